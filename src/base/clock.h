@@ -1,0 +1,23 @@
+/* clock: the two clocks, in seconds. */
+#pragma once
+
+#include <time.h>
+
+static inline double clock_read_s(clockid_t which)
+{
+    struct timespec now;
+    clock_gettime(which, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* For intervals: never steps. */
+static inline double clock_now_s(void)
+{
+    return clock_read_s(CLOCK_MONOTONIC);
+}
+
+/* Since 1970: for showing to people, never for ordering. */
+static inline double clock_wall_s(void)
+{
+    return clock_read_s(CLOCK_REALTIME);
+}

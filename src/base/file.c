@@ -1,0 +1,193 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+void fd_close(int *fd)
+{
+    int saved = errno;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved;
+}
+
+void stream_close(FILE **file)
+{
+    if (*file)
+        fclose(*file);
+    *file = NULL;
+}
+
+bool fd_write_all(int fd, const void *bytes, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t n = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, length - done));
+        if (n < 0)
+            return false;
+        done += (size_t)n;
+    }
+    return true;
+}
+
+bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes)
+{
+    for (size_t start = out->length;;) {
+        strbuf_reserve(out, 4096);
+        size_t room = out->capacity - out->length - 1;
+        ssize_t n = TEMP_FAILURE_RETRY(read(fd, out->data + out->length, room));
+        if (n <= 0)
+            return n == 0;
+        strbuf_resize(out, out->length + (size_t)n);
+        if (out->length - start > limit_bytes) {
+            errno = EFBIG;
+            return false;
+        }
+    }
+}
+
+bool file_read(const char *path, struct strbuf *out, size_t limit_bytes, struct error *err)
+{
+    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || !fd_read_all(fd, out, limit_bytes))
+        return error_errno(err, "cannot read '%s'", path);
+    return true;
+}
+
+static bool make_dir(const char *path)
+{
+    if (mkdir(path, 0777) == 0)
+        return true;
+    int why = errno;
+    struct stat st;
+    bool is_there = why != ENOENT && stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+    errno = why;
+    return is_there;
+}
+
+bool file_make_dirs(const char *path, struct error *err)
+{
+    if (make_dir(path))
+        return true;
+    if (errno == ENOENT && strchr(path, '/')) {
+        AUTO(str_free) char *parent = path_dir(path);
+        if (!file_make_dirs(parent, err))
+            return false;
+        if (make_dir(path))
+            return true;
+    }
+    return error_errno(err, "cannot create the directory '%s'", path);
+}
+
+static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
+{
+    (void)st, (void)type, (void)walk;
+    return remove(path) == 0 || errno == ENOENT ? 0 : -1;
+}
+
+bool file_remove_tree(const char *path, struct error *err)
+{
+    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT)
+        return true;
+    return error_errno(err, "cannot remove '%s'", path);
+}
+
+char *file_temp_name(const char *path)
+{
+    uint64_t salt = 0;
+    if (getrandom(&salt, sizeof salt, GRND_NONBLOCK) != sizeof salt)
+        salt = (uint64_t)(clock_wall_s() * 1e6);
+    AUTO(str_free) char *dir = path_dir(path);
+    return str_printf("%s/.tmp-%d-%016" PRIx64, dir, (int)getpid(), salt);
+}
+
+bool draft_open(struct draft *draft, const char *path, struct error *err)
+{
+    *draft = (struct draft){.path = str_dup(path), .temp = file_temp_name(path)};
+    draft->stream = fopen(draft->temp, "wxe");
+    return draft->stream || error_errno(err, "cannot write '%s'", path);
+}
+
+bool draft_commit(struct draft *draft, struct error *err)
+{
+    /* On NFS a full quota may show only at fsync, so it comes before the rename. */
+    if (fflush(draft->stream) != 0 || ferror(draft->stream) || fsync(fileno(draft->stream)) != 0)
+        return error_errno(err, "cannot write '%s'", draft->path);
+    /* A resent NFS request can report failure after it took effect. */
+    if (rename(draft->temp, draft->path) != 0) {
+        int why = errno;
+        bool moved = access(draft->temp, F_OK) != 0 && access(draft->path, F_OK) == 0;
+        errno = why;
+        if (!moved)
+            return error_errno(err, "cannot replace '%s'", draft->path);
+    }
+    str_set(&draft->temp, NULL);
+    return true;
+}
+
+void draft_discard(struct draft *draft)
+{
+    stream_close(&draft->stream);
+    if (draft->temp)
+        unlink(draft->temp);
+    str_set(&draft->temp, NULL);
+    str_set(&draft->path, NULL);
+}
+
+char *path_join(const char *dir, const char *name)
+{
+    if (name[0] == '/' || !dir[0])
+        return str_dup(name);
+    return str_printf("%s%s%s", dir, str_ends(dir, "/") ? "" : "/", name);
+}
+
+const char *path_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+char *path_dir(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (!slash)
+        return str_dup(".");
+    return str_ndup(path, slash == path ? 1 : (size_t)(slash - path));
+}
+
+char *path_absolute(const char *path)
+{
+    AUTO(str_free) char *cwd = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    while (cwd && str_starts(path, "./"))
+        path += 1 + strspn(path + 1, "/");
+    return cwd ? path_join(cwd, path) : str_dup(path);
+}
+
+static bool is_program(const char *path)
+{
+    struct stat st;
+    return stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0;
+}
+
+char *path_find_program(const char *name, const char *search)
+{
+    if (strchr(name, '/'))
+        return is_program(name) ? str_dup(name) : NULL;
+    if (!search)
+        search = getenv("PATH");
+    AUTO(strvec_free) struct strvec dirs = {0};
+    strvec_split(&dirs, search ? search : "/usr/local/bin:/usr/bin:/bin", ':');
+    for (size_t i = 0; i < dirs.count; i++) {
+        AUTO(str_free) char *path = path_join(dirs.items[i][0] ? dirs.items[i] : ".", name);
+        if (is_program(path))
+            return STEAL(path);
+    }
+    return NULL;
+}

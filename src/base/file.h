@@ -1,0 +1,37 @@
+/* file: whole-file reads and writes, directories and paths. */
+#pragma once
+
+#include "base/error.h"
+
+void fd_close(int *fd);         /* for AUTO; leaves -1, accepts -1, keeps errno */
+void stream_close(FILE **file); /* for AUTO; accepts NULL */
+
+/* These two retry short and interrupted calls. On false, errno says why. */
+bool fd_write_all(int fd, const void *bytes, size_t length);
+/* Appends up to end of file; fails with EFBIG past limit_bytes. */
+bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes);
+
+bool file_read(const char *path, struct strbuf *out, size_t limit_bytes, struct error *err);
+/* As mkdir -p. Losing a race to another maker is success. */
+bool file_make_dirs(const char *path, struct error *err);
+/* As rm -rf: follows no link, and a missing path is success. */
+bool file_remove_tree(const char *path, struct error *err);
+/* A hidden name in the directory of `path` that no other process or host will choose. */
+char *file_temp_name(const char *path);
+
+/* A file that replaces `path` whole or not at all. Write to `stream`, then commit. */
+struct draft {
+    FILE *stream;
+    char *path, *temp;
+};
+
+bool draft_open(struct draft *draft, const char *path, struct error *err);
+bool draft_commit(struct draft *draft, struct error *err); /* syncs, then renames */
+void draft_discard(struct draft *draft);                   /* for AUTO; nothing after a commit */
+
+char *path_join(const char *dir, const char *name); /* an absolute name stands alone */
+const char *path_base(const char *path);            /* what follows the last slash */
+char *path_dir(const char *path);                   /* "." where there is no slash */
+char *path_absolute(const char *path);              /* resolves no link */
+/* The executable file that execvp would run, or NULL. `search` is a PATH; NULL means ours. */
+char *path_find_program(const char *name, const char *search);
