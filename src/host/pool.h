@@ -1,0 +1,98 @@
+/* pool: starts processes, holds them to their limits, measures them and leaves none behind.
+ *
+ * Each live process tree has a slot, with a lasting supervisor. The pool decides nothing about
+ * what to run or whether it fits; its owner calls pool_wait in a loop and answers the events.
+ * One pool per process, used from one thread. */
+#pragma once
+
+#include "base/error.h"
+#include "model/evidence.h"
+
+struct pool;
+struct slot;
+
+/* Output up to this size comes back in memory; a stream that passes it goes to its file, whole. */
+enum { POOL_INLINE_BYTES = 16384 };
+
+enum launch_io {
+    LAUNCH_CAPTURED,   /* empty standard input, both streams kept */
+    LAUNCH_OWN_STDIN,  /* the same, but it may read snug's standard input */
+    LAUNCH_FOREGROUND, /* snug's own three streams and terminal, and no limits */
+};
+
+/* Borrowed for the call. */
+struct launch {
+    char *const *argv; /* argv[0] is looked up in the PATH that the process will have */
+    char *const *env;  /* changes to snug's environment: NAME=VALUE sets, NAME alone removes */
+    const char *cwd;   /* NULL: snug's */
+    enum launch_io io;
+    const char *stdout_path, *stderr_path;     /* made when needed, with their directories */
+    struct request limits;                     /* mem_bytes and time_s are enforced */
+    int64_t mem_ceiling_bytes, time_ceiling_s; /* above the limit: ask with POOL_AT_LIMIT first */
+    int64_t stall_s;
+    int warn_signal; /* sent warn_s before a time limit that will not be raised */
+    int64_t warn_s;
+
+    /* With a message, argv is a worker: it is started once, is handed the message as a line, and
+     * the launch ends when it answers or dies. A worker with the same key is used again. */
+    const char *message;
+    uint64_t worker_key;
+    int64_t worker_uses; /* replace it after so many messages */
+    bool fresh_worker;
+
+    void *owner; /* comes back in the events */
+};
+
+struct capture {
+    const char *bytes; /* all of it, or the last POOL_INLINE_BYTES if it is in its file */
+    size_t length;
+    int64_t total_bytes;
+    bool in_file;
+};
+
+enum pool_event_kind {
+    POOL_TIMEOUT,
+    POOL_ENDED,    /* the whole tree is gone, or the worker answered; the slot is no longer valid */
+    POOL_AT_LIMIT, /* answer at once with pool_stretch or pool_refuse */
+    POOL_PRESSURE, /* memory is running short around the pool: stop something */
+    POOL_SIGNAL,   /* INT, TERM, HUP or QUIT reached snug */
+    POOL_READABLE, /* a descriptor given to pool_watch */
+};
+
+/* What it points to lasts until the next pool_wait. */
+struct pool_event {
+    enum pool_event_kind kind;
+    void *owner;
+    /* POOL_ENDED. The pool fills in what a host can see, with the tails as log and output. */
+    struct evidence evidence;
+    struct capture out, err;
+    const char *answer; /* a worker's line, or NULL */
+    bool used_worker, read_stdin;
+    /* POOL_AT_LIMIT */
+    enum resource resource;
+    int64_t in_use_bytes;
+    double idle_s;
+    /* POOL_SIGNAL */
+    int signal;
+};
+
+/* Blocks the signals above, so call it before starting any thread. */
+struct pool *pool_open(struct error *err);
+void pool_close(struct pool *pool); /* kills what is left; accepts NULL */
+void pool_watch(struct pool *pool, int fd, void *owner);
+
+/* Does not wait for the exec: a program that cannot start ends with evidence.start_errno. */
+struct slot *pool_start(struct pool *pool, const struct launch *launch, struct error *err);
+void pool_wait(struct pool *pool, int timeout_ms, struct pool_event *event);
+
+void pool_stretch(struct slot *slot, const struct request *limits);
+/* The limit that it asked about stands, and the pool enforces it without asking again. */
+void pool_refuse(struct slot *slot, enum resource which);
+/* SIGTERM to the whole tree and SIGKILL after a grace, or SIGKILL at once. The first reason
+ * stands. POOL_ENDED follows. */
+void pool_stop(struct slot *slot, enum stop why, bool at_once);
+
+int64_t pool_slot_mem_bytes(const struct slot *slot); /* at the last look */
+int64_t pool_mem_bytes(const struct pool *pool);      /* of all slots */
+/* Whether a host process belongs to the slot's tree, for charging device memory to it. */
+bool pool_slot_has_pid(const struct slot *slot, int pid);

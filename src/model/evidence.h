@@ -1,0 +1,83 @@
+/* evidence: what was seen of an attempt, and what was concluded from it. */
+#pragma once
+
+#include "base/str.h"
+#include "model/request.h"
+#include "model/status.h"
+
+/* Why snug itself ended an attempt. */
+enum stop {
+    STOP_NONE,
+    STOP_MEMORY, /* at its own limit, by snug or by the kernel on snug's behalf */
+    STOP_TIME,
+    STOP_STALL,     /* no CPU, I/O or output for --stall */
+    STOP_TERMINAL,  /* it was waiting for a terminal that it cannot have */
+    STOP_PRESSURE,  /* memory ran short around it */
+    STOP_LOG_WRITE, /* its output could not be stored */
+    STOP_CANCEL,    /* Ctrl-C or `snug cancel` */
+    STOP_SHUTDOWN,  /* snug was told to end, cannot go on, or lost the task's supervisor */
+};
+
+/* What a scheduler says of the job around an attempt. */
+enum job_word {
+    JOB_SAID_NOTHING,
+    JOB_SAID_COMPLETED,
+    JOB_SAID_FAILED,
+    JOB_SAID_MEMORY,
+    JOB_SAID_TIME,
+    JOB_SAID_CANCELLED,
+    JOB_SAID_PREEMPTED,
+    JOB_SAID_NODE_FAILED,
+    JOB_SAID_NEVER_STARTED,
+};
+
+/* Negative where not known. */
+struct usage {
+    int64_t peak_mem_bytes; /* touched memory, without page cache */
+    int64_t peak_vram_bytes;
+    int64_t mapped_bytes; /* the most file pages seen mapped at once */
+    float elapsed_s, cpu_s;
+};
+
+enum shortage { SHORT_OF_NOTHING, SHORT_OF_BYTES, SHORT_OF_INODES, SHORT_OF_QUOTA };
+
+/* Strings are borrowed, and NULL where there is none. */
+struct evidence {
+    int exit_code;   /* -1: not known, or ended by a signal */
+    int signal;      /* 0: none */
+    int start_errno; /* the program could not be started */
+    enum stop stop;
+    const char *stop_detail; /* the particulars, in words */
+    struct request limits;   /* those that it ended with */
+    struct usage usage;
+    double idle_s;         /* how long it had shown no CPU, I/O or output when it ended */
+    bool brief_excess;     /* a peak above the limit that was too short to stop */
+    bool oom_kill_outside; /* the kernel killed part of it for a limit that was not its own */
+    bool oom_kill_nearby;  /* the enclosing job's count of memory kills rose while it ran */
+    int64_t device_total_bytes, device_free_bytes; /* of its GPU; total 0: no reading */
+    enum shortage shortage;                        /* what the file systems showed afterwards */
+    const char *shortage_path;
+    enum job_word job_word;
+    const char *job_detail; /* "Slurm job 88213_412 ended OUT_OF_MEMORY" */
+    const char *log;        /* the end of standard error; any bytes */
+    size_t log_length;
+    const char *output; /* the end of standard output, where some programs report failure */
+    size_t output_length;
+};
+
+enum confidence { CONFIDENCE_CERTAIN, CONFIDENCE_LIKELY, CONFIDENCE_LOW };
+
+struct verdict {
+    enum status status;
+    enum confidence confidence;
+    char *detail;       /* owned; one line for the user, NULL when ok */
+    char *evidence;     /* owned; what decided it */
+    int64_t need_bytes; /* the least mem or vram that the evidence shows is needed, or 0 */
+    bool faulty_device;
+};
+
+static inline void verdict_free(struct verdict *verdict)
+{
+    str_set(&verdict->detail, NULL);
+    str_set(&verdict->evidence, NULL);
+}

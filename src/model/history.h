@@ -1,0 +1,81 @@
+/* history: what the journals say of one task. Strings are borrowed from whoever folded them. */
+#pragma once
+
+#include "model/evidence.h"
+
+/* An input as it was when an attempt ended. */
+struct stamp {
+    int64_t size_bytes, mtime_ns;
+    uint64_t hash; /* of a file's content or a row's cells; 0: no stamp */
+};
+
+/* What all the attempts in one journal have in common. */
+struct origin {
+    uint32_t runner, job; /* k and m; job 0 is the runner's own journal */
+    const char *host;
+    const char *job_id;    /* the scheduler's, or NULL */
+    uint64_t command_hash; /* of the command, with the env, setup and lets that reach it */
+    uint64_t program_hash; /* of the program and the scripts that the command names */
+};
+
+/* The parts of an attempt that most successful ones lack. */
+struct attempt_notes {
+    const char *detail, *evidence;
+    enum confidence confidence;
+    int64_t need_bytes;
+    struct request first;  /* the request that it started with, if stretched; else cpus is 0 */
+    const char *why;       /* why it got its request, where that is not simply the formula */
+    struct pairs shrunk;   /* --shrink names, with the values that it ran with */
+    int64_t device_bytes;  /* the device memory that it really had */
+    bool device_shared;    /* other tasks had a part of its card */
+    uint64_t checkpoint;   /* a digest of the valid checkpoint files that it left, or 0 */
+    uint64_t resumed_from; /* the same, of those that it began with */
+    bool used_worker;      /* it ran in a worker that had run other tasks */
+    const char *analysis_errors;
+};
+
+/* There may be millions: keep it small. */
+struct attempt {
+    struct attempt *previous;
+    const struct origin *origin;
+    const struct attempt_notes *notes; /* or NULL */
+    const char *tier;                  /* or NULL */
+    struct request request;            /* the limits that it has, or ended with */
+    struct usage usage;
+    struct stamp stamp;
+    double started_s;  /* since 1970, for display */
+    int64_t offset;    /* of its last record in its journal, where small logs are */
+    float cost;        /* NAN without prices */
+    uint32_t n;        /* from 1 */
+    int16_t exit_code; /* -1: none */
+    uint8_t signal;    /* 0: none */
+    uint8_t status;    /* enum status; STATUS_RUNNING until it ends */
+    bool has_out;      /* it was given an {out} */
+    bool stdout_in_file, stderr_in_file;
+};
+
+enum verb {
+    NEXT_NOTHING, /* ok, or no retry would help */
+    NEXT_RETRY,   /* run again under `request` */
+    NEXT_WAIT,    /* the same request, once there is room on the disk */
+    NEXT_PROPOSE, /* `request` might work, but only the user can allow it, with `flag` */
+};
+
+/* What follows a task's last attempt. */
+struct decision {
+    enum verb verb;
+    struct request request;
+    struct pairs shrunk;
+    bool from_checkpoint, fresh_worker, whole_card;
+    char *flag;   /* "--max-mem 48G" */
+    char *reason; /* one line: why it is or is not retried */
+};
+
+struct history {
+    const char *id;
+    struct attempt *last;            /* newest first; NULL if it never started */
+    const struct decision *decision; /* recorded after `last`, or NULL */
+    const char *note;                /* why it is infeasible, queued or waiting, or NULL */
+    uint32_t redo_after; /* attempts up to this number no longer count: --rerun, a changed input */
+    uint8_t status;      /* enum status */
+};

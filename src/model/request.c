@@ -1,0 +1,41 @@
+#include "model/request.h"
+
+const char *resource_name(enum resource which)
+{
+    static const char *const names[RESOURCE_COUNT] = {"mem", "time", "cpus", "gpus", "vram"};
+    return names[which];
+}
+
+int64_t request_get(const struct request *request, enum resource which)
+{
+    const int64_t parts[RESOURCE_COUNT] = {request->mem_bytes, request->time_s, request->cpus,
+                                           request->gpus, request->vram_bytes};
+    return parts[which];
+}
+
+void request_set(struct request *request, enum resource which, int64_t value)
+{
+    switch (which) {
+    case RESOURCE_MEM:
+        request->mem_bytes = value;
+        break;
+    case RESOURCE_TIME:
+        request->time_s = value;
+        break;
+    case RESOURCE_CPUS:
+        request->cpus = (int32_t)value;
+        break;
+    case RESOURCE_GPUS:
+        request->gpus = (int32_t)value;
+        break;
+    case RESOURCE_VRAM:
+        request->vram_bytes = value;
+        break;
+    }
+}
+
+bool request_equal(const struct request *a, const struct request *b)
+{
+    return a->mem_bytes == b->mem_bytes && a->time_s == b->time_s && a->cpus == b->cpus &&
+           a->gpus == b->gpus && a->vram_bytes == b->vram_bytes;
+}

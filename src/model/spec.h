@@ -1,0 +1,98 @@
+/* spec: the settings of one campaign, after flags, file and defaults are merged.
+ * Everything is owned, and NULL, empty or 0 where the user said nothing, unless noted. */
+#pragma once
+
+#include "base/str.h"
+#include "model/caps.h"
+#include "model/request.h"
+#include "model/shard.h"
+
+/* Text that is interpreted later, with its place so that an error can point at it. */
+struct setting {
+    char *name; /* of a let, probe, env, vary, shrink or select */
+    char *text;
+    char *where; /* "--mem", or "snug.yaml:7:10" */
+};
+
+struct settings {
+    struct setting *items;
+    size_t count;
+};
+
+enum backend { ON_LOCAL, ON_SLURM, ON_PBS };
+enum infeasible { INFEASIBLE_REFUSE, INFEASIBLE_SKIP, INFEASIBLE_RUN };
+enum collect { COLLECT_NONE, COLLECT_JSON, COLLECT_CSV, COLLECT_TSV };
+
+enum { JOBS_AUTO = -1, HALT_NEVER = -1 };
+
+struct spec {
+    char *dir, *name; /* both always set */
+    bool name_given;
+    struct strvec command; /* empty with `python` */
+
+    /* inputs */
+    struct strvec inputs, words, lists; /* INPUT..., after :::, --list */
+    bool has_words, nul_separated, dirs;
+    char *table, *id_column;
+    struct settings vary;
+
+    /* the task's surroundings, and its output */
+    struct settings env;
+    bool cd_out, quiet, keep_order, tag;
+
+    /* where */
+    int64_t jobs; /* JOBS_AUTO by default; 0 is the foreground */
+    enum backend on;
+    char *site;
+    struct shard shard;
+
+    /* request: formulas, or "auto" */
+    struct setting request[RESOURCE_COUNT];
+    struct settings lets, probes;
+    int64_t probe_time_s;
+
+    /* feasibility */
+    struct settings require;
+    struct setting spill; /* the margin, a formula */
+    enum infeasible infeasible;
+
+    /* caps */
+    struct caps caps; /* CAP_UNSET where not mentioned */
+    double grow;      /* 0: not given */
+    struct settings shrink;
+    bool no_stretch;
+    char *rules; /* a YAML file of the user's own log rules */
+
+    /* completeness */
+    struct strvec expect;
+    char *check;
+    enum collect collect;
+    char *collect_file; /* NULL: standard output */
+
+    /* liveness */
+    int64_t stall_s;
+    struct strvec checkpoint;
+    char *checkpoint_check;
+    int warn_signal;
+    int64_t warn_s; /* before the time limit */
+
+    /* which tasks */
+    bool retry_failed, rerun, keep_results;
+    struct strvec only, after;
+    int64_t canary, halt;
+
+    /* long runs */
+    bool worker;
+    char *python;
+    int64_t recycle, merge_every_s; /* defaults filled in */
+
+    /* cluster */
+    char *partition, *account, *project, *setup;
+    struct settings select;
+    int64_t pack_tasks, pack_s;
+    struct strvec submit_args;
+    bool detach;
+};
+
+const struct setting *settings_find(const struct settings *list, const char *name); /* or NULL */
+void spec_free(struct spec *spec);

@@ -1,0 +1,33 @@
+/* task: one input of a campaign, and the list of them in input order. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/str.h"
+
+enum task_kind { TASK_WORD, TASK_FILE, TASK_DIR, TASK_ROW };
+
+/* There may be millions: keep it small. Strings hold any bytes but NUL. */
+struct task {
+    const char *id;
+    const char *input;        /* what {} stands for; often the same string as id; NULL for a row */
+    const char *const *cells; /* one per column of the list, "" where empty; NULL without columns */
+    int64_t size_bytes;       /* of a file when it was listed, else -1 */
+    int64_t mtime_ns;
+    uint32_t line; /* where a row begins in its table, for messages */
+    uint8_t kind;  /* enum task_kind */
+};
+
+struct tasklist {
+    struct task *items;
+    size_t count;
+    struct strvec columns; /* a table's columns, then the --vary names */
+    struct map index;      /* id to position */
+    struct arena arena;    /* holds the tasks' strings */
+};
+
+/* Appends a copy of the task and its strings. If the id is there already, returns that task and
+ * adds nothing: compare `count` to tell. The pointer lasts until the next call. */
+struct task *tasklist_add(struct tasklist *list, const struct task *task);
+const struct task *tasklist_find(const struct tasklist *list, const char *id); /* or NULL */
+void tasklist_free(struct tasklist *list);
