@@ -1,0 +1,49 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from harness import AS_USER, BUILD, Snug
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """A folder that the ordinary user can reach, which the checkout may not be."""
+    if AS_USER:
+        os.umask(0)  # so that the user can change what the tests create
+    path = Path(tempfile.mkdtemp(prefix="snug-test-")).resolve()
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def programs(scratch):
+    path = scratch / "bin"
+    path.mkdir()
+    for program in [BUILD / "snug", *BUILD.glob("programs/*")]:
+        shutil.copy(program, path)
+    return path
+
+
+@pytest.fixture
+def snug(scratch, programs):
+    directory = Path(tempfile.mkdtemp(dir=scratch))
+    directory.chmod(0o777 if AS_USER else 0o755)
+    runner = Snug(directory, programs)
+    yield runner
+    runner.close()
+    shutil.rmtree(directory, ignore_errors=True)
