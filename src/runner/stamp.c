@@ -1,0 +1,130 @@
+#include "runner/stamp.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+
+enum { PIECE_BYTES = 65536 };
+
+static int64_t mtime_ns(const struct stat *st)
+{
+    return (int64_t)st->st_mtim.tv_sec * 1000000000 + st->st_mtim.tv_nsec;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return XXH64(text, strlen(text) + 1, hash);
+}
+
+static ssize_t read_piece(int fd, char *piece, size_t length, int64_t offset)
+{
+    size_t done = 0;
+    while (done < length) {
+        ssize_t n = pread(fd, piece + done, length - done, offset + (int64_t)done);
+        if (n <= 0)
+            return n < 0 ? -1 : (ssize_t)done;
+        done += (size_t)n;
+    }
+    return (ssize_t)done;
+}
+
+static struct stamp stamp_file(const char *path)
+{
+    char piece[PIECE_BYTES];
+    struct stat st;
+    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 || fstat(fd, &st) != 0 || !S_ISREG(st.st_mode))
+        return (struct stamp){0};
+
+    int64_t pieces = (st.st_size + PIECE_BYTES - 1) / PIECE_BYTES;
+    int64_t samples = MIN(pieces, STAMP_WHOLE_BYTES / PIECE_BYTES);
+    uint64_t hash = (uint64_t)st.st_size;
+    for (int64_t i = 0; i < samples; i++) {
+        int64_t offset = (samples > 1 ? i * (pieces - 1) / (samples - 1) : 0) * PIECE_BYTES;
+        ssize_t n = read_piece(fd, piece, (size_t)MIN(st.st_size - offset, PIECE_BYTES), offset);
+        if (n < 0)
+            return (struct stamp){0};
+        hash = XXH64(piece, (size_t)n, hash);
+    }
+    return (struct stamp){st.st_size, mtime_ns(&st), hash | 1};
+}
+
+uint64_t stamp_file_hash(const char *path)
+{
+    return stamp_file(path).hash;
+}
+
+/* Sums, so that the order of the entries does not matter. The timestamp field is a digest of
+ * every name and timestamp, which makes it the same shortcut as a file's. */
+static struct stamp stamp_tree(const char *path, bool with_content)
+{
+    struct stamp stamp = {0};
+    uint64_t times = 0;
+    FTS *walk =
+        fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    if (!walk)
+        return stamp;
+    for (const FTSENT *entry; (entry = fts_read(walk));) {
+        if (entry->fts_info != FTS_F)
+            continue;
+        const char *name = entry->fts_path + strlen(path);
+        stamp.size_bytes += entry->fts_statp->st_size;
+        times += hash_text((uint64_t)mtime_ns(entry->fts_statp), name);
+        if (with_content)
+            stamp.hash += hash_text(stamp_file_hash(entry->fts_path), name);
+    }
+    fts_close(walk);
+    stamp.mtime_ns = (int64_t)(times >> 12); /* exact in any JSON reader */
+    stamp.hash |= 1;
+    return stamp;
+}
+
+/* A sum too, so that neither moving a column nor adding an empty one changes a row. */
+static struct stamp stamp_row(const struct tasklist *list, const struct task *task)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; task->cells && i < list->columns.count; i++)
+        if (task->cells[i][0])
+            hash += hash_text(hash_text(0, list->columns.items[i]), task->cells[i]);
+    return (struct stamp){.hash = hash | 1};
+}
+
+struct stamp stamp_take(const struct tasklist *list, const struct task *task)
+{
+    switch (task->kind) {
+    case TASK_FILE:
+        return stamp_file(task->input);
+    case TASK_DIR:
+        return stamp_tree(task->input, true);
+    case TASK_ROW:
+        return stamp_row(list, task);
+    default:
+        return (struct stamp){0};
+    }
+}
+
+bool stamp_is_cheap(const struct task *task)
+{
+    return task->kind != TASK_DIR && task->size_bytes <= PIECE_BYTES;
+}
+
+bool stamp_changed(const struct tasklist *list, const struct task *task, const struct stamp *then)
+{
+    if (!then->hash)
+        return false;
+    if (task->kind == TASK_FILE || task->kind == TASK_DIR) {
+        struct stamp quick = task->kind == TASK_DIR
+                                 ? stamp_tree(task->input, false)
+                                 : (struct stamp){task->size_bytes, task->mtime_ns, 0};
+        if (quick.size_bytes != then->size_bytes)
+            return true;
+        if (quick.mtime_ns == then->mtime_ns)
+            return false;
+    }
+    uint64_t now = stamp_take(list, task).hash;
+    return now && now != then->hash;
+}

@@ -1,0 +1,19 @@
+/* stamp: tells whether an input is still what it was when an attempt ended.
+ *
+ * Size and timestamp are only a shortcut: a file with a new timestamp is hashed, and is unchanged
+ * if the hash is. Files above STAMP_WHOLE_BYTES are hashed by that much, in evenly spaced pieces.
+ * A directory is its entries' names and contents. A word has no stamp. Safe on any thread. */
+#pragma once
+
+#include "model/history.h"
+#include "model/task.h"
+
+#define STAMP_WHOLE_BYTES (INT64_C(1) << 30)
+
+struct stamp stamp_take(const struct tasklist *list, const struct task *task);
+/* Whether taking it is too quick to be worth another thread. */
+bool stamp_is_cheap(const struct task *task);
+/* False also where it cannot be told: an input that had no stamp never counts as changed. */
+bool stamp_changed(const struct tasklist *list, const struct task *task, const struct stamp *then);
+/* The hash of one file's content, or 0 if it cannot be read. */
+uint64_t stamp_file_hash(const char *path);
