@@ -1,5 +1,10 @@
 #include "model/task.h"
 
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/emit.h"
+
 struct task *tasklist_add(struct tasklist *list, const struct task *task)
 {
     uint32_t known = map_get(&list->index, task->id);
@@ -11,6 +16,7 @@ struct task *tasklist_add(struct tasklist *list, const struct task *task)
     copy->id = arena_dup(&list->arena, task->id);
     copy->input =
         str_equal(task->input, task->id) ? copy->id : arena_dup(&list->arena, task->input);
+    copy->json = arena_dup(&list->arena, task->json);
     if (task->cells) {
         const char **cells = arena_alloc(&list->arena, list->columns.count * sizeof(char *));
         for (size_t i = 0; i < list->columns.count; i++)
@@ -34,4 +40,43 @@ void tasklist_free(struct tasklist *list)
     map_free(&list->index);
     arena_free(&list->arena);
     *list = (struct tasklist){0};
+}
+
+static int fold(char c)
+{
+    return c == ' ' || c == '-' ? '_' : tolower((unsigned char)c);
+}
+
+static bool is_spelling_of(const char *name, const char *column)
+{
+    while (*name && fold(*name) == fold(*column))
+        name++, column++;
+    return !*name && !*column;
+}
+
+int task_find_column(const struct strvec *columns, const char *name)
+{
+    int found = -1;
+    for (size_t i = 0; i < columns->count; i++) {
+        if (str_equal(name, columns->items[i]))
+            return (int)i;
+        if (found < 0 && is_spelling_of(name, columns->items[i]))
+            found = (int)i;
+    }
+    return found < 0 && strncasecmp(name, "col.", 4) == 0 ? task_find_column(columns, name + 4)
+                                                          : found;
+}
+
+void task_add_row(struct strbuf *out, const struct task *task, const struct strvec *columns)
+{
+    if (task->json) {
+        strbuf_puts(out, task->json);
+        return;
+    }
+    AUTO(strbuf_free) struct strbuf row = {0};
+    emit_object(&row, NULL);
+    for (size_t i = 0; task->cells && i < columns->count; i++)
+        emit_string(&row, columns->items[i], task->cells[i]);
+    emit_object_end(&row);
+    strbuf_add(out, row.data, row.length);
 }

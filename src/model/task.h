@@ -12,6 +12,7 @@ struct task {
     const char *id;
     const char *input;        /* what {} stands for; often the same string as id; NULL for a row */
     const char *const *cells; /* one per column of the list, "" where empty; NULL without columns */
+    const char *json;         /* a row of a JSON table, which keeps its types; else NULL */
     int64_t size_bytes;       /* of a file when it was listed, else -1 */
     int64_t mtime_ns;
     uint32_t line; /* where a row begins in its table, for messages */
@@ -31,3 +32,9 @@ struct tasklist {
 struct task *tasklist_add(struct tasklist *list, const struct task *task);
 const struct task *tasklist_find(const struct tasklist *list, const char *id); /* or NULL */
 void tasklist_free(struct tasklist *list);
+
+/* The position of the column that a name stands for, or -1. Case does not matter, `_` stands for
+ * a space or a hyphen too, and "col." may come first. Built-in names are the caller's to try. */
+int task_find_column(const struct strvec *columns, const char *name);
+/* Appends the task's row as a JSON object: a JSON table's values as written, others as strings. */
+void task_add_row(struct strbuf *out, const struct task *task, const struct strvec *columns);

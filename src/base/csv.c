@@ -1,0 +1,140 @@
+#include "base/csv.h"
+
+#include "base/show.h"
+
+static bool is_line_end(char c)
+{
+    return c == '\n' || c == '\r';
+}
+
+static bool ends_cell(const struct csv *csv, size_t at)
+{
+    return at == csv->length || csv->text[at] == csv->delimiter || is_line_end(csv->text[at]);
+}
+
+static size_t skip_spaces(const struct csv *csv, size_t at)
+{
+    while (at < csv->length && csv->text[at] == ' ' && csv->delimiter != ' ')
+        at++;
+    return at;
+}
+
+static void pass_line_end(struct csv *csv)
+{
+    if (csv->text[csv->at++] == '\r' && csv->at < csv->length && csv->text[csv->at] == '\n')
+        csv->at++;
+    csv->lines_read++;
+}
+
+/* The position of the quote that closes the one at `open`, or the length if none does. */
+static size_t find_closing_quote(const struct csv *csv, size_t open)
+{
+    for (size_t at = open + 1; at < csv->length; at += 2) {
+        const char *quote = memchr(csv->text + at, '"', csv->length - at);
+        if (!quote)
+            break;
+        at = (size_t)(quote - csv->text);
+        if (at + 1 == csv->length || quote[1] != '"')
+            return at;
+    }
+    return csv->length;
+}
+
+static void read_quoted(struct csv *csv, size_t open, size_t close)
+{
+    for (csv->at = open + 1; csv->at < close;) {
+        char c = csv->text[csv->at];
+        strbuf_putc(&csv->store, is_line_end(c) ? '\n' : c);
+        if (is_line_end(c))
+            pass_line_end(csv);
+        else
+            csv->at += c == '"' ? 2 : 1;
+    }
+    csv->at = skip_spaces(csv, close + 1);
+}
+
+static bool cell_too_long(const struct csv *csv, struct error *err)
+{
+    return error_set(err, "a cell on line %u is longer than the limit of %s", csv->line,
+                     show_bytes(CSV_MAX_CELL_BYTES).text);
+}
+
+static bool read_plain(struct csv *csv, struct error *err)
+{
+    size_t start = csv->at;
+    while (!ends_cell(csv, csv->at))
+        if (++csv->at - start > CSV_MAX_CELL_BYTES)
+            return cell_too_long(csv, err);
+    strbuf_add(&csv->store, csv->text + start, csv->at - start);
+    return true;
+}
+
+static bool read_cell(struct csv *csv, struct error *err)
+{
+    size_t open = skip_spaces(csv, csv->at);
+    if (open == csv->length || csv->text[open] != '"')
+        return read_plain(csv, err);
+    size_t close = find_closing_quote(csv, open);
+    if (close < csv->length && ends_cell(csv, skip_spaces(csv, close + 1))) {
+        if (close - open - 1 > CSV_MAX_CELL_BYTES)
+            return cell_too_long(csv, err);
+        read_quoted(csv, open, close);
+        return true;
+    }
+    /* Text that merely starts with a quotation has both of its quotes in the cell. */
+    if (!read_plain(csv, err))
+        return false;
+    if (close < csv->at)
+        return true;
+    error_hint(err, "end the cell with a quote, and write a quote inside it as two");
+    return error_set(err, "a quoted cell on line %u is not closed", csv->lines_read + 1);
+}
+
+static bool read_record(struct csv *csv, struct error *err)
+{
+    size_t start = csv->at, count = 0;
+    strbuf_reserve(&csv->store, 1);
+    strbuf_resize(&csv->store, 0);
+    for (bool more = true; more; csv->at += more) {
+        if (!read_cell(csv, err))
+            return false;
+        strbuf_putc(&csv->store, '\0');
+        if (++count > CSV_MAX_CELLS)
+            return error_set(err, "line %u has more than the limit of %s cells", csv->line,
+                             show_count(CSV_MAX_CELLS).text);
+        if (csv->at - start > CSV_MAX_RECORD_BYTES)
+            return error_set(err, "line %u is longer than the limit of %s", csv->line,
+                             show_bytes(CSV_MAX_RECORD_BYTES).text);
+        more = csv->at < csv->length && csv->text[csv->at] == csv->delimiter;
+    }
+    if (memchr(csv->text + start, '\0', csv->at - start))
+        return error_set(err, "line %u has a NUL byte, so this is not text", csv->line);
+
+    if (count > csv->count)
+        csv->cells = xrealloc(csv->cells, count, sizeof *csv->cells);
+    csv->count = count;
+    char *cell = csv->store.data;
+    for (size_t i = 0; i < count; i++, cell += strlen(cell) + 1)
+        csv->cells[i] = cell;
+    return true;
+}
+
+bool csv_next(struct csv *csv, struct error *err)
+{
+    if (csv->at == 0 && csv->length >= 3 && memcmp(csv->text, "\xef\xbb\xbf", 3) == 0)
+        csv->at = 3;
+    while (csv->at < csv->length && is_line_end(csv->text[csv->at]))
+        pass_line_end(csv);
+    if (csv->failed || csv->at == csv->length)
+        return false;
+    csv->line = csv->lines_read + 1;
+    csv->failed = !read_record(csv, err);
+    return !csv->failed;
+}
+
+void csv_free(struct csv *csv)
+{
+    free(csv->cells);
+    strbuf_free(&csv->store);
+    *csv = (struct csv){0};
+}

@@ -1,0 +1,36 @@
+/* csv: reads delimited records from a buffer, one at a time.
+ *
+ * Quoting is that of RFC 4180. Lines end with LF, CRLF or CR, and each reads as LF inside a quoted
+ * cell. A UTF-8 BOM and empty lines are skipped. A quote that opens no whole cell is just text.
+ *
+ *     AUTO(csv_free) struct csv csv = {.text = text, .length = length, .delimiter = ','};
+ *     while (csv_next(&csv, err))
+ *         use(csv.cells, csv.count);
+ *     return !csv.failed;
+ */
+#pragma once
+
+#include "base/error.h"
+
+enum { CSV_MAX_CELL_BYTES = 1 << 20, CSV_MAX_RECORD_BYTES = 16 << 20, CSV_MAX_CELLS = 20000 };
+
+struct csv {
+    const char *text; /* borrowed */
+    size_t length;
+    char delimiter;
+
+    /* The current record, which lasts until the next call. */
+    char **cells;
+    size_t count;
+    uint32_t line; /* where it begins, from 1 */
+    bool failed;
+
+    size_t at;
+    uint32_t lines_read;
+    struct strbuf store;
+};
+
+/* False at the end, or with `failed` and err set (which names the line, not the file): a quote
+ * that is never closed, a NUL byte, or something past the limits above. */
+bool csv_next(struct csv *csv, struct error *err);
+void csv_free(struct csv *csv);

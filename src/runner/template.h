@@ -1,0 +1,59 @@
+/* template: a command or a value with placeholders, compiled once and expanded for each task.
+ *
+ * A value never becomes part of a shell's script. The script starts by setting variables, and
+ * each placeholder becomes a quoted reference to one. So the expanded words are complete in
+ * themselves: they need no environment, and text_command_line() prints a line that repeats them. */
+#pragma once
+
+#include "base/error.h"
+#include "model/request.h"
+#include "model/task.h"
+
+struct template;
+
+/* Nothing here is kept after compiling. */
+struct template_options {
+    const struct strvec *columns; /* the task list's, or NULL */
+    const struct strvec *names;   /* lets, probes and "NAME.out", or NULL */
+    const char *where;            /* for errors: "--check"; NULL for the command itself */
+    bool append_input;            /* add {} if no placeholder mentions the input */
+    bool no_input;                /* the tasks are rows: {} is refused, and nothing is appended */
+    bool cd_out;                  /* paths become absolute, a relative program's too */
+};
+
+/* What the placeholders stand for in one attempt. All is borrowed. */
+struct template_values {
+    const struct task *task;
+    uint32_t attempt;
+    const char *out, *checkpoint; /* NULL is empty */
+    struct request request;
+    const struct pairs *names; /* a value for each of the options' names that is used */
+};
+
+/* A command. NULL, with err set, if a value could not be data where its placeholder stands. */
+struct template *template_compile(const struct strvec *words,
+                                  const struct template_options *options, struct error *err);
+/* One value that no shell reads, such as that of --env. Nothing is appended. */
+struct template *template_compile_value(const char *text, const struct template_options *options,
+                                        struct error *err);
+void template_free(struct template **template); /* for AUTO; accepts NULL */
+
+/* `name` is without braces: "out", "checkpoint", "mem_mb", a let, "features.out". */
+bool template_uses(const struct template *template, const char *name);
+/* Whether it has {}, one of its parts, {id} or {row}, as the user wrote it. */
+bool template_mentions_input(const struct template *template);
+/* Lines to print as warnings, once: near misses such as {cpu}. */
+const struct strvec *template_warnings(const struct template *template);
+/* What will be executed ("/bin/sh" for a script), or NULL if that depends on the task. */
+const char *template_program(const struct template *template);
+/* Refuses {mem}, {mem_mb}, {mem_gb} or {time} where the request has no such limit. */
+bool template_check_request(const struct template *template, const struct request *request,
+                            struct error *err);
+
+/* Appends the words to execute to argv. Fails as template_check_request does, or if a name has no
+ * value. Threads may share a template. */
+bool template_expand(const struct template *template, const struct template_values *values,
+                     struct strvec *argv, struct error *err);
+/* For template_compile_value. The caller frees the result; NULL on failure. */
+char *template_expand_value(const struct template *template, const struct template_values *values,
+                            struct error *err);
