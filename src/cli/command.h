@@ -2,7 +2,7 @@
  * every such file in `commands`. */
 #pragma once
 
-#include "base/error.h"
+#include "settings/args.h"
 
 enum exit_status {
     EXIT_ALL_OK = 0,
@@ -18,8 +18,9 @@ struct command {
     const char *summary;  /* one line */
     const char *usage;    /* what follows "snug NAME", one form a line */
     const char *examples; /* whole command lines, one a line */
-    /* argv[0] is the command's name. If `err` is set on return, main prints it. */
-    int (*run)(int argc, char **argv, struct error *err);
+    /* Returns the exit status. If `err` is set on return, main prints it. main also flushes
+     * standard output, and reports if it could not be written. */
+    int (*run)(const struct invocation *call, struct error *err);
 };
 
 extern const struct command *const commands[]; /* ends with NULL */

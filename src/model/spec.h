@@ -92,7 +92,16 @@ struct spec {
     int64_t pack_tasks, pack_s;
     struct strvec submit_args;
     bool detach;
+
+    /* Each one-valued option that the user gave, as written, under its YAML key ("max_mem"). */
+    struct settings given;
 };
 
 const struct setting *settings_find(const struct settings *list, const char *name); /* or NULL */
+/* Copies the strings. Replaces the item of that name; with a NULL name, always appends. */
+void settings_set(struct settings *list, const char *name, const char *text, const char *where);
+void settings_free(struct settings *list);
+void setting_free(struct setting *setting);
+
+void spec_init(struct spec *spec); /* the defaults, with no name yet */
 void spec_free(struct spec *spec);

@@ -1,0 +1,73 @@
+#include "model/spec.h"
+
+const struct setting *settings_find(const struct settings *list, const char *name)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (str_equal(list->items[i].name, name))
+            return &list->items[i];
+    return NULL;
+}
+
+void settings_set(struct settings *list, const char *name, const char *text, const char *where)
+{
+    struct setting copy = {str_dup(name), str_dup(text), str_dup(where)};
+    const struct setting *old = name ? settings_find(list, name) : NULL;
+    struct setting *slot =
+        old ? &list->items[old - list->items] : ARRAY_PUSH(list->items, list->count);
+    setting_free(slot);
+    *slot = copy;
+}
+
+void setting_free(struct setting *setting)
+{
+    free(setting->name);
+    free(setting->text);
+    free(setting->where);
+    *setting = (struct setting){0};
+}
+
+void settings_free(struct settings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        setting_free(&list->items[i]);
+    free(list->items);
+    *list = (struct settings){0};
+}
+
+void spec_init(struct spec *spec)
+{
+    *spec = (struct spec){
+        .dir = str_dup("snug-run"),
+        .jobs = JOBS_AUTO,
+        .probe_time_s = 60,
+        .caps = {CAP_UNSET, CAP_UNSET, CAP_UNSET, CAP_UNSET, CAP_UNSET, {{0}}},
+        .recycle = 50,
+        .merge_every_s = 3600,
+    };
+    for (size_t i = 0; i < BUDGET_COUNT; i++)
+        spec->caps.budget.amount[i] = CAP_UNSET;
+}
+
+void spec_free(struct spec *spec)
+{
+    char *texts[] = {spec->dir,       spec->name,         spec->table,
+                     spec->id_column, spec->site,         spec->rules,
+                     spec->check,     spec->collect_file, spec->checkpoint_check,
+                     spec->python,    spec->partition,    spec->account,
+                     spec->project,   spec->setup};
+    struct strvec *lists[] = {&spec->command, &spec->inputs, &spec->words,
+                              &spec->lists,   &spec->expect, &spec->checkpoint,
+                              &spec->only,    &spec->after,  &spec->submit_args};
+    struct settings *named[] = {&spec->vary,    &spec->env,    &spec->lets,   &spec->probes,
+                                &spec->require, &spec->shrink, &spec->select, &spec->given};
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        free(texts[i]);
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        strvec_free(lists[i]);
+    for (size_t i = 0; i < ARRAY_LEN(named); i++)
+        settings_free(named[i]);
+    for (size_t i = 0; i < RESOURCE_COUNT; i++)
+        setting_free(&spec->request[i]);
+    setting_free(&spec->spill);
+    *spec = (struct spec){0};
+}
