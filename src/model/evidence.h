@@ -51,6 +51,7 @@ struct evidence {
     struct request limits;   /* those that it ended with */
     struct usage usage;
     double idle_s;         /* how long it had shown no CPU, I/O or output when it ended */
+    bool warned;           /* it was sent the --warn signal: its time was nearly up */
     bool brief_excess;     /* a peak above the limit that was too short to stop */
     bool oom_kill_outside; /* the kernel killed part of it for a limit that was not its own */
     bool oom_kill_nearby;  /* the enclosing job's count of memory kills rose while it ran */

@@ -1,0 +1,200 @@
+#include "host/machine.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/show.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
+
+enum { MOST_CPUS = 8192 };
+
+struct amount {
+    int64_t value;
+    const char *source;
+};
+
+static void lower_to(struct amount *amount, int64_t value, const char *source)
+{
+    if (value > 0 && value < amount->value)
+        *amount = (struct amount){value, source};
+}
+
+/* A variable of the job around us, or 0. `job_variable` shows that there is such a job. */
+static int64_t job_number(const char *job_variable, const char *name)
+{
+    const char *text = getenv(job_variable) ? getenv(name) : NULL;
+    int64_t value;
+    return text && str_to_int(text, &value) && value > 0 && value <= INT32_MAX ? value : 0;
+}
+
+static const char *cgroup_source(void)
+{
+    if (getenv("SLURM_JOB_ID"))
+        return "the Slurm job";
+    return getenv("PBS_JOBID") ? "the PBS job" : "the container or cgroup around snug";
+}
+
+/* A step that srun started is one of several tasks on the node, and has only its own share. */
+static int64_t slurm_cpus(void)
+{
+    int64_t own = job_number("SLURM_STEP_ID", "SLURM_CPUS_PER_TASK");
+    return own ? own : job_number("SLURM_JOB_ID", "SLURM_CPUS_ON_NODE");
+}
+
+static struct amount find_cpus(void)
+{
+    struct amount cpus = {MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), "this machine"};
+    lower_to(&cpus, slurm_cpus(), "the Slurm job");
+    lower_to(&cpus, job_number("PBS_JOBID", "NCPUS"), "the PBS job");
+    lower_to(&cpus, job_number("PBS_JOBID", "PBS_NUM_PPN"), "the PBS job");
+
+    cpu_set_t allowed[MOST_CPUS / CPU_SETSIZE];
+    if (sched_getaffinity(0, sizeof allowed, allowed) == 0)
+        lower_to(&cpus, CPU_COUNT_S(sizeof allowed, allowed), "the cores that snug is bound to");
+
+    AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("cpu");
+    for (size_t i = 0; i < chain.dirs.count; i++)
+        lower_to(&cpus, cgroup_cpu_quota(chain.dirs.items[i], chain.v2), cgroup_source());
+    return cpus;
+}
+
+static int64_t slurm_mem_bytes(void)
+{
+    int64_t per_node = job_number("SLURM_JOB_ID", "SLURM_MEM_PER_NODE");
+    int64_t per_cpu = job_number("SLURM_JOB_ID", "SLURM_MEM_PER_CPU");
+    return (per_node ? per_node : MIN(per_cpu * slurm_cpus(), INT32_MAX)) * MIB;
+}
+
+static int64_t physical_bytes(void)
+{
+    return (int64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+}
+
+static struct amount find_memory(void)
+{
+    struct amount memory = {physical_bytes(), "this machine"};
+    bool job_has_cgroup = false;
+    AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
+    for (size_t i = 0; i < chain.dirs.count; i++) {
+        int64_t limit = cgroup_mem_limit_bytes(chain.dirs.items[i], chain.v2);
+        lower_to(&memory, limit, cgroup_source());
+        job_has_cgroup |= limit > 0 && strstr(chain.dirs.items[i], "/job_");
+    }
+    /* The variables come second, since a job inherits those of the job that submitted it. */
+    if (!job_has_cgroup)
+        lower_to(&memory, slurm_mem_bytes(), "the Slurm job");
+    return memory;
+}
+
+void machine_read(struct machine *machine)
+{
+    struct amount cpus = find_cpus(), memory = find_memory();
+    int64_t total = memory.value / MIB * MIB;
+    int64_t reserve = MIN(MAX(total / 32, MIN(32 * MIB, total / 8)), GIB);
+    *machine = (struct machine){
+        .cpus = cpus.value,
+        .total_bytes = total,
+        .mem_bytes = (total - reserve) / MIB * MIB,
+        .cpus_source = cpus.source,
+        .mem_source = memory.source,
+    };
+}
+
+struct machine_gauge {
+    int meminfo_fd, kills_fd;
+    bool v2;
+    struct limited {
+        int64_t limit_bytes;
+        int usage_fd, stat_fd;
+    } * limited; /* each enclosing cgroup that has a limit */
+    size_t limited_count;
+};
+
+static int open_in(const char *dir, const char *name)
+{
+    AUTO(str_free) char *path = path_join(dir, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+struct machine_gauge *machine_gauge_open(void)
+{
+    AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
+    struct machine_gauge *gauge = xcalloc(1, sizeof *gauge);
+    gauge->v2 = chain.v2;
+    gauge->meminfo_fd = open_in("/proc", "meminfo");
+    gauge->kills_fd = -1;
+    for (size_t i = 0; i < chain.dirs.count; i++) {
+        const char *dir = chain.dirs.items[i];
+        if (gauge->kills_fd < 0)
+            gauge->kills_fd = open_in(dir, chain.v2 ? "memory.events" : "memory.oom_control");
+        int64_t limit = cgroup_mem_limit_bytes(dir, chain.v2);
+        if (limit > 0 && limit < physical_bytes())
+            *ARRAY_PUSH(gauge->limited, gauge->limited_count) = (struct limited){
+                .limit_bytes = limit,
+                .usage_fd = open_in(dir, chain.v2 ? "memory.current" : "memory.usage_in_bytes"),
+                .stat_fd = open_in(dir, "memory.stat"),
+            };
+    }
+    if (gauge->kills_fd < 0)
+        gauge->kills_fd = open_in("/proc", "vmstat");
+    return gauge;
+}
+
+static int64_t cgroup_available_bytes(const struct limited *cgroup, bool v2)
+{
+    char text[PROC_TEXT_BYTES];
+    proc_read_fd(cgroup->usage_fd, text);
+    int64_t used = strtoll(text, NULL, 10);
+    proc_read_fd(cgroup->stat_fd, text);
+    used -= proc_field(text, v2 ? "inactive_file" : "total_inactive_file", 0);
+    used -= proc_field(text, v2 ? "active_file" : "total_active_file", 0);
+    used -= proc_field(text, "slab_reclaimable", 0);
+    /* v1 does not say how much of its kernel memory could be reclaimed, so it counts none. */
+    if (!v2)
+        used = MIN(used, proc_field(text, "total_rss", used) + proc_field(text, "total_shmem", 0));
+    return cgroup->limit_bytes - MAX(used, 0);
+}
+
+int64_t machine_gauge_available_bytes(const struct machine_gauge *gauge)
+{
+    char text[PROC_TEXT_BYTES];
+    proc_read_fd(gauge->meminfo_fd, text);
+    int64_t least = proc_field(text, "MemAvailable", INT64_MAX);
+    for (size_t i = 0; i < gauge->limited_count; i++) {
+        int64_t available = cgroup_available_bytes(&gauge->limited[i], gauge->v2);
+        least = MIN(least, available);
+    }
+    return MAX(least, 0);
+}
+
+int64_t machine_gauge_oom_kills(const struct machine_gauge *gauge)
+{
+    char text[PROC_TEXT_BYTES];
+    proc_read_fd(gauge->kills_fd, text);
+    return proc_field(text, "oom_kill", 0);
+}
+
+void machine_gauge_close(struct machine_gauge *gauge)
+{
+    if (!gauge)
+        return;
+    for (size_t i = 0; i < gauge->limited_count; i++) {
+        fd_close(&gauge->limited[i].usage_fd);
+        fd_close(&gauge->limited[i].stat_fd);
+    }
+    fd_close(&gauge->meminfo_fd);
+    fd_close(&gauge->kills_fd);
+    free(gauge->limited);
+    free(gauge);
+}
+
+int64_t machine_available_bytes(void)
+{
+    struct machine_gauge *gauge = machine_gauge_open();
+    int64_t available = machine_gauge_available_bytes(gauge);
+    machine_gauge_close(gauge);
+    return available;
+}

@@ -1,0 +1,30 @@
+/* machine: the cores and memory that snug has: those of this host, or of the container or batch
+ * job around it, whichever is least. */
+#pragma once
+
+#include "base/alloc.h"
+
+/* The sources are static text for messages: "this machine", "the Slurm job". */
+struct machine {
+    int32_t cpus; /* at least 1 */
+    /* The most that one task may ask for: judge feasibility by this. */
+    int64_t total_bytes;
+    /* What tasks running together may ask for: the total less a reserve for snug itself and for
+     * overshoot between two looks. A task between the two figures runs alone. */
+    int64_t mem_bytes;
+    const char *cpus_source, *mem_source;
+};
+
+void machine_read(struct machine *machine);
+
+/* What could be touched now without swapping or a kill, page cache counting as free. It costs
+ * about 0.2 ms; a gauge that is kept open costs a tenth of that. */
+int64_t machine_available_bytes(void);
+
+struct machine_gauge;
+
+struct machine_gauge *machine_gauge_open(void);
+int64_t machine_gauge_available_bytes(const struct machine_gauge *gauge);
+/* A count that rises when the kernel kills a process for memory in snug's cgroup. */
+int64_t machine_gauge_oom_kills(const struct machine_gauge *gauge);
+void machine_gauge_close(struct machine_gauge *gauge); /* accepts NULL */

@@ -1,0 +1,139 @@
+#include "host/storage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/quota.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/show.h"
+
+#ifndef SYS_quotactl_fd
+#define SYS_quotactl_fd 443 /* since Linux 5.14, and the same on every architecture */
+#endif
+
+/* A write can fail with a few blocks left, which the file system keeps for its own records. */
+enum { LEAST_BYTES = 256 * KIB, QUOTA_BLOCK_BYTES = 1024 };
+
+static const struct kind {
+    uint32_t magic;
+    const char *type;
+    bool shared, in_memory;
+} kinds[] = {
+    {0xef53, "ext4", false, false},      {0x58465342, "XFS", false, false},
+    {0x9123683e, "Btrfs", false, false}, {0x2fc12fc1, "ZFS", false, false},
+    {0xf2f52010, "F2FS", false, false},  {0x794c7630, "overlayfs", false, false},
+    {0x4d44, "FAT", false, false},       {0x2011bab0, "exFAT", false, false},
+    {0x65735546, "FUSE", false, false},  {0x01021994, "tmpfs", false, true},
+    {0x858458f6, "ramfs", false, true},  {0x6969, "NFS", true, false},
+    {0x0bd00bd0, "Lustre", true, false}, {0x47504653, "GPFS", true, false},
+    {0x19830326, "BeeGFS", true, false}, {0x00c36400, "CephFS", true, false},
+    {0xaad7aaea, "PanFS", true, false},  {0xff534d42, "SMB", true, false},
+    {0xfe534d42, "SMB", true, false},    {0x01021997, "9p", true, false},
+};
+
+static char *nearest_existing(const char *path)
+{
+    char *at = str_dup(path);
+    while (access(at, F_OK) != 0 && !str_equal(at, ".") && !str_equal(at, "/"))
+        str_set(&at, path_dir(at));
+    return at;
+}
+
+static bool describe(const char *path, struct storage *storage)
+{
+    struct statfs fs;
+    if (statfs(path, &fs) != 0)
+        return false;
+    uint64_t blocks = geteuid() == 0 ? fs.f_bfree : fs.f_bavail;
+    *storage = (struct storage){
+        .type = "unknown",
+        .free_bytes = fs.f_blocks ? (int64_t)(blocks * fs.f_frsize) : -1,
+        .free_inodes = fs.f_files ? (int64_t)fs.f_ffree : -1,
+    };
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
+        if (kinds[i].magic != (uint32_t)fs.f_type)
+            continue;
+        storage->type = kinds[i].type;
+        storage->shared = kinds[i].shared;
+        storage->in_memory = kinds[i].in_memory;
+    }
+    return true;
+}
+
+bool storage_describe(const char *path, struct storage *storage)
+{
+    AUTO(str_free) char *existing = nearest_existing(path);
+    if (!describe(existing, storage))
+        return false;
+    storage->writable = access(existing, W_OK) == 0;
+    return true;
+}
+
+/* A soft limit binds once its grace has run out. */
+static bool over_limit(uint64_t used, uint64_t hard, uint64_t soft, uint64_t grace_end)
+{
+    return (hard && used >= hard) ||
+           (soft && used >= soft && grace_end && (uint64_t)time(NULL) >= grace_end);
+}
+
+static bool over_quota(int fd, int type, unsigned id)
+{
+    struct dqblk quota;
+    if (syscall(SYS_quotactl_fd, fd, QCMD((unsigned)Q_GETQUOTA, type), id, &quota) != 0)
+        return false;
+    return over_limit((quota.dqb_curspace + LEAST_BYTES) / QUOTA_BLOCK_BYTES, quota.dqb_bhardlimit,
+                      quota.dqb_bsoftlimit, quota.dqb_btime) ||
+           over_limit(quota.dqb_curinodes, quota.dqb_ihardlimit, quota.dqb_isoftlimit,
+                      quota.dqb_itime);
+}
+
+enum shortage storage_shortage(const char *path)
+{
+    AUTO(str_free) char *existing = nearest_existing(path);
+    struct storage storage;
+    if (!describe(existing, &storage))
+        return SHORT_OF_NOTHING;
+    if (storage.free_bytes >= 0 && storage.free_bytes < LEAST_BYTES)
+        return SHORT_OF_BYTES;
+    if (storage.free_inodes == 0)
+        return SHORT_OF_INODES;
+    AUTO(fd_close) int fd = storage.shared ? -1 : open(existing, O_PATH | O_CLOEXEC);
+    if (fd >= 0 && (over_quota(fd, USRQUOTA, geteuid()) || over_quota(fd, GRPQUOTA, getegid())))
+        return SHORT_OF_QUOTA;
+    return SHORT_OF_NOTHING;
+}
+
+static enum shortage shortage_of(int error, enum shortage no_space)
+{
+    if (error == EDQUOT)
+        return SHORT_OF_QUOTA;
+    return error == ENOSPC ? no_space : SHORT_OF_NOTHING;
+}
+
+enum shortage storage_probe(const char *dir)
+{
+    enum shortage counted = storage_shortage(dir);
+    if (counted != SHORT_OF_NOTHING)
+        return counted;
+    AUTO(str_free) char *existing = nearest_existing(dir);
+    AUTO(str_free) char *beside = path_join(existing, "snug-probe");
+    AUTO(str_free) char *path = file_temp_name(beside);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return shortage_of(errno, SHORT_OF_INODES);
+    static const char block[4096];
+    int error = fd_write_all(fd, block, sizeof block) && fdatasync(fd) == 0 ? 0 : errno;
+    close(fd);
+    unlink(path);
+    return shortage_of(error, SHORT_OF_BYTES);
+}
+
+const char *storage_shortage_name(enum shortage shortage)
+{
+    static const char *const names[] = {"nothing", "bytes", "inodes", "quota"};
+    return names[shortage];
+}

@@ -1,0 +1,26 @@
+/* storage: whether the file system at a path has run out of something. A path that does not exist
+ * yet stands for its nearest ancestor that does. */
+#pragma once
+
+#include "model/evidence.h"
+
+/* From the file system's counts and, where the kernel tells them, the user's quota. It writes
+ * nothing and takes a few microseconds on a local disk. Less than 256 KiB counts as no bytes. */
+enum shortage storage_shortage(const char *path);
+
+/* The same, and then it writes, syncs and removes a small hidden file in the directory, which is
+ * the only way to see a quota on NFS, Lustre or GPFS. For after a failure, and while waiting for
+ * room; not for every task. */
+enum shortage storage_probe(const char *dir);
+
+const char *storage_shortage_name(enum shortage shortage); /* "bytes", "inodes", "quota" */
+
+struct storage {
+    const char *type; /* static: "ext4", "NFS", "unknown" */
+    bool shared;      /* a network or cluster file system */
+    bool in_memory;   /* what is written to it uses memory */
+    bool writable;
+    int64_t free_bytes, free_inodes; /* for this user; negative where it keeps no count */
+};
+
+bool storage_describe(const char *path, struct storage *storage); /* on false, errno says why */
