@@ -39,3 +39,20 @@ void json_add_bytes(struct strbuf *out, const struct json *value);
 char *json_dup_bytes(const struct json *value);
 /* Any value as compact JSON, numbers as they were written. Borrowed from the value. */
 const char *json_source(const struct json *value);
+
+/* For values that are passed on, not interpreted: as json_parse, but an integer of any length
+ * keeps its text. */
+bool json_parse_exact(const char *text, size_t length, struct json **root, struct error *err);
+/* Where the value that begins at `text` ends, judged by brackets and quotes alone; 0 if it may go
+ * on past `length`. This cuts a stream into pieces that are small enough to parse. */
+size_t json_extent(const char *text, size_t length);
+/* Moves `item` to the end of *list, which is made if NULL. */
+void json_append(struct json **list, struct json *item);
+bool json_is_number(const char *text, size_t length); /* by RFC 8259, so not NaN, 007 or 1. */
+
+/* Appends compact JSON that any parser reads: NaN and Infinity become null, and bytes that are not
+ * UTF-8 are escaped. Numbers are as they were written. */
+void json_add_valid(struct strbuf *out, const struct json *value);
+/* Appends a value as a table's cell shows it: a string's own bytes, a number as written (NaN too),
+ * nothing for null, and otherwise valid JSON. */
+void json_add_text(struct strbuf *out, const struct json *value);

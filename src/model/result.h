@@ -20,7 +20,15 @@ void result_free(struct result *result); /* for AUTO */
 /* Its top-level `errors` object as one line, "name: message; name: message". Owned; NULL if it
  * has none. This is `analysis_errors`. */
 char *result_errors(const struct result *result);
+/* The same for one row, appended to those that `out` holds. */
+void result_add_errors(struct strbuf *out, const struct json *row);
 
 /* A list of objects is a row for each; any other value is one row. */
-size_t result_row_count(const struct json *value);
-const struct json *result_row(const struct json *value, size_t index);
+struct rows {
+    const struct json *value;
+    size_t count;
+    bool is_list;
+};
+
+struct rows result_rows(const struct json *value);
+const struct json *result_row(struct rows rows, size_t index); /* NULL past the end of a list */

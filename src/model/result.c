@@ -1,0 +1,198 @@
+#include "model/result.h"
+
+#include <ctype.h>
+
+#include "base/csv.h"
+#include "base/emit.h"
+#include "base/map.h"
+#include "base/text.h"
+
+enum { EXCERPT_BYTES = 60 };
+
+static size_t space_end(const char *text, size_t at, size_t length)
+{
+    while (at < length && isspace((unsigned char)text[at]))
+        at++;
+    return at;
+}
+
+/* Says which line is at fault and how it begins, which shows a stray message for what it is. */
+static bool not_json(const char *text, size_t at, size_t length, const char *problem,
+                     struct error *err)
+{
+    size_t line = 1, end = at;
+    for (size_t i = 0; i < at; i++)
+        line += text[i] == '\n';
+    while (end < length && end - at < EXCERPT_BYTES && text[end] != '\n' && text[end] != '\r')
+        end++;
+    AUTO(strbuf_free) struct strbuf excerpt = {0};
+    text_add_printable(&excerpt, text + at, end - at);
+    return error_set(err, "the result is not JSON: %s at line %zu: %s%s", problem, line,
+                     strbuf_text(&excerpt), end - at == EXCERPT_BYTES ? "..." : "");
+}
+
+static bool parse_piece(const char *text, size_t at, size_t end, size_t length, struct json **value,
+                        struct error *err)
+{
+    AUTO(error_clear) struct error why = {0};
+    if (json_parse_exact(text + at, end - at, value, &why))
+        return true;
+    if (text[at] != '{' && text[at] != '[')
+        return not_json(text, at, length, "other text", err);
+    if (!json_extent(text + at, length - at))
+        return not_json(text, at, length, "nothing closes the value that starts", err);
+    AUTO(str_free) char *problem = str_printf("%s in the value", strrchr(why.what, ':') + 2);
+    return not_json(text, at, length, problem, err);
+}
+
+/* One value, or several objects, with or without line ends between them. */
+static bool parse_json(const char *text, size_t length, struct json **root, struct error *err)
+{
+    size_t start = space_end(text, 0, length);
+    for (size_t at = start, end; at < length; at = space_end(text, end, length)) {
+        size_t extent = json_extent(text + at, length - at);
+        end = extent ? at + extent : length;
+        AUTO(json_free) struct json *value = NULL;
+        if (!parse_piece(text, at, end, length, &value, err))
+            return false;
+        if (at == start && space_end(text, end, length) == length) {
+            *root = STEAL(value);
+            return true;
+        }
+        if (json_kind(value) != JSON_OBJECT)
+            return not_json(text, at, length, "several values, and one that is no object", err);
+        json_append(root, STEAL(value));
+    }
+    return true;
+}
+
+/* Every column gets a name of its own, so that no cell is lost. */
+static void read_header(const struct csv *csv, struct strvec *names)
+{
+    AUTO(map_free) struct map taken = {0};
+    for (size_t i = 0; i < csv->count; i++) {
+        const char *given = str_trim(csv->cells[i]);
+        char *name = *given ? str_dup(given) : str_printf("column%zu", i + 1);
+        while (map_get(&taken, name) != MAP_MISSING)
+            str_set(&name, str_printf("%s_%zu", name, i + 1));
+        strvec_take(names, name);
+        map_add(&taken, name, 0);
+    }
+}
+
+static void emit_record(struct strbuf *out, const struct strvec *names, const struct csv *csv)
+{
+    emit_object(out, NULL);
+    for (size_t i = 0; i < csv->count; i++) {
+        const char *cell = csv->cells[i];
+        size_t length = strlen(cell), start = space_end(cell, 0, length), end = length;
+        while (end > start && cell[end - 1] == ' ')
+            end--;
+        if (json_is_number(cell + start, end - start))
+            emit_raw(out, names->items[i], cell);
+        else
+            emit_utf8(out, names->items[i], cell, length);
+    }
+    emit_object_end(out);
+}
+
+/* A header alone says "no rows", unless it looks more like a message or like the data itself. */
+static bool is_plain_header(const struct strvec *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (json_is_number(names->items[i], strlen(names->items[i])))
+            return false;
+    return names->count > 1;
+}
+
+static bool parse_table(const char *text, size_t length, char delimiter, struct json **root,
+                        struct error *err)
+{
+    AUTO(csv_free) struct csv csv = {.text = text, .length = length, .delimiter = delimiter};
+    AUTO(error_clear) struct error why = {0};
+    AUTO(strvec_free) struct strvec names = {0};
+    AUTO(strbuf_free) struct strbuf list = {0};
+    const char *format = delimiter == ',' ? "CSV" : "TSV";
+    size_t rows = 0;
+    if (csv_next(&csv, &why))
+        read_header(&csv, &names);
+    emit_list(&list, NULL);
+    for (; !csv.failed && csv_next(&csv, &why); rows++) {
+        if (csv.count != names.count)
+            return error_set(err,
+                             "the result is not %s: the header has %zu columns, line %u has %zu",
+                             format, names.count, csv.line, csv.count);
+        emit_record(&list, &names, &csv);
+    }
+    emit_list_end(&list);
+    if (csv.failed)
+        return error_set(err, "the result is not %s: %s", format, why.what);
+    if (!rows && !is_plain_header(&names))
+        return error_set(err, "the result is one line, but %s needs a header and then rows",
+                         format);
+    size_t bracket = rows == 1;
+    return json_parse_exact(list.data + bracket, list.length - 2 * bracket, root, err);
+}
+
+bool result_parse(enum collect format, const char *text, size_t length, struct result *result,
+                  struct error *err)
+{
+    *result = (struct result){0};
+    if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0)
+        text += 3, length -= 3;
+    if (space_end(text, 0, length) == length)
+        return error_set(err, "the result is empty");
+    bool parsed =
+        format == COLLECT_JSON
+            ? parse_json(text, length, &result->value, err)
+            : parse_table(text, length, format == COLLECT_CSV ? ',' : '\t', &result->value, err);
+    if (!parsed)
+        result_free(result);
+    return parsed;
+}
+
+void result_free(struct result *result)
+{
+    json_free(&result->value);
+}
+
+static bool is_list_of_objects(const struct json *value)
+{
+    for (size_t i = 0; i < json_count(value); i++)
+        if (json_kind(json_at(value, i)) != JSON_OBJECT)
+            return false;
+    return json_kind(value) == JSON_LIST;
+}
+
+struct rows result_rows(const struct json *value)
+{
+    bool several = is_list_of_objects(value);
+    return (struct rows){value, several ? json_count(value) : 1, several};
+}
+
+const struct json *result_row(struct rows rows, size_t index)
+{
+    return rows.is_list ? json_at(rows.value, index) : rows.value;
+}
+
+void result_add_errors(struct strbuf *out, const struct json *row)
+{
+    for (struct json_member m = {0}; json_next(json_get(row, "errors"), &m);) {
+        if (json_kind(m.value) == JSON_NULL)
+            continue;
+        strbuf_printf(out, "%s%s: ", out->length ? "; " : "", m.key);
+        json_add_text(out, m.value);
+    }
+}
+
+char *result_errors(const struct result *result)
+{
+    struct strbuf errors = {0};
+    struct rows rows = result_rows(result->value);
+    for (size_t i = 0; i < rows.count; i++)
+        result_add_errors(&errors, result_row(rows, i));
+    for (size_t i = 0; i < errors.length; i++)
+        if (!errors.data[i] || errors.data[i] == '\n' || errors.data[i] == '\r')
+            errors.data[i] = ' ';
+    return errors.length ? strbuf_take(&errors) : NULL;
+}

@@ -1,0 +1,119 @@
+#include "report/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum { USUAL_COLUMNS = 80 };
+
+struct terminal terminal_of(FILE *stream)
+{
+    if (!isatty(fileno(stream)))
+        return (struct terminal){0};
+    struct winsize size = {0};
+    ioctl(fileno(stream), TIOCGWINSZ, &size);
+    const char *no_colour = getenv("NO_COLOR");
+    bool redraws = !str_equal(getenv("TERM"), "dumb");
+    return (struct terminal){
+        .redraws = redraws,
+        .colour = redraws && !(no_colour && *no_colour),
+        .columns = size.ws_col ? size.ws_col : USUAL_COLUMNS,
+    };
+}
+
+enum tint terminal_tint(enum status status)
+{
+    if (status < STATUS_OK)
+        return TINT_NONE;
+    return status == STATUS_OK ? TINT_GOOD : status_is_failure(status) ? TINT_BAD : TINT_WARN;
+}
+
+void terminal_add(struct strbuf *out, bool colour, enum tint tint, const char *format, ...)
+{
+    static const char *const codes[] = {
+        [TINT_BOLD] = "\033[1m", [TINT_DIM] = "\033[2m",   [TINT_GOOD] = "\033[32m",
+        [TINT_BAD] = "\033[31m", [TINT_WARN] = "\033[33m",
+    };
+    va_list args;
+    va_start(args, format);
+    AUTO(str_free) char *text = str_vprintf(format, args);
+    va_end(args);
+    bool tinted = colour && tint != TINT_NONE;
+    strbuf_puts(out, tinted ? codes[tint] : "");
+    text_add_printable(out, text, strlen(text));
+    strbuf_puts(out, tinted ? "\033[0m" : "");
+}
+
+/* The length of the colour or erase code at `bytes`, or 0. */
+static size_t code_length(const char *bytes, size_t length)
+{
+    if (length < 3 || bytes[0] != '\033' || bytes[1] != '[')
+        return 0;
+    size_t at = 2;
+    while (at < length && bytes[at] >= '0' && bytes[at] <= ';')
+        at++;
+    return at < length && (bytes[at] == 'm' || bytes[at] == 'K') ? at + 1 : 0;
+}
+
+void terminal_add_log_line(struct strbuf *out, const char *bytes, size_t length)
+{
+    while (length && bytes[length - 1] == '\r')
+        length--;
+    const char *last_return = length ? memrchr(bytes, '\r', length) : NULL;
+    AUTO(strbuf_free) struct strbuf plain = {0};
+    for (size_t at = last_return ? (size_t)(last_return - bytes) + 1 : 0; at < length;) {
+        size_t code = code_length(bytes + at, length - at);
+        if (bytes[at] == '\t')
+            strbuf_puts(&plain, "    ");
+        else if (!code)
+            strbuf_putc(&plain, bytes[at]);
+        at += code ? code : 1;
+    }
+    text_add_printable(out, strbuf_text(&plain), plain.length);
+}
+
+void terminal_add_cut(struct strbuf *out, const char *text, size_t limit)
+{
+    size_t start = out->length;
+    text_add_printable(out, text, strlen(text));
+    if (out->length - start <= limit)
+        return;
+    size_t end = start + (limit > 3 ? limit - 3 : 0);
+    while (end > start && (out->data[end] & 0xc0) == 0x80)
+        end--;
+    strbuf_resize(out, end);
+    strbuf_add(out, "...", MIN(limit, 3));
+}
+
+/* The length of the character at `text` if a terminal just shows it, else 0. */
+static size_t visible_length(const char *text)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+    size_t length = text_utf8_length(text, strnlen(text, 4));
+    bool control = bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+    return control ? 0 : length;
+}
+
+void terminal_add_word(struct strbuf *out, const char *word)
+{
+    const char *at = word;
+    while (visible_length(at))
+        at += visible_length(at);
+    if (!*at) {
+        text_add_quoted(out, word);
+        return;
+    }
+    strbuf_puts(out, "$'");
+    for (at = word; *at; at += MAX(visible_length(at), 1)) {
+        if (*at == '\'' || *at == '\\')
+            strbuf_putc(out, '\\');
+        if (visible_length(at))
+            strbuf_add(out, at, visible_length(at));
+        else if (*at == '\n')
+            strbuf_puts(out, "\\n");
+        else
+            strbuf_printf(out, "\\%03o", (unsigned char)*at);
+    }
+    strbuf_putc(out, '\'');
+}

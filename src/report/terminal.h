@@ -1,0 +1,30 @@
+/* terminal: what a stream can show, and text made fit for it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/str.h"
+#include "model/status.h"
+
+enum tint { TINT_NONE, TINT_BOLD, TINT_DIM, TINT_GOOD, TINT_BAD, TINT_WARN };
+
+struct terminal {
+    bool redraws;   /* it is a terminal that can erase a line */
+    bool colour;    /* and NO_COLOR is not set */
+    size_t columns; /* 0 where it is no terminal */
+};
+
+struct terminal terminal_of(FILE *stream);
+enum tint terminal_tint(enum status status);
+
+/* Appends formatted text with its control characters escaped, so never a line end. */
+void terminal_add(struct strbuf *out, bool colour, enum tint tint, const char *format, ...)
+    PRINTF(4, 5);
+/* Appends one line of a log as it last looked: no colour codes, nothing that a carriage return
+ * overwrote, tabs as spaces, and all else that is not printable escaped. */
+void terminal_add_log_line(struct strbuf *out, const char *bytes, size_t length);
+/* Appends printable text, cut with "..." to at most `limit` bytes. */
+void terminal_add_cut(struct strbuf *out, const char *text, size_t limit);
+/* A word that a shell reads back unchanged, and that holds no control character: $'..' if need be.
+ */
+void terminal_add_word(struct strbuf *out, const char *word);
