@@ -32,6 +32,7 @@ struct attempt_notes {
     uint64_t resumed_from; /* the same, of those that it began with */
     bool used_worker;      /* it ran in a worker that had run other tasks */
     const char *analysis_errors;
+    const struct origin *ended_by; /* the runner that recorded its end, because its job died */
 };
 
 /* There may be millions: keep it small. */
@@ -50,8 +51,10 @@ struct attempt {
     int16_t exit_code; /* -1: none */
     uint8_t signal;    /* 0: none */
     uint8_t status;    /* enum status; STATUS_RUNNING until it ends */
-    bool has_out;      /* it was given an {out} */
-    bool stdout_in_file, stderr_in_file;
+    bool has_out : 1;  /* it was given an {out} */
+    bool unended : 1;  /* no end is recorded: it runs, or was interrupted with its writer */
+    bool has_stdout : 1, has_stderr : 1, has_result : 1; /* the stream is not empty */
+    bool stdout_in_file : 1, stderr_in_file : 1, result_in_file : 1;
 };
 
 enum verb {
@@ -75,7 +78,16 @@ struct history {
     const char *id;
     struct attempt *last;            /* newest first; NULL if it never started */
     const struct decision *decision; /* recorded after `last`, or NULL */
-    const char *note;                /* why it is infeasible, queued or waiting, or NULL */
+    const char *note;                /* why it is infeasible or waiting, or NULL */
+    const struct seat *seat;         /* in the last scheduler job that it was given to, or NULL */
     uint32_t redo_after; /* attempts up to this number no longer count: --rerun, a changed input */
     uint8_t status;      /* enum status */
 };
+
+/* The number that the task's next attempt takes. `history` may be NULL. */
+static inline uint32_t history_next_n(const struct history *history)
+{
+    if (!history)
+        return 1;
+    return MAX(history->last ? history->last->n : 0, history->redo_after) + 1;
+}

@@ -1,0 +1,175 @@
+/* event: one record of a journal, as docs/format.md defines it. Everything in it is borrowed.
+ * Fields marked "filled in" are the store's to set: leave them zero. */
+#pragma once
+
+#include "model/caps.h"
+#include "model/history.h"
+#include "model/shard.h"
+#include "model/site.h"
+#include "model/spec.h"
+
+enum event_kind {
+    EVENT_UNKNOWN, /* from a later release */
+    EVENT_HEADER,
+    EVENT_HEARTBEAT,
+    EVENT_STOP, /* stop, why */
+    /* Of a task: each has `id`. */
+    EVENT_START,      /* n, start, why (it got this request; NULL for the plain formula) */
+    EVENT_STRETCH,    /* n, stretch (all its limits from now on), why */
+    EVENT_END,        /* n, end */
+    EVENT_DECISION,   /* decided */
+    EVENT_REDO,       /* why: the attempts so far no longer count */
+    EVENT_INFEASIBLE, /* why */
+    EVENT_WAITING,    /* why: it is pending, and waits for another campaign's result */
+    /* Of scheduler jobs. */
+    EVENT_SUBMIT,   /* submit: the intent, written before the scheduler is called */
+    EVENT_PACK,     /* pack: one for each job of that submission, after it */
+    EVENT_ACCEPTED, /* accepted */
+    EVENT_JOB_END,  /* job_end, why (the scheduler's own words) */
+    EVENT_REVOKE,   /* revoke: the only line of the journal of a job that must not begin */
+};
+enum { EVENT_KIND_COUNT = EVENT_REVOKE + 1 };
+
+/* Enough to tell a process from every other, on any host and after any restart. */
+struct process {
+    const char *host, *machine, *boot;
+    int64_t pid_namespace, pid, start_ticks;
+};
+
+/* Others can read a journal: no --env value may be in `settings`, `identity` or `command_line`. */
+struct header {
+    int64_t format;         /* filled in */
+    uint32_t runner, job;   /* filled in: k and m */
+    struct process process; /* filled in */
+    const char *version;    /* snug's */
+    enum backend inside;    /* the scheduler of the job around the writer; ON_LOCAL: none */
+    const char *job_id;     /* that job's id */
+    uint64_t command_hash, program_hash;
+
+    /* A runner's. */
+    struct shard shard;
+    const char *tasks;          /* filled in: the task list's digest */
+    struct pairs names;         /* filled in: id to <task>, where that is not the default */
+    const char *cwd, *run_dir;  /* filled in: absolute */
+    const char *settings;       /* a JSON object */
+    struct pairs identity;      /* what command_hash covers, so that a change can be shown */
+    struct strvec command_line; /* the words that repeat this run */
+    struct caps caps;           /* those in effect */
+    struct site site;
+
+    /* A job's: what it found on its node. */
+    const char *gpu_name;
+    int64_t gpu_bytes;
+};
+
+enum stop_cause {
+    STOPPED_FAILED,   /* it could not go on */
+    STOPPED_FINISHED, /* nothing was left that it could do, and every result is published */
+    STOPPED_HALTED,
+    STOPPED_CANCELLED,
+    STOPPED_SIGNAL,
+    STOPPED_DETACHED,
+    STOPPED_SUCCEEDED, /* by another runner */
+};
+
+struct start {
+    struct request request;
+    const char *tier;
+    double price;        /* of the tier, per node-hour; 0 or NAN: none */
+    const char *devices; /* as in CUDA_VISIBLE_DEVICES */
+    int64_t device_bytes;
+    bool device_shared, has_out;
+    struct pairs shrunk;
+    uint64_t resumed_from;
+    struct strvec command; /* as expanded */
+};
+
+enum stream_kind { STREAM_STDOUT, STREAM_STDERR, STREAM_RESULT };
+enum { STREAM_COUNT = STREAM_RESULT + 1 };
+
+/* With in_file, the whole stream is at outputs_stream_path, and `bytes` is not recorded. */
+struct stream {
+    const char *bytes;
+    size_t length;
+    bool in_file;
+};
+
+/* What the start and stretches said (request, tier, has_out, started_s; the notes' first, why,
+ * shrunk, device and resumed_from) is filled in where it is left zero. A runner may end an attempt
+ * that a dead job started, in just the same way. */
+struct end {
+    enum status status;
+    struct request request; /* the limits that it ended with */
+    struct usage usage;     /* negative where not known */
+    struct stamp stamp;
+    float cost;    /* NAN without prices */
+    int exit_code; /* -1: none */
+    int signal;
+    struct attempt_notes notes;
+    struct stream streams[STREAM_COUNT]; /* the result: a worker's answer, or the --collect file */
+    const char *tier;
+    bool has_out;
+    double started_s;
+    int64_t start_offset;       /* filled in: of the start record in its journal */
+    uint32_t of_runner, of_job; /* filled in: the journal that started it, if not this one */
+};
+
+struct decided {
+    struct request old; /* filled in: what the last attempt ended with */
+    struct decision decision;
+};
+
+/* Jobs m = first ... first + count - 1 of the runner that writes it; m - first is the index. */
+struct submit {
+    uint32_t first, count;
+    const char *name; /* unique, so that the jobs can be found if the answer is lost */
+    enum backend on;
+    struct request request; /* of each job, with the reserve */
+    const char *tier;
+};
+
+struct packed {
+    const char *id;
+    uint32_t n; /* the attempt that the job will make; filled in if 0 */
+    struct request request;
+};
+
+struct event {
+    enum event_kind kind;
+    double at_s; /* since 1970; filled in if 0 */
+    const char *id;
+    uint32_t n; /* filled in if 0: the next attempt's for a start, else the last one's */
+    const char *why;
+
+    union {
+        struct header header;
+        enum stop_cause stop;
+        struct start start;
+        struct request stretch;
+        struct end end;
+        struct decided decided;
+        struct submit submit;
+
+        struct {
+            uint32_t job;
+            struct packed *tasks;
+            size_t count;
+        } pack;
+
+        /* These two may be written by a later runner, and again: the last one stands. */
+        struct {
+            uint32_t runner, first;
+            const char *job_id; /* of the array */
+        } accepted;
+
+        struct {
+            uint32_t runner, job;
+            enum job_word word;
+        } job_end;
+
+        struct {
+            int64_t format;
+            bool cancelled; /* its tasks become cancelled, not what they were before */
+        } revoke;
+    };
+};

@@ -1,0 +1,52 @@
+/* outputs: the directories of attempts and results.
+ *
+ *     attempts/<task>/<n>/{out/, stdout, stderr, result}    out/<task>/
+ *
+ * To commit a success: outputs_sync; append the `ok`; then, if it has an {out}, journal_sync and
+ * outputs_publish. A task without {out} whose streams are small needs none of these, and leaves
+ * no file. No link inside the run directory is followed. Returned paths begin with the ledger's
+ * `dir`, and the caller frees them. */
+#pragma once
+
+#include "store/ledger.h"
+
+/* Where one attempt keeps its files. The functions that take it are safe on any thread. */
+struct place {
+    int campaign_fd;  /* borrowed from the ledger */
+    const char *root; /* DIR/NAME, borrowed */
+    char *task;       /* <task> */
+    uint32_t n;
+    bool unused; /* nothing can be left there from earlier runs */
+};
+
+struct place outputs_place(const struct ledger *ledger, const char *id, uint32_t n);
+void place_free(struct place *place); /* for AUTO */
+
+char *outputs_out_path(const struct place *place); /* {out} */
+char *outputs_stream_path(const struct place *place, enum stream_kind which);
+char *outputs_result_path(const struct ledger *ledger, const char *id); /* out/<task> */
+/* What a failed attempt left in its {out}, wherever that now is; NULL if there is nothing.
+ * For checkpoints: ask after outputs_prepare of the next attempt, which moves it. */
+char *outputs_partial_path(const struct place *place);
+
+/* Before every start: moves the previous attempt's {out} aside, clears what an unrecorded attempt
+ * of this number left, and with `with_out` creates {out}. err->code tells a full disk. */
+bool outputs_prepare(const struct place *place, bool with_out, struct error *err);
+/* Writes a stream that is too large for the journal to its file: from memory, or from `fd`. */
+bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
+                          size_t length, struct error *err);
+bool outputs_copy_stream(const struct place *place, enum stream_kind which, int fd,
+                         struct error *err);
+/* Waits until {out} and the streams' files are on the disk. */
+bool outputs_sync(const struct place *place, struct error *err);
+/* Renames {out} to out/<task>, in place of any older result. If it fails, the run must not stop
+ * as STOPPED_FINISHED: the next one then finishes the rename. */
+bool outputs_publish(const struct place *place, struct error *err);
+/* After a failure with an {out}: removes the attempt's directories if they are empty. */
+void outputs_drop_empty(const struct place *place);
+
+/* Finishes the renames that writers who are over left undone: of a shard, right after
+ * journal_claim and before any redo; or of one task, when its job has died. */
+bool outputs_recover(const struct ledger *ledger, struct shard shard, struct error *err);
+bool outputs_recover_task(const struct ledger *ledger, const struct history *history,
+                          struct error *err);
