@@ -1,0 +1,28 @@
+/* environment: the variables that tell a task what it got. */
+#pragma once
+
+#include "base/str.h"
+#include "model/grant.h"
+#include "runner/template.h"
+
+/* What stays the same for every task: learned once, from snug's own environment. */
+struct surroundings {
+    struct strvec thread_names; /* the thread counts that the user did not set */
+    bool singularity;           /* containers may be run by Apptainer's predecessor */
+};
+
+void surroundings_read(struct surroundings *around, const struct strvec *command);
+void surroundings_free(struct surroundings *around);
+
+/* Each of these sets variables in `env`, where a NULL value removes one. A later call wins. */
+
+/* SNUG_ID and its kin, which differ from task to task. */
+void environment_add_task(struct pairs *env, const struct template_values *values,
+                          int64_t gpu_memory_bytes);
+/* What a process reads once, as it starts: thread counts, devices and unified memory. */
+void environment_add_process(struct pairs *env, const struct surroundings *around, int32_t cpus,
+                             const struct grant *grant, double spill_fraction);
+
+/* Appends `env` as changes for host/pool.h, with the copies that reach into a container. */
+void environment_list(const struct pairs *env, const struct surroundings *around,
+                      struct strvec *changes);

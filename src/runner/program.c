@@ -1,0 +1,171 @@
+#include "runner/program.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "runner/stamp.h"
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
+
+static const char shell_words[] =
+    " . alias bg break case cd command continue echo eval exec exit export false fg for function"
+    " getopts hash if jobs kill local printf pwd read readonly return set shift source test time"
+    " times trap true type ulimit umask unalias unset until wait while ";
+static const char script_suffixes[] =
+    " .py .sh .bash .zsh .R .r .pl .rb .jl .js .mjs .jar .awk .sed .lua .tcl .m .php .ipynb ";
+
+static bool in_list(const char *list, const char *word)
+{
+    AUTO(str_free) char *spaced = str_printf(" %s ", word);
+    return strstr(list, spaced) != NULL;
+}
+
+/* The PATH that tasks get: NULL for snug's own. */
+static const char *task_path(const struct spec *spec)
+{
+    const struct setting *path = settings_find(&spec->env, "PATH");
+    return path ? path->text : NULL;
+}
+
+/* The first line of a file that begins with #!, without those two; else NULL. */
+static char *read_shebang(const char *path)
+{
+    char head[256] = "";
+    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || read(fd, head, sizeof head - 1) < 2 || !str_starts(head, "#!"))
+        return NULL;
+    const char *line = head + 2 + strspn(head + 2, " \t");
+    return str_ndup(line, strcspn(line, "\n"));
+}
+
+static bool check_interpreter(const char *name, const char *path, struct error *err)
+{
+    AUTO(str_free) char *line = read_shebang(path);
+    if (!line)
+        return true;
+    if (str_ends(line, "\r")) {
+        error_hint(err, "save it with Unix line ends: sed -i 's/\\r$//' %s", path);
+        return error_set(err, "cannot run '%s': its #! line has a Windows line end", name);
+    }
+    line[strcspn(line, " \t")] = '\0';
+    if (!*line || access(line, X_OK) == 0)
+        return true;
+    error_hint(err, "correct the #! line of '%s'", path);
+    return error_set(err, "cannot run '%s': its interpreter '%s' is not there", name, line);
+}
+
+static bool check_name(const char *name, const char *search, struct error *err)
+{
+    AUTO(str_free) char *path = path_find_program(name, search);
+    if (path)
+        return check_interpreter(name, path, err);
+    struct stat st;
+    bool exists = stat(name, &st) == 0;
+    if (!strchr(name, '/')) {
+        if (exists && S_ISREG(st.st_mode))
+            error_hint(err, "for the file in this directory, write ./%s", name);
+        else
+            error_hint(err, "check its spelling, or give its whole path");
+        return error_set(err, "cannot run '%s': command not found on PATH", name);
+    }
+    if (!exists)
+        return error_errno(err, "cannot run '%s'", name);
+    if (S_ISDIR(st.st_mode))
+        return error_set(err, "cannot run '%s': it is a directory", name);
+    error_hint(err, "chmod +x %s, or put its interpreter before it", name);
+    return error_set(err, "cannot run '%s': it is not executable", name);
+}
+
+/* The program that a script surely starts with, or NULL. */
+static char *first_program(const char *script)
+{
+    script += strspn(script, " \t\n");
+    size_t length = strspn(script, NAME_CHARACTERS);
+    const char *rest = script + length;
+    if (!length || (*rest && *rest != ' ') || rest[strspn(rest, " ")] == '(' ||
+        strstr(script, "||"))
+        return NULL;
+    AUTO(str_free) char *name = str_ndup(script, length);
+    return in_list(shell_words, name) ? NULL : STEAL(name);
+}
+
+/* The file of --python FILE:FUNCTION, or NULL where it names a module. */
+static char *python_file(const char *target)
+{
+    const char *colon = strrchr(target, ':');
+    AUTO(str_free) char *where = str_ndup(target, colon ? (size_t)(colon - target) : 0);
+    return str_ends(where, ".py") || strchr(where, '/') ? STEAL(where) : NULL;
+}
+
+bool program_check(const struct spec *spec, const char *fixed, struct error *err)
+{
+    const char *search = task_path(spec);
+    if (!fixed || (search && strchr(search, '{')))
+        return true;
+    if (spec->python) {
+        AUTO(str_free) char *file = python_file(spec->python);
+        if (file && access(file, R_OK) != 0)
+            return error_errno(err, "cannot read '%s', which --python names", file);
+    }
+    if (spec->command.count != 1 || !str_equal(fixed, "/bin/sh"))
+        return check_name(fixed, search, err);
+    AUTO(str_free) char *first = first_program(spec->command.items[0]);
+    return !first || (spec->cd_out && strchr(first, '/')) || check_name(first, search, err);
+}
+
+static bool is_script(const char *path)
+{
+    struct stat st;
+    if (stat(path, &st) != 0 || !S_ISREG(st.st_mode))
+        return false;
+    const char *suffix = strrchr(path_base(path), '.');
+    AUTO(str_free) char *shebang = read_shebang(path);
+    return shebang || (suffix && in_list(script_suffixes, suffix));
+}
+
+static uint64_t add_file(uint64_t hash, const char *path)
+{
+    uint64_t content = stamp_file_hash(path);
+    return XXH64(&content, sizeof content, hash);
+}
+
+/* Takes the word as a shell roughly would. A wrong guess costs only a notice after an edit. */
+static uint64_t add_word(uint64_t hash, const char *word, bool starts_command, const char *search)
+{
+    if (!starts_command && is_script(word))
+        return add_file(hash, word);
+    for (const char *at = word; *at;) {
+        size_t length = strcspn(at, " \t\n'\"`;&|()<>");
+        if (!length) {
+            starts_command |= strchr("\n`;&|(", *at++) != NULL;
+            continue;
+        }
+        AUTO(str_free) char *token = str_ndup(at, length);
+        AUTO(str_free) char *program = starts_command ? path_find_program(token, search) : NULL;
+        if (program || is_script(token))
+            hash = add_file(hash, program ? program : token);
+        starts_command &= strchr(token, '=') != NULL;
+        at += length;
+    }
+    return hash;
+}
+
+uint64_t program_hash(const struct spec *spec)
+{
+    uint64_t hash = 0;
+    if (spec->python) {
+        AUTO(str_free) char *module = str_ndup(spec->python, strcspn(spec->python, ":"));
+        AUTO(str_free) char *file = python_file(spec->python);
+        for (char *dot; !file && (dot = strchr(module, '.'));)
+            *dot = '/';
+        if (!file)
+            file = str_printf("%s.py", module);
+        hash = add_file(hash, file);
+    }
+    for (size_t i = 0; i < spec->command.count; i++)
+        hash = add_word(hash, spec->command.items[i], i == 0, task_path(spec));
+    return hash | 1;
+}

@@ -1,0 +1,13 @@
+/* program: the files that a campaign's command runs. */
+#pragma once
+
+#include "base/error.h"
+#include "model/spec.h"
+
+/* Refuses a program that this host cannot start, with the cause: it is missing, not executable,
+ * or names an interpreter that is. `fixed` is what the command's template executes, or NULL if
+ * that depends on the task. Of a shell script only the first command is judged. */
+bool program_check(const struct spec *spec, const char *fixed, struct error *err);
+
+/* A hash of the program and of the scripts that the command names, as they are now. */
+uint64_t program_hash(const struct spec *spec);

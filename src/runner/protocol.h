@@ -1,0 +1,20 @@
+/* protocol: the line that hands a task to a worker, and the line that it answers with.
+ * docs/workers.md describes both. */
+#pragma once
+
+#include "runner/recipe.h"
+
+/* Without the newline. `env` is what the task's environment adds to the worker's. */
+char *protocol_message(const struct recipe_values *values, const struct strvec *columns,
+                       const struct pairs *env, const char *cwd);
+
+/* Owned. Exactly one of the three texts is set. */
+struct answer {
+    char *result; /* JSON */
+    char *error;
+    char *fault; /* why the line is no answer */
+    bool fatal;  /* with `error`: no task can work, so the run stops */
+};
+
+void protocol_read_answer(const char *line, struct answer *answer);
+void answer_free(struct answer *answer);

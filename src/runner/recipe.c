@@ -1,0 +1,291 @@
+#include "runner/recipe.h"
+
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "runner/environment.h"
+#include "runner/protocol.h"
+
+extern const char embedded_worker_py[];
+
+struct recipe {
+    const struct spec *spec;
+    const struct tasklist *tasks;
+    struct surroundings around;
+    /* Each is NULL where its option is not given, and all are in `all` too. */
+    struct template *command, *check, *checkpoint_check, *result_file;
+    struct template **env, **expect; /* as in the spec */
+    struct template **all;
+    size_t count;
+};
+
+/* Compiles one template after another, and keeps the first error. */
+struct compiler {
+    struct recipe *recipe;
+    struct template_options options;
+    struct error *err;
+    bool failed;
+};
+
+static struct template *keep(struct compiler *c, struct template *template)
+{
+    if (template)
+        *ARRAY_PUSH(c->recipe->all, c->recipe->count) = template;
+    c->failed |= !template;
+    return template;
+}
+
+static struct template *compile_value(struct compiler *c, const char *text, const char *where)
+{
+    c->options.where = where;
+    return text && !c->failed ? keep(c, template_compile_value(text, &c->options, c->err)) : NULL;
+}
+
+static struct template *compile_script(struct compiler *c, char *text, const char *where)
+{
+    struct strvec words = {(char *[]){text, NULL}, 1};
+    c->options.where = where;
+    return text && !c->failed ? keep(c, template_compile(&words, &c->options, c->err)) : NULL;
+}
+
+static bool is_worker(const struct spec *spec)
+{
+    return spec->worker || spec->python;
+}
+
+static void refuse_task_in_worker(struct compiler *c)
+{
+    static const char *const per_task[] = {"attempt", "out", "checkpoint"};
+    const struct template *command = c->recipe->command;
+    bool varies = template_mentions_input(command);
+    for (size_t i = 0; i < ARRAY_LEN(per_task); i++)
+        varies |= template_uses(command, per_task[i]);
+    if (!varies)
+        return;
+    error_hint(c->err, "leave the placeholder out: each task's line has input, id, out and more");
+    c->failed = !error_set(c->err, "a worker's command cannot name one task, since it serves many");
+}
+
+static void compile_command(struct compiler *c)
+{
+    const struct spec *spec = c->recipe->spec;
+    struct template_options options = c->options;
+    options.append_input = !is_worker(spec);
+    c->recipe->command = keep(c, template_compile(&spec->command, &options, c->err));
+    if (spec->worker && !c->failed)
+        refuse_task_in_worker(c);
+}
+
+/* Without {checkpoint}, the file to check takes the place of the input. */
+static void compile_checkpoint_check(struct compiler *c)
+{
+    char *text = c->recipe->spec->checkpoint_check;
+    if (text && !strstr(text, "{checkpoint}")) {
+        c->options.append_input = true;
+        c->options.no_input = false;
+    }
+    c->recipe->checkpoint_check = compile_script(c, text, "--checkpoint-check");
+}
+
+struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
+                              const struct strvec *names, struct error *err)
+{
+    AUTO(strvec_free) struct strvec all_names = {0};
+    strvec_extend(&all_names, names);
+    for (size_t i = 0; i < spec->after.count; i++)
+        strvec_take(&all_names, str_printf("%s.out", spec->after.items[i]));
+
+    struct recipe *recipe = xcalloc(1, sizeof *recipe);
+    *recipe = (struct recipe){.spec = spec,
+                              .tasks = tasks,
+                              .env = xcalloc(spec->env.count, sizeof(struct template *)),
+                              .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
+    surroundings_read(&recipe->around, &spec->command);
+    struct compiler c = {.recipe = recipe,
+                         .err = err,
+                         .options = {.columns = &tasks->columns,
+                                     .names = &all_names,
+                                     .no_input = tasks->count && !tasks->items[0].input,
+                                     .cd_out = spec->cd_out}};
+    if (!spec->python)
+        compile_command(&c);
+    for (size_t i = 0; i < spec->env.count; i++)
+        recipe->env[i] = compile_value(&c, spec->env.items[i].text, "--env");
+    for (size_t i = 0; i < spec->expect.count; i++)
+        recipe->expect[i] = compile_value(&c, spec->expect.items[i], "--expect");
+    recipe->result_file = compile_value(&c, spec->collect_file, "--collect");
+    recipe->check = compile_script(&c, spec->check, "--check");
+    compile_checkpoint_check(&c);
+    if (!c.failed)
+        return recipe;
+    recipe_free(recipe);
+    return NULL;
+}
+
+void recipe_free(struct recipe *recipe)
+{
+    if (!recipe)
+        return;
+    for (size_t i = 0; i < recipe->count; i++)
+        template_free(&recipe->all[i]);
+    free(recipe->all);
+    free(recipe->env);
+    free(recipe->expect);
+    surroundings_free(&recipe->around);
+    free(recipe);
+}
+
+bool recipe_wants_out(const struct recipe *recipe)
+{
+    const struct spec *spec = recipe->spec;
+    for (size_t i = 0; i < recipe->count; i++)
+        if (template_uses(recipe->all[i], "out"))
+            return true;
+    return spec->cd_out || spec->expect.count || spec->checkpoint.count || spec->collect_file;
+}
+
+bool recipe_uses(const struct recipe *recipe, const char *name)
+{
+    for (size_t i = 0; i < recipe->spec->env.count; i++)
+        if (template_uses(recipe->env[i], name))
+            return true;
+    return recipe->command && template_uses(recipe->command, name);
+}
+
+void recipe_warnings(const struct recipe *recipe, struct strvec *warnings)
+{
+    for (size_t i = 0; i < recipe->count; i++)
+        strvec_extend(warnings, template_warnings(recipe->all[i]));
+}
+
+const char *recipe_program(const struct recipe *recipe)
+{
+    return recipe->command ? template_program(recipe->command) : "python3";
+}
+
+bool recipe_check_request(const struct recipe *recipe, const struct request *request,
+                          struct error *err)
+{
+    for (size_t i = 0; i < recipe->count; i++)
+        if (!template_check_request(recipe->all[i], request, err))
+            return false;
+    return true;
+}
+
+/* With `varying`, the values that have a placeholder; else the others. */
+static bool add_user_env(const struct recipe *recipe, const struct template_values *values,
+                         bool varying, struct pairs *env, struct error *err)
+{
+    for (size_t i = 0; i < recipe->spec->env.count; i++) {
+        const struct setting *setting = &recipe->spec->env.items[i];
+        if (varying != (strchr(setting->text, '{') != NULL))
+            continue;
+        AUTO(str_free) char *value = template_expand_value(recipe->env[i], values, err);
+        if (!value)
+            return false;
+        pairs_set(env, setting->name, value);
+        if (str_equal(setting->name, "XLA_PYTHON_CLIENT_MEM_FRACTION"))
+            pairs_set(env, "XLA_CLIENT_MEM_FRACTION", NULL); /* with both, JAX uses the CPU */
+    }
+    return true;
+}
+
+static void add_python(const struct spec *spec, struct strvec *argv)
+{
+    strvec_push(argv, "python3");
+    strvec_push(argv, "-c");
+    strvec_push(argv, embedded_worker_py);
+    strvec_push(argv, spec->python);
+}
+
+static bool expand_argv(const struct recipe *recipe, enum recipe_part part,
+                        const struct template_values *values, struct strvec *argv,
+                        struct error *err)
+{
+    if (part == RECIPE_CHECK)
+        return template_expand(recipe->check, values, argv, err);
+    if (part == RECIPE_CHECKPOINT_CHECK) {
+        struct task file = *values->task;
+        struct template_values of_file = *values;
+        file.input = values->checkpoint;
+        file.kind = TASK_FILE;
+        if (!template_uses(recipe->checkpoint_check, "checkpoint"))
+            of_file.task = &file;
+        return template_expand(recipe->checkpoint_check, &of_file, argv, err);
+    }
+    if (recipe->command)
+        return template_expand(recipe->command, values, argv, err);
+    add_python(recipe->spec, argv);
+    return true;
+}
+
+static uint64_t hash_words(uint64_t hash, const struct strvec *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        hash = XXH64(words->items[i], strlen(words->items[i]) + 1, hash);
+    return hash;
+}
+
+/* A worker's own environment holds only what all its tasks share; the rest is in each message. */
+static bool prepare_worker(const struct recipe *recipe, const struct recipe_values *values,
+                           struct pairs *shared, struct process *process, struct error *err)
+{
+    AUTO(pairs_free) struct pairs own = {0};
+    environment_add_task(&own, &values->template, values->gpu_memory_bytes);
+    if (!add_user_env(recipe, &values->template, false, shared, err) ||
+        !add_user_env(recipe, &values->template, true, &own, err))
+        return false;
+    for (size_t i = 0; i < own.count; i++) {
+        if (pairs_get(shared, own.items[i].name))
+            str_set(&own.items[i].value, NULL);
+    }
+    environment_list(shared, &recipe->around, &process->env);
+    process->worker_key = hash_words(hash_words(0, &process->argv), &process->env) | 1;
+    process->message = protocol_message(values, &recipe->tasks->columns, &own,
+                                        recipe->spec->cd_out ? values->template.out : NULL);
+    return true;
+}
+
+bool recipe_process(const struct recipe *recipe, enum recipe_part part,
+                    const struct recipe_values *values, struct process *process, struct error *err)
+{
+    const struct template_values *template = &values->template;
+    AUTO(pairs_free) struct pairs env = {0};
+    if (!expand_argv(recipe, part, template, &process->argv, err))
+        return false;
+    environment_add_process(&env, &recipe->around, template->request.cpus, values->grant,
+                            values->spill_fraction);
+    if (part == RECIPE_COMMAND && is_worker(recipe->spec))
+        return prepare_worker(recipe, values, &env, process, err);
+    environment_add_task(&env, template, values->gpu_memory_bytes);
+    if (!add_user_env(recipe, template, false, &env, err) ||
+        !add_user_env(recipe, template, true, &env, err))
+        return false;
+    environment_list(&env, &recipe->around, &process->env);
+    return true;
+}
+
+void process_free(struct process *process)
+{
+    strvec_free(&process->argv);
+    strvec_free(&process->env);
+    str_set(&process->message, NULL);
+}
+
+bool recipe_expected(const struct recipe *recipe, const struct template_values *values,
+                     struct strvec *paths, struct error *err)
+{
+    for (size_t i = 0; i < recipe->spec->expect.count; i++) {
+        char *path = template_expand_value(recipe->expect[i], values, err);
+        if (!path)
+            return false;
+        strvec_take(paths, path);
+    }
+    return true;
+}
+
+char *recipe_result_file(const struct recipe *recipe, const struct template_values *values,
+                         struct error *err)
+{
+    return template_expand_value(recipe->result_file, values, err);
+}

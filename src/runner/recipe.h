@@ -1,0 +1,58 @@
+/* recipe: every template of a campaign, compiled once, and the process that they make for one
+ * attempt. */
+#pragma once
+
+#include "model/grant.h"
+#include "model/spec.h"
+#include "runner/template.h"
+
+struct recipe;
+
+/* `names` are the lets and probes. Borrows spec and tasks. NULL on failure. */
+struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
+                              const struct strvec *names, struct error *err);
+void recipe_free(struct recipe *recipe); /* accepts NULL */
+
+/* Whether the command or an option refers to {out}, so that attempts need one. */
+bool recipe_wants_out(const struct recipe *recipe);
+/* Whether a let, a probe or "NAME.out" reaches the command or its environment. */
+bool recipe_uses(const struct recipe *recipe, const char *name);
+void recipe_warnings(const struct recipe *recipe, struct strvec *warnings);
+/* What will be executed, or NULL if that depends on the task. */
+const char *recipe_program(const struct recipe *recipe);
+/* Refuses {mem} and the like where the request has no such limit. */
+bool recipe_check_request(const struct recipe *recipe, const struct request *request,
+                          struct error *err);
+
+struct recipe_values {
+    struct template_values template;
+    const struct pairs *numbers; /* those of the template's names that are JSON numbers */
+    const struct grant *grant;   /* or NULL */
+    int64_t gpu_memory_bytes;
+    double spill_fraction;
+};
+
+enum recipe_part {
+    RECIPE_COMMAND,
+    RECIPE_CHECK,
+    RECIPE_CHECKPOINT_CHECK, /* of the file that is the values' checkpoint */
+};
+
+/* Everything is owned. */
+struct process {
+    struct strvec argv, env; /* env as host/pool.h takes it */
+    char *message;           /* for a worker */
+    uint64_t worker_key;
+};
+
+/* Fills a zeroed process, which the caller frees in either case. */
+bool recipe_process(const struct recipe *recipe, enum recipe_part part,
+                    const struct recipe_values *values, struct process *process, struct error *err);
+void process_free(struct process *process);
+
+/* Appends each --expect as a path or pattern, relative to {out} unless it is absolute. */
+bool recipe_expected(const struct recipe *recipe, const struct template_values *values,
+                     struct strvec *paths, struct error *err);
+/* The file of --collect, likewise. NULL on failure. */
+char *recipe_result_file(const struct recipe *recipe, const struct template_values *values,
+                         struct error *err);
