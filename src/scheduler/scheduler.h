@@ -25,7 +25,8 @@ struct order {
     uint32_t throttle; /* the most that run at once; 0: all */
     struct request request;
     const struct placement *placement;
-    const struct spec *spec;      /* for account, project, setup and submit_args */
+    const struct spec *spec;      /* for account, project and submit_args */
+    const char *setup;            /* a file to source in a login shell, or NULL */
     const struct strvec *command; /* the job appends its index to these words */
     const char *cwd;              /* absolute */
     const char *log_stem;         /* absolute; a job's own output goes to STEM.INDEX.log */
@@ -57,6 +58,8 @@ struct job_row {
     int32_t index;
     char *name;
     enum job_phase phase;
+    bool may_be_stale;  /* a live phase that comes from accounting, which lags */
+    bool ran_again;     /* the scheduler started it more than once */
     enum job_word word; /* how it ended */
     char *state;        /* in the scheduler's words */
     char *reason;       /* why it waits */
@@ -65,6 +68,7 @@ struct job_row {
     struct request request; /* totalled over nodes or chunks; 0 where not known */
     struct usage usage;     /* samples, which miss short peaks */
     char *log_path;         /* of its standard error */
+    int64_t number;         /* Slurm's own id for an element; 0: not known */
 };
 
 struct job_rows {
@@ -91,6 +95,8 @@ struct scheduler_ops {
     /* What is remembered of these jobs or submissions. Forgotten ones have no row. */
     bool (*recall)(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
                    struct error *err);
+    /* Fills in `log_path` where it can be worked out. NULL if `recall` does so already. */
+    void (*find_logs)(struct scheduler *self, const char *id, struct job_rows *rows);
     bool (*cancel)(struct scheduler *self, const struct strvec *ids, struct error *err);
     /* The tiers of spec's partition, or of all where it names none. `site` may be NULL. */
     bool (*describe)(struct scheduler *self, const struct spec *spec, struct site *site,
@@ -134,6 +140,13 @@ struct enclosing_job scheduler_enclosing_job(void); /* reads only the environmen
 /* Seconds until the scheduler ends that job, which may take a command; negative: not known. */
 double scheduler_time_left_s(const struct enclosing_job *job);
 
+/* A zeroed row at the end of the list, with its numbers set to "not known". */
+struct job_row *job_rows_add(struct job_rows *rows);
+/* Corrects how the job ended by what the scheduler wrote into its standard error. */
+void job_row_read_log(struct job_row *row, const char *log, size_t length);
+/* The end of a job's standard error; nothing where it cannot be read. */
+void job_log_tail(const char *path, struct strbuf *out);
+void job_row_free(struct job_row *row);
 void job_rows_free(struct job_rows *rows);
 void placement_free(struct placement *placement);
 void site_limits_free(struct site_limits *limits);

@@ -1,0 +1,32 @@
+/* pbs: the commands of OpenPBS and PBS Professional, and pure readers of what they print.
+ * Everything is read from the "key = value" form, since released versions print invalid JSON. */
+#pragma once
+
+#include "scheduler/scheduler.h"
+
+extern const struct scheduler_ops pbs_ops;
+
+/* One job, queue, server or node: a heading, and the indented lines under it. */
+struct pbs_record {
+    char *name;
+    struct pairs values; /* a repeated key's values are joined by commas */
+};
+
+/* Reads the record at *text and moves past it. False when none is left. */
+bool pbs_read_record(const char **text, struct pbs_record *record);
+void pbs_record_free(struct pbs_record *record);
+
+/* `status` is qsub's exit status, or -1. */
+enum submitted pbs_read_submission(int status, const char *out, const char *errors, char **id);
+/* qstat -f -w -t: a row for each plain job and subjob, and none for an array itself. */
+void pbs_read_jobs(const char *text, struct job_rows *rows);
+
+/* What qstat -Bf, qstat -Qf and pbsnodes -a printed. */
+struct pbs_survey {
+    const char *server, *queues, *nodes;
+    const char *user, *queue; /* queue may be NULL */
+};
+
+void pbs_read_limits(const struct pbs_survey *survey, struct site_limits *limits);
+/* The default queue's tiers come first. */
+void pbs_read_site(const struct pbs_survey *survey, struct site *site);

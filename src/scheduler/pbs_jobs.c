@@ -1,0 +1,248 @@
+/* Reads what PBS says of jobs. */
+#include <ctype.h>
+
+#include "scheduler/pbs.h"
+#include "scheduler/words.h"
+
+enum { MOST_KEYS = 512 };
+
+void pbs_record_free(struct pbs_record *record)
+{
+    str_set(&record->name, NULL);
+    pairs_free(&record->values);
+    *record = (struct pbs_record){0};
+}
+
+/* One line, with the lines that continue it after a tab. */
+static char *take_line(const char **text)
+{
+    struct strbuf line = {0};
+    for (bool more = true; more; *text += more) {
+        size_t length = strcspn(*text, "\n");
+        strbuf_add(&line, *text, length);
+        *text += length + ((*text)[length] == '\n');
+        more = **text == '\t';
+    }
+    return strbuf_take(&line);
+}
+
+static void add_value(struct pbs_record *record, char *line)
+{
+    char *equals = strstr(line, " = ");
+    if (!equals || record->values.count >= MOST_KEYS)
+        return;
+    *equals = '\0';
+    const char *key = str_trim(line), *value = str_trim(equals + 3);
+    const char *earlier = pairs_get(&record->values, key);
+    AUTO(str_free) char *joined = earlier ? str_printf("%s,%s", earlier, value) : NULL;
+    pairs_set(&record->values, key, joined ? joined : value);
+}
+
+bool pbs_read_record(const char **text, struct pbs_record *record)
+{
+    pbs_record_free(record);
+    while (**text && (!record->name || isspace((unsigned char)**text))) {
+        AUTO(str_free) char *line = take_line(text);
+        const char *colon = strstr(line, ": ");
+        if (record->name)
+            add_value(record, line);
+        else if (*line && !isspace((unsigned char)*line))
+            record->name = str_dup(str_trim(colon ? line + (colon - line) + 2 : line));
+    }
+    return record->name != NULL;
+}
+
+static char *submitted_id(const char *out)
+{
+    AUTO(strvec_free) struct strvec lines = {0};
+    strvec_split(&lines, out, '\n');
+    for (size_t i = lines.count; i-- > 0;) {
+        const char *line = str_trim(lines.items[i]), *rest = line + strspn(line, "0123456789");
+        if (rest > line && !strchr(line, ' ') && (!*rest || *rest == '.' || *rest == '['))
+            return str_dup(line);
+    }
+    return NULL;
+}
+
+enum submitted pbs_read_submission(int status, const char *out, const char *errors, char **id)
+{
+    static const struct {
+        const char *fragment;
+        enum submitted result;
+    } refusals[] = {
+        {"cannot connect to server", SUBMIT_DOWN},
+        {"exceeds server or queue size limit", SUBMIT_TOO_LONG},
+        {"would exceed", SUBMIT_FULL},
+        {"Maximum number of jobs", SUBMIT_FULL},
+        {"violates queue", SUBMIT_REFUSED},
+        {"Unknown queue", SUBMIT_REFUSED},
+        {"Unknown resource", SUBMIT_REFUSED},
+        {"not enabled", SUBMIT_REFUSED},
+        {"Unauthorized", SUBMIT_REFUSED},
+        {"rejected", SUBMIT_REFUSED},
+        {"llegal", SUBMIT_REFUSED},
+        {"nvalid", SUBMIT_REFUSED},
+        {"cannot be used", SUBMIT_REFUSED},
+        {"cannot send environment", SUBMIT_REFUSED},
+        {"Bad UID", SUBMIT_REFUSED},
+        {"usage:", SUBMIT_REFUSED},
+    };
+    if (status == 0)
+        return (*id = submitted_id(out)) ? SUBMIT_ACCEPTED : SUBMIT_UNCERTAIN;
+    for (size_t i = 0; status > 0 && i < ARRAY_LEN(refusals); i++)
+        if (strstr(errors, refusals[i].fragment))
+            return refusals[i].result;
+    /* A site's submit hook refuses in its own words, with this status. */
+    enum { HOOK_REFUSAL = 32 };
+    return status == HOOK_REFUSAL ? SUBMIT_REFUSED : SUBMIT_UNCERTAIN;
+}
+
+static const char *get(const struct pbs_record *record, const char *key)
+{
+    const char *value = pairs_get(&record->values, key);
+    return value ? value : "";
+}
+
+static enum job_word word_of_negative(int64_t status)
+{
+    switch (status) {
+    case -26:
+    case -27:
+        return JOB_SAID_MEMORY;
+    case -28:
+    case -29:
+        return JOB_SAID_TIME;
+    case -4:
+    case -11:
+    case -14:
+    case -20:
+        return JOB_SAID_NODE_FAILED;
+    case -5:
+    case -6:
+    case -7:
+    case -12:
+    case -15:
+        return JOB_SAID_PREEMPTED;
+    case -24:
+    case -25:
+        return JOB_SAID_FAILED;
+    default:
+        return JOB_SAID_NEVER_STARTED;
+    }
+}
+
+static void set_exit(struct job_row *row, int64_t status)
+{
+    if (status < 0) {
+        row->word = word_of_negative(status);
+        return;
+    }
+    row->word = status == 0 ? JOB_SAID_COMPLETED : JOB_SAID_FAILED;
+    if (status > 256)
+        row->signal = (int)(status % 128);
+    else
+        row->exit_code = (int)status;
+}
+
+static void set_end(struct job_row *row, const struct pbs_record *job)
+{
+    enum { DELETED = 91 };
+    const char *comment = get(job, "comment"), *said = strstr(comment, " and ");
+    int64_t status;
+    row->phase = JOB_ENDED;
+    /* A subjob with no record of its own shows its parent's Exit_status. */
+    if (row->index != NO_INDEX && !*get(job, "run_count"))
+        return;
+    if (str_to_int(get(job, "Exit_status"), &status)) {
+        set_exit(row, status);
+        str_set(&row->state, str_printf("with Exit_status %lld", (long long)status));
+        if (said && str_starts(said, " and exceeded"))
+            str_set(&row->state, str_printf("%s (%s)", row->state, said + strlen(" and ")));
+    } else {
+        row->word = JOB_SAID_NEVER_STARTED;
+    }
+    if (words_number(get(job, "substate")) == DELETED && row->word != JOB_SAID_MEMORY &&
+        row->word != JOB_SAID_TIME) {
+        row->word = JOB_SAID_CANCELLED;
+        str_set(&row->state, str_dup(said ? said + strlen(" and ") : "deleted"));
+    }
+    const char *messages = get(job, "resources_used.diag_messages");
+    job_row_read_log(row, messages, strlen(messages));
+}
+
+/* A subjob that has not started shows Q whatever its array's state. */
+static void set_phase(struct job_row *row, const struct pbs_record *job,
+                      const struct pbs_record *array)
+{
+    const char *state = get(job, "job_state");
+    row->state = str_dup(state);
+    if (str_equal(state, "F") || str_equal(state, "X")) {
+        set_end(row, job);
+        return;
+    }
+    if (strlen(state) != 1 || !strchr("QWHTM", *state)) {
+        row->phase = JOB_ACTIVE;
+        return;
+    }
+    const struct pbs_record *ruling = array && *state == 'Q' ? array : job;
+    const char *comment = get(ruling, "comment");
+    bool held = str_equal(get(ruling, "job_state"), "H");
+    row->reason = *comment ? str_dup(comment) : NULL;
+    row->phase = str_starts(comment, "Can Never Run") ? JOB_STUCK : held ? JOB_HELD : JOB_WAITING;
+}
+
+static void set_amounts(struct job_row *row, const struct pbs_record *job)
+{
+    row->request = (struct request){
+        .mem_bytes = MAX(words_size_bytes(get(job, "Resource_List.mem"), 1), 0),
+        .time_s = MAX(words_duration_s(get(job, "Resource_List.walltime")), 0),
+        .cpus = (int32_t)MIN(MAX(words_number(get(job, "Resource_List.ncpus")), 0), INT32_MAX),
+        .gpus = (int32_t)MIN(MAX(words_number(get(job, "Resource_List.ngpus")), 0), INT32_MAX),
+    };
+    int64_t used_bytes = words_size_bytes(get(job, "resources_used.mem"), 1);
+    row->usage.peak_mem_bytes = used_bytes > 0 ? used_bytes : -1;
+    row->usage.elapsed_s = (float)words_duration_s(get(job, "resources_used.walltime"));
+    row->usage.cpu_s = (float)words_duration_s(get(job, "resources_used.cput"));
+    row->ran_again = words_number(get(job, "run_count")) > 1;
+}
+
+/* 12[3].host is index 3 of 12[].host. */
+static void set_id(struct job_row *row, const char *id)
+{
+    const char *open = strchr(id, '['), *close = open ? strchr(open, ']') : NULL;
+    row->id = close ? str_printf("%.*s%s", (int)(open + 1 - id), id, close) : str_dup(id);
+    if (close)
+        row->index = (int32_t)MIN(words_number(open + 1), INT32_MAX);
+}
+
+static void add_job(struct job_rows *rows, const struct pbs_record *job,
+                    const struct pbs_record *array)
+{
+    struct job_row *row = job_rows_add(rows);
+    set_id(row, job->name);
+    row->name = str_dup(get(job, "Job_Name"));
+    const char *host = get(job, "exec_host");
+    row->host = *host ? str_ndup(host, strcspn(host, "/+")) : NULL;
+    bool joined = str_equal(get(job, "Join_Path"), "oe");
+    const char *path = strchr(get(job, joined ? "Output_Path" : "Error_Path"), '/');
+    row->log_path = str_dup(path);
+    set_amounts(row, job);
+    set_phase(row, job, str_equal(array->name, row->id) ? array : NULL);
+}
+
+void pbs_read_jobs(const char *text, struct job_rows *rows)
+{
+    AUTO(pbs_record_free) struct pbs_record job = {0};
+    AUTO(pbs_record_free) struct pbs_record array = {0};
+    while (pbs_read_record(&text, &job)) {
+        if (words_number(job.name) < 0 || !*get(&job, "job_state"))
+            continue;
+        if (!strstr(job.name, "[]")) {
+            add_job(rows, &job, &array);
+            continue;
+        }
+        pbs_record_free(&array);
+        array = job;
+        job = (struct pbs_record){0};
+    }
+}

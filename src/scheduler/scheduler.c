@@ -1,0 +1,191 @@
+#include "scheduler/scheduler.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/show.h"
+#include "scheduler/pbs.h"
+#include "scheduler/slurm.h"
+#include "scheduler/tool.h"
+#include "scheduler/words.h"
+
+const char *scheduler_title(enum backend kind)
+{
+    return kind == ON_SLURM ? "Slurm" : kind == ON_PBS ? "PBS" : "this machine";
+}
+
+static bool is_installed(const char *program)
+{
+    AUTO(str_free) char *path = path_find_program(program, NULL);
+    return path != NULL;
+}
+
+enum backend scheduler_detect(void)
+{
+    return is_installed("sbatch") ? ON_SLURM : is_installed("qsub") ? ON_PBS : ON_LOCAL;
+}
+
+/* Torque and Grid Engine have a qsub too, whose flags and exit codes mean other things. */
+static bool check_flavour(struct scheduler *scheduler, struct error *err)
+{
+    AUTO(reply_free) struct reply reply = {0};
+    tool_ask(scheduler, &reply, NULL, "qstat", "--version", NULL);
+    AUTO(str_free)
+    char *text = str_printf("%s%s", strbuf_text(&reply.out), strbuf_text(&reply.err));
+    if (strstr(text, "pbs_version"))
+        return true;
+    if (*text)
+        error_note(err, "qstat --version says: %.*s", (int)MIN(strcspn(text, "\n"), 200), text);
+    error_hint(err, "run snug inside your own array job, with --shard INDEX/N");
+    if (!strcasestr(text, "version: "))
+        return error_set(err, "this qstat is not that of OpenPBS or PBS Professional");
+    error_note(err, "its flags and exit codes mean other things than those of OpenPBS and PBS "
+                    "Professional");
+    return error_set(err, "this cluster runs Torque, which --on pbs does not support");
+}
+
+static struct scheduler scheduler_of(enum backend kind)
+{
+    return (struct scheduler){.ops = kind == ON_PBS ? &pbs_ops : &slurm_ops, .kind = kind};
+}
+
+bool scheduler_open(struct scheduler *scheduler, enum backend kind, struct error *err)
+{
+    const char *program = kind == ON_PBS ? "qsub" : "sbatch";
+    *scheduler = scheduler_of(kind);
+    if (is_installed(program))
+        return kind != ON_PBS || check_flavour(scheduler, err);
+    if (scheduler_detect() != ON_LOCAL)
+        error_hint(err, "this host has %s: use --on %s", scheduler_title(scheduler_detect()),
+                   kind == ON_PBS ? "slurm" : "pbs");
+    else
+        error_hint(err, "run this on the cluster's login node, with the scheduler's module loaded");
+    return error_set(err, "cannot reach %s: there is no '%s' on PATH", scheduler_title(kind),
+                     program);
+}
+
+static int64_t within(int64_t amount, int64_t limit)
+{
+    return limit > 0 && (amount == 0 || limit < amount) ? limit : amount;
+}
+
+bool scheduler_site(const struct spec *spec, struct site *site, struct error *err)
+{
+    struct scheduler scheduler;
+    AUTO(site_limits_free) struct site_limits limits = {0};
+    if (!scheduler_open(&scheduler, spec->on, err))
+        return false;
+    const char *title = scheduler_title(spec->on);
+    if (!scheduler.ops->describe(&scheduler, spec, site, &limits, err)) {
+        error_hint(err, "try again when %s answers, or describe the nodes with --site", title);
+        return false;
+    }
+    site->source =
+        limits.job_source ? str_printf("%s, under %s", title, limits.job_source) : str_dup(title);
+    for (size_t i = 0; i < site->tier_count; i++) {
+        struct tier *tier = &site->tiers[i];
+        tier->mem_bytes = within(tier->mem_bytes, limits.job.mem_bytes);
+        tier->max_time_s = within(tier->max_time_s, limits.job.time_s);
+        tier->cpus = (int32_t)within(tier->cpus, limits.job.cpus);
+        tier->gpus = tier->gpus ? (int32_t)within(tier->gpus, limits.job.gpus) : 0;
+    }
+    if (site->tier_count > 0)
+        return true;
+    error_hint(err, "'snug site' lists what you can use; --site describes it by hand");
+    if (spec->partition)
+        return error_set(err, "%s has no %s '%s', or no node in it", title,
+                         spec->on == ON_PBS ? "queue" : "partition", spec->partition);
+    return error_set(err, "%s reports no node that you can use", title);
+}
+
+char *scheduler_job_id(enum backend kind, const char *id, int32_t index)
+{
+    const char *brackets = strstr(id, "[]");
+    if (index == NO_INDEX || (kind == ON_PBS && !brackets))
+        return str_dup(id);
+    if (kind == ON_PBS)
+        return str_printf("%.*s[%d]%s", (int)(brackets - id), id, index, brackets + 2);
+    return str_printf("%s_%d", id, index);
+}
+
+static int64_t index_in(const char *job_id)
+{
+    const char *rest = job_id + strspn(job_id, "0123456789");
+    return *rest == '_' || *rest == '[' ? words_number(rest + 1) : NO_INDEX;
+}
+
+enum aliveness scheduler_job_alive(enum backend kind, const char *job_id)
+{
+    struct scheduler scheduler = scheduler_of(kind);
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(error_clear) struct error err = {0};
+    if (!scheduler.ops->list(&scheduler, &rows, &err))
+        return ALIVE_CANNOT_TELL;
+    for (size_t i = 0; i < rows.count; i++)
+        if (words_number(rows.items[i].id) == words_number(job_id) &&
+            rows.items[i].index == index_in(job_id) && rows.items[i].phase != JOB_ENDED)
+            return ALIVE_YES;
+    return ALIVE_NO;
+}
+
+static int64_t number_in(const char *variable)
+{
+    return MIN(words_number(getenv(variable)), INT32_MAX);
+}
+
+static void read_slurm_job(struct enclosing_job *job)
+{
+    bool element = number_in("SLURM_ARRAY_JOB_ID") > 0 && number_in("SLURM_ARRAY_TASK_ID") >= 0;
+    job->kind = ON_SLURM;
+    job->index = (int32_t)number_in("SLURM_ARRAY_TASK_ID");
+    if (element)
+        snprintf(job->id, sizeof job->id, "%d_%d", (int)number_in("SLURM_ARRAY_JOB_ID"),
+                 job->index);
+    else
+        snprintf(job->id, sizeof job->id, "%d", (int)number_in("SLURM_JOB_ID"));
+    job->cpus = (int32_t)MAX(number_in("SLURM_CPUS_ON_NODE"), 0);
+    int64_t mib = number_in("SLURM_MEM_PER_NODE");
+    if (mib <= 0)
+        mib = MIN(MAX(number_in("SLURM_MEM_PER_CPU"), 0) * job->cpus, INT32_MAX);
+    job->mem_bytes = mib * MIB;
+}
+
+struct enclosing_job scheduler_enclosing_job(void)
+{
+    struct enclosing_job job = {.kind = ON_LOCAL, .index = NO_INDEX};
+    if (number_in("SLURM_JOB_ID") > 0) {
+        read_slurm_job(&job);
+    } else if (number_in("PBS_JOBID") >= 0) {
+        job.kind = ON_PBS;
+        job.index = (int32_t)number_in("PBS_ARRAY_INDEX");
+        job.cpus = (int32_t)MAX(number_in("NCPUS"), 0);
+        snprintf(job.id, sizeof job.id, "%s", getenv("PBS_JOBID"));
+    }
+    return job;
+}
+
+double scheduler_time_left_s(const struct enclosing_job *job)
+{
+    int64_t end_s = words_number(getenv("SLURM_JOB_END_TIME"));
+    if (job->kind == ON_LOCAL)
+        return -1;
+    if (job->kind == ON_SLURM && end_s > 0)
+        return MAX((double)end_s - clock_wall_s(), 0);
+    struct scheduler scheduler = scheduler_of(job->kind);
+    AUTO(reply_free) struct reply reply = {0};
+    if (job->kind == ON_SLURM) {
+        if (!tool_ask(&scheduler, &reply, NULL, "squeue", "-h", "-j", job->id, "-o", "%L", NULL))
+            return -1;
+        return reply.out.data ? (double)words_duration_s(str_trim(reply.out.data)) : -1;
+    }
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    tool_ask(&scheduler, &reply, NULL, "qstat", "-f", "-w", job->id, NULL);
+    pbs_read_jobs(strbuf_text(&reply.out), &rows);
+    if (rows.count != 1 || rows.items[0].request.time_s == 0)
+        return -1;
+    return MAX((double)rows.items[0].request.time_s - MAX(rows.items[0].usage.elapsed_s, 0), 0);
+}
+
+void site_limits_free(struct site_limits *limits)
+{
+    str_set(&limits->job_source, NULL);
+}

@@ -1,0 +1,38 @@
+/* slurm: Slurm's commands, and pure readers of what they print. A line that has another form,
+ * such as a warning or a cluster's heading, is passed over. */
+#pragma once
+
+#include "scheduler/scheduler.h"
+
+extern const struct scheduler_ops slurm_ops;
+
+/* A job's name comes last, since nothing escapes a separator in it. */
+#define SLURM_QUEUE_FORMAT "%F|%K|%T|%r|%N|%j"
+#define SLURM_ACCOUNT_FIELDS                                                                       \
+    "JobID,JobIDRaw,State,ExitCode,ReqTRES,TimelimitRaw,ElapsedRaw,TotalCPU,MaxRSS,NodeList,"      \
+    "JobName"
+#define SLURM_NODE_FORMAT "%N|%R|%c|%m|%G|%f|%t"
+#define SLURM_QOS_FIELDS "Name,MaxWall,MaxTRES,MaxSubmitPU"
+#define SLURM_ASSOCIATION_FIELDS "Account,MaxWall,MaxTRES,MaxSubmit,DefaultQOS"
+
+/* `status` is sbatch's exit status, or -1. */
+enum submitted slurm_read_submission(int status, const char *out, const char *errors, char **id);
+void slurm_read_queue(const char *text, struct job_rows *rows);    /* squeue -r */
+void slurm_read_accounts(const char *text, struct job_rows *rows); /* sacct -P, steps folded in */
+void slurm_read_shown(const char *text, struct job_rows *rows);    /* scontrol -o show job */
+/* The value of KEY= in one line of scontrol's, up to white space, or NULL. The caller frees it. */
+char *slurm_read_field(const char *line, const char *key);
+/* cpu=1,mem=50M,gres/gpu=2 */
+void slurm_read_resources(const char *list, struct request *request);
+/* Where a job's errors went, by its sbatch command line. The caller frees it. */
+char *slurm_read_log_path(const struct job_row *row, const char *submit_line, const char *dir);
+
+/* What the site's commands printed; "" for one that failed. */
+struct slurm_survey {
+    const char *nodes, *partitions, *config, *qos, *associations;
+    const char *account, *chosen_qos; /* the user's, or NULL */
+};
+
+void slurm_read_limits(const struct slurm_survey *survey, struct site_limits *limits);
+/* The default partition's tiers come first, and those whose jobs may be preempted last. */
+void slurm_read_site(const struct slurm_survey *survey, const char *partitions, struct site *site);

@@ -1,0 +1,395 @@
+/* Reads what Slurm says of jobs. */
+#include <ctype.h>
+
+#include "base/file.h"
+#include "base/show.h"
+#include "scheduler/slurm.h"
+#include "scheduler/words.h"
+
+enum { MOST_ELEMENTS = 1 << 17 };
+
+/* Every failure exits 1, so only the text tells them apart. First match wins, and a text that is
+ * not known leaves it uncertain whether there is a job. */
+static const struct {
+    const char *fragment;
+    enum submitted result;
+} refusals[] = {
+    {"timed out", SUBMIT_UNCERTAIN},
+    {"connect failure", SUBMIT_DOWN},
+    {"MaxSubmitJob", SUBMIT_FULL},
+    {"GrpSubmitJob", SUBMIT_FULL},
+    {"temporarily unable", SUBMIT_FULL},
+    {"temporarily unavailable", SUBMIT_FULL},
+    {"Invalid job array specification", SUBMIT_TOO_LONG},
+    {"violates accounting/QOS policy", SUBMIT_REFUSED},
+    {"Invalid ", SUBMIT_REFUSED},
+    {"invalid", SUBMIT_REFUSED},
+    {"not available", SUBMIT_REFUSED},
+    {"can not be satisfied", SUBMIT_REFUSED},
+    {"unrecognized option", SUBMIT_REFUSED},
+    {"requires an argument", SUBMIT_REFUSED},
+    {"mutually exclusive", SUBMIT_REFUSED},
+    {"not permitted", SUBMIT_REFUSED},
+    {"ermission denied", SUBMIT_REFUSED},
+    {"No partition specified", SUBMIT_REFUSED},
+    {"Unspecified error", SUBMIT_REFUSED}, /* a site's own filter */
+    {"Unable to open file", SUBMIT_REFUSED},
+    {"dependency problem", SUBMIT_REFUSED},
+};
+
+static char *submitted_id(const char *out)
+{
+    AUTO(strvec_free) struct strvec lines = {0};
+    strvec_split(&lines, out, '\n');
+    for (size_t i = lines.count; i-- > 0;) {
+        const char *line = str_trim(lines.items[i]);
+        static const char plain[] = "Submitted batch job ";
+        bool wordy = str_starts(line, plain);
+        line += wordy ? strlen(plain) : 0;
+        size_t digits = strspn(line, "0123456789");
+        if (digits > 0 && (wordy || !line[digits] || line[digits] == ';'))
+            return str_ndup(line, digits);
+    }
+    return NULL;
+}
+
+enum submitted slurm_read_submission(int status, const char *out, const char *errors, char **id)
+{
+    if (status == 0)
+        return (*id = submitted_id(out)) ? SUBMIT_ACCEPTED : SUBMIT_UNCERTAIN;
+    for (size_t i = 0; status > 0 && i < ARRAY_LEN(refusals); i++)
+        if (strstr(errors, refusals[i].fragment))
+            return refusals[i].result;
+    return SUBMIT_UNCERTAIN;
+}
+
+/* Any other state is taken as live, since the list grows with each release. */
+static const struct {
+    const char *name;
+    enum job_phase phase;
+    enum job_word word;
+} states[] = {
+    {"PENDING", JOB_WAITING, JOB_SAID_NOTHING},     {"REQUEUED", JOB_WAITING, JOB_SAID_NOTHING},
+    {"REQUEUE_HOLD", JOB_HELD, JOB_SAID_NOTHING},   {"RESV_DEL_HOLD", JOB_HELD, JOB_SAID_NOTHING},
+    {"SPECIAL_EXIT", JOB_HELD, JOB_SAID_NOTHING},   {"COMPLETED", JOB_ENDED, JOB_SAID_COMPLETED},
+    {"FAILED", JOB_ENDED, JOB_SAID_FAILED},         {"OUT_OF_MEMORY", JOB_ENDED, JOB_SAID_MEMORY},
+    {"TIMEOUT", JOB_ENDED, JOB_SAID_TIME},          {"DEADLINE", JOB_ENDED, JOB_SAID_CANCELLED},
+    {"CANCELLED", JOB_ENDED, JOB_SAID_CANCELLED},   {"PREEMPTED", JOB_ENDED, JOB_SAID_PREEMPTED},
+    {"NODE_FAIL", JOB_ENDED, JOB_SAID_NODE_FAILED}, {"BOOT_FAIL", JOB_ENDED, JOB_SAID_NODE_FAILED},
+};
+
+static const char *const endless_reasons[] = {
+    "PartitionTimeLimit",
+    "PartitionNodeLimit",
+    "PartitionConfig",
+    "BadConstraints",
+    "PerJob",
+    "PerNode",
+    "QOSMin",
+    "QOSNotAllowed",
+    "AccountNotAllowed",
+    "InvalidQOS",
+    "InvalidAccount",
+    "DependencyNeverSatisfied",
+    "MaxMemPerLimit",
+};
+
+static void set_state(struct job_row *row, const char *state)
+{
+    str_set(&row->state, str_ndup(state, strcspn(state, " ")));
+    row->phase = JOB_ACTIVE;
+    for (size_t i = 0; i < ARRAY_LEN(states); i++)
+        if (str_equal(row->state, states[i].name)) {
+            row->phase = states[i].phase;
+            row->word = states[i].word;
+        }
+}
+
+static void set_reason(struct job_row *row, const char *reason)
+{
+    if (!reason || (row->phase != JOB_WAITING && row->phase != JOB_HELD))
+        return;
+    row->reason = str_equal(reason, "None") ? NULL : str_dup(reason);
+    if (strcasestr(reason, "held") || str_starts(reason, "JobHold"))
+        row->phase = JOB_HELD;
+    for (size_t i = 0; i < ARRAY_LEN(endless_reasons); i++)
+        if (strstr(reason, endless_reasons[i]))
+            row->phase = JOB_STUCK;
+}
+
+static void set_host(struct job_row *row, const char *host)
+{
+    if (host && isalnum((unsigned char)*host) && !str_starts(host, "None"))
+        row->host = str_dup(host);
+}
+
+/* STATUS:SIGNAL, where two "signals" are Slurm's own codes. */
+static void set_exit(struct job_row *row, const char *text)
+{
+    enum { OUT_OF_MEMORY = 125, NO_OUTPUT_FILE = 53 };
+    const char *colon = text ? strchr(text, ':') : NULL;
+    if (!colon || row->phase != JOB_ENDED)
+        return;
+    int64_t signal = words_number(colon + 1);
+    if (signal == NO_OUTPUT_FILE && row->word == JOB_SAID_FAILED)
+        row->word = JOB_SAID_NEVER_STARTED;
+    else if (signal > 0 && signal < OUT_OF_MEMORY)
+        row->signal = (int)signal;
+    else if (signal == 0 && (row->word == JOB_SAID_COMPLETED || row->word == JOB_SAID_FAILED))
+        row->exit_code = (int)(words_number(text) % 256);
+}
+
+/* Cuts a line at its first count - 1 bars. */
+static bool split_fields(char *line, char **fields, size_t count)
+{
+    for (size_t i = 0; i + 1 < count; i++)
+        if (!(fields[i] = strsep(&line, "|")) || !line)
+            return false;
+    fields[count - 1] = line;
+    return true;
+}
+
+static int32_t index_of(const char *text)
+{
+    int64_t index = words_number(text);
+    return index >= 0 && index < INT32_MAX ? (int32_t)index : NO_INDEX;
+}
+
+static char *id_of(const char *text)
+{
+    return str_ndup(text, strspn(text, "0123456789"));
+}
+
+/* Elements that have not started share a row, as in 3-4,6-12:3%2. Makes one of each. */
+static void spread_last_row(struct job_rows *rows, const char *indices)
+{
+    struct job_row shared = rows->items[--rows->count];
+    AUTO(strvec_free) struct strvec ranges = {0};
+    strvec_split(&ranges, indices, ',');
+    for (size_t i = 0, made = 0; i < ranges.count; i++) {
+        const char *dash = strchr(ranges.items[i], '-'), *colon = strchr(ranges.items[i], ':');
+        int64_t first = index_of(ranges.items[i]), last = dash ? index_of(dash + 1) : first;
+        int64_t step = colon ? MAX(words_number(colon + 1), 1) : 1;
+        for (int64_t k = first; first >= 0 && k <= last && made++ < MOST_ELEMENTS; k += step) {
+            struct job_row *row = job_rows_add(rows);
+            *row = shared;
+            row->index = (int32_t)k;
+            char **texts[] = {&row->id,     &row->name, &row->state,
+                              &row->reason, &row->host, &row->log_path};
+            for (size_t t = 0; t < ARRAY_LEN(texts); t++)
+                *texts[t] = str_dup(*texts[t]);
+        }
+    }
+    job_row_free(&shared);
+}
+
+void slurm_read_queue(const char *text, struct job_rows *rows)
+{
+    enum { ID, INDEX, STATE, REASON, HOST, NAME, FIELDS };
+    AUTO(str_free) char *copy = str_dup(text);
+    char *fields[FIELDS];
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        if (words_number(line) < 0 || !split_fields(line, fields, FIELDS))
+            continue;
+        struct job_row *row = job_rows_add(rows);
+        row->id = id_of(fields[ID]);
+        row->index = index_of(fields[INDEX]);
+        row->name = str_dup(fields[NAME]);
+        set_state(row, fields[STATE]);
+        set_reason(row, fields[REASON]);
+        set_host(row, fields[HOST]);
+        if (strpbrk(fields[INDEX], ",-"))
+            spread_last_row(rows, fields[INDEX]);
+    }
+}
+
+void slurm_read_resources(const char *list, struct request *request)
+{
+    AUTO(strvec_free) struct strvec items = {0};
+    strvec_split(&items, list, ',');
+    for (size_t i = 0; i < items.count; i++) {
+        const char *item = items.items[i];
+        if (str_starts(item, "cpu="))
+            request->cpus = MAX(index_of(item + 4), 0);
+        else if (str_starts(item, "mem="))
+            request->mem_bytes = MAX(words_size_bytes(item + 4, MIB), 0);
+        else if (str_starts(item, "gres/gpu="))
+            request->gpus = MAX(index_of(item + 9), 0);
+    }
+}
+
+enum account_field {
+    ACCOUNT_ID,
+    ACCOUNT_NUMBER,
+    ACCOUNT_STATE,
+    ACCOUNT_EXIT,
+    ACCOUNT_REQUEST,
+    ACCOUNT_MINUTES,
+    ACCOUNT_ELAPSED,
+    ACCOUNT_CPU,
+    ACCOUNT_RSS,
+    ACCOUNT_HOST,
+    ACCOUNT_NAME,
+    ACCOUNT_FIELDS,
+};
+
+/* A kill for memory may show only on a step, whatever the job's own row says. Where Slurm polls,
+ * the step is cancelled by root with a sample above the limit. */
+static void fold_step(struct job_row *row, char **fields)
+{
+    int64_t rss_bytes = words_size_bytes(fields[ACCOUNT_RSS], 1);
+    if (rss_bytes > 0)
+        row->usage.peak_mem_bytes = MAX(row->usage.peak_mem_bytes, rss_bytes);
+    bool polled = str_equal(fields[ACCOUNT_STATE], "CANCELLED by 0") &&
+                  row->request.mem_bytes > 0 && rss_bytes > row->request.mem_bytes;
+    if (row->phase != JOB_ENDED || row->word == JOB_SAID_MEMORY ||
+        !(polled || str_starts(fields[ACCOUNT_STATE], "OUT_OF_ME")))
+        return;
+    row->word = JOB_SAID_MEMORY;
+    str_set(&row->state, str_printf("%s, with step %s %s", row->state, fields[ACCOUNT_ID],
+                                    polled ? "killed above its memory limit" : "OUT_OF_MEMORY"));
+}
+
+static void add_account(struct job_rows *rows, char **fields)
+{
+    const char *element = strchr(fields[ACCOUNT_ID], '_');
+    struct job_row *row = job_rows_add(rows);
+    row->id = id_of(fields[ACCOUNT_ID]);
+    row->index = element ? index_of(element + 1) : NO_INDEX;
+    row->number = MAX(words_number(fields[ACCOUNT_NUMBER]), 0);
+    row->name = str_dup(fields[ACCOUNT_NAME]);
+    set_state(row, fields[ACCOUNT_STATE]);
+    row->may_be_stale = row->phase != JOB_ENDED;
+    set_exit(row, fields[ACCOUNT_EXIT]);
+    set_host(row, fields[ACCOUNT_HOST]);
+    slurm_read_resources(fields[ACCOUNT_REQUEST], &row->request);
+    row->request.time_s = MAX(words_number(fields[ACCOUNT_MINUTES]), 0) * 60;
+    row->usage.elapsed_s = (float)words_number(fields[ACCOUNT_ELAPSED]);
+    row->usage.cpu_s = (float)words_duration_s(fields[ACCOUNT_CPU]);
+    if (element && element[1] == '[')
+        spread_last_row(rows, element + 2);
+}
+
+void slurm_read_accounts(const char *text, struct job_rows *rows)
+{
+    AUTO(str_free) char *copy = str_dup(text);
+    char *fields[ACCOUNT_FIELDS];
+    size_t before = rows->count;
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        if (words_number(line) < 0 || !split_fields(line, fields, ACCOUNT_FIELDS))
+            continue;
+        if (!strchr(fields[ACCOUNT_ID], '.'))
+            add_account(rows, fields);
+        else if (rows->count > before)
+            fold_step(&rows->items[rows->count - 1], fields);
+    }
+}
+
+static const char *find_field(const char *line, const char *key)
+{
+    size_t length = strlen(key);
+    for (const char *at = line; (at = strstr(at, key)); at++)
+        if ((at == line || at[-1] == ' ') && at[length] == '=')
+            return at + length + 1;
+    return NULL;
+}
+
+char *slurm_read_field(const char *line, const char *key)
+{
+    const char *value = find_field(line, key);
+    return value ? str_ndup(value, strcspn(value, " \n")) : NULL;
+}
+
+/* A value that may hold spaces, and so runs up to the next key. */
+static char *field_before(const char *line, const char *key, const char *next)
+{
+    const char *value = find_field(line, key), *end = value ? strstr(value, next) : NULL;
+    return end ? str_ndup(value, (size_t)(end - value)) : NULL;
+}
+
+static void add_shown(struct job_rows *rows, const char *line)
+{
+    AUTO(str_free) char *state = slurm_read_field(line, "JobState");
+    if (!state)
+        return;
+    AUTO(str_free) char *reason = slurm_read_field(line, "Reason");
+    AUTO(str_free) char *host = slurm_read_field(line, "BatchHost");
+    AUTO(str_free) char *indices = slurm_read_field(line, "ArrayTaskId");
+    AUTO(str_free)
+    char *asked = slurm_read_field(line, strstr(line, " ReqTRES=") ? "ReqTRES" : "TRES");
+    AUTO(str_free) char *limit = slurm_read_field(line, "TimeLimit");
+    AUTO(str_free) char *elapsed = slurm_read_field(line, "RunTime");
+    const char *number = line + strlen("JobId="), *array = find_field(line, "ArrayJobId");
+    struct job_row *row = job_rows_add(rows);
+    row->id = id_of(array ? array : number);
+    row->number = MAX(words_number(number), 0);
+    row->name = field_before(line, "JobName", " UserId=");
+    row->log_path = field_before(line, "StdErr", " StdIn=");
+    if (!row->log_path || !*row->log_path)
+        str_set(&row->log_path, slurm_read_field(line, "StdOut"));
+    set_state(row, state);
+    set_reason(row, reason);
+    set_host(row, host);
+    set_exit(row, find_field(line, "ExitCode"));
+    slurm_read_resources(asked ? asked : "", &row->request);
+    row->request.time_s = MAX(words_duration_s(limit), 0);
+    row->usage.elapsed_s = (float)words_duration_s(elapsed);
+    row->ran_again = words_number(find_field(line, "Restarts")) > 0;
+    if (indices)
+        spread_last_row(rows, indices);
+}
+
+void slurm_read_shown(const char *text, struct job_rows *rows)
+{
+    AUTO(str_free) char *copy = str_dup(text);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));)
+        if (str_starts(line, "JobId="))
+            add_shown(rows, line);
+}
+
+static char *submit_line_option(const char *line, const char *name, const char *letter)
+{
+    const char *at = strstr(line, name);
+    size_t length = strlen(at ? name : letter);
+    if (!at && !(at = strstr(line, letter)))
+        return NULL;
+    at += length + strspn(at + length, "= ");
+    return str_ndup(at, strcspn(at, " \n"));
+}
+
+static void add_replacement(struct strbuf *out, const struct job_row *row, char letter, int width)
+{
+    if (letter == 'j' || letter == 'J')
+        strbuf_printf(out, "%0*lld", width, (long long)row->number);
+    else if (letter == 'A')
+        strbuf_printf(out, "%0*lld", width, (long long)words_number(row->id));
+    else if (letter == 'a')
+        strbuf_printf(out, "%0*u", width,
+                      row->index == NO_INDEX ? UINT32_MAX - 1 : (uint32_t)row->index);
+    else if (letter == 'x' && row->name)
+        strbuf_puts(out, row->name);
+    else if (letter == 'N' && row->host)
+        strbuf_puts(out, row->host);
+    else
+        strbuf_putc(out, letter);
+}
+
+char *slurm_read_log_path(const struct job_row *row, const char *submit_line, const char *dir)
+{
+    AUTO(str_free) char *pattern = submit_line_option(submit_line, " --error", " -e");
+    if (!pattern)
+        pattern = submit_line_option(submit_line, " --output", " -o");
+    if (!pattern)
+        pattern = str_dup(row->index == NO_INDEX ? "slurm-%j.out" : "slurm-%A_%a.out");
+    AUTO(strbuf_free) struct strbuf name = {0};
+    for (const char *at = pattern; *at; at++) {
+        size_t digits = strspn(at + 1, "0123456789");
+        if (*at != '%' || !at[1 + digits]) {
+            strbuf_putc(&name, *at);
+            continue;
+        }
+        add_replacement(&name, row, at[1 + digits], (int)MIN(MAX(words_number(at + 1), 0), 10));
+        at += 1 + digits;
+    }
+    return path_join(dir, strbuf_text(&name));
+}

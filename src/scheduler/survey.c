@@ -1,0 +1,85 @@
+#include "scheduler/survey.h"
+
+#include <math.h>
+
+#include "base/show.h"
+#include "scheduler/words.h"
+
+static bool pairs_equal(const struct pairs *a, const struct pairs *b)
+{
+    for (size_t i = 0; i < a->count; i++)
+        if (!str_equal(a->items[i].value, pairs_get(b, a->items[i].name)))
+            return false;
+    return a->count == b->count;
+}
+
+static bool belongs(const struct tier *tier, const struct tier *node)
+{
+    return str_equal(tier->partition, node->partition) && tier->cpus == node->cpus &&
+           tier->gpus == node->gpus && tier->vram_bytes == node->vram_bytes &&
+           str_equal(tier->gpu_type, node->gpu_type) && pairs_equal(&tier->select, &node->select) &&
+           llabs(tier->mem_bytes - node->mem_bytes) <= node->mem_bytes / 32;
+}
+
+static void add_tier(struct site *site, const struct tier *node)
+{
+    *ARRAY_PUSH(site->tiers, site->tier_count) = (struct tier){
+        .cpus = node->cpus,
+        .gpus = node->gpus,
+        .mem_bytes = node->mem_bytes,
+        .vram_bytes = node->vram_bytes,
+        .max_time_s = node->max_time_s,
+        .price = NAN,
+        .partition = str_dup(node->partition),
+        .gpu_type = str_dup(node->gpu_type),
+    };
+    for (size_t i = 0; i < node->select.count; i++)
+        pairs_set(&site->tiers[site->tier_count - 1].select, node->select.items[i].name,
+                  node->select.items[i].value);
+}
+
+void survey_add(struct survey *survey, const struct tier *node)
+{
+    struct site *site = &survey->site;
+    if (node->cpus <= 0 || node->mem_bytes <= 0)
+        return;
+    size_t i = 0;
+    while (i < site->tier_count && !belongs(&site->tiers[i], node))
+        i++;
+    if (i == SITE_MAX_TIERS)
+        return;
+    if (i == site->tier_count)
+        add_tier(site, node);
+    site->tiers[i].mem_bytes = MIN(site->tiers[i].mem_bytes, node->mem_bytes);
+    strvec_push(&survey->nodes[i], node->name);
+}
+
+static char *make_name(const struct site *site, size_t which)
+{
+    const struct tier *tier = &site->tiers[which];
+    const char *partition = tier->partition ? tier->partition : "nodes";
+    size_t alike = 0, position = 0, typed = 0;
+    for (size_t i = 0; i < site->tier_count; i++) {
+        if (!str_equal(site->tiers[i].partition, tier->partition))
+            continue;
+        alike++;
+        position += i <= which;
+        typed += tier->gpu_type && str_equal(site->tiers[i].gpu_type, tier->gpu_type);
+    }
+    if (alike == 1)
+        return str_dup(partition);
+    return typed == 1 ? str_printf("%s-%s", partition, tier->gpu_type)
+                      : str_printf("%s-%zu", partition, position);
+}
+
+void survey_finish(struct survey *survey, struct site *site)
+{
+    for (size_t i = 0; i < survey->site.tier_count; i++) {
+        struct tier *tier = &survey->site.tiers[i];
+        tier->name = make_name(&survey->site, i);
+        tier->nodes = words_fold_hosts(&survey->nodes[i]);
+        strvec_free(&survey->nodes[i]);
+    }
+    site->tiers = STEAL(survey->site.tiers);
+    site->tier_count = survey->site.tier_count;
+}
