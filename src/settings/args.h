@@ -35,4 +35,6 @@ struct invocation {
 
 /* Free the invocation whether or not this succeeds. */
 bool args_parse(int argc, char **argv, struct invocation *call, struct error *err);
+/* Where a call seems to have a command but no `--`, sets a hint that shows it with one. */
+bool args_hint_dashes(const struct invocation *call, struct error *err);
 void invocation_free(struct invocation *call);

@@ -18,8 +18,13 @@ struct layer {
 /* Copies its arguments. `name` is that of a NAME=VALUE option, else NULL. */
 void layer_add(struct layer *layer, const struct option_row *option, const char *name,
                const char *text, const char *where);
+/* Adds text as a flag takes it, splitting NAME=VALUE if the option has that shape. */
+bool layer_add_text(struct layer *layer, const struct option_row *option, const char *text,
+                    const char *where, struct error *err);
 /* The last entry for the option with this YAML key, or NULL. */
 const struct entry *layer_find(const struct layer *layer, const char *key);
 /* Overrides the spec one setting at a time: a list as a whole, NAME=VALUE options by name. */
 bool layer_apply(const struct layer *layer, struct spec *spec, struct error *err);
+/* Checks one entry and stores it in `base`, the struct that its option's offset is into. */
+bool entry_store(const struct entry *entry, void *base, struct error *err);
 void layer_free(struct layer *layer);

@@ -1,0 +1,130 @@
+#include "cli/help.h"
+
+enum { WIDTH = 100, HELP_COLUMN = 28 };
+
+const char help_examples[] =
+    "snug run logs/ -- gzip -k {}\n"
+    "snug run cifs/ -j 32 --mem 2G --max-mem 32G --time 30min --collect json -- analyse {}\n"
+    "snug run seqs/ --on slurm --mem 'size*3 + 2G' --time 1h -- 'align {} > {out}/aln.fa'\n"
+    "snug run --table cells.csv --mem auto --max-mem 32G -- simulate --seed {seed}\n"
+    "snug status\n"
+    "snug explain cifs/ABAVIJ.cif";
+
+static int compare_commands(const struct command *a, const struct command *b)
+{
+    return a->rank != b->rank ? a->rank - b->rank : strcmp(a->name, b->name);
+}
+
+const struct command *help_next_command(const struct command *previous)
+{
+    const struct command *next = NULL;
+    for (size_t i = 0; commands[i]; i++)
+        if (*commands[i]->name != '_' &&
+            (!previous || compare_commands(commands[i], previous) > 0) &&
+            (!next || compare_commands(commands[i], next) < 0))
+            next = commands[i];
+    return next;
+}
+
+char *help_option_label(const struct option_row *option)
+{
+    struct strbuf label = {0};
+    if (option->letter)
+        strbuf_printf(&label, "-%c, ", option->letter);
+    strbuf_puts(&label, option_flag(option->key).text);
+    if (option->alias)
+        strbuf_printf(&label, ", %s", option_flag(option->alias).text);
+    if (option->value)
+        strbuf_printf(&label, " %s", option->value);
+    return strbuf_take(&label);
+}
+
+static void add_lines(struct strbuf *out, const char *prefix, const char *text)
+{
+    AUTO(strvec_free) struct strvec lines = {0};
+    strvec_split(&lines, text ? text : "", '\n');
+    for (size_t i = 0; i < lines.count; i++)
+        if (*lines.items[i] || i == 0)
+            strbuf_printf(out, "%s%s%s\n", prefix, *lines.items[i] ? " " : "", lines.items[i]);
+}
+
+/* A label, and beside it text that wraps within its own column. */
+static void add_item(struct strbuf *out, const char *label, size_t indent, const char *text)
+{
+    size_t column = strlen(label) + 2;
+    strbuf_printf(out, "  %s", label);
+    if (column + 2 > indent)
+        column = WIDTH;
+    for (size_t length; (length = strcspn(text, " "));
+         text += length + strspn(text + length, " ")) {
+        if (column + 1 + length > WIDTH) {
+            strbuf_putc(out, '\n');
+            column = 0;
+        }
+        size_t gap = column < indent ? indent - column : 1;
+        strbuf_printf(out, "%*s%.*s", (int)gap, "", (int)length, text);
+        column += gap + length;
+    }
+    strbuf_putc(out, '\n');
+}
+
+void help_add_overview(struct strbuf *out)
+{
+    strbuf_puts(out, "snug: " SNUG_SUMMARY "\n\nExamples:\n");
+    add_lines(out, " ", help_examples);
+    strbuf_puts(out, "\nUsage:\n  snug COMMAND [OPTIONS]\n\nCommands:\n");
+    for (const struct command *c = NULL; (c = help_next_command(c));)
+        add_item(out, c->name, 12, c->summary);
+    strbuf_puts(out, "\nThe same command line resumes a run. 'snug help COMMAND' lists a command's "
+                     "options, and\n'snug --version' prints the version.\n");
+}
+
+static void add_options(struct strbuf *out, unsigned bit)
+{
+    const char *heading = NULL;
+    for (struct option_walk w = {0}; option_next(&w);) {
+        if (!option_is_flag_of(w.row, bit))
+            continue;
+        const char *title = bit & FOR_TASK ? w.group->title : "Options";
+        if (!str_equal(title, heading))
+            strbuf_printf(out, "\n%s:\n", heading = title);
+        AUTO(str_free) char *label = help_option_label(w.row);
+        add_item(out, label, HELP_COLUMN, w.row->help);
+    }
+}
+
+static void add_task_notes(struct strbuf *out)
+{
+    strbuf_puts(
+        out,
+        "\nPlaceholders:\n"
+        "  {} the input   {.} without its suffix   {/} base name   {//} directory   {/.} both\n"
+        "  {out} a directory that is kept if the task succeeds   {id} {attempt} {row} "
+        "{checkpoint}\n"
+        "  {mem} {mem_mb} {mem_gb} {time} {cpus}   {NAME} a column, or a --vary or --let name\n"
+        "\nFormulas:\n"
+        "  Sizes (512M, 4G), times (90s, 30min, 2h), + - * / ^, min, max, clamp, if and more, "
+        "over\n"
+        "  the input's size, lines, records or residues, and columns: 'clamp(size*3 + 2G, 4G, "
+        "32G)'\n");
+}
+
+void help_add_command(struct strbuf *out, const struct command *command)
+{
+    const struct syntax *syntax = syntax_find(command->name);
+    AUTO(str_free) char *prefix = str_printf("  snug %s", command->name);
+    strbuf_printf(out, "snug %s: %s\n", command->name, command->summary);
+    if (command->examples) {
+        strbuf_puts(out, "\nExamples:\n");
+        add_lines(out, " ", command->examples);
+    }
+    strbuf_puts(out, "\nUsage:\n");
+    add_lines(out, prefix, command->usage);
+    add_options(out, syntax->bit);
+    if (syntax->bit & FOR_TASK)
+        add_task_notes(out);
+    if (syntax->bit == FOR_RUN)
+        strbuf_puts(out, "\nExit status:\n  0 every task is ok   1 some task is not   2 refused, "
+                         "and nothing was started\n  3 snug could not go on, and the run can be "
+                         "resumed   128+N stopped by signal N\n");
+}

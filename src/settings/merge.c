@@ -1,0 +1,84 @@
+#include "settings/merge.h"
+
+#include "settings/name.h"
+#include "settings/submit.h"
+
+static const struct array_index {
+    const char *prefix, *variables[2], *how;
+} array_indexes[] = {
+    {"slurm/", {"SLURM_ARRAY_TASK_ID"}, "sbatch --array=0-"},
+    {"pbs/", {"PBS_ARRAY_INDEX", "PBS_ARRAYID"}, "qsub -J 0-"},
+};
+
+static bool read_array_index(const struct array_index *source, const char *text,
+                             struct shard *shard, struct error *err)
+{
+    const char *value = getenv(source->variables[0]);
+    if (!value && source->variables[1])
+        value = getenv(source->variables[1]);
+    int64_t index = 0;
+    if (value && str_to_int(value, &index) && index >= 0) {
+        shard->index = (uint32_t)(index % shard->count);
+        return true;
+    }
+    error_hint(err, "run this inside an array job (%s%u), or name a shard, as in 0/%u", source->how,
+               shard->count - 1, shard->count);
+    if (value)
+        return error_set(err, "%s is '%s', not an array index", source->variables[0], value);
+    return error_set(err, "shard %s needs %s, which is not set", text, source->variables[0]);
+}
+
+static bool resolve_shard(struct spec *spec, struct error *err)
+{
+    const struct setting *shard = settings_find(&spec->given, "shard");
+    for (size_t i = 0; shard && i < ARRAY_LEN(array_indexes); i++)
+        if (str_starts(shard->text, array_indexes[i].prefix))
+            return read_array_index(&array_indexes[i], shard->text, &spec->shard, err);
+    return true;
+}
+
+static bool check_together(const struct spec *spec, struct error *err)
+{
+    const struct {
+        bool broken;
+        const char *key, *what, *hint;
+    } rules[] = {
+        {spec->id_column && !spec->table, "id", "--id picks a column, but there is no table",
+         "add --table FILE"},
+        {spec->checkpoint_check && !spec->checkpoint.count, "checkpoint_check",
+         "--checkpoint-check has no checkpoints to check", "add --checkpoint GLOB"},
+        {spec->detach && spec->on == ON_LOCAL, "detach", "--detach needs a scheduler",
+         "add --on slurm or --on pbs; on this machine, run snug under nohup or tmux"},
+        {spec->jobs == 0 && spec->on != ON_LOCAL, "jobs",
+         "-j 0 runs tasks on this terminal, not on a cluster",
+         "add --on local to debug here, or give -j a number above 0"},
+        {strvec_has(&spec->after, spec->name), "name", "a campaign cannot come after itself",
+         "--after takes the name of another campaign"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(rules); i++) {
+        if (!rules[i].broken)
+            continue;
+        const struct setting *given = settings_find(&spec->given, rules[i].key);
+        if (given && !str_starts(given->where, "--"))
+            error_where(err, "%s", given->where);
+        error_hint(err, "%s", rules[i].hint);
+        return error_set(err, "%s", rules[i].what);
+    }
+    return submit_check_args(&spec->submit_args, spec->on, err);
+}
+
+bool merge_layers(const struct layer *const *layers, size_t count, struct spec *spec,
+                  struct error *err)
+{
+    spec_init(spec);
+    for (size_t i = 0; i < count; i++)
+        if (layers[i] && !layer_apply(layers[i], spec, err))
+            return false;
+    if (!spec->name)
+        spec->name = name_default(spec);
+    if ((spec->worker || spec->python) && !settings_find(&spec->given, "collect"))
+        spec->collect = COLLECT_JSON;
+    if (spec->on != ON_LOCAL && settings_find(&spec->given, "jobs"))
+        spec->caps.jobs = MAX(spec->jobs, 0);
+    return resolve_shard(spec, err) && check_together(spec, err);
+}

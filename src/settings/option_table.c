@@ -1,0 +1,236 @@
+/* A row is: key, value, kind, field, commands, help; then traits, letter and alias. */
+#include "settings/args.h"
+#include "settings/option.h"
+
+#define ROW(key_, shown_, kind_, offset_, commands_, ...)                                          \
+    {                                                                                              \
+        .key = (key_), .value = (shown_), .kind = &value_##kind_, .offset = (offset_),             \
+        .commands = (commands_), .help = __VA_ARGS__                                               \
+    }
+#define SPEC(field) offsetof(struct spec, field)
+#define FLAGS(field) offsetof(struct flags, field)
+#define PARTS 0 /* the kind knows its several fields of the spec */
+
+static const struct option_row input_rows[] = {
+    ROW("command", "COMMAND", texts, SPEC(command), FOR_TASK,
+        "the command: a list of words, or one line for the shell", OPTION_KEY_ONLY),
+    ROW("inputs", "INPUT", paths, SPEC(inputs), FOR_CAMPAIGN, "files, directories and globs",
+        OPTION_KEY_ONLY),
+    ROW("words", "WORD", texts, SPEC(words), FOR_CAMPAIGN,
+        "words to run on, as after :::", OPTION_KEY_ONLY),
+    ROW("dirs", NULL, switch, SPEC(dirs), FOR_CAMPAIGN,
+        "a directory is one task, instead of the files in it"),
+    ROW("list", "FILE", paths, SPEC(lists), FOR_CAMPAIGN, "a task for each line of FILE"),
+    ROW("null", NULL, switch, SPEC(nul_separated), FOR_CAMPAIGN,
+        "lists and standard input are NUL-separated", 0, '0'),
+    ROW("table", "FILE", path, SPEC(table), FOR_CAMPAIGN,
+        "a task for each row of a CSV, TSV, JSON Lines or JSON file", OPTION_ONCE),
+    ROW("id", "COLUMN", text, SPEC(id_column), FOR_CAMPAIGN,
+        "the column that names a row (default: id, else the row's values)"),
+    ROW("vary", "NAME=A,B,C", vary, SPEC(vary), FOR_CAMPAIGN,
+        "multiply the tasks by each value; 1..100 is a range", OPTION_ONCE),
+    {0},
+};
+
+static const struct option_row where_rows[] = {
+    ROW("file", "FILE", path, FLAGS(file), FOR_CAMPAIGN,
+        "read campaigns from FILE (default, with no command: snug.yaml)", OPTION_OWN | OPTION_ONCE,
+        'f'),
+    ROW("dir", "DIR", path, SPEC(dir), FOR_CAMPAIGN | FOR_READERS | FOR_DOCTOR,
+        "the run directory (default: snug-run)", 0, 'd'),
+    ROW("name", "NAME", name, SPEC(name), FOR_CAMPAIGN,
+        "the campaign's name (default: the program and a hash of the command)"),
+    ROW("name", "NAME", text, SPEC(name), FOR_READERS, "only this campaign"),
+    ROW("jobs", "N", jobs, SPEC(jobs), FOR_TASK,
+        "the most tasks live at once (default: what cores and memory hold); 0 runs one at a "
+        "time on the terminal, with no limits, for a debugger",
+        0, 'j'),
+    ROW("on", "local|slurm|pbs", choice, SPEC(on), FOR_TASK | FOR_SITE | FOR_DOCTOR,
+        "this machine (the default), or a scheduler"),
+    ROW("on", "local|slurm|pbs", choice, SPEC(on), FOR_DIAGNOSE,
+        "the scheduler to ask (default: the one installed here)"),
+    ROW("site", "FILE", path, SPEC(site), FOR_TASK | FOR_DOCTOR,
+        "the tiers of node to route to (default: $SNUG_SITE, else ~/.config/snug/site.yaml, "
+        "else what is found)"),
+    ROW("shard", "I/N", shard, PARTS, FOR_CAMPAIGN,
+        "run part I of N, from 0; slurm/N and pbs/N take the array index modulo N"),
+    {0},
+};
+
+static const struct option_row request_rows[] = {
+    ROW("mem", "SIZE", formula, SPEC(request[RESOURCE_MEM]), FOR_TASK,
+        "each task's memory: a size such as 4G, a formula, or auto", OPTION_PER_DEVICE),
+    ROW("time", "TIME", formula, SPEC(request[RESOURCE_TIME]), FOR_TASK,
+        "each task's time limit: a time such as 30min, a formula, or auto", OPTION_PER_DEVICE),
+    ROW("cpus", "N", formula, SPEC(request[RESOURCE_CPUS]), FOR_TASK,
+        "each task's cores: a number or a formula (default: 1)", OPTION_PER_DEVICE),
+    ROW("gpus", "N", formula, SPEC(request[RESOURCE_GPUS]), FOR_TASK,
+        "each task's GPUs: a number or a formula", OPTION_PER_DEVICE),
+    ROW("vram", "SIZE", formula, SPEC(request[RESOURCE_VRAM]), FOR_TASK,
+        "the GPU memory that each task needs: a size or a formula", OPTION_PER_DEVICE),
+    ROW("let", "NAME=FORMULA", named, SPEC(lets), FOR_TASK,
+        "name a value, for formulas and as {NAME}", OPTION_PER_DEVICE),
+    ROW("probe", "NAME=COMMAND", named, SPEC(probes), FOR_TASK,
+        "name what COMMAND prints for each input", OPTION_PER_DEVICE),
+    ROW("probe_time", "TIME", time, SPEC(probe_time_s), FOR_TASK,
+        "each probe's time limit (default: 60s)"),
+    {0},
+};
+
+static const struct option_row task_rows[] = {
+    ROW("env", "NAME=VALUE", env, SPEC(env), FOR_TASK,
+        "set a variable for the task; placeholders are allowed", OPTION_PER_DEVICE | OPTION_SECRET),
+    ROW("cd_out", NULL, switch, SPEC(cd_out), FOR_TASK, "run each task in its {out}"),
+    ROW("quiet", NULL, switch, SPEC(quiet), FOR_TASK, "do not print the tasks' standard output"),
+    ROW("keep_order", NULL, switch, SPEC(keep_order), FOR_CAMPAIGN, "print output in input order",
+        0, 'k'),
+    ROW("tag", NULL, switch, SPEC(tag), FOR_CAMPAIGN | FOR_CAT,
+        "put the task's id before each line of output"),
+    {0},
+};
+
+static const struct option_row feasibility_rows[] = {
+    ROW("require", "FORMULA", formulas, SPEC(require), FOR_TASK,
+        "a task is infeasible unless this holds"),
+    ROW("spill", "MARGIN", formula, SPEC(spill), FOR_TASK,
+        "a task that no GPU holds may also use its host memory beyond MARGIN"),
+    ROW("infeasible", "refuse|skip|run", choice, SPEC(infeasible), FOR_TASK,
+        "what to do when a task cannot fit (default: refuse)"),
+    {0},
+};
+
+static const struct option_row cap_rows[] = {
+    ROW("max_mem", "SIZE", size, SPEC(caps.mem_bytes), FOR_TASK | FOR_DIAGNOSE | FOR_REPLAY,
+        "retry with more memory, up to SIZE; none withdraws a cap"),
+    ROW("max_time", "TIME", time, SPEC(caps.time_s), FOR_TASK | FOR_DIAGNOSE,
+        "retry with more time, up to TIME"),
+    ROW("max_vram", "SIZE", size, SPEC(caps.vram_bytes), FOR_TASK | FOR_DIAGNOSE,
+        "retry with more GPU memory, up to SIZE"),
+    ROW("attempts", "N", limit, SPEC(caps.attempts), FOR_TASK,
+        "the most attempts of a task (default: until the cap)"),
+    ROW("grow", "FACTOR", factor, SPEC(grow), FOR_TASK | FOR_DIAGNOSE | FOR_REPLAY,
+        "what a failed limit is multiplied by (default: 1.5)"),
+    ROW("budget", "KIND=N", budget, PARTS, FOR_TASK,
+        "the most to spend, in core-hours, gib-hours, gpu-hours or cost"),
+    ROW("shrink", "NAME=FLOOR", named, SPEC(shrink), FOR_TASK,
+        "when GPU memory runs out and cannot grow, halve the let NAME, down to FLOOR"),
+    ROW("no_stretch", NULL, switch, SPEC(no_stretch), FOR_TASK,
+        "restart a task that outgrows its limit, instead of raising the limit as it runs"),
+    ROW("rules", "FILE", path, SPEC(rules), FOR_TASK | FOR_DIAGNOSE,
+        "your own rules for finding a failure's cause in its log", OPTION_ONCE),
+    {0},
+};
+
+static const struct option_row completeness_rows[] = {
+    ROW("expect", "PATH", paths, SPEC(expect), FOR_TASK,
+        "a task is incomplete unless PATH is in its {out}, and not empty"),
+    ROW("check", "COMMAND", text, SPEC(check), FOR_TASK,
+        "a task is incomplete unless COMMAND then succeeds", OPTION_ONCE),
+    ROW("collect", "json|csv|tsv[:FILE]", collect, PARTS, FOR_TASK,
+        "gather results into one table, from standard output or from FILE in {out}", OPTION_ONCE),
+    {0},
+};
+
+static const struct option_row liveness_rows[] = {
+    ROW("stall", "TIME", time, SPEC(stall_s), FOR_TASK,
+        "stop a task that shows no CPU, I/O or output for TIME"),
+    ROW("checkpoint", "GLOB", paths, SPEC(checkpoint), FOR_TASK,
+        "files in {out} that the next attempt starts from; {checkpoint} is the newest"),
+    ROW("checkpoint_check", "COMMAND", text, SPEC(checkpoint_check), FOR_TASK,
+        "a checkpoint is used only if COMMAND succeeds on it", OPTION_ONCE),
+    ROW("warn", "SIGNAL@TIME", warn, PARTS, FOR_TASK,
+        "send SIGNAL this long before the time limit, as in USR1@5min"),
+    {0},
+};
+
+static const struct option_row which_rows[] = {
+    ROW("dry_run", NULL, switch, FLAGS(dry_run), FOR_CAMPAIGN, "only show the plan, as snug plan",
+        OPTION_OWN),
+    ROW("retry_failed", NULL, switch, SPEC(retry_failed), FOR_CAMPAIGN,
+        "also run the tasks that failed, from their last request"),
+    ROW("rerun", NULL, switch, SPEC(rerun), FOR_CAMPAIGN, "run every task again"),
+    ROW("keep_results", NULL, switch, SPEC(keep_results), FOR_CAMPAIGN,
+        "keep results although the command or their input changed"),
+    ROW("only", "GLOB", paths, SPEC(only), FOR_CAMPAIGN, "only the tasks whose id matches"),
+    ROW("after", "NAME", names, SPEC(after), FOR_CAMPAIGN,
+        "start when campaign NAME has ended; {NAME.out} is its result for the same id"),
+    ROW("canary", "N", limit, SPEC(canary), FOR_CAMPAIGN,
+        "run N tasks first, and go on only if they succeed"),
+    ROW("halt", "N|never", halt, SPEC(halt), FOR_CAMPAIGN,
+        "stop after N failures (default: if the first 20 all fail in the same way)"),
+    {0},
+};
+
+static const struct option_row long_run_rows[] = {
+    ROW("worker", NULL, switch, SPEC(worker), FOR_CAMPAIGN,
+        "start the command once per slot, and hand it tasks as JSON lines"),
+    ROW("python", "FILE_OR_MODULE:FUNCTION", python, SPEC(python), FOR_CAMPAIGN,
+        "instead of a command, call a Python function with each input or row", OPTION_ONCE),
+    ROW("recycle", "N", limit, SPEC(recycle), FOR_CAMPAIGN,
+        "replace a worker after N tasks (default: 50)"),
+    ROW("merge_every", "TIME", time, SPEC(merge_every_s), FOR_CAMPAIGN,
+        "how often the tables are rebuilt during a run (default: 60min)"),
+    {0},
+};
+
+static const struct option_row cluster_rows[] = {
+    ROW("partition", "NAME", text, SPEC(partition), FOR_TASK | FOR_SITE,
+        "Slurm's partition, or PBS's queue", 0, 0, "queue"),
+    ROW("account", "NAME", text, SPEC(account), FOR_TASK, "the account to charge", 0, 'A'),
+    ROW("project", "NAME", text, SPEC(project), FOR_TASK, "PBS's project", 0, 'P'),
+    ROW("select", "KEY=VALUE", select, SPEC(select), FOR_TASK, "added to PBS's chunk"),
+    ROW("pack", "N|TIME", pack, PARTS, FOR_CAMPAIGN,
+        "tasks in each scheduler job: a number, or as many as take TIME"),
+    ROW("submit_arg", "ARG", texts, SPEC(submit_args), FOR_TASK,
+        "passed to sbatch or qsub; not for a resource that snug sets", OPTION_VERBATIM),
+    ROW("setup", "SCRIPT", text, SPEC(setup), FOR_TASK,
+        "sourced in a login shell before the tasks, to load modules, say", OPTION_ONCE),
+    ROW("detach", NULL, switch, SPEC(detach), FOR_CAMPAIGN,
+        "submit and exit; later rounds run as scheduler jobs"),
+    {0},
+};
+
+static const struct option_row own_rows[] = {
+    ROW("json", NULL, switch, FLAGS(json),
+        FOR_CAMPAIGN | FOR_STATUS | FOR_EXPLAIN | FOR_DIAGNOSE | FOR_DOCTOR,
+        "print JSON, an object on each line", OPTION_OWN),
+    ROW("script", NULL, switch, FLAGS(script), FOR_CAMPAIGN,
+        "print the job scripts that the plan would submit", OPTION_OWN),
+    ROW("csv", NULL, switch, FLAGS(csv), FOR_STATUS, "print the rows of run_status.csv",
+        OPTION_OWN),
+    ROW("watch", NULL, switch, FLAGS(watch), FOR_STATUS, "keep showing it until the run ends",
+        OPTION_OWN),
+    ROW("stderr", NULL, switch, FLAGS(standard_error), FOR_CAT,
+        "print the last attempt's standard error instead", OPTION_OWN),
+    ROW("split", NULL, switch, FLAGS(split), FOR_MERGE,
+        "also write a table for each top-level key of the results", OPTION_OWN),
+    ROW("output", "FILE", path, FLAGS(output), FOR_REPORT,
+        "where to write the page (default: report.html in the run directory)", OPTION_OWN, 'o'),
+    ROW("input", "FILE", path, FLAGS(input), FOR_EXEC, "the file that formulas measure",
+        OPTION_OWN | OPTION_ONCE),
+    ROW("record", "FILE", path, FLAGS(record), FOR_EXEC,
+        "write the task's line of status --json to FILE", OPTION_OWN),
+    ROW("exit", "N", exit_code, FLAGS(exit_code), FOR_DIAGNOSE,
+        "the exit status of the program whose log is on standard input", OPTION_OWN),
+    ROW("signal", "N", signal, FLAGS(signal), FOR_DIAGNOSE, "or the signal that ended it",
+        OPTION_OWN),
+    ROW("parallel", "P", count, FLAGS(parallel), FOR_REPLAY, "the tasks that run at once",
+        OPTION_OWN),
+    {0},
+};
+
+const struct option_group option_groups[] = {
+    {"Inputs", input_rows},
+    {"Where", where_rows},
+    {"Request", request_rows},
+    {"Environment and output", task_rows},
+    {"Feasibility", feasibility_rows},
+    {"Caps", cap_rows},
+    {"Completeness", completeness_rows},
+    {"Liveness", liveness_rows},
+    {"Which tasks", which_rows},
+    {"Long runs", long_run_rows},
+    {"Cluster", cluster_rows},
+    {"Other options", own_rows},
+    {0},
+};
