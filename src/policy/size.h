@@ -58,7 +58,7 @@ bool sizer_plan(const struct sizer *sizer, const struct sizer_query *query, stru
 
 struct sized_value {
     const char *name;
-    const char *text; /* for a placeholder; NULL only for what a predicted device cannot tell */
+    const char *text; /* for a placeholder; NULL if it cannot be had and nothing needs it yet */
     bool is_number;   /* then `text` is a JSON number too: bytes, seconds or plain */
     double number;
     bool may_shrink; /* --shrink lists it, with this floor: */

@@ -1,0 +1,175 @@
+#include "policy/route.h"
+
+#include <math.h>
+
+/* A tier is judged in this order, so a shortfall is named by the first part that rules out every
+ * tier that is left. vram comes last because only it can spill. */
+static const enum resource order[RESOURCE_COUNT] = {RESOURCE_GPUS, RESOURCE_CPUS, RESOURCE_MEM,
+                                                    RESOURCE_TIME, RESOURCE_VRAM};
+
+static int64_t after_reserve(int64_t size, int64_t reserve)
+{
+    return size > 0 ? MAX(size - reserve, 0) : INT64_MAX;
+}
+
+/* The most of one resource that a task may ask of a tier. */
+static int64_t room(const struct tier *tier, struct reserve reserve, enum resource which)
+{
+    switch (which) {
+    case RESOURCE_MEM:
+        return after_reserve(tier->mem_bytes, reserve.mem_bytes);
+    case RESOURCE_TIME:
+        return after_reserve(tier->max_time_s, reserve.time_s);
+    case RESOURCE_CPUS:
+        return after_reserve(tier->cpus, 0);
+    case RESOURCE_VRAM:
+        return tier->gpus ? after_reserve(tier->vram_bytes, 0) : 0;
+    default:
+        return tier->gpus;
+    }
+}
+
+/* Keeps the tiers with room for `amount`, and notes which had the most. False if none is left. */
+static bool keep_holding(const struct routing *routing, enum resource which, int64_t amount,
+                         struct route *route)
+{
+    size_t kept = 0;
+    route->most = 0;
+    for (size_t i = 0; i < route->tier_count; i++) {
+        uint8_t at = route->tiers[i];
+        int64_t has = room(&routing->site->tiers[at], routing->reserve, which);
+        if (i == 0 || has > route->most) {
+            route->most = has;
+            route->nearest = at;
+        }
+        if (has >= amount)
+            route->tiers[kept++] = at;
+    }
+    route->tier_count = kept;
+    route->short_of = which;
+    return kept > 0;
+}
+
+/* Starts from every tier, and keeps those that hold each part of the request but one. */
+static bool keep_holding_rest(const struct routing *routing, const struct request *request,
+                              enum resource but, struct route *route)
+{
+    *route =
+        (struct route){.tier_count = MIN(routing->site->tier_count, SITE_MAX_TIERS), .price = NAN};
+    for (size_t i = 0; i < route->tier_count; i++)
+        route->tiers[i] = (uint8_t)i;
+    for (size_t i = 0; i < RESOURCE_COUNT; i++)
+        if (order[i] != but &&
+            !keep_holding(routing, order[i], request_get(request, order[i]), route))
+            return false;
+    return true;
+}
+
+int64_t route_spill_bytes(const struct routing *routing, const struct request *request)
+{
+    return routing->may_spill ? MAX(request->mem_bytes - routing->margin_bytes, 0) : 0;
+}
+
+static bool keep_cards(const struct routing *routing, const struct request *request,
+                       struct route *route)
+{
+    int64_t need = request->vram_bytes, cap = routing->max_vram_bytes;
+    keep_holding(routing, RESOURCE_VRAM, 0, route);
+    int64_t card = route->most, usable = cap > 0 ? MIN(card, cap) : card;
+    int64_t spill = card ? route_spill_bytes(routing, request) : 0;
+    if (need - spill <= usable) {
+        route->spills = need > usable;
+        return keep_holding(routing, RESOURCE_VRAM, MIN(need, usable), route);
+    }
+    route->tier_count = 0;
+    route->most = usable + spill;
+    route->over_cap = usable < card;
+    route->tier_vram_bytes = card == INT64_MAX ? 0 : card;
+    return false;
+}
+
+/* Negative if a is to be taken instead of b, 0 if they are as good. */
+static int preference(const struct tier *a, const struct tier *b, const struct request *request)
+{
+    if (!request->gpus && !a->gpus != !b->gpus)
+        return a->gpus ? 1 : -1;
+    if (request->vram_bytes && !a->vram_bytes != !b->vram_bytes)
+        return a->vram_bytes ? -1 : 1; /* a card that is known to hold it */
+    double a_price = isnan(a->price) ? INFINITY : a->price;
+    double b_price = isnan(b->price) ? INFINITY : b->price;
+    return (a_price > b_price) - (a_price < b_price);
+}
+
+static bool is_smaller(const struct tier *a, const struct tier *b)
+{
+    const int64_t pairs[][2] = {{a->vram_bytes, b->vram_bytes},
+                                {a->gpus, b->gpus},
+                                {a->mem_bytes, b->mem_bytes},
+                                {a->cpus, b->cpus}};
+    for (size_t i = 0; i < ARRAY_LEN(pairs); i++)
+        if (pairs[i][0] != pairs[i][1])
+            return pairs[i][0] < pairs[i][1];
+    return false;
+}
+
+static void keep_preferred(const struct tier *tiers, const struct request *request,
+                           struct route *route)
+{
+    size_t kept = 1;
+    for (size_t i = 1; i < route->tier_count; i++) {
+        uint8_t at = route->tiers[i];
+        int verdict = preference(&tiers[at], &tiers[route->tiers[0]], request);
+        if (verdict > 0)
+            continue;
+        size_t place = verdict < 0 ? 0 : kept;
+        kept = place + 1;
+        for (; place && is_smaller(&tiers[at], &tiers[route->tiers[place - 1]]); place--)
+            route->tiers[place] = route->tiers[place - 1];
+        route->tiers[place] = at;
+    }
+    route->tier_count = kept;
+}
+
+static double share(int64_t asked, int64_t size)
+{
+    return size > 0 ? (double)asked / (double)size : 0;
+}
+
+double route_price(const struct tier *tier, const struct request *request, struct reserve reserve)
+{
+    int64_t mem_bytes = request->mem_bytes ? request->mem_bytes + reserve.mem_bytes : 0;
+    double largest = fmax(share(request->cpus, tier->cpus), share(request->gpus, tier->gpus));
+    return tier->price * fmax(largest, share(mem_bytes, tier->mem_bytes));
+}
+
+bool route_find(const struct routing *routing, const struct request *request, struct route *route)
+{
+    if (!keep_holding_rest(routing, request, RESOURCE_VRAM, route) ||
+        !keep_cards(routing, request, route))
+        return false;
+    const struct tier *tiers = routing->site->tiers;
+    keep_preferred(tiers, request, route);
+    route->tier_vram_bytes = tiers[route->tiers[0]].vram_bytes;
+    for (size_t i = 0; i < route->tier_count; i++)
+        route->price =
+            fmax(route->price, route_price(&tiers[route->tiers[i]], request, routing->reserve));
+    return true;
+}
+
+int64_t route_largest(const struct routing *routing, const struct request *request,
+                      enum resource which)
+{
+    struct route route;
+    struct request rest = *request;
+    if (which != RESOURCE_VRAM && routing->may_spill && rest.vram_bytes) {
+        /* A task that spills needs only the card that it would get as it stands. */
+        route_find(routing, request, &route);
+        int64_t spill = route_spill_bytes(routing, request);
+        rest.vram_bytes = route.tier_count ? MIN(rest.vram_bytes, route.tier_vram_bytes)
+                                           : MAX(rest.vram_bytes - spill, 0);
+    }
+    if (!keep_holding_rest(routing, &rest, which, &route))
+        return 0;
+    keep_holding(routing, which, 0, &route);
+    return route.most;
+}

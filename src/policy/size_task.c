@@ -1,0 +1,388 @@
+/* Works out a sizer's formulas for one task. */
+#include <math.h>
+
+#include "policy/size_slots.h"
+
+static struct value recall(struct worksheet *sheet, int at);
+
+static struct value lacking(struct worksheet *sheet, const char *what, const char *hint)
+{
+    struct value fault = value_fault(sheet->scope.arena, "%s", what);
+    fault.fault->hint = hint;
+    return value_missing(fault);
+}
+
+static struct value measure(struct scope *scope, const char *path, struct measure what)
+{
+    struct worksheet *sheet = (struct worksheet *)scope;
+    const struct facts *facts = sheet->query.facts;
+    path = path ? path : sheet->query.task->input;
+    if (!path)
+        return lacking(sheet, "there is no input file to measure",
+                       "name the column that holds the path, as in size(path)");
+    struct error err = {0};
+    double number;
+    if (!facts->measure(facts->context, path, what, &number, &err))
+        return value_missing(value_from_error(scope->arena, &err));
+    return value_number(number, what.kind == MEASURE_SIZE ? UNIT_BYTES : UNIT_NONE);
+}
+
+static struct value read_text(struct worksheet *sheet, const struct slot *slot)
+{
+    const struct sizer_query *query = &sheet->query;
+    struct arena *arena = sheet->scope.arena;
+    struct error err = {0};
+    const char *text = "";
+    if (slot->role == ROLE_COLUMN && query->task->cells)
+        text = query->task->cells[slot->column];
+    if (slot->role == ROLE_PROBE &&
+        !query->facts->probe(query->facts->context, query->task, slot->name, &text, &err))
+        return value_missing(value_from_error(arena, &err));
+    if (*text)
+        return value_cell(text);
+    struct value fault = slot->role == ROLE_COLUMN
+                             ? value_fault(arena, "column '%s' is empty", slot->name)
+                             : value_fault(arena, "probe '%s' printed nothing", slot->name);
+    return value_missing(value_hint(arena, fault, "default(x, fallback) covers a missing value"));
+}
+
+/* A part with no formula. 0 is no limit. */
+static struct value unsaid_part(struct worksheet *sheet, enum resource which, int64_t cap)
+{
+    const struct sizer *sizer = sheet->sizer;
+    const struct slot *slot = &sizer->slots[which];
+    bool said_none = sizer->setup.spec->request[which].text && !slot->is_auto;
+    if (which == RESOURCE_GPUS && !said_none) {
+        struct value vram = recall(sheet, RESOURCE_VRAM);
+        return vram.kind == VALUE_FAULT ? vram : value_number(vram.number > 0, UNIT_NONE);
+    }
+    int64_t learned = which == RESOURCE_MEM ? (sheet->query.auto_mem_bytes + MIB - 1) / MIB * MIB
+                                            : sheet->query.auto_time_s;
+    int64_t amount = slot->is_auto && learned > 0 ? (cap ? MIN(learned, cap) : learned) : cap;
+    if (sheet->site_most[which])
+        amount = MIN(amount, sheet->site_most[which]);
+    return value_number((double)amount, slot->unit);
+}
+
+static struct value first_part(struct worksheet *sheet, enum resource which)
+{
+    const struct slot *slot = &sheet->sizer->slots[which];
+    const struct caps *caps = &sheet->sizer->setup.caps;
+    int64_t cap = which == RESOURCE_MEM    ? caps->mem_bytes
+                  : which == RESOURCE_TIME ? caps->time_s
+                                           : 0;
+    struct value value =
+        slot->formula
+            ? slot_round(slot, formula_evaluate(slot->formula, &sheet->scope), sheet->scope.arena)
+            : unsaid_part(sheet, which, cap);
+    if (value.kind == VALUE_FAULT)
+        return value;
+    sheet->lowered[which] = cap && value.number > (double)cap;
+    if (sheet->lowered[which])
+        value.number = (double)cap;
+    if (which == RESOURCE_CPUS)
+        value.number = fmax(value.number, 1);
+    return value;
+}
+
+static struct value part(struct worksheet *sheet, enum resource which)
+{
+    const struct request *given = sheet->query.request;
+    if (!given)
+        return first_part(sheet, which);
+    return value_number((double)request_get(given, which), sheet->sizer->slots[which].unit);
+}
+
+static struct value let(struct worksheet *sheet, const struct slot *slot)
+{
+    struct value value = formula_evaluate(slot->formula, &sheet->scope);
+    const char *shrunk =
+        slot->floor && sheet->query.shrunk ? pairs_get(sheet->query.shrunk, slot->name) : NULL;
+    if (shrunk && value_is_number(value)) {
+        value.number = strtod(shrunk, NULL);
+        value.is_cell = false;
+    }
+    return value;
+}
+
+static struct value device_fact(struct worksheet *sheet, int at)
+{
+    const struct sizing *sizing = sheet->sizing;
+    const char *hint = "default(x, fallback) gives a value for where there is none";
+    if (at == SLOT_TIER_VRAM && !sizing->route.tier_vram_bytes)
+        return lacking(sheet, "there is no tier_vram: the task goes to no card of a known size",
+                       hint);
+    if (at == SLOT_TIER_VRAM)
+        return value_number((double)sizing->route.tier_vram_bytes, UNIT_BYTES);
+    if (!sizing->gpu_memory_bytes)
+        return lacking(sheet,
+                       sizing->request.gpus ? "the size of the GPU is not known"
+                                            : "the task has no GPU",
+                       hint);
+    return at == SLOT_GPU_MEMORY ? value_number((double)sizing->gpu_memory_bytes, UNIT_BYTES)
+                                 : value_number(fmax(sizing->spill_fraction, 1), UNIT_NONE);
+}
+
+static struct value work_out(struct worksheet *sheet, int at)
+{
+    const struct slot *slot = &sheet->sizer->slots[at];
+    const char *input = sheet->query.task->input;
+    if (slot->role == ROLE_COLUMN || slot->role == ROLE_PROBE)
+        return read_text(sheet, slot);
+    if (slot->role == ROLE_REQUIRE)
+        return formula_expect(slot->formula, let(sheet, slot), UNIT_NONE, sheet->scope.arena);
+    if (slot->role != ROLE_BUILT_IN)
+        return let(sheet, slot);
+    if (at < RESOURCE_COUNT)
+        return part(sheet, (enum resource)at);
+    if (at == SLOT_SPILL)
+        return slot->formula ? slot_round(slot, let(sheet, slot), sheet->scope.arena)
+                             : value_number(0, UNIT_BYTES);
+    if (at == SLOT_INPUT)
+        return input ? value_cell(input)
+                     : lacking(sheet, "there is no input", "use a column's name");
+    if (at <= SLOT_RESIDUES)
+        return measure(&sheet->scope, NULL,
+                       (struct measure){.kind = (enum measure_kind)(at - SLOT_SIZE)});
+    return device_fact(sheet, at);
+}
+
+static struct value recall(struct worksheet *sheet, int at)
+{
+    struct entry *entry = &sheet->entries[at];
+    if (!entry->known)
+        *entry = (struct entry){work_out(sheet, at), true};
+    return entry->value;
+}
+
+static struct value look_up(struct scope *scope, int at)
+{
+    struct worksheet *sheet = (struct worksheet *)scope;
+    struct value value = recall(sheet, at);
+    if (value.kind == VALUE_FAULT && !value.fault->formula) {
+        /* Each use places its own copy, so that the caret is on the use that mattered. */
+        value.fault = memcpy(arena_alloc(scope->arena, sizeof *value.fault), value.fault,
+                             sizeof *value.fault);
+    } else if (at <= RESOURCE_TIME && value.kind != VALUE_FAULT && value.number == 0) {
+        return at == RESOURCE_MEM
+                   ? lacking(sheet, "mem has no limit", "give --mem or --max-mem")
+                   : lacking(sheet, "time has no limit", "give --time or --max-time");
+    }
+    return value;
+}
+
+void worksheet_show_names(const struct worksheet *sheet, const struct formula *formula,
+                          struct strbuf *out)
+{
+    const char *separator = "";
+    for (size_t i = 0; formula && i < formula->name_count; i++) {
+        const struct entry *entry = &sheet->entries[formula->names[i].slot];
+        if (!entry->known || entry->value.kind == VALUE_FAULT)
+            continue;
+        strbuf_printf(out, "%s%s = ", separator, formula->names[i].text);
+        value_show(out, value_read(entry->value, formula->setting));
+        separator = ", ";
+    }
+}
+
+static bool fail(const struct worksheet *sheet, const struct fault *fault, struct error *err)
+{
+    const struct task *task = sheet->query.task;
+    const char *table = sheet->sizer->setup.spec->table;
+    AUTO(strbuf_free) struct strbuf names = {0};
+    formula_error(fault, err);
+    worksheet_show_names(sheet, fault->formula, &names);
+    if (names.length)
+        error_note(err, "where %s", names.data);
+    if (task->kind == TASK_ROW && table && task->line)
+        return error_set(err, "row '%s' (line %u of %s): %s", task->id, task->line, table,
+                         fault->what);
+    return error_set(err, "task '%s': %s", task->id, fault->what);
+}
+
+static void begin(struct worksheet *sheet, const struct sizer *sizer,
+                  const struct sizer_query *query, struct sizing *sizing)
+{
+    *sizing = (struct sizing){.request.cpus = 1, .route.price = NAN};
+    *sheet = (struct worksheet){
+        .scope = {.lookup = look_up, .measure = measure, .arena = &sizing->arena},
+        .sizer = sizer,
+        .query = *query,
+        .sizing = sizing,
+    };
+    sheet->entries = arena_alloc(&sizing->arena, sizer->slot_count * sizeof *sheet->entries);
+}
+
+/* Sets the request and its route. Returns the first fault, or NULL. */
+static const struct fault *route_request(struct worksheet *sheet)
+{
+    const struct sizer *sizer = sheet->sizer;
+    struct sizing *sizing = sheet->sizing;
+    const struct fault *fault = NULL;
+    sizing->routing = (struct routing){.site = sizer->setup.site,
+                                       .reserve = sizer->setup.reserve,
+                                       .may_spill = sizer->slots[SLOT_SPILL].formula,
+                                       .max_vram_bytes = sizer->setup.caps.vram_bytes};
+    for (int i = 0; i <= SLOT_SPILL; i++) {
+        struct value value = recall(sheet, i);
+        if (value.kind == VALUE_FAULT)
+            fault = fault ? fault : value.fault;
+        else if (i == SLOT_SPILL)
+            sizing->routing.margin_bytes = (int64_t)value.number;
+        else
+            request_set(&sizing->request, (enum resource)i, (int64_t)value.number);
+    }
+    if (!sizing->request.gpus)
+        sizing->request.vram_bytes = 0;
+    if (!fault)
+        route_find(&sizing->routing, &sizing->request, &sizing->route);
+    return fault;
+}
+
+/* A part that only a cap or learning set is no need of the task's, so the site may lower it. */
+static bool lower_to_site(struct worksheet *sheet)
+{
+    const struct route *route = &sheet->sizing->route;
+    enum resource which = route->short_of;
+    if (route->tier_count || sheet->query.request || which > RESOURCE_TIME ||
+        sheet->sizer->slots[which].formula || sheet->site_most[which])
+        return false;
+    sheet->site_most[which] = which == RESOURCE_MEM ? route->most / MIB * MIB : route->most;
+    memset(sheet->entries, 0, sheet->sizer->slot_count * sizeof *sheet->entries);
+    return true;
+}
+
+static void settle_device(struct worksheet *sheet)
+{
+    struct sizing *sizing = sheet->sizing;
+    int64_t share = sheet->query.gpu_share_bytes, total = sheet->query.gpu_total_bytes;
+    if (sheet->query.predict_device && sizing->request.gpus) {
+        total = sizing->route.tier_vram_bytes;
+        share = sizing->request.vram_bytes;
+    }
+    sizing->gpu_memory_bytes = share && total ? MIN(share, total) : MAX(share, total);
+    if (total && sizing->routing.may_spill) {
+        double beyond = (double)route_spill_bytes(&sizing->routing, &sizing->request);
+        sizing->spill_fraction = round((1 + beyond / (double)total) * 1000) / 1000;
+    }
+}
+
+/* Whether it waits for a device that the site does not describe. */
+static bool is_unforeseen(const struct worksheet *sheet, const struct slot *slot)
+{
+    const struct sizing *sizing = sheet->sizing;
+    if (!sheet->query.predict_device || !sizing->request.gpus || sizing->route.tier_vram_bytes)
+        return false;
+    return slot->uses & (sizing->gpu_memory_bytes ? 1U << SLOT_SPILL_FRACTION : USES_DEVICE);
+}
+
+/* Sets `unmet`, and returns the first fault of anything that the task needs, or NULL. */
+static const struct fault *check_needs(struct worksheet *sheet)
+{
+    const struct fault *fault = NULL;
+    for (size_t i = SLOT_FIRST_NAMED; i < sheet->sizer->slot_count; i++) {
+        const struct slot *slot = &sheet->sizer->slots[i];
+        bool is_require = slot->role == ROLE_REQUIRE;
+        if (!(slot->is_needed || is_require || slot->role == ROLE_FLOOR) ||
+            is_unforeseen(sheet, slot))
+            continue;
+        struct value value = recall(sheet, (int)i);
+        bool unrouted = sheet->query.predict_device && !sheet->sizing->route.tier_count &&
+                        slot->uses & (USES_DEVICE | 1U << SLOT_TIER_VRAM);
+        if (value.kind == VALUE_FAULT && !fault && !unrouted)
+            fault = value.fault;
+        if (value.kind != VALUE_FAULT && is_require && value.number == 0 && !sheet->unmet)
+            sheet->unmet = (int)i;
+    }
+    return fault;
+}
+
+bool worksheet_fill(struct worksheet *sheet, const struct sizer *sizer,
+                    const struct sizer_query *query, struct sizing *sizing, struct error *err)
+{
+    begin(sheet, sizer, query, sizing);
+    const struct fault *fault = route_request(sheet);
+    while (!fault && lower_to_site(sheet))
+        fault = route_request(sheet);
+    settle_device(sheet);
+    const struct fault *later = check_needs(sheet);
+    fault = fault ? fault : later;
+    /* A requirement guards the formulas: a task that it leaves out needs no request. */
+    bool left_out = sheet->unmet && sizer->setup.spec->infeasible != INFEASIBLE_RUN;
+    return !fault || left_out || fail(sheet, fault, err);
+}
+
+bool sizer_plan(const struct sizer *sizer, const struct sizer_query *query, struct planned *planned,
+                struct error *err)
+{
+    struct sizer_query ahead = *query;
+    ahead.predict_device = true;
+    AUTO(sizing_free) struct sizing sizing = {0};
+    struct worksheet sheet;
+    if (!worksheet_fill(&sheet, sizer, &ahead, &sizing, err))
+        return false;
+    planned->request = sizing.request;
+    planned->feasible = sizing.route.tier_count && !sheet.unmet;
+    planned->mem_lowered = sheet.lowered[RESOURCE_MEM];
+    planned->time_lowered = sheet.lowered[RESOURCE_TIME];
+    planned->resumed = query->request;
+    return true;
+}
+
+/* An id such as 007 stays as it was written. */
+static bool is_padded(struct value value)
+{
+    return value.is_cell && value.text[0] == '0' && value.text[1] >= '0' && value.text[1] <= '9' &&
+           value_has_unit(value, UNIT_NONE);
+}
+
+static void describe(struct worksheet *sheet, int at, struct sized_value *out)
+{
+    const struct slot *slot = &sheet->sizer->slots[at];
+    out->name = slot->name;
+    struct value value = value_read(recall(sheet, at), UNIT_NONE);
+    if (value.kind == VALUE_FAULT || is_unforeseen(sheet, slot))
+        return;
+    out->is_number = value_is_number(value) && !is_padded(value);
+    out->number = value.number;
+    out->text = out->is_number ? value_digits(sheet->scope.arena, value.number) : value.text;
+    if (slot->floor && out->is_number) {
+        struct value floor = recall(sheet, slot->floor);
+        out->may_shrink = value_is_number(floor);
+        out->floor = floor.number;
+    }
+}
+
+bool sizer_evaluate(const struct sizer *sizer, const struct sizer_query *query,
+                    struct sizing *sizing, struct error *err)
+{
+    struct worksheet sheet;
+    if (!worksheet_fill(&sheet, sizer, query, sizing, err))
+        return false;
+    sizing->reason = worksheet_reason(&sheet);
+    sizing->value_count = sizer->names.count;
+    sizing->values = arena_alloc(&sizing->arena, sizing->value_count * sizeof *sizing->values);
+    for (size_t i = 0; i < sizing->value_count; i++)
+        describe(&sheet, SLOT_FIRST_NAMED + (int)i, &sizing->values[i]);
+    return true;
+}
+
+void sizing_free(struct sizing *sizing)
+{
+    arena_free(&sizing->arena);
+}
+
+void sizer_features(const struct sizer *sizer, const struct task *task, const struct facts *facts,
+                    double *values)
+{
+    AUTO(sizing_free) struct sizing sizing = {0};
+    struct worksheet sheet;
+    begin(&sheet, sizer, &(struct sizer_query){.task = task, .facts = facts}, &sizing);
+    for (size_t i = 0; i < sizer->feature_names.count; i++) {
+        int source = sizer->features[i];
+        struct value value = source >= 0 ? recall(&sheet, source)
+                                         : value_cell(task->cells ? task->cells[-1 - source] : "");
+        value = value_read(value, UNIT_NONE);
+        values[i] = value_is_number(value) ? value.number : NAN;
+    }
+}
