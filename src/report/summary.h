@@ -1,19 +1,23 @@
-/* summary: the end of a run. How it went, the failures by cause, and what to type next. */
+/* summary: how a campaign stands, in words: at the end of a run, and for `status`. Counts come
+ * first, then the failures by cause, and last what to type next. */
 #pragma once
 
-#include "base/error.h"
-#include "model/plan.h"
-
-struct ledger;
+#include "report/view.h"
 
 struct summary {
-    const struct spec *spec;      /* its shard and `only` pick this call's tasks out of `tasks` */
+    const struct spec *spec;
     const struct tasklist *tasks; /* as listed for this call */
-    const struct ledger *ledger;
+    /* Whether --only lets a task through: list_selects. The spec's shard is applied here. */
+    bool (*selects)(const struct spec *spec, const struct task *task);
+    struct ledger *ledger;
     const struct strvec *argv; /* this call's command line, from "snug" on */
+    bool reads_stdin;          /* its inputs came from there */
     size_t ended;              /* tasks that this run brought to an end */
     double elapsed_s;
     const char *stopped; /* why it stopped early ("stopped by Ctrl-C"), or NULL */
 };
 
 void summary_print(const struct summary *summary, FILE *stream);
+
+/* Appends the text of `status`. */
+void summary_add_status(struct strbuf *out, const struct views *views, bool colour);

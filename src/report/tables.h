@@ -1,13 +1,21 @@
 /* tables: the files derived from the journals. Each is streamed to a draft and replaces the old
- * one by rename, so they can be rebuilt at any time, by any number of processes. */
+ * one by rename, so they can be rebuilt at any time, by any number of processes. One that finds
+ * afterwards that a run ended meanwhile starts again, lest it leave a stale table in the place of
+ * that run's. So a runner records its stop first, and rebuilds then. */
 #pragma once
 
-#include "base/error.h"
+#include "report/view.h"
 
-struct ledger;
+struct merged {
+    struct strvec paths;    /* of the files written */
+    struct strvec warnings; /* one line each */
+};
 
-/* Rebuilds the campaign's own tables, if it collects results, and run_status.csv, in which other
- * campaigns' rows are read from their journals. Does next to nothing where the tables are already
- * up to date. Warnings, one line each, are appended to `warnings`. */
-bool tables_update(const char *dir, const struct ledger *ledger, struct strvec *warnings,
-                   struct error *err);
+/* For a runner: the campaign's own tables, if it collects results and they are not up to date, and
+ * run_status.csv, with every campaign. Refreshes the ledger. Warnings are appended. */
+bool tables_update(struct ledger *ledger, struct strvec *warnings, struct error *err);
+
+/* For `merge`: the tables of the campaign `name`, or with NULL of all, and run_status.csv. */
+bool tables_merge(const char *dir, const char *name, bool split, struct merged *merged,
+                  struct error *err);
+void merged_free(struct merged *merged); /* for AUTO */

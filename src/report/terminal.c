@@ -45,6 +45,12 @@ void terminal_add(struct strbuf *out, bool colour, enum tint tint, const char *f
     strbuf_puts(out, tinted ? "\033[0m" : "");
 }
 
+void terminal_add_command(struct strbuf *out, bool colour, const char *purpose, const char *command)
+{
+    text_add_printable(out, purpose, strlen(purpose));
+    strbuf_printf(out, ":\n  %s%s%s\n", colour ? "\033[1m" : "", command, colour ? "\033[0m" : "");
+}
+
 /* The length of the colour or erase code at `bytes`, or 0. */
 static size_t code_length(const char *bytes, size_t length)
 {
@@ -73,10 +79,8 @@ void terminal_add_log_line(struct strbuf *out, const char *bytes, size_t length)
     text_add_printable(out, strbuf_text(&plain), plain.length);
 }
 
-void terminal_add_cut(struct strbuf *out, const char *text, size_t limit)
+void terminal_cut(struct strbuf *out, size_t start, size_t limit)
 {
-    size_t start = out->length;
-    text_add_printable(out, text, strlen(text));
     if (out->length - start <= limit)
         return;
     size_t end = start + (limit > 3 ? limit - 3 : 0);
@@ -86,13 +90,25 @@ void terminal_add_cut(struct strbuf *out, const char *text, size_t limit)
     strbuf_add(out, "...", MIN(limit, 3));
 }
 
-/* The length of the character at `text` if a terminal just shows it, else 0. */
-static size_t visible_length(const char *text)
+void terminal_add_cut(struct strbuf *out, const char *text, size_t limit)
+{
+    size_t start = out->length;
+    text_add_printable(out, text, strlen(text));
+    terminal_cut(out, start, limit);
+}
+
+size_t terminal_visible_length(const char *text, size_t available)
 {
     const unsigned char *bytes = (const unsigned char *)text;
-    size_t length = text_utf8_length(text, strnlen(text, 4));
-    bool control = bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+    size_t length = text_utf8_length(text, available);
+    bool control = length == 1 ? bytes[0] < 0x20 || bytes[0] == 0x7f
+                               : length == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0;
     return control ? 0 : length;
+}
+
+static size_t visible_length(const char *text)
+{
+    return terminal_visible_length(text, strnlen(text, 4));
 }
 
 void terminal_add_word(struct strbuf *out, const char *word)

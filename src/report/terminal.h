@@ -20,11 +20,18 @@ enum tint terminal_tint(enum status status);
 /* Appends formatted text with its control characters escaped, so never a line end. */
 void terminal_add(struct strbuf *out, bool colour, enum tint tint, const char *format, ...)
     PRINTF(4, 5);
+/* Appends "PURPOSE:" and, on a line of its own, a command that is already printable. */
+void terminal_add_command(struct strbuf *out, bool colour, const char *purpose,
+                          const char *command);
 /* Appends one line of a log as it last looked: no colour codes, nothing that a carriage return
  * overwrote, tabs as spaces, and all else that is not printable escaped. */
 void terminal_add_log_line(struct strbuf *out, const char *bytes, size_t length);
-/* Appends printable text, cut with "..." to at most `limit` bytes. */
+/* Cuts what follows `start`, with "...", to at most `limit` bytes. */
+void terminal_cut(struct strbuf *out, size_t start, size_t limit);
+/* Appends text with its control characters escaped, cut in that way. */
 void terminal_add_cut(struct strbuf *out, const char *text, size_t limit);
 /* A word that a shell reads back unchanged, and that holds no control character: $'..' if need be.
  */
 void terminal_add_word(struct strbuf *out, const char *word);
+/* The length of the character at `text` if a terminal just shows it, else 0. */
+size_t terminal_visible_length(const char *text, size_t available);

@@ -1,0 +1,111 @@
+#include "cli/reading.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "input/list.h"
+#include "report/paste.h"
+
+static bool no_such_campaign(const char *dir, const char *name, const struct strvec *names,
+                             struct error *err)
+{
+    struct nearest nearest = {.typed = name};
+    for (size_t i = 0; i < names->count; i++)
+        nearest_offer(&nearest, names->items[i]);
+    for (size_t i = 0; i < names->count && !nearest.best; i++)
+        if (str_starts(names->items[i], name))
+            nearest.best = names->items[i];
+    AUTO(str_free) char *list = strvec_join(names, ", ");
+    error_note(err, "it has %s", list);
+    if (nearest.best)
+        error_hint(err, "did you mean --name %s?", nearest.best);
+    return error_set(err, "no campaign '%s' in '%s'", name, dir);
+}
+
+bool reading_names(const struct invocation *call, enum scope scope, struct strvec *names,
+                   struct error *err)
+{
+    const char *dir = call->spec.dir, *name = call->spec.name;
+    AUTO(strvec_free) struct strvec all = {0};
+    size_t latest = 0;
+    if (!ledger_list(dir, &all, &latest, err))
+        return false;
+    if (!all.count) {
+        error_hint(err, "go to where 'snug run' was started, or name its run directory with -d");
+        return error_set(err, "no run in '%s'", dir);
+    }
+    if (name && !strvec_has(&all, name))
+        return no_such_campaign(dir, name, &all, err);
+    if (name || scope == SCOPE_LATEST)
+        strvec_push(names, name ? name : all.items[latest]);
+    else
+        strvec_extend(names, &all);
+    return true;
+}
+
+bool reading_open(const struct invocation *call, enum scope scope, struct views *views,
+                  struct error *err)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    if (!reading_names(call, scope, &names, err) ||
+        !views_catch_up(views, call->spec.dir, &names, err))
+        return false;
+    for (size_t i = 0; i < views->count; i++) {
+        const struct view *view = &views->items[i];
+        for (size_t w = 0; w < view->ledger->warning_count; w++)
+            error_print_as(&view->ledger->warnings[w], "warning", stderr);
+    }
+    return true;
+}
+
+/* The id that a path would have had in the directory where the run was started. */
+static char *id_from_there(const struct header *header, const char *path)
+{
+    AUTO(str_free) char *real = header && header->cwd ? realpath(path, NULL) : NULL;
+    if (!real || !str_starts(real, header->cwd) || real[strlen(header->cwd)] != '/')
+        return NULL;
+    return str_dup(real + strlen(header->cwd) + 1);
+}
+
+const struct task *reading_find(const struct view *view, const char *operand)
+{
+    AUTO(strbuf_free) struct strbuf unescaped = {0};
+    text_add_unescaped(&unescaped, operand, strlen(operand));
+    AUTO(str_free) char *from_here = *operand ? list_file_id(operand) : NULL;
+    AUTO(str_free) char *from_there = id_from_there(view->ledger->latest, operand);
+    const char *ids[] = {operand, strbuf_text(&unescaped), from_here, from_there};
+    const struct task *task = NULL;
+    for (size_t i = 0; !task && i < ARRAY_LEN(ids); i++)
+        task = ids[i] ? tasklist_find(&view->tasks, ids[i]) : NULL;
+    return task;
+}
+
+/* An id that ends in the same file name, or else one that is a slip away. */
+static const char *nearest_id(const struct views *views, const char *operand)
+{
+    struct nearest nearest = {.typed = operand};
+    const char *name = path_base(operand);
+    for (size_t v = 0; v < views->count; v++) {
+        const struct tasklist *tasks = &views->items[v].tasks;
+        for (size_t i = 0; i < tasks->count; i++) {
+            const char *id = tasks->items[i].id, *base = path_base(id);
+            if (*name && str_starts(base, name) && strchr(".", base[strlen(name)]))
+                return id;
+            if (!nearest.best || nearest.distance > 1)
+                nearest_offer(&nearest, id);
+        }
+    }
+    return nearest.best;
+}
+
+bool reading_no_such_task(const struct views *views, const char *operand, struct error *err)
+{
+    const struct ledger *ledger = views->items[0].ledger;
+    const char *nearest = nearest_id(views, operand);
+    AUTO(str_free) char *listing = paste_reader(ledger, "status --csv", NULL);
+    if (nearest)
+        error_hint(err, "did you mean '%s'?", nearest);
+    else
+        error_hint(err, "'%s' lists the ids", listing);
+    return error_set(err, "no task '%s' in '%s'", operand,
+                     views->count == 1 ? ledger->name : ledger->dir);
+}

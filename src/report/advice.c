@@ -1,0 +1,134 @@
+#include "report/advice.h"
+
+#include "base/show.h"
+#include "report/words.h"
+
+struct adviser {
+    const struct digest *digest;
+    const struct repeat *call;
+    struct advice advice;
+};
+
+PRINTF(3, 4)
+static struct step *add_step(struct adviser *adviser, char *command, const char *format, ...)
+{
+    struct step *step = ARRAY_PUSH(adviser->advice.steps, adviser->advice.count);
+    va_list args;
+    va_start(args, format);
+    *step = (struct step){.what = str_vprintf(format, args), .command = command};
+    va_end(args);
+    return step;
+}
+
+static char *run_again(const struct adviser *adviser, const struct standing *example,
+                       const struct strvec *flags)
+{
+    struct repeat repeat =
+        adviser->call ? *adviser->call : paste_recorded_run(adviser->digest->ledger, example);
+    return paste_run(&repeat, flags);
+}
+
+static void advise_on_failures(struct adviser *adviser)
+{
+    const struct digest *digest = adviser->digest;
+    const struct standing *example = &digest->hopeless_example;
+    add_step(adviser, paste_reader(digest->ledger, "explain", example->id), "to see why %s failed",
+             digest->hopeless == 1 ? "it" : "one");
+    const struct strvec flags = {(char *[]){"--retry-failed", NULL}, 1};
+    add_step(adviser, run_again(adviser, example, &flags), "to retry %s once the cause is mended",
+             words_count(digest->hopeless, "failure").text);
+}
+
+static char *cost_text(const struct proposal *proposal)
+{
+    struct strbuf text = {0};
+    strbuf_puts(&text, proposal->unlimited ? "at least " : "at most ");
+    size_t start = text.length;
+    for (int kind = 0; kind < BUDGET_COUNT; kind++)
+        if (proposal->cost.amount[kind] > 0)
+            strbuf_printf(&text, "%s%s", text.length > start ? ", " : "",
+                          words_spending(kind, proposal->cost.amount[kind]).text);
+    if (text.length == start)
+        strbuf_free(&text);
+    return text.data;
+}
+
+static void advise_on_proposal(struct adviser *adviser, const struct proposal *proposal)
+{
+    AUTO(str_free) char *flag = strvec_join(&proposal->flag, " ");
+    bool tried = proposal->example.last != NULL;
+    struct step *step = add_step(adviser, run_again(adviser, &proposal->example, &proposal->flag),
+                                 "to %s %s, allow %s", tried ? "retry" : "run",
+                                 words_count(proposal->count, "task").text, flag);
+    step->cost = cost_text(proposal);
+}
+
+/* "0, 3-7". */
+static char *range_text(const uint32_t *numbers, size_t count)
+{
+    struct strbuf text = {0};
+    for (size_t first = 0, last = 0; first < count; first = ++last) {
+        while (last + 1 < count && numbers[last + 1] == numbers[last] + 1)
+            last++;
+        strbuf_printf(&text, "%s%u", first ? ", " : "", numbers[first]);
+        if (last > first)
+            strbuf_printf(&text, "%s%u", last == first + 1 ? ", " : "-", numbers[last]);
+    }
+    return strbuf_take(&text);
+}
+
+static void advise_on_shards(struct adviser *adviser)
+{
+    const struct ledger *ledger = adviser->digest->ledger;
+    size_t count = 0;
+    AUTO(ptr_free) uint32_t *missing = ledger_missing_shards(ledger, &count);
+    if (!count)
+        return;
+    uint32_t shards = ledger->latest->shard.count;
+    AUTO(str_free) char *list = range_text(missing, count);
+    AUTO(str_free) char *first = str_printf("%u/%u", missing[0], shards);
+    const struct strvec flags = {(char *[]){"--shard", first, NULL}, 2};
+    add_step(adviser, run_again(adviser, &(struct standing){0}, &flags),
+             "shard%s %s of %u never ran; to run %s", plural((int64_t)count), list, shards,
+             count == 1 ? "it" : "the first");
+}
+
+static void advise_on_rest(struct adviser *adviser)
+{
+    const struct digest *digest = adviser->digest;
+    const struct header *latest = digest->ledger->latest;
+    bool sharded = !adviser->call && latest && latest->shard.count > 1;
+    add_step(adviser, run_again(adviser, &digest->left_example, NULL), "to run the %s left, %s",
+             words_count(digest->left, "task").text,
+             digest->short_of_room ? "make room on the disk and repeat the command"
+             : sharded             ? "start the shards again, or all in one"
+                                   : "repeat the command");
+}
+
+struct advice advice_for(const struct digest *digest, const struct repeat *call)
+{
+    struct adviser adviser = {.digest = digest, .call = call};
+    bool on_its_way = call ? digest->counts[STATUS_QUEUED] + digest->counts[STATUS_RUNNING] > 0
+                           : view_activity(digest->ledger).live;
+    if (digest->hopeless)
+        advise_on_failures(&adviser);
+    for (size_t i = 0; i < digest->proposal_count; i++)
+        advise_on_proposal(&adviser, &digest->proposals[i]);
+    if (digest->left && !on_its_way)
+        advise_on_rest(&adviser);
+    if (digest->left && !call)
+        advise_on_shards(&adviser);
+    if (on_its_way && call)
+        add_step(&adviser, paste_reader(digest->ledger, "status --watch", NULL), "to follow it");
+    return adviser.advice;
+}
+
+void advice_free(struct advice *advice)
+{
+    for (size_t i = 0; i < advice->count; i++) {
+        free(advice->steps[i].what);
+        free(advice->steps[i].cost);
+        free(advice->steps[i].command);
+    }
+    free(advice->steps);
+}

@@ -1,0 +1,19 @@
+/* advice: the decisions that only the user can make, each with the command to paste. */
+#pragma once
+
+#include "report/digest.h"
+#include "report/paste.h"
+
+struct advice {
+    struct step {
+        char *what;    /* "to retry 3 tasks with more memory" */
+        char *cost;    /* "at most 144 GiB-hours", or NULL */
+        char *command; /* safe on a terminal */
+    } * steps;         /* the most useful last */
+    size_t count;
+};
+
+/* `call` is the run that has just ended. With NULL, each command repeats a recorded run, and shards
+ * that never ran are named. */
+struct advice advice_for(const struct digest *digest, const struct repeat *call);
+void advice_free(struct advice *advice); /* for AUTO */

@@ -1,0 +1,249 @@
+#include "report/collect.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/show.h"
+#include "model/result.h"
+#include "report/keyed.h"
+#include "report/sheet.h"
+
+enum { MAX_SPLITS = 500, MAX_KEY_BYTES = 100 };
+
+struct split {
+    char *key, *path;
+    struct sheet *sheet;
+};
+
+struct collector {
+    const struct view *view;
+    struct sheet *sheet;
+    struct keyed keyed;
+    struct split *splits;
+    size_t split_count;
+    struct map split_index;
+    struct strbuf text;
+    size_t unreadable;
+    char *first_problem;
+};
+
+static void collector_free(struct collector *collector)
+{
+    for (size_t i = 0; i < collector->split_count; i++) {
+        sheet_free(&collector->splits[i].sheet);
+        free(collector->splits[i].key);
+        free(collector->splits[i].path);
+    }
+    free(collector->splits);
+    map_free(&collector->split_index);
+    sheet_free(&collector->sheet);
+    keyed_free(&collector->keyed);
+    strbuf_free(&collector->text);
+    free(collector->first_problem);
+}
+
+char *collect_path(const struct ledger *ledger, const char *suffix)
+{
+    AUTO(str_free) char *name = str_printf("%s%s", ledger->name, suffix);
+    return path_join(ledger->dir, name);
+}
+
+static uint64_t mix_text(uint64_t hash, const char *text)
+{
+    return XXH3_64bits_withSeed(text, strlen(text) + 1, hash);
+}
+
+/* Changes whenever the tables would. */
+static uint64_t digest_of(const struct view *view)
+{
+    const struct tasklist *tasks = &view->tasks;
+    uint64_t hash = view->collect;
+    for (size_t c = 0; c < tasks->columns.count; c++)
+        hash = mix_text(hash, tasks->columns.items[c]);
+    for (size_t i = 0; i < tasks->count; i++) {
+        struct standing standing = view_standing(view, i);
+        const struct attempt *last = standing.last;
+        double facts[] = {standing.status, last ? last->n : 0, last ? last->origin->runner : 0,
+                          last ? last->origin->job : 0};
+        hash = XXH3_64bits_withSeed(facts, sizeof facts, mix_text(hash, standing.id));
+        for (size_t c = 0; tasks->items[i].cells && c < tasks->columns.count; c++)
+            hash = mix_text(hash, tasks->items[i].cells[c]);
+    }
+    return hash;
+}
+
+/* Says which state the tables show, and which files they are. */
+static char *receipt_of(const struct view *view)
+{
+    static const char *const suffixes[] = {".csv", ".json"};
+    struct strbuf receipt = {0};
+    strbuf_printf(&receipt, "%016" PRIx64, digest_of(view));
+    for (size_t i = 0; i < ARRAY_LEN(suffixes); i++) {
+        AUTO(str_free) char *path = collect_path(view->ledger, suffixes[i]);
+        struct stat st = {0};
+        lstat(path, &st);
+        strbuf_printf(&receipt, " %jd %jd.%09ld", (intmax_t)st.st_size, (intmax_t)st.st_mtim.tv_sec,
+                      st.st_mtim.tv_nsec);
+    }
+    strbuf_putc(&receipt, '\n');
+    return strbuf_take(&receipt);
+}
+
+static const char receipt_suffix[] = "/merged";
+
+bool collect_is_current(const struct view *view)
+{
+    AUTO(str_free) char *path = collect_path(view->ledger, receipt_suffix);
+    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO(strbuf_free) struct strbuf stored = {0};
+    if (fd < 0 || !fd_read_all(fd, &stored, 4096))
+        return false;
+    AUTO(str_free) char *receipt = receipt_of(view);
+    return str_equal(strbuf_text(&stored), receipt);
+}
+
+/* Without it the next run only takes longer, so a failure is of no account. */
+static void write_receipt(const struct view *view)
+{
+    AUTO(str_free) char *path = collect_path(view->ledger, receipt_suffix);
+    AUTO(str_free) char *receipt = receipt_of(view);
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(draft_discard) struct draft draft = {0};
+    if (draft_open(&draft, path, &ignored) && fputs(receipt, draft.stream) != EOF)
+        draft_commit(&draft, &ignored);
+}
+
+/* A key is data: it becomes one component of a name, which no other key shares. */
+static char *split_path(const struct ledger *ledger, const char *key)
+{
+    AUTO(strbuf_free) struct strbuf suffix = {0};
+    strbuf_putc(&suffix, '.');
+    for (const char *at = key; *at; at++) {
+        if (suffix.length > MAX_KEY_BYTES) {
+            strbuf_printf(&suffix, "~%016" PRIx64, mix_text(0, key));
+            break;
+        }
+        bool plain = isalnum((unsigned char)*at) || *at == '_' || *at == '-';
+        strbuf_printf(&suffix, plain ? "%c" : "%%%02X", (unsigned char)*at);
+    }
+    strbuf_puts(&suffix, ".csv");
+    return collect_path(ledger, suffix.data);
+}
+
+static struct sheet *split_sheet(struct collector *collector, const char *key, struct error *err)
+{
+    uint32_t index = map_get(&collector->split_index, key);
+    if (index != MAP_MISSING)
+        return collector->splits[index].sheet;
+    if (collector->split_count == MAX_SPLITS) {
+        error_write_what(err, "the results of '%s' have more than %d top-level keys",
+                         collector->view->ledger->name, MAX_SPLITS);
+        error_hint(err, "leave out --split, which writes a table for each");
+        return NULL;
+    }
+    struct split *split = ARRAY_PUSH(collector->splits, collector->split_count);
+    split->key = str_dup(key);
+    split->path = split_path(collector->view->ledger, key);
+    split->sheet = sheet_open(collector->view, split->path, key, err);
+    map_add(&collector->split_index, split->key, (uint32_t)collector->split_count - 1);
+    return split->sheet;
+}
+
+static bool add_splits(struct collector *collector, size_t task, const struct json *value,
+                       struct error *err)
+{
+    struct rows rows = result_rows(value);
+    for (size_t i = 0; i < rows.count; i++) {
+        for (struct json_member m = {0}; json_next(result_row(rows, i), &m);) {
+            struct sheet *sheet = split_sheet(collector, m.key, err);
+            if (!sheet)
+                return false;
+            sheet_add(sheet, task, m.value, false);
+        }
+    }
+    return true;
+}
+
+static bool gather(void *context, const char *bytes, size_t length)
+{
+    struct strbuf *text = context;
+    strbuf_add(text, bytes, length);
+    return text->length <= RESULT_MAX_BYTES;
+}
+
+static bool read_result(struct collector *collector, const struct standing *standing,
+                        struct result *result, struct error *err)
+{
+    const struct view *view = collector->view;
+    struct strbuf *text = &collector->text;
+    bool own_stream = standing->last->has_result;
+    if (!own_stream && !view->result_is_stdout)
+        return error_set(err, "it ran without --collect");
+    strbuf_reserve(text, 1);
+    strbuf_resize(text, 0);
+    if (!ledger_stream(view->ledger, standing->history, standing->last,
+                       own_stream ? STREAM_RESULT : STREAM_STDOUT, gather, text, err))
+        return err->what ? false
+                         : error_set(err, "the result is larger than %s",
+                                     show_bytes(RESULT_MAX_BYTES).text);
+    return result_parse(view->collect, text->data, text->length, result, err);
+}
+
+static bool add_task(struct collector *collector, size_t task, bool split, struct error *err)
+{
+    struct standing standing = view_standing(collector->view, task);
+    if (standing.status != STATUS_OK || !standing.last)
+        return true;
+    AUTO(result_free) struct result result = {0};
+    AUTO(error_clear) struct error why = {0};
+    if (!read_result(collector, &standing, &result, &why)) {
+        if (!collector->unreadable++)
+            collector->first_problem = str_printf("'%s': %s", standing.id, why.what);
+        return true;
+    }
+    keyed_add(&collector->keyed, task, result.value);
+    sheet_add(collector->sheet, task, result.value, true);
+    return !split || add_splits(collector, task, result.value, err);
+}
+
+static bool commit_splits(struct collector *collector, struct merged *merged, struct error *err)
+{
+    for (struct split *s = collector->splits; s != collector->splits + collector->split_count;
+         s++) {
+        if (!sheet_commit(s->sheet, &merged->warnings, err))
+            return false;
+        strvec_push(&merged->paths, s->path);
+    }
+    return true;
+}
+
+bool collect_write(const struct view *view, bool split, struct merged *merged, struct error *err)
+{
+    AUTO(str_free) char *csv = collect_path(view->ledger, ".csv");
+    AUTO(str_free) char *json = collect_path(view->ledger, ".json");
+    AUTO(collector_free) struct collector collector = {.view = view};
+    collector.sheet = sheet_open(view, csv, "result", err);
+    if (!collector.sheet || !keyed_open(&collector.keyed, json, &view->tasks, err))
+        return false;
+    for (size_t task = 0; task < view->tasks.count; task++)
+        if (!add_task(&collector, task, split, err))
+            return false;
+    if (!sheet_commit(collector.sheet, &merged->warnings, err) ||
+        !keyed_commit(&collector.keyed, &merged->warnings, err))
+        return false;
+    strvec_push(&merged->paths, csv);
+    strvec_push(&merged->paths, json);
+    if (collector.unreadable)
+        strvec_take(&merged->warnings,
+                    str_printf("'%s' lacks the result%s of %s finished task%s; the first is %s",
+                               csv, plural((int64_t)collector.unreadable),
+                               show_count((int64_t)collector.unreadable).text,
+                               plural((int64_t)collector.unreadable), collector.first_problem));
+    else
+        write_receipt(view);
+    return commit_splits(&collector, merged, err);
+}

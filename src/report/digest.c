@@ -1,0 +1,221 @@
+#include "report/digest.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "base/file.h"
+#include "base/show.h"
+#include "policy/route.h"
+
+enum { MAX_CAUSES = 2000, MAX_PROPOSALS = 20 };
+
+static bool is_word_byte(char c)
+{
+    return c && !strchr(" \t'\"`:,;()[]{}<>=", c);
+}
+
+static bool is_unit(const char *word, size_t length)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "s", "min", "h", "d"};
+    for (size_t i = 0; i < ARRAY_LEN(units); i++)
+        if (strlen(units[i]) == length && memcmp(units[i], word, length) == 0)
+            return true;
+    return false;
+}
+
+/* A number, a path or the task's own name differs from task to task within one cause. */
+static bool is_particular(const char *word, size_t length, const char *id)
+{
+    const char *base = path_base(id);
+    size_t stem = strcspn(base, ".");
+    if (length >= stem && stem && memcmp(word, base, stem) == 0 &&
+        (length == stem || word[stem] == '.'))
+        return true;
+    for (size_t i = 0; i < length; i++)
+        if (isdigit((unsigned char)word[i]) || word[i] == '/')
+            return true;
+    return is_unit(word, length);
+}
+
+static void add_key(struct strbuf *key, const struct standing *standing)
+{
+    const struct attempt *last = standing->status == STATUS_ERROR ? standing->last : NULL;
+    strbuf_printf(key, "%d %d", standing->status, last ? last->exit_code : 0);
+    for (const char *at = standing->detail ? standing->detail : ""; *at;) {
+        size_t length = 0;
+        while (is_word_byte(at[length]))
+            length++;
+        if (length && !is_particular(at, length, standing->id))
+            strbuf_printf(key, " %.*s", (int)length, at);
+        at += MAX(length, 1);
+    }
+}
+
+static void add_cause(struct digest *digest, const struct standing *standing)
+{
+    AUTO(strbuf_free) struct strbuf key = {0};
+    add_key(&key, standing);
+    if (digest->cause_count >= MAX_CAUSES && map_get(&digest->cause_index, key.data) == MAP_MISSING)
+        strbuf_resize(&key, strcspn(key.data, " ")); /* the rest of this status */
+    uint32_t index = map_get(&digest->cause_index, key.data);
+    if (index == MAP_MISSING) {
+        struct cause *cause = ARRAY_PUSH(digest->causes, digest->cause_count);
+        *cause = (struct cause){.example = *standing, .key = strbuf_take(&key)};
+        index = map_add(&digest->cause_index, cause->key, (uint32_t)digest->cause_count - 1);
+    }
+    digest->causes[index].count++;
+}
+
+/* Orders the values of one flag. */
+static double rank_of(const char *name, const char *value, const struct request *request)
+{
+    for (int which = 0; which < RESOURCE_COUNT; which++)
+        if (str_ends(name, resource_name(which)))
+            return (double)request_get(request, which);
+    return strtod(strchr(value, '=') ? strchr(value, '=') + 1 : value, NULL);
+}
+
+static struct proposal *find_proposal(struct digest *digest, const struct strvec *flag)
+{
+    AUTO(strbuf_free) struct strbuf key = {0};
+    for (size_t i = 0; i < flag->count; i++)
+        if (strchr(flag->items[i], '=') || str_starts(flag->items[i], "--"))
+            strbuf_add(&key, flag->items[i], strcspn(flag->items[i], "="));
+    for (size_t i = 0; i < digest->proposal_count; i++)
+        if (str_equal(digest->proposals[i].key, strbuf_text(&key)) &&
+            digest->proposals[i].flag.count == flag->count)
+            return &digest->proposals[i];
+    if (digest->proposal_count == MAX_PROPOSALS)
+        return NULL;
+    struct proposal *proposal = ARRAY_PUSH(digest->proposals, digest->proposal_count);
+    proposal->key = strbuf_take(&key);
+    strvec_extend(&proposal->flag, flag);
+    return proposal;
+}
+
+static double price_of(const struct header *header, const struct request *request)
+{
+    struct route route;
+    if (!header || !route_find(&(struct routing){.site = &header->site}, request, &route))
+        return NAN;
+    return route.price;
+}
+
+static void add_cost(struct proposal *proposal, const struct digest *digest,
+                     const struct standing *standing)
+{
+    const struct request *request = &standing->history->decision->request;
+    double ran_s = standing->last ? MAX(standing->last->usage.elapsed_s, 0) : 0;
+    double hours = (request->time_s ? (double)request->time_s : ran_s) / 3600;
+    double *cost = proposal->cost.amount;
+    proposal->unlimited |= !request->time_s;
+    cost[BUDGET_CORE_HOURS] += hours * request->cpus;
+    cost[BUDGET_GIB_HOURS] += hours * (double)request->mem_bytes / (double)GIB;
+    cost[BUDGET_GPU_HOURS] += hours * request->gpus;
+    cost[BUDGET_COST] += hours * price_of(digest->ledger->latest, request);
+}
+
+static bool add_proposal(struct digest *digest, const struct standing *standing)
+{
+    const struct decision *decision = standing->history->decision;
+    AUTO(strvec_free) struct strvec flag = {0};
+    strvec_split(&flag, decision->flag, ' ');
+    struct proposal *proposal = find_proposal(digest, &flag);
+    if (!proposal)
+        return false;
+    if (!proposal->count++)
+        proposal->example = *standing;
+    for (size_t i = 0; i < ARRAY_LEN(proposal->rank) && 2 * i + 1 < flag.count; i++) {
+        double rank = rank_of(flag.items[2 * i], flag.items[2 * i + 1], &decision->request);
+        if (rank > proposal->rank[i])
+            str_set(&proposal->flag.items[2 * i + 1], str_dup(flag.items[2 * i + 1]));
+        proposal->rank[i] = MAX(proposal->rank[i], rank);
+    }
+    add_cost(proposal, digest, standing);
+    return true;
+}
+
+static void tally(size_t *count, struct standing *example, const struct standing *standing)
+{
+    if (!(*count)++)
+        *example = *standing;
+}
+
+static void add_success(struct digest *digest, const struct standing *standing)
+{
+    const struct attempt *last = standing->last;
+    if (!last)
+        return;
+    const struct attempt *before = last->previous;
+    digest->recovered +=
+        before && before->n > standing->history->redo_after && status_is_failure(before->status);
+    digest->published += last->has_out;
+    digest->shrunk += last->notes && last->notes->shrunk.count;
+    if (standing->analysis_errors)
+        tally(&digest->with_errors, &digest->with_errors_example, standing);
+}
+
+static void add_outlook(struct digest *digest, const struct standing *standing)
+{
+    const struct decision *decision = standing->history ? standing->history->decision : NULL;
+    enum verb verb = decision ? decision->verb : NEXT_NOTHING;
+    if (verb == NEXT_PROPOSE && decision->flag && add_proposal(digest, standing))
+        return;
+    if (standing->status == STATUS_PENDING && standing->detail)
+        tally(&digest->waiting, &digest->waiting_example, standing);
+    else if (verb == NEXT_RETRY || verb == NEXT_WAIT || !status_is_failure(standing->status))
+        tally(&digest->left, &digest->left_example, standing);
+    else
+        tally(&digest->hopeless, &digest->hopeless_example, standing);
+    digest->short_of_room += verb == NEXT_WAIT;
+}
+
+void digest_add(struct digest *digest, const char *id)
+{
+    struct standing standing = standing_of(digest->ledger, id);
+    digest->total++;
+    digest->counts[standing.status]++;
+    if (standing.status > STATUS_OK)
+        add_cause(digest, &standing);
+    if (standing.status == STATUS_OK)
+        add_success(digest, &standing);
+    else if (standing.status != STATUS_RUNNING && standing.status != STATUS_QUEUED &&
+             standing.status != STATUS_INFEASIBLE)
+        add_outlook(digest, &standing);
+}
+
+static int compare_causes(const void *left, const void *right)
+{
+    const struct cause *a = left, *b = right;
+    if (a->example.status != b->example.status)
+        return a->example.status < b->example.status ? -1 : 1;
+    return a->count != b->count ? (a->count > b->count ? -1 : 1) : strcmp(a->key, b->key);
+}
+
+void digest_finish(struct digest *digest)
+{
+    if (digest->cause_count)
+        qsort(digest->causes, digest->cause_count, sizeof *digest->causes, compare_causes);
+}
+
+struct digest digest_of(const struct view *view)
+{
+    struct digest digest = {.ledger = view->ledger};
+    for (size_t i = 0; i < view->tasks.count; i++)
+        digest_add(&digest, view->tasks.items[i].id);
+    digest_finish(&digest);
+    return digest;
+}
+
+void digest_free(struct digest *digest)
+{
+    for (size_t i = 0; i < digest->cause_count; i++)
+        free(digest->causes[i].key);
+    for (size_t i = 0; i < digest->proposal_count; i++) {
+        free(digest->proposals[i].key);
+        strvec_free(&digest->proposals[i].flag);
+    }
+    free(digest->causes);
+    free(digest->proposals);
+    map_free(&digest->cause_index);
+}

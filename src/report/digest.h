@@ -1,0 +1,48 @@
+/* digest: a campaign in brief. How many tasks stand where, the failures by cause, and the caps
+ * that would let more of them finish. It is one pass over the tasks, in bounded memory. */
+#pragma once
+
+#include "report/view.h"
+
+/* Tasks that ended alike: the same status, and the same detail but for names and numbers. */
+struct cause {
+    struct standing example; /* the first of them */
+    size_t count;
+    char *key;
+};
+
+/* Tasks that the same flags would let go on. */
+struct proposal {
+    struct standing example;
+    size_t count;
+    char *key;          /* the flags' names */
+    struct strvec flag; /* name, value, ...: each the largest that any of the tasks needs */
+    double rank[2];
+    struct spending cost; /* of one more attempt each; its price is NAN where not known */
+    bool unlimited;       /* some have no time limit, so `cost` goes by how long they last ran */
+};
+
+struct digest {
+    struct ledger *ledger;
+    size_t total, counts[STATUS_COUNT];
+    size_t recovered;   /* ok after a failed attempt */
+    size_t with_errors; /* ok, with analysis errors */
+    size_t published;   /* ok, with an {out} */
+    size_t shrunk;      /* ok, under --shrink */
+    size_t left;        /* those that repeating the command would start */
+    size_t waiting;     /* for another campaign's result */
+    size_t short_of_room;
+    size_t hopeless; /* failures that no flag helps */
+    struct standing with_errors_example, left_example, waiting_example, hopeless_example;
+    struct cause *causes; /* after digest_finish: by status, the commonest first */
+    size_t cause_count;
+    struct proposal *proposals;
+    size_t proposal_count;
+    struct map cause_index;
+};
+
+/* Start from {.ledger = ...}, add each task, then finish. The ledger must outlive the digest. */
+void digest_add(struct digest *digest, const char *id);
+void digest_finish(struct digest *digest);
+struct digest digest_of(const struct view *view); /* the same, for all its tasks */
+void digest_free(struct digest *digest);          /* for AUTO */

@@ -1,0 +1,231 @@
+#include "report/explain.h"
+
+#include "report/byhand.h"
+#include "report/paste.h"
+#include "report/terminal.h"
+#include "report/words.h"
+#include "store/outputs.h"
+
+enum { LABEL_WIDTH = 10, LAST_LOG_LINES = 12, EARLIER_LOG_LINES = 3 };
+
+struct story {
+    struct strbuf *out;
+    struct ledger *ledger;
+    struct standing standing;
+    bool colour;
+};
+
+static void add_label(const struct story *story, const char *label)
+{
+    terminal_add(story->out, story->colour, TINT_DIM, "  %-*s", LABEL_WIDTH, label);
+}
+
+/* Nothing where there is no text. */
+static void add_field(const struct story *story, const char *label, const char *text)
+{
+    if (!text || !*text)
+        return;
+    add_label(story, label);
+    terminal_add(story->out, false, TINT_NONE, "%s", text);
+    strbuf_putc(story->out, '\n');
+}
+
+/* Uses the text up. */
+static void add_built(const struct story *story, const char *label, struct strbuf *text)
+{
+    add_field(story, label, text->data);
+    strbuf_free(text);
+}
+
+static const char *comma(const struct strbuf *text)
+{
+    return text->length ? ", " : "";
+}
+
+static void add_heading(const struct story *story, const struct attempt *attempt)
+{
+    terminal_add(story->out, story->colour, TINT_BOLD, "attempt %u: ", attempt->n);
+    terminal_add(story->out, story->colour, terminal_tint(attempt->status), "%s",
+                 status_name(attempt->status));
+    if (attempt->n <= story->standing.history->redo_after)
+        strbuf_puts(story->out, " (superseded)");
+    strbuf_putc(story->out, '\n');
+
+    struct strbuf text = {0};
+    strbuf_puts(&text, words_moment(attempt->started_s).text);
+    if (attempt->origin->host)
+        strbuf_printf(&text, " on %s", attempt->origin->host);
+    if (attempt->origin->job_id)
+        strbuf_printf(&text, ", job %s", attempt->origin->job_id);
+    if (attempt->tier)
+        strbuf_printf(&text, ", tier %s", attempt->tier);
+    add_built(story, "started", &text);
+}
+
+static void add_request(const struct story *story, const struct attempt *attempt,
+                        const struct attempt_notes *notes)
+{
+    struct strbuf text = {0};
+    words_add_request(&text, notes->first.cpus ? &notes->first : &attempt->request);
+    for (size_t i = 0; i < notes->shrunk.count; i++)
+        strbuf_printf(&text, ", %s shrunk to %s", notes->shrunk.items[i].name,
+                      notes->shrunk.items[i].value);
+    if (notes->resumed_from)
+        strbuf_puts(&text, ", from a checkpoint");
+    add_built(story, "request", &text);
+    add_field(story, "because", notes->why);
+    if (notes->first.cpus) {
+        strbuf_puts(&text, "to ");
+        words_add_request(&text, &attempt->request);
+        add_built(story, "stretched", &text);
+    }
+}
+
+static void add_use(const struct story *story, const struct attempt *attempt)
+{
+    const struct usage *usage = &attempt->usage;
+    struct strbuf text = {0};
+    if (usage->peak_mem_bytes >= 0)
+        strbuf_printf(&text, "mem %s at the peak", show_bytes(usage->peak_mem_bytes).text);
+    if (usage->peak_vram_bytes > 0)
+        strbuf_printf(&text, "%svram %s", comma(&text), show_bytes(usage->peak_vram_bytes).text);
+    if (usage->elapsed_s >= 0)
+        strbuf_printf(&text, "%stime %s", comma(&text), show_seconds(usage->elapsed_s).text);
+    if (usage->cpu_s >= 0)
+        strbuf_printf(&text, "%sCPU time %s", comma(&text), show_seconds(usage->cpu_s).text);
+    if (attempt->cost > 0)
+        strbuf_printf(&text, "%s%s", comma(&text), words_spending(BUDGET_COST, attempt->cost).text);
+    add_built(story, "used", &text);
+}
+
+static void add_ending(const struct story *story, const struct attempt *attempt,
+                       const struct attempt_notes *notes)
+{
+    static const char *const doubts[] = {[CONFIDENCE_CERTAIN] = "",
+                                         [CONFIDENCE_LIKELY] = " (likely)",
+                                         [CONFIDENCE_LOW] = " (uncertain)"};
+    struct strbuf text = {0};
+    if (attempt->signal)
+        strbuf_printf(&text, "by signal %d (%s)", attempt->signal, strsignal(attempt->signal));
+    else if (attempt->exit_code >= 0 && attempt->status != STATUS_OK)
+        strbuf_printf(&text, "with exit status %d", attempt->exit_code);
+    add_built(story, "ended", &text);
+    if (notes->detail)
+        strbuf_printf(&text, "%s%s", notes->detail, doubts[notes->confidence]);
+    add_built(story, attempt->status == STATUS_OK ? "warning" : "cause", &text);
+    if (!str_equal(notes->evidence, notes->detail))
+        add_field(story, "evidence", notes->evidence);
+    add_field(story, "errors", notes->analysis_errors);
+    add_field(story, "saved", notes->checkpoint ? "a valid checkpoint" : NULL);
+}
+
+static void add_files(const struct story *story, const struct attempt *attempt, bool is_last)
+{
+    AUTO(place_free)
+    struct place place = outputs_place(story->ledger, story->standing.id, attempt->n);
+    AUTO(str_free) char *out = outputs_stream_path(&place, STREAM_STDOUT);
+    AUTO(str_free) char *err = outputs_stream_path(&place, STREAM_STDERR);
+    add_field(story, "stdout", attempt->stdout_in_file ? out : NULL);
+    add_field(story, "stderr", attempt->stderr_in_file ? err : NULL);
+    if ((attempt->has_stdout && !attempt->stdout_in_file) ||
+        (attempt->has_stderr && !attempt->stderr_in_file)) {
+        const struct origin *origin =
+            attempt->notes && attempt->notes->ended_by ? attempt->notes->ended_by : attempt->origin;
+        struct strbuf text = {0};
+        strbuf_printf(&text, "in %s/%s/journal/%u", story->ledger->dir, story->ledger->name,
+                      origin->runner);
+        if (origin->job)
+            strbuf_printf(&text, ".%u", origin->job);
+        strbuf_puts(&text, is_last ? ".jsonl; 'snug cat' prints them" : ".jsonl");
+        add_built(story, "logs", &text);
+    }
+    if (!attempt->has_out || (attempt->status == STATUS_OK && !is_last))
+        return;
+    AUTO(str_free)
+    char *files =
+        attempt->status == STATUS_OK ? outputs_result_path(story->ledger, story->standing.id)
+                                     : outputs_partial_path(&place);
+    add_field(story, attempt->status == STATUS_OK ? "result" : "files", files);
+}
+
+static void add_log(const struct story *story, const struct attempt *attempt, size_t most)
+{
+    AUTO(strvec_free) struct strvec lines = {0};
+    standing_log_lines(story->ledger, &story->standing, attempt, most, &lines);
+    for (size_t i = 0; i < lines.count; i++) {
+        add_label(story, i ? "" : "printed");
+        strbuf_printf(story->out, "| %s\n", lines.items[i]);
+    }
+}
+
+static void add_attempt(const struct story *story, const struct attempt *attempt, bool is_last)
+{
+    const struct attempt_notes *notes =
+        attempt->notes ? attempt->notes : &(struct attempt_notes){0};
+    strbuf_putc(story->out, '\n');
+    add_heading(story, attempt);
+    add_request(story, attempt, notes);
+    add_use(story, attempt);
+    add_ending(story, attempt, notes);
+    add_files(story, attempt, is_last);
+    add_log(story, attempt, is_last ? LAST_LOG_LINES : EARLIER_LOG_LINES);
+}
+
+/* Takes the command. */
+static void add_command(const struct story *story, const char *purpose, char *command)
+{
+    if (command)
+        terminal_add_command(story->out, story->colour, purpose, command);
+    free(command);
+}
+
+/* --only takes an id as it is, or else as a glob. */
+static char *run_only(const struct story *story, const char *flags)
+{
+    struct repeat repeat = paste_recorded_run(story->ledger, &story->standing);
+    AUTO(strvec_free) struct strvec words = {0};
+    strvec_push(&words, "--only");
+    strvec_push(&words, story->standing.id);
+    strvec_split(&words, flags, ' ');
+    return paste_run(&repeat, &words);
+}
+
+static void add_commands(const struct story *story)
+{
+    const struct standing *standing = &story->standing;
+    const struct decision *decision = standing->history->decision;
+    const struct attempt *last = standing->history->last;
+    char *by_hand = byhand_command(story->ledger, standing->id, last);
+    strbuf_putc(story->out, '\n');
+    if (by_hand)
+        add_command(story, "to repeat the last attempt by hand, with no limits", by_hand);
+    else
+        add_command(story, "to repeat it in the foreground, with no limits",
+                    run_only(story, "--jobs 0 --rerun"));
+    if (decision && decision->flag)
+        add_command(story, "to retry just this task", run_only(story, decision->flag));
+}
+
+void explain_add(struct strbuf *out, struct ledger *ledger, const char *id, bool colour)
+{
+    const struct story story = {out, ledger, standing_of(ledger, id), colour};
+    const struct standing *standing = &story.standing;
+    size_t count = 0;
+    AUTO(ptr_free) const struct attempt **attempts = standing_attempts(standing, &count);
+    terminal_add(out, colour, TINT_BOLD, "%s", id);
+    terminal_add(out, colour, TINT_NONE, " in %s: ", ledger->name);
+    terminal_add(out, colour, terminal_tint(standing->status), "%s", status_name(standing->status));
+    strbuf_printf(out, ", %s\n", count ? words_count(count, "attempt").text : "not started");
+    add_field(&story, "because", standing->history ? standing->history->note : NULL);
+    if (standing->status == STATUS_QUEUED && standing->history->seat &&
+        standing->history->seat->pack->submission)
+        add_field(&story, "job", standing->history->seat->pack->submission->job_id);
+
+    for (size_t i = 0; i < count; i++)
+        add_attempt(&story, attempts[i], i + 1 == count);
+    struct strbuf next = {0};
+    standing_add_next(&next, standing);
+    add_built(&story, "next", &next);
+    if (count)
+        add_commands(&story);
+}

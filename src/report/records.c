@@ -1,0 +1,161 @@
+#include "report/records.h"
+
+#include "base/emit.h"
+#include "report/cell.h"
+#include "report/terminal.h"
+#include "store/outputs.h"
+
+enum { FLUSH_BYTES = 1 << 16 };
+
+static void emit_known(struct strbuf *out, const char *key, double value, int decimals)
+{
+    if (value >= 0)
+        emit_double(out, key, value, decimals);
+    else
+        emit_raw(out, key, "null");
+}
+
+static void emit_notes(struct strbuf *out, const struct attempt_notes *given)
+{
+    const struct attempt_notes *notes = given ? given : &(struct attempt_notes){0};
+    emit_string(out, "detail", notes->detail);
+    emit_string(out, "evidence", notes->evidence);
+    emit_pairs(out, "shrunk", &notes->shrunk);
+}
+
+static void emit_attempt(struct strbuf *out, const struct attempt *attempt)
+{
+    emit_object(out, NULL);
+    emit_int(out, "n", attempt->n);
+    emit_string(out, "status", status_name(attempt->status));
+    emit_limit(out, "mem", attempt->request.mem_bytes);
+    emit_limit(out, "time", attempt->request.time_s);
+    emit_int(out, "cpus", attempt->request.cpus);
+    emit_int(out, "gpus", attempt->request.gpus);
+    emit_limit(out, "vram", attempt->request.vram_bytes);
+    emit_known(out, "peak_mem", (double)attempt->usage.peak_mem_bytes, 0);
+    emit_known(out, "peak_vram", (double)attempt->usage.peak_vram_bytes, 0);
+    emit_known(out, "elapsed_s", attempt->usage.elapsed_s, 3);
+    emit_known(out, "cpu_s", attempt->usage.cpu_s, 3);
+    emit_known(out, "exit", attempt->exit_code, 0);
+    emit_limit(out, "signal", attempt->signal);
+    emit_string(out, "host", attempt->origin->host);
+    emit_string(out, "job", attempt->origin->job_id);
+    emit_string(out, "tier", attempt->tier);
+    emit_known(out, "cost", attempt->cost, 9);
+    emit_notes(out, attempt->notes);
+    emit_object_end(out);
+}
+
+void records_add_json(struct strbuf *out, const struct ledger *ledger,
+                      const struct standing *standing)
+{
+    bool published = standing->status == STATUS_OK && standing->last && standing->last->has_out;
+    AUTO(str_free) char *path = published ? outputs_result_path(ledger, standing->id) : NULL;
+    AUTO(strbuf_free) struct strbuf next = {0};
+    standing_add_next(&next, standing);
+    size_t count = 0;
+    AUTO(ptr_free) const struct attempt **attempts = standing_attempts(standing, &count);
+
+    emit_object(out, NULL);
+    emit_string(out, "campaign", ledger->name);
+    emit_string(out, "id", standing->id);
+    emit_string(out, "status", status_name(standing->status));
+    emit_string(out, "detail", standing->detail);
+    emit_string(out, "next", next.length ? next.data : NULL);
+    emit_string(out, "out", path);
+    emit_string(out, "analysis_errors", standing->analysis_errors);
+    emit_list(out, "attempts");
+    for (size_t i = 0; i < count; i++)
+        emit_attempt(out, attempts[i]);
+    emit_list_end(out);
+    emit_object_end(out);
+    strbuf_putc(out, '\n');
+}
+
+static void flush(struct strbuf *text, size_t least_bytes, FILE *stream)
+{
+    if (text->length < least_bytes)
+        return;
+    fwrite(text->data, 1, text->length, stream);
+    strbuf_resize(text, 0);
+}
+
+void records_write_json(const struct view *view, FILE *stream)
+{
+    AUTO(strbuf_free) struct strbuf text = {0};
+    for (size_t i = 0; i < view->tasks.count && !ferror(stream); i++) {
+        struct standing standing = view_standing(view, i);
+        records_add_json(&text, view->ledger, &standing);
+        flush(&text, FLUSH_BYTES, stream);
+    }
+    flush(&text, 1, stream);
+}
+
+void records_write_csv_header(FILE *stream)
+{
+    fputs("campaign,id,status,detail,elapsed_s,analysis_errors,attempts,mem,peak_mem,time,next\n",
+          stream);
+}
+
+struct row {
+    struct strbuf text, next, number;
+    bool one_line;
+};
+
+static void add_name(struct row *row, const char *name)
+{
+    strbuf_putc(&row->text, ',');
+    cell_add_name(&row->text, name, row->one_line);
+}
+
+/* Below `least` it is not known, or no limit. emit is several times quicker than printf. */
+static void add_amount(struct row *row, double value, int decimals, double least)
+{
+    strbuf_resize(&row->number, 0);
+    if (value >= least)
+        emit_double(&row->number, NULL, value, decimals);
+    strbuf_putc(&row->text, ',');
+    strbuf_add(&row->text, row->number.data, row->number.length);
+}
+
+static void add_row(struct row *row, const char *campaign, const struct standing *standing)
+{
+    static const struct attempt none = {.usage = {.peak_mem_bytes = -1, .elapsed_s = -1}};
+    const struct attempt *last = standing->last ? standing->last : &none;
+    size_t attempts = 0;
+    for (const struct attempt *a = standing->history ? standing->history->last : NULL; a;
+         a = a->previous)
+        attempts++;
+    strbuf_resize(&row->next, 0);
+    standing_add_next(&row->next, standing);
+
+    cell_add_name(&row->text, campaign, row->one_line);
+    add_name(row, standing->id);
+    add_name(row, status_name(standing->status));
+    add_name(row, standing->detail);
+    add_amount(row, last->usage.elapsed_s, 3, 0);
+    add_name(row, standing->analysis_errors);
+    add_amount(row, (double)attempts, 0, 0);
+    add_amount(row, (double)last->request.mem_bytes, 0, 1);
+    add_amount(row, (double)last->usage.peak_mem_bytes, 0, 0);
+    add_amount(row, (double)last->request.time_s, 0, 1);
+    add_name(row, row->next.data);
+    strbuf_putc(&row->text, '\n');
+}
+
+void records_write_csv(const struct view *view, FILE *stream)
+{
+    struct row row = {.one_line = terminal_of(stream).columns > 0};
+    strbuf_reserve(&row.next, 1);
+    strbuf_reserve(&row.number, 1);
+    for (size_t i = 0; i < view->tasks.count && !ferror(stream); i++) {
+        struct standing standing = view_standing(view, i);
+        add_row(&row, view->ledger->name, &standing);
+        flush(&row.text, FLUSH_BYTES, stream);
+    }
+    flush(&row.text, 1, stream);
+    strbuf_free(&row.text);
+    strbuf_free(&row.next);
+    strbuf_free(&row.number);
+}

@@ -1,0 +1,12 @@
+/* records: each task's status for programs to read, as a line of JSON or a row of CSV. */
+#pragma once
+
+#include "report/view.h"
+
+/* Appends the line of `status --json`, with its line end. */
+void records_add_json(struct strbuf *out, const struct ledger *ledger,
+                      const struct standing *standing);
+/* These leave a failed write for the caller to find with ferror. */
+void records_write_json(const struct view *view, FILE *stream);
+void records_write_csv_header(FILE *stream);
+void records_write_csv(const struct view *view, FILE *stream);

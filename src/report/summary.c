@@ -1,0 +1,201 @@
+#include "report/summary.h"
+
+#include <unistd.h>
+
+#include "report/advice.h"
+#include "report/collect.h"
+#include "report/terminal.h"
+#include "report/words.h"
+
+enum { DETAIL_BYTES = 200, CAUSES_AFTER_RUN = 3, CAUSES_IN_STATUS = 10 };
+
+struct page {
+    struct strbuf *out;
+    bool colour;
+};
+
+static void add_counts(const struct page *page, const struct digest *digest)
+{
+    const char *separator = "";
+    /* From ok round to running, so that what has ended comes first. */
+    for (int i = 0; i < STATUS_COUNT; i++) {
+        int status = i < STATUS_COUNT - STATUS_OK ? STATUS_OK + i : STATUS_COUNT - 1 - i;
+        if (!digest->counts[status])
+            continue;
+        strbuf_puts(page->out, separator);
+        terminal_add(page->out, page->colour, terminal_tint(status), "%s %s",
+                     show_count((int64_t)digest->counts[status]).text, status_name(status));
+        separator = ", ";
+    }
+    if (digest->counts[STATUS_OK] != digest->total)
+        strbuf_printf(page->out, " (of %s)", show_count((int64_t)digest->total).text);
+}
+
+static void add_line(const struct page *page, const char *label, const char *text)
+{
+    strbuf_printf(page->out, "  %s", label);
+    terminal_add_cut(page->out, text, 2 * DETAIL_BYTES);
+    strbuf_putc(page->out, '\n');
+}
+
+struct widths {
+    int count, status;
+};
+
+static void add_cause_start(const struct page *page, struct widths widths, size_t count,
+                            enum status status)
+{
+    strbuf_printf(page->out, "  %*s  ", widths.count, show_count((int64_t)count).text);
+    terminal_add(page->out, page->colour, terminal_tint(status), "%-*s", widths.status,
+                 status_name(status));
+    strbuf_puts(page->out, "  ");
+}
+
+static void add_cause(const struct page *page, struct widths widths, const struct cause *cause)
+{
+    add_cause_start(page, widths, cause->count, cause->example.status);
+    if (cause->example.detail) {
+        terminal_add_cut(page->out, cause->example.detail, DETAIL_BYTES);
+        strbuf_printf(page->out, "\n%*s", widths.count + widths.status + 6, "");
+    }
+    terminal_add(page->out, page->colour, TINT_DIM, "%s", cause->example.id);
+    if (cause->count > 1)
+        terminal_add(page->out, page->colour, TINT_DIM, " and %s more",
+                     show_count((int64_t)cause->count - 1).text);
+    strbuf_putc(page->out, '\n');
+}
+
+/* Of each status, the commonest `most` causes, and a count of the rest. */
+static void add_causes(const struct page *page, const struct digest *digest, size_t most)
+{
+    struct widths widths = {0};
+    for (int status = STATUS_OK + 1; status < STATUS_COUNT; status++) {
+        if (!digest->counts[status])
+            continue;
+        widths.count =
+            MAX(widths.count, (int)strlen(show_count((int64_t)digest->counts[status]).text));
+        widths.status = MAX(widths.status, (int)strlen(status_name(status)));
+    }
+    for (size_t first = 0, end = 0; first < digest->cause_count; first = end) {
+        enum status status = digest->causes[first].example.status;
+        size_t rest = digest->counts[status];
+        while (end < digest->cause_count && digest->causes[end].example.status == status)
+            end++;
+        size_t shown = end - first <= most + 1 ? end - first : most;
+        for (size_t i = first; i < first + shown; rest -= digest->causes[i++].count)
+            add_cause(page, widths, &digest->causes[i]);
+        if (rest) {
+            add_cause_start(page, widths, rest, status);
+            strbuf_puts(page->out, "with other causes, which run_status.csv lists\n");
+        }
+    }
+}
+
+static void add_body(const struct page *page, const struct digest *digest, bool collects,
+                     size_t most_causes)
+{
+    AUTO(strvec_free) struct strvec remarks = {0};
+    add_causes(page, digest, most_causes);
+    words_add_remarks(&remarks, digest);
+    for (size_t i = 0; i < remarks.count; i++)
+        add_line(page, "", remarks.items[i]);
+    AUTO(str_free) char *table = collect_path(digest->ledger, ".csv");
+    AUTO(str_free) char *out = collect_path(digest->ledger, "/out/");
+    if (digest->published)
+        add_line(page, "results: ", out);
+    if (collects && digest->counts[STATUS_OK] && access(table, F_OK) == 0)
+        add_line(page, "table: ", table);
+}
+
+/* `campaign` is NULL where it goes without saying. */
+static void add_advice(const struct page *page, const struct advice *advice, const char *campaign)
+{
+    for (const struct step *step = advice->steps; step != advice->steps + advice->count; step++) {
+        AUTO(strbuf_free) struct strbuf purpose = {0};
+        if (campaign)
+            strbuf_printf(&purpose, "%s: ", campaign);
+        strbuf_puts(&purpose, step->what);
+        if (step->cost)
+            strbuf_printf(&purpose, " (%s)", step->cost);
+        terminal_add_command(page->out, page->colour, purpose.data, step->command);
+    }
+}
+
+void summary_print(const struct summary *summary, FILE *stream)
+{
+    AUTO(digest_free) struct digest digest = {.ledger = summary->ledger};
+    for (size_t i = 0; i < summary->tasks->count; i++) {
+        const struct task *task = &summary->tasks->items[i];
+        if (shard_holds(summary->spec->shard, task->id) && summary->selects(summary->spec, task))
+            digest_add(&digest, task->id);
+    }
+    digest_finish(&digest);
+
+    AUTO(strbuf_free) struct strbuf text = {0};
+    struct page page = {&text, terminal_of(stream).colour};
+    terminal_add(&text, page.colour, TINT_BOLD, "%s: ", summary->ledger->name);
+    add_counts(&page, &digest);
+    if (!digest.total)
+        strbuf_puts(&text, "this shard has no task");
+    else if (summary->ended && summary->ended < digest.total - digest.left)
+        strbuf_printf(&text, "; ran %s in %s", show_count((int64_t)summary->ended).text,
+                      show_seconds(summary->elapsed_s).text);
+    else if (summary->ended)
+        strbuf_printf(&text, " in %s", show_seconds(summary->elapsed_s).text);
+    strbuf_putc(&text, '\n');
+    add_body(&page, &digest, summary->spec->collect, CAUSES_AFTER_RUN);
+    if (summary->stopped)
+        add_line(&page, "", summary->stopped);
+
+    struct repeat call = {.words = summary->argv, .reads_stdin = summary->reads_stdin};
+    AUTO(advice_free) struct advice advice = advice_for(&digest, &call);
+    add_advice(&page, &advice, NULL);
+    fputs(text.data, stream);
+}
+
+static void add_budgets(const struct page *page, const struct ledger *ledger)
+{
+    const double *limits = ledger->latest ? ledger->latest->caps.budget.amount : NULL;
+    for (int kind = 0; limits && kind < BUDGET_COUNT; kind++) {
+        if (!(limits[kind] > 0))
+            continue;
+        double spent = ledger_spent(ledger, (struct shard){0}).amount[kind];
+        strbuf_printf(page->out, "  budget: %s spent, %.0f%% of %s\n",
+                      words_spending(kind, spent).text, 100 * spent / limits[kind],
+                      words_spending(kind, limits[kind]).text);
+    }
+}
+
+static void add_campaign(const struct page *page, const struct view *view,
+                         const struct digest *digest)
+{
+    AUTO(strbuf_free) struct strbuf state = {0};
+    AUTO(strbuf_free) struct strbuf command = {0};
+    words_add_state(&state, digest);
+    words_add_command(&command, view->ledger);
+    terminal_add(page->out, page->colour, TINT_BOLD, "%s: %s", view->ledger->name, state.data);
+    strbuf_putc(page->out, '\n');
+    if (command.length)
+        add_line(page, "command: ", command.data);
+    strbuf_puts(page->out, "  ");
+    add_counts(page, digest);
+    strbuf_putc(page->out, '\n');
+    add_body(page, digest, view->collect, CAUSES_IN_STATUS);
+    add_budgets(page, view->ledger);
+}
+
+void summary_add_status(struct strbuf *out, const struct views *views, bool colour)
+{
+    AUTO(strbuf_free) struct strbuf decisions = {0};
+    for (size_t i = 0; i < views->count; i++) {
+        const struct view *view = &views->items[i];
+        AUTO(digest_free) struct digest digest = digest_of(view);
+        AUTO(advice_free) struct advice advice = advice_for(&digest, NULL);
+        strbuf_puts(out, i ? "\n" : "");
+        add_campaign(&(struct page){out, colour}, view, &digest);
+        add_advice(&(struct page){&decisions, colour}, &advice,
+                   views->count > 1 ? view->ledger->name : NULL);
+    }
+    if (decisions.length)
+        strbuf_printf(out, "\n%s", decisions.data);
+}

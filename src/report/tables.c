@@ -1,0 +1,106 @@
+#include "report/tables.h"
+
+#include "base/file.h"
+#include "report/collect.h"
+#include "report/records.h"
+
+enum { MOST_ROUNDS = 8 };
+
+struct merger {
+    const char *dir, *name;
+    bool split;
+    bool lazy; /* tables that are up to date are left alone */
+    struct views views;
+};
+
+void merged_free(struct merged *merged)
+{
+    strvec_free(&merged->paths);
+    strvec_free(&merged->warnings);
+    *merged = (struct merged){0};
+}
+
+static bool catch_up(struct merger *merger, struct error *err)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    return ledger_list(merger->dir, &names, NULL, err) &&
+           views_catch_up(&merger->views, merger->dir, &names, err);
+}
+
+static size_t count_stopped_runners(const struct views *views)
+{
+    size_t stopped = 0;
+    for (size_t i = 0; i < views->count; i++)
+        for (size_t k = 0; k < views->items[i].ledger->runner_count; k++)
+            stopped += views->items[i].ledger->runners[k]->stopped;
+    return stopped;
+}
+
+static bool write_run_status(const struct merger *merger, struct merged *merged, struct error *err)
+{
+    AUTO(str_free) char *path = path_join(merger->dir, "run_status.csv");
+    AUTO(draft_discard) struct draft draft = {0};
+    if (!draft_open(&draft, path, err))
+        return false;
+    records_write_csv_header(draft.stream);
+    for (size_t i = 0; i < merger->views.count; i++)
+        records_write_csv(&merger->views.items[i], draft.stream);
+    strvec_push(&merged->paths, path);
+    return draft_commit(&draft, err);
+}
+
+static bool write_all(const struct merger *merger, struct merged *merged, struct error *err)
+{
+    strvec_free(&merged->paths);
+    merged->paths = (struct strvec){0};
+    if (!write_run_status(merger, merged, err))
+        return false;
+    for (size_t i = 0; i < merger->views.count; i++) {
+        const struct view *view = &merger->views.items[i];
+        if (merger->name && !str_equal(merger->name, view->ledger->name))
+            continue;
+        if (view->collect && !(merger->lazy && collect_is_current(view)) &&
+            !collect_write(view, merger->split, merged, err))
+            return false;
+    }
+    return true;
+}
+
+static bool merge(struct merger *merger, struct merged *merged, struct error *err)
+{
+    if (!catch_up(merger, err))
+        return false;
+    for (int round = 0; round < MOST_ROUNDS && merger->views.count; round++) {
+        size_t stopped = count_stopped_runners(&merger->views);
+        if (!write_all(merger, merged, err) || !catch_up(merger, err))
+            return false;
+        if (count_stopped_runners(&merger->views) == stopped)
+            break;
+    }
+    return true;
+}
+
+bool tables_update(struct ledger *ledger, struct strvec *warnings, struct error *err)
+{
+    struct merger merger = {
+        .dir = ledger->dir, .name = ledger->name, .lazy = true, .views.lent = ledger};
+    AUTO(merged_free) struct merged merged = {0};
+    bool done = ledger_refresh(ledger, err) && merge(&merger, &merged, err);
+    strvec_extend(warnings, &merged.warnings);
+    views_close(&merger.views);
+    return done;
+}
+
+bool tables_merge(const char *dir, const char *name, bool split, struct merged *merged,
+                  struct error *err)
+{
+    struct merger merger = {.dir = dir, .name = name, .split = split};
+    bool done = merge(&merger, merged, err);
+    for (size_t i = 0; done && i < merger.views.count; i++) {
+        const struct ledger *ledger = merger.views.items[i].ledger;
+        for (size_t w = 0; w < ledger->warning_count; w++)
+            strvec_take(&merged->warnings, view_warning_text(&ledger->warnings[w]));
+    }
+    views_close(&merger.views);
+    return done;
+}

@@ -1,0 +1,221 @@
+#include "report/view.h"
+
+#include "base/clock.h"
+#include "report/terminal.h"
+
+enum { LOG_TAIL_BYTES = 16384, LOG_LINE_BYTES = 300 };
+/* Clocks differ between hosts, so this only shapes advice: a run that takes over finds out. */
+enum { SUSPECT_SILENCE_S = 180 };
+
+struct json *view_settings_of(const struct header *header)
+{
+    struct json *object = NULL;
+    AUTO(error_clear) struct error ignored = {0}; /* tasks can be shown without their settings */
+    if (header && header->settings)
+        json_parse(header->settings, strlen(header->settings), &object, &ignored);
+    return object;
+}
+
+static void read_collect(struct view *view, const struct header *header)
+{
+    static const char *const formats[] = {
+        [COLLECT_JSON] = "json", [COLLECT_CSV] = "csv", [COLLECT_TSV] = "tsv"};
+    AUTO(json_free) struct json *settings = view_settings_of(header);
+    const struct json *collect = json_get(settings, "collect");
+    for (int format = COLLECT_JSON; format <= COLLECT_TSV; format++)
+        if (str_equal(json_string(json_get(collect, "format")), formats[format]))
+            view->collect = format;
+    view->result_is_stdout = !json_get(collect, "file") && !json_get(settings, "worker") &&
+                             !json_get(settings, "python");
+}
+
+static void add_unlisted(struct tasklist *tasks, const char *id)
+{
+    if (tasklist_find(tasks, id))
+        return;
+    AUTO(ptr_free) const char **cells = xcalloc(tasks->columns.count + 1, sizeof(char *));
+    for (size_t i = 0; i < tasks->columns.count; i++)
+        cells[i] = "";
+    tasklist_add(tasks, &(struct task){.id = id, .cells = tasks->columns.count ? cells : NULL});
+}
+
+static void load(struct view *view)
+{
+    ledger_tasks(view->ledger, &view->tasks);
+    /* What the journals say must be shown even if the task list is damaged. */
+    for (size_t i = 0; view->ledger->warning_count && i < view->ledger->count; i++)
+        add_unlisted(&view->tasks, ledger_at(view->ledger, i)->id);
+    /* A run that leaves out --collect does not end the tables that earlier runs began. */
+    for (size_t i = view->ledger->runner_count; i-- && !view->collect;)
+        read_collect(view, view->ledger->runners[i]->header);
+}
+
+static void unload(struct view *view)
+{
+    tasklist_free(&view->tasks);
+    view->tasks = (struct tasklist){0};
+    view->collect = COLLECT_NONE;
+}
+
+static bool refresh(struct view *view, struct error *err)
+{
+    const struct header *before = view->ledger->latest;
+    size_t runners = view->ledger->runner_count;
+    ledger_judge(view->ledger, NULL);
+    if (!ledger_refresh(view->ledger, err))
+        return false;
+    if (view->ledger->latest != before || view->ledger->runner_count != runners) {
+        unload(view);
+        load(view);
+    }
+    return true;
+}
+
+static bool has_view(const struct views *views, const char *name)
+{
+    for (size_t i = 0; i < views->count; i++)
+        if (str_equal(views->items[i].ledger->name, name))
+            return true;
+    return false;
+}
+
+bool views_catch_up(struct views *views, const char *dir, const struct strvec *names,
+                    struct error *err)
+{
+    for (size_t i = 0; i < views->count; i++)
+        if (!refresh(&views->items[i], err))
+            return false;
+    for (size_t i = 0; i < names->count; i++) {
+        if (has_view(views, names->items[i]))
+            continue;
+        bool is_lent = views->lent && str_equal(views->lent->name, names->items[i]);
+        struct ledger *ledger = is_lent ? views->lent : ledger_open(dir, names->items[i], err);
+        if (!ledger)
+            return false;
+        struct view *view = ARRAY_PUSH(views->items, views->count);
+        view->ledger = ledger;
+        load(view);
+    }
+    return true;
+}
+
+void views_close(struct views *views)
+{
+    for (size_t i = 0; i < views->count; i++) {
+        unload(&views->items[i]);
+        if (views->items[i].ledger != views->lent)
+            ledger_close(views->items[i].ledger);
+    }
+    free(views->items);
+    *views = (struct views){0};
+}
+
+const struct header *view_runner_header(const struct ledger *ledger, uint32_t runner)
+{
+    for (size_t i = 0; i < ledger->runner_count; i++)
+        if (ledger->runners[i]->origin.runner == runner)
+            return ledger->runners[i]->header;
+    return NULL;
+}
+
+struct standing standing_of(const struct ledger *ledger, const char *id)
+{
+    const struct history *history = ledger_find(ledger, id);
+    struct standing standing = {.id = id, .history = history};
+    if (!history)
+        return standing;
+    standing.status = history->status;
+    standing.detail = history->note;
+    if (history->last && history->last->n > history->redo_after)
+        standing.last = history->last;
+    if (standing.last && standing.last->notes && standing.last->status == standing.status) {
+        standing.detail = standing.last->notes->detail;
+        standing.analysis_errors = standing.last->notes->analysis_errors;
+    }
+    return standing;
+}
+
+void standing_add_next(struct strbuf *out, const struct standing *standing)
+{
+    if (standing->status <= STATUS_OK)
+        return;
+    const struct decision *decision = standing->history->decision;
+    const char *reason = decision && decision->reason ? decision->reason : "";
+    if (standing->status == STATUS_INFEASIBLE)
+        strbuf_puts(out, "runs once it fits");
+    else if (decision && decision->flag && !strstr(reason, decision->flag))
+        strbuf_printf(out, "%s%srepeat the command with %s", reason, *reason ? "; " : "",
+                      decision->flag);
+    else if (*reason)
+        strbuf_puts(out, reason);
+    else if (!status_is_failure(standing->status))
+        strbuf_puts(out, "runs when the command is repeated");
+}
+
+const struct attempt **standing_attempts(const struct standing *standing, size_t *count)
+{
+    const struct attempt *last = standing->history ? standing->history->last : NULL;
+    *count = 0;
+    for (const struct attempt *attempt = last; attempt; attempt = attempt->previous)
+        ++*count;
+    const struct attempt **list = xcalloc(*count + 1, sizeof(struct attempt *));
+    size_t at = *count;
+    for (const struct attempt *attempt = last; attempt; attempt = attempt->previous)
+        list[--at] = attempt;
+    return list;
+}
+
+void standing_log_lines(struct ledger *ledger, const struct standing *standing,
+                        const struct attempt *attempt, size_t most, struct strvec *lines)
+{
+    AUTO(strbuf_free) struct strbuf tail = {0};
+    AUTO(error_clear) struct error err = {0};
+    for (int which = STREAM_STDERR; which >= STREAM_STDOUT && !tail.length && !err.what; which--)
+        ledger_stream_tail(ledger, standing->history, attempt, which, LOG_TAIL_BYTES, &tail, &err);
+    if (err.what)
+        strbuf_printf(&tail, "(%s)", err.what);
+
+    AUTO(strvec_free) struct strvec newest_first = {0};
+    for (size_t end = tail.length; end && newest_first.count < most;) {
+        const char *before = memrchr(tail.data, '\n', end);
+        size_t start = before ? (size_t)(before - tail.data) + 1 : 0;
+        struct strbuf line = {0};
+        terminal_add_log_line(&line, tail.data + start, end - start);
+        terminal_cut(&line, 0, LOG_LINE_BYTES);
+        if (line.length)
+            strvec_push(&newest_first, line.data);
+        strbuf_free(&line);
+        end = start ? start - 1 : 0;
+    }
+    for (size_t i = newest_first.count; i--;)
+        strvec_push(lines, newest_first.items[i]);
+}
+
+char *view_warning_text(const struct error *warning)
+{
+    return str_printf("%s%s%s", warning->where ? warning->where : "", warning->where ? ": " : "",
+                      warning->what);
+}
+
+struct activity view_activity(const struct ledger *ledger)
+{
+    struct activity activity = {0};
+    double now_s = clock_wall_s(), heard_s = 0;
+    for (size_t i = 0; i < ledger->runner_count; i++) {
+        const struct writer *runner = ledger->runners[i];
+        if (runner->stopped || runner->liveness == LIVENESS_OVER)
+            continue;
+        activity.runners++;
+        activity.newest = runner;
+        heard_s = MAX(heard_s, runner->liveness == LIVENESS_LIVE ? now_s : runner->heard_s);
+    }
+    for (size_t i = 0; i < ledger->pack_count; i++) {
+        if (!pack_is_open(ledger->packs[i]))
+            continue;
+        activity.jobs++;
+        heard_s = MAX(heard_s, ledger->packs[i]->begun ? ledger->packs[i]->writer.heard_s : now_s);
+    }
+    activity.silent_s = activity.runners + activity.jobs ? MAX(0, now_s - heard_s) : 0;
+    activity.live = activity.runners + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;
+    return activity;
+}

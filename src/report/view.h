@@ -1,0 +1,66 @@
+/* view: one campaign, opened for reading, and where each of its tasks stands. */
+#pragma once
+
+#include "base/json.h"
+#include "store/ledger.h"
+
+struct view {
+    struct ledger *ledger;
+    struct tasklist tasks; /* every task that any run was given, in input order */
+    enum collect collect;
+    bool result_is_stdout; /* not a file or a worker's answer */
+};
+
+/* Several campaigns of one run directory, in the order in which they first ran. */
+struct views {
+    struct view *items;
+    size_t count;
+    struct ledger *lent; /* if set, a ledger that is open already, and need not be read again */
+};
+
+/* Refreshes the campaigns that are open, and opens the others that `names` has.
+ * Close the views whether or not this succeeds. */
+bool views_catch_up(struct views *views, const char *dir, const struct strvec *names,
+                    struct error *err);
+void views_close(struct views *views); /* for AUTO */
+
+/* What a table says of one task. Strings are borrowed, and NULL where there is nothing to say. */
+struct standing {
+    const char *id;
+    const struct history *history; /* NULL if nothing is recorded */
+    const struct attempt *last;    /* NULL if it has none that still counts */
+    enum status status;
+    const char *detail, *analysis_errors;
+};
+
+struct standing standing_of(const struct ledger *ledger, const char *id);
+/* Appends what follows for the task, in words; nothing if it is done or simply waits its turn. */
+void standing_add_next(struct strbuf *out, const struct standing *standing);
+/* Its attempts, oldest first, superseded ones too. The caller frees the array. */
+const struct attempt **standing_attempts(const struct standing *standing, size_t *count);
+/* The end of what an attempt printed: standard error, or standard output if that is all there is.
+ * Appends at most `most` lines that are safe on a terminal. */
+void standing_log_lines(struct ledger *ledger, const struct standing *standing,
+                        const struct attempt *attempt, size_t most, struct strvec *lines);
+
+static inline struct standing view_standing(const struct view *view, size_t index)
+{
+    return standing_of(view->ledger, view->tasks.items[index].id);
+}
+
+/* Runner k's header, or NULL. */
+const struct header *view_runner_header(const struct ledger *ledger, uint32_t runner);
+/* The options that a runner was given, under their YAML keys, or NULL. The caller frees them. */
+struct json *view_settings_of(const struct header *header);
+/* One of a ledger's warnings as one line, with its place. The caller frees it. */
+char *view_warning_text(const struct error *warning);
+
+/* Who works on a campaign now. */
+struct activity {
+    size_t runners, jobs;        /* that are not known to be over */
+    const struct writer *newest; /* of those runners, or NULL */
+    double silent_s;             /* since any of them was heard, if none is known to live; else 0 */
+    bool live;                   /* there are some, and they have not been silent for long */
+};
+
+struct activity view_activity(const struct ledger *ledger);

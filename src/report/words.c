@@ -1,0 +1,136 @@
+#include "report/words.h"
+
+#include <math.h>
+#include <time.h>
+
+#include "report/paste.h"
+
+PRINTF(1, 2) static struct shown phrase(const char *format, ...)
+{
+    struct shown out;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(out.text, sizeof out.text, format, args);
+    va_end(args);
+    return out;
+}
+
+struct shown words_count(size_t count, const char *noun)
+{
+    return phrase("%s %s%s", show_count((int64_t)count).text, noun, plural((int64_t)count));
+}
+
+struct shown words_number(double value)
+{
+    if (value >= 99.5 && value < 1e18)
+        return show_count(llround(value));
+    if (value > 0 && value < 0.001)
+        return phrase("<0.001");
+    return phrase(value < 1 ? "%.2g" : "%.3g", value);
+}
+
+struct shown words_spending(enum budget_kind kind, double amount)
+{
+    static const char *const things[] = {
+        [BUDGET_CORE_HOURS] = "core", [BUDGET_GIB_HOURS] = "GiB", [BUDGET_GPU_HOURS] = "GPU"};
+    if (kind == BUDGET_COST)
+        return amount < 1 ? phrase("%s in cost", words_number(amount).text)
+                          : phrase("%.2f in cost", amount);
+    bool brief = amount > 0 && amount < 0.1;
+    return phrase("%s %s-%s", words_number(brief ? amount * 3600 : amount).text, things[kind],
+                  brief ? "seconds" : "hours");
+}
+
+struct shown words_moment(double since_1970_s)
+{
+    struct shown out = {""};
+    time_t seconds = since_1970_s > 0 && since_1970_s < 1e11 ? (time_t)since_1970_s : 0;
+    struct tm parts;
+    if (localtime_r(&seconds, &parts))
+        strftime(out.text, sizeof out.text, "%Y-%m-%d %H:%M:%S", &parts);
+    return out;
+}
+
+void words_add_request(struct strbuf *out, const struct request *request)
+{
+    if (request->mem_bytes)
+        strbuf_printf(out, "mem %s, ", show_bytes(request->mem_bytes).text);
+    if (request->time_s)
+        strbuf_printf(out, "time %s, ", show_seconds((double)request->time_s).text);
+    strbuf_printf(out, "cpus %d", request->cpus);
+    if (request->gpus)
+        strbuf_printf(out, ", gpus %d", request->gpus);
+    if (request->vram_bytes)
+        strbuf_printf(out, ", vram %s", show_bytes(request->vram_bytes).text);
+}
+
+static void add_activity(struct strbuf *out, const struct activity *activity)
+{
+    strbuf_puts(out, activity->live ? "running" : "probably stopped: it was running");
+    if (activity->runners > 1)
+        strbuf_printf(out, " in %zu shards", activity->runners);
+    else if (activity->newest && activity->newest->origin.host)
+        strbuf_printf(out, " on %s", activity->newest->origin.host);
+    if (activity->jobs)
+        strbuf_printf(out, "%s %s", activity->runners ? ", with" : " in",
+                      words_count(activity->jobs, "job").text);
+    if (!activity->live)
+        strbuf_printf(out, ", last heard %s ago", show_seconds(activity->silent_s).text);
+}
+
+void words_add_state(struct strbuf *out, const struct digest *digest)
+{
+    const struct ledger *ledger = digest->ledger;
+    const struct writer *last =
+        ledger->runner_count ? ledger->runners[ledger->runner_count - 1] : NULL;
+    struct activity activity = view_activity(ledger);
+    size_t ok = digest->counts[STATUS_OK];
+    if (ok == digest->total)
+        strbuf_puts(out, "done");
+    else if (activity.runners + activity.jobs)
+        add_activity(out, &activity);
+    else if (!digest->left)
+        strbuf_printf(out, "ended with %s not ok", words_count(digest->total - ok, "task").text);
+    else if (last && !last->stopped)
+        strbuf_puts(out, "not finished: snug was killed, or its host went down");
+    else if (last && last->stop_why)
+        strbuf_printf(out, "not finished: %s", last->stop_why);
+    else
+        strbuf_puts(out, last && last->stop == STOPPED_CANCELLED ? "cancelled" : "not finished");
+}
+
+void words_add_remarks(struct strvec *lines, const struct digest *digest)
+{
+    if (digest->recovered)
+        strvec_take(lines, str_printf("%s succeeded on a retry",
+                                      words_count(digest->recovered, "task").text));
+    if (digest->shrunk)
+        strvec_take(lines, str_printf("%s succeeded only with a value that --shrink lowered",
+                                      words_count(digest->shrunk, "task").text));
+    if (digest->with_errors)
+        strvec_take(lines, str_printf("%s reported analysis errors; %s: %s",
+                                      words_count(digest->with_errors, "ok task").text,
+                                      digest->with_errors_example.id,
+                                      digest->with_errors_example.analysis_errors));
+    if (digest->waiting)
+        strvec_take(lines, str_printf("%s cannot start yet; %s: %s",
+                                      words_count(digest->waiting, "task").text,
+                                      digest->waiting_example.id, digest->waiting_example.detail));
+}
+
+void words_add_command(struct strbuf *out, const struct ledger *ledger)
+{
+    AUTO(json_free) struct json *settings = view_settings_of(ledger->latest);
+    const struct json *command = json_get(settings, "command");
+    AUTO(strvec_free) struct strvec words = {0};
+    for (size_t i = 0; json_string(json_at(command, i)); i++)
+        strvec_take(&words, json_dup_bytes(json_at(command, i)));
+    if (words.count == 1) {
+        strbuf_puts(out, words.items[0]);
+        return;
+    }
+    AUTO(strbuf_free) struct strbuf line = {0};
+    paste_add_words(&line, words.items, words.count);
+    strbuf_puts(out, strbuf_text(&line));
+    json_add_bytes(out, json_get(settings, "python"));
+}
