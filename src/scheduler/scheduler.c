@@ -163,26 +163,45 @@ struct enclosing_job scheduler_enclosing_job(void)
     return job;
 }
 
-double scheduler_time_left_s(const struct enclosing_job *job)
+static void ask_slurm_time(const char *id, double *left_s, double *length_s)
 {
+    int64_t start_s = words_number(getenv("SLURM_JOB_START_TIME"));
     int64_t end_s = words_number(getenv("SLURM_JOB_END_TIME"));
-    if (job->kind == ON_LOCAL)
-        return -1;
-    if (job->kind == ON_SLURM && end_s > 0)
-        return MAX((double)end_s - clock_wall_s(), 0);
-    struct scheduler scheduler = scheduler_of(job->kind);
-    AUTO(reply_free) struct reply reply = {0};
-    if (job->kind == ON_SLURM) {
-        if (!tool_ask(&scheduler, &reply, NULL, "squeue", "-h", "-j", job->id, "-o", "%L", NULL))
-            return -1;
-        return reply.out.data ? (double)words_duration_s(str_trim(reply.out.data)) : -1;
+    if (start_s > 0 && end_s > start_s) {
+        *left_s = MAX((double)end_s - clock_wall_s(), 0);
+        *length_s = (double)(end_s - start_s);
+        return;
     }
+    struct scheduler scheduler = scheduler_of(ON_SLURM);
+    AUTO(reply_free) struct reply reply = {0};
+    tool_ask(&scheduler, &reply, NULL, "squeue", "-h", "-j", id, "-o", "%L|%l", NULL);
+    char *bar = reply.out.data ? strchr(reply.out.data, '|') : NULL;
+    if (!bar)
+        return;
+    *bar = '\0';
+    *left_s = (double)words_duration_s(reply.out.data);
+    *length_s = (double)words_duration_s(str_trim(bar + 1));
+}
+
+static void ask_pbs_time(const char *id, double *left_s, double *length_s)
+{
+    struct scheduler scheduler = scheduler_of(ON_PBS);
+    AUTO(reply_free) struct reply reply = {0};
     AUTO(job_rows_free) struct job_rows rows = {0};
-    tool_ask(&scheduler, &reply, NULL, "qstat", "-f", "-w", job->id, NULL);
+    tool_ask(&scheduler, &reply, NULL, "qstat", "-f", "-w", id, NULL);
     pbs_read_jobs(strbuf_text(&reply.out), &rows);
-    if (rows.count != 1 || rows.items[0].request.time_s == 0)
-        return -1;
-    return MAX((double)rows.items[0].request.time_s - MAX(rows.items[0].usage.elapsed_s, 0), 0);
+    if (rows.count != 1)
+        return;
+    *length_s = (double)rows.items[0].request.time_s;
+    *left_s = MAX(*length_s - MAX(rows.items[0].usage.elapsed_s, 0), 0);
+}
+
+bool scheduler_job_time(const struct enclosing_job *job, double *left_s, double *length_s)
+{
+    *left_s = *length_s = -1;
+    if (job->kind != ON_LOCAL)
+        (job->kind == ON_PBS ? ask_pbs_time : ask_slurm_time)(job->id, left_s, length_s);
+    return *left_s >= 0 && *length_s > 0;
 }
 
 void site_limits_free(struct site_limits *limits)

@@ -137,8 +137,9 @@ struct enclosing_job {
 };
 
 struct enclosing_job scheduler_enclosing_job(void); /* reads only the environment */
-/* Seconds until the scheduler ends that job, which may take a command; negative: not known. */
-double scheduler_time_left_s(const struct enclosing_job *job);
+/* The seconds until the scheduler ends that job, and its whole time limit. It may take a command.
+ * False where there is no limit, or it cannot be learned. */
+bool scheduler_job_time(const struct enclosing_job *job, double *left_s, double *length_s);
 
 /* A zeroed row at the end of the list, with its numbers set to "not known". */
 struct job_row *job_rows_add(struct job_rows *rows);

@@ -6,7 +6,7 @@
 #include "scheduler/tool.h"
 #include "scheduler/words.h"
 
-enum { IDS_PER_CALL = 500 };
+enum { IDS_PER_CALL = 500, FEW_IDS = 4 };
 
 static enum submitted submit(struct scheduler *self, const struct order *order, char **id,
                              struct error *err)
@@ -85,12 +85,18 @@ static bool recall(struct scheduler *self, const struct strvec *ids, struct job_
                    struct error *err)
 {
     bool answered = ask_accounts(self, ids, rows, err) && !self->no_history;
+    AUTO(strvec_free) struct strvec open = {0};
     for (size_t i = 0; i < ids->count; i++) {
+        /* Of many elements, ask once for each whole array. */
+        const char *id = ids->items[i];
+        AUTO(str_free) char *asked = str_ndup(id, strcspn(id, ids->count > FEW_IDS ? "_" : ""));
+        if (!is_settled(rows, id) && !strvec_has(&open, asked))
+            strvec_push(&open, asked);
+    }
+    for (size_t i = 0; i < open.count; i++) {
         AUTO(job_rows_free) struct job_rows shown = {0};
-        if (is_settled(rows, ids->items[i]))
-            continue;
         error_clear(err);
-        if (!ask_controller(self, ids->items[i], &shown, err))
+        if (!ask_controller(self, open.items[i], &shown, err))
             return answered && rows->count > 0;
         for (size_t k = 0; k < shown.count; k++) {
             struct job_row *twin = find_twin(rows, &shown.items[k]);
