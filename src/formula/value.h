@@ -6,7 +6,7 @@
 #include "base/show.h"
 #include "formula/units.h"
 
-enum value_kind {
+enum value_type {
     VALUE_NUMBER,
     VALUE_ZERO, /* a written 0, which has every dimension: max(0, mem - 8G) */
     VALUE_TEXT,
@@ -23,7 +23,7 @@ struct fault {
 };
 
 struct value {
-    uint8_t kind; /* enum value_kind */
+    uint8_t kind; /* enum value_type */
     bool is_cell; /* it was read from `text`, which still serves where text is wanted */
     float bytes, seconds;
     double number; /* while checking, NAN unless it is the same for every task */

@@ -81,12 +81,7 @@ struct refusal {
 static bool fill(const struct refusal *r, const struct planned *item, struct worksheet *sheet,
                  struct sizing *sizing)
 {
-    struct sizer_query query = {.task = &r->plan->tasks->items[item->task],
-                                .facts = r->facts,
-                                .request = item->resumed ? &item->request : NULL,
-                                .auto_mem_bytes = item->request.mem_bytes,
-                                .auto_time_s = item->request.time_s,
-                                .predict_device = true};
+    struct sizer_query query = sizer_query_of(r->plan, item, r->facts);
     AUTO(error_clear) struct error ignored = {0};
     return worksheet_fill(sheet, r->sizer, &query, sizing, &ignored);
 }

@@ -170,14 +170,22 @@ static int find_unless_column(const struct sizer *sizer, const char *name)
     return slot >= 0 ? slot : find_named(sizer, name);
 }
 
+static int find_column_slot(const struct sizer *sizer, int column)
+{
+    for (size_t i = SLOT_FIRST_NAMED; i < sizer->slot_count; i++)
+        if (sizer->slots[i].role == ROLE_COLUMN && sizer->slots[i].column == column)
+            return (int)i;
+    return -1;
+}
+
 static int find_slot(struct sizer *sizer, const char *name)
 {
     int slot = find_unless_column(sizer, name), column = slot < 0 ? find_column(sizer, name) : -1;
     if (column < 0)
         return slot;
-    for (size_t i = SLOT_FIRST_NAMED; i < sizer->slot_count; i++)
-        if (sizer->slots[i].role == ROLE_COLUMN && sizer->slots[i].column == column)
-            return (int)i;
+    slot = find_column_slot(sizer, column);
+    if (slot >= 0)
+        return slot;
     add_slot(sizer, sizer->setup.columns->items[column], ROLE_COLUMN)->column = column;
     return (int)sizer->slot_count - 1;
 }
@@ -370,6 +378,8 @@ unsigned sizer_moves(const struct sizer *sizer, const char *name)
     int source = find_named(sizer, name);
     if (source < 0)
         source = str_equal(name, "spill") ? SLOT_SPILL : find_built_in(name);
+    if (source < 0)
+        source = find_column_slot(sizer, find_column(sizer, name));
     AUTO(ptr_free) bool *marks = xcalloc(sizer->slot_count, sizeof *marks);
     unsigned moves = 0;
     for (int i = 0; source >= 0 && i < (int)sizer->slot_count; i++) {

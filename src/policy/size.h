@@ -50,6 +50,10 @@ struct sizer_query {
     const struct pairs *shrunk; /* --shrink names with their values as plain numbers, or NULL */
 };
 
+/* The query that gives a planned task's request again, with a predicted device. */
+struct sizer_query sizer_query_of(const struct plan *plan, const struct planned *item,
+                                  const struct facts *facts);
+
 /* Fills in all of `planned` but `task`; `resumed` is whether the query gave the request. Every let
  * and probe is evaluated too, so that a bad one is found before anything runs. An infeasible task
  * is no failure. On failure the error names the task. */
@@ -101,5 +105,6 @@ enum {
     MOVES_REQUIRE = MOVES_SPILL << 1,
 };
 
-/* `name` may also be a part of the request ("mem"), whose own bit is then left out, or "spill". */
+/* `name` may also be a column, a part of the request ("mem"), whose own bit is then left out, or
+ * "spill". */
 unsigned sizer_moves(const struct sizer *sizer, const char *name);

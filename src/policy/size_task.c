@@ -245,7 +245,8 @@ static bool lower_to_site(struct worksheet *sheet)
     const struct route *route = &sheet->sizing->route;
     enum resource which = route->short_of;
     if (route->tier_count || sheet->query.request || which > RESOURCE_TIME ||
-        sheet->sizer->slots[which].formula || sheet->site_most[which])
+        sheet->sizer->slots[which].formula || sheet->site_most[which] ||
+        route->most < (which == RESOURCE_MEM ? MIB : 1))
         return false;
     sheet->site_most[which] = which == RESOURCE_MEM ? route->most / MIB * MIB : route->most;
     memset(sheet->entries, 0, sheet->sizer->slot_count * sizeof *sheet->entries);
@@ -310,6 +311,17 @@ bool worksheet_fill(struct worksheet *sheet, const struct sizer *sizer,
     /* A requirement guards the formulas: a task that it leaves out needs no request. */
     bool left_out = sheet->unmet && sizer->setup.spec->infeasible != INFEASIBLE_RUN;
     return !fault || left_out || fail(sheet, fault, err);
+}
+
+struct sizer_query sizer_query_of(const struct plan *plan, const struct planned *item,
+                                  const struct facts *facts)
+{
+    return (struct sizer_query){.task = &plan->tasks->items[item->task],
+                                .facts = facts,
+                                .request = item->resumed ? &item->request : NULL,
+                                .auto_mem_bytes = item->request.mem_bytes,
+                                .auto_time_s = item->request.time_s,
+                                .predict_device = true};
 }
 
 bool sizer_plan(const struct sizer *sizer, const struct sizer_query *query, struct planned *planned,

@@ -1,0 +1,341 @@
+/* The plan for a person. */
+#include "report/plan.h"
+
+#include <math.h>
+
+#include "base/show.h"
+#include "report/terminal.h"
+
+enum { MOST_GROUPS = 16, MOST_TIERS_NAMED = 4, COLUMN_COUNT = RESOURCE_COUNT + 2 };
+
+/* Tasks are grouped in all three ways at once, and the finest that stays short is shown. */
+enum grain { BY_REQUEST, BY_MAGNITUDE, BY_TIER, GRAIN_COUNT };
+
+struct group {
+    struct request key, least, most;
+    struct route route; /* with no tiers for infeasible tasks */
+    size_t count;
+};
+
+struct grouping {
+    struct group *groups;
+    size_t count;
+};
+
+struct tally {
+    const struct plan *plan;
+    struct grouping groupings[GRAIN_COUNT];
+    struct request largest;   /* of the tasks that will run, part by part */
+    struct routing routing;   /* with the smallest margin */
+    struct spending spending; /* a task without a time limit counts for an hour */
+    size_t running, untimed;
+};
+
+static void tally_free(struct tally *tally)
+{
+    for (int i = 0; i < GRAIN_COUNT; i++)
+        free(tally->groupings[i].groups);
+}
+
+static bool will_run(const struct plan *plan, const struct planned *item)
+{
+    return item->feasible || plan->spec->infeasible == INFEASIBLE_RUN;
+}
+
+static struct request key_of(const struct request *request, enum grain grain)
+{
+    if (grain == BY_REQUEST)
+        return *request;
+    if (grain == BY_TIER)
+        return (struct request){0};
+    int64_t mem_bytes = request->mem_bytes;
+    return (struct request){.mem_bytes = mem_bytes ? (int64_t)ceil(log2((double)mem_bytes)) : 0,
+                            .gpus = request->gpus};
+}
+
+static bool same_route(const struct route *a, const struct route *b)
+{
+    return a->tier_count == b->tier_count && memcmp(a->tiers, b->tiers, a->tier_count) == 0 &&
+           (!a->tier_count || a->spills == b->spills);
+}
+
+static void widen(struct request *least, struct request *most, const struct request *request)
+{
+    for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++) {
+        int64_t amount = request_get(request, i);
+        request_set(least, i, MIN(amount, request_get(least, i)));
+        request_set(most, i, MAX(amount, request_get(most, i)));
+    }
+}
+
+static void add_to_group(struct grouping *grouping, enum grain grain, const struct sizing *sizing)
+{
+    if (grain != BY_TIER && grouping->count > MOST_GROUPS)
+        return;
+    struct request key = key_of(&sizing->request, grain);
+    size_t i = 0;
+    while (i < grouping->count && !(request_equal(&grouping->groups[i].key, &key) &&
+                                    same_route(&grouping->groups[i].route, &sizing->route)))
+        i++;
+    if (i == grouping->count)
+        *ARRAY_PUSH(grouping->groups, grouping->count) =
+            (struct group){key, sizing->request, sizing->request, sizing->route, 0};
+    struct group *group = &grouping->groups[i];
+    widen(&group->least, &group->most, &sizing->request);
+    group->count++;
+}
+
+static void spend(struct spending *spending, const struct request *request, struct reserve reserve,
+                  double price, double times)
+{
+    double hours =
+        times * (request->time_s ? (double)(request->time_s + reserve.time_s) / 3600 : 1);
+    double mem_bytes = request->mem_bytes ? (double)(request->mem_bytes + reserve.mem_bytes) : NAN;
+    spending->amount[BUDGET_CORE_HOURS] += hours * request->cpus;
+    spending->amount[BUDGET_GIB_HOURS] += hours * mem_bytes / GIB;
+    spending->amount[BUDGET_GPU_HOURS] += hours * request->gpus;
+    spending->amount[BUDGET_COST] += hours * price;
+}
+
+static void count_task(struct tally *tally, const struct planned *item, struct sizing *sizing)
+{
+    if (!item->feasible)
+        sizing->route.tier_count = 0;
+    for (enum grain grain = 0; grain < GRAIN_COUNT; grain++)
+        add_to_group(&tally->groupings[grain], grain, sizing);
+    if (!will_run(tally->plan, item))
+        return;
+    if (!tally->running++ || sizing->routing.margin_bytes < tally->routing.margin_bytes)
+        tally->routing = sizing->routing;
+    tally->untimed += !sizing->request.time_s;
+    widen(&(struct request){0}, &tally->largest, &sizing->request);
+    spend(&tally->spending, &sizing->request, sizing->routing.reserve, sizing->route.price, 1);
+}
+
+static struct shown show_part(enum resource which, int64_t amount)
+{
+    if (which == RESOURCE_CPUS || which == RESOURCE_GPUS)
+        return show_count(amount);
+    if (!amount)
+        return (struct shown){"-"};
+    return which == RESOURCE_TIME ? show_seconds((double)amount) : show_bytes(amount);
+}
+
+static char *show_range(enum resource which, const struct group *group)
+{
+    struct shown least = show_part(which, request_get(&group->least, which));
+    struct shown most = show_part(which, request_get(&group->most, which));
+    return str_equal(least.text, most.text) ? str_dup(most.text)
+                                            : str_printf("%s to %s", least.text, most.text);
+}
+
+static char *show_tiers(const struct site *site, const struct route *route)
+{
+    struct strbuf out = {0};
+    for (size_t i = 0; i < MIN(route->tier_count, MOST_TIERS_NAMED); i++)
+        terminal_add(&out, false, TINT_NONE, "%s%s", i ? ", " : "",
+                     site->tiers[route->tiers[i]].name);
+    if (route->tier_count > MOST_TIERS_NAMED)
+        strbuf_printf(&out, " and %zu more", route->tier_count - MOST_TIERS_NAMED);
+    strbuf_puts(&out, !route->tier_count ? "infeasible" : route->spills ? " (spills)" : "");
+    return strbuf_take(&out);
+}
+
+/* Rows of COLUMN_COUNT cells. All but the last are aligned right, and empty ones left out. */
+static void print_table(const struct strvec *cells, FILE *stream)
+{
+    int widths[COLUMN_COUNT] = {0};
+    for (size_t i = 0; i < cells->count; i++)
+        widths[i % COLUMN_COUNT] = MAX(widths[i % COLUMN_COUNT], (int)strlen(cells->items[i]));
+    for (size_t i = 0; i < cells->count; i++) {
+        size_t column = i % COLUMN_COUNT;
+        if (column + 1 == COLUMN_COUNT)
+            fprintf(stream, "%s%s\n", *cells->items[i] ? "  " : "", cells->items[i]);
+        else if (widths[column])
+            fprintf(stream, "  %*s", widths[column], cells->items[i]);
+    }
+}
+
+static int by_size(const void *left, const void *right)
+{
+    static const enum resource order[] = {RESOURCE_GPUS, RESOURCE_VRAM, RESOURCE_MEM, RESOURCE_CPUS,
+                                          RESOURCE_TIME};
+    const struct group *a = left, *b = right;
+    if (!a->route.tier_count != !b->route.tier_count)
+        return a->route.tier_count ? -1 : 1;
+    for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+        int64_t x = request_get(&a->least, order[i]), y = request_get(&b->least, order[i]);
+        if (x != y)
+            return x < y ? -1 : 1;
+    }
+    return 0;
+}
+
+static int by_amount(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* The smallest, median and largest of one part, over the tasks that will run. */
+static void find_spread(const struct tally *tally, enum resource which, int64_t spread[3])
+{
+    AUTO(ptr_free) int64_t *amounts = xcalloc(tally->running, sizeof *amounts);
+    size_t count = 0;
+    bool varies = false;
+    for (size_t i = 0; i < tally->plan->count; i++) {
+        if (will_run(tally->plan, &tally->plan->items[i])) {
+            amounts[count] = request_get(&tally->plan->items[i].request, which);
+            varies |= amounts[count++] != amounts[0];
+        }
+    }
+    if (varies)
+        qsort(amounts, count, sizeof *amounts, by_amount);
+    spread[0] = amounts[0];
+    spread[1] = amounts[count / 2];
+    spread[2] = amounts[count - 1];
+}
+
+static void add_spread(const struct tally *tally, const bool *shown, struct strvec *cells)
+{
+    static const char *const labels[] = {"smallest", "median", "largest"};
+    int64_t spreads[RESOURCE_COUNT][ARRAY_LEN(labels)];
+    for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++)
+        find_spread(tally, i, spreads[i]);
+    for (size_t row = 0; row < ARRAY_LEN(labels); row++) {
+        strvec_push(cells, labels[row]);
+        for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++)
+            strvec_push(cells, shown[i] ? show_part(i, spreads[i][row]).text : "");
+        strvec_push(cells, "");
+    }
+}
+
+static void print_groups(struct tally *tally, FILE *stream)
+{
+    struct grouping *grouping = tally->groupings;
+    while (grouping->count > MOST_GROUPS && grouping < &tally->groupings[BY_TIER])
+        grouping++;
+    qsort(grouping->groups, grouping->count, sizeof *grouping->groups, by_size);
+    bool shown[RESOURCE_COUNT] = {[RESOURCE_MEM] = true, [RESOURCE_TIME] = true};
+    AUTO(strvec_free) struct strvec cells = {0};
+    strvec_push(&cells, "tasks");
+    for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++) {
+        for (size_t g = 0; g < grouping->count; g++)
+            shown[i] |= request_get(&grouping->groups[g].most, i) > 0;
+        strvec_push(&cells, shown[i] ? resource_name(i) : "");
+    }
+    strvec_push(&cells, "tier");
+    for (const struct group *g = grouping->groups; g < grouping->groups + grouping->count; g++) {
+        strvec_push(&cells, show_count((int64_t)g->count).text);
+        for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++)
+            strvec_take(&cells, shown[i] ? show_range(i, g) : str_dup(""));
+        strvec_take(&cells, show_tiers(tally->plan->site, &g->route));
+    }
+    if (tally->running > 1 && tally->groupings[BY_REQUEST].count > 1)
+        add_spread(tally, shown, &cells);
+    print_table(&cells, stream);
+}
+
+static struct shown show_total(double amount)
+{
+    struct shown out;
+    if (amount >= 1000 && amount < 1e18)
+        return show_count(llround(amount));
+    snprintf(out.text, sizeof out.text, "%.3g", amount);
+    return out;
+}
+
+/* "12 core-hours, 40 GiB-hours, cost 3.20", with what each saves of `flat` if that is given. */
+static void add_spending(struct strbuf *out, const struct spending *spending,
+                         const struct spending *flat)
+{
+    static const char *const units[] = {"core-hours", "GiB-hours", "GPU-hours"};
+    const char *separator = "";
+    for (int i = 0; i < BUDGET_COUNT; i++) {
+        double amount = (flat ? flat : spending)->amount[i];
+        double saved = flat ? 100 * (1 - spending->amount[i] / amount) : 0;
+        if (isnan(amount) || (amount == 0 && i != BUDGET_COST) || (flat && !(saved >= 0.5)))
+            continue;
+        if (i == BUDGET_COST)
+            strbuf_printf(out, amount > 0 && amount < 0.1 ? "%scost %.2g" : "%scost %.2f",
+                          separator, amount);
+        else
+            strbuf_printf(out, "%s%s %s", separator, show_total(amount).text, units[i]);
+        if (flat)
+            strbuf_printf(out, " (%.0f%% saved)", fmin(saved, 99));
+        separator = ", ";
+    }
+}
+
+static void print_totals(const struct tally *tally, FILE *stream)
+{
+    AUTO(strbuf_free) struct strbuf own = {0}, saving = {0};
+    struct reserve reserve = tally->routing.reserve;
+    struct spending flat = {0};
+    struct route route;
+    route_find(&tally->routing, &tally->largest, &route);
+    spend(&flat, &tally->largest, reserve, route.price, (double)tally->running);
+    add_spending(&own, &tally->spending, NULL);
+    add_spending(&saving, &tally->spending, &flat);
+    if (reserve.mem_bytes || reserve.time_s)
+        fprintf(stream, "each job also asks for a reserve of %s and %s, which is counted below\n",
+                show_bytes(reserve.mem_bytes).text, show_seconds((double)reserve.time_s).text);
+    fprintf(stream, "%s: %s\n",
+            tally->untimed ? "no time limit; if each task takes an hour"
+                           : "at most, for first attempts",
+            strbuf_text(&own));
+    if (saving.length)
+        fprintf(stream, "against giving every task the largest request: %s\n", saving.data);
+}
+
+static void print_head(const struct plan *plan, FILE *stream)
+{
+    const struct {
+        size_t count;
+        const char *what;
+    } others[] = {
+        {plan->skipped.ok, "already ok"},
+        {plan->skipped.failed, "failed before"},
+        {plan->skipped.waiting, "waiting"},
+        {plan->skipped.other_shards, "in other shards"},
+        {plan->skipped.not_selected, "left out by --only"},
+    };
+    AUTO(strbuf_free) struct strbuf line = {0};
+    struct terminal terminal = terminal_of(stream);
+    terminal_add(&line, terminal.colour, TINT_BOLD, "%s", plan->spec->name);
+    terminal_add(&line, false, TINT_NONE, ": %s task%s for %s",
+                 show_count((int64_t)plan->count).text, plural((int64_t)plan->count),
+                 plan->site->source ? plan->site->source : "the site");
+    if (plan->infeasible_count)
+        terminal_add(&line, terminal.colour, TINT_BAD, ", %s of them infeasible",
+                     show_count((int64_t)plan->infeasible_count).text);
+    for (size_t i = 0; i < ARRAY_LEN(others); i++)
+        if (others[i].count)
+            strbuf_printf(&line, "; %s %s", show_count((int64_t)others[i].count).text,
+                          others[i].what);
+    fprintf(stream, "%s\n", line.data);
+}
+
+bool plan_print(const struct plan *plan, const struct sizer *sizer, const struct facts *facts,
+                FILE *stream, struct error *err)
+{
+    AUTO(tally_free) struct tally tally = {.plan = plan};
+    for (size_t i = 0; i < plan->count; i++) {
+        struct sizer_query query = sizer_query_of(plan, &plan->items[i], facts);
+        AUTO(sizing_free) struct sizing sizing = {0};
+        if (!sizer_evaluate(sizer, &query, &sizing, err))
+            return false;
+        count_task(&tally, &plan->items[i], &sizing);
+    }
+    print_head(plan, stream);
+    plan_print_settings(plan, sizer, stream);
+    if (plan->count) {
+        fputc('\n', stream);
+        print_groups(&tally, stream);
+    }
+    if (tally.running) {
+        fputc('\n', stream);
+        print_totals(&tally, stream);
+    }
+    return true;
+}

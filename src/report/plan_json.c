@@ -1,0 +1,64 @@
+/* plan --json */
+#include <math.h>
+
+#include "base/emit.h"
+#include "report/plan.h"
+
+/* NAN without a price or a time limit. */
+static double most_cost(const struct sizing *sizing)
+{
+    int64_t time_s = sizing->request.time_s;
+    return time_s ? sizing->route.price * (double)(time_s + sizing->routing.reserve.time_s) / 3600
+                  : NAN;
+}
+
+static void emit_values(struct strbuf *out, const char *key, const struct sized_value *values,
+                        size_t count)
+{
+    emit_object(out, key);
+    for (size_t i = 0; i < count; i++)
+        (values[i].is_number ? emit_raw : emit_string)(out, values[i].name, values[i].text);
+    emit_object_end(out);
+}
+
+static void emit_task(struct strbuf *out, const struct plan *plan, const struct task *task,
+                      const struct sizing *sizing)
+{
+    size_t lets = plan->spec->lets.count;
+    bool feasible = !sizing->reason;
+    emit_object(out, NULL);
+    emit_string(out, "campaign", plan->spec->name);
+    emit_string(out, "id", task->id);
+    emit_limit(out, "mem", sizing->request.mem_bytes);
+    emit_limit(out, "time", sizing->request.time_s);
+    emit_int(out, "cpus", sizing->request.cpus);
+    emit_int(out, "gpus", sizing->request.gpus);
+    emit_limit(out, "vram", sizing->request.vram_bytes);
+    emit_list(out, "tiers");
+    for (size_t i = 0; feasible && i < sizing->route.tier_count; i++)
+        emit_string(out, NULL, plan->site->tiers[sizing->route.tiers[i]].name);
+    emit_list_end(out);
+    emit_double(out, "max_cost", feasible ? most_cost(sizing) : NAN, 9);
+    emit_values(out, "values", sizing->values, lets);
+    emit_values(out, "probes", sizing->values + lets, sizing->value_count - lets);
+    emit_bool(out, "feasible", feasible);
+    emit_string(out, "reason", sizing->reason);
+    emit_object_end(out);
+    strbuf_putc(out, '\n');
+}
+
+bool plan_print_json(const struct plan *plan, const struct sizer *sizer, const struct facts *facts,
+                     FILE *stream, struct error *err)
+{
+    AUTO(strbuf_free) struct strbuf line = {0};
+    for (size_t i = 0; i < plan->count && !ferror(stream); i++) {
+        struct sizer_query query = sizer_query_of(plan, &plan->items[i], facts);
+        AUTO(sizing_free) struct sizing sizing = {0};
+        if (!sizer_evaluate(sizer, &query, &sizing, err))
+            return false;
+        emit_task(&line, plan, query.task, &sizing);
+        fwrite(line.data, 1, line.length, stream);
+        strbuf_resize(&line, 0);
+    }
+    return true;
+}

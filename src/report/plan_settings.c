@@ -1,0 +1,104 @@
+/* The lines on where each setting came from and what it moves, and the warning about caps. */
+#include "base/show.h"
+#include "report/plan.h"
+#include "report/terminal.h"
+
+enum { MOST_FORMULA_SHOWN = 120 };
+
+static void add_moves(struct strbuf *line, unsigned moves, const char *otherwise)
+{
+    AUTO(strvec_free) struct strvec parts = {0};
+    for (int i = 0; i < RESOURCE_COUNT; i++)
+        if (moves & 1U << i)
+            strvec_push(&parts, resource_name((enum resource)i));
+    if (moves & MOVES_SPILL)
+        strvec_push(&parts, "the spill margin");
+    if (moves & MOVES_REQUIRE)
+        strvec_push(&parts, "a requirement");
+    strbuf_puts(line, parts.count ? ": moves " : otherwise);
+    for (size_t i = 0; i < parts.count; i++)
+        strbuf_printf(line, "%s%s", !i ? "" : i + 1 < parts.count ? ", " : " and ", parts.items[i]);
+}
+
+static void print_line(FILE *stream, const char *name, const struct setting *setting,
+                       unsigned moves, const char *otherwise)
+{
+    AUTO(strbuf_free) struct strbuf line = {0};
+    AUTO(str_free) char *text = str_dup(setting->text);
+    for (char *end = text; (end = strpbrk(end, "\r\n\t"));)
+        *end = ' ';
+    terminal_add(&line, false, TINT_NONE, "  %s = ", name);
+    terminal_add_cut(&line, str_trim(text), MOST_FORMULA_SHOWN);
+    terminal_add(&line, false, TINT_NONE, " (%s)", setting->where);
+    add_moves(&line, moves, otherwise);
+    fprintf(stream, "%s\n", line.data);
+}
+
+static void print_named(FILE *stream, const struct sizer *sizer, const struct settings *list,
+                        const char *otherwise)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const struct setting *setting = &list->items[i];
+        unsigned moves = sizer_moves(sizer, setting->name);
+        if (moves || otherwise)
+            print_line(stream, setting->name, setting, moves, otherwise);
+    }
+}
+
+static void print_cap(FILE *stream, const struct plan *plan, enum resource which, int64_t cap)
+{
+    AUTO(str_free) char *key = str_printf("max_%s", resource_name(which));
+    AUTO(str_free) char *effect = str_printf(": caps %s", resource_name(which));
+    const struct setting *given = settings_find(&plan->spec->given, key);
+    struct shown amount = which == RESOURCE_TIME ? show_time_flag(cap) : show_size_flag(cap);
+    struct setting recorded = {.text = amount.text, .where = "an earlier run"};
+    if (given || cap > 0)
+        print_line(stream, key, given ? given : &recorded, 0, cap > 0 ? effect : "");
+}
+
+void plan_print_settings(const struct plan *plan, const struct sizer *sizer, FILE *stream)
+{
+    const struct spec *spec = plan->spec;
+    for (int i = 0; i < RESOURCE_COUNT; i++) {
+        const char *name = resource_name((enum resource)i);
+        unsigned moves = sizer_moves(sizer, name);
+        if (spec->request[i].text)
+            print_line(stream, name, &spec->request[i], moves ? moves | 1U << i : 0, "");
+    }
+    print_named(stream, sizer, &spec->lets, ": moves no part of the request");
+    print_named(stream, sizer, &spec->probes, ": moves no part of the request");
+    print_named(stream, sizer, &spec->vary, NULL);
+    if (spec->spill.text)
+        print_line(stream, "spill", &spec->spill, MOVES_SPILL, "");
+    for (size_t i = 0; i < spec->require.count; i++)
+        print_line(stream, "require", &spec->require.items[i], 0, "");
+    print_cap(stream, plan, RESOURCE_MEM, plan->caps.mem_bytes);
+    print_cap(stream, plan, RESOURCE_TIME, plan->caps.time_s);
+    print_cap(stream, plan, RESOURCE_VRAM, plan->caps.vram_bytes);
+}
+
+static void warn_lowered(const struct plan *plan, enum resource which, struct shown cap,
+                         FILE *stream)
+{
+    const struct planned *first = NULL;
+    int64_t count = 0;
+    for (size_t i = plan->count; i--;) {
+        if (which == RESOURCE_MEM ? plan->items[i].mem_lowered : plan->items[i].time_lowered) {
+            first = &plan->items[i];
+            count++;
+        }
+    }
+    if (!first)
+        return;
+    AUTO(error_clear) struct error warning = {0};
+    error_write_what(&warning, "%s is lowered to the cap, --max-%s %s, for %s task%s ('%s'%s)",
+                     resource_name(which), resource_name(which), cap.text, show_count(count).text,
+                     plural(count), plan->tasks->items[first->task].id, count > 1 ? ", ..." : "");
+    error_print_as(&warning, "warning", stream);
+}
+
+void plan_warn_lowered(const struct plan *plan, FILE *stream)
+{
+    warn_lowered(plan, RESOURCE_MEM, show_size_flag(plan->caps.mem_bytes), stream);
+    warn_lowered(plan, RESOURCE_TIME, show_time_flag(plan->caps.time_s), stream);
+}
