@@ -14,10 +14,13 @@ struct slot;
 /* Output up to this size comes back in memory; a stream that passes it goes to its file, whole. */
 enum { POOL_INLINE_BYTES = 16384 };
 
+/* Between SIGTERM and SIGKILL a task gets a tenth of its age, at least 2 s and at most this. */
+enum { POOL_LONGEST_GRACE_S = 10 };
+
 enum launch_io {
     LAUNCH_CAPTURED,   /* empty standard input, both streams kept */
     LAUNCH_OWN_STDIN,  /* the same, but it may read snug's standard input */
-    LAUNCH_FOREGROUND, /* snug's own three streams and terminal, and no limits */
+    LAUNCH_FOREGROUND, /* snug's terminal and streams, no limits; a stdout_path tees that one */
 };
 
 /* Borrowed for the call. */
@@ -26,7 +29,7 @@ struct launch {
     char *const *env;  /* changes to snug's environment: NAME=VALUE sets, NAME alone removes */
     const char *cwd;   /* NULL: snug's */
     enum launch_io io;
-    const char *stdout_path, *stderr_path;     /* made when needed, with their directories */
+    const char *stdout_path, *stderr_path;     /* made when needed; NULL keeps only the tail */
     struct request limits;                     /* mem_bytes and time_s are enforced */
     int64_t mem_ceiling_bytes, time_ceiling_s; /* above the limit: ask with POOL_AT_LIMIT first */
     int64_t stall_s;
@@ -44,17 +47,17 @@ struct launch {
 };
 
 struct capture {
-    const char *bytes; /* all of it, or the last POOL_INLINE_BYTES if it is in its file */
+    const char *bytes; /* the last POOL_INLINE_BYTES at most, then a NUL */
     size_t length;
     int64_t total_bytes;
-    bool in_file;
+    bool in_file; /* all of it; after STOP_LOG_WRITE a long stream may be in no file */
 };
 
 enum pool_event_kind {
     POOL_TIMEOUT,
     POOL_ENDED,    /* the whole tree is gone, or the worker answered; the slot is no longer valid */
     POOL_AT_LIMIT, /* answer at once with pool_stretch or pool_refuse */
-    POOL_PRESSURE, /* memory is running short around the pool: stop something */
+    POOL_PRESSURE, /* memory is running short: stop something; `owner` is the youngest launch */
     POOL_SIGNAL,   /* INT, TERM, HUP or QUIT reached snug */
     POOL_READABLE, /* a descriptor given to pool_watch */
 };
@@ -76,9 +79,10 @@ struct pool_event {
     int signal;
 };
 
-/* Blocks the signals above, so call it before starting any thread. */
+/* Blocks the signals above and SIGTSTP, so call it before starting any thread. The caller's other
+ * children must stay in its session: any that is not is taken for a dead supervisor's orphan. */
 struct pool *pool_open(struct error *err);
-void pool_close(struct pool *pool); /* kills what is left; accepts NULL */
+void pool_close(struct pool *pool); /* kills what is left, unblocks the signals; accepts NULL */
 void pool_watch(struct pool *pool, int fd, void *owner);
 
 /* Does not wait for the exec: a program that cannot start ends with evidence.start_errno. */

@@ -1,6 +1,5 @@
 #include "host/proc.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -130,22 +129,18 @@ int64_t proc_cpu_ns(pid_t pid)
     return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
 }
 
-void proc_children_fd(int fd, struct pids *children)
+static bool add_children(struct pids *children, pid_t pid, pid_t thread)
 {
-    char text[1024];
-    pid_t pid = 0;
-    ssize_t length = sizeof text;
-    for (off_t offset = 0; length == sizeof text; offset += length) {
-        length = pread(fd, text, sizeof text, offset);
-        for (ssize_t i = 0; i < length; i++) {
-            if (isdigit((unsigned char)text[i])) {
-                pid = pid * 10 + (text[i] - '0');
-            } else if (pid) {
-                *ARRAY_PUSH(children->items, children->count) = pid;
-                pid = 0;
-            }
-        }
-    }
+    char name[40];
+    snprintf(name, sizeof name, "task/%d/children", thread);
+    AUTO(fd_close) int fd = proc_open(pid, name);
+    AUTO(strbuf_free) struct strbuf list = {0};
+    if (fd < 0 || !fd_read_all(fd, &list, SIZE_MAX / 2))
+        return false;
+    char *at = (char *)strbuf_text(&list);
+    for (pid_t child; (child = strtol(at, &at, 10)) > 0;)
+        *ARRAY_PUSH(children->items, children->count) = child;
+    return true;
 }
 
 /* The entries of a directory that are numbers. */
@@ -173,20 +168,24 @@ static void scan_for_children(pid_t pid, struct pids *children)
             *ARRAY_PUSH(children->items, children->count) = all.items[i];
 }
 
-void proc_children(pid_t pid, struct pids *children)
+struct pids proc_threads(pid_t pid)
 {
+    return numbers_in(path_of(pid, "task").text);
+}
+
+struct pids proc_children(pid_t pid, bool one_thread)
+{
+    struct pids children = {0};
+    if (one_thread && add_children(&children, pid, pid))
+        return children;
     if (access("/proc/thread-self/children", F_OK) != 0) {
-        scan_for_children(pid, children);
-        return;
+        scan_for_children(pid, &children);
+        return children;
     }
-    AUTO(pids_free) struct pids threads = numbers_in(path_of(pid, "task").text);
-    for (size_t i = 0; i < threads.count; i++) {
-        char name[40];
-        snprintf(name, sizeof name, "task/%d/children", threads.items[i]);
-        AUTO(fd_close) int fd = proc_open(pid, name);
-        if (fd >= 0)
-            proc_children_fd(fd, children);
-    }
+    AUTO(pids_free) struct pids threads = proc_threads(pid);
+    for (size_t i = 0; i < threads.count; i++)
+        add_children(&children, pid, threads.items[i]);
+    return children;
 }
 
 void pids_free(struct pids *pids)

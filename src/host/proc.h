@@ -39,10 +39,9 @@ struct pids {
     size_t count;
 };
 
-/* Appends the children of every thread of `pid`. The kernel may miss one that is being born. */
-void proc_children(pid_t pid, struct pids *children);
-/* The same from a task's `children` file, kept open. */
-void proc_children_fd(int fd, struct pids *children);
+struct pids proc_threads(pid_t pid);
+/* The kernel may miss one that is being born. `one_thread` saves listing the threads. */
+struct pids proc_children(pid_t pid, bool one_thread);
 void pids_free(struct pids *pids);
 
 /* Whether it would survive the signal and learn of it: it has a handler, or blocks it. */

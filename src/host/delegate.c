@@ -1,0 +1,217 @@
+#include "host/delegate.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "host/cage.h"
+#include "host/cgroup.h"
+#include "host/proc.h"
+#include "host/spawn.h"
+
+#define REST "snug.rest"
+#define SCOPE_WAIT_S 2.0
+enum { MOST_MOVE_ROUNDS = 5 };
+
+static bool read_in(const char *dir, const char *name, char text[PROC_TEXT_BYTES])
+{
+    AUTO(str_free) char *path = path_join(dir, name);
+    return proc_read_at(AT_FDCWD, path, text);
+}
+
+static bool write_in(const char *dir, const char *name, const char *text)
+{
+    AUTO(str_free) char *path = path_join(dir, name);
+    return proc_write_at(AT_FDCWD, path, text);
+}
+
+static bool offers_memory(const char *dir)
+{
+    char text[PROC_TEXT_BYTES];
+    return read_in(dir, "cgroup.controllers", text) && strstr(text, "memory");
+}
+
+static bool is_ours(const char *dir)
+{
+    struct stat info;
+    return stat(dir, &info) == 0 && info.st_uid == geteuid() && access(dir, W_OK) == 0 &&
+           offers_memory(dir);
+}
+
+static bool holds_only_us(const char *dir)
+{
+    char text[PROC_TEXT_BYTES];
+    AUTO(str_free) char *us = str_printf("%d\n", getpid());
+    return read_in(dir, "cgroup.procs", text) && str_equal(text, us);
+}
+
+static void move_processes(const char *from, const char *to)
+{
+    char text[PROC_TEXT_BYTES], *position;
+    for (int round = 0; round < MOST_MOVE_ROUNDS && read_in(from, "cgroup.procs", text); round++)
+        for (char *pid = strtok_r(text, "\n", &position); pid;
+             pid = strtok_r(NULL, "\n", &position))
+            write_in(to, "cgroup.procs", pid);
+}
+
+/* The kernel refuses while another pool still has the controller on. */
+static void restore_home(const char *home)
+{
+    AUTO(str_free) char *rest = path_join(home, REST);
+    if (!write_in(home, "cgroup.subtree_control", "-memory"))
+        return;
+    move_processes(rest, home);
+    rmdir(rest);
+}
+
+/* A pool that was killed together with its supervisors may have left tasks running. */
+static void clear_dead_pools(const char *home)
+{
+    DIR *dir = opendir(home);
+    if (!dir)
+        return;
+    for (struct dirent *entry; (entry = readdir(dir));) {
+        if (!str_starts(entry->d_name, "snug.") || str_equal(entry->d_name, REST))
+            continue;
+        AUTO(str_free) char *path = path_join(home, entry->d_name);
+        AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            cage_destroy(path);
+    }
+    closedir(dir);
+}
+
+/* Keeps other pools from arranging the same home at the same time. */
+static int lock_home(const char *home)
+{
+    int fd = open(home, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        flock(fd, LOCK_EX);
+    return fd;
+}
+
+static struct delegation polling(const char *reason)
+{
+    return (struct delegation){.reason = reason, .lock_fd = -1};
+}
+
+static struct delegation settle_in(const char *home, const char *reason)
+{
+    AUTO(fd_close) int home_fd = lock_home(home);
+    AUTO(str_free) char *rest = path_join(home, REST);
+    AUTO(str_free) char *path = str_printf("%s/snug.%d", home, getpid());
+    clear_dead_pools(home);
+    if (mkdir(rest, 0755) == 0 || errno == EEXIST)
+        move_processes(home, rest);
+    if (write_in(home, "cgroup.subtree_control", "+memory") && mkdir(path, 0755) == 0) {
+        int lock_fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (lock_fd >= 0 && flock(lock_fd, LOCK_EX | LOCK_NB) == 0 &&
+            write_in(path, "cgroup.subtree_control", "+memory"))
+            return (struct delegation){STEAL(path), reason, lock_fd};
+        fd_close(&lock_fd);
+        rmdir(path);
+    }
+    restore_home(home);
+    return polling("snug's cgroup could not be subdivided");
+}
+
+static bool has_user_systemd(void)
+{
+    const char *runtime = getenv("XDG_RUNTIME_DIR");
+    AUTO(str_free) char *manager = runtime ? path_join(runtime, "systemd/private") : NULL;
+    return manager && access(manager, F_OK) == 0;
+}
+
+/* What `systemd-run --user --scope -p Delegate=yes` asks for, but for a process that is running
+ * already: if it fails, nothing is lost. */
+static bool call_systemd(const char *unit)
+{
+    AUTO(str_free)
+    char *line = str_printf(
+        "busctl --user --quiet --timeout=2 call org.freedesktop.systemd1 /org/freedesktop/systemd1"
+        " org.freedesktop.systemd1.Manager StartTransientUnit ssa(sv)a(sa(sv)) %s fail"
+        " 3 PIDs au 1 %d Delegate b true CollectMode s inactive-or-failed 0",
+        unit, getpid());
+    AUTO(strvec_free) struct strvec argv = {0};
+    strvec_split(&argv, line, ' ');
+    AUTO(fd_close) int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    struct spawn spawn = {.argv = argv.items};
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        spawn_add_fd(&spawn, null_fd, fd);
+    pid_t pid = spawn_start(&spawn);
+    int status;
+    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+static struct delegation ask_systemd(void)
+{
+    AUTO(str_free) char *unit = str_printf("snug-%d.scope", getpid());
+    if (!call_systemd(unit))
+        return polling("the user's systemd gave no scope");
+    for (double end_s = clock_now_s() + SCOPE_WAIT_S; clock_now_s() < end_s; usleep(2000)) {
+        AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
+        if (!chain.dirs.count || !str_equal(path_base(chain.dirs.items[0]), unit))
+            continue;
+        if (!is_ours(chain.dirs.items[0]))
+            return polling("systemd does not delegate the memory controller to users here");
+        return settle_in(chain.dirs.items[0], "a scope from the user's systemd");
+    }
+    return polling("the user's systemd gave no scope");
+}
+
+/* A new scope is made under the user's slice, outside any limit that was set below that. */
+static bool would_escape_a_limit(const struct cgroup_chain *chain)
+{
+    for (size_t i = 0; i < chain->dirs.count; i++) {
+        const char *dir = chain->dirs.items[i];
+        if (str_starts(path_base(dir), "user-") || str_starts(path_base(dir), "user@"))
+            return false;
+        if (cgroup_mem_limit_bytes(dir, true) > 0 || cgroup_cpu_quota(dir, true) > 0)
+            return true;
+    }
+    return true; /* a service, which must be able to stop us */
+}
+
+struct delegation delegate_acquire(void)
+{
+    if (str_equal(getenv("SNUG_MEMORY"), "polling"))
+        return polling("SNUG_MEMORY asks for it");
+    if (getenv("SLURM_JOB_ID") || getenv("PBS_JOBID"))
+        return polling("a batch job's cgroup belongs to its scheduler");
+    AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
+    if (!chain.v2 || !chain.dirs.count)
+        return polling("the memory controller here is not cgroup v2");
+
+    const char *own = chain.dirs.items[0];
+    if (str_equal(path_base(own), REST) && chain.dirs.count > 1)
+        return settle_in(chain.dirs.items[1], "snug's cgroup is delegated");
+    if (strstr(own, "/snug."))
+        return polling("snug is running as a task of another snug");
+    /* Root owns every cgroup, and a user all those of their own systemd, delegated or not. */
+    bool managed = geteuid() == 0 || has_user_systemd();
+    if (is_ours(own) && (!managed || holds_only_us(own)))
+        return settle_in(own, "snug's cgroup is delegated");
+    if (!has_user_systemd())
+        return polling("no cgroup is delegated to this user, and there is no user systemd to ask");
+    if (would_escape_a_limit(&chain))
+        return polling("a scope from systemd would be outside the cgroup that limits snug");
+    return ask_systemd();
+}
+
+void delegate_release(struct delegation *delegation)
+{
+    if (!delegation->path)
+        return;
+    AUTO(str_free) char *home = path_dir(delegation->path);
+    AUTO(fd_close) int home_fd = lock_home(home);
+    cage_destroy(delegation->path);
+    fd_close(&delegation->lock_fd);
+    str_set(&delegation->path, NULL);
+    restore_home(home);
+}

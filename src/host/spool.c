@@ -1,0 +1,103 @@
+#include "host/spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum { CHUNK_BYTES = 65536 };
+
+void spool_init(struct spool *spool)
+{
+    spool->read_fd = spool->write_fd = spool->file_fd = -1;
+    spool_begin(spool, NULL);
+}
+
+bool spool_open_pipe(struct spool *spool)
+{
+    int ends[2];
+    if (spool->read_fd >= 0)
+        return true;
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    spool->read_fd = ends[0];
+    spool->write_fd = ends[1];
+    return true;
+}
+
+void spool_close_pipe(struct spool *spool)
+{
+    fd_close(&spool->read_fd);
+    fd_close(&spool->write_fd);
+}
+
+void spool_begin(struct spool *spool, const char *path)
+{
+    spool->path = str_equal(path, "/dev/null") ? NULL : path;
+    spool->error = 0;
+    spool->total_bytes = 0;
+    spool->length = 0;
+}
+
+/* Part of a stream is of no use, and the room that it takes may be all that the journal has. */
+static void give_up(struct spool *spool)
+{
+    spool->error = errno ? errno : EIO;
+    fd_close(&spool->file_fd);
+    unlink(spool->path);
+}
+
+static bool make_file(struct spool *spool)
+{
+    AUTO(error_clear) struct error err = {0};
+    AUTO(str_free) char *dir = path_dir(spool->path);
+    if (!file_make_dirs(dir, &err)) {
+        errno = err.code;
+        return false;
+    }
+    spool->file_fd = open(spool->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return spool->file_fd >= 0 && fd_write_all(spool->file_fd, spool->tail, spool->length);
+}
+
+static void keep_tail(struct spool *spool, const char *bytes, size_t length)
+{
+    size_t fresh = MIN(length, sizeof spool->tail);
+    size_t kept = MIN(spool->length, sizeof spool->tail - fresh);
+    memmove(spool->tail, spool->tail + spool->length - kept, kept);
+    memcpy(spool->tail + kept, bytes + length - fresh, fresh);
+    spool->length = kept + fresh;
+}
+
+size_t spool_pump(struct spool *spool)
+{
+    char chunk[CHUNK_BYTES];
+    ssize_t got = read(spool->read_fd, chunk, sizeof chunk);
+    if (got <= 0)
+        return 0;
+    if (spool->echo)
+        fd_write_all(STDOUT_FILENO, chunk, got);
+    spool->total_bytes += got;
+    if (spool->total_bytes > POOL_INLINE_BYTES && spool->path && !spool->error &&
+        !((spool->file_fd >= 0 || make_file(spool)) && fd_write_all(spool->file_fd, chunk, got)))
+        give_up(spool);
+    keep_tail(spool, chunk, got);
+    return got;
+}
+
+struct capture spool_end(struct spool *spool)
+{
+    int waiting = 0;
+    if (spool->read_fd >= 0)
+        ioctl(spool->read_fd, FIONREAD, &waiting);
+    for (size_t got = 1; waiting > 0 && got; waiting -= got)
+        got = spool_pump(spool);
+
+    int file_fd = spool->file_fd;
+    spool->file_fd = -1;
+    if (file_fd >= 0 && close(file_fd) != 0) /* NFS may report a full quota only now */
+        give_up(spool);
+    return (struct capture){spool->tail, spool->length, spool->total_bytes,
+                            .in_file = file_fd >= 0 && !spool->error};
+}

@@ -1,0 +1,54 @@
+#include "host/suspend.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "base/file.h"
+
+static sigset_t only_stop(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTSTP);
+    return set;
+}
+
+static void *take_stops(void *argument)
+{
+    struct suspend *suspend = argument;
+    sigset_t stop = only_stop();
+    int number;
+    while (sigwait(&stop, &number) == 0 && !__atomic_load_n(&suspend->closing, __ATOMIC_ACQUIRE)) {
+        eventfd_write(suspend->fd, 1);
+        raise(SIGTSTP);
+        pthread_sigmask(SIG_UNBLOCK, &stop, NULL); /* the whole process stops here, until `fg` */
+        pthread_sigmask(SIG_BLOCK, &stop, NULL);
+        eventfd_read(suspend->fd, &(eventfd_t){0});
+    }
+    return NULL;
+}
+
+bool suspend_open(struct suspend *suspend)
+{
+    *suspend = (struct suspend){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (suspend->fd < 0)
+        return false;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    suspend->has_thread = pthread_create(&suspend->thread, NULL, take_stops, suspend) == 0;
+    if (suspend->has_thread)
+        sigaddset(&before, SIGTSTP);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return true;
+}
+
+void suspend_close(struct suspend *suspend)
+{
+    if (suspend->has_thread) {
+        __atomic_store_n(&suspend->closing, true, __ATOMIC_RELEASE);
+        pthread_kill(suspend->thread, SIGTSTP);
+        pthread_join(suspend->thread, NULL);
+    }
+    fd_close(&suspend->fd);
+}

@@ -1,0 +1,304 @@
+#include "host/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/show.h"
+
+enum { MOST_KEPT_FILES = 64, MOST_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 1 };
+
+void tree_open(struct tree *tree)
+{
+    *tree =
+        (struct tree){.last_pid_fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC)};
+}
+
+static void drop_members(struct tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        fd_close(&tree->members[i].stat_fd);
+    free(STEAL(tree->members));
+    tree->count = 0;
+}
+
+void tree_close(struct tree *tree)
+{
+    drop_members(tree);
+    fd_close(&tree->last_pid_fd);
+}
+
+void tree_plant(struct tree *tree, pid_t root)
+{
+    drop_members(tree);
+    *tree = (struct tree){.root = root, .has_children = root > 0, .last_pid_fd = tree->last_pid_fd};
+}
+
+static bool is_member(const struct tree *tree, pid_t pid)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i].pid == pid)
+            return true;
+    return false;
+}
+
+static void adopt_children(struct tree *tree, pid_t parent, bool one_thread)
+{
+    AUTO(pids_free) struct pids children = proc_children(parent, one_thread);
+    for (size_t i = 0; i < children.count; i++) {
+        pid_t pid = children.items[i];
+        if (is_member(tree, pid))
+            continue;
+        int stat_fd = tree->count < MOST_KEPT_FILES ? proc_open(pid, "stat") : -1;
+        *ARRAY_PUSH(tree->members, tree->count) =
+            (struct member){.pid = pid, .live_thread = pid, .stat_fd = stat_fd, .cpu_ns = -1};
+        tree->changes++;
+        /* If the kernel must kill for memory, it should be a task and not snug or a neighbour. */
+        proc_write(pid, "oom_score_adj", "1000");
+    }
+}
+
+static void read_memory(struct member *member)
+{
+    if (member->stat.state == 'Z' && member->stat.threads > 1) {
+        AUTO(pids_free) struct pids threads = proc_threads(member->pid);
+        if (threads.count)
+            member->live_thread = threads.items[threads.count - 1];
+    }
+    char status[PROC_TEXT_BYTES];
+    proc_read(member->live_thread, "status", status);
+    member->touched_bytes = proc_field(status, "RssAnon", 0) + proc_field(status, "RssShmem", 0) +
+                            proc_field(status, "VmSwap", 0);
+    int64_t file = proc_field(status, "RssFile", -1);
+    if (file < 0)
+        return;
+    int64_t text = proc_field(status, "VmExe", 0) + proc_field(status, "VmLib", 0);
+    member->code_bytes = MIN(file, text);
+    member->is_mapping = file - member->code_bytes > member->mapped_bytes + MIB;
+    member->mapped_bytes = file - member->code_bytes;
+    member->most_mapped_bytes = MAX(member->most_mapped_bytes, member->mapped_bytes);
+    member->high_bytes = proc_field(status, "VmHWM", 0);
+}
+
+enum news { MEMBER_STILL, MEMBER_RAN, MEMBER_GONE };
+
+static enum news refresh(struct member *member, enum look depth)
+{
+    int64_t cpu_ns = proc_cpu_ns(member->pid);
+    if (cpu_ns >= 0 && cpu_ns == member->cpu_ns && !member->runnable_looks && depth != LOOK_WHOLE)
+        return MEMBER_STILL;
+
+    char text[PROC_TEXT_BYTES];
+    struct proc_stat was = member->stat, *now = &member->stat;
+    bool found = member->stat_fd >= 0 ? proc_read_fd(member->stat_fd, text)
+                                      : proc_read(member->pid, "stat", text);
+    if (!found || !proc_parse_stat(text, now) || (was.state && was.born_ticks != now->born_ticks))
+        return MEMBER_GONE;
+    member->cpu_ns = MAX(cpu_ns, 0);
+    member->runnable_looks = now->state == 'R' ? member->runnable_looks + 1 : 0;
+    member->ran_since_scan = member->ran_since_io = true;
+    if (!was.state || now->state == 'Z' || now->faults != was.faults ||
+        now->resident_bytes != was.resident_bytes)
+        read_memory(member);
+    return MEMBER_RAN;
+}
+
+static void remove_member(struct tree *tree, size_t index)
+{
+    struct member *member = &tree->members[index];
+    tree->left_while_mapping |= member->is_mapping;
+    fd_close(&member->stat_fd);
+    memmove(member, member + 1, (--tree->count - index) * sizeof *member);
+    tree->changes++;
+}
+
+static bool any_birth(struct tree *tree)
+{
+    char text[PROC_TEXT_BYTES];
+    int64_t before = tree->last_pid;
+    if (!proc_read_fd(tree->last_pid_fd, text))
+        return true;
+    tree->last_pid = strtoll(text, NULL, 10);
+    return tree->last_pid != before;
+}
+
+/* Refreshes the members from `first` on. Returns whether any had news. */
+static bool refresh_from(struct tree *tree, size_t first, enum look depth)
+{
+    bool any = false;
+    for (size_t i = first; i < tree->count;) {
+        enum news news = refresh(&tree->members[i], depth);
+        any |= news != MEMBER_STILL;
+        if (news == MEMBER_GONE)
+            remove_member(tree, i);
+        else
+            i++;
+    }
+    return any;
+}
+
+static void adopt_and_refresh(struct tree *tree, pid_t parent, bool one_thread)
+{
+    size_t known = tree->count;
+    adopt_children(tree, parent, one_thread);
+    refresh_from(tree, known, LOOK_WHOLE);
+}
+
+static void scan(struct tree *tree, double now_s)
+{
+    tree->scanned_s = now_s;
+    adopt_and_refresh(tree, getpid(), true);
+    for (size_t i = 0; i < tree->count; i++) {
+        struct member *member = &tree->members[i];
+        if (!member->ran_since_scan)
+            continue;
+        member->ran_since_scan = false;
+        adopt_and_refresh(tree, member->pid, member->stat.threads == 1);
+    }
+}
+
+static bool wants_scan(const struct tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i].ran_since_scan)
+            return true;
+    return false;
+}
+
+bool tree_look(struct tree *tree, enum look depth, double now_s)
+{
+    uint64_t changes = tree->changes;
+    bool any = refresh_from(tree, 0, depth);
+    bool must = depth == LOOK_WHOLE || !tree->count || tree->changes != changes;
+    if (must || (wants_scan(tree) &&
+                 (now_s - tree->scanned_s >= RESCAN_S || (depth == LOOK_USUAL && any_birth(tree)))))
+        scan(tree, now_s);
+    return any || tree->changes != changes;
+}
+
+static double seconds_of(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+void tree_reap(struct tree *tree)
+{
+    int status;
+    struct rusage used;
+    pid_t pid;
+    while ((pid = wait4(-1, &status, WNOHANG | __WALL, &used)) > 0) {
+        tree->reaped_cpu_s += seconds_of(used.ru_utime) + seconds_of(used.ru_stime);
+        tree->reaped_high_bytes = MAX(tree->reaped_high_bytes, used.ru_maxrss * KIB);
+        tree->reaped_faults += used.ru_minflt + used.ru_majflt;
+        if (pid == tree->root) {
+            tree->root = 0;
+            tree->root_status = status;
+        }
+        for (size_t i = 0; i < tree->count; i++)
+            if (tree->members[i].pid == pid)
+                remove_member(tree, i);
+    }
+    tree->has_children = pid == 0;
+    while (!tree->has_children && tree->count)
+        remove_member(tree, tree->count - 1);
+}
+
+double tree_cpu_s(const struct tree *tree)
+{
+    double total = tree->reaped_cpu_s;
+    for (size_t i = 0; i < tree->count; i++)
+        total += (double)tree->members[i].cpu_ns / 1e9 + tree->members[i].stat.reaped_cpu_s;
+    return total;
+}
+
+bool tree_is_runnable(const struct tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i].runnable_looks > 1)
+            return true;
+    return false;
+}
+
+/* Starting a program reads its libraries, and a parent inherits the counts of each child that it
+ * reaps. Neither is progress, or a shell loop that sleeps for ever would never stall. */
+static bool moved_data(struct member *member)
+{
+    char text[PROC_TEXT_BYTES];
+    if (!member->ran_since_io || !proc_read(member->live_thread, "io", text))
+        return false;
+    int64_t read = proc_field(text, "rchar", 0) + proc_field(text, "read_bytes", 0);
+    int64_t written = proc_field(text, "wchar", 0) + proc_field(text, "write_bytes", 0);
+    bool own_reading =
+        member->read_bytes && member->stat.reaped_faults == member->reaped_faults_at_io;
+    bool moved = written > member->written_bytes || (own_reading && read > member->read_bytes);
+    member->read_bytes = read;
+    member->written_bytes = written;
+    member->reaped_faults_at_io = member->stat.reaped_faults;
+    member->ran_since_io = false;
+    return moved;
+}
+
+bool tree_moved_data(struct tree *tree)
+{
+    bool any = false;
+    for (size_t i = 0; i < tree->count; i++)
+        any |= moved_data(&tree->members[i]);
+    return any;
+}
+
+void tree_forget_peaks(struct tree *tree)
+{
+    tree->reaped_high_bytes = 0;
+    for (size_t i = 0; i < tree->count; i++) {
+        struct member *member = &tree->members[i];
+        if (member->high_bytes > member->stat.resident_bytes + MIB) {
+            proc_write(member->live_thread, "clear_refs", "5");
+            member->high_bytes = member->stat.resident_bytes;
+        }
+        member->most_mapped_bytes = member->mapped_bytes;
+    }
+}
+
+void tree_signal(struct tree *tree, int signal)
+{
+    /* A signal that cannot be caught is repeated until no process has slipped in between. */
+    int rounds = signal == SIGKILL || signal == SIGSTOP ? MOST_SIGNAL_ROUNDS : 1;
+    size_t sent = 0;
+    while (rounds--) {
+        tree_look(tree, LOOK_WHOLE, clock_now_s());
+        if (sent && tree->count <= sent)
+            return;
+        for (sent = 0; sent < tree->count; sent++)
+            kill(tree->members[sent].pid, signal);
+    }
+}
+
+bool tree_signal_handlers(struct tree *tree, int signal)
+{
+    tree_look(tree, LOOK_WHOLE, clock_now_s());
+    bool any = false;
+    for (size_t i = 0; i < tree->count; i++) {
+        pid_t pid = tree->members[i].pid;
+        any |= proc_handles_signal(pid, signal) && kill(pid, signal) == 0;
+    }
+    return any;
+}
+
+void tree_sweep(struct tree *tree)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    double deadline_s = clock_now_s() + SWEEP_PATIENCE_S;
+    for (tree_reap(tree); tree->has_children && clock_now_s() < deadline_s; tree_reap(tree)) {
+        if (tree->root)
+            kill(-tree->root, SIGKILL); /* a whole group at once, which no forking can outrun */
+        tree_signal(tree, SIGKILL);
+        sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 20000000});
+    }
+}

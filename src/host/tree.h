@@ -1,0 +1,73 @@
+/* tree: every descendant of this process, which must be a subreaper so that none can leave.
+ *
+ * A process can neither touch memory nor fork without using CPU, and its CPU clock is read with
+ * one cheap system call. So a look opens files only for the processes that have run. */
+#pragma once
+
+#include "host/proc.h"
+
+struct member {
+    pid_t pid;
+    pid_t live_thread; /* shows its memory: the pid, unless that thread has left the others */
+    int stat_fd;       /* or -1, in a large tree */
+    struct proc_stat stat;
+    int64_t cpu_ns;
+    int runnable_looks; /* in a row */
+    bool ran_since_scan, ran_since_io;
+
+    int64_t touched_bytes; /* anonymous, shared and swapped */
+    int64_t code_bytes;    /* the file pages that its program and libraries can account for */
+    int64_t mapped_bytes;  /* the other file pages */
+    int64_t most_mapped_bytes;
+    int64_t high_bytes; /* its largest resident size, of all these */
+    bool is_mapping;    /* mapped_bytes was growing when it was last seen with any memory */
+
+    int64_t read_bytes, written_bytes, reaped_faults_at_io;
+};
+
+struct tree {
+    struct member *members; /* parents before their children */
+    size_t count;
+    uint64_t changes; /* rises when a member comes or goes */
+    pid_t root;       /* 0 once it has been reaped */
+    int root_status;
+    bool has_children;
+
+    /* Of the children that we have reaped, with all that they had reaped. */
+    double reaped_cpu_s;
+    int64_t reaped_high_bytes, reaped_faults;
+    bool left_while_mapping;
+
+    int last_pid_fd;
+    int64_t last_pid;
+    double scanned_s;
+};
+
+enum look {
+    LOOK_KNOWN, /* at the members; for new ones only now and then */
+    LOOK_USUAL, /* for new ones too, if any process has been born on this host */
+    LOOK_WHOLE, /* takes no short cut */
+};
+
+void tree_open(struct tree *tree);
+void tree_close(struct tree *tree);
+/* Starts afresh, with a child that was just spawned. */
+void tree_plant(struct tree *tree, pid_t root);
+
+/* Returns whether any member has run, come or gone. */
+bool tree_look(struct tree *tree, enum look depth, double now_s);
+void tree_reap(struct tree *tree); /* does not wait */
+
+/* These go by the last look. */
+double tree_cpu_s(const struct tree *tree);
+bool tree_is_runnable(const struct tree *tree); /* a member is running, or waiting for a core */
+/* Whether a member has read or written anything since the last call. */
+bool tree_moved_data(struct tree *tree);
+/* So that the next look sees only later peaks. */
+void tree_forget_peaks(struct tree *tree);
+
+void tree_signal(struct tree *tree, int signal);
+/* Only to the members that would survive it. Returns whether there was one. */
+bool tree_signal_handlers(struct tree *tree, int signal);
+/* Kills and reaps until none is left, or it is plain that some cannot die. */
+void tree_sweep(struct tree *tree);

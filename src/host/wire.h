@@ -1,0 +1,71 @@
+/* wire: the frames that pass between the pool and a supervisor. Both ends are the same build of
+ * the same program, so structs travel as they are, followed by what their pointers point to. */
+#pragma once
+
+#include "host/pool.h"
+
+enum wire_kind {
+    /* To a supervisor. While it is idle, it ignores what was meant for the launch that ended. */
+    WIRE_LAUNCH,
+    WIRE_STRETCH, /* struct request */
+    WIRE_REFUSE,  /* enum resource */
+    WIRE_STOP,    /* struct stop_order */
+    WIRE_RETIRE,  /* nothing: end the idle worker */
+    /* From one. */
+    WIRE_USAGE, /* int64_t bytes */
+    WIRE_ASK,   /* struct question */
+    WIRE_REPORT,
+};
+
+struct stop_order {
+    enum stop why;
+    bool at_once;
+};
+
+struct question {
+    enum resource resource;
+    int64_t in_use_bytes;
+    double idle_s;
+};
+
+struct report {
+    struct pool_event event;
+    int64_t touched_bytes; /* the part of the peak that is certainly not the program's code */
+    bool in_cgroup, has_worker;
+};
+
+struct wire {
+    int fd;
+    struct strbuf in;
+    size_t taken;
+};
+
+/* `bytes` lasts until the next wire_fill, and need not be aligned. */
+struct frame {
+    enum wire_kind kind;
+    const char *bytes;
+    size_t length;
+};
+
+/* Reads what has arrived, without waiting. False once the other end is gone. */
+bool wire_fill(struct wire *wire);
+bool wire_next(struct wire *wire, struct frame *frame);
+
+/* These wait for room, and are false if the other end is gone. */
+bool wire_send(const struct wire *wire, enum wire_kind kind, const void *bytes, size_t length);
+bool wire_send_launch(const struct wire *wire, const struct launch *launch);
+bool wire_send_report(const struct wire *wire, const struct report *report);
+/* Whether the other end has read all that was sent. */
+bool wire_is_drained(const struct wire *wire);
+
+/* A launch that owns its strings. A zeroed order is empty, and reading reuses its storage. */
+struct order {
+    struct launch launch;
+    struct strbuf text;
+    char **words;
+};
+
+void wire_read_launch(const struct frame *frame, struct order *order);
+void order_free(struct order *order);
+/* The report points into the frame. */
+void wire_read_report(const struct frame *frame, struct report *report);

@@ -1,0 +1,123 @@
+#include "host/worker.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum { WORKER_IN = 3, WORKER_OUT = 4, READ_BYTES = 65536, KEEP_BYTES = 1 << 20 };
+
+void worker_init(struct worker *worker)
+{
+    *worker = (struct worker){.send_fd = -1, .answer_fd = -1, .its_in_fd = -1, .its_out_fd = -1};
+}
+
+static bool open_pipe(int *read_fd, int *write_fd)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    *read_fd = ends[0];
+    *write_fd = ends[1];
+    return true;
+}
+
+bool worker_open(struct worker *worker, uint64_t key, struct spawn *spawn, struct strvec *env)
+{
+    if (!open_pipe(&worker->its_in_fd, &worker->send_fd) ||
+        !open_pipe(&worker->answer_fd, &worker->its_out_fd))
+        return false;
+    fcntl(worker->send_fd, F_SETFL, O_NONBLOCK);
+    fcntl(worker->answer_fd, F_SETFL, O_NONBLOCK);
+    worker->key = key;
+    spawn_add_fd(spawn, worker->its_in_fd, WORKER_IN);
+    spawn_add_fd(spawn, worker->its_out_fd, WORKER_OUT);
+    strvec_take(env, str_printf("SNUG_WORKER_IN=%d", WORKER_IN));
+    strvec_take(env, str_printf("SNUG_WORKER_OUT=%d", WORKER_OUT));
+    return true;
+}
+
+static size_t bytes_waiting(int fd)
+{
+    int waiting = 0;
+    ioctl(fd, FIONREAD, &waiting);
+    return waiting;
+}
+
+bool worker_suits(const struct worker *worker, const struct launch *launch)
+{
+    return worker->send_fd >= 0 && launch->message && !launch->fresh_worker &&
+           worker->key == launch->worker_key &&
+           (launch->worker_uses <= 0 || worker->uses < launch->worker_uses) &&
+           worker->sent_bytes == worker->message.length && !worker->said_more &&
+           !bytes_waiting(worker->answer_fd);
+}
+
+void worker_ask(struct worker *worker, const char *message)
+{
+    if (worker->answer.capacity > KEEP_BYTES)
+        strbuf_free(&worker->answer);
+    worker->message.length = worker->answer.length = worker->sent_bytes = 0;
+    strbuf_puts(&worker->message, message);
+    if (!str_ends(message, "\n"))
+        strbuf_putc(&worker->message, '\n');
+    worker->answered = false;
+    worker->uses++;
+    worker_send(worker);
+}
+
+struct pollfd worker_wanted_to_send(const struct worker *worker)
+{
+    bool more = worker->sent_bytes < worker->message.length;
+    return (struct pollfd){.fd = more ? worker->send_fd : -1, .events = POLLOUT};
+}
+
+struct pollfd worker_wanted_to_hear(const struct worker *worker)
+{
+    return (struct pollfd){.fd = worker->answered ? -1 : worker->answer_fd, .events = POLLIN};
+}
+
+void worker_send(struct worker *worker)
+{
+    ssize_t sent = write(worker->send_fd, worker->message.data + worker->sent_bytes,
+                         worker->message.length - worker->sent_bytes);
+    worker->sent_bytes += MAX(sent, 0);
+}
+
+void worker_hear(struct worker *worker)
+{
+    if (worker->answer_fd < 0 || worker->answered)
+        return;
+    struct strbuf *answer = &worker->answer;
+    strbuf_reserve(answer, READ_BYTES);
+    char *fresh = answer->data + answer->length;
+    ssize_t got = read(worker->answer_fd, fresh, READ_BYTES);
+    if (got <= 0)
+        return;
+    char *end = memchr(fresh, '\n', got);
+    worker->answered = end != NULL;
+    worker->said_more = end && end + 1 < fresh + got;
+    strbuf_resize(answer, (end ? end : fresh + got) - answer->data);
+}
+
+bool worker_never_looked(const struct worker *worker)
+{
+    return worker->its_in_fd >= 0 && bytes_waiting(worker->its_in_fd) >= worker->sent_bytes;
+}
+
+void worker_hang_up(struct worker *worker)
+{
+    fd_close(&worker->send_fd);
+}
+
+void worker_close(struct worker *worker)
+{
+    fd_close(&worker->send_fd);
+    fd_close(&worker->answer_fd);
+    fd_close(&worker->its_in_fd);
+    fd_close(&worker->its_out_fd);
+    strbuf_free(&worker->message);
+    strbuf_free(&worker->answer);
+    worker_init(worker);
+}

@@ -1,0 +1,36 @@
+/* worker: the conversation with a process that takes tasks as lines, and answers each with one.
+ * It reads them from descriptor 3 and answers on 4: low numbers, which even dash can name. */
+#pragma once
+
+#include <poll.h>
+
+#include "host/pool.h"
+#include "host/spawn.h"
+
+struct worker {
+    int send_fd, answer_fd;    /* our ends, or -1 */
+    int its_in_fd, its_out_fd; /* and the worker's */
+    uint64_t key;
+    int64_t uses;
+    struct strbuf message, answer;
+    size_t sent_bytes;
+    bool answered, said_more;
+};
+
+void worker_init(struct worker *worker);
+/* Makes the pipes, and adds them to what will be spawned. On false, errno says why. */
+bool worker_open(struct worker *worker, uint64_t key, struct spawn *spawn, struct strvec *env);
+/* Whether it can take this launch. One that spoke out of turn cannot: its next line could be
+ * taken for the answer to the wrong task. */
+bool worker_suits(const struct worker *worker, const struct launch *launch);
+
+void worker_ask(struct worker *worker, const char *message);
+struct pollfd worker_wanted_to_send(const struct worker *worker);
+struct pollfd worker_wanted_to_hear(const struct worker *worker);
+void worker_send(struct worker *worker);
+void worker_hear(struct worker *worker); /* takes what has arrived, without waiting */
+/* Whether it has read nothing of the message. */
+bool worker_never_looked(const struct worker *worker);
+
+void worker_hang_up(struct worker *worker); /* it will read end of file */
+void worker_close(struct worker *worker);
