@@ -13,6 +13,9 @@
 
 enum { MOST_KEPT_FILES = 64, MOST_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 1 };
 
+/* Most of a large library is never resident, so beyond this its size could hide a mapped index. */
+#define MOST_CODE_BYTES (32 * MIB)
+
 void tree_open(struct tree *tree)
 {
     *tree =
@@ -78,7 +81,7 @@ static void read_memory(struct member *member)
     if (file < 0)
         return;
     int64_t text = proc_field(status, "VmExe", 0) + proc_field(status, "VmLib", 0);
-    member->code_bytes = MIN(file, text);
+    member->code_bytes = MIN(file, MIN(2 * text, MOST_CODE_BYTES)); /* constants come with text */
     member->is_mapping = file - member->code_bytes > member->mapped_bytes + MIB;
     member->mapped_bytes = file - member->code_bytes;
     member->most_mapped_bytes = MAX(member->most_mapped_bytes, member->mapped_bytes);
