@@ -6,6 +6,7 @@
 struct adviser {
     const struct digest *digest;
     const struct repeat *call;
+    enum audience audience;
     struct advice advice;
 };
 
@@ -23,9 +24,9 @@ static struct step *add_step(struct adviser *adviser, char *command, const char 
 static char *run_again(const struct adviser *adviser, const struct standing *example,
                        const struct strvec *flags)
 {
-    struct repeat repeat =
-        adviser->call ? *adviser->call : paste_recorded_run(adviser->digest->ledger, example);
-    return paste_run(&repeat, flags);
+    if (adviser->call)
+        return paste_run(adviser->call, flags);
+    return paste_recorded_run(adviser->digest->ledger, example, flags, adviser->audience);
 }
 
 static void advise_on_failures(struct adviser *adviser)
@@ -105,9 +106,10 @@ static void advise_on_rest(struct adviser *adviser)
                                    : "repeat the command");
 }
 
-struct advice advice_for(const struct digest *digest, const struct repeat *call)
+struct advice advice_for(const struct digest *digest, const struct repeat *call,
+                         enum audience audience)
 {
-    struct adviser adviser = {.digest = digest, .call = call};
+    struct adviser adviser = {.digest = digest, .call = call, .audience = audience};
     bool on_its_way = call ? digest->counts[STATUS_QUEUED] + digest->counts[STATUS_RUNNING] > 0
                            : view_activity(digest->ledger).live;
     if (digest->hopeless)

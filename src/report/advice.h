@@ -15,5 +15,6 @@ struct advice {
 
 /* `call` is the run that has just ended. With NULL, each command repeats a recorded run, and shards
  * that never ran are named. */
-struct advice advice_for(const struct digest *digest, const struct repeat *call);
+struct advice advice_for(const struct digest *digest, const struct repeat *call,
+                         enum audience audience);
 void advice_free(struct advice *advice); /* for AUTO */

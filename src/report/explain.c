@@ -142,9 +142,9 @@ static void add_files(const struct story *story, const struct attempt *attempt, 
     if (!attempt->has_out || (attempt->status == STATUS_OK && !is_last))
         return;
     AUTO(str_free)
-    char *files =
-        attempt->status == STATUS_OK ? outputs_result_path(story->ledger, story->standing.id)
-                                     : outputs_partial_path(&place);
+    char *files = attempt->status == STATUS_OK
+                      ? outputs_result_path(story->ledger, story->standing.id)
+                      : outputs_partial_path(&place);
     add_field(story, attempt->status == STATUS_OK ? "result" : "files", files);
 }
 
@@ -179,15 +179,13 @@ static void add_command(const struct story *story, const char *purpose, char *co
     free(command);
 }
 
-/* --only takes an id as it is, or else as a glob. */
 static char *run_only(const struct story *story, const char *flags)
 {
-    struct repeat repeat = paste_recorded_run(story->ledger, &story->standing);
     AUTO(strvec_free) struct strvec words = {0};
     strvec_push(&words, "--only");
     strvec_push(&words, story->standing.id);
     strvec_split(&words, flags, ' ');
-    return paste_run(&repeat, &words);
+    return paste_recorded_run(story->ledger, &story->standing, &words, FOR_OWNER);
 }
 
 static void add_commands(const struct story *story)

@@ -2,6 +2,7 @@
 
 #include "report/terminal.h"
 
+enum { MOST_OPERANDS = 100, SHOWN_OPERANDS = 5 };
 static const char usual_dir[] = "snug-run";
 
 /* What a repeat leaves out. */
@@ -37,22 +38,6 @@ static bool reads_stdin(const struct header *header)
     return settings != NULL;
 }
 
-struct repeat paste_recorded_run(const struct ledger *ledger, const struct standing *standing)
-{
-    const struct header *header = ledger->latest;
-    const struct attempt *last = standing->history ? standing->history->last : NULL;
-    const struct header *its = last ? view_runner_header(ledger, last->origin->runner) : NULL;
-    for (size_t i = 0; its && i < ledger->runner_count; i++)
-        if (ledger->runners[i]->header && str_equal(ledger->runners[i]->header->tasks, its->tasks))
-            header = ledger->runners[i]->header;
-    if (!header || !header->command_line.count)
-        return (struct repeat){0};
-    return (struct repeat){.words = &header->command_line,
-                           .cwd = ledger_started_here(ledger) ? NULL : header->cwd,
-                           .reads_stdin = reads_stdin(header),
-                           .whole = true};
-}
-
 /* How many words the option `name` takes up at words[0]: 0 if that is another. `value`, if given,
  * is how its value must begin. */
 static size_t option_words(char *const *words, const char *name, bool has_value, const char *value,
@@ -85,6 +70,19 @@ static size_t words_to_drop(char *const *words, const struct repeat *repeat,
     return count;
 }
 
+/* Adds the words up to the next option, and returns how many they are. Where a shell's glob made
+ * pages of them, a remark stands for most: a shell refuses it, so no run gets too few inputs. */
+static size_t add_operands(struct strbuf *out, char *const *words)
+{
+    size_t count = 1;
+    while (words[count] && words[count][0] != '-')
+        count++;
+    paste_add_words(out, words, count > MOST_OPERANDS ? SHOWN_OPERANDS : count);
+    if (count > MOST_OPERANDS)
+        strbuf_printf(out, " (%zu more, as before)", count - SHOWN_OPERANDS);
+    return count;
+}
+
 char *paste_run(const struct repeat *repeat, const struct strvec *flags)
 {
     struct strbuf out = {0};
@@ -99,15 +97,52 @@ char *paste_run(const struct repeat *repeat, const struct strvec *flags)
     char *const *words = repeat->words ? repeat->words->items : unknown;
     while (*words && !str_equal(*words, "--")) {
         size_t count = words_to_drop(words, repeat, flags);
-        if (!count)
-            add_word(&out, *words);
-        words += MAX(count, 1);
+        words += count ? count : add_operands(&out, words);
     }
     if (flags)
         paste_add_words(&out, flags->items, flags->count);
-    for (; *words; words++)
-        add_word(&out, *words);
+    while (*words)
+        words += add_operands(&out, words);
     return strbuf_take(&out);
+}
+
+static const struct header *run_of(const struct ledger *ledger, const struct standing *standing)
+{
+    const struct header *header = ledger->latest;
+    const struct attempt *last = standing->history ? standing->history->last : NULL;
+    const struct header *its = last ? view_runner_header(ledger, last->origin->runner) : NULL;
+    for (size_t i = 0; its && i < ledger->runner_count; i++)
+        if (ledger->runners[i]->header && str_equal(ledger->runners[i]->header->tasks, its->tasks))
+            header = ledger->runners[i]->header;
+    return header;
+}
+
+/* A command line with --env values is kept apart from the journal, for only its owner to read. */
+static void read_private_words(const struct ledger *ledger, uint32_t runner, struct strvec *words)
+{
+    AUTO(str_free) char *name = str_printf("%u.command", runner);
+    AUTO(strbuf_free) struct strbuf text = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    if (!ledger_read_kept(ledger, name, &text, &ignored))
+        return;
+    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
+        strvec_push(words, text.data + at);
+}
+
+char *paste_recorded_run(const struct ledger *ledger, const struct standing *standing,
+                         const struct strvec *flags, enum audience audience)
+{
+    const struct header *header = run_of(ledger, standing);
+    if (!header || !header->command_line.count)
+        return paste_run(&(struct repeat){0}, flags);
+    AUTO(strvec_free) struct strvec private = {0};
+    if (audience == FOR_OWNER)
+        read_private_words(ledger, header->runner, &private);
+    struct repeat repeat = {.words = private.count ? &private : &header->command_line,
+                            .cwd = ledger_started_here(ledger) ? NULL : header->cwd,
+                            .reads_stdin = reads_stdin(header),
+                            .whole = true};
+    return paste_run(&repeat, flags);
 }
 
 static bool has_other_campaigns(const struct ledger *ledger)
@@ -125,9 +160,9 @@ char *paste_reader(const struct ledger *ledger, const char *command, const char 
         paste_add_words(&out, (char *[]){"-d", ledger->dir}, 2);
     if (has_other_campaigns(ledger))
         paste_add_words(&out, (char *[]){"--name", ledger->name}, 2);
-    /* A leading dash would read as an option; an operand may be escaped as ids are printed. */
-    AUTO(str_free) char *operand = id && id[0] == '-' ? str_printf("\\x2d%s", id + 1) : str_dup(id);
-    if (operand)
-        add_word(&out, operand);
+    if (id && id[0] == '-')
+        add_word(&out, "--");
+    if (id)
+        add_word(&out, id);
     return strbuf_take(&out);
 }

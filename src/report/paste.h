@@ -12,11 +12,15 @@ struct repeat {
     bool whole; /* for every task: without its --shard and --only */
 };
 
-/* The latest recorded run that was given this task. */
-struct repeat paste_recorded_run(const struct ledger *ledger, const struct standing *standing);
+/* Who will read a command. The values of --env may be secrets, and only their owner sees them. */
+enum audience { FOR_OWNER, FOR_ANYONE };
+
 /* The run's command line with `flags` (may be NULL) in the place of any older values of theirs, and
  * without the flags that made it repeat finished work. */
 char *paste_run(const struct repeat *repeat, const struct strvec *flags);
+/* The same for the latest recorded run that was given this task. */
+char *paste_recorded_run(const struct ledger *ledger, const struct standing *standing,
+                         const struct strvec *flags, enum audience audience);
 /* `snug COMMAND` on this campaign, with -d and --name only where they are needed, and for a
  * task if `id` is not NULL. */
 char *paste_reader(const struct ledger *ledger, const char *command, const char *id);

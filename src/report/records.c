@@ -7,7 +7,7 @@
 
 enum { FLUSH_BYTES = 1 << 16 };
 
-static void emit_known(struct strbuf *out, const char *key, double value, int decimals)
+void records_emit_known(struct strbuf *out, const char *key, double value, int decimals)
 {
     if (value >= 0)
         emit_double(out, key, value, decimals);
@@ -33,16 +33,16 @@ static void emit_attempt(struct strbuf *out, const struct attempt *attempt)
     emit_int(out, "cpus", attempt->request.cpus);
     emit_int(out, "gpus", attempt->request.gpus);
     emit_limit(out, "vram", attempt->request.vram_bytes);
-    emit_known(out, "peak_mem", (double)attempt->usage.peak_mem_bytes, 0);
-    emit_known(out, "peak_vram", (double)attempt->usage.peak_vram_bytes, 0);
-    emit_known(out, "elapsed_s", attempt->usage.elapsed_s, 3);
-    emit_known(out, "cpu_s", attempt->usage.cpu_s, 3);
-    emit_known(out, "exit", attempt->exit_code, 0);
+    records_emit_known(out, "peak_mem", (double)attempt->usage.peak_mem_bytes, 0);
+    records_emit_known(out, "peak_vram", (double)attempt->usage.peak_vram_bytes, 0);
+    records_emit_known(out, "elapsed_s", attempt->usage.elapsed_s, 3);
+    records_emit_known(out, "cpu_s", attempt->usage.cpu_s, 3);
+    records_emit_known(out, "exit", attempt->exit_code, 0);
     emit_limit(out, "signal", attempt->signal);
     emit_string(out, "host", attempt->origin->host);
     emit_string(out, "job", attempt->origin->job_id);
     emit_string(out, "tier", attempt->tier);
-    emit_known(out, "cost", attempt->cost, 9);
+    records_emit_known(out, "cost", attempt->cost, 9);
     emit_notes(out, attempt->notes);
     emit_object_end(out);
 }

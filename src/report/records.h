@@ -3,6 +3,8 @@
 
 #include "report/view.h"
 
+/* As emit_double, but null for a negative value, which stands for not known. */
+void records_emit_known(struct strbuf *out, const char *key, double value, int decimals);
 /* Appends the line of `status --json`, with its line end. */
 void records_add_json(struct strbuf *out, const struct ledger *ledger,
                       const struct standing *standing);

@@ -17,9 +17,8 @@ struct page {
 static void add_counts(const struct page *page, const struct digest *digest)
 {
     const char *separator = "";
-    /* From ok round to running, so that what has ended comes first. */
     for (int i = 0; i < STATUS_COUNT; i++) {
-        int status = i < STATUS_COUNT - STATUS_OK ? STATUS_OK + i : STATUS_COUNT - 1 - i;
+        enum status status = words_status_at(i);
         if (!digest->counts[status])
             continue;
         strbuf_puts(page->out, separator);
@@ -148,7 +147,7 @@ void summary_print(const struct summary *summary, FILE *stream)
         add_line(&page, "", summary->stopped);
 
     struct repeat call = {.words = summary->argv, .reads_stdin = summary->reads_stdin};
-    AUTO(advice_free) struct advice advice = advice_for(&digest, &call);
+    AUTO(advice_free) struct advice advice = advice_for(&digest, &call, FOR_OWNER);
     add_advice(&page, &advice, NULL);
     fputs(text.data, stream);
 }
@@ -190,7 +189,7 @@ void summary_add_status(struct strbuf *out, const struct views *views, bool colo
     for (size_t i = 0; i < views->count; i++) {
         const struct view *view = &views->items[i];
         AUTO(digest_free) struct digest digest = digest_of(view);
-        AUTO(advice_free) struct advice advice = advice_for(&digest, NULL);
+        AUTO(advice_free) struct advice advice = advice_for(&digest, NULL, FOR_OWNER);
         strbuf_puts(out, i ? "\n" : "");
         add_campaign(&(struct page){out, colour}, view, &digest);
         add_advice(&(struct page){&decisions, colour}, &advice,

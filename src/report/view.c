@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "report/terminal.h"
 
-enum { LOG_TAIL_BYTES = 16384, LOG_LINE_BYTES = 300 };
+enum { LOG_TAIL_BYTES = 16384, LOG_LINE_BYTES = 300, ASK_EVERY_S = 60 };
 /* Clocks differ between hosts, so this only shapes advice: a run that takes over finds out. */
 enum { SUSPECT_SILENCE_S = 180 };
 
@@ -57,11 +57,11 @@ static void unload(struct view *view)
     view->collect = COLLECT_NONE;
 }
 
-static bool refresh(struct view *view, struct error *err)
+static bool refresh(struct view *view, const struct job_oracle *oracle, struct error *err)
 {
     const struct header *before = view->ledger->latest;
     size_t runners = view->ledger->runner_count;
-    ledger_judge(view->ledger, NULL);
+    ledger_judge(view->ledger, oracle);
     if (!ledger_refresh(view->ledger, err))
         return false;
     if (view->ledger->latest != before || view->ledger->runner_count != runners) {
@@ -82,9 +82,6 @@ static bool has_view(const struct views *views, const char *name)
 bool views_catch_up(struct views *views, const char *dir, const struct strvec *names,
                     struct error *err)
 {
-    for (size_t i = 0; i < views->count; i++)
-        if (!refresh(&views->items[i], err))
-            return false;
     for (size_t i = 0; i < names->count; i++) {
         if (has_view(views, names->items[i]))
             continue;
@@ -96,6 +93,12 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
         view->ledger = ledger;
         load(view);
     }
+    bool asks =
+        views->oracle.ask && (!views->asked_s || clock_now_s() - views->asked_s > ASK_EVERY_S);
+    views->asked_s = asks ? clock_now_s() : views->asked_s;
+    for (size_t i = 0; i < views->count; i++)
+        if (!refresh(&views->items[i], asks ? &views->oracle : NULL, err))
+            return false;
     return true;
 }
 

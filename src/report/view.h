@@ -16,6 +16,8 @@ struct views {
     struct view *items;
     size_t count;
     struct ledger *lent; /* if set, a ledger that is open already, and need not be read again */
+    struct job_oracle oracle; /* if it has an `ask`, that is asked about jobs now and then */
+    double asked_s;
 };
 
 /* Refreshes the campaigns that are open, and opens the others that `names` has.

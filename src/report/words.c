@@ -51,6 +51,11 @@ struct shown words_moment(double since_1970_s)
     return out;
 }
 
+enum status words_status_at(int position)
+{
+    return position < STATUS_COUNT - STATUS_OK ? STATUS_OK + position : STATUS_COUNT - 1 - position;
+}
+
 void words_add_request(struct strbuf *out, const struct request *request)
 {
     if (request->mem_bytes)

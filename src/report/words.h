@@ -9,6 +9,8 @@ struct shown words_number(double value); /* about three digits: 0.25, 12.5, 1,20
 /* `amount` as in struct spending: 12.5 core-hours, 40 GiB-seconds, a cost of 3.20. */
 struct shown words_spending(enum budget_kind kind, double amount);
 struct shown words_moment(double since_1970_s); /* local time, to the second */
+/* The order in which statuses are listed: ok, the other ends, running, queued, pending. */
+enum status words_status_at(int position);
 
 /* These append text that may hold control characters. */
 void words_add_request(struct strbuf *out, const struct request *request); /* mem 2 GiB, 4 cpus */
