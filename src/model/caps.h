@@ -1,6 +1,7 @@
 /* caps: how far the user lets a campaign go. They are recorded, and hold until changed. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum budget_kind { BUDGET_CORE_HOURS, BUDGET_GIB_HOURS, BUDGET_GPU_HOURS, BUDGET_COST };
@@ -21,3 +22,8 @@ struct caps {
     int64_t jobs; /* a cluster's -j */
     struct spending budget;
 };
+
+/* What holds now: each field as given, else as recorded (NULL: no record), else none. */
+struct caps caps_merge(const struct caps *given, const struct caps *recorded);
+bool caps_have_budget(const struct caps *caps);
+const char *budget_kind_name(enum budget_kind kind); /* as in the flag: "core-hours" */

@@ -1,0 +1,48 @@
+/* retry: what follows a failed attempt.
+ *
+ * Only the resource that ran out grows, and only under a cap that the user gave. Where the next
+ * step is not snug's to take, the decision is a proposal: a request, and the flags that would
+ * allow it. A proposal's cost is budget_worst() of its request. */
+#pragma once
+
+#include "model/history.h"
+#include "model/spec.h"
+#include "policy/budget.h"
+
+/* What holds for a whole campaign. Everything is borrowed. */
+struct recovery {
+    const struct spec *spec;
+    const struct caps *caps; /* merged with those recorded */
+    const struct site *site;
+    const struct budget *budget; /* with the failed attempt charged and released; NULL: none */
+    struct request reserve;      /* what a scheduler job adds to mem and time; else zeroed */
+    uint64_t command_hash;       /* of the command as it is now */
+    uint32_t first_runner;       /* the attempts of this runner and later ones are "this run" */
+};
+
+/* What holds for one task. Zeroed fields are fine. */
+struct retry_case {
+    const struct history *history;
+    int64_t spill_margin_bytes; /* read only if the spec has --spill */
+    /* The values that its last attempt had for the names that --shrink lists, as text. */
+    const struct pairs *shrinkable;
+    /* Under `auto`: the next mem_bytes or time_s that what was learned suggests, or 0. */
+    int64_t learned_mem_bytes, learned_time_s;
+};
+
+/* Up front: that each --shrink floor is an amount. */
+bool retry_check(const struct spec *spec, struct error *err);
+
+/* The history's last attempt has ended. Overwrites *decision, which the caller frees. `request`
+ * is always set, and `reason` is unless the attempt was ok. */
+void retry_decide(const struct recovery *recovery, const struct retry_case *task,
+                  struct decision *decision);
+/* For an attempt, first or later, that budget_allows() answered with BUDGET_NO. */
+void retry_over_budget(const struct recovery *recovery, const struct request *request,
+                       struct decision *decision);
+void retry_decision_free(struct decision *decision); /* for AUTO */
+
+/* The attempt whose checkpoint files the next one should copy, or NULL. One whose end nobody saw
+ * is returned too: its files have not been checked yet. */
+const struct attempt *retry_checkpoint_source(const struct recovery *recovery,
+                                              const struct history *history);
