@@ -3,9 +3,8 @@
 #include <math.h>
 
 /* A tier is judged in this order, so a shortfall is named by the first part that rules out every
- * tier that is left. vram comes last because only it can spill. */
-static const enum resource order[RESOURCE_COUNT] = {RESOURCE_GPUS, RESOURCE_CPUS, RESOURCE_MEM,
-                                                    RESOURCE_TIME, RESOURCE_VRAM};
+ * tier that is left. vram comes after these, because only it can spill. */
+static const enum resource order[] = {RESOURCE_GPUS, RESOURCE_CPUS, RESOURCE_MEM, RESOURCE_TIME};
 
 static int64_t after_reserve(int64_t size, int64_t reserve)
 {
@@ -50,7 +49,7 @@ static bool keep_holding(const struct routing *routing, enum resource which, int
     return kept > 0;
 }
 
-/* Starts from every tier, and keeps those that hold each part of the request but one. */
+/* Starts from every tier, and keeps those that hold each part of the request but vram and one. */
 static bool keep_holding_rest(const struct routing *routing, const struct request *request,
                               enum resource but, struct route *route)
 {
@@ -58,7 +57,7 @@ static bool keep_holding_rest(const struct routing *routing, const struct reques
         (struct route){.tier_count = MIN(routing->site->tier_count, SITE_MAX_TIERS), .price = NAN};
     for (size_t i = 0; i < route->tier_count; i++)
         route->tiers[i] = (uint8_t)i;
-    for (size_t i = 0; i < RESOURCE_COUNT; i++)
+    for (size_t i = 0; i < ARRAY_LEN(order); i++)
         if (order[i] != but &&
             !keep_holding(routing, order[i], request_get(request, order[i]), route))
             return false;
@@ -160,16 +159,18 @@ int64_t route_largest(const struct routing *routing, const struct request *reque
                       enum resource which)
 {
     struct route route;
-    struct request rest = *request;
-    if (which != RESOURCE_VRAM && routing->may_spill && rest.vram_bytes) {
-        /* A task that spills needs only the card that it would get as it stands. */
-        route_find(routing, request, &route);
-        int64_t spill = route_spill_bytes(routing, request);
-        rest.vram_bytes = route.tier_count ? MIN(rest.vram_bytes, route.tier_vram_bytes)
-                                           : MAX(rest.vram_bytes - spill, 0);
-    }
-    if (!keep_holding_rest(routing, &rest, which, &route))
+    if (!keep_holding_rest(routing, request, which, &route))
         return 0;
-    keep_holding(routing, which, 0, &route);
-    return route.most;
+    int64_t largest = 0;
+    for (size_t i = 0; i < route.tier_count; i++) {
+        const struct tier *tier = &routing->site->tiers[route.tiers[i]];
+        int64_t has = room(tier, routing->reserve, which);
+        struct request grown = *request;
+        if (which == RESOURCE_MEM)
+            grown.mem_bytes = has; /* which leaves more to spill into */
+        if (which == RESOURCE_VRAM || request->vram_bytes - route_spill_bytes(routing, &grown) <=
+                                          room(tier, routing->reserve, RESOURCE_VRAM))
+            largest = MAX(largest, has);
+    }
+    return largest;
 }
