@@ -8,6 +8,7 @@
 #include "model/history.h"
 #include "model/spec.h"
 #include "policy/budget.h"
+#include "policy/size.h"
 
 /* What holds for a whole campaign. Everything is borrowed. */
 struct recovery {
@@ -23,15 +24,12 @@ struct recovery {
 /* What holds for one task. Zeroed fields are fine. */
 struct retry_case {
     const struct history *history;
-    int64_t spill_margin_bytes; /* read only if the spec has --spill */
-    /* The values that its last attempt had for the names that --shrink lists, as text. */
-    const struct pairs *shrinkable;
+    /* What the formulas say of its last attempt: the spill margin and the --shrink names. It may
+     * be NULL where the spec has neither. */
+    const struct sizing *sizing;
     /* Under `auto`: the next mem_bytes or time_s that what was learned suggests, or 0. */
     int64_t learned_mem_bytes, learned_time_s;
 };
-
-/* Up front: that each --shrink floor is an amount. */
-bool retry_check(const struct spec *spec, struct error *err);
 
 /* The history's last attempt has ended. Overwrites *decision, which the caller frees. `request`
  * is always set, and `reason` is unless the attempt was ok. */

@@ -1,0 +1,404 @@
+#include "policy/retry.h"
+
+#include <math.h>
+
+#include "base/show.h"
+#include "policy/ladder.h"
+
+/* How often one run repeats a request after endings that were not the task's doing. */
+enum { REPEATS_IN_A_RUN = 3 };
+
+/* One decision in the making. */
+struct deciding {
+    const struct recovery *recovery;
+    const struct retry_case *task;
+    const struct attempt *last;
+    struct routing routing;
+    struct decision *decision;
+};
+
+static const char *const nouns[RESOURCE_COUNT] = {
+    [RESOURCE_MEM] = "memory",
+    [RESOURCE_TIME] = "time",
+    [RESOURCE_VRAM] = "GPU memory",
+};
+
+static struct shown show_limit(enum resource which, int64_t value)
+{
+    return which == RESOURCE_TIME ? show_seconds((double)value) : show_bytes(value);
+}
+
+/* Takes the reason. */
+static void decide(struct decision *decision, enum verb verb, char *reason)
+{
+    decision->verb = verb;
+    str_set(&decision->reason, reason);
+    str_set(&decision->flag, NULL);
+}
+
+/* One more thing stands in the way of the decision's request. Takes both strings. */
+static void propose(struct decision *decision, char *flag, char *obstacle)
+{
+    if (decision->verb == NEXT_PROPOSE && decision->flag) {
+        str_set(&decision->flag, str_printf("%s %s", decision->flag, flag));
+        str_set(&decision->reason, str_printf("%s; %s", decision->reason, obstacle));
+        free(flag);
+        free(obstacle);
+        return;
+    }
+    decide(decision, NEXT_PROPOSE, obstacle);
+    decision->flag = flag;
+}
+
+/* The flag for a cap of at least `value`, in a round figure. */
+static char *cap_flag(enum resource which, int64_t value)
+{
+    bool is_time = which == RESOURCE_TIME;
+    int64_t unit = value > 2 * GIB ? GIB : MIB;
+    if (is_time)
+        unit = value > 7200 ? 3600 : value > 120 ? 60 : 1;
+    value = (value + unit - 1) / unit * unit;
+    return str_printf("--max-%s %s", resource_name(which),
+                      (is_time ? show_time_flag(value) : show_size_flag(value)).text);
+}
+
+/* One resource that ran out. */
+struct shortfall {
+    enum resource which;
+    int64_t failed, need, wanted;
+    int64_t most; /* that the site has */
+};
+
+static void propose_cap(struct decision *decision, const struct shortfall *s, int64_t cap)
+{
+    const char *name = resource_name(s->which);
+    char *reason;
+    if (!cap)
+        reason = str_printf("more %s than %s needs a cap, --max-%s", nouns[s->which],
+                            show_limit(s->which, s->failed).text, name);
+    else if (cap > s->failed)
+        reason =
+            str_printf("it needs at least %s, which is past the cap, --max-%s of %s",
+                       show_limit(s->which, s->need).text, name, show_limit(s->which, cap).text);
+    else
+        reason = str_printf("more %s would pass the cap, --max-%s of %s", nouns[s->which], name,
+                            show_limit(s->which, cap).text);
+    decide(decision, NEXT_PROPOSE, reason);
+    decision->flag = cap_flag(s->which, request_get(&decision->request, s->which));
+}
+
+static void grow(const struct deciding *d, const struct shortfall *s)
+{
+    struct decision *decision = d->decision;
+    int64_t cap = ladder_cap(d->recovery->caps, s->which);
+    int64_t least = MAX(s->failed + 1, s->need);
+    if (s->most < least) {
+        decide(decision, NEXT_NOTHING,
+               str_printf("it needs more %s than %s, and the most that the site has for it is %s",
+                          nouns[s->which], show_limit(s->which, least - 1).text,
+                          show_limit(s->which, s->most).text));
+        return;
+    }
+    int64_t next = MIN(s->wanted, s->most);
+    if (cap >= least)
+        next = MIN(next, cap);
+    request_set(&decision->request, s->which, next);
+    if (cap < least)
+        propose_cap(decision, s, cap);
+    else
+        decide(decision, NEXT_RETRY,
+               str_printf("%s grows from %s to %s%s", nouns[s->which],
+                          show_limit(s->which, request_get(&d->last->request, s->which)).text,
+                          show_limit(s->which, next).text, next == cap ? ", the cap" : ""));
+}
+
+static void grow_limit(const struct deciding *d, enum resource which, int64_t failed, int64_t need)
+{
+    if (!request_get(&d->last->request, which)) {
+        decide(d->decision, NEXT_NOTHING,
+               str_printf("it had no --%s limit to raise: the machine's or the program's own "
+                          "was reached",
+                          resource_name(which)));
+        return;
+    }
+    int64_t learned = which == RESOURCE_MEM ? d->task->learned_mem_bytes : d->task->learned_time_s;
+    grow(d, &(struct shortfall){
+                .which = which,
+                .failed = failed,
+                .need = need,
+                .wanted = ladder_step(d->recovery->spec, which, failed, need, learned),
+                .most = route_largest(&d->routing, &d->last->request, which),
+            });
+}
+
+/* Memory that earlier tasks left in a worker is not this one's. */
+static bool blames_worker(const struct attempt *attempt)
+{
+    return attempt->status == STATUS_OUT_OF_MEMORY && ladder_notes(attempt)->used_worker;
+}
+
+static void after_memory(const struct deciding *d)
+{
+    const struct spec *spec = d->recovery->spec;
+    d->decision->fresh_worker = spec->worker || spec->python;
+    if (blames_worker(d->last)) {
+        d->decision->fresh_worker = true;
+        decide(d->decision, NEXT_RETRY,
+               str_dup("its worker had run other tasks, so it is tried in a fresh one"));
+        return;
+    }
+    int64_t need = MAX(ladder_notes(d->last)->need_bytes, d->last->usage.peak_mem_bytes);
+    grow_limit(d, RESOURCE_MEM, d->last->request.mem_bytes, need);
+}
+
+/* A larger share, then the whole card, then a larger card. */
+static void grow_device(const struct deciding *d)
+{
+    struct ladder_device device = ladder_device(&d->routing, d->last);
+    int64_t need = ladder_notes(d->last)->need_bytes;
+    if (!device.had || !d->last->request.gpus)
+        return;
+    int64_t wanted = ladder_step(d->recovery->spec, RESOURCE_VRAM, device.had, need, 0);
+    if (device.had < device.card && need <= device.card)
+        wanted = MIN(wanted, device.card);
+    grow(d, &(struct shortfall){RESOURCE_VRAM, device.had, need, wanted, device.largest});
+    d->decision->whole_card = d->decision->request.vram_bytes == device.card;
+}
+
+static void grow_spill(const struct deciding *d)
+{
+    if (d->routing.may_spill)
+        grow_limit(d, RESOURCE_MEM, d->last->request.mem_bytes, 0);
+}
+
+static void shrink(const struct deciding *d)
+{
+    const struct sizing *sizing = d->task->sizing;
+    for (size_t i = 0; sizing && i < sizing->value_count; i++) {
+        const struct sized_value *value = &sizing->values[i];
+        if (!value->may_shrink || !value->is_number || value->number <= value->floor)
+            continue;
+        bool whole = value->number == floor(value->number) && value->floor == floor(value->floor);
+        double half = fmax(whole ? floor(value->number / 2) : value->number / 2, value->floor);
+        AUTO(str_free) char *text = str_printf("%.15g", half);
+        pairs_set(&d->decision->shrunk, value->name, text);
+        decide(d->decision, NEXT_RETRY,
+               str_printf("%s shrinks from %.15g to %s", value->name, value->number, text));
+        return;
+    }
+}
+
+static struct decision same_request(const struct attempt *last)
+{
+    struct decision decision = {.request = last->request};
+    const struct pairs *shrunk = &ladder_notes(last)->shrunk;
+    for (size_t i = 0; i < shrunk->count; i++)
+        pairs_set(&decision.shrunk, shrunk->items[i].name, shrunk->items[i].value);
+    return decision;
+}
+
+/* The first remedy that snug may take, else the first that the user could allow. */
+static void after_vram(const struct deciding *d)
+{
+    static void (*const remedies[])(const struct deciding *) = {grow_device, grow_spill, shrink};
+    for (size_t i = 0; i < ARRAY_LEN(remedies) && d->decision->verb != NEXT_RETRY; i++) {
+        struct decision tried = same_request(d->last);
+        struct deciding trial = *d;
+        trial.decision = &tried;
+        remedies[i](&trial);
+        if (tried.verb == NEXT_RETRY || (tried.verb == NEXT_PROPOSE && !d->decision->flag)) {
+            retry_decision_free(d->decision);
+            *d->decision = tried;
+        } else {
+            retry_decision_free(&tried);
+        }
+    }
+    if (d->decision->verb != NEXT_NOTHING)
+        return;
+    decide(d->decision, NEXT_NOTHING,
+           str_printf("no larger card is known: choose between a site with one, %s%s",
+                      d->routing.may_spill ? "" : "--spill to use host memory, ",
+                      d->recovery->spec->shrink.count
+                          ? "or a lower --shrink floor"
+                          : "or a smaller batch (--shrink NAME=FLOOR)"));
+}
+
+/* How long the work had run in all, over the attempts that carried it on from a checkpoint. */
+static int64_t time_from_scratch_s(const struct history *history)
+{
+    double total_s = (double)history->last->request.time_s;
+    for (const struct attempt *at = history->last;
+         ladder_notes(at)->resumed_from && ladder_counted(history, at->previous);) {
+        at = at->previous;
+        total_s += fmax(at->usage.elapsed_s, 0);
+    }
+    return (int64_t)ceil(total_s);
+}
+
+/* Whether something ends a task that goes on from checkpoint to checkpoint. */
+static bool is_bounded(const struct deciding *d)
+{
+    const struct caps *caps = d->recovery->caps;
+    struct spending worst = ladder_worst(&d->routing, &d->last->request);
+    for (int kind = 0; kind < BUDGET_COUNT; kind++)
+        if (caps->budget.amount[kind] > 0 && worst.amount[kind] > 0)
+            return true;
+    return caps->attempts > 0;
+}
+
+static void after_timeout(const struct deciding *d)
+{
+    const struct history *history = d->task->history;
+    const struct attempt_notes *notes = ladder_notes(d->last);
+    struct decision *decision = d->decision;
+    const struct attempt *source = retry_checkpoint_source(d->recovery, history);
+    grow_limit(d, RESOURCE_TIME, source ? d->last->request.time_s : time_from_scratch_s(history),
+               0);
+    bool advanced = source == d->last && notes->checkpoint != notes->resumed_from;
+    if (decision->verb == NEXT_RETRY || !advanced)
+        return;
+    int64_t cap = ladder_cap(d->recovery->caps, RESOURCE_TIME);
+    if (is_bounded(d)) {
+        decision->request.time_s = MIN(d->last->request.time_s, cap ? cap : INT64_MAX);
+        decide(decision, NEXT_RETRY, str_dup("its checkpoint advanced, so it goes on from there"));
+    } else {
+        str_set(&decision->reason,
+                str_printf("%s; with --attempts or --budget it would go on from its checkpoint",
+                           decision->reason));
+    }
+}
+
+static int count_in_this_run(const struct deciding *d)
+{
+    int count = 0;
+    for (const struct attempt *at = d->last; at && at->origin->runner >= d->recovery->first_runner;
+         at = at->previous)
+        count += at->status == d->last->status;
+    return count;
+}
+
+static void after_interruption(const struct deciding *d)
+{
+    int count = count_in_this_run(d);
+    if (count > REPEATS_IN_A_RUN)
+        decide(d->decision, NEXT_NOTHING,
+               str_printf("interrupted %d times in this run; it runs when the command is repeated",
+                          count));
+    else
+        decide(d->decision, NEXT_RETRY, str_dup("it was interrupted, so it runs again as it was"));
+}
+
+/* Only a shortage that was seen can be seen to end. */
+static void after_storage(const struct deciding *d)
+{
+    if (ladder_notes(d->last)->confidence != CONFIDENCE_CERTAIN)
+        propose(d->decision, str_dup("--retry-failed"),
+                str_dup("no file system was seen to be full, so make room where it writes first"));
+    else if (count_in_this_run(d) > REPEATS_IN_A_RUN)
+        decide(d->decision, NEXT_NOTHING,
+               str_dup("it keeps filling the disk; make more room and repeat the command"));
+    else
+        decide(d->decision, NEXT_WAIT, str_dup("it runs again as it was, once there is room"));
+}
+
+static const struct {
+    void (*remedy)(const struct deciding *);
+    const char *why_not;
+} responses[STATUS_COUNT] = {
+    [STATUS_OUT_OF_MEMORY] = {.remedy = after_memory},
+    [STATUS_OUT_OF_VRAM] = {.remedy = after_vram},
+    [STATUS_TIMEOUT] = {.remedy = after_timeout},
+    [STATUS_OUT_OF_STORAGE] = {.remedy = after_storage},
+    [STATUS_INTERRUPTED] = {.remedy = after_interruption},
+    [STATUS_STALLED] = {.why_not = "it made no progress, so more time would not help"},
+    [STATUS_CRASHED] = {.why_not = "a larger request would not mend a crash"},
+    [STATUS_ERROR] = {.why_not = "a larger request would not mend the program's own error"},
+    [STATUS_INCOMPLETE] = {.why_not = "a larger request would not make its result whole"},
+    [STATUS_CANCELLED] = {.why_not = "it runs when the command is repeated"},
+    [STATUS_UNKNOWN] = {.why_not = "nothing shows what ran out, if anything, so nothing grows"},
+};
+
+static bool uses_an_attempt(const struct attempt *attempt)
+{
+    return status_is_failure(attempt->status) && !blames_worker(attempt);
+}
+
+static void hold_to_attempts(const struct deciding *d)
+{
+    const struct history *history = d->task->history;
+    int64_t allowed = d->recovery->caps->attempts, used = 0;
+    for (const struct attempt *at = d->last; ladder_counted(history, at); at = at->previous)
+        used += uses_an_attempt(at);
+    if (allowed > 0 && used >= allowed && uses_an_attempt(d->last))
+        propose(d->decision, str_printf("--attempts %lld", (long long)used + 1),
+                str_printf("it has used all that --attempts %lld allows", (long long)allowed));
+}
+
+static void propose_budget(const struct budget *budget, const struct spending *worst,
+                           struct decision *decision)
+{
+    char *flag = budget_flag(budget, worst);
+    char *reason = str_dup("what is left of the budget does not cover its worst case");
+    if (flag)
+        propose(decision, flag, reason);
+    else
+        decide(decision, NEXT_NOTHING, reason);
+}
+
+static void hold_to_budget(const struct deciding *d)
+{
+    const struct budget *budget = d->recovery->budget;
+    struct spending worst = ladder_worst(&d->routing, &d->decision->request);
+    if (budget && budget_allows(budget, &worst) == BUDGET_NO)
+        propose_budget(budget, &worst, d->decision);
+}
+
+void retry_decide(const struct recovery *recovery, const struct retry_case *task,
+                  struct decision *decision)
+{
+    const struct attempt *last = task->history->last;
+    struct deciding d = {recovery, task, last, ladder_routing(recovery, task->sizing), decision};
+    *decision = same_request(last);
+    if (!responses[last->status].remedy) {
+        decision->reason = str_dup(responses[last->status].why_not);
+        return;
+    }
+    responses[last->status].remedy(&d);
+    if (decision->verb == NEXT_NOTHING)
+        return;
+    decision->from_checkpoint = retry_checkpoint_source(recovery, task->history) != NULL;
+    if (!str_equal(decision->flag, "--retry-failed"))
+        hold_to_attempts(&d);
+    hold_to_budget(&d);
+}
+
+void retry_over_budget(const struct recovery *recovery, const struct request *request,
+                       struct decision *decision)
+{
+    struct routing routing = ladder_routing(recovery, NULL);
+    struct spending worst = ladder_worst(&routing, request);
+    *decision = (struct decision){.request = *request};
+    propose_budget(recovery->budget, &worst, decision);
+}
+
+void retry_decision_free(struct decision *decision)
+{
+    pairs_free(&decision->shrunk);
+    str_set(&decision->flag, NULL);
+    str_set(&decision->reason, NULL);
+}
+
+const struct attempt *retry_checkpoint_source(const struct recovery *recovery,
+                                              const struct history *history)
+{
+    if (!history || !recovery->spec->checkpoint.count)
+        return NULL;
+    for (const struct attempt *at = history->last;
+         ladder_counted(history, at) && at->origin->command_hash == recovery->command_hash;
+         at = at->previous) {
+        bool unchecked = at->unended || ladder_notes(at)->ended_by;
+        if (ladder_notes(at)->checkpoint || (unchecked && at->status != STATUS_RUNNING))
+            return at;
+    }
+    return NULL;
+}

@@ -1,0 +1,62 @@
+#include "policy/stretch.h"
+
+#include "base/show.h"
+#include "model/cause.h"
+#include "policy/ladder.h"
+
+static int64_t ceiling(const struct recovery *recovery, const struct request *limits,
+                       enum resource which)
+{
+    int64_t limit = request_get(limits, which), cap = ladder_cap(recovery->caps, which);
+    if (recovery->spec->no_stretch || !limit || cap <= limit)
+        return limit;
+    struct routing routing = ladder_routing(recovery, NULL);
+    struct request without_device = *limits; /* it has its card, whether or not it spills */
+    without_device.vram_bytes = 0;
+    int64_t most = route_largest(&routing, &without_device, which);
+    return MAX(limit, MIN(cap, most));
+}
+
+struct request stretch_ceilings(const struct recovery *recovery, const struct request *limits)
+{
+    struct request ceilings = *limits;
+    ceilings.mem_bytes = ceiling(recovery, limits, RESOURCE_MEM);
+    ceilings.time_s = ceiling(recovery, limits, RESOURCE_TIME);
+    return ceilings;
+}
+
+static bool is_covered(const struct recovery *recovery, const struct request *from,
+                       const struct request *to)
+{
+    if (!recovery->budget)
+        return true;
+    struct routing routing = ladder_routing(recovery, NULL);
+    struct spending held = ladder_worst(&routing, from), wanted = ladder_worst(&routing, to);
+    struct budget budget = *recovery->budget;
+    budget_release(&budget, &held);
+    return budget_allows(&budget, &wanted) == BUDGET_YES;
+}
+
+bool stretch_decide(const struct recovery *recovery, const struct stretch_case *task,
+                    struct request *limits)
+{
+    enum resource which = task->resource;
+    if (which == RESOURCE_TIME && cause_is_stall(task->idle_s, task->elapsed_s))
+        return false;
+    int64_t limit = request_get(&task->limits, which);
+    int64_t in_use = which == RESOURCE_MEM ? task->in_use_bytes : 0;
+    int64_t next = ladder_step(recovery->spec, which, limit, in_use, task->learned);
+    int64_t most = ceiling(recovery, &task->limits, which);
+    next = MIN(next, most);
+    /* Part of a step is worth having: the other way is to lose the work done. */
+    if (next - limit > task->room)
+        next = limit + (which == RESOURCE_MEM ? task->room / MIB * MIB : task->room);
+    if (next <= MAX(limit, in_use))
+        return false;
+    struct request stretched = task->limits;
+    request_set(&stretched, which, next);
+    if (!is_covered(recovery, &task->limits, &stretched))
+        return false;
+    *limits = stretched;
+    return true;
+}
