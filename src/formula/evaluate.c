@@ -6,7 +6,7 @@
 static struct value evaluate(const struct formula *formula, const struct node *node,
                              struct scope *scope);
 
-struct value node_blame(const struct formula *formula, const struct node *node, struct value fault)
+struct value tree_blame(const struct formula *formula, const struct node *node, struct value fault)
 {
     if (fault.kind == VALUE_FAULT && !fault.fault->formula) {
         fault.fault->formula = formula;
@@ -18,7 +18,7 @@ struct value node_blame(const struct formula *formula, const struct node *node, 
 
 struct value formula_blame(const struct formula *formula, struct value fault)
 {
-    return node_blame(formula, formula->root, fault);
+    return tree_blame(formula, formula->root, fault);
 }
 
 static struct value refuse_result(const struct call *call, double number)
@@ -28,7 +28,7 @@ static struct value refuse_result(const struct call *call, double number)
         return value_fault(arena, "the result is %s", isnan(number) ? "undefined" : "infinite");
     struct value fault = value_fault(arena, "division by zero");
     value_hint(arena, fault, "keep the divisor above zero, as in max(lines, 1)");
-    return node_blame(call->formula, call->node->args[1], fault);
+    return tree_blame(call->formula, call->node->args[1], fault);
 }
 
 static struct value apply(const struct call *call)
@@ -117,7 +117,7 @@ static struct value evaluate(const struct formula *formula, const struct node *n
         value = evaluate_lazy(formula, node, scope);
     else
         value = evaluate_eager(formula, node, scope);
-    return node_blame(formula, node, value);
+    return tree_blame(formula, node, value);
 }
 
 struct value formula_evaluate(const struct formula *formula, struct scope *scope)

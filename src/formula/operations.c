@@ -14,7 +14,7 @@ static struct value plain(double number)
 
 static struct value blame_argument(const struct call *call, size_t i, struct value fault)
 {
-    return node_blame(call->formula, call->node->args[i], fault);
+    return tree_blame(call->formula, call->node->args[i], fault);
 }
 
 static struct value refuse_text(const struct call *call, size_t i)

@@ -41,7 +41,7 @@ struct operation {
 const struct operation *operation_find(const char *name, bool is_function);
 const char *operation_nearest(const char *name); /* a function's name, or NULL */
 /* Gives a fault the place of a node. */
-struct value node_blame(const struct formula *formula, const struct node *node, struct value fault);
+struct value tree_blame(const struct formula *formula, const struct node *node, struct value fault);
 /* For the lazy operations: argument i as a condition, and the common type of the last two. */
 struct value operation_condition(const struct call *call, size_t i);
 struct value operation_either(const struct call *call);
