@@ -19,7 +19,7 @@
 #include "host/suspend.h"
 #include "host/wire.h"
 
-enum { BATCH = 64, SPARE_FILES = 128, STRAY_PATIENCE_S = 5 };
+enum { BATCH = 64, CROWD = 24, SPARE_FILES = 128, STRAY_PATIENCE_S = 5 };
 /* A task shorter than this that succeeded has had no time to lose a child to the kernel. */
 #define BRIEF_S 0.01
 
@@ -219,6 +219,11 @@ static bool hire(struct pool *pool, struct slot *slot)
     if (pid < 0)
         fd_close(&slot->wire.fd);
     slot->pid = MAX(pid, 0);
+    if (pid > 0 && slot->index == CROWD)
+        for (size_t i = 0; i < CROWD; i++)
+            wire_send(&pool->slots[i]->wire, WIRE_CROWDED, NULL, 0);
+    if (pid > 0 && pool->slot_count > CROWD)
+        wire_send(&slot->wire, WIRE_CROWDED, NULL, 0);
     return pid > 0;
 }
 

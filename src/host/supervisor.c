@@ -29,7 +29,7 @@ struct supervisor {
     bool quitting;
 
     bool busy, used_worker;
-    struct order order;
+    struct launch_copy given;
     struct tree tree;
     struct gauge gauge;
     struct cage cage;
@@ -80,10 +80,10 @@ static void retire_worker(struct supervisor *self)
 
 static bool connect_streams(struct supervisor *self, struct spawn *spawn)
 {
-    enum launch_io io = self->order.launch.io;
+    enum launch_io io = self->given.launch.io;
     self->out.echo = io == LAUNCH_FOREGROUND;
     if (io == LAUNCH_FOREGROUND) {
-        if (!self->order.launch.stdout_path)
+        if (!self->given.launch.stdout_path)
             return true;
         if (!spool_open_pipe(&self->out))
             return false;
@@ -101,7 +101,7 @@ static bool connect_streams(struct supervisor *self, struct spawn *spawn)
 
 static pid_t spawn_worker(struct supervisor *self, struct spawn *spawn)
 {
-    const struct launch *launch = &self->order.launch;
+    const struct launch *launch = &self->given.launch;
     AUTO(strvec_free) struct strvec env = {0};
     for (char *const *change = launch->env; *change; change++)
         strvec_push(&env, *change);
@@ -112,7 +112,7 @@ static pid_t spawn_worker(struct supervisor *self, struct spawn *spawn)
 
 static pid_t spawn_task(struct supervisor *self)
 {
-    const struct launch *launch = &self->order.launch;
+    const struct launch *launch = &self->given.launch;
     bool caged = launch->limits.mem_bytes && cage_enter(&self->cage) &&
                  cage_set_limit(&self->cage, launch->limits.mem_bytes, launch->mem_ceiling_bytes);
     self->warden.cage = caged ? &self->cage : NULL;
@@ -142,13 +142,13 @@ static void tidy(struct supervisor *self)
     cage_leave(&self->cage);
     spool_close_pipe(&self->out);
     spool_close_pipe(&self->err);
-    if (self->order.launch.io != LAUNCH_FOREGROUND && spool_open_pipe(&self->out))
+    if (self->given.launch.io != LAUNCH_FOREGROUND && spool_open_pipe(&self->out))
         spool_open_pipe(&self->err);
 }
 
 static void report_failed_start(struct supervisor *self, int error)
 {
-    const char *cwd = self->order.launch.cwd;
+    const char *cwd = self->given.launch.cwd;
     AUTO(str_free)
     char *detail = cwd && access(cwd, X_OK) != 0 ? str_printf("cannot enter '%s'", cwd) : NULL;
     struct report report = {0};
@@ -164,7 +164,7 @@ static void report_failed_start(struct supervisor *self, int error)
 
 static void start(struct supervisor *self)
 {
-    const struct launch *launch = &self->order.launch;
+    const struct launch *launch = &self->given.launch;
     self->used_worker = self->tree.root && worker_suits(&self->worker, launch);
     if (!self->used_worker)
         retire_worker(self);
@@ -256,8 +256,10 @@ static void obey(struct supervisor *self, const struct frame *frame)
     } order = {0};
     memcpy(&order, frame->bytes, MIN(frame->length, sizeof order));
     if (frame->kind == WIRE_LAUNCH) {
-        wire_read_launch(frame, &self->order);
+        wire_read_launch(frame, &self->given);
         start(self);
+    } else if (frame->kind == WIRE_CROWDED) {
+        self->warden.crowded = true;
     } else if (!self->busy) {
         if (frame->kind == WIRE_RETIRE)
             retire_worker(self);
@@ -395,7 +397,7 @@ static void set_up(struct supervisor *self)
     spool_init(&self->out);
     spool_init(&self->err);
     self->warden = (struct warden){
-        .launch = &self->order.launch,
+        .launch = &self->given.launch,
         .wire = &self->wire,
         .tree = &self->tree,
         .gauge = &self->gauge,
@@ -416,7 +418,7 @@ bool supervisor_run(const struct strvec *words)
     cage_free(&self->cage);
     tree_close(&self->tree);
     worker_close(&self->worker);
-    order_free(&self->order);
+    launch_copy_free(&self->given);
     strbuf_free(&self->wire.in);
     free(self->warden.detail);
     return true;

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/show.h"
 
-enum { MOST_KEPT_FILES = 64, MOST_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 1 };
+enum { MOST_KEPT_FILES = 64, MOST_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 2 };
 
 /* Most of a large library is never resident, so beyond this its size could hide a mapped index. */
 #define MOST_CODE_BYTES (32 * MIB)
@@ -105,6 +105,7 @@ static enum news refresh(struct member *member, enum look depth)
     member->cpu_ns = MAX(cpu_ns, 0);
     member->runnable_looks = now->state == 'R' ? member->runnable_looks + 1 : 0;
     member->ran_since_scan = member->ran_since_io = true;
+    member->may_have_forked |= now->state != 'R' || now->threads > 1 || now->faults != was.faults;
     if (!was.state || now->state == 'Z' || now->faults != was.faults ||
         now->resident_bytes != was.resident_bytes)
         read_memory(member);
@@ -160,26 +161,29 @@ static void scan(struct tree *tree, double now_s)
         struct member *member = &tree->members[i];
         if (!member->ran_since_scan)
             continue;
-        member->ran_since_scan = false;
+        member->ran_since_scan = member->may_have_forked = false;
         adopt_and_refresh(tree, member->pid, member->stat.threads == 1);
     }
 }
 
-static bool wants_scan(const struct tree *tree)
+static bool wants_scan(struct tree *tree, enum look depth, double now_s)
 {
-    for (size_t i = 0; i < tree->count; i++)
-        if (tree->members[i].ran_since_scan)
-            return true;
-    return false;
+    bool ran = false, may_have_forked = false;
+    for (size_t i = 0; i < tree->count; i++) {
+        ran |= tree->members[i].ran_since_scan;
+        may_have_forked |= tree->members[i].may_have_forked;
+    }
+    if (ran && now_s - tree->scanned_s >= RESCAN_S)
+        return true;
+    return depth == LOOK_USUAL && may_have_forked && any_birth(tree);
 }
 
 bool tree_look(struct tree *tree, enum look depth, double now_s)
 {
     uint64_t changes = tree->changes;
     bool any = refresh_from(tree, 0, depth);
-    bool must = depth == LOOK_WHOLE || !tree->count || tree->changes != changes;
-    if (must || (wants_scan(tree) &&
-                 (now_s - tree->scanned_s >= RESCAN_S || (depth == LOOK_USUAL && any_birth(tree)))))
+    if (depth == LOOK_WHOLE || !tree->count || tree->changes != changes ||
+        wants_scan(tree, depth, now_s))
         scan(tree, now_s);
     return any || tree->changes != changes;
 }

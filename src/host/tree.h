@@ -14,6 +14,7 @@ struct member {
     int64_t cpu_ns;
     int runnable_looks; /* in a row */
     bool ran_since_scan, ran_since_io;
+    bool may_have_forked; /* it has done more than compute in memory that it had */
 
     int64_t touched_bytes; /* anonymous, shared and swapped */
     int64_t code_bytes;    /* the file pages that its program and libraries can account for */

@@ -8,7 +8,9 @@
 #include "base/show.h"
 
 #define SHORTEST_GAP_S 0.01
+#define LONGEST_GROWING_GAP_S 0.05
 #define LONGEST_GAP_S 0.25
+#define LONGEST_CROWDED_GAP_S 0.5
 /* The fastest that one core touches memory: with huge pages. */
 #define TOUCH_BYTES_PER_S 13e9
 /* How long a task runs on while the owner is asked about its limit. */
@@ -40,6 +42,7 @@ void warden_begin(struct warden *warden, double started_s)
         .gauge = warden->gauge,
         .cage = warden->cage,
         .terminal = warden->terminal,
+        .crowded = warden->crowded,
         .mem = {launch->limits.mem_bytes, launch->mem_ceiling_bytes, false},
         .time = {launch->limits.time_s, launch->time_ceiling_s, false},
         .origin_s = started_s,
@@ -244,11 +247,12 @@ static void plan_look(struct warden *warden, double now_s)
                               ? (double)(warden->mem.value - warden->gauge->use_bytes)
                               : INFINITY;
         double cores = MAX(warden->launch->limits.cpus, 1);
-        gap_s = MIN(MIN(gap_s, LONGEST_GAP_S / 5), headroom / (TOUCH_BYTES_PER_S * cores));
+        gap_s = MIN(MIN(gap_s, LONGEST_GROWING_GAP_S), headroom / (TOUCH_BYTES_PER_S * cores));
     }
-    warden->look_gap_s = MIN(MAX(gap_s, SHORTEST_GAP_S), LONGEST_GAP_S);
-    warden->look_at_s = gap_s < LONGEST_GAP_S ? now_s + warden->look_gap_s
-                                              : (floor(now_s / LONGEST_GAP_S) + 1) * LONGEST_GAP_S;
+    double longest_s = warden->crowded ? LONGEST_CROWDED_GAP_S : LONGEST_GAP_S;
+    warden->look_gap_s = MIN(MAX(gap_s, SHORTEST_GAP_S), longest_s);
+    warden->look_at_s =
+        gap_s < longest_s ? now_s + warden->look_gap_s : (floor(now_s / longest_s) + 1) * longest_s;
 }
 
 int warden_cage_fd(const struct warden *warden)

@@ -21,6 +21,7 @@ struct warden {
     struct gauge *gauge;
     struct cage *cage; /* NULL when polling */
     dev_t terminal;    /* snug's, or 0 */
+    bool crowded;
 
     struct limit mem, time;
     double origin_s, frozen_at_s, asked_at_s; /* on the host's clock; the second is 0 if thawed */

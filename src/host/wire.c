@@ -135,29 +135,29 @@ static char **take_words(const char **at, char **words, size_t count)
     return words;
 }
 
-void wire_read_launch(const struct frame *frame, struct order *order)
+void wire_read_launch(const struct frame *frame, struct launch_copy *copy)
 {
     struct launch_head head;
     memcpy(&head, frame->bytes, sizeof head);
-    order->text.length = 0;
-    strbuf_add(&order->text, frame->bytes + sizeof head, frame->length - sizeof head);
-    order->words = xrealloc(order->words, head.argv_count + head.env_count + 2, sizeof(char *));
+    copy->text.length = 0;
+    strbuf_add(&copy->text, frame->bytes + sizeof head, frame->length - sizeof head);
+    copy->words = xrealloc(copy->words, head.argv_count + head.env_count + 2, sizeof(char *));
 
-    const char *at = order->text.data;
-    struct launch *launch = &order->launch;
+    const char *at = copy->text.data;
+    struct launch *launch = &copy->launch;
     *launch = head.launch;
-    launch->argv = take_words(&at, order->words, head.argv_count);
-    launch->env = take_words(&at, order->words + head.argv_count + 1, head.env_count);
+    launch->argv = take_words(&at, copy->words, head.argv_count);
+    launch->env = take_words(&at, copy->words + head.argv_count + 1, head.env_count);
     take_string(&at, &launch->cwd);
     take_string(&at, &launch->stdout_path);
     take_string(&at, &launch->stderr_path);
     take_string(&at, &launch->message);
 }
 
-void order_free(struct order *order)
+void launch_copy_free(struct launch_copy *copy)
 {
-    strbuf_free(&order->text);
-    free(order->words);
+    strbuf_free(&copy->text);
+    free(copy->words);
 }
 
 static void put_capture(struct strbuf *frame, const struct capture *capture)

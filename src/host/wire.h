@@ -11,6 +11,7 @@ enum wire_kind {
     WIRE_REFUSE,  /* enum resource */
     WIRE_STOP,    /* struct stop_order */
     WIRE_RETIRE,  /* nothing: end the idle worker */
+    WIRE_CROWDED, /* nothing: there are many slots now, so look at a steady task less often */
     /* From one. */
     WIRE_USAGE, /* int64_t bytes */
     WIRE_ASK,   /* struct question */
@@ -58,14 +59,14 @@ bool wire_send_report(const struct wire *wire, const struct report *report);
 /* Whether the other end has read all that was sent. */
 bool wire_is_drained(const struct wire *wire);
 
-/* A launch that owns its strings. A zeroed order is empty, and reading reuses its storage. */
-struct order {
+/* A launch that owns its strings. A zeroed copy is empty, and reading reuses its storage. */
+struct launch_copy {
     struct launch launch;
     struct strbuf text;
     char **words;
 };
 
-void wire_read_launch(const struct frame *frame, struct order *order);
-void order_free(struct order *order);
+void wire_read_launch(const struct frame *frame, struct launch_copy *copy);
+void launch_copy_free(struct launch_copy *copy);
 /* The report points into the frame. */
 void wire_read_report(const struct frame *frame, struct report *report);

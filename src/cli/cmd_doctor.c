@@ -1,0 +1,174 @@
+#include "base/emit.h"
+#include "base/show.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "host/delegate.h"
+#include "host/machine.h"
+#include "host/storage.h"
+#include "scheduler/scheduler.h"
+#include "settings/site_file.h"
+
+/* Each check writes both forms, and the command prints one. */
+struct findings {
+    const struct spec *spec;
+    struct strbuf text, json;
+};
+
+/* A line of the text. With an empty topic, it goes on with the one above. */
+PRINTF(3, 4) static void say(struct findings *out, const char *topic, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO(str_free) char *line = str_vprintf(format, args);
+    va_end(args);
+    strbuf_printf(&out->text, "%-11s", topic);
+    text_add_printable(&out->text, line, strlen(line));
+    strbuf_putc(&out->text, '\n');
+}
+
+static void check_limits(struct findings *out)
+{
+    struct delegation delegation = delegate_acquire();
+    if (delegation.path) {
+        say(out, "limits", "cgroup v2: %s", delegation.reason);
+        say(out, "", "the kernel enforces --mem on every peak");
+    } else {
+        say(out, "limits", "polling: %s", delegation.reason);
+        say(out, "", "a peak too brief to stop is reported afterwards; files in tmpfs are missed");
+    }
+    emit_string(&out->json, "enforcement", delegation.path ? "cgroup2" : "polling");
+    emit_string(&out->json, "enforcement_reason", delegation.reason);
+    delegate_release(&delegation);
+}
+
+static void check_machine(struct findings *out)
+{
+    struct machine machine;
+    machine_read(&machine);
+    int64_t available = machine_available_bytes();
+    available = MIN(available, machine.total_bytes);
+    say(out, "cores", "%d, from %s", machine.cpus, machine.cpus_source);
+    say(out, "memory", "%s, from %s", show_bytes(machine.total_bytes).text, machine.mem_source);
+    say(out, "", "tasks may ask for %s together; %s is available now",
+        show_bytes(machine.mem_bytes).text, show_bytes(available).text);
+    emit_int(&out->json, "cpus", machine.cpus);
+    emit_string(&out->json, "cpus_source", machine.cpus_source);
+    emit_int(&out->json, "mem", machine.total_bytes);
+    emit_string(&out->json, "mem_source", machine.mem_source);
+    emit_int(&out->json, "mem_for_tasks", machine.mem_bytes);
+    emit_int(&out->json, "mem_available", available);
+}
+
+static void say_problem(struct findings *out, const char *key, const struct error *problem)
+{
+    if (problem->what)
+        say(out, "", "problem: %s%s%s", problem->what, problem->where ? ", at " : "",
+            problem->where ? problem->where : "");
+    emit_string(&out->json, key, problem->what);
+}
+
+/* The scheduler is asked only on request, since one that is down takes long to say so. */
+static void check_scheduler(struct findings *out)
+{
+    enum backend kind = out->spec->on == ON_LOCAL ? scheduler_detect() : out->spec->on;
+    const char *name = kind == ON_SLURM ? "slurm" : "pbs";
+    AUTO(error_clear) struct error problem = {0};
+    AUTO(site_free) struct site site = {0};
+    struct scheduler scheduler;
+    emit_string(&out->json, "scheduler", kind == ON_LOCAL ? NULL : name);
+    if (kind == ON_LOCAL)
+        say(out, "scheduler", "none: neither sbatch nor qsub is on PATH");
+    else if (!scheduler_open(&scheduler, kind, &problem))
+        say(out, "scheduler", "%s cannot be used", scheduler_title(kind));
+    else if (out->spec->on == ON_LOCAL)
+        say(out, "scheduler", "%s is on PATH; 'snug doctor --on %s' asks whether it answers",
+            scheduler_title(kind), name);
+    else if (scheduler_site(out->spec, &site, &problem))
+        say(out, "scheduler", "%s answers, with %zu tier%s of node; 'snug site' lists them",
+            scheduler_title(kind), site.tier_count, plural(site.tier_count));
+    else
+        say(out, "scheduler", "%s did not describe its nodes", scheduler_title(kind));
+    say_problem(out, "scheduler_problem", &problem);
+}
+
+static void check_site_file(struct findings *out)
+{
+    AUTO(str_free) char *path = site_file_find(out->spec->site);
+    AUTO(error_clear) struct error problem = {0};
+    AUTO(site_free) struct site site = {0};
+    emit_string(&out->json, "site_file", path);
+    if (path && site_file_read(path, &site, &problem))
+        say(out, "site file", "'%s', with %zu tier%s", path, site.tier_count,
+            plural(site.tier_count));
+    else if (path)
+        say(out, "site file", "'%s' cannot be used", path);
+    say_problem(out, "site_file_problem", &problem);
+}
+
+static void emit_count(struct strbuf *json, const char *key, int64_t count)
+{
+    if (count < 0)
+        emit_raw(json, key, "null");
+    else
+        emit_int(json, key, count);
+}
+
+static void check_directory(struct findings *out)
+{
+    const char *dir = out->spec->dir;
+    struct storage storage = {.type = "unknown", .free_bytes = -1, .free_inodes = -1};
+    storage_describe(dir, &storage);
+    enum shortage shortage = storage_probe(dir);
+    say(out, "directory", "'%s' is on %s (%s)", dir, storage.type,
+        storage.shared ? "shared between hosts" : "not known to be shared between hosts");
+    if (storage.free_bytes >= 0 && storage.free_inodes >= 0)
+        say(out, "", "%s and %s inodes are free", show_bytes(storage.free_bytes).text,
+            show_count(storage.free_inodes).text);
+    else if (storage.free_bytes >= 0)
+        say(out, "", "%s is free", show_bytes(storage.free_bytes).text);
+    if (storage.in_memory)
+        say(out, "", "it is kept in memory, so results use memory and will not outlive the host");
+    if (!storage.writable)
+        say(out, "", "problem: it cannot be written; choose another with -d");
+    if (shortage != SHORT_OF_NOTHING)
+        say(out, "", "problem: it is out of %s", storage_shortage_name(shortage));
+
+    emit_object(&out->json, "dir");
+    emit_string(&out->json, "path", dir);
+    emit_string(&out->json, "file_system", storage.type);
+    emit_bool(&out->json, "shared", storage.shared);
+    emit_bool(&out->json, "writable", storage.writable);
+    emit_count(&out->json, "free_bytes", storage.free_bytes);
+    emit_count(&out->json, "free_inodes", storage.free_inodes);
+    emit_string(&out->json, "out_of", shortage ? storage_shortage_name(shortage) : NULL);
+    emit_object_end(&out->json);
+}
+
+/* In the order printed. A new topic is one function and one entry. */
+static void (*const checks[])(struct findings *out) = {
+    check_limits, check_machine, check_scheduler, check_site_file, check_directory,
+};
+
+static int run(const struct invocation *call, struct error *err)
+{
+    (void)err;
+    struct findings findings = {.spec = &call->spec};
+    emit_object(&findings.json, NULL);
+    for (size_t i = 0; i < ARRAY_LEN(checks); i++)
+        checks[i](&findings);
+    emit_object_end(&findings.json);
+    strbuf_putc(&findings.json, '\n');
+    fputs(strbuf_text(call->flags.json ? &findings.json : &findings.text), stdout);
+    strbuf_free(&findings.text);
+    strbuf_free(&findings.json);
+    return EXIT_ALL_OK;
+}
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .rank = 130,
+    .summary = "say what works here: memory limits, cores, scheduler, file system",
+    .usage = "[OPTIONS]",
+    .examples = "snug doctor\nsnug doctor --on slurm -d /scratch/me/snug-run",
+    .run = run,
+};
