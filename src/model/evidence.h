@@ -58,6 +58,7 @@ struct evidence {
     int64_t device_total_bytes, device_free_bytes; /* of its GPU; total 0: no reading */
     enum shortage shortage;                        /* what the file systems showed afterwards */
     const char *shortage_path;
+    int64_t disk_free_bytes; /* the fewest bytes free on the file systems looked at; 0: not known */
     enum job_word job_word;
     const char *job_detail; /* "Slurm job 88213_412 ended OUT_OF_MEMORY" */
     const char *log;        /* the end of standard error; any bytes */
