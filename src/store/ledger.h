@@ -82,6 +82,9 @@ struct ledger {
  * last (`latest` may be NULL). A missing directory has none. */
 bool ledger_list(const char *dir, struct strvec *names, size_t *latest, struct error *err);
 
+/* Changes whenever a campaign's journals do. It reads none of them. */
+uint64_t ledger_fingerprint(const char *dir, const char *name);
+
 /* A campaign that never ran gives an empty ledger, and nothing is created. A newer format is an
  * error. Writers are judged as by ledger_judge without an oracle. */
 struct ledger *ledger_open(const char *dir, const char *name, struct error *err);
@@ -100,7 +103,7 @@ static inline void ledger_free(struct ledger **ledger) /* for AUTO */
 bool ledger_refresh(struct ledger *ledger, struct error *err);
 bool ledger_refresh_job(struct ledger *ledger, uint32_t runner, uint32_t job, struct error *err);
 /* Decides which writers are over; their running attempts become `interrupted`, and stay
- * `unended`. Refresh afterwards, for their last words. `oracle` may be NULL. */
+ * `unended`. `oracle` may be NULL. */
 void ledger_judge(struct ledger *ledger, const struct job_oracle *oracle);
 
 /* For simulations: a ledger with no files, and an event of journal (runner, job) for it. */
@@ -109,6 +112,8 @@ void ledger_apply(struct ledger *ledger, uint32_t runner, uint32_t job, const st
 
 const struct history *ledger_find(const struct ledger *ledger, const char *id); /* NULL: pending */
 const struct history *ledger_at(const struct ledger *ledger, size_t index);     /* below count */
+/* What was decided after attempt n, or NULL. */
+const struct decision *ledger_decision(const struct history *history, uint32_t n);
 const struct pack *ledger_pack(const struct ledger *ledger, uint32_t runner, uint32_t job);
 bool pack_is_open(const struct pack *pack);
 

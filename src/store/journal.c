@@ -1,0 +1,354 @@
+#include "store/journal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "store/beneath.h"
+#include "store/books.h"
+
+enum { SYNC_DELAY_MS = 50, LOOK_INTERVAL_MS = 500, RESERVE_BYTES = 1 << 18 };
+
+struct journal {
+    struct ledger *ledger;
+    struct writer *writer;
+    char *path; /* beneath the campaign */
+    int fd;     /* -1 in memory */
+    struct strbuf line;
+
+    double looked_s;
+    uint32_t unseen_runner; /* the first whose header we have not read */
+    uint32_t successor;     /* or 0 */
+    bool cancel_asked, cancel_told;
+
+    pthread_t thread;
+    int wake_fd;             /* -1 until the thread runs */
+    pthread_mutex_t syncing; /* taken before `lock` */
+    pthread_mutex_t lock;    /* guards writing, and what follows */
+    int64_t size, synced, reserved;
+    int failure; /* errno of the first failed write or sync */
+    bool thread_knows, closing;
+};
+
+/* Blocks set aside past the end let us record that a task has filled the disk. */
+static void reserve(struct journal *journal)
+{
+    if (journal->size + RESERVE_BYTES / 2 < journal->reserved)
+        return;
+    journal->reserved = journal->size + RESERVE_BYTES;
+    (void)fallocate(journal->fd, FALLOC_FL_KEEP_SIZE, journal->size, RESERVE_BYTES);
+}
+
+/* Needs the lock. A torn line is cut off again, so that a stop may still follow it. */
+static bool write_line(struct journal *journal, const struct strbuf *line)
+{
+    if (fd_write_all(journal->fd, line->data, line->length)) {
+        journal->size += (int64_t)line->length;
+        reserve(journal);
+        return true;
+    }
+    int code = errno;
+    struct stat st;
+    if (fstat(journal->fd, &st) == 0 && st.st_size == journal->size + (int64_t)line->length)
+        journal->size = st.st_size;
+    else if (ftruncate(journal->fd, journal->size) != 0)
+        journal->size = -1;
+    journal->failure = journal->failure ? journal->failure : code;
+    return false;
+}
+
+/* Returns the journal's failure, or 0. */
+static int sync_written(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->lock);
+    int64_t wanted = journal->size;
+    pthread_mutex_unlock(&journal->lock);
+
+    pthread_mutex_lock(&journal->syncing);
+    pthread_mutex_lock(&journal->lock);
+    if (journal->synced < wanted) {
+        int64_t size = journal->size;
+        pthread_mutex_unlock(&journal->lock);
+        int code = TEMP_FAILURE_RETRY(fdatasync(journal->fd)) == 0 || errno == EINVAL ? 0 : errno;
+        pthread_mutex_lock(&journal->lock);
+        journal->synced = size;
+        journal->failure = journal->failure ? journal->failure : code;
+    }
+    int failure = journal->failure;
+    pthread_mutex_unlock(&journal->lock);
+    pthread_mutex_unlock(&journal->syncing);
+    return failure;
+}
+
+static bool await_wake(const struct journal *journal, int timeout_ms)
+{
+    eventfd_t count;
+    return poll(&(struct pollfd){journal->wake_fd, POLLIN, 0}, 1, timeout_ms) > 0 &&
+           eventfd_read(journal->wake_fd, &count) == 0;
+}
+
+static void beat(struct journal *journal)
+{
+    AUTO(strbuf_free) struct strbuf line = {0};
+    record_add(&line, &(struct event){.kind = EVENT_HEARTBEAT, .at_s = clock_wall_s()});
+    pthread_mutex_lock(&journal->lock);
+    if (!journal->failure)
+        write_line(journal, &line);
+    pthread_mutex_unlock(&journal->lock);
+}
+
+static bool is_closing(struct journal *journal, bool ready_for_more)
+{
+    pthread_mutex_lock(&journal->lock);
+    bool closing = journal->closing;
+    journal->thread_knows &= !ready_for_more;
+    pthread_mutex_unlock(&journal->lock);
+    return closing;
+}
+
+/* Heartbeats come from here, so that they go on while the runner is blocked on a full pipe. */
+static void *keep_syncing(void *context)
+{
+    struct journal *journal = context;
+    for (;;) {
+        if (!await_wake(journal, HEARTBEAT_S * 1000))
+            beat(journal);
+        else if (!is_closing(journal, false))
+            await_wake(journal, SYNC_DELAY_MS);
+        if (is_closing(journal, true))
+            return NULL;
+        sync_written(journal);
+    }
+}
+
+static bool start_thread(struct journal *journal)
+{
+    sigset_t all, old;
+    if ((journal->wake_fd = eventfd(0, EFD_CLOEXEC)) < 0)
+        return false;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    int code = pthread_create(&journal->thread, NULL, keep_syncing, journal);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (code)
+        fd_close(&journal->wake_fd);
+    errno = code;
+    return !code;
+}
+
+static void stop_thread(struct journal *journal)
+{
+    if (journal->wake_fd < 0)
+        return;
+    pthread_mutex_lock(&journal->lock);
+    journal->closing = true;
+    pthread_mutex_unlock(&journal->lock);
+    eventfd_write(journal->wake_fd, 1);
+    pthread_join(journal->thread, NULL);
+    fd_close(&journal->wake_fd);
+}
+
+static void free_journal(struct journal *journal)
+{
+    fd_close(&journal->fd);
+    strbuf_free(&journal->line);
+    pthread_mutex_destroy(&journal->lock);
+    pthread_mutex_destroy(&journal->syncing);
+    free(journal->path);
+    free(journal);
+}
+
+static bool fail(const struct journal *journal, int code, struct error *err)
+{
+    errno = code;
+    return beneath_error(err, "write", journal->ledger->books->root, journal->path);
+}
+
+struct journal *books_begin_journal(struct ledger *ledger, const struct event *header,
+                                    size_t header_bytes, struct error *err)
+{
+    struct writer *writer = books_writer(ledger, header->header.runner, header->header.job);
+    struct journal *journal = xmalloc(sizeof *journal);
+    *journal = (struct journal){.ledger = ledger,
+                                .writer = writer,
+                                .path = str_printf("journal/%s.jsonl", writer->reading->stem),
+                                .fd = -1,
+                                .unseen_runner = writer->origin.runner + 1,
+                                .wake_fd = -1,
+                                .syncing = PTHREAD_MUTEX_INITIALIZER,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .size = (int64_t)header_bytes,
+                                .synced = (int64_t)header_bytes};
+    if (ledger->books->root) {
+        journal->fd = beneath_file(ledger->books->fd, journal->path, O_WRONLY | O_APPEND, 0);
+        if (journal->fd >= 0)
+            reserve(journal);
+        if (journal->fd < 0 || !start_thread(journal)) {
+            fail(journal, errno, err);
+            free_journal(journal);
+            return NULL;
+        }
+    }
+    writer->reading->ours = true;
+    if (writer->liveness != LIVENESS_OVER)
+        writer->liveness = LIVENESS_LIVE;
+    books_fold(ledger, writer, header, 0);
+    return journal;
+}
+
+const struct origin *journal_origin(const struct journal *journal)
+{
+    return &journal->writer->origin;
+}
+
+static void look_for_successor(struct journal *journal)
+{
+    struct event other;
+    for (uint32_t runner = journal->unseen_runner; !journal->successor; runner++) {
+        AUTO(arena_free) struct arena arena = {0};
+        if (!books_peek(journal->ledger->books->fd, runner, &other, &arena))
+            return;
+        if (other.kind != EVENT_HEADER)
+            continue;
+        journal->unseen_runner += runner == journal->unseen_runner;
+        if (shard_overlaps(other.header.shard, journal->writer->header->shard))
+            journal->successor = runner;
+    }
+}
+
+/* This clock runs on while the machine sleeps, which is when others take us for dead. */
+static void look_around(struct journal *journal)
+{
+    double now_s = clock_read_s(CLOCK_BOOTTIME);
+    if (journal->fd < 0 || now_s - journal->looked_s < LOOK_INTERVAL_MS / 1e3)
+        return;
+    journal->looked_s = now_s;
+    AUTO(str_free) char *name = str_printf("%s.cancel", journal->writer->reading->stem);
+    /* Opening the directory makes an NFS client drop what it has cached of it. */
+    AUTO(fd_close) int dir = beneath_dir(journal->ledger->books->fd, "journal", false);
+    journal->cancel_asked |= beneath_has(dir, name);
+    if (!journal->writer->origin.job)
+        look_for_successor(journal);
+}
+
+static bool fail_succeeded(const struct journal *journal, struct error *err)
+{
+    error_write_what(err, "another runner has taken over the campaign '%s'", journal->ledger->name);
+    error_note(err, "it took this one for dead, and records its work in '%s/journal/%u.jsonl'",
+               journal->ledger->books->root, journal->successor);
+    error_hint(err, "follow it with 'snug status --watch'");
+    err->code = ESTALE;
+    return false;
+}
+
+/* Returns the journal's failure, or 0. After one, only a stop is still tried. */
+static int append(struct journal *journal, const struct event *event)
+{
+    struct event whole = *event;
+    int64_t offset = 0;
+    int failure = 0;
+    books_complete(journal->ledger, journal->writer, &whole);
+    if (journal->fd >= 0) {
+        journal->line.length = 0;
+        record_add(&journal->line, &whole);
+        pthread_mutex_lock(&journal->lock);
+        offset = journal->size;
+        bool may_write = !journal->failure || (event->kind == EVENT_STOP && offset >= 0);
+        if (!may_write || !write_line(journal, &journal->line))
+            failure = journal->failure;
+        if (!journal->thread_knows && !journal->closing)
+            eventfd_write(journal->wake_fd, 1);
+        journal->thread_knows = true;
+        pthread_mutex_unlock(&journal->lock);
+    }
+    if (!failure || event->kind == EVENT_STOP)
+        books_fold(journal->ledger, journal->writer, &whole, offset);
+    return failure;
+}
+
+bool journal_append(struct journal *journal, const struct event *event, struct error *err)
+{
+    look_around(journal);
+    if (journal->successor)
+        return fail_succeeded(journal, err);
+    int failure = append(journal, event);
+    return !failure || fail(journal, failure, err);
+}
+
+bool journal_sync(struct journal *journal, struct error *err)
+{
+    int failure = sync_written(journal);
+    return !failure || fail(journal, failure, err);
+}
+
+enum journal_news journal_tick(struct journal *journal, struct error *err)
+{
+    look_around(journal);
+    if (journal->successor) {
+        fail_succeeded(journal, err);
+        return JOURNAL_SUCCEEDED;
+    }
+    pthread_mutex_lock(&journal->lock);
+    int failure = journal->failure;
+    pthread_mutex_unlock(&journal->lock);
+    if (failure) {
+        fail(journal, failure, err);
+        return JOURNAL_FAILED;
+    }
+    bool is_news = journal->cancel_asked && !journal->cancel_told;
+    journal->cancel_told = journal->cancel_asked;
+    return is_news ? JOURNAL_CANCELLED : JOURNAL_QUIET;
+}
+
+static bool is_alone(const struct journal *journal)
+{
+    const struct books *books = journal->ledger->books;
+    for (size_t i = 0; i < books->writer_count; i++)
+        if (books->writers[i]->liveness != LIVENESS_OVER && books->writers[i] != journal->writer)
+            return false;
+    return !journal->writer->origin.job &&
+           journal->unseen_runner == journal->writer->origin.runner + 1;
+}
+
+bool journal_close(struct journal *journal, enum stop_cause cause, const char *why,
+                   struct error *err)
+{
+    if (!journal)
+        return true;
+    stop_thread(journal);
+    if (journal->fd >= 0 && is_alone(journal))
+        books_drop_empty_folders(journal->ledger, journal->writer);
+    if (journal->failure && cause == STOPPED_FINISHED)
+        cause = STOPPED_FAILED;
+    append(journal, &(struct event){.kind = EVENT_STOP, .stop = cause, .why = why});
+    /* Gives back the reserve. If it stays, that is only a few idle blocks. */
+    if (journal->fd >= 0 && journal->size >= 0 && ftruncate(journal->fd, journal->size) == 0)
+        journal->reserved = 0;
+    int failure = sync_written(journal);
+    if (failure && !err->what)
+        fail(journal, failure, err);
+    free_journal(journal);
+    return !failure;
+}
+
+bool journal_keep_file(struct journal *journal, const char *name, const void *bytes, size_t length,
+                       bool executable, struct error *err)
+{
+    const struct books *books = journal->ledger->books;
+    if (!books->root)
+        return true;
+    AUTO(str_free) char *path = path_join("jobs", name);
+    /* The scheduler writes its logs here too, so the directory itself is closed to others. */
+    mkdirat(books->fd, "jobs", 0700);
+    AUTO(fd_close) int dir = beneath_dir(books->fd, "jobs", true);
+    AUTO(fresh_discard) struct fresh file = {0};
+    return (dir >= 0 && fresh_open(&file, dir, executable ? 0700 : 0600) &&
+            fd_write_all(file.fd, bytes, length) && fresh_commit(&file, name)) ||
+           beneath_error(err, "write", books->root, path);
+}

@@ -1,0 +1,179 @@
+#include "store/names.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <xxhash.h>
+
+#include "base/text.h"
+#include "store/books.h"
+#include "store/lists.h"
+
+enum { LONGEST_PLAIN = 1024, LONGEST_ENCODED = 200, SHORTENED = 160 };
+
+static bool is_upper_hex(char c)
+{
+    return (c >= '0' && c <= '9') || (c >= 'A' && c <= 'F');
+}
+
+static bool is_plain_part(const char *part, size_t length, bool is_first)
+{
+    if (!length || length > NAME_MAX || (length <= 2 && strspn(part, ".") == length))
+        return false;
+    for (size_t at = 0, step; at < length; at += step) {
+        step = text_utf8_length(part + at, length - at);
+        if (!step || (unsigned char)part[at] < 0x20 || part[at] == 0x7f)
+            return false;
+        /* Encoded names have one part and always hold such an escape, so none is an id's own. */
+        if (is_first && part[at] == '%' && is_upper_hex(part[at + 1]) && is_upper_hex(part[at + 2]))
+            return false;
+    }
+    return true;
+}
+
+static bool is_plain(const char *id)
+{
+    for (const char *part = id;; part++) {
+        size_t length = strcspn(part, "/");
+        if (!is_plain_part(part, length, part == id))
+            return false;
+        part += length;
+        if (!*part)
+            return part - id <= LONGEST_PLAIN;
+    }
+}
+
+static char *encode(const char *id)
+{
+    struct strbuf name = {0};
+    for (const char *at = id; *at && name.length <= LONGEST_ENCODED; at++) {
+        unsigned char c = (unsigned char)*at;
+        if (c < 0x80 && (isalnum(c) || strchr("-_,=+@", c) || (c == '.' && at > id)))
+            strbuf_putc(&name, *at);
+        else
+            strbuf_printf(&name, "%%%02X", c);
+    }
+    if (!strchr(strbuf_text(&name), '%'))
+        strbuf_puts(&name, "%00");
+    if (name.length > LONGEST_ENCODED) {
+        XXH128_hash_t hash = XXH3_128bits(id, strlen(id));
+        strbuf_resize(&name, SHORTENED);
+        strbuf_printf(&name, "%%00%016" PRIx64 "%016" PRIx64, (uint64_t)hash.high64,
+                      (uint64_t)hash.low64);
+    }
+    return strbuf_take(&name);
+}
+
+static bool has_default_name(const struct ledger *ledger, const char *id)
+{
+    return map_get(&ledger->books->names, id) == MAP_MISSING;
+}
+
+/* The recorded name is only a flag here: a journal cannot send an id anywhere else. */
+char *names_of(const struct ledger *ledger, const char *id)
+{
+    return is_plain(id) && has_default_name(ledger, id) ? str_dup(id) : encode(id);
+}
+
+enum { IS_OLD = 1, IS_ABOVE_OLD = 2 };
+
+struct search {
+    const struct ledger *ledger;
+    const struct tasklist *tasks;
+    uint8_t *flags;     /* of each task */
+    struct map folders; /* what lies above our ids, to a position in `taken` */
+    bool *taken;        /* an older task has that directory */
+    size_t folder_count;
+    struct arena arena;
+    struct strbuf prefix;
+};
+
+/* Steps `*end` to the id's next slash, and gives what precedes it; NULL after the last. */
+static const char *next_prefix(struct search *search, const char *id, const char **end)
+{
+    *end = strchr(*end ? *end + 1 : id, '/');
+    if (!*end)
+        return NULL;
+    search->prefix.length = 0;
+    strbuf_add(&search->prefix, id, (size_t)(*end - id));
+    return search->prefix.data;
+}
+
+static void gather_folders(struct search *search, const char *id)
+{
+    for (const char *end = NULL, *prefix; (prefix = next_prefix(search, id, &end));) {
+        if (map_get(&search->folders, prefix) != MAP_MISSING)
+            continue;
+        map_add(&search->folders, arena_dup(&search->arena, prefix),
+                (uint32_t)search->folder_count);
+        *ARRAY_PUSH(search->taken, search->folder_count) = false;
+    }
+}
+
+static void flag_task(struct search *search, const char *id, uint8_t flag)
+{
+    const struct task *task = tasklist_find(search->tasks, id);
+    if (task)
+        search->flags[task - search->tasks->items] |= flag;
+}
+
+static void note_old_id(void *context, const char *id)
+{
+    struct search *search = context;
+    flag_task(search, id, IS_OLD);
+    if (!is_plain(id) || !has_default_name(search->ledger, id))
+        return;
+    uint32_t folder = map_get(&search->folders, id);
+    if (folder != MAP_MISSING)
+        search->taken[folder] = true;
+    for (const char *end = NULL, *prefix; (prefix = next_prefix(search, id, &end));)
+        flag_task(search, prefix, IS_ABOVE_OLD);
+}
+
+/* Going down from the top, the first id that is free to keep its name does. */
+static bool would_nest(struct search *search, size_t position)
+{
+    const char *id = search->tasks->items[position].id;
+    if (search->flags[position] & IS_OLD || !is_plain(id))
+        return false;
+    if (search->flags[position] & IS_ABOVE_OLD)
+        return true;
+    for (const char *end = NULL, *prefix; (prefix = next_prefix(search, id, &end));) {
+        const struct task *above = tasklist_find(search->tasks, prefix);
+        if (search->taken[map_get(&search->folders, prefix)] ||
+            (above && !search->flags[above - search->tasks->items]))
+            return true;
+    }
+    return false;
+}
+
+static void search_old_lists(struct search *search, struct ledger *ledger,
+                             const struct strvec *digests)
+{
+    search->flags = xcalloc(search->tasks->count + 1, sizeof *search->flags);
+    for (size_t i = 0; i < search->tasks->count; i++)
+        gather_folders(search, search->tasks->items[i].id);
+    for (size_t i = 0; i < digests->count; i++)
+        lists_visit_ids(ledger, digests->items[i], note_old_id, search);
+}
+
+void names_assign(struct ledger *ledger, const struct tasklist *tasks, const char *digest,
+                  struct pairs *names)
+{
+    AUTO(strvec_free) struct strvec digests = {0};
+    struct search search = {.ledger = ledger, .tasks = tasks};
+    lists_used(ledger, &digests);
+    bool is_new = !strvec_has(&digests, digest);
+    if (is_new)
+        search_old_lists(&search, ledger, &digests);
+    for (size_t i = 0; i < tasks->count; i++) {
+        const char *id = tasks->items[i].id;
+        if (!has_default_name(ledger, id) || (is_new && would_nest(&search, i)))
+            *ARRAY_PUSH(names->items, names->count) = (struct pair){str_dup(id), encode(id)};
+    }
+    free(search.flags);
+    free(search.taken);
+    map_free(&search.folders);
+    arena_free(&search.arena);
+    strbuf_free(&search.prefix);
+}

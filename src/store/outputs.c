@@ -1,0 +1,307 @@
+#include "store/outputs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "store/beneath.h"
+#include "store/books.h"
+#include "store/names.h"
+
+enum { COPY_BYTES = 1 << 16 };
+
+static const char *const stream_names[STREAM_COUNT] = {
+    [STREAM_STDOUT] = "stdout", [STREAM_STDERR] = "stderr", [STREAM_RESULT] = "result"};
+
+struct place outputs_place(const struct ledger *ledger, const char *id, uint32_t n)
+{
+    const struct books *books = ledger->books;
+    return (struct place){books->fd, books->root ? books->root : "", names_of(ledger, id), n,
+                          books->had_no_attempts && n == 1};
+}
+
+void place_free(struct place *place)
+{
+    str_set(&place->task, NULL);
+}
+
+static char *attempt_path(const struct place *place, uint32_t n)
+{
+    return str_printf("attempts/%s/%u", place->task, n);
+}
+
+static char *whole_path(const struct place *place, const char *name)
+{
+    return str_printf("%s/attempts/%s/%u/%s", place->root, place->task, place->n, name);
+}
+
+char *outputs_out_path(const struct place *place)
+{
+    return whole_path(place, "out");
+}
+
+char *outputs_stream_path(const struct place *place, enum stream_kind which)
+{
+    return whole_path(place, stream_names[which]);
+}
+
+static char *stream_path(const struct place *place, enum stream_kind which)
+{
+    return str_printf("attempts/%s/%u/%s", place->task, place->n, stream_names[which]);
+}
+
+char *books_stream_path(const struct ledger *ledger, const char *id, uint32_t n,
+                        enum stream_kind which)
+{
+    AUTO(place_free) struct place place = outputs_place(ledger, id, n);
+    return stream_path(&place, which);
+}
+
+char *outputs_result_path(const struct ledger *ledger, const char *id)
+{
+    AUTO(place_free) struct place place = outputs_place(ledger, id, 0);
+    return str_printf("%s/out/%s", place.root, place.task);
+}
+
+static int open_attempt(const struct place *place, uint32_t n)
+{
+    AUTO(str_free) char *path = attempt_path(place, n);
+    return beneath_dir(place->campaign_fd, path, false);
+}
+
+static bool is_dir(int dir, const char *name)
+{
+    struct stat st;
+    return fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode);
+}
+
+char *outputs_partial_path(const struct place *place)
+{
+    AUTO(fd_close) int dir = open_attempt(place, place->n);
+    if (is_dir(dir, "partial"))
+        return whole_path(place, "partial");
+    return is_dir(dir, "out") ? whole_path(place, "out") : NULL;
+}
+
+static bool fail(const struct place *place, const char *verb, struct error *err)
+{
+    int code = errno;
+    AUTO(str_free) char *path = attempt_path(place, place->n);
+    errno = code;
+    return beneath_error(err, verb, place->root, path);
+}
+
+static bool clear_the_way(const struct place *place)
+{
+    AUTO(str_free) char *path = str_printf("attempts/%s", place->task);
+    AUTO(fd_close) int task = beneath_dir(place->campaign_fd, path, false);
+    if (task < 0)
+        return errno == ENOENT;
+    AUTO(fd_close) int previous = open_attempt(place, place->n - 1);
+    if (previous >= 0 && !beneath_has(previous, "partial") &&
+        !beneath_rename(previous, "out", previous, "partial") && errno != ENOENT)
+        return false;
+    AUTO(str_free) char *name = str_printf("%u", place->n);
+    return beneath_remove(task, name);
+}
+
+bool outputs_prepare(const struct place *place, bool with_out, struct error *err)
+{
+    if (!place->unused && !clear_the_way(place))
+        return fail(place, "prepare", err);
+    if (!with_out)
+        return true;
+    AUTO(str_free) char *path = str_printf("attempts/%s/%u/out", place->task, place->n);
+    AUTO(fd_close) int out = beneath_dir(place->campaign_fd, path, true);
+    return out >= 0 || beneath_error(err, "create", place->root, path);
+}
+
+static bool copy_rest(int from, int to)
+{
+    AUTO(ptr_free) char *buffer = xmalloc(COPY_BYTES);
+    ssize_t got;
+    while ((got = TEMP_FAILURE_RETRY(read(from, buffer, COPY_BYTES))) > 0)
+        if (!fd_write_all(to, buffer, (size_t)got))
+            return false;
+    return got == 0;
+}
+
+static bool put_stream(const struct place *place, enum stream_kind which, const char *bytes,
+                       size_t length, int from, struct error *err)
+{
+    AUTO(str_free) char *path = stream_path(place, which);
+    AUTO(fd_close)
+    int fd = beneath_file(place->campaign_fd, path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    if (fd >= 0 && fd_write_all(fd, bytes, length) && (from < 0 || copy_rest(from, fd)))
+        return true;
+    return beneath_error(err, "write", place->root, path);
+}
+
+bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
+                          size_t length, struct error *err)
+{
+    return put_stream(place, which, bytes, length, -1, err);
+}
+
+bool outputs_copy_stream(const struct place *place, enum stream_kind which, int fd,
+                         struct error *err)
+{
+    return put_stream(place, which, NULL, 0, fd, err);
+}
+
+/* Cuts the last part off a path; false if it has only one. */
+static bool go_up(char *path)
+{
+    char *slash = strrchr(path, '/');
+    if (slash)
+        *slash = '\0';
+    return slash;
+}
+
+bool outputs_sync(const struct place *place, struct error *err)
+{
+    AUTO(str_free) char *path = attempt_path(place, place->n);
+    AUTO(fd_close) int attempt = open_attempt(place, place->n);
+    if (attempt < 0)
+        return errno == ENOENT || fail(place, "sync", err);
+    bool synced = beneath_sync_tree(attempt, ".");
+    while (synced && go_up(path)) {
+        AUTO(fd_close) int dir = beneath_dir(place->campaign_fd, path, false);
+        synced = dir >= 0 && beneath_sync(dir);
+    }
+    return (synced && beneath_sync(place->campaign_fd)) || fail(place, "sync", err);
+}
+
+static bool remove_if_empty(int root, const char *path)
+{
+    AUTO(str_free) char *parent = path_dir(path);
+    AUTO(fd_close) int dir = beneath_dir(root, parent, false);
+    return dir >= 0 && unlinkat(dir, path_base(path), AT_REMOVEDIR) == 0;
+}
+
+/* Folders that tasks share stay until the run ends: another attempt may be about to use them. */
+void outputs_drop_empty(const struct place *place)
+{
+    AUTO(str_free) char *path = str_printf("attempts/%s/%u/out", place->task, place->n);
+    remove_if_empty(place->campaign_fd, path);
+    if (go_up(path) && remove_if_empty(place->campaign_fd, path) && go_up(path))
+        remove_if_empty(place->campaign_fd, path);
+}
+
+void books_drop_empty_folders(const struct ledger *ledger, const struct writer *writer)
+{
+    AUTO(str_free) char *done = NULL;
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (!history->last || !history->last->has_out ||
+            history->last->origin->runner != writer->origin.runner)
+            continue;
+        AUTO(str_free) char *task = names_of(ledger, history->id);
+        AUTO(str_free) char *path = path_join("attempts", task);
+        if (!go_up(path) || str_equal(path, done))
+            continue;
+        str_set(&done, str_dup(path));
+        while (remove_if_empty(ledger->books->fd, path) && go_up(path))
+            continue;
+    }
+}
+
+/* Moving a directory changes its ".." entry, which takes write permission. */
+static bool move_dir(int from_dir, const char *from, int to_dir, const char *to)
+{
+    if (beneath_rename(from_dir, from, to_dir, to))
+        return true;
+    struct stat st;
+    AUTO(fd_close) int fd = errno == EACCES ? beneath_dir(from_dir, from, false) : -1;
+    if (fd < 0 || fstat(fd, &st) != 0 || fchmod(fd, st.st_mode | S_IWUSR) != 0)
+        return false;
+    bool moved = beneath_rename(from_dir, from, to_dir, to);
+    int code = errno;
+    fchmod(fd, st.st_mode);
+    errno = code;
+    return moved;
+}
+
+/* At every step {out} is either still in place, so that a later runner starts over, or published.
+ */
+static bool publish(int attempt, int results, const char *name)
+{
+    if (beneath_has(results, name) &&
+        !(beneath_remove(attempt, "replaced") && move_dir(results, name, attempt, "replaced")))
+        return false;
+    if (move_dir(attempt, "out", results, name)) {
+        beneath_remove(attempt, "replaced");
+        return true;
+    }
+    int code = errno;
+    move_dir(attempt, "replaced", results, name);
+    errno = code;
+    return false;
+}
+
+/* A task may remove its own {out}: its result is then an empty directory. */
+bool outputs_publish(const struct place *place, struct error *err)
+{
+    AUTO(str_free) char *path = path_join("out", place->task);
+    AUTO(str_free) char *parent = path_dir(path);
+    AUTO(str_free) char *own = attempt_path(place, place->n);
+    AUTO(fd_close) int attempt = beneath_dir(place->campaign_fd, own, true);
+    if (attempt < 0)
+        return fail(place, "publish", err);
+    if (beneath_has(attempt, "partial")) {
+        error_write_what(err, "'%s/%s' was not published: a later attempt has taken its place",
+                         place->root, own);
+        err->code = ESTALE;
+        return false;
+    }
+    AUTO(fd_close) int results = beneath_dir(place->campaign_fd, parent, true);
+    if (results < 0 || !(beneath_has(attempt, "out") || mkdirat(attempt, "out", 0777) == 0) ||
+        !publish(attempt, results, path_base(path)))
+        return beneath_error(err, "publish", place->root, path);
+    outputs_drop_empty(place);
+    return true;
+}
+
+static bool may_be_unpublished(const struct history *history)
+{
+    if (history->status != STATUS_OK || !history->last->has_out)
+        return false;
+    const struct writer *writer = origin_writer(history->last->origin);
+    return writer->liveness == LIVENESS_OVER &&
+           !(writer->stopped && writer->stop == STOPPED_FINISHED);
+}
+
+bool outputs_recover_task(const struct ledger *ledger, const struct history *history,
+                          struct error *err)
+{
+    if (ledger->books->fd < 0 || !may_be_unpublished(history))
+        return true;
+    AUTO(place_free) struct place place = outputs_place(ledger, history->id, history->last->n);
+    AUTO(str_free) char *path = attempt_path(&place, place.n);
+    if (!beneath_has(place.campaign_fd, path)) /* the usual case, in one call */
+        return true;
+    AUTO(fd_close) int attempt = open_attempt(&place, place.n);
+    if (attempt < 0)
+        return fail(&place, "publish", err);
+    /* Its success came to light only after the next attempt was prepared, and that never began. */
+    if (is_dir(attempt, "partial") &&
+        !(beneath_remove(attempt, "out") && beneath_rename(attempt, "partial", attempt, "out")))
+        return fail(&place, "publish", err);
+    if (beneath_has(attempt, "out"))
+        return outputs_publish(&place, err);
+    beneath_remove(attempt, "replaced");
+    outputs_drop_empty(&place);
+    return true;
+}
+
+bool outputs_recover(const struct ledger *ledger, struct shard shard, struct error *err)
+{
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (may_be_unpublished(history) && shard_holds(shard, history->id) &&
+            !outputs_recover_task(ledger, history, err))
+            return false;
+    }
+    return true;
+}

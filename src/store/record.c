@@ -1,0 +1,335 @@
+#include "store/record.h"
+
+#include <math.h>
+
+#include "base/emit.h"
+
+/* These names are the format: never change or reuse one. */
+static const char *const schedulers[] = {
+    [ON_LOCAL] = "local", [ON_SLURM] = "slurm", [ON_PBS] = "pbs", NULL};
+static const char *const confidences[] = {[CONFIDENCE_CERTAIN] = "certain",
+                                          [CONFIDENCE_LIKELY] = "likely",
+                                          [CONFIDENCE_LOW] = "low",
+                                          NULL};
+static const char *const verbs[] = {[NEXT_NOTHING] = "nothing",
+                                    [NEXT_RETRY] = "retry",
+                                    [NEXT_WAIT] = "wait",
+                                    [NEXT_PROPOSE] = "propose",
+                                    NULL};
+static const char *const stop_causes[] = {
+    [STOPPED_FAILED] = "failed",       [STOPPED_FINISHED] = "finished",
+    [STOPPED_HALTED] = "halted",       [STOPPED_CANCELLED] = "cancelled",
+    [STOPPED_SIGNAL] = "signal",       [STOPPED_DETACHED] = "detached",
+    [STOPPED_SUCCEEDED] = "succeeded", NULL};
+static const char *const job_words[] = {[JOB_SAID_NOTHING] = "nothing",
+                                        [JOB_SAID_COMPLETED] = "completed",
+                                        [JOB_SAID_FAILED] = "failed",
+                                        [JOB_SAID_MEMORY] = "memory",
+                                        [JOB_SAID_TIME] = "time",
+                                        [JOB_SAID_CANCELLED] = "cancelled",
+                                        [JOB_SAID_PREEMPTED] = "preempted",
+                                        [JOB_SAID_NODE_FAILED] = "node_failed",
+                                        [JOB_SAID_NEVER_STARTED] = "never_started",
+                                        NULL};
+
+#define PART(name, defaults, ...)                                                                  \
+    static const struct field name##_fields[] = {__VA_ARGS__};                                     \
+    static const struct shape name##_shape = SHAPE(struct name, name##_fields, defaults)
+#define OF(name, ...) FIELD(struct name, __VA_ARGS__)
+
+/* clang-format off */
+PART(request, NULL,
+    OF(request, "mem", mem_bytes, INT64),
+    OF(request, "time", time_s, INT64),
+    OF(request, "cpus", cpus, INT32),
+    OF(request, "gpus", gpus, INT32),
+    OF(request, "vram", vram_bytes, INT64));
+
+PART(stamp, NULL,
+    OF(stamp, "size", size_bytes, INT64),
+    OF(stamp, "mtime_ns", mtime_ns, INT64),
+    OF(stamp, "hash", hash, HASH));
+
+PART(process, NULL,
+    OF(process, "host", host, TEXT),
+    OF(process, "machine", machine, TEXT),
+    OF(process, "boot", boot, TEXT),
+    OF(process, "pid_ns", pid_namespace, INT64),
+    OF(process, "pid", pid, INT64),
+    OF(process, "start", start_ticks, INT64));
+
+PART(shard, NULL,
+    OF(shard, "index", index, UINT32),
+    OF(shard, "count", count, UINT32));
+
+PART(caps, NULL,
+    OF(caps, "mem", mem_bytes, INT64),
+    OF(caps, "time", time_s, INT64),
+    OF(caps, "vram", vram_bytes, INT64),
+    OF(caps, "attempts", attempts, INT64),
+    OF(caps, "jobs", jobs, INT64),
+    OF(caps, "core_hours", budget.amount[BUDGET_CORE_HOURS], DOUBLE, .decimals = 9),
+    OF(caps, "gib_hours", budget.amount[BUDGET_GIB_HOURS], DOUBLE, .decimals = 9),
+    OF(caps, "gpu_hours", budget.amount[BUDGET_GPU_HOURS], DOUBLE, .decimals = 9),
+    OF(caps, "cost", budget.amount[BUDGET_COST], DOUBLE, .decimals = 9));
+
+static const struct tier blank_tier = {.price = NAN};
+PART(tier, &blank_tier,
+    OF(tier, "name", name, TEXT),
+    OF(tier, "cpus", cpus, INT32),
+    OF(tier, "gpus", gpus, INT32),
+    OF(tier, "mem", mem_bytes, INT64),
+    OF(tier, "vram", vram_bytes, INT64),
+    OF(tier, "max_time", max_time_s, INT64),
+    OF(tier, "price", price, DOUBLE, .decimals = 9),
+    OF(tier, "partition", partition, TEXT),
+    OF(tier, "constraint", constraint, TEXT),
+    OF(tier, "gpu_type", gpu_type, TEXT),
+    OF(tier, "nodes", nodes, TEXT),
+    OF(tier, "select", select, PAIRS));
+
+PART(site, NULL,
+    OF(site, "source", source, TEXT),
+    OF(site, "tiers", tiers, LIST, .shape = &tier_shape));
+
+PART(packed, NULL,
+    OF(packed, "id", id, TEXT),
+    OF(packed, "n", n, UINT32),
+    OF(packed, "request", request, OBJECT, .shape = &request_shape));
+
+#define IS(...) FIELD(struct event, __VA_ARGS__)
+#define REQUEST(key, member) IS(key, member, OBJECT, .shape = &request_shape)
+#define AT IS("at", at_s, DOUBLE, .decimals = 3)
+#define WHY IS("why", why, TEXT)
+#define OF_TASK AT, IS("id", id, TEXT), IS("n", n, UINT32)
+
+static const struct field plain_fields[] = {AT, WHY};
+static const struct field note_fields[] = {OF_TASK, WHY};
+static const struct field stop_fields[] = {AT, IS("cause", stop, ENUM, .names = stop_causes), WHY};
+static const struct field stretch_fields[] = {OF_TASK, REQUEST("request", stretch), WHY};
+
+static const struct field header_fields[] = {
+    AT,
+    IS("format", header.format, INT64),
+    IS("version", header.version, TEXT),
+    IS("runner", header.runner, UINT32),
+    IS("job", header.job, UINT32),
+    IS("process", header.process, OBJECT, .shape = &process_shape),
+    IS("inside", header.inside, ENUM, .names = schedulers),
+    IS("job_id", header.job_id, TEXT),
+    IS("command_hash", header.command_hash, HASH),
+    IS("program_hash", header.program_hash, HASH),
+    IS("shard", header.shard, OBJECT, .shape = &shard_shape),
+    IS("tasks", header.tasks, TEXT),
+    IS("cwd", header.cwd, TEXT),
+    IS("run_dir", header.run_dir, TEXT),
+    IS("identity", header.identity, PAIRS),
+    IS("caps", header.caps, OBJECT, .shape = &caps_shape),
+    IS("site", header.site, OBJECT, .shape = &site_shape),
+    IS("gpu_name", header.gpu_name, TEXT),
+    IS("gpu_memory", header.gpu_bytes, INT64),
+    IS("command_line", header.command_line, TEXTS),
+    IS("settings", header.settings, JSON),
+    IS("names", header.names, PAIRS),
+};
+
+static const struct field start_fields[] = {
+    OF_TASK,
+    REQUEST("request", start.request),
+    IS("out", start.has_out, BOOL),
+    IS("tier", start.tier, TEXT),
+    IS("price", start.price, DOUBLE, .decimals = 9),
+    IS("devices", start.devices, TEXT),
+    IS("device_memory", start.device_bytes, INT64),
+    IS("device_shared", start.device_shared, BOOL),
+    IS("shrunk", start.shrunk, PAIRS),
+    IS("resumed_from", start.resumed_from, HASH),
+    WHY,
+    IS("command", start.command, TEXTS, .bulky = true),
+};
+
+static const struct event blank_end = {
+    .end = {.usage = {-1, -1, -1, -1, -1}, .cost = NAN, .exit_code = -1}};
+
+static const struct field end_fields[] = {
+    OF_TASK,
+    IS("status", end.status, STATUS),
+    IS("exit", end.exit_code, INT32),
+    IS("signal", end.signal, INT32),
+    REQUEST("request", end.request),
+    IS("started", end.started_s, DOUBLE, .decimals = 3),
+    IS("elapsed", end.usage.elapsed_s, FLOAT, .decimals = 4),
+    IS("cpu", end.usage.cpu_s, FLOAT, .decimals = 4),
+    IS("peak_mem", end.usage.peak_mem_bytes, INT64),
+    IS("peak_vram", end.usage.peak_vram_bytes, INT64),
+    IS("mapped", end.usage.mapped_bytes, INT64),
+    IS("input", end.stamp, OBJECT, .shape = &stamp_shape),
+    IS("start_offset", end.start_offset, INT64),
+    IS("out", end.has_out, BOOL),
+    IS("tier", end.tier, TEXT),
+    IS("cost", end.cost, FLOAT, .decimals = 9),
+    IS("used_worker", end.notes.used_worker, BOOL),
+    IS("stdout", end.streams[STREAM_STDOUT], BYTES),
+    IS("stderr", end.streams[STREAM_STDERR], BYTES),
+    IS("result", end.streams[STREAM_RESULT], BYTES),
+    IS("stdout_file", end.streams[STREAM_STDOUT].in_file, BOOL),
+    IS("stderr_file", end.streams[STREAM_STDERR].in_file, BOOL),
+    IS("result_file", end.streams[STREAM_RESULT].in_file, BOOL),
+    IS("detail", end.notes.detail, TEXT),
+    IS("evidence", end.notes.evidence, TEXT),
+    IS("confidence", end.notes.confidence, ENUM, .names = confidences),
+    IS("need", end.notes.need_bytes, INT64),
+    REQUEST("first", end.notes.first),
+    IS("why", end.notes.why, TEXT),
+    IS("shrunk", end.notes.shrunk, PAIRS),
+    IS("device_memory", end.notes.device_bytes, INT64),
+    IS("device_shared", end.notes.device_shared, BOOL),
+    IS("checkpoint", end.notes.checkpoint, HASH),
+    IS("resumed_from", end.notes.resumed_from, HASH),
+    IS("analysis_errors", end.notes.analysis_errors, TEXT),
+    IS("of_runner", end.of_runner, UINT32),
+    IS("of_job", end.of_job, UINT32),
+};
+
+static const struct field decision_fields[] = {
+    OF_TASK,
+    IS("next", decided.decision.verb, ENUM, .names = verbs),
+    REQUEST("old", decided.old),
+    REQUEST("request", decided.decision.request),
+    IS("shrunk", decided.decision.shrunk, PAIRS),
+    IS("from_checkpoint", decided.decision.from_checkpoint, BOOL),
+    IS("fresh_worker", decided.decision.fresh_worker, BOOL),
+    IS("whole_card", decided.decision.whole_card, BOOL),
+    IS("flag", decided.decision.flag, TEXT),
+    IS("reason", decided.decision.reason, TEXT),
+};
+
+static const struct field submit_fields[] = {
+    AT,
+    IS("first", submit.first, UINT32),
+    IS("count", submit.count, UINT32),
+    IS("name", submit.name, TEXT),
+    IS("on", submit.on, ENUM, .names = schedulers),
+    REQUEST("request", submit.request),
+    IS("tier", submit.tier, TEXT),
+    WHY,
+};
+
+static const struct field pack_fields[] = {
+    AT,
+    IS("job", pack.job, UINT32),
+    IS("tasks", pack.tasks, LIST, .shape = &packed_shape),
+};
+
+static const struct field accepted_fields[] = {
+    AT,
+    IS("runner", accepted.runner, UINT32),
+    IS("first", accepted.first, UINT32),
+    IS("job_id", accepted.job_id, TEXT),
+};
+
+static const struct field job_end_fields[] = {
+    AT,
+    IS("runner", job_end.runner, UINT32),
+    IS("job", job_end.job, UINT32),
+    IS("word", job_end.word, ENUM, .names = job_words),
+    WHY,
+};
+
+static const struct field revoke_fields[] = {
+    AT,
+    IS("format", revoke.format, INT64),
+    IS("cancelled", revoke.cancelled, BOOL),
+};
+/* clang-format on */
+
+static const struct {
+    const char *name;
+    struct shape shape;
+} kinds[EVENT_KIND_COUNT] = {
+    [EVENT_UNKNOWN] = {"unknown", SHAPE(struct event, plain_fields, NULL)},
+    [EVENT_HEADER] = {"header", SHAPE(struct event, header_fields, NULL)},
+    [EVENT_HEARTBEAT] = {"heartbeat", SHAPE(struct event, plain_fields, NULL)},
+    [EVENT_STOP] = {"stop", SHAPE(struct event, stop_fields, NULL)},
+    [EVENT_START] = {"start", SHAPE(struct event, start_fields, NULL)},
+    [EVENT_STRETCH] = {"stretch", SHAPE(struct event, stretch_fields, NULL)},
+    [EVENT_END] = {"end", SHAPE(struct event, end_fields, &blank_end)},
+    [EVENT_DECISION] = {"decision", SHAPE(struct event, decision_fields, NULL)},
+    [EVENT_REDO] = {"redo", SHAPE(struct event, note_fields, NULL)},
+    [EVENT_INFEASIBLE] = {"infeasible", SHAPE(struct event, note_fields, NULL)},
+    [EVENT_WAITING] = {"waiting", SHAPE(struct event, note_fields, NULL)},
+    [EVENT_SUBMIT] = {"submit", SHAPE(struct event, submit_fields, NULL)},
+    [EVENT_PACK] = {"pack", SHAPE(struct event, pack_fields, NULL)},
+    [EVENT_ACCEPTED] = {"accepted", SHAPE(struct event, accepted_fields, NULL)},
+    [EVENT_JOB_END] = {"job_end", SHAPE(struct event, job_end_fields, NULL)},
+    [EVENT_REVOKE] = {"revoke", SHAPE(struct event, revoke_fields, NULL)},
+};
+
+/* Slurm's largest array has 4,000,001 elements. */
+enum { MOST_JOBS_SUBMITTED = 1 << 22 };
+
+void record_add(struct strbuf *out, const struct event *event)
+{
+    line_add(out, kinds[event->kind].name, &kinds[event->kind].shape, event);
+}
+
+static bool is_whole(const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_START:
+    case EVENT_STRETCH:
+    case EVENT_END:
+        return event->id && event->n && event->n < UINT32_MAX;
+    case EVENT_DECISION:
+    case EVENT_REDO:
+    case EVENT_INFEASIBLE:
+    case EVENT_WAITING:
+        return event->id && event->n < UINT32_MAX;
+    case EVENT_SUBMIT:
+        return event->submit.name && event->submit.count <= MOST_JOBS_SUBMITTED;
+    case EVENT_PACK:
+        for (size_t i = 0; i < event->pack.count; i++)
+            if (!event->pack.tasks[i].id)
+                return false;
+        return event->pack.job;
+    case EVENT_JOB_END:
+        return event->job_end.runner && event->job_end.job;
+    default:
+        return true;
+    }
+}
+
+bool record_read(const struct line *line, struct event *event, bool with_bulky, struct arena *arena)
+{
+    if (line->damaged)
+        return false;
+    int kind = EVENT_UNKNOWN + 1;
+    while (kind < EVENT_KIND_COUNT && !line_is(line, kinds[kind].name))
+        kind++;
+    kind %= EVENT_KIND_COUNT;
+    if (!shape_read(line->text, &kinds[kind].shape, event, with_bulky, arena))
+        return false;
+    event->kind = kind;
+    return is_whole(event);
+}
+
+int64_t record_format(const struct line *line)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct event event;
+    char *copy = arena_dup(&arena, line->text);
+    shape_read(copy, &kinds[EVENT_REVOKE].shape, &event, false, &arena);
+    return event.revoke.format;
+}
+
+struct header *record_copy_header(const struct header *header, struct arena *arena)
+{
+    const struct shape *shape = &kinds[EVENT_HEADER].shape;
+    AUTO(strbuf_free) struct strbuf text = {0};
+    struct event event = {.header = *header};
+    emit_object(&text, NULL);
+    shape_write(&text, shape, &event);
+    emit_object_end(&text);
+    shape_read(arena_dup(arena, text.data), shape, &event, true, arena);
+    return memcpy(arena_alloc(arena, sizeof *header), &event.header, sizeof *header);
+}
