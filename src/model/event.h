@@ -81,6 +81,7 @@ struct start {
     bool device_shared, has_out;
     struct pairs shrunk;
     uint64_t resumed_from;
+    struct stamp stamp;    /* only where a checkpoint may outlive the writer */
     struct strvec command; /* as expanded */
 };
 
@@ -96,7 +97,7 @@ struct stream {
 
 /* What the start and stretches said (request, tier, has_out, started_s; the notes' first, why,
  * shrunk, device and resumed_from) is filled in where it is left zero. A runner may end an attempt
- * that a dead job started, in just the same way. */
+ * that a dead job started, in just the same way, or correct the end that the job gave it. */
 struct end {
     enum status status;
     struct request request; /* the limits that it ended with */
@@ -126,6 +127,7 @@ struct submit {
     enum backend on;
     struct request request; /* of each job, with the reserve */
     const char *tier;
+    uint32_t throttle; /* the most that may run at once; 0: any number */
 };
 
 struct packed {

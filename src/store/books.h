@@ -98,6 +98,9 @@ struct error *books_warning(struct ledger *ledger);
 enum { HEARTBEAT_S = 30, SILENCE_S = 180 };
 void books_judge(struct ledger *ledger, struct writer *writer, const struct job_oracle *oracle);
 
+/* streams.c: NULL with errno. It lasts until the next record is read back. */
+const struct event *books_end_record(struct ledger *ledger, const struct attempt *attempt);
+
 /* outputs.c */
 char *books_stream_path(const struct ledger *ledger, const char *id, uint32_t n,
                         enum stream_kind which); /* beneath the campaign */

@@ -233,6 +233,8 @@ static void signal_writer(const struct ledger *ledger, const struct writer *writ
 
 bool journal_ask_cancel(struct ledger *ledger, const struct writer *writer, struct error *err)
 {
+    if (!ledger->books->root)
+        return true;
     AUTO(str_free) char *path = str_printf("journal/%s.cancel", writer->reading->stem);
     AUTO(fd_close) int fd = beneath_file(ledger->books->fd, path, O_WRONLY | O_CREAT, 0666);
     int code = errno;

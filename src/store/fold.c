@@ -213,6 +213,7 @@ static void fold_start(struct books *books, const struct writer *writer, struct 
         .tier = books_text(books, start->tier),
         .request = start->request,
         .usage = {-1, -1, -1, -1, -1},
+        .stamp = start->stamp,
         .started_s = event->at_s,
         .offset = offset,
         .cost = NAN,
@@ -350,7 +351,18 @@ static void inherit_notes(struct attempt_notes *notes, const struct attempt_note
     notes->device_shared |= started->device_shared;
 }
 
-static void inherit(struct end *end, const struct attempt *started, const struct writer *writer)
+static void inherit_streams(struct end *end, const struct event *corrected)
+{
+    if (!corrected)
+        return;
+    end->start_offset = corrected->end.start_offset;
+    for (int i = 0; i < STREAM_COUNT; i++)
+        if (!has_content(&end->streams[i]))
+            end->streams[i] = corrected->end.streams[i];
+}
+
+static void inherit(struct ledger *ledger, struct end *end, const struct attempt *started,
+                    const struct writer *writer)
 {
     if (!end->request.cpus)
         end->request = started->request;
@@ -358,10 +370,14 @@ static void inherit(struct end *end, const struct attempt *started, const struct
         end->tier = started->tier;
     if (end->started_s == 0)
         end->started_s = started->started_s;
+    if (!end->stamp.hash)
+        end->stamp = started->stamp;
     if (started->notes)
         inherit_notes(&end->notes, started->notes);
     end->has_out |= started->has_out;
     end->start_offset = started->unended ? started->offset : 0;
+    if (!started->unended)
+        inherit_streams(end, books_end_record(ledger, started));
     if (started->origin != &writer->origin) {
         end->of_runner = started->origin->runner;
         end->of_job = started->origin->job;
@@ -393,7 +409,7 @@ void books_complete(struct ledger *ledger, const struct writer *writer, struct e
     if (event->kind == EVENT_DECISION && attempt && !event->decided.old.cpus)
         event->decided.old = attempt->request;
     if (event->kind == EVENT_END && attempt)
-        inherit(&event->end, attempt, writer);
+        inherit(ledger, &event->end, attempt, writer);
     for (int i = 0; event->kind == EVENT_END && i < STREAM_COUNT; i++)
         if (event->end.streams[i].in_file)
             event->end.streams[i].length = 0;

@@ -144,6 +144,7 @@ static const struct field start_fields[] = {
     IS("device_shared", start.device_shared, BOOL),
     IS("shrunk", start.shrunk, PAIRS),
     IS("resumed_from", start.resumed_from, HASH),
+    IS("input", start.stamp, OBJECT, .shape = &stamp_shape),
     WHY,
     IS("command", start.command, TEXTS, .bulky = true),
 };
@@ -212,6 +213,7 @@ static const struct field submit_fields[] = {
     IS("on", submit.on, ENUM, .names = schedulers),
     REQUEST("request", submit.request),
     IS("tier", submit.tier, TEXT),
+    IS("throttle", submit.throttle, UINT32),
     WHY,
 };
 

@@ -46,11 +46,16 @@ static const struct origin *ender_of(const struct attempt *attempt)
     return attempt->notes && attempt->notes->ended_by ? attempt->notes->ended_by : attempt->origin;
 }
 
+const struct event *books_end_record(struct ledger *ledger, const struct attempt *attempt)
+{
+    return read_record(ledger, ender_of(attempt), attempt->offset, EVENT_END);
+}
+
 const struct event *ledger_start_record(struct ledger *ledger, const struct attempt *attempt)
 {
     int64_t offset = attempt->offset;
     if (!attempt->unended) {
-        const struct event *end = read_record(ledger, ender_of(attempt), offset, EVENT_END);
+        const struct event *end = books_end_record(ledger, attempt);
         offset = end ? end->end.start_offset : 0;
     }
     return offset > 0 ? read_record(ledger, attempt->origin, offset, EVENT_START) : NULL;
@@ -87,7 +92,7 @@ static bool deliver_file(const struct ledger *ledger, const char *path, bool may
 static bool deliver_inline(struct ledger *ledger, const struct attempt *attempt,
                            enum stream_kind which, const struct delivery *to, struct error *err)
 {
-    const struct event *end = read_record(ledger, ender_of(attempt), attempt->offset, EVENT_END);
+    const struct event *end = books_end_record(ledger, attempt);
     if (!end) {
         int code = errno;
         AUTO(str_free)
