@@ -1,0 +1,181 @@
+#include "runner/placeholder.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/show.h"
+#include "base/text.h"
+
+static const char *const built_in[] = {
+    [PLACE_INPUT] = "",        [PLACE_STEM] = ".",          [PLACE_BASE] = "/",
+    [PLACE_DIR] = "//",        [PLACE_BASE_STEM] = "/.",    [PLACE_ID] = "id",
+    [PLACE_ROW] = "row",       [PLACE_ATTEMPT] = "attempt", [PLACE_OUT] = "out",
+    [PLACE_MEM] = "mem",       [PLACE_MEM_MB] = "mem_mb",   [PLACE_CHECKPOINT] = "checkpoint",
+    [PLACE_MEM_GB] = "mem_gb", [PLACE_TIME] = "time",       [PLACE_CPUS] = "cpus",
+};
+
+/* What other tools call them. */
+static const struct {
+    const char *theirs, *ours;
+} synonyms[] = {
+    {"input", ""},     {"file", ""},        {"./", "/."},      {"output", "out"}, {"outdir", "out"},
+    {"memory", "mem"}, {"threads", "cpus"}, {"cores", "cpus"}, {"#", "id"},
+};
+
+bool placeholder_find(const char *name, const struct template_options *options,
+                      struct placeholder *found)
+{
+    for (size_t i = 0; i < ARRAY_LEN(built_in); i++) {
+        found->kind = (enum placeholder_kind)i;
+        if (str_equal(name, built_in[i]))
+            return true;
+    }
+    found->kind = PLACE_NAME;
+    if (options->names && strvec_has(options->names, name))
+        return true;
+    found->kind = PLACE_COLUMN;
+    found->column = options->columns ? task_find_column(options->columns, name) : -1;
+    return found->column >= 0;
+}
+
+static void offer_all(struct nearest *search, const struct strvec *names)
+{
+    for (size_t i = 0; names && i < names->count; i++)
+        nearest_offer(search, names->items[i]);
+}
+
+const char *placeholder_nearest(const char *name, const struct template_options *options)
+{
+    AUTO(str_free) char *copy = str_dup(name);
+    struct nearest search = {.typed = str_trim(copy)};
+    for (size_t i = 0; i < ARRAY_LEN(synonyms); i++)
+        if (str_equal(name, synonyms[i].theirs))
+            return synonyms[i].ours;
+    /* awk's {n++} and the {3} of a regular expression are no slips. */
+    if (!isalpha((unsigned char)search.typed[0]) || strpbrk(search.typed, "$,+=;:(\"'"))
+        return NULL;
+    offer_all(&search, options->columns);
+    offer_all(&search, options->names);
+    for (size_t i = PLACE_ID; i < ARRAY_LEN(built_in); i++)
+        nearest_offer(&search, built_in[i]);
+    return search.best;
+}
+
+bool placeholder_is_input(const struct placeholder *placeholder)
+{
+    return placeholder->kind <= PLACE_BASE_STEM;
+}
+
+bool placeholder_check_request(const struct placeholder *placeholder, const struct request *request,
+                               struct error *err)
+{
+    enum placeholder_kind kind = placeholder->kind;
+    bool lacks_mem = kind >= PLACE_MEM && kind <= PLACE_MEM_GB && !request->mem_bytes;
+    if (!lacks_mem && (kind != PLACE_TIME || request->time_s))
+        return true;
+    error_hint(err, "set one, as in %s, or write {{%s}} for the text itself",
+               lacks_mem ? "--mem 2G" : "--time 1h", placeholder->name);
+    return error_set(err, "{%s} has no value, because there is no %s limit", placeholder->name,
+                     lacks_mem ? "memory" : "time");
+}
+
+static void add_path(struct strbuf *out, const char *path, const struct placeholder_scope *scope)
+{
+    if (!path)
+        return;
+    if (scope->start_dir && path[0] && path[0] != '/') {
+        strbuf_puts(out, scope->start_dir);
+        path += str_starts(path, "./") ? 2 : 0;
+    }
+    strbuf_puts(out, path);
+}
+
+/* The leading dot of a hidden file starts no suffix. */
+static size_t length_without_suffix(const char *path)
+{
+    const char *base = path_base(path);
+    const char *dot = strrchr(base + strspn(base, "."), '.');
+    return dot ? (size_t)(dot - path) : strlen(path);
+}
+
+static void add_input(struct strbuf *out, enum placeholder_kind kind, const struct task *task,
+                      const struct placeholder_scope *scope)
+{
+    AUTO(strbuf_free) struct strbuf absolute = {0};
+    const char *path = task->input ? task->input : "";
+    if (scope->start_dir && task->kind != TASK_WORD) {
+        add_path(&absolute, path, scope);
+        path = strbuf_text(&absolute);
+    }
+    if (kind == PLACE_BASE || kind == PLACE_BASE_STEM)
+        path = path_base(path);
+    if (kind == PLACE_DIR) {
+        AUTO(str_free) char *dir = path_dir(path);
+        strbuf_puts(out, dir);
+    } else if (kind == PLACE_STEM || kind == PLACE_BASE_STEM) {
+        strbuf_add(out, path, length_without_suffix(path));
+    } else {
+        strbuf_puts(out, path);
+    }
+}
+
+static int64_t number_for(enum placeholder_kind kind, const struct template_values *values)
+{
+    switch (kind) {
+    case PLACE_MEM:
+        return values->request.mem_bytes;
+    case PLACE_MEM_MB:
+        return values->request.mem_bytes / MIB;
+    case PLACE_MEM_GB:
+        return values->request.mem_bytes / GIB;
+    case PLACE_TIME:
+        return values->request.time_s;
+    case PLACE_CPUS:
+        return values->request.cpus;
+    default:
+        return values->attempt;
+    }
+}
+
+static bool add_named(struct strbuf *out, const struct placeholder *placeholder,
+                      const struct placeholder_scope *scope, const struct template_values *values,
+                      struct error *err)
+{
+    bool is_column = placeholder->kind == PLACE_COLUMN;
+    const char *name = is_column ? scope->columns.items[placeholder->column] : placeholder->name;
+    const char *value = values->names ? pairs_get(values->names, name) : NULL;
+    if (is_column && values->task->cells && (!value || !str_equal(name, placeholder->name)))
+        value = values->task->cells[placeholder->column];
+    if (!value)
+        return error_set(err, "{%s} has no value for '%s'", placeholder->name, values->task->id);
+    if (!is_column && str_ends(name, ".out"))
+        add_path(out, value, scope);
+    else
+        strbuf_puts(out, value);
+    return true;
+}
+
+bool placeholder_add_value(struct strbuf *out, const struct placeholder *placeholder,
+                           const struct placeholder_scope *scope,
+                           const struct template_values *values, struct error *err)
+{
+    enum placeholder_kind kind = placeholder->kind;
+    if (!placeholder_check_request(placeholder, &values->request, err))
+        return false;
+    if (kind == PLACE_COLUMN || kind == PLACE_NAME)
+        return add_named(out, placeholder, scope, values, err);
+    if (placeholder_is_input(placeholder))
+        add_input(out, kind, values->task, scope);
+    else if (kind == PLACE_ID)
+        strbuf_puts(out, values->task->id);
+    else if (kind == PLACE_ROW)
+        task_add_row(out, values->task, &scope->columns);
+    else if (kind == PLACE_OUT || kind == PLACE_CHECKPOINT)
+        add_path(out, kind == PLACE_OUT ? values->out : values->checkpoint, scope);
+    else if (kind == PLACE_START)
+        strbuf_puts(out, scope->start_dir);
+    else
+        strbuf_printf(out, "%" PRId64, number_for(kind, values));
+    return true;
+}

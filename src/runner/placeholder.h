@@ -1,0 +1,49 @@
+/* placeholder: the names that may stand between braces, and their values. For template.c. */
+#pragma once
+
+#include "runner/template.h"
+
+enum placeholder_kind {
+    PLACE_INPUT,
+    PLACE_STEM,
+    PLACE_BASE,
+    PLACE_DIR,
+    PLACE_BASE_STEM,
+    PLACE_ID,
+    PLACE_ROW,
+    PLACE_ATTEMPT,
+    PLACE_OUT,
+    PLACE_CHECKPOINT,
+    PLACE_MEM,
+    PLACE_MEM_MB,
+    PLACE_MEM_GB,
+    PLACE_TIME,
+    PLACE_CPUS,
+    PLACE_COLUMN,
+    PLACE_NAME,  /* a let, a probe or NAME.out */
+    PLACE_START, /* where snug was started, with a slash: put before a program under --cd-out */
+};
+
+struct placeholder {
+    enum placeholder_kind kind;
+    char *name; /* as written; the template owns it */
+    int column;
+};
+
+/* What values depend on, beyond one attempt. */
+struct placeholder_scope {
+    struct strvec columns;
+    char *start_dir; /* set where paths are made absolute */
+};
+
+/* Whether `name` is a placeholder. Sets all but found->name. */
+bool placeholder_find(const char *name, const struct template_options *options,
+                      struct placeholder *found);
+/* The placeholder that `name` is probably a slip for, or NULL. */
+const char *placeholder_nearest(const char *name, const struct template_options *options);
+bool placeholder_is_input(const struct placeholder *placeholder); /* {} or a part of it */
+bool placeholder_check_request(const struct placeholder *placeholder, const struct request *request,
+                               struct error *err);
+bool placeholder_add_value(struct strbuf *out, const struct placeholder *placeholder,
+                           const struct placeholder_scope *scope,
+                           const struct template_values *values, struct error *err);

@@ -1,0 +1,94 @@
+#include "base/text.h"
+#include "runner/shell_reader.h"
+
+/* What leaves each kind of quoting for a place where a whole word may stand, and what returns. */
+static const struct {
+    const char *leave, *enter;
+} quotings[] = {
+    [SHELL_BARE] = {"", ""},
+    [SHELL_SINGLE] = {"'", "'"},
+    [SHELL_DOUBLE] = {"\"", "\""},
+    [SHELL_DOLLAR_SINGLE] = {"'", "$'"},
+    [SHELL_BARE_BACKSLASH] = {"\n", ""},
+    [SHELL_DOUBLE_BACKSLASH] = {"\\\"", "\""},
+    [SHELL_OPERAND] = {"", ""},
+    [SHELL_COMMENT] = {"", ""},
+};
+
+void shell_text_add(struct shell_text *text, shell_unit unit)
+{
+    *ARRAY_PUSH(text->units, text->count) = unit;
+}
+
+void shell_text_puts(struct shell_text *text, const char *bytes)
+{
+    for (; *bytes; bytes++)
+        shell_text_add(text, (unsigned char)*bytes);
+}
+
+char *shell_text_outline(const struct shell_text *text)
+{
+    struct strbuf out = {0};
+    for (size_t i = 0; i < text->count; i++) {
+        shell_unit unit = text->units[i];
+        strbuf_putc(&out, unit > 0 && unit < SHELL_EXPANSION ? (char)unit : '?');
+    }
+    return strbuf_take(&out);
+}
+
+bool shell_text_is(const struct shell_text *text, const char *names)
+{
+    while (*names) {
+        size_t length = strcspn(names, " "), same = 0;
+        while (same < MIN(length, text->count) && text->units[same] == names[same])
+            same++;
+        if (same == length && length == text->count)
+            return true;
+        names += length + (names[length] == ' ');
+    }
+    return false;
+}
+
+void shell_text_free(struct shell_text *text)
+{
+    free(text->units);
+    *text = (struct shell_text){0};
+}
+
+void shell_add_reference(struct strbuf *out, const struct shell_hole *hole, const char *variable)
+{
+    enum shell_quoting quoting = hole->quoting[0];
+    if (quoting == SHELL_DOUBLE)
+        strbuf_printf(out, "${%s}", variable);
+    else
+        strbuf_printf(out, "%s\"${%s}\"%s", quotings[quoting].leave, variable,
+                      quotings[quoting].enter);
+}
+
+/* Always in quotes: a bare word could be a keyword, an assignment, or the end of a $name. */
+static void add_in_quotes(struct strbuf *out, const char *value)
+{
+    AUTO(strbuf_free) struct strbuf word = {0};
+    text_add_quoted(&word, value);
+    strbuf_printf(out, word.data[0] == '\'' ? "%s" : "'%s'", word.data);
+}
+
+void shell_add_value(struct strbuf *out, const struct shell_hole *hole, const char *value)
+{
+    AUTO(str_free) char *wrapped = NULL;
+    for (size_t level = hole->levels; level-- > 1;) {
+        enum shell_quoting quoting = hole->quoting[level];
+        struct strbuf outer = {0};
+        if (quoting != SHELL_COMMENT) {
+            strbuf_puts(&outer, quotings[quoting].leave);
+            add_in_quotes(&outer, value);
+            strbuf_puts(&outer, quotings[quoting].enter);
+        }
+        str_set(&wrapped, strbuf_take(&outer));
+        value = wrapped;
+    }
+    if (strchr(value, '=')) /* zsh expands a bare =name */
+        add_in_quotes(out, value);
+    else
+        text_add_quoted(out, value);
+}

@@ -1,0 +1,30 @@
+/* shell_reader: what the two halves of the shell module share. shell_syntax.c splits a script into
+ * commands and words; shell_rules.c knows which commands treat a word as code. */
+#pragma once
+
+#include "runner/shell.h"
+
+struct shell_word {
+    struct shell_text text; /* with its quotes removed */
+    shell_unit inner_hole;  /* a hole inside one of its expansions, or 0 */
+};
+
+/* What holds for a whole script. */
+struct shell_script {
+    struct shell_hole *holes;
+    unsigned level;         /* how many shells read it before this one */
+    bool has_dollar_quotes; /* the shell may know $'...' */
+    bool in_test;           /* between [[ and ]] */
+};
+
+extern const struct shell_refusal shell_in_arithmetic, shell_in_second_shell;
+
+void shell_read_script(struct shell_script script, const struct shell_text *text);
+/* Applies the rules to one simple command, given without its redirections. */
+void shell_judge_command(struct shell_script *script, const struct shell_word *words, size_t count);
+void shell_refuse_word(const struct shell_script *script, const struct shell_word *word,
+                       const struct shell_refusal *why);
+/* Whether the text is one of `names`, which are separated by spaces. */
+bool shell_text_is(const struct shell_text *text, const char *names);
+/* The number of leading words that are keywords such as `then`, after which a command starts. */
+size_t shell_count_keywords(const struct shell_word *words, size_t count);

@@ -1,0 +1,232 @@
+/* Which commands read a word as code, and what becomes of the holes in it. */
+#include <ctype.h>
+
+#include "base/file.h"
+#include "runner/shell_reader.h"
+
+const struct shell_refusal shell_in_arithmetic = {
+    "in arithmetic", "work it out with --let NAME=FORMULA and write {NAME}, or use a variable "
+                     "such as $SNUG_CPUS"};
+const struct shell_refusal shell_in_second_shell = {
+    "in this part of a script that is read twice",
+    "pass it as an argument, as in sh -c 'cat \"$1\"' sh {}"};
+static const struct shell_refusal in_foreign_shell = {
+    "in a script for csh, tcsh or fish", "pass it as an argument, as in tcsh -c 'cat $1:q' {}"};
+static const struct shell_refusal in_declaration = {
+    "where a builtin expects a variable or an expression",
+    "assign it in a command of its own, as in x={}"};
+
+static const struct {
+    const char *name;
+    bool has_dollar_quotes, is_foreign;
+} shells[] = {
+    {"sh", true, false},  {"bash", true, false}, {"dash", false, false}, {"zsh", true, false},
+    {"ash", true, false}, {"ksh", true, false},  {"mksh", true, false},  {"rbash", true, false},
+    {"csh", false, true}, {"tcsh", false, true}, {"fish", false, true},
+};
+
+static void refuse(const struct shell_script *script, shell_unit unit,
+                   const struct shell_refusal *why)
+{
+    if (unit < 0 && !script->holes[SHELL_HOLE_INDEX(unit)].refusal)
+        script->holes[SHELL_HOLE_INDEX(unit)].refusal = why;
+}
+
+void shell_refuse_word(const struct shell_script *script, const struct shell_word *word,
+                       const struct shell_refusal *why)
+{
+    refuse(script, word->inner_hole, why);
+    for (size_t i = 0; i < word->text.count; i++)
+        refuse(script, word->text.units[i], why);
+}
+
+static size_t find_unit(const struct shell_text *text, shell_unit unit)
+{
+    size_t at = 0;
+    while (at < text->count && text->units[at] != unit)
+        at++;
+    return at;
+}
+
+static bool is_option(const struct shell_word *word)
+{
+    return word->text.count && (word->text.units[0] == '-' || word->text.units[0] == '+');
+}
+
+static int find_shell(const struct shell_word *word)
+{
+    AUTO(str_free) char *path = shell_text_outline(&word->text);
+    for (size_t i = 0; i < ARRAY_LEN(shells); i++)
+        if (str_equal(path_base(path), shells[i].name))
+            return (int)i;
+    return -1;
+}
+
+/* The position of the script among a shell's arguments, which start at `at`; else `count`. */
+static size_t find_script(const struct shell_word *words, size_t count, size_t at)
+{
+    bool has_c = false;
+    while (at < count && is_option(&words[at])) {
+        const struct shell_text *option = &words[at++].text;
+        if (shell_text_is(option, "- --"))
+            break;
+        if (option->count > 1 && option->units[1] == '-') {
+            at += shell_text_is(option, "--rcfile --init-file");
+            continue;
+        }
+        for (size_t i = 1; i < option->count; i++) {
+            has_c |= option->units[i] == 'c';
+            at += option->units[i] == 'o' || option->units[i] == 'O';
+        }
+    }
+    return has_c ? MIN(at, count) : count;
+}
+
+/* Reads the words, joined by spaces, as the script that `reader` describes. */
+static void read_as_script(struct shell_script reader, const struct shell_word *words, size_t count)
+{
+    struct shell_word joined = {0};
+    for (size_t i = 0; i < count; i++) {
+        refuse(&reader, words[i].inner_hole, &shell_in_second_shell);
+        if (i)
+            shell_text_add(&joined.text, ' ');
+        for (size_t k = 0; k < words[i].text.count; k++)
+            shell_text_add(&joined.text, words[i].text.units[k]);
+    }
+    if (reader.level == SHELL_MAX_LEVELS ||
+        find_unit(&joined.text, SHELL_ESCAPE) < joined.text.count)
+        shell_refuse_word(&reader, &joined, &shell_in_second_shell);
+    else
+        shell_read_script(reader, &joined.text);
+    shell_text_free(&joined.text);
+}
+
+/* A shell may stand anywhere, after env, time or a container's command. is_script may be NULL. */
+static void read_shell_scripts(struct shell_script reader, const struct shell_word *words,
+                               size_t count, bool *is_script)
+{
+    for (size_t i = 0; i < count; i++) {
+        int shell = find_shell(&words[i]);
+        size_t script = shell < 0 ? count : find_script(words, count, i + 1);
+        if (script == count)
+            continue;
+        reader.has_dollar_quotes = shells[shell].has_dollar_quotes;
+        if (shells[shell].is_foreign)
+            shell_refuse_word(&reader, &words[script], &in_foreign_shell);
+        else
+            read_as_script(reader, &words[script], 1);
+        if (is_script)
+            is_script[script] = true;
+        i = script;
+    }
+}
+
+void shell_read_command(const struct shell_text *words, size_t count, struct shell_hole *holes,
+                        bool *is_script)
+{
+    AUTO(ptr_free) struct shell_word *plain = xcalloc(count, sizeof *plain);
+    for (size_t i = 0; i < count; i++)
+        plain[i].text = words[i];
+    read_shell_scripts((struct shell_script){.holes = holes}, plain, count, is_script);
+}
+
+size_t shell_count_keywords(const struct shell_word *words, size_t count)
+{
+    size_t at = 0;
+    while (at < count &&
+           shell_text_is(&words[at].text, "! { } if then elif else fi while until do done esac"))
+        at++;
+    return at;
+}
+
+/* Whether the word is NAME=... or NAME[INDEX]=.... bash takes the index for arithmetic. */
+static bool judge_assignment(const struct shell_script *script, const struct shell_word *word)
+{
+    AUTO(str_free) char *text = shell_text_outline(&word->text);
+    const char *at = text;
+    while (isalnum((unsigned char)*at) || *at == '_')
+        at++;
+    if (*at != '[')
+        return at > text && (*at == '=' || str_starts(at, "+="));
+    const char *close = strstr(at, "]=") ?: strstr(at, "]+=");
+    for (; close && at < close; at++) {
+        shell_unit unit = word->text.units[at - text];
+        refuse(script, unit == SHELL_EXPANSION ? word->inner_hole : unit, &shell_in_arithmetic);
+    }
+    return close;
+}
+
+/* Between [[ and ]], bash evaluates the operands of a numeric comparison. */
+static void judge_test(struct shell_script *script, const struct shell_word *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct shell_text *text = &words[i].text;
+        if (shell_text_is(text, "[[ ]]"))
+            script->in_test = text->units[0] == '[';
+        if (!script->in_test || !shell_text_is(text, "-eq -ne -lt -le -gt -ge -v"))
+            continue;
+        if (i)
+            shell_refuse_word(script, &words[i - 1], &shell_in_arithmetic);
+        if (i + 1 < count)
+            shell_refuse_word(script, &words[i + 1], &shell_in_arithmetic);
+    }
+}
+
+/* Builtins for which bash evaluates an argument such as a[$(x)]. */
+static void judge_builtin(const struct shell_script *script, const struct shell_word *words,
+                          size_t count)
+{
+    const struct shell_text *name = &words[0].text;
+    bool declares = shell_text_is(name, "declare typeset local readonly export");
+    bool takes_names = shell_text_is(name, "unset alias");
+    for (size_t i = 1; i < count; i++) {
+        AUTO(str_free) char *text = shell_text_outline(&words[i].text);
+        takes_names |= declares && is_option(&words[i]) && strpbrk(text, "aAin");
+        bool is_name =
+            shell_text_is(name, "printf test [") && shell_text_is(&words[i - 1].text, "-v");
+        is_name |= shell_text_is(name, "read") && !is_option(&words[i - 1]);
+        if (shell_text_is(name, "let"))
+            shell_refuse_word(script, &words[i], &shell_in_arithmetic);
+        else if (takes_names || is_name || (declares && !judge_assignment(script, &words[i])))
+            shell_refuse_word(script, &words[i], &in_declaration);
+    }
+}
+
+static void mark_operands(const struct shell_script *script, const struct shell_word *words,
+                          size_t count)
+{
+    if (shell_text_is(&words[0].text, "exit wait return shift [ [["))
+        return;
+    for (size_t i = 1; i < count; i++)
+        if (words[i].text.count && words[i].text.units[0] < 0)
+            script->holes[SHELL_HOLE_INDEX(words[i].text.units[0])].is_operand = true;
+}
+
+void shell_judge_command(struct shell_script *script, const struct shell_word *words, size_t count)
+{
+    judge_test(script, words, count);
+    size_t first = shell_count_keywords(words, count);
+    while (first < count &&
+           (judge_assignment(script, &words[first]) ||
+            (first + 1 < count && shell_text_is(&words[first].text, "time command builtin"))))
+        first++;
+    for (size_t i = first; i < count; i++) /* a=(x [INDEX]=y) */
+        if (words[i].text.count && words[i].text.units[0] == '[')
+            judge_assignment(script, &words[i]);
+    if (first == count)
+        return;
+    words += first;
+    count -= first;
+    mark_operands(script, words, count);
+    judge_builtin(script, words, count);
+
+    struct shell_script second = {script->holes, script->level + 1, script->has_dollar_quotes,
+                                  false};
+    size_t code = 1 + (count > 1 && shell_text_is(&words[1].text, "--"));
+    if (shell_text_is(&words[0].text, "eval"))
+        read_as_script(second, words + code, count - code);
+    else if (shell_text_is(&words[0].text, "trap") && code < count)
+        read_as_script(second, words + code, 1);
+    else
+        read_shell_scripts(second, words, count, NULL);
+}

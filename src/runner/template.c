@@ -1,0 +1,427 @@
+#include "runner/template.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+#include "runner/placeholder.h"
+#include "runner/shell.h"
+
+enum { MAX_NAME_BYTES = 256, MAX_PLACEHOLDERS = 4096 };
+
+static const char shell_syntax[] = " \t\n|&;<>()$`\\\"'*?[#~=";
+
+struct template
+{
+    struct shell_text *words; /* each hole is a position in `placeholders` and `holes` */
+    bool *is_script;
+    size_t word_count;
+    struct placeholder *placeholders;
+    struct shell_hole *holes;
+    size_t hole_count;
+    struct placeholder_scope scope;
+    struct strvec warnings;
+    char *program, *where;
+    bool mentions_input;
+};
+
+static struct template *template_new(const struct template_options *options)
+{
+    struct template *t = xcalloc(1, sizeof *t);
+    t->where = str_dup(options->where);
+    if (options->columns)
+        strvec_extend(&t->scope.columns, options->columns);
+    if (options->cd_out) {
+        AUTO(str_free) char *cwd = getcwd(NULL, 0);
+        t->scope.start_dir = path_join(cwd ? cwd : ".", "");
+    }
+    return t;
+}
+
+static void add_hole(struct template *t, struct shell_text *word, struct placeholder placeholder)
+{
+    shell_text_add(word, SHELL_HOLE(t->hole_count));
+    *ARRAY_PUSH(t->placeholders, t->hole_count) = placeholder;
+}
+
+static void add_input_hole(struct template *t, struct shell_text *word)
+{
+    add_hole(t, word, (struct placeholder){.kind = PLACE_INPUT, .name = str_dup("")});
+}
+
+static void warn(struct template *t, char *line)
+{
+    if (strvec_has(&t->warnings, line))
+        free(line);
+    else
+        strvec_take(&t->warnings, line);
+}
+
+/* The text between the brace at `open` and the next, if that one closes it. */
+static char *name_in_braces(const char *open)
+{
+    size_t length = *open == '{' ? strcspn(open + 1, "{}") : MAX_NAME_BYTES;
+    return length < MAX_NAME_BYTES && open[1 + length] == '}' ? str_ndup(open + 1, length) : NULL;
+}
+
+/* Reads {{name}}, and returns how many bytes that took: 0 if `at` holds anything else. */
+static size_t read_doubled(const char *at, const struct template_options *options,
+                           struct shell_text *word)
+{
+    AUTO(str_free) char *name = *at == '{' ? name_in_braces(at + 1) : NULL;
+    if (!name || at[strlen(name) + 3] != '}' ||
+        !placeholder_find(name, options, &(struct placeholder){0}))
+        return 0;
+    shell_text_add(word, '{');
+    shell_text_puts(word, name);
+    shell_text_add(word, '}');
+    return strlen(name) + 4;
+}
+
+/* The same for {name}. */
+static size_t read_placeholder(struct template *t, const char *at,
+                               const struct template_options *options, struct shell_text *word)
+{
+    AUTO(str_free) char *name = name_in_braces(at);
+    struct placeholder found = {0};
+    if (!name)
+        return 0;
+    if (!placeholder_find(name, options, &found)) {
+        const char *meant = placeholder_nearest(name, options);
+        if (meant)
+            warn(t,
+                 str_printf("{%s} is not a placeholder, so it stays as it is; did you mean {%s}?",
+                            name, meant));
+        return 0;
+    }
+    if (found.kind >= PLACE_ROW && found.kind < PLACE_COLUMN &&
+        task_find_column(&t->scope.columns, name) >= 0)
+        warn(t, str_printf("{%s} is snug's own value; the column of that name is {col.%s}", name,
+                           name));
+    t->mentions_input |= found.kind <= PLACE_ROW;
+    found.name = str_dup(name);
+    add_hole(t, word, found);
+    return strlen(name) + 2;
+}
+
+static struct shell_text *add_word(struct template *t, const char *text,
+                                   const struct template_options *options, bool from_start_dir)
+{
+    struct shell_text *word = ARRAY_PUSH(t->words, t->word_count);
+    if (from_start_dir) {
+        add_hole(t, word, (struct placeholder){.kind = PLACE_START});
+        text += str_starts(text, "./") ? 2 : 0;
+    }
+    for (const char *at = text; *at;) {
+        size_t used = read_doubled(at, options, word);
+        if (!used && (at == text || at[-1] != '$'))
+            used = read_placeholder(t, at, options, word);
+        if (!used)
+            shell_text_add(word, (unsigned char)*at);
+        at += MAX(used, 1);
+    }
+    return word;
+}
+
+/* Whether, under --cd-out, the text begins with a program that the task would no longer find. */
+static bool starts_with_relative_program(const struct template *t, const char *text)
+{
+    AUTO(str_free) char *path = str_ndup(text, strcspn(text, shell_syntax));
+    return t->scope.start_dir && path[0] != '/' && strchr(path, '/') && access(path, X_OK) == 0;
+}
+
+/* The same for the script in `python3 fit.py`. */
+static bool is_relative_script(const struct template *t, const struct strvec *words, size_t at)
+{
+    static const char *const interpreters[] = {"sh",    "bash", "python", "Rscript",
+                                               "julia", "perl", "ruby",   "node"};
+    if (!t->scope.start_dir || at != 1 || words->items[1][0] == '/')
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(interpreters); i++) {
+        const char *program = path_base(words->items[0]);
+        size_t length = strlen(interpreters[i]);
+        if (str_starts(program, interpreters[i]) &&
+            !program[length + strspn(program + length, "0123456789.")])
+            return access(words->items[1], R_OK) == 0;
+    }
+    return false;
+}
+
+static bool has_shell_syntax(const char *text, const struct template_options *options)
+{
+    AUTO(template_free) struct template *trial = template_new(options);
+    const struct shell_text *word = add_word(trial, text, options, false);
+    for (size_t i = 0; i < word->count; i++)
+        if (word->units[i] > 0 && strchr(shell_syntax, word->units[i]))
+            return true;
+    return false;
+}
+
+static void judge_holes(struct template *t)
+{
+    free(t->holes);
+    free(t->is_script);
+    t->holes = xcalloc(t->hole_count + 1, sizeof *t->holes);
+    t->is_script = xcalloc(t->word_count, sizeof *t->is_script);
+    shell_read_command(t->words, t->word_count, t->holes, t->is_script);
+}
+
+/* After `done` or `;`, one more word would be a syntax error or would be run as a program. */
+static void append_to_script(struct template *t, const struct template_options *options)
+{
+    struct shell_text *script = &t->words[t->word_count - 1];
+    size_t whole = script->count;
+    struct shell_text original = *script;
+    *script = (struct shell_text){0};
+    while (whole && original.units[whole - 1] > 0 && strchr(" \t\n", original.units[whole - 1]))
+        whole--;
+    for (size_t i = 0; i < whole; i++)
+        shell_text_add(script, original.units[i]);
+    shell_text_add(script, ' ');
+    add_input_hole(t, script);
+    judge_holes(t);
+
+    const struct shell_hole *hole = &t->holes[t->hole_count - 1];
+    if (hole->is_operand && !hole->refusal && hole->quoting[0] == SHELL_BARE) {
+        shell_text_free(&original);
+        return;
+    }
+    shell_text_free(script);
+    *script = original;
+    add_word(t, "sh", options, false);
+    shell_text_add(add_word(t, "", options, false), SHELL_HOLE(t->hole_count - 1));
+    warn(t, str_dup("no placeholder mentions the input and it cannot follow the script's last "
+                    "command, so the script gets it as \"$1\"; write {} where it belongs"));
+}
+
+static bool check_input_exists(const struct template *t, const struct placeholder *placeholder,
+                               const struct template_options *options, struct error *err)
+{
+    const struct strvec *columns = &t->scope.columns;
+    if (placeholder->kind == PLACE_ROW && !columns->count) {
+        error_hint(err, "give --table or --vary, or write {{row}} for the text itself");
+        return error_set(err, "{row} has no value, because the tasks have no columns");
+    }
+    if (!options->no_input || !placeholder_is_input(placeholder))
+        return true;
+    if (columns->count)
+        error_hint(err,
+                   "name a column, as in {%s}, or use {id} or {row}; {{%s}} is the text itself",
+                   columns->items[0], placeholder->name);
+    else
+        error_hint(err, "write {{%s}} for the text itself", placeholder->name);
+    return error_set(err, "{%s} has no value, because %s", placeholder->name,
+                     columns->count ? "each task is a row" : "there is no input");
+}
+
+static bool check_hole(const struct template *t, size_t i, const struct template_options *options,
+                       struct error *err)
+{
+    const struct placeholder *placeholder = &t->placeholders[i];
+    const struct shell_refusal *refusal = t->holes[i].refusal;
+    if (i == MAX_PLACEHOLDERS)
+        return error_set(err, "there are more than %d placeholders", MAX_PLACEHOLDERS);
+    if (!refusal)
+        return check_input_exists(t, placeholder, options, err);
+    error_note(err, "the shell could run a value there as code");
+    error_hint(err, "%s", refusal->hint);
+    return error_set(err, "{%s} cannot stand %s", placeholder->name ?: "", refusal->place);
+}
+
+static bool fail_where(const struct template *t, struct error *err)
+{
+    error_where(err, "in %s", t->where ? t->where : "the command");
+    return false;
+}
+
+static struct template *finish(struct template *t, const struct template_options *options,
+                               struct error *err)
+{
+    judge_holes(t);
+    for (size_t i = 0; i < t->hole_count; i++) {
+        if (!check_hole(t, i, options, err)) {
+            fail_where(t, err);
+            template_free(&t);
+            return NULL;
+        }
+    }
+    return t;
+}
+
+static char *fixed_program(const struct template *t)
+{
+    AUTO(strbuf_free) struct strbuf program = {0};
+    for (size_t i = 0; i < t->words[0].count; i++) {
+        shell_unit unit = t->words[0].units[i];
+        if (unit > 0)
+            strbuf_putc(&program, (char)unit);
+        else if (t->placeholders[SHELL_HOLE_INDEX(unit)].kind == PLACE_START)
+            strbuf_puts(&program, t->scope.start_dir);
+        else
+            return NULL;
+    }
+    return strbuf_take(&program);
+}
+
+struct template *template_compile(const struct strvec *words,
+                                  const struct template_options *options, struct error *err)
+{
+    if (!words->count || !words->items[0][0]) {
+        error_write_what(err, "%s is empty", options->where ? options->where : "the command");
+        return NULL;
+    }
+    struct template *t = template_new(options);
+    bool is_script = words->count == 1 && has_shell_syntax(words->items[0], options);
+    if (is_script) {
+        add_word(t, "/bin/sh", options, false);
+        add_word(t, "-c", options, false);
+    }
+    for (size_t i = 0; i < words->count; i++)
+        add_word(t, words->items[i], options,
+                 i ? is_relative_script(t, words, i)
+                   : starts_with_relative_program(t, words->items[0]));
+    if (options->append_input && !options->no_input && !t->mentions_input) {
+        if (is_script)
+            append_to_script(t, options);
+        else
+            add_input_hole(t, add_word(t, "", options, false));
+    }
+    t->program = fixed_program(t);
+    return finish(t, options, err);
+}
+
+struct template *template_compile_value(const char *text, const struct template_options *options,
+                                        struct error *err)
+{
+    struct template *t = template_new(options);
+    add_word(t, text, options, false);
+    return finish(t, options, err);
+}
+
+void template_free(struct template **template)
+{
+    struct template *t = STEAL(*template);
+    if (!t)
+        return;
+    for (size_t i = 0; i < t->word_count; i++)
+        shell_text_free(&t->words[i]);
+    for (size_t i = 0; i < t->hole_count; i++)
+        free(t->placeholders[i].name);
+    free(t->words);
+    free(t->is_script);
+    free(t->placeholders);
+    free(t->holes);
+    strvec_free(&t->scope.columns);
+    free(t->scope.start_dir);
+    strvec_free(&t->warnings);
+    free(t->program);
+    free(t->where);
+    free(t);
+}
+
+bool template_uses(const struct template *template, const char *name)
+{
+    for (size_t i = 0; i < template->hole_count; i++)
+        if (str_equal(template->placeholders[i].name, name))
+            return true;
+    return false;
+}
+
+bool template_mentions_input(const struct template *template)
+{
+    return template->mentions_input;
+}
+
+const struct strvec *template_warnings(const struct template *template)
+{
+    return &template->warnings;
+}
+
+const char *template_program(const struct template *template)
+{
+    return template->program;
+}
+
+bool template_check_request(const struct template *template, const struct request *request,
+                            struct error *err)
+{
+    for (size_t i = 0; i < template->hole_count; i++)
+        if (!placeholder_check_request(&template->placeholders[i], request, err))
+            return fail_where(template, err);
+    return true;
+}
+
+/* Appends a reference to the variable that holds `value`; holes with one value share it. */
+static void add_variable(struct strbuf *script, struct strvec *variables,
+                         const struct shell_hole *hole, const char *value)
+{
+    AUTO(strbuf_free) struct strbuf word = {0};
+    shell_add_value(&word, hole, value);
+    size_t at = 0;
+    while (at < variables->count && !str_equal(variables->items[at], word.data))
+        at++;
+    if (at == variables->count)
+        strvec_push(variables, word.data);
+    char name[32];
+    snprintf(name, sizeof name, "snug_%zu", at + 1);
+    shell_add_reference(script, hole, name);
+}
+
+/* The variables are exported, for functions that the script passes on with `export -f`. */
+static char *with_variables(const struct strvec *variables, struct strbuf *script)
+{
+    if (!variables->count)
+        return strbuf_take(script);
+    struct strbuf out = {0};
+    strbuf_puts(&out, "export");
+    for (size_t i = 0; i < variables->count; i++)
+        strbuf_printf(&out, " snug_%zu=%s", i + 1, variables->items[i]);
+    strbuf_printf(&out, "; %s", strbuf_text(script));
+    return strbuf_take(&out);
+}
+
+static char *expand_word(const struct template *t, size_t index,
+                         const struct template_values *values, struct error *err)
+{
+    AUTO(strbuf_free) struct strbuf out = {0};
+    AUTO(strvec_free) struct strvec variables = {0};
+    const struct shell_text *word = &t->words[index];
+    for (size_t i = 0; i < word->count; i++) {
+        if (word->units[i] > 0) {
+            strbuf_putc(&out, (char)word->units[i]);
+            continue;
+        }
+        size_t hole = SHELL_HOLE_INDEX(word->units[i]);
+        AUTO(strbuf_free) struct strbuf value = {0};
+        if (!placeholder_add_value(t->is_script[index] ? &value : &out, &t->placeholders[hole],
+                                   &t->scope, values, err))
+            return NULL;
+        if (t->is_script[index])
+            add_variable(&out, &variables, &t->holes[hole], strbuf_text(&value));
+    }
+    return with_variables(&variables, &out);
+}
+
+bool template_expand(const struct template *template, const struct template_values *values,
+                     struct strvec *argv, struct error *err)
+{
+    for (size_t i = 0; i < template->word_count; i++) {
+        char *word = expand_word(template, i, values, err);
+        if (!word)
+            return fail_where(template, err);
+        /* An input that is itself the program is not to be looked for on PATH. */
+        if (i == 0 && values->task->kind == TASK_FILE && !template->program &&
+            str_equal(word, values->task->input) && !strchr(word, '/'))
+            str_set(&word, path_join(".", word));
+        strvec_take(argv, word);
+    }
+    return true;
+}
+
+char *template_expand_value(const struct template *template, const struct template_values *values,
+                            struct error *err)
+{
+    char *text = expand_word(template, 0, values, err);
+    if (!text)
+        fail_where(template, err);
+    return text;
+}
