@@ -1,7 +1,7 @@
 #include "report/advice.h"
 
 #include "base/show.h"
-#include "report/words.h"
+#include "report/phrase.h"
 
 struct adviser {
     const struct digest *digest;
@@ -37,7 +37,7 @@ static void advise_on_failures(struct adviser *adviser)
              digest->hopeless == 1 ? "it" : "one");
     const struct strvec flags = {(char *[]){"--retry-failed", NULL}, 1};
     add_step(adviser, run_again(adviser, example, &flags), "to retry %s once the cause is mended",
-             words_count(digest->hopeless, "failure").text);
+             phrase_count(digest->hopeless, "failure").text);
 }
 
 static char *cost_text(const struct proposal *proposal)
@@ -48,7 +48,7 @@ static char *cost_text(const struct proposal *proposal)
     for (int kind = 0; kind < BUDGET_COUNT; kind++)
         if (proposal->cost.amount[kind] > 0)
             strbuf_printf(&text, "%s%s", text.length > start ? ", " : "",
-                          words_spending(kind, proposal->cost.amount[kind]).text);
+                          phrase_spending(kind, proposal->cost.amount[kind]).text);
     if (text.length == start)
         strbuf_free(&text);
     return text.data;
@@ -59,8 +59,8 @@ static void advise_on_proposal(struct adviser *adviser, const struct proposal *p
     AUTO(str_free) char *flag = strvec_join(&proposal->flag, " ");
     bool tried = proposal->example.last != NULL;
     struct step *step = add_step(adviser, run_again(adviser, &proposal->example, &proposal->flag),
-                                 "to %s %s, allow %s", tried ? "retry" : "run",
-                                 words_count(proposal->count, "task").text, flag);
+                                 "to %s %s with %s", tried ? "retry" : "run",
+                                 phrase_count(proposal->count, "task").text, flag);
     step->cost = cost_text(proposal);
 }
 
@@ -100,7 +100,7 @@ static void advise_on_rest(struct adviser *adviser)
     const struct header *latest = digest->ledger->latest;
     bool sharded = !adviser->call && latest && latest->shard.count > 1;
     add_step(adviser, run_again(adviser, &digest->left_example, NULL), "to run the %s left, %s",
-             words_count(digest->left, "task").text,
+             phrase_count(digest->left, "task").text,
              digest->short_of_room ? "make room on the disk and repeat the command"
              : sharded             ? "start the shards again, or all in one"
                                    : "repeat the command");

@@ -1,22 +1,19 @@
 #include "report/cost.h"
 
 #include "base/show.h"
+#include "policy/budget.h"
 
 static void add_attempt(struct cost *cost, const struct attempt *attempt, bool useful)
 {
-    const struct request *request = &attempt->request;
-    double hours = attempt->usage.elapsed_s / 3600.0;
-    double peak_gib = (double)MAX(attempt->usage.peak_mem_bytes, 0) / (double)GIB;
-    double reserved[BUDGET_COUNT] = {
-        [BUDGET_CORE_HOURS] = hours * request->cpus,
-        [BUDGET_GIB_HOURS] =
-            hours * (request->mem_bytes ? (double)request->mem_bytes / (double)GIB : peak_gib),
-        [BUDGET_GPU_HOURS] = hours * request->gpus,
-        [BUDGET_COST] = attempt->cost > 0 ? attempt->cost : 0,
-    };
+    struct request request = attempt->request;
+    int64_t peak_bytes = MAX(attempt->usage.peak_mem_bytes, 0);
+    request.mem_bytes = request.mem_bytes ? request.mem_bytes : peak_bytes;
+    struct spending spent = budget_spending(&request, 0, attempt->usage.elapsed_s);
+    double *reserved = spent.amount;
+    reserved[BUDGET_COST] = attempt->cost > 0 ? attempt->cost : 0;
     double used[BUDGET_COUNT] = {
         [BUDGET_CORE_HOURS] = MAX(attempt->usage.cpu_s, 0) / 3600.0,
-        [BUDGET_GIB_HOURS] = hours * peak_gib,
+        [BUDGET_GIB_HOURS] = attempt->usage.elapsed_s / 3600.0 * (double)peak_bytes / (double)GIB,
         [BUDGET_GPU_HOURS] = reserved[BUDGET_GPU_HOURS],
         [BUDGET_COST] = reserved[BUDGET_COST],
     };
@@ -27,7 +24,7 @@ static void add_attempt(struct cost *cost, const struct attempt *attempt, bool u
     }
     cost->attempts++;
     cost->lost_attempts += !useful;
-    cost->unlimited += !request->mem_bytes;
+    cost->unlimited += !attempt->request.mem_bytes;
     cost->largest_peak_bytes = MAX(cost->largest_peak_bytes, attempt->usage.peak_mem_bytes);
 }
 

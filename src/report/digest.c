@@ -1,60 +1,19 @@
 #include "report/digest.h"
 
-#include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 
-#include "base/file.h"
-#include "base/show.h"
+#include "model/cause.h"
+#include "policy/budget.h"
 #include "policy/route.h"
 
 enum { MAX_CAUSES = 2000, MAX_PROPOSALS = 20 };
 
-static bool is_word_byte(char c)
-{
-    return c && !strchr(" \t'\"`:,;()[]{}<>=", c);
-}
-
-static bool is_unit(const char *word, size_t length)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "s", "min", "h", "d"};
-    for (size_t i = 0; i < ARRAY_LEN(units); i++)
-        if (strlen(units[i]) == length && memcmp(units[i], word, length) == 0)
-            return true;
-    return false;
-}
-
-/* A number, a path or the task's own name differs from task to task within one cause. */
-static bool is_particular(const char *word, size_t length, const char *id)
-{
-    const char *base = path_base(id);
-    size_t stem = strcspn(base, ".");
-    if (length >= stem && stem && memcmp(word, base, stem) == 0 &&
-        (length == stem || word[stem] == '.'))
-        return true;
-    for (size_t i = 0; i < length; i++)
-        if (isdigit((unsigned char)word[i]) || word[i] == '/')
-            return true;
-    return is_unit(word, length);
-}
-
-static void add_key(struct strbuf *key, const struct standing *standing)
-{
-    const struct attempt *last = standing->status == STATUS_ERROR ? standing->last : NULL;
-    strbuf_printf(key, "%d %d", standing->status, last ? last->exit_code : 0);
-    for (const char *at = standing->detail ? standing->detail : ""; *at;) {
-        size_t length = 0;
-        while (is_word_byte(at[length]))
-            length++;
-        if (length && !is_particular(at, length, standing->id))
-            strbuf_printf(key, " %.*s", (int)length, at);
-        at += MAX(length, 1);
-    }
-}
-
 static void add_cause(struct digest *digest, const struct standing *standing)
 {
     AUTO(strbuf_free) struct strbuf key = {0};
-    add_key(&key, standing);
+    strbuf_printf(&key, "%d %" PRIx64, standing->status,
+                  cause_key(standing->status, standing->detail, standing->id));
     if (digest->cause_count >= MAX_CAUSES && map_get(&digest->cause_index, key.data) == MAP_MISSING)
         strbuf_resize(&key, strcspn(key.data, " ")); /* the rest of this status */
     uint32_t index = map_get(&digest->cause_index, key.data);
@@ -106,13 +65,10 @@ static void add_cost(struct proposal *proposal, const struct digest *digest,
 {
     const struct request *request = &standing->history->decision->request;
     double ran_s = standing->last ? MAX(standing->last->usage.elapsed_s, 0) : 0;
-    double hours = (request->time_s ? (double)request->time_s : ran_s) / 3600;
-    double *cost = proposal->cost.amount;
+    struct spending cost = budget_spending(request, price_of(digest->ledger->latest, request),
+                                           request->time_s ? (double)request->time_s : ran_s);
+    spending_add(&proposal->cost, &cost);
     proposal->unlimited |= !request->time_s;
-    cost[BUDGET_CORE_HOURS] += hours * request->cpus;
-    cost[BUDGET_GIB_HOURS] += hours * (double)request->mem_bytes / (double)GIB;
-    cost[BUDGET_GPU_HOURS] += hours * request->gpus;
-    cost[BUDGET_COST] += hours * price_of(digest->ledger->latest, request);
 }
 
 static bool add_proposal(struct digest *digest, const struct standing *standing)
@@ -125,10 +81,10 @@ static bool add_proposal(struct digest *digest, const struct standing *standing)
         return false;
     if (!proposal->count++)
         proposal->example = *standing;
-    for (size_t i = 0; i < ARRAY_LEN(proposal->rank) && 2 * i + 1 < flag.count; i++) {
-        double rank = rank_of(flag.items[2 * i], flag.items[2 * i + 1], &decision->request);
+    for (size_t i = 1; i < MIN(flag.count, ARRAY_LEN(proposal->rank)); i++) {
+        double rank = rank_of(flag.items[i - 1], flag.items[i], &decision->request);
         if (rank > proposal->rank[i])
-            str_set(&proposal->flag.items[2 * i + 1], str_dup(flag.items[2 * i + 1]));
+            str_set(&proposal->flag.items[i], str_dup(flag.items[i]));
         proposal->rank[i] = MAX(proposal->rank[i], rank);
     }
     add_cost(proposal, digest, standing);
@@ -192,8 +148,29 @@ static int compare_causes(const void *left, const void *right)
     return a->count != b->count ? (a->count > b->count ? -1 : 1) : strcmp(a->key, b->key);
 }
 
+/* Each task's own proposal asks for a budget that covers only itself. */
+static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
+{
+    struct budget budget = budget_open(&ledger->latest->caps, (struct shard){0});
+    budget.spent = ledger_spent(ledger, (struct shard){0});
+    AUTO(str_free) char *for_all = budget_flag(&budget, &proposal->cost);
+    AUTO(strvec_free) struct strvec words = {0};
+    strvec_split(&words, for_all ? for_all : "", ' ');
+    for (size_t i = 0; i < proposal->flag.count; i++) {
+        char **value = &proposal->flag.items[i];
+        size_t kind = strcspn(*value, "=") + 1;
+        for (size_t w = 0; w < words.count && (*value)[kind - 1]; w++)
+            if (strncmp(words.items[w], *value, kind) == 0 &&
+                strtod(words.items[w] + kind, NULL) > strtod(*value + kind, NULL))
+                str_set(value, str_dup(words.items[w]));
+    }
+}
+
 void digest_finish(struct digest *digest)
 {
+    for (size_t i = 0; i < digest->proposal_count && digest->ledger->latest; i++)
+        if (strstr(digest->proposals[i].key, "--budget"))
+            widen_budget(&digest->proposals[i], digest->ledger);
     if (digest->cause_count)
         qsort(digest->causes, digest->cause_count, sizeof *digest->causes, compare_causes);
 }

@@ -15,10 +15,10 @@ struct cause {
 struct proposal {
     struct standing example;
     size_t count;
-    char *key;          /* the flags' names */
-    struct strvec flag; /* name, value, ...: each the largest that any of the tasks needs */
-    double rank[2];
-    struct spending cost; /* of one more attempt each; its price is NAN where not known */
+    char *key;            /* the flags' names */
+    struct strvec flag;   /* name, value, ...: each the largest that any of the tasks needs */
+    double rank[16];      /* of those values */
+    struct spending cost; /* of one more attempt each */
     bool unlimited;       /* some have no time limit, so `cost` goes by how long they last ran */
 };
 

@@ -2,8 +2,8 @@
 
 #include "report/byhand.h"
 #include "report/paste.h"
+#include "report/phrase.h"
 #include "report/terminal.h"
-#include "report/words.h"
 #include "store/outputs.h"
 
 enum { LABEL_WIDTH = 10, LAST_LOG_LINES = 12, EARLIER_LOG_LINES = 3 };
@@ -52,7 +52,7 @@ static void add_heading(const struct story *story, const struct attempt *attempt
     strbuf_putc(story->out, '\n');
 
     struct strbuf text = {0};
-    strbuf_puts(&text, words_moment(attempt->started_s).text);
+    strbuf_puts(&text, phrase_moment(attempt->started_s).text);
     if (attempt->origin->host)
         strbuf_printf(&text, " on %s", attempt->origin->host);
     if (attempt->origin->job_id)
@@ -66,17 +66,19 @@ static void add_request(const struct story *story, const struct attempt *attempt
                         const struct attempt_notes *notes)
 {
     struct strbuf text = {0};
-    words_add_request(&text, notes->first.cpus ? &notes->first : &attempt->request);
+    phrase_add_request(&text, notes->first.cpus ? &notes->first : &attempt->request);
     for (size_t i = 0; i < notes->shrunk.count; i++)
         strbuf_printf(&text, ", %s shrunk to %s", notes->shrunk.items[i].name,
                       notes->shrunk.items[i].value);
     if (notes->resumed_from)
         strbuf_puts(&text, ", from a checkpoint");
     add_built(story, "request", &text);
-    add_field(story, "because", notes->why);
+    const struct decision *before = ledger_decision(story->standing.history, attempt->n - 1);
+    if (!before || !str_equal(before->reason, notes->why))
+        add_field(story, "because", notes->why);
     if (notes->first.cpus) {
         strbuf_puts(&text, "to ");
-        words_add_request(&text, &attempt->request);
+        phrase_add_request(&text, &attempt->request);
         add_built(story, "stretched", &text);
     }
 }
@@ -94,7 +96,8 @@ static void add_use(const struct story *story, const struct attempt *attempt)
     if (usage->cpu_s >= 0)
         strbuf_printf(&text, "%sCPU time %s", comma(&text), show_seconds(usage->cpu_s).text);
     if (attempt->cost > 0)
-        strbuf_printf(&text, "%s%s", comma(&text), words_spending(BUDGET_COST, attempt->cost).text);
+        strbuf_printf(&text, "%s%s", comma(&text),
+                      phrase_spending(BUDGET_COST, attempt->cost).text);
     add_built(story, "used", &text);
 }
 
@@ -127,17 +130,13 @@ static void add_files(const struct story *story, const struct attempt *attempt, 
     AUTO(str_free) char *err = outputs_stream_path(&place, STREAM_STDERR);
     add_field(story, "stdout", attempt->stdout_in_file ? out : NULL);
     add_field(story, "stderr", attempt->stderr_in_file ? err : NULL);
-    if ((attempt->has_stdout && !attempt->stdout_in_file) ||
-        (attempt->has_stderr && !attempt->stderr_in_file)) {
-        const struct origin *origin =
-            attempt->notes && attempt->notes->ended_by ? attempt->notes->ended_by : attempt->origin;
-        struct strbuf text = {0};
-        strbuf_printf(&text, "in %s/%s/journal/%u", story->ledger->dir, story->ledger->name,
-                      origin->runner);
-        if (origin->job)
-            strbuf_printf(&text, ".%u", origin->job);
-        strbuf_puts(&text, is_last ? ".jsonl; 'snug cat' prints them" : ".jsonl");
-        add_built(story, "logs", &text);
+    if (attempt->has_stdout || attempt->has_stderr) {
+        AUTO(str_free)
+        char *cat =
+            str_printf("cat%s --attempt %u", attempt->has_stderr ? " --stderr" : "", attempt->n);
+        AUTO(str_free) char *command = paste_reader(story->ledger, cat, story->standing.id);
+        add_label(story, "log");
+        strbuf_printf(story->out, "%s\n", command);
     }
     if (!attempt->has_out || (attempt->status == STATUS_OK && !is_last))
         return;
@@ -169,6 +168,8 @@ static void add_attempt(const struct story *story, const struct attempt *attempt
     add_ending(story, attempt, notes);
     add_files(story, attempt, is_last);
     add_log(story, attempt, is_last ? LAST_LOG_LINES : EARLIER_LOG_LINES);
+    const struct decision *decision = ledger_decision(story->standing.history, attempt->n);
+    add_field(story, "next", decision && !is_last ? decision->reason : NULL);
 }
 
 /* Takes the command. */
@@ -213,7 +214,7 @@ void explain_add(struct strbuf *out, struct ledger *ledger, const char *id, bool
     terminal_add(out, colour, TINT_BOLD, "%s", id);
     terminal_add(out, colour, TINT_NONE, " in %s: ", ledger->name);
     terminal_add(out, colour, terminal_tint(standing->status), "%s", status_name(standing->status));
-    strbuf_printf(out, ", %s\n", count ? words_count(count, "attempt").text : "not started");
+    strbuf_printf(out, ", %s\n", count ? phrase_count(count, "attempt").text : "not started");
     add_field(&story, "because", standing->history ? standing->history->note : NULL);
     if (standing->status == STATUS_QUEUED && standing->history->seat &&
         standing->history->seat->pack->submission)

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "report/html_parts.h"
+#include "report/phrase.h"
 #include "report/terminal.h"
-#include "report/words.h"
 #include "version.h"
 
 extern const char embedded_page_html[], embedded_page_css[];
@@ -46,7 +46,7 @@ char *html_log(struct ledger *ledger, const struct standing *standing)
 static void write_title(const struct views *views, FILE *stream)
 {
     if (views->count > NAMES_IN_TITLE) {
-        fputs(words_count(views->count, "campaign").text, stream);
+        fputs(phrase_count(views->count, "campaign").text, stream);
         return;
     }
     for (size_t i = 0; i < views->count; i++)
@@ -58,7 +58,7 @@ static void write_byline(const struct views *views, FILE *stream)
     const struct ledger *ledger = views->items[0].ledger;
     html_text(stream, "%s as of %s, by snug %s",
               ledger->latest && ledger->latest->run_dir ? ledger->latest->run_dir : ledger->dir,
-              words_moment(clock_wall_s()).text, SNUG_VERSION);
+              phrase_moment(clock_wall_s()).text, SNUG_VERSION);
 }
 
 static void write_style(const struct views *views, FILE *stream)

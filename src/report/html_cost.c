@@ -1,7 +1,7 @@
 /* The report's second section: what did it cost, and how much was wasted? */
 #include "report/cost.h"
 #include "report/html_parts.h"
-#include "report/words.h"
+#include "report/phrase.h"
 
 struct share {
     const char *fill, *name;
@@ -55,7 +55,7 @@ static void write_resource(FILE *stream, const struct cost *cost, enum budget_ki
     };
     bool no_limit = kind == BUDGET_GIB_HOURS && cost->unlimited == cost->attempts;
     open_card(stream, no_limit ? "Memory, with no limit set" : words[kind].title,
-              words_spending(kind, cost_reserved(cost, kind)).text);
+              phrase_spending(kind, cost_reserved(cost, kind)).text);
     write_shares(stream, shares, ARRAY_LEN(shares));
     fputs("</div>\n", stream);
 }
@@ -67,7 +67,7 @@ static void write_budget(FILE *stream, const struct ledger *ledger, enum budget_
         return;
     double spent = ledger_spent(ledger, (struct shard){0}).amount[kind];
     const struct share shares[] = {{"used", "spent", spent}, {"open", "left", limit - spent}};
-    open_card(stream, "Budget", words_spending(kind, limit).text);
+    open_card(stream, "Budget", phrase_spending(kind, limit).text);
     write_shares(stream, shares, ARRAY_LEN(shares));
     fputs("</div>\n", stream);
 }
@@ -87,7 +87,7 @@ static void write_saving(FILE *stream, const struct cost *cost)
         stream,
         "The largest request, %s, for every task would have reserved %s. The largest peak was %s.",
         show_bytes(cost->flat_bytes).text,
-        words_spending(BUDGET_GIB_HOURS, cost->flat_gib_hours).text,
+        phrase_spending(BUDGET_GIB_HOURS, cost->flat_gib_hours).text,
         show_bytes(cost->largest_peak_bytes).text);
     fputs("</p></div>\n", stream);
 }
@@ -105,7 +105,7 @@ static void write_campaign(const struct view *view, FILE *stream)
     write_saving(stream, &cost);
     fprintf(stream,
             "</div>\n<p class=quiet>Request times elapsed time, over %s; %s gave no result.</p>\n",
-            words_count(cost.attempts, "attempt").text,
+            phrase_count(cost.attempts, "attempt").text,
             cost.lost_attempts ? show_count((int64_t)cost.lost_attempts).text : "none");
 }
 

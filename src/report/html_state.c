@@ -3,7 +3,7 @@
 
 #include "report/advice.h"
 #include "report/html_parts.h"
-#include "report/words.h"
+#include "report/phrase.h"
 
 enum { MOST_CAUSES_OF_A_STATUS = 10 };
 
@@ -26,15 +26,15 @@ static void write_counts(const struct digest *digest, FILE *stream)
 {
     fputs("<div class=bar aria-hidden=true>", stream);
     for (int i = 0; i < STATUS_COUNT; i++)
-        if (digest->counts[words_status_at(i)])
+        if (digest->counts[phrase_status_at(i)])
             fprintf(stream, "<i class=fill-%s style=flex-grow:%zu></i>",
-                    html_kind(words_status_at(i)), digest->counts[words_status_at(i)]);
+                    html_kind(phrase_status_at(i)), digest->counts[phrase_status_at(i)]);
     fputs("</div>\n<ul class=counts>", stream);
     for (int i = 0; i < STATUS_COUNT; i++) {
-        if (!digest->counts[words_status_at(i)])
+        if (!digest->counts[phrase_status_at(i)])
             continue;
         fputs("<li>", stream);
-        write_count(stream, digest->counts[words_status_at(i)], words_status_at(i));
+        write_count(stream, digest->counts[phrase_status_at(i)], phrase_status_at(i));
     }
     fputs("</ul>\n", stream);
 }
@@ -77,7 +77,7 @@ static void write_causes(const struct digest *digest, FILE *stream)
     }
     if (rest)
         fprintf(stream, "<p class=quiet>The table has %s with rarer causes.</p>\n",
-                words_count(rest, "task").text);
+                phrase_count(rest, "task").text);
 }
 
 static void write_decisions(const struct digest *digest, FILE *stream)
@@ -98,7 +98,7 @@ static void write_decisions(const struct digest *digest, FILE *stream)
 static void write_remarks(const struct digest *digest, FILE *stream)
 {
     AUTO(strvec_free) struct strvec remarks = {0};
-    words_add_remarks(&remarks, digest);
+    phrase_add_remarks(&remarks, digest);
     for (size_t i = 0; i < remarks.count; i++)
         write_element(stream, "<p class=quiet>", remarks.items[i], "</p>");
     for (size_t i = 0; i < digest->ledger->warning_count; i++) {
@@ -112,13 +112,13 @@ static void write_campaign(const struct view *view, FILE *stream)
     AUTO(digest_free) struct digest digest = digest_of(view);
     AUTO(strbuf_free) struct strbuf state = {0};
     AUTO(strbuf_free) struct strbuf command = {0};
-    words_add_state(&state, &digest);
-    words_add_command(&command, view->ledger);
+    phrase_add_state(&state, &digest);
+    phrase_add_command(&command, view->ledger);
     state.data[0] = (char)toupper((unsigned char)state.data[0]);
     fputs("<p class=verdict>", stream);
     html_text(stream, "%s. %s of %s succeeded.", state.data,
               show_count((int64_t)digest.counts[STATUS_OK]).text,
-              words_count(digest.total, "task").text);
+              phrase_count(digest.total, "task").text);
     fputs("</p>\n", stream);
     write_element(stream, "<p class=quiet><code>", command.data, "</code></p>");
     write_counts(&digest, stream);

@@ -4,8 +4,8 @@
 
 #include "report/advice.h"
 #include "report/collect.h"
+#include "report/phrase.h"
 #include "report/terminal.h"
-#include "report/words.h"
 
 enum { DETAIL_BYTES = 200, CAUSES_AFTER_RUN = 3, CAUSES_IN_STATUS = 10 };
 
@@ -18,7 +18,7 @@ static void add_counts(const struct page *page, const struct digest *digest)
 {
     const char *separator = "";
     for (int i = 0; i < STATUS_COUNT; i++) {
-        enum status status = words_status_at(i);
+        enum status status = phrase_status_at(i);
         if (!digest->counts[status])
             continue;
         strbuf_puts(page->out, separator);
@@ -50,11 +50,27 @@ static void add_cause_start(const struct page *page, struct widths widths, size_
     strbuf_puts(page->out, "  ");
 }
 
+/* Why a task that ran short of something gets no more, where no cap is all that it takes. */
+static const char *obstacle_of(const struct standing *standing)
+{
+    const struct decision *decision = standing->history->decision;
+    enum status status = standing->status;
+    bool ran_short =
+        status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM || status == STATUS_TIMEOUT;
+    if (decision &&
+        (status == STATUS_OUT_OF_STORAGE || (ran_short && decision->verb == NEXT_NOTHING)))
+        return decision->reason;
+    return NULL;
+}
+
 static void add_cause(const struct page *page, struct widths widths, const struct cause *cause)
 {
     add_cause_start(page, widths, cause->count, cause->example.status);
-    if (cause->example.detail) {
-        terminal_add_cut(page->out, cause->example.detail, DETAIL_BYTES);
+    const char *lines[] = {cause->example.detail, obstacle_of(&cause->example)};
+    for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
+        if (!lines[i])
+            continue;
+        terminal_add_cut(page->out, lines[i], DETAIL_BYTES);
         strbuf_printf(page->out, "\n%*s", widths.count + widths.status + 6, "");
     }
     terminal_add(page->out, page->colour, TINT_DIM, "%s", cause->example.id);
@@ -95,7 +111,7 @@ static void add_body(const struct page *page, const struct digest *digest, bool 
 {
     AUTO(strvec_free) struct strvec remarks = {0};
     add_causes(page, digest, most_causes);
-    words_add_remarks(&remarks, digest);
+    phrase_add_remarks(&remarks, digest);
     for (size_t i = 0; i < remarks.count; i++)
         add_line(page, "", remarks.items[i]);
     AUTO(str_free) char *table = collect_path(digest->ledger, ".csv");
@@ -160,8 +176,8 @@ static void add_budgets(const struct page *page, const struct ledger *ledger)
             continue;
         double spent = ledger_spent(ledger, (struct shard){0}).amount[kind];
         strbuf_printf(page->out, "  budget: %s spent, %.0f%% of %s\n",
-                      words_spending(kind, spent).text, 100 * spent / limits[kind],
-                      words_spending(kind, limits[kind]).text);
+                      phrase_spending(kind, spent).text, 100 * spent / limits[kind],
+                      phrase_spending(kind, limits[kind]).text);
     }
 }
 
@@ -170,8 +186,8 @@ static void add_campaign(const struct page *page, const struct view *view,
 {
     AUTO(strbuf_free) struct strbuf state = {0};
     AUTO(strbuf_free) struct strbuf command = {0};
-    words_add_state(&state, digest);
-    words_add_command(&command, view->ledger);
+    phrase_add_state(&state, digest);
+    phrase_add_command(&command, view->ledger);
     terminal_add(page->out, page->colour, TINT_BOLD, "%s: %s", view->ledger->name, state.data);
     strbuf_putc(page->out, '\n');
     if (command.length)

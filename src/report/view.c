@@ -29,22 +29,9 @@ static void read_collect(struct view *view, const struct header *header)
                              !json_get(settings, "python");
 }
 
-static void add_unlisted(struct tasklist *tasks, const char *id)
-{
-    if (tasklist_find(tasks, id))
-        return;
-    AUTO(ptr_free) const char **cells = xcalloc(tasks->columns.count + 1, sizeof(char *));
-    for (size_t i = 0; i < tasks->columns.count; i++)
-        cells[i] = "";
-    tasklist_add(tasks, &(struct task){.id = id, .cells = tasks->columns.count ? cells : NULL});
-}
-
 static void load(struct view *view)
 {
     ledger_tasks(view->ledger, &view->tasks);
-    /* What the journals say must be shown even if the task list is damaged. */
-    for (size_t i = 0; view->ledger->warning_count && i < view->ledger->count; i++)
-        add_unlisted(&view->tasks, ledger_at(view->ledger, i)->id);
     /* A run that leaves out --collect does not end the tables that earlier runs began. */
     for (size_t i = view->ledger->runner_count; i-- && !view->collect;)
         read_collect(view, view->ledger->runners[i]->header);
@@ -57,11 +44,10 @@ static void unload(struct view *view)
     view->collect = COLLECT_NONE;
 }
 
-static bool refresh(struct view *view, const struct job_oracle *oracle, struct error *err)
+static bool refresh(struct view *view, struct error *err)
 {
     const struct header *before = view->ledger->latest;
     size_t runners = view->ledger->runner_count;
-    ledger_judge(view->ledger, oracle);
     if (!ledger_refresh(view->ledger, err))
         return false;
     if (view->ledger->latest != before || view->ledger->runner_count != runners) {
@@ -96,9 +82,12 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
     bool asks =
         views->oracle.ask && (!views->asked_s || clock_now_s() - views->asked_s > ASK_EVERY_S);
     views->asked_s = asks ? clock_now_s() : views->asked_s;
-    for (size_t i = 0; i < views->count; i++)
-        if (!refresh(&views->items[i], asks ? &views->oracle : NULL, err))
+    for (struct view *view = views->items; view != views->items + views->count; view++) {
+        if (view->ledger != views->lent) /* whose owner does the judging */
+            ledger_judge(view->ledger, asks ? &views->oracle : NULL);
+        if (!refresh(view, err))
             return false;
+    }
     return true;
 }
 
@@ -140,7 +129,8 @@ struct standing standing_of(const struct ledger *ledger, const char *id)
 
 void standing_add_next(struct strbuf *out, const struct standing *standing)
 {
-    if (standing->status <= STATUS_OK)
+    if (!standing->history || standing->status == STATUS_OK || standing->status == STATUS_RUNNING ||
+        standing->status == STATUS_QUEUED)
         return;
     const struct decision *decision = standing->history->decision;
     const char *reason = decision && decision->reason ? decision->reason : "";
@@ -151,7 +141,7 @@ void standing_add_next(struct strbuf *out, const struct standing *standing)
                       decision->flag);
     else if (*reason)
         strbuf_puts(out, reason);
-    else if (!status_is_failure(standing->status))
+    else if (standing->status == STATUS_INTERRUPTED || standing->status == STATUS_CANCELLED)
         strbuf_puts(out, "runs when the command is repeated");
 }
 

@@ -1,4 +1,4 @@
-#include "report/words.h"
+#include "report/phrase.h"
 
 #include <math.h>
 #include <time.h>
@@ -15,12 +15,12 @@ PRINTF(1, 2) static struct shown phrase(const char *format, ...)
     return out;
 }
 
-struct shown words_count(size_t count, const char *noun)
+struct shown phrase_count(size_t count, const char *noun)
 {
     return phrase("%s %s%s", show_count((int64_t)count).text, noun, plural((int64_t)count));
 }
 
-struct shown words_number(double value)
+struct shown phrase_number(double value)
 {
     if (value >= 99.5 && value < 1e18)
         return show_count(llround(value));
@@ -29,19 +29,19 @@ struct shown words_number(double value)
     return phrase(value < 1 ? "%.2g" : "%.3g", value);
 }
 
-struct shown words_spending(enum budget_kind kind, double amount)
+struct shown phrase_spending(enum budget_kind kind, double amount)
 {
     static const char *const things[] = {
         [BUDGET_CORE_HOURS] = "core", [BUDGET_GIB_HOURS] = "GiB", [BUDGET_GPU_HOURS] = "GPU"};
     if (kind == BUDGET_COST)
-        return amount < 1 ? phrase("%s in cost", words_number(amount).text)
+        return amount < 1 ? phrase("%s in cost", phrase_number(amount).text)
                           : phrase("%.2f in cost", amount);
     bool brief = amount > 0 && amount < 0.1;
-    return phrase("%s %s-%s", words_number(brief ? amount * 3600 : amount).text, things[kind],
+    return phrase("%s %s-%s", phrase_number(brief ? amount * 3600 : amount).text, things[kind],
                   brief ? "seconds" : "hours");
 }
 
-struct shown words_moment(double since_1970_s)
+struct shown phrase_moment(double since_1970_s)
 {
     struct shown out = {""};
     time_t seconds = since_1970_s > 0 && since_1970_s < 1e11 ? (time_t)since_1970_s : 0;
@@ -51,12 +51,12 @@ struct shown words_moment(double since_1970_s)
     return out;
 }
 
-enum status words_status_at(int position)
+enum status phrase_status_at(int position)
 {
     return position < STATUS_COUNT - STATUS_OK ? STATUS_OK + position : STATUS_COUNT - 1 - position;
 }
 
-void words_add_request(struct strbuf *out, const struct request *request)
+void phrase_add_request(struct strbuf *out, const struct request *request)
 {
     if (request->mem_bytes)
         strbuf_printf(out, "mem %s, ", show_bytes(request->mem_bytes).text);
@@ -78,12 +78,12 @@ static void add_activity(struct strbuf *out, const struct activity *activity)
         strbuf_printf(out, " on %s", activity->newest->origin.host);
     if (activity->jobs)
         strbuf_printf(out, "%s %s", activity->runners ? ", with" : " in",
-                      words_count(activity->jobs, "job").text);
+                      phrase_count(activity->jobs, "job").text);
     if (!activity->live)
         strbuf_printf(out, ", last heard %s ago", show_seconds(activity->silent_s).text);
 }
 
-void words_add_state(struct strbuf *out, const struct digest *digest)
+void phrase_add_state(struct strbuf *out, const struct digest *digest)
 {
     const struct ledger *ledger = digest->ledger;
     const struct writer *last =
@@ -95,7 +95,7 @@ void words_add_state(struct strbuf *out, const struct digest *digest)
     else if (activity.runners + activity.jobs)
         add_activity(out, &activity);
     else if (!digest->left)
-        strbuf_printf(out, "ended with %s not ok", words_count(digest->total - ok, "task").text);
+        strbuf_printf(out, "ended with %s not ok", phrase_count(digest->total - ok, "task").text);
     else if (last && !last->stopped)
         strbuf_puts(out, "not finished: snug was killed, or its host went down");
     else if (last && last->stop_why)
@@ -104,26 +104,26 @@ void words_add_state(struct strbuf *out, const struct digest *digest)
         strbuf_puts(out, last && last->stop == STOPPED_CANCELLED ? "cancelled" : "not finished");
 }
 
-void words_add_remarks(struct strvec *lines, const struct digest *digest)
+void phrase_add_remarks(struct strvec *lines, const struct digest *digest)
 {
     if (digest->recovered)
         strvec_take(lines, str_printf("%s succeeded on a retry",
-                                      words_count(digest->recovered, "task").text));
+                                      phrase_count(digest->recovered, "task").text));
     if (digest->shrunk)
         strvec_take(lines, str_printf("%s succeeded only with a value that --shrink lowered",
-                                      words_count(digest->shrunk, "task").text));
+                                      phrase_count(digest->shrunk, "task").text));
     if (digest->with_errors)
         strvec_take(lines, str_printf("%s reported analysis errors; %s: %s",
-                                      words_count(digest->with_errors, "ok task").text,
+                                      phrase_count(digest->with_errors, "ok task").text,
                                       digest->with_errors_example.id,
                                       digest->with_errors_example.analysis_errors));
     if (digest->waiting)
         strvec_take(lines, str_printf("%s cannot start yet; %s: %s",
-                                      words_count(digest->waiting, "task").text,
+                                      phrase_count(digest->waiting, "task").text,
                                       digest->waiting_example.id, digest->waiting_example.detail));
 }
 
-void words_add_command(struct strbuf *out, const struct ledger *ledger)
+void phrase_add_command(struct strbuf *out, const struct ledger *ledger)
 {
     AUTO(json_free) struct json *settings = view_settings_of(ledger->latest);
     const struct json *command = json_get(settings, "command");
