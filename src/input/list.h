@@ -14,7 +14,7 @@ bool list_tasks(const struct spec *spec, struct tasklist *tasks, struct error *e
 bool list_reads_stdin(const struct spec *spec);
 
 /* Whether --only lets the task through: there is no --only, or one of them is the id, or a glob
- * that matches the id or its last component. Here `*` matches a slash too. */
+ * that matches the id, the input, or the last component of either. Here `*` matches a slash too. */
 bool list_selects(const struct spec *spec, const struct task *task);
 
 /* Refuses an --only that selects no task. */

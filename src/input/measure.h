@@ -24,5 +24,5 @@ bool measurer_get(void *context, const char *path, struct measure what, double *
 /* The cache is derived: a missing or damaged file, or line, only costs reading again. */
 void measurer_load(struct measurer *measurer, const char *path);
 /* Merges with what is there and replaces it by rename, so shards may save at once. Writes
- * nothing if no file was read. */
+ * nothing if no file was read. No other thread may be measuring. */
 bool measurer_save(struct measurer *measurer, const char *path, struct error *err);

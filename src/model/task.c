@@ -80,3 +80,11 @@ void task_add_row(struct strbuf *out, const struct task *task, const struct strv
     emit_object_end(&row);
     strbuf_add(out, row.data, row.length);
 }
+
+char *task_column_key(const char *name)
+{
+    char *key = str_dup(name);
+    for (char *at = key; *at; at++)
+        *at = (char)fold(*at);
+    return key;
+}

@@ -1,6 +1,8 @@
 /* task: one input of a campaign, and the list of them in input order. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/arena.h"
 #include "base/map.h"
 #include "base/str.h"
@@ -36,5 +38,13 @@ void tasklist_free(struct tasklist *list);
 /* The position of the column that a name stands for, or -1. Case does not matter, `_` stands for
  * a space or a hyphen too, and "col." may come first. Built-in names are the caller's to try. */
 int task_find_column(const struct strvec *columns, const char *name);
+/* Text that is the same for every spelling of a name. The caller frees it. */
+char *task_column_key(const char *name);
 /* Appends the task's row as a JSON object: a JSON table's values as written, others as strings. */
 void task_add_row(struct strbuf *out, const struct task *task, const struct strvec *columns);
+
+/* Wraps around for a date past 2262, which is still good for telling a change. */
+static inline int64_t task_mtime_ns(const struct stat *st)
+{
+    return (int64_t)((uint64_t)st->st_mtim.tv_sec * 1000000000 + (uint64_t)st->st_mtim.tv_nsec);
+}

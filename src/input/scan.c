@@ -1,0 +1,182 @@
+#include "input/scan.h"
+
+#include <errno.h>
+#include <zlib.h>
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "input/sequence.h"
+
+/* A longer line is taken in pieces. Each repeats the end of the last, where a match may start. */
+enum {
+    MAX_MATCH_BYTES = 1 << 20,
+    LOOKBEHIND_BYTES = 4096,
+    OVERLAP_BYTES = MAX_MATCH_BYTES + LOOKBEHIND_BYTES,
+    BUFFER_BYTES = 4 * MAX_MATCH_BYTES,
+    READ_BYTES = 1 << 17,
+};
+
+struct scan_pattern {
+    pcre2_code *code;
+};
+
+struct scan {
+    struct scan_item *items;
+    size_t count;
+    size_t *offsets; /* for each pattern, where in the line its search goes on */
+    pcre2_match_data *match;
+    struct sequence sequence;
+    bool wants_sequence;
+    int64_t bytes, lines;
+    char line_end;
+    size_t overlap; /* how much of the line's start was in its previous piece */
+};
+
+struct scan_pattern *scan_pattern_new(const char *regex, struct error *err)
+{
+    int problem = 0;
+    PCRE2_SIZE offset = 0;
+    pcre2_code *code =
+        pcre2_compile((PCRE2_SPTR)regex, PCRE2_ZERO_TERMINATED, 0, &problem, &offset, NULL);
+    if (!code) {
+        PCRE2_UCHAR message[160];
+        pcre2_get_error_message(problem, message, sizeof message);
+        error_write_what(err, "count(\"%s\") is not a regular expression: %s, at character %zu",
+                         regex, (const char *)message, offset);
+        return NULL;
+    }
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE | PCRE2_JIT_PARTIAL_HARD);
+    struct scan_pattern *pattern = xmalloc(sizeof *pattern);
+    pattern->code = code;
+    return pattern;
+}
+
+void scan_pattern_free(struct scan_pattern *pattern)
+{
+    if (pattern)
+        pcre2_code_free(pattern->code);
+    free(pattern);
+}
+
+static int search(const struct scan *s, const struct scan_item *item, const char *line,
+                  size_t length, size_t offset, uint32_t flags)
+{
+    const pcre2_code *code = item->pattern->code;
+    int result = pcre2_match(code, (PCRE2_SPTR)line, length, offset, flags, s->match, NULL);
+    if (result == PCRE2_ERROR_JIT_STACKLIMIT)
+        result = pcre2_match(code, (PCRE2_SPTR)line, length, offset, flags | PCRE2_NO_JIT, s->match,
+                             NULL);
+    return result;
+}
+
+/* Counts from `offset`, and returns where the search goes on. An empty match counts only at the
+ * start of a line, so that ^$ counts empty lines. */
+static size_t count_matches(const struct scan *s, struct scan_item *item, const char *line,
+                            size_t length, size_t offset, bool ends_line)
+{
+    const PCRE2_SIZE *span = pcre2_get_ovector_pointer(s->match);
+    uint32_t flags =
+        (s->overlap ? PCRE2_NOTBOL | PCRE2_NOTEMPTY : 0) | (ends_line ? 0 : PCRE2_PARTIAL_HARD);
+    int result = 0;
+    while (offset <= length && (result = search(s, item, line, length, offset, flags)) >= 0) {
+        item->value++;
+        offset = MAX(span[1], offset + 1);
+        flags |= PCRE2_NOTEMPTY;
+    }
+    if (result == PCRE2_ERROR_PARTIAL && length - span[0] <= MAX_MATCH_BYTES)
+        return span[0];
+    if (result == PCRE2_ERROR_PARTIAL)
+        item->problem = str_dup("a match of the pattern would be longer than the limit of 1 MiB");
+    else if (result < PCRE2_ERROR_NOMATCH)
+        item->problem = str_dup("the pattern needs too much backtracking");
+    return length;
+}
+
+static void take_line(struct scan *s, const char *line, size_t length, bool ends_line)
+{
+    length -= ends_line && length && line[length - 1] == '\r';
+    s->lines += ends_line;
+    if (s->wants_sequence)
+        sequence_add(&s->sequence, line + s->overlap, length - MIN(length, s->overlap), ends_line);
+    for (size_t i = 0; s->match && i < s->count; i++) {
+        if (!s->items[i].pattern || s->items[i].problem)
+            continue;
+        size_t next = count_matches(s, &s->items[i], line, length, s->offsets[i], ends_line);
+        s->offsets[i] = ends_line ? 0 : next - (length - OVERLAP_BYTES);
+    }
+    s->overlap = ends_line ? 0 : OVERLAP_BYTES;
+}
+
+/* Takes the whole lines, of which none ends before `fresh`. Returns the length that is left. */
+static size_t take_lines(struct scan *s, char *buffer, size_t fresh, size_t length)
+{
+    char *line = buffer, *end = buffer + length, *stop = buffer + fresh;
+    if (!s->line_end) {
+        s->line_end =
+            !memchr(buffer, '\n', length) && memchr(buffer, '\r', length - 1) ? '\r' : '\n';
+        stop = line += length >= 3 && memcmp(buffer, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    }
+    for (; (stop = memchr(stop, s->line_end, (size_t)(end - stop))); line = ++stop)
+        take_line(s, line, (size_t)(stop - line), true);
+    if (end - line > BUFFER_BYTES - READ_BYTES) {
+        /* The last byte waits: it may be the first half of CRLF. */
+        take_line(s, line, (size_t)(end - line) - 1, false);
+        line = end - 1 - OVERLAP_BYTES;
+    }
+    memmove(buffer, line, (size_t)(end - line));
+    return (size_t)(end - line);
+}
+
+/* Returns what went wrong, or NULL. */
+static char *read_all(struct scan *s, const char *path)
+{
+    gzFile file = gzopen(path, "rbe");
+    if (!file)
+        return str_dup(strerror(errno));
+    gzbuffer(file, READ_BYTES / 2);
+    AUTO(ptr_free) char *buffer = xmalloc(BUFFER_BYTES);
+    size_t held = 0;
+    for (int got = 0; (got = gzread(file, buffer + held, READ_BYTES)) > 0; s->bytes += got)
+        held = take_lines(s, buffer, held, held + (size_t)got);
+    int code = Z_OK, reason = errno;
+    gzerror(file, &code);
+    gzclose(file);
+    if (code == Z_ERRNO)
+        return str_dup(strerror(reason));
+    if (code != Z_OK)
+        return str_printf("its gzip data is %s", code == Z_BUF_ERROR ? "cut short" : "damaged");
+    if (held)
+        take_line(s, buffer, held, true);
+    return NULL;
+}
+
+static bool is_of_sequence(enum measure_kind kind)
+{
+    return kind == MEASURE_RECORDS || kind == MEASURE_RESIDUES;
+}
+
+void scan_file(const char *path, struct scan_item *items, size_t count)
+{
+    AUTO(ptr_free) size_t *offsets = xcalloc(count, sizeof *offsets);
+    struct scan s = {.items = items, .count = count, .offsets = offsets};
+    for (size_t i = 0; i < count; i++) {
+        s.wants_sequence |= is_of_sequence(items[i].kind);
+        if (items[i].pattern && !s.match && !(s.match = pcre2_match_data_create(1, NULL)))
+            abort();
+    }
+    AUTO(str_free) char *problem = read_all(&s, path);
+    pcre2_match_data_free(s.match);
+
+    const int64_t totals[] = {[MEASURE_SIZE] = s.bytes,
+                              [MEASURE_LINES] = s.lines,
+                              [MEASURE_RECORDS] = s.sequence.records,
+                              [MEASURE_RESIDUES] = s.sequence.residues};
+    for (struct scan_item *item = items; item < items + count; item++) {
+        if (item->kind != MEASURE_COUNT)
+            item->value = totals[item->kind];
+        if (problem)
+            str_set(&item->problem, str_dup(problem));
+        else if (is_of_sequence(item->kind))
+            item->problem = str_dup(sequence_problem(&s.sequence));
+    }
+}

@@ -1,0 +1,68 @@
+#include "input/sequence.h"
+
+enum state { AT_START, IN_FASTA, BEFORE_READ, IN_BASES, IN_QUALITY, FOREIGN, BROKEN };
+enum role { OTHER, RESIDUES, QUALITY };
+
+static void start_record(struct sequence *s, enum state state)
+{
+    s->records++;
+    s->state = state;
+}
+
+/* A quality line may start with @ or +, so only its length tells where a FASTQ record ends. */
+static enum role start_line(struct sequence *s, char first)
+{
+    bool is_comment = first == ';' || first == '#';
+    if ((s->state == AT_START || s->state == IN_FASTA) && first == '>')
+        start_record(s, IN_FASTA);
+    else if ((s->state == AT_START || s->state == BEFORE_READ) && first == '@')
+        start_record(s, IN_BASES);
+    else if (s->state == IN_BASES && first == '+')
+        s->state = IN_QUALITY;
+    else if (s->state == IN_BASES || (s->state == IN_FASTA && !is_comment))
+        return RESIDUES;
+    else if (s->state == IN_QUALITY)
+        return QUALITY;
+    else if (s->state == AT_START && !is_comment)
+        s->state = FOREIGN;
+    else if (s->state == BEFORE_READ)
+        s->state = BROKEN;
+    return OTHER;
+}
+
+static int64_t count_visible(const char *text, size_t length)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < length; i++)
+        count += (unsigned char)text[i] > ' ';
+    return count;
+}
+
+void sequence_add(struct sequence *sequence, const char *text, size_t length, bool ends_line)
+{
+    struct sequence *s = sequence;
+    for (; !s->in_line && length && (unsigned char)*text <= ' '; length--)
+        text++;
+    if (!s->in_line)
+        s->line_role = length ? start_line(s, *text) : OTHER;
+    s->in_line = !ends_line && (s->in_line || length);
+
+    int64_t visible = s->line_role == OTHER ? 0 : count_visible(text, length);
+    if (s->line_role == RESIDUES)
+        s->residues += visible;
+    s->unscored += s->line_role == RESIDUES ? visible : -visible;
+    if (ends_line && s->state == IN_QUALITY && s->unscored <= 0)
+        s->state = s->unscored ? BROKEN : BEFORE_READ;
+}
+
+const char *sequence_problem(const struct sequence *sequence)
+{
+    static const char *const problems[] = {
+        [IN_BASES] = "it ends in the middle of a FASTQ record",
+        [IN_QUALITY] = "it ends in the middle of a FASTQ record",
+        [FOREIGN] = "it is neither FASTA nor FASTQ, which start with > or @",
+        [BROKEN] =
+            "a FASTQ record's quality is not as long as its sequence, or no @ line follows it",
+    };
+    return problems[sequence->state];
+}

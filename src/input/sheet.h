@@ -1,0 +1,36 @@
+/* sheet: the rows of a table, between its format's reader and table.c. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/map.h"
+
+struct sheet_row {
+    char **cells; /* may be fewer than the columns; NULL is empty */
+    const char *json;
+    uint32_t count, line;
+};
+
+struct sheet {
+    struct strvec columns;
+    struct map column_index; /* by task_column_key */
+    struct sheet_row *rows;
+    size_t count;
+    struct arena arena;
+};
+
+/* The position of the column, which is added if no spelling of its name is there yet. */
+size_t sheet_column(struct sheet *sheet, const char *name);
+struct sheet_row *sheet_add_row(struct sheet *sheet, size_t cell_count, uint32_t line);
+/* Cuts white space, no-break spaces too, off both ends. Returns where the text now begins. */
+char *sheet_trim(char *cell);
+void sheet_free(struct sheet *sheet);
+
+/* The readers, which take UTF-8. */
+bool sheet_read_delimited(struct sheet *sheet, const struct strbuf *text, struct error *err);
+bool sheet_read_json(struct sheet *sheet, const struct strbuf *text, struct error *err);
+
+/* Rewrites 1,5 and 1.234,5 as 1.5 and 1234.5, and refuses numbers that could be read two ways. */
+bool sheet_convert_decimal_commas(struct sheet *sheet, struct error *err);
+/* Whether the cell is a number, with a decimal point or comma. */
+bool sheet_is_number(const char *cell);

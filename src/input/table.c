@@ -1,0 +1,144 @@
+#include "input/table.h"
+
+#include <strings.h>
+
+#include "base/decode.h"
+#include "base/show.h"
+#include "base/text.h"
+#include "input/sheet.h"
+
+enum { MAX_TABLE_CELLS = 200000000 };
+
+static bool check_is_text(const struct strbuf *text, struct error *err)
+{
+    static const struct {
+        const char *magic, *what, *hint;
+    } formats[] = {
+        {"PK\x03\x04", "a workbook or a zip file", "save the sheet as CSV"},
+        {"\xd0\xcf\x11\xe0", "an Excel workbook", "save the sheet as CSV"},
+        {"\x1f\x8b", "compressed", "pipe it in: gzip -dc FILE | snug run --table - ..."},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(formats); i++) {
+        if (!str_starts(strbuf_text(text), formats[i].magic))
+            continue;
+        error_hint(err, "%s", formats[i].hint);
+        return error_set(err, "the table is %s, not text", formats[i].what);
+    }
+    return true;
+}
+
+static bool is_json(const char *text, const char *name)
+{
+    const char *suffix = strrchr(name, '.') ?: "";
+    text += strspn(text, " \t\r\n");
+    if (*text != '{' && *text != '[')
+        return false;
+    /* A header such as "[Na+],pH" starts as JSON does. */
+    return strcasestr(suffix, "json") || strchr("{\"]}", text[1 + strspn(text + 1, " \t\r\n")]);
+}
+
+static const char *cell_at(const struct sheet_row *row, size_t column)
+{
+    return column < row->count && row->cells[column] ? row->cells[column] : "";
+}
+
+/* The values with commas between them. Empty cells at the end add nothing, so a key that only
+ * later rows have changes no id. */
+static void add_values(struct strbuf *id, const struct sheet_row *row, size_t column_count)
+{
+    size_t count = row->count;
+    while (count && !cell_at(row, count - 1)[0])
+        count--;
+    for (size_t i = 0, added = 0; i < count; i++) {
+        if (row->json && !row->cells[i])
+            continue;
+        if (added++)
+            strbuf_putc(id, ',');
+        for (const char *at = cell_at(row, i); *at; at++) {
+            if (*at == ',' && column_count > 1)
+                strbuf_puts(id, "%2C");
+            else
+                strbuf_putc(id, *at);
+        }
+    }
+}
+
+static bool refuse_unknown_id(const struct strvec *columns, const char *name, struct error *err)
+{
+    struct nearest search = {.typed = name};
+    for (size_t i = 0; i < columns->count; i++)
+        nearest_offer(&search, columns->items[i]);
+    AUTO(str_free) char *all = strvec_join(columns, ", ");
+    error_note(err, "its columns: %.300s", all);
+    if (search.best)
+        error_hint(err, "did you mean '%s'?", search.best);
+    return error_set(err, "--id names the column '%s', which the table does not have", name);
+}
+
+static bool add_task(struct tasklist *tasks, const struct task *task, struct error *err)
+{
+    size_t before = tasks->count;
+    const struct task *known = tasklist_add(tasks, task);
+    for (size_t i = 0; tasks->count == before && i < tasks->columns.count; i++) {
+        if (str_equal(known->cells[i], task->cells[i]))
+            continue;
+        error_note(err, "they differ in the column '%s'", tasks->columns.items[i]);
+        error_hint(err, "give each row its own id, or pick another column with --id");
+        return error_set(err, "the rows on lines %u and %u have the same id, '%s'", known->line,
+                         task->line, task->id);
+    }
+    return true;
+}
+
+static bool add_tasks(const struct sheet *sheet, int id_column, struct tasklist *tasks,
+                      struct error *err)
+{
+    AUTO(ptr_free) const char **cells = xcalloc(sheet->columns.count, sizeof *cells);
+    strvec_extend(&tasks->columns, &sheet->columns);
+    map_reserve(&tasks->index, sheet->count);
+    for (const struct sheet_row *row = sheet->rows; row < sheet->rows + sheet->count; row++) {
+        AUTO(strbuf_free) struct strbuf values = {0};
+        for (size_t i = 0; i < sheet->columns.count; i++)
+            cells[i] = cell_at(row, i);
+        if (id_column < 0)
+            add_values(&values, row, sheet->columns.count);
+        struct task task = {.id = id_column < 0 ? strbuf_text(&values) : cells[id_column],
+                            .cells = cells,
+                            .json = row->json,
+                            .size_bytes = -1,
+                            .line = row->line,
+                            .kind = TASK_ROW};
+        if (!task.id[0]) {
+            error_hint(err, "fill it in, or pick another column with --id");
+            return error_set(err, "the row on line %u has no id: the column '%s' is empty",
+                             row->line, sheet->columns.items[MAX(id_column, 0)]);
+        }
+        if (!add_task(tasks, &task, err))
+            return false;
+    }
+    return true;
+}
+
+bool table_read(struct strbuf *text, const char *name, const char *id_column,
+                struct tasklist *tasks, struct error *err)
+{
+    AUTO(sheet_free) struct sheet sheet = {0};
+    if (!check_is_text(text, err) || !decode_to_utf8(text, err))
+        return false;
+    if (!(is_json(strbuf_text(text), name) ? sheet_read_json : sheet_read_delimited)(&sheet, text,
+                                                                                     err))
+        return false;
+    strbuf_free(text);
+    if (!sheet.count)
+        return error_set(err, "there is no task: the table %s",
+                         sheet.columns.count ? "has a header but no rows" : "is empty");
+    if (sheet.count * sheet.columns.count > MAX_TABLE_CELLS)
+        return error_set(err, "the table has more than the limit of %s cells",
+                         show_count(MAX_TABLE_CELLS).text);
+
+    AUTO(str_free) char *wanted = str_dup(id_column ? id_column : "id");
+    int position = task_find_column(&sheet.columns, str_trim(wanted));
+    if (id_column && position < 0)
+        return refuse_unknown_id(&sheet.columns, id_column, err);
+    return add_tasks(&sheet, position, tasks, err);
+}
