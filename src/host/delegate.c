@@ -101,9 +101,8 @@ static struct delegation polling(const char *reason)
     return (struct delegation){.reason = reason, .lock_fd = -1};
 }
 
-static struct delegation settle_in(const char *home, const char *reason)
+static struct delegation arrange(const char *home, const char *reason)
 {
-    AUTO(fd_close) int home_fd = lock_home(home);
     AUTO(str_free) char *rest = path_join(home, REST);
     AUTO(str_free) char *path = str_printf("%s/snug.%d", home, getpid());
     clear_dead_pools(home);
@@ -119,6 +118,14 @@ static struct delegation settle_in(const char *home, const char *reason)
     }
     restore_home(home);
     return polling("snug's cgroup could not be subdivided");
+}
+
+static struct delegation settle_in(const char *home, const char *reason)
+{
+    int home_fd = lock_home(home);
+    struct delegation delegation = arrange(home, reason);
+    fd_close(&home_fd);
+    return delegation;
 }
 
 static bool has_user_systemd(void)
@@ -209,9 +216,10 @@ void delegate_release(struct delegation *delegation)
     if (!delegation->path)
         return;
     AUTO(str_free) char *home = path_dir(delegation->path);
-    AUTO(fd_close) int home_fd = lock_home(home);
+    int home_fd = lock_home(home);
     cage_destroy(delegation->path);
     fd_close(&delegation->lock_fd);
     str_set(&delegation->path, NULL);
     restore_home(home);
+    fd_close(&home_fd);
 }

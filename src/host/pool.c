@@ -6,8 +6,6 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,42 +13,23 @@
 #include "host/delegate.h"
 #include "host/pressure.h"
 #include "host/proc.h"
-#include "host/supervisor.h"
+#include "host/roster.h"
 #include "host/suspend.h"
-#include "host/wire.h"
 
-enum { BATCH = 64, CROWD = 24, SPARE_FILES = 128, STRAY_PATIENCE_S = 5 };
+enum { BATCH = 64 };
 /* A task shorter than this that succeeded has had no time to lose a child to the kernel. */
 #define BRIEF_S 0.01
 
-/* An epoll entry holds a kind in its low bits, and above them a position in that kind's array. */
-enum source { SOURCE_SIGNALS, SOURCE_SLOT, SOURCE_WATCH, SOURCE_BITS = 2 };
-
-struct slot {
-    size_t index;
-    pid_t pid; /* of its supervisor; 0 while it has none */
-    struct wire wire;
-    bool foreground, has_worker;
-    uint64_t worker_key;
-
-    bool live;
-    void *owner;
-    uint64_t serial;
-    struct request limits;
-    int64_t mem_bytes, oom_kills;
-    enum stop stop;
-    int asked; /* the resource that it has just asked about, or -1 */
-};
+/* An epoll entry holds a position in some array, and in its high bits which array that is. */
+enum source { SOURCE_SLOT, SOURCE_SIGNALS, SOURCE_WATCH };
+enum { SOURCE_SHIFT = 32 };
 
 struct pool {
     int epoll_fd, signal_fd;
     sigset_t mask_before;
     struct suspend suspend;
     struct delegation delegation;
-    rlim_t open_files; /* the soft limit before we raised it, or 0 */
-
-    struct slot **slots, **idle;
-    size_t slot_count, idle_count;
+    struct roster roster;
     void **watchers;
     size_t watcher_count;
     uint64_t launches;
@@ -70,7 +49,8 @@ struct pool {
 
 static bool listen_to(struct pool *pool, int fd, enum source source, size_t index)
 {
-    struct epoll_event entry = {.events = EPOLLIN, .data.u64 = index << SOURCE_BITS | source};
+    struct epoll_event entry = {.events = EPOLLIN,
+                                .data.u64 = (uint64_t)source << SOURCE_SHIFT | index};
     return epoll_ctl(pool->epoll_fd, EPOLL_CTL_ADD, fd, &entry) == 0;
 }
 
@@ -101,6 +81,7 @@ struct pool *pool_open(struct error *err)
         pool_close(pool);
         return NULL;
     }
+    pool->roster = (struct roster){.epoll_fd = pool->epoll_fd, .suspend_fd = pool->suspend.fd};
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     machine_read(&pool->machine);
     pool->gauge = machine_gauge_open();
@@ -115,69 +96,11 @@ void pool_watch(struct pool *pool, int fd, void *owner)
     *ARRAY_PUSH(pool->watchers, pool->watcher_count) = owner;
 }
 
-/* What a dead supervisor left to us. Our other children are in our own session. */
-static bool is_stray(const struct pool *pool, pid_t pid)
-{
-    for (size_t i = 0; i < pool->slot_count; i++)
-        if (pool->slots[i]->pid == pid)
-            return false;
-    return getsid(pid) != getsid(0);
-}
-
-static void kill_strays(const struct pool *pool)
-{
-    double deadline_s = clock_now_s() + STRAY_PATIENCE_S;
-    for (bool found = true; found && clock_now_s() < deadline_s; usleep(found ? 1000 : 0)) {
-        AUTO(pids_free) struct pids children = proc_children(getpid(), false);
-        found = false;
-        for (size_t i = 0; i < children.count; i++) {
-            if (!is_stray(pool, children.items[i]))
-                continue;
-            found = true;
-            kill(children.items[i], SIGKILL);
-            waitpid(children.items[i], NULL, WNOHANG | __WALL);
-        }
-    }
-}
-
-/* Its supervisor ends when the socket closes. If it was killed, its tasks are ours to end. */
-static void dismiss(struct pool *pool, struct slot *slot)
-{
-    int status = 0;
-    fd_close(&slot->wire.fd);
-    slot->wire.taken = slot->wire.in.length;
-    if (slot->pid)
-        waitpid(slot->pid, &status, 0);
-    slot->pid = 0;
-    slot->has_worker = false;
-    if (status)
-        kill_strays(pool);
-}
-
-static bool retire_idle_workers(struct pool *pool)
-{
-    bool any = false;
-    for (size_t i = 0; i < pool->idle_count; i++) {
-        struct slot *slot = pool->idle[i];
-        any |= slot->has_worker && wire_send(&slot->wire, WIRE_RETIRE, NULL, 0);
-        slot->has_worker = false;
-    }
-    return any;
-}
-
 void pool_close(struct pool *pool)
 {
     if (!pool)
         return;
-    retire_idle_workers(pool);
-    for (size_t i = 0; i < pool->slot_count; i++)
-        fd_close(&pool->slots[i]->wire.fd); /* so that they all end at once */
-    for (size_t i = 0; i < pool->slot_count; i++)
-        dismiss(pool, pool->slots[i]);
-    for (size_t i = 0; i < pool->slot_count; i++) {
-        strbuf_free(&pool->slots[i]->wire.in);
-        free(pool->slots[i]);
-    }
+    roster_close(&pool->roster);
     delegate_release(&pool->delegation);
     suspend_close(&pool->suspend);
     machine_gauge_close(pool->gauge);
@@ -187,101 +110,17 @@ void pool_close(struct pool *pool)
         continue;
     pthread_sigmask(SIG_SETMASK, &pool->mask_before, NULL);
     fd_close(&pool->signal_fd);
-    free(pool->slots);
-    free(pool->idle);
     free(pool->watchers);
     free(pool);
 }
 
-static void make_room_for_files(struct pool *pool)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) != 0 || pool->slot_count + SPARE_FILES < files.rlim_cur)
-        return;
-    if (!pool->open_files &&
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0)
-        pool->open_files = files.rlim_cur;
-}
-
-static bool hire(struct pool *pool, struct slot *slot)
-{
-    make_room_for_files(pool);
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return false;
-    AUTO(fd_close) int theirs = ends[1];
-    slot->wire.fd = ends[0];
-    struct supervisor_setup setup = {theirs, pool->suspend.fd, pool->open_files,
-                                     pool->delegation.path};
-    pid_t pid = listen_to(pool, slot->wire.fd, SOURCE_SLOT, slot->index)
-                    ? supervisor_start(&setup, !slot->foreground)
-                    : -1;
-    if (pid < 0)
-        fd_close(&slot->wire.fd);
-    slot->pid = MAX(pid, 0);
-    if (pid > 0 && slot->index == CROWD)
-        for (size_t i = 0; i < CROWD; i++)
-            wire_send(&pool->slots[i]->wire, WIRE_CROWDED, NULL, 0);
-    if (pid > 0 && pool->slot_count > CROWD)
-        wire_send(&slot->wire, WIRE_CROWDED, NULL, 0);
-    return pid > 0;
-}
-
-enum fit { FIT_NONE, FIT_REPLACES_WORKER, FIT_FREE, FIT_BEST };
-
-static enum fit fit_of(const struct slot *slot, const struct launch *launch)
-{
-    if (slot->foreground != (launch->io == LAUNCH_FOREGROUND))
-        return FIT_NONE;
-    if (!launch->message)
-        return slot->has_worker ? FIT_NONE : FIT_BEST;
-    if (!slot->has_worker)
-        return FIT_FREE;
-    return slot->worker_key == launch->worker_key ? FIT_BEST : FIT_REPLACES_WORKER;
-}
-
-static struct slot *take_slot(struct pool *pool, const struct launch *launch)
-{
-    enum fit best = FIT_NONE;
-    size_t at = 0;
-    for (size_t i = pool->idle_count; i > 0 && best != FIT_BEST; i--) {
-        enum fit fit = fit_of(pool->idle[i - 1], launch);
-        if (fit > best) {
-            best = fit;
-            at = i - 1;
-        }
-    }
-    if (best != FIT_NONE) {
-        struct slot *slot = pool->idle[at];
-        pool->idle[at] = pool->idle[--pool->idle_count];
-        return slot;
-    }
-    struct slot *slot = xcalloc(1, sizeof *slot);
-    slot->index = pool->slot_count;
-    slot->wire.fd = -1;
-    slot->foreground = launch->io == LAUNCH_FOREGROUND;
-    *ARRAY_PUSH(pool->slots, pool->slot_count) = slot;
-    pool->idle = xrealloc(pool->idle, pool->slot_count, sizeof(struct slot *));
-    return slot;
-}
-
 static void release_slot(struct pool *pool, struct slot *slot)
 {
-    slot->live = false;
-    slot->mem_bytes = 0;
-    pool->idle[pool->idle_count++] = slot;
+    roster_release(&pool->roster, slot);
     if (slot->foreground)
         pool->in_foreground = pool->saw_ctrl_c = false;
     if (slot->stop == STOP_PRESSURE)
         pool->check_at_s = 0;
-}
-
-static bool hand_over(struct pool *pool, struct slot *slot, const struct launch *launch)
-{
-    if (slot->pid && wire_send_launch(&slot->wire, launch))
-        return true;
-    dismiss(pool, slot);
-    return hire(pool, slot) && wire_send_launch(&slot->wire, launch);
 }
 
 struct slot *pool_start(struct pool *pool, const struct launch *launch, struct error *err)
@@ -290,16 +129,16 @@ struct slot *pool_start(struct pool *pool, const struct launch *launch, struct e
     if (sent.io == LAUNCH_FOREGROUND)
         sent.limits.mem_bytes = sent.limits.time_s = sent.stall_s = 0;
     /* Only now, since it can take a call to systemd, and before there is a supervisor to move. */
-    if (!pool->slot_count && sent.limits.mem_bytes)
+    if (!pool->roster.slot_count && sent.limits.mem_bytes)
         pool->delegation = delegate_acquire();
+    pool->roster.cgroup = pool->delegation.path;
 
-    struct slot *slot = take_slot(pool, &sent);
-    if (!hand_over(pool, slot, &sent)) {
+    struct slot *slot = roster_assign(&pool->roster, &sent);
+    if (!slot) {
         error_write_errno(err, "cannot start a process to supervise a task");
         if (err->code == EAGAIN || err->code == EMFILE)
             error_hint(err, "run fewer tasks at once with -j, or raise 'ulimit -%c'",
                        err->code == EAGAIN ? 'u' : 'n');
-        release_slot(pool, slot);
         return NULL;
     }
     slot->live = true;
@@ -349,8 +188,8 @@ int64_t pool_slot_mem_bytes(const struct slot *slot)
 int64_t pool_mem_bytes(const struct pool *pool)
 {
     int64_t total = 0;
-    for (size_t i = 0; i < pool->slot_count; i++)
-        total += pool->slots[i]->mem_bytes;
+    for (size_t i = 0; i < pool->roster.slot_count; i++)
+        total += pool->roster.slots[i]->mem_bytes;
     return total;
 }
 
@@ -380,6 +219,8 @@ static void read_report(struct pool *pool, struct slot *slot, const struct frame
     wire_read_report(frame, &report);
     *event = report.event;
     slot->has_worker = report.has_worker;
+    if (report.is_stuck)
+        roster_dismiss(&pool->roster, slot);
 
     struct evidence *evidence = &event->evidence;
     evidence->limits = slot->limits;
@@ -446,7 +287,7 @@ static bool take_from_slot(struct pool *pool, struct slot *slot, struct pool_eve
         pool->reading = slot;
         return false;
     }
-    dismiss(pool, slot);
+    roster_dismiss(&pool->roster, slot);
     if (!slot->live)
         return false;
     event->out.bytes = event->err.bytes = "";
@@ -481,8 +322,8 @@ static struct slot *survey(const struct pool *pool, struct pressure_facts *facts
 {
     struct slot *youngest = NULL;
     bool relieved = false;
-    for (size_t i = 0; i < pool->slot_count; i++) {
-        struct slot *slot = pool->slots[i];
+    for (size_t i = 0; i < pool->roster.slot_count; i++) {
+        struct slot *slot = pool->roster.slots[i];
         if (!slot->live || slot->foreground)
             continue;
         facts->live++;
@@ -506,7 +347,7 @@ static bool check_pressure(struct pool *pool, double now_s, struct pool_event *e
     pool->oom_kills = machine_gauge_oom_kills(pool->gauge);
     struct pressure_verdict verdict = pressure_judge(&pool->machine, &facts);
     pool->check_at_s = now_s + verdict.recheck_s;
-    if (!verdict.is_short || !youngest || retire_idle_workers(pool))
+    if (!verdict.is_short || !youngest || roster_retire_idle_workers(&pool->roster))
         return false;
     *event = (struct pool_event){.kind = POOL_PRESSURE, .owner = youngest->owner};
     event->in_use_bytes = facts.pool_bytes;
@@ -522,13 +363,13 @@ static bool take_ready(struct pool *pool, struct pool_event *event)
         if (pool->ready_next >= pool->ready_count)
             return false;
         uint64_t entry = pool->ready[pool->ready_next++].data.u64;
-        size_t index = entry >> SOURCE_BITS;
-        enum source source = entry - (index << SOURCE_BITS);
+        size_t index = (uint32_t)entry;
+        enum source source = entry >> SOURCE_SHIFT;
         if (source == SOURCE_WATCH) {
             *event = (struct pool_event){.kind = POOL_READABLE, .owner = pool->watchers[index]};
             return true;
         }
-        if (source == SOURCE_SLOT && take_from_slot(pool, pool->slots[index], event))
+        if (source == SOURCE_SLOT && take_from_slot(pool, pool->roster.slots[index], event))
             return true;
     }
 }
@@ -540,7 +381,7 @@ static bool gather(struct pool *pool, double wait_s, struct pool_event *event)
     pool->ready_count = epoll_wait(pool->epoll_fd, pool->ready, BATCH, wait_ms);
     pool->ready_next = 0;
     for (int i = 0; i < pool->ready_count; i++)
-        if (pool->ready[i].data.u64 == SOURCE_SIGNALS)
+        if (pool->ready[i].data.u64 >> SOURCE_SHIFT == SOURCE_SIGNALS)
             return take_signal(pool, event);
     return false;
 }

@@ -219,10 +219,11 @@ static void finish(struct supervisor *self)
     }
     /* A worker that is over its limit already could only fail the next task. */
     int64_t limit = self->warden.mem.value;
-    if (!event->answer || self->warden.oom_kill_outside || (limit && self->gauge.use_bytes > limit))
-        if (self->tree.has_children)
-            tree_sweep(&self->tree);
-    report.has_worker = self->tree.root != 0;
+    report.has_worker = event->answer && self->tree.root && !self->warden.oom_kill_outside &&
+                        (!limit || self->gauge.use_bytes <= limit);
+    if (!report.has_worker && self->tree.has_children)
+        tree_sweep(&self->tree);
+    report.is_stuck = !report.has_worker && self->tree.has_children;
     wire_send_report(&self->wire, &report);
     tidy(self);
 }

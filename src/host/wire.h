@@ -33,6 +33,7 @@ struct report {
     struct pool_event event;
     int64_t touched_bytes; /* the part of the peak that is certainly not the program's code */
     bool in_cgroup, has_worker;
+    bool is_stuck; /* it has a process that cannot be killed, so it must take no more tasks */
 };
 
 struct wire {
