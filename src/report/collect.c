@@ -9,19 +9,19 @@
 
 #include "base/show.h"
 #include "model/result.h"
+#include "report/grid.h"
 #include "report/keyed.h"
-#include "report/sheet.h"
 
 enum { MAX_SPLITS = 500, MAX_KEY_BYTES = 100 };
 
 struct split {
     char *key, *path;
-    struct sheet *sheet;
+    struct grid *grid;
 };
 
 struct collector {
     const struct view *view;
-    struct sheet *sheet;
+    struct grid *grid;
     struct keyed keyed;
     struct split *splits;
     size_t split_count;
@@ -34,13 +34,13 @@ struct collector {
 static void collector_free(struct collector *collector)
 {
     for (size_t i = 0; i < collector->split_count; i++) {
-        sheet_free(&collector->splits[i].sheet);
+        grid_free(&collector->splits[i].grid);
         free(collector->splits[i].key);
         free(collector->splits[i].path);
     }
     free(collector->splits);
     map_free(&collector->split_index);
-    sheet_free(&collector->sheet);
+    grid_free(&collector->grid);
     keyed_free(&collector->keyed);
     strbuf_free(&collector->text);
     free(collector->first_problem);
@@ -134,11 +134,11 @@ static char *split_path(const struct ledger *ledger, const char *key)
     return collect_path(ledger, suffix.data);
 }
 
-static struct sheet *split_sheet(struct collector *collector, const char *key, struct error *err)
+static struct grid *split_grid(struct collector *collector, const char *key, struct error *err)
 {
     uint32_t index = map_get(&collector->split_index, key);
     if (index != MAP_MISSING)
-        return collector->splits[index].sheet;
+        return collector->splits[index].grid;
     if (collector->split_count == MAX_SPLITS) {
         error_write_what(err, "the results of '%s' have more than %d top-level keys",
                          collector->view->ledger->name, MAX_SPLITS);
@@ -148,9 +148,9 @@ static struct sheet *split_sheet(struct collector *collector, const char *key, s
     struct split *split = ARRAY_PUSH(collector->splits, collector->split_count);
     split->key = str_dup(key);
     split->path = split_path(collector->view->ledger, key);
-    split->sheet = sheet_open(collector->view, split->path, key, err);
+    split->grid = grid_open(collector->view, split->path, key, err);
     map_add(&collector->split_index, split->key, (uint32_t)collector->split_count - 1);
-    return split->sheet;
+    return split->grid;
 }
 
 static bool add_splits(struct collector *collector, size_t task, const struct json *value,
@@ -159,10 +159,10 @@ static bool add_splits(struct collector *collector, size_t task, const struct js
     struct rows rows = result_rows(value);
     for (size_t i = 0; i < rows.count; i++) {
         for (struct json_member m = {0}; json_next(result_row(rows, i), &m);) {
-            struct sheet *sheet = split_sheet(collector, m.key, err);
-            if (!sheet)
+            struct grid *grid = split_grid(collector, m.key, err);
+            if (!grid)
                 return false;
-            sheet_add(sheet, task, m.value, false);
+            grid_add(grid, task, m.value, false);
         }
     }
     return true;
@@ -206,7 +206,7 @@ static bool add_task(struct collector *collector, size_t task, bool split, struc
         return true;
     }
     keyed_add(&collector->keyed, task, result.value);
-    sheet_add(collector->sheet, task, result.value, true);
+    grid_add(collector->grid, task, result.value, true);
     return !split || add_splits(collector, task, result.value, err);
 }
 
@@ -214,7 +214,7 @@ static bool commit_splits(struct collector *collector, struct merged *merged, st
 {
     for (struct split *s = collector->splits; s != collector->splits + collector->split_count;
          s++) {
-        if (!sheet_commit(s->sheet, &merged->warnings, err))
+        if (!grid_commit(s->grid, &merged->warnings, err))
             return false;
         strvec_push(&merged->paths, s->path);
     }
@@ -226,13 +226,13 @@ bool collect_write(const struct view *view, bool split, struct merged *merged, s
     AUTO(str_free) char *csv = collect_path(view->ledger, ".csv");
     AUTO(str_free) char *json = collect_path(view->ledger, ".json");
     AUTO(collector_free) struct collector collector = {.view = view};
-    collector.sheet = sheet_open(view, csv, "result", err);
-    if (!collector.sheet || !keyed_open(&collector.keyed, json, &view->tasks, err))
+    collector.grid = grid_open(view, csv, "result", err);
+    if (!collector.grid || !keyed_open(&collector.keyed, json, &view->tasks, err))
         return false;
     for (size_t task = 0; task < view->tasks.count; task++)
         if (!add_task(&collector, task, split, err))
             return false;
-    if (!sheet_commit(collector.sheet, &merged->warnings, err) ||
+    if (!grid_commit(collector.grid, &merged->warnings, err) ||
         !keyed_commit(&collector.keyed, &merged->warnings, err))
         return false;
     strvec_push(&merged->paths, csv);

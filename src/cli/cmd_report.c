@@ -1,0 +1,59 @@
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/reading.h"
+#include "report/html.h"
+
+/* A pipe or a device that the user named is written to, not replaced. */
+static bool write_in_place(const struct views *views, const char *path, struct error *err)
+{
+    AUTO(stream_close) FILE *stream = fopen(path, "we");
+    if (stream)
+        html_write(views, stream);
+    return (stream && fflush(stream) == 0 && !ferror(stream)) ||
+           error_errno(err, "cannot write '%s'", path);
+}
+
+static bool replace(const struct views *views, const char *path, struct error *err)
+{
+    AUTO(draft_discard) struct draft draft = {0};
+    if (!draft_open(&draft, path, err))
+        return false;
+    html_write(views, draft.stream);
+    return draft_commit(&draft, err);
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+    const char *given = call->flags.output;
+    AUTO(views_close) struct views views = {0};
+    if (!reading_open(call, SCOPE_ALL, &views, err))
+        return EXIT_REFUSED;
+    if (str_equal(given, "-")) {
+        html_write(&views, stdout);
+        return EXIT_ALL_OK;
+    }
+    AUTO(str_free) char *path = given ? str_dup(given) : path_join(call->spec.dir, "report.html");
+    struct stat st;
+    bool special = given && lstat(given, &st) == 0 && !S_ISREG(st.st_mode);
+    if (!(special ? write_in_place : replace)(&views, path, err)) {
+        error_hint(err, "name another file with -o");
+        return EXIT_CANNOT_GO_ON;
+    }
+    AUTO(str_free) char *shown = text_printable(path);
+    if (!special)
+        puts(shown);
+    return EXIT_ALL_OK;
+}
+
+const struct command command_report = {
+    .name = "report",
+    .rank = 70,
+    .summary = "write one HTML page: failures, cost, plots and a table of tasks",
+    .usage = "[OPTIONS]",
+    .examples = "snug report\n"
+                "snug report --name relax -o relax.html",
+    .run = run,
+};

@@ -1,0 +1,106 @@
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cli/command.h"
+#include "cli/reading.h"
+#include "report/records.h"
+#include "report/summary.h"
+#include "report/terminal.h"
+
+static bool any_live(const struct views *views)
+{
+    for (size_t i = 0; i < views->count; i++)
+        if (view_activity(views->items[i].ledger).live)
+            return true;
+    return false;
+}
+
+/* Opens the campaigns that have begun since, such as a second stage. */
+static bool refresh(const struct invocation *call, struct views *views, struct error *err)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    return reading_names(call, SCOPE_ALL, &names, err) &&
+           views_catch_up(views, call->spec.dir, &names, err);
+}
+
+/* Prints the status whenever it changes, until nothing runs. */
+static bool watch(const struct invocation *call, struct views *views, struct error *err)
+{
+    struct terminal terminal = terminal_of(stdout);
+    AUTO(str_free) char *shown = NULL;
+    for (bool live = any_live(views), was_live = live;;) {
+        double began_s = clock_now_s();
+        AUTO(strbuf_free) struct strbuf text = {0};
+        summary_add_status(&text, views, terminal.colour);
+        if (!str_equal(shown, text.data)) {
+            const char *clear = terminal.redraws ? "\033[H\033[J" : shown ? "\n" : "";
+            if (printf("%s%s", clear, text.data) < 0 || fflush(stdout) != 0)
+                return error_errno(err, "cannot write the status");
+            str_set(&shown, strbuf_take(&text));
+        }
+        /* One more look after the end, since a following campaign takes a moment to begin. */
+        if (!live && !was_live)
+            return true;
+        sleep(1 + (unsigned)(10 * (clock_now_s() - began_s)));
+        if (!refresh(call, views, err))
+            return false;
+        was_live = live;
+        live = any_live(views);
+    }
+}
+
+static bool wait_for_end(const struct invocation *call, struct views *views, struct error *err)
+{
+    while (any_live(views)) {
+        sleep(1);
+        if (!refresh(call, views, err))
+            return false;
+    }
+    return true;
+}
+
+static void print_records(const struct views *views, bool json)
+{
+    if (!json)
+        records_write_csv_header(stdout);
+    for (size_t i = 0; i < views->count; i++)
+        (json ? records_write_json : records_write_csv)(&views->items[i], stdout);
+}
+
+static bool show(const struct invocation *call, struct error *err)
+{
+    const struct flags *flags = &call->flags;
+    if (flags->json && flags->csv)
+        return error_set(err, "--json and --csv exclude each other");
+    AUTO(views_close) struct views views = {0};
+    if (!reading_open(call, SCOPE_ALL, &views, err))
+        return false;
+    if (flags->json || flags->csv) {
+        if (flags->watch && !wait_for_end(call, &views, err))
+            return false;
+        print_records(&views, flags->json);
+        return true;
+    }
+    if (flags->watch)
+        return watch(call, &views, err);
+    AUTO(strbuf_free) struct strbuf text = {0};
+    summary_add_status(&text, &views, terminal_of(stdout).colour);
+    fputs(text.data, stdout);
+    return true;
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+    return show(call, err) ? EXIT_ALL_OK : EXIT_REFUSED;
+}
+
+const struct command command_status = {
+    .name = "status",
+    .rank = 30,
+    .summary = "show counts by status, failures by cause, and what to decide",
+    .usage = "[OPTIONS]",
+    .examples = "snug status\n"
+                "snug status --watch\n"
+                "snug status --name relax --json",
+    .run = run,
+};
