@@ -60,6 +60,7 @@ static void add_high_mark(struct gauge *gauge, int64_t bytes, int64_t faults)
 void gauge_set(struct gauge *gauge, const struct tree *tree, int64_t use_bytes)
 {
     gauge->is_changing = use_bytes > gauge->use_bytes + MIB / 4;
+    gauge->saw_children |= tree->count > 1;
     gauge->use_bytes = use_bytes;
     gauge->most_use_bytes = MAX(gauge->most_use_bytes, use_bytes);
     for (size_t i = 0; i < tree->count; i++) {

@@ -13,7 +13,7 @@ struct gauge {
     int64_t high_bytes; /* the best figure from high-water marks */
     int64_t code_bytes; /* the most of one process, as is the next */
     int64_t mapped_bytes;
-    bool is_changing;
+    bool is_changing, saw_children;
     bool has_doubt; /* it may use more than use_bytes, and a later update will find out */
 
     /* The last exact count of a tree that shares pages, and how things stood then. */

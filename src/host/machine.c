@@ -177,6 +177,11 @@ int64_t machine_gauge_oom_kills(const struct machine_gauge *gauge)
     return proc_field(text, "oom_kill", 0);
 }
 
+bool machine_gauge_is_confined(const struct machine_gauge *gauge)
+{
+    return gauge->limited_count > 0;
+}
+
 void machine_gauge_close(struct machine_gauge *gauge)
 {
     if (!gauge)

@@ -27,4 +27,5 @@ struct machine_gauge *machine_gauge_open(void);
 int64_t machine_gauge_available_bytes(const struct machine_gauge *gauge);
 /* A count that rises when the kernel kills a process for memory in snug's cgroup. */
 int64_t machine_gauge_oom_kills(const struct machine_gauge *gauge);
-void machine_gauge_close(struct machine_gauge *gauge); /* accepts NULL */
+bool machine_gauge_is_confined(const struct machine_gauge *gauge); /* by a cgroup's limit */
+void machine_gauge_close(struct machine_gauge *gauge);             /* accepts NULL */

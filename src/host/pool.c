@@ -149,6 +149,7 @@ struct slot *pool_start(struct pool *pool, const struct launch *launch, struct e
     slot->oom_kills = pool->oom_kills;
     slot->stop = STOP_NONE;
     slot->asked = -1;
+    slot->had_neighbours = pool->roster.slot_count - pool->roster.idle_count > 1;
     pool->in_foreground |= slot->foreground;
     if (isinf(pool->check_at_s))
         pool->check_at_s = clock_now_s() + BRIEF_S;
@@ -212,6 +213,31 @@ static void judge_peak(const struct report *report, struct evidence *evidence)
         evidence->usage.peak_mem_bytes = MIN(evidence->usage.peak_mem_bytes, limit);
 }
 
+/* When polling, the kernel says only that it killed something in snug's cgroup. Tasks are its
+ * first choice, so a task that was killed, or that could have lost a large child without showing
+ * it, is taken for the victim: running it again costs less than a wrong result. */
+static void judge_kernel_kill(const struct pool *pool, const struct slot *slot,
+                              const struct report *report, struct evidence *evidence)
+{
+    if (!evidence->oom_kill_nearby || evidence->stop != STOP_NONE)
+        return;
+    bool killed = evidence->signal == SIGKILL || evidence->exit_code == 128 + SIGKILL;
+    int64_t share_bytes = pool->machine.total_bytes / (int64_t)pool->roster.slot_count;
+    bool may_hide_it = machine_gauge_is_confined(pool->gauge) &&
+                       (report->had_children || evidence->brief_excess) &&
+                       evidence->usage.peak_mem_bytes > share_bytes / 4;
+    if (!killed && !may_hide_it)
+        return;
+    if (evidence->brief_excess) {
+        evidence->stop = STOP_MEMORY;
+        evidence->stop_detail = "the kernel killed for memory while it was over its limit";
+        evidence->brief_excess = false;
+    } else {
+        evidence->oom_kill_outside =
+            !killed || slot->had_neighbours || slot->serial + 1 < pool->launches;
+    }
+}
+
 static void read_report(struct pool *pool, struct slot *slot, const struct frame *frame,
                         struct pool_event *event)
 {
@@ -236,6 +262,7 @@ static void read_report(struct pool *pool, struct slot *slot, const struct frame
     if (failed || evidence->usage.elapsed_s > BRIEF_S)
         pool->oom_kills = machine_gauge_oom_kills(pool->gauge);
     evidence->oom_kill_nearby = !report.in_cgroup && pool->oom_kills > slot->oom_kills;
+    judge_kernel_kill(pool, slot, &report, evidence);
 }
 
 static void end_launch(struct pool *pool, struct slot *slot, struct pool_event *event)

@@ -19,6 +19,7 @@ struct slot {
     uint64_t serial;
     struct request limits;
     int64_t mem_bytes, oom_kills;
+    bool had_neighbours;
     enum stop stop;
     int asked; /* the resource that it has just asked about, or -1 */
 };

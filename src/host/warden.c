@@ -402,5 +402,6 @@ void warden_report(struct warden *warden, bool used_worker, struct report *repor
     evidence->warned = warden->warned;
     evidence->oom_kill_outside = warden->oom_kill_outside;
     report->touched_bytes = gauge_touched_peak_bytes(warden->gauge);
+    report->had_children = warden->gauge->saw_children;
     report->in_cgroup = warden->cage != NULL;
 }

@@ -32,7 +32,7 @@ struct question {
 struct report {
     struct pool_event event;
     int64_t touched_bytes; /* the part of the peak that is certainly not the program's code */
-    bool in_cgroup, has_worker;
+    bool in_cgroup, has_worker, had_children;
     bool is_stuck; /* it has a process that cannot be killed, so it must take no more tasks */
 };
 
