@@ -1,10 +1,7 @@
 #include "report/collect.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/show.h"
@@ -52,71 +49,6 @@ char *collect_path(const struct ledger *ledger, const char *suffix)
     return path_join(ledger->dir, name);
 }
 
-static uint64_t mix_text(uint64_t hash, const char *text)
-{
-    return XXH3_64bits_withSeed(text, strlen(text) + 1, hash);
-}
-
-/* Changes whenever the tables would. */
-static uint64_t digest_of(const struct view *view)
-{
-    const struct tasklist *tasks = &view->tasks;
-    uint64_t hash = view->collect;
-    for (size_t c = 0; c < tasks->columns.count; c++)
-        hash = mix_text(hash, tasks->columns.items[c]);
-    for (size_t i = 0; i < tasks->count; i++) {
-        struct standing standing = view_standing(view, i);
-        const struct attempt *last = standing.last;
-        double facts[] = {standing.status, last ? last->n : 0, last ? last->origin->runner : 0,
-                          last ? last->origin->job : 0};
-        hash = XXH3_64bits_withSeed(facts, sizeof facts, mix_text(hash, standing.id));
-        for (size_t c = 0; tasks->items[i].cells && c < tasks->columns.count; c++)
-            hash = mix_text(hash, tasks->items[i].cells[c]);
-    }
-    return hash;
-}
-
-/* Says which state the tables show, and which files they are. */
-static char *receipt_of(const struct view *view)
-{
-    static const char *const suffixes[] = {".csv", ".json"};
-    struct strbuf receipt = {0};
-    strbuf_printf(&receipt, "%016" PRIx64, digest_of(view));
-    for (size_t i = 0; i < ARRAY_LEN(suffixes); i++) {
-        AUTO(str_free) char *path = collect_path(view->ledger, suffixes[i]);
-        struct stat st = {0};
-        lstat(path, &st);
-        strbuf_printf(&receipt, " %jd %jd.%09ld", (intmax_t)st.st_size, (intmax_t)st.st_mtim.tv_sec,
-                      st.st_mtim.tv_nsec);
-    }
-    strbuf_putc(&receipt, '\n');
-    return strbuf_take(&receipt);
-}
-
-static const char receipt_suffix[] = "/merged";
-
-bool collect_is_current(const struct view *view)
-{
-    AUTO(str_free) char *path = collect_path(view->ledger, receipt_suffix);
-    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    AUTO(strbuf_free) struct strbuf stored = {0};
-    if (fd < 0 || !fd_read_all(fd, &stored, 4096))
-        return false;
-    AUTO(str_free) char *receipt = receipt_of(view);
-    return str_equal(strbuf_text(&stored), receipt);
-}
-
-/* Without it the next run only takes longer, so a failure is of no account. */
-static void write_receipt(const struct view *view)
-{
-    AUTO(str_free) char *path = collect_path(view->ledger, receipt_suffix);
-    AUTO(str_free) char *receipt = receipt_of(view);
-    AUTO(error_clear) struct error ignored = {0};
-    AUTO(draft_discard) struct draft draft = {0};
-    if (draft_open(&draft, path, &ignored) && fputs(receipt, draft.stream) != EOF)
-        draft_commit(&draft, &ignored);
-}
-
 /* A key is data: it becomes one component of a name, which no other key shares. */
 static char *split_path(const struct ledger *ledger, const char *key)
 {
@@ -124,7 +56,7 @@ static char *split_path(const struct ledger *ledger, const char *key)
     strbuf_putc(&suffix, '.');
     for (const char *at = key; *at; at++) {
         if (suffix.length > MAX_KEY_BYTES) {
-            strbuf_printf(&suffix, "~%016" PRIx64, mix_text(0, key));
+            strbuf_printf(&suffix, "~%016" PRIx64, (uint64_t)XXH3_64bits(key, strlen(key)));
             break;
         }
         bool plain = isalnum((unsigned char)*at) || *at == '_' || *at == '-';
@@ -243,7 +175,5 @@ bool collect_write(const struct view *view, bool split, struct merged *merged, s
                                csv, plural((int64_t)collector.unreadable),
                                show_count((int64_t)collector.unreadable).text,
                                plural((int64_t)collector.unreadable), collector.first_problem));
-    else
-        write_receipt(view);
     return commit_splits(&collector, merged, err);
 }

@@ -5,7 +5,5 @@
 
 /* Replaces NAME.csv and NAME.json, and with `split`, NAME.KEY.csv for each top-level key. */
 bool collect_write(const struct view *view, bool split, struct merged *merged, struct error *err);
-/* Whether NAME.csv and NAME.json are as collect_write left them, with no news since. */
-bool collect_is_current(const struct view *view);
 /* DIR/NAME followed by `suffix`; the caller frees it. */
 char *collect_path(const struct ledger *ledger, const char *suffix);

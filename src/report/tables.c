@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "report/collect.h"
+#include "report/receipt.h"
 #include "report/records.h"
 
 enum { MOST_ROUNDS = 8 };
@@ -9,7 +10,7 @@ enum { MOST_ROUNDS = 8 };
 struct merger {
     const char *dir, *name;
     bool split;
-    bool lazy; /* tables that are up to date are left alone */
+    bool results_are_fresh;
     struct views views;
 };
 
@@ -59,7 +60,7 @@ static bool write_all(const struct merger *merger, struct merged *merged, struct
         const struct view *view = &merger->views.items[i];
         if (merger->name && !str_equal(merger->name, view->ledger->name))
             continue;
-        if (view->collect && !(merger->lazy && collect_is_current(view)) &&
+        if (view->collect && !merger->results_are_fresh &&
             !collect_write(view, merger->split, merged, err))
             return false;
     }
@@ -76,16 +77,40 @@ static bool merge(struct merger *merger, struct merged *merged, struct error *er
             return false;
         if (count_stopped_runners(&merger->views) == stopped)
             break;
+        merger->results_are_fresh = false;
     }
     return true;
 }
 
+/* Its tasks can become interrupted with no change to any journal. */
+static bool any_other_is_open(const struct views *views)
+{
+    for (size_t i = 0; i < views->count; i++) {
+        struct activity activity = view_activity(views->items[i].ledger);
+        if (views->items[i].ledger != views->lent && activity.runners + activity.jobs)
+            return true;
+    }
+    return false;
+}
+
 bool tables_update(struct ledger *ledger, struct strvec *warnings, struct error *err)
 {
-    struct merger merger = {
-        .dir = ledger->dir, .name = ledger->name, .lazy = true, .views.lent = ledger};
+    AUTO(strvec_free) struct strvec names = {0};
+    if (!ledger_refresh(ledger, err) || !ledger_list(ledger->dir, &names, NULL, err))
+        return false;
+    struct receipt receipt = receipt_of(ledger, &names);
+    struct freshness fresh = receipt_check(ledger, receipt);
+    if (fresh.run_status)
+        return true;
+    struct merger merger = {.dir = ledger->dir,
+                            .name = ledger->name,
+                            .results_are_fresh = fresh.results,
+                            .views.lent = ledger};
     AUTO(merged_free) struct merged merged = {0};
-    bool done = ledger_refresh(ledger, err) && merge(&merger, &merged, err);
+    bool done = merge(&merger, &merged, err);
+    receipt.others += any_other_is_open(&merger.views); /* so that it will not match */
+    if (done && !merged.warnings.count)
+        receipt_write(ledger, receipt);
     strvec_extend(warnings, &merged.warnings);
     views_close(&merger.views);
     return done;

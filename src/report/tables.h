@@ -11,8 +11,8 @@ struct merged {
     struct strvec warnings; /* one line each */
 };
 
-/* For a runner: the campaign's own tables, if it collects results and they are not up to date, and
- * run_status.csv, with every campaign. Refreshes the ledger. Warnings are appended. */
+/* For a runner: the campaign's own tables, if it collects results, and run_status.csv, with every
+ * campaign; each only if it is not up to date. Refreshes the ledger. Warnings are appended. */
 bool tables_update(struct ledger *ledger, struct strvec *warnings, struct error *err);
 
 /* For `merge`: the tables of the campaign `name`, or with NULL of all, and run_status.csv. */

@@ -1,0 +1,97 @@
+#include "report/receipt.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "report/collect.h"
+#include "version.h"
+
+enum { MAX_BYTES = 4096 };
+static const char suffix[] = "/merged";
+
+static uint64_t mix(uint64_t hash, const char *text)
+{
+    return text ? XXH3_64bits_withSeed(text, strlen(text), hash) : hash + 1;
+}
+
+static uint64_t digest_of_history(const struct history *history)
+{
+    const struct attempt *last = history->last;
+    uint32_t facts[] = {history->status,
+                        history->redo_after,
+                        last ? last->n : 0,
+                        last ? last->origin->runner : 0,
+                        last ? last->origin->job : 0,
+                        last && last->unended};
+    uint64_t hash = mix(mix(0, history->id), history->note);
+    if (history->decision)
+        hash = mix(mix(hash, history->decision->reason), history->decision->flag);
+    return XXH3_64bits_withSeed(facts, sizeof facts, hash);
+}
+
+struct receipt receipt_of(const struct ledger *ledger, const struct strvec *campaigns)
+{
+    struct receipt receipt = {
+        .own = mix(mix(0, SNUG_VERSION), ledger->latest ? ledger->latest->settings : NULL)};
+    const char *list = NULL;
+    for (size_t i = 0; i < ledger->runner_count; i++) {
+        const struct header *header = ledger->runners[i]->header;
+        if (header && !str_equal(header->tasks, list))
+            receipt.own = mix(receipt.own, list = header->tasks);
+    }
+    for (size_t i = 0; i < ledger->count; i++)
+        receipt.own += digest_of_history(ledger_at(ledger, i));
+    for (size_t i = 0; i < campaigns->count; i++)
+        if (!str_equal(campaigns->items[i], ledger->name))
+            receipt.others +=
+                mix(ledger_fingerprint(ledger->dir, campaigns->items[i]), campaigns->items[i]);
+    return receipt;
+}
+
+/* Takes the path. */
+static void add_file(struct strbuf *text, char *path)
+{
+    struct stat st = {0};
+    lstat(path, &st);
+    strbuf_printf(text, " %jd %jd.%09ld", (intmax_t)st.st_size, (intmax_t)st.st_mtim.tv_sec,
+                  st.st_mtim.tv_nsec);
+    free(path);
+}
+
+/* A line for the results, then one for run_status.csv. */
+static char *text_of(const struct ledger *ledger, struct receipt receipt)
+{
+    struct strbuf text = {0};
+    strbuf_printf(&text, "%016" PRIx64, receipt.own);
+    add_file(&text, collect_path(ledger, ".csv"));
+    add_file(&text, collect_path(ledger, ".json"));
+    strbuf_printf(&text, "\n%016" PRIx64, receipt.others);
+    add_file(&text, path_join(ledger->dir, "run_status.csv"));
+    strbuf_putc(&text, '\n');
+    return strbuf_take(&text);
+}
+
+struct freshness receipt_check(const struct ledger *ledger, struct receipt receipt)
+{
+    AUTO(str_free) char *path = collect_path(ledger, suffix);
+    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO(strbuf_free) struct strbuf stored = {0};
+    if (fd < 0 || !fd_read_all(fd, &stored, MAX_BYTES) || !stored.length)
+        return (struct freshness){0};
+    AUTO(str_free) char *text = text_of(ledger, receipt);
+    return (struct freshness){.results = strncmp(stored.data, text, strcspn(text, "\n") + 1) == 0,
+                              .run_status = str_equal(stored.data, text)};
+}
+
+void receipt_write(const struct ledger *ledger, struct receipt receipt)
+{
+    AUTO(str_free) char *path = collect_path(ledger, suffix);
+    AUTO(str_free) char *text = text_of(ledger, receipt);
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(draft_discard) struct draft draft = {0};
+    if (draft_open(&draft, path, &ignored) && fputs(text, draft.stream) != EOF)
+        draft_commit(&draft, &ignored);
+}
