@@ -1,0 +1,166 @@
+/* Loaded with LD_PRELOAD, this disturbs what snug does to a run directory named snug-run. A step
+ * is one write, sync, mkdir, link, rename or unlink there. Tasks do not inherit it.
+ *
+ *   FAULT_STEP=N    which step, from 1, gets the fault
+ *   FAULT=kill      SIGKILL before it; a write is left half done
+ *   FAULT=ENOSPC    it fails, and so does every later one that needs room
+ *   FAULT=EIO       it fails
+ *   FAULT=lie       it is done, and reports failure
+ *   FAULT_LOG=FILE  gets a line for each step
+ *   FAULT_LINKS=1   there are no hard links; 2: and no RENAME_NOREPLACE
+ *   FAULT_HURRY=1   each nanosleep moves the monotonic clock on by 30 s */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+
+enum fate { SPARED, KILLED, FAILED, BELIED };
+
+static const char *fault = "";
+static long fault_step, links, hurry;
+static int log_fd = -1;
+static atomic_long steps, hurried_s;
+
+static long number(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+__attribute__((constructor)) static void configure(void)
+{
+    const char *kind = getenv("FAULT"), *log = getenv("FAULT_LOG");
+    fault = kind ? kind : "";
+    fault_step = number("FAULT_STEP");
+    links = number("FAULT_LINKS");
+    hurry = number("FAULT_HURRY");
+    if (log)
+        log_fd = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    unsetenv("LD_PRELOAD");
+}
+
+static enum fate step(const char *call, int fd, const char *name, bool needs_room)
+{
+    char link[32], place[PATH_MAX] = "", line[2 * PATH_MAX];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    if (fd >= 0 && readlink(link, place, sizeof place - 1) < 0)
+        return SPARED;
+    int length = snprintf(line, sizeof line, "%s %s%s%s\n", call, place, *name ? "/" : "", name);
+    if (!strstr(line, "snug-run"))
+        return SPARED;
+    long n = ++steps;
+    if (log_fd >= 0)
+        REAL(write)(log_fd, line, (size_t)length);
+    if (strcmp(fault, "ENOSPC") == 0)
+        return n >= fault_step && needs_room ? FAILED : SPARED;
+    if (n != fault_step)
+        return SPARED;
+    return strcmp(fault, "kill") == 0 ? KILLED : strcmp(fault, "lie") == 0 ? BELIED : FAILED;
+}
+
+static int refuse(enum fate fate)
+{
+    if (fate == KILLED)
+        kill(getpid(), SIGKILL);
+    errno = strcmp(fault, "ENOSPC") == 0 ? ENOSPC : EIO;
+    return -1;
+}
+
+/* `lie` is the error that a resent NFS request would give. */
+#define DISTURB(doom, call, lie)                                                                   \
+    ({                                                                                             \
+        enum fate fate_ = (doom);                                                                  \
+        long result_ = fate_ == KILLED || fate_ == FAILED ? refuse(fate_) : (call);                \
+        fate_ == BELIED ? (errno = (lie), -1) : result_;                                           \
+    })
+
+ssize_t write(int fd, const void *bytes, size_t length)
+{
+    enum fate fate = step("write", fd, "", true);
+    if (fate == KILLED || fate == FAILED)
+        REAL(write)(fd, bytes, length / 2);
+    return DISTURB(fate, REAL(write)(fd, bytes, length), EIO);
+}
+
+int fsync(int fd)
+{
+    return DISTURB(step("sync", fd, "", true), REAL(fsync)(fd), EIO);
+}
+
+int fdatasync(int fd)
+{
+    return DISTURB(step("sync", fd, "", true), REAL(fdatasync)(fd), EIO);
+}
+
+int mkdirat(int dir, const char *name, mode_t mode)
+{
+    return DISTURB(step("mkdir", dir, name, true), REAL(mkdirat)(dir, name, mode), EEXIST);
+}
+
+int unlinkat(int dir, const char *name, int flags)
+{
+    return DISTURB(step("unlink", dir, name, false), REAL(unlinkat)(dir, name, flags), ENOENT);
+}
+
+int rename(const char *from, const char *to)
+{
+    return DISTURB(step("rename", -1, to, true), REAL(rename)(from, to), ENOENT);
+}
+
+int renameat(int from_dir, const char *from, int to_dir, const char *to)
+{
+    return DISTURB(step("rename", to_dir, to, true), REAL(renameat)(from_dir, from, to_dir, to),
+                   ENOENT);
+}
+
+int linkat(int from_dir, const char *from, int to_dir, const char *to, int flags)
+{
+    if (links) {
+        errno = EPERM;
+        return -1;
+    }
+    return DISTURB(step("link", to_dir, to, true), REAL(linkat)(from_dir, from, to_dir, to, flags),
+                   EEXIST);
+}
+
+long syscall(long call, ...)
+{
+    long a[6];
+    va_list args;
+    va_start(args, call);
+    for (int i = 0; i < 6; i++)
+        a[i] = va_arg(args, long);
+    va_end(args);
+    if (call == SYS_renameat2 && links > 1) {
+        errno = EINVAL;
+        return -1;
+    }
+    enum fate fate = call == SYS_renameat2 ? step("rename", (int)a[2], "", true) : SPARED;
+    return DISTURB(fate, REAL(syscall)(call, a[0], a[1], a[2], a[3], a[4], a[5]), EEXIST);
+}
+
+int nanosleep(const struct timespec *wanted, struct timespec *left)
+{
+    hurried_s += hurry ? 30 : 0;
+    return REAL(nanosleep)(wanted, left);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int result = REAL(clock_gettime)(clock, now);
+    now->tv_sec += clock == CLOCK_MONOTONIC ? hurried_s : 0;
+    return result;
+}
