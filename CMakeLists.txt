@@ -3,6 +3,7 @@ project(snug VERSION 0.1.0 LANGUAGES C)
 
 option(SNUG_TESTS "Build the unit tests and the programs that tests run" OFF)
 option(SNUG_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(SNUG_FUZZ "Also build the fuzzers; needs clang and SNUG_SANITIZE" OFF)
 option(SNUG_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -31,7 +32,12 @@ endif()
 if(SNUG_SANITIZE)
   set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_compile_options(snuglib PUBLIC ${sanitize})
-  target_link_options(snuglib PUBLIC ${sanitize})
+  # Older sanitizers crash at start-up, now and then, when a newer kernel places a PIE.
+  target_link_options(snuglib PUBLIC ${sanitize} -no-pie)
+endif()
+if(SNUG_FUZZ)
+  # Coverage alone: tracing comparisons would slow the sanitized tests, which share this build.
+  target_compile_options(snuglib PUBLIC -fsanitize-coverage=inline-8bit-counters,pc-table)
 endif()
 
 add_executable(snug src/cli/main.c)

@@ -24,3 +24,18 @@ foreach(source IN LISTS program_sources)
     RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/programs"
     LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/programs")
 endforeach()
+
+# fuzz/fuzz_NAME.c is a libFuzzer target, with seeds in fuzz/NAME/ and words in fuzz/NAME.dict.
+# Other builds only compile it, so that the linter knows its flags.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+foreach(source IN LISTS fuzz_sources)
+  get_filename_component(name "${source}" NAME_WE)
+  if(SNUG_FUZZ)
+    add_executable(${name} "${source}")
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT "${source}")
+  endif()
+  target_compile_options(${name} PRIVATE -Wno-missing-prototypes)
+  target_link_libraries(${name} PRIVATE snuglib)
+endforeach()

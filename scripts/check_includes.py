@@ -1,0 +1,59 @@
+"""Checks that includes go only the way that the architecture allows (docs/architecture.md)."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Dict, Set
+
+FOR_ALL = {"base", "model"}
+MAY_USE: Dict[str, Set[str]] = {
+    "report": {"store", "policy"},
+    "engine": {"runner", "scheduler", "policy", "store", "input"},
+    "runner": {"host", "diagnose", "store", "formula"},
+    "scheduler": set(),
+    "host": set(),
+    "store": set(),
+    "policy": {"formula"},
+    "diagnose": set(),
+    "input": {"formula"},
+    "settings": {"formula"},
+    "formula": set(),
+    "model": set(),
+    "base": set(),
+}
+MAY_USE["cli"] = set(MAY_USE)
+# A library that one module hides from the rest.
+ONLY_IN = {"json-c/": "base/json", "json.h": "base/json", "yaml.h": "settings/document"}
+INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+
+
+def fault(source: str, quote: str, header: str) -> str:
+    """Why `source`, a path under src/, may not include the header; empty if it may."""
+    folder = source.split("/")[0]
+    if folder not in MAY_USE:
+        return f"{folder}/ is not in the architecture"
+    if quote == "<":
+        for prefix, module in ONLY_IN.items():
+            if header.startswith(prefix) and not source.startswith(module):
+                return f"only {module} may include <{header}>"
+        return ""
+    allowed = {folder} | MAY_USE[folder] | (FOR_ALL if folder != "base" else set())
+    if "/" in header and header.split("/")[0] not in allowed:
+        return f"{folder}/ may not include {header}"
+    return ""
+
+
+def main(src: Path) -> int:
+    faults = 0
+    for path in sorted(src.rglob("*.[ch]")):
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            match = INCLUDE.match(line)
+            why = match and fault(str(path.relative_to(src)), match[1], match[2])
+            if why:
+                print(f"{path}:{number}: {why}")
+                faults += 1
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1] if len(sys.argv) > 1 else "src")))
