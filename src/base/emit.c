@@ -10,9 +10,12 @@ static void add_quoted(struct strbuf *out, const char *text, size_t length)
     strbuf_putc(out, '"');
     for (size_t at = 0; at < length; at++) {
         unsigned char c = (unsigned char)text[at];
-        if (c >= 0x20 && c != '"' && c != '\\' && c != 0x7f)
+        bool high_control = c == 0xc2 && at + 1 < length && (unsigned char)text[at + 1] < 0xa0;
+        if (c >= 0x20 && c != '"' && c != '\\' && c != 0x7f && !high_control)
             continue;
         strbuf_add(out, text + copied, at - copied);
+        if (high_control) /* terminals act on U+0080 to U+009F too */
+            c = (unsigned char)text[++at];
         copied = at + 1;
         if (c == '"' || c == '\\')
             strbuf_add(out, (char[]){'\\', (char)c}, 2);
