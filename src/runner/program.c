@@ -10,6 +10,8 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
 
+enum { SOURCE_MAX_BYTES = 16 << 20 };
+
 static const char shell_words[] =
     " . alias bg break case cd command continue echo eval exec exit export false fg for function"
     " getopts hash if jobs kill local printf pwd read readonly return set shift source test time"
@@ -153,18 +155,41 @@ static uint64_t add_word(uint64_t hash, const char *word, bool starts_command, c
     return hash;
 }
 
+/* Of a module, the file that it would be in the working directory. */
+static char *python_source(const char *target)
+{
+    char *file = python_file(target);
+    AUTO(str_free) char *module = str_ndup(target, strcspn(target, ":"));
+    for (char *dot; (dot = strchr(module, '.'));)
+        *dot = '/';
+    return file ? file : str_printf("%s.py", module);
+}
+
+bool program_function_takes(const struct spec *spec, const char *parameter)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(strbuf_free) struct strbuf source = {0};
+    const char *colon = spec->python ? strrchr(spec->python, ':') : NULL;
+    AUTO(str_free) char *path = colon ? python_source(spec->python) : NULL;
+    if (!path || !file_read(path, &source, SOURCE_MAX_BYTES, &ignored))
+        return false;
+    AUTO(str_free) char *head = str_printf("def %s(", colon + 1);
+    const char *at = strstr(strbuf_text(&source), head);
+    int depth = 1;
+    for (at = at ? at + strlen(head) : ""; *at && depth; at++) {
+        depth += (strchr("([{", *at) != NULL) - (strchr(")]}", *at) != NULL);
+        const char *name = at + 1 + strspn(at + 1, " \t\r\n");
+        if (*at == ',' && depth == 1 && str_starts(name, parameter) &&
+            strchr(" \t\r\n,:=)", name[strlen(parameter)]))
+            return true;
+    }
+    return false;
+}
+
 uint64_t program_hash(const struct spec *spec)
 {
-    uint64_t hash = 0;
-    if (spec->python) {
-        AUTO(str_free) char *module = str_ndup(spec->python, strcspn(spec->python, ":"));
-        AUTO(str_free) char *file = python_file(spec->python);
-        for (char *dot; !file && (dot = strchr(module, '.'));)
-            *dot = '/';
-        if (!file)
-            file = str_printf("%s.py", module);
-        hash = add_file(hash, file);
-    }
+    AUTO(str_free) char *source = spec->python ? python_source(spec->python) : NULL;
+    uint64_t hash = source ? add_file(0, source) : 0;
     for (size_t i = 0; i < spec->command.count; i++)
         hash = add_word(hash, spec->command.items[i], i == 0, task_path(spec));
     return hash | 1;

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "runner/environment.h"
+#include "runner/program.h"
 #include "runner/protocol.h"
 
 extern const char embedded_worker_py[];
@@ -66,11 +67,11 @@ static void refuse_task_in_worker(struct compiler *c)
     c->failed = !error_set(c->err, "a worker's command cannot name one task, since it serves many");
 }
 
-static void compile_command(struct compiler *c)
+static void compile_command(struct compiler *c, bool append_input)
 {
     const struct spec *spec = c->recipe->spec;
     struct template_options options = c->options;
-    options.append_input = !is_worker(spec);
+    options.append_input = append_input && !is_worker(spec);
     c->recipe->command = keep(c, template_compile(&spec->command, &options, c->err));
     if (spec->worker && !c->failed)
         refuse_task_in_worker(c);
@@ -88,7 +89,7 @@ static void compile_checkpoint_check(struct compiler *c)
 }
 
 struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
-                              const struct strvec *names, struct error *err)
+                              const struct strvec *names, bool append_input, struct error *err)
 {
     AUTO(strvec_free) struct strvec all_names = {0};
     strvec_extend(&all_names, names);
@@ -108,7 +109,7 @@ struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *ta
                                      .no_input = tasks->count && !tasks->items[0].input,
                                      .cd_out = spec->cd_out}};
     if (!spec->python)
-        compile_command(&c);
+        compile_command(&c, append_input);
     for (size_t i = 0; i < spec->env.count; i++)
         recipe->env[i] = compile_value(&c, spec->env.items[i].text, "--env");
     for (size_t i = 0; i < spec->expect.count; i++)
@@ -141,7 +142,8 @@ bool recipe_wants_out(const struct recipe *recipe)
     for (size_t i = 0; i < recipe->count; i++)
         if (template_uses(recipe->all[i], "out"))
             return true;
-    return spec->cd_out || spec->expect.count || spec->checkpoint.count || spec->collect_file;
+    return spec->cd_out || spec->expect.count || spec->checkpoint.count || spec->collect_file ||
+           program_function_takes(spec, "out");
 }
 
 bool recipe_uses(const struct recipe *recipe, const char *name)
@@ -149,7 +151,8 @@ bool recipe_uses(const struct recipe *recipe, const char *name)
     for (size_t i = 0; i < recipe->spec->env.count; i++)
         if (template_uses(recipe->env[i], name))
             return true;
-    return recipe->command && template_uses(recipe->command, name);
+    return recipe->command ? template_uses(recipe->command, name)
+                           : program_function_takes(recipe->spec, name);
 }
 
 void recipe_warnings(const struct recipe *recipe, struct strvec *warnings)
@@ -228,7 +231,7 @@ static uint64_t hash_words(uint64_t hash, const struct strvec *words)
 
 /* A worker's own environment holds only what all its tasks share; the rest is in each message. */
 static bool prepare_worker(const struct recipe *recipe, const struct recipe_values *values,
-                           struct pairs *shared, struct process *process, struct error *err)
+                           struct pairs *shared, struct expansion *expansion, struct error *err)
 {
     AUTO(pairs_free) struct pairs own = {0};
     environment_add_task(&own, &values->template, values->gpu_memory_bytes);
@@ -239,37 +242,38 @@ static bool prepare_worker(const struct recipe *recipe, const struct recipe_valu
         if (pairs_get(shared, own.items[i].name))
             str_set(&own.items[i].value, NULL);
     }
-    environment_list(shared, &recipe->around, &process->env);
-    process->worker_key = hash_words(hash_words(0, &process->argv), &process->env) | 1;
-    process->message = protocol_message(values, &recipe->tasks->columns, &own,
-                                        recipe->spec->cd_out ? values->template.out : NULL);
+    environment_list(shared, &recipe->around, &expansion->env);
+    expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
+    expansion->message = protocol_message(values, &recipe->tasks->columns, &own,
+                                          recipe->spec->cd_out ? values->template.out : NULL);
     return true;
 }
 
-bool recipe_process(const struct recipe *recipe, enum recipe_part part,
-                    const struct recipe_values *values, struct process *process, struct error *err)
+bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
+                   const struct recipe_values *values, struct expansion *expansion,
+                   struct error *err)
 {
     const struct template_values *template = &values->template;
     AUTO(pairs_free) struct pairs env = {0};
-    if (!expand_argv(recipe, part, template, &process->argv, err))
+    if (!expand_argv(recipe, part, template, &expansion->argv, err))
         return false;
     environment_add_process(&env, &recipe->around, template->request.cpus, values->grant,
                             values->spill_fraction);
     if (part == RECIPE_COMMAND && is_worker(recipe->spec))
-        return prepare_worker(recipe, values, &env, process, err);
+        return prepare_worker(recipe, values, &env, expansion, err);
     environment_add_task(&env, template, values->gpu_memory_bytes);
     if (!add_user_env(recipe, template, false, &env, err) ||
         !add_user_env(recipe, template, true, &env, err))
         return false;
-    environment_list(&env, &recipe->around, &process->env);
+    environment_list(&env, &recipe->around, &expansion->env);
     return true;
 }
 
-void process_free(struct process *process)
+void expansion_free(struct expansion *expansion)
 {
-    strvec_free(&process->argv);
-    strvec_free(&process->env);
-    str_set(&process->message, NULL);
+    strvec_free(&expansion->argv);
+    strvec_free(&expansion->env);
+    str_set(&expansion->message, NULL);
 }
 
 bool recipe_expected(const struct recipe *recipe, const struct template_values *values,

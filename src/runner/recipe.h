@@ -10,7 +10,7 @@ struct recipe;
 
 /* `names` are the lets and probes. Borrows spec and tasks. NULL on failure. */
 struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
-                              const struct strvec *names, struct error *err);
+                              const struct strvec *names, bool append_input, struct error *err);
 void recipe_free(struct recipe *recipe); /* accepts NULL */
 
 /* Whether the command or an option refers to {out}, so that attempts need one. */
@@ -39,16 +39,17 @@ enum recipe_part {
 };
 
 /* Everything is owned. */
-struct process {
+struct expansion {
     struct strvec argv, env; /* env as host/pool.h takes it */
     char *message;           /* for a worker */
     uint64_t worker_key;
 };
 
-/* Fills a zeroed process, which the caller frees in either case. */
-bool recipe_process(const struct recipe *recipe, enum recipe_part part,
-                    const struct recipe_values *values, struct process *process, struct error *err);
-void process_free(struct process *process);
+/* Fills a zeroed expansion, which the caller frees in either case. */
+bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
+                   const struct recipe_values *values, struct expansion *expansion,
+                   struct error *err);
+void expansion_free(struct expansion *expansion);
 
 /* Appends each --expect as a path or pattern, relative to {out} unless it is absolute. */
 bool recipe_expected(const struct recipe *recipe, const struct template_values *values,

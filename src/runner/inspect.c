@@ -1,0 +1,89 @@
+#include "runner/inspect.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "model/result.h"
+
+static bool has_entries(const char *path)
+{
+    DIR *dir = opendir(path);
+    int entries = 0;
+    while (dir && entries < 3 && readdir(dir))
+        entries++;
+    if (dir)
+        closedir(dir);
+    return entries > 2; /* beside . and .. */
+}
+
+static bool is_filled(const char *path)
+{
+    struct stat st;
+    return stat(path, &st) == 0 && (S_ISDIR(st.st_mode) ? has_entries(path) : st.st_size > 0);
+}
+
+/* The path of {out} comes from an id, so it is no pattern whatever it holds. */
+static bool some_match_is_filled(const char *out, const char *pattern)
+{
+    AUTO(strbuf_free) struct strbuf whole = {0};
+    for (const char *at = out; *pattern != '/' && *at; at++)
+        strbuf_printf(&whole, "%s%c%s", strchr("*?[\\", *at) ? "\\" : "", *at, at[1] ? "" : "/");
+    strbuf_puts(&whole, pattern);
+    glob_t matches = {0};
+    bool found = false;
+    if (glob(whole.data, GLOB_NOSORT, NULL, &matches) == 0)
+        for (size_t i = 0; i < matches.gl_pathc && !found; i++)
+            found = is_filled(matches.gl_pathv[i]);
+    globfree(&matches);
+    return found;
+}
+
+static const char *within_out(const char *path, const char *out)
+{
+    return str_starts(path, out) && path[strlen(out)] == '/' ? path + strlen(out) + 1 : path;
+}
+
+bool inspect_expected(const struct recipe *recipe, const struct template_values *values,
+                      struct error *err)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    if (!recipe_expected(recipe, values, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = within_out(names.items[i], values->out);
+        AUTO(str_free) char *path = path_join(values->out, name);
+        struct stat st;
+        bool exists = stat(path, &st) == 0;
+        if (exists ? !is_filled(path) : !some_match_is_filled(values->out, name))
+            return error_set(err, "--expect: '%s' is %s", name, exists ? "empty" : "missing");
+    }
+    return true;
+}
+
+bool inspect_read_result(const struct recipe *recipe, const struct template_values *values,
+                         struct strbuf *text, struct error *err)
+{
+    AUTO(str_free) char *file = recipe_result_file(recipe, values, err);
+    if (!file)
+        return false;
+    const char *name = within_out(file, values->out);
+    AUTO(str_free) char *path = path_join(values->out, name);
+    if (file_read(path, text, RESULT_MAX_BYTES, err))
+        return true;
+    if (err->code == ENOENT)
+        return error_set(err, "--collect: '%s' is missing from {out}", name);
+    return error_set(err, "--collect: cannot read '%s': %s", name, strerror(err->code));
+}
+
+bool inspect_result(enum collect format, const struct strbuf *text, char **analysis_errors,
+                    struct error *err)
+{
+    AUTO(result_free) struct result result = {0};
+    if (!result_parse(format, strbuf_text(text), text->length, &result, err))
+        return false;
+    *analysis_errors = result_errors(&result);
+    return true;
+}

@@ -1,0 +1,16 @@
+/* inspect: whether a task that exited 0 left what it should. Each of these fails with one line
+ * in err->what that can stand as the detail of `incomplete`. Safe on any thread. */
+#pragma once
+
+#include "model/spec.h"
+#include "runner/recipe.h"
+
+/* Every --expect path, or some match of a pattern, is there and is not empty. */
+bool inspect_expected(const struct recipe *recipe, const struct template_values *values,
+                      struct error *err);
+/* Reads the file of --collect FORMAT:FILE. */
+bool inspect_read_result(const struct recipe *recipe, const struct template_values *values,
+                         struct strbuf *text, struct error *err);
+/* The result parses. *analysis_errors is then its `errors` as a line, or NULL. */
+bool inspect_result(enum collect format, const struct strbuf *text, char **analysis_errors,
+                    struct error *err);

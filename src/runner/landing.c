@@ -1,0 +1,302 @@
+#include "runner/flight.h"
+
+#include <errno.h>
+
+#include "base/file.h"
+#include "host/storage.h"
+#include "model/result.h"
+#include "runner/inspect.h"
+#include "runner/protocol.h"
+#include "runner/room.h"
+#include "runner/stamp.h"
+
+static const struct spec *spec_of(const struct flight *flight)
+{
+    return flight->runner->setup.spec;
+}
+
+static bool succeeded(const struct flight *flight)
+{
+    return flight->verdict.status == STATUS_OK;
+}
+
+/* Takes `detail`. */
+static void overrule(struct flight *flight, enum status status, char *detail)
+{
+    verdict_free(&flight->verdict);
+    flight->verdict = (struct verdict){.status = status, .detail = detail};
+}
+
+static void judge(struct flight *flight, struct evidence *evidence)
+{
+    struct diagnoser *diagnoser = flight->runner->setup.diagnoser;
+    if (evidence->oom_kill_outside && flight->runner->setup.alone_in_job) {
+        evidence->oom_kill_outside = false;
+        evidence->job_word = JOB_SAID_MEMORY;
+        evidence->job_detail = "the kernel killed it at the memory limit of its job";
+    }
+    diagnose(diagnoser, evidence, &flight->verdict);
+    if (flight->verdict.status == STATUS_OK)
+        return;
+    bool said_so = flight->verdict.status == STATUS_OUT_OF_STORAGE;
+    AUTO(str_free) char *named = said_so ? diagnose_storage_path(&flight->verdict) : NULL;
+    room_look(spec_of(flight), named, said_so, evidence);
+    if (!evidence->shortage && !said_so)
+        return;
+    verdict_free(&flight->verdict);
+    diagnose(diagnoser, evidence, &flight->verdict);
+    if (flight->verdict.status == STATUS_OUT_OF_STORAGE)
+        flight->short_path = str_dup(evidence->shortage_path);
+}
+
+/* A disk that filled makes empty and truncated results, often with no word from the program. */
+static void fall_short(struct flight *flight, const struct error *why)
+{
+    const char *dir = spec_of(flight)->dir;
+    enum shortage shortage = storage_shortage(dir);
+    if (!shortage && why->code != ENOSPC && why->code != EDQUOT) {
+        overrule(flight, STATUS_INCOMPLETE, str_dup(why->what));
+        return;
+    }
+    shortage = shortage ? shortage : why->code == EDQUOT ? SHORT_OF_QUOTA : SHORT_OF_BYTES;
+    overrule(flight, STATUS_OUT_OF_STORAGE,
+             str_printf("out of %s at '%s': %s", storage_shortage_name(shortage), dir, why->what));
+    str_set(&flight->short_path, str_dup(dir));
+}
+
+static void published(struct flight *flight)
+{
+    if (flight->work_err.what)
+        flight_fault(flight, &flight->work_err);
+    flight_end(flight);
+}
+
+static void publish(void *context)
+{
+    struct flight *flight = context;
+    if (journal_sync(flight->runner->setup.journal, &flight->work_err))
+        outputs_publish(&flight->place, &flight->work_err);
+}
+
+static void record_end(struct flight *flight)
+{
+    struct event event = {.kind = EVENT_END, .end = flight->end};
+    struct end *end = &event.end;
+    end->status = flight->verdict.status;
+    end->notes.detail = flight->verdict.detail;
+    end->notes.evidence = flight->verdict.evidence;
+    end->notes.confidence = flight->verdict.confidence;
+    end->notes.need_bytes = flight->verdict.need_bytes;
+    end->notes.analysis_errors = flight->analysis_errors;
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        end->streams[i].bytes = flight->streams[i].data;
+        end->streams[i].length = flight->streams[i].length;
+    }
+    bool recorded = !flight->work_err.what && flight_record(flight, &event);
+    if (recorded && succeeded(flight) && flight->out) {
+        flight_work(flight, publish, published);
+        flight->runner->news = (struct runner_event){RUNNER_RELEASED, .owner = flight->owner};
+        return;
+    }
+    if (recorded && flight->out)
+        outputs_drop_empty(&flight->place);
+    published(flight);
+}
+
+/* The text to collect: a worker's answer, the named file, or standard output. */
+static bool collect(struct flight *flight, struct error *err)
+{
+    const struct spec *spec = spec_of(flight);
+    struct strbuf *text = &flight->streams[STREAM_RESULT];
+    AUTO(strbuf_free) struct strbuf large_output = {0};
+    if (spec->collect_file) {
+        struct recipe_values values = flight_values(flight);
+        strbuf_resize(text, 0);
+        if (!inspect_read_result(flight->runner->setup.recipe, &values.template, text, err))
+            return false;
+    } else if (!text->length && flight->end.streams[STREAM_STDOUT].in_file) {
+        AUTO(str_free) char *path = outputs_stream_path(&flight->place, STREAM_STDOUT);
+        text = &large_output;
+        if (!file_read(path, text, RESULT_MAX_BYTES, err))
+            return false;
+    } else if (!text->length) {
+        text = &flight->streams[STREAM_STDOUT];
+    }
+    return inspect_result(spec->collect, text, &flight->analysis_errors, err);
+}
+
+static bool store_large_streams(struct flight *flight, struct error *err)
+{
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        const struct strbuf *bytes = &flight->streams[i];
+        if (flight->end.streams[i].in_file || bytes->length <= POOL_INLINE_BYTES)
+            continue;
+        if (!outputs_write_stream(&flight->place, i, bytes->data, bytes->length, err)) {
+            strbuf_resize(&flight->streams[i], 0);
+            return false;
+        }
+        flight->end.streams[i].in_file = true;
+    }
+    return true;
+}
+
+static bool has_files(const struct flight *flight)
+{
+    bool has = flight->out != NULL;
+    for (int i = 0; i < STREAM_COUNT; i++)
+        has |= flight->end.streams[i].in_file || flight->streams[i].length > POOL_INLINE_BYTES;
+    return has;
+}
+
+/* All that may wait for the disk before the end can be recorded. */
+static void settle(void *context)
+{
+    struct flight *flight = context;
+    AUTO(error_clear) struct error why = {0};
+    struct stamp stamp = stamp_take(flight->runner->setup.tasks, flight->ticket->task);
+    /* Its checkpoints were made from the input as it was when it started. */
+    if (succeeded(flight) || !flight->end.stamp.hash)
+        flight->end.stamp = stamp;
+    flight->end.notes.checkpoint = checkpoints_digest(&flight->checkpoints);
+    if (succeeded(flight) && spec_of(flight)->collect && !collect(flight, &why))
+        fall_short(flight, &why);
+
+    error_clear(&why);
+    if (store_large_streams(flight, &why) &&
+        (!succeeded(flight) || !has_files(flight) || outputs_sync(&flight->place, &why)))
+        return;
+    if (succeeded(flight) && why.code == EIO)
+        overrule(flight, STATUS_INTERRUPTED, str_dup(why.what));
+    else if (succeeded(flight))
+        fall_short(flight, &why);
+}
+
+static void commit(struct flight *flight)
+{
+    if (has_files(flight) || !stamp_is_cheap(flight->ticket->task)) {
+        flight_work(flight, settle, record_end);
+        flight->runner->news = (struct runner_event){RUNNER_RELEASED, .owner = flight->owner};
+        return;
+    }
+    settle(flight);
+    record_end(flight);
+}
+
+static void keep_checkpoints(struct flight *flight)
+{
+    if (spec_of(flight)->checkpoint.count)
+        checkpoints_find(&flight->checkpoints, flight->out, &spec_of(flight)->checkpoint);
+    flight_check_checkpoints(flight, commit);
+}
+
+static void checked(struct flight *flight, const struct pool_event *ended)
+{
+    struct evidence evidence = ended->evidence;
+    AUTO(verdict_free) struct verdict verdict = {0};
+    diagnose(flight->runner->setup.diagnoser, &evidence, &verdict);
+    if (verdict.status == STATUS_CANCELLED || verdict.status == STATUS_INTERRUPTED)
+        overrule(flight, verdict.status, STEAL(verdict.detail));
+    else if (verdict.status != STATUS_OK)
+        overrule(flight, STATUS_INCOMPLETE, str_printf("--check failed: %s", verdict.detail));
+    commit(flight);
+}
+
+static void check_completeness(struct flight *flight)
+{
+    AUTO(error_clear) struct error why = {0};
+    struct recipe_values values = flight_values(flight);
+    if (!inspect_expected(flight->runner->setup.recipe, &values.template, &why)) {
+        fall_short(flight, &why);
+    } else if (spec_of(flight)->check) {
+        if (flight_check(flight, RECIPE_CHECK, flight->checkpoint, checked, &why)) {
+            if (flight->stop)
+                pool_stop(flight->slot, flight->stop, true);
+            return;
+        }
+        overrule(flight, STATUS_INTERRUPTED, str_dup(why.what));
+    }
+    commit(flight);
+}
+
+/* The fault is the command's and not this task's, which stays to be run once that is mended. */
+static void blame_program(struct flight *flight, const char *what)
+{
+    AUTO(error_clear) struct error err = {0};
+    const struct strbuf *log = &flight->streams[STREAM_STDERR];
+    error_write_what(&err, "%s", what);
+    if (log->length)
+        error_note(&err, "%.*s", (int)log->length - (log->data[log->length - 1] == '\n'),
+                   log->data);
+    flight->runner->fault_of_program |= !flight->runner->fault.what;
+    flight_fault(flight, &err);
+    overrule(flight, STATUS_INTERRUPTED, str_dup(what));
+}
+
+/* An error in a worker's answer is judged as a failing program's last words would be. */
+static void judge_worker(struct flight *flight, const char *line, struct evidence *evidence)
+{
+    AUTO(answer_free) struct answer answer = {0};
+    struct strbuf *log = &flight->streams[STREAM_STDERR];
+    if (line)
+        protocol_read_answer(line, &answer);
+    const char *failure = answer.error ? answer.error : answer.fault;
+    if (!line && evidence->exit_code == 0)
+        failure = "the worker exited without answering";
+    if (failure && !memmem(strbuf_text(log), log->length, failure, strlen(failure))) {
+        bool within_line = log->length && log->data[log->length - 1] != '\n';
+        strbuf_printf(log, "%s%s\n", within_line ? "\n" : "", failure);
+    }
+    evidence->log = log->data;
+    evidence->log_length = log->length;
+    if (line || failure)
+        evidence->exit_code = failure ? 1 : 0;
+    judge(flight, evidence);
+
+    if (answer.result)
+        strbuf_puts(&flight->streams[STREAM_RESULT], answer.result);
+    if (failure && flight->verdict.status == STATUS_ERROR)
+        str_set(&flight->verdict.detail, str_ndup(failure, MIN(strcspn(failure, "\n"), 300)));
+    if (answer.fatal && flight->verdict.status == STATUS_ERROR) {
+        AUTO(str_free) char *what = str_printf("the worker cannot start: %s", answer.error);
+        blame_program(flight, what);
+    }
+}
+
+static void keep_stream(struct flight *flight, enum stream_kind which, const struct capture *from)
+{
+    if (from->length)
+        strbuf_add(&flight->streams[which], from->bytes, from->length);
+    flight->end.streams[which].in_file = from->in_file;
+}
+
+void landing_begin(struct flight *flight, const struct pool_event *ended)
+{
+    const struct spec *spec = spec_of(flight);
+    struct evidence evidence = ended->evidence;
+    struct end *end = &flight->end;
+    end->usage = evidence.usage;
+    end->exit_code = evidence.exit_code;
+    end->signal = evidence.signal;
+    end->cost = (float)(flight->ticket->hourly_cost * evidence.usage.elapsed_s / 3600);
+    end->notes.used_worker = ended->used_worker;
+    flight->read_stdin = ended->read_stdin;
+    keep_stream(flight, STREAM_STDOUT, &ended->out);
+    keep_stream(flight, STREAM_STDERR, &ended->err);
+    checkpoints_free(&flight->checkpoints);
+
+    if (spec->worker || spec->python)
+        judge_worker(flight, ended->answer, &evidence);
+    else
+        judge(flight, &evidence);
+    const char *program = recipe_program(flight->runner->setup.recipe);
+    int failure = evidence.start_errno;
+    if (program && (failure == ENOENT || failure == EACCES || failure == ENOEXEC)) {
+        AUTO(str_free) char *what = str_printf("cannot run '%s': %s", program, strerror(failure));
+        blame_program(flight, what);
+    }
+
+    if (succeeded(flight))
+        check_completeness(flight);
+    else
+        keep_checkpoints(flight);
+}

@@ -1,0 +1,247 @@
+#include "runner/probe.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/show.h"
+#include "base/text.h"
+#include "host/machine.h"
+#include "host/pool.h"
+#include "runner/program.h"
+#include "runner/stamp.h"
+#include "runner/template.h"
+
+enum { ANSWER_MAX_BYTES = 4096, KEY_LENGTH = 16 };
+
+struct answer {
+    const char *key;  /* a hash of the probe and of the input */
+    const char *text; /* what it printed, or why it failed; NULL while it runs */
+    bool failed;
+};
+
+struct probe {
+    struct template *template;
+    uint64_t hash;
+};
+
+struct prober {
+    const struct spec *spec;
+    const struct tasklist *tasks;
+    struct probe *probes; /* as in the spec */
+    struct answer **answers;
+    size_t count;
+    struct map index;
+    struct arena arena;
+    bool has_news;
+};
+
+struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks, struct error *err)
+{
+    struct prober *prober = xmalloc(sizeof *prober);
+    *prober = (struct prober){
+        .spec = spec, .tasks = tasks, .probes = xcalloc(spec->probes.count, sizeof(struct probe))};
+    for (size_t i = 0; i < spec->probes.count; i++) {
+        char *text = spec->probes.items[i].text;
+        struct spec alone = {.command = {(char *[]){text, NULL}, 1}};
+        struct template_options options = {.columns = &tasks->columns,
+                                           .where = "--probe",
+                                           .append_input = true,
+                                           .no_input = tasks->count && !tasks->items[0].input};
+        prober->probes[i] = (struct probe){template_compile(&alone.command, &options, err),
+                                           XXH64(text, strlen(text), program_hash(&alone))};
+        if (!prober->probes[i].template) {
+            prober_close(prober);
+            return NULL;
+        }
+    }
+    return prober;
+}
+
+void prober_close(struct prober *prober)
+{
+    if (!prober)
+        return;
+    for (size_t i = 0; i < prober->spec->probes.count; i++)
+        template_free(&prober->probes[i].template);
+    free(prober->probes);
+    free(prober->answers);
+    map_free(&prober->index);
+    arena_free(&prober->arena);
+    free(prober);
+}
+
+static struct shown make_key(const struct prober *prober, size_t probe, const struct task *task)
+{
+    uint64_t input[] = {(uint64_t)task->size_bytes, (uint64_t)task->mtime_ns,
+                        task->kind == TASK_ROW ? stamp_take(prober->tasks, task).hash : 0,
+                        XXH64(task->id, strlen(task->id), 0)};
+    struct shown key;
+    snprintf(key.text, sizeof key.text, "%0*" PRIx64, KEY_LENGTH,
+             (uint64_t)XXH64(input, sizeof input, prober->probes[probe].hash));
+    return key;
+}
+
+static struct answer *find_answer(const struct prober *prober, const char *key)
+{
+    uint32_t at = map_get(&prober->index, key);
+    return at == MAP_MISSING ? NULL : prober->answers[at];
+}
+
+static struct answer *add_answer(struct prober *prober, const char *key)
+{
+    struct answer *answer = arena_alloc(&prober->arena, sizeof *answer);
+    answer->key = arena_dup(&prober->arena, key);
+    map_add(&prober->index, answer->key, (uint32_t)prober->count);
+    return *ARRAY_PUSH(prober->answers, prober->count) = answer;
+}
+
+/* A line is the key, a space and the answer, made printable. */
+void prober_load(struct prober *prober, const char *path)
+{
+    AUTO(stream_close) FILE *file = prober->spec->probes.count ? fopen(path, "re") : NULL;
+    AUTO(strbuf_free) struct strbuf text = {0};
+    char line[KEY_LENGTH + 4 * ANSWER_MAX_BYTES + 3];
+    while (file && fgets(line, sizeof line, file)) {
+        size_t length = strlen(line);
+        if (length <= KEY_LENGTH + 1 || line[KEY_LENGTH] != ' ' || line[length - 1] != '\n')
+            continue;
+        line[KEY_LENGTH] = '\0';
+        strbuf_resize(&text, 0);
+        text_add_unescaped(&text, line + KEY_LENGTH + 1, length - KEY_LENGTH - 2);
+        if (!find_answer(prober, line))
+            add_answer(prober, line)->text = arena_dup(&prober->arena, strbuf_text(&text));
+    }
+}
+
+bool prober_save(struct prober *prober, const char *path, struct error *err)
+{
+    AUTO(draft_discard) struct draft draft = {0};
+    if (!prober->has_news)
+        return true;
+    prober_load(prober, path); /* another shard may have saved meanwhile */
+    if (!draft_open(&draft, path, err))
+        return false;
+    for (size_t i = 0; i < prober->count; i++) {
+        const struct answer *answer = prober->answers[i];
+        AUTO(str_free)
+        char *text = answer->text && !answer->failed ? text_printable(answer->text) : NULL;
+        if (text)
+            fprintf(draft.stream, "%s %s\n", answer->key, text);
+    }
+    return draft_commit(&draft, err);
+}
+
+static char *describe_failure(const struct pool_event *ended)
+{
+    const struct evidence *seen = &ended->evidence;
+    if (seen->start_errno)
+        return str_printf("could not start: %s", strerror(seen->start_errno));
+    if (seen->stop == STOP_TIME)
+        return str_printf("took more than %s (--probe-time)",
+                          show_seconds((double)seen->limits.time_s).text);
+    if (seen->signal)
+        return str_printf("was ended by signal %d (%s)", seen->signal, strsignal(seen->signal));
+    if (seen->exit_code == 0 && !seen->stop)
+        return ended->out.total_bytes > ANSWER_MAX_BYTES
+                   ? str_printf("printed more than %d bytes", ANSWER_MAX_BYTES)
+                   : NULL;
+    AUTO(str_free)
+    char *log = str_ndup(ended->err.length ? ended->err.bytes : "", ended->err.length);
+    const char *trimmed = str_trim(log), *last = strrchr(trimmed, '\n');
+    return str_printf("exited %d%s%.200s", seen->exit_code, *trimmed ? ": " : "",
+                      last ? last + 1 : trimmed);
+}
+
+static void take_answer(struct prober *prober, const struct pool_event *ended)
+{
+    struct answer *answer = ended->owner;
+    AUTO(str_free) char *text = describe_failure(ended);
+    answer->failed = text != NULL;
+    if (!text)
+        text = str_ndup(ended->out.length ? ended->out.bytes : "", ended->out.length);
+    answer->text = arena_dup(&prober->arena, str_trim(text));
+    prober->has_news = true;
+}
+
+static bool start_probe(struct prober *prober, struct pool *pool, size_t probe,
+                        const struct task *task, const char *key, struct error *err)
+{
+    AUTO(strvec_free) struct strvec argv = {0};
+    struct template_values values = {.task = task, .attempt = 1, .request = {.cpus = 1}};
+    if (!template_expand(prober->probes[probe].template, &values, &argv, err))
+        return false;
+    AUTO(str_free) char *id = str_printf("SNUG_ID=%s", task->id);
+    struct launch launch = {.argv = argv.items,
+                            .env = (char *[]){id, NULL},
+                            .stdout_path = "/dev/null",
+                            .stderr_path = "/dev/null",
+                            .limits = {.time_s = prober->spec->probe_time_s, .cpus = 1},
+                            .owner = add_answer(prober, key)};
+    return pool_start(pool, &launch, err) != NULL;
+}
+
+/* Waits until at most `most` are live. */
+static bool wait_for_probes(struct prober *prober, struct pool *pool, int64_t *live, int64_t most,
+                            int *signal)
+{
+    while (*live > most) {
+        struct pool_event event;
+        pool_wait(pool, 1000, &event);
+        if (event.kind == POOL_SIGNAL) {
+            *signal = event.signal;
+            return false;
+        }
+        if (event.kind == POOL_ENDED) {
+            take_answer(prober, &event);
+            --*live;
+        }
+    }
+    return true;
+}
+
+static void close_pool(struct pool **pool)
+{
+    pool_close(*pool);
+}
+
+bool prober_run(struct prober *prober, const uint32_t *positions, size_t count, int *signal,
+                struct error *err)
+{
+    AUTO(close_pool) struct pool *pool = NULL;
+    size_t probe_count = prober->spec->probes.count;
+    struct machine machine = {.cpus = 1};
+    int64_t live = 0;
+    if (probe_count)
+        machine_read(&machine);
+    int64_t width = prober->spec->jobs > 0 ? MIN(prober->spec->jobs, machine.cpus) : machine.cpus;
+    for (size_t i = 0; i < count * probe_count; i++) {
+        const struct task *task = &prober->tasks->items[positions[i / probe_count]];
+        struct shown key = make_key(prober, i % probe_count, task);
+        if (find_answer(prober, key.text))
+            continue;
+        if (!pool && !(pool = pool_open(err)))
+            return false;
+        if (!wait_for_probes(prober, pool, &live, width - 1, signal) ||
+            !start_probe(prober, pool, i % probe_count, task, key.text, err))
+            return false;
+        live++;
+    }
+    return wait_for_probes(prober, pool, &live, 0, signal);
+}
+
+bool prober_get(const struct prober *prober, const struct task *task, const char *name,
+                const char **text, struct error *err)
+{
+    const struct setting *setting = settings_find(&prober->spec->probes, name);
+    const struct answer *answer = NULL;
+    if (setting)
+        answer = find_answer(
+            prober, make_key(prober, (size_t)(setting - prober->spec->probes.items), task).text);
+    if (!answer || !answer->text)
+        return error_set(err, "the probe '%s' was not run", name);
+    if (answer->failed)
+        return error_set(err, "the probe '%s' %s", name, answer->text);
+    *text = answer->text;
+    return true;
+}

@@ -1,0 +1,38 @@
+#include "runner/room.h"
+
+#include "host/storage.h"
+#include "runner/runner.h"
+
+void room_look(const struct spec *spec, const char *named, bool thorough, struct evidence *evidence)
+{
+    const char *temp = getenv("TMPDIR");
+    const char *places[] = {named, spec->dir, ".", temp && *temp ? temp : "/tmp", "/dev/shm"};
+    for (size_t i = 0; i < ARRAY_LEN(places) && !evidence->shortage; i++) {
+        struct storage storage;
+        if (!places[i])
+            continue;
+        bool described = storage_describe(places[i], &storage);
+        if (described && !storage.writable && places[i] != named)
+            continue; /* an image, such as a container's, is always full */
+        evidence->shortage = thorough && places[i] == spec->dir ? storage_probe(places[i])
+                                                                : storage_shortage(places[i]);
+        evidence->shortage_path = evidence->shortage ? places[i] : NULL;
+        if (described && storage.free_bytes >= 0 && !storage.in_memory &&
+            (!evidence->disk_free_bytes || storage.free_bytes < evidence->disk_free_bytes))
+            evidence->disk_free_bytes = storage.free_bytes;
+    }
+}
+
+const char *runner_shortage(const char *path, bool thorough)
+{
+    enum shortage shortage = thorough ? storage_probe(path) : storage_shortage(path);
+    return shortage ? storage_shortage_name(shortage) : NULL;
+}
+
+bool runner_find_room(const struct spec *spec, int64_t *free_bytes)
+{
+    struct evidence evidence = {0};
+    room_look(spec, NULL, false, &evidence);
+    *free_bytes = evidence.disk_free_bytes;
+    return !evidence.shortage;
+}
