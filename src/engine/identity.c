@@ -1,0 +1,118 @@
+#include "engine/identity.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "base/text.h"
+#include "runner/program.h"
+
+static void add_named(struct pairs *identity, const char *flag, const char *name, const char *text)
+{
+    AUTO(str_free) char *key = str_printf("%s %s", flag, name);
+    pairs_set(identity, key, text);
+}
+
+static void add_reached_names(struct campaign *campaign)
+{
+    const struct spec *spec = campaign->spec;
+    const struct strvec *names = sizer_names(campaign->sizer);
+    AUTO(strvec_free) struct strvec reached = {0};
+    for (size_t i = 0; i < names->count; i++)
+        if (recipe_uses(campaign->recipe, names->items[i]))
+            sizer_reach(campaign->sizer, names->items[i], &reached);
+    for (size_t i = 0; i < reached.count; i++) {
+        const struct setting *let = settings_find(&spec->lets, reached.items[i]);
+        const struct setting *probe = settings_find(&spec->probes, reached.items[i]);
+        if (let || probe)
+            add_named(&campaign->identity, let ? "--let" : "--probe", reached.items[i],
+                      let ? let->text : probe->text);
+    }
+}
+
+void identity_take(struct campaign *campaign)
+{
+    const struct spec *spec = campaign->spec;
+    struct pairs *identity = &campaign->identity;
+    AUTO(str_free) char *command = text_command_line(&spec->command);
+    pairs_set(identity, spec->python ? "--python" : "command", spec->python ?: command);
+    if (spec->setup)
+        pairs_set(identity, "--setup", spec->setup);
+    for (size_t i = 0; i < spec->env.count; i++) {
+        const struct setting *variable = &spec->env.items[i];
+        uint64_t digest = XXH64(variable->text, strlen(variable->text), 0);
+        AUTO(str_free)
+        char *shown = str_printf("(a value with digest %08" PRIx64 ")", digest >> 32);
+        add_named(identity, "--env", variable->name, shown);
+    }
+    add_reached_names(campaign);
+
+    uint64_t sum = 0; /* so that the order of the options does not matter */
+    for (size_t i = 0; i < identity->count; i++) {
+        const struct pair *part = &identity->items[i];
+        sum += XXH64(part->value, strlen(part->value), XXH64(part->name, strlen(part->name), 0));
+    }
+    campaign->command_hash = sum | 1;
+    campaign->program_hash = program_hash(spec);
+}
+
+static void note_differences(const struct pairs *before, const struct pairs *now, struct error *err)
+{
+    for (size_t i = 0; i < before->count; i++) {
+        const struct pair *old = &before->items[i];
+        if (!str_equal(old->value, pairs_get(now, old->name)))
+            error_note(err, "was: %s %s", old->name, old->value);
+    }
+    for (size_t i = 0; i < now->count; i++) {
+        const struct pair *new = &now->items[i];
+        if (!str_equal(new->value, pairs_get(before, new->name)))
+            error_note(err, "now: %s %s", new->name, new->value);
+    }
+}
+
+static bool has_attempts(const struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->count; i++)
+        if (ledger_at(ledger, i)->last || ledger_at(ledger, i)->seat)
+            return true;
+    return false;
+}
+
+static bool check_command(const struct campaign *campaign, struct error *err)
+{
+    const struct spec *spec = campaign->spec;
+    const struct header *before = campaign->ledger->latest;
+    if (before->command_hash == campaign->command_hash || spec->rerun || spec->keep_results)
+        return true;
+    note_differences(&before->identity, &campaign->identity, err);
+    error_note(err, "nothing was started");
+    error_hint(err, "add --rerun to redo every task, or --keep-results to keep those that are ok;\n"
+                    "another --name keeps both");
+    return error_set(err, "the command of campaign '%s' has changed", spec->name);
+}
+
+/* A word may be a relative path too, and so may a cell, or the command's own arguments. */
+static bool depends_on_directory(const struct tasklist *tasks)
+{
+    for (size_t i = 0; i < tasks->count; i++)
+        if (tasks->items[i].id[0] != '/')
+            return true;
+    return false;
+}
+
+static bool check_directory(const struct campaign *campaign, struct error *err)
+{
+    const char *before = campaign->ledger->latest->cwd;
+    if (ledger_started_here(campaign->ledger) || !depends_on_directory(&campaign->tasks))
+        return true;
+    error_note(err, "its ids are relative to '%s', and could mean other files from here", before);
+    error_note(err, "nothing was started");
+    error_hint(err, "run it from that directory, or use another -d or --name");
+    return error_set(err, "campaign '%s' was started from another directory", campaign->spec->name);
+}
+
+bool identity_check(const struct campaign *campaign, struct error *err)
+{
+    if (!campaign->ledger->latest || !has_attempts(campaign->ledger))
+        return true;
+    return check_directory(campaign, err) && check_command(campaign, err);
+}

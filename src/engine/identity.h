@@ -1,0 +1,11 @@
+/* identity: what makes a campaign's results comparable, and the refusals that keep results of
+ * different commands, or of different files under one id, from mixing. */
+#pragma once
+
+#include "engine/campaign.h"
+
+/* Fills in the campaign's identity and both hashes: the command, --env, --setup, and each let and
+ * probe that reaches them. Values of --env appear only as digests. */
+void identity_take(struct campaign *campaign);
+/* Refuses a changed command that the flags do not explain, and another working directory. */
+bool identity_check(const struct campaign *campaign, struct error *err);

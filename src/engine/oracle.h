@@ -1,0 +1,6 @@
+/* oracle: lets the store ask a scheduler whether a job is alive, without knowing schedulers. */
+#pragma once
+
+#include "store/ledger.h"
+
+struct job_oracle oracle_of_schedulers(void);

@@ -1,0 +1,110 @@
+#include "engine/upstream.h"
+
+#include "base/file.h"
+#include "engine/oracle.h"
+#include "store/outputs.h"
+
+struct upstream {
+    struct stage {
+        struct ledger *ledger;
+        char *placeholder; /* "NAME.out" */
+        bool needs_out;
+        struct tasklist tasks;
+    } * stages;
+    size_t count;
+};
+
+static bool is_live(const struct ledger *ledger, struct shard shard)
+{
+    for (size_t i = 0; i < ledger->runner_count; i++) {
+        const struct writer *runner = ledger->runners[i];
+        if (runner->header && runner->liveness != LIVENESS_OVER &&
+            shard_overlaps(runner->header->shard, shard))
+            return true;
+    }
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if ((history->status == STATUS_QUEUED || history->status == STATUS_RUNNING) &&
+            history->seat && shard_holds(shard, history->id))
+            return true;
+    }
+    return false;
+}
+
+bool upstream_find_live(const struct spec *spec, const char **name, struct error *err)
+{
+    struct job_oracle oracle = oracle_of_schedulers();
+    *name = NULL;
+    for (size_t i = 0; i < spec->after.count && !*name; i++) {
+        const char *before = spec->after.items[i];
+        AUTO(ledger_free) struct ledger *ledger = ledger_open(spec->dir, before, err);
+        if (!ledger)
+            return false;
+        if (!ledger->latest) {
+            error_hint(err, "run it first, with --name %s and the same -d", before);
+            return error_set(err, "--after: campaign '%s' has never run in '%s'", before,
+                             spec->dir);
+        }
+        ledger_judge(ledger, &oracle);
+        *name = is_live(ledger, spec->shard) ? before : NULL;
+    }
+    return true;
+}
+
+struct upstream *upstream_open(const struct spec *spec, const struct recipe *recipe,
+                               struct error *err)
+{
+    struct upstream *upstream = xcalloc(1, sizeof *upstream);
+    for (size_t i = 0; i < spec->after.count; i++) {
+        struct stage *stage = ARRAY_PUSH(upstream->stages, upstream->count);
+        stage->placeholder = str_printf("%s.out", spec->after.items[i]);
+        stage->needs_out = recipe_uses(recipe, stage->placeholder);
+        stage->ledger = ledger_open(spec->dir, spec->after.items[i], err);
+        if (!stage->ledger) {
+            upstream_close(upstream);
+            return NULL;
+        }
+        if (!stage->needs_out)
+            ledger_tasks(stage->ledger, &stage->tasks);
+    }
+    return upstream;
+}
+
+void upstream_close(struct upstream *upstream)
+{
+    if (!upstream)
+        return;
+    for (size_t i = 0; i < upstream->count; i++) {
+        ledger_close(upstream->stages[i].ledger);
+        tasklist_free(&upstream->stages[i].tasks);
+        free(upstream->stages[i].placeholder);
+    }
+    free(upstream->stages);
+    free(upstream);
+}
+
+char *upstream_hindrance(const struct upstream *upstream, const char *id)
+{
+    for (size_t i = 0; i < upstream->count; i++) {
+        const struct stage *stage = &upstream->stages[i];
+        const char *name = stage->ledger->name;
+        const struct history *history = ledger_find(stage->ledger, id);
+        if (!history && (stage->needs_out || tasklist_find(&stage->tasks, id)))
+            return str_printf("waits for '%s', which has no result with this id", name);
+        if (history && history->status != STATUS_OK)
+            return str_printf("waits for '%s', where it is %s", name, status_name(history->status));
+        if (history && stage->needs_out && !history->last->has_out)
+            return str_printf("waits for '%s', whose command has no {out}", name);
+    }
+    return NULL;
+}
+
+void upstream_add_names(const struct upstream *upstream, const char *id, struct pairs *names)
+{
+    for (size_t i = 0; i < upstream->count; i++) {
+        const struct stage *stage = &upstream->stages[i];
+        AUTO(str_free) char *path = outputs_result_path(stage->ledger, id);
+        AUTO(str_free) char *absolute = path_absolute(path);
+        pairs_set(names, stage->placeholder, absolute);
+    }
+}

@@ -1,0 +1,22 @@
+/* upstream: the campaigns that --after names, and their results. */
+#pragma once
+
+#include "model/spec.h"
+#include "runner/recipe.h"
+
+struct upstream;
+
+/* Sets *name to one of them that still runs on this call's shard, or to NULL. Fails on one that
+ * has never run. */
+bool upstream_find_live(const struct spec *spec, const char **name, struct error *err);
+
+/* Borrows both. NULL on failure. */
+struct upstream *upstream_open(const struct spec *spec, const struct recipe *recipe,
+                               struct error *err);
+void upstream_close(struct upstream *upstream); /* accepts NULL */
+
+/* Why the task must wait, or NULL: its id has not succeeded in a campaign before it, or the
+ * command needs a result that is not there. The caller frees it. */
+char *upstream_hindrance(const struct upstream *upstream, const char *id);
+/* Sets each "NAME.out". */
+void upstream_add_names(const struct upstream *upstream, const char *id, struct pairs *names);

@@ -1,0 +1,61 @@
+#include "policy/admit.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+void load_add(struct load *load, const struct request *request, int sign)
+{
+    load->tasks += sign;
+    load->cpus += sign * request->cpus;
+    load->mem_bytes += sign * request->mem_bytes;
+}
+
+bool admit_fits(const struct load *capacity, const struct load *used, const struct request *request)
+{
+    return used->tasks == 0 ||
+           (used->tasks < capacity->tasks && request->cpus <= capacity->cpus - used->cpus &&
+            request->mem_bytes <= capacity->mem_bytes - used->mem_bytes);
+}
+
+bool admit_passes(const struct load *capacity, const struct load *passed,
+                  const struct request *blocked, const struct request *request)
+{
+    struct load set_aside = *passed;
+    load_add(&set_aside, blocked, 1);
+    return admit_fits(capacity, &set_aside, request);
+}
+
+void durations_add(struct durations *durations, double elapsed_s, int64_t limit_s)
+{
+    size_t kept = ARRAY_LEN(durations->seconds);
+    durations->seconds[durations->count++ % kept] = (float)elapsed_s;
+    if (limit_s)
+        durations->share_of_limit[durations->limited_count++ % kept] =
+            (float)(elapsed_s / (double)limit_s);
+}
+
+static int compare_floats(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+static double ninth_decile(const float *values, size_t count)
+{
+    float sorted[ARRAY_LEN(((struct durations *)NULL)->seconds)];
+    count = MIN(count, ARRAY_LEN(sorted));
+    memcpy(sorted, values, count * sizeof *values);
+    qsort(sorted, count, sizeof *sorted, compare_floats);
+    return sorted[count * 9 / 10];
+}
+
+double durations_expect_s(const struct durations *durations, int64_t limit_s, double cut_off_s)
+{
+    double usual_s = (double)limit_s;
+    if (limit_s && durations->limited_count)
+        usual_s *= ninth_decile(durations->share_of_limit, durations->limited_count);
+    else if (durations->count)
+        usual_s = ninth_decile(durations->seconds, durations->count);
+    double expected_s = MAX(usual_s, cut_off_s);
+    return limit_s ? MIN(expected_s, (double)limit_s) : expected_s;
+}
