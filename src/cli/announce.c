@@ -1,0 +1,76 @@
+#include "cli/announce.h"
+
+#include "base/show.h"
+#include "base/text.h"
+#include "report/plan.h"
+
+PRINTF(1, 2) static void say(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO(str_free) char *text = str_vprintf(format, args);
+    va_end(args);
+    AUTO(str_free) char *printable = text_printable(text);
+    fprintf(stderr, "%s\n", printable);
+}
+
+static void add_count(struct strvec *parts, size_t count, const char *what)
+{
+    if (count)
+        strvec_take(parts, str_printf("%s %s", show_count((int64_t)count).text, what));
+}
+
+static void announce_skipped(const struct campaign *campaign)
+{
+    const struct skipped *skipped = &campaign->plan.skipped;
+    AUTO(strvec_free) struct strvec parts = {0};
+    add_count(&parts, skipped->ok, "already ok");
+    add_count(&parts, skipped->failed, "that failed before (--retry-failed runs them again)");
+    add_count(&parts, skipped->waiting, "waiting for an earlier campaign");
+    add_count(&parts, skipped->not_selected, "left out by --only");
+    add_count(&parts, skipped->other_shards, "in other shards");
+    if (campaign->spec->infeasible == INFEASIBLE_SKIP)
+        add_count(&parts, campaign->plan.infeasible_count, "infeasible");
+    AUTO(str_free) char *list = strvec_join(&parts, ", ");
+    if (parts.count)
+        say("%s: skipped %s", campaign->spec->name, list);
+}
+
+static void announce_changes(const struct campaign *campaign)
+{
+    int64_t changed = 0, older_ok = 0, older_failed = 0;
+    for (size_t i = 0; i < campaign->tasks.count; i++) {
+        enum choice choice = campaign->choices[i];
+        changed += choice == CHOICE_RUN_CHANGED;
+        if (choice != CHOICE_KEEP_OK && choice != CHOICE_KEEP_FAILED)
+            continue;
+        const struct attempt *last =
+            ledger_find(campaign->ledger, campaign->tasks.items[i].id)->last;
+        if (last && last->origin->program_hash != campaign->program_hash)
+            ++*(choice == CHOICE_KEEP_OK ? &older_ok : &older_failed);
+    }
+    const char *name = campaign->spec->name;
+    if (changed)
+        say("%s: %s input%s changed, and will run again (--keep-results would keep the results)",
+            name, show_count(changed).text, plural(changed));
+    if (older_ok)
+        say("%s: %s result%s came from an older version of the program; --rerun redoes all", name,
+            show_count(older_ok).text, plural(older_ok));
+    if (older_failed)
+        say("%s: %s failure%s came from an older version of the program; --retry-failed redoes "
+            "the failures",
+            name, show_count(older_failed).text, plural(older_failed));
+}
+
+void announce_plan(const struct campaign *campaign)
+{
+    AUTO(strvec_free) struct strvec warnings = {0};
+    recipe_warnings(campaign->recipe, &warnings);
+    for (size_t i = 0; i < warnings.count; i++)
+        say("warning: %s", warnings.items[i]);
+    for (size_t i = 0; i < campaign->ledger->warning_count; i++)
+        error_print_as(&campaign->ledger->warnings[i], "warning", stderr);
+    plan_warn_lowered(&campaign->plan, stderr);
+    announce_skipped(campaign);
+    announce_changes(campaign);
+}

@@ -1,0 +1,162 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/announce.h"
+#include "cli/drive.h"
+#include "cli/stage.h"
+#include "input/list.h"
+#include "report/records.h"
+#include "store/outputs.h"
+
+static bool add_only_task(struct campaign *campaign, const char *input, struct error *err)
+{
+    struct task task = {.id = "exec", .size_bytes = -1, .kind = TASK_WORD};
+    struct stat st;
+    AUTO(str_free) char *id = input ? list_file_id(input) : NULL;
+    if (input && stat(input, &st) != 0)
+        return error_errno(err, "cannot use '%s', which --input names", input);
+    if (input)
+        task =
+            (struct task){.id = id,
+                          .input = input,
+                          .size_bytes = S_ISREG(st.st_mode) ? st.st_size : -1,
+                          .mtime_ns = (int64_t)st.st_mtim.tv_sec * 1000000000 + st.st_mtim.tv_nsec,
+                          .kind = S_ISREG(st.st_mode) ? TASK_FILE : TASK_WORD};
+    tasklist_add(&campaign->tasks, &task);
+    return true;
+}
+
+static void on_notice(void *context, const char *text)
+{
+    (void)context;
+    AUTO(str_free) char *printable = text_printable(text);
+    fprintf(stderr, "snug: %s\n", printable);
+}
+
+static bool write_to(void *stream, const char *bytes, size_t length)
+{
+    return fwrite(bytes, 1, length, stream) == length;
+}
+
+static bool pass_output_on(const struct campaign *campaign, const struct history *history,
+                           struct error *err)
+{
+    if (campaign->spec->jobs == 0)
+        return true;
+    const struct attempt *last = history->last;
+    if (!campaign->spec->quiet)
+        ledger_stream(campaign->ledger, history, last, STREAM_STDOUT, write_to, stdout, err);
+    fflush(stdout);
+    ledger_stream(campaign->ledger, history, last, STREAM_STDERR, write_to, stderr, err);
+    return !err->what;
+}
+
+/* The program's own error needs no word from us. */
+static void tell_cause(const struct standing *standing)
+{
+    if (standing->status == STATUS_OK || standing->status == STATUS_ERROR)
+        return;
+    AUTO(strbuf_free) struct strbuf line = {0}, next = {0};
+    strbuf_puts(&line, status_name(standing->status));
+    if (standing->detail)
+        strbuf_printf(&line, ": %s", standing->detail);
+    standing_add_next(&next, standing);
+    if (next.length)
+        strbuf_printf(&line, "; %s", next.data);
+    on_notice(NULL, line.data);
+}
+
+static bool write_record(const char *path, const struct ledger *ledger,
+                         const struct standing *standing, struct error *err)
+{
+    AUTO(strbuf_free) struct strbuf line = {0};
+    records_add_json(&line, ledger, standing);
+    AUTO(stream_close) FILE *file = fopen(path, "we");
+    if (file && write_to(file, line.data, line.length) && fflush(file) == 0)
+        return true;
+    return error_errno(err, "cannot write '%s', which --record names", path);
+}
+
+/* The command's own, unless that would pass a failure off as success. */
+static int exit_status_of(const struct standing *standing)
+{
+    const struct attempt *last = standing->last;
+    if (standing->status == STATUS_OK)
+        return EXIT_ALL_OK;
+    if (last && last->signal)
+        return EXIT_SIGNAL_BASE + last->signal;
+    return last && last->exit_code > 0 ? last->exit_code : EXIT_SOME_FAILED;
+}
+
+static bool has_result(const struct ledger *ledger, const struct standing *standing)
+{
+    AUTO(str_free) char *path = outputs_result_path(ledger, standing->id);
+    if (standing->status != STATUS_OK || !standing->last->has_out || rmdir(path) == 0)
+        return false;
+    AUTO(str_free) char *notice = str_printf("what it left in {out} is in %s", path);
+    on_notice(NULL, notice);
+    return true;
+}
+
+/* *keep is whether the run directory holds files that the command made. */
+static int execute(struct stage *stage, const struct invocation *call, bool *keep,
+                   struct error *err)
+{
+    struct campaign *campaign = &stage->campaign;
+    *campaign = (struct campaign){.spec = &stage->spec,
+                                  .site = &stage->site,
+                                  .rules = &stage->rules,
+                                  .command_as_given = true};
+    if (!add_only_task(campaign, call->flags.input, err) || !campaign_open(campaign, err) ||
+        !campaign_plan(campaign, err) || !stage_check(stage, true, err))
+        return campaign->signal ? EXIT_SIGNAL_BASE + campaign->signal : EXIT_REFUSED;
+    announce_plan(campaign);
+
+    AUTO(session_free) struct session session = {.observer.notice = on_notice, .pass_stdin = true};
+    if (!drive_session(&session, campaign, call, err))
+        return EXIT_REFUSED;
+    int status = drive_status(&session, err);
+    struct standing standing = standing_of(campaign->ledger, campaign->tasks.items[0].id);
+    if (err->what)
+        return status;
+    if ((standing.last && !pass_output_on(campaign, standing.history, err)) ||
+        (call->flags.record && !write_record(call->flags.record, campaign->ledger, &standing, err)))
+        return EXIT_CANNOT_GO_ON;
+    tell_cause(&standing);
+    *keep = has_result(campaign->ledger, &standing);
+    return session.signal ? status : exit_status_of(&standing);
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+    AUTO(campaigns_close) struct campaigns *campaigns = campaigns_open(call, err);
+    AUTO(stage_close) struct stage stage = {0};
+    if (!campaigns || !stage_open(&stage, campaigns, 0, err))
+        return EXIT_REFUSED;
+    const char *temp = getenv("TMPDIR");
+    str_set(&stage.spec.dir, path_join(temp && *temp ? temp : "/tmp", "snug-exec-XXXXXX"));
+    if (!mkdtemp(stage.spec.dir)) {
+        error_write_errno(err, "cannot create the temporary directory '%s'", stage.spec.dir);
+        error_hint(err, "set TMPDIR to a directory that you can write to");
+        return EXIT_REFUSED;
+    }
+    bool keep = false;
+    int status = execute(&stage, call, &keep, err);
+    AUTO(error_clear) struct error ignored = {0};
+    campaign_close(&stage.campaign);
+    if (!keep)
+        file_remove_tree(stage.spec.dir, &ignored);
+    return status;
+}
+
+const struct command command_exec = {
+    .name = "exec",
+    .rank = 90,
+    .summary = "run one command under limits, and pass on its output and exit status",
+    .usage = "[OPTIONS] -- COMMAND...",
+    .examples = "snug exec --mem 2G --max-mem 16G --time 1h -- assemble reads.fq\n"
+                "snug exec --input big.bam --mem 'size*2 + 1G' --record used.json -- index big.bam",
+    .run = run,
+};

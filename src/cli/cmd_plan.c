@@ -1,0 +1,63 @@
+#include "cli/announce.h"
+#include "cli/command.h"
+#include "cli/stage.h"
+#include "report/plan.h"
+
+static bool show(const struct campaign *campaign, const struct flags *flags, struct error *err)
+{
+    announce_plan(campaign);
+    if (flags->json)
+        return plan_print_json(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err);
+    return plan_print(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err);
+}
+
+static bool plan_stage(struct stage *stage, const struct flags *flags, bool *shown,
+                       struct error *err)
+{
+    bool planned = true;
+    if (stage->spec.after.count ? !stage_foresee(stage, &planned, err) : !stage_plan(stage, err))
+        return false;
+    if (!planned) {
+        fprintf(stderr, "%s: is planned once '%s' has ended, since its inputs are not there yet\n",
+                stage->spec.name, stage->spec.after.items[0]);
+        return true;
+    }
+    if (*shown && !flags->json)
+        putchar('\n');
+    *shown = true;
+    return show(&stage->campaign, flags, err) && stage_check(stage, false, err);
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+    AUTO(campaigns_close) struct campaigns *campaigns = campaigns_open(call, err);
+    if (!campaigns)
+        return EXIT_REFUSED;
+    int status = EXIT_ALL_OK;
+    bool shown = false;
+    for (size_t i = 0; i < campaigns_count(campaigns); i++) {
+        AUTO(stage_close) struct stage stage = {0};
+        AUTO(error_clear) struct error refusal = {0};
+        if (stage_open(&stage, campaigns, i, &refusal) &&
+            plan_stage(&stage, &call->flags, &shown, &refusal))
+            continue;
+        if (stage.campaign.signal)
+            return EXIT_SIGNAL_BASE + stage.campaign.signal;
+        fflush(stdout);
+        error_print(&refusal, stderr);
+        status = EXIT_REFUSED;
+    }
+    return status;
+}
+
+const struct command command_plan = {
+    .name = "plan",
+    .rank = 20,
+    .summary = "show each request, its tier, the totals and what cannot fit; write nothing",
+    .usage = "[OPTIONS] [INPUT...] -- COMMAND... [::: WORD...]\n"
+             "[OPTIONS] [-f FILE] [NAME...]",
+    .examples = "snug plan seqs/ --mem 'clamp(size*3 + 2G, 4G, 32G)' --time 1h -- align {}\n"
+                "snug plan -f snug.yaml --site site.yaml --json\n"
+                "snug plan seqs/ --on slurm --mem 4G --time 1h --script -- align {}",
+    .run = run,
+};

@@ -1,0 +1,63 @@
+#include "cli/stage.h"
+
+#include "cli/sites.h"
+#include "settings/site_file.h"
+
+bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
+                struct error *err)
+{
+    campaigns_spec(campaigns, index, false, &stage->spec);
+    if (!sites_find(&stage->spec, &stage->site, err))
+        return false;
+    if (site_has_gpu(&stage->site)) {
+        spec_free(&stage->spec);
+        campaigns_spec(campaigns, index, true, &stage->spec);
+    }
+    return true;
+}
+
+void stage_close(struct stage *stage)
+{
+    campaign_close(&stage->campaign);
+    log_rules_free(&stage->rules);
+    site_free(&stage->site);
+    spec_free(&stage->spec);
+}
+
+static struct campaign *fresh_campaign(struct stage *stage)
+{
+    campaign_close(&stage->campaign);
+    stage->campaign =
+        (struct campaign){.spec = &stage->spec, .site = &stage->site, .rules = &stage->rules};
+    return &stage->campaign;
+}
+
+bool stage_plan(struct stage *stage, struct error *err)
+{
+    struct campaign *campaign = fresh_campaign(stage);
+    return campaign_list(campaign, err) && campaign_open(campaign, err) &&
+           campaign_plan(campaign, err);
+}
+
+bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
+{
+    AUTO(error_clear) struct error not_yet = {0};
+    struct campaign *campaign = fresh_campaign(stage);
+    campaign->assume_upstream = true;
+    *planned = campaign_list(campaign, &not_yet);
+    if (!*planned && (stage->spec.table || stage->spec.vary.count))
+        return true; /* even the names that its formulas may use are not known */
+    if (!campaign_open(campaign, err))
+        return false;
+    *planned = *planned && campaign_plan(campaign, &not_yet);
+    return true;
+}
+
+bool stage_check(const struct stage *stage, bool to_run, struct error *err)
+{
+    bool local = stage->spec.on == ON_LOCAL;
+    AUTO(str_free) char *site_file = site_file_find(stage->spec.site);
+    bool for_real = to_run || !site_file;
+    return campaign_check(&stage->campaign, local && for_real, err) &&
+           (local || !for_real || error_set(err, "this build runs tasks only locally"));
+}

@@ -1,0 +1,25 @@
+/* stage: one campaign of a call, with the settings, site and rules that it borrows. */
+#pragma once
+
+#include "engine/campaign.h"
+#include "settings/campaigns.h"
+
+struct stage {
+    struct spec spec;
+    struct site site;
+    struct log_rules rules;
+    struct campaign campaign;
+};
+
+/* Reads the settings into a zeroed stage. Close it whatever the result. */
+bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
+                struct error *err);
+void stage_close(struct stage *stage);
+
+/* Lists the inputs and plans, afresh if that was done before. */
+bool stage_plan(struct stage *stage, struct error *err);
+/* The same for a campaign that comes after others which have yet to run, as if they had
+ * succeeded. Inputs that are not there yet are no failure: *planned is then false. */
+bool stage_foresee(struct stage *stage, bool *planned, struct error *err);
+/* Refuses a plan that cannot work. Unless `to_run`, a site file alone is the judge. */
+bool stage_check(const struct stage *stage, bool to_run, struct error *err);
