@@ -1,0 +1,411 @@
+#include "diagnose/diagnose.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "base/show.h"
+#include "base/text.h"
+#include "diagnose/pattern.h"
+#include "diagnose/reading.h"
+#include "model/cause.h"
+
+/* Standard output is mostly data, so only its very end is taken for a message. */
+enum { LOG_LINES = 2000, OUTPUT_LINES = 25, SHELL_SIGNAL_BASE = 128 };
+
+struct diagnoser {
+    struct rulebook *book;
+};
+
+/* One verdict in the making. Each judge returns whether it gave one. */
+struct hearing {
+    const struct evidence *evidence;
+    struct finding log;
+    struct verdict *verdict;
+};
+
+struct diagnoser *diagnoser_new(const struct log_rules *user, struct error *err)
+{
+    struct rulebook *book = rulebook_new(user, err);
+    if (!book)
+        return NULL;
+    struct diagnoser *diagnoser = xmalloc(sizeof(*diagnoser));
+    diagnoser->book = book;
+    return diagnoser;
+}
+
+void diagnoser_free(struct diagnoser **diagnoser)
+{
+    if (*diagnoser)
+        rulebook_free((*diagnoser)->book);
+    free(STEAL(*diagnoser));
+}
+
+/* Takes both strings. */
+static bool conclude(const struct hearing *h, enum status status, enum confidence confidence,
+                     char *detail, char *evidence)
+{
+    verdict_free(h->verdict);
+    *h->verdict = (struct verdict){
+        .status = status, .confidence = confidence, .detail = detail, .evidence = evidence};
+    return true;
+}
+
+static const struct known_signal {
+    int number;
+    bool shell_reports; /* an exit status of 128 more is taken to mean it */
+    enum status status;
+    const char *name, *words;
+} signals[] = {
+    {SIGHUP, true, STATUS_UNKNOWN, "SIGHUP", "hangup"},
+    {SIGINT, true, STATUS_CANCELLED, "SIGINT", "interrupt"},
+    {SIGQUIT, false, STATUS_CRASHED, "SIGQUIT", "quit"},
+    {SIGILL, true, STATUS_CRASHED, "SIGILL", "illegal instruction"},
+    {SIGTRAP, true, STATUS_CRASHED, "SIGTRAP", "trap"},
+    {SIGABRT, true, STATUS_CRASHED, "SIGABRT", "aborted"},
+    {SIGBUS, true, STATUS_CRASHED, "SIGBUS", "bus error"},
+    {SIGFPE, true, STATUS_CRASHED, "SIGFPE", "arithmetic fault"},
+    {SIGKILL, true, STATUS_UNKNOWN, "SIGKILL", "killed"},
+    {SIGUSR1, false, STATUS_CRASHED, "SIGUSR1", "user signal 1"},
+    {SIGSEGV, true, STATUS_CRASHED, "SIGSEGV", "segmentation fault"},
+    {SIGUSR2, false, STATUS_CRASHED, "SIGUSR2", "user signal 2"},
+    {SIGPIPE, true, STATUS_CRASHED, "SIGPIPE", "broken pipe"},
+    {SIGALRM, false, STATUS_CRASHED, "SIGALRM", "alarm"},
+    {SIGTERM, true, STATUS_UNKNOWN, "SIGTERM", "terminated"},
+    {SIGXCPU, false, STATUS_CRASHED, "SIGXCPU", "over 'ulimit -t'"},
+    {SIGXFSZ, true, STATUS_CRASHED, "SIGXFSZ", "a file over 'ulimit -f'"},
+    {SIGSYS, true, STATUS_CRASHED, "SIGSYS", "forbidden system call"},
+};
+
+static const struct known_signal *signal_of(const struct evidence *evidence)
+{
+    for (size_t i = 0; i < ARRAY_LEN(signals); i++)
+        if (evidence->signal ? evidence->signal == signals[i].number
+                             : signals[i].shell_reports &&
+                                   evidence->exit_code == SHELL_SIGNAL_BASE + signals[i].number)
+            return &signals[i];
+    return NULL;
+}
+
+static bool ended_by(const struct evidence *evidence, int signal)
+{
+    return signal_of(evidence) && signal_of(evidence)->number == signal;
+}
+
+static char *how_it_ended(const struct evidence *evidence)
+{
+    const struct known_signal *signal = signal_of(evidence);
+    if (signal && evidence->signal)
+        return str_printf("it was ended by %s", signal->name);
+    if (signal)
+        return str_printf("exit %d, which is how a shell reports %s", evidence->exit_code,
+                          signal->name);
+    if (evidence->signal)
+        return str_printf("it was ended by signal %d", evidence->signal);
+    return evidence->exit_code < 0 ? str_dup("no exit status is known")
+                                   : str_printf("exit %d", evidence->exit_code);
+}
+
+static char *quote_log(const struct hearing *h)
+{
+    AUTO(str_free) char *ending = how_it_ended(h->evidence);
+    return h->log.line ? str_printf("%s; the log says: %s", ending, h->log.line) : STEAL(ending);
+}
+
+static char *limit_words(const char *words, enum resource which, const struct request *limits)
+{
+    if (!request_get(limits, which))
+        return str_dup(words);
+    return str_printf("%s of %s", words,
+                      which == RESOURCE_MEM ? show_bytes(limits->mem_bytes).text
+                                            : show_seconds((double)limits->time_s).text);
+}
+
+static bool out_of_time(const struct hearing *h, char *evidence)
+{
+    const struct evidence *e = h->evidence;
+    if (cause_is_stall(e->idle_s, e->usage.elapsed_s))
+        return conclude(h, STATUS_STALLED, CONFIDENCE_CERTAIN,
+                        str_printf("no CPU, I/O or output for the last %s before its time limit",
+                                   show_seconds(e->idle_s).text),
+                        evidence);
+    return conclude(h, STATUS_TIMEOUT, CONFIDENCE_CERTAIN,
+                    limit_words("reached its time limit", RESOURCE_TIME, &e->limits), evidence);
+}
+
+static bool judge_stop(const struct hearing *h)
+{
+    static const struct {
+        enum status status;
+        const char *detail;
+    } stops[] = {
+        [STOP_MEMORY] = {STATUS_OUT_OF_MEMORY, "killed at its memory limit"},
+        [STOP_STALL] = {STATUS_STALLED, "no CPU, I/O or output for as long as --stall allows"},
+        [STOP_TERMINAL] = {STATUS_STALLED, "it waited for a terminal, which a task does not have"},
+        [STOP_PRESSURE] = {STATUS_INTERRUPTED, "stopped because memory ran short around it"},
+        [STOP_LOG_WRITE] = {STATUS_OUT_OF_STORAGE, "its output could not be stored"},
+        [STOP_CANCEL] = {STATUS_CANCELLED, "cancelled by the user"},
+        [STOP_SHUTDOWN] = {STATUS_INTERRUPTED, "snug ended while it ran"},
+    };
+    const struct evidence *e = h->evidence;
+    if (e->stop == STOP_NONE)
+        return false;
+    char *evidence = text_printable(e->stop_detail ? e->stop_detail : "snug stopped it");
+    if (e->stop == STOP_TIME)
+        return out_of_time(h, evidence);
+    const char *detail = stops[e->stop].detail;
+    return conclude(h, stops[e->stop].status, CONFIDENCE_CERTAIN,
+                    e->stop == STOP_MEMORY ? limit_words(detail, RESOURCE_MEM, &e->limits)
+                                           : str_dup(detail),
+                    evidence);
+}
+
+static bool judge_start(const struct hearing *h)
+{
+    const struct evidence *e = h->evidence;
+    if (!e->start_errno)
+        return false;
+    bool passing = e->start_errno == EAGAIN || e->start_errno == ENOMEM;
+    bool full = e->start_errno == ENOSPC || e->start_errno == EDQUOT;
+    enum status status = passing ? STATUS_INTERRUPTED : full ? STATUS_OUT_OF_STORAGE : STATUS_ERROR;
+    return conclude(h, status, CONFIDENCE_CERTAIN,
+                    e->stop_detail
+                        ? text_printable(e->stop_detail)
+                        : str_printf("cannot start the program: %s", strerror(e->start_errno)),
+                    str_printf("starting it failed: %s", strerror(e->start_errno)));
+}
+
+static bool judge_kernel(const struct hearing *h)
+{
+    const struct evidence *e = h->evidence;
+    if (e->oom_kill_outside)
+        return conclude(h, STATUS_INTERRUPTED, CONFIDENCE_CERTAIN,
+                        str_dup("killed for memory that ran short around it"),
+                        str_dup("the kernel killed part of it for a limit that was not its own"));
+    bool killed = ended_by(e, SIGKILL) || (e->exit_code != 0 && h->log.role == ROLE_SIGNAL &&
+                                           h->log.status == STATUS_UNKNOWN);
+    if (!killed || !(e->oom_kill_nearby || e->brief_excess))
+        return false;
+    return conclude(h, STATUS_OUT_OF_MEMORY, CONFIDENCE_LIKELY, str_dup("killed for memory"),
+                    str_dup(e->oom_kill_nearby
+                                ? "it was killed while the kernel's count of memory kills rose"
+                                : "it was killed after passing its memory limit"));
+}
+
+static bool follow_log(const struct hearing *h, enum confidence confidence)
+{
+    const struct finding *log = &h->log;
+    const struct evidence *e = h->evidence;
+    char *detail;
+    if (log->role == ROLE_USER && log->means)
+        detail = text_printable(log->means);
+    else
+        detail = log->means ? str_printf("%s: %s", log->means, log->line) : str_dup(log->line);
+    conclude(h, log->status, confidence, detail, quote_log(h));
+    h->verdict->need_bytes = log->need_bytes;
+    h->verdict->faulty_device = log->means == MEANS_FAULTY_DEVICE;
+    if (log->status == STATUS_OUT_OF_VRAM && e->device_total_bytes > 0)
+        str_set(&h->verdict->evidence,
+                str_printf("%s; the device had %s free of %s", h->verdict->evidence,
+                           show_bytes(e->device_free_bytes).text,
+                           show_bytes(e->device_total_bytes).text));
+    return true;
+}
+
+static bool judge_scheduler(const struct hearing *h)
+{
+    static const struct {
+        enum status status;
+        const char *detail;
+    } words[] = {
+        [JOB_SAID_MEMORY] = {STATUS_OUT_OF_MEMORY, "the scheduler ended it for memory"},
+        [JOB_SAID_TIME] = {STATUS_TIMEOUT, "the scheduler ended it for time"},
+        [JOB_SAID_CANCELLED] = {STATUS_CANCELLED, "its job was cancelled"},
+        [JOB_SAID_PREEMPTED] = {STATUS_INTERRUPTED, "its job was preempted"},
+        [JOB_SAID_NODE_FAILED] = {STATUS_INTERRUPTED, "its node failed"},
+        [JOB_SAID_NEVER_STARTED] = {STATUS_ERROR, "its job could not start"},
+    };
+    const struct evidence *e = h->evidence;
+    bool in_log = h->log.role == ROLE_AUTHORITY;
+    /* A state hides what came first: a kill for memory reads TIMEOUT if the job then hung, and
+     * CANCELLED where memory is polled. */
+    bool log_knows_more =
+        in_log && e->job_word != JOB_SAID_MEMORY &&
+        (h->log.status == STATUS_OUT_OF_MEMORY ||
+         (e->job_word == JOB_SAID_CANCELLED && h->log.status != STATUS_CANCELLED));
+    if (!words[e->job_word].detail || log_knows_more)
+        return in_log &&
+               follow_log(h, h->log.status == STATUS_UNKNOWN ? CONFIDENCE_LOW : CONFIDENCE_LIKELY);
+    char *evidence = text_printable(e->job_detail ? e->job_detail : words[e->job_word].detail);
+    if (e->job_word == JOB_SAID_TIME)
+        return out_of_time(h, evidence);
+    conclude(h, words[e->job_word].status, CONFIDENCE_CERTAIN, str_dup(words[e->job_word].detail),
+             evidence);
+    h->verdict->need_bytes = h->log.status == STATUS_OUT_OF_MEMORY ? h->log.need_bytes : 0;
+    return true;
+}
+
+static bool judge_success(const struct hearing *h)
+{
+    const struct evidence *e = h->evidence;
+    bool untold = e->exit_code < 0 && e->job_word == JOB_SAID_COMPLETED;
+    return !e->signal && (e->exit_code == 0 || untold) &&
+           conclude(h, STATUS_OK, CONFIDENCE_CERTAIN, NULL, NULL);
+}
+
+static bool judge_message(const struct hearing *h)
+{
+    enum role role = h->log.role;
+    /* A program that fails to allocate says so in its own way; SIGKILL comes from outside. */
+    if (role == ROLE_VAGUE && ended_by(h->evidence, SIGKILL) && h->evidence->signal)
+        return false;
+    return (role == ROLE_USER || role == ROLE_CAUSE || role == ROLE_VAGUE) &&
+           follow_log(h, CONFIDENCE_LIKELY);
+}
+
+static bool judge_warning(const struct hearing *h)
+{
+    const struct known_signal *signal = signal_of(h->evidence);
+    bool faulted = signal && signal->status == STATUS_CRASHED && signal->shell_reports;
+    return h->evidence->warned && !faulted &&
+           out_of_time(h, str_dup("it ended after the --warn signal, just before its limit"));
+}
+
+static bool unexplained_kill(const struct hearing *h, const char *name)
+{
+    AUTO(str_free) char *seen = quote_log(h);
+    return conclude(
+        h, STATUS_UNKNOWN, CONFIDENCE_LOW,
+        str_printf("ended by %s, with nothing to show who sent it or why", name),
+        str_printf("%s; missing: a kill at one of snug's limits, a memory kill counted "
+                   "by the kernel (see dmesg), the scheduler's word, or a fatal message",
+                   seen));
+}
+
+static bool judge_signal(const struct hearing *h)
+{
+    const struct known_signal *signal = signal_of(h->evidence);
+    bool in_log = h->log.role == ROLE_SIGNAL;
+    if (in_log && h->log.status != STATUS_UNKNOWN && (!signal || signal->status == STATUS_UNKNOWN))
+        return follow_log(h, CONFIDENCE_LIKELY);
+    if (!signal && h->evidence->signal)
+        return conclude(h, STATUS_CRASHED, CONFIDENCE_CERTAIN,
+                        str_printf("signal %d", h->evidence->signal), quote_log(h));
+    if (!signal)
+        return in_log && unexplained_kill(h, h->log.means);
+    if (signal->status == STATUS_UNKNOWN && h->log.role == ROLE_AFTERMATH &&
+        h->log.status == STATUS_CANCELLED)
+        return follow_log(h, CONFIDENCE_LOW);
+    if (signal->status == STATUS_UNKNOWN)
+        return unexplained_kill(h, signal->name);
+    bool telling = h->log.role == ROLE_FAULT || h->log.role == ROLE_COMPLAINT ||
+                   (in_log && signal->number == SIGABRT);
+    return conclude(h, signal->status, h->evidence->signal ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY,
+                    str_printf("%s (%s)%s%s", signal->name, signal->words, telling ? ": " : "",
+                               telling ? h->log.line : ""),
+                    quote_log(h));
+}
+
+static bool judge_exit(const struct hearing *h)
+{
+    const struct finding *log = &h->log;
+    int code = h->evidence->exit_code;
+    if (log->role == ROLE_AFTERMATH && log->status == STATUS_UNKNOWN)
+        return unexplained_kill(h, log->means);
+    if (log->role == ROLE_AFTERMATH && log->status == STATUS_CANCELLED)
+        return follow_log(h, CONFIDENCE_LOW);
+    if (code > 0)
+        return conclude(h, STATUS_ERROR, CONFIDENCE_CERTAIN,
+                        log->line ? str_printf("exit %d: %s", code, log->line)
+                                  : str_printf("exit %d, with no message", code),
+                        quote_log(h));
+    if (log->role != ROLE_PLAIN)
+        return follow_log(h, CONFIDENCE_LIKELY);
+    return conclude(h, STATUS_UNKNOWN, CONFIDENCE_LOW, str_dup("nothing shows how it ended"),
+                    str_dup("missing: an exit status or signal, the scheduler's word, or a fatal "
+                            "message in the log"));
+}
+
+/* A program need not say that its write failed, so a full file system explains any plain error.
+ * Only a shortage that was seen is certain. */
+static void weigh_storage(const struct hearing *h)
+{
+    static const char *const shortages[] = {
+        [SHORT_OF_BYTES] = "out of bytes",
+        [SHORT_OF_INODES] = "out of inodes",
+        [SHORT_OF_QUOTA] = "over quota",
+    };
+    const struct evidence *e = h->evidence;
+    struct verdict *verdict = h->verdict;
+    bool said = verdict->status == STATUS_OUT_OF_STORAGE;
+    bool unexplained = verdict->status == STATUS_ERROR && !e->start_errno &&
+                       (h->log.role == ROLE_PLAIN || h->log.role == ROLE_COMPLAINT);
+    if (e->shortage && (said || unexplained || ended_by(e, SIGBUS))) {
+        AUTO(str_free) char *path = text_printable(e->shortage_path ? e->shortage_path : ".");
+        conclude(h, STATUS_OUT_OF_STORAGE, CONFIDENCE_CERTAIN,
+                 str_printf("%s on the file system of '%s'", shortages[e->shortage], path),
+                 str_printf("the file system showed it afterwards; %s", verdict->evidence));
+    } else if (said) {
+        verdict->confidence = CONFIDENCE_LIKELY;
+        verdict->need_bytes = e->disk_free_bytes;
+    }
+}
+
+static void read_tail(struct diagnoser *diagnoser, const char *bytes, size_t length, size_t lines,
+                      struct finding *finding)
+{
+    size_t skipped = length > DIAGNOSE_TAIL_BYTES ? length - DIAGNOSE_TAIL_BYTES : 0;
+    if (length)
+        reading_find(diagnoser->book, bytes + skipped, length - skipped, lines, finding);
+}
+
+static void read_logs(struct diagnoser *diagnoser, struct hearing *h)
+{
+    const struct evidence *e = h->evidence;
+    read_tail(diagnoser, e->log, e->log_length, LOG_LINES, &h->log);
+    enum role role = h->log.role;
+    if (role == ROLE_USER || role == ROLE_AUTHORITY || role == ROLE_CAUSE || role == ROLE_FAULT)
+        return;
+    struct finding output = {0};
+    read_tail(diagnoser, e->output, e->output_length, OUTPUT_LINES, &output);
+    bool names_cause = output.role == ROLE_USER || output.role == ROLE_CAUSE;
+    bool complains =
+        output.role == ROLE_FAULT || output.role == ROLE_COMPLAINT || output.role == ROLE_VAGUE;
+    bool better = names_cause || (complains && !h->log.line);
+    finding_free(better ? &h->log : &output);
+    if (better)
+        h->log = output;
+}
+
+void diagnose(struct diagnoser *diagnoser, const struct evidence *evidence, struct verdict *verdict)
+{
+    static bool (*const by_rank[])(const struct hearing *) = {
+        judge_stop,    judge_start,   judge_kernel, judge_scheduler, judge_success,
+        judge_message, judge_warning, judge_signal, judge_exit,
+    };
+    struct hearing h = {.evidence = evidence, .verdict = verdict};
+    *verdict = (struct verdict){0};
+    bool plain_success = evidence->exit_code == 0 && !evidence->signal && !evidence->job_word;
+    if (!plain_success && !evidence->stop)
+        read_logs(diagnoser, &h);
+    for (size_t i = 0; !by_rank[i](&h);)
+        i++;
+    weigh_storage(&h);
+    finding_free(&h.log);
+}
+
+char *diagnose_storage_path(const struct verdict *verdict)
+{
+    /* A quoted path, else the last absolute one that is not the program's own name. */
+    static const char *const shapes[] = {
+        "file system of '(?<path>.+)'$",
+        "(?:['\"`]|\xe2\x80\x98)(?<path>[^'\"`\xe2]*/[^'\"`\xe2]*)(?:['\"`]|\xe2\x80\x99)",
+        "^.*[ =(](?<path>\\.{0,2}/[^\\s:,;)]*[^\\s:,;).])",
+    };
+    for (size_t i = 0; verdict->detail && i < ARRAY_LEN(shapes); i++) {
+        AUTO(pattern_free) struct pattern *shape = pattern_builtin(shapes[i]);
+        char *path = pattern_capture(shape, verdict->detail, "path");
+        if (path)
+            return path;
+    }
+    return NULL;
+}

@@ -1,0 +1,222 @@
+#include "diagnose/reading.h"
+
+#include <math.h>
+
+#include "diagnose/lines.h"
+
+enum {
+    SURVIVAL_REACH = 3,   /* "skipping batch" speaks of one of this many lines before it */
+    PROGRESS_LINES = 3,   /* so much work after a message shows that it was not fatal */
+    COMPLAINT_REACH = 12, /* an error message this near the end is more use than the last line */
+};
+static const double ABSURD_BYTES = 1e15;
+static const size_t NO_LINE = SIZE_MAX;
+
+struct reading {
+    struct strvec lines;
+    const struct rule **rules; /* of each line */
+};
+
+static enum role role_at(const struct reading *reading, size_t line)
+{
+    return reading->rules[line]->role;
+}
+
+/* Python prints each frame's source under it, further indented. */
+static void classify(struct rulebook *book, struct reading *reading)
+{
+    static const struct rule source = {.role = ROLE_NOISE};
+    size_t frame_indent = NO_LINE;
+    for (size_t i = 0; i < reading->lines.count; i++) {
+        const char *line = reading->lines.items[i];
+        const char *label_end = line[0] == '[' ? strstr(line, "]:") : NULL; /* "[rank0]:" */
+        const char *text = label_end ? label_end + 2 : line;
+        size_t indent = strspn(text, " ");
+        if (frame_indent != NO_LINE && indent > frame_indent) {
+            reading->rules[i] = &source;
+            continue;
+        }
+        frame_indent = str_starts(text + indent, "File \"") ? indent : NO_LINE;
+        reading->rules[i] = rulebook_match(book, line);
+    }
+}
+
+/* Whether the program went on after the line, to work or to fail for a reason of its own. */
+static bool is_outlived(const struct reading *reading, size_t line)
+{
+    /* A full disk leaves short and missing files, which lead to errors of every kind. */
+    bool spreads = reading->rules[line]->status == STATUS_OUT_OF_STORAGE;
+    size_t progress = 0, others = 0;
+    bool chained = false;
+    for (size_t i = line + 1; i < reading->lines.count; i++) {
+        enum role role = role_at(reading, i);
+        if (role == ROLE_SURVIVED && others < SURVIVAL_REACH)
+            return true;
+        if (role == ROLE_PROGRESS && ++progress == PROGRESS_LINES)
+            return true;
+        if (role == ROLE_FAULT && !chained && (!spreads || progress))
+            return true;
+        if (role == ROLE_CHAINED || role == ROLE_FAULT)
+            chained = role == ROLE_CHAINED;
+        others += role != ROLE_NOISE;
+    }
+    return false;
+}
+
+static size_t last_with(const struct reading *reading, enum role role)
+{
+    for (size_t i = reading->lines.count; i--;)
+        if (role_at(reading, i) == role)
+            return i;
+    return NO_LINE;
+}
+
+static size_t last_fatal(const struct reading *reading, enum role role)
+{
+    size_t line = last_with(reading, role);
+    return line != NO_LINE && !is_outlived(reading, line) ? line : NO_LINE;
+}
+
+/* Ending a job sets off more endings, so of several, the one earliest in `order` is the cause. */
+static size_t most_telling(const struct reading *reading, enum role role, const enum status *order,
+                           size_t count)
+{
+    for (size_t rank = 0; rank < count; rank++)
+        for (size_t i = reading->lines.count; i--;)
+            if (role_at(reading, i) == role && reading->rules[i]->status == order[rank])
+                return i;
+    return NO_LINE;
+}
+
+static size_t find_user(const struct reading *reading)
+{
+    return last_with(reading, ROLE_USER);
+}
+
+static size_t find_authority(const struct reading *reading)
+{
+    static const enum status order[] = {
+        STATUS_OUT_OF_MEMORY, STATUS_OUT_OF_STORAGE, STATUS_TIMEOUT,   STATUS_INTERRUPTED,
+        STATUS_ERROR,         STATUS_UNKNOWN,        STATUS_CANCELLED,
+    };
+    return most_telling(reading, ROLE_AUTHORITY, order, ARRAY_LEN(order));
+}
+
+static size_t find_cause(const struct reading *reading)
+{
+    size_t line = last_fatal(reading, ROLE_CAUSE);
+    return line != NO_LINE ? line : last_fatal(reading, ROLE_VAGUE);
+}
+
+static size_t find_signal(const struct reading *reading)
+{
+    static const enum status order[] = {STATUS_CRASHED, STATUS_CANCELLED, STATUS_TIMEOUT,
+                                        STATUS_UNKNOWN};
+    for (size_t rank = 0; rank < ARRAY_LEN(order); rank++) {
+        size_t line = most_telling(reading, ROLE_SIGNAL, &order[rank], 1);
+        if (line != NO_LINE && !is_outlived(reading, line))
+            return line;
+    }
+    return NO_LINE;
+}
+
+static size_t find_fault(const struct reading *reading)
+{
+    return last_fatal(reading, ROLE_FAULT);
+}
+
+static size_t find_complaint(const struct reading *reading)
+{
+    size_t line = last_fatal(reading, ROLE_COMPLAINT), after = 0;
+    for (size_t i = line; line != NO_LINE && i < reading->lines.count; i++)
+        after += role_at(reading, i) != ROLE_NOISE;
+    return after <= COMPLAINT_REACH ? line : NO_LINE;
+}
+
+static size_t find_aftermath(const struct reading *reading)
+{
+    static const enum status order[] = {STATUS_ERROR, STATUS_CANCELLED, STATUS_UNKNOWN};
+    return most_telling(reading, ROLE_AFTERMATH, order, ARRAY_LEN(order));
+}
+
+static size_t find_last_useful(const struct reading *reading)
+{
+    for (size_t i = reading->lines.count; i--;)
+        if (role_at(reading, i) != ROLE_NOISE)
+            return i;
+    return reading->lines.count ? reading->lines.count - 1 : NO_LINE;
+}
+
+/* A value in Grid Engine's job report, or 0. */
+static double reported(const struct reading *reading, const char *key, char *unit)
+{
+    for (size_t i = 0; i < reading->lines.count; i++) {
+        const char *at = strstr(reading->lines.items[i], key);
+        if (!at)
+            continue;
+        char *end;
+        double value = strtod(at + strlen(key), &end);
+        *unit = *end;
+        return value;
+    }
+    return 0;
+}
+
+/* Grid Engine names three limits at once. People give time limits in round minutes, and it
+ * enforces them within seconds; any other end of a large job was its memory. */
+static enum status grid_engine_limit(const struct reading *reading)
+{
+    char unit = 0;
+    double elapsed_s = reported(reading, "ru_wallclock", &unit);
+    if (elapsed_s >= 60 && fmod(elapsed_s, elapsed_s < 1800 ? 60 : 300) <= 3)
+        return STATUS_TIMEOUT;
+    bool large = reported(reading, "maxvmem", &unit) > 0 && (unit == 'G' || unit == 'T');
+    return large ? STATUS_OUT_OF_MEMORY : STATUS_UNKNOWN;
+}
+
+static void take_size(struct rulebook *book, const struct rule *rule, const char *line,
+                      struct finding *finding)
+{
+    double bytes = rulebook_wanted_bytes(book, rule, line);
+    if (finding->status == STATUS_OUT_OF_VRAM && bytes > 0)
+        bytes += rulebook_held_bytes(book, line);
+    if (bytes < ABSURD_BYTES) {
+        finding->need_bytes = (int64_t)bytes;
+        return;
+    }
+    finding->status = STATUS_ERROR;
+    finding->means = "it asked for more memory than any machine has";
+}
+
+void reading_find(struct rulebook *book, const char *log, size_t length, size_t most_lines,
+                  struct finding *finding)
+{
+    static size_t (*const by_rank[])(const struct reading *) = {
+        find_user,  find_authority, find_cause,     find_signal,
+        find_fault, find_complaint, find_aftermath,
+    };
+    struct reading reading = {0};
+    lines_split(&reading.lines, log, length, most_lines);
+    reading.rules = xcalloc(reading.lines.count + 1, sizeof(const struct rule *));
+    classify(book, &reading);
+
+    *finding = (struct finding){.role = ROLE_PLAIN};
+    size_t line = NO_LINE;
+    for (size_t i = 0; i < ARRAY_LEN(by_rank) && line == NO_LINE; i++)
+        line = by_rank[i](&reading);
+    if (line != NO_LINE) {
+        const struct rule *rule = reading.rules[line];
+        *finding =
+            (struct finding){.role = rule->role, .status = rule->status, .means = rule->means};
+        if (rule->means == MEANS_GRID_ENGINE_LIMIT)
+            finding->status = grid_engine_limit(&reading);
+        if (rule->status == STATUS_OUT_OF_MEMORY || rule->status == STATUS_OUT_OF_VRAM)
+            take_size(book, rule, reading.lines.items[line], finding);
+    } else {
+        line = find_last_useful(&reading);
+    }
+    if (line != NO_LINE)
+        finding->line = lines_excerpt(reading.lines.items[line]);
+    free(reading.rules);
+    strvec_free(&reading.lines);
+}

@@ -1,0 +1,81 @@
+/* The host's memory, as runtimes and tools report running out of it. */
+#include "diagnose/rules.h"
+#include "diagnose/translations.h"
+
+#define MEMORY STATUS_OUT_OF_MEMORY
+
+static const struct rule rules[] = {
+    /* Python, numpy, pandas, Arrow, Ray, Dask */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "Unable to allocate [\\d.]+ \\w+ for an array|ArrowMemoryError|C error: out of memory|"
+     "node running low on memory|RayOutOfMemory|exceeded \\d+% memory budget"},
+    /* The JVM */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "java\\.lang\\.OutOfMemoryError|OutOfMemoryError: |OutOfDirectMemoryError|Java heap space|"
+     "GC overhead limit exceeded|insufficient memory for the Java|Native memory allocation "
+     ".*failed|"
+     "os::commit_memory.*failed|Could not reserve enough space for|Could not allocate metaspace"},
+    /* R */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "cannot allocate (?:vector|memory block) of size|(?:vector|cons) memory (?:exhausted|limit)|"
+     "kann Vektor der Gr.*nicht allozieren|impossible d'allouer un vecteur|no se puede ubicar un "
+     "+vector|"
+     "não é possível alocar vetor|无法分配大小为|のベクトルを割り当てることができません|"
+     "не могу разместить вектор|'(?:R_)?(?:C|Re)alloc' could not (?:re-)?allocate"},
+    /* Go, Rust, Julia, Perl, Node, PHP, Ruby, .NET, Haskell, MATLAB, Octave */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "runtime: (?:out of memory|cannot allocate)|memory allocation of \\d+ bytes failed|"
+     "OutOfMemoryError\\(\\)|^Out of memory(?:!| during| in perl)|JavaScript heap out of memory|"
+     "Allocation failed - |Fatal (?:process|JavaScript) (?:OOM|out of "
+     "memory)|ERR_WORKER_OUT_OF_MEMORY|"
+     "Array buffer allocation failed|Allowed memory size of \\d+ bytes exhausted|NoMemoryError|"
+     "System\\.OutOfMemoryException|: Heap exhausted|MATLAB:nomem|exceeds maximum array size pref"},
+    /* Fortran and MPI */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "Allocation would exceed memory limit|Error allocating \\d+ bytes|insufficient virtual memory|"
+     "ALLOCATE: \\d+ bytes requested|MPI_ERR_NO_MEM|lib-4205"},
+    /* Science tools: STAR, Bowtie, SPAdes, Gaussian, ORCA, NWChem, Psi4, PLINK, PETSc, DuckDB */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "limit(?:BAMsort|GenomeGenerate)RAM.*(?:too small|\\d{6})|not enough memory for BAM sorting|"
+     "Ran out of memory; |mimalloc: error: unable to allocate|need approx\\. \\d+ ?GB of free RAM|"
+     "galloc: +could not allocate|Out-of-memory error in routine|increase MaxCore|"
+     "MA_(?:push|alloc)_get.*(?:not enough|fail)|ga_create.*failed|Out of Memory Error: |"
+     "--memory flag may be helpful|insufficient memory available|problem is too large.*memory"},
+
+    /* The C and C++ libraries, which device runtimes also report through, and everyone's own words
+     */
+    {ROLE_VAGUE, MEMORY, NULL,
+     "(?-i:(?<![\\w-])(?:[\\w.]*\\.)?_?(?:Array)?MemoryError(?:$|[:(]|\\W*$))|\\bbad.alloc(?:ation)"
+     "?\\b|"
+     "St9bad_alloc|Cannot allocate memory|\\bENOMEM\\b|(?:errno|os "
+     "error)\\W{0,3}12\\b|" SAYS_ENOMEM},
+    /* A guess at why something else died. */
+    {ROLE_PLAIN, 0, NULL,
+     "^(?:(?!memory|alloc|killed|signal|terminated|fault).)*?\\b(?:possibl[ey]|probabl[ey]|perhaps|"
+     "maybe|"
+     "(?:may|might|could|can) (?:be|have|indicate|happen|mean)|common (?:cause|reason)|such as)\\b"
+     ".{0,90}(?:memory|\\bOOM\\b)"},
+    {ROLE_SIGNAL, STATUS_UNKNOWN, "SIGKILL",
+     "(?:killed|SIGKILL|terminated).*\\b(?:possibl[ey]|probabl[ey]|perhaps|maybe|likely|may|might|"
+     "could)\\b"
+     ".{0,90}(?:memory|\\bOOM\\b)(?!.*SIG(?:SEGV|ABRT))"},
+    {ROLE_VAGUE, MEMORY, NULL,
+     "(?<![\\w-])out of (?:virtual |system |physical |heap |host )?(?:memory|RAM)\\b(?![ "
+     "-](?:bounds|range))|"
+     "\\bout-of-memory (?:error|condition)|memory (?:is )?exhausted|"
+     "(?:not enough|insufficient|n[o']t have enough|no more) (?:free |available |physical |system "
+     "|virtual |main )?"
+     "(?:memory|RAM)\\b|memory (?:limit|quota) (?:of \\S+ ?\\w* )?(?:was |has been "
+     ")?(?:exceeded|reached)|"
+     "exceed(?:s|ed) (?:the )?(?:available |allowed |maximum )+(?:memory|RAM)"},
+    {ROLE_VAGUE, MEMORY, NULL,
+     "(?:fail(?:ed|ure|s)?|unable|could ?n.t|can ?n?.t|error) (?:to |in |while "
+     ")?(?:re-?|[mc])?alloc(?:ate|ating)?\\b"
+     "(?!.{0,25}\\b(?:port|address|node|resource|tty|terminal|socket|device|slot|channel|licen[cs]"
+     "e|ID|IP)s?\\b)|"
+     "\\b(?:memory "
+     "(?:re)?allocation|(?:[xs]?[mc]|re)alloc(?:\\(\\w*\\))?|posix_memalign|allocation)"
+     "(?: of [\\w. ]{1,30})?:? (?:has )?(?:fail|error|problem|returned NULL)|Failed to reallocate"},
+};
+
+const struct rule_family rules_memory = {rules, ARRAY_LEN(rules)};
