@@ -23,7 +23,8 @@ struct tier {
 struct site {
     struct tier *tiers;
     size_t tier_count;
-    char *source; /* for messages: a file's path, "this machine", "Slurm" */
+    char *source;    /* for messages: a file's path, "this machine", "Slurm" */
+    bool discovered; /* read off the scheduler, not written by the user */
 };
 
 bool site_has_gpu(const struct site *site);

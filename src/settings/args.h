@@ -16,6 +16,7 @@ struct flags {
     char *input, *record;  /* exec */
     int64_t exit_code;     /* diagnose --exit; -1 where not given */
     int signal;            /* diagnose --signal; 0 where not given */
+    int64_t attempt;       /* cat; 0 where not given */
     int64_t parallel;      /* replay; 0 where not given */
 };
 

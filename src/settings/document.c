@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <yaml.h>
 
+#include "base/decode.h"
 #include "base/file.h"
 #include "base/map.h"
 
@@ -299,6 +300,10 @@ static bool read_stream(struct reader *r)
 static bool parse_text(struct document *document, struct error *err)
 {
     struct reader r = {.document = document, .err = err};
+    if (!decode_to_utf8(&document->text, err)) {
+        error_where(err, "%s", document->path);
+        return false;
+    }
     if (!yaml_parser_initialize(&r.parser))
         abort();
     yaml_parser_set_input_string(&r.parser, (const unsigned char *)strbuf_text(&document->text),

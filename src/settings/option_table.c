@@ -202,6 +202,8 @@ static const struct option_row own_rows[] = {
         OPTION_OWN),
     ROW("stderr", NULL, switch, FLAGS(standard_error), FOR_CAT,
         "print the last attempt's standard error instead", OPTION_OWN),
+    ROW("attempt", "N", count, FLAGS(attempt), FOR_CAT,
+        "print what attempt N wrote, however it ended", OPTION_OWN),
     ROW("split", NULL, switch, FLAGS(split), FOR_MERGE,
         "also write a table for each top-level key of the results", OPTION_OWN),
     ROW("output", "FILE", path, FLAGS(output), FOR_REPORT,
