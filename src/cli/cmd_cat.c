@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/lookup.h"
 #include "report/phrase.h"
 
 struct printer {
@@ -94,9 +94,9 @@ static bool *choose(const struct views *views, const struct strvec *operands, st
     AUTO(ptr_free) bool *chosen = xcalloc(view->tasks.count + 1, sizeof *chosen);
     memset(chosen, !operands->count, view->tasks.count);
     for (size_t i = 0; i < operands->count; i++) {
-        const struct task *task = reading_find(view, operands->items[i]);
+        const struct task *task = lookup_task(view, operands->items[i]);
         if (!task) {
-            reading_no_such_task(views, operands->items[i], err);
+            lookup_no_such_task(views, operands->items[i], err);
             return NULL;
         }
         chosen[task - view->tasks.items] = true;
@@ -107,13 +107,15 @@ static bool *choose(const struct views *views, const struct strvec *operands, st
 static int run(const struct invocation *call, struct error *err)
 {
     AUTO(views_close) struct views views = {0};
-    if (!reading_open(call, SCOPE_LATEST, &views, err))
+    if (!lookup_open(call, SCOPE_LATEST, &views, err))
         return EXIT_REFUSED;
     AUTO(ptr_free) bool *chosen = choose(&views, &call->operands, err);
     if (!chosen)
         return EXIT_REFUSED;
-    struct printer printer = {
-        .view = views.items, .standard_error = call->flags.standard_error, .tag = call->spec.tag};
+    struct printer printer = {.view = views.items,
+                              .standard_error = call->flags.standard_error,
+                              .attempt = call->flags.attempt,
+                              .tag = call->spec.tag};
     for (size_t i = 0; i < printer.view->tasks.count; i++)
         if (chosen[i] && !print_task(&printer, printer.view->tasks.items[i].id))
             return EXIT_CANNOT_GO_ON;

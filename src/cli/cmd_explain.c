@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/lookup.h"
 #include "report/explain.h"
 #include "report/records.h"
 #include "report/terminal.h"
@@ -9,7 +9,7 @@ static bool explain(const struct views *views, const char *operand, bool json, s
 {
     size_t start = out->length;
     for (const struct view *view = views->items; view != views->items + views->count; view++) {
-        const struct task *task = reading_find(view, operand);
+        const struct task *task = lookup_task(view, operand);
         if (!task)
             continue;
         if (json) {
@@ -27,11 +27,11 @@ static int run(const struct invocation *call, struct error *err)
 {
     AUTO(views_close) struct views views = {0};
     AUTO(strbuf_free) struct strbuf text = {0};
-    if (!reading_open(call, SCOPE_ALL, &views, err))
+    if (!lookup_open(call, SCOPE_ALL, &views, err))
         return EXIT_REFUSED;
     for (size_t i = 0; i < call->operands.count; i++) {
         if (!explain(&views, call->operands.items[i], call->flags.json, &text)) {
-            reading_no_such_task(&views, call->operands.items[i], err);
+            lookup_no_such_task(&views, call->operands.items[i], err);
             return EXIT_REFUSED;
         }
     }

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/lookup.h"
 #include "report/tables.h"
 
 static void warn(const char *label, const char *text)
@@ -12,7 +12,7 @@ static void warn(const char *label, const char *text)
 static int run(const struct invocation *call, struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    if (!reading_names(call, SCOPE_ALL, &names, err))
+    if (!lookup_names(call, SCOPE_ALL, &names, err))
         return EXIT_REFUSED;
     AUTO(merged_free) struct merged merged = {0};
     bool done = tables_merge(call->spec.dir, call->spec.name, call->flags.split, &merged, err);

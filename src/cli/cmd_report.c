@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/lookup.h"
 #include "report/html.h"
 
 /* A pipe or a device that the user named is written to, not replaced. */
@@ -29,7 +29,7 @@ static int run(const struct invocation *call, struct error *err)
 {
     const char *given = call->flags.output;
     AUTO(views_close) struct views views = {0};
-    if (!reading_open(call, SCOPE_ALL, &views, err))
+    if (!lookup_open(call, SCOPE_ALL, &views, err))
         return EXIT_REFUSED;
     if (str_equal(given, "-")) {
         html_write(&views, stdout);

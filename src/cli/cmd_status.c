@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/lookup.h"
 #include "report/records.h"
 #include "report/summary.h"
 #include "report/terminal.h"
@@ -19,7 +19,7 @@ static bool any_live(const struct views *views)
 static bool refresh(const struct invocation *call, struct views *views, struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    return reading_names(call, SCOPE_ALL, &names, err) &&
+    return lookup_names(call, SCOPE_ALL, &names, err) &&
            views_catch_up(views, call->spec.dir, &names, err);
 }
 
@@ -73,7 +73,7 @@ static bool show(const struct invocation *call, struct error *err)
     if (flags->json && flags->csv)
         return error_set(err, "--json and --csv exclude each other");
     AUTO(views_close) struct views views = {0};
-    if (!reading_open(call, SCOPE_ALL, &views, err))
+    if (!lookup_open(call, SCOPE_ALL, &views, err))
         return false;
     if (flags->json || flags->csv) {
         if (flags->watch && !wait_for_end(call, &views, err))

@@ -1,4 +1,4 @@
-#include "cli/reading.h"
+#include "cli/lookup.h"
 
 #include "base/file.h"
 #include "base/text.h"
@@ -21,8 +21,8 @@ static bool no_such_campaign(const char *dir, const char *name, const struct str
     return error_set(err, "no campaign '%s' in '%s'", name, dir);
 }
 
-bool reading_names(const struct invocation *call, enum scope scope, struct strvec *names,
-                   struct error *err)
+bool lookup_names(const struct invocation *call, enum scope scope, struct strvec *names,
+                  struct error *err)
 {
     const char *dir = call->spec.dir, *name = call->spec.name;
     AUTO(strvec_free) struct strvec all = {0};
@@ -42,11 +42,11 @@ bool reading_names(const struct invocation *call, enum scope scope, struct strve
     return true;
 }
 
-bool reading_open(const struct invocation *call, enum scope scope, struct views *views,
-                  struct error *err)
+bool lookup_open(const struct invocation *call, enum scope scope, struct views *views,
+                 struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    if (!reading_names(call, scope, &names, err) ||
+    if (!lookup_names(call, scope, &names, err) ||
         !views_catch_up(views, call->spec.dir, &names, err))
         return false;
     for (size_t i = 0; i < views->count; i++) {
@@ -66,7 +66,7 @@ static char *id_from_there(const struct header *header, const char *path)
     return str_dup(real + strlen(header->cwd) + 1);
 }
 
-const struct task *reading_find(const struct view *view, const char *operand)
+const struct task *lookup_task(const struct view *view, const char *operand)
 {
     AUTO(strbuf_free) struct strbuf unescaped = {0};
     text_add_unescaped(&unescaped, operand, strlen(operand));
@@ -97,7 +97,7 @@ static const char *nearest_id(const struct views *views, const char *operand)
     return nearest.best;
 }
 
-bool reading_no_such_task(const struct views *views, const char *operand, struct error *err)
+bool lookup_no_such_task(const struct views *views, const char *operand, struct error *err)
 {
     const struct ledger *ledger = views->items[0].ledger;
     const char *nearest = nearest_id(views, operand);
