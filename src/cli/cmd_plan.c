@@ -1,11 +1,27 @@
 #include "cli/announce.h"
 #include "cli/command.h"
 #include "cli/stage.h"
+#include "engine/cluster.h"
 #include "report/plan.h"
+
+static bool show_script(const struct campaign *campaign, struct error *err)
+{
+    AUTO(strbuf_free) struct strbuf text = {0};
+    if (campaign->spec->on == ON_LOCAL) {
+        error_hint(err, "add --on slurm or --on pbs");
+        return error_set(err, "--script shows a scheduler's job, and this run is local");
+    }
+    if (!cluster_preview(campaign, &text, err))
+        return false;
+    fputs(strbuf_text(&text), stdout);
+    return true;
+}
 
 static bool show(const struct campaign *campaign, const struct flags *flags, struct error *err)
 {
     announce_plan(campaign);
+    if (flags->script)
+        return show_script(campaign, err);
     if (flags->json)
         return plan_print_json(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err);
     return plan_print(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err);

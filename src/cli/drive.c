@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "engine/cluster.h"
 #include "engine/local.h"
 #include "settings/spec_json.h"
 #include "version.h"
@@ -42,7 +43,8 @@ bool drive_session(struct session *session, struct campaign *campaign,
                                   .private_command_line = call->spec.env.count ? &whole : NULL,
                                   .settings_json = settings.data,
                                   .version = SNUG_VERSION};
-    return session_run(session, &signature, local_run, err);
+    return session_run(session, &signature,
+                       campaign->spec->on == ON_LOCAL ? local_run : cluster_run, err);
 }
 
 int drive_status(struct session *session, struct error *err)

@@ -1,6 +1,8 @@
 #include "cli/stage.h"
 
 #include "cli/sites.h"
+#include "engine/cluster.h"
+#include "settings/rules_file.h"
 #include "settings/site_file.h"
 
 bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
@@ -13,7 +15,7 @@ bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t i
         spec_free(&stage->spec);
         campaigns_spec(campaigns, index, true, &stage->spec);
     }
-    return true;
+    return !stage->spec.rules || rules_file_read(stage->spec.rules, &stage->rules, err);
 }
 
 void stage_close(struct stage *stage)
@@ -29,6 +31,8 @@ static struct campaign *fresh_campaign(struct stage *stage)
     campaign_close(&stage->campaign);
     stage->campaign =
         (struct campaign){.spec = &stage->spec, .site = &stage->site, .rules = &stage->rules};
+    if (stage->spec.on != ON_LOCAL)
+        stage->campaign.reserve = cluster_reserve(&stage->spec);
     return &stage->campaign;
 }
 
@@ -59,5 +63,5 @@ bool stage_check(const struct stage *stage, bool to_run, struct error *err)
     AUTO(str_free) char *site_file = site_file_find(stage->spec.site);
     bool for_real = to_run || !site_file;
     return campaign_check(&stage->campaign, local && for_real, err) &&
-           (local || !for_real || error_set(err, "this build runs tasks only locally"));
+           (local || !for_real || cluster_check(&stage->campaign, err));
 }

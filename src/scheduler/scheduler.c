@@ -79,6 +79,7 @@ bool scheduler_site(const struct spec *spec, struct site *site, struct error *er
         error_hint(err, "try again when %s answers, or describe the nodes with --site", title);
         return false;
     }
+    site->discovered = true;
     site->source =
         limits.job_source ? str_printf("%s, under %s", title, limits.job_source) : str_dup(title);
     for (size_t i = 0; i < site->tier_count; i++) {

@@ -1,0 +1,35 @@
+#include "cli/command.h"
+#include "cli/sites.h"
+#include "scheduler/scheduler.h"
+#include "settings/site_file.h"
+
+static int run(const struct invocation *call, struct error *err)
+{
+    AUTO(site_free) struct site site = {0};
+    AUTO(strbuf_free) struct strbuf text = {0};
+    struct spec spec = call->spec;
+    if (!settings_find(&spec.given, "on"))
+        spec.on = scheduler_detect();
+    if (!sites_describe(&spec, &site, err)) {
+        if (!settings_find(&spec.given, "on"))
+            error_note(err, "for this machine alone: snug site --on local");
+        return EXIT_REFUSED;
+    }
+    /* No scheduler reports a card's memory: at best a site's own labels hint at it. */
+    bool guessed[SITE_MAX_TIERS] = {false};
+    for (size_t i = 0; i < site.tier_count; i++)
+        guessed[i] = site.discovered && site.tiers[i].gpus > 0;
+    site_file_write(&text, &site, guessed);
+    fputs(strbuf_text(&text), stdout);
+    return EXIT_ALL_OK;
+}
+
+const struct command command_site = {
+    .name = "site",
+    .rank = 120,
+    .summary = "print a site file, read off the scheduler or this machine",
+    .usage = "[--on local|slurm|pbs] [--partition NAME]",
+    .examples = "snug site\n"
+                "snug site --on slurm --partition gpu > site.yaml",
+    .run = run,
+};

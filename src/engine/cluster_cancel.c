@@ -1,0 +1,80 @@
+/* Ends a campaign's jobs. An id is trusted only while the scheduler lists it under our name. */
+#include "engine/cluster.h"
+#include "engine/controller.h"
+
+/* Adds the ids of the live jobs that the ledger names: whole arrays, and with `elements` each
+ * element too. */
+static bool list_ours(struct scheduler *scheduler, const struct ledger *ledger, bool elements,
+                      struct strvec *ids, struct error *err)
+{
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(map_free) struct map names = {0};
+    AUTO(map_free) struct map seen = {0};
+    if (!scheduler->ops->list(scheduler, &rows, err))
+        return false;
+    for (size_t i = 0; i < ledger->submission_count; i++)
+        map_add(&names, ledger->submissions[i]->submit.name, 0);
+    for (uint32_t i = 0; i < rows.count; i++) {
+        const struct job_row *row = &rows.items[i];
+        if (row->phase == JOB_ENDED || !row->name || map_get(&names, row->name) == MAP_MISSING)
+            continue;
+        if (map_add(&seen, row->id, i) == i)
+            strvec_push(ids, row->id);
+        if (elements && row->index != NO_INDEX)
+            strvec_take(ids, scheduler_job_id(scheduler->kind, row->id, row->index));
+    }
+    return true;
+}
+
+bool cluster_cancel_listed(struct scheduler *scheduler, const struct ledger *ledger,
+                           const struct strvec *ids, struct error *err)
+{
+    AUTO(strvec_free) struct strvec ours = {0};
+    AUTO(strvec_free) struct strvec chosen = {0};
+    AUTO(map_free) struct map wanted = {0};
+    if (!list_ours(scheduler, ledger, true, &ours, err))
+        return false;
+    for (size_t i = 0; i < ids->count; i++)
+        map_add(&wanted, ids->items[i], 0);
+    for (size_t i = 0; i < ours.count; i++)
+        if (map_get(&wanted, ours.items[i]) != MAP_MISSING)
+            strvec_push(&chosen, ours.items[i]);
+    return scheduler->ops->cancel(scheduler, &chosen, err);
+}
+
+static bool cancel_pack(struct ledger *ledger, const struct pack *pack, struct error *err)
+{
+    const struct origin *origin = &pack->writer.origin;
+    if (!pack->begun && !journal_revoke(ledger, origin->runner, origin->job, true, err))
+        return false;
+    return pack->revoked || journal_ask_cancel(ledger, &pack->writer, err);
+}
+
+static bool cancel_on(enum backend on, const struct ledger *ledger, struct error *err)
+{
+    AUTO(strvec_free) struct strvec ids = {0};
+    struct scheduler scheduler;
+    if (scheduler_open(&scheduler, on, err) && list_ours(&scheduler, ledger, false, &ids, err) &&
+        scheduler.ops->cancel(&scheduler, &ids, err))
+        return true;
+    error_note(err, "the tasks are cancelled all the same: running jobs end by themselves, and "
+                    "queued ones will do nothing");
+    return false;
+}
+
+bool cluster_cancel(struct ledger *ledger, struct error *err)
+{
+    bool used[ON_PBS + 1] = {false};
+    /* Last first, so that the follow-up of a detached run is revoked before it can start. */
+    for (size_t i = ledger->pack_count; i-- > 0;) {
+        const struct pack *pack = ledger->packs[i];
+        if (!pack_is_open(pack))
+            continue;
+        if (!cancel_pack(ledger, pack, err))
+            return false;
+        if (pack->submission)
+            used[pack->submission->submit.on] = true;
+    }
+    return (!used[ON_SLURM] || cancel_on(ON_SLURM, ledger, err)) &&
+           (!used[ON_PBS] || cancel_on(ON_PBS, ledger, err));
+}

@@ -1,0 +1,137 @@
+#include "engine/job.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "engine/cluster.h"
+#include "engine/local.h"
+#include "scheduler/scheduler.h"
+
+bool own_job_open(struct own_job *job, const struct job_address *address, struct error *err)
+{
+    job->address = *address;
+    job->started_s = clock_now_s();
+    job->runner = ledger_open_for_job(address->dir, address->name, address->runner, err);
+    if (!job->runner || !job_file_read(&job->file, job->runner, address->runner, address->first,
+                                       address->index, err))
+        return false;
+    job->site = job->runner->latest->site;
+    job->site.discovered = job->file.discovered_site;
+    job->campaign = (struct campaign){.spec = &job->file.spec,
+                                      .site = &job->site,
+                                      .reserve = cluster_reserve(&job->file.spec),
+                                      .tasks = job->file.tasks};
+    job->file.tasks = (struct tasklist){0};
+    return true;
+}
+
+void own_job_close(struct own_job *job)
+{
+    if (job->campaign.ledger == job->runner)
+        job->campaign.ledger = NULL;
+    campaign_close(&job->campaign);
+    job_file_free(&job->file);
+    ledger_close(job->runner);
+}
+
+static struct journal *claim(struct own_job *job, struct header header, struct error *err)
+{
+    struct enclosing_job around = scheduler_enclosing_job();
+    header.inside = around.kind;
+    header.job_id = around.kind == ON_LOCAL ? NULL : around.id;
+    return journal_claim_job(job->runner, job->address.runner,
+                             job->address.first + job->address.index, &header, err);
+}
+
+/* Measures are taken here, but probes are answered as they were when the job was submitted. */
+struct pack_facts {
+    struct facts own;
+    const struct own_job *job;
+};
+
+static bool get_measure(void *context, const char *path, struct measure what, double *value,
+                        struct error *err)
+{
+    const struct pack_facts *facts = context;
+    return facts->own.measure(facts->own.context, path, what, value, err);
+}
+
+static bool get_probe(void *context, const struct task *task, const char *name, const char **text,
+                      struct error *err)
+{
+    const struct own_job *job = ((const struct pack_facts *)context)->job;
+    *text = pairs_get(&job->file.probes[task - job->campaign.tasks.items], name);
+    return *text || error_set(err, "the probe '%s' failed for '%s'", name, task->id);
+}
+
+static void run_claimed(struct own_job *job, struct session *session)
+{
+    AUTO(error_clear) struct error err = {0};
+    struct campaign *campaign = &job->campaign;
+    if (!campaign_compile(campaign, &err)) {
+        session_fail(session, &err);
+        return;
+    }
+    struct pack_facts facts = {campaign->facts, job};
+    campaign->facts = (struct facts){get_measure, get_probe, &facts};
+    session->agenda = agenda_open_pack(session, job->file.dues, job->file.count);
+    for (size_t i = 0; i < job->file.count; i++)
+        job->file.dues[i].why = NULL;
+    /* The reserve pays for what came before snug started, and for committing the last task. */
+    double spent_s = clock_now_s() - job->started_s + (double)campaign->reserve.time_s / 2;
+    session->job_left_s = job->file.time_s ? MAX((double)job->file.time_s - spent_s, 0) : -1;
+    local_run(session);
+    campaign->facts = facts.own;
+}
+
+bool own_job_run_pack(struct own_job *job, struct header found, struct error *err)
+{
+    job->campaign.ledger = job->runner;
+    job->campaign.caps = job->runner->latest->caps;
+    job->file.spec.jobs = 1;
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    AUTO(session_free)
+    struct session session = {.campaign = &job->campaign,
+                              .own_job = true,
+                              .journal = claim(job, found, err),
+                              .started_s = clock_now_s()};
+    if (!session.journal)
+        return false;
+    run_claimed(job, &session);
+    enum stop_cause cause = session.stopping ? session.cause : STOPPED_FINISHED;
+    if (!journal_close(STEAL(session.journal), cause, session.why, err))
+        return false;
+    *err = session.fault;
+    session.fault = (struct error){0};
+    return !err->what;
+}
+
+/* Canaries that an earlier round sent out still decide whether the rest may follow. */
+static void carry_canaries(struct own_job *job)
+{
+    struct spec *spec = &job->file.spec;
+    const struct ledger *ledger = job->campaign.ledger;
+    if (!spec->canary)
+        return;
+    if (!memchr(job->file.choices, CHOICE_KEEP_OK, job->campaign.tasks.count))
+        spec->halt = 1;
+    for (size_t i = 0; i < ledger->count; i++)
+        if (ledger_at(ledger, i)->status == STATUS_OK)
+            spec->canary = 0;
+}
+
+bool own_job_begin_round(struct own_job *job, struct header found, struct error *err)
+{
+    struct journal *journal = claim(job, found, err);
+    if (!journal || !journal_close(journal, STOPPED_FINISHED, NULL, err))
+        return false;
+    job->file.spec.rerun = false;
+    job->file.spec.keep_results = job->file.spec.quiet = true;
+    job->campaign.forced = job->file.choices;
+    job->campaign.first_runner = job->file.settings_runner;
+    if (!campaign_open(&job->campaign, err))
+        return false;
+    carry_canaries(job);
+    return campaign_plan(&job->campaign, err);
+}

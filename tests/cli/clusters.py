@@ -1,0 +1,160 @@
+"""Schedulers for tests: real Slurm labs, and PBS's stand-in.
+
+With SNUG_TEST_PBS=1 the PBS tests use the real commands on PATH instead. That server needs job
+history, one node with 8 CPUs, max_array_size 40, and a queue `few` that takes 5 jobs per user.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, Snug, wait_for
+
+LAB = ROOT / "tests/lab"
+REAL_PBS = bool(os.environ.get("SNUG_TEST_PBS"))
+# A task that leaves proof of each time that it ran, and one that then waits to be let go.
+COUNT = "echo {} >> runs"
+WAIT = COUNT + "; until test -e go; do sleep 0.2; done"
+
+
+class SlurmLab:
+    def __init__(self, *options):
+        if os.geteuid() != 0:
+            pytest.skip("starting a Slurm lab needs root")
+        if not shutil.which("slurmctld", path="/usr/sbin:/usr/local/sbin"):
+            pytest.skip("Slurm is not installed: see tests/lab/slurm-lab install")
+        self.dir = Path(tempfile.mkdtemp(prefix="snug-lab-"))
+        self.env = {"SLURM_CONF": str(self.dir / "etc/slurm.conf")}
+        started = self.command("start", *options, check=False)
+        if started.returncode != 0:
+            shutil.rmtree(self.dir)
+            if "cannot create namespaces" in started.stderr:
+                pytest.skip(started.stderr)
+            pytest.fail(started.stderr)
+
+    def command(self, verb, *options, check=True):
+        argv = [LAB / "slurm-lab", verb, self.dir, *options]
+        return subprocess.run(argv, check=check, capture_output=True, text=True)
+
+    def admin(self, *argv):
+        subprocess.run(argv, check=True, env={**os.environ, **self.env}, capture_output=True)
+
+    def pid(self, daemon):
+        return int((self.dir / f"run/{daemon}.pid").read_text().split()[0])
+
+    def close(self):
+        self.command("stop")
+        shutil.rmtree(self.dir)
+
+
+class Cluster:
+    """One user's view of a scheduler, from a folder of the test's own."""
+
+    def __init__(self, scratch, programs, lab=None):
+        self.lab = lab
+        self.on = "slurm" if lab else "pbs"
+        self.submit, self.listing = ("sbatch", "squeue") if lab else ("qsub", "qselect")
+        self.top = Path(tempfile.mkdtemp(dir=scratch))
+        self.top.chmod(0o777)
+        for name in ("work", "wrappers", "pbs"):
+            (self.top / name).mkdir()
+        self.snug = Snug(self.top / "work", programs)
+        env = self.snug.env
+        if lab:
+            env.update(lab.env)
+        elif REAL_PBS:
+            env["PATH"] += f":{Path(shutil.which('qsub')).parent}"
+        else:
+            shutil.copy(LAB / "pbs-stand-in", self.top / "pbs")
+            for name in ("qsub", "qstat", "qselect", "qdel", "qrls", "pbsnodes"):
+                (self.top / "pbs" / name).symlink_to("pbs-stand-in")
+            env.update(PBS_STAND_IN=str(self.top / "pbs"), PATH=f"{self.top}/pbs:{env['PATH']}")
+        self.real_path = env["PATH"]
+        env["PATH"] = f"{self.top}/wrappers:{env['PATH']}"
+
+    def wrap(self, name, body=""):
+        """Puts shell code before a command. It sees $real, and $n, the number of this call."""
+        wrapper = self.top / "wrappers" / name
+        wrapper.write_text(
+            f"#!/bin/sh\nreal={shutil.which(name, path=self.real_path)}; cd {self.snug.dir}\n"
+            f'echo "$*" >> {wrapper}.calls; n=$(wc -l < {wrapper}.calls)\n'
+            f'{body}\nexec $real "$@"\n'
+        )
+        wrapper.chmod(0o755)
+
+    def calls(self, name):
+        path = self.top / "wrappers" / f"{name}.calls"
+        return path.read_text().splitlines() if path.exists() else []
+
+    def args(self, options, command, words):
+        usual = ["run", "--on", self.on, "--name", "c", "--mem", "100M", "--time", "3min"]
+        return [*usual, *options, "--", command, ":::", *words]
+
+    def run(self, *options, command=COUNT, words="abc", **more):
+        return self.snug(*self.args(options, command, words), **{"timeout": 170, **more})
+
+    def start(self, *options, command=WAIT, words="abc", **more):
+        return self.snug.start(*self.args(options, command, words), **more)
+
+    def runs(self):
+        path = self.snug.dir / "runs"
+        return Counter(path.read_text().split() if path.exists() else [])
+
+    def await_runs(self, count):
+        wait_for(lambda: sum(self.runs().values()) >= count, 90)
+
+    def await_statuses(self, wanted):
+        wait_for(lambda: self.snug.statuses() == wanted, 120)
+
+    def let_go(self):
+        self.snug.write("go")
+
+    def finish(self, process, expect=0):
+        """Waits for a started snug, and returns what it said."""
+        _, said = process.communicate(timeout=170)
+        assert process.returncode == expect, said
+        return said
+
+    def assert_each_ran_once(self, words="abc"):
+        assert self.runs() == {str(word): 1 for word in words}
+        assert self.snug.statuses() == {str(word): "ok" for word in words}
+
+    def attempts(self, task, *fields):
+        rows = [[a[field] for field in fields] for a in self.snug.tasks()[task]["attempts"]]
+        return [row[0] if len(fields) == 1 else tuple(row) for row in rows]
+
+    def job_of(self, task):
+        return wait_for(lambda: self.attempts(task, "job"))[-1]
+
+    def events(self, kind):
+        """The runners' records of one kind, in order."""
+        journals = sorted(self.snug.dir.glob("snug-run/c/journal/*.jsonl"))
+        lines = [line for j in journals if j.stem.isdigit() for line in j.read_text().splitlines()]
+        return [record for record in map(json.loads, lines) if record["e"] == kind]
+
+    def submitted_id(self):
+        return wait_for(lambda: self.events("accepted"))[0]["job_id"]
+
+    def element(self, array, index):
+        return f"{array}_{index}" if self.lab else array.replace("[]", f"[{index}]")
+
+    def hold_option(self):
+        return "--submit-arg=--hold" if self.lab else "--submit-arg=-h"
+
+    def release(self, job):
+        self.snug.call(["scontrol", "release", job] if self.lab else ["qrls", job])
+
+    def cancel(self, job):
+        self.snug.call(["scancel" if self.lab else "qdel", job])
+
+    def close(self):
+        self.let_go()
+        self.snug("cancel", expect=None)
+        self.snug.close()
+        shutil.rmtree(self.top, ignore_errors=True)

@@ -1,0 +1,578 @@
+"""Campaigns on a real Slurm, with memory enforced by cgroup and by polling, and on PBS.
+
+Most of the time here is spent waiting for a scheduler, so the tests that must wait out a heartbeat
+or a late file all start together, in the background, when the first test asks for a cluster.
+"""
+
+import os
+import re
+import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from clusters import COUNT, REAL_PBS, WAIT, Cluster, SlurmLab
+from harness import MIB, wait_for
+
+LAB_OPTIONS = {
+    "cgroup": ["--set", "MaxArraySize=40"],
+    "poll": ["--enforce", "poll", "--no-accounting", "--set", "MessageTimeout=2"],
+}
+pytestmark = pytest.mark.xdist_group("slurm")
+slow = pytest.mark.slow
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("cluster", kinds, indirect=True)
+
+
+both = on("cgroup", "pbs")
+
+
+@pytest.fixture(scope="module")
+def make_cluster(scratch, programs):
+    labs = {}
+
+    def make(kind):
+        if kind != "pbs" and kind not in labs:
+            labs[kind] = SlurmLab(*LAB_OPTIONS[kind])
+        return Cluster(scratch, programs, labs.get(kind))
+
+    yield make
+    for lab in labs.values():
+        lab.close()
+
+
+@pytest.fixture(scope="module")
+def background(request, make_cluster):
+    """The outcome of each selected case of test_patient, by its parameters."""
+    outcomes, clusters = {}, []
+    with ThreadPoolExecutor(16) as threads:
+        for item in request.session.items:
+            if getattr(item, "originalname", "") == "test_patient":
+                scenario, kind = item.callspec.params["scenario"], item.callspec.params["kind"]
+                try:
+                    clusters.append(make_cluster(kind))
+                    outcomes[scenario, kind] = threads.submit(scenario, clusters[-1])
+                except pytest.skip.Exception as skip:
+                    outcomes[scenario, kind] = skip
+        yield outcomes
+    for cluster in clusters:
+        cluster.close()
+
+
+@pytest.fixture
+def cluster(request, make_cluster, background):
+    made = make_cluster(request.param)
+    yield made
+    made.close()
+
+
+# ---- What must work ----
+
+
+@both
+def test_the_same_command_runs_as_one_array_and_resumes(cluster):
+    cluster.wrap(cluster.submit)
+    command = COUNT + "; echo $SNUG_MEM $GREETING > {out}/seen; echo out-{}"
+    done = cluster.run("-k", command=command, env={"GREETING": "hello"})
+    assert done.stdout == "out-a\nout-b\nout-c\n"
+    assert cluster.snug.read("snug-run/c/out/b/seen") == f"{100 * MIB} hello\n"
+    assert cluster.job_of("b") == cluster.element(cluster.submitted_id(), 1)
+    cluster.run(command=command)
+    cluster.assert_each_ran_once()
+    (call,) = cluster.calls(cluster.submit)
+    assert re.search(r"--mem=164M --time=4 |mem=164mb -l walltime=00:04:00", call)
+
+
+@slow
+@both
+def test_requests_fall_into_few_classes_and_keep_their_own_limits(cluster):
+    cluster.wrap(cluster.submit)
+    options = ["--mem", "m * 1M", "--vary", "m=100,105,112,113,300"]
+    cluster.run(*options, command="echo {m}:{mem_mb} >> runs; : {}", words="a")
+    assert set(cluster.runs()) == {f"{m}:{m}" for m in (100, 105, 112, 113, 300)}
+    asked = [int(re.search(r"mem=(\d+)", call)[1]) - 64 for call in cluster.calls(cluster.submit)]
+    assert asked == [112, 113, 300]
+
+
+@slow
+@both
+def test_j_holds_across_arrays(cluster):
+    command = "echo + >> live; sleep 0.5; echo - >> live; : {} {m}"
+    cluster.run("-j", 2, "--mem", "m * 1M", "--vary", "m=100,200,300", command=command, words="ab")
+    marks = cluster.snug.read("live").split()
+    assert len(marks) == 12
+    assert max(marks[:i].count("+") - marks[:i].count("-") for i in range(13)) <= 2
+
+
+@slow
+@both
+def test_short_tasks_are_packed_unasked(cluster):
+    cluster.run(words=range(300))
+    cluster.assert_each_ran_once(range(300))
+    assert len({task["attempts"][0]["job"] for task in cluster.snug.tasks().values()}) < 100
+
+
+@slow
+@on("cgroup")
+def test_a_workers_tasks_share_a_job_and_a_process(cluster):
+    cluster.snug.write("f.py", "import os\ndef pid(word): return {'pid': os.getpid()}\n")
+    cluster.snug("run", "--on", "slurm", "--name", "c", "--pack", 4, "--python", "f.py:pid",
+                 input="a\nb\nc\nd\n")
+    rows = cluster.snug.read("snug-run/c.csv").split()[1:]
+    assert len(rows) == 4 and len({row.split(",")[-1] for row in rows}) == 1
+
+
+@slow
+@both
+def test_setup_and_accounts_reach_the_job(cluster):
+    cluster.wrap(cluster.submit)
+    cluster.snug.write("env.sh", "export LOGIN=$(shopt -q login_shell && echo yes); cd /\n")
+    pbs = ["--project", "p1", "--select", "host=pbs01"]
+    extra = ["--submit-arg=--constraint=bigmem"] if cluster.lab else pbs
+    done = cluster.run("--setup", "env.sh", "--account", "lab", *extra,
+                       command="echo $LOGIN $(hostname) $(ls env.sh); : {}", words="a")
+    (call,) = cluster.calls(cluster.submit)
+    assert done.stdout.split()[::2] == ["yes", "env.sh"]
+    if cluster.lab:
+        assert done.stdout.split()[1] == "n2" and "--account=lab" in call
+    else:
+        assert ":host=pbs01" in call and "-A lab -P p1" in call
+
+
+@slow
+@on("cgroup", "poll", "pbs")
+def test_only_the_affected_tasks_are_retried_with_more_memory(cluster):
+    sizes = {"a": 1, "b": 2, "c": 130, "d": 3, "e": 4, "f": 131}
+    cluster.run("--max-mem", "400M", "--grow", 2, command="hog touch={}M sleep=1", words=sizes.values())
+    for size in sizes.values():
+        tried = cluster.attempts(str(size), "status", "mem", "time")
+        failed = [("out_of_memory", 100 * MIB, 180)] if size > 100 else []
+        assert tried == [*failed, ("ok", (200 if failed else 100) * MIB, 180)]
+    assert len(set(cluster.attempts("130", "job"))) == 2
+
+
+@slow
+@on("cgroup", "poll")
+def test_a_kill_by_slurm_before_snug_can_record_anything(cluster):
+    cluster.snug.write("env.sh", "exec > /dev/null; test -e once || { touch once; hog touch=600M sleep=20; exit; }")
+    cluster.run("--setup", "env.sh", "--max-mem", "400M", words="a")
+    assert cluster.attempts("a", "status") == ["out_of_memory", "ok"]
+    cluster.assert_each_ran_once("a")
+
+
+@slow
+@on("cgroup")
+def test_a_retry_moves_to_a_tier_that_holds_it(cluster):
+    cluster.snug.write("site.yaml", """tiers:
+      - {name: small, cpus: 4, mem: 200M, price: 1, partition: short, nodes: n1}
+      - {name: large, cpus: 4, mem: 400M, price: 9, partition: long, constraint: bigmem}""")
+    cluster.run("--site", "site.yaml", "--max-mem", "300M", command="hog touch={}M sleep=1", words=[120])
+    assert cluster.attempts("120", "tier", "host") == [("small", "n1"), ("large", "n2")]
+
+
+@on("cgroup")
+def test_site_reads_partitions_and_marks_vram_as_a_guess(cluster):
+    text = cluster.snug("site").stdout
+    assert re.search(r"vram: 80G.*#", text)
+    cluster.snug.write("site.yaml", text)
+    plan = cluster.snug.json("plan", "--json", "--site", "site.yaml", "--on", "slurm", "--vram",
+                             "40G", "--", "true", ":::", "a")
+    assert plan[0]["tiers"] == ["gpu-a100"]
+
+
+@both
+def test_plan_shows_the_script_and_submits_nothing(cluster):
+    cluster.wrap(cluster.submit)
+    shown = cluster.snug("plan", "--script", *cluster.args([], COUNT, "abc")[1:]).stdout
+    assert re.search(r"^(sbatch .*--array=0-2|qsub .*-J 0-2) ", shown, re.M) and "#!/bin/sh" in shown
+    assert not cluster.calls(cluster.submit) and not list(cluster.snug.dir.iterdir())
+
+
+@pytest.mark.parametrize("cluster, options, said", [
+    ("cgroup", ["--partition", "short", "--time", "1h"], "time"),
+    ("cgroup", ["--submit-arg=--qos=tight", "--mem", "1500M"], "tight"),
+    ("cgroup", ["--partition", "nosuch"], "no partition 'nosuch'"),
+    ("cgroup", ["--account", "nosuch"], "Invalid account"),
+    ("cgroup", ["--submit-arg=--mem=1G"], "use --mem"),
+    ("pbs", ["--cpus", "999"], "999"),
+    ("pbs", ["--select", "nosuch=1"], "Unknown resource"),
+    ("pbs", ["--submit-arg=-lwalltime=1:00"], "use --time"),
+    ("pbs", ["--setup", "missing.sh"], "missing.sh"),
+], indirect=["cluster"])
+def test_what_cannot_work_is_refused_up_front(cluster, options, said):
+    assert said in cluster.run(*options, expect=2).stderr
+    assert not cluster.runs()
+
+
+@slow
+@both
+def test_a_job_that_would_wait_for_ever_is_reported(cluster):
+    cluster.snug.write("site.yaml", "tiers: [{name: wishful, cpus: 99, mem: 1G}]")
+    too_much = ["--time", "1h"] if cluster.lab else ["--cpus", 50]
+    done = cluster.run("--site", "site.yaml", *too_much, words="ab", expect=1)
+    assert re.search("PartitionTimeLimit|Can Never Run", done.stderr)
+    assert cluster.snug.statuses() == {"a": "infeasible", "b": "infeasible"}
+
+
+def test_torque_is_refused(snug):
+    snug.write("bin/qsub", "#!/bin/sh\ntouch submitted\n", executable=True)
+    snug.write("bin/qstat", "#!/bin/sh\necho 'Version: 6.1.3' >&2\n", executable=True)
+    env = {"PATH": f"{snug.dir}/bin:{snug.env['PATH']}"}
+    done = snug("run", "--on", "pbs", "--", "true", ":::", "a", env=env, expect=2)
+    assert "Torque" in done.stderr and not (snug.dir / "submitted").exists()
+
+
+@slow
+@both
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "terminated"])
+def test_the_same_command_takes_over(cluster, how):
+    first = cluster.start("-j", 2)
+    cluster.await_runs(2)
+    first.send_signal(how)
+    first.wait()
+    assert sorted(cluster.snug.statuses().values()) == ["queued", "running", "running"]
+    second = cluster.start()
+    wait_for(lambda: (cluster.snug.dir / "snug-run/c/journal/2.jsonl").exists())
+    cluster.let_go()
+    assert "taking over 3 jobs" in cluster.finish(second)
+    cluster.assert_each_ran_once()
+    assert len(cluster.events("submit")) == 1
+
+
+@slow
+@both
+def test_detach_goes_on_to_the_end_of_all_retries(cluster):
+    options = ["--detach", "--max-mem", "300M", "--collect", "json"]
+    cluster.run(*options, command="hog touch={}M sleep=1 >&2 && echo '{\"n\": 1}'", words=[1, 170])
+    table = cluster.snug.dir / "snug-run/c.csv"
+    wait_for(lambda: table.exists() and table.read_text().count(",ok,") == 2, 120)
+    assert cluster.attempts("170", "status")[0] == "out_of_memory"
+    assert cluster.attempts("1", "status") == ["ok"]
+
+
+@slow
+@both
+def test_a_held_job_keeps_its_binary_and_settings(cluster):
+    snug = cluster.snug
+    shutil.copy(snug.bin / "snug", snug.dir / "mine")
+    snug.write("env.sh", "export WHICH=old")
+    args = cluster.args([cluster.hold_option(), "--setup", "env.sh"], "echo $WHICH{} >> runs", "ab")
+    process = snug.popen([snug.dir / "mine", *args])
+    assert any("is held" in line for line in process.stderr)
+    (snug.dir / "mine").unlink()
+    snug.write("env.sh", "export WHICH=new")
+    cluster.release(cluster.submitted_id())
+    cluster.finish(process)
+    assert cluster.runs() == {"olda": 1, "oldb": 1} and len(cluster.events("submit")) == 1
+
+
+@slow
+@both
+@pytest.mark.parametrize("how", ["ctrl-c", "cancel", "cancel-detached"])
+def test_cancelling_ends_running_and_queued_jobs(cluster, how):
+    process = cluster.start("-j", 1, *(["--detach"] if "detached" in how else []))
+    cluster.await_runs(1)
+    if how == "ctrl-c":
+        process.send_signal(signal.SIGINT)
+    else:
+        cluster.snug("cancel")
+    process.wait(60)
+    cluster.await_statuses(dict.fromkeys("abc", "cancelled"))
+    ask = ["squeue", "-h", "-j"] if cluster.lab else ["qstat", "-f"]
+    for job in cluster.events("accepted"):
+        wait_for(lambda: not cluster.snug.call([*ask, job["job_id"]], expect=None).stdout, 60)
+    assert cluster.runs() == {"a": 1}
+
+
+@slow
+@on("cgroup", "poll", "pbs")
+def test_diagnose_explains_each_index_of_a_foreign_job(cluster):
+    snug = cluster.snug
+    script = "#!/bin/sh\ncase $SLURM_ARRAY_TASK_ID$PBS_ARRAY_INDEX in\n1) exit 3;;\n2) {};; esac\n"
+    pbs_kill = "echo 'Cgroup mem limit exceeded: oom-kill:' >&2; exit 137"
+    snug.write("job.sh", script.format("hog touch=300M sleep=20" if cluster.lab else pbs_kill))
+    if cluster.lab:
+        submit = "sbatch --parsable --array=0-2 --mem=50 --time=2 job.sh"
+    else:
+        submit = "qsub -J 0-2 -l select=1:ncpus=1:mem=50mb -j oe -o $PWD/^array_index^ < job.sh"
+    job = snug.shell(submit).stdout.strip()
+    ask = ["diagnose", "--json", "--on", cluster.on, "--max-mem", "1G", job]
+    wanted = ["ok", "error", "out_of_memory"]
+    wait_for(lambda: time.sleep(0.5) or [row["status"] for row in snug.json(*ask)] == wanted, 60)
+    row = snug.json(*ask)[2]
+    assert (row["index"], row["mem"]) == (2, 50 * MIB) and row["try"]["mem"] > 50 * MIB
+    assert re.search(r"try .*mem=", snug(*ask[:1], *ask[2:]).stdout)
+
+
+# ---- Faults ----
+
+
+@slow
+@both
+def test_a_submission_that_fails_and_still_makes_the_job(cluster):
+    cluster.wrap(cluster.submit, '$real "$@" > /dev/null; echo "Socket timed out" >&2; exit 1')
+    cluster.run()
+    cluster.assert_each_ran_once()
+    assert len(cluster.calls(cluster.submit)) == 1
+
+
+@slow
+@both
+def test_the_id_comes_with_warnings(cluster):
+    suffix = ";lab" if cluster.lab else ""
+    cluster.wrap(cluster.submit, f'echo "2 days to go"; echo hm >&2; echo "$($real "$@"){suffix}"; exit')
+    cluster.run()
+    assert cluster.job_of("c") == cluster.element(cluster.submitted_id(), 2)
+
+
+@slow
+@both
+def test_queries_that_fail_prove_nothing(cluster):
+    cluster.wrap(cluster.listing, "echo 'Socket timed out' >&2; exit 1")
+    process = cluster.start()
+    wait_for(lambda: len(cluster.calls(cluster.listing)) >= 2)
+    cluster.let_go()
+    cluster.finish(process)
+    cluster.assert_each_ran_once()
+
+
+@slow
+@both
+def test_one_element_is_cancelled_while_it_runs(cluster):
+    process = cluster.start()
+    cluster.await_runs(3)
+    cluster.cancel(cluster.job_of("b"))
+    wait_for(lambda: cluster.events("job_end"), 60)
+    cluster.let_go()
+    cluster.finish(process, expect=1)
+    assert cluster.snug.statuses() == {"a": "ok", "b": "cancelled", "c": "ok"}
+    assert cluster.runs() == dict.fromkeys("abc", 1)
+
+
+@slow
+@both
+def test_a_killed_packs_unstarted_tasks_use_no_attempt(cluster):
+    cluster.snug.write("env.sh", "echo $$ > job.pid")
+    command = f"test {{}}{{attempt}} != b1 || {{ kill -9 $(cat job.pid); sleep 60; }}; {COUNT}"
+    cluster.run("--pack", 3, "--attempts", 1, "--setup", "env.sh", command=command)
+    cluster.assert_each_ran_once()
+    assert [cluster.attempts(task, "status") for task in "abc"] == [
+        ["ok"], ["interrupted", "ok"], ["ok"]]
+
+
+@slow
+@both
+def test_five_jobs_are_allowed_and_there_are_200_tasks(cluster):
+    cluster.run("--submit-arg=--qos=tight" if cluster.lab else "--queue=few", words=range(200))
+    cluster.assert_each_ran_once(range(200))
+
+
+@slow
+@both
+def test_more_tasks_than_an_array_holds(cluster):
+    cluster.run("--pack", 1, words=range(42))
+    cluster.assert_each_ran_once(range(42))
+    assert [array["count"] for array in cluster.events("submit")] == [40, 2]
+
+
+@slow
+@on("pbs")
+@pytest.mark.parametrize("failing", ["25", "2"])
+def test_pbs_retries_scattered_indices(cluster, failing):
+    command = f"case {{}} in [{failing}]) test -e mended || exit 1;; esac; {COUNT}"
+    cluster.run(command=command, words=range(6), expect=1)
+    cluster.snug.write("mended")
+    cluster.run("--retry-failed", command=command, words=range(6))
+    cluster.assert_each_ran_once(range(6))
+    assert cluster.events("submit")[-1]["count"] == len(failing)
+
+
+@slow
+@both
+def test_started_inside_a_job_from_an_odd_folder(cluster):
+    folder = "a b's %j&c"
+    cluster.snug.write(f"{folder}/keep")
+    outer = {"SLURM_JOB_ID": "99999", "SLURM_ARRAY_TASK_ID": "7", "SLURM_MEM_PER_CPU": "9",
+             "SBATCH_ARRAY_INX": "0-3", "SBATCH_PARTITION": "nosuch", "SQUEUE_STATES": "F",
+             "PBS_ARRAY_INDEX": "7"}
+    command = "echo {}$SLURM_MEM_PER_CPU >> ../runs"
+    cluster.run("--vary", "m=100,200", "--mem", "m * 1M", command=command, words="a", cwd=folder,
+                env=outer)
+    assert cluster.runs() == {"a": 2}
+
+
+@slow
+@both
+def test_nodes_that_cannot_see_the_run_directory(cluster):
+    # To a node, a directory that it cannot see is one that is somewhere else.
+    elsewhere = "s|/work/snug-run|/work/unseen|g"
+    cluster.wrap(cluster.submit, f"sed '{elsewhere}' | $real $(echo \"$*\" | sed '{elsewhere}'); exit")
+    assert "cannot see the run directory" in cluster.run(words="a", expect=2).stderr
+    assert cluster.snug.statuses() == {"a": "pending"}
+
+
+@slow
+@on("poll")
+def test_the_controller_is_paused_and_then_down(cluster):
+    site = cluster.snug.write("site.yaml", cluster.snug("site").stdout)
+    controller = cluster.lab.pid("slurmctld")
+    cluster.wrap("sbatch", "test $n -gt 1 || until test -e paused; do sleep 0.1; done")
+    process = cluster.start("--site", site, command=COUNT)
+    wait_for(lambda: cluster.calls("sbatch"))
+    os.kill(controller, signal.SIGSTOP)
+    cluster.snug.write("paused")
+    assert any("whether the job exists" in line for line in process.stderr)
+    os.kill(controller, signal.SIGCONT)
+    cluster.finish(process)
+
+    os.kill(controller, signal.SIGKILL)
+    process = cluster.start("--site", site, command=COUNT, words="abcd")
+    assert any("does not answer" in line for line in process.stderr)
+    cluster.lab.command("start")
+    cluster.finish(process)
+    cluster.assert_each_ran_once("abcd")
+
+
+@slow
+@on("poll")
+def test_a_preempted_job_is_submitted_again(cluster):
+    process = cluster.start("--partition", "scavenge", "--submit-arg=--nodelist=n1", words="a")
+    cluster.await_runs(1)
+    cluster.snug.shell("sbatch -w n1 -c 4 -o /dev/null --wrap true")
+    cluster.await_runs(2)
+    cluster.let_go()
+    cluster.finish(process)
+    assert cluster.attempts("a", "status") == ["interrupted", "ok"]
+    assert "preempted" in cluster.events("job_end")[0]["why"]
+
+
+@slow
+@on("poll")
+def test_a_node_that_keeps_failing_is_avoided(cluster):
+    cluster.snug.write("env.sh", "test $(hostname) != n1")
+    done = cluster.run("--setup", "env.sh", words="abcdef")
+    cluster.assert_each_ran_once("abcdef")
+    assert "avoiding node n1" in done.stderr
+
+
+# ---- Faults that take a long wait ----
+
+
+def a_submission_times_out_and_the_job_comes_late(cluster):
+    keep = 'test $n -gt 1 || { cat > late.sh; echo "$*" > late.args; exit 124; }'
+    cluster.wrap(cluster.submit, keep)
+    cluster.run()
+    late = cluster.snug.shell(f"{cluster.submit} $(cat late.args) < late.sh").stdout.strip()
+    logs = [cluster.snug.dir / f"snug-run/c/jobs/1.1.{index}.log" for index in range(3)]
+    wait_for(lambda: all(log.exists() and "revoked" in log.read_text() for log in logs), 90)
+    assert late != cluster.submitted_id()
+    cluster.assert_each_ran_once()
+
+
+def listings_come_back_empty_while_a_job_runs(cluster):
+    for command in (cluster.listing, "sacct" if cluster.lab else "qdel"):
+        cluster.wrap(command, "exit 0")
+    cluster.wrap("scontrol" if cluster.lab else "qstat", 'case "$*" in *job*|*-w*) exit 0;; esac')
+    cluster.run(command=COUNT + "; sleep 50", words="a")
+    cluster.assert_each_ran_once("a")
+
+
+def files_appear_30_s_after_the_job_is_said_to_have_ended(cluster):
+    for command in ("squeue", "sacct"):
+        cluster.wrap(command, '$real "$@" | sed s/RUNNING/COMPLETED/; exit')
+    cluster.snug.write("env.sh", "sleep 30")
+    cluster.run("--setup", "env.sh", words="a")
+    cluster.assert_each_ran_once("a")
+    assert len(cluster.events("submit")) == 1
+
+
+def a_state_has_an_unknown_name(cluster):
+    cluster.wrap("squeue", '$real "$@" | sed s/RUNNING/PONDERING/; exit')
+    cluster.run(command=COUNT + "; sleep 15", words="a")
+    assert cluster.attempts("a", "status") == ["ok"]
+
+
+def the_scheduler_forgets_a_job_and_reuses_its_id(cluster):
+    other = cluster.snug.shell("sbatch --parsable --hold -o /dev/null --wrap true").stdout.strip()
+    cluster.wrap("sbatch", f"test $n -gt 1 || {{ cat > /dev/null; echo {other}; exit; }}")
+    cluster.run(words="a")
+    cluster.assert_each_ran_once("a")
+    assert cluster.snug.shell(f"squeue -h -j {other} -o %T").stdout == "PENDING\n"
+
+
+def one_element_is_cancelled_while_it_waits(cluster):
+    process = cluster.start("-j", 1)
+    cluster.await_runs(1)
+    cluster.cancel(cluster.element(cluster.submitted_id(), 1))
+    wait_for(lambda: cluster.events("job_end"), 90)
+    cluster.let_go()
+    cluster.finish(process, expect=1)
+    assert cluster.snug.statuses() == {"a": "ok", "b": "cancelled", "c": "ok"}
+
+
+def a_node_dies(cluster):
+    command = f"test {{attempt}} -gt 1 || {{ {WAIT}; }}"
+    process = cluster.start("--partition", "gpu", "--submit-arg=--nodelist=g1", command=command,
+                            words="a")
+    cluster.await_runs(1)
+    os.kill(cluster.lab.pid("g1"), signal.SIGKILL)
+    time.sleep(1)
+    cluster.lab.command("start")
+    cluster.finish(process)
+    assert cluster.attempts("a", "status") == ["interrupted", "ok"]
+
+
+def a_job_called_dead_is_still_writing(cluster):
+    for command in ("squeue", "sacct"):
+        cluster.wrap(command, '$real "$@" | sed s/RUNNING/NODE_FAIL/; exit')
+    cluster.run(command=COUNT + "; sleep 50", words="a")
+    cluster.assert_each_ran_once("a")
+
+
+def a_job_is_started_again_under_its_id(cluster):
+    cluster.wrap("sbatch", '$real "$@" --requeue; exit')
+    process = cluster.start(command=f"test {{attempt}} -gt 1 || {{ {WAIT}; }}", words="a")
+    cluster.await_runs(1)
+    cluster.lab.admin("scontrol", "requeue", cluster.job_of("a"))
+    cluster.finish(process)
+    wait_for(lambda: "claimed" in cluster.snug.read("snug-run/c/jobs/1.1.0.log"), 150)
+    assert cluster.attempts("a", "status") == ["interrupted", "ok"] and cluster.runs() == {"a": 1}
+
+
+def pbs_keeps_no_history(cluster):
+    if REAL_PBS:
+        pytest.skip("the real server's history is not the test's to turn off")
+    (cluster.top / "pbs/no-history").touch()
+    cluster.snug.write("env.sh", "test -e once || { touch once; echo lost; kill -9 $$; }")
+    cluster.run("--setup", "env.sh")
+    cluster.assert_each_ran_once()
+
+
+PATIENT = [
+    *[(scenario, kind) for kind in ("cgroup", "pbs") for scenario in (
+        a_submission_times_out_and_the_job_comes_late,
+        one_element_is_cancelled_while_it_waits,
+    )],
+    (listings_come_back_empty_while_a_job_runs, "cgroup"),
+    (listings_come_back_empty_while_a_job_runs, "pbs"),
+    (files_appear_30_s_after_the_job_is_said_to_have_ended, "cgroup"),
+    (a_state_has_an_unknown_name, "cgroup"),
+    (the_scheduler_forgets_a_job_and_reuses_its_id, "cgroup"),
+    (a_node_dies, "cgroup"),
+    (a_job_called_dead_is_still_writing, "cgroup"),
+    (a_job_is_started_again_under_its_id, "cgroup"),
+    (pbs_keeps_no_history, "pbs"),
+]
+
+
+@slow
+@pytest.mark.parametrize("scenario, kind", PATIENT)
+def test_patient(background, scenario, kind):
+    outcome = background[scenario, kind]
+    if isinstance(outcome, BaseException):
+        raise outcome
+    outcome.result()

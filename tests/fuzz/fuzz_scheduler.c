@@ -1,0 +1,45 @@
+/* Whatever a scheduler's commands print, reading it must not crash, hang or leak. */
+#include "scheduler/pbs.h"
+#include "scheduler/slurm.h"
+#include "scheduler/words.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void read_jobs(const char *text, size_t size)
+{
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(str_free) char *slurm_id = NULL, *pbs_id = NULL;
+    slurm_read_submission((int)(size % 2), text, text, &slurm_id);
+    pbs_read_submission((int)(size % 2), text, text, &pbs_id);
+    slurm_read_queue(text, &rows);
+    slurm_read_accounts(text, &rows);
+    slurm_read_shown(text, &rows);
+    pbs_read_jobs(text, &rows);
+    if (rows.count) {
+        job_row_read_log(rows.items, text, strlen(text));
+        free(slurm_read_log_path(rows.items, text, "/"));
+    }
+}
+
+static void read_sites(const char *text)
+{
+    AUTO(site_free) struct site slurm = {0}, pbs = {0};
+    AUTO(site_limits_free) struct site_limits limits = {0};
+    AUTO(strvec_free) struct strvec hosts = {0};
+    struct slurm_survey slurm_survey = {text, text, text, text, text, "lab", NULL};
+    struct pbs_survey pbs_survey = {text, text, text, "alice", NULL};
+    slurm_read_site(&slurm_survey, NULL, &slurm);
+    slurm_read_limits(&slurm_survey, &limits);
+    pbs_read_site(&pbs_survey, &pbs);
+    pbs_read_limits(&pbs_survey, &limits);
+    if (words_expand_hosts(text, &hosts))
+        free(words_fold_hosts(&hosts));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO(str_free) char *text = str_ndup((const char *)data, size);
+    read_jobs(text, size);
+    read_sites(text);
+    return 0;
+}

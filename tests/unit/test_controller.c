@@ -1,0 +1,480 @@
+/* The real controller, agenda and ledger against a simulated scheduler, in simulated time.
+ * With a number of tasks as its argument, this is a benchmark instead. */
+#include "unit.h"
+
+#include <math.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/show.h"
+#include "engine/controller.h"
+
+enum fault {
+    NO_FAULT,
+    NODE_DIES,
+    CALLED_DEAD,  /* the scheduler gives it up, and it goes on writing */
+    FILES_LATE,   /* it is listed as completed 30 s before its last records show */
+    KILLED_EARLY, /* before it could claim its pack */
+    KILLED_FOR_MEMORY,
+    PREEMPTED,
+    REQUEUED,  /* killed, and started again under the same id */
+    FORGOTTEN, /* while it waits */
+    FAULT_COUNT,
+};
+
+struct scenario {
+    size_t tasks, cores, queue_size, array_size;
+    int64_t width, pack_tasks;
+    double task_s;
+    uint64_t seed, fault_one_in;
+    bool accounting;
+};
+
+struct sim_array {
+    const struct submission *record;
+    uint32_t id, running;
+};
+
+struct sim_job {
+    struct sim_array *array;
+    uint32_t index, seat;
+    enum job_phase phase; /* as the scheduler sees it */
+    enum job_word word;
+    enum fault fault;
+    bool working, second_copy; /* as it really is */
+    double visible_s, next_s, beat_s, ended_s;
+};
+
+struct sim {
+    struct scheduler scheduler;
+    struct scenario scenario;
+    struct campaign campaign;
+    struct sim_job *jobs;
+    size_t job_count, job_room, live, working, most_live, most_working, submitted, faults;
+    struct arena arrays;
+    uint8_t *successes, *under_way;
+    uint32_t next_id;
+    double now_s, outage_until_s, controller_cpu_s;
+    bool outage_is_silent;
+};
+
+static double cpu_s(void)
+{
+    return clock_read_s(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static bool chance(struct sim *sim, uint64_t one_in)
+{
+    return sim->scenario.fault_one_in && random_below(&sim->scenario.seed, one_in) == 0;
+}
+
+static void add_jobs(struct sim *sim, const struct order *order, double delay_s)
+{
+    const struct ledger *ledger = sim->campaign.ledger;
+    struct sim_array *array = arena_alloc(&sim->arrays, sizeof *array);
+    array->record = ledger->submissions[ledger->submission_count - 1];
+    assert_string_equal(array->record->submit.name, order->name); /* recorded before it is sent */
+    sim->next_id = sim->next_id % 50 + 1;                         /* ids are soon used again */
+    array->id = sim->next_id;
+    if (sim->job_count + order->count > sim->job_room)
+        sim->jobs = xrealloc(sim->jobs, sim->job_room = 2 * (sim->job_count + order->count),
+                             sizeof *sim->jobs);
+    for (uint32_t i = 0; i < order->count; i++)
+        sim->jobs[sim->job_count++] =
+            (struct sim_job){.array = array, .index = i, .visible_s = sim->now_s + delay_s};
+    if (chance(sim, 20))
+        for (uint32_t i = 1; i <= order->count; i++)
+            sim->jobs[sim->job_count - i].fault = FORGOTTEN;
+    sim->live += order->count;
+    sim->submitted += order->count;
+}
+
+static enum submitted submit(struct scheduler *self, const struct order *order, char **id,
+                             struct error *err)
+{
+    struct sim *sim = (struct sim *)self;
+    self->calls++;
+    error_write_what(err, "simulated");
+    if (sim->now_s < sim->outage_until_s && !sim->outage_is_silent)
+        return SUBMIT_DOWN;
+    if (order->count > sim->scenario.array_size)
+        return SUBMIT_TOO_LONG;
+    if (sim->live + order->count > sim->scenario.queue_size)
+        return SUBMIT_FULL;
+    if (chance(sim, 10)) {
+        if (chance(sim, 2))
+            add_jobs(sim, order, (double)random_below(&sim->scenario.seed, 100));
+        return SUBMIT_UNCERTAIN;
+    }
+    add_jobs(sim, order, 0);
+    *id = str_printf("%u", sim->next_id);
+    error_clear(err);
+    return SUBMIT_ACCEPTED;
+}
+
+static void add_rows(const struct sim *sim, bool ended, struct job_rows *rows)
+{
+    for (const struct sim_job *job = sim->jobs; job < sim->jobs + sim->job_count; job++) {
+        if (job->visible_s > sim->now_s || (job->phase == JOB_ENDED) != ended)
+            continue;
+        struct job_row *row = job_rows_add(rows);
+        row->id = str_printf("%u", job->array->id);
+        row->index = (int32_t)job->index;
+        row->name = str_dup(job->array->record->submit.name);
+        row->phase = job->phase;
+        row->word = job->word;
+        row->ran_again = job->second_copy;
+        row->host = job->phase == JOB_WAITING ? NULL : str_printf("n%u", job->index % 500);
+    }
+}
+
+static bool list(struct scheduler *self, struct job_rows *rows, struct error *err)
+{
+    struct sim *sim = (struct sim *)self;
+    self->calls++;
+    if (sim->now_s >= sim->outage_until_s)
+        add_rows(sim, false, rows);
+    if (sim->now_s >= sim->outage_until_s && !sim->scenario.accounting)
+        add_rows(sim, true, rows);
+    return sim->now_s >= sim->outage_until_s || sim->outage_is_silent || error_set(err, "down");
+}
+
+static bool recall(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
+                   struct error *err)
+{
+    struct sim *sim = (struct sim *)self;
+    self->calls += (ids->count + 499) / 500;
+    if (sim->scenario.accounting && sim->now_s >= sim->outage_until_s)
+        add_rows(sim, true, rows);
+    return sim->now_s >= sim->outage_until_s || error_set(err, "down");
+}
+
+static bool cancel(struct scheduler *self, const struct strvec *ids, struct error *err)
+{
+    (void)self, (void)err;
+    fail_msg("no job here should be cancelled, but %zu were", ids->count);
+    return false;
+}
+
+/* The site's limits are hidden, so they must be learned. */
+static bool describe(struct scheduler *self, const struct spec *spec, struct site *site,
+                     struct site_limits *limits, struct error *err)
+{
+    (void)spec, (void)site, (void)limits;
+    self->calls++;
+    return error_set(err, "hidden");
+}
+
+static const struct scheduler_ops sim_ops = {
+    .submit = submit, .list = list, .recall = recall, .cancel = cancel, .describe = describe};
+
+static const struct pack *pack_of(const struct sim_job *job)
+{
+    return job->array->record->packs[job->index];
+}
+
+/* Folding a record is the controller's work, wherever the simulation does it. */
+static void write_record(struct sim *sim, struct sim_job *job, struct event event)
+{
+    const struct origin *origin = &pack_of(job)->writer.origin;
+    double before_s = cpu_s();
+    event.at_s = sim->now_s + 1;
+    ledger_apply(sim->campaign.ledger, origin->runner, origin->job, &event);
+    sim->controller_cpu_s += cpu_s() - before_s;
+    job->beat_s = sim->now_s + 30;
+}
+
+static void leave_queue(struct sim *sim, struct sim_job *job, enum job_word word)
+{
+    if (job->phase == JOB_ENDED)
+        return;
+    job->array->running -= job->phase == JOB_ACTIVE;
+    job->phase = JOB_ENDED;
+    job->word = word;
+    job->ended_s = sim->now_s;
+    sim->live--;
+}
+
+static size_t task_of(const struct sim_job *job)
+{
+    return strtoul(pack_of(job)->seats[job->seat].history->id, NULL, 10);
+}
+
+static void start_task(struct sim *sim, struct sim_job *job)
+{
+    const struct seat *seat = &pack_of(job)->seats[job->seat];
+    struct request request = job->array->record->submit.request;
+    request.mem_bytes -= sim->campaign.reserve.mem_bytes;
+    if (sim->under_way[task_of(job)]++ || sim->successes[task_of(job)])
+        fail_msg("task %s runs twice, at %.0f s", seat->history->id, sim->now_s);
+    write_record(
+        sim, job,
+        (struct event){
+            .kind = EVENT_START, .id = seat->history->id, .n = seat->n, .start.request = request});
+    job->next_s = sim->now_s + sim->scenario.task_s *
+                                   (0.5 + (double)random_below(&sim->scenario.seed, 100) / 100);
+    if (!job->fault && seat->n < 3 && chance(sim, sim->scenario.fault_one_in)) {
+        job->fault = (enum fault)(1 + random_below(&sim->scenario.seed, FAULT_COUNT - 1));
+        sim->faults++;
+    }
+    if (job->fault == CALLED_DEAD)
+        leave_queue(sim, job, JOB_SAID_NODE_FAILED);
+}
+
+static void begin(struct sim *sim, struct sim_job *job)
+{
+    const struct pack *pack = pack_of(job);
+    job->phase = JOB_ACTIVE;
+    job->array->running++;
+    if (pack->begun || pack->revoked || chance(sim, sim->scenario.fault_one_in * FAULT_COUNT)) {
+        leave_queue(sim, job, JOB_SAID_FAILED);
+        return;
+    }
+    job->working = true;
+    sim->working++;
+    write_record(sim, job,
+                 (struct event){.kind = EVENT_HEADER, .header.job = pack->writer.origin.job});
+    start_task(sim, job);
+}
+
+static void stop_working(struct sim *sim, struct sim_job *job, enum job_word word)
+{
+    job->working = false;
+    sim->working--;
+    leave_queue(sim, job, word);
+}
+
+static void end_task(struct sim *sim, struct sim_job *job)
+{
+    static const enum job_word kills[FAULT_COUNT] = {[NODE_DIES] = JOB_SAID_NODE_FAILED,
+                                                     [KILLED_FOR_MEMORY] = JOB_SAID_MEMORY,
+                                                     [KILLED_EARLY] = JOB_SAID_FAILED,
+                                                     [PREEMPTED] = JOB_SAID_PREEMPTED,
+                                                     [REQUEUED] = JOB_SAID_PREEMPTED};
+    const struct seat *seat = &pack_of(job)->seats[job->seat];
+    if (job->fault == FILES_LATE && job->phase != JOB_ENDED) {
+        leave_queue(sim, job, JOB_SAID_COMPLETED);
+        job->next_s = sim->now_s + 30;
+        return;
+    }
+    sim->under_way[task_of(job)]--;
+    if (kills[job->fault]) {
+        stop_working(sim, job, kills[job->fault]);
+        if (job->fault == REQUEUED) {
+            *job = (struct sim_job){.array = job->array,
+                                    .index = job->index,
+                                    .second_copy = true,
+                                    .next_s = sim->now_s + 120};
+            sim->live++;
+        }
+        return;
+    }
+    sim->successes[task_of(job)]++;
+    struct end end = {.status = STATUS_OK, .usage.elapsed_s = (float)sim->scenario.task_s};
+    write_record(
+        sim, job,
+        (struct event){.kind = EVENT_END, .id = seat->history->id, .n = seat->n, .end = end});
+    if (++job->seat < pack_of(job)->count && job->fault != FILES_LATE) {
+        start_task(sim, job);
+        return;
+    }
+    write_record(sim, job, (struct event){.kind = EVENT_STOP, .stop = STOPPED_FINISHED});
+    stop_working(sim, job, JOB_SAID_COMPLETED);
+}
+
+static bool may_begin(const struct sim *sim, const struct sim_job *job)
+{
+    uint32_t throttle = job->array->record->submit.throttle;
+    return sim->now_s >= fmax(job->visible_s, job->next_s) && sim->working < sim->scenario.cores &&
+           (!throttle || job->array->running < throttle);
+}
+
+static void advance(struct sim *sim)
+{
+    enum { REMEMBERED_S = 300, OUTAGE_S = 240 };
+    size_t kept = 0;
+    for (struct sim_job *job = sim->jobs; job < sim->jobs + sim->job_count; job++) {
+        if (job->phase == JOB_WAITING && job->fault == FORGOTTEN) {
+            sim->live--;
+            continue;
+        }
+        if (job->phase == JOB_WAITING && may_begin(sim, job))
+            begin(sim, job);
+        while (job->working && sim->now_s >= job->next_s)
+            end_task(sim, job);
+        if (job->working && sim->now_s >= job->beat_s)
+            write_record(sim, job, (struct event){.kind = EVENT_HEARTBEAT});
+        if (job->working || job->phase != JOB_ENDED || sim->now_s < job->ended_s + REMEMBERED_S)
+            sim->jobs[kept++] = *job;
+    }
+    sim->job_count = kept;
+    sim->most_live = MAX(sim->most_live, sim->live);
+    sim->most_working = MAX(sim->most_working, sim->working);
+    if (sim->now_s > sim->outage_until_s && chance(sim, 5000)) {
+        sim->outage_until_s = sim->now_s + OUTAGE_S;
+        sim->outage_is_silent = chance(sim, 2);
+    }
+}
+
+static void drive(struct session *session)
+{
+    struct sim *sim = session->observer.context;
+    struct controller *controller = controller_open(session, &sim->scheduler, 0);
+    for (;;) {
+        double before_s = cpu_s(), wait_s = controller_step(controller, sim->now_s);
+        sim->controller_cpu_s += cpu_s() - before_s;
+        if (wait_s < 0)
+            break;
+        sim->now_s += fmax(wait_s, 0.5);
+        if (sim->now_s > 30 * 86400)
+            fail_msg("the run does not end");
+        advance(sim);
+    }
+    controller_close(controller);
+}
+
+static void make_spec(struct spec *spec, const struct scenario *scenario)
+{
+    spec_init(spec);
+    str_set(&spec->dir, str_dup("."));
+    str_set(&spec->name, str_dup("simulated"));
+    strvec_push(&spec->command, "true");
+    spec->on = ON_SLURM;
+    spec->request[RESOURCE_MEM] =
+        (struct setting){.text = str_dup("1G"), .where = str_dup("--mem")};
+    spec->pack_tasks = scenario->pack_tasks;
+}
+
+/* Every task must succeed, exactly once. Only the counters of the result are meaningful. */
+static struct sim simulate(struct scenario scenario)
+{
+    AUTO(error_clear) struct error err = {0};
+    AUTO(spec_free) struct spec spec = {0};
+    struct tier tier = {.name = "node", .cpus = 64, .mem_bytes = 256 * GIB, .price = NAN};
+    struct site site = {.tiers = &tier, .tier_count = 1, .source = "the simulation"};
+    make_spec(&spec, &scenario);
+    struct sim sim = {
+        .scheduler = {.ops = &sim_ops, .kind = ON_SLURM},
+        .scenario = scenario,
+        .campaign = {.spec = &spec,
+                     .site = &site,
+                     .reserve = pack_reserve(ON_SLURM),
+                     .ledger = ledger_in_memory(spec.name),
+                     .caps = {.mem_bytes = 64 * GIB, .jobs = scenario.width}},
+        .successes = xcalloc(scenario.tasks, 1),
+        .under_way = xcalloc(scenario.tasks, 1),
+    };
+    for (size_t i = 0; i < scenario.tasks; i++) {
+        AUTO(str_free) char *id = str_printf("%zu", i);
+        tasklist_add(&sim.campaign.tasks, &(struct task){.id = id, .input = id, .size_bytes = -1});
+    }
+    struct session session = {.campaign = &sim.campaign, .observer.context = &sim};
+    struct signature signature = {.command_line = &spec.command, .settings_json = "{}"};
+    if (!campaign_compile(&sim.campaign, &err) || !campaign_plan(&sim.campaign, &err) ||
+        !session_run(&session, &signature, drive, &err) || session.stopping)
+        fail_msg("%s", err.what ? err.what : session.why);
+    for (size_t i = 0; i < scenario.tasks; i++)
+        if (sim.successes[i] != 1)
+            fail_msg("task %zu succeeded %d times", i, sim.successes[i]);
+    assert_int_equal(session.progress.counts[STATUS_OK], scenario.tasks);
+    session_free(&session);
+    campaign_close(&sim.campaign);
+    arena_free(&sim.arrays);
+    free(STEAL(sim.jobs));
+    free(STEAL(sim.successes));
+    free(STEAL(sim.under_way));
+    return sim;
+}
+
+static const struct scenario calm = {.tasks = 300,
+                                     .cores = 50,
+                                     .queue_size = 20000,
+                                     .array_size = 1001,
+                                     .task_s = 200,
+                                     .accounting = true};
+
+TEST(every_task_runs_once_whatever_goes_wrong)
+{
+    for (uint64_t seed = 1; seed <= 40; seed++) {
+        struct scenario scenario = calm;
+        scenario.seed = seed;
+        scenario.fault_one_in = 5;
+        scenario.accounting = seed % 2;
+        scenario.pack_tasks = seed % 3 ? 0 : 4;
+        scenario.width = seed % 4 ? 0 : 10;
+        scenario.queue_size = seed % 5 ? 20000 : 30;
+        scenario.array_size = seed % 7 ? 1001 : 16;
+        assert_true(simulate(scenario).faults > 0);
+    }
+}
+
+TEST(the_width_holds_across_arrays_with_few_submissions)
+{
+    struct scenario scenario = calm;
+    scenario.width = 7;
+    scenario.array_size = 100;
+    struct sim sim = simulate(scenario);
+    assert_int_equal(sim.most_working, 7);
+    assert_in_range(sim.next_id, 1, 40);
+}
+
+TEST(a_hidden_limit_of_five_jobs_is_learned_and_used)
+{
+    struct scenario scenario = calm;
+    scenario.tasks = 200;
+    scenario.queue_size = 5;
+    struct sim sim = simulate(scenario);
+    assert_int_equal(sim.most_live, 5);
+    assert_true(sim.now_s < 1.25 * 200 * 200 / 5);
+}
+
+TEST(short_tasks_are_packed_and_long_ones_are_not)
+{
+    struct scenario scenario = calm;
+    assert_int_equal(simulate(scenario).submitted, scenario.tasks);
+    scenario.task_s = 1;
+    scenario.tasks = 3000;
+    assert_in_range(simulate(scenario).submitted, 10, 60);
+}
+
+TEST(a_quiet_scheduler_is_asked_about_once_a_minute)
+{
+    struct scenario scenario = calm;
+    scenario.task_s = 3600;
+    struct sim sim = simulate(scenario);
+    assert_true((double)sim.scheduler.calls < sim.now_s / 60 + 50);
+}
+
+static int benchmark(size_t tasks)
+{
+    struct sim sim = simulate((struct scenario){.tasks = tasks,
+                                                .cores = 10000,
+                                                .queue_size = 20000,
+                                                .array_size = 1001,
+                                                .task_s = 300,
+                                                .seed = 1,
+                                                .fault_one_in = 200,
+                                                .accounting = true});
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    double hours = sim.now_s / 3600;
+    printf("%zu tasks in %zu jobs, at most %zu live, with %zu faults: %.1f simulated hours\n",
+           tasks, sim.submitted, sim.most_live, sim.faults, hours);
+    printf("controller: %.1f s of CPU an hour, %.0f scheduler calls an hour, %s at its peak\n",
+           sim.controller_cpu_s / hours, (double)sim.scheduler.calls / hours,
+           show_bytes(usage.ru_maxrss * KIB).text);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_task_runs_once_whatever_goes_wrong),
+        cmocka_unit_test(the_width_holds_across_arrays_with_few_submissions),
+        cmocka_unit_test(a_hidden_limit_of_five_jobs_is_learned_and_used),
+        cmocka_unit_test(short_tasks_are_packed_and_long_ones_are_not),
+        cmocka_unit_test(a_quiet_scheduler_is_asked_about_once_a_minute),
+    };
+    return argc > 1 ? benchmark(strtoul(argv[1], NULL, 10))
+                    : cmocka_run_group_tests(tests, NULL, NULL);
+}
