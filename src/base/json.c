@@ -169,15 +169,49 @@ static bool is_fragile_integer(const char *word, size_t length)
            (length - sign > SAFE_DIGITS || (sign && length == 2 && word[1] == '0'));
 }
 
-/* Leaves `out` empty where no integer needs it. */
+/* The value of the \uXXXX at `text`, or 0. */
+static unsigned escape_at(const char *text, size_t available)
+{
+    char digits[5] = {0};
+    if (available < 6 || text[0] != '\\' || text[1] != 'u')
+        return 0;
+    memcpy(digits, text + 2, 4);
+    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? (unsigned)strtoul(digits, NULL, 16) : 0;
+}
+
+/* json-c 0.16 turns some pairs of surrogates into U+FFFD, and so it does the lone ones by which
+ * Python writes a byte that is not UTF-8. Both get through as plain bytes. Returns how much of
+ * `text`, which begins with a backslash, it has copied or replaced. */
+static size_t add_escape(struct strbuf *out, const char *text, size_t available)
+{
+    unsigned high = escape_at(text, available), low = high ? escape_at(text + 6, available - 6) : 0;
+    if (high >= 0xdc80 && high <= 0xdcff) {
+        strbuf_putc(out, (char)high);
+        return 6;
+    }
+    if ((high & 0xfc00) != 0xd800 || (low & 0xfc00) != 0xdc00) {
+        strbuf_add(out, text, MIN(available, 2));
+        return MIN(available, 2);
+    }
+    unsigned point = 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff);
+    strbuf_putc(out, (char)(0xf0 | point >> 18));
+    for (int shift = 12; shift >= 0; shift -= 6)
+        strbuf_putc(out, (char)(0x80 | (point >> shift & 0x3f)));
+    return 12;
+}
+
+/* Leaves `out` empty where nothing needs it. */
 static void add_disguised(struct strbuf *out, const char *text, size_t length)
 {
     size_t copied = 0;
+    bool in_string = false;
     for (size_t at = 0, end; at < length; at = MAX(end, at + 1)) {
-        end = text[at] == '"' ? string_end(text, at, length) : word_end(text, at, length);
-        if (text[at] == '"' && !end)
-            break;
-        if (end > at && is_fragile_integer(text + at, end - at)) {
+        in_string ^= text[at] == '"';
+        end = in_string ? at : word_end(text, at, length);
+        if (in_string && text[at] == '\\') {
+            strbuf_add(out, text + copied, at - copied);
+            copied = end = at + add_escape(out, text + at, length - at);
+        } else if (end > at && is_fragile_integer(text + at, end - at)) {
             strbuf_add(out, text + copied, end - copied);
             strbuf_puts(out, disguise);
             copied = end;

@@ -41,7 +41,7 @@ char *json_dup_bytes(const struct json *value);
 const char *json_source(const struct json *value);
 
 /* For values that are passed on, not interpreted: as json_parse, but an integer of any length
- * keeps its text. */
+ * keeps its text, and Python's \udc80 to \udcff are the bytes that they stand for. */
 bool json_parse_exact(const char *text, size_t length, struct json **root, struct error *err);
 /* Where the value that begins at `text` ends, judged by brackets and quotes alone; 0 if it may go
  * on past `length`. This cuts a stream into pieces that are small enough to parse. */

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -14,6 +15,7 @@ struct printer {
     size_t left_out;
     struct standing first_left_out;
     bool failed;
+    int write_errno;
 };
 
 static bool print(void *context, const char *bytes, size_t length)
@@ -25,8 +27,10 @@ static bool print(void *context, const char *bytes, size_t length)
         if (printer->tag && !printer->within_line)
             printf("%s\t", printer->label);
         printer->within_line = printer->tag && !line_end;
-        if (fwrite(bytes, 1, piece, stdout) != piece)
+        if (fwrite(bytes, 1, piece, stdout) != piece) {
+            printer->write_errno = errno;
             return false;
+        }
     }
     return true;
 }
@@ -104,6 +108,14 @@ static bool *choose(const struct views *views, const struct strvec *operands, st
     return STEAL(chosen);
 }
 
+static int cannot_write(int code, struct error *err)
+{
+    errno = code;
+    if (code != EPIPE)
+        error_write_errno(err, "cannot write to standard output");
+    return EXIT_CANNOT_GO_ON;
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
     AUTO(views_close) struct views views = {0};
@@ -118,7 +130,7 @@ static int run(const struct invocation *call, struct error *err)
                               .tag = call->spec.tag};
     for (size_t i = 0; i < printer.view->tasks.count; i++)
         if (chosen[i] && !print_task(&printer, printer.view->tasks.items[i].id))
-            return EXIT_CANNOT_GO_ON;
+            return cannot_write(printer.write_errno, err);
     if (printer.left_out)
         mention_left_out(&printer);
     return printer.failed ? EXIT_CANNOT_GO_ON : EXIT_ALL_OK;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "engine/oracle.h"
 #include "input/list.h"
 #include "report/paste.h"
 
@@ -46,6 +47,7 @@ bool lookup_open(const struct invocation *call, enum scope scope, struct views *
                  struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
+    views->oracle = oracle_of_schedulers();
     if (!lookup_names(call, scope, &names, err) ||
         !views_catch_up(views, call->spec.dir, &names, err))
         return false;

@@ -26,7 +26,9 @@ static void add_command(struct strbuf *out, const struct strvec *command, const 
         AUTO(str_free) char *word = str_dup(command->items[i]);
         for (const char *const *dir = dirs; *dir; dir++) {
             AUTO(str_free) char *path = path_join(*dir, within);
+            AUTO(str_free) char *in_quotes = replace_all(path, "'", "'\\''");
             str_set(&word, replace_all(word, path, instead));
+            str_set(&word, replace_all(word, in_quotes, instead));
         }
         paste_add_words(out, &word, 1);
     }

@@ -34,6 +34,31 @@ static double rank_of(const char *name, const char *value, const struct request 
     return strtod(strchr(value, '=') ? strchr(value, '=') + 1 : value, NULL);
 }
 
+/* What the recorded caps have for a flag, in the order of rank_of. */
+static double recorded_rank(const struct caps *caps, const char *name, const char *value)
+{
+    for (int kind = 0; kind < BUDGET_COUNT; kind++)
+        if (str_starts(value, budget_kind_name(kind)))
+            return caps->budget.amount[kind];
+    const struct request most = {
+        .mem_bytes = caps->mem_bytes, .time_s = caps->time_s, .vram_bytes = caps->vram_bytes};
+    return str_equal(name, "--attempts") ? (double)caps->attempts : rank_of(name, "", &most);
+}
+
+/* A later run may have raised the caps and not come to the task: asking again would lower them. */
+static bool is_allowed(const struct header *latest, const struct strvec *flag,
+                       const struct request *request)
+{
+    if (!latest || flag->count % 2)
+        return false;
+    for (size_t i = 0; i < flag->count; i += 2) {
+        const char *name = flag->items[i], *value = flag->items[i + 1];
+        if (recorded_rank(&latest->caps, name, value) < rank_of(name, value, request))
+            return false;
+    }
+    return true;
+}
+
 static struct proposal *find_proposal(struct digest *digest, const struct strvec *flag)
 {
     AUTO(strbuf_free) struct strbuf key = {0};
@@ -63,7 +88,7 @@ static double price_of(const struct header *header, const struct request *reques
 static void add_cost(struct proposal *proposal, const struct digest *digest,
                      const struct standing *standing)
 {
-    const struct request *request = &standing->history->decision->request;
+    const struct request *request = &standing->decision->request;
     double ran_s = standing->last ? MAX(standing->last->usage.elapsed_s, 0) : 0;
     struct spending cost = budget_spending(request, price_of(digest->ledger->latest, request),
                                            request->time_s ? (double)request->time_s : ran_s);
@@ -71,20 +96,18 @@ static void add_cost(struct proposal *proposal, const struct digest *digest,
     proposal->unlimited |= !request->time_s;
 }
 
-static bool add_proposal(struct digest *digest, const struct standing *standing)
+static bool add_proposal(struct digest *digest, const struct standing *standing,
+                         const struct strvec *flag)
 {
-    const struct decision *decision = standing->history->decision;
-    AUTO(strvec_free) struct strvec flag = {0};
-    strvec_split(&flag, decision->flag, ' ');
-    struct proposal *proposal = find_proposal(digest, &flag);
+    struct proposal *proposal = find_proposal(digest, flag);
     if (!proposal)
         return false;
     if (!proposal->count++)
         proposal->example = *standing;
-    for (size_t i = 1; i < MIN(flag.count, ARRAY_LEN(proposal->rank)); i++) {
-        double rank = rank_of(flag.items[i - 1], flag.items[i], &decision->request);
+    for (size_t i = 1; i < MIN(flag->count, ARRAY_LEN(proposal->rank)); i++) {
+        double rank = rank_of(flag->items[i - 1], flag->items[i], &standing->decision->request);
         if (rank > proposal->rank[i])
-            str_set(&proposal->flag.items[i], str_dup(flag.items[i]));
+            str_set(&proposal->flag.items[i], str_dup(flag->items[i]));
         proposal->rank[i] = MAX(proposal->rank[i], rank);
     }
     add_cost(proposal, digest, standing);
@@ -113,9 +136,14 @@ static void add_success(struct digest *digest, const struct standing *standing)
 
 static void add_outlook(struct digest *digest, const struct standing *standing)
 {
-    const struct decision *decision = standing->history ? standing->history->decision : NULL;
+    const struct decision *decision = standing->decision;
     enum verb verb = decision ? decision->verb : NEXT_NOTHING;
-    if (verb == NEXT_PROPOSE && decision->flag && add_proposal(digest, standing))
+    AUTO(strvec_free) struct strvec flag = {0};
+    if (verb == NEXT_PROPOSE && decision->flag)
+        strvec_split(&flag, decision->flag, ' ');
+    if (flag.count && is_allowed(digest->ledger->latest, &flag, &decision->request))
+        verb = NEXT_RETRY;
+    else if (flag.count && add_proposal(digest, standing, &flag))
         return;
     if (standing->status == STATUS_PENDING && standing->detail)
         tally(&digest->waiting, &digest->waiting_example, standing);

@@ -116,7 +116,7 @@ static void add_ending(const struct story *story, const struct attempt *attempt,
     if (notes->detail)
         strbuf_printf(&text, "%s%s", notes->detail, doubts[notes->confidence]);
     add_built(story, attempt->status == STATUS_OK ? "warning" : "cause", &text);
-    if (!str_equal(notes->evidence, notes->detail))
+    if (notes->evidence && !(notes->detail && strstr(notes->detail, notes->evidence)))
         add_field(story, "evidence", notes->evidence);
     add_field(story, "errors", notes->analysis_errors);
     add_field(story, "saved", notes->checkpoint ? "a valid checkpoint" : NULL);
@@ -192,7 +192,7 @@ static char *run_only(const struct story *story, const char *flags)
 static void add_commands(const struct story *story)
 {
     const struct standing *standing = &story->standing;
-    const struct decision *decision = standing->history->decision;
+    const struct decision *decision = standing->decision;
     const struct attempt *last = standing->history->last;
     char *by_hand = byhand_command(story->ledger, standing->id, last);
     strbuf_putc(story->out, '\n');

@@ -15,7 +15,8 @@ enum { BAR_LEAST = 8, BAR_MOST = 30, GAP = 2 };
 struct progress_line {
     FILE *stream;
     struct terminal terminal;
-    bool drawn, held;
+    char *drawn; /* what the terminal shows, or NULL */
+    bool held;
     double due_s, plain_gap_s;
 };
 
@@ -91,7 +92,7 @@ static size_t width_of(const struct parts *parts)
     return width - (parts->text[PART_COUNTS].length ? parts->hidden_bytes : 0);
 }
 
-/* Gives up the least useful parts until the line fits, then lets the bar have what is over. */
+/* Gives up the least useful parts until the line fits, then widens the bar if there is room. */
 static void fit(struct parts *parts, const struct progress *progress, size_t columns, bool colour)
 {
     static const enum part expendable[] = {PART_MEMORY, PART_BAR,     PART_LEFT,
@@ -105,8 +106,9 @@ static void fit(struct parts *parts, const struct progress *progress, size_t col
     for (size_t i = 0; i < ARRAY_LEN(expendable) && width_of(parts) > columns; i++)
         strbuf_free(&parts->text[expendable[i]]);
     if (parts->text[PART_BAR].length)
-        set_bar(&parts->text[PART_BAR], done, progress->total,
-                MIN(BAR_MOST, BAR_LEAST + columns - width_of(parts)));
+        set_bar(
+            &parts->text[PART_BAR], done, progress->total,
+            MIN(MIN(BAR_MOST, MAX(BAR_LEAST, columns / 7)), BAR_LEAST + columns - width_of(parts)));
 }
 
 /* An estimate deserves no more than two digits. */
@@ -181,7 +183,7 @@ static bool in_background(FILE *stream)
 static void draw(struct progress_line *line, const struct progress *progress)
 {
     if (in_background(line->stream)) {
-        line->drawn = false;
+        str_set(&line->drawn, NULL);
         return;
     }
     struct terminal now = terminal_of(line->stream); /* the window may have been resized */
@@ -191,8 +193,9 @@ static void draw(struct progress_line *line, const struct progress *progress)
     progress_format(&text, progress, estimate_left_s(progress), MAX(now.columns, 2) - 1,
                     now.colour);
     strbuf_puts(&text, "\033[K");
-    put(line, text.data);
-    line->drawn = true;
+    if (!str_equal(line->drawn, text.data))
+        put(line, text.data);
+    str_set(&line->drawn, strbuf_take(&text));
 }
 
 void progress_show(struct progress_line *line, const struct progress *progress)
@@ -217,7 +220,7 @@ void progress_clear(struct progress_line *line)
 {
     if (line->drawn)
         put(line, "\r\033[K");
-    line->drawn = false;
+    str_set(&line->drawn, NULL);
 }
 
 void progress_hold(struct progress_line *line, bool within_line)

@@ -53,7 +53,7 @@ static void add_cause_start(const struct page *page, struct widths widths, size_
 /* Why a task that ran short of something gets no more, where no cap is all that it takes. */
 static const char *obstacle_of(const struct standing *standing)
 {
-    const struct decision *decision = standing->history->decision;
+    const struct decision *decision = standing->decision;
     enum status status = standing->status;
     bool ran_short =
         status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM || status == STATUS_TIMEOUT;

@@ -110,6 +110,15 @@ const struct header *view_runner_header(const struct ledger *ledger, uint32_t ru
     return NULL;
 }
 
+/* The one decision that is made about a task before its first attempt. */
+static const struct decision *held_by_budget(const struct history *history)
+{
+    if (history->status != STATUS_PENDING)
+        return NULL;
+    const struct decision *decision = ledger_decision(history, history_next_n(history) - 1);
+    return decision && decision->flag && str_starts(decision->flag, "--budget") ? decision : NULL;
+}
+
 struct standing standing_of(const struct ledger *ledger, const char *id)
 {
     const struct history *history = ledger_find(ledger, id);
@@ -118,6 +127,7 @@ struct standing standing_of(const struct ledger *ledger, const char *id)
         return standing;
     standing.status = history->status;
     standing.detail = history->note;
+    standing.decision = history->decision ? history->decision : held_by_budget(history);
     if (history->last && history->last->n > history->redo_after)
         standing.last = history->last;
     if (standing.last && standing.last->notes && standing.last->status == standing.status) {
@@ -132,7 +142,7 @@ void standing_add_next(struct strbuf *out, const struct standing *standing)
     if (!standing->history || standing->status == STATUS_OK || standing->status == STATUS_RUNNING ||
         standing->status == STATUS_QUEUED)
         return;
-    const struct decision *decision = standing->history->decision;
+    const struct decision *decision = standing->decision;
     const char *reason = decision && decision->reason ? decision->reason : "";
     if (standing->status == STATUS_INFEASIBLE)
         strbuf_puts(out, "runs once it fits");

@@ -29,8 +29,9 @@ void views_close(struct views *views); /* for AUTO */
 /* What a table says of one task. Strings are borrowed, and NULL where there is nothing to say. */
 struct standing {
     const char *id;
-    const struct history *history; /* NULL if nothing is recorded */
-    const struct attempt *last;    /* NULL if it has none that still counts */
+    const struct history *history;   /* NULL if nothing is recorded */
+    const struct attempt *last;      /* NULL if it has none that still counts */
+    const struct decision *decision; /* what follows, or NULL */
     enum status status;
     const char *detail, *analysis_errors;
 };
