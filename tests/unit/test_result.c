@@ -32,6 +32,8 @@ TEST(values_are_unchanged_and_valid)
         {COLLECT_JSON, "{\"\xff\":\"\xfe\"}", "{\"\\\\xff\":\"\\\\xfe\"}"},
         {COLLECT_JSON, "{\"a\":{},\"b\":[],\"c\":[{},[]]}", "{\"a\":{},\"b\":[],\"c\":[{},[]]}"},
         {COLLECT_JSON, "null", "null"},
+        {COLLECT_JSON, "[\"\\ud836\\udc00\", \"caf\\udce9\", \"\\\\udce9\"]",
+         "[\"\xf0\x9d\xa0\x80\",\"caf\\\\xe9\",\"\\\\udce9\"]"},
         {COLLECT_CSV, "a, b,c\r\n007, 1.10,\"x,\"\"y\"\r\n",
          "{\"a\":\"007\",\"b\":1.10,\"c\":\"x,\\\"y\"}"},
         {COLLECT_CSV, "a,a,\n1,2,3\n", "{\"a\":1,\"a_2\":2,\"column3\":3}"},
