@@ -364,6 +364,7 @@ def test_the_task_learns_what_it_got(snug):
 
 
 def test_a_heap_follows_the_grown_request(snug):
-    script = "test {heap} -gt 100 || { echo java.lang.OutOfMemoryError: Java heap space >&2; exit 1; }"
+    complain = "echo java.lang.OutOfMemoryError: Java heap space >&2"
+    script = "if [ {heap} -lt 100 ]; then %s; exit 1; fi" % complain
     flags = ["--mem", "100M", "--max-mem", "1G", "--let", "heap=floor(mem * 0.8 / 1M)"]
     assert snug("run", *flags, "--", script + "; echo {} {heap}", ":::", "x").stdout == "x 120\n"
