@@ -5,7 +5,7 @@ defaults:
   cpus: 8
   time: 1d
   max_time: 7d
-  max_mem: 500G
+  max_mem: 1T
   require: residues <= longest  # the limit is on the length before padding
   let:
     safety: 1.25

@@ -306,7 +306,8 @@ static bool compile(struct sizer *sizer, struct error *err)
     /* A name that only other formulas use may be missing, if they do without it. */
     for (size_t i = 0; i < sizer->names.count; i++) {
         struct slot *slot = &sizer->slots[SLOT_FIRST_NAMED + i];
-        slot->is_needed = !slot->is_used || is_placeholder(sizer->setup.spec, slot->name);
+        slot->is_placeholder = is_placeholder(sizer->setup.spec, slot->name);
+        slot->is_needed = !slot->is_used || slot->is_placeholder;
     }
     list_features(sizer);
     return true;
@@ -383,12 +384,16 @@ unsigned sizer_moves(const struct sizer *sizer, const char *name)
     AUTO(ptr_free) bool *marks = xcalloc(sizer->slot_count, sizeof *marks);
     unsigned moves = 0;
     for (int i = 0; source >= 0 && i < (int)sizer->slot_count; i++) {
-        if (i == source || (i > SLOT_SPILL && sizer->slots[i].role != ROLE_REQUIRE))
+        const struct slot *slot = &sizer->slots[i];
+        unsigned bit = i <= SLOT_SPILL              ? (unsigned)(i != source) << i
+                       : slot->role == ROLE_REQUIRE ? MOVES_REQUIRE
+                       : slot->is_placeholder       ? MOVES_COMMAND
+                                                    : 0;
+        if (!(bit & ~moves))
             continue;
         memset(marks, 0, sizer->slot_count);
         slot_mark_sources(sizer, i, true, marks);
-        if (marks[source])
-            moves |= i <= SLOT_SPILL ? 1U << i : MOVES_REQUIRE;
+        moves |= marks[source] ? bit : 0;
     }
     return moves;
 }

@@ -103,6 +103,7 @@ void sizer_refuse(const struct sizer *sizer, const struct plan *plan, const stru
 enum {
     MOVES_SPILL = 1 << RESOURCE_COUNT,
     MOVES_REQUIRE = MOVES_SPILL << 1,
+    MOVES_COMMAND = MOVES_SPILL << 2, /* through a let's or probe's placeholder */
 };
 
 /* `name` may also be a column, a part of the request ("mem"), whose own bit is then left out, or

@@ -33,8 +33,9 @@ struct slot {
     unsigned uses;           /* 1 << each built-in slot that it depends on, itself included */
     int height;              /* 0: not checked yet; -1: being checked */
     int column;
-    int floor;      /* the slot of its --shrink floor, or 0 */
-    bool is_used;   /* by a formula */
+    int floor;    /* the slot of its --shrink floor, or 0 */
+    bool is_used; /* by a formula */
+    bool is_placeholder;
     bool is_needed; /* a task cannot do without its value */
     bool is_auto;
 };

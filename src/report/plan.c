@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/show.h"
+#include "policy/budget.h"
 #include "report/terminal.h"
 
 enum { MOST_GROUPS = 16, MOST_TIERS_NAMED = 4, COLUMN_COUNT = RESOURCE_COUNT + 2 };
@@ -88,13 +89,13 @@ static void add_to_group(struct grouping *grouping, enum grain grain, const stru
 static void spend(struct spending *spending, const struct request *request, struct reserve reserve,
                   double price, double times)
 {
-    double hours =
-        times * (request->time_s ? (double)(request->time_s + reserve.time_s) / 3600 : 1);
-    double mem_bytes = request->mem_bytes ? (double)(request->mem_bytes + reserve.mem_bytes) : NAN;
-    spending->amount[BUDGET_CORE_HOURS] += hours * request->cpus;
-    spending->amount[BUDGET_GIB_HOURS] += hours * mem_bytes / GIB;
-    spending->amount[BUDGET_GPU_HOURS] += hours * request->gpus;
-    spending->amount[BUDGET_COST] += hours * price;
+    struct request job = *request;
+    job.mem_bytes += job.mem_bytes ? reserve.mem_bytes : 0;
+    double seconds = job.time_s ? (double)(job.time_s + reserve.time_s) : 3600;
+    struct spending more = budget_spending(&job, price, times * seconds);
+    if (isnan(price))
+        more.amount[BUDGET_COST] = NAN; /* so that no total claims to be complete */
+    spending_add(spending, &more);
 }
 
 static void count_task(struct tally *tally, const struct planned *item, struct sizing *sizing)

@@ -15,6 +15,8 @@ static void add_moves(struct strbuf *line, unsigned moves, const char *otherwise
         strvec_push(&parts, "the spill margin");
     if (moves & MOVES_REQUIRE)
         strvec_push(&parts, "a requirement");
+    if (moves & MOVES_COMMAND)
+        strvec_push(&parts, "the command");
     strbuf_puts(line, parts.count ? ": moves " : otherwise);
     for (size_t i = 0; i < parts.count; i++)
         strbuf_printf(line, "%s%s", !i ? "" : i + 1 < parts.count ? ", " : " and ", parts.items[i]);

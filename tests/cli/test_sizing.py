@@ -343,14 +343,15 @@ def test_each_setting_says_where_it_came_from_and_what_it_moves(snug, command, s
     snug.write(
         "snug.yaml",
         "campaigns:\n  c:\n    command: echo {n} {seed}\n    vary: {n: [1]}\n"
-        "    let: {base: 50M, safety: 2, seed: 7}\n    mem: safety * base\n"
+        "    let: {base: 50M, safety: 2, seed: 7, idle: 1}\n    mem: safety * base\n"
         "    time: mem / 1M * 1s\n    spill: base\n",
     )
     text = getattr(snug(command, "--let", "safety=3"), stream)
     for line in [
         r"base = 50M \(snug.yaml:5:\d+\): moves mem, time and the spill margin",
         r"safety = 3 \(--let\): moves mem and time",
-        r"seed = 7 \(snug.yaml:5:\d+\): moves no part of the request",
+        r"seed = 7 \(snug.yaml:5:\d+\): moves the command",
+        r"idle = 1 \(snug.yaml:5:\d+\): moves no part of the request",
         r"mem = safety \* base \(snug.yaml:6:10\): moves mem and time",
     ]:
         assert re.search(f"^  {line}$", text, re.M), text

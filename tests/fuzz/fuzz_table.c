@@ -1,12 +1,8 @@
 /* Tables in any format and encoding: every row that is accepted has an id of its own, a cell for
  * each column, and a {row} that is JSON. */
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "base/file.h"
 #include "base/json.h"
 #include "fuzz.h"
-#include "input/list.h"
+#include "input/table.h"
 
 static void check_row(const struct tasklist *tasks, const struct task *task)
 {
@@ -22,14 +18,12 @@ static void check_row(const struct tasklist *tasks, const struct task *task)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    AUTO(fd_close) int fd = memfd_create("table", MFD_CLOEXEC);
-    ENSURE(fd >= 0 && fd_write_all(fd, data, size));
-    AUTO(spec_free) struct spec spec = {0};
-    spec_init(&spec);
-    spec.table = str_printf("/proc/self/fd/%d", fd);
+    static const char *const names[] = {"t.csv", "t.tsv", "t.json", "t.jsonl", "t"};
+    AUTO(strbuf_free) struct strbuf text = {0};
+    strbuf_add(&text, size ? (const char *)data : "", size);
     AUTO(tasklist_free) struct tasklist tasks = {0};
     AUTO(error_clear) struct error err = {0};
-    if (!list_tasks(&spec, &tasks, &err)) {
+    if (!table_read(&text, names[size % ARRAY_LEN(names)], NULL, &tasks, &err)) {
         ensure_explained(&err);
         return 0;
     }
