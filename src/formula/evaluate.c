@@ -153,7 +153,7 @@ static const char *mending(struct value value, enum unit unit)
 {
     bool is_plain = value_has_unit(value, UNIT_NONE);
     if (value.kind == VALUE_TEXT)
-        return value_is_blank(value) ? "default(x, fallback) covers a missing value" : NULL;
+        return value_text_hint(value);
     if (unit == UNIT_BYTES)
         return is_plain ? "multiply it by a unit, as in lines * 2K"
                         : "dividing by a unit gives a plain number, as in (size / 1M)^2 * 5K";

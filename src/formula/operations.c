@@ -26,8 +26,8 @@ static struct value refuse_text(const struct call *call, size_t i)
         value_show(&shown, arg);
     struct value fault =
         value_fault(arena, "%s is text, where a number is needed", arg.text ? shown.data : "this");
-    if (value_is_blank(arg))
-        value_missing(value_hint(arena, fault, "default(x, fallback) covers a missing value"));
+    fault.fault->hint = value_text_hint(arg);
+    fault.fault->missing = value_is_blank(arg);
     return blame_argument(call, i, fault);
 }
 

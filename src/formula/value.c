@@ -102,6 +102,17 @@ bool value_has_unit(struct value value, enum unit unit)
     return value_same_dimension(value, value_number(1, unit));
 }
 
+const char *value_text_hint(struct value text)
+{
+    if (value_is_blank(text))
+        return "default(x, fallback) covers a missing value";
+    if (!text.is_cell || !units_starts_number(text.text))
+        return NULL;
+    return value_read(text, UNIT_BYTES).kind == VALUE_TEXT
+               ? "a cell or a probe must give one number, size or time, and nothing else"
+               : "a lower-case m could be MiB or minutes here: write M or min";
+}
+
 bool value_is_blank(struct value value)
 {
     static const char *const blanks[] = {"NA", "N/A", "#N/A", "NaN", "null", "none"};
@@ -167,12 +178,19 @@ static void show_size(struct strbuf *out, double bytes)
         strbuf_printf(out, "%.5g MiB", mib);
 }
 
+static void show_text(struct strbuf *out, const char *text)
+{
+    enum { MOST_SHOWN = 60 };
+    size_t length = MIN(strcspn(text, "\r\n"), MOST_SHOWN);
+    while (length && (text[length] & 0xc0) == 0x80)
+        length--;
+    strbuf_printf(out, "'%.*s%s'", (int)length, text, text[length] ? "..." : "");
+}
+
 void value_show(struct strbuf *out, struct value value)
 {
-    enum { MOST_TEXT = 60 };
     if (value.kind == VALUE_TEXT)
-        strbuf_printf(out, "'%.*s%s'", MOST_TEXT, value.text,
-                      strlen(value.text) > MOST_TEXT ? "..." : "");
+        show_text(out, value.text);
     else if (value_has_unit(value, UNIT_NONE))
         strbuf_printf(out, "%.12g", value.number);
     else if (value_has_unit(value, UNIT_BYTES))

@@ -50,6 +50,8 @@ bool value_is_number(struct value value);
 bool value_has_unit(struct value value, enum unit unit); /* true of 0, and while undecided */
 bool value_same_dimension(struct value a, struct value b);
 bool value_is_blank(struct value value); /* a cell that says NA, N/A, NaN or null */
+/* What to do about text where a number is needed, or NULL. */
+const char *value_text_hint(struct value text);
 
 struct shown value_noun(struct value value); /* "a size", "a plain number", "bytes^2" */
 /* Exact, as a placeholder and JSON take it: whole values have no point or exponent. */

@@ -156,14 +156,13 @@ static void note_sum(struct refusal *r, const struct sizing *sizing)
     int64_t reserved = which == RESOURCE_MEM    ? reserve.mem_bytes
                        : which == RESOURCE_TIME ? reserve.time_s
                                                 : 0;
-    error_note(r->err, "  need    %s", show_part(which, request_get(&sizing->request, which)).text);
     if (!r->plan->site->tier_count || (which == RESOURCE_GPUS && !route->most))
         error_note(r->err, "  the site has none");
     else
-        error_note(r->err, "  most    %s, on tier '%s'", show_part(which, route->most).text,
-                   r->plan->site->tiers[route->nearest].name);
+        error_note(r->err, "  the most that it can have is %s, on tier '%s'",
+                   show_part(which, route->most).text, r->plan->site->tiers[route->nearest].name);
     if (reserved)
-        error_note(r->err, "  reserve %s, which each job keeps for itself",
+        error_note(r->err, "  that is after the reserve of %s, which each job keeps for itself",
                    show_part(which, reserved).text);
 }
 
@@ -258,7 +257,8 @@ static void explain(struct refusal *r, const struct cause *cause)
     note_sources(r, &sheet, cause->slot, noted);
     if (sheet.unmet) {
         AUTO(str_free) char *lets = show_lets(r->sizer, cause->slot);
-        strvec_take(&r->mends, str_printf("relax the requirement at %s%s", formula->where, lets));
+        strvec_take(&r->mends,
+                    str_printf("relax the requirement, which is from %s%s", formula->where, lets));
         return;
     }
     if (cause->slot == RESOURCE_VRAM && sizing.routing.may_spill) {

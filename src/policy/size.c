@@ -117,6 +117,37 @@ static bool declare_named(struct sizer *sizer, const struct settings *list, enum
     return true;
 }
 
+static bool is_placeholder(const struct spec *spec, const char *name)
+{
+    AUTO(str_free) char *braced = str_printf("{%s}", name);
+    const struct strvec *lists[] = {&spec->command, &spec->expect, &spec->checkpoint};
+    const char *texts[] = {spec->check, spec->checkpoint_check, spec->collect_file};
+    bool found = false;
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
+        for (size_t j = 0; j < lists[i]->count; j++)
+            found = found || strstr(lists[i]->items[j], braced);
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        found = found || (texts[i] && strstr(texts[i], braced));
+    for (size_t i = 0; i < spec->env.count; i++)
+        found = found || strstr(spec->env.items[i].text, braced);
+    return found;
+}
+
+/* {gpu_memory} and its kin work as if a let of that name stood for them. */
+static bool declare_device_placeholders(struct sizer *sizer, struct error *err)
+{
+    for (int i = SLOT_TIER_VRAM; i < SLOT_FIRST_NAMED; i++) {
+        const char *name = built_ins[i].name;
+        if (!is_placeholder(sizer->setup.spec, name))
+            continue;
+        strvec_push(&sizer->names, name);
+        struct slot *slot = add_slot(sizer, name, ROLE_LET);
+        if (!(slot->formula = formula_parse(name, name, "a placeholder", UNIT_NONE, err)))
+            return false;
+    }
+    return true;
+}
+
 static bool declare_floor(struct sizer *sizer, const struct setting *shrink, struct error *err)
 {
     int let = find_named(sizer, shrink->name);
@@ -152,7 +183,8 @@ static bool declare(struct sizer *sizer, struct error *err)
             return false;
     }
     bool ok = declare_named(sizer, &spec->lets, ROLE_LET, err) &&
-              declare_named(sizer, &spec->probes, ROLE_PROBE, err);
+              declare_named(sizer, &spec->probes, ROLE_PROBE, err) &&
+              declare_device_placeholders(sizer, err);
     for (size_t i = 0; ok && i < spec->require.count; i++)
         ok = parse_into(add_slot(sizer, "require", ROLE_REQUIRE), &spec->require.items[i], err);
     for (size_t i = 0; ok && i < spec->shrink.count; i++)
@@ -252,22 +284,6 @@ static bool bind(struct sizer *sizer, struct formula *formula, struct error *err
     for (size_t i = 0; i < formula->measure_count; i++)
         want_measure(sizer, formula->measures[i]);
     return true;
-}
-
-static bool is_placeholder(const struct spec *spec, const char *name)
-{
-    AUTO(str_free) char *braced = str_printf("{%s}", name);
-    const struct strvec *lists[] = {&spec->command, &spec->expect, &spec->checkpoint};
-    const char *texts[] = {spec->check, spec->checkpoint_check, spec->collect_file};
-    bool found = false;
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++)
-        for (size_t j = 0; j < lists[i]->count; j++)
-            found = found || strstr(lists[i]->items[j], braced);
-    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
-        found = found || (texts[i] && strstr(texts[i], braced));
-    for (size_t i = 0; i < spec->env.count; i++)
-        found = found || strstr(spec->env.items[i].text, braced);
-    return found;
 }
 
 static void add_feature(struct sizer *sizer, int source, char *name)

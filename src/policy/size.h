@@ -28,7 +28,8 @@ void sizer_close(struct sizer *sizer); /* accepts NULL */
 /* Every measure but size that some formula may ask for, each once, so that one pass over a file
  * can take them all. */
 const struct measure *sizer_measures(const struct sizer *sizer, size_t *count);
-/* The lets, then the probes, in the order of `struct sizing`'s values. */
+/* The lets, the probes, then any of {tier_vram}, {gpu_memory} and {spill_fraction} that is used as
+ * a placeholder: the order of `struct sizing`'s values. */
 const struct strvec *sizer_names(const struct sizer *sizer);
 /* Adds to `names` the let or probe called `name` and all that it depends on, without repeats.
  * It does not look through parts of the request, which are no part of a campaign's identity. */

@@ -40,7 +40,7 @@ static void emit_task(struct strbuf *out, const struct plan *plan, const struct 
     emit_list_end(out);
     emit_double(out, "max_cost", feasible ? most_cost(sizing) : NAN, 9);
     emit_values(out, "values", sizing->values, lets);
-    emit_values(out, "probes", sizing->values + lets, sizing->value_count - lets);
+    emit_values(out, "probes", sizing->values + lets, plan->spec->probes.count);
     emit_bool(out, "feasible", feasible);
     emit_string(out, "reason", sizing->reason);
     emit_object_end(out);

@@ -90,6 +90,7 @@ def test_an_error_shows_the_formula_with_a_caret(snug):
         (["--mem", "a", "--let", "a=b*2", "--let", "b=mem"], ["mem -> a -> b -> mem"]),
         (["--mem", "a", "--let", "a=default(gpu_memory, 1G)"], ["cannot depend on gpu_memory"]),
         (["--mem", "tier_vram"], ["cannot depend on tier_vram"]),
+        (["--probe", "n=echo 12 {}", "--mem", "n * 1M"], ["'12 x' is text", "nothing else"]),
         (["--let", "size=1"], ["built-in"]),
         (["--let", "a=1", "--probe", "a=true"], ["'a'"]),
         (["--let", "batch=8", "--shrink", "bacth=1"], ["did you mean 'batch'"]),
@@ -362,6 +363,24 @@ def test_the_task_learns_what_it_got(snug):
     flags += ["--let", "heap=mem * 0.8 / 1M", "--let", "batch=default(gpu_memory / 1M, 16)"]
     script = "echo {} $SNUG_MEM $SNUG_TIME $SNUG_CPUS $HEAP {batch}"
     assert snug("run", *flags, "--", script, ":::", "2").stdout == f"2 {200 * MIB} 60 1 160m 16\n"
+
+
+def test_a_spilling_task_is_told_its_fraction_once(snug):
+    snug.write("g.yaml", "tiers: [{name: g, cpus: 2, mem: 1G, gpus: 1, vram: 400M}]")
+    flags = "--site g.yaml --mem 300M --vram 550M --spill 100M".split()
+    script = "echo {} {gpu_memory} {spill_fraction} $SNUG_GPU_MEMORY; env | grep -E '^(XLA|TF)_'"
+    env = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.9"}
+    first, *variables = snug("run", *flags, "--", script, ":::", "x", env=env).stdout.splitlines()
+    assert first == f"x {400 * MIB} 1.5 {400 * MIB}"
+    assert sorted(variables) == [
+        "TF_FORCE_UNIFIED_MEMORY=true",
+        "XLA_CLIENT_MEM_FRACTION=1.500",
+        "XLA_PYTHON_CLIENT_PREALLOCATE=false",
+    ]
+
+
+def test_a_device_placeholder_needs_a_device(snug):
+    assert "no GPU" in refusal(snug, "--env", "POOL={gpu_memory}")
 
 
 def test_a_heap_follows_the_grown_request(snug):
