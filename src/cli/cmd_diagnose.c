@@ -4,8 +4,8 @@
 
 #include "base/emit.h"
 #include "base/show.h"
-#include "cli/command.h"
-#include "diagnose/diagnose.h"
+#include "cli/autopsy.h"
+#include "settings/rules_file.h"
 
 /* Reads to the end of a stream of any size, and keeps only what diagnosis looks at. */
 static bool read_tail(int fd, struct strbuf *tail, struct error *err)
@@ -83,10 +83,14 @@ static bool diagnose_log(struct diagnoser *diagnoser, const struct flags *flags,
 static int run(const struct invocation *call, struct error *err)
 {
     AUTO(log_rules_free) struct log_rules rules = {0};
+    if (!rules_file_read(call->spec.rules, &rules, err))
+        return EXIT_REFUSED;
     AUTO(diagnoser_free) struct diagnoser *diagnoser = diagnoser_new(&rules, err);
     if (!diagnoser)
         return EXIT_REFUSED;
-    return diagnose_log(diagnoser, &call->flags, err) ? EXIT_ALL_OK : EXIT_REFUSED;
+    bool done = call->operands.count ? autopsy_print(diagnoser, call, call->operands.items[0], err)
+                                     : diagnose_log(diagnoser, &call->flags, err);
+    return done ? EXIT_ALL_OK : EXIT_REFUSED;
 }
 
 const struct command command_diagnose = {

@@ -28,6 +28,25 @@ static size_t escape_length(const char *at, size_t available)
     return MIN(n + 1, available);
 }
 
+/* A heading such as R's "Error in f(x) :" or "Warning message:" has its text on the next line. */
+static bool is_continued(const char *line)
+{
+    static const char *const headings[] = {"Error", "Fatal error", "Warning", "In ", "CUDA error"};
+    for (size_t i = 0; i < ARRAY_LEN(headings); i++)
+        if (str_starts(line, headings[i]))
+            return str_ends(line, ":") && strlen(line) < LINE_END_BYTES;
+    return false;
+}
+
+static void push_line(struct strvec *lines, const char *line)
+{
+    char **last = lines->count ? &lines->items[lines->count - 1] : NULL;
+    if (last && is_continued(*last) && !str_starts(line, "Traceback"))
+        str_set(last, str_printf("%s %s", *last, line + strspn(line, " ")));
+    else
+        strvec_push(lines, line);
+}
+
 static void add_line(struct strvec *lines, const char *at, size_t length)
 {
     AUTO(strbuf_free) struct strbuf line = {0};
@@ -45,7 +64,7 @@ static void add_line(struct strvec *lines, const char *at, size_t length)
         strvec_take(lines, str_printf("%.*s ... %s", LINE_END_BYTES, line.data,
                                       line.data + line.length - LINE_END_BYTES));
     else if (line.length)
-        strvec_push(lines, line.data);
+        push_line(lines, line.data);
 }
 
 void lines_split(struct strvec *lines, const char *log, size_t length, size_t most)

@@ -7,6 +7,8 @@
 enum {
     SURVIVAL_REACH = 3,   /* "skipping batch" speaks of one of this many lines before it */
     PROGRESS_LINES = 3,   /* so much work after a message shows that it was not fatal */
+    VAGUE_REACH = 50,     /* and so do this many lines of any kind, stack frames aside, */
+    CAUSE_REACH = 500,    /* or this many, since allocators dump their state as they die */
     COMPLAINT_REACH = 12, /* an error message this near the end is more use than the last line */
 };
 static const double ABSURD_BYTES = 1e15;
@@ -60,7 +62,7 @@ static bool is_outlived(const struct reading *reading, size_t line)
             chained = role == ROLE_CHAINED;
         others += role != ROLE_NOISE;
     }
-    return false;
+    return others > (role_at(reading, line) == ROLE_VAGUE ? VAGUE_REACH : CAUSE_REACH);
 }
 
 static size_t last_with(const struct reading *reading, enum role role)
@@ -108,13 +110,23 @@ static size_t find_cause(const struct reading *reading)
     return line != NO_LINE ? line : last_fatal(reading, ROLE_VAGUE);
 }
 
+static bool has_failed_rank(const struct reading *reading)
+{
+    for (size_t i = 0; i < reading->lines.count; i++)
+        if (reading->rules[i]->means == MEANS_FAILED_RANK)
+            return true;
+    return false;
+}
+
 static size_t find_signal(const struct reading *reading)
 {
     static const enum status order[] = {STATUS_CRASHED, STATUS_CANCELLED, STATUS_TIMEOUT,
                                         STATUS_UNKNOWN};
     for (size_t rank = 0; rank < ARRAY_LEN(order); rank++) {
         size_t line = most_telling(reading, ROLE_SIGNAL, &order[rank], 1);
-        if (line != NO_LINE && !is_outlived(reading, line))
+        /* Once one process has failed by itself, a launcher kills the rest. */
+        bool follows_failure = order[rank] == STATUS_UNKNOWN && has_failed_rank(reading);
+        if (line != NO_LINE && !is_outlived(reading, line) && !follows_failure)
             return line;
     }
     return NO_LINE;

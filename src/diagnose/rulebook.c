@@ -10,7 +10,7 @@ static const struct rule_family *const rule_families[] = {
     &rules_device, &rules_storage,   &rules_memory,   &rules_ending,
 };
 
-#define NUMBER "(?<![\\w.,])\\d[\\d,]*(?:\\.\\d+)?(?:e\\+?\\d+)?"
+#define NUMBER "(?<![\\w.,])\\d[\\d,]*(?:\\.\\d*)?(?:e\\+?\\d+)?"
 #define SIZE NUMBER "[ -]?(?:[kmgtpezy]i?b?|[kmg]?bytes?|(?:kilo|mega|giga|tera)bytes?|b)\\b"
 
 /* "allocated" is left out on purpose: it is what a program has, not what it wanted. */

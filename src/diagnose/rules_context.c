@@ -3,7 +3,8 @@
 
 #define SHORTAGE "(?:out.?of.?memory|\\bOOM|memory ?error|bad_alloc|no space left|quota exceeded)"
 #define ALLOCATION_WARNING                                                                         \
-    "os::commit_memory|system call failed|scheduled cores? .*did not deliver|MPI_ABORT"
+    "os::commit_memory|system call failed|scheduled cores? .*did not deliver|MPI_ABORT|NCCL WARN " \
+    "Cuda f"
 
 static const struct rule quoted[] = {
     /* Source, as tracebacks, debuggers, compilers and `set -x` show it. */
@@ -21,7 +22,11 @@ static const struct rule quoted[] = {
     {ROLE_NOISE, 0, NULL,
      "(?-i)^(?:\\[\\w+\\]:)?\\s*(?:File \"|at [\\w$.<>/]+ ?\\(|\\.\\.\\. \\d+ more|(?:frame "
      ")?#\\d+:? |"
-     "\\d+: 0x[0-9a-f]+ |Traceback \\(most|\\[ ?\\d+\\] \\S+\\(|from \\S+:\\d+:in )"},
+     "\\d+: 0x[0-9a-f]+ |\\[ ?\\d+\\] \\S+\\(|from \\S+:\\d+:in )"},
+    {ROLE_NOISE, 0, NULL,
+     "(?-i)^(?:goroutine \\d+ |created by |\\s*\\S+\\.(?:go|s):\\d+|\\s+@ \\S+|\\S+\\(\\S*\\) "
+     "?\\[0x|"
+     "[\\w./]+\\.[\\w.()*]+\\((?:0x|\\{|\\.\\.\\.|\\)$)|\\s*\\d+ +\\S+ +0x[0-9a-f]{6})"},
     /* Commands and settings. */
     {ROLE_NOISE, 0, NULL,
      "^\\W*(?:usage:|Picked up \\w*JAVA|command ?line:|(?:running|executing):? +\\S*java )"
@@ -53,6 +58,11 @@ static const struct rule survived[] = {
      "(?:reducing|halving|decreasing|lowering) (?:the )?(?:batch|chunk)[ _]?size (?:to|from|and)|"
      "continuing (?:with|on|anyway)|trying (?:with )?(?:a )?(?:smaller|batch))\\b"
      "|this is not a failure|Batch size \\d+ failed, trying"},
+    {ROLE_SURVIVED, 0, NULL,
+     "[,;:.-] (?:continuing|recovered|ignor(?:ed|ing)(?: it)?|skipp(?:ed|ing))\\W*$|"
+     "[,;] (?:using|trying) [\\w -]{1,40} instead|^\\W*(?:recovered|continuing)\\b"},
+    {ROLE_WARNING, 0, NULL,
+     "(?-i)^(?:In addition: )?Warning (?:messages?:|in )(?!.*system call failed)|^\\d+: In "},
     {ROLE_WARNING, 0, NULL,
      "^(?!.*(?:" ALLOCATION_WARNING "))(?:(?:(?!error|fatal|exception).){0,160}?"
      "(?:\\bwarn(?:ing)?\\b ?[]:|)-]|(?-i:\\bWARN(?:ING)?\\b|[a-z]Warning: ))"
@@ -63,6 +73,8 @@ const struct rule_family rules_survived = {survived, ARRAY_LEN(survived)};
 
 /* More memory, time or disk would not help with any of these. */
 static const struct rule lookalike[] = {
+    {ROLE_CAUSE, STATUS_ERROR, NULL,
+     "psycopg.*out of shared memory|ERROR: +out of shared memory|driver version is insufficient"},
     {ROLE_CAUSE, STATUS_ERROR, "a limit on threads or processes",
      "unable to create (?:new )?native thread|pthread_create.*(?:fail|Resource temp)|"
      "can't start new thread|thread creation failed|failed to create new OS thread|"

@@ -58,9 +58,13 @@ static const struct rule rules[] = {
      "memory$))"
      "(?=.*(?:mem|alloc|VRAM))(?:.*" DEVICE ".{0,80}" LACKS "|.*" LACKS ".{0,60}" DEVICE ")"},
 
+    {ROLE_CAUSE, STATUS_OUT_OF_VRAM, NULL,
+     "^(?=.*out of memory)(?!.*\\b(?:host|CPU)\\b).*(?:\\.(?:cuh?|hip)\\b|[/_ "
+     "](?:cuda|gpu)[_:]|launching kernel)"},
+
     {ROLE_FAULT, STATUS_ERROR, NULL,
      "illegal memory access|device-side assert|block: \\[[\\d,]+\\], thread: .*Assertion|"
-     "no kernel image is available|misaligned address|driver version is insufficient"},
+     "no kernel image is available|misaligned address"},
 };
 
 const struct rule_family rules_device = {rules, ARRAY_LEN(rules)};

@@ -2,6 +2,8 @@
 #include "diagnose/rules.h"
 #include "diagnose/translations.h"
 
+const char MEANS_FAILED_RANK[] = "one of its processes failed";
+
 /* How launchers and libraries report a child's signal by number. */
 #define BY_SIGNAL(numbers)                                                                         \
     "(?:(?:by|on|with|caught|received|got|fatal|signal number) signal:? ?|exit ?code ?[:=]? ?-|"   \
@@ -11,6 +13,8 @@
     "Error)\\W{1,4}(?:" numbers ")\\b"
 
 static const struct rule rules[] = {
+    {ROLE_PLAIN, 0, NULL, "could be caused by a segmentation fault|ignoring SIG\\w+ signal"},
+    {ROLE_AFTERMATH, STATUS_ERROR, MEANS_FAILED_RANK, "\\bexitcode *: [1-9]\\d? ?[()]"},
     {ROLE_SIGNAL, STATUS_CRASHED, NULL,
      "segmentation (?:fault|violation)|\\bsegfault|\\bbus error|illegal instruction|"
      "floating.point exception(?!s)|(?-i:\\bSIG(?:SEGV|BUS|ILL|FPE)\\b)|caught (?:illegal "
@@ -41,10 +45,15 @@ static const struct rule rules[] = {
      "terminated abruptly|KilledWorker|did not deliver (?:a )?results?|" BY_SIGNAL(
          "9") "|" BY_STATUS("137") "|(?:^|\\d +)(?:" SAYS_KILLED ")"},
 
+    {ROLE_SIGNAL, STATUS_UNKNOWN, "a signal",
+     "^Worker \\d+ terminated\\.|TerminatedWorkerError|WorkerLostError|The kernel (?:appears to "
+     "have )?died"},
+
     /* What wrappers and runtimes add after the message that matters. */
     {ROLE_NOISE, 0, NULL,
      "^Execution halted|^Calls: |^In addition:|^\\W*$|^note: run with|^exit status \\d+$|"
      "^Node\\.js v|^Stacktrace:|^Error termination\\. Backtrace|^Try .* --help|^See .*--help"},
+    {ROLE_AFTERMATH, STATUS_ERROR, NULL, "Traceback \\(most recent call last\\)"},
     {ROLE_AFTERMATH, STATUS_ERROR, NULL,
      "^make(?:\\[\\d+\\])?: \\*\\*\\*|^srun: error: .*Exited with exit code|MPI_ABORT was invoked|"
      "called MPI_Abort|^ERROR conda\\.cli|returned non-zero exit status|exited with non-zero "
@@ -65,6 +74,7 @@ static const struct rule rules[] = {
      "severe|fail(?:ed|ure)|cannot|can't|could ?n.t|unable to|invalid|denied|not found|no such|"
      "timed out|timeout|refused|abort(?:ing|ed)|bad interpreter|unexpected|died)\\b(?![ "
      "=:]+0\\b(?!\\.))"},
+    {ROLE_COMPLAINT, STATUS_ERROR, NULL, "(?-i)[A-Z]Error\\b|^STOP [1-9]"},
     {ROLE_PROGRESS, 0, NULL,
      "\\b(?:epoch|step|iter(?:ation)?|batch|cycle|frame|chunk|sample)\\W{1,3}\\d+|\\d%\\||\\bit/"
      "s|\\bloss\\W+\\d|"

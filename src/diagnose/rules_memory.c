@@ -42,6 +42,11 @@ static const struct rule rules[] = {
      "MA_(?:push|alloc)_get.*(?:not enough|fail)|ga_create.*failed|Out of Memory Error: |"
      "--memory flag may be helpful|insufficient memory available|problem is too large.*memory"},
 
+    /* RELION, Galaxy, Go and glibc's loader */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "Allocate: No space left$|terminated because it used more memory|^fatal error: out of memory|"
+     "cannot allocate memory for thread-local data"},
+
     /* The C and C++ libraries, which device runtimes also report through, and everyone's own words
      */
     {ROLE_VAGUE, MEMORY, NULL,
@@ -49,12 +54,15 @@ static const struct rule rules[] = {
      "?\\b|"
      "St9bad_alloc|Cannot allocate memory|\\bENOMEM\\b|(?:errno|os "
      "error)\\W{0,3}12\\b|" SAYS_ENOMEM},
-    /* A guess at why something else died. */
-    {ROLE_PLAIN, 0, NULL,
+    /* A guess at why something else died, and a remark in passing. */
+    {ROLE_COMPLAINT, STATUS_ERROR, NULL,
      "^(?:(?!memory|alloc|killed|signal|terminated|fault).)*?\\b(?:possibl[ey]|probabl[ey]|perhaps|"
      "maybe|"
-     "(?:may|might|could|can) (?:be|have|indicate|happen|mean)|common (?:cause|reason)|such as)\\b"
+     "(?:may|might|could|can) (?:be|have|indicate|happen|mean)|common (?:cause|reason)|such "
+     "as|looks like)\\b"
      ".{0,90}(?:memory|\\bOOM\\b)"},
+    {ROLE_PLAIN, 0, NULL,
+     "^.{0,40}(?-i:\\b(?:INFO|DEBUG|NOTE)\\b)(?!.*(?:error|fatal|fail)).*memory"},
     {ROLE_SIGNAL, STATUS_UNKNOWN, "SIGKILL",
      "(?:killed|SIGKILL|terminated).*\\b(?:possibl[ey]|probabl[ey]|perhaps|maybe|likely|may|might|"
      "could)\\b"

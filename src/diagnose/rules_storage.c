@@ -12,7 +12,8 @@ static const struct rule rules[] = {
      "/dev/shm.*(?:not (?:have )?enough|insufficient|too small|full)|"
      "Error while creating shared memory segment|posix_fallocate.*\\(28\\)"},
     {ROLE_CAUSE, STATUS_OUT_OF_STORAGE, NULL,
-     "no space left|\\bENOSPC\\b|(?:errno|os error)\\W{0,3}28\\b|(?-i:StorageFull|OutOfDiskError|"
+     "(?<!Allocate: )no space left|disk-limit exc?eeded|\\bENOSPC\\b|(?:errno|os "
+     "error)\\W{0,3}28\\b|(?-i:StorageFull|OutOfDiskError|"
      "SQLITE_FULL)|" SAYS_ENOSPC},
     {ROLE_CAUSE, STATUS_OUT_OF_STORAGE, NULL,
      "\\b(?:dis[kc]|file ?system|partition|volume|scratch)(?: space)? (?:is |was |may be |probably "
