@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -199,7 +200,7 @@ static void in_thread(struct hog *hog, const char *leave)
     pthread_t thread;
     require(pthread_create(&thread, NULL, thread_main, &copy) == 0, "pthread_create");
     if (*leave)
-        pthread_exit(NULL);
+        syscall(SYS_exit, 0); /* pthread_exit would load libgcc_s */
     pthread_join(thread, NULL);
 }
 

@@ -1,0 +1,77 @@
+"""What tests need to know of processes that they did not start themselves."""
+
+import os
+import pty
+import select
+from pathlib import Path
+
+from harness import AS_USER, wait_for
+
+
+def stat_fields(pid):
+    """Those after the name, or None if the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
+    except OSError:
+        return None
+
+
+def state(pid):
+    return (stat_fields(pid) or "X")[0]
+
+
+def parent(pid):
+    return int(stat_fields(pid)[1])
+
+
+def is_gone(pid):
+    return state(pid) in "XZ"
+
+
+def marked(snug, name, count=1):
+    """The process ids that `hog mark=NAME` wrote, once there are so many."""
+    path = snug.dir / name
+    wait_for(lambda: path.exists() and path.read_text().count("\n") >= count)
+    return [int(line) for line in path.read_text().split()]
+
+
+class Terminal:
+    """An interactive bash on a terminal of its own, with job control, as a user has."""
+
+    def __init__(self, snug):
+        self.fd, theirs = pty.openpty()
+        self.name = os.ttyname(theirs)
+        if AS_USER:
+            os.fchown(theirs, AS_USER["user"], AS_USER["group"])
+        shell = ["setsid", "--ctty", "bash", "--norc", "--noediting", "-i"]
+        streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+        snug.popen(
+            shell, env={"PS1": "ready> ", "TERM": "dumb"}, start_new_session=False, **streams
+        )
+        os.close(theirs)
+        self.unread = ""
+        self.expect("ready> ")
+
+    def type(self, text):
+        os.write(self.fd, text.encode())
+
+    def expect(self, text):
+        """Returns all that was shown up to the text."""
+
+        def shown():
+            while select.select([self.fd], [], [], 0)[0]:
+                self.unread += os.read(self.fd, 65536).decode(errors="replace")
+            return text in self.unread
+
+        try:
+            wait_for(shown)
+        except AssertionError:
+            raise AssertionError(f"no {text!r} in {self.unread!r}") from None
+        before, _, self.unread = self.unread.partition(text)
+        return before
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        os.close(self.fd)

@@ -1,0 +1,303 @@
+"""How tasks start, end and are cleared away: signals, time, output, terminals and orphans."""
+
+import json
+import os
+import re
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import MIB, wait_for
+from processes import Terminal, is_gone, marked, parent, state
+
+
+def one(snug, *flags, script, **options):
+    """Runs one task, and returns its status line."""
+    snug("run", *flags, "--", "sh", "-c", script + " # {}", ":::", "x", expect=None, **options)
+    return snug.tasks()["x"]
+
+
+def test_a_crash_and_an_error_touch_no_other_task(snug):
+    hog = ["hog", "complain=first", "complain=no such residue", "complain=", "{}"]
+    snug("run", "--", *hog, ":::", "raise=11", "exit=3", "exit=0", expect=1)
+    crash, error, fine = snug.tasks().values()
+    assert (crash["status"], error["status"], fine["status"]) == ("crashed", "error", "ok")
+    assert "SIGSEGV" in crash["detail"]
+    assert "no such residue" in error["detail"] and error["attempts"][0]["exit"] == 3
+
+
+def test_a_task_that_signals_its_own_group_touches_no_other(snug):
+    snug("run", "--", "sh", "-c", "kill -{} 0", ":::", "KILL", "TERM", "0", expect=1)
+    assert snug.statuses()["0"] == "ok"
+
+
+def test_a_task_starts_with_clean_signals_and_descriptors(snug):
+    show = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/$$/fd # {}"
+    ignoring = ["bash", "-c", 'trap "" HUP INT PIPE CHLD; exec "$@"', "bash"]
+    run = snug.call([*ignoring, "snug", "run", "-j1", "--", "sh", "-c", show, ":::", "a", "b"])
+    assert run.stdout.split() == ["SigBlk:", "0" * 16, "SigIgn:", "0" * 16, "0", "1", "2"] * 2
+
+
+def test_a_task_gets_the_descriptors_that_the_shell_gave_snug(snug):
+    assert snug.call(["bash", "-c", "snug exec -- cat <(echo hi)"]).stdout == "hi\n"
+
+
+def test_the_binary_may_be_replaced_during_a_run(snug):
+    shutil.copy(snug.bin / "snug", snug.dir / "mine")
+    command = (
+        "./mine run -j1 -- 'rm -f mine; echo >mine; [ -e {} ] || { touch {}; kill -9 $PPID; }'"
+    )
+    snug.shell(command + " ::: a b")
+    assert snug.statuses() == {"a": "ok", "b": "ok"}
+
+
+def test_a_task_that_traps_sigterm_and_exits_0_has_timed_out(snug):
+    task = one(snug, "--time", "1s", script="exec hog trap=15 sleep=60")
+    assert (task["status"], task["attempts"][0]["exit"]) == ("timeout", 0)
+
+
+def test_a_time_limit_terminates_and_then_kills_the_whole_tree(snug):
+    snug.write("inner", "trap 'touch got-term; exit' TERM; sleep 60 & wait")
+    script = "setsid sh inner & exec hog ignore=15 daemon=daemon sleep=60"
+    task = one(snug, "--time", "2s", script=script)
+    assert (task["status"], task["attempts"][0]["signal"]) == ("timeout", signal.SIGKILL)
+    assert (snug.dir / "got-term").exists()
+    assert is_gone(*marked(snug, "daemon"))
+
+
+def test_a_warning_reaches_those_that_listen_and_spares_their_shell(snug):
+    snug.write("inner", "trap 'touch warned' USR1; while :; do sleep 0.1; done")
+    task = one(snug, "--time", "3s", "--warn", "USR1@1s", script="sh inner; touch went-on")
+    assert task["status"] == "timeout"
+    assert (snug.dir / "warned").exists() and not (snug.dir / "went-on").exists()
+
+
+def test_time_is_stretched_without_a_restart(snug):
+    script = "for i in 1 2 3 4 5 6 7 8; do echo; sleep 0.2; done"
+    (attempt,) = one(snug, "--time", "1s", "--max-time", "60s", script=script)["attempts"]
+    assert attempt["status"] == "ok" and 1 < attempt["time"] < 60
+
+
+def test_only_a_task_with_no_sign_of_progress_stalls(snug):
+    ticks = "for i in $(seq 16); do sleep 0.25; {}; done"
+    scripts = {
+        "asleep": "sleep 60",
+        "stopped": "kill -STOP $$",
+        "polls": "while sleep 0.5; do :; done",
+        "prints": ticks.format("echo >&2"),
+        "writes": ticks.format("echo >>file"),
+        "child_computes": "hog " + "spin=0.03 sleep=0.2 " * 18 + "; true",
+    }
+    for name, script in scripts.items():
+        snug.write(name, script)
+    snug("run", "-j6", "--stall", "3s", *scripts, "--", "sh", expect=1)
+    stalled = {id for id, status in snug.statuses().items() if status != "ok"}
+    assert stalled == {"asleep", "stopped", "polls"}
+    assert set(snug.statuses().values()) == {"ok", "stalled"}
+
+
+def test_cpu_time_counts_the_whole_tree(snug):
+    task = one(snug, script="(setsid hog spin=0.2 mark=done &); hog spin=0.2 await=done")
+    assert 0.38 < task["attempts"][0]["cpu_s"] < 0.7
+
+
+def test_a_task_is_frozen_while_snug_cannot_answer(snug):
+    hog = ["hog", "mark={}", "await=go", "touch=60M", "await=end"]
+    limits = ["--mem", "32M", "--max-mem", "400M"]
+    run = snug.start("run", *limits, "--", *hog, ":::", "x", env={"SNUG_MEMORY": "polling"})
+    (task,) = marked(snug, "x")
+    run.send_signal(signal.SIGSTOP)
+    snug.write("go")
+    wait_for(lambda: state(task) == "T")
+    snug.write("end")
+    run.send_signal(signal.SIGCONT)
+    assert run.wait(60) == 0
+    assert len(snug.tasks()["x"]["attempts"]) == 1
+
+
+def test_what_outlives_a_task_may_finish_writing_but_not_stay(snug):
+    assert one(snug, script="hog daemon=daemon; (sleep 0.1; echo late) &")["status"] == "ok"
+    assert snug("cat").stdout == "late\n"
+    assert is_gone(*marked(snug, "daemon"))
+
+
+@pytest.mark.parametrize("victim", ["snug", "its group", "the supervisor"])
+def test_no_process_survives_a_kill(snug, victim):
+    hog = ["hog", "daemon=daemon", "mark={}", "fork=2", "ignore=15", "mark=children", "await=end"]
+    run = snug.start("run", "--", *hog, ":::", "x")
+    tree = marked(snug, "children", 2) + marked(snug, "daemon") + marked(snug, "x")
+    supervisor = parent(tree[-1])
+    os.kill({"snug": run.pid, "its group": -run.pid}.get(victim, supervisor), signal.SIGKILL)
+    wait_for(lambda: all(map(is_gone, [*tree, supervisor])))
+    if victim == "the supervisor":
+        daemons = marked(snug, "daemon", 2)
+        snug.write("end")
+        assert run.wait(60) == 0
+        assert [a["status"] for a in snug.tasks()["x"]["attempts"]] == ["interrupted", "ok"]
+        assert all(map(is_gone, daemons))
+
+
+def test_a_process_that_keeps_forking_cannot_outrun_the_sweep(snug):
+    """Every generation holds the FIFO open, so it reports its end only when all are dead."""
+    os.mkfifo(snug.dir / "alive")
+    reader = os.open(snug.dir / "alive", os.O_RDONLY | os.O_NONBLOCK)
+    snug.write("hop", "echo >>hops; [ -e hop ] && setsid -f sh hop")
+    run = snug.start("run", "--", "sh hop 9>alive; sleep 60 # {}", ":::", "x")
+    wait_for(lambda: (snug.dir / "hops").exists() and len(snug.read("hops")) > 20)
+    run.kill()
+    run.communicate(timeout=60)
+    assert os.read(reader, 1) == b""
+    os.close(reader)
+
+
+def test_sigterm_to_every_process_interrupts_even_a_task_that_exits_0(snug):
+    """As a scheduler does it, in the least helpful order."""
+    run = snug.start("run", "--", "hog", "trap=15", "mark={}", "sleep=60", ":::", "x")
+    for pid in parent(*marked(snug, "x")), run.pid:
+        os.kill(pid, signal.SIGTERM)
+    assert run.wait(60) == 128 + signal.SIGTERM
+    assert snug.statuses() == {"x": "interrupted"}
+
+
+def high_water_bytes(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+
+
+def test_binary_output_of_any_length_takes_no_memory(snug):
+    hog = ["hog", "mark={}", "await=go", "print=200M", "mark=printed", "await=end"]
+    run = snug.start("run", "--quiet", "--", *hog, ":::", "x")
+    ours = [run.pid, parent(*marked(snug, "x"))]
+    before = sum(map(high_water_bytes, ours))
+    snug.write("go")
+    marked(snug, "printed")
+    assert sum(map(high_water_bytes, ours)) - before < 8 * MIB
+    snug.write("end")
+    assert run.wait(120) == 0
+    assert snug.shell("snug cat | cksum").stdout == snug.shell("hog print=200M | cksum").stdout
+
+
+@pytest.mark.parametrize("size", [0, 16383, 16384, 16385, 65537])
+def test_output_is_whole_on_both_sides_of_going_to_a_file(snug, size):
+    run = snug("run", "--", "hog", "print={}", ":::", size, binary=True)
+    assert run.stdout == (bytes(range(256)) * 257)[:size]
+
+
+def test_a_log_that_cannot_be_written_is_said_so_and_the_run_resumes(snug):
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
+
+    command = ["run", "--quiet", "--", "hog", "print={}", ":::", "2M"]
+    run = snug(*command, preexec_fn=small_files, expect=None)
+    assert run.returncode in (1, 3) and "cannot write" in run.stderr
+    assert snug.statuses() == {"2M": "out_of_storage"}
+    snug(*command)
+    assert len(snug("cat", binary=True).stdout) == 2 * MIB
+
+
+def test_256_tasks_run_at_once_under_1024_descriptors(snug):
+    def usual_limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+    os.mkfifo(snug.dir / "gate")
+    gate = os.open(snug.dir / "gate", os.O_RDWR)
+    script = "echo $$ >>live; read -r line <gate # {}"
+    words = map(str, range(256))
+    run = snug.start("run", "-j256", "--", script, ":::", *words, preexec_fn=usual_limit)
+    marked(snug, "live", 256)
+    os.write(gate, b"\n" * 256)
+    assert run.wait(120) == 0
+    os.close(gate)
+
+
+def test_piped_input_is_used_up_only_by_a_task_that_reads_it(snug):
+    script = "seq 100000 | { snug exec -- true; snug exec -- cat; } | cksum"
+    assert snug.shell(script).stdout == snug.shell("seq 100000 | cksum").stdout
+
+
+def test_a_task_that_wants_the_terminal_fails_and_does_not_hang(snug):
+    with Terminal(snug) as terminal:
+        command = f"snug run -j2 -- 'read -r line <{{}}' ::: /dev/tty {terminal.name}"
+        terminal.type(command + "; echo status=$?\n")
+        terminal.expect("status=1")
+    details = {id: task["detail"] for id, task in snug.tasks().items()}
+    assert "/dev/tty" in details["/dev/tty"]
+    assert "terminal" in details[terminal.name]
+
+
+def test_ctrl_z_stops_the_tasks_and_their_clocks(snug):
+    with Terminal(snug) as terminal:
+        terminal.type("snug run -- hog mark={} await=end ::: x\n")
+        (task,) = marked(snug, "x")
+        terminal.type("\x1a")
+        terminal.expect("Stopped")
+        wait_for(lambda: state(task) == "T")
+        snug.write("end")
+        terminal.type("sleep 1; fg; echo status=$?\n")
+        terminal.expect("status=0")
+
+
+def test_in_the_foreground_a_debugger_has_the_terminal_and_ctrl_c(snug):
+    snug.write("bug.py", "secret = 6 * 7\nbreakpoint()\nsecret = 0\n")
+    with Terminal(snug) as terminal:
+        terminal.type("snug run -j0 --time 1s -- python3 bug.py ::: x; echo status=$?\n")
+        terminal.expect("(Pdb) ")
+        terminal.type("\x03")
+        terminal.expect("KeyboardInterrupt")
+        terminal.type("p secret\n")
+        terminal.expect("42")
+        terminal.type("c\n")
+        terminal.expect("status=0")
+
+
+def test_in_the_foreground_a_task_that_dies_of_ctrl_c_stops_the_run(snug):
+    with Terminal(snug) as terminal:
+        terminal.type("snug run -j0 -- hog mark={} sleep=60 ::: a b\n")
+        marked(snug, "a")
+        terminal.type("\x03")
+        terminal.expect("ready> ")
+        terminal.type("echo status=$?\n")
+        terminal.expect("status=130")
+    assert snug.statuses() == {"a": "cancelled", "b": "pending"}
+
+
+def run_worker(snug, script, *words):
+    """Returns each task's result."""
+    snug.write("worker", script)
+    snug("run", "--name", "w", "-j1", "--worker", "--", "sh", "worker", ":::", *words)
+    return json.loads(snug.read("snug-run/w.json"))
+
+
+def test_a_worker_s_lines_may_be_larger_than_a_pipe(snug):
+    script = """while read -r line <&3; do
+        printf '{"result": {"got": %d, "text": "%03000000d"}}\\n' ${#line} 0 >&4
+    done"""
+    results = run_worker(snug, script, "a" * 100000, "b").values()
+    assert [len(result["text"]) for result in results] == [3000000] * 2
+    assert max(result["got"] for result in results) > 100000
+
+
+def test_a_worker_that_leaves_between_tasks_costs_none(snug):
+    script = """read -r line <&3; echo '{"result": {"n": 1}}' >&4; sleep 0.05"""
+    run_worker(snug, script, "a", "b", "c")
+    assert [len(task["attempts"]) for task in snug.tasks().values()] == [1, 1, 1]
+
+
+def test_a_worker_s_extra_line_is_not_the_next_task_s_answer(snug):
+    script = """while read -r line <&3; do
+        printf '{"result": {"n": 1}}\\n{"result": {"n": 2}}\\n' >&4
+    done"""
+    assert [result["n"] for result in run_worker(snug, script, "a", "b").values()] == [1, 1]
+
+
+def test_a_worker_s_cpu_time_is_per_task_and_it_ends_by_itself(snug):
+    script = """while read -r line <&3; do
+        case $line in *busy*) hog spin=0.3 ;; esac
+        echo '{"result": {}}' >&4
+    done; touch ended"""
+    run_worker(snug, script, "busy", "quick")
+    busy, quick = (task["attempts"][0]["cpu_s"] for task in snug.tasks().values())
+    assert busy > 0.25 and quick < 0.1
+    assert (snug.dir / "ended").exists()
