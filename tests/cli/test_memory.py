@@ -52,7 +52,9 @@ CASES = {
 KERNEL_ONLY = {
     "brief_excess": Case("--mem 42M", "hog sleep=1 touch=50M", OOM),
     "tmpfs": Case("--mem 32M", "dd if=/dev/zero of=/dev/shm/x bs=1M count=64", OOM),
-    "cache_deleted": Case("--mem 32M", "head -c 100000000 big >copy; rm copy", "ok", (0, SMALL)),
+    "cache_deleted": Case(
+        "--mem 32M", "dd if=big of=copy bs=1M count=64; rm copy", "ok", (0, SMALL)
+    ),
 }
 
 
@@ -184,12 +186,14 @@ def guest():
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("guest")
 @pytest.mark.parametrize("name", [*CASES, *KERNEL_ONLY])
 def test_by_cgroup(guest, name):
     check(name, {**CASES, **KERNEL_ONLY}[name], guest[name][0])
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("guest")
 def test_a_worker_in_a_cgroup_is_limited_task_by_task(guest):
     tasks = {task["id"]: task for task in guest["worker"]}
     assert [task["status"] for task in tasks.values()] == ["ok", "ok", OOM, "ok"]
@@ -198,17 +202,20 @@ def test_a_worker_in_a_cgroup_is_limited_task_by_task(guest):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("guest")
 def test_the_delegated_cgroup_is_used_and_left_as_it_was(guest):
     assert guest["doctor"][0]["enforcement"] == "cgroup2"
     assert guest["left"] == [0]
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("guest")
 def test_what_survives_a_kill_of_snug_and_its_supervisor_dies_with_the_next_run(guest):
     assert (guest["survivors"], guest["survivors_later"]) == ([1], [0])
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("guest")
 def test_the_user_s_systemd_is_asked_for_a_scope(guest):
     if "systemd" not in guest and not all(map(os.path.exists, SYSTEMD)):
         pytest.skip("systemd and dbus-daemon are not installed")
