@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.16)
-project(snug VERSION 0.1.0 LANGUAGES C)
+project(snug VERSION 0.1.0 LANGUAGES C
+  DESCRIPTION "run one command over many inputs, and give each task what it needs")
 
 option(SNUG_TESTS "Build the unit tests and the programs that tests run" OFF)
 option(SNUG_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(SNUG_FUZZ "Also build the fuzzers; needs clang and SNUG_SANITIZE" OFF)
 option(SNUG_WERROR "Treat warnings as errors" OFF)
+set(SNUG_STATIC_FROM "" CACHE PATH "Link the libraries statically, from this prefix")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -15,9 +17,19 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes)
 
-find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET json-c yaml-0.1 libpcre2-8 libxxhash zlib)
+find_package(PkgConfig REQUIRED)
+if(SNUG_STATIC_FROM)
+  include_directories(SYSTEM "${SNUG_STATIC_FROM}/include" "${SNUG_STATIC_FROM}/include/json-c")
+  foreach(name json-c yaml pcre2-8 xxhash z)
+    list(APPEND libraries "${SNUG_STATIC_FROM}/lib/lib${name}.a")
+  endforeach()
+else()
+  pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET json-c yaml-0.1 libpcre2-8 libxxhash zlib)
+  set(libraries PkgConfig::DEPS)
+  # Libraries outside the system's folders, such as conda's, must still be found once installed.
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 
 # Everything but main() is one library, which the unit tests link too.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
@@ -25,7 +37,7 @@ list(FILTER library_sources EXCLUDE REGEX "/src/cli/main\\.c$")
 include(cmake/Generate.cmake)
 add_library(snuglib STATIC ${library_sources} ${generated_sources})
 target_include_directories(snuglib PUBLIC src "${generated_dir}")
-target_link_libraries(snuglib PUBLIC PkgConfig::DEPS Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(snuglib PUBLIC ${libraries} Threads::Threads m ${CMAKE_DL_LIBS})
 if(SNUG_WERROR)
   target_compile_options(snuglib PUBLIC -Werror)
 endif()
@@ -42,6 +54,7 @@ endif()
 
 add_executable(snug src/cli/main.c)
 target_link_libraries(snug PRIVATE snuglib)
+include(cmake/Install.cmake)
 
 if(SNUG_TESTS)
   enable_testing()

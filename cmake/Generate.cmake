@@ -7,7 +7,10 @@ function(generate name text)
   configure_file("${generated_dir}/${name}.new" "${generated_dir}/${name}" COPYONLY)
 endfunction()
 
-generate(version.h "#pragma once\n#define SNUG_VERSION \"${PROJECT_VERSION}\"\n")
+generate(version.h "#pragma once
+#define SNUG_VERSION \"${PROJECT_VERSION}\"
+#define SNUG_SUMMARY \"${PROJECT_DESCRIPTION}\"
+")
 
 file(GLOB command_files CONFIGURE_DEPENDS src/cli/cmd_*.c)
 set(declarations "")

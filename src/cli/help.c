@@ -1,14 +1,34 @@
 #include "cli/help.h"
 
+#include "version.h"
+
 enum { WIDTH = 100, HELP_COLUMN = 28 };
 
 const char help_examples[] =
-    "snug run logs/ -- gzip -k {}\n"
+    "snug run logs/ -- wc -l {}\n"
     "snug run cifs/ -j 32 --mem 2G --max-mem 32G --time 30min --collect json -- analyse {}\n"
     "snug run seqs/ --on slurm --mem 'size*3 + 2G' --time 1h -- 'align {} > {out}/aln.fa'\n"
     "snug run --table cells.csv --mem auto --max-mem 32G -- simulate --seed {seed}\n"
     "snug status\n"
     "snug explain cifs/ABAVIJ.cif";
+
+const char help_placeholders[] =
+    "{} the input   {.} without its suffix   {/} base name   {//} directory\n"
+    "{/.} base name without its suffix   {id}   {attempt}   {row} as JSON\n"
+    "{out} a directory that is kept if the task succeeds   {checkpoint}\n"
+    "{mem} bytes   {mem_mb}   {mem_gb}   {time} seconds   {cpus}\n"
+    "{NAME} a column, or a --vary or --let name";
+
+const char help_formulas[] =
+    "Sizes (512M, 4G), times (90s, 30min, 2h), + - * / ^, min, max, clamp, if\n"
+    "and more, over the input's size, lines, records or residues, and columns:\n"
+    "--mem 'clamp(size*3 + 2G, 4G, 32G)'";
+
+const char help_exit_statuses[] = "0      every task is ok\n"
+                                  "1      some task is not\n"
+                                  "2      refused, and nothing was started\n"
+                                  "3      snug could not go on, and the run can be resumed\n"
+                                  "128+N  stopped by signal N";
 
 static int compare_commands(const struct command *a, const struct command *b)
 {
@@ -39,13 +59,23 @@ char *help_option_label(const struct option_row *option)
     return strbuf_take(&label);
 }
 
-static void add_lines(struct strbuf *out, const char *prefix, const char *text)
+char *help_usage(const struct command *command)
+{
+    AUTO(strvec_free) struct strvec forms = {0};
+    strvec_split(&forms, command->usage ? command->usage : "", '\n');
+    for (size_t i = 0; i < forms.count; i++)
+        str_set(&forms.items[i], str_printf("snug %s%s%s", command->name,
+                                            *forms.items[i] ? " " : "", forms.items[i]));
+    return strvec_join(&forms, "\n");
+}
+
+static void add_section(struct strbuf *out, const char *heading, const char *text)
 {
     AUTO(strvec_free) struct strvec lines = {0};
-    strvec_split(&lines, text ? text : "", '\n');
+    strvec_split(&lines, text, '\n');
+    strbuf_printf(out, "\n%s:\n", heading);
     for (size_t i = 0; i < lines.count; i++)
-        if (*lines.items[i] || i == 0)
-            strbuf_printf(out, "%s%s%s\n", prefix, *lines.items[i] ? " " : "", lines.items[i]);
+        strbuf_printf(out, "  %s\n", lines.items[i]);
 }
 
 /* A label, and beside it text that wraps within its own column. */
@@ -70,8 +100,8 @@ static void add_item(struct strbuf *out, const char *label, size_t indent, const
 
 void help_add_overview(struct strbuf *out)
 {
-    strbuf_puts(out, "snug: " SNUG_SUMMARY "\n\nExamples:\n");
-    add_lines(out, " ", help_examples);
+    strbuf_puts(out, "snug: " SNUG_SUMMARY "\n");
+    add_section(out, "Examples", help_examples);
     strbuf_puts(out, "\nUsage:\n  snug COMMAND [OPTIONS]\n\nCommands:\n");
     for (const struct command *c = NULL; (c = help_next_command(c));)
         add_item(out, c->name, 12, c->summary);
@@ -93,38 +123,19 @@ static void add_options(struct strbuf *out, unsigned bit)
     }
 }
 
-static void add_task_notes(struct strbuf *out)
-{
-    strbuf_puts(
-        out,
-        "\nPlaceholders:\n"
-        "  {} the input   {.} without its suffix   {/} base name   {//} directory   {/.} both\n"
-        "  {out} a directory that is kept if the task succeeds   {id} {attempt} {row} "
-        "{checkpoint}\n"
-        "  {mem} {mem_mb} {mem_gb} {time} {cpus}   {NAME} a column, or a --vary or --let name\n"
-        "\nFormulas:\n"
-        "  Sizes (512M, 4G), times (90s, 30min, 2h), + - * / ^, min, max, clamp, if and more, "
-        "over\n"
-        "  the input's size, lines, records or residues, and columns: 'clamp(size*3 + 2G, 4G, "
-        "32G)'\n");
-}
-
 void help_add_command(struct strbuf *out, const struct command *command)
 {
-    const struct syntax *syntax = syntax_find(command->name);
-    AUTO(str_free) char *prefix = str_printf("  snug %s", command->name);
+    unsigned bit = syntax_find(command->name)->bit;
+    AUTO(str_free) char *usage = help_usage(command);
     strbuf_printf(out, "snug %s: %s\n", command->name, command->summary);
-    if (command->examples) {
-        strbuf_puts(out, "\nExamples:\n");
-        add_lines(out, " ", command->examples);
+    if (command->examples)
+        add_section(out, "Examples", command->examples);
+    add_section(out, "Usage", usage);
+    add_options(out, bit);
+    if (bit & FOR_TASK) {
+        add_section(out, "Placeholders", help_placeholders);
+        add_section(out, "Formulas", help_formulas);
     }
-    strbuf_puts(out, "\nUsage:\n");
-    add_lines(out, prefix, command->usage);
-    add_options(out, syntax->bit);
-    if (syntax->bit & FOR_TASK)
-        add_task_notes(out);
-    if (syntax->bit == FOR_RUN)
-        strbuf_puts(out, "\nExit status:\n  0 every task is ok   1 some task is not   2 refused, "
-                         "and nothing was started\n  3 snug could not go on, and the run can be "
-                         "resumed   128+N stopped by signal N\n");
+    if (bit == FOR_RUN)
+        add_section(out, "Exit status", help_exit_statuses);
 }

@@ -4,12 +4,12 @@
 #include "cli/command.h"
 #include "settings/option.h"
 
-#define SNUG_SUMMARY "run one command over many inputs, and give each task what it needs"
-
-extern const char help_examples[]; /* whole command lines, one a line */
+/* Lines of text, which the man pages share. */
+extern const char help_examples[], help_placeholders[], help_formulas[], help_exit_statuses[];
 
 /* The shown command that follows `previous` by rank; the first for NULL, and NULL at the end. */
 const struct command *help_next_command(const struct command *previous);
+char *help_usage(const struct command *command); /* whole command lines; owned */
 /* "-j, --jobs N". The caller frees it. */
 char *help_option_label(const struct option_row *option);
 

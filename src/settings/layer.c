@@ -10,6 +10,14 @@ static const struct conflict {
     {"command", "python", "--python stands for the command: give one or the other"},
 };
 
+static void blame(const struct option_row *option, const char *where, struct error *err)
+{
+    if (str_starts(where, "--"))
+        error_where(err, "in %s", where);
+    else
+        error_where(err, "%s, in '%s'", where, option->key);
+}
+
 void layer_add(struct layer *layer, const struct option_row *option, const char *name,
                const char *text, const char *where)
 {
@@ -27,7 +35,7 @@ bool layer_add_text(struct layer *layer, const struct option_row *option, const 
         return true;
     }
     if (!equals) {
-        error_where(err, "%s", where);
+        blame(option, where, err);
         error_hint(err, "%s", option->help);
         return error_set(err, "'%s' is not %s", text, option->value);
     }
@@ -50,11 +58,7 @@ bool entry_store(const struct entry *entry, void *base, struct error *err)
     if (!entry->value.text ||
         option->kind->read(option, &entry->value, (char *)base + option->offset, err))
         return true;
-    const char *where = entry->value.where;
-    if (str_starts(where, "--"))
-        error_where(err, "in %s", where);
-    else
-        error_where(err, "%s, in '%s'", where, option->key);
+    blame(option, entry->value.where, err);
     return false;
 }
 
@@ -84,10 +88,12 @@ static bool settle(const struct conflict *conflict, const struct layer *layer, s
     bool has_a = turns_on(a, spec), has_b = turns_on(b, spec);
     if (has_a && has_b) {
         error_hint(err, "%s", conflict->hint);
-        if (!str_starts(b->value.where, "--"))
-            error_where(err, "%s", b->value.where);
-        return error_set(err, "'%s' and '%s' cannot be given together", conflict->a,
-                         option_flag(conflict->b).text + strlen("--"));
+        if (str_starts(b->value.where, "--"))
+            return error_set(err, "%s and %s cannot be given together",
+                             str_equal(a->value.where, "--") ? "a command" : a->value.where,
+                             b->value.where);
+        error_where(err, "%s", b->value.where);
+        return error_set(err, "'%s' and '%s' cannot be given together", conflict->a, conflict->b);
     }
     if (has_a || has_b)
         clear_field(option_find(has_a ? conflict->b : conflict->a), spec);
