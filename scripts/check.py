@@ -124,6 +124,8 @@ def lint_jobs(tally: Tally) -> Iterator[Job]:
     shipped = [path for path in python if path.parts[0] in ("src", "scripts")]
     commands = {
         "includes": [sys.executable, "scripts/check_includes.py"],
+        # A static library hides a function that two modules define; one object of it all cannot.
+        "symbols": ["ld", "-r", "--whole-archive", PLAIN / "libsnuglib.a", "-o", PLAIN / "all.o"],
         "shellcheck": ["shellcheck", "-x", *shell],
         "flake8": [sys.executable, "-m", "flake8", *python],
         "mypy": [sys.executable, "-m", "mypy", "--check-untyped-defs", *shipped],

@@ -51,7 +51,7 @@ def test_the_tarball_needs_only_an_old_glibc(snug):
     snug.shell(f"mkdir local && tar -xzf {tarball.name} -C local --strip-components 1")
     headers = call("objdump", "-p", snug.dir / "local/bin/snug")
     libraries = set(re.findall(r"NEEDED +(\w+)", headers))
-    assert "libc" in libraries and libraries <= {"libc", "libm", "libdl", "libpthread", "librt", "ld"}
+    assert {"libc"} <= libraries <= {"libc", "libm", "libdl", "libpthread", "librt", "ld"}
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", headers))) <= 28
     assert not re.search("RPATH|RUNPATH", headers)
     assert len(list(snug.dir.glob("local/share/doc/snug/licenses/*/*"))) >= 5

@@ -27,7 +27,8 @@ def output(*argv, **options):
 
 def long_flags(snug, command):
     options = snug(command, "--help").stdout.split("Usage:")[1].split("Placeholders:")[0]
-    return set(re.findall(r"(?:^  |^  [-\w]+, )(--[\w-]+)", options, re.M))
+    labels = re.findall(r"^  (-[-\w]+(?:, [-\w]+)*)", options, re.M)
+    return {flag for label in labels for flag in label.split(", ") if flag.startswith("--")}
 
 
 def test_the_page_of_options_is_current(tmp_path):
@@ -68,7 +69,7 @@ zpty shell zsh -f -i
 zpty -w shell "fpath=(${(q)1} \$fpath); autoload compinit; compinit -u -D; bindkey -e"
 zpty -w shell 'compadd() { local -a found; [[ " $* " == *" -"[ODA]" "* ]] ||
     { builtin compadd -O found "$@"; print -rl -- $found >>candidates }; builtin compadd "$@" }'
-zpty -w shell "$2"$'\t\C-uexit'
+zpty -w shell "$2"$'\t\C-a\C-kexit'
 while zpty -r shell line; do :; done
 """
 

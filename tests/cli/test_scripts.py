@@ -17,7 +17,7 @@ def test_an_include_against_the_architecture_is_found(snug):
 
 def test_only_a_required_package_stops_a_target(snug):
     shutil.copytree(ROOT / "scripts", snug.dir / "scripts")
-    snug.write("scripts/needs.txt", "a program:sh dash -\na? path:/absent x x\nb path:/absent y z\n")
+    snug.write("scripts/needs.txt", "a program:sh dash -\na? path:/none x x\nb path:/none y z\n")
     env = {"SNUG_INSTALL": "no"}
     assert snug.shell("scripts/with a -- echo ran", env=env).stdout == "ran\n"
     refused = snug.shell("scripts/with a b -- echo ran", env=env, expect=1)
