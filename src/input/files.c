@@ -119,6 +119,8 @@ static bool walk_entries(struct search *s, char *const *parts)
 static bool walk(struct search *s, char *const *parts)
 {
     size_t length = s->path.length;
+    if (!parts[0])
+        return true;
     if (is_glob(parts[0]))
         return (!str_equal(parts[0], "**") || walk(s, parts + 1)) && walk_entries(s, parts);
 
@@ -143,7 +145,7 @@ static bool match_glob(struct search *s, const char *pattern)
             strvec_push(&parts, written.items[i]);
     bool names_dirs = str_ends(pattern, "/");
     s->only_dirs = names_dirs && s->takes_dirs;
-    if (str_equal(parts.items[parts.count - 1], "**") || (names_dirs && !s->takes_dirs))
+    if (!parts.count || str_equal(path_base(clean), "**") || (names_dirs && !s->takes_dirs))
         strvec_push(&parts, "*");
     return walk(s, parts.items);
 }

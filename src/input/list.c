@@ -122,8 +122,6 @@ bool list_reads_stdin(const struct spec *spec)
 
 static bool add_files_and_words(const struct spec *spec, struct tasklist *tasks, struct error *err)
 {
-    if (spec->id_column)
-        return error_set(err, "--id names a column, but there is no --table");
     if (!files_list(spec, tasks, err))
         return false;
     for (size_t i = 0; i < spec->words.count; i++) {

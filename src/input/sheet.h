@@ -8,6 +8,7 @@
 struct sheet_row {
     char **cells; /* may be fewer than the columns; NULL is empty */
     const char *json;
+    char **written; /* a JSON row's values in its own order, then NULL */
     uint32_t count, line;
 };
 
@@ -29,6 +30,7 @@ void sheet_free(struct sheet *sheet);
 /* The readers, which take UTF-8. */
 bool sheet_read_delimited(struct sheet *sheet, const struct strbuf *text, struct error *err);
 bool sheet_read_json(struct sheet *sheet, const struct strbuf *text, struct error *err);
+bool sheet_is_json(const char *text, const char *name);
 
 /* Rewrites 1,5 and 1.234,5 as 1.5 and 1234.5, and refuses numbers that could be read two ways. */
 bool sheet_convert_decimal_commas(struct sheet *sheet, struct error *err);

@@ -1,4 +1,5 @@
 /* CSV and TSV: finds the delimiter and the header from the first records, then reads the rest. */
+#include <math.h>
 #include <strings.h>
 
 #include "base/csv.h"
@@ -87,6 +88,17 @@ static size_t skip_wide_titles(const struct sample *sample, size_t first)
     return first;
 }
 
+/* Whether the lines above `header` are surely not a table of one column with stray delimiters. */
+static bool follows_titles(const struct sample *sample, size_t header)
+{
+    const struct shape *r = sample->records;
+    bool are_titles = true;
+    for (size_t i = 0; i < header; i++)
+        are_titles &= r[i].is_phrase || r[i].cells > 1;
+    return r[header].numbers < r[header].filled &&
+           (are_titles || r[header].after_gap || heads_numbers(sample, header));
+}
+
 static void find_header_of_one_column(struct sample *sample)
 {
     const struct shape *r = sample->records;
@@ -112,12 +124,12 @@ static void find_header(struct sample *sample)
         find_header_of_one_column(sample);
         return;
     }
-    bool is_title = sample->records[0].is_phrase || sample->records[0].cells > 1 || r->after_gap;
-    if (at && (r->numbers == r->filled || !(is_title || heads_numbers(sample, at)))) {
+    size_t header = skip_wide_titles(sample, at);
+    if (header && !follows_titles(sample, header)) {
         sample->doubt = "it has one cell, and the lines beneath it have several";
         return;
     }
-    sample->header = skip_wide_titles(sample, at);
+    sample->header = header;
     for (size_t i = sample->header; i < sample->count; i++)
         sample->agreeing += sample->records[i].cells == sample->records[sample->header].cells;
 }
@@ -227,6 +239,62 @@ static bool name_columns(struct sheet *sheet, struct error *err)
     return true;
 }
 
+static double number_at(const struct sheet_row *row, size_t column)
+{
+    return column < row->count && sheet_is_number(row->cells[column])
+               ? strtod(row->cells[column], NULL)
+               : NAN;
+}
+
+static bool is_label_of_totals(const char *cell)
+{
+    static const char *const labels[] = {
+        "total", "totals", "total:", "grand total", "sum", "summe"};
+    for (size_t i = 0; i < ARRAY_LEN(labels); i++)
+        if (strcasecmp(cell, labels[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool ends_with_totals(const struct sheet *sheet)
+{
+    const struct sheet_row *last = &sheet->rows[sheet->count - 1];
+    bool is_labelled = false, adds_up = false;
+    for (size_t i = 0; i < last->count; i++)
+        is_labelled |= is_label_of_totals(last->cells[i]);
+    for (size_t i = 0; is_labelled && i < last->count; i++) {
+        double sum = 0, total = number_at(last, i);
+        for (const struct sheet_row *row = sheet->rows; row < last; row++)
+            sum += isnan(number_at(row, i)) ? 0 : number_at(row, i);
+        adds_up |= fabs(sum - total) < 1e-9 * fabs(total);
+    }
+    return adds_up && sheet->count > 2;
+}
+
+/* Nothing but "-", "(mg)" and "[s]", with one of them above a number. */
+static bool starts_with_units(const struct sheet *sheet)
+{
+    bool heads_number = false;
+    for (size_t i = 0; sheet->count > 1 && i < sheet->rows[0].count; i++) {
+        const char *cell = sheet->rows[0].cells[i];
+        if (cell[0] && !str_equal(cell, "-") && !strchr("([", cell[0]))
+            return false;
+        heads_number |= cell[0] && !isnan(number_at(&sheet->rows[1], i));
+    }
+    return heads_number;
+}
+
+static bool check_rows_are_tasks(const struct sheet *sheet, struct error *err)
+{
+    bool has_units = starts_with_units(sheet);
+    if (!has_units && (!sheet->count || !ends_with_totals(sheet)))
+        return true;
+    error_hint(err, "remove it; if it is a task, move it among the other rows");
+    return error_set(err, "line %u looks like a row of %s, not a task",
+                     sheet->rows[has_units ? 0 : sheet->count - 1].line,
+                     has_units ? "units" : "totals");
+}
+
 bool sheet_read_delimited(struct sheet *sheet, const struct strbuf *text, struct error *err)
 {
     AUTO(csv_free) struct csv csv = {.text = strbuf_text(text), .length = text->length};
@@ -237,5 +305,6 @@ bool sheet_read_delimited(struct sheet *sheet, const struct strbuf *text, struct
     if (!sheet->count)
         return true;
     return name_columns(sheet, err) &&
-           (csv.delimiter != ';' || sheet_convert_decimal_commas(sheet, err));
+           (csv.delimiter != ';' || sheet_convert_decimal_commas(sheet, err)) &&
+           check_rows_are_tasks(sheet, err);
 }

@@ -15,11 +15,16 @@ static void step(struct cursor *c)
     c->at++;
 }
 
+/* Comments between rows count as space. */
 static char skip_space(struct cursor *c)
 {
-    while (*c->at && strchr(" \t\r\n", *c->at))
+    for (;;) {
+        if (*c->at == '#' || str_starts(c->at, "//"))
+            c->at += strcspn(c->at, "\r\n");
+        if (!*c->at || !strchr(" \t\r\n", *c->at))
+            return *c->at;
         step(c);
-    return *c->at;
+    }
 }
 
 /* Moves past the object that starts here, and copies it without the space between its parts. */
@@ -74,12 +79,13 @@ static bool add_row(struct sheet *sheet, const struct json *object, const char *
         return true;
     struct sheet_row *row = sheet_add_row(sheet, count, line);
     row->json = arena_dup(&sheet->arena, source);
+    char **written = row->written = arena_alloc(&sheet->arena, (count + 1) * sizeof(char *));
     for (struct json_member m = {0}; json_next(object, &m);) {
         char **cell = &row->cells[column_for(sheet, m.key)];
         if (*cell)
             return error_set(err, "the row on line %u has two spellings of the key '%s'", line,
                              m.key);
-        *cell = arena_dup(&sheet->arena, cell_text(m.value));
+        *written++ = *cell = arena_dup(&sheet->arena, cell_text(m.value));
         if (strlen(*cell) > CSV_MAX_CELL_BYTES)
             return error_set(err, "'%s' on line %u is longer than the limit of %s", m.key, line,
                              show_bytes(CSV_MAX_CELL_BYTES).text);
@@ -128,8 +134,20 @@ bool sheet_read_json(struct sheet *sheet, const struct strbuf *text, struct erro
         return error_set(err, "the table has a NUL byte, so it is not text");
     if (skip_space(&c) == '[')
         return read_list(sheet, &c, err);
-    while (skip_space(&c))
+    while (skip_space(&c)) {
         if (!read_row(sheet, &c, err))
             return false;
+        c.at += skip_space(&c) == ',';
+    }
     return true;
+}
+
+bool sheet_is_json(const char *text, const char *name)
+{
+    struct cursor c = {text, 1};
+    if (skip_space(&c) != '{' && *c.at != '[')
+        return false;
+    /* A header such as "[Na+],pH" starts as JSON does. */
+    step(&c);
+    return strcasestr(strrchr(name, '.') ?: "", "json") || strchr("{\"]}", skip_space(&c));
 }

@@ -1,7 +1,5 @@
 #include "input/table.h"
 
-#include <strings.h>
-
 #include "base/decode.h"
 #include "base/show.h"
 #include "base/text.h"
@@ -27,14 +25,15 @@ static bool check_is_text(const struct strbuf *text, struct error *err)
     return true;
 }
 
-static bool is_json(const char *text, const char *name)
+/* A table copied from a Markdown page may still stand between its two lines of ```. */
+static void blank_out_fence(struct strbuf *text)
 {
-    const char *suffix = strrchr(name, '.') ?: "";
-    text += strspn(text, " \t\r\n");
-    if (*text != '{' && *text != '[')
-        return false;
-    /* A header such as "[Na+],pH" starts as JSON does. */
-    return strcasestr(suffix, "json") || strchr("{\"]}", text[1 + strspn(text + 1, " \t\r\n")]);
+    char *open = text->length ? text->data + strspn(text->data, " \t\r\n") : NULL;
+    char *close = open && str_starts(open, "```") ? strrchr(open + 3, '`') : NULL;
+    if (!close || !str_starts(close - 2, "```") || close[1 + strspn(close + 1, " \t\r\n")])
+        return;
+    memset(open, ' ', strcspn(open, "\r\n"));
+    memset(close - 2, ' ', 3);
 }
 
 static const char *cell_at(const struct sheet_row *row, size_t column)
@@ -42,20 +41,16 @@ static const char *cell_at(const struct sheet_row *row, size_t column)
     return column < row->count && row->cells[column] ? row->cells[column] : "";
 }
 
-/* The values with commas between them. Empty cells at the end add nothing, so a key that only
- * later rows have changes no id. */
+/* The row's values with commas between them, in the row's own order: no other row has a say. */
 static void add_values(struct strbuf *id, const struct sheet_row *row, size_t column_count)
 {
-    size_t count = row->count;
-    while (count && !cell_at(row, count - 1)[0])
-        count--;
-    for (size_t i = 0, added = 0; i < count; i++) {
-        if (row->json && !row->cells[i])
-            continue;
-        if (added++)
+    char *const *values = row->written ? row->written : row->cells;
+    bool has_several = row->written ? values[1] != NULL : column_count > 1;
+    for (size_t i = 0; i < row->count && values[i]; i++) {
+        if (i)
             strbuf_putc(id, ',');
-        for (const char *at = cell_at(row, i); *at; at++) {
-            if (*at == ',' && column_count > 1)
+        for (const char *at = values[i]; *at; at++) {
+            if (*at == ',' && has_several)
                 strbuf_puts(id, "%2C");
             else
                 strbuf_putc(id, *at);
@@ -125,8 +120,9 @@ bool table_read(struct strbuf *text, const char *name, const char *id_column,
     AUTO(sheet_free) struct sheet sheet = {0};
     if (!check_is_text(text, err) || !decode_to_utf8(text, err))
         return false;
-    if (!(is_json(strbuf_text(text), name) ? sheet_read_json : sheet_read_delimited)(&sheet, text,
-                                                                                     err))
+    blank_out_fence(text);
+    if (!(sheet_is_json(strbuf_text(text), name) ? sheet_read_json
+                                                 : sheet_read_delimited)(&sheet, text, err))
         return false;
     strbuf_free(text);
     if (!sheet.count)

@@ -172,6 +172,12 @@ static void judge_test(struct shell_script *script, const struct shell_word *wor
     }
 }
 
+static bool is_read_option_with_value(const struct shell_word *word)
+{
+    AUTO(str_free) char *text = shell_text_outline(&word->text);
+    return is_option(word) && strchr("dinNptu", text[strlen(text) - 1]);
+}
+
 /* Builtins for which bash evaluates an argument such as a[$(x)]. */
 static void judge_builtin(const struct shell_script *script, const struct shell_word *words,
                           size_t count)
@@ -184,7 +190,7 @@ static void judge_builtin(const struct shell_script *script, const struct shell_
         takes_names |= declares && is_option(&words[i]) && strpbrk(text, "aAin");
         bool is_name =
             shell_text_is(name, "printf test [") && shell_text_is(&words[i - 1].text, "-v");
-        is_name |= shell_text_is(name, "read") && !is_option(&words[i - 1]);
+        is_name |= shell_text_is(name, "read") && !is_read_option_with_value(&words[i - 1]);
         if (shell_text_is(name, "let"))
             shell_refuse_word(script, &words[i], &shell_in_arithmetic);
         else if (takes_names || is_name || (declares && !judge_assignment(script, &words[i])))
