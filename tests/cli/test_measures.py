@@ -1,0 +1,114 @@
+"""size, lines, records, residues and count, and how they are remembered."""
+
+import gzip
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import MIB, SANITIZED
+
+FASTA = b">a one\nACGT\nAC\n\n>b\nGG TT\n"
+FASTQ = b"@a\nACGT\n+\n@III\n@b\nAC\nG\n+b\n+I\nI\n"
+
+
+def measure(snug, path, *formulas):
+    lets = [word for n, text in enumerate(formulas) for word in ("--let", f"v{n}={text}")]
+    [task] = snug.json("plan", "--json", *lets, path, "--", "true")
+    return [task["values"][f"v{n}"] for n in range(len(formulas))]
+
+
+@pytest.mark.parametrize("name", ["plain", "packed.gz"])
+@pytest.mark.parametrize(
+    "content, lines, records, residues",
+    [
+        (FASTA, 6, 2, 10),
+        (FASTA.rstrip(), 6, 2, 10),
+        (b"\xef\xbb\xbf" + FASTA.replace(b"\n", b"\r\n"), 6, 2, 10),
+        (FASTA.replace(b"\n", b"\r"), 6, 2, 10),
+        (FASTQ, 10, 2, 7),
+        (b"@empty\n\n+\n\n" + FASTQ, 14, 3, 7),
+        (b"", 0, 0, 0),
+    ],
+)
+def test_measures(snug, name, content, lines, records, residues):
+    members = gzip.compress(content[:9]) + gzip.compress(content[9:])
+    snug.write(name, content if name == "plain" else members)
+    got = measure(snug, name, "size", "lines", "records", "residues")
+    assert got == [len(content), lines, records, residues]
+
+
+def test_count_counts_matches_within_lines(snug):
+    snug.write("f", b"ATOM C C\r\n\r\n\0 ATOM\xff\r\nATOM C")
+    patterns = ["^ATOM", "ATOM", "C", "C$", "^$", "(?i)atom", "none"]
+    assert measure(snug, "f", *(f'count("{p}")' for p in patterns)) == [2, 3, 3, 2, 1, 3, 0]
+
+
+def test_one_huge_line(snug):
+    line = b"ACGTTGCAAGGCT" * MIB
+    snug.write("f.gz", gzip.compress(b">chr\n" + line + b"\r\n", 1))
+    patterns = ["^A", "T$", "GC+A+", "(?<=CT)AC", "T+"]
+    want = [len(re.findall(pattern.encode(), line)) for pattern in patterns]
+    got = measure(snug, "f.gz", "lines", "residues", *(f'count("{p}")' for p in patterns))
+    assert got == [2, len(line), *want]
+    done = snug("plan", "--let", 'n=count("^A.*")', "f.gz", "--", "true", expect=2)
+    assert "limit of 1 MiB" in done.stderr
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory hides snug's")
+@pytest.mark.skipif(not shutil.which("time"), reason="GNU time is not installed")
+def test_memory_does_not_grow_with_the_line(snug):
+    snug.write("f.gz", gzip.compress(b">chr\n") + gzip.compress(b"A" * MIB) * 200)
+    plan = ["snug", "plan", "--let", 'n=residues + count("C")', "f.gz", "--", "true"]
+    done = snug.call([shutil.which("time"), "-f", "%M", *plan])
+    assert int(done.stderr.split()[-1]) * 1024 < 32 * MIB
+
+
+def test_the_size_of_a_directory_is_that_of_its_files(snug):
+    snug.write("d/a", "123")
+    snug.write("d/s/b", "45")
+    [task] = snug.json("plan", "--json", "--let", "n=size", "--dirs", "d", "--", "true")
+    assert task["values"]["n"] == 5
+
+
+@pytest.mark.parametrize(
+    "content, formula, cause",
+    [
+        (gzip.compress(FASTA, mtime=0)[:-5], "lines", "cut short"),
+        (gzip.compress(FASTA, mtime=0)[:-8] + bytes(8), "lines", "damaged"),
+        (b"data_cif\n", "records", "neither FASTA nor FASTQ"),
+        (FASTQ[:-2], "residues", "middle of a FASTQ record"),
+        (b"@a\nAC\n+\nIII\n", "records", "quality"),
+        (FASTA, 'count("(")', "closing parenthesis"),
+        (FASTA, 'lines("other")', "No such file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_measure_that_cannot_be_had(snug, content, formula, cause):
+    snug.write("f", content)
+    assert cause in snug("plan", "--let", f"n={formula}", "f", "--", "true", expect=2).stderr
+
+
+def test_a_file_is_read_again_only_when_it_changed(snug):
+    def lines():
+        args = ["--rerun", "--let", "n=lines", "f", "--", "echo {n} # {}"]
+        return int(snug("run", *args).stdout)
+
+    path = snug.write("f", "a\nb\n")
+    before = path.stat().st_mtime_ns
+    assert lines() == 2
+    snug.write("f", "abc\n")
+    os.utime(path, ns=(before, before))  # only a remembered measure can miss this edit
+    assert lines() == 2
+    [cache] = snug.dir.glob("snug-run/**/measures*")
+    cache.write_bytes(b"\0{damaged\n")
+    assert lines() == 1
+    snug.write("f", "a\nb\nc\n")
+    assert lines() == 3
+
+
+def test_a_plain_size_is_not_remembered(snug):
+    snug.write("f", "abc")
+    assert snug("run", "--let", "n=size", "f", "--", "echo {n} # {}").stdout == "3\n"
+    assert not list(snug.dir.glob("snug-run/**/measures*"))
