@@ -27,6 +27,18 @@ static const char *find_line(const char *text, uint32_t line)
     return text;
 }
 
+/* What pasting from a web page leaves. libyaml notices it up to a line late. */
+static void note_pasted(const struct node *node, struct error *err)
+{
+    for (uint32_t line = MAX(node->line, 2) - 1; line <= node->line; line++) {
+        const char *text = find_line(strbuf_text(&node->document->text), line);
+        if (memmem(text, strcspn(text, "\r\n"), "\xc2\xa0", 2))
+            error_note(err, "line %u has a no-break space (U+00A0): retype it as a space", line);
+        if (str_starts(text, "```"))
+            error_note(err, "line %u is a Markdown fence: remove it", line);
+    }
+}
+
 void node_blame(const struct node *node, struct error *err)
 {
     str_set(&err->where, node_place(node));
@@ -42,6 +54,7 @@ void node_blame(const struct node *node, struct error *err)
     }
     if (excerpt.length)
         error_note(err, "  %s\n  %*s^", excerpt.data, (int)(node->column - first), "");
+    note_pasted(node, err);
 }
 
 bool node_expect(const struct node *node, enum node_kind kind, const char *what, struct error *err)
@@ -55,7 +68,8 @@ bool node_expect(const struct node *node, enum node_kind kind, const char *what,
     if (node->kind == kind || (node->kind == NODE_NULL && kind != NODE_TEXT))
         return true;
     if (node->kind == NODE_NULL) {
-        error_hint(err, "give it a value, or remove it; quote '%s' to mean that text", node->text);
+        error_hint(err, "give it a value, or remove it; for that very text, write \"%s\"",
+                   node->text);
         return node_refuse(node, err, "'%s' has no value", what);
     }
     if (kind == NODE_TEXT && node->braces)

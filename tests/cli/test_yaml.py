@@ -149,6 +149,8 @@ def test_a_file_as_windows_saves_it(snug, encoding):
         ("inputs: [*.cif]", "5:15", "starts with * needs quotes"),
         ("on_cpu: {mem: min(size, 2G)}", "5:19", "holds a comma"),
         ("env: {A: x,y}", "5:17", "holds a comma"),
+        ("mem:\u00a01G", "5:5", "no-break space"),
+        ("mem: 1G\n```", "6:1", "Markdown fence"),
         ("mem:", "5:9", "has no value"),
         ("mem: [1G]", "5:10", "must be one value"),
         ("mem: szie * 2", "5:10", "did you mean 'size'"),

@@ -19,10 +19,9 @@ static void spec_of(const char *line, struct spec *spec)
     strvec_split(&argv, line, '|');
     if (args_parse((int)argv.count, argv.items, &call, &err))
         campaigns = campaigns_open(&call, &err);
-    if (campaigns)
-        campaigns_spec(campaigns, 0, false, spec);
-    else
+    if (!campaigns)
         fail_msg("%s: %s", line, err.what);
+    campaigns_spec(campaigns, 0, false, spec);
 }
 
 static char *json_of(const struct spec *spec, enum spec_detail detail)
