@@ -160,10 +160,8 @@ static void learn_from_ledger(struct controller *self)
     const struct ledger *ledger = self->campaign->ledger;
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);
-        if (history->status == STATUS_OK && history->last && history->last->usage.elapsed_s >= 0) {
-            self->ended_sum_s += history->last->usage.elapsed_s;
-            self->ended_count++;
-        }
+        if (history->status == STATUS_OK && history->last)
+            feed_learn(self, history->last);
     }
     uint32_t first = self->campaign->first_runner, fruitful = first;
     for (size_t i = 0; first && i < ledger->pack_count; i++) {

@@ -191,9 +191,13 @@ static void count_barren(struct controller *self, const struct job *job,
                          const struct ending *ending)
 {
     uint32_t most = 0;
-    for (size_t i = job->settled; i < job->pack->count; i++)
-        if (job->dues[i].n && self->barren[job->dues[i].task] < UINT8_MAX)
-            most = MAX(most, self->barren[job->dues[i].task]++ + 1u);
+    for (size_t i = job->settled; i < job->pack->count; i++) {
+        uint8_t *count = &self->barren[job->dues[i].task];
+        if (!job->dues[i].n)
+            continue;
+        *count += *count < UINT8_MAX;
+        most = MAX(most, *count);
+    }
     /* One bad node may take a task's jobs until it is avoided. */
     bool newly_avoided = false;
     if (ending->host) {

@@ -13,6 +13,16 @@ enum {
     MOST_FEED_GAP_S = 30,
 };
 
+void feed_learn(struct controller *self, const struct attempt *ended)
+{
+    if (ended->usage.elapsed_s < 0 || ended->status == STATUS_INTERRUPTED ||
+        ended->status == STATUS_CANCELLED)
+        return;
+    self->ended_sum_s += ended->usage.elapsed_s;
+    self->ended_limits_s += (double)ended->request.time_s;
+    self->ended_count++;
+}
+
 /* Attempts that still run count with their time so far, since short ones end first. */
 static double typical_s(const struct controller *self)
 {
@@ -151,6 +161,29 @@ static size_t array_size(const struct controller *self)
     return self->array_most ? MIN(size, self->array_most) : size;
 }
 
+/* The typical time says little of tasks that were given more, or that have shown they take longer.
+ */
+static double typical_for_s(const struct controller *self, const struct pack_query *query,
+                            const struct parcel *parcels, size_t count)
+{
+    double seconds = query->typical_s;
+    double usual_limit_s = self->ended_limits_s / (double)MAX(self->ended_count, 1);
+    if (seconds < 0)
+        return seconds;
+    if (usual_limit_s > 0)
+        seconds *= fmax((double)query->request.time_s / usual_limit_s, 1);
+    for (size_t i = 0; i < count; i++) {
+        const struct due *due = parcels[i].owner;
+        const struct history *history =
+            due->n > 1
+                ? ledger_find(self->campaign->ledger, self->campaign->tasks.items[due->task].id)
+                : NULL;
+        if (history && history->last)
+            seconds = fmax(seconds, history->last->usage.elapsed_s);
+    }
+    return seconds;
+}
+
 /* Sends the first of `count` parcels as one array. Returns how many went, or 0 to end the pass. */
 static size_t send_parcels(struct controller *self, struct pack_query query, struct room *room,
                            const struct parcel *parcels, size_t count, size_t hauled_left)
@@ -164,6 +197,7 @@ static size_t send_parcels(struct controller *self, struct pack_query query, str
     query.max_time_s = order_max_time_s(self->campaign, &array.route);
     array.pack_size = MIN(pack_size(&query), count);
     array.request = pack_request(&query, array.pack_size);
+    array.patience_s = pack_patience_s(&query, &array.request);
     size_t jobs = (count + array.pack_size - 1) / array.pack_size;
     array.count = (uint32_t)MIN(MIN(jobs, room->jobs), array_size(self));
     array.due_count = MIN(count, array.count * array.pack_size);
@@ -188,10 +222,14 @@ static bool send_haul(struct controller *self, struct haul *haul, struct pack_qu
                       struct room room)
 {
     size_t class_count, left = haul->count;
+    double usual_s = query.typical_s;
     AUTO(ptr_free)
     struct request_class *classes = pack_classify(haul->parcels, haul->count, &class_count);
     for (size_t i = 0; i < class_count; i++) {
         query.request = classes[i].request;
+        query.typical_s = usual_s;
+        query.typical_s =
+            typical_for_s(self, &query, haul->parcels + classes[i].first, classes[i].count);
         for (size_t done = 0, sent; done < classes[i].count; done += sent, left -= sent)
             if (!(sent = send_parcels(self, query, &room, haul->parcels + classes[i].first + done,
                                       classes[i].count - done, left)))

@@ -40,9 +40,9 @@ void blame_node(struct controller *self, const char *host, const char *what)
 static void count_attempt(struct controller *self, const char *host, enum status status)
 {
     struct node *node = host ? find_node(self, host) : NULL;
+    self->successes += status == STATUS_OK;
     if (!node)
         return;
-    self->successes += status == STATUS_OK;
     node->successes += status == STATUS_OK;
     node->failures +=
         status == STATUS_ERROR || status == STATUS_CRASHED || status == STATUS_UNKNOWN;
@@ -63,10 +63,7 @@ const struct attempt *job_attempt(const struct job *job, size_t position)
 static void hand_back(struct controller *self, struct job *job, size_t position)
 {
     const struct attempt *attempt = job_attempt(job, position);
-    if (attempt->usage.elapsed_s >= 0 && attempt->status != STATUS_INTERRUPTED) {
-        self->ended_sum_s += attempt->usage.elapsed_s;
-        self->ended_count++;
-    }
+    feed_learn(self, attempt);
     if (attempt->status != STATUS_INTERRUPTED)
         self->barren_streak = 0;
     count_attempt(self, job->pack->writer.origin.host, attempt->status);

@@ -111,7 +111,7 @@ static bool keep_packs(struct controller *self, const struct array *array, uint3
     AUTO(error_clear) struct error err = {0};
     AUTO(strbuf_free) struct strbuf packs = {0};
     for (uint32_t i = 0; !array->lines && i < array->count; i++)
-        job_file_add_pack(&packs, self->campaign, self->shipment.runner, array->request.time_s,
+        job_file_add_pack(&packs, self->campaign, self->shipment.runner, array->patience_s,
                           array->dues + i * array->pack_size, pack_length(array, i));
     const struct strbuf *text = array->lines ? array->lines : &packs;
     AUTO(str_free) char *name = job_file_packs_name(self->runner, first);

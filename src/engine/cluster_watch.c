@@ -142,10 +142,11 @@ static void ids_to_recall(struct controller *self, struct batch *batch, struct s
     for (uint32_t k = 0; k < batch->record->submit.count; k++) {
         struct job *job = &batch->jobs[k];
         /* Most have simply finished, which their journals tell. */
-        if (needs_recall(job)) {
+        if (needs_recall(job))
             follow_job(self, job);
+        if (needs_recall(job) && job->pack->writer.stopped &&
+            job->pack->writer.stop == STOPPED_FINISHED)
             conclude_job(self, job);
-        }
         if (needs_recall(job))
             strvec_take(&elements, pack_job_id(job->pack));
     }

@@ -83,6 +83,7 @@ struct controller {
     uint32_t doubts_in_a_row;
     const char *trouble; /* what was last said of a scheduler that does not take jobs */
     double ended_sum_s;  /* of the attempts that have ended */
+    double ended_limits_s;
     size_t ended_count;
 
     /* Asking. */
@@ -118,6 +119,7 @@ void batch_forget_doubt(struct batch *batch);
 /* As the user would type it; NULL while it is not known. The caller frees it. */
 char *pack_job_id(const struct pack *pack);
 
+void feed_learn(struct controller *self, const struct attempt *ended);
 void feed_step(struct controller *self);
 bool feed_prepare(struct controller *self);
 void detach_step(struct controller *self);
@@ -127,6 +129,7 @@ void detach_take_over(struct controller *self);
 /* One array, ready to be recorded and sent. */
 struct array {
     struct request request;
+    int64_t patience_s;
     struct route route;
     struct due *dues; /* taken over by send_array */
     size_t due_count, pack_size;

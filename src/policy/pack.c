@@ -141,3 +141,10 @@ struct request pack_request(const struct pack_query *query, size_t tasks)
         job.time_s = MAX(MIN(job.time_s, query->max_time_s), alone_s);
     return job;
 }
+
+int64_t pack_patience_s(const struct pack_query *query, const struct request *job)
+{
+    if (job->time_s > 0 || query->spec->pack_tasks > 0)
+        return job->time_s;
+    return 2 * MAX(query->spec->pack_s, TARGET_JOB_S);
+}

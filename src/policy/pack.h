@@ -41,3 +41,6 @@ size_t pack_size(const struct pack_query *query);
 /* What a job of so many tasks asks for. Its time may be less than all their limits together:
  * a job leaves unstarted any task whose whole limit no longer fits. */
 struct request pack_request(const struct pack_query *query, size_t tasks);
+/* How long after its start such a job may still begin a task; 0: for ever. Without this, tasks with
+ * no time limit that turn out to be long would all wait behind one another. */
+int64_t pack_patience_s(const struct pack_query *query, const struct request *job);

@@ -386,7 +386,7 @@ def test_pbs_retries_scattered_indices(cluster, failing):
     command = f"case {{}} in [{failing}]) test -e mended || exit 1;; esac; {COUNT}"
     cluster.run(command=command, words=range(6), expect=1)
     cluster.snug.write("mended")
-    cluster.run("--retry-failed", command=command, words=range(6))
+    cluster.run("--retry-failed", "--pack", 1, command=command, words=range(6))
     cluster.assert_each_ran_once(range(6))
     assert cluster.events("submit")[-1]["count"] == len(failing)
 

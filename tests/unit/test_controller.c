@@ -375,7 +375,9 @@ static struct sim simulate(struct scenario scenario)
         fail_msg("%s", err.what ? err.what : session.why);
     for (size_t i = 0; i < scenario.tasks; i++)
         if (sim.successes[i] != 1)
-            fail_msg("task %zu succeeded %d times", i, sim.successes[i]);
+            fail_msg("task %zu succeeded %d times, and is %s", i, sim.successes[i],
+                     status_name(
+                         ledger_find(sim.campaign.ledger, sim.campaign.tasks.items[i].id)->status));
     assert_int_equal(session.progress.counts[STATUS_OK], scenario.tasks);
     session_free(&session);
     campaign_close(&sim.campaign);
