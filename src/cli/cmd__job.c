@@ -64,8 +64,13 @@ static int run(const struct invocation *call, struct error *err)
         return JOB_EXIT_UNFIT;
     job.campaign.rules = &rules;
     struct header found = {.version = SNUG_VERSION};
-    if (!(job.file.choices ? own_job_begin_round : own_job_run_pack)(&job, found, err))
-        return err->code == EEXIST ? JOB_EXIT_SECOND_COPY : JOB_EXIT_UNFIT;
+    if (!(job.file.choices ? own_job_begin_round : own_job_run_pack)(&job, found, err)) {
+        if (err->code != EEXIST)
+            return JOB_EXIT_UNFIT;
+        error_write_what(
+            err, "this job does nothing: it was revoked, or another copy has claimed its tasks");
+        return JOB_EXIT_SECOND_COPY;
+    }
     if (job.file.choices)
         return run_round(&job, err);
     if (ledger_pack(job.runner, address.runner, address.first + address.index)->writer.stop ==

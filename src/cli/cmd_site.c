@@ -3,18 +3,30 @@
 #include "scheduler/scheduler.h"
 #include "settings/site_file.h"
 
+/* Without --on, it is the scheduler if one answers, and else this machine. */
+static bool describe(struct spec spec, struct site *site, struct error *err)
+{
+    AUTO(error_clear) struct error silent = {0};
+    if (settings_find(&spec.given, "on"))
+        return sites_describe(&spec, site, err);
+    spec.on = scheduler_detect();
+    if (spec.on == ON_LOCAL || spec.partition)
+        return sites_describe(&spec, site, err);
+    if (sites_describe(&spec, site, &silent))
+        return true;
+    error_hint(&silent, "what follows is this machine, not the cluster");
+    error_print_as(&silent, "warning", stderr);
+    site_free(site);
+    spec.on = ON_LOCAL;
+    return sites_describe(&spec, site, err);
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
     AUTO(site_free) struct site site = {0};
     AUTO(strbuf_free) struct strbuf text = {0};
-    struct spec spec = call->spec;
-    if (!settings_find(&spec.given, "on"))
-        spec.on = scheduler_detect();
-    if (!sites_describe(&spec, &site, err)) {
-        if (!settings_find(&spec.given, "on"))
-            error_note(err, "for this machine alone: snug site --on local");
+    if (!describe(call->spec, &site, err))
         return EXIT_REFUSED;
-    }
     /* No scheduler reports a card's memory: at best a site's own labels hint at it. */
     bool guessed[SITE_MAX_TIERS] = {false};
     for (size_t i = 0; i < site.tier_count; i++)

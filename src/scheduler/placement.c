@@ -203,18 +203,6 @@ size_t placement_make(const struct placement_query *query, struct placement *pla
     return choice.first;
 }
 
-const struct tier *placement_tier_of(const struct site *site, const char *names, const char *host)
-{
-    for (size_t i = 0; host && i < site->tier_count; i++) {
-        AUTO(hosts_free) struct hosts nodes = {0};
-        if (words_include(names, site->tiers[i].name))
-            hosts_add(&nodes, site->tiers[i].nodes, NULL);
-        if (hosts_have(&nodes, host))
-            return &site->tiers[i];
-    }
-    return NULL;
-}
-
 void placement_free(struct placement *placement)
 {
     free(placement->partition);

@@ -21,5 +21,3 @@ struct placement_query {
  * express the whole set, the job goes to the first tier alone. A node is avoided only while
  * another is left. Returns the position of the first tier that the job may use. */
 size_t placement_make(const struct placement_query *query, struct placement *placement);
-/* The tier that lists this host among those that `names` (comma-separated) mentions, or NULL. */
-const struct tier *placement_tier_of(const struct site *site, const char *names, const char *host);

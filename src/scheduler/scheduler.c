@@ -1,5 +1,7 @@
 #include "scheduler/scheduler.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/show.h"
@@ -19,9 +21,22 @@ static bool is_installed(const char *program)
     return path != NULL;
 }
 
+/* A distribution's Slurm package may be installed on a machine that belongs to no cluster. */
+static bool has_slurm(void)
+{
+    static const char *const files[] = {"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
+                                        "/run/slurm/conf/slurm.conf"};
+    AUTO(str_free) char *path = path_find_program("sbatch", NULL);
+    bool configured = getenv("SLURM_CONF") || getenv("SLURM_CONF_SERVER");
+    for (size_t i = 0; i < ARRAY_LEN(files); i++)
+        configured |= access(files[i], F_OK) == 0;
+    return path &&
+           (configured || !(str_equal(path, "/usr/bin/sbatch") || str_equal(path, "/bin/sbatch")));
+}
+
 enum backend scheduler_detect(void)
 {
-    return is_installed("sbatch") ? ON_SLURM : is_installed("qsub") ? ON_PBS : ON_LOCAL;
+    return has_slurm() ? ON_SLURM : is_installed("qsub") ? ON_PBS : ON_LOCAL;
 }
 
 /* Torque and Grid Engine have a qsub too, whose flags and exit codes mean other things. */

@@ -54,6 +54,12 @@ static bool ask_controller(struct scheduler *self, const char *id, struct job_ro
     return true;
 }
 
+/* A job's end may reach accounting before its start does. */
+static bool is_whole(const struct job_row *row)
+{
+    return row->phase == JOB_ENDED && row->request.cpus > 0;
+}
+
 /* Whether accounting has an end for the job, or for every element that it knows of. */
 static bool is_settled(const struct job_rows *rows, const char *id)
 {
@@ -64,7 +70,7 @@ static bool is_settled(const struct job_rows *rows, const char *id)
         if (words_number(row->id) != words_number(id) ||
             (element && row->index != words_number(element + 1)))
             continue;
-        if (row->phase != JOB_ENDED)
+        if (!is_whole(row))
             return false;
         any = true;
     }
@@ -80,6 +86,22 @@ static struct job_row *find_twin(const struct job_rows *rows, const struct job_r
     return NULL;
 }
 
+/* Leaves in `shown` whatever is not kept. Only accounting has the steps, so its row stands if it is
+ * whole. */
+static void merge_row(struct job_rows *rows, struct job_row *shown)
+{
+    struct job_row *twin = find_twin(rows, shown);
+    /* At first, accounting may know an array only as the plain job that has its id. */
+    if (!twin)
+        twin = find_twin(rows, &(struct job_row){.id = shown->id, .index = NO_INDEX});
+    if (twin && is_whole(twin) && twin->index == shown->index && str_equal(twin->name, shown->name))
+        return;
+    twin = twin ? twin : job_rows_add(rows);
+    struct job_row older = *twin;
+    *twin = *shown;
+    *shown = older;
+}
+
 /* Accounting lags and may be off; the controller is current but forgets within minutes. */
 static bool recall(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
                    struct error *err)
@@ -90,7 +112,7 @@ static bool recall(struct scheduler *self, const struct strvec *ids, struct job_
         /* Of many elements, ask once for each whole array. */
         const char *id = ids->items[i];
         AUTO(str_free) char *asked = str_ndup(id, strcspn(id, ids->count > FEW_IDS ? "_" : ""));
-        if (!is_settled(rows, id) && !strvec_has(&open, asked))
+        if ((ids->count == 1 || !is_settled(rows, id)) && !strvec_has(&open, asked))
             strvec_push(&open, asked);
     }
     for (size_t i = 0; i < open.count; i++) {
@@ -98,15 +120,8 @@ static bool recall(struct scheduler *self, const struct strvec *ids, struct job_
         error_clear(err);
         if (!ask_controller(self, open.items[i], &shown, err))
             return answered && rows->count > 0;
-        for (size_t k = 0; k < shown.count; k++) {
-            struct job_row *twin = find_twin(rows, &shown.items[k]);
-            if (twin && twin->phase == JOB_ENDED && str_equal(twin->name, shown.items[k].name))
-                continue;
-            twin = twin ? twin : job_rows_add(rows);
-            struct job_row older = *twin;
-            *twin = shown.items[k];
-            shown.items[k] = older;
-        }
+        for (size_t k = 0; k < shown.count; k++)
+            merge_row(rows, &shown.items[k]);
     }
     error_clear(err);
     return true;

@@ -184,6 +184,15 @@ def test_site_reads_partitions_and_marks_vram_as_a_guess(cluster):
     assert plan[0]["tiers"] == ["gpu-a100"]
 
 
+def test_site_is_this_machine_where_no_scheduler_answers(snug):
+    for name in ("sbatch", "sinfo"):
+        snug.write(f"bin/{name}", "#!/bin/sh\nexit 1\n", executable=True)
+    env = {"PATH": f"{snug.dir}/bin:{snug.env['PATH']}"}
+    done = snug("site", env=env)
+    assert "name: local" in done.stdout and "sinfo failed" in done.stderr
+    assert "sinfo failed" in snug("site", "--on", "slurm", env=env, expect=2).stderr
+
+
 @both
 def test_plan_shows_the_script_and_submits_nothing(cluster):
     cluster.wrap(cluster.submit)
@@ -520,7 +529,8 @@ def a_node_dies(cluster):
                             words="a")
     cluster.await_runs(1)
     os.kill(cluster.lab.pid("g1"), signal.SIGKILL)
-    time.sleep(1)
+    cluster.lab.admin("scontrol", "update", "nodename=g1", "state=down", "reason=dead")
+    cluster.lab.admin("scontrol", "update", "nodename=g1", "state=resume")
     cluster.lab.command("start")
     cluster.finish(process)
     assert cluster.attempts("a", "status") == ["interrupted", "ok"]
