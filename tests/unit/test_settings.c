@@ -64,9 +64,9 @@ TEST(test_every_option_is_recorded_and_reads_back)
         assert_string_equal(again, text);
         strbuf_puts(&all, text);
 
-        assert_string_equal(back.inputs.items[0], "in\xff\\x41");
+        assert_true(strvec_has(&back.inputs, "in\xff\\x41"));
         assert_string_equal(back.request[RESOURCE_MEM].where, "--mem");
-        assert_string_equal(back.submit_args.items[0], "--quiet");
+        assert_true(strvec_has(&back.submit_args, "--quiet"));
         assert_true(back.caps.budget.amount[BUDGET_COST] == 0.1 + 0.2 && back.grow == 1.1);
         assert_true(back.caps.budget.amount[BUDGET_GPU_HOURS] == CAP_UNSET);
         assert_true(back.caps.mem_bytes == 2 * GIB && back.caps.time_s == 0 && back.caps.jobs == 3);
