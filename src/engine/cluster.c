@@ -10,7 +10,6 @@
 #include "base/show.h"
 #include "engine/agenda_state.h"
 #include "engine/controller.h"
-#include "scheduler/script.h"
 
 enum {
     READS_PER_STEP = 2000, /* journals, so that a shared file system is not hammered */
@@ -34,8 +33,12 @@ bool cluster_check(const struct campaign *campaign, struct error *err)
         error_hint(err, "leave out --on to debug a task here, or give -j 1");
         return error_set(err, "-j 0 runs tasks on this terminal, which a job does not have");
     }
-    return script_check_spec(spec, err) && (!spec->setup || campaign->first_runner ||
-                                            shipment_read_setup(spec->setup, &setup, err));
+    if (spec->on == ON_SLURM && (spec->project || spec->select.count)) {
+        error_hint(err, spec->project ? "on Slurm, use --account"
+                                      : "on Slurm, use --submit-arg=--constraint=FEATURE");
+        return error_set(err, "%s is for PBS", spec->project ? "--project" : "--select");
+    }
+    return !spec->setup || shipment_read_setup(spec->setup, &setup, err);
 }
 
 char *pack_job_id(const struct pack *pack)

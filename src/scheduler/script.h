@@ -17,8 +17,5 @@ void script_submit_command(struct strvec *argv, enum backend kind, const struct 
 /* Where a job's own output goes. The caller frees it. */
 char *script_log_path(const char *log_stem, uint32_t index);
 
-/* Refuses cluster settings that belong to the other scheduler, or that would change what snug
- * itself sets. */
-bool script_check_spec(const struct spec *spec, struct error *err);
 /* The value of one of sbatch's options among the --submit-arg words, or NULL; borrowed. */
 const char *script_slurm_option(const struct spec *spec, const char *name, char letter);

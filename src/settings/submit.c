@@ -3,6 +3,10 @@
 #define ONE_HOST "a task runs on one host: use --cpus for its cores"
 #define ARRAYS "snug makes the arrays itself: -j limits them, and --pack fills each job"
 
+#define NAMES "snug finds its jobs by their names: name the campaign with --name"
+#define LOGS "snug keeps each task's output: see 'snug cat'"
+#define LIFE "leave it out: snug submits the jobs, waits for them and retries them itself"
+
 struct owned {
     const char *name;
     char letter;
@@ -25,7 +29,23 @@ static const struct owned sbatch_options[] = {
     {"ntasks", 'n', ONE_HOST},
     {"ntasks-per-node", 0, ONE_HOST},
     {"array", 'a', ARRAYS},
+    {"partition", 'p', "use --partition"},
+    {"clusters", 'M', "set SLURM_CLUSTERS, so that every Slurm command asks the same cluster"},
+    {"job-name", 'J', NAMES},
+    {"output", 'o', LOGS},
+    {"error", 'e', LOGS},
+    {"chdir", 'D', "start snug in that directory"},
+    {"signal", 0, "use --warn"},
+    {"requeue", 0, LIFE},
+    {"wait", 'W', LIFE},
+    {"test-only", 0, "use 'snug plan --script'"},
     {"wrap", 0, "put the command after --, and what prepares it in --setup"},
+};
+
+static const struct owned qsub_options[] = {
+    {NULL, 'J', ARRAYS}, {NULL, 'q', "use --queue"}, {NULL, 'N', NAMES},
+    {NULL, 'o', LOGS},   {NULL, 'e', LOGS},          {NULL, 'j', LOGS},
+    {NULL, 'I', LIFE},   {NULL, 'z', LIFE},          {NULL, 'r', LIFE},
 };
 
 static const struct owned pbs_resources[] = {
@@ -62,8 +82,9 @@ static const char *resource_conflict(const char *name, size_t length)
 
 static const char *qsub_conflict(const char *arg, const char *next)
 {
-    if (str_starts(arg, "-J"))
-        return ARRAYS;
+    for (size_t i = 0; arg[0] == '-' && i < ARRAY_LEN(qsub_options); i++)
+        if (arg[1] == qsub_options[i].letter)
+            return qsub_options[i].instead;
     if (!str_starts(arg, "-l"))
         return NULL;
     const char *instead = NULL;
@@ -77,6 +98,10 @@ static const char *qsub_conflict(const char *arg, const char *next)
 
 bool submit_check_args(const struct strvec *args, enum backend on, struct error *err)
 {
+    if (args->count && args->items[0][0] != '-') {
+        error_hint(err, "write the option with its dashes, as in --submit-arg=--qos=long");
+        return error_set(err, "--submit-arg '%s' is not an option", args->items[0]);
+    }
     for (size_t i = 0; i < args->count; i++) {
         const char *arg = args->items[i], *next = i + 1 < args->count ? args->items[i + 1] : "";
         const char *instead = on == ON_SLURM ? NULL : qsub_conflict(arg, next);
