@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "host/storage.h"
 
 enum { CHUNK_BYTES = 65536 };
 
@@ -37,6 +38,7 @@ void spool_begin(struct spool *spool, const char *path)
 {
     spool->path = str_equal(path, "/dev/null") ? NULL : path;
     spool->error = 0;
+    spool->shortage = SHORT_OF_NOTHING;
     spool->total_bytes = 0;
     spool->length = 0;
 }
@@ -45,6 +47,9 @@ void spool_begin(struct spool *spool, const char *path)
 static void give_up(struct spool *spool)
 {
     spool->error = errno ? errno : EIO;
+    spool->shortage = spool->error == EDQUOT ? SHORT_OF_QUOTA : storage_shortage(spool->path);
+    if (spool->error == ENOSPC && spool->shortage == SHORT_OF_NOTHING)
+        spool->shortage = SHORT_OF_BYTES;
     fd_close(&spool->file_fd);
     unlink(spool->path);
 }

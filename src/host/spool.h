@@ -8,8 +8,9 @@ struct spool {
     int read_fd, write_fd; /* both stay open, so the pipe never reports its end */
     int file_fd;
     const char *path;
-    bool echo; /* what is read goes to our standard output too */
-    int error; /* why the file could not be written; it has then been removed */
+    bool echo;              /* what is read goes to our standard output too */
+    int error;              /* why the file could not be written; it has then been removed */
+    enum shortage shortage; /* as it was before that */
     int64_t total_bytes;
     size_t length;
     char tail[POOL_INLINE_BYTES];

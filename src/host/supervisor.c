@@ -209,6 +209,10 @@ static void finish(struct supervisor *self)
     event->used_worker = self->used_worker;
     warden_report(&self->warden, self->used_worker, &report);
 
+    const struct spool *failed = self->out.shortage ? &self->out : &self->err;
+    event->evidence.shortage = failed->shortage;
+    event->evidence.shortage_path = failed->shortage ? failed->path : NULL;
+
     int status = self->tree.root_status;
     if (self->worker.answered && self->warden.stop == STOP_NONE) {
         event->answer = strbuf_text(&self->worker.answer);

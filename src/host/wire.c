@@ -174,6 +174,7 @@ bool wire_send_report(const struct wire *wire, const struct report *report)
     put_capture(&frame, &event->out);
     put_capture(&frame, &event->err);
     put_string(&frame, event->evidence.stop_detail);
+    put_string(&frame, event->evidence.shortage_path);
     put_string(&frame, event->answer);
     return send_frame(wire, WIRE_REPORT, &frame);
 }
@@ -186,5 +187,6 @@ void wire_read_report(const struct frame *frame, struct report *report)
     event->out.bytes = take_bytes(&at, event->out.length + 1);
     event->err.bytes = take_bytes(&at, event->err.length + 1);
     take_string(&at, &event->evidence.stop_detail);
+    take_string(&at, &event->evidence.shortage_path);
     take_string(&at, &event->answer);
 }

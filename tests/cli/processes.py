@@ -5,6 +5,8 @@ import pty
 import select
 from pathlib import Path
 
+import pytest
+
 from harness import AS_USER, wait_for
 
 
@@ -33,6 +35,15 @@ def marked(snug, name, count=1):
     path = snug.dir / name
     wait_for(lambda: path.exists() and path.read_text().count("\n") >= count)
     return [int(line) for line in path.read_text().split()]
+
+
+def on_small_disk(snug, options, script):
+    """Runs a script for which the folder `small` is a tmpfs with these mount options."""
+    private = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
+    mount = f"mkdir -p small && mount -t tmpfs -o {options} none small"
+    if snug.call([*private, mount], expect=None).returncode:
+        pytest.skip("cannot mount a small file system in a user namespace")
+    return snug.call([*private, f"{mount}; {script}"])
 
 
 class Terminal:

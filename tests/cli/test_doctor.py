@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness import MIB
+from processes import on_small_disk
 
 
 def test_it_names_each_topic_and_leaves_nothing(snug):
@@ -71,9 +72,5 @@ def test_it_says_when_the_run_directory_cannot_be_written(snug):
     ],
 )
 def test_it_tells_a_lack_of_bytes_from_one_of_inodes(snug, options, fill, lack):
-    private = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
-    mount = f"mkdir -p small && mount -t tmpfs -o {options} none small"
-    if snug.call([*private, mount], expect=None).returncode:
-        pytest.skip("cannot mount a small file system in a user namespace")
-    said = snug.call([*private, f"{mount}; {fill}; snug doctor -d small/run"]).stdout
+    said = on_small_disk(snug, options, f"{fill}; snug doctor -d small/run").stdout
     assert f"out of {lack}" in said and "tmpfs" in said

@@ -6,12 +6,13 @@ import re
 import resource
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
 from harness import MIB, wait_for
-from processes import Terminal, is_gone, marked, parent, state
+from processes import Terminal, is_gone, marked, on_small_disk, parent, state
 
 
 def one(snug, *flags, script, **options):
@@ -185,16 +186,23 @@ def test_output_is_whole_on_both_sides_of_going_to_a_file(snug, size):
     assert run.stdout == (bytes(range(256)) * 257)[:size]
 
 
-def test_a_log_that_cannot_be_written_is_said_so_and_the_run_resumes(snug):
+def test_a_log_that_cannot_be_written_says_why(snug):
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
 
-    command = ["run", "--quiet", "--", "hog", "print={}", ":::", "2M"]
-    run = snug(*command, preexec_fn=small_files, expect=None)
-    assert run.returncode in (1, 3) and "cannot write" in run.stderr
+    snug("run", "--quiet", "--", "hog", "print={}", ":::", "2M", preexec_fn=small_files, expect=1)
     assert snug.statuses() == {"2M": "out_of_storage"}
-    snug(*command)
-    assert len(snug("cat", binary=True).stdout) == 2 * MIB
+    assert "File too large" in snug("explain", "2M").stdout
+
+
+def test_output_that_fills_the_disk_is_named_and_the_run_resumes(snug):
+    run = "snug run -d small --quiet -- hog print={} ::: 8M"
+    script = f"""hog print=6M >small/filler; {run}; snug status -d small --json
+        rm small/filler && {run} && snug cat -d small | wc -c"""
+    status, size = on_small_disk(snug, "size=10m", script).stdout.splitlines()
+    assert json.loads(status)["status"] == "out_of_storage"
+    assert "bytes" in json.loads(status)["detail"]
+    assert int(size) == 8 * MIB
 
 
 def test_256_tasks_run_at_once_under_1024_descriptors(snug):
@@ -229,6 +237,7 @@ def test_a_task_that_wants_the_terminal_fails_and_does_not_hang(snug):
 
 def test_ctrl_z_stops_the_tasks_and_their_clocks(snug):
     with Terminal(snug) as terminal:
+        began = time.monotonic()
         terminal.type("snug run -- hog mark={} await=end ::: x\n")
         (task,) = marked(snug, "x")
         terminal.type("\x1a")
@@ -237,6 +246,8 @@ def test_ctrl_z_stops_the_tasks_and_their_clocks(snug):
         snug.write("end")
         terminal.type("sleep 1; fg; echo status=$?\n")
         terminal.expect("status=0")
+    wall_s = time.monotonic() - began
+    assert snug.tasks()["x"]["attempts"][0]["elapsed_s"] < wall_s - 0.9
 
 
 def test_in_the_foreground_a_debugger_has_the_terminal_and_ctrl_c(snug):
