@@ -153,7 +153,7 @@ bool fresh_open(struct fresh *fresh, int dir, mode_t mode)
 {
     AUTO(str_free) char *path = file_temp_name("");
     *fresh = (struct fresh){.dir = dir, .temp = str_dup(path_base(path))};
-    fresh->fd = beneath_file(dir, fresh->temp, O_WRONLY | O_CREAT | O_EXCL, mode);
+    fresh->fd = beneath_file(dir, fresh->temp, O_RDWR | O_CREAT | O_EXCL, mode);
     return fresh->fd >= 0;
 }
 

@@ -31,6 +31,7 @@ struct reading {
     double grew_s;           /* when we last saw it grow, on our own clock */
     bool ours;               /* we write it, and fold as we do */
     bool cancelled;          /* a job that was cancelled before its tasks began */
+    bool bad_snapshot;       /* it has one that cannot be used */
     uint32_t last_submitted; /* the highest first job of its submissions */
     struct history **running;
     size_t running_count, running_room;

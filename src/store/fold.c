@@ -315,8 +315,7 @@ static bool is_of_task(const struct event *event)
 void books_fold(struct ledger *ledger, struct writer *writer, const struct event *event,
                 int64_t offset)
 {
-    if (event->at_s > 0)
-        writer->heard_s = event->at_s;
+    writer->heard_s = MAX(writer->heard_s, event->at_s);
     if (!is_of_task(event)) {
         books_fold_writer(ledger, writer, event);
         return;

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "store/beneath.h"
 #include "store/books.h"
+#include "store/snapshot.h"
 
 enum { SYNC_DELAY_MS = 50, LOOK_INTERVAL_MS = 500, RESERVE_BYTES = 1 << 18 };
 
@@ -333,6 +334,9 @@ bool journal_close(struct journal *journal, enum stop_cause cause, const char *w
     int failure = sync_written(journal);
     if (failure && !err->what)
         fail(journal, failure, err);
+    journal->writer->reading->offset = journal->size;
+    if (!failure && cause == STOPPED_FINISHED && !journal->writer->origin.job)
+        snapshot_write_missing(journal->ledger);
     free_journal(journal);
     return !failure;
 }

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "store/beneath.h"
 #include "store/process.h"
+#include "store/snapshot.h"
 
 enum { MOST_WARNINGS = 20 };
 
@@ -170,6 +171,8 @@ bool books_read(struct ledger *ledger, struct writer *writer, struct error *err)
     AUTO(fd_close) int fd = books_open_journal(ledger, writer);
     if (fd < 0)
         return errno == ENOENT || beneath_error(err, "read", ledger->books->root, path);
+    if (!reading->offset && !writer->origin.job)
+        snapshot_fold(ledger, writer, fd);
     revisit_hole(reading, fd);
     AUTO(lines_free)
     struct lines lines = {.fd = fd, .offset = reading->offset, .number = reading->line};

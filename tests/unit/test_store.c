@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/show.h"
 #include "base/text.h"
+#include "store/books.h"
 #include "store/journal.h"
 #include "store/outputs.h"
 
@@ -130,7 +131,7 @@ static struct strbuf get_file(const struct bench *b, const char *name)
 {
     AUTO(str_free) char *path = path_of(b, name);
     struct strbuf bytes = {0};
-    assert_true(file_read(path, &bytes, MIB, &(struct error){0}));
+    assert_true(file_read(path, &bytes, GIB, &(struct error){0}));
     return bytes;
 }
 
@@ -559,7 +560,67 @@ TEST(an_attempt_that_was_followed_cannot_publish)
     assert_true(exists(&b, "attempts/a/1/partial/half") && !exists(&b, "out/a"));
 }
 
-TESTS(cmocka_unit_test(the_manuals_example_folds_as_it_says),
+static void fill_long_journal(struct bench *b)
+{
+    uint64_t seed = 4;
+    claim(b, "a");
+    for (int i = 0; i < 5000; i++) {
+        AUTO(str_free) char *id = str_printf("task-%d", i % 4000);
+        AUTO(str_free) char *detail = str_printf("fault %d", (int)random_below(&seed, 400));
+        struct event end = end_of(id, 0, random_below(&seed, 3) ? STATUS_OK : STATUS_ERROR);
+        end.end.usage.peak_mem_bytes = (int64_t)random_below(&seed, GIB);
+        end.end.notes.detail = end.end.status == STATUS_OK ? NULL : detail;
+        end.end.streams[STREAM_STDOUT] = (struct stream){id, random_below(&seed, 7), false};
+        append(b, start_of(id, 0));
+        if (i % 7 == 0)
+            append(b, (struct event){.kind = EVENT_STRETCH, .id = id, .stretch = {i, .cpus = 1}});
+        if (i % 100)
+            append(b, end);
+    }
+    assert_true(journal_close(STEAL(b->journal), STOPPED_FINISHED, NULL, &b->err));
+}
+
+static void check_same_attempts(const struct attempt *a, const struct attempt *b)
+{
+    size_t from = offsetof(struct attempt, request), to = offsetof(struct attempt, status) + 1;
+    for (; a || b; a = a->previous, b = b->previous) {
+        if (!a || !b || !a->notes != !b->notes)
+            abort();
+        assert_memory_equal((const char *)a + from, (const char *)b + from, to - from);
+        assert_true(a->unended == b->unended && a->has_stdout == b->has_stdout);
+        assert_true(!a->notes || (str_equal(a->notes->detail, b->notes->detail) &&
+                                  request_equal(&a->notes->first, &b->notes->first)));
+    }
+}
+
+TEST(a_snapshot_changes_nothing_and_hides_no_damage)
+{
+    BENCH(b);
+    fill_long_journal(&b);
+    AUTO(strbuf_free) struct strbuf snapshot = get_file(&b, "snapshots/1");
+    AUTO(bench_leave) struct bench quick = bench_beside(&b);
+    assert_false(quick.ledger->runners[0]->reading->bad_snapshot);
+    snapshot.data[snapshot.length / 2] ^= 1;
+    put_file(&b, "snapshots/1", snapshot.data, snapshot.length);
+    reopen(&b);
+    assert_true(b.ledger->runners[0]->reading->bad_snapshot);
+    assert_int_equal(quick.ledger->count, b.ledger->count);
+    for (size_t i = 0; i < b.ledger->count; i++) {
+        const struct history *slow = ledger_at(b.ledger, i);
+        assert_int_equal(status_of(quick.ledger, slow->id), slow->status);
+        check_same_attempts(ledger_find(quick.ledger, slow->id)->last, slow->last);
+    }
+    AUTO(strbuf_free) struct strbuf journal = get_file(&b, "journal/1.jsonl");
+    snapshot.data[snapshot.length / 2] ^= 1;
+    journal.data[journal.length / 2] ^= 1;
+    put_file(&b, "snapshots/1", snapshot.data, snapshot.length);
+    put_file(&b, "journal/1.jsonl", journal.data, journal.length);
+    reopen(&b);
+    assert_int_equal(b.ledger->warning_count, 1);
+}
+
+TESTS(cmocka_unit_test(a_snapshot_changes_nothing_and_hides_no_damage),
+      cmocka_unit_test(the_manuals_example_folds_as_it_says),
       cmocka_unit_test(the_manuals_directory_names_hold), cmocka_unit_test(any_bytes_come_back),
       cmocka_unit_test(an_end_inherits_from_its_start_and_stretch),
       cmocka_unit_test(the_order_of_reading_does_not_matter),
