@@ -1,0 +1,165 @@
+#include "base/clock.h"
+#include "base/show.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/reading.h"
+#include "engine/cluster.h"
+#include "engine/oracle.h"
+#include "store/journal.h"
+
+/* Patience outlasts the 3 minutes after which a silent writer is over. */
+enum { LOOK_MS = 50, MENTION_S = 3, ASK_SCHEDULER_S = 10, PATIENCE_S = 200 };
+
+struct target {
+    struct ledger *ledger;
+    size_t runners_seen, packs_seen;
+    size_t runners, jobs; /* that were asked to stop */
+};
+
+struct targets {
+    struct target *items;
+    size_t count;
+    bool incomplete; /* something went wrong, and was printed */
+};
+
+static void targets_free(struct targets *targets)
+{
+    for (size_t i = 0; i < targets->count; i++)
+        ledger_close(targets->items[i].ledger);
+    free(targets->items);
+}
+
+/* A runner may submit more, and a job may start the next round, before either hears of us. */
+static bool ask_newcomers(struct target *target, struct error *err)
+{
+    struct ledger *ledger = target->ledger;
+    while (target->runners_seen < ledger->runner_count) {
+        const struct writer *runner = ledger->runners[target->runners_seen++];
+        if (runner->liveness == LIVENESS_OVER || !runner->header)
+            continue;
+        if (!journal_ask_cancel(ledger, runner, err))
+            return false;
+        target->runners++;
+    }
+    size_t jobs = target->jobs;
+    while (target->packs_seen < ledger->pack_count)
+        target->jobs += pack_is_open(ledger->packs[target->packs_seen++]);
+    return target->jobs == jobs || cluster_cancel(ledger, err);
+}
+
+static const struct writer *find_unfinished(const struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->runner_count; i++)
+        if (ledger->runners[i]->liveness != LIVENESS_OVER && ledger->runners[i]->header)
+            return ledger->runners[i];
+    for (size_t i = 0; i < ledger->pack_count; i++)
+        if (pack_is_open(ledger->packs[i]))
+            return &ledger->packs[i]->writer;
+    return NULL;
+}
+
+/* One campaign's trouble does not spare the others. Returns a writer that is not over yet. */
+static const struct writer *go_round(struct targets *targets, const struct job_oracle *oracle)
+{
+    const struct writer *unfinished = NULL;
+    for (struct target *target = targets->items; target < targets->items + targets->count;
+         target++) {
+        AUTO(error_clear) struct error err = {0};
+        if (!target->ledger)
+            continue;
+        bool fine = ledger_refresh(target->ledger, &err);
+        ledger_judge(target->ledger, oracle);
+        if (!fine || !ask_newcomers(target, &err)) {
+            error_print(&err, stderr);
+            targets->incomplete = true;
+            ledger_close(STEAL(target->ledger));
+        } else if (!unfinished) {
+            unfinished = find_unfinished(target->ledger);
+        }
+    }
+    return unfinished;
+}
+
+static char *describe(const struct writer *writer)
+{
+    const struct origin *origin = &writer->origin;
+    AUTO(str_free)
+    char *text = str_printf("%s%s on %s", origin->job_id ? "job " : "a run",
+                            origin->job_id ? origin->job_id : "",
+                            origin->host ? origin->host : "another host");
+    return text_printable(text);
+}
+
+static bool cancel_and_wait(struct targets *targets, struct error *err)
+{
+    struct job_oracle oracle = oracle_of_schedulers();
+    const struct writer *unfinished = go_round(targets, NULL);
+    double began_s = clock_now_s(), ask_at_s = began_s + MENTION_S;
+    for (bool mentioned = false; unfinished;) {
+        double now_s = clock_now_s();
+        bool ask = now_s >= ask_at_s;
+        AUTO(str_free) char *who = describe(unfinished);
+        if (now_s - began_s > PATIENCE_S) {
+            error_hint(err, "if it is suspended, resume it ('fg'): it will then cancel");
+            return error_set(err, "%s was asked to cancel, and has not stopped", who);
+        }
+        if (ask && !mentioned)
+            fprintf(stderr, "waiting for %s to stop; the request stands if you leave\n", who);
+        mentioned |= ask;
+        ask_at_s = ask ? now_s + ASK_SCHEDULER_S : ask_at_s;
+        nanosleep(&(struct timespec){.tv_nsec = LOOK_MS * 1000000L}, NULL);
+        unfinished = go_round(targets, ask ? &oracle : NULL);
+    }
+    return true;
+}
+
+static bool summarise(const struct target *target)
+{
+    if (!target->ledger || target->runners + target->jobs == 0)
+        return false;
+    AUTO(str_free) char *name = text_printable(target->ledger->name);
+    int64_t tasks = 0, runners = (int64_t)target->runners, jobs = (int64_t)target->jobs;
+    for (size_t i = 0; i < target->ledger->count; i++)
+        tasks += ledger_at(target->ledger, i)->status == STATUS_CANCELLED;
+    fprintf(stderr, "%s: stopped ", name);
+    if (runners)
+        fprintf(stderr, "%s run%s%s", show_count(runners).text, plural(runners),
+                jobs ? " and " : "");
+    if (jobs)
+        fprintf(stderr, "%s job%s", show_count(jobs).text, plural(jobs));
+    fprintf(stderr, "; %s task%s cancelled. The same 'snug run' goes on from here\n",
+            show_count(tasks).text, plural(tasks));
+    return true;
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    AUTO(targets_free) struct targets targets = {0};
+    if (!reading_names(call, SCOPE_ALL, &names, err))
+        return EXIT_REFUSED;
+    for (size_t i = 0; i < names.count; i++) {
+        struct ledger *ledger = ledger_open(call->spec.dir, names.items[i], err);
+        if (!ledger)
+            return EXIT_REFUSED;
+        ARRAY_PUSH(targets.items, targets.count)->ledger = ledger;
+    }
+    if (!cancel_and_wait(&targets, err))
+        return EXIT_CANNOT_GO_ON;
+    bool any = targets.incomplete;
+    for (size_t i = 0; i < targets.count; i++)
+        any |= summarise(&targets.items[i]);
+    if (!any)
+        fputs("nothing is running\n", stderr);
+    return targets.incomplete ? EXIT_CANNOT_GO_ON : EXIT_ALL_OK;
+}
+
+const struct command command_cancel = {
+    .name = "cancel",
+    .rank = 80,
+    .summary = "stop live attempts and scheduler jobs, from any host",
+    .usage = "[OPTIONS]",
+    .examples = "snug cancel\n"
+                "snug cancel -d /scratch/screen --name embed",
+    .run = run,
+};
