@@ -2,7 +2,7 @@
 #include "base/show.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/reading.h"
+#include "cli/lookup.h"
 #include "engine/cluster.h"
 #include "engine/oracle.h"
 #include "store/journal.h"
@@ -136,7 +136,7 @@ static int run(const struct invocation *call, struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
     AUTO(targets_free) struct targets targets = {0};
-    if (!reading_names(call, SCOPE_ALL, &names, err))
+    if (!lookup_names(call, SCOPE_ALL, &names, err))
         return EXIT_REFUSED;
     for (size_t i = 0; i < names.count; i++) {
         struct ledger *ledger = ledger_open(call->spec.dir, names.items[i], err);

@@ -8,7 +8,7 @@
  *   FAULT=lie       it is done, and reports failure
  *   FAULT_LOG=FILE  gets a line for each step
  *   FAULT_LINKS=1   there are no hard links; 2: and no RENAME_NOREPLACE
- *   FAULT_HURRY=1   each nanosleep moves the monotonic clock on by 30 s */
+ *   FAULT_HURRY=1   each nanosleep, or idle epoll_wait, moves the monotonic clock on by 30 s */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +20,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -156,6 +157,13 @@ int nanosleep(const struct timespec *wanted, struct timespec *left)
 {
     hurried_s += hurry ? 30 : 0;
     return REAL(nanosleep)(wanted, left);
+}
+
+int epoll_wait(int fd, struct epoll_event *events, int most, int timeout_ms)
+{
+    int count = REAL(epoll_wait)(fd, events, most, timeout_ms);
+    hurried_s += hurry && !count && timeout_ms ? 30 : 0;
+    return count;
 }
 
 int clock_gettime(clockid_t clock, struct timespec *now)
