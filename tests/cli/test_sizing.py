@@ -333,6 +333,13 @@ def test_the_plan_for_a_person(snug, site):
         assert line in lines, out
 
 
+def test_a_job_s_reserve_is_shown_and_counted(snug, site):
+    flags = ["--mem", "32G", "--time", "1h"]
+    assert plan(snug, *flags)[0]["tiers"] == ["plain"]
+    assert plan(snug, *flags, "--on", "slurm")[0]["tiers"] == ["large"]
+    assert "reserve of" in snug("plan", *flags, "--on", "slurm", "--", "echo", ":::", "x").stdout
+
+
 def test_many_different_requests_fit_a_screen(snug, site):
     out = snug("plan", "--vary", "n=1..5000", "--mem", "n * 10M", "--", "echo {n}").stdout
     counts = re.findall(r"^ +([\d,]+) .* (?:plain|large)$", out, re.M)
