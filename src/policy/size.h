@@ -94,6 +94,10 @@ const struct strvec *sizer_feature_names(const struct sizer *sizer);
 /* One value for each name: NAN where it is text or cannot be had. */
 void sizer_features(const struct sizer *sizer, const struct task *task, const struct facts *facts,
                     double *values);
+/* How a formula writes a feature as a plain number, judged on one task: "atoms", "size/1B",
+ * "span/1s", "area/1B^2". Owned. */
+char *sizer_feature_as_number(const struct sizer *sizer, size_t feature, const struct task *task,
+                              const struct facts *facts);
 
 /* For a plan with infeasible tasks: how many fall short, the worst with every number in its sum,
  * and the settings that would mend it. */

@@ -384,6 +384,15 @@ void sizing_free(struct sizing *sizing)
     arena_free(&sizing->arena);
 }
 
+static struct value feature_value(struct worksheet *sheet, size_t feature)
+{
+    const char *const *cells = sheet->query.task->cells;
+    int source = sheet->sizer->features[feature];
+    return value_read(source >= 0 ? recall(sheet, source)
+                                  : value_cell(cells ? cells[-1 - source] : ""),
+                      UNIT_NONE);
+}
+
 void sizer_features(const struct sizer *sizer, const struct task *task, const struct facts *facts,
                     double *values)
 {
@@ -391,10 +400,31 @@ void sizer_features(const struct sizer *sizer, const struct task *task, const st
     struct worksheet sheet;
     begin(&sheet, sizer, &(struct sizer_query){.task = task, .facts = facts}, &sizing);
     for (size_t i = 0; i < sizer->feature_names.count; i++) {
-        int source = sizer->features[i];
-        struct value value = source >= 0 ? recall(&sheet, source)
-                                         : value_cell(task->cells ? task->cells[-1 - source] : "");
-        value = value_read(value, UNIT_NONE);
+        struct value value = feature_value(&sheet, i);
         values[i] = value_is_number(value) ? value.number : NAN;
     }
+}
+
+static void add_divisor(struct strbuf *out, const char *unit, float power)
+{
+    if (power != 0)
+        strbuf_printf(out, "/%s", unit);
+    if (power != 0 && power != 1)
+        strbuf_printf(out, "^%g", power);
+}
+
+char *sizer_feature_as_number(const struct sizer *sizer, size_t feature, const struct task *task,
+                              const struct facts *facts)
+{
+    AUTO(sizing_free) struct sizing sizing = {0};
+    struct worksheet sheet;
+    begin(&sheet, sizer, &(struct sizer_query){.task = task, .facts = facts}, &sizing);
+    struct value value = feature_value(&sheet, feature);
+    if (value.kind != VALUE_NUMBER && sizer->features[feature] >= 0)
+        value = sizer->slots[sizer->features[feature]].checked;
+    struct strbuf out = {0};
+    strbuf_puts(&out, sizer->feature_names.items[feature]);
+    add_divisor(&out, "1B", value.bytes);
+    add_divisor(&out, "1s", value.seconds);
+    return strbuf_take(&out);
 }

@@ -5,6 +5,7 @@
 
 #include "base/show.h"
 #include "policy/budget.h"
+#include "report/phrase.h"
 #include "report/terminal.h"
 
 enum { MOST_GROUPS = 16, MOST_TIERS_NAMED = 4, COLUMN_COUNT = RESOURCE_COUNT + 2 };
@@ -237,15 +238,6 @@ static void print_groups(struct tally *tally, FILE *stream)
     print_table(&cells, stream);
 }
 
-static struct shown show_total(double amount)
-{
-    struct shown out;
-    if (amount >= 1000 && amount < 1e18)
-        return show_count(llround(amount));
-    snprintf(out.text, sizeof out.text, "%.3g", amount);
-    return out;
-}
-
 /* "12 core-hours, 40 GiB-hours, cost 3.20", with what each saves of `flat` if that is given. */
 static void add_spending(struct strbuf *out, const struct spending *spending,
                          const struct spending *flat)
@@ -261,7 +253,7 @@ static void add_spending(struct strbuf *out, const struct spending *spending,
             strbuf_printf(out, amount > 0 && amount < 0.1 ? "%scost %.2g" : "%scost %.2f",
                           separator, amount);
         else
-            strbuf_printf(out, "%s%s %s", separator, show_total(amount).text, units[i]);
+            strbuf_printf(out, "%s%s %s", separator, phrase_number(amount).text, units[i]);
         if (flat)
             strbuf_printf(out, " (%.0f%% saved)", fmin(saved, 99));
         separator = ", ";

@@ -252,7 +252,31 @@ TEST(chains_of_names_are_linear_and_bounded)
     assert_non_null(strstr(beyond, "the limit of"));
 }
 
-TESTS(cmocka_unit_test(formulas_give_their_values),
+TEST(a_feature_is_written_so_that_a_formula_gives_its_number)
+{
+    AUTO(spec_free) struct spec spec = {0};
+    settings_set(&spec.lets, "x", "size^2 / wall", "--let");
+    struct task task = {.id = "s", .input = "s_R1.fq", .cells = cells};
+    struct strvec names = {columns, ARRAY_LEN(columns)};
+    struct facts facts = {.measure = measure};
+    struct sizer *sizer = sizer_open(&(struct sizer_setup){.spec = &spec, .columns = &names}, NULL);
+    const struct strvec *features = sizer_feature_names(sizer);
+    double values[features->count];
+    sizer_features(sizer, &task, &facts, values);
+    AUTO(strvec_free) struct strvec written = {0};
+    for (size_t i = 0; i < features->count; i++)
+        if (!isnan(values[i]))
+            strvec_take(&written, sizer_feature_as_number(sizer, i, &task, &facts));
+    AUTO(str_free) char *all = strvec_join(&written, ", ");
+    assert_string_equal(all, "size/1B, x/1B^2/1s^-1, Atoms, heap/1B, wall/1s, col.time, "
+                             "col.\"Box Size\", seed, flag, col.\"n (x)\"");
+    expect("(size^2 / wall)/1B^2/1s^-1 > 1", GIVES, "1");
+    assert_true(values[0] == 6 * MIB);
+    sizer_close(sizer);
+}
+
+TESTS(cmocka_unit_test(a_feature_is_written_so_that_a_formula_gives_its_number),
+      cmocka_unit_test(formulas_give_their_values),
       cmocka_unit_test(mistakes_are_found_without_a_task),
       cmocka_unit_test(what_depends_on_the_task_names_it),
       cmocka_unit_test(each_limit_can_be_reached_but_not_passed),
