@@ -33,11 +33,12 @@ static void advise_on_failures(struct adviser *adviser)
 {
     const struct digest *digest = adviser->digest;
     const struct standing *example = &digest->hopeless_example;
-    add_step(adviser, paste_reader(digest->ledger, "explain", example->id), "to see why %s failed",
-             digest->hopeless == 1 ? "it" : "one");
+    if (adviser->audience == FOR_OWNER)
+        add_step(adviser, paste_reader(digest->ledger, "explain", example->id),
+                 "to look into a failure");
     const struct strvec flags = {(char *[]){"--retry-failed", NULL}, 1};
-    add_step(adviser, run_again(adviser, example, &flags), "to retry %s once the cause is mended",
-             phrase_count(digest->hopeless, "failure").text);
+    add_step(adviser, run_again(adviser, example, &flags),
+             "to retry what failed, once the cause is mended");
 }
 
 static char *cost_text(const struct proposal *proposal)

@@ -6,7 +6,7 @@
 #include "report/terminal.h"
 #include "store/outputs.h"
 
-enum { LABEL_WIDTH = 10, LAST_LOG_LINES = 12, EARLIER_LOG_LINES = 3 };
+enum { LABEL_WIDTH = 13, LAST_LOG_LINES = 10, EARLIER_LOG_LINES = 3 };
 
 struct story {
     struct strbuf *out;
@@ -126,18 +126,6 @@ static void add_files(const struct story *story, const struct attempt *attempt, 
 {
     AUTO(place_free)
     struct place place = outputs_place(story->ledger, story->standing.id, attempt->n);
-    AUTO(str_free) char *out = outputs_stream_path(&place, STREAM_STDOUT);
-    AUTO(str_free) char *err = outputs_stream_path(&place, STREAM_STDERR);
-    add_field(story, "stdout", attempt->stdout_in_file ? out : NULL);
-    add_field(story, "stderr", attempt->stderr_in_file ? err : NULL);
-    if (attempt->has_stdout || attempt->has_stderr) {
-        AUTO(str_free)
-        char *cat =
-            str_printf("cat%s --attempt %u", attempt->has_stderr ? " --stderr" : "", attempt->n);
-        AUTO(str_free) char *command = paste_reader(story->ledger, cat, story->standing.id);
-        add_label(story, "log");
-        strbuf_printf(story->out, "%s\n", command);
-    }
     if (!attempt->has_out || (attempt->status == STATUS_OK && !is_last))
         return;
     AUTO(str_free)
@@ -147,13 +135,28 @@ static void add_files(const struct story *story, const struct attempt *attempt, 
     add_field(story, attempt->status == STATUS_OK ? "result" : "files", files);
 }
 
-static void add_log(const struct story *story, const struct attempt *attempt, size_t most)
+/* Its last lines, then where to find all of it. */
+static void add_log(const struct story *story, const struct attempt *attempt,
+                    enum stream_kind which, size_t most)
 {
+    bool is_errors = which == STREAM_STDERR;
     AUTO(strvec_free) struct strvec lines = {0};
-    standing_log_lines(story->ledger, &story->standing, attempt, most, &lines);
+    standing_log_lines(story->ledger, &story->standing, attempt, which, most, &lines);
     for (size_t i = 0; i < lines.count; i++) {
-        add_label(story, i ? "" : "printed");
+        add_label(story, i ? "" : is_errors ? "stderr" : "stdout");
         strbuf_printf(story->out, "| %s\n", lines.items[i]);
+    }
+    if (is_errors ? attempt->stderr_in_file : attempt->stdout_in_file) {
+        AUTO(place_free)
+        struct place place = outputs_place(story->ledger, story->standing.id, attempt->n);
+        AUTO(str_free) char *path = outputs_stream_path(&place, which);
+        add_field(story, "  all of it", path);
+    } else if (lines.count == most) {
+        AUTO(str_free)
+        char *cat = str_printf("cat%s --attempt %u", is_errors ? " --stderr" : "", attempt->n);
+        AUTO(str_free) char *command = paste_reader(story->ledger, cat, story->standing.id);
+        add_label(story, "  all of it");
+        strbuf_printf(story->out, "%s\n", command);
     }
 }
 
@@ -167,7 +170,10 @@ static void add_attempt(const struct story *story, const struct attempt *attempt
     add_use(story, attempt);
     add_ending(story, attempt, notes);
     add_files(story, attempt, is_last);
-    add_log(story, attempt, is_last ? LAST_LOG_LINES : EARLIER_LOG_LINES);
+    size_t most = is_last ? LAST_LOG_LINES : EARLIER_LOG_LINES;
+    if (is_last || !attempt->has_stderr)
+        add_log(story, attempt, STREAM_STDOUT, most);
+    add_log(story, attempt, STREAM_STDERR, most);
     const struct decision *decision = ledger_decision(story->standing.history, attempt->n);
     add_field(story, "next", decision && !is_last ? decision->reason : NULL);
 }

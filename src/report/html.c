@@ -39,7 +39,9 @@ char *html_log(struct ledger *ledger, const struct standing *standing)
 {
     AUTO(strvec_free) struct strvec lines = {0};
     if (standing->last)
-        standing_log_lines(ledger, standing, standing->last, LOG_LINES, &lines);
+        standing_log_lines(ledger, standing, standing->last, STREAM_STDERR, LOG_LINES, &lines);
+    if (standing->last && !lines.count)
+        standing_log_lines(ledger, standing, standing->last, STREAM_STDOUT, LOG_LINES, &lines);
     return lines.count ? strvec_join(&lines, "\n") : NULL;
 }
 
@@ -55,9 +57,7 @@ static void write_title(const struct views *views, FILE *stream)
 
 static void write_byline(const struct views *views, FILE *stream)
 {
-    const struct ledger *ledger = views->items[0].ledger;
-    html_text(stream, "%s as of %s, by snug %s",
-              ledger->latest && ledger->latest->run_dir ? ledger->latest->run_dir : ledger->dir,
+    html_text(stream, "%s as of %s, by snug %s", views->items[0].ledger->dir,
               phrase_moment(clock_wall_s()).text, SNUG_VERSION);
 }
 

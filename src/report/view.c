@@ -169,13 +169,12 @@ const struct attempt **standing_attempts(const struct standing *standing, size_t
 }
 
 void standing_log_lines(struct ledger *ledger, const struct standing *standing,
-                        const struct attempt *attempt, size_t most, struct strvec *lines)
+                        const struct attempt *attempt, enum stream_kind which, size_t most,
+                        struct strvec *lines)
 {
     AUTO(strbuf_free) struct strbuf tail = {0};
     AUTO(error_clear) struct error err = {0};
-    for (int which = STREAM_STDERR; which >= STREAM_STDOUT && !tail.length && !err.what; which--)
-        ledger_stream_tail(ledger, standing->history, attempt, which, LOG_TAIL_BYTES, &tail, &err);
-    if (err.what)
+    if (!ledger_stream_tail(ledger, standing->history, attempt, which, LOG_TAIL_BYTES, &tail, &err))
         strbuf_printf(&tail, "(%s)", err.what);
 
     AUTO(strvec_free) struct strvec newest_first = {0};

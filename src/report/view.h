@@ -41,10 +41,10 @@ struct standing standing_of(const struct ledger *ledger, const char *id);
 void standing_add_next(struct strbuf *out, const struct standing *standing);
 /* Its attempts, oldest first, superseded ones too. The caller frees the array. */
 const struct attempt **standing_attempts(const struct standing *standing, size_t *count);
-/* The end of what an attempt printed: standard error, or standard output if that is all there is.
- * Appends at most `most` lines that are safe on a terminal. */
+/* Appends the last lines of one of an attempt's streams, at most `most`, safe on a terminal. */
 void standing_log_lines(struct ledger *ledger, const struct standing *standing,
-                        const struct attempt *attempt, size_t most, struct strvec *lines);
+                        const struct attempt *attempt, enum stream_kind which, size_t most,
+                        struct strvec *lines);
 
 static inline struct standing view_standing(const struct view *view, size_t index)
 {

@@ -215,13 +215,14 @@ def test_a_task_is_found_by_any_path_to_it(snug):
 
 def test_explain_tells_each_attempt(snug):
     limits = ["--mem", "24M", "--max-mem", "200M", "--grow", "4", "--no-stretch"]
-    snug("run", *limits, "--", "echo try {attempt} >&2; hog touch={} sleep=0.3", ":::", "60M")
+    script = "printf '%s\\n' a b c 'try {attempt}' >&2; hog touch={} sleep=0.3"
+    snug("run", *limits, "--", script, ":::", "60M")
     _, first, second, _ = snug("explain", "60M").stdout.split("\n\n")
     assert first.startswith("attempt 1: out_of_memory") and "| try 1" in first
     assert re.search(r"request +mem 24 MiB", first) and "  cause " in first
     assert second.startswith("attempt 2: ok") and "| try 2" in second
     assert "grows from 24 MiB to 96 MiB" in first and re.search(r"request +mem 96 MiB", second)
-    assert snug.shell(re.search(r"log +(snug cat .*)", first)[1]).stdout == "try 1\n"
+    assert snug.shell(re.search(r"(snug cat .*)", first)[1]).stdout == "a\nb\nc\ntry 1\n"
     assert json.loads(snug("explain", "--json", "60M").stdout) == snug.tasks()["60M"]
 
 
