@@ -12,7 +12,8 @@ enum { MAX_CAUSES = 2000, MAX_PROPOSALS = 20 };
 static void add_cause(struct digest *digest, const struct standing *standing)
 {
     AUTO(strbuf_free) struct strbuf key = {0};
-    strbuf_printf(&key, "%d %" PRIx64, standing->status,
+    strbuf_printf(&key, "%d %d %" PRIx64, standing->status,
+                  standing->last ? standing->last->exit_code : 0,
                   cause_key(standing->status, standing->detail, standing->id));
     if (digest->cause_count >= MAX_CAUSES && map_get(&digest->cause_index, key.data) == MAP_MISSING)
         strbuf_resize(&key, strcspn(key.data, " ")); /* the rest of this status */
@@ -159,7 +160,7 @@ void digest_add(struct digest *digest, const char *id)
     struct standing standing = standing_of(digest->ledger, id);
     digest->total++;
     digest->counts[standing.status]++;
-    if (standing.status > STATUS_OK)
+    if (standing.status > STATUS_OK && standing.status != STATUS_CANCELLED)
         add_cause(digest, &standing);
     if (standing.status == STATUS_OK)
         add_success(digest, &standing);

@@ -110,7 +110,7 @@ static void add_ending(const struct story *story, const struct attempt *attempt,
     struct strbuf text = {0};
     if (attempt->signal)
         strbuf_printf(&text, "by signal %d (%s)", attempt->signal, strsignal(attempt->signal));
-    else if (attempt->exit_code >= 0 && attempt->status != STATUS_OK)
+    else if (attempt->exit_code > 0)
         strbuf_printf(&text, "with exit status %d", attempt->exit_code);
     add_built(story, "ended", &text);
     if (notes->detail)

@@ -70,12 +70,28 @@ static size_t words_to_drop(char *const *words, const struct repeat *repeat,
     return count;
 }
 
+static bool ends_options(const char *word)
+{
+    return str_equal(word, "--") || str_equal(word, ":::");
+}
+
+/* A run from a YAML file that names no campaign would give new flags to all of them. */
+static bool needs_its_name(const struct repeat *repeat)
+{
+    for (size_t i = 0; repeat->words && i < repeat->words->count; i++) {
+        const char *word = repeat->words->items[i];
+        if (ends_options(word) || str_starts(word, "--python") || str_equal(word, repeat->campaign))
+            return false;
+    }
+    return repeat->words != NULL;
+}
+
 /* Adds the words up to the next option, and returns how many they are. Where a shell's glob made
  * pages of them, a remark stands for most: a shell refuses it, so no run gets too few inputs. */
 static size_t add_operands(struct strbuf *out, char *const *words)
 {
     size_t count = 1;
-    while (words[count] && words[count][0] != '-')
+    while (words[count] && words[count][0] != '-' && !ends_options(words[count]))
         count++;
     paste_add_words(out, words, count > MOST_OPERANDS ? SHOWN_OPERANDS : count);
     if (count > MOST_OPERANDS)
@@ -95,10 +111,12 @@ char *paste_run(const struct repeat *repeat, const struct strvec *flags)
         strbuf_puts(&out, out.length ? " ... |" : "... |");
     static char *const unknown[] = {"snug", "run", "...", NULL};
     char *const *words = repeat->words ? repeat->words->items : unknown;
-    while (*words && !str_equal(*words, "--")) {
+    while (*words && !ends_options(*words)) {
         size_t count = words_to_drop(words, repeat, flags);
         words += count ? count : add_operands(&out, words);
     }
+    if (flags && needs_its_name(repeat))
+        add_word(&out, repeat->campaign);
     if (flags)
         paste_add_words(&out, flags->items, flags->count);
     while (*words)
@@ -140,6 +158,7 @@ char *paste_recorded_run(const struct ledger *ledger, const struct standing *sta
         read_private_words(ledger, header->runner, &private);
     struct repeat repeat = {.words = private.count ? &private : &header->command_line,
                             .cwd = ledger_started_here(ledger) ? NULL : header->cwd,
+                            .campaign = ledger->name,
                             .reads_stdin = reads_stdin(header),
                             .whole = true};
     return paste_run(&repeat, flags);

@@ -8,6 +8,7 @@
 struct repeat {
     const struct strvec *words; /* from "snug" on; NULL if they are not known */
     const char *cwd;            /* where it must be typed; NULL: here */
+    const char *campaign;
     bool reads_stdin;
     bool whole; /* for every task: without its --shard and --only */
 };

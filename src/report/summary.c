@@ -73,7 +73,7 @@ static void add_cause(const struct page *page, struct widths widths, const struc
         terminal_add_cut(page->out, lines[i], DETAIL_BYTES);
         strbuf_printf(page->out, "\n%*s", widths.count + widths.status + 6, "");
     }
-    terminal_add(page->out, page->colour, TINT_DIM, "%s", cause->example.id);
+    terminal_add(page->out, page->colour, TINT_DIM, "'%s'", cause->example.id);
     if (cause->count > 1)
         terminal_add(page->out, page->colour, TINT_DIM, " and %s more",
                      show_count((int64_t)cause->count - 1).text);
@@ -85,7 +85,7 @@ static void add_causes(const struct page *page, const struct digest *digest, siz
 {
     struct widths widths = {0};
     for (int status = STATUS_OK + 1; status < STATUS_COUNT; status++) {
-        if (!digest->counts[status])
+        if (!digest->counts[status] || status == STATUS_CANCELLED)
             continue;
         widths.count =
             MAX(widths.count, (int)strlen(show_count((int64_t)digest->counts[status]).text));
@@ -162,7 +162,9 @@ void summary_print(const struct summary *summary, FILE *stream)
     if (summary->stopped)
         add_line(&page, "", summary->stopped);
 
-    struct repeat call = {.words = summary->argv, .reads_stdin = summary->reads_stdin};
+    struct repeat call = {.words = summary->argv,
+                          .campaign = summary->ledger->name,
+                          .reads_stdin = summary->reads_stdin};
     AUTO(advice_free) struct advice advice = advice_for(&digest, &call, FOR_OWNER);
     add_advice(&page, &advice, NULL);
     fputs(text.data, stream);

@@ -60,9 +60,9 @@ def test_json_and_csv_have_the_public_fields_in_input_order(snug):
 def test_failures_are_grouped_by_cause_with_an_example_each(snug):
     for text in mixed_run(snug).stderr, snug("status").stdout:
         assert "2 ok, 1 crashed, 4 error (of 7)" in text
-        assert re.search(r"3  error .*ValueError: no cell in bad1.*\n +bad1 and 2 more\n", text)
-        assert re.search(r"1  error .*KeyError.*\n +key\n", text)
-        assert re.search(r"1  crashed .*SIGSEGV.*\n +segv\n", text)
+        assert re.search(r"3  error .*ValueError: no cell in bad1.*\n +'bad1' and 2 more\n", text)
+        assert re.search(r"1  error .*KeyError.*\n +'key'\n", text)
+        assert re.search(r"1  crashed .*SIGSEGV.*\n +'segv'\n", text)
         assert "  snug explain bad1\n" in text
 
 
@@ -80,6 +80,21 @@ def test_the_last_line_is_a_command_that_finishes_the_run(snug, cap):
     tasks = snug.tasks()
     assert (tasks["28M"]["status"], len(tasks["1M"]["attempts"])) == ("ok", 1)
     assert "snug run" not in snug("status").stdout
+
+
+def test_a_command_from_a_file_gives_its_flags_to_one_campaign(snug):
+    one = "{list: [words], command: 'test -e go # {}'}"
+    snug.write("words", "w\n")
+    snug.write("snug.yaml", f"campaigns:\n  a: {one}\n  b: {one}\n")
+    snug("run", expect=1)
+    snug.write("go")
+    snug.shell(last_line(snug("status")))
+    assert [task["status"] for task in snug.json("status", "--json")] == ["error", "ok"]
+
+
+def test_flags_go_before_the_words_of_a_python_run(snug):
+    snug("run", "--python", "os:stat", ":::", "later", expect=1)
+    assert last_line(snug("status")) == "  snug run --python os:stat --retry-failed ::: later"
 
 
 def test_a_cap_that_was_raised_since_is_not_proposed_again(snug):
