@@ -18,12 +18,13 @@ static void add_cause(struct digest *digest, const struct standing *standing)
     if (digest->cause_count >= MAX_CAUSES && map_get(&digest->cause_index, key.data) == MAP_MISSING)
         strbuf_resize(&key, strcspn(key.data, " ")); /* the rest of this status */
     uint32_t index = map_get(&digest->cause_index, key.data);
-    if (index == MAP_MISSING) {
-        struct cause *cause = ARRAY_PUSH(digest->causes, digest->cause_count);
-        *cause = (struct cause){.example = *standing, .key = strbuf_take(&key)};
-        index = map_add(&digest->cause_index, cause->key, (uint32_t)digest->cause_count - 1);
+    if (index < digest->cause_count) {
+        digest->causes[index].count++;
+        return;
     }
-    digest->causes[index].count++;
+    struct cause *cause = ARRAY_PUSH(digest->causes, digest->cause_count);
+    *cause = (struct cause){.example = *standing, .count = 1, .key = strbuf_take(&key)};
+    map_add(&digest->cause_index, cause->key, (uint32_t)digest->cause_count - 1);
 }
 
 /* Orders the values of one flag. */

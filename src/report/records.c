@@ -6,6 +6,8 @@
 #include "store/outputs.h"
 
 enum { FLUSH_BYTES = 1 << 16 };
+/* As many as a journal keeps, so that a runner and a later reader print the same figure. */
+enum { TIME_DECIMALS = 4 };
 
 void records_emit_known(struct strbuf *out, const char *key, double value, int decimals)
 {
@@ -35,8 +37,8 @@ static void emit_attempt(struct strbuf *out, const struct attempt *attempt)
     emit_limit(out, "vram", attempt->request.vram_bytes);
     records_emit_known(out, "peak_mem", (double)attempt->usage.peak_mem_bytes, 0);
     records_emit_known(out, "peak_vram", (double)attempt->usage.peak_vram_bytes, 0);
-    records_emit_known(out, "elapsed_s", attempt->usage.elapsed_s, 3);
-    records_emit_known(out, "cpu_s", attempt->usage.cpu_s, 3);
+    records_emit_known(out, "elapsed_s", attempt->usage.elapsed_s, TIME_DECIMALS);
+    records_emit_known(out, "cpu_s", attempt->usage.cpu_s, TIME_DECIMALS);
     records_emit_known(out, "exit", attempt->exit_code, 0);
     emit_limit(out, "signal", attempt->signal);
     emit_string(out, "host", attempt->origin->host);
@@ -134,7 +136,7 @@ static void add_row(struct row *row, const char *campaign, const struct standing
     add_name(row, standing->id);
     add_name(row, status_name(standing->status));
     add_name(row, standing->detail);
-    add_amount(row, last->usage.elapsed_s, 3, 0);
+    add_amount(row, last->usage.elapsed_s, TIME_DECIMALS, 0);
     add_name(row, standing->analysis_errors);
     add_amount(row, (double)attempts, 0, 0);
     add_amount(row, (double)last->request.mem_bytes, 0, 1);
