@@ -1,0 +1,280 @@
+#include "policy/learn.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/show.h"
+
+enum {
+    KEPT =
+        2 * FORECAST_MAX_SAMPLES, /* older ones serve to judge the experts as of a task's start */
+    MOST_OUT = 16,
+    CANDIDATES_BELOW = 20,
+    CANDIDATES = 56,
+};
+
+#define LEAST_STEP 1.15   /* between two rungs */
+#define LEAST_WEIGHT 0.03 /* experts below it are left out */
+#define STRETCH_LOSS 0.1  /* a stretch is refused now and then, and the work is lost */
+#define STRETCH_STEP_BEYOND 1.2
+
+const struct learn_tuning learn_defaults = {
+    .kernel = {.floor = 0.0003,
+               .newness = 0.06,
+               .reach = 0,
+               .narrow = 0.1,
+               .wide = 0.45,
+               .steepest = 1.5},
+    .memory = 0.98,
+    .sharpness = 0.6,
+    .doubt = 0.05,
+    .nuisance_share = 0.15,
+    .nuisance_bytes = GIB,
+    .nuisance_byte_s = 0,
+    .typical_share = 0,
+};
+
+struct learner {
+    const struct learn_tuning *tuning;
+    struct sample samples[KEPT]; /* the latest, oldest first */
+    size_t count, known;
+    double scores[FORECAST_EXPERTS];
+    struct out {
+        uint32_t task;
+        struct sample sample;
+    } out[MOST_OUT];
+    size_t out_count;
+};
+
+/* The mixture for one task, at the requests worth considering. */
+struct outlook {
+    double request[CANDIDATES]; /* rising */
+    double above[CANDIDATES];   /* P(y > request) */
+    double expected, seconds, typical_byte_s;
+};
+
+struct learner *learner_new(const struct learn_tuning *tuning)
+{
+    struct learner *learner = xcalloc(1, sizeof *learner);
+    learner->tuning = tuning;
+    return learner;
+}
+
+void learner_free(struct learner **learner)
+{
+    free(STEAL(*learner));
+}
+
+size_t learner_known(const struct learner *learner)
+{
+    return learner->known;
+}
+
+static void judge_experts(struct learner *learner, const struct sample *outcome, size_t known_then)
+{
+    size_t since = learner->known - known_then;
+    if (since >= learner->count) /* it was asked for blind: the experts take it as if it were new */
+        since = 0;
+    size_t end = learner->count - since, count = MIN(end, FORECAST_MAX_SAMPLES);
+    struct forecast forecast;
+    forecast_make(&forecast, &learner->tuning->kernel, learner->samples + end - count, count,
+                  learner->known - since, outcome->x);
+    for (int e = 0; e < FORECAST_EXPERTS; e++)
+        learner->scores[e] = learner->tuning->memory * learner->scores[e] +
+                             log(forecast_density(&forecast, e, outcome->log_y) + 0.01);
+}
+
+void learner_add(struct learner *learner, struct sample sample, size_t known_at_start)
+{
+    if (learner->count)
+        judge_experts(learner, &sample, MIN(known_at_start, learner->known));
+    if (learner->count == KEPT) {
+        size_t dropped = KEPT / 8;
+        learner->count -= dropped;
+        memmove(learner->samples, learner->samples + dropped, learner->count * sizeof sample);
+    }
+    learner->samples[learner->count++] = sample;
+    learner->known++;
+}
+
+static void forget_out(struct learner *learner, size_t i)
+{
+    memmove(&learner->out[i], &learner->out[i + 1],
+            (--learner->out_count - i) * sizeof(struct out));
+}
+
+void learner_settle(struct learner *learner, uint32_t task)
+{
+    for (size_t i = learner->out_count; i-- > 0;)
+        if (learner->out[i].task == task)
+            forget_out(learner, i);
+}
+
+void learner_exceeded(struct learner *learner, uint32_t task, struct sample sample)
+{
+    learner_settle(learner, task);
+    if (learner->out_count == MOST_OUT)
+        forget_out(learner, 0);
+    learner->out[learner->out_count++] =
+        (struct out){task, sample_of(sample.x, sample.y * LEAST_STEP, sample.seconds)};
+}
+
+/* The latest outcomes, then the tasks that are known to have exceeded their requests. */
+static size_t gather(const struct learner *learner, struct sample *samples)
+{
+    size_t count = MIN(learner->count, FORECAST_MAX_SAMPLES - learner->out_count);
+    memcpy(samples, learner->samples + learner->count - count, count * sizeof *samples);
+    for (size_t i = 0; i < learner->out_count; i++)
+        samples[count++] = learner->out[i].sample;
+    return count;
+}
+
+/* Returns the best expert. */
+static int weigh_experts(const struct learner *learner, double *shares)
+{
+    int best = 0;
+    double sum = 0;
+    for (int e = 0; e < FORECAST_EXPERTS; e++)
+        best = learner->scores[e] > learner->scores[best] ? e : best;
+    for (int e = 0; e < FORECAST_EXPERTS; e++) {
+        double weight =
+            exp(learner->tuning->sharpness * (learner->scores[e] - learner->scores[best]));
+        sum += shares[e] = weight < LEAST_WEIGHT ? 0 : weight;
+    }
+    for (int e = 0; e < FORECAST_EXPERTS; e++)
+        shares[e] /= sum;
+    return best;
+}
+
+/* In logs, densest around the top of the best expert's cloud, where the choice usually falls.
+ * The preset is one of them, since peaks often stop just short of it. */
+static void place_candidates(const struct cloud *cloud, double log_preset, double *at)
+{
+    double depth = 1.5 * (cloud->top - cloud->mean), growth = 1;
+    for (int k = 0; k < CANDIDATES_BELOW; k++) {
+        double part = (double)(CANDIDATES_BELOW - k) / CANDIDATES_BELOW;
+        at[k] = cloud->top - depth * part * part;
+    }
+    for (int k = CANDIDATES_BELOW; k < CANDIDATES; k++) {
+        at[k] = cloud->top + 0.002 * (growth - 1);
+        growth *= 1.25;
+    }
+    for (int k = 1; k < CANDIDATES; k++)
+        if (at[k - 1] < log_preset && log_preset <= at[k])
+            at[k] = log_preset;
+}
+
+/* Tasks of another size may be another thing altogether, which few samples cannot show. */
+static void add_doubt(double share, double low, double high, const double *at, double *above)
+{
+    for (int k = 0; k < CANDIDATES; k++)
+        above[k] = (1 - share) * above[k] + share * fmin(fmax((high - at[k]) / (high - low), 0), 1);
+}
+
+static bool look_out(const struct learner *learner, const struct question *question,
+                     struct outlook *outlook)
+{
+    struct sample samples[FORECAST_MAX_SAMPLES];
+    size_t count = gather(learner, samples), known = MAX(learner->known, 1);
+    if (!count)
+        return false;
+    struct forecast forecast;
+    forecast_make(&forecast, &learner->tuning->kernel, samples, count, known, question->x);
+    double shares[FORECAST_EXPERTS], at[CANDIDATES], largest = 0;
+    const struct cloud *best = &forecast.clouds[weigh_experts(learner, shares) / 2];
+    *outlook = (struct outlook){.expected = exp(best->mean), .seconds = forecast.seconds};
+    for (size_t i = 0; i < count; i++) {
+        largest = MAX(largest, samples[i].y);
+        outlook->typical_byte_s += samples[i].y * samples[i].seconds / (double)count;
+    }
+
+    place_candidates(best, log(question->preset), at);
+    for (int e = 0; e < FORECAST_EXPERTS; e++)
+        if (shares[e] > 0)
+            forecast_add_tails(&forecast, e, shares[e], at, CANDIDATES, outlook->above);
+    double highest = fmax(log(fmax(question->preset, 1.35 * largest)), best->top + log(1.1));
+    add_doubt(learner->tuning->doubt / pow((double)known, 1.5), best->mean, highest, at,
+              outlook->above);
+    for (int k = 0; k < CANDIDATES; k++)
+        outlook->request[k] = exp(at[k]);
+    return true;
+}
+
+/* With nothing to go by, or past the last candidate. */
+static struct advice blind_advice(const struct question *question)
+{
+    double step = question->stretches ? STRETCH_STEP_BEYOND : 2;
+    return (struct advice){.request = question->exceeded > 0 ? step * question->exceeded
+                                                             : question->preset};
+}
+
+/* P(y > request), between the candidates too. */
+static double chance_above(const struct outlook *outlook, double request)
+{
+    double above = 1;
+    for (int k = 0; k < CANDIDATES && outlook->request[k] <= request; k++)
+        above = outlook->above[k];
+    return fmax(above, 1e-12);
+}
+
+/* With S(r) = P(y > r), the expected cost of going on from a rung a that proved too low is
+ *
+ *     V(a) = min over r >= 1.15 a of  r (S(a) - S(r))  +  failure(r) S(r)  +  V(r)
+ *
+ * the request held by tasks that fit it, the price of those that do not, and the rungs above. */
+struct ladder {
+    const struct outlook *outlook;
+    double failure[CANDIDATES], onward[CANDIDATES];
+};
+
+static int best_rung(const struct ladder *ladder, double from, double above_from, double *cost)
+{
+    const struct outlook *outlook = ladder->outlook;
+    int best = -1;
+    *cost = 4 * from * above_from; /* past the last candidate, about what doubling costs */
+    for (int k = CANDIDATES - 1; k >= 0 && outlook->request[k] >= LEAST_STEP * from; k--) {
+        double total = outlook->request[k] * (above_from - outlook->above[k]) +
+                       ladder->failure[k] * outlook->above[k] + ladder->onward[k];
+        if (best < 0 || total < *cost) {
+            best = k;
+            *cost = total;
+        }
+    }
+    return best;
+}
+
+struct advice learner_least_waste(const struct learner *learner, const struct question *question)
+{
+    const struct learn_tuning *tuning = learner->tuning;
+    struct outlook outlook;
+    if (!look_out(learner, question, &outlook))
+        return blind_advice(question);
+    struct ladder ladder = {.outlook = &outlook};
+    double fixed = tuning->nuisance_bytes +
+                   (tuning->nuisance_byte_s + tuning->typical_share * outlook.typical_byte_s) /
+                       outlook.seconds;
+    for (int k = CANDIDATES - 1; k >= 0; k--) {
+        double request = outlook.request[k];
+        ladder.failure[k] = question->stretches ? STRETCH_LOSS * request
+                                                : (1 + tuning->nuisance_share) * request + fixed;
+        best_rung(&ladder, request, outlook.above[k], &ladder.onward[k]);
+    }
+    double cost = 0, above = chance_above(&outlook, question->exceeded);
+    int rung = best_rung(&ladder, question->exceeded, above, &cost);
+    if (rung < 0)
+        return blind_advice(question);
+    return (struct advice){outlook.request[rung], outlook.expected, outlook.above[rung] / above};
+}
+
+struct advice learner_within_risk(const struct learner *learner, const struct question *question,
+                                  double risk)
+{
+    struct outlook outlook;
+    if (!look_out(learner, question, &outlook))
+        return blind_advice(question);
+    double above = chance_above(&outlook, question->exceeded);
+    for (int k = 0; k < CANDIDATES; k++)
+        if (outlook.request[k] >= 2 * question->exceeded && outlook.above[k] <= risk * above)
+            return (struct advice){outlook.request[k], outlook.expected, outlook.above[k] / above};
+    return blind_advice(question);
+}

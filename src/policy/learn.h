@@ -1,0 +1,55 @@
+/* learn: requests from finished tasks. Pure. docs/learning.md gives the method and its scores.
+ *
+ * The learner mixes the experts of policy/forecast.h, each weighted by the likelihood that it gave
+ * to recent outcomes. From the mixture it chooses the ladder of requests with the least expected
+ * waste. Live runs and `snug replay` both use it. */
+#pragma once
+
+#include "policy/forecast.h"
+
+struct learn_tuning {
+    struct kernel_tuning kernel;
+    double memory;    /* score = memory * score + ln(density + 0.01) */
+    double sharpness; /* an expert's weight is exp(sharpness * (score - best score)) */
+    double doubt;     /* a share doubt / n^1.5 is spread evenly, in logs, up to the preset */
+    /* The nuisance of a failure, on top of the lost work, in bytes held for the task's time:
+     * a share of the request, a fixed amount, and a fixed number of byte-seconds. The last makes
+     * short tasks get the wider margins, since those cost least there. */
+    double nuisance_share, nuisance_bytes, nuisance_byte_s;
+    double typical_share; /* likewise, a share of the byte-seconds that a typical task uses */
+};
+
+extern const struct learn_tuning learn_defaults;
+
+struct learner;
+
+struct learner *learner_new(const struct learn_tuning *tuning); /* borrows it */
+void learner_free(struct learner **learner);                    /* for AUTO */
+size_t learner_known(const struct learner *learner);
+
+/* A task has ended well. `known_at_start` is learner_known when its request was chosen, so that
+ * the experts are judged on what they could have said then. */
+void learner_add(struct learner *learner, struct sample sample, size_t known_at_start);
+/* A task that is still out has used more than sample.y. It counts as a sample a little above that
+ * until learner_settle, so a run of failures does not wait for its outcomes. */
+void learner_exceeded(struct learner *learner, uint32_t task, struct sample sample);
+void learner_settle(struct learner *learner, uint32_t task);
+
+struct question {
+    double x;
+    double preset;   /* what to ask for while nothing is known, and the top of early doubt */
+    double exceeded; /* this task is known to need more than this; or 0 */
+    bool stretches;  /* a limit that proves too low can be raised in place */
+};
+
+struct advice {
+    double request;
+    double expected; /* a typical y; 0 while nothing is known */
+    double risk;     /* that the request is too low */
+};
+
+/* For memory: the next rung of the ladder with the least expected waste. */
+struct advice learner_least_waste(const struct learner *learner, const struct question *question);
+/* For time, where asking for too much costs little: the least request with at most this risk. */
+struct advice learner_within_risk(const struct learner *learner, const struct question *question,
+                                  double risk);

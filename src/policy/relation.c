@@ -1,0 +1,158 @@
+#include "policy/relation.h"
+
+#include <math.h>
+
+#include "base/show.h"
+#include "policy/replay.h"
+
+#define MARGIN 1.1 /* on the formula, for tasks that it has not seen */
+
+/* So that a count of 0 has a logarithm. */
+static double log_of(double x)
+{
+    return log(x > 0 ? x : 0.5);
+}
+
+double relation_strength(const double *x, const double *y, size_t count, double *exponent)
+{
+    double mean_u = 0, mean_v = 0, uu = 0, uv = 0, vv = 0;
+    *exponent = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!(x[i] >= 0))
+            return 0;
+        mean_u += log_of(x[i]) / (double)count;
+        mean_v += log_of(y[i]) / (double)count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        double du = log_of(x[i]) - mean_u, dv = log_of(y[i]) - mean_v;
+        uu += du * du;
+        uv += du * dv;
+        vv += dv * dv;
+    }
+    if (uu < 1e-12 || vv < 1e-12)
+        return 0;
+    *exponent = uv / uu;
+    return uv * uv / (uu * vv);
+}
+
+/* base + factor * x^power */
+struct curve {
+    double base, factor, power;
+};
+
+static double curve_at(const struct curve *curve, double x)
+{
+    return curve->base + (curve->factor > 0 ? curve->factor * pow(x, curve->power) : 0);
+}
+
+/* Least squares of the relative error, since the small tasks matter as much as the large. */
+static struct curve fit(const struct lesson *lesson, double power)
+{
+    double w = 0, u = 0, v = 0, uu = 0, uv = 0;
+    for (size_t i = 0; i < lesson->count; i++) {
+        const struct example *e = &lesson->examples[i];
+        double weight = 1 / (e->need_bytes * e->need_bytes), term = pow(e->x, power);
+        w += weight;
+        u += weight * term;
+        v += weight * e->need_bytes;
+        uu += weight * term * term;
+        uv += weight * term * e->need_bytes;
+    }
+    double factor = (w * uv - u * v) / (w * uu - u * u);
+    if (power == 0 || !(factor > 0) || !isfinite(factor))
+        return (struct curve){.base = v / w};
+    if (v < factor * u)
+        return (struct curve){0, uv / uu, power};
+    return (struct curve){(v - factor * u) / w, factor, power};
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Scales the curve to lie above all but one example in a hundred. Returns what it reserves. */
+static double raise_to_cover(const struct lesson *lesson, struct curve *curve)
+{
+    AUTO(ptr_free) double *ratios = xcalloc(lesson->count, sizeof *ratios);
+    double reserved = 0;
+    for (size_t i = 0; i < lesson->count; i++) {
+        const struct example *e = &lesson->examples[i];
+        ratios[i] = e->need_bytes / fmax(curve_at(curve, e->x), 1);
+        reserved += curve_at(curve, e->x) * e->seconds;
+    }
+    qsort(ratios, lesson->count, sizeof *ratios, compare_doubles);
+    double scale = MARGIN * ratios[lesson->count - 1 - lesson->count / 100];
+    curve->base *= scale;
+    curve->factor *= scale;
+    return reserved * scale;
+}
+
+/* Rounded up to three digits, in the largest unit that leaves at least 1. */
+static void add_size(struct strbuf *out, double bytes)
+{
+    const char *unit = "BKMGT";
+    for (; unit[1] && bytes >= 1024; unit++)
+        bytes /= 1024;
+    int decimals = MAX(2 - (int)floor(log10(bytes)), 0);
+    strbuf_printf(out, "%.*f%c", decimals, ceil(bytes * pow(10, decimals)) / pow(10, decimals),
+                  *unit);
+}
+
+/* A size is taken in the unit that keeps the factor readable: (size/1M)^2, not (size/1B)^2. */
+static void add_term(struct strbuf *out, const struct lesson *lesson, const struct curve *curve)
+{
+    AUTO(str_free) char *name = str_dup(lesson->feature);
+    double factor = curve->factor, largest = 0;
+    for (size_t i = 0; i < lesson->count; i++)
+        largest = MAX(largest, lesson->examples[i].x);
+    for (const char *unit = "KMG"; *unit && str_ends(lesson->feature, "/1B") && largest >= 4096;
+         unit++) {
+        name[strlen(name) - 1] = *unit;
+        largest /= 1024;
+        factor *= pow(1024, curve->power);
+    }
+    add_size(out, factor);
+    strbuf_printf(out, strchr(name, '/') ? " * (%s)" : " * %s", name);
+    if (curve->power != 1)
+        strbuf_printf(out, "^%g", curve->power);
+}
+
+char *relation_formula(const struct lesson *lesson)
+{
+    /* Simplest first: a later one must reserve clearly less. */
+    static const double powers[] = {0, 1, 2, 0.5, 1.5, 3, -1, -2, -3};
+    struct curve best = {0};
+    double least = INFINITY;
+    for (size_t i = 0; i < (lesson->feature ? ARRAY_LEN(powers) : 1); i++) {
+        struct curve curve = fit(lesson, powers[i]);
+        double reserved = raise_to_cover(lesson, &curve);
+        if (reserved < 0.95 * least) {
+            best = curve;
+            least = reserved;
+        }
+    }
+    struct strbuf out = {0};
+    strbuf_puts(&out, show_size_flag((int64_t)fmax(ceil(best.base / MIB), 1) * MIB).text);
+    if (best.factor > 0) {
+        strbuf_puts(&out, " + ");
+        add_term(&out, lesson, &best);
+    }
+    return strbuf_take(&out);
+}
+
+double relation_saving(const struct lesson *lesson, size_t parallel)
+{
+    AUTO(ptr_free) struct replayed *tasks = xcalloc(lesson->count, sizeof *tasks);
+    double reserved_byte_s = 0;
+    for (size_t i = 0; i < lesson->count; i++) {
+        const struct example *e = &lesson->examples[i];
+        tasks[i] = (struct replayed){e->x > 0 ? e->x : 0.5, e->need_bytes, e->seconds,
+                                     fmax(e->request_bytes, e->need_bytes)};
+        reserved_byte_s += tasks[i].preset_bytes * e->seconds;
+    }
+    struct replay replay = {.tuning = &learn_defaults, .parallel = parallel, .cap_bytes = INFINITY};
+    struct replay_totals totals = {0};
+    replay_group(&replay, tasks, lesson->count, &totals);
+    return 1 - totals.reserved_byte_s / reserved_byte_s;
+}
