@@ -32,6 +32,7 @@ struct flight {
     struct place place;
     char *out, *checkpoint; /* as the task sees them, or NULL */
     enum stop stop;         /* the owner asked */
+    double launched_s;
 
     /* While it waits for a process: */
     struct slot *slot;

@@ -57,7 +57,7 @@ void protocol_read_answer(const char *line, struct answer *answer)
 {
     AUTO(error_clear) struct error err = {0};
     AUTO(json_free) struct json *root = NULL;
-    if (!json_parse(line, strlen(line), &root, &err)) {
+    if (!json_parse_exact(line, strlen(line), &root, &err)) {
         answer->fault = str_printf("the worker's answer is %s", err.what);
         return;
     }

@@ -29,10 +29,13 @@ const char *runner_shortage(const char *path, bool thorough)
     return shortage ? storage_shortage_name(shortage) : NULL;
 }
 
-bool runner_find_room(const struct spec *spec, int64_t *free_bytes)
+bool runner_find_room(const struct spec *spec, const struct attempt_notes *failure,
+                      int64_t *free_bytes)
 {
     struct evidence evidence = {0};
-    room_look(spec, NULL, false, &evidence);
+    struct verdict verdict = {.detail = failure ? (char *)failure->detail : NULL};
+    AUTO(str_free) char *named = verdict.detail ? diagnose_storage_path(&verdict) : NULL;
+    room_look(spec, named, false, &evidence);
     *free_bytes = evidence.disk_free_bytes;
     return !evidence.shortage;
 }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "host/machine.h"
 
@@ -103,6 +104,7 @@ static void handle(struct runner *runner, const struct pool_event *event)
                                              .owner = flight->owner,
                                              .resource = event->resource,
                                              .in_use_bytes = event->in_use_bytes,
+                                             .elapsed_s = clock_now_s() - flight->launched_s,
                                              .idle_s = event->idle_s};
         break;
     case POOL_PRESSURE:

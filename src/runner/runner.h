@@ -57,7 +57,7 @@ struct runner_event {
     const char *short_path; /* RUNNER_ENDED: the file system that is full, or NULL */
     enum resource resource; /* RUNNER_AT_LIMIT */
     int64_t in_use_bytes;
-    double idle_s;
+    double elapsed_s, idle_s;
     int signal; /* RUNNER_SIGNAL */
 };
 
@@ -93,5 +93,7 @@ int64_t runner_available_bytes(void);
 /* What the file system at `path` is out of ("bytes", "inodes", "quota"), or NULL. With `thorough`
  * it writes there to find out. */
 const char *runner_shortage(const char *path, bool thorough);
-/* Whether every place where tasks are likely to write has room, and the fewest bytes free. */
-bool runner_find_room(const struct spec *spec, int64_t *free_bytes);
+/* Whether there is room wherever tasks are likely to write, and where `failure` (or NULL) says that
+ * one did; and the fewest bytes free in any of them. */
+bool runner_find_room(const struct spec *spec, const struct attempt_notes *failure,
+                      int64_t *free_bytes);

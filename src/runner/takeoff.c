@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "runner/stamp.h"
 
@@ -87,6 +88,7 @@ static bool run_command(struct flight *flight, struct error *err)
     if (!record_start(flight, &command))
         return error_set(err, "%s", flight->runner->fault.what);
     flight->on_exit = landing_begin;
+    flight->launched_s = clock_now_s();
     flight->slot = launch(flight, &command, err);
     if (!flight->slot)
         record_not_started(flight, err->what);

@@ -1,0 +1,30 @@
+"""--probe: a feature of each input, from the user's own command."""
+
+from harness import MIB
+
+
+def test_a_probe_feeds_formulas_and_is_remembered(snug):
+    snug.write("in/a", "3\n")
+    snug.write("in/b", "5\n")
+    options = ("in", "--probe", "atoms=echo {} >> probed; cat {}", "--mem", "atoms^2 * 2M")
+    command = ("--", "echo {atoms} {mem_mb}; false {}")
+    snug("run", *options, *command, expect=1)
+    assert [task["attempts"][0]["mem"] for task in snug.tasks().values()] == [18 * MIB, 50 * MIB]
+    snug.write("in/b", "10\n")
+    plan = snug.json("plan", "--json", "--rerun", *options, *command)
+    assert [task["mem"] for task in plan] == [18 * MIB, 200 * MIB]
+    assert sorted(snug.read("probed").split()) == ["in/a", "in/b", "in/b"]
+
+
+def test_a_failing_probe_names_its_task_unless_default_covers_it(snug):
+    probe = ("--probe", "n=[ {} = a ] || { echo unreadable >&2; exit 4; }; echo 2")
+    command = ("--", "true", ":::", "a", "b")
+    refusal = snug("run", *probe, "--mem", "n * 1G", *command, expect=2).stderr
+    assert "'b'" in refusal and "exited 4: unreadable" in refusal
+    plan = snug.json("plan", "--json", *probe, "--mem", "default(n, 1) * 1M", *command)
+    assert [task["mem"] for task in plan] == [2 * MIB, MIB]
+
+
+def test_a_probe_has_a_time_limit(snug):
+    options = ("--probe", "n=sleep", "--probe-time", "1s", "--mem", "n * 1G")
+    assert "--probe-time" in snug("plan", *options, "--", "true", ":::", 60, expect=2).stderr

@@ -1,0 +1,144 @@
+"""--worker and --python: one process for many tasks, each still limited and logged apart."""
+
+import importlib.util
+import json
+import os
+import shutil
+
+import pytest
+
+from harness import MIB, ROOT
+
+WORK = """
+import os, signal, sys, time
+
+open("imports", "a").write("x")
+kept = []
+
+
+def work(word):
+    print("out", word)
+    os.write(2, b"err " + word.encode() + b"\\n")
+    if word == "raise":
+        raise ValueError("no such cell")
+    if word == "refused":
+        raise MemoryError
+    if word == "crash":
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if word == "exit":
+        os._exit(0)
+    if word == "hang":
+        time.sleep(60)
+    if word == "odd":
+        return {"x": object()}
+    if word.endswith("M"):
+        block = b"x" * (int(word.split("-")[-1][:-1]) << 20)
+        kept.append(block if word.startswith("leak") else None)
+        time.sleep(0.5)
+    return {"word": word, "pid": os.getpid()}
+"""
+
+
+def work(snug, *words, options=(), expect=0):
+    snug.write("w.py", WORK)
+    run = ("run", "--name", "n", "-j1", "--python", "w.py:work", *options)
+    snug(*run, ":::", *words, expect=expect)
+    return snug.tasks()
+
+
+def results(snug):
+    return json.loads(snug.read("snug-run/n.json"))
+
+
+def test_imports_happen_once_and_logs_are_per_task(snug):
+    work(snug, "a", "b", "c")
+    assert snug.read("imports") == "x"
+    assert [row["word"] for row in results(snug).values()] == ["a", "b", "c"]
+    assert (snug("cat", "b").stdout, snug("cat", "--stderr", "b").stdout) == ("out b\n", "err b\n")
+
+
+def test_each_kind_of_failure_costs_one_task(snug):
+    words = ["raise", "a", "refused", "crash", "b", "exit", "hang", "odd", "c"]
+    tasks = work(snug, *words, options=("--time", "3s"), expect=1)
+    assert {word: task["status"] for word, task in tasks.items()} == {
+        **dict.fromkeys("abc", "ok"),
+        **dict.fromkeys(["raise", "exit", "odd"], "error"),
+        **{"refused": "out_of_memory", "crash": "crashed", "hang": "timeout"},
+    }
+    assert tasks["raise"]["detail"] == "ValueError: no such cell"
+    assert 'w.py", line' in snug("cat", "--stderr", "raise").stdout
+
+
+def test_recycling_replaces_workers(snug):
+    work(snug, *"abcde", options=("--recycle", 2))
+    assert len({row["pid"] for row in results(snug).values()}) == 3
+
+
+def test_peaks_are_per_task(snug):
+    tasks = work(snug, "80M", "a")
+    assert tasks["80M"]["attempts"][0]["peak_mem"] > 80 * MIB
+    assert tasks["a"]["attempts"][0]["peak_mem"] < 40 * MIB
+
+
+def test_a_kill_in_a_used_worker_is_first_tried_in_a_fresh_one(snug):
+    tasks = work(snug, "leak-60M", "60M", options=("--mem", "100M"))
+    attempts = [(attempt["status"], attempt["mem"]) for attempt in tasks["60M"]["attempts"]]
+    assert attempts == [("out_of_memory", 100 * MIB), ("ok", 100 * MIB)]
+
+
+@pytest.mark.parametrize("source", ["import no_such_module", "def other(x): pass"])
+def test_a_function_that_cannot_be_loaded_is_one_error(snug, source):
+    snug.write("w.py", source)
+    done = snug("run", "--python", "w.py:work", ":::", *range(30), expect=2)
+    assert done.stderr.count("error:") == 1
+    snug.write("w.py", "def work(x): return 1")
+    snug("run", "--python", "w.py:work", ":::", *range(30))
+
+
+def test_a_function_gets_the_row_and_what_it_names(snug):
+    snug.write("t.csv", "id,x\na,4\n")
+    snug.write("json.py", "raise SystemExit('this file shadows the standard library')")
+    source = "import os\ndef work(row, out, twice):\n    open(out + '/f', 'w').close()\n"
+    snug.write("pkg/w.py", source + "    return [row, twice, os.environ['SNUG_ID']]")
+    snug("run", "--name", "n", "--table", "t.csv", "--let", "twice=2*x", "--python", "pkg.w:work")
+    assert results(snug) == {"a": [{"id": "a", "x": "4"}, 8, "a"]}
+    assert (snug.dir / "snug-run/n/out/a/f").exists()
+
+
+def test_any_file_name_opens(snug):
+    snug.write(b"in/\xff\\x41 \n", "7")
+    snug.write("w.py", "def work(path): return open(path).read()")
+    snug("run", "in", "--name", "n", "--python", "w.py:work")
+    assert list(results(snug).values()) == ["7"]
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("numpy"), reason="numpy is not installed")
+def test_numpy_values_serialise(snug):
+    value = "{'a': n.arange(2), 'b': n.float32(.5), 'c': n.bool_(1), n.int64(3): 10**30}"
+    snug.write("w.py", f"import numpy as n\ndef work(x): return {value}")
+    snug("run", "--name", "n", "--python", "w.py:work", ":::", "x")
+    assert results(snug) == {"x": {"a": [0, 1], "b": 0.5, "c": True, "3": 10**30}}
+
+
+def test_breakpoint_works_in_the_foreground(snug):
+    snug.write("w.py", "def work(x):\n    breakpoint()\n    return x\n")
+    run = ("run", "-j0", "--name", "n", "--python", "w.py:work", ":::", "hello")
+    assert "HELLO" in snug(*run, input="p x.upper()\nc\n").stdout
+    assert results(snug) == {"hello": "hello"}
+
+
+@pytest.mark.parametrize("command", [("python3", "worker.py"), ("perl", "worker.pl")])
+def test_the_example_workers(snug, command):
+    if not shutil.which(command[0], path=snug.env["PATH"]):
+        pytest.skip(f"{command[0]} is not installed")
+    shutil.copy(ROOT / "examples/workers" / command[1], snug.dir)
+    snug.write("a", "1\n2\n")
+    snug("run", "--name", "n", "--worker", "--", *command, ":::", "a", "missing", expect=1)
+    assert results(snug)["a"] == {"lines": 2}
+    assert os.strerror(2) in snug.tasks()["missing"]["detail"]
+
+
+def test_a_line_that_is_no_answer_fails_its_task(snug):
+    worker = "while read task <&3; do echo oops >&4; done"
+    snug("run", "--worker", "--", worker, ":::", "a", expect=1)
+    assert "invalid JSON" in snug.tasks()["a"]["detail"]
