@@ -1,7 +1,9 @@
 #include "cli/announce.h"
 #include "cli/command.h"
 #include "cli/stage.h"
+#include "engine/adviser.h"
 #include "engine/cluster.h"
+#include "report/learned.h"
 #include "report/plan.h"
 
 static bool show_script(const struct campaign *campaign, struct error *err)
@@ -24,7 +26,12 @@ static bool show(const struct campaign *campaign, const struct flags *flags, str
         return show_script(campaign, err);
     if (flags->json)
         return plan_print_json(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err);
-    return plan_print(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err);
+    if (!plan_print(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err))
+        return false;
+    AUTO(lesson_free) struct lesson lesson = {0};
+    adviser_lesson(campaign, &lesson);
+    learned_print(&lesson, "", stdout);
+    return true;
 }
 
 static bool plan_stage(struct stage *stage, const struct flags *flags, bool *shown,
@@ -41,6 +48,7 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
     if (*shown && !flags->json)
         putchar('\n');
     *shown = true;
+    campaign_recall(&stage->campaign);
     return show(&stage->campaign, flags, err) && stage_check(stage, false, err);
 }
 

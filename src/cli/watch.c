@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "cli/announce.h"
 #include "cli/printer.h"
+#include "engine/adviser.h"
 #include "engine/oracle.h"
 #include "input/list.h"
 #include "report/plan.h"
@@ -17,6 +18,7 @@ struct watch {
     struct progress_line *line;
     struct printer *printer;
     double merged_s;
+    double next_lesson_s; /* into the run; ever more seldom */
 };
 
 static void on_notice(void *context, const char *text)
@@ -43,6 +45,10 @@ static void on_progress(void *context, const struct progress *progress)
     AUTO(error_clear) struct error err = {0};
     if (spec->jobs != 0) /* in the foreground, the terminal is the task's */
         progress_show(watch->line, progress);
+    if (progress->ended && progress->elapsed_s >= watch->next_lesson_s) {
+        adviser_save_lesson(watch->campaign);
+        watch->next_lesson_s = 1.5 * progress->elapsed_s;
+    }
     if (spec->merge_every_s && clock_now_s() - watch->merged_s >= (double)spec->merge_every_s &&
         !update_tables(watch, &err))
         progress_notice(watch->line, "warning: %s", err.what);
@@ -82,6 +88,8 @@ static void conclude(struct session *session, struct watch *watch, const struct 
     struct campaign *campaign = session->campaign;
     AUTO(error_clear) struct error err = {0};
     campaign_drop_plan(campaign);
+    if (session->progress.ended)
+        adviser_save_lesson(campaign);
     bool leave_tables = campaign->spec->shard.count > 1 && other_shard_is_live(campaign->ledger);
     if (!leave_tables && !update_tables(watch, &err))
         session_fail(session, &err);
@@ -108,8 +116,10 @@ static void conclude(struct session *session, struct watch *watch, const struct 
 int watch_campaign(struct campaign *campaign, const struct invocation *call, bool *go_on,
                    struct error *err)
 {
-    struct watch watch = {
-        .campaign = campaign, .line = progress_open(stderr), .merged_s = clock_now_s()};
+    struct watch watch = {.campaign = campaign,
+                          .line = progress_open(stderr),
+                          .merged_s = clock_now_s(),
+                          .next_lesson_s = 30};
     watch.printer = printer_open(campaign, watch.line);
     AUTO(session_free)
     struct session session = {.observer = {on_notice, on_progress, on_settled, on_begun, &watch}};

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "engine/adviser.h"
 /* Long enough for another program's temporary files to go; a person can simply run it again. */
 #define ROOM_PATIENCE_S 30.0
 #define ROOM_LOOK_S 0.1
@@ -108,6 +109,7 @@ struct agenda *agenda_open(struct session *session)
         else
             agenda_count(agenda, plan->items[i].task, STATUS_INFEASIBLE);
     }
+    adviser_order(campaign->adviser, agenda->order, agenda->order_count);
     put_canaries_first(agenda);
     return agenda;
 }
@@ -241,11 +243,17 @@ static bool take_next(struct agenda *agenda, struct due *due)
         *due = dequeue(agenda);
         return true;
     }
-    if (agenda->canaries_out && agenda->next >= agenda->canaries)
+    struct adviser *adviser = agenda->campaign->adviser;
+    if ((agenda->canaries_out && agenda->next >= agenda->canaries) ||
+        !adviser_allows(adviser, agenda->out))
         return false;
+    if (!agenda->canaries_out)
+        adviser_order(adviser, agenda->order + agenda->next, agenda->order_count - agenda->next);
     const struct planned *item = &agenda->campaign->plan.items[agenda->order[agenda->next]];
     agenda->tasks[item->task].rank = (uint32_t)agenda->next++;
     *due = agenda_make_due(agenda, item->task, &item->request);
+    if (!item->resumed)
+        adviser_size(adviser, due);
     return true;
 }
 
@@ -269,11 +277,10 @@ enum turn agenda_next(struct agenda *agenda, struct due *due)
     while (agenda_left(agenda) && !agenda->session->stopping) {
         if (!has_room(agenda) || !take_next(agenda, due))
             return TURN_HELD;
-        if (!agenda->has_budget)
-            return TURN_DUE;
         struct spending worst = agenda_worst(agenda, due, &due->request);
         switch (budget_allows(&agenda->budget, &worst)) {
         case BUDGET_YES:
+            agenda->out++;
             hold(agenda, due, &worst);
             return TURN_DUE;
         case BUDGET_LATER:
@@ -291,8 +298,7 @@ void agenda_adopt(struct agenda *agenda, uint32_t task, uint32_t n, const struct
                   struct due *due)
 {
     *due = (struct due){.task = task, .n = n, .request = *request};
-    if (!agenda->has_budget)
-        return;
+    agenda->out++;
     struct spending worst = agenda_worst(agenda, due, request);
     hold(agenda, due, &worst);
 }
@@ -304,13 +310,10 @@ size_t agenda_left(const struct agenda *agenda)
 
 bool agenda_resize(struct agenda *agenda, struct due *due, const struct request *request)
 {
-    bool covered = true;
-    if (agenda->has_budget) {
-        struct spending worst = agenda_worst(agenda, due, request);
-        budget_release(&agenda->budget, &due->held);
-        covered = budget_allows(&agenda->budget, &worst) == BUDGET_YES;
-        hold(agenda, due, covered ? &worst : &due->held);
-    }
+    struct spending worst = agenda_worst(agenda, due, request);
+    budget_release(&agenda->budget, &due->held);
+    bool covered = budget_allows(&agenda->budget, &worst) == BUDGET_YES;
+    hold(agenda, due, covered ? &worst : &due->held);
     if (covered)
         due->request = *request;
     return covered;
@@ -323,8 +326,8 @@ void agenda_mark(struct agenda *agenda, const struct due *due, enum status statu
 
 void agenda_release(struct agenda *agenda, struct due *due)
 {
-    if (agenda->has_budget)
-        budget_release(&agenda->budget, &due->held);
+    agenda->out--;
+    budget_release(&agenda->budget, &due->held);
     due->held = (struct spending){0};
 }
 

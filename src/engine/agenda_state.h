@@ -25,6 +25,7 @@ struct agenda {
     size_t again_count;
     uint32_t *order; /* positions in the plan, in the order to start them */
     size_t order_count, next;
+    size_t out; /* dues that were taken and have not come back */
 
     struct standing_in_run {
         uint32_t rank;  /* in `order` */

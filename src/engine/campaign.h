@@ -8,6 +8,7 @@
 #include "runner/probe.h"
 #include "runner/runner.h"
 
+struct adviser;
 struct upstream;
 
 /* Fill in the first group and zero the rest. They are borrowed. */
@@ -36,6 +37,7 @@ struct campaign {
     uint64_t command_hash, program_hash;
 
     struct plan plan;
+    struct adviser *adviser;
     uint8_t *choices; /* enum choice, for each task */
     /* For each task that has attempts and is not ok: how it goes on, or why it does not. */
     struct ruling {

@@ -2,6 +2,7 @@
 #include "engine/campaign.h"
 
 #include "base/workq.h"
+#include "engine/adviser.h"
 #include "engine/upstream.h"
 #include "input/list.h"
 #include "policy/resume.h"
@@ -135,7 +136,8 @@ static bool resume(struct campaign *campaign, struct planned *item, struct error
                                .first = item->request,
                                .input_changed = *choice == CHOICE_RUN_CHANGED};
     if (history->status == STATUS_OUT_OF_STORAGE)
-        task.disk_has_room = runner_find_room(campaign->spec, &task.disk_free_bytes);
+        task.disk_has_room =
+            runner_find_room(campaign->spec, history->last->notes, &task.disk_free_bytes);
     struct resumption resumption = {0};
     resume_decide(&recovery, &task, &resumption);
     if (!resumption.run)
@@ -167,6 +169,7 @@ void campaign_drop_plan(struct campaign *campaign)
 {
     for (size_t i = 0; i < campaign->ruling_count; i++)
         retry_decision_free(&campaign->rulings[i].decision);
+    adviser_close(STEAL(campaign->adviser));
     free(STEAL(campaign->rulings));
     campaign->ruling_count = 0;
     free(campaign->plan.items);
@@ -201,5 +204,6 @@ bool campaign_plan(struct campaign *campaign, struct error *err)
     }
     plan->count = kept;
     count_skipped(campaign);
+    campaign->adviser = adviser_open(campaign);
     return true;
 }

@@ -176,7 +176,7 @@ static void learn_from(struct local *local, const struct live *live)
     if (!history || !history->last || history->last->n != live->due.n)
         return;
     int64_t peak_bytes = history->last->usage.peak_mem_bytes;
-    int64_t limit_bytes = history->last->request.mem_bytes;
+    int64_t limit_bytes = MAX(history->last->request.mem_bytes, live->ticket.ceiling.mem_bytes);
     local->largest_peak_bytes = MAX(local->largest_peak_bytes, peak_bytes);
     deadline_learn(&local->deadline, history);
     if (history->status != STATUS_OK)

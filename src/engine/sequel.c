@@ -1,6 +1,8 @@
 /* What follows from the end of an attempt: a retry, a proposal, or the end of the run. */
 #include "engine/agenda_state.h"
 
+#include "engine/adviser.h"
+
 enum { MOST_STORAGE_WAITS = 3 };
 
 void agenda_record_decision(struct agenda *agenda, uint32_t task, const struct decision *decision)
@@ -18,7 +20,7 @@ static void judge_canary(struct agenda *agenda, uint32_t task, enum status statu
     if (status == STATUS_OK || agenda->session->stopping)
         return;
     AUTO(str_free)
-    char *why = str_printf("stopped, since the canary '%s' did not pass (%s)",
+    char *why = str_printf("stopped, since the canary '%s' is %s",
                            agenda->campaign->tasks.items[task].id, status_name(status));
     session_stop(agenda->session, STOPPED_HALTED, why);
 }
@@ -31,6 +33,8 @@ void agenda_settle(struct agenda *agenda, uint32_t task)
     AUTO(error_clear) struct error err = {0};
     agenda_count(agenda, task, status);
     judge_canary(agenda, task, status);
+    if (agenda->decides)
+        adviser_settled(agenda->campaign->adviser, task);
     if (observer->settled && !observer->settled(observer->context, task, &err))
         session_fail(agenda->session, &err);
 }
@@ -43,9 +47,9 @@ static void judge_halt(struct agenda *agenda, uint32_t task, const struct histor
     AUTO(error_clear) struct error why = {0};
     if (!halt_note(&agenda->halt, &ending, &why) || !agenda_left(agenda))
         return;
-    AUTO(str_free)
-    char *text = why.hint ? str_printf("%s; %s", why.what, why.hint) : str_dup(why.what);
-    session_stop(agenda->session, STOPPED_HALTED, text);
+    session_stop(agenda->session, STOPPED_HALTED, why.what);
+    if (why.hint)
+        session_notice(agenda->session, "stopping at %s; %s", why.notes, why.hint);
 }
 
 /* Waiting makes sense only for a shortage that can be seen to pass. */
@@ -56,12 +60,26 @@ static bool waits_for_room(struct agenda *agenda, uint32_t task, const char *sho
     return short_path && agenda->tasks[task].storage_waits++ < MOST_STORAGE_WAITS;
 }
 
+static int64_t learned_step(struct agenda *agenda, uint32_t task, enum resource which,
+                            enum status ran_out)
+{
+    const struct attempt *last = agenda_history(agenda, task)->last;
+    if (last->status != ran_out)
+        return 0;
+    int64_t exceeded = MAX(request_get(&last->request, which),
+                           which == RESOURCE_MEM ? last->usage.peak_mem_bytes : 0);
+    return adviser_next(agenda->campaign->adviser, task, which, exceeded, last->usage.elapsed_s,
+                        false);
+}
+
 /* Records the decision, and returns whether the task is to run again in this session. */
 static bool retry(struct agenda *agenda, uint32_t task, const char *short_path)
 {
     AUTO(sizing_free) struct sizing sizing = {0};
     AUTO(retry_decision_free) struct decision decision = {0};
     struct retry_case failed = campaign_retry_case(agenda->campaign, task, &sizing);
+    failed.learned_mem_bytes = learned_step(agenda, task, RESOURCE_MEM, STATUS_OUT_OF_MEMORY);
+    failed.learned_time_s = learned_step(agenda, task, RESOURCE_TIME, STATUS_TIMEOUT);
     retry_decide(&agenda->recovery, &failed, &decision);
     if (agenda->no_retries && (decision.verb == NEXT_RETRY || decision.verb == NEXT_WAIT)) {
         decision.verb = NEXT_NOTHING;

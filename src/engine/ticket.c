@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/show.h"
+#include "engine/adviser.h"
 #include "engine/upstream.h"
 #include "policy/stretch.h"
 
@@ -36,6 +37,8 @@ static double hourly_cost(const struct agenda *agenda, const struct due *due,
 struct spending agenda_worst(const struct agenda *agenda, const struct due *due,
                              const struct request *request)
 {
+    if (!agenda->has_budget)
+        return (struct spending){0};
     struct request whole = *request;
     whole.mem_bytes += whole.mem_bytes ? agenda->campaign->reserve.mem_bytes : 0;
     whole.time_s += whole.time_s ? agenda->campaign->reserve.time_s : 0;
@@ -95,9 +98,13 @@ char *agenda_stretch(struct agenda *agenda, struct due *due, struct ticket *tick
     struct stretch_case task = {.limits = due->request,
                                 .resource = at_limit->resource,
                                 .in_use_bytes = at_limit->in_use_bytes,
-                                .elapsed_s = (double)due->request.time_s,
+                                .elapsed_s = at_limit->elapsed_s,
                                 .idle_s = at_limit->idle_s,
                                 .room = room};
+    int64_t exceeded = MAX(request_get(&due->request, task.resource),
+                           task.resource == RESOURCE_MEM ? task.in_use_bytes : 0);
+    task.learned = adviser_next(agenda->campaign->adviser, due->task, task.resource, exceeded,
+                                at_limit->elapsed_s, true);
     struct request limits;
     if (!stretch_decide(&agenda->recovery, &task, &limits) || !agenda_resize(agenda, due, &limits))
         return NULL;

@@ -1,0 +1,33 @@
+/* adviser: `auto` in a live run. It picks the order of the tasks, how many may be out while little
+ * is known, and each attempt's mem and time. With nothing to learn, it changes nothing. */
+#pragma once
+
+#include "engine/agenda.h"
+#include "model/lesson.h"
+
+struct adviser;
+
+/* Learns from the ledger, and puts what it learned into the plan's requests. Borrows the campaign,
+ * whose probes must have run. */
+struct adviser *adviser_open(struct campaign *campaign);
+void adviser_close(struct adviser *adviser); /* accepts NULL */
+
+/* Reorders positions in the plan that have yet to start: at first a few from across the range of
+ * sizes, then the longest first. It does so again only when it has learned what makes them long. */
+void adviser_order(struct adviser *adviser, uint32_t *order, size_t count);
+/* Whether another task may go out beside `out` others. */
+bool adviser_allows(struct adviser *adviser, size_t out);
+
+/* Sets the `auto` parts of a task's first request in this session, and says why. */
+void adviser_size(struct adviser *adviser, struct due *due);
+/* The attempt has needed more than `amount` of a resource: returns what to give it next, or 0
+ * where that resource is not learned. `in_place` is for a stretch, not a new attempt. */
+int64_t adviser_next(struct adviser *adviser, uint32_t task, enum resource which, int64_t amount,
+                     double elapsed_s, bool in_place);
+/* The task will not run again in this session. */
+void adviser_settled(struct adviser *adviser, uint32_t task);
+
+/* What the finished tasks show about memory, whether or not it is `auto`. Fills a zeroed lesson. */
+void adviser_lesson(const struct campaign *campaign, struct lesson *lesson);
+/* Leaves that in the run directory, for `status`. Failing to is harmless. */
+void adviser_save_lesson(const struct campaign *campaign);

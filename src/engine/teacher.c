@@ -1,0 +1,299 @@
+#include "engine/teacher.h"
+
+#include <math.h>
+
+#include "base/show.h"
+#include "policy/relation.h"
+
+enum { KEPT = FORECAST_MAX_SAMPLES, NO_FEATURE = -1, GUESS_FROM = 64, ANSWERS = 1024 };
+
+#define TIME_RISK 0.005
+#define LIBRARIES_BYTES (64 * MIB) /* mapped by any program, and shared with the others */
+#define X_STEP 0.004               /* in logs: tasks this alike get one answer */
+
+struct teacher {
+    const struct campaign *campaign;
+    enum resource which;
+    struct learner *learner;
+    struct outcome {
+        uint32_t task;
+        const struct attempt *attempt;
+    } outcomes[KEPT]; /* a ring */
+    size_t count, next_choice;
+    int feature;
+    bool falls; /* use falls as the feature rises */
+
+    /* Answers since the last news, so that a million tasks cost no more than a thousand. */
+    struct answer {
+        int64_t key;
+        uint64_t edition;
+        struct advice advice;
+    } answers[ANSWERS];
+    uint64_t edition;
+    size_t unheeded; /* outcomes since then */
+};
+
+static size_t feature_count(const struct teacher *teacher)
+{
+    return sizer_feature_names(teacher->campaign->sizer)->count;
+}
+
+static void read_features(const struct teacher *teacher, uint32_t task, double *values)
+{
+    const struct campaign *campaign = teacher->campaign;
+    sizer_features(campaign->sizer, &campaign->tasks.items[task], &campaign->facts, values);
+}
+
+static double feature_of(const struct teacher *teacher, uint32_t task)
+{
+    if (teacher->feature == NO_FEATURE)
+        return 1;
+    AUTO(ptr_free) double *values = xcalloc(feature_count(teacher), sizeof *values);
+    read_features(teacher, task, values);
+    return values[teacher->feature] > 0 && isfinite(values[teacher->feature])
+               ? values[teacher->feature]
+               : 0;
+}
+
+double teacher_x(const struct teacher *teacher, uint32_t task)
+{
+    double value = feature_of(teacher, task);
+    value = value > 0 ? value : 0.5;
+    return teacher->falls ? 1 / value : value;
+}
+
+/* The first feature that varies among tasks from across the list. */
+static int guess_feature(const struct teacher *teacher)
+{
+    size_t tasks = teacher->campaign->tasks.count, count = feature_count(teacher), first = count;
+    AUTO(ptr_free) double *before = xcalloc(count, sizeof *before);
+    AUTO(ptr_free) double *values = xcalloc(count, sizeof *values);
+    for (size_t i = 0; i < MIN(tasks, GUESS_FROM); i++) {
+        read_features(teacher, (uint32_t)(i * tasks / MIN(tasks, GUESS_FROM)), values);
+        for (size_t f = 0; f < count; f++) {
+            if (f < first && before[f] > 0 && values[f] > 0 && values[f] != before[f])
+                first = f;
+            before[f] = values[f] > 0 ? values[f] : before[f];
+        }
+    }
+    return first < count ? (int)first : NO_FEATURE;
+}
+
+struct teacher *teacher_new(const struct campaign *campaign, enum resource which)
+{
+    struct teacher *teacher = xcalloc(1, sizeof *teacher);
+    teacher->campaign = campaign;
+    teacher->which = which;
+    teacher->learner = learner_new(&learn_defaults);
+    teacher->feature = guess_feature(teacher);
+    teacher->next_choice = 4;
+    teacher->edition = 1;
+    return teacher;
+}
+
+void teacher_free(struct teacher **teacher)
+{
+    if (*teacher)
+        learner_free(&(*teacher)->learner);
+    free(STEAL(*teacher));
+}
+
+static double seconds_of(const struct attempt *attempt)
+{
+    return fmax(attempt->usage.elapsed_s, 0.001);
+}
+
+/* A limit that left no room for a mapped index would have the task read it over and over.
+ * Under --spill, what is on the device now may be in host memory on a smaller card. */
+static double use_of(const struct teacher *teacher, const struct attempt *attempt)
+{
+    const struct usage *usage = &attempt->usage;
+    if (teacher->which == RESOURCE_TIME)
+        return seconds_of(attempt);
+    int64_t bytes = MAX(usage->peak_mem_bytes, MIB);
+    if (usage->mapped_bytes > LIBRARIES_BYTES)
+        bytes += usage->mapped_bytes;
+    if (teacher->campaign->spec->spill.text && attempt->request.gpus)
+        bytes += usage->peak_vram_bytes > 0 ? usage->peak_vram_bytes : attempt->request.vram_bytes;
+    return (double)bytes;
+}
+
+static size_t kept_count(const struct teacher *teacher)
+{
+    return MIN(teacher->count, KEPT);
+}
+
+static const struct outcome *outcome_at(const struct teacher *teacher, size_t i)
+{
+    return &teacher->outcomes[(teacher->count - kept_count(teacher) + i) % KEPT];
+}
+
+static struct sample sample_for(const struct teacher *teacher, const struct outcome *outcome)
+{
+    return sample_of(teacher_x(teacher, outcome->task), use_of(teacher, outcome->attempt),
+                     seconds_of(outcome->attempt));
+}
+
+/* Returns whether it changed. The one in use keeps its place unless another leaves clearly less
+ * unexplained, since among a few tasks some column always fits by chance. */
+static bool choose_feature(struct teacher *teacher)
+{
+    size_t count = kept_count(teacher), features = feature_count(teacher);
+    AUTO(ptr_free) double *table = xcalloc(count * features, sizeof *table);
+    double x[KEPT], y[KEPT], least = INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        read_features(teacher, outcome_at(teacher, i)->task, table + i * features);
+        y[i] = use_of(teacher, outcome_at(teacher, i)->attempt);
+    }
+    int before = teacher->feature;
+    bool fell = teacher->falls;
+    for (size_t f = 0; f < features; f++) {
+        for (size_t i = 0; i < count; i++)
+            x[i] = table[i * features + f];
+        double exponent, strength = relation_strength(x, y, count, &exponent);
+        double unexplained = (1.001 - strength) * ((int)f == before ? 1 : 1.1 + 4 / (double)count);
+        if (unexplained < least && (strength > 0 || (int)f == before)) {
+            least = unexplained;
+            teacher->feature = (int)f;
+            teacher->falls = exponent < 0 && strength > 0.5;
+        }
+    }
+    return teacher->feature != before || teacher->falls != fell;
+}
+
+static void relearn(struct teacher *teacher)
+{
+    learner_free(&teacher->learner);
+    teacher->learner = learner_new(&learn_defaults);
+    for (size_t i = 0; i < kept_count(teacher); i++)
+        learner_add(teacher->learner, sample_for(teacher, outcome_at(teacher, i)), i);
+    teacher->edition++;
+}
+
+/* One that went on from a checkpoint, or ran in the foreground unmeasured, shows too little. */
+static bool is_telling(const struct teacher *teacher, const struct attempt *attempt)
+{
+    return attempt->origin->command_hash == teacher->campaign->command_hash &&
+           (teacher->which == RESOURCE_MEM ? attempt->usage.peak_mem_bytes >= 0
+                                           : !(attempt->notes && attempt->notes->resumed_from));
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct outcome *a = left, *b = right;
+    return (a->attempt->started_s > b->attempt->started_s) -
+           (a->attempt->started_s < b->attempt->started_s);
+}
+
+/* A run starts with its largest tasks, so the latest alone would not span the range of sizes. */
+void teacher_recall(struct teacher *teacher)
+{
+    const struct campaign *campaign = teacher->campaign;
+    AUTO(ptr_free) uint32_t *successes = NULL;
+    size_t count = 0;
+    for (uint32_t i = 0; i < campaign->ledger->count; i++) {
+        const struct history *history = ledger_at(campaign->ledger, i);
+        if (history->status == STATUS_OK && is_telling(teacher, history->last))
+            *ARRAY_PUSH(successes, count) = i;
+    }
+    teacher->count = 0;
+    for (size_t i = 0; i < MIN(count, KEPT); i++) {
+        const struct history *history =
+            ledger_at(campaign->ledger, successes[i * count / MIN(count, KEPT)]);
+        const struct task *task = tasklist_find(&campaign->tasks, history->id);
+        if (task)
+            teacher->outcomes[teacher->count++] =
+                (struct outcome){(uint32_t)(task - campaign->tasks.items), history->last};
+    }
+    qsort(teacher->outcomes, teacher->count, sizeof(struct outcome), compare_starts);
+    if (teacher->count >= 4)
+        choose_feature(teacher);
+    teacher->next_choice = MAX(teacher->count * 3 / 2, 4);
+}
+
+void teacher_review(struct teacher *teacher)
+{
+    teacher_recall(teacher);
+    relearn(teacher);
+}
+
+void teacher_add(struct teacher *teacher, uint32_t task, const struct attempt *success,
+                 size_t known_at_start)
+{
+    if (!is_telling(teacher, success))
+        return;
+    struct outcome *outcome = &teacher->outcomes[teacher->count++ % KEPT];
+    *outcome = (struct outcome){task, success};
+    learner_add(teacher->learner, sample_for(teacher, outcome), known_at_start);
+    /* Among hundreds of outcomes, one more that fitted its request changes little. */
+    if (++teacher->unheeded > kept_count(teacher) / 32) {
+        teacher->edition++;
+        teacher->unheeded = 0;
+    }
+    if (teacher->count < teacher->next_choice)
+        return;
+    teacher->next_choice = teacher->count + MIN(teacher->count / 2, 4 * KEPT);
+    if (choose_feature(teacher))
+        relearn(teacher);
+}
+
+void teacher_exceeded(struct teacher *teacher, uint32_t task, double amount, double seconds)
+{
+    learner_exceeded(teacher->learner, task,
+                     sample_of(teacher_x(teacher, task), amount, fmax(seconds, 0.001)));
+    teacher->edition++;
+}
+
+void teacher_settle(struct teacher *teacher, uint32_t task)
+{
+    learner_settle(teacher->learner, task);
+}
+
+size_t teacher_known(const struct teacher *teacher)
+{
+    return learner_known(teacher->learner);
+}
+
+const char *teacher_feature(const struct teacher *teacher)
+{
+    const struct strvec *names = sizer_feature_names(teacher->campaign->sizer);
+    return teacher->feature == NO_FEATURE ? NULL : names->items[teacher->feature];
+}
+
+static struct advice ask(const struct teacher *teacher, const struct question *question)
+{
+    return teacher->which == RESOURCE_MEM
+               ? learner_least_waste(teacher->learner, question)
+               : learner_within_risk(teacher->learner, question, TIME_RISK);
+}
+
+struct advice teacher_advise(struct teacher *teacher, const struct question *question)
+{
+    if (question->exceeded > 0)
+        return ask(teacher, question);
+    int64_t key = (int64_t)ceil(log(question->x) / X_STEP);
+    struct answer *answer = &teacher->answers[(uint64_t)key % ANSWERS];
+    if (answer->edition != teacher->edition || answer->key != key) {
+        struct question rounded = *question;
+        rounded.x = exp((double)key * X_STEP);
+        *answer = (struct answer){key, teacher->edition, ask(teacher, &rounded)};
+    }
+    return answer->advice;
+}
+
+void teacher_lesson(const struct teacher *teacher, struct lesson *lesson)
+{
+    const struct sizer *sizer = teacher->campaign->sizer;
+    lesson->is_auto = sizer_is_auto(sizer, RESOURCE_MEM);
+    if (teacher->feature != NO_FEATURE && kept_count(teacher))
+        lesson->feature =
+            sizer_feature_as_number(sizer, (size_t)teacher->feature,
+                                    &teacher->campaign->tasks.items[outcome_at(teacher, 0)->task],
+                                    &teacher->campaign->facts);
+    for (size_t i = 0; i < kept_count(teacher); i++) {
+        const struct outcome *outcome = outcome_at(teacher, i);
+        *ARRAY_PUSH(lesson->examples, lesson->count) = (struct example){
+            feature_of(teacher, outcome->task), use_of(teacher, outcome->attempt),
+            seconds_of(outcome->attempt), (double)outcome->attempt->request.mem_bytes};
+    }
+}

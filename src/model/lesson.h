@@ -1,0 +1,23 @@
+/* lesson: the latest successful tasks of a campaign, beside the feature that best predicts their
+ * memory. It is all that the learned relation is drawn from. */
+#pragma once
+
+#include "base/str.h"
+
+struct lesson {
+    /* As a formula writes the feature as a plain number: "size/1B", "atoms". NULL: none varies. */
+    char *feature;
+    bool is_auto; /* memory was being learned */
+    struct example {
+        double x;          /* the feature; 1 where there is none */
+        double need_bytes; /* the peak, with any large file that the task mapped */
+        double seconds;
+        double request_bytes; /* 0: no limit */
+    } * examples;             /* oldest first */
+    size_t count;
+};
+
+/* There are enough examples, and they had limits or needed enough memory to want one. */
+bool lesson_is_worth_telling(const struct lesson *lesson);
+bool lesson_had_limits(const struct lesson *lesson); /* every example did */
+void lesson_free(struct lesson *lesson);

@@ -1,0 +1,9 @@
+/* learned: what finished tasks show about memory, as a formula to paste into --mem. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/lesson.h"
+
+/* A line or two, each after `indent`; nothing where there is too little to go by. */
+void learned_print(const struct lesson *lesson, const char *indent, FILE *stream);

@@ -1,0 +1,68 @@
+#include "store/lesson.h"
+
+#include <fcntl.h>
+
+#include "base/emit.h"
+#include "base/file.h"
+#include "base/json.h"
+
+enum { LESSON_MAX_BYTES = 1 << 20 };
+
+static char *lesson_path(const struct ledger *ledger)
+{
+    return str_printf("%s/%s/learned", ledger->dir, ledger->name);
+}
+
+bool lesson_save(const struct ledger *ledger, const struct lesson *lesson, struct error *err)
+{
+    AUTO(strbuf_free) struct strbuf out = {0};
+    emit_object(&out, NULL);
+    emit_string(&out, "feature", lesson->feature);
+    emit_bool(&out, "auto", lesson->is_auto);
+    emit_list(&out, "examples");
+    for (size_t i = 0; i < lesson->count; i++) {
+        const struct example *example = &lesson->examples[i];
+        emit_list(&out, NULL);
+        emit_double(&out, NULL, example->x, 9);
+        emit_double(&out, NULL, example->need_bytes, 0);
+        emit_double(&out, NULL, example->seconds, 4);
+        emit_double(&out, NULL, example->request_bytes, 0);
+        emit_list_end(&out);
+    }
+    emit_list_end(&out);
+    emit_object_end(&out);
+    AUTO(str_free) char *path = lesson_path(ledger);
+    AUTO(draft_discard) struct draft draft = {0};
+    if (!draft_open(&draft, path, err))
+        return false;
+    fprintf(draft.stream, "%s\n", out.data);
+    return draft_commit(&draft, err);
+}
+
+static bool is_amount(double value, double least)
+{
+    return value >= least && value < 1e18;
+}
+
+void lesson_load(const struct ledger *ledger, struct lesson *lesson)
+{
+    AUTO(str_free) char *path = lesson_path(ledger);
+    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO(strbuf_free) struct strbuf text = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(json_free) struct json *root = NULL;
+    if (fd < 0 || !fd_read_all(fd, &text, LESSON_MAX_BYTES) ||
+        !json_parse(strbuf_text(&text), text.length, &root, &ignored))
+        return;
+    lesson->feature = json_dup_bytes(json_get(root, "feature"));
+    lesson->is_auto = json_is_true(json_get(root, "auto"));
+    const struct json *examples = json_get(root, "examples");
+    for (size_t i = 0; i < json_count(examples); i++) {
+        const struct json *row = json_at(examples, i);
+        struct example e = {json_double(json_at(row, 0), -1), json_double(json_at(row, 1), -1),
+                            json_double(json_at(row, 2), -1), json_double(json_at(row, 3), -1)};
+        if (is_amount(e.x, 0) && is_amount(e.need_bytes, 1) && is_amount(e.seconds, 1e-4) &&
+            is_amount(e.request_bytes, 0))
+            *ARRAY_PUSH(lesson->examples, lesson->count) = e;
+    }
+}

@@ -1,0 +1,149 @@
+"""--mem auto and --time auto, live and replayed."""
+
+import csv
+import random
+import re
+from collections import defaultdict
+
+import pytest
+
+from harness import GIB, MIB
+
+HEADER = "group,input_bytes,peak_bytes,seconds,requested_bytes\n"
+
+
+def made_up_trace(count=120):
+    generator = random.Random(7)
+    sizes = [generator.randrange(1, 1000) * MIB for _ in range(count)]
+    peaks = [int((200 * MIB + 3 * size) * generator.lognormvariate(0, 0.05)) for size in sizes]
+    return [["ab"[i % 2], sizes[i], peaks[i], 600, 8 * GIB] for i in range(count)]
+
+
+def replay(snug, rows, parallel=1):
+    snug.write("t.csv", HEADER + "".join(",".join(map(str, row)) + "\n" for row in rows))
+    requests = defaultdict(list)
+    for line in csv.DictReader(snug("replay", "--parallel", parallel, "t.csv").stdout.split()):
+        requests[int(line["row"])].append(int(line["request_bytes"]))
+        assert int(line["attempt"]) == len(requests[int(line["row"])])
+    return [requests[row] for row in range(len(rows))]
+
+
+@pytest.mark.parametrize("parallel", [1, 8])
+def test_replay_follows_the_protocol_and_learns(snug, parallel):
+    rows = made_up_trace()
+    attempts = replay(snug, rows, parallel)
+    assert attempts[: 2 * parallel] == [[8 * GIB]] * (2 * parallel)
+    for row, requests in zip(rows, attempts):
+        assert [request >= row[2] for request in requests] == [False] * (len(requests) - 1) + [True]
+    assert sum(map(sum, attempts[60:])) < 1.3 * sum(row[2] for row in rows[60:])
+
+
+@pytest.mark.parametrize("parallel", [1, 8])
+@pytest.mark.parametrize("cut", [0, 3, 25])
+def test_replay_never_looks_ahead(snug, parallel, cut):
+    """Outcomes from `cut` on are unknown to every task before cut + parallel, and to no other."""
+    rows = [["a", *row[1:]] for row in made_up_trace(60)]
+    changed = rows[:cut] + [[g, x, 2 * peak, 5 * t, r] for g, x, peak, t, r in rows[cut:]]
+    first, second = ([a[0] for a in replay(snug, trace, parallel)] for trace in (rows, changed))
+    assert first[: cut + parallel] == second[: cut + parallel]
+    assert first[cut + parallel :] != second[cut + parallel :]
+
+
+def test_peaks_that_hardly_vary_get_a_thin_margin(snug):
+    rows = [["a", i, 2 * GIB + i % 5 * MIB, 600, 8 * GIB] for i in range(100)]
+    assert all(len(a) == 1 and a[0] < 1.03 * 2 * GIB for a in replay(snug, rows)[30:])
+
+
+def test_a_bad_trace_is_refused_with_its_line(snug):
+    snug.write("t.csv", HEADER + "a,1,2,3,4\na,1,lots,3,4\n")
+    assert "line 3: peak_bytes is 'lots'" in snug("replay", "t.csv", expect=2).stderr
+
+
+def cells(needs):
+    """The need is twice `atoms`; `seed` and the order say nothing about it."""
+    generator = random.Random(0)
+    rows = [f"c{i},{generator.randrange(1, 999)},{need // 2}" for i, need in enumerate(needs)]
+    generator.shuffle(rows)
+    return "".join(row + "\n" for row in rows)
+
+
+TOUCH = ("--", "echo {id} >> order; n={atoms}; hog touch=$((2 * n))M sleep=0.3")
+RUN = ("run", "--table", "t.csv", "--name", "n", "-j4", "--max-mem", "2G")
+NEEDS = range(20, 116, 4)
+
+
+def test_a_cap_alone_learns_from_the_column_that_predicts(snug):
+    snug.write("t.csv", "id,seed,atoms\n" + cells(NEEDS))
+    snug(*RUN, *TOUCH)
+    attempts = [attempt for task in snug.tasks().values() for attempt in task["attempts"]]
+    assert sum(a["peak_mem"] for a in attempts) > 0.6 * sum(a["mem"] for a in attempts)
+    assert "by atoms" in snug("explain", snug.read("order").split()[-1]).stdout
+
+    snug.write("t.csv", snug.read("t.csv") + "new,5,33\n")
+    plan = ("plan", *RUN[1:])
+    [learned] = snug.json(*plan, "--json", *TOUCH)
+    assert 66 * MIB < learned["mem"] < 90 * MIB
+    formula = re.search(r"--mem '(.*)'", snug("status").stdout)[1]
+    assert formula in snug(*plan, *TOUCH).stdout
+    [pasted] = snug.json(*plan, "--json", "--mem", formula, *TOUCH)
+    assert 66 * MIB < pasted["mem"] < 90 * MIB
+
+
+def test_pilots_span_the_sizes_and_then_long_tasks_go_first(snug):
+    for size in range(1, 10):
+        snug.write(f"in/{size}", "x" * size)
+    snug("run", "in", "-j1", "--max-mem", "1G", "--", "echo {/} >> order; sleep 0.{/}")
+    assert "".join(snug.read("order").split()) == "159876432"
+
+
+def test_without_stretching_only_a_few_tasks_get_the_cap(snug):
+    snug(
+        "run",
+        "-j16",
+        "--max-mem",
+        "200M",
+        "--no-stretch",
+        "--",
+        "hog touch=20M sleep=0.5; : {}",
+        ":::",
+        *range(16),
+    )
+    firsts = [task["attempts"][0]["mem"] for task in snug.tasks().values()]
+    assert firsts.count(200 * MIB) == 3
+    assert sorted(firsts)[7] < 60 * MIB
+
+
+def test_a_later_run_and_another_shard_start_from_what_was_learned(snug):
+    options = (
+        "--max-mem",
+        "1G",
+        "--no-stretch",
+        "--",
+        "hog touch=20M sleep=0.1; : {}",
+        ":::",
+        *range(16),
+    )
+    snug("run", "--shard", "0/2", *options)
+    plan = snug.json("plan", "--json", "--shard", "1/2", *options)
+    assert plan and all(20 * MIB < task["mem"] < 80 * MIB for task in plan)
+
+
+@pytest.mark.parametrize("step, low, high", [("read", 0, 60), ("map", 200, 400)])
+def test_page_cache_is_no_need_but_a_mapped_index_gets_room(snug, step, low, high):
+    snug.write("index", bytes(200 * MIB))
+    options = ("--max-mem", "1G", "--", f"hog {step}=index sleep=0.6; : {{}}", ":::", *range(5))
+    snug("run", "-j5", *options)
+    [task] = snug.json("plan", "--json", *options, "new")
+    assert low * MIB < task["mem"] < high * MIB
+
+
+def test_time_is_learned_too(snug):
+    options = ("--time", "auto", "--max-time", "5h", "--", "sleep 0.1; : {}", ":::", *range(12))
+    snug("run", "-j1", *options)
+    limits = [task["attempts"][0]["time"] for task in snug.tasks().values()]
+    assert max(limits) == 5 * 3600 and 10 <= min(limits) <= 60
+
+
+def test_status_says_what_auto_would_have_saved(snug):
+    snug("run", "--mem", "1G", "--", "hog touch=10M sleep=0.05; : {}", ":::", *range(30))
+    assert int(re.search(r"auto would have saved (\d+)%", snug("status").stdout)[1]) > 50
