@@ -1,0 +1,57 @@
+"""What counts as a changed input, and as a changed command."""
+
+import os
+
+
+def ran(snug):
+    path = snug.dir / "ran"
+    names = sorted(path.read_text().split()) if path.exists() else []
+    path.unlink(missing_ok=True)
+    return names
+
+
+def with_inputs(snug):
+    for name in "abc":
+        snug.write(f"in/{name}", name + "\n")
+    return ("run", "in", "-k", "--name", "n")
+
+
+def test_a_task_that_edits_its_own_input_is_not_repeated(snug):
+    run = with_inputs(snug)
+    for _ in range(2):
+        snug(*run, "--", "echo more >> {}")
+    assert snug.read("in/a") == "a\nmore\n"
+
+
+def test_a_changed_directory_runs_again(snug):
+    snug.write("cells/one/POSCAR", "1")
+    snug.write("cells/two/POSCAR", "2")
+    run = ("run", "cells/one", "cells/two", "--dirs", "--", "echo {} >> ran")
+    snug(*run)
+    ran(snug)
+    os.utime(snug.dir / "cells/one/POSCAR", (1, 1))
+    snug.write("cells/two/POSCAR", "3")
+    snug(*run)
+    assert ran(snug) == ["cells/two"]
+
+
+def test_a_changed_row_runs_again_but_a_moved_column_does_not(snug):
+    run = ("run", "--table", "t.csv", "--", "echo {id}{x} >> ran")
+    snug.write("t.csv", "id,x\na,1\nb,2\n")
+    snug(*run)
+    ran(snug)
+    snug.write("t.csv", "x,id\n1,a\n3,b\n")
+    snug(*run)
+    assert ran(snug) == ["b3"]
+
+
+def test_env_and_the_lets_that_reach_the_command_are_part_of_it(snug):
+    def run(env="1", base="2", unused="3", expect=0):
+        lets = ("--let", f"base={base}", "--let", "x=base*2", "--let", f"unused={unused}")
+        options = ("--name", "n", "--env", f"E={env}", *lets)
+        return snug("run", *options, "--", "echo", "{x}", ":::", "a", expect=expect).stderr
+
+    run()
+    run(unused="4")
+    assert "--env E" in run(env="2", expect=2)
+    assert "--let base" in run(base="5", expect=2)
