@@ -1,0 +1,65 @@
+"""What the benchmarks share: timing a command beside its peers, and printing a table."""
+
+import os
+import statistics
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Dict, Optional, Sequence
+
+SNUG = str(Path(__file__).resolve().parents[1] / "build/snug")
+
+
+@dataclass
+class Cost:
+    wall_s: float
+    cpu_s: float  # of the whole process tree
+    peak_bytes: float  # of its largest process
+
+
+def timed(argv: Sequence[str], folder: str, statuses: Sequence[int] = (0,)) -> Cost:
+    start = time.monotonic()
+    quiet = subprocess.DEVNULL
+    process = subprocess.Popen(argv, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in statuses:
+        raise SystemExit(f"{' '.join(argv)[:200]} exited {process.returncode}")
+    return Cost(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+def medians(
+    commands: Dict[str, Sequence[str]],
+    folder: str,
+    rounds: int,
+    reset: Optional[Callable[[], None]] = None,
+) -> Dict[str, Cost]:
+    """The commands take turns, so that a busy moment slows them all alike."""
+    costs: Dict[str, list[Cost]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, argv in commands.items():
+            if reset:
+                reset()
+            costs[name].append(timed(argv, folder))
+    return {
+        name: Cost(*(statistics.median(vars(c)[key] for c in runs) for key in vars(runs[0])))
+        for name, runs in costs.items()
+    }
+
+
+def print_head(title: str, *columns: str) -> None:
+    print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_ratios(title: str, costs: Dict[str, Cost]) -> None:
+    """Each against the first."""
+    peer = next(iter(costs.values()))
+    print_head(title, "seconds", "wall ratio", "CPU ratio")
+    for name, cost in costs.items():
+        ratios = (cost.wall_s, cost.wall_s / peer.wall_s, cost.cpu_s / peer.cpu_s)
+        print_row(name, *(f"{value:.2f}" for value in ratios))
