@@ -11,7 +11,7 @@ import pytest
 
 from harness import wait_for
 
-HELD = ["-j1", "--", "test {} != b || hog touch=30M await=go; printf 'out %s\\n' {}; test {} != a"]
+HELD = ["-j1", "--", "test {} != b || hog touch=35M await=go; printf 'out %s\\n' {}; test {} != a"]
 COLOUR = re.compile(r"\033\[\d+m")
 
 
