@@ -1,7 +1,9 @@
 #include "host/warden.h"
 
+#include <errno.h>
 #include <math.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -266,6 +268,19 @@ void warden_look_now(struct warden *warden)
     warden->look_at_s = 0;
 }
 
+/* Where the kernel shares cores out by session, a task's own session would undo `nice snug`. It
+ * takes ten such changes a second from the whole host, so this may need a few looks. */
+static void pass_on_niceness(struct warden *warden)
+{
+    if (warden->niced || warden->launch->io == LAUNCH_FOREGROUND)
+        return;
+    int niceness = getpriority(PRIO_PROCESS, 0);
+    char text[16];
+    snprintf(text, sizeof text, "%d", niceness);
+    warden->niced =
+        niceness <= 0 || proc_write(warden->tree->root, "autogroup", text) || errno != EAGAIN;
+}
+
 static void look(struct warden *warden, double now_s)
 {
     bool ran = tree_look(warden->tree, LOOK_USUAL, now_s);
@@ -275,6 +290,7 @@ static void look(struct warden *warden, double now_s)
         warden->gauge->is_changing = false;
     if (ran)
         note_activity(warden, now_s);
+    pass_on_niceness(warden);
     tell_usage(warden);
     check_idleness(warden, now_s);
     plan_look(warden, now_s);

@@ -30,6 +30,7 @@ struct warden {
     double look_at_s, look_gap_s; /* the first is on the host's clock */
     double cpu_base_s, cpu_s;
     int64_t told_bytes;
+    bool niced;
 
     double active_at_s, window_at_s, window_cpu_s;
     double idle_at_stop_s; /* what it does about SIGTERM is no progress */

@@ -46,6 +46,13 @@ def test_a_task_gets_the_descriptors_that_the_shell_gave_snug(snug):
     assert snug.call(["bash", "-c", "snug exec -- cat <(echo hi)"]).stdout == "hi\n"
 
 
+def test_nice_holds_where_cores_are_shared_out_by_session(snug):
+    if not os.path.exists("/proc/self/autogroup"):
+        pytest.skip("this kernel has no autogroups")
+    script = "until grep -q 'nice 19' /proc/self/autogroup; do sleep 0.05; done"
+    snug.call(["nice", "-n19", "snug", "exec", "--time", "60s", "--", script])
+
+
 def test_the_binary_may_be_replaced_during_a_run(snug):
     shutil.copy(snug.bin / "snug", snug.dir / "mine")
     command = (
