@@ -16,6 +16,7 @@ struct origin {
     const char *job_id;    /* the scheduler's, or NULL */
     uint64_t command_hash; /* of the command, with the env, setup and lets that reach it */
     uint64_t program_hash; /* of the program and the scripts that the command names */
+    double heard_s;        /* when its last record was written, by its writer's clock */
 };
 
 /* The parts of an attempt that most successful ones lack. */

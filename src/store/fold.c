@@ -315,7 +315,7 @@ static bool is_of_task(const struct event *event)
 void books_fold(struct ledger *ledger, struct writer *writer, const struct event *event,
                 int64_t offset)
 {
-    writer->heard_s = MAX(writer->heard_s, event->at_s);
+    writer->origin.heard_s = writer->heard_s = MAX(writer->heard_s, event->at_s);
     if (!is_of_task(event)) {
         books_fold_writer(ledger, writer, event);
         return;

@@ -14,7 +14,7 @@
 #include "store/books.h"
 #include "store/snapshot.h"
 
-enum { SYNC_DELAY_MS = 50, LOOK_INTERVAL_MS = 500, RESERVE_BYTES = 1 << 18 };
+enum { SYNC_DELAY_MS = 50, LOOK_INTERVAL_MS = 500, RESERVE_BYTES = 1 << 17 };
 
 struct journal {
     struct ledger *ledger;

@@ -261,7 +261,7 @@ static bool merge_row(void *context, const struct row *row)
         kept->kind = task.kind;
         update_text(&tasks->arena, &kept->input, task.input);
         update_text(&tasks->arena, &kept->json, task.json);
-        for (size_t i = 0; i < tasks->columns.count; i++)
+        for (size_t i = 0; task.cells && i < tasks->columns.count; i++)
             update_text(&tasks->arena, (const char **)&kept->cells[i], task.cells[i]);
     }
     if (!merger->is_first)

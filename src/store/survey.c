@@ -95,7 +95,7 @@ static void add_spending(struct spending *spent, const struct attempt *attempt)
     const struct request *request = &attempt->request;
     double elapsed_s = attempt->usage.elapsed_s;
     if (elapsed_s < 0 && attempt->started_s > 0)
-        elapsed_s = origin_writer(attempt->origin)->heard_s - attempt->started_s;
+        elapsed_s = attempt->origin->heard_s - attempt->started_s;
     double hours = MAX(elapsed_s, 0) / 3600;
     spent->amount[BUDGET_CORE_HOURS] += hours * request->cpus;
     spent->amount[BUDGET_GIB_HOURS] += hours * (double)request->mem_bytes / GIB;

@@ -47,10 +47,11 @@ def elsewhere(snug):
     if os.geteuid() != 0 or subprocess.run([*unshare, "true"], capture_output=True).returncode:
         pytest.skip("making namespaces needs root")
 
-    def start(host, *args):
+    def start(host, *args, env=None):
         drop = f"setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups"
-        script = f'hostname {host} && {drop} snug "$@"; exit $?'
-        argv = [*unshare, "sh", "-c", script, "sh", *args]
+        script = f'hostname {host} && {drop} env "$@"; exit $?'
+        variables = [f"{name}={value}" for name, value in (env or {}).items()]
+        argv = [*unshare, "sh", "-c", script, "sh", *variables, "snug", *args]
         return snug.popen(argv, user=None, group=None, extra_groups=None)
 
     return start
@@ -137,14 +138,13 @@ def test_a_shard_killed_on_one_host_resumes_on_another(snug, elsewhere):
     assert Counter(ran(snug)) == Counter(WORDS + cut_off)
 
 
-def test_a_runner_that_writes_on_another_host_is_live(snug, elsewhere):
-    live = elsewhere("node1", *command())
+def test_a_heartbeat_shows_that_a_runner_on_another_host_lives(snug, elsewhere):
+    live = elsewhere("node1", *command(), env=preload(snug, FAULT_PULSE="1"))
     wait_for(lambda: len(ran(snug)) == 2)
-    second = snug.start(*command())
-    assert "node1" in second.stderr.readline()
+    refusal = snug(*command(), expect=2).stderr
+    assert "already running" in refusal and "node1" in refusal
     snug.write("go")
     assert ended(live)[0] == 0
-    assert ended(second)[0] in (0, 2)
     assert sorted(ran(snug)) == sorted(WORDS)
 
 

@@ -8,11 +8,13 @@
  *   FAULT=lie       it is done, and reports failure
  *   FAULT_LOG=FILE  gets a line for each step
  *   FAULT_LINKS=1   there are no hard links; 2: and no RENAME_NOREPLACE
+ *   FAULT_PULSE=1   a poll of 30 s, which is the wait between heartbeats, takes 0.1 s
  *   FAULT_HURRY=1   each nanosleep, or idle epoll_wait, moves the monotonic clock on by 30 s */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -31,7 +33,7 @@
 enum fate { SPARED, KILLED, FAILED, BELIED };
 
 static const char *fault = "";
-static long fault_step, links, hurry;
+static long fault_step, links, hurry, pulse;
 static int log_fd = -1;
 static atomic_long steps, hurried_s;
 
@@ -48,6 +50,7 @@ __attribute__((constructor)) static void configure(void)
     fault_step = number("FAULT_STEP");
     links = number("FAULT_LINKS");
     hurry = number("FAULT_HURRY");
+    pulse = number("FAULT_PULSE");
     if (log)
         log_fd = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     unsetenv("LD_PRELOAD");
@@ -157,6 +160,11 @@ int nanosleep(const struct timespec *wanted, struct timespec *left)
 {
     hurried_s += hurry ? 30 : 0;
     return REAL(nanosleep)(wanted, left);
+}
+
+int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
+{
+    return REAL(poll)(fds, count, pulse && timeout_ms == 30000 ? 100 : timeout_ms);
 }
 
 int epoll_wait(int fd, struct epoll_event *events, int most, int timeout_ms)

@@ -1,164 +1,6 @@
-#include "unit.h"
+#include "store_bench.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <math.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "base/file.h"
-#include "base/show.h"
-#include "base/text.h"
-#include "store/books.h"
-#include "store/journal.h"
 #include "store/outputs.h"
-
-/* A run directory with one campaign, and what a test has open of it. */
-struct bench {
-    char *dir;
-    struct ledger *ledger;
-    struct journal *journal;
-    struct error err;
-};
-
-static void reopen(struct bench *b)
-{
-    assert_true(journal_close(STEAL(b->journal), STOPPED_FAILED, NULL, &b->err));
-    ledger_close(b->ledger);
-    b->ledger = ledger_open(b->dir, "c", &b->err);
-    assert_non_null(b->ledger);
-}
-
-static struct bench bench_open(void)
-{
-    struct bench b = {.dir = str_dup("/tmp/snug-store-XXXXXX")};
-    assert_non_null(mkdtemp(b.dir));
-    reopen(&b);
-    return b;
-}
-
-static void bench_close(struct bench *b)
-{
-    journal_close(b->journal, STOPPED_FAILED, NULL, &b->err);
-    ledger_close(b->ledger);
-    error_clear(&b->err);
-    assert_true(file_remove_tree(b->dir, &b->err));
-    free(b->dir);
-}
-
-#define BENCH(name) AUTO(bench_close) struct bench name = bench_open()
-
-/* Another process's view of the same directory. */
-static struct bench bench_beside(const struct bench *first)
-{
-    struct bench b = {.dir = first->dir};
-    reopen(&b);
-    return b;
-}
-
-static void bench_leave(struct bench *b)
-{
-    journal_close(b->journal, STOPPED_FAILED, NULL, &b->err);
-    ledger_close(b->ledger);
-    error_clear(&b->err);
-}
-
-static bool claim_shard(struct bench *b, const char *ids, struct shard shard)
-{
-    AUTO(tasklist_free) struct tasklist tasks = {0};
-    AUTO(strvec_free) struct strvec words = {0};
-    strvec_split(&words, ids, ' ');
-    for (size_t i = 0; i < words.count; i++)
-        tasklist_add(&tasks, &(struct task){.id = words.items[i], .input = words.items[i]});
-    error_clear(&b->err);
-    b->journal =
-        journal_claim(b->ledger, &(struct claim){.header.shard = shard, .tasks = &tasks}, &b->err);
-    return b->journal;
-}
-
-static void claim(struct bench *b, const char *ids)
-{
-    reopen(b);
-    if (!claim_shard(b, ids, (struct shard){0}))
-        fail_msg("%s", b->err.what);
-}
-
-static void append(struct bench *b, struct event event)
-{
-    if (!journal_append(b->journal, &event, &b->err))
-        fail_msg("%s", b->err.what);
-}
-
-static struct event start_of(const char *id, uint32_t n)
-{
-    return (struct event){.kind = EVENT_START, .id = id, .n = n, .start.request = {GIB, .cpus = 2}};
-}
-
-static struct event end_of(const char *id, uint32_t n, enum status status)
-{
-    return (struct event){
-        .kind = EVENT_END, .id = id, .n = n, .end = {status, .usage.elapsed_s = 1800}};
-}
-
-static enum status status_of(const struct ledger *ledger, const char *id)
-{
-    const struct history *history = ledger_find(ledger, id);
-    return history ? history->status : STATUS_PENDING;
-}
-
-static char *path_of(const struct bench *b, const char *name)
-{
-    return str_printf("%s/c/%s", b->dir, name);
-}
-
-static void put_file(const struct bench *b, const char *name, const char *bytes, size_t length)
-{
-    AUTO(str_free) char *path = path_of(b, name);
-    AUTO(str_free) char *dir = path_dir(path);
-    assert_true(file_make_dirs(dir, &(struct error){0}));
-    unlink(path);
-    AUTO(fd_close) int fd = open(path, O_WRONLY | O_CREAT, 0666);
-    assert_true(fd_write_all(fd, bytes, length));
-}
-
-static bool exists(const struct bench *b, const char *name)
-{
-    AUTO(str_free) char *path = path_of(b, name);
-    return access(path, F_OK) == 0;
-}
-
-static struct strbuf get_file(const struct bench *b, const char *name)
-{
-    AUTO(str_free) char *path = path_of(b, name);
-    struct strbuf bytes = {0};
-    assert_true(file_read(path, &bytes, GIB, &(struct error){0}));
-    return bytes;
-}
-
-/* A line for each task: its id, its status, and those of its attempts. */
-static char *state_of(struct ledger *ledger)
-{
-    AUTO(tasklist_free) struct tasklist tasks = {0};
-    struct strbuf text = {0};
-    ledger_tasks(ledger, &tasks);
-    for (size_t i = 0; i < tasks.count; i++) {
-        const struct history *history = ledger_find(ledger, tasks.items[i].id);
-        text_add_escaped(&text, tasks.items[i].id, strlen(tasks.items[i].id));
-        strbuf_printf(&text, " %s", status_name(status_of(ledger, tasks.items[i].id)));
-        for (uint32_t n = 1; n < history_next_n(history); n++)
-            for (const struct attempt *a = history->last; a; a = a->previous)
-                if (a->n == n)
-                    strbuf_printf(&text, " %s", status_name(a->status));
-        strbuf_putc(&text, '\n');
-    }
-    return strbuf_take(&text);
-}
-
-static void check_state(struct ledger *ledger, const char *want)
-{
-    AUTO(str_free) char *got = state_of(ledger);
-    assert_string_equal(got, want);
-}
 
 static void add_squeezed(struct strbuf *out, const char *line)
 {
@@ -406,61 +248,6 @@ TEST(a_hole_that_fills_is_read_again)
     check_state(b.ledger, "a ok ok\nb ok ok\nc ok ok\n");
 }
 
-TEST(only_overlapping_shards_are_refused)
-{
-    static const struct {
-        struct shard first, second;
-        bool allowed;
-    } cases[] = {{{0, 0}, {0, 1}, false},
-                 {{0, 2}, {1, 2}, true},
-                 {{1, 2}, {1, 2}, false},
-                 {{0, 2}, {1, 4}, false},
-                 {{0, 2}, {0, 0}, false}};
-    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        BENCH(b);
-        AUTO(bench_leave) struct bench other = bench_beside(&b);
-        assert_true(claim_shard(&b, "a", cases[i].first));
-        assert_int_equal(claim_shard(&other, "a", cases[i].second), cases[i].allowed);
-        assert_int_equal(other.err.code, cases[i].allowed ? 0 : EBUSY);
-        assert_int_equal(journal_tick(b.journal, &b.err), JOURNAL_QUIET);
-        reopen(&b);
-        assert_true(other.journal || claim_shard(&other, "a", cases[i].second));
-    }
-}
-
-TEST(a_job_is_claimed_once_or_revoked)
-{
-    BENCH(b);
-    claim(&b, "a b");
-    append(&b, (struct event){.kind = EVENT_SUBMIT, .submit = {1, 2, "name", ON_SLURM}});
-    append(&b, (struct event){.kind = EVENT_PACK, .pack = {1, &(struct packed){.id = "a"}, 1}});
-    append(&b, (struct event){.kind = EVENT_PACK, .pack = {2, &(struct packed){.id = "b"}, 1}});
-    check_state(b.ledger, "a queued\nb queued\n");
-    AUTO(bench_leave) struct bench job = {.ledger = ledger_open_for_job(b.dir, "c", 1, &b.err)};
-    AUTO(bench_leave) struct bench copy = {.ledger = ledger_open_for_job(b.dir, "c", 1, &b.err)};
-    job.journal = journal_claim_job(job.ledger, 1, 1, &(struct header){.job_id = "7_0"}, &job.err);
-    struct event end = end_of("a", 1, STATUS_INTERRUPTED);
-    end.end.streams[STREAM_STDERR] = (struct stream){"bye", 3, false};
-    append(&job, start_of("a", 1));
-    append(&job, end);
-    assert_true(journal_revoke(b.ledger, 1, 1, false, &b.err));
-    assert_true(journal_revoke(b.ledger, 1, 2, false, &b.err));
-    assert_true(ledger_pack(b.ledger, 1, 1)->begun && !ledger_pack(b.ledger, 1, 2)->begun);
-    for (uint32_t m = 1; m <= 2; m++) {
-        assert_null(journal_claim_job(copy.ledger, 1, m, &(struct header){0}, &copy.err));
-        assert_int_equal(copy.err.code, EEXIST);
-    }
-    append(&b, end_of("a", 1, STATUS_CANCELLED));
-    reopen(&b);
-    check_state(b.ledger, "a cancelled cancelled\nb pending\n");
-    AUTO(strbuf_free) struct strbuf log = {0};
-    const struct history *h = ledger_find(b.ledger, "a");
-    assert_true(ledger_stream_tail(b.ledger, h, h->last, STREAM_STDERR, 2, &log, &b.err));
-    assert_string_equal(log.data, "ye");
-    assert_string_equal(h->last->origin->job_id, "7_0");
-    assert_non_null(ledger_start_record(b.ledger, h->last));
-}
-
 TEST(task_lists_merge_in_input_order)
 {
     static const struct {
@@ -483,81 +270,6 @@ TEST(task_lists_merge_in_input_order)
         }
         assert_string_equal(got.data, cases[i].want);
     }
-}
-
-static void check_names(const struct ledger *ledger, const struct strvec *ids, struct pairs *given)
-{
-    for (size_t i = 0; i < ids->count; i++) {
-        AUTO(place_free) struct place place = outputs_place(ledger, ids->items[i], 1);
-        AUTO(str_free) char *name = path_join(place.task, "");
-        assert_false(str_starts(name, "../") || strstr(name, "/../"));
-        for (const struct pair *other = given->items; other < given->items + given->count; other++)
-            if (str_equal(other->name, ids->items[i]))
-                assert_string_equal(other->value, name);
-            else if (str_starts(other->value, name) || str_starts(name, other->value))
-                fail_msg("'%s' and '%s' nest", other->name, ids->items[i]);
-        pairs_set(given, ids->items[i], name);
-    }
-}
-
-TEST(directories_never_nest_and_never_change)
-{
-    static const char *const parts[] = {"a", "a", "a", "b", "b", "1", "a%2Fb", "a%00", "..", ""};
-    for (uint64_t round = 0, seed = 3; round < 25; round++) {
-        BENCH(b);
-        AUTO(pairs_free) struct pairs given = {0};
-        for (int run = 0; run < 4; run++) {
-            AUTO(strbuf_free) struct strbuf text = {0};
-            AUTO(strvec_free) struct strvec ids = {0};
-            for (int part = 0; part < 14; part++)
-                strbuf_printf(&text, "%s%c", parts[random_below(&seed, ARRAY_LEN(parts))],
-                              " /"[random_below(&seed, 2)]);
-            claim(&b, text.data);
-            strvec_split(&ids, text.data, ' ');
-            check_names(b.ledger, &ids, &given);
-        }
-    }
-}
-
-static void succeed_unpublished(struct bench *b, uint32_t n, const char *file)
-{
-    AUTO(place_free) struct place place = outputs_place(b->ledger, "d/a", n);
-    AUTO(str_free) char *path = str_printf("attempts/d/a/%u/out/%s", n, file);
-    struct event start = start_of("d/a", n);
-    start.start.has_out = true;
-    assert_true(outputs_prepare(&place, true, &b->err));
-    append(b, start);
-    put_file(b, path, "x", 1);
-    assert_true(outputs_sync(&place, &b->err));
-    append(b, end_of("d/a", n, STATUS_OK));
-}
-
-TEST(a_later_runner_finishes_the_rename)
-{
-    BENCH(b);
-    claim(&b, "d/a");
-    succeed_unpublished(&b, 1, "old");
-    claim(&b, "d/a");
-    assert_true(outputs_recover(b.ledger, (struct shard){0}, &b.err));
-    assert_true(exists(&b, "out/d/a/old"));
-    succeed_unpublished(&b, 2, "new");
-    claim(&b, "d/a");
-    assert_true(outputs_recover(b.ledger, (struct shard){0}, &b.err));
-    assert_true(exists(&b, "out/d/a/new"));
-    assert_false(exists(&b, "out/d/a/old") || exists(&b, "attempts/d/a"));
-}
-
-TEST(an_attempt_that_was_followed_cannot_publish)
-{
-    BENCH(b);
-    claim(&b, "a");
-    AUTO(place_free) struct place lost = outputs_place(b.ledger, "a", 1);
-    AUTO(place_free) struct place next = outputs_place(b.ledger, "a", 2);
-    put_file(&b, "attempts/a/1/out/half", "x", 1);
-    assert_true(outputs_prepare(&next, true, &b.err));
-    put_file(&b, "attempts/a/1/out/rest", "x", 1);
-    assert_false(outputs_publish(&lost, &b.err));
-    assert_true(exists(&b, "attempts/a/1/partial/half") && !exists(&b, "out/a"));
 }
 
 static void fill_long_journal(struct bench *b)
@@ -619,17 +331,12 @@ TEST(a_snapshot_changes_nothing_and_hides_no_damage)
     assert_int_equal(b.ledger->warning_count, 1);
 }
 
-TESTS(cmocka_unit_test(a_snapshot_changes_nothing_and_hides_no_damage),
-      cmocka_unit_test(the_manuals_example_folds_as_it_says),
+TESTS(cmocka_unit_test(the_manuals_example_folds_as_it_says),
       cmocka_unit_test(the_manuals_directory_names_hold), cmocka_unit_test(any_bytes_come_back),
       cmocka_unit_test(an_end_inherits_from_its_start_and_stretch),
       cmocka_unit_test(the_order_of_reading_does_not_matter),
       cmocka_unit_test(a_torn_or_nul_tail_is_not_yet_written),
       cmocka_unit_test(damage_costs_only_its_own_record),
       cmocka_unit_test(a_hole_that_fills_is_read_again),
-      cmocka_unit_test(only_overlapping_shards_are_refused),
-      cmocka_unit_test(a_job_is_claimed_once_or_revoked),
       cmocka_unit_test(task_lists_merge_in_input_order),
-      cmocka_unit_test(directories_never_nest_and_never_change),
-      cmocka_unit_test(a_later_runner_finishes_the_rename),
-      cmocka_unit_test(an_attempt_that_was_followed_cannot_publish))
+      cmocka_unit_test(a_snapshot_changes_nothing_and_hides_no_damage))
