@@ -72,10 +72,16 @@ def capture(argv: Sequence[object], seconds: int = 1200) -> "subprocess.Complete
         return subprocess.CompletedProcess(words, 1, f"still running after {seconds} s")
 
 
+def complaint(done: "subprocess.CompletedProcess[str]") -> str:
+    """The end of what a failed program printed, without a build's lines of progress."""
+    text = re.sub(r"(?m)^\[[ \d/%]+\] .*\n", "", done.stdout)
+    return text[-20000:] or f"exit {done.returncode}"
+
+
 def check(tally: Tally, name: str, argv: Sequence[object], seconds: int = 1200) -> bool:
     done = capture([*NICE, *argv], seconds)
     if done.returncode:
-        tally.add("failed", name, done.stdout[-20000:] or f"exit {done.returncode}")
+        tally.add("failed", name, complaint(done))
     else:
         tally.add("passed", name)
     return done.returncode == 0
@@ -148,7 +154,7 @@ def quiet_check(tally: Tally, name: str, argv: Sequence[object]) -> None:
     """Lint counts when it fails, but a clean file is not a test that passed."""
     done = capture([*NICE, *argv])
     if done.returncode:
-        tally.add("failed", name, done.stdout[-20000:] or f"exit {done.returncode}")
+        tally.add("failed", name, complaint(done))
     elif not name.startswith("clang-tidy "):
         tally.add("passed", name)
 
@@ -158,7 +164,7 @@ def run_unit(tally: Tally, program: Path) -> None:
     for word in re.findall(r"^\[ +(OK|SKIPPED) +\] \w+$", done.stdout.split("run.\n")[0], re.M):
         tally.add("passed" if word == "OK" else "skipped", str(program))
     if done.returncode:
-        tally.add("failed", str(program), done.stdout[-20000:] or f"exit {done.returncode}")
+        tally.add("failed", str(program), complaint(done))
 
 
 def unit_jobs(tally: Tally, build: Path) -> Iterator[Job]:
