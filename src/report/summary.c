@@ -4,8 +4,10 @@
 
 #include "report/advice.h"
 #include "report/collect.h"
+#include "report/learned.h"
 #include "report/phrase.h"
 #include "report/terminal.h"
+#include "store/lesson.h"
 
 enum { DETAIL_BYTES = 200, CAUSES_AFTER_RUN = 3, CAUSES_IN_STATUS = 10 };
 
@@ -183,6 +185,20 @@ static void add_budgets(const struct page *page, const struct ledger *ledger)
     }
 }
 
+static void add_lesson(const struct page *page, const struct ledger *ledger)
+{
+    AUTO(lesson_free) struct lesson lesson = {0};
+    AUTO(str_free) char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        abort();
+    lesson_load(ledger, &lesson);
+    learned_print(&lesson, "  ", stream);
+    fclose(stream);
+    strbuf_add(page->out, text, length);
+}
+
 static void add_campaign(const struct page *page, const struct view *view,
                          const struct digest *digest)
 {
@@ -199,6 +215,7 @@ static void add_campaign(const struct page *page, const struct view *view,
     strbuf_putc(page->out, '\n');
     add_body(page, digest, view->collect, CAUSES_IN_STATUS);
     add_budgets(page, view->ledger);
+    add_lesson(page, view->ledger);
 }
 
 void summary_add_status(struct strbuf *out, const struct views *views, bool colour)

@@ -111,6 +111,13 @@ def test_a_proposed_budget_covers_all_the_tasks_that_are_left(snug):
     assert set(snug.statuses().values()) == {"ok"}
 
 
+def test_what_was_learned_about_memory_is_shown(snug):
+    for size in range(1, 25):
+        snug.write(f"in/{size}M", "x" * size * 100)
+    snug("run", "--max-mem", "1G", "in", "--", "hog", "touch={/}")
+    assert "learned from 24 tasks: --mem " in snug("status").stdout
+
+
 def test_shards_that_never_ran_are_named(snug):
     words = [str(i) for i in range(40)]
     for shard in "1/6", "5/6":
