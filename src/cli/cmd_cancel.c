@@ -92,7 +92,7 @@ static char *describe(const struct writer *writer)
 
 static bool cancel_and_wait(struct targets *targets, struct error *err)
 {
-    struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
     const struct writer *unfinished = go_round(targets, NULL);
     double began_s = clock_now_s(), ask_at_s = began_s + MENTION_S;
     for (bool mentioned = false; unfinished;) {

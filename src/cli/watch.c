@@ -74,7 +74,7 @@ static bool on_settled(void *context, uint32_t task, struct error *err)
 static bool other_shard_is_live(struct ledger *ledger)
 {
     AUTO(error_clear) struct error ignored = {0};
-    struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
     ledger_refresh(ledger, &ignored);
     ledger_judge(ledger, &oracle);
     for (size_t i = 0; i < ledger->runner_count; i++)

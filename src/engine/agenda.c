@@ -297,7 +297,8 @@ enum turn agenda_next(struct agenda *agenda, struct due *due)
 void agenda_adopt(struct agenda *agenda, uint32_t task, uint32_t n, const struct request *request,
                   struct due *due)
 {
-    *due = (struct due){.task = task, .n = n, .request = *request};
+    *due = agenda_make_due(agenda, task, request); /* its job may hand it back unstarted */
+    due->n = n;
     agenda->out++;
     struct spending worst = agenda_worst(agenda, due, request);
     hold(agenda, due, &worst);

@@ -89,7 +89,7 @@ bool campaign_list(struct campaign *campaign, struct error *err)
 bool campaign_open(struct campaign *campaign, struct error *err)
 {
     const struct spec *spec = campaign->spec;
-    struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
     struct ledger *ledger = campaign->ledger = ledger_open(spec->dir, spec->name, err);
     if (!ledger)
         return false;

@@ -127,11 +127,8 @@ static void adopt_pack(struct controller *self, const struct submission *record,
             continue;
         if (!*batch)
             *batch = batch_add(self, record);
-        struct request request = record->submit.request;
-        request.mem_bytes = MAX(request.mem_bytes - campaign->reserve.mem_bytes, 0);
-        request.time_s = MAX(request.time_s - campaign->reserve.time_s, 0) / (int64_t)pack->count;
         struct due *due = &batch_open_job(self, *batch, index)->dues[i];
-        agenda_adopt(self->session->agenda, position, seat->n, &request, due);
+        agenda_adopt(self->session->agenda, position, seat->n, seat->request, due);
         agenda_mark(self->session->agenda, due, STATUS_QUEUED);
     }
 }

@@ -10,7 +10,7 @@ enum { ROUND_S = 900, MOST_DEPENDENCIES = 200 };
 
 static bool is_round(const struct pack *pack)
 {
-    return pack->submission && pack->count == 0;
+    return pack && pack->submission && pack->count == 0;
 }
 
 void detach_take_over(struct controller *self)
@@ -123,6 +123,22 @@ static void send_round(struct controller *self)
     send_array(self, &array);
 }
 
+/* PBS accepts a dependency on a job that it has just forgotten, and then ends the dependent unrun.
+ */
+static bool is_queued(struct controller *self, const struct batch *round)
+{
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(error_clear) struct error err = {0};
+    if (!round->record->job_id || self->scheduler->kind != ON_PBS ||
+        !self->scheduler->ops->list(self->scheduler, &rows, &err))
+        return round->record->job_id != NULL;
+    for (size_t i = 0; i < rows.count; i++)
+        if (rows.items[i].phase != JOB_ENDED &&
+            str_equal(rows.items[i].name, round->record->submit.name))
+            return true;
+    return false;
+}
+
 /* The follow-up's orders are true only while nothing else changes, so it gets one try: if that
  * fails, it is revoked, the run goes on from here, and another is made later. */
 void detach_step(struct controller *self)
@@ -133,7 +149,7 @@ void detach_step(struct controller *self)
     struct batch *round = find_round(self);
     if (!round)
         return;
-    if (!round->record->job_id && round->open && revoke_job(self, &round->jobs[0], false)) {
+    if (round->open && !is_queued(self, round) && revoke_job(self, &round->jobs[0], false)) {
         retire_job(self, &round->jobs[0], JOB_SAID_NOTHING, "the scheduler did not take it");
         self->detach_s = self->now_s + MAX(self->retry_wait_s, 2);
         return;

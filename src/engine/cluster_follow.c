@@ -67,7 +67,9 @@ static void hand_back(struct controller *self, struct job *job, size_t position)
     if (attempt->status != STATUS_INTERRUPTED)
         self->barren_streak = 0;
     count_attempt(self, job->pack->writer.origin.host, attempt->status);
-    agenda_ended(self->session->agenda, &job->dues[position], NULL);
+    const char *dir = self->campaign->spec->dir;
+    bool full = attempt->status == STATUS_OUT_OF_STORAGE && runner_shortage(dir, true);
+    agenda_ended(self->session->agenda, &job->dues[position], full ? dir : NULL);
     job->dues[position].n = 0;
 }
 

@@ -220,7 +220,13 @@ static void on_refused(struct controller *self, struct error *err)
 {
     const struct submit *submit = &self->unsent.batch->record->submit;
     bool first = self->open_jobs == submit->count && !self->session->progress.ended;
+    bool avoiding = self->avoid.count && !self->must_not_avoid;
     abandon(self, err);
+    /* The user's own options may leave only the nodes that we avoid. */
+    if (avoiding) {
+        self->must_not_avoid = true;
+        return;
+    }
     error_write_what(err, "%s refused a job", scheduler_title(self->scheduler->kind));
     error_hint(err, "'snug plan --script' with the same options shows what was submitted");
     session_fail(self->session, err);
@@ -260,6 +266,7 @@ bool send_again(struct controller *self)
     case SUBMIT_UNCERTAIN:
         session_notice(self->session, "%s, so snug is finding out whether the job exists",
                        err.what);
+        batch->submitted_s = NAN; /* the call may have taken long: the next step tells the time */
         batch->doubt = xmalloc(sizeof err);
         *batch->doubt = err;
         err = (struct error){0};
@@ -274,7 +281,7 @@ bool send_array(struct controller *self, struct array *array)
 {
     struct placement_query query = query_for(self->campaign, &array->route, &array->request);
     query.inventory = &self->inventory;
-    query.avoid = &self->avoid;
+    query.avoid = self->must_not_avoid ? NULL : &self->avoid;
     query.turn = self->next_job;
     size_t tier = placement_make(&query, &self->unsent.placement);
     if (array->after)

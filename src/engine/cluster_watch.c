@@ -84,7 +84,7 @@ static void on_listed(struct controller *self, struct job *job, struct job_row *
                       struct strvec *given_up)
 {
     job->listing = self->listing;
-    job->listed = true;
+
     job->phase = row->phase;
     /* Back in the queue after it began: its next start will find the pack claimed. */
     bool requeued = row->phase < JOB_ACTIVE && job->begun && job->begun_s < self->now_s &&
@@ -189,6 +189,8 @@ static void recall(struct controller *self, const struct map *index)
 /* A submission that no listing shows is revoked, so that it does nothing if it turns up late. */
 static void settle_doubt(struct controller *self, struct batch *batch)
 {
+    if (isnan(batch->submitted_s))
+        batch->submitted_s = self->now_s;
     bool overdue = self->listed_s >= batch->submitted_s + DOUBT_S ||
                    self->now_s >= batch->submitted_s + BLIND_DOUBT_S;
     if (batch->record->job_id || batch == self->unsent.batch || batch->doubt_settled)

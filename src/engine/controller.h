@@ -23,7 +23,7 @@ struct job {
     uint32_t settled; /* the seats before this one are back with the agenda */
     enum job_stage stage;
     enum job_phase phase; /* by the last listing that showed it */
-    bool begun, listed, recalled, running;
+    bool begun, recalled, running;
     uint8_t stuck_listings;
     uint32_t listing;    /* the last one that showed it at all */
     double heard_mark_s; /* the journal's last stamp, to tell whether it grew */
@@ -97,6 +97,7 @@ struct controller {
     size_t node_count, successes;
     struct map node_index;
     struct strvec avoid;
+    bool must_not_avoid;
 
     uint32_t wound_down_for; /* the stop cause that was acted on, plus 1 */
     double stopping_s;

@@ -27,6 +27,8 @@ bool own_job_open(struct own_job *job, const struct job_address *address, struct
 
 void own_job_close(struct own_job *job)
 {
+    AUTO(error_clear) struct error ignored = {0};
+    journal_close(job->round, STOPPED_FINISHED, NULL, &ignored);
     if (job->campaign.ledger == job->runner)
         job->campaign.ledger = NULL;
     campaign_close(&job->campaign);
@@ -121,16 +123,39 @@ static void carry_canaries(struct own_job *job)
             spec->canary = 0;
 }
 
+/* The runner that submitted the round may not have left yet. If a later one has taken over since,
+ * the round's orders no longer hold. */
+static bool await_turn(struct own_job *job, struct error *err)
+{
+    enum { PATIENCE_S = 120 };
+    struct ledger *ledger = job->campaign.ledger;
+    for (;;) {
+        bool still_there = false;
+        for (size_t i = 0; i < ledger->runner_count; i++) {
+            const struct writer *other = ledger->runners[i];
+            if (other->origin.runner == job->address.runner)
+                still_there = other->liveness != LIVENESS_OVER;
+            if (other->origin.runner > job->address.runner && other->header &&
+                shard_overlaps(other->header->shard, job->file.spec.shard))
+                return error_set(err, "a later run has taken over, so this round does nothing");
+        }
+        if (!still_there || clock_now_s() > job->started_s + PATIENCE_S)
+            return true;
+        nanosleep(&(struct timespec){.tv_nsec = 500000000}, NULL);
+        if (!ledger_refresh(ledger, err))
+            return false;
+    }
+}
+
 bool own_job_begin_round(struct own_job *job, struct header found, struct error *err)
 {
-    struct journal *journal = claim(job, found, err);
-    if (!journal || !journal_close(journal, STOPPED_FINISHED, NULL, err))
+    if (!(job->round = claim(job, found, err)))
         return false;
     job->file.spec.rerun = false;
     job->file.spec.keep_results = job->file.spec.quiet = true;
     job->campaign.forced = job->file.choices;
     job->campaign.first_runner = job->file.settings_runner;
-    if (!campaign_open(&job->campaign, err))
+    if (!campaign_open(&job->campaign, err) || !await_turn(job, err))
         return false;
     carry_canaries(job);
     return campaign_plan(&job->campaign, err);

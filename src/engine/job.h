@@ -14,6 +14,7 @@ struct own_job {
     struct site site;         /* borrows from the ledger that `campaign` owns at first */
     struct ledger *runner;    /* holds only the header of the runner that submitted it */
     struct campaign campaign; /* its spec, site and tasks are set; `rules` is the caller's to set */
+    struct journal *round;    /* held while a round runs, so that `snug cancel` finds the job */
     double started_s;
 };
 

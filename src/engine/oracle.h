@@ -3,4 +3,4 @@
 
 #include "store/ledger.h"
 
-struct job_oracle oracle_of_schedulers(void);
+struct job_oracle oracle_of_schedulers(void); /* the caller closes it */

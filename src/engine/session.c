@@ -126,6 +126,7 @@ static bool claim(struct session *session, const struct signature *signature, st
     struct campaign *campaign = session->campaign;
     struct enclosing_job job = scheduler_enclosing_job();
     struct vigil vigil = {.session = session};
+    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
     struct claim claim = {
         .header = {.version = signature->version,
                    .inside = job.kind,
@@ -139,7 +140,7 @@ static bool claim(struct session *session, const struct signature *signature, st
                    .caps = campaign->caps,
                    .site = *campaign->site},
         .tasks = &campaign->tasks,
-        .oracle = oracle_of_schedulers(),
+        .oracle = oracle,
         .waiting = wait_out_silence,
         .context = &vigil,
     };

@@ -33,7 +33,7 @@ static bool is_live(const struct ledger *ledger, struct shard shard)
 
 bool upstream_find_live(const struct spec *spec, const char **name, struct error *err)
 {
-    struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
     *name = NULL;
     for (size_t i = 0; i < spec->after.count && !*name; i++) {
         const char *before = spec->after.items[i];

@@ -93,6 +93,7 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
 
 void views_close(struct views *views)
 {
+    oracle_close(&views->oracle);
     for (size_t i = 0; i < views->count; i++) {
         unload(&views->items[i]);
         if (views->items[i].ledger != views->lent)

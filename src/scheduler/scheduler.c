@@ -58,7 +58,7 @@ static bool check_flavour(struct scheduler *scheduler, struct error *err)
     return error_set(err, "this cluster runs Torque, which --on pbs does not support");
 }
 
-static struct scheduler scheduler_of(enum backend kind)
+struct scheduler scheduler_of(enum backend kind)
 {
     return (struct scheduler){.ops = kind == ON_PBS ? &pbs_ops : &slurm_ops, .kind = kind};
 }
@@ -121,26 +121,6 @@ char *scheduler_job_id(enum backend kind, const char *id, int32_t index)
     if (kind == ON_PBS)
         return str_printf("%.*s[%d]%s", (int)(brackets - id), id, index, brackets + 2);
     return str_printf("%s_%d", id, index);
-}
-
-static int64_t index_in(const char *job_id)
-{
-    const char *rest = job_id + strspn(job_id, "0123456789");
-    return *rest == '_' || *rest == '[' ? words_number(rest + 1) : NO_INDEX;
-}
-
-enum aliveness scheduler_job_alive(enum backend kind, const char *job_id)
-{
-    struct scheduler scheduler = scheduler_of(kind);
-    AUTO(job_rows_free) struct job_rows rows = {0};
-    AUTO(error_clear) struct error err = {0};
-    if (!scheduler.ops->list(&scheduler, &rows, &err))
-        return ALIVE_CANNOT_TELL;
-    for (size_t i = 0; i < rows.count; i++)
-        if (words_number(rows.items[i].id) == words_number(job_id) &&
-            rows.items[i].index == index_in(job_id) && rows.items[i].phase != JOB_ENDED)
-            return ALIVE_YES;
-    return ALIVE_NO;
 }
 
 static int64_t number_in(const char *variable)

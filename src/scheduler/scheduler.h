@@ -112,6 +112,7 @@ struct scheduler {
 
 /* Fails where the scheduler's commands are missing, or are Torque's. There is nothing to close. */
 bool scheduler_open(struct scheduler *scheduler, enum backend kind, struct error *err);
+struct scheduler scheduler_of(enum backend kind); /* the same, unchecked */
 /* The scheduler whose commands are on PATH, Slurm first; ON_LOCAL if there is none. */
 enum backend scheduler_detect(void);
 const char *scheduler_title(enum backend kind); /* "Slurm" */
@@ -121,11 +122,6 @@ bool scheduler_site(const struct spec *spec, struct site *site, struct error *er
 
 /* The id of one element, as users type it: 41_7, 12[7].host. NO_INDEX gives the id itself. */
 char *scheduler_job_id(enum backend kind, const char *id, int32_t index);
-
-enum aliveness { ALIVE_NO, ALIVE_YES, ALIVE_CANNOT_TELL };
-
-/* Whether a job that is known to have begun is among this user's live jobs. */
-enum aliveness scheduler_job_alive(enum backend kind, const char *job_id);
 
 /* The job that this process runs in. */
 struct enclosing_job {

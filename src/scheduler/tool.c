@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <math.h>
 #include <poll.h>
 #include <pwd.h>
 #include <signal.h>
@@ -15,7 +16,7 @@
 #include "base/file.h"
 #include "scheduler/script.h"
 
-enum { TIME_LIMIT_S = 60, MOST_OUTPUT_BYTES = 1 << 29, MOST_NOTES = 6 };
+enum { TIME_LIMIT_S = 60, STOPPING_LIMIT_S = 3, MOST_OUTPUT_BYTES = 1 << 29, MOST_NOTES = 6 };
 
 enum passing { PASS_ALWAYS, PASS_NEVER, PASS_OUTSIDE_JOBS, PASS_TO_SLURM };
 
@@ -165,6 +166,13 @@ static bool exchange(struct streams *streams, const char **input, struct reply *
     return true;
 }
 
+static bool stop_is_pending(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+}
+
 /* The child's exit ends the wait, not end of file: it may leave a daemon that holds its streams. */
 static void converse(pid_t pid, struct streams *streams, const char *input, struct reply *reply)
 {
@@ -172,6 +180,8 @@ static void converse(pid_t pid, struct streams *streams, const char *input, stru
     int status = 0;
     pid_t ended;
     while ((ended = waitpid(pid, &status, WNOHANG)) == 0) {
+        if (stop_is_pending())
+            deadline_s = fmin(deadline_s, clock_now_s() + STOPPING_LIMIT_S);
         if (clock_now_s() > deadline_s) {
             reply->timed_out = true;
             kill(-pid, SIGKILL);
@@ -190,7 +200,7 @@ static void converse(pid_t pid, struct streams *streams, const char *input, stru
 static void explain(const char *program, const struct reply *reply, struct error *err)
 {
     if (reply->timed_out)
-        error_write_what(err, "%s did not answer in %d s", program, TIME_LIMIT_S);
+        error_write_what(err, "%s did not answer in time", program);
     else if (reply->status < 0)
         error_write_what(err, "%s was killed", program);
     else

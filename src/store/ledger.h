@@ -15,7 +15,15 @@ enum liveness { LIVENESS_UNKNOWN, LIVENESS_LIVE, LIVENESS_OVER };
 struct job_oracle {
     enum liveness (*ask)(void *context, enum backend scheduler, const char *job_id);
     void *context;
+    void (*close)(void *context); /* or NULL */
 };
+
+static inline void oracle_close(struct job_oracle *oracle) /* for AUTO */
+{
+    if (oracle->close)
+        oracle->close(oracle->context);
+    *oracle = (struct job_oracle){0};
+}
 
 /* The one process that writes a journal: a runner or a job. */
 struct writer {
@@ -33,6 +41,7 @@ struct writer {
 struct seat {
     struct history *history;
     const struct pack *pack;
+    const struct request *request;
     uint32_t n;
 };
 

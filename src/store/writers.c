@@ -178,7 +178,12 @@ static void fold_pack(struct ledger *ledger, uint32_t runner, const struct event
     for (size_t i = 0; i < event->pack.count; i++) {
         struct history *history = &books_entry(ledger, event->pack.tasks[i].id)->history;
         struct seat *seat = &pack->seats[pack->count++];
-        *seat = (struct seat){history, pack, event->pack.tasks[i].n};
+        const struct request *request = &event->pack.tasks[i].request;
+        request = i && request_equal(seat[-1].request, request)
+                      ? seat[-1].request
+                      : memcpy(arena_alloc(&ledger->books->arena, sizeof *request), request,
+                               sizeof *request);
+        *seat = (struct seat){history, pack, request, event->pack.tasks[i].n};
         if (!history->seat || is_later_seat(seat, history->seat))
             history->seat = seat;
         books_settle(ledger, history, event);

@@ -243,7 +243,9 @@ def test_the_same_command_takes_over(cluster, how):
     cluster.await_runs(2)
     first.send_signal(how)
     first.wait()
+    cluster.wrap(cluster.listing)
     assert sorted(cluster.snug.statuses().values()) == ["queued", "running", "running"]
+    assert len(cluster.calls(cluster.listing)) <= 1
     second = cluster.start()
     wait_for(lambda: (cluster.snug.dir / "snug-run/c/journal/2.jsonl").exists())
     cluster.let_go()
@@ -261,6 +263,15 @@ def test_detach_goes_on_to_the_end_of_all_retries(cluster):
     wait_for(lambda: table.exists() and table.read_text().count(",ok,") == 2, 120)
     assert cluster.attempts("170", "status")[0] == "out_of_memory"
     assert cluster.attempts("1", "status") == ["ok"]
+
+
+@slow
+@both
+def test_detach_feeds_a_small_queue_round_by_round(cluster):
+    small = "--submit-arg=--qos=tight" if cluster.lab else "--queue=few"
+    cluster.run("--detach", small, "--pack", 2, words=range(14))
+    cluster.await_statuses({str(word): "ok" for word in range(14)})
+    cluster.assert_each_ran_once(range(14))
 
 
 @slow
