@@ -24,8 +24,8 @@ GIB = 2**30
 LEVELS = (1, 32)
 # The fields of struct learn_tuning, in order.
 NAMES = (
-    "floor newness reach narrow wide steepest memory sharpness doubt "
-    "nuisance_share nuisance_bytes nuisance_byte_s typical_share"
+    "floor newness narrow wide steepest memory sharpness doubt beyond "
+    "nuisance_share nuisance_bytes nuisance_byte_s nuisance_most"
 ).split()
 Tuning = ctypes.c_double * len(NAMES)
 # A point of failed attempts weighs as much as 2.5% more waste.

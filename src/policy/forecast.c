@@ -54,9 +54,9 @@ static inline struct moments moments(const struct window *window, size_t u, size
     return m;
 }
 
-/* Nearest first, and of equals the newest. Returns the distance to the first. */
-static double find_nearest(const struct sample *samples, size_t count, double log_x,
-                           uint16_t nearest[NEAREST])
+/* Nearest first, and of equals the newest. */
+static void find_nearest(const struct sample *samples, size_t count, double log_x,
+                         uint16_t nearest[NEAREST])
 {
     double distances[NEAREST] = {0};
     size_t found = 0;
@@ -72,7 +72,6 @@ static double find_nearest(const struct sample *samples, size_t count, double lo
         distances[at] = distance;
         nearest[at] = (uint16_t)i;
     }
-    return distances[0];
 }
 
 /* Waste is memory times time, so a task that ran long for its size counts for more. Returns the
@@ -134,7 +133,7 @@ void forecast_make(struct forecast *forecast, const struct kernel_tuning *tuning
     float weights[FORECAST_MAX_SAMPLES] = {0};
     for (size_t i = 0; i < count; i++)
         in_order[i] = (uint16_t)i;
-    double gap = find_nearest(samples, count, log(x), nearest);
+    find_nearest(samples, count, log(x), nearest);
     const struct window windows[] = {
         {samples, in_order, count},
         {samples, in_order + count - MIN(count, LATEST), MIN(count, LATEST)},
@@ -143,7 +142,7 @@ void forecast_make(struct forecast *forecast, const struct kernel_tuning *tuning
         {samples, nearest, MIN(count, NEAREST)},
     };
     forecast->seconds = weigh_by_time(&windows[0], log(x), weights);
-    double least = tuning->floor + tuning->newness / pow((double)known, 1.5) + tuning->reach * gap;
+    double least = tuning->floor + tuning->newness / pow((double)known, 1.5);
     for (size_t w = 0; w < ARRAY_LEN(windows); w++) {
         carry(&windows[w], tuning->steepest, x, &forecast->clouds[w * CARRY_COUNT]);
         double root = cbrt((double)windows[w].count);

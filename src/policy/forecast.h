@@ -28,10 +28,10 @@ struct sample {
 struct sample sample_of(double x, double y, double seconds);
 
 /* A kernel's width, in logs, is
- *     floor + newness / n^1.5 + reach * gap + (narrow or wide) * deviation / m^(1/3)
- * for n tasks known and m in the window, where gap is the distance in log x to the nearest. */
+ *     floor + newness / n^1.5 + (narrow or wide) * deviation / m^(1/3)
+ * for n tasks known and m in the window. */
 struct kernel_tuning {
-    double floor, newness, reach, narrow, wide;
+    double floor, newness, narrow, wide;
     double steepest; /* the largest exponent of a power law */
 };
 

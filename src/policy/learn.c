@@ -19,19 +19,15 @@ enum {
 #define STRETCH_STEP_BEYOND 1.2
 
 const struct learn_tuning learn_defaults = {
-    .kernel = {.floor = 0.0003,
-               .newness = 0.06,
-               .reach = 0,
-               .narrow = 0.1,
-               .wide = 0.45,
-               .steepest = 1.5},
+    .kernel = {.floor = 0.0003, .newness = 0.06, .narrow = 0.1, .wide = 0.45, .steepest = 2},
     .memory = 0.98,
     .sharpness = 0.6,
     .doubt = 0.05,
+    .beyond = 0.15,
     .nuisance_share = 0.15,
     .nuisance_bytes = GIB,
-    .nuisance_byte_s = 0,
-    .typical_share = 0,
+    .nuisance_byte_s = 20 * GIB,
+    .nuisance_most = 20,
 };
 
 struct learner {
@@ -50,7 +46,7 @@ struct learner {
 struct outlook {
     double request[CANDIDATES]; /* rising */
     double above[CANDIDATES];   /* P(y > request) */
-    double expected, seconds, typical_byte_s;
+    double expected, seconds;
 };
 
 struct learner *learner_new(const struct learn_tuning *tuning)
@@ -180,12 +176,12 @@ static bool look_out(const struct learner *learner, const struct question *quest
         return false;
     struct forecast forecast;
     forecast_make(&forecast, &learner->tuning->kernel, samples, count, known, question->x);
-    double shares[FORECAST_EXPERTS], at[CANDIDATES], largest = 0;
+    double shares[FORECAST_EXPERTS], at[CANDIDATES], largest = 0, largest_x = 0;
     const struct cloud *best = &forecast.clouds[weigh_experts(learner, shares) / 2];
     *outlook = (struct outlook){.expected = exp(best->mean), .seconds = forecast.seconds};
     for (size_t i = 0; i < count; i++) {
         largest = MAX(largest, samples[i].y);
-        outlook->typical_byte_s += samples[i].y * samples[i].seconds / (double)count;
+        largest_x = MAX(largest_x, samples[i].x);
     }
 
     place_candidates(best, log(question->preset), at);
@@ -193,8 +189,9 @@ static bool look_out(const struct learner *learner, const struct question *quest
         if (shares[e] > 0)
             forecast_add_tails(&forecast, e, shares[e], at, CANDIDATES, outlook->above);
     double highest = fmax(log(fmax(question->preset, 1.35 * largest)), best->top + log(1.1));
-    add_doubt(learner->tuning->doubt / pow((double)known, 1.5), best->mean, highest, at,
-              outlook->above);
+    double doubt =
+        learner->tuning->doubt + learner->tuning->beyond * fmax(log(question->x / largest_x), 0);
+    add_doubt(fmin(doubt / pow((double)known, 1.5), 0.5), best->mean, highest, at, outlook->above);
     for (int k = 0; k < CANDIDATES; k++)
         outlook->request[k] = exp(at[k]);
     return true;
@@ -250,9 +247,8 @@ struct advice learner_least_waste(const struct learner *learner, const struct qu
     if (!look_out(learner, question, &outlook))
         return blind_advice(question);
     struct ladder ladder = {.outlook = &outlook};
-    double fixed = tuning->nuisance_bytes +
-                   (tuning->nuisance_byte_s + tuning->typical_share * outlook.typical_byte_s) /
-                       outlook.seconds;
+    double fixed = fmin(tuning->nuisance_bytes + tuning->nuisance_byte_s / outlook.seconds,
+                        tuning->nuisance_most * outlook.expected);
     for (int k = CANDIDATES - 1; k >= 0; k--) {
         double request = outlook.request[k];
         ladder.failure[k] = question->stretches ? STRETCH_LOSS * request

@@ -11,12 +11,14 @@ struct learn_tuning {
     struct kernel_tuning kernel;
     double memory;    /* score = memory * score + ln(density + 0.01) */
     double sharpness; /* an expert's weight is exp(sharpness * (score - best score)) */
-    double doubt;     /* a share doubt / n^1.5 is spread evenly, in logs, up to the preset */
+    /* A share (doubt + beyond * ln(x / the largest x seen)) / n^1.5 is spread evenly, in logs, up
+     * to the preset. */
+    double doubt, beyond;
     /* The nuisance of a failure, on top of the lost work, in bytes held for the task's time:
      * a share of the request, a fixed amount, and a fixed number of byte-seconds. The last makes
      * short tasks get the wider margins, since those cost least there. */
     double nuisance_share, nuisance_bytes, nuisance_byte_s;
-    double typical_share; /* likewise, a share of the byte-seconds that a typical task uses */
+    double nuisance_most; /* the fixed parts are at most so many times the expected peak */
 };
 
 extern const struct learn_tuning learn_defaults;
