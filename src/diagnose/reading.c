@@ -145,10 +145,14 @@ static size_t find_complaint(const struct reading *reading)
     return after <= COMPLAINT_REACH ? line : NO_LINE;
 }
 
+/* Whichever came first set off the others. */
 static size_t find_aftermath(const struct reading *reading)
 {
-    static const enum status order[] = {STATUS_ERROR, STATUS_CANCELLED, STATUS_UNKNOWN};
-    return most_telling(reading, ROLE_AFTERMATH, order, ARRAY_LEN(order));
+    size_t line = most_telling(reading, ROLE_AFTERMATH, &(enum status){STATUS_ERROR}, 1);
+    for (size_t i = 0; line == NO_LINE && i < reading->lines.count; i++)
+        if (role_at(reading, i) == ROLE_AFTERMATH)
+            line = i;
+    return line;
 }
 
 static size_t find_last_useful(const struct reading *reading)

@@ -2,9 +2,10 @@
 #include "diagnose/rules.h"
 
 #define SHORTAGE "(?:out.?of.?memory|\\bOOM|memory ?error|bad_alloc|no space left|quota exceeded)"
-#define ALLOCATION_WARNING                                                                         \
-    "os::commit_memory|system call failed|scheduled cores? .*did not deliver|MPI_ABORT|NCCL WARN " \
-    "Cuda f"
+/* Messages that are called warnings, and are the only word of what proves fatal. */
+#define FATAL_WARNING                                                                              \
+    "os::commit_memory|system call failed|scheduled cores? .*did not deliver|MPI_ABORT|"           \
+    "NCCL WARN (?:Cuda f|.*No space)|Problem closing connection|exceeded \\d+% memory budget"
 
 static const struct rule quoted[] = {
     /* Source, as tracebacks, debuggers, compilers and `set -x` show it. */
@@ -14,10 +15,12 @@ static const struct rule quoted[] = {
     {ROLE_NOISE, 0, NULL,
      "(?-i)^\\s*(?:raise \\w|except\\b.*:|throw\\b|catch ?\\(|\\}? ?(?:el)?if\\b.*[:{]$|def \\w|"
      "class \\w|import \\w|from \\S+ import|assert |return |print\\w*\\(|echo |grep )"},
+    /* Errors that only repeat a name from the source. */
     {ROLE_FAULT, STATUS_ERROR, NULL,
-     "(?-i)^(?:\\[\\w+\\]: ?)?(?:AttributeError|NameError|ImportError|SyntaxError|KeyError): "
-     ".*(?:OutOfMemory|MemoryError|ResourceExhausted)"
+     "(?-i)^(?:\\[\\w+\\]: ?)?(?:(?:Attribute|Name|Syntax|Key|Type)Error: |ImportError: cannot "
+     "import)"
      "|\\.[ch](?:pp|c|u|xx)?:\\d+:\\d+: error: "},
+    {ROLE_COMPLAINT, STATUS_ERROR, NULL, "(?-i)^(?:\\[\\w+\\]: ?)?FileNotFoundError: "},
     /* Stack frames. */
     {ROLE_NOISE, 0, NULL,
      "(?-i)^(?:\\[\\w+\\]:)?\\s*(?:File \"|at [\\w$.<>/]+ ?\\(|\\.\\.\\. \\d+ more|(?:frame "
@@ -31,6 +34,8 @@ static const struct rule quoted[] = {
     {ROLE_NOISE, 0, NULL,
      "^\\W*(?:usage:|Picked up \\w*JAVA|command ?line:|(?:running|executing):? +\\S*java )"
      "|^\\s+--?[a-z][\\w-]*[ =,].*" SHORTAGE "|^#(?:SBATCH|PBS|BSUB|\\$) "},
+    /* Summaries that are printed on the way out. */
+    {ROLE_NOISE, 0, NULL, "(?-i)^(?:wandb: |COMET INFO: )"},
     /* Advice, denials and counters at zero. */
     {ROLE_NOISE, 0, NULL,
      "^\\W*(?:hint|tip|note|help|suggestion|possible (?:reasons?|solutions?|causes?))\\b:"
@@ -62,9 +67,9 @@ static const struct rule survived[] = {
      "[,;:.-] (?:continuing|recovered|ignor(?:ed|ing)(?: it)?|skipp(?:ed|ing))\\W*$|"
      "[,;] (?:using|trying) [\\w -]{1,40} instead|^\\W*(?:recovered|continuing)\\b"},
     {ROLE_WARNING, 0, NULL,
-     "(?-i)^(?:In addition: )?Warning (?:messages?:|in )(?!.*system call failed)|^\\d+: In "},
+     "(?-i)^(?:In addition: )?Warning (?:messages?:|in )(?!.*(?:" FATAL_WARNING "))|^\\d+: In "},
     {ROLE_WARNING, 0, NULL,
-     "^(?!.*(?:" ALLOCATION_WARNING "))(?:(?:(?!error|fatal|exception).){0,160}?"
+     "^(?!.*(?:" FATAL_WARNING "))(?:(?:(?!error|fatal|exception).){0,160}?"
      "(?:\\bwarn(?:ing)?\\b ?[]:|)-]|(?-i:\\bWARN(?:ING)?\\b|[a-z]Warning: ))"
      "|(?-i:W\\d{4} |.{0,40}: W [\\w./\\\\]+:\\d+\\]|\\[W[: \\d]))"},
 };

@@ -3,9 +3,11 @@
 
 const char MEANS_FAULTY_DEVICE[] = "the GPU is faulty";
 
-#define DEVICE "(?:\\b(?:GPU|CUDA|VRAM|HIP|ROCm|XPU|MPS|TPU|HBM|OpenCL|Vulkan|device)(?:\\b|_))"
+#define DEVICE                                                                                     \
+    "(?:\\b(?:GPU|CUDA|VRAM|HIP|ROCm|XPU|MPS|TPU|HBM|accelerator|OpenCL|Vulkan|device)(?:\\b|_))"
 #define LACKS                                                                                      \
-    "(?:out.of.memory|(?:not|n't)(?: have)? (?:enough|sufficient)|insufficient|"                   \
+    "(?:out.of.memory|(?:(?:not|n't)(?: have)? (?:enough|sufficient)|insufficient)"                \
+    "(?= (?:[\\w-]+ ){0,2}(?:mem|VRAM))|"                                                          \
     "(?:fail(?:ed|ure)?|unable|could ?n.t|can ?n.t) (?:to )?(?:m?alloc\\w*|reserve)|"              \
     "alloc\\w* (?:fail|error))"
 
@@ -61,6 +63,11 @@ static const struct rule rules[] = {
     {ROLE_CAUSE, STATUS_OUT_OF_VRAM, NULL,
      "^(?=.*out of memory)(?!.*\\b(?:host|CPU)\\b).*(?:\\.(?:cuh?|hip)\\b|[/_ "
      "](?:cuda|gpu)[_:]|launching kernel)"},
+
+    {ROLE_CAUSE, STATUS_OUT_OF_VRAM, NULL,
+     "(?-i:\\b(?:cuda|cu|hip|cublas|cudnn|cufft)[A-Z][a-z]).{0,120}out of memory|"
+     "(?:not enough|insufficient) (?:\\w+ )?(?:GPU (?:memory|RAM)|VRAM|device memory|video "
+     "memory)\\b"},
 
     {ROLE_FAULT, STATUS_ERROR, NULL,
      "illegal memory access|device-side assert|block: \\[[\\d,]+\\], thread: .*Assertion|"

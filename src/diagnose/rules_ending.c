@@ -6,14 +6,15 @@ const char MEANS_FAILED_RANK[] = "one of its processes failed";
 
 /* How launchers and libraries report a child's signal by number. */
 #define BY_SIGNAL(numbers)                                                                         \
-    "(?:(?:by|on|with|caught|received|got|fatal|signal number) signal:? ?|exit ?code ?[:=]? ?-|"   \
+    "(?:(?:by|on|with|caught|received|got|fatal|signal number) signal:? ?|\\(signal |exit ?code "  \
+    "?[:=]? ?-|"                                                                                   \
     "exit status -|return ?code[ =:]+-)\\(?(?:" numbers ")\\b(?!\\.\\d)"
 #define BY_STATUS(numbers)                                                                         \
     "(?:exit(?:ed)?(?: with)?(?: exit)?[ _-]?(?:status|code|value)|non-zero code|\\] "             \
     "Error)\\W{1,4}(?:" numbers ")\\b"
 
 static const struct rule rules[] = {
-    {ROLE_PLAIN, 0, NULL, "could be caused by a segmentation fault|ignoring SIG\\w+ signal"},
+    {ROLE_PLAIN, 0, NULL, "could be caused by a segmentation fault"},
     {ROLE_AFTERMATH, STATUS_ERROR, MEANS_FAILED_RANK, "\\bexitcode *: [1-9]\\d? ?[()]"},
     {ROLE_SIGNAL, STATUS_CRASHED, NULL,
      "segmentation (?:fault|violation)|\\bsegfault|\\bbus error|illegal instruction|"

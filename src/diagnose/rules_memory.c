@@ -42,6 +42,10 @@ static const struct rule rules[] = {
      "MA_(?:push|alloc)_get.*(?:not enough|fail)|ga_create.*failed|Out of Memory Error: |"
      "--memory flag may be helpful|insufficient memory available|problem is too large.*memory"},
 
+    /* Linear algebra */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "Memory allocation still failed|MKL ERROR: Insufficient workspace|SUPERLU_MALLOC fails|"
+     "MUMPS.*INFOG?\\(1\\) ?= *-13\\b|FACTOR_OUTMEMORY"},
     /* RELION, Galaxy, Go and glibc's loader */
     {ROLE_CAUSE, MEMORY, NULL,
      "Allocate: No space left$|terminated because it used more memory|^fatal error: out of memory|"
@@ -50,7 +54,7 @@ static const struct rule rules[] = {
     /* The C and C++ libraries, which device runtimes also report through, and everyone's own words
      */
     {ROLE_VAGUE, MEMORY, NULL,
-     "(?-i:(?<![\\w-])(?:[\\w.]*\\.)?_?(?:Array)?MemoryError(?:$|[:(]|\\W*$))|\\bbad.alloc(?:ation)"
+     "(?-i:(?<![\\w-])(?:[\\w.]*\\.)?_?(?:Array)?MemoryError(?:[:(]|\\.?$))|\\bbad.alloc(?:ation)"
      "?\\b|"
      "St9bad_alloc|Cannot allocate memory|\\bENOMEM\\b|(?:errno|os "
      "error)\\W{0,3}12\\b|" SAYS_ENOMEM},

@@ -36,7 +36,8 @@ static const struct rule rules[] = {
     {ROLE_AUTHORITY, STATUS_ERROR, "it used more processors than it asked for",
      "job killed: ncpus|exceeded PROC usage"},
     {ROLE_AUTHORITY, STATUS_INTERRUPTED, NULL,
-     "job (?:was |has been )?preempted|job killed: node \\d+ .*(?:requested job|died)|"
+     "job (?:was |is |has been )?preempted|preempting job|Job Rerun at request of Scheduler|job "
+     "killed: node \\d+ .*(?:requested job|died)|"
      "sister node.*(?:fail|down)|Job deleted.*node (?:down|fail)|Exit_status ?= ?-(?:14|20)\\b"},
     {ROLE_AUTHORITY, STATUS_CANCELLED, NULL,
      "Job (?:to be )?deleted (?:at request|as requested)|and terminated by \\S+@"},
@@ -73,12 +74,14 @@ static const struct rule rules[] = {
      "request"},
     {ROLE_AUTHORITY, STATUS_TIMEOUT, NULL,
      "job\\.exception.*type=timeout|resource allocation expired|longer than specified deadline|"
-     "attempt duration exceeded timeout|exceeded allowed (?:job|execute) duration|"
+     "attempt duration exceeded timeout|job .*exceeded the maximum (?:execution|run) "
+     "?time|exceeded allowed (?:job|execute) duration|"
      "Process exceeded running time limit"},
     {ROLE_AUTHORITY, STATUS_INTERRUPTED, NULL,
      "Host EC2 .*terminated|spot (?:instance )?(?:interruption|preemption)|"
      "(?:instance|VM|node|pod) (?:was|has been) (?:preempted|evicted|reclaimed)|Job was evicted|"
      "job\\.exception.*(?:node failure|lost contact)"},
+    {ROLE_AUTHORITY, STATUS_INTERRUPTED, NULL, "node was low on resource: memory"},
     {ROLE_AUTHORITY, STATUS_CANCELLED, NULL, "job\\.exception.*type=cancel|via condor_rm"},
 };
 

@@ -11,6 +11,7 @@ static const struct rule rules[] = {
      "out of shared memory|insufficient shared memory|unable to write to file </torch_|"
      "/dev/shm.*(?:not (?:have )?enough|insufficient|too small|full)|"
      "Error while creating shared memory segment|posix_fallocate.*\\(28\\)"},
+    {ROLE_CAUSE, STATUS_OUT_OF_STORAGE, NULL, "Free disk space available is .* necessary"},
     {ROLE_CAUSE, STATUS_OUT_OF_STORAGE, NULL,
      "(?<!Allocate: )no space left|disk-limit exc?eeded|\\bENOSPC\\b|(?:errno|os "
      "error)\\W{0,3}28\\b|(?-i:StorageFull|OutOfDiskError|"

@@ -271,9 +271,10 @@ static void after_timeout(const struct deciding *d)
 static int count_in_this_run(const struct deciding *d)
 {
     int count = 0;
+    enum status status = d->last->status;
     for (const struct attempt *at = d->last; at && at->origin->runner >= d->recovery->first_runner;
          at = at->previous)
-        count += at->status == d->last->status;
+        count += at->status == status;
     return count;
 }
 
@@ -292,8 +293,9 @@ static void after_interruption(const struct deciding *d)
 static void after_storage(const struct deciding *d)
 {
     if (ladder_notes(d->last)->confidence != CONFIDENCE_CERTAIN)
-        propose(d->decision, str_dup("--retry-failed"),
-                str_dup("no file system was seen to be full, so make room where it writes first"));
+        decide(d->decision, NEXT_NOTHING,
+               str_dup("no file system was seen to be full: make room where it writes, then add "
+                       "--retry-failed"));
     else if (count_in_this_run(d) > REPEATS_IN_A_RUN)
         decide(d->decision, NEXT_NOTHING,
                str_dup("it keeps filling the disk; make more room and repeat the command"));
@@ -367,8 +369,7 @@ void retry_decide(const struct recovery *recovery, const struct retry_case *task
     if (decision->verb == NEXT_NOTHING)
         return;
     decision->from_checkpoint = retry_checkpoint_source(recovery, task->history) != NULL;
-    if (!str_equal(decision->flag, "--retry-failed"))
-        hold_to_attempts(&d);
+    hold_to_attempts(&d);
     hold_to_budget(&d);
 }
 

@@ -129,6 +129,8 @@ TEST(test_device_memory)
         {"Thrust", "terminate called after throwing an instance of 'thrust::system::detail::"
                    "bad_alloc'\n  what():  std::bad_alloc: cudaErrorMemoryAllocation"},
         {"a vague echo", "cudaMalloc failed: out of memory\nerror: failed to allocate buffer"},
+        {"Caffe", "Check failed: error == cudaSuccess (2 vs. 0)  out of memory\nAborted"},
+        {"a summary after it", "CUDA out of memory.\nwandb: epoch 3\nwandb: loss 1\nwandb: step 9"},
         {"Amber", "cudaMalloc GpuBuffer::Allocate failed out of memory"},
         {"a .cu file", "Error out of memory at src/grid.cu:174"},
         {"NCCL", "node1:7:7 [0] include/alloc.h:50 NCCL WARN Cuda failure 2 'out of memory'\n"
@@ -210,6 +212,8 @@ TEST(test_no_shortage)
          "psycopg2.errors.OutOfMemory: out of shared memory\nHINT:  You might "
          "need to increase max_locks_per_transaction."},
         {"no nodes", "srun: error: Unable to allocate resources: Invalid account"},
+        {"a file's name", "FileNotFoundError: [Errno 2] No such file: 'out of memory.txt'"},
+        {"too little of something else", "error: insufficient rights to read GPU memory"},
         {"a port", "error: failed to allocate port 8080"},
         {"a socket's time", "socket.timeout: timed out"},
         {"a test's time", "subprocess.TimeoutExpired: Command 'x' timed out after 5 seconds"},
@@ -267,6 +271,9 @@ TEST(test_kills_stay_unknown)
         {"German", "Getötet"},
         {"after a warning", "WARNING: out of memory, using the disk\nKilled"},
         {"Open MPI", "mpirun noticed that process rank 0 on node n1 exited on signal 9 (Killed)."},
+        {"a step cancelled after it",
+         "srun: error: n1: task 0: Killed\nslurmstepd: error: *** STEP "
+         "7.0 ON n1 CANCELLED AT 2024-01-01T00:00:00 ***"},
         {"gcc", "g++: fatal error: Killed signal terminated program cc1plus"},
         {"a pool", "BrokenProcessPool: A process in the process pool was terminated abruptly"},
         {"joblib's guess",

@@ -1,0 +1,76 @@
+"""Going on from a checkpoint after a time limit."""
+
+import pytest
+
+# Counts up to the number in its input, one step an attempt, then waits to be stopped.
+STEPPER = """#!/bin/sh
+echo "${2:+resumed}" >> starts
+step=$(( $(cat "${2:-/dev/null}") + 1 ))
+echo $step > "$1/state.ckpt"
+[ $step -ge $(cat "$3") ] || exec sleep 60
+"""
+COMMAND = ("--", "./stepper", "{out}", "{checkpoint}", "{}")
+
+
+@pytest.fixture
+def run(snug):
+    snug.write("stepper", STEPPER, executable=True)
+    snug.write("in", "3")
+    common = ("run", "--name", "t", "in", "--time", "1s", "--no-stretch", "--checkpoint", "*.ckpt")
+    return lambda *args, expect=1: snug(*common, *args, expect=expect)
+
+
+def resumed(snug):
+    return [bool(line) for line in snug.read("starts").splitlines()]
+
+
+def times(snug):
+    return [attempt["time"] for attempt in snug.tasks()["in"]["attempts"]]
+
+
+def test_it_resumes_from_a_copy_even_at_the_cap(snug, run):
+    run("--max-time", "1s", "--attempts", 5, *COMMAND, expect=0)
+    assert resumed(snug) == [False, True, True] and times(snug) == [1, 1, 1]
+    kept = sorted((snug.dir / "snug-run/t/attempts").rglob("state.ckpt"))
+    assert [path.read_text() for path in kept] == ["1\n", "2\n"]
+    assert snug.read("snug-run/t/out/in/state.ckpt") == "3\n"
+
+
+def test_at_the_cap_it_needs_attempts_or_a_budget(snug, run):
+    run("--max-time", "1s", *COMMAND)
+    assert times(snug) == [1] and "--attempts" in snug.tasks()["in"]["next"]
+
+
+def test_a_checkpoint_that_does_not_advance_stops_at_the_cap(snug, run):
+    run("--max-time", "1s", "--attempts", 9, "--", "echo 1 > {out}/a.ckpt; sleep 60; : {}")
+    assert times(snug) == [1, 1]
+
+
+def test_a_checkpoint_that_fails_its_check_is_not_used(snug, run):
+    run("--max-time", "2s", "--checkpoint-check", "grep -q whole {checkpoint}", *COMMAND)
+    assert resumed(snug) == [False, False] and times(snug) == [1, 2]
+
+
+@pytest.mark.parametrize("change", ["input", "command"])
+def test_after_a_change_it_restarts_with_time_for_a_whole_run(snug, run, change):
+    snug.write("in", "9")
+    run("--max-time", "1s", "--attempts", 2, *COMMAND)
+    if change == "input":
+        snug.write("in", "1")
+        run("--max-time", "1h", "--attempts", 3, *COMMAND, expect=0)
+    else:
+        other = "echo {checkpoint} >> starts; : {} {out}"
+        run("--max-time", "1h", "--attempts", 3, "--keep-results", "--", other, expect=0)
+    assert resumed(snug) == [False, True, False]
+    assert times(snug)[2] >= 3
+
+
+def test_warn_lets_a_task_save_its_state_and_leave(snug):
+    script = (
+        '[ -n "{checkpoint}" ] && exit; '
+        "trap 'echo saved > state.ckpt; exit 85' USR1; sleep 60 & wait; : {}"
+    )
+    flags = ("--time", "60s", "--attempts", 2, "--checkpoint", "*.ckpt", "--warn", "USR1@58s")
+    snug("run", "--cd-out", *flags, "--", script, ":::", "a")
+    attempts = snug.tasks()["a"]["attempts"]
+    assert [(a["status"], a["exit"]) for a in attempts] == [("timeout", 85), ("ok", 0)]

@@ -1,0 +1,362 @@
+"""What follows each kind of failure, with real processes and limits."""
+
+import os
+import signal
+
+import pytest
+
+from harness import GIB, MIB, wait_for
+
+CUDA = "echo 'RuntimeError: CUDA out of memory.' >&2; exit 1"
+# Reports a failed allocation unless it has as many MiB as its input says.
+NEEDS = "[ {mem_mb} -ge {} ] || { echo MemoryError >&2; exit 1; }"
+HOG = ("hog", "touch={}", "sleep=1.5")
+
+
+def run(snug, *args, expect=1):
+    return snug("run", "--name", "t", *args, expect=expect)
+
+
+def column(task, field, unit=1):
+    return [attempt[field] / unit for attempt in task["attempts"]]
+
+
+def ladder(snug, id):
+    return column(snug.tasks()[id], "mem", MIB)
+
+
+def site(snug, *cards):
+    tiers = "".join(
+        f"- {{name: g{vram}, cpus: 4, mem: 64G, gpus: 1, vram: {vram}, price: {price}}}\n"
+        for price, vram in enumerate(cards, 1)
+    )
+    return "--site", snug.write("site.yaml", "tiers:\n" + tiers), "--gpus", 1
+
+
+def test_a_kill_for_memory_grows_only_memory_and_not_to_the_cap(snug):
+    flags = ("--mem", "80M", "--max-mem", "160M", "--attempts", 2, "--time", "1min")
+    run(snug, *flags, "--max-time", "1h", "--no-stretch", "--", *HOG, ":::", "100M", expect=0)
+    task = snug.tasks()["100M"]
+    assert [attempt["status"] for attempt in task["attempts"]] == ["out_of_memory", "ok"]
+    assert column(task, "mem", MIB) == [80, 120]
+    assert column(task, "time") == [60, 60] and column(task, "cpus") == [1, 1]
+
+
+def test_a_low_peak_does_not_rule_memory_out(snug):
+    run(snug, "--mem", "64M", "--max-mem", "1G", "--", NEEDS, ":::", 200, expect=0)
+    assert ladder(snug, "200") == [64, 96, 144, 216]
+    assert max(column(snug.tasks()["200"], "peak_mem", MIB)) < 32
+
+
+def test_grow_sets_the_step_and_the_last_step_is_the_cap(snug):
+    run(snug, "--mem", "10M", "--max-mem", "100M", "--grow", 3, "--", NEEDS, ":::", 200)
+    assert ladder(snug, "200") == [10, 30, 90, 100]
+
+
+def test_a_size_in_the_message_sets_the_step(snug):
+    script = "[ {mem_mb} -gt {} ] || { echo 'Unable to allocate {} MiB for an array' >&2; exit 1; }"
+    run(snug, "--mem", "16M", "--max-mem", "500M", "--", script, ":::", 200, 900)
+    assert ladder(snug, "200") == [16, 225]
+    assert ladder(snug, "900") == [16]
+    assert "--max-mem 1013M" in snug.tasks()["900"]["next"]
+
+
+def test_without_a_cap_it_proposes_one_and_the_cap_runs_only_those(snug):
+    command = ("--mem", "80M", "--", *HOG, ":::", "1M", "100M")
+    assert "--max-mem 120M" in run(snug, *command).stderr
+    assert "--max-mem 120M" in snug("status").stdout
+    run(snug, *command)
+    assert ladder(snug, "100M") == [80]
+    run(snug, "--max-mem", "120M", *command, expect=0)
+    assert (ladder(snug, "1M"), ladder(snug, "100M")) == ([80], [80, 120])
+
+
+def test_a_raised_request_runs_only_what_it_helps(snug):
+    script = "[ {} != bad ] && " + "{ " + NEEDS + "; }"
+    run(snug, "--mem", "16M", "--", script, ":::", 1, 30, "bad")
+    run(snug, "--mem", "40M", "--", script, ":::", 1, 30, "bad")
+    assert [ladder(snug, id) for id in ("1", "30", "bad")] == [[16], [16, 40], [16]]
+
+
+@pytest.mark.parametrize(
+    "script, status, detail",
+    [
+        ("echo first >&2; echo bad atom >&2; exit 1", "error", "exit 1: bad atom"),
+        ("kill -9 $$", "unknown", "SIGKILL"),
+        ("exit 137", "unknown", "SIGKILL"),
+        ("ulimit -c 0; exec hog raise=11", "crashed", "SIGSEGV"),
+        ("ulimit -c 0; hog raise=11; exit $?", "crashed", "SIGSEGV"),
+    ],
+)
+def test_nothing_grows_where_nothing_ran_out(snug, script, status, detail):
+    flags = ("--mem", "100M", "--max-mem", "1G", "--time", "1min", "--max-time", "1h")
+    run(snug, *flags, "--", f": {{}}; {script}", ":::", "a")
+    task = snug.tasks()["a"]
+    assert task["status"] == status and detail in task["detail"]
+    assert ladder(snug, "a") == [100]
+
+
+def test_twelve_hopeless_inputs_cost_twelve_attempts_over_two_restarts(snug):
+    snug.write(
+        "task",
+        "#!/bin/sh\necho $1 >> started\nulimit -c 0\ncase $1 in\n"
+        "error*) exit 3;;\ncrash*) exec hog raise=11;;\n"
+        "full*) exec cp task /dev/full;;\n"
+        f"cuda*) {CUDA};;\n"
+        'large*) [ "$SNUG_MEM" -gt 40000000 ] || { echo MemoryError >&2; exit 1; };;\nesac\n',
+        executable=True,
+    )
+    hopeless = [f"{kind}{n}" for kind in ("error", "crash", "full", "cuda") for n in range(3)]
+    for _ in range(3):
+        run(snug, "--mem", "32M", "--max-mem", "1G", "--", "./task", ":::",
+            "fine", "large", *hopeless)
+    assert sorted(snug.read("started").split()) == sorted([*hopeless, "fine", "large", "large"])
+    assert {snug.statuses()[id] for id in hopeless} == {
+        "error", "crashed", "out_of_storage", "out_of_vram"
+    }
+
+
+def test_device_memory_never_grows_host_memory(snug):
+    flags = (*site(snug, "16G"), "--mem", "64M", "--max-mem", "1G", "--max-vram", "80G")
+    run(snug, *flags, "--", f": {{}}; {CUDA}", ":::", "a")
+    task = snug.tasks()["a"]
+    assert task["status"] == "out_of_vram" and ladder(snug, "a") == [64]
+    assert "--shrink" in task["next"] and "--shrink" in snug("status").stdout
+
+
+def test_shrink_halves_a_name_down_to_its_floor(snug):
+    script = f"echo {{}} {{batch}} >> seen; [ {{batch}} -le {{}} ] || {{ {CUDA}; }}"
+    flags = ("--let", "batch=100", "--shrink", "batch=20", "--mem", "64M", "--max-mem", "1G")
+    run(snug, "-j", 1, *flags, "--", script, ":::", 30, 5)
+    seen = [line.split() for line in snug.read("seen").splitlines()]
+    assert [batch for id, batch in seen if id == "30"] == ["100", "50", "25"]
+    assert [batch for id, batch in seen if id == "5"] == ["100", "50", "25", "20"]
+    assert ladder(snug, "30") == [64, 64, 64]
+    assert "batch" in snug("explain", "30").stdout
+
+
+def test_under_spill_device_memory_is_host_memory(snug):
+    flags = (*site(snug, "16G"), "--spill", "16M", "--mem", "64M", "--max-mem", "1G")
+    run(snug, *flags, "--", f"[ {{mem_mb}} -ge {{}} ] || {{ {CUDA}; }}", ":::", 90, expect=0)
+    assert ladder(snug, "90") == [64, 96]
+
+
+def test_a_larger_card_needs_a_cap(snug):
+    command = (*site(snug, "16G", "48G"), "--vram", "16G", "--", f": {{}}; {CUDA}", ":::", "a")
+    assert "--max-vram 24G" in run(snug, *command).stderr
+    run(snug, "--max-vram", "80G", *command)
+    attempts = snug.tasks()["a"]["attempts"][:2]
+    assert [(a["vram"], a["tier"]) for a in attempts] == [(16 * GIB, "g16G"), (24 * GIB, "g48G")]
+
+
+def test_a_timeout_with_progress_gets_more_time(snug):
+    script = "[ {time} -ge {} ] || hog spin=60"
+    flags = ("--time", "1s", "--max-time", "1h", "--grow", 20, "--mem", "64M", "--max-mem", "1G")
+    run(snug, *flags, "--no-stretch", "--", script, ":::", 2, expect=0)
+    task = snug.tasks()["2"]
+    assert task["attempts"][0]["status"] == "timeout"
+    assert column(task, "time") == [1, 20] and ladder(snug, "2") == [64, 64]
+
+
+def test_no_progress_never_gets_more_time(snug):
+    command = ("--stall", "1s", "--time", "1min", "--max-time", "1h", "--", "sleep", ":::", 50)
+    run(snug, *command)
+    run(snug, *command)
+    assert [attempt["status"] for attempt in snug.tasks()["50"]["attempts"]] == ["stalled"]
+
+
+def test_memory_is_stretched_instead_of_restarting(snug):
+    run(snug, "--mem", "80M", "--max-mem", "400M", "--", *HOG, ":::", "100M", expect=0)
+    assert ladder(snug, "100M") == [120]
+
+
+def test_stretching_stops_at_the_cap(snug):
+    run(snug, "--mem", "40M", "--max-mem", "70M", "--", "hog", "touch={}", "sleep=30", ":::", "99M")
+    assert ladder(snug, "99M") == [70] and "--max-mem" in snug.tasks()["99M"]["next"]
+
+
+def test_time_is_stretched_instead_of_restarting(snug):
+    run(snug, "--time", "1s", "--max-time", "1min", "--", "sleep", ":::", 2.5, expect=0)
+    [limit] = column(snug.tasks()["2.5"], "time")
+    assert 3 <= limit < 60
+
+
+def test_stretching_stops_at_the_budget(snug):
+    flags = ("--time", "1s", "--max-time", "1min", "--budget", "core-hours=0.0006")
+    run(snug, *flags, "--", "sleep", ":::", 30)
+    task = snug.tasks()["30"]
+    assert column(task, "time") == [2] and "--budget" in task["next"]
+
+
+def test_attempts_hold_over_restarts_until_changed(snug):
+    command = ("--mem", "16M", "--", NEEDS, ":::", 50)
+    run(snug, "--max-mem", "1G", "--attempts", 2, *command)
+    run(snug, *command)
+    assert ladder(snug, "50") == [16, 24] and "--attempts 3" in snug.tasks()["50"]["next"]
+    run(snug, "--attempts", 4, *command, expect=0)
+    assert ladder(snug, "50") == [16, 24, 36, 54]
+
+
+def test_a_recorded_cap_holds_until_it_is_withdrawn(snug):
+    run(snug, "--mem", "16M", "--max-mem", "1G", "--", NEEDS, ":::", 1, expect=0)
+    run(snug, "--mem", "16M", "--", NEEDS, ":::", 20, expect=0)
+    run(snug, "--mem", "16M", "--max-mem", "none", "--", NEEDS, ":::", 21)
+    assert (ladder(snug, "20"), ladder(snug, "21")) == ([16, 24], [16])
+
+
+@pytest.mark.parametrize(
+    "flags, reached, said",
+    [
+        (("--max-mem", "30M"), [16, 24, 30], "--max-mem"),
+        (("--max-mem", "1G", "--site", "small.yaml"), [16, 24, 32], "site"),
+        (("--max-mem", "1G", "--budget", "gib-hours=0.03"), [16, 24], "--budget gib-hours="),
+        (("--max-mem", "1G", "--site", "small.yaml", "--budget", "cost=0.8"), [16, 24], "cost="),
+    ],
+)
+def test_the_ladder_stops_and_says_why_while_others_go_on(snug, flags, reached, said):
+    snug.write("small.yaml", "tiers: [{name: n, cpus: 4, mem: 32M, price: 1}]")
+    run(snug, "--mem", "16M", "--time", "1h", *flags, "--", NEEDS, ":::", 500, 1, 2)
+    assert snug.statuses() == {"500": "out_of_memory", "1": "ok", "2": "ok"}
+    assert ladder(snug, "500") == reached and said in snug.tasks()["500"]["next"]
+
+
+def test_a_budget_is_spent_over_restarts(snug):
+    command = ("--time", "36s", "--", "sleep", ":::", "0.5", "0.50")
+    run(snug, "-j", 2, "--budget", "core-hours=0.0101", *command)
+    run(snug, *command)
+    assert snug.statuses() == {"0.5": "ok", "0.50": "pending"}
+    flag = snug.tasks()["0.50"]["next"].split("--budget ")[1].split()[0].rstrip(".,;:)")
+    run(snug, "--budget", flag, *command, expect=0)
+
+
+def test_each_shard_gets_an_equal_part_of_the_budget(snug):
+    command = ("--time", "1h", "--shard", "0/2", "--", "true", ":::", *range(8))
+    run(snug, "--budget", "core-hours=1.5", *command)
+    assert set(snug.statuses().values()) == {"pending"}
+    run(snug, "--budget", "core-hours=2.5", *command, expect=0)
+
+
+@pytest.mark.parametrize(
+    "flags, said",
+    [
+        (("--budget", "core-hours=1"), "needs a time limit"),
+        (("--budget", "gib-hours=1", "--time", "1s"), "needs a memory limit"),
+        (("--budget", "cost=1", "--time", "1s"), "needs prices"),
+    ],
+)
+def test_a_budget_that_cannot_be_kept_is_refused(snug, flags, said):
+    assert said in run(snug, *flags, "--", "touch", ":::", "ran", expect=2).stderr
+    assert not (snug.dir / "ran").exists()
+
+
+def test_the_ladder_survives_the_death_of_snug(snug):
+    script = NEEDS + "; [ -e go ] || hog mark=third await=go"
+    command = ("run", "--mem", "16M", "--max-mem", "1G", "--", script, ":::", 30)
+    first = snug.start(*command)
+    wait_for((snug.dir / "third").exists)
+    first.kill()
+    first.wait()
+    snug.write("go")
+    snug(*command)
+    assert ladder(snug, "30") == [16, 24, 36, 36]
+
+
+def test_a_death_between_two_attempts_keeps_the_next_request(snug):
+    command = ("--mem", "16M", "--max-mem", "1G", "--", NEEDS, ":::", 30)
+    run(snug, *command, expect=0)
+    journal = snug.dir / "snug-run/t/journal/1.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    starts = [i for i, line in enumerate(lines) if '"start"' in line]
+    journal.write_text("".join(lines[: starts[2]]))
+    run(snug, *command, expect=0)
+    assert ladder(snug, "30") == [16, 24, 36]
+
+
+def test_an_interruption_uses_no_attempt(snug):
+    script = "[ -e go ] || hog mark=live await=go; " + NEEDS
+    command = ("run", "--mem", "16M", "--max-mem", "1G", "--attempts", 2, "--", script, ":::", 20)
+    first = snug.start(*command)
+    wait_for((snug.dir / "live").exists)
+    first.send_signal(signal.SIGTERM)
+    first.wait()
+    assert snug.statuses() == {"20": "interrupted"}
+    snug.write("go")
+    snug(*command)
+    assert ladder(snug, "20") == [16, 16, 24]
+
+
+def test_a_faulty_node_is_tried_again_three_times_in_a_run(snug):
+    script = ": {}; echo 'srun: error: Node failure on n1' >&2; exit 1"
+    run(snug, "--attempts", 1, "--", script, ":::", "a")
+    assert [a["status"] for a in snug.tasks()["a"]["attempts"]] == ["interrupted"] * 4
+
+
+def test_retry_failed_goes_on_from_the_last_request(snug):
+    command = ("--mem", "16M", "--max-mem", "1G", "--", NEEDS + "; test -e mended", ":::", 20)
+    run(snug, *command)
+    snug.write("mended")
+    run(snug, *command)
+    run(snug, "--retry-failed", *command, expect=0)
+    assert ladder(snug, "20") == [16, 24, 24]
+
+
+def test_every_attempts_log_stays_readable(snug):
+    script = "echo log of {attempt} >&2; " + NEEDS
+    run(snug, "--mem", "16M", "--max-mem", "1G", "--", script, ":::", 30, expect=0)
+    for n in (1, 2, 3):
+        assert f"log of {n}" in snug("cat", "--stderr", "--attempt", n, "30").stdout
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [("--expect", "r"), ("--check", "test -s {out}/r"), ("--collect", "json:r")],
+)
+def test_an_empty_result_is_incomplete_and_not_published(snug, flags):
+    script = ": > {out}/r; [ {} = empty ] || echo '{\"x\": 1}' > {out}/r"
+    run(snug, *flags, "--", script, ":::", "empty", "whole")
+    assert snug.statuses() == {"empty": "incomplete", "whole": "ok"}
+    assert os.listdir(snug.dir / "snug-run/t/out") == ["whole"]
+    assert len(snug.tasks()["empty"]["attempts"]) == 1
+
+
+def test_the_users_rules_steer_recovery(snug):
+    snug.write("rules.yaml", "- {match: E42, status: out_of_memory}")
+    script = "[ {mem_mb} -ge {} ] || { echo E42 >&2; exit 1; }"
+    flags = ("--rules", "rules.yaml", "--mem", "16M", "--max-mem", "1G")
+    run(snug, *flags, "--", script, ":::", 20, expect=0)
+    assert ladder(snug, "20") == [16, 24]
+
+
+def failed(snug):
+    return list(snug.statuses().values()).count("error")
+
+
+def test_a_run_stops_when_its_first_tasks_fail_alike(snug):
+    command = ("--", "cat", ":::", *(f"no/file{n}" for n in range(40)))
+    assert "first 20 tasks" in run(snug, "-j", 1, *command).stderr
+    assert 20 <= failed(snug) <= 21
+    run(snug, "--halt", "never", *command)
+    assert failed(snug) == 40
+
+
+def test_failures_of_several_kinds_do_not_stop_a_run(snug):
+    script = "[ {} = 7 ] && echo odd >&2; exit 1"
+    run(snug, "--", script, ":::", *range(30))
+    assert failed(snug) == 30
+
+
+def test_halt_stops_after_so_many_failures(snug):
+    run(snug, "-j", 1, "--halt", 2, "--", "test {} = 1", ":::", *range(10))
+    assert failed(snug) == 2 and snug.statuses()["9"] == "pending"
+
+
+def test_canaries_span_the_sizes_and_the_rest_wait_for_them(snug):
+    for n in range(1, 10):
+        snug.write(f"in/{n}", "x" * (n * 4 % 9 + 1))
+    command = ("--canary", 3, "in", "--", "echo {/} >> seen; test -e mended")
+    run(snug, "-j", 4, *command)
+    assert sorted((snug.dir / "in" / n).stat().st_size for n in snug.read("seen").split()) == [
+        1, 5, 9
+    ]
+    snug.write("mended")
+    run(snug, "--retry-failed", *command, expect=0)
