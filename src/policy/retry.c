@@ -254,7 +254,7 @@ static void after_timeout(const struct deciding *d)
     const struct attempt *source = retry_checkpoint_source(d->recovery, history);
     grow_limit(d, RESOURCE_TIME, source ? d->last->request.time_s : time_from_scratch_s(history),
                0);
-    bool advanced = source == d->last && notes->checkpoint != notes->resumed_from;
+    bool advanced = source && source == d->last && notes->checkpoint != notes->resumed_from;
     if (decision->verb == NEXT_RETRY || !advanced)
         return;
     int64_t cap = ladder_cap(d->recovery->caps, RESOURCE_TIME);
