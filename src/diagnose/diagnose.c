@@ -152,7 +152,8 @@ static bool judge_stop(const struct hearing *h)
     char *evidence = text_printable(e->stop_detail ? e->stop_detail : "snug stopped it");
     if (e->stop == STOP_TIME)
         return out_of_time(h, evidence);
-    const char *detail = stops[e->stop].detail;
+    bool names_cause = e->stop == STOP_LOG_WRITE && e->stop_detail;
+    const char *detail = names_cause ? evidence : stops[e->stop].detail;
     return conclude(h, stops[e->stop].status, CONFIDENCE_CERTAIN,
                     e->stop == STOP_MEMORY ? limit_words(detail, RESOURCE_MEM, &e->limits)
                                            : str_dup(detail),

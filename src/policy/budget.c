@@ -7,6 +7,7 @@
 
 /* Sums of hours pick up rounding error, which must not refuse an exact fit. */
 static const double TOLERANCE = 1 + 1e-9;
+static const double UNHEARD_S = 30;
 
 struct spending budget_spending(const struct request *request, double price, double seconds)
 {
@@ -28,10 +29,18 @@ struct spending budget_worst(const struct request *request, double price)
     return budget_spending(request, price, request->time_s ? (double)request->time_s : INFINITY);
 }
 
+/* Its writer may have lived until its next heartbeat was due. */
+static double untimed_seconds(const struct attempt *attempt)
+{
+    double limit_s = (double)attempt->request.time_s;
+    double most_s = fmax(attempt->origin->heard_s - attempt->started_s, 0) + UNHEARD_S;
+    return limit_s > 0 ? fmin(most_s, limit_s) : most_s;
+}
+
 struct spending budget_of_attempt(const struct attempt *attempt, const struct site *site)
 {
     bool timed = !attempt->unended && attempt->usage.elapsed_s >= 0;
-    double seconds = timed ? attempt->usage.elapsed_s : (double)attempt->request.time_s;
+    double seconds = timed ? attempt->usage.elapsed_s : untimed_seconds(attempt);
     struct spending spending = budget_spending(&attempt->request, NAN, seconds);
     struct route route;
     if (timed && attempt->cost >= 0)

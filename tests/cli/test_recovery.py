@@ -229,6 +229,17 @@ def test_a_budget_is_spent_over_restarts(snug):
     run(snug, "--budget", flag, *command, expect=0)
 
 
+def test_an_attempt_that_died_with_snug_is_not_charged_its_whole_limit(snug):
+    flags = ("--time", "1h", "--budget", "core-hours=1.1")
+    command = ("run", *flags, "--", "hog", "mark=live", "await={}", ":::", "go")
+    first = snug.start(*command)
+    wait_for((snug.dir / "live").exists)
+    first.kill()
+    first.wait()
+    snug.write("go")
+    snug(*command)
+
+
 def test_each_shard_gets_an_equal_part_of_the_budget(snug):
     command = ("--time", "1h", "--shard", "0/2", "--", "true", ":::", *range(8))
     run(snug, "--budget", "core-hours=1.5", *command)
