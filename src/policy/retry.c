@@ -7,6 +7,7 @@
 
 /* How often one run repeats a request after endings that were not the task's doing. */
 enum { REPEATS_IN_A_RUN = 3 };
+enum { FIRST_CAP_STEPS = 3 };
 
 /* One decision in the making. */
 struct deciding {
@@ -50,18 +51,6 @@ static void propose(struct decision *decision, char *flag, char *obstacle)
     decision->flag = flag;
 }
 
-/* The flag for a cap of at least `value`, in a round figure. */
-static char *cap_flag(enum resource which, int64_t value)
-{
-    bool is_time = which == RESOURCE_TIME;
-    int64_t unit = value > 2 * GIB ? GIB : MIB;
-    if (is_time)
-        unit = value > 7200 ? 3600 : value > 120 ? 60 : 1;
-    value = (value + unit - 1) / unit * unit;
-    return str_printf("--max-%s %s", resource_name(which),
-                      (is_time ? show_time_flag(value) : show_size_flag(value)).text);
-}
-
 /* One resource that ran out. */
 struct shortfall {
     enum resource which;
@@ -69,7 +58,23 @@ struct shortfall {
     int64_t most; /* that the site has */
 };
 
-static void propose_cap(struct decision *decision, const struct shortfall *s, int64_t cap)
+/* A round figure for a cap: one step above the present one. A first cap gets room for more steps,
+ * since it is only a ceiling, and the user should not be asked again at once. */
+static char *cap_flag(const struct deciding *d, const struct shortfall *s, int64_t cap)
+{
+    int64_t value = s->wanted;
+    for (int step = 1; !cap && step < FIRST_CAP_STEPS; step++)
+        value = ladder_step(d->recovery->spec, s->which, value, 0, 0);
+    bool is_time = s->which == RESOURCE_TIME;
+    int64_t unit = value > 2 * GIB ? GIB : value > 100 * MIB ? 10 * MIB : MIB;
+    if (is_time)
+        unit = value > 7200 ? 3600 : value > 120 ? 60 : 1;
+    value = MIN((value + unit - 1) / unit * unit, s->most);
+    return str_printf("--max-%s %s", resource_name(s->which),
+                      (is_time ? show_time_flag(value) : show_size_flag(value)).text);
+}
+
+static void propose_cap(const struct deciding *d, const struct shortfall *s, int64_t cap)
 {
     const char *name = resource_name(s->which);
     char *reason;
@@ -83,8 +88,8 @@ static void propose_cap(struct decision *decision, const struct shortfall *s, in
     else
         reason = str_printf("more %s would pass the cap, --max-%s of %s", nouns[s->which], name,
                             show_limit(s->which, cap).text);
-    decide(decision, NEXT_PROPOSE, reason);
-    decision->flag = cap_flag(s->which, request_get(&decision->request, s->which));
+    decide(d->decision, NEXT_PROPOSE, reason);
+    d->decision->flag = cap_flag(d, s, cap);
 }
 
 static void grow(const struct deciding *d, const struct shortfall *s)
@@ -104,7 +109,7 @@ static void grow(const struct deciding *d, const struct shortfall *s)
         next = MIN(next, cap);
     request_set(&decision->request, s->which, next);
     if (cap < least)
-        propose_cap(decision, s, cap);
+        propose_cap(d, s, cap);
     else
         decide(decision, NEXT_RETRY,
                str_printf("%s grows from %s to %s%s", nouns[s->which],

@@ -52,6 +52,8 @@ static char *cost_text(const struct proposal *proposal)
                           phrase_spending(kind, proposal->cost.amount[kind]).text);
     if (text.length == start)
         strbuf_free(&text);
+    else
+        strbuf_puts(&text, " for the next attempt");
     return text.data;
 }
 

@@ -121,6 +121,22 @@ static void add_amount(struct row *row, double value, int decimals, double least
     strbuf_add(&row->text, row->number.data, row->number.length);
 }
 
+/* A result that came from a changed command must say so. */
+static void add_detail(struct row *row, const struct standing *standing)
+{
+    const struct attempt_notes *notes = standing->last ? standing->last->notes : NULL;
+    if (!notes || !notes->shrunk.count) {
+        add_name(row, standing->detail);
+        return;
+    }
+    AUTO(strbuf_free) struct strbuf detail = {0};
+    strbuf_puts(&detail, standing->detail ? standing->detail : "");
+    for (size_t i = 0; i < notes->shrunk.count; i++)
+        strbuf_printf(&detail, "%s%s shrunk to %s", detail.length ? "; " : "",
+                      notes->shrunk.items[i].name, notes->shrunk.items[i].value);
+    add_name(row, detail.data);
+}
+
 static void add_row(struct row *row, const char *campaign, const struct standing *standing)
 {
     static const struct attempt none = {.usage = {.peak_mem_bytes = -1, .elapsed_s = -1}};
@@ -135,7 +151,7 @@ static void add_row(struct row *row, const char *campaign, const struct standing
     cell_add_name(&row->text, campaign, row->one_line);
     add_name(row, standing->id);
     add_name(row, status_name(standing->status));
-    add_name(row, standing->detail);
+    add_detail(row, standing);
     add_amount(row, last->usage.elapsed_s, TIME_DECIMALS, 0);
     add_name(row, standing->analysis_errors);
     add_amount(row, (double)attempts, 0, 0);

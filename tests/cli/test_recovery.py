@@ -58,16 +58,16 @@ def test_a_size_in_the_message_sets_the_step(snug):
     run(snug, "--mem", "16M", "--max-mem", "500M", "--", script, ":::", 200, 900)
     assert ladder(snug, "200") == [16, 225]
     assert ladder(snug, "900") == [16]
-    assert "--max-mem 1013M" in snug.tasks()["900"]["next"]
+    assert "--max-mem 1020M" in snug.tasks()["900"]["next"]
 
 
 def test_without_a_cap_it_proposes_one_and_the_cap_runs_only_those(snug):
     command = ("--mem", "80M", "--", *HOG, ":::", "1M", "100M")
-    assert "--max-mem 120M" in run(snug, *command).stderr
-    assert "--max-mem 120M" in snug("status").stdout
+    assert "--max-mem 270M" in run(snug, *command).stderr
+    assert "--max-mem 270M" in snug("status").stdout
     run(snug, *command)
     assert ladder(snug, "100M") == [80]
-    run(snug, "--max-mem", "120M", *command, expect=0)
+    run(snug, "--max-mem", "270M", *command, expect=0)
     assert (ladder(snug, "1M"), ladder(snug, "100M")) == ([80], [80, 120])
 
 
@@ -132,7 +132,8 @@ def test_shrink_halves_a_name_down_to_its_floor(snug):
     assert [batch for id, batch in seen if id == "30"] == ["100", "50", "25"]
     assert [batch for id, batch in seen if id == "5"] == ["100", "50", "25", "20"]
     assert ladder(snug, "30") == [64, 64, 64]
-    assert "batch" in snug("explain", "30").stdout
+    assert "batch shrunk to 25" in snug("explain", "30").stdout
+    assert "batch shrunk to 25" in snug.read("snug-run/run_status.csv")
 
 
 def test_under_spill_device_memory_is_host_memory(snug):
@@ -143,7 +144,7 @@ def test_under_spill_device_memory_is_host_memory(snug):
 
 def test_a_larger_card_needs_a_cap(snug):
     command = (*site(snug, "16G", "48G"), "--vram", "16G", "--", f": {{}}; {CUDA}", ":::", "a")
-    assert "--max-vram 24G" in run(snug, *command).stderr
+    assert "--max-vram 48G" in run(snug, *command).stderr
     run(snug, "--max-vram", "80G", *command)
     attempts = snug.tasks()["a"]["attempts"][:2]
     assert [(a["vram"], a["tier"]) for a in attempts] == [(16 * GIB, "g16G"), (24 * GIB, "g48G")]

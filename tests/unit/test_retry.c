@@ -27,7 +27,7 @@ static const struct row {
     double grow;
 } rows[] = {
     {"one step, not the cap", MEMORY, 8, 16, 12, NEXT_RETRY, .attempts = 2},
-    {"no cap", MEMORY, 8, 0, 12, NEXT_PROPOSE, .flag = "--max-mem 12G"},
+    {"no cap", MEMORY, 8, 0, 12, NEXT_PROPOSE, .flag = "--max-mem 27G"},
     {"at the cap", MEMORY, 32, 32, 48, NEXT_PROPOSE, .flag = "--max-mem 48G"},
     {"two obstacles", MEMORY, 8, 8, 12, NEXT_PROPOSE, "--max-mem 12G --attempts 2", .attempts = 1},
     {"up to the site", MEMORY, 48, 99, 64, .verb = NEXT_RETRY},
@@ -39,7 +39,7 @@ static const struct row {
     {"a larger share", DEVICE, 4, 99, 6, NEXT_RETRY, .notes = {.device_shared = true}},
     {"then the whole card", DEVICE, 12, 99, 16, NEXT_RETRY, .notes = {.device_shared = true}},
     {"more than it really had", DEVICE, 4, 99, 24, NEXT_RETRY, .notes.device_bytes = 15 * GIB},
-    {"no cap on the card", DEVICE, 16, 0, 24, NEXT_PROPOSE, .flag = "--max-vram 24G"},
+    {"no cap on the card", DEVICE, 16, 0, 24, NEXT_PROPOSE, .flag = "--max-vram 40G"},
     {"a card of unknown size is no larger", DEVICE, 40, 99, 40, .verb = NEXT_NOTHING},
 };
 
