@@ -371,7 +371,8 @@ static void read_logs(struct diagnoser *diagnoser, struct hearing *h)
     bool names_cause = output.role == ROLE_USER || output.role == ROLE_CAUSE;
     bool complains =
         output.role == ROLE_FAULT || output.role == ROLE_COMPLAINT || output.role == ROLE_VAGUE;
-    bool better = names_cause || (complains && !h->log.line);
+    bool says_little = !h->log.line || (role == ROLE_AFTERMATH && h->log.status == STATUS_ERROR);
+    bool better = names_cause || (complains && says_little);
     finding_free(better ? &h->log : &output);
     if (better)
         h->log = output;

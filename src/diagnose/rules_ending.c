@@ -53,8 +53,11 @@ static const struct rule rules[] = {
     /* What wrappers and runtimes add after the message that matters. */
     {ROLE_NOISE, 0, NULL,
      "^Execution halted|^Calls: |^In addition:|^\\W*$|^note: run with|^exit status \\d+$|"
-     "^Node\\.js v|^Stacktrace:|^Error termination\\. Backtrace|^Try .* --help|^See .*--help"},
-    {ROLE_AFTERMATH, STATUS_ERROR, NULL, "Traceback \\(most recent call last\\)"},
+     "^Node\\.js v|^Stacktrace:|^Could not print backtrace|^Error termination\\. Backtrace|^Try .* "
+     "--help|^See .*--help"},
+    {ROLE_AFTERMATH, STATUS_ERROR, NULL,
+     "Traceback \\(most recent call last\\)|^(?:ERROR STOP ?\\d*|STOP [1-9]\\d*)$|^abnormal "
+     "termination"},
     {ROLE_AFTERMATH, STATUS_ERROR, NULL,
      "^make(?:\\[\\d+\\])?: \\*\\*\\*|^srun: error: .*Exited with exit code|MPI_ABORT was invoked|"
      "called MPI_Abort|^ERROR conda\\.cli|returned non-zero exit status|exited with non-zero "
@@ -75,7 +78,7 @@ static const struct rule rules[] = {
      "severe|fail(?:ed|ure)|cannot|can't|could ?n.t|unable to|invalid|denied|not found|no such|"
      "timed out|timeout|refused|abort(?:ing|ed)|bad interpreter|unexpected|died)\\b(?![ "
      "=:]+0\\b(?!\\.))"},
-    {ROLE_COMPLAINT, STATUS_ERROR, NULL, "(?-i)[A-Z]Error\\b|^STOP [1-9]"},
+    {ROLE_COMPLAINT, STATUS_ERROR, NULL, "(?-i)[A-Z]Error\\b"},
     {ROLE_PROGRESS, 0, NULL,
      "\\b(?:epoch|step|iter(?:ation)?|batch|cycle|frame|chunk|sample)\\W{1,3}\\d+|\\d%\\||\\bit/"
      "s|\\bloss\\W+\\d|"

@@ -77,6 +77,18 @@ TEST(test_ranks)
     }
 }
 
+TEST(test_a_bare_stop_gives_way_to_the_error_on_standard_output)
+{
+    AUTO(diagnoser_free) struct diagnoser *diagnoser = diagnoser_new(NULL, NULL);
+    AUTO(verdict_free) struct verdict verdict = {0};
+    struct evidence evidence = {
+        .exit_code = 1,
+        LOG("ERROR STOP \n\nError termination. Backtrace:\n#0  0x7f in ???"),
+        OUTPUT("reading\n-1- Error: no such element\n#####\n")};
+    diagnose(diagnoser, &evidence, &verdict);
+    assert_string_equal(verdict.detail, "exit 1: -1- Error: no such element");
+}
+
 TEST(test_the_path_in_a_storage_message)
 {
     static const char *const cases[][2] = {
@@ -93,4 +105,5 @@ TEST(test_the_path_in_a_storage_message)
     }
 }
 
-TESTS(cmocka_unit_test(test_ranks), cmocka_unit_test(test_the_path_in_a_storage_message))
+TESTS(cmocka_unit_test(test_a_bare_stop_gives_way_to_the_error_on_standard_output),
+      cmocka_unit_test(test_ranks), cmocka_unit_test(test_the_path_in_a_storage_message))
