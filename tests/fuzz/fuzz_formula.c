@@ -82,8 +82,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct site site = {.tiers = &tier, .tier_count = 1};
     struct task task = {.id = "in", .input = "in", .cells = (const char *[]){lines.items[CELL]}};
     struct tasklist tasks = {.items = &task, .count = 1, .columns = {(char *[]){"c"}, 1}};
-    struct plan plan = {
-        .spec = &spec, .tasks = &tasks, .site = &site, .items = &(struct planned){0}, .count = 1};
+    struct plan plan = {.spec = &spec,
+                        .tasks = &tasks,
+                        .site = &site,
+                        .items = &(struct planned){.task = 0},
+                        .count = 1};
 
     AUTO(error_clear) struct error err = {0};
     struct sizer *sizer = sizer_open(
