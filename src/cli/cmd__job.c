@@ -5,6 +5,7 @@
 
 #include "cli/watch.h"
 #include "engine/job.h"
+#include "host/gpu.h"
 #include "scheduler/script.h"
 #include "settings/rules_file.h"
 #include "version.h"
@@ -50,6 +51,17 @@ static void drop_empty_log(const struct own_job *job)
         unlink(path);
 }
 
+static void note_gpu(const struct job_file *file, struct gpus *gpus, struct header *found)
+{
+    if (file->choices || !file->count || !file->dues[0].request.gpus)
+        return;
+    gpus_find(gpus);
+    if (!gpus->count)
+        return;
+    found->gpu_name = gpus->items[0].name;
+    found->gpu_bytes = gpus->items[0].total_bytes;
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
     struct job_address address;
@@ -64,6 +76,8 @@ static int run(const struct invocation *call, struct error *err)
         return JOB_EXIT_UNFIT;
     job.campaign.rules = &rules;
     struct header found = {.version = SNUG_VERSION};
+    AUTO(gpus_free) struct gpus gpus = {0};
+    note_gpu(&job.file, &gpus, &found);
     if (!(job.file.choices ? own_job_begin_round : own_job_run_pack)(&job, found, err)) {
         if (err->code != EEXIST)
             return JOB_EXIT_UNFIT;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "host/delegate.h"
+#include "host/gpu.h"
 #include "host/machine.h"
 #include "host/storage.h"
 #include "scheduler/scheduler.h"
@@ -113,6 +114,44 @@ static void emit_count(struct strbuf *json, const char *key, int64_t count)
         emit_int(json, key, count);
 }
 
+static void describe_gpu(struct findings *out, const struct gpu *gpu,
+                         const struct gpu_reading *reading)
+{
+    if (gpu->total_bytes && reading->free_bytes >= 0)
+        say(out, "", "%s: %s, %s free of %s", gpu->id, gpu->name,
+            show_bytes(reading->free_bytes).text, show_bytes(gpu->total_bytes).text);
+    else
+        say(out, "", "%s: %s, %s", gpu->id, gpu->name,
+            gpu->total_bytes ? show_bytes(gpu->total_bytes).text : "of unknown size");
+    emit_object(&out->json, NULL);
+    emit_string(&out->json, "id", gpu->id);
+    emit_string(&out->json, "name", gpu->name);
+    emit_limit(&out->json, "vram", gpu->total_bytes);
+    emit_count(&out->json, "vram_free", reading->free_bytes);
+    emit_bool(&out->json, "mig", gpu->card_id != NULL);
+    emit_object_end(&out->json);
+}
+
+static void check_gpus(struct findings *out)
+{
+    AUTO(gpus_free) struct gpus gpus = {0};
+    gpus_find(&gpus);
+    struct gpu_reading *readings = gpus_read(&gpus);
+    if (gpus.driver)
+        say(out, "GPUs", "%zu visible, through %s", gpus.count, gpus.driver->name);
+    else
+        say(out, "GPUs", "none found through NVML, nvidia-smi or sysfs");
+    emit_string(&out->json, "gpus_source", gpus.driver ? gpus.driver->name : NULL);
+    emit_list(&out->json, "gpus");
+    for (size_t i = 0; i < gpus.count; i++)
+        describe_gpu(out, &gpus.items[i], &readings[i]);
+    emit_list_end(&out->json);
+    gpus_free_readings(&gpus, readings);
+    if (gpus.count && !gpus_share_our_pids())
+        say(out, "", "in this pid namespace, the GPU memory of each task may not be seen");
+    say_problem(out, "gpus_problem", &(struct error){.what = gpus.problem});
+}
+
 static void check_directory(struct findings *out)
 {
     const char *dir = out->spec->dir;
@@ -146,7 +185,7 @@ static void check_directory(struct findings *out)
 
 /* In the order printed. A new topic is one function and one entry. */
 static void (*const checks[])(struct findings *out) = {
-    check_limits, check_machine, check_scheduler, check_site_file, check_directory,
+    check_limits, check_machine, check_gpus, check_scheduler, check_site_file, check_directory,
 };
 
 static int run(const struct invocation *call, struct error *err)
@@ -167,7 +206,7 @@ static int run(const struct invocation *call, struct error *err)
 const struct command command_doctor = {
     .name = "doctor",
     .rank = 130,
-    .summary = "say what works here: memory limits, cores, scheduler, file system",
+    .summary = "say what works here: memory limits, cores, GPUs, scheduler, file system",
     .usage = "[OPTIONS]",
     .examples = "snug doctor\nsnug doctor --on slurm -d /scratch/me/snug-run",
     .run = run,

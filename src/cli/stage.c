@@ -9,7 +9,10 @@ bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t i
                 struct error *err)
 {
     campaigns_spec(campaigns, index, false, &stage->spec);
-    if (!sites_find(&stage->spec, &stage->site, err))
+    const struct setting *request = stage->spec.request;
+    bool with_gpus = request[RESOURCE_GPUS].text || request[RESOURCE_VRAM].text ||
+                     campaigns_adapts_to_gpu(campaigns, index);
+    if (!sites_find(&stage->spec, with_gpus, &stage->site, err))
         return false;
     if (site_has_gpu(&stage->site)) {
         spec_free(&stage->spec);
@@ -63,5 +66,6 @@ bool stage_check(const struct stage *stage, bool to_run, struct error *err)
     AUTO(str_free) char *site_file = site_file_find(stage->spec.site);
     bool for_real = to_run || !site_file;
     return campaign_check(&stage->campaign, local && for_real, err) &&
+           (!local || !to_run || !site_file || sites_check_gpus(&stage->campaign.plan, err)) &&
            (local || !for_real || cluster_check(&stage->campaign, err));
 }

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/show.h"
-#include "engine/agenda.h"
+#include "engine/allot.h"
 #include "engine/deadline.h"
 #include "policy/admit.h"
 
@@ -26,13 +26,15 @@ struct local {
     struct agenda *agenda;
     struct runner *runner;
     struct deadline deadline;
+    struct allot allot;
     struct load capacity, used, passed;
     int64_t full_width;         /* capacity.tasks, until memory runs short */
     int64_t largest_peak_bytes; /* of the attempts so far */
     double paused_until_s;
     struct due waiting[LOOK_AHEAD]; /* taken from the agenda, in order, and not started yet */
     size_t waiting_count;
-    uint64_t turn; /* rises whenever the first of those starts */
+    size_t first;  /* of those, the first that does not wait for other programs to leave a GPU */
+    uint64_t turn; /* rises whenever that one starts */
     enum turn last_answer;
     LIST_HEAD(, live) live;
     int64_t live_count;
@@ -95,18 +97,31 @@ static void could_not_start(struct local *local, struct due *due, const struct e
     }
 }
 
+static struct due take_waiting(struct local *local, size_t position)
+{
+    struct due due = local->waiting[position];
+    memmove(&local->waiting[position], &local->waiting[position + 1],
+            (--local->waiting_count - position) * sizeof(struct due));
+    return due;
+}
+
+/* The blocked task that one at this position would pass, or NULL. */
+static const struct due *ahead_of(const struct local *local, size_t position)
+{
+    return position > local->first ? &local->waiting[local->first] : NULL;
+}
+
 static bool start(struct local *local, size_t position)
 {
     AUTO(error_clear) struct error err = {0};
     struct live *live = xcalloc(1, sizeof *live);
-    live->due = local->waiting[position];
-    memmove(&local->waiting[position], &local->waiting[position + 1],
-            (--local->waiting_count - position) * sizeof(struct due));
-    if (position == 0) {
+    const struct due *ahead = ahead_of(local, position);
+    live->due = take_waiting(local, position);
+    if (!ahead) {
         local->turn++;
         local->passed = (struct load){0};
     }
-    if (agenda_ticket(local->agenda, &live->due, NULL, &live->ticket, &err))
+    if (allot_ticket(&local->allot, &live->due, ahead, &live->ticket, &err))
         live->flight = runner_start(local->runner, &live->ticket, live, &err);
     if (!live->flight) {
         could_not_start(local, &live->due, &err);
@@ -114,7 +129,7 @@ static bool start(struct local *local, size_t position)
         free(live);
         return false;
     }
-    live->passed = position ? local->turn : 0;
+    live->passed = ahead ? local->turn : 0;
     hold(local, live, 1);
     LIST_INSERT_HEAD(&local->live, live, link);
     local->live_count++;
@@ -141,9 +156,9 @@ static bool look_at(struct local *local, size_t position)
 static bool may_start(const struct local *local, size_t position)
 {
     const struct request *request = &local->waiting[position].request;
+    const struct due *ahead = ahead_of(local, position);
     return admit_fits(&local->capacity, &local->used, request) &&
-           (!position ||
-            admit_passes(&local->capacity, &local->passed, &local->waiting[0].request, request));
+           (!ahead || admit_passes(&local->capacity, &local->passed, &ahead->request, request));
 }
 
 /* Attempts that only wait for the disk are bounded too: a kill would repeat them. */
@@ -158,15 +173,23 @@ static void start_what_fits(struct local *local)
 {
     if (local->paused_until_s > 0 && clock_now_s() < local->paused_until_s)
         return;
-    size_t position = 0;
+    size_t position = local->first = 0;
     while (!local->session->stopping && has_free_slot(local) && look_at(local, position)) {
-        if (!may_start(local, position))
+        enum share_outlook outlook =
+            allot_outlook(&local->allot, &local->waiting[position], ahead_of(local, position));
+        if (outlook == SHARE_NEVER) {
+            struct due due = take_waiting(local, position);
+            allot_give_up(&local->allot, &due);
+        } else if (outlook != SHARE_NOW || !may_start(local, position)) {
+            local->first += outlook == SHARE_AFTER_OTHERS && position == local->first;
             position++;
-        else if (start(local, position))
-            position = 0;
-        else
+        } else if (start(local, position)) {
+            position = local->first = 0;
+        } else {
             break;
+        }
     }
+    allot_report(&local->allot, local->first ? &local->waiting[0] : NULL);
 }
 
 static void learn_from(struct local *local, const struct live *live)
@@ -334,6 +357,7 @@ void local_run(struct session *session)
         session_fail(session, &err);
         return;
     }
+    local.allot = (struct allot){.session = session, .runner = local.runner};
     local.full_width = local.capacity.tasks;
     deadline_open(&local.deadline, session);
     loop(&local);

@@ -17,7 +17,7 @@ static bool evaluate(const struct agenda *agenda, const struct due *due,
     struct sizer_query query = {.task = &campaign->tasks.items[due->task],
                                 .facts = &campaign->facts,
                                 .request = request,
-                                .gpu_share_bytes = has_device ? grant->share_bytes : 0,
+                                .gpu_share_bytes = has_device ? grant->portion.bytes : 0,
                                 .gpu_total_bytes = has_device ? grant->total_bytes : 0,
                                 .predict_device = !has_device,
                                 .shrunk = due->shrunk};

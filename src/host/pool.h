@@ -42,6 +42,7 @@ struct launch {
     uint64_t worker_key;
     int64_t worker_uses; /* replace it after so many messages */
     bool fresh_worker;
+    bool worker_has_gpu; /* so before a new one starts, idle ones must let go of theirs */
 
     void *owner; /* comes back in the events */
 };

@@ -121,6 +121,8 @@ static struct slot *take_slot(struct roster *roster, const struct launch *launch
             at = i - 1;
         }
     }
+    if (best != FIT_BEST && launch->worker_has_gpu)
+        roster_retire_idle_workers(roster);
     if (best != FIT_NONE) {
         struct slot *slot = roster->idle[at];
         roster->idle[at] = roster->idle[--roster->idle_count];

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "base/str.h"
+#include "model/card.h"
 
 /* Zeroed: none, and nothing is said to the task about devices. Everything is owned. */
 struct grant {
-    struct strvec devices;            /* UUIDs */
-    int64_t share_bytes, total_bytes; /* on each device; 0 where not known */
-    bool shared;                      /* other tasks may have a part of the same card */
-    struct strvec env;                /* NAME=VALUE sets, NAME alone removes */
+    struct portion portion;
+    struct strvec devices; /* UUIDs */
+    int64_t total_bytes;   /* of the smallest of them; 0 where not known */
+    struct strvec env;     /* NAME=VALUE sets, NAME alone removes */
 };
 
 static inline void grant_free(struct grant *grant)

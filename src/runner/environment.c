@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
+#include "host/gpu.h"
 
 static const char *const thread_variables[] = {
     "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",   "BLIS_NUM_THREADS",
@@ -26,6 +27,7 @@ void surroundings_read(struct surroundings *around, const struct strvec *command
     AUTO(str_free) char *installed = path_find_program("singularity", NULL);
     AUTO(str_free) char *line = strvec_join(command, " ");
     around->singularity = installed || strstr(line, "singularity");
+    around->amd = gpus_may_be_amd();
 }
 
 void surroundings_free(struct surroundings *around)
@@ -67,15 +69,19 @@ static void add_unified_memory(struct pairs *env, double spill_fraction)
     pairs_set(env, "TF_FORCE_UNIFIED_MEMORY", "true");
     pairs_set(env, "XLA_PYTHON_CLIENT_PREALLOCATE", "false");
     pairs_set(env, "XLA_CLIENT_MEM_FRACTION", fraction);
-    pairs_set(env, "XLA_PYTHON_CLIENT_MEM_FRACTION", NULL); /* with both, JAX uses the CPU */
 }
 
-void environment_add_process(struct pairs *env, const struct surroundings *around, int32_t cpus,
-                             const struct grant *grant, double spill_fraction)
+void environment_add_process(struct pairs *env, const struct surroundings *around,
+                             const struct request *request, const struct grant *grant,
+                             double spill_fraction)
 {
-    AUTO(str_free) char *threads = str_printf("%d", cpus);
+    AUTO(str_free) char *threads = str_printf("%d", request->cpus);
     for (size_t i = 0; i < around->thread_names.count; i++)
         pairs_set(env, around->thread_names.items[i], threads);
+    if (!request->gpus)
+        pairs_set(env, "CUDA_VISIBLE_DEVICES", "");
+    if (!request->gpus && around->amd)
+        pairs_set(env, "ROCR_VISIBLE_DEVICES", "");
     if (grant)
         add_changes(env, &grant->env);
     if (spill_fraction > 0)
@@ -92,11 +98,24 @@ static void list_one(struct strvec *changes, const char *prefix, const struct pa
     strvec_take(changes, change);
 }
 
+/* With both of its names set, JAX uses the CPU. Only --env sets the older one, so that wins. */
+static const char *surplus_fraction(const struct pairs *env)
+{
+    static const char older[] = "XLA_PYTHON_CLIENT_MEM_FRACTION",
+                      newer[] = "XLA_CLIENT_MEM_FRACTION";
+    return pairs_get(env, older) ? newer : pairs_get(env, newer) ? older : NULL;
+}
+
 void environment_list(const struct pairs *env, const struct surroundings *around,
                       struct strvec *changes)
 {
+    const char *unwanted = surplus_fraction(env);
+    if (unwanted)
+        strvec_push(changes, unwanted);
     for (size_t i = 0; i < env->count; i++) {
         const struct pair *variable = &env->items[i];
+        if (str_equal(variable->name, unwanted))
+            continue;
         list_one(changes, "", variable);
         /* The host's PATH would replace the container's own. */
         if (str_equal(variable->name, "PATH") || str_starts(variable->name, "APPTAINER") ||

@@ -9,6 +9,7 @@
 struct surroundings {
     struct strvec thread_names; /* the thread counts that the user did not set */
     bool singularity;           /* containers may be run by Apptainer's predecessor */
+    bool amd;                   /* there may be GPUs that have a variable of their own */
 };
 
 void surroundings_read(struct surroundings *around, const struct strvec *command);
@@ -20,8 +21,9 @@ void surroundings_free(struct surroundings *around);
 void environment_add_task(struct pairs *env, const struct template_values *values,
                           int64_t gpu_memory_bytes);
 /* What a process reads once, as it starts: thread counts, devices and unified memory. */
-void environment_add_process(struct pairs *env, const struct surroundings *around, int32_t cpus,
-                             const struct grant *grant, double spill_fraction);
+void environment_add_process(struct pairs *env, const struct surroundings *around,
+                             const struct request *request, const struct grant *grant,
+                             double spill_fraction);
 
 /* Appends `env` as changes for host/pool.h, with the copies that reach into a container. */
 void environment_list(const struct pairs *env, const struct surroundings *around,

@@ -15,6 +15,7 @@ struct runner {
     struct runner_setup setup;
     struct pool *pool;
     struct workq *workq;
+    struct devices *devices; /* NULL until they are asked for */
     bool wants_out, foreground, keep_foreground_output;
     struct runner_event news; /* what the step that just ran has to tell */
     char *short_path;
@@ -33,6 +34,8 @@ struct flight {
     char *out, *checkpoint; /* as the task sees them, or NULL */
     enum stop stop;         /* the owner asked */
     double launched_s;
+
+    struct tenancy tenancy;
 
     /* While it waits for a process: */
     struct slot *slot;

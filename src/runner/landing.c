@@ -173,6 +173,7 @@ static void settle(void *context)
 
 static void commit(struct flight *flight)
 {
+    tenancy_end(&flight->tenancy);
     if (has_files(flight) || !stamp_is_cheap(flight->ticket->task)) {
         flight_work(flight, settle, record_end);
         flight->runner->news = (struct runner_event){RUNNER_RELEASED, .owner = flight->owner};
@@ -274,6 +275,7 @@ void landing_begin(struct flight *flight, const struct pool_event *ended)
     const struct spec *spec = spec_of(flight);
     struct evidence evidence = ended->evidence;
     struct end *end = &flight->end;
+    tenancy_testify(&flight->tenancy, &evidence);
     end->usage = evidence.usage;
     end->exit_code = evidence.exit_code;
     end->signal = evidence.signal;
@@ -288,6 +290,8 @@ void landing_begin(struct flight *flight, const struct pool_event *ended)
         judge_worker(flight, ended->answer, &evidence);
     else
         judge(flight, &evidence);
+    if (flight->verdict.faulty_device)
+        tenancy_blame(&flight->tenancy);
     const char *program = recipe_program(flight->runner->setup.recipe);
     int failure = evidence.start_errno;
     if (program && (failure == ENOENT || failure == EACCES || failure == ENOEXEC)) {

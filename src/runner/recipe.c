@@ -257,7 +257,7 @@ bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
     AUTO(pairs_free) struct pairs env = {0};
     if (!expand_argv(recipe, part, template, &expansion->argv, err))
         return false;
-    environment_add_process(&env, &recipe->around, template->request.cpus, values->grant,
+    environment_add_process(&env, &recipe->around, &template->request, values->grant,
                             values->spill_fraction);
     if (part == RECIPE_COMMAND && is_worker(recipe->spec))
         return prepare_worker(recipe, values, &env, expansion, err);

@@ -46,6 +46,7 @@ void runner_close(struct runner *runner)
         return;
     pool_close(runner->pool);
     workq_close(runner->workq);
+    devices_close(runner->devices);
     error_clear(&runner->fault);
     free(runner->short_path);
     free(runner);
@@ -53,6 +54,7 @@ void runner_close(struct runner *runner)
 
 static void flight_free(struct flight *flight)
 {
+    tenancy_end(&flight->tenancy);
     place_free(&flight->place);
     free(flight->out);
     free(flight->checkpoint);
@@ -74,6 +76,8 @@ struct flight *runner_start(struct runner *runner, const struct ticket *ticket, 
     flight->ticket = ticket;
     flight->owner = owner;
     flight->place = outputs_place(runner->setup.ledger, ticket->task->id, ticket->n);
+    if (ticket->grant.portion.cards)
+        tenancy_begin(&flight->tenancy, runner->devices, &ticket->grant.portion, &flight->slot);
     if (runner->wants_out) {
         /* Absolute, so that it still holds after a `cd` in the command. */
         AUTO(str_free) char *out = outputs_out_path(&flight->place);
@@ -120,6 +124,10 @@ static void handle(struct runner *runner, const struct pool_event *event)
 void runner_wait(struct runner *runner, int timeout_ms, struct runner_event *event)
 {
     struct pool_event happened;
+    if (runner->devices) {
+        int watch_ms = devices_watch(runner->devices);
+        timeout_ms = MIN(timeout_ms, watch_ms);
+    }
     pool_wait(runner->pool, timeout_ms, &happened);
     runner->news = (struct runner_event){.news = RUNNER_QUIET};
     handle(runner, &happened);
@@ -150,6 +158,14 @@ void runner_stop(struct flight *flight, enum stop why, bool at_once)
         flight->stop = why;
     if (flight->slot)
         pool_stop(flight->slot, why, at_once);
+}
+
+const struct devices *runner_devices(struct runner *runner, bool find)
+{
+    const struct spec *spec = runner->setup.spec;
+    if (find && !runner->devices)
+        runner->devices = devices_open(spec->worker || spec->python);
+    return runner->devices;
 }
 
 int64_t runner_mem_bytes(const struct runner *runner)

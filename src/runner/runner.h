@@ -4,6 +4,7 @@
 #pragma once
 
 #include "diagnose/diagnose.h"
+#include "runner/devices.h"
 #include "runner/recipe.h"
 #include "store/journal.h"
 
@@ -78,6 +79,9 @@ void runner_stretch(struct flight *flight, const char *why);
 void runner_refuse(struct flight *flight, enum resource which);
 /* An attempt whose processes have ended is still committed. */
 void runner_stop(struct flight *flight, enum stop why, bool at_once);
+
+/* This host's GPUs, which tickets' grants come from. NULL until a call with `find`. */
+const struct devices *runner_devices(struct runner *runner, bool find);
 
 int64_t runner_mem_bytes(const struct runner *runner); /* in use by all attempts */
 

@@ -19,7 +19,7 @@ static bool record_start(struct flight *flight, const struct expansion *command)
                   .price = ticket->tier_price,
                   .devices = *devices ? devices : NULL,
                   .device_bytes = ticket->gpu_memory_bytes,
-                  .device_shared = ticket->grant.shared,
+                  .device_shared = ticket->grant.portion.partial,
                   .has_out = flight->out != NULL,
                   .shrunk = ticket->shrunk,
                   .resumed_from = flight->end.notes.resumed_from,
@@ -62,6 +62,7 @@ static struct slot *launch(struct flight *flight, const struct expansion *comman
         .worker_key = command->worker_key,
         .worker_uses = spec->recycle,
         .fresh_worker = ticket->fresh_worker,
+        .worker_has_gpu = ticket->grant.devices.count > 0,
         .owner = flight,
     };
     return pool_start(runner->pool, &launch, err);

@@ -261,6 +261,17 @@ void campaigns_spec(const struct campaigns *campaigns, size_t index, bool site_h
           site_has_gpu, spec, &none);
 }
 
+static bool adapts(const struct section *section)
+{
+    return section->on_gpu.count || section->on_cpu.count;
+}
+
+bool campaigns_adapts_to_gpu(const struct campaigns *campaigns, size_t index)
+{
+    return campaigns->path && (adapts(&campaigns->file.defaults) ||
+                               adapts(&campaigns->file.campaigns[campaigns->order[index]]));
+}
+
 const char *campaigns_file(const struct campaigns *campaigns)
 {
     return campaigns->path;

@@ -14,6 +14,8 @@ size_t campaigns_count(const struct campaigns *campaigns);
  * Only the request, `let` and `env` depend on site_has_gpu: ask with false to learn the site. */
 void campaigns_spec(const struct campaigns *campaigns, size_t index, bool site_has_gpu,
                     struct spec *spec);
+/* Whether its settings depend on site_has_gpu. */
+bool campaigns_adapts_to_gpu(const struct campaigns *campaigns, size_t index);
 /* The YAML file's path, or NULL for a command line. */
 const char *campaigns_file(const struct campaigns *campaigns);
 void campaigns_close(struct campaigns **campaigns); /* for AUTO; accepts NULL */

@@ -1,0 +1,182 @@
+/* NVIDIA's devices through nvidia-smi, for where the library cannot be loaded. */
+#include "host/gpu_drivers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/show.h"
+#include "host/spawn.h"
+
+enum { PATIENCE_S = 20, MOST_OUTPUT_BYTES = 1 << 20 };
+enum { CARD_INDEX, CARD_UUID, CARD_NAME, CARD_TOTAL, CARD_USED, CARD_FREE, CARD_FIELDS };
+enum { APP_UUID, APP_PID, APP_USED, APP_FIELDS };
+
+#define CARDS "--query-gpu=index,uuid,name,memory.total,memory.used,memory.free"
+#define APPS "--query-compute-apps=gpu_uuid,pid,used_memory"
+#define AS_CSV "--format=csv,noheader,nounits"
+
+static bool read_to_end(int fd, struct strbuf *out)
+{
+    double deadline_s = clock_now_s() + PATIENCE_S;
+    while (clock_now_s() < deadline_s && out->length < MOST_OUTPUT_BYTES) {
+        if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, 1000) <= 0)
+            continue;
+        char bytes[4096];
+        ssize_t got = read(fd, bytes, sizeof bytes);
+        if (got > 0)
+            strbuf_add(out, bytes, (size_t)got);
+        else if (got == 0 || errno != EINTR)
+            return true;
+    }
+    return false;
+}
+
+/* True if it exited 0. With one card lost it does not, and still lists the others. */
+static bool ask(char *query, char *format, struct strvec *lines)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    AUTO(fd_close) int ours = ends[0];
+    struct spawn spawn = {.argv = (char *[]){"nvidia-smi", query, format, NULL},
+                          .dies_with_us = true};
+    spawn_add_fd(&spawn, ends[1], STDOUT_FILENO);
+    spawn_add_fd(&spawn, ends[1], STDERR_FILENO);
+    pid_t pid = spawn_start(&spawn);
+    close(ends[1]);
+    if (pid < 0)
+        return false;
+    AUTO(strbuf_free) struct strbuf out = {0};
+    bool ended = read_to_end(ours, &out);
+    if (!ended)
+        kill(pid, SIGKILL); /* and not waited for: a hung driver may never let it die */
+    int status = -1;
+    waitpid(pid, &status, ended ? 0 : WNOHANG);
+    strvec_split(lines, ended ? strbuf_text(&out) : "it does not answer", '\n');
+    return status == 0;
+}
+
+/* Points into the line, which it cuts up. False unless there are exactly so many fields. */
+static bool split(char *line, char **fields, size_t count)
+{
+    size_t found = 0;
+    for (; line && found < count; found++)
+        fields[found] = str_trim(strsep(&line, ","));
+    return found == count && !line;
+}
+
+/* Any field may be [N/A] or [Insufficient Permissions]. */
+static int64_t bytes_of(const char *mib)
+{
+    int64_t value;
+    return str_to_int(mib, &value) && value >= 0 && value < INT32_MAX ? value * MIB : -1;
+}
+
+static struct gpu_reading *reading_of(const struct gpus *gpus, struct gpu_reading *readings,
+                                      const char *uuid)
+{
+    for (size_t i = 0; i < gpus->count; i++)
+        if (str_equal(gpus->items[i].id, uuid))
+            return &readings[i];
+    return NULL;
+}
+
+/* It says nothing of a slice. */
+static void read_all(const struct gpus *gpus, struct gpu_reading *readings)
+{
+    AUTO(strvec_free) struct strvec cards = {0}, apps = {0};
+    ask(CARDS, AS_CSV, &cards);
+    bool has_users = ask(APPS, AS_CSV, &apps);
+    char *fields[CARD_FIELDS];
+    for (size_t i = 0; i < cards.count; i++) {
+        struct gpu_reading *reading = split(cards.items[i], fields, CARD_FIELDS)
+                                          ? reading_of(gpus, readings, fields[CARD_UUID])
+                                          : NULL;
+        if (reading)
+            *reading = (struct gpu_reading){.free_bytes = bytes_of(fields[CARD_FREE]),
+                                            .has_users = has_users};
+    }
+    for (size_t i = 0; i < apps.count; i++) {
+        int64_t pid;
+        if (!split(apps.items[i], fields, APP_FIELDS) || !str_to_int(fields[APP_PID], &pid))
+            continue;
+        struct gpu_reading *reading = reading_of(gpus, readings, fields[APP_UUID]);
+        if (reading)
+            *ARRAY_PUSH(reading->users, reading->user_count) =
+                (struct gpu_user){(int)pid, bytes_of(fields[APP_USED])};
+    }
+}
+
+static const struct gpu_driver driver = {.name = "nvidia-smi", .period_s = 1, .read = read_all};
+
+/* The number before `unit` in a profile such as 1c.3g.20gb, or 0. */
+static int64_t profile_part(const char *profile, const char *unit)
+{
+    for (const char *at = profile; at; at = strchr(at, '.') ? strchr(at, '.') + 1 : NULL) {
+        char *end;
+        long value = strtol(at, &end, 10);
+        if (str_starts(end, unit) && value > 0 && value < 100000)
+            return value;
+    }
+    return 0;
+}
+
+/* Only the label is to be had here, and a slice holds less: 4864 MiB for 5gb. Compute instances
+ * divide the memory of their GPU instance. */
+static int64_t slice_bytes(const char *profile)
+{
+    int64_t mib = profile_part(profile, "gb") * 1024 * 19 / 20;
+    int64_t parts = profile_part(profile, "c."), whole = profile_part(profile, "g.");
+    return (parts && whole ? mib * parts / whole : mib) * MIB;
+}
+
+/* In the output of -L, a card's line is followed by one for each of its slices. */
+static void add_slices(struct gpus *gpus, size_t card, const struct strvec *listing)
+{
+    size_t at = 0;
+    while (at < listing->count && !strstr(listing->items[at], gpus->items[card].id))
+        at++;
+    char profile[32], uuid[96];
+    while (++at < listing->count &&
+           sscanf(listing->items[at], " MIG %31s Device %*[0-9]: (UUID: %95[^)]", profile, uuid) ==
+               2) {
+        AUTO(str_free) char *name = str_printf("%s MIG %s", gpus->items[card].name, profile);
+        struct gpu *slice = gpus_add(gpus, gpus->items[card].number, uuid, name);
+        slice->card_id = str_dup(gpus->items[card].id);
+        slice->total_bytes = slice_bytes(profile);
+        gpus->items[card].lost = true;
+    }
+}
+
+void gpu_smi_find(struct gpus *gpus)
+{
+    AUTO(strvec_free) struct strvec cards = {0}, listing = {0};
+    bool answered = ask(CARDS, AS_CSV, &cards);
+    AUTO(str_free) char *first_line = cards.count ? str_dup(cards.items[0]) : NULL;
+    for (size_t i = 0; i < cards.count; i++) {
+        char *fields[CARD_FIELDS];
+        int64_t number;
+        if (!split(cards.items[i], fields, CARD_FIELDS) || !str_to_int(fields[CARD_INDEX], &number))
+            continue;
+        struct gpu *gpu = gpus_add(gpus, (int)number, fields[CARD_UUID], fields[CARD_NAME]);
+        gpu->total_bytes = MAX(bytes_of(fields[CARD_TOTAL]), 0);
+        gpu->lost = !str_starts(gpu->id, "GPU-");
+    }
+    size_t count = gpus->count;
+    if (!count) {
+        if (!answered && first_line && !gpus->problem)
+            gpus->problem = str_printf("nvidia-smi failed: %.200s", first_line);
+        return;
+    }
+    gpus->driver = &driver;
+    str_set(&gpus->problem, NULL);
+    ask("-L", NULL, &listing);
+    for (size_t i = 0; i < count; i++)
+        add_slices(gpus, i, &listing);
+}

@@ -1,0 +1,37 @@
+/* share: which of this host's GPUs a request gets. Pure. */
+#pragma once
+
+#include "model/card.h"
+#include "model/site.h"
+
+struct want {
+    int32_t count;
+    int64_t bytes; /* on each; 0: whole cards, of any size */
+    bool alone;
+    /* A card of that size will do while most of it is free, even if less than `bytes` is. */
+    bool flexible;
+    bool reckless; /* what other programs hold only decides which cards are best */
+};
+
+enum share_outlook {
+    SHARE_NOW,
+    SHARE_AFTER_OURS,   /* once some of our own tasks have ended */
+    SHARE_AFTER_OTHERS, /* only if other programs let go of memory */
+    SHARE_NEVER,
+};
+
+/* Takes the smallest cards that have room, so that large ones stay free for large requests; of
+ * equal cards, the least busy, and then the tightest fit. With SHARE_NOW, the portion is the one to
+ * give. With SHARE_AFTER_OURS, it names the cards to wait for. */
+enum share_outlook share_choose(const struct cards *cards, const struct want *want,
+                                struct portion *portion);
+/* Takes out of `cards` what a request that is ahead in the queue has, or is waiting for. Whatever
+ * is chosen from the rest cannot keep it waiting for ever. */
+void share_set_aside(struct cards *cards, const struct want *ahead);
+
+/* The size of the smallest card among the `count` largest that one task could have: 0 if that is
+ * not known, and -1 if there are not so many. */
+int64_t share_largest_bytes(const struct cards *cards, int32_t count);
+/* Replaces the site's only tier, a host, with one for each size of card, which has as many GPUs
+ * as one task could have of at least that size. */
+void share_add_tiers(const struct cards *cards, struct site *site);

@@ -1,0 +1,250 @@
+#include "runner/devices.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/workq.h"
+#include "host/gpu.h"
+#include "host/pool.h"
+#include "host/proc.h"
+#include "runner/frameworks.h"
+
+enum { WATCH_MS = 50 };
+
+/* What is known of one card beyond `struct card`. */
+struct meter {
+    int64_t excess_bytes; /* that our tasks hold beyond their shares; part of granted_bytes */
+    int64_t ours_bytes;   /* the most that we may have held since the reading was asked for */
+    bool left;            /* and whether a task has left since then */
+};
+
+struct devices {
+    struct gpus gpus;
+    struct cards cards;
+    struct meter meters[CARDS_MOST];
+    LIST_HEAD(, tenancy) tenants;
+    bool workers, same_pids;
+
+    struct workq *workq;
+    struct work work;
+    struct gpu_reading *readings; /* the thread's, while `asked` */
+    bool asked;
+    double next_s;
+};
+
+static bool is_ours(int pid)
+{
+    for (struct proc_stat stat; pid > 1 && proc_stat(pid, &stat); pid = stat.parent)
+        if (stat.parent == getpid())
+            return true;
+    return false;
+}
+
+/* In a pid namespace, most drivers still give the host's pids, which name no process here or the
+ * wrong one. Those that translate them list only processes that exist here. */
+static bool names_users(const struct devices *devices, const struct gpu_reading *reading)
+{
+    for (size_t i = 0; i < reading->user_count; i++) {
+        struct proc_stat stat;
+        if (reading->users[i].bytes < 0 ||
+            (!devices->same_pids && !proc_stat(reading->users[i].pid, &stat)))
+            return false;
+    }
+    return reading->has_users && (devices->same_pids || reading->user_count);
+}
+
+/* Negative if none of its processes is there. */
+static int64_t held_by(const struct tenancy *tenancy, const struct gpu_reading *reading)
+{
+    int64_t bytes = -1;
+    for (size_t i = 0; *tenancy->slot && i < reading->user_count; i++)
+        if (pool_slot_has_pid(*tenancy->slot, reading->users[i].pid))
+            bytes = MAX(bytes, 0) + reading->users[i].bytes;
+    return bytes;
+}
+
+static void note_tenants(struct devices *devices, size_t at, bool named)
+{
+    const struct gpu_reading *reading = &devices->readings[at];
+    struct card *card = &devices->cards.items[at];
+    int64_t excess_bytes = 0;
+    struct tenancy *tenancy;
+    LIST_FOREACH(tenancy, &devices->tenants, link)
+    {
+        if (!cards_include(tenancy->portion.cards, at))
+            continue;
+        int64_t bytes = named ? held_by(tenancy, reading) : -1;
+        tenancy->peak_bytes = MAX(tenancy->peak_bytes, bytes);
+        excess_bytes += MAX(bytes - tenancy->portion.bytes, 0);
+        if (reading->free_bytes >= 0 &&
+            (!tenancy->total_bytes || reading->free_bytes < tenancy->free_bytes)) {
+            tenancy->total_bytes = card->total_bytes;
+            tenancy->free_bytes = reading->free_bytes;
+        }
+    }
+    card->granted_bytes += excess_bytes - devices->meters[at].excess_bytes;
+    devices->meters[at].excess_bytes = excess_bytes;
+}
+
+/* Where our own part cannot be told from the rest, the figure moves only as far as it must. */
+static void note_others(struct devices *devices, size_t at, bool named)
+{
+    const struct gpu_reading *reading = &devices->readings[at];
+    const struct meter *meter = &devices->meters[at];
+    struct card *card = &devices->cards.items[at];
+    if (reading->free_bytes < 0)
+        return;
+    int64_t bytes = card->total_bytes - MIN(reading->free_bytes, card->total_bytes);
+    if (named && !meter->left) {
+        for (size_t i = 0; i < reading->user_count; i++)
+            bytes -= is_ours(reading->users[i].pid) ? reading->users[i].bytes : 0;
+    } else {
+        bytes = MAX(MIN(card->others_bytes, bytes), bytes - meter->ours_bytes);
+    }
+    card->others_bytes = MAX(bytes, 0);
+}
+
+static void take_in(struct devices *devices)
+{
+    for (size_t i = 0; i < devices->cards.count; i++) {
+        bool named = names_users(devices, &devices->readings[i]);
+        devices->cards.items[i].faulty |= devices->readings[i].lost;
+        note_tenants(devices, i, named);
+        note_others(devices, i, named);
+    }
+    gpus_free_readings(&devices->gpus, STEAL(devices->readings));
+    devices->asked = false;
+    devices->next_s = clock_now_s() + devices->gpus.driver->period_s;
+}
+
+static void read_devices(void *context)
+{
+    struct devices *devices = context;
+    devices->readings = gpus_read(&devices->gpus);
+}
+
+static void ask(struct devices *devices)
+{
+    for (size_t i = 0; i < devices->cards.count; i++) {
+        devices->meters[i].left = false;
+        if (!devices->workers) /* an idle one keeps what it has */
+            devices->meters[i].ours_bytes = devices->cards.items[i].granted_bytes;
+    }
+    devices->asked = true;
+    devices->work = (struct work){.run = read_devices, .context = devices};
+    workq_push(devices->workq, &devices->work);
+}
+
+int devices_watch(struct devices *devices)
+{
+    if (!devices->cards.count)
+        return INT32_MAX;
+    if (devices->asked && workq_take(devices->workq))
+        take_in(devices);
+    if (!devices->asked && clock_now_s() >= devices->next_s)
+        ask(devices);
+    return WATCH_MS;
+}
+
+struct devices *devices_open(bool workers)
+{
+    struct devices *devices = xcalloc(1, sizeof *devices);
+    gpus_find(&devices->gpus);
+    gpus_as_cards(&devices->gpus, &devices->cards);
+    if (!devices->cards.count)
+        return devices;
+    devices->workers = workers;
+    devices->same_pids = gpus_share_our_pids();
+    devices->workq = workq_open(1);
+    read_devices(devices);
+    take_in(devices);
+    return devices;
+}
+
+void devices_close(struct devices *devices)
+{
+    if (!devices)
+        return;
+    workq_close(devices->workq);
+    gpus_free_readings(&devices->gpus, devices->readings);
+    gpus_free(&devices->gpus);
+    free(devices);
+}
+
+const struct cards *devices_cards(const struct devices *devices)
+{
+    return &devices->cards;
+}
+
+const char *devices_id(const struct devices *devices, size_t card)
+{
+    return devices->gpus.items[card].id;
+}
+
+const char *devices_name(const struct devices *devices, size_t card)
+{
+    return devices->gpus.items[card].name;
+}
+
+void devices_grant(const struct devices *devices, const struct portion *portion, bool confine,
+                   struct grant *grant)
+{
+    grant->portion = *portion;
+    for (size_t i = 0; i < devices->cards.count; i++) {
+        int64_t total_bytes = devices->cards.items[i].total_bytes;
+        if (!cards_include(portion->cards, i))
+            continue;
+        if (!grant->devices.count || total_bytes < grant->total_bytes)
+            grant->total_bytes = total_bytes;
+        strvec_push(&grant->devices, devices_id(devices, i));
+    }
+    frameworks_show_devices(grant, devices->gpus.driver->is_amd);
+    if (confine && portion->bytes)
+        frameworks_confine(grant);
+}
+
+void tenancy_begin(struct tenancy *tenancy, struct devices *devices, const struct portion *portion,
+                   struct slot *const *slot)
+{
+    *tenancy =
+        (struct tenancy){.devices = devices, .portion = *portion, .slot = slot, .peak_bytes = -1};
+    LIST_INSERT_HEAD(&devices->tenants, tenancy, link);
+    cards_add(&devices->cards, portion, 1);
+    for (size_t i = 0; i < devices->cards.count; i++)
+        devices->meters[i].ours_bytes =
+            MAX(devices->meters[i].ours_bytes, devices->cards.items[i].granted_bytes);
+}
+
+void tenancy_testify(const struct tenancy *tenancy, struct evidence *evidence)
+{
+    if (!tenancy->devices)
+        return;
+    evidence->usage.peak_vram_bytes = tenancy->peak_bytes;
+    evidence->device_total_bytes = tenancy->total_bytes;
+    evidence->device_free_bytes = tenancy->free_bytes;
+}
+
+void tenancy_blame(const struct tenancy *tenancy)
+{
+    struct cards *cards = tenancy->devices ? &tenancy->devices->cards : NULL;
+    for (size_t i = 0; cards && i < cards->count; i++)
+        if (cards_include(tenancy->portion.cards, i) && cards->items[i].faulty)
+            return;
+    for (size_t i = 0; cards && i < cards->count; i++)
+        cards->items[i].faulty |= cards_include(tenancy->portion.cards, i);
+}
+
+void tenancy_end(struct tenancy *tenancy)
+{
+    struct devices *devices = STEAL(tenancy->devices);
+    if (!devices)
+        return;
+    LIST_REMOVE(tenancy, link);
+    cards_add(&devices->cards, &tenancy->portion, -1);
+    for (size_t i = 0; i < devices->cards.count; i++) {
+        struct card *card = &devices->cards.items[i];
+        devices->meters[i].left |= cards_include(tenancy->portion.cards, i);
+        if (!card->tasks)
+            card->granted_bytes = devices->meters[i].excess_bytes = 0;
+    }
+}

@@ -1,0 +1,44 @@
+/* devices: this host's GPUs during a run: who has which, and what is really on them.
+ * They are read on another thread, since a driver can be slow to answer. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "model/evidence.h"
+#include "model/grant.h"
+
+struct devices;
+struct slot;
+
+/* An attempt's stay on its cards. It lives in the caller's own struct. */
+struct tenancy {
+    LIST_ENTRY(tenancy) link;
+    struct devices *devices; /* NULL before and after the stay */
+    struct portion portion;
+    struct slot *const *slot;        /* where the caller keeps its processes' slot, or NULL */
+    int64_t peak_bytes;              /* on any one card; negative while it has not been seen */
+    int64_t total_bytes, free_bytes; /* of its fullest card, when it was fullest */
+};
+
+/* Finds the devices, which can take seconds. With `workers`, our processes outlast their tasks. */
+struct devices *devices_open(bool workers);
+void devices_close(struct devices *devices); /* accepts NULL */
+
+/* As they are now; there may be none. */
+const struct cards *devices_cards(const struct devices *devices);
+const char *devices_id(const struct devices *devices, size_t card);
+const char *devices_name(const struct devices *devices, size_t card);
+/* Fills a zeroed grant. With `confine`, frameworks are told to keep to the portion. */
+void devices_grant(const struct devices *devices, const struct portion *portion, bool confine,
+                   struct grant *grant);
+
+/* Takes in a reading and asks for the next. Returns the most milliseconds until the next call. */
+int devices_watch(struct devices *devices);
+
+void tenancy_begin(struct tenancy *tenancy, struct devices *devices, const struct portion *portion,
+                   struct slot *const *slot);
+/* These three do nothing outside a stay. */
+void tenancy_testify(const struct tenancy *tenancy, struct evidence *evidence);
+/* Its program found a card faulty. Unless the driver shows which, all its cards count as such. */
+void tenancy_blame(const struct tenancy *tenancy);
+void tenancy_end(struct tenancy *tenancy);
