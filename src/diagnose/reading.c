@@ -6,6 +6,7 @@
 
 enum {
     SURVIVAL_REACH = 3,   /* "skipping batch" speaks of one of this many lines before it */
+    SIZE_REACH = 3,       /* a size this near a message without one belongs to it */
     PROGRESS_LINES = 3,   /* so much work after a message shows that it was not fatal */
     VAGUE_REACH = 50,     /* and so do this many lines of any kind, stack frames aside, */
     CAUSE_REACH = 500,    /* or this many, since allocators dump their state as they die */
@@ -190,13 +191,26 @@ static enum status grid_engine_limit(const struct reading *reading)
     return large ? STATUS_OUT_OF_MEMORY : STATUS_UNKNOWN;
 }
 
-static void take_size(struct rulebook *book, const struct rule *rule, const char *line,
+/* An allocator may give the size a little before or after the runtime gives up. */
+static bool is_absurd_nearby(struct rulebook *book, const struct reading *reading, size_t line)
+{
+    size_t end = MIN(line + SIZE_REACH + 1, reading->lines.count);
+    for (size_t i = line - MIN(line, SIZE_REACH); i < end; i++)
+        if (role_at(reading, i) != ROLE_WARNING &&
+            rulebook_wanted_bytes(book, reading->rules[i], reading->lines.items[i]) >= ABSURD_BYTES)
+            return true;
+    return false;
+}
+
+static void take_size(struct rulebook *book, const struct reading *reading, size_t line,
                       struct finding *finding)
 {
-    double bytes = rulebook_wanted_bytes(book, rule, line);
+    double bytes = rulebook_wanted_bytes(book, reading->rules[line], reading->lines.items[line]);
     if (finding->status == STATUS_OUT_OF_VRAM && bytes > 0)
-        bytes += rulebook_held_bytes(book, line);
-    if (bytes < ABSURD_BYTES) {
+        bytes += rulebook_held_bytes(book, reading->lines.items[line]);
+    bool may_look_around =
+        bytes == 0 && finding->role != ROLE_USER && finding->role != ROLE_AUTHORITY;
+    if (bytes < ABSURD_BYTES && !(may_look_around && is_absurd_nearby(book, reading, line))) {
         finding->need_bytes = (int64_t)bytes;
         return;
     }
@@ -227,7 +241,7 @@ void reading_find(struct rulebook *book, const char *log, size_t length, size_t 
         if (rule->means == MEANS_GRID_ENGINE_LIMIT)
             finding->status = grid_engine_limit(&reading);
         if (rule->status == STATUS_OUT_OF_MEMORY || rule->status == STATUS_OUT_OF_VRAM)
-            take_size(book, rule, reading.lines.items[line], finding);
+            take_size(book, &reading, line, finding);
     } else {
         line = find_last_useful(&reading);
     }

@@ -20,7 +20,12 @@ static const char WANTED[] =
     "|StepId=\\S+ exceeded memory limit \\((?<size>\\d+) >"
     "|(?:alloc|allocate|allocation)\\b[^\\d;]{0,30}\\b(?:size|bytes)[ =:]+(?:of )?"
     "(?<size>\\d{4,})\\b(?!\\.\\d| ?[a-z])"
-    "|\\b[mc]alloc\\((?<size>\\d{4,})\\)|(?<size>" SIZE ") (?:requested|required|needed)";
+    "|\\b[mc]alloc\\((?<size>\\d{4,})\\)|(?<size>" SIZE ") (?:requested|required|needed)"
+    "|(?:map|alloc)\\w*\\(size=(?<size>\\d{4,})\\)";
+/* As calloc takes it. */
+static const char ITEMS[] =
+    "alloc\\w*\\b[^\\d;]{0,30}(?<count>\\d+)(?: (?:elements|items|objects))?"
+    "(?: of(?: size)? | ?[x*] ?)(?<size>\\d+)\\b(?!\\.\\d| ?[kmgt]i?b\\b)";
 static const char HELD[] = "(?J)(?<size>" SIZE ") (?:already allocated|is allocated by)"
                            "|allocated so far: (?<size>" SIZE ")";
 
@@ -32,7 +37,7 @@ struct entry {
 struct rulebook {
     struct entry *entries; /* the user's, then, once any is needed, the built-in ones */
     size_t count;
-    struct pattern *wanted, *held;
+    struct pattern *wanted, *items, *held;
 };
 
 static bool add_user_rule(struct rulebook *book, const struct log_rule *rule, struct error *err)
@@ -72,6 +77,7 @@ void rulebook_free(struct rulebook *book)
     for (size_t i = 0; i < book->count; i++)
         pattern_free(&book->entries[i].pattern);
     pattern_free(&book->wanted);
+    pattern_free(&book->items);
     pattern_free(&book->held);
     free(book->entries);
     free(book);
@@ -87,6 +93,7 @@ static void compile_builtins(struct rulebook *book)
         }
     }
     book->wanted = pattern_builtin(WANTED);
+    book->items = pattern_builtin(ITEMS);
     book->held = pattern_builtin(HELD);
 }
 
@@ -131,6 +138,9 @@ double rulebook_wanted_bytes(struct rulebook *book, const struct rule *rule, con
     for (size_t i = 0; rule->role == ROLE_USER && i < book->count; i++)
         if (&book->entries[i].rule == rule)
             return captured_size(book->entries[i].pattern, line);
+    AUTO(str_free) char *count = pattern_capture(book->items, line, "count");
+    if (count)
+        return parse_size(count) * captured_size(book->items, line);
     return captured_size(book->wanted, line);
 }
 

@@ -5,7 +5,8 @@
 /* Messages that are called warnings, and are the only word of what proves fatal. */
 #define FATAL_WARNING                                                                              \
     "os::commit_memory|system call failed|scheduled cores? .*did not deliver|MPI_ABORT|"           \
-    "NCCL WARN (?:Cuda f|.*No space)|Problem closing connection|exceeded \\d+% memory budget"
+    "OP_REQUIRES failed|NCCL WARN (?:Cuda f|.*No space)|Problem closing connection|exceeded "      \
+    "\\d+% memory budget"
 
 static const struct rule quoted[] = {
     /* Source, as tracebacks, debuggers, compilers and `set -x` show it. */

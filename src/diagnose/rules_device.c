@@ -65,7 +65,8 @@ static const struct rule rules[] = {
      "](?:cuda|gpu)[_:]|launching kernel)"},
 
     {ROLE_CAUSE, STATUS_OUT_OF_VRAM, NULL,
-     "(?-i:\\b(?:cuda|cu|hip|cublas|cudnn|cufft)[A-Z][a-z]).{0,120}out of memory|"
+     "(?-i:\\b(?:[Cc]uda|CUDA|cu|[Hh]ip|[Gg]pu|GPU|cublas|cudnn|cufft)[A-Z][a-z]).{0,120}out of "
+     "memory|"
      "(?:not enough|insufficient) (?:\\w+ )?(?:GPU (?:memory|RAM)|VRAM|device memory|video "
      "memory)\\b"},
 

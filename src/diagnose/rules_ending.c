@@ -6,9 +6,12 @@ const char MEANS_FAILED_RANK[] = "one of its processes failed";
 
 /* How launchers and libraries report a child's signal by number. */
 #define BY_SIGNAL(numbers)                                                                         \
-    "(?:(?:by|on|with|caught|received|got|fatal|signal number) signal:? ?|\\(signal |exit ?code "  \
+    "(?:(?:by|on|with|caught|received|got|fatal|signal number) signal:? ?|(?:^|\\()signal |exit "  \
+    "?code "                                                                                       \
     "?[:=]? ?-|"                                                                                   \
-    "exit status -|return ?code[ =:]+-)\\(?(?:" numbers ")\\b(?!\\.\\d)"
+    "(?:exit|return|ret)[ _]?(?:code|status|value)[ =:]+-|"                                        \
+    "(?:command|process|exception:).{0,60}error code[ =:]+-(?=[69]|11))\\(?(?:" numbers            \
+    ")\\b(?!\\.\\d)"
 #define BY_STATUS(numbers)                                                                         \
     "(?:exit(?:ed)?(?: with)?(?: exit)?[ _-]?(?:status|code|value)|non-zero code|\\] "             \
     "Error)\\W{1,4}(?:" numbers ")\\b"
@@ -29,12 +32,13 @@ static const struct rule rules[] = {
      "buffer overflow detected|has overflowed its stack|AddressSanitizer: |"
      "(?-i:Assertion [`'].*' failed\\.$)|terminate called"},
     {ROLE_SIGNAL, STATUS_CRASHED, NULL,
-     "(?-i:(?:^|\\d +|: )Abort(?:ed| trap)(?:$| {2,}| \\(|: 6)|\\bSIGABRT\\b)|core "
+     "(?-i:(?:^|\\d +|: )Abort(?:ed| trap)(?:$| {2,}| \\(|: 6)|\\(Aborted\\)|\\bSIGABRT\\b)|core "
      "dumped|" BY_SIGNAL("6") "|" BY_STATUS("134") "|" SAYS_CORE},
     {ROLE_SIGNAL, STATUS_CANCELLED, NULL,
-     "(?-i:^(?:\\^C|\\[\\w+\\]: )*KeyboardInterrupt|\\bSIGINT\\b)|control-C "
+     "(?-i:^(?:\\^C|\\[\\w+\\]: )*KeyboardInterrupt|^\\^C|\\bSIGINT\\b)|control-C "
      "event|InterruptException|"
-     "(?:interrupted|cancell?ed|aborted) by (?:the )?user|^signal: interrupt|" BY_SIGNAL("2")},
+     "(?:interrupted|cancell?ed|aborted) by (?:the )?user|(?:terminat|stopp|abort)\\w+ "
+     ".{0,30}(?:on|at|by) user.{0,2} request|^signal: interrupt|" BY_SIGNAL("2")},
     {ROLE_SIGNAL, STATUS_TIMEOUT, NULL, "CPU ?time limit exceeded|(?-i:\\bSIGXCPU\\b)"},
     {ROLE_AFTERMATH, STATUS_UNKNOWN, "SIGKILL", "srun: error: .*: Killed|KILLED BY SIGNAL: 9"},
     {ROLE_AFTERMATH, STATUS_UNKNOWN, "SIGTERM",

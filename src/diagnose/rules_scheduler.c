@@ -60,6 +60,8 @@ static const struct rule rules[] = {
     {ROLE_AUTHORITY, STATUS_TIMEOUT, NULL,
      "exceeded (?:hard|soft) wallclock|exceeds .{0,25}limit \"[hs]_(?:rt|cpu)|enforced h_rt limit"},
     {ROLE_AUTHORITY, STATUS_CANCELLED, NULL, "has registered the job \\S+ for deletion"},
+    {ROLE_SIGNAL, STATUS_CRASHED, NULL, "died through signal (?:SEGV|BUS|ILL|FPE|ABRT)"},
+    {ROLE_SIGNAL, STATUS_UNKNOWN, "a signal", "assumedly after job|died through signal"},
 
     /* HTCondor, Flux, YARN, Kubernetes, clouds, systemd and the kernel */
     {ROLE_AUTHORITY, STATUS_OUT_OF_MEMORY, NULL,

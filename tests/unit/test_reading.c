@@ -34,6 +34,8 @@ static void expect_all(const struct log_case *cases, size_t count, enum status w
 TEST(test_host_memory)
 {
     static const struct log_case cases[] = {
+        {"a kernel that gave up", "W core/op_kernel.cc:12] OP_REQUIRES failed at pad.cc:3 : OOM "
+                                  "when allocating tensor on /device:CPU:0 by allocator cpu"},
         {"Python", "Traceback (most recent call last):\n  File \"a.py\", line 2, in f\n"
                    "    x = [0] * n\nMemoryError\n"},
         {"chained", "MemoryError\n\nDuring handling of the above exception, another exception "
@@ -112,6 +114,8 @@ TEST(test_host_memory)
 TEST(test_device_memory)
 {
     static const struct log_case cases[] = {
+        {"a class named for the device", "ERROR: GpuArena out of memory"},
+        {"the same in capitals", "CUDAPool::grow: out of memory"},
         {"PyTorch, with its advice",
          "[rank0]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. If "
          "reserved but unallocated memory is large try setting this to avoid out of memory."},
@@ -173,6 +177,13 @@ TEST(test_storage)
 TEST(test_no_shortage)
 {
     static const struct log_case cases[] = {
+        {"exabytes, as items",
+         "Error: 'R_Calloc' could not allocate memory (18446744073709551000 of 8 bytes)"},
+        {"petabytes, as a product", "cannot allocate 4000000000 x 4000000 bytes"},
+        {"exabytes on the line before",
+         "mmap(size=18446744073000000000) gave -1\nfit: Cannot allocate memory"},
+        {"exabytes on the line after", "fit: out of memory\n  requested 9223372036854775807 bytes"},
+        {"a library's negative code", "clFinish gave error code -6"},
         {"quoted source",
          "  File \"a.py\", line 9, in f\n    raise MemoryError(\"out of memory\" + n)\n"
          "TypeError: can only concatenate str"},
@@ -250,6 +261,10 @@ TEST(test_time)
 TEST(test_crashes)
 {
     static const struct log_case cases[] = {
+        {"a wrapped line", "mpirun noticed that process rank 3 on node n1 exited on\nsignal 11."},
+        {"a wrapper's negative status", "step 'align' finished abnormally, OS return value: -11"},
+        {"a wrapper's exception", "Exception: aligner failed, error code: -6"},
+        {"Grid Engine", "job 7.1 died through signal SEGV (11)"},
         {"a shell", "run.sh: line 3: 4242 Segmentation fault      (core dumped) tool a"},
         {"German", "Speicherzugriffsfehler (Speicherabzug geschrieben)"},
         {"gfortran",
@@ -267,6 +282,8 @@ TEST(test_crashes)
 TEST(test_kills_stay_unknown)
 {
     static const struct log_case cases[] = {
+        {"Grid Engine's shrug", "failed       100 : assumedly after job"},
+        {"a wrapper's negative status", "worker ended, retcode=-9"},
         {"bare", "Killed"},
         {"German", "Getötet"},
         {"after a warning", "WARNING: out of memory, using the disk\nKilled"},
@@ -298,6 +315,8 @@ TEST(test_outside_endings)
         {"a lost GPU", "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."},
     };
     static const struct log_case cancelled[] = {
+        {"the terminal's echo", "step 4\n^Ccleaning up\nerror: could not remove tmp"},
+        {"in words", "Stopping all jobs at user's request"},
         {"Ctrl-C", "^CTraceback (most recent call last):\nKeyboardInterrupt"},
         {"bkill", "TERM_OWNER: job killed by owner."},
         {"sacct", "77|CANCELLED by 1000|0:0"},
@@ -312,6 +331,7 @@ TEST(test_sizes)
         const char *log;
         int64_t need_bytes;
     } cases[] = {
+        {"'R_Calloc' could not allocate memory (1048576 of 8 bytes)", 8 * MIB},
         {"MemoryError: Unable to allocate 2.50 GiB for an array with shape (9,)", 2560 * MIB},
         {"MemoryError: Unable to allocate 745. GiB for an array with shape (9,)", 745 * GIB},
         {"memory allocation of 4096000 bytes failed", 4096000},
