@@ -2,6 +2,7 @@
 
 #include "base/show.h"
 #include "base/text.h"
+#include "cli/slips.h"
 #include "report/plan.h"
 
 PRINTF(1, 2) static void say(const char *format, ...)
@@ -66,6 +67,7 @@ void announce_plan(const struct campaign *campaign)
 {
     AUTO(strvec_free) struct strvec warnings = {0};
     recipe_warnings(campaign->recipe, &warnings);
+    slips_find(campaign, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
         say("warning: %s", warnings.items[i]);
     for (size_t i = 0; i < campaign->ledger->warning_count; i++)
@@ -73,4 +75,25 @@ void announce_plan(const struct campaign *campaign)
     plan_warn_lowered(&campaign->plan, stderr);
     announce_skipped(campaign);
     announce_changes(campaign);
+}
+
+void announce_start(const struct campaign *campaign)
+{
+    static const char *const places[] = {
+        [ON_LOCAL] = "", [ON_SLURM] = " on Slurm", [ON_PBS] = " on PBS"};
+    AUTO(str_free) char *settings = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&settings, &length);
+    if (!stream)
+        abort();
+    plan_print_settings(&campaign->plan, campaign->sizer, stream);
+    fclose(stream);
+    int64_t count = (int64_t)(campaign->plan.count - (campaign->spec->infeasible == INFEASIBLE_SKIP
+                                                          ? campaign->plan.infeasible_count
+                                                          : 0));
+    if (!length && campaign->spec->on == ON_LOCAL)
+        return;
+    say("%s: %s task%s to run%s", campaign->spec->name, show_count(count).text, plural(count),
+        places[campaign->spec->on]);
+    fputs(settings, stderr);
 }

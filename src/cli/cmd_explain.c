@@ -17,7 +17,7 @@ static bool explain(const struct views *views, const char *operand, bool json, s
             records_add_json(out, view->ledger, &standing);
         } else {
             strbuf_puts(out, out->length ? "\n" : "");
-            explain_add(out, view->ledger, task->id, terminal_of(stdout).colour);
+            explain_add(out, view, task->id, terminal_of(stdout).colour);
         }
     }
     return out->length > start;

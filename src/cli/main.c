@@ -15,6 +15,31 @@ static void hold_standard_descriptors(void)
             exit(EXIT_REFUSED);
 }
 
+/* What people who come from other tools try. */
+static const struct {
+    const char *typed, *hint;
+} guesses[] = {
+    {"resume", "repeat the 'snug run' command; 'snug status' shows it"},
+    {"retry", "repeat the 'snug run' command with --retry-failed; 'snug status' shows it"},
+    {"rerun", "repeat the 'snug run' command with --rerun"},
+    {"submit", "add --on slurm or --on pbs to 'snug run'"},
+    {"log", "'snug explain TASK' shows the end of each log, and 'snug cat --stderr' all of it"},
+    {"logs", "'snug explain TASK' shows the end of each log, and 'snug cat --stderr' all of it"},
+    {"stop", "did you mean 'snug cancel'?"},
+    {"kill", "did you mean 'snug cancel'?"},
+    {"ls", "did you mean 'snug status'?"},
+    {"list", "did you mean 'snug status'?"},
+    {"clean", "a run is only its directory: delete snug-run, or snug-run/NAME for one campaign"},
+};
+
+static const char *hint_for_guess(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(guesses); i++)
+        if (str_equal(guesses[i].typed, name))
+            return guesses[i].hint;
+    return NULL;
+}
+
 static const struct command *find_command(const char *name, struct error *err)
 {
     struct nearest near = {.typed = name};
@@ -24,7 +49,9 @@ static const struct command *find_command(const char *name, struct error *err)
         if (*commands[i]->name != '_')
             nearest_offer(&near, commands[i]->name);
     }
-    if (near.best)
+    if (hint_for_guess(name))
+        error_hint(err, "%s", hint_for_guess(name));
+    else if (near.best)
         error_hint(err, "did you mean 'snug %s'?", near.best);
     else if (*name == '-')
         error_hint(err, "options follow the command, as in: snug run %s ...", name);

@@ -60,7 +60,7 @@ static bool on_begun(void *context, struct error *err)
     const struct campaign *campaign = watch->campaign;
     announce_plan(campaign);
     if (campaign->plan.count)
-        plan_print_settings(&campaign->plan, campaign->sizer, stderr);
+        announce_start(campaign);
     return printer_begin(watch->printer, err);
 }
 

@@ -148,16 +148,28 @@ static bool claim(struct session *session, const struct signature *signature, st
     return session->journal != NULL;
 }
 
-static bool keep_command_line(struct session *session, const struct strvec *words,
-                              struct error *err)
+static bool keep_words(struct session *session, const char *suffix, const struct strvec *words,
+                       struct error *err)
 {
     if (!words)
         return true;
     AUTO(strbuf_free) struct strbuf bytes = {0};
     for (size_t i = 0; i < words->count; i++)
         strbuf_add(&bytes, words->items[i], strlen(words->items[i]) + 1);
-    AUTO(str_free) char *name = str_printf("%u.command", journal_origin(session->journal)->runner);
+    AUTO(str_free)
+    char *name = str_printf("%u.%s", journal_origin(session->journal)->runner, suffix);
     return journal_keep_file(session->journal, name, bytes.data, bytes.length, false, err);
+}
+
+static bool keep_secrets(struct session *session, const struct signature *signature,
+                         struct error *err)
+{
+    const struct settings *env = &session->campaign->spec->env;
+    AUTO(strvec_free) struct strvec words = {0};
+    for (size_t i = 0; i < env->count; i++)
+        strvec_take(&words, str_printf("%s=%s", env->items[i].name, env->items[i].text));
+    return keep_words(session, "command", signature->private_command_line, err) &&
+           keep_words(session, "env", words.count ? &words : NULL, err);
 }
 
 /* Between planning and claiming, another runner may have done some of the work. */
@@ -209,8 +221,7 @@ bool session_run(struct session *session, const struct signature *signature, bac
     if (!claim(session, signature, err))
         return false;
     mask_signals(SIG_BLOCK);
-    if (!keep_command_line(session, signature->private_command_line, &fault) ||
-        !begin(session, planned_changes, &fault))
+    if (!keep_secrets(session, signature, &fault) || !begin(session, planned_changes, &fault))
         session_fail(session, &fault);
     take_pending_signals(session);
     if (!session->stopping)

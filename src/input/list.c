@@ -165,7 +165,8 @@ static bool matches(const char *glob, const char *text)
 static bool selects(const char *glob, const struct task *task)
 {
     return matches(glob, task->id) || matches(glob, task->input) ||
-           (str_starts(glob, "./") && matches(glob + 2, task->id));
+           (str_starts(glob, "./") &&
+            (str_equal(glob + 2, task->id) || fnmatch(glob + 2, task->id, 0) == 0));
 }
 
 bool list_selects(const struct spec *spec, const struct task *task)

@@ -18,8 +18,11 @@ static struct value measure(struct scope *scope, const char *path, struct measur
     const struct facts *facts = sheet->query.facts;
     path = path ? path : sheet->query.task->input;
     if (!path)
-        return lacking(sheet, "there is no input file to measure",
-                       "name the column that holds the path, as in size(path)");
+        return lacking(
+            sheet, "there is no input file to measure",
+            sheet->query.task->cells
+                ? "name the column that holds the path, as in size(path)"
+                : "give snug exec the file with --input FILE, or name it, as in size(\"a.bam\")");
     struct error err = {0};
     double number;
     if (!facts->measure(facts->context, path, what, &number, &err))

@@ -3,6 +3,8 @@
 #include "base/show.h"
 #include "report/phrase.h"
 
+enum { MORE_ATTEMPTS = 9 };
+
 struct adviser {
     const struct digest *digest;
     const struct repeat *call;
@@ -29,6 +31,15 @@ static char *run_again(const struct adviser *adviser, const struct standing *exa
     return paste_recorded_run(adviser->digest->ledger, example, flags, adviser->audience);
 }
 
+/* The shards of an array job are started by a script, which is where a flag must be added. */
+static const char *whereabouts(const struct adviser *adviser)
+{
+    const struct header *latest = adviser->digest->ledger->latest;
+    if (!latest || latest->shard.count < 2 || latest->inside == ON_LOCAL)
+        return "";
+    return adviser->call ? ", in the array script" : ", here or by adding that to the array script";
+}
+
 static void advise_on_failures(struct adviser *adviser)
 {
     const struct digest *digest = adviser->digest;
@@ -38,7 +49,8 @@ static void advise_on_failures(struct adviser *adviser)
                  "to look into a failure");
     const struct strvec flags = {(char *[]){"--retry-failed", NULL}, 1};
     add_step(adviser, run_again(adviser, example, &flags),
-             "to retry what failed, once the cause is mended");
+             "to retry what failed%s%s, once the cause is mended",
+             *whereabouts(adviser) ? " with --retry-failed" : "", whereabouts(adviser));
 }
 
 static char *cost_text(const struct proposal *proposal)
@@ -57,13 +69,30 @@ static char *cost_text(const struct proposal *proposal)
     return text.data;
 }
 
+/* A task that saves checkpoints needs no more time, only leave to go on. */
+static void advise_on_checkpoints(struct adviser *adviser, const struct proposal *proposal)
+{
+    const struct attempt *last = proposal->example.last;
+    const struct header *latest = adviser->digest->ledger->latest;
+    if (!last || last->status != STATUS_TIMEOUT || !last->notes || !last->notes->checkpoint ||
+        last->notes->checkpoint == last->notes->resumed_from || !latest ||
+        latest->caps.attempts > 0 || !str_equal(proposal->key, "--max-time"))
+        return;
+    AUTO(str_free) char *attempts = str_printf("%u", last->n + MORE_ATTEMPTS);
+    const struct strvec flags = {(char *[]){"--attempts", attempts, NULL}, 2};
+    add_step(adviser, run_again(adviser, &proposal->example, &flags),
+             "to go on from checkpoints, with the same time limit and --attempts %s%s", attempts,
+             whereabouts(adviser));
+}
+
 static void advise_on_proposal(struct adviser *adviser, const struct proposal *proposal)
 {
     AUTO(str_free) char *flag = strvec_join(&proposal->flag, " ");
     bool tried = proposal->example.last != NULL;
-    struct step *step = add_step(adviser, run_again(adviser, &proposal->example, &proposal->flag),
-                                 "to %s %s with %s", tried ? "retry" : "run",
-                                 phrase_count(proposal->count, "task").text, flag);
+    struct step *step =
+        add_step(adviser, run_again(adviser, &proposal->example, &proposal->flag),
+                 "to %s %s with %s%s", tried ? "retry" : "run",
+                 phrase_count(proposal->count, "task").text, flag, whereabouts(adviser));
     step->cost = cost_text(proposal);
 }
 
@@ -117,8 +146,10 @@ struct advice advice_for(const struct digest *digest, const struct repeat *call,
                            : view_activity(digest->ledger).live;
     if (digest->hopeless)
         advise_on_failures(&adviser);
-    for (size_t i = 0; i < digest->proposal_count; i++)
+    for (size_t i = 0; i < digest->proposal_count; i++) {
+        advise_on_checkpoints(&adviser, &digest->proposals[i]);
         advise_on_proposal(&adviser, &digest->proposals[i]);
+    }
     if (digest->left && !on_its_way)
         advise_on_rest(&adviser);
     if (digest->left && !call)

@@ -57,23 +57,82 @@ static void add_environment(struct strbuf *out, const char *id, const struct att
     add_amount(out, "OMP_NUM_THREADS", attempt->request.cpus);
 }
 
-/* Their values may be secrets, so they were not recorded. */
-static void add_missing_variables(struct strbuf *out, const struct json *env)
+static const char *kept_value(const struct strvec *kept, const char *name)
+{
+    size_t length = strlen(name);
+    for (size_t i = 0; i < kept->count; i++)
+        if (str_starts(kept->items[i], name) && kept->items[i][length] == '=')
+            return kept->items[i] + length + 1;
+    return NULL;
+}
+
+/* The journal has only their names, since the values may be secrets. */
+static void add_own_variables(struct strbuf *out, const struct strvec *kept, const struct json *env,
+                              struct strvec *lacking)
 {
     for (size_t i = 0; i < json_count(env); i++) {
         const char *name = json_string(json_get(json_at(env, i), "name"));
-        terminal_add(out, false, TINT_NONE, "%s%s", i ? ", " : " # first set ", name ? name : "?");
+        const char *value = name ? kept_value(kept, name) : NULL;
+        if (value && !strchr(value, '{'))
+            add_variable(out, name, value);
+        else if (name)
+            strvec_push(lacking, name);
     }
 }
 
-static void add_step(struct strbuf *out, const char *program, const char *dir)
+static void add_step(struct strbuf *out, const char *program, const char *path, const char *to)
 {
     strbuf_printf(out, "%s%s ", out->length ? " " : "", program);
-    terminal_add_word(out, dir);
-    strbuf_puts(out, " &&");
+    terminal_add_word(out, path);
+    strbuf_printf(out, "%s%s &&", to ? " " : "", to ? to : "");
 }
 
-char *byhand_command(struct ledger *ledger, const char *id, const struct attempt *attempt)
+/* The run directory as it was named when the attempt ran: the line goes to that place first. */
+static char *as_then(const struct ledger *ledger, const struct header *header, const char *path)
+{
+    if (ledger_started_here(ledger) || !header->run_dir)
+        return str_dup(path);
+    const char *within = path + strlen(ledger->dir);
+    return path_join(header->run_dir, within + strspn(within, "/"));
+}
+
+static void add_checkpoints(struct strbuf *out, const struct ledger *ledger,
+                            const struct header *header, const char *id,
+                            const struct attempt *attempt)
+{
+    if (!attempt->notes || !attempt->notes->resumed_from)
+        return;
+    for (const struct attempt *before = attempt->previous; before; before = before->previous) {
+        AUTO(place_free) struct place place = outputs_place(ledger, id, before->n);
+        AUTO(str_free) char *left = outputs_partial_path(&place);
+        if (!left)
+            continue;
+        AUTO(str_free) char *files = path_join(left, ".");
+        AUTO(str_free) char *path = as_then(ledger, header, files);
+        add_step(out, "cp -pR", path, scratch);
+        return;
+    }
+}
+
+/* True if the line now sources what the attempt's job did. */
+static bool add_setup(struct strbuf *out, const struct ledger *ledger, const struct header *header,
+                      struct strvec *lacking)
+{
+    AUTO(str_free) char *name = str_printf("%u.setup.sh", header->runner);
+    AUTO(strbuf_free) struct strbuf text = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    if (!ledger_read_kept(ledger, name, &text, &ignored)) {
+        strvec_push(lacking, "--setup");
+        return false;
+    }
+    AUTO(str_free) char *kept = ledger_kept_path(ledger, name);
+    AUTO(str_free) char *path = as_then(ledger, header, kept);
+    add_step(out, ".", path, NULL);
+    return true;
+}
+
+char *byhand_command(struct ledger *ledger, const char *id, const struct attempt *attempt,
+                     struct strvec *lacking)
 {
     const struct header *header = view_runner_header(ledger, attempt->origin->runner);
     AUTO(json_free) struct json *settings = view_settings_of(header);
@@ -88,17 +147,22 @@ char *byhand_command(struct ledger *ledger, const char *id, const struct attempt
     if (!record || !record->start.command.count)
         return NULL;
 
-    bool cd_out = json_is_true(json_get(settings, "cd_out"));
-    struct strbuf out = {0};
-    if (!ledger_started_here(ledger))
-        add_step(&out, "cd", header->cwd);
+    bool cd_out = json_is_true(json_get(settings, "cd_out")),
+         elsewhere = !ledger_started_here(ledger);
+    AUTO(strbuf_free) struct strbuf out = {0};
+    AUTO(strvec_free) struct strvec kept = {0};
+    view_kept_words(ledger, header->runner, "env", &kept);
+    if (elsewhere)
+        add_step(&out, "cd", header->cwd, NULL);
+    bool sources = attempt->origin->job && json_get(settings, "setup") &&
+                   add_setup(&out, ledger, header, lacking);
     if (attempt->has_out)
-        add_step(&out, "mkdir -p", scratch);
+        add_step(&out, "mkdir -p", scratch, NULL);
+    add_checkpoints(&out, ledger, header, id, attempt);
     if (cd_out)
-        add_step(&out, "cd", scratch);
+        add_step(&out, "cd", scratch, NULL);
     add_environment(&out, id, attempt);
+    add_own_variables(&out, &kept, json_get(settings, "env"), lacking);
     add_command(&out, &record->start.command, dirs, within, cd_out ? "." : scratch);
-    strbuf_puts(&out, cd_out ? "; cd .." : "");
-    add_missing_variables(&out, json_get(settings, "env"));
-    return strbuf_take(&out);
+    return cd_out || sources ? str_printf("(%s)", out.data) : strbuf_take(&out);
 }

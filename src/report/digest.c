@@ -130,6 +130,8 @@ static void add_success(struct digest *digest, const struct standing *standing)
     const struct attempt *before = last->previous;
     digest->recovered +=
         before && before->n > standing->history->redo_after && status_is_failure(before->status);
+    const struct header *latest = digest->ledger->latest;
+    digest->outdated += latest && last->origin->program_hash != latest->program_hash;
     digest->published += last->has_out;
     digest->shrunk += last->notes && last->notes->shrunk.count;
     if (standing->analysis_errors)

@@ -29,6 +29,7 @@ struct digest {
     size_t with_errors; /* ok, with analysis errors */
     size_t published;   /* ok, with an {out} */
     size_t shrunk;      /* ok, under --shrink */
+    size_t outdated;    /* ok, by another version of the program than the latest run had */
     size_t left;        /* those that repeating the command would start */
     size_t waiting;     /* for another campaign's result */
     size_t short_of_room;

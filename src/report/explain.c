@@ -1,5 +1,6 @@
 #include "report/explain.h"
 
+#include "base/file.h"
 #include "report/byhand.h"
 #include "report/paste.h"
 #include "report/phrase.h"
@@ -11,6 +12,7 @@ enum { LABEL_WIDTH = 13, LAST_LOG_LINES = 10, EARLIER_LOG_LINES = 3 };
 struct story {
     struct strbuf *out;
     struct ledger *ledger;
+    const struct tasklist *tasks;
     struct standing standing;
     bool colour;
 };
@@ -186,13 +188,38 @@ static void add_command(const struct story *story, const char *purpose, char *co
     free(command);
 }
 
+/* The glob for this task alone. A bare name would also match the base names of others. */
+static char *own_glob(const struct story *story)
+{
+    const char *id = story->standing.id;
+    struct strbuf glob = {0};
+    for (size_t i = 0; i < story->tasks->count && !glob.length; i++) {
+        const struct task *task = &story->tasks->items[i];
+        if (!str_equal(task->id, id) && str_equal(path_base(task->input ?: task->id), id))
+            strbuf_puts(&glob, "./");
+    }
+    for (; *id; id++)
+        strbuf_printf(&glob, "%s%c", strchr("*?[\\", *id) ? "\\" : "", *id);
+    return strbuf_take(&glob);
+}
+
 static char *run_only(const struct story *story, const char *flags)
 {
     AUTO(strvec_free) struct strvec words = {0};
     strvec_push(&words, "--only");
-    strvec_push(&words, story->standing.id);
+    strvec_take(&words, own_glob(story));
     strvec_split(&words, flags, ' ');
     return paste_recorded_run(story->ledger, &story->standing, &words, FOR_OWNER);
+}
+
+static char *in_foreground(const struct story *story)
+{
+    AUTO(json_free) struct json *settings = view_settings_of(story->ledger->latest);
+    bool on_cluster = story->standing.history->last->origin->job;
+    AUTO(str_free)
+    char *flags = str_printf("%s%s--jobs 0 --rerun", on_cluster ? "--on local " : "",
+                             json_is_true(json_get(settings, "detach")) ? "--detach=false " : "");
+    return run_only(story, flags);
 }
 
 static void add_commands(const struct story *story)
@@ -200,20 +227,24 @@ static void add_commands(const struct story *story)
     const struct standing *standing = &story->standing;
     const struct decision *decision = standing->decision;
     const struct attempt *last = standing->history->last;
-    char *by_hand = byhand_command(story->ledger, standing->id, last);
+    AUTO(strvec_free) struct strvec lacking = {0};
+    char *by_hand = byhand_command(story->ledger, standing->id, last, &lacking);
+    AUTO(str_free) char *names = strvec_join(&lacking, ", ");
+    AUTO(str_free)
+    char *purpose = str_printf("to repeat the last attempt by hand, with no limits%s%s",
+                               lacking.count ? ", once you have set " : "", names);
     strbuf_putc(story->out, '\n');
-    if (by_hand)
-        add_command(story, "to repeat the last attempt by hand, with no limits", by_hand);
-    else
-        add_command(story, "to repeat it in the foreground, with no limits",
-                    run_only(story, "--jobs 0 --rerun"));
+    if (!by_hand || lacking.count)
+        add_command(story, "to repeat it in the foreground, with no limits", in_foreground(story));
+    add_command(story, purpose, by_hand);
     if (decision && decision->flag)
         add_command(story, "to retry just this task", run_only(story, decision->flag));
 }
 
-void explain_add(struct strbuf *out, struct ledger *ledger, const char *id, bool colour)
+void explain_add(struct strbuf *out, const struct view *view, const char *id, bool colour)
 {
-    const struct story story = {out, ledger, standing_of(ledger, id), colour};
+    struct ledger *ledger = view->ledger;
+    const struct story story = {out, ledger, &view->tasks, standing_of(ledger, id), colour};
     const struct standing *standing = &story.standing;
     size_t count = 0;
     AUTO(ptr_free) const struct attempt **attempts = standing_attempts(standing, &count);

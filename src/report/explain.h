@@ -3,4 +3,4 @@
 
 #include "report/view.h"
 
-void explain_add(struct strbuf *out, struct ledger *ledger, const char *id, bool colour);
+void explain_add(struct strbuf *out, const struct view *view, const char *id, bool colour);

@@ -135,18 +135,6 @@ static const struct header *run_of(const struct ledger *ledger, const struct sta
     return header;
 }
 
-/* A command line with --env values is kept apart from the journal, for only its owner to read. */
-static void read_private_words(const struct ledger *ledger, uint32_t runner, struct strvec *words)
-{
-    AUTO(str_free) char *name = str_printf("%u.command", runner);
-    AUTO(strbuf_free) struct strbuf text = {0};
-    AUTO(error_clear) struct error ignored = {0};
-    if (!ledger_read_kept(ledger, name, &text, &ignored))
-        return;
-    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
-        strvec_push(words, text.data + at);
-}
-
 char *paste_recorded_run(const struct ledger *ledger, const struct standing *standing,
                          const struct strvec *flags, enum audience audience)
 {
@@ -155,7 +143,7 @@ char *paste_recorded_run(const struct ledger *ledger, const struct standing *sta
         return paste_run(&(struct repeat){0}, flags);
     AUTO(strvec_free) struct strvec private = {0};
     if (audience == FOR_OWNER)
-        read_private_words(ledger, header->runner, &private);
+        view_kept_words(ledger, header->runner, "command", &private);
     struct repeat repeat = {.words = private.count ? &private : &header->command_line,
                             .cwd = ledger_started_here(ledger) ? NULL : header->cwd,
                             .campaign = ledger->name,

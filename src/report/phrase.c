@@ -112,6 +112,10 @@ void phrase_add_remarks(struct strvec *lines, const struct digest *digest)
     if (digest->shrunk)
         strvec_take(lines, str_printf("%s succeeded only with a value that --shrink lowered",
                                       phrase_count(digest->shrunk, "task").text));
+    if (digest->outdated)
+        strvec_take(lines,
+                    str_printf("%s came from an older version of the program; --rerun redoes all",
+                               phrase_count(digest->outdated, "result").text));
     if (digest->with_errors)
         strvec_take(lines, str_printf("%s reported analysis errors; %s: %s",
                                       phrase_count(digest->with_errors, "ok task").text,

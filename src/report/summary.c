@@ -147,6 +147,7 @@ void summary_print(const struct summary *summary, FILE *stream)
             digest_add(&digest, task->id);
     }
     digest_finish(&digest);
+    digest.outdated = 0; /* the run said so as it began */
 
     AUTO(strbuf_free) struct strbuf text = {0};
     struct page page = {&text, terminal_of(stream).colour};

@@ -222,3 +222,15 @@ struct activity view_activity(const struct ledger *ledger)
     activity.live = activity.runners + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;
     return activity;
 }
+
+void view_kept_words(const struct ledger *ledger, uint32_t runner, const char *suffix,
+                     struct strvec *words)
+{
+    AUTO(str_free) char *name = str_printf("%u.%s", runner, suffix);
+    AUTO(strbuf_free) struct strbuf text = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    if (!ledger_read_kept(ledger, name, &text, &ignored))
+        return;
+    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
+        strvec_push(words, text.data + at);
+}

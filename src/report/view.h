@@ -67,3 +67,8 @@ struct activity {
 };
 
 struct activity view_activity(const struct ledger *ledger);
+
+/* Appends the words of jobs/<runner>.`suffix`, where --env values are kept apart from the journal.
+ * Only the run's owner gets any. */
+void view_kept_words(const struct ledger *ledger, uint32_t runner, const char *suffix,
+                     struct strvec *words);

@@ -58,7 +58,10 @@ bool inspect_expected(const struct recipe *recipe, const struct template_values 
         struct stat st;
         bool exists = stat(path, &st) == 0;
         if (exists ? !is_filled(path) : !some_match_is_filled(values->out, name))
-            return error_set(err, "--expect: '%s' is %s", name, exists ? "empty" : "missing");
+            return error_set(err, "--expect: '%s' is %s", name,
+                             exists         ? "empty"
+                             : *name == '/' ? "missing"
+                                            : "missing from {out}");
     }
     return true;
 }

@@ -225,7 +225,9 @@ static void blame_program(struct flight *flight, const char *what)
     AUTO(error_clear) struct error err = {0};
     const struct strbuf *log = &flight->streams[STREAM_STDERR];
     error_write_what(&err, "%s", what);
-    if (log->length)
+    const char *cause = strstr(what, ": ");
+    AUTO(str_free) char *said = str_printf("%s\n", cause ? cause + 2 : what);
+    if (log->length && !str_equal(log->data, said))
         error_note(&err, "%.*s", (int)log->length - (log->data[log->length - 1] == '\n'),
                    log->data);
     flight->runner->fault_of_program |= !flight->runner->fault.what;

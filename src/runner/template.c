@@ -78,7 +78,7 @@ static size_t read_doubled(const char *at, const struct template_options *option
 }
 
 /* The same for {name}. */
-static size_t read_placeholder(struct template *t, const char *at,
+static size_t read_placeholder(struct template *t, const char *text, const char *at,
                                const struct template_options *options, struct shell_text *word)
 {
     AUTO(str_free) char *name = name_in_braces(at);
@@ -87,6 +87,8 @@ static size_t read_placeholder(struct template *t, const char *at,
         return 0;
     if (!placeholder_find(name, options, &found)) {
         const char *meant = placeholder_nearest(name, options);
+        if (str_equal(name, "1") && (at == text || at[-1] == ' ' || at[-1] == '/'))
+            meant = ""; /* GNU parallel's; after anything else it is a regular expression's */
         if (meant)
             warn(t,
                  str_printf("{%s} is not a placeholder, so it stays as it is; did you mean {%s}?",
@@ -114,7 +116,7 @@ static struct shell_text *add_word(struct template *t, const char *text,
     for (const char *at = text; *at;) {
         size_t used = read_doubled(at, options, word);
         if (!used && (at == text || at[-1] != '$'))
-            used = read_placeholder(t, at, options, word);
+            used = read_placeholder(t, text, at, options, word);
         if (!used)
             shell_text_add(word, (unsigned char)*at);
         at += MAX(used, 1);
@@ -204,9 +206,8 @@ static bool check_input_exists(const struct template *t, const struct placeholde
     if (!options->no_input || !placeholder_is_input(placeholder))
         return true;
     if (columns->count)
-        error_hint(err,
-                   "name a column, as in {%s}, or use {id} or {row}; {{%s}} is the text itself",
-                   columns->items[0], placeholder->name);
+        error_hint(err, "name a column, as in {%s}, or use {row}; {{%s}} is the text itself",
+                   columns->items[columns->count - 1], placeholder->name);
     else
         error_hint(err, "write {{%s}} for the text itself", placeholder->name);
     return error_set(err, "{%s} has no value, because %s", placeholder->name,

@@ -1,0 +1,91 @@
+#include "cli/slips.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum { HEADER_BYTES = 4096 };
+
+/* GNU parallel joins its words into a shell line, so its users quote just the operator. */
+static void find_operator(const struct strvec *command, struct strvec *warnings)
+{
+    static const char *const operators[] = {">", ">>", "2>", "2>&1", "<", "|", "&&", "||"};
+    static const char *const take_them[] = {"expr", "test", "[", "sh", "bash"};
+    for (size_t i = 0; command->count && i < ARRAY_LEN(take_them); i++)
+        if (str_equal(path_base(command->items[0]), take_them[i]))
+            return;
+    for (size_t i = 0; i < ARRAY_LEN(operators); i++) {
+        if (!strvec_has(command, operators[i]))
+            continue;
+        strvec_take(warnings, str_printf("'%s' reaches %s as an argument; for a shell to read it, "
+                                         "put the whole command in one pair of quotes",
+                                         operators[i], command->items[0]));
+        return;
+    }
+}
+
+/* Without --on, these tasks would run on the login node. */
+static void find_cluster_option(const struct spec *spec, struct strvec *warnings)
+{
+    const char *flag = spec->partition           ? "--partition"
+                       : spec->account           ? "--account"
+                       : spec->project           ? "--project"
+                       : spec->select.count      ? "--select"
+                       : spec->submit_args.count ? "--submit-arg"
+                                                 : NULL;
+    if (spec->on != ON_LOCAL)
+        return;
+    if (flag && !settings_find(&spec->given, "on"))
+        strvec_take(warnings, str_printf("%s is for a cluster, but the tasks run on this machine; "
+                                         "add --on slurm or --on pbs",
+                                         flag));
+    if (spec->setup)
+        strvec_push(warnings, "--setup is sourced only in cluster jobs; here, tasks get this "
+                              "shell's environment");
+}
+
+static bool is_table(const char *path)
+{
+    return str_ends(path, ".csv") || str_ends(path, ".tsv") || str_ends(path, ".json") ||
+           str_ends(path, ".jsonl");
+}
+
+/* A {name} in the word that is no placeholder, but is in `text`. */
+static char *unfilled_name(const struct campaign *campaign, const char *word, const char *text)
+{
+    for (const char *at = word; (at = strchr(at, '{')); at++) {
+        AUTO(str_free) char *name = str_ndup(at + 1, strcspn(at + 1, "{} "));
+        if (*name && at[1 + strlen(name)] == '}' && (at == word || !strchr("${", at[-1])) &&
+            strcasestr(text, name) && !recipe_uses(campaign->recipe, name))
+            return STEAL(name);
+    }
+    return NULL;
+}
+
+static void find_table_as_input(const struct campaign *campaign, struct strvec *warnings)
+{
+    const struct spec *spec = campaign->spec;
+    if (spec->inputs.count != 1 || !is_table(spec->inputs.items[0]))
+        return;
+    char header[HEADER_BYTES] = "";
+    AUTO(fd_close) int fd = open(spec->inputs.items[0], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || pread(fd, header, sizeof header - 1, 0) <= 0)
+        return;
+    for (size_t i = 0; i < spec->command.count; i++) {
+        AUTO(str_free) char *name = unfilled_name(campaign, spec->command.items[i], header);
+        if (!name)
+            continue;
+        strvec_take(warnings, str_printf("the file is one task, so {%s} stays as it is; for a task "
+                                         "of each row, write --table %s",
+                                         name, spec->inputs.items[0]));
+        return;
+    }
+}
+
+void slips_find(const struct campaign *campaign, struct strvec *warnings)
+{
+    find_operator(&campaign->spec->command, warnings);
+    find_cluster_option(campaign->spec, warnings);
+    find_table_as_input(campaign, warnings);
+}

@@ -1,0 +1,146 @@
+"""What snug says on the way through a real job: its advice works as pasted, and slips are named."""
+
+import re
+
+import pytest
+
+from clusters import Cluster
+
+
+@pytest.fixture
+def pbs(scratch, programs):
+    cluster = Cluster(scratch, programs)
+    yield cluster
+    cluster.close()
+
+
+def offered(text, purpose):
+    """The command beneath the line that holds `purpose`."""
+    return re.search(f"{purpose}.*:\n  (.*)", text)[1]
+
+
+@pytest.mark.parametrize("source", ["flag", "file"])
+def test_by_hand_sets_the_users_variables(snug, source):
+    script = 'echo "$MODE" "$OMP_NUM_THREADS" {}; exit 1'
+    if source == "flag":
+        variables = ["--env", "MODE=it's $fast", "--env", "OMP_NUM_THREADS=3"]
+        snug("run", *variables, "--", script, ":::", "a", expect=1)
+    else:
+        variables = '{MODE: "it\'s $fast", OMP_NUM_THREADS: 3}'
+        campaign = f"words: [a], env: {variables}, command: '{script}'"
+        snug.write("snug.yaml", f"campaigns:\n  c: {{{campaign}}}\n")
+        snug("run", expect=1)
+    command = offered(snug("explain", "a").stdout, "by hand, with no limits")
+    assert snug.shell(command, expect=1).stdout == "it's $fast 3 a\n"
+
+
+def test_by_hand_names_the_variables_that_it_cannot_set(snug):
+    snug("run", "--env", "A=x{id}", "--env", "B=secret", "--", "echo $A $B {}", ":::", "a")
+    said = snug("explain", "a").stdout
+    assert "once you have set A:\n" in said
+    assert snug.shell(offered(said, "in the foreground")).stdout == "xa secret a\n"
+    for jobs in snug.dir.glob("snug-run/*/jobs/*"):
+        jobs.chmod(0)  # as they are for another user
+    said = snug("explain", "a").stdout
+    assert "once you have set A, B:\n" in said and "=secret" not in said
+
+
+@pytest.mark.parametrize("options, out", [([], "{out}"), (["--cd-out"], ".")])
+def test_a_timeout_with_a_checkpoint_can_go_on_and_be_repeated_by_hand(snug, options, out):
+    first = f"echo half > {out}/a.ckpt; sleep 60"
+    script = f'if test -n "{{checkpoint}}"; then cat {{checkpoint}}; exit 3; fi; : {{}}; {first}'
+    limits = ["--time", "2s", "--checkpoint", "*.ckpt", *options]
+    said = snug("run", *limits, "--", script, ":::", "a", expect=1).stderr
+    snug.shell(offered(said, "to go on from checkpoints"), expect=1)
+    assert [(a["time"], a["exit"]) for a in snug.tasks()["a"]["attempts"]][1:] == [(2, 3)]
+    command = offered(snug("explain", "a").stdout, "by hand")
+    assert snug.shell(command, expect=3).stdout == "half\n"
+
+
+def test_by_hand_sources_the_setup_of_a_job(pbs):
+    pbs.run("--setup", "export TOOL=loaded", command="echo $TOOL {}", words="a")
+    command = offered(pbs.snug("explain", "a").stdout, "by hand")
+    assert pbs.snug.shell(command + '; echo "[$TOOL]"').stdout == "loaded a\n[]\n"
+
+
+def test_a_function_that_failed_on_a_cluster_is_repeated_on_this_terminal(pbs):
+    pbs.snug.write("f.py", "import os\ndef f(x):\n    assert 'PBS_JOBID' not in os.environ\n")
+    where = ["--on", "pbs", "-j", "2", "--mem", "100M", "--time", "3min", "--detach"]
+    said = pbs.snug("run", *where, "--python", "f.py:f", "--vary", "n=1", expect=None).stderr
+    assert "1 task to run on PBS\n" in said
+    pbs.await_statuses({"n=1": "error"})
+    pbs.snug("status", "--watch")
+    pbs.snug.shell(offered(pbs.snug("explain", "n=1").stdout, "in the foreground"))
+    assert pbs.snug.statuses() == {"n=1": "ok"}
+
+
+@pytest.mark.parametrize("task", ["a[1].txt", "a1.txt", "*.txt", "sub/a1.txt"])
+def test_the_command_for_one_task_runs_no_other(snug, task):
+    names = ["a[1].txt", "a1.txt", "*.txt", "sub/a1.txt"]
+    for name in names:
+        snug.write(name, "x")
+    snug.write("f.py", "def f(path):\n    return 1\n")
+    snug("run", ".", "sub", "--only", "*.txt", "--python", "f.py:f")
+    snug.shell(offered(snug("explain", task).stdout, "in the foreground"))
+    assert [id for id, row in snug.tasks().items() if len(row["attempts"]) > 1] == [task]
+
+
+def test_advice_for_an_array_points_at_its_script(snug):
+    for index in "01":
+        job = {"SLURM_JOB_ID": f"7{index}", "SLURM_ARRAY_TASK_ID": index}
+        said = snug("run", "--shard", "slurm/2", "--", "false", ":::", *"abcdef", env=job, expect=1)
+        assert "--shard slurm/2" in offered(said.stderr, "in the array script")
+    assert "--shard" not in offered(snug("status").stdout, "here or by adding that to the array")
+
+
+def test_status_and_the_report_say_when_results_are_of_two_versions(snug):
+    snug.write("fit.sh", "echo 1")
+    snug("run", "--", "sh", "fit.sh", ":::", "a", "b")
+    assert "older version" not in snug("status").stdout
+    snug.write("fit.sh", "echo 2")
+    said = snug("run", "--", "sh", "fit.sh", ":::", "a", "b", "c").stderr
+    for text in said, snug("status").stdout, snug("report", "-o", "-").stdout:
+        assert text.count("2 results came from an older version") == 1
+
+
+def test_settings_stand_under_their_campaigns_name(snug):
+    said = snug("run", "--name", "c", "--mem", "50M", "--", "true", ":::", "a", "b").stderr
+    assert said.startswith("c: 2 tasks to run\n  mem = 50M")
+
+
+@pytest.mark.parametrize(
+    "line, warning",
+    [
+        ("cells.csv -- wc -l {} '>' {.}.n", "'>' reaches wc as an argument"),
+        ("cells.csv -- cat {} '|' wc", "one pair of quotes"),
+        ("-- expr {} '>' 2 ::: 3", None),
+        ("-- echo {1} ::: a", "did you mean {}?"),
+        ("-- grep -E 'a{1}' ::: a", None),
+        ("cells.csv -- simulate --seed {seed}", "write --table cells.csv"),
+        ("cells.csv -- 'echo {id} ${seed}'", None),
+        ("cells.csv -- awk '{print}'", None),
+        ("cells.csv --partition gpu -- cat", "add --on slurm or --on pbs"),
+        ("cells.csv -A lab -- cat", "--account is for a cluster"),
+        ("cells.csv -A lab --on local -- cat", None),
+        ("cells.csv --setup 'module load x' -- cat", "only in cluster jobs"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(snug, line, warning):
+    snug.write("cells.csv", "id,seed\na,1\n")
+    snug.write("simulate", "#!/bin/sh\n", executable=True)
+    said = snug.shell(f"PATH=$PATH:$PWD snug plan {line}").stderr
+    assert warning in said if warning else "warning" not in said
+
+
+@pytest.mark.parametrize(
+    "line, advice",
+    [
+        ("exec --mem size*3 -- true", "--input FILE"),
+        ("resume", "repeat the 'snug run' command"),
+        ("logs", "snug cat --stderr"),
+        ("run --expect r.txt -- true ::: a", "missing from {out}"),
+        ("run --python json:lods --vary n=1", "no attribute 'lods'"),
+    ],
+)
+def test_a_first_mistake_is_answered_once_with_its_remedy(snug, line, advice):
+    assert snug(*line.split(), expect=None).stderr.count(advice) == 1
