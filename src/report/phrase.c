@@ -5,19 +5,9 @@
 
 #include "report/paste.h"
 
-PRINTF(1, 2) static struct shown phrase(const char *format, ...)
-{
-    struct shown out;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(out.text, sizeof out.text, format, args);
-    va_end(args);
-    return out;
-}
-
 struct shown phrase_count(size_t count, const char *noun)
 {
-    return phrase("%s %s%s", show_count((int64_t)count).text, noun, plural((int64_t)count));
+    return show_printf("%s %s%s", show_count((int64_t)count).text, noun, plural((int64_t)count));
 }
 
 struct shown phrase_number(double value)
@@ -25,8 +15,8 @@ struct shown phrase_number(double value)
     if (value >= 99.5 && value < 1e18)
         return show_count(llround(value));
     if (value > 0 && value < 0.001)
-        return phrase("<0.001");
-    return phrase(value < 1 ? "%.2g" : "%.3g", value);
+        return show_printf("<0.001");
+    return show_printf(value < 1 ? "%.2g" : "%.3g", value);
 }
 
 struct shown phrase_spending(enum budget_kind kind, double amount)
@@ -34,11 +24,11 @@ struct shown phrase_spending(enum budget_kind kind, double amount)
     static const char *const things[] = {
         [BUDGET_CORE_HOURS] = "core", [BUDGET_GIB_HOURS] = "GiB", [BUDGET_GPU_HOURS] = "GPU"};
     if (kind == BUDGET_COST)
-        return amount < 1 ? phrase("%s in cost", phrase_number(amount).text)
-                          : phrase("%.2f in cost", amount);
+        return amount < 1 ? show_printf("%s in cost", phrase_number(amount).text)
+                          : show_printf("%.2f in cost", amount);
     bool brief = amount > 0 && amount < 0.1;
-    return phrase("%s %s-%s", phrase_number(brief ? amount * 3600 : amount).text, things[kind],
-                  brief ? "seconds" : "hours");
+    return show_printf("%s %s-%s", phrase_number(brief ? amount * 3600 : amount).text, things[kind],
+                       brief ? "seconds" : "hours");
 }
 
 struct shown phrase_moment(double since_1970_s)
