@@ -4,7 +4,7 @@
 #include "base/show.h"
 
 #define QUIET_WAIT_S 2.0 /* so that a task of ours that is just ending causes no notice */
-enum { MOST_NAMED = 3 };
+enum { MOST_NAMED = 3, MOSTLY_FREE_PERCENT = 50, NEARLY_FREE_PERCENT = 80 };
 
 static const char *id_of(const struct allot *allot, const struct due *due)
 {
@@ -21,37 +21,38 @@ static const struct cards *cards_for(struct allot *allot, const struct due *due)
     return cards->count >= least ? cards : NULL;
 }
 
-/* Whether a request that no sound card holds is to have the largest all the same. A retry that was
- * sized for a site file's larger card is, unless it has had a card to itself already. */
-static bool makes_do(const struct allot *allot, const struct due *due)
+/* Whether snug raised the request itself, after a share of a card proved too small. */
+static bool outgrew_share(const struct allot *allot, const struct due *due)
 {
-    const struct campaign *campaign = allot->session->campaign;
-    if (allot->session->own_job || campaign->spec->spill.text ||
-        campaign->spec->infeasible == INFEASIBLE_RUN)
-        return true;
-    const struct history *history = ledger_find(campaign->ledger, id_of(allot, due));
-    const struct attempt *last = history ? history->last : NULL;
+    const struct history *history =
+        ledger_find(allot->session->campaign->ledger, id_of(allot, due));
+    const struct attempt *last = history && due->why ? history->last : NULL;
     return last && last->status == STATUS_OUT_OF_VRAM && last->notes && last->notes->device_shared;
 }
 
-/* A job has its cards to itself, and pays for waiting. Unified memory fills a card. */
+/* A job has its cards to itself, and pays for waiting. Unified memory fills a card. A request that
+ * snug raised is a guess: it does not wait for a display to close, or for a site file's card. */
 static struct want want_of(const struct allot *allot, const struct cards *cards,
                            const struct due *due)
 {
     const struct spec *spec = allot->session->campaign->spec;
+    bool in_job = allot->session->own_job, anyway = spec->infeasible == INFEASIBLE_RUN;
+    bool guessed = outgrew_share(allot, due);
     struct want want = {.count = due->request.gpus,
                         .bytes = due->request.vram_bytes,
-                        .flexible = due->whole_card,
-                        .reckless = allot->session->own_job};
-    while (spec->infeasible == INFEASIBLE_RUN && want.count > 1 &&
-           share_largest_bytes(cards, want.count) < 0)
+                        .alone = due->whole_card || in_job || spec->spill.text,
+                        .reckless = in_job};
+    while (anyway && want.count > 1 && share_largest_bytes(cards, want.count) < 0)
         want.count = (int32_t)MIN((size_t)want.count - 1, cards->count);
     int64_t largest_bytes = share_largest_bytes(cards, want.count);
-    if (largest_bytes > 0 && want.bytes > largest_bytes && makes_do(allot, due)) {
+    bool makes_do = largest_bytes > 0 && want.bytes > largest_bytes &&
+                    (guessed || in_job || anyway || spec->spill.text);
+    if (makes_do)
         want.bytes = largest_bytes;
-        want.flexible = true;
-    }
-    want.alone = want.flexible || want.reckless || spec->spill.text;
+    if (guessed || due->whole_card)
+        want.least_free_percent = NEARLY_FREE_PERCENT;
+    else if (makes_do || !want.bytes)
+        want.least_free_percent = MOSTLY_FREE_PERCENT;
     return want;
 }
 

@@ -38,9 +38,9 @@ static bool fits(const struct card *card, const struct want *want)
         return can_join(card, want);
     if (want->reckless || is_undisturbed(card))
         return true;
-    if (want->flexible || !want->bytes)
-        return room_of(card) >= card->total_bytes / 2;
-    return room_of(card) >= want->bytes;
+    return (want->bytes && room_of(card) >= want->bytes) ||
+           (want->least_free_percent &&
+            room_of(card) >= card->total_bytes / 100 * want->least_free_percent);
 }
 
 static bool is_better(const struct card *a, const struct card *b, const struct want *want)
@@ -109,7 +109,7 @@ static void measure_out(const struct cards *cards, const struct want *want, stru
     }
     portion->bytes = joins ? want->bytes : least_bytes / MIB * MIB;
     portion->alone = !joins;
-    portion->partial = joins || (disturbed && !want->flexible && !want->reckless);
+    portion->partial = joins || (disturbed && !want->bytes && !want->reckless);
 }
 
 enum share_outlook share_choose(const struct cards *cards, const struct want *want,

@@ -8,8 +8,9 @@ struct want {
     int32_t count;
     int64_t bytes; /* on each; 0: whole cards, of any size */
     bool alone;
-    /* A card of that size will do while most of it is free, even if less than `bytes` is. */
-    bool flexible;
+    /* An empty card of that size will do with so much of it free, even if that is less than
+     * `bytes`. 0: it will not. */
+    int least_free_percent;
     bool reckless; /* what other programs hold only decides which cards are best */
 };
 

@@ -262,7 +262,9 @@ static void settle_device(struct worksheet *sheet)
     int64_t share = sheet->query.gpu_share_bytes, total = sheet->query.gpu_total_bytes;
     if (sheet->query.predict_device && sizing->request.gpus) {
         total = sizing->route.tier_vram_bytes;
-        share = sizing->request.vram_bytes;
+        /* A scheduler's job has its cards whole. */
+        share =
+            total && sheet->sizer->setup.spec->on != ON_LOCAL ? total : sizing->request.vram_bytes;
     }
     sizing->gpu_memory_bytes = share && total ? MIN(share, total) : MAX(share, total);
     if (total && sizing->routing.may_spill) {

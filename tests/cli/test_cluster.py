@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from clusters import COUNT, REAL_PBS, WAIT, Cluster, SlurmLab
+from gpus import Nvidia, uuid
 from harness import MIB, wait_for
 
 LAB_OPTIONS = {
@@ -182,6 +183,27 @@ def test_site_reads_partitions_and_marks_vram_as_a_guess(cluster):
     plan = cluster.snug.json("plan", "--json", "--site", "site.yaml", "--on", "slurm", "--vram",
                              "40G", "--", "true", ":::", "a")
     assert plan[0]["tiers"] == ["gpu-a100"]
+
+
+@on("cgroup")
+def test_a_task_has_its_jobs_gpus_whole(cluster):
+    nvidia = Nvidia(cluster.snug)
+    nvidia(*(f"{uuid(letter)} total=15360 reserved=450" for letter in "abc"))
+    nvidia.occupy(uuid("a"), 9000)
+    cluster.run("--gpus", "2", "--vram", "8G", command="usegpu {} 700", words="a")
+    assert nvidia.device_of("a") == f"{uuid('a')},{uuid('b')}"
+    assert cluster.attempts("a", "peak_vram") == [700 * MIB]
+    (journal,) = cluster.snug.dir.glob("snug-run/c/journal/1.*.jsonl")
+    assert f'"gpu_name":"Stand-in 15GB","gpu_memory":{15360 * MIB}' in journal.read_text()
+
+
+@on("cgroup")
+def test_a_job_that_cannot_read_its_gpu_counts_on_the_card_of_its_tier(cluster):
+    cluster.snug.write("site.yaml", "tiers: [{name: g, cpus: 1, mem: 1G, gpus: 1, vram: 16G, "
+                       "partition: gpu, gpu_type: t4}]")
+    command = "echo {} $CUDA_VISIBLE_DEVICES $SNUG_GPU_MEMORY"
+    done = cluster.run("--site", "site.yaml", "--vram", "8G", command=command, words="a")
+    assert re.fullmatch(f"a [01] {16384 * MIB}\n", done.stdout)
 
 
 def test_site_is_this_machine_where_no_scheduler_answers(snug):

@@ -1,6 +1,7 @@
 """GPUs on this host, against stand-ins for NVML, nvidia-smi and sysfs. None of this is hardware."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -64,7 +65,8 @@ def test_the_site_has_a_tier_for_each_real_size(snug, nvidia):
     nvidia(f"{A} total=23028", f"{B} {T4}", f"{C} {T4}")
 
     def tiers(*flags, expect=0):
-        return snug.json("plan", "--json", *flags, "--", "true", ":::", "x", expect=expect)[0]["tiers"]
+        (task,) = snug.json("plan", "--json", *flags, "--", "true", ":::", "x", expect=expect)
+        return task["tiers"]
 
     assert tiers("--vram", "15G") == tiers("--gpus", "1") == ["local-15G", "local-23028M"]
     assert tiers("--vram", "16G") == ["local-23028M"]
@@ -303,7 +305,7 @@ def test_in_a_pid_namespace_our_tasks_are_not_taken_for_other_programs(snug, nvi
 
 
 def needing(gib):
-    return f": {{}}; [ $SNUG_GPU_MEMORY -ge {gib * GIB} ] || {{ echo '{OUT_OF_VRAM}' >&2; exit 1; }}"
+    return f": {{}}; [ $SNUG_GPU_MEMORY -ge {gib * GIB} ] || ! echo '{OUT_OF_VRAM}' >&2"
 
 
 def test_out_of_vram_gets_a_larger_share_then_the_card_then_a_larger_card(snug, nvidia):
@@ -313,6 +315,13 @@ def test_out_of_vram_gets_a_larger_share_then_the_card_then_a_larger_card(snug, 
     assert steps == [(B, 8192, True), (B, 12288, True), (B, 14910, False), (A, 23040, True)]
     statuses = [attempt["status"] for attempt in snug.tasks()["x"]["attempts"]]
     assert statuses == ["out_of_vram"] * 3 + ["ok"]
+
+
+def test_a_raised_request_does_not_wait_for_a_display_to_close(snug, nvidia):
+    nvidia(f"{A} {T4}")
+    nvidia.occupy(A, 1500)
+    snug("run", "--vram", "9G", "--max-vram", "15G", "--", needing(13), ":::", "x")
+    assert [start["device_memory"] // MIB for start in starts(snug)] == [9216, 13410]
 
 
 def test_a_retry_starts_from_the_card_that_the_task_really_had(snug, nvidia):
@@ -384,11 +393,18 @@ WORKER = """
 import os, subprocess
 devices = os.environ["CUDA_VISIBLE_DEVICES"]
 with open(f"{os.environ['FAKE_NVML']}/users/{os.getpid()}", "w") as user:
-    user.write(f"{devices} {os.getpid()} {os.environ.get('SHOWN_PID', os.getpid())} 12000")
+    user.write(f"{devices} {os.getpid()} {os.getpid()} 12000")
 
 def work(name):
     subprocess.run(["usegpu", name, "0"], check=True)
     return {"pid": os.getpid()}
+"""
+SMALL_WORKER = """
+import os, pathlib, subprocess
+
+def work(row):
+    pathlib.Path(row["id"]).write_text(str(os.getpid()))
+    return {"exit": subprocess.call(["usegpu", row["id"], "1"])}
 """
 
 
@@ -398,6 +414,19 @@ def test_a_worker_keeps_its_card_from_task_to_task(snug, nvidia, card):
     snug.write("w.py", WORKER)
     snug("run", "--name", "w", "--gpus", "1", "--python", "w.py:work", ":::", *"abc")
     assert len({row["pid"] for row in json.loads(snug.read("snug-run/w.json")).values()}) == 1
+
+
+def test_an_idle_worker_leaves_the_card_to_one_with_another_share(snug, nvidia):
+    nvidia(f"{A} {T4}")
+    snug.write("w.py", SMALL_WORKER)
+    snug.write("t.csv", "id,gib\na,4\nb,5\nc,14\n")
+    nvidia.hold("c")
+    flags = ["--table", "t.csv", "-j", "2", "--vram", "gib * 1G", "--python", "w.py:work"]
+    run = snug.start("run", *flags)
+    nvidia.device_of("c")
+    wait_for(lambda: not any(os.path.exists(f"/proc/{snug.read(name)}") for name in "ab"))
+    nvidia.release("c")
+    finish(run)
 
 
 SMI = f"""#!/bin/sh

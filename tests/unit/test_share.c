@@ -1,0 +1,129 @@
+#include "unit.h"
+
+#include "base/show.h"
+#include "policy/share.h"
+
+TEST(choices)
+{
+    static const struct {
+        const char *why;
+        struct cards cards;
+        struct want want;
+        enum share_outlook outlook;
+        uint64_t picked;
+        int64_t bytes;
+    } cases[] = {
+#define CARD(gib, ...) {.total_bytes = (gib)*GIB, __VA_ARGS__}
+#define BUSY(gib) .granted_bytes = (gib)*GIB, .tasks = 1
+#define ONE(gib)                                                                                   \
+    {                                                                                              \
+        .count = 1, .bytes = (gib)*GIB                                                             \
+    }
+        {"the smallest card", {{CARD(40), CARD(16, BUSY(4))}, 2}, ONE(8), SHARE_NOW, 2, 8 * GIB},
+        {"an idle one", {{CARD(16, BUSY(4)), CARD(16)}, 2}, ONE(8), SHARE_NOW, 2, 8 * GIB},
+        {"the tightest",
+         {{CARD(16, BUSY(4)), CARD(16, BUSY(8))}, 2},
+         ONE(8),
+         SHARE_NOW,
+         2,
+         8 * GIB},
+        {"the driver's part",
+         {{CARD(16, .others_bytes = GIB)}, 1},
+         ONE(16),
+         SHARE_NOW,
+         1,
+         15 * GIB},
+        {"ours", {{CARD(8), CARD(16, BUSY(9))}, 2}, ONE(9), SHARE_AFTER_OURS, 2, 0},
+        {"others'", {{CARD(16, .others_bytes = 9 * GIB)}, 1}, ONE(8), SHARE_AFTER_OTHERS, 0, 0},
+        {"too large", {{CARD(16), CARD(40, .faulty = true)}, 2}, ONE(17), SHARE_NEVER, 0, 0},
+        {"two slices",
+         {{CARD(5, .slice = true), CARD(5, .slice = true)}, 2},
+         {.count = 2},
+         SHARE_NEVER,
+         0,
+         0},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct portion portion;
+        enum share_outlook outlook = share_choose(&cases[i].cards, &cases[i].want, &portion);
+        if (outlook != cases[i].outlook || portion.cards != cases[i].picked ||
+            portion.bytes != cases[i].bytes)
+            fail_msg("%s: outlook %d, cards %d", cases[i].why, outlook, (int)portion.cards);
+    }
+}
+
+enum { MOST_LIVE = 256, LONGEST_STEPS = 10 };
+
+struct world {
+    uint64_t seed;
+    struct cards cards;
+    struct portion live[MOST_LIVE];
+    int ends_at[MOST_LIVE];
+    size_t live_count;
+    int now;
+};
+
+static struct want random_want(struct world *world)
+{
+    return (struct want){.count = random_below(&world->seed, 4) ? 1 : 2,
+                         .bytes = (int64_t)random_below(&world->seed, 12) * GIB,
+                         .least_free_percent = 50};
+}
+
+static bool try_start(struct world *world, const struct want *want, const struct want *ahead)
+{
+    struct cards rest = world->cards;
+    struct portion portion;
+    if (ahead)
+        share_set_aside(&rest, ahead);
+    if (share_choose(&rest, want, &portion) != SHARE_NOW)
+        return false;
+    assert_int_equal(__builtin_popcountll(portion.cards), want->count);
+    cards_add(&world->cards, &portion, 1);
+    for (size_t i = 0; i < world->cards.count; i++) {
+        const struct card *card = &world->cards.items[i];
+        assert_true(card->granted_bytes + card->others_bytes <= card->total_bytes);
+        assert_true(!card->taken || card->tasks == 1);
+    }
+    world->live[world->live_count] = portion;
+    world->ends_at[world->live_count++] =
+        world->now + 1 + (int)random_below(&world->seed, LONGEST_STEPS);
+    return true;
+}
+
+static void step(struct world *world)
+{
+    world->now++;
+    for (size_t i = world->live_count; i-- > 0;) {
+        if (world->ends_at[i] > world->now)
+            continue;
+        cards_add(&world->cards, &world->live[i], -1);
+        world->live[i] = world->live[--world->live_count];
+        world->ends_at[i] = world->ends_at[world->live_count];
+    }
+}
+
+/* An endless stream of other requests tries to pass the first in line. */
+TEST(no_card_is_overfilled_and_no_request_starves)
+{
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        struct world world = {.seed = seed};
+        world.cards.count = 2 + random_below(&world.seed, 4);
+        for (size_t i = 0; i < world.cards.count; i++)
+            world.cards.items[i] =
+                (struct card){.total_bytes = (16 + 8 * (int64_t)random_below(&world.seed, 2)) * GIB,
+                              .others_bytes = (int64_t)random_below(&world.seed, 4) * GIB};
+        for (int n = 0; n < 50; n++) {
+            struct want first = random_want(&world);
+            for (int since = world.now; !try_start(&world, &first, NULL); step(&world)) {
+                assert_in_range(world.now - since, 0, 4 * LONGEST_STEPS);
+                for (int passers = 0; passers < 8; passers++) {
+                    struct want other = random_want(&world);
+                    try_start(&world, &other, &first);
+                }
+            }
+        }
+    }
+}
+
+TESTS(cmocka_unit_test(choices), cmocka_unit_test(no_card_is_overfilled_and_no_request_starves))
