@@ -171,12 +171,12 @@ def copy_fixture(snug):
 
 
 def is_within(old, new):
-    """Fields may be added, never removed or changed. `next` is wording."""
+    """Fields may be added, and times may gain digits. `next` is wording."""
     if isinstance(old, dict):
         return all(key in new and (key == "next" or is_within(old[key], new[key])) for key in old)
     if isinstance(old, list):
         return len(old) == len(new) and all(map(is_within, old, new))
-    return old == new
+    return new == (pytest.approx(old, abs=1e-3) if isinstance(old, float) else old)
 
 
 def test_a_format_1_directory_reads_as_it_did(snug):

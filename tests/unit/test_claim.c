@@ -106,7 +106,7 @@ TEST(over_takes_evidence)
         put_file(&b, "journal/1.jsonl", line.data, line.length);
         bool waited = false;
         struct claim claim = {.tasks = &(struct tasklist){0},
-                              .oracle = {answer, (void *)&cases[i].job},
+                              .oracle = {.ask = answer, .context = (void *)&cases[i].job},
                               .waiting = decline_to_wait,
                               .context = &waited};
         b.journal = journal_claim(b.ledger, &claim, &b.err);
