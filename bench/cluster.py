@@ -25,8 +25,16 @@ NOBODY = 65534
 def as_user(argv, folder, env):
     """Seconds taken."""
     start = time.monotonic()
-    subprocess.run(argv, cwd=folder, env=env, check=True, capture_output=True,
-                   user=NOBODY, group=NOBODY, extra_groups=[])
+    subprocess.run(
+        argv,
+        cwd=folder,
+        env=env,
+        check=True,
+        capture_output=True,
+        user=NOBODY,
+        group=NOBODY,
+        extra_groups=[],
+    )
     return time.monotonic() - start
 
 
@@ -48,8 +56,16 @@ def compare(lab, tasks):
     folder = lab / "jobs"
     env = {"PATH": os.defpath, "SLURM_CONF": str(lab / "etc/slurm.conf")}
     snug = shutil.copy(ROOT / "build/snug", folder)
-    plain = ["sbatch", "--wait", f"--array=0-{tasks - 1}", "--mem=100M", "--time=1",
-             "--output=/dev/null", "--wrap", "echo $SLURM_ARRAY_TASK_ID >> plain"]
+    plain = [
+        "sbatch",
+        "--wait",
+        f"--array=0-{tasks - 1}",
+        "--mem=100M",
+        "--time=1",
+        "--output=/dev/null",
+        "--wrap",
+        "echo $SLURM_ARRAY_TASK_ID >> plain",
+    ]
     submitted = time.time()
     as_user(plain, folder, env)
     # sbatch --wait looks ever more seldom, so the array is timed by its last task instead.
@@ -57,15 +73,29 @@ def compare(lab, tasks):
     check_each_ran_once(folder / "plain", tasks)
 
     count_calls(folder)
-    packed = [snug, "run", "--on", "slurm", "--mem", "100M", "--time", "1min", "--",
-              "echo {} >> packed", ":::", *map(str, range(tasks))]
+    packed = [
+        snug,
+        "run",
+        "--on",
+        "slurm",
+        "--mem",
+        "100M",
+        "--time",
+        "1min",
+        "--",
+        "echo {} >> packed",
+        ":::",
+        *map(str, range(tasks)),
+    ]
     snug_s = as_user(packed, folder, {**env, "PATH": f"{folder}:{os.defpath}"})
     check_each_ran_once(folder / "packed", tasks)
     calls = Counter((folder / "calls").read_text().split())
     jobs = len(list(folder.glob("snug-run/*/journal/1.*.jsonl")))
     print(f"sbatch --array  {tasks} jobs  {plain_s:.1f} s")
     print(f"snug --on slurm  {jobs} jobs  {snug_s:.1f} s: {plain_s / snug_s:.1f} times as fast")
-    print(f"{sum(calls.values())} scheduler calls:", ", ".join(f"{n} {c}" for c, n in calls.items()))
+    print(
+        f"{sum(calls.values())} scheduler calls:", ", ".join(f"{n} {c}" for c, n in calls.items())
+    )
 
 
 def on_slurm(tasks):

@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/sequence.h"
 #include "cli/watch.h"
 #include "engine/job.h"
 #include "host/gpu.h"
 #include "scheduler/script.h"
 #include "settings/rules_file.h"
+#include "settings/spec_json.h"
 #include "version.h"
 
 static bool read_address(const struct strvec *words, struct job_address *address)
@@ -37,7 +39,12 @@ static int run_round(struct own_job *job, struct error *err)
     struct invocation call = {
         .argc = (int)words.count, .argv = words.items, .spec = job->file.spec};
     bool go_on;
-    return watch_campaign(&job->campaign, &call, &go_on, err);
+    int status = watch_campaign(&job->campaign, &call, &go_on, err);
+    own_job_end_round(job);
+    if (!go_on || job->campaign.detached)
+        return status;
+    int later = sequence_resume(job->file.sequels_json, &call, err);
+    return MAX(status, later);
 }
 
 /* Most jobs print nothing, and need leave no file. */
@@ -66,7 +73,7 @@ static int run(const struct invocation *call, struct error *err)
 {
     struct job_address address;
     AUTO(log_rules_free) struct log_rules rules = {0};
-    AUTO(own_job_close) struct own_job job = {0};
+    AUTO(own_job_close) struct own_job job = {.file.read_spec = spec_json_read};
     if (!read_address(&call->operands, &address)) {
         error_write_what(err, "'_job' is for snug's own use");
         return EXIT_REFUSED;

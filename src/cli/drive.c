@@ -38,6 +38,10 @@ bool drive_session(struct session *session, struct campaign *campaign,
     signal(SIGPIPE, SIG_IGN); /* a closed pipe is an error to report, after the tasks are stopped */
     signal(SIGXFSZ, SIG_IGN);
 
+    AUTO(strbuf_free) struct strbuf shipped = {0};
+    if (campaign->spec->on != ON_LOCAL)
+        spec_json_write(&shipped, NULL, campaign->spec, SPEC_WHOLE);
+    campaign->spec_json = shipped.data;
     session->campaign = campaign;
     struct signature signature = {.command_line = &public,
                                   .private_command_line = call->spec.env.count ? &whole : NULL,

@@ -128,9 +128,9 @@ int watch_campaign(struct campaign *campaign, const struct invocation *call, boo
         conclude(&session, &watch, call);
         status = drive_status(&session, err);
     }
-    *go_on = status <= EXIT_SOME_FAILED &&
-             !(session.stopping &&
-               (session.cause == STOPPED_CANCELLED || session.cause == STOPPED_DETACHED));
+    *go_on =
+        status <= EXIT_SOME_FAILED && !(session.stopping && session.cause == STOPPED_CANCELLED);
+    campaign->detached = session.stopping && session.cause == STOPPED_DETACHED;
     printer_close(watch.printer);
     progress_close(watch.line);
     return status;

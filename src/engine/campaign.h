@@ -22,6 +22,10 @@ struct campaign {
     const uint8_t *forced;         /* or NULL: an enum choice for each task, to take as it is */
     uint32_t first_runner;         /* with `forced`: the runner that began the detached run */
 
+    /* For a cluster's jobs, as JSON: the whole spec, and a list of the specs that come after it. */
+    const char *spec_json, *sequels_json;
+
+    bool detached; /* its session has left the rest to the scheduler */
     struct tasklist tasks;
     struct ledger *ledger;
     struct caps caps; /* given, else recorded */

@@ -25,10 +25,15 @@ bool own_job_open(struct own_job *job, const struct job_address *address, struct
     return true;
 }
 
-void own_job_close(struct own_job *job)
+void own_job_end_round(struct own_job *job)
 {
     AUTO(error_clear) struct error ignored = {0};
-    journal_close(job->round, STOPPED_FINISHED, NULL, &ignored);
+    journal_close(STEAL(job->round), STOPPED_FINISHED, NULL, &ignored);
+}
+
+void own_job_close(struct own_job *job)
+{
+    own_job_end_round(job);
     if (job->campaign.ledger == job->runner)
         job->campaign.ledger = NULL;
     campaign_close(&job->campaign);

@@ -18,7 +18,8 @@ struct own_job {
     double started_s;
 };
 
-/* Reads the job's orders into a zeroed struct. Close it whatever the result. */
+/* Reads the job's orders into a struct that is zeroed but for file.read_spec. Close it whatever the
+ * result. */
 bool own_job_open(struct own_job *job, const struct job_address *address, struct error *err);
 void own_job_close(struct own_job *job);
 
@@ -27,3 +28,4 @@ void own_job_close(struct own_job *job);
 bool own_job_run_pack(struct own_job *job, struct header found, struct error *err);
 /* Claims a later round, failing likewise, and plans it: the campaign is then ready to run. */
 bool own_job_begin_round(struct own_job *job, struct header found, struct error *err);
+void own_job_end_round(struct own_job *job);

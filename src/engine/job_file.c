@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "base/show.h"
 #include "base/text.h"
-#include "settings/spec_json.h"
 
 #define MOST_PROGRAM_BYTES (1024 * MIB)
 #define MOST_TEXT_BYTES (16 * MIB)
@@ -91,7 +90,8 @@ static bool ship_settings(const struct campaign *campaign, struct journal *journ
                          keep(journal, "rules.yaml", &rules, err)))
         return false;
     emit_object(&json, NULL);
-    spec_json_write(&json, "spec", spec, SPEC_WHOLE);
+    emit_raw(&json, "spec", campaign->spec_json ? campaign->spec_json : "null");
+    emit_raw(&json, "sequels", campaign->sequels_json ? campaign->sequels_json : "[]");
     emit_strings(&json, "columns", &campaign->tasks.columns);
     emit_bool(&json, "discovered", campaign->site->discovered);
     emit_object_end(&json);
@@ -291,8 +291,9 @@ static bool read_settings(struct job_file *file, const struct ledger *ledger, st
     AUTO(json_free) struct json *root = NULL;
     if (!read_kept(ledger, file->settings_runner, "json", &text, err) ||
         !json_parse(strbuf_text(&text), text.length, &root, err) ||
-        !spec_json_read(json_get(root, "spec"), &file->spec, err))
+        !file->read_spec(json_get(root, "spec"), &file->spec, err))
         return false;
+    file->sequels_json = str_dup(json_source(json_get(root, "sequels")));
     read_strings(json_get(root, "columns"), &file->tasks.columns);
     file->discovered_site = json_is_true(json_get(root, "discovered"));
     AUTO(str_free) char *rules = str_printf("%u.rules.yaml", file->settings_runner);
@@ -375,6 +376,7 @@ void job_file_free(struct job_file *file)
     free(file->shrunk);
     free(file->probes);
     free(file->choices);
+    free(file->sequels_json);
     tasklist_free(&file->tasks);
     spec_free(&file->spec);
 }

@@ -40,7 +40,9 @@ bool job_file_keep_tasks(struct journal *journal, const struct tasklist *tasks, 
 
 /* One job's orders, read back. */
 struct job_file {
+    bool (*read_spec)(const struct json *, struct spec *, struct error *); /* the caller's to set */
     struct spec spec;
+    char *sequels_json;
     bool discovered_site;
     uint32_t settings_runner;
     struct tasklist tasks;
@@ -53,7 +55,7 @@ struct job_file {
     uint8_t *choices;
 };
 
-/* Fills a zeroed file, which the caller frees in either case. */
+/* Fills a file that is zeroed but for read_spec, which the caller frees in either case. */
 bool job_file_read(struct job_file *file, const struct ledger *ledger, uint32_t runner,
                    uint32_t first, uint32_t index, struct error *err);
 void job_file_free(struct job_file *file);

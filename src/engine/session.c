@@ -61,7 +61,8 @@ void session_signal(struct session *session, int signal)
     if (session->signal)
         return;
     session->signal = signal;
-    if (signal != SIGINT) {
+    /* `snug cancel` also has the scheduler end a job, whose SIGTERM may be noticed first. */
+    if (signal != SIGINT && !(session->journal && journal_is_cancelled(session->journal))) {
         session_stop(session, STOPPED_SIGNAL, why);
         return;
     }

@@ -22,6 +22,11 @@ static bool is_live(const struct ledger *ledger, struct shard shard)
             shard_overlaps(runner->header->shard, shard))
             return true;
     }
+    /* A pack with no task is the next round of a detached run. */
+    for (size_t i = 0; i < ledger->pack_count; i++)
+        if (ledger->packs[i]->submission && !ledger->packs[i]->count &&
+            pack_is_open(ledger->packs[i]))
+            return true;
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);
         if ((history->status == STATUS_QUEUED || history->status == STATUS_RUNNING) &&

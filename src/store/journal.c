@@ -238,6 +238,13 @@ static void look_around(struct journal *journal)
         look_for_successor(journal);
 }
 
+bool journal_is_cancelled(struct journal *journal)
+{
+    journal->looked_s = 0;
+    look_around(journal);
+    return journal->cancel_asked;
+}
+
 static bool fail_succeeded(const struct journal *journal, struct error *err)
 {
     error_write_what(err, "another runner has taken over the campaign '%s'", journal->ledger->name);

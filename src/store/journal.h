@@ -53,6 +53,9 @@ enum journal_news {
 /* Call it at least once a second. It looks at the disk at most twice a second. */
 enum journal_news journal_tick(struct journal *journal, struct error *err);
 
+/* Whether `snug cancel` has asked, by a look at the disk now. */
+bool journal_is_cancelled(struct journal *journal);
+
 /* Records the stop, syncs and frees; accepts NULL. `why` may be NULL. An error that is
  * already in `err` is left as it is. */
 bool journal_close(struct journal *journal, enum stop_cause cause, const char *why,

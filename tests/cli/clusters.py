@@ -48,6 +48,12 @@ class SlurmLab:
     def pid(self, daemon):
         return int((self.dir / f"run/{daemon}.pid").read_text().split()[0])
 
+    def is_running(self, daemon):
+        try:
+            return ") Z " not in Path(f"/proc/{self.pid(daemon)}/stat").read_text()
+        except OSError:
+            return False
+
     def close(self):
         self.command("stop")
         shutil.rmtree(self.dir)

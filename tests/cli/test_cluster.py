@@ -4,6 +4,7 @@ Most of the time here is spent waiting for a scheduler, so the tests that must w
 or a late file all start together, in the background, when the first test asks for a cluster.
 """
 
+import functools
 import os
 import re
 import shutil
@@ -21,15 +22,21 @@ LAB_OPTIONS = {
     "cgroup": ["--set", "MaxArraySize=40"],
     "poll": ["--enforce", "poll", "--no-accounting", "--set", "MessageTimeout=2"],
 }
-pytestmark = pytest.mark.xdist_group("slurm")
 slow = pytest.mark.slow
 
 
+def case(kind, *more):
+    """The tests of one scheduler stay in one process, to share its labs."""
+    group = pytest.mark.xdist_group("pbs" if kind == "pbs" else "slurm")
+    return pytest.param(kind, *more, marks=group)
+
+
 def on(*kinds):
-    return pytest.mark.parametrize("cluster", kinds, indirect=True)
+    return pytest.mark.parametrize("cluster", map(case, kinds), indirect=True)
 
 
-both = on("cgroup", "pbs")
+def both(test):
+    return on("cgroup", "pbs")(test)
 
 
 @pytest.fixture(scope="module")
@@ -48,24 +55,31 @@ def make_cluster(scratch, programs):
 
 @pytest.fixture(scope="module")
 def background(request, make_cluster):
-    """The outcome of each selected case of test_patient, by its parameters."""
-    outcomes, clusters = {}, []
+    """background(kind) starts that kind's cases of test_patient, and gives their futures."""
+    selected = [
+        item.callspec.params
+        for item in request.session.items
+        if getattr(item, "originalname", "") == "test_patient"
+    ]
+    clusters = []
+
+    @functools.cache
+    def start(kind):
+        futures = {}
+        for scenario in (params["scenario"] for params in selected if params["kind"] == kind):
+            clusters.append(make_cluster(kind))
+            futures[scenario] = threads.submit(scenario, clusters[-1])
+        return futures
+
     with ThreadPoolExecutor(16) as threads:
-        for item in request.session.items:
-            if getattr(item, "originalname", "") == "test_patient":
-                scenario, kind = item.callspec.params["scenario"], item.callspec.params["kind"]
-                try:
-                    clusters.append(make_cluster(kind))
-                    outcomes[scenario, kind] = threads.submit(scenario, clusters[-1])
-                except pytest.skip.Exception as skip:
-                    outcomes[scenario, kind] = skip
-        yield outcomes
+        yield start
     for cluster in clusters:
         cluster.close()
 
 
 @pytest.fixture
 def cluster(request, make_cluster, background):
+    background(request.param)
     made = make_cluster(request.param)
     yield made
     made.close()
@@ -121,8 +135,18 @@ def test_short_tasks_are_packed_unasked(cluster):
 @on("cgroup")
 def test_a_workers_tasks_share_a_job_and_a_process(cluster):
     cluster.snug.write("f.py", "import os\ndef pid(word): return {'pid': os.getpid()}\n")
-    cluster.snug("run", "--on", "slurm", "--name", "c", "--pack", 4, "--python", "f.py:pid",
-                 input="a\nb\nc\nd\n")
+    cluster.snug(
+        "run",
+        "--on",
+        "slurm",
+        "--name",
+        "c",
+        "--pack",
+        4,
+        "--python",
+        "f.py:pid",
+        input="a\nb\nc\nd\n",
+    )
     rows = cluster.snug.read("snug-run/c.csv").split()[1:]
     assert len(rows) == 4 and len({row.split(",")[-1] for row in rows}) == 1
 
@@ -134,8 +158,15 @@ def test_setup_and_accounts_reach_the_job(cluster):
     cluster.snug.write("env.sh", "export LOGIN=$(shopt -q login_shell && echo yes); cd /\n")
     pbs = ["--project", "p1", "--select", "host=pbs01"]
     extra = ["--submit-arg=--constraint=bigmem"] if cluster.lab else pbs
-    done = cluster.run("--setup", "env.sh", "--account", "lab", *extra,
-                       command="echo $LOGIN $(hostname) $(ls env.sh); : {}", words="a")
+    done = cluster.run(
+        "--setup",
+        "env.sh",
+        "--account",
+        "lab",
+        *extra,
+        command="echo $LOGIN $(hostname) $(ls env.sh); : {}",
+        words="a",
+    )
     (call,) = cluster.calls(cluster.submit)
     assert done.stdout.split()[::2] == ["yes", "env.sh"]
     if cluster.lab:
@@ -148,7 +179,9 @@ def test_setup_and_accounts_reach_the_job(cluster):
 @on("cgroup", "poll", "pbs")
 def test_only_the_affected_tasks_are_retried_with_more_memory(cluster):
     sizes = {"a": 1, "b": 2, "c": 130, "d": 3, "e": 4, "f": 131}
-    cluster.run("--max-mem", "400M", "--grow", 2, command="hog touch={}M sleep=1", words=sizes.values())
+    cluster.run(
+        "--max-mem", "400M", "--grow", 2, command="hog touch={}M sleep=1", words=sizes.values()
+    )
     for size in sizes.values():
         tried = cluster.attempts(str(size), "status", "mem", "time")
         failed = [("out_of_memory", 100 * MIB, 180)] if size > 100 else []
@@ -159,7 +192,7 @@ def test_only_the_affected_tasks_are_retried_with_more_memory(cluster):
 @slow
 @on("cgroup", "poll")
 def test_a_kill_by_slurm_before_snug_can_record_anything(cluster):
-    cluster.snug.write("env.sh", "exec > /dev/null; test -e once || { touch once; hog touch=600M sleep=20; exit; }")
+    cluster.snug.write("env.sh", "test -e once || { touch once; hog touch=600M sleep=20; exit; }")
     cluster.run("--setup", "env.sh", "--max-mem", "400M", words="a")
     assert cluster.attempts("a", "status") == ["out_of_memory", "ok"]
     cluster.assert_each_ran_once("a")
@@ -168,10 +201,15 @@ def test_a_kill_by_slurm_before_snug_can_record_anything(cluster):
 @slow
 @on("cgroup")
 def test_a_retry_moves_to_a_tier_that_holds_it(cluster):
-    cluster.snug.write("site.yaml", """tiers:
+    cluster.snug.write(
+        "site.yaml",
+        """tiers:
       - {name: small, cpus: 4, mem: 200M, price: 1, partition: short, nodes: n1}
-      - {name: large, cpus: 4, mem: 400M, price: 9, partition: long, constraint: bigmem}""")
-    cluster.run("--site", "site.yaml", "--max-mem", "300M", command="hog touch={}M sleep=1", words=[120])
+      - {name: large, cpus: 4, mem: 400M, price: 9, partition: long, constraint: bigmem}""",
+    )
+    cluster.run(
+        "--site", "site.yaml", "--max-mem", "300M", command="hog touch={}M sleep=1", words=[120]
+    )
     assert cluster.attempts("120", "tier", "host") == [("small", "n1"), ("large", "n2")]
 
 
@@ -180,8 +218,20 @@ def test_site_reads_partitions_and_marks_vram_as_a_guess(cluster):
     text = cluster.snug("site").stdout
     assert re.search(r"vram: 80G.*#", text)
     cluster.snug.write("site.yaml", text)
-    plan = cluster.snug.json("plan", "--json", "--site", "site.yaml", "--on", "slurm", "--vram",
-                             "40G", "--", "true", ":::", "a")
+    plan = cluster.snug.json(
+        "plan",
+        "--json",
+        "--site",
+        "site.yaml",
+        "--on",
+        "slurm",
+        "--vram",
+        "40G",
+        "--",
+        "true",
+        ":::",
+        "a",
+    )
     assert plan[0]["tiers"] == ["gpu-a100"]
 
 
@@ -219,21 +269,27 @@ def test_site_is_this_machine_where_no_scheduler_answers(snug):
 def test_plan_shows_the_script_and_submits_nothing(cluster):
     cluster.wrap(cluster.submit)
     shown = cluster.snug("plan", "--script", *cluster.args([], COUNT, "abc")[1:]).stdout
-    assert re.search(r"^(sbatch .*--array=0-2|qsub .*-J 0-2) ", shown, re.M) and "#!/bin/sh" in shown
+    assert (
+        re.search(r"^(sbatch .*--array=0-2|qsub .*-J 0-2) ", shown, re.M) and "#!/bin/sh" in shown
+    )
     assert not cluster.calls(cluster.submit) and not list(cluster.snug.dir.iterdir())
 
 
-@pytest.mark.parametrize("cluster, options, said", [
-    ("cgroup", ["--partition", "short", "--time", "1h"], "time"),
-    ("cgroup", ["--submit-arg=--qos=tight", "--mem", "1500M"], "tight"),
-    ("cgroup", ["--partition", "nosuch"], "no partition 'nosuch'"),
-    ("cgroup", ["--account", "nosuch"], "Invalid account"),
-    ("cgroup", ["--submit-arg=--mem=1G"], "use --mem"),
-    ("pbs", ["--cpus", "999"], "999"),
-    ("pbs", ["--select", "nosuch=1"], "Unknown resource"),
-    ("pbs", ["--submit-arg=-lwalltime=1:00"], "use --time"),
-    ("pbs", ["--setup", "missing.sh"], "missing.sh"),
-], indirect=["cluster"])
+@pytest.mark.parametrize(
+    "cluster, options, said",
+    [
+        case("cgroup", ["--partition", "short", "--time", "1h"], "time"),
+        case("cgroup", ["--submit-arg=--qos=tight", "--mem", "1500M"], "tight"),
+        case("cgroup", ["--partition", "nosuch"], "no partition 'nosuch'"),
+        case("cgroup", ["--account", "nosuch"], "Invalid account"),
+        case("cgroup", ["--submit-arg=--mem=1G"], "use --mem"),
+        case("pbs", ["--cpus", "999"], "999"),
+        case("pbs", ["--select", "nosuch=1"], "Unknown resource"),
+        case("pbs", ["--submit-arg=-lwalltime=1:00"], "use --time"),
+        case("pbs", ["--setup", "missing.sh"], "missing.sh"),
+    ],
+    indirect=["cluster"],
+)
 def test_what_cannot_work_is_refused_up_front(cluster, options, said):
     assert said in cluster.run(*options, expect=2).stderr
     assert not cluster.runs()
@@ -285,6 +341,29 @@ def test_detach_goes_on_to_the_end_of_all_retries(cluster):
     wait_for(lambda: table.exists() and table.read_text().count(",ok,") == 2, 120)
     assert cluster.attempts("170", "status")[0] == "out_of_memory"
     assert cluster.attempts("1", "status") == ["ok"]
+
+
+@slow
+@both
+def test_detach_runs_later_campaigns_once_all_before_them_have_ended(cluster):
+    snug = cluster.snug
+    snug.write("in/a")
+    snug.write(
+        "snug.yaml",
+        """
+      defaults: {inputs: [in], mem: 100M, time: 3min}
+      campaigns:
+        slow: {command: 'until test -e go; do sleep 0.2; done; echo slow > {out}/x; : {}'}
+        quick: {command: 'echo quick > {out}/x; : {}'}
+        joined: {after: [slow, quick], command: 'cat {slow.out}/x {quick.out}/x >> runs; : {}'}
+        last: {after: joined, command: 'echo last >> runs; : {}'}""",
+    )
+    assert "last: starts by itself" in snug("run", "--on", cluster.on, "--detach").stderr
+    snug.write("snug.yaml", "replaced")
+    wait_for(lambda: (snug.dir / "snug-run/quick/journal/2.jsonl").exists(), 90)
+    cluster.let_go()
+    cluster.await_runs(3)
+    assert snug.read("runs") == "slow\nquick\nlast\n"
 
 
 @slow
@@ -366,7 +445,9 @@ def test_a_submission_that_fails_and_still_makes_the_job(cluster):
 @both
 def test_the_id_comes_with_warnings(cluster):
     suffix = ";lab" if cluster.lab else ""
-    cluster.wrap(cluster.submit, f'echo "2 days to go"; echo hm >&2; echo "$($real "$@"){suffix}"; exit')
+    cluster.wrap(
+        cluster.submit, f'echo "2 days to go"; echo hm >&2; echo "$($real "$@"){suffix}"; exit'
+    )
     cluster.run()
     assert cluster.job_of("c") == cluster.element(cluster.submitted_id(), 2)
 
@@ -403,7 +484,10 @@ def test_a_killed_packs_unstarted_tasks_use_no_attempt(cluster):
     cluster.run("--pack", 3, "--attempts", 1, "--setup", "env.sh", command=command)
     cluster.assert_each_ran_once()
     assert [cluster.attempts(task, "status") for task in "abc"] == [
-        ["ok"], ["interrupted", "ok"], ["ok"]]
+        ["ok"],
+        ["interrupted", "ok"],
+        ["ok"],
+    ]
 
 
 @slow
@@ -438,12 +522,19 @@ def test_pbs_retries_scattered_indices(cluster, failing):
 def test_started_inside_a_job_from_an_odd_folder(cluster):
     folder = "a b's %j&c"
     cluster.snug.write(f"{folder}/keep")
-    outer = {"SLURM_JOB_ID": "99999", "SLURM_ARRAY_TASK_ID": "7", "SLURM_MEM_PER_CPU": "9",
-             "SBATCH_ARRAY_INX": "0-3", "SBATCH_PARTITION": "nosuch", "SQUEUE_STATES": "F",
-             "PBS_ARRAY_INDEX": "7"}
+    outer = {
+        "SLURM_JOB_ID": "99999",
+        "SLURM_ARRAY_TASK_ID": "7",
+        "SLURM_MEM_PER_CPU": "9",
+        "SBATCH_ARRAY_INX": "0-3",
+        "SBATCH_PARTITION": "nosuch",
+        "SQUEUE_STATES": "F",
+        "PBS_ARRAY_INDEX": "7",
+    }
     command = "echo {}$SLURM_MEM_PER_CPU >> ../runs"
-    cluster.run("--vary", "m=100,200", "--mem", "m * 1M", command=command, words="a", cwd=folder,
-                env=outer)
+    cluster.run(
+        "--vary", "m=100,200", "--mem", "m * 1M", command=command, words="a", cwd=folder, env=outer
+    )
     assert cluster.runs() == {"a": 2}
 
 
@@ -452,7 +543,9 @@ def test_started_inside_a_job_from_an_odd_folder(cluster):
 def test_nodes_that_cannot_see_the_run_directory(cluster):
     # To a node, a directory that it cannot see is one that is somewhere else.
     elsewhere = "s|/work/snug-run|/work/unseen|g"
-    cluster.wrap(cluster.submit, f"sed '{elsewhere}' | $real $(echo \"$*\" | sed '{elsewhere}'); exit")
+    cluster.wrap(
+        cluster.submit, f"sed '{elsewhere}' | $real $(echo \"$*\" | sed '{elsewhere}'); exit"
+    )
     assert "cannot see the run directory" in cluster.run(words="a", expect=2).stderr
     assert cluster.snug.statuses() == {"a": "pending"}
 
@@ -471,7 +564,8 @@ def test_the_controller_is_paused_and_then_down(cluster):
     os.kill(controller, signal.SIGCONT)
     cluster.finish(process)
 
-    os.kill(controller, signal.SIGKILL)
+    os.kill(controller, signal.SIGTERM)
+    wait_for(lambda: not cluster.lab.is_running("slurmctld"))
     process = cluster.start("--site", site, command=COUNT, words="abcd")
     assert any("does not answer" in line for line in process.stderr)
     cluster.lab.command("start")
@@ -558,8 +652,9 @@ def one_element_is_cancelled_while_it_waits(cluster):
 
 def a_node_dies(cluster):
     command = f"test {{attempt}} -gt 1 || {{ {WAIT}; }}"
-    process = cluster.start("--partition", "gpu", "--submit-arg=--nodelist=g1", command=command,
-                            words="a")
+    process = cluster.start(
+        "--partition", "gpu", "--submit-arg=--nodelist=g1", command=command, words="a"
+    )
     cluster.await_runs(1)
     os.kill(cluster.lab.pid("g1"), signal.SIGKILL)
     cluster.lab.admin("scontrol", "update", "nodename=g1", "state=down", "reason=dead")
@@ -596,26 +691,23 @@ def pbs_keeps_no_history(cluster):
 
 
 PATIENT = [
-    *[(scenario, kind) for kind in ("cgroup", "pbs") for scenario in (
-        a_submission_times_out_and_the_job_comes_late,
-        one_element_is_cancelled_while_it_waits,
-    )],
-    (listings_come_back_empty_while_a_job_runs, "cgroup"),
-    (listings_come_back_empty_while_a_job_runs, "pbs"),
-    (files_appear_30_s_after_the_job_is_said_to_have_ended, "cgroup"),
-    (a_state_has_an_unknown_name, "cgroup"),
-    (the_scheduler_forgets_a_job_and_reuses_its_id, "cgroup"),
-    (a_node_dies, "cgroup"),
-    (a_job_called_dead_is_still_writing, "cgroup"),
-    (a_job_is_started_again_under_its_id, "cgroup"),
-    (pbs_keeps_no_history, "pbs"),
+    case("cgroup", a_submission_times_out_and_the_job_comes_late),
+    case("cgroup", listings_come_back_empty_while_a_job_runs),
+    case("cgroup", files_appear_30_s_after_the_job_is_said_to_have_ended),
+    case("cgroup", a_state_has_an_unknown_name),
+    case("cgroup", the_scheduler_forgets_a_job_and_reuses_its_id),
+    case("cgroup", one_element_is_cancelled_while_it_waits),
+    case("cgroup", a_node_dies),
+    case("cgroup", a_job_called_dead_is_still_writing),
+    case("cgroup", a_job_is_started_again_under_its_id),
+    case("pbs", a_submission_times_out_and_the_job_comes_late),
+    case("pbs", listings_come_back_empty_while_a_job_runs),
+    case("pbs", one_element_is_cancelled_while_it_waits),
+    case("pbs", pbs_keeps_no_history),
 ]
 
 
 @slow
-@pytest.mark.parametrize("scenario, kind", PATIENT)
-def test_patient(background, scenario, kind):
-    outcome = background[scenario, kind]
-    if isinstance(outcome, BaseException):
-        raise outcome
-    outcome.result()
+@pytest.mark.parametrize("kind, scenario", PATIENT)
+def test_patient(background, kind, scenario):
+    background(kind)[scenario].result()
