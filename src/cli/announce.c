@@ -3,6 +3,7 @@
 #include "base/show.h"
 #include "base/text.h"
 #include "cli/slips.h"
+#include "input/table.h"
 #include "report/plan.h"
 
 PRINTF(1, 2) static void say(const char *format, ...)
@@ -39,7 +40,7 @@ static void announce_skipped(const struct campaign *campaign)
 
 static void announce_changes(const struct campaign *campaign)
 {
-    int64_t changed = 0, older_ok = 0, older_failed = 0;
+    int64_t changed = 0, older_ok = 0, older_failed = 0, other_command = 0;
     for (size_t i = 0; i < campaign->tasks.count; i++) {
         enum choice choice = campaign->choices[i];
         changed += choice == CHOICE_RUN_CHANGED;
@@ -47,13 +48,19 @@ static void announce_changes(const struct campaign *campaign)
             continue;
         const struct attempt *last =
             ledger_find(campaign->ledger, campaign->tasks.items[i].id)->last;
-        if (last && last->origin->program_hash != campaign->program_hash)
+        if (last && choice == CHOICE_KEEP_OK &&
+            last->origin->command_hash != campaign->command_hash)
+            other_command++;
+        else if (last && last->origin->program_hash != campaign->program_hash)
             ++*(choice == CHOICE_KEEP_OK ? &older_ok : &older_failed);
     }
     const char *name = campaign->spec->name;
     if (changed)
         say("%s: %s input%s changed, and will run again (--keep-results would keep the results)",
             name, show_count(changed).text, plural(changed));
+    if (other_command)
+        say("%s: %s result%s came from an earlier command; --rerun redoes all", name,
+            show_count(other_command).text, plural(other_command));
     if (older_ok)
         say("%s: %s result%s came from an older version of the program; --rerun redoes all", name,
             show_count(older_ok).text, plural(older_ok));
@@ -70,6 +77,11 @@ void announce_plan(const struct campaign *campaign)
     slips_find(campaign, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
         say("warning: %s", warnings.items[i]);
+    const char *column = NULL, *cell = table_find_decimal_comma(&campaign->tasks, &column);
+    if (cell)
+        say("warning: '%s' in the column '%s' stays as it is; a comma marks decimals only in a "
+            "table that semicolons separate",
+            cell, column);
     for (size_t i = 0; i < campaign->ledger->warning_count; i++)
         error_print_as(&campaign->ledger->warnings[i], "warning", stderr);
     plan_warn_lowered(&campaign->plan, stderr);

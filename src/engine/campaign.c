@@ -7,6 +7,7 @@
 #include "engine/oracle.h"
 #include "engine/upstream.h"
 #include "input/list.h"
+#include "input/table.h"
 #include "policy/budget.h"
 #include "runner/program.h"
 
@@ -83,6 +84,7 @@ bool campaign_compile(struct campaign *campaign, struct error *err)
 bool campaign_list(struct campaign *campaign, struct error *err)
 {
     return list_tasks(campaign->spec, &campaign->tasks, err) &&
+           table_check_header(&campaign->tasks, &campaign->spec->command, err) &&
            list_check_only(campaign->spec, &campaign->tasks, err);
 }
 

@@ -13,6 +13,8 @@ struct shape {
     size_t extent; /* up to its last cell that is not empty */
     uint32_t line;
     bool after_gap, is_comment, is_phrase, has_first;
+    bool has_id;   /* a cell says "id", as only a header's does */
+    bool is_prose; /* a space follows each comma, as in "Smith, J" */
 };
 
 struct sample {
@@ -26,12 +28,15 @@ struct sample {
 
 static struct shape shape_of(struct csv *csv)
 {
-    struct shape shape = {.cells = csv->count, .line = csv->line};
+    struct shape shape = {
+        .cells = csv->count, .line = csv->line, .is_prose = csv->delimiter == ','};
     for (size_t i = 0; i < csv->count; i++) {
+        shape.is_prose &= i == 0 || csv->cells[i][0] == ' ';
         const char *cell = csv->cells[i] = sheet_trim(csv->cells[i]);
         if (!*cell)
             continue;
         shape.filled++;
+        shape.has_id |= strcasecmp(cell, "id") == 0;
         shape.numbers += sheet_is_number(cell);
         shape.extent = i + 1;
     }
@@ -92,11 +97,25 @@ static size_t skip_wide_titles(const struct sample *sample, size_t first)
 static bool follows_titles(const struct sample *sample, size_t header)
 {
     const struct shape *r = sample->records;
+    /* Commas stray into names and bars into accessions; tabs stray nowhere. */
+    bool may_stray = r[header].is_prose || sample->delimiter == '|';
+    for (size_t i = header; i < sample->count; i++)
+        may_stray |= r[i].cells == 1;
     bool are_titles = true;
     for (size_t i = 0; i < header; i++)
-        are_titles &= r[i].is_phrase || r[i].cells > 1;
+        are_titles &= r[i].cells > 1 || r[i].is_comment || (r[i].is_phrase && !may_stray);
     return r[header].numbers < r[header].filled &&
-           (are_titles || r[header].after_gap || heads_numbers(sample, header));
+           (are_titles || r[header].after_gap || r[header].has_id || sample->delimiter == '\t' ||
+            heads_numbers(sample, header));
+}
+
+/* Whether record `at` is a name, with at least two records beneath it and all of them numbers. */
+static bool heads_only_numbers(const struct sample *sample, size_t at)
+{
+    for (size_t i = at + 1; i < sample->count; i++)
+        if (!sample->records[i].numbers)
+            return false;
+    return at + 2 < sample->count && !sample->records[at].numbers;
 }
 
 static void find_header_of_one_column(struct sample *sample)
@@ -104,13 +123,15 @@ static void find_header_of_one_column(struct sample *sample)
     const struct shape *r = sample->records;
     while (sample->header + 1 < sample->count && r->is_comment)
         r++, sample->header++;
-    if (sample->header + 2 < sample->count && r->is_phrase && r[1].after_gap && !r[1].numbers &&
-        !r[2].after_gap) {
-        if (heads_numbers(sample, sample->header + 1))
-            sample->header++;
-        else
-            sample->doubt = "an empty line follows it, and the table has one column";
-    }
+    if (sample->header + 2 >= sample->count || r->has_id || r[1].numbers)
+        return;
+    bool is_set_off = r->is_phrase && r[1].after_gap && !r[2].after_gap;
+    if (r[1].has_id || (is_set_off && heads_numbers(sample, sample->header + 1)))
+        sample->header++;
+    else if (is_set_off)
+        sample->doubt = "an empty line follows it, and the table has one column";
+    else if (r->is_phrase && heads_only_numbers(sample, sample->header + 1))
+        sample->doubt = "the line beneath it is text, and all the others are numbers";
 }
 
 static void find_header(struct sample *sample)
@@ -158,7 +179,9 @@ static bool choose_delimiter(struct csv *csv, struct sample *best, struct error 
         take_sample(&sample, *csv);
         find_header(&sample);
         bool ties = sample.agreeing && sample.agreeing == best->agreeing;
-        if (!best->delimiter || sample.agreeing > best->agreeing || (ties && *candidate == '\t')) {
+        bool casts_doubt = *candidate == ';' && sample.doubt && !best->agreeing;
+        if (!best->delimiter || sample.agreeing > best->agreeing || casts_doubt ||
+            (ties && *candidate == '\t')) {
             *best = sample;
             rival = '\0';
         } else if (ties && *candidate == ';') {

@@ -138,3 +138,41 @@ bool table_read(struct strbuf *text, const char *name, const char *id_column,
         return refuse_unknown_id(&sheet.columns, id_column, err);
     return add_tasks(&sheet, position, tasks, err);
 }
+
+bool table_check_header(const struct tasklist *tasks, const struct strvec *command,
+                        struct error *err)
+{
+    if (tasks->columns.count != 1 || !tasks->count || !tasks->items[0].line)
+        return true;
+    const struct task *first = &tasks->items[0];
+    AUTO(str_free) char *line = strvec_join(command, " ");
+    AUTO(str_free) char *key = task_column_key(first->cells[0]);
+    AUTO(str_free) char *keyed = str_printf("{%s}", key);
+    AUTO(str_free) char *written = str_printf("{%s}", first->cells[0]);
+    if (sheet_is_number(key) || task_find_column(&tasks->columns, key) >= 0 ||
+        (!strcasestr(line, keyed) && !strcasestr(line, written)))
+        return true;
+    error_note(err, "the command has %s, but the table's only column is '%s'", written,
+               tasks->columns.items[0]);
+    error_hint(err, "remove the title above line %u, or begin it with '# '", first->line);
+    return error_set(err, "line %u of the table is ambiguous: it may be the header or a row",
+                     first->line);
+}
+
+const char *table_find_decimal_comma(const struct tasklist *tasks, const char **column)
+{
+    for (size_t k = 0; k < tasks->columns.count; k++) {
+        const char *found = NULL;
+        size_t i = 0;
+        for (; i < tasks->count; i++) {
+            const char *cell = tasks->items[i].cells[k];
+            if (*cell && (!sheet_is_number(cell) || strchr(cell, '.')))
+                break;
+            found = !found && strchr(cell, ',') ? cell : found;
+        }
+        *column = tasks->columns.items[k];
+        if (found && i == tasks->count)
+            return found;
+    }
+    return NULL;
+}

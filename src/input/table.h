@@ -8,3 +8,11 @@
  * hint to the format. `id_column` may be NULL. An error names the line but not the file. */
 bool table_read(struct strbuf *text, const char *name, const char *id_column,
                 struct tasklist *tasks, struct error *err);
+
+/* Refuses a table of one column whose first row is what the command names as a column: its
+ * header was a title, which nothing in the table itself could show. */
+bool table_check_header(const struct tasklist *tasks, const struct strvec *command,
+                        struct error *err);
+/* A cell such as 1,5 that stays as it is, in a column of nothing but numbers, or NULL. Where
+ * semicolons do not separate the cells, it may as well be a list. */
+const char *table_find_decimal_comma(const struct tasklist *tasks, const char **column);

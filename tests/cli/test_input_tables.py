@@ -62,6 +62,10 @@ def test_a_table_as_people_save_it(snug, form):
         ("name\nsp|P1|A\nsp|P2|B\n", [{"name": "sp|P1|A"}, {"name": "sp|P2|B"}]),
         ("name\n\na\nb\n", [{"name": "a"}, {"name": "b"}]),
         ("My seeds\n\nseed\n1\n", [{"seed": "1"}]),
+        ("Protein id\nsp|P|A\nsp|Q|B\n", [{"Protein id": "sp|P|A"}, {"Protein id": "sp|Q|B"}]),
+        ("Samples\nid\na\n", [{"id": "a"}]),
+        ("Samples\nid,path\na,x\n", [{"id": "a", "path": "x"}]),
+        ("Samples\nname\tpath\na\tx\n", [{"name": "a", "path": "x"}]),
         ("sep=;\ndose\n1,5\n", [{"dose": "1.5"}]),
         ("a;b\n1,5;2,5\n", [{"a": "1.5", "b": "2.5"}]),
         ("a;b\nx;1,2\ny;1,2,3\n", [{"a": "x", "b": "1,2"}, {"a": "y", "b": "1,2,3"}]),
@@ -141,6 +145,27 @@ REFUSED = {
 def test_a_table_that_is_refused(snug, cause):
     message = run(snug, REFUSED[cause], "--", "true", expect=2).stderr
     assert cause in message and "in table" in message
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Full name\nSmith, J\nJones, K\n",
+        "Full name\nSmith,J\nJones,K\nPlato\n",
+        "My seeds\nseed\n1\n2\n",
+        "Samples\nname;path\na;x\n",
+        "My samples\nSample Name\na\nb\n",
+    ],
+)
+def test_a_line_that_may_be_a_title_is_not_guessed_at(snug, content):
+    assert "ambiguous" in run(snug, content, "--", "echo", "{sample_name}", expect=2).stderr
+
+
+def test_a_comma_between_tabs_stays_with_a_warning(snug):
+    content = "id\tdose\na\t1,5\nb\t2\n"
+    done = run(snug, content, "--", "echo", "{dose}")
+    assert done.stdout == "1,5\n2\n" and "warning: '1,5' in the column 'dose'" in done.stderr
+    assert "'1,5'" in run(snug, content, "--mem", "dose * 1G", "--", "true", expect=2).stderr
 
 
 def test_an_unknown_id_column_or_a_vary_that_clashes(snug):
