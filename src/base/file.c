@@ -61,6 +61,16 @@ bool file_read(const char *path, struct strbuf *out, size_t limit_bytes, struct 
     return true;
 }
 
+FILE *file_open_own(const char *path)
+{
+    struct stat st;
+    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    FILE *file = fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) ? fdopen(fd, "r") : NULL;
+    if (file)
+        fd = -1;
+    return file;
+}
+
 static bool make_dir(const char *path)
 {
     if (mkdir(path, 0777) == 0)

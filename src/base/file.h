@@ -12,6 +12,9 @@ bool fd_write_all(int fd, const void *bytes, size_t length);
 bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes);
 
 bool file_read(const char *path, struct strbuf *out, size_t limit_bytes, struct error *err);
+/* Opens, for reading, a regular file that snug itself keeps. NULL for a link, a pipe or the like.
+ */
+FILE *file_open_own(const char *path);
 /* As mkdir -p. Losing a race to another maker is success. */
 bool file_make_dirs(const char *path, struct error *err);
 /* As rm -rf: follows no link, and a missing path is success. */

@@ -273,7 +273,7 @@ static void load_entry(struct measurer *m, const struct json *line)
 
 void measurer_load(struct measurer *measurer, const char *path)
 {
-    AUTO(stream_close) FILE *stream = fopen(path, "re");
+    AUTO(stream_close) FILE *stream = file_open_own(path);
     AUTO(str_free) char *text = NULL;
     size_t capacity = 0;
     pthread_mutex_lock(&measurer->lock);

@@ -1,6 +1,7 @@
 #include "runner/probe.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "base/file.h"
@@ -32,6 +33,7 @@ struct prober {
     struct answer **answers;
     size_t count;
     struct map index;
+    uint64_t *versions; /* for each task: see note_named_files */
     struct arena arena;
     bool has_news;
 };
@@ -66,14 +68,44 @@ void prober_close(struct prober *prober)
         template_free(&prober->probes[i].template);
     free(prober->probes);
     free(prober->answers);
+    free(prober->versions);
     map_free(&prober->index);
     arena_free(&prober->arena);
     free(prober);
 }
 
+static uint64_t add_version(uint64_t hash, const char *path)
+{
+    struct stat st;
+    if (!path || stat(path, &st) != 0 || !S_ISREG(st.st_mode))
+        return hash;
+    int64_t version[] = {st.st_size, task_mtime_ns(&st)};
+    return XXH64(version, sizeof version, hash);
+}
+
+/* A word or a cell is often the path of the file that the probe reads. Each is looked at once, so
+ * that an answer is still found after the task has written to such a file. */
+static void note_named_files(struct prober *prober, uint32_t position)
+{
+    const struct task *task = &prober->tasks->items[position];
+    if (!prober->versions)
+        prober->versions = xcalloc(prober->tasks->count, sizeof *prober->versions);
+    if (prober->versions[position] || task->kind == TASK_FILE)
+        return;
+    uint64_t hash = add_version(0, task->input);
+    for (size_t i = 0; task->cells && i < prober->tasks->columns.count; i++)
+        hash = add_version(hash, task->cells[i]);
+    if (task->kind == TASK_DIR)
+        hash = (uint64_t)stamp_times(task->input).mtime_ns;
+    prober->versions[position] = hash << 1 | 1;
+}
+
 static struct shown make_key(const struct prober *prober, size_t probe, const struct task *task)
 {
+    const struct task *listed = tasklist_find(prober->tasks, task->id);
     uint64_t input[] = {(uint64_t)task->size_bytes, (uint64_t)task->mtime_ns,
+                        listed && prober->versions ? prober->versions[listed - prober->tasks->items]
+                                                   : 0,
                         task->kind == TASK_ROW ? stamp_take(prober->tasks, task).hash : 0,
                         XXH64(task->id, strlen(task->id), 0)};
     struct shown key;
@@ -99,7 +131,7 @@ static struct answer *add_answer(struct prober *prober, const char *key)
 /* A line is the key, a space and the answer, made printable. */
 void prober_load(struct prober *prober, const char *path)
 {
-    AUTO(stream_close) FILE *file = prober->spec->probes.count ? fopen(path, "re") : NULL;
+    AUTO(stream_close) FILE *file = prober->spec->probes.count ? file_open_own(path) : NULL;
     AUTO(strbuf_free) struct strbuf text = {0};
     char line[KEY_LENGTH + 4 * ANSWER_MAX_BYTES + 3];
     while (file && fgets(line, sizeof line, file)) {
@@ -217,6 +249,7 @@ bool prober_run(struct prober *prober, const uint32_t *positions, size_t count, 
     int64_t width = prober->spec->jobs > 0 ? MIN(prober->spec->jobs, machine.cpus) : machine.cpus;
     for (size_t i = 0; i < count * probe_count; i++) {
         const struct task *task = &prober->tasks->items[positions[i / probe_count]];
+        note_named_files(prober, positions[i / probe_count]);
         struct shown key = make_key(prober, i % probe_count, task);
         if (find_answer(prober, key.text))
             continue;

@@ -10,11 +10,6 @@
 
 enum { PIECE_BYTES = 65536 };
 
-static int64_t mtime_ns(const struct stat *st)
-{
-    return (int64_t)st->st_mtim.tv_sec * 1000000000 + st->st_mtim.tv_nsec;
-}
-
 static uint64_t hash_text(uint64_t hash, const char *text)
 {
     return XXH64(text, strlen(text) + 1, hash);
@@ -50,7 +45,7 @@ static struct stamp stamp_file(const char *path)
             return (struct stamp){0};
         hash = XXH64(piece, (size_t)n, hash);
     }
-    return (struct stamp){st.st_size, mtime_ns(&st), hash | 1};
+    return (struct stamp){st.st_size, task_mtime_ns(&st), hash | 1};
 }
 
 uint64_t stamp_file_hash(const char *path)
@@ -73,7 +68,7 @@ static struct stamp stamp_tree(const char *path, bool with_content)
             continue;
         const char *name = entry->fts_path + strlen(path);
         stamp.size_bytes += entry->fts_statp->st_size;
-        times += hash_text((uint64_t)mtime_ns(entry->fts_statp), name);
+        times += hash_text((uint64_t)task_mtime_ns(entry->fts_statp), name);
         if (with_content)
             stamp.hash += hash_text(stamp_file_hash(entry->fts_path), name);
     }
@@ -81,6 +76,11 @@ static struct stamp stamp_tree(const char *path, bool with_content)
     stamp.mtime_ns = (int64_t)(times >> 12); /* exact in any JSON reader */
     stamp.hash |= 1;
     return stamp;
+}
+
+struct stamp stamp_times(const char *path)
+{
+    return stamp_tree(path, false);
 }
 
 /* A sum too, so that neither moving a column nor adding an empty one changes a row. */
@@ -118,7 +118,7 @@ bool stamp_changed(const struct tasklist *list, const struct task *task, const s
         return false;
     if (task->kind == TASK_FILE || task->kind == TASK_DIR) {
         struct stamp quick = task->kind == TASK_DIR
-                                 ? stamp_tree(task->input, false)
+                                 ? stamp_times(task->input)
                                  : (struct stamp){task->size_bytes, task->mtime_ns, 0};
         if (quick.size_bytes != then->size_bytes)
             return true;

@@ -1,5 +1,7 @@
 """--probe: a feature of each input, from the user's own command."""
 
+import pytest
+
 from harness import MIB
 
 
@@ -28,3 +30,29 @@ def test_a_failing_probe_names_its_task_unless_default_covers_it(snug):
 def test_a_probe_has_a_time_limit(snug):
     options = ("--probe", "n=sleep", "--probe-time", "1s", "--mem", "n * 1G")
     assert "--probe-time" in snug("plan", *options, "--", "true", ":::", 60, expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    "inputs, path", [("--list list", "{}"), ("--table table", "{path}"), ("--dirs in", "{}/a")]
+)
+def test_a_probe_runs_again_when_the_file_that_it_reads_has_changed(snug, inputs, path):
+    snug.write("list", "in/a\n")
+    snug.write("table", "path\nin/a\n")
+    probe = ("--probe", f"n=echo >> probed; cat {path}")
+    line = ("run", "--rerun", *inputs.split(), *probe, "--", "echo {n} {id}")
+    snug.write("in/a", "3\n")
+    assert [snug(*line).stdout.split()[0] for _ in range(2)] == ["3", "3"]
+    snug.write("in/a", "10\n")
+    assert snug(*line).stdout.split()[0] == "10"
+    assert snug.read("probed") == "\n\n"
+
+
+@pytest.mark.parametrize("name", ["measures.cache", "probes.cache", "learned"])
+@pytest.mark.parametrize("make", ["mkfifo", "ln -s ../../pipe", "ln -s ../../kept"])
+def test_a_cache_that_is_no_plain_file_is_neither_read_nor_written(snug, name, make):
+    snug.write("a", "3\n")
+    snug.write("kept", "mine\n")
+    snug.shell(f"mkfifo pipe && mkdir -p snug-run/c && {make} snug-run/c/{name}")
+    options = ("--name", "c", "--probe", "n=cat", "--mem", "n * lines * 10M")
+    assert snug("run", "a", *options, "--", "echo {mem_mb} {}").stdout == "30 a\n"
+    assert snug.read("kept") == "mine\n"
