@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,12 +19,11 @@ static bool add_only_task(struct campaign *campaign, const char *input, struct e
     if (input && stat(input, &st) != 0)
         return error_errno(err, "cannot use '%s', which --input names", input);
     if (input)
-        task =
-            (struct task){.id = id,
-                          .input = input,
-                          .size_bytes = S_ISREG(st.st_mode) ? st.st_size : -1,
-                          .mtime_ns = (int64_t)st.st_mtim.tv_sec * 1000000000 + st.st_mtim.tv_nsec,
-                          .kind = S_ISREG(st.st_mode) ? TASK_FILE : TASK_WORD};
+        task = (struct task){.id = id,
+                             .input = input,
+                             .size_bytes = S_ISREG(st.st_mode) ? st.st_size : -1,
+                             .mtime_ns = task_mtime_ns(&st),
+                             .kind = S_ISREG(st.st_mode) ? TASK_FILE : TASK_WORD};
     tasklist_add(&campaign->tasks, &task);
     return true;
 }
@@ -62,10 +62,24 @@ static void tell_cause(const struct standing *standing)
     strbuf_puts(&line, status_name(standing->status));
     if (standing->detail)
         strbuf_printf(&line, ": %s", standing->detail);
-    standing_add_next(&next, standing);
+    if (standing->status != STATUS_INTERRUPTED && standing->status != STATUS_CANCELLED)
+        standing_add_next(&next, standing); /* there is no run to resume */
     if (next.length)
         strbuf_printf(&line, "; %s", next.data);
     on_notice(NULL, line.data);
+}
+
+/* Before the command runs, since afterwards its record would be lost. */
+static bool check_record(const char *path, struct error *err)
+{
+    struct stat st;
+    AUTO(str_free) char *dir = path ? path_dir(path) : NULL;
+    bool exists = path && stat(path, &st) == 0;
+    if (exists && S_ISDIR(st.st_mode))
+        errno = EISDIR;
+    else if (!path || access(exists ? path : dir, W_OK) == 0)
+        return true;
+    return error_errno(err, "cannot write '%s', which --record names", path);
 }
 
 static bool write_record(const char *path, const struct ledger *ledger,
@@ -93,7 +107,8 @@ static int exit_status_of(const struct standing *standing)
 static bool has_result(const struct ledger *ledger, const struct standing *standing)
 {
     AUTO(str_free) char *path = outputs_result_path(ledger, standing->id);
-    if (standing->status != STATUS_OK || !standing->last->has_out || rmdir(path) == 0)
+    if (standing->status != STATUS_OK || !standing->last || !standing->last->has_out ||
+        rmdir(path) == 0)
         return false;
     AUTO(str_free) char *notice = str_printf("what it left in {out} is in %s", path);
     on_notice(NULL, notice);
@@ -133,7 +148,8 @@ static int run(const struct invocation *call, struct error *err)
 {
     AUTO(campaigns_close) struct campaigns *campaigns = campaigns_open(call, err);
     AUTO(stage_close) struct stage stage = {0};
-    if (!campaigns || !stage_open(&stage, campaigns, 0, err))
+    if (!campaigns || !check_record(call->flags.record, err) ||
+        !stage_open(&stage, campaigns, 0, err))
         return EXIT_REFUSED;
     const char *temp = getenv("TMPDIR");
     str_set(&stage.spec.dir, path_join(temp && *temp ? temp : "/tmp", "snug-exec-XXXXXX"));

@@ -20,7 +20,7 @@
 /* What outlives a task's first process gets this long: it may be a `>(gzip)` finishing. */
 #define STRAGGLER_S 1.0
 /* A scheduler signals a job's processes one by one. If a task dies of SIGTERM, ours may follow. */
-#define SHUTDOWN_LAG_S 0.1
+#define SHUTDOWN_LAG_S 1.0
 #define KILL_AGAIN_S 0.05
 #define UNKILLABLE_S 60.0
 /* Less CPU than this in a second is a program that wakes only to see that nothing has happened. */

@@ -35,6 +35,8 @@ static void judge(struct flight *flight, struct evidence *evidence)
         evidence->job_word = JOB_SAID_MEMORY;
         evidence->job_detail = "the kernel killed it at the memory limit of its job";
     }
+    if (evidence->shortage) /* the log that could not be written is gone by now */
+        evidence->shortage_path = spec_of(flight)->dir;
     diagnose(diagnoser, evidence, &flight->verdict);
     if (flight->verdict.status == STATUS_OK)
         return;

@@ -15,7 +15,9 @@ enum { SOURCE_MAX_BYTES = 16 << 20 };
 static const char shell_words[] =
     " . alias bg break case cd command continue echo eval exec exit export false fg for function"
     " getopts hash if jobs kill local printf pwd read readonly return set shift source test time"
-    " times trap true type ulimit umask unalias unset until wait while ";
+    " times trap true type ulimit umask unalias unset until wait while"
+    /* On most clusters /bin/sh is bash. */
+    " builtin coproc declare let mapfile popd pushd readarray select shopt typeset ";
 static const char script_suffixes[] =
     " .py .sh .bash .zsh .R .r .pl .rb .jl .js .mjs .jar .awk .sed .lua .tcl .m .php .ipynb ";
 
@@ -43,7 +45,31 @@ static char *read_shebang(const char *path)
     return str_ndup(line, strcspn(line, "\n"));
 }
 
-static bool check_interpreter(const char *name, const char *path, struct error *err)
+/* As `export -f` leaves it, which is how clusters provide `module`. */
+static bool is_bash_function(const char *name)
+{
+    AUTO(str_free) char *variable = str_printf("BASH_FUNC_%s%%%%", name);
+    AUTO(str_free) char *older = str_printf("BASH_FUNC_%s()", name);
+    return getenv(variable) || getenv(older);
+}
+
+static bool sh_is_bash(void)
+{
+    AUTO(str_free) char *shell = realpath("/bin/sh", NULL);
+    return shell && str_equal(path_base(shell), "bash");
+}
+
+/* Of a #! line: its first word, or the one that `env` would look for. */
+static const char *interpreter_of(char *line)
+{
+    char *rest = NULL;
+    const char *first = strtok_r(line, " \t", &rest), *second = strtok_r(NULL, " \t", &rest);
+    bool by_env = second && str_equal(path_base(first), "env") && access(first, X_OK) == 0;
+    return by_env && second[0] != '-' && !strchr(second, '=') ? second : first;
+}
+
+static bool check_interpreter(const char *name, const char *path, const char *search,
+                              struct error *err)
 {
     AUTO(str_free) char *line = read_shebang(path);
     if (!line)
@@ -52,22 +78,27 @@ static bool check_interpreter(const char *name, const char *path, struct error *
         error_hint(err, "save it with Unix line ends: sed -i 's/\\r$//' %s", path);
         return error_set(err, "cannot run '%s': its #! line has a Windows line end", name);
     }
-    line[strcspn(line, " \t")] = '\0';
-    if (!*line || access(line, X_OK) == 0)
+    const char *interpreter = interpreter_of(line);
+    AUTO(str_free)
+    char *found =
+        interpreter ? path_find_program(interpreter, interpreter == line ? "." : search) : NULL;
+    if (!interpreter || found)
         return true;
-    error_hint(err, "correct the #! line of '%s'", path);
-    return error_set(err, "cannot run '%s': its interpreter '%s' is not there", name, line);
+    error_hint(err, "install or load it, or correct the #! line of '%s'", path);
+    return error_set(err, "cannot run '%s': its interpreter '%s' is not there", name, interpreter);
 }
 
 static bool check_name(const char *name, const char *search, struct error *err)
 {
     AUTO(str_free) char *path = path_find_program(name, search);
     if (path)
-        return check_interpreter(name, path, err);
+        return check_interpreter(name, path, search, err);
     struct stat st;
     bool exists = stat(name, &st) == 0;
     if (!strchr(name, '/')) {
-        if (exists && S_ISREG(st.st_mode))
+        if (is_bash_function(name))
+            error_hint(err, "it is a function of bash, so write: bash -c '%s {}'", name);
+        else if (exists && S_ISREG(st.st_mode))
             error_hint(err, "for the file in this directory, write ./%s", name);
         else
             error_hint(err, "check its spelling, or give its whole path");
@@ -91,7 +122,8 @@ static char *first_program(const char *script)
         strstr(script, "||"))
         return NULL;
     AUTO(str_free) char *name = str_ndup(script, length);
-    return in_list(shell_words, name) ? NULL : STEAL(name);
+    return in_list(shell_words, name) || (is_bash_function(name) && sh_is_bash()) ? NULL
+                                                                                  : STEAL(name);
 }
 
 /* The file of --python FILE:FUNCTION, or NULL where it names a module. */

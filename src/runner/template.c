@@ -95,6 +95,8 @@ static size_t read_placeholder(struct template *t, const char *text, const char 
                             name, meant));
         return 0;
     }
+    if (options->no_input && !t->scope.columns.count && placeholder_is_input(&found))
+        return 0; /* with neither input nor row, {} can only be meant for the command */
     if (found.kind >= PLACE_ROW && found.kind < PLACE_COLUMN &&
         task_find_column(&t->scope.columns, name) >= 0)
         warn(t, str_printf("{%s} is snug's own value; the column of that name is {col.%s}", name,
@@ -205,13 +207,9 @@ static bool check_input_exists(const struct template *t, const struct placeholde
     }
     if (!options->no_input || !placeholder_is_input(placeholder))
         return true;
-    if (columns->count)
-        error_hint(err, "name a column, as in {%s}, or use {row}; {{%s}} is the text itself",
-                   columns->items[columns->count - 1], placeholder->name);
-    else
-        error_hint(err, "write {{%s}} for the text itself", placeholder->name);
-    return error_set(err, "{%s} has no value, because %s", placeholder->name,
-                     columns->count ? "each task is a row" : "there is no input");
+    error_hint(err, "name a column, as in {%s}, or use {row}; {{%s}} is the text itself",
+               columns->items[columns->count - 1], placeholder->name);
+    return error_set(err, "{%s} has no value, because each task is a row", placeholder->name);
 }
 
 static bool check_hole(const struct template *t, size_t i, const struct template_options *options,

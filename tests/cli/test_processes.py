@@ -319,3 +319,13 @@ def test_a_worker_s_cpu_time_is_per_task_and_it_ends_by_itself(snug):
     busy, quick = (task["attempts"][0]["cpu_s"] for task in snug.tasks().values())
     assert busy > 0.25 and quick < 0.1
     assert (snug.dir / "ended").exists()
+
+
+def test_a_task_that_the_end_of_a_job_reaches_first_is_interrupted(snug):
+    process = snug.start("run", "--", "hog", "mark=pid", "sleep=60", "{}", ":::", "sleep=1")
+    (task,) = marked(snug, "pid")
+    os.kill(task, signal.SIGTERM)
+    wait_for(lambda: is_gone(task))
+    process.terminate()
+    assert process.wait() == 143
+    assert list(snug.statuses().values()) == ["interrupted"]

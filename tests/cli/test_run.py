@@ -246,3 +246,35 @@ def test_exec_does_not_retry_once_its_input_was_read(snug):
 def test_exec_never_passes_a_failure_off_as_success(snug):
     done = snug("exec", "--time", "1s", "--", "trap 'exit 0' TERM; sleep 30 & wait", expect=1)
     assert "timeout" in done.stderr
+
+
+def test_exec_without_an_input_leaves_braces_to_the_command(snug):
+    snug.write("in/a")
+    assert snug("exec", "--", "find", "in/a", "-exec", "ls", "{}", "+").stdout == "in/a\n"
+    assert snug("exec", "--", "echo {} {{}} {/.}").stdout == "{} {} {/.}\n"
+
+
+@pytest.mark.parametrize("record", ["no/such/file", "."])
+def test_exec_refuses_a_record_that_it_could_not_write(snug, record):
+    assert "--record" in snug("exec", "--record", record, "--", "touch", "ran", expect=2).stderr
+    assert not (snug.dir / "ran").exists()
+
+
+def test_an_interpreter_that_env_cannot_find_is_one_error(snug):
+    snug.write("fit", "#!/usr/bin/env no-such-python\n", executable=True)
+    assert "'no-such-python'" in snug("run", "--", "./fit", ":::", "a", "b", expect=2).stderr
+    snug.write("fit", "#!/usr/bin/env -S sh -e\n", executable=True)
+    snug("run", "--", "./fit", ":::", "a", "b")
+
+
+def test_a_function_of_bash_needs_bash(snug):
+    script = "snug run -- f {} ::: a; snug run -- bash -c 'f {}' ::: a"
+    done = snug.call(["bash", "-c", "f() { echo $1; }; export -f f; " + script])
+    assert "write: bash -c 'f {}'" in done.stderr and done.stdout == "a\n"
+
+
+def test_results_of_an_earlier_command_are_pointed_out(snug):
+    snug("run", "--name", "c", "--", "echo", "old", ":::", "a", "b")
+    snug("run", "--name", "c", "--rerun", "--", "echo", "new", ":::", "a")
+    done = snug("run", "--name", "c", "--", "echo", "new", ":::", "a", "b")
+    assert "1 result came from an earlier command" in done.stderr
