@@ -4,12 +4,14 @@ With SNUG_TEST_PBS=1 the PBS tests use the real commands on PATH instead. That s
 history, one node with 8 CPUs, max_array_size 40, and a queue `few` that takes 5 jobs per user.
 """
 
+import functools
 import json
 import os
 import shutil
 import subprocess
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -164,3 +166,70 @@ class Cluster:
         self.snug("cancel", expect=None)
         self.snug.close()
         shutil.rmtree(self.top, ignore_errors=True)
+
+
+LAB_OPTIONS = {
+    "cgroup": ["--set", "MaxArraySize=40"],
+    "poll": ["--enforce", "poll", "--no-accounting", "--set", "MessageTimeout=2"],
+}
+slow = pytest.mark.slow
+
+
+def case(kind, *more):
+    """The tests of one scheduler stay in one process, to share its labs."""
+    group = pytest.mark.xdist_group("pbs" if kind == "pbs" else "slurm")
+    return pytest.param(kind, *more, marks=group)
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("cluster", map(case, kinds), indirect=True)
+
+
+def both(test):
+    return on("cgroup", "pbs")(test)
+
+
+@pytest.fixture(scope="session")
+def make_cluster(scratch, programs):
+    labs = {}
+
+    def make(kind):
+        if kind != "pbs" and kind not in labs:
+            labs[kind] = SlurmLab(*LAB_OPTIONS[kind])
+        return Cluster(scratch, programs, labs.get(kind))
+
+    yield make
+    for lab in labs.values():
+        lab.close()
+
+
+@pytest.fixture(scope="session")
+def background(request, make_cluster):
+    """background(kind) starts that kind's cases of test_patient, and gives their futures."""
+    selected = [
+        item.callspec.params
+        for item in request.session.items
+        if getattr(item, "originalname", "") == "test_patient"
+    ]
+    clusters = []
+
+    @functools.cache
+    def start(kind):
+        futures = {}
+        for scenario in (params["scenario"] for params in selected if params["kind"] == kind):
+            clusters.append(make_cluster(kind))
+            futures[scenario] = threads.submit(scenario, clusters[-1])
+        return futures
+
+    with ThreadPoolExecutor(16) as threads:
+        yield start
+    for cluster in clusters:
+        cluster.close()
+
+
+@pytest.fixture
+def cluster(request, make_cluster, background):
+    background(request.param)
+    made = make_cluster(request.param)
+    yield made
+    made.close()

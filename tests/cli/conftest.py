@@ -6,6 +6,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from clusters import background, cluster, make_cluster  # noqa: F401 (fixtures)
 from harness import AS_USER, BUILD, Snug
 
 hypothesis.settings.register_profile(

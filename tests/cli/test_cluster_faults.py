@@ -1,0 +1,294 @@
+"""Whatever a scheduler does, every task runs once and the run ends.
+
+Most of the time here is spent waiting, so the cases that must wait out a heartbeat or a late file
+all start together, in the background, when the first test asks for their scheduler.
+"""
+
+import os
+import signal
+
+import pytest
+
+from clusters import COUNT, REAL_PBS, WAIT, both, case, on, slow
+from harness import wait_for
+
+
+@slow
+@both
+def test_a_submission_that_fails_and_still_makes_the_job(cluster):
+    cluster.wrap(cluster.submit, '$real "$@" > /dev/null; echo "Socket timed out" >&2; exit 1')
+    cluster.run()
+    cluster.assert_each_ran_once()
+    assert len(cluster.calls(cluster.submit)) == 1
+
+
+@slow
+@both
+def test_the_id_comes_with_warnings(cluster):
+    suffix = ";lab" if cluster.lab else ""
+    cluster.wrap(
+        cluster.submit, f'echo "2 days to go"; echo hm >&2; echo "$($real "$@"){suffix}"; exit'
+    )
+    cluster.run()
+    assert cluster.job_of("c") == cluster.element(cluster.submitted_id(), 2)
+
+
+@slow
+@both
+def test_queries_that_fail_prove_nothing(cluster):
+    cluster.wrap(cluster.listing, "echo 'Socket timed out' >&2; exit 1")
+    process = cluster.start()
+    wait_for(lambda: len(cluster.calls(cluster.listing)) >= 2)
+    cluster.let_go()
+    cluster.finish(process)
+    cluster.assert_each_ran_once()
+
+
+@slow
+@both
+def test_one_element_is_cancelled_while_it_runs(cluster):
+    process = cluster.start()
+    cluster.await_runs(3)
+    cluster.cancel(cluster.job_of("b"))
+    wait_for(lambda: cluster.events("job_end"), 60)
+    cluster.let_go()
+    cluster.finish(process, expect=1)
+    assert cluster.snug.statuses() == {"a": "ok", "b": "cancelled", "c": "ok"}
+    assert cluster.runs() == dict.fromkeys("abc", 1)
+
+
+@slow
+@both
+def test_a_killed_packs_unstarted_tasks_use_no_attempt(cluster):
+    cluster.snug.write("env.sh", "echo $$ > job.pid")
+    command = f"test {{}}{{attempt}} != b1 || {{ kill -9 $(cat job.pid); sleep 60; }}; {COUNT}"
+    cluster.run("--pack", 3, "--attempts", 1, "--setup", "env.sh", command=command)
+    cluster.assert_each_ran_once()
+    assert [cluster.attempts(task, "status") for task in "abc"] == [
+        ["ok"],
+        ["interrupted", "ok"],
+        ["ok"],
+    ]
+
+
+@slow
+@both
+def test_five_jobs_are_allowed_and_there_are_200_tasks(cluster):
+    cluster.run("--submit-arg=--qos=tight" if cluster.lab else "--queue=few", words=range(200))
+    cluster.assert_each_ran_once(range(200))
+
+
+@slow
+@both
+def test_more_tasks_than_an_array_holds(cluster):
+    cluster.run("--pack", 1, words=range(42))
+    cluster.assert_each_ran_once(range(42))
+    assert [array["count"] for array in cluster.events("submit")] == [40, 2]
+
+
+@slow
+@on("pbs")
+@pytest.mark.parametrize("failing", ["25", "2"])
+def test_pbs_retries_scattered_indices(cluster, failing):
+    command = f"case {{}} in [{failing}]) test -e mended || exit 1;; esac; {COUNT}"
+    cluster.run(command=command, words=range(6), expect=1)
+    cluster.snug.write("mended")
+    cluster.run("--retry-failed", "--pack", 1, command=command, words=range(6))
+    cluster.assert_each_ran_once(range(6))
+    assert cluster.events("submit")[-1]["count"] == len(failing)
+
+
+@slow
+@both
+def test_started_inside_a_job_from_an_odd_folder(cluster):
+    folder = "a b's %j&c"
+    cluster.snug.write(f"{folder}/keep")
+    outer = {
+        "SLURM_JOB_ID": "99999",
+        "SLURM_ARRAY_TASK_ID": "7",
+        "SLURM_MEM_PER_CPU": "9",
+        "SBATCH_ARRAY_INX": "0-3",
+        "SBATCH_PARTITION": "nosuch",
+        "SQUEUE_STATES": "F",
+        "PBS_ARRAY_INDEX": "7",
+    }
+    command = "echo {}$SLURM_MEM_PER_CPU >> ../runs"
+    cluster.run(
+        "--vary", "m=100,200", "--mem", "m * 1M", command=command, words="a", cwd=folder, env=outer
+    )
+    assert cluster.runs() == {"a": 2}
+
+
+@slow
+@both
+def test_nodes_that_cannot_see_the_run_directory(cluster):
+    # To a node, a directory that it cannot see is one that is somewhere else.
+    elsewhere = "s|/work/snug-run|/work/unseen|g"
+    cluster.wrap(
+        cluster.submit, f"sed '{elsewhere}' | $real $(echo \"$*\" | sed '{elsewhere}'); exit"
+    )
+    assert "cannot see the run directory" in cluster.run(words="a", expect=2).stderr
+    assert cluster.snug.statuses() == {"a": "pending"}
+
+
+@slow
+@on("poll")
+def test_the_controller_is_paused_and_then_down(cluster):
+    site = cluster.snug.write("site.yaml", cluster.snug("site").stdout)
+    controller = cluster.lab.pid("slurmctld")
+    cluster.wrap("sbatch", "test $n -gt 1 || until test -e paused; do sleep 0.1; done")
+    process = cluster.start("--site", site, command=COUNT)
+    wait_for(lambda: cluster.calls("sbatch"))
+    os.kill(controller, signal.SIGSTOP)
+    cluster.snug.write("paused")
+    assert any("whether the job exists" in line for line in process.stderr)
+    os.kill(controller, signal.SIGCONT)
+    cluster.finish(process)
+
+    os.kill(controller, signal.SIGTERM)
+    wait_for(lambda: not cluster.lab.is_running("slurmctld"))
+    process = cluster.start("--site", site, command=COUNT, words="abcd")
+    assert any("does not answer" in line for line in process.stderr)
+    cluster.lab.command("start")
+    cluster.finish(process)
+    cluster.assert_each_ran_once("abcd")
+
+
+@slow
+@on("poll")
+def test_a_preempted_job_is_submitted_again(cluster):
+    process = cluster.start("--partition", "scavenge", "--submit-arg=--nodelist=n1", words="a")
+    cluster.await_runs(1)
+    cluster.snug.shell("sbatch -w n1 -c 4 -o /dev/null --wrap true")
+    cluster.await_runs(2)
+    cluster.let_go()
+    cluster.finish(process)
+    assert cluster.attempts("a", "status") == ["interrupted", "ok"]
+    assert "preempted" in cluster.events("job_end")[0]["why"]
+
+
+@slow
+@on("poll")
+def test_a_node_that_keeps_failing_is_avoided(cluster):
+    cluster.snug.write("env.sh", "test $(hostname) != n1")
+    done = cluster.run("--setup", "env.sh", words="abcdef")
+    cluster.assert_each_ran_once("abcdef")
+    assert "avoiding node n1" in done.stderr
+
+
+# ---- Faults that take a long wait ----
+
+
+def a_submission_times_out_and_the_job_comes_late(cluster):
+    keep = 'test $n -gt 1 || { cat > late.sh; echo "$*" > late.args; exit 124; }'
+    cluster.wrap(cluster.submit, keep)
+    cluster.run()
+    late = cluster.snug.shell(f"{cluster.submit} $(cat late.args) < late.sh").stdout.strip()
+    logs = [cluster.snug.dir / f"snug-run/c/jobs/1.1.{index}.log" for index in range(3)]
+    wait_for(lambda: all(log.exists() and "revoked" in log.read_text() for log in logs), 90)
+    assert late != cluster.submitted_id()
+    cluster.assert_each_ran_once()
+
+
+def listings_come_back_empty_while_a_job_runs(cluster):
+    for command in (cluster.listing, "sacct" if cluster.lab else "qdel"):
+        cluster.wrap(command, "exit 0")
+    cluster.wrap("scontrol" if cluster.lab else "qstat", 'case "$*" in *job*|*-w*) exit 0;; esac')
+    cluster.run(command=COUNT + "; sleep 50", words="a")
+    cluster.assert_each_ran_once("a")
+
+
+def files_appear_30_s_after_the_job_is_said_to_have_ended(cluster):
+    for command in ("squeue", "sacct"):
+        cluster.wrap(command, '$real "$@" | sed s/RUNNING/COMPLETED/; exit')
+    cluster.snug.write("env.sh", "sleep 30")
+    cluster.run("--setup", "env.sh", words="a")
+    cluster.assert_each_ran_once("a")
+    assert len(cluster.events("submit")) == 1
+
+
+def a_state_has_an_unknown_name(cluster):
+    cluster.wrap("squeue", '$real "$@" | sed s/RUNNING/PONDERING/; exit')
+    cluster.run(command=COUNT + "; sleep 15", words="a")
+    assert cluster.attempts("a", "status") == ["ok"]
+
+
+def the_scheduler_forgets_a_job_and_reuses_its_id(cluster):
+    other = cluster.snug.shell("sbatch --parsable --hold -o /dev/null --wrap true").stdout.strip()
+    cluster.wrap("sbatch", f"test $n -gt 1 || {{ cat > /dev/null; echo {other}; exit; }}")
+    cluster.run(words="a")
+    cluster.assert_each_ran_once("a")
+    assert cluster.snug.shell(f"squeue -h -j {other} -o %T").stdout == "PENDING\n"
+
+
+def one_element_is_cancelled_while_it_waits(cluster):
+    process = cluster.start("-j", 1)
+    cluster.await_runs(1)
+    cluster.cancel(cluster.element(cluster.submitted_id(), 1))
+    wait_for(lambda: cluster.events("job_end"), 90)
+    cluster.let_go()
+    cluster.finish(process, expect=1)
+    assert cluster.snug.statuses() == {"a": "ok", "b": "cancelled", "c": "ok"}
+
+
+def a_node_dies(cluster):
+    command = f"test {{attempt}} -gt 1 || {{ {WAIT}; }}"
+    process = cluster.start(
+        "--partition", "gpu", "--submit-arg=--nodelist=g1", command=command, words="a"
+    )
+    cluster.await_runs(1)
+    os.kill(cluster.lab.pid("g1"), signal.SIGKILL)
+    cluster.lab.admin("scontrol", "update", "nodename=g1", "state=down", "reason=dead")
+    cluster.lab.admin("scontrol", "update", "nodename=g1", "state=resume")
+    cluster.lab.command("start")
+    cluster.finish(process)
+    assert cluster.attempts("a", "status") == ["interrupted", "ok"]
+
+
+def a_job_called_dead_is_still_writing(cluster):
+    for command in ("squeue", "sacct"):
+        cluster.wrap(command, '$real "$@" | sed s/RUNNING/NODE_FAIL/; exit')
+    cluster.run(command=COUNT + "; sleep 50", words="a")
+    cluster.assert_each_ran_once("a")
+
+
+def a_job_is_started_again_under_its_id(cluster):
+    cluster.wrap("sbatch", '$real "$@" --requeue; exit')
+    process = cluster.start(command=f"test {{attempt}} -gt 1 || {{ {WAIT}; }}", words="a")
+    cluster.await_runs(1)
+    cluster.lab.admin("scontrol", "requeue", cluster.job_of("a"))
+    cluster.finish(process)
+    wait_for(lambda: "claimed" in cluster.snug.read("snug-run/c/jobs/1.1.0.log"), 150)
+    assert cluster.attempts("a", "status") == ["interrupted", "ok"] and cluster.runs() == {"a": 1}
+
+
+def pbs_keeps_no_history(cluster):
+    if REAL_PBS:
+        pytest.skip("the real server's history is not the test's to turn off")
+    (cluster.top / "pbs/no-history").touch()
+    cluster.snug.write("env.sh", "test -e once || { touch once; echo lost; kill -9 $$; }")
+    cluster.run("--setup", "env.sh")
+    cluster.assert_each_ran_once()
+
+
+PATIENT = [
+    case("cgroup", a_submission_times_out_and_the_job_comes_late),
+    case("cgroup", listings_come_back_empty_while_a_job_runs),
+    case("cgroup", files_appear_30_s_after_the_job_is_said_to_have_ended),
+    case("cgroup", a_state_has_an_unknown_name),
+    case("cgroup", the_scheduler_forgets_a_job_and_reuses_its_id),
+    case("cgroup", one_element_is_cancelled_while_it_waits),
+    case("cgroup", a_node_dies),
+    case("cgroup", a_job_called_dead_is_still_writing),
+    case("cgroup", a_job_is_started_again_under_its_id),
+    case("pbs", a_submission_times_out_and_the_job_comes_late),
+    case("pbs", listings_come_back_empty_while_a_job_runs),
+    case("pbs", one_element_is_cancelled_while_it_waits),
+    case("pbs", pbs_keeps_no_history),
+]
+
+
+@slow
+@pytest.mark.parametrize("kind, scenario", PATIENT)
+def test_patient(background, kind, scenario):
+    background(kind)[scenario].result()
