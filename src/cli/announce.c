@@ -3,6 +3,7 @@
 #include "base/show.h"
 #include "base/text.h"
 #include "cli/slips.h"
+#include "engine/upstream.h"
 #include "input/table.h"
 #include "report/plan.h"
 
@@ -70,6 +71,28 @@ static void announce_changes(const struct campaign *campaign)
             name, show_count(older_failed).text, plural(older_failed));
 }
 
+static void announce_stale(const struct campaign *campaign)
+{
+    int64_t count = 0;
+    const char *stage = NULL, *example = NULL;
+    for (size_t i = 0; campaign->upstream && i < campaign->tasks.count; i++) {
+        const char *id = campaign->tasks.items[i].id;
+        const char *redone = campaign->choices[i] != CHOICE_KEEP_OK
+                                 ? NULL
+                                 : upstream_redone_since(campaign->upstream, id,
+                                                         ledger_find(campaign->ledger, id)->last);
+        if (redone && !count++) {
+            stage = redone;
+            example = id;
+        }
+    }
+    if (count)
+        say("%s: %s result%s ('%s'%s) came from a result of '%s' that was since redone; --rerun "
+            "redoes all, or with --only some",
+            campaign->spec->name, show_count(count).text, plural(count), example,
+            count > 1 ? ", ..." : "", stage);
+}
+
 void announce_plan(const struct campaign *campaign)
 {
     AUTO(strvec_free) struct strvec warnings = {0};
@@ -87,6 +110,7 @@ void announce_plan(const struct campaign *campaign)
     plan_warn_lowered(&campaign->plan, stderr);
     announce_skipped(campaign);
     announce_changes(campaign);
+    announce_stale(campaign);
 }
 
 void announce_start(const struct campaign *campaign)

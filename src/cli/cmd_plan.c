@@ -47,6 +47,7 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
     }
     if (*shown && !flags->json)
         putchar('\n');
+    fflush(stdout); /* so that in one log, a campaign's messages follow the plan before it */
     *shown = true;
     campaign_recall(&stage->campaign);
     return show(&stage->campaign, flags, err) && stage_check(stage, false, err);

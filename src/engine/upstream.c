@@ -113,3 +113,16 @@ void upstream_add_names(const struct upstream *upstream, const char *id, struct 
         pairs_set(names, stage->placeholder, absolute);
     }
 }
+
+const char *upstream_redone_since(const struct upstream *upstream, const char *id,
+                                  const struct attempt *attempt)
+{
+    for (size_t i = 0; i < upstream->count; i++) {
+        const struct stage *stage = &upstream->stages[i];
+        const struct history *history = stage->needs_out ? ledger_find(stage->ledger, id) : NULL;
+        if (history && history->status == STATUS_OK &&
+            history->last->started_s > attempt->started_s)
+            return stage->ledger->name;
+    }
+    return NULL;
+}

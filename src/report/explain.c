@@ -103,6 +103,16 @@ static void add_use(const struct story *story, const struct attempt *attempt)
     add_built(story, "used", &text);
 }
 
+static bool repeats_detail(const struct attempt_notes *notes)
+{
+    static const char lead[] = "the log says: ";
+    const char *quote = strstr(notes->evidence, lead);
+    bool only_exit = quote && str_starts(notes->evidence, "exit ") &&
+                     strchr(notes->evidence, ';') == quote - strlen("; ");
+    return notes->detail &&
+           strstr(notes->detail, only_exit ? quote + strlen(lead) : notes->evidence);
+}
+
 static void add_ending(const struct story *story, const struct attempt *attempt,
                        const struct attempt_notes *notes)
 {
@@ -118,7 +128,7 @@ static void add_ending(const struct story *story, const struct attempt *attempt,
     if (notes->detail)
         strbuf_printf(&text, "%s%s", notes->detail, doubts[notes->confidence]);
     add_built(story, attempt->status == STATUS_OK ? "warning" : "cause", &text);
-    if (notes->evidence && !(notes->detail && strstr(notes->detail, notes->evidence)))
+    if (notes->evidence && !repeats_detail(notes))
         add_field(story, "evidence", notes->evidence);
     add_field(story, "errors", notes->analysis_errors);
     add_field(story, "saved", notes->checkpoint ? "a valid checkpoint" : NULL);

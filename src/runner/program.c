@@ -224,5 +224,7 @@ uint64_t program_hash(const struct spec *spec)
     uint64_t hash = source ? add_file(0, source) : 0;
     for (size_t i = 0; i < spec->command.count; i++)
         hash = add_word(hash, spec->command.items[i], i == 0, task_path(spec));
+    if (spec->setup && access(spec->setup, R_OK) == 0)
+        hash = add_file(hash, spec->setup);
     return hash | 1;
 }

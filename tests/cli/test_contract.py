@@ -27,7 +27,8 @@ OPTIONS = [
     ("--time auto --max-time 1h", "time: auto, max_time: 1h"),
     ("--gpus 1 --vram 1G --max-vram 2G", "gpus: 1, vram: 1G, max_vram: 2G"),
     ("--let n=8 --shrink n=2", "let: {n: 8}, shrink: {n: 2}"),
-    ("--probe 'p=echo 3' --probe-time 1min --cpus p", "probe: {p: echo 3}, probe_time: 1min, cpus: p"),
+    ("--probe 'p=grep -c x' --cpus p", "probe: {p: grep -c x}, cpus: p"),
+    ("--probe-time 1min", "probe_time: 1min"),
     ("--env A=b --cd-out --quiet", "env: {A: b}, cd_out: true, quiet: true"),
     ("--keep-order --tag", "keep_order: true, tag: true"),
     ("--require 'size < 0' --infeasible skip", "require: size < 0, infeasible: skip"),
@@ -90,9 +91,8 @@ RUN_STATUS = "campaign,id,status,detail,elapsed_s,analysis_errors,attempts,mem,p
 def assert_has(record, **fields):
     """Each is a value, or a type."""
     for name, wanted in fields.items():
-        assert isinstance(record[name], wanted) if isinstance(wanted, type) else (
-            record[name] == wanted
-        ), f"{name} is {record[name]!r}"
+        found = type(record[name]) if isinstance(wanted, type) else record[name]
+        assert found == wanted, name
 
 
 def assert_has_names(record, names):
@@ -111,7 +111,8 @@ def test_a_flag_and_its_key_plan_alike(snug, flags, keys):
     snug.write("list.txt", "word")
     snug.write("rules.yaml", "- {match: E42, status: out_of_memory}")
     snug.write("site.yaml", SITE)
-    snug.write("c.yaml", f"campaigns:\n  c: {{inputs: [in], site: site.yaml, command: cat, {keys}}}")
+    usual = "inputs: [in], site: site.yaml, command: cat"
+    snug.write("c.yaml", f"campaigns:\n  c: {{{usual}, {keys}}}")
     by_flags = snug.shell(f"snug plan in --name c --site site.yaml --json {flags} -- cat")
     assert by_flags.stdout == snug("run", "-f", "c.yaml", "--dry-run", "--json").stdout
 
@@ -245,7 +246,8 @@ def test_the_fields_and_files_of_a_run(snug):
     assert_has_names(attempt, "elapsed_s cpu_s evidence")
 
     table = snug.read("snug-run/run_status.csv")
-    assert table.startswith(RUN_STATUS) and table == snug("status", "--csv", binary=True).stdout.decode()
+    assert table.startswith(RUN_STATUS)
+    assert table.splitlines() == snug("status", "--csv").stdout.splitlines()
     row = next(csv.DictReader(table.splitlines()))
     assert_has(row, campaign="c", id="good", attempts="1", mem=str(100 * MIB), time="60")
     results = list(csv.DictReader(snug.read("snug-run/c.csv").splitlines()))
@@ -271,7 +273,8 @@ def test_the_fields_of_the_other_commands(snug):
     [verdict] = snug.json("diagnose", "--json", "--exit", "1", input="MemoryError\n")
     assert_has(verdict, status="out_of_memory", detail=str, confidence=str, evidence=str, need=None)
 
-    snug.write("trace.csv", "group,input_bytes,peak_bytes,seconds,requested_bytes\ng,1,5,1,1048576\n")
+    columns = "group,input_bytes,peak_bytes,seconds,requested_bytes"
+    snug.write("trace.csv", f"{columns}\ng,1,5,1,1048576\n")
     header, first = snug("replay", "--parallel", "1", "trace.csv").stdout.splitlines()
     assert header == "row,attempt,request_bytes" and first.endswith(",1,1048576")
 
@@ -279,7 +282,8 @@ def test_the_fields_of_the_other_commands(snug):
     assert_has(doctor, enforcement="polling", cpus=int, mem=int, mem_for_tasks=int, gpus=list)
     assert_has_names(doctor, "enforcement_reason cpus_source mem_source mem_available scheduler")
     assert_has_names(doctor, "scheduler_problem site_file site_file_problem")
-    assert_has_names(doctor["dir"], "path file_system shared writable free_bytes free_inodes out_of")
+    assert_has(doctor["dir"], path="snug-run", file_system=str, shared=bool, writable=True)
+    assert_has_names(doctor["dir"], "free_bytes free_inodes out_of")
 
     snug("exec", "--record", "line.json", "--", "sh", "-c", "exit 7", expect=7)
     assert_has(json.loads(snug.read("line.json")), status="error", attempts=list)
@@ -288,7 +292,8 @@ def test_the_fields_of_the_other_commands(snug):
 def test_the_fields_of_a_jobs_diagnosis(scratch, programs):
     pbs = Cluster(scratch, programs)
     try:
-        job = pbs.snug.shell("echo 'exit 3' | qsub -l select=1:ncpus=1:mem=100mb").stdout.strip()
+        submit = ["qsub", "-l", "select=1:ncpus=1:mem=100mb"]
+        job = pbs.snug.call(submit, input="#!/bin/sh\nexit 3").stdout.strip()
 
         def ended():
             [row] = pbs.snug.json("diagnose", "--on", "pbs", "--json", job)
@@ -318,7 +323,8 @@ def test_the_fields_of_a_jobs_diagnosis(scratch, programs):
     ],
 )
 def test_statuses(snug, status, options, command):
-    snug("run", *options.split(), "--", f": {{}}; {command}", ":::", "1", expect=int(status != "ok"))
+    script = f": {{}}; {command}"
+    snug("run", *options.split(), "--", script, ":::", "1", expect=0 if status == "ok" else 1)
     assert snug.statuses() == {"1": status}
 
 

@@ -144,3 +144,28 @@ def test_a_likely_slip_gets_a_warning(snug, line, warning):
 )
 def test_a_first_mistake_is_answered_once_with_its_remedy(snug, line, advice):
     assert snug(*line.split(), expect=None).stderr.count(advice) == 1
+
+
+def test_an_edited_setup_file_is_another_version(snug):
+    for version in "12":
+        snug.write("env.sh", f"module load tool/{version}")
+        said = snug("run", "--setup", "env.sh", "--", "true", ":::", "a").stderr
+    assert "1 result came from an older version" in said
+
+
+def test_a_later_stage_says_when_an_earlier_result_was_redone(snug):
+    first = ["run", "--name", "first", "--", "echo {} > {out}/x", ":::", "a", "b"]
+    second = ["run", "--after", "first", "--", "cat {first.out}/x; : {}", ":::", "a", "b"]
+    snug(*first)
+    snug(*second)
+    assert "redone" not in snug(*second).stderr
+    snug("run", "--rerun", "--only", "b", *first[1:])
+    assert "1 result ('b') came from a result of 'first' that was since" in snug(*second).stderr
+    snug("run", "--rerun", "--only", "b", *second[1:])
+    assert "redone" not in snug(*second).stderr
+
+
+def test_explain_does_not_give_the_cause_again_as_evidence(snug):
+    snug("run", "--", "echo ValueError: bad {} >&2; exit 1", ":::", "a", expect=1)
+    said = snug("explain", "a").stdout
+    assert re.search("cause +exit 1: ValueError: bad a", said) and "evidence" not in said

@@ -36,13 +36,13 @@ CHECKOUT = [
     (r"mkdir -p ~/.local && tar .*", "tests/cli/test_install.py", "--strip-components 1"),
     (r"make deb|apt install .*", "tests/cli/test_install.py", '"cpack"'),
     (r"make docs", "tests/cli/test_reference.py", '"snug-reference"'),
-    (r"make demo", "tests/cli/test_examples.py", "examples/demo"),
-    (r"make zeolites", "tests/cli/test_examples.py", "examples/zeolites"),
+    (r"make demo", "tests/cli/test_examples.py", '"demo"'),
+    (r"make zeolites", "tests/cli/test_examples.py", '"zeolites"'),
     (r"make (test|lint|fuzz)|python3 -m pytest .*|\.ci/run", ".ci/run", "make test"),
 ]
 # No test runs these: a benchmark needs a quiet machine, and rattler-build builds for minutes.
 NOT_RUN = r"make bench|(python3 )?bench/.*|rattler-build .*"
-FOR_A_CHECKOUT = r"(make|cmake|apt install|rattler-build|python3 (-m|bench/)|\.ci/run|bench/run)\b.*"
+FOR_A_CHECKOUT = r"make|(make |cmake |apt |rattler-build|python3 (-m|bench/)|\.ci/|bench/run).*"
 # Other programs' flags, which the manual names on their own.
 FOREIGN_FLAGS = """--array --colsep --constraint --dependency --exclude --gres --header --joblog
 --memfree --memsuspend --pipe --results --resume --resume-failed --retries --sshlogin --timeout
@@ -164,7 +164,8 @@ def test_commands_in_running_text_exist_and_the_whole_ones_run(snug):
     snug.write("commands.txt", "echo one\n")
     snug("run", "--collect", "json", "--", "echo", ":::", "1")
     flags = {command: flags_of(snug, command) for command in commands_of(snug)}
-    whole = r"snug (status|cat|merge|report|cancel|doctor|site)( --[a-z]+)*|snug .* -- (?!.*\.\.\.).*"
+    readers = "status|cat|merge|report|cancel|doctor|site"
+    whole = rf"snug ({readers})( --[a-z]+)*|snug .* -- (?!.*\.\.\.).*"
     for span in {span for page in PAGES for span in spans(page) if span.startswith("snug ")}:
         words = shlex.split(span.split(" -- ")[0])
         assert words[1] in [*flags, "help", "--help", "--version"], span
@@ -176,7 +177,7 @@ def test_commands_in_running_text_exist_and_the_whole_ones_run(snug):
 def test_every_flag_that_is_named_exists(snug):
     known = set(FOREIGN_FLAGS).union(*(flags_of(snug, name) for name in commands_of(snug)))
     for page in PAGES:
-        named = {re.split("[ =]", span)[0] for span in spans(page) if re.match(r"--\w", span)}
+        named = {re.split("[ =,]", span)[0] for span in spans(page) if re.match(r"--\w", span)}
         assert named - known == set(), page
 
 
