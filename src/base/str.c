@@ -249,3 +249,11 @@ void pairs_free(struct pairs *pairs)
     free(pairs->items);
     *pairs = (struct pairs){0};
 }
+
+bool pairs_equal(const struct pairs *a, const struct pairs *b)
+{
+    for (size_t i = 0; i < a->count; i++)
+        if (!str_equal(a->items[i].value, pairs_get(b, a->items[i].name)))
+            return false;
+    return a->count == b->count;
+}

@@ -71,4 +71,5 @@ struct pairs {
 
 void pairs_set(struct pairs *pairs, const char *name, const char *value);
 const char *pairs_get(const struct pairs *pairs, const char *name); /* or NULL */
+bool pairs_equal(const struct pairs *a, const struct pairs *b);
 void pairs_free(struct pairs *pairs);

@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 #include "engine/adviser.h"
+#include "policy/ladder.h"
+
 /* Long enough for another program's temporary files to go; a person can simply run it again. */
 #define ROOM_PATIENCE_S 30.0
 #define ROOM_LOOK_S 0.1
@@ -155,13 +157,20 @@ void agenda_enqueue(struct agenda *agenda, const struct due *due, bool at_front)
     agenda->again_count++;
 }
 
+static bool did_the_same(const struct attempt *a, const struct attempt *b)
+{
+    return a->origin->command_hash == b->origin->command_hash && a->stamp.hash == b->stamp.hash &&
+           pairs_equal(&ladder_notes(a)->shrunk, &ladder_notes(b)->shrunk);
+}
+
 /* Every attempt since the command or the input last changed may have left a usable checkpoint. */
 static uint32_t oldest_checkpoint(const struct agenda *agenda, const struct history *history)
 {
-    const struct attempt *source = retry_checkpoint_source(&agenda->recovery, history);
-    while (source && source->previous && source->previous->n > history->redo_after &&
-           source->previous->origin->command_hash == source->origin->command_hash &&
-           source->previous->stamp.hash == source->stamp.hash)
+    const struct pairs *shrunk =
+        history->decision ? &history->decision->shrunk : &(struct pairs){0};
+    const struct attempt *source = retry_checkpoint_source(&agenda->recovery, history, shrunk);
+    while (source && ladder_counted(history, source->previous) &&
+           did_the_same(source->previous, source))
         source = source->previous;
     return source ? source->n : 0;
 }
@@ -212,7 +221,7 @@ static void give_up_on_room(struct agenda *agenda, const char *shortage)
     session_fail(agenda->session, &err);
 }
 
-static bool has_room(struct agenda *agenda)
+bool agenda_has_room(struct agenda *agenda)
 {
     const char *dir = agenda->campaign->spec->dir;
     double now_s = clock_now_s();
@@ -272,16 +281,25 @@ static void leave_for_budget(struct agenda *agenda, struct due *due)
     agenda_settle(agenda, due->task);
 }
 
+/* The grace after a time limit is spent like any other time, so it is given only if covered. */
+static void offer_grace(struct agenda *agenda, struct due *due)
+{
+    due->has_grace = true;
+    due->has_grace = agenda->has_budget && agenda_resize(agenda, due, &due->request);
+}
+
 enum turn agenda_next(struct agenda *agenda, struct due *due)
 {
     while (agenda_left(agenda) && !agenda->session->stopping) {
-        if (!has_room(agenda) || !take_next(agenda, due))
+        if (!agenda_has_room(agenda) || !take_next(agenda, due))
             return TURN_HELD;
+        due->has_grace = false;
         struct spending worst = agenda_worst(agenda, due, &due->request);
         switch (budget_allows(&agenda->budget, &worst)) {
         case BUDGET_YES:
             agenda->out++;
             hold(agenda, due, &worst);
+            offer_grace(agenda, due);
             return TURN_DUE;
         case BUDGET_LATER:
             agenda_enqueue(agenda, due, true);

@@ -16,6 +16,7 @@ struct due {
     bool fresh_worker, whole_card;
     const struct pairs *shrunk; /* borrowed from the ledger; or NULL */
     char *why;                  /* owned; or NULL where the formulas say why */
+    bool has_grace;             /* the agenda's own: `held` covers the grace after its time limit */
     struct spending held;       /* the agenda's own */
 };
 
@@ -48,6 +49,8 @@ void agenda_give_back(struct agenda *agenda, struct due *due); /* it is next aga
 void agenda_drop(struct agenda *agenda, struct due *due);      /* not in this session */
 /* Nothing is handed out until the file system at `path` has room. */
 void agenda_wait_for_room(struct agenda *agenda, const char *path);
+/* Ask before starting a due that was taken some time ago. */
+bool agenda_has_room(struct agenda *agenda);
 
 /* Works out all that the runner needs for a due. Takes `grant`, which may be NULL.
  * The caller frees the zeroed ticket in either case. */

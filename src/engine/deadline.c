@@ -4,6 +4,8 @@
 #include "base/show.h"
 #include "scheduler/scheduler.h"
 
+static const double USABLE_SHARE = 0.9, START_UP_S = 2;
+
 void deadline_open(struct deadline *deadline, const struct session *session)
 {
     struct enclosing_job job = scheduler_enclosing_job();
@@ -13,7 +15,10 @@ void deadline_open(struct deadline *deadline, const struct session *session)
     if (left_s < 0)
         return;
     deadline->ends_s = clock_now_s() + left_s;
+    /* What a job's script takes to get here is lost in every job, so a task that needs it would be
+     * held back for ever. More than that went on work which a later job will not repeat. */
     deadline->length_s = MAX(length_s, left_s);
+    deadline->usable_s = MAX(deadline->length_s * USABLE_SHARE, left_s) - START_UP_S;
     const struct ledger *ledger = session->campaign->ledger;
     for (size_t i = 0; i < ledger->count; i++)
         deadline_learn(deadline, ledger_at(ledger, i));
@@ -41,7 +46,7 @@ bool deadline_allows(struct deadline *deadline, struct session *session, const s
                                            was_cut_off ? history->last->usage.elapsed_s : 0);
     if (expected_s <= deadline->ends_s - clock_now_s() || campaign->spec->checkpoint.count)
         return true;
-    if (expected_s < deadline->length_s) {
+    if (expected_s < deadline->usable_s) {
         deadline->held_back++;
         return false;
     }

@@ -8,6 +8,7 @@
 struct deadline {
     double ends_s;   /* on the monotonic clock; 0: there is none */
     double length_s; /* of the whole job */
+    double usable_s; /* the most of that which a task can count on in a later job */
     struct durations durations;
     size_t started, held_back;
     bool told_too_long;

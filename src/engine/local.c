@@ -140,15 +140,9 @@ static bool start(struct local *local, size_t position)
 /* Whether there is a waiting task at that position, taking one more from the agenda if need be. */
 static bool look_at(struct local *local, size_t position)
 {
-    while (position == local->waiting_count && position < LOOK_AHEAD) {
-        struct due *due = &local->waiting[position];
-        local->last_answer = agenda_next(local->agenda, due);
-        if (local->last_answer != TURN_DUE)
-            break;
-        if (deadline_allows(&local->deadline, local->session, due))
-            local->waiting_count++;
-        else
-            agenda_drop(local->agenda, due);
+    if (position == local->waiting_count && position < LOOK_AHEAD) {
+        local->last_answer = agenda_next(local->agenda, &local->waiting[position]);
+        local->waiting_count += local->last_answer == TURN_DUE;
     }
     return position < local->waiting_count;
 }
@@ -183,6 +177,11 @@ static void start_what_fits(struct local *local)
         } else if (outlook != SHARE_NOW || !may_start(local, position)) {
             local->first += outlook == SHARE_AFTER_OTHERS && position == local->first;
             position++;
+        } else if (!agenda_has_room(local->agenda)) {
+            break;
+        } else if (!deadline_allows(&local->deadline, local->session, &local->waiting[position])) {
+            struct due due = take_waiting(local, position);
+            agenda_drop(local->agenda, &due);
         } else if (start(local, position)) {
             position = local->first = 0;
         } else {

@@ -20,7 +20,7 @@ static void judge_canary(struct agenda *agenda, uint32_t task, enum status statu
     if (status == STATUS_OK || agenda->session->stopping)
         return;
     AUTO(str_free)
-    char *why = str_printf("stopped, since the canary '%s' is %s",
+    char *why = str_printf("stopped, since the canary '%s' did not pass (%s)",
                            agenda->campaign->tasks.items[task].id, status_name(status));
     session_stop(agenda->session, STOPPED_HALTED, why);
 }
@@ -45,7 +45,9 @@ static void judge_halt(struct agenda *agenda, uint32_t task, const struct histor
     struct halt_ending ending = {agenda->tasks[task].rank, history->id,
                                  notes ? notes->detail : NULL, history->status};
     AUTO(error_clear) struct error why = {0};
-    if (!halt_note(&agenda->halt, &ending, &why) || !agenda_left(agenda))
+    /* Dues that were taken and have not started are still to be saved. */
+    bool any_left = agenda_left(agenda) || agenda->session->progress.counts[STATUS_PENDING];
+    if (!halt_note(&agenda->halt, &ending, &why) || !any_left)
         return;
     session_stop(agenda->session, STOPPED_HALTED, why.what);
     if (why.hint)

@@ -41,7 +41,8 @@ struct spending agenda_worst(const struct agenda *agenda, const struct due *due,
         return (struct spending){0};
     struct request whole = *request;
     whole.mem_bytes += whole.mem_bytes ? agenda->campaign->reserve.mem_bytes : 0;
-    whole.time_s += whole.time_s ? agenda->campaign->reserve.time_s : 0;
+    int64_t grace_s = due->has_grace ? (int64_t)ceil(request_grace_s((double)whole.time_s)) : 0;
+    whole.time_s += whole.time_s ? MAX(agenda->campaign->reserve.time_s, grace_s) : 0;
     return budget_worst(&whole, hourly_cost(agenda, due, request));
 }
 
@@ -65,6 +66,7 @@ bool agenda_ticket(struct agenda *agenda, const struct due *due, struct grant *g
                               .request = due->request,
                               .checkpoint_from = due->checkpoint_from,
                               .fresh_worker = due->fresh_worker,
+                              .strict_time = agenda->has_budget && !due->has_grace,
                               .why = str_dup(due->why),
                               .tier_price = NAN,
                               .hourly_cost = NAN};

@@ -15,7 +15,6 @@ struct slot;
 enum { POOL_INLINE_BYTES = 16384 };
 
 /* Between SIGTERM and SIGKILL a task gets a tenth of its age, at least 2 s and at most this. */
-enum { POOL_LONGEST_GRACE_S = 10 };
 
 enum launch_io {
     LAUNCH_CAPTURED,   /* empty standard input, both streams kept */
@@ -32,6 +31,7 @@ struct launch {
     const char *stdout_path, *stderr_path;     /* made when needed; NULL keeps only the tail */
     struct request limits;                     /* mem_bytes and time_s are enforced */
     int64_t mem_ceiling_bytes, time_ceiling_s; /* above the limit: ask with POOL_AT_LIMIT first */
+    bool strict_time;                          /* no grace runs past the time limit */
     int64_t stall_s;
     int warn_signal; /* sent warn_s before a time limit that will not be raised */
     int64_t warn_s;

@@ -26,7 +26,6 @@
 /* Less CPU than this in a second is a program that wakes only to see that nothing has happened. */
 #define BUSY_CPU_S 0.005
 #define TERMINAL_WAIT_S 3.0
-enum { LEAST_GRACE_S = 2 };
 
 static double age_s(const struct warden *warden, double now_s)
 {
@@ -90,7 +89,8 @@ void warden_stop(struct warden *warden, enum stop why, bool at_once, char *detai
     if (at_once) {
         plan_kill(warden, age);
     } else if (first) {
-        plan_kill(warden, age + MIN(MAX(age / 10, LEAST_GRACE_S), POOL_LONGEST_GRACE_S));
+        double latest_s = warden->launch->strict_time ? (double)warden->time.value : INFINITY;
+        plan_kill(warden, MIN(age + request_grace_s(age), latest_s));
         tree_signal(warden->tree, SIGTERM);
         tree_signal(warden->tree, SIGCONT); /* it may have stopped itself */
     }

@@ -39,3 +39,11 @@ bool request_equal(const struct request *a, const struct request *b)
     return a->mem_bytes == b->mem_bytes && a->time_s == b->time_s && a->cpus == b->cpus &&
            a->gpus == b->gpus && a->vram_bytes == b->vram_bytes;
 }
+
+double request_grace_s(double elapsed_s)
+{
+    double tenth_s = elapsed_s / 10;
+    return tenth_s < LEAST_GRACE_S     ? LEAST_GRACE_S
+           : tenth_s > LONGEST_GRACE_S ? LONGEST_GRACE_S
+                                       : tenth_s;
+}

@@ -112,7 +112,7 @@ static bool parse_table(const char *text, size_t length, char delimiter, struct 
     AUTO(error_clear) struct error why = {0};
     AUTO(strvec_free) struct strvec names = {0};
     AUTO(strbuf_free) struct strbuf list = {0};
-    const char *format = delimiter == ',' ? "CSV" : "TSV";
+    const char *format = delimiter == '\t' ? "TSV" : "CSV";
     size_t rows = 0;
     if (csv_next(&csv, &why))
         read_header(&csv, &names);
@@ -134,6 +134,17 @@ static bool parse_table(const char *text, size_t length, char delimiter, struct 
     return json_parse_exact(list.data + bracket, list.length - 2 * bracket, root, err);
 }
 
+/* Where the comma is the decimal mark, programs write CSV with semicolons. */
+static char delimiter_of(enum collect format, const char *text, size_t length)
+{
+    if (format != COLLECT_CSV)
+        return '\t';
+    size_t start = space_end(text, 0, length);
+    const char *header = text + start, *end = memchr(header, '\n', length - start);
+    size_t size = end ? (size_t)(end - header) : length - start;
+    return !memchr(header, ',', size) && memchr(header, ';', size) ? ';' : ',';
+}
+
 bool result_parse(enum collect format, const char *text, size_t length, struct result *result,
                   struct error *err)
 {
@@ -145,7 +156,7 @@ bool result_parse(enum collect format, const char *text, size_t length, struct r
     bool parsed =
         format == COLLECT_JSON
             ? parse_json(text, length, &result->value, err)
-            : parse_table(text, length, format == COLLECT_CSV ? ',' : '\t', &result->value, err);
+            : parse_table(text, length, delimiter_of(format, text, length), &result->value, err);
     if (!parsed)
         result_free(result);
     return parsed;

@@ -35,8 +35,10 @@ bool halt_note(struct halt *halt, const struct halt_ending *ending, struct error
         return false;
     error_note(why, "'%s': %s%s%s", ending->id, status_name(ending->status),
                ending->detail ? ": " : "", ending->detail ? ending->detail : "");
-    error_hint(why, "mend the cause and repeat the command with --retry-failed, or go on "
-                    "regardless with --halt never");
+    bool ran_out = ending->status == STATUS_OUT_OF_MEMORY || ending->status == STATUS_TIMEOUT;
+    error_hint(why, "%s, or go on regardless with --halt never",
+               ran_out ? "raise the request or its cap"
+                       : "mend the cause and repeat the command with --retry-failed");
     return true;
 }
 

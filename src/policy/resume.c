@@ -60,12 +60,13 @@ static bool is_raised(const struct recovery *recovery, const struct resume_case 
                       enum resource which)
 {
     const char *formula = recovery->spec->request[which].text;
-    if (str_equal(formula, "auto") ||
-        (!formula && which == RESOURCE_MEM && recovery->caps->mem_bytes))
-        return false;
     int64_t now = request_get(&task->first, which);
     int64_t failed = request_get(&task->task.history->last->request, which);
-    return failed && (!now || now > failed);
+    if (!failed) /* it met a default: its scheduler's, or its program's own */
+        return now != 0;
+    bool learned = str_equal(formula, "auto") ||
+                   (!formula && which == RESOURCE_MEM && recovery->caps->mem_bytes);
+    return !learned && (!now || now > failed);
 }
 
 static bool has_more_device(const struct recovery *recovery, const struct resume_case *task)
@@ -149,7 +150,8 @@ static void carry_on(const struct recovery *recovery, const struct resume_case *
         return;
     decision->request = keep_ladder(recovery, task, &decision->request, forced);
     decision->from_checkpoint =
-        !task->input_changed && retry_checkpoint_source(recovery, history) != NULL;
+        !task->input_changed &&
+        retry_checkpoint_source(recovery, history, &decision->shrunk) != NULL;
 }
 
 /* A changed input loses its checkpoint, so it gets the time for a whole run if the cap allows. */

@@ -121,9 +121,9 @@ static void grow_limit(const struct deciding *d, enum resource which, int64_t fa
 {
     if (!request_get(&d->last->request, which)) {
         decide(d->decision, NEXT_NOTHING,
-               str_printf("it had no --%s limit to raise: the machine's or the program's own "
-                          "was reached",
-                          resource_name(which)));
+               str_printf("it had no --%s to raise, and met the machine's or the program's own "
+                          "limit; with --%s and --max-%s it runs again and may grow",
+                          resource_name(which), resource_name(which), resource_name(which)));
         return;
     }
     int64_t learned = which == RESOURCE_MEM ? d->task->learned_mem_bytes : d->task->learned_time_s;
@@ -193,12 +193,21 @@ static void shrink(const struct deciding *d)
     }
 }
 
-static struct decision same_request(const struct attempt *last)
+/* What was shrunk stays so, unless its floor has been raised since. */
+static struct decision same_request(const struct retry_case *task)
 {
+    const struct attempt *last = task->history->last;
     struct decision decision = {.request = last->request};
     const struct pairs *shrunk = &ladder_notes(last)->shrunk;
     for (size_t i = 0; i < shrunk->count; i++)
         pairs_set(&decision.shrunk, shrunk->items[i].name, shrunk->items[i].value);
+    for (size_t i = 0; task->sizing && i < task->sizing->value_count; i++) {
+        const struct sized_value *value = &task->sizing->values[i];
+        if (!value->may_shrink || value->number >= value->floor || !pairs_get(shrunk, value->name))
+            continue;
+        AUTO(str_free) char *text = str_printf("%.15g", value->floor);
+        pairs_set(&decision.shrunk, value->name, text);
+    }
     return decision;
 }
 
@@ -207,7 +216,7 @@ static void after_vram(const struct deciding *d)
 {
     static void (*const remedies[])(const struct deciding *) = {grow_device, grow_spill, shrink};
     for (size_t i = 0; i < ARRAY_LEN(remedies) && d->decision->verb != NEXT_RETRY; i++) {
-        struct decision tried = same_request(d->last);
+        struct decision tried = same_request(d->task);
         struct deciding trial = *d;
         trial.decision = &tried;
         remedies[i](&trial);
@@ -256,7 +265,7 @@ static void after_timeout(const struct deciding *d)
     const struct history *history = d->task->history;
     const struct attempt_notes *notes = ladder_notes(d->last);
     struct decision *decision = d->decision;
-    const struct attempt *source = retry_checkpoint_source(d->recovery, history);
+    const struct attempt *source = retry_checkpoint_source(d->recovery, history, &decision->shrunk);
     grow_limit(d, RESOURCE_TIME, source ? d->last->request.time_s : time_from_scratch_s(history),
                0);
     bool advanced = source && source == d->last && notes->checkpoint != notes->resumed_from;
@@ -365,7 +374,7 @@ void retry_decide(const struct recovery *recovery, const struct retry_case *task
 {
     const struct attempt *last = task->history->last;
     struct deciding d = {recovery, task, last, ladder_routing(recovery, task->sizing), decision};
-    *decision = same_request(last);
+    *decision = same_request(task);
     if (!responses[last->status].remedy) {
         decision->reason = str_dup(responses[last->status].why_not);
         return;
@@ -373,7 +382,8 @@ void retry_decide(const struct recovery *recovery, const struct retry_case *task
     responses[last->status].remedy(&d);
     if (decision->verb == NEXT_NOTHING)
         return;
-    decision->from_checkpoint = retry_checkpoint_source(recovery, task->history) != NULL;
+    decision->from_checkpoint =
+        retry_checkpoint_source(recovery, task->history, &decision->shrunk) != NULL;
     hold_to_attempts(&d);
     hold_to_budget(&d);
 }
@@ -395,12 +405,14 @@ void retry_decision_free(struct decision *decision)
 }
 
 const struct attempt *retry_checkpoint_source(const struct recovery *recovery,
-                                              const struct history *history)
+                                              const struct history *history,
+                                              const struct pairs *shrunk)
 {
     if (!history || !recovery->spec->checkpoint.count)
         return NULL;
     for (const struct attempt *at = history->last;
-         ladder_counted(history, at) && at->origin->command_hash == recovery->command_hash;
+         ladder_counted(history, at) && at->origin->command_hash == recovery->command_hash &&
+         pairs_equal(&ladder_notes(at)->shrunk, shrunk);
          at = at->previous) {
         bool unchecked = at->unended || ladder_notes(at)->ended_by;
         if (ladder_notes(at)->checkpoint || (unchecked && at->status != STATUS_RUNNING))

@@ -41,6 +41,8 @@ void retry_over_budget(const struct recovery *recovery, const struct request *re
 void retry_decision_free(struct decision *decision); /* for AUTO */
 
 /* The attempt whose checkpoint files the next one should copy, or NULL. One whose end nobody saw
- * is returned too: its files have not been checked yet. */
+ * is returned too: its files have not been checked yet. `shrunk` is the next one's: other values
+ * make another command. */
 const struct attempt *retry_checkpoint_source(const struct recovery *recovery,
-                                              const struct history *history);
+                                              const struct history *history,
+                                              const struct pairs *shrunk);

@@ -51,7 +51,7 @@ static int compare_age(const void *left, const void *right)
 void checkpoints_find(struct checkpoints *found, const char *dir, const struct strvec *globs)
 {
     AUTO(ptr_free) struct dated *all = NULL;
-    size_t count = 0;
+    size_t count = 0, others = 0;
     AUTO(walk_close) FTS *walk = walk_open(dir);
     for (FTSENT *entry; walk && (entry = fts_read(walk));) {
         bool usable =
@@ -59,8 +59,10 @@ void checkpoints_find(struct checkpoints *found, const char *dir, const struct s
         if (!usable || entry->fts_level == FTS_ROOTLEVEL)
             continue;
         const char *name = entry->fts_path + strlen(dir) + 1;
-        if (!matches(name, globs))
+        if (!matches(name, globs)) {
+            others += entry->fts_info == FTS_F;
             continue;
+        }
         *ARRAY_PUSH(all, count) = (struct dated){str_dup(name), entry->fts_statp->st_mtim};
         fts_set(walk, entry, FTS_SKIP);
     }
@@ -68,6 +70,7 @@ void checkpoints_find(struct checkpoints *found, const char *dir, const struct s
         qsort(all, count, sizeof *all, compare_age);
     checkpoints_free(found);
     found->dir = str_dup(dir);
+    found->others = others;
     for (size_t i = 0; i < count; i++)
         strvec_take(&found->names, all[i].name);
 }

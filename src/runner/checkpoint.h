@@ -7,6 +7,7 @@
 struct checkpoints {
     char *dir;           /* the {out} that they are in */
     struct strvec names; /* relative to it, oldest first */
+    size_t others;       /* files there that are not empty and are no checkpoints */
 };
 
 /* What is beneath `dir`, is not empty and matches a glob. A directory matches as a whole. */

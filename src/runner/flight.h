@@ -47,6 +47,7 @@ struct flight {
 
     struct checkpoints checkpoints;
     uint32_t looking_at; /* the attempt whose checkpoints those are */
+    uint64_t made_from;  /* the hash of the input that that attempt began with, or 0 */
     size_t checked;      /* how many of them have passed */
     flight_step *on_checked;
 
@@ -54,7 +55,7 @@ struct flight {
     struct verdict verdict;
     struct strbuf streams[STREAM_COUNT];
     char *analysis_errors, *short_path;
-    bool read_stdin;
+    bool read_stdin, warned;
 };
 
 /* On false nothing is recorded or running, and the flight is still the caller's. */

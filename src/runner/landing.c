@@ -192,15 +192,56 @@ static void keep_checkpoints(struct flight *flight)
     flight_check_checkpoints(flight, commit);
 }
 
+/* Many programs answer the --warn signal by saving their state and exiting 0. */
+static void left_when_warned(struct flight *flight, const char *sign)
+{
+    overrule(flight, STATUS_TIMEOUT, str_dup("it left at the --warn signal, before it was done"));
+    flight->verdict.evidence = str_printf("exit 0 after the signal; %s", sign);
+    strbuf_resize(&flight->streams[STREAM_RESULT], 0);
+    keep_checkpoints(flight);
+}
+
+static bool has_only_checkpoints(const struct flight *flight)
+{
+    if (!spec_of(flight)->checkpoint.count || flight->streams[STREAM_STDOUT].length)
+        return false;
+    AUTO(checkpoints_free) struct checkpoints found = {0};
+    checkpoints_find(&found, flight->out, &spec_of(flight)->checkpoint);
+    return found.names.count && !found.others;
+}
+
+/* For one that was warned and exited 0: false, with the reason, if it shows that it is not done.
+ * Where the user gave no test of that, its result says what is in doubt. */
+static bool may_be_done(struct flight *flight, struct error *why)
+{
+    const struct spec *spec = spec_of(flight);
+    if (spec->collect) {
+        bool whole = collect(flight, why);
+        str_set(&flight->analysis_errors, NULL);
+        return whole;
+    }
+    if (spec->expect.count || spec->check)
+        return true;
+    if (has_only_checkpoints(flight))
+        return error_set(why, "it left nothing but checkpoints");
+    str_set(&flight->verdict.detail,
+            str_dup("exit 0 after the --warn signal; --expect would tell whether it was done"));
+    return true;
+}
+
 static void checked(struct flight *flight, const struct pool_event *ended)
 {
     struct evidence evidence = ended->evidence;
     AUTO(verdict_free) struct verdict verdict = {0};
     diagnose(flight->runner->setup.diagnoser, &evidence, &verdict);
-    if (verdict.status == STATUS_CANCELLED || verdict.status == STATUS_INTERRUPTED)
+    if (verdict.status == STATUS_CANCELLED || verdict.status == STATUS_INTERRUPTED) {
         overrule(flight, verdict.status, STEAL(verdict.detail));
-    else if (verdict.status != STATUS_OK)
+    } else if (verdict.status != STATUS_OK && flight->warned) {
+        left_when_warned(flight, "--check failed");
+        return;
+    } else if (verdict.status != STATUS_OK) {
         overrule(flight, STATUS_INCOMPLETE, str_printf("--check failed: %s", verdict.detail));
+    }
     commit(flight);
 }
 
@@ -208,7 +249,12 @@ static void check_completeness(struct flight *flight)
 {
     AUTO(error_clear) struct error why = {0};
     struct recipe_values values = flight_values(flight);
-    if (!inspect_expected(flight->runner->setup.recipe, &values.template, &why)) {
+    bool as_expected = inspect_expected(flight->runner->setup.recipe, &values.template, &why);
+    if (flight->warned && !(as_expected && may_be_done(flight, &why))) {
+        left_when_warned(flight, why.what);
+        return;
+    }
+    if (!as_expected) {
         fall_short(flight, &why);
     } else if (spec_of(flight)->check) {
         if (flight_check(flight, RECIPE_CHECK, flight->checkpoint, checked, &why)) {
@@ -285,6 +331,7 @@ void landing_begin(struct flight *flight, const struct pool_event *ended)
     end->signal = evidence.signal;
     end->cost = (float)(flight->ticket->hourly_cost * evidence.usage.elapsed_s / 3600);
     end->notes.used_worker = ended->used_worker;
+    flight->warned = evidence.warned;
     flight->read_stdin = ended->read_stdin;
     keep_stream(flight, STREAM_STDOUT, &ended->out);
     keep_stream(flight, STREAM_STDERR, &ended->err);

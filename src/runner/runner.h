@@ -31,6 +31,7 @@ struct ticket {
     struct request ceiling;   /* how far mem and time might be stretched; 0: not at all */
     uint32_t checkpoint_from; /* the oldest attempt whose checkpoints it may use; 0: none */
     bool fresh_worker;
+    bool strict_time; /* it is killed at its time limit, with no grace */
     char *tier, *why;
     double tier_price, hourly_cost; /* NAN without prices */
     struct pairs names, numbers;    /* for placeholders; and those of them that are numbers */

@@ -55,6 +55,7 @@ static struct slot *launch(struct flight *flight, const struct expansion *comman
         .limits = ticket->request,
         .mem_ceiling_bytes = ticket->ceiling.mem_bytes,
         .time_ceiling_s = ticket->ceiling.time_s,
+        .strict_time = ticket->strict_time,
         .stall_s = spec->stall_s,
         .warn_signal = spec->warn_signal,
         .warn_s = spec->warn_s,
@@ -115,10 +116,23 @@ static void copy_checkpoints(void *context)
     struct flight *flight = context;
     const struct checkpoints *found = &flight->checkpoints;
     flight->end.stamp = stamp_take(flight->runner->setup.tasks, flight->ticket->task);
-    if (!found->names.count || !checkpoints_copy(found, flight->out, &flight->work_err))
+    /* A directory is exempt: a task may well write in it. */
+    bool stale = flight->made_from && flight->made_from != flight->end.stamp.hash &&
+                 flight->ticket->task->kind != TASK_DIR;
+    if (!found->names.count || stale || !checkpoints_copy(found, flight->out, &flight->work_err))
         return;
     flight->end.notes.resumed_from = checkpoints_digest(found);
     flight->checkpoint = path_join(flight->out, found->names.items[found->names.count - 1]);
+}
+
+static uint64_t input_hash_at(const struct flight *flight, uint32_t n)
+{
+    const struct history *history =
+        ledger_find(flight->runner->setup.ledger, flight->ticket->task->id);
+    for (const struct attempt *at = history ? history->last : NULL; at; at = at->previous)
+        if (at->n == n)
+            return at->stamp.hash;
+    return 0;
 }
 
 /* Goes back through the attempts until one left a valid checkpoint. */
@@ -133,6 +147,7 @@ static void seek_checkpoints(struct flight *flight)
         if (dir)
             checkpoints_find(&flight->checkpoints, dir, &flight->runner->setup.spec->checkpoint);
         if (flight->checkpoints.names.count) {
+            flight->made_from = input_hash_at(flight, flight->looking_at);
             flight_check_checkpoints(flight, seek_checkpoints);
             return;
         }

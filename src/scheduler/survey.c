@@ -5,14 +5,6 @@
 #include "base/show.h"
 #include "scheduler/words.h"
 
-static bool pairs_equal(const struct pairs *a, const struct pairs *b)
-{
-    for (size_t i = 0; i < a->count; i++)
-        if (!str_equal(a->items[i].value, pairs_get(b, a->items[i].name)))
-            return false;
-    return a->count == b->count;
-}
-
 static bool belongs(const struct tier *tier, const struct tier *node)
 {
     return str_equal(tier->partition, node->partition) && tier->cpus == node->cpus &&

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -124,3 +125,10 @@ class Snug:
             for stream in (process.stdin, process.stdout, process.stderr):
                 if stream:
                     stream.close()
+
+
+def one_at_a_time(snug):
+    """Flags under which slots are free and each task waits for the memory of the one before."""
+    host = snug("site", "--on", "local").stdout
+    number, unit = re.search(r"mem: ([\d.]+)(\w)", host).groups()
+    return "-j", 4, "--mem", f"{number}{unit} * 0.6"

@@ -74,3 +74,52 @@ def test_warn_lets_a_task_save_its_state_and_leave(snug):
     snug("run", "--cd-out", *flags, "--", script, ":::", "a")
     attempts = snug.tasks()["a"]["attempts"]
     assert [(a["status"], a["exit"]) for a in attempts] == [("timeout", 85), ("ok", 0)]
+
+
+SAVES_AND_LEAVES = """
+[ -n "{checkpoint}" ] && echo 1 | tee result && exit
+trap 'echo saved > state.ckpt; %s exit 0' USR1; sleep 60 & wait; : {}
+"""
+
+
+@pytest.mark.parametrize(
+    "flags, also, want",
+    [
+        ((), "", ["timeout", "ok"]),
+        (("--expect", "result"), "echo bye;", ["timeout", "ok"]),
+        (("--check", "test -s {out}/result"), "echo bye;", ["timeout", "ok"]),
+        (("--collect", "json"), "echo bye;", ["timeout", "ok"]),
+        (("--expect", "result"), "echo 1 > result;", ["ok"]),
+        ((), "echo 1 > result;", ["ok"]),
+    ],
+)
+def test_exit_0_after_the_warning_is_a_timeout_unless_it_is_done(snug, flags, also, want):
+    limits = ("--time", "3s", "--attempts", 2, "--checkpoint", "*.ckpt", "--warn", "USR1@2s")
+    snug("run", "--cd-out", *limits, *flags, "--", SAVES_AND_LEAVES % also, ":::", "a")
+    task = snug.tasks()["a"]
+    assert [attempt["status"] for attempt in task["attempts"]] == want
+    assert ("--warn" in (task["detail"] or "")) == (want == ["ok"] and not flags)
+
+
+def test_a_checkpoint_from_before_a_shrink_is_not_used(snug):
+    script = (
+        'echo "{checkpoint}" >> starts; echo {n} > {out}/a.ckpt; : {}; '
+        "[ {n} = 4 ] || { echo CUDA out of memory >&2; exit 1; }"
+    )
+    snug("run", "--let", "n=8", "--shrink", "n=1", "--checkpoint", "*.ckpt", "--", script,
+         ":::", "a")
+    assert resumed(snug) == [False, False]
+
+
+def test_a_checkpoint_is_not_used_if_its_input_changed_during_the_run(snug, run):
+    script = 'echo "{checkpoint}" >> starts; [ -s starts.1 ] && exit; echo 1 > starts.1; '
+    script += "echo 1 > {out}/a.ckpt; echo 4 > {}; sleep 60"
+    run("--max-time", "1min", "--", script, expect=0)
+    assert resumed(snug) == [False, False]
+
+
+def test_keep_results_keeps_no_checkpoint_of_a_changed_input(snug, run):
+    run("--max-time", "1s", *COMMAND)
+    snug.write("in", "1")
+    run("--max-time", "1min", "--keep-results", *COMMAND, expect=0)
+    assert resumed(snug) == [False, False]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, wait_for
+from harness import NOBODY, one_at_a_time, wait_for
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="mounting a file system needs root")
 
@@ -88,3 +88,14 @@ def test_a_full_run_directory_loses_nothing(snug, small):
     empty(path)
     assert process.wait(60) == 0
     assert sorted(p.parent.name for p in path.glob("run/*/out/*/r")) == ["a", "b"]
+
+
+def test_a_task_that_waited_for_memory_does_not_start_on_a_full_disk(snug, small):
+    enter, path = small
+    fill(path, "inodes")
+    script = "echo {} >> started; touch small/{}"
+    process = start(snug, enter, *one_at_a_time(snug), "--", script, ":::", "a", "b")
+    assert any("no task starts" in line for line in process.stderr)
+    empty(path)
+    assert process.wait() == 0
+    assert [len(task["attempts"]) for task in snug.tasks().values()] == [2, 1]

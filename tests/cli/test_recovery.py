@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import GIB, MIB, wait_for
+from harness import GIB, MIB, one_at_a_time, wait_for
 
 CUDA = "echo 'RuntimeError: CUDA out of memory.' >&2; exit 1"
 # Reports a failed allocation unless it has as many MiB as its input says.
@@ -372,3 +372,29 @@ def test_canaries_span_the_sizes_and_the_rest_wait_for_them(snug):
     ]
     snug.write("mended")
     run(snug, "--retry-failed", *command, expect=0)
+
+
+@pytest.mark.parametrize("core_seconds, saved", [(1, False), (3, True)])
+def test_the_grace_after_a_time_limit_is_given_only_within_the_budget(snug, core_seconds, saved):
+    script = "trap 'sleep 1; echo > saved; exit 1' TERM; sleep 60 & wait; : {}"
+    budget = f"core-hours={core_seconds / 3600 + 1e-7:.7f}"
+    run(snug, "--time", "1s", "--budget", budget, "--", script, ":::", "a")
+    assert (snug.dir / "saved").exists() == saved
+
+
+def test_a_first_limit_runs_what_failed_without_one(snug):
+    command = ("--", '[ -n "$SNUG_MEM" ] || { echo MemoryError >&2; exit 1; }; : {}', ":::", "a")
+    assert "--max-mem" in run(snug, *command).stderr
+    run(snug, "--max-mem", "100M", *command, expect=0)
+
+
+def test_a_raised_floor_undoes_shrinking(snug):
+    command = ("--", "echo {n} >> values; : {}; " + CUDA, ":::", "a")
+    run(snug, "--let", "n=8", "--shrink", "n=2", *command)
+    run(snug, "--let", "n=8", "--shrink", "n=4", "--retry-failed", *command)
+    assert snug.read("values").split() == ["8", "4", "2", "4"]
+
+
+def test_halt_stops_tasks_that_wait_for_memory(snug):
+    run(snug, *one_at_a_time(snug), "--halt", 1, "--", "false", ":::", *"abcd")
+    assert sorted(snug.statuses().values()) == ["error", "pending", "pending", "pending"]

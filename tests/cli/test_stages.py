@@ -2,7 +2,7 @@
 
 import time
 
-from harness import wait_for
+from harness import one_at_a_time, wait_for
 
 STAGES = """
 campaigns:
@@ -86,3 +86,14 @@ def test_what_tasks_really_take_counts_for_more_than_their_limit(snug):
 def test_a_task_that_no_job_could_hold_starts_anyway(snug):
     done = snug("run", "--time", "1h", "--", "true", ":::", "a", env=in_job(600, 590))
     assert "no job of 10 min" in done.stderr
+
+
+def test_a_task_that_needs_nearly_the_whole_job_is_not_held_back_for_ever(snug):
+    snug("run", "--time", "59min", "--", "true", ":::", "a", env=in_job(3600, 3500))
+
+
+def test_a_task_that_waited_for_memory_is_judged_when_it_could_start(snug):
+    flags = (*one_at_a_time(snug), "--time", "1h")
+    script = "sleep 6; exit 1; : {}"
+    snug("run", *flags, "--", script, ":::", "a", "b", env=in_job(7200, 3605), expect=1)
+    assert snug.statuses()["b"] == "pending"

@@ -37,6 +37,8 @@ TEST(values_are_unchanged_and_valid)
         {COLLECT_CSV, "a, b,c\r\n007, 1.10,\"x,\"\"y\"\r\n",
          "{\"a\":\"007\",\"b\":1.10,\"c\":\"x,\\\"y\"}"},
         {COLLECT_CSV, "a,a,\n1,2,3\n", "{\"a\":1,\"a_2\":2,\"column3\":3}"},
+        {COLLECT_CSV, "\"a\";\"b\"\r\n1,5;2\r\n", "{\"a\":\"1,5\",\"b\":2}"},
+        {COLLECT_CSV, "a;b,c\n1;2,3\n", "{\"a;b\":\"1;2\",\"c\":3}"},
         {COLLECT_CSV, "query,hit\n", "[]"},
         {COLLECT_TSV, "n\tm\n1\t\n99999999999999999999\tz",
          "[{\"n\":1,\"m\":\"\"},{\"n\":99999999999999999999,\"m\":\"z\"}]"},
