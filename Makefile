@@ -1,14 +1,14 @@
 # Each target first installs what it lacks: see scripts/with.
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 
-.PHONY: all test lint fuzz demo bench install docs deb tarball clean
+.PHONY: all test lint fuzz demo zeolites bench install docs deb tarball clean
 .NOTPARALLEL:
 
 all:
 	@scripts/with build -- scripts/build build snug
 
 test:
-	@scripts/with build test lint demo -- python3 scripts/check.py
+	@scripts/with build test lint demo zeolites -- python3 scripts/check.py
 
 lint:
 	@scripts/with build test lint -- python3 scripts/check.py lint
@@ -18,6 +18,9 @@ fuzz:
 
 demo: all
 	@scripts/with demo -- examples/demo/run
+
+zeolites: all
+	@scripts/with zeolites -- examples/zeolites/run
 
 bench: all
 	@scripts/with demo bench -- bench/run
