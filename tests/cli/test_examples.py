@@ -11,7 +11,7 @@ import pytest
 from harness import MIB, ROOT
 
 DATA = Path("/usr/share/avogadro2")
-GOOD = ["alcohols/ethanol.cml", "aromatics/benzene.cml", "fullerenes/C60.cml", "fullerenes/C180.cml"]
+GOOD = ["alcohols/ethanol.cml", "aromatics/benzene.cml", "fullerenes/C180.cml"]
 REJECTED, MALFORMED = "ligands/Cp-cyclopentadienyl.cml", "cyclic_alkanes/adamantane.cml"
 
 

@@ -19,7 +19,7 @@ def density(path):
 def geometry(path):
     return {"half": 1 / len(open(path).read())}
 def topology(path):
-    return os.abort() if path.endswith("1") else {"job": os.environ["SNUG_ID"]}
+    return os.abort() if path.endswith("1") else {"rings": 6}
 """
 
 
@@ -87,17 +87,19 @@ def cluster(request, scratch, programs):
 def submit_and_wait(cluster, script):
     """PBS's stand-in reads no directives, so they are given to qsub as flags too."""
     snug = cluster.snug
-    snug.write("analyse.sh", script, executable=True)
-    flags = " ".join(re.findall(r"^#PBS (.*)", script, re.M)).split()
-    snug.call([cluster.submit, *flags, snug.dir / "analyse.sh"])
-    wait_for(lambda: not snug.call(["squeue", "-h"] if cluster.lab else ["qselect"]).stdout, 170)
+    flags = ["--partition=long"]
+    if not cluster.lab:
+        flags = ["-V", *" ".join(re.findall(r"^#PBS (.*)", script, re.M)).split()]
+        script = script.replace("\ncd ", f"\nPATH={snug.env['PATH']}\ncd ")
+    snug.call([cluster.submit, *flags], input=script, env={"PBS_O_WORKDIR": str(snug.dir)})
+    wait_for(lambda: not snug.call(["squeue", "-h"] if cluster.lab else ["qselect"]).stdout, 90)
 
 
 def documented_script(cluster):
-    """In two shards."""
+    """In two shards, small enough for a lab's node."""
     scripts = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/large-runs.md").read_text(), re.S)
     (script,) = [text for text in scripts if f"--shard {cluster.on}/16" in text]
-    return script.replace("0-15", "0-1").replace("/16", "/2")
+    return script.replace("0-15", "0-1").replace("/16", "/2").replace("=2G", "=1500M")
 
 
 @pytest.mark.slow
