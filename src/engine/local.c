@@ -155,7 +155,7 @@ static bool may_start(const struct local *local, size_t position)
            (!ahead || admit_passes(&local->capacity, &local->passed, &ahead->request, request));
 }
 
-/* Attempts that only wait for the disk are bounded too: a kill would repeat them. */
+/* Attempts that only wait to be published are bounded too, so that none lags far behind. */
 static bool has_free_slot(const struct local *local)
 {
     return local->used.tasks < local->capacity.tasks && local->used.cpus < local->capacity.cpus &&

@@ -17,6 +17,8 @@
 
 /* A write can fail with a few blocks left, which the file system keeps for its own records. */
 enum { LEAST_BYTES = 256 * KIB, QUOTA_BLOCK_BYTES = 1024 };
+/* A failed attempt gives back the few that its own directories took, and that is no room. */
+enum { LEAST_INODES = 16 };
 
 static const struct kind {
     uint32_t magic;
@@ -99,7 +101,7 @@ enum shortage storage_shortage(const char *path)
         return SHORT_OF_NOTHING;
     if (storage.free_bytes >= 0 && storage.free_bytes < LEAST_BYTES)
         return SHORT_OF_BYTES;
-    if (storage.free_inodes == 0)
+    if (storage.free_inodes >= 0 && storage.free_inodes < LEAST_INODES)
         return SHORT_OF_INODES;
     AUTO(fd_close) int fd = storage.shared ? -1 : open(existing, O_PATH | O_CLOEXEC);
     if (fd >= 0 && (over_quota(fd, USRQUOTA, geteuid()) || over_quota(fd, GRPQUOTA, getegid())))

@@ -5,7 +5,8 @@
 #include "model/evidence.h"
 
 /* From the file system's counts and, where the kernel tells them, the user's quota. It writes
- * nothing and takes a few microseconds on a local disk. Less than 256 KiB counts as no bytes. */
+ * nothing and takes a few microseconds on a local disk. Less than 256 KiB, or 16 inodes, is none.
+ */
 enum shortage storage_shortage(const char *path);
 
 /* The same, and then it writes, syncs and removes a small hidden file in the directory, which is

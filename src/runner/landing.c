@@ -178,7 +178,6 @@ static void commit(struct flight *flight)
     tenancy_end(&flight->tenancy);
     if (has_files(flight) || !stamp_is_cheap(flight->ticket->task)) {
         flight_work(flight, settle, record_end);
-        flight->runner->news = (struct runner_event){RUNNER_RELEASED, .owner = flight->owner};
         return;
     }
     settle(flight);

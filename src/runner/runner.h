@@ -45,7 +45,7 @@ void ticket_free(struct ticket *ticket);
 
 enum runner_news {
     RUNNER_QUIET,
-    RUNNER_RELEASED, /* its processes are gone; only the disk is still waited for */
+    RUNNER_RELEASED, /* its end is recorded; only its publishing is still waited for */
     RUNNER_ENDED,    /* it is recorded and published, or never began; the flight is no more */
     RUNNER_AT_LIMIT, /* answer at once with runner_stretch or runner_refuse */
     RUNNER_PRESSURE, /* memory is short; `owner` is the youngest */
