@@ -141,7 +141,9 @@ static void add_success(struct digest *digest, const struct standing *standing)
 static void add_outlook(struct digest *digest, const struct standing *standing)
 {
     const struct decision *decision = standing->decision;
-    enum verb verb = decision ? decision->verb : NEXT_NOTHING;
+    /* A job records an end, and a runner decides later what follows it. */
+    enum verb undecided = standing_ran_short(standing) ? NEXT_RETRY : NEXT_NOTHING;
+    enum verb verb = decision ? decision->verb : undecided;
     AUTO(strvec_free) struct strvec flag = {0};
     if (verb == NEXT_PROPOSE && decision->flag)
         strvec_split(&flag, decision->flag, ' ');

@@ -82,6 +82,9 @@ void phrase_add_state(struct strbuf *out, const struct digest *digest)
     size_t ok = digest->counts[STATUS_OK];
     if (ok == digest->total)
         strbuf_puts(out, "done");
+    else if (activity.live && digest->counts[STATUS_QUEUED] && !digest->counts[STATUS_RUNNING])
+        strbuf_printf(out, "waiting for the scheduler, with %s",
+                      phrase_count(activity.jobs, "job").text);
     else if (activity.runners + activity.jobs)
         add_activity(out, &activity);
     else if (!digest->left)

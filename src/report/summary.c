@@ -57,10 +57,8 @@ static const char *obstacle_of(const struct standing *standing)
 {
     const struct decision *decision = standing->decision;
     enum status status = standing->status;
-    bool ran_short =
-        status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM || status == STATUS_TIMEOUT;
-    if (decision &&
-        (status == STATUS_OUT_OF_STORAGE || (ran_short && decision->verb == NEXT_NOTHING)))
+    if (decision && (status == STATUS_OUT_OF_STORAGE ||
+                     (standing_ran_short(standing) && decision->verb == NEXT_NOTHING)))
         return decision->reason;
     return NULL;
 }

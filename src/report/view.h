@@ -72,3 +72,11 @@ struct activity view_activity(const struct ledger *ledger);
  * Only the run's owner gets any. */
 void view_kept_words(const struct ledger *ledger, uint32_t runner, const char *suffix,
                      struct strvec *words);
+
+/* It ran out of something that a request can give more of. */
+static inline bool standing_ran_short(const struct standing *standing)
+{
+    enum status status = standing->status;
+    return status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM ||
+           status == STATUS_TIMEOUT;
+}

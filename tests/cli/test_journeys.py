@@ -169,3 +169,19 @@ def test_explain_does_not_give_the_cause_again_as_evidence(snug):
     snug("run", "--", "echo ValueError: bad {} >&2; exit 1", ":::", "a", expect=1)
     said = snug("explain", "a").stdout
     assert re.search("cause +exit 1: ValueError: bad a", said) and "evidence" not in said
+
+
+def test_a_shortage_that_nothing_has_ruled_on_is_not_called_a_fault_to_mend(snug):
+    run = ["run", "--name", "c", "--mem", "30M", "--", "hog touch={} sleep=30", ":::", "90M"]
+    snug(*run, expect=1)
+    journal = snug.read("snug-run/c/journal/1.jsonl")
+    snug.write("snug-run/c/journal/1.jsonl", journal[: journal.index('{"e":"decision"')])
+    said = snug("status").stdout
+    assert "repeat the command" in said and "--retry-failed" not in said
+    snug(*run, expect=1)
+    assert "--max-mem" in offered(snug("status").stdout, "to retry 1 task")
+
+
+def test_jobs_in_the_queue_are_not_called_running(pbs):
+    pbs.run("--detach", pbs.hold_option(), words="a")
+    assert pbs.snug("status").stdout.startswith("c: waiting for the scheduler, with 2 jobs\n")
