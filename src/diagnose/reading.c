@@ -7,6 +7,7 @@
 enum {
     SURVIVAL_REACH = 3,   /* "skipping batch" speaks of one of this many lines before it */
     SIZE_REACH = 3,       /* a size this near a message without one belongs to it */
+    FRAME_REACH = 4,      /* the innermost frames of a traceback take this many lines */
     PROGRESS_LINES = 3,   /* so much work after a message shows that it was not fatal */
     VAGUE_REACH = 50,     /* and so do this many lines of any kind, stack frames aside, */
     CAUSE_REACH = 500,    /* or this many, since allocators dump their state as they die */
@@ -191,6 +192,21 @@ static enum status grid_engine_limit(const struct reading *reading)
     return large ? STATUS_OUT_OF_MEMORY : STATUS_UNKNOWN;
 }
 
+/* A device's runtime reports pinned host memory in the same words as its own. Only the frames just
+ * above the message tell them apart. */
+static bool arose_in_pinning(const struct reading *reading, size_t line)
+{
+    static const char *const calls[] = {".pin_memory(", "in pin_memory", "pinned_memory",
+                                        "hostAlloc"};
+    if (strcasestr(reading->lines.items[line], "tried to allocate"))
+        return false;
+    for (size_t i = line; i-- > line - MIN(line, FRAME_REACH) && role_at(reading, i) == ROLE_NOISE;)
+        for (size_t call = 0; call < ARRAY_LEN(calls); call++)
+            if (strstr(reading->lines.items[i], calls[call]))
+                return true;
+    return false;
+}
+
 /* An allocator may give the size a little before or after the runtime gives up. */
 static bool is_absurd_nearby(struct rulebook *book, const struct reading *reading, size_t line)
 {
@@ -240,6 +256,9 @@ void reading_find(struct rulebook *book, const char *log, size_t length, size_t 
             (struct finding){.role = rule->role, .status = rule->status, .means = rule->means};
         if (rule->means == MEANS_GRID_ENGINE_LIMIT)
             finding->status = grid_engine_limit(&reading);
+        if (rule->role == ROLE_CAUSE && rule->status == STATUS_OUT_OF_VRAM &&
+            arose_in_pinning(&reading, line))
+            finding->status = STATUS_OUT_OF_MEMORY;
         if (rule->status == STATUS_OUT_OF_MEMORY || rule->status == STATUS_OUT_OF_VRAM)
             take_size(book, &reading, line, finding);
     } else {

@@ -21,7 +21,9 @@ static const struct rule quoted[] = {
      "(?-i)^(?:\\[\\w+\\]: ?)?(?:(?:Attribute|Name|Syntax|Key|Type)Error: |ImportError: cannot "
      "import)"
      "|\\.[ch](?:pp|c|u|xx)?:\\d+:\\d+: error: "},
-    {ROLE_COMPLAINT, STATUS_ERROR, NULL, "(?-i)^(?:\\[\\w+\\]: ?)?FileNotFoundError: "},
+    {ROLE_COMPLAINT, STATUS_ERROR, NULL,
+     "(?-i)^(?:\\[\\w+\\]: ?)?(?:FileNotFoundError: |\\w+Error: \\[Errno (?:2|13)\\] )|"
+     "^[^:]*: [^:]*: (?:No such file or directory|Permission denied)$"},
     /* Stack frames. */
     {ROLE_NOISE, 0, NULL,
      "(?-i)^(?:\\[\\w+\\]:)?\\s*(?:File \"|at [\\w$.<>/]+ ?\\(|\\.\\.\\. \\d+ more|(?:frame "
@@ -72,7 +74,7 @@ static const struct rule survived[] = {
     {ROLE_WARNING, 0, NULL,
      "^(?!.*(?:" FATAL_WARNING "))(?:(?:(?!error|fatal|exception).){0,160}?"
      "(?:\\bwarn(?:ing)?\\b ?[]:|)-]|(?-i:\\bWARN(?:ING)?\\b|[a-z]Warning: ))"
-     "|(?-i:W\\d{4} |.{0,40}: W [\\w./\\\\]+:\\d+\\]|\\[W[: \\d]))"},
+     "|(?-i:W\\d{4} |.{0,40}: W [\\w./\\\\]+:\\d+\\]|\\[W[]: \\d]))"},
 };
 
 const struct rule_family rules_survived = {survived, ARRAY_LEN(survived)};

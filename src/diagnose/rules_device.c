@@ -3,8 +3,13 @@
 
 const char MEANS_FAULTY_DEVICE[] = "the GPU is faulty";
 
+/* Nodes and users' folders are often named after their GPUs. A folder of source code does count. */
+#define NO_PLACE                                                                                   \
+    "(?![\\w.-]*/"                                                                                 \
+    "(?!\\S*\\.(?:cu?|cc|cpp|cuh|h|hpp)\\b)|[\\w.-]*:\\d+\\]|(?-i:(?<=gpu))-[\\w-]*\\d)"
 #define DEVICE                                                                                     \
-    "(?:\\b(?:GPU|CUDA|VRAM|HIP|ROCm|XPU|MPS|TPU|HBM|accelerator|OpenCL|Vulkan|device)(?:\\b|_))"
+    "(?:\\b(?:GPU|CUDA|VRAM|HIP|ROCm|XPU|MPS|TPU|HBM|accelerator|OpenCL|Vulkan|device)" NO_PLACE   \
+    "(?:\\b|_))"
 #define LACKS                                                                                      \
     "(?:out.of.memory|(?:(?:not|n't)(?: have)? (?:enough|sufficient)|insufficient)"                \
     "(?= (?:[\\w-]+ ){0,2}(?:mem|VRAM))|"                                                          \
@@ -62,7 +67,7 @@ static const struct rule rules[] = {
 
     {ROLE_CAUSE, STATUS_OUT_OF_VRAM, NULL,
      "^(?=.*out of memory)(?!.*\\b(?:host|CPU)\\b).*(?:\\.(?:cuh?|hip)\\b|[/_ "
-     "](?:cuda|gpu)[_:]|launching kernel)"},
+     "](?:cuda|gpu)" NO_PLACE "[_:]|launching kernel)"},
 
     {ROLE_CAUSE, STATUS_OUT_OF_VRAM, NULL,
      "(?-i:\\b(?:[Cc]uda|CUDA|cu|[Hh]ip|[Gg]pu|GPU|cublas|cudnn|cufft)[A-Z][a-z]).{0,120}out of "

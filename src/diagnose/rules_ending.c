@@ -73,6 +73,7 @@ static const struct rule rules[] = {
      "ModuleNotFound|Syntax|Indentation|NotImplemented|FloatingPoint|Permission|Recursion|Overflow|"
      "UnboundLocal|Unicode\\w+|Reference|Range)Error\\b|^ERROR: (?:LoadError: "
      ")?(?:Method|Bounds|UndefVar|Domain)Error"
+     "|^[\\w.]*\\b(?:LinAlg|JSONDecode|Parser|Convergence|Validation)Error: "
      "|^Exception in thread \"main\" "
      "java\\.lang\\.(?:IllegalArgument|NumberFormat|ArrayIndex|StackOverflow)"
      "|fatal error: stack overflow|Fortran runtime error: (?:Index|Bad)"},

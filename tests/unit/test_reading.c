@@ -34,6 +34,11 @@ static void expect_all(const struct log_case *cases, size_t count, enum status w
 TEST(test_host_memory)
 {
     static const struct log_case cases[] = {
+        {"pinning, by its frame", "  File \"a.py\", line 5, in load\n    return "
+                                  "x.pin_memory()\nRuntimeError: CUDA error: out of memory"},
+        {"a folder named for GPUs", "/scratch/gpu_runs/bin/fit: out of memory"},
+        {"a node named for them", "[gpu-node-3:1234] fit: out of memory"},
+        {"the same, bare", "gpu-2-17: cannot allocate 4096 bytes"},
         {"a kernel that gave up", "W core/op_kernel.cc:12] OP_REQUIRES failed at pad.cc:3 : OOM "
                                   "when allocating tensor on /device:CPU:0 by allocator cpu"},
         {"Python", "Traceback (most recent call last):\n  File \"a.py\", line 2, in f\n"
@@ -114,6 +119,10 @@ TEST(test_host_memory)
 TEST(test_device_memory)
 {
     static const struct log_case cases[] = {
+        {"a copy from pinned memory",
+         "  File \"a.py\", line 5, in load\n    x.pin_memory().cuda()\nRuntimeError: CUDA out of "
+         "memory. Tried to allocate 2 GiB"},
+        {"a folder of source", "src/cuda/pool.cpp:12: out of memory"},
         {"a class named for the device", "ERROR: GpuArena out of memory"},
         {"the same in capitals", "CUDAPool::grow: out of memory"},
         {"PyTorch, with its advice",
@@ -177,6 +186,12 @@ TEST(test_storage)
 TEST(test_no_shortage)
 {
     static const struct log_case cases[] = {
+        {"a file's name", "cat: no space left on device.txt: No such file or directory"},
+        {"a folder's name",
+         "OSError: [Errno 2] No such file or directory: '/data/out of memory/x'"},
+        {"a short warning", "[W] malloc failed, using mmap\nno convergence: error 3"},
+        {"a library's own fault",
+         "first try: out of memory\nnumpy.linalg.LinAlgError: Singular matrix"},
         {"exabytes, as items",
          "Error: 'R_Calloc' could not allocate memory (18446744073709551000 of 8 bytes)"},
         {"petabytes, as a product", "cannot allocate 4000000000 x 4000000 bytes"},
