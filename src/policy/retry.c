@@ -142,6 +142,20 @@ static bool blames_worker(const struct attempt *attempt)
     return attempt->status == STATUS_OUT_OF_MEMORY && ladder_notes(attempt)->used_worker;
 }
 
+/* The last attempt is not the largest if a cap was lowered before it. */
+static int64_t most_mem_that_failed(const struct history *history)
+{
+    const struct attempt *last = history->last;
+    int64_t most_bytes = last->request.mem_bytes;
+    for (const struct attempt *at = last;
+         ladder_counted(history, at) && at->origin->command_hash == last->origin->command_hash &&
+         at->origin->program_hash == last->origin->program_hash;
+         at = at->previous)
+        if (at->status == STATUS_OUT_OF_MEMORY && !blames_worker(at))
+            most_bytes = MAX(most_bytes, at->request.mem_bytes);
+    return most_bytes;
+}
+
 static void after_memory(const struct deciding *d)
 {
     const struct spec *spec = d->recovery->spec;
@@ -153,7 +167,7 @@ static void after_memory(const struct deciding *d)
         return;
     }
     int64_t need = MAX(ladder_notes(d->last)->need_bytes, d->last->usage.peak_mem_bytes);
-    grow_limit(d, RESOURCE_MEM, d->last->request.mem_bytes, need);
+    grow_limit(d, RESOURCE_MEM, most_mem_that_failed(d->task->history), need);
 }
 
 /* A larger share, then the whole card, then a larger card. */

@@ -398,3 +398,11 @@ def test_a_raised_floor_undoes_shrinking(snug):
 def test_halt_stops_tasks_that_wait_for_memory(snug):
     run(snug, *one_at_a_time(snug), "--halt", 1, "--", "false", ":::", *"abcd")
     assert sorted(snug.statuses().values()) == ["error", "pending", "pending", "pending"]
+
+
+def test_the_ladder_never_goes_back_to_what_failed(snug):
+    command = ("--", NEEDS, ":::", 28)
+    run(snug, "--mem", "20M", *command)
+    run(snug, "--mem", "10M", "--max-mem", "10M", "--retry-failed", *command)
+    run(snug, "--mem", "10M", "--max-mem", "1G", *command, expect=0)
+    assert ladder(snug, "28") == [20, 10, 30]
