@@ -19,7 +19,7 @@ enum {
 #define STRETCH_STEP_BEYOND 1.2
 
 const struct learn_tuning learn_defaults = {
-    .kernel = {.floor = 0.0003, .newness = 0.06, .narrow = 0.1, .wide = 0.45, .steepest = 2},
+    .kernel = {.floor = 0.0003, .newness = 0.06, .narrow = 0.1, .wide = 0.38, .steepest = 2},
     .memory = 0.98,
     .sharpness = 0.6,
     .doubt = 0.05,
@@ -27,7 +27,7 @@ const struct learn_tuning learn_defaults = {
     .nuisance_share = 0.15,
     .nuisance_bytes = GIB,
     .nuisance_byte_s = 20 * GIB,
-    .nuisance_most = 20,
+    .nuisance_most = 64,
 };
 
 struct learner {
