@@ -39,7 +39,9 @@ def test_a_task_starts_with_clean_signals_and_descriptors(snug):
     show = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/$$/fd # {}"
     ignoring = ["bash", "-c", 'trap "" HUP INT PIPE CHLD; exec "$@"', "bash"]
     run = snug.call([*ignoring, "snug", "run", "-j1", "--", "sh", "-c", show, ":::", "a", "b"])
-    assert run.stdout.split() == ["SigBlk:", "0" * 16, "SigIgn:", "0" * 16, "0", "1", "2"] * 2
+    # Signals 32 and 33 are glibc's own: they are ignored under make, and it lets nobody reset them.
+    seen = re.sub(r"(?<=SigIgn:\t0{7})[01][08]", "00", run.stdout)
+    assert seen.split() == ["SigBlk:", "0" * 16, "SigIgn:", "0" * 16, "0", "1", "2"] * 2
 
 
 def test_a_task_gets_the_descriptors_that_the_shell_gave_snug(snug):
