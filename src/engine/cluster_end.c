@@ -76,6 +76,9 @@ static void gather(const struct controller *self, const struct job *job, struct 
     /* What a second copy did says nothing of the first, which may be running still. */
     if (ending->row.exit_code == JOB_EXIT_SECOND_COPY && ending->row.word == JOB_SAID_FAILED)
         ending->row.word = JOB_SAID_NOTHING;
+    if (job->pack->writer.stopped && job->pack->writer.stop == STOPPED_FAILED &&
+        ending->row.word == JOB_SAID_NOTHING)
+        ending->row.word = JOB_SAID_FAILED;
     if (job->pack->writer.stopped && job->pack->writer.stop == STOPPED_CANCELLED)
         ending->row.word = JOB_SAID_CANCELLED;
     describe_ending(self, job, ending);

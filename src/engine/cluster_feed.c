@@ -1,6 +1,7 @@
 /* Decides how much to submit next, and cuts it into arrays. */
 #include <math.h>
 
+#include "engine/agenda_state.h"
 #include "engine/controller.h"
 
 enum {
@@ -80,13 +81,22 @@ static size_t queue_size(const struct controller *self)
     return MAX(size, 1);
 }
 
+/* Tasks that fail at once look short. While all fail alike, only enough are sent to halt the run.
+ */
+static bool may_halt(const struct controller *self)
+{
+    const struct halt *halt = &self->session->agenda->halt;
+    return !halt->limit && !halt->cleared && halt->alike > 0 &&
+           (self->open_jobs || self->next_job <= HALT_FIRST_TASKS);
+}
+
 static bool is_piloting(const struct controller *self, size_t waiting)
 {
     const struct spec *spec = self->campaign->spec;
     if (spec->detach || spec->pack_tasks || self->now_s > self->first_fed_s + PILOT_S)
         return false;
     return waiting > PILOT_ABOVE_TASKS &&
-           self->ended_count < MIN(PILOT_JOBS, queue_size(self)) / 2 + 1;
+           (self->ended_count < MIN(PILOT_JOBS, queue_size(self)) / 2 + 1 || may_halt(self));
 }
 
 static struct pack_query query_for(const struct controller *self, size_t waiting)
@@ -108,7 +118,8 @@ static struct room find_room(const struct controller *self, size_t waiting_jobs,
 {
     struct room room = {less(queue_size(self), self->open_jobs), free_slots(self)};
     if (piloting)
-        room.jobs = MIN(room.jobs, less(PILOT_JOBS, self->next_job - 1));
+        room.jobs = MIN(room.jobs,
+                        less(may_halt(self) ? HALT_FIRST_TASKS : PILOT_JOBS, self->next_job - 1));
     if (self->probe_most)
         room.jobs = MIN(room.jobs, self->probe_most);
     if (room.slots == SIZE_MAX)
@@ -245,6 +256,11 @@ bool feed_prepare(struct controller *self)
     if (self->described)
         return true;
     self->described = true;
+    if (!self->campaign->spec->request[RESOURCE_MEM].text && !learns_requests(self->campaign) &&
+        !self->campaign->first_runner)
+        session_notice(
+            self->session,
+            "without --mem, jobs get the site's default memory, which snug cannot raise");
     self->scheduler->ops->describe(self->scheduler, self->campaign->spec, &self->inventory,
                                    &self->limits, &err);
     error_clear(&err);

@@ -46,7 +46,8 @@ static void judge_halt(struct agenda *agenda, uint32_t task, const struct histor
                                  notes ? notes->detail : NULL, history->status};
     AUTO(error_clear) struct error why = {0};
     /* Dues that were taken and have not started are still to be saved. */
-    bool any_left = agenda_left(agenda) || agenda->session->progress.counts[STATUS_PENDING];
+    const size_t *counts = agenda->session->progress.counts;
+    bool any_left = agenda_left(agenda) || counts[STATUS_PENDING] || counts[STATUS_QUEUED];
     if (!halt_note(&agenda->halt, &ending, &why) || !any_left)
         return;
     session_stop(agenda->session, STOPPED_HALTED, why.what);

@@ -57,6 +57,15 @@ def test_short_tasks_are_packed_unasked(cluster):
 
 @slow
 @on("cgroup")
+@pytest.mark.parametrize("options, most", [([], 20), (["--pack", 1, "-j", 2, "--halt", 2], 30)])
+def test_a_run_whose_tasks_all_fail_halts_before_the_rest_run(cluster, options, most):
+    cluster.run(*options, command=COUNT + "; sleep 0.2; false", words=range(100), expect=1)
+    assert 2 <= len(cluster.runs()) <= most
+    assert set(cluster.snug.statuses().values()) == {"error", "pending"}
+
+
+@slow
+@on("cgroup")
 def test_a_workers_tasks_share_a_job_and_a_process(cluster):
     cluster.snug.write("f.py", "import os\ndef pid(word): return {'pid': os.getpid()}\n")
     cluster.snug(
