@@ -165,7 +165,9 @@ class Cluster:
         self.let_go()
         self.snug("cancel", expect=None)
         self.snug.close()
+        logs = [log.read_text() for log in self.snug.dir.glob("snug-run/*/jobs/*.log")]
         shutil.rmtree(self.top, ignore_errors=True)
+        assert not [log for log in logs if "Sanitizer" in log or "runtime error" in log]
 
 
 LAB_OPTIONS = {
