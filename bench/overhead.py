@@ -125,10 +125,10 @@ def python(folder: str) -> None:
         )
 
 
-def million(folder: str) -> None:
+def million(folder: str, counts: Sequence[int] = (100_000, 1_000_000)) -> None:
     Path(folder, "trivial.py").write_text("def work(word):\n    return {'x': 1}\n")
     print_head("a real run", "tasks", "µs of CPU a task", "bytes a task", "files left")
-    for count in (100_000, 1_000_000):
+    for count in counts:
         forget(folder)()
         options = [*write_words(folder, count), "--recycle", "0", "--python", "trivial.py:work"]
         for name, argv in {
@@ -140,8 +140,7 @@ def million(folder: str) -> None:
         }.items():
             cost = timed(argv, folder)
             files = sum(path.is_file() for path in Path(folder, "snug-run").rglob("*"))
-            each = (f"{1e6 * cost.cpu_s / count:.1f}", f"{cost.peak_bytes / count:.0f}")
-            print_row(name, f"{count:,}", *each, str(files))
+            print_row(name, f"{count:,}", *cost.per_task(count), str(files))
 
 
 BENCHMARKS = {part.__name__: part for part in (spawn, watch, width, resume, python, million)}

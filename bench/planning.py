@@ -9,10 +9,9 @@ and unlike the other two it does no sizing.
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from readers import MIB, SNUG, measure
+from timing import MIB, SNUG, print_ratios, timed
 
 MAKEFILE = """\
 all: $(patsubst in/%.txt,out/%.txt,$(wildcard in/*.txt))
@@ -49,21 +48,13 @@ def write_project(root, count):
 
 
 def main(count):
-    print(f"| planning {count:,} files | seconds | against make | CPU against make | peak MiB |")
-    print("|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         write_project(Path(folder), count)
-        peer = None
-        for name, argv in PLANNERS.items():
-            if not shutil.which(argv[0]):
-                print(f"| `{name}` | not installed | | | |")
-                continue
-            start = time.monotonic()
-            cpu_s, peak = measure(argv, folder)
-            wall_s = time.monotonic() - start
-            peer = peer or (wall_s, cpu_s)
-            ratios = f"{wall_s / peer[0]:.2f} | {cpu_s / peer[1]:.2f}"
-            print(f"| `{name}` | {wall_s:.2f} | {ratios} | {peak / MIB:.0f} |", flush=True)
+        installed = {name: argv for name, argv in PLANNERS.items() if shutil.which(argv[0])}
+        costs = {f"`{name}`": timed(argv, folder) for name, argv in installed.items()}
+    print_ratios(f"planning {count:,} files", costs)
+    for name in PLANNERS.keys() - installed.keys():
+        print(f"\n`{name}` is not installed, so it is left out")
 
 
 if __name__ == "__main__":

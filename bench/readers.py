@@ -7,16 +7,14 @@ seconds to set up. The peer is Python's json module, parsing the same journal an
 """
 
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 import zlib
 from pathlib import Path
 
-SNUG = Path(__file__).resolve().parents[1] / "build/snug"
-MIB = 2**20
+from timing import MIB, SNUG, print_head, print_row, timed
+
 PEER = "import json\nfor line in open('snug-run/big/journal/1.jsonl'): json.loads(line)"
 COMMANDS = [["status"], ["status", "--json"], ["merge"], ["report"]]
 
@@ -58,27 +56,16 @@ def write_run(root, count):
         write(journal, "stop", cause="finished")
 
 
-def measure(argv, cwd):
-    """CPU seconds and peak bytes."""
-    process = subprocess.Popen(argv, cwd=cwd, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{argv} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
-
-
 def main(counts):
-    print("| tasks | command | CPU, against the peer | microseconds a task | bytes a task |")
-    print("|--:|---|--:|--:|--:|")
+    print_head("reading a run", "tasks", "CPU, against the peer", "µs a task", "bytes a task")
     for count in counts:
         with tempfile.TemporaryDirectory() as folder:
             write_run(Path(folder, "snug-run/big"), count)
-            peer_s, _ = measure([sys.executable, "-c", PEER], folder)
+            peer = timed([sys.executable, "-c", PEER], folder)
             for command in COMMANDS:
-                cpu_s, peak = measure([SNUG, *command], folder)
-                figures = f"{cpu_s / peer_s:.2f} | {cpu_s / count * 1e6:.1f} | {peak / count:.0f}"
-                print(f"| {count:,} | `{' '.join(command)}` | {figures} |", flush=True)
+                cost = timed([SNUG, *command], folder)
+                ratio = f"{cost.cpu_s / peer.cpu_s:.2f}"
+                print_row(f"`{' '.join(command)}`", f"{count:,}", ratio, *cost.per_task(count))
 
 
 if __name__ == "__main__":

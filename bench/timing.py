@@ -8,14 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Dict, Optional, Sequence
 
-SNUG = str(Path(__file__).resolve().parents[1] / "build/snug")
+SNUG = os.path.abspath(os.environ.get("SNUG", Path(__file__).parents[1] / "build/snug"))
+MIB = 2**20
 
 
 @dataclass
 class Cost:
     wall_s: float
     cpu_s: float  # of the whole process tree
-    peak_bytes: float  # of its largest process
+    peak_bytes: float  # of its largest process, and no less than this Python, which it began as
+
+    def per_task(self, count: int) -> Sequence[str]:
+        """Microseconds of CPU, and bytes."""
+        return f"{1e6 * self.cpu_s / count:.1f}", f"{self.peak_bytes / count:.0f}"
 
 
 def timed(argv: Sequence[str], folder: str, statuses: Sequence[int] = (0,)) -> Cost:
@@ -59,7 +64,7 @@ def print_row(*cells: str) -> None:
 def print_ratios(title: str, costs: Dict[str, Cost]) -> None:
     """Each against the first."""
     peer = next(iter(costs.values()))
-    print_head(title, "seconds", "wall ratio", "CPU ratio")
+    print_head(title, "seconds", "wall ratio", "CPU ratio", "peak MiB")
     for name, cost in costs.items():
         ratios = (cost.wall_s, cost.wall_s / peer.wall_s, cost.cpu_s / peer.cpu_s)
-        print_row(name, *(f"{value:.2f}" for value in ratios))
+        print_row(name, *(f"{value:.2f}" for value in ratios), f"{cost.peak_bytes / MIB:.0f}")
