@@ -60,7 +60,7 @@ static void add_high_mark(struct gauge *gauge, int64_t bytes, int64_t faults)
 void gauge_set(struct gauge *gauge, const struct tree *tree, int64_t use_bytes)
 {
     gauge->is_changing = use_bytes > gauge->use_bytes + MIB / 4;
-    gauge->saw_children |= tree->count > 1;
+    gauge->saw_children |= tree_task_count(tree) > 1;
     gauge->use_bytes = use_bytes;
     gauge->most_use_bytes = MAX(gauge->most_use_bytes, use_bytes);
     for (size_t i = 0; i < tree->count; i++) {
@@ -192,7 +192,9 @@ void gauge_update(struct gauge *gauge, const struct tree *tree, int64_t limit_by
     /* A shell around one program shares too little to matter, except at the limit. */
     int64_t negligible = over ? 0 : 2 * MIB + sums.bytes / 50;
     gauge->has_doubt = false;
-    if (sums.bytes - sums.largest_bytes <= negligible)
+    if (tree_task_count(tree) == 1) /* a fork shows all that its waiting parent has */
+        gauge_set(gauge, tree, sums.largest_bytes);
+    else if (sums.bytes - sums.largest_bytes <= negligible)
         gauge_set(gauge, tree, sums.bytes);
     else
         gauge_set(gauge, tree, shared_use(gauge, tree, sums, limit_bytes, now_s));

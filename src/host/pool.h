@@ -42,6 +42,9 @@ struct launch {
     uint64_t worker_key;
     int64_t worker_uses; /* replace it after so many messages */
     bool fresh_worker;
+    /* Its first process only waits for a child that does the work. Sent an empty line, it ends that
+     * child and answers, which costs far less than a new worker. */
+    bool worker_forks;
     bool worker_has_gpu; /* so before a new one starts, idle ones must let go of theirs */
 
     void *owner; /* comes back in the events */

@@ -29,6 +29,7 @@ struct supervisor {
     bool quitting;
 
     bool busy, used_worker;
+    bool old_tree; /* the kernel's totals for it cover earlier tasks too */
     struct launch_copy given;
     struct tree tree;
     struct gauge gauge;
@@ -76,6 +77,27 @@ static void retire_worker(struct supervisor *self)
     spool_close_pipe(&self->out);
     spool_close_pipe(&self->err);
     cage_leave(&self->cage);
+}
+
+/* Has a forking worker end its child. Returns whether that left it as good as new. */
+static bool renew_worker(struct supervisor *self)
+{
+    struct worker *worker = &self->worker;
+    worker_ask(worker, "");
+    double deadline_s = clock_now_s() + RETIRE_S;
+    while (!worker->answered && self->tree.root && clock_now_s() < deadline_s) {
+        struct pollfd answer = worker_wanted_to_hear(worker);
+        if (poll(&answer, 1, 50) > 0)
+            worker_hear(worker);
+        tree_reap(&self->tree);
+    }
+    spool_begin(&self->out, NULL);
+    spool_begin(&self->err, NULL);
+    spool_end(&self->out);
+    spool_end(&self->err);
+    tree_look(&self->tree, LOOK_WHOLE, clock_now_s());
+    worker->uses = 0;
+    return worker->answered && self->tree.root && !tree_task_count(&self->tree);
 }
 
 static bool connect_streams(struct supervisor *self, struct spawn *spawn)
@@ -165,17 +187,20 @@ static void report_failed_start(struct supervisor *self, int error)
 static void start(struct supervisor *self)
 {
     const struct launch *launch = &self->given.launch;
-    self->used_worker = self->tree.root && worker_suits(&self->worker, launch);
-    if (!self->used_worker)
+    bool suits = self->tree.root && worker_suits(&self->worker, launch);
+    self->used_worker = suits && !worker_is_worn(&self->worker, launch);
+    self->old_tree = self->used_worker || (suits && launch->worker_forks && renew_worker(self));
+    if (!self->old_tree)
         retire_worker(self);
     spool_begin(&self->out, launch->stdout_path);
     spool_begin(&self->err, launch->stderr_path);
 
     double started_s = clock_now_s();
-    if (!self->used_worker) {
+    if (!self->old_tree) {
         pid_t pid = spawn_task(self);
         int error = errno;
         tree_plant(&self->tree, MAX(pid, 0));
+        self->tree.root_waits = launch->worker_forks;
         if (pid < 0) {
             report_failed_start(self, error);
             return;
@@ -207,7 +232,7 @@ static void finish(struct supervisor *self)
     check_spool(self, &self->err);
     event->read_stdin = feed_end(&self->feed);
     event->used_worker = self->used_worker;
-    warden_report(&self->warden, self->used_worker, &report);
+    warden_report(&self->warden, self->old_tree, &report);
 
     const struct spool *failed = self->out.shortage ? &self->out : &self->err;
     event->evidence.shortage = failed->shortage;

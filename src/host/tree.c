@@ -223,6 +223,11 @@ double tree_cpu_s(const struct tree *tree)
     return total;
 }
 
+size_t tree_task_count(const struct tree *tree)
+{
+    return tree->count - (tree->root_waits && tree->root && tree->count);
+}
+
 bool tree_is_runnable(const struct tree *tree)
 {
     for (size_t i = 0; i < tree->count; i++)
@@ -291,7 +296,8 @@ bool tree_signal_handlers(struct tree *tree, int signal)
     bool any = false;
     for (size_t i = 0; i < tree->count; i++) {
         pid_t pid = tree->members[i].pid;
-        any |= proc_handles_signal(pid, signal) && kill(pid, signal) == 0;
+        if (pid != tree->root || !tree->root_waits)
+            any |= proc_handles_signal(pid, signal) && kill(pid, signal) == 0;
     }
     return any;
 }

@@ -33,6 +33,7 @@ struct tree {
     pid_t root;       /* 0 once it has been reaped */
     int root_status;
     bool has_children;
+    bool root_waits; /* for a fork of itself, which is the task */
 
     /* Of the children that we have reaped, with all that they had reaped. */
     double reaped_cpu_s;
@@ -61,7 +62,8 @@ void tree_reap(struct tree *tree); /* does not wait */
 
 /* These go by the last look. */
 double tree_cpu_s(const struct tree *tree);
-bool tree_is_runnable(const struct tree *tree); /* a member is running, or waiting for a core */
+size_t tree_task_count(const struct tree *tree); /* members, without a root that only waits */
+bool tree_is_runnable(const struct tree *tree);  /* a member is running, or waiting for a core */
 /* Whether a member has read or written anything since the last call. */
 bool tree_moved_data(struct tree *tree);
 /* So that the next look sees only later peaks. */

@@ -203,7 +203,7 @@ static void note_activity(struct warden *warden, double now_s)
     double age = age_s(warden, now_s), cpu_s = tree_cpu_s(warden->tree) - warden->cpu_base_s;
     warden->cpu_s = MAX(warden->cpu_s, cpu_s);
     /* The kernel gives the time of reaped children in ticks, which can arrive one at a time. */
-    double needed_s = BUSY_CPU_S + (warden->tree->count > 1 ? 0.02 : 0);
+    double needed_s = BUSY_CPU_S + (tree_task_count(warden->tree) > 1 ? 0.02 : 0);
     bool busy = cpu_s - warden->window_cpu_s >= needed_s;
     if (busy || age - warden->window_at_s >= 1 || cpu_s < warden->window_cpu_s) {
         warden->window_at_s = age;
@@ -381,7 +381,7 @@ static void last_look(struct warden *warden, bool used_worker, double now_s)
 {
     struct gauge *gauge = warden->gauge;
     if (warden->tree->has_children)
-        tree_look(warden->tree, LOOK_KNOWN, now_s);
+        tree_look(warden->tree, tree_task_count(warden->tree) ? LOOK_KNOWN : LOOK_WHOLE, now_s);
     if (warden->cage)
         read_cage(warden);
     else

@@ -48,10 +48,13 @@ static size_t bytes_waiting(int fd)
 bool worker_suits(const struct worker *worker, const struct launch *launch)
 {
     return worker->send_fd >= 0 && launch->message && !launch->fresh_worker &&
-           worker->key == launch->worker_key &&
-           (launch->worker_uses <= 0 || worker->uses < launch->worker_uses) &&
-           worker->sent_bytes == worker->message.length && !worker->said_more &&
-           !bytes_waiting(worker->answer_fd);
+           worker->key == launch->worker_key && worker->sent_bytes == worker->message.length &&
+           !worker->said_more && !bytes_waiting(worker->answer_fd);
+}
+
+bool worker_is_worn(const struct worker *worker, const struct launch *launch)
+{
+    return launch->worker_uses > 0 && worker->uses >= launch->worker_uses;
 }
 
 void worker_ask(struct worker *worker, const char *message)

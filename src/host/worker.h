@@ -23,6 +23,7 @@ bool worker_open(struct worker *worker, uint64_t key, struct spawn *spawn, struc
 /* Whether it can take this launch. One that spoke out of turn cannot: its next line could be
  * taken for the answer to the wrong task. */
 bool worker_suits(const struct worker *worker, const struct launch *launch);
+bool worker_is_worn(const struct worker *worker, const struct launch *launch); /* by its uses */
 
 void worker_ask(struct worker *worker, const char *message);
 struct pollfd worker_wanted_to_send(const struct worker *worker);

@@ -193,12 +193,20 @@ static bool add_user_env(const struct recipe *recipe, const struct template_valu
     return true;
 }
 
+/* In the foreground the worker must be the only process, for the terminal's signals. */
+static bool worker_forks(const struct spec *spec)
+{
+    return spec->python && spec->recycle && spec->jobs != 0;
+}
+
 static void add_python(const struct spec *spec, struct strvec *argv)
 {
     strvec_push(argv, "python3");
     strvec_push(argv, "-c");
     strvec_push(argv, embedded_worker_py);
     strvec_push(argv, spec->python);
+    if (worker_forks(spec))
+        strvec_push(argv, "fork");
 }
 
 static bool expand_argv(const struct recipe *recipe, enum recipe_part part,
@@ -244,6 +252,7 @@ static bool prepare_worker(const struct recipe *recipe, const struct recipe_valu
     }
     environment_list(shared, &recipe->around, &expansion->env);
     expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
+    expansion->worker_forks = worker_forks(recipe->spec);
     expansion->message = protocol_message(values, &recipe->tasks->columns, &own,
                                           recipe->spec->cd_out ? values->template.out : NULL);
     return true;

@@ -43,6 +43,7 @@ struct expansion {
     struct strvec argv, env; /* env as host/pool.h takes it */
     char *message;           /* for a worker */
     uint64_t worker_key;
+    bool worker_forks; /* see struct launch */
 };
 
 /* Fills a zeroed expansion, which the caller frees in either case. */

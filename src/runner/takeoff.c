@@ -61,6 +61,7 @@ static struct slot *launch(struct flight *flight, const struct expansion *comman
         .warn_s = spec->warn_s,
         .message = command->message,
         .worker_key = command->worker_key,
+        .worker_forks = command->worker_forks,
         .worker_uses = spec->recycle,
         .fresh_worker = ticket->fresh_worker,
         .worker_has_gpu = ticket->grant.devices.count > 0,

@@ -1,6 +1,6 @@
 """The worker behind --python: calls one function for each task that snug hands it.
 
-It is built into the binary, and runs as `python3 -c SOURCE FILE_OR_MODULE:FUNCTION` under
+It is built into the binary, and runs as `python3 -c SOURCE FILE_OR_MODULE:FUNCTION [fork]` under
 Python 3.6 or later, with the standard library alone.
 """
 
@@ -9,19 +9,29 @@ import sys
 # Python put the working directory first, where a user's json.py would shadow ours.
 USER_PATH = [sys.path.pop(0)] if sys.path[:1] == [""] else []
 
+import atexit  # noqa: E402
+import contextlib  # noqa: E402
+import gc  # noqa: E402
 import importlib  # noqa: E402
 import importlib.machinery  # noqa: E402
 import importlib.util  # noqa: E402
 import inspect  # noqa: E402
 import json  # noqa: E402
+import mmap  # noqa: E402
 import os  # noqa: E402
 import re  # noqa: E402
+import resource  # noqa: E402
+import select  # noqa: E402
+import signal  # noqa: E402
 import traceback  # noqa: E402
 from typing import IO, Any, Callable, Dict, List, Optional  # noqa: E402
 
 Task = Dict[str, Any]
 Function = Callable[..., Any]
 ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
+# Slow to import, and after that holding no state that a fork must not share, but for a seed.
+SHAREABLE = re.compile(r"(numpy|scipy|pandas)(\.[a-z]\w*)?")
+DECODER = json.JSONDecoder()
 FIELDS = ("id", "attempt", "out", "checkpoint", "row", "mem", "time", "cpus")
 
 
@@ -130,9 +140,6 @@ def failure(error: BaseException, fatal: bool = False) -> bytes:
 
 
 def call(function: Function, parameters: List[inspect.Parameter], task: Task) -> bytes:
-    for name, value in task["env"].items():
-        if os.environ.get(name) != value:
-            os.environ[name] = value
     if task["cwd"]:
         os.chdir(task["cwd"])
     first = task["row"] if task["input"] is None else task["input"]
@@ -158,29 +165,136 @@ def flush_logs() -> None:
             stream.flush()
 
 
-def serve(target: str) -> None:
-    tasks, answers = channel("SNUG_WORKER_IN", "rb"), channel("SNUG_WORKER_OUT", "wb")
+def shareable_libraries(environment: Dict[str, str], path: List[str]) -> List[str]:
+    """The SHAREABLE modules now loaded, unless the import may have prepared the ground for them,
+    or has started threads, which a fork would lose."""
+    prepared = os.environ != environment or sys.path not in (path, sys.path[:1] + path)
+    if prepared or len(os.listdir("/proc/self/task")) > 1:
+        return []
+    return [
+        name
+        for name, module in list(sys.modules.items())
+        if SHAREABLE.fullmatch(name) and "-packages/" in (getattr(module, "__file__", "") or "")
+    ]
+
+
+def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Optional[List[str]]:
+    """Returns None at end of file, and the shareable libraries when asked to make way."""
     worker_pid = os.getpid()
     function: Optional[Function] = None
     parameters: List[inspect.Parameter] = []
+    libraries: List[str] = []
+    environment: Dict[str, str] = {}
     for line in tasks:
-        task = json.loads(line.decode())
+        if line == b"\n":
+            return libraries
+        task = DECODER.raw_decode(line.decode())[0]
         try:
             if function is None:
+                before = (dict(os.environ), list(sys.path)) if survey else None
                 function = load(target)
                 parameters = later_parameters(function)
+                libraries = shareable_libraries(*before) if before else []
         except (Exception, SystemExit) as error:
             answer = failure(error, fatal=True)
         else:
-            answer = call(function, parameters, unescape(task) if b"\\x" in line else task)
+            if b"\\x" in line:
+                task = unescape(task)
+            for name, value in task["env"].items() - environment.items():
+                os.environ[name] = environment[name] = value
+            answer = call(function, parameters, task)
         flush_logs()
         if os.getpid() != worker_pid:  # a fork that returned from the function
             os._exit(0)
         answers.write(answer)
         answers.flush()
+    return None
+
+
+def end_like(status: int) -> None:
+    """So that snug sees the child's end as the worker's."""
+    if os.WIFSIGNALED(status):
+        number = os.WTERMSIG(status)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if number != signal.SIGKILL:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+        os.kill(os.getpid(), number)
+    os._exit(os.WEXITSTATUS(status))
+
+
+def share(libraries: List[str]) -> None:
+    for name in libraries:
+        with contextlib.suppress(Exception):  # the child will try again, and report it
+            importlib.import_module(name)
+    flush_logs()
+    if hasattr(gc, "freeze"):
+        gc.freeze()  # or each child's collector would copy all these pages
+
+
+def find_c_exit() -> Optional[Function]:
+    try:
+        return importlib.import_module("ctypes").PyDLL(None).exit  # type: ignore[no-any-return]
+    except (ImportError, OSError, AttributeError):
+        return None
+
+
+def needs_teardown(inherited_modules: int) -> bool:
+    """Whether Python's own exit, which costs more than many small tasks, could do anything that
+    matters: for a thread, an extension, or an object with a finaliser, such as an open file."""
+    threading = sys.modules.get("threading")
+    modules = list(sys.modules.values())[inherited_modules:]
+    return (
+        bool(threading and threading.active_count() > 1)
+        or any(str(getattr(module, "__file__", "")).endswith(".so") for module in modules)
+        or any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())))
+    )
+
+
+def serve_by_forks(target: str, tasks: IO[bytes], answers: IO[bytes]) -> None:
+    """Only children run the user's code, and each imports it anew. An empty line asks the child to
+    make way: it says so in `note`, and we answer once it has gone."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, range(1, 32))
+    note = mmap.mmap(-1, 65536)
+    libraries: List[str] = []
+    first, c_exit = True, find_c_exit()
+    while True:
+        select.select([tasks], [], [])
+        share(libraries)
+        inherited_modules = len(sys.modules)
+        child = os.fork()
+        if not child:
+            break
+        status = os.waitpid(child, 0)[1]
+        if status or not note[0]:
+            end_like(status)
+        libraries, first = note.readline().decode().split(), False
+        note[0] = 0
+        note.seek(0)
+        os.write(answers.fileno(), b"\n")
+
+    for name in ("random", "numpy.random"):
+        if name in sys.modules:
+            sys.modules[name].seed()
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    wanted = serve(target, tasks, answers, first)
+    if wanted is not None:
+        note.write(" ".join(wanted).encode() + b"\n")
+    if c_exit and not needs_teardown(inherited_modules):
+        atexit._run_exitfuncs()
+        flush_logs()
+        c_exit(0)
+
+
+def main(target: str, *options: str) -> None:
+    sys.path[:0] = USER_PATH
+    sys.argv = [target]
+    tasks, answers = channel("SNUG_WORKER_IN", "rb"), channel("SNUG_WORKER_OUT", "wb")
+    if "fork" in options:
+        serve_by_forks(target, tasks, answers)
+    else:
+        serve(target, tasks, answers, False)
 
 
 if __name__ == "__main__":
-    sys.path[:0] = USER_PATH
-    sys.argv = sys.argv[1:]
-    serve(sys.argv[0])
+    main(*sys.argv[1:])

@@ -9,6 +9,7 @@ import pytest
 
 from harness import MIB, ROOT
 
+needs_numpy = pytest.mark.skipif(not importlib.util.find_spec("numpy"), reason="numpy is absent")
 WORK = """
 import os, signal, sys, time
 
@@ -74,6 +75,74 @@ def test_recycling_replaces_workers(snug):
     assert len({row["pid"] for row in results(snug).values()}) == 3
 
 
+def call(snug, source, *words, options=("--recycle", 1), expect=0):
+    snug.write("w.py", source)
+    snug("run", "--name", "n", "-j1", "--python", "w.py:work", *options, ":::", *words, expect=expect)
+    return results(snug)
+
+
+def test_a_recycled_worker_is_as_good_as_new(snug):
+    words = ["leak-60M", "a", "leak-1-60M", "crash", "b", "exit", "c", "hang", "d", "200M"]
+    limits = ("--recycle", 1, "--mem", "100M", "--time", "4s")
+    tasks = work(snug, *words, options=limits, expect=1)
+    failed = {"crash": "crashed", "exit": "error", "hang": "timeout", "200M": "out_of_memory"}
+    for word, task in tasks.items():
+        (attempt,) = task["attempts"]
+        assert attempt["status"] == failed.get(word, "ok"), word
+        assert (attempt["peak_mem"] > 60 * MIB) == word.endswith("M"), word
+    assert "SIGSEGV" in tasks["crash"]["detail"]
+    assert snug.read("imports") == "x" * len(words)
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "kept.append(open('log', 'a')); kept[0].write(x)",
+        "atexit.register(lambda: print(x, end='', file=open('log', 'a')) or print('bye'))",
+        "threading.Timer(0.1, lambda: open('log', 'a').write(x)).start()",
+    ],
+)
+def test_a_recycled_worker_ends_as_any_python_would(snug, note):
+    call(snug, f"import atexit, threading\nkept = []\ndef work(x):\n    {note}\n", *"abc")
+    assert snug.read("log") == "abc"
+    assert snug("cat").stdout == ""
+
+
+def test_what_a_recycled_worker_left_running_is_ended(snug):
+    source = """
+import os, subprocess
+def work(x):
+    if x == "a":
+        open("pid", "w").write(str(subprocess.Popen(["sleep", "60"]).pid))
+    return os.path.exists("/proc/" + open("pid").read())
+"""
+    assert call(snug, source, *"ab") == {"a": True, "b": False}
+
+
+@needs_numpy
+def test_recycled_workers_share_numpy_but_no_random_numbers(snug):
+    source = """
+import sys
+shared = "numpy" in sys.modules
+import random, numpy
+own = numpy.random.default_rng()
+def work(x):
+    return {"shared": shared, "drawn": [random.random(), numpy.random.random(), own.random()]}
+"""
+    rows = call(snug, source, *"abcd").values()
+    assert [row["shared"] for row in rows] == [False, True, True, True]
+    assert len({number for row in rows for number in row["drawn"]}) == 12
+
+
+@needs_numpy
+@pytest.mark.parametrize(
+    "before", ["os.environ['X'] = '1'", "threading.Thread(target=time.sleep, args=[1]).start()"]
+)
+def test_numpy_is_not_shared_after_a_change_of_environment_or_a_thread(snug, before):
+    head = "import os, sys, threading, time\nshared = 'numpy' in sys.modules\nimport numpy\n"
+    assert call(snug, f"{head}{before}\ndef work(x): return shared", *"ab") == dict(a=False, b=False)
+
+
 def test_peaks_are_per_task(snug):
     tasks = work(snug, "80M", "a")
     assert tasks["80M"]["attempts"][0]["peak_mem"] > 80 * MIB
@@ -112,7 +181,7 @@ def test_any_file_name_opens(snug):
     assert list(results(snug).values()) == ["7"]
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("numpy"), reason="numpy is not installed")
+@needs_numpy
 def test_numpy_values_serialise(snug):
     value = "{'a': n.arange(2), 'b': n.float32(.5), 'c': n.bool_(1), n.int64(3): 10**30}"
     snug.write("w.py", f"import numpy as n\ndef work(x): return {value}")
