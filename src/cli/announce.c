@@ -1,11 +1,15 @@
 #include "cli/announce.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "base/show.h"
 #include "base/text.h"
 #include "cli/slips.h"
 #include "engine/upstream.h"
 #include "input/table.h"
 #include "report/plan.h"
+#include "store/outputs.h"
 
 PRINTF(1, 2) static void say(const char *format, ...)
 {
@@ -93,6 +97,25 @@ static void announce_stale(const struct campaign *campaign)
             count > 1 ? ", ..." : "", stage);
 }
 
+/* Looks at a sample only, since a million look-ups would hold up the start. */
+static void announce_removed(const struct campaign *campaign)
+{
+    enum { MOST_LOOKS = 1000 };
+    for (size_t i = 0; i < campaign->tasks.count; i += 1 + campaign->tasks.count / MOST_LOOKS) {
+        const char *id = campaign->tasks.items[i].id;
+        if (campaign->choices[i] != CHOICE_KEEP_OK ||
+            !ledger_find(campaign->ledger, id)->last->has_out)
+            continue;
+        AUTO(str_free) char *path = outputs_result_path(campaign->ledger, id);
+        if (access(path, F_OK) == 0 || errno != ENOENT)
+            continue;
+        say("%s: '%s' is gone, but its task still counts as ok; --rerun makes results again, and "
+            "--only picks which",
+            campaign->spec->name, path);
+        return;
+    }
+}
+
 void announce_plan(const struct campaign *campaign)
 {
     AUTO(strvec_free) struct strvec warnings = {0};
@@ -111,6 +134,7 @@ void announce_plan(const struct campaign *campaign)
     announce_skipped(campaign);
     announce_changes(campaign);
     announce_stale(campaign);
+    announce_removed(campaign);
 }
 
 void announce_start(const struct campaign *campaign)

@@ -29,13 +29,44 @@ static void add_formula(struct strbuf *out, const struct formula *formula)
     strbuf_puts(out, length > MOST_FORMULA_SHOWN ? "..." : "");
 }
 
+/* Finds a tier with enough of what the task is short of, and says in *why what rules it out. */
+static const struct tier *find_barred(const struct sizing *sizing, struct route *why)
+{
+    enum resource which = sizing->route.short_of;
+    struct request part = {0};
+    request_set(&part, which, request_get(&sizing->request, which));
+    struct routing routing = sizing->routing;
+    struct site alone = {.tier_count = 1};
+    routing.site = &alone;
+    for (size_t i = 0; i < sizing->routing.site->tier_count; i++) {
+        alone.tiers = &sizing->routing.site->tiers[i];
+        if (route_find(&routing, &part, why) && !route_find(&routing, &sizing->request, why))
+            return alone.tiers;
+    }
+    return NULL;
+}
+
+static char *describe_barred(const struct sizing *sizing)
+{
+    struct route why;
+    const struct tier *tier = find_barred(sizing, &why);
+    if (!tier)
+        return NULL;
+    return str_printf("tier '%s' has enough, but holds %s %s, not %s", tier->name,
+                      resource_name(why.short_of), show_part(why.short_of, why.most).text,
+                      show_part(why.short_of, request_get(&sizing->request, why.short_of)).text);
+}
+
 static void add_shortfall(struct strbuf *out, const struct sizing *sizing)
 {
     const struct route *route = &sizing->route;
     enum resource which = route->short_of;
     strbuf_printf(out, "needs %s %s, but ", resource_name(which),
                   show_part(which, request_get(&sizing->request, which)).text);
-    if (which == RESOURCE_GPUS && !route->most)
+    AUTO(str_free) char *barred = describe_barred(sizing);
+    if (barred)
+        strbuf_printf(out, "no tier holds that and the rest of its request: %s", barred);
+    else if (which == RESOURCE_GPUS && !route->most)
         strbuf_printf(out, "the site has no GPU");
     else if (which == RESOURCE_VRAM)
         strbuf_printf(out, "%s%s %s", route->over_cap ? "--max-vram" : "the largest card",
@@ -215,16 +246,10 @@ static void mend_by_spilling(struct refusal *r, const struct worksheet *sheet)
                                           margin ? show_size_flag(margin).text : "0", margin_lets));
 }
 
-static void mend_shortfall(struct refusal *r, const struct worksheet *sheet)
+static void mend_by_lowering(struct refusal *r, const struct route *route)
 {
-    const struct sizing *sizing = sheet->sizing;
-    enum resource which = sizing->route.short_of;
-    int64_t most = sizing->route.most;
-    if (sizing->route.over_cap)
-        strvec_take(&r->mends, str_printf("raise --max-vram to %s",
-                                          show_size_flag(sizing->request.vram_bytes).text));
-    if (which == RESOURCE_VRAM)
-        mend_by_spilling(r, sheet);
+    enum resource which = route->short_of;
+    int64_t most = route->most;
     AUTO(str_free) char *lets = show_lets(r->sizer, (int)which);
     AUTO(str_free) char *count = str_printf("%lld", (long long)most);
     struct shown flag =
@@ -236,6 +261,20 @@ static void mend_shortfall(struct refusal *r, const struct worksheet *sheet)
                                is_count ? count : flag.text, lets));
 }
 
+static void mend_shortfall(struct refusal *r, const struct worksheet *sheet)
+{
+    const struct sizing *sizing = sheet->sizing;
+    struct route why;
+    if (sizing->route.over_cap)
+        strvec_take(&r->mends, str_printf("raise --max-vram to %s",
+                                          show_size_flag(sizing->request.vram_bytes).text));
+    if (find_barred(sizing, &why))
+        mend_by_lowering(r, &why);
+    if (sizing->route.short_of == RESOURCE_VRAM)
+        mend_by_spilling(r, sheet);
+    mend_by_lowering(r, &sizing->route);
+}
+
 static void explain(struct refusal *r, const struct cause *cause)
 {
     AUTO(sizing_free) struct sizing sizing = {0};
@@ -245,12 +284,15 @@ static void explain(struct refusal *r, const struct cause *cause)
     fill(r, cause->worst, &sheet, &sizing);
     const struct formula *formula = r->sizer->slots[cause->slot].formula;
     const char *s = cause->count == 1 ? "s" : "";
+    AUTO(str_free) char *barred = sheet.unmet ? NULL : describe_barred(&sizing);
     if (sheet.unmet) {
         strbuf_printf(&head, "fail%s --require ", s);
         add_formula(&head, formula);
     } else {
         strbuf_printf(&head, "need%s more %s than %s", s, nouns[cause->slot],
-                      sizing.route.over_cap ? "--max-vram allows" : "any tier offers");
+                      sizing.route.over_cap ? "--max-vram allows"
+                      : barred              ? "the tiers that hold the rest offer"
+                                            : "any tier offers");
     }
     error_note(r->err, "%s %s%s '%s':", show_count((int64_t)cause->count).text, head.data,
                cause->count == 1 ? "; it is" : "; the worst is", sheet.query.task->id);
@@ -266,6 +308,8 @@ static void explain(struct refusal *r, const struct cause *cause)
         note_sources(r, &sheet, SLOT_SPILL, noted);
     }
     (cause->slot == RESOURCE_VRAM ? note_vram_sum : note_sum)(r, &sizing);
+    if (barred)
+        error_note(r->err, "  %s", barred);
     mend_shortfall(r, &sheet);
 }
 

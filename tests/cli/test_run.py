@@ -278,3 +278,11 @@ def test_results_of_an_earlier_command_are_pointed_out(snug):
     snug("run", "--name", "c", "--rerun", "--", "echo", "new", ":::", "a")
     done = snug("run", "--name", "c", "--", "echo", "new", ":::", "a", "b")
     assert "1 result came from an earlier command" in done.stderr
+
+
+def test_a_result_that_was_deleted_is_pointed_out(snug):
+    line = ("run", "--name", "c", "--", "touch {out}/{}", ":::", "a", "b")
+    snug(*line)
+    assert "is gone" not in snug(*line).stderr
+    snug.shell("rm -r snug-run/c/out/b")
+    assert "'snug-run/c/out/b' is gone" in snug(*line).stderr

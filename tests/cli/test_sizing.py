@@ -395,3 +395,14 @@ def test_a_heap_follows_the_grown_request(snug):
     script = "if [ {heap} -lt 100 ]; then %s; exit 1; fi" % complain
     flags = ["--mem", "100M", "--max-mem", "1G", "--let", "heap=floor(mem * 0.8 / 1M)"]
     assert snug("run", *flags, "--", script + "; echo {} {heap}", ":::", "x").stdout == "x 120\n"
+
+
+def test_a_refusal_names_what_rules_out_the_tier_that_is_large_enough(snug):
+    small = "{name: small, cpus: 4, mem: 16G, gpus: 1, vram: 3G}"
+    large = "{name: large, cpus: 48, mem: 384G, gpus: 4, vram: 48G, max_time: 2d}"
+    snug.write("site", f"tiers: [{small}, {large}]")
+    line = ("plan", "--site", "site", "--json", "--vram", "4G", "--time")
+    done = snug(*line, "3d", "--", "true", ":::", "a", expect=2)
+    assert "tier 'large' has enough, but holds time" in done.stdout
+    assert "lower --time to 2d" in done.stderr
+    assert snug.json(*line, "2d", "--", "true", ":::", "a")[0]["tiers"] == ["large"]
