@@ -5,6 +5,7 @@
 #include "engine/cluster.h"
 #include "report/learned.h"
 #include "report/plan.h"
+#include "store/journal.h"
 
 static bool show_script(const struct campaign *campaign, struct error *err)
 {
@@ -50,7 +51,8 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
     fflush(stdout); /* so that in one log, a campaign's messages follow the plan before it */
     *shown = true;
     campaign_recall(&stage->campaign);
-    return show(&stage->campaign, flags, err) && stage_check(stage, false, err);
+    return show(&stage->campaign, flags, err) && stage_check(stage, false, err) &&
+           journal_check_free(stage->campaign.ledger, stage->spec.shard, err);
 }
 
 static int run(const struct invocation *call, struct error *err)

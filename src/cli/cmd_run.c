@@ -42,7 +42,7 @@ const struct command command_run = {
     .summary = "run a command for each input; the same command line resumes",
     .usage = "[OPTIONS] [INPUT...] -- COMMAND... [::: WORD...]\n"
              "[OPTIONS] [-f FILE] [NAME...]",
-    .examples = "snug run data/ -- gzip -k {}\n"
+    .examples = "snug run 'data/*.csv' -- gzip -k {}\n"
                 "snug run 'cifs/**/*.cif' --mem 2G --max-mem 32G --time 30min -- analyse {}\n"
                 "snug run seqs/ --mem 'size*3 + 2G' -- 'align {} > {out}/aln.fa'\n"
                 "snug run --table cells.csv --on slurm --max-mem 32G --time 4h -- simulate {seed}\n"

@@ -84,7 +84,6 @@ bool campaign_compile(struct campaign *campaign, struct error *err)
 bool campaign_list(struct campaign *campaign, struct error *err)
 {
     return list_tasks(campaign->spec, &campaign->tasks, err) &&
-           table_check_header(&campaign->tasks, &campaign->spec->command, err) &&
            list_check_only(campaign->spec, &campaign->tasks, err);
 }
 
@@ -98,7 +97,11 @@ bool campaign_open(struct campaign *campaign, struct error *err)
     if (spec->on == ON_LOCAL) /* a cluster's controller asks about all its jobs at once */
         ledger_judge(ledger, &oracle);
     campaign->caps = caps_merge(&spec->caps, ledger->latest ? &ledger->latest->caps : NULL);
-    return campaign_compile(campaign, err) && identity_check(campaign, err);
+    if (!campaign_compile(campaign, err))
+        return false;
+    AUTO(strvec_free) struct strvec strays = {0};
+    recipe_strays(campaign->recipe, &strays);
+    return table_check_header(&campaign->tasks, &strays, err) && identity_check(campaign, err);
 }
 
 void campaign_close(struct campaign *campaign)

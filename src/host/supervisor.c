@@ -172,7 +172,10 @@ static void report_failed_start(struct supervisor *self, int error)
 {
     const char *cwd = self->given.launch.cwd;
     AUTO(str_free)
-    char *detail = cwd && access(cwd, X_OK) != 0 ? str_printf("cannot enter '%s'", cwd) : NULL;
+    char *detail =
+        cwd && access(cwd, X_OK) != 0
+            ? str_printf("cannot enter '%s'", cwd)
+            : str_printf("cannot start '%.200s': %s", self->given.launch.argv[0], strerror(error));
     struct report report = {0};
     report.event.evidence = (struct evidence){
         .exit_code = -1,

@@ -19,6 +19,9 @@
 #define PATIENCE_S 0.05
 /* What outlives a task's first process gets this long: it may be a `>(gzip)` finishing. */
 #define STRAGGLER_S 1.0
+/* It gets more while it uses this much of a core, up to the task's own age or at least 10 s. */
+#define WORKING_SHARE 0.05
+#define LEAST_FINISHING_S 10.0
 /* A scheduler signals a job's processes one by one. If a task dies of SIGTERM, ours may follow. */
 #define SHUTDOWN_LAG_S 1.0
 #define KILL_AGAIN_S 0.05
@@ -321,16 +324,32 @@ static void check_time(struct warden *warden, double now_s)
                            show_seconds((double)warden->time.value).text));
 }
 
+/* Killing the `sort` of `tee >(sort > {out}/x)` would publish half a result. */
+static bool is_finishing(struct warden *warden, double age)
+{
+    double cpu_s = tree_cpu_s(warden->tree), used_s = cpu_s - warden->straggler_cpu_s;
+    warden->straggler_cpu_s = cpu_s;
+    return warden->stop == STOP_NONE && !warden->oom_kill_outside && !warden->killed_at_s &&
+           (used_s >= WORKING_SHARE * STRAGGLER_S || tree_is_runnable(warden->tree)) &&
+           age < warden->ended_at_s + MAX(warden->ended_at_s, LEAST_FINISHING_S) &&
+           (!warden->time.value || age < (double)warden->time.value);
+}
+
 static void check_ending(struct warden *warden, double now_s)
 {
     double age = age_s(warden, now_s);
     if (!warden->tree->root && warden->ended_at_s < 0) {
         warden->ended_at_s = age;
+        warden->straggler_cpu_s = tree_cpu_s(warden->tree);
         if (warden->stop == STOP_NONE)
             plan_kill(warden, age + STRAGGLER_S);
     }
     if (!warden->kill_at_s || age < warden->kill_at_s || !warden->tree->has_children)
         return;
+    if (!warden->tree->root && is_finishing(warden, age)) {
+        warden->kill_at_s = age + STRAGGLER_S;
+        return;
+    }
     if (warden->tree->root && warden->launch->io != LAUNCH_FOREGROUND)
         kill(-warden->tree->root, SIGKILL);
     tree_signal(warden->tree, SIGKILL);

@@ -40,6 +40,7 @@ struct warden {
     double ended_at_s; /* of its first process; negative before */
     double kill_at_s;  /* 0: no kill is planned */
     double killed_at_s;
+    double straggler_cpu_s; /* when what outlives the first process was last judged */
     enum stop stop;
     char *detail;
 };

@@ -134,6 +134,14 @@ static void find_header_of_one_column(struct sample *sample)
         sample->doubt = "the line beneath it is text, and all the others are numbers";
 }
 
+/* As "Experiment 12, run 3" above a header of two names. */
+static bool may_be_title_with_commas(const struct sample *sample, size_t at)
+{
+    const struct shape *r = &sample->records[at];
+    return at + 2 < sample->count && r->is_prose && r->is_phrase && !r->has_id && !r[1].is_prose &&
+           r[1].filled == r[1].cells && (r[1].has_id || heads_numbers(sample, at + 1));
+}
+
 static void find_header(struct sample *sample)
 {
     size_t at = 0;
@@ -151,6 +159,8 @@ static void find_header(struct sample *sample)
         return;
     }
     sample->header = header;
+    if (may_be_title_with_commas(sample, header))
+        sample->doubt = "a space follows its commas, and the next line could name the columns";
     for (size_t i = sample->header; i < sample->count; i++)
         sample->agreeing += sample->records[i].cells == sample->records[sample->header].cells;
 }
@@ -216,10 +226,19 @@ static bool repeats_header(const struct sheet_row *header, const struct csv *csv
 static bool read_rows(struct sheet *sheet, struct csv *csv, uint32_t header_line, struct error *err)
 {
     size_t width = 0;
+    uint32_t next_line = 0;
     while (csv_next(csv, err)) {
         struct shape shape = shape_of(csv);
         if (csv->line < header_line || !shape.filled || (width && repeats_header(sheet->rows, csv)))
             continue;
+        bool stands_alone = width > 1 && shape.cells == 1, after_gap = csv->line > next_line;
+        next_line = csv->lines_read + 2;
+        if (stands_alone && shape.is_comment)
+            continue;
+        if (stands_alone && shape.is_phrase && after_gap) {
+            error_hint(err, "remove it or begin it with '# '; if it is a task, give it every cell");
+            return error_set(err, "line %u looks like a note, not a task", csv->line);
+        }
         if (!width && shape.numbers == shape.filled) {
             error_hint(err,
                        "add a first line that names the columns, or use --list for plain words");

@@ -139,24 +139,23 @@ bool table_read(struct strbuf *text, const char *name, const char *id_column,
     return add_tasks(&sheet, position, tasks, err);
 }
 
-bool table_check_header(const struct tasklist *tasks, const struct strvec *command,
-                        struct error *err)
+bool table_check_header(const struct tasklist *tasks, const struct strvec *names, struct error *err)
 {
-    if (tasks->columns.count != 1 || !tasks->count || !tasks->items[0].line)
+    const struct task *first = tasks->count ? &tasks->items[0] : NULL;
+    if (!first || !first->line || first->json)
         return true;
-    const struct task *first = &tasks->items[0];
-    AUTO(str_free) char *line = strvec_join(command, " ");
-    AUTO(str_free) char *key = task_column_key(first->cells[0]);
-    AUTO(str_free) char *keyed = str_printf("{%s}", key);
-    AUTO(str_free) char *written = str_printf("{%s}", first->cells[0]);
-    if (sheet_is_number(key) || task_find_column(&tasks->columns, key) >= 0 ||
-        (!strcasestr(line, keyed) && !strcasestr(line, written)))
-        return true;
-    error_note(err, "the command has %s, but the table's only column is '%s'", written,
-               tasks->columns.items[0]);
-    error_hint(err, "remove the title above line %u, or begin it with '# '", first->line);
-    return error_set(err, "line %u of the table is ambiguous: it may be the header or a row",
-                     first->line);
+    const struct strvec cells = {(char **)first->cells, tasks->columns.count};
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        if (!*name || sheet_is_number(name) || task_find_column(&cells, name) < 0)
+            continue;
+        AUTO(str_free) char *all = strvec_join(&tasks->columns, ", ");
+        error_note(err, "it holds the name of {%s}, but the columns are: %.300s", name, all);
+        error_hint(err, "remove the title above line %u, or begin it with '# '", first->line);
+        return error_set(err, "line %u of the table is ambiguous: it may be the header or a row",
+                         first->line);
+    }
+    return true;
 }
 
 const char *table_find_decimal_comma(const struct tasklist *tasks, const char **column)

@@ -9,9 +9,9 @@
 bool table_read(struct strbuf *text, const char *name, const char *id_column,
                 struct tasklist *tasks, struct error *err);
 
-/* Refuses a table of one column whose first row is what the command names as a column: its
- * header was a title, which nothing in the table itself could show. */
-bool table_check_header(const struct tasklist *tasks, const struct strvec *command,
+/* Refuses a table whose first row holds one of the names that the command has in braces in vain:
+ * its header was a title, which nothing in the table itself could show. */
+bool table_check_header(const struct tasklist *tasks, const struct strvec *names,
                         struct error *err);
 /* A cell such as 1,5 that stays as it is, in a column of nothing but numbers, or NULL. Where
  * semicolons do not separate the cells, it may as well be a list. */

@@ -161,6 +161,12 @@ void recipe_warnings(const struct recipe *recipe, struct strvec *warnings)
         strvec_extend(warnings, template_warnings(recipe->all[i]));
 }
 
+void recipe_strays(const struct recipe *recipe, struct strvec *names)
+{
+    for (size_t i = 0; i < recipe->count; i++)
+        strvec_extend(names, template_strays(recipe->all[i]));
+}
+
 const char *recipe_program(const struct recipe *recipe)
 {
     return recipe->command ? template_program(recipe->command) : "python3";

@@ -18,6 +18,8 @@ bool recipe_wants_out(const struct recipe *recipe);
 /* Whether a let, a probe or "NAME.out" reaches the command or its environment. */
 bool recipe_uses(const struct recipe *recipe, const char *name);
 void recipe_warnings(const struct recipe *recipe, struct strvec *warnings);
+/* Appends the names in braces that are no placeholders. */
+void recipe_strays(const struct recipe *recipe, struct strvec *names);
 /* What will be executed, or NULL if that depends on the task. */
 const char *recipe_program(const struct recipe *recipe);
 /* Refuses {mem} and the like where the request has no such limit. */

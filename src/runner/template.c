@@ -19,7 +19,7 @@ struct template
     struct shell_hole *holes;
     size_t hole_count;
     struct placeholder_scope scope;
-    struct strvec warnings;
+    struct strvec warnings, strays;
     char *program, *where;
     bool mentions_input;
 };
@@ -86,6 +86,7 @@ static size_t read_placeholder(struct template *t, const char *text, const char 
     if (!name)
         return 0;
     if (!placeholder_find(name, options, &found)) {
+        strvec_push(&t->strays, name);
         const char *meant = placeholder_nearest(name, options);
         if (str_equal(name, "1") && (at == text || at[-1] == ' ' || at[-1] == '/'))
             meant = ""; /* GNU parallel's; after anything else it is a regular expression's */
@@ -312,6 +313,7 @@ void template_free(struct template **template)
     strvec_free(&t->scope.columns);
     free(t->scope.start_dir);
     strvec_free(&t->warnings);
+    strvec_free(&t->strays);
     free(t->program);
     free(t->where);
     free(t);
@@ -333,6 +335,11 @@ bool template_mentions_input(const struct template *template)
 const struct strvec *template_warnings(const struct template *template)
 {
     return &template->warnings;
+}
+
+const struct strvec *template_strays(const struct template *template)
+{
+    return &template->strays;
 }
 
 const char *template_program(const struct template *template)

@@ -44,6 +44,8 @@ bool template_uses(const struct template *template, const char *name);
 bool template_mentions_input(const struct template *template);
 /* Lines to print as warnings, once: near misses such as {cpu}. */
 const struct strvec *template_warnings(const struct template *template);
+/* The names in braces that are no placeholders, and so stay as they are. */
+const struct strvec *template_strays(const struct template *template);
 /* What will be executed ("/bin/sh" for a script), or NULL if that depends on the task. */
 const char *template_program(const struct template *template);
 /* Refuses {mem}, {mem_mb}, {mem_gb} or {time} where the request has no such limit. */

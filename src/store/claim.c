@@ -73,6 +73,16 @@ static bool is_in_the_way(const struct writer *other, struct shard shard)
            shard_overlaps(other->header->shard, shard);
 }
 
+bool journal_check_free(const struct ledger *ledger, struct shard shard, struct error *err)
+{
+    for (size_t i = 0; i < ledger->runner_count; i++) {
+        const struct writer *other = ledger->runners[i];
+        if (is_in_the_way(other, shard) && other->liveness == LIVENESS_LIVE)
+            return refuse(ledger, other, shard, err);
+    }
+    return true;
+}
+
 /* Watches a runner that cannot be asked, until it writes something or has been silent too long. */
 static bool watch(struct ledger *ledger, struct writer *other, const struct claim *claim,
                   struct error *err)
@@ -99,9 +109,9 @@ static bool wait_for_the_way(struct ledger *ledger, const struct claim *claim, s
     for (size_t i = 0; i < ledger->runner_count; i++) {
         struct writer *other = ledger->runners[i];
         books_judge(ledger, other, is_in_the_way(other, shard) ? &claim->oracle : NULL);
-        if (is_in_the_way(other, shard) && other->liveness == LIVENESS_LIVE)
-            return refuse(ledger, other, shard, err);
     }
+    if (!journal_check_free(ledger, shard, err))
+        return false;
     for (size_t i = 0; i < ledger->runner_count; i++) {
         struct writer *other = ledger->runners[i];
         if (is_in_the_way(other, shard) && !watch(ledger, other, claim, err))

@@ -26,6 +26,8 @@ struct claim {
  * Tasks that are still `queued` or `running` afterwards belong to scheduler jobs, and are not free.
  * A ledger in memory gives a journal with no file. */
 struct journal *journal_claim(struct ledger *ledger, const struct claim *claim, struct error *err);
+/* Fails as journal_claim would for a runner that was judged to be live, and writes nothing. */
+bool journal_check_free(const struct ledger *ledger, struct shard shard, struct error *err);
 /* Claims pack m of runner k. Hashes left zero in the header are the runner's. If another copy of
  * the job has it, or it is revoked, this fails with err->code EEXIST. */
 struct journal *journal_claim_job(struct ledger *ledger, uint32_t runner, uint32_t job,

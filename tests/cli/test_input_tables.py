@@ -29,6 +29,7 @@ SAVED = {
     "title over semicolons": "Doses, March\n\n" + SEMICOLONS,
     "several titles": "Doses\nExported:,2024-03-01\nBy:,lab\n\n" + CLEAN,
     "comment": "# made by hand, with care, in March\n" + CLEAN,
+    "comment at the end": CLEAN + "# end\n",
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "spaces": ' id , site,dose\n007 , Zürich €\u00a0, 1.5\n1e5, "a, ""b""" ,1234.25\n',
@@ -130,6 +131,7 @@ REFUSED = {
     "line 3 is not UTF-8": "a\né\n".encode() + b"\xe9\n",
     "line 4 looks like a row of totals": "id;n\na;1,5\nb;2\nTotal;3,5\n",
     "line 2 looks like a row of units": "id,dose\n-,(mg)\na,1\n",
+    "line 4 looks like a note": "id,n\na,1\n\nExported on Monday\n",
     "NUL": "ab,c\n1,\0\n",
     "workbook": b"PK\x03\x04\x14\0",
     "limit of 1 MiB": "a\n" + "x" * (2**20 + 1),
@@ -153,12 +155,18 @@ def test_a_table_that_is_refused(snug, cause):
         "Full name\nSmith, J\nJones, K\n",
         "Full name\nSmith,J\nJones,K\nPlato\n",
         "My seeds\nseed\n1\n2\n",
+        "Experiment 12, run 3\nname,n\nx,1\ny,2\n",
+        "Experiment,March\nsample name,file\nx,u\n",
         "Samples\nname;path\na;x\n",
         "My samples\nSample Name\na\nb\n",
     ],
 )
 def test_a_line_that_may_be_a_title_is_not_guessed_at(snug, content):
     assert "ambiguous" in run(snug, content, "--", "echo", "{sample_name}", expect=2).stderr
+
+
+def test_a_first_cell_may_be_the_name_of_a_placeholder(snug):
+    assert run(snug, "bound\ncpus\n", "--", "echo", "{bound}", "{cpus}").stdout == "cpus 1\n"
 
 
 def test_a_comma_between_tabs_stays_with_a_warning(snug):

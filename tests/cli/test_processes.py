@@ -331,3 +331,15 @@ def test_a_task_that_the_end_of_a_job_reaches_first_is_interrupted(snug):
     process.terminate()
     assert process.wait() == 143
     assert list(snug.statuses().values()) == ["interrupted"]
+
+
+def test_what_outlives_the_first_process_may_finish_while_it_works(snug):
+    work = "import time\nend = time.time() + 1.5\nwhile time.time() < end: pass\nprint('whole')"
+    snug.write("work.py", work)
+    snug("run", "--name", "c", "--", "python3 work.py > {out}/{} &", ":::", "x")
+    assert snug.read("snug-run/c/out/x/x") == "whole\n"
+
+
+def test_a_program_that_an_input_names_is_named_when_it_cannot_start(snug):
+    snug("run", "--", "{}", ":::", "no-such", expect=1)
+    assert snug.tasks()["no-such"]["detail"].startswith("cannot start 'no-such'")

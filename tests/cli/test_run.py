@@ -286,3 +286,11 @@ def test_a_result_that_was_deleted_is_pointed_out(snug):
     assert "is gone" not in snug(*line).stderr
     snug.shell("rm -r snug-run/c/out/b")
     assert "'snug-run/c/out/b' is gone" in snug(*line).stderr
+
+
+def test_plan_exits_2_while_a_live_run_would_refuse_another(snug):
+    line = ("-j1", "--", "touch live; sleep", ":::", 60, 61)
+    snug.start("run", *line)
+    wait_for((snug.dir / "live").exists)
+    done = snug("plan", *line, expect=2)
+    assert "already running" in done.stderr and "1 task" in done.stdout
