@@ -30,6 +30,7 @@ struct prober {
     const struct spec *spec;
     const struct tasklist *tasks;
     struct probe *probes; /* as in the spec */
+    struct strvec env;    /* each --env that is the same for all tasks, as NAME=VALUE */
     struct answer **answers;
     size_t count;
     struct map index;
@@ -38,11 +39,43 @@ struct prober {
     bool has_news;
 };
 
+static bool check_placeholders(const struct template *template, struct error *err)
+{
+    static const char *const of_attempts[] = {"attempt", "out",    "checkpoint", "mem",
+                                              "mem_mb",  "mem_gb", "time"};
+    for (size_t i = 0; i < ARRAY_LEN(of_attempts); i++) {
+        if (!template_uses(template, of_attempts[i]))
+            continue;
+        error_where(err, "in --probe");
+        error_hint(err, "a probe can name its input and columns; {{%s}} is the text itself",
+                   of_attempts[i]);
+        return error_set(err, "{%s} has no value, because probes run before tasks are sized",
+                         of_attempts[i]);
+    }
+    return true;
+}
+
+/* Returns a hash of them, in which their order does not matter. */
+static uint64_t gather_env(struct prober *prober)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < prober->spec->env.count; i++) {
+        const struct setting *variable = &prober->spec->env.items[i];
+        if (strchr(variable->text, '{'))
+            continue;
+        char *change = str_printf("%s=%s", variable->name, variable->text);
+        hash += XXH64(change, strlen(change), 0);
+        strvec_take(&prober->env, change);
+    }
+    return hash;
+}
+
 struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks, struct error *err)
 {
     struct prober *prober = xmalloc(sizeof *prober);
     *prober = (struct prober){
         .spec = spec, .tasks = tasks, .probes = xcalloc(spec->probes.count, sizeof(struct probe))};
+    uint64_t env_hash = gather_env(prober);
     for (size_t i = 0; i < spec->probes.count; i++) {
         char *text = spec->probes.items[i].text;
         struct spec alone = {.command = {(char *[]){text, NULL}, 1}};
@@ -50,9 +83,10 @@ struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks
                                            .where = "--probe",
                                            .append_input = true,
                                            .no_input = tasks->count && !tasks->items[0].input};
-        prober->probes[i] = (struct probe){template_compile(&alone.command, &options, err),
-                                           XXH64(text, strlen(text), program_hash(&alone))};
-        if (!prober->probes[i].template) {
+        prober->probes[i] =
+            (struct probe){template_compile(&alone.command, &options, err),
+                           XXH64(text, strlen(text), program_hash(&alone) + env_hash)};
+        if (!prober->probes[i].template || !check_placeholders(prober->probes[i].template, err)) {
             prober_close(prober);
             return NULL;
         }
@@ -67,6 +101,7 @@ void prober_close(struct prober *prober)
     for (size_t i = 0; i < prober->spec->probes.count; i++)
         template_free(&prober->probes[i].template);
     free(prober->probes);
+    strvec_free(&prober->env);
     free(prober->answers);
     free(prober->versions);
     map_free(&prober->index);
@@ -203,9 +238,11 @@ static bool start_probe(struct prober *prober, struct pool *pool, size_t probe,
     struct template_values values = {.task = task, .attempt = 1, .request = {.cpus = 1}};
     if (!template_expand(prober->probes[probe].template, &values, &argv, err))
         return false;
-    AUTO(str_free) char *id = str_printf("SNUG_ID=%s", task->id);
+    AUTO(strvec_free) struct strvec env = {0};
+    strvec_extend(&env, &prober->env);
+    strvec_take(&env, str_printf("SNUG_ID=%s", task->id));
     struct launch launch = {.argv = argv.items,
-                            .env = (char *[]){id, NULL},
+                            .env = env.items,
                             .stdout_path = "/dev/null",
                             .stderr_path = "/dev/null",
                             .limits = {.time_s = prober->spec->probe_time_s, .cpus = 1},

@@ -1,5 +1,6 @@
 #include "runner/program.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -150,14 +151,23 @@ bool program_check(const struct spec *spec, const char *fixed, struct error *err
     return !first || (spec->cd_out && strchr(first, '/')) || check_name(first, search, err);
 }
 
-static bool is_script(const char *path)
+static bool is_binary_program(const char *path)
+{
+    char magic[4] = "";
+    AUTO(fd_close) int fd = access(path, X_OK) == 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    return fd >= 0 && read(fd, magic, sizeof magic) == sizeof magic &&
+           memcmp(magic, ELFMAG, sizeof magic) == 0;
+}
+
+/* A script, or a program behind another, as in `mpirun -n 2 ./simulate`. */
+static bool is_code(const char *path)
 {
     struct stat st;
     if (stat(path, &st) != 0 || !S_ISREG(st.st_mode))
         return false;
     const char *suffix = strrchr(path_base(path), '.');
     AUTO(str_free) char *shebang = read_shebang(path);
-    return shebang || (suffix && in_list(script_suffixes, suffix));
+    return shebang || (suffix && in_list(script_suffixes, suffix)) || is_binary_program(path);
 }
 
 static uint64_t add_file(uint64_t hash, const char *path)
@@ -169,7 +179,7 @@ static uint64_t add_file(uint64_t hash, const char *path)
 /* Takes the word as a shell roughly would. A wrong guess costs only a notice after an edit. */
 static uint64_t add_word(uint64_t hash, const char *word, bool starts_command, const char *search)
 {
-    if (!starts_command && is_script(word))
+    if (!starts_command && is_code(word))
         return add_file(hash, word);
     for (const char *at = word; *at;) {
         size_t length = strcspn(at, " \t\n'\"`;&|()<>");
@@ -179,7 +189,7 @@ static uint64_t add_word(uint64_t hash, const char *word, bool starts_command, c
         }
         AUTO(str_free) char *token = str_ndup(at, length);
         AUTO(str_free) char *program = starts_command ? path_find_program(token, search) : NULL;
-        if (program || is_script(token))
+        if (program || is_code(token))
             hash = add_file(hash, program ? program : token);
         starts_command &= strchr(token, '=') != NULL;
         at += length;

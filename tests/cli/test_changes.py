@@ -55,3 +55,12 @@ def test_env_and_the_lets_that_reach_the_command_are_part_of_it(snug):
     run(unused="4")
     assert "--env E" in run(env="2", expect=2)
     assert "--let base" in run(base="5", expect=2)
+
+
+def test_a_rebuilt_program_is_noticed_behind_a_launcher(snug):
+    line = ("run", "--", "nice", "./simulate", ":::", "a")
+    snug.shell("cp $(which hog) simulate && cp $(which env) next")
+    snug(*line, expect=None)
+    assert "older version" not in snug(*line, expect=None).stderr
+    snug.shell("mv next simulate")
+    assert "older version" in snug(*line, expect=None).stderr

@@ -56,3 +56,13 @@ def test_a_cache_that_is_no_plain_file_is_neither_read_nor_written(snug, name, m
     options = ("--name", "c", "--probe", "n=cat", "--mem", "n * lines * 10M")
     assert snug("run", "a", *options, "--", "echo {mem_mb} {}").stdout == "30 a\n"
     assert snug.read("kept") == "mine\n"
+
+
+def test_a_probe_gets_env_but_nothing_of_an_attempt(snug):
+    snug.write("tools/atoms", "#!/bin/sh\necho $N\n", executable=True)
+    command = ("--", "/bin/echo", "{n}", ":::", "a")
+    for n in "12":
+        env = ("--env", "PATH=tools", "--env", f"N={n}")
+        assert snug("run", "--rerun", *env, "--probe", "n=atoms", *command).stdout == f"{n} a\n"
+    refusal = snug("run", "--probe", "n=ls {out}", *command, expect=2).stderr
+    assert "before tasks are sized" in refusal
