@@ -53,22 +53,32 @@ bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes)
     }
 }
 
+int file_open_regular(int dir, const char *path, int flags, mode_t mode)
+{
+    int fd = openat(dir, path, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, mode);
+    struct stat st;
+    if (fd >= 0 && fstat(fd, &st) == 0 && !S_ISREG(st.st_mode)) {
+        fd_close(&fd);
+        errno = S_ISDIR(st.st_mode) ? EISDIR : EINVAL;
+    }
+    return fd;
+}
+
+FILE *file_open_own(const char *path)
+{
+    int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!stream)
+        fd_close(&fd);
+    return stream;
+}
+
 bool file_read(const char *path, struct strbuf *out, size_t limit_bytes, struct error *err)
 {
     AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || !fd_read_all(fd, out, limit_bytes))
         return error_errno(err, "cannot read '%s'", path);
     return true;
-}
-
-FILE *file_open_own(const char *path)
-{
-    struct stat st;
-    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
-    FILE *file = fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) ? fdopen(fd, "r") : NULL;
-    if (file)
-        fd = -1;
-    return file;
 }
 
 static bool make_dir(const char *path)

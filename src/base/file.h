@@ -1,6 +1,8 @@
 /* file: whole-file reads and writes, directories and paths. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/error.h"
 
 void fd_close(int *fd);         /* for AUTO; leaves -1, accepts -1, keeps errno */
@@ -10,6 +12,10 @@ void stream_close(FILE **file); /* for AUTO; accepts NULL */
 bool fd_write_all(int fd, const void *bytes, size_t length);
 /* Appends up to end of file; fails with EFBIG past limit_bytes. */
 bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes);
+
+/* As openat, where others may write too: only a regular file, never through a link at its own
+ * name (ELOOP), and without waiting for a pipe. */
+int file_open_regular(int dir, const char *path, int flags, mode_t mode);
 
 bool file_read(const char *path, struct strbuf *out, size_t limit_bytes, struct error *err);
 /* Opens, for reading, a regular file that snug itself keeps. NULL for a link, a pipe or the like.

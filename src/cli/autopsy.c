@@ -38,7 +38,8 @@ static void judge(struct diagnoser *diagnoser, enum backend on, struct job_row *
         return;
     }
     AUTO(strbuf_free) struct strbuf log = {0};
-    job_log_tail(row->log_path, &log);
+    AUTO(str_free) char *path = row->log_path ? realpath(row->log_path, NULL) : NULL;
+    job_log_tail(path, &log);
     job_row_read_log(row, log.data, log.length);
     AUTO(str_free)
     char *said = str_printf("%s job %s ended %s", scheduler_title(on), finding->id, row->state);

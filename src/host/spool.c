@@ -62,7 +62,7 @@ static bool make_file(struct spool *spool)
         errno = err.code;
         return false;
     }
-    spool->file_fd = open(spool->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    spool->file_fd = open(spool->path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
     return spool->file_fd >= 0 && fd_write_all(spool->file_fd, spool->tail, spool->length);
 }
 

@@ -5,9 +5,10 @@
 #include "base/text.h"
 #include "report/terminal.h"
 
-static bool is_spacing(char c)
+/* A return by itself is no line end: on a terminal, what follows would hide what came before. */
+static bool is_spacing(const char *at, size_t available)
 {
-    return c == '\t' || c == '\n' || c == '\r';
+    return *at == '\t' || *at == '\n' || (*at == '\r' && available > 1 && at[1] == '\n');
 }
 
 /* A sign alone, as for a strand or a missing value, or a signed number. */
@@ -50,7 +51,7 @@ static void add_escaped(struct strbuf *out, const char *bytes, size_t length)
 {
     size_t copied = 0;
     for (size_t at = 0; at < length; at++) {
-        if (!is_spacing(bytes[at]))
+        if (!is_spacing(bytes + at, length - at))
             continue;
         text_add_printable(out, bytes + copied, at - copied);
         strbuf_putc(out, bytes[at]);
@@ -62,7 +63,9 @@ static void add_escaped(struct strbuf *out, const char *bytes, size_t length)
 static bool is_clean(const char *bytes, size_t length)
 {
     for (size_t at = 0, step; at < length; at += step) {
-        step = is_spacing(bytes[at]) ? 1 : terminal_visible_length(bytes + at, length - at);
+        step = is_spacing(bytes + at, length - at)
+                   ? 1
+                   : terminal_visible_length(bytes + at, length - at);
         if (!step)
             return false;
     }

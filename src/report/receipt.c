@@ -77,7 +77,7 @@ static char *text_of(const struct ledger *ledger, struct receipt receipt)
 struct freshness receipt_check(const struct ledger *ledger, struct receipt receipt)
 {
     AUTO(str_free) char *path = collect_path(ledger, suffix);
-    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
     AUTO(strbuf_free) struct strbuf stored = {0};
     if (fd < 0 || !fd_read_all(fd, &stored, MAX_BYTES) || !stored.length)
         return (struct freshness){0};

@@ -116,7 +116,7 @@ static bool copy_file(const FTSENT *entry, const char *path, struct error *err)
     AUTO(str_free) char *dir = path_dir(path);
     if (!file_make_dirs(dir, err))
         return false;
-    AUTO(fd_close) int from = open(entry->fts_path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    AUTO(fd_close) int from = file_open_regular(AT_FDCWD, entry->fts_path, O_RDONLY, 0);
     AUTO(fd_close) int to = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, st->st_mode & 0777);
     if (from >= 0 && to >= 0 && copy_bytes(from, to) &&
         futimens(to, (struct timespec[]){st->st_atim, st->st_mtim}) == 0)

@@ -78,9 +78,9 @@ void job_row_read_log(struct job_row *row, const char *log, size_t length)
 
 void job_log_tail(const char *path, struct strbuf *out)
 {
-    AUTO(fd_close) int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    AUTO(fd_close) int fd = path ? file_open_regular(AT_FDCWD, path, O_RDONLY, 0) : -1;
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+    if (fd < 0 || fstat(fd, &status) != 0)
         return;
     strbuf_reserve(out, LOG_TAIL_BYTES);
     ssize_t got =

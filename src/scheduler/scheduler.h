@@ -141,7 +141,7 @@ bool scheduler_job_time(const struct enclosing_job *job, double *left_s, double 
 struct job_row *job_rows_add(struct job_rows *rows);
 /* Corrects how the job ended by what the scheduler wrote into its standard error. */
 void job_row_read_log(struct job_row *row, const char *log, size_t length);
-/* The end of a job's standard error; nothing where it cannot be read. */
+/* The end of a job's standard error; nothing where it cannot be read, or is a link. */
 void job_log_tail(const char *path, struct strbuf *out);
 void job_row_free(struct job_row *row);
 void job_rows_free(struct job_rows *rows);

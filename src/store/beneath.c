@@ -66,14 +66,7 @@ int beneath_file(int root, const char *path, int flags, mode_t mode)
     AUTO(fd_close) int dir = parent ? beneath_dir(root, parent, flags & O_CREAT) : -1;
     if (parent && dir < 0)
         return -1;
-    /* Without O_NONBLOCK, opening a named pipe would hang. */
-    int fd = openat(parent ? dir : root, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, mode);
-    struct stat st;
-    if (fd >= 0 && fstat(fd, &st) == 0 && !S_ISREG(st.st_mode)) {
-        fd_close(&fd);
-        errno = S_ISDIR(st.st_mode) ? EISDIR : EINVAL;
-    }
-    return fd;
+    return file_open_regular(parent ? dir : root, name, flags, mode);
 }
 
 bool beneath_list(int dir, struct strvec *names)

@@ -348,6 +348,22 @@ bool journal_close(struct journal *journal, enum stop_cause cause, const char *w
     return !failure;
 }
 
+/* The scheduler writes its logs there too, so the directory itself is closed to others. Its owner
+ * could swap what jobs run. Ownership is judged by a new file's, since some mounts map users. */
+static bool make_private(int dir, int new_file)
+{
+    struct stat folder, file;
+    if (fstat(dir, &folder) != 0 || fstat(new_file, &file) != 0)
+        return false;
+    if (folder.st_uid != file.st_uid) {
+        errno = EPERM;
+        return false;
+    }
+    if (folder.st_mode & (S_IRWXG | S_IRWXO))
+        fchmod(dir, folder.st_mode & (S_ISGID | S_IRWXU));
+    return true;
+}
+
 bool journal_keep_file(struct journal *journal, const char *name, const void *bytes, size_t length,
                        bool executable, struct error *err)
 {
@@ -355,11 +371,18 @@ bool journal_keep_file(struct journal *journal, const char *name, const void *by
     if (!books->root)
         return true;
     AUTO(str_free) char *path = path_join("jobs", name);
-    /* The scheduler writes its logs here too, so the directory itself is closed to others. */
     mkdirat(books->fd, "jobs", 0700);
     AUTO(fd_close) int dir = beneath_dir(books->fd, "jobs", true);
     AUTO(fresh_discard) struct fresh file = {0};
-    return (dir >= 0 && fresh_open(&file, dir, executable ? 0700 : 0600) &&
-            fd_write_all(file.fd, bytes, length) && fresh_commit(&file, name)) ||
-           beneath_error(err, "write", books->root, path);
+    if (dir >= 0 && fresh_open(&file, dir, executable ? 0700 : 0600) &&
+        make_private(dir, file.fd) && fd_write_all(file.fd, bytes, length) &&
+        fresh_commit(&file, name))
+        return true;
+    beneath_error(err, "write", books->root, path);
+    if (err->code == EPERM || err->code == EACCES)
+        error_hint(err,
+                   "'%s/jobs' holds --env values and what jobs run, so it must be yours.\n"
+                   "If it belongs to another user, rename it once their jobs have ended",
+                   books->root);
+    return false;
 }

@@ -47,7 +47,7 @@ static bool is_amount(double value, double least)
 void lesson_load(const struct ledger *ledger, struct lesson *lesson)
 {
     AUTO(str_free) char *path = lesson_path(ledger);
-    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(error_clear) struct error ignored = {0};
     AUTO(json_free) struct json *root = NULL;

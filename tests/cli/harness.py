@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,13 @@ def wait_for(condition, seconds=30):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(0.02)
     return value
+
+
+def sealed(record):
+    """A journal's line for it, with the checksum."""
+    record.pop("crc", None)
+    text = json.dumps(record, separators=(",", ":"))[:-1]
+    return f'{text},"crc":"{zlib.crc32(text.encode()):08x}"}}\n'
 
 
 class Snug:

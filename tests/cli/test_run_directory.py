@@ -4,22 +4,15 @@ import json
 import os
 import re
 import shutil
-import zlib
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, sealed
 
 FIXTURE = ROOT / "tests/fixtures/format1"
 LINE = ["run", "--name", "c", "--", "echo {} > {out}/r; echo {}", ":::", "a", "b"]
 JOURNAL = "snug-run/c/journal/1.jsonl"
-
-
-def sealed(record):
-    record.pop("crc", None)
-    text = json.dumps(record, separators=(",", ":"))[:-1]
-    return f'{text},"crc":"{zlib.crc32(text.encode()):08x}"}}\n'
 
 
 def records(snug):
