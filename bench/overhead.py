@@ -36,7 +36,7 @@ def forget(folder: str) -> Callable[[], None]:
 
 def spawn(folder: str) -> None:
     words = write_words(folder, 3000)
-    Path(folder, "Makefile").write_text("all: $(file < 3000.txt)\n%:\n\t@/bin/true $@\n")
+    Path(folder, "Makefile").write_text("all: $(shell cat 3000.txt)\n%:\n\t@/bin/true $@\n")
     commands: Dict[str, Sequence[str]] = {
         "`xargs -P2 -n1`": ["xargs", "-a", "3000.txt", "-P2", "-n1", "/bin/true"],
         "`snug run -j2`": [SNUG, "run", "-j2", *LIMITS, *words, "--", "/bin/true"],

@@ -20,7 +20,7 @@ from timing import SNUG, print_head, print_row, timed
 ZEOLITES = Path("/usr/share/avogadro2/crystals/zeolites")
 COMMAND = ["--cd-out", "--quiet", "--", "obabel {} -O m.xyz --fillUC strict && xtb --gfnff m.xyz"]
 GIB = 2**30
-FIRST_MIB, FIRST_S, TIME_S = 64, 15, 60
+FIRST_MIB, FIRST_S, TIME_S = 32, 15, 60
 Task = Dict[str, Any]
 
 
@@ -44,7 +44,7 @@ class Way:
         used = sum(min(a["peak_mem"], a["mem"]) * a["elapsed_s"] for a in last) / GIB
         ok = sum(task["status"] == "ok" for task in tasks)
         cells = (
-            f"{reserved:.0f}",
+            f"{reserved:.1f}",
             f"{used / reserved:.0%}",
             len(attempts),
             ok,
@@ -68,7 +68,7 @@ def main(every: int) -> None:
         flat = Way(folder, "flat")
         tasks = flat.run("--mem", "4G", *limit)
         largest = max(task["attempts"][-1]["peak_mem"] for task in tasks)
-        flat_mib = 2 ** math.ceil(math.log2(largest / 2**20))
+        flat_mib = max(2 ** math.ceil(math.log2(largest / 2**20)), FIRST_MIB)
         flat.show(f"flat {flat_mib}M, the least power of two that holds all", tasks, flat_mib)
 
         doubling, factor = Way(folder, "doubling"), 1

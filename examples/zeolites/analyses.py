@@ -56,7 +56,7 @@ def density(path: str) -> Result:
     """The framework density is in T atoms per 1000 Å³."""
     framework = Framework(path)
     count, volume = len(framework.t_atoms), framework.cell.volume
-    return {"t_atoms": count, "volume": round(volume, 1), "density": round(1000 * count / volume, 2)}
+    return {"t_atoms": count, "volume": round(volume, 1), "density": round(1e3 * count / volume, 2)}
 
 
 def spread(values: List[float]) -> Result:

@@ -75,9 +75,9 @@ def test_recycling_replaces_workers(snug):
     assert len({row["pid"] for row in results(snug).values()}) == 3
 
 
-def call(snug, source, *words, options=("--recycle", 1), expect=0):
+def call(snug, source, *words):
     snug.write("w.py", source)
-    snug("run", "--name", "n", "-j1", "--python", "w.py:work", *options, ":::", *words, expect=expect)
+    snug("run", "--name", "n", "-j1", "--python", "w.py:work", "--recycle", 1, ":::", *words)
     return results(snug)
 
 
@@ -140,7 +140,8 @@ def work(x):
 )
 def test_numpy_is_not_shared_after_a_change_of_environment_or_a_thread(snug, before):
     head = "import os, sys, threading, time\nshared = 'numpy' in sys.modules\nimport numpy\n"
-    assert call(snug, f"{head}{before}\ndef work(x): return shared", *"ab") == dict(a=False, b=False)
+    source = f"{head}{before}\ndef work(x): return shared"
+    assert call(snug, source, *"ab") == {"a": False, "b": False}
 
 
 def test_peaks_are_per_task(snug):
