@@ -7,7 +7,9 @@ static void *checked(void *memory)
 {
     if (memory)
         return memory;
-    fputs("snug: out of memory\n", stderr);
+    fputs("error: snug itself ran out of memory; what was recorded is kept\n"
+          "help: give it more (see 'ulimit -v'), or fewer inputs at a time\n",
+          stderr);
     abort();
 }
 

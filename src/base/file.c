@@ -10,6 +10,8 @@
 
 #include "base/clock.h"
 
+enum { SPARE_BYTES = 4096 };
+
 void fd_close(int *fd)
 {
     int saved = errno;
@@ -37,10 +39,25 @@ bool fd_write_all(int fd, const void *bytes, size_t length)
     return true;
 }
 
+/* 0 where only reading can tell. */
+static size_t bytes_left(int fd)
+{
+    struct stat st;
+    if (fstat(fd, &st) != 0 || !S_ISREG(st.st_mode) || !st.st_size)
+        return 0;
+    off_t at = lseek(fd, 0, SEEK_CUR);
+    return at >= 0 && at < st.st_size ? (size_t)(st.st_size - at) : 0;
+}
+
 bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes)
 {
-    for (size_t start = out->length;;) {
-        strbuf_reserve(out, 4096);
+    size_t start = out->length, left = bytes_left(fd);
+    if (left > limit_bytes) {
+        errno = EFBIG;
+        return false;
+    }
+    for (strbuf_reserve(out, left + SPARE_BYTES);;) {
+        strbuf_reserve(out, SPARE_BYTES);
         size_t room = out->capacity - out->length - 1;
         ssize_t n = TEMP_FAILURE_RETRY(read(fd, out->data + out->length, room));
         if (n <= 0)

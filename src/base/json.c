@@ -1,12 +1,14 @@
 #include "base/json.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <json-c/json.h>
 #include <json-c/json_visit.h>
 #include <limits.h>
 #include <math.h>
 
 #include "base/emit.h"
+#include "base/show.h"
 #include "base/text.h"
 
 enum { MAX_DEPTH = 200 };
@@ -25,18 +27,25 @@ bool json_parse(const char *text, size_t length, struct json **root, struct erro
     if (!tokener)
         abort();
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    errno = 0;
     struct json_object *value = json_tokener_parse_ex(tokener, text, (int)length);
     size_t used = json_tokener_get_parse_end(tokener);
     /* Only a NUL tells the tokener that a bare number or word has ended. */
     if (json_tokener_get_error(tokener) == json_tokener_continue)
         value = json_tokener_parse_ex(tokener, "", 1);
     enum json_tokener_error failure = json_tokener_get_error(tokener);
+    bool starved = errno == ENOMEM; /* json-c 0.16 then just stops early */
     json_tokener_free(tokener);
     if (failure == json_tokener_success && used == length) {
         *root = (struct json *)value;
         return true;
     }
     json_object_put(value);
+    if (starved) {
+        err->code = ENOMEM;
+        return error_set(err, "snug has too little memory to parse %s of JSON",
+                         show_bytes((int64_t)length).text);
+    }
     return error_set(err, "invalid JSON at byte %zu: %s", used + 1,
                      failure ? json_tokener_error_desc(failure) : "unexpected character");
 }

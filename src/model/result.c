@@ -1,10 +1,12 @@
 #include "model/result.h"
 
 #include <ctype.h>
+#include <errno.h>
 
 #include "base/csv.h"
 #include "base/emit.h"
 #include "base/map.h"
+#include "base/show.h"
 #include "base/text.h"
 
 enum { EXCERPT_BYTES = 60 };
@@ -37,6 +39,8 @@ static bool parse_piece(const char *text, size_t at, size_t end, size_t length, 
     AUTO(error_clear) struct error why = {0};
     if (json_parse_exact(text + at, end - at, value, &why))
         return true;
+    if (why.code == ENOMEM)
+        return error_set(err, "%s", why.what);
     if (text[at] != '{' && text[at] != '[')
         return not_json(text, at, length, "other text", err);
     if (!json_extent(text + at, length - at))
@@ -45,24 +49,51 @@ static bool parse_piece(const char *text, size_t at, size_t end, size_t length, 
     return not_json(text, at, length, problem, err);
 }
 
-/* One value, or several objects, with or without line ends between them. */
-static bool parse_json(const char *text, size_t length, struct json **root, struct error *err)
+/* Where the next item of a list begins, or the text's end after its last; 0 if neither follows. */
+static size_t next_item(const char *text, size_t end, size_t length)
 {
-    size_t start = space_end(text, 0, length);
-    for (size_t at = start, end; at < length; at = space_end(text, end, length)) {
-        size_t extent = json_extent(text + at, length - at);
-        end = extent ? at + extent : length;
+    size_t mark = space_end(text, end, length), at = space_end(text, MIN(mark + 1, length), length);
+    if (mark == length)
+        return 0;
+    return text[mark] == (at == length ? ']' : ',') ? at : 0;
+}
+
+static bool is_long_list_of_objects(const char *text, size_t at, size_t length)
+{
+    if (length <= RESULT_PIECE_BYTES || text[at] != '[')
+        return false;
+    at = space_end(text, at + 1, length);
+    do {
+        size_t extent = at < length && text[at] == '{' ? json_extent(text + at, length - at) : 0;
+        at = extent ? next_item(text, at + extent, length) : 0;
+    } while (at && at < length);
+    return at == length;
+}
+
+/* One value, or several objects, with or without line ends between them. */
+static bool parse_json(struct result *result, bool is_first, struct error *err)
+{
+    const char *text = result->source.text;
+    size_t length = result->source.length, start = space_end(text, result->source.at, length);
+    if (is_first && (result->in_list = is_long_list_of_objects(text, start, length)))
+        start = space_end(text, start + 1, length);
+    size_t at = start;
+    while (at < length && at - start < RESULT_PIECE_BYTES) {
+        size_t extent = json_extent(text + at, length - at), end = extent ? at + extent : length;
         AUTO(json_free) struct json *value = NULL;
         if (!parse_piece(text, at, end, length, &value, err))
             return false;
-        if (at == start && space_end(text, end, length) == length) {
-            *root = STEAL(value);
-            return true;
-        }
-        if (json_kind(value) != JSON_OBJECT)
+        end = result->in_list ? next_item(text, end, length) : space_end(text, end, length);
+        if (is_first && !result->in_list && at == start && end == length)
+            result->value = STEAL(value);
+        else if (json_kind(value) == JSON_OBJECT)
+            json_append(&result->value, STEAL(value));
+        else
             return not_json(text, at, length, "several values, and one that is no object", err);
-        json_append(root, STEAL(value));
+        at = end;
     }
+    result->source.at = at;
+    result->more = at < length;
     return true;
 }
 
@@ -105,33 +136,34 @@ static bool is_plain_header(const struct strvec *names)
     return names->count > 1;
 }
 
-static bool parse_table(const char *text, size_t length, char delimiter, struct json **root,
-                        struct error *err)
+static bool parse_table(struct result *result, bool is_first, struct error *err)
 {
-    AUTO(csv_free) struct csv csv = {.text = text, .length = length, .delimiter = delimiter};
+    struct csv *csv = &result->source;
+    const struct strvec *names = &result->names;
     AUTO(error_clear) struct error why = {0};
-    AUTO(strvec_free) struct strvec names = {0};
     AUTO(strbuf_free) struct strbuf list = {0};
-    const char *format = delimiter == '\t' ? "TSV" : "CSV";
+    const char *format = csv->delimiter == '\t' ? "TSV" : "CSV";
     size_t rows = 0;
-    if (csv_next(&csv, &why))
-        read_header(&csv, &names);
+    if (is_first && csv_next(csv, &why))
+        read_header(csv, &result->names);
     emit_list(&list, NULL);
-    for (; !csv.failed && csv_next(&csv, &why); rows++) {
-        if (csv.count != names.count)
+    result->more = false;
+    while (!result->more && !csv->failed && csv_next(csv, &why)) {
+        if (csv->count != names->count)
             return error_set(err,
                              "the result is not %s: the header has %zu columns, line %u has %zu",
-                             format, names.count, csv.line, csv.count);
-        emit_record(&list, &names, &csv);
+                             format, names->count, csv->line, csv->count);
+        emit_record(&list, names, csv);
+        result->more = ++rows > 1 && list.length >= RESULT_PIECE_BYTES;
     }
     emit_list_end(&list);
-    if (csv.failed)
+    if (csv->failed)
         return error_set(err, "the result is not %s: %s", format, why.what);
-    if (!rows && !is_plain_header(&names))
+    if (is_first && !rows && !is_plain_header(names))
         return error_set(err, "the result is one line, but %s needs a header and then rows",
                          format);
-    size_t bracket = rows == 1;
-    return json_parse_exact(list.data + bracket, list.length - 2 * bracket, root, err);
+    size_t bracket = is_first && rows == 1;
+    return json_parse_exact(list.data + bracket, list.length - 2 * bracket, &result->value, err);
 }
 
 /* Where the comma is the decimal mark, programs write CSV with semicolons. */
@@ -153,18 +185,29 @@ bool result_parse(enum collect format, const char *text, size_t length, struct r
         text += 3, length -= 3;
     if (space_end(text, 0, length) == length)
         return error_set(err, "the result is empty");
-    bool parsed =
-        format == COLLECT_JSON
-            ? parse_json(text, length, &result->value, err)
-            : parse_table(text, length, delimiter_of(format, text, length), &result->value, err);
-    if (!parsed)
-        result_free(result);
-    return parsed;
+    result->format = format;
+    result->source = (struct csv){
+        .text = text, .length = length, .delimiter = delimiter_of(format, text, length)};
+    return (format == COLLECT_JSON ? parse_json : parse_table)(result, true, err);
+}
+
+bool result_next(struct result *result, struct error *err)
+{
+    json_free(&result->value);
+    return (result->format == COLLECT_JSON ? parse_json : parse_table)(result, false, err);
 }
 
 void result_free(struct result *result)
 {
     json_free(&result->value);
+    csv_free(&result->source);
+    strvec_free(&result->names);
+}
+
+bool result_too_large(struct error *err)
+{
+    return error_set(err, "the result is larger than the limit of %s",
+                     show_bytes(RESULT_MAX_BYTES).text);
 }
 
 static bool is_list_of_objects(const struct json *value)
@@ -196,14 +239,21 @@ void result_add_errors(struct strbuf *out, const struct json *row)
     }
 }
 
-char *result_errors(const struct result *result)
+bool result_check(enum collect format, const struct strbuf *text, char **errors, struct error *err)
 {
-    struct strbuf errors = {0};
-    struct rows rows = result_rows(result->value);
-    for (size_t i = 0; i < rows.count; i++)
-        result_add_errors(&errors, result_row(rows, i));
-    for (size_t i = 0; i < errors.length; i++)
-        if (!errors.data[i] || errors.data[i] == '\n' || errors.data[i] == '\r')
-            errors.data[i] = ' ';
-    return errors.length ? strbuf_take(&errors) : NULL;
+    AUTO(result_free) struct result result = {0};
+    AUTO(strbuf_free) struct strbuf line = {0};
+    bool sound = result_parse(format, strbuf_text(text), text->length, &result, err);
+    for (; sound; sound = result_next(&result, err)) {
+        struct rows rows = result_rows(result.value);
+        for (size_t i = 0; i < rows.count; i++)
+            result_add_errors(&line, result_row(rows, i));
+        if (!result.more)
+            break;
+    }
+    for (size_t i = 0; i < line.length; i++)
+        if (!line.data[i] || line.data[i] == '\n' || line.data[i] == '\r')
+            line.data[i] = ' ';
+    *errors = sound && line.length ? strbuf_take(&line) : NULL;
+    return sound;
 }

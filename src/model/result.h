@@ -1,26 +1,40 @@
 /* result: what --collect takes from a task, whatever form it was written in. */
 #pragma once
 
+#include "base/csv.h"
 #include "base/json.h"
 #include "model/spec.h"
 
-enum { RESULT_MAX_BYTES = 256 << 20 }; /* a result is parsed in memory: read no more than this */
+enum {
+    RESULT_MAX_BYTES = 256 << 20, /* its text is held in memory: read no more than this */
+    RESULT_PIECE_BYTES = 1 << 18, /* parsed, a text takes up to a hundred times its size */
+};
 
 struct result {
     /* JSON as it was. JSON Lines are a list. A table is an object, or with several rows a list of
-     * them. NULL is JSON's null. */
+     * them. NULL is JSON's null. A long list of objects comes in pieces, each of them a list. */
     struct json *value;
+    bool more; /* another piece follows, which may be empty */
+
+    enum collect format;
+    struct csv source; /* for JSON, only its text, length and position */
+    struct strvec names;
+    bool in_list; /* of JSON, between the brackets */
 };
 
-/* On false, err->what is one line that can stand as the detail of `incomplete`. */
+/* Gives the first piece, and borrows the text. On false, here and below, err->what is one line
+ * that can stand as the detail of `incomplete`. */
 bool result_parse(enum collect format, const char *text, size_t length, struct result *result,
                   struct error *err);
-void result_free(struct result *result); /* for AUTO */
+bool result_next(struct result *result, struct error *err); /* only while `more` */
+void result_free(struct result *result);                    /* for AUTO */
 
-/* Its top-level `errors` object as one line, "name: message; name: message". Owned; NULL if it
- * has none. This is `analysis_errors`. */
-char *result_errors(const struct result *result);
-/* The same for one row, appended to those that `out` holds. */
+/* Parses every piece. *errors is then its top-level `errors` object as one line, "name: message;
+ * name: message". Owned; NULL if it has none. This is `analysis_errors`. */
+bool result_check(enum collect format, const struct strbuf *text, char **errors, struct error *err);
+/* Sets err, and returns false. */
+bool result_too_large(struct error *err);
+/* The errors of one row, appended to those that `out` holds. */
 void result_add_errors(struct strbuf *out, const struct json *row);
 
 /* A list of objects is a row for each; any other value is one row. */

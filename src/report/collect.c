@@ -119,10 +119,11 @@ static bool read_result(struct collector *collector, const struct standing *stan
     strbuf_resize(text, 0);
     if (!ledger_stream(view->ledger, standing->history, standing->last,
                        own_stream ? STREAM_RESULT : STREAM_STDOUT, gather, text, err))
-        return err->what ? false
-                         : error_set(err, "the result is larger than %s",
-                                     show_bytes(RESULT_MAX_BYTES).text);
-    return result_parse(view->collect, text->data, text->length, result, err);
+        return !err->what && result_too_large(err);
+    AUTO(str_free) char *errors = NULL;
+    /* No piece may reach the tables if a later one is bad. */
+    return result_parse(view->collect, text->data, text->length, result, err) &&
+           (!result->more || result_check(view->collect, text, &errors, err));
 }
 
 static bool add_task(struct collector *collector, size_t task, bool split, struct error *err)
@@ -137,9 +138,15 @@ static bool add_task(struct collector *collector, size_t task, bool split, struc
             collector->first_problem = str_printf("'%s': %s", standing.id, why.what);
         return true;
     }
-    keyed_add(&collector->keyed, task, result.value);
-    grid_add(collector->grid, task, result.value, true);
-    return !split || add_splits(collector, task, result.value, err);
+    do {
+        keyed_add(&collector->keyed, task, result.value, result.more);
+        grid_add(collector->grid, task, result.value, true);
+        if (split && !add_splits(collector, task, result.value, err))
+            return false;
+        if (!result.more)
+            return true;
+    } while (result_next(&result, err));
+    return false;
 }
 
 static bool commit_splits(struct collector *collector, struct merged *merged, struct error *err)

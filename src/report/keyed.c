@@ -26,20 +26,32 @@ bool keyed_open(struct keyed *keyed, const char *path, const struct tasklist *ta
 }
 
 /* keyed->line holds the key. */
-static void write_record(struct keyed *keyed, const struct json *value)
+static void write_record(struct keyed *keyed, const struct json *value, bool more)
 {
     strbuf_puts(&keyed->line, ": ");
     json_add_valid(&keyed->line, value);
     fputs(keyed->count++ ? ",\n" : "{\n", keyed->draft.stream);
-    fwrite(keyed->line.data, 1, keyed->line.length, keyed->draft.stream);
+    fwrite(keyed->line.data, 1, keyed->line.length - more, keyed->draft.stream);
 }
 
-void keyed_add(struct keyed *keyed, size_t task, const struct json *value)
+static void continue_list(struct keyed *keyed, const struct json *items, bool more)
 {
-    keyed->written[task] = true;
+    json_add_valid(&keyed->line, items);
+    keyed->line.data[0] = ',';
+    size_t skipped = json_count(items) == 0;
+    fwrite(keyed->line.data + skipped, 1, keyed->line.length - skipped - more, keyed->draft.stream);
+}
+
+void keyed_add(struct keyed *keyed, size_t task, const struct json *value, bool more)
+{
     strbuf_resize(&keyed->line, 0);
+    if (keyed->written[task]) {
+        continue_list(keyed, value, more);
+        return;
+    }
+    keyed->written[task] = true;
     emit_string(&keyed->line, NULL, keyed->tasks->items[task].id);
-    write_record(keyed, value);
+    write_record(keyed, value, more);
 }
 
 /* Drops what was used and reads as much again as is left, so that a long value costs linear time.
@@ -114,7 +126,7 @@ static bool copy_record(struct keyed *keyed, struct window *old)
         return false;
     strbuf_resize(&keyed->line, 0);
     emit_string(&keyed->line, NULL, id);
-    write_record(keyed, value);
+    write_record(keyed, value, false);
     return true;
 }
 

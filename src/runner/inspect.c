@@ -76,17 +76,9 @@ bool inspect_read_result(const struct recipe *recipe, const struct template_valu
     AUTO(str_free) char *path = path_join(values->out, name);
     if (file_read(path, text, RESULT_MAX_BYTES, err))
         return true;
+    if (err->code == EFBIG)
+        return result_too_large(err);
     if (err->code == ENOENT)
         return error_set(err, "--collect: '%s' is missing from {out}", name);
     return error_set(err, "--collect: cannot read '%s': %s", name, strerror(err->code));
-}
-
-bool inspect_result(enum collect format, const struct strbuf *text, char **analysis_errors,
-                    struct error *err)
-{
-    AUTO(result_free) struct result result = {0};
-    if (!result_parse(format, strbuf_text(text), text->length, &result, err))
-        return false;
-    *analysis_errors = result_errors(&result);
-    return true;
 }

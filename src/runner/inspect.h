@@ -11,6 +11,3 @@ bool inspect_expected(const struct recipe *recipe, const struct template_values 
 /* Reads the file of --collect FORMAT:FILE. */
 bool inspect_read_result(const struct recipe *recipe, const struct template_values *values,
                          struct strbuf *text, struct error *err);
-/* The result parses. *analysis_errors is then its `errors` as a line, or NULL. */
-bool inspect_result(enum collect format, const struct strbuf *text, char **analysis_errors,
-                    struct error *err);

@@ -120,11 +120,11 @@ static bool collect(struct flight *flight, struct error *err)
         AUTO(str_free) char *path = outputs_stream_path(&flight->place, STREAM_STDOUT);
         text = &large_output;
         if (!file_read(path, text, RESULT_MAX_BYTES, err))
-            return false;
+            return err->code == EFBIG && result_too_large(err);
     } else if (!text->length) {
         text = &flight->streams[STREAM_STDOUT];
     }
-    return inspect_result(spec->collect, text, &flight->analysis_errors, err);
+    return result_check(spec->collect, text, &flight->analysis_errors, err);
 }
 
 static bool store_large_streams(struct flight *flight, struct error *err)

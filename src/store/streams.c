@@ -158,10 +158,10 @@ bool ledger_read_kept(const struct ledger *ledger, const char *name, struct strb
     AUTO(str_free) char *path = path_join("jobs", name);
     AUTO(fd_close) int fd = beneath_file(ledger->books->fd, path, O_RDONLY, 0);
     struct stat st;
-    if (fd < 0 || fstat(fd, &st) != 0 || !fd_read_all(fd, out, SIZE_MAX))
-        return beneath_error(err, "read", ledger->books->root ? ledger->books->root : "", path);
-    if (st.st_uid != geteuid())
+    bool found = fd >= 0 && fstat(fd, &st) == 0;
+    if (found && st.st_uid != geteuid())
         return error_set(err, "'%s/%s' belongs to another user, so it is not used",
                          ledger->books->root, path);
-    return true;
+    return (found && fd_read_all(fd, out, SIZE_MAX)) ||
+           beneath_error(err, "read", ledger->books->root ? ledger->books->root : "", path);
 }

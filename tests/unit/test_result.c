@@ -75,11 +75,11 @@ TEST(a_bad_result_is_explained)
 
 TEST(errors_become_one_line)
 {
-    const char text[] = "{\"errors\":{\"rdf\":\"no\\ncell\",\"fine\":null,\"code\":3}}";
-    AUTO(result_free) struct result result = {0};
+    AUTO(strbuf_free) struct strbuf text = {0};
+    strbuf_puts(&text, "{\"errors\":{\"rdf\":\"no\\ncell\",\"fine\":null,\"code\":3}}");
     struct error err = {0};
-    assert_true(result_parse(COLLECT_JSON, text, strlen(text), &result, &err));
-    AUTO(str_free) char *errors = result_errors(&result);
+    AUTO(str_free) char *errors = NULL;
+    assert_true(result_check(COLLECT_JSON, &text, &errors, &err));
     assert_string_equal(errors, "rdf: no cell; code: 3");
 }
 
