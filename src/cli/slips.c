@@ -83,9 +83,21 @@ static void find_table_as_input(const struct campaign *campaign, struct strvec *
     }
 }
 
+static void find_uncapped(const struct campaign *campaign, enum resource which, int64_t cap,
+                          struct strvec *warnings)
+{
+    const char *name = resource_name(which);
+    if (cap <= 0 && sizer_is_auto(campaign->sizer, which))
+        strvec_take(warnings, str_printf("without --max-%s, a low guess of --%s auto cannot be "
+                                         "raised, so it guesses high; give the cap to waste less",
+                                         name, name));
+}
+
 void slips_find(const struct campaign *campaign, struct strvec *warnings)
 {
     find_operator(&campaign->spec->command, warnings);
     find_cluster_option(campaign->spec, warnings);
     find_table_as_input(campaign, warnings);
+    find_uncapped(campaign, RESOURCE_MEM, campaign->caps.mem_bytes, warnings);
+    find_uncapped(campaign, RESOURCE_TIME, campaign->caps.time_s, warnings);
 }

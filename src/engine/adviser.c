@@ -12,6 +12,7 @@ _Static_assert(RESOURCE_MEM == 0 && RESOURCE_TIME == 1, "they index the teachers
 
 #define COLD_STRETCH_BYTES (32 * MIB) /* the first guess, where a low one costs nothing */
 #define TIME_MARGIN 1.2               /* for a busier host than the last */
+#define UNCAPPED_MARGIN 2             /* where a low guess cannot be mended */
 #define REVIEW_S 5.0
 
 struct adviser {
@@ -31,7 +32,8 @@ static bool can_stretch(const struct campaign *campaign)
     const struct spec *spec = campaign->spec;
     return spec->on == ON_LOCAL && !spec->no_stretch && campaign->caps.mem_bytes &&
            !recipe_uses(campaign->recipe, "mem") && !recipe_uses(campaign->recipe, "mem_mb") &&
-           !recipe_uses(campaign->recipe, "mem_gb");
+           !recipe_uses(campaign->recipe, "mem_gb") &&
+           !(sizer_moves(campaign->sizer, "mem") & MOVES_COMMAND);
 }
 
 static const struct history *history_of(const struct adviser *adviser, uint32_t task)
@@ -66,6 +68,17 @@ static int64_t cap_of(const struct adviser *adviser, enum resource which)
     return which == RESOURCE_MEM ? caps->mem_bytes : caps->time_s;
 }
 
+/* Without a cap nothing may grow, so a low guess would be the end of the task. */
+static struct advice advise_uncapped(struct teacher *teacher, uint32_t task)
+{
+    if (teacher_known(teacher) < CONFIDENT)
+        return (struct advice){0};
+    struct question question = {.x = teacher_x(teacher, task), .preset = 1};
+    struct advice advice = teacher_advise(teacher, &question);
+    advice.request = UNCAPPED_MARGIN * fmax(advice.request, teacher_largest(teacher));
+    return advice;
+}
+
 /* A `request` of 0 leaves it to the cap. */
 static struct advice advise(struct adviser *adviser, uint32_t task, enum resource which,
                             int64_t exceeded, bool stretches)
@@ -78,7 +91,8 @@ static struct advice advise(struct adviser *adviser, uint32_t task, enum resourc
                                 .preset = stretches ? COLD_STRETCH_BYTES : (double)MAX(cap, 1),
                                 .exceeded = (double)exceeded,
                                 .stretches = stretches};
-    struct advice advice = teacher_advise(teacher, &question);
+    struct advice advice =
+        cap || exceeded ? teacher_advise(teacher, &question) : advise_uncapped(teacher, task);
     if (!advice.expected && !exceeded && !stretches)
         advice.request = 0;
     else if (which == RESOURCE_TIME)
@@ -99,7 +113,13 @@ static void explain(const struct adviser *adviser, enum resource which, const st
         strbuf_puts(why, which == RESOURCE_MEM && adviser->stretches
                              ? "a low first guess, to be stretched as needed"
                          : advice->request ? "as much as is allowed, for its last attempt"
-                                           : "as much as is allowed, while nothing is known");
+                                           : "as much as is allowed, while little is known");
+        return;
+    }
+    if (!cap_of(adviser, which)) {
+        strbuf_printf(why,
+                      "twice the most that %s tasks suggest, since without a cap it cannot grow",
+                      show_count(known).text);
         return;
     }
     strbuf_printf(why, "%s task%s%s%s suggest%s about %s, with a %.2g%% chance of more than this",

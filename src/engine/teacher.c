@@ -21,7 +21,9 @@ struct teacher {
     } outcomes[KEPT]; /* a ring */
     size_t count, next_choice;
     int feature;
-    bool falls; /* use falls as the feature rises */
+    bool falls;     /* use falls as the feature rises */
+    double typical; /* of the feature, for a task that lacks it */
+    double largest; /* use */
 
     /* Answers since the last news, so that a million tasks cost no more than a thousand. */
     struct answer {
@@ -44,22 +46,39 @@ static void read_features(const struct teacher *teacher, uint32_t task, double *
     sizer_features(campaign->sizer, &campaign->tasks.items[task], &campaign->facts, values);
 }
 
+/* NAN where the task has none. */
 static double feature_of(const struct teacher *teacher, uint32_t task)
 {
     if (teacher->feature == NO_FEATURE)
         return 1;
     AUTO(ptr_free) double *values = xcalloc(feature_count(teacher), sizeof *values);
     read_features(teacher, task, values);
-    return values[teacher->feature] > 0 && isfinite(values[teacher->feature])
-               ? values[teacher->feature]
-               : 0;
+    return isfinite(values[teacher->feature]) ? values[teacher->feature] : NAN;
 }
 
 double teacher_x(const struct teacher *teacher, uint32_t task)
 {
     double value = feature_of(teacher, task);
-    value = value > 0 ? value : 0.5;
+    value = isnan(value) ? teacher->typical : value > 0 ? value : 0.5;
     return teacher->falls ? 1 / value : value;
+}
+
+static uint32_t task_from_across(size_t i, size_t tasks)
+{
+    return (uint32_t)(i * tasks / MIN(tasks, GUESS_FROM));
+}
+
+static void use_feature(struct teacher *teacher, int feature)
+{
+    size_t tasks = teacher->campaign->tasks.count, count = 0;
+    double sum = 0;
+    teacher->feature = feature;
+    for (size_t i = 0; i < MIN(tasks, GUESS_FROM); i++) {
+        double value = feature_of(teacher, task_from_across(i, tasks));
+        sum += value > 0 ? log(value) : 0;
+        count += value > 0;
+    }
+    teacher->typical = exp(sum / (double)MAX(count, 1));
 }
 
 /* The first feature that varies among tasks from across the list. */
@@ -69,7 +88,7 @@ static int guess_feature(const struct teacher *teacher)
     AUTO(ptr_free) double *before = xcalloc(count, sizeof *before);
     AUTO(ptr_free) double *values = xcalloc(count, sizeof *values);
     for (size_t i = 0; i < MIN(tasks, GUESS_FROM); i++) {
-        read_features(teacher, (uint32_t)(i * tasks / MIN(tasks, GUESS_FROM)), values);
+        read_features(teacher, task_from_across(i, tasks), values);
         for (size_t f = 0; f < count; f++) {
             if (f < first && before[f] > 0 && values[f] > 0 && values[f] != before[f])
                 first = f;
@@ -85,7 +104,7 @@ struct teacher *teacher_new(const struct campaign *campaign, enum resource which
     teacher->campaign = campaign;
     teacher->which = which;
     teacher->learner = learner_new(&learn_defaults);
-    teacher->feature = guess_feature(teacher);
+    use_feature(teacher, guess_feature(teacher));
     teacher->next_choice = 4;
     teacher->edition = 1;
     return teacher;
@@ -158,7 +177,16 @@ static bool choose_feature(struct teacher *teacher)
             teacher->falls = exponent < 0 && strength > 0.5;
         }
     }
+    if (teacher->feature != before)
+        use_feature(teacher, teacher->feature);
     return teacher->feature != before || teacher->falls != fell;
+}
+
+static void learn(struct teacher *teacher, const struct outcome *outcome, size_t known_at_start)
+{
+    struct sample sample = sample_for(teacher, outcome);
+    teacher->largest = fmax(teacher->largest, sample.y);
+    learner_add(teacher->learner, sample, known_at_start);
 }
 
 static void relearn(struct teacher *teacher)
@@ -166,7 +194,7 @@ static void relearn(struct teacher *teacher)
     learner_free(&teacher->learner);
     teacher->learner = learner_new(&learn_defaults);
     for (size_t i = 0; i < kept_count(teacher); i++)
-        learner_add(teacher->learner, sample_for(teacher, outcome_at(teacher, i)), i);
+        learn(teacher, outcome_at(teacher, i), i);
     teacher->edition++;
 }
 
@@ -224,7 +252,7 @@ void teacher_add(struct teacher *teacher, uint32_t task, const struct attempt *s
         return;
     struct outcome *outcome = &teacher->outcomes[teacher->count++ % KEPT];
     *outcome = (struct outcome){task, success};
-    learner_add(teacher->learner, sample_for(teacher, outcome), known_at_start);
+    learn(teacher, outcome, known_at_start);
     /* Among hundreds of outcomes, one more that fitted its request changes little. */
     if (++teacher->unheeded > kept_count(teacher) / 32) {
         teacher->edition++;
@@ -254,6 +282,11 @@ size_t teacher_known(const struct teacher *teacher)
     return learner_known(teacher->learner);
 }
 
+double teacher_largest(const struct teacher *teacher)
+{
+    return teacher->largest;
+}
+
 const char *teacher_feature(const struct teacher *teacher)
 {
     const struct strvec *names = sizer_feature_names(teacher->campaign->sizer);
@@ -281,19 +314,33 @@ struct advice teacher_advise(struct teacher *teacher, const struct question *que
     return answer->advice;
 }
 
+/* A task that shows the feature's unit. NULL if no formula could follow the feature. */
+static const struct task *task_with_feature(const struct teacher *teacher)
+{
+    const struct task *task = NULL;
+    for (size_t i = 0; teacher->feature != NO_FEATURE && i < kept_count(teacher); i++) {
+        double value = feature_of(teacher, outcome_at(teacher, i)->task);
+        if (value < 0)
+            return NULL;
+        if (value > 0)
+            task = &teacher->campaign->tasks.items[outcome_at(teacher, i)->task];
+    }
+    return task;
+}
+
 void teacher_lesson(const struct teacher *teacher, struct lesson *lesson)
 {
-    const struct sizer *sizer = teacher->campaign->sizer;
-    lesson->is_auto = sizer_is_auto(sizer, RESOURCE_MEM);
-    if (teacher->feature != NO_FEATURE && kept_count(teacher))
-        lesson->feature =
-            sizer_feature_as_number(sizer, (size_t)teacher->feature,
-                                    &teacher->campaign->tasks.items[outcome_at(teacher, 0)->task],
-                                    &teacher->campaign->facts);
+    const struct campaign *campaign = teacher->campaign;
+    const struct task *task = task_with_feature(teacher);
+    lesson->is_auto = sizer_is_auto(campaign->sizer, RESOURCE_MEM);
+    if (task)
+        lesson->feature = sizer_feature_as_number(campaign->sizer, (size_t)teacher->feature, task,
+                                                  &campaign->facts);
     for (size_t i = 0; i < kept_count(teacher); i++) {
         const struct outcome *outcome = outcome_at(teacher, i);
+        double x = task ? feature_of(teacher, outcome->task) : 1;
         *ARRAY_PUSH(lesson->examples, lesson->count) = (struct example){
-            feature_of(teacher, outcome->task), use_of(teacher, outcome->attempt),
+            isnan(x) ? EXAMPLE_NO_X : x, use_of(teacher, outcome->attempt),
             seconds_of(outcome->attempt), (double)outcome->attempt->request.mem_bytes};
     }
 }

@@ -24,9 +24,11 @@ void teacher_exceeded(struct teacher *teacher, uint32_t task, double amount, dou
 void teacher_settle(struct teacher *teacher, uint32_t task); /* it is no longer out */
 
 size_t teacher_known(const struct teacher *teacher);
+double teacher_largest(const struct teacher *teacher); /* use, of all that it was taught */
 /* The feature in use, or NULL while none varies. Until a few tasks have ended it is a guess. */
 const char *teacher_feature(const struct teacher *teacher);
-/* The task's feature, made such that use rises with it. Safe on any thread. */
+/* The task's feature, made such that use rises with it; a typical one where the task has none.
+ * Safe on any thread. */
 double teacher_x(const struct teacher *teacher, uint32_t task);
 struct advice teacher_advise(struct teacher *teacher, const struct question *question);
 

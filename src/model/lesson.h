@@ -4,6 +4,8 @@
 
 #include "base/str.h"
 
+#define EXAMPLE_NO_X (-1.0) /* the task lacks the feature, as with an empty cell */
+
 struct lesson {
     /* As a formula writes the feature as a plain number: "size/1B", "atoms". NULL: none varies. */
     char *feature;

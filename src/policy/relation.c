@@ -16,15 +16,18 @@ static double log_of(double x)
 double relation_strength(const double *x, const double *y, size_t count, double *exponent)
 {
     double mean_u = 0, mean_v = 0, uu = 0, uv = 0, vv = 0;
+    size_t numbers = 0;
     *exponent = 0;
     for (size_t i = 0; i < count; i++) {
-        if (!(x[i] >= 0))
+        if (x[i] < 0)
             return 0;
-        mean_u += log_of(x[i]) / (double)count;
+        numbers += isfinite(x[i]) != 0;
+        mean_u += isfinite(x[i]) ? log_of(x[i]) : 0;
         mean_v += log_of(y[i]) / (double)count;
     }
+    mean_u /= (double)MAX(numbers, 1);
     for (size_t i = 0; i < count; i++) {
-        double du = log_of(x[i]) - mean_u, dv = log_of(y[i]) - mean_v;
+        double du = isfinite(x[i]) ? log_of(x[i]) - mean_u : 0, dv = log_of(y[i]) - mean_v;
         uu += du * du;
         uv += du * dv;
         vv += dv * dv;
@@ -118,7 +121,12 @@ static void add_term(struct strbuf *out, const struct lesson *lesson, const stru
         strbuf_printf(out, "^%g", curve->power);
 }
 
-char *relation_formula(const struct lesson *lesson)
+static void add_whole_mib(struct strbuf *out, double bytes)
+{
+    strbuf_puts(out, show_size_flag((int64_t)fmax(ceil(bytes / MIB), 1) * MIB).text);
+}
+
+static struct curve best_curve(const struct lesson *lesson)
 {
     /* Simplest first: a later one must reserve clearly less. */
     static const double powers[] = {0, 1, 2, 0.5, 1.5, 3, -1, -2, -3};
@@ -132,11 +140,34 @@ char *relation_formula(const struct lesson *lesson)
             least = reserved;
         }
     }
+    return best;
+}
+
+char *relation_formula(const struct lesson *lesson)
+{
+    AUTO(ptr_free) struct example *with_x = xcalloc(lesson->count, sizeof *with_x);
+    struct lesson known = {.feature = lesson->feature, .examples = with_x};
+    double largest_bytes = 0;
+    for (size_t i = 0; i < lesson->count; i++) {
+        largest_bytes = fmax(largest_bytes, lesson->examples[i].need_bytes);
+        if (lesson->examples[i].x >= 0)
+            with_x[known.count++] = lesson->examples[i];
+    }
+    struct curve best = known.count ? best_curve(&known) : (struct curve){0};
+    bool has_gaps = known.count < lesson->count;
     struct strbuf out = {0};
-    strbuf_puts(&out, show_size_flag((int64_t)fmax(ceil(best.base / MIB), 1) * MIB).text);
-    if (best.factor > 0) {
-        strbuf_puts(&out, " + ");
-        add_term(&out, lesson, &best);
+    if (best.factor <= 0) {
+        add_whole_mib(&out, has_gaps ? MARGIN * largest_bytes : best.base);
+        return strbuf_take(&out);
+    }
+    strbuf_puts(&out, has_gaps ? "default(" : "");
+    add_whole_mib(&out, best.base);
+    strbuf_puts(&out, " + ");
+    add_term(&out, &known, &best);
+    if (has_gaps) {
+        strbuf_puts(&out, ", ");
+        add_whole_mib(&out, MARGIN * largest_bytes);
+        strbuf_puts(&out, ")");
     }
     return strbuf_take(&out);
 }

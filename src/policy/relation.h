@@ -4,7 +4,8 @@
 #include "model/lesson.h"
 
 /* How much of the variation of log y a power law in x explains, from 0 to 1. *exponent is the
- * law's. 0 if some x is negative or not a number, or if x or y does not vary. */
+ * law's. An x that is not a number explains nothing of its y. 0 if some x is negative, or if x or y
+ * does not vary. */
 double relation_strength(const double *x, const double *y, size_t count, double *exponent);
 
 /* A formula for --mem, such as "12M + 1.6K * atoms^2", that holds nearly every example and wastes

@@ -67,8 +67,10 @@ void plan_print_settings(const struct plan *plan, const struct sizer *sizer, FIL
         if (spec->request[i].text)
             print_line(stream, name, &spec->request[i], moves ? moves | 1U << i : 0, "");
     }
-    print_named(stream, sizer, &spec->lets, ": moves no part of the request");
-    print_named(stream, sizer, &spec->probes, ": moves no part of the request");
+    bool learns = sizer_is_auto(sizer, RESOURCE_MEM) || sizer_is_auto(sizer, RESOURCE_TIME);
+    const char *unused = learns ? ": auto may learn from it" : ": moves no part of the request";
+    print_named(stream, sizer, &spec->lets, unused);
+    print_named(stream, sizer, &spec->probes, unused);
     print_named(stream, sizer, &spec->vary, NULL);
     if (spec->spill.text)
         print_line(stream, "spill", &spec->spill, MOVES_SPILL, "");

@@ -59,10 +59,11 @@ void lesson_load(const struct ledger *ledger, struct lesson *lesson)
     const struct json *examples = json_get(root, "examples");
     for (size_t i = 0; i < json_count(examples); i++) {
         const struct json *row = json_at(examples, i);
-        struct example e = {json_double(json_at(row, 0), -1), json_double(json_at(row, 1), -1),
-                            json_double(json_at(row, 2), -1), json_double(json_at(row, 3), -1)};
-        if (is_amount(e.x, 0) && is_amount(e.need_bytes, 1) && is_amount(e.seconds, 1e-4) &&
-            is_amount(e.request_bytes, 0))
+        struct example e = {json_double(json_at(row, 0), EXAMPLE_NO_X),
+                            json_double(json_at(row, 1), -1), json_double(json_at(row, 2), -1),
+                            json_double(json_at(row, 3), -1)};
+        if (is_amount(e.x, EXAMPLE_NO_X) && is_amount(e.need_bytes, 1) &&
+            is_amount(e.seconds, 1e-4) && is_amount(e.request_bytes, 0))
             *ARRAY_PUSH(lesson->examples, lesson->count) = e;
     }
 }

@@ -3,6 +3,7 @@
 import csv
 import random
 import re
+import shlex
 from collections import defaultdict
 
 import pytest
@@ -147,3 +148,50 @@ def test_time_is_learned_too(snug):
 def test_status_says_what_auto_would_have_saved(snug):
     snug("run", "--mem", "1G", "--", "hog touch=10M sleep=0.05; : {}", ":::", *range(30))
     assert int(re.search(r"auto would have saved (\d+)%", snug("status").stdout)[1]) > 50
+
+
+def test_a_heap_that_follows_from_mem_is_not_sized_by_a_low_first_guess(snug):
+    options = ("--max-mem", "1G", "--let", "heap=floor(mem * 0.8 / 1M)")
+    assert snug("run", *options, "--", "echo {heap}; : {}", ":::", "a").stdout == "819\n"
+
+
+def test_without_a_cap_no_task_dies_of_a_thin_guess(snug):
+    needs = [10] * 14 + [18]
+    words = [f"t{i}-{need}" for i, need in enumerate(needs)]
+    command = "w={}; hog touch=${w#*-}M sleep=0.1"
+    done = snug("run", "-j1", "--mem", "auto", "--", command, ":::", *words)
+    assert "without --max-mem" in done.stderr
+    limits = [task["attempts"][0]["mem"] for task in snug.tasks().values()]
+    assert limits[:12] == [None] * 12
+    assert all(20 * MIB < limit < 60 * MIB for limit in limits[12:])
+
+
+def test_an_empty_cell_spoils_neither_the_column_nor_the_formula(snug):
+    snug.write("t.csv", "id,seed,atoms\n" + cells(range(20, 68, 4)) + "gap,7,\nna,9,NA\n")
+    command = ("--", 'n={atoms}; case $n in ""|NA) n=20;; esac; hog touch=$((2 * n))M sleep=0.3')
+    snug(*RUN, *command)
+    formula = re.search(r"--mem '(.*)'", snug("status").stdout)[1]
+    assert re.fullmatch(r"default\(.* \* atoms, \d+M\)", formula)
+    pasted = snug.json("plan", "--json", "--table", "t.csv", "--mem", formula, *command)
+    assert all(task["mem"] > 40 * MIB for task in pasted[-2:])
+
+
+@pytest.mark.parametrize(
+    "column, unit, options, feature",
+    [
+        ("it's (total)", "", [], "col.\"it's (total)\""),
+        ("time", "", [], "col.time"),
+        ("n", "M", [], "(n/1M)"),
+        ("n", "x", ["--probe", "p=echo {n} | tr -d x", "--let", "span=p * 1min"], "(span/1s)"),
+    ],
+)
+def test_the_learned_formula_pastes_into_mem(snug, column, unit, options, feature):
+    needs = range(10, 50, 5)
+    snug.write("t.csv", f"id,{column}\n" + "".join(f"c{n},{n}{unit}\n" for n in needs))
+    rest = ("--table", "t.csv", *options, "--", "i={id}; hog touch=${i#c}M sleep=0.3")
+    snug("run", "-j8", "--mem", "100M", *rest)
+    formula = shlex.split(re.search(r"tasks: --mem (.*)", snug("status").stdout)[1])[0]
+    assert feature in formula
+    pasted = snug.json("plan", "--json", "--rerun", "--mem", formula, *rest)
+    assert len(pasted) == len(needs)
+    assert all(n * MIB < task["mem"] < (n + 15) * MIB for n, task in zip(needs, pasted))
