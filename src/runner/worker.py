@@ -70,6 +70,9 @@ def load(target: str) -> Function:
 
 
 def later_parameters(function: Function) -> List[inspect.Parameter]:
+    if inspect.isfunction(function) and not vars(function):  # undecorated, so its code tells
+        if function.__code__.co_argcount == 1 and not function.__code__.co_kwonlyargcount:
+            return []
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # written in C
