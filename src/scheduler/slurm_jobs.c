@@ -166,11 +166,11 @@ static void spread_last_row(struct job_rows *rows, const char *indices)
     struct job_row shared = rows->items[--rows->count];
     AUTO(strvec_free) struct strvec ranges = {0};
     strvec_split(&ranges, indices, ',');
-    for (size_t i = 0, made = 0; i < ranges.count; i++) {
+    for (size_t i = 0; i < ranges.count; i++) {
         const char *dash = strchr(ranges.items[i], '-'), *colon = strchr(ranges.items[i], ':');
         int64_t first = index_of(ranges.items[i]), last = dash ? index_of(dash + 1) : first;
         int64_t step = colon ? MAX(words_number(colon + 1), 1) : 1;
-        for (int64_t k = first; first >= 0 && k <= last && made++ < MOST_ELEMENTS; k += step) {
+        for (int64_t k = first; first >= 0 && k <= last && rows->count < MOST_ELEMENTS; k += step) {
             struct job_row *row = job_rows_add(rows);
             *row = shared;
             row->index = (int32_t)k;

@@ -4,7 +4,7 @@
 
 #include "base/show.h"
 
-enum { MOST_HOSTS = 1 << 18, MOST_DIGITS = 15, MOST_HOST_BYTES = 255 };
+enum { MOST_HOSTS = 1 << 16, MOST_DIGITS = 15, MOST_BRACKETS = 4 };
 
 #define DIGITS "0123456789"
 
@@ -76,7 +76,7 @@ static bool expand_range(const char *done, const char *range, const char *rest,
 static bool expand_name(const char *done, const char *rest, struct strvec *names)
 {
     const char *open = strchr(rest, '['), *close = strchr(rest, ']');
-    if (names->count >= MOST_HOSTS || strlen(done) > MOST_HOST_BYTES)
+    if (names->count >= MOST_HOSTS)
         return false;
     if (!open && !close) {
         strvec_take(names, str_printf("%s%s", done, rest));
@@ -97,9 +97,13 @@ static bool expand_name(const char *done, const char *rest, struct strvec *names
 bool words_expand_hosts(const char *list, struct strvec *names)
 {
     while (*list) {
-        size_t length = 0;
-        for (bool inside = false; list[length] && (inside || list[length] != ','); length++)
+        size_t length = 0, brackets = 0;
+        for (bool inside = false; list[length] && (inside || list[length] != ','); length++) {
+            brackets += list[length] == '[';
             inside = list[length] == '[' || (inside && list[length] != ']');
+        }
+        if (brackets > MOST_BRACKETS)
+            return false;
         AUTO(str_free) char *name = str_ndup(list, length);
         if (length > 0 && !expand_name("", str_trim(name), names))
             return false;

@@ -178,9 +178,8 @@ slow = pytest.mark.slow
 
 
 def case(kind, *more):
-    """The tests of one scheduler stay in one process, to share its labs."""
-    group = pytest.mark.xdist_group("pbs" if kind == "pbs" else "slurm")
-    return pytest.param(kind, *more, marks=group)
+    """The tests of one kind stay in one process, to share its lab."""
+    return pytest.param(kind, *more, marks=pytest.mark.xdist_group(kind))
 
 
 def on(*kinds):

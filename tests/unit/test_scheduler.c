@@ -36,6 +36,7 @@ TEST(host_lists_fold_and_expand)
     assert_string_equal(folded, "gpu[08-10],gpu12,login,r1n1,r2n1");
     assert_false(words_expand_hosts("n[1-99999999]", &names));
     assert_false(words_expand_hosts("n[3-1", &names));
+    assert_false(words_expand_hosts("n[0-9][0-9][0-9][0-9][0-9]", &names));
 }
 
 TEST(only_a_spelled_out_size_is_taken_for_vram)
