@@ -202,17 +202,6 @@ char *strvec_join(const struct strvec *list, const char *separator)
     return strbuf_take(&joined);
 }
 
-static int compare_strings(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-void strvec_sort(struct strvec *list)
-{
-    if (list->count)
-        qsort(list->items, list->count, sizeof(char *), compare_strings);
-}
-
 void strvec_free(struct strvec *list)
 {
     for (size_t i = 0; i < list->count; i++)

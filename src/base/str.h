@@ -58,7 +58,6 @@ bool strvec_has(const struct strvec *list, const char *text);
 /* Appends the pieces of text between separators, empty ones too. */
 void strvec_split(struct strvec *list, const char *text, char separator);
 char *strvec_join(const struct strvec *list, const char *separator);
-void strvec_sort(struct strvec *list); /* by bytes */
 void strvec_free(struct strvec *list);
 
 /* A few owned names with values, in the order first set. */

@@ -1,10 +1,11 @@
 #include "base/workq.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#include "base/thread.h"
 
 struct line {
     struct work *first, *last;
@@ -33,17 +34,6 @@ static struct work *line_leave(struct line *line)
     if (work)
         line->first = work->next;
     return work;
-}
-
-/* Signals are for the thread that asked for the work. */
-static bool start_thread(pthread_t *thread, void *(*body)(void *), void *context)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(thread, NULL, body, context) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
 }
 
 /* Called and returns with the lock held. */
@@ -90,7 +80,7 @@ void workq_push(struct workq *queue, struct work *work)
     line_join(&queue->waiting, work);
     queue->unfinished++;
     if (queue->thread_count < MIN(queue->unfinished, queue->most_threads))
-        queue->thread_count += start_thread(&queue->threads[queue->thread_count], serve, queue);
+        queue->thread_count += thread_start(&queue->threads[queue->thread_count], serve, queue);
     if (queue->thread_count)
         pthread_cond_signal(&queue->wake);
     else
@@ -160,7 +150,7 @@ void parallel_for(size_t count, int threads, bool (*body)(void *context, size_t 
     struct loop loop = {body, context, count, MIN(count / 4096 + 1, 256), 0, false};
     size_t helpers = MIN((size_t)MAX(threads, 1), MAX(count, 1)) - 1, started = 0;
     AUTO(ptr_free) pthread_t *ids = xcalloc(helpers, sizeof(pthread_t));
-    while (started < helpers && start_thread(&ids[started], run_loop, &loop))
+    while (started < helpers && thread_start(&ids[started], run_loop, &loop))
         started++;
     run_loop(&loop);
     for (size_t i = 0; i < started; i++)

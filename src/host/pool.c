@@ -181,11 +181,6 @@ void pool_stop(struct slot *slot, enum stop why, bool at_once)
     wire_send(&slot->wire, WIRE_STOP, &order, sizeof order);
 }
 
-int64_t pool_slot_mem_bytes(const struct slot *slot)
-{
-    return slot->mem_bytes;
-}
-
 int64_t pool_mem_bytes(const struct pool *pool)
 {
     int64_t total = 0;

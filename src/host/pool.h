@@ -100,7 +100,6 @@ void pool_refuse(struct slot *slot, enum resource which);
  * stands. POOL_ENDED follows. */
 void pool_stop(struct slot *slot, enum stop why, bool at_once);
 
-int64_t pool_slot_mem_bytes(const struct slot *slot); /* at the last look */
-int64_t pool_mem_bytes(const struct pool *pool);      /* of all slots */
+int64_t pool_mem_bytes(const struct pool *pool); /* of all slots, at the last look */
 /* Whether a host process belongs to the slot's tree, for charging device memory to it. */
 bool pool_slot_has_pid(const struct slot *slot, int pid);

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/file.h"
+#include "base/thread.h"
 
 static sigset_t only_stop(void)
 {
@@ -33,13 +34,12 @@ bool suspend_open(struct suspend *suspend)
     *suspend = (struct suspend){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     if (suspend->fd < 0)
         return false;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    suspend->has_thread = pthread_create(&suspend->thread, NULL, take_stops, suspend) == 0;
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    suspend->has_thread = thread_start(&suspend->thread, take_stops, suspend);
     if (suspend->has_thread)
-        sigaddset(&before, SIGTSTP);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+        pthread_sigmask(SIG_BLOCK, &stop, NULL);
     return true;
 }
 

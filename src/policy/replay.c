@@ -36,6 +36,5 @@ void replay_group(const struct replay *replay, const struct replayed *tasks, siz
             if (replay->attempted)
                 replay->attempted(replay->context, i, attempt, question.exceeded);
         }
-        totals->used_byte_s += tasks[i].peak_bytes * tasks[i].seconds;
     }
 }

@@ -20,7 +20,7 @@ struct replay {
 };
 
 struct replay_totals {
-    double reserved_byte_s, used_byte_s;
+    double reserved_byte_s;
     size_t failures;
 };
 

@@ -160,12 +160,11 @@ static bool move_aside(const char *path, struct strvec *warnings, struct error *
 static bool keep_old_records(struct keyed *keyed, struct strvec *warnings, struct error *err)
 {
     const char *path = keyed->draft.path;
-    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (fd < 0 && errno != ELOOP)
+    AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
+    if (fd < 0 && errno != ELOOP && errno != EISDIR && errno != EINVAL)
         return errno == ENOENT || error_errno(err, "cannot read the records in '%s'", path);
-    struct stat st;
     struct window old = {.fd = fd};
-    bool sound = fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && copy_records(keyed, &old);
+    bool sound = fd >= 0 && copy_records(keyed, &old);
     strbuf_free(&old.text);
     errno = old.read_errno;
     if (old.read_errno)

@@ -5,9 +5,6 @@
 #include "base/error.h"
 #include "model/progress.h"
 
-/* Call progress_show about this often, so that the line moves while nothing ends. */
-#define PROGRESS_INTERVAL_S 0.2
-
 struct progress_line;
 
 struct progress_line *progress_open(FILE *stream);

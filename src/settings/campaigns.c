@@ -272,11 +272,6 @@ bool campaigns_adapts_to_gpu(const struct campaigns *campaigns, size_t index)
                                adapts(&campaigns->file.campaigns[campaigns->order[index]]));
 }
 
-const char *campaigns_file(const struct campaigns *campaigns)
-{
-    return campaigns->path;
-}
-
 void campaigns_close(struct campaigns **campaigns)
 {
     if (!*campaigns)

@@ -16,6 +16,4 @@ void campaigns_spec(const struct campaigns *campaigns, size_t index, bool site_h
                     struct spec *spec);
 /* Whether its settings depend on site_has_gpu. */
 bool campaigns_adapts_to_gpu(const struct campaigns *campaigns, size_t index);
-/* The YAML file's path, or NULL for a command line. */
-const char *campaigns_file(const struct campaigns *campaigns);
 void campaigns_close(struct campaigns **campaigns); /* for AUTO; accepts NULL */

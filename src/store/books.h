@@ -75,8 +75,9 @@ void books_settle(struct ledger *ledger, struct history *history, const struct e
 /* `offset` is where the record is in the writer's journal. */
 void books_fold(struct ledger *ledger, struct writer *writer, const struct event *event,
                 int64_t offset);
-/* Sets what model/event.h calls "filled in", but for a header's. */
-void books_complete(struct ledger *ledger, const struct writer *writer, struct event *event);
+struct attempt *books_find_attempt(struct history *history, uint32_t n); /* or NULL */
+bool books_is_of_task(const struct event *event);
+bool books_has_content(const struct stream *stream);
 
 /* writers.c */
 struct writer *books_writer(struct ledger *ledger, uint32_t runner, uint32_t job); /* adds, too */
@@ -110,3 +111,11 @@ void books_drop_empty_folders(const struct ledger *ledger, const struct writer *
 /* journal.c: begins to append to a journal whose header is written and not yet folded. */
 struct journal *books_begin_journal(struct ledger *ledger, const struct event *header,
                                     size_t header_bytes, struct error *err);
+
+/* kept.c */
+bool books_keep_file(const struct books *books, const char *name, const void *bytes, size_t length,
+                     bool executable, struct error *err);
+
+/* complete.c */
+/* Sets what model/event.h calls "filled in", but for a header's. */
+void books_complete(struct ledger *ledger, const struct writer *writer, struct event *event);

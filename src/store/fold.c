@@ -5,8 +5,6 @@
 #include <math.h>
 #include <xxhash.h>
 
-#include "base/clock.h"
-
 static struct entry *entry_at(const struct books *books, size_t index)
 {
     return &books->pages[index / ENTRIES_PER_PAGE][index % ENTRIES_PER_PAGE];
@@ -130,7 +128,7 @@ static struct attempt **find_link(struct history *history, uint32_t n)
     return link;
 }
 
-static struct attempt *find_attempt(struct history *history, uint32_t n)
+struct attempt *books_find_attempt(struct history *history, uint32_t n)
 {
     struct attempt *attempt = *find_link(history, n);
     return attempt && attempt->n == n ? attempt : NULL;
@@ -229,7 +227,7 @@ static void fold_start(struct books *books, const struct writer *writer, struct 
 static void fold_stretch(struct books *books, const struct writer *writer, struct history *history,
                          const struct event *event)
 {
-    struct attempt *attempt = find_attempt(history, event->n);
+    struct attempt *attempt = books_find_attempt(history, event->n);
     if (!attempt || !attempt->unended || attempt->origin != &writer->origin)
         return;
     struct attempt_notes notes = attempt->notes ? *attempt->notes : (struct attempt_notes){0};
@@ -241,7 +239,7 @@ static void fold_stretch(struct books *books, const struct writer *writer, struc
     attempt->request.cpus = MAX(attempt->request.cpus, 1);
 }
 
-static bool has_content(const struct stream *stream)
+bool books_has_content(const struct stream *stream)
 {
     return stream->length || stream->in_file;
 }
@@ -269,9 +267,9 @@ static void fold_end(struct ledger *ledger, const struct writer *writer, struct 
         .signal = (uint8_t)end->signal,
         .status = (uint8_t)(end->status < STATUS_OK ? STATUS_UNKNOWN : end->status),
         .has_out = end->has_out,
-        .has_stdout = has_content(&end->streams[STREAM_STDOUT]),
-        .has_stderr = has_content(&end->streams[STREAM_STDERR]),
-        .has_result = has_content(&end->streams[STREAM_RESULT]),
+        .has_stdout = books_has_content(&end->streams[STREAM_STDOUT]),
+        .has_stderr = books_has_content(&end->streams[STREAM_STDERR]),
+        .has_result = books_has_content(&end->streams[STREAM_RESULT]),
         .stdout_in_file = end->streams[STREAM_STDOUT].in_file,
         .stderr_in_file = end->streams[STREAM_STDERR].in_file,
         .result_in_file = end->streams[STREAM_RESULT].in_file,
@@ -307,7 +305,7 @@ static void fold_mark(struct books *books, const struct writer *writer, struct e
     decision->reason = (char *)books_text(books, decision->reason);
 }
 
-static bool is_of_task(const struct event *event)
+bool books_is_of_task(const struct event *event)
 {
     return event->kind >= EVENT_START && event->kind <= EVENT_WAITING;
 }
@@ -316,7 +314,7 @@ void books_fold(struct ledger *ledger, struct writer *writer, const struct event
                 int64_t offset)
 {
     writer->origin.heard_s = writer->heard_s = MAX(writer->heard_s, event->at_s);
-    if (!is_of_task(event)) {
+    if (!books_is_of_task(event)) {
         books_fold_writer(ledger, writer, event);
         return;
     }
@@ -333,91 +331,4 @@ void books_fold(struct ledger *ledger, struct writer *writer, const struct event
     else
         fold_mark(ledger->books, writer, entry, event);
     books_settle(ledger, history, event);
-}
-
-static void inherit_notes(struct attempt_notes *notes, const struct attempt_notes *started)
-{
-    if (!notes->first.cpus)
-        notes->first = started->first;
-    if (!notes->why)
-        notes->why = started->why;
-    if (!notes->shrunk.count)
-        notes->shrunk = started->shrunk;
-    if (!notes->device_bytes)
-        notes->device_bytes = started->device_bytes;
-    if (!notes->resumed_from)
-        notes->resumed_from = started->resumed_from;
-    notes->device_shared |= started->device_shared;
-}
-
-static void inherit_streams(struct end *end, const struct event *corrected)
-{
-    if (!corrected)
-        return;
-    end->start_offset = corrected->end.start_offset;
-    for (int i = 0; i < STREAM_COUNT; i++)
-        if (!has_content(&end->streams[i]))
-            end->streams[i] = corrected->end.streams[i];
-}
-
-static void inherit(struct ledger *ledger, struct end *end, const struct attempt *started,
-                    const struct writer *writer)
-{
-    if (!end->request.cpus)
-        end->request = started->request;
-    if (!end->tier)
-        end->tier = started->tier;
-    if (end->started_s == 0)
-        end->started_s = started->started_s;
-    if (!end->stamp.hash)
-        end->stamp = started->stamp;
-    if (started->notes)
-        inherit_notes(&end->notes, started->notes);
-    end->has_out |= started->has_out;
-    end->start_offset = started->unended ? started->offset : 0;
-    if (!started->unended)
-        inherit_streams(end, books_end_record(ledger, started));
-    if (started->origin != &writer->origin) {
-        end->of_runner = started->origin->runner;
-        end->of_job = started->origin->job;
-    }
-}
-
-void books_complete(struct ledger *ledger, const struct writer *writer, struct event *event)
-{
-    if (event->at_s == 0)
-        event->at_s = clock_wall_s();
-    if (event->kind == EVENT_PACK) {
-        size_t bytes = event->pack.count * sizeof *event->pack.tasks;
-        arena_free(&ledger->books->completed);
-        struct packed *tasks = arena_alloc(&ledger->books->completed, bytes);
-        for (size_t i = 0; i < event->pack.count; i++) {
-            tasks[i] = event->pack.tasks[i];
-            if (!tasks[i].n)
-                tasks[i].n = history_next_n(ledger_find(ledger, tasks[i].id));
-        }
-        event->pack.tasks = tasks;
-    }
-    if (!is_of_task(event))
-        return;
-    struct history *history = (struct history *)ledger_find(ledger, event->id);
-    if (!event->n)
-        event->n =
-            MAX(history_next_n(history) - (event->kind != EVENT_START), event->kind == EVENT_END);
-    const struct attempt *attempt = history ? find_attempt(history, event->n) : NULL;
-    if (event->kind == EVENT_DECISION && attempt && !event->decided.old.cpus)
-        event->decided.old = attempt->request;
-    if (event->kind == EVENT_END && attempt)
-        inherit(ledger, &event->end, attempt, writer);
-    for (int i = 0; event->kind == EVENT_END && i < STREAM_COUNT; i++)
-        if (event->end.streams[i].in_file)
-            event->end.streams[i].length = 0;
-}
-
-void ledger_apply(struct ledger *ledger, uint32_t runner, uint32_t job, const struct event *event)
-{
-    struct writer *writer = books_writer(ledger, runner, job);
-    struct event whole = *event;
-    books_complete(ledger, writer, &whole);
-    books_fold(ledger, writer, &whole, 0);
 }

@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "store/beneath.h"
 #include "store/books.h"
 #include "store/snapshot.h"
@@ -130,17 +130,10 @@ static void *keep_syncing(void *context)
 
 static bool start_thread(struct journal *journal)
 {
-    sigset_t all, old;
-    if ((journal->wake_fd = eventfd(0, EFD_CLOEXEC)) < 0)
-        return false;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    int code = pthread_create(&journal->thread, NULL, keep_syncing, journal);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (code)
+    journal->wake_fd = eventfd(0, EFD_CLOEXEC);
+    if (journal->wake_fd >= 0 && !thread_start(&journal->thread, keep_syncing, journal))
         fd_close(&journal->wake_fd);
-    errno = code;
-    return !code;
+    return journal->wake_fd >= 0;
 }
 
 static void stop_thread(struct journal *journal)
@@ -348,41 +341,8 @@ bool journal_close(struct journal *journal, enum stop_cause cause, const char *w
     return !failure;
 }
 
-/* The scheduler writes its logs there too, so the directory itself is closed to others. Its owner
- * could swap what jobs run. Ownership is judged by a new file's, since some mounts map users. */
-static bool make_private(int dir, int new_file)
-{
-    struct stat folder, file;
-    if (fstat(dir, &folder) != 0 || fstat(new_file, &file) != 0)
-        return false;
-    if (folder.st_uid != file.st_uid) {
-        errno = EPERM;
-        return false;
-    }
-    if (folder.st_mode & (S_IRWXG | S_IRWXO))
-        fchmod(dir, folder.st_mode & (S_ISGID | S_IRWXU));
-    return true;
-}
-
 bool journal_keep_file(struct journal *journal, const char *name, const void *bytes, size_t length,
                        bool executable, struct error *err)
 {
-    const struct books *books = journal->ledger->books;
-    if (!books->root)
-        return true;
-    AUTO(str_free) char *path = path_join("jobs", name);
-    mkdirat(books->fd, "jobs", 0700);
-    AUTO(fd_close) int dir = beneath_dir(books->fd, "jobs", true);
-    AUTO(fresh_discard) struct fresh file = {0};
-    if (dir >= 0 && fresh_open(&file, dir, executable ? 0700 : 0600) &&
-        make_private(dir, file.fd) && fd_write_all(file.fd, bytes, length) &&
-        fresh_commit(&file, name))
-        return true;
-    beneath_error(err, "write", books->root, path);
-    if (err->code == EPERM || err->code == EACCES)
-        error_hint(err,
-                   "'%s/jobs' holds --env values and what jobs run, so it must be yours.\n"
-                   "If it belongs to another user, rename it once their jobs have ended",
-                   books->root);
-    return false;
+    return books_keep_file(journal->ledger->books, name, bytes, length, executable, err);
 }

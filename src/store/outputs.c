@@ -9,8 +9,6 @@
 #include "store/books.h"
 #include "store/names.h"
 
-enum { COPY_BYTES = 1 << 16 };
-
 static const char *const stream_names[STREAM_COUNT] = {
     [STREAM_STDOUT] = "stdout", [STREAM_STDERR] = "stderr", [STREAM_RESULT] = "result"};
 
@@ -117,37 +115,15 @@ bool outputs_prepare(const struct place *place, bool with_out, struct error *err
     return out >= 0 || beneath_error(err, "create", place->root, path);
 }
 
-static bool copy_rest(int from, int to)
-{
-    AUTO(ptr_free) char *buffer = xmalloc(COPY_BYTES);
-    ssize_t got;
-    while ((got = TEMP_FAILURE_RETRY(read(from, buffer, COPY_BYTES))) > 0)
-        if (!fd_write_all(to, buffer, (size_t)got))
-            return false;
-    return got == 0;
-}
-
-static bool put_stream(const struct place *place, enum stream_kind which, const char *bytes,
-                       size_t length, int from, struct error *err)
+bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
+                          size_t length, struct error *err)
 {
     AUTO(str_free) char *path = stream_path(place, which);
     AUTO(fd_close)
     int fd = beneath_file(place->campaign_fd, path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
-    if (fd >= 0 && fd_write_all(fd, bytes, length) && (from < 0 || copy_rest(from, fd)))
+    if (fd >= 0 && fd_write_all(fd, bytes, length))
         return true;
     return beneath_error(err, "write", place->root, path);
-}
-
-bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
-                          size_t length, struct error *err)
-{
-    return put_stream(place, which, bytes, length, -1, err);
-}
-
-bool outputs_copy_stream(const struct place *place, enum stream_kind which, int fd,
-                         struct error *err)
-{
-    return put_stream(place, which, NULL, 0, fd, err);
 }
 
 /* Cuts the last part off a path; false if it has only one. */

@@ -32,11 +32,9 @@ char *outputs_partial_path(const struct place *place);
 /* Before every start: moves the previous attempt's {out} aside, clears what an unrecorded attempt
  * of this number left, and with `with_out` creates {out}. err->code tells a full disk. */
 bool outputs_prepare(const struct place *place, bool with_out, struct error *err);
-/* Writes a stream that is too large for the journal to its file: from memory, or from `fd`. */
+/* Writes a stream that is too large for the journal to its file. */
 bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
                           size_t length, struct error *err);
-bool outputs_copy_stream(const struct place *place, enum stream_kind which, int fd,
-                         struct error *err);
 /* Waits until {out} and the streams' files are on the disk. */
 bool outputs_sync(const struct place *place, struct error *err);
 /* Renames {out} to out/<task>, in place of any older result. If it fails, the run must not stop

@@ -146,22 +146,3 @@ bool ledger_stream_tail(struct ledger *ledger, const struct history *history,
     struct delivery to = {add_piece, out, limit_bytes};
     return deliver(ledger, history, attempt, which, &to, err);
 }
-
-char *ledger_kept_path(const struct ledger *ledger, const char *name)
-{
-    return str_printf("%s/jobs/%s", ledger->books->root ? ledger->books->root : "", name);
-}
-
-bool ledger_read_kept(const struct ledger *ledger, const char *name, struct strbuf *out,
-                      struct error *err)
-{
-    AUTO(str_free) char *path = path_join("jobs", name);
-    AUTO(fd_close) int fd = beneath_file(ledger->books->fd, path, O_RDONLY, 0);
-    struct stat st;
-    bool found = fd >= 0 && fstat(fd, &st) == 0;
-    if (found && st.st_uid != geteuid())
-        return error_set(err, "'%s/%s' belongs to another user, so it is not used",
-                         ledger->books->root, path);
-    return (found && fd_read_all(fd, out, SIZE_MAX)) ||
-           beneath_error(err, "read", ledger->books->root ? ledger->books->root : "", path);
-}

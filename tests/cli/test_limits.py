@@ -124,7 +124,6 @@ def test_a_fault_in_the_last_piece_is_found(snug, form, end):
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
 @pytest.mark.parametrize("form", ["csv", "lines", "list"])
 def test_many_rows_are_not_held_at_once(snug, form):
-    """Parsed together, these would take 90 MiB."""
     snug.write("f", written(form, [{"n": 1, "s": "x"}] * 100_000))
     run = ["snug", "run", "--collect", "csv" if form == "csv" else "json", "f", "--", "cat"]
     snug("exec", "--mem", "50M", "--", *run)
