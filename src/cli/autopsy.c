@@ -195,9 +195,19 @@ static bool open_scheduler(const struct spec *spec, const char *id, struct sched
     return scheduler_open(scheduler, on, err);
 }
 
-bool autopsy_print(struct diagnoser *diagnoser, const struct invocation *call, const char *job_id,
+/* Slurm prints a job's steps as 66.batch, and PBS its jobs as 66.host. */
+static char *without_step(const char *id)
+{
+    const char *dot = strchr(id, '.');
+    bool step = dot && (str_equal(dot, ".batch") || str_equal(dot, ".extern") ||
+                        !dot[1 + strspn(dot + 1, "0123456789")]);
+    return str_ndup(id, step ? (size_t)(dot - id) : strlen(id));
+}
+
+bool autopsy_print(struct diagnoser *diagnoser, const struct invocation *call, const char *typed,
                    struct error *err)
 {
+    AUTO(str_free) char *job_id = without_step(typed);
     struct scheduler scheduler;
     AUTO(job_rows_free) struct job_rows rows = {0};
     if (!open_scheduler(&call->spec, job_id, &scheduler, err) ||

@@ -5,5 +5,5 @@
 #include "diagnose/diagnose.h"
 
 /* Prints a line for the job, or for each index of an array. */
-bool autopsy_print(struct diagnoser *diagnoser, const struct invocation *call, const char *job_id,
+bool autopsy_print(struct diagnoser *diagnoser, const struct invocation *call, const char *typed,
                    struct error *err);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/show.h"
 #include "engine/controller.h"
+#include "runner/program.h"
 #include "scheduler/script.h"
 
 enum {
@@ -189,11 +190,30 @@ static void fail_barren(struct controller *self, const struct job *job, const st
     self->session->refused = !self->session->progress.ended;
 }
 
+/* A program may exist only on the nodes, but one that is on neither side is simply missing. */
+static bool fail_if_program_is_missing(struct controller *self, const struct job *job)
+{
+    AUTO(error_clear) struct error err = {0};
+    const struct campaign *campaign = self->campaign;
+    if (!job->pack->writer.stopped || job->pack->writer.stop != STOPPED_FAILED || self->successes ||
+        campaign->spec->setup ||
+        program_check(campaign->spec, recipe_program(campaign->recipe), &err))
+        return false;
+    error_note(&err, "nor could a job on %s: %s", job->pack->writer.origin.host,
+               job->pack->writer.stop_why);
+    error_hint(&err, "check its name, or load it in the jobs: --setup 'module load NAME'");
+    session_fail(self->session, &err);
+    self->session->refused = !self->session->progress.ended;
+    return true;
+}
+
 /* A job that got to none of its tasks costs them no attempt, so this is what ends the repeats. */
 static void count_barren(struct controller *self, const struct job *job,
                          const struct ending *ending)
 {
     uint32_t most = 0;
+    if (self->session->fault.what || fail_if_program_is_missing(self, job))
+        return;
     for (size_t i = job->settled; i < job->pack->count; i++) {
         uint8_t *count = &self->barren[job->dues[i].task];
         if (!job->dues[i].n)
@@ -208,7 +228,7 @@ static void count_barren(struct controller *self, const struct job *job,
         blame_node(self, ending->host, "got nowhere");
         newly_avoided = self->avoid.count > before && self->successes > 0;
     }
-    if (!newly_avoided && !self->session->fault.what &&
+    if (!newly_avoided &&
         (most + self->barren_rounds >= MOST_BARREN_JOBS + (self->successes ? 2 : 0) ||
          ++self->barren_streak >= MOST_BARREN_STREAK))
         fail_barren(self, job, ending);

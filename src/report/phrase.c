@@ -91,6 +91,8 @@ void phrase_add_state(struct strbuf *out, const struct digest *digest)
         strbuf_printf(out, "ended with %s not ok", phrase_count(digest->total - ok, "task").text);
     else if (last && !last->stopped)
         strbuf_puts(out, "not finished: snug was killed, or its host went down");
+    else if (last && last->stop == STOPPED_DETACHED)
+        strbuf_puts(out, "not finished: its jobs were cancelled or lost");
     else if (last && last->stop_why)
         strbuf_printf(out, "not finished: %s", last->stop_why);
     else

@@ -4,11 +4,12 @@ import re
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
 from clusters import COUNT, both, case, on, slow
-from harness import MIB, wait_for
+from harness import MIB, ROOT, wait_for
 from gpus import Nvidia, uuid
 
 
@@ -238,6 +239,26 @@ def test_a_job_that_would_wait_for_ever_is_reported(cluster):
     assert cluster.snug.statuses() == {"a": "infeasible", "b": "infeasible"}
 
 
+@on("pbs")
+def test_a_missing_program_stops_the_run_at_its_first_job(cluster):
+    assert "--setup" in cluster.run(command="nosuchprogram", words="a", expect=2).stderr
+    assert len(cluster.events("submit")) == 1
+
+
+@slow
+@on("cgroup")
+def test_the_demo_runs_by_adding_on_slurm(cluster):
+    snug, alkanes = cluster.snug, Path("/usr/share/avogadro2/molecules/alkanes")
+    if not (alkanes.exists() and shutil.which("xtb") and shutil.which("obabel")):
+        pytest.skip("the demo's programs or molecules are not installed")
+    for name in ("methane.cml", "ethane.cml"):
+        snug.write(f"molecules/{name}", (alkanes / name).read_bytes())
+    demo = snug.write("examples/demo/run", (ROOT / "examples/demo/run").read_text(), True)
+    snug.call([demo, "--on", "slurm"], env={"SNUG": "snug", "DEMO_DIR": str(snug.dir)})
+    assert len(snug.read("energies.tsv").splitlines()) == 2
+    assert all(task["attempts"][0]["job"] for task in snug.tasks().values())
+
+
 def test_torque_is_refused(snug):
     snug.write("bin/qsub", "#!/bin/sh\ntouch submitted\n", executable=True)
     snug.write("bin/qstat", "#!/bin/sh\necho 'Version: 6.1.3' >&2\n", executable=True)
@@ -336,6 +357,7 @@ def test_cancelling_ends_running_and_queued_jobs(cluster, how):
         cluster.snug("cancel")
     process.wait(60)
     cluster.await_statuses(dict.fromkeys("abc", "cancelled"))
+    assert "goes on" not in cluster.snug("status").stdout
     ask = ["squeue", "-h", "-j"] if cluster.lab else ["qstat", "-f"]
     for job in cluster.events("accepted"):
         wait_for(lambda: not cluster.snug.call([*ask, job["job_id"]], expect=None).stdout, 60)
@@ -357,6 +379,7 @@ def test_diagnose_explains_each_index_of_a_foreign_job(cluster):
     ask = ["diagnose", "--json", "--on", cluster.on, "--max-mem", "1G", job]
     wanted = ["ok", "error", "out_of_memory"]
     wait_for(lambda: time.sleep(0.5) or [row["status"] for row in snug.json(*ask)] == wanted, 60)
+    assert not cluster.lab or snug.json(*ask[:-1], f"{job}_1.batch")[0]["status"] == "error"
     row = snug.json(*ask)[2]
     assert (row["index"], row["mem"]) == (2, 50 * MIB) and row["try"]["mem"] > 50 * MIB
     assert re.search(r"try .*mem=", snug(*ask[:1], *ask[2:]).stdout)

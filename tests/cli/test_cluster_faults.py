@@ -262,6 +262,15 @@ def a_job_is_started_again_under_its_id(cluster):
     assert cluster.attempts("a", "status") == ["interrupted", "ok"] and cluster.runs() == {"a": 1}
 
 
+def a_job_vanishes_between_two_polls(cluster):
+    cluster.wrap("squeue", '$real "$@" | grep -v FAILED; exit 0')
+    cluster.wrap("scontrol", 'case "$*" in *job*) echo "Invalid job id" >&2; exit 1;; esac')
+    cluster.snug.write("env.sh", "test -e once || { touch once; kill -9 $$; }")
+    cluster.run("--setup", "env.sh", words="a")
+    cluster.assert_each_ran_once("a")
+    assert "no word" in cluster.events("job_end")[0]["why"]
+
+
 def pbs_keeps_no_history(cluster):
     if REAL_PBS:
         pytest.skip("the real server's history is not the test's to turn off")
@@ -281,6 +290,7 @@ PATIENT = [
     case("cgroup", a_node_dies),
     case("cgroup", a_job_called_dead_is_still_writing),
     case("cgroup", a_job_is_started_again_under_its_id),
+    case("poll", a_job_vanishes_between_two_polls),
     case("pbs", a_submission_times_out_and_the_job_comes_late),
     case("pbs", listings_come_back_empty_while_a_job_runs),
     case("pbs", one_element_is_cancelled_while_it_waits),
