@@ -130,6 +130,10 @@ void announce_plan(const struct campaign *campaign)
             cell, column);
     for (size_t i = 0; i < campaign->ledger->warning_count; i++)
         error_print_as(&campaign->ledger->warnings[i], "warning", stderr);
+    if (campaign->spec->warn_signal && campaign->plan.count &&
+        !campaign->plan.items[0].request.time_s)
+        say("warning: --warn sends its signal before the time limit, and there is none: add "
+            "--time");
     plan_warn_lowered(&campaign->plan, stderr);
     announce_skipped(campaign);
     announce_changes(campaign);

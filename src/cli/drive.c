@@ -62,6 +62,8 @@ int drive_status(struct session *session, struct error *err)
     }
     if (session->signal)
         return EXIT_SIGNAL_BASE + session->signal;
+    if (session->stopping && session->cause == STOPPED_CANCELLED)
+        return EXIT_SIGNAL_BASE + SIGINT; /* alike, whichever host `snug cancel` ran on */
     if (err->what)
         return session->refused ? EXIT_REFUSED : EXIT_CANNOT_GO_ON;
     if (session->stopping && session->cause == STOPPED_DETACHED)

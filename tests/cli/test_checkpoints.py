@@ -123,3 +123,7 @@ def test_keep_results_keeps_no_checkpoint_of_a_changed_input(snug, run):
     snug.write("in", "1")
     run("--max-time", "1min", "--keep-results", *COMMAND, expect=0)
     assert resumed(snug) == [False, False]
+
+
+def test_a_warning_needs_a_time_limit(snug):
+    assert "add --time" in snug("run", "--warn", "USR1@5s", "--", "true", ":::", "a").stderr

@@ -11,7 +11,6 @@ from harness import NOBODY, wait_for
 
 WORDS = [f"w{i}" for i in range(12)]
 SCRIPT = "echo {} >> ran; until test -e go; do sleep .05; done; test ! -e bad && echo {} > {out}/r"
-CANCELLED = (1, 128 + signal.SIGINT)  # heard through the run directory, or by the signal
 
 
 def command(*flags, words=WORDS):
@@ -176,7 +175,7 @@ def test_cancel_returns_once_it_took_effect(snug, request, host):
     wait_for(lambda: len(ran(snug)) == 2)
     assert "2 tasks cancelled" in snug("cancel").stderr
     assert having(snug, "cancelled") == set(ran(snug))
-    assert ended(runner)[0] in CANCELLED
+    assert ended(runner)[0] == 130
     assert "nothing is running" in snug("cancel").stderr
     snug.write("go")
     snug(*command())
@@ -188,6 +187,6 @@ def test_cancel_by_name_spares_other_campaigns(snug):
     second = snug.start("run", "--name", "other", "--", "hog", "mark=up", "await={}", ":::", "go")
     wait_for(lambda: ran(snug) and (snug.dir / "up").exists())
     snug("cancel", "--name", "c")
-    assert ended(first)[0] in CANCELLED
+    assert ended(first)[0] == 130
     snug.write("go")
     assert ended(second)[0] == 0
