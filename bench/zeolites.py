@@ -20,7 +20,7 @@ from timing import SNUG, print_head, print_row, timed
 ZEOLITES = Path("/usr/share/avogadro2/crystals/zeolites")
 COMMAND = ["--cd-out", "--quiet", "--", "obabel {} -O m.xyz --fillUC strict && xtb --gfnff m.xyz"]
 GIB = 2**30
-FIRST_MIB, FIRST_S, TIME_S = 32, 15, 60
+FIRST_MIB, FIRST_S, TIME_S = 32, 15, 300
 Task = Dict[str, Any]
 
 
