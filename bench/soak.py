@@ -23,7 +23,7 @@ from typing import List, Tuple
 from timing import SNUG, print_head, print_row
 
 JOBS, TASK_S = 8, 0.4
-COMMAND = f"echo {{attempt}} > {{out}}/a; sleep {TASK_S}; echo {{}} > {{out}}/b; echo {{}}"
+COMMAND = f"echo {{attempt}} > {{out}}/a && sleep {TASK_S} && echo {{}} > {{out}}/b && echo {{}}"
 SLACK_BYTES = 2 * 2**20
 
 
@@ -45,7 +45,7 @@ def holdings(pid: int) -> Tuple[int, int]:
 class Soak:
     def __init__(self, folder: Path, seconds: float) -> None:
         self.folder = folder
-        self.count = int(seconds * JOBS / TASK_S)
+        self.count = int(0.7 * seconds * JOBS / TASK_S)  # about as many as survive the kills
         self.random = random.Random(1)
         self.kills: "Counter[str]" = Counter()
         (folder / "words").write_text("".join(f"{i}\n" for i in range(self.count)))

@@ -126,9 +126,8 @@ def show(title: str, scores: Dict[Tuple[str, int], Tuple[float, float]]) -> None
             f"{name} {ratio:.2f} ({failed:.1f}%)" for name, (ratio, failed) in row.items()
         )
         ratios, failures = zip(*row.values())
-        print(
-            f"{title}, P={level}: {geometric_mean(ratios):.3f}, {mean(failures):.1f}% failed; {each}"
-        )
+        means = f"{geometric_mean(ratios):.3f}, {mean(failures):.1f}% failed"
+        print(f"{title}, P={level}: {means}; {each}")
 
 
 def main() -> None:
