@@ -5,11 +5,13 @@
 #include "base/show.h"
 #include "policy/relation.h"
 
-enum { KEPT = FORECAST_MAX_SAMPLES, NO_FEATURE = -1, GUESS_FROM = 64, ANSWERS = 1024 };
+enum { KEPT = FORECAST_MAX_SAMPLES, NO_FEATURE = -1, GUESS_FROM = 64, ANSWERS = 4096 };
 
 #define TIME_RISK 0.005
 #define LIBRARIES_BYTES (64 * MIB) /* mapped by any program, and shared with the others */
 #define X_STEP 0.004               /* in logs: tasks this alike get one answer */
+#define BRIEF_S 0.1 /* for tasks this short, a fine answer costs more than it saves */
+#define BRIEF_X_STEP 0.064
 
 struct teacher {
     const struct campaign *campaign;
@@ -33,6 +35,7 @@ struct teacher {
     } answers[ANSWERS];
     uint64_t edition;
     size_t unheeded; /* outcomes since then */
+    bool is_brief;   /* the kept outcomes were, on average */
 };
 
 static size_t feature_count(const struct teacher *teacher)
@@ -189,13 +192,23 @@ static void learn(struct teacher *teacher, const struct outcome *outcome, size_t
     learner_add(teacher->learner, sample, known_at_start);
 }
 
+static void renew_answers(struct teacher *teacher)
+{
+    teacher->edition++;
+    teacher->unheeded = 0;
+    double seconds = 0;
+    for (size_t i = 0; i < kept_count(teacher); i++)
+        seconds += seconds_of(teacher->outcomes[i].attempt);
+    teacher->is_brief = teacher->count >= KEPT && seconds < KEPT * BRIEF_S;
+}
+
 static void relearn(struct teacher *teacher)
 {
     learner_free(&teacher->learner);
     teacher->learner = learner_new(&learn_defaults);
     for (size_t i = 0; i < kept_count(teacher); i++)
         learn(teacher, outcome_at(teacher, i), i);
-    teacher->edition++;
+    renew_answers(teacher);
 }
 
 /* One that went on from a checkpoint, or ran in the foreground unmeasured, shows too little. */
@@ -254,10 +267,9 @@ void teacher_add(struct teacher *teacher, uint32_t task, const struct attempt *s
     *outcome = (struct outcome){task, success};
     learn(teacher, outcome, known_at_start);
     /* Among hundreds of outcomes, one more that fitted its request changes little. */
-    if (++teacher->unheeded > kept_count(teacher) / 32) {
-        teacher->edition++;
-        teacher->unheeded = 0;
-    }
+    bool stays_brief = teacher->is_brief && seconds_of(success) < 10 * BRIEF_S;
+    if (++teacher->unheeded > (stays_brief ? 4 * KEPT : kept_count(teacher) / 32))
+        renew_answers(teacher);
     if (teacher->count < teacher->next_choice)
         return;
     teacher->next_choice = teacher->count + MIN(teacher->count / 2, 4 * KEPT);
@@ -304,11 +316,12 @@ struct advice teacher_advise(struct teacher *teacher, const struct question *que
 {
     if (question->exceeded > 0)
         return ask(teacher, question);
-    int64_t key = (int64_t)ceil(log(question->x) / X_STEP);
+    double step = teacher->is_brief ? BRIEF_X_STEP : X_STEP;
+    int64_t key = (int64_t)ceil(log(question->x) / step);
     struct answer *answer = &teacher->answers[(uint64_t)key % ANSWERS];
     if (answer->edition != teacher->edition || answer->key != key) {
         struct question rounded = *question;
-        rounded.x = exp((double)key * X_STEP);
+        rounded.x = exp((double)key * step);
         *answer = (struct answer){key, teacher->edition, ask(teacher, &rounded)};
     }
     return answer->advice;
