@@ -1,11 +1,14 @@
 #include "engine/teacher.h"
 
 #include <math.h>
+#include <xxhash.h>
 
 #include "base/show.h"
+#include "engine/veterans.h"
 #include "policy/relation.h"
 
 enum { KEPT = FORECAST_MAX_SAMPLES, NO_FEATURE = -1, GUESS_FROM = 64, ANSWERS = 4096 };
+enum { FEW = 32 }; /* veterans teach until so many listed tasks have ended */
 
 #define TIME_RISK 0.005
 #define LIBRARIES_BYTES (64 * MIB) /* mapped by any program, and shared with the others */
@@ -18,10 +21,11 @@ struct teacher {
     enum resource which;
     struct learner *learner;
     struct outcome {
-        uint32_t task;
+        const struct task *task;
         const struct attempt *attempt;
     } outcomes[KEPT]; /* a ring */
     size_t count, next_choice;
+    struct tasklist veterans;
     int feature;
     bool falls;     /* use falls as the feature rises */
     double typical; /* of the feature, for a task that lacks it */
@@ -43,14 +47,20 @@ static size_t feature_count(const struct teacher *teacher)
     return sizer_feature_names(teacher->campaign->sizer)->count;
 }
 
-static void read_features(const struct teacher *teacher, uint32_t task, double *values)
+static struct facts facts_of(const struct teacher *teacher, const struct task *task)
 {
-    const struct campaign *campaign = teacher->campaign;
-    sizer_features(campaign->sizer, &campaign->tasks.items[task], &campaign->facts, values);
+    bool is_veteran = teacher->veterans.count && tasklist_find(&teacher->veterans, task->id);
+    return is_veteran ? veterans_facts(task) : teacher->campaign->facts;
+}
+
+static void read_features(const struct teacher *teacher, const struct task *task, double *values)
+{
+    struct facts facts = facts_of(teacher, task);
+    sizer_features(teacher->campaign->sizer, task, &facts, values);
 }
 
 /* NAN where the task has none. */
-static double feature_of(const struct teacher *teacher, uint32_t task)
+static double feature_of(const struct teacher *teacher, const struct task *task)
 {
     if (teacher->feature == NO_FEATURE)
         return 1;
@@ -59,16 +69,22 @@ static double feature_of(const struct teacher *teacher, uint32_t task)
     return isfinite(values[teacher->feature]) ? values[teacher->feature] : NAN;
 }
 
-double teacher_x(const struct teacher *teacher, uint32_t task)
+static double x_of(const struct teacher *teacher, const struct task *task)
 {
     double value = feature_of(teacher, task);
     value = isnan(value) ? teacher->typical : value > 0 ? value : 0.5;
     return teacher->falls ? 1 / value : value;
 }
 
-static uint32_t task_from_across(size_t i, size_t tasks)
+double teacher_x(const struct teacher *teacher, uint32_t task)
 {
-    return (uint32_t)(i * tasks / MIN(tasks, GUESS_FROM));
+    return x_of(teacher, &teacher->campaign->tasks.items[task]);
+}
+
+static const struct task *task_from_across(const struct teacher *teacher, size_t i)
+{
+    const struct tasklist *tasks = &teacher->campaign->tasks;
+    return &tasks->items[i * tasks->count / MIN(tasks->count, GUESS_FROM)];
 }
 
 static void use_feature(struct teacher *teacher, int feature)
@@ -77,7 +93,7 @@ static void use_feature(struct teacher *teacher, int feature)
     double sum = 0;
     teacher->feature = feature;
     for (size_t i = 0; i < MIN(tasks, GUESS_FROM); i++) {
-        double value = feature_of(teacher, task_from_across(i, tasks));
+        double value = feature_of(teacher, task_from_across(teacher, i));
         sum += value > 0 ? log(value) : 0;
         count += value > 0;
     }
@@ -91,7 +107,7 @@ static int guess_feature(const struct teacher *teacher)
     AUTO(ptr_free) double *before = xcalloc(count, sizeof *before);
     AUTO(ptr_free) double *values = xcalloc(count, sizeof *values);
     for (size_t i = 0; i < MIN(tasks, GUESS_FROM); i++) {
-        read_features(teacher, task_from_across(i, tasks), values);
+        read_features(teacher, task_from_across(teacher, i), values);
         for (size_t f = 0; f < count; f++) {
             if (f < first && before[f] > 0 && values[f] > 0 && values[f] != before[f])
                 first = f;
@@ -115,8 +131,10 @@ struct teacher *teacher_new(const struct campaign *campaign, enum resource which
 
 void teacher_free(struct teacher **teacher)
 {
-    if (*teacher)
-        learner_free(&(*teacher)->learner);
+    if (!*teacher)
+        return;
+    learner_free(&(*teacher)->learner);
+    tasklist_free(&(*teacher)->veterans);
     free(STEAL(*teacher));
 }
 
@@ -152,7 +170,7 @@ static const struct outcome *outcome_at(const struct teacher *teacher, size_t i)
 
 static struct sample sample_for(const struct teacher *teacher, const struct outcome *outcome)
 {
-    return sample_of(teacher_x(teacher, outcome->task), use_of(teacher, outcome->attempt),
+    return sample_of(x_of(teacher, outcome->task), use_of(teacher, outcome->attempt),
                      seconds_of(outcome->attempt));
 }
 
@@ -226,35 +244,70 @@ static int compare_starts(const void *left, const void *right)
            (a->attempt->started_s < b->attempt->started_s);
 }
 
+/* Keeps `most` of the positions, evenly spread. Returns how many that is. */
+static size_t thin_out(uint32_t *positions, size_t count, size_t most)
+{
+    size_t kept = MIN(count, most);
+    for (size_t i = 0; i < kept; i++)
+        positions[i] = positions[i * count / kept];
+    return kept;
+}
+
+static void recall_veterans(struct teacher *teacher, uint32_t *positions, size_t count)
+{
+    count = thin_out(positions, count, KEPT - FEW);
+    veterans_list(teacher->campaign, positions, count, &teacher->veterans);
+    for (size_t i = 0; i < count; i++)
+        teacher->outcomes[teacher->count++] = (struct outcome){
+            &teacher->veterans.items[i], ledger_at(teacher->campaign->ledger, positions[i])->last};
+}
+
 /* A run starts with its largest tasks, so the latest alone would not span the range of sizes. */
 void teacher_recall(struct teacher *teacher)
 {
     const struct campaign *campaign = teacher->campaign;
-    AUTO(ptr_free) uint32_t *successes = NULL;
-    size_t count = 0;
+    AUTO(ptr_free) uint32_t *listed = NULL;
+    AUTO(ptr_free) uint32_t *unlisted = NULL;
+    size_t count = 0, unlisted_count = 0;
     for (uint32_t i = 0; i < campaign->ledger->count; i++) {
         const struct history *history = ledger_at(campaign->ledger, i);
-        if (history->status == STATUS_OK && is_telling(teacher, history->last))
-            *ARRAY_PUSH(successes, count) = i;
+        if (history->status != STATUS_OK || !is_telling(teacher, history->last))
+            continue;
+        if (tasklist_find(&campaign->tasks, history->id))
+            *ARRAY_PUSH(listed, count) = i;
+        else
+            *ARRAY_PUSH(unlisted, unlisted_count) = i;
     }
-    teacher->count = 0;
-    for (size_t i = 0; i < MIN(count, KEPT); i++) {
-        const struct history *history =
-            ledger_at(campaign->ledger, successes[i * count / MIN(count, KEPT)]);
-        const struct task *task = tasklist_find(&campaign->tasks, history->id);
-        if (task)
-            teacher->outcomes[teacher->count++] =
-                (struct outcome){(uint32_t)(task - campaign->tasks.items), history->last};
+    teacher->count = thin_out(listed, count, KEPT);
+    for (size_t i = 0; i < teacher->count; i++) {
+        const struct history *history = ledger_at(campaign->ledger, listed[i]);
+        teacher->outcomes[i] =
+            (struct outcome){tasklist_find(&campaign->tasks, history->id), history->last};
     }
+    tasklist_free(&teacher->veterans);
+    teacher->veterans = (struct tasklist){0};
+    if (count < FEW && unlisted_count)
+        recall_veterans(teacher, unlisted, unlisted_count);
     qsort(teacher->outcomes, teacher->count, sizeof(struct outcome), compare_starts);
     if (teacher->count >= 4)
         choose_feature(teacher);
     teacher->next_choice = MAX(teacher->count * 3 / 2, 4);
 }
 
+static int compare_hashes(const void *left, const void *right)
+{
+    const char *a = ((const struct outcome *)left)->task->id;
+    const char *b = ((const struct outcome *)right)->task->id;
+    uint64_t first = XXH3_64bits(a, strlen(a)), second = XXH3_64bits(b, strlen(b));
+    return (first > second) - (first < second);
+}
+
+/* Shuffled: in the order that they ran, largest first, the latest few would seem to foretell any
+ * task, and a large new one would be sized like the smallest. */
 void teacher_review(struct teacher *teacher)
 {
     teacher_recall(teacher);
+    qsort(teacher->outcomes, teacher->count, sizeof(struct outcome), compare_hashes);
     relearn(teacher);
 }
 
@@ -263,8 +316,12 @@ void teacher_add(struct teacher *teacher, uint32_t task, const struct attempt *s
 {
     if (!is_telling(teacher, success))
         return;
+    if (teacher->veterans.count && teacher->count - teacher->veterans.count >= FEW - 1) {
+        teacher_review(teacher);
+        return;
+    }
     struct outcome *outcome = &teacher->outcomes[teacher->count++ % KEPT];
-    *outcome = (struct outcome){task, success};
+    *outcome = (struct outcome){&teacher->campaign->tasks.items[task], success};
     learn(teacher, outcome, known_at_start);
     /* Among hundreds of outcomes, one more that fitted its request changes little. */
     bool stays_brief = teacher->is_brief && seconds_of(success) < 10 * BRIEF_S;
@@ -336,7 +393,7 @@ static const struct task *task_with_feature(const struct teacher *teacher)
         if (value < 0)
             return NULL;
         if (value > 0)
-            task = &teacher->campaign->tasks.items[outcome_at(teacher, i)->task];
+            task = outcome_at(teacher, i)->task;
     }
     return task;
 }
@@ -346,9 +403,11 @@ void teacher_lesson(const struct teacher *teacher, struct lesson *lesson)
     const struct campaign *campaign = teacher->campaign;
     const struct task *task = task_with_feature(teacher);
     lesson->is_auto = sizer_is_auto(campaign->sizer, RESOURCE_MEM);
-    if (task)
-        lesson->feature = sizer_feature_as_number(campaign->sizer, (size_t)teacher->feature, task,
-                                                  &campaign->facts);
+    if (task) {
+        struct facts facts = facts_of(teacher, task);
+        lesson->feature =
+            sizer_feature_as_number(campaign->sizer, (size_t)teacher->feature, task, &facts);
+    }
     for (size_t i = 0; i < kept_count(teacher); i++) {
         const struct outcome *outcome = outcome_at(teacher, i);
         double x = task ? feature_of(teacher, outcome->task) : 1;

@@ -359,6 +359,14 @@ def test_a_spilling_task_has_the_largest_card_to_itself(snug, nvidia):
     assert "TF_PER_DEVICE_MEMORY_LIMIT_MB" not in got
 
 
+def test_under_spill_what_was_on_the_device_is_learned_as_host_memory(snug, nvidia):
+    nvidia(f"{A} total=400")
+    options = ("--max-mem", "2G", "--vram", "350M", "--spill", "50M", "--", "usegpu {} 300", ":::")
+    snug("run", *options, *"abcd")
+    [task] = snug.json("plan", "--json", *options, "new")
+    assert 300 * MIB < task["mem"] < 600 * MIB
+
+
 def test_a_faulty_card_gets_no_more_tasks(snug, nvidia):
     nvidia(f"{A} {T4}", f"{B} {T4}")
     script = f": {{}}; [ $CUDA_VISIBLE_DEVICES = {B} ] || {{ echo '{FAULT}' >&2; exit 1; }}"

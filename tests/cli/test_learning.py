@@ -4,6 +4,7 @@ import csv
 import random
 import re
 import shlex
+import shutil
 from collections import defaultdict
 
 import pytest
@@ -195,3 +196,49 @@ def test_the_learned_formula_pastes_into_mem(snug, column, unit, options, featur
     pasted = snug.json("plan", "--json", "--rerun", "--mem", formula, *rest)
     assert len(pasted) == len(needs)
     assert all(n * MIB < task["mem"] < (n + 15) * MIB for n, task in zip(needs, pasted))
+
+
+def test_the_last_allowed_attempt_gets_the_cap(snug):
+    command = "case {} in z) hog touch=150M sleep=0.5;; *) hog touch=5M sleep=0.1;; esac"
+    options = ("-j1", "--max-mem", "500M", "--attempts", "2", "--no-stretch")
+    snug("run", *options, "--", command, ":::", *"abcdefz")
+    first, last = (attempt["mem"] for attempt in snug.tasks()["z"]["attempts"])
+    assert first < 150 * MIB and last == 500 * MIB
+
+
+def test_a_worker_is_not_restarted_for_each_learned_request(snug):
+    body = "def f(n):\n    block = b'x' * (int(n) << 20)\n    time.sleep(0.3)\n    return {}\n"
+    snug.write("m.py", "import time\nopen('starts', 'a').write('x')\n" + body)
+    snug("run", "-j1", "--max-mem", "1G", "--python", "m.py:f", ":::", *range(5, 45, 5))
+    assert len({task["attempts"][0]["mem"] for task in snug.tasks().values()}) > 1
+    assert len(snug.read("starts")) < 4
+
+
+def test_many_brief_tasks_still_follow_their_feature(snug):
+    snug.write("t.csv", "id,n\n" + "".join(f"t{i},{1000 + 20 * i}\n" for i in range(300)))
+    options = ("--table", "t.csv", "--max-mem", "1G", "--", "hog", "touch={n}K")
+    snug("run", "-j2", *options)
+    snug.write("t.csv", snug.read("t.csv") + "small,1500\nlarge,6500\n")
+    small, large = (task["mem"] for task in snug.json("plan", "--json", *options))
+    assert 1500 * 1024 < small < large and 6500 * 1024 < large < 30 * MIB
+
+
+def test_a_new_folder_learns_from_the_last_one_even_when_that_is_gone(snug):
+    for folder, sizes in ("old", range(10, 50, 4)), ("new", range(11, 47)):
+        for size in sizes:
+            snug.write(f"{folder}/{size}", "x" * size)
+    rest = ("--max-mem", "1G", "--", "hog", "touch={/}M", "sleep=0.1")
+    snug("run", "old", "-j4", *rest)
+    shutil.rmtree(snug.dir / "old")
+    for task in snug.json("plan", "--json", "new", *rest):
+        assert int(task["id"][4:]) < task["mem"] / MIB < 2 * int(task["id"][4:])
+    snug("run", "new", "-j4", *rest)
+    assert "learned from 36 tasks" in snug("status").stdout
+
+
+def test_a_new_table_learns_from_the_last_one(snug):
+    snug.write("t.csv", "id,seed,atoms\n" + cells(range(20, 60, 4)))
+    snug(*RUN, *TOUCH)
+    snug.write("t.csv", "Atoms,id\n12,small\n27,large\n")
+    small, large = (task["mem"] for task in snug.json("plan", "--json", *RUN[1:], *TOUCH))
+    assert 24 * MIB < small < 45 * MIB and 54 * MIB < large < 90 * MIB
