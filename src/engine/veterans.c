@@ -28,7 +28,7 @@ static bool recall_size(void *context, const char *path, struct measure what, do
 {
     const struct task *veteran = context;
     *value = (double)veteran->size_bytes;
-    return (what.kind == MEASURE_SIZE && str_equal(path, veteran->input) && *value > 0) ||
+    return (what.kind == MEASURE_DISK_SIZE && str_equal(path, veteran->input) && *value > 0) ||
            error_set(err, "'%s' is no input of this run", path);
 }
 

@@ -254,7 +254,7 @@ static struct value rule_measure(const struct call *call)
     if (checked.kind == VALUE_FAULT)
         return checked;
     if (call->scope->checking)
-        return value_number(NAN, what.kind == MEASURE_SIZE ? UNIT_BYTES : UNIT_NONE);
+        return value_number(NAN, measure_is_bytes(what.kind) ? UNIT_BYTES : UNIT_NONE);
     size_t path = what.kind == MEASURE_COUNT;
     if (what.kind == MEASURE_COUNT)
         what.pattern = call->args[0].text;
@@ -343,6 +343,7 @@ static const struct operation operations[] = {
     {"default", "default(x, fallback)", 2, 2, .lazy = LAZY_DEFAULT},
     {"replace", "replace(text, old, new)", 3, 3, .rule = rule_replace},
     {"size", "size(PATH)", 0, 1, MEASURES(MEASURE_SIZE)},
+    {"disk_size", "disk_size(PATH)", 0, 1, MEASURES(MEASURE_DISK_SIZE)},
     {"lines", "lines(PATH)", 0, 1, MEASURES(MEASURE_LINES)},
     {"records", "records(PATH)", 0, 1, MEASURES(MEASURE_RECORDS)},
     {"residues", "residues(PATH)", 0, 1, MEASURES(MEASURE_RESIDUES)},

@@ -13,7 +13,7 @@
 
 static const char *const kind_names[] = {
     [MEASURE_SIZE] = "size",         [MEASURE_LINES] = "lines", [MEASURE_RECORDS] = "records",
-    [MEASURE_RESIDUES] = "residues", [MEASURE_COUNT] = "count",
+    [MEASURE_RESIDUES] = "residues", [MEASURE_COUNT] = "count", [MEASURE_DISK_SIZE] = "size",
 };
 
 struct wanted {
@@ -208,7 +208,7 @@ static bool add_up_directory(const char *path, double *bytes, struct error *err)
 static bool measure_file(struct measurer *m, const char *path, struct version version,
                          struct measure what, double *value, struct error *err)
 {
-    if (what.kind == MEASURE_SIZE && !str_ends(path, ".gz") && !str_ends(path, ".bgz")) {
+    if (what.kind == MEASURE_DISK_SIZE || (what.kind == MEASURE_SIZE && !measure_unpacks(path))) {
         *value = (double)version.size_bytes;
         return true;
     }
@@ -232,7 +232,7 @@ bool measurer_get(void *context, const char *path, struct measure what, double *
     struct stat st;
     if (stat(path, &st) != 0)
         return refuse(path, what, strerror(errno), err);
-    if (S_ISDIR(st.st_mode) && what.kind == MEASURE_SIZE)
+    if (S_ISDIR(st.st_mode) && measure_is_bytes(what.kind))
         return add_up_directory(path, value, err);
     if (!S_ISREG(st.st_mode))
         return refuse(path, what, "it is not a regular file", err);

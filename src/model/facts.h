@@ -4,7 +4,25 @@
 #include "base/error.h"
 #include "model/task.h"
 
-enum measure_kind { MEASURE_SIZE, MEASURE_LINES, MEASURE_RECORDS, MEASURE_RESIDUES, MEASURE_COUNT };
+enum measure_kind {
+    MEASURE_SIZE,
+    MEASURE_LINES,
+    MEASURE_RECORDS,
+    MEASURE_RESIDUES,
+    MEASURE_COUNT,
+    MEASURE_DISK_SIZE, /* as it is stored, so it never needs reading */
+};
+
+static inline bool measure_is_bytes(enum measure_kind kind)
+{
+    return kind == MEASURE_SIZE || kind == MEASURE_DISK_SIZE;
+}
+
+/* Whether the file's size is that of its unpacked content. */
+static inline bool measure_unpacks(const char *path)
+{
+    return str_ends(path, ".gz") || str_ends(path, ".bgz");
+}
 
 struct measure {
     enum measure_kind kind;

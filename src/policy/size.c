@@ -267,7 +267,7 @@ static void want_measure(struct sizer *sizer, struct measure what)
         if (sizer->measures[i].kind == what.kind &&
             str_equal(sizer->measures[i].pattern, what.pattern))
             return;
-    if (what.kind != MEASURE_SIZE)
+    if (!measure_is_bytes(what.kind))
         *ARRAY_PUSH(sizer->measures, sizer->measure_count) = what;
 }
 

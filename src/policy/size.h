@@ -88,7 +88,7 @@ bool sizer_evaluate(const struct sizer *sizer, const struct sizer_query *query,
                     struct sizing *sizing, struct error *err);
 void sizing_free(struct sizing *sizing);
 
-/* What a request might be learned from, by names that a formula can use: size, then the lets and
+/* What a request might be learned from, by names that a formula can use: size on disk, the lets and
  * probes that do not depend on an `auto` part or the device, then the columns. */
 const struct strvec *sizer_feature_names(const struct sizer *sizer);
 /* One value for each name: NAN where it is text or cannot be had. */

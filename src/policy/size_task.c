@@ -27,7 +27,7 @@ static struct value measure(struct scope *scope, const char *path, struct measur
     double number;
     if (!facts->measure(facts->context, path, what, &number, &err))
         return value_missing(value_from_error(scope->arena, &err));
-    return value_number(number, what.kind == MEASURE_SIZE ? UNIT_BYTES : UNIT_NONE);
+    return value_number(number, measure_is_bytes(what.kind) ? UNIT_BYTES : UNIT_NONE);
 }
 
 static struct value read_text(struct worksheet *sheet, const struct slot *slot)
@@ -393,6 +393,8 @@ static struct value feature_value(struct worksheet *sheet, size_t feature)
 {
     const char *const *cells = sheet->query.task->cells;
     int source = sheet->sizer->features[feature];
+    if (source == SLOT_SIZE) /* nobody asked for terabytes of gzip to be unpacked */
+        return measure(&sheet->scope, NULL, (struct measure){.kind = MEASURE_DISK_SIZE});
     return value_read(source >= 0 ? recall(sheet, source)
                                   : value_cell(cells ? cells[-1 - source] : ""),
                       UNIT_NONE);
@@ -428,7 +430,9 @@ char *sizer_feature_as_number(const struct sizer *sizer, size_t feature, const s
     if (value.kind != VALUE_NUMBER && sizer->features[feature] >= 0)
         value = sizer->slots[sizer->features[feature]].checked;
     struct strbuf out = {0};
-    strbuf_puts(&out, sizer->feature_names.items[feature]);
+    bool is_packed =
+        sizer->features[feature] == SLOT_SIZE && task->input && measure_unpacks(task->input);
+    strbuf_puts(&out, is_packed ? "disk_size()" : sizer->feature_names.items[feature]);
     add_divisor(&out, "1B", value.bytes);
     add_divisor(&out, "1s", value.seconds);
     return strbuf_take(&out);

@@ -1,6 +1,7 @@
 """--mem auto and --time auto, live and replayed."""
 
 import csv
+import gzip
 import random
 import re
 import shlex
@@ -242,3 +243,18 @@ def test_a_new_table_learns_from_the_last_one(snug):
     snug.write("t.csv", "Atoms,id\n12,small\n27,large\n")
     small, large = (task["mem"] for task in snug.json("plan", "--json", *RUN[1:], *TOUCH))
     assert 24 * MIB < small < 45 * MIB and 54 * MIB < large < 90 * MIB
+
+
+@pytest.mark.parametrize("option", ["--mem", "--max-mem"])
+def test_learning_unpacks_no_input(snug, option):
+    """These are cut short, so their unpacked size cannot be had."""
+    needs = range(10, 50, 5)
+    for need in needs:
+        snug.write(f"in/{need}.gz", gzip.compress(random.Random(0).randbytes(10**5))[: need * 1000])
+    rest = ("in", "--", "hog", "touch={/.}M", "sleep=0.3")
+    snug("run", "-j8", option, "100M", *rest)
+    formula = re.search(r"--mem '(.*)'", snug("status").stdout)[1]
+    assert "disk_size()" in formula
+    pasted = snug.json("plan", "--json", "--rerun", "--mem", formula, *rest)
+    assert len(pasted) == len(needs)
+    assert all(n * MIB < task["mem"] < (n + 15) * MIB for n, task in zip(needs, pasted))

@@ -16,6 +16,7 @@ static bool measure(void *context, const char *path, struct measure what, double
 {
     (void)context;
     static const double mate[] = {[MEASURE_SIZE] = 3 * MIB, 40, 10, 1500, 7};
+    what.kind = measure_is_bytes(what.kind) ? MEASURE_SIZE : what.kind;
     *value = mate[what.kind] * (str_equal(path, "s_R1.fq") ? 2 : 1);
     return str_starts(path, "s_R") || error_set(err, "no file '%s'", path);
 }
