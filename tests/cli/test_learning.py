@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import pytest
 
-from harness import GIB, MIB
+from harness import GIB, MIB, SANITIZED
 
 HEADER = "group,input_bytes,peak_bytes,seconds,requested_bytes\n"
 
@@ -215,13 +215,14 @@ def test_a_worker_is_not_restarted_for_each_learned_request(snug):
     assert len(snug.read("starts")) < 4
 
 
+@pytest.mark.skipif(SANITIZED, reason="a brief task's peak hides below the sanitizer's own memory")
 def test_many_brief_tasks_still_follow_their_feature(snug):
-    snug.write("t.csv", "id,n\n" + "".join(f"t{i},{1000 + 20 * i}\n" for i in range(300)))
+    snug.write("t.csv", "id,n\n" + "".join(f"t{i},{8000 + 60 * i}\n" for i in range(300)))
     options = ("--table", "t.csv", "--max-mem", "1G", "--", "hog", "touch={n}K")
     snug("run", "-j2", *options)
-    snug.write("t.csv", snug.read("t.csv") + "small,1500\nlarge,6500\n")
+    snug.write("t.csv", snug.read("t.csv") + "small,9000\nlarge,25000\n")
     small, large = (task["mem"] for task in snug.json("plan", "--json", *options))
-    assert 1500 * 1024 < small < large and 6500 * 1024 < large < 30 * MIB
+    assert 7 * MIB < small < 18 * MIB < large < 60 * MIB
 
 
 def test_a_new_folder_learns_from_the_last_one_even_when_that_is_gone(snug):
