@@ -31,7 +31,7 @@ static bool update_tables(struct watch *watch, struct error *err)
 {
     struct ledger *ledger = watch->campaign->ledger;
     AUTO(strvec_free) struct strvec warnings = {0};
-    bool updated = tables_update(ledger, &warnings, err);
+    bool updated = tables_update(ledger, &watch->campaign->tasks, &warnings, err);
     for (size_t i = 0; i < warnings.count; i++)
         progress_notice(watch->line, "warning: %s", warnings.items[i]);
     watch->merged_s = clock_now_s();

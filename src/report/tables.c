@@ -93,7 +93,8 @@ static bool any_other_is_open(const struct views *views)
     return false;
 }
 
-bool tables_update(struct ledger *ledger, struct strvec *warnings, struct error *err)
+bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct strvec *warnings,
+                   struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
     if (!ledger_refresh(ledger, err) || !ledger_list(ledger->dir, &names, NULL, err))
@@ -105,7 +106,7 @@ bool tables_update(struct ledger *ledger, struct strvec *warnings, struct error 
     struct merger merger = {.dir = ledger->dir,
                             .name = ledger->name,
                             .results_are_fresh = fresh.results,
-                            .views.lent = ledger};
+                            .views = {.lent = ledger, .lent_tasks = listed}};
     AUTO(merged_free) struct merged merged = {0};
     bool done = merge(&merger, &merged, err);
     receipt.others += any_other_is_open(&merger.views); /* so that it will not match */

@@ -12,8 +12,10 @@ struct merged {
 };
 
 /* For a runner: the campaign's own tables, if it collects results, and run_status.csv, with every
- * campaign; each only if it is not up to date. Refreshes the ledger. Warnings are appended. */
-bool tables_update(struct ledger *ledger, struct strvec *warnings, struct error *err);
+ * campaign; each only if it is not up to date. Refreshes the ledger. `listed` is the runner's own
+ * task list, which saves holding a second copy. Warnings are appended. */
+bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct strvec *warnings,
+                   struct error *err);
 
 /* For `merge`: the tables of the campaign `name`, or with NULL of all, and run_status.csv. */
 bool tables_merge(const char *dir, const char *name, bool split, struct merged *merged,

@@ -29,9 +29,23 @@ static void read_collect(struct view *view, const struct header *header)
                              !json_get(settings, "python");
 }
 
-static void load(struct view *view)
+static bool has_one_list(const struct ledger *ledger)
 {
-    ledger_tasks(view->ledger, &view->tasks);
+    for (size_t i = 0; i < ledger->runner_count; i++)
+        if (!ledger->runners[i]->header ||
+            !str_equal(ledger->runners[i]->header->tasks, ledger->latest->tasks))
+            return false;
+    return true;
+}
+
+static void load(const struct views *views, struct view *view)
+{
+    view->borrows_tasks =
+        view->ledger == views->lent && views->lent_tasks && has_one_list(view->ledger);
+    if (view->borrows_tasks)
+        view->tasks = *views->lent_tasks;
+    else
+        ledger_tasks(view->ledger, &view->tasks);
     /* A run that leaves out --collect does not end the tables that earlier runs began. */
     for (size_t i = view->ledger->runner_count; i-- && !view->collect;)
         read_collect(view, view->ledger->runners[i]->header);
@@ -39,12 +53,13 @@ static void load(struct view *view)
 
 static void unload(struct view *view)
 {
-    tasklist_free(&view->tasks);
+    if (!view->borrows_tasks)
+        tasklist_free(&view->tasks);
     view->tasks = (struct tasklist){0};
     view->collect = COLLECT_NONE;
 }
 
-static bool refresh(struct view *view, struct error *err)
+static bool refresh(const struct views *views, struct view *view, struct error *err)
 {
     const struct header *before = view->ledger->latest;
     size_t runners = view->ledger->runner_count;
@@ -52,7 +67,7 @@ static bool refresh(struct view *view, struct error *err)
         return false;
     if (view->ledger->latest != before || view->ledger->runner_count != runners) {
         unload(view);
-        load(view);
+        load(views, view);
     }
     return true;
 }
@@ -77,7 +92,7 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
             return false;
         struct view *view = ARRAY_PUSH(views->items, views->count);
         view->ledger = ledger;
-        load(view);
+        load(views, view);
     }
     bool asks =
         views->oracle.ask && (!views->asked_s || clock_now_s() - views->asked_s > ASK_EVERY_S);
@@ -85,7 +100,7 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
     for (struct view *view = views->items; view != views->items + views->count; view++) {
         if (view->ledger != views->lent) /* whose owner does the judging */
             ledger_judge(view->ledger, asks ? &views->oracle : NULL);
-        if (!refresh(view, err))
+        if (!refresh(views, view, err))
             return false;
     }
     return true;

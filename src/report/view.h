@@ -7,6 +7,7 @@
 struct view {
     struct ledger *ledger;
     struct tasklist tasks; /* every task that any run was given, in input order */
+    bool borrows_tasks;
     enum collect collect;
     bool result_is_stdout; /* not a file or a worker's answer */
 };
@@ -16,6 +17,7 @@ struct views {
     struct view *items;
     size_t count;
     struct ledger *lent; /* if set, a ledger that is open already, and need not be read again */
+    const struct tasklist *lent_tasks; /* if set, the list that one of its runners was given */
     struct job_oracle oracle; /* if it has an `ask`, that is asked about jobs now and then */
     double asked_s;
 };
