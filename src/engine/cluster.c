@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/show.h"
+#include "base/signals.h"
 #include "engine/agenda_state.h"
 #include "engine/controller.h"
 
@@ -356,15 +357,7 @@ void cluster_run(struct session *session)
         session->refused = true;
         return;
     }
-    sigset_t signals;
-    sigemptyset(&signals);
-    static const int stoppers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    for (size_t i = 0; i < ARRAY_LEN(stoppers); i++) {
-        struct sigaction action;
-        /* One that is ignored, as under nohup, stays so. */
-        if (sigaction(stoppers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&signals, stoppers[i]);
-    }
+    sigset_t signals = signals_stopping();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
     struct controller *controller = controller_open(session, &scheduler, clock_now_s());

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/show.h"
+#include "base/signals.h"
 #include "engine/agenda.h"
 #include "engine/opening.h"
 #include "engine/oracle.h"
@@ -186,29 +187,16 @@ static bool begin(struct session *session, uint64_t planned_changes, struct erro
     return !session->observer.begun || session->observer.begun(session->observer.context, err);
 }
 
-static sigset_t stopping_signals(void)
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
-        struct sigaction action;
-        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&set, numbers[i]);
-    }
-    return set;
-}
-
 /* While the journal is open they are events, which the back end reads. */
 static void mask_signals(int how)
 {
-    sigset_t set = stopping_signals();
+    sigset_t set = signals_stopping();
     pthread_sigmask(how, &set, NULL);
 }
 
 static void take_pending_signals(struct session *session)
 {
-    sigset_t set = stopping_signals();
+    sigset_t set = signals_stopping();
     for (int signal; (signal = sigtimedwait(&set, NULL, &(struct timespec){0})) > 0;)
         session_signal(session, signal);
 }

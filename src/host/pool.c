@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/signals.h"
 #include "host/delegate.h"
 #include "host/pressure.h"
 #include "host/proc.h"
@@ -57,14 +58,7 @@ static bool listen_to(struct pool *pool, int fd, enum source source, size_t inde
 static int take_over_signals(sigset_t *mask_before)
 {
     signal(SIGCHLD, SIG_DFL); /* if it was ignored, no child could be waited for */
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGINT);
-    sigaddset(&set, SIGTERM);
-    sigaddset(&set, SIGQUIT);
-    struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup */
-        sigaddset(&set, SIGHUP);
+    sigset_t set = signals_stopping();
     pthread_sigmask(SIG_BLOCK, &set, mask_before);
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }

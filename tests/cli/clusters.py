@@ -108,7 +108,9 @@ class Cluster:
         return self.snug(*self.args(options, command, words), **{"timeout": 170, **more})
 
     def start(self, *options, command=WAIT, words="abc", **more):
-        return self.snug.start(*self.args(options, command, words), **more)
+        """As a script starts a background job: with SIGINT ignored."""
+        shell = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", self.snug.bin / "snug"]
+        return self.snug.popen([*shell, *self.args(options, command, words)], **more)
 
     def runs(self):
         path = self.snug.dir / "runs"

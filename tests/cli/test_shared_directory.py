@@ -70,7 +70,8 @@ class Watch:
 def use_every_way(snug, outside):
     with Watch(outside) as watch:
         for line in [*READERS, ["run", *RUN]]:
-            assert snug(*line, expect=None, timeout=60).returncode in (0, 1, 2, 3), line
+            # Whatever is in the place of a request to cancel counts as one, hence 130.
+            assert snug(*line, expect=None, timeout=60).returncode in (0, 1, 2, 3, 130), line
             assert not watch.was_touched(), line
 
 
