@@ -163,6 +163,16 @@ static bool has_free_slot(const struct local *local)
            (local->session->campaign->spec->jobs != 0 || !local->live_count);
 }
 
+/* False if nothing more can start for now. */
+static bool start_or_hold_back(struct local *local, size_t position)
+{
+    if (deadline_allows(&local->deadline, local->session, &local->waiting[position]))
+        return start(local, position);
+    struct due due = take_waiting(local, position);
+    agenda_drop(local->agenda, &due);
+    return true;
+}
+
 static void start_what_fits(struct local *local)
 {
     if (local->paused_until_s > 0 && clock_now_s() < local->paused_until_s)
@@ -177,12 +187,7 @@ static void start_what_fits(struct local *local)
         } else if (outlook != SHARE_NOW || !may_start(local, position)) {
             local->first += outlook == SHARE_AFTER_OTHERS && position == local->first;
             position++;
-        } else if (!agenda_has_room(local->agenda)) {
-            break;
-        } else if (!deadline_allows(&local->deadline, local->session, &local->waiting[position])) {
-            struct due due = take_waiting(local, position);
-            agenda_drop(local->agenda, &due);
-        } else if (start(local, position)) {
+        } else if (agenda_has_room(local->agenda) && start_or_hold_back(local, position)) {
             position = local->first = 0;
         } else {
             break;
