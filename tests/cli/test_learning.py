@@ -99,21 +99,13 @@ def test_pilots_span_the_sizes_and_then_long_tasks_go_first(snug):
     assert "".join(snug.read("order").split()) == "159876432"
 
 
-def test_without_stretching_only_a_few_tasks_get_the_cap(snug):
-    snug(
-        "run",
-        "-j16",
-        "--max-mem",
-        "200M",
-        "--no-stretch",
-        "--",
-        "hog touch=20M sleep=0.5; : {}",
-        ":::",
-        *range(16),
-    )
+def test_without_stretching_only_the_pilots_are_sized_blind(snug):
+    command = ("--", "hog touch=20M sleep=0.5; : {}", ":::", *range(24))
+    snug("run", "--name", "n", "-j24", "--max-mem", "200M", "--no-stretch", *command)
     firsts = [task["attempts"][0]["mem"] for task in snug.tasks().values()]
-    assert firsts.count(200 * MIB) == 3
-    assert sorted(firsts)[7] < 60 * MIB
+    assert max(firsts) == 200 * MIB and min(firsts) < 60 * MIB
+    # Three, or six if those took over ten seconds.
+    assert snug.read("snug-run/n/journal/1.jsonl").count("while nothing is known") in (3, 6)
 
 
 def test_a_later_run_and_another_shard_start_from_what_was_learned(snug):
