@@ -122,12 +122,13 @@ static void explain(const struct adviser *adviser, enum resource which, const st
                       show_count(known).text);
         return;
     }
-    strbuf_printf(why, "%s task%s%s%s suggest%s about %s, with a %.2g%% chance of more than this",
-                  show_count(known).text, plural(known), feature ? ", by " : "",
-                  feature ? feature : "", known == 1 ? "s" : "",
-                  which == RESOURCE_MEM ? show_bytes((int64_t)advice->expected).text
-                                        : show_seconds(advice->expected).text,
-                  100 * advice->risk);
+    strbuf_printf(
+        why,
+        "from %s task%s%s%s, it should need about %s, with a %.2g%% chance of more than it got",
+        show_count(known).text, plural(known), feature ? ", by " : "", feature ? feature : "",
+        which == RESOURCE_MEM ? show_bytes((int64_t)advice->expected).text
+                              : show_seconds(advice->expected).text,
+        100 * advice->risk);
 }
 
 /* Other parts of the request may follow from these two, so the formulas are asked again. What
