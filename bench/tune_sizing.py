@@ -45,7 +45,6 @@ class Replay(ctypes.Structure):
 class Totals(ctypes.Structure):
     _fields_ = [
         ("reserved", ctypes.c_double),
-        ("used", ctypes.c_double),
         ("failures", ctypes.c_size_t),
     ]
 
@@ -55,6 +54,7 @@ class Trace:
     name: str
     groups: List[Any]
     tasks: int
+    used: float  # byte-seconds
     best: Dict[int, float]
 
 
@@ -93,6 +93,7 @@ def load(path: str, baselines: List[Dict[str, str]]) -> Trace:
         Path(path).stem,
         [(ctypes.c_double * len(values))(*values) for values in groups.values()],
         sum(map(len, groups.values())) // 4,
+        sum(peak * s for group in groups.values() for peak, s in zip(group[1::4], group[2::4])),
         {p: min(float(row["waste_gib_h"]) for row in rows if int(row["P"]) == p) for p in LEVELS},
     )
 
@@ -105,7 +106,7 @@ def try_out(library: ctypes.CDLL, traces: List[Trace], constants: List[float]) -
             for group in trace.groups:
                 count = ctypes.c_size_t(len(group) // 4)
                 library.replay_group(ctypes.byref(replay), group, count, ctypes.byref(totals))
-            waste = (totals.reserved - totals.used) / GIB / 3600
+            waste = (totals.reserved - trace.used) / GIB / 3600
             failed = 100 * totals.failures / trace.tasks
             trial.scores[trace.name, level] = (waste / trace.best[level], failed)
     return trial
