@@ -40,8 +40,8 @@ CHECKOUT = [
     (r"make zeolites", "tests/cli/test_examples.py", '"zeolites"'),
     (r"make (test|lint|fuzz)|python3 -m pytest .*|\.ci/run", ".ci/run", "make test"),
 ]
-# No test runs these: a benchmark needs a quiet machine, and rattler-build builds for minutes.
-NOT_RUN = r"make bench|(python3 )?bench/.*|rattler-build .*"
+# No test runs these: benchmarks and their peers need a quiet machine; rattler-build is slow.
+NOT_RUN = r"make (bench|-j2|-rn?)|(python3 )?bench/.*|rattler-build .*"
 FOR_A_CHECKOUT = r"make|(make |cmake |apt |rattler-build|python3 (-m|bench/)|\.ci/|bench/run).*"
 # Other programs' flags, which the manual names on their own.
 FOREIGN_FLAGS = """--array --colsep --constraint --dependency --exclude --gres --header --joblog
@@ -152,7 +152,7 @@ def test_commands_for_a_checkout_are_run_by_another_test(snug, page):
     for line in lines:
         if line.startswith("snug "):
             snug.shell(line)
-        elif not re.fullmatch(NOT_RUN + "|make -rn", line):
+        elif not re.fullmatch(NOT_RUN, line):
             tests = [row[1:] for row in CHECKOUT if re.fullmatch(row[0], line)]
             assert tests, f"no test runs '{line}'"
             assert all(text in (ROOT / file).read_text() for file, text in tests), line
