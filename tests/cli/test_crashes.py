@@ -104,17 +104,13 @@ def test_a_fault_at_each_step(snug, fault):
 
 
 def test_a_link_or_rename_that_only_seemed_to_fail_is_no_failure(snug):
+    calls = "link unlink rename mkdir"
     start_over(snug)
-    steps = count_steps(snug)
-    chosen = [n for n, step in enumerate(steps, 1) if step.startswith(("link", "rename", "mkdir"))]
-    for step in chosen:
+    for step in range(1, len(count_steps(snug, FAULT_CALLS=calls)) + 1):
         start_over(snug)
-        snug.write("steps")
-        env = faults(snug, FAULT="lie", FAULT_STEP=step, FAULT_LOG="steps")
-        done = snug(*command(), env=env, expect=None)
-        if not snug.read("steps").splitlines()[step - 1].startswith(("write", "sync")):
-            assert done.returncode == 0, done.stderr
-            assert os.listdir(snug.dir / "snug-run/c/journal") == ["1.jsonl"]
+        snug(*command(), env=faults(snug, FAULT="lie", FAULT_STEP=step, FAULT_CALLS=calls))
+        assert os.listdir(snug.dir / "snug-run/c/journal") == ["1.jsonl"], step
+        assert sorted(published(snug, WORDS)) == WORDS, step
 
 
 @pytest.mark.parametrize("fault", ["kill", "EIO"])

@@ -2,6 +2,7 @@
  * is one write, sync, mkdir, link, rename or unlink there. Tasks do not inherit it.
  *
  *   FAULT_STEP=N    which step, from 1, gets the fault
+ *   FAULT_CALLS=... only calls whose names are in this are steps; timing varies the count of syncs
  *   FAULT=kill      SIGKILL before it; a write is left half done
  *   FAULT=ENOSPC    it fails, and so does every later one that needs room
  *   FAULT=EIO       it fails
@@ -32,7 +33,7 @@
 
 enum fate { SPARED, KILLED, FAILED, BELIED };
 
-static const char *fault = "";
+static const char *fault = "", *calls;
 static long fault_step, links, hurry, pulse;
 static int log_fd = -1;
 static atomic_long steps, hurried_s;
@@ -47,6 +48,7 @@ __attribute__((constructor)) static void configure(void)
 {
     const char *kind = getenv("FAULT"), *log = getenv("FAULT_LOG");
     fault = kind ? kind : "";
+    calls = getenv("FAULT_CALLS");
     fault_step = number("FAULT_STEP");
     links = number("FAULT_LINKS");
     hurry = number("FAULT_HURRY");
@@ -63,7 +65,7 @@ static enum fate step(const char *call, int fd, const char *name, bool needs_roo
     if (fd >= 0 && readlink(link, place, sizeof place - 1) < 0)
         return SPARED;
     int length = snprintf(line, sizeof line, "%s %s%s%s\n", call, place, *name ? "/" : "", name);
-    if (!strstr(line, "snug-run"))
+    if (!strstr(line, "snug-run") || (calls && !strstr(calls, call)))
         return SPARED;
     long n = ++steps;
     if (log_fd >= 0)
