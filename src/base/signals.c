@@ -14,3 +14,9 @@ sigset_t signals_stopping(void)
         sigaddset(&set, SIGHUP);
     return set;
 }
+
+void signals_survive_failed_writes(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}

@@ -1,4 +1,4 @@
-/* signals: the ones that ask snug to stop. */
+/* signals: the ones that ask snug to stop, and the ones that must not stop it. */
 #pragma once
 
 #include <signal.h>
@@ -7,3 +7,7 @@
  * jobs with INT ignored, and `kill -INT` must still cancel them: a blocked signal stays pending
  * even if it is ignored. */
 sigset_t signals_stopping(void);
+
+/* Makes a closed pipe, or a file past `ulimit -f`, a write error, to be reported once the tasks are
+ * stopped. */
+void signals_survive_failed_writes(void);

@@ -1,7 +1,6 @@
 #include "cli/drive.h"
 
-#include <signal.h>
-
+#include "base/signals.h"
 #include "engine/cluster.h"
 #include "engine/local.h"
 #include "settings/spec_json.h"
@@ -35,8 +34,7 @@ bool drive_session(struct session *session, struct campaign *campaign,
     drive_command_line(call, true, &whole);
     drive_command_line(call, false, &public);
     spec_json_write(&settings, NULL, campaign->spec, SPEC_PUBLIC);
-    signal(SIGPIPE, SIG_IGN); /* a closed pipe is an error to report, after the tasks are stopped */
-    signal(SIGXFSZ, SIG_IGN);
+    signals_survive_failed_writes();
 
     AUTO(strbuf_free) struct strbuf shipped = {0};
     if (campaign->spec->on != ON_LOCAL)

@@ -357,9 +357,7 @@ void cluster_run(struct session *session)
         session->refused = true;
         return;
     }
-    sigset_t signals = signals_stopping();
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-
+    sigset_t signals = signals_stopping(); /* which the session keeps blocked */
     struct controller *controller = controller_open(session, &scheduler, clock_now_s());
     for (double wait_s; (wait_s = controller_step(controller, clock_now_s())) >= 0;) {
         int signal = wait_for_signal(&signals, wait_s);

@@ -1,8 +1,7 @@
 #include "engine/job.h"
 
-#include <signal.h>
-
 #include "base/clock.h"
+#include "base/signals.h"
 #include "engine/cluster.h"
 #include "engine/local.h"
 #include "scheduler/scheduler.h"
@@ -96,8 +95,7 @@ bool own_job_run_pack(struct own_job *job, struct header found, struct error *er
     job->campaign.ledger = job->runner;
     job->campaign.caps = job->runner->latest->caps;
     job->file.spec.jobs = 1;
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
+    signals_survive_failed_writes();
     AUTO(session_free)
     struct session session = {.campaign = &job->campaign,
                               .own_job = true,

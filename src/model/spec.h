@@ -26,8 +26,7 @@ enum collect { COLLECT_NONE, COLLECT_JSON, COLLECT_CSV, COLLECT_TSV };
 enum { JOBS_AUTO = -1, HALT_NEVER = -1 };
 
 struct spec {
-    char *dir, *name; /* both always set */
-    bool name_given;
+    char *dir, *name;      /* both always set */
     struct strvec command; /* empty with `python` */
 
     /* inputs */

@@ -115,7 +115,6 @@ bool layer_apply(const struct layer *layer, struct spec *spec, struct error *err
     for (size_t i = 0; i < ARRAY_LEN(conflicts); i++)
         if (!settle(&conflicts[i], layer, spec, err))
             return false;
-    spec->name_given |= layer_find(layer, "name") != NULL;
     spec->has_words |= layer_find(layer, "words") != NULL;
     return true;
 }

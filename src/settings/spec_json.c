@@ -5,7 +5,6 @@
 
 /* Fields that follow from the options without being one. */
 static const struct field implied[] = {
-    {"name_given", STORAGE_BOOL, offsetof(struct spec, name_given), NULL},
     {"has_words", STORAGE_BOOL, offsetof(struct spec, has_words), NULL},
     {"max_jobs", STORAGE_INT64, offsetof(struct spec, caps.jobs), NULL},
     {"given", STORAGE_SETTINGS, offsetof(struct spec, given), NULL},
