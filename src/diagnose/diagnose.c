@@ -249,8 +249,12 @@ static bool judge_success(const struct hearing *h)
 {
     const struct evidence *e = h->evidence;
     bool untold = e->exit_code < 0 && e->job_word == JOB_SAID_COMPLETED;
+    const char *caveat =
+        e->left_running
+            ? "it left a process running, which was killed; if that had work to do, add 'wait'"
+            : NULL;
     return !e->signal && (e->exit_code == 0 || untold) &&
-           conclude(h, STATUS_OK, CONFIDENCE_CERTAIN, NULL, NULL);
+           conclude(h, STATUS_OK, CONFIDENCE_CERTAIN, str_dup(caveat), NULL);
 }
 
 static bool judge_message(const struct hearing *h)

@@ -39,7 +39,7 @@ struct local {
     LIST_HEAD(, live) live;
     int64_t live_count;
     int signals, stops_sent;
-    bool told_of_excess;
+    bool told_of_excess, told_of_caveat;
 };
 
 /* -j alone may exceed the cores, as for tasks that mostly wait. Cores that --cpus asks for are
@@ -216,6 +216,11 @@ static void learn_from(struct local *local, const struct live *live)
                        "stopped; its result stands",
                        id, show_bytes(peak_bytes).text, show_bytes(limit_bytes).text);
         local->told_of_excess = true;
+    }
+    const char *caveat = history->last->notes ? history->last->notes->detail : NULL;
+    if (caveat && !local->told_of_caveat) {
+        session_notice(local->session, "warning: '%s' is ok, but %s", id, caveat);
+        local->told_of_caveat = true;
     }
 }
 

@@ -435,6 +435,7 @@ void warden_report(struct warden *warden, bool used_worker, struct report *repor
     if (warden->stop != STOP_NONE)
         evidence->idle_s = warden->idle_at_stop_s;
     evidence->warned = warden->warned;
+    evidence->left_running = warden->killed_at_s && warden->stop == STOP_NONE;
     evidence->oom_kill_outside = warden->oom_kill_outside;
     report->touched_bytes = gauge_touched_peak_bytes(warden->gauge);
     report->had_children = warden->gauge->saw_children;

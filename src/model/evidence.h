@@ -53,6 +53,7 @@ struct evidence {
     double idle_s;         /* how long it had shown no CPU, I/O or output when it ended */
     bool warned;           /* it was sent the --warn signal: its time was nearly up */
     bool brief_excess;     /* a peak above the limit that was too short to stop */
+    bool left_running;     /* a process outlived the first for too long, and was killed */
     bool oom_kill_outside; /* the kernel killed part of it for a limit that was not its own */
     bool oom_kill_nearby;  /* the enclosing job's count of memory kills rose while it ran */
     int64_t device_total_bytes, device_free_bytes; /* of its GPU; total 0: no reading */
@@ -72,7 +73,7 @@ enum confidence { CONFIDENCE_CERTAIN, CONFIDENCE_LIKELY, CONFIDENCE_LOW };
 struct verdict {
     enum status status;
     enum confidence confidence;
-    char *detail;       /* owned; one line for the user, NULL when ok */
+    char *detail;       /* owned; one line for the user; when ok, a caveat or NULL */
     char *evidence;     /* owned; what decided it */
     int64_t need_bytes; /* the least mem or vram that the evidence shows is needed, or 0 */
     bool faulty_device;

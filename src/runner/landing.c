@@ -224,7 +224,7 @@ static bool may_be_done(struct flight *flight, struct error *why)
     if (has_only_checkpoints(flight))
         return error_set(why, "it left nothing but checkpoints");
     str_set(&flight->verdict.detail,
-            str_dup("exit 0 after the --warn signal; --expect would tell whether it was done"));
+            str_dup("it left after the --warn signal; --expect would tell whether it was done"));
     return true;
 }
 

@@ -134,6 +134,13 @@ def test_what_outlives_a_task_may_finish_writing_but_not_stay(snug):
     assert is_gone(*marked(snug, "daemon"))
 
 
+def test_a_result_says_so_if_a_process_of_it_was_killed(snug):
+    done = snug("run", "--", "sleep {} &", ":::", "60", "61", "0")
+    assert done.stderr.count("is ok, but it left a process running") == 1
+    details = [task["detail"] for task in snug.tasks().values()]
+    assert ["add 'wait'" in (detail or "") for detail in details] == [True, True, False]
+
+
 @pytest.mark.parametrize("victim", ["snug", "its group", "the supervisor"])
 def test_no_process_survives_a_kill(snug, victim):
     hog = ["hog", "daemon=daemon", "mark={}", "fork=2", "ignore=15", "mark=children", "await=end"]
