@@ -83,7 +83,7 @@ bool campaign_compile(struct campaign *campaign, struct error *err)
 
 bool campaign_list(struct campaign *campaign, struct error *err)
 {
-    return list_tasks(campaign->spec, &campaign->tasks, err) &&
+    return list_tasks(campaign->spec, ledger_owns, &campaign->tasks, err) &&
            list_check_only(campaign->spec, &campaign->tasks, err);
 }
 

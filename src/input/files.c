@@ -21,6 +21,7 @@ struct match {
 /* The search for one INPUT. */
 struct search {
     const struct stat *run_dir; /* NULL while there is none */
+    own_entry_test *is_own;     /* NULL unless that is the working directory */
     bool takes_dirs, only_dirs;
     struct strbuf path; /* where the walk stands: empty, or ending with a slash */
     struct match *matches;
@@ -104,7 +105,8 @@ static bool walk_entries(struct search *s, char *const *parts)
     while (dir && (errno = 0, entry = readdir(dir))) {
         const char *name = entry->d_name;
         if (str_equal(name, ".") || str_equal(name, "..") ||
-            fnmatch(parts[0], name, FNM_PERIOD) != 0)
+            fnmatch(parts[0], name, FNM_PERIOD) != 0 ||
+            (!length && s->is_own && s->is_own(".", name)))
             continue;
         strbuf_puts(&s->path, name);
         if (!visit(s, dir, entry, parts))
@@ -263,15 +265,17 @@ static void add_task(struct tasklist *tasks, const struct fileid_base *base,
                                        .kind = match->is_dir ? TASK_DIR : TASK_FILE});
 }
 
-bool files_list(const struct spec *spec, struct tasklist *tasks, struct error *err)
+bool files_list(const struct spec *spec, own_entry_test *is_own, struct tasklist *tasks,
+                struct error *err)
 {
     AUTO(fileid_base_free) struct fileid_base base = fileid_base_here();
-    struct stat run_dir;
+    struct stat run_dir, here;
     bool has_run_dir = spec->dir && stat(spec->dir, &run_dir) == 0;
     for (size_t i = 0; i < spec->inputs.count; i++) {
         AUTO(search_free)
         struct search s = {
             .run_dir = has_run_dir ? &run_dir : NULL, .takes_dirs = spec->dirs, .err = err};
+        s.is_own = stat(".", &here) == 0 && is_run_dir(&s, &here) ? is_own : NULL;
         if (!match_input(&s, spec->inputs.items[i]))
             return false;
         qsort(s.matches, s.count, sizeof *s.matches, compare_matches);

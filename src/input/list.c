@@ -9,7 +9,6 @@
 #include "base/file.h"
 #include "base/show.h"
 #include "input/fileid.h"
-#include "input/files.h"
 #include "input/table.h"
 #include "input/vary.h"
 
@@ -120,9 +119,10 @@ bool list_reads_stdin(const struct spec *spec)
            strvec_has(&spec->lists, "-");
 }
 
-static bool add_files_and_words(const struct spec *spec, struct tasklist *tasks, struct error *err)
+static bool add_files_and_words(const struct spec *spec, own_entry_test *is_own,
+                                struct tasklist *tasks, struct error *err)
 {
-    if (!files_list(spec, tasks, err))
+    if (!files_list(spec, is_own, tasks, err))
         return false;
     for (size_t i = 0; i < spec->words.count; i++) {
         if (!spec->words.items[i][0])
@@ -147,9 +147,10 @@ static bool refuse_empty(const struct spec *spec, struct error *err)
     return error_set(err, "there is no task: no input was given, and standard input is empty");
 }
 
-bool list_tasks(const struct spec *spec, struct tasklist *tasks, struct error *err)
+bool list_tasks(const struct spec *spec, own_entry_test *is_own, struct tasklist *tasks,
+                struct error *err)
 {
-    if (spec->table ? !add_table(spec, tasks, err) : !add_files_and_words(spec, tasks, err))
+    if (spec->table ? !add_table(spec, tasks, err) : !add_files_and_words(spec, is_own, tasks, err))
         return false;
     if (!tasks->count && (has_files_or_words(spec) || falls_back_on_stdin(spec)))
         return refuse_empty(spec, err);

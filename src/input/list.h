@@ -2,13 +2,13 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/spec.h"
-#include "model/task.h"
+#include "input/files.h"
 
 /* Fills the empty `tasks` in input order: INPUTs (each sorted by bytes), :::, then --list.
  * An INPUT that matches nothing is an error, and so is a list with no task. --only and --shard
  * are not applied. The caller frees `tasks`, also after a failure. */
-bool list_tasks(const struct spec *spec, struct tasklist *tasks, struct error *err);
+bool list_tasks(const struct spec *spec, own_entry_test *is_own, struct tasklist *tasks,
+                struct error *err);
 
 /* Whether list_tasks would use up standard input, which can be done only once. */
 bool list_reads_stdin(const struct spec *spec);

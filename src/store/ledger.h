@@ -91,6 +91,9 @@ struct ledger {
  * last (`latest` may be NULL). A missing directory has none. */
 bool ledger_list(const char *dir, struct strvec *names, size_t *latest, struct error *err);
 
+/* Whether an entry of the run directory is snug's: a campaign, a table or the report. */
+bool ledger_owns(const char *dir, const char *entry);
+
 /* Changes whenever a campaign's journals do. It reads none of them. */
 uint64_t ledger_fingerprint(const char *dir, const char *name);
 

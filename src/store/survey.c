@@ -50,6 +50,24 @@ static int compare_campaigns(const void *a, const void *b)
     return strcmp(first->name, second->name);
 }
 
+static bool has_journals(const char *dir, const char *name, size_t length)
+{
+    AUTO(str_free) char *path = str_printf("%s/%.*s/journal", dir, (int)length, name);
+    struct stat found;
+    return lstat(path, &found) == 0 && S_ISDIR(found.st_mode);
+}
+
+bool ledger_owns(const char *dir, const char *entry)
+{
+    if (str_equal(entry, "run_status.csv") || str_equal(entry, "report.html"))
+        return true;
+    bool is_table = str_ends(entry, ".csv") || str_ends(entry, ".json");
+    for (const char *dot = entry; is_table && (dot = strchr(dot + 1, '.'));)
+        if (has_journals(dir, entry, (size_t)(dot - entry)))
+            return true;
+    return has_journals(dir, entry, strlen(entry));
+}
+
 bool ledger_list(const char *dir, struct strvec *names, size_t *latest, struct error *err)
 {
     AUTO(fd_close) int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

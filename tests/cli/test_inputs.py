@@ -67,6 +67,18 @@ def test_the_run_directory_is_matched_only_by_name(snug):
     assert ids(snug, "snug-run/**/*.txt") == ["snug-run/one/out/a.txt/b.txt"]
 
 
+@pytest.mark.parametrize("input", [".", "*.csv", "./*", "**", "**/*.csv"])
+def test_a_run_in_the_working_directory_does_not_feed_on_itself(snug, input):
+    snug.write("a.csv", "x\n1\n")
+    line = ["-d", ".", "--name", "v1.2", "--collect", "csv", input, "--", "tee {out}/b.csv < {}"]
+    snug("run", *line)
+    snug("report", "-d", ".")
+    snug("merge", "-d", ".", "--split")
+    snug.write("v1.csv", "x\n2\n")
+    snug("run", *line)
+    assert snug.statuses("-d", ".") == {"a.csv": "ok", "v1.csv": "ok"}
+
+
 def test_a_broken_link_in_a_directory_fails_in_plain_sight(snug):
     snug.write("d/a")
     (snug.dir / "d/gone").symlink_to("nowhere")
