@@ -5,6 +5,8 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -127,6 +129,12 @@ WORKER = """while read -r line <&3; do
   echo '{"result": {}}' >&4
 done
 """
+FUNCTION = """import os, time
+def work(word):
+    block = b"x" * ({"big": 60, "huge": 200}.get(word, 0) << 20)
+    time.sleep({"big": 1, "huge": 60}.get(word, 0))
+    return {"pid": os.getpid(), "parent": os.getppid()}
+"""
 GUEST = """export PATH=/job:$PATH; cd /tmp; dd if=/dev/zero of=big bs=1M count=128 2>/dev/null
 dd if=big iflag=nocache count=0 2>/dev/null
 say() { echo "$1 $(snug status --json -d "$1" | tr '\\n' ' ')"; }
@@ -134,6 +142,10 @@ echo "doctor $(snug doctor --json)"
 """
 GUEST_CASES = """snug run -d worker -j1 --mem 100M --worker -- sh /job/work ::: big small huge next
 say worker
+PYTHONHOME=/job snug run -d python --name n -j1 --mem 100M --recycle 1 --python /job/f.py:work \\
+    ::: big small huge next
+say python
+echo "pids $(tr -d '\\n' < python/n.json)"
 
 snug run -d killed --mem 42M -- 'hog daemon=daemon sleep=99 # {}' ::: x &
 until [ -s daemon ]; do sleep 0.1; done
@@ -154,6 +166,23 @@ snug run -d scope --mem 42M -- hog touch={} ::: 50M; say scope
 SYSTEMD = ["/lib/systemd/systemd", "/usr/bin/busctl", "/usr/bin/dbus-daemon"]
 
 
+def pack_python(job):
+    """The interpreter, and the parts of its library that the bundled worker imports."""
+    shutil.copy(os.path.realpath(sys.executable), Path(job, "python3"))
+    library = Path(sysconfig.get_path("stdlib"))
+    script = (
+        "import ctypes, runpy, sys; runpy.run_path(sys.argv[1])\n"
+        "for m in list(sys.modules.values()):\n"
+        "    print(getattr(m, '__file__', ''), getattr(m, '__cached__', ''), sep='\\n')"
+    )
+    argv = [sys.executable, "-I", "-c", script, ROOT / "src/runner/worker.py"]
+    for file in map(Path, subprocess.check_output(argv, text=True).splitlines()):
+        if library in file.parents and file.is_file():
+            copy = Path(job, "lib", file.relative_to(library.parent))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(file, copy)
+
+
 @pytest.fixture(scope="module")
 def guest():
     """What every case left, from one boot of a machine that has cgroup v2."""
@@ -171,12 +200,14 @@ def guest():
         ):
             shutil.copy(program, job)
         Path(job, "work").write_text(WORKER)
+        Path(job, "f.py").write_text(FUNCTION)
+        pack_python(job)
         Path(job, "cases").write_text(script + GUEST_CASES)
         run = subprocess.run(
             [lab, "run", job, "--", "sh", "cases"],
             capture_output=True,
             text=True,
-            env={**os.environ, "CGROUP2_VM_SWAP": "256", "CGROUP2_VM_TIMEOUT": "280"},
+            env={**os.environ, "CGROUP2_VM_SWAP": "256", "CGROUP2_VM_TIMEOUT": "480"},
         )
     if "is not unpacked" in run.stderr:
         pytest.skip("no guest kernel: run 'tests/lab/cgroup2-vm install' once")
@@ -194,11 +225,19 @@ def test_by_cgroup(guest, name):
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("guest")
-def test_a_worker_in_a_cgroup_is_limited_task_by_task(guest):
-    tasks = {task["id"]: task for task in guest["worker"]}
+@pytest.mark.parametrize("kind, small_mib", [("worker", SMALL), ("python", 40)])
+def test_a_worker_in_a_cgroup_is_limited_task_by_task(guest, kind, small_mib):
+    tasks = {task["id"]: task for task in guest[kind]}
     assert [task["status"] for task in tasks.values()] == ["ok", "ok", OOM, "ok"]
     assert tasks["big"]["attempts"][0]["peak_mem"] > 57 * MIB
-    assert tasks["small"]["attempts"][0]["peak_mem"] < SMALL * MIB
+    assert tasks["small"]["attempts"][0]["peak_mem"] < small_mib * MIB
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("guest")
+def test_python_workers_in_a_cgroup_are_forks_of_one_parent(guest):
+    big, small = (guest["pids"][0][id] for id in ("big", "small"))
+    assert big["parent"] == small["parent"] and big["pid"] != small["pid"]
 
 
 @pytest.mark.slow
