@@ -6,7 +6,6 @@
 
 enum {
     MOST_OPEN_JOBS = 10000,
-    USUAL_ARRAY_SIZE = 1000,    /* where the site does not say */
     MOST_TASKS_AT_ONCE = 20000, /* every job of an array reads the whole array's file */
     PILOT_JOBS = 8,             /* they show whether tasks are short enough to pack, */
     PILOT_ABOVE_TASKS = 32,     /* if there are more tasks than this, */
@@ -168,7 +167,7 @@ static void give_back_rest(struct controller *self, struct haul *haul)
 
 static size_t array_size(const struct controller *self)
 {
-    size_t size = self->limits.array_size ? self->limits.array_size : USUAL_ARRAY_SIZE;
+    size_t size = site_limits_array_size(&self->limits);
     return self->array_most ? MIN(size, self->array_most) : size;
 }
 

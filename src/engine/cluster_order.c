@@ -313,6 +313,19 @@ static void preview_array(struct strbuf *out, const struct campaign *campaign,
     strbuf_puts(out, "END_OF_JOB\n");
 }
 
+/* With a site file, a plan can be made where there is no scheduler to ask. */
+static size_t largest_array(const struct spec *spec)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(site_free) struct site inventory = {0};
+    AUTO(site_limits_free) struct site_limits limits = {0};
+    struct scheduler scheduler;
+    if (scheduler_open(&scheduler, spec->on, &ignored))
+        scheduler.ops->describe(&scheduler, spec, &inventory, &limits, &ignored);
+    size_t size = site_limits_array_size(&limits);
+    return limits.queued_jobs ? MIN(size, limits.queued_jobs) : size;
+}
+
 bool cluster_preview(const struct campaign *campaign, struct strbuf *out, struct error *err)
 {
     const struct plan *plan = &campaign->plan;
@@ -331,6 +344,7 @@ bool cluster_preview(const struct campaign *campaign, struct strbuf *out, struct
         parcels[count++] = (struct parcel){item->request, pack_route_key(&route), item->task, NULL};
     }
     AUTO(ptr_free) struct request_class *classes = pack_classify(parcels, count, &class_count);
+    size_t most_jobs = largest_array(campaign->spec);
     uint32_t first = 1;
     for (const struct request_class *class = classes; class < classes + class_count; class ++) {
         const struct parcel *sample = &parcels[class->first];
@@ -344,17 +358,19 @@ bool cluster_preview(const struct campaign *campaign, struct strbuf *out, struct
                                    campaign->caps.jobs,
                                    order_max_time_s(campaign, &route)};
         size_t size = MIN(pack_size(&query), class->count);
+        size_t jobs = (class->count + size - 1) / size;
         AUTO(str_free) char *name = make_name(campaign->spec->name, shipment.runner, first);
         struct submit submit = {.first = first,
-                                .count = (uint32_t)((class->count + size - 1) / size),
+                                .count = (uint32_t)MIN(jobs, most_jobs),
                                 .throttle = (uint32_t)MAX(campaign->caps.jobs, 0),
                                 .name = name,
                                 .request = pack_request(&query, size)};
-        strbuf_printf(out, "%s# %s task%s in %s job%s\n", first > 1 ? "\n" : "",
+        strbuf_printf(out, "%s# %s task%s in %s job%s%s\n", first > 1 ? "\n" : "",
                       show_count((int64_t) class->count).text, plural((int64_t) class->count),
-                      show_count(submit.count).text, plural(submit.count));
+                      show_count((int64_t)jobs).text, plural((int64_t)jobs),
+                      jobs > most_jobs ? ", as several arrays like this first one" : "");
         preview_array(out, campaign, &shipment, &submit, &route);
-        first += submit.count;
+        first += (uint32_t)jobs;
     }
     return true;
 }

@@ -200,6 +200,11 @@ bool scheduler_job_time(const struct enclosing_job *job, double *left_s, double 
     return *left_s >= 0 && *length_s > 0;
 }
 
+size_t site_limits_array_size(const struct site_limits *limits)
+{
+    return limits->array_size ? limits->array_size : 1000;
+}
+
 void site_limits_free(struct site_limits *limits)
 {
     str_set(&limits->job_source, NULL);

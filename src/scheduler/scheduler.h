@@ -146,4 +146,6 @@ void job_log_tail(const char *path, struct strbuf *out);
 void job_row_free(struct job_row *row);
 void job_rows_free(struct job_rows *rows);
 void placement_free(struct placement *placement);
+/* The most jobs in an array: a usual number where the site does not say. */
+size_t site_limits_array_size(const struct site_limits *limits);
 void site_limits_free(struct site_limits *limits);

@@ -209,6 +209,13 @@ def test_plan_shows_the_script_and_submits_nothing(cluster):
     assert not cluster.calls(cluster.submit) and not list(cluster.snug.dir.iterdir())
 
 
+@both
+def test_plan_shows_an_array_that_the_site_would_take(cluster):
+    shown = cluster.snug("plan", "--script", *cluster.args([], COUNT, range(90))[1:]).stdout
+    assert "90 tasks in 90 jobs, as several arrays" in shown
+    assert re.search(r"(--array=|-J )0-39 ", shown)
+
+
 @pytest.mark.parametrize(
     "cluster, options, said",
     [
