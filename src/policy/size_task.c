@@ -1,6 +1,7 @@
 /* Works out a sizer's formulas for one task. */
 #include <math.h>
 
+#include "base/json.h"
 #include "policy/size_slots.h"
 
 static struct value recall(struct worksheet *sheet, int at);
@@ -346,11 +347,12 @@ bool sizer_plan(const struct sizer *sizer, const struct sizer_query *query, stru
     return true;
 }
 
-/* An id such as 007 stays as it was written. */
-static bool is_padded(struct value value)
+/* A cell that only passes through may be a name, a version or a seed: 70B, 1.10, 007, or more
+ * digits than a double holds. */
+static bool keeps_its_text(const struct slot *slot, struct value value)
 {
-    return value.is_cell && value.text[0] == '0' && value.text[1] >= '0' && value.text[1] <= '9' &&
-           value_has_unit(value, UNIT_NONE);
+    return value.is_cell && !slot->floor &&
+           (slot->checked.kind == VALUE_ANY || !value.text[strspn(value.text, "0123456789")]);
 }
 
 static void describe(struct worksheet *sheet, int at, struct sized_value *out)
@@ -360,13 +362,17 @@ static void describe(struct worksheet *sheet, int at, struct sized_value *out)
     struct value value = value_read(recall(sheet, at), UNIT_NONE);
     if (value.kind == VALUE_FAULT || is_unforeseen(sheet, slot))
         return;
-    out->is_number = value_is_number(value) && !is_padded(value);
-    out->number = value.number;
-    out->text = out->is_number ? value_digits(sheet->scope.arena, value.number) : value.text;
+    bool as_text = !value_is_number(value) || keeps_its_text(slot, value);
+    out->is_number =
+        value_is_number(value) && (!as_text || json_is_number(value.text, strlen(value.text)));
+    /* No program takes part of a byte, but a coefficient may be less than one. */
+    bool is_size = value.number >= KIB && value_has_unit(value, UNIT_BYTES);
+    out->number = is_size ? floor(units_snap(value.number)) : value.number;
+    out->text = as_text ? value.text : value_digits(sheet->scope.arena, out->number);
     if (slot->floor && out->is_number) {
-        struct value floor = recall(sheet, slot->floor);
-        out->may_shrink = value_is_number(floor);
-        out->floor = floor.number;
+        struct value least = recall(sheet, slot->floor);
+        out->may_shrink = value_is_number(least);
+        out->floor = least.number;
     }
 }
 

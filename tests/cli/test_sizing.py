@@ -406,3 +406,20 @@ def test_a_refusal_names_what_rules_out_the_tier_that_is_large_enough(snug):
     assert "tier 'large' has enough, but holds time" in done.stdout
     assert "lower --time to 2d" in done.stderr
     assert snug.json(*line, "2d", "--", "true", ":::", "a")[0]["tiers"] == ["large"]
+
+
+def test_a_value_that_only_passes_through_keeps_its_text(snug):
+    cells = ["70B", "1.10", "5d", "9007199254740993", "007", "1234e56", "true"]
+    snug.write("t.csv", "id,m\n" + "".join(f"r{n},{cell}\n" for n, cell in enumerate(cells)))
+    names = ["--let", 'a=default(m, "base")', "--let", 'b=if(m == "x", "y", m)']
+    done = snug("run", "-k", "--table", "t.csv", *names, "--probe", "c=echo {m}", "--",
+                "echo", "{a}", "{b}", "{c}")  # fmt: skip
+    assert done.stdout == "".join(f"{cell} {cell} {cell}\n" for cell in cells)
+
+
+def test_a_let_that_is_an_amount_is_written_as_one(snug):
+    snug.write("t.csv", "heap,seed\n1K,9007199254740993\n")
+    lets = ["a=default(heap, 4K)", "b=mem * 0.8", "c=default(seed, 1)", "d=0.5B"]
+    flags = [word for let in lets for word in ("--let", let)]
+    done = snug("run", "--table", "t.csv", "--mem", "101M", *flags, "--", "echo {a} {b} {c} {d}")
+    assert done.stdout == "1024 84724940 9007199254740993 0.5\n"
