@@ -76,6 +76,16 @@ static bool is_lone_cell(const struct shape *r)
     return r->is_comment || (r->filled == 1 && (r->has_first || r->cells > 2));
 }
 
+/* "# x,y", as numpy and many tools write it: as wide as the next line, which is no header. */
+static bool is_commented_header(const struct sample *sample, size_t at)
+{
+    const struct shape *r = &sample->records[at];
+    return r->is_comment && at + 1 < sample->count && r->cells > 1 && r->filled == r->cells &&
+           !r->numbers && r[1].cells == r->cells && !r[1].is_comment && !r[1].after_gap &&
+           !r[1].has_id && !heads_numbers(sample, at + 1) &&
+           (!r->is_prose || r[1].numbers == r[1].filled);
+}
+
 /* Titles of several cells ("Exported:", a date) are known by the wider header that follows. */
 static size_t skip_wide_titles(const struct sample *sample, size_t first)
 {
@@ -145,7 +155,8 @@ static bool may_be_title_with_commas(const struct sample *sample, size_t at)
 static void find_header(struct sample *sample)
 {
     size_t at = 0;
-    while (at < sample->count && is_lone_cell(&sample->records[at]))
+    while (at < sample->count && is_lone_cell(&sample->records[at]) &&
+           !is_commented_header(sample, at))
         at++;
     const struct shape *r = &sample->records[at];
     /* Beneath a title there is a header and a row at least, or it is no title. */
@@ -268,6 +279,9 @@ static bool name_columns(struct sheet *sheet, struct error *err)
         width = MAX(width, sheet->rows[i].count);
     struct sheet_row header = sheet->rows[0];
     memmove(sheet->rows, sheet->rows + 1, --sheet->count * sizeof header);
+    char *unmarked = header.cells[0] + strspn(header.cells[0], "#");
+    if (*unmarked == ' ') /* in #CHROM, the mark is part of the name */
+        header.cells[0] = sheet_trim(unmarked);
     for (size_t i = 0; i < width; i++) {
         AUTO(str_free) char *numbered = str_printf("column%zu", i + 1);
         const char *name = i < header.count && header.cells[i][0] ? header.cells[i] : numbered;

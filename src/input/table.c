@@ -151,7 +151,7 @@ bool table_check_header(const struct tasklist *tasks, const struct strvec *names
             continue;
         AUTO(str_free) char *all = strvec_join(&tasks->columns, ", ");
         error_note(err, "it holds the name of {%s}, but the columns are: %.300s", name, all);
-        error_hint(err, "remove the title above line %u, or begin it with '# '", first->line);
+        error_hint(err, "remove the title above line %u", first->line);
         return error_set(err, "line %u of the table is ambiguous: it may be the header or a row",
                          first->line);
     }

@@ -155,6 +155,14 @@ bool recipe_uses(const struct recipe *recipe, const char *name)
                            : program_function_takes(recipe->spec, name);
 }
 
+bool recipe_uses_row(const struct recipe *recipe)
+{
+    for (size_t i = 0; i < recipe->count; i++)
+        if (template_uses_row(recipe->all[i]))
+            return true;
+    return is_worker(recipe->spec);
+}
+
 void recipe_warnings(const struct recipe *recipe, struct strvec *warnings)
 {
     for (size_t i = 0; i < recipe->count; i++)

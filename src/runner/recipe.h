@@ -17,6 +17,7 @@ void recipe_free(struct recipe *recipe); /* accepts NULL */
 bool recipe_wants_out(const struct recipe *recipe);
 /* Whether a let, a probe or "NAME.out" reaches the command or its environment. */
 bool recipe_uses(const struct recipe *recipe, const char *name);
+bool recipe_uses_row(const struct recipe *recipe); /* see template_uses_row */
 void recipe_warnings(const struct recipe *recipe, struct strvec *warnings);
 /* Appends the names in braces that are no placeholders. */
 void recipe_strays(const struct recipe *recipe, struct strvec *names);

@@ -327,6 +327,15 @@ bool template_uses(const struct template *template, const char *name)
     return false;
 }
 
+bool template_uses_row(const struct template *template)
+{
+    for (size_t i = 0; i < template->hole_count; i++)
+        if (template->placeholders[i].kind == PLACE_COLUMN ||
+            template->placeholders[i].kind == PLACE_NAME)
+            return true;
+    return template->mentions_input;
+}
+
 bool template_mentions_input(const struct template *template)
 {
     return template->mentions_input;

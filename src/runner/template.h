@@ -42,6 +42,8 @@ void template_free(struct template **template); /* for AUTO; accepts NULL */
 bool template_uses(const struct template *template, const char *name);
 /* Whether it has {}, one of its parts, {id} or {row}, as the user wrote it. */
 bool template_mentions_input(const struct template *template);
+/* Whether anything of a row can reach it: {id}, {row}, a column or one of the names. */
+bool template_uses_row(const struct template *template);
 /* Lines to print as warnings, once: near misses such as {cpu}. */
 const struct strvec *template_warnings(const struct template *template);
 /* The names in braces that are no placeholders, and so stay as they are. */

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-CLEAN = "id,site,dose\n007,Zürich €,1.5\n1e5,\"a, \"\"b\"\"\",1234.25\n"
-SEMICOLONS = "id;site;dose\n007;Zürich €;1,5\n1e5;\"a, \"\"b\"\"\";1234,25\n"
+CLEAN = 'id,site,dose\n007,Zürich €,1.5\n1e5,"a, ""b""",1234.25\n'
+SEMICOLONS = 'id;site;dose\n007;Zürich €;1,5\n1e5;"a, ""b""";1234,25\n'
 ROWS = [
     {"id": "007", "site": "Zürich €", "dose": "1.5"},
     {"id": "1e5", "site": 'a, "b"', "dose": "1234.25"},
@@ -179,3 +179,31 @@ def test_a_comma_between_tabs_stays_with_a_warning(snug):
 def test_an_unknown_id_column_or_a_vary_that_clashes(snug):
     assert "did you mean 'site'" in run(snug, CLEAN, "--id", "stie", "--", "true", expect=2).stderr
     assert "of a column" in run(snug, CLEAN, "--vary", "Dose=1", "--", "true", expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# name\tpath\ns1\ta\ns2\tb\n",
+        "# made by hand\n# name,path\ns1,a\ns2,b\n",
+        "# made on Monday, by hand\nname,path\ns1,a\ns2,b\n",
+        "# run,three\nid,name,path\n1,s1,a\n2,s2,b\n",
+        "# a,b,c\nname,path,n\ns1,a,1\ns2,b,2\n",
+    ],
+)
+def test_a_header_may_look_like_a_comment_and_a_comment_like_a_header(snug, text):
+    snug.write("t.txt", text)
+    assert (
+        snug("run", "-k", "--table", "t.txt", "--", "echo {name} {path}").stdout == "s1 a\ns2 b\n"
+    )
+
+
+def test_a_table_as_numpy_saves_it(snug):
+    snug.write("t.csv", "# x, y\n1.5,2\n3,4\n")
+    assert snug("run", "-k", "--table", "t.csv", "--", "echo {x} {y}").stdout == "1.5 2\n3 4\n"
+
+
+def test_a_command_that_misses_every_column_gets_a_warning(snug):
+    snug.write("t.txt", "sample seed\na 1\n")
+    assert "are 'sample seed'" in snug("plan", "--table", "t.txt", "--", "echo {seed}").stderr
+    assert not snug("plan", "--table", "t.txt", "--", "awk '{print}' {sample_seed}").stderr
