@@ -127,6 +127,26 @@ static size_t take_lines(struct scan *s, char *buffer, size_t fresh, size_t leng
     return (size_t)(end - line);
 }
 
+/* The name of a compression that zlib passes through as it is, or NULL. */
+static const char *other_compression(const char *start, size_t length)
+{
+    static const struct {
+        const char *name, *magic;
+    } formats[] = {
+        {"xz", "\xfd\x37zXZ"},       {"bzip2", "BZh?1AY&SY"}, {"zstd", "\x28\xb5\x2f\xfd"},
+        {"lz4", "\x04\x22\x4d\x18"}, {"zip", "PK\x03\x04"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(formats); i++) {
+        const char *magic = formats[i].magic;
+        size_t at = 0;
+        while (at < length && magic[at] && (magic[at] == start[at] || magic[at] == '?'))
+            at++;
+        if (!magic[at])
+            return formats[i].name;
+    }
+    return NULL;
+}
+
 /* Returns what went wrong, or NULL. */
 static char *read_all(struct scan *s, const char *path)
 {
@@ -136,11 +156,19 @@ static char *read_all(struct scan *s, const char *path)
     gzbuffer(file, READ_BYTES / 2);
     AUTO(ptr_free) char *buffer = xmalloc(BUFFER_BYTES);
     size_t held = 0;
-    for (int got = 0; (got = gzread(file, buffer + held, READ_BYTES)) > 0; s->bytes += got)
+    const char *packer = NULL;
+    for (int got = 0; (got = gzread(file, buffer + held, READ_BYTES)) > 0; s->bytes += got) {
+        if (!s->bytes && gzdirect(file) && (packer = other_compression(buffer, (size_t)got)))
+            break;
         held = take_lines(s, buffer, held, held + (size_t)got);
+    }
     int code = Z_OK, reason = errno;
     gzerror(file, &code);
     gzclose(file);
+    if (packer)
+        return str_printf("it is compressed with %s, and only gzip is read through; use "
+                          "disk_size(), or a --probe that unpacks it",
+                          packer);
     if (code == Z_ERRNO)
         return str_dup(strerror(reason));
     if (code != Z_OK)

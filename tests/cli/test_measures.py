@@ -1,6 +1,8 @@
 """size, lines, records, residues and count, and how they are remembered."""
 
+import bz2
 import gzip
+import lzma
 import os
 import re
 import shutil
@@ -112,3 +114,10 @@ def test_a_plain_size_is_not_remembered(snug):
     snug.write("f", "abc")
     assert snug("run", "--let", "n=size", "f", "--", "echo {n} # {}").stdout == "3\n"
     assert not list(snug.dir.glob("snug-run/**/measures*"))
+
+
+@pytest.mark.parametrize("name, pack", [("xz", lzma.compress), ("bzip2", bz2.compress)])
+def test_bytes_packed_in_another_way_are_not_counted_as_lines(snug, name, pack):
+    snug.write("packed", pack(b"line\n" * 1000))
+    assert name in snug("plan", "packed", "--let", "n=lines", "--", "true", expect=2).stderr
+    snug("plan", "packed", "--let", "n=size", "--", "true")
