@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/signals.h"
 #include "base/text.h"
 #include "cli/help.h"
 #include "version.h"
@@ -116,5 +117,7 @@ int main(int argc, char **argv)
     int status = flush_output(dispatch(argc, argv, &err), &err);
     if (err.what)
         error_print(&err, stderr);
+    if (status == EXIT_SIGNAL_BASE + SIGINT)
+        signals_pass_on_ctrl_c();
     return status;
 }

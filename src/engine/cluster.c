@@ -3,7 +3,6 @@
 
 #include <linux/magic.h>
 #include <math.h>
-#include <signal.h>
 #include <sys/vfs.h>
 
 #include "base/clock.h"
@@ -340,14 +339,6 @@ void controller_close(struct controller *self)
     free(self);
 }
 
-/* Returns the signal that cut the wait short, or 0. */
-static int wait_for_signal(const sigset_t *signals, double seconds)
-{
-    struct timespec wait = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
-    int signal = sigtimedwait(signals, NULL, &wait);
-    return MAX(signal, 0);
-}
-
 void cluster_run(struct session *session)
 {
     AUTO(error_clear) struct error err = {0};
@@ -357,10 +348,9 @@ void cluster_run(struct session *session)
         session->refused = true;
         return;
     }
-    sigset_t signals = signals_stopping(); /* which the session keeps blocked */
     struct controller *controller = controller_open(session, &scheduler, clock_now_s());
     for (double wait_s; (wait_s = controller_step(controller, clock_now_s())) >= 0;) {
-        int signal = wait_for_signal(&signals, wait_s);
+        int signal = signals_take(wait_s);
         if (signal && session->signal)
             break;
         if (signal)

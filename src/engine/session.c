@@ -196,8 +196,7 @@ static void mask_signals(int how)
 
 static void take_pending_signals(struct session *session)
 {
-    sigset_t set = signals_stopping();
-    for (int signal; (signal = sigtimedwait(&set, NULL, &(struct timespec){0})) > 0;)
+    for (int signal; (signal = signals_take(0));)
         session_signal(session, signal);
 }
 

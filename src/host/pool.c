@@ -323,8 +323,7 @@ static bool take_signal(struct pool *pool, struct pool_event *event)
     struct signalfd_siginfo info;
     if (read(pool->signal_fd, &info, sizeof info) != sizeof info)
         return false;
-    bool from_keyboard =
-        info.ssi_code == SI_KERNEL && (info.ssi_signo == SIGINT || info.ssi_signo == SIGQUIT);
+    bool from_keyboard = signals_note((int)info.ssi_signo, info.ssi_code);
     if (from_keyboard && pool->in_foreground) {
         pool->saw_ctrl_c = true;
         return false;

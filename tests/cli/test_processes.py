@@ -290,6 +290,20 @@ def test_in_the_foreground_a_task_that_dies_of_ctrl_c_stops_the_run(snug):
     assert snug.statuses() == {"a": "cancelled", "b": "pending"}
 
 
+@pytest.mark.parametrize(
+    "verb", ["run -- hog mark={} sleep=60 ::: a", "exec -- hog mark=a sleep=60"]
+)
+def test_ctrl_c_stops_the_script_around_snug(snug, verb):
+    with Terminal(snug) as terminal:
+        terminal.type(f"bash -c 'snug {verb}; touch went-on'\n")
+        marked(snug, "a")
+        terminal.type("\x03")
+        terminal.expect("ready> ")
+        terminal.type("echo status=$?\n")
+        terminal.expect("status=130")
+    assert not (snug.dir / "went-on").exists()
+
+
 def run_worker(snug, script, *words):
     """Returns each task's result."""
     snug.write("worker", script)
