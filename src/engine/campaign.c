@@ -1,7 +1,10 @@
 #include "engine/campaign.h"
 
+#include <fcntl.h>
 #include <math.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/show.h"
 #include "engine/identity.h"
 #include "engine/oracle.h"
@@ -81,10 +84,22 @@ bool campaign_compile(struct campaign *campaign, struct error *err)
     return true;
 }
 
+/* A debugger needs the terminal, also when a pipe brought the inputs. */
+static void regain_terminal(void)
+{
+    AUTO(fd_close) int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    if (terminal >= 0)
+        dup2(terminal, STDIN_FILENO);
+}
+
 bool campaign_list(struct campaign *campaign, struct error *err)
 {
-    return list_tasks(campaign->spec, ledger_owns, &campaign->tasks, err) &&
-           list_check_only(campaign->spec, &campaign->tasks, err);
+    const struct spec *spec = campaign->spec;
+    if (!list_tasks(spec, ledger_owns, &campaign->tasks, err))
+        return false;
+    if (spec->jobs == 0 && list_reads_stdin(spec))
+        regain_terminal();
+    return list_check_only(spec, &campaign->tasks, err);
 }
 
 bool campaign_open(struct campaign *campaign, struct error *err)

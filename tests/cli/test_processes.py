@@ -279,6 +279,13 @@ def test_in_the_foreground_a_debugger_has_the_terminal_and_ctrl_c(snug):
         terminal.expect("status=0")
 
 
+def test_in_the_foreground_a_task_has_the_terminal_after_piped_inputs(snug):
+    with Terminal(snug) as terminal:
+        terminal.type("echo a | snug run -j0 -- 'tty > {}'; echo status=$?\n")
+        terminal.expect("status=0")
+    assert snug.read("a").startswith("/dev/")
+
+
 def test_in_the_foreground_a_task_that_dies_of_ctrl_c_stops_the_run(snug):
     with Terminal(snug) as terminal:
         terminal.type("snug run -j0 -- hog mark={} sleep=60 ::: a b\n")
