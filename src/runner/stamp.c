@@ -83,13 +83,15 @@ struct stamp stamp_times(const char *path)
     return stamp_tree(path, false);
 }
 
-/* A sum too, so that neither moving a column nor adding an empty one changes a row. */
+/* A sum too, so that no moved, respelled or added empty column changes a row. */
 static struct stamp stamp_row(const struct tasklist *list, const struct task *task)
 {
     uint64_t hash = 0;
-    for (size_t i = 0; task->cells && i < list->columns.count; i++)
+    for (size_t i = 0; task->cells && i < list->columns.count; i++) {
+        AUTO(str_free) char *name = task_column_key(list->columns.items[i]);
         if (task->cells[i][0])
-            hash += hash_text(hash_text(0, list->columns.items[i]), task->cells[i]);
+            hash += hash_text(hash_text(0, name), task->cells[i]);
+    }
     return (struct stamp){.hash = hash | 1};
 }
 

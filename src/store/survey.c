@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/show.h"
@@ -158,6 +159,8 @@ bool ledger_started_here(const struct ledger *ledger)
     AUTO(str_free) char *run_dir = realpath(ledger->dir, NULL);
     if (!cwd || !run_dir || str_equal(cwd, then->cwd))
         return cwd && run_dir;
+    if (access(then->cwd, F_OK) != 0 && errno == ENOENT) /* it moved, wherever its run is kept */
+        return true;
     /* From a sibling folder, "../snug-run" is the same way to a run directory that stayed put. */
     AUTO(str_free) char *old_way = way_between(then->cwd, then->run_dir);
     AUTO(str_free) char *new_way = way_between(cwd, run_dir);

@@ -141,3 +141,12 @@ def test_a_project_moved_as_a_whole_resumes(snug, run_dir):
     (snug.dir / "old").rename(snug.dir / "new")
     assert snug(*line, cwd="new/work").stdout == "one"
     assert snug.read("new/work/ran") == "in/a\n"
+
+
+def test_a_project_moves_away_from_a_run_directory_on_scratch(snug):
+    snug.write("old/in/a", "one")
+    line = ["run", "-d", "../scratch", "in", "--", "echo {} >> ran"]
+    snug(*line, cwd="old")
+    (snug.dir / "old").rename(snug.dir / "new")
+    snug(*line, cwd="new")
+    assert snug.read("new/ran") == "in/a\n"

@@ -40,7 +40,7 @@ def test_a_changed_row_runs_again_but_a_moved_column_does_not(snug):
     snug.write("t.csv", "id,x\na,1\nb,2\n")
     snug(*run)
     ran(snug)
-    snug.write("t.csv", "x,id\n1,a\n3,b\n")
+    snug.write("t.csv", "X,id\n1,a\n3,b\n")
     snug(*run)
     assert ran(snug) == ["b3"]
 
