@@ -218,7 +218,7 @@ static bool match_directory(struct search *s, const char *input, const char *pat
     if (s->count)
         return true;
     if (s->dirs_passed)
-        error_hint(s->err, "'%s**' takes the files beneath it; --dirs '%s*' takes its directories",
+        error_hint(s->err, "'%s**' takes the files beneath it; --dirs '%s*/' takes its directories",
                    strbuf_text(&s->path), strbuf_text(&s->path));
     return error_set(s->err, "there is no file in the directory '%s'", input);
 }

@@ -187,7 +187,8 @@ bool list_check_only(const struct spec *spec, const struct tasklist *tasks, stru
         if (at < tasks->count)
             continue;
         error_hint(err, "it is matched against ids, such as '%s'", tasks->items[0].id);
-        return error_set(err, "--only '%s' matches no task", spec->only.items[i]);
+        return error_set(err, "--only '%s' matches no task of '%s'", spec->only.items[i],
+                         spec->name);
     }
     return true;
 }

@@ -12,6 +12,8 @@ const struct shell_refusal shell_in_second_shell = {
     "pass it as an argument, as in sh -c 'cat \"$1\"' sh {}"};
 static const struct shell_refusal in_foreign_shell = {
     "in a script for csh, tcsh or fish", "pass it as an argument, as in tcsh -c 'cat $1:q' {}"};
+static const struct shell_refusal in_range = {"in a range such as {1..N}",
+                                              "write $(seq 1 {NAME}) instead"};
 static const struct shell_refusal in_declaration = {
     "where a builtin expects a variable or an expression",
     "assign it in a command of its own, as in x={}"};
@@ -208,9 +210,35 @@ static void mark_operands(const struct shell_script *script, const struct shell_
             script->holes[SHELL_HOLE_INDEX(words[i].text.units[0])].is_operand = true;
 }
 
+static bool is_range_letter(shell_unit unit)
+{
+    return unit == '.' || unit == '-' || (unit >= '0' && unit <= '9');
+}
+
+/* A shell expands {1..N} before any variable, so a loop over it would run once, on that text. */
+static void judge_ranges(const struct shell_script *script, const struct shell_word *word)
+{
+    const shell_unit *units = word->text.units;
+    for (size_t open = 0; open < word->text.count; open++) {
+        size_t close = open + 1, dots = 0;
+        if (units[open] != '{')
+            continue;
+        for (; close < word->text.count && (units[close] < 0 || is_range_letter(units[close]));
+             close++)
+            dots += units[close] == '.' && units[close - 1] == '.';
+        for (size_t i = open; dots && close < word->text.count && units[close] == '}' && i < close;
+             i++)
+            if (units[i] < 0 &&
+                script->holes[SHELL_HOLE_INDEX(units[i])].quoting[script->level] == SHELL_BARE)
+                refuse(script, units[i], &in_range);
+    }
+}
+
 void shell_judge_command(struct shell_script *script, const struct shell_word *words, size_t count)
 {
     judge_test(script, words, count);
+    for (size_t i = 0; i < count; i++)
+        judge_ranges(script, &words[i]);
     size_t first = shell_count_keywords(words, count);
     while (first < count &&
            (judge_assignment(script, &words[first]) ||

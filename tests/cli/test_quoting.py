@@ -157,3 +157,11 @@ def test_a_place_where_a_value_could_run_is_refused(snug, script, place):
     done = snug("run", "--", "bash", "-c", script, ":::", "a[$(>ran)]", expect=2)
     assert "{} cannot stand" in done.stderr and place in done.stderr and "help:" in done.stderr
     assert not (snug.dir / "ran").exists()
+
+
+def test_a_range_that_would_not_expand_is_refused(snug):
+    def run(script, **options):
+        return snug("run", "--", "bash", "-c", script, ":::", "3", **options)
+
+    assert "$(seq" in run("for i in {1..{}}; do echo $i; done", expect=2).stderr
+    assert run("echo '{1..{}}' {1..2}{} {a,{}}").stdout == "{1..3} 13 23 a 3\n"
