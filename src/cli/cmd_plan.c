@@ -27,7 +27,8 @@ static bool show(const struct campaign *campaign, const struct flags *flags, str
         return show_script(campaign, err);
     if (flags->json)
         return plan_print_json(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err);
-    if (!plan_print(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err))
+    struct spending spent = ledger_spent(campaign->ledger, campaign->spec->shard);
+    if (!plan_print(&campaign->plan, campaign->sizer, &campaign->facts, &spent, stdout, err))
         return false;
     AUTO(lesson_free) struct lesson lesson = {0};
     adviser_lesson(campaign, &lesson);

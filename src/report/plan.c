@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/show.h"
+#include "base/text.h"
 #include "policy/budget.h"
 #include "report/phrase.h"
 #include "report/terminal.h"
@@ -31,12 +32,16 @@ struct tally {
     struct routing routing;   /* with the smallest margin */
     struct spending spending; /* a task without a time limit counts for an hour */
     size_t running, untimed;
+    struct budget budget;
+    size_t unaffordable;
+    char *hindrance; /* of the first infeasible task */
 };
 
 static void tally_free(struct tally *tally)
 {
     for (int i = 0; i < GRAIN_COUNT; i++)
         free(tally->groupings[i].groups);
+    free(tally->hindrance);
 }
 
 static bool will_run(const struct plan *plan, const struct planned *item)
@@ -103,6 +108,9 @@ static void count_task(struct tally *tally, const struct planned *item, struct s
 {
     if (!item->feasible)
         sizing->route.tier_count = 0;
+    if (!item->feasible && !tally->hindrance)
+        tally->hindrance =
+            str_printf("'%s': %s", tally->plan->tasks->items[item->task].id, sizing->reason);
     for (enum grain grain = 0; grain < GRAIN_COUNT; grain++)
         add_to_group(&tally->groupings[grain], grain, sizing);
     if (!will_run(tally->plan, item))
@@ -111,7 +119,10 @@ static void count_task(struct tally *tally, const struct planned *item, struct s
         tally->routing = sizing->routing;
     tally->untimed += !sizing->request.time_s;
     widen(&(struct request){0}, &tally->largest, &sizing->request);
-    spend(&tally->spending, &sizing->request, sizing->routing.reserve, sizing->route.price, 1);
+    struct spending worst = {0};
+    spend(&worst, &sizing->request, sizing->routing.reserve, sizing->route.price, 1);
+    spending_add(&tally->spending, &worst);
+    tally->unaffordable += budget_allows(&tally->budget, &worst) == BUDGET_NO;
 }
 
 static struct shown show_part(enum resource which, int64_t amount)
@@ -247,15 +258,17 @@ static void add_spending(struct strbuf *out, const struct spending *spending,
     for (int i = 0; i < BUDGET_COUNT; i++) {
         double amount = (flat ? flat : spending)->amount[i];
         double saved = flat ? 100 * (1 - spending->amount[i] / amount) : 0;
-        if (isnan(amount) || (amount == 0 && i != BUDGET_COST) || (flat && !(saved >= 0.5)))
+        if (isnan(amount) || (amount == 0 && i != BUDGET_COST) || (flat && !(fabs(saved) >= 0.5)))
             continue;
         if (i == BUDGET_COST)
             strbuf_printf(out, amount > 0 && amount < 0.1 ? "%scost %.2g" : "%scost %.2f",
                           separator, amount);
         else
             strbuf_printf(out, "%s%s %s", separator, phrase_number(amount).text, units[i]);
-        if (flat)
+        if (flat && saved > 0)
             strbuf_printf(out, " (%.0f%% saved)", fmin(saved, 99));
+        else if (flat)
+            strbuf_printf(out, " (this plan is %.0f%% more)", -saved);
         separator = ", ";
     }
 }
@@ -279,6 +292,28 @@ static void print_totals(const struct tally *tally, FILE *stream)
             strbuf_text(&own));
     if (saving.length)
         fprintf(stream, "against giving every task the largest request: %s\n", saving.data);
+}
+
+static void print_budget(const struct tally *tally, FILE *stream)
+{
+    AUTO(str_free) char *for_all = budget_flag(&tally->budget, &tally->spending);
+    if (!for_all || tally->untimed)
+        return;
+    if (tally->unaffordable)
+        fprintf(stream, "the budget is too small for %s of these tasks to start",
+                show_count((int64_t)tally->unaffordable).text);
+    else
+        fputs("the budget is less, so it may run out", stream);
+    fprintf(stream, "; %s covers every first attempt\n", for_all);
+}
+
+/* A refusal says more, and says it by itself. */
+static void print_hindrance(const struct tally *tally, FILE *stream)
+{
+    if (!tally->hindrance || tally->plan->spec->infeasible == INFEASIBLE_REFUSE)
+        return;
+    AUTO(str_free) char *line = text_printable(tally->hindrance);
+    fprintf(stream, "\nthe first infeasible task is %s\n", line);
 }
 
 static void print_head(const struct plan *plan, FILE *stream)
@@ -310,9 +345,11 @@ static void print_head(const struct plan *plan, FILE *stream)
 }
 
 bool plan_print(const struct plan *plan, const struct sizer *sizer, const struct facts *facts,
-                FILE *stream, struct error *err)
+                const struct spending *spent, FILE *stream, struct error *err)
 {
-    AUTO(tally_free) struct tally tally = {.plan = plan};
+    AUTO(tally_free)
+    struct tally tally = {.plan = plan, .budget = budget_open(&plan->caps, plan->spec->shard)};
+    budget_charge(&tally.budget, spent);
     for (size_t i = 0; i < plan->count; i++) {
         struct sizer_query query = sizer_query_of(plan, &plan->items[i], facts);
         AUTO(sizing_free) struct sizing sizing = {0};
@@ -325,10 +362,12 @@ bool plan_print(const struct plan *plan, const struct sizer *sizer, const struct
     if (plan->count) {
         fputc('\n', stream);
         print_groups(&tally, stream);
+        print_hindrance(&tally, stream);
     }
     if (tally.running) {
         fputc('\n', stream);
         print_totals(&tally, stream);
+        print_budget(&tally, stream);
     }
     return true;
 }

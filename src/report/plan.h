@@ -4,9 +4,10 @@
 #include "policy/size.h"
 
 /* Tasks grouped by request and tier, the range of requests, the totals and the saving, and then
- * plan_print_settings. The refusal is not part of it: see sizer_refuse. */
+ * plan_print_settings. `spent` is what the shard has taken from its budget. The refusal is not part
+ * of it: see sizer_refuse. */
 bool plan_print(const struct plan *plan, const struct sizer *sizer, const struct facts *facts,
-                FILE *stream, struct error *err);
+                const struct spending *spent, FILE *stream, struct error *err);
 /* A line of JSON for each task, in constant memory. */
 bool plan_print_json(const struct plan *plan, const struct sizer *sizer, const struct facts *facts,
                      FILE *stream, struct error *err);

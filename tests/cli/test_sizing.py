@@ -423,3 +423,26 @@ def test_a_let_that_is_an_amount_is_written_as_one(snug):
     flags = [word for let in lets for word in ("--let", let)]
     done = snug("run", "--table", "t.csv", "--mem", "101M", *flags, "--", "echo {a} {b} {c} {d}")
     assert done.stdout == "1024 84724940 9007199254740993 0.5\n"
+
+
+def test_a_plan_says_what_the_budget_covers(snug):
+    def plan(hours):
+        limits = ("--time", "input * 1h", "--budget", f"core-hours={hours}")
+        return snug("plan", *limits, "--", "echo", ":::", 1, 3).stdout
+
+    assert "too small for 1 of these tasks to start; --budget core-hours=4 covers" in plan(2)
+    assert "may run out" in plan(3)
+    assert "budget" not in plan(4)
+
+
+def test_a_plan_names_a_task_that_it_skips(snug):
+    options = ("--require", "input < 5", "--infeasible", "skip")
+    shown = snug("plan", *options, "--", "echo", ":::", 1, 7).stdout
+    assert "infeasible task is '7'" in shown
+
+
+def test_a_plan_that_costs_more_than_a_flat_request_says_so(snug):
+    tiers = "- {name: b, cpus: 64, mem: 256G, price: 2}\n- {name: s, cpus: 4, mem: 16G, price: 1}"
+    options = ("--site", snug.write("s.yaml", "tiers:\n" + tiers), "--time", "1h")
+    shown = snug("plan", *options, "--mem", "input * 1G", "--", "echo", ":::", 1, 2, 3, 20).stdout
+    assert "(this plan is 45% more)" in shown
