@@ -80,8 +80,26 @@ static void publish(void *context)
         outputs_publish(&flight->place, &flight->work_err);
 }
 
+/* In `a | b`, only b's exit status is seen. A result that fell short shows that something failed,
+ * and the log may say what. */
+static void seek_shortage(struct flight *flight)
+{
+    const struct strbuf *log = &flight->streams[STREAM_STDERR];
+    struct evidence evidence = {.exit_code = 1, .log = log->data, .log_length = log->length};
+    AUTO(verdict_free) struct verdict said = {0};
+    diagnose(flight->runner->setup.diagnoser, &evidence, &said);
+    if (said.status != STATUS_OUT_OF_MEMORY && said.status != STATUS_OUT_OF_VRAM)
+        return;
+    str_set(&said.evidence, str_printf("exit 0, but %s", flight->verdict.detail));
+    verdict_free(&flight->verdict);
+    flight->verdict = said;
+    said = (struct verdict){0};
+}
+
 static void record_end(struct flight *flight)
 {
+    if (flight->verdict.status == STATUS_INCOMPLETE)
+        seek_shortage(flight);
     struct event event = {.kind = EVENT_END, .end = flight->end};
     struct end *end = &event.end;
     end->status = flight->verdict.status;
@@ -233,8 +251,13 @@ static void checked(struct flight *flight, const struct pool_event *ended)
     struct evidence evidence = ended->evidence;
     AUTO(verdict_free) struct verdict verdict = {0};
     diagnose(flight->runner->setup.diagnoser, &evidence, &verdict);
+    /* What is learned from this task must leave room for its check. */
+    int64_t *peak_bytes = &flight->end.usage.peak_mem_bytes;
+    *peak_bytes = MAX(*peak_bytes, evidence.usage.peak_mem_bytes);
     if (verdict.status == STATUS_CANCELLED || verdict.status == STATUS_INTERRUPTED) {
         overrule(flight, verdict.status, STEAL(verdict.detail));
+    } else if (verdict.status == STATUS_OUT_OF_MEMORY || verdict.status == STATUS_TIMEOUT) {
+        overrule(flight, verdict.status, str_printf("--check: %s", verdict.detail));
     } else if (verdict.status != STATUS_OK && flight->warned) {
         left_when_warned(flight, "--check failed");
         return;

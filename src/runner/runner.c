@@ -211,12 +211,18 @@ bool flight_check(struct flight *flight, enum recipe_part part, const char *chec
     values.template.checkpoint = checkpoint;
     if (!recipe_expand(setup->recipe, part, &values, &check, err))
         return false;
+    /* A check is no part of what sized the task, and is not stretched. */
+    const struct ticket *ticket = flight->ticket;
+    struct request limits = ticket->request;
+    limits.mem_bytes = MAX(limits.mem_bytes, ticket->ceiling.mem_bytes);
+    if (!ticket->strict_time)
+        limits.time_s = MAX(limits.time_s, ticket->ceiling.time_s);
     struct launch launch = {.argv = check.argv.items,
                             .env = check.env.items,
                             .cwd = setup->spec->cd_out ? flight->out : NULL,
                             .stdout_path = "/dev/null",
                             .stderr_path = "/dev/null",
-                            .limits = flight->ticket->request,
+                            .limits = limits,
                             .stall_s = setup->spec->stall_s,
                             .owner = flight};
     flight->on_exit = on_exit;
@@ -226,12 +232,29 @@ bool flight_check(struct flight *flight, enum recipe_part part, const char *chec
 
 static void check_next_checkpoint(struct flight *flight);
 
+/* Only the first, and only of an attempt that has ended. */
+static void note_rejection(struct flight *flight, const struct evidence *evidence)
+{
+    static const char lead[] = "--checkpoint-check rejected";
+    const char *before = flight->verdict.evidence;
+    if (!flight->verdict.detail || (before && strstr(before, lead)))
+        return;
+    AUTO(verdict_free) struct verdict why = {0};
+    diagnose(flight->runner->setup.diagnoser, evidence, &why);
+    str_set(&flight->verdict.evidence,
+            str_printf("%s%s%s '%s': %s", before ? before : "", before ? "; " : "", lead,
+                       flight->checkpoints.names.items[flight->checked], why.detail));
+}
+
 static void checkpoint_checked(struct flight *flight, const struct pool_event *ended)
 {
-    if (ended->evidence.exit_code == 0 && !ended->evidence.stop)
+    const struct evidence *evidence = &ended->evidence;
+    if (evidence->exit_code == 0 && !evidence->stop) {
         flight->checked++;
-    else
+    } else {
+        note_rejection(flight, evidence);
         checkpoints_drop(&flight->checkpoints, flight->checked);
+    }
     check_next_checkpoint(flight);
 }
 

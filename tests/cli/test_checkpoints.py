@@ -106,8 +106,9 @@ def test_a_checkpoint_from_before_a_shrink_is_not_used(snug):
         'echo "{checkpoint}" >> starts; echo {n} > {out}/a.ckpt; : {}; '
         "[ {n} = 4 ] || { echo CUDA out of memory >&2; exit 1; }"
     )
-    snug("run", "--let", "n=8", "--shrink", "n=1", "--checkpoint", "*.ckpt", "--", script,
-         ":::", "a")
+    snug(
+        "run", "--let", "n=8", "--shrink", "n=1", "--checkpoint", "*.ckpt", "--", script, ":::", "a"
+    )
     assert resumed(snug) == [False, False]
 
 
@@ -127,3 +128,9 @@ def test_keep_results_keeps_no_checkpoint_of_a_changed_input(snug, run):
 
 def test_a_warning_needs_a_time_limit(snug):
     assert "add --time" in snug("run", "--warn", "USR1@5s", "--", "true", ":::", "a").stderr
+
+
+def test_explain_says_why_a_checkpoint_was_rejected(snug):
+    options = ("--time", "1s", "--checkpoint", "*.ck", "--checkpoint-check", "cat {checkpoint}.sum")
+    snug("run", *options, "--", "echo {} > {out}/a.ck; sleep 60", ":::", "x", expect=1)
+    assert "--checkpoint-check rejected 'a.ck': " in snug("explain", "x").stdout

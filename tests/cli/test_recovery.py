@@ -108,11 +108,25 @@ def test_twelve_hopeless_inputs_cost_twelve_attempts_over_two_restarts(snug):
     )
     hopeless = [f"{kind}{n}" for kind in ("error", "crash", "full", "cuda") for n in range(3)]
     for _ in range(3):
-        run(snug, "--mem", "32M", "--max-mem", "1G", "--", "./task", ":::",
-            "fine", "large", *hopeless)
+        run(
+            snug,
+            "--mem",
+            "32M",
+            "--max-mem",
+            "1G",
+            "--",
+            "./task",
+            ":::",
+            "fine",
+            "large",
+            *hopeless,
+        )
     assert sorted(snug.read("started").split()) == sorted([*hopeless, "fine", "large", "large"])
     assert {snug.statuses()[id] for id in hopeless} == {
-        "error", "crashed", "out_of_storage", "out_of_vram"
+        "error",
+        "crashed",
+        "out_of_storage",
+        "out_of_vram",
     }
 
 
@@ -373,7 +387,9 @@ def test_canaries_span_the_sizes_and_the_rest_wait_for_them(snug):
     command = ("--canary", 3, "in", "--", "echo {/} >> seen; test -e mended")
     run(snug, "-j", 4, *command)
     assert sorted((snug.dir / "in" / n).stat().st_size for n in snug.read("seen").split()) == [
-        1, 5, 9
+        1,
+        5,
+        9,
     ]
     snug.write("mended")
     run(snug, "--retry-failed", *command, expect=0)
@@ -411,3 +427,19 @@ def test_the_ladder_never_goes_back_to_what_failed(snug):
     run(snug, "--mem", "10M", "--max-mem", "10M", "--retry-failed", *command)
     run(snug, "--mem", "10M", "--max-mem", "1G", *command, expect=0)
     assert ladder(snug, "28") == [20, 10, 30]
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-stretch",)])
+def test_a_check_that_needs_more_than_its_task_does_not_fail_it(snug, flags):
+    limits = ("--mem", "30M", "--max-mem", "1G", "--grow", 4, *flags)
+    run(snug, *limits, "--check", "hog touch=70M sleep=1", "--", "echo", ":::", "a", expect=0)
+    assert ladder(snug, "a") == ([30, 120] if flags else [30])
+    assert column(snug.tasks()["a"], "peak_mem", MIB)[-1] > 68
+
+
+def test_a_shortage_early_in_a_pipeline_is_no_mere_incomplete_result(snug):
+    script = "{ [ {mem_mb} -gt 100 ] && echo whole || echo {} >&2; } | cat > {out}/o"
+    limits = ("--mem", "100M", "--max-mem", "1G", "--expect", "o")
+    run(snug, *limits, "--", script, ":::", "MemoryError", "ValueError")
+    assert (ladder(snug, "MemoryError"), ladder(snug, "ValueError")) == ([100, 150], [100])
+    assert snug.statuses() == {"MemoryError": "ok", "ValueError": "incomplete"}
