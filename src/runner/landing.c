@@ -311,7 +311,8 @@ static void judge_worker(struct flight *flight, const char *line, struct evidenc
     AUTO(answer_free) struct answer answer = {0};
     struct strbuf *log = &flight->streams[STREAM_STDERR];
     if (line)
-        protocol_read_answer(line, &answer);
+        protocol_read_answer(line, flight->ticket->task->id, &answer);
+    flight->runner->worker_is_astray |= answer.fault != NULL;
     const char *failure = answer.error ? answer.error : answer.fault;
     if (!line && evidence->exit_code == 0)
         failure = "the worker exited without answering";

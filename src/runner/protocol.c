@@ -2,6 +2,7 @@
 
 #include "base/emit.h"
 #include "base/json.h"
+#include "base/text.h"
 
 static void emit_values(struct strbuf *out, const struct recipe_values *values)
 {
@@ -53,7 +54,17 @@ static bool has_member(const struct json *object, const char *key)
     return false;
 }
 
-void protocol_read_answer(const char *line, struct answer *answer)
+/* An answer need not name its task. */
+static bool is_for(const char *named, const char *id)
+{
+    AUTO(strbuf_free) struct strbuf escaped = {0};
+    if (!named || str_equal(named, id))
+        return true;
+    text_add_escaped(&escaped, id, strlen(id));
+    return str_equal(named, escaped.data);
+}
+
+void protocol_read_answer(const char *line, const char *id, struct answer *answer)
 {
     AUTO(error_clear) struct error err = {0};
     AUTO(json_free) struct json *root = NULL;
@@ -62,7 +73,10 @@ void protocol_read_answer(const char *line, struct answer *answer)
         return;
     }
     const struct json *error = json_get(root, "error");
-    if (error) {
+    const char *named = json_string(json_get(root, "id"));
+    if (!is_for(named, id)) {
+        answer->fault = str_printf("the worker's answer is for another task, '%.200s'", named);
+    } else if (error) {
         answer->error = str_dup(json_string(error) ? json_string(error) : json_source(error));
         answer->fatal = json_is_true(json_get(root, "fatal"));
     } else if (has_member(root, "result")) {

@@ -16,5 +16,6 @@ struct answer {
     bool fatal;  /* with `error`: no task can work, so the run stops */
 };
 
-void protocol_read_answer(const char *line, struct answer *answer);
+/* `id` is that of the task which was asked. */
+void protocol_read_answer(const char *line, const char *id, struct answer *answer);
 void answer_free(struct answer *answer);

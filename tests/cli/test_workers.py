@@ -212,3 +212,15 @@ def test_a_line_that_is_no_answer_fails_its_task(snug):
     worker = "while read task <&3; do echo oops >&4; done"
     snug("run", "--worker", "--", worker, ":::", "a", expect=1)
     assert "invalid JSON" in snug.tasks()["a"]["detail"]
+
+
+def test_an_answer_for_another_task_is_not_taken(snug):
+    script = """while read -r line <&3; do
+        id=${line#*'"id":"'}; id=${id%%'"'*}
+        [ $id = b ] && echo '{"id": "a", "result": "late"}' >&4 && sleep 0.5
+        printf '{"id": "%s", "result": "%s"}\\n' $id $id >&4
+    done"""
+    snug.write("w.sh", script)
+    snug("run", "--name", "n", "-j1", "--worker", "--", "sh", "w.sh", ":::", *"abcd", expect=1)
+    assert results(snug) == {"a": "a", "c": "c", "d": "d"}
+    assert "another task" in snug.tasks()["b"]["detail"]
