@@ -207,7 +207,7 @@ static char *python_source(const char *target)
     return file ? file : str_printf("%s.py", module);
 }
 
-bool program_function_takes(const struct spec *spec, const char *parameter)
+bool program_function_takes(const struct spec *spec, const char *value)
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(strbuf_free) struct strbuf source = {0};
@@ -215,6 +215,9 @@ bool program_function_takes(const struct spec *spec, const char *parameter)
     AUTO(str_free) char *path = colon ? python_source(spec->python) : NULL;
     if (!path || !file_read(path, &source, SOURCE_MAX_BYTES, &ignored))
         return false;
+    AUTO(str_free) char *parameter = str_dup(value);
+    for (char *mark; (mark = strpbrk(parameter, ".-"));)
+        *mark = '_';
     AUTO(str_free) char *head = str_printf("def %s(", colon + 1);
     const char *at = strstr(strbuf_text(&source), head);
     int depth = 1;

@@ -9,8 +9,8 @@
  * that depends on the task. Of a shell script only the first command is judged. */
 bool program_check(const struct spec *spec, const char *fixed, struct error *err);
 
-/* Whether the function of --python has a parameter of this name, as far as its source shows. */
-bool program_function_takes(const struct spec *spec, const char *parameter);
+/* Whether the function of --python has a parameter for this value, as far as its source shows. */
+bool program_function_takes(const struct spec *spec, const char *value);
 
 /* A hash of the program and of the scripts that the command names, as they are now. */
 uint64_t program_hash(const struct spec *spec);

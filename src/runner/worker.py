@@ -31,6 +31,8 @@ Function = Callable[..., Any]
 ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
 # Slow to import, and after that holding no state that a fork must not share, but for a seed.
 SHAREABLE = re.compile(r"(numpy|scipy|pandas)(\.[a-z]\w*)?")
+NOT_IN_A_NAME = re.compile(r"[.-]")  # so that features.out is features_out
+START_DIR = os.getcwd()
 DECODER = json.JSONDecoder()
 FIELDS = ("id", "attempt", "out", "checkpoint", "row", "mem", "time", "cpus")
 
@@ -82,7 +84,8 @@ def later_parameters(function: Function) -> List[inspect.Parameter]:
 
 def arguments(task: Task, parameters: List[inspect.Parameter]) -> Dict[str, Any]:
     """What the function asks for by name, after its first parameter."""
-    offered = {**(task["row"] or {}), **task["values"], **{name: task[name] for name in FIELDS}}
+    values = {NOT_IN_A_NAME.sub("_", name): value for name, value in task["values"].items()}
+    offered = {**(task["row"] or {}), **values, **{name: task[name] for name in FIELDS}}
     return {
         p.name: offered[p.name]
         for p in parameters
@@ -90,12 +93,29 @@ def arguments(task: Task, parameters: List[inspect.Parameter]) -> Dict[str, Any]
     }
 
 
+def records(frame: Any) -> Any:
+    """The rows of a DataFrame, with its index unless that only numbers them."""
+    index = frame.index
+    only_numbers = index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
+    if not only_numbers:
+        frame = frame.reset_index(drop=set(index.names) <= set(frame.columns))
+    return with_plain_keys(frame.to_dict("records"))
+
+
 def plain(value: Any) -> Any:
     """What json cannot write by itself: numpy and pandas values, and a few of Python's own."""
-    if hasattr(value, "columns") and hasattr(value, "to_dict"):
-        return value.to_dict("records")
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if hasattr(value, "reset_index") and hasattr(value, "columns"):
+        return records(value)
+    if hasattr(value, "reset_index") and hasattr(value, "to_frame"):  # a Series
+        if value.index.is_unique:
+            return with_plain_keys(value.to_dict())
+        return records(value.to_frame("value" if value.name is None else value.name))
     if hasattr(value, "dtype") and value.dtype == "longdouble":
         value = value.astype(float)
+    if hasattr(value, "astype") and str(getattr(value, "dtype", "")) == "datetime64[ns]":
+        value = value.astype("datetime64[us]")  # or it would become an integer
     for method in ("to_dict", "tolist", "isoformat", "__fspath__"):
         if hasattr(value, method):
             return getattr(value, method)()
@@ -114,7 +134,7 @@ def with_plain_keys(value: Any) -> Any:
     if isinstance(value, dict):
         keys = (key.item() if hasattr(key, "item") else key for key in value)
         return {
-            str(key) if isinstance(key, tuple) else key: with_plain_keys(item)
+            key if key is None or isinstance(key, (int, float)) else str(key): with_plain_keys(item)
             for key, item in zip(keys, value.values())
         }
     return list(map(with_plain_keys, value)) if isinstance(value, (list, tuple)) else value
@@ -143,10 +163,9 @@ def failure(error: BaseException, fatal: bool = False) -> bytes:
 
 
 def call(function: Function, parameters: List[inspect.Parameter], task: Task) -> bytes:
-    if task["cwd"]:
-        os.chdir(task["cwd"])
     first = task["row"] if task["input"] is None else task["input"]
     try:
+        os.chdir(task["cwd"] or START_DIR)  # wherever the last call went
         result = function(first, **arguments(task, parameters)) if parameters else function(first)
         return encode({"result": result})
     except SystemExit as error:

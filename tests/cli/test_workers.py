@@ -224,3 +224,35 @@ def test_an_answer_for_another_task_is_not_taken(snug):
     snug("run", "--name", "n", "-j1", "--worker", "--", "sh", "w.sh", ":::", *"abcd", expect=1)
     assert results(snug) == {"a": "a", "c": "c", "d": "d"}
     assert "another task" in snug.tasks()["b"]["detail"]
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("pandas"), reason="pandas is absent")
+def test_pandas_values_lose_nothing(snug):
+    frame = "p.DataFrame({'el': ['Si', 'O', 'O'], 'q': [4, -2, -2]})"
+    cases = {
+        f"{frame}.groupby('el').sum()": [{"el": "O", "q": -4}, {"el": "Si", "q": 4}],
+        f"{frame}.set_index('el', drop=False)[:1]": [{"el": "Si", "q": 4}],
+        f"{frame}[2:]": [{"el": "O", "q": -2}],
+        "p.Series([1, 2], index=['a', 'b'])": {"a": 1, "b": 2},
+        "p.Series([1, 2], index=['a', 'a'])": [{"index": "a", "value": v} for v in (1, 2)],
+        "p.Series([1], index=p.to_datetime(['2020-01-02']))": {"2020-01-02 00:00:00": 1},
+        "[p.NA, p.NaT, n.datetime64('2020-01-02', 'ns')]": [None, None, "2020-01-02T00:00:00"],
+    }
+    source = "import numpy as n, pandas as p\ndef work(x): return eval(x)"
+    assert call(snug, source, *cases) == cases
+
+
+def test_each_call_starts_where_snug_did(snug):
+    snug.write("w.py", "import os\ndef work(x): return [os.getcwd(), os.chdir('/')][0]")
+    snug("run", "--name", "n", "-j1", "--python", "w.py:work", ":::", *"ab")
+    assert results(snug) == {"a": str(snug.dir), "b": str(snug.dir)}
+
+
+def test_a_function_gets_the_result_of_an_earlier_stage(snug):
+    snug("run", "--name", "first-1", "--", "echo {} > {out}/f", ":::", "a")
+    snug.write("w.py", "def work(x, first_1_out): return open(first_1_out + '/f').read()")
+    snug(
+        "run", "--name", "n", "--after", "first-1", "--python", "w.py:work", ":::", *"ab", expect=1
+    )
+    assert results(snug) == {"a": "a\n"}
+    assert snug.statuses("--name", "n")["b"] == "pending"
