@@ -112,9 +112,10 @@ static void grow(const struct deciding *d, const struct shortfall *s)
         propose_cap(d, s, cap);
     else
         decide(decision, NEXT_RETRY,
-               str_printf("%s grows from %s to %s%s", nouns[s->which],
-                          show_limit(s->which, request_get(&d->last->request, s->which)).text,
-                          show_limit(s->which, next).text, next == cap ? ", the cap" : ""));
+               str_printf(
+                   "%s grows from %s to %s%s", nouns[s->which],
+                   show_limit(s->which, request_get(&d->last->request, s->which) ?: s->failed).text,
+                   show_limit(s->which, next).text, next == cap ? ", the cap" : ""));
 }
 
 static void grow_limit(const struct deciding *d, enum resource which, int64_t failed, int64_t need)
@@ -177,11 +178,14 @@ static void grow_device(const struct deciding *d)
     int64_t need = ladder_notes(d->last)->need_bytes;
     if (!device.had || !d->last->request.gpus)
         return;
+    /* Nothing holds a program to its share, so it may have had more. */
+    device.had = MAX(device.had, d->last->usage.peak_vram_bytes);
     int64_t wanted = ladder_step(d->recovery->spec, RESOURCE_VRAM, device.had, need, 0);
     if (device.had < device.card && need <= device.card)
         wanted = MIN(wanted, device.card);
     grow(d, &(struct shortfall){RESOURCE_VRAM, device.had, need, wanted, device.largest});
-    d->decision->whole_card = d->decision->request.vram_bytes == device.card;
+    d->decision->whole_card = d->decision->request.vram_bytes == device.card ||
+                              !d->recovery->spec->request[RESOURCE_VRAM].text;
 }
 
 static void grow_spill(const struct deciding *d)

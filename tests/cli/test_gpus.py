@@ -317,6 +317,21 @@ def test_out_of_vram_gets_a_larger_share_then_the_card_then_a_larger_card(snug, 
     assert statuses == ["out_of_vram"] * 3 + ["ok"]
 
 
+def test_a_task_that_overran_its_share_is_not_offered_what_it_had(snug, nvidia):
+    nvidia(f"{A} total=40960", f"{B} {T4}")
+    overrun = f"usegpu {{}} 14910; echo {OUT_OF_VRAM} >&2; false"
+    script = f"[ $CUDA_VISIBLE_DEVICES = {A} ] || ({overrun})"
+    snug("run", "--vram", "4G", "--max-vram", "40G", "--", script, ":::", "x")
+    assert [start["devices"] for start in starts(snug)] == [B, B, A]
+
+
+def test_a_task_without_vram_gets_the_larger_card_whole(snug, nvidia):
+    nvidia(f"{A} total=40960", f"{B} {T4}")
+    snug("run", "--gpus", "1", "--max-vram", "40G", "--", needing(38), ":::", "x")
+    assert [start["devices"] for start in starts(snug)] == [B, A]
+    assert "from 0 B" not in snug("explain", "x").stdout
+
+
 def test_a_raised_request_does_not_wait_for_a_display_to_close(snug, nvidia):
     nvidia(f"{A} {T4}")
     nvidia.occupy(A, 1500)
