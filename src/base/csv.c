@@ -26,11 +26,11 @@ static void pass_line_end(struct csv *csv)
     csv->lines_read++;
 }
 
-/* The position of the quote that closes the one at `open`, or the length if none does. */
-static size_t find_closing_quote(const struct csv *csv, size_t open)
+/* The position of the quote before `end` that closes the one at `open`, or else the length. */
+static size_t find_closing_quote(const struct csv *csv, size_t open, size_t end)
 {
-    for (size_t at = open + 1; at < csv->length; at += 2) {
-        const char *quote = memchr(csv->text + at, '"', csv->length - at);
+    for (size_t at = open + 1; at < end; at += 2) {
+        const char *quote = memchr(csv->text + at, '"', end - at);
         if (!quote)
             break;
         at = (size_t)(quote - csv->text);
@@ -69,12 +69,38 @@ static bool read_plain(struct csv *csv, struct error *err)
     return true;
 }
 
+static bool is_grid_of_tabs(const struct csv *csv)
+{
+    size_t wanted = 0, tabs = 0;
+    for (size_t at = 0; at <= csv->length; at++) {
+        if (at < csv->length && !is_line_end(csv->text[at])) {
+            tabs += csv->text[at] == '\t';
+        } else if (at && !is_line_end(csv->text[at - 1])) {
+            if (!tabs || (wanted && tabs != wanted))
+                return false;
+            wanted = tabs;
+            tabs = 0;
+        }
+    }
+    return true;
+}
+
+static bool quotes_stay_in_cells(struct csv *csv)
+{
+    if (csv->tabs == CSV_UNSURVEYED)
+        csv->tabs = csv->delimiter == '\t' && is_grid_of_tabs(csv) ? CSV_GRID : CSV_RAGGED;
+    return csv->tabs == CSV_GRID;
+}
+
 static bool read_cell(struct csv *csv, struct error *err)
 {
     size_t open = skip_spaces(csv, csv->at);
     if (open == csv->length || csv->text[open] != '"')
         return read_plain(csv, err);
-    size_t close = find_closing_quote(csv, open);
+    size_t end = quotes_stay_in_cells(csv) ? open : csv->length;
+    while (!ends_cell(csv, end))
+        end++;
+    size_t close = find_closing_quote(csv, open, end);
     if (close < csv->length && ends_cell(csv, skip_spaces(csv, close + 1))) {
         if (close - open - 1 > CSV_MAX_CELL_BYTES)
             return cell_too_long(csv, err);
@@ -84,7 +110,7 @@ static bool read_cell(struct csv *csv, struct error *err)
     /* Text that merely starts with a quotation has both of its quotes in the cell. */
     if (!read_plain(csv, err))
         return false;
-    if (close < csv->at)
+    if (close < csv->at || quotes_stay_in_cells(csv))
         return true;
     error_hint(err, "end the cell with a quote, and write a quote inside it as two");
     return error_set(err, "a quoted cell on line %u is not closed", csv->lines_read + 1);

@@ -2,6 +2,8 @@
  *
  * Quoting is that of RFC 4180. Lines end with LF, CRLF or CR, and each reads as LF inside a quoted
  * cell. A UTF-8 BOM and empty lines are skipped. A quote that opens no whole cell is just text.
+ * Tab-separated text is often not quoted at all, so where every line has as many tabs as the first,
+ * no quotation reaches past a tab or a line end.
  *
  *     AUTO(csv_free) struct csv csv = {.text = text, .length = length, .delimiter = ','};
  *     while (csv_next(&csv, err))
@@ -27,6 +29,7 @@ struct csv {
 
     size_t at;
     uint32_t lines_read;
+    enum { CSV_UNSURVEYED, CSV_GRID, CSV_RAGGED } tabs;
     struct strbuf store;
 };
 

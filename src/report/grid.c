@@ -28,7 +28,7 @@ struct grid {
     struct map by_key, titles;
     uint64_t row;
     struct strbuf key, text, cells, line;
-    bool has_errors, too_wide;
+    bool has_errors, has_shrunk, too_wide;
 };
 
 /* `wanted`, or if that is taken, `wanted` after as many of `prefix` as it takes. */
@@ -162,8 +162,17 @@ static void add_row(struct grid *grid, size_t task, const struct json *row, bool
     fwrite(grid->line.data, 1, grid->line.length, grid->spool);
 }
 
+/* NULL unless the task's result was made with a value that --shrink had lowered. */
+static const struct pairs *shrunk_of(const struct standing *standing)
+{
+    const struct attempt_notes *notes = standing->last ? standing->last->notes : NULL;
+    return standing->status == STATUS_OK && notes && notes->shrunk.count ? &notes->shrunk : NULL;
+}
+
 void grid_add(struct grid *grid, size_t task, const struct json *value, bool whole)
 {
+    struct standing standing = view_standing(grid->view, task);
+    grid->has_shrunk |= shrunk_of(&standing) != NULL;
     struct rows rows = result_rows(value);
     for (size_t i = 0; i < rows.count; i++)
         add_row(grid, task, result_row(rows, i), whole);
@@ -185,8 +194,21 @@ static void write_header(struct grid *grid, FILE *stream)
             add_text_cell(line, grid->input_titles.items[i]);
     for (size_t i = 0; i < grid->count; i++)
         add_text_cell(line, grid->columns[i].title);
-    strbuf_puts(line, grid->has_errors ? ",analysis_errors\n" : "\n");
+    strbuf_puts(line, grid->has_errors ? ",analysis_errors" : "");
+    AUTO(str_free) char *shrunk = grid->has_shrunk ? claim_title(grid, "shrunk", "snug.") : NULL;
+    if (shrunk)
+        add_text_cell(line, shrunk);
+    strbuf_putc(line, '\n');
     fwrite(line->data, 1, line->length, stream);
+}
+
+static void add_shrunk_cell(struct strbuf *line, const struct pairs *shrunk)
+{
+    AUTO(strbuf_free) struct strbuf text = {0};
+    for (size_t i = 0; shrunk && i < shrunk->count; i++)
+        strbuf_printf(&text, "%s%s=%s", i ? " " : "", shrunk->items[i].name,
+                      shrunk->items[i].value);
+    add_text_cell(line, strbuf_text(&text));
 }
 
 /* `grid->cells` holds what followed `head` in the spool. */
@@ -196,7 +218,8 @@ static void write_row(struct grid *grid, const struct spooled *head, FILE *strea
     struct strbuf *line = &grid->line;
     strbuf_resize(line, 0);
     cell_add_name(line, task->id, false);
-    add_text_cell(line, status_name(view_standing(grid->view, head->task).status));
+    struct standing standing = view_standing(grid->view, head->task);
+    add_text_cell(line, status_name(standing.status));
     for (size_t i = 0; i < grid->input_titles.count; i++)
         if (*grid->input_titles.items[i])
             add_text_cell(line, task->cells ? task->cells[i] : "");
@@ -204,6 +227,8 @@ static void write_row(struct grid *grid, const struct spooled *head, FILE *strea
     for (size_t i = head->columns; i < grid->count + grid->has_errors; i++)
         strbuf_putc(line, ',');
     strbuf_add(line, grid->cells.data + head->cells_bytes, head->errors_bytes);
+    if (grid->has_shrunk)
+        add_shrunk_cell(line, shrunk_of(&standing));
     strbuf_putc(line, '\n');
     fwrite(line->data, 1, line->length, stream);
 }

@@ -443,3 +443,10 @@ def test_a_shortage_early_in_a_pipeline_is_no_mere_incomplete_result(snug):
     run(snug, *limits, "--", script, ":::", "MemoryError", "ValueError")
     assert (ladder(snug, "MemoryError"), ladder(snug, "ValueError")) == ([100, 150], [100])
     assert snug.statuses() == {"MemoryError": "ok", "ValueError": "incomplete"}
+
+
+def test_the_table_of_results_says_what_was_shrunk(snug):
+    script = f"[ {{bs}} -le {{}} ] || {{ {CUDA}; }}; echo 1"
+    flags = ("--let", "bs=64", "--shrink", "bs=8", "--collect", "json")
+    run(snug, *flags, "--", script, ":::", 16, 64, expect=0)
+    assert snug.read("snug-run/t.csv") == "id,status,result,shrunk\n16,ok,1,bs=16\n64,ok,1,\n"

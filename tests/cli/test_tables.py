@@ -253,3 +253,18 @@ def test_r_reads_the_tables_as_written(snug):
               t$e[1] == -1.25e-7, identical(t$n, c(42L, NA, NA)), identical(t$r, c(NaN, -Inf, NA)))
     """
     snug.call([shutil.which("Rscript"), snug.write("check.R", script)])
+
+
+@pytest.mark.parametrize(
+    "text, cells",
+    [
+        ('k\tq\n1\t"IIF\n2\tFF\n3\tAB"\n', ['"IIF', "FF", 'AB"']),
+        ('k\tq\n1\t"IIF\n2\t"a ""b"""\n', ['"IIF', 'a "b"']),
+        ('k\tq\n1\t"two\nlines"\n2\t"a\tb"\n', ["two\nlines", "a\tb"]),
+    ],
+    ids=["no quoting", "some", "quoting that is needed"],
+)
+def test_a_quote_in_tsv_swallows_no_rows(snug, text, cells):
+    snug.write("r", text)
+    snug("run", "--name", "n", "--collect", "tsv", "--", "cat", ":::", "r")
+    assert [row["q"] for row in json.loads(snug.read("snug-run/n.json"))["r"]] == cells
