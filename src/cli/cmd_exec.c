@@ -7,13 +7,14 @@
 #include "cli/announce.h"
 #include "cli/drive.h"
 #include "cli/stage.h"
+#include "engine/cluster.h"
 #include "input/list.h"
 #include "report/records.h"
 #include "store/outputs.h"
 
 static bool add_only_task(struct campaign *campaign, const char *input, struct error *err)
 {
-    struct task task = {.id = "exec", .size_bytes = -1, .kind = TASK_WORD};
+    struct task task = {.id = "exec", .size_bytes = -1, .kind = TASK_ROW}; /* which has no input */
     struct stat st;
     AUTO(str_free) char *id = input ? list_file_id(input) : NULL;
     if (input && stat(input, &st) != 0)
@@ -119,11 +120,8 @@ static bool has_result(const struct ledger *ledger, const struct standing *stand
 static int execute(struct stage *stage, const struct invocation *call, bool *keep,
                    struct error *err)
 {
-    struct campaign *campaign = &stage->campaign;
-    *campaign = (struct campaign){.spec = &stage->spec,
-                                  .site = &stage->site,
-                                  .rules = &stage->rules,
-                                  .command_as_given = true};
+    stage->spec.command_as_given = true;
+    struct campaign *campaign = stage_fresh_campaign(stage);
     if (!add_only_task(campaign, call->flags.input, err) || !campaign_open(campaign, err) ||
         !campaign_plan(campaign, err) || !stage_check(stage, true, err))
         return campaign->signal ? EXIT_SIGNAL_BASE + campaign->signal : EXIT_REFUSED;
@@ -133,6 +131,8 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
     if (!drive_session(&session, campaign, call, err))
         return EXIT_REFUSED;
     int status = drive_status(&session, err);
+    if (session.signal && stage->spec.on != ON_LOCAL) /* no later run could take its job over */
+        cluster_cancel(campaign->ledger, err);
     struct standing standing = standing_of(campaign->ledger, campaign->tasks.items[0].id);
     if (err->what)
         return status;
@@ -144,6 +144,35 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
     return session.signal ? status : exit_status_of(&standing);
 }
 
+static bool check_cluster(const struct spec *spec, struct error *err)
+{
+    struct stat input;
+    if (spec->on == ON_LOCAL)
+        return true;
+    if (spec->detach) {
+        error_hint(err, "leave out --detach, or use 'snug run'");
+        return error_set(err, "exec waits for its command, so it cannot detach");
+    }
+    if (fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || input.st_size > 0))
+        on_notice(NULL, "warning: standard input does not reach a job");
+    return true;
+}
+
+/* A node has its own /tmp, but must see the working directory in any case. */
+static bool make_run_dir(struct spec *spec, struct error *err)
+{
+    const char *temp = getenv("TMPDIR");
+    bool local = spec->on == ON_LOCAL;
+    str_set(&spec->dir, local ? path_join(temp && *temp ? temp : "/tmp", "snug-exec-XXXXXX")
+                              : str_dup(".snug-exec-XXXXXX"));
+    if (mkdtemp(spec->dir))
+        return true;
+    error_write_errno(err, "cannot create the temporary directory '%s'", spec->dir);
+    error_hint(err, "%s a directory that you can write to",
+               local ? "set TMPDIR to" : "run it from");
+    return false;
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
     AUTO(campaigns_close) struct campaigns *campaigns = campaigns_open(call, err);
@@ -151,13 +180,8 @@ static int run(const struct invocation *call, struct error *err)
     if (!campaigns || !check_record(call->flags.record, err) ||
         !stage_open(&stage, campaigns, 0, err))
         return EXIT_REFUSED;
-    const char *temp = getenv("TMPDIR");
-    str_set(&stage.spec.dir, path_join(temp && *temp ? temp : "/tmp", "snug-exec-XXXXXX"));
-    if (!mkdtemp(stage.spec.dir)) {
-        error_write_errno(err, "cannot create the temporary directory '%s'", stage.spec.dir);
-        error_hint(err, "set TMPDIR to a directory that you can write to");
+    if (!check_cluster(&stage.spec, err) || !make_run_dir(&stage.spec, err))
         return EXIT_REFUSED;
-    }
     bool keep = false;
     int status = execute(&stage, call, &keep, err);
     AUTO(error_clear) struct error ignored = {0};

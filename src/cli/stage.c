@@ -29,7 +29,7 @@ void stage_close(struct stage *stage)
     spec_free(&stage->spec);
 }
 
-static struct campaign *fresh_campaign(struct stage *stage)
+struct campaign *stage_fresh_campaign(struct stage *stage)
 {
     campaign_close(&stage->campaign);
     stage->campaign =
@@ -41,7 +41,7 @@ static struct campaign *fresh_campaign(struct stage *stage)
 
 bool stage_plan(struct stage *stage, struct error *err)
 {
-    struct campaign *campaign = fresh_campaign(stage);
+    struct campaign *campaign = stage_fresh_campaign(stage);
     return campaign_list(campaign, err) && campaign_open(campaign, err) &&
            campaign_plan(campaign, err);
 }
@@ -49,7 +49,7 @@ bool stage_plan(struct stage *stage, struct error *err)
 bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
 {
     AUTO(error_clear) struct error not_yet = {0};
-    struct campaign *campaign = fresh_campaign(stage);
+    struct campaign *campaign = stage_fresh_campaign(stage);
     campaign->assume_upstream = true;
     *planned = campaign_list(campaign, &not_yet);
     if (!*planned && (stage->spec.table || stage->spec.vary.count))

@@ -15,6 +15,8 @@ struct stage {
 bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
                 struct error *err);
 void stage_close(struct stage *stage);
+/* Empties its campaign, for a caller that lists the tasks itself. */
+struct campaign *stage_fresh_campaign(struct stage *stage);
 
 /* Lists the inputs and plans, afresh if that was done before. */
 bool stage_plan(struct stage *stage, struct error *err);

@@ -75,7 +75,7 @@ bool campaign_compile(struct campaign *campaign, struct error *err)
                                 campaign->reserve};
     if (!(campaign->sizer = sizer_open(&setup, err)) ||
         !(campaign->recipe = recipe_compile(spec, &campaign->tasks, sizer_names(campaign->sizer),
-                                            !campaign->command_as_given, err)) ||
+                                            !spec->command_as_given, err)) ||
         !(campaign->diagnoser = diagnoser_new(campaign->rules, err)) ||
         !(campaign->upstream = upstream_open(spec, campaign->recipe, err)) ||
         !open_facts(campaign, err))

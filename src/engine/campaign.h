@@ -17,7 +17,6 @@ struct campaign {
     const struct site *site;
     const struct log_rules *rules; /* the user's, or NULL */
     struct reserve reserve;        /* zero unless it runs on a cluster */
-    bool command_as_given;         /* the input is never appended to the command */
     bool assume_upstream;          /* plan as if the campaigns before it had succeeded */
     const uint8_t *forced;         /* or NULL: an enum choice for each task, to take as it is */
     uint32_t first_runner;         /* with `forced`: the runner that began the detached run */

@@ -32,6 +32,7 @@ struct spec {
     /* inputs */
     struct strvec inputs, words, lists; /* INPUT..., after :::, --list */
     bool has_words, nul_separated, dirs;
+    bool command_as_given; /* the input is never appended to it */
     char *table, *id_column;
     struct settings vary;
 

@@ -6,6 +6,7 @@
 /* Fields that follow from the options without being one. */
 static const struct field implied[] = {
     {"has_words", STORAGE_BOOL, offsetof(struct spec, has_words), NULL},
+    {"command_as_given", STORAGE_BOOL, offsetof(struct spec, command_as_given), NULL},
     {"max_jobs", STORAGE_INT64, offsetof(struct spec, caps.jobs), NULL},
     {"given", STORAGE_SETTINGS, offsetof(struct spec, given), NULL},
 };

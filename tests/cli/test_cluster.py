@@ -1,5 +1,6 @@
 """Campaigns on a real Slurm, with memory enforced by cgroup and by polling, and on PBS."""
 
+import os
 import re
 import shutil
 import signal
@@ -183,8 +184,10 @@ def test_a_task_has_its_jobs_gpus_whole(cluster):
 
 @on("cgroup")
 def test_a_job_that_cannot_read_its_gpu_counts_on_the_card_of_its_tier(cluster):
-    cluster.snug.write("site.yaml", "tiers: [{name: g, cpus: 1, mem: 1G, gpus: 1, vram: 16G, "
-                       "partition: gpu, gpu_type: t4}]")
+    cluster.snug.write(
+        "site.yaml",
+        "tiers: [{name: g, cpus: 1, mem: 1G, gpus: 1, vram: 16G, " "partition: gpu, gpu_type: t4}]",
+    )
     command = "echo {} $CUDA_VISIBLE_DEVICES $SNUG_GPU_MEMORY"
     done = cluster.run("--site", "site.yaml", "--vram", "8G", command=command, words="a")
     assert re.fullmatch(f"a [01] {16384 * MIB}\n", done.stdout)
@@ -390,3 +393,13 @@ def test_diagnose_explains_each_index_of_a_foreign_job(cluster):
     row = snug.json(*ask)[2]
     assert (row["index"], row["mem"]) == (2, 50 * MIB) and row["try"]["mem"] > 50 * MIB
     assert re.search(r"try .*mem=", snug(*ask[:1], *ask[2:]).stdout)
+
+
+@both
+def test_exec_runs_the_same_command_in_a_job(cluster):
+    snug, job = cluster.snug, ["exec", "--on", cluster.on, "--mem", "50M", "--time", "1min"]
+    assert snug(*job, "--", "echo", "hi", "{}").stdout == "hi {}\n"
+    snug.write("in")
+    done = snug(*job, "--input", "in", "--", "sh", "-c", "echo $#$0; exit 7", expect=7, input="x")
+    assert done.stdout == "0sh\n" and "standard input does not reach" in done.stderr
+    assert os.listdir(snug.dir) == ["in"]
