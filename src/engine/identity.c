@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "runner/program.h"
+#include "runner/stamp.h"
 
 static void add_named(struct pairs *identity, const char *flag, const char *name, const char *text)
 {
@@ -110,9 +111,54 @@ static bool check_directory(const struct campaign *campaign, struct error *err)
     return error_set(err, "campaign '%s' was started from another directory", campaign->spec->name);
 }
 
+static bool is_with_a_job(const struct history *history)
+{
+    return history && history->seat && pack_is_open(history->seat->pack) &&
+           (history->status == STATUS_QUEUED || history->status == STATUS_RUNNING);
+}
+
+static uint64_t submitted_hash(const struct ledger *ledger, const struct pack *pack)
+{
+    for (size_t i = 0; i < ledger->runner_count; i++)
+        if (ledger->runners[i]->origin.runner == pack->writer.origin.runner)
+            return ledger->runners[i]->origin.command_hash;
+    return 0;
+}
+
+/* A job runs what it was submitted with, and its result would pass for that of today's task. */
+static bool check_jobs(const struct campaign *campaign, struct error *err)
+{
+    const struct spec *spec = campaign->spec;
+    AUTO(tasklist_free) struct tasklist before = {0};
+    for (size_t i = 0; campaign->ledger->pack_count && i < campaign->tasks.count; i++) {
+        const struct task *task = &campaign->tasks.items[i], *was = NULL;
+        const struct history *history = ledger_find(campaign->ledger, task->id);
+        if (!is_with_a_job(history) || !shard_holds(spec->shard, task->id))
+            continue;
+        if (task->kind == TASK_ROW && !before.count)
+            ledger_tasks(campaign->ledger, &before);
+        if (task->kind == TASK_ROW)
+            was = tasklist_find(&before, task->id);
+        bool same_row =
+            !was || stamp_take(&before, was).hash == stamp_take(&campaign->tasks, task).hash;
+        if (same_row &&
+            submitted_hash(campaign->ledger, history->seat->pack) == campaign->command_hash)
+            continue;
+        error_note(err, "nothing was started");
+        error_hint(err,
+                   "end the jobs with 'snug cancel --name %s' and repeat this command, or add "
+                   "--keep-results to let their results stand",
+                   spec->name);
+        return error_set(err, "'%s' is still with a job that has the earlier %s", task->id,
+                         same_row ? "command" : "row");
+    }
+    return true;
+}
+
 bool identity_check(const struct campaign *campaign, struct error *err)
 {
     if (!campaign->ledger->latest || !has_attempts(campaign->ledger))
         return true;
-    return check_directory(campaign, err) && check_command(campaign, err);
+    return check_directory(campaign, err) && check_command(campaign, err) &&
+           (campaign->spec->keep_results || check_jobs(campaign, err));
 }

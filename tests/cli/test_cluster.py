@@ -403,3 +403,17 @@ def test_exec_runs_the_same_command_in_a_job(cluster):
     done = snug(*job, "--input", "in", "--", "sh", "-c", "echo $#$0; exit 7", expect=7, input="x")
     assert done.stdout == "0sh\n" and "standard input does not reach" in done.stderr
     assert os.listdir(snug.dir) == ["in"]
+
+
+@both
+def test_a_job_of_an_earlier_command_or_row_is_not_taken_for_today_s(cluster):
+    def run(text, row, *options, **more):
+        cluster.snug.write("t.csv", f"id,x\na,{row}\n")
+        usual = ["--on", cluster.on, "--name", "c", "--mem", "50M", "--table", "t.csv"]
+        return cluster.snug("run", *usual, *options, "--", "echo", text, "{x}", **more)
+
+    run("old", 1, "--detach", cluster.hold_option())
+    assert "earlier command" in run("new", 1, "--rerun", expect=2).stderr
+    assert "earlier row" in run("old", 2, expect=2).stderr
+    cluster.snug("cancel")
+    assert run("new", 2, "--rerun").stdout == "new 2\n"
