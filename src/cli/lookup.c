@@ -47,7 +47,7 @@ bool lookup_open(const struct invocation *call, enum scope scope, struct views *
                  struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    views->oracle = oracle_of_schedulers();
+    views->oracle = oracle_for_reader(call->spec.dir, call->flags.watch);
     if (!lookup_names(call, scope, &names, err) ||
         !views_catch_up(views, call->spec.dir, &names, err))
         return false;

@@ -1,7 +1,5 @@
 #include "cli/sequence.h"
 
-#include <unistd.h>
-
 #include "base/emit.h"
 #include "cli/sites.h"
 #include "cli/watch.h"
@@ -11,16 +9,17 @@
 
 static bool wait_for_upstream(const struct spec *spec, struct error *err)
 {
-    for (unsigned round = 0;; round++) {
-        const char *live = NULL;
-        if (!upstream_find_live(spec, &live, err))
+    const char *live = NULL;
+    if (!upstream_find_live(spec, &live, err))
+        return false;
+    if (live)
+        fprintf(stderr, "%s: waiting for '%s' to end%s\n", spec->name, live,
+                spec->detach ? ", and only then detaching; campaigns of one file detach together"
+                             : "");
+    for (size_t i = 0; live && i < spec->after.count; i++)
+        if (!upstream_await(spec, spec->after.items[i], err))
             return false;
-        if (!live)
-            return true;
-        if (round == 0)
-            fprintf(stderr, "%s: waiting for '%s' to end\n", spec->name, live);
-        sleep(MIN(1 + round / 10, 30));
-    }
+    return true;
 }
 
 bool sequence_make_ready(struct stage *stage, struct error *err)

@@ -26,14 +26,18 @@ static void find_operator(const struct strvec *command, struct strvec *warnings)
 }
 
 /* Without --on, these tasks would run on the login node. */
-static void find_cluster_option(const struct spec *spec, struct strvec *warnings)
+static void find_cluster_option(const struct campaign *campaign, struct strvec *warnings)
 {
+    const struct spec *spec = campaign->spec;
     const char *flag = spec->partition           ? "--partition"
                        : spec->account           ? "--account"
                        : spec->project           ? "--project"
                        : spec->select.count      ? "--select"
                        : spec->submit_args.count ? "--submit-arg"
                                                  : NULL;
+    if (spec->detach && spec->halt > 0 && spec->halt != HALT_NEVER && !campaign->first_runner)
+        strvec_push(warnings, "under --detach, --halt cannot stop jobs that are already queued; "
+                              "--canary N tries a few tasks first");
     if (spec->on != ON_LOCAL)
         return;
     if (flag && !settings_find(&spec->given, "on"))
@@ -109,7 +113,7 @@ static void find_uncapped(const struct campaign *campaign, enum resource which, 
 void slips_find(const struct campaign *campaign, struct strvec *warnings)
 {
     find_operator(&campaign->spec->command, warnings);
-    find_cluster_option(campaign->spec, warnings);
+    find_cluster_option(campaign, warnings);
     find_table_as_input(campaign, warnings);
     find_unknown_columns(campaign, warnings);
     find_uncapped(campaign, RESOURCE_MEM, campaign->caps.mem_bytes, warnings);

@@ -177,7 +177,7 @@ static void learn_from_ledger(struct controller *self)
     self->barren_rounds = first && self->runner > fruitful ? self->runner - fruitful - 1 : 0;
 }
 
-static double file_lag_s(const char *dir)
+double cluster_file_lag_s(const char *dir)
 {
     enum { XFS = 0x58465342, ZFS = 0x2fc12fc1 };
     static const uint32_t local[] = {EXT4_SUPER_MAGIC,  XFS,         ZFS,
@@ -206,7 +206,7 @@ struct controller *controller_open(struct session *session, struct scheduler *sc
         .fed_s = -INFINITY,
         .next_job = 1,
         .barren = xcalloc(session->campaign->tasks.count + 1, 1),
-        .file_lag_s = file_lag_s(session->campaign->ledger->dir),
+        .file_lag_s = cluster_file_lag_s(session->campaign->ledger->dir),
     };
     if (self->campaign->first_runner) /* all the rounds of a detached run are one run */
         session->agenda->recovery.first_runner = self->campaign->first_runner;

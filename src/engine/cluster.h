@@ -21,3 +21,5 @@ void cluster_run(struct session *session);
 /* Revokes the campaign's jobs that have not begun, asks the others to cancel, and has the
  * scheduler end them all. Needs no claim. */
 bool cluster_cancel(struct ledger *ledger, struct error *err);
+/* How late a node's writes may show in this directory. */
+double cluster_file_lag_s(const char *dir);

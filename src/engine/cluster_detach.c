@@ -102,13 +102,26 @@ static struct batch *find_round(const struct controller *self)
     return NULL;
 }
 
+/* A follow-up behind a job that can never start would wait for ever too, and tell nobody. */
+static bool has_seen_them_queued(struct controller *self)
+{
+    bool seen = self->asked_s > self->fed_s;
+    for (size_t i = 0; i < self->batch_count && self->listed_s >= self->asked_s; i++)
+        for (uint32_t k = 0; k < self->batches[i]->record->submit.count; k++)
+            seen &= self->batches[i]->jobs[k].stage != STAGE_LIVE ||
+                    self->batches[i]->jobs[k].stuck_listings != 1;
+    self->urgent |= !seen;
+    return seen;
+}
+
 static void send_round(struct controller *self)
 {
     AUTO(error_clear) struct error err = {0};
     AUTO(strvec_free) struct strvec after = {0};
     AUTO(strbuf_free) struct strbuf line = {0};
     const struct campaign *campaign = self->campaign;
-    if (!self->fed_all || !find_dependencies(self, &after) || !feed_prepare(self))
+    if (!self->fed_all || !has_seen_them_queued(self) || !find_dependencies(self, &after) ||
+        !feed_prepare(self))
         return;
     if (!campaign->first_runner && !self->tasks_kept &&
         !job_file_keep_tasks(self->session->journal, &campaign->tasks, &err)) {

@@ -183,6 +183,13 @@ void job_record_end(struct controller *self, const struct job *job, enum job_wor
                                                   .job_end = {origin->runner, origin->job, word}});
 }
 
+/* Then the user has already repeated the command. The rounds of a detached run are one run. */
+static bool was_gone_before_this_run(const struct controller *self, const struct job *job)
+{
+    return job->batch->record->runner != self->runner && !job->seen_live && !job->begun &&
+           !self->campaign->first_runner && !self->session->stopping;
+}
+
 void retire_job(struct controller *self, struct job *job, enum job_word word, const char *why)
 {
     AUTO(error_clear) struct error err = {0};
@@ -199,7 +206,7 @@ void retire_job(struct controller *self, struct job *job, enum job_word word, co
             continue;
         if (job_attempt(job, i))
             hand_back(self, job, i);
-        else if (word == JOB_SAID_CANCELLED)
+        else if (word == JOB_SAID_CANCELLED && !(why && was_gone_before_this_run(self, job)))
             agenda_drop(self->session->agenda, &job->dues[i]);
         else
             agenda_give_back(self->session->agenda, &job->dues[i]);

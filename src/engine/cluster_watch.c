@@ -91,6 +91,7 @@ static void on_listed(struct controller *self, struct job *job, struct job_row *
                     !str_equal(row->state, "M");
     if (row->phase != JOB_ENDED && !requeued) {
         mark_live(self, job);
+        job->seen_live = true;
         if (row->phase != JOB_ACTIVE)
             on_waiting(self, job, row, given_up);
         return;

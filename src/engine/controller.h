@@ -24,6 +24,7 @@ struct job {
     enum job_stage stage;
     enum job_phase phase; /* by the last listing that showed it */
     bool begun, recalled, running;
+    bool seen_live; /* by a listing of ours */
     uint8_t stuck_listings;
     uint32_t listing;    /* the last one that showed it at all */
     double heard_mark_s; /* the journal's last stamp, to tell whether it grew */

@@ -4,3 +4,6 @@
 #include "store/ledger.h"
 
 struct job_oracle oracle_of_schedulers(void); /* the caller closes it */
+/* Also notices jobs that were lost before they began. One that `waits` for the run to end first
+ * gives their journals time to show in the run directory `dir`. */
+struct job_oracle oracle_for_reader(const char *dir, bool waits);

@@ -1,5 +1,7 @@
 #include "engine/upstream.h"
 
+#include <unistd.h>
+
 #include "base/file.h"
 #include "engine/oracle.h"
 #include "store/outputs.h"
@@ -36,24 +38,41 @@ static bool is_live(const struct ledger *ledger, struct shard shard)
     return false;
 }
 
+static struct ledger *open_earlier(const struct spec *spec, const char *name, struct error *err)
+{
+    AUTO(ledger_free) struct ledger *ledger = ledger_open(spec->dir, name, err);
+    if (!ledger || ledger->latest)
+        return STEAL(ledger);
+    error_hint(err, "run it first, with --name %s and the same -d", name);
+    error_write_what(err, "--after: campaign '%s' has never run in '%s'", name, spec->dir);
+    return NULL;
+}
+
 bool upstream_find_live(const struct spec *spec, const char **name, struct error *err)
 {
     AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
     *name = NULL;
     for (size_t i = 0; i < spec->after.count && !*name; i++) {
-        const char *before = spec->after.items[i];
-        AUTO(ledger_free) struct ledger *ledger = ledger_open(spec->dir, before, err);
+        AUTO(ledger_free) struct ledger *ledger = open_earlier(spec, spec->after.items[i], err);
         if (!ledger)
             return false;
-        if (!ledger->latest) {
-            error_hint(err, "run it first, with --name %s and the same -d", before);
-            return error_set(err, "--after: campaign '%s' has never run in '%s'", before,
-                             spec->dir);
-        }
         ledger_judge(ledger, &oracle);
-        *name = is_live(ledger, spec->shard) ? before : NULL;
+        *name = is_live(ledger, spec->shard) ? spec->after.items[i] : NULL;
     }
     return true;
+}
+
+bool upstream_await(const struct spec *spec, const char *name, struct error *err)
+{
+    AUTO(oracle_close) struct job_oracle oracle = oracle_for_reader(spec->dir, true);
+    AUTO(ledger_free) struct ledger *ledger = open_earlier(spec, name, err);
+    for (unsigned round = 0; ledger && ledger_refresh(ledger, err); round++) {
+        ledger_judge(ledger, &oracle);
+        if (!is_live(ledger, spec->shard))
+            return true;
+        sleep(MIN(1 + round / 10, 30));
+    }
+    return false;
 }
 
 struct upstream *upstream_open(const struct spec *spec, const struct recipe *recipe,

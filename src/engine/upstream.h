@@ -10,6 +10,8 @@ struct upstream;
 /* Sets *name to one of them that still runs on this call's shard, or to NULL. Fails on one that
  * has never run. */
 bool upstream_find_live(const struct spec *spec, const char **name, struct error *err);
+/* Returns once that one of them has ended, or its jobs are lost. */
+bool upstream_await(const struct spec *spec, const char *name, struct error *err);
 
 /* Borrows both. NULL on failure. */
 struct upstream *upstream_open(const struct spec *spec, const struct recipe *recipe,

@@ -5,7 +5,10 @@
 
 struct halt halt_open(const struct spec *spec, bool proven)
 {
-    return (struct halt){.limit = spec->halt, .cleared = proven || spec->halt != 0};
+    return (struct halt){.limit = spec->halt,
+                         .option = spec->canary && spec->detach && spec->halt == 1 ? "--canary"
+                                                                                   : "--halt",
+                         .cleared = proven || spec->halt != 0};
 }
 
 /* The first to start, not the first to end: failures are often quicker than successes. */
@@ -29,8 +32,8 @@ bool halt_note(struct halt *halt, const struct halt_ending *ending, struct error
         error_write_what(why, "stopped: the first %d tasks all failed in the same way",
                          HALT_FIRST_TASKS);
     else if (failed && halt->failures == halt->limit)
-        error_write_what(why, "stopped after %s failure%s, as --halt asks",
-                         show_count(halt->limit).text, plural(halt->limit));
+        error_write_what(why, "stopped after %s failure%s, as %s asks",
+                         show_count(halt->limit).text, plural(halt->limit), halt->option);
     else
         return false;
     error_note(why, "'%s': %s%s%s", ending->id, status_name(ending->status),

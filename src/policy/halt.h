@@ -8,7 +8,8 @@
 enum { HALT_FIRST_TASKS = 20 };
 
 struct halt {
-    int64_t limit; /* --halt N, HALT_NEVER, or 0 for the rule of the first tasks */
+    int64_t limit;      /* --halt N, HALT_NEVER, or 0 for the rule of the first tasks */
+    const char *option; /* that set it: a later round of a detached run judges canaries this way */
     int64_t failures;
     size_t alike; /* how many of the first tasks failed in the way that `key` stands for */
     uint64_t key;

@@ -92,7 +92,10 @@ void phrase_add_state(struct strbuf *out, const struct digest *digest)
     else if (last && !last->stopped)
         strbuf_puts(out, "not finished: snug was killed, or its host went down");
     else if (last && last->stop == STOPPED_DETACHED)
-        strbuf_puts(out, "not finished: its jobs were cancelled or lost");
+        strbuf_printf(
+            out,
+            "not finished: its jobs were cancelled or lost; what they printed is in %s/%s/jobs",
+            ledger->dir, ledger->name);
     else if (last && last->stop_why)
         strbuf_printf(out, "not finished: %s", last->stop_why);
     else

@@ -266,8 +266,10 @@ void script_write(struct strbuf *out, enum backend kind, const struct order *ord
     strbuf_puts(out, enter);
     if (order->setup) {
         add_line(out, ". ", order->setup, " ||");
-        strbuf_printf(out, "    { echo \"snug: --setup ended with status $?\" >&2; exit %d; }\n%s",
-                      JOB_EXIT_SETUP, enter);
+        strbuf_puts(out, "    { echo \"snug: --setup ended with status $?\" >&2; ");
+        if (!order->after || !order->after->count) /* a follow-up goes on, to report it */
+            strbuf_printf(out, "exit %d; ", JOB_EXIT_SETUP);
+        strbuf_printf(out, "}\n%s", enter);
     }
     strbuf_puts(out, "exec \"$snug_program\"");
     for (size_t i = 1; i < order->command->count; i++) {

@@ -28,10 +28,11 @@ struct reading {
     size_t line;
     int64_t hole_offset, hole_line_offset; /* a NUL that may yet turn into data; or 0 */
     size_t hole_line;
-    double grew_s;           /* when we last saw it grow, on our own clock */
-    bool ours;               /* we write it, and fold as we do */
-    bool cancelled;          /* a job that was cancelled before its tasks began */
-    bool bad_snapshot;       /* it has one that cannot be used */
+    double grew_s;     /* when we last saw it grow, on our own clock */
+    double missing_s;  /* since when a job that has not begun is unlisted, on that clock; or 0 */
+    bool ours;         /* we write it, and fold as we do */
+    bool cancelled;    /* a job that was cancelled before its tasks began */
+    bool bad_snapshot; /* it has one that cannot be used */
     uint32_t last_submitted; /* the highest first job of its submissions */
     struct history **running;
     size_t running_count, running_room;

@@ -18,6 +18,23 @@ static enum liveness ask_scheduler(const struct ledger *ledger, const struct wri
     return answer == LIVENESS_LIVE && is_silent ? LIVENESS_UNKNOWN : answer;
 }
 
+static bool is_lost(struct ledger *ledger, const struct pack *pack, const struct job_oracle *oracle)
+{
+    double *missing_s = &pack->writer.reading->missing_s, now_s = clock_now_s();
+    for (size_t i = 0; i < ledger->runner_count; i++) /* one that runs sees to its jobs itself */
+        if (ledger->runners[i]->origin.runner >= pack->writer.origin.runner &&
+            ledger->runners[i]->liveness != LIVENESS_OVER)
+            return false;
+    bool missing = oracle->ask_unbegun(oracle->context, pack) == LIVENESS_OVER;
+    *missing_s = !missing ? 0 : *missing_s > 0 ? *missing_s : now_s;
+    AUTO(error_clear) struct error unread = {0};
+    /* A job may have come and gone since we looked for its journal. */
+    return missing && now_s - *missing_s >= oracle->patience_s &&
+           ledger_refresh_job(ledger, pack->writer.origin.runner, pack->writer.origin.job,
+                              &unread) &&
+           !pack->begun;
+}
+
 static enum liveness find_liveness(const struct ledger *ledger, const struct writer *writer,
                                    const struct job_oracle *oracle)
 {
@@ -51,4 +68,9 @@ void ledger_judge(struct ledger *ledger, const struct job_oracle *oracle)
 {
     for (size_t i = 0; i < ledger->books->writer_count; i++)
         books_judge(ledger, ledger->books->writers[i], oracle);
+    for (size_t i = 0; oracle && oracle->ask_unbegun && i < ledger->pack_count; i++) {
+        struct pack *pack = ledger->packs[i];
+        if (pack_is_open(pack) && !pack->begun && is_lost(ledger, pack, oracle))
+            books_set_over(ledger, &pack->writer);
+    }
 }

@@ -11,11 +11,17 @@
 
 enum liveness { LIVENESS_UNKNOWN, LIVENESS_LIVE, LIVENESS_OVER };
 
+struct pack;
+
 /* Asks a scheduler. OVER only if a listing of live jobs succeeded and the job is not in it. */
 struct job_oracle {
     enum liveness (*ask)(void *context, enum backend scheduler, const char *job_id);
     void *context;
     void (*close)(void *context); /* or NULL */
+    /* Only for a reader, since a runner must revoke such a job first: asks about one that has not
+     * begun, and whose runner is over. Missing for patience_s, it is taken to be over too. */
+    enum liveness (*ask_unbegun)(void *context, const struct pack *pack);
+    double patience_s;
 };
 
 static inline void oracle_close(struct job_oracle *oracle) /* for AUTO */

@@ -324,7 +324,7 @@ def test_detach_runs_later_campaigns_once_all_before_them_have_ended(cluster):
     )
     assert "last: starts by itself" in snug("run", "--on", cluster.on, "--detach").stderr
     snug.write("snug.yaml", "replaced")
-    wait_for(lambda: (snug.dir / "snug-run/quick/journal/2.jsonl").exists(), 90)
+    wait_for(lambda: "quick: done" in snug("status", "--name", "quick").stdout, 90)
     cluster.let_go()
     cluster.await_runs(3)
     assert snug.read("runs") == "slow\nquick\nlast\n"
@@ -417,3 +417,33 @@ def test_a_job_of_an_earlier_command_or_row_is_not_taken_for_today_s(cluster):
     assert "earlier row" in run("old", 2, expect=2).stderr
     cluster.snug("cancel")
     assert run("new", 2, "--rerun").stdout == "new 2\n"
+
+
+@slow
+@both
+def test_detach_reports_a_setup_that_fails(cluster):
+    cluster.run("--detach", "--setup", "true && false", words="a", expect=None)
+    wait_for(lambda: "--setup fails in the jobs" in cluster.snug("status").stdout, 150)
+
+
+@slow
+@both
+def test_detach_does_not_leave_a_job_that_would_wait_for_ever(cluster):
+    cluster.snug.write("site.yaml", "tiers: [{name: wishful, cpus: 99, mem: 1G}]")
+    too_much = ["--time", "1h"] if cluster.lab else ["--cpus", 50]
+    done = cluster.run("--site", "site.yaml", "--detach", *too_much, words="a", expect=1)
+    assert re.search("PartitionTimeLimit|Can Never Run", done.stderr)
+
+
+@slow
+@both
+def test_a_detached_run_whose_jobs_were_deleted_is_seen_to_be_over(cluster):
+    cluster.run("--detach", cluster.hold_option(), words="ab")
+    for accepted in reversed(cluster.events("accepted")):
+        cluster.cancel(accepted["job_id"])
+    assert "cancelled or lost" in cluster.snug("status", "--watch").stdout
+    assert cluster.snug.statuses() == {"a": "pending", "b": "pending"}
+    later = cluster.snug("run", "--after", "c", "--", "true", ":::", "a", expect=1)
+    assert "waiting for an earlier campaign" in later.stderr
+    cluster.run(words="ab")
+    assert cluster.runs() == {"a": 1, "b": 1}
