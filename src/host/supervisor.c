@@ -301,7 +301,7 @@ static void obey(struct supervisor *self, const struct frame *frame)
     } else if (frame->kind == WIRE_REFUSE) {
         warden_refuse(&self->warden, order.resource);
     } else if (frame->kind == WIRE_STOP) {
-        warden_stop(&self->warden, order.stop.why, order.stop.at_once, NULL);
+        warden_obey_stop(&self->warden, &order.stop);
     }
 }
 
@@ -319,8 +319,7 @@ static void take_signals(struct supervisor *self)
     ssize_t got = read(self->signal_fd, signals, sizeof signals);
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *signals; i++)
         if (signals[i].ssi_signo == SIGTERM && self->busy)
-            warden_stop(&self->warden, STOP_SHUTDOWN, false,
-                        str_dup("its supervisor was sent SIGTERM"));
+            warden_hear_sigterm(&self->warden);
     tree_reap(&self->tree);
 }
 

@@ -22,7 +22,7 @@
 /* It gets more while it uses this much of a core, up to the task's own age or at least 10 s. */
 #define WORKING_SHARE 0.05
 #define LEAST_FINISHING_S 10.0
-/* A scheduler signals a job's processes one by one. If a task dies of SIGTERM, ours may follow. */
+/* A scheduler signals a job's processes one by one. After a task's or ours, snug's may follow. */
 #define SHUTDOWN_LAG_S 1.0
 #define KILL_AGAIN_S 0.05
 #define UNKILLABLE_S 60.0
@@ -97,6 +97,22 @@ void warden_stop(struct warden *warden, enum stop why, bool at_once, char *detai
         tree_signal(warden->tree, SIGTERM);
         tree_signal(warden->tree, SIGCONT); /* it may have stopped itself */
     }
+}
+
+void warden_obey_stop(struct warden *warden, const struct stop_order *order)
+{
+    if (warden->signalled && order->why == STOP_CANCEL) {
+        warden->stop = STOP_CANCEL;
+        str_set(&warden->detail, NULL);
+    }
+    warden->signalled = false;
+    warden_stop(warden, order->why, order->at_once, NULL);
+}
+
+void warden_hear_sigterm(struct warden *warden)
+{
+    warden->signalled |= warden->stop == STOP_NONE;
+    warden_stop(warden, STOP_SHUTDOWN, false, str_dup("its supervisor was sent SIGTERM"));
 }
 
 /* Returns whether the limit stands. If it may yet be raised, the owner is asked. */
@@ -365,7 +381,9 @@ static double report_due_s(const struct warden *warden)
     int status = warden->tree->root_status;
     bool terminated =
         WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 128 + SIGTERM;
-    return terminated && warden->stop == STOP_NONE ? warden->ended_at_s + SHUTDOWN_LAG_S : 0;
+    return warden->signalled || (terminated && warden->stop == STOP_NONE)
+               ? warden->ended_at_s + SHUTDOWN_LAG_S
+               : 0;
 }
 
 bool warden_is_done(const struct warden *warden, double now_s)

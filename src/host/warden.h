@@ -37,6 +37,7 @@ struct warden {
     bool terminal_checked;
 
     bool warning_done, warned, oom_kill_outside;
+    bool signalled;    /* SIGTERM came to us, and the owner has not said yet what it means */
     double ended_at_s; /* of its first process; negative before */
     double kill_at_s;  /* 0: no kill is planned */
     double killed_at_s;
@@ -47,6 +48,9 @@ struct warden {
 
 /* The borrowed fields must be set. `started_s` is on the host's clock, as is every `now_s`. */
 void warden_begin(struct warden *warden, double started_s);
+/* The owner's order to stop, and a SIGTERM from elsewhere. */
+void warden_obey_stop(struct warden *warden, const struct stop_order *order);
+void warden_hear_sigterm(struct warden *warden);
 /* Does what is due, and returns when to call it again. Call it after anything has happened. */
 double warden_tick(struct warden *warden, double now_s);
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from clusters import COUNT, both, case, on, slow
+from clusters import COUNT, WAIT, both, case, on, slow
 from harness import MIB, ROOT, wait_for
 from gpus import Nvidia, uuid
 
@@ -447,3 +447,12 @@ def test_a_detached_run_whose_jobs_were_deleted_is_seen_to_be_over(cluster):
     assert "waiting for an earlier campaign" in later.stderr
     cluster.run(words="ab")
     assert cluster.runs() == {"a": 1, "b": 1}
+
+
+@slow
+@on("poll")
+def test_a_cancel_is_one_where_every_process_gets_the_signal(cluster):
+    cluster.run("--detach", command=WAIT, words="ab")
+    cluster.await_runs(2)
+    cluster.snug("cancel")
+    assert cluster.snug.statuses() == {"a": "cancelled", "b": "cancelled"}

@@ -371,3 +371,14 @@ def test_what_outlives_the_first_process_may_finish_while_it_works(snug):
 def test_a_program_that_an_input_names_is_named_when_it_cannot_start(snug):
     snug("run", "--", "{}", ":::", "no-such", expect=1)
     assert snug.tasks()["no-such"]["detail"].startswith("cannot start 'no-such'")
+
+
+def test_a_cancel_that_reaches_the_supervisor_first_is_still_a_cancel(snug):
+    run = snug.start("run", "--", "hog", "ignore=15", "mark={}", "await=end", ":::", "x")
+    (task,) = marked(snug, "x")
+    supervisor = parent(task)
+    os.kill(supervisor, signal.SIGTERM)
+    wait_for(lambda: "ShdPnd:\t0000000000000000" in open(f"/proc/{supervisor}/status").read())
+    run.send_signal(signal.SIGINT)
+    assert run.wait(60) == 130
+    assert [attempt["status"] for attempt in snug.tasks()["x"]["attempts"]] == ["cancelled"]
