@@ -122,13 +122,16 @@ static void add_advice(struct strbuf *out, enum backend on, const struct finding
 {
     const struct request *next = &finding->decision.request;
     long long mib = (next->mem_bytes + MIB - 1) / MIB, minutes = (next->time_s + 59) / 60;
+    int32_t nodes = MAX(finding->row->nodes, 1);
     if (finding->decision.verb != NEXT_RETRY && finding->decision.flag)
         strbuf_printf(out, "; for a request to try, add %s", finding->decision.flag);
     else if (finding->decision.verb != NEXT_RETRY)
         strbuf_printf(out, "; %s", finding->decision.reason);
+    else if (finding->verdict.status == STATUS_OUT_OF_MEMORY && on == ON_PBS)
+        strbuf_printf(out, "; try mem=%lldmb in all", mib);
     else if (finding->verdict.status == STATUS_OUT_OF_MEMORY)
-        strbuf_printf(out, on == ON_PBS ? "; try mem=%lldmb in all" : "; try --mem=%lldM in all",
-                      mib);
+        strbuf_printf(out, "; try --mem=%lldM%s", (mib + nodes - 1) / nodes,
+                      nodes > 1 ? " on each node" : "");
     else
         strbuf_printf(out, "; try %s=%02lld:%02lld:00", on == ON_PBS ? "walltime" : "--time",
                       minutes / 60, minutes % 60);

@@ -147,8 +147,11 @@ static int run(const struct invocation *call, struct error *err)
     if (!cancel_and_wait(&targets, err))
         return EXIT_CANNOT_GO_ON;
     bool any = targets.incomplete;
-    for (size_t i = 0; i < targets.count; i++)
-        any |= summarise(&targets.items[i]);
+    for (struct target *target = targets.items; target < targets.items + targets.count; target++) {
+        if (target->ledger && !target->runners && !target->jobs)
+            target->jobs = cluster_clear_revoked(target->ledger);
+        any |= summarise(target);
+    }
     if (!any)
         fputs("nothing is running\n", stderr);
     return targets.incomplete ? EXIT_CANNOT_GO_ON : EXIT_ALL_OK;

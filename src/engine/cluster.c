@@ -280,7 +280,10 @@ static void withdraw(struct controller *self, bool cancelled)
         if (self->batches[i]->record->submit.on == self->scheduler->kind)
             withdraw_batch(self, self->batches[i], cancelled, &ids);
     if (ids.count && !cluster_cancel_listed(self->scheduler, self->campaign->ledger, &ids, &err))
-        session_notice(self->session, "warning: %s; the jobs will end by themselves", err.what);
+        session_notice(self->session,
+                       "warning: %s; the jobs will do nothing more, and 'snug cancel' later takes "
+                       "them off the queue",
+                       err.what);
 }
 
 /* After a halt, jobs that have begun may finish. A signal other than Ctrl-C leaves all as it is. */

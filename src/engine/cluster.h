@@ -23,3 +23,6 @@ void cluster_run(struct session *session);
 bool cluster_cancel(struct ledger *ledger, struct error *err);
 /* How late a node's writes may show in this directory. */
 double cluster_file_lag_s(const char *dir);
+/* Once no job is open: takes off the queue those that were revoked while the scheduler did not
+ * answer. Returns how many submissions that was. */
+size_t cluster_clear_revoked(const struct ledger *ledger);

@@ -50,15 +50,22 @@ static bool cancel_pack(struct ledger *ledger, const struct pack *pack, struct e
     return pack->revoked || journal_ask_cancel(ledger, &pack->writer, err);
 }
 
+static bool cancel_all(enum backend on, const struct ledger *ledger, struct strvec *ids,
+                       struct error *err)
+{
+    struct scheduler scheduler;
+    return scheduler_open(&scheduler, on, err) && list_ours(&scheduler, ledger, false, ids, err) &&
+           scheduler.ops->cancel(&scheduler, ids, err);
+}
+
 static bool cancel_on(enum backend on, const struct ledger *ledger, struct error *err)
 {
     AUTO(strvec_free) struct strvec ids = {0};
-    struct scheduler scheduler;
-    if (scheduler_open(&scheduler, on, err) && list_ours(&scheduler, ledger, false, &ids, err) &&
-        scheduler.ops->cancel(&scheduler, &ids, err))
+    if (cancel_all(on, ledger, &ids, err))
         return true;
     error_note(err, "the tasks are cancelled all the same: running jobs end by themselves, and "
                     "queued ones will do nothing");
+    error_hint(err, "once the scheduler answers, 'snug cancel' takes them off its queue");
     return false;
 }
 
@@ -77,4 +84,16 @@ bool cluster_cancel(struct ledger *ledger, struct error *err)
     }
     return (!used[ON_SLURM] || cancel_on(ON_SLURM, ledger, err)) &&
            (!used[ON_PBS] || cancel_on(ON_PBS, ledger, err));
+}
+
+size_t cluster_clear_revoked(const struct ledger *ledger)
+{
+    AUTO(strvec_free) struct strvec ids = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    for (size_t i = ledger->pack_count; i-- > 0;) {
+        const struct pack *pack = ledger->packs[i];
+        if (pack->revoked && pack->submission)
+            return cancel_all(pack->submission->submit.on, ledger, &ids, &ignored) ? ids.count : 0;
+    }
+    return 0;
 }

@@ -234,6 +234,12 @@ bool give_up_job(struct controller *self, struct job *job, const char *reason)
         session_notice(self->session, "%s; it is withdrawn. Ask for less, or for another %s", why,
                        self->scheduler->kind == ON_PBS ? "queue" : "partition or QOS");
     job->batch->told_stuck = true;
+    retire_as_infeasible(self, job, why);
+    return true;
+}
+
+void retire_as_infeasible(struct controller *self, struct job *job, const char *why)
+{
     job_record_end(self, job, JOB_SAID_NOTHING, why);
     for (size_t i = 0; i < job->pack->count; i++) {
         const char *task = job->pack->seats[i].history->id;
@@ -244,5 +250,4 @@ bool give_up_job(struct controller *self, struct job *job, const char *reason)
         agenda_drop(self->session->agenda, &job->dues[i]);
     }
     job_close(self, job);
-    return true;
 }

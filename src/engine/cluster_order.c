@@ -179,15 +179,20 @@ void unsent_free(struct unsent *unsent)
 }
 
 /* The scheduler said that there is no such job. Without its file it could do nothing anyway. */
-static void abandon(struct controller *self, const struct error *err)
+static void abandon(struct controller *self, bool for_good, const struct error *err)
 {
     struct batch *batch = self->unsent.batch;
     AUTO(str_free) char *name = job_file_packs_name(self->runner, batch->record->submit.first);
     AUTO(str_free) char *path = ledger_kept_path(self->campaign->ledger, name);
-    AUTO(str_free) char *why = str_printf("not submitted: %s", err->what);
+    const char *said = for_good && err->notes ? err->notes : err->what;
+    AUTO(str_free) char *why = str_printf("not submitted: %.*s", (int)strcspn(said, "\n"), said);
     unlink(path);
-    for (uint32_t i = batch->record->submit.count; i-- > 0;)
-        retire_job(self, &batch->jobs[i], JOB_SAID_NOTHING, why);
+    for (uint32_t i = batch->record->submit.count; i-- > 0;) {
+        if (for_good)
+            retire_as_infeasible(self, &batch->jobs[i], why);
+        else
+            retire_job(self, &batch->jobs[i], JOB_SAID_NOTHING, why);
+    }
     unsent_free(&self->unsent);
 }
 
@@ -207,7 +212,7 @@ static void on_full(struct controller *self, uint32_t count, const struct error 
 {
     if (count > 1) {
         self->probe_most = count / 2;
-        abandon(self, err);
+        abandon(self, false, err);
         return;
     }
     self->probe_most = 0;
@@ -221,7 +226,10 @@ static void on_refused(struct controller *self, struct error *err)
     const struct submit *submit = &self->unsent.batch->record->submit;
     bool first = self->open_jobs == submit->count && !self->session->progress.ended;
     bool avoiding = self->avoid.count && !self->must_not_avoid;
-    abandon(self, err);
+    bool was_a_gamble = self->unsent.is_gamble && !avoiding;
+    abandon(self, was_a_gamble, err);
+    if (was_a_gamble)
+        return;
     /* The user's own options may leave only the nodes that we avoid. */
     if (avoiding) {
         self->must_not_avoid = true;
@@ -258,7 +266,7 @@ bool send_again(struct controller *self)
         break;
     case SUBMIT_TOO_LONG:
         self->array_most = count / 2;
-        (count > 1 ? abandon(self, &err) : on_refused(self, &err));
+        (count > 1 ? abandon(self, false, &err) : on_refused(self, &err));
         break;
     case SUBMIT_REFUSED:
         on_refused(self, &err);
@@ -277,6 +285,17 @@ bool send_again(struct controller *self)
     return false;
 }
 
+static bool fits_a_tier(const struct campaign *campaign, const struct due *due)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    struct sizer_query query = {.task = &campaign->tasks.items[due->task],
+                                .facts = &campaign->facts,
+                                .request = &due->request};
+    struct planned planned;
+    return campaign->spec->infeasible != INFEASIBLE_RUN ||
+           !sizer_plan(campaign->sizer, &query, &planned, &ignored) || planned.feasible;
+}
+
 bool send_array(struct controller *self, struct array *array)
 {
     struct placement_query query = query_for(self->campaign, &array->route, &array->request);
@@ -284,6 +303,7 @@ bool send_array(struct controller *self, struct array *array)
     query.avoid = self->must_not_avoid ? NULL : &self->avoid;
     query.turn = self->next_job;
     size_t tier = placement_make(&query, &self->unsent.placement);
+    self->unsent.is_gamble = array->due_count && !fits_a_tier(self->campaign, array->dues);
     if (array->after)
         strvec_extend(&self->unsent.after, array->after);
     self->unsent.batch = record_array(self, array, self->campaign->site->tiers[tier].name);

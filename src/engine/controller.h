@@ -55,6 +55,8 @@ struct unsent {
     struct batch *batch;
     struct placement placement;
     struct strvec after;
+    bool
+        is_gamble; /* under --infeasible run: a refusal is of its tasks, and does not end the run */
 };
 
 struct controller {
@@ -178,6 +180,8 @@ void retire_job(struct controller *self, struct job *job, enum job_word word, co
 void leave_job(struct controller *self, struct job *job);
 /* Gives up a job that would wait for ever. False if it has begun after all. */
 bool give_up_job(struct controller *self, struct job *job, const char *reason);
+/* For one that will never begin: records its end, and its tasks as infeasible. */
+void retire_as_infeasible(struct controller *self, struct job *job, const char *why);
 
 /* The attempt that the job made of a seat's task, or NULL. */
 const struct attempt *job_attempt(const struct job *job, size_t position);

@@ -1,6 +1,7 @@
 /* history: what the journals say of one task. Strings are borrowed from whoever folded them. */
 #pragma once
 
+#include "base/show.h"
 #include "model/evidence.h"
 
 /* An input as it was when an attempt ended. */
@@ -91,4 +92,15 @@ static inline uint32_t history_next_n(const struct history *history)
     if (!history)
         return 1;
     return MAX(history->last ? history->last->n : 0, history->redo_after) + 1;
+}
+
+#define JOB_RESERVE_BYTES (64 * MIB) /* what a scheduler's job asks for beyond its task */
+
+/* What it took from its host while it ran. */
+static inline struct request attempt_held(const struct attempt *attempt)
+{
+    struct request held = attempt->request;
+    held.mem_bytes +=
+        held.mem_bytes && attempt->origin && attempt->origin->job ? JOB_RESERVE_BYTES : 0;
+    return held;
 }

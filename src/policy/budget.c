@@ -41,7 +41,8 @@ struct spending budget_of_attempt(const struct attempt *attempt, const struct si
 {
     bool timed = !attempt->unended && attempt->usage.elapsed_s >= 0;
     double seconds = timed ? attempt->usage.elapsed_s : untimed_seconds(attempt);
-    struct spending spending = budget_spending(&attempt->request, NAN, seconds);
+    struct request held = attempt_held(attempt);
+    struct spending spending = budget_spending(&held, NAN, seconds);
     struct route route;
     if (timed && attempt->cost >= 0)
         spending.amount[BUDGET_COST] = attempt->cost;

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/show.h"
+#include "model/history.h"
 
 enum {
     CLASS_PERCENT = 12,
@@ -17,7 +18,7 @@ enum {
 
 struct reserve pack_reserve(enum backend on)
 {
-    return on == ON_LOCAL ? (struct reserve){0} : (struct reserve){64 * MIB, 60};
+    return on == ON_LOCAL ? (struct reserve){0} : (struct reserve){JOB_RESERVE_BYTES, 60};
 }
 
 uint64_t pack_route_key(const struct route *route)

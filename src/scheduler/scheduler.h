@@ -66,6 +66,7 @@ struct job_row {
     char *host;
     int exit_code, signal;  /* -1 and 0: none */
     struct request request; /* totalled over nodes or chunks; 0 where not known */
+    int32_t nodes;          /* on Slurm, where known */
     struct usage usage;     /* samples, which miss short peaks */
     char *log_path;         /* of its standard error */
     int64_t number;         /* Slurm's own id for an element; 0: not known */
@@ -95,7 +96,8 @@ struct scheduler_ops {
     /* What is remembered of these jobs or submissions. Forgotten ones have no row. */
     bool (*recall)(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
                    struct error *err);
-    /* Fills in `log_path` where it can be worked out. NULL if `recall` does so already. */
+    /* Fills in `log_path` where it can be worked out, and mends the exit status. NULL if `recall`
+     * does so already. */
     void (*find_logs)(struct scheduler *self, const char *id, struct job_rows *rows);
     bool (*cancel)(struct scheduler *self, const struct strvec *ids, struct error *err);
     /* The tiers of spec's partition, or of all where it names none. `site` may be NULL. */

@@ -92,18 +92,27 @@ static char *join_ids(const char *start, const struct strvec *ids)
     return str_printf("%s:%s", start, list);
 }
 
-/* A backslash anywhere in the pattern turns off %a, so such a directory is given by --chdir. */
+/* Slurm drops a backslash from the path of the log, and then expands nothing in it. PBS reads a
+ * colon as a host's name, and may hand the path to a shell when it copies the file. For any other
+ * path, the script opens the log itself. */
+static bool takes_log_path(enum backend kind, const char *path)
+{
+    for (; *path; path++)
+        if (kind == ON_SLURM ? *path == '\\'
+                             : !isalnum((unsigned char)*path) && !strchr("/._-+", *path))
+            return false;
+    return true;
+}
+
 static void add_slurm_log(struct strvec *argv, const struct order *order)
 {
-    bool relative = strchr(order->log_stem, '\\') != NULL;
-    AUTO(str_free) char *dir = relative ? path_dir(order->log_stem) : str_dup(order->cwd);
-    struct strbuf word = {0};
-    strbuf_puts(&word, "--output=");
-    for (const char *at = relative ? path_base(order->log_stem) : order->log_stem; *at; at++)
-        strbuf_add(&word, *at == '%' ? "%%" : at, *at == '%' ? 2 : 1);
-    strbuf_puts(&word, order->count > 1 ? ".%a.log" : ".0.log");
-    strvec_take(argv, strbuf_take(&word));
-    strvec_take(argv, str_printf("--chdir=%s", dir));
+    AUTO(strbuf_free) struct strbuf path = {0};
+    for (const char *at = order->log_stem; *at; at++)
+        strbuf_add(&path, *at == '%' ? "%%" : at, *at == '%' ? 2 : 1);
+    strbuf_puts(&path, order->count > 1 ? ".%a.log" : ".0.log");
+    add_merged(argv, "output", takes_log_path(ON_SLURM, order->log_stem) ? path.data : "/dev/null",
+               "", NULL);
+    add_merged(argv, "chdir", order->cwd, "", NULL);
 }
 
 static char *index_range(const struct order *order)
@@ -141,15 +150,6 @@ static void slurm_command(struct strvec *argv, const struct order *order)
 }
 
 /* ---- PBS ---- */
-
-/* PBS reads a colon as a host's name, and may hand the path to a shell when it copies the file. */
-static bool pbs_takes_path(const char *path)
-{
-    for (; *path; path++)
-        if (!isalnum((unsigned char)*path) && !strchr("/._-+", *path))
-            return false;
-    return true;
-}
 
 static void add_pair(struct strvec *argv, const char *flag, char *owned)
 {
@@ -203,10 +203,11 @@ static void pbs_command(struct strvec *argv, const struct order *order)
     add_pair(argv, "-q", str_dup(order->placement->partition));
     add_pair(argv, "-A", str_dup(order->spec->account));
     add_pair(argv, "-P", str_dup(order->spec->project));
-    add_pair(argv, "-o",
-             pbs_takes_path(order->log_stem) ? str_printf("%s.%s.log", order->log_stem,
-                                                          order->count > 1 ? "^array_index^" : "0")
-                                             : str_dup("/dev/null"));
+    add_pair(
+        argv, "-o",
+        takes_log_path(ON_PBS, order->log_stem)
+            ? str_printf("%s.%s.log", order->log_stem, order->count > 1 ? "^array_index^" : "0")
+            : str_dup("/dev/null"));
     add_pair(argv, "-W", str_printf("umask=%04o", current_umask()));
     add_pair(argv, "-W", join_ids("depend=afterany", order->after));
     for (size_t i = 0; i < order->spec->submit_args.count; i++)
@@ -259,7 +260,7 @@ void script_write(struct strbuf *out, enum backend kind, const struct order *ord
     add_line(out, "snug_program=", order->command->items[0], "");
     add_line(out, "snug_cwd=", order->cwd, "");
     strbuf_puts(out, "[ -e \"$snug_program\" ] || unseen \"$snug_program\"\n");
-    if (kind == ON_PBS && !pbs_takes_path(order->log_stem))
+    if (!takes_log_path(kind, order->log_stem))
         add_line(out, "exec >>", order->log_stem, ".\"$snug_index\".log 2>&1");
     restore_variables(out, kind, order->setup != NULL);
     static const char enter[] = "cd \"$snug_cwd\" || unseen \"$snug_cwd\"\n";

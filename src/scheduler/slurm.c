@@ -1,3 +1,5 @@
+#include <signal.h>
+
 #include "scheduler/slurm.h"
 
 #include <unistd.h>
@@ -127,6 +129,20 @@ static bool recall(struct scheduler *self, const struct strvec *ids, struct job_
     return true;
 }
 
+/* Accounting drops the high bit of an exit status, which the controller knows for a few minutes.
+ * After that, a 9 is far more often a shell's word for a kill. */
+static void restore_exit(struct job_row *row, const struct job_row *shown)
+{
+    if (shown && row->exit_code >= 0 && shown->exit_code == row->exit_code + 128) {
+        row->exit_code = shown->exit_code;
+    } else if (!shown && row->exit_code == SIGKILL) {
+        row->exit_code += 128;
+        str_set(
+            &row->state,
+            str_printf("%s, with exit 137 or 9, which accounting does not tell apart", row->state));
+    }
+}
+
 static void find_logs(struct scheduler *self, const char *id, struct job_rows *rows)
 {
     AUTO(job_rows_free) struct job_rows shown = {0};
@@ -138,6 +154,7 @@ static void find_logs(struct scheduler *self, const char *id, struct job_rows *r
         strvec_split(&lines, strbuf_text(&reply.out), '\n');
     for (size_t i = 0; i < rows->count; i++) {
         struct job_row *row = &rows->items[i], *twin = find_twin(&shown, row);
+        restore_exit(row, twin);
         if (!row->log_path && twin)
             row->log_path = str_dup(twin->log_path);
         if (!row->log_path && lines.count >= 2)

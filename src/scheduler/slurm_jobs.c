@@ -218,6 +218,12 @@ void slurm_read_resources(const char *list, struct request *request)
     }
 }
 
+static int32_t nodes_in(const char *resources)
+{
+    const char *at = resources ? strstr(resources, "node=") : NULL;
+    return at ? MAX(index_of(at + strlen("node=")), 0) : 0;
+}
+
 enum account_field {
     ACCOUNT_ID,
     ACCOUNT_NUMBER,
@@ -263,6 +269,7 @@ static void add_account(struct job_rows *rows, char **fields)
     set_exit(row, fields[ACCOUNT_EXIT]);
     set_host(row, fields[ACCOUNT_HOST]);
     slurm_read_resources(fields[ACCOUNT_REQUEST], &row->request);
+    row->nodes = nodes_in(fields[ACCOUNT_REQUEST]);
     row->request.time_s = MAX(words_number(fields[ACCOUNT_MINUTES]), 0) * 60;
     row->usage.elapsed_s = (float)words_number(fields[ACCOUNT_ELAPSED]);
     row->usage.cpu_s = (float)words_duration_s(fields[ACCOUNT_CPU]);
@@ -332,6 +339,7 @@ static void add_shown(struct job_rows *rows, const char *line)
     set_host(row, host);
     set_exit(row, find_field(line, "ExitCode"));
     slurm_read_resources(asked ? asked : "", &row->request);
+    row->nodes = nodes_in(asked);
     row->request.time_s = MAX(words_duration_s(limit), 0);
     row->usage.elapsed_s = (float)words_duration_s(elapsed);
     row->ran_again = words_number(find_field(line, "Restarts")) > 0;

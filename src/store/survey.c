@@ -111,14 +111,14 @@ uint64_t ledger_fingerprint(const char *dir, const char *name)
 
 static void add_spending(struct spending *spent, const struct attempt *attempt)
 {
-    const struct request *request = &attempt->request;
+    struct request held = attempt_held(attempt);
     double elapsed_s = attempt->usage.elapsed_s;
     if (elapsed_s < 0 && attempt->started_s > 0)
         elapsed_s = attempt->origin->heard_s - attempt->started_s;
     double hours = MAX(elapsed_s, 0) / 3600;
-    spent->amount[BUDGET_CORE_HOURS] += hours * request->cpus;
-    spent->amount[BUDGET_GIB_HOURS] += hours * (double)request->mem_bytes / GIB;
-    spent->amount[BUDGET_GPU_HOURS] += hours * request->gpus;
+    spent->amount[BUDGET_CORE_HOURS] += hours * held.cpus;
+    spent->amount[BUDGET_GIB_HOURS] += hours * (double)held.mem_bytes / GIB;
+    spent->amount[BUDGET_GPU_HOURS] += hours * held.gpus;
     spent->amount[BUDGET_COST] += isnan(attempt->cost) ? 0 : attempt->cost;
 }
 

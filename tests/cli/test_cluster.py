@@ -456,3 +456,48 @@ def test_a_cancel_is_one_where_every_process_gets_the_signal(cluster):
     cluster.await_runs(2)
     cluster.snug("cancel")
     assert cluster.snug.statuses() == {"a": "cancelled", "b": "cancelled"}
+
+
+@both
+def test_a_cancel_during_an_outage_can_be_finished_later(cluster):
+    cluster.run("--detach", cluster.hold_option(), words="a")
+    cluster.wrap(cluster.listing, "test -e down && exit 1")
+    cluster.snug.write("down")
+    assert "'snug cancel' takes them off" in cluster.snug("cancel", expect=3).stderr
+    (cluster.snug.dir / "down").unlink()
+    assert "stopped" in cluster.snug("cancel").stderr
+    wait_for(lambda: "nothing is running" in cluster.snug("cancel").stderr)
+
+
+@on("cgroup")
+def test_a_refused_gamble_does_not_hold_up_the_rest(cluster):
+    cluster.run("--mem", "input * 100M", "--infeasible", "run", words=[90, 1], expect=1)
+    assert cluster.snug.statuses() == {"90": "infeasible", "1": "ok"}
+    assert "not submitted: " in cluster.snug.tasks()["90"]["detail"]
+
+
+@on("cgroup")
+def test_a_folder_with_a_backslash(cluster):
+    cluster.snug.write("a\\b/keep")
+    assert cluster.run("-k", command="echo {}", words="ab", cwd="a\\b").stdout == "a\nb\n"
+
+
+@on("cgroup")
+def test_diagnose_knows_what_accounting_garbles(cluster):
+    def ended(script, *options):
+        submit = ["sbatch", "--parsable", "--wait", "--mem=50", *options, "--wrap", script]
+        job = cluster.snug.call(submit, expect=None).stdout.strip()
+        ask = ("diagnose", job, "--max-mem", "1G")
+        return wait_for(lambda: re.search("(unknown|error|out_of).*", cluster.snug(*ask).stdout))[0]
+
+    assert ended("exit 137").startswith("unknown")
+    assert ended("exit 9").startswith("error: exit 9")
+    assert "try --mem=75M on each node" in ended("echo MemoryError >&2; exit 1", "-N2")
+
+
+@on("cgroup")
+def test_a_budget_is_charged_the_reserve(cluster):
+    cluster.run("--budget", "gib-hours=1", command="sleep 2; : {}", words="a")
+    spent = re.search(r"([\d.]+) GiB-seconds", cluster.snug("status").stdout)[1]
+    held = cluster.attempts("a", "elapsed_s")[0] * 164 / 1024
+    assert float(spent) == pytest.approx(held, rel=0.05)
