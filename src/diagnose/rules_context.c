@@ -101,6 +101,11 @@ static const struct rule lookalike[] = {
      "quota exceeded for|exceeded your (?:current )?quota|(?-i:quotaExceeded)|insufficient_quota|"
      "RESOURCE_?EXHAUSTED.*(?:quota|larger than max|message)|api_core\\.exceptions\\.ResourceExh|"
      "exceeded quota: "},
+    {ROLE_CAUSE, STATUS_ERROR, "a server's memory, not this task's",
+     "(?:HTTPError|\\b5\\d\\d (?:Internal )?Server Error).*" SHORTAGE
+     "|redis\\.exceptions\\.OutOfMemory|"
+     "OOM command not allowed"},
+    {ROLE_WARNING, 0, NULL, "(?:MAP|SHM)_HUGETLB.*Cannot allocate memory"},
     {ROLE_CAUSE, STATUS_ERROR, "a size that no amount of memory allows",
      "Requested array size exceeds VM limit|Required array (?:length|size).*too large|"
      "array is too big|Maximum allowed (?:size|dimension) exceeded|negative (?:dimensions|length "

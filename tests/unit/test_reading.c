@@ -186,6 +186,14 @@ TEST(test_storage)
 TEST(test_no_shortage)
 {
     static const struct log_case cases[] = {
+        {"R, after try()", "Error : cannot allocate vector of size 7450.6 Gb\nError: column not "
+                           "found\nExecution halted"},
+        {"huge pages are optional",
+         "mmap(MAP_HUGETLB): Cannot allocate memory\nerror: invalid input at line 4"},
+        {"a web server's",
+         "requests.exceptions.HTTPError: 500 Server Error: java.lang.OutOfMemoryError"},
+        {"Redis's",
+         "redis.exceptions.OutOfMemoryError: command not allowed when used memory > 'maxmemory'"},
         {"a file's name", "cat: no space left on device.txt: No such file or directory"},
         {"a folder's name",
          "OSError: [Errno 2] No such file or directory: '/data/out of memory/x'"},
