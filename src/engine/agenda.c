@@ -78,6 +78,24 @@ static void put_canaries_first(struct agenda *agenda)
             agenda->order[at++] = before[i];
 }
 
+/* A task that is too large for the disk would otherwise fill it ahead of the rest in every run. */
+static void put_disk_fillers_last(struct agenda *agenda)
+{
+    AUTO(ptr_free) uint32_t *fillers = NULL;
+    size_t kept = 0, count = 0;
+    for (size_t i = 0; agenda->campaign->ledger->count && i < agenda->order_count; i++) {
+        uint32_t position = agenda->order[i];
+        const struct history *history =
+            agenda_history(agenda, agenda->campaign->plan.items[position].task);
+        if (history && history->status == STATUS_OUT_OF_STORAGE)
+            *ARRAY_PUSH(fillers, count) = position;
+        else
+            agenda->order[kept++] = position;
+    }
+    for (size_t i = 0; i < count; i++)
+        agenda->order[kept + i] = fillers[i];
+}
+
 static void count_at_start(struct agenda *agenda)
 {
     const struct campaign *campaign = agenda->campaign;
@@ -112,6 +130,7 @@ struct agenda *agenda_open(struct session *session)
             agenda_count(agenda, plan->items[i].task, STATUS_INFEASIBLE);
     }
     adviser_order(campaign->adviser, agenda->order, agenda->order_count);
+    put_disk_fillers_last(agenda);
     put_canaries_first(agenda);
     return agenda;
 }

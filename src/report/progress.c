@@ -131,9 +131,11 @@ void progress_format(struct strbuf *out, const struct progress *progress, double
     if (progress->mem_in_use_bytes > 0)
         strbuf_printf(&parts.text[PART_MEMORY], "%s in use",
                       show_bytes(progress->mem_in_use_bytes).text);
-    if (progress->waiting_for)
-        terminal_add_cut(&parts.text[PART_WAITING], progress->waiting_for,
-                         columns ? columns * 2 / 3 : SIZE_MAX);
+    AUTO(str_free)
+    char *waiting =
+        progress->waiting_for ? str_printf("waiting for %s", progress->waiting_for) : NULL;
+    if (waiting)
+        terminal_add_cut(&parts.text[PART_WAITING], waiting, columns ? columns * 2 / 3 : SIZE_MAX);
     else if (left_s >= 0)
         strbuf_printf(&parts.text[PART_LEFT], "%s left", show_seconds(roughly(left_s)).text);
     if (columns)

@@ -39,19 +39,39 @@ struct prober {
     bool has_news;
 };
 
-static bool check_placeholders(const struct template *template, struct error *err)
+static bool is_later_name(const struct spec *spec, const char *name)
+{
+    AUTO(str_free)
+    char *stage = str_ends(name, ".out") ? str_ndup(name, strlen(name) - strlen(".out")) : NULL;
+    return settings_find(&spec->lets, name) || settings_find(&spec->probes, name) ||
+           (stage && strvec_has(&spec->after, stage));
+}
+
+static bool refuse_placeholder(const char *name, struct error *err)
+{
+    error_where(err, "in --probe");
+    error_hint(
+        err,
+        "a probe can name its input and columns, and find an earlier result as DIR/NAME/out/{id}");
+    return error_set(err, "{%s} has no value, because probes run before tasks are sized", name);
+}
+
+static bool check_placeholders(const struct spec *spec, const struct template *template,
+                               struct error *err)
 {
     static const char *const of_attempts[] = {"attempt", "out",    "checkpoint", "mem",
                                               "mem_mb",  "mem_gb", "time"};
     for (size_t i = 0; i < ARRAY_LEN(of_attempts); i++) {
         if (!template_uses(template, of_attempts[i]))
             continue;
-        error_where(err, "in --probe");
-        error_hint(err, "a probe can name its input and columns; {{%s}} is the text itself",
-                   of_attempts[i]);
-        return error_set(err, "{%s} has no value, because probes run before tasks are sized",
-                         of_attempts[i]);
+        refuse_placeholder(of_attempts[i], err);
+        error_note(err, "{{%s}} is the text itself", of_attempts[i]);
+        return false;
     }
+    const struct strvec *strays = template_strays(template);
+    for (size_t i = 0; i < strays->count; i++)
+        if (is_later_name(spec, strays->items[i]))
+            return refuse_placeholder(strays->items[i], err);
     return true;
 }
 
@@ -86,7 +106,8 @@ struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks
         prober->probes[i] =
             (struct probe){template_compile(&alone.command, &options, err),
                            XXH64(text, strlen(text), program_hash(&alone) + env_hash)};
-        if (!prober->probes[i].template || !check_placeholders(prober->probes[i].template, err)) {
+        if (!prober->probes[i].template ||
+            !check_placeholders(spec, prober->probes[i].template, err)) {
             prober_close(prober);
             return NULL;
         }

@@ -51,8 +51,9 @@ def test_it_says_what_ran_out_starts_nothing_and_goes_on_with_room(snug, small, 
     fill(path, what)
     script = "echo {} >> started; cp big small/{}.tmp"
     snug.write("big", bytes(50_000))
-    process = start(snug, enter, "-j", 1, "--mem", "64M", "--max-mem", "1G", "--", script,
-                    ":::", "a", "b", "c")
+    process = start(
+        snug, enter, "-j", 1, "--mem", "64M", "--max-mem", "1G", "--", script, ":::", "a", "b", "c"
+    )
     assert any("no task starts" in line for line in process.stderr)
     first = snug.tasks()["a"]
     assert first["status"] == "out_of_storage"
@@ -99,3 +100,23 @@ def test_a_task_that_waited_for_memory_does_not_start_on_a_full_disk(snug, small
     empty(path)
     assert process.wait() == 0
     assert [len(task["attempts"]) for task in snug.tasks().values()] == [2, 1]
+
+
+def test_a_task_too_large_for_the_disk_does_not_starve_the_rest(snug, small):
+    enter, path = small
+    line = [
+        "-j",
+        1,
+        "--",
+        "dd if=/dev/zero of=small/f bs={} count=1 && rm small/f",
+        ":::",
+        "9M",
+        "1K",
+    ]
+    for ok in (0, 1):
+        process = start(snug, enter, *line)
+        assert any("no task starts" in said for said in process.stderr)
+        process.terminate()
+        process.wait()
+        (path / "f").unlink()
+        assert list(snug.statuses().values()).count("ok") == ok

@@ -66,3 +66,8 @@ def test_a_probe_gets_env_but_nothing_of_an_attempt(snug):
         assert snug("run", "--rerun", *env, "--probe", "n=atoms", *command).stdout == f"{n} a\n"
     refusal = snug("run", "--probe", "n=ls {out}", *command, expect=2).stderr
     assert "before tasks are sized" in refusal
+
+
+def test_a_probe_cannot_use_a_let(snug):
+    line = ("--let", "mate=input", "--probe", "n=cat {mate}", "--", "echo", "{n}", ":::", "a")
+    assert "{mate} has no value" in snug("plan", *line, expect=2).stderr
