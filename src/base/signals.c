@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stddef.h>
+#include <time.h>
 #include <unistd.h>
 
 static bool saw_ctrl_c;
