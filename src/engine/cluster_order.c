@@ -1,4 +1,4 @@
-/* From an array to a recorded, submitted order; and the same as text, for `plan --script`. */
+/* From an array to a recorded, submitted order. */
 #include <ctype.h>
 #include <math.h>
 #include <unistd.h>
@@ -6,11 +6,9 @@
 
 #include "base/clock.h"
 #include "base/show.h"
-#include "base/text.h"
 #include "engine/cluster.h"
 #include "engine/controller.h"
 #include "scheduler/placement.h"
-#include "scheduler/script.h"
 
 enum { NAME_LETTERS = 24, MOST_RETRY_WAIT_S = 60, LEARNED_ROOM_S = 300 };
 
@@ -78,8 +76,7 @@ void order_parts_free(struct order_parts *parts)
     free(parts->log_stem);
 }
 
-/* Unique among all of the user's jobs, even if this run directory is deleted and made again. */
-static char *make_name(const char *campaign, uint32_t runner, uint32_t first)
+char *order_name(const char *campaign, uint32_t runner, uint32_t first)
 {
     double seed[] = {clock_wall_s(), clock_now_s(), getpid()};
     struct strbuf name = {0};
@@ -90,8 +87,9 @@ static char *make_name(const char *campaign, uint32_t runner, uint32_t first)
     return strbuf_take(&name);
 }
 
-static struct placement_query query_for(const struct campaign *campaign, const struct route *route,
-                                        const struct request *request)
+struct placement_query order_placement_query(const struct campaign *campaign,
+                                             const struct route *route,
+                                             const struct request *request)
 {
     return (struct placement_query){.spec = campaign->spec,
                                     .site = campaign->site,
@@ -140,7 +138,7 @@ static struct batch *record_array(struct controller *self, const struct array *a
 {
     AUTO(error_clear) struct error err = {0};
     uint32_t first = self->next_job;
-    AUTO(str_free) char *name = make_name(self->campaign->spec->name, self->runner, first);
+    AUTO(str_free) char *name = order_name(self->campaign->spec->name, self->runner, first);
     struct event event = {.kind = EVENT_SUBMIT,
                           .submit = {.first = first,
                                      .count = array->count,
@@ -298,7 +296,8 @@ static bool fits_a_tier(const struct campaign *campaign, const struct due *due)
 
 bool send_array(struct controller *self, struct array *array)
 {
-    struct placement_query query = query_for(self->campaign, &array->route, &array->request);
+    struct placement_query query =
+        order_placement_query(self->campaign, &array->route, &array->request);
     query.inventory = &self->inventory;
     query.avoid = self->must_not_avoid ? NULL : &self->avoid;
     query.turn = self->next_job;
@@ -313,84 +312,4 @@ bool send_array(struct controller *self, struct array *array)
     for (size_t i = array->due_count; i-- > 0;)
         agenda_give_back(self->session->agenda, &array->dues[i]);
     return false;
-}
-
-static void preview_array(struct strbuf *out, const struct campaign *campaign,
-                          const struct shipment *shipment, const struct submit *submit,
-                          const struct route *route)
-{
-    AUTO(order_parts_free) struct order_parts parts = {0};
-    AUTO(placement_free) struct placement placement = {0};
-    AUTO(strvec_free) struct strvec argv = {0};
-    struct placement_query query = query_for(campaign, route, &submit->request);
-    placement_make(&query, &placement);
-    order_make(&parts, campaign, shipment, shipment->runner, submit);
-    parts.order.placement = &placement;
-    script_submit_command(&argv, campaign->spec->on, &parts.order);
-    AUTO(str_free) char *line = text_command_line(&argv);
-    strbuf_printf(out, "%s <<'END_OF_JOB'\n", line);
-    script_write(out, campaign->spec->on, &parts.order);
-    strbuf_puts(out, "END_OF_JOB\n");
-}
-
-/* With a site file, a plan can be made where there is no scheduler to ask. */
-static size_t largest_array(const struct spec *spec)
-{
-    AUTO(error_clear) struct error ignored = {0};
-    AUTO(site_free) struct site inventory = {0};
-    AUTO(site_limits_free) struct site_limits limits = {0};
-    struct scheduler scheduler;
-    if (scheduler_open(&scheduler, spec->on, &ignored))
-        scheduler.ops->describe(&scheduler, spec, &inventory, &limits, &ignored);
-    size_t size = site_limits_array_size(&limits);
-    return limits.queued_jobs ? MIN(size, limits.queued_jobs) : size;
-}
-
-bool cluster_preview(const struct campaign *campaign, struct strbuf *out, struct error *err)
-{
-    const struct plan *plan = &campaign->plan;
-    const struct header *latest = campaign->ledger->latest;
-    AUTO(shipment_free) struct shipment shipment = {0};
-    AUTO(ptr_free) struct parcel *parcels = xcalloc(plan->count + 1, sizeof *parcels);
-    struct route route;
-    size_t count = 0, class_count;
-    if (!shipment_make(&shipment, campaign, latest ? latest->runner + 1 : 1, NULL, err))
-        return false;
-    for (const struct planned *item = plan->items; item < plan->items + plan->count; item++) {
-        if (!item->feasible && campaign->spec->infeasible != INFEASIBLE_RUN)
-            continue;
-        if (!order_route(campaign, item->task, &item->request, &route, err))
-            return false;
-        parcels[count++] = (struct parcel){item->request, pack_route_key(&route), item->task, NULL};
-    }
-    AUTO(ptr_free) struct request_class *classes = pack_classify(parcels, count, &class_count);
-    size_t most_jobs = largest_array(campaign->spec);
-    uint32_t first = 1;
-    for (const struct request_class *class = classes; class < classes + class_count; class ++) {
-        const struct parcel *sample = &parcels[class->first];
-        if (!order_route(campaign, sample->order, &sample->request, &route, err))
-            return false;
-        struct pack_query query = {campaign->spec,
-                                   class->request,
-                                   campaign->reserve,
-                                   -1,
-                                   count,
-                                   campaign->caps.jobs,
-                                   order_max_time_s(campaign, &route)};
-        size_t size = MIN(pack_size(&query), class->count);
-        size_t jobs = (class->count + size - 1) / size;
-        AUTO(str_free) char *name = make_name(campaign->spec->name, shipment.runner, first);
-        struct submit submit = {.first = first,
-                                .count = (uint32_t)MIN(jobs, most_jobs),
-                                .throttle = (uint32_t)MAX(campaign->caps.jobs, 0),
-                                .name = name,
-                                .request = pack_request(&query, size)};
-        strbuf_printf(out, "%s# %s task%s in %s job%s%s\n", first > 1 ? "\n" : "",
-                      show_count((int64_t) class->count).text, plural((int64_t) class->count),
-                      show_count((int64_t)jobs).text, plural((int64_t)jobs),
-                      jobs > most_jobs ? ", as several arrays like this first one" : "");
-        preview_array(out, campaign, &shipment, &submit, &route);
-        first += (uint32_t)jobs;
-    }
-    return true;
 }

@@ -5,6 +5,7 @@
 
 #include "engine/job_file.h"
 #include "policy/pack.h"
+#include "scheduler/placement.h"
 #include "scheduler/scheduler.h"
 
 /* Where a job stands for the controller. */
@@ -156,6 +157,12 @@ struct order_parts {
 void order_make(struct order_parts *parts, const struct campaign *campaign,
                 const struct shipment *shipment, uint32_t runner, const struct submit *submit);
 void order_parts_free(struct order_parts *parts);
+/* Unique among all of the user's jobs, even if this run directory is deleted and made again. The
+ * caller frees it. */
+char *order_name(const char *campaign, uint32_t runner, uint32_t first);
+struct placement_query order_placement_query(const struct campaign *campaign,
+                                             const struct route *route,
+                                             const struct request *request);
 /* The tiers of a task under a request. */
 bool order_route(const struct campaign *campaign, uint32_t task, const struct request *request,
                  struct route *route, struct error *err);
