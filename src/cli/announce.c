@@ -34,6 +34,9 @@ static void announce_skipped(const struct campaign *campaign)
     add_count(&parts, skipped->ok, "already ok");
     add_count(&parts, skipped->failed, "that failed before (--retry-failed runs them again)");
     add_count(&parts, skipped->waiting, "waiting for an earlier campaign");
+    if (campaign->spec->on == ON_LOCAL && campaign->ledger->pack_count)
+        add_count(&parts, skipped->under_way,
+                  "given to a cluster's jobs ('snug cancel' takes them back)");
     add_count(&parts, skipped->not_selected, "left out by --only");
     add_count(&parts, skipped->other_shards, "in other shards");
     if (campaign->spec->infeasible == INFEASIBLE_SKIP)

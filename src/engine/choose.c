@@ -161,6 +161,7 @@ static void count_skipped(struct campaign *campaign)
                     : &skipped->other_shards);
         skipped->ok += choice == CHOICE_KEEP_OK;
         skipped->failed += choice == CHOICE_KEEP_FAILED;
+        skipped->under_way += choice == CHOICE_ADOPT;
         skipped->waiting += choice == CHOICE_WAIT;
     }
 }

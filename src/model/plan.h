@@ -16,7 +16,7 @@ struct planned {
 
 /* Why tasks of this call are not in the plan. */
 struct skipped {
-    size_t ok, failed, waiting, other_shards, not_selected;
+    size_t ok, failed, waiting, under_way, other_shards, not_selected;
 };
 
 struct plan {

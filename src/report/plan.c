@@ -325,6 +325,7 @@ static void print_head(const struct plan *plan, FILE *stream)
         {plan->skipped.ok, "already ok"},
         {plan->skipped.failed, "failed before"},
         {plan->skipped.waiting, "waiting"},
+        {plan->skipped.under_way, "queued or running"},
         {plan->skipped.other_shards, "in other shards"},
         {plan->skipped.not_selected, "left out by --only"},
     };

@@ -501,3 +501,14 @@ def test_a_budget_is_charged_the_reserve(cluster):
     spent = re.search(r"([\d.]+) GiB-seconds", cluster.snug("status").stdout)[1]
     held = cluster.attempts("a", "elapsed_s")[0] * 164 / 1024
     assert float(spent) == pytest.approx(held, rel=0.05)
+
+
+@on("pbs")
+def test_tasks_that_are_with_jobs_are_accounted_for(cluster):
+    cluster.run("--detach", cluster.hold_option())
+    line = cluster.args([], COUNT, "abc")[1:]
+    assert "3 queued or running" in cluster.snug("plan", *line).stdout
+    assert "'snug cancel' takes them back" in cluster.run("--on", "local", expect=1).stderr
+    cluster.snug("cancel")
+    cluster.run("--on", "local")
+    cluster.assert_each_ran_once()
