@@ -175,6 +175,11 @@ void pool_stop(struct slot *slot, enum stop why, bool at_once)
     wire_send(&slot->wire, WIRE_STOP, &order, sizeof order);
 }
 
+void pool_retire_worker(struct slot *slot)
+{
+    roster_retire_worker(slot);
+}
+
 int64_t pool_mem_bytes(const struct pool *pool)
 {
     int64_t total = 0;
@@ -258,6 +263,7 @@ static void end_launch(struct pool *pool, struct slot *slot, struct pool_event *
 {
     event->kind = POOL_ENDED;
     event->owner = slot->owner;
+    event->slot = slot;
     struct evidence *evidence = &event->evidence;
     if (!slot->foreground || !pool->saw_ctrl_c ||
         (evidence->signal != SIGINT && evidence->exit_code != 128 + SIGINT)) {

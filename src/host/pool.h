@@ -68,6 +68,7 @@ enum pool_event_kind {
 
 /* What it points to lasts until the next pool_wait. */
 struct pool_event {
+    struct slot *slot; /* POOL_ENDED: only for pool_retire_worker, before the next launch */
     enum pool_event_kind kind;
     void *owner;
     /* POOL_ENDED. The pool fills in what a host can see, with the tails as log and output. */
@@ -99,6 +100,8 @@ void pool_refuse(struct slot *slot, enum resource which);
 /* SIGTERM to the whole tree and SIGKILL after a grace, or SIGKILL at once. The first reason
  * stands. POOL_ENDED follows. */
 void pool_stop(struct slot *slot, enum stop why, bool at_once);
+/* The worker that has just answered takes no more tasks. */
+void pool_retire_worker(struct slot *slot);
 
 int64_t pool_mem_bytes(const struct pool *pool); /* of all slots, at the last look */
 /* Whether a host process belongs to the slot's tree, for charging device memory to it. */

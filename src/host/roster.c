@@ -51,14 +51,18 @@ void roster_dismiss(struct roster *roster, struct slot *slot)
         kill_strays(roster);
 }
 
+bool roster_retire_worker(struct slot *slot)
+{
+    bool had = slot->has_worker && wire_send(&slot->wire, WIRE_RETIRE, NULL, 0);
+    slot->has_worker = false;
+    return had;
+}
+
 bool roster_retire_idle_workers(struct roster *roster)
 {
     bool any = false;
-    for (size_t i = 0; i < roster->idle_count; i++) {
-        struct slot *slot = roster->idle[i];
-        any |= slot->has_worker && wire_send(&slot->wire, WIRE_RETIRE, NULL, 0);
-        slot->has_worker = false;
-    }
+    for (size_t i = 0; i < roster->idle_count; i++)
+        any |= roster_retire_worker(roster->idle[i]);
     return any;
 }
 

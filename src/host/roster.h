@@ -40,6 +40,7 @@ struct slot *roster_assign(struct roster *roster, const struct launch *launch);
 void roster_release(struct roster *roster, struct slot *slot); /* it is idle again */
 /* Ends the slot's supervisor and waits for it. If that was killed, kills what it left to us. */
 void roster_dismiss(struct roster *roster, struct slot *slot);
-/* Returns whether there was one. */
+/* These return whether there was one. */
+bool roster_retire_worker(struct slot *slot); /* of an idle slot */
 bool roster_retire_idle_workers(struct roster *roster);
 void roster_close(struct roster *roster);

@@ -21,7 +21,6 @@ struct runner {
     char *short_path;
     struct error fault;
     bool fault_of_program;
-    bool worker_is_astray; /* its next line may be a late answer, so the next task gets another */
 };
 
 typedef void flight_step(struct flight *flight);

@@ -306,13 +306,16 @@ static void blame_program(struct flight *flight, const char *what)
 }
 
 /* An error in a worker's answer is judged as a failing program's last words would be. */
-static void judge_worker(struct flight *flight, const char *line, struct evidence *evidence)
+static void judge_worker(struct flight *flight, const struct pool_event *ended,
+                         struct evidence *evidence)
 {
+    const char *line = ended->answer;
     AUTO(answer_free) struct answer answer = {0};
     struct strbuf *log = &flight->streams[STREAM_STDERR];
     if (line)
         protocol_read_answer(line, flight->ticket->task->id, &answer);
-    flight->runner->worker_is_astray |= answer.fault != NULL;
+    if (answer.fault) /* its next line could be a late answer, taken for the next task's */
+        pool_retire_worker(ended->slot);
     const char *failure = answer.error ? answer.error : answer.fault;
     if (!line && evidence->exit_code == 0)
         failure = "the worker exited without answering";
@@ -361,7 +364,7 @@ void landing_begin(struct flight *flight, const struct pool_event *ended)
     checkpoints_free(&flight->checkpoints);
 
     if (spec->worker || spec->python)
-        judge_worker(flight, ended->answer, &evidence);
+        judge_worker(flight, ended, &evidence);
     else
         judge(flight, &evidence);
     if (flight->verdict.faulty_device)

@@ -63,11 +63,10 @@ static struct slot *launch(struct flight *flight, const struct expansion *comman
         .worker_key = command->worker_key,
         .worker_forks = command->worker_forks,
         .worker_uses = spec->recycle,
-        .fresh_worker = ticket->fresh_worker || runner->worker_is_astray,
+        .fresh_worker = ticket->fresh_worker,
         .worker_has_gpu = ticket->grant.devices.count > 0,
         .owner = flight,
     };
-    flight->runner->worker_is_astray = false;
     return pool_start(runner->pool, &launch, err);
 }
 

@@ -97,9 +97,16 @@ def records(frame: Any) -> Any:
     """The rows of a DataFrame, with its index unless that only numbers them."""
     index = frame.index
     only_numbers = index.nlevels == 1 and index.name is None and index.dtype.kind in "iu"
-    if not only_numbers:
-        frame = frame.reset_index(drop=set(index.names) <= set(frame.columns))
-    return with_plain_keys(frame.to_dict("records"))
+    rows = with_plain_keys(frame.to_dict("records"))
+    for level in reversed(range(0 if only_numbers else index.nlevels)):
+        name, keys = index.names[level], index.get_level_values(level).tolist()
+        name = "index" if name is None else str(name)
+        if [str(row.get(name)) for row in rows] == list(map(str, keys)):
+            continue
+        while rows and name in rows[0]:
+            name += "_index"
+        rows = [{name: key, **row} for key, row in zip(keys, rows)]
+    return rows
 
 
 def plain(value: Any) -> Any:

@@ -232,6 +232,8 @@ def test_pandas_values_lose_nothing(snug):
     cases = {
         f"{frame}.groupby('el').sum()": [{"el": "O", "q": -4}, {"el": "Si", "q": 4}],
         f"{frame}.set_index('el', drop=False)[:1]": [{"el": "Si", "q": 4}],
+        f"{frame}.groupby('el').agg({{'el': 'count'}})[:1]": [{"el_index": "O", "el": 2}],
+        f"{frame}.set_index('el', drop=False, append=True)[:1]": [{"index": 0, "el": "Si", "q": 4}],
         f"{frame}[2:]": [{"el": "O", "q": -2}],
         "p.Series([1, 2], index=['a', 'b'])": {"a": 1, "b": 2},
         "p.Series([1, 2], index=['a', 'a'])": [{"index": "a", "value": v} for v in (1, 2)],
@@ -256,3 +258,15 @@ def test_a_function_gets_the_result_of_an_earlier_stage(snug):
     )
     assert results(snug) == {"a": "a\n"}
     assert snug.statuses("--name", "n")["b"] == "pending"
+
+
+def test_the_worker_that_spoke_out_of_turn_is_the_one_replaced(snug):
+    script = """while read -r line <&3; do
+        id=${line#*'"id":"'}; id=${id%%'"'*}; sleep 0.2
+        [ $id = 5 ] && echo progress >&4 && sleep 0.4
+        printf '{"result": "%s"}\\n' $id >&4
+    done"""
+    snug.write("w.sh", script)
+    run = ("run", "--name", "n", "-j4", "--cd-out", "--worker", "--", "sh", "w.sh")
+    snug(*run, ":::", *range(1, 21), expect=1)
+    assert results(snug) == {str(n): str(n) for n in range(1, 21) if n != 5}
