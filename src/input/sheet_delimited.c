@@ -13,8 +13,10 @@ struct shape {
     size_t extent; /* up to its last cell that is not empty */
     uint32_t line;
     bool after_gap, is_comment, is_phrase, has_first;
-    bool has_id;   /* a cell says "id", as only a header's does */
-    bool is_prose; /* a space follows each comma, as in "Smith, J" */
+    bool has_id;     /* a cell says "id", as only a header's does */
+    bool is_spaced;  /* a space follows each delimiter */
+    bool is_prose;   /* and that is a comma, as in "Smith, J" */
+    bool has_phrase; /* a cell of several words, a comment's mark aside */
 };
 
 struct sample {
@@ -28,19 +30,20 @@ struct sample {
 
 static struct shape shape_of(struct csv *csv)
 {
-    struct shape shape = {
-        .cells = csv->count, .line = csv->line, .is_prose = csv->delimiter == ','};
+    struct shape shape = {.cells = csv->count, .line = csv->line, .is_spaced = true};
     for (size_t i = 0; i < csv->count; i++) {
-        shape.is_prose &= i == 0 || csv->cells[i][0] == ' ';
+        shape.is_spaced &= i == 0 || csv->cells[i][0] == ' ';
         const char *cell = csv->cells[i] = sheet_trim(csv->cells[i]);
         if (!*cell)
             continue;
         shape.filled++;
+        shape.has_phrase |= strchr(cell + strspn(cell, "# "), ' ') != NULL;
         shape.has_id |= strcasecmp(cell, "id") == 0;
         shape.numbers += sheet_is_number(cell);
         shape.extent = i + 1;
     }
     const char *first = csv->cells[0];
+    shape.is_prose = shape.is_spaced && csv->delimiter == ',';
     shape.has_first = *first;
     shape.is_comment = first[0] == '#' && (first[1] == ' ' || first[1] == '#');
     shape.is_phrase = first[0] == '#' || strpbrk(first, " :");
@@ -76,14 +79,21 @@ static bool is_lone_cell(const struct shape *r)
     return r->is_comment || (r->filled == 1 && (r->has_first || r->cells > 2));
 }
 
-/* "# x,y", as numpy and many tools write it: as wide as the next line, which is no header. */
-static bool is_commented_header(const struct sample *sample, size_t at)
+enum remark { REMARK_ONLY, REMARK_IS_HEADER, REMARK_MAY_BE_HEADER };
+
+/* numpy and many tools write a header as "# x,y". It is then as wide as the next line. */
+static enum remark judge_comment(const struct sample *sample, size_t at)
 {
     const struct shape *r = &sample->records[at];
-    return r->is_comment && at + 1 < sample->count && r->cells > 1 && r->filled == r->cells &&
-           !r->numbers && r[1].cells == r->cells && !r[1].is_comment && !r[1].after_gap &&
-           !r[1].has_id && !heads_numbers(sample, at + 1) &&
-           (!r->is_prose || r[1].numbers == r[1].filled);
+    if (!r->is_comment || at + 1 == sample->count || r->cells == 1 || r->filled < r->cells ||
+        r->numbers || r[1].cells != r->cells || r[1].is_comment || r[1].after_gap || r[1].has_id)
+        return REMARK_ONLY;
+    if (r[1].numbers == r[1].filled)
+        return REMARK_IS_HEADER;
+    if (r->is_spaced != r[1].is_spaced ||
+        (heads_numbers(sample, at + 1) && r[1].extent == r[1].cells))
+        return REMARK_ONLY;
+    return r[1].numbers || !r->has_phrase ? REMARK_IS_HEADER : REMARK_MAY_BE_HEADER;
 }
 
 /* Titles of several cells ("Exported:", a date) are known by the wider header that follows. */
@@ -156,7 +166,7 @@ static void find_header(struct sample *sample)
 {
     size_t at = 0;
     while (at < sample->count && is_lone_cell(&sample->records[at]) &&
-           !is_commented_header(sample, at))
+           judge_comment(sample, at) == REMARK_ONLY)
         at++;
     const struct shape *r = &sample->records[at];
     /* Beneath a title there is a header and a row at least, or it is no title. */
@@ -170,7 +180,9 @@ static void find_header(struct sample *sample)
         return;
     }
     sample->header = header;
-    if (may_be_title_with_commas(sample, header))
+    if (judge_comment(sample, header) == REMARK_MAY_BE_HEADER)
+        sample->doubt = "it begins with '#', and is as wide as the line beneath it";
+    else if (may_be_title_with_commas(sample, header))
         sample->doubt = "a space follows its commas, and the next line could name the columns";
     for (size_t i = sample->header; i < sample->count; i++)
         sample->agreeing += sample->records[i].cells == sample->records[sample->header].cells;
@@ -218,9 +230,9 @@ static bool choose_delimiter(struct csv *csv, struct sample *best, struct error 
     if (!best->doubt)
         return true;
     error_note(err, "%s", best->doubt);
-    error_hint(err,
-               "remove it if it is a title; if it is the header, remove empty lines after it and "
-               "quote each cell that holds a comma, or make the first line 'sep=;'");
+    error_hint(err, "remove it if it is a title; if it is the header, remove a '#' before it and "
+                    "empty lines after it, and "
+                    "quote each cell that holds a comma, or make the first line 'sep=;'");
     return error_set(err, "line %u is ambiguous: it may be a title or the header",
                      best->records[best->header].line);
 }

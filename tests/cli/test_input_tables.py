@@ -185,6 +185,9 @@ def test_an_unknown_id_column_or_a_vary_that_clashes(snug):
     "text",
     [
         "# name\tpath\ns1\ta\ns2\tb\n",
+        "# name, path\ns1, a\ns2, b\n",
+        "# name,path,n\ns1,a,\ns2,b,5\n",
+        "# exported by LIMS; do not edit\nname;path\ns1;a\ns2;b\n",
         "# made by hand\n# name,path\ns1,a\ns2,b\n",
         "# made on Monday, by hand\nname,path\ns1,a\ns2,b\n",
         "# run,three\nid,name,path\n1,s1,a\n2,s2,b\n",
@@ -196,6 +199,12 @@ def test_a_header_may_look_like_a_comment_and_a_comment_like_a_header(snug, text
     assert (
         snug("run", "-k", "--table", "t.txt", "--", "echo {name} {path}").stdout == "s1 a\ns2 b\n"
     )
+
+
+def test_a_comment_that_could_be_the_header_is_refused(snug):
+    snug.write("t.csv", "# cohort A,second batch\nname,path\ns1,a\n")
+    done = snug("plan", "--table", "t.csv", "--", "echo {row}", expect=2)
+    assert "line 1 is ambiguous" in done.stderr and "'#'" in done.stderr
 
 
 def test_a_table_as_numpy_saves_it(snug):
