@@ -120,3 +120,6 @@ bool books_keep_file(const struct books *books, const char *name, const void *by
 /* complete.c */
 /* Sets what model/event.h calls "filled in", but for a header's. */
 void books_complete(struct ledger *ledger, const struct writer *writer, struct event *event);
+
+/* What the working directory keeps when it is renamed; 0 if that cannot be had. */
+uint64_t books_cwd_mark(void);

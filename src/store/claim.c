@@ -162,6 +162,7 @@ static struct journal *try_claim(struct ledger *ledger, const struct claim *clai
     header.tasks = digest;
     header.names = names;
     header.cwd = cwd;
+    header.cwd_mark = books_cwd_mark();
     header.run_dir = run_dir;
     struct journal *journal = begin(ledger, &header, err);
     if (!journal && err->code == EEXIST) /* a cached listing may not show it yet */

@@ -122,6 +122,7 @@ static const struct field header_fields[] = {
     IS("shard", header.shard, OBJECT, .shape = &shard_shape),
     IS("tasks", header.tasks, TEXT),
     IS("cwd", header.cwd, TEXT),
+    IS("cwd_mark", header.cwd_mark, HASH),
     IS("run_dir", header.run_dir, TEXT),
     IS("identity", header.identity, PAIRS),
     IS("caps", header.caps, OBJECT, .shape = &caps_shape),

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <math.h>
 #include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/show.h"
@@ -58,15 +57,29 @@ static bool has_journals(const char *dir, const char *name, size_t length)
     return lstat(path, &found) == 0 && S_ISDIR(found.st_mode);
 }
 
+/* NAME.csv or NAME.KEY.csv, by its content too: the user may have a sales.jan.csv of their own. */
+static bool is_table(const char *dir, const char *entry)
+{
+    static const char header[] = "id,status";
+    char start[sizeof header] = "";
+    const char *dot = entry;
+    while ((dot = strchr(dot + 1, '.')) && !has_journals(dir, entry, (size_t)(dot - entry)))
+        continue;
+    AUTO(str_free) char *path = dot ? path_join(dir, entry) : NULL;
+    AUTO(stream_close) FILE *file = path ? file_open_own(path) : NULL;
+    return file && fgets(start, sizeof start, file) && str_equal(start, header);
+}
+
 bool ledger_owns(const char *dir, const char *entry)
 {
-    if (str_equal(entry, "run_status.csv") || str_equal(entry, "report.html"))
+    if (str_equal(entry, "run_status.csv") || str_equal(entry, "report.html") ||
+        has_journals(dir, entry, strlen(entry)))
         return true;
-    bool is_table = str_ends(entry, ".csv") || str_ends(entry, ".json");
-    for (const char *dot = entry; is_table && (dot = strchr(dot + 1, '.'));)
-        if (has_journals(dir, entry, (size_t)(dot - entry)))
-            return true;
-    return has_journals(dir, entry, strlen(entry));
+    if (!str_ends(entry, ".json"))
+        return str_ends(entry, ".csv") && is_table(dir, entry);
+    size_t stem = strlen(entry) - strlen(".json");
+    AUTO(str_free) char *twin = str_printf("%.*s.csv", (int)stem, entry);
+    return has_journals(dir, entry, stem) && is_table(dir, twin);
 }
 
 bool ledger_list(const char *dir, struct strvec *names, size_t *latest, struct error *err)
@@ -150,6 +163,17 @@ static char *way_between(const char *from, const char *to)
     return str_printf("%zu %s", ups, b + shared);
 }
 
+uint64_t books_cwd_mark(void)
+{
+    struct statx found;
+    if (statx(AT_FDCWD, ".", 0, STATX_INO | STATX_BTIME, &found) != 0)
+        return 0;
+    bool dated = found.stx_mask & STATX_BTIME; /* an inode's number is used again */
+    uint64_t parts[] = {found.stx_ino, dated ? (uint64_t)found.stx_btime.tv_sec : 0,
+                        dated ? found.stx_btime.tv_nsec : 0};
+    return XXH64(parts, sizeof parts, 0);
+}
+
 bool ledger_started_here(const struct ledger *ledger)
 {
     const struct header *then = ledger->latest;
@@ -159,7 +183,7 @@ bool ledger_started_here(const struct ledger *ledger)
     AUTO(str_free) char *run_dir = realpath(ledger->dir, NULL);
     if (!cwd || !run_dir || str_equal(cwd, then->cwd))
         return cwd && run_dir;
-    if (access(then->cwd, F_OK) != 0 && errno == ENOENT) /* it moved, wherever its run is kept */
+    if (then->cwd_mark && then->cwd_mark == books_cwd_mark())
         return true;
     /* From a sibling folder, "../snug-run" is the same way to a run directory that stayed put. */
     AUTO(str_free) char *old_way = way_between(then->cwd, then->run_dir);

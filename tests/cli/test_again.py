@@ -148,5 +148,7 @@ def test_a_project_moves_away_from_a_run_directory_on_scratch(snug):
     line = ["run", "-d", "../scratch", "in", "--", "echo {} >> ran"]
     snug(*line, cwd="old")
     (snug.dir / "old").rename(snug.dir / "new")
+    snug.write("other/in/a", "one")
+    assert "another directory" in snug(*line, cwd="other", expect=2).stderr
     snug(*line, cwd="new")
     assert snug.read("new/ran") == "in/a\n"

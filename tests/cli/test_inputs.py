@@ -74,9 +74,9 @@ def test_a_run_in_the_working_directory_does_not_feed_on_itself(snug, input):
     snug("run", *line)
     snug("report", "-d", ".")
     snug("merge", "-d", ".", "--split")
-    snug.write("v1.csv", "x\n2\n")
+    snug.write("v1.2.jan.csv", "x\n2\n")
     snug("run", *line)
-    assert snug.statuses("-d", ".") == {"a.csv": "ok", "v1.csv": "ok"}
+    assert snug.statuses("-d", ".") == {"a.csv": "ok", "v1.2.jan.csv": "ok"}
 
 
 def test_a_broken_link_in_a_directory_fails_in_plain_sight(snug):
