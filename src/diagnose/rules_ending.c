@@ -76,8 +76,6 @@ static const struct rule rules[] = {
      "|^[\\w.]*\\b(?:LinAlg|JSONDecode|Parser|Convergence|Validation)Error: "
      "|^Exception in thread \"main\" "
      "java\\.lang\\.(?:IllegalArgument|NumberFormat|ArrayIndex|StackOverflow)"
-     "|^Error(?: in .+)? ?: .*(?:not found|subscript out of bounds|undefined columns|non-numeric "
-     "argument|could not find function|unused argument|is missing, with no default)"
      "|fatal error: stack overflow|Fortran runtime error: (?:Index|Bad)"},
     {ROLE_COMPLAINT, STATUS_ERROR, NULL,
      "(?-i:[a-z](?:Error|Exception)\\b|^\\[?E[: "

@@ -256,7 +256,7 @@ static void checked(struct flight *flight, const struct pool_event *ended)
     *peak_bytes = MAX(*peak_bytes, evidence.usage.peak_mem_bytes);
     if (verdict.status == STATUS_CANCELLED || verdict.status == STATUS_INTERRUPTED) {
         overrule(flight, verdict.status, STEAL(verdict.detail));
-    } else if (verdict.status == STATUS_OUT_OF_MEMORY || verdict.status == STATUS_TIMEOUT) {
+    } else if (verdict.status == STATUS_OUT_OF_MEMORY) {
         overrule(flight, verdict.status, str_printf("--check: %s", verdict.detail));
     } else if (verdict.status != STATUS_OK && flight->warned) {
         left_when_warned(flight, "--check failed");

@@ -450,3 +450,8 @@ def test_the_table_of_results_says_what_was_shrunk(snug):
     flags = ("--let", "bs=64", "--shrink", "bs=8", "--collect", "json")
     run(snug, *flags, "--", script, ":::", 16, 64, expect=0)
     assert snug.read("snug-run/t.csv") == "id,status,result,shrunk\n16,ok,1,bs=16\n64,ok,1,\n"
+
+
+def test_a_check_that_hangs_does_not_repeat_its_task(snug):
+    run(snug, "--time", "1s", "--max-time", "2s", "--check", "sleep 60", "--", "echo", ":::", "a")
+    assert [attempt["status"] for attempt in snug.tasks()["a"]["attempts"]] == ["incomplete"]

@@ -186,8 +186,6 @@ TEST(test_storage)
 TEST(test_no_shortage)
 {
     static const struct log_case cases[] = {
-        {"R, after try()", "Error : cannot allocate vector of size 7450.6 Gb\nError: column not "
-                           "found\nExecution halted"},
         {"huge pages are optional",
          "mmap(MAP_HUGETLB): Cannot allocate memory\nerror: invalid input at line 4"},
         {"a web server's",
