@@ -7,7 +7,6 @@
 #include "cli/announce.h"
 #include "cli/drive.h"
 #include "cli/stage.h"
-#include "engine/cluster.h"
 #include "input/list.h"
 #include "report/records.h"
 #include "store/outputs.h"
@@ -127,12 +126,13 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
         return campaign->signal ? EXIT_SIGNAL_BASE + campaign->signal : EXIT_REFUSED;
     announce_plan(campaign);
 
-    AUTO(session_free) struct session session = {.observer.notice = on_notice, .pass_stdin = true};
+    AUTO(session_free)
+    struct session session = {.observer.notice = on_notice,
+                              .pass_stdin = true,
+                              .signals_cancel = stage->spec.on != ON_LOCAL};
     if (!drive_session(&session, campaign, call, err))
         return EXIT_REFUSED;
     int status = drive_status(&session, err);
-    if (session.signal && stage->spec.on != ON_LOCAL) /* no later run could take its job over */
-        cluster_cancel(campaign->ledger, err);
     struct standing standing = standing_of(campaign->ledger, campaign->tasks.items[0].id);
     if (err->what)
         return status;

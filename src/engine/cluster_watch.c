@@ -69,7 +69,6 @@ static void on_waiting(struct controller *self, struct job *job, const struct jo
 {
     struct batch *batch = job->batch;
     const char *reason = row->reason ? row->reason : row->state;
-    job->stuck_listings = row->phase == JOB_STUCK ? job->stuck_listings + 1 : 0;
     self->urgent |= job->stuck_listings == 1;
     if (row->phase == JOB_HELD && !batch->told_held) {
         session_notice(self->session, "job %s is held (%s); snug waits until it is released",
@@ -86,6 +85,7 @@ static void on_listed(struct controller *self, struct job *job, struct job_row *
     job->listing = self->listing;
 
     job->phase = row->phase;
+    job->stuck_listings = row->phase == JOB_STUCK ? job->stuck_listings + 1 : 0;
     /* Back in the queue after it began: its next start will find the pack claimed. */
     bool requeued = row->phase < JOB_ACTIVE && job->begun && job->begun_s < self->now_s &&
                     !str_equal(row->state, "M");

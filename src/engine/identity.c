@@ -149,8 +149,8 @@ static bool check_jobs(const struct campaign *campaign, struct error *err)
                    "end the jobs with 'snug cancel --name %s' and repeat this command, or add "
                    "--keep-results to let their results stand",
                    spec->name);
-        return error_set(err, "'%s' is still with a job that has the earlier %s", task->id,
-                         same_row ? "command" : "row");
+        return error_set(err, "'%s' was given to a job with the earlier %s, which may yet run",
+                         task->id, same_row ? "command" : "row");
     }
     return true;
 }

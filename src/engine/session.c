@@ -63,7 +63,8 @@ void session_signal(struct session *session, int signal)
         return;
     session->signal = signal;
     /* `snug cancel` also has the scheduler end a job, whose SIGTERM may be noticed first. */
-    if (signal != SIGINT && !(session->journal && journal_is_cancelled(session->journal))) {
+    if (signal != SIGINT && !session->signals_cancel &&
+        !(session->journal && journal_is_cancelled(session->journal))) {
         session_stop(session, STOPPED_SIGNAL, why);
         return;
     }

@@ -25,6 +25,7 @@ struct session {
     struct campaign *campaign;
     struct observer observer;
     bool pass_stdin;
+    bool signals_cancel; /* any of them, since no later run could take its jobs over */
     /* In a job that snug submitted, which was sized for one task at a time. */
     bool own_job;
     double job_left_s; /* negative: no limit */

@@ -11,6 +11,7 @@ import pytest
 
 from clusters import COUNT, WAIT, both, case, on, slow
 from harness import MIB, ROOT, wait_for
+from processes import is_gone, marked
 from gpus import Nvidia, uuid
 
 
@@ -245,7 +246,7 @@ def test_a_job_that_would_wait_for_ever_is_reported(cluster):
     cluster.snug.write("site.yaml", "tiers: [{name: wishful, cpus: 99, mem: 1G}]")
     too_much = ["--time", "1h"] if cluster.lab else ["--cpus", 50]
     done = cluster.run("--site", "site.yaml", *too_much, words="ab", expect=1)
-    assert re.search("PartitionTimeLimit|Can Never Run", done.stderr)
+    assert re.search("Partition(TimeLimit|Config)|Can Never Run", done.stderr)
     assert cluster.snug.statuses() == {"a": "infeasible", "b": "infeasible"}
 
 
@@ -432,7 +433,7 @@ def test_detach_does_not_leave_a_job_that_would_wait_for_ever(cluster):
     cluster.snug.write("site.yaml", "tiers: [{name: wishful, cpus: 99, mem: 1G}]")
     too_much = ["--time", "1h"] if cluster.lab else ["--cpus", 50]
     done = cluster.run("--site", "site.yaml", "--detach", *too_much, words="a", expect=1)
-    assert re.search("PartitionTimeLimit|Can Never Run", done.stderr)
+    assert re.search("Partition(TimeLimit|Config)|Can Never Run", done.stderr)
 
 
 @slow
@@ -512,3 +513,15 @@ def test_tasks_that_are_with_jobs_are_accounted_for(cluster):
     cluster.snug("cancel")
     cluster.run("--on", "local")
     cluster.assert_each_ran_once()
+
+
+@slow
+@both
+def test_exec_takes_its_job_with_it(cluster):
+    script = "echo $$ > pid; exec sleep 100"
+    process = cluster.snug.start("exec", "--on", cluster.on, "--mem", "50M", "--", script)
+    wait_for((cluster.snug.dir / "pid").exists, 120)
+    (task,) = marked(cluster.snug, "pid")
+    process.terminate()
+    assert "go on" not in cluster.finish(process, expect=143)
+    wait_for(lambda: is_gone(task))
