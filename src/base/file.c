@@ -129,10 +129,14 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
     return remove(path) == 0 || errno == ENOENT ? 0 : -1;
 }
 
+/* A file that comes or goes meanwhile, such as the log that PBS delivers, cuts a walk short. */
 bool file_remove_tree(const char *path, struct error *err)
 {
-    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT)
-        return true;
+    struct stat left;
+    for (int walks = 0; walks < 3; walks++)
+        if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 ||
+            (errno == ENOENT && lstat(path, &left) != 0))
+            return true;
     return error_errno(err, "cannot remove '%s'", path);
 }
 
