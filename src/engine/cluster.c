@@ -185,7 +185,7 @@ double cluster_file_lag_s(const char *dir)
     struct statfs status;
     for (size_t i = 0; i < ARRAY_LEN(local) && dir && statfs(dir, &status) == 0; i++)
         if ((uint32_t)status.f_type == local[i])
-            return LOCAL_LAG_S;
+            return 0;
     return NETWORK_LAG_S;
 }
 
@@ -206,7 +206,7 @@ struct controller *controller_open(struct session *session, struct scheduler *sc
         .fed_s = -INFINITY,
         .next_job = 1,
         .barren = xcalloc(session->campaign->tasks.count + 1, 1),
-        .file_lag_s = cluster_file_lag_s(session->campaign->ledger->dir),
+        .file_lag_s = fmax(cluster_file_lag_s(session->campaign->ledger->dir), LOCAL_LAG_S),
     };
     if (self->campaign->first_runner) /* all the rounds of a detached run are one run */
         session->agenda->recovery.first_runner = self->campaign->first_runner;

@@ -21,7 +21,7 @@ void cluster_run(struct session *session);
 /* Revokes the campaign's jobs that have not begun, asks the others to cancel, and has the
  * scheduler end them all. Needs no claim. */
 bool cluster_cancel(struct ledger *ledger, struct error *err);
-/* How late a node's writes may show in this directory. */
+/* How late a node's writes may show in this directory: 0 on a local file system. */
 double cluster_file_lag_s(const char *dir);
 /* Once no job is open: takes off the queue those that were revoked while the scheduler did not
  * answer. Returns how many submissions that was. */

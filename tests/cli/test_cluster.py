@@ -11,7 +11,6 @@ import pytest
 
 from clusters import COUNT, WAIT, both, case, on, slow
 from harness import MIB, ROOT, wait_for
-from processes import is_gone, marked
 from gpus import Nvidia, uuid
 
 
@@ -518,10 +517,9 @@ def test_tasks_that_are_with_jobs_are_accounted_for(cluster):
 @slow
 @both
 def test_exec_takes_its_job_with_it(cluster):
-    script = "echo $$ > pid; exec sleep 100"
+    script = "flock held sh -c 'touch began; sleep 100'"
     process = cluster.snug.start("exec", "--on", cluster.on, "--mem", "50M", "--", script)
-    wait_for((cluster.snug.dir / "pid").exists, 120)
-    (task,) = marked(cluster.snug, "pid")
+    wait_for((cluster.snug.dir / "began").exists, 120)
     process.terminate()
     assert "go on" not in cluster.finish(process, expect=143)
-    wait_for(lambda: is_gone(task))
+    cluster.snug.call(["flock", "--wait", "60", "held", "true"])

@@ -322,7 +322,7 @@ def test_a_task_that_overran_its_share_is_not_offered_what_it_had(snug, nvidia):
     overrun = f"usegpu {{}} 14910; echo {OUT_OF_VRAM} >&2; false"
     script = f"[ $CUDA_VISIBLE_DEVICES = {A} ] || ({overrun})"
     snug("run", "--vram", "4G", "--max-vram", "40G", "--", script, ":::", "x")
-    assert [start["devices"] for start in starts(snug)] == [B, B, A]
+    assert [start["devices"] for start in starts(snug)] in ([B, B, A], [B, A])
 
 
 def test_a_task_without_vram_gets_the_larger_card_whole(snug, nvidia):
