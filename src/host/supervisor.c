@@ -121,17 +121,6 @@ static bool connect_streams(struct supervisor *self, struct spawn *spawn)
     return true;
 }
 
-static pid_t spawn_worker(struct supervisor *self, struct spawn *spawn)
-{
-    const struct launch *launch = &self->given.launch;
-    AUTO(strvec_free) struct strvec env = {0};
-    for (char *const *change = launch->env; *change; change++)
-        strvec_push(&env, *change);
-    if (!worker_open(&self->worker, launch->worker_key, spawn, &env))
-        return -1;
-    return spawn_start_with(spawn, env.items);
-}
-
 static pid_t spawn_task(struct supervisor *self)
 {
     const struct launch *launch = &self->given.launch;
@@ -148,7 +137,8 @@ static pid_t spawn_task(struct supervisor *self)
     };
     if (!connect_streams(self, &spawn))
         return -1;
-    return launch->message ? spawn_worker(self, &spawn) : spawn_start_with(&spawn, launch->env);
+    return launch->message ? worker_start(&self->worker, launch, spawn)
+                           : spawn_start_with(&spawn, launch->env);
 }
 
 /* After the report, where it is off the path to the next task. */

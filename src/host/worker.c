@@ -6,6 +6,8 @@
 
 #include "base/file.h"
 
+extern const char embedded_worker_py[];
+
 enum { WORKER_IN = 3, WORKER_OUT = 4, READ_BYTES = 65536, KEEP_BYTES = 1 << 20 };
 
 void worker_init(struct worker *worker)
@@ -23,19 +25,37 @@ static bool open_pipe(int *read_fd, int *write_fd)
     return true;
 }
 
-bool worker_open(struct worker *worker, uint64_t key, struct spawn *spawn, struct strvec *env)
+static void add_command(struct strvec *argv, const struct launch *launch)
+{
+    strvec_push(argv, launch->argv[0]);
+    if (launch->bundled_worker) {
+        strvec_push(argv, "-c");
+        strvec_push(argv, embedded_worker_py);
+    }
+    for (char *const *word = launch->argv + 1; *word; word++)
+        strvec_push(argv, *word);
+}
+
+pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn)
 {
     if (!open_pipe(&worker->its_in_fd, &worker->send_fd) ||
         !open_pipe(&worker->answer_fd, &worker->its_out_fd))
-        return false;
+        return -1;
     fcntl(worker->send_fd, F_SETFL, O_NONBLOCK);
     fcntl(worker->answer_fd, F_SETFL, O_NONBLOCK);
-    worker->key = key;
-    spawn_add_fd(spawn, worker->its_in_fd, WORKER_IN);
-    spawn_add_fd(spawn, worker->its_out_fd, WORKER_OUT);
-    strvec_take(env, str_printf("SNUG_WORKER_IN=%d", WORKER_IN));
-    strvec_take(env, str_printf("SNUG_WORKER_OUT=%d", WORKER_OUT));
-    return true;
+    worker->key = launch->worker_key;
+    spawn_add_fd(&spawn, worker->its_in_fd, WORKER_IN);
+    spawn_add_fd(&spawn, worker->its_out_fd, WORKER_OUT);
+
+    AUTO(strvec_free) struct strvec argv = {0};
+    AUTO(strvec_free) struct strvec env = {0};
+    add_command(&argv, launch);
+    for (char *const *change = launch->env; *change; change++)
+        strvec_push(&env, *change);
+    strvec_take(&env, str_printf("SNUG_WORKER_IN=%d", WORKER_IN));
+    strvec_take(&env, str_printf("SNUG_WORKER_OUT=%d", WORKER_OUT));
+    spawn.argv = argv.items;
+    return spawn_start_with(&spawn, env.items);
 }
 
 static size_t bytes_waiting(int fd)

@@ -18,8 +18,8 @@ struct worker {
 };
 
 void worker_init(struct worker *worker);
-/* Makes the pipes, and adds them to what will be spawned. On false, errno says why. */
-bool worker_open(struct worker *worker, uint64_t key, struct spawn *spawn, struct strvec *env);
+/* Spawns it with its pipes. On -1, errno says why. */
+pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn);
 /* Whether it can take this launch. One that spoke out of turn cannot: its next line could be
  * taken for the answer to the wrong task. */
 bool worker_suits(const struct worker *worker, const struct launch *launch);

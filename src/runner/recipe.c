@@ -7,8 +7,6 @@
 #include "runner/program.h"
 #include "runner/protocol.h"
 
-extern const char embedded_worker_py[];
-
 struct recipe {
     const struct spec *spec;
     const struct tasklist *tasks;
@@ -216,8 +214,6 @@ static bool worker_forks(const struct spec *spec)
 static void add_python(const struct spec *spec, struct strvec *argv)
 {
     strvec_push(argv, "python3");
-    strvec_push(argv, "-c");
-    strvec_push(argv, embedded_worker_py);
     strvec_push(argv, spec->python);
     if (worker_forks(spec))
         strvec_push(argv, "fork");

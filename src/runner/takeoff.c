@@ -64,6 +64,7 @@ static struct slot *launch(struct flight *flight, const struct expansion *comman
         .worker_forks = command->worker_forks,
         .worker_uses = spec->recycle,
         .fresh_worker = ticket->fresh_worker,
+        .bundled_worker = spec->python != NULL,
         .worker_has_gpu = ticket->grant.devices.count > 0,
         .owner = flight,
     };

@@ -175,7 +175,7 @@ def pack_python(job):
         "for m in list(sys.modules.values()):\n"
         "    print(getattr(m, '__file__', ''), getattr(m, '__cached__', ''), sep='\\n')"
     )
-    argv = [sys.executable, "-I", "-c", script, ROOT / "src/runner/worker.py"]
+    argv = [sys.executable, "-I", "-c", script, ROOT / "src/host/worker.py"]
     for file in map(Path, subprocess.check_output(argv, text=True).splitlines()):
         if library in file.parents and file.is_file():
             copy = Path(job, "lib", file.relative_to(library.parent))
