@@ -108,7 +108,7 @@ def python(folder: str) -> None:
         "`--python`": trivial,
         "`--python --recycle 0`": [*trivial, "--recycle", "0"],
     }
-    print_ratios("20,000 trivial Python calls", medians(commands, folder, 3, forget(folder)))
+    print_ratios("20,000 trivial Python calls", medians(commands, folder, 7, forget(folder)))
     if not importlib.util.find_spec("numpy"):
         print("\nnumpy is not installed, so its benchmark is left out")
         return

@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ MIB = 2**20
 class Cost:
     wall_s: float
     cpu_s: float  # of the whole process tree
-    peak_bytes: float  # of its largest process, and no less than this Python, which it began as
+    peak_bytes: float  # of its largest process
 
     def per_task(self, count: int) -> Sequence[str]:
         """Microseconds of CPU, and bytes."""
@@ -24,14 +25,18 @@ class Cost:
 
 
 def timed(argv: Sequence[str], folder: str, statuses: Sequence[int] = (0,)) -> Cost:
-    start = time.monotonic()
+    """GNU time gives the peak, since a child of this Python would begin with Python's."""
     quiet = subprocess.DEVNULL
-    process = subprocess.Popen(argv, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in statuses:
-        raise SystemExit(f"{' '.join(argv)[:200]} exited {process.returncode}")
-    return Cost(time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    with tempfile.NamedTemporaryFile("r") as peak:
+        measured = ["time", "--quiet", "--format=%M", f"--output={peak.name}", *argv]
+        start = time.monotonic()
+        process = subprocess.Popen(measured, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.monotonic() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in statuses:
+            raise SystemExit(f"{' '.join(argv)[:200]} exited {process.returncode}")
+        return Cost(wall_s, usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024)
 
 
 def medians(
