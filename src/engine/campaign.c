@@ -71,6 +71,7 @@ void campaign_remember(struct campaign *campaign)
 bool campaign_compile(struct campaign *campaign, struct error *err)
 {
     const struct spec *spec = campaign->spec;
+    campaign->tasks.run_dir = spec->dir;
     struct sizer_setup setup = {spec, &campaign->tasks.columns, campaign->site, campaign->caps,
                                 campaign->reserve};
     if (!(campaign->sizer = sizer_open(&setup, err)) ||

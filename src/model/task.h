@@ -27,6 +27,7 @@ struct tasklist {
     struct strvec columns; /* a table's columns, then the --vary names */
     struct map index;      /* id to position */
     struct arena arena;    /* holds the tasks' strings */
+    const char *run_dir;   /* borrowed, or NULL: no part of a directory task that holds it */
 };
 
 /* Appends a copy of the task and its strings. If the id is there already, returns that task and

@@ -152,7 +152,7 @@ static void note_named_files(struct prober *prober, uint32_t position)
     for (size_t i = 0; task->cells && i < prober->tasks->columns.count; i++)
         hash = add_version(hash, task->cells[i]);
     if (task->kind == TASK_DIR)
-        hash = (uint64_t)stamp_times(task->input).mtime_ns;
+        hash = (uint64_t)stamp_times(prober->tasks, task).mtime_ns;
     prober->versions[position] = hash << 1 | 1;
 }
 

@@ -53,9 +53,16 @@ uint64_t stamp_file_hash(const char *path)
     return stamp_file(path).hash;
 }
 
+static bool is_run_dir(const FTSENT *entry, const struct stat *run_dir)
+{
+    return entry->fts_info == FTS_D && entry->fts_level != FTS_ROOTLEVEL &&
+           entry->fts_statp->st_ino == run_dir->st_ino &&
+           entry->fts_statp->st_dev == run_dir->st_dev;
+}
+
 /* Sums, so that the order of the entries does not matter. The timestamp field is a digest of
  * every name and timestamp, which makes it the same shortcut as a file's. */
-static struct stamp stamp_tree(const char *path, bool with_content)
+static struct stamp stamp_tree(const struct tasklist *list, const char *path, bool with_content)
 {
     struct stamp stamp = {0};
     uint64_t times = 0;
@@ -63,7 +70,11 @@ static struct stamp stamp_tree(const char *path, bool with_content)
         fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     if (!walk)
         return stamp;
-    for (const FTSENT *entry; (entry = fts_read(walk));) {
+    struct stat run_dir;
+    bool has_run_dir = list->run_dir && stat(list->run_dir, &run_dir) == 0;
+    for (FTSENT *entry; (entry = fts_read(walk));) {
+        if (has_run_dir && is_run_dir(entry, &run_dir))
+            fts_set(walk, entry, FTS_SKIP);
         if (entry->fts_info != FTS_F)
             continue;
         const char *name = entry->fts_path + strlen(path);
@@ -78,9 +89,9 @@ static struct stamp stamp_tree(const char *path, bool with_content)
     return stamp;
 }
 
-struct stamp stamp_times(const char *path)
+struct stamp stamp_times(const struct tasklist *list, const struct task *task)
 {
-    return stamp_tree(path, false);
+    return stamp_tree(list, task->input, false);
 }
 
 /* A sum too, so that no moved, respelled or added empty column changes a row. */
@@ -101,7 +112,7 @@ struct stamp stamp_take(const struct tasklist *list, const struct task *task)
     case TASK_FILE:
         return stamp_file(task->input);
     case TASK_DIR:
-        return stamp_tree(task->input, true);
+        return stamp_tree(list, task->input, true);
     case TASK_ROW:
         return stamp_row(list, task);
     default:
@@ -120,7 +131,7 @@ bool stamp_changed(const struct tasklist *list, const struct task *task, const s
         return false;
     if (task->kind == TASK_FILE || task->kind == TASK_DIR) {
         struct stamp quick = task->kind == TASK_DIR
-                                 ? stamp_times(task->input)
+                                 ? stamp_times(list, task)
                                  : (struct stamp){task->size_bytes, task->mtime_ns, 0};
         if (quick.size_bytes != then->size_bytes)
             return true;

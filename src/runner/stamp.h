@@ -16,6 +16,6 @@ bool stamp_is_cheap(const struct task *task);
 /* False also where it cannot be told: an input that had no stamp never counts as changed. */
 bool stamp_changed(const struct tasklist *list, const struct task *task, const struct stamp *then);
 /* Of a directory, without reading its files: only the size and the timestamp mean anything. */
-struct stamp stamp_times(const char *path);
+struct stamp stamp_times(const struct tasklist *list, const struct task *task);
 /* The hash of one file's content, or 0 if it cannot be read. */
 uint64_t stamp_file_hash(const char *path);

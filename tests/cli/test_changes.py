@@ -35,6 +35,21 @@ def test_a_changed_directory_runs_again(snug):
     assert ran(snug) == ["cells/two"]
 
 
+def test_a_run_directory_inside_an_input_is_no_change(snug):
+    snug.write("cell/POSCAR", "1")
+    (snug.dir / "cell/runs").mkdir()
+    probe = ("--probe", "n=echo probe >> ran; echo 1; : {}", "--cpus", "n")
+    run = ("run", "cell", "--dirs", "-d", "cell/runs", *probe, "--", "echo {} >> ran")
+    snug(*run)
+    assert ran(snug) == ["cell", "probe"]
+    snug(*run)
+    snug("run", "--rerun", *run[1:])
+    assert ran(snug) == ["cell"]
+    snug.write("cell/POSCAR", "2")
+    snug(*run)
+    assert ran(snug) == ["cell", "probe"]
+
+
 def test_a_changed_row_runs_again_but_a_moved_column_does_not(snug):
     run = ("run", "--table", "t.csv", "--", "echo {id}{x} >> ran")
     snug.write("t.csv", "id,x\na,1\nb,2\n")
