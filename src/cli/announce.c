@@ -78,6 +78,15 @@ static void announce_changes(const struct campaign *campaign)
             name, show_count(older_failed).text, plural(older_failed));
 }
 
+static void announce_kept_larger(const struct plan *plan)
+{
+    int64_t count = (int64_t)plan->kept_larger_count;
+    if (count)
+        say("%s: %s task%s will go on from a larger, earlier request; --rerun starts afresh, and "
+            "--only picks which",
+            plan->spec->name, show_count(count).text, plural(count));
+}
+
 static void announce_stale(const struct campaign *campaign)
 {
     int64_t count = 0;
@@ -140,6 +149,7 @@ void announce_plan(const struct campaign *campaign)
     plan_warn_lowered(&campaign->plan, stderr);
     announce_skipped(campaign);
     announce_changes(campaign);
+    announce_kept_larger(&campaign->plan);
     announce_stale(campaign);
     announce_removed(campaign);
 }

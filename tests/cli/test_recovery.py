@@ -331,6 +331,16 @@ def test_retry_failed_goes_on_from_the_last_request(snug):
     assert ladder(snug, "20") == [16, 24, 24]
 
 
+def test_retry_failed_says_when_a_lower_request_does_not_apply(snug):
+    command = ("--", "false", ":::", "a")
+    said = "1 task will go on from a larger, earlier request"
+    run(snug, "--mem", "64M", *command)
+    assert said not in run(snug, "--retry-failed", "--mem", "96M", *command).stderr
+    assert said in run(snug, "--retry-failed", "--mem", "32M", *command).stderr
+    assert said not in run(snug, "--rerun", "--mem", "32M", *command).stderr
+    assert ladder(snug, "a") == [64, 96, 96, 32]
+
+
 def test_every_attempts_log_stays_readable(snug):
     script = "echo log of {attempt} >&2; " + NEEDS
     run(snug, "--mem", "16M", "--max-mem", "1G", "--", script, ":::", 30, expect=0)
