@@ -40,7 +40,7 @@ CHECKOUT = [
     (r"make zeolites", "tests/cli/test_examples.py", '"zeolites"'),
     (r"make (test|lint|fuzz)|python3 -m pytest .*|\.ci/run", ".ci/run", "make test"),
 ]
-# No test runs these: benchmarks and their peers need a quiet machine; rattler-build is slow.
+# No test runs these as written: whole benchmarks and rattler-build take too long.
 NOT_RUN = r"make (bench|-j2|-rn?)|(python3 )?bench/.*|rattler-build .*"
 FOR_A_CHECKOUT = r"make|(make |cmake |apt |rattler-build|python3 (-m|bench/)|\.ci/|bench/run).*"
 # Other programs' flags, which the manual names on their own.

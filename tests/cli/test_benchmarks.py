@@ -1,0 +1,30 @@
+"""The benchmarks that take a size still run, at a tiny one. No time is judged here."""
+
+import shutil
+import sys
+
+import pytest
+
+from harness import ROOT
+
+pytestmark = pytest.mark.skipif(not shutil.which("time"), reason="GNU time is not installed")
+
+
+def rows_of(snug, script, size):
+    shutil.copytree(ROOT / "bench", snug.dir / "bench")
+    argv = [sys.executable, f"bench/{script}.py", str(size)]
+    printed = snug.call(argv, env={"SNUG": str(snug.bin / "snug")}).stdout
+    rows = (line.strip("| ").split(" | ") for line in printed.splitlines() if line[:3] == "| `")
+    return {name.strip("`"): cells for name, *cells in rows}
+
+
+def test_planning_compares_snug_with_make(snug):
+    rows = rows_of(snug, "planning", 20)
+    assert rows["make -rn"][1:3] == ["1.00", "1.00"]
+    assert {"snug plan", "snug plan --json"} <= set(rows)
+
+
+def test_every_reader_opens_the_synthetic_run(snug):
+    rows = rows_of(snug, "readers", 200)
+    counts = {name: cells[0] for name, cells in rows.items()}
+    assert counts == dict.fromkeys(["status", "status --json", "merge", "report"], "200")
