@@ -1,6 +1,7 @@
 /* file: whole-file reads and writes, directories and paths. */
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -16,6 +17,11 @@ bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes);
 /* As openat, where others may write too: only a regular file, never through a link at its own
  * name (ELOOP), and without waiting for a pipe. */
 int file_open_regular(int dir, const char *path, int flags, mode_t mode);
+
+static inline bool file_is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 bool file_read(const char *path, struct strbuf *out, size_t limit_bytes, struct error *err);
 /* Opens, for reading, a regular file that snug itself keeps. NULL for a link, a pipe or the like.

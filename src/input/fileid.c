@@ -9,7 +9,7 @@ static bool is_here(const char *path)
 {
     struct stat here, there;
     return path && path[0] == '/' && stat(".", &here) == 0 && stat(path, &there) == 0 &&
-           here.st_dev == there.st_dev && here.st_ino == there.st_ino;
+           file_is_same(&here, &there);
 }
 
 struct fileid_base fileid_base_here(void)

@@ -52,7 +52,7 @@ static bool is_glob(const char *text)
 
 static bool is_run_dir(const struct search *s, const struct stat *st)
 {
-    return s->run_dir && st->st_dev == s->run_dir->st_dev && st->st_ino == s->run_dir->st_ino;
+    return s->run_dir && file_is_same(st, s->run_dir);
 }
 
 /* st is NULL for a broken link: its task fails in plain sight, where leaving it out would not. */

@@ -56,8 +56,7 @@ uint64_t stamp_file_hash(const char *path)
 static bool is_run_dir(const FTSENT *entry, const struct stat *run_dir)
 {
     return entry->fts_info == FTS_D && entry->fts_level != FTS_ROOTLEVEL &&
-           entry->fts_statp->st_ino == run_dir->st_ino &&
-           entry->fts_statp->st_dev == run_dir->st_dev;
+           file_is_same(entry->fts_statp, run_dir);
 }
 
 /* Sums, so that the order of the entries does not matter. The timestamp field is a digest of

@@ -89,7 +89,7 @@ bool beneath_list(int dir, struct strvec *names)
 static bool is_at(int dir, const char *name, const struct stat *file)
 {
     struct stat st;
-    return look(dir, name, &st) && st.st_ino == file->st_ino && st.st_dev == file->st_dev;
+    return look(dir, name, &st) && file_is_same(&st, file);
 }
 
 bool beneath_rename(int from_dir, const char *from, int to_dir, const char *to)

@@ -92,8 +92,7 @@ bool process_holds(const struct process *process, int fd)
     if (dir < 0 || fstat(fd, &file) != 0 || !beneath_list(dir, &names))
         return false;
     for (size_t i = 0; i < names.count; i++)
-        if (fstatat(dir, names.items[i], &held, 0) == 0 && held.st_ino == file.st_ino &&
-            held.st_dev == file.st_dev)
+        if (fstatat(dir, names.items[i], &held, 0) == 0 && file_is_same(&held, &file))
             return true;
     return false;
 }
