@@ -78,9 +78,14 @@ static void announce_changes(const struct campaign *campaign)
             name, show_count(older_failed).text, plural(older_failed));
 }
 
-static void announce_kept_larger(const struct plan *plan)
+static void announce_kept_larger(const struct campaign *campaign)
 {
-    int64_t count = (int64_t)plan->kept_larger_count;
+    const struct plan *plan = &campaign->plan;
+    if (!campaign->spec->retry_failed || campaign->forced)
+        return;
+    int64_t count = 0;
+    for (const struct planned *item = plan->items; item < plan->items + plan->count; item++)
+        count += item->resumed && campaign->choices[item->task] == CHOICE_RUN;
     if (count)
         say("%s: %s task%s will go on from a larger, earlier request; --rerun starts afresh, and "
             "--only picks which",
@@ -149,7 +154,7 @@ void announce_plan(const struct campaign *campaign)
     plan_warn_lowered(&campaign->plan, stderr);
     announce_skipped(campaign);
     announce_changes(campaign);
-    announce_kept_larger(&campaign->plan);
+    announce_kept_larger(campaign);
     announce_stale(campaign);
     announce_removed(campaign);
 }

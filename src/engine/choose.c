@@ -144,8 +144,6 @@ static bool resume(struct campaign *campaign, struct planned *item, struct error
         *choice = CHOICE_KEEP_FAILED;
     else if (*choice == CHOICE_RUN && resumption.redo)
         *choice = CHOICE_RUN_AGAIN;
-    campaign->plan.kept_larger_count +=
-        campaign->spec->retry_failed && resumption.resumed && !resumption.redo;
     *ARRAY_PUSH(campaign->rulings, campaign->ruling_count) =
         (struct ruling){item->task, resumption.decision};
     return !resumption.run || !resumption.resumed ||

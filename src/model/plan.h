@@ -26,6 +26,5 @@ struct plan {
     struct caps caps;      /* merged with those recorded */
     struct planned *items; /* in input order */
     size_t count, infeasible_count;
-    size_t kept_larger_count; /* under --retry-failed, those above their first request */
     struct skipped skipped;
 };
