@@ -1,6 +1,6 @@
 """What snug itself costs, beside the tools that it would replace.
 
-usage: overhead.py [spawn|watch|width|resume|python|million]...
+usage: overhead.py [spawn|watch|width|resume|python|million|learned]...
 """
 
 import importlib.util
@@ -143,7 +143,23 @@ def million(folder: str, counts: Sequence[int] = (100_000, 1_000_000)) -> None:
             print_row(name, f"{count:,}", *cost.per_task(count), str(files))
 
 
-BENCHMARKS = {part.__name__: part for part in (spawn, watch, width, resume, python, million)}
+def learned(folder: str) -> None:
+    """Plans a million rows, after a run of the first 200 has shown that memory follows `kib`."""
+    rows = ["id,kib\n", *(f"{i},{i * 997 % 100_000}\n" for i in range(1_000_000))]
+    Path(folder, "first.csv").write_text("".join(rows[:201]))
+    Path(folder, "all.csv").write_text("".join(rows))
+    touch = ["--", "python3", "-c", "import sys; b'x' * (int(sys.argv[1]) << 10)", "{kib}"]
+    timed([SNUG, "run", "--table", "first.csv", "--max-mem", "1G", *touch], folder)
+    plan = [SNUG, "plan", "--table", "all.csv", "--mem"]
+    commands: Dict[str, Sequence[str]] = {
+        f"`--mem '{mem}'`": [*plan, mem, *touch] for mem in ("kib*1K + 20M", "auto")
+    }
+    print_ratios("planning 1,000,000 rows", medians(commands, folder, 3))
+
+
+BENCHMARKS = {
+    part.__name__: part for part in (spawn, watch, width, resume, python, million, learned)
+}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or BENCHMARKS:
