@@ -8,7 +8,8 @@ from typing import Dict, Set
 FOR_ALL = {"base", "model"}
 MAY_USE: Dict[str, Set[str]] = {
     "report": {"store", "policy"},
-    "engine": {"runner", "scheduler", "policy", "store", "input"},
+    "plan": {"engine", "runner", "policy", "store", "input"},
+    "engine": {"plan", "runner", "scheduler", "policy", "store", "input"},
     "runner": {"host", "diagnose", "store", "formula"},
     "scheduler": set(),
     "host": set(),

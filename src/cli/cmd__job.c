@@ -38,10 +38,10 @@ static int run_round(struct own_job *job, struct error *err)
         strvec_push(&words, private.data + at);
     struct invocation call = {
         .argc = (int)words.count, .argv = words.items, .spec = job->file.spec};
-    bool go_on;
-    int status = watch_campaign(&job->campaign, &call, &go_on, err);
+    bool go_on, detached;
+    int status = watch_campaign(&job->plan, &call, NULL, &go_on, &detached, err);
     own_job_end_round(job);
-    if (!go_on || job->campaign.detached)
+    if (!go_on || detached)
         return status;
     int later = sequence_resume(job->file.sequels_json, &call, err);
     return MAX(status, later);
@@ -81,7 +81,7 @@ static int run(const struct invocation *call, struct error *err)
     if (!own_job_open(&job, &address, err) ||
         (job.file.spec.rules && !rules_file_read(job.file.spec.rules, &rules, err)))
         return JOB_EXIT_UNFIT;
-    job.campaign.rules = &rules;
+    job.def.rules = &rules;
     struct header found = {.version = SNUG_VERSION};
     AUTO(gpus_free) struct gpus gpus = {0};
     note_gpu(&job.file, &gpus, &found);

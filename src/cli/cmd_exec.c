@@ -7,11 +7,12 @@
 #include "cli/announce.h"
 #include "cli/drive.h"
 #include "cli/stage.h"
+#include "engine/adviser.h"
 #include "input/list.h"
 #include "report/records.h"
 #include "store/outputs.h"
 
-static bool add_only_task(struct campaign *campaign, const char *input, struct error *err)
+static bool add_only_task(struct plan *plan, const char *input, struct error *err)
 {
     struct task task = {.id = "exec", .size_bytes = -1, .kind = TASK_ROW}; /* which has no input */
     struct stat st;
@@ -24,7 +25,7 @@ static bool add_only_task(struct campaign *campaign, const char *input, struct e
                              .size_bytes = S_ISREG(st.st_mode) ? st.st_size : -1,
                              .mtime_ns = task_mtime_ns(&st),
                              .kind = S_ISREG(st.st_mode) ? TASK_FILE : TASK_WORD};
-    tasklist_add(&campaign->tasks, &task);
+    tasklist_add(&plan->def->tasks, &task);
     return true;
 }
 
@@ -40,16 +41,16 @@ static bool write_to(void *stream, const char *bytes, size_t length)
     return fwrite(bytes, 1, length, stream) == length;
 }
 
-static bool pass_output_on(const struct campaign *campaign, const struct history *history,
+static bool pass_output_on(const struct plan *plan, const struct history *history,
                            struct error *err)
 {
-    if (campaign->spec->jobs == 0)
+    if (plan->def->spec->jobs == 0)
         return true;
     const struct attempt *last = history->last;
-    if (!campaign->spec->quiet)
-        ledger_stream(campaign->ledger, history, last, STREAM_STDOUT, write_to, stdout, err);
+    if (!plan->def->spec->quiet)
+        ledger_stream(plan->ledger, history, last, STREAM_STDOUT, write_to, stdout, err);
     fflush(stdout);
-    ledger_stream(campaign->ledger, history, last, STREAM_STDERR, write_to, stderr, err);
+    ledger_stream(plan->ledger, history, last, STREAM_STDERR, write_to, stderr, err);
     return !err->what;
 }
 
@@ -120,27 +121,27 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
                    struct error *err)
 {
     stage->spec.command_as_given = true;
-    struct campaign *campaign = stage_fresh_campaign(stage);
-    if (!add_only_task(campaign, call->flags.input, err) || !campaign_open(campaign, err) ||
-        !campaign_plan(campaign, err) || !stage_check(stage, true, err))
-        return campaign->signal ? EXIT_SIGNAL_BASE + campaign->signal : EXIT_REFUSED;
-    announce_plan(campaign);
+    struct plan *plan = stage_fresh_plan(stage);
+    if (!add_only_task(plan, call->flags.input, err) || !plan_open(plan, err) ||
+        !adviser_make_plan(plan, err) || !stage_check(stage, true, err))
+        return plan->signal ? EXIT_SIGNAL_BASE + plan->signal : EXIT_REFUSED;
+    announce_plan(plan);
 
     AUTO(session_free)
     struct session session = {.observer.notice = on_notice,
                               .pass_stdin = true,
                               .signals_cancel = stage->spec.on != ON_LOCAL};
-    if (!drive_session(&session, campaign, call, err))
+    if (!drive_session(&session, plan, call, err))
         return EXIT_REFUSED;
     int status = drive_status(&session, err);
-    struct standing standing = standing_of(campaign->ledger, campaign->tasks.items[0].id);
+    struct standing standing = standing_of(plan->ledger, plan->def->tasks.items[0].id);
     if (err->what)
         return status;
-    if ((standing.last && !pass_output_on(campaign, standing.history, err)) ||
-        (call->flags.record && !write_record(call->flags.record, campaign->ledger, &standing, err)))
+    if ((standing.last && !pass_output_on(plan, standing.history, err)) ||
+        (call->flags.record && !write_record(call->flags.record, plan->ledger, &standing, err)))
         return EXIT_CANNOT_GO_ON;
     tell_cause(&standing);
-    *keep = has_result(campaign->ledger, &standing);
+    *keep = has_result(plan->ledger, &standing);
     return session.signal ? status : exit_status_of(&standing);
 }
 
@@ -185,7 +186,7 @@ static int run(const struct invocation *call, struct error *err)
     bool keep = false;
     int status = execute(&stage, call, &keep, err);
     AUTO(error_clear) struct error ignored = {0};
-    campaign_close(&stage.campaign);
+    plan_close(&stage.plan);
     if (!keep)
         file_remove_tree(stage.spec.dir, &ignored);
     return status;

@@ -7,31 +7,31 @@
 #include "report/plan.h"
 #include "store/journal.h"
 
-static bool show_script(const struct campaign *campaign, struct error *err)
+static bool show_script(const struct plan *plan, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
-    if (campaign->spec->on == ON_LOCAL) {
+    if (plan->def->spec->on == ON_LOCAL) {
         error_hint(err, "add --on slurm or --on pbs");
         return error_set(err, "--script shows a scheduler's job, and this run is local");
     }
-    if (!cluster_preview(campaign, &text, err))
+    if (!cluster_preview(plan, &text, err))
         return false;
     fputs(strbuf_text(&text), stdout);
     return true;
 }
 
-static bool show(const struct campaign *campaign, const struct flags *flags, struct error *err)
+static bool show(const struct plan *plan, const struct flags *flags, struct error *err)
 {
-    announce_plan(campaign);
+    announce_plan(plan);
     if (flags->script)
-        return show_script(campaign, err);
+        return show_script(plan, err);
     if (flags->json)
-        return plan_print_json(&campaign->plan, campaign->sizer, &campaign->facts, stdout, err);
-    struct spending spent = ledger_spent(campaign->ledger, campaign->spec->shard);
-    if (!plan_print(&campaign->plan, campaign->sizer, &campaign->facts, &spent, stdout, err))
+        return plan_print_json(&plan->work, plan->def->sizer, &plan->def->facts, stdout, err);
+    struct spending spent = ledger_spent(plan->ledger, plan->def->spec->shard);
+    if (!plan_print(&plan->work, plan->def->sizer, &plan->def->facts, &spent, stdout, err))
         return false;
     AUTO(lesson_free) struct lesson lesson = {0};
-    adviser_lesson(campaign, &lesson);
+    adviser_lesson(plan, &lesson);
     learned_print(&lesson, "", stdout);
     return true;
 }
@@ -51,9 +51,9 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
         putchar('\n');
     fflush(stdout); /* so that in one log, a campaign's messages follow the plan before it */
     *shown = true;
-    campaign_recall(&stage->campaign);
-    return show(&stage->campaign, flags, err) && stage_check(stage, false, err) &&
-           journal_check_free(stage->campaign.ledger, stage->spec.shard, err);
+    job_def_load_caches(&stage->def);
+    return show(&stage->plan, flags, err) && stage_check(stage, false, err) &&
+           journal_check_free(stage->plan.ledger, stage->spec.shard, err);
 }
 
 static int run(const struct invocation *call, struct error *err)
@@ -69,8 +69,8 @@ static int run(const struct invocation *call, struct error *err)
         if (stage_open(&stage, campaigns, i, &refusal) &&
             plan_stage(&stage, &call->flags, &shown, &refusal))
             continue;
-        if (stage.campaign.signal)
-            return EXIT_SIGNAL_BASE + stage.campaign.signal;
+        if (stage.plan.signal)
+            return EXIT_SIGNAL_BASE + stage.plan.signal;
         fflush(stdout);
         error_print(&refusal, stderr);
         status = EXIT_REFUSED;

@@ -29,8 +29,8 @@ static int run(const struct invocation *call, struct error *err)
     int status =
         check_all(campaigns, stages, err) ? sequence_run(stages, count, call, err) : EXIT_REFUSED;
     for (size_t i = 0; i < count; i++) {
-        if (stages[i].campaign.signal)
-            status = EXIT_SIGNAL_BASE + stages[i].campaign.signal;
+        if (stages[i].plan.signal)
+            status = EXIT_SIGNAL_BASE + stages[i].plan.signal;
         stage_close(&stages[i]);
     }
     return status;

@@ -26,27 +26,29 @@ void drive_command_line(const struct invocation *call, bool with_secrets, struct
         hide_env_values(words);
 }
 
-bool drive_session(struct session *session, struct campaign *campaign,
-                   const struct invocation *call, struct error *err)
+bool drive_session(struct session *session, struct plan *plan, const struct invocation *call,
+                   struct error *err)
 {
     AUTO(strvec_free) struct strvec whole = {0}, public = {0};
     AUTO(strbuf_free) struct strbuf settings = {0};
     drive_command_line(call, true, &whole);
     drive_command_line(call, false, &public);
-    spec_json_write(&settings, NULL, campaign->spec, SPEC_PUBLIC);
+    spec_json_write(&settings, NULL, plan->def->spec, SPEC_PUBLIC);
     signals_survive_failed_writes();
 
     AUTO(strbuf_free) struct strbuf shipped = {0};
-    if (campaign->spec->on != ON_LOCAL)
-        spec_json_write(&shipped, NULL, campaign->spec, SPEC_WHOLE);
-    campaign->spec_json = shipped.data;
-    session->campaign = campaign;
+    if (plan->def->spec->on != ON_LOCAL)
+        spec_json_write(&shipped, NULL, plan->def->spec, SPEC_WHOLE);
+    session->spec_json = shipped.data;
+    session->plan = plan;
     struct signature signature = {.command_line = &public,
                                   .private_command_line = call->spec.env.count ? &whole : NULL,
                                   .settings_json = settings.data,
                                   .version = SNUG_VERSION};
-    return session_run(session, &signature,
-                       campaign->spec->on == ON_LOCAL ? local_run : cluster_run, err);
+    bool ran = session_run(session, &signature,
+                           plan->def->spec->on == ON_LOCAL ? local_run : cluster_run, err);
+    session->spec_json = NULL;
+    return ran;
 }
 
 int drive_status(struct session *session, struct error *err)

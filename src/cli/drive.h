@@ -6,8 +6,8 @@
 
 /* Fills in what the journal's header needs, and runs the session on the campaign's back end.
  * The caller sets the observer first, and frees the session. False: refused. */
-bool drive_session(struct session *session, struct campaign *campaign,
-                   const struct invocation *call, struct error *err);
+bool drive_session(struct session *session, struct plan *plan, const struct invocation *call,
+                   struct error *err);
 
 /* The exit status for how the session ended, moving its fault to `err`. */
 int drive_status(struct session *session, struct error *err);

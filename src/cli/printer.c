@@ -14,7 +14,7 @@ enum { FLUSH_BYTES = 65536 };
 enum state { STATE_OPEN, STATE_READY, STATE_DONE };
 
 struct printer {
-    const struct campaign *campaign;
+    const struct plan *plan;
     struct progress_line *line;
     bool silent, terminal, may_block;
     uint8_t *states; /* for each task */
@@ -24,7 +24,7 @@ struct printer {
     int failure; /* errno */
 };
 
-struct printer *printer_open(const struct campaign *campaign, struct progress_line *line)
+struct printer *printer_open(const struct plan *plan, struct progress_line *line)
 {
     struct stat out = {0}, null = {0};
     fstat(STDOUT_FILENO, &out);
@@ -32,12 +32,12 @@ struct printer *printer_open(const struct campaign *campaign, struct progress_li
         S_ISCHR(out.st_mode) && stat("/dev/null", &null) == 0 && null.st_rdev == out.st_rdev;
     struct printer *printer = xmalloc(sizeof *printer);
     *printer = (struct printer){
-        .campaign = campaign,
+        .plan = plan,
         .line = line,
-        .silent = campaign->spec->quiet || campaign->spec->collect || discarded,
+        .silent = plan->def->spec->quiet || plan->def->spec->collect || discarded,
         .terminal = isatty(STDOUT_FILENO),
         .may_block = !S_ISREG(out.st_mode),
-        .states = xcalloc(campaign->tasks.count, 1),
+        .states = xcalloc(plan->def->tasks.count, 1),
     };
     return printer;
 }
@@ -104,22 +104,22 @@ static bool take(void *context, const char *bytes, size_t length)
 
 static bool print_task(struct printer *printer, size_t task, struct error *err)
 {
-    const struct campaign *campaign = printer->campaign;
-    const char *id = campaign->tasks.items[task].id;
-    const struct history *history = printer->silent ? NULL : ledger_find(campaign->ledger, id);
+    const struct plan *plan = printer->plan;
+    const char *id = plan->def->tasks.items[task].id;
+    const struct history *history = printer->silent ? NULL : ledger_find(plan->ledger, id);
     bool ready = printer->states[task] == STATE_READY;
     printer->states[task] = STATE_DONE;
     if (!ready || !history || history->status != STATUS_OK || !history->last->has_stdout)
         return true;
     strbuf_resize(&printer->tag, 0);
-    if (campaign->spec->tag) {
+    if (plan->def->spec->tag) {
         text_add_printable(&printer->tag, id, strlen(id));
         strbuf_putc(&printer->tag, '\t');
     }
     if (printer->terminal)
         progress_clear(printer->line);
     bool read =
-        ledger_stream(campaign->ledger, history, history->last, STREAM_STDOUT, take, printer, err);
+        ledger_stream(plan->ledger, history, history->last, STREAM_STDOUT, take, printer, err);
     if (printer->tag.length && printer->within_line)
         take(printer, "\n", 1);
     return read || !err->what;
@@ -141,7 +141,7 @@ static bool conclude(struct printer *printer, struct error *err)
 /* With `all`, tasks that are still open are passed over. */
 static bool print_in_order(struct printer *printer, bool all, struct error *err)
 {
-    for (size_t i = printer->next; i < printer->campaign->tasks.count; i++) {
+    for (size_t i = printer->next; i < printer->plan->def->tasks.count; i++) {
         if (printer->states[i] == STATE_OPEN && !all)
             break;
         if (printer->states[i] == STATE_READY && !print_task(printer, i, err))
@@ -153,23 +153,22 @@ static bool print_in_order(struct printer *printer, bool all, struct error *err)
 
 bool printer_begin(struct printer *printer, struct error *err)
 {
-    const struct campaign *campaign = printer->campaign;
-    for (size_t i = 0; i < campaign->tasks.count; i++) {
-        if (campaign->choices[i] == CHOICE_KEEP_OK && !printer->terminal)
+    const struct plan *plan = printer->plan;
+    for (size_t i = 0; i < plan->def->tasks.count; i++) {
+        if (plan->choices[i] == CHOICE_KEEP_OK && !printer->terminal)
             printer->states[i] = STATE_READY;
-        else if (campaign->choices[i] < CHOICE_ADOPT)
+        else if (plan->choices[i] < CHOICE_ADOPT)
             printer->states[i] = STATE_DONE;
     }
-    for (size_t i = 0; i < campaign->plan.count && campaign->spec->infeasible != INFEASIBLE_RUN;
-         i++)
-        if (!campaign->plan.items[i].feasible)
-            printer->states[campaign->plan.items[i].task] = STATE_DONE;
-    return print_in_order(printer, !campaign->spec->keep_order, err);
+    for (size_t i = 0; i < plan->work.count && plan->def->spec->infeasible != INFEASIBLE_RUN; i++)
+        if (!plan->work.items[i].feasible)
+            printer->states[plan->work.items[i].task] = STATE_DONE;
+    return print_in_order(printer, !plan->def->spec->keep_order, err);
 }
 
 bool printer_settled(struct printer *printer, uint32_t task, struct error *err)
 {
-    const struct spec *spec = printer->campaign->spec;
+    const struct spec *spec = printer->plan->def->spec;
     printer->states[task] = spec->jobs == 0 ? STATE_DONE : STATE_READY; /* it printed for itself */
     if (spec->keep_order)
         return print_in_order(printer, false, err);

@@ -2,13 +2,13 @@
  * and in constant memory. */
 #pragma once
 
-#include "engine/campaign.h"
+#include "plan/plan.h"
 #include "report/progress.h"
 
 struct printer;
 
 /* Borrows both. */
-struct printer *printer_open(const struct campaign *campaign, struct progress_line *line);
+struct printer *printer_open(const struct plan *plan, struct progress_line *line);
 void printer_close(struct printer *printer); /* accepts NULL */
 
 /* Into a file or pipe, prints what earlier runs stored, as far as the order allows. */

@@ -3,7 +3,7 @@
 #include "base/emit.h"
 #include "cli/sites.h"
 #include "cli/watch.h"
-#include "engine/upstream.h"
+#include "plan/upstream.h"
 #include "settings/rules_file.h"
 #include "settings/spec_json.h"
 
@@ -91,7 +91,7 @@ static int run_course(struct course *course, struct stage *stages, size_t count,
     int worst = EXIT_ALL_OK;
     bool go_on = true;
     for (size_t i = 0; i < count && go_on; i++) {
-        struct campaign *campaign = &stages[i].campaign;
+        struct plan *plan = &stages[i].plan;
         int status = EXIT_REFUSED;
         if (is_left_to_another(course, &stages[i].spec))
             continue;
@@ -99,15 +99,15 @@ static int run_course(struct course *course, struct stage *stages, size_t count,
                 sequence_make_ready(&stages[i], err);
         AUTO(str_free)
         char *sequels = stages[i].spec.detach ? sequels_of(stages + i, count - i) : NULL;
-        campaign->sequels_json = sequels;
+        bool detached = false;
         if (go_on)
-            status = watch_campaign(campaign, call, &go_on, err);
-        if (campaign->detached)
+            status = watch_campaign(plan, call, sequels, &go_on, &detached, err);
+        if (detached)
             strvec_push(&course->detached, stages[i].spec.name);
         if (status == EXIT_REFUSED && i > 0)
             status = EXIT_SOME_FAILED; /* that status promises that nothing was started */
         worst = MAX(worst, status);
-        campaign_close(campaign);
+        stage_fresh_plan(&stages[i]);
     }
     return worst;
 }

@@ -51,7 +51,7 @@ bool sites_find(const struct spec *spec, bool with_gpus, struct site *site, stru
     return path ? site_file_read(path, site, err) : describe(spec, with_gpus, site, err);
 }
 
-static bool check_cards(const struct plan *plan, const struct planned *item,
+static bool check_cards(const struct worklist *plan, const struct planned *item,
                         const struct cards *cards, struct error *err)
 {
     const struct request *request = &item->request;
@@ -72,7 +72,7 @@ static bool check_cards(const struct plan *plan, const struct planned *item,
     return false;
 }
 
-bool sites_check_gpus(const struct plan *plan, struct error *err)
+bool sites_check_gpus(const struct worklist *plan, struct error *err)
 {
     struct cards cards = {0};
     for (size_t i = 0; i < plan->count && plan->spec->infeasible != INFEASIBLE_RUN; i++) {

@@ -26,16 +26,16 @@ static void find_operator(const struct strvec *command, struct strvec *warnings)
 }
 
 /* Without --on, these tasks would run on the login node. */
-static void find_cluster_option(const struct campaign *campaign, struct strvec *warnings)
+static void find_cluster_option(const struct plan *plan, struct strvec *warnings)
 {
-    const struct spec *spec = campaign->spec;
+    const struct spec *spec = plan->def->spec;
     const char *flag = spec->partition           ? "--partition"
                        : spec->account           ? "--account"
                        : spec->project           ? "--project"
                        : spec->select.count      ? "--select"
                        : spec->submit_args.count ? "--submit-arg"
                                                  : NULL;
-    if (spec->detach && spec->halt > 0 && spec->halt != HALT_NEVER && !campaign->first_runner)
+    if (spec->detach && spec->halt > 0 && spec->halt != HALT_NEVER && !plan->first_runner)
         strvec_push(warnings, "under --detach, --halt cannot stop jobs that are already queued; "
                               "--canary N tries a few tasks first");
     if (spec->on != ON_LOCAL)
@@ -56,20 +56,20 @@ static bool is_table(const char *path)
 }
 
 /* A {name} in the word that is no placeholder, but is in `text`. */
-static char *unfilled_name(const struct campaign *campaign, const char *word, const char *text)
+static char *unfilled_name(const struct plan *plan, const char *word, const char *text)
 {
     for (const char *at = word; (at = strchr(at, '{')); at++) {
         AUTO(str_free) char *name = str_ndup(at + 1, strcspn(at + 1, "{} "));
         if (*name && at[1 + strlen(name)] == '}' && (at == word || !strchr("${", at[-1])) &&
-            strcasestr(text, name) && !recipe_uses(campaign->recipe, name))
+            strcasestr(text, name) && !recipe_uses(plan->def->recipe, name))
             return STEAL(name);
     }
     return NULL;
 }
 
-static void find_table_as_input(const struct campaign *campaign, struct strvec *warnings)
+static void find_table_as_input(const struct plan *plan, struct strvec *warnings)
 {
-    const struct spec *spec = campaign->spec;
+    const struct spec *spec = plan->def->spec;
     if (spec->inputs.count != 1 || !is_table(spec->inputs.items[0]))
         return;
     char header[HEADER_BYTES] = "";
@@ -77,7 +77,7 @@ static void find_table_as_input(const struct campaign *campaign, struct strvec *
     if (fd < 0 || pread(fd, header, sizeof header - 1, 0) <= 0)
         return;
     for (size_t i = 0; i < spec->command.count; i++) {
-        AUTO(str_free) char *name = unfilled_name(campaign, spec->command.items[i], header);
+        AUTO(str_free) char *name = unfilled_name(plan, spec->command.items[i], header);
         if (!name)
             continue;
         strvec_take(warnings, str_printf("the file is one task, so {%s} stays as it is; for a task "
@@ -88,34 +88,34 @@ static void find_table_as_input(const struct campaign *campaign, struct strvec *
 }
 
 /* As when spaces separate the cells, or the first line was a row. */
-static void find_unknown_columns(const struct campaign *campaign, struct strvec *warnings)
+static void find_unknown_columns(const struct plan *plan, struct strvec *warnings)
 {
     AUTO(strvec_free) struct strvec strays = {0};
-    recipe_strays(campaign->recipe, &strays);
-    if (!campaign->spec->table || !strays.count || recipe_uses_row(campaign->recipe))
+    recipe_strays(plan->def->recipe, &strays);
+    if (!plan->def->spec->table || !strays.count || recipe_uses_row(plan->def->recipe))
         return;
-    AUTO(str_free) char *columns = strvec_join(&campaign->tasks.columns, "', '");
+    AUTO(str_free) char *columns = strvec_join(&plan->def->tasks.columns, "', '");
     strvec_take(warnings, str_printf("the command uses no column, and {%s} stays as it is; the "
                                      "table's columns are '%.300s'",
                                      strays.items[0], columns));
 }
 
-static void find_uncapped(const struct campaign *campaign, enum resource which, int64_t cap,
+static void find_uncapped(const struct plan *plan, enum resource which, int64_t cap,
                           struct strvec *warnings)
 {
     const char *name = resource_name(which);
-    if (cap <= 0 && sizer_is_auto(campaign->sizer, which))
+    if (cap <= 0 && sizer_is_auto(plan->def->sizer, which))
         strvec_take(warnings, str_printf("without --max-%s, a low guess of --%s auto cannot be "
                                          "raised, so it guesses high; give the cap to waste less",
                                          name, name));
 }
 
-void slips_find(const struct campaign *campaign, struct strvec *warnings)
+void slips_find(const struct plan *plan, struct strvec *warnings)
 {
-    find_operator(&campaign->spec->command, warnings);
-    find_cluster_option(campaign, warnings);
-    find_table_as_input(campaign, warnings);
-    find_unknown_columns(campaign, warnings);
-    find_uncapped(campaign, RESOURCE_MEM, campaign->caps.mem_bytes, warnings);
-    find_uncapped(campaign, RESOURCE_TIME, campaign->caps.time_s, warnings);
+    find_operator(&plan->def->spec->command, warnings);
+    find_cluster_option(plan, warnings);
+    find_table_as_input(plan, warnings);
+    find_unknown_columns(plan, warnings);
+    find_uncapped(plan, RESOURCE_MEM, plan->def->caps.mem_bytes, warnings);
+    find_uncapped(plan, RESOURCE_TIME, plan->def->caps.time_s, warnings);
 }

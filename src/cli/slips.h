@@ -1,7 +1,7 @@
 /* slips: command lines that are valid, but seldom mean what they say. */
 #pragma once
 
-#include "engine/campaign.h"
+#include "plan/plan.h"
 
 /* Appends a line for each, which says what will happen and what to write instead. */
-void slips_find(const struct campaign *campaign, struct strvec *warnings);
+void slips_find(const struct plan *plan, struct strvec *warnings);

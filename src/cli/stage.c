@@ -1,6 +1,7 @@
 #include "cli/stage.h"
 
 #include "cli/sites.h"
+#include "engine/adviser.h"
 #include "engine/cluster.h"
 #include "settings/rules_file.h"
 #include "settings/site_file.h"
@@ -23,40 +24,42 @@ bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t i
 
 void stage_close(struct stage *stage)
 {
-    campaign_close(&stage->campaign);
+    plan_close(&stage->plan);
+    job_def_free(&stage->def);
     log_rules_free(&stage->rules);
     site_free(&stage->site);
     spec_free(&stage->spec);
 }
 
-struct campaign *stage_fresh_campaign(struct stage *stage)
+struct plan *stage_fresh_plan(struct stage *stage)
 {
-    campaign_close(&stage->campaign);
-    stage->campaign =
-        (struct campaign){.spec = &stage->spec, .site = &stage->site, .rules = &stage->rules};
+    plan_close(&stage->plan);
+    job_def_free(&stage->def);
+    stage->plan.def = &stage->def;
+    stage->def =
+        (struct job_def){.spec = &stage->spec, .site = &stage->site, .rules = &stage->rules};
     if (stage->spec.on != ON_LOCAL)
-        stage->campaign.reserve = cluster_reserve(&stage->spec);
-    return &stage->campaign;
+        stage->def.reserve = cluster_reserve(&stage->spec);
+    return &stage->plan;
 }
 
 bool stage_plan(struct stage *stage, struct error *err)
 {
-    struct campaign *campaign = stage_fresh_campaign(stage);
-    return campaign_list(campaign, err) && campaign_open(campaign, err) &&
-           campaign_plan(campaign, err);
+    struct plan *plan = stage_fresh_plan(stage);
+    return job_def_list(plan->def, err) && plan_open(plan, err) && adviser_make_plan(plan, err);
 }
 
 bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
 {
     AUTO(error_clear) struct error not_yet = {0};
-    struct campaign *campaign = stage_fresh_campaign(stage);
-    campaign->assume_upstream = true;
-    *planned = campaign_list(campaign, &not_yet);
+    struct plan *plan = stage_fresh_plan(stage);
+    plan->assume_upstream = true;
+    *planned = job_def_list(plan->def, &not_yet);
     if (!*planned && (stage->spec.table || stage->spec.vary.count))
         return true; /* even the names that its formulas may use are not known */
-    if (!campaign_open(campaign, err))
+    if (!plan_open(plan, err))
         return false;
-    *planned = *planned && campaign_plan(campaign, &not_yet);
+    *planned = *planned && adviser_make_plan(plan, &not_yet);
     return true;
 }
 
@@ -65,7 +68,7 @@ bool stage_check(const struct stage *stage, bool to_run, struct error *err)
     bool local = stage->spec.on == ON_LOCAL;
     AUTO(str_free) char *site_file = site_file_find(stage->spec.site);
     bool for_real = to_run || !site_file;
-    return campaign_check(&stage->campaign, local && for_real, err) &&
-           (!local || !to_run || !site_file || sites_check_gpus(&stage->campaign.plan, err)) &&
-           (local || !for_real || cluster_check(&stage->campaign, err));
+    return plan_check(&stage->plan, local && for_real, err) &&
+           (!local || !to_run || !site_file || sites_check_gpus(&stage->plan.work, err)) &&
+           (local || !for_real || cluster_check(&stage->plan, err));
 }

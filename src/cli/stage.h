@@ -1,22 +1,23 @@
 /* stage: one campaign of a call, with the settings, site and rules that it borrows. */
 #pragma once
 
-#include "engine/campaign.h"
+#include "plan/plan.h"
 #include "settings/campaigns.h"
 
 struct stage {
     struct spec spec;
     struct site site;
     struct log_rules rules;
-    struct campaign campaign;
+    struct job_def def;
+    struct plan plan;
 };
 
 /* Reads the settings into a zeroed stage. Close it whatever the result. */
 bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
                 struct error *err);
 void stage_close(struct stage *stage);
-/* Empties its campaign, for a caller that lists the tasks itself. */
-struct campaign *stage_fresh_campaign(struct stage *stage);
+/* Empties its definition and plan, for a caller that lists the tasks itself. */
+struct plan *stage_fresh_plan(struct stage *stage);
 
 /* Lists the inputs and plans, afresh if that was done before. */
 bool stage_plan(struct stage *stage, struct error *err);

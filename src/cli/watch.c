@@ -14,7 +14,7 @@
 
 /* What watches one campaign's session for the user. */
 struct watch {
-    struct campaign *campaign;
+    struct plan *plan;
     struct progress_line *line;
     struct printer *printer;
     double merged_s;
@@ -29,9 +29,9 @@ static void on_notice(void *context, const char *text)
 
 static bool update_tables(struct watch *watch, struct error *err)
 {
-    struct ledger *ledger = watch->campaign->ledger;
+    struct ledger *ledger = watch->plan->ledger;
     AUTO(strvec_free) struct strvec warnings = {0};
-    bool updated = tables_update(ledger, &watch->campaign->tasks, &warnings, err);
+    bool updated = tables_update(ledger, &watch->plan->def->tasks, &warnings, err);
     for (size_t i = 0; i < warnings.count; i++)
         progress_notice(watch->line, "warning: %s", warnings.items[i]);
     watch->merged_s = clock_now_s();
@@ -41,12 +41,12 @@ static bool update_tables(struct watch *watch, struct error *err)
 static void on_progress(void *context, const struct progress *progress)
 {
     struct watch *watch = context;
-    const struct spec *spec = watch->campaign->spec;
+    const struct spec *spec = watch->plan->def->spec;
     AUTO(error_clear) struct error err = {0};
     if (spec->jobs != 0) /* in the foreground, the terminal is the task's */
         progress_show(watch->line, progress);
     if (progress->ended && progress->elapsed_s >= watch->next_lesson_s) {
-        adviser_save_lesson(watch->campaign);
+        adviser_save_lesson(watch->plan);
         watch->next_lesson_s = 1.5 * progress->elapsed_s;
     }
     if (spec->merge_every_s && clock_now_s() - watch->merged_s >= (double)spec->merge_every_s &&
@@ -57,10 +57,10 @@ static void on_progress(void *context, const struct progress *progress)
 static bool on_begun(void *context, struct error *err)
 {
     struct watch *watch = context;
-    const struct campaign *campaign = watch->campaign;
-    announce_plan(campaign);
-    if (campaign->plan.count)
-        announce_start(campaign);
+    const struct plan *plan = watch->plan;
+    announce_plan(plan);
+    if (plan->work.count)
+        announce_start(plan);
     return printer_begin(watch->printer, err);
 }
 
@@ -85,12 +85,12 @@ static bool other_shard_is_live(struct ledger *ledger)
 
 static void conclude(struct session *session, struct watch *watch, const struct invocation *call)
 {
-    struct campaign *campaign = session->campaign;
+    struct plan *plan = session->plan;
     AUTO(error_clear) struct error err = {0};
-    campaign_drop_plan(campaign);
+    plan_drop(plan);
     if (session->progress.ended)
-        adviser_save_lesson(campaign);
-    bool leave_tables = campaign->spec->shard.count > 1 && other_shard_is_live(campaign->ledger);
+        adviser_save_lesson(plan);
+    bool leave_tables = plan->def->spec->shard.count > 1 && other_shard_is_live(plan->ledger);
     if (!leave_tables && !update_tables(watch, &err))
         session_fail(session, &err);
     progress_clear(watch->line);
@@ -101,36 +101,37 @@ static void conclude(struct session *session, struct watch *watch, const struct 
         return;
     AUTO(strvec_free) struct strvec words = {0};
     drive_command_line(call, isatty(STDERR_FILENO), &words); /* others may read a log */
-    summary_print(&(struct summary){.spec = campaign->spec,
-                                    .tasks = &campaign->tasks,
-                                    .ledger = campaign->ledger,
+    summary_print(&(struct summary){.spec = plan->def->spec,
+                                    .tasks = &plan->def->tasks,
+                                    .ledger = plan->ledger,
                                     .argv = &words,
                                     .selects = list_selects,
-                                    .reads_stdin = list_reads_stdin(campaign->spec),
+                                    .reads_stdin = list_reads_stdin(plan->def->spec),
                                     .ended = session->progress.ended,
                                     .elapsed_s = session->progress.elapsed_s,
                                     .stopped = session->why},
                   stderr);
 }
 
-int watch_campaign(struct campaign *campaign, const struct invocation *call, bool *go_on,
-                   struct error *err)
+int watch_campaign(struct plan *plan, const struct invocation *call, const char *sequels_json,
+                   bool *go_on, bool *detached, struct error *err)
 {
-    struct watch watch = {.campaign = campaign,
+    struct watch watch = {.plan = plan,
                           .line = progress_open(stderr),
                           .merged_s = clock_now_s(),
                           .next_lesson_s = 30};
-    watch.printer = printer_open(campaign, watch.line);
+    watch.printer = printer_open(plan, watch.line);
     AUTO(session_free)
-    struct session session = {.observer = {on_notice, on_progress, on_settled, on_begun, &watch}};
+    struct session session = {.sequels_json = sequels_json,
+                              .observer = {on_notice, on_progress, on_settled, on_begun, &watch}};
     int status = EXIT_REFUSED;
-    if (drive_session(&session, campaign, call, err)) {
+    if (drive_session(&session, plan, call, err)) {
         conclude(&session, &watch, call);
         status = drive_status(&session, err);
     }
     *go_on =
         status <= EXIT_SOME_FAILED && !(session.stopping && session.cause == STOPPED_CANCELLED);
-    campaign->detached = session.stopping && session.cause == STOPPED_DETACHED;
+    *detached = session.stopping && session.cause == STOPPED_DETACHED;
     printer_close(watch.printer);
     progress_close(watch.line);
     return status;

@@ -16,7 +16,7 @@ _Static_assert(RESOURCE_MEM == 0 && RESOURCE_TIME == 1, "they index the teachers
 #define REVIEW_S 5.0
 
 struct adviser {
-    struct campaign *campaign;
+    const struct plan *plan;
     struct teacher *teachers[LEARNED]; /* NULL where it is not `auto` */
     struct teacher *timer;             /* for the order: the teacher of time, or one of its own */
     bool stretches;
@@ -27,18 +27,18 @@ struct adviser {
 };
 
 /* A program that is told its limit sizes itself by it, so raising the limit later is no help. */
-static bool can_stretch(const struct campaign *campaign)
+static bool can_stretch(const struct plan *plan)
 {
-    const struct spec *spec = campaign->spec;
-    return spec->on == ON_LOCAL && !spec->no_stretch && campaign->caps.mem_bytes &&
-           !recipe_uses(campaign->recipe, "mem") && !recipe_uses(campaign->recipe, "mem_mb") &&
-           !recipe_uses(campaign->recipe, "mem_gb") &&
-           !(sizer_moves(campaign->sizer, "mem") & MOVES_COMMAND);
+    const struct spec *spec = plan->def->spec;
+    return spec->on == ON_LOCAL && !spec->no_stretch && plan->def->caps.mem_bytes &&
+           !recipe_uses(plan->def->recipe, "mem") && !recipe_uses(plan->def->recipe, "mem_mb") &&
+           !recipe_uses(plan->def->recipe, "mem_gb") &&
+           !(sizer_moves(plan->def->sizer, "mem") & MOVES_COMMAND);
 }
 
 static const struct history *history_of(const struct adviser *adviser, uint32_t task)
 {
-    return ledger_find(adviser->campaign->ledger, adviser->campaign->tasks.items[task].id);
+    return ledger_find(adviser->plan->ledger, adviser->plan->def->tasks.items[task].id);
 }
 
 /* The most that the task's own attempts have shown to be too little. */
@@ -59,12 +59,12 @@ static bool is_last_chance(const struct adviser *adviser, const struct history *
     for (const struct attempt *at = history ? history->last : NULL;
          at && at->n > history->redo_after; at = at->previous)
         used += status_is_failure(at->status);
-    return adviser->campaign->caps.attempts && used + 1 >= adviser->campaign->caps.attempts;
+    return adviser->plan->def->caps.attempts && used + 1 >= adviser->plan->def->caps.attempts;
 }
 
 static int64_t cap_of(const struct adviser *adviser, enum resource which)
 {
-    const struct caps *caps = &adviser->campaign->caps;
+    const struct caps *caps = &adviser->plan->def->caps;
     return which == RESOURCE_MEM ? caps->mem_bytes : caps->time_s;
 }
 
@@ -97,7 +97,7 @@ static struct advice advise(struct adviser *adviser, uint32_t task, enum resourc
         advice.request = 0;
     else if (which == RESOURCE_TIME)
         advice.request =
-            fmax(TIME_MARGIN * advice.request, adviser->campaign->spec->on == ON_LOCAL ? 10 : 60);
+            fmax(TIME_MARGIN * advice.request, adviser->plan->def->spec->on == ON_LOCAL ? 10 : 60);
     advice.request = fmin(ceil(advice.request), 1e18);
     return advice;
 }
@@ -136,7 +136,7 @@ static void explain(const struct adviser *adviser, enum resource which, const st
 static bool apply(struct adviser *adviser, uint32_t task, struct request *request,
                   struct strbuf *why)
 {
-    const struct campaign *campaign = adviser->campaign;
+    const struct plan *plan = adviser->plan;
     const struct history *history = history_of(adviser, task);
     int64_t amounts[LEARNED] = {0};
     for (int which = 0; which < LEARNED; which++) {
@@ -148,13 +148,13 @@ static bool apply(struct adviser *adviser, uint32_t task, struct request *reques
         if (why)
             explain(adviser, which, &advice, why);
     }
-    struct sizer_query query = {.task = &campaign->tasks.items[task],
-                                .facts = &campaign->facts,
+    struct sizer_query query = {.task = &plan->def->tasks.items[task],
+                                .facts = &plan->def->facts,
                                 .auto_mem_bytes = amounts[RESOURCE_MEM],
                                 .auto_time_s = amounts[RESOURCE_TIME]};
     AUTO(error_clear) struct error ignored = {0};
     struct planned planned = {0};
-    if (!sizer_plan(campaign->sizer, &query, &planned, &ignored) || !planned.feasible)
+    if (!sizer_plan(plan->def->sizer, &query, &planned, &ignored) || !planned.feasible)
         return false;
     *request = planned.request;
     return true;
@@ -177,25 +177,38 @@ static void review(struct adviser *adviser)
     adviser->reviewed_s = clock_now_s();
 }
 
-struct adviser *adviser_open(struct campaign *campaign)
+struct adviser *adviser_open(const struct plan *plan)
 {
     struct adviser *adviser = xmalloc(sizeof *adviser);
-    *adviser = (struct adviser){.campaign = campaign, .opened_s = clock_now_s()};
-    for (int which = 0; which < LEARNED && campaign->plan.count; which++)
-        if (sizer_is_auto(campaign->sizer, which))
-            adviser->teachers[which] = teacher_new(campaign, which);
+    *adviser = (struct adviser){.plan = plan, .opened_s = clock_now_s()};
+    for (int which = 0; which < LEARNED && plan->work.count; which++)
+        if (sizer_is_auto(plan->def->sizer, which))
+            adviser->teachers[which] = teacher_new(plan, which);
     if (least_known(adviser) == SIZE_MAX)
         return adviser;
-    adviser->timer = adviser->teachers[RESOURCE_TIME] ?: teacher_new(campaign, RESOURCE_TIME);
-    adviser->stretches = can_stretch(campaign);
-    adviser->known_at_start = xcalloc(campaign->tasks.count, sizeof *adviser->known_at_start);
+    adviser->timer = adviser->teachers[RESOURCE_TIME] ?: teacher_new(plan, RESOURCE_TIME);
+    adviser->stretches = can_stretch(plan);
+    adviser->known_at_start = xcalloc(plan->def->tasks.count, sizeof *adviser->known_at_start);
     review(adviser);
-    for (size_t i = 0; i < campaign->plan.count && least_known(adviser); i++) {
-        struct planned *item = &campaign->plan.items[i];
-        if (item->feasible && !item->resumed)
-            apply(adviser, item->task, &item->request, NULL);
-    }
     return adviser;
+}
+
+static struct request learned_request(void *context, uint32_t task, const struct request *planned)
+{
+    struct request request = *planned;
+    apply(context, task, &request, NULL);
+    return request;
+}
+
+bool adviser_make_plan(struct plan *plan, struct error *err)
+{
+    if (!plan_make(plan, err))
+        return false;
+    struct adviser *adviser = adviser_open(plan);
+    if (adviser->timer && least_known(adviser))
+        plan_set_requests(plan, learned_request, adviser);
+    adviser_close(adviser);
+    return true;
 }
 
 void adviser_close(struct adviser *adviser)
@@ -234,7 +247,7 @@ void adviser_order(struct adviser *adviser, uint32_t *order, size_t count)
         return;
     AUTO(ptr_free) struct ranked *ranks = xcalloc(count, sizeof *ranks);
     for (size_t i = 0; i < count; i++) {
-        uint32_t task = adviser->campaign->plan.items[order[i]].task;
+        uint32_t task = adviser->plan->work.items[order[i]].task;
         ranks[i] = (struct ranked){(float)teacher_x(adviser->timer, task), order[i]};
     }
     qsort(ranks, count, sizeof *ranks, compare_longest);
@@ -252,9 +265,9 @@ void adviser_order(struct adviser *adviser, uint32_t *order, size_t count)
 static void hear_other_shards(struct adviser *adviser)
 {
     AUTO(error_clear) struct error ignored = {0};
-    struct ledger *ledger = adviser->campaign->ledger;
+    struct ledger *ledger = adviser->plan->ledger;
     uint64_t changes = ledger->changes;
-    if (adviser->campaign->spec->shard.count <= 1 || adviser->campaign->spec->on != ON_LOCAL ||
+    if (adviser->plan->def->spec->shard.count <= 1 || adviser->plan->def->spec->on != ON_LOCAL ||
         least_known(adviser) >= FORECAST_MAX_SAMPLES / 4 ||
         clock_now_s() - adviser->reviewed_s < REVIEW_S)
         return;
@@ -270,7 +283,7 @@ bool adviser_allows(struct adviser *adviser, size_t out)
     if (!adviser->timer)
         return true;
     hear_other_shards(adviser);
-    double patience_s = adviser->campaign->spec->on == ON_LOCAL ? 10 : 600;
+    double patience_s = adviser->plan->def->spec->on == ON_LOCAL ? 10 : 600;
     double doublings = (double)MAX(least_known(adviser), adviser->settled) +
                        floor((clock_now_s() - adviser->opened_s) / patience_s);
     return doublings >= CONFIDENT || (double)out < PILOTS * exp2(doublings);
@@ -322,20 +335,20 @@ void adviser_settled(struct adviser *adviser, uint32_t task)
         teach(adviser, adviser->timer, task);
 }
 
-void adviser_lesson(const struct campaign *campaign, struct lesson *lesson)
+void adviser_lesson(const struct plan *plan, struct lesson *lesson)
 {
-    if (!campaign->ledger->count)
+    if (!plan->ledger->count)
         return;
-    AUTO(teacher_free) struct teacher *teacher = teacher_new(campaign, RESOURCE_MEM);
+    AUTO(teacher_free) struct teacher *teacher = teacher_new(plan, RESOURCE_MEM);
     teacher_recall(teacher);
     teacher_lesson(teacher, lesson);
 }
 
-void adviser_save_lesson(const struct campaign *campaign)
+void adviser_save_lesson(const struct plan *plan)
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(lesson_free) struct lesson lesson = {0};
-    adviser_lesson(campaign, &lesson);
+    adviser_lesson(plan, &lesson);
     if (lesson_is_worth_telling(&lesson))
-        lesson_save(campaign->ledger, &lesson, &ignored);
+        lesson_save(plan->ledger, &lesson, &ignored);
 }

@@ -7,9 +7,11 @@
 
 struct adviser;
 
-/* Learns from the ledger, and puts what it learned into the plan's requests. Borrows the campaign,
- * whose probes must have run. */
-struct adviser *adviser_open(struct campaign *campaign);
+/* plan_make, with the first requests that earlier attempts suggest. */
+bool adviser_make_plan(struct plan *plan, struct error *err);
+
+/* Learns from the ledger. Borrows the plan, whose probes must have run. */
+struct adviser *adviser_open(const struct plan *plan);
 void adviser_close(struct adviser *adviser); /* accepts NULL */
 
 /* Reorders positions in the plan that have yet to start: at first a few from across the range of
@@ -28,6 +30,6 @@ int64_t adviser_next(struct adviser *adviser, uint32_t task, enum resource which
 void adviser_settled(struct adviser *adviser, uint32_t task);
 
 /* What the finished tasks show about memory, whether or not it is `auto`. Fills a zeroed lesson. */
-void adviser_lesson(const struct campaign *campaign, struct lesson *lesson);
+void adviser_lesson(const struct plan *plan, struct lesson *lesson);
 /* Leaves that in the run directory, for `status`. Failing to is harmless. */
-void adviser_save_lesson(const struct campaign *campaign);
+void adviser_save_lesson(const struct plan *plan);

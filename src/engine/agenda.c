@@ -13,7 +13,7 @@
 
 const struct history *agenda_history(const struct agenda *agenda, uint32_t task)
 {
-    return ledger_find(agenda->campaign->ledger, agenda->campaign->tasks.items[task].id);
+    return ledger_find(agenda->plan->ledger, agenda->plan->def->tasks.items[task].id);
 }
 
 void agenda_count(struct agenda *agenda, uint32_t task, enum status status)
@@ -26,42 +26,42 @@ void agenda_count(struct agenda *agenda, uint32_t task, enum status status)
 
 static struct agenda *agenda_new(struct session *session)
 {
-    struct campaign *campaign = session->campaign;
+    struct plan *plan = session->plan;
     struct agenda *agenda = xcalloc(1, sizeof *agenda);
     agenda->session = session;
-    agenda->campaign = campaign;
-    agenda->recovery = campaign_recovery(campaign);
-    agenda->recovery.first_runner =
-        campaign->first_runner ?: journal_origin(session->journal)->runner;
-    agenda->tasks = xcalloc(campaign->tasks.count, sizeof *agenda->tasks);
+    agenda->plan = plan;
+    agenda->recovery = job_def_recovery(plan->def);
+    agenda->recovery.first_runner = plan->first_runner ?: journal_origin(session->journal)->runner;
+    agenda->tasks = xcalloc(plan->def->tasks.count, sizeof *agenda->tasks);
     STAILQ_INIT(&agenda->again);
-    session->progress = (struct progress){.campaign = campaign->spec->name, .mem_in_use_bytes = -1};
+    session->progress =
+        (struct progress){.campaign = plan->def->spec->name, .mem_in_use_bytes = -1};
     return agenda;
 }
 
 static void open_budget(struct agenda *agenda)
 {
-    const struct campaign *campaign = agenda->campaign;
+    const struct plan *plan = agenda->plan;
     for (int kind = 0; kind < BUDGET_COUNT; kind++)
-        agenda->has_budget |= campaign->caps.budget.amount[kind] > 0;
+        agenda->has_budget |= plan->def->caps.budget.amount[kind] > 0;
     if (!agenda->has_budget)
         return;
-    agenda->budget = budget_open(&campaign->caps, campaign->spec->shard);
+    agenda->budget = budget_open(&plan->def->caps, plan->def->spec->shard);
     agenda->recovery.budget = &agenda->budget;
-    for (size_t i = 0; i < campaign->ledger->count; i++)
-        budget_charge_history(&agenda->budget, ledger_at(campaign->ledger, i), campaign->site);
+    for (size_t i = 0; i < plan->ledger->count; i++)
+        budget_charge_history(&agenda->budget, ledger_at(plan->ledger, i), plan->def->site);
 }
 
 static void put_canaries_first(struct agenda *agenda)
 {
-    const struct campaign *campaign = agenda->campaign;
-    size_t count = agenda->order_count, wanted = MIN((size_t)campaign->spec->canary, count);
+    const struct plan *plan = agenda->plan;
+    size_t count = agenda->order_count, wanted = MIN((size_t)plan->def->spec->canary, count);
     if (!wanted || wanted == count)
         return;
     AUTO(ptr_free) int64_t *sizes = xcalloc(count, sizeof *sizes);
     for (size_t i = 0; i < count; i++) {
-        const struct planned *item = &campaign->plan.items[agenda->order[i]];
-        int64_t size_bytes = campaign->tasks.items[item->task].size_bytes;
+        const struct planned *item = &plan->work.items[agenda->order[i]];
+        int64_t size_bytes = plan->def->tasks.items[item->task].size_bytes;
         sizes[i] = size_bytes >= 0 ? size_bytes : item->request.mem_bytes;
     }
     AUTO(ptr_free) size_t *picked = xcalloc(wanted, sizeof *picked);
@@ -83,10 +83,10 @@ static void put_disk_fillers_last(struct agenda *agenda)
 {
     AUTO(ptr_free) uint32_t *fillers = NULL;
     size_t kept = 0, count = 0;
-    for (size_t i = 0; agenda->campaign->ledger->count && i < agenda->order_count; i++) {
+    for (size_t i = 0; agenda->plan->ledger->count && i < agenda->order_count; i++) {
         uint32_t position = agenda->order[i];
         const struct history *history =
-            agenda_history(agenda, agenda->campaign->plan.items[position].task);
+            agenda_history(agenda, agenda->plan->work.items[position].task);
         if (history && history->status == STATUS_OUT_OF_STORAGE)
             *ARRAY_PUSH(fillers, count) = position;
         else
@@ -98,17 +98,17 @@ static void put_disk_fillers_last(struct agenda *agenda)
 
 static void count_at_start(struct agenda *agenda)
 {
-    const struct campaign *campaign = agenda->campaign;
+    const struct plan *plan = agenda->plan;
     struct progress *progress = &agenda->session->progress;
-    for (uint32_t i = 0; i < campaign->tasks.count; i++) {
+    for (uint32_t i = 0; i < plan->def->tasks.count; i++) {
         agenda->tasks[i].rank = UINT32_MAX;
-        if (campaign->choices[i] == CHOICE_NOT_OURS)
+        if (plan->choices[i] == CHOICE_NOT_OURS)
             continue;
         progress->total++;
         progress->counts[STATUS_PENDING]++;
-        if (campaign->choices[i] == CHOICE_KEEP_OK)
+        if (plan->choices[i] == CHOICE_KEEP_OK)
             agenda_count(agenda, i, STATUS_OK);
-        else if (campaign->choices[i] < CHOICE_RUN && agenda_history(agenda, i))
+        else if (plan->choices[i] < CHOICE_RUN && agenda_history(agenda, i))
             agenda_count(agenda, i, agenda_history(agenda, i)->status);
     }
 }
@@ -116,20 +116,21 @@ static void count_at_start(struct agenda *agenda)
 struct agenda *agenda_open(struct session *session)
 {
     struct agenda *agenda = agenda_new(session);
-    const struct campaign *campaign = agenda->campaign;
-    const struct plan *plan = &campaign->plan;
+    const struct plan *plan = agenda->plan;
+    const struct worklist *work = &plan->work;
     agenda->decides = true;
-    agenda->halt = halt_open(campaign->spec, plan->skipped.ok > 0);
+    agenda->adviser = adviser_open(plan);
+    agenda->halt = halt_open(plan->def->spec, work->skipped.ok > 0);
     open_budget(agenda);
     count_at_start(agenda);
-    agenda->order = xcalloc(plan->count, sizeof *agenda->order);
-    for (uint32_t i = 0; i < plan->count; i++) {
-        if (plan->items[i].feasible || campaign->spec->infeasible == INFEASIBLE_RUN)
+    agenda->order = xcalloc(work->count, sizeof *agenda->order);
+    for (uint32_t i = 0; i < work->count; i++) {
+        if (work->items[i].feasible || plan->def->spec->infeasible == INFEASIBLE_RUN)
             agenda->order[agenda->order_count++] = i;
         else
-            agenda_count(agenda, plan->items[i].task, STATUS_INFEASIBLE);
+            agenda_count(agenda, work->items[i].task, STATUS_INFEASIBLE);
     }
-    adviser_order(campaign->adviser, agenda->order, agenda->order_count);
+    adviser_order(agenda->adviser, agenda->order, agenda->order_count);
     put_disk_fillers_last(agenda);
     put_canaries_first(agenda);
     return agenda;
@@ -156,6 +157,7 @@ void agenda_close(struct agenda *agenda)
 {
     if (!agenda)
         return;
+    adviser_close(agenda->adviser);
     while (agenda->again_count)
         free(dequeue(agenda).why);
     free(agenda->order);
@@ -200,7 +202,7 @@ struct due agenda_make_due(const struct agenda *agenda, uint32_t task, const str
     struct due due = {.task = task, .n = history_next_n(history), .request = *first};
     if (!history || !history->last || history->last->n <= history->redo_after)
         return due;
-    if (agenda->campaign->spec->checkpoint.count)
+    if (agenda->plan->def->spec->checkpoint.count)
         due.checkpoint_from = oldest_checkpoint(agenda, history);
     const struct decision *decision = history->decision;
     if (decision) {
@@ -242,7 +244,7 @@ static void give_up_on_room(struct agenda *agenda, const char *shortage)
 
 bool agenda_has_room(struct agenda *agenda)
 {
-    const char *dir = agenda->campaign->spec->dir;
+    const char *dir = agenda->plan->def->spec->dir;
     double now_s = clock_now_s();
     if (now_s - agenda->looked_s < (agenda->full_path ? ROOM_PROBE_S : ROOM_LOOK_S))
         return !agenda->full_path;
@@ -271,13 +273,13 @@ static bool take_next(struct agenda *agenda, struct due *due)
         *due = dequeue(agenda);
         return true;
     }
-    struct adviser *adviser = agenda->campaign->adviser;
+    struct adviser *adviser = agenda->adviser;
     if ((agenda->canaries_out && agenda->next >= agenda->canaries) ||
         !adviser_allows(adviser, agenda->out))
         return false;
     if (!agenda->canaries_out)
         adviser_order(adviser, agenda->order + agenda->next, agenda->order_count - agenda->next);
-    const struct planned *item = &agenda->campaign->plan.items[agenda->order[agenda->next]];
+    const struct planned *item = &agenda->plan->work.items[agenda->order[agenda->next]];
     agenda->tasks[item->task].rank = (uint32_t)agenda->next++;
     *due = agenda_make_due(agenda, item->task, &item->request);
     if (!item->resumed)

@@ -14,7 +14,8 @@ struct queued {
 
 struct agenda {
     struct session *session;
-    struct campaign *campaign;
+    struct plan *plan;
+    struct adviser *adviser; /* NULL in a job */
     struct recovery recovery;
     struct budget budget;
     bool has_budget;

@@ -8,7 +8,7 @@ enum { MOST_NAMED = 3, MOSTLY_FREE_PERCENT = 50, NEARLY_FREE_PERCENT = 80 };
 
 static const char *id_of(const struct allot *allot, const struct due *due)
 {
-    return allot->session->campaign->tasks.items[due->task].id;
+    return allot->session->plan->def->tasks.items[due->task].id;
 }
 
 /* NULL where there are none to give. A job that finds too few leaves its variables as they are. */
@@ -24,8 +24,7 @@ static const struct cards *cards_for(struct allot *allot, const struct due *due)
 /* Whether snug raised the request itself, after a share of a card proved too small. */
 static bool outgrew_share(const struct allot *allot, const struct due *due)
 {
-    const struct history *history =
-        ledger_find(allot->session->campaign->ledger, id_of(allot, due));
+    const struct history *history = ledger_find(allot->session->plan->ledger, id_of(allot, due));
     const struct attempt *last = history && due->why ? history->last : NULL;
     return last && last->status == STATUS_OUT_OF_VRAM && last->notes && last->notes->device_shared;
 }
@@ -35,7 +34,7 @@ static bool outgrew_share(const struct allot *allot, const struct due *due)
 static struct want want_of(const struct allot *allot, const struct cards *cards,
                            const struct due *due)
 {
-    const struct spec *spec = allot->session->campaign->spec;
+    const struct spec *spec = allot->session->plan->def->spec;
     bool in_job = allot->session->own_job, anyway = spec->infeasible == INFEASIBLE_RUN;
     bool guessed = outgrew_share(allot, due);
     struct want want = {.count = due->request.gpus,
@@ -82,10 +81,10 @@ enum share_outlook allot_outlook(struct allot *allot, const struct due *due,
 /* It may have got a larger card than the smallest that holds it, and a retry starts from there. */
 static void correct_tier(const struct allot *allot, struct ticket *ticket)
 {
-    const struct campaign *campaign = allot->session->campaign;
+    const struct plan *plan = allot->session->plan;
     const struct tier *found = NULL;
-    for (size_t i = 0; i < campaign->site->tier_count; i++) {
-        const struct tier *tier = &campaign->site->tiers[i];
+    for (size_t i = 0; i < plan->def->site->tier_count; i++) {
+        const struct tier *tier = &plan->def->site->tiers[i];
         if (tier->gpus >= ticket->request.gpus && tier->vram_bytes == ticket->grant.total_bytes &&
             (!found || str_equal(tier->name, ticket->tier)))
             found = tier;
@@ -101,7 +100,7 @@ static void correct_tier(const struct allot *allot, struct ticket *ticket)
 static void tell_of_hiding(struct allot *allot)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    const struct spec *spec = allot->session->campaign->spec;
+    const struct spec *spec = allot->session->plan->def->spec;
     allot->told_of_hiding = true;
     if (visible && *visible && *visible != '-' && !str_equal(visible, "NoDevFiles") &&
         !spec->request[RESOURCE_GPUS].text && !spec->request[RESOURCE_VRAM].text &&
@@ -124,7 +123,7 @@ bool allot_ticket(struct allot *allot, const struct due *due, const struct due *
     bool confine = portion.partial || (due->request.vram_bytes && !session->own_job);
     struct grant grant = {0};
     devices_grant(runner_devices(allot->runner, true), &portion,
-                  confine && !session->campaign->spec->spill.text, &grant);
+                  confine && !session->plan->def->spec->spill.text, &grant);
     if (!agenda_ticket(session->agenda, due, &grant, ticket, err))
         return false;
     correct_tier(allot, ticket);

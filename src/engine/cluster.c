@@ -25,9 +25,9 @@ struct reserve cluster_reserve(const struct spec *spec)
     return pack_reserve(spec->on);
 }
 
-bool cluster_check(const struct campaign *campaign, struct error *err)
+bool cluster_check(const struct plan *plan, struct error *err)
 {
-    const struct spec *spec = campaign->spec;
+    const struct spec *spec = plan->def->spec;
     AUTO(strbuf_free) struct strbuf setup = {0};
     if (spec->jobs == 0) {
         error_hint(err, "leave out --on to debug a task here, or give -j 1");
@@ -117,13 +117,13 @@ static void drop_empty_batches(struct controller *self)
 static void adopt_pack(struct controller *self, const struct submission *record, uint32_t index,
                        struct batch **batch)
 {
-    const struct campaign *campaign = self->campaign;
+    const struct plan *plan = self->plan;
     const struct pack *pack = record->packs[index];
     for (size_t i = 0; pack && i < pack->count; i++) {
         const struct seat *seat = &pack->seats[i];
-        const struct task *task = tasklist_find(&campaign->tasks, seat->history->id);
-        uint32_t position = task ? (uint32_t)(task - campaign->tasks.items) : 0;
-        if (!task || campaign->choices[position] != CHOICE_ADOPT || seat->history->seat != seat)
+        const struct task *task = tasklist_find(&plan->def->tasks, seat->history->id);
+        uint32_t position = task ? (uint32_t)(task - plan->def->tasks.items) : 0;
+        if (!task || plan->choices[position] != CHOICE_ADOPT || seat->history->seat != seat)
             continue;
         if (!*batch)
             *batch = batch_add(self, record);
@@ -135,7 +135,7 @@ static void adopt_pack(struct controller *self, const struct submission *record,
 
 static void adopt(struct controller *self)
 {
-    const struct ledger *ledger = self->campaign->ledger;
+    const struct ledger *ledger = self->plan->ledger;
     for (size_t i = 0; i < ledger->submission_count; i++) {
         struct batch *batch = NULL;
         for (uint32_t index = 0; index < ledger->submissions[i]->submit.count; index++)
@@ -157,13 +157,13 @@ static void adopt(struct controller *self)
 /* How long tasks take; and, of a detached run, its bad nodes and the rounds that got nowhere. */
 static void learn_from_ledger(struct controller *self)
 {
-    const struct ledger *ledger = self->campaign->ledger;
+    const struct ledger *ledger = self->plan->ledger;
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);
         if (history->status == STATUS_OK && history->last)
             feed_learn(self, history->last);
     }
-    uint32_t first = self->campaign->first_runner, fruitful = first;
+    uint32_t first = self->plan->first_runner, fruitful = first;
     for (size_t i = 0; first && i < ledger->pack_count; i++) {
         const struct pack *pack = ledger->packs[i];
         if (pack->writer.origin.runner < first)
@@ -195,7 +195,7 @@ struct controller *controller_open(struct session *session, struct scheduler *sc
     struct controller *self = xcalloc(1, sizeof *self);
     *self = (struct controller){
         .session = session,
-        .campaign = session->campaign,
+        .plan = session->plan,
         .scheduler = scheduler,
         .runner = journal_origin(session->journal)->runner,
         .now_s = now_s,
@@ -205,11 +205,11 @@ struct controller *controller_open(struct session *session, struct scheduler *sc
         .first_fed_s = INFINITY,
         .fed_s = -INFINITY,
         .next_job = 1,
-        .barren = xcalloc(session->campaign->tasks.count + 1, 1),
-        .file_lag_s = fmax(cluster_file_lag_s(session->campaign->ledger->dir), LOCAL_LAG_S),
+        .barren = xcalloc(session->plan->def->tasks.count + 1, 1),
+        .file_lag_s = fmax(cluster_file_lag_s(session->plan->ledger->dir), LOCAL_LAG_S),
     };
-    if (self->campaign->first_runner) /* all the rounds of a detached run are one run */
-        session->agenda->recovery.first_runner = self->campaign->first_runner;
+    if (self->plan->first_runner) /* all the rounds of a detached run are one run */
+        session->agenda->recovery.first_runner = self->plan->first_runner;
     learn_from_ledger(self);
     adopt(self);
     if (!session->stopping)
@@ -257,7 +257,7 @@ static void withdraw_batch(struct controller *self, struct batch *batch, bool ca
         }
         bool revoked = revoke_job(self, job, cancelled);
         if (!revoked && cancelled)
-            journal_ask_cancel(self->campaign->ledger, &pack->writer, &err);
+            journal_ask_cancel(self->plan->ledger, &pack->writer, &err);
         /* A hold is someone's decision. Once released, the job does nothing. */
         if (job->stage == STAGE_LIVE && (cancelled || (revoked && job->phase != JOB_HELD)))
             strvec_take(&elements, batch->record->job_id ? pack_job_id(pack) : str_dup(""));
@@ -279,7 +279,7 @@ static void withdraw(struct controller *self, bool cancelled)
     for (size_t i = 0; i < self->batch_count; i++)
         if (self->batches[i]->record->submit.on == self->scheduler->kind)
             withdraw_batch(self, self->batches[i], cancelled, &ids);
-    if (ids.count && !cluster_cancel_listed(self->scheduler, self->campaign->ledger, &ids, &err))
+    if (ids.count && !cluster_cancel_listed(self->scheduler, self->plan->ledger, &ids, &err))
         session_notice(self->session,
                        "warning: %s; the jobs will do nothing more, and 'snug cancel' later takes "
                        "them off the queue",
@@ -297,7 +297,7 @@ static bool wind_down(struct controller *self)
         self->stopping_s = self->now_s;
         withdraw(self, cause == STOPPED_CANCELLED);
     }
-    return cause == STOPPED_FAILED || (self->campaign->spec->detach && cause == STOPPED_HALTED) ||
+    return cause == STOPPED_FAILED || (self->plan->def->spec->detach && cause == STOPPED_HALTED) ||
            (cause == STOPPED_CANCELLED && self->now_s > self->stopping_s + CANCEL_PATIENCE_S);
 }
 
@@ -311,7 +311,7 @@ double controller_step(struct controller *self, double now_s)
     if (!session->stopping)
         feed_step(self);
     drop_empty_batches(self);
-    if (!session->stopping && self->campaign->spec->detach)
+    if (!session->stopping && self->plan->def->spec->detach)
         detach_step(self);
     session_tick(session);
     if (session->stopping && wind_down(self))
@@ -346,7 +346,7 @@ void cluster_run(struct session *session)
 {
     AUTO(error_clear) struct error err = {0};
     struct scheduler scheduler;
-    if (!scheduler_open(&scheduler, session->campaign->spec->on, &err)) {
+    if (!scheduler_open(&scheduler, session->plan->def->spec->on, &err)) {
         session_fail(session, &err);
         session->refused = true;
         return;

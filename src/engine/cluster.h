@@ -10,10 +10,10 @@
 /* What each job asks for beyond its task; zero unless the campaign runs on a cluster. */
 struct reserve cluster_reserve(const struct spec *spec);
 /* Refuses cluster settings that cannot work. It asks no scheduler. */
-bool cluster_check(const struct campaign *campaign, struct error *err);
+bool cluster_check(const struct plan *plan, struct error *err);
 /* Appends the submit command and job script of each array that the plan needs as it stands.
  * It asks no scheduler. */
-bool cluster_preview(const struct campaign *campaign, struct strbuf *out, struct error *err);
+bool cluster_preview(const struct plan *plan, struct strbuf *out, struct error *err);
 
 /* A backend_run. With --detach it stops as STOPPED_DETACHED once a job is queued to go on. */
 void cluster_run(struct session *session);

@@ -15,7 +15,7 @@ static bool is_round(const struct pack *pack)
 
 void detach_take_over(struct controller *self)
 {
-    struct ledger *ledger = self->campaign->ledger;
+    struct ledger *ledger = self->plan->ledger;
     AUTO(strvec_free) struct strvec ids = {0};
     AUTO(error_clear) struct error err = {0};
     for (size_t i = 0; i < ledger->pack_count; i++) {
@@ -27,7 +27,7 @@ void detach_take_over(struct controller *self)
         for (size_t k = 0; k < ledger->runner_count; k++)
             ours |= ledger->runners[k]->origin.runner == origin->runner &&
                     ledger->runners[k]->header &&
-                    shard_overlaps(ledger->runners[k]->header->shard, self->campaign->spec->shard);
+                    shard_overlaps(ledger->runners[k]->header->shard, self->plan->def->spec->shard);
         if (ours && journal_revoke(ledger, origin->runner, origin->job, false, &err) &&
             pack->revoked && pack->submission->job_id)
             strvec_push(&ids, pack->submission->job_id);
@@ -40,13 +40,13 @@ void detach_take_over(struct controller *self)
 /* What the next round is to do with each task: exactly what this one would have. */
 static uint8_t *make_choices(struct controller *self)
 {
-    const struct campaign *campaign = self->campaign;
-    uint8_t *choices = xcalloc(campaign->tasks.count + 1, 1);
-    for (size_t i = 0; i < campaign->tasks.count; i++) {
-        const struct history *history = ledger_find(campaign->ledger, campaign->tasks.items[i].id);
+    const struct plan *plan = self->plan;
+    uint8_t *choices = xcalloc(plan->def->tasks.count + 1, 1);
+    for (size_t i = 0; i < plan->def->tasks.count; i++) {
+        const struct history *history = ledger_find(plan->ledger, plan->def->tasks.items[i].id);
         bool ok = history && history->status == STATUS_OK;
-        choices[i] = campaign->choices[i] == CHOICE_NOT_OURS || campaign->choices[i] == CHOICE_WAIT
-                         ? campaign->choices[i]
+        choices[i] = plan->choices[i] == CHOICE_NOT_OURS || plan->choices[i] == CHOICE_WAIT
+                         ? plan->choices[i]
                      : self->session->agenda->tasks[i].status == STATUS_PENDING ? CHOICE_RUN
                      : ok                                                       ? CHOICE_KEEP_OK
                           : CHOICE_KEEP_FAILED;
@@ -62,14 +62,14 @@ static uint8_t *make_choices(struct controller *self)
 }
 
 /* On the tier that holds a small job, with as much of the wanted time and memory as it has. */
-static void size_round(const struct campaign *campaign, struct array *array)
+static void size_round(const struct plan *plan, struct array *array)
 {
-    struct routing routing = {.site = campaign->site};
+    struct routing routing = {.site = plan->def->site};
     struct request least = {.cpus = 1};
     if (!route_find(&routing, &least, &array->route))
         array->route.tiers[array->route.tier_count++] = array->route.nearest;
-    int64_t most_s = order_max_time_s(campaign, &array->route);
-    int64_t mem_bytes = ROUND_BASE_BYTES + (int64_t)campaign->tasks.count * ROUND_TASK_BYTES;
+    int64_t most_s = order_max_time_s(plan, &array->route);
+    int64_t mem_bytes = ROUND_BASE_BYTES + (int64_t)plan->def->tasks.count * ROUND_TASK_BYTES;
     array->request = (struct request){
         .cpus = 1,
         .mem_bytes = MIN(mem_bytes, route_largest(&routing, &least, RESOURCE_MEM)),
@@ -119,20 +119,20 @@ static void send_round(struct controller *self)
     AUTO(error_clear) struct error err = {0};
     AUTO(strvec_free) struct strvec after = {0};
     AUTO(strbuf_free) struct strbuf line = {0};
-    const struct campaign *campaign = self->campaign;
+    const struct plan *plan = self->plan;
     if (!self->fed_all || !has_seen_them_queued(self) || !find_dependencies(self, &after) ||
         !feed_prepare(self))
         return;
-    if (!campaign->first_runner && !self->tasks_kept &&
-        !job_file_keep_tasks(self->session->journal, &campaign->tasks, &err)) {
+    if (!plan->first_runner && !self->tasks_kept &&
+        !job_file_keep_tasks(self->session->journal, &plan->def->tasks, &err)) {
         session_fail(self->session, &err);
         return;
     }
     self->tasks_kept = true;
     AUTO(ptr_free) uint8_t *choices = make_choices(self);
-    job_file_add_round(&line, self->shipment.runner, choices, campaign->tasks.count);
+    job_file_add_round(&line, self->shipment.runner, choices, plan->def->tasks.count);
     struct array array = {.count = 1, .lines = &line, .after = &after};
-    size_round(campaign, &array);
+    size_round(plan, &array);
     send_array(self, &array);
 }
 

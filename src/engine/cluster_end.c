@@ -67,7 +67,7 @@ static void gather(const struct controller *self, const struct job *job, struct 
 {
     const struct submission *record = job->batch->record;
     AUTO(str_free)
-    char *stem = job_file_log_stem(self->campaign->ledger, record->runner, record->submit.first);
+    char *stem = job_file_log_stem(self->plan->ledger, record->runner, record->submit.first);
     ending->row =
         job->end ? *job->end : (struct job_row){.exit_code = -1, .usage = {-1, -1, -1, -1, -1}};
     ending->host = ending->row.host ? ending->row.host : job->pack->writer.origin.host;
@@ -117,7 +117,7 @@ static void end_attempt(struct controller *self, const struct job *job, size_t p
                 : (float)fmax(job->pack->writer.heard_s - attempt->started_s, 0);
     AUTO(verdict_free) struct verdict verdict = {0};
     if (evidence.job_word == JOB_SAID_MEMORY || evidence.job_word == JOB_SAID_TIME)
-        diagnose(self->campaign->diagnoser, &evidence, &verdict);
+        diagnose(self->plan->def->diagnoser, &evidence, &verdict);
     else
         verdict.status = row->word == JOB_SAID_CANCELLED ? STATUS_CANCELLED : STATUS_INTERRUPTED;
     struct event event = {.kind = EVENT_END,
@@ -167,7 +167,7 @@ static void fail_barren(struct controller *self, const struct job *job, const st
     bool no_log = access(ending->log_path, F_OK) != 0;
     bool unseen = ending->row.exit_code == JOB_EXIT_UNSEEN || strstr(log, "cannot see") ||
                   (no_log && !job->begun && !ending->row.signal && ending->row.exit_code <= 0);
-    AUTO(str_free) char *dir = path_absolute(self->campaign->spec->dir);
+    AUTO(str_free) char *dir = path_absolute(self->plan->def->spec->dir);
     error_note(&err, "%s", ending->detail);
     if (job->pack->writer.stop_why && !ending->log.length)
         error_note(&err, "  %s", job->pack->writer.stop_why);
@@ -194,10 +194,10 @@ static void fail_barren(struct controller *self, const struct job *job, const st
 static bool fail_if_program_is_missing(struct controller *self, const struct job *job)
 {
     AUTO(error_clear) struct error err = {0};
-    const struct campaign *campaign = self->campaign;
+    const struct plan *plan = self->plan;
     if (!job->pack->writer.stopped || job->pack->writer.stop != STOPPED_FAILED || self->successes ||
-        campaign->spec->setup ||
-        program_check(campaign->spec, recipe_program(campaign->recipe), &err))
+        plan->def->spec->setup ||
+        program_check(plan->def->spec, recipe_program(plan->def->recipe), &err))
         return false;
     error_note(&err, "nor could a job on %s: %s", job->pack->writer.origin.host,
                job->pack->writer.stop_why);
@@ -259,7 +259,7 @@ static void conclude(struct controller *self, struct job *job, const struct endi
     bool idle = pack->count > 0 && !job_attempt(job, 0);
     /* In case it is alive after all, on a node that the scheduler lost. */
     if (pack->begun && !pack->writer.stopped)
-        journal_ask_cancel(self->campaign->ledger, &pack->writer, &err);
+        journal_ask_cancel(self->plan->ledger, &pack->writer, &err);
     if (idle && charge_first_task(self, job, ending))
         idle = false;
     end_attempts(self, job, ending);

@@ -37,10 +37,10 @@ static double typical_s(const struct controller *self)
     return self->ended_count ? sum_s / (double)self->ended_count + overhead_s : -1;
 }
 
-static bool learns_requests(const struct campaign *campaign)
+static bool learns_requests(const struct plan *plan)
 {
-    return sizer_is_auto(campaign->sizer, RESOURCE_MEM) ||
-           sizer_is_auto(campaign->sizer, RESOURCE_TIME);
+    return sizer_is_auto(plan->def->sizer, RESOURCE_MEM) ||
+           sizer_is_auto(plan->def->sizer, RESOURCE_TIME);
 }
 
 /* How much may be submitted now. */
@@ -57,8 +57,8 @@ static size_t less(size_t amount, size_t used)
 /* Under -j, an array holds as many slots as it can run at once. */
 static size_t free_slots(const struct controller *self)
 {
-    size_t slots = (size_t)self->campaign->caps.jobs;
-    if (self->campaign->caps.jobs <= 0)
+    size_t slots = (size_t)self->plan->def->caps.jobs;
+    if (self->plan->def->caps.jobs <= 0)
         return SIZE_MAX;
     for (size_t i = 0; i < self->batch_count; i++) {
         const struct batch *batch = self->batches[i];
@@ -75,8 +75,8 @@ static size_t queue_size(const struct controller *self)
     size = MIN(size, MOST_OPEN_JOBS);
     if (self->learned_room && self->now_s < self->learned_until_s)
         size = MIN(size, self->learned_room);
-    if (self->campaign->spec->detach)
-        size = less(size, self->campaign->first_runner ? 2 : 1);
+    if (self->plan->def->spec->detach)
+        size = less(size, self->plan->first_runner ? 2 : 1);
     return MAX(size, 1);
 }
 
@@ -91,7 +91,7 @@ static bool may_halt(const struct controller *self)
 
 static bool is_piloting(const struct controller *self, size_t waiting)
 {
-    const struct spec *spec = self->campaign->spec;
+    const struct spec *spec = self->plan->def->spec;
     if (spec->detach || spec->pack_tasks || self->now_s > self->first_fed_s + PILOT_S)
         return false;
     return waiting > PILOT_ABOVE_TASKS &&
@@ -101,10 +101,10 @@ static bool is_piloting(const struct controller *self, size_t waiting)
 static struct pack_query query_for(const struct controller *self, size_t waiting)
 {
     size_t width = queue_size(self) < MOST_OPEN_JOBS / 100 ? queue_size(self) : 0;
-    int64_t jobs = self->campaign->caps.jobs;
+    int64_t jobs = self->plan->def->caps.jobs;
     return (struct pack_query){
-        .spec = self->campaign->spec,
-        .reserve = self->campaign->reserve,
+        .spec = self->plan->def->spec,
+        .reserve = self->plan->def->reserve,
         .typical_s = typical_s(self),
         .waiting = waiting,
         .width = jobs > 0 && (!width || (size_t)jobs < width) ? jobs : (int64_t)width,
@@ -123,8 +123,8 @@ static struct room find_room(const struct controller *self, size_t waiting_jobs,
         room.jobs = MIN(room.jobs, self->probe_most);
     if (room.slots == SIZE_MAX)
         return room;
-    size_t width = (size_t)self->campaign->caps.jobs;
-    bool patient = piloting || (learns_requests(self->campaign) && !self->campaign->spec->detach);
+    size_t width = (size_t)self->plan->def->caps.jobs;
+    bool patient = piloting || (learns_requests(self->plan) && !self->plan->def->spec->detach);
     room.jobs = MIN(room.jobs, room.slots * (patient ? 1 : (waiting_jobs + width - 1) / width));
     return room;
 }
@@ -148,7 +148,7 @@ static void take(struct controller *self, struct haul *haul, size_t most)
         self->exhausted = turn == TURN_NONE;
         if (turn != TURN_DUE)
             break;
-        if (!order_route(self->campaign, due->task, &due->request, &route, &err))
+        if (!order_route(self->plan, due->task, &due->request, &route, &err))
             session_fail(self->session, &err);
         haul->parcels[haul->count] = (struct parcel){
             due->request, err.what ? 0 : pack_route_key(&route), (uint32_t)haul->count, due};
@@ -185,9 +185,8 @@ static double typical_for_s(const struct controller *self, const struct pack_que
     for (size_t i = 0; i < count; i++) {
         const struct due *due = parcels[i].owner;
         const struct history *history =
-            due->n > 1
-                ? ledger_find(self->campaign->ledger, self->campaign->tasks.items[due->task].id)
-                : NULL;
+            due->n > 1 ? ledger_find(self->plan->ledger, self->plan->def->tasks.items[due->task].id)
+                       : NULL;
         if (history && history->last)
             seconds = fmax(seconds, history->last->usage.elapsed_s);
     }
@@ -202,9 +201,9 @@ static size_t send_parcels(struct controller *self, struct pack_query query, str
     const struct due *sample = parcels[0].owner;
     struct array array = {0};
     if (!room->jobs || !room->slots ||
-        !order_route(self->campaign, sample->task, &sample->request, &array.route, &err))
+        !order_route(self->plan, sample->task, &sample->request, &array.route, &err))
         return 0;
-    query.max_time_s = order_max_time_s(self->campaign, &array.route);
+    query.max_time_s = order_max_time_s(self->plan, &array.route);
     array.pack_size = MIN(pack_size(&query), count);
     array.request = pack_request(&query, array.pack_size);
     array.patience_s = pack_patience_s(&query, &array.request);
@@ -255,15 +254,15 @@ bool feed_prepare(struct controller *self)
     if (self->described)
         return true;
     self->described = true;
-    if (!self->campaign->spec->request[RESOURCE_MEM].text && !learns_requests(self->campaign) &&
-        !self->campaign->first_runner)
+    if (!self->plan->def->spec->request[RESOURCE_MEM].text && !learns_requests(self->plan) &&
+        !self->plan->first_runner)
         session_notice(
             self->session,
             "without --mem, jobs get the site's default memory, which snug cannot raise");
-    self->scheduler->ops->describe(self->scheduler, self->campaign->spec, &self->inventory,
+    self->scheduler->ops->describe(self->scheduler, self->plan->def->spec, &self->inventory,
                                    &self->limits, &err);
     error_clear(&err);
-    if (shipment_make(&self->shipment, self->campaign, self->runner, self->session->journal, &err))
+    if (shipment_make(&self->shipment, self->plan, self->runner, self->session, &err))
         return true;
     session_fail(self->session, &err);
     return false;

@@ -67,7 +67,7 @@ static void hand_back(struct controller *self, struct job *job, size_t position)
     if (attempt->status != STATUS_INTERRUPTED)
         self->barren_streak = 0;
     count_attempt(self, job->pack->writer.origin.host, attempt->status);
-    const char *dir = self->campaign->spec->dir;
+    const char *dir = self->plan->def->spec->dir;
     bool full = attempt->status == STATUS_OUT_OF_STORAGE && runner_shortage(dir, true);
     agenda_ended(self->session->agenda, &job->dues[position], full ? dir : NULL);
     job->dues[position].n = 0;
@@ -77,7 +77,7 @@ static void hand_back(struct controller *self, struct job *job, size_t position)
 static void compare_card(struct controller *self, const struct job *job)
 {
     const struct header *header = job->pack->writer.header;
-    const struct site *site = self->campaign->site;
+    const struct site *site = self->plan->def->site;
     for (size_t i = 0; header && header->gpu_bytes > 0 && i < site->tier_count; i++) {
         const struct tier *tier = &site->tiers[i];
         bool wrong = header->gpu_bytes < tier->vram_bytes - tier->vram_bytes / 10;
@@ -122,8 +122,8 @@ void follow_job(struct controller *self, struct job *job)
 {
     AUTO(error_clear) struct error err = {0};
     const struct pack *pack = job->pack;
-    if (!ledger_refresh_job(self->campaign->ledger, pack->writer.origin.runner,
-                            pack->writer.origin.job, &err))
+    if (!ledger_refresh_job(self->plan->ledger, pack->writer.origin.runner, pack->writer.origin.job,
+                            &err))
         session_fail(self->session, &err);
     if (!pack->begun)
         return;
@@ -153,7 +153,7 @@ bool revoke_job(struct controller *self, struct job *job, bool cancelled)
     AUTO(error_clear) struct error err = {0};
     const struct origin *origin = &job->pack->writer.origin;
     if (!job->pack->begun && !job->pack->revoked &&
-        !journal_revoke(self->campaign->ledger, origin->runner, origin->job, cancelled, &err))
+        !journal_revoke(self->plan->ledger, origin->runner, origin->job, cancelled, &err))
         session_fail(self->session, &err);
     return job->pack->revoked;
 }
@@ -187,7 +187,7 @@ void job_record_end(struct controller *self, const struct job *job, enum job_wor
 static bool was_gone_before_this_run(const struct controller *self, const struct job *job)
 {
     return job->batch->record->runner != self->runner && !job->seen_live && !job->begun &&
-           !self->campaign->first_runner && !self->session->stopping;
+           !self->plan->first_runner && !self->session->stopping;
 }
 
 void retire_job(struct controller *self, struct job *job, enum job_word word, const char *why)
@@ -198,8 +198,7 @@ void retire_job(struct controller *self, struct job *job, enum job_word word, co
         job_record_end(self, job, word, why);
     bool clean = pack->writer.stopped && pack->writer.stop == STOPPED_FINISHED;
     for (size_t i = 0; !clean && pack->begun && i < pack->count; i++)
-        if (!err.what &&
-            !outputs_recover_task(self->campaign->ledger, pack->seats[i].history, &err))
+        if (!err.what && !outputs_recover_task(self->plan->ledger, pack->seats[i].history, &err))
             session_fail(self->session, &err);
     for (size_t i = pack->count; i-- > job->settled;) {
         if (!job->dues[i].n)

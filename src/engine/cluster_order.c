@@ -12,19 +12,19 @@
 
 enum { NAME_LETTERS = 24, MOST_RETRY_WAIT_S = 60, LEARNED_ROOM_S = 300 };
 
-bool order_route(const struct campaign *campaign, uint32_t task, const struct request *request,
+bool order_route(const struct plan *plan, uint32_t task, const struct request *request,
                  struct route *route, struct error *err)
 {
-    struct routing routing = {.site = campaign->site,
-                              .reserve = campaign->reserve,
-                              .max_vram_bytes = MAX(campaign->caps.vram_bytes, 0)};
-    if (campaign->spec->spill.text) {
+    struct routing routing = {.site = plan->def->site,
+                              .reserve = plan->def->reserve,
+                              .max_vram_bytes = MAX(plan->def->caps.vram_bytes, 0)};
+    if (plan->def->spec->spill.text) {
         AUTO(sizing_free) struct sizing sizing = {0};
-        struct sizer_query query = {.task = &campaign->tasks.items[task],
-                                    .facts = &campaign->facts,
+        struct sizer_query query = {.task = &plan->def->tasks.items[task],
+                                    .facts = &plan->def->facts,
                                     .request = request,
                                     .predict_device = true};
-        if (!sizer_evaluate(campaign->sizer, &query, &sizing, err))
+        if (!sizer_evaluate(plan->def->sizer, &query, &sizing, err))
             return false;
         routing = sizing.routing;
     }
@@ -34,9 +34,9 @@ bool order_route(const struct campaign *campaign, uint32_t task, const struct re
     return true;
 }
 
-int64_t order_max_time_s(const struct campaign *campaign, const struct route *route)
+int64_t order_max_time_s(const struct plan *plan, const struct route *route)
 {
-    const struct site *site = campaign->site;
+    const struct site *site = plan->def->site;
     uint8_t first = route->tiers[0];
     int64_t least_s = 0;
     for (size_t i = 0; i < route->tier_count; i++) {
@@ -47,22 +47,22 @@ int64_t order_max_time_s(const struct campaign *campaign, const struct route *ro
     return site->discovered ? site->tiers[first].max_time_s : least_s;
 }
 
-void order_make(struct order_parts *parts, const struct campaign *campaign,
-                const struct shipment *shipment, uint32_t runner, const struct submit *submit)
+void order_make(struct order_parts *parts, const struct plan *plan, const struct shipment *shipment,
+                uint32_t runner, const struct submit *submit)
 {
     strvec_push(&parts->command, shipment->program);
     strvec_push(&parts->command, "_job");
-    strvec_push(&parts->command, campaign->spec->dir);
-    strvec_push(&parts->command, campaign->spec->name);
+    strvec_push(&parts->command, plan->def->spec->dir);
+    strvec_push(&parts->command, plan->def->spec->name);
     strvec_take(&parts->command, str_printf("%u", runner));
     strvec_take(&parts->command, str_printf("%u", submit->first));
-    parts->log_stem = job_file_log_stem(campaign->ledger, runner, submit->first);
+    parts->log_stem = job_file_log_stem(plan->ledger, runner, submit->first);
     parts->order = (struct order){
         .name = submit->name,
         .count = submit->count,
         .throttle = submit->throttle,
         .request = submit->request,
-        .spec = campaign->spec,
+        .spec = plan->def->spec,
         .setup = shipment->setup,
         .command = &parts->command,
         .cwd = shipment->cwd,
@@ -76,27 +76,26 @@ void order_parts_free(struct order_parts *parts)
     free(parts->log_stem);
 }
 
-char *order_name(const char *campaign, uint32_t runner, uint32_t first)
+char *order_name(const char *plan, uint32_t runner, uint32_t first)
 {
     double seed[] = {clock_wall_s(), clock_now_s(), getpid()};
     struct strbuf name = {0};
     strbuf_puts(&name, "snug.");
-    for (size_t i = 0; campaign[i] && i < NAME_LETTERS; i++)
-        strbuf_putc(&name, isalnum((unsigned char)campaign[i]) ? campaign[i] : '-');
+    for (size_t i = 0; plan[i] && i < NAME_LETTERS; i++)
+        strbuf_putc(&name, isalnum((unsigned char)plan[i]) ? plan[i] : '-');
     strbuf_printf(&name, ".%u.%u.%08x", runner, first, (uint32_t)XXH3_64bits(seed, sizeof seed));
     return strbuf_take(&name);
 }
 
-struct placement_query order_placement_query(const struct campaign *campaign,
-                                             const struct route *route,
+struct placement_query order_placement_query(const struct plan *plan, const struct route *route,
                                              const struct request *request)
 {
-    return (struct placement_query){.spec = campaign->spec,
-                                    .site = campaign->site,
+    return (struct placement_query){.spec = plan->def->spec,
+                                    .site = plan->def->site,
                                     .tiers = route->tiers,
                                     .tier_count = route->tier_count,
                                     .request = *request,
-                                    .discovered = campaign->site->discovered};
+                                    .discovered = plan->def->site->discovered};
 }
 
 static size_t pack_length(const struct array *array, uint32_t index)
@@ -109,7 +108,7 @@ static bool keep_packs(struct controller *self, const struct array *array, uint3
     AUTO(error_clear) struct error err = {0};
     AUTO(strbuf_free) struct strbuf packs = {0};
     for (uint32_t i = 0; !array->lines && i < array->count; i++)
-        job_file_add_pack(&packs, self->campaign, self->shipment.runner, array->patience_s,
+        job_file_add_pack(&packs, self->plan, self->shipment.runner, array->patience_s,
                           array->dues + i * array->pack_size, pack_length(array, i));
     const struct strbuf *text = array->lines ? array->lines : &packs;
     AUTO(str_free) char *name = job_file_packs_name(self->runner, first);
@@ -126,7 +125,8 @@ static bool record_pack(struct controller *self, const struct array *array, uint
     AUTO(ptr_free) struct packed *tasks = xcalloc(count + 1, sizeof *tasks);
     for (size_t i = 0; i < count; i++) {
         const struct due *due = &array->dues[index * array->pack_size + i];
-        tasks[i] = (struct packed){self->campaign->tasks.items[due->task].id, due->n, due->request};
+        tasks[i] =
+            (struct packed){self->plan->def->tasks.items[due->task].id, due->n, due->request};
     }
     return session_record(
         self->session, &(struct event){.kind = EVENT_PACK, .pack = {first + index, tasks, count}});
@@ -138,7 +138,7 @@ static struct batch *record_array(struct controller *self, const struct array *a
 {
     AUTO(error_clear) struct error err = {0};
     uint32_t first = self->next_job;
-    AUTO(str_free) char *name = order_name(self->campaign->spec->name, self->runner, first);
+    AUTO(str_free) char *name = order_name(self->plan->def->spec->name, self->runner, first);
     struct event event = {.kind = EVENT_SUBMIT,
                           .submit = {.first = first,
                                      .count = array->count,
@@ -158,7 +158,7 @@ static struct batch *record_array(struct controller *self, const struct array *a
         return NULL;
     }
     struct batch *batch =
-        batch_add(self, ledger_pack(self->campaign->ledger, self->runner, first)->submission);
+        batch_add(self, ledger_pack(self->plan->ledger, self->runner, first)->submission);
     for (uint32_t i = 0; i < array->count; i++) {
         struct job *job = batch_open_job(self, batch, i);
         for (size_t k = 0; k < job->pack->count; k++) {
@@ -181,7 +181,7 @@ static void abandon(struct controller *self, bool for_good, const struct error *
 {
     struct batch *batch = self->unsent.batch;
     AUTO(str_free) char *name = job_file_packs_name(self->runner, batch->record->submit.first);
-    AUTO(str_free) char *path = ledger_kept_path(self->campaign->ledger, name);
+    AUTO(str_free) char *path = ledger_kept_path(self->plan->ledger, name);
     const char *said = for_good && err->notes ? err->notes : err->what;
     AUTO(str_free) char *why = str_printf("not submitted: %.*s", (int)strcspn(said, "\n"), said);
     unlink(path);
@@ -246,7 +246,7 @@ bool send_again(struct controller *self)
     AUTO(str_free) char *id = NULL;
     struct batch *batch = self->unsent.batch;
     uint32_t count = batch->record->submit.count;
-    order_make(&parts, self->campaign, &self->shipment, self->runner, &batch->record->submit);
+    order_make(&parts, self->plan, &self->shipment, self->runner, &batch->record->submit);
     parts.order.placement = &self->unsent.placement;
     parts.order.after = &self->unsent.after;
     batch->submitted_s = self->now_s;
@@ -283,29 +283,29 @@ bool send_again(struct controller *self)
     return false;
 }
 
-static bool fits_a_tier(const struct campaign *campaign, const struct due *due)
+static bool fits_a_tier(const struct plan *plan, const struct due *due)
 {
     AUTO(error_clear) struct error ignored = {0};
-    struct sizer_query query = {.task = &campaign->tasks.items[due->task],
-                                .facts = &campaign->facts,
+    struct sizer_query query = {.task = &plan->def->tasks.items[due->task],
+                                .facts = &plan->def->facts,
                                 .request = &due->request};
     struct planned planned;
-    return campaign->spec->infeasible != INFEASIBLE_RUN ||
-           !sizer_plan(campaign->sizer, &query, &planned, &ignored) || planned.feasible;
+    return plan->def->spec->infeasible != INFEASIBLE_RUN ||
+           !sizer_plan(plan->def->sizer, &query, &planned, &ignored) || planned.feasible;
 }
 
 bool send_array(struct controller *self, struct array *array)
 {
     struct placement_query query =
-        order_placement_query(self->campaign, &array->route, &array->request);
+        order_placement_query(self->plan, &array->route, &array->request);
     query.inventory = &self->inventory;
     query.avoid = self->must_not_avoid ? NULL : &self->avoid;
     query.turn = self->next_job;
     size_t tier = placement_make(&query, &self->unsent.placement);
-    self->unsent.is_gamble = array->due_count && !fits_a_tier(self->campaign, array->dues);
+    self->unsent.is_gamble = array->due_count && !fits_a_tier(self->plan, array->dues);
     if (array->after)
         strvec_extend(&self->unsent.after, array->after);
-    self->unsent.batch = record_array(self, array, self->campaign->site->tiers[tier].name);
+    self->unsent.batch = record_array(self, array, self->plan->def->site->tiers[tier].name);
     if (self->unsent.batch)
         return send_again(self);
     unsent_free(&self->unsent);

@@ -6,21 +6,21 @@
 #include "scheduler/placement.h"
 #include "scheduler/script.h"
 
-static void preview_array(struct strbuf *out, const struct campaign *campaign,
+static void preview_array(struct strbuf *out, const struct plan *plan,
                           const struct shipment *shipment, const struct submit *submit,
                           const struct route *route)
 {
     AUTO(order_parts_free) struct order_parts parts = {0};
     AUTO(placement_free) struct placement placement = {0};
     AUTO(strvec_free) struct strvec argv = {0};
-    struct placement_query query = order_placement_query(campaign, route, &submit->request);
+    struct placement_query query = order_placement_query(plan, route, &submit->request);
     placement_make(&query, &placement);
-    order_make(&parts, campaign, shipment, shipment->runner, submit);
+    order_make(&parts, plan, shipment, shipment->runner, submit);
     parts.order.placement = &placement;
-    script_submit_command(&argv, campaign->spec->on, &parts.order);
+    script_submit_command(&argv, plan->def->spec->on, &parts.order);
     AUTO(str_free) char *line = text_command_line(&argv);
     strbuf_printf(out, "%s <<'END_OF_JOB'\n", line);
-    script_write(out, campaign->spec->on, &parts.order);
+    script_write(out, plan->def->spec->on, &parts.order);
     strbuf_puts(out, "END_OF_JOB\n");
 }
 
@@ -37,50 +37,50 @@ static size_t largest_array(const struct spec *spec)
     return limits.queued_jobs ? MIN(size, limits.queued_jobs) : size;
 }
 
-bool cluster_preview(const struct campaign *campaign, struct strbuf *out, struct error *err)
+bool cluster_preview(const struct plan *plan, struct strbuf *out, struct error *err)
 {
-    const struct plan *plan = &campaign->plan;
-    const struct header *latest = campaign->ledger->latest;
+    const struct worklist *work = &plan->work;
+    const struct header *latest = plan->ledger->latest;
     AUTO(shipment_free) struct shipment shipment = {0};
-    AUTO(ptr_free) struct parcel *parcels = xcalloc(plan->count + 1, sizeof *parcels);
+    AUTO(ptr_free) struct parcel *parcels = xcalloc(work->count + 1, sizeof *parcels);
     struct route route;
     size_t count = 0, class_count;
-    if (!shipment_make(&shipment, campaign, latest ? latest->runner + 1 : 1, NULL, err))
+    if (!shipment_make(&shipment, plan, latest ? latest->runner + 1 : 1, NULL, err))
         return false;
-    for (const struct planned *item = plan->items; item < plan->items + plan->count; item++) {
-        if (!item->feasible && campaign->spec->infeasible != INFEASIBLE_RUN)
+    for (const struct planned *item = work->items; item < work->items + work->count; item++) {
+        if (!item->feasible && plan->def->spec->infeasible != INFEASIBLE_RUN)
             continue;
-        if (!order_route(campaign, item->task, &item->request, &route, err))
+        if (!order_route(plan, item->task, &item->request, &route, err))
             return false;
         parcels[count++] = (struct parcel){item->request, pack_route_key(&route), item->task, NULL};
     }
     AUTO(ptr_free) struct request_class *classes = pack_classify(parcels, count, &class_count);
-    size_t most_jobs = largest_array(campaign->spec);
+    size_t most_jobs = largest_array(plan->def->spec);
     uint32_t first = 1;
     for (const struct request_class *class = classes; class < classes + class_count; class ++) {
         const struct parcel *sample = &parcels[class->first];
-        if (!order_route(campaign, sample->order, &sample->request, &route, err))
+        if (!order_route(plan, sample->order, &sample->request, &route, err))
             return false;
-        struct pack_query query = {campaign->spec,
+        struct pack_query query = {plan->def->spec,
                                    class->request,
-                                   campaign->reserve,
+                                   plan->def->reserve,
                                    -1,
                                    count,
-                                   campaign->caps.jobs,
-                                   order_max_time_s(campaign, &route)};
+                                   plan->def->caps.jobs,
+                                   order_max_time_s(plan, &route)};
         size_t size = MIN(pack_size(&query), class->count);
         size_t jobs = (class->count + size - 1) / size;
-        AUTO(str_free) char *name = order_name(campaign->spec->name, shipment.runner, first);
+        AUTO(str_free) char *name = order_name(plan->def->spec->name, shipment.runner, first);
         struct submit submit = {.first = first,
                                 .count = (uint32_t)MIN(jobs, most_jobs),
-                                .throttle = (uint32_t)MAX(campaign->caps.jobs, 0),
+                                .throttle = (uint32_t)MAX(plan->def->caps.jobs, 0),
                                 .name = name,
                                 .request = pack_request(&query, size)};
         strbuf_printf(out, "%s# %s task%s in %s job%s%s\n", first > 1 ? "\n" : "",
                       show_count((int64_t) class->count).text, plural((int64_t) class->count),
                       show_count((int64_t)jobs).text, plural((int64_t)jobs),
                       jobs > most_jobs ? ", as several arrays like this first one" : "");
-        preview_array(out, campaign, &shipment, &submit, &route);
+        preview_array(out, plan, &shipment, &submit, &route);
         first += (uint32_t)jobs;
     }
     return true;

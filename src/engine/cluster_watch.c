@@ -123,7 +123,7 @@ static void apply_listing(struct controller *self, const struct map *index, stru
             on_listed(self, job, row, &given_up);
     }
     if (given_up.count)
-        cluster_cancel_listed(self->scheduler, self->campaign->ledger, &given_up, &err);
+        cluster_cancel_listed(self->scheduler, self->plan->ledger, &given_up, &err);
     for (size_t i = 0; i < self->batch_count; i++) {
         struct batch *batch = self->batches[i];
         for (uint32_t k = 0; batch != self->unsent.batch && k < batch->record->submit.count; k++)

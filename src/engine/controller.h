@@ -62,7 +62,7 @@ struct unsent {
 
 struct controller {
     struct session *session;
-    struct campaign *campaign;
+    struct plan *plan;
     struct scheduler *scheduler;
     uint32_t runner;
     struct shipment shipment;
@@ -154,20 +154,19 @@ struct order_parts {
     char *log_stem;
 };
 
-void order_make(struct order_parts *parts, const struct campaign *campaign,
-                const struct shipment *shipment, uint32_t runner, const struct submit *submit);
+void order_make(struct order_parts *parts, const struct plan *plan, const struct shipment *shipment,
+                uint32_t runner, const struct submit *submit);
 void order_parts_free(struct order_parts *parts);
 /* Unique among all of the user's jobs, even if this run directory is deleted and made again. The
  * caller frees it. */
-char *order_name(const char *campaign, uint32_t runner, uint32_t first);
-struct placement_query order_placement_query(const struct campaign *campaign,
-                                             const struct route *route,
+char *order_name(const char *plan, uint32_t runner, uint32_t first);
+struct placement_query order_placement_query(const struct plan *plan, const struct route *route,
                                              const struct request *request);
 /* The tiers of a task under a request. */
-bool order_route(const struct campaign *campaign, uint32_t task, const struct request *request,
+bool order_route(const struct plan *plan, uint32_t task, const struct request *request,
                  struct route *route, struct error *err);
 /* The longest job that the tier that the route prefers allows; 0: no limit. */
-int64_t order_max_time_s(const struct campaign *campaign, const struct route *route);
+int64_t order_max_time_s(const struct plan *plan, const struct route *route);
 
 void watch_step(struct controller *self);
 /* Cancels those of the ids that the scheduler lists under the name that the ledger has for them:

@@ -19,7 +19,7 @@ void deadline_open(struct deadline *deadline, const struct session *session)
      * held back for ever. More than that went on work which a later job will not repeat. */
     deadline->length_s = MAX(length_s, left_s);
     deadline->usable_s = MAX(deadline->length_s * USABLE_SHARE, left_s) - START_UP_S;
-    const struct ledger *ledger = session->campaign->ledger;
+    const struct ledger *ledger = session->plan->ledger;
     for (size_t i = 0; i < ledger->count; i++)
         deadline_learn(deadline, ledger_at(ledger, i));
 }
@@ -38,13 +38,13 @@ bool deadline_allows(struct deadline *deadline, struct session *session, const s
     if (session->own_job) /* what it leaves goes to another job, and has used no attempt */
         return !deadline->started++ ||
                (double)due->request.time_s <= deadline->ends_s - clock_now_s();
-    const struct campaign *campaign = session->campaign;
-    const char *id = campaign->tasks.items[due->task].id;
-    const struct history *history = ledger_find(campaign->ledger, id);
+    const struct plan *plan = session->plan;
+    const char *id = plan->def->tasks.items[due->task].id;
+    const struct history *history = ledger_find(plan->ledger, id);
     bool was_cut_off = history && history->last && history->status == STATUS_INTERRUPTED;
     double expected_s = durations_expect_s(&deadline->durations, due->request.time_s,
                                            was_cut_off ? history->last->usage.elapsed_s : 0);
-    if (expected_s <= deadline->ends_s - clock_now_s() || campaign->spec->checkpoint.count)
+    if (expected_s <= deadline->ends_s - clock_now_s() || plan->def->spec->checkpoint.count)
         return true;
     if (expected_s < deadline->usable_s) {
         deadline->held_back++;

@@ -2,8 +2,10 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
+#include "engine/adviser.h"
 #include "engine/cluster.h"
 #include "engine/local.h"
+#include "plan/upstream.h"
 #include "scheduler/scheduler.h"
 
 bool own_job_open(struct own_job *job, const struct job_address *address, struct error *err)
@@ -16,10 +18,11 @@ bool own_job_open(struct own_job *job, const struct job_address *address, struct
         return false;
     job->site = job->runner->latest->site;
     job->site.discovered = job->file.discovered_site;
-    job->campaign = (struct campaign){.spec = &job->file.spec,
-                                      .site = &job->site,
-                                      .reserve = cluster_reserve(&job->file.spec),
-                                      .tasks = job->file.tasks};
+    job->plan.def = &job->def;
+    job->def = (struct job_def){.spec = &job->file.spec,
+                                .site = &job->site,
+                                .reserve = cluster_reserve(&job->file.spec),
+                                .tasks = job->file.tasks};
     job->file.tasks = (struct tasklist){0};
     return true;
 }
@@ -33,9 +36,10 @@ void own_job_end_round(struct own_job *job)
 void own_job_close(struct own_job *job)
 {
     own_job_end_round(job);
-    if (job->campaign.ledger == job->runner)
-        job->campaign.ledger = NULL;
-    campaign_close(&job->campaign);
+    if (job->plan.ledger == job->runner)
+        job->plan.ledger = NULL;
+    plan_close(&job->plan);
+    job_def_free(&job->def);
     job_file_free(&job->file);
     ledger_close(job->runner);
 }
@@ -66,38 +70,38 @@ static bool get_probe(void *context, const struct task *task, const char *name, 
                       struct error *err)
 {
     const struct own_job *job = ((const struct pack_facts *)context)->job;
-    *text = pairs_get(&job->file.probes[task - job->campaign.tasks.items], name);
+    *text = pairs_get(&job->file.probes[task - job->def.tasks.items], name);
     return *text || error_set(err, "the probe '%s' failed for '%s'", name, task->id);
 }
 
 static void run_claimed(struct own_job *job, struct session *session)
 {
     AUTO(error_clear) struct error err = {0};
-    struct campaign *campaign = &job->campaign;
-    if (!campaign_compile(campaign, &err)) {
+    struct plan *plan = &job->plan;
+    if (!job_def_compile(plan->def, &job->runner->latest->caps, &err) ||
+        !(plan->upstream = upstream_open(plan->def->spec, plan->def->recipe, &err))) {
         session_fail(session, &err);
         return;
     }
-    struct pack_facts facts = {campaign->facts, job};
-    campaign->facts = (struct facts){get_measure, get_probe, &facts};
+    struct pack_facts facts = {plan->def->facts, job};
+    plan->def->facts = (struct facts){get_measure, get_probe, &facts};
     session->agenda = agenda_open_pack(session, job->file.dues, job->file.count);
     for (size_t i = 0; i < job->file.count; i++)
         job->file.dues[i].why = NULL;
     /* The reserve pays for what came before snug started, and for committing the last task. */
-    double spent_s = clock_now_s() - job->started_s + (double)campaign->reserve.time_s / 2;
+    double spent_s = clock_now_s() - job->started_s + (double)plan->def->reserve.time_s / 2;
     session->job_left_s = job->file.time_s ? MAX((double)job->file.time_s - spent_s, 0) : -1;
     local_run(session);
-    campaign->facts = facts.own;
+    plan->def->facts = facts.own;
 }
 
 bool own_job_run_pack(struct own_job *job, struct header found, struct error *err)
 {
-    job->campaign.ledger = job->runner;
-    job->campaign.caps = job->runner->latest->caps;
+    job->plan.ledger = job->runner;
     job->file.spec.jobs = 1;
     signals_survive_failed_writes();
     AUTO(session_free)
-    struct session session = {.campaign = &job->campaign,
+    struct session session = {.plan = &job->plan,
                               .own_job = true,
                               .journal = claim(job, found, err),
                               .started_s = clock_now_s()};
@@ -116,10 +120,10 @@ bool own_job_run_pack(struct own_job *job, struct header found, struct error *er
 static void carry_canaries(struct own_job *job)
 {
     struct spec *spec = &job->file.spec;
-    const struct ledger *ledger = job->campaign.ledger;
+    const struct ledger *ledger = job->plan.ledger;
     if (!spec->canary)
         return;
-    if (!memchr(job->file.choices, CHOICE_KEEP_OK, job->campaign.tasks.count))
+    if (!memchr(job->file.choices, CHOICE_KEEP_OK, job->def.tasks.count))
         spec->halt = 1;
     for (size_t i = 0; i < ledger->count; i++)
         if (ledger_at(ledger, i)->status == STATUS_OK)
@@ -131,7 +135,7 @@ static void carry_canaries(struct own_job *job)
 static bool await_turn(struct own_job *job, struct error *err)
 {
     enum { PATIENCE_S = 120 };
-    struct ledger *ledger = job->campaign.ledger;
+    struct ledger *ledger = job->plan.ledger;
     for (;;) {
         bool still_there = false;
         for (size_t i = 0; i < ledger->runner_count; i++) {
@@ -156,10 +160,10 @@ bool own_job_begin_round(struct own_job *job, struct header found, struct error 
         return false;
     job->file.spec.rerun = false;
     job->file.spec.keep_results = job->file.spec.quiet = true;
-    job->campaign.forced = job->file.choices;
-    job->campaign.first_runner = job->file.settings_runner;
-    if (!campaign_open(&job->campaign, err) || !await_turn(job, err))
+    job->plan.forced = job->file.choices;
+    job->plan.first_runner = job->file.settings_runner;
+    if (!plan_open(&job->plan, err) || !await_turn(job, err))
         return false;
     carry_canaries(job);
-    return campaign_plan(&job->campaign, err);
+    return adviser_make_plan(&job->plan, err);
 }

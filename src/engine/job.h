@@ -11,10 +11,11 @@ struct job_address {
 struct own_job {
     struct job_address address;
     struct job_file file;
-    struct site site;         /* borrows from the ledger that `campaign` owns at first */
-    struct ledger *runner;    /* holds only the header of the runner that submitted it */
-    struct campaign campaign; /* its spec, site and tasks are set; `rules` is the caller's to set */
-    struct journal *round;    /* held while a round runs, so that `snug cancel` finds the job */
+    struct site site;      /* borrows from the ledger that `campaign` owns at first */
+    struct ledger *runner; /* holds only the header of the runner that submitted it */
+    struct plan plan;
+    struct job_def def;    /* its spec, site and tasks are set; `rules` is the caller's to set */
+    struct journal *round; /* held while a round runs, so that `snug cancel` finds the job */
     double started_s;
 };
 

@@ -76,10 +76,11 @@ static bool ship_program(struct shipment *shipment, const struct ledger *ledger,
            journal_keep_file(journal, name, bytes.data, bytes.length, true, err);
 }
 
-static bool ship_settings(const struct campaign *campaign, struct journal *journal,
-                          struct error *err)
+static bool ship_settings(const struct session *session, struct error *err)
 {
-    const struct spec *spec = campaign->spec;
+    const struct plan *plan = session->plan;
+    struct journal *journal = session->journal;
+    const struct spec *spec = plan->def->spec;
     AUTO(strbuf_free) struct strbuf setup = {0};
     AUTO(strbuf_free) struct strbuf rules = {0};
     AUTO(strbuf_free) struct strbuf json = {0};
@@ -90,25 +91,26 @@ static bool ship_settings(const struct campaign *campaign, struct journal *journ
                          keep(journal, "rules.yaml", &rules, err)))
         return false;
     emit_object(&json, NULL);
-    emit_raw(&json, "spec", campaign->spec_json ? campaign->spec_json : "null");
-    emit_raw(&json, "sequels", campaign->sequels_json ? campaign->sequels_json : "[]");
-    emit_strings(&json, "columns", &campaign->tasks.columns);
-    emit_bool(&json, "discovered", campaign->site->discovered);
+    emit_raw(&json, "spec", session->spec_json ? session->spec_json : "null");
+    emit_raw(&json, "sequels", session->sequels_json ? session->sequels_json : "[]");
+    emit_strings(&json, "columns", &plan->def->tasks.columns);
+    emit_bool(&json, "discovered", plan->def->site->discovered);
     emit_object_end(&json);
     return keep(journal, "json", &json, err);
 }
 
-bool shipment_make(struct shipment *shipment, const struct campaign *campaign, uint32_t runner,
-                   struct journal *journal, struct error *err)
+bool shipment_make(struct shipment *shipment, const struct plan *plan, uint32_t runner,
+                   const struct session *session, struct error *err)
 {
-    shipment->runner = campaign->first_runner ? campaign->first_runner : runner;
+    struct journal *journal = session ? session->journal : NULL;
+    shipment->runner = plan->first_runner ? plan->first_runner : runner;
     shipment->cwd = getcwd(NULL, 0);
     if (!shipment->cwd)
         return error_errno(err, "cannot find the working directory");
     AUTO(str_free) char *setup = str_printf("%u.setup.sh", shipment->runner);
-    shipment->setup = campaign->spec->setup ? kept_path(campaign->ledger, setup) : NULL;
-    return ship_program(shipment, campaign->ledger, journal, err) &&
-           (!journal || campaign->first_runner || ship_settings(campaign, journal, err));
+    shipment->setup = plan->def->spec->setup ? kept_path(plan->ledger, setup) : NULL;
+    return ship_program(shipment, plan->ledger, journal, err) &&
+           (!journal || plan->first_runner || ship_settings(session, err));
 }
 
 void shipment_free(struct shipment *shipment)
@@ -172,26 +174,25 @@ static bool read_task(const struct json *object, struct tasklist *list, struct e
 }
 
 /* The answers go along, so that no job runs a probe again and gets another. */
-static void write_probes(struct strbuf *out, const struct campaign *campaign,
-                         const struct task *task)
+static void write_probes(struct strbuf *out, const struct plan *plan, const struct task *task)
 {
-    const struct settings *probes = &campaign->spec->probes;
+    const struct settings *probes = &plan->def->spec->probes;
     emit_object(out, "probes");
     for (size_t i = 0; i < probes->count; i++) {
         AUTO(error_clear) struct error err = {0};
         const char *text;
-        if (campaign->facts.probe(campaign->facts.context, task, probes->items[i].name, &text,
-                                  &err))
+        if (plan->def->facts.probe(plan->def->facts.context, task, probes->items[i].name, &text,
+                                   &err))
             emit_string(out, probes->items[i].name, text);
     }
     emit_object_end(out);
 }
 
-static void write_due(struct strbuf *out, const struct campaign *campaign, const struct due *due)
+static void write_due(struct strbuf *out, const struct plan *plan, const struct due *due)
 {
-    const struct task *task = &campaign->tasks.items[due->task];
+    const struct task *task = &plan->def->tasks.items[due->task];
     emit_object(out, NULL);
-    write_task(out, &campaign->tasks, task);
+    write_task(out, &plan->def->tasks, task);
     emit_int(out, "n", due->n);
     for (int part = 0; part < RESOURCE_COUNT; part++)
         if (request_get(&due->request, part))
@@ -206,8 +207,8 @@ static void write_due(struct strbuf *out, const struct campaign *campaign, const
         emit_pairs(out, "shrunk", due->shrunk);
     if (due->why)
         emit_string(out, "why", due->why);
-    if (campaign->spec->probes.count)
-        write_probes(out, campaign, task);
+    if (plan->def->spec->probes.count)
+        write_probes(out, plan, task);
     emit_object_end(out);
 }
 
@@ -238,9 +239,8 @@ static void add_line(struct strbuf *out, struct strbuf *line)
     strbuf_free(line);
 }
 
-void job_file_add_pack(struct strbuf *out, const struct campaign *campaign,
-                       uint32_t settings_runner, int64_t time_s, const struct due *dues,
-                       size_t count)
+void job_file_add_pack(struct strbuf *out, const struct plan *plan, uint32_t settings_runner,
+                       int64_t time_s, const struct due *dues, size_t count)
 {
     struct strbuf line = {0};
     emit_object(&line, NULL);
@@ -248,7 +248,7 @@ void job_file_add_pack(struct strbuf *out, const struct campaign *campaign,
     emit_int(&line, "time", time_s);
     emit_list(&line, "tasks");
     for (size_t i = 0; i < count; i++)
-        write_due(&line, campaign, &dues[i]);
+        write_due(&line, plan, &dues[i]);
     emit_list_end(&line);
     add_line(out, &line);
 }

@@ -18,9 +18,9 @@ struct shipment {
     char *cwd, *program, *setup;
 };
 
-/* Works out the paths, and with a journal also writes the files that are not there yet. */
-bool shipment_make(struct shipment *shipment, const struct campaign *campaign, uint32_t runner,
-                   struct journal *journal, struct error *err);
+/* Works out the paths, and with a session also writes the files that are not there yet. */
+bool shipment_make(struct shipment *shipment, const struct plan *plan, uint32_t runner,
+                   const struct session *session, struct error *err);
 void shipment_free(struct shipment *shipment);
 /* Appends what --setup has a job source: a file's text, or else the option's own. */
 bool shipment_read_setup(const char *setup, struct strbuf *text, struct error *err);
@@ -30,9 +30,8 @@ char *job_file_packs_name(uint32_t runner, uint32_t first);
 char *job_file_log_stem(const struct ledger *ledger, uint32_t runner, uint32_t first);
 
 /* Each appends one job's line. */
-void job_file_add_pack(struct strbuf *out, const struct campaign *campaign,
-                       uint32_t settings_runner, int64_t time_s, const struct due *dues,
-                       size_t count);
+void job_file_add_pack(struct strbuf *out, const struct plan *plan, uint32_t settings_runner,
+                       int64_t time_s, const struct due *dues, size_t count);
 /* `choices` is an enum choice for each task. */
 void job_file_add_round(struct strbuf *out, uint32_t settings_runner, const uint8_t *choices,
                         size_t count);

@@ -46,7 +46,7 @@ struct local {
  * really set aside. */
 static struct load find_capacity(const struct session *session)
 {
-    const struct spec *spec = session->campaign->spec;
+    const struct spec *spec = session->plan->def->spec;
     if (session->own_job)
         return (struct load){.tasks = 1, .cpus = INT32_MAX};
     struct capacity host = runner_capacity();
@@ -88,7 +88,7 @@ static void could_not_start(struct local *local, struct due *due, const struct e
 {
     agenda_give_back(local->agenda, due);
     if (err->code == ENOSPC || err->code == EDQUOT) {
-        agenda_wait_for_room(local->agenda, local->session->campaign->spec->dir);
+        agenda_wait_for_room(local->agenda, local->session->plan->def->spec->dir);
     } else if ((err->code == EAGAIN || err->code == EMFILE) && local->used.tasks) {
         local->full_width = local->used.tasks;
         narrow(local, err->what);
@@ -160,7 +160,7 @@ static bool has_free_slot(const struct local *local)
 {
     return local->used.tasks < local->capacity.tasks && local->used.cpus < local->capacity.cpus &&
            local->live_count < 2 * local->capacity.tasks &&
-           (local->session->campaign->spec->jobs != 0 || !local->live_count);
+           (local->session->plan->def->spec->jobs != 0 || !local->live_count);
 }
 
 /* False if nothing more can start for now. */
@@ -199,7 +199,7 @@ static void start_what_fits(struct local *local)
 static void learn_from(struct local *local, const struct live *live)
 {
     const char *id = live->ticket.task->id;
-    const struct history *history = ledger_find(local->session->campaign->ledger, id);
+    const struct history *history = ledger_find(local->session->plan->ledger, id);
     if (!history || !history->last || history->last->n != live->due.n)
         return;
     int64_t peak_bytes = history->last->usage.peak_mem_bytes;
@@ -210,7 +210,7 @@ static void learn_from(struct local *local, const struct live *live)
         return;
     widen(local);
     if (limit_bytes && peak_bytes > limit_bytes && !local->told_of_excess &&
-        local->session->campaign->spec->jobs != 0) {
+        local->session->plan->def->spec->jobs != 0) {
         session_notice(local->session,
                        "warning: '%s' peaked at %s, above its limit of %s, too briefly to be "
                        "stopped; its result stands",
@@ -345,15 +345,15 @@ static void loop(struct local *local)
 
 void local_run(struct session *session)
 {
-    const struct campaign *campaign = session->campaign;
+    const struct plan *plan = session->plan;
     if (!agenda_left(session->agenda))
         return;
     AUTO(error_clear) struct error err = {0};
-    struct runner_setup setup = {.spec = campaign->spec,
-                                 .tasks = &campaign->tasks,
-                                 .recipe = campaign->recipe,
-                                 .diagnoser = campaign->diagnoser,
-                                 .ledger = campaign->ledger,
+    struct runner_setup setup = {.spec = plan->def->spec,
+                                 .tasks = &plan->def->tasks,
+                                 .recipe = plan->def->recipe,
+                                 .diagnoser = plan->def->diagnoser,
+                                 .ledger = plan->ledger,
                                  .journal = session->journal,
                                  .pass_stdin = session->pass_stdin,
                                  .alone_in_job = session->own_job};

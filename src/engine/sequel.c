@@ -8,7 +8,7 @@ enum { MOST_STORAGE_WAITS = 3 };
 void agenda_record_decision(struct agenda *agenda, uint32_t task, const struct decision *decision)
 {
     session_record(agenda->session, &(struct event){.kind = EVENT_DECISION,
-                                                    .id = agenda->campaign->tasks.items[task].id,
+                                                    .id = agenda->plan->def->tasks.items[task].id,
                                                     .decided.decision = *decision});
 }
 
@@ -21,7 +21,7 @@ static void judge_canary(struct agenda *agenda, uint32_t task, enum status statu
         return;
     AUTO(str_free)
     char *why = str_printf("stopped, since the canary '%s' did not pass (%s)",
-                           agenda->campaign->tasks.items[task].id, status_name(status));
+                           agenda->plan->def->tasks.items[task].id, status_name(status));
     session_stop(agenda->session, STOPPED_HALTED, why);
 }
 
@@ -34,7 +34,7 @@ void agenda_settle(struct agenda *agenda, uint32_t task)
     agenda_count(agenda, task, status);
     judge_canary(agenda, task, status);
     if (agenda->decides)
-        adviser_settled(agenda->campaign->adviser, task);
+        adviser_settled(agenda->adviser, task);
     if (observer->settled && !observer->settled(observer->context, task, &err))
         session_fail(agenda->session, &err);
 }
@@ -71,8 +71,7 @@ static int64_t learned_step(struct agenda *agenda, uint32_t task, enum resource 
         return 0;
     int64_t exceeded = MAX(request_get(&last->request, which),
                            which == RESOURCE_MEM ? last->usage.peak_mem_bytes : 0);
-    return adviser_next(agenda->campaign->adviser, task, which, exceeded, last->usage.elapsed_s,
-                        false);
+    return adviser_next(agenda->adviser, task, which, exceeded, last->usage.elapsed_s, false);
 }
 
 /* Records the decision, and returns whether the task is to run again in this session. */
@@ -80,7 +79,7 @@ static bool retry(struct agenda *agenda, uint32_t task, const char *short_path)
 {
     AUTO(sizing_free) struct sizing sizing = {0};
     AUTO(retry_decision_free) struct decision decision = {0};
-    struct retry_case failed = campaign_retry_case(agenda->campaign, task, &sizing);
+    struct retry_case failed = plan_retry_case(agenda->plan, task, &sizing);
     failed.learned_mem_bytes = learned_step(agenda, task, RESOURCE_MEM, STATUS_OUT_OF_MEMORY);
     failed.learned_time_s = learned_step(agenda, task, RESOURCE_TIME, STATUS_TIMEOUT);
     retry_decide(&agenda->recovery, &failed, &decision);
@@ -103,7 +102,7 @@ static void charge(struct agenda *agenda, const struct attempt *attempt)
 {
     if (!agenda->has_budget)
         return;
-    struct spending spent = budget_of_attempt(attempt, agenda->campaign->site);
+    struct spending spent = budget_of_attempt(attempt, agenda->plan->def->site);
     budget_charge(&agenda->budget, &spent);
 }
 

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/show.h"
 #include "base/signals.h"
+#include "engine/adviser.h"
 #include "engine/agenda.h"
-#include "engine/opening.h"
 #include "engine/oracle.h"
 #include "scheduler/scheduler.h"
 #include "store/outputs.h"
@@ -126,7 +126,7 @@ static bool wait_out_silence(void *context, const struct writer *other, double l
 
 static bool claim(struct session *session, const struct signature *signature, struct error *err)
 {
-    struct campaign *campaign = session->campaign;
+    struct plan *plan = session->plan;
     struct enclosing_job job = scheduler_enclosing_job();
     struct vigil vigil = {.session = session};
     AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
@@ -134,20 +134,20 @@ static bool claim(struct session *session, const struct signature *signature, st
         .header = {.version = signature->version,
                    .inside = job.kind,
                    .job_id = job.kind == ON_LOCAL ? NULL : job.id,
-                   .command_hash = campaign->command_hash,
-                   .program_hash = campaign->program_hash,
-                   .shard = campaign->spec->shard,
+                   .command_hash = plan->def->command_hash,
+                   .program_hash = plan->def->program_hash,
+                   .shard = plan->def->spec->shard,
                    .settings = signature->settings_json,
-                   .identity = campaign->identity,
+                   .identity = plan->def->identity,
                    .command_line = *signature->command_line,
-                   .caps = campaign->caps,
-                   .site = *campaign->site},
-        .tasks = &campaign->tasks,
+                   .caps = plan->def->caps,
+                   .site = *plan->def->site},
+        .tasks = &plan->def->tasks,
         .oracle = oracle,
         .waiting = wait_out_silence,
         .context = &vigil,
     };
-    session->journal = journal_claim(campaign->ledger, &claim, err);
+    session->journal = journal_claim(plan->ledger, &claim, err);
     return session->journal != NULL;
 }
 
@@ -167,7 +167,7 @@ static bool keep_words(struct session *session, const char *suffix, const struct
 static bool keep_secrets(struct session *session, const struct signature *signature,
                          struct error *err)
 {
-    const struct settings *env = &session->campaign->spec->env;
+    const struct settings *env = &session->plan->def->spec->env;
     AUTO(strvec_free) struct strvec words = {0};
     for (size_t i = 0; i < env->count; i++)
         strvec_take(&words, str_printf("%s=%s", env->items[i].name, env->items[i].text));
@@ -178,12 +178,13 @@ static bool keep_secrets(struct session *session, const struct signature *signat
 /* Between planning and claiming, another runner may have done some of the work. */
 static bool begin(struct session *session, uint64_t planned_changes, struct error *err)
 {
-    struct campaign *campaign = session->campaign;
-    if (!outputs_recover(campaign->ledger, campaign->spec->shard, err) ||
-        (campaign->ledger->changes != planned_changes && !campaign_plan(campaign, err)))
+    struct plan *plan = session->plan;
+    if (!outputs_recover(plan->ledger, plan->def->spec->shard, err) ||
+        (plan->ledger->changes != planned_changes && !adviser_make_plan(plan, err)))
         return false;
-    campaign_remember(campaign);
-    opening_record(session);
+    job_def_save_caches(plan->def);
+    if (!plan_record(plan, session->journal, err))
+        return false;
     session->agenda = agenda_open(session);
     return !session->observer.begun || session->observer.begun(session->observer.context, err);
 }
@@ -205,7 +206,7 @@ bool session_run(struct session *session, const struct signature *signature, bac
                  struct error *err)
 {
     AUTO(error_clear) struct error fault = {0};
-    uint64_t planned_changes = session->campaign->ledger->changes;
+    uint64_t planned_changes = session->plan->ledger->changes;
     session->started_s = clock_now_s();
     if (!claim(session, signature, err))
         return false;

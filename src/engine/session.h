@@ -5,8 +5,8 @@
  * or the session is stopping. */
 #pragma once
 
-#include "engine/campaign.h"
 #include "model/progress.h"
+#include "plan/plan.h"
 
 /* How the command that started the session hears of it. Any function may be NULL. */
 struct observer {
@@ -22,8 +22,10 @@ struct observer {
 
 struct session {
     /* Filled in by the caller. */
-    struct campaign *campaign;
+    struct plan *plan;
     struct observer observer;
+    /* For a cluster's jobs, as JSON: the whole spec, and a list of the specs that come after it. */
+    const char *spec_json, *sequels_json;
     bool pass_stdin;
     bool signals_cancel; /* any of them, since no later run could take its jobs over */
     /* In a job that snug submitted, which was sized for one task at a time. */

@@ -17,7 +17,7 @@ enum { FEW = 32 }; /* veterans teach until so many listed tasks have ended */
 #define BRIEF_X_STEP 0.064
 
 struct teacher {
-    const struct campaign *campaign;
+    const struct plan *plan;
     enum resource which;
     struct learner *learner;
     struct outcome {
@@ -44,19 +44,19 @@ struct teacher {
 
 static size_t feature_count(const struct teacher *teacher)
 {
-    return sizer_feature_names(teacher->campaign->sizer)->count;
+    return sizer_feature_names(teacher->plan->def->sizer)->count;
 }
 
 static struct facts facts_of(const struct teacher *teacher, const struct task *task)
 {
     bool is_veteran = teacher->veterans.count && tasklist_find(&teacher->veterans, task->id);
-    return is_veteran ? veterans_facts(task) : teacher->campaign->facts;
+    return is_veteran ? veterans_facts(task) : teacher->plan->def->facts;
 }
 
 static void read_features(const struct teacher *teacher, const struct task *task, double *values)
 {
     struct facts facts = facts_of(teacher, task);
-    sizer_features(teacher->campaign->sizer, task, &facts, values);
+    sizer_features(teacher->plan->def->sizer, task, &facts, values);
 }
 
 /* NAN where the task has none. */
@@ -78,18 +78,18 @@ static double x_of(const struct teacher *teacher, const struct task *task)
 
 double teacher_x(const struct teacher *teacher, uint32_t task)
 {
-    return x_of(teacher, &teacher->campaign->tasks.items[task]);
+    return x_of(teacher, &teacher->plan->def->tasks.items[task]);
 }
 
 static const struct task *task_from_across(const struct teacher *teacher, size_t i)
 {
-    const struct tasklist *tasks = &teacher->campaign->tasks;
+    const struct tasklist *tasks = &teacher->plan->def->tasks;
     return &tasks->items[i * tasks->count / MIN(tasks->count, GUESS_FROM)];
 }
 
 static void use_feature(struct teacher *teacher, int feature)
 {
-    size_t tasks = teacher->campaign->tasks.count, count = 0;
+    size_t tasks = teacher->plan->def->tasks.count, count = 0;
     double sum = 0;
     teacher->feature = feature;
     for (size_t i = 0; i < MIN(tasks, GUESS_FROM); i++) {
@@ -103,7 +103,7 @@ static void use_feature(struct teacher *teacher, int feature)
 /* The first feature that varies among tasks from across the list. */
 static int guess_feature(const struct teacher *teacher)
 {
-    size_t tasks = teacher->campaign->tasks.count, count = feature_count(teacher), first = count;
+    size_t tasks = teacher->plan->def->tasks.count, count = feature_count(teacher), first = count;
     AUTO(ptr_free) double *before = xcalloc(count, sizeof *before);
     AUTO(ptr_free) double *values = xcalloc(count, sizeof *values);
     for (size_t i = 0; i < MIN(tasks, GUESS_FROM); i++) {
@@ -117,10 +117,10 @@ static int guess_feature(const struct teacher *teacher)
     return first < count ? (int)first : NO_FEATURE;
 }
 
-struct teacher *teacher_new(const struct campaign *campaign, enum resource which)
+struct teacher *teacher_new(const struct plan *plan, enum resource which)
 {
     struct teacher *teacher = xcalloc(1, sizeof *teacher);
-    teacher->campaign = campaign;
+    teacher->plan = plan;
     teacher->which = which;
     teacher->learner = learner_new(&learn_defaults);
     use_feature(teacher, guess_feature(teacher));
@@ -153,7 +153,7 @@ static double use_of(const struct teacher *teacher, const struct attempt *attemp
     int64_t bytes = MAX(usage->peak_mem_bytes, MIB);
     if (usage->mapped_bytes > LIBRARIES_BYTES)
         bytes += usage->mapped_bytes;
-    if (teacher->campaign->spec->spill.text && attempt->request.gpus)
+    if (teacher->plan->def->spec->spill.text && attempt->request.gpus)
         bytes += usage->peak_vram_bytes > 0 ? usage->peak_vram_bytes : attempt->request.vram_bytes;
     return (double)bytes;
 }
@@ -232,7 +232,7 @@ static void relearn(struct teacher *teacher)
 /* One that went on from a checkpoint, or ran in the foreground unmeasured, shows too little. */
 static bool is_telling(const struct teacher *teacher, const struct attempt *attempt)
 {
-    return attempt->origin->command_hash == teacher->campaign->command_hash &&
+    return attempt->origin->command_hash == teacher->plan->def->command_hash &&
            (teacher->which == RESOURCE_MEM ? attempt->usage.peak_mem_bytes >= 0
                                            : !(attempt->notes && attempt->notes->resumed_from));
 }
@@ -256,33 +256,33 @@ static size_t thin_out(uint32_t *positions, size_t count, size_t most)
 static void recall_veterans(struct teacher *teacher, uint32_t *positions, size_t count)
 {
     count = thin_out(positions, count, KEPT - FEW);
-    veterans_list(teacher->campaign, positions, count, &teacher->veterans);
+    veterans_list(teacher->plan, positions, count, &teacher->veterans);
     for (size_t i = 0; i < count; i++)
         teacher->outcomes[teacher->count++] = (struct outcome){
-            &teacher->veterans.items[i], ledger_at(teacher->campaign->ledger, positions[i])->last};
+            &teacher->veterans.items[i], ledger_at(teacher->plan->ledger, positions[i])->last};
 }
 
 /* A run starts with its largest tasks, so the latest alone would not span the range of sizes. */
 void teacher_recall(struct teacher *teacher)
 {
-    const struct campaign *campaign = teacher->campaign;
+    const struct plan *plan = teacher->plan;
     AUTO(ptr_free) uint32_t *listed = NULL;
     AUTO(ptr_free) uint32_t *unlisted = NULL;
     size_t count = 0, unlisted_count = 0;
-    for (uint32_t i = 0; i < campaign->ledger->count; i++) {
-        const struct history *history = ledger_at(campaign->ledger, i);
+    for (uint32_t i = 0; i < plan->ledger->count; i++) {
+        const struct history *history = ledger_at(plan->ledger, i);
         if (history->status != STATUS_OK || !is_telling(teacher, history->last))
             continue;
-        if (tasklist_find(&campaign->tasks, history->id))
+        if (tasklist_find(&plan->def->tasks, history->id))
             *ARRAY_PUSH(listed, count) = i;
         else
             *ARRAY_PUSH(unlisted, unlisted_count) = i;
     }
     teacher->count = thin_out(listed, count, KEPT);
     for (size_t i = 0; i < teacher->count; i++) {
-        const struct history *history = ledger_at(campaign->ledger, listed[i]);
+        const struct history *history = ledger_at(plan->ledger, listed[i]);
         teacher->outcomes[i] =
-            (struct outcome){tasklist_find(&campaign->tasks, history->id), history->last};
+            (struct outcome){tasklist_find(&plan->def->tasks, history->id), history->last};
     }
     tasklist_free(&teacher->veterans);
     teacher->veterans = (struct tasklist){0};
@@ -321,7 +321,7 @@ void teacher_add(struct teacher *teacher, uint32_t task, const struct attempt *s
         return;
     }
     struct outcome *outcome = &teacher->outcomes[teacher->count++ % KEPT];
-    *outcome = (struct outcome){&teacher->campaign->tasks.items[task], success};
+    *outcome = (struct outcome){&teacher->plan->def->tasks.items[task], success};
     learn(teacher, outcome, known_at_start);
     /* Among hundreds of outcomes, one more that fitted its request changes little. */
     bool stays_brief = teacher->is_brief && seconds_of(success) < 10 * BRIEF_S;
@@ -358,7 +358,7 @@ double teacher_largest(const struct teacher *teacher)
 
 const char *teacher_feature(const struct teacher *teacher)
 {
-    const struct strvec *names = sizer_feature_names(teacher->campaign->sizer);
+    const struct strvec *names = sizer_feature_names(teacher->plan->def->sizer);
     return teacher->feature == NO_FEATURE ? NULL : names->items[teacher->feature];
 }
 
@@ -400,13 +400,13 @@ static const struct task *task_with_feature(const struct teacher *teacher)
 
 void teacher_lesson(const struct teacher *teacher, struct lesson *lesson)
 {
-    const struct campaign *campaign = teacher->campaign;
+    const struct plan *plan = teacher->plan;
     const struct task *task = task_with_feature(teacher);
-    lesson->is_auto = sizer_is_auto(campaign->sizer, RESOURCE_MEM);
+    lesson->is_auto = sizer_is_auto(plan->def->sizer, RESOURCE_MEM);
     if (task) {
         struct facts facts = facts_of(teacher, task);
         lesson->feature =
-            sizer_feature_as_number(campaign->sizer, (size_t)teacher->feature, task, &facts);
+            sizer_feature_as_number(plan->def->sizer, (size_t)teacher->feature, task, &facts);
     }
     for (size_t i = 0; i < kept_count(teacher); i++) {
         const struct outcome *outcome = outcome_at(teacher, i);

@@ -2,14 +2,14 @@
  * feature of the tasks predicts it best. */
 #pragma once
 
-#include "engine/campaign.h"
 #include "model/lesson.h"
+#include "plan/plan.h"
 #include "policy/learn.h"
 
 struct teacher;
 
 /* For RESOURCE_MEM or RESOURCE_TIME. Borrows the campaign. */
-struct teacher *teacher_new(const struct campaign *campaign, enum resource which);
+struct teacher *teacher_new(const struct plan *plan, enum resource which);
 void teacher_free(struct teacher **teacher); /* for AUTO; accepts NULL */
 
 /* Starts afresh from the latest successes in the ledger: of earlier runs and other shards too. */

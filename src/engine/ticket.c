@@ -5,23 +5,23 @@
 
 #include "base/show.h"
 #include "engine/adviser.h"
-#include "engine/upstream.h"
+#include "plan/upstream.h"
 #include "policy/stretch.h"
 
 static bool evaluate(const struct agenda *agenda, const struct due *due,
                      const struct request *request, const struct grant *grant,
                      struct sizing *sizing, struct error *err)
 {
-    const struct campaign *campaign = agenda->campaign;
+    const struct plan *plan = agenda->plan;
     bool has_device = grant && grant->total_bytes;
-    struct sizer_query query = {.task = &campaign->tasks.items[due->task],
-                                .facts = &campaign->facts,
+    struct sizer_query query = {.task = &plan->def->tasks.items[due->task],
+                                .facts = &plan->def->facts,
                                 .request = request,
                                 .gpu_share_bytes = has_device ? grant->portion.bytes : 0,
                                 .gpu_total_bytes = has_device ? grant->total_bytes : 0,
                                 .predict_device = !has_device,
                                 .shrunk = due->shrunk};
-    return sizer_evaluate(campaign->sizer, &query, sizing, err);
+    return sizer_evaluate(plan->def->sizer, &query, sizing, err);
 }
 
 static double hourly_cost(const struct agenda *agenda, const struct due *due,
@@ -40,9 +40,9 @@ struct spending agenda_worst(const struct agenda *agenda, const struct due *due,
     if (!agenda->has_budget)
         return (struct spending){0};
     struct request whole = *request;
-    whole.mem_bytes += whole.mem_bytes ? agenda->campaign->reserve.mem_bytes : 0;
+    whole.mem_bytes += whole.mem_bytes ? agenda->plan->def->reserve.mem_bytes : 0;
     int64_t grace_s = due->has_grace ? (int64_t)ceil(request_grace_s((double)whole.time_s)) : 0;
-    whole.time_s += whole.time_s ? MAX(agenda->campaign->reserve.time_s, grace_s) : 0;
+    whole.time_s += whole.time_s ? MAX(agenda->plan->def->reserve.time_s, grace_s) : 0;
     return budget_worst(&whole, hourly_cost(agenda, due, request));
 }
 
@@ -60,8 +60,8 @@ static void add_values(const struct sizing *sizing, struct ticket *ticket)
 bool agenda_ticket(struct agenda *agenda, const struct due *due, struct grant *grant,
                    struct ticket *ticket, struct error *err)
 {
-    const struct campaign *campaign = agenda->campaign;
-    *ticket = (struct ticket){.task = &campaign->tasks.items[due->task],
+    const struct plan *plan = agenda->plan;
+    *ticket = (struct ticket){.task = &plan->def->tasks.items[due->task],
                               .n = due->n,
                               .request = due->request,
                               .checkpoint_from = due->checkpoint_from,
@@ -78,7 +78,7 @@ bool agenda_ticket(struct agenda *agenda, const struct due *due, struct grant *g
     if (!evaluate(agenda, due, &due->request, &ticket->grant, &sizing, err))
         return false;
     if (sizing.route.tier_count) {
-        const struct tier *tier = &campaign->site->tiers[sizing.route.tiers[0]];
+        const struct tier *tier = &plan->def->site->tiers[sizing.route.tiers[0]];
         ticket->tier = str_dup(tier->name);
         ticket->tier_price = tier->price;
         ticket->hourly_cost = sizing.route.price;
@@ -86,7 +86,7 @@ bool agenda_ticket(struct agenda *agenda, const struct due *due, struct grant *g
     ticket->gpu_memory_bytes = sizing.gpu_memory_bytes;
     ticket->spill_fraction = sizing.spill_fraction;
     add_values(&sizing, ticket);
-    upstream_add_names(campaign->upstream, ticket->task->id, &ticket->names);
+    upstream_add_names(plan->upstream, ticket->task->id, &ticket->names);
     for (size_t i = 0; due->shrunk && i < due->shrunk->count; i++)
         pairs_set(&ticket->shrunk, due->shrunk->items[i].name, due->shrunk->items[i].value);
     if (agenda->decides)
@@ -105,7 +105,7 @@ char *agenda_stretch(struct agenda *agenda, struct due *due, struct ticket *tick
                                 .room = room};
     int64_t exceeded = MAX(request_get(&due->request, task.resource),
                            task.resource == RESOURCE_MEM ? task.in_use_bytes : 0);
-    task.learned = adviser_next(agenda->campaign->adviser, due->task, task.resource, exceeded,
+    task.learned = adviser_next(agenda->adviser, due->task, task.resource, exceeded,
                                 at_limit->elapsed_s, true);
     struct request limits;
     if (!stretch_decide(&agenda->recovery, &task, &limits) || !agenda_resize(agenda, due, &limits))

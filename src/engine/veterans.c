@@ -1,16 +1,16 @@
 #include "engine/veterans.h"
 
-void veterans_list(const struct campaign *campaign, const uint32_t *positions, size_t count,
+void veterans_list(const struct plan *plan, const uint32_t *positions, size_t count,
                    struct tasklist *veterans)
 {
-    const struct strvec *columns = &campaign->tasks.columns;
+    const struct strvec *columns = &plan->def->tasks.columns;
     AUTO(tasklist_free) struct tasklist recorded = {0};
     AUTO(ptr_free) const char **cells = xcalloc(columns->count + 1, sizeof *cells);
     if (columns->count)
-        ledger_tasks(campaign->ledger, &recorded);
+        ledger_tasks(plan->ledger, &recorded);
     strvec_extend(&veterans->columns, columns);
     for (size_t i = 0; i < count; i++) {
-        const struct history *history = ledger_at(campaign->ledger, positions[i]);
+        const struct history *history = ledger_at(plan->ledger, positions[i]);
         const struct task *then = tasklist_find(&recorded, history->id);
         for (size_t c = 0; c < columns->count; c++) {
             int at = task_find_column(&recorded.columns, columns->items[c]);

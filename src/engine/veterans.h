@@ -2,11 +2,11 @@
  * when each batch of inputs has a folder of its own. They still have something to teach. */
 #pragma once
 
-#include "engine/campaign.h"
+#include "plan/plan.h"
 
 /* Fills an empty list with the tasks at these positions in the ledger, in the same order, and with
  * the campaign's present columns. Each must have an attempt. */
-void veterans_list(const struct campaign *campaign, const uint32_t *positions, size_t count,
+void veterans_list(const struct plan *plan, const uint32_t *positions, size_t count,
                    struct tasklist *veterans);
 /* Only the size that the input had is known: nothing is read or probed again. Borrows the task. */
 struct facts veterans_facts(const struct task *veteran);

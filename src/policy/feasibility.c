@@ -103,7 +103,7 @@ struct cause {
 
 struct refusal {
     const struct sizer *sizer;
-    const struct plan *plan;
+    const struct worklist *plan;
     const struct facts *facts;
     struct strvec mends;
     struct error *err;
@@ -319,7 +319,7 @@ static int by_count(const void *left, const void *right)
     return a->count != b->count ? (a->count < b->count ? 1 : -1) : a->slot - b->slot;
 }
 
-void sizer_refuse(const struct sizer *sizer, const struct plan *plan, const struct facts *facts,
+void sizer_refuse(const struct sizer *sizer, const struct worklist *plan, const struct facts *facts,
                   struct error *err)
 {
     struct refusal r = {sizer, plan, facts, .err = err};

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "model/facts.h"
-#include "model/plan.h"
+#include "model/worklist.h"
 #include "policy/route.h"
 
 enum { SIZER_MAX_NAMES = 1000 }; /* lets, probes, requirements and floors together */
@@ -52,7 +52,7 @@ struct sizer_query {
 };
 
 /* The query that gives a planned task's request again, with a predicted device. */
-struct sizer_query sizer_query_of(const struct plan *plan, const struct planned *item,
+struct sizer_query sizer_query_of(const struct worklist *plan, const struct planned *item,
                                   const struct facts *facts);
 
 /* Fills in all of `planned` but `task`; `resumed` is whether the query gave the request. Every let
@@ -101,7 +101,7 @@ char *sizer_feature_as_number(const struct sizer *sizer, size_t feature, const s
 
 /* For a plan with infeasible tasks: how many fall short, the worst with every number in its sum,
  * and the settings that would mend it. */
-void sizer_refuse(const struct sizer *sizer, const struct plan *plan, const struct facts *facts,
+void sizer_refuse(const struct sizer *sizer, const struct worklist *plan, const struct facts *facts,
                   struct error *err);
 
 /* What a change to a let or probe would move, as bits: 1 << RESOURCE_x, and these. */

@@ -319,7 +319,7 @@ bool worksheet_fill(struct worksheet *sheet, const struct sizer *sizer,
     return !fault || left_out || fail(sheet, fault, err);
 }
 
-struct sizer_query sizer_query_of(const struct plan *plan, const struct planned *item,
+struct sizer_query sizer_query_of(const struct worklist *plan, const struct planned *item,
                                   const struct facts *facts)
 {
     return (struct sizer_query){.task = &plan->tasks->items[item->task],

@@ -26,7 +26,7 @@ struct grouping {
 };
 
 struct tally {
-    const struct plan *plan;
+    const struct worklist *plan;
     struct grouping groupings[GRAIN_COUNT];
     struct request largest;   /* of the tasks that will run, part by part */
     struct routing routing;   /* with the smallest margin */
@@ -44,7 +44,7 @@ static void tally_free(struct tally *tally)
     free(tally->hindrance);
 }
 
-static bool will_run(const struct plan *plan, const struct planned *item)
+static bool will_run(const struct worklist *plan, const struct planned *item)
 {
     return item->feasible || plan->spec->infeasible == INFEASIBLE_RUN;
 }
@@ -316,7 +316,7 @@ static void print_hindrance(const struct tally *tally, FILE *stream)
     fprintf(stream, "\nthe first infeasible task is %s\n", line);
 }
 
-static void print_head(const struct plan *plan, FILE *stream)
+static void print_head(const struct worklist *plan, FILE *stream)
 {
     const struct {
         size_t count;
@@ -345,7 +345,7 @@ static void print_head(const struct plan *plan, FILE *stream)
     fprintf(stream, "%s\n", line.data);
 }
 
-bool plan_print(const struct plan *plan, const struct sizer *sizer, const struct facts *facts,
+bool plan_print(const struct worklist *plan, const struct sizer *sizer, const struct facts *facts,
                 const struct spending *spent, FILE *stream, struct error *err)
 {
     AUTO(tally_free)

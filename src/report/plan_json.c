@@ -21,7 +21,7 @@ static void emit_values(struct strbuf *out, const char *key, const struct sized_
     emit_object_end(out);
 }
 
-static void emit_task(struct strbuf *out, const struct plan *plan, const struct task *task,
+static void emit_task(struct strbuf *out, const struct worklist *plan, const struct task *task,
                       const struct sizing *sizing)
 {
     size_t lets = plan->spec->lets.count;
@@ -47,8 +47,8 @@ static void emit_task(struct strbuf *out, const struct plan *plan, const struct 
     strbuf_putc(out, '\n');
 }
 
-bool plan_print_json(const struct plan *plan, const struct sizer *sizer, const struct facts *facts,
-                     FILE *stream, struct error *err)
+bool plan_print_json(const struct worklist *plan, const struct sizer *sizer,
+                     const struct facts *facts, FILE *stream, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf line = {0};
     for (size_t i = 0; i < plan->count && !ferror(stream); i++) {

@@ -47,7 +47,7 @@ static void print_named(FILE *stream, const struct sizer *sizer, const struct se
     }
 }
 
-static void print_cap(FILE *stream, const struct plan *plan, enum resource which, int64_t cap)
+static void print_cap(FILE *stream, const struct worklist *plan, enum resource which, int64_t cap)
 {
     AUTO(str_free) char *key = str_printf("max_%s", resource_name(which));
     AUTO(str_free) char *effect = str_printf(": caps %s", resource_name(which));
@@ -58,7 +58,7 @@ static void print_cap(FILE *stream, const struct plan *plan, enum resource which
         print_line(stream, key, given ? given : &recorded, 0, cap > 0 ? effect : "");
 }
 
-void plan_print_settings(const struct plan *plan, const struct sizer *sizer, FILE *stream)
+void plan_print_settings(const struct worklist *plan, const struct sizer *sizer, FILE *stream)
 {
     const struct spec *spec = plan->spec;
     for (int i = 0; i < RESOURCE_COUNT; i++) {
@@ -81,7 +81,7 @@ void plan_print_settings(const struct plan *plan, const struct sizer *sizer, FIL
     print_cap(stream, plan, RESOURCE_VRAM, plan->caps.vram_bytes);
 }
 
-static void warn_lowered(const struct plan *plan, enum resource which, struct shown cap,
+static void warn_lowered(const struct worklist *plan, enum resource which, struct shown cap,
                          FILE *stream)
 {
     const struct planned *first = NULL;
@@ -101,7 +101,7 @@ static void warn_lowered(const struct plan *plan, enum resource which, struct sh
     error_print_as(&warning, "warning", stream);
 }
 
-void plan_warn_lowered(const struct plan *plan, FILE *stream)
+void plan_warn_lowered(const struct worklist *plan, FILE *stream)
 {
     warn_lowered(plan, RESOURCE_MEM, show_size_flag(plan->caps.mem_bytes), stream);
     warn_lowered(plan, RESOURCE_TIME, show_time_flag(plan->caps.time_s), stream);

@@ -43,7 +43,7 @@ static void fill_spec(struct spec *spec, char *const *lines)
         settings_set(&spec->require, NULL, lines[REQUIRE], "here");
 }
 
-static void try_task(const struct sizer *sizer, struct plan *plan, const struct facts *facts)
+static void try_task(const struct sizer *sizer, struct worklist *plan, const struct facts *facts)
 {
     AUTO(error_clear) struct error err = {0};
     struct sizer_query query = {.task = plan->tasks->items, .facts = facts};
@@ -82,11 +82,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct site site = {.tiers = &tier, .tier_count = 1};
     struct task task = {.id = "in", .input = "in", .cells = (const char *[]){lines.items[CELL]}};
     struct tasklist tasks = {.items = &task, .count = 1, .columns = {(char *[]){"c"}, 1}};
-    struct plan plan = {.spec = &spec,
-                        .tasks = &tasks,
-                        .site = &site,
-                        .items = &(struct planned){.task = 0},
-                        .count = 1};
+    struct worklist plan = {.spec = &spec,
+                            .tasks = &tasks,
+                            .site = &site,
+                            .items = &(struct planned){.task = 0},
+                            .count = 1};
 
     AUTO(error_clear) struct error err = {0};
     struct sizer *sizer = sizer_open(

@@ -48,7 +48,8 @@ struct sim_job {
 struct sim {
     struct scheduler scheduler;
     struct scenario scenario;
-    struct campaign campaign;
+    struct job_def def;
+    struct plan plan;
     struct sim_job *jobs;
     size_t job_count, job_room, live, working, most_live, most_working, submitted, faults;
     struct arena arrays;
@@ -70,7 +71,7 @@ static bool chance(struct sim *sim, uint64_t one_in)
 
 static void add_jobs(struct sim *sim, const struct order *order, double delay_s)
 {
-    const struct ledger *ledger = sim->campaign.ledger;
+    const struct ledger *ledger = sim->plan.ledger;
     struct sim_array *array = arena_alloc(&sim->arrays, sizeof *array);
     array->record = ledger->submissions[ledger->submission_count - 1];
     assert_string_equal(array->record->submit.name, order->name); /* recorded before it is sent */
@@ -179,7 +180,7 @@ static void write_record(struct sim *sim, struct sim_job *job, struct event even
     const struct origin *origin = &pack_of(job)->writer.origin;
     double before_s = cpu_s();
     event.at_s = sim->now_s + 1;
-    ledger_apply(sim->campaign.ledger, origin->runner, origin->job, &event);
+    ledger_apply(sim->plan.ledger, origin->runner, origin->job, &event);
     sim->controller_cpu_s += cpu_s() - before_s;
     job->beat_s = sim->now_s + 30;
 }
@@ -204,7 +205,7 @@ static void start_task(struct sim *sim, struct sim_job *job)
 {
     const struct seat *seat = &pack_of(job)->seats[job->seat];
     struct request request = job->array->record->submit.request;
-    request.mem_bytes -= sim->campaign.reserve.mem_bytes;
+    request.mem_bytes -= sim->def.reserve.mem_bytes;
     if (sim->under_way[task_of(job)]++ || sim->successes[task_of(job)])
         fail_msg("task %s runs twice, at %.0f s", seat->history->id, sim->now_s);
     write_record(
@@ -356,31 +357,31 @@ static struct sim simulate(struct scenario scenario)
     struct sim sim = {
         .scheduler = {.ops = &sim_ops, .kind = ON_SLURM},
         .scenario = scenario,
-        .campaign = {.spec = &spec,
-                     .site = &site,
-                     .reserve = pack_reserve(ON_SLURM),
-                     .ledger = ledger_in_memory(spec.name),
-                     .caps = {.mem_bytes = 64 * GIB, .jobs = scenario.width}},
+        .plan.ledger = ledger_in_memory(spec.name),
+        .def = {.spec = &spec, .site = &site, .reserve = pack_reserve(ON_SLURM)},
         .successes = xcalloc(scenario.tasks, 1),
         .under_way = xcalloc(scenario.tasks, 1),
     };
     for (size_t i = 0; i < scenario.tasks; i++) {
         AUTO(str_free) char *id = str_printf("%zu", i);
-        tasklist_add(&sim.campaign.tasks, &(struct task){.id = id, .input = id, .size_bytes = -1});
+        tasklist_add(&sim.def.tasks, &(struct task){.id = id, .input = id, .size_bytes = -1});
     }
-    struct session session = {.campaign = &sim.campaign, .observer.context = &sim};
+    struct session session = {.plan = &sim.plan, .observer.context = &sim};
     struct signature signature = {.command_line = &spec.command, .settings_json = "{}"};
-    if (!campaign_compile(&sim.campaign, &err) || !campaign_plan(&sim.campaign, &err) ||
+    sim.plan.def = &sim.def;
+    sim.plan.assume_upstream = true;
+    spec.caps = (struct caps){.mem_bytes = 64 * GIB, .jobs = scenario.width};
+    if (!job_def_compile(&sim.def, NULL, &err) || !plan_make(&sim.plan, &err) ||
         !session_run(&session, &signature, drive, &err) || session.stopping)
         fail_msg("%s", err.what ? err.what : session.why);
     for (size_t i = 0; i < scenario.tasks; i++)
         if (sim.successes[i] != 1)
             fail_msg("task %zu succeeded %d times, and is %s", i, sim.successes[i],
-                     status_name(
-                         ledger_find(sim.campaign.ledger, sim.campaign.tasks.items[i].id)->status));
+                     status_name(ledger_find(sim.plan.ledger, sim.def.tasks.items[i].id)->status));
     assert_int_equal(session.progress.counts[STATUS_OK], scenario.tasks);
     session_free(&session);
-    campaign_close(&sim.campaign);
+    plan_close(&sim.plan);
+    job_def_free(&sim.def);
     arena_free(&sim.arrays);
     free(STEAL(sim.jobs));
     free(STEAL(sim.successes));

@@ -1,4 +1,4 @@
-/* plan: the tasks that a run would start, each with its first request. */
+/* worklist: the tasks that a run would start, each with its first request. */
 #pragma once
 
 #include "model/caps.h"
@@ -19,7 +19,7 @@ struct skipped {
     size_t ok, failed, waiting, under_way, other_shards, not_selected;
 };
 
-struct plan {
+struct worklist {
     const struct spec *spec;
     const struct tasklist *tasks;
     const struct site *site;

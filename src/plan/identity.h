@@ -2,10 +2,10 @@
  * different commands, or of different files under one id, from mixing. */
 #pragma once
 
-#include "engine/campaign.h"
+#include "plan/job_def.h"
 
 /* Fills in the campaign's identity and both hashes: the command, --env, --setup, and each let and
  * probe that reaches them. Values of --env appear only as digests. */
-void identity_take(struct campaign *campaign);
+void identity_take(struct job_def *def);
 /* Refuses a changed command that the flags do not explain, and another working directory. */
-bool identity_check(const struct campaign *campaign, struct error *err);
+bool identity_check(const struct job_def *def, struct ledger *ledger, struct error *err);

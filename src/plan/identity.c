@@ -1,4 +1,4 @@
-#include "engine/identity.h"
+#include "plan/identity.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -13,27 +13,27 @@ static void add_named(struct pairs *identity, const char *flag, const char *name
     pairs_set(identity, key, text);
 }
 
-static void add_reached_names(struct campaign *campaign)
+static void add_reached_names(struct job_def *def)
 {
-    const struct spec *spec = campaign->spec;
-    const struct strvec *names = sizer_names(campaign->sizer);
+    const struct spec *spec = def->spec;
+    const struct strvec *names = sizer_names(def->sizer);
     AUTO(strvec_free) struct strvec reached = {0};
     for (size_t i = 0; i < names->count; i++)
-        if (recipe_uses(campaign->recipe, names->items[i]))
-            sizer_reach(campaign->sizer, names->items[i], &reached);
+        if (recipe_uses(def->recipe, names->items[i]))
+            sizer_reach(def->sizer, names->items[i], &reached);
     for (size_t i = 0; i < reached.count; i++) {
         const struct setting *let = settings_find(&spec->lets, reached.items[i]);
         const struct setting *probe = settings_find(&spec->probes, reached.items[i]);
         if (let || probe)
-            add_named(&campaign->identity, let ? "--let" : "--probe", reached.items[i],
+            add_named(&def->identity, let ? "--let" : "--probe", reached.items[i],
                       let ? let->text : probe->text);
     }
 }
 
-void identity_take(struct campaign *campaign)
+void identity_take(struct job_def *def)
 {
-    const struct spec *spec = campaign->spec;
-    struct pairs *identity = &campaign->identity;
+    const struct spec *spec = def->spec;
+    struct pairs *identity = &def->identity;
     AUTO(str_free) char *command = text_command_line(&spec->command);
     pairs_set(identity, spec->python ? "--python" : "command", spec->python ?: command);
     if (spec->setup)
@@ -45,15 +45,15 @@ void identity_take(struct campaign *campaign)
         char *shown = str_printf("(a value with digest %08" PRIx64 ")", digest >> 32);
         add_named(identity, "--env", variable->name, shown);
     }
-    add_reached_names(campaign);
+    add_reached_names(def);
 
     uint64_t sum = 0; /* so that the order of the options does not matter */
     for (size_t i = 0; i < identity->count; i++) {
         const struct pair *part = &identity->items[i];
         sum += XXH64(part->value, strlen(part->value), XXH64(part->name, strlen(part->name), 0));
     }
-    campaign->command_hash = sum | 1;
-    campaign->program_hash = program_hash(spec);
+    def->command_hash = sum | 1;
+    def->program_hash = program_hash(spec);
 }
 
 static void note_differences(const struct pairs *before, const struct pairs *now, struct error *err)
@@ -78,13 +78,13 @@ static bool has_attempts(const struct ledger *ledger)
     return false;
 }
 
-static bool check_command(const struct campaign *campaign, struct error *err)
+static bool check_command(const struct job_def *def, const struct ledger *ledger, struct error *err)
 {
-    const struct spec *spec = campaign->spec;
-    const struct header *before = campaign->ledger->latest;
-    if (before->command_hash == campaign->command_hash || spec->rerun || spec->keep_results)
+    const struct spec *spec = def->spec;
+    const struct header *before = ledger->latest;
+    if (before->command_hash == def->command_hash || spec->rerun || spec->keep_results)
         return true;
-    note_differences(&before->identity, &campaign->identity, err);
+    note_differences(&before->identity, &def->identity, err);
     error_note(err, "nothing was started");
     error_hint(err, "add --rerun to redo every task, or --keep-results to keep those that are ok;\n"
                     "another --name keeps both");
@@ -100,15 +100,16 @@ static bool depends_on_directory(const struct tasklist *tasks)
     return false;
 }
 
-static bool check_directory(const struct campaign *campaign, struct error *err)
+static bool check_directory(const struct job_def *def, const struct ledger *ledger,
+                            struct error *err)
 {
-    const char *before = campaign->ledger->latest->cwd;
-    if (ledger_started_here(campaign->ledger) || !depends_on_directory(&campaign->tasks))
+    const char *before = ledger->latest->cwd;
+    if (ledger_started_here(ledger) || !depends_on_directory(&def->tasks))
         return true;
     error_note(err, "its ids are relative to '%s', and could mean other files from here", before);
     error_note(err, "nothing was started");
     error_hint(err, "run it from that directory, or use another -d or --name");
-    return error_set(err, "campaign '%s' was started from another directory", campaign->spec->name);
+    return error_set(err, "campaign '%s' was started from another directory", def->spec->name);
 }
 
 static bool is_with_a_job(const struct history *history)
@@ -126,23 +127,21 @@ static uint64_t submitted_hash(const struct ledger *ledger, const struct pack *p
 }
 
 /* A job runs what it was submitted with, and its result would pass for that of today's task. */
-static bool check_jobs(const struct campaign *campaign, struct error *err)
+static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct error *err)
 {
-    const struct spec *spec = campaign->spec;
+    const struct spec *spec = def->spec;
     AUTO(tasklist_free) struct tasklist before = {0};
-    for (size_t i = 0; campaign->ledger->pack_count && i < campaign->tasks.count; i++) {
-        const struct task *task = &campaign->tasks.items[i], *was = NULL;
-        const struct history *history = ledger_find(campaign->ledger, task->id);
+    for (size_t i = 0; ledger->pack_count && i < def->tasks.count; i++) {
+        const struct task *task = &def->tasks.items[i], *was = NULL;
+        const struct history *history = ledger_find(ledger, task->id);
         if (!is_with_a_job(history) || !shard_holds(spec->shard, task->id))
             continue;
         if (task->kind == TASK_ROW && !before.count)
-            ledger_tasks(campaign->ledger, &before);
+            ledger_tasks(ledger, &before);
         if (task->kind == TASK_ROW)
             was = tasklist_find(&before, task->id);
-        bool same_row =
-            !was || stamp_take(&before, was).hash == stamp_take(&campaign->tasks, task).hash;
-        if (same_row &&
-            submitted_hash(campaign->ledger, history->seat->pack) == campaign->command_hash)
+        bool same_row = !was || stamp_take(&before, was).hash == stamp_take(&def->tasks, task).hash;
+        if (same_row && submitted_hash(ledger, history->seat->pack) == def->command_hash)
             continue;
         error_note(err, "nothing was started");
         error_hint(err,
@@ -155,10 +154,10 @@ static bool check_jobs(const struct campaign *campaign, struct error *err)
     return true;
 }
 
-bool identity_check(const struct campaign *campaign, struct error *err)
+bool identity_check(const struct job_def *def, struct ledger *ledger, struct error *err)
 {
-    if (!campaign->ledger->latest || !has_attempts(campaign->ledger))
+    if (!ledger->latest || !has_attempts(ledger))
         return true;
-    return check_directory(campaign, err) && check_command(campaign, err) &&
-           (campaign->spec->keep_results || check_jobs(campaign, err));
+    return check_directory(def, ledger, err) && check_command(def, ledger, err) &&
+           (def->spec->keep_results || check_jobs(def, ledger, err));
 }

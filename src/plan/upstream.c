@@ -1,4 +1,4 @@
-#include "engine/upstream.h"
+#include "plan/upstream.h"
 
 #include <unistd.h>
 

@@ -1,0 +1,119 @@
+#include "plan/job_def.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "input/list.h"
+#include "plan/identity.h"
+
+static const char measures_cache[] = "measures.cache", probes_cache[] = "probes.cache";
+
+static char *cache_path(const struct job_def *def, const char *name)
+{
+    return str_printf("%s/%s/%s", def->spec->dir, def->spec->name, name);
+}
+
+static bool get_measure(void *context, const char *path, struct measure what, double *value,
+                        struct error *err)
+{
+    const struct job_def *def = context;
+    return measurer_get(def->measurer, path, what, value, err);
+}
+
+static bool get_probe(void *context, const struct task *task, const char *name, const char **text,
+                      struct error *err)
+{
+    const struct job_def *def = context;
+    return prober_get(def->prober, task, name, text, err);
+}
+
+static bool open_facts(struct job_def *def, struct error *err)
+{
+    size_t count = 0;
+    const struct measure *wanted = sizer_measures(def->sizer, &count);
+    def->facts = (struct facts){get_measure, get_probe, def};
+    def->measurer = measurer_new(&def->tasks);
+    for (size_t i = 0; i < count; i++)
+        if (!measurer_want(def->measurer, wanted[i], err))
+            return false;
+    def->prober = prober_open(def->spec, &def->tasks, err);
+    return def->prober != NULL;
+}
+
+void job_def_load_caches(struct job_def *def)
+{
+    if (def->caches_loaded)
+        return;
+    AUTO(str_free) char *measures = cache_path(def, measures_cache);
+    AUTO(str_free) char *probes = cache_path(def, probes_cache);
+    measurer_load(def->measurer, measures);
+    prober_load(def->prober, probes);
+    def->caches_loaded = true;
+}
+
+void job_def_save_caches(struct job_def *def)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(str_free) char *measures = cache_path(def, measures_cache);
+    AUTO(str_free) char *probes = cache_path(def, probes_cache);
+    measurer_save(def->measurer, measures, &ignored);
+    prober_save(def->prober, probes, &ignored);
+}
+
+bool job_def_compile(struct job_def *def, const struct caps *recorded, struct error *err)
+{
+    const struct spec *spec = def->spec;
+    def->caps = caps_merge(&spec->caps, recorded);
+    def->tasks.run_dir = spec->dir;
+    struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
+    if (!(def->sizer = sizer_open(&setup, err)) ||
+        !(def->recipe = recipe_compile(spec, &def->tasks, sizer_names(def->sizer),
+                                       !spec->command_as_given, err)) ||
+        !(def->diagnoser = diagnoser_new(def->rules, err)) || !open_facts(def, err))
+        return false;
+    identity_take(def);
+    return true;
+}
+
+/* A debugger needs the terminal, also when a pipe brought the inputs. */
+static void regain_terminal(void)
+{
+    AUTO(fd_close) int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    if (terminal >= 0)
+        dup2(terminal, STDIN_FILENO);
+}
+
+bool job_def_list(struct job_def *def, struct error *err)
+{
+    const struct spec *spec = def->spec;
+    if (!list_tasks(spec, ledger_owns, &def->tasks, err))
+        return false;
+    if (spec->jobs == 0 && list_reads_stdin(spec))
+        regain_terminal();
+    return list_check_only(spec, &def->tasks, err);
+}
+
+void job_def_free(struct job_def *def)
+{
+    pairs_free(&def->identity);
+    prober_close(def->prober);
+    measurer_free(&def->measurer);
+    diagnoser_free(&def->diagnoser);
+    recipe_free(def->recipe);
+    sizer_close(def->sizer);
+    tasklist_free(&def->tasks);
+    *def = (struct job_def){0};
+}
+
+struct recovery job_def_recovery(const struct job_def *def)
+{
+    return (struct recovery){
+        .spec = def->spec,
+        .caps = &def->caps,
+        .site = def->site,
+        .reserve = {.mem_bytes = def->reserve.mem_bytes, .time_s = def->reserve.time_s},
+        .command_hash = def->command_hash,
+        .first_runner = UINT32_MAX,
+    };
+}

@@ -1,0 +1,42 @@
+/* job_def: a campaign's command, formulas and tasks, compiled once. After job_def_compile nothing
+ * in it changes but the caches of measures and probes. It reads no journal. */
+#pragma once
+
+#include "input/measure.h"
+#include "policy/retry.h"
+#include "policy/size.h"
+#include "runner/probe.h"
+#include "runner/runner.h"
+
+/* Fill in the first group, which is borrowed, and zero the rest. */
+struct job_def {
+    const struct spec *spec;
+    const struct site *site;
+    const struct log_rules *rules; /* the user's, or NULL */
+    struct reserve reserve;        /* zero unless it runs on a cluster */
+
+    struct tasklist tasks;
+    struct caps caps; /* given, else recorded */
+    struct sizer *sizer;
+    struct recipe *recipe;
+    struct diagnoser *diagnoser;
+    struct measurer *measurer;
+    struct prober *prober;
+    struct facts facts;
+    bool caches_loaded;
+    struct pairs identity; /* what makes it this command: see plan/identity.h */
+    uint64_t command_hash, program_hash;
+};
+
+/* Lists the inputs, for a caller that does not fill in `tasks` itself. */
+bool job_def_list(struct job_def *def, struct error *err);
+/* `recorded` has the caps of the last run, or is NULL. Free the definition whatever the result. */
+bool job_def_compile(struct job_def *def, const struct caps *recorded, struct error *err);
+void job_def_free(struct job_def *def);
+
+/* Measures and probes' answers, from earlier runs and for later ones. Failing is harmless. */
+void job_def_load_caches(struct job_def *def);
+void job_def_save_caches(struct job_def *def);
+
+/* The campaign as policy/retry.h takes it. */
+struct recovery job_def_recovery(const struct job_def *def);

@@ -1,0 +1,233 @@
+#include "plan/plan.h"
+
+#include "base/workq.h"
+#include "engine/oracle.h"
+#include "input/list.h"
+#include "input/table.h"
+#include "plan/identity.h"
+#include "plan/upstream.h"
+#include "policy/resume.h"
+#include "runner/stamp.h"
+
+bool plan_open(struct plan *plan, struct error *err)
+{
+    struct job_def *def = plan->def;
+    const struct spec *spec = def->spec;
+    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
+    struct ledger *ledger = plan->ledger = ledger_open(spec->dir, spec->name, err);
+    if (!ledger)
+        return false;
+    if (spec->on == ON_LOCAL) /* a cluster's controller asks about all its jobs at once */
+        ledger_judge(ledger, &oracle);
+    if (!job_def_compile(def, ledger->latest ? &ledger->latest->caps : NULL, err) ||
+        !(plan->upstream = upstream_open(spec, def->recipe, err)))
+        return false;
+    AUTO(strvec_free) struct strvec strays = {0};
+    recipe_strays(def->recipe, &strays);
+    return table_check_header(&def->tasks, &strays, err) && identity_check(def, ledger, err);
+}
+
+void plan_close(struct plan *plan)
+{
+    plan_drop(plan);
+    free(plan->choices);
+    upstream_close(plan->upstream);
+    ledger_close(plan->ledger);
+    *plan = (struct plan){0};
+}
+
+struct retry_case plan_retry_case(const struct plan *plan, uint32_t task, struct sizing *sizing)
+{
+    const struct task *item = &plan->def->tasks.items[task];
+    const struct history *history = ledger_find(plan->ledger, item->id);
+    struct retry_case result = {.history = history};
+    if (!history || !history->last ||
+        !(plan->def->spec->spill.text || history->status == STATUS_OUT_OF_VRAM))
+        return result;
+    const struct attempt_notes *notes = history->last->notes;
+    int64_t device_bytes = notes ? notes->device_bytes : 0;
+    struct sizer_query query = {.task = item,
+                                .facts = &plan->def->facts,
+                                .request = &history->last->request,
+                                .gpu_share_bytes = device_bytes,
+                                .gpu_total_bytes = device_bytes,
+                                .predict_device = !device_bytes,
+                                .shrunk = notes ? &notes->shrunk : NULL};
+    AUTO(error_clear) struct error ignored = {0};
+    if (sizer_evaluate(plan->def->sizer, &query, sizing, &ignored))
+        result.sizing = sizing;
+    return result;
+}
+
+static enum choice choose_first(const struct plan *plan, const struct task *task)
+{
+    const struct spec *spec = plan->def->spec;
+    if (!shard_holds(spec->shard, task->id) || !list_selects(spec, task))
+        return CHOICE_NOT_OURS;
+    const struct history *history = ledger_find(plan->ledger, task->id);
+    if (history && (history->status == STATUS_QUEUED || history->status == STATUS_RUNNING))
+        return CHOICE_ADOPT;
+    const struct attempt *last = history ? history->last : NULL;
+    bool changed = last && last->n > history->redo_after && !spec->keep_results &&
+                   stamp_changed(&plan->def->tasks, task, &last->stamp);
+    if (resume_is_done(spec, history, changed))
+        return CHOICE_KEEP_OK;
+    AUTO(str_free)
+    char *hindrance = plan->assume_upstream ? NULL : upstream_hindrance(plan->upstream, task->id);
+    if (hindrance)
+        return CHOICE_WAIT;
+    return changed ? CHOICE_RUN_CHANGED : CHOICE_RUN;
+}
+
+static bool choose_one(void *context, size_t i)
+{
+    struct plan *plan = context;
+    plan->choices[i] =
+        plan->forced ? plan->forced[i] : choose_first(plan, &plan->def->tasks.items[i]);
+    return true;
+}
+
+static bool size_item(const struct plan *plan, struct planned *item, const struct request *request,
+                      struct error *err)
+{
+    struct sizer_query query = {.task = &plan->def->tasks.items[item->task],
+                                .facts = &plan->def->facts,
+                                .request = request};
+    return sizer_plan(plan->def->sizer, &query, item, err);
+}
+
+/* A failure leaves cpus 0. */
+static bool size_one(void *context, size_t i)
+{
+    struct plan *plan = context;
+    struct planned *item = &plan->work.items[i];
+    AUTO(error_clear) struct error err = {0};
+    if (size_item(plan, item, NULL, &err))
+        return true;
+    item->request.cpus = 0;
+    return false;
+}
+
+static bool size_all(struct plan *plan, int threads, struct error *err)
+{
+    struct worklist *work = &plan->work;
+    size_t count = plan->def->spec->probes.count ? work->count : 0;
+    AUTO(ptr_free) uint32_t *positions = xcalloc(count, sizeof *positions);
+    for (size_t i = 0; i < count; i++)
+        positions[i] = work->items[i].task;
+    job_def_load_caches(plan->def);
+    if (!prober_run(plan->def->prober, positions, count, &plan->signal, err))
+        return false;
+    parallel_for(work->count, threads, size_one, plan);
+    /* Again for the first that failed, so that the message is the same whichever thread won. */
+    for (size_t i = 0; i < work->count; i++)
+        if (!work->items[i].request.cpus && !size_item(plan, &work->items[i], NULL, err))
+            return false;
+    return true;
+}
+
+/* In a later round of a detached run, what runs and how was decided before. */
+static bool resume_forced(struct plan *plan, struct planned *item, const struct history *history,
+                          struct error *err)
+{
+    const struct request *request =
+        history->decision ? &history->decision->request : &history->last->request;
+    return history->last->n <= history->redo_after || size_item(plan, item, request, err);
+}
+
+static bool resume(struct plan *plan, struct planned *item, struct error *err)
+{
+    const struct history *history =
+        ledger_find(plan->ledger, plan->def->tasks.items[item->task].id);
+    uint8_t *choice = &plan->choices[item->task];
+    if (!history || !history->last)
+        return true;
+    if (plan->forced)
+        return resume_forced(plan, item, history, err);
+
+    AUTO(sizing_free) struct sizing sizing = {0};
+    struct recovery recovery = job_def_recovery(plan->def);
+    struct resume_case task = {.task = plan_retry_case(plan, item->task, &sizing),
+                               .first = item->request,
+                               .input_changed = *choice == CHOICE_RUN_CHANGED};
+    if (history->status == STATUS_OUT_OF_STORAGE)
+        task.disk_has_room =
+            runner_find_room(plan->def->spec, history->last->notes, &task.disk_free_bytes);
+    struct resumption resumption = {0};
+    resume_decide(&recovery, &task, &resumption);
+    if (!resumption.run)
+        *choice = CHOICE_KEEP_FAILED;
+    else if (*choice == CHOICE_RUN && resumption.redo)
+        *choice = CHOICE_RUN_AGAIN;
+    *ARRAY_PUSH(plan->resumes, plan->resume_count) =
+        (struct resume_decision){item->task, resumption.decision};
+    return !resumption.run || !resumption.resumed ||
+           size_item(plan, item, &resumption.decision.request, err);
+}
+
+static void count_skipped(struct plan *plan)
+{
+    struct skipped *skipped = &plan->work.skipped;
+    for (size_t i = 0; i < plan->def->tasks.count; i++) {
+        enum choice choice = plan->choices[i];
+        if (choice == CHOICE_NOT_OURS)
+            ++*(shard_holds(plan->def->spec->shard, plan->def->tasks.items[i].id)
+                    ? &skipped->not_selected
+                    : &skipped->other_shards);
+        skipped->ok += choice == CHOICE_KEEP_OK;
+        skipped->failed += choice == CHOICE_KEEP_FAILED;
+        skipped->under_way += choice == CHOICE_ADOPT;
+        skipped->waiting += choice == CHOICE_WAIT;
+    }
+}
+
+void plan_drop(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->resume_count; i++)
+        retry_decision_free(&plan->resumes[i].decision);
+    free(STEAL(plan->resumes));
+    plan->resume_count = 0;
+    free(plan->work.items);
+    plan->work = (struct worklist){0};
+}
+
+bool plan_make(struct plan *plan, struct error *err)
+{
+    struct worklist *work = &plan->work;
+    int threads = plan->def->tasks.count > 1 ? MIN(runner_capacity().cpus, 16) : 1;
+    plan_drop(plan);
+    *work = (struct worklist){.spec = plan->def->spec,
+                              .tasks = &plan->def->tasks,
+                              .site = plan->def->site,
+                              .caps = plan->def->caps};
+    plan->choices = xrealloc(plan->choices, plan->def->tasks.count, 1);
+    parallel_for(plan->def->tasks.count, threads, choose_one, plan);
+    for (uint32_t i = 0; i < plan->def->tasks.count; i++)
+        if (plan->choices[i] >= CHOICE_RUN)
+            ARRAY_PUSH(work->items, work->count)->task = i;
+    if (work->count && !size_all(plan, threads, err))
+        return false;
+
+    size_t kept = 0;
+    for (size_t i = 0; i < work->count; i++) {
+        struct planned item = work->items[i];
+        if (!resume(plan, &item, err))
+            return false;
+        if (plan->choices[item.task] >= CHOICE_RUN) {
+            work->items[kept++] = item;
+            work->infeasible_count += !item.feasible;
+        }
+    }
+    work->count = kept;
+    count_skipped(plan);
+    return true;
+}
+
+void plan_set_requests(struct plan *plan, request_source *source, void *context)
+{
+    for (size_t i = 0; i < plan->work.count; i++) {
+        struct planned *item = &plan->work.items[i];
+        if (item->feasible && !item->resumed)
+            item->request = source(context, item->task, &item->request);
+    }
+}

@@ -1,0 +1,64 @@
+/* plan: which of a campaign's tasks this call runs, why, and under which requests. Only plan_record
+ * writes anything, so whatever can be refused is refused before anything is spent. */
+#pragma once
+
+#include "plan/job_def.h"
+
+struct upstream;
+
+/* What this call does with a task. */
+enum choice {
+    CHOICE_NOT_OURS, /* another shard's, or left out by --only */
+    CHOICE_KEEP_OK,
+    CHOICE_KEEP_FAILED,
+    CHOICE_WAIT,  /* for a result of another campaign */
+    CHOICE_ADOPT, /* a live scheduler job has it */
+    /* These are in the plan. */
+    CHOICE_RUN,
+    CHOICE_RUN_CHANGED, /* its input changed, so its attempts so far no longer count */
+    CHOICE_RUN_AGAIN,   /* the same, by --rerun */
+};
+
+/* Fill in the first group, which is borrowed, and zero the rest. Others only read that rest. */
+struct plan {
+    struct job_def *def;
+    bool assume_upstream;  /* plan as if the campaigns before it had succeeded */
+    const uint8_t *forced; /* or NULL: an enum choice for each task, to take as it is */
+    uint32_t first_runner; /* with `forced`: the runner that began the detached run */
+
+    struct ledger *ledger;
+    struct upstream *upstream;
+    uint8_t *choices;     /* enum choice, for each task */
+    struct worklist work; /* the tasks to run */
+    /* For each task that has attempts and is not ok: how it goes on, or why it does not. */
+    struct resume_decision {
+        uint32_t task;
+        struct decision decision;
+    } * resumes;
+    size_t resume_count;
+    int signal; /* the one that stopped the planning, or 0 */
+};
+
+/* Reads the journals and compiles the definition. Close the plan whatever the result. */
+bool plan_open(struct plan *plan, struct error *err);
+void plan_close(struct plan *plan); /* leaves the definition to its owner */
+
+/* Chooses what is left to do, and sizes it. Infeasible tasks are no failure. It may be called
+ * again after the ledger has changed. */
+bool plan_make(struct plan *plan, struct error *err);
+/* Frees the work and the resume decisions, for a caller that needs the memory. */
+void plan_drop(struct plan *plan);
+
+/* Asks `source` for a better first request, for each feasible task that the formulas sized. */
+typedef struct request request_source(void *context, uint32_t task, const struct request *planned);
+void plan_set_requests(struct plan *plan, request_source *source, void *context);
+
+/* Refuses a plan that cannot work. With `here`, the program must be on this host too. */
+bool plan_check(const struct plan *plan, bool here, struct error *err);
+
+/* Journals which tasks are redone, resumed, infeasible or waiting, so that the tables say why a
+ * task does not run, and a run that is killed goes on the same way. */
+bool plan_record(const struct plan *plan, struct journal *journal, struct error *err);
+
+/* One task as policy/retry.h takes it. It borrows the zeroed `sizing`, which the caller frees. */
+struct retry_case plan_retry_case(const struct plan *plan, uint32_t task, struct sizing *sizing);

@@ -1,0 +1,53 @@
+/* Refuses a plan that cannot work, before anything is spent on it. */
+#include <math.h>
+
+#include "base/show.h"
+#include "plan/plan.h"
+#include "policy/budget.h"
+#include "runner/program.h"
+
+/* A site file may describe larger nodes than the one that we are on. */
+static bool check_fits_here(const struct plan *plan, const struct planned *item,
+                            int64_t total_bytes, struct error *err)
+{
+    if (item->request.mem_bytes <= total_bytes || plan->def->spec->infeasible == INFEASIBLE_RUN)
+        return true;
+    error_note(err, "it fits a tier of %s, but this run is local", plan->def->site->source);
+    error_note(err, "nothing was started");
+    error_hint(err, "add --on slurm or --on pbs, lower --mem, or try anyway with --infeasible run");
+    return error_set(err, "'%s' asks for %s of memory, and there are %s here",
+                     plan->def->tasks.items[item->task].id,
+                     show_bytes(item->request.mem_bytes).text, show_bytes(total_bytes).text);
+}
+
+static bool check_budget(const struct plan *plan, const struct planned *item, struct error *err)
+{
+    AUTO(sizing_free) struct sizing sizing = {.route.price = NAN};
+    struct sizer_query query = sizer_query_of(&plan->work, item, &plan->def->facts);
+    if (plan->def->caps.budget.amount[BUDGET_COST] > 0 &&
+        !sizer_evaluate(plan->def->sizer, &query, &sizing, err))
+        return false;
+    return budget_check(&plan->def->caps, &item->request, sizing.route.price, err);
+}
+
+bool plan_check(const struct plan *plan, bool here, struct error *err)
+{
+    const struct spec *spec = plan->def->spec;
+    const struct worklist *work = &plan->work;
+    if (work->infeasible_count && spec->infeasible == INFEASIBLE_REFUSE) {
+        sizer_refuse(plan->def->sizer, work, &plan->def->facts, err);
+        return false;
+    }
+    int64_t total_bytes = here && work->count ? runner_capacity().total_bytes : INT64_MAX;
+    for (size_t i = 0; i < work->count; i++) {
+        const struct planned *item = &work->items[i];
+        if (i && item->feasible == item[-1].feasible &&
+            request_equal(&item->request, &item[-1].request))
+            continue;
+        if (!recipe_check_request(plan->def->recipe, &item->request, err) ||
+            (item->feasible &&
+             !(check_fits_here(plan, item, total_bytes, err) && check_budget(plan, item, err))))
+            return false;
+    }
+    return !here || !work->count || program_check(spec, recipe_program(plan->def->recipe), err);
+}
