@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Dict, Set
 
-FOR_ALL = {"base", "model"}
+FOR_ALL = {"base", "model", "os"}
 MAY_USE: Dict[str, Set[str]] = {
     "report": {"store", "policy"},
     "plan": {"engine", "runner", "policy", "store", "input"},
@@ -19,6 +19,7 @@ MAY_USE: Dict[str, Set[str]] = {
     "input": {"formula"},
     "settings": {"formula"},
     "formula": set(),
+    "os": set(),
     "model": set(),
     "base": set(),
 }

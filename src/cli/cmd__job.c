@@ -10,6 +10,7 @@
 #include "scheduler/script.h"
 #include "settings/rules_file.h"
 #include "settings/spec_json.h"
+#include "store/private_files.h"
 #include "version.h"
 
 static bool read_address(const struct strvec *words, struct job_address *address)
@@ -32,7 +33,7 @@ static int run_round(struct own_job *job, struct error *err)
     AUTO(strbuf_free) struct strbuf private = {0};
     AUTO(strvec_free) struct strvec words = {0};
     AUTO(str_free) char *name = str_printf("%u.command", job->address.runner);
-    if (!ledger_read_kept(job->runner, name, &private, &none))
+    if (!private_file_read(job->runner->rundir, name, &private, &none))
         strvec_extend(&words, &job->runner->latest->command_line);
     for (size_t at = 0; at < private.length; at += strlen(private.data + at) + 1)
         strvec_push(&words, private.data + at);

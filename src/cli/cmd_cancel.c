@@ -5,6 +5,7 @@
 #include "cli/lookup.h"
 #include "engine/cluster.h"
 #include "engine/oracle.h"
+#include "store/claim.h"
 #include "store/journal.h"
 
 /* Patience outlasts the 3 minutes after which a silent writer is over. */
@@ -37,7 +38,7 @@ static bool ask_newcomers(struct target *target, struct error *err)
         const struct writer *runner = ledger->runners[target->runners_seen++];
         if (runner->liveness == LIVENESS_OVER || !runner->header)
             continue;
-        if (!journal_ask_cancel(ledger, runner, err))
+        if (!claim_ask_cancel(ledger, runner, err))
             return false;
         target->runners++;
     }

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/lookup.h"
 #include "report/phrase.h"
+#include "store/streams.h"
 
 struct printer {
     const struct view *view;
@@ -58,9 +59,9 @@ static bool print_task(struct printer *printer, const char *id)
     }
     AUTO(error_clear) struct error err = {0};
     printer->label = printer->tag ? text_printable(id) : NULL;
-    bool whole = ledger_stream(printer->view->ledger, standing.history, attempt,
-                               printer->standard_error ? STREAM_STDERR : STREAM_STDOUT, print,
-                               printer, &err);
+    bool whole =
+        streams_read(printer->view->ledger, standing.history, attempt,
+                     printer->standard_error ? STREAM_STDERR : STREAM_STDOUT, print, printer, &err);
     if (printer->within_line)
         print(printer, "\n", 1);
     free(printer->label);

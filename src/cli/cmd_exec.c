@@ -11,6 +11,7 @@
 #include "input/list.h"
 #include "report/records.h"
 #include "store/outputs.h"
+#include "store/streams.h"
 
 static bool add_only_task(struct plan *plan, const char *input, struct error *err)
 {
@@ -48,9 +49,9 @@ static bool pass_output_on(const struct plan *plan, const struct history *histor
         return true;
     const struct attempt *last = history->last;
     if (!plan->def->spec->quiet)
-        ledger_stream(plan->ledger, history, last, STREAM_STDOUT, write_to, stdout, err);
+        streams_read(plan->ledger, history, last, STREAM_STDOUT, write_to, stdout, err);
     fflush(stdout);
-    ledger_stream(plan->ledger, history, last, STREAM_STDERR, write_to, stderr, err);
+    streams_read(plan->ledger, history, last, STREAM_STDERR, write_to, stderr, err);
     return !err->what;
 }
 

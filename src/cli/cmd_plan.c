@@ -5,6 +5,7 @@
 #include "engine/cluster.h"
 #include "report/learned.h"
 #include "report/plan.h"
+#include "store/claim.h"
 #include "store/journal.h"
 
 static bool show_script(const struct plan *plan, struct error *err)
@@ -53,7 +54,7 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
     *shown = true;
     job_def_load_caches(&stage->def);
     return show(&stage->plan, flags, err) && stage_check(stage, false, err) &&
-           journal_check_free(stage->plan.ledger, stage->spec.shard, err);
+           claim_check_free(stage->plan.ledger, stage->spec.shard, err);
 }
 
 static int run(const struct invocation *call, struct error *err)

@@ -28,7 +28,7 @@ bool lookup_names(const struct invocation *call, enum scope scope, struct strvec
     const char *dir = call->spec.dir, *name = call->spec.name;
     AUTO(strvec_free) struct strvec all = {0};
     size_t latest = 0;
-    if (!ledger_list(dir, &all, &latest, err))
+    if (!rundir_campaigns(dir, &all, &latest, err))
         return false;
     if (!all.count) {
         error_hint(err, "go to where 'snug run' was started, or name its run directory with -d");

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "store/streams.h"
 
 enum { FLUSH_BYTES = 65536 };
 enum state { STATE_OPEN, STATE_READY, STATE_DONE };
@@ -119,7 +120,7 @@ static bool print_task(struct printer *printer, size_t task, struct error *err)
     if (printer->terminal)
         progress_clear(printer->line);
     bool read =
-        ledger_stream(plan->ledger, history, history->last, STREAM_STDOUT, take, printer, err);
+        streams_read(plan->ledger, history, history->last, STREAM_STDOUT, take, printer, err);
     if (printer->tag.length && printer->within_line)
         take(printer, "\n", 1);
     return read || !err->what;

@@ -31,7 +31,8 @@ static struct agenda *agenda_new(struct session *session)
     agenda->session = session;
     agenda->plan = plan;
     agenda->recovery = job_def_recovery(plan->def);
-    agenda->recovery.first_runner = plan->first_runner ?: journal_origin(session->journal)->runner;
+    agenda->recovery.first_runner =
+        plan->first_runner ?: journal_origin(session->journal)->run_number;
     agenda->tasks = xcalloc(plan->def->tasks.count, sizeof *agenda->tasks);
     STAILQ_INIT(&agenda->again);
     session->progress =

@@ -10,6 +10,7 @@
 #include "base/signals.h"
 #include "engine/agenda_state.h"
 #include "engine/controller.h"
+#include "store/claim.h"
 
 enum {
     READS_PER_STEP = 2000, /* journals, so that a shared file system is not hammered */
@@ -90,7 +91,7 @@ void batch_accept(struct controller *self, struct batch *batch, const char *job_
     const struct submission *record = batch->record;
     session_record(self->session,
                    &(struct event){.kind = EVENT_ACCEPTED,
-                                   .accepted = {record->runner, record->submit.first, job_id}});
+                                   .accepted = {record->run_number, record->submit.first, job_id}});
     batch_forget_doubt(batch);
     self->doubts_in_a_row = 0;
 }
@@ -166,13 +167,13 @@ static void learn_from_ledger(struct controller *self)
     uint32_t first = self->plan->first_runner, fruitful = first;
     for (size_t i = 0; first && i < ledger->pack_count; i++) {
         const struct pack *pack = ledger->packs[i];
-        if (pack->writer.origin.runner < first)
+        if (pack->writer.origin.run_number < first)
             continue;
         if (pack->ended && pack->word == JOB_SAID_NODE_FAILED)
             blame_node(self, pack->writer.origin.host, "failed");
         if (pack->count && pack->begun &&
             !(pack->writer.stopped && pack->writer.stop == STOPPED_FAILED))
-            fruitful = MAX(fruitful, pack->writer.origin.runner + 1);
+            fruitful = MAX(fruitful, pack->writer.origin.run_number + 1);
     }
     self->barren_rounds = first && self->runner > fruitful ? self->runner - fruitful - 1 : 0;
 }
@@ -197,7 +198,7 @@ struct controller *controller_open(struct session *session, struct scheduler *sc
         .session = session,
         .plan = session->plan,
         .scheduler = scheduler,
-        .runner = journal_origin(session->journal)->runner,
+        .runner = journal_origin(session->journal)->run_number,
         .now_s = now_s,
         .started_s = now_s,
         .asked_s = now_s,
@@ -257,7 +258,7 @@ static void withdraw_batch(struct controller *self, struct batch *batch, bool ca
         }
         bool revoked = revoke_job(self, job, cancelled);
         if (!revoked && cancelled)
-            journal_ask_cancel(self->plan->ledger, &pack->writer, &err);
+            claim_ask_cancel(self->plan->ledger, &pack->writer, &err);
         /* A hold is someone's decision. Once released, the job does nothing. */
         if (job->stage == STAGE_LIVE && (cancelled || (revoked && job->phase != JOB_HELD)))
             strvec_take(&elements, batch->record->job_id ? pack_job_id(pack) : str_dup(""));
@@ -290,7 +291,7 @@ static void withdraw(struct controller *self, bool cancelled)
 static bool wind_down(struct controller *self)
 {
     enum stop_cause cause = self->session->cause;
-    if (cause == STOPPED_SIGNAL || cause == STOPPED_SUCCEEDED || cause == STOPPED_DETACHED)
+    if (cause == STOPPED_SIGNAL || cause == STOPPED_SUPERSEDED || cause == STOPPED_DETACHED)
         return true;
     if (self->wound_down_for != cause + 1) {
         self->wound_down_for = cause + 1;

@@ -1,6 +1,7 @@
 /* Ends a campaign's jobs. An id is trusted only while the scheduler lists it under our name. */
 #include "engine/cluster.h"
 #include "engine/controller.h"
+#include "store/claim.h"
 
 /* Adds the ids of the live jobs that the ledger names: whole arrays, and with `elements` each
  * element too. */
@@ -45,9 +46,9 @@ bool cluster_cancel_listed(struct scheduler *scheduler, const struct ledger *led
 static bool cancel_pack(struct ledger *ledger, const struct pack *pack, struct error *err)
 {
     const struct origin *origin = &pack->writer.origin;
-    if (!pack->begun && !journal_revoke(ledger, origin->runner, origin->job, true, err))
+    if (!pack->begun && !claim_revoke_job(ledger, origin->run_number, origin->job, true, err))
         return false;
-    return pack->revoked || journal_ask_cancel(ledger, &pack->writer, err);
+    return pack->revoked || claim_ask_cancel(ledger, &pack->writer, err);
 }
 
 static bool cancel_all(enum backend on, const struct ledger *ledger, struct strvec *ids,

@@ -3,6 +3,7 @@
 #include "base/show.h"
 #include "engine/agenda_state.h"
 #include "engine/controller.h"
+#include "store/claim.h"
 
 #define ROUND_BASE_BYTES (192 * MIB)
 #define ROUND_TASK_BYTES KIB
@@ -25,10 +26,10 @@ void detach_take_over(struct controller *self)
             continue;
         bool ours = false;
         for (size_t k = 0; k < ledger->runner_count; k++)
-            ours |= ledger->runners[k]->origin.runner == origin->runner &&
+            ours |= ledger->runners[k]->origin.run_number == origin->run_number &&
                     ledger->runners[k]->header &&
                     shard_overlaps(ledger->runners[k]->header->shard, self->plan->def->spec->shard);
-        if (ours && journal_revoke(ledger, origin->runner, origin->job, false, &err) &&
+        if (ours && claim_revoke_job(ledger, origin->run_number, origin->job, false, &err) &&
             pack->revoked && pack->submission->job_id)
             strvec_push(&ids, pack->submission->job_id);
     }
@@ -86,7 +87,7 @@ static bool find_dependencies(const struct controller *self, struct strvec *ids)
         bool live = false;
         for (uint32_t k = 0; k < batch->record->submit.count; k++)
             live |= batch->jobs[k].stage == STAGE_LIVE;
-        if (!batch->record->job_id || (batch->record->runner != self->runner && !self->listing))
+        if (!batch->record->job_id || (batch->record->run_number != self->runner && !self->listing))
             return false;
         if (live && ids->count < MOST_DEPENDENCIES)
             strvec_push(ids, batch->record->job_id);
@@ -124,7 +125,7 @@ static void send_round(struct controller *self)
         !feed_prepare(self))
         return;
     if (!plan->first_runner && !self->tasks_kept &&
-        !job_file_keep_tasks(self->session->journal, &plan->def->tasks, &err)) {
+        !job_file_keep_tasks(self->session, &plan->def->tasks, &err)) {
         session_fail(self->session, &err);
         return;
     }

@@ -8,6 +8,7 @@
 #include "engine/controller.h"
 #include "runner/program.h"
 #include "scheduler/script.h"
+#include "store/claim.h"
 
 enum {
     HEARTBEAT_WAIT_S = 40, /* one is due every 30 s */
@@ -67,7 +68,7 @@ static void gather(const struct controller *self, const struct job *job, struct 
 {
     const struct submission *record = job->batch->record;
     AUTO(str_free)
-    char *stem = job_file_log_stem(self->plan->ledger, record->runner, record->submit.first);
+    char *stem = job_file_log_stem(self->plan->ledger, record->run_number, record->submit.first);
     ending->row =
         job->end ? *job->end : (struct job_row){.exit_code = -1, .usage = {-1, -1, -1, -1, -1}};
     ending->host = ending->row.host ? ending->row.host : job->pack->writer.origin.host;
@@ -259,7 +260,7 @@ static void conclude(struct controller *self, struct job *job, const struct endi
     bool idle = pack->count > 0 && !job_attempt(job, 0);
     /* In case it is alive after all, on a node that the scheduler lost. */
     if (pack->begun && !pack->writer.stopped)
-        journal_ask_cancel(self->plan->ledger, &pack->writer, &err);
+        claim_ask_cancel(self->plan->ledger, &pack->writer, &err);
     if (idle && charge_first_task(self, job, ending))
         idle = false;
     end_attempts(self, job, ending);

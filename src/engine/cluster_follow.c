@@ -3,6 +3,7 @@
 
 #include "base/show.h"
 #include "engine/controller.h"
+#include "store/claim.h"
 #include "store/outputs.h"
 
 enum { MOST_STRIKES = 2, SUSPECT_FAILURES = 5 };
@@ -122,8 +123,8 @@ void follow_job(struct controller *self, struct job *job)
 {
     AUTO(error_clear) struct error err = {0};
     const struct pack *pack = job->pack;
-    if (!ledger_refresh_job(self->plan->ledger, pack->writer.origin.runner, pack->writer.origin.job,
-                            &err))
+    if (!ledger_refresh_job(self->plan->ledger, pack->writer.origin.run_number,
+                            pack->writer.origin.job, &err))
         session_fail(self->session, &err);
     if (!pack->begun)
         return;
@@ -153,7 +154,7 @@ bool revoke_job(struct controller *self, struct job *job, bool cancelled)
     AUTO(error_clear) struct error err = {0};
     const struct origin *origin = &job->pack->writer.origin;
     if (!job->pack->begun && !job->pack->revoked &&
-        !journal_revoke(self->plan->ledger, origin->runner, origin->job, cancelled, &err))
+        !claim_revoke_job(self->plan->ledger, origin->run_number, origin->job, cancelled, &err))
         session_fail(self->session, &err);
     return job->pack->revoked;
 }
@@ -178,15 +179,16 @@ void job_record_end(struct controller *self, const struct job *job, enum job_wor
                     const char *why)
 {
     const struct origin *origin = &job->pack->writer.origin;
-    session_record(self->session, &(struct event){.kind = EVENT_JOB_END,
-                                                  .why = why,
-                                                  .job_end = {origin->runner, origin->job, word}});
+    session_record(self->session,
+                   &(struct event){.kind = EVENT_JOB_END,
+                                   .why = why,
+                                   .job_end = {origin->run_number, origin->job, word}});
 }
 
 /* Then the user has already repeated the command. The rounds of a detached run are one run. */
 static bool was_gone_before_this_run(const struct controller *self, const struct job *job)
 {
-    return job->batch->record->runner != self->runner && !job->seen_live && !job->begun &&
+    return job->batch->record->run_number != self->runner && !job->seen_live && !job->begun &&
            !self->plan->first_runner && !self->session->stopping;
 }
 

@@ -9,6 +9,7 @@
 #include "engine/cluster.h"
 #include "engine/controller.h"
 #include "scheduler/placement.h"
+#include "store/private_files.h"
 
 enum { NAME_LETTERS = 24, MOST_RETRY_WAIT_S = 60, LEARNED_ROOM_S = 300 };
 
@@ -112,7 +113,7 @@ static bool keep_packs(struct controller *self, const struct array *array, uint3
                           array->dues + i * array->pack_size, pack_length(array, i));
     const struct strbuf *text = array->lines ? array->lines : &packs;
     AUTO(str_free) char *name = job_file_packs_name(self->runner, first);
-    if (journal_keep_file(self->session->journal, name, text->data, text->length, false, &err))
+    if (private_file_write(self->plan->ledger->rundir, name, text->data, text->length, false, &err))
         return true;
     session_fail(self->session, &err);
     return false;
@@ -181,7 +182,7 @@ static void abandon(struct controller *self, bool for_good, const struct error *
 {
     struct batch *batch = self->unsent.batch;
     AUTO(str_free) char *name = job_file_packs_name(self->runner, batch->record->submit.first);
-    AUTO(str_free) char *path = ledger_kept_path(self->plan->ledger, name);
+    AUTO(str_free) char *path = private_file_path(self->plan->ledger->rundir, name);
     const char *said = for_good && err->notes ? err->notes : err->what;
     AUTO(str_free) char *why = str_printf("not submitted: %.*s", (int)strcspn(said, "\n"), said);
     unlink(path);

@@ -45,7 +45,7 @@ bool cluster_preview(const struct plan *plan, struct strbuf *out, struct error *
     AUTO(ptr_free) struct parcel *parcels = xcalloc(work->count + 1, sizeof *parcels);
     struct route route;
     size_t count = 0, class_count;
-    if (!shipment_make(&shipment, plan, latest ? latest->runner + 1 : 1, NULL, err))
+    if (!shipment_make(&shipment, plan, latest ? latest->run_number + 1 : 1, NULL, err))
         return false;
     for (const struct planned *item = work->items; item < work->items + work->count; item++) {
         if (!item->feasible && plan->def->spec->infeasible != INFEASIBLE_RUN)

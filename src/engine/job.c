@@ -7,6 +7,7 @@
 #include "engine/local.h"
 #include "plan/upstream.h"
 #include "scheduler/scheduler.h"
+#include "store/claim.h"
 
 bool own_job_open(struct own_job *job, const struct job_address *address, struct error *err)
 {
@@ -49,8 +50,8 @@ static struct journal *claim(struct own_job *job, struct header header, struct e
     struct enclosing_job around = scheduler_enclosing_job();
     header.inside = around.kind;
     header.job_id = around.kind == ON_LOCAL ? NULL : around.id;
-    return journal_claim_job(job->runner, job->address.runner,
-                             job->address.first + job->address.index, &header, err);
+    return claim_job(job->runner, job->address.runner, job->address.first + job->address.index,
+                     &header, err);
 }
 
 /* Measures are taken here, but probes are answered as they were when the job was submitted. */
@@ -140,9 +141,9 @@ static bool await_turn(struct own_job *job, struct error *err)
         bool still_there = false;
         for (size_t i = 0; i < ledger->runner_count; i++) {
             const struct writer *other = ledger->runners[i];
-            if (other->origin.runner == job->address.runner)
+            if (other->origin.run_number == job->address.runner)
                 still_there = other->liveness != LIVENESS_OVER;
-            if (other->origin.runner > job->address.runner && other->header &&
+            if (other->origin.run_number > job->address.runner && other->header &&
                 shard_overlaps(other->header->shard, job->file.spec.shard))
                 return error_set(err, "a later run has taken over, so this round does nothing");
         }

@@ -8,13 +8,14 @@
 #include "base/file.h"
 #include "base/show.h"
 #include "base/text.h"
+#include "store/private_files.h"
 
 #define MOST_PROGRAM_BYTES (1024 * MIB)
 #define MOST_TEXT_BYTES (16 * MIB)
 
 static char *kept_path(const struct ledger *ledger, const char *name)
 {
-    AUTO(str_free) char *path = ledger_kept_path(ledger, name);
+    AUTO(str_free) char *path = private_file_path(ledger->rundir, name);
     return path_absolute(path);
 }
 
@@ -51,11 +52,13 @@ bool shipment_read_setup(const char *setup, struct strbuf *text, struct error *e
     return true;
 }
 
-static bool keep(struct journal *journal, const char *kind, const struct strbuf *text,
+static bool keep(const struct session *session, const char *kind, const struct strbuf *text,
                  struct error *err)
 {
-    AUTO(str_free) char *name = str_printf("%u.%s", journal_origin(journal)->runner, kind);
-    return journal_keep_file(journal, name, strbuf_text(text), text->length, false, err);
+    AUTO(str_free)
+    char *name = str_printf("%u.%s", journal_origin(session->journal)->run_number, kind);
+    return private_file_write(session->plan->ledger->rundir, name, strbuf_text(text), text->length,
+                              false, err);
 }
 
 /* /proc/self/exe is this very binary, even after its file was replaced. */
@@ -73,22 +76,21 @@ static bool ship_program(struct shipment *shipment, const struct ledger *ledger,
     bool there = lstat(shipment->program, &status) == 0 && S_ISREG(status.st_mode) &&
                  status.st_uid == geteuid() && (size_t)status.st_size == bytes.length;
     return !journal || there ||
-           journal_keep_file(journal, name, bytes.data, bytes.length, true, err);
+           private_file_write(ledger->rundir, name, bytes.data, bytes.length, true, err);
 }
 
 static bool ship_settings(const struct session *session, struct error *err)
 {
     const struct plan *plan = session->plan;
-    struct journal *journal = session->journal;
     const struct spec *spec = plan->def->spec;
     AUTO(strbuf_free) struct strbuf setup = {0};
     AUTO(strbuf_free) struct strbuf rules = {0};
     AUTO(strbuf_free) struct strbuf json = {0};
     if (spec->setup &&
-        !(shipment_read_setup(spec->setup, &setup, err) && keep(journal, "setup.sh", &setup, err)))
+        !(shipment_read_setup(spec->setup, &setup, err) && keep(session, "setup.sh", &setup, err)))
         return false;
     if (spec->rules && !(file_read(spec->rules, &rules, MOST_TEXT_BYTES, err) &&
-                         keep(journal, "rules.yaml", &rules, err)))
+                         keep(session, "rules.yaml", &rules, err)))
         return false;
     emit_object(&json, NULL);
     emit_raw(&json, "spec", session->spec_json ? session->spec_json : "null");
@@ -96,7 +98,7 @@ static bool ship_settings(const struct session *session, struct error *err)
     emit_strings(&json, "columns", &plan->def->tasks.columns);
     emit_bool(&json, "discovered", plan->def->site->discovered);
     emit_object_end(&json);
-    return keep(journal, "json", &json, err);
+    return keep(session, "json", &json, err);
 }
 
 bool shipment_make(struct shipment *shipment, const struct plan *plan, uint32_t runner,
@@ -266,7 +268,8 @@ void job_file_add_round(struct strbuf *out, uint32_t settings_runner, const uint
     add_line(out, &line);
 }
 
-bool job_file_keep_tasks(struct journal *journal, const struct tasklist *tasks, struct error *err)
+bool job_file_keep_tasks(const struct session *session, const struct tasklist *tasks,
+                         struct error *err)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
     for (size_t i = 0; i < tasks->count; i++) {
@@ -275,14 +278,14 @@ bool job_file_keep_tasks(struct journal *journal, const struct tasklist *tasks, 
         write_task(&line, tasks, &tasks->items[i]);
         add_line(&text, &line);
     }
-    return keep(journal, "tasks", &text, err);
+    return keep(session, "tasks", &text, err);
 }
 
 static bool read_kept(const struct ledger *ledger, uint32_t runner, const char *kind,
                       struct strbuf *text, struct error *err)
 {
     AUTO(str_free) char *name = str_printf("%u.%s", runner, kind);
-    return ledger_read_kept(ledger, name, text, err);
+    return private_file_read(ledger->rundir, name, text, err);
 }
 
 static bool read_settings(struct job_file *file, const struct ledger *ledger, struct error *err)
@@ -298,7 +301,7 @@ static bool read_settings(struct job_file *file, const struct ledger *ledger, st
     file->discovered_site = json_is_true(json_get(root, "discovered"));
     AUTO(str_free) char *rules = str_printf("%u.rules.yaml", file->settings_runner);
     if (file->spec.rules)
-        str_set(&file->spec.rules, ledger_kept_path(ledger, rules));
+        str_set(&file->spec.rules, private_file_path(ledger->rundir, rules));
     return true;
 }
 
@@ -341,7 +344,7 @@ static bool read_line(const struct ledger *ledger, const char *name, uint32_t in
                       struct json **line, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
-    if (!ledger_read_kept(ledger, name, &text, err))
+    if (!private_file_read(ledger->rundir, name, &text, err))
         return false;
     const char *at = strbuf_text(&text);
     for (uint32_t i = 0; i < index && *at; i++)

@@ -35,7 +35,8 @@ void job_file_add_pack(struct strbuf *out, const struct plan *plan, uint32_t set
 /* `choices` is an enum choice for each task. */
 void job_file_add_round(struct strbuf *out, uint32_t settings_runner, const uint8_t *choices,
                         size_t count);
-bool job_file_keep_tasks(struct journal *journal, const struct tasklist *tasks, struct error *err);
+bool job_file_keep_tasks(const struct session *session, const struct tasklist *tasks,
+                         struct error *err);
 
 /* One job's orders, read back. */
 struct job_file {

@@ -306,7 +306,7 @@ static void wind_down(struct local *local)
     while (local->waiting_count)
         agenda_give_back(local->agenda, &local->waiting[--local->waiting_count]);
     bool gentle = session->cause == STOPPED_HALTED || session->cause == STOPPED_FINISHED;
-    int stops = local->signals > 1 || session->cause == STOPPED_SUCCEEDED ? 2 : !gentle;
+    int stops = local->signals > 1 || session->cause == STOPPED_SUPERSEDED ? 2 : !gentle;
     if (stops <= local->stops_sent)
         return;
     local->stops_sent = stops;

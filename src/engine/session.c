@@ -10,7 +10,9 @@
 #include "engine/agenda.h"
 #include "engine/oracle.h"
 #include "scheduler/scheduler.h"
+#include "store/claim.h"
 #include "store/outputs.h"
+#include "store/private_files.h"
 
 void session_notice(struct session *session, const char *format, ...)
 {
@@ -26,7 +28,7 @@ void session_notice(struct session *session, const char *format, ...)
 static int urgency(enum stop_cause cause)
 {
     switch (cause) {
-    case STOPPED_SUCCEEDED:
+    case STOPPED_SUPERSEDED:
         return 3;
     case STOPPED_FAILED:
         return 2;
@@ -53,7 +55,7 @@ void session_fail(struct session *session, const struct error *err)
         return;
     session->fault = (struct error){str_dup(err->what), str_dup(err->where), str_dup(err->notes),
                                     str_dup(err->hint), err->code};
-    session_stop(session, err->code == ESTALE ? STOPPED_SUCCEEDED : STOPPED_FAILED, err->what);
+    session_stop(session, err->code == ESTALE ? STOPPED_SUPERSEDED : STOPPED_FAILED, err->what);
 }
 
 void session_signal(struct session *session, int signal)
@@ -91,7 +93,7 @@ void session_tick(struct session *session)
     case JOURNAL_CANCELLED:
         session_stop(session, STOPPED_CANCELLED, "cancelled");
         break;
-    case JOURNAL_SUCCEEDED:
+    case JOURNAL_SUPERSEDED:
         if (!err.what)
             error_write_what(&err, "another snug took this run over, having heard nothing from us");
         err.code = ESTALE;
@@ -147,7 +149,7 @@ static bool claim(struct session *session, const struct signature *signature, st
         .waiting = wait_out_silence,
         .context = &vigil,
     };
-    session->journal = journal_claim(plan->ledger, &claim, err);
+    session->journal = claim_run(plan->ledger, &claim, err);
     return session->journal != NULL;
 }
 
@@ -160,8 +162,9 @@ static bool keep_words(struct session *session, const char *suffix, const struct
     for (size_t i = 0; i < words->count; i++)
         strbuf_add(&bytes, words->items[i], strlen(words->items[i]) + 1);
     AUTO(str_free)
-    char *name = str_printf("%u.%s", journal_origin(session->journal)->runner, suffix);
-    return journal_keep_file(session->journal, name, bytes.data, bytes.length, false, err);
+    char *name = str_printf("%u.%s", journal_origin(session->journal)->run_number, suffix);
+    return private_file_write(session->plan->ledger->rundir, name, bytes.data, bytes.length, false,
+                              err);
 }
 
 static bool keep_secrets(struct session *session, const struct signature *signature,

@@ -1,5 +1,7 @@
 #include "engine/veterans.h"
 
+#include "store/tasks.h"
+
 void veterans_list(const struct plan *plan, const uint32_t *positions, size_t count,
                    struct tasklist *veterans)
 {
@@ -7,7 +9,7 @@ void veterans_list(const struct plan *plan, const uint32_t *positions, size_t co
     AUTO(tasklist_free) struct tasklist recorded = {0};
     AUTO(ptr_free) const char **cells = xcalloc(columns->count + 1, sizeof *cells);
     if (columns->count)
-        ledger_tasks(plan->ledger, &recorded);
+        tasks_load(plan->ledger, &recorded);
     strvec_extend(&veterans->columns, columns);
     for (size_t i = 0; i < count; i++) {
         const struct history *history = ledger_at(plan->ledger, positions[i]);

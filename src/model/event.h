@@ -30,6 +30,11 @@ enum event_kind {
 };
 enum { EVENT_KIND_COUNT = EVENT_REVOKE + 1 };
 
+static inline bool event_kind_is_of_task(enum event_kind kind)
+{
+    return kind >= EVENT_START && kind <= EVENT_WAITING;
+}
+
 /* Enough to tell a process from every other, on any host and after any restart. */
 struct process {
     const char *host, *machine, *boot;
@@ -38,12 +43,12 @@ struct process {
 
 /* Others can read a journal: no --env value may be in `settings`, `identity` or `command_line`. */
 struct header {
-    int64_t format;         /* filled in */
-    uint32_t runner, job;   /* filled in: k and m */
-    struct process process; /* filled in */
-    const char *version;    /* snug's */
-    enum backend inside;    /* the scheduler of the job around the writer; ON_LOCAL: none */
-    const char *job_id;     /* that job's id */
+    int64_t format;           /* filled in */
+    uint32_t run_number, job; /* filled in: k and m */
+    struct process process;   /* filled in */
+    const char *version;      /* snug's */
+    enum backend inside;      /* the scheduler of the job around the writer; ON_LOCAL: none */
+    const char *job_id;       /* that job's id */
     uint64_t command_hash, program_hash;
 
     /* A runner's. */
@@ -70,7 +75,7 @@ enum stop_cause {
     STOPPED_CANCELLED,
     STOPPED_SIGNAL,
     STOPPED_DETACHED,
-    STOPPED_SUCCEEDED, /* by another runner */
+    STOPPED_SUPERSEDED, /* another runner took over */
 };
 
 struct start {
@@ -96,6 +101,11 @@ struct stream {
     bool in_file;
 };
 
+static inline bool stream_has_content(const struct stream *stream)
+{
+    return stream->length || stream->in_file;
+}
+
 /* What the start and stretches said (request, tier, has_out, started_s; the notes' first, why,
  * shrunk, device and resumed_from) is filled in where it is left zero. A runner may end an attempt
  * that a dead job started, in just the same way, or correct the end that the job gave it. */
@@ -112,8 +122,8 @@ struct end {
     const char *tier;
     bool has_out;
     double started_s;
-    int64_t start_offset;       /* filled in: of the start record in its journal */
-    uint32_t of_runner, of_job; /* filled in: the journal that started it, if not this one */
+    int64_t start_offset;           /* filled in: of the start record in its journal */
+    uint32_t of_run_number, of_job; /* filled in: the journal that started it, if not this one */
 };
 
 struct decided {
@@ -133,7 +143,7 @@ struct submit {
 
 struct packed {
     const char *id;
-    uint32_t n; /* the attempt that the job will make; filled in if 0 */
+    uint32_t n; /* the attempt that the job will make */
     struct request request;
 };
 
@@ -161,12 +171,12 @@ struct event {
 
         /* These two may be written by a later runner, and again: the last one stands. */
         struct {
-            uint32_t runner, first;
+            uint32_t run_number, first;
             const char *job_id; /* of the array */
         } accepted;
 
         struct {
-            uint32_t runner, job;
+            uint32_t run_number, job;
             enum job_word word;
         } job_end;
 

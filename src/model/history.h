@@ -12,7 +12,9 @@ struct stamp {
 
 /* What all the attempts in one journal have in common. */
 struct origin {
-    uint32_t runner, job; /* k and m; job 0 is the runner's own journal */
+    uint32_t run_number, job; /* k and m; job 0 is the runner's own journal */
+    uint32_t index;           /* among the campaign's journals, from 0 */
+    const struct writer *writer;
     const char *host;
     const char *job_id;    /* the scheduler's, or NULL */
     uint64_t command_hash; /* of the command, with the env, setup and lets that reach it */
@@ -92,6 +94,21 @@ static inline uint32_t history_next_n(const struct history *history)
     if (!history)
         return 1;
     return MAX(history->last ? history->last->n : 0, history->redo_after) + 1;
+}
+
+/* Attempt n, or NULL. `history` may be NULL. */
+static inline const struct attempt *history_attempt(const struct history *history, uint32_t n)
+{
+    const struct attempt *attempt = history ? history->last : NULL;
+    while (attempt && attempt->n != n)
+        attempt = attempt->previous;
+    return attempt;
+}
+
+/* The journal that has the attempt's last record. */
+static inline const struct origin *attempt_recorder(const struct attempt *attempt)
+{
+    return attempt->notes && attempt->notes->ended_by ? attempt->notes->ended_by : attempt->origin;
 }
 
 #define JOB_RESERVE_BYTES (64 * MIB) /* what a scheduler's job asks for beyond its task */

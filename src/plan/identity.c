@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "runner/program.h"
 #include "runner/stamp.h"
+#include "store/tasks.h"
 
 static void add_named(struct pairs *identity, const char *flag, const char *name, const char *text)
 {
@@ -121,7 +122,7 @@ static bool is_with_a_job(const struct history *history)
 static uint64_t submitted_hash(const struct ledger *ledger, const struct pack *pack)
 {
     for (size_t i = 0; i < ledger->runner_count; i++)
-        if (ledger->runners[i]->origin.runner == pack->writer.origin.runner)
+        if (ledger->runners[i]->origin.run_number == pack->writer.origin.run_number)
             return ledger->runners[i]->origin.command_hash;
     return 0;
 }
@@ -137,7 +138,7 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
         if (!is_with_a_job(history) || !shard_holds(spec->shard, task->id))
             continue;
         if (task->kind == TASK_ROW && !before.count)
-            ledger_tasks(ledger, &before);
+            tasks_load(ledger, &before);
         if (task->kind == TASK_ROW)
             was = tasklist_find(&before, task->id);
         bool same_row = !was || stamp_take(&before, was).hash == stamp_take(&def->tasks, task).hash;

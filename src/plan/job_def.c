@@ -87,7 +87,7 @@ static void regain_terminal(void)
 bool job_def_list(struct job_def *def, struct error *err)
 {
     const struct spec *spec = def->spec;
-    if (!list_tasks(spec, ledger_owns, &def->tasks, err))
+    if (!list_tasks(spec, rundir_owns, &def->tasks, err))
         return false;
     if (spec->jobs == 0 && list_reads_stdin(spec))
         regain_terminal();

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "engine/oracle.h"
 #include "store/outputs.h"
+#include "store/tasks.h"
 
 struct upstream {
     struct stage {
@@ -89,7 +90,7 @@ struct upstream *upstream_open(const struct spec *spec, const struct recipe *rec
             return NULL;
         }
         if (!stage->needs_out)
-            ledger_tasks(stage->ledger, &stage->tasks);
+            tasks_load(stage->ledger, &stage->tasks);
     }
     return upstream;
 }

@@ -304,8 +304,8 @@ static int count_in_this_run(const struct deciding *d)
 {
     int count = 0;
     enum status status = d->last->status;
-    for (const struct attempt *at = d->last; at && at->origin->runner >= d->recovery->first_runner;
-         at = at->previous)
+    for (const struct attempt *at = d->last;
+         at && at->origin->run_number >= d->recovery->first_runner; at = at->previous)
         count += at->status == status;
     return count;
 }

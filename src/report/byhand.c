@@ -6,6 +6,7 @@
 #include "report/paste.h"
 #include "report/terminal.h"
 #include "store/outputs.h"
+#include "store/private_files.h"
 
 static const char scratch[] = "snug-by-hand";
 
@@ -118,14 +119,14 @@ static void add_checkpoints(struct strbuf *out, const struct ledger *ledger,
 static bool add_setup(struct strbuf *out, const struct ledger *ledger, const struct header *header,
                       struct strvec *lacking)
 {
-    AUTO(str_free) char *name = str_printf("%u.setup.sh", header->runner);
+    AUTO(str_free) char *name = str_printf("%u.setup.sh", header->run_number);
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(error_clear) struct error ignored = {0};
-    if (!ledger_read_kept(ledger, name, &text, &ignored)) {
+    if (!private_file_read(ledger->rundir, name, &text, &ignored)) {
         strvec_push(lacking, "--setup");
         return false;
     }
-    AUTO(str_free) char *kept = ledger_kept_path(ledger, name);
+    AUTO(str_free) char *kept = private_file_path(ledger->rundir, name);
     AUTO(str_free) char *path = as_then(ledger, header, kept);
     add_step(out, ".", path, NULL);
     return true;
@@ -134,7 +135,7 @@ static bool add_setup(struct strbuf *out, const struct ledger *ledger, const str
 char *byhand_command(struct ledger *ledger, const char *id, const struct attempt *attempt,
                      struct strvec *lacking)
 {
-    const struct header *header = view_runner_header(ledger, attempt->origin->runner);
+    const struct header *header = view_runner_header(ledger, attempt->origin->run_number);
     AUTO(json_free) struct json *settings = view_settings_of(header);
     if (!header || !header->cwd || json_get(settings, "worker") || json_get(settings, "python"))
         return NULL;
@@ -151,7 +152,7 @@ char *byhand_command(struct ledger *ledger, const char *id, const struct attempt
          elsewhere = !ledger_started_here(ledger);
     AUTO(strbuf_free) struct strbuf out = {0};
     AUTO(strvec_free) struct strvec kept = {0};
-    view_kept_words(ledger, header->runner, "env", &kept);
+    view_kept_words(ledger, header->run_number, "env", &kept);
     if (elsewhere)
         add_step(&out, "cd", header->cwd, NULL);
     bool sources = attempt->origin->job && json_get(settings, "setup") &&

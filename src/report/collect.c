@@ -8,6 +8,7 @@
 #include "model/result.h"
 #include "report/grid.h"
 #include "report/keyed.h"
+#include "store/streams.h"
 
 enum { MAX_SPLITS = 500, MAX_KEY_BYTES = 100 };
 
@@ -117,8 +118,8 @@ static bool read_result(struct collector *collector, const struct standing *stan
         return error_set(err, "it ran without --collect");
     strbuf_reserve(text, 1);
     strbuf_resize(text, 0);
-    if (!ledger_stream(view->ledger, standing->history, standing->last,
-                       own_stream ? STREAM_RESULT : STREAM_STDOUT, gather, text, err))
+    if (!streams_read(view->ledger, standing->history, standing->last,
+                      own_stream ? STREAM_RESULT : STREAM_STDOUT, gather, text, err))
         return !err->what && result_too_large(err);
     AUTO(str_free) char *errors = NULL;
     /* No piece may reach the tables if a later one is bad. */

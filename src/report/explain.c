@@ -75,7 +75,7 @@ static void add_request(const struct story *story, const struct attempt *attempt
     if (notes->resumed_from)
         strbuf_puts(&text, ", from a checkpoint");
     add_built(story, "request", &text);
-    const struct decision *before = ledger_decision(story->standing.history, attempt->n - 1);
+    const struct decision *before = replay_decision(story->standing.history, attempt->n - 1);
     if (!before || !str_equal(before->reason, notes->why))
         add_field(story, "because", notes->why);
     if (notes->first.cpus) {
@@ -186,7 +186,7 @@ static void add_attempt(const struct story *story, const struct attempt *attempt
     if (is_last || !attempt->has_stderr)
         add_log(story, attempt, STREAM_STDOUT, most);
     add_log(story, attempt, STREAM_STDERR, most);
-    const struct decision *decision = ledger_decision(story->standing.history, attempt->n);
+    const struct decision *decision = replay_decision(story->standing.history, attempt->n);
     add_field(story, "next", decision && !is_last ? decision->reason : NULL);
 }
 

@@ -128,7 +128,7 @@ static const struct header *run_of(const struct ledger *ledger, const struct sta
 {
     const struct header *header = ledger->latest;
     const struct attempt *last = standing->history ? standing->history->last : NULL;
-    const struct header *its = last ? view_runner_header(ledger, last->origin->runner) : NULL;
+    const struct header *its = last ? view_runner_header(ledger, last->origin->run_number) : NULL;
     for (size_t i = 0; its && i < ledger->runner_count; i++)
         if (ledger->runners[i]->header && str_equal(ledger->runners[i]->header->tasks, its->tasks))
             header = ledger->runners[i]->header;
@@ -143,7 +143,7 @@ char *paste_recorded_run(const struct ledger *ledger, const struct standing *sta
         return paste_run(&(struct repeat){0}, flags);
     AUTO(strvec_free) struct strvec private = {0};
     if (audience == FOR_OWNER)
-        view_kept_words(ledger, header->runner, "command", &private);
+        view_kept_words(ledger, header->run_number, "command", &private);
     struct repeat repeat = {.words = private.count ? &private : &header->command_line,
                             .cwd = ledger_started_here(ledger) ? NULL : header->cwd,
                             .campaign = ledger->name,
@@ -156,7 +156,7 @@ static bool has_other_campaigns(const struct ledger *ledger)
 {
     AUTO(strvec_free) struct strvec names = {0};
     AUTO(error_clear) struct error ignored = {0};
-    return !ledger_list(ledger->dir, &names, NULL, &ignored) || names.count > 1;
+    return !rundir_campaigns(ledger->dir, &names, NULL, &ignored) || names.count > 1;
 }
 
 char *paste_reader(const struct ledger *ledger, const char *command, const char *id)

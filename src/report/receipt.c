@@ -23,7 +23,7 @@ static uint64_t digest_of_history(const struct history *history)
     uint32_t facts[] = {history->status,
                         history->redo_after,
                         last ? last->n : 0,
-                        last ? last->origin->runner : 0,
+                        last ? last->origin->run_number : 0,
                         last ? last->origin->job : 0,
                         last && last->unended};
     uint64_t hash = mix(mix(0, history->id), history->note);
@@ -47,7 +47,7 @@ struct receipt receipt_of(const struct ledger *ledger, const struct strvec *camp
     for (size_t i = 0; i < campaigns->count; i++)
         if (!str_equal(campaigns->items[i], ledger->name))
             receipt.others +=
-                mix(ledger_fingerprint(ledger->dir, campaigns->items[i]), campaigns->items[i]);
+                mix(rundir_journals_hash(ledger->dir, campaigns->items[i]), campaigns->items[i]);
     return receipt;
 }
 

@@ -24,7 +24,7 @@ void merged_free(struct merged *merged)
 static bool catch_up(struct merger *merger, struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    return ledger_list(merger->dir, &names, NULL, err) &&
+    return rundir_campaigns(merger->dir, &names, NULL, err) &&
            views_catch_up(&merger->views, merger->dir, &names, err);
 }
 
@@ -97,7 +97,7 @@ bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct 
                    struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    if (!ledger_refresh(ledger, err) || !ledger_list(ledger->dir, &names, NULL, err))
+    if (!ledger_refresh(ledger, err) || !rundir_campaigns(ledger->dir, &names, NULL, err))
         return false;
     struct receipt receipt = receipt_of(ledger, &names);
     struct freshness fresh = receipt_check(ledger, receipt);

@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 #include "report/terminal.h"
+#include "store/private_files.h"
+#include "store/streams.h"
+#include "store/tasks.h"
 
 enum { LOG_TAIL_BYTES = 16384, LOG_LINE_BYTES = 300, ASK_EVERY_S = 60 };
 /* Clocks differ between hosts, so this only shapes advice: a run that takes over finds out. */
@@ -45,7 +48,7 @@ static void load(const struct views *views, struct view *view)
     if (view->borrows_tasks)
         view->tasks = *views->lent_tasks;
     else
-        ledger_tasks(view->ledger, &view->tasks);
+        tasks_load(view->ledger, &view->tasks);
     /* A run that leaves out --collect does not end the tables that earlier runs began. */
     for (size_t i = view->ledger->runner_count; i-- && !view->collect;)
         read_collect(view, view->ledger->runners[i]->header);
@@ -121,7 +124,7 @@ void views_close(struct views *views)
 const struct header *view_runner_header(const struct ledger *ledger, uint32_t runner)
 {
     for (size_t i = 0; i < ledger->runner_count; i++)
-        if (ledger->runners[i]->origin.runner == runner)
+        if (ledger->runners[i]->origin.run_number == runner)
             return ledger->runners[i]->header;
     return NULL;
 }
@@ -131,7 +134,7 @@ static const struct decision *held_by_budget(const struct history *history)
 {
     if (history->status != STATUS_PENDING)
         return NULL;
-    const struct decision *decision = ledger_decision(history, history_next_n(history) - 1);
+    const struct decision *decision = replay_decision(history, history_next_n(history) - 1);
     return decision && decision->flag && str_starts(decision->flag, "--budget") ? decision : NULL;
 }
 
@@ -190,7 +193,7 @@ void standing_log_lines(struct ledger *ledger, const struct standing *standing,
 {
     AUTO(strbuf_free) struct strbuf tail = {0};
     AUTO(error_clear) struct error err = {0};
-    if (!ledger_stream_tail(ledger, standing->history, attempt, which, LOG_TAIL_BYTES, &tail, &err))
+    if (!streams_tail(ledger, standing->history, attempt, which, LOG_TAIL_BYTES, &tail, &err))
         strbuf_printf(&tail, "(%s)", err.what);
 
     AUTO(strvec_free) struct strvec newest_first = {0};
@@ -244,7 +247,7 @@ void view_kept_words(const struct ledger *ledger, uint32_t runner, const char *s
     AUTO(str_free) char *name = str_printf("%u.%s", runner, suffix);
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(error_clear) struct error ignored = {0};
-    if (!ledger_read_kept(ledger, name, &text, &ignored))
+    if (!private_file_read(ledger->rundir, name, &text, &ignored))
         return;
     for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
         strvec_push(words, text.data + at);

@@ -10,17 +10,19 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "store/beneath.h"
-#include "store/books.h"
-#include "store/snapshot.h"
+#include "os/safe_path.h"
+#include "store/event_defaults.h"
+#include "store/journal_reader.h"
+#include "store/liveness.h"
+#include "store/outputs.h"
 
 enum { SYNC_DELAY_MS = 50, LOOK_INTERVAL_MS = 500, RESERVE_BYTES = 1 << 17 };
 
 struct journal {
     struct ledger *ledger;
     struct writer *writer;
-    char *path; /* beneath the campaign */
-    int fd;     /* -1 in memory */
+    const char *path; /* beneath the campaign */
+    int fd;
     struct strbuf line;
 
     double looked_s;
@@ -37,7 +39,7 @@ struct journal {
     bool thread_knows, closing;
 };
 
-/* Blocks set aside past the end let us record that a task has filled the disk. */
+/* Sets blocks aside past the end, so that we can still record that a task has filled the disk. */
 static void reserve(struct journal *journal)
 {
     if (journal->size + RESERVE_BYTES / 2 < journal->reserved)
@@ -154,45 +156,39 @@ static void free_journal(struct journal *journal)
     strbuf_free(&journal->line);
     pthread_mutex_destroy(&journal->lock);
     pthread_mutex_destroy(&journal->syncing);
-    free(journal->path);
     free(journal);
 }
 
 static bool fail(const struct journal *journal, int code, struct error *err)
 {
     errno = code;
-    return beneath_error(err, "write", journal->ledger->books->root, journal->path);
+    return rundir_error(err, "write", rundir_root(journal->ledger->rundir), journal->path);
 }
 
-struct journal *books_begin_journal(struct ledger *ledger, const struct event *header,
-                                    size_t header_bytes, struct error *err)
+struct journal *journal_open(struct ledger *ledger, const struct event *header, size_t header_bytes,
+                             struct error *err)
 {
-    struct writer *writer = books_writer(ledger, header->header.runner, header->header.job);
+    struct writer *writer = ledger_writer(ledger, header->header.run_number, header->header.job);
     struct journal *journal = xmalloc(sizeof *journal);
     *journal = (struct journal){.ledger = ledger,
                                 .writer = writer,
-                                .path = str_printf("journal/%s.jsonl", writer->reading->stem),
+                                .path = journal_reader_path(writer->reader),
                                 .fd = -1,
-                                .unseen_runner = writer->origin.runner + 1,
+                                .unseen_runner = writer->origin.run_number + 1,
                                 .wake_fd = -1,
                                 .syncing = PTHREAD_MUTEX_INITIALIZER,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .size = (int64_t)header_bytes,
                                 .synced = (int64_t)header_bytes};
-    if (ledger->books->root) {
-        journal->fd = beneath_file(ledger->books->fd, journal->path, O_WRONLY | O_APPEND, 0);
-        if (journal->fd >= 0)
-            reserve(journal);
-        if (journal->fd < 0 || !start_thread(journal)) {
-            fail(journal, errno, err);
-            free_journal(journal);
-            return NULL;
-        }
+    journal->fd = safe_file(rundir_fd(ledger->rundir), journal->path, O_WRONLY | O_APPEND, 0);
+    if (journal->fd >= 0)
+        reserve(journal);
+    if (journal->fd < 0 || !start_thread(journal)) {
+        fail(journal, errno, err);
+        free_journal(journal);
+        return NULL;
     }
-    writer->reading->ours = true;
-    if (writer->liveness != LIVENESS_OVER)
-        writer->liveness = LIVENESS_LIVE;
-    books_fold(ledger, writer, header, 0);
+    ledger_add_own(ledger, writer, header, 0);
     return journal;
 }
 
@@ -204,29 +200,30 @@ const struct origin *journal_origin(const struct journal *journal)
 static void look_for_successor(struct journal *journal)
 {
     struct event other;
-    for (uint32_t runner = journal->unseen_runner; !journal->successor; runner++) {
+    for (uint32_t run_number = journal->unseen_runner; !journal->successor; run_number++) {
         AUTO(arena_free) struct arena arena = {0};
-        if (!books_peek(journal->ledger->books->fd, runner, &other, &arena))
+        if (!rundir_read_header(rundir_fd(journal->ledger->rundir), run_number, &other, &arena))
             return;
         if (other.kind != EVENT_HEADER)
             continue;
-        journal->unseen_runner += runner == journal->unseen_runner;
+        journal->unseen_runner += run_number == journal->unseen_runner;
         if (shard_overlaps(other.header.shard, journal->writer->header->shard))
-            journal->successor = runner;
+            journal->successor = run_number;
     }
 }
 
-/* This clock runs on while the machine sleeps, which is when others take us for dead. */
+/* Looks for a request to cancel and for a successor, at most twice a second. The clock is one that
+ * runs on while the machine sleeps, since that is when others take us for dead. */
 static void look_around(struct journal *journal)
 {
     double now_s = clock_read_s(CLOCK_BOOTTIME);
-    if (journal->fd < 0 || now_s - journal->looked_s < LOOK_INTERVAL_MS / 1e3)
+    if (now_s - journal->looked_s < LOOK_INTERVAL_MS / 1e3)
         return;
     journal->looked_s = now_s;
-    AUTO(str_free) char *name = str_printf("%s.cancel", journal->writer->reading->stem);
+    AUTO(str_free) char *name = str_printf("%s.cancel", journal->writer->stem);
     /* Opening the directory makes an NFS client drop what it has cached of it. */
-    AUTO(fd_close) int dir = beneath_dir(journal->ledger->books->fd, "journal", false);
-    journal->cancel_asked |= beneath_has(dir, name);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(journal->ledger->rundir), "journal", false);
+    journal->cancel_asked |= safe_has(dir, name);
     if (!journal->writer->origin.job)
         look_for_successor(journal);
 }
@@ -238,38 +235,51 @@ bool journal_is_cancelled(struct journal *journal)
     return journal->cancel_asked;
 }
 
-static bool fail_succeeded(const struct journal *journal, struct error *err)
+static bool fail_superseded(const struct journal *journal, struct error *err)
 {
     error_write_what(err, "another runner has taken over the campaign '%s'", journal->ledger->name);
     error_note(err, "it took this one for dead, and records its work in '%s/journal/%u.jsonl'",
-               journal->ledger->books->root, journal->successor);
+               rundir_root(journal->ledger->rundir), journal->successor);
     error_hint(err, "follow it with 'snug status --watch'");
     err->code = ESTALE;
     return false;
+}
+
+static void fill_defaults(struct journal *journal, struct event *event)
+{
+    if (event->at_s == 0)
+        event->at_s = clock_wall_s();
+    if (!event_kind_is_of_task(event->kind))
+        return;
+    const struct history *history = ledger_find(journal->ledger, event->id);
+    event_defaults_fill(event, history, &journal->writer->origin);
+    const struct attempt *attempt = history_attempt(history, event->n);
+    if (event->kind != EVENT_END || !attempt || attempt->unended)
+        return;
+    const struct event *earlier = ledger_end_record(journal->ledger, attempt);
+    if (earlier)
+        event_defaults_correct(&event->end, &earlier->end);
 }
 
 /* Returns the journal's failure, or 0. After one, only a stop is still tried. */
 static int append(struct journal *journal, const struct event *event)
 {
     struct event whole = *event;
-    int64_t offset = 0;
-    int failure = 0;
-    books_complete(journal->ledger, journal->writer, &whole);
-    if (journal->fd >= 0) {
-        journal->line.length = 0;
-        record_add(&journal->line, &whole);
-        pthread_mutex_lock(&journal->lock);
-        offset = journal->size;
-        bool may_write = !journal->failure || (event->kind == EVENT_STOP && offset >= 0);
-        if (!may_write || !write_line(journal, &journal->line))
-            failure = journal->failure;
-        if (!journal->thread_knows && !journal->closing)
-            eventfd_write(journal->wake_fd, 1);
-        journal->thread_knows = true;
-        pthread_mutex_unlock(&journal->lock);
-    }
+    fill_defaults(journal, &whole);
+    journal->line.length = 0;
+    record_add(&journal->line, &whole);
+
+    pthread_mutex_lock(&journal->lock);
+    int64_t offset = journal->size;
+    bool may_write = !journal->failure || (event->kind == EVENT_STOP && offset >= 0);
+    int failure = may_write && write_line(journal, &journal->line) ? 0 : journal->failure;
+    if (!journal->thread_knows && !journal->closing)
+        eventfd_write(journal->wake_fd, 1);
+    journal->thread_knows = true;
+    pthread_mutex_unlock(&journal->lock);
+
     if (!failure || event->kind == EVENT_STOP)
-        books_fold(journal->ledger, journal->writer, &whole, offset);
+        ledger_add_own(journal->ledger, journal->writer, &whole, offset);
     return failure;
 }
 
@@ -277,7 +287,7 @@ bool journal_append(struct journal *journal, const struct event *event, struct e
 {
     look_around(journal);
     if (journal->successor)
-        return fail_succeeded(journal, err);
+        return fail_superseded(journal, err);
     int failure = append(journal, event);
     return !failure || fail(journal, failure, err);
 }
@@ -292,8 +302,8 @@ enum journal_news journal_tick(struct journal *journal, struct error *err)
 {
     look_around(journal);
     if (journal->successor) {
-        fail_succeeded(journal, err);
-        return JOURNAL_SUCCEEDED;
+        fail_superseded(journal, err);
+        return JOURNAL_SUPERSEDED;
     }
     pthread_mutex_lock(&journal->lock);
     int failure = journal->failure;
@@ -309,12 +319,15 @@ enum journal_news journal_tick(struct journal *journal, struct error *err)
 
 static bool is_alone(const struct journal *journal)
 {
-    const struct books *books = journal->ledger->books;
-    for (size_t i = 0; i < books->writer_count; i++)
-        if (books->writers[i]->liveness != LIVENESS_OVER && books->writers[i] != journal->writer)
+    const struct ledger *ledger = journal->ledger;
+    for (size_t i = 0; i < ledger->runner_count; i++)
+        if (ledger->runners[i]->liveness != LIVENESS_OVER && ledger->runners[i] != journal->writer)
+            return false;
+    for (size_t i = 0; i < ledger->pack_count; i++)
+        if (pack_is_open(ledger->packs[i]))
             return false;
     return !journal->writer->origin.job &&
-           journal->unseen_runner == journal->writer->origin.runner + 1;
+           journal->unseen_runner == journal->writer->origin.run_number + 1;
 }
 
 bool journal_close(struct journal *journal, enum stop_cause cause, const char *why,
@@ -323,26 +336,17 @@ bool journal_close(struct journal *journal, enum stop_cause cause, const char *w
     if (!journal)
         return true;
     stop_thread(journal);
-    if (journal->fd >= 0 && is_alone(journal))
-        books_drop_empty_folders(journal->ledger, journal->writer);
+    if (is_alone(journal))
+        outputs_drop_empty_folders(journal->ledger, journal->writer);
     if (journal->failure && cause == STOPPED_FINISHED)
         cause = STOPPED_FAILED;
     append(journal, &(struct event){.kind = EVENT_STOP, .stop = cause, .why = why});
     /* Gives back the reserve. If it stays, that is only a few idle blocks. */
-    if (journal->fd >= 0 && journal->size >= 0 && ftruncate(journal->fd, journal->size) == 0)
+    if (journal->size >= 0 && ftruncate(journal->fd, journal->size) == 0)
         journal->reserved = 0;
     int failure = sync_written(journal);
     if (failure && !err->what)
         fail(journal, failure, err);
-    journal->writer->reading->offset = journal->size;
-    if (!failure && cause == STOPPED_FINISHED && !journal->writer->origin.job)
-        snapshot_write_missing(journal->ledger);
     free_journal(journal);
     return !failure;
-}
-
-bool journal_keep_file(struct journal *journal, const char *name, const void *bytes, size_t length,
-                       bool executable, struct error *err)
-{
-    return books_keep_file(journal->ledger->books, name, bytes, length, executable, err);
 }

@@ -1,57 +1,407 @@
-/* Opening a campaign, and reading its journals. */
-#include "store/books.h"
+#include "store/ledger.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <unistd.h>
+#include <math.h>
 
 #include "base/clock.h"
-#include "store/beneath.h"
-#include "store/process.h"
-#include "store/snapshot.h"
+#include "base/map.h"
+#include "store/journal_reader.h"
+#include "store/liveness.h"
 
-enum { MOST_WARNINGS = 20 };
+enum { MAX_WARNINGS = 20, MAX_SHARDS_LISTED = 1 << 22 };
 
-struct ledger *ledger_in_memory(const char *name)
+struct ledger_state {
+    struct arena arena;
+    struct process self;
+    struct replay *replay;
+    struct record_cache *records;
+    struct writer **writers;
+    size_t writer_count;
+    struct map stems; /* to positions in `writers` */
+    struct map names; /* the ids whose directory is not the default */
+};
+
+const struct history *ledger_at(const struct ledger *ledger, size_t index)
 {
-    struct ledger *ledger = xcalloc(1, sizeof *ledger);
-    ledger->name = str_dup(name);
-    ledger->books = xcalloc(1, sizeof *ledger->books);
-    ledger->books->fd = -1;
-    return ledger;
+    return replay_at(ledger->state->replay, index);
 }
 
-static void free_books(struct books *books)
+const struct history *ledger_find(const struct ledger *ledger, const char *id)
 {
-    for (size_t i = 0; i < books->writer_count; i++)
-        free(books->writers[i]->reading->running);
-    for (size_t i = 0; i < books->page_count; i++)
-        free(books->pages[i]);
-    for (size_t i = 0; i < JOURNALS_CACHED; i++)
-        if (books->journals[i].writer)
-            close(books->journals[i].fd);
-    fd_close(&books->fd);
-    free(books->root);
-    free(books->pages);
-    free(books->writers);
-    free(books->texts);
-    map_free(&books->ids);
-    map_free(&books->stems);
-    map_free(&books->text_index);
-    map_free(&books->names);
-    lines_free(&books->lines);
-    arena_free(&books->scratch);
-    arena_free(&books->completed);
-    arena_free(&books->arena);
-    free(books);
+    return replay_find(ledger->state->replay, id);
+}
+
+const struct process *ledger_self(const struct ledger *ledger)
+{
+    return &ledger->state->self;
+}
+
+bool ledger_is_renamed(const struct ledger *ledger, const char *id)
+{
+    return map_get(&ledger->state->names, id) != MAP_MISSING;
+}
+
+struct error *ledger_add_warning(struct ledger *ledger)
+{
+    if (ledger->warning_count == MAX_WARNINGS)
+        return NULL;
+    struct error *warning = ARRAY_PUSH(ledger->warnings, ledger->warning_count);
+    if (ledger->warning_count == MAX_WARNINGS)
+        error_note(warning, "any further damage is not listed");
+    return warning;
+}
+
+struct stem {
+    char text[24];
+};
+
+static struct stem stem_of(uint32_t run_number, uint32_t job)
+{
+    struct stem stem;
+    if (job)
+        snprintf(stem.text, sizeof stem.text, "%u.%u", run_number, job);
+    else
+        snprintf(stem.text, sizeof stem.text, "%u", run_number);
+    return stem;
+}
+
+static struct writer *find_writer(const struct ledger_state *state, const char *stem)
+{
+    uint32_t index = map_get(&state->stems, stem);
+    return index == MAP_MISSING ? NULL : state->writers[index];
+}
+
+static struct writer *add_runner(struct ledger *ledger, uint32_t run_number)
+{
+    struct writer **at = ARRAY_PUSH(ledger->runners, ledger->runner_count);
+    for (; at > ledger->runners && at[-1]->origin.run_number > run_number; at--)
+        at[0] = at[-1];
+    return *at = arena_alloc(&ledger->state->arena, sizeof(struct writer));
+}
+
+static struct writer *add_pack(struct ledger *ledger)
+{
+    struct pack *pack = arena_alloc(&ledger->state->arena, sizeof *pack);
+    *ARRAY_PUSH(ledger->packs, ledger->pack_count) = pack;
+    pack->writer.pack = pack;
+    return &pack->writer;
+}
+
+struct writer *ledger_writer(struct ledger *ledger, uint32_t run_number, uint32_t job)
+{
+    struct ledger_state *state = ledger->state;
+    struct stem stem = stem_of(run_number, job);
+    struct writer *writer = find_writer(state, stem.text);
+    if (writer)
+        return writer;
+    writer = job ? add_pack(ledger) : add_runner(ledger, run_number);
+    writer->origin = (struct origin){.run_number = run_number,
+                                     .job = job,
+                                     .index = (uint32_t)state->writer_count,
+                                     .writer = writer};
+    writer->stem = arena_dup(&state->arena, stem.text);
+    writer->reader = journal_reader_new(ledger->rundir, stem.text, &state->arena);
+    map_add(&state->stems, writer->stem, (uint32_t)state->writer_count);
+    return *ARRAY_PUSH(state->writers, state->writer_count) = writer;
+}
+
+const struct pack *ledger_pack(const struct ledger *ledger, uint32_t run_number, uint32_t job)
+{
+    const struct writer *writer = find_writer(ledger->state, stem_of(run_number, job).text);
+    return writer ? writer->pack : NULL;
+}
+
+static void copy_counts(struct ledger *ledger)
+{
+    ledger->count = replay_count(ledger->state->replay);
+    ledger->changes = replay_changes(ledger->state->replay);
+}
+
+static void end_writer(struct ledger *ledger, struct writer *writer)
+{
+    writer->liveness = LIVENESS_OVER;
+    replay_writer_over(ledger->state->replay, writer);
+    copy_counts(ledger);
+}
+
+/* Ends the earlier runners whose shard overlaps: the successor could claim only once they were
+ * over. */
+static void supersede_runners(struct ledger *ledger, const struct writer *successor)
+{
+    for (size_t i = 0; ledger->runners[i] != successor; i++) {
+        struct writer *earlier = ledger->runners[i];
+        if (earlier->liveness != LIVENESS_OVER && earlier->header &&
+            shard_overlaps(earlier->header->shard, successor->header->shard))
+            end_writer(ledger, earlier);
+    }
+}
+
+static void apply_header(struct ledger *ledger, struct writer *writer, const struct event *event)
+{
+    if (writer->header)
+        return;
+    struct header *header = record_copy_header(&event->header, &ledger->state->arena);
+    header->run_number = writer->origin.run_number;
+    header->job = writer->origin.job;
+    writer->header = header;
+    writer->started_s = event->at_s;
+    writer->origin.host = header->process.host;
+    writer->origin.job_id = header->job_id;
+    writer->origin.command_hash = header->command_hash;
+    writer->origin.program_hash = header->program_hash;
+    if (header->job) {
+        writer->pack->begun = true;
+        return;
+    }
+    if (!ledger->latest || ledger->latest->run_number < header->run_number)
+        ledger->latest = header;
+    for (size_t i = 0; i < header->names.count; i++)
+        map_add(&ledger->state->names, header->names.items[i].name, 0);
+    supersede_runners(ledger, writer);
+}
+
+/* The submission that holds a job, searched from the newest. */
+static struct submission *find_submission(const struct ledger *ledger, uint32_t run_number,
+                                          uint32_t job)
+{
+    for (size_t i = ledger->submission_count; i--;) {
+        struct submission *submission = ledger->submissions[i];
+        if (submission->run_number == run_number &&
+            job - submission->submit.first < submission->submit.count)
+            return submission;
+    }
+    return NULL;
+}
+
+static void apply_submit(struct ledger *ledger, struct writer *writer, const struct event *event)
+{
+    struct ledger_state *state = ledger->state;
+    uint32_t run_number = writer->origin.run_number, first = event->submit.first;
+    if (first <= writer->last_submitted && find_submission(ledger, run_number, first))
+        return;
+    writer->last_submitted = MAX(writer->last_submitted, first);
+    struct submission *submission = arena_alloc(&state->arena, sizeof *submission);
+    *submission = (struct submission){run_number, event->submit, .at_s = event->at_s};
+    submission->submit.name = arena_dup(&state->arena, event->submit.name);
+    submission->submit.tier = arena_dup(&state->arena, event->submit.tier);
+    submission->packs = arena_alloc(&state->arena, event->submit.count * sizeof(struct pack *));
+    *ARRAY_PUSH(ledger->submissions, ledger->submission_count) = submission;
+}
+
+static void apply_pack(struct ledger *ledger, uint32_t run_number, const struct event *event)
+{
+    struct pack *pack = ledger_writer(ledger, run_number, event->pack.job)->pack;
+    struct submission *submission = find_submission(ledger, run_number, event->pack.job);
+    if (submission)
+        submission->packs[event->pack.job - submission->submit.first] = pack;
+    pack->submission = submission;
+    if (pack->seats)
+        return;
+    pack->seats = arena_alloc(&ledger->state->arena, event->pack.count * sizeof *pack->seats);
+    for (size_t i = 0; i < event->pack.count; i++) {
+        struct seat *seat = &pack->seats[pack->count++];
+        const struct request *request = &event->pack.tasks[i].request;
+        request = i && request_equal(seat[-1].request, request)
+                      ? seat[-1].request
+                      : memcpy(arena_alloc(&ledger->state->arena, sizeof *request), request,
+                               sizeof *request);
+        *seat = (struct seat){NULL, pack, request, event->pack.tasks[i].n};
+        replay_seat(ledger->state->replay, event->pack.tasks[i].id, seat);
+    }
+}
+
+static void apply_accepted(struct ledger *ledger, const struct event *event)
+{
+    struct submission *submission =
+        find_submission(ledger, event->accepted.run_number, event->accepted.first);
+    if (submission)
+        submission->job_id = arena_dup(&ledger->state->arena, event->accepted.job_id);
+}
+
+static void apply_job_end(struct ledger *ledger, const struct event *event)
+{
+    struct pack *pack = ledger_writer(ledger, event->job_end.run_number, event->job_end.job)->pack;
+    pack->ended = true;
+    pack->word = event->job_end.word;
+    pack->detail = arena_dup(&ledger->state->arena, event->why);
+    pack->writer.cancelled |= pack->word == JOB_SAID_CANCELLED;
+    end_writer(ledger, &pack->writer);
+}
+
+static void apply_stop(struct ledger *ledger, struct writer *writer, const struct event *event)
+{
+    writer->stopped = true;
+    writer->stop = event->stop;
+    writer->stop_why = arena_dup(&ledger->state->arena, event->why);
+    writer->cancelled |= event->stop == STOPPED_CANCELLED;
+    end_writer(ledger, writer);
+}
+
+static void apply_revoke(struct ledger *ledger, struct pack *pack, const struct event *event)
+{
+    pack->revoked = true;
+    pack->writer.cancelled |= event->revoke.cancelled;
+    end_writer(ledger, &pack->writer);
+}
+
+static void apply(struct ledger *ledger, struct writer *writer, const struct event *event,
+                  int64_t offset)
+{
+    writer->origin.heard_s = writer->heard_s = MAX(writer->heard_s, event->at_s);
+    if (event->kind == EVENT_END && event->end.of_run_number)
+        replay_record(ledger->state->replay, writer,
+                      ledger_writer(ledger, event->end.of_run_number, event->end.of_job), event,
+                      offset);
+    else if (event_kind_is_of_task(event->kind))
+        replay_record(ledger->state->replay, writer, writer, event, offset);
+    else if (event->kind == EVENT_HEADER)
+        apply_header(ledger, writer, event);
+    else if (event->kind == EVENT_STOP)
+        apply_stop(ledger, writer, event);
+    else if (event->kind == EVENT_SUBMIT)
+        apply_submit(ledger, writer, event);
+    else if (event->kind == EVENT_PACK)
+        apply_pack(ledger, writer->origin.run_number, event);
+    else if (event->kind == EVENT_ACCEPTED)
+        apply_accepted(ledger, event);
+    else if (event->kind == EVENT_JOB_END)
+        apply_job_end(ledger, event);
+    else if (event->kind == EVENT_REVOKE && writer->origin.job)
+        apply_revoke(ledger, writer->pack, event);
+    copy_counts(ledger);
+}
+
+void ledger_add_own(struct ledger *ledger, struct writer *writer, const struct event *event,
+                    int64_t offset)
+{
+    writer->ours = true;
+    if (writer->liveness != LIVENESS_OVER)
+        writer->liveness = LIVENESS_LIVE;
+    apply(ledger, writer, event, offset);
+}
+
+struct journal_source {
+    struct ledger *ledger;
+    struct writer *writer;
+};
+
+static void on_record(void *context, const struct event *event, int64_t offset)
+{
+    const struct journal_source *source = context;
+    apply(source->ledger, source->writer, event, offset);
+}
+
+static void on_damage(void *context, const char *path, size_t line)
+{
+    struct ledger *ledger = ((const struct journal_source *)context)->ledger;
+    struct error *warning = ledger_add_warning(ledger);
+    if (!warning)
+        return;
+    error_write_what(warning, "a line of a journal is damaged, and is left out");
+    error_where(warning, "%s/%s:%zu", rundir_root(ledger->rundir), path, line);
+    error_note(warning, "the other records stand; a task whose end is lost runs again");
+}
+
+bool ledger_read_writer(struct ledger *ledger, struct writer *writer, struct error *err)
+{
+    bool has_ended = writer->stopped || (writer->pack && writer->pack->revoked);
+    if (writer->ours || (has_ended && !journal_reader_has_hole(writer->reader)))
+        return true;
+    struct record_sink sink = {on_record, on_damage, &(struct journal_source){ledger, writer}};
+    bool fine = journal_reader_read(writer->reader, &sink, err);
+    /* A job has begun once its journal's name is taken, whatever has become of its header. */
+    if (writer->pack && journal_reader_has_opened(writer->reader))
+        writer->pack->begun = !writer->pack->revoked;
+    return fine;
+}
+
+bool ledger_refresh(struct ledger *ledger, struct error *err)
+{
+    AUTO(ptr_free) uint64_t *journals = NULL;
+    size_t count = 0;
+    if (!rundir_attach(ledger->rundir, false, err))
+        return false;
+    if (!rundir_list_journals(rundir_fd(ledger->rundir), &journals, &count))
+        return rundir_error(err, "read", rundir_root(ledger->rundir), "journal");
+    for (size_t i = 0; i < count; i++)
+        if (!ledger_read_writer(
+                ledger, ledger_writer(ledger, journals[i] >> 32, (uint32_t)journals[i]), err))
+            return false;
+    return true;
+}
+
+bool ledger_refresh_job(struct ledger *ledger, uint32_t run_number, uint32_t job, struct error *err)
+{
+    return ledger_read_writer(ledger, ledger_writer(ledger, run_number, job), err);
+}
+
+void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const char *own_job_id,
+                         const struct job_oracle *oracle)
+{
+    if (writer->liveness == LIVENESS_OVER || writer->ours)
+        return;
+    int64_t offset = journal_reader_offset(writer->reader);
+    /* A runner whose header is damaged owns no shard that we know of, so it counts as over. If it
+     * lives, it stops when it finds a successor. */
+    enum liveness liveness = writer->header
+                                 ? liveness_of(writer, ledger_self(ledger), own_job_id, oracle)
+                             : !writer->pack && offset ? LIVENESS_OVER
+                                                       : LIVENESS_UNKNOWN;
+    bool by_silence = liveness == LIVENESS_UNKNOWN && writer->header &&
+                      journal_reader_quiet_s(writer->reader) >= SILENCE_S;
+    if (liveness != LIVENESS_OVER && !by_silence) {
+        writer->liveness = liveness;
+        return;
+    }
+    /* Reads once more, for records that came since. A journal that cannot be read proves nothing.
+     */
+    AUTO(error_clear) struct error unread = {0};
+    if (ledger_read_writer(ledger, writer, &unread) &&
+        !(by_silence && journal_reader_offset(writer->reader) != offset))
+        end_writer(ledger, writer);
+}
+
+/* Whether a job that never began is gone from the scheduler, with no runner to notice. */
+static bool is_lost(struct ledger *ledger, struct pack *pack, const struct job_oracle *oracle)
+{
+    double *missing_s = &pack->missing_s, now_s = clock_now_s();
+    for (size_t i = 0; i < ledger->runner_count; i++) /* one that runs sees to its jobs itself */
+        if (ledger->runners[i]->origin.run_number >= pack->writer.origin.run_number &&
+            ledger->runners[i]->liveness != LIVENESS_OVER)
+            return false;
+    bool missing = oracle->ask_unbegun(oracle->context, pack) == LIVENESS_OVER;
+    *missing_s = !missing ? 0 : *missing_s > 0 ? *missing_s : now_s;
+    AUTO(error_clear) struct error unread = {0};
+    /* A job may have come and gone since we looked for its journal. */
+    return missing && now_s - *missing_s >= oracle->patience_s &&
+           ledger_refresh_job(ledger, pack->writer.origin.run_number, pack->writer.origin.job,
+                              &unread) &&
+           !pack->begun;
+}
+
+void ledger_judge(struct ledger *ledger, const struct job_oracle *oracle)
+{
+    for (size_t i = 0; i < ledger->state->writer_count; i++)
+        ledger_judge_writer(ledger, ledger->state->writers[i], NULL, oracle);
+    for (size_t i = 0; oracle && oracle->ask_unbegun && i < ledger->pack_count; i++) {
+        struct pack *pack = ledger->packs[i];
+        if (pack_is_open(pack) && !pack->begun && is_lost(ledger, pack, oracle))
+            end_writer(ledger, &pack->writer);
+    }
 }
 
 void ledger_close(struct ledger *ledger)
 {
     if (!ledger)
         return;
-    free_books(ledger->books);
+    replay_free(ledger->state->replay);
+    record_cache_free(ledger->state->records);
+    free(ledger->state->writers);
+    map_free(&ledger->state->stems);
+    map_free(&ledger->state->names);
+    arena_free(&ledger->state->arena);
+    free(ledger->state);
+    rundir_close(ledger->rundir);
     for (size_t i = 0; i < ledger->warning_count; i++)
         error_clear(&ledger->warnings[i]);
     free(ledger->warnings);
@@ -63,216 +413,17 @@ void ledger_close(struct ledger *ledger)
     free(ledger);
 }
 
-struct error *books_warning(struct ledger *ledger)
-{
-    if (ledger->warning_count == MOST_WARNINGS)
-        return NULL;
-    struct error *warning = ARRAY_PUSH(ledger->warnings, ledger->warning_count);
-    if (ledger->warning_count == MOST_WARNINGS)
-        error_note(warning, "any further damage is not listed");
-    return warning;
-}
-
-bool books_open_root(struct ledger *ledger, bool create, struct error *err)
-{
-    struct books *books = ledger->books;
-    if (books->fd >= 0 || !books->root)
-        return true;
-    if (create && !file_make_dirs(ledger->dir, err))
-        return false;
-    AUTO(fd_close) int dir = open(ledger->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    books->fd = dir < 0 ? -1 : beneath_dir(dir, ledger->name, create);
-    if (books->fd < 0 ? errno == ENOENT && !create : !create || beneath_sync(dir))
-        return true;
-    return beneath_error(err, create ? "create" : "read", books->root, NULL);
-}
-
-static char *journal_path(const struct writer *writer)
-{
-    return str_printf("journal/%s.jsonl", writer->reading->stem);
-}
-
-int books_open_journal(const struct ledger *ledger, const struct writer *writer)
-{
-    AUTO(str_free) char *path = journal_path(writer);
-    return beneath_file(ledger->books->fd, path, O_RDONLY, 0);
-}
-
-static bool check_format(const struct ledger *ledger, const char *path, int64_t format,
-                         struct error *err)
-{
-    if (format <= RECORD_FORMAT)
-        return true;
-    error_where(err, "%s/%s:1", ledger->books->root, path);
-    error_note(err, "nothing was changed");
-    error_hint(err, "use the newer snug that wrote it, or another run directory (-d)");
-    return error_set(err, "the campaign '%s' is in format %" PRId64 ", and this snug reads only %d",
-                     ledger->name, format, RECORD_FORMAT);
-}
-
-static void note_damage(struct ledger *ledger, struct writer *writer, const char *path,
-                        const struct line *line, size_t number)
-{
-    struct reading *reading = writer->reading;
-    const char *nul = line->damaged ? memchr(line->text, '\0', line->length) : NULL;
-    if (nul && !reading->hole_line) {
-        reading->hole_offset = line->offset + (nul - line->text);
-        reading->hole_line_offset = line->offset;
-        reading->hole_line = number;
-    }
-    struct error *warning = books_warning(ledger);
-    if (!warning)
-        return;
-    error_write_what(warning, "a line of a journal is damaged, and is left out");
-    error_where(warning, "%s/%s:%zu", ledger->books->root, path, number);
-    error_note(warning, "the other records stand; a task whose end is lost runs again");
-}
-
-/* An NFS client can see NULs where data has yet to arrive. */
-static void revisit_hole(struct reading *reading, int fd)
-{
-    char byte = '\0';
-    if (!reading->hole_line || pread(fd, &byte, 1, reading->hole_offset) != 1 || !byte)
-        return;
-    reading->offset = reading->hole_line_offset;
-    reading->line = reading->hole_line - 1;
-    reading->hole_line = 0;
-}
-
-static bool fold_lines(struct ledger *ledger, struct writer *writer, const char *path,
-                       struct lines *lines, struct error *err)
-{
-    struct event event;
-    for (struct line line; lines_next(lines, &line);) {
-        AUTO(arena_free) struct arena lists = {0};
-        if (line.offset == 0 && !check_format(ledger, path, record_format(&line), err))
-            return false;
-        if (record_read(&line, &event, false, &lists))
-            books_fold(ledger, writer, &event, line.offset);
-        else
-            note_damage(ledger, writer, path, &line, lines->number);
-    }
-    errno = lines->error;
-    return !lines->error || beneath_error(err, "read", ledger->books->root, path);
-}
-
-static bool is_complete(const struct writer *writer)
-{
-    bool revoked = writer->origin.job && ((const struct pack *)writer)->revoked;
-    return (writer->stopped || revoked) && !writer->reading->hole_line;
-}
-
-bool books_read(struct ledger *ledger, struct writer *writer, struct error *err)
-{
-    struct reading *reading = writer->reading;
-    if (reading->ours || is_complete(writer) || ledger->books->fd < 0)
-        return true;
-    AUTO(str_free) char *path = journal_path(writer);
-    AUTO(fd_close) int fd = books_open_journal(ledger, writer);
-    if (fd < 0)
-        return errno == ENOENT || beneath_error(err, "read", ledger->books->root, path);
-    if (!reading->offset && !writer->origin.job)
-        snapshot_fold(ledger, writer, fd);
-    revisit_hole(reading, fd);
-    AUTO(lines_free)
-    struct lines lines = {.fd = fd, .offset = reading->offset, .number = reading->line};
-    bool fine = fold_lines(ledger, writer, path, &lines, err);
-    if (fine && lines.offset != reading->offset) {
-        reading->offset = lines.offset;
-        reading->line = lines.number;
-        reading->grew_s = clock_now_s();
-    }
-    if (writer->origin.job) /* its name is taken, whatever has become of its header */
-        ((struct pack *)writer)->begun = !((struct pack *)writer)->revoked;
-    return fine;
-}
-
-static const char *read_number(const char *text, uint64_t *number)
-{
-    char *end = NULL;
-    *number = *text >= '1' && *text <= '9' ? strtoull(text, &end, 10) : 0;
-    return *number < UINT32_MAX ? end : NULL;
-}
-
-/* k in the high half and m in the low, or 0 for what is not a journal's name. */
-static uint64_t parse_name(const char *name)
-{
-    uint64_t runner, job = 0;
-    const char *rest = read_number(name, &runner);
-    if (rest && *rest == '.' && !str_equal(rest, ".jsonl"))
-        rest = read_number(rest + 1, &job);
-    return str_equal(rest, ".jsonl") ? runner << 32 | job : 0;
-}
-
-static int compare_numbers(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
-bool books_list(int campaign_fd, uint64_t **journals, size_t *count)
-{
-    AUTO(fd_close) int dir = beneath_dir(campaign_fd, "journal", false);
-    AUTO(strvec_free) struct strvec names = {0};
-    if (dir < 0 || !beneath_list(dir, &names))
-        return errno == ENOENT;
-    for (size_t i = 0; i < names.count; i++) {
-        uint64_t numbers = parse_name(names.items[i]);
-        if (numbers)
-            *ARRAY_PUSH(*journals, *count) = numbers;
-    }
-    if (*count)
-        qsort(*journals, *count, sizeof **journals, compare_numbers);
-    return true;
-}
-
-bool ledger_refresh(struct ledger *ledger, struct error *err)
-{
-    AUTO(ptr_free) uint64_t *journals = NULL;
-    size_t count = 0;
-    if (!books_open_root(ledger, false, err))
-        return false;
-    if (!books_list(ledger->books->fd, &journals, &count))
-        return beneath_error(err, "read", ledger->books->root, "journal");
-    for (size_t i = 0; i < count; i++)
-        if (!books_read(ledger, books_writer(ledger, journals[i] >> 32, (uint32_t)journals[i]),
-                        err))
-            return false;
-    return true;
-}
-
-bool ledger_refresh_job(struct ledger *ledger, uint32_t runner, uint32_t job, struct error *err)
-{
-    return books_read(ledger, books_writer(ledger, runner, job), err);
-}
-
-bool books_peek(int campaign_fd, uint32_t runner, struct event *event, struct arena *arena)
-{
-    AUTO(str_free) char *path = str_printf("journal/%u.jsonl", runner);
-    AUTO(fd_close) int fd = beneath_file(campaign_fd, path, O_RDONLY, 0);
-    AUTO(lines_free) struct lines lines = {.fd = fd};
-    struct line line;
-    *event = (struct event){0};
-    if (fd >= 0 && lines_next(&lines, &line)) {
-        line.text = arena_dup(arena, line.text);
-        if (!record_read(&line, event, false, arena) || event->kind != EVENT_HEADER)
-            *event = (struct event){0};
-    }
-    return fd >= 0;
-}
-
 static struct ledger *open_empty(const char *dir, const char *name, struct error *err)
 {
-    if (!*name || strchr(name, '/') || str_equal(name, ".") || str_equal(name, "..")) {
-        error_write_what(err, "'%s' cannot be the name of a campaign", name);
-        error_hint(err, "a campaign's name is that of one folder in the run directory");
+    struct rundir *rundir = rundir_open(dir, name, err);
+    if (!rundir)
         return NULL;
-    }
-    AUTO(ledger_free) struct ledger *ledger = ledger_in_memory(name);
-    ledger->dir = str_dup(dir);
-    ledger->books->root = path_join(dir, name);
-    ledger->books->self = process_self(&ledger->books->arena);
-    return books_open_root(ledger, false, err) ? STEAL(ledger) : NULL;
+    struct ledger_state *state = xmalloc(sizeof *state);
+    *state = (struct ledger_state){.replay = replay_new(), .records = record_cache_new()};
+    state->self = liveness_self(&state->arena);
+    struct ledger *ledger = xmalloc(sizeof *ledger);
+    *ledger = (struct ledger){str_dup(dir), str_dup(name), .rundir = rundir, .state = state};
+    return ledger;
 }
 
 struct ledger *ledger_open(const char *dir, const char *name, struct error *err)
@@ -284,26 +435,96 @@ struct ledger *ledger_open(const char *dir, const char *name, struct error *err)
     return STEAL(ledger);
 }
 
-struct ledger *ledger_open_for_job(const char *dir, const char *name, uint32_t runner,
+struct ledger *ledger_open_for_job(const char *dir, const char *name, uint32_t run_number,
                                    struct error *err)
 {
     AUTO(ledger_free) struct ledger *ledger = open_empty(dir, name, err);
     AUTO(arena_free) struct arena arena = {0};
-    AUTO(str_free) char *path = str_printf("journal/%u.jsonl", runner);
+    AUTO(str_free) char *path = str_printf("journal/%u.jsonl", run_number);
     struct event event;
     if (!ledger)
         return NULL;
-    if (!books_peek(ledger->books->fd, runner, &event, &arena)) {
-        beneath_error(err, "read", ledger->books->root, path);
+    if (!rundir_read_header(rundir_fd(ledger->rundir), run_number, &event, &arena)) {
+        rundir_error(err, "read", rundir_root(ledger->rundir), path);
         error_hint(err, "put the run directory (-d) on a file system that the nodes share");
         return NULL;
     }
     if (event.kind != EVENT_HEADER) {
-        error_write_what(err, "the header of '%s/%s' is damaged", ledger->books->root, path);
+        error_write_what(err, "the header of '%s/%s' is damaged", rundir_root(ledger->rundir),
+                         path);
         return NULL;
     }
-    if (!check_format(ledger, path, event.header.format, err))
+    struct writer *writer = ledger_writer(ledger, run_number, 0);
+    if (!journal_reader_check_format(writer->reader, event.header.format, err))
         return NULL;
-    books_fold(ledger, books_writer(ledger, runner, 0), &event, 0);
+    apply(ledger, writer, &event, 0);
     return STEAL(ledger);
+}
+
+const struct event *ledger_end_record(struct ledger *ledger, const struct attempt *attempt)
+{
+    return record_cache_read(ledger->state->records, attempt_recorder(attempt)->writer->reader,
+                             attempt->offset, EVENT_END);
+}
+
+const struct event *ledger_start_record(struct ledger *ledger, const struct attempt *attempt)
+{
+    int64_t offset = attempt->offset;
+    if (!attempt->unended) {
+        const struct event *end = ledger_end_record(ledger, attempt);
+        offset = end ? end->end.start_offset : 0;
+    }
+    return offset > 0 ? record_cache_read(ledger->state->records, attempt->origin->writer->reader,
+                                          offset, EVENT_START)
+                      : NULL;
+}
+
+bool ledger_started_here(const struct ledger *ledger)
+{
+    return !ledger->latest || rundir_is_same_cwd(ledger->rundir, ledger->latest);
+}
+
+static void add_spending(struct spending *spent, const struct attempt *attempt)
+{
+    struct request held = attempt_held(attempt);
+    double elapsed_s = attempt->usage.elapsed_s;
+    if (elapsed_s < 0 && attempt->started_s > 0)
+        elapsed_s = attempt->origin->heard_s - attempt->started_s;
+    double hours = MAX(elapsed_s, 0) / 3600;
+    spent->amount[BUDGET_CORE_HOURS] += hours * held.cpus;
+    spent->amount[BUDGET_GIB_HOURS] += hours * (double)held.mem_bytes / GIB;
+    spent->amount[BUDGET_GPU_HOURS] += hours * held.gpus;
+    spent->amount[BUDGET_COST] += isnan(attempt->cost) ? 0 : attempt->cost;
+}
+
+struct spending ledger_spent(const struct ledger *ledger, struct shard shard)
+{
+    struct spending spent = {0};
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (!shard_holds(shard, history->id))
+            continue;
+        for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous)
+            if (attempt->status != STATUS_RUNNING)
+                add_spending(&spent, attempt);
+    }
+    return spent;
+}
+
+uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count)
+{
+    uint32_t shards = ledger->latest ? ledger->latest->shard.count : 0, *missing = NULL;
+    *count = 0;
+    if (shards <= 1 || shards > MAX_SHARDS_LISTED)
+        return NULL;
+    AUTO(ptr_free) bool *ran = xcalloc(shards, sizeof *ran);
+    for (size_t i = 0; i < ledger->runner_count; i++) {
+        const struct header *header = ledger->runners[i]->header;
+        if (header && header->shard.count == shards && header->shard.index < shards)
+            ran[header->shard.index] = true;
+    }
+    for (uint32_t index = 0; index < shards; index++)
+        if (!ran[index])
+            *ARRAY_PUSH(missing, *count) = index;
+    return missing;
 }

@@ -27,14 +27,14 @@ static void make_seal(char seal[SEAL_BYTES], const char *text, size_t length)
     digits[9] = '}';
 }
 
-void line_add(struct strbuf *out, const char *kind, const struct shape *shape, const void *value)
+void line_add(struct strbuf *out, const char *kind, const struct codec *codec, const void *value)
 {
     size_t from = out->length;
     char seal[SEAL_BYTES];
     strbuf_puts(out, OPENING);
     strbuf_puts(out, kind);
     strbuf_putc(out, '"');
-    shape_write(out, shape, value);
+    codec_write(out, codec, value);
     make_seal(seal, out->data + from, out->length - from);
     strbuf_add(out, seal, sizeof seal);
     strbuf_putc(out, '\n');

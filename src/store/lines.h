@@ -1,10 +1,10 @@
 /* lines: the checksummed JSON Lines that journals and task lists are made of. */
 #pragma once
 
-#include "store/shape.h"
+#include "store/codec.h"
 
 /* Appends one whole line: the kind, the value's members, the checksum and the newline. */
-void line_add(struct strbuf *out, const char *kind, const struct shape *shape, const void *value);
+void line_add(struct strbuf *out, const char *kind, const struct codec *codec, const void *value);
 
 struct line {
     char *text; /* the JSON object, to overwrite at will; lasts until the next line is read */

@@ -6,8 +6,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "store/books.h"
-#include "store/lists.h"
+#include "store/tasks.h"
 
 enum { LONGEST_PLAIN = 1024, LONGEST_ENCODED = 200, SHORTENED = 160 };
 
@@ -66,7 +65,7 @@ static char *encode(const char *id)
 
 static bool has_default_name(const struct ledger *ledger, const char *id)
 {
-    return map_get(&ledger->books->names, id) == MAP_MISSING;
+    return !ledger_is_renamed(ledger, id);
 }
 
 /* The recorded name is only a flag here: a journal cannot send an id anywhere else. */
@@ -154,7 +153,7 @@ static void search_old_lists(struct search *search, struct ledger *ledger,
     for (size_t i = 0; i < search->tasks->count; i++)
         gather_folders(search, search->tasks->items[i].id);
     for (size_t i = 0; i < digests->count; i++)
-        lists_visit_ids(ledger, digests->items[i], note_old_id, search);
+        tasks_visit_ids(ledger, digests->items[i], note_old_id, search);
 }
 
 void names_assign(struct ledger *ledger, const struct tasklist *tasks, const char *digest,
@@ -162,7 +161,7 @@ void names_assign(struct ledger *ledger, const struct tasklist *tasks, const cha
 {
     AUTO(strvec_free) struct strvec digests = {0};
     struct search search = {.ledger = ledger, .tasks = tasks};
-    lists_used(ledger, &digests);
+    tasks_digests(ledger, &digests);
     bool is_new = !strvec_has(&digests, digest);
     if (is_new)
         search_old_lists(&search, ledger, &digests);

@@ -1,6 +1,7 @@
 /* names: the directory <task> that an id has beneath out/ and attempts/. */
 #pragma once
 
+#include "model/task.h"
 #include "store/ledger.h"
 
 char *names_of(const struct ledger *ledger, const char *id); /* the caller frees it */

@@ -5,8 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "store/beneath.h"
-#include "store/books.h"
+#include "os/safe_path.h"
 #include "store/names.h"
 
 static const char *const stream_names[STREAM_COUNT] = {
@@ -14,9 +13,9 @@ static const char *const stream_names[STREAM_COUNT] = {
 
 struct place outputs_place(const struct ledger *ledger, const char *id, uint32_t n)
 {
-    const struct books *books = ledger->books;
-    return (struct place){books->fd, books->root ? books->root : "", names_of(ledger, id), n,
-                          books->had_no_attempts && n == 1};
+    const struct rundir *rundir = ledger->rundir;
+    return (struct place){rundir_fd(rundir), rundir_root(rundir), names_of(ledger, id), n,
+                          rundir_had_no_attempts(rundir) && n == 1};
 }
 
 void place_free(struct place *place)
@@ -49,8 +48,8 @@ static char *stream_path(const struct place *place, enum stream_kind which)
     return str_printf("attempts/%s/%u/%s", place->task, place->n, stream_names[which]);
 }
 
-char *books_stream_path(const struct ledger *ledger, const char *id, uint32_t n,
-                        enum stream_kind which)
+char *outputs_stream_name(const struct ledger *ledger, const char *id, uint32_t n,
+                          enum stream_kind which)
 {
     AUTO(place_free) struct place place = outputs_place(ledger, id, n);
     return stream_path(&place, which);
@@ -65,7 +64,7 @@ char *outputs_result_path(const struct ledger *ledger, const char *id)
 static int open_attempt(const struct place *place, uint32_t n)
 {
     AUTO(str_free) char *path = attempt_path(place, n);
-    return beneath_dir(place->campaign_fd, path, false);
+    return safe_dir(place->campaign_fd, path, false);
 }
 
 static bool is_dir(int dir, const char *name)
@@ -87,21 +86,21 @@ static bool fail(const struct place *place, const char *verb, struct error *err)
     int code = errno;
     AUTO(str_free) char *path = attempt_path(place, place->n);
     errno = code;
-    return beneath_error(err, verb, place->root, path);
+    return rundir_error(err, verb, place->root, path);
 }
 
 static bool clear_the_way(const struct place *place)
 {
     AUTO(str_free) char *path = str_printf("attempts/%s", place->task);
-    AUTO(fd_close) int task = beneath_dir(place->campaign_fd, path, false);
+    AUTO(fd_close) int task = safe_dir(place->campaign_fd, path, false);
     if (task < 0)
         return errno == ENOENT;
     AUTO(fd_close) int previous = open_attempt(place, place->n - 1);
-    if (previous >= 0 && !beneath_has(previous, "partial") &&
-        !beneath_rename(previous, "out", previous, "partial") && errno != ENOENT)
+    if (previous >= 0 && !safe_has(previous, "partial") &&
+        !safe_rename(previous, "out", previous, "partial") && errno != ENOENT)
         return false;
     AUTO(str_free) char *name = str_printf("%u", place->n);
-    return beneath_remove(task, name);
+    return safe_remove(task, name);
 }
 
 bool outputs_prepare(const struct place *place, bool with_out, struct error *err)
@@ -111,8 +110,8 @@ bool outputs_prepare(const struct place *place, bool with_out, struct error *err
     if (!with_out)
         return true;
     AUTO(str_free) char *path = str_printf("attempts/%s/%u/out", place->task, place->n);
-    AUTO(fd_close) int out = beneath_dir(place->campaign_fd, path, true);
-    return out >= 0 || beneath_error(err, "create", place->root, path);
+    AUTO(fd_close) int out = safe_dir(place->campaign_fd, path, true);
+    return out >= 0 || rundir_error(err, "create", place->root, path);
 }
 
 bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
@@ -120,10 +119,10 @@ bool outputs_write_stream(const struct place *place, enum stream_kind which, con
 {
     AUTO(str_free) char *path = stream_path(place, which);
     AUTO(fd_close)
-    int fd = beneath_file(place->campaign_fd, path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    int fd = safe_file(place->campaign_fd, path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     if (fd >= 0 && fd_write_all(fd, bytes, length))
         return true;
-    return beneath_error(err, "write", place->root, path);
+    return rundir_error(err, "write", place->root, path);
 }
 
 /* Cuts the last part off a path; false if it has only one. */
@@ -141,18 +140,18 @@ bool outputs_sync(const struct place *place, struct error *err)
     AUTO(fd_close) int attempt = open_attempt(place, place->n);
     if (attempt < 0)
         return errno == ENOENT || fail(place, "sync", err);
-    bool synced = beneath_sync_tree(attempt, ".");
+    bool synced = safe_sync_tree(attempt, ".");
     while (synced && go_up(path)) {
-        AUTO(fd_close) int dir = beneath_dir(place->campaign_fd, path, false);
-        synced = dir >= 0 && beneath_sync(dir);
+        AUTO(fd_close) int dir = safe_dir(place->campaign_fd, path, false);
+        synced = dir >= 0 && safe_sync(dir);
     }
-    return (synced && beneath_sync(place->campaign_fd)) || fail(place, "sync", err);
+    return (synced && safe_sync(place->campaign_fd)) || fail(place, "sync", err);
 }
 
 static bool remove_if_empty(int root, const char *path)
 {
     AUTO(str_free) char *parent = path_dir(path);
-    AUTO(fd_close) int dir = beneath_dir(root, parent, false);
+    AUTO(fd_close) int dir = safe_dir(root, parent, false);
     return dir >= 0 && unlinkat(dir, path_base(path), AT_REMOVEDIR) == 0;
 }
 
@@ -165,20 +164,20 @@ void outputs_drop_empty(const struct place *place)
         remove_if_empty(place->campaign_fd, path);
 }
 
-void books_drop_empty_folders(const struct ledger *ledger, const struct writer *writer)
+void outputs_drop_empty_folders(const struct ledger *ledger, const struct writer *writer)
 {
     AUTO(str_free) char *done = NULL;
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);
         if (!history->last || !history->last->has_out ||
-            history->last->origin->runner != writer->origin.runner)
+            history->last->origin->run_number != writer->origin.run_number)
             continue;
         AUTO(str_free) char *task = names_of(ledger, history->id);
         AUTO(str_free) char *path = path_join("attempts", task);
         if (!go_up(path) || str_equal(path, done))
             continue;
         str_set(&done, str_dup(path));
-        while (remove_if_empty(ledger->books->fd, path) && go_up(path))
+        while (remove_if_empty(rundir_fd(ledger->rundir), path) && go_up(path))
             continue;
     }
 }
@@ -186,13 +185,13 @@ void books_drop_empty_folders(const struct ledger *ledger, const struct writer *
 /* Moving a directory changes its ".." entry, which takes write permission. */
 static bool move_dir(int from_dir, const char *from, int to_dir, const char *to)
 {
-    if (beneath_rename(from_dir, from, to_dir, to))
+    if (safe_rename(from_dir, from, to_dir, to))
         return true;
     struct stat st;
-    AUTO(fd_close) int fd = errno == EACCES ? beneath_dir(from_dir, from, false) : -1;
+    AUTO(fd_close) int fd = errno == EACCES ? safe_dir(from_dir, from, false) : -1;
     if (fd < 0 || fstat(fd, &st) != 0 || fchmod(fd, st.st_mode | S_IWUSR) != 0)
         return false;
-    bool moved = beneath_rename(from_dir, from, to_dir, to);
+    bool moved = safe_rename(from_dir, from, to_dir, to);
     int code = errno;
     fchmod(fd, st.st_mode);
     errno = code;
@@ -203,11 +202,11 @@ static bool move_dir(int from_dir, const char *from, int to_dir, const char *to)
  */
 static bool publish(int attempt, int results, const char *name)
 {
-    if (beneath_has(results, name) &&
-        !(beneath_remove(attempt, "replaced") && move_dir(results, name, attempt, "replaced")))
+    if (safe_has(results, name) &&
+        !(safe_remove(attempt, "replaced") && move_dir(results, name, attempt, "replaced")))
         return false;
     if (move_dir(attempt, "out", results, name)) {
-        beneath_remove(attempt, "replaced");
+        safe_remove(attempt, "replaced");
         return true;
     }
     int code = errno;
@@ -222,19 +221,19 @@ bool outputs_publish(const struct place *place, struct error *err)
     AUTO(str_free) char *path = path_join("out", place->task);
     AUTO(str_free) char *parent = path_dir(path);
     AUTO(str_free) char *own = attempt_path(place, place->n);
-    AUTO(fd_close) int attempt = beneath_dir(place->campaign_fd, own, true);
+    AUTO(fd_close) int attempt = safe_dir(place->campaign_fd, own, true);
     if (attempt < 0)
         return fail(place, "publish", err);
-    if (beneath_has(attempt, "partial")) {
+    if (safe_has(attempt, "partial")) {
         error_write_what(err, "'%s/%s' was not published: a later attempt has taken its place",
                          place->root, own);
         err->code = ESTALE;
         return false;
     }
-    AUTO(fd_close) int results = beneath_dir(place->campaign_fd, parent, true);
-    if (results < 0 || !(beneath_has(attempt, "out") || mkdirat(attempt, "out", 0777) == 0) ||
+    AUTO(fd_close) int results = safe_dir(place->campaign_fd, parent, true);
+    if (results < 0 || !(safe_has(attempt, "out") || mkdirat(attempt, "out", 0777) == 0) ||
         !publish(attempt, results, path_base(path)))
-        return beneath_error(err, "publish", place->root, path);
+        return rundir_error(err, "publish", place->root, path);
     outputs_drop_empty(place);
     return true;
 }
@@ -243,7 +242,7 @@ static bool may_be_unpublished(const struct history *history)
 {
     if (history->status != STATUS_OK || !history->last->has_out)
         return false;
-    const struct writer *writer = origin_writer(history->last->origin);
+    const struct writer *writer = history->last->origin->writer;
     return writer->liveness == LIVENESS_OVER &&
            !(writer->stopped && writer->stop == STOPPED_FINISHED);
 }
@@ -251,22 +250,22 @@ static bool may_be_unpublished(const struct history *history)
 bool outputs_recover_task(const struct ledger *ledger, const struct history *history,
                           struct error *err)
 {
-    if (ledger->books->fd < 0 || !may_be_unpublished(history))
+    if (rundir_fd(ledger->rundir) < 0 || !may_be_unpublished(history))
         return true;
     AUTO(place_free) struct place place = outputs_place(ledger, history->id, history->last->n);
     AUTO(str_free) char *path = attempt_path(&place, place.n);
-    if (!beneath_has(place.campaign_fd, path)) /* the usual case, in one call */
+    if (!safe_has(place.campaign_fd, path)) /* the usual case, in one call */
         return true;
     AUTO(fd_close) int attempt = open_attempt(&place, place.n);
     if (attempt < 0)
         return fail(&place, "publish", err);
     /* Its success came to light only after the next attempt was prepared, and that never began. */
     if (is_dir(attempt, "partial") &&
-        !(beneath_remove(attempt, "out") && beneath_rename(attempt, "partial", attempt, "out")))
+        !(safe_remove(attempt, "out") && safe_rename(attempt, "partial", attempt, "out")))
         return fail(&place, "publish", err);
-    if (beneath_has(attempt, "out"))
+    if (safe_has(attempt, "out"))
         return outputs_publish(&place, err);
-    beneath_remove(attempt, "replaced");
+    safe_remove(attempt, "replaced");
     outputs_drop_empty(&place);
     return true;
 }

@@ -24,6 +24,9 @@ void place_free(struct place *place); /* for AUTO */
 
 char *outputs_out_path(const struct place *place); /* {out} */
 char *outputs_stream_path(const struct place *place, enum stream_kind which);
+/* The same beneath the campaign. */
+char *outputs_stream_name(const struct ledger *ledger, const char *id, uint32_t n,
+                          enum stream_kind which);
 char *outputs_result_path(const struct ledger *ledger, const char *id); /* out/<task> */
 /* What a failed attempt left in its {out}, wherever that now is; NULL if there is nothing.
  * For checkpoints: ask after outputs_prepare of the next attempt, which moves it. */
@@ -42,9 +45,11 @@ bool outputs_sync(const struct place *place, struct error *err);
 bool outputs_publish(const struct place *place, struct error *err);
 /* After a failure with an {out}: removes the attempt's directories if they are empty. */
 void outputs_drop_empty(const struct place *place);
+/* When a run ends: removes the empty folders that its attempts shared. */
+void outputs_drop_empty_folders(const struct ledger *ledger, const struct writer *writer);
 
 /* Finishes the renames that writers who are over left undone: of a shard, right after
- * journal_claim and before any redo; or of one task, when its job has died. */
+ * claim_run and before any redo; or of one task, when its job has died. */
 bool outputs_recover(const struct ledger *ledger, struct shard shard, struct error *err);
 bool outputs_recover_task(const struct ledger *ledger, const struct history *history,
                           struct error *err);

@@ -17,10 +17,10 @@ static const char *const verbs[] = {[NEXT_NOTHING] = "nothing",
                                     [NEXT_PROPOSE] = "propose",
                                     NULL};
 static const char *const stop_causes[] = {
-    [STOPPED_FAILED] = "failed",       [STOPPED_FINISHED] = "finished",
-    [STOPPED_HALTED] = "halted",       [STOPPED_CANCELLED] = "cancelled",
-    [STOPPED_SIGNAL] = "signal",       [STOPPED_DETACHED] = "detached",
-    [STOPPED_SUCCEEDED] = "succeeded", NULL};
+    [STOPPED_FAILED] = "failed",        [STOPPED_FINISHED] = "finished",
+    [STOPPED_HALTED] = "halted",        [STOPPED_CANCELLED] = "cancelled",
+    [STOPPED_SIGNAL] = "signal",        [STOPPED_DETACHED] = "detached",
+    [STOPPED_SUPERSEDED] = "succeeded", NULL};
 static const char *const job_words[] = {[JOB_SAID_NOTHING] = "nothing",
                                         [JOB_SAID_COMPLETED] = "completed",
                                         [JOB_SAID_FAILED] = "failed",
@@ -33,8 +33,8 @@ static const char *const job_words[] = {[JOB_SAID_NOTHING] = "nothing",
                                         NULL};
 
 #define PART(name, defaults, ...)                                                                  \
-    static const struct field name##_fields[] = {__VA_ARGS__};                                     \
-    static const struct shape name##_shape = SHAPE(struct name, name##_fields, defaults)
+    static const struct codec_field name##_fields[] = {__VA_ARGS__};                               \
+    static const struct codec name##_codec = CODEC(struct name, name##_fields, defaults)
 #define OF(name, ...) FIELD(struct name, __VA_ARGS__)
 
 /* clang-format off */
@@ -90,43 +90,43 @@ PART(tier, &blank_tier,
 
 PART(site, NULL,
     OF(site, "source", source, TEXT),
-    OF(site, "tiers", tiers, LIST, .shape = &tier_shape));
+    OF(site, "tiers", tiers, LIST, .codec = &tier_codec));
 
 PART(packed, NULL,
     OF(packed, "id", id, TEXT),
     OF(packed, "n", n, UINT32),
-    OF(packed, "request", request, OBJECT, .shape = &request_shape));
+    OF(packed, "request", request, OBJECT, .codec = &request_codec));
 
 #define IS(...) FIELD(struct event, __VA_ARGS__)
-#define REQUEST(key, member) IS(key, member, OBJECT, .shape = &request_shape)
+#define REQUEST(key, member) IS(key, member, OBJECT, .codec = &request_codec)
 #define AT IS("at", at_s, DOUBLE, .decimals = 3)
 #define WHY IS("why", why, TEXT)
 #define OF_TASK AT, IS("id", id, TEXT), IS("n", n, UINT32)
 
-static const struct field plain_fields[] = {AT, WHY};
-static const struct field note_fields[] = {OF_TASK, WHY};
-static const struct field stop_fields[] = {AT, IS("cause", stop, ENUM, .names = stop_causes), WHY};
-static const struct field stretch_fields[] = {OF_TASK, REQUEST("request", stretch), WHY};
+static const struct codec_field plain_fields[] = {AT, WHY};
+static const struct codec_field note_fields[] = {OF_TASK, WHY};
+static const struct codec_field stop_fields[] = {AT, IS("cause", stop, ENUM, .names = stop_causes), WHY};
+static const struct codec_field stretch_fields[] = {OF_TASK, REQUEST("request", stretch), WHY};
 
-static const struct field header_fields[] = {
+static const struct codec_field header_fields[] = {
     AT,
     IS("format", header.format, INT64),
     IS("version", header.version, TEXT),
-    IS("runner", header.runner, UINT32),
+    IS("runner", header.run_number, UINT32),
     IS("job", header.job, UINT32),
-    IS("process", header.process, OBJECT, .shape = &process_shape),
+    IS("process", header.process, OBJECT, .codec = &process_codec),
     IS("inside", header.inside, ENUM, .names = schedulers),
     IS("job_id", header.job_id, TEXT),
     IS("command_hash", header.command_hash, HASH),
     IS("program_hash", header.program_hash, HASH),
-    IS("shard", header.shard, OBJECT, .shape = &shard_shape),
+    IS("shard", header.shard, OBJECT, .codec = &shard_codec),
     IS("tasks", header.tasks, TEXT),
     IS("cwd", header.cwd, TEXT),
     IS("cwd_mark", header.cwd_mark, HASH),
     IS("run_dir", header.run_dir, TEXT),
     IS("identity", header.identity, PAIRS),
-    IS("caps", header.caps, OBJECT, .shape = &caps_shape),
-    IS("site", header.site, OBJECT, .shape = &site_shape),
+    IS("caps", header.caps, OBJECT, .codec = &caps_codec),
+    IS("site", header.site, OBJECT, .codec = &site_codec),
     IS("gpu_name", header.gpu_name, TEXT),
     IS("gpu_memory", header.gpu_bytes, INT64),
     IS("command_line", header.command_line, TEXTS),
@@ -134,7 +134,7 @@ static const struct field header_fields[] = {
     IS("names", header.names, PAIRS),
 };
 
-static const struct field start_fields[] = {
+static const struct codec_field start_fields[] = {
     OF_TASK,
     REQUEST("request", start.request),
     IS("out", start.has_out, BOOL),
@@ -145,7 +145,7 @@ static const struct field start_fields[] = {
     IS("device_shared", start.device_shared, BOOL),
     IS("shrunk", start.shrunk, PAIRS),
     IS("resumed_from", start.resumed_from, HASH),
-    IS("input", start.stamp, OBJECT, .shape = &stamp_shape),
+    IS("input", start.stamp, OBJECT, .codec = &stamp_codec),
     WHY,
     IS("command", start.command, TEXTS, .bulky = true),
 };
@@ -153,7 +153,7 @@ static const struct field start_fields[] = {
 static const struct event blank_end = {
     .end = {.usage = {-1, -1, -1, -1, -1}, .cost = NAN, .exit_code = -1}};
 
-static const struct field end_fields[] = {
+static const struct codec_field end_fields[] = {
     OF_TASK,
     IS("status", end.status, STATUS),
     IS("exit", end.exit_code, INT32),
@@ -165,7 +165,7 @@ static const struct field end_fields[] = {
     IS("peak_mem", end.usage.peak_mem_bytes, INT64),
     IS("peak_vram", end.usage.peak_vram_bytes, INT64),
     IS("mapped", end.usage.mapped_bytes, INT64),
-    IS("input", end.stamp, OBJECT, .shape = &stamp_shape),
+    IS("input", end.stamp, OBJECT, .codec = &stamp_codec),
     IS("start_offset", end.start_offset, INT64),
     IS("out", end.has_out, BOOL),
     IS("tier", end.tier, TEXT),
@@ -189,11 +189,11 @@ static const struct field end_fields[] = {
     IS("checkpoint", end.notes.checkpoint, HASH),
     IS("resumed_from", end.notes.resumed_from, HASH),
     IS("analysis_errors", end.notes.analysis_errors, TEXT),
-    IS("of_runner", end.of_runner, UINT32),
+    IS("of_runner", end.of_run_number, UINT32),
     IS("of_job", end.of_job, UINT32),
 };
 
-static const struct field decision_fields[] = {
+static const struct codec_field decision_fields[] = {
     OF_TASK,
     IS("next", decided.decision.verb, ENUM, .names = verbs),
     REQUEST("old", decided.old),
@@ -206,7 +206,7 @@ static const struct field decision_fields[] = {
     IS("reason", decided.decision.reason, TEXT),
 };
 
-static const struct field submit_fields[] = {
+static const struct codec_field submit_fields[] = {
     AT,
     IS("first", submit.first, UINT32),
     IS("count", submit.count, UINT32),
@@ -218,28 +218,28 @@ static const struct field submit_fields[] = {
     WHY,
 };
 
-static const struct field pack_fields[] = {
+static const struct codec_field pack_fields[] = {
     AT,
     IS("job", pack.job, UINT32),
-    IS("tasks", pack.tasks, LIST, .shape = &packed_shape),
+    IS("tasks", pack.tasks, LIST, .codec = &packed_codec),
 };
 
-static const struct field accepted_fields[] = {
+static const struct codec_field accepted_fields[] = {
     AT,
-    IS("runner", accepted.runner, UINT32),
+    IS("runner", accepted.run_number, UINT32),
     IS("first", accepted.first, UINT32),
     IS("job_id", accepted.job_id, TEXT),
 };
 
-static const struct field job_end_fields[] = {
+static const struct codec_field job_end_fields[] = {
     AT,
-    IS("runner", job_end.runner, UINT32),
+    IS("runner", job_end.run_number, UINT32),
     IS("job", job_end.job, UINT32),
     IS("word", job_end.word, ENUM, .names = job_words),
     WHY,
 };
 
-static const struct field revoke_fields[] = {
+static const struct codec_field revoke_fields[] = {
     AT,
     IS("format", revoke.format, INT64),
     IS("cancelled", revoke.cancelled, BOOL),
@@ -248,32 +248,32 @@ static const struct field revoke_fields[] = {
 
 static const struct {
     const char *name;
-    struct shape shape;
+    struct codec codec;
 } kinds[EVENT_KIND_COUNT] = {
-    [EVENT_UNKNOWN] = {"unknown", SHAPE(struct event, plain_fields, NULL)},
-    [EVENT_HEADER] = {"header", SHAPE(struct event, header_fields, NULL)},
-    [EVENT_HEARTBEAT] = {"heartbeat", SHAPE(struct event, plain_fields, NULL)},
-    [EVENT_STOP] = {"stop", SHAPE(struct event, stop_fields, NULL)},
-    [EVENT_START] = {"start", SHAPE(struct event, start_fields, NULL)},
-    [EVENT_STRETCH] = {"stretch", SHAPE(struct event, stretch_fields, NULL)},
-    [EVENT_END] = {"end", SHAPE(struct event, end_fields, &blank_end)},
-    [EVENT_DECISION] = {"decision", SHAPE(struct event, decision_fields, NULL)},
-    [EVENT_REDO] = {"redo", SHAPE(struct event, note_fields, NULL)},
-    [EVENT_INFEASIBLE] = {"infeasible", SHAPE(struct event, note_fields, NULL)},
-    [EVENT_WAITING] = {"waiting", SHAPE(struct event, note_fields, NULL)},
-    [EVENT_SUBMIT] = {"submit", SHAPE(struct event, submit_fields, NULL)},
-    [EVENT_PACK] = {"pack", SHAPE(struct event, pack_fields, NULL)},
-    [EVENT_ACCEPTED] = {"accepted", SHAPE(struct event, accepted_fields, NULL)},
-    [EVENT_JOB_END] = {"job_end", SHAPE(struct event, job_end_fields, NULL)},
-    [EVENT_REVOKE] = {"revoke", SHAPE(struct event, revoke_fields, NULL)},
+    [EVENT_UNKNOWN] = {"unknown", CODEC(struct event, plain_fields, NULL)},
+    [EVENT_HEADER] = {"header", CODEC(struct event, header_fields, NULL)},
+    [EVENT_HEARTBEAT] = {"heartbeat", CODEC(struct event, plain_fields, NULL)},
+    [EVENT_STOP] = {"stop", CODEC(struct event, stop_fields, NULL)},
+    [EVENT_START] = {"start", CODEC(struct event, start_fields, NULL)},
+    [EVENT_STRETCH] = {"stretch", CODEC(struct event, stretch_fields, NULL)},
+    [EVENT_END] = {"end", CODEC(struct event, end_fields, &blank_end)},
+    [EVENT_DECISION] = {"decision", CODEC(struct event, decision_fields, NULL)},
+    [EVENT_REDO] = {"redo", CODEC(struct event, note_fields, NULL)},
+    [EVENT_INFEASIBLE] = {"infeasible", CODEC(struct event, note_fields, NULL)},
+    [EVENT_WAITING] = {"waiting", CODEC(struct event, note_fields, NULL)},
+    [EVENT_SUBMIT] = {"submit", CODEC(struct event, submit_fields, NULL)},
+    [EVENT_PACK] = {"pack", CODEC(struct event, pack_fields, NULL)},
+    [EVENT_ACCEPTED] = {"accepted", CODEC(struct event, accepted_fields, NULL)},
+    [EVENT_JOB_END] = {"job_end", CODEC(struct event, job_end_fields, NULL)},
+    [EVENT_REVOKE] = {"revoke", CODEC(struct event, revoke_fields, NULL)},
 };
 
 /* Slurm's largest array has 4,000,001 elements. */
-enum { MOST_JOBS_SUBMITTED = 1 << 22 };
+enum { MAX_JOBS_SUBMITTED = 1 << 22 };
 
 void record_add(struct strbuf *out, const struct event *event)
 {
-    line_add(out, kinds[event->kind].name, &kinds[event->kind].shape, event);
+    line_add(out, kinds[event->kind].name, &kinds[event->kind].codec, event);
 }
 
 static bool is_whole(const struct event *event)
@@ -289,14 +289,14 @@ static bool is_whole(const struct event *event)
     case EVENT_WAITING:
         return event->id && event->n < UINT32_MAX;
     case EVENT_SUBMIT:
-        return event->submit.name && event->submit.count <= MOST_JOBS_SUBMITTED;
+        return event->submit.name && event->submit.count <= MAX_JOBS_SUBMITTED;
     case EVENT_PACK:
         for (size_t i = 0; i < event->pack.count; i++)
             if (!event->pack.tasks[i].id)
                 return false;
         return event->pack.job;
     case EVENT_JOB_END:
-        return event->job_end.runner && event->job_end.job;
+        return event->job_end.run_number && event->job_end.job;
     default:
         return true;
     }
@@ -310,7 +310,7 @@ bool record_read(const struct line *line, struct event *event, bool with_bulky, 
     while (kind < EVENT_KIND_COUNT && !line_is(line, kinds[kind].name))
         kind++;
     kind %= EVENT_KIND_COUNT;
-    if (!shape_read(line->text, &kinds[kind].shape, event, with_bulky, arena))
+    if (!codec_read(line->text, &kinds[kind].codec, event, with_bulky, arena))
         return false;
     event->kind = kind;
     return is_whole(event);
@@ -321,18 +321,18 @@ int64_t record_format(const struct line *line)
     AUTO(arena_free) struct arena arena = {0};
     struct event event;
     char *copy = arena_dup(&arena, line->text);
-    shape_read(copy, &kinds[EVENT_REVOKE].shape, &event, false, &arena);
+    codec_read(copy, &kinds[EVENT_REVOKE].codec, &event, false, &arena);
     return event.revoke.format;
 }
 
 struct header *record_copy_header(const struct header *header, struct arena *arena)
 {
-    const struct shape *shape = &kinds[EVENT_HEADER].shape;
+    const struct codec *codec = &kinds[EVENT_HEADER].codec;
     AUTO(strbuf_free) struct strbuf text = {0};
     struct event event = {.header = *header};
     emit_object(&text, NULL);
-    shape_write(&text, shape, &event);
+    codec_write(&text, codec, &event);
     emit_object_end(&text);
-    shape_read(arena_dup(arena, text.data), shape, &event, true, arena);
+    codec_read(arena_dup(arena, text.data), codec, &event, true, arena);
     return memcpy(arena_alloc(arena, sizeof *header), &event.header, sizeof *header);
 }

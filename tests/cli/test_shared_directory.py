@@ -86,7 +86,7 @@ PLACES = [
     ["c/journal/2.jsonl"],
     ["c"],
     ["c/journal"],
-    ["c/tasks", "c/jobs", "c/snapshots", "c/out"],
+    ["c/tasks", "c/jobs", "c/out"],
     ["c/attempts"],
     ["c/attempts/in/bad", "c/out/in"],
     ["c/attempts/in/bad/1", "c/out/in/good"],

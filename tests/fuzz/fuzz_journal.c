@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "fuzz.h"
 #include "store/outputs.h"
+#include "store/streams.h"
+#include "store/tasks.h"
 
 static const char *const files[] = {"journal/1.jsonl", "journal/1.1.jsonl", "journal/2.jsonl",
                                     "tasks/00.jsonl", "tasks/01.jsonl"};
@@ -50,7 +52,7 @@ static void read_task(struct ledger *ledger, const struct history *history)
         AUTO(error_clear) struct error err = {0};
         ENSURE(!attempt->previous || attempt->previous->n < attempt->n);
         ledger_start_record(ledger, attempt);
-        if (!ledger_stream_tail(ledger, history, attempt, STREAM_STDOUT, 64, &log, &err))
+        if (!streams_tail(ledger, history, attempt, STREAM_STDOUT, 64, &log, &err))
             ensure_explained(&err);
     }
 }
@@ -65,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     write_files(dir, text, text + size);
     AUTO(ledger_free) struct ledger *ledger = ledger_open(dir, "c", &err);
     if (ledger) {
-        ledger_tasks(ledger, &tasks);
+        tasks_load(ledger, &tasks);
         ENSURE(tasks.count >= ledger->count);
         for (size_t i = 0; i < ledger->count; i++)
             read_task(ledger, ledger_at(ledger, i));

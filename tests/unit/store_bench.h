@@ -12,8 +12,10 @@
 #include "base/file.h"
 #include "base/show.h"
 #include "base/text.h"
-#include "store/books.h"
+#include "store/claim.h"
 #include "store/journal.h"
+#include "store/record.h"
+#include "store/tasks.h"
 
 /* A run directory with one campaign, and what a test has open of it. */
 struct bench {
@@ -74,7 +76,7 @@ static inline bool claim_shard(struct bench *b, const char *ids, struct shard sh
         tasklist_add(&tasks, &(struct task){.id = words.items[i], .input = words.items[i]});
     error_clear(&b->err);
     b->journal =
-        journal_claim(b->ledger, &(struct claim){.header.shard = shard, .tasks = &tasks}, &b->err);
+        claim_run(b->ledger, &(struct claim){.header.shard = shard, .tasks = &tasks}, &b->err);
     return b->journal;
 }
 
@@ -124,6 +126,21 @@ static inline void put_file(const struct bench *b, const char *name, const char 
     assert_true(fd_write_all(fd, bytes, length));
 }
 
+/* Appends a record to journal k.m, as another process would. */
+static inline void put_record(const struct bench *b, uint32_t run_number, uint32_t job,
+                              const struct event *event)
+{
+    AUTO(str_free)
+    char *path = job ? str_printf("%s/c/journal/%u.%u.jsonl", b->dir, run_number, job)
+                     : str_printf("%s/c/journal/%u.jsonl", b->dir, run_number);
+    AUTO(str_free) char *dir = path_dir(path);
+    AUTO(strbuf_free) struct strbuf line = {0};
+    assert_true(file_make_dirs(dir, &(struct error){0}));
+    AUTO(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
+    record_add(&line, event);
+    assert_true(fd_write_all(fd, line.data, line.length));
+}
+
 static inline bool exists(const struct bench *b, const char *name)
 {
     AUTO(str_free) char *path = path_of(b, name);
@@ -143,7 +160,7 @@ static inline char *state_of(struct ledger *ledger)
 {
     AUTO(tasklist_free) struct tasklist tasks = {0};
     struct strbuf text = {0};
-    ledger_tasks(ledger, &tasks);
+    tasks_load(ledger, &tasks);
     for (size_t i = 0; i < tasks.count; i++) {
         const struct history *history = ledger_find(ledger, tasks.items[i].id);
         text_add_escaped(&text, tasks.items[i].id, strlen(tasks.items[i].id));

@@ -1,6 +1,8 @@
 #include "store_bench.h"
 
 #include "base/clock.h"
+#include "store/claim.h"
+#include "store/streams.h"
 
 TEST(only_overlapping_shards_are_refused)
 {
@@ -29,21 +31,23 @@ TEST(a_job_is_claimed_once_or_revoked)
     BENCH(b);
     claim(&b, "a b");
     append(&b, (struct event){.kind = EVENT_SUBMIT, .submit = {1, 2, "name", .on = ON_SLURM}});
-    append(&b, (struct event){.kind = EVENT_PACK, .pack = {1, &(struct packed){.id = "a"}, 1}});
-    append(&b, (struct event){.kind = EVENT_PACK, .pack = {2, &(struct packed){.id = "b"}, 1}});
+    append(&b,
+           (struct event){.kind = EVENT_PACK, .pack = {1, &(struct packed){.id = "a", .n = 1}, 1}});
+    append(&b,
+           (struct event){.kind = EVENT_PACK, .pack = {2, &(struct packed){.id = "b", .n = 1}, 1}});
     check_state(b.ledger, "a queued\nb queued\n");
     AUTO(bench_leave) struct bench job = {.ledger = ledger_open_for_job(b.dir, "c", 1, &b.err)};
     AUTO(bench_leave) struct bench copy = {.ledger = ledger_open_for_job(b.dir, "c", 1, &b.err)};
-    job.journal = journal_claim_job(job.ledger, 1, 1, &(struct header){.job_id = "7_0"}, &job.err);
+    job.journal = claim_job(job.ledger, 1, 1, &(struct header){.job_id = "7_0"}, &job.err);
     struct event end = end_of("a", 1, STATUS_INTERRUPTED);
     end.end.streams[STREAM_STDERR] = (struct stream){"bye", 3, false};
     append(&job, start_of("a", 1));
     append(&job, end);
-    assert_true(journal_revoke(b.ledger, 1, 1, false, &b.err));
-    assert_true(journal_revoke(b.ledger, 1, 2, false, &b.err));
+    assert_true(claim_revoke_job(b.ledger, 1, 1, false, &b.err));
+    assert_true(claim_revoke_job(b.ledger, 1, 2, false, &b.err));
     assert_true(ledger_pack(b.ledger, 1, 1)->begun && !ledger_pack(b.ledger, 1, 2)->begun);
     for (uint32_t m = 1; m <= 2; m++) {
-        assert_null(journal_claim_job(copy.ledger, 1, m, &(struct header){0}, &copy.err));
+        assert_null(claim_job(copy.ledger, 1, m, &(struct header){0}, &copy.err));
         assert_int_equal(copy.err.code, EEXIST);
     }
     append(&b, end_of("a", 1, STATUS_CANCELLED));
@@ -51,7 +55,7 @@ TEST(a_job_is_claimed_once_or_revoked)
     check_state(b.ledger, "a cancelled cancelled\nb pending\n");
     AUTO(strbuf_free) struct strbuf log = {0};
     const struct history *h = ledger_find(b.ledger, "a");
-    assert_true(ledger_stream_tail(b.ledger, h, h->last, STREAM_STDERR, 2, &log, &b.err));
+    assert_true(streams_tail(b.ledger, h, h->last, STREAM_STDERR, 2, &log, &b.err));
     assert_string_equal(log.data, "ye");
     assert_string_equal(h->last->origin->job_id, "7_0");
     assert_non_null(ledger_start_record(b.ledger, h->last));
@@ -65,7 +69,7 @@ static enum liveness answer(void *context, enum backend scheduler, const char *j
 
 static bool decline_to_wait(void *context, const struct writer *other, double left_s)
 {
-    *(bool *)context = other->origin.runner == 1 && left_s > 0;
+    *(bool *)context = other->origin.run_number == 1 && left_s > 0;
     return false;
 }
 
@@ -92,12 +96,12 @@ TEST(over_takes_evidence)
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         BENCH(b);
         AUTO(strbuf_free) struct strbuf line = {0};
-        b.ledger->books->self.machine = "ours";
+        ((struct process *)ledger_self(b.ledger))->machine = "ours"; /* a container has none */
         struct event first = {.kind = EVENT_HEADER,
                               .at_s = clock_wall_s() - cases[i].silent_s,
                               .header = {.inside = ON_PBS, .job_id = "7"}};
         struct process *other = &first.header.process;
-        *other = b.ledger->books->self;
+        *other = *ledger_self(b.ledger);
         other->host = cases[i].host ? cases[i].host : other->host;
         other->boot = cases[i].boot ? cases[i].boot : other->boot;
         other->start_ticks += cases[i].later_ticks;
@@ -109,7 +113,7 @@ TEST(over_takes_evidence)
                               .oracle = {.ask = answer, .context = (void *)&cases[i].job},
                               .waiting = decline_to_wait,
                               .context = &waited};
-        b.journal = journal_claim(b.ledger, &claim, &b.err);
+        b.journal = claim_run(b.ledger, &claim, &b.err);
         if ((b.journal ? TAKES_OVER : waited ? WAITS : REFUSED) != cases[i].want)
             fail_msg("%s", cases[i].why);
     }

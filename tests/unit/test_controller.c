@@ -2,12 +2,17 @@
  * With a number of tasks as its argument, this is a benchmark instead. */
 #include "unit.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/show.h"
 #include "engine/controller.h"
+#include "os/atomic_file.h"
+#include "os/safe_path.h"
+#include "store/record.h"
 
 enum fault {
     NO_FAULT,
@@ -54,6 +59,7 @@ struct sim {
     size_t job_count, job_room, live, working, most_live, most_working, submitted, faults;
     struct arena arrays;
     uint8_t *successes, *under_way;
+    int journals_fd;
     uint32_t next_id;
     double now_s, outage_until_s, controller_cpu_s;
     bool outage_is_silent;
@@ -174,15 +180,28 @@ static const struct pack *pack_of(const struct sim_job *job)
     return job->array->record->packs[job->index];
 }
 
-/* Folding a record is the controller's work, wherever the simulation does it. */
+static char *journal_name(const struct sim_job *job)
+{
+    return str_printf("%s.jsonl", pack_of(job)->writer.stem);
+}
+
 static void write_record(struct sim *sim, struct sim_job *job, struct event event)
 {
-    const struct origin *origin = &pack_of(job)->writer.origin;
-    double before_s = cpu_s();
+    AUTO(str_free) char *name = journal_name(job);
+    AUTO(fd_close) int fd = safe_file(sim->journals_fd, name, O_WRONLY | O_APPEND, 0);
+    AUTO(strbuf_free) struct strbuf line = {0};
     event.at_s = sim->now_s + 1;
-    ledger_apply(sim->plan.ledger, origin->runner, origin->job, &event);
-    sim->controller_cpu_s += cpu_s() - before_s;
+    record_add(&line, &event);
+    assert_true(fd_write_all(fd, line.data, line.length));
     job->beat_s = sim->now_s + 30;
+}
+
+static bool claim_journal(struct sim *sim, struct sim_job *job)
+{
+    AUTO(str_free) char *name = journal_name(job);
+    AUTO(strbuf_free) struct strbuf line = {0};
+    record_add(&line, &(struct event){.kind = EVENT_HEADER, .at_s = sim->now_s + 1});
+    return atomic_file_claim(sim->journals_fd, name, &line);
 }
 
 static void leave_queue(struct sim *sim, struct sim_job *job, enum job_word word)
@@ -224,17 +243,14 @@ static void start_task(struct sim *sim, struct sim_job *job)
 
 static void begin(struct sim *sim, struct sim_job *job)
 {
-    const struct pack *pack = pack_of(job);
     job->phase = JOB_ACTIVE;
     job->array->running++;
-    if (pack->begun || pack->revoked || chance(sim, sim->scenario.fault_one_in * FAULT_COUNT)) {
+    if (chance(sim, sim->scenario.fault_one_in * FAULT_COUNT) || !claim_journal(sim, job)) {
         leave_queue(sim, job, JOB_SAID_FAILED);
         return;
     }
     job->working = true;
     sim->working++;
-    write_record(sim, job,
-                 (struct event){.kind = EVENT_HEADER, .header.job = pack->writer.origin.job});
     start_task(sim, job);
 }
 
@@ -271,7 +287,9 @@ static void end_task(struct sim *sim, struct sim_job *job)
         return;
     }
     sim->successes[task_of(job)]++;
-    struct end end = {.status = STATUS_OK, .usage.elapsed_s = (float)sim->scenario.task_s};
+    struct end end = {.status = STATUS_OK,
+                      .request = *seat->request,
+                      .usage.elapsed_s = (float)sim->scenario.task_s};
     write_record(
         sim, job,
         (struct event){.kind = EVENT_END, .id = seat->history->id, .n = seat->n, .end = end});
@@ -320,6 +338,7 @@ static void advance(struct sim *sim)
 static void drive(struct session *session)
 {
     struct sim *sim = session->observer.context;
+    sim->journals_fd = safe_dir(rundir_fd(sim->plan.ledger->rundir), "journal", false);
     struct controller *controller = controller_open(session, &sim->scheduler, 0);
     for (;;) {
         double before_s = cpu_s(), wait_s = controller_step(controller, sim->now_s);
@@ -332,12 +351,15 @@ static void drive(struct session *session)
         advance(sim);
     }
     controller_close(controller);
+    fd_close(&sim->journals_fd);
 }
 
 static void make_spec(struct spec *spec, const struct scenario *scenario)
 {
     spec_init(spec);
-    str_set(&spec->dir, str_dup("."));
+    str_set(&spec->dir,
+            str_printf("%s/snug-sim-XXXXXX", access("/dev/shm", W_OK) ? "/tmp" : "/dev/shm"));
+    assert_non_null(mkdtemp(spec->dir));
     str_set(&spec->name, str_dup("simulated"));
     strvec_push(&spec->command, "true");
     spec->on = ON_SLURM;
@@ -357,7 +379,6 @@ static struct sim simulate(struct scenario scenario)
     struct sim sim = {
         .scheduler = {.ops = &sim_ops, .kind = ON_SLURM},
         .scenario = scenario,
-        .plan.ledger = ledger_in_memory(spec.name),
         .def = {.spec = &spec, .site = &site, .reserve = pack_reserve(ON_SLURM)},
         .successes = xcalloc(scenario.tasks, 1),
         .under_way = xcalloc(scenario.tasks, 1),
@@ -369,9 +390,8 @@ static struct sim simulate(struct scenario scenario)
     struct session session = {.plan = &sim.plan, .observer.context = &sim};
     struct signature signature = {.command_line = &spec.command, .settings_json = "{}"};
     sim.plan.def = &sim.def;
-    sim.plan.assume_upstream = true;
     spec.caps = (struct caps){.mem_bytes = 64 * GIB, .jobs = scenario.width};
-    if (!job_def_compile(&sim.def, NULL, &err) || !plan_make(&sim.plan, &err) ||
+    if (!plan_open(&sim.plan, &err) || !plan_make(&sim.plan, &err) ||
         !session_run(&session, &signature, drive, &err) || session.stopping)
         fail_msg("%s", err.what ? err.what : session.why);
     for (size_t i = 0; i < scenario.tasks; i++)
@@ -382,6 +402,7 @@ static struct sim simulate(struct scenario scenario)
     session_free(&session);
     plan_close(&sim.plan);
     job_def_free(&sim.def);
+    assert_true(file_remove_tree(spec.dir, &err));
     arena_free(&sim.arrays);
     free(STEAL(sim.jobs));
     free(STEAL(sim.successes));

@@ -1,4 +1,4 @@
-/* Thousands of seeded campaigns over the real policy and the real fold. Tasks have hidden needs
+/* Thousands of seeded campaigns over the real policy and the real replay. Tasks have hidden needs
  * and faults, the runner dies at random, and the user repeats the command with other caps. */
 #include "unit.h"
 
@@ -7,7 +7,8 @@
 #include "base/show.h"
 #include "policy/resume.h"
 #include "policy/stretch.h"
-#include "store/ledger.h"
+#include "store/event_defaults.h"
+#include "store/replay.h"
 
 enum { CAMPAIGNS = 4000, TASKS = 6, RUNS = 5, SLOTS = 3, MOST_STEPS = 5000 };
 
@@ -28,7 +29,8 @@ struct world {
     struct spec spec;
     struct caps caps;
     struct site site;
-    struct ledger *ledger;
+    struct replay *replay;
+    struct writer writers[RUNS + 1];
     struct budget budget;
     struct recovery recovery;
     struct task_state tasks[TASKS];
@@ -63,7 +65,15 @@ static bool one_in(struct world *w, int64_t n)
 static void record(struct world *w, struct event event)
 {
     event.at_s = w->now_s;
-    ledger_apply(w->ledger, w->runner, 0, &event);
+    struct writer *writer = &w->writers[w->runner];
+    writer->origin =
+        (struct origin){.run_number = w->runner, .index = w->runner, .heard_s = w->now_s};
+    if (event.kind == EVENT_STOP) {
+        replay_writer_over(w->replay, writer);
+        return;
+    }
+    event_defaults_fill(&event, replay_find(w->replay, event.id), &writer->origin);
+    replay_record(w->replay, writer, writer, &event, 0);
 }
 
 static void invent(struct world *w)
@@ -111,7 +121,7 @@ static void choose_caps(struct world *w)
         bool raises = w->runner == 1 ? one_in(w, 5) : before > 0 && one_in(w, 2);
         given.budget.amount[kind] = raises ? before + (double)between(w, 1, 40) / 10 : CAP_UNSET;
     }
-    w->caps = caps_merge(&given, w->ledger->latest ? &w->ledger->latest->caps : NULL);
+    w->caps = caps_merge(&given, w->runner > 1 ? &w->caps : NULL);
 }
 
 static struct request lowered(const struct world *w, struct request request)
@@ -126,15 +136,13 @@ static void begin_run(struct world *w)
     w->runner++;
     choose_caps(w);
     w->spec.retry_failed = one_in(w, 5);
-    record(w,
-           (struct event){.kind = EVENT_HEADER, .header = {.runner = w->runner, .caps = w->caps}});
     w->budget = budget_open(&w->caps, (struct shard){0});
-    for (size_t i = 0; i < w->ledger->count; i++)
-        budget_charge_history(&w->budget, ledger_at(w->ledger, i), &w->site);
+    for (size_t i = 0; i < replay_count(w->replay); i++)
+        budget_charge_history(&w->budget, replay_at(w->replay, i), &w->site);
     w->recovery =
         (struct recovery){&w->spec, &w->caps, &w->site, &w->budget, .first_runner = w->runner};
     for (struct task_state *t = w->tasks; t < w->tasks + TASKS; t++) {
-        const struct history *history = ledger_find(w->ledger, t->id);
+        const struct history *history = replay_find(w->replay, t->id);
         t->due = t->live = false;
         if (resume_is_done(&w->spec, history, false))
             continue;
@@ -154,7 +162,7 @@ static void begin_run(struct world *w)
 static void check_limits(struct world *w, struct task_state *t)
 {
     const struct request caps = {w->caps.mem_bytes, w->caps.time_s, w->caps.vram_bytes, 0, 0};
-    const struct history *history = ledger_find(w->ledger, t->id);
+    const struct history *history = replay_find(w->replay, t->id);
     for (int which = 0; which < RESOURCE_COUNT; which++) {
         int64_t value = request_get(&t->request, which), cap = request_get(&caps, which);
         int64_t highest = request_get(&t->first, which);
@@ -245,7 +253,7 @@ static void end_attempt(struct world *w, struct task_state *t, enum status statu
                                      .usage = {-1, -1, -1, (float)elapsed_s, -1},
                                      .cost = (float)(t->price * elapsed_s / 3600),
                                      .notes.checkpoint = (uint64_t)t->saved_s}});
-    const struct history *history = ledger_find(w->ledger, t->id);
+    const struct history *history = replay_find(w->replay, t->id);
     struct spending spent = budget_of_attempt(history->last, &w->site);
     budget_release(&w->budget, &t->held);
     budget_charge(&w->budget, &spent);
@@ -264,9 +272,9 @@ static void end_attempt(struct world *w, struct task_state *t, enum status statu
 static void check_attempts(struct world *w, const struct task_state *t)
 {
     int64_t used = 0;
-    for (const struct attempt *at = ledger_find(w->ledger, t->id)->last; at; at = at->previous)
+    for (const struct attempt *at = replay_find(w->replay, t->id)->last; at; at = at->previous)
         used += status_is_failure(at->status);
-    bool interrupted = ledger_find(w->ledger, t->id)->status == STATUS_INTERRUPTED;
+    bool interrupted = replay_find(w->replay, t->id)->status == STATUS_INTERRUPTED;
     CHECK(w, !t->due || interrupted || !w->caps.attempts || used < w->caps.attempts);
 }
 
@@ -324,11 +332,11 @@ TEST(test_every_campaign_keeps_the_rules_and_ends)
 {
     for (uint64_t number = 0; number < CAMPAIGNS; number++) {
         struct world w = {.seed = number, .number = number, .now_s = 1e9};
-        w.ledger = ledger_in_memory("c");
+        w.replay = replay_new();
         invent(&w);
         for (int run = 1; run <= RUNS; run++)
             run_once(&w, run < RUNS);
-        ledger_close(w.ledger);
+        replay_free(w.replay);
     }
     const size_t met[] = {seen.grown[RESOURCE_MEM],  seen.grown[RESOURCE_TIME],
                           seen.grown[RESOURCE_VRAM], seen.stretched,

@@ -1,6 +1,8 @@
 #include "store_bench.h"
 
 #include "store/outputs.h"
+#include "store/streams.h"
+#include "store/tasks.h"
 
 static void add_squeezed(struct strbuf *out, const char *line)
 {
@@ -89,7 +91,7 @@ TEST(any_bytes_come_back)
     for (size_t i = 0; i < ARRAY_LEN(ids); i++) {
         AUTO(strbuf_free) struct strbuf got = {0};
         const struct history *h = ledger_find(b.ledger, ids[i].data);
-        assert_true(ledger_stream_tail(b.ledger, h, h->last, STREAM_STDOUT, MIB, &got, &b.err));
+        assert_true(streams_tail(b.ledger, h, h->last, STREAM_STDOUT, MIB, &got, &b.err));
         assert_int_equal(got.length, outs[i].length);
         assert_memory_equal(got.data, outs[i].data, got.length);
         assert_string_equal(ledger_start_record(b.ledger, h->last)->start.command.items[1], h->id);
@@ -134,7 +136,7 @@ TEST(the_order_of_reading_does_not_matter)
          .pack = {1, (struct packed[]){{"a", .n = 1}, {"b", .n = 1}, {"c", .n = 1}}, 3}},
         {.kind = EVENT_PACK, .pack = {2, (struct packed[]){{"d", .n = 2}}, 1}}};
     struct event for_a = end_of("a", 1, STATUS_OUT_OF_MEMORY), for_b = for_a;
-    for_a.end.of_runner = for_a.end.of_job = 1;
+    for_a.end.of_run_number = for_a.end.of_job = 1;
     for_b = for_a;
     for_b.id = "b";
     const struct {
@@ -162,16 +164,17 @@ TEST(the_order_of_reading_does_not_matter)
                                        STATUS_QUEUED,        STATUS_OK, STATUS_PENDING,
                                        STATUS_INFEASIBLE};
     for (uint64_t round = 0, seed = 2; round < 200; round++) {
-        AUTO(ledger_free) struct ledger *ledger = ledger_in_memory("c");
+        BENCH(b);
         size_t next[ARRAY_LEN(journals)] = {0};
         for (int step = 0; step < 200; step++) {
             size_t j = random_below(&seed, ARRAY_LEN(journals));
-            if (journals[j].events[next[j]].kind)
-                ledger_apply(ledger, journals[j].runner, journals[j].job,
-                             &journals[j].events[next[j]++]);
+            if (!journals[j].events[next[j]].kind)
+                continue;
+            put_record(&b, journals[j].runner, journals[j].job, &journals[j].events[next[j]++]);
+            assert_true(ledger_refresh(b.ledger, &b.err));
         }
         for (size_t i = 0; i < ARRAY_LEN(want); i++)
-            assert_string_equal(status_name(status_of(ledger, (char[]){(char)('a' + i), 0})),
+            assert_string_equal(status_name(status_of(b.ledger, (char[]){(char)('a' + i), 0})),
                                 status_name(want[i]));
     }
 }
@@ -263,72 +266,13 @@ TEST(task_lists_merge_in_input_order)
         AUTO(strbuf_free) struct strbuf got = {0};
         for (size_t run = 0; run < 3 && cases[i].runs[run]; run++)
             claim(&b, cases[i].runs[run]);
-        ledger_tasks(b.ledger, &tasks);
+        tasks_load(b.ledger, &tasks);
         for (size_t t = 0; t < tasks.count; t++) {
             strbuf_printf(&got, t ? " %s" : "%s", tasks.items[t].id);
             assert_ptr_equal(tasklist_find(&tasks, tasks.items[t].id), &tasks.items[t]);
         }
         assert_string_equal(got.data, cases[i].want);
     }
-}
-
-static void fill_long_journal(struct bench *b)
-{
-    uint64_t seed = 4;
-    claim(b, "a");
-    for (int i = 0; i < 5000; i++) {
-        AUTO(str_free) char *id = str_printf("task-%d", i % 4000);
-        AUTO(str_free) char *detail = str_printf("fault %d", (int)random_below(&seed, 400));
-        struct event end = end_of(id, 0, random_below(&seed, 3) ? STATUS_OK : STATUS_ERROR);
-        end.end.usage.peak_mem_bytes = (int64_t)random_below(&seed, GIB);
-        end.end.notes.detail = end.end.status == STATUS_OK ? NULL : detail;
-        end.end.streams[STREAM_STDOUT] = (struct stream){id, random_below(&seed, 7), false};
-        append(b, start_of(id, 0));
-        if (i % 7 == 0)
-            append(b, (struct event){.kind = EVENT_STRETCH, .id = id, .stretch = {i, .cpus = 1}});
-        if (i % 100)
-            append(b, end);
-    }
-    assert_true(journal_close(STEAL(b->journal), STOPPED_FINISHED, NULL, &b->err));
-}
-
-static void check_same_attempts(const struct attempt *a, const struct attempt *b)
-{
-    size_t from = offsetof(struct attempt, request), to = offsetof(struct attempt, status) + 1;
-    for (; a || b; a = a->previous, b = b->previous) {
-        if (!a || !b || !a->notes != !b->notes)
-            abort();
-        assert_memory_equal((const char *)a + from, (const char *)b + from, to - from);
-        assert_true(a->unended == b->unended && a->has_stdout == b->has_stdout);
-        assert_true(!a->notes || (str_equal(a->notes->detail, b->notes->detail) &&
-                                  request_equal(&a->notes->first, &b->notes->first)));
-    }
-}
-
-TEST(a_snapshot_changes_nothing_and_hides_no_damage)
-{
-    BENCH(b);
-    fill_long_journal(&b);
-    AUTO(strbuf_free) struct strbuf snapshot = get_file(&b, "snapshots/1");
-    AUTO(bench_leave) struct bench quick = bench_beside(&b);
-    assert_false(quick.ledger->runners[0]->reading->bad_snapshot);
-    snapshot.data[snapshot.length / 2] ^= 1;
-    put_file(&b, "snapshots/1", snapshot.data, snapshot.length);
-    reopen(&b);
-    assert_true(b.ledger->runners[0]->reading->bad_snapshot);
-    assert_int_equal(quick.ledger->count, b.ledger->count);
-    for (size_t i = 0; i < b.ledger->count; i++) {
-        const struct history *slow = ledger_at(b.ledger, i);
-        assert_int_equal(status_of(quick.ledger, slow->id), slow->status);
-        check_same_attempts(ledger_find(quick.ledger, slow->id)->last, slow->last);
-    }
-    AUTO(strbuf_free) struct strbuf journal = get_file(&b, "journal/1.jsonl");
-    snapshot.data[snapshot.length / 2] ^= 1;
-    journal.data[journal.length / 2] ^= 1;
-    put_file(&b, "snapshots/1", snapshot.data, snapshot.length);
-    put_file(&b, "journal/1.jsonl", journal.data, journal.length);
-    reopen(&b);
-    assert_int_equal(b.ledger->warning_count, 1);
 }
 
 TESTS(cmocka_unit_test(the_manuals_example_folds_as_it_says),
@@ -338,5 +282,4 @@ TESTS(cmocka_unit_test(the_manuals_example_folds_as_it_says),
       cmocka_unit_test(a_torn_or_nul_tail_is_not_yet_written),
       cmocka_unit_test(damage_costs_only_its_own_record),
       cmocka_unit_test(a_hole_that_fills_is_read_again),
-      cmocka_unit_test(task_lists_merge_in_input_order),
-      cmocka_unit_test(a_snapshot_changes_nothing_and_hides_no_damage))
+      cmocka_unit_test(task_lists_merge_in_input_order))

@@ -1,4 +1,4 @@
-/* shape: flat structs to JSON objects and back, driven by a table of their fields.
+/* codec: flat structs to JSON objects and back, driven by a table of their fields.
  *
  * It exists beside base/json.h because a fold reads millions of lines: this builds no tree, and
  * decodes strings where they lie. A field that equals its default is left out. */
@@ -7,7 +7,7 @@
 #include "base/arena.h"
 #include "base/str.h"
 
-enum field_type {
+enum codec_type {
     FIELD_INT64,
     FIELD_INT32,
     FIELD_UINT32,
@@ -19,31 +19,31 @@ enum field_type {
     FIELD_STATUS, /* enum status */
     FIELD_TEXT,   /* char * */
     FIELD_JSON,   /* char *, holding JSON */
-    FIELD_BYTES,  /* struct span of char */
+    FIELD_BYTES,  /* struct codec_span of char */
     FIELD_TEXTS,  /* struct strvec */
     FIELD_PAIRS,  /* struct pairs */
-    FIELD_OBJECT, /* a struct of `shape` */
-    FIELD_LIST,   /* struct span of `shape` */
+    FIELD_OBJECT, /* a struct of `codec` */
+    FIELD_LIST,   /* struct codec_span of `codec` */
 };
 
 /* How a pointer followed by its count lies in a struct. */
-struct span {
+struct codec_span {
     void *items;
     size_t count;
 };
 
-struct field {
+struct codec_field {
     const char *key;
     uint16_t key_length, offset, size;
-    uint8_t type;     /* enum field_type */
+    uint8_t type;     /* enum codec_type */
     uint8_t decimals; /* of a real number */
     bool bulky;       /* read only on request */
-    const struct shape *shape;
+    const struct codec *codec;
     const char *const *names; /* ends with NULL */
 };
 
-struct shape {
-    const struct field *fields;
+struct codec {
+    const struct codec_field *fields;
     size_t count, size;
     const void *blank; /* the defaults; NULL means zeros. An object's are its owner's */
 };
@@ -53,14 +53,14 @@ struct shape {
         .key = (name), .key_length = sizeof(name) - 1, .offset = offsetof(owner, member),          \
         .size = sizeof(__typeof__(((owner *)0)->member)), .type = FIELD_##kind, __VA_ARGS__        \
     }
-#define SHAPE(owner, table, defaults)                                                              \
+#define CODEC(owner, table, defaults)                                                              \
     {                                                                                              \
         table, ARRAY_LEN(table), sizeof(owner), defaults                                           \
     }
 
 /* Appends the members, to an object that the caller has opened. */
-void shape_write(struct strbuf *out, const struct shape *shape, const void *value);
+void codec_write(struct strbuf *out, const struct codec *codec, const void *value);
 /* Reads the members of the object at `text`, which it overwrites: strings point into it, and
  * lists into the arena. Unknown keys and values of the wrong type are passed over. */
-bool shape_read(char *text, const struct shape *shape, void *value, bool with_bulky,
+bool codec_read(char *text, const struct codec *codec, void *value, bool with_bulky,
                 struct arena *arena);

@@ -1,4 +1,4 @@
-#include "store/process.h"
+#include "store/liveness.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "store/beneath.h"
+#include "base/clock.h"
+#include "os/safe_path.h"
 
 enum { SMALL_FILE_BYTES = 8192, START_TIME_FIELD = 22 };
 
@@ -40,7 +41,7 @@ static bool proc_is_ours(void)
     return readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid();
 }
 
-struct process process_self(struct arena *arena)
+struct process liveness_self(struct arena *arena)
 {
     struct process self = {.pid = getpid(), .start_ticks = read_start_ticks("/proc/self/stat")};
     struct utsname names;
@@ -61,7 +62,8 @@ struct process process_self(struct arena *arena)
     return self;
 }
 
-enum liveness process_liveness(const struct process *self, const struct process *other)
+/* UNKNOWN unless `self` can see the other's processes, or is the same machine after a restart. */
+static enum liveness process_liveness(const struct process *self, const struct process *other)
 {
     if (!self->boot || !other->boot)
         return LIVENESS_UNKNOWN;
@@ -83,16 +85,39 @@ enum liveness process_liveness(const struct process *self, const struct process 
     return ticks == other->start_ticks ? LIVENESS_LIVE : LIVENESS_OVER;
 }
 
-bool process_holds(const struct process *process, int fd)
+bool liveness_holds_file(const struct process *process, const struct process *self, int fd)
 {
+    if (process_liveness(self, process) != LIVENESS_LIVE)
+        return false;
     AUTO(str_free) char *path = str_printf("/proc/%" PRId64 "/fd", process->pid);
     AUTO(fd_close) int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO(strvec_free) struct strvec names = {0};
     struct stat file, held;
-    if (dir < 0 || fstat(fd, &file) != 0 || !beneath_list(dir, &names))
+    if (dir < 0 || fstat(fd, &file) != 0 || !safe_list(dir, &names))
         return false;
     for (size_t i = 0; i < names.count; i++)
         if (fstatat(dir, names.items[i], &held, 0) == 0 && file_is_same(&held, &file))
             return true;
     return false;
+}
+
+/* A job outlives a runner that was killed inside it, and one that is requeued keeps its id. So a
+ * live job vouches only for a writer that was heard of lately, and never for one in our own job. */
+static enum liveness ask_scheduler(const struct writer *writer, const char *own_job_id,
+                                   const struct job_oracle *oracle)
+{
+    const struct header *header = writer->header;
+    if (!oracle || !oracle->ask || header->inside == ON_LOCAL || !header->job_id ||
+        str_equal(header->job_id, own_job_id))
+        return LIVENESS_UNKNOWN;
+    enum liveness answer = oracle->ask(oracle->context, header->inside, header->job_id);
+    bool is_silent = !header->job && clock_wall_s() - writer->heard_s > SILENCE_S;
+    return answer == LIVENESS_LIVE && is_silent ? LIVENESS_UNKNOWN : answer;
+}
+
+enum liveness liveness_of(const struct writer *writer, const struct process *self,
+                          const char *own_job_id, const struct job_oracle *oracle)
+{
+    enum liveness liveness = process_liveness(self, &writer->header->process);
+    return liveness == LIVENESS_UNKNOWN ? ask_scheduler(writer, own_job_id, oracle) : liveness;
 }

@@ -1,12 +1,12 @@
-/* The private files in jobs/: --env values, and what scheduler jobs run. */
-#include "store/books.h"
+#include "store/private_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "store/beneath.h"
+#include "os/atomic_file.h"
+#include "os/safe_path.h"
 
 /* The scheduler writes its logs there too, so the directory itself is closed to others. Its owner
  * could swap what jobs run. Ownership is judged by a new file's, since some mounts map users. */
@@ -24,43 +24,41 @@ static bool make_private(int dir, int new_file)
     return true;
 }
 
-bool books_keep_file(const struct books *books, const char *name, const void *bytes, size_t length,
-                     bool executable, struct error *err)
+bool private_file_write(const struct rundir *rundir, const char *name, const void *bytes,
+                        size_t length, bool executable, struct error *err)
 {
-    if (!books->root)
-        return true;
     AUTO(str_free) char *path = path_join("jobs", name);
-    mkdirat(books->fd, "jobs", 0700);
-    AUTO(fd_close) int dir = beneath_dir(books->fd, "jobs", true);
-    AUTO(fresh_discard) struct fresh file = {0};
-    if (dir >= 0 && fresh_open(&file, dir, executable ? 0700 : 0600) &&
+    mkdirat(rundir_fd(rundir), "jobs", 0700);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(rundir), "jobs", true);
+    AUTO(atomic_file_discard) struct atomic_file file = {0};
+    if (dir >= 0 && atomic_file_open_at(&file, dir, executable ? 0700 : 0600) &&
         make_private(dir, file.fd) && fd_write_all(file.fd, bytes, length) &&
-        fresh_commit(&file, name))
+        atomic_file_commit_at(&file, name))
         return true;
-    beneath_error(err, "write", books->root, path);
+    rundir_error(err, "write", rundir_root(rundir), path);
     if (err->code == EPERM || err->code == EACCES)
         error_hint(err,
                    "'%s/jobs' holds --env values and what jobs run, so it must be yours.\n"
                    "If it belongs to another user, rename it once their jobs have ended",
-                   books->root);
+                   rundir_root(rundir));
     return false;
 }
 
-char *ledger_kept_path(const struct ledger *ledger, const char *name)
+char *private_file_path(const struct rundir *rundir, const char *name)
 {
-    return str_printf("%s/jobs/%s", ledger->books->root ? ledger->books->root : "", name);
+    return str_printf("%s/jobs/%s", rundir_root(rundir), name);
 }
 
-bool ledger_read_kept(const struct ledger *ledger, const char *name, struct strbuf *out,
-                      struct error *err)
+bool private_file_read(const struct rundir *rundir, const char *name, struct strbuf *out,
+                       struct error *err)
 {
     AUTO(str_free) char *path = path_join("jobs", name);
-    AUTO(fd_close) int fd = beneath_file(ledger->books->fd, path, O_RDONLY, 0);
+    AUTO(fd_close) int fd = safe_file(rundir_fd(rundir), path, O_RDONLY, 0);
     struct stat st;
     bool found = fd >= 0 && fstat(fd, &st) == 0;
     if (found && st.st_uid != geteuid())
         return error_set(err, "'%s/%s' belongs to another user, so it is not used",
-                         ledger->books->root, path);
+                         rundir_root(rundir), path);
     return (found && fd_read_all(fd, out, SIZE_MAX)) ||
-           beneath_error(err, "read", ledger->books->root ? ledger->books->root : "", path);
+           rundir_error(err, "read", rundir_root(rundir), path);
 }

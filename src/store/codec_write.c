@@ -1,14 +1,14 @@
-#include "store/shape.h"
+#include "store/codec.h"
 
 #include <math.h>
 
 #include "base/emit.h"
 #include "model/status.h"
 
-static void write_members(struct strbuf *out, const struct shape *shape, const char *value,
+static void write_members(struct strbuf *out, const struct codec *codec, const char *value,
                           const char *blank);
 
-static bool is_default(const struct field *field, const char *at, const char *blank)
+static bool is_default(const struct codec_field *field, const char *at, const char *blank)
 {
     if (field->type == FIELD_FLOAT && !isfinite(*(const float *)at))
         return true;
@@ -16,7 +16,7 @@ static bool is_default(const struct field *field, const char *at, const char *bl
         return true;
     if (field->type == FIELD_BYTES || field->type == FIELD_LIST || field->type == FIELD_TEXTS ||
         field->type == FIELD_PAIRS) {
-        struct span span;
+        struct codec_span span;
         memcpy(&span, at, sizeof span);
         return span.count == 0;
     }
@@ -42,34 +42,34 @@ static void write_json(struct strbuf *out, const char *key, const char *json)
         *at = ' ';
 }
 
-static void write_object(struct strbuf *out, const char *key, const struct shape *shape,
+static void write_object(struct strbuf *out, const char *key, const struct codec *codec,
                          const char *value, const char *blank)
 {
     emit_object(out, key);
-    write_members(out, shape, value, blank);
+    write_members(out, codec, value, blank);
     emit_object_end(out);
 }
 
-static void write_span(struct strbuf *out, const struct field *field, const char *at)
+static void write_span(struct strbuf *out, const struct codec_field *field, const char *at)
 {
-    struct span span;
+    struct codec_span span;
     memcpy(&span, at, sizeof span);
     if (field->type == FIELD_BYTES) {
         emit_bytes(out, field->key, span.items, span.count);
         return;
     }
-    const struct shape *shape = field->shape;
+    const struct codec *codec = field->codec;
     emit_list(out, field->key);
     for (size_t i = 0; i < span.count; i++)
-        write_object(out, NULL, shape, (const char *)span.items + i * shape->size, shape->blank);
+        write_object(out, NULL, codec, (const char *)span.items + i * codec->size, codec->blank);
     emit_list_end(out);
 }
 
-static void write_field(struct strbuf *out, const struct field *field, const void *at,
+static void write_field(struct strbuf *out, const struct codec_field *field, const void *at,
                         const char *blank)
 {
     const char *key = field->key;
-    switch ((enum field_type)field->type) {
+    switch ((enum codec_type)field->type) {
     case FIELD_INT64:
         return emit_int(out, key, *(const int64_t *)at);
     case FIELD_INT32:
@@ -97,24 +97,25 @@ static void write_field(struct strbuf *out, const struct field *field, const voi
     case FIELD_PAIRS:
         return emit_pairs(out, key, at);
     case FIELD_OBJECT:
-        return write_object(out, key, field->shape, at, blank);
+        return write_object(out, key, field->codec, at, blank);
     case FIELD_BYTES:
     case FIELD_LIST:
         return write_span(out, field, at);
     }
 }
 
-static void write_members(struct strbuf *out, const struct shape *shape, const char *value,
+static void write_members(struct strbuf *out, const struct codec *codec, const char *value,
                           const char *blank)
 {
-    for (const struct field *field = shape->fields; field < shape->fields + shape->count; field++) {
+    for (const struct codec_field *field = codec->fields; field < codec->fields + codec->count;
+         field++) {
         const char *field_blank = blank ? blank + field->offset : NULL;
         if (!is_default(field, value + field->offset, field_blank))
             write_field(out, field, value + field->offset, field_blank);
     }
 }
 
-void shape_write(struct strbuf *out, const struct shape *shape, const void *value)
+void codec_write(struct strbuf *out, const struct codec *codec, const void *value)
 {
-    write_members(out, shape, value, shape->blank);
+    write_members(out, codec, value, codec->blank);
 }

@@ -1,17 +1,17 @@
-#include "store/lists.h"
+#include "store/tasks.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <xxhash.h>
 
-#include "store/beneath.h"
-#include "store/books.h"
+#include "os/atomic_file.h"
+#include "os/safe_path.h"
 
 enum { CHUNK_BYTES = 1 << 16, LONGEST_DIGEST = 64 };
 
 /* One line of a list. For `columns`, the cells are their names. */
-struct row {
+struct task_line {
     const char *id, *input, *json;
     enum task_kind kind;
     struct strvec cells;
@@ -19,25 +19,53 @@ struct row {
 
 static const char *const kind_names[] = {
     [TASK_WORD] = "word", [TASK_FILE] = "file", [TASK_DIR] = "dir", [TASK_ROW] = "row", NULL};
-static const struct field task_fields[] = {
-    FIELD(struct row, "id", id, TEXT),
-    FIELD(struct row, "kind", kind, ENUM, .names = kind_names),
-    FIELD(struct row, "input", input, TEXT),
-    FIELD(struct row, "cells", cells, TEXTS, .bulky = true),
-    FIELD(struct row, "json", json, TEXT, .bulky = true),
+static const struct codec_field task_fields[] = {
+    FIELD(struct task_line, "id", id, TEXT),
+    FIELD(struct task_line, "kind", kind, ENUM, .names = kind_names),
+    FIELD(struct task_line, "input", input, TEXT),
+    FIELD(struct task_line, "cells", cells, TEXTS, .bulky = true),
+    FIELD(struct task_line, "json", json, TEXT, .bulky = true),
 };
-static const struct field columns_fields[] = {FIELD(struct row, "names", cells, TEXTS)};
-static const struct shape task_shape = SHAPE(struct row, task_fields, NULL);
-static const struct shape columns_shape = SHAPE(struct row, columns_fields, NULL);
+static const struct codec_field columns_fields[] = {FIELD(struct task_line, "names", cells, TEXTS)};
+static const struct codec task_codec = CODEC(struct task_line, task_fields, NULL);
+static const struct codec columns_codec = CODEC(struct task_line, columns_fields, NULL);
 
-static struct row row_of(const struct tasklist *tasks, const struct task *task)
+static struct task_line row_of(const struct tasklist *tasks, const struct task *task)
 {
     bool is_implied = task->kind != TASK_ROW && str_equal(task->input, task->id);
-    return (struct row){task->id,
-                        is_implied ? NULL : task->input,
-                        task->json,
-                        task->kind,
-                        {(char **)task->cells, task->cells ? tasks->columns.count : 0}};
+    return (struct task_line){task->id,
+                              is_implied ? NULL : task->input,
+                              task->json,
+                              task->kind,
+                              {(char **)task->cells, task->cells ? tasks->columns.count : 0}};
+}
+
+static struct task task_of(const struct task_line *row, const char *const *cells)
+{
+    return (struct task){.id = row->id,
+                         .input = row->input || row->kind == TASK_ROW ? row->input : row->id,
+                         .cells = cells,
+                         .json = row->json,
+                         .size_bytes = -1,
+                         .kind = (uint8_t)row->kind};
+}
+
+void tasks_add_line(struct strbuf *out, const struct tasklist *tasks, const struct task *task)
+{
+    struct task_line row = row_of(tasks, task);
+    line_add(out, "task", &task_codec, &row);
+}
+
+const struct task *tasks_read_line(const struct line *line, struct tasklist *tasks)
+{
+    AUTO(arena_free) struct arena cells = {0};
+    struct task_line row;
+    if (line->damaged || !line_is(line, "task") ||
+        !codec_read(line->text, &task_codec, &row, true, &cells) || !row.id ||
+        row.cells.count != tasks->columns.count)
+        return NULL;
+    struct task task = task_of(&row, (const char *const *)row.cells.items);
+    return tasklist_add(tasks, &task);
 }
 
 static void add_part(struct strbuf *bytes, const char *text)
@@ -47,7 +75,7 @@ static void add_part(struct strbuf *bytes, const char *text)
     strbuf_putc(bytes, text ? '+' : '-');
 }
 
-static void add_row(struct strbuf *bytes, const struct row *row)
+static void add_row(struct strbuf *bytes, const struct task_line *row)
 {
     strbuf_putc(bytes, (char)row->kind);
     add_part(bytes, row->id);
@@ -61,9 +89,9 @@ static void add_row(struct strbuf *bytes, const struct row *row)
 static char *digest_of(const struct tasklist *tasks)
 {
     AUTO(strbuf_free) struct strbuf bytes = {0};
-    add_row(&bytes, &(struct row){.cells = tasks->columns});
+    add_row(&bytes, &(struct task_line){.cells = tasks->columns});
     for (size_t i = 0; i < tasks->count; i++) {
-        struct row row = row_of(tasks, &tasks->items[i]);
+        struct task_line row = row_of(tasks, &tasks->items[i]);
         add_row(&bytes, &row);
         if (bytes.length > CHUNK_BYTES) {
             XXH128_canonical_t so_far;
@@ -78,31 +106,30 @@ static char *digest_of(const struct tasklist *tasks)
 
 static bool write_list(int dir, const char *name, const struct tasklist *tasks)
 {
-    AUTO(fresh_discard) struct fresh file = {0};
+    AUTO(atomic_file_discard) struct atomic_file file = {0};
     AUTO(strbuf_free) struct strbuf text = {0};
-    if (!fresh_open(&file, dir, 0666))
+    if (!atomic_file_open_at(&file, dir, 0666))
         return false;
-    line_add(&text, "columns", &columns_shape, &(struct row){.cells = tasks->columns});
+    line_add(&text, "columns", &columns_codec, &(struct task_line){.cells = tasks->columns});
     for (size_t i = 0; i < tasks->count; i++) {
-        struct row row = row_of(tasks, &tasks->items[i]);
-        line_add(&text, "task", &task_shape, &row);
+        tasks_add_line(&text, tasks, &tasks->items[i]);
         if (text.length < CHUNK_BYTES)
             continue;
         if (!fd_write_all(file.fd, text.data, text.length))
             return false;
         strbuf_resize(&text, 0);
     }
-    return fd_write_all(file.fd, text.data, text.length) && fresh_commit(&file, name);
+    return fd_write_all(file.fd, text.data, text.length) && atomic_file_commit_at(&file, name);
 }
 
-char *lists_store(struct ledger *ledger, const struct tasklist *tasks, struct error *err)
+char *tasks_store(struct ledger *ledger, const struct tasklist *tasks, struct error *err)
 {
     AUTO(str_free) char *digest = digest_of(tasks);
     AUTO(str_free) char *path = str_printf("tasks/%s.jsonl", digest);
-    AUTO(fd_close) int dir = beneath_dir(ledger->books->fd, "tasks", true);
-    if (dir >= 0 && (beneath_has(dir, path_base(path)) || write_list(dir, path_base(path), tasks)))
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), "tasks", true);
+    if (dir >= 0 && (safe_has(dir, path_base(path)) || write_list(dir, path_base(path), tasks)))
         return STEAL(digest);
-    beneath_error(err, "write", ledger->books->root, path);
+    rundir_error(err, "write", rundir_root(ledger->rundir), path);
     return NULL;
 }
 
@@ -112,7 +139,7 @@ static bool is_digest(const char *text)
     return length && length <= LONGEST_DIGEST && !text[length];
 }
 
-void lists_used(const struct ledger *ledger, struct strvec *digests)
+void tasks_digests(const struct ledger *ledger, struct strvec *digests)
 {
     AUTO(map_free) struct map last_use = {0};
     for (size_t i = ledger->runner_count; i--;) {
@@ -127,41 +154,42 @@ void lists_used(const struct ledger *ledger, struct strvec *digests)
     }
 }
 
-struct visitor {
-    bool (*visit)(void *context, const struct row *row); /* id NULL: the columns; false stops */
+struct line_visitor {
+    bool (*visit)(void *context,
+                  const struct task_line *row); /* id NULL: the columns; false stops */
     void *context;
     bool with_cells, quiet;
 };
 
 static void warn_of_list(struct ledger *ledger, const char *path, size_t line, int code)
 {
-    struct error *warning = books_warning(ledger);
+    struct error *warning = ledger_add_warning(ledger);
     if (!warning)
         return;
     errno = code;
     if (code) {
-        beneath_error(warning, "read", ledger->books->root, path);
+        rundir_error(warning, "read", rundir_root(ledger->rundir), path);
     } else {
         error_write_what(warning, "a line of a task list is damaged, and is left out");
-        error_where(warning, "%s/%s:%zu", ledger->books->root, path, line);
+        error_where(warning, "%s/%s:%zu", rundir_root(ledger->rundir), path, line);
         error_hint(warning, "delete that file, and the same command will write it again");
     }
     error_note(warning, "tasks that never started may be missing from what is shown");
 }
 
-static void read_list(struct ledger *ledger, const char *digest, const struct visitor *visitor)
+static void read_list(struct ledger *ledger, const char *digest, const struct line_visitor *visitor)
 {
     AUTO(str_free) char *path = str_printf("tasks/%s.jsonl", digest);
-    AUTO(fd_close) int fd = beneath_file(ledger->books->fd, path, O_RDONLY, 0);
+    AUTO(fd_close) int fd = safe_file(rundir_fd(ledger->rundir), path, O_RDONLY, 0);
     AUTO(lines_free) struct lines lines = {.fd = fd, .error = fd < 0 ? errno : 0};
     for (struct line line; fd >= 0 && lines_next(&lines, &line);) {
         AUTO(arena_free) struct arena cells = {0};
-        struct row row;
+        struct task_line row;
         bool is_task = !line.damaged && line_is(&line, "task");
         if (!line.damaged && !is_task && !line_is(&line, "columns"))
             continue;
         bool is_whole =
-            !line.damaged && shape_read(line.text, is_task ? &task_shape : &columns_shape, &row,
+            !line.damaged && codec_read(line.text, is_task ? &task_codec : &columns_codec, &row,
                                         visitor->with_cells, &cells);
         if (is_whole && (row.id || !is_task)) {
             if (!visitor->visit(visitor->context, &row))
@@ -179,7 +207,7 @@ struct id_visitor {
     void *context;
 };
 
-static bool visit_id(void *context, const struct row *row)
+static bool visit_id(void *context, const struct task_line *row)
 {
     const struct id_visitor *visitor = context;
     if (row->id)
@@ -187,15 +215,15 @@ static bool visit_id(void *context, const struct row *row)
     return true;
 }
 
-void lists_visit_ids(struct ledger *ledger, const char *digest,
+void tasks_visit_ids(struct ledger *ledger, const char *digest,
                      void (*visit)(void *context, const char *id), void *context)
 {
     struct id_visitor ids = {visit, context};
-    read_list(ledger, digest, &(struct visitor){.visit = visit_id, .context = &ids});
+    read_list(ledger, digest, &(struct line_visitor){.visit = visit_id, .context = &ids});
 }
 
 /* The union of several lists, as it grows. */
-struct merger {
+struct list_union {
     struct tasklist *tasks;
     const char **cells; /* room for one row */
     size_t *columns;    /* where each column of the list at hand is in the union */
@@ -213,7 +241,7 @@ static size_t find_column(const struct strvec *columns, const char *name)
     return at;
 }
 
-static bool gather_columns(void *context, const struct row *row)
+static bool gather_columns(void *context, const struct task_line *row)
 {
     struct strvec *columns = context;
     for (size_t i = 0; !row->id && i < row->cells.count; i++)
@@ -222,7 +250,7 @@ static bool gather_columns(void *context, const struct row *row)
     return false;
 }
 
-static const char *const *spread_cells(struct merger *merger, const struct strvec *cells)
+static const char *const *spread_cells(struct list_union *merger, const struct strvec *cells)
 {
     size_t width = merger->tasks->columns.count;
     for (size_t i = 0; i < width; i++)
@@ -238,9 +266,9 @@ static void update_text(struct arena *arena, const char **kept, const char *text
         *kept = arena_dup(arena, text);
 }
 
-static bool merge_row(void *context, const struct row *row)
+static bool merge_row(void *context, const struct task_line *row)
 {
-    struct merger *merger = context;
+    struct list_union *merger = context;
     struct tasklist *tasks = merger->tasks;
     if (!row->id) {
         merger->column_count = 0;
@@ -249,12 +277,7 @@ static bool merge_row(void *context, const struct row *row)
                 find_column(&tasks->columns, row->cells.items[i]);
         return true;
     }
-    struct task task = {.id = row->id,
-                        .input = row->input || row->kind == TASK_ROW ? row->input : row->id,
-                        .cells = spread_cells(merger, &row->cells),
-                        .json = row->json,
-                        .size_bytes = -1,
-                        .kind = (uint8_t)row->kind};
+    struct task task = task_of(row, spread_cells(merger, &row->cells));
     size_t count = tasks->count;
     struct task *kept = tasklist_add(tasks, &task);
     if (tasks->count == count) {
@@ -291,7 +314,7 @@ static void rearrange(struct tasklist *tasks, uint32_t *rank)
 }
 
 /* Each new task goes before the known one that follows it in its list, or else to the end. */
-static void rank_by_neighbours(const struct merger *merger, size_t known, uint32_t *rank)
+static void rank_by_neighbours(const struct list_union *merger, size_t known, uint32_t *rank)
 {
     size_t count = merger->tasks->count;
     AUTO(ptr_free) uint32_t *ahead = xcalloc(known + 1, sizeof *ahead);
@@ -317,7 +340,7 @@ static void rank_by_neighbours(const struct merger *merger, size_t known, uint32
 }
 
 /* A list that names every task sets the order. */
-static bool rank_by_list(const struct merger *merger, uint32_t *rank)
+static bool rank_by_list(const struct list_union *merger, uint32_t *rank)
 {
     uint32_t next = 0;
     memset(rank, 0xff, merger->tasks->count * sizeof *rank);
@@ -327,12 +350,12 @@ static bool rank_by_list(const struct merger *merger, uint32_t *rank)
     return next == merger->tasks->count;
 }
 
-static void merge_list(struct ledger *ledger, struct merger *merger, const char *digest)
+static void merge_list(struct ledger *ledger, struct list_union *merger, const char *digest)
 {
     size_t known = merger->tasks->count;
     merger->is_first = known == 0;
     merger->listed_count = merger->column_count = 0;
-    read_list(ledger, digest, &(struct visitor){merge_row, merger, .with_cells = true});
+    read_list(ledger, digest, &(struct line_visitor){merge_row, merger, .with_cells = true});
     if (merger->is_first)
         return;
     AUTO(ptr_free) uint32_t *rank = xcalloc(merger->tasks->count, sizeof *rank);
@@ -341,14 +364,14 @@ static void merge_list(struct ledger *ledger, struct merger *merger, const char 
     rearrange(merger->tasks, rank);
 }
 
-void ledger_tasks(struct ledger *ledger, struct tasklist *tasks)
+void tasks_load(struct ledger *ledger, struct tasklist *tasks)
 {
     AUTO(strvec_free) struct strvec digests = {0};
-    lists_used(ledger, &digests);
+    tasks_digests(ledger, &digests);
     for (size_t i = 0; i < digests.count; i++)
         read_list(ledger, digests.items[i],
-                  &(struct visitor){gather_columns, &tasks->columns, .quiet = true});
-    struct merger merger = {.tasks = tasks};
+                  &(struct line_visitor){gather_columns, &tasks->columns, .quiet = true});
+    struct list_union merger = {.tasks = tasks};
     merger.cells = xcalloc(tasks->columns.count + 1, sizeof *merger.cells);
     map_reserve(&tasks->index, ledger->count);
     for (size_t i = 0; i < digests.count; i++)
@@ -357,7 +380,7 @@ void ledger_tasks(struct ledger *ledger, struct tasklist *tasks)
     merger.is_first = true;
     for (size_t i = 0; i < ledger->count; i++)
         if (!tasklist_find(tasks, ledger_at(ledger, i)->id))
-            merge_row(&merger, &(struct row){.id = ledger_at(ledger, i)->id});
+            merge_row(&merger, &(struct task_line){.id = ledger_at(ledger, i)->id});
     free(merger.cells);
     free(merger.columns);
     free(merger.listed);

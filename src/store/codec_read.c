@@ -1,4 +1,4 @@
-#include "store/shape.h"
+#include "store/codec.h"
 
 #include <ctype.h>
 
@@ -12,7 +12,7 @@ struct scan {
     bool with_bulky;
 };
 
-static char *read_members(const struct scan *scan, char *at, const struct shape *shape,
+static char *read_members(const struct scan *scan, char *at, const struct codec *codec,
                           char *value);
 
 static char *skip_space(char *at)
@@ -88,7 +88,7 @@ static char *read_escape(char *at, char **to)
 }
 
 /* Undoes JSON's escapes, then snug's. Both only shorten the text. */
-static char *read_string(char *at, struct span *text)
+static char *read_string(char *at, struct codec_span *text)
 {
     char *start = ++at;
     at += strcspn(at, "\"\\");
@@ -111,7 +111,7 @@ static char *read_string(char *at, struct span *text)
         to = mempcpy(start, strbuf_text(&bytes), bytes.length);
     }
     *to = '\0';
-    *text = (struct span){start, (size_t)(to - start)};
+    *text = (struct codec_span){start, (size_t)(to - start)};
     return at + 1;
 }
 
@@ -124,7 +124,7 @@ static char *read_digits(char *at, uint64_t *value)
     return at;
 }
 
-static void store_number(const struct field *field, void *to, int64_t whole, double real)
+static void store_number(const struct codec_field *field, void *to, int64_t whole, double real)
 {
     if (field->type == FIELD_INT64)
         *(int64_t *)to = whole;
@@ -139,7 +139,7 @@ static void store_number(const struct field *field, void *to, int64_t whole, dou
 }
 
 /* strtod is slow, so it gets only what snug seldom writes: exponents and very long numbers. */
-static char *read_number(char *start, const struct field *field, void *to)
+static char *read_number(char *start, const struct codec_field *field, void *to)
 {
     static const double tens[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9};
     bool negative = *start == '-';
@@ -160,7 +160,7 @@ static char *read_number(char *start, const struct field *field, void *to)
     return at;
 }
 
-static void store_string(const struct field *field, void *to, struct span text)
+static void store_string(const struct codec_field *field, void *to, struct codec_span text)
 {
     uint64_t hash;
     if (field->type == FIELD_TEXT)
@@ -178,7 +178,7 @@ static void store_string(const struct field *field, void *to, struct span text)
 
 static char *read_text(char *at, char **text)
 {
-    struct span span = {0};
+    struct codec_span span = {0};
     at = *at == '"' ? read_string(at, &span) : NULL;
     *text = span.items;
     return at;
@@ -199,21 +199,22 @@ static char *skip_comma(char *at, char closing)
     return at && *at == closing ? at : NULL;
 }
 
-static void set_blank(const struct shape *shape, void *value)
+static void set_blank(const struct codec *codec, void *value)
 {
-    if (shape->blank)
-        memcpy(value, shape->blank, shape->size);
+    if (codec->blank)
+        memcpy(value, codec->blank, codec->size);
     else
-        memset(value, 0, shape->size);
+        memset(value, 0, codec->size);
 }
 
-static char *read_item(const struct scan *scan, char *at, const struct field *field, void *item)
+static char *read_item(const struct scan *scan, char *at, const struct codec_field *field,
+                       void *item)
 {
     if (field->type == FIELD_TEXTS)
         return read_text(at, item);
     if (field->type == FIELD_LIST) {
-        set_blank(field->shape, item);
-        return read_members(scan, at, field->shape, item);
+        set_blank(field->codec, item);
+        return read_members(scan, at, field->codec, item);
     }
     struct pair *pair = item;
     at = skip_colon(read_text(at, &pair->name));
@@ -225,9 +226,10 @@ static char *read_item(const struct scan *scan, char *at, const struct field *fi
 }
 
 /* Leaves a zeroed item after the last, as a strvec has. */
-static char *read_items(const struct scan *scan, char *at, const struct field *field, void *to)
+static char *read_items(const struct scan *scan, char *at, const struct codec_field *field,
+                        void *to)
 {
-    size_t size = field->type == FIELD_LIST    ? field->shape->size
+    size_t size = field->type == FIELD_LIST    ? field->codec->size
                   : field->type == FIELD_PAIRS ? sizeof(struct pair)
                                                : sizeof(char *);
     char closing = *at == '[' ? ']' : '}';
@@ -238,26 +240,27 @@ static char *read_items(const struct scan *scan, char *at, const struct field *f
         at = skip_comma(read_item(scan, at, field, items + count * size), closing);
     }
     if (at && count) {
-        struct span span = {arena_alloc(scan->arena, (count + 1) * size), count};
+        struct codec_span span = {arena_alloc(scan->arena, (count + 1) * size), count};
         memcpy(span.items, items, count * size);
         memcpy(to, &span, sizeof span);
     }
     return at ? at + 1 : NULL;
 }
 
-static char *read_field(const struct scan *scan, char *at, const struct field *field, void *to)
+static char *read_field(const struct scan *scan, char *at, const struct codec_field *field,
+                        void *to)
 {
-    enum field_type type = field->type;
+    enum codec_type type = field->type;
     if (type <= FIELD_DOUBLE && (*at == '-' || (*at >= '0' && *at <= '9')))
         return read_number(at, field, to);
     if (*at == '"' && type != FIELD_JSON) {
-        struct span text;
+        struct codec_span text;
         if ((at = read_string(at, &text)))
             store_string(field, to, text);
         return at;
     }
     if (*at == '{' && type == FIELD_OBJECT)
-        return read_members(scan, at, field->shape, to);
+        return read_members(scan, at, field->codec, to);
     if (*at == '{' ? type == FIELD_PAIRS
                    : *at == '[' && (type == FIELD_TEXTS || type == FIELD_LIST))
         return read_items(scan, at, field, to);
@@ -270,13 +273,13 @@ static char *read_field(const struct scan *scan, char *at, const struct field *f
 }
 
 /* Keys come in the table's order, so the search begins after the last one found. */
-static const struct field *find_field(const struct shape *shape, size_t *next, const char *key,
-                                      size_t length)
+static const struct codec_field *find_field(const struct codec *codec, size_t *next,
+                                            const char *key, size_t length)
 {
-    for (size_t tried = 0, i = *next; tried < shape->count; tried++, i++) {
-        if (i == shape->count)
+    for (size_t tried = 0, i = *next; tried < codec->count; tried++, i++) {
+        if (i == codec->count)
             i = 0;
-        const struct field *field = &shape->fields[i];
+        const struct codec_field *field = &codec->fields[i];
         if (field->key_length == length && field->key[0] == key[0] &&
             memcmp(field->key, key, length) == 0) {
             *next = i + 1;
@@ -286,7 +289,7 @@ static const struct field *find_field(const struct shape *shape, size_t *next, c
     return NULL;
 }
 
-static char *read_members(const struct scan *scan, char *at, const struct shape *shape, char *value)
+static char *read_members(const struct scan *scan, char *at, const struct codec *codec, char *value)
 {
     if (*at != '{')
         return NULL;
@@ -295,7 +298,7 @@ static char *read_members(const struct scan *scan, char *at, const struct shape 
         char *key = at + 1, *end = skip_string(at);
         if (!(at = skip_colon(end)))
             return NULL;
-        const struct field *field = find_field(shape, &next, key, (size_t)(end - 1 - key));
+        const struct codec_field *field = find_field(codec, &next, key, (size_t)(end - 1 - key));
         bool wanted = field && (scan->with_bulky || !field->bulky);
         at = wanted ? read_field(scan, at, field, value + field->offset) : skip_value(at);
         at = skip_comma(at, '}');
@@ -303,9 +306,9 @@ static char *read_members(const struct scan *scan, char *at, const struct shape 
     return at && *at == '}' ? at + 1 : NULL;
 }
 
-bool shape_read(char *text, const struct shape *shape, void *value, bool with_bulky,
+bool codec_read(char *text, const struct codec *codec, void *value, bool with_bulky,
                 struct arena *arena)
 {
-    set_blank(shape, value);
-    return read_members(&(struct scan){arena, with_bulky}, text, shape, value) != NULL;
+    set_blank(codec, value);
+    return read_members(&(struct scan){arena, with_bulky}, text, codec, value) != NULL;
 }

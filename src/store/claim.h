@@ -1,0 +1,35 @@
+/* claim: becoming the writer of a journal, and keeping another from becoming or staying one. */
+#pragma once
+
+#include "model/task.h"
+#include "store/journal.h"
+
+struct claim {
+    struct header header;         /* but for what is filled in */
+    const struct tasklist *tasks; /* all of this call's inputs, whatever the shard */
+    struct job_oracle oracle;     /* `ask` may be NULL */
+    /* Called a few times a second while nothing but its silence can show that `other` is over.
+     * Returns false to give up. May be NULL. */
+    bool (*waiting)(void *context, const struct writer *other, double left_s);
+    void *context;
+};
+
+/* Creates what is missing of the run directory, stores the task list and becomes the next runner.
+ * The ledger is refreshed on the way: if its `changes` rose, plan again. It must outlive the
+ * journal. While a live runner's shard overlaps, this fails with err->code EBUSY.
+ * Tasks that are still `queued` or `running` afterwards belong to scheduler jobs, and are not free.
+ */
+struct journal *claim_run(struct ledger *ledger, const struct claim *claim, struct error *err);
+/* Fails as claim_run would for a runner that was judged to be live, and writes nothing. */
+bool claim_check_free(const struct ledger *ledger, struct shard shard, struct error *err);
+/* Claims pack m of runner k. Hashes left zero in the header are the runner's. If another copy of
+ * the job has it, or it is revoked, this fails with err->code EEXIST. */
+struct journal *claim_job(struct ledger *ledger, uint32_t run_number, uint32_t job,
+                          const struct header *header, struct error *err);
+/* Makes sure that a job never begins, unless it has: its pack then says `revoked` or `begun`.
+ * Needs no claim. With `cancelled`, that is what its tasks become. */
+bool claim_revoke_job(struct ledger *ledger, uint32_t run_number, uint32_t job, bool cancelled,
+                      struct error *err);
+
+/* Asks a writer to cancel, from any host. Needs no claim. */
+bool claim_ask_cancel(struct ledger *ledger, const struct writer *writer, struct error *err);

@@ -1,0 +1,13 @@
+/* private_files: the files in jobs/, which only their owner can read. They are the one place for
+ * --env values, and for what a scheduler's job runs. */
+#pragma once
+
+#include "store/rundir.h"
+
+/* Stores jobs/`name`, whole and synced. */
+bool private_file_write(const struct rundir *rundir, const char *name, const void *bytes,
+                        size_t length, bool executable, struct error *err);
+/* Appends it. It must belong to the user, since it says what to run. */
+bool private_file_read(const struct rundir *rundir, const char *name, struct strbuf *out,
+                       struct error *err);
+char *private_file_path(const struct rundir *rundir, const char *name); /* the caller frees it */

@@ -1,0 +1,415 @@
+#include "store/replay.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#include "base/arena.h"
+#include "base/map.h"
+
+enum { ENTRIES_PER_PAGE = 512, NOTES_CACHED = 256 };
+
+/* A decision, or the note of an infeasible or waiting task, made after attempt n. */
+struct history_mark {
+    struct history_mark *next;
+    enum event_kind kind;
+    uint32_t n;
+    uint64_t rank; /* of its writer */
+    const char *note;
+    struct decision decision[]; /* one, for EVENT_DECISION */
+};
+
+struct replay_entry {
+    struct history history;
+    struct history_mark *marks;
+};
+
+/* The tasks that one writer is running. */
+struct running_tasks {
+    struct history **items;
+    size_t count, room;
+};
+
+struct replay {
+    struct arena arena;
+    struct replay_entry **pages;
+    size_t page_count, count;
+    struct map ids;
+    uint64_t changes;
+    struct running_tasks *running; /* by the index of an origin */
+    size_t running_count;
+    const char **texts; /* each text that may repeat is kept once */
+    size_t text_count;
+    struct map text_index;
+    const struct attempt_notes *notes[NOTES_CACHED];
+};
+
+struct replay *replay_new(void)
+{
+    return xcalloc(1, sizeof(struct replay));
+}
+
+void replay_free(struct replay *replay)
+{
+    for (size_t i = 0; i < replay->running_count; i++)
+        free(replay->running[i].items);
+    for (size_t i = 0; i < replay->page_count; i++)
+        free(replay->pages[i]);
+    free(replay->running);
+    free(replay->pages);
+    free(replay->texts);
+    map_free(&replay->ids);
+    map_free(&replay->text_index);
+    arena_free(&replay->arena);
+    free(replay);
+}
+
+size_t replay_count(const struct replay *replay)
+{
+    return replay->count;
+}
+
+uint64_t replay_changes(const struct replay *replay)
+{
+    return replay->changes;
+}
+
+static struct replay_entry *entry_at(const struct replay *replay, size_t index)
+{
+    return &replay->pages[index / ENTRIES_PER_PAGE][index % ENTRIES_PER_PAGE];
+}
+
+const struct history *replay_at(const struct replay *replay, size_t index)
+{
+    return &entry_at(replay, index)->history;
+}
+
+const struct history *replay_find(const struct replay *replay, const char *id)
+{
+    uint32_t index = map_get(&replay->ids, id);
+    return index == MAP_MISSING ? NULL : replay_at(replay, index);
+}
+
+/* Adds it if it is new. */
+static struct replay_entry *entry_of(struct replay *replay, const char *id)
+{
+    uint32_t index = map_get(&replay->ids, id);
+    if (index != MAP_MISSING)
+        return entry_at(replay, index);
+    if (replay->count % ENTRIES_PER_PAGE == 0)
+        *ARRAY_PUSH(replay->pages, replay->page_count) =
+            xcalloc(ENTRIES_PER_PAGE, sizeof(struct replay_entry));
+    struct replay_entry *entry = entry_at(replay, replay->count);
+    entry->history.id = arena_dup(&replay->arena, id);
+    map_add(&replay->ids, entry->history.id, (uint32_t)replay->count++);
+    return entry;
+}
+
+static const char *keep_text(struct replay *replay, const char *text)
+{
+    if (!text)
+        return NULL;
+    uint32_t index = map_get(&replay->text_index, text);
+    if (index != MAP_MISSING)
+        return replay->texts[index];
+    text = arena_dup(&replay->arena, text);
+    map_add(&replay->text_index, text, (uint32_t)replay->text_count);
+    return *ARRAY_PUSH(replay->texts, replay->text_count) = text;
+}
+
+static struct pairs keep_pairs(struct replay *replay, const struct pairs *pairs)
+{
+    struct pairs kept = {.count = pairs->count};
+    if (kept.count)
+        kept.items = arena_alloc(&replay->arena, kept.count * sizeof *kept.items);
+    for (size_t i = 0; i < kept.count; i++) {
+        kept.items[i].name = (char *)keep_text(replay, pairs->items[i].name);
+        kept.items[i].value = (char *)keep_text(replay, pairs->items[i].value);
+    }
+    return kept;
+}
+
+/* Notes never change once kept, so attempts with equal ones share them. They are compared as
+ * bytes: padding that differs only costs a copy. */
+static const struct attempt_notes *keep_notes(struct replay *replay, struct attempt_notes *notes)
+{
+    static const unsigned char none[sizeof *notes];
+    const unsigned char *bytes = (const unsigned char *)notes;
+    if (memcmp(bytes, none, sizeof none) == 0)
+        return NULL;
+    notes->detail = keep_text(replay, notes->detail);
+    notes->evidence = keep_text(replay, notes->evidence);
+    notes->why = keep_text(replay, notes->why);
+    notes->analysis_errors = keep_text(replay, notes->analysis_errors);
+    notes->shrunk = keep_pairs(replay, &notes->shrunk);
+    const struct attempt_notes **kept =
+        &replay->notes[XXH3_64bits(bytes, sizeof none) % NOTES_CACHED];
+    if (!*kept || memcmp((const unsigned char *)*kept, bytes, sizeof none) != 0)
+        *kept = memcpy(arena_alloc(&replay->arena, sizeof none), bytes, sizeof none);
+    return *kept;
+}
+
+static struct history_mark *find_mark(const struct history *history, bool is_decision, uint32_t n)
+{
+    struct history_mark *mark = ((const struct replay_entry *)history)->marks;
+    while (mark && (mark->n != n || (mark->kind == EVENT_DECISION) != is_decision))
+        mark = mark->next;
+    return mark;
+}
+
+const struct decision *replay_decision(const struct history *history, uint32_t n)
+{
+    const struct history_mark *mark = find_mark(history, true, n);
+    return mark ? mark->decision : NULL;
+}
+
+/* Works out the status, decision and note from the attempts, marks and seat. */
+static void update(struct replay *replay, struct history *history)
+{
+    uint32_t n = history_next_n(history) - 1;
+    bool counts = n > history->redo_after;
+    enum status status = counts ? history->last->status : STATUS_PENDING;
+    history->decision = counts ? replay_decision(history, n) : NULL;
+    history->note = NULL;
+    if (status != STATUS_OK && status != STATUS_RUNNING) {
+        const struct history_mark *mark = find_mark(history, false, n);
+        const struct pack *pack =
+            history->seat && history->seat->n > n ? history->seat->pack : NULL;
+        if (pack && pack_is_open(pack))
+            status = STATUS_QUEUED;
+        else if (pack && pack->writer.cancelled)
+            status = STATUS_CANCELLED;
+        else if (mark)
+            history->note = mark->note;
+        if (history->note && mark->kind == EVENT_INFEASIBLE)
+            status = STATUS_INFEASIBLE;
+    }
+    history->status = (uint8_t)status;
+    replay->changes++;
+}
+
+/* Where attempt n is in the list, or belongs. */
+static struct attempt **find_link(struct history *history, uint32_t n)
+{
+    struct attempt **link = &history->last;
+    while (*link && (*link)->n > n)
+        link = &(*link)->previous;
+    return link;
+}
+
+static uint64_t origin_rank(const struct origin *origin)
+{
+    return (uint64_t)origin->run_number << 32 | origin->job;
+}
+
+/* How final an account is: a start, the writer's own end, or a runner's end for a dead job. */
+static int finality(const struct attempt *attempt)
+{
+    return attempt->unended ? 0 : attempt->notes && attempt->notes->ended_by ? 2 : 1;
+}
+
+/* Of two accounts of one attempt number, whether `news` is the one that stands. */
+static bool outranks(const struct attempt *news, const struct attempt *old)
+{
+    if ((news->status == STATUS_OK) != (old->status == STATUS_OK))
+        return news->status == STATUS_OK;
+    if (news->origin != old->origin)
+        return origin_rank(news->origin) > origin_rank(old->origin);
+    return finality(news) >= finality(old);
+}
+
+static struct running_tasks *running_of(struct replay *replay, const struct origin *origin)
+{
+    while (replay->running_count <= origin->index)
+        ARRAY_PUSH(replay->running, replay->running_count);
+    return &replay->running[origin->index];
+}
+
+static void forget_running(struct running_tasks *running, const struct history *history)
+{
+    for (size_t i = running->count; i--;) {
+        if (running->items[i] == history) {
+            running->items[i] = running->items[--running->count];
+            return;
+        }
+    }
+}
+
+static void note_running(struct running_tasks *running, struct history *history)
+{
+    if (running->count == running->room) {
+        running->room = 2 * running->room + 1;
+        running->items = xrealloc(running->items, running->room, sizeof(void *));
+    }
+    running->items[running->count++] = history;
+}
+
+static void put_attempt(struct replay *replay, struct history *history, struct attempt *news)
+{
+    struct attempt **link = find_link(history, news->n);
+    news->request.cpus = MAX(news->request.cpus, 1);
+    if (!*link || (*link)->n != news->n) {
+        news->previous = *link;
+        *link = arena_alloc(&replay->arena, sizeof *news);
+    } else if (outranks(news, *link)) {
+        news->previous = (*link)->previous;
+        if ((*link)->status == STATUS_RUNNING)
+            forget_running(running_of(replay, (*link)->origin), history);
+    } else {
+        return;
+    }
+    **link = *news;
+    if (news->status == STATUS_RUNNING)
+        note_running(running_of(replay, news->origin), history);
+}
+
+static void apply_start(struct replay *replay, const struct writer *writer, struct history *history,
+                        const struct event *event, int64_t offset)
+{
+    const struct start *start = &event->start;
+    struct attempt_notes notes;
+    memset(&notes, 0, sizeof notes);
+    notes.why = event->why;
+    notes.shrunk = start->shrunk;
+    notes.device_bytes = start->device_bytes;
+    notes.device_shared = start->device_shared;
+    notes.resumed_from = start->resumed_from;
+    struct attempt attempt = {
+        .origin = &writer->origin,
+        .notes = keep_notes(replay, &notes),
+        .tier = keep_text(replay, start->tier),
+        .request = start->request,
+        .usage = {-1, -1, -1, -1, -1},
+        .stamp = start->stamp,
+        .started_s = event->at_s,
+        .offset = offset,
+        .cost = NAN,
+        .n = event->n,
+        .exit_code = -1,
+        .status = writer->liveness == LIVENESS_OVER ? STATUS_INTERRUPTED : STATUS_RUNNING,
+        .has_out = start->has_out,
+        .unended = true,
+    };
+    put_attempt(replay, history, &attempt);
+}
+
+static void apply_stretch(struct replay *replay, const struct writer *writer,
+                          struct history *history, const struct event *event)
+{
+    struct attempt *attempt = *find_link(history, event->n);
+    if (!attempt || attempt->n != event->n || !attempt->unended ||
+        attempt->origin != &writer->origin)
+        return;
+    struct attempt_notes notes = attempt->notes ? *attempt->notes : (struct attempt_notes){0};
+    if (!notes.first.cpus) {
+        notes.first = attempt->request;
+        attempt->notes = keep_notes(replay, &notes);
+    }
+    attempt->request = event->stretch;
+    attempt->request.cpus = MAX(attempt->request.cpus, 1);
+}
+
+static void apply_end(struct replay *replay, const struct writer *writer,
+                      const struct writer *starter, struct history *history,
+                      const struct event *event, int64_t offset)
+{
+    const struct end *end = &event->end;
+    struct attempt_notes notes = end->notes;
+    notes.ended_by = starter == writer ? NULL : &writer->origin;
+    struct attempt attempt = {
+        .origin = &starter->origin,
+        .notes = keep_notes(replay, &notes),
+        .tier = keep_text(replay, end->tier),
+        .request = end->request,
+        .usage = end->usage,
+        .stamp = end->stamp,
+        .started_s = end->started_s,
+        .offset = offset,
+        .cost = end->cost,
+        .n = event->n,
+        .exit_code = (int16_t)end->exit_code,
+        .signal = (uint8_t)end->signal,
+        .status = (uint8_t)(end->status < STATUS_OK ? STATUS_UNKNOWN : end->status),
+        .has_out = end->has_out,
+        .has_stdout = stream_has_content(&end->streams[STREAM_STDOUT]),
+        .has_stderr = stream_has_content(&end->streams[STREAM_STDERR]),
+        .has_result = stream_has_content(&end->streams[STREAM_RESULT]),
+        .stdout_in_file = end->streams[STREAM_STDOUT].in_file,
+        .stderr_in_file = end->streams[STREAM_STDERR].in_file,
+        .result_in_file = end->streams[STREAM_RESULT].in_file,
+    };
+    put_attempt(replay, history, &attempt);
+}
+
+/* Of two marks after one attempt, the later run's stands, and a runner's over its jobs'. */
+static void apply_mark(struct replay *replay, const struct writer *writer,
+                       struct replay_entry *entry, const struct event *event)
+{
+    bool is_decision = event->kind == EVENT_DECISION;
+    uint64_t rank = origin_rank(&writer->origin) | (writer->origin.job ? 0 : UINT32_MAX);
+    struct history_mark *mark = find_mark(&entry->history, is_decision, event->n);
+    if (!mark) {
+        mark = arena_alloc(&replay->arena, sizeof *mark + is_decision * sizeof(struct decision));
+        mark->next = entry->marks;
+        entry->marks = mark;
+    }
+    if (rank < mark->rank)
+        return;
+    mark->kind = event->kind;
+    mark->n = event->n;
+    mark->rank = rank;
+    if (!is_decision) {
+        mark->note = keep_text(replay, event->why ? event->why : "");
+        return;
+    }
+    struct decision *decision = mark->decision;
+    *decision = event->decided.decision;
+    decision->shrunk = keep_pairs(replay, &decision->shrunk);
+    decision->flag = (char *)keep_text(replay, decision->flag);
+    decision->reason = (char *)keep_text(replay, decision->reason);
+}
+
+void replay_record(struct replay *replay, const struct writer *writer, const struct writer *starter,
+                   const struct event *event, int64_t offset)
+{
+    struct replay_entry *entry = entry_of(replay, event->id);
+    struct history *history = &entry->history;
+    if (event->kind == EVENT_START)
+        apply_start(replay, writer, history, event, offset);
+    else if (event->kind == EVENT_END)
+        apply_end(replay, writer, starter, history, event, offset);
+    else if (event->kind == EVENT_STRETCH)
+        apply_stretch(replay, writer, history, event);
+    else if (event->kind == EVENT_REDO)
+        history->redo_after = MAX(history->redo_after, event->n);
+    else
+        apply_mark(replay, writer, entry, event);
+    update(replay, history);
+}
+
+void replay_seat(struct replay *replay, const char *id, struct seat *seat)
+{
+    struct history *history = seat->history = &entry_of(replay, id)->history;
+    if (!history->seat ||
+        origin_rank(&seat->pack->writer.origin) > origin_rank(&history->seat->pack->writer.origin))
+        history->seat = seat;
+    update(replay, history);
+}
+
+void replay_writer_over(struct replay *replay, const struct writer *writer)
+{
+    struct running_tasks *running = running_of(replay, &writer->origin);
+    while (running->count) {
+        struct history *history = running->items[--running->count];
+        for (struct attempt *attempt = history->last; attempt; attempt = attempt->previous)
+            if (attempt->origin == &writer->origin && attempt->status == STATUS_RUNNING)
+                attempt->status = STATUS_INTERRUPTED;
+        update(replay, history);
+    }
+    free(running->items);
+    *running = (struct running_tasks){0};
+    for (size_t i = 0; writer->pack && i < writer->pack->count; i++) {
+        const struct seat *seat = &writer->pack->seats[i];
+        if (seat->history->seat == seat && seat->n >= history_next_n(seat->history))
+            update(replay, seat->history);
+    }
+}

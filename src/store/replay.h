@@ -1,0 +1,27 @@
+/* replay: the histories of tasks, built from their records. It reads no file. The result depends
+ * neither on the order in which journals are read nor on reading a record twice. A history keeps
+ * its address until replay_free. */
+#pragma once
+
+#include "store/writer.h"
+
+struct replay;
+
+struct replay *replay_new(void);
+void replay_free(struct replay *replay);
+
+size_t replay_count(const struct replay *replay);
+uint64_t replay_changes(const struct replay *replay); /* rises whenever a history changes */
+const struct history *replay_at(const struct replay *replay, size_t index);
+const struct history *replay_find(const struct replay *replay, const char *id); /* or NULL */
+/* What was decided after attempt n, or NULL. */
+const struct decision *replay_decision(const struct history *history, uint32_t n);
+
+/* Applies a record of a task, which is at `offset` in the writer's journal. `starter` wrote the
+ * attempt's start, and differs from `writer` where a runner ends it for a dead job. */
+void replay_record(struct replay *replay, const struct writer *writer, const struct writer *starter,
+                   const struct event *event, int64_t offset);
+/* Sets the seat's history, and makes it the task's seat unless a later job has the task. */
+void replay_seat(struct replay *replay, const char *id, struct seat *seat);
+/* The writer is over: its running attempts are interrupted, and its queued tasks are free. */
+void replay_writer_over(struct replay *replay, const struct writer *writer);
