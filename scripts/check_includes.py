@@ -8,16 +8,16 @@ from typing import Dict, Set
 FOR_ALL = {"base", "model", "os"}
 MAY_USE: Dict[str, Set[str]] = {
     "report": {"store", "policy"},
-    "plan": {"engine", "runner", "policy", "store", "input"},
+    "plan": {"engine", "scheduler", "runner", "policy", "store", "input"},
     "engine": {"plan", "runner", "scheduler", "policy", "store", "input"},
-    "runner": {"host", "diagnose", "store", "formula"},
+    "runner": {"host", "diagnose", "store", "formula", "scheduler"},
     "scheduler": set(),
-    "host": set(),
+    "host": {"scheduler"},
     "store": set(),
     "policy": {"formula"},
     "diagnose": set(),
     "input": {"formula"},
-    "settings": {"formula"},
+    "settings": {"formula", "scheduler"},
     "formula": set(),
     "os": set(),
     "model": set(),
@@ -39,6 +39,9 @@ def fault(source: str, quote: str, header: str) -> str:
             if header.startswith(prefix) and not source.startswith(module):
                 return f"only {module} may include <{header}>"
         return ""
+    parts = header.split("/")
+    if len(parts) > 2 and parts[0] == "scheduler" and source.split("/")[:2] != parts[:2]:
+        return f"only scheduler/{parts[1]}/ may include {header}"
     allowed = {folder} | MAY_USE[folder] | (FOR_ALL if folder != "base" else set())
     if "/" in header and header.split("/")[0] not in allowed:
         return f"{folder}/ may not include {header}"

@@ -9,6 +9,7 @@
 #include "input/table.h"
 #include "plan/upstream.h"
 #include "report/plan.h"
+#include "scheduler/scheduler.h"
 #include "store/outputs.h"
 
 PRINTF(1, 2) static void say(const char *format, ...)
@@ -158,8 +159,8 @@ void announce_plan(const struct plan *plan)
 
 void announce_start(const struct plan *plan)
 {
-    static const char *const places[] = {
-        [ON_LOCAL] = "", [ON_SLURM] = " on Slurm", [ON_PBS] = " on PBS"};
+    const char *on = plan->def->spec->on;
+    AUTO(str_free) char *place = on ? str_printf(" on %s", scheduler_title(on)) : str_dup("");
     AUTO(str_free) char *settings = NULL;
     size_t length = 0;
     FILE *stream = open_memstream(&settings, &length);
@@ -173,6 +174,6 @@ void announce_start(const struct plan *plan)
     if (!length && plan->def->spec->on == ON_LOCAL)
         return;
     say("%s: %s task%s to run%s", plan->def->spec->name, show_count(count).text, plural(count),
-        places[plan->def->spec->on]);
+        place);
     fputs(settings, stderr);
 }

@@ -1,6 +1,5 @@
 #include "cli/autopsy.h"
 
-#include <ctype.h>
 #include <math.h>
 
 #include "base/emit.h"
@@ -9,22 +8,22 @@
 #include "policy/retry.h"
 #include "scheduler/scheduler.h"
 
-struct finding {
+struct job_finding {
     const struct job_row *row;
     char *id;
     struct verdict verdict;
     struct decision decision;
 };
 
-static void finding_free(struct finding *finding)
+static void job_finding_free(struct job_finding *finding)
 {
     free(finding->id);
     verdict_free(&finding->verdict);
     retry_decision_free(&finding->decision);
 }
 
-static void judge(struct diagnoser *diagnoser, enum backend on, struct job_row *row,
-                  struct finding *finding)
+static void judge(struct diagnoser *diagnoser, const struct scheduler_ops *ops, struct job_row *row,
+                  struct job_finding *finding)
 {
     struct verdict *verdict = &finding->verdict;
     if (row->phase != JOB_ENDED) {
@@ -39,29 +38,20 @@ static void judge(struct diagnoser *diagnoser, enum backend on, struct job_row *
     }
     AUTO(strbuf_free) struct strbuf log = {0};
     AUTO(str_free) char *path = row->log_path ? realpath(row->log_path, NULL) : NULL;
-    job_log_tail(path, &log);
-    job_row_read_log(row, log.data, log.length);
     AUTO(str_free)
-    char *said = str_printf("%s job %s ended %s", scheduler_title(on), finding->id, row->state);
-    struct evidence evidence = {
-        .exit_code = row->exit_code,
-        .signal = row->signal,
-        .limits = row->request,
-        .usage = row->usage,
-        .job_word = row->word,
-        .job_detail = said,
-        .log = log.data,
-        .log_length = log.length,
-    };
+    char *said = str_printf("%s job %s ended %s", ops->title, finding->id, row->state);
+    struct evidence evidence = job_row_evidence(row, path, &log);
+    evidence.job_outcome = row->outcome = diagnose_job_outcome(diagnoser, &evidence);
+    evidence.job_detail = said;
     diagnose(diagnoser, &evidence, verdict);
-    if (row->word == JOB_SAID_NOTHING && verdict->status == STATUS_UNKNOWN)
+    if (row->outcome == JOB_NO_OUTCOME && verdict->status == STATUS_UNKNOWN)
         str_set(&verdict->detail, str_printf("%s keeps no record of it: it was deleted before it "
                                              "ran, or job history is off",
-                                             scheduler_title(on)));
+                                             ops->title));
 }
 
 /* What snug would ask for next, had this been an attempt of its own. */
-static void decide(const struct spec *spec, struct finding *finding)
+static void decide(const struct spec *spec, struct job_finding *finding)
 {
     const struct job_row *row = finding->row;
     struct tier any = {.name = "any", .gpus = row->request.gpus, .price = NAN};
@@ -91,7 +81,7 @@ static void emit_request(struct strbuf *out, const struct request *request)
     emit_int(out, "gpus", request->gpus);
 }
 
-static void add_json(struct strbuf *out, const struct finding *finding)
+static void add_json(struct strbuf *out, const struct job_finding *finding)
 {
     const struct job_row *row = finding->row;
     emit_object(out, NULL);
@@ -118,26 +108,23 @@ static void add_json(struct strbuf *out, const struct finding *finding)
     emit_object_end(out);
 }
 
-static void add_advice(struct strbuf *out, enum backend on, const struct finding *finding)
+static void add_advice(struct strbuf *out, const struct scheduler_ops *ops,
+                       const struct job_finding *finding)
 {
-    const struct request *next = &finding->decision.request;
-    long long mib = (next->mem_bytes + MIB - 1) / MIB, minutes = (next->time_s + 59) / 60;
-    int32_t nodes = MAX(finding->row->nodes, 1);
-    if (finding->decision.verb != NEXT_RETRY && finding->decision.flag)
+    bool memory = finding->verdict.status == STATUS_OUT_OF_MEMORY;
+    if (finding->decision.verb == NEXT_RETRY) {
+        strbuf_puts(out, "; try ");
+        ops->suggest(out, memory ? RESOURCE_MEM : RESOURCE_TIME, &finding->decision.request,
+                     MAX(finding->row->nodes, 1));
+    } else if (finding->decision.flag) {
         strbuf_printf(out, "; for a request to try, add %s", finding->decision.flag);
-    else if (finding->decision.verb != NEXT_RETRY)
+    } else {
         strbuf_printf(out, "; %s", finding->decision.reason);
-    else if (finding->verdict.status == STATUS_OUT_OF_MEMORY && on == ON_PBS)
-        strbuf_printf(out, "; try mem=%lldmb in all", mib);
-    else if (finding->verdict.status == STATUS_OUT_OF_MEMORY)
-        strbuf_printf(out, "; try --mem=%lldM%s", (mib + nodes - 1) / nodes,
-                      nodes > 1 ? " on each node" : "");
-    else
-        strbuf_printf(out, "; try %s=%02lld:%02lld:00", on == ON_PBS ? "walltime" : "--time",
-                      minutes / 60, minutes % 60);
+    }
 }
 
-static void add_text(struct strbuf *out, enum backend on, const struct finding *finding)
+static void add_text(struct strbuf *out, const struct scheduler_ops *ops,
+                     const struct job_finding *finding)
 {
     const struct job_row *row = finding->row;
     AUTO(strbuf_free) struct strbuf line = {0};
@@ -156,7 +143,7 @@ static void add_text(struct strbuf *out, enum backend on, const struct finding *
     if (row->usage.peak_mem_bytes > 0)
         strbuf_printf(&line, ", seen at %s", show_bytes(row->usage.peak_mem_bytes).text);
     if (finding->decision.reason)
-        add_advice(&line, on, finding);
+        add_advice(&line, ops, finding);
     text_add_printable(out, line.data, line.length);
 }
 
@@ -166,70 +153,59 @@ static int by_index(const void *left, const void *right)
     return (a->index > b->index) - (a->index < b->index);
 }
 
-/* PBS knows an array only with its brackets, which a shell makes awkward to type. */
-static bool find_rows(struct scheduler *scheduler, const char *id, struct job_rows *rows,
+static bool find_rows(struct scheduler *scheduler, const struct strvec *ids, struct job_rows *rows,
                       struct error *err)
 {
-    AUTO(strvec_free) struct strvec ids = {0};
-    int digits = (int)strspn(id, "0123456789");
-    strvec_push(&ids, id);
-    if (scheduler->kind == ON_PBS && !strchr(id, '['))
-        strvec_take(&ids, str_printf("%.*s[]%s", digits, id, id + digits));
-    if (!scheduler->ops->recall(scheduler, &ids, rows, err))
+    if (!scheduler->ops->recall(scheduler, ids, rows, err))
         return false;
     if (rows->count > 0)
         return true;
     if (scheduler->no_history)
         error_note(err, "this site keeps no history of jobs that have ended");
     error_hint(err, "its output may still tell: snug diagnose < FILE");
-    return error_set(err, "%s knows no job '%s'", scheduler_title(scheduler->kind), id);
+    return error_set(err, "%s knows no job '%s'", scheduler->ops->title, ids->items[0]);
 }
 
-static bool open_scheduler(const struct spec *spec, const char *id, struct scheduler *scheduler,
-                           struct error *err)
+/* Opens the scheduler that --on names, else this host's, else the first whose ids have this form.
+ * Appends the ids that `typed` may mean there. */
+static bool open_scheduler(const char *on, const char *typed, struct scheduler *scheduler,
+                           struct strvec *ids, struct error *err)
 {
-    enum backend on = spec->on != ON_LOCAL ? spec->on : scheduler_detect();
-    if (!isdigit((unsigned char)*id) || strpbrk(id, ", \n")) {
-        error_hint(err, "to diagnose a log, give it on standard input: snug diagnose < FILE");
-        return error_set(err, "'%s' is not a job's id", id);
+    const struct scheduler_ops *ops = on ? scheduler_find(on) : scheduler_detect();
+    bool fits = ops && ops->read_typed_id(typed, ids);
+    for (size_t i = 0; !fits && !on && schedulers[i]; i++) {
+        ops = schedulers[i];
+        fits = ops->is_likely && ops->read_typed_id(typed, ids);
     }
-    if (spec->on == ON_LOCAL && (on == ON_LOCAL || strchr(id, '[') || strchr(id, '.')))
-        on = strpbrk(id, "[.") ? ON_PBS : ON_SLURM;
-    return scheduler_open(scheduler, on, err);
-}
-
-/* Slurm prints a job's steps as 66.batch, and PBS its jobs as 66.host. */
-static char *without_step(const char *id)
-{
-    const char *dot = strchr(id, '.');
-    bool step = dot && (str_equal(dot, ".batch") || str_equal(dot, ".extern") ||
-                        !dot[1 + strspn(dot + 1, "0123456789")]);
-    return str_ndup(id, step ? (size_t)(dot - id) : strlen(id));
+    if (fits)
+        return scheduler_open(scheduler, ops->name, err);
+    error_hint(err, "to diagnose a log, give it on standard input: snug diagnose < FILE");
+    return error_set(err, "'%s' is not a job's id", typed);
 }
 
 bool autopsy_print(struct diagnoser *diagnoser, const struct invocation *call, const char *typed,
                    struct error *err)
 {
-    AUTO(str_free) char *job_id = without_step(typed);
     struct scheduler scheduler;
+    AUTO(strvec_free) struct strvec ids = {0};
     AUTO(job_rows_free) struct job_rows rows = {0};
-    if (!open_scheduler(&call->spec, job_id, &scheduler, err) ||
-        !find_rows(&scheduler, job_id, &rows, err))
+    if (!open_scheduler(call->spec.on, typed, &scheduler, &ids, err) ||
+        !find_rows(&scheduler, &ids, &rows, err))
         return false;
     if (scheduler.ops->find_logs)
-        scheduler.ops->find_logs(&scheduler, job_id, &rows);
+        scheduler.ops->find_logs(&scheduler, ids.items[0], &rows);
     qsort(rows.items, rows.count, sizeof *rows.items, by_index);
     for (struct job_row *row = rows.items; row < rows.items + rows.count; row++) {
         AUTO(strbuf_free) struct strbuf out = {0};
-        AUTO(finding_free)
-        struct finding finding = {.row = row,
-                                  .id = scheduler_job_id(scheduler.kind, row->id, row->index)};
-        judge(diagnoser, scheduler.kind, row, &finding);
+        AUTO(job_finding_free)
+        struct job_finding finding = {
+            .row = row, .id = scheduler_job_id(scheduler.ops->name, row->id, row->index)};
+        judge(diagnoser, scheduler.ops, row, &finding);
         decide(&call->spec, &finding);
         if (call->flags.json)
             add_json(&out, &finding);
         else
-            add_text(&out, scheduler.kind, &finding);
+            add_text(&out, scheduler.ops, &finding);
         puts(strbuf_text(&out));
     }
     return true;

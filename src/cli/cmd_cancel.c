@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/lookup.h"
 #include "engine/cluster.h"
-#include "engine/oracle.h"
+#include "scheduler/job_liveness.h"
 #include "store/claim.h"
 #include "store/journal.h"
 
@@ -60,7 +60,7 @@ static const struct writer *find_unfinished(const struct ledger *ledger)
 }
 
 /* One campaign's trouble does not spare the others. Returns a writer that is not over yet. */
-static const struct writer *go_round(struct targets *targets, const struct job_oracle *oracle)
+static const struct writer *go_round(struct targets *targets, const struct job_liveness *jobs)
 {
     const struct writer *unfinished = NULL;
     for (struct target *target = targets->items; target < targets->items + targets->count;
@@ -69,7 +69,7 @@ static const struct writer *go_round(struct targets *targets, const struct job_o
         if (!target->ledger)
             continue;
         bool fine = ledger_refresh(target->ledger, &err);
-        ledger_judge(target->ledger, oracle);
+        ledger_judge(target->ledger, jobs);
         if (!fine || !ask_newcomers(target, &err)) {
             error_print(&err, stderr);
             targets->incomplete = true;
@@ -93,7 +93,7 @@ static char *describe(const struct writer *writer)
 
 static bool cancel_and_wait(struct targets *targets, struct error *err)
 {
-    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
     const struct writer *unfinished = go_round(targets, NULL);
     double began_s = clock_now_s(), ask_at_s = began_s + MENTION_S;
     for (bool mentioned = false; unfinished;) {
@@ -109,7 +109,7 @@ static bool cancel_and_wait(struct targets *targets, struct error *err)
         mentioned |= ask;
         ask_at_s = ask ? now_s + ASK_SCHEDULER_S : ask_at_s;
         nanosleep(&(struct timespec){.tv_nsec = LOOK_MS * 1000000L}, NULL);
-        unfinished = go_round(targets, ask ? &oracle : NULL);
+        unfinished = go_round(targets, ask ? &jobs : NULL);
     }
     return true;
 }

@@ -70,7 +70,7 @@ static bool diagnose_log(struct diagnoser *diagnoser, const struct flags *flags,
         .signal = flags->signal,
         .usage = {-1, -1, -1, -1, -1},
         /* A job script can exit 0 after the scheduler has killed a part of it. */
-        .job_word = flags->exit_code == 0 ? JOB_SAID_COMPLETED : JOB_SAID_NOTHING,
+        .job_outcome = flags->exit_code == 0 ? JOB_COMPLETED : JOB_NO_OUTCOME,
         .log = log.data,
         .log_length = log.length,
     };

@@ -68,27 +68,37 @@ static void say_problem(struct findings *out, const char *key, const struct erro
     emit_string(&out->json, key, problem->what);
 }
 
+static void say_no_scheduler(struct findings *out)
+{
+    AUTO(strvec_free) struct strvec programs = {0};
+    for (size_t i = 0; schedulers[i]; i++)
+        if (schedulers[i]->is_likely)
+            strvec_push(&programs, schedulers[i]->program);
+    AUTO(str_free) char *list = strvec_join(&programs, " nor ");
+    say(out, "scheduler", "none: neither %s is on PATH", list);
+}
+
 /* The scheduler is asked only on request, since one that is down takes long to say so. */
 static void check_scheduler(struct findings *out)
 {
-    enum backend kind = out->spec->on == ON_LOCAL ? scheduler_detect() : out->spec->on;
-    const char *name = kind == ON_SLURM ? "slurm" : "pbs";
+    const struct scheduler_ops *ops =
+        out->spec->on ? scheduler_find(out->spec->on) : scheduler_detect();
     AUTO(error_clear) struct error problem = {0};
     AUTO(site_free) struct site site = {0};
     struct scheduler scheduler;
-    emit_string(&out->json, "scheduler", kind == ON_LOCAL ? NULL : name);
-    if (kind == ON_LOCAL)
-        say(out, "scheduler", "none: neither sbatch nor qsub is on PATH");
-    else if (!scheduler_open(&scheduler, kind, &problem))
-        say(out, "scheduler", "%s cannot be used", scheduler_title(kind));
+    emit_string(&out->json, "scheduler", ops ? ops->name : NULL);
+    if (!ops)
+        say_no_scheduler(out);
+    else if (!scheduler_open(&scheduler, ops->name, &problem))
+        say(out, "scheduler", "%s cannot be used", ops->title);
     else if (out->spec->on == ON_LOCAL)
         say(out, "scheduler", "%s is on PATH; 'snug doctor --on %s' asks whether it answers",
-            scheduler_title(kind), name);
+            ops->title, ops->name);
     else if (scheduler_site(out->spec, &site, &problem))
         say(out, "scheduler", "%s answers, with %zu tier%s of node; 'snug site' lists them",
-            scheduler_title(kind), site.tier_count, plural(site.tier_count));
+            ops->title, site.tier_count, plural(site.tier_count));
     else
-        say(out, "scheduler", "%s did not describe its nodes", scheduler_title(kind));
+        say(out, "scheduler", "%s did not describe its nodes", ops->title);
     say_problem(out, "scheduler_problem", &problem);
 }
 

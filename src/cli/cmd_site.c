@@ -9,7 +9,9 @@ static bool describe(struct spec spec, struct site *site, struct error *err)
     AUTO(error_clear) struct error silent = {0};
     if (settings_find(&spec.given, "on"))
         return sites_describe(&spec, site, err);
-    spec.on = scheduler_detect();
+    const struct scheduler_ops *found = scheduler_detect();
+    AUTO(str_free) char *name = found ? str_dup(found->name) : ON_LOCAL;
+    spec.on = name;
     if (spec.on == ON_LOCAL || spec.partition)
         return sites_describe(&spec, site, err);
     if (sites_describe(&spec, site, &silent))

@@ -2,9 +2,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "engine/oracle.h"
+#include "engine/cluster.h"
 #include "input/list.h"
 #include "report/paste.h"
+#include "scheduler/job_liveness.h"
 
 static bool no_such_campaign(const char *dir, const char *name, const struct strvec *names,
                              struct error *err)
@@ -47,7 +48,8 @@ bool lookup_open(const struct invocation *call, enum scope scope, struct views *
                  struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    views->oracle = oracle_for_reader(call->spec.dir, call->flags.watch);
+    views->jobs =
+        job_liveness_for_reader(call->flags.watch ? cluster_file_lag_s(call->spec.dir) : 0);
     if (!lookup_names(call, scope, &names, err) ||
         !views_catch_up(views, call->spec.dir, &names, err))
         return false;

@@ -6,11 +6,11 @@
 #include "cli/announce.h"
 #include "cli/printer.h"
 #include "engine/adviser.h"
-#include "engine/oracle.h"
 #include "input/list.h"
 #include "report/plan.h"
 #include "report/summary.h"
 #include "report/tables.h"
+#include "scheduler/job_liveness.h"
 
 /* What watches one campaign's session for the user. */
 struct watch {
@@ -74,9 +74,9 @@ static bool on_settled(void *context, uint32_t task, struct error *err)
 static bool other_shard_is_live(struct ledger *ledger)
 {
     AUTO(error_clear) struct error ignored = {0};
-    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
     ledger_refresh(ledger, &ignored);
-    ledger_judge(ledger, &oracle);
+    ledger_judge(ledger, &jobs);
     for (size_t i = 0; i < ledger->runner_count; i++)
         if (ledger->runners[i]->liveness == LIVENESS_LIVE)
             return true;

@@ -5,6 +5,7 @@
 
 #include "base/show.h"
 #include "base/text.h"
+#include "diagnose/job_log.h"
 #include "diagnose/pattern.h"
 #include "diagnose/reading.h"
 #include "model/cause.h"
@@ -218,29 +219,28 @@ static bool judge_scheduler(const struct hearing *h)
         enum status status;
         const char *detail;
     } words[] = {
-        [JOB_SAID_MEMORY] = {STATUS_OUT_OF_MEMORY, "the scheduler ended it for memory"},
-        [JOB_SAID_TIME] = {STATUS_TIMEOUT, "the scheduler ended it for time"},
-        [JOB_SAID_CANCELLED] = {STATUS_CANCELLED, "its job was cancelled"},
-        [JOB_SAID_PREEMPTED] = {STATUS_INTERRUPTED, "its job was preempted"},
-        [JOB_SAID_NODE_FAILED] = {STATUS_INTERRUPTED, "its node failed"},
-        [JOB_SAID_NEVER_STARTED] = {STATUS_ERROR, "its job could not start"},
+        [JOB_OOM] = {STATUS_OUT_OF_MEMORY, "the scheduler ended it for memory"},
+        [JOB_TIMEOUT] = {STATUS_TIMEOUT, "the scheduler ended it for time"},
+        [JOB_CANCELLED] = {STATUS_CANCELLED, "its job was cancelled"},
+        [JOB_PREEMPTED] = {STATUS_INTERRUPTED, "its job was preempted"},
+        [JOB_NODE_FAILED] = {STATUS_INTERRUPTED, "its node failed"},
+        [JOB_NEVER_STARTED] = {STATUS_ERROR, "its job could not start"},
     };
     const struct evidence *e = h->evidence;
     bool in_log = h->log.role == ROLE_AUTHORITY;
     /* A state hides what came first: a kill for memory reads TIMEOUT if the job then hung, and
      * CANCELLED where memory is polled. */
-    bool log_knows_more =
-        in_log && e->job_word != JOB_SAID_MEMORY &&
-        (h->log.status == STATUS_OUT_OF_MEMORY ||
-         (e->job_word == JOB_SAID_CANCELLED && h->log.status != STATUS_CANCELLED));
-    if (!words[e->job_word].detail || log_knows_more)
+    bool log_knows_more = in_log && e->job_outcome != JOB_OOM &&
+                          (h->log.status == STATUS_OUT_OF_MEMORY ||
+                           (e->job_outcome == JOB_CANCELLED && h->log.status != STATUS_CANCELLED));
+    if (!words[e->job_outcome].detail || log_knows_more)
         return in_log &&
                follow_log(h, h->log.status == STATUS_UNKNOWN ? CONFIDENCE_LOW : CONFIDENCE_LIKELY);
-    char *evidence = text_printable(e->job_detail ? e->job_detail : words[e->job_word].detail);
-    if (e->job_word == JOB_SAID_TIME)
+    char *evidence = text_printable(e->job_detail ? e->job_detail : words[e->job_outcome].detail);
+    if (e->job_outcome == JOB_TIMEOUT)
         return out_of_time(h, evidence);
-    conclude(h, words[e->job_word].status, CONFIDENCE_CERTAIN, str_dup(words[e->job_word].detail),
-             evidence);
+    conclude(h, words[e->job_outcome].status, CONFIDENCE_CERTAIN,
+             str_dup(words[e->job_outcome].detail), evidence);
     h->verdict->need_bytes = h->log.status == STATUS_OUT_OF_MEMORY ? h->log.need_bytes : 0;
     return true;
 }
@@ -248,7 +248,7 @@ static bool judge_scheduler(const struct hearing *h)
 static bool judge_success(const struct hearing *h)
 {
     const struct evidence *e = h->evidence;
-    bool untold = e->exit_code < 0 && e->job_word == JOB_SAID_COMPLETED;
+    bool untold = e->exit_code < 0 && e->job_outcome == JOB_COMPLETED;
     const char *caveat =
         e->left_running
             ? "it left a process running, which was killed; if that had work to do, add 'wait'"
@@ -390,13 +390,18 @@ void diagnose(struct diagnoser *diagnoser, const struct evidence *evidence, stru
     };
     struct hearing h = {.evidence = evidence, .verdict = verdict};
     *verdict = (struct verdict){0};
-    bool plain_success = evidence->exit_code == 0 && !evidence->signal && !evidence->job_word;
+    bool plain_success = evidence->exit_code == 0 && !evidence->signal && !evidence->job_outcome;
     if (!plain_success && !evidence->stop)
         read_logs(diagnoser, &h);
     for (size_t i = 0; !by_rank[i](&h);)
         i++;
     weigh_storage(&h);
     finding_free(&h.log);
+}
+
+enum job_outcome diagnose_job_outcome(struct diagnoser *diagnoser, const struct evidence *job)
+{
+    return job_log_outcome(diagnoser->book, job);
 }
 
 char *diagnose_storage_path(const struct verdict *verdict)

@@ -23,6 +23,10 @@ void diagnoser_free(struct diagnoser **diagnoser); /* for AUTO */
 void diagnose(struct diagnoser *diagnoser, const struct evidence *evidence,
               struct verdict *verdict);
 
+/* How a job ended: its `job_outcome`, corrected by what the scheduler wrote into its `log`. Of the
+ * rest, only `exit_code` and `signal` are read. */
+enum job_outcome diagnose_job_outcome(struct diagnoser *diagnoser, const struct evidence *job);
+
 /* After STATUS_OUT_OF_STORAGE from a log alone: the path that the message names (owned), or NULL.
  * Look at its file system too, set evidence.shortage, and diagnose again. */
 char *diagnose_storage_path(const struct verdict *verdict);

@@ -2,6 +2,7 @@
 #include "diagnose/rules.h"
 
 const char MEANS_GRID_ENGINE_LIMIT[] = "Grid Engine enforced a limit";
+const char MEANS_NODE_FAILURE[] = "its node failed";
 
 static const struct rule rules[] = {
     /* Slurm */
@@ -12,9 +13,10 @@ static const struct rule rules[] = {
     {ROLE_AUTHORITY, STATUS_TIMEOUT, NULL,
      "DUE.TO.TIME.LIMIT|has exceeded its time limit|(?-i:State[:=] ?(?:TIMEOUT|DEADLINE)|"
      "^\\s*\\d[\\d_]*[ |].*[ |]TIMEOUT[ |]+\\d+:\\d+|Run time [\\d:-]+, TIMEOUT)"},
+    {ROLE_AUTHORITY, STATUS_INTERRUPTED, MEANS_NODE_FAILURE,
+     "DUE.TO.NODE.FAILURE|srun: error: Node failure|(?-i:\\b(?:NODE_FAIL|BOOT_FAIL)\\b)"},
     {ROLE_AUTHORITY, STATUS_INTERRUPTED, NULL,
-     "DUE.TO.(?:PREEMPTION|NODE.FAILURE|JOB.REQUEUE)|srun: error: Node failure|"
-     "(?-i:\\b(?:NODE_FAIL|BOOT_FAIL)\\b|(?:State[:=] ?|[ |])PREEMPTED(?:[ |]|$))"},
+     "DUE.TO.(?:PREEMPTION|JOB.REQUEUE)|(?-i:(?:State[:=] ?|[ |])PREEMPTED(?:[ |]|$))"},
     {ROLE_AUTHORITY, STATUS_CANCELLED, NULL,
      "(?-i)\\*\\*\\* JOB \\S+ (?:ON \\S+ )?CANCELLED AT|CANCELLED by [1-9]\\d*|State[:=] "
      "?CANCELLED"},

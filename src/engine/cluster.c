@@ -34,11 +34,9 @@ bool cluster_check(const struct plan *plan, struct error *err)
         error_hint(err, "leave out --on to debug a task here, or give -j 1");
         return error_set(err, "-j 0 runs tasks on this terminal, which a job does not have");
     }
-    if (spec->on == ON_SLURM && (spec->project || spec->select.count)) {
-        error_hint(err, spec->project ? "on Slurm, use --account"
-                                      : "on Slurm, use --submit-arg=--constraint=FEATURE");
-        return error_set(err, "%s is for PBS", spec->project ? "--project" : "--select");
-    }
+    const struct scheduler_ops *ops = scheduler_find(spec->on);
+    if (ops->check_spec && !ops->check_spec(spec, err))
+        return false;
     return !spec->setup || shipment_read_setup(spec->setup, &setup, err);
 }
 
@@ -141,8 +139,8 @@ static void adopt(struct controller *self)
         struct batch *batch = NULL;
         for (uint32_t index = 0; index < ledger->submissions[i]->submit.count; index++)
             adopt_pack(self, ledger->submissions[i], index, &batch);
-        enum backend on = ledger->submissions[i]->submit.on;
-        if (batch && on != self->scheduler->kind) {
+        const char *on = ledger->submissions[i]->submit.on;
+        if (batch && !str_equal(on, self->scheduler->ops->name)) {
             AUTO(error_clear) struct error err = {0};
             error_write_what(&err, "this campaign still has jobs in %s", scheduler_title(on));
             error_hint(&err, "let them finish, or end them with 'snug cancel'");
@@ -169,7 +167,7 @@ static void learn_from_ledger(struct controller *self)
         const struct pack *pack = ledger->packs[i];
         if (pack->writer.origin.run_number < first)
             continue;
-        if (pack->ended && pack->word == JOB_SAID_NODE_FAILED)
+        if (pack->ended && pack->outcome == JOB_NODE_FAILED)
             blame_node(self, pack->writer.origin.host, "failed");
         if (pack->count && pack->begun &&
             !(pack->writer.stopped && pack->writer.stop == STOPPED_FAILED))
@@ -265,7 +263,7 @@ static void withdraw_batch(struct controller *self, struct batch *batch, bool ca
         else
             whole = false;
         if (revoked)
-            retire_job(self, job, cancelled ? JOB_SAID_CANCELLED : JOB_SAID_NOTHING, NULL);
+            retire_job(self, job, cancelled ? JOB_CANCELLED : JOB_NO_OUTCOME, NULL);
     }
     if (batch->record->job_id && whole && elements.count)
         strvec_push(ids, batch->record->job_id);
@@ -278,7 +276,7 @@ static void withdraw(struct controller *self, bool cancelled)
     AUTO(strvec_free) struct strvec ids = {0};
     AUTO(error_clear) struct error err = {0};
     for (size_t i = 0; i < self->batch_count; i++)
-        if (self->batches[i]->record->submit.on == self->scheduler->kind)
+        if (str_equal(self->batches[i]->record->submit.on, self->scheduler->ops->name))
             withdraw_batch(self, self->batches[i], cancelled, &ids);
     if (ids.count && !cluster_cancel_listed(self->scheduler, self->plan->ledger, &ids, &err))
         session_notice(self->session,

@@ -22,7 +22,7 @@ static bool list_ours(struct scheduler *scheduler, const struct ledger *ledger, 
         if (map_add(&seen, row->id, i) == i)
             strvec_push(ids, row->id);
         if (elements && row->index != NO_INDEX)
-            strvec_take(ids, scheduler_job_id(scheduler->kind, row->id, row->index));
+            strvec_take(ids, scheduler->ops->join_id(row->id, row->index));
     }
     return true;
 }
@@ -51,7 +51,7 @@ static bool cancel_pack(struct ledger *ledger, const struct pack *pack, struct e
     return pack->revoked || claim_ask_cancel(ledger, &pack->writer, err);
 }
 
-static bool cancel_all(enum backend on, const struct ledger *ledger, struct strvec *ids,
+static bool cancel_all(const char *on, const struct ledger *ledger, struct strvec *ids,
                        struct error *err)
 {
     struct scheduler scheduler;
@@ -59,7 +59,7 @@ static bool cancel_all(enum backend on, const struct ledger *ledger, struct strv
            scheduler.ops->cancel(&scheduler, ids, err);
 }
 
-static bool cancel_on(enum backend on, const struct ledger *ledger, struct error *err)
+static bool cancel_on(const char *on, const struct ledger *ledger, struct error *err)
 {
     AUTO(strvec_free) struct strvec ids = {0};
     if (cancel_all(on, ledger, &ids, err))
@@ -72,7 +72,7 @@ static bool cancel_on(enum backend on, const struct ledger *ledger, struct error
 
 bool cluster_cancel(struct ledger *ledger, struct error *err)
 {
-    bool used[ON_PBS + 1] = {false};
+    AUTO(strvec_free) struct strvec used = {0};
     /* Last first, so that the follow-up of a detached run is revoked before it can start. */
     for (size_t i = ledger->pack_count; i-- > 0;) {
         const struct pack *pack = ledger->packs[i];
@@ -80,11 +80,14 @@ bool cluster_cancel(struct ledger *ledger, struct error *err)
             continue;
         if (!cancel_pack(ledger, pack, err))
             return false;
-        if (pack->submission)
-            used[pack->submission->submit.on] = true;
+        const char *on = pack->submission ? pack->submission->submit.on : NULL;
+        if (on && !strvec_has(&used, on))
+            strvec_push(&used, on);
     }
-    return (!used[ON_SLURM] || cancel_on(ON_SLURM, ledger, err)) &&
-           (!used[ON_PBS] || cancel_on(ON_PBS, ledger, err));
+    for (size_t i = 0; i < used.count; i++)
+        if (!cancel_on(used.items[i], ledger, err))
+            return false;
+    return true;
 }
 
 size_t cluster_clear_revoked(const struct ledger *ledger)

@@ -143,7 +143,7 @@ static bool is_queued(struct controller *self, const struct batch *round)
 {
     AUTO(job_rows_free) struct job_rows rows = {0};
     AUTO(error_clear) struct error err = {0};
-    if (!round->record->job_id || self->scheduler->kind != ON_PBS ||
+    if (!round->record->job_id || !self->scheduler->ops->drops_late_dependents ||
         !self->scheduler->ops->list(self->scheduler, &rows, &err))
         return round->record->job_id != NULL;
     for (size_t i = 0; i < rows.count; i++)
@@ -164,7 +164,7 @@ void detach_step(struct controller *self)
     if (!round)
         return;
     if (round->open && !is_queued(self, round) && revoke_job(self, &round->jobs[0], false)) {
-        retire_job(self, &round->jobs[0], JOB_SAID_NOTHING, "the scheduler did not take it");
+        retire_job(self, &round->jobs[0], JOB_NO_OUTCOME, "the scheduler did not take it");
         self->detach_s = self->now_s + MAX(self->retry_wait_s, 2);
         return;
     }

@@ -37,15 +37,15 @@ static void ending_free(struct ending *ending)
 }
 
 static const char *const word_names[] = {
-    [JOB_SAID_NOTHING] = "is gone, with no word on how it ended",
-    [JOB_SAID_COMPLETED] = "ended",
-    [JOB_SAID_FAILED] = "failed",
-    [JOB_SAID_MEMORY] = "was killed for memory",
-    [JOB_SAID_TIME] = "reached its time limit",
-    [JOB_SAID_CANCELLED] = "was cancelled",
-    [JOB_SAID_PREEMPTED] = "was preempted",
-    [JOB_SAID_NODE_FAILED] = "lost its node",
-    [JOB_SAID_NEVER_STARTED] = "could not start",
+    [JOB_NO_OUTCOME] = "is gone, with no word on how it ended",
+    [JOB_COMPLETED] = "ended",
+    [JOB_FAILED] = "failed",
+    [JOB_OOM] = "was killed for memory",
+    [JOB_TIMEOUT] = "reached its time limit",
+    [JOB_CANCELLED] = "was cancelled",
+    [JOB_PREEMPTED] = "was preempted",
+    [JOB_NODE_FAILED] = "lost its node",
+    [JOB_NEVER_STARTED] = "could not start",
 };
 
 static void describe_ending(const struct controller *self, const struct job *job,
@@ -54,12 +54,11 @@ static void describe_ending(const struct controller *self, const struct job *job
     AUTO(str_free) char *id = pack_job_id(job->pack);
     const struct job_row *row = &ending->row;
     struct strbuf text = {0};
-    strbuf_printf(&text, "%s job %s %s", scheduler_title(self->scheduler->kind),
-                  id ? id : job->batch->record->submit.name, word_names[row->word]);
+    strbuf_printf(&text, "%s job %s %s", self->scheduler->ops->title,
+                  id ? id : job->batch->record->submit.name, word_names[row->outcome]);
     if (ending->host)
-        strbuf_printf(&text, "%s%s", row->word == JOB_SAID_NODE_FAILED ? " " : " on ",
-                      ending->host);
-    if (row->state && row->word != JOB_SAID_NOTHING)
+        strbuf_printf(&text, "%s%s", row->outcome == JOB_NODE_FAILED ? " " : " on ", ending->host);
+    if (row->state && row->outcome != JOB_NO_OUTCOME)
         strbuf_printf(&text, " (%s)", row->state);
     str_set(&ending->detail, strbuf_take(&text));
 }
@@ -73,23 +72,23 @@ static void gather(const struct controller *self, const struct job *job, struct 
         job->end ? *job->end : (struct job_row){.exit_code = -1, .usage = {-1, -1, -1, -1, -1}};
     ending->host = ending->row.host ? ending->row.host : job->pack->writer.origin.host;
     ending->log_path = script_log_path(stem, job->index);
-    job_log_tail(ending->log_path, &ending->log);
-    job_row_read_log(&ending->row, ending->log.data, ending->log.length);
+    struct evidence evidence = job_row_evidence(&ending->row, ending->log_path, &ending->log);
+    ending->row.outcome = diagnose_job_outcome(self->plan->def->diagnoser, &evidence);
     /* What a second copy did says nothing of the first, which may be running still. */
-    if (ending->row.exit_code == JOB_EXIT_SECOND_COPY && ending->row.word == JOB_SAID_FAILED)
-        ending->row.word = JOB_SAID_NOTHING;
+    if (ending->row.exit_code == JOB_EXIT_SECOND_COPY && ending->row.outcome == JOB_FAILED)
+        ending->row.outcome = JOB_NO_OUTCOME;
     if (job->pack->writer.stopped && job->pack->writer.stop == STOPPED_FAILED &&
-        ending->row.word == JOB_SAID_NOTHING)
-        ending->row.word = JOB_SAID_FAILED;
+        ending->row.outcome == JOB_NO_OUTCOME)
+        ending->row.outcome = JOB_FAILED;
     if (job->pack->writer.stopped && job->pack->writer.stop == STOPPED_CANCELLED)
-        ending->row.word = JOB_SAID_CANCELLED;
+        ending->row.outcome = JOB_CANCELLED;
     describe_ending(self, job, ending);
 }
 
 /* Only the first task had all of the job's time; a later one was cut short by the job's end. */
-static enum job_word word_for_seat(enum job_word word, size_t position)
+static enum job_outcome word_for_seat(enum job_outcome word, size_t position)
 {
-    return word == JOB_SAID_TIME && position > 0 ? JOB_SAID_PREEMPTED : word;
+    return word == JOB_TIMEOUT && position > 0 ? JOB_PREEMPTED : word;
 }
 
 static void end_attempt(struct controller *self, const struct job *job, size_t position,
@@ -103,13 +102,13 @@ static void end_attempt(struct controller *self, const struct job *job, size_t p
         .usage = attempt->unended || attempt->status == STATUS_RUNNING
                      ? (struct usage){-1, -1, -1, -1, -1}
                      : attempt->usage,
-        .job_word = word_for_seat(row->word, position),
+        .job_outcome = word_for_seat(row->outcome, position),
         .job_detail = ending->detail,
     };
     /* With no limit of snug's own, the scheduler's default was the limit. */
-    if (row->word == JOB_SAID_MEMORY && !evidence.limits.mem_bytes)
+    if (row->outcome == JOB_OOM && !evidence.limits.mem_bytes)
         evidence.limits.mem_bytes = row->request.mem_bytes;
-    if (row->word == JOB_SAID_TIME && !evidence.limits.time_s && position == 0)
+    if (row->outcome == JOB_TIMEOUT && !evidence.limits.time_s && position == 0)
         evidence.limits.time_s = row->request.time_s;
     if (evidence.usage.elapsed_s < 0)
         evidence.usage.elapsed_s =
@@ -117,10 +116,10 @@ static void end_attempt(struct controller *self, const struct job *job, size_t p
                 ? row->usage.elapsed_s
                 : (float)fmax(job->pack->writer.heard_s - attempt->started_s, 0);
     AUTO(verdict_free) struct verdict verdict = {0};
-    if (evidence.job_word == JOB_SAID_MEMORY || evidence.job_word == JOB_SAID_TIME)
+    if (evidence.job_outcome == JOB_OOM || evidence.job_outcome == JOB_TIMEOUT)
         diagnose(self->plan->def->diagnoser, &evidence, &verdict);
     else
-        verdict.status = row->word == JOB_SAID_CANCELLED ? STATUS_CANCELLED : STATUS_INTERRUPTED;
+        verdict.status = row->outcome == JOB_CANCELLED ? STATUS_CANCELLED : STATUS_INTERRUPTED;
     struct event event = {.kind = EVENT_END,
                           .id = job->pack->seats[position].history->id,
                           .n = attempt->n,
@@ -240,7 +239,7 @@ static void count_barren(struct controller *self, const struct job *job,
 static bool charge_first_task(struct controller *self, struct job *job, const struct ending *ending)
 {
     const struct due *due = &job->dues[0];
-    if ((ending->row.word != JOB_SAID_MEMORY && ending->row.word != JOB_SAID_TIME) || !due->n)
+    if ((ending->row.outcome != JOB_OOM && ending->row.outcome != JOB_TIMEOUT) || !due->n)
         return false;
     struct event start = {
         .kind = EVENT_START,
@@ -255,7 +254,7 @@ static void conclude(struct controller *self, struct job *job, const struct endi
 {
     AUTO(error_clear) struct error err = {0};
     const struct pack *pack = job->pack;
-    enum job_word word = ending->row.word;
+    enum job_outcome word = ending->row.outcome;
     bool failed = pack->writer.stopped && pack->writer.stop == STOPPED_FAILED;
     bool idle = pack->count > 0 && !job_attempt(job, 0);
     /* In case it is alive after all, on a node that the scheduler lost. */
@@ -264,10 +263,10 @@ static void conclude(struct controller *self, struct job *job, const struct endi
     if (idle && charge_first_task(self, job, ending))
         idle = false;
     end_attempts(self, job, ending);
-    if (word == JOB_SAID_NODE_FAILED)
+    if (word == JOB_NODE_FAILED)
         blame_node(self, ending->host, "were lost");
-    else if ((idle || failed) && word != JOB_SAID_CANCELLED && word != JOB_SAID_PREEMPTED &&
-             (word != JOB_SAID_NOTHING || failed || ending->log.length || job->begun ||
+    else if ((idle || failed) && word != JOB_CANCELLED && word != JOB_PREEMPTED &&
+             (word != JOB_NO_OUTCOME || failed || ending->log.length || job->begun ||
               job->phase == JOB_ACTIVE))
         count_barren(self, job, ending);
     retire_job(self, job, word, ending->detail);
@@ -277,9 +276,9 @@ static void conclude(struct controller *self, struct job *job, const struct endi
  * its processes known to be gone. One that says it completed has surely closed its journal. */
 static double silence_needed_s(const struct controller *self, const struct job_row *row)
 {
-    if (row->word == JOB_SAID_COMPLETED)
+    if (row->outcome == JOB_COMPLETED)
         return fmax(self->file_lag_s, 2 * HEARTBEAT_WAIT_S);
-    if (row->word == JOB_SAID_NOTHING || row->word == JOB_SAID_NODE_FAILED || row->ran_again)
+    if (row->outcome == JOB_NO_OUTCOME || row->outcome == JOB_NODE_FAILED || row->ran_again)
         return self->file_lag_s + HEARTBEAT_WAIT_S;
     return self->file_lag_s;
 }
@@ -313,9 +312,9 @@ static bool unbegun_job_is_over(struct controller *self, struct job *job)
 {
     if (job->stage != STAGE_GONE || self->recalled_s < job->gone_s || !job->batch->record->job_id)
         return false;
-    if (job->end && job->end->word == JOB_SAID_COMPLETED)
+    if (job->end && job->end->outcome == JOB_COMPLETED)
         return self->now_s >= job->gone_s + silence_needed_s(self, job->end) / 2;
-    if (job->end && job->end->word != JOB_SAID_NOTHING)
+    if (job->end && job->end->outcome != JOB_NO_OUTCOME)
         return true;
     self->urgent = true;
     return self->listed_s >= job->gone_s + job->batch->vanish_wait_s;
@@ -326,7 +325,7 @@ static bool unbegun_job_is_over(struct controller *self, struct job *job)
 static bool was_cancelled_alone(const struct controller *self, const struct job *job,
                                 const struct ending *ending)
 {
-    return !job->begun && ending->row.word == JOB_SAID_NOTHING && !ending->row.host &&
+    return !job->begun && ending->row.outcome == JOB_NO_OUTCOME && !ending->row.host &&
            job->phase != JOB_ACTIVE && job->batch->listing == self->listing &&
            self->now_s - job->alive_s < ROW_LIFE_S && access(ending->log_path, F_OK) != 0;
 }
@@ -337,11 +336,11 @@ void conclude_job(struct controller *self, struct job *job)
     AUTO(ending_free) struct ending ending = {0};
     if (pack->revoked) {
         /* By `snug cancel`, which made its tasks cancelled. */
-        retire_job(self, job, JOB_SAID_CANCELLED, NULL);
+        retire_job(self, job, JOB_CANCELLED, NULL);
         return;
     }
     if (pack->writer.stopped && pack->writer.stop == STOPPED_FINISHED && job_attempt(job, 0)) {
-        retire_job(self, job, JOB_SAID_COMPLETED, NULL);
+        retire_job(self, job, JOB_COMPLETED, NULL);
         return;
     }
     if (!(job->begun ? begun_job_is_over(self, job) : unbegun_job_is_over(self, job)))
@@ -349,12 +348,12 @@ void conclude_job(struct controller *self, struct job *job)
     gather(self, job, &ending);
     if (was_cancelled_alone(self, job, &ending) ||
         (self->session->stopping && self->session->cause == STOPPED_CANCELLED)) {
-        ending.row.word = JOB_SAID_CANCELLED;
+        ending.row.outcome = JOB_CANCELLED;
         describe_ending(self, job, &ending);
     }
-    if (!job->begun && !revoke_job(self, job, ending.row.word == JOB_SAID_CANCELLED))
+    if (!job->begun && !revoke_job(self, job, ending.row.outcome == JOB_CANCELLED))
         return;
-    if (!job->begun && ending.row.word == JOB_SAID_NOTHING)
+    if (!job->begun && ending.row.outcome == JOB_NO_OUTCOME)
         self->vanish_wait_s = fmin(job->batch->vanish_wait_s * 2, MOST_VANISH_WAIT_S);
     conclude(self, job, &ending);
 }

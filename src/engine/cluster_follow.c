@@ -103,11 +103,9 @@ static void note_beginning(struct controller *self, struct job *job)
     const char *id = job->pack->writer.origin.job_id;
     if (job->batch->record->job_id || !id)
         return;
-    const char *close = strchr(id, ']');
-    AUTO(str_free)
-    char *array =
-        str_printf("%.*s%s", (int)strcspn(id, "_[") + (close != NULL), id, close ? close : "");
-    batch_accept(self, job->batch, strchr(id, '.') && !close ? id : array);
+    int32_t index;
+    AUTO(str_free) char *array = self->scheduler->ops->split_id(id, &index);
+    batch_accept(self, job->batch, array);
     if (self->unsent.batch == job->batch)
         unsent_free(&self->unsent);
 }
@@ -175,7 +173,7 @@ void job_close(struct controller *self, struct job *job)
     }
 }
 
-void job_record_end(struct controller *self, const struct job *job, enum job_word word,
+void job_record_end(struct controller *self, const struct job *job, enum job_outcome word,
                     const char *why)
 {
     const struct origin *origin = &job->pack->writer.origin;
@@ -192,7 +190,7 @@ static bool was_gone_before_this_run(const struct controller *self, const struct
            !self->plan->first_runner && !self->session->stopping;
 }
 
-void retire_job(struct controller *self, struct job *job, enum job_word word, const char *why)
+void retire_job(struct controller *self, struct job *job, enum job_outcome word, const char *why)
 {
     AUTO(error_clear) struct error err = {0};
     const struct pack *pack = job->pack;
@@ -207,7 +205,7 @@ void retire_job(struct controller *self, struct job *job, enum job_word word, co
             continue;
         if (job_attempt(job, i))
             hand_back(self, job, i);
-        else if (word == JOB_SAID_CANCELLED && !(why && was_gone_before_this_run(self, job)))
+        else if (word == JOB_CANCELLED && !(why && was_gone_before_this_run(self, job)))
             agenda_drop(self->session->agenda, &job->dues[i]);
         else
             agenda_give_back(self->session->agenda, &job->dues[i]);
@@ -229,11 +227,11 @@ bool give_up_job(struct controller *self, struct job *job, const char *reason)
         return false;
     AUTO(str_free) char *id = pack_job_id(job->pack);
     AUTO(str_free)
-    char *why = str_printf("%s would never start job %s: %s",
-                           scheduler_title(self->scheduler->kind), id, reason);
+    char *why =
+        str_printf("%s would never start job %s: %s", self->scheduler->ops->title, id, reason);
     if (!job->batch->told_stuck)
         session_notice(self->session, "%s; it is withdrawn. Ask for less, or for another %s", why,
-                       self->scheduler->kind == ON_PBS ? "queue" : "partition or QOS");
+                       self->scheduler->ops->queue_noun);
     job->batch->told_stuck = true;
     retire_as_infeasible(self, job, why);
     return true;
@@ -241,7 +239,7 @@ bool give_up_job(struct controller *self, struct job *job, const char *reason)
 
 void retire_as_infeasible(struct controller *self, struct job *job, const char *why)
 {
-    job_record_end(self, job, JOB_SAID_NOTHING, why);
+    job_record_end(self, job, JOB_NO_OUTCOME, why);
     for (size_t i = 0; i < job->pack->count; i++) {
         const char *task = job->pack->seats[i].history->id;
         if (!job->dues[i].n)

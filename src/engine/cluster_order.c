@@ -58,7 +58,7 @@ void order_make(struct order_parts *parts, const struct plan *plan, const struct
     strvec_take(&parts->command, str_printf("%u", runner));
     strvec_take(&parts->command, str_printf("%u", submit->first));
     parts->log_stem = job_file_log_stem(plan->ledger, runner, submit->first);
-    parts->order = (struct order){
+    parts->order = (struct job_spec){
         .name = submit->name,
         .count = submit->count,
         .throttle = submit->throttle,
@@ -145,7 +145,7 @@ static struct batch *record_array(struct controller *self, const struct array *a
                                      .count = array->count,
                                      .throttle = array->throttle,
                                      .name = name,
-                                     .on = self->scheduler->kind,
+                                     .on = self->scheduler->ops->name,
                                      .request = array->request,
                                      .tier = tier}};
     self->next_job += array->count;
@@ -190,7 +190,7 @@ static void abandon(struct controller *self, bool for_good, const struct error *
         if (for_good)
             retire_as_infeasible(self, &batch->jobs[i], why);
         else
-            retire_job(self, &batch->jobs[i], JOB_SAID_NOTHING, why);
+            retire_job(self, &batch->jobs[i], JOB_NO_OUTCOME, why);
     }
     unsent_free(&self->unsent);
 }
@@ -201,8 +201,8 @@ static void wait_to_retry(struct controller *self, const char *trouble, const st
     self->retry_s = self->now_s + self->retry_wait_s;
     const char *said = err->notes ? err->notes : err->what;
     if (self->trouble != trouble)
-        session_notice(self->session, "%s %s (%.*s)", scheduler_title(self->scheduler->kind),
-                       trouble, (int)strcspn(said, "\n"), said);
+        session_notice(self->session, "%s %s (%.*s)", self->scheduler->ops->title, trouble,
+                       (int)strcspn(said, "\n"), said);
     self->trouble = trouble;
 }
 
@@ -234,7 +234,7 @@ static void on_refused(struct controller *self, struct error *err)
         self->must_not_avoid = true;
         return;
     }
-    error_write_what(err, "%s refused a job", scheduler_title(self->scheduler->kind));
+    error_write_what(err, "%s refused a job", self->scheduler->ops->title);
     error_hint(err, "'snug plan --script' with the same options shows what was submitted");
     session_fail(self->session, err);
     self->session->refused = first;

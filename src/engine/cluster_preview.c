@@ -4,7 +4,6 @@
 #include "engine/cluster.h"
 #include "engine/controller.h"
 #include "scheduler/placement.h"
-#include "scheduler/script.h"
 
 static void preview_array(struct strbuf *out, const struct plan *plan,
                           const struct shipment *shipment, const struct submit *submit,
@@ -17,11 +16,10 @@ static void preview_array(struct strbuf *out, const struct plan *plan,
     placement_make(&query, &placement);
     order_make(&parts, plan, shipment, shipment->runner, submit);
     parts.order.placement = &placement;
-    script_submit_command(&argv, plan->def->spec->on, &parts.order);
+    AUTO(strbuf_free) struct strbuf input = {0};
+    scheduler_find(plan->def->spec->on)->render(&parts.order, &argv, &input);
     AUTO(str_free) char *line = text_command_line(&argv);
-    strbuf_printf(out, "%s <<'END_OF_JOB'\n", line);
-    script_write(out, plan->def->spec->on, &parts.order);
-    strbuf_puts(out, "END_OF_JOB\n");
+    strbuf_printf(out, "%s <<'END_OF_JOB'\n%sEND_OF_JOB\n", line, strbuf_text(&input));
 }
 
 /* With a site file, a plan can be made where there is no scheduler to ask. */

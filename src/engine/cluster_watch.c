@@ -98,7 +98,7 @@ static void on_listed(struct controller *self, struct job *job, struct job_row *
     }
     mark_gone(self, job);
     if (requeued) {
-        row->word = JOB_SAID_PREEMPTED;
+        row->outcome = JOB_PREEMPTED;
         row->ran_again = job->recalled = true;
         str_set(&row->state, str_dup("and was put back in the queue"));
     }
@@ -160,7 +160,7 @@ static void ids_to_recall(struct controller *self, struct batch *batch, struct s
 static void apply_recalled(struct controller *self, struct job *job, struct job_row *row)
 {
     if (row->phase == JOB_ENDED) {
-        job->recalled = row->word != JOB_SAID_NOTHING;
+        job->recalled = row->outcome != JOB_NO_OUTCOME;
         if (job->recalled)
             keep_row(job, row);
     } else if (!job->end && !row->may_be_stale) {
@@ -202,7 +202,7 @@ static void settle_doubt(struct controller *self, struct batch *batch)
     batch->doubt_settled = true;
     for (uint32_t i = batch->record->submit.count; i-- > 0;)
         if (batch->jobs[i].stage != STAGE_DONE && revoke_job(self, &batch->jobs[i], false))
-            retire_job(self, &batch->jobs[i], JOB_SAID_NOTHING, "its submission was lost");
+            retire_job(self, &batch->jobs[i], JOB_NO_OUTCOME, "its submission was lost");
     if (batch->doubt && !batch->open && ++self->doubts_in_a_row >= MOST_DOUBTS) {
         error_note(batch->doubt, "%d submissions in a row made no job", MOST_DOUBTS);
         error_hint(batch->doubt, "repeat the command once the scheduler takes jobs again");

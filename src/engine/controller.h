@@ -149,7 +149,7 @@ bool send_again(struct controller *self);
 void unsent_free(struct unsent *unsent);
 /* Fills in an order for job `first` of `runner`, and what it borrows. */
 struct order_parts {
-    struct order order;
+    struct job_spec order;
     struct strvec command;
     char *log_stem;
 };
@@ -181,7 +181,7 @@ void conclude_job(struct controller *self, struct job *job);
 /* Makes sure that the job never begins. False if it has begun. */
 bool revoke_job(struct controller *self, struct job *job, bool cancelled);
 /* Records the job's end, unless `why` is NULL, and hands its remaining tasks back. */
-void retire_job(struct controller *self, struct job *job, enum job_word word, const char *why);
+void retire_job(struct controller *self, struct job *job, enum job_outcome word, const char *why);
 /* Lets go of a job that goes on without us. */
 void leave_job(struct controller *self, struct job *job);
 /* Gives up a job that would wait for ever. False if it has begun after all. */
@@ -191,7 +191,7 @@ void retire_as_infeasible(struct controller *self, struct job *job, const char *
 
 /* The attempt that the job made of a seat's task, or NULL. */
 const struct attempt *job_attempt(const struct job *job, size_t position);
-void job_record_end(struct controller *self, const struct job *job, enum job_word word,
+void job_record_end(struct controller *self, const struct job *job, enum job_outcome word,
                     const char *why);
 void job_close(struct controller *self, struct job *job);
 

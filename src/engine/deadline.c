@@ -10,7 +10,7 @@ void deadline_open(struct deadline *deadline, const struct session *session)
 {
     struct enclosing_job job = scheduler_enclosing_job();
     double left_s = session->own_job ? session->job_left_s : -1, length_s = -1;
-    if (!session->own_job && job.kind != ON_LOCAL)
+    if (!session->own_job)
         scheduler_job_time(&job, &left_s, &length_s);
     if (left_s < 0)
         return;

@@ -48,8 +48,7 @@ void own_job_close(struct own_job *job)
 static struct journal *claim(struct own_job *job, struct header header, struct error *err)
 {
     struct enclosing_job around = scheduler_enclosing_job();
-    header.inside = around.kind;
-    header.job_id = around.kind == ON_LOCAL ? NULL : around.id;
+    enclosing_job_describe(&around, &header);
     return claim_job(job->runner, job->address.runner, job->address.first + job->address.index,
                      &header, err);
 }

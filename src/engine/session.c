@@ -8,7 +8,7 @@
 #include "base/signals.h"
 #include "engine/adviser.h"
 #include "engine/agenda.h"
-#include "engine/oracle.h"
+#include "scheduler/job_liveness.h"
 #include "scheduler/scheduler.h"
 #include "store/claim.h"
 #include "store/outputs.h"
@@ -131,11 +131,9 @@ static bool claim(struct session *session, const struct signature *signature, st
     struct plan *plan = session->plan;
     struct enclosing_job job = scheduler_enclosing_job();
     struct vigil vigil = {.session = session};
-    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
     struct claim claim = {
         .header = {.version = signature->version,
-                   .inside = job.kind,
-                   .job_id = job.kind == ON_LOCAL ? NULL : job.id,
                    .command_hash = plan->def->command_hash,
                    .program_hash = plan->def->program_hash,
                    .shard = plan->def->spec->shard,
@@ -145,10 +143,11 @@ static bool claim(struct session *session, const struct signature *signature, st
                    .caps = plan->def->caps,
                    .site = *plan->def->site},
         .tasks = &plan->def->tasks,
-        .oracle = oracle,
+        .jobs = jobs,
         .waiting = wait_out_silence,
         .context = &vigil,
     };
+    enclosing_job_describe(&job, &claim.header);
     session->journal = claim_run(plan->ledger, &claim, err);
     return session->journal != NULL;
 }

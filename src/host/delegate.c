@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,7 +12,8 @@
 #include "host/cage.h"
 #include "host/cgroup.h"
 #include "host/proc.h"
-#include "host/spawn.h"
+#include "os/subprocess.h"
+#include "scheduler/scheduler.h"
 
 #define REST "snug.rest"
 #define SCOPE_WAIT_S 2.0
@@ -147,13 +147,8 @@ static bool call_systemd(const char *unit)
         unit, getpid());
     AUTO(strvec_free) struct strvec argv = {0};
     strvec_split(&argv, line, ' ');
-    AUTO(fd_close) int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    struct spawn spawn = {.argv = argv.items};
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        spawn_add_fd(&spawn, null_fd, fd);
-    pid_t pid = spawn_start(&spawn);
-    int status;
-    return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
+    AUTO(process_result_free) struct process_result result = {0};
+    return subprocess_run(&(struct subprocess){.argv = argv.items, .limit_s = 10}, &result, NULL);
 }
 
 static struct delegation ask_systemd(void)
@@ -189,7 +184,7 @@ struct delegation delegate_acquire(void)
 {
     if (str_equal(getenv("SNUG_MEMORY"), "polling"))
         return polling("SNUG_MEMORY asks for it");
-    if (getenv("SLURM_JOB_ID") || getenv("PBS_JOBID"))
+    if (scheduler_enclosing_job().ops)
         return polling("a batch job's cgroup belongs to its scheduler");
     AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
     if (!chain.v2 || !chain.dirs.count)

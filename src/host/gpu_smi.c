@@ -1,19 +1,10 @@
 /* NVIDIA's devices through nvidia-smi, for where the library cannot be loaded. */
 #include "host/gpu_drivers.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/show.h"
-#include "host/spawn.h"
+#include "os/subprocess.h"
 
-enum { PATIENCE_S = 20, MOST_OUTPUT_BYTES = 1 << 20 };
+enum { PATIENCE_S = 20 };
 enum { CARD_INDEX, CARD_UUID, CARD_NAME, CARD_TOTAL, CARD_USED, CARD_FREE, CARD_FIELDS };
 enum { APP_UUID, APP_PID, APP_USED, APP_FIELDS };
 
@@ -21,45 +12,18 @@ enum { APP_UUID, APP_PID, APP_USED, APP_FIELDS };
 #define APPS "--query-compute-apps=gpu_uuid,pid,used_memory"
 #define AS_CSV "--format=csv,noheader,nounits"
 
-static bool read_to_end(int fd, struct strbuf *out)
-{
-    double deadline_s = clock_now_s() + PATIENCE_S;
-    while (clock_now_s() < deadline_s && out->length < MOST_OUTPUT_BYTES) {
-        if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, 1000) <= 0)
-            continue;
-        char bytes[4096];
-        ssize_t got = read(fd, bytes, sizeof bytes);
-        if (got > 0)
-            strbuf_add(out, bytes, (size_t)got);
-        else if (got == 0 || errno != EINTR)
-            return true;
-    }
-    return false;
-}
-
 /* True if it exited 0. With one card lost it does not, and still lists the others. */
 static bool ask(char *query, char *format, struct strvec *lines)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return false;
-    AUTO(fd_close) int ours = ends[0];
-    struct spawn spawn = {.argv = (char *[]){"nvidia-smi", query, format, NULL},
-                          .dies_with_us = true};
-    spawn_add_fd(&spawn, ends[1], STDOUT_FILENO);
-    spawn_add_fd(&spawn, ends[1], STDERR_FILENO);
-    pid_t pid = spawn_start(&spawn);
-    close(ends[1]);
-    if (pid < 0)
-        return false;
-    AUTO(strbuf_free) struct strbuf out = {0};
-    bool ended = read_to_end(ours, &out);
-    if (!ended)
-        kill(pid, SIGKILL); /* and not waited for: a hung driver may never let it die */
-    int status = -1;
-    waitpid(pid, &status, ended ? 0 : WNOHANG);
-    strvec_split(lines, ended ? strbuf_text(&out) : "it does not answer", '\n');
-    return status == 0;
+    AUTO(process_result_free) struct process_result result = {0};
+    struct subprocess process = {.argv = (char *[]){"nvidia-smi", query, format, NULL},
+                                 .limit_s = PATIENCE_S,
+                                 .merge_streams = true};
+    bool succeeded = subprocess_run(&process, &result, NULL);
+    if (!result.start_errno)
+        strvec_split(lines, result.timed_out ? "it does not answer" : strbuf_text(&result.out),
+                     '\n');
+    return succeeded;
 }
 
 /* Points into the line, which it cuts up. False unless there are exactly so many fields. */

@@ -8,6 +8,7 @@
 #include "base/show.h"
 #include "host/cgroup.h"
 #include "host/proc.h"
+#include "scheduler/scheduler.h"
 
 enum { MOST_CPUS = 8192 };
 
@@ -22,34 +23,15 @@ static void lower_to(struct amount *amount, int64_t value, const char *source)
         *amount = (struct amount){value, source};
 }
 
-/* A variable of the job around us, or 0. `job_variable` shows that there is such a job. */
-static int64_t job_number(const char *job_variable, const char *name)
+static const char *limit_source(const struct enclosing_job *job)
 {
-    const char *text = getenv(job_variable) ? getenv(name) : NULL;
-    int64_t value;
-    return text && str_to_int(text, &value) && value > 0 && value <= INT32_MAX ? value : 0;
+    return job->ops ? job->ops->job_title : "the container or cgroup around snug";
 }
 
-static const char *cgroup_source(void)
-{
-    if (getenv("SLURM_JOB_ID"))
-        return "the Slurm job";
-    return getenv("PBS_JOBID") ? "the PBS job" : "the container or cgroup around snug";
-}
-
-/* A step that srun started is one of several tasks on the node, and has only its own share. */
-static int64_t slurm_cpus(void)
-{
-    int64_t own = job_number("SLURM_STEP_ID", "SLURM_CPUS_PER_TASK");
-    return own ? own : job_number("SLURM_JOB_ID", "SLURM_CPUS_ON_NODE");
-}
-
-static struct amount find_cpus(void)
+static struct amount find_cpus(const struct enclosing_job *job)
 {
     struct amount cpus = {MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), "this machine"};
-    lower_to(&cpus, slurm_cpus(), "the Slurm job");
-    lower_to(&cpus, job_number("PBS_JOBID", "NCPUS"), "the PBS job");
-    lower_to(&cpus, job_number("PBS_JOBID", "PBS_NUM_PPN"), "the PBS job");
+    lower_to(&cpus, job->cpus, limit_source(job));
 
     cpu_set_t allowed[MOST_CPUS / CPU_SETSIZE];
     if (sched_getaffinity(0, sizeof allowed, allowed) == 0)
@@ -57,15 +39,8 @@ static struct amount find_cpus(void)
 
     AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("cpu");
     for (size_t i = 0; i < chain.dirs.count; i++)
-        lower_to(&cpus, cgroup_cpu_quota(chain.dirs.items[i], chain.v2), cgroup_source());
+        lower_to(&cpus, cgroup_cpu_quota(chain.dirs.items[i], chain.v2), limit_source(job));
     return cpus;
-}
-
-static int64_t slurm_mem_bytes(void)
-{
-    int64_t per_node = job_number("SLURM_JOB_ID", "SLURM_MEM_PER_NODE");
-    int64_t per_cpu = job_number("SLURM_JOB_ID", "SLURM_MEM_PER_CPU");
-    return (per_node ? per_node : MIN(per_cpu * slurm_cpus(), INT32_MAX)) * MIB;
 }
 
 static int64_t physical_bytes(void)
@@ -73,25 +48,27 @@ static int64_t physical_bytes(void)
     return (int64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
 }
 
-static struct amount find_memory(void)
+static struct amount find_memory(const struct enclosing_job *job)
 {
     struct amount memory = {physical_bytes(), "this machine"};
     bool job_has_cgroup = false;
     AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
     for (size_t i = 0; i < chain.dirs.count; i++) {
         int64_t limit = cgroup_mem_limit_bytes(chain.dirs.items[i], chain.v2);
-        lower_to(&memory, limit, cgroup_source());
-        job_has_cgroup |= limit > 0 && strstr(chain.dirs.items[i], "/job_");
+        lower_to(&memory, limit, limit_source(job));
+        job_has_cgroup |= limit > 0 && job->ops && job->ops->is_job_cgroup &&
+                          job->ops->is_job_cgroup(chain.dirs.items[i]);
     }
     /* The variables come second, since a job inherits those of the job that submitted it. */
     if (!job_has_cgroup)
-        lower_to(&memory, slurm_mem_bytes(), "the Slurm job");
+        lower_to(&memory, job->mem_bytes, limit_source(job));
     return memory;
 }
 
 void machine_read(struct machine *machine)
 {
-    struct amount cpus = find_cpus(), memory = find_memory();
+    struct enclosing_job job = scheduler_enclosing_job();
+    struct amount cpus = find_cpus(&job), memory = find_memory(&job);
     int64_t total = memory.value / MIB * MIB;
     int64_t reserve = MIN(MAX(total / 32, MIN(32 * MIB, total / 8)), GIB);
     *machine = (struct machine){

@@ -47,8 +47,9 @@ struct header {
     uint32_t run_number, job; /* filled in: k and m */
     struct process process;   /* filled in */
     const char *version;      /* snug's */
-    enum backend inside;      /* the scheduler of the job around the writer; ON_LOCAL: none */
+    const char *inside;      /* the scheduler of the job around the writer; ON_LOCAL: none */
     const char *job_id;       /* that job's id */
+    const char *job_cluster, *job_user; /* its cluster's name and its owner's uid, where known */
     uint64_t command_hash, program_hash;
 
     /* A runner's. */
@@ -134,8 +135,8 @@ struct decided {
 /* Jobs m = first ... first + count - 1 of the runner that writes it; m - first is the index. */
 struct submit {
     uint32_t first, count;
-    const char *name; /* unique, so that the jobs can be found if the answer is lost */
-    enum backend on;
+    const char *name;       /* unique, so that the jobs can be found if the answer is lost */
+    const char *on;         /* the scheduler's name */
     struct request request; /* of each job, with the reserve */
     const char *tier;
     uint32_t throttle; /* the most that may run at once; 0: any number */
@@ -177,7 +178,7 @@ struct event {
 
         struct {
             uint32_t run_number, job;
-            enum job_word word;
+            enum job_outcome outcome;
         } job_end;
 
         struct {

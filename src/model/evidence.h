@@ -18,17 +18,17 @@ enum stop {
     STOP_SHUTDOWN,  /* snug was told to end, cannot go on, or lost the task's supervisor */
 };
 
-/* What a scheduler says of the job around an attempt. */
-enum job_word {
-    JOB_SAID_NOTHING,
-    JOB_SAID_COMPLETED,
-    JOB_SAID_FAILED,
-    JOB_SAID_MEMORY,
-    JOB_SAID_TIME,
-    JOB_SAID_CANCELLED,
-    JOB_SAID_PREEMPTED,
-    JOB_SAID_NODE_FAILED,
-    JOB_SAID_NEVER_STARTED,
+/* How the scheduler says that the job around an attempt ended. */
+enum job_outcome {
+    JOB_NO_OUTCOME,
+    JOB_COMPLETED,
+    JOB_FAILED,
+    JOB_OOM,
+    JOB_TIMEOUT,
+    JOB_CANCELLED,
+    JOB_PREEMPTED,
+    JOB_NODE_FAILED,
+    JOB_NEVER_STARTED,
 };
 
 /* Negative where not known. */
@@ -60,7 +60,7 @@ struct evidence {
     enum shortage shortage;                        /* what the file systems showed afterwards */
     const char *shortage_path;
     int64_t disk_free_bytes; /* the fewest bytes free on the file systems looked at; 0: not known */
-    enum job_word job_word;
+    enum job_outcome job_outcome;
     const char *job_detail; /* "Slurm job 88213_412 ended OUT_OF_MEMORY" */
     const char *log;        /* the end of standard error; any bytes */
     size_t log_length;

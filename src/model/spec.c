@@ -54,7 +54,7 @@ void spec_free(struct spec *spec)
                      spec->id_column, spec->site,         spec->rules,
                      spec->check,     spec->collect_file, spec->checkpoint_check,
                      spec->python,    spec->partition,    spec->account,
-                     spec->project,   spec->setup};
+                     spec->project,   spec->setup,        spec->on};
     struct strvec *lists[] = {&spec->command, &spec->inputs, &spec->words,
                               &spec->lists,   &spec->expect, &spec->checkpoint,
                               &spec->only,    &spec->after,  &spec->submit_args};

@@ -19,7 +19,8 @@ struct settings {
     size_t count;
 };
 
-enum backend { ON_LOCAL, ON_SLURM, ON_PBS };
+#define ON_LOCAL NULL /* in place of a scheduler's name */
+
 enum infeasible { INFEASIBLE_REFUSE, INFEASIBLE_SKIP, INFEASIBLE_RUN };
 enum collect { COLLECT_NONE, COLLECT_JSON, COLLECT_CSV, COLLECT_TSV };
 
@@ -42,7 +43,7 @@ struct spec {
 
     /* where */
     int64_t jobs; /* JOBS_AUTO by default; 0 is the foreground */
-    enum backend on;
+    char *on;     /* a scheduler's name, or ON_LOCAL */
     char *site;
     struct shard shard;
 

@@ -1,7 +1,7 @@
 #include "plan/plan.h"
 
 #include "base/workq.h"
-#include "engine/oracle.h"
+#include "scheduler/job_liveness.h"
 #include "input/list.h"
 #include "input/table.h"
 #include "plan/identity.h"
@@ -13,12 +13,12 @@ bool plan_open(struct plan *plan, struct error *err)
 {
     struct job_def *def = plan->def;
     const struct spec *spec = def->spec;
-    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
     struct ledger *ledger = plan->ledger = ledger_open(spec->dir, spec->name, err);
     if (!ledger)
         return false;
     if (spec->on == ON_LOCAL) /* a cluster's controller asks about all its jobs at once */
-        ledger_judge(ledger, &oracle);
+        ledger_judge(ledger, &jobs);
     if (!job_def_compile(def, ledger->latest ? &ledger->latest->caps : NULL, err) ||
         !(plan->upstream = upstream_open(spec, def->recipe, err)))
         return false;

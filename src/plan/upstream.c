@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "engine/oracle.h"
+#include "engine/cluster.h"
+#include "scheduler/job_liveness.h"
 #include "store/outputs.h"
 #include "store/tasks.h"
 
@@ -51,13 +52,13 @@ static struct ledger *open_earlier(const struct spec *spec, const char *name, st
 
 bool upstream_find_live(const struct spec *spec, const char **name, struct error *err)
 {
-    AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
+    AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
     *name = NULL;
     for (size_t i = 0; i < spec->after.count && !*name; i++) {
         AUTO(ledger_free) struct ledger *ledger = open_earlier(spec, spec->after.items[i], err);
         if (!ledger)
             return false;
-        ledger_judge(ledger, &oracle);
+        ledger_judge(ledger, &jobs);
         *name = is_live(ledger, spec->shard) ? spec->after.items[i] : NULL;
     }
     return true;
@@ -65,10 +66,11 @@ bool upstream_find_live(const struct spec *spec, const char **name, struct error
 
 bool upstream_await(const struct spec *spec, const char *name, struct error *err)
 {
-    AUTO(oracle_close) struct job_oracle oracle = oracle_for_reader(spec->dir, true);
+    AUTO(job_liveness_close)
+    struct job_liveness jobs = job_liveness_for_reader(cluster_file_lag_s(spec->dir));
     AUTO(ledger_free) struct ledger *ledger = open_earlier(spec, name, err);
     for (unsigned round = 0; ledger && ledger_refresh(ledger, err); round++) {
-        ledger_judge(ledger, &oracle);
+        ledger_judge(ledger, &jobs);
         if (!is_live(ledger, spec->shard))
             return true;
         sleep(MIN(1 + round / 10, 30));

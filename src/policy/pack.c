@@ -16,7 +16,7 @@ enum {
     TIME_ALLOWANCE = 3, /* times the typical duration, for each task of such a pack */
 };
 
-struct reserve pack_reserve(enum backend on)
+struct reserve pack_reserve(const char *on)
 {
     return on == ON_LOCAL ? (struct reserve){0} : (struct reserve){JOB_RESERVE_BYTES, 60};
 }

@@ -5,7 +5,7 @@
 #include "policy/route.h"
 
 /* What a job asks for beyond its task, so that snug's own limit fires first. Zero for ON_LOCAL. */
-struct reserve pack_reserve(enum backend on);
+struct reserve pack_reserve(const char *on);
 
 /* A task that waits for a job. */
 struct parcel {

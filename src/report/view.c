@@ -98,11 +98,11 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
         load(views, view);
     }
     bool asks =
-        views->oracle.ask && (!views->asked_s || clock_now_s() - views->asked_s > ASK_EVERY_S);
+        views->jobs.ask && (!views->asked_s || clock_now_s() - views->asked_s > ASK_EVERY_S);
     views->asked_s = asks ? clock_now_s() : views->asked_s;
     for (struct view *view = views->items; view != views->items + views->count; view++) {
         if (view->ledger != views->lent) /* whose owner does the judging */
-            ledger_judge(view->ledger, asks ? &views->oracle : NULL);
+            ledger_judge(view->ledger, asks ? &views->jobs : NULL);
         if (!refresh(views, view, err))
             return false;
     }
@@ -111,7 +111,7 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
 
 void views_close(struct views *views)
 {
-    oracle_close(&views->oracle);
+    job_liveness_close(&views->jobs);
     for (size_t i = 0; i < views->count; i++) {
         unload(&views->items[i]);
         if (views->items[i].ledger != views->lent)

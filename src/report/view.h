@@ -18,7 +18,7 @@ struct views {
     size_t count;
     struct ledger *lent; /* if set, a ledger that is open already, and need not be read again */
     const struct tasklist *lent_tasks; /* if set, the list that one of its runners was given */
-    struct job_oracle oracle; /* if it has an `ask`, that is asked about jobs now and then */
+    struct job_liveness jobs; /* if it has an `ask`, that is asked about jobs now and then */
     double asked_s;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "host/gpu.h"
+#include "scheduler/scheduler.h"
 
 static const char *const thread_variables[] = {
     "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",   "BLIS_NUM_THREADS",
@@ -16,7 +17,7 @@ static bool set_by_user(const char *name)
 {
     const char *value = getenv(name);
     return value && *value && !str_equal(value, getenv("SNUG_CPUS")) &&
-           !(getenv("PBS_JOBID") && str_equal(value, getenv("NCPUS")));
+           !str_equal(value, scheduler_enclosing_job().thread_count);
 }
 
 void surroundings_read(struct surroundings *around, const struct strvec *command)

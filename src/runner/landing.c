@@ -32,7 +32,7 @@ static void judge(struct flight *flight, struct evidence *evidence)
     struct diagnoser *diagnoser = flight->runner->setup.diagnoser;
     if (evidence->oom_kill_outside && flight->runner->setup.alone_in_job) {
         evidence->oom_kill_outside = false;
-        evidence->job_word = JOB_SAID_MEMORY;
+        evidence->job_outcome = JOB_OOM;
         evidence->job_detail = "the kernel killed it at the memory limit of its job";
     }
     if (evidence->shortage) /* the log that could not be written is gone by now */

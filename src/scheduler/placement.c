@@ -1,9 +1,9 @@
 #include "scheduler/placement.h"
 
 #include "base/map.h"
-#include "scheduler/words.h"
+#include "scheduler/parse.h"
 
-struct choice {
+struct tier_choice {
     const struct placement_query *query;
     bool chosen[SITE_MAX_TIERS];
     size_t first;
@@ -29,7 +29,7 @@ static bool hosts_have(const struct hosts *hosts, const char *name)
 static void hosts_add(struct hosts *hosts, const char *list, const struct hosts *except)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    words_expand_hosts(list ? list : "", &names);
+    hostlist_expand(list ? list : "", &names);
     for (size_t i = 0; i < names.count; i++) {
         if (hosts_have(hosts, names.items[i]) || (except && hosts_have(except, names.items[i])))
             continue;
@@ -39,7 +39,7 @@ static void hosts_add(struct hosts *hosts, const char *list, const struct hosts 
 }
 
 /* One text field of the chosen tiers, joined; NULL if any of them leaves it open. */
-static char *gather(const struct choice *choice, size_t offset, const char *joint)
+static char *gather(const struct tier_choice *choice, size_t offset, const char *joint)
 {
     const struct site *site = choice->query->site;
     AUTO(strvec_free) struct strvec values = {0};
@@ -53,7 +53,7 @@ static char *gather(const struct choice *choice, size_t offset, const char *join
     return strvec_join(&values, joint);
 }
 
-static void add_common_select(const struct choice *choice, struct pairs *select)
+static void add_common_select(const struct tier_choice *choice, struct pairs *select)
 {
     const struct site *site = choice->query->site;
     const struct pairs *first = &site->tiers[choice->first].select;
@@ -68,7 +68,7 @@ static void add_common_select(const struct choice *choice, struct pairs *select)
     }
 }
 
-static void describe(const struct choice *choice, struct placement *place)
+static void describe(const struct tier_choice *choice, struct placement *place)
 {
     const struct placement_query *query = choice->query;
     place->partition = query->spec->partition
@@ -96,39 +96,40 @@ static bool admits(const struct placement_query *query, const struct placement *
                    const struct tier *tier)
 {
     const struct request *request = &query->request;
+    bool by_select = scheduler_find(query->spec->on)->places_by_select;
     if ((tier->cpus > 0 && tier->cpus < request->cpus) || tier->gpus < request->gpus ||
         (tier->mem_bytes > 0 && tier->mem_bytes < request->mem_bytes) ||
         differs(place->partition, tier->partition, ','))
         return false;
-    for (size_t i = 0; query->spec->on == ON_PBS && i < place->select.count; i++)
+    for (size_t i = 0; by_select && i < place->select.count; i++)
         if (!str_equal(pairs_get(&tier->select, place->select.items[i].name),
                        place->select.items[i].value))
             return false;
-    return query->spec->on == ON_PBS ||
-           !(differs(place->constraint, tier->constraint, '|') ||
-             (request->gpus > 0 && differs(place->gpu_type, tier->gpu_type, ',')));
+    return by_select || !(differs(place->constraint, tier->constraint, '|') ||
+                          (request->gpus > 0 && differs(place->gpu_type, tier->gpu_type, ',')));
 }
 
 /* Whether the description says less than the tiers do, or lets the job onto another tier that
  * cannot be excluded by its nodes. */
-static bool is_loose(const struct choice *choice, const struct placement *place)
+static bool is_loose(const struct tier_choice *choice, const struct placement *place)
 {
     const struct placement_query *query = choice->query;
-    bool pbs = query->spec->on == ON_PBS;
-    if (pbs && place->partition && strchr(place->partition, ','))
+    const struct scheduler_ops *ops = scheduler_find(query->spec->on);
+    if (!ops->takes_several_partitions && place->partition && strchr(place->partition, ','))
         return true;
     for (size_t i = 0; i < query->site->tier_count; i++) {
         const struct tier *tier = &query->site->tiers[i];
-        if (choice->chosen[i] ? (tier->partition && !place->partition) ||
-                                    (tier->constraint && strpbrk(tier->constraint, "&[(*") &&
-                                     !str_equal(tier->constraint, place->constraint))
-                              : admits(query, place, tier) && (pbs || !tier->nodes))
+        if (choice->chosen[i]
+                ? (tier->partition && !place->partition) ||
+                      (tier->constraint && strpbrk(tier->constraint, "&[(*") &&
+                       !str_equal(tier->constraint, place->constraint))
+                : admits(query, place, tier) && (!ops->excludes_nodes || !tier->nodes))
             return true;
     }
     return false;
 }
 
-static void choose(struct choice *choice)
+static void choose(struct tier_choice *choice)
 {
     const struct placement_query *query = choice->query;
     const struct tier *tiers = query->site->tiers;
@@ -142,7 +143,7 @@ static void choose(struct choice *choice)
 }
 
 /* Sorts the nodes that the placement admits into those of the chosen tiers and the rest. */
-static void sort_nodes(const struct choice *choice, const struct placement *place,
+static void sort_nodes(const struct tier_choice *choice, const struct placement *place,
                        struct hosts *wanted, struct hosts *others)
 {
     const struct placement_query *query = choice->query;
@@ -165,8 +166,9 @@ static void sort_nodes(const struct choice *choice, const struct placement *plac
     }
 }
 
-/* PBS cannot leave a host out, so there the job is sent to one good host by name. */
-static void place_on_nodes(const struct choice *choice, struct placement *place)
+/* Keeps the job off other tiers' nodes and off bad ones. Where the scheduler cannot leave a node
+ * out, the job is sent to one good node by name. */
+static void place_on_nodes(const struct tier_choice *choice, struct placement *place)
 {
     const struct placement_query *query = choice->query;
     AUTO(hosts_free) struct hosts wanted = {0};
@@ -177,9 +179,9 @@ static void place_on_nodes(const struct choice *choice, struct placement *place)
         if (!query->avoid || !strvec_has(query->avoid, wanted.names.items[i]))
             strvec_push(&good, wanted.names.items[i]);
     bool avoiding = good.count > 0 && good.count < wanted.names.count;
-    if (query->spec->on == ON_PBS) {
+    if (!scheduler_find(query->spec->on)->excludes_nodes) {
         if (avoiding)
-            pairs_set(&place->select, "host", good.items[query->turn % good.count]);
+            place->host = str_dup(good.items[query->turn % good.count]);
         return;
     }
     for (size_t i = 0; avoiding && i < query->avoid->count; i++)
@@ -190,7 +192,7 @@ static void place_on_nodes(const struct choice *choice, struct placement *place)
 
 size_t placement_make(const struct placement_query *query, struct placement *placement)
 {
-    struct choice choice = {.query = query};
+    struct tier_choice choice = {.query = query};
     choose(&choice);
     describe(&choice, placement);
     if (is_loose(&choice, placement)) {
@@ -208,6 +210,7 @@ void placement_free(struct placement *placement)
     free(placement->partition);
     free(placement->constraint);
     free(placement->gpu_type);
+    free(placement->host);
     strvec_free(&placement->exclude);
     pairs_free(&placement->select);
     *placement = (struct placement){0};

@@ -2,80 +2,54 @@
 
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
-#include "base/show.h"
-#include "scheduler/pbs.h"
-#include "scheduler/slurm.h"
-#include "scheduler/tool.h"
-#include "scheduler/words.h"
+#include "scheduler/registry.h"
 
-const char *scheduler_title(enum backend kind)
+#define DECLARE(name) extern const struct scheduler_ops name##_ops;
+#define ADDRESS(name) &name##_ops,
+
+SCHEDULERS(DECLARE)
+const struct scheduler_ops *const schedulers[] = {SCHEDULERS(ADDRESS) NULL};
+
+const struct scheduler_ops *scheduler_find(const char *name)
 {
-    return kind == ON_SLURM ? "Slurm" : kind == ON_PBS ? "PBS" : "this machine";
+    for (size_t i = 0; schedulers[i]; i++)
+        if (str_equal(schedulers[i]->name, name))
+            return schedulers[i];
+    return NULL;
 }
 
-static bool is_installed(const char *program)
+const char *scheduler_title(const char *name)
 {
-    AUTO(str_free) char *path = path_find_program(program, NULL);
-    return path != NULL;
+    const struct scheduler_ops *ops = scheduler_find(name);
+    return ops ? ops->title : name ? name : "this machine";
 }
 
-/* A distribution's Slurm package may be installed on a machine that belongs to no cluster. */
-static bool has_slurm(void)
+const struct scheduler_ops *scheduler_detect(void)
 {
-    static const char *const files[] = {"/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
-                                        "/run/slurm/conf/slurm.conf"};
-    AUTO(str_free) char *path = path_find_program("sbatch", NULL);
-    bool configured = getenv("SLURM_CONF") || getenv("SLURM_CONF_SERVER");
-    for (size_t i = 0; i < ARRAY_LEN(files); i++)
-        configured |= access(files[i], F_OK) == 0;
-    return path &&
-           (configured || !(str_equal(path, "/usr/bin/sbatch") || str_equal(path, "/bin/sbatch")));
+    for (size_t i = 0; schedulers[i]; i++) {
+        AUTO(str_free) char *path = path_find_program(schedulers[i]->program, NULL);
+        if (path && schedulers[i]->is_likely && schedulers[i]->is_likely(path))
+            return schedulers[i];
+    }
+    return NULL;
 }
 
-enum backend scheduler_detect(void)
+bool scheduler_open(struct scheduler *scheduler, const char *name, struct error *err)
 {
-    return has_slurm() ? ON_SLURM : is_installed("qsub") ? ON_PBS : ON_LOCAL;
-}
-
-/* Torque and Grid Engine have a qsub too, whose flags and exit codes mean other things. */
-static bool check_flavour(struct scheduler *scheduler, struct error *err)
-{
-    AUTO(reply_free) struct reply reply = {0};
-    tool_ask(scheduler, &reply, NULL, "qstat", "--version", NULL);
-    AUTO(str_free)
-    char *text = str_printf("%s%s", strbuf_text(&reply.out), strbuf_text(&reply.err));
-    if (strstr(text, "pbs_version"))
-        return true;
-    if (*text)
-        error_note(err, "qstat --version says: %.*s", (int)MIN(strcspn(text, "\n"), 200), text);
-    error_hint(err, "run snug inside your own array job, with --shard INDEX/N");
-    if (!strcasestr(text, "version: "))
-        return error_set(err, "this qstat is not that of OpenPBS or PBS Professional");
-    error_note(err, "its flags and exit codes mean other things than those of OpenPBS and PBS "
-                    "Professional");
-    return error_set(err, "this cluster runs Torque, which --on pbs does not support");
-}
-
-struct scheduler scheduler_of(enum backend kind)
-{
-    return (struct scheduler){.ops = kind == ON_PBS ? &pbs_ops : &slurm_ops, .kind = kind};
-}
-
-bool scheduler_open(struct scheduler *scheduler, enum backend kind, struct error *err)
-{
-    const char *program = kind == ON_PBS ? "qsub" : "sbatch";
-    *scheduler = scheduler_of(kind);
-    if (is_installed(program))
-        return kind != ON_PBS || check_flavour(scheduler, err);
-    if (scheduler_detect() != ON_LOCAL)
-        error_hint(err, "this host has %s: use --on %s", scheduler_title(scheduler_detect()),
-                   kind == ON_PBS ? "slurm" : "pbs");
+    const struct scheduler_ops *ops = scheduler_find(name);
+    *scheduler = (struct scheduler){.ops = ops};
+    if (!ops)
+        return error_set(err, "this snug cannot submit to %s", scheduler_title(name));
+    AUTO(str_free) char *path = path_find_program(ops->program, NULL);
+    if (path)
+        return !ops->check_commands || ops->check_commands(scheduler, err);
+    const struct scheduler_ops *present = scheduler_detect();
+    if (present)
+        error_hint(err, "this host has %s: use --on %s", present->title, present->name);
     else
         error_hint(err, "run this on the cluster's login node, with the scheduler's module loaded");
-    return error_set(err, "cannot reach %s: there is no '%s' on PATH", scheduler_title(kind),
-                     program);
+    return error_set(err, "cannot reach %s: there is no '%s' on PATH", ops->title, ops->program);
 }
 
 static int64_t within(int64_t amount, int64_t limit)
@@ -89,7 +63,7 @@ bool scheduler_site(const struct spec *spec, struct site *site, struct error *er
     AUTO(site_limits_free) struct site_limits limits = {0};
     if (!scheduler_open(&scheduler, spec->on, err))
         return false;
-    const char *title = scheduler_title(spec->on);
+    const char *title = scheduler.ops->title;
     if (!scheduler.ops->describe(&scheduler, spec, site, &limits, err)) {
         error_hint(err, "try again when %s answers, or describe the nodes with --site", title);
         return false;
@@ -109,94 +83,78 @@ bool scheduler_site(const struct spec *spec, struct site *site, struct error *er
     error_hint(err, "'snug site' lists what you can use; --site describes it by hand");
     if (spec->partition)
         return error_set(err, "%s has no %s '%s', or no node in it", title,
-                         spec->on == ON_PBS ? "queue" : "partition", spec->partition);
+                         scheduler.ops->queue_noun, spec->partition);
     return error_set(err, "%s reports no node that you can use", title);
 }
 
-char *scheduler_job_id(enum backend kind, const char *id, int32_t index)
+char *scheduler_job_id(const char *name, const char *id, int32_t index)
 {
-    const char *brackets = strstr(id, "[]");
-    if (index == NO_INDEX || (kind == ON_PBS && !brackets))
-        return str_dup(id);
-    if (kind == ON_PBS)
-        return str_printf("%.*s[%d]%s", (int)(brackets - id), id, index, brackets + 2);
-    return str_printf("%s_%d", id, index);
+    const struct scheduler_ops *ops = scheduler_find(name);
+    return ops && index != NO_INDEX ? ops->join_id(id, index) : str_dup(id);
 }
 
-static int64_t number_in(const char *variable)
+/* A letter means different things to different schedulers, so only the chosen one judges it. A
+ * long option such as --mem is a mistake whichever is chosen. */
+static const char *find_conflict(const char *on, const char *arg, const char *next)
 {
-    return MIN(words_number(getenv(variable)), INT32_MAX);
+    const char *instead = NULL;
+    for (size_t i = 0; schedulers[i] && !instead; i++)
+        if (str_equal(schedulers[i]->name, on) || str_starts(arg, "--"))
+            instead = schedulers[i]->submit_arg_conflict(arg, next);
+    return instead;
 }
 
-static void read_slurm_job(struct enclosing_job *job)
+bool scheduler_check_args(const struct spec *spec, struct error *err)
 {
-    bool element = number_in("SLURM_ARRAY_JOB_ID") > 0 && number_in("SLURM_ARRAY_TASK_ID") >= 0;
-    job->kind = ON_SLURM;
-    job->index = (int32_t)number_in("SLURM_ARRAY_TASK_ID");
-    if (element)
-        snprintf(job->id, sizeof job->id, "%d_%d", (int)number_in("SLURM_ARRAY_JOB_ID"),
-                 job->index);
-    else
-        snprintf(job->id, sizeof job->id, "%d", (int)number_in("SLURM_JOB_ID"));
-    job->cpus = (int32_t)MAX(number_in("SLURM_CPUS_ON_NODE"), 0);
-    int64_t mib = number_in("SLURM_MEM_PER_NODE");
-    if (mib <= 0)
-        mib = MIN(MAX(number_in("SLURM_MEM_PER_CPU"), 0) * job->cpus, INT32_MAX);
-    job->mem_bytes = mib * MIB;
+    const struct strvec *args = &spec->submit_args;
+    if (args->count && args->items[0][0] != '-') {
+        error_hint(err, "write the option with its dashes, as in --submit-arg=--qos=long");
+        return error_set(err, "--submit-arg '%s' is not an option", args->items[0]);
+    }
+    for (size_t i = 0; i < args->count; i++) {
+        const char *arg = args->items[i], *next = i + 1 < args->count ? args->items[i + 1] : "";
+        const char *instead = find_conflict(spec->on, arg, next);
+        if (instead) {
+            error_hint(err, "%s", instead);
+            return error_set(err, "--submit-arg '%s' sets what snug sets for each job", arg);
+        }
+    }
+    return true;
+}
+
+bool scheduler_check_select(const char *key, const char *value, struct error *err)
+{
+    for (size_t i = 0; schedulers[i]; i++)
+        if (schedulers[i]->check_select && !schedulers[i]->check_select(key, value, err))
+            return false;
+    return true;
 }
 
 struct enclosing_job scheduler_enclosing_job(void)
 {
-    struct enclosing_job job = {.kind = ON_LOCAL, .index = NO_INDEX};
-    if (number_in("SLURM_JOB_ID") > 0) {
-        read_slurm_job(&job);
-    } else if (number_in("PBS_JOBID") >= 0) {
-        job.kind = ON_PBS;
-        job.index = (int32_t)number_in("PBS_ARRAY_INDEX");
-        job.cpus = (int32_t)MAX(number_in("NCPUS"), 0);
-        snprintf(job.id, sizeof job.id, "%s", getenv("PBS_JOBID"));
-    }
+    struct enclosing_job job = {.nodes = 1};
+    for (size_t i = 0; schedulers[i] && !job.ops; i++)
+        job.ops = schedulers[i]->enclosing(&job) ? schedulers[i] : NULL;
+    if (job.ops)
+        snprintf(job.user, sizeof job.user, "%u", getuid());
     return job;
 }
 
-static void ask_slurm_time(const char *id, double *left_s, double *length_s)
+void enclosing_job_describe(const struct enclosing_job *job, struct header *header)
 {
-    int64_t start_s = words_number(getenv("SLURM_JOB_START_TIME"));
-    int64_t end_s = words_number(getenv("SLURM_JOB_END_TIME"));
-    if (start_s > 0 && end_s > start_s) {
-        *left_s = MAX((double)end_s - clock_wall_s(), 0);
-        *length_s = (double)(end_s - start_s);
+    if (!job->ops)
         return;
-    }
-    struct scheduler scheduler = scheduler_of(ON_SLURM);
-    AUTO(reply_free) struct reply reply = {0};
-    tool_ask(&scheduler, &reply, NULL, "squeue", "-h", "-j", id, "-o", "%L|%l", NULL);
-    char *bar = reply.out.data ? strchr(reply.out.data, '|') : NULL;
-    if (!bar)
-        return;
-    *bar = '\0';
-    *left_s = (double)words_duration_s(reply.out.data);
-    *length_s = (double)words_duration_s(str_trim(bar + 1));
-}
-
-static void ask_pbs_time(const char *id, double *left_s, double *length_s)
-{
-    struct scheduler scheduler = scheduler_of(ON_PBS);
-    AUTO(reply_free) struct reply reply = {0};
-    AUTO(job_rows_free) struct job_rows rows = {0};
-    tool_ask(&scheduler, &reply, NULL, "qstat", "-f", "-w", id, NULL);
-    pbs_read_jobs(strbuf_text(&reply.out), &rows);
-    if (rows.count != 1)
-        return;
-    *length_s = (double)rows.items[0].request.time_s;
-    *left_s = MAX(*length_s - MAX(rows.items[0].usage.elapsed_s, 0), 0);
+    header->inside = job->ops->name;
+    header->job_id = job->id;
+    header->job_cluster = job->cluster;
+    header->job_user = job->user;
 }
 
 bool scheduler_job_time(const struct enclosing_job *job, double *left_s, double *length_s)
 {
     *left_s = *length_s = -1;
-    if (job->kind != ON_LOCAL)
-        (job->kind == ON_PBS ? ask_pbs_time : ask_slurm_time)(job->id, left_s, length_s);
+    if (job->ops)
+        job->ops->time_left(&(struct scheduler){.ops = job->ops}, job, left_s, length_s);
     return *left_s >= 0 && *length_s > 0;
 }
 

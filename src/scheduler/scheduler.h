@@ -1,81 +1,17 @@
-/* scheduler: Slurm and PBS behind one table of functions.
+/* scheduler: each batch system behind one table of functions.
  *
- * Every call runs the scheduler's own commands, with a time limit, and may block for that long.
- * A call that fails proves nothing about any job. A job's id is not its identity, since ids are
- * reused: a submission is known by its unique name. Nothing here holds, releases or requeues. */
+ * A back end is a folder that defines a `struct scheduler_ops`, and a name in registry.h. Code
+ * outside that folder reads the table, and never asks which scheduler it has.
+ *
+ * A function that takes a `struct scheduler` runs the scheduler's own commands, with a time limit,
+ * and may block for that long. A call that fails proves nothing about any job. Ids are text, and
+ * are reused, so a submission is known by its unique name. Nothing here holds or requeues a job. */
 #pragma once
 
 #include "base/error.h"
-#include "model/evidence.h"
+#include "model/event.h"
 #include "model/site.h"
-#include "model/spec.h"
-
-/* Where a job may go. Everything is owned. */
-struct placement {
-    char *partition; /* or PBS's queue */
-    char *constraint, *gpu_type;
-    struct strvec exclude; /* node names */
-    struct pairs select;
-};
-
-/* One submission: `count` jobs with one request. Borrowed for the call. */
-struct order {
-    const char *name;
-    uint32_t count;    /* indices run from 0; one alone is a plain job */
-    uint32_t throttle; /* the most that run at once; 0: all */
-    struct request request;
-    const struct placement *placement;
-    const struct spec *spec;      /* for account, project and submit_args */
-    const char *setup;            /* a file to source in a login shell, or NULL */
-    const struct strvec *command; /* the job appends its index to these words */
-    const char *cwd;              /* absolute */
-    const char *log_stem;         /* absolute; a job's own output goes to STEM.INDEX.log */
-    const struct strvec *after;   /* ids of submissions that must all end first, or NULL */
-};
-
-enum submitted {
-    SUBMIT_ACCEPTED,
-    SUBMIT_FULL,      /* no job: too many are queued, which passes with time */
-    SUBMIT_TOO_LONG,  /* no job: the array has too many elements */
-    SUBMIT_DOWN,      /* no job: the scheduler did not answer */
-    SUBMIT_REFUSED,   /* no job, and asking again will not help */
-    SUBMIT_UNCERTAIN, /* the job may exist, or may yet appear */
-};
-
-enum job_phase {
-    JOB_WAITING,
-    JOB_HELD,
-    JOB_STUCK,  /* it will wait for ever, unless a limit of the site changes */
-    JOB_ACTIVE, /* running, or in any state that is not known to be an end */
-    JOB_ENDED,
-};
-
-enum { NO_INDEX = -1 };
-
-/* One job, or one element of an array. Strings are owned, and NULL where not known. */
-struct job_row {
-    char *id; /* of its submission, as `submit` returns it */
-    int32_t index;
-    char *name;
-    enum job_phase phase;
-    bool may_be_stale;  /* a live phase that comes from accounting, which lags */
-    bool ran_again;     /* the scheduler started it more than once */
-    enum job_word word; /* how it ended */
-    char *state;        /* in the scheduler's words */
-    char *reason;       /* why it waits */
-    char *host;
-    int exit_code, signal;  /* -1 and 0: none */
-    struct request request; /* totalled over nodes or chunks; 0 where not known */
-    int32_t nodes;          /* on Slurm, where known */
-    struct usage usage;     /* samples, which miss short peaks */
-    char *log_path;         /* of its standard error */
-    int64_t number;         /* Slurm's own id for an element; 0: not known */
-};
-
-struct job_rows {
-    struct job_row *items;
-    size_t count;
-};
+#include "scheduler/job.h"
 
 /* What the site allows this user. 0: no limit is known. */
 struct site_limits {
@@ -84,70 +20,145 @@ struct site_limits {
     char *job_source;   /* owned; who sets that: "QOS 'tight'" */
 };
 
-struct scheduler;
+/* The job that this process runs in, by its environment. Strings are borrowed from that. */
+struct enclosing_job {
+    const struct scheduler_ops *ops; /* NULL: there is no such job */
+    char id[128];                    /* as join_id gives it */
+    char user[16];                   /* our uid */
+    const char *cluster;             /* as cluster_name gives it, or NULL */
+    int32_t cpus;                    /* ours on this node; 0: not known */
+    int64_t mem_bytes;               /* the same */
+    int32_t nodes;                   /* at least 1 */
+    const char *thread_count;        /* what the scheduler set OMP_NUM_THREADS to, or NULL */
+};
 
-struct scheduler_ops {
-    /* *id is set on SUBMIT_ACCEPTED, and err otherwise. */
-    enum submitted (*submit)(struct scheduler *self, const struct order *order, char **id,
-                             struct error *err);
-    /* All of this user's live jobs, and perhaps some that have just ended. This is also how a
-     * submission whose id never came back is found, by its name. */
-    bool (*list)(struct scheduler *self, struct job_rows *rows, struct error *err);
-    /* What is remembered of these jobs or submissions. Forgotten ones have no row. */
-    bool (*recall)(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
-                   struct error *err);
-    /* Fills in `log_path` where it can be worked out, and mends the exit status. NULL if `recall`
-     * does so already. */
-    void (*find_logs)(struct scheduler *self, const char *id, struct job_rows *rows);
-    bool (*cancel)(struct scheduler *self, const struct strvec *ids, struct error *err);
-    /* The tiers of spec's partition, or of all where it names none. `site` may be NULL. */
-    bool (*describe)(struct scheduler *self, const struct spec *spec, struct site *site,
-                     struct site_limits *limits, struct error *err);
+/* Whether a variable reaches a scheduler's commands, and so its jobs. */
+struct variable_rule {
+    const char *pattern; /* a glob for NAME=VALUE; NULL ends a list */
+    enum {
+        VARIABLE_KEEP,
+        VARIABLE_DROP,        /* for every scheduler's commands */
+        VARIABLE_DROP_IN_JOB, /* the same, but only inside a job, which set it */
+        VARIABLE_DROP_OWN,    /* only for this scheduler's commands */
+    } action;
 };
 
 struct scheduler {
     const struct scheduler_ops *ops;
-    enum backend kind;
-    size_t calls;    /* commands run so far */
     bool no_history; /* learned: it keeps no record of ended jobs */
 };
 
-/* Fails where the scheduler's commands are missing, or are Torque's. There is nothing to close. */
-bool scheduler_open(struct scheduler *scheduler, enum backend kind, struct error *err);
-struct scheduler scheduler_of(enum backend kind); /* the same, unchecked */
-/* The scheduler whose commands are on PATH, Slurm first; ON_LOCAL if there is none. */
-enum backend scheduler_detect(void);
-const char *scheduler_title(enum backend kind); /* "Slurm" */
+/* Functions that are marked "optional" may be NULL. */
+struct scheduler_ops {
+    /* ---- Names ---- */
+    const char *name;       /* for --on, and in journals: "slurm" */
+    const char *title;      /* "Slurm" */
+    const char *job_title;  /* "the Slurm job" */
+    const char *queue_noun; /* what --partition names: "partition" */
+    const char *program;    /* the command that submits, which must be on PATH */
+
+    /* ---- Finding it ---- */
+    /* Whether to assume it where the user names none, given the path of `program`. Optional: it is
+     * then never assumed. */
+    bool (*is_likely)(const char *path);
+    /* Refuses commands that only look like this scheduler's. Optional. */
+    bool (*check_commands)(struct scheduler *self, struct error *err);
+
+    /* ---- The user's settings. These ask no scheduler. ---- */
+    /* Refuses options that mean nothing here. Optional. */
+    bool (*check_spec)(const struct spec *spec, struct error *err);
+    /* If this word of --submit-arg, followed by `next`, sets what snug sets: what to do instead. */
+    const char *(*submit_arg_conflict)(const char *arg, const char *next);
+    /* Refuses a KEY=VALUE of --select, or of a tier's `select`. Optional. */
+    bool (*check_select)(const char *key, const char *value, struct error *err);
+    /* Appends what to write in a job script of the user's own to get this memory or time. */
+    void (*suggest)(struct strbuf *out, enum resource resource, const struct request *request,
+                    int32_t nodes);
+
+    /* ---- Ids. Results are owned by the caller. ---- */
+    /* An element's id as users type it, from its submission's id: 41_7, 12[7].host. */
+    char *(*join_id)(const char *id, int32_t index);
+    /* The reverse. A plain job's id comes back whole, with NO_INDEX. */
+    char *(*split_id)(const char *job_id, int32_t *index);
+    /* The part of a submission's id that is the same however it is spelled. Optional. */
+    char *(*canonical_id)(const char *id);
+    /* Appends the ids that a user may mean by `typed`. False if no id has that form. */
+    bool (*read_typed_id)(const char *typed, struct strvec *ids);
+
+    /* ---- Submitting and following jobs ---- */
+    bool takes_several_partitions; /* for one job */
+    bool excludes_nodes;           /* else a job avoids a node by naming another, as its `host` */
+    bool places_by_select;         /* a tier's `select` picks nodes, not constraint and gpu_type */
+    bool drops_late_dependents;    /* a job may end unrun if one in its `after` has just ended */
+    const struct variable_rule *variables; /* first match wins; a variable with none is kept */
+    const char *extra_variable;            /* NAME=VALUE to set for its commands, or NULL */
+    /* The submit command, and the text for its standard input. Pure. */
+    void (*render)(const struct job_spec *job, struct strvec *argv, struct strbuf *input);
+    /* *id is set on SUBMIT_ACCEPTED, and err otherwise. */
+    enum submit_result (*submit)(struct scheduler *self, const struct job_spec *job, char **id,
+                                 struct error *err);
+    /* All of this user's live jobs, and perhaps some that have just ended. This is also how a
+     * submission whose id never came back is found, by its name. */
+    bool (*list)(struct scheduler *self, struct job_rows *rows, struct error *err);
+    /* What is remembered of these jobs or submissions, whoever owns them. Forgotten ones, and those
+     * that the site hides, have no row. */
+    bool (*recall)(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
+                   struct error *err);
+    /* Fills in `log_path` and corrects the exit status, where `recall` cannot. Optional. */
+    void (*find_logs)(struct scheduler *self, const char *id, struct job_rows *rows);
+    bool (*cancel)(struct scheduler *self, const struct strvec *ids, struct error *err);
+
+    /* ---- The site ---- */
+    /* The tiers of spec's partition, or of all where it names none. `site` may be NULL. */
+    bool (*describe)(struct scheduler *self, const struct spec *spec, struct site *site,
+                     struct site_limits *limits, struct error *err);
+    /* The cluster that answers here (owned), or NULL. Optional where ids name their cluster. */
+    char *(*cluster_name)(struct scheduler *self);
+
+    /* ---- Inside a job ---- */
+    const char *index_variables[2]; /* those that may hold an array's index */
+    const char *array_example;      /* how users submit an array, less its last index */
+    /* Fills in all but `ops` and `user`, from the environment. False outside such a job. */
+    bool (*enclosing)(struct enclosing_job *job);
+    /* Whether this cgroup is the job's own, whose limit then outranks `mem_bytes`. Optional. */
+    bool (*is_job_cgroup)(const char *dir);
+    /* The seconds until the job is ended, and its whole time limit; left as they are where there is
+     * no limit or no answer. */
+    void (*time_left)(struct scheduler *self, const struct enclosing_job *job, double *left_s,
+                      double *length_s);
+    /* Appends the words that run a command, which follows them, once on each node of the job and
+     * wait for all. One node's failure leaves the others running. Optional if `nodes` is always 1.
+     */
+    void (*on_each_node)(const struct enclosing_job *job, struct strvec *argv);
+};
+
+extern const struct scheduler_ops *const schedulers[]; /* the registry; ends with NULL */
+
+/* NULL for ON_LOCAL, and for a name that is not in the registry. */
+const struct scheduler_ops *scheduler_find(const char *name);
+/* The scheduler that this host seems to belong to, or NULL. */
+const struct scheduler_ops *scheduler_detect(void);
+/* Fails where its commands are missing, or are another system's. There is nothing to close. */
+bool scheduler_open(struct scheduler *scheduler, const char *name, struct error *err);
+const char *scheduler_title(const char *name); /* "Slurm"; for ON_LOCAL, "this machine" */
 /* The default site of spec->on: the tiers that a job could reach with spec's partition and
  * account, cut down to the limits on one job. The caller frees it with site_free. */
 bool scheduler_site(const struct spec *spec, struct site *site, struct error *err);
+/* As join_id, but NO_INDEX gives the id itself. The caller frees it. */
+char *scheduler_job_id(const char *name, const char *id, int32_t index);
 
-/* The id of one element, as users type it: 41_7, 12[7].host. NO_INDEX gives the id itself. */
-char *scheduler_job_id(enum backend kind, const char *id, int32_t index);
+/* Refuses a --submit-arg that sets what snug sets: limits, routing and the budget would no longer
+ * describe the job. */
+bool scheduler_check_args(const struct spec *spec, struct error *err);
+/* Refuses a KEY=VALUE of --select for the same reason, or for its form. */
+bool scheduler_check_select(const char *key, const char *value, struct error *err);
 
-/* The job that this process runs in. */
-struct enclosing_job {
-    enum backend kind; /* ON_LOCAL: none */
-    char id[96];       /* as scheduler_job_id gives it */
-    int32_t index;     /* or NO_INDEX */
-    int64_t mem_bytes; /* 0: not known */
-    int32_t cpus;      /* 0: not known */
-};
-
-struct enclosing_job scheduler_enclosing_job(void); /* reads only the environment */
-/* The seconds until the scheduler ends that job, and its whole time limit. It may take a command.
- * False where there is no limit, or it cannot be learned. */
+struct enclosing_job scheduler_enclosing_job(void);
+/* Names the job in a journal's header, which then borrows from *job. */
+void enclosing_job_describe(const struct enclosing_job *job, struct header *header);
+/* As time_left. False outside a job, where there is no limit, or where it cannot be learned. */
 bool scheduler_job_time(const struct enclosing_job *job, double *left_s, double *length_s);
 
-/* A zeroed row at the end of the list, with its numbers set to "not known". */
-struct job_row *job_rows_add(struct job_rows *rows);
-/* Corrects how the job ended by what the scheduler wrote into its standard error. */
-void job_row_read_log(struct job_row *row, const char *log, size_t length);
-/* The end of a job's standard error; nothing where it cannot be read, or is a link. */
-void job_log_tail(const char *path, struct strbuf *out);
-void job_row_free(struct job_row *row);
-void job_rows_free(struct job_rows *rows);
-void placement_free(struct placement *placement);
 /* The most jobs in an array: a usual number where the site does not say. */
 size_t site_limits_array_size(const struct site_limits *limits);
 void site_limits_free(struct site_limits *limits);

@@ -1,7 +1,7 @@
-/* script: the job script and the submit command for an order. Both are pure text. */
+/* script: the shell script of a batch job, and the parts that submit commands share. Pure text. */
 #pragma once
 
-#include "scheduler/scheduler.h"
+#include "scheduler/job.h"
 
 /* How a job exits when it did none of its work. */
 enum job_exit {
@@ -11,11 +11,27 @@ enum job_exit {
     JOB_EXIT_UNFIT = 98,       /* snug could not start there, and its log says why */
 };
 
-/* Appends the script, which the submit command reads on standard input. */
-void script_write(struct strbuf *out, enum backend kind, const struct order *order);
-void script_submit_command(struct strvec *argv, enum backend kind, const struct order *order);
+/* How one scheduler's script differs from another's. */
+struct script_style {
+    const char *index_variable; /* holds an array's index */
+    bool opens_log;             /* the scheduler cannot be given the log's path */
+    bool restores_path;         /* the scheduler replaces PATH */
+    const char *preamble;       /* further lines, or NULL */
+};
+
+void script_write(struct strbuf *out, const struct job_spec *job, const struct script_style *style);
 /* Where a job's own output goes. The caller frees it. */
 char *script_log_path(const char *log_stem, uint32_t index);
 
-/* The value of one of sbatch's options among the --submit-arg words, or NULL; borrowed. */
-const char *script_slurm_option(const struct spec *spec, const char *name, char letter);
+/* These two return owned text. */
+char *script_index_range(const struct job_spec *job);                  /* 0-9, or 0-9%2 */
+char *script_dependency(const char *kind, const struct job_spec *job); /* KIND:ID:ID, or NULL */
+/* Appends a word of --submit-arg. "-l place=excl" given as one word is two for the scheduler. */
+void script_add_user_word(struct strvec *argv, const char *word);
+
+/* What to do instead of a --submit-arg, where several schedulers have such an option. */
+#define INSTEAD_ONE_HOST "a task runs on one host: use --cpus for its cores"
+#define INSTEAD_ARRAYS "snug makes the arrays itself: -j limits them, and --pack fills each job"
+#define INSTEAD_NAMES "snug finds its jobs by their names: name the campaign with --name"
+#define INSTEAD_LOGS "snug keeps each task's output: see 'snug cat'"
+#define INSTEAD_LIFE "leave it out: snug submits the jobs, waits for them and retries them itself"

@@ -1,40 +1,32 @@
 #include "settings/merge.h"
 
+#include "scheduler/scheduler.h"
 #include "settings/name.h"
-#include "settings/submit.h"
 
-static const struct array_index {
-    const char *prefix, *variables[2], *how;
-} array_indexes[] = {
-    {"slurm/", {"SLURM_ARRAY_TASK_ID"}, "sbatch --array=0-"},
-    {"pbs/", {"PBS_ARRAY_INDEX", "PBS_ARRAYID"}, "qsub -J 0-"},
-};
-
-static bool read_array_index(const struct array_index *source, const char *text,
+static bool read_array_index(const struct scheduler_ops *source, const char *text,
                              struct shard *shard, struct error *err)
 {
-    const char *value = getenv(source->variables[0]);
-    if (!value && source->variables[1])
-        value = getenv(source->variables[1]);
+    const char *value = getenv(source->index_variables[0]);
+    if (!value && source->index_variables[1])
+        value = getenv(source->index_variables[1]);
     int64_t index = 0;
     if (value && str_to_int(value, &index) && index >= 0) {
         shard->index = (uint32_t)(index % shard->count);
         return true;
     }
-    error_hint(err, "run this inside an array job (%s%u), or name a shard, as in 0/%u", source->how,
-               shard->count - 1, shard->count);
+    error_hint(err, "run this inside an array job (%s%u), or name a shard, as in 0/%u",
+               source->array_example, shard->count - 1, shard->count);
     if (value)
-        return error_set(err, "%s is '%s', not an array index", source->variables[0], value);
-    return error_set(err, "shard %s needs %s, which is not set", text, source->variables[0]);
+        return error_set(err, "%s is '%s', not an array index", source->index_variables[0], value);
+    return error_set(err, "shard %s needs %s, which is not set", text, source->index_variables[0]);
 }
 
 static bool resolve_shard(struct spec *spec, struct error *err)
 {
     const struct setting *shard = settings_find(&spec->given, "shard");
-    for (size_t i = 0; shard && i < ARRAY_LEN(array_indexes); i++)
-        if (str_starts(shard->text, array_indexes[i].prefix))
-            return read_array_index(&array_indexes[i], shard->text, &spec->shard, err);
-    return true;
+    AUTO(str_free) char *first = shard ? str_ndup(shard->text, strcspn(shard->text, "/")) : NULL;
+    const struct scheduler_ops *source = scheduler_find(first);
+    return !shard || !source || read_array_index(source, shard->text, &spec->shard, err);
 }
 
 static bool check_together(const struct spec *spec, struct error *err)
@@ -64,7 +56,7 @@ static bool check_together(const struct spec *spec, struct error *err)
         error_hint(err, "%s", rules[i].hint);
         return error_set(err, "%s", rules[i].what);
     }
-    return submit_check_args(&spec->submit_args, spec->on, err);
+    return scheduler_check_args(spec, err);
 }
 
 bool merge_layers(const struct layer *const *layers, size_t count, struct spec *spec,

@@ -1,4 +1,5 @@
 /* A row is: key, value, kind, field, commands, help; then traits, letter and alias. */
+#include "scheduler/registry.h"
 #include "settings/args.h"
 #include "settings/option.h"
 
@@ -45,9 +46,9 @@ static const struct option_row where_rows[] = {
         "the most tasks live at once (default: what cores and memory hold); 0 runs one at a "
         "time on the terminal, with no limits, for a debugger",
         0, 'j'),
-    ROW("on", "local|slurm|pbs", choice, SPEC(on), FOR_TASK | FOR_SITE | FOR_DOCTOR,
+    ROW("on", SCHEDULER_CHOICES, scheduler, SPEC(on), FOR_TASK | FOR_SITE | FOR_DOCTOR,
         "this machine (the default), or a scheduler"),
-    ROW("on", "local|slurm|pbs", choice, SPEC(on), FOR_DIAGNOSE,
+    ROW("on", SCHEDULER_CHOICES, scheduler, SPEC(on), FOR_DIAGNOSE,
         "the scheduler to ask (default: the one installed here)"),
     ROW("site", "FILE", path, SPEC(site), FOR_TASK | FOR_DOCTOR,
         "the tiers of node to route to (default: $SNUG_SITE, else ~/.config/snug/site.yaml, "

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "formula/units.h"
-#include "settings/submit.h"
+#include "scheduler/scheduler.h"
 #include "settings/value.h"
 
 #define TIER(field) offsetof(struct tier, field)
@@ -50,7 +50,7 @@ static bool read_select(const struct node *map, struct pairs *select, struct err
         const struct node *key = map->members[i].key, *value = map->members[i].value;
         if (!node_expect(value, NODE_TEXT, key->text, err))
             return false;
-        if (!submit_check_select(key->text, value->text, err)) {
+        if (!scheduler_check_select(key->text, value->text, err)) {
             node_blame(key, err);
             return false;
         }

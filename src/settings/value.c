@@ -4,9 +4,9 @@
 #include <ctype.h>
 
 #include "formula/units.h"
+#include "scheduler/scheduler.h"
 #include "settings/name.h"
 #include "settings/option.h"
-#include "settings/submit.h"
 
 #define READER(name)                                                                               \
     static bool name(const struct option_row *option __attribute__((unused)),                      \
@@ -94,13 +94,23 @@ READER(read_env)
 
 READER(read_select)
 {
-    return submit_check_select(value->name, value->text, err) &&
+    return scheduler_check_select(value->name, value->text, err) &&
            read_formulas(option, value, field, err);
 }
 
 READER(read_choice)
 {
     return value_read_choice(option->value, value->text, field, err);
+}
+
+/* A scheduler's name, or ON_LOCAL for the first choice. */
+READER(read_scheduler)
+{
+    int index = 0;
+    if (!value_read_choice(option->value, value->text, &index, err))
+        return false;
+    str_set(field, index ? choice_word(option->value, index) : ON_LOCAL);
+    return true;
 }
 
 READER(read_size)
@@ -186,6 +196,7 @@ const struct value_kind value_env = {SHAPE_NAMED, STORAGE_SETTINGS, read_env, NU
 const struct value_kind value_vary = {SHAPE_NAMED, STORAGE_SETTINGS, read_named, NULL};
 const struct value_kind value_select = {SHAPE_NAMED, STORAGE_SETTINGS, read_select, NULL};
 const struct value_kind value_choice = {SHAPE_ONE, STORAGE_INT, read_choice, NULL};
+const struct value_kind value_scheduler = {SHAPE_ONE, STORAGE_TEXT, read_scheduler, NULL};
 const struct value_kind value_size = {SHAPE_ONE, STORAGE_INT64, read_size, NULL};
 const struct value_kind value_time = {SHAPE_ONE, STORAGE_INT64, read_time, NULL};
 const struct value_kind value_count = {SHAPE_ONE, STORAGE_INT64, read_count, NULL};

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "formula/units.h"
+#include "scheduler/scheduler.h"
 #include "settings/option.h"
 
 #define SPEC(field) offsetof(struct spec, field)
@@ -24,7 +25,7 @@ static bool read_shard(const struct option_row *option, const struct setting *va
     AUTO(str_free) char *first = split_at(value->text, '/', &rest);
     int64_t index = 0, count = 0;
     if (!rest || !str_to_int(rest, &count) || count < 1 || count > INT32_MAX ||
-        !(str_equal(first, "slurm") || str_equal(first, "pbs") || str_to_int(first, &index))) {
+        !(scheduler_find(first) || str_to_int(first, &index))) {
         error_hint(err, "write I/N, as in 0/4, or slurm/N or pbs/N inside an array job");
         return error_set(err, "'%s' is not a shard", value->text);
     }

@@ -97,7 +97,7 @@ static bool watch(struct ledger *ledger, struct writer *other, const struct clai
             return false;
         bool ask_again = clock_now_s() - asked_s >= HEARTBEAT_S;
         asked_s = ask_again ? clock_now_s() : asked_s;
-        ledger_judge_writer(ledger, other, claim->header.job_id, ask_again ? &claim->oracle : NULL);
+        ledger_judge_writer(ledger, other, claim->header.job_id, ask_again ? &claim->jobs : NULL);
     }
     return true;
 }
@@ -109,7 +109,7 @@ static bool await_overlapping_runners(struct ledger *ledger, const struct claim 
     for (size_t i = 0; i < ledger->runner_count; i++) {
         struct writer *other = ledger->runners[i];
         ledger_judge_writer(ledger, other, claim->header.job_id,
-                            blocks_shard(other, shard) ? &claim->oracle : NULL);
+                            blocks_shard(other, shard) ? &claim->jobs : NULL);
     }
     if (!claim_check_free(ledger, shard, err))
         return false;

@@ -7,7 +7,7 @@
 struct claim {
     struct header header;         /* but for what is filled in */
     const struct tasklist *tasks; /* all of this call's inputs, whatever the shard */
-    struct job_oracle oracle;     /* `ask` may be NULL */
+    struct job_liveness jobs;     /* `ask` may be NULL */
     /* Called a few times a second while nothing but its silence can show that `other` is over.
      * Returns false to give up. May be NULL. */
     bool (*waiting)(void *context, const struct writer *other, double left_s);

@@ -183,6 +183,7 @@ static void apply_submit(struct ledger *ledger, struct writer *writer, const str
     struct submission *submission = arena_alloc(&state->arena, sizeof *submission);
     *submission = (struct submission){run_number, event->submit, .at_s = event->at_s};
     submission->submit.name = arena_dup(&state->arena, event->submit.name);
+    submission->submit.on = arena_dup(&state->arena, event->submit.on);
     submission->submit.tier = arena_dup(&state->arena, event->submit.tier);
     submission->packs = arena_alloc(&state->arena, event->submit.count * sizeof(struct pack *));
     *ARRAY_PUSH(ledger->submissions, ledger->submission_count) = submission;
@@ -222,9 +223,9 @@ static void apply_job_end(struct ledger *ledger, const struct event *event)
 {
     struct pack *pack = ledger_writer(ledger, event->job_end.run_number, event->job_end.job)->pack;
     pack->ended = true;
-    pack->word = event->job_end.word;
+    pack->outcome = event->job_end.outcome;
     pack->detail = arena_dup(&ledger->state->arena, event->why);
-    pack->writer.cancelled |= pack->word == JOB_SAID_CANCELLED;
+    pack->writer.cancelled |= pack->outcome == JOB_CANCELLED;
     end_writer(ledger, &pack->writer);
 }
 
@@ -336,7 +337,7 @@ bool ledger_refresh_job(struct ledger *ledger, uint32_t run_number, uint32_t job
 }
 
 void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const char *own_job_id,
-                         const struct job_oracle *oracle)
+                         const struct job_liveness *jobs)
 {
     if (writer->liveness == LIVENESS_OVER || writer->ours)
         return;
@@ -344,7 +345,7 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
     /* A runner whose header is damaged owns no shard that we know of, so it counts as over. If it
      * lives, it stops when it finds a successor. */
     enum liveness liveness = writer->header
-                                 ? liveness_of(writer, ledger_self(ledger), own_job_id, oracle)
+                                 ? liveness_of(writer, ledger_self(ledger), own_job_id, jobs)
                              : !writer->pack && offset ? LIVENESS_OVER
                                                        : LIVENESS_UNKNOWN;
     bool by_silence = liveness == LIVENESS_UNKNOWN && writer->header &&
@@ -362,30 +363,35 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
 }
 
 /* Whether a job that never began is gone from the scheduler, with no runner to notice. */
-static bool is_lost(struct ledger *ledger, struct pack *pack, const struct job_oracle *oracle)
+static bool is_lost(struct ledger *ledger, struct pack *pack, const struct job_liveness *jobs)
 {
     double *missing_s = &pack->missing_s, now_s = clock_now_s();
     for (size_t i = 0; i < ledger->runner_count; i++) /* one that runs sees to its jobs itself */
         if (ledger->runners[i]->origin.run_number >= pack->writer.origin.run_number &&
             ledger->runners[i]->liveness != LIVENESS_OVER)
             return false;
-    bool missing = oracle->ask_unbegun(oracle->context, pack) == LIVENESS_OVER;
+    const struct submission *record = pack->submission;
+    if (!record || !record->job_id)
+        return false;
+    int32_t index = (int32_t)(pack->writer.origin.job - record->submit.first);
+    struct job_ref job = {.scheduler = record->submit.on, .id = record->job_id, .index = record->submit.count > 1 ? index : NO_INDEX};
+    bool missing = jobs->ask(jobs->context, &job) == LIVENESS_OVER;
     *missing_s = !missing ? 0 : *missing_s > 0 ? *missing_s : now_s;
     AUTO(error_clear) struct error unread = {0};
     /* A job may have come and gone since we looked for its journal. */
-    return missing && now_s - *missing_s >= oracle->patience_s &&
+    return missing && now_s - *missing_s >= jobs->patience_s &&
            ledger_refresh_job(ledger, pack->writer.origin.run_number, pack->writer.origin.job,
                               &unread) &&
            !pack->begun;
 }
 
-void ledger_judge(struct ledger *ledger, const struct job_oracle *oracle)
+void ledger_judge(struct ledger *ledger, const struct job_liveness *jobs)
 {
     for (size_t i = 0; i < ledger->state->writer_count; i++)
-        ledger_judge_writer(ledger, ledger->state->writers[i], NULL, oracle);
-    for (size_t i = 0; oracle && oracle->ask_unbegun && i < ledger->pack_count; i++) {
+        ledger_judge_writer(ledger, ledger->state->writers[i], NULL, jobs);
+    for (size_t i = 0; jobs && jobs->asks_unbegun && i < ledger->pack_count; i++) {
         struct pack *pack = ledger->packs[i];
-        if (pack_is_open(pack) && !pack->begun && is_lost(ledger, pack, oracle))
+        if (pack_is_open(pack) && !pack->begun && is_lost(ledger, pack, jobs))
             end_writer(ledger, &pack->writer);
     }
 }

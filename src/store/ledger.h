@@ -28,7 +28,7 @@ struct ledger {
 };
 
 /* A campaign that never ran gives an empty ledger, and nothing is created. A newer format is an
- * error. Writers are judged as by ledger_judge without an oracle. */
+ * error. Writers are judged as by ledger_judge without an jobs. */
 struct ledger *ledger_open(const char *dir, const char *name, struct error *err);
 /* For a scheduler job: reads only the header of its runner, which becomes `latest`. */
 struct ledger *ledger_open_for_job(const char *dir, const char *name, uint32_t run_number,
@@ -46,8 +46,8 @@ bool ledger_refresh(struct ledger *ledger, struct error *err);
 bool ledger_refresh_job(struct ledger *ledger, uint32_t run_number, uint32_t job,
                         struct error *err);
 /* Decides which writers are over; their running attempts become `interrupted`, and stay
- * `unended`. `oracle` may be NULL. */
-void ledger_judge(struct ledger *ledger, const struct job_oracle *oracle);
+ * `unended`. `jobs` may be NULL. */
+void ledger_judge(struct ledger *ledger, const struct job_liveness *jobs);
 
 const struct history *ledger_find(const struct ledger *ledger, const char *id); /* NULL: pending */
 const struct history *ledger_at(const struct ledger *ledger, size_t index);     /* below count */
@@ -74,7 +74,7 @@ struct writer *ledger_writer(struct ledger *ledger, uint32_t run_number, uint32_
 bool ledger_read_writer(struct ledger *ledger, struct writer *writer, struct error *err);
 /* ledger_judge of one writer. `own_job_id` is the scheduler's job around us, or NULL. */
 void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const char *own_job_id,
-                         const struct job_oracle *oracle);
+                         const struct job_liveness *jobs);
 /* Applies a record that this process has written, at `offset` in the writer's journal. */
 void ledger_add_own(struct ledger *ledger, struct writer *writer, const struct event *event,
                     int64_t offset);

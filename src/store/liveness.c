@@ -104,20 +104,21 @@ bool liveness_holds_file(const struct process *process, const struct process *se
 /* A job outlives a runner that was killed inside it, and one that is requeued keeps its id. So a
  * live job vouches only for a writer that was heard of lately, and never for one in our own job. */
 static enum liveness ask_scheduler(const struct writer *writer, const char *own_job_id,
-                                   const struct job_oracle *oracle)
+                                   const struct job_liveness *jobs)
 {
     const struct header *header = writer->header;
-    if (!oracle || !oracle->ask || header->inside == ON_LOCAL || !header->job_id ||
+    if (!jobs || !jobs->ask || header->inside == ON_LOCAL || !header->job_id ||
         str_equal(header->job_id, own_job_id))
         return LIVENESS_UNKNOWN;
-    enum liveness answer = oracle->ask(oracle->context, header->inside, header->job_id);
+    struct job_ref job = {header->inside, header->job_id, NO_INDEX, header->job_cluster, header->job_user};
+    enum liveness answer = jobs->ask(jobs->context, &job);
     bool is_silent = !header->job && clock_wall_s() - writer->heard_s > SILENCE_S;
     return answer == LIVENESS_LIVE && is_silent ? LIVENESS_UNKNOWN : answer;
 }
 
 enum liveness liveness_of(const struct writer *writer, const struct process *self,
-                          const char *own_job_id, const struct job_oracle *oracle)
+                          const char *own_job_id, const struct job_liveness *jobs)
 {
     enum liveness liveness = process_liveness(self, &writer->header->process);
-    return liveness == LIVENESS_UNKNOWN ? ask_scheduler(writer, own_job_id, oracle) : liveness;
+    return liveness == LIVENESS_UNKNOWN ? ask_scheduler(writer, own_job_id, jobs) : liveness;
 }

@@ -9,9 +9,9 @@ enum { HEARTBEAT_S = 30, SILENCE_S = 180 };
 
 /* This process, as a header records it. */
 struct process liveness_self(struct arena *arena);
-/* Asks the system, and then the scheduler through `oracle`, which may be NULL. `own_job_id` is the
+/* Asks the system, and then the scheduler through `jobs`, which may be NULL. `own_job_id` is the
  * job around us, or NULL. The writer must have a header. */
 enum liveness liveness_of(const struct writer *writer, const struct process *self,
-                          const char *own_job_id, const struct job_oracle *oracle);
+                          const char *own_job_id, const struct job_liveness *jobs);
 /* Whether the process is on this host, and has open the file that `fd` is. */
 bool liveness_holds_file(const struct process *process, const struct process *self, int fd);

@@ -5,8 +5,6 @@
 #include "base/emit.h"
 
 /* These names are the format: never change or reuse one. */
-static const char *const schedulers[] = {
-    [ON_LOCAL] = "local", [ON_SLURM] = "slurm", [ON_PBS] = "pbs", NULL};
 static const char *const confidences[] = {[CONFIDENCE_CERTAIN] = "certain",
                                           [CONFIDENCE_LIKELY] = "likely",
                                           [CONFIDENCE_LOW] = "low",
@@ -21,15 +19,15 @@ static const char *const stop_causes[] = {
     [STOPPED_HALTED] = "halted",        [STOPPED_CANCELLED] = "cancelled",
     [STOPPED_SIGNAL] = "signal",        [STOPPED_DETACHED] = "detached",
     [STOPPED_SUPERSEDED] = "succeeded", NULL};
-static const char *const job_words[] = {[JOB_SAID_NOTHING] = "nothing",
-                                        [JOB_SAID_COMPLETED] = "completed",
-                                        [JOB_SAID_FAILED] = "failed",
-                                        [JOB_SAID_MEMORY] = "memory",
-                                        [JOB_SAID_TIME] = "time",
-                                        [JOB_SAID_CANCELLED] = "cancelled",
-                                        [JOB_SAID_PREEMPTED] = "preempted",
-                                        [JOB_SAID_NODE_FAILED] = "node_failed",
-                                        [JOB_SAID_NEVER_STARTED] = "never_started",
+static const char *const job_outcomes[] = {[JOB_NO_OUTCOME] = "nothing",
+                                        [JOB_COMPLETED] = "completed",
+                                        [JOB_FAILED] = "failed",
+                                        [JOB_OOM] = "memory",
+                                        [JOB_TIMEOUT] = "time",
+                                        [JOB_CANCELLED] = "cancelled",
+                                        [JOB_PREEMPTED] = "preempted",
+                                        [JOB_NODE_FAILED] = "node_failed",
+                                        [JOB_NEVER_STARTED] = "never_started",
                                         NULL};
 
 #define PART(name, defaults, ...)                                                                  \
@@ -115,7 +113,9 @@ static const struct codec_field header_fields[] = {
     IS("runner", header.run_number, UINT32),
     IS("job", header.job, UINT32),
     IS("process", header.process, OBJECT, .codec = &process_codec),
-    IS("inside", header.inside, ENUM, .names = schedulers),
+    IS("inside", header.inside, TEXT),
+    IS("job_cluster", header.job_cluster, TEXT),
+    IS("job_user", header.job_user, TEXT),
     IS("job_id", header.job_id, TEXT),
     IS("command_hash", header.command_hash, HASH),
     IS("program_hash", header.program_hash, HASH),
@@ -211,7 +211,7 @@ static const struct codec_field submit_fields[] = {
     IS("first", submit.first, UINT32),
     IS("count", submit.count, UINT32),
     IS("name", submit.name, TEXT),
-    IS("on", submit.on, ENUM, .names = schedulers),
+    IS("on", submit.on, TEXT),
     REQUEST("request", submit.request),
     IS("tier", submit.tier, TEXT),
     IS("throttle", submit.throttle, UINT32),
@@ -235,7 +235,7 @@ static const struct codec_field job_end_fields[] = {
     AT,
     IS("runner", job_end.run_number, UINT32),
     IS("job", job_end.job, UINT32),
-    IS("word", job_end.word, ENUM, .names = job_words),
+    IS("word", job_end.outcome, ENUM, .names = job_outcomes),
     WHY,
 };
 

@@ -3,28 +3,9 @@
 #pragma once
 
 #include "model/event.h"
-
-enum liveness { LIVENESS_UNKNOWN, LIVENESS_LIVE, LIVENESS_OVER };
+#include "model/liveness.h"
 
 struct pack;
-
-/* Asks a scheduler. OVER only if a listing of live jobs succeeded and the job is not in it. */
-struct job_oracle {
-    enum liveness (*ask)(void *context, enum backend scheduler, const char *job_id);
-    void *context;
-    void (*close)(void *context); /* or NULL */
-    /* Only for a reader, since a runner must revoke such a job first: asks about one that has not
-     * begun, and whose runner is over. Missing for patience_s, it is taken to be over too. */
-    enum liveness (*ask_unbegun)(void *context, const struct pack *pack);
-    double patience_s;
-};
-
-static inline void oracle_close(struct job_oracle *oracle) /* for AUTO */
-{
-    if (oracle->close)
-        oracle->close(oracle->context);
-    *oracle = (struct job_oracle){0};
-}
 
 /* The one process that writes a journal: a runner or a job. */
 struct writer {
@@ -59,7 +40,7 @@ struct pack {
     size_t count;
     bool begun, revoked;
     bool ended; /* a job_end is recorded, with: */
-    enum job_word word;
+    enum job_outcome outcome;
     const char *detail;
     double missing_s; /* since when it is unlisted without having begun, on our clock; or 0 */
 };

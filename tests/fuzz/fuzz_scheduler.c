@@ -1,7 +1,7 @@
 /* Whatever a scheduler's commands print, reading it must not crash, hang or leak. */
-#include "scheduler/pbs.h"
-#include "scheduler/slurm.h"
-#include "scheduler/words.h"
+#include "scheduler/parse.h"
+#include "scheduler/pbs/pbs.h"
+#include "scheduler/slurm/slurm.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -15,10 +15,8 @@ static void read_jobs(const char *text, size_t size)
     slurm_read_accounts(text, &rows);
     slurm_read_shown(text, &rows);
     pbs_read_jobs(text, &rows);
-    if (rows.count) {
-        job_row_read_log(rows.items, text, strlen(text));
+    if (rows.count)
         free(slurm_read_log_path(rows.items, text, "/"));
-    }
 }
 
 static void read_sites(const char *text)
@@ -26,14 +24,14 @@ static void read_sites(const char *text)
     AUTO(site_free) struct site slurm = {0}, pbs = {0};
     AUTO(site_limits_free) struct site_limits limits = {0};
     AUTO(strvec_free) struct strvec hosts = {0};
-    struct slurm_survey slurm_survey = {text, text, text, text, text, "lab", NULL};
-    struct pbs_survey pbs_survey = {text, text, text, "alice", NULL};
-    slurm_read_site(&slurm_survey, NULL, &slurm);
-    slurm_read_limits(&slurm_survey, &limits);
-    pbs_read_site(&pbs_survey, &pbs);
-    pbs_read_limits(&pbs_survey, &limits);
-    if (words_expand_hosts(text, &hosts))
-        free(words_fold_hosts(&hosts));
+    struct slurm_answers slurm_answers = {text, text, text, text, text, "lab", NULL};
+    struct pbs_answers pbs_answers = {text, text, text, "alice", NULL};
+    slurm_read_site(&slurm_answers, NULL, &slurm);
+    slurm_read_limits(&slurm_answers, &limits);
+    pbs_read_site(&pbs_answers, &pbs);
+    pbs_read_limits(&pbs_answers, &limits);
+    if (hostlist_expand(text, &hosts))
+        free(hostlist_fold(&hosts));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

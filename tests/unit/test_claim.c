@@ -30,7 +30,7 @@ TEST(a_job_is_claimed_once_or_revoked)
 {
     BENCH(b);
     claim(&b, "a b");
-    append(&b, (struct event){.kind = EVENT_SUBMIT, .submit = {1, 2, "name", .on = ON_SLURM}});
+    append(&b, (struct event){.kind = EVENT_SUBMIT, .submit = {1, 2, "name", .on = "slurm"}});
     append(&b,
            (struct event){.kind = EVENT_PACK, .pack = {1, &(struct packed){.id = "a", .n = 1}, 1}});
     append(&b,
@@ -61,9 +61,9 @@ TEST(a_job_is_claimed_once_or_revoked)
     assert_non_null(ledger_start_record(b.ledger, h->last));
 }
 
-static enum liveness answer(void *context, enum backend scheduler, const char *job_id)
+static enum liveness answer(void *context, const struct job_ref *job)
 {
-    assert_true(scheduler == ON_PBS && str_equal(job_id, "7"));
+    assert_true(str_equal(job->scheduler, "pbs") && str_equal(job->id, "7"));
     return *(enum liveness *)context;
 }
 
@@ -99,7 +99,7 @@ TEST(over_takes_evidence)
         ((struct process *)ledger_self(b.ledger))->machine = "ours"; /* a container has none */
         struct event first = {.kind = EVENT_HEADER,
                               .at_s = clock_wall_s() - cases[i].silent_s,
-                              .header = {.inside = ON_PBS, .job_id = "7"}};
+                              .header = {.inside = "pbs", .job_id = "7"}};
         struct process *other = &first.header.process;
         *other = *ledger_self(b.ledger);
         other->host = cases[i].host ? cases[i].host : other->host;
@@ -110,7 +110,7 @@ TEST(over_takes_evidence)
         put_file(&b, "journal/1.jsonl", line.data, line.length);
         bool waited = false;
         struct claim claim = {.tasks = &(struct tasklist){0},
-                              .oracle = {.ask = answer, .context = (void *)&cases[i].job},
+                              .jobs = {.ask = answer, .context = (void *)&cases[i].job},
                               .waiting = decline_to_wait,
                               .context = &waited};
         b.journal = claim_run(b.ledger, &claim, &b.err);

@@ -44,7 +44,7 @@ struct sim_job {
     struct sim_array *array;
     uint32_t index, seat;
     enum job_phase phase; /* as the scheduler sees it */
-    enum job_word word;
+    enum job_outcome word;
     enum fault fault;
     bool working, second_copy; /* as it really is */
     double visible_s, next_s, beat_s, ended_s;
@@ -52,6 +52,7 @@ struct sim_job {
 
 struct sim {
     struct scheduler scheduler;
+    size_t calls;
     struct scenario scenario;
     struct job_def def;
     struct plan plan;
@@ -75,7 +76,7 @@ static bool chance(struct sim *sim, uint64_t one_in)
     return sim->scenario.fault_one_in && random_below(&sim->scenario.seed, one_in) == 0;
 }
 
-static void add_jobs(struct sim *sim, const struct order *order, double delay_s)
+static void add_jobs(struct sim *sim, const struct job_spec *order, double delay_s)
 {
     const struct ledger *ledger = sim->plan.ledger;
     struct sim_array *array = arena_alloc(&sim->arrays, sizeof *array);
@@ -96,11 +97,11 @@ static void add_jobs(struct sim *sim, const struct order *order, double delay_s)
     sim->submitted += order->count;
 }
 
-static enum submitted submit(struct scheduler *self, const struct order *order, char **id,
-                             struct error *err)
+static enum submit_result submit(struct scheduler *self, const struct job_spec *order, char **id,
+                                 struct error *err)
 {
     struct sim *sim = (struct sim *)self;
-    self->calls++;
+    sim->calls++;
     error_write_what(err, "simulated");
     if (sim->now_s < sim->outage_until_s && !sim->outage_is_silent)
         return SUBMIT_DOWN;
@@ -129,16 +130,16 @@ static void add_rows(const struct sim *sim, bool ended, struct job_rows *rows)
         row->index = (int32_t)job->index;
         row->name = str_dup(job->array->record->submit.name);
         row->phase = job->phase;
-        row->word = job->word;
+        row->outcome = job->word;
         row->ran_again = job->second_copy;
-        row->host = job->phase == JOB_WAITING ? NULL : str_printf("n%u", job->index % 500);
+        row->host = job->phase == JOB_PENDING ? NULL : str_printf("n%u", job->index % 500);
     }
 }
 
 static bool list(struct scheduler *self, struct job_rows *rows, struct error *err)
 {
     struct sim *sim = (struct sim *)self;
-    self->calls++;
+    sim->calls++;
     if (sim->now_s >= sim->outage_until_s)
         add_rows(sim, false, rows);
     if (sim->now_s >= sim->outage_until_s && !sim->scenario.accounting)
@@ -150,7 +151,7 @@ static bool recall(struct scheduler *self, const struct strvec *ids, struct job_
                    struct error *err)
 {
     struct sim *sim = (struct sim *)self;
-    self->calls += (ids->count + 499) / 500;
+    sim->calls += (ids->count + 499) / 500;
     if (sim->scenario.accounting && sim->now_s >= sim->outage_until_s)
         add_rows(sim, true, rows);
     return sim->now_s >= sim->outage_until_s || error_set(err, "down");
@@ -168,12 +169,23 @@ static bool describe(struct scheduler *self, const struct spec *spec, struct sit
                      struct site_limits *limits, struct error *err)
 {
     (void)spec, (void)site, (void)limits;
-    self->calls++;
+    ((struct sim *)self)->calls++;
     return error_set(err, "hidden");
 }
 
-static const struct scheduler_ops sim_ops = {
-    .submit = submit, .list = list, .recall = recall, .cancel = cancel, .describe = describe};
+static char *split_id(const char *job_id, int32_t *index)
+{
+    return scheduler_find("slurm")->split_id(job_id, index);
+}
+
+static const struct scheduler_ops sim_ops = {.name = "slurm",
+                                             .title = "Slurm",
+                                             .split_id = split_id,
+                                             .submit = submit,
+                                             .list = list,
+                                             .recall = recall,
+                                             .cancel = cancel,
+                                             .describe = describe};
 
 static const struct pack *pack_of(const struct sim_job *job)
 {
@@ -204,7 +216,7 @@ static bool claim_journal(struct sim *sim, struct sim_job *job)
     return atomic_file_claim(sim->journals_fd, name, &line);
 }
 
-static void leave_queue(struct sim *sim, struct sim_job *job, enum job_word word)
+static void leave_queue(struct sim *sim, struct sim_job *job, enum job_outcome word)
 {
     if (job->phase == JOB_ENDED)
         return;
@@ -238,7 +250,7 @@ static void start_task(struct sim *sim, struct sim_job *job)
         sim->faults++;
     }
     if (job->fault == CALLED_DEAD)
-        leave_queue(sim, job, JOB_SAID_NODE_FAILED);
+        leave_queue(sim, job, JOB_NODE_FAILED);
 }
 
 static void begin(struct sim *sim, struct sim_job *job)
@@ -246,7 +258,7 @@ static void begin(struct sim *sim, struct sim_job *job)
     job->phase = JOB_ACTIVE;
     job->array->running++;
     if (chance(sim, sim->scenario.fault_one_in * FAULT_COUNT) || !claim_journal(sim, job)) {
-        leave_queue(sim, job, JOB_SAID_FAILED);
+        leave_queue(sim, job, JOB_FAILED);
         return;
     }
     job->working = true;
@@ -254,7 +266,7 @@ static void begin(struct sim *sim, struct sim_job *job)
     start_task(sim, job);
 }
 
-static void stop_working(struct sim *sim, struct sim_job *job, enum job_word word)
+static void stop_working(struct sim *sim, struct sim_job *job, enum job_outcome word)
 {
     job->working = false;
     sim->working--;
@@ -263,14 +275,14 @@ static void stop_working(struct sim *sim, struct sim_job *job, enum job_word wor
 
 static void end_task(struct sim *sim, struct sim_job *job)
 {
-    static const enum job_word kills[FAULT_COUNT] = {[NODE_DIES] = JOB_SAID_NODE_FAILED,
-                                                     [KILLED_FOR_MEMORY] = JOB_SAID_MEMORY,
-                                                     [KILLED_EARLY] = JOB_SAID_FAILED,
-                                                     [PREEMPTED] = JOB_SAID_PREEMPTED,
-                                                     [REQUEUED] = JOB_SAID_PREEMPTED};
+    static const enum job_outcome kills[FAULT_COUNT] = {[NODE_DIES] = JOB_NODE_FAILED,
+                                                        [KILLED_FOR_MEMORY] = JOB_OOM,
+                                                        [KILLED_EARLY] = JOB_FAILED,
+                                                        [PREEMPTED] = JOB_PREEMPTED,
+                                                        [REQUEUED] = JOB_PREEMPTED};
     const struct seat *seat = &pack_of(job)->seats[job->seat];
     if (job->fault == FILES_LATE && job->phase != JOB_ENDED) {
-        leave_queue(sim, job, JOB_SAID_COMPLETED);
+        leave_queue(sim, job, JOB_COMPLETED);
         job->next_s = sim->now_s + 30;
         return;
     }
@@ -298,7 +310,7 @@ static void end_task(struct sim *sim, struct sim_job *job)
         return;
     }
     write_record(sim, job, (struct event){.kind = EVENT_STOP, .stop = STOPPED_FINISHED});
-    stop_working(sim, job, JOB_SAID_COMPLETED);
+    stop_working(sim, job, JOB_COMPLETED);
 }
 
 static bool may_begin(const struct sim *sim, const struct sim_job *job)
@@ -313,11 +325,11 @@ static void advance(struct sim *sim)
     enum { REMEMBERED_S = 300, OUTAGE_S = 240 };
     size_t kept = 0;
     for (struct sim_job *job = sim->jobs; job < sim->jobs + sim->job_count; job++) {
-        if (job->phase == JOB_WAITING && job->fault == FORGOTTEN) {
+        if (job->phase == JOB_PENDING && job->fault == FORGOTTEN) {
             sim->live--;
             continue;
         }
-        if (job->phase == JOB_WAITING && may_begin(sim, job))
+        if (job->phase == JOB_PENDING && may_begin(sim, job))
             begin(sim, job);
         while (job->working && sim->now_s >= job->next_s)
             end_task(sim, job);
@@ -362,7 +374,7 @@ static void make_spec(struct spec *spec, const struct scenario *scenario)
     assert_non_null(mkdtemp(spec->dir));
     str_set(&spec->name, str_dup("simulated"));
     strvec_push(&spec->command, "true");
-    spec->on = ON_SLURM;
+    spec->on = str_dup("slurm");
     spec->request[RESOURCE_MEM] =
         (struct setting){.text = str_dup("1G"), .where = str_dup("--mem")};
     spec->pack_tasks = scenario->pack_tasks;
@@ -377,9 +389,9 @@ static struct sim simulate(struct scenario scenario)
     struct site site = {.tiers = &tier, .tier_count = 1, .source = "the simulation"};
     make_spec(&spec, &scenario);
     struct sim sim = {
-        .scheduler = {.ops = &sim_ops, .kind = ON_SLURM},
+        .scheduler = {.ops = &sim_ops},
         .scenario = scenario,
-        .def = {.spec = &spec, .site = &site, .reserve = pack_reserve(ON_SLURM)},
+        .def = {.spec = &spec, .site = &site, .reserve = pack_reserve("slurm")},
         .successes = xcalloc(scenario.tasks, 1),
         .under_way = xcalloc(scenario.tasks, 1),
     };
@@ -466,7 +478,7 @@ TEST(a_quiet_scheduler_is_asked_about_once_a_minute)
     struct scenario scenario = calm;
     scenario.task_s = 3600;
     struct sim sim = simulate(scenario);
-    assert_true((double)sim.scheduler.calls < sim.now_s / 60 + 50);
+    assert_true((double)sim.calls < sim.now_s / 60 + 50);
 }
 
 static int benchmark(size_t tasks)
@@ -485,7 +497,7 @@ static int benchmark(size_t tasks)
     printf("%zu tasks in %zu jobs, at most %zu live, with %zu faults: %.1f simulated hours\n",
            tasks, sim.submitted, sim.most_live, sim.faults, hours);
     printf("controller: %.1f s of CPU an hour, %.0f scheduler calls an hour, %s at its peak\n",
-           sim.controller_cpu_s / hours, (double)sim.scheduler.calls / hours,
+           sim.controller_cpu_s / hours, (double)sim.calls / hours,
            show_bytes(usage.ru_maxrss * KIB).text);
     return 0;
 }

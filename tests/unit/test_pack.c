@@ -52,7 +52,7 @@ TEST(packs_are_sized_by_what_is_known)
         struct spec spec = {.pack_tasks = cases[i].pack_tasks, .pack_s = cases[i].pack_s};
         struct pack_query query = {.spec = &spec,
                                    .request = {.mem_bytes = GIB, .time_s = 600, .cpus = 1},
-                                   .reserve = pack_reserve(ON_SLURM),
+                                   .reserve = pack_reserve("slurm"),
                                    .typical_s = cases[i].typical_s,
                                    .waiting = 1000,
                                    .width = cases[i].width,

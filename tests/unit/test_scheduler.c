@@ -2,86 +2,87 @@
 #include "unit.h"
 
 #include "base/show.h"
-#include "scheduler/pbs.h"
+#include "diagnose/diagnose.h"
+#include "scheduler/client.h"
+#include "scheduler/parse.h"
+#include "scheduler/pbs/pbs.h"
 #include "scheduler/placement.h"
-#include "scheduler/script.h"
-#include "scheduler/slurm.h"
-#include "scheduler/tool.h"
-#include "scheduler/words.h"
+#include "scheduler/slurm/slurm.h"
 
 TEST(amounts_are_read_in_every_printed_form)
 {
-    assert_int_equal(words_size_bytes("412072K", 1), 412072 * KIB);
-    assert_int_equal(words_size_bytes("42Mn", 1), 42 * MIB);
-    assert_int_equal(words_size_bytes("1.5G", 1), 1536 * MIB);
-    assert_int_equal(words_size_bytes("2000+", MIB), 2000 * MIB);
-    assert_int_equal(words_size_bytes("16GB", 1), 16 * GIB);
-    assert_int_equal(words_size_bytes("100b", MIB), 100);
-    assert_int_equal(words_size_bytes("2kw", 1), 16 * KIB);
-    assert_int_equal(words_size_bytes("UNLIMITED", 1), -1);
-    assert_int_equal(words_duration_s("1-00:00:00"), 86400);
-    assert_int_equal(words_duration_s("100:00:00"), 360000);
-    assert_int_equal(words_duration_s("5:00"), 300);
-    assert_int_equal(words_duration_s("01:02.345"), 62);
-    assert_int_equal(words_duration_s("infinite"), -1);
+    assert_int_equal(parse_size_bytes("412072K", 1), 412072 * KIB);
+    assert_int_equal(parse_size_bytes("42Mn", 1), 42 * MIB);
+    assert_int_equal(parse_size_bytes("1.5G", 1), 1536 * MIB);
+    assert_int_equal(parse_size_bytes("2000+", MIB), 2000 * MIB);
+    assert_int_equal(parse_size_bytes("16GB", 1), 16 * GIB);
+    assert_int_equal(parse_size_bytes("100b", MIB), 100);
+    assert_int_equal(parse_size_bytes("2kw", 1), 16 * KIB);
+    assert_int_equal(parse_size_bytes("UNLIMITED", 1), -1);
+    assert_int_equal(parse_duration_s("1-00:00:00"), 86400);
+    assert_int_equal(parse_duration_s("100:00:00"), 360000);
+    assert_int_equal(parse_duration_s("5:00"), 300);
+    assert_int_equal(parse_duration_s("01:02.345"), 62);
+    assert_int_equal(parse_duration_s("infinite"), -1);
 }
 
 TEST(host_lists_fold_and_expand)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    assert_true(words_expand_hosts("gpu[08-10,12],login,r[1-2]n[1]", &names));
+    assert_true(hostlist_expand("gpu[08-10,12],login,r[1-2]n[1]", &names));
     AUTO(str_free) char *all = strvec_join(&names, " ");
-    AUTO(str_free) char *folded = words_fold_hosts(&names);
+    AUTO(str_free) char *folded = hostlist_fold(&names);
     assert_string_equal(all, "gpu08 gpu09 gpu10 gpu12 login r1n1 r2n1");
     assert_string_equal(folded, "gpu[08-10],gpu12,login,r1n1,r2n1");
-    assert_false(words_expand_hosts("n[1-99999999]", &names));
-    assert_false(words_expand_hosts("n[3-1", &names));
-    assert_false(words_expand_hosts("n[0-9][0-9][0-9][0-9][0-9]", &names));
+    assert_false(hostlist_expand("n[1-99999999]", &names));
+    assert_false(hostlist_expand("n[3-1", &names));
+    assert_false(hostlist_expand("n[0-9][0-9][0-9][0-9][0-9]", &names));
 }
 
 TEST(only_a_spelled_out_size_is_taken_for_vram)
 {
-    assert_int_equal(words_vram_bytes("cpu,vram80g"), 80 * GIB);
-    assert_int_equal(words_vram_bytes("a100_40gb"), 40 * GIB);
-    assert_int_equal(words_vram_bytes("a100_3g.20gb"), 20 * GIB);
-    assert_int_equal(words_vram_bytes("a100"), 0);
-    assert_int_equal(words_vram_bytes("mem256gb,ib100g"), 0);
+    assert_int_equal(parse_vram_bytes("cpu,vram80g"), 80 * GIB);
+    assert_int_equal(parse_vram_bytes("a100_40gb"), 40 * GIB);
+    assert_int_equal(parse_vram_bytes("a100_3g.20gb"), 20 * GIB);
+    assert_int_equal(parse_vram_bytes("a100"), 0);
+    assert_int_equal(parse_vram_bytes("mem256gb,ib100g"), 0);
 }
 
 TEST(submissions_are_told_apart)
 {
 #define POLICY "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy"
     static const struct {
-        enum backend on;
+        const char *on;
         int status;
         const char *out, *errors;
-        enum submitted want;
+        enum submit_result want;
         const char *id;
     } cases[] = {
-        {ON_SLURM, 0, "24;lab\n", "", SUBMIT_ACCEPTED, "24"},
-        {ON_SLURM, 0, "3 days to maintenance\n77\n", "sbatch: warning", SUBMIT_ACCEPTED, "77"},
-        {ON_SLURM, 0, "Submitted batch job 21 on cluster a\n", "", SUBMIT_ACCEPTED, "21"},
-        {ON_SLURM, 0, "", "", SUBMIT_UNCERTAIN, NULL},
-        {ON_SLURM, -1, "", "Invalid", SUBMIT_UNCERTAIN, NULL},
-        {ON_SLURM, 1, "", "Socket timed out on send/recv operation", SUBMIT_UNCERTAIN, NULL},
-        {ON_SLURM, 1, "", "Zero Bytes were transmitted or received", SUBMIT_UNCERTAIN, NULL},
-        {ON_SLURM, 1, "", "contact slurm controller (connect failure)", SUBMIT_DOWN, NULL},
-        {ON_SLURM, 1, "", "QOSMaxSubmitJobPerUserLimit\n" POLICY, SUBMIT_FULL, NULL},
-        {ON_SLURM, 1, "", "AssocMaxSubmitJobLimit\n" POLICY, SUBMIT_FULL, NULL},
-        {ON_SLURM, 1, "", "QOSMaxMemoryPerJob\n" POLICY, SUBMIT_REFUSED, NULL},
-        {ON_SLURM, 1, "", "Invalid job array specification", SUBMIT_TOO_LONG, NULL},
-        {ON_SLURM, 1, "", "Requested node configuration is not available", SUBMIT_REFUSED, NULL},
-        {ON_PBS, 0, "Note: 5 credits\n12[].pbs01\n", "", SUBMIT_ACCEPTED, "12[].pbs01"},
-        {ON_PBS, 38, "", "qsub: would exceed queue generic's per-user limit", SUBMIT_FULL, NULL},
-        {ON_PBS, 3, "", "Array job exceeds server or queue size limit", SUBMIT_TOO_LONG, NULL},
-        {ON_PBS, 162, "", "cannot connect to server pbs01 (errno=15010)", SUBMIT_DOWN, NULL},
-        {ON_PBS, 188, "", "Job violates queue and/or server resource limits", SUBMIT_REFUSED, NULL},
-        {ON_PBS, 124, "", "", SUBMIT_UNCERTAIN, NULL},
+        {"slurm", 0, "24;lab\n", "", SUBMIT_ACCEPTED, "24"},
+        {"slurm", 0, "3 days to maintenance\n77\n", "sbatch: warning", SUBMIT_ACCEPTED, "77"},
+        {"slurm", 0, "Submitted batch job 21 on cluster a\n", "", SUBMIT_ACCEPTED, "21"},
+        {"slurm", 0, "", "", SUBMIT_UNCERTAIN, NULL},
+        {"slurm", -1, "", "Invalid", SUBMIT_UNCERTAIN, NULL},
+        {"slurm", 1, "", "Socket timed out on send/recv operation", SUBMIT_UNCERTAIN, NULL},
+        {"slurm", 1, "", "Zero Bytes were transmitted or received", SUBMIT_UNCERTAIN, NULL},
+        {"slurm", 1, "", "contact slurm controller (connect failure)", SUBMIT_DOWN, NULL},
+        {"slurm", 1, "", "QOSMaxSubmitJobPerUserLimit\n" POLICY, SUBMIT_FULL, NULL},
+        {"slurm", 1, "", "AssocMaxSubmitJobLimit\n" POLICY, SUBMIT_FULL, NULL},
+        {"slurm", 1, "", "QOSMaxMemoryPerJob\n" POLICY, SUBMIT_REFUSED, NULL},
+        {"slurm", 1, "", "Invalid job array specification", SUBMIT_TOO_LONG, NULL},
+        {"slurm", 1, "", "Requested node configuration is not available", SUBMIT_REFUSED, NULL},
+        {"pbs", 0, "Note: 5 credits\n12[].pbs01\n", "", SUBMIT_ACCEPTED, "12[].pbs01"},
+        {"pbs", 38, "", "qsub: would exceed queue generic's per-user limit", SUBMIT_FULL, NULL},
+        {"pbs", 3, "", "Array job exceeds server or queue size limit", SUBMIT_TOO_LONG, NULL},
+        {"pbs", 162, "", "cannot connect to server pbs01 (errno=15010)", SUBMIT_DOWN, NULL},
+        {"pbs", 188, "", "Job violates queue and/or server resource limits", SUBMIT_REFUSED, NULL},
+        {"pbs", 124, "", "", SUBMIT_UNCERTAIN, NULL},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO(str_free) char *id = NULL;
-        enum submitted got = (cases[i].on == ON_PBS ? pbs_read_submission : slurm_read_submission)(
-            cases[i].status, cases[i].out, cases[i].errors, &id);
+        enum submit_result got =
+            (str_equal(cases[i].on, "pbs") ? pbs_read_submission : slurm_read_submission)(
+                cases[i].status, cases[i].out, cases[i].errors, &id);
         if (got != cases[i].want || !str_equal(id, cases[i].id))
             fail_msg("case %zu: got %d", i, got);
     }
@@ -100,8 +101,8 @@ TEST(a_listing_gives_each_element_its_phase)
                      "89|N/A|EXPEDITING|None||x\n"
                      "90|N/A|NODE_FAIL|NodeDown|g2|x\n",
                      &rows);
-    static const enum job_phase want[] = {JOB_WAITING, JOB_WAITING, JOB_WAITING, JOB_WAITING,
-                                          JOB_STUCK,   JOB_STUCK,   JOB_WAITING, JOB_HELD,
+    static const enum job_phase want[] = {JOB_PENDING, JOB_PENDING, JOB_PENDING, JOB_PENDING,
+                                          JOB_STUCK,   JOB_STUCK,   JOB_PENDING, JOB_HELD,
                                           JOB_ACTIVE,  JOB_ACTIVE,  JOB_ENDED};
     assert_int_equal(rows.count, ARRAY_LEN(want));
     for (size_t i = 0; i < rows.count; i++)
@@ -111,38 +112,50 @@ TEST(a_listing_gives_each_element_its_phase)
     assert_string_equal(rows.items[10].host, "g2");
 }
 
+static void read_log(struct job_row *row, const char *text)
+{
+    AUTO(error_clear) struct error err = {0};
+    AUTO(diagnoser_free) struct diagnoser *diagnoser = diagnoser_new(NULL, &err);
+    AUTO(strbuf_free) struct strbuf log = {0};
+    strbuf_puts(&log, text);
+    struct evidence evidence = job_row_evidence(row, NULL, &log);
+    row->outcome = diagnose_job_outcome(diagnoser, &evidence);
+}
+
 TEST(slurm_ends_come_from_steps_and_log_together)
 {
 #define JOB(state, exit) "9|9|" state "|" exit "|cpu=1,mem=42M,node=1|5|31|00:01.2||n1|name\n"
 #define STEP(id, state, rss) "9." id "|9." id "|" state "|0:9|||31|00:01.2|" rss "|n1|batch\n"
     static const struct {
         const char *why, *rows, *log;
-        enum job_word want;
+        enum job_outcome want;
     } cases[] = {
-        {"cgroup", JOB("OUT_OF_MEMORY", "0:125"), "", JOB_SAID_MEMORY},
-        {"in srun", JOB("COMPLETED", "0:0") STEP("0", "OUT_OF_MEMORY", "0"), "", JOB_SAID_MEMORY},
+        {"cgroup", JOB("OUT_OF_MEMORY", "0:125"), "", JOB_OOM},
+        {"in srun", JOB("COMPLETED", "0:0") STEP("0", "OUT_OF_MEMORY", "0"), "", JOB_OOM},
         {"then time", JOB("TIMEOUT", "0:0") STEP("batch", "OUT_OF_MEMORY", ""),
-         "*** JOB 9 ON n1 CANCELLED AT x DUE TO TIME LIMIT ***", JOB_SAID_MEMORY},
-        {"polled", JOB("FAILED", "0:9") STEP("batch", "CANCELLED by 0", "412072K"), "",
-         JOB_SAID_MEMORY},
+         "*** JOB 9 ON n1 CANCELLED AT x DUE TO TIME LIMIT ***", JOB_OOM},
+        {"polled", JOB("FAILED", "0:9") STEP("batch", "CANCELLED by 0", "412072K"), "", JOB_OOM},
         {"polled, by its log", JOB("FAILED", "0:9"),
-         "StepId=9.batch exceeded memory limit (421961728 > 44040192), being killed",
-         JOB_SAID_MEMORY},
+         "StepId=9.batch exceeded memory limit (421961728 > 44040192), being killed", JOB_OOM},
         {"23.02's wording", JOB("FAILED", "1:0"), "Detected 1 oom_kill event in StepId=9.batch.",
-         JOB_SAID_MEMORY},
-        {"kill -9", JOB("FAILED", "0:9") STEP("batch", "CANCELLED", "200K"), "", JOB_SAID_FAILED},
+         JOB_OOM},
+        {"kill -9", JOB("FAILED", "0:9") STEP("batch", "CANCELLED", "200K"), "", JOB_FAILED},
         {"scancel", JOB("CANCELLED by 65534", "0:0"), "*** JOB 9 ON n1 CANCELLED AT x ***",
-         JOB_SAID_CANCELLED},
-        {"preempted", JOB("PREEMPTED", "0:0"), "", JOB_SAID_PREEMPTED},
-        {"no output directory", JOB("FAILED", "0:53"), "", JOB_SAID_NEVER_STARTED},
+         JOB_CANCELLED},
+        {"preempted", JOB("PREEMPTED", "0:0"), "", JOB_PREEMPTED},
+        {"node failure, by its log", JOB("CANCELLED", "0:0"),
+         "*** JOB 9 ON n1 CANCELLED AT x DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***",
+         JOB_NODE_FAILED},
+        {"a program's own words", JOB("FAILED", "0:9"), "MemoryError: out of memory", JOB_FAILED},
+        {"no output directory", JOB("FAILED", "0:53"), "", JOB_NEVER_STARTED},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO(job_rows_free) struct job_rows rows = {0};
         slurm_read_accounts(cases[i].rows, &rows);
         assert_int_equal(rows.count, 1);
-        job_row_read_log(rows.items, cases[i].log, strlen(cases[i].log));
-        if (rows.items->word != cases[i].want)
-            fail_msg("%s: got %d", cases[i].why, rows.items->word);
+        read_log(rows.items, cases[i].log);
+        if (rows.items->outcome != cases[i].want)
+            fail_msg("%s: got %d", cases[i].why, rows.items->outcome);
         assert_int_equal(rows.items->request.mem_bytes, 42 * MIB);
         assert_int_equal(rows.items->request.time_s, 300);
     }
@@ -173,30 +186,33 @@ TEST(pbs_ends_come_from_status_substate_and_log_together)
     ENDED("1.h", "    Exit_status = " #status "\n    substate = " #substate "\n")
     static const struct {
         const char *why, *record, *log;
-        enum job_word want;
+        enum job_outcome want;
     } cases[] = {
-        {"walltime", EXIT(-29, 93), "", JOB_SAID_TIME},
+        {"walltime", EXIT(-29, 93), "", JOB_TIMEOUT},
         {"walltime before 22.05", EXIT(271, 93),
-         "=>> PBS: job killed: walltime 12 exceeded limit 5", JOB_SAID_TIME},
-        {"polled memory", EXIT(-27, 93), "", JOB_SAID_MEMORY},
-        {"hook", EXIT(137, 93), "Cgroup mem limit exceeded: \n", JOB_SAID_MEMORY},
+         "=>> PBS: job killed: walltime 12 exceeded limit 5", JOB_TIMEOUT},
+        {"polled memory", EXIT(-27, 93), "", JOB_OOM},
+        {"hook", EXIT(137, 93), "Cgroup mem limit exceeded: \n", JOB_OOM},
         {"hook, wrapper survives", EXIT(0, 92), "Cgroup mem limit exceeded: oom-kill:constraint",
-         JOB_SAID_MEMORY},
-        {"hook's false alarm", EXIT(0, 92), "Cgroup mem limit exceeded: \n", JOB_SAID_COMPLETED},
-        {"bare kill", EXIT(265, 93), "", JOB_SAID_FAILED},
-        {"qdel", EXIT(271, 91), "", JOB_SAID_CANCELLED},
-        {"node lost", EXIT(-20, 93), "", JOB_SAID_NODE_FAILED},
-        {"unmet dependency", ENDED("1.h", "    substate = 92\n"), "", JOB_SAID_NEVER_STARTED},
+         JOB_OOM},
+        {"hook's false alarm", EXIT(0, 92), "Cgroup mem limit exceeded: \n", JOB_COMPLETED},
+        {"hook, in the record",
+         EXIT(1, 93) "    resources_used.diag_messages = Cgroup mem limit exceeded: oom-kill\n", "",
+         JOB_OOM},
+        {"bare kill", EXIT(265, 93), "", JOB_FAILED},
+        {"qdel", EXIT(271, 91), "", JOB_CANCELLED},
+        {"node lost", EXIT(-20, 93), "", JOB_NODE_FAILED},
+        {"unmet dependency", ENDED("1.h", "    substate = 92\n"), "", JOB_NEVER_STARTED},
         {"a subjob that shows its parent's status", ENDED("1[5].h", "    Exit_status = 0\n"), "",
-         JOB_SAID_NOTHING},
+         JOB_NO_OUTCOME},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO(job_rows_free) struct job_rows rows = {0};
         pbs_read_jobs(cases[i].record, &rows);
         assert_int_equal(rows.count, 1);
-        job_row_read_log(rows.items, cases[i].log, strlen(cases[i].log));
-        if (rows.items->word != cases[i].want || rows.items->phase != JOB_ENDED)
-            fail_msg("%s: got %d", cases[i].why, rows.items->word);
+        read_log(rows.items, cases[i].log);
+        if (rows.items->outcome != cases[i].want || rows.items->phase != JOB_ENDED)
+            fail_msg("%s: got %d", cases[i].why, rows.items->outcome);
     }
 }
 
@@ -216,14 +232,14 @@ TEST(a_waiting_subjob_shares_its_arrays_fate)
     assert_string_equal(rows.items[1].id, "8[].h");
     assert_int_equal(rows.items[1].index, 3);
     assert_int_equal(rows.items[1].request.mem_bytes, 600 * MIB);
-    assert_int_equal(rows.items[2].phase, JOB_WAITING);
+    assert_int_equal(rows.items[2].phase, JOB_PENDING);
     assert_int_equal(rows.items[3].phase, JOB_ACTIVE);
 }
 
 TEST(slurm_nodes_become_tiers)
 {
 #define PARTITION(name, rest) "PartitionName=" name " AllowGroups=ALL State=UP " rest "\n"
-    struct slurm_survey survey = {
+    struct slurm_answers survey = {
         .nodes = "n1|cheap|4|2000|(null)|cpu|idle\nn1|short|4|2000|(null)|cpu|idle\n"
                  "n2|short|4|1990|(null)|cpu|idle\ng1|gpu|2|4000|gpu:a100:1(S:0-1)|vram80g|idle\n",
         .partitions = PARTITION("cheap", "PreemptMode=REQUEUE MaxTime=UNLIMITED")
@@ -255,7 +271,7 @@ TEST(pbs_queues_become_tiers)
 #define QUEUE(name, rest)                                                                          \
     "Queue: " name "\n    queue_type = Execution\n    enabled = True\n    started = True\n" rest   \
     "\n"
-    struct pbs_survey survey = {
+    struct pbs_answers survey = {
         .server = "Server: h\n    default_queue = few\n    max_array_size = 10000\n",
         .queues = QUEUE("small",
                         "    resources_max.mem = 2gb\n    resources_max.walltime = 01:00:00\n")
@@ -292,15 +308,17 @@ static char *command_for(const struct spec *spec, struct tier *tiers, const char
     AUTO(placement_free) struct placement placement = {0};
     AUTO(strvec_free) struct strvec argv = {0};
     placement_make(&query, &placement);
-    struct order order = {.name = "n",
-                          .count = 3,
-                          .throttle = 2,
-                          .request = query.request,
-                          .placement = &placement,
-                          .spec = spec,
-                          .cwd = "/w",
-                          .log_stem = "/w/%j"};
-    script_submit_command(&argv, spec->on, &order);
+    struct job_spec job = {.name = "n",
+                           .count = 3,
+                           .throttle = 2,
+                           .request = query.request,
+                           .placement = &placement,
+                           .spec = spec,
+                           .cwd = "/w",
+                           .command = &(struct strvec){(char *[]){"snug"}, 1},
+                           .log_stem = "/w/%j"};
+    AUTO(strbuf_free) struct strbuf script = {0};
+    scheduler_find(spec->on)->render(&job, &argv, &script);
     return strvec_join(&argv, " ");
 }
 
@@ -319,7 +337,7 @@ TEST(tiers_and_the_users_options_are_merged)
         {.gpus = 1, .partition = "a", .nodes = "g[1-2]"},
     };
     char *words[] = {"-C", "ib", "--exclude=n9", "--gres=tmp:1G", "--qos long"};
-    struct spec spec = {.on = ON_SLURM};
+    struct spec spec = {.on = "slurm"};
     expect_words(command_for(&spec, tiers, "x-", NULL),
                  "--array=0-2%2 --cpus-per-task=1 --mem=1025M --time=2 --partition=a "
                  "--constraint=l4 --gres=gpu:l4:1 --output=/w/%%j.%a.log");
@@ -335,7 +353,7 @@ TEST(a_job_never_leaks_onto_a_tier_that_was_not_chosen)
     struct tier tiers[] = {{.gpus = 1, .gpu_type = "t4"},
                            {.gpus = 1, .gpu_type = "a40"},
                            {.gpus = 1, .gpu_type = "a100"}};
-    struct spec spec = {.on = ON_SLURM};
+    struct spec spec = {.on = "slurm"};
     expect_words(command_for(&spec, tiers, "-xx", NULL), "--gres=gpu:a40:1");
     expect_words(command_for(&spec, tiers, "xxx", NULL), "--gres=gpu:1");
 }
@@ -344,10 +362,10 @@ TEST(a_bad_node_is_avoided_while_another_is_left)
 {
     struct tier tier = {.gpus = 1, .nodes = "g[1-2]", .partition = "q"};
     char *bad[] = {"g1", "g2"};
-    struct spec spec = {.on = ON_SLURM};
+    struct spec spec = {.on = "slurm"};
     expect_words(command_for(&spec, &tier, "x", &(struct strvec){bad, 1}), "--exclude=g1 ");
     expect_words(command_for(&spec, &tier, "x", &(struct strvec){bad, 2}), "gpu:1 --output");
-    spec.on = ON_PBS;
+    spec.on = "pbs";
     expect_words(
         command_for(&spec, &tier, "x", &(struct strvec){bad, 1}),
         "-J 0-2%2 -l select=1:ncpus=1:mem=1025mb:ngpus=1:host=g2 -l walltime=00:01:01 -q q");
@@ -355,12 +373,12 @@ TEST(a_bad_node_is_avoided_while_another_is_left)
 
 TEST(variables_that_change_a_commands_meaning_are_dropped)
 {
-    assert_false(tool_keeps_variable("SQUEUE_STATES=F", ON_SLURM, false));
-    assert_false(tool_keeps_variable("SLURM_MEM_PER_CPU=1", ON_SLURM, true));
-    assert_false(tool_keeps_variable("TMPDIR=/job/1", ON_SLURM, true));
-    assert_true(tool_keeps_variable("TMPDIR=/scratch", ON_SLURM, false));
-    assert_true(tool_keeps_variable("SLURM_CONF=/x", ON_SLURM, true));
-    assert_true(tool_keeps_variable("PBS_CONF_FILE=/x", ON_PBS, true));
+    assert_false(client_keeps_variable("SQUEUE_STATES=F", &slurm_ops, false));
+    assert_false(client_keeps_variable("SLURM_MEM_PER_CPU=1", &slurm_ops, true));
+    assert_false(client_keeps_variable("TMPDIR=/job/1", &slurm_ops, true));
+    assert_true(client_keeps_variable("TMPDIR=/scratch", &slurm_ops, false));
+    assert_true(client_keeps_variable("SLURM_CONF=/x", &slurm_ops, true));
+    assert_true(client_keeps_variable("PBS_CONF_FILE=/x", &pbs_ops, true));
 }
 
 TESTS(cmocka_unit_test(amounts_are_read_in_every_printed_form),

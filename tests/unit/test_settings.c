@@ -70,7 +70,7 @@ TEST(test_every_option_is_recorded_and_reads_back)
         assert_true(back.caps.budget.amount[BUDGET_COST] == 0.1 + 0.2 && back.grow == 1.1);
         assert_true(back.caps.budget.amount[BUDGET_GPU_HOURS] == CAP_UNSET);
         assert_true(back.caps.mem_bytes == 2 * GIB && back.caps.time_s == 0 && back.caps.jobs == 3);
-        assert_true(back.shard.index == 2 && back.shard.count == 5 && back.on == ON_PBS);
+        assert_true(back.shard.index == 2 && back.shard.count == 5 && str_equal(back.on, "pbs"));
         assert_true(back.warn_signal == SIGUSR1 && back.warn_s == 120 && back.pack_s == 3600);
         assert_true(back.collect == COLLECT_CSV && back.halt == HALT_NEVER);
         assert_int_equal(back.words.count, i ? 0 : 3);

@@ -143,9 +143,7 @@ TEST(the_order_of_reading_does_not_matter)
         uint32_t runner, job;
         struct event events[6];
     } journals[] = {
-        {1,
-         0,
-         {packs[0], for_a, for_b, {.kind = EVENT_JOB_END, .job_end = {1, 1, JOB_SAID_CANCELLED}}}},
+        {1, 0, {packs[0], for_a, for_b, {.kind = EVENT_JOB_END, .job_end = {1, 1, JOB_CANCELLED}}}},
         {1,
          1,
          {start_of("a", 1), start_of("b", 1), end_of("a", 1, STATUS_INTERRUPTED),

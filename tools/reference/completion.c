@@ -10,7 +10,8 @@ static bool takes_path(const struct option_row *option)
 static char *choices_of(const struct option_row *option)
 {
     AUTO(strvec_free) struct strvec words = {0};
-    if (option->kind == &value_choice || option->kind == &value_collect) {
+    if (option->kind == &value_choice || option->kind == &value_scheduler ||
+        option->kind == &value_collect) {
         AUTO(str_free) char *choices = str_ndup(option->value, strcspn(option->value, "["));
         strvec_split(&words, choices, '|');
     }

@@ -45,7 +45,7 @@ static void add_option(struct strbuf *out, const char *key, const struct option_
 {
     emit_object(out, key);
     emit_string(out, "description", option->help);
-    if (option->kind == &value_choice) {
+    if (option->kind == &value_choice || option->kind == &value_scheduler) {
         AUTO(strvec_free) struct strvec choices = {0};
         strvec_split(&choices, option->value, '|');
         emit_strings(out, "enum", &choices);

@@ -3,16 +3,16 @@
 
 #include "base/file.h"
 #include "base/show.h"
-#include "scheduler/slurm.h"
-#include "scheduler/words.h"
+#include "scheduler/parse.h"
+#include "scheduler/slurm/slurm.h"
 
-enum { MOST_ELEMENTS = 1 << 17 };
+enum { MAX_ELEMENTS = 1 << 17 };
 
 /* Every failure exits 1, so only the text tells them apart. First match wins, and a text that is
  * not known leaves it uncertain whether there is a job. */
 static const struct {
     const char *fragment;
-    enum submitted result;
+    enum submit_result result;
 } refusals[] = {
     {"timed out", SUBMIT_UNCERTAIN},
     {"connect failure", SUBMIT_DOWN},
@@ -53,7 +53,7 @@ static char *submitted_id(const char *out)
     return NULL;
 }
 
-enum submitted slurm_read_submission(int status, const char *out, const char *errors, char **id)
+enum submit_result slurm_read_submission(int status, const char *out, const char *errors, char **id)
 {
     if (status == 0)
         return (*id = submitted_id(out)) ? SUBMIT_ACCEPTED : SUBMIT_UNCERTAIN;
@@ -67,15 +67,15 @@ enum submitted slurm_read_submission(int status, const char *out, const char *er
 static const struct {
     const char *name;
     enum job_phase phase;
-    enum job_word word;
+    enum job_outcome outcome;
 } states[] = {
-    {"PENDING", JOB_WAITING, JOB_SAID_NOTHING},     {"REQUEUED", JOB_WAITING, JOB_SAID_NOTHING},
-    {"REQUEUE_HOLD", JOB_HELD, JOB_SAID_NOTHING},   {"RESV_DEL_HOLD", JOB_HELD, JOB_SAID_NOTHING},
-    {"SPECIAL_EXIT", JOB_HELD, JOB_SAID_NOTHING},   {"COMPLETED", JOB_ENDED, JOB_SAID_COMPLETED},
-    {"FAILED", JOB_ENDED, JOB_SAID_FAILED},         {"OUT_OF_MEMORY", JOB_ENDED, JOB_SAID_MEMORY},
-    {"TIMEOUT", JOB_ENDED, JOB_SAID_TIME},          {"DEADLINE", JOB_ENDED, JOB_SAID_CANCELLED},
-    {"CANCELLED", JOB_ENDED, JOB_SAID_CANCELLED},   {"PREEMPTED", JOB_ENDED, JOB_SAID_PREEMPTED},
-    {"NODE_FAIL", JOB_ENDED, JOB_SAID_NODE_FAILED}, {"BOOT_FAIL", JOB_ENDED, JOB_SAID_NODE_FAILED},
+    {"PENDING", JOB_PENDING, JOB_NO_OUTCOME},   {"REQUEUED", JOB_PENDING, JOB_NO_OUTCOME},
+    {"REQUEUE_HOLD", JOB_HELD, JOB_NO_OUTCOME}, {"RESV_DEL_HOLD", JOB_HELD, JOB_NO_OUTCOME},
+    {"SPECIAL_EXIT", JOB_HELD, JOB_NO_OUTCOME}, {"COMPLETED", JOB_ENDED, JOB_COMPLETED},
+    {"FAILED", JOB_ENDED, JOB_FAILED},          {"OUT_OF_MEMORY", JOB_ENDED, JOB_OOM},
+    {"TIMEOUT", JOB_ENDED, JOB_TIMEOUT},        {"DEADLINE", JOB_ENDED, JOB_CANCELLED},
+    {"CANCELLED", JOB_ENDED, JOB_CANCELLED},    {"PREEMPTED", JOB_ENDED, JOB_PREEMPTED},
+    {"NODE_FAIL", JOB_ENDED, JOB_NODE_FAILED},  {"BOOT_FAIL", JOB_ENDED, JOB_NODE_FAILED},
 };
 
 static const char *const endless_reasons[] = {
@@ -101,13 +101,13 @@ static void set_state(struct job_row *row, const char *state)
     for (size_t i = 0; i < ARRAY_LEN(states); i++)
         if (str_equal(row->state, states[i].name)) {
             row->phase = states[i].phase;
-            row->word = states[i].word;
+            row->outcome = states[i].outcome;
         }
 }
 
 static void set_reason(struct job_row *row, const char *reason)
 {
-    if (!reason || (row->phase != JOB_WAITING && row->phase != JOB_HELD))
+    if (!reason || (row->phase != JOB_PENDING && row->phase != JOB_HELD))
         return;
     row->reason = str_equal(reason, "None") ? NULL : str_dup(reason);
     if (strcasestr(reason, "held") || str_starts(reason, "JobHold"))
@@ -130,13 +130,13 @@ static void set_exit(struct job_row *row, const char *text)
     const char *colon = text ? strchr(text, ':') : NULL;
     if (!colon || row->phase != JOB_ENDED)
         return;
-    int64_t signal = words_number(colon + 1);
-    if (signal == NO_OUTPUT_FILE && row->word == JOB_SAID_FAILED)
-        row->word = JOB_SAID_NEVER_STARTED;
+    int64_t signal = parse_number(colon + 1);
+    if (signal == NO_OUTPUT_FILE && row->outcome == JOB_FAILED)
+        row->outcome = JOB_NEVER_STARTED;
     else if (signal > 0 && signal < OUT_OF_MEMORY)
         row->signal = (int)signal;
-    else if (signal == 0 && (row->word == JOB_SAID_COMPLETED || row->word == JOB_SAID_FAILED))
-        row->exit_code = (int)(words_number(text) % 256);
+    else if (signal == 0 && (row->outcome == JOB_COMPLETED || row->outcome == JOB_FAILED))
+        row->exit_code = (int)(parse_number(text) % 256);
 }
 
 /* Cuts a line at its first count - 1 bars. */
@@ -151,7 +151,7 @@ static bool split_fields(char *line, char **fields, size_t count)
 
 static int32_t index_of(const char *text)
 {
-    int64_t index = words_number(text);
+    int64_t index = parse_number(text);
     return index >= 0 && index < INT32_MAX ? (int32_t)index : NO_INDEX;
 }
 
@@ -169,8 +169,8 @@ static void spread_last_row(struct job_rows *rows, const char *indices)
     for (size_t i = 0; i < ranges.count; i++) {
         const char *dash = strchr(ranges.items[i], '-'), *colon = strchr(ranges.items[i], ':');
         int64_t first = index_of(ranges.items[i]), last = dash ? index_of(dash + 1) : first;
-        int64_t step = colon ? MAX(words_number(colon + 1), 1) : 1;
-        for (int64_t k = first; first >= 0 && k <= last && rows->count < MOST_ELEMENTS; k += step) {
+        int64_t step = colon ? MAX(parse_number(colon + 1), 1) : 1;
+        for (int64_t k = first; first >= 0 && k <= last && rows->count < MAX_ELEMENTS; k += step) {
             struct job_row *row = job_rows_add(rows);
             *row = shared;
             row->index = (int32_t)k;
@@ -189,7 +189,7 @@ void slurm_read_queue(const char *text, struct job_rows *rows)
     AUTO(str_free) char *copy = str_dup(text);
     char *fields[FIELDS];
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-        if (words_number(line) < 0 || !split_fields(line, fields, FIELDS))
+        if (parse_number(line) < 0 || !split_fields(line, fields, FIELDS))
             continue;
         struct job_row *row = job_rows_add(rows);
         row->id = id_of(fields[ID]);
@@ -212,7 +212,7 @@ void slurm_read_resources(const char *list, struct request *request)
         if (str_starts(item, "cpu="))
             request->cpus = MAX(index_of(item + 4), 0);
         else if (str_starts(item, "mem="))
-            request->mem_bytes = MAX(words_size_bytes(item + 4, MIB), 0);
+            request->mem_bytes = MAX(parse_size_bytes(item + 4, MIB), 0);
         else if (str_starts(item, "gres/gpu="))
             request->gpus = MAX(index_of(item + 9), 0);
     }
@@ -243,15 +243,15 @@ enum account_field {
  * the step is cancelled by root with a sample above the limit. */
 static void fold_step(struct job_row *row, char **fields)
 {
-    int64_t rss_bytes = words_size_bytes(fields[ACCOUNT_RSS], 1);
+    int64_t rss_bytes = parse_size_bytes(fields[ACCOUNT_RSS], 1);
     if (rss_bytes > 0)
         row->usage.peak_mem_bytes = MAX(row->usage.peak_mem_bytes, rss_bytes);
     bool polled = str_equal(fields[ACCOUNT_STATE], "CANCELLED by 0") &&
                   row->request.mem_bytes > 0 && rss_bytes > row->request.mem_bytes;
-    if (row->phase != JOB_ENDED || row->word == JOB_SAID_MEMORY ||
+    if (row->phase != JOB_ENDED || row->outcome == JOB_OOM ||
         !(polled || str_starts(fields[ACCOUNT_STATE], "OUT_OF_ME")))
         return;
-    row->word = JOB_SAID_MEMORY;
+    row->outcome = JOB_OOM;
     str_set(&row->state, str_printf("%s, with step %s %s", row->state, fields[ACCOUNT_ID],
                                     polled ? "killed above its memory limit" : "OUT_OF_MEMORY"));
 }
@@ -262,7 +262,7 @@ static void add_account(struct job_rows *rows, char **fields)
     struct job_row *row = job_rows_add(rows);
     row->id = id_of(fields[ACCOUNT_ID]);
     row->index = element ? index_of(element + 1) : NO_INDEX;
-    row->number = MAX(words_number(fields[ACCOUNT_NUMBER]), 0);
+    row->number = MAX(parse_number(fields[ACCOUNT_NUMBER]), 0);
     row->name = str_dup(fields[ACCOUNT_NAME]);
     set_state(row, fields[ACCOUNT_STATE]);
     row->may_be_stale = row->phase != JOB_ENDED;
@@ -270,9 +270,9 @@ static void add_account(struct job_rows *rows, char **fields)
     set_host(row, fields[ACCOUNT_HOST]);
     slurm_read_resources(fields[ACCOUNT_REQUEST], &row->request);
     row->nodes = nodes_in(fields[ACCOUNT_REQUEST]);
-    row->request.time_s = MAX(words_number(fields[ACCOUNT_MINUTES]), 0) * 60;
-    row->usage.elapsed_s = (float)words_number(fields[ACCOUNT_ELAPSED]);
-    row->usage.cpu_s = (float)words_duration_s(fields[ACCOUNT_CPU]);
+    row->request.time_s = MAX(parse_number(fields[ACCOUNT_MINUTES]), 0) * 60;
+    row->usage.elapsed_s = (float)parse_number(fields[ACCOUNT_ELAPSED]);
+    row->usage.cpu_s = (float)parse_duration_s(fields[ACCOUNT_CPU]);
     if (element && element[1] == '[')
         spread_last_row(rows, element + 2);
 }
@@ -283,7 +283,7 @@ void slurm_read_accounts(const char *text, struct job_rows *rows)
     char *fields[ACCOUNT_FIELDS];
     size_t before = rows->count;
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-        if (words_number(line) < 0 || !split_fields(line, fields, ACCOUNT_FIELDS))
+        if (parse_number(line) < 0 || !split_fields(line, fields, ACCOUNT_FIELDS))
             continue;
         if (!strchr(fields[ACCOUNT_ID], '.'))
             add_account(rows, fields);
@@ -329,7 +329,7 @@ static void add_shown(struct job_rows *rows, const char *line)
     const char *number = line + strlen("JobId="), *array = find_field(line, "ArrayJobId");
     struct job_row *row = job_rows_add(rows);
     row->id = id_of(array ? array : number);
-    row->number = MAX(words_number(number), 0);
+    row->number = MAX(parse_number(number), 0);
     row->name = field_before(line, "JobName", " UserId=");
     row->log_path = field_before(line, "StdErr", " StdIn=");
     if (!row->log_path || !*row->log_path)
@@ -340,9 +340,9 @@ static void add_shown(struct job_rows *rows, const char *line)
     set_exit(row, find_field(line, "ExitCode"));
     slurm_read_resources(asked ? asked : "", &row->request);
     row->nodes = nodes_in(asked);
-    row->request.time_s = MAX(words_duration_s(limit), 0);
-    row->usage.elapsed_s = (float)words_duration_s(elapsed);
-    row->ran_again = words_number(find_field(line, "Restarts")) > 0;
+    row->request.time_s = MAX(parse_duration_s(limit), 0);
+    row->usage.elapsed_s = (float)parse_duration_s(elapsed);
+    row->ran_again = parse_number(find_field(line, "Restarts")) > 0;
     if (indices)
         spread_last_row(rows, indices);
 }
@@ -370,7 +370,7 @@ static void add_replacement(struct strbuf *out, const struct job_row *row, char 
     if (letter == 'j' || letter == 'J')
         strbuf_printf(out, "%0*lld", width, (long long)row->number);
     else if (letter == 'A')
-        strbuf_printf(out, "%0*lld", width, (long long)words_number(row->id));
+        strbuf_printf(out, "%0*lld", width, (long long)parse_number(row->id));
     else if (letter == 'a')
         strbuf_printf(out, "%0*u", width,
                       row->index == NO_INDEX ? UINT32_MAX - 1 : (uint32_t)row->index);
@@ -396,7 +396,7 @@ char *slurm_read_log_path(const struct job_row *row, const char *submit_line, co
             strbuf_putc(&name, *at);
             continue;
         }
-        add_replacement(&name, row, at[1 + digits], (int)MIN(MAX(words_number(at + 1), 0), 10));
+        add_replacement(&name, row, at[1 + digits], (int)MIN(MAX(parse_number(at + 1), 0), 10));
         at += 1 + digits;
     }
     return path_join(dir, strbuf_text(&name));

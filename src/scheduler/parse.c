@@ -1,22 +1,28 @@
-#include "scheduler/words.h"
+#include "scheduler/parse.h"
 
 #include <ctype.h>
 
 #include "base/show.h"
 
-enum { MOST_HOSTS = 1 << 16, MOST_DIGITS = 15, MOST_BRACKETS = 4 };
+enum { MAX_HOSTS = 1 << 16, MAX_DIGITS = 15, MAX_BRACKETS = 4 };
 
 #define DIGITS "0123456789"
 
-int64_t words_number(const char *text)
+int64_t parse_number(const char *text)
 {
     size_t digits = text ? strspn(text, DIGITS) : 0;
-    return digits > 0 && digits <= MOST_DIGITS ? strtoll(text, NULL, 10) : -1;
+    return digits > 0 && digits <= MAX_DIGITS ? strtoll(text, NULL, 10) : -1;
 }
 
-int64_t words_size_bytes(const char *text, int64_t unit_bytes)
+int32_t parse_variable(const char *name)
 {
-    if (words_number(text) < 0)
+    int64_t value = parse_number(getenv(name));
+    return value > 0 && value <= INT32_MAX ? (int32_t)value : 0;
+}
+
+int64_t parse_size_bytes(const char *text, int64_t unit_bytes)
+{
+    if (parse_number(text) < 0)
         return -1;
     double bytes = strtod(text, NULL);
     const char *suffix = text + strspn(text, DIGITS ".");
@@ -33,11 +39,11 @@ int64_t words_size_bytes(const char *text, int64_t unit_bytes)
     return bytes < 0x1p62 ? (int64_t)bytes : -1;
 }
 
-int64_t words_duration_s(const char *text)
+int64_t parse_duration_s(const char *text)
 {
     int64_t days = 0, seconds = 0;
     for (int parts = 1; parts <= 4; parts++) {
-        int64_t number = words_number(text);
+        int64_t number = parse_number(text);
         if (number < 0 || number > INT32_MAX)
             return -1;
         text += strspn(text, DIGITS);
@@ -61,9 +67,9 @@ static bool expand_range(const char *done, const char *range, const char *rest,
                          struct strvec *names)
 {
     int width = (int)strspn(range, DIGITS);
-    int64_t first = words_number(range);
-    int64_t last = range[width] == '-' ? words_number(range + width + 1) : first;
-    if (first < 0 || last < first || last - first > MOST_HOSTS)
+    int64_t first = parse_number(range);
+    int64_t last = range[width] == '-' ? parse_number(range + width + 1) : first;
+    if (first < 0 || last < first || last - first > MAX_HOSTS)
         return false;
     for (int64_t i = first; i <= last; i++) {
         AUTO(str_free) char *stem = str_printf("%s%0*lld", done, width, (long long)i);
@@ -76,7 +82,7 @@ static bool expand_range(const char *done, const char *range, const char *rest,
 static bool expand_name(const char *done, const char *rest, struct strvec *names)
 {
     const char *open = strchr(rest, '['), *close = strchr(rest, ']');
-    if (names->count >= MOST_HOSTS)
+    if (names->count >= MAX_HOSTS)
         return false;
     if (!open && !close) {
         strvec_take(names, str_printf("%s%s", done, rest));
@@ -94,7 +100,7 @@ static bool expand_name(const char *done, const char *rest, struct strvec *names
     return ranges.count > 0;
 }
 
-bool words_expand_hosts(const char *list, struct strvec *names)
+bool hostlist_expand(const char *list, struct strvec *names)
 {
     while (*list) {
         size_t length = 0, brackets = 0;
@@ -102,7 +108,7 @@ bool words_expand_hosts(const char *list, struct strvec *names)
             brackets += list[length] == '[';
             inside = list[length] == '[' || (inside && list[length] != ']');
         }
-        if (brackets > MOST_BRACKETS)
+        if (brackets > MAX_BRACKETS)
             return false;
         AUTO(str_free) char *name = str_ndup(list, length);
         if (length > 0 && !expand_name("", str_trim(name), names))
@@ -123,12 +129,12 @@ static size_t stem_length(const char *name)
 static bool follows(const char *before, const char *name)
 {
     size_t stem = stem_length(before);
-    int64_t number = words_number(before + stem);
+    int64_t number = parse_number(before + stem);
     return number >= 0 && strlen(name) == strlen(before) && stem_length(name) == stem &&
-           strncmp(before, name, stem) == 0 && words_number(name + stem) == number + 1;
+           strncmp(before, name, stem) == 0 && parse_number(name + stem) == number + 1;
 }
 
-char *words_fold_hosts(const struct strvec *names)
+char *hostlist_fold(const struct strvec *names)
 {
     struct strbuf out = {0};
     for (size_t first = 0, last; first < names->count; first = last + 1) {
@@ -146,7 +152,7 @@ char *words_fold_hosts(const struct strvec *names)
     return strbuf_take(&out);
 }
 
-int64_t words_vram_bytes(const char *text)
+int64_t parse_vram_bytes(const char *text)
 {
     int64_t found = 0;
     for (const char *at = text; at && *at; at++) {
@@ -160,14 +166,14 @@ int64_t words_vram_bytes(const char *text)
         bool after_model = strcspn(word, DIGITS) < (size_t)(at - word);
         bool sized = strncasecmp(unit, "gb", 2) == 0 ||
                      (tolower((unsigned char)*unit) == 'g' && (unit[1] == ',' || !unit[1]));
-        int64_t gib = words_number(at);
+        int64_t gib = parse_number(at);
         if ((named || after_model) && sized && gib > 0 && gib <= 1024)
             found = gib * GIB;
     }
     return found;
 }
 
-bool words_include(const char *list, const char *word)
+bool list_has(const char *list, const char *word)
 {
     size_t length = strlen(word);
     for (const char *at = list; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL)

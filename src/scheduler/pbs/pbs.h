@@ -6,6 +6,14 @@
 
 extern const struct scheduler_ops pbs_ops;
 
+/* Members of the table. */
+void pbs_render(const struct job_spec *job, struct strvec *argv, struct strbuf *input);
+void pbs_suggest(struct strbuf *out, enum resource resource, const struct request *request,
+                 int32_t nodes);
+const char *pbs_submit_arg_conflict(const char *arg, const char *next);
+bool pbs_check_select(const char *key, const char *text, struct error *err);
+char *pbs_split_id(const char *job_id, int32_t *index);
+
 /* One job, queue, server or node: a heading, and the indented lines under it. */
 struct pbs_record {
     char *name;
@@ -17,16 +25,16 @@ bool pbs_read_record(const char **text, struct pbs_record *record);
 void pbs_record_free(struct pbs_record *record);
 
 /* `status` is qsub's exit status, or -1. */
-enum submitted pbs_read_submission(int status, const char *out, const char *errors, char **id);
+enum submit_result pbs_read_submission(int status, const char *out, const char *errors, char **id);
 /* qstat -f -w -t: a row for each plain job and subjob, and none for an array itself. */
 void pbs_read_jobs(const char *text, struct job_rows *rows);
 
 /* What qstat -Bf, qstat -Qf and pbsnodes -a printed. */
-struct pbs_survey {
+struct pbs_answers {
     const char *server, *queues, *nodes;
     const char *user, *queue; /* queue may be NULL */
 };
 
-void pbs_read_limits(const struct pbs_survey *survey, struct site_limits *limits);
+void pbs_read_limits(const struct pbs_answers *answers, struct site_limits *limits);
 /* The default queue's tiers come first. */
-void pbs_read_site(const struct pbs_survey *survey, struct site *site);
+void pbs_read_site(const struct pbs_answers *answers, struct site *site);

@@ -1,9 +1,9 @@
-#include "scheduler/survey.h"
+#include "scheduler/inventory.h"
 
 #include <math.h>
 
 #include "base/show.h"
-#include "scheduler/words.h"
+#include "scheduler/parse.h"
 
 static bool belongs(const struct tier *tier, const struct tier *node)
 {
@@ -30,9 +30,9 @@ static void add_tier(struct site *site, const struct tier *node)
                   node->select.items[i].value);
 }
 
-void survey_add(struct survey *survey, const struct tier *node)
+void inventory_add(struct inventory *inventory, const struct tier *node)
 {
-    struct site *site = &survey->site;
+    struct site *site = &inventory->site;
     if (node->cpus <= 0 || node->mem_bytes <= 0)
         return;
     size_t i = 0;
@@ -43,7 +43,7 @@ void survey_add(struct survey *survey, const struct tier *node)
     if (i == site->tier_count)
         add_tier(site, node);
     site->tiers[i].mem_bytes = MIN(site->tiers[i].mem_bytes, node->mem_bytes);
-    strvec_push(&survey->nodes[i], node->name);
+    strvec_push(&inventory->nodes[i], node->name);
 }
 
 static char *make_name(const struct site *site, size_t which)
@@ -64,14 +64,14 @@ static char *make_name(const struct site *site, size_t which)
                       : str_printf("%s-%zu", partition, position);
 }
 
-void survey_finish(struct survey *survey, struct site *site)
+void inventory_finish(struct inventory *inventory, struct site *site)
 {
-    for (size_t i = 0; i < survey->site.tier_count; i++) {
-        struct tier *tier = &survey->site.tiers[i];
-        tier->name = make_name(&survey->site, i);
-        tier->nodes = words_fold_hosts(&survey->nodes[i]);
-        strvec_free(&survey->nodes[i]);
+    for (size_t i = 0; i < inventory->site.tier_count; i++) {
+        struct tier *tier = &inventory->site.tiers[i];
+        tier->name = make_name(&inventory->site, i);
+        tier->nodes = hostlist_fold(&inventory->nodes[i]);
+        strvec_free(&inventory->nodes[i]);
     }
-    site->tiers = STEAL(survey->site.tiers);
-    site->tier_count = survey->site.tier_count;
+    site->tiers = STEAL(inventory->site.tiers);
+    site->tier_count = inventory->site.tier_count;
 }

@@ -1,10 +1,10 @@
 /* Reads what PBS says of jobs. */
 #include <ctype.h>
 
-#include "scheduler/pbs.h"
-#include "scheduler/words.h"
+#include "scheduler/parse.h"
+#include "scheduler/pbs/pbs.h"
 
-enum { MOST_KEYS = 512 };
+enum { MAX_KEYS = 512 };
 
 void pbs_record_free(struct pbs_record *record)
 {
@@ -29,7 +29,7 @@ static char *take_line(const char **text)
 static void add_value(struct pbs_record *record, char *line)
 {
     char *equals = strstr(line, " = ");
-    if (!equals || record->values.count >= MOST_KEYS)
+    if (!equals || record->values.count >= MAX_KEYS)
         return;
     *equals = '\0';
     const char *key = str_trim(line), *value = str_trim(equals + 3);
@@ -64,11 +64,11 @@ static char *submitted_id(const char *out)
     return NULL;
 }
 
-enum submitted pbs_read_submission(int status, const char *out, const char *errors, char **id)
+enum submit_result pbs_read_submission(int status, const char *out, const char *errors, char **id)
 {
     static const struct {
         const char *fragment;
-        enum submitted result;
+        enum submit_result result;
     } refusals[] = {
         {"cannot connect to server", SUBMIT_DOWN},
         {"exceeds server or queue size limit", SUBMIT_TOO_LONG},
@@ -103,41 +103,41 @@ static const char *get(const struct pbs_record *record, const char *key)
     return value ? value : "";
 }
 
-static enum job_word word_of_negative(int64_t status)
+static enum job_outcome outcome_of_negative(int64_t status)
 {
     switch (status) {
     case -26:
     case -27:
-        return JOB_SAID_MEMORY;
+        return JOB_OOM;
     case -28:
     case -29:
-        return JOB_SAID_TIME;
+        return JOB_TIMEOUT;
     case -4:
     case -11:
     case -14:
     case -20:
-        return JOB_SAID_NODE_FAILED;
+        return JOB_NODE_FAILED;
     case -5:
     case -6:
     case -7:
     case -12:
     case -15:
-        return JOB_SAID_PREEMPTED;
+        return JOB_PREEMPTED;
     case -24:
     case -25:
-        return JOB_SAID_FAILED;
+        return JOB_FAILED;
     default:
-        return JOB_SAID_NEVER_STARTED;
+        return JOB_NEVER_STARTED;
     }
 }
 
 static void set_exit(struct job_row *row, int64_t status)
 {
     if (status < 0) {
-        row->word = word_of_negative(status);
+        row->outcome = outcome_of_negative(status);
         return;
     }
-    row->word = status == 0 ? JOB_SAID_COMPLETED : JOB_SAID_FAILED;
+    row->outcome = status == 0 ? JOB_COMPLETED : JOB_FAILED;
     if (status > 256)
         row->signal = (int)(status % 128);
     else
@@ -159,15 +159,14 @@ static void set_end(struct job_row *row, const struct pbs_record *job)
         if (said && str_starts(said, " and exceeded"))
             str_set(&row->state, str_printf("%s (%s)", row->state, said + strlen(" and ")));
     } else {
-        row->word = JOB_SAID_NEVER_STARTED;
+        row->outcome = JOB_NEVER_STARTED;
     }
-    if (words_number(get(job, "substate")) == DELETED && row->word != JOB_SAID_MEMORY &&
-        row->word != JOB_SAID_TIME) {
-        row->word = JOB_SAID_CANCELLED;
+    if (parse_number(get(job, "substate")) == DELETED && row->outcome != JOB_OOM &&
+        row->outcome != JOB_TIMEOUT) {
+        row->outcome = JOB_CANCELLED;
         str_set(&row->state, str_dup(said ? said + strlen(" and ") : "deleted"));
     }
-    const char *messages = get(job, "resources_used.diag_messages");
-    job_row_read_log(row, messages, strlen(messages));
+    row->messages = str_dup(pairs_get(&job->values, "resources_used.diag_messages"));
 }
 
 /* A subjob that has not started shows Q whatever its array's state. */
@@ -188,38 +187,37 @@ static void set_phase(struct job_row *row, const struct pbs_record *job,
     const char *comment = get(ruling, "comment");
     bool held = str_equal(get(ruling, "job_state"), "H");
     row->reason = *comment ? str_dup(comment) : NULL;
-    row->phase = str_starts(comment, "Can Never Run") ? JOB_STUCK : held ? JOB_HELD : JOB_WAITING;
+    row->phase = str_starts(comment, "Can Never Run") ? JOB_STUCK : held ? JOB_HELD : JOB_PENDING;
 }
 
 static void set_amounts(struct job_row *row, const struct pbs_record *job)
 {
     row->request = (struct request){
-        .mem_bytes = MAX(words_size_bytes(get(job, "Resource_List.mem"), 1), 0),
-        .time_s = MAX(words_duration_s(get(job, "Resource_List.walltime")), 0),
-        .cpus = (int32_t)MIN(MAX(words_number(get(job, "Resource_List.ncpus")), 0), INT32_MAX),
-        .gpus = (int32_t)MIN(MAX(words_number(get(job, "Resource_List.ngpus")), 0), INT32_MAX),
+        .mem_bytes = MAX(parse_size_bytes(get(job, "Resource_List.mem"), 1), 0),
+        .time_s = MAX(parse_duration_s(get(job, "Resource_List.walltime")), 0),
+        .cpus = (int32_t)MIN(MAX(parse_number(get(job, "Resource_List.ncpus")), 0), INT32_MAX),
+        .gpus = (int32_t)MIN(MAX(parse_number(get(job, "Resource_List.ngpus")), 0), INT32_MAX),
     };
-    int64_t used_bytes = words_size_bytes(get(job, "resources_used.mem"), 1);
+    int64_t used_bytes = parse_size_bytes(get(job, "resources_used.mem"), 1);
     row->usage.peak_mem_bytes = used_bytes > 0 ? used_bytes : -1;
-    row->usage.elapsed_s = (float)words_duration_s(get(job, "resources_used.walltime"));
-    row->usage.cpu_s = (float)words_duration_s(get(job, "resources_used.cput"));
-    row->ran_again = words_number(get(job, "run_count")) > 1;
+    row->usage.elapsed_s = (float)parse_duration_s(get(job, "resources_used.walltime"));
+    row->usage.cpu_s = (float)parse_duration_s(get(job, "resources_used.cput"));
+    row->ran_again = parse_number(get(job, "run_count")) > 1;
 }
 
 /* 12[3].host is index 3 of 12[].host. */
-static void set_id(struct job_row *row, const char *id)
+char *pbs_split_id(const char *id, int32_t *index)
 {
     const char *open = strchr(id, '['), *close = open ? strchr(open, ']') : NULL;
-    row->id = close ? str_printf("%.*s%s", (int)(open + 1 - id), id, close) : str_dup(id);
-    if (close)
-        row->index = (int32_t)MIN(words_number(open + 1), INT32_MAX);
+    *index = close ? (int32_t)MIN(parse_number(open + 1), INT32_MAX) : NO_INDEX;
+    return close ? str_printf("%.*s%s", (int)(open + 1 - id), id, close) : str_dup(id);
 }
 
 static void add_job(struct job_rows *rows, const struct pbs_record *job,
                     const struct pbs_record *array)
 {
     struct job_row *row = job_rows_add(rows);
-    set_id(row, job->name);
+    row->id = pbs_split_id(job->name, &row->index);
     row->name = str_dup(get(job, "Job_Name"));
     const char *host = get(job, "exec_host");
     row->host = *host ? str_ndup(host, strcspn(host, "/+")) : NULL;
@@ -235,7 +233,7 @@ void pbs_read_jobs(const char *text, struct job_rows *rows)
     AUTO(pbs_record_free) struct pbs_record job = {0};
     AUTO(pbs_record_free) struct pbs_record array = {0};
     while (pbs_read_record(&text, &job)) {
-        if (words_number(job.name) < 0 || !*get(&job, "job_state"))
+        if (parse_number(job.name) < 0 || !*get(&job, "job_state"))
             continue;
         if (!strstr(job.name, "[]")) {
             add_job(rows, &job, &array);

@@ -1,0 +1,85 @@
+/* job: what is asked of a scheduler, and what it reports, in terms that all back ends share. */
+#pragma once
+
+#include "model/evidence.h"
+#include "model/liveness.h"
+#include "model/spec.h"
+
+/* Where a job may go. Everything is owned. */
+struct placement {
+    char *partition; /* or queue; several are joined by commas */
+    char *constraint, *gpu_type;
+    struct strvec exclude; /* node names */
+    char *host;            /* the one node to use, where none can be excluded */
+    struct pairs select;
+};
+
+/* One submission: `count` jobs with one request. Borrowed for the call. */
+struct job_spec {
+    const char *name;
+    uint32_t count;         /* indices run from 0; one alone is a plain job */
+    uint32_t throttle;      /* the most that run at once; 0: all */
+    struct request request; /* memory and GPUs are for each node, and cores for each rank */
+    int32_t nodes;          /* 0 means 1 */
+    int32_t ranks;          /* over all nodes; 0 means one on each */
+    const struct placement *placement;
+    const struct spec *spec;      /* for account, project and submit_args */
+    const char *setup;            /* a file to source in a login shell, or NULL */
+    const struct strvec *command; /* runs once, on the first node, with the job's index appended */
+    const char *cwd;              /* absolute */
+    const char *log_stem;         /* absolute; a job's own output goes to STEM.INDEX.log */
+    const struct strvec *after;   /* ids of submissions that must all end first, or NULL */
+};
+
+enum submit_result {
+    SUBMIT_ACCEPTED,
+    SUBMIT_FULL,      /* no job: too many are queued, which passes with time */
+    SUBMIT_TOO_LONG,  /* no job: the array has too many elements */
+    SUBMIT_DOWN,      /* no job: the scheduler did not answer */
+    SUBMIT_REFUSED,   /* no job, and asking again will not help */
+    SUBMIT_UNCERTAIN, /* the job may exist, or may yet appear */
+};
+
+enum job_phase {
+    JOB_PENDING,
+    JOB_HELD,
+    JOB_STUCK,  /* it will wait for ever, unless a limit of the site changes */
+    JOB_ACTIVE, /* running, or in any state that is not known to be an end */
+    JOB_ENDED,
+};
+
+/* One job, or one element of an array. Strings are owned, and NULL where not known. */
+struct job_row {
+    char *id; /* of its submission, as `submit` returns it */
+    int32_t index;
+    char *name;
+    enum job_phase phase;
+    bool may_be_stale;        /* a live phase that comes from accounting, which lags */
+    bool ran_again;           /* the scheduler started it more than once */
+    enum job_outcome outcome; /* how it ended */
+    char *state;              /* in the scheduler's words */
+    char *reason;             /* why it waits */
+    char *host;
+    int exit_code, signal;  /* -1 and 0: none */
+    struct request request; /* totalled over nodes or chunks; 0 where not known */
+    int32_t nodes;          /* 0: not known */
+    struct usage usage;     /* samples, which miss short peaks */
+    char *log_path;         /* of its standard error */
+    char *messages;         /* lines on its end that the scheduler keeps outside that file */
+    int64_t number;         /* an element's own number, where it has one; else 0 */
+};
+
+struct job_rows {
+    struct job_row *items;
+    size_t count;
+};
+
+/* A zeroed row at the end of the list, with its numbers set to "not known". */
+struct job_row *job_rows_add(struct job_rows *rows);
+/* What is known of an ended job, for diagnosis. It borrows from `log`, which receives the end of
+ * the job's standard error (nothing if that is unreadable or a link) and the row's messages. */
+struct evidence job_row_evidence(const struct job_row *row, const char *log_path,
+                                 struct strbuf *log);
+void job_row_free(struct job_row *row);
+void job_rows_free(struct job_rows *rows);
+void placement_free(struct placement *placement);

@@ -1,0 +1,245 @@
+#include "scheduler/pbs/pbs.h"
+
+#include "base/file.h"
+#include "base/map.h"
+#include "base/show.h"
+#include "scheduler/client.h"
+#include "scheduler/parse.h"
+
+enum { IDS_PER_CALL = 500, EXIT_FINISHED = 35, EXIT_UNKNOWN_JOB = 153, EXIT_WRONG_STATE = 168 };
+
+static bool is_likely(const char *path)
+{
+    (void)path;
+    return true;
+}
+
+/* Torque and Grid Engine have a qsub too, whose flags and exit codes mean other things. */
+static bool check_commands(struct scheduler *scheduler, struct error *err)
+{
+    AUTO(process_result_free) struct process_result reply = {0};
+    client_ask(scheduler, &reply, NULL, "qstat", "--version", NULL);
+    AUTO(str_free)
+    char *text = str_printf("%s%s", strbuf_text(&reply.out), strbuf_text(&reply.err));
+    if (strstr(text, "pbs_version"))
+        return true;
+    if (*text)
+        error_note(err, "qstat --version says: %.*s", (int)MIN(strcspn(text, "\n"), 200), text);
+    error_hint(err, "run snug inside your own array job, with --shard INDEX/N");
+    if (!strcasestr(text, "version: "))
+        return error_set(err, "this qstat is not that of OpenPBS or PBS Professional");
+    error_note(err, "its flags and exit codes mean other things than those of OpenPBS and PBS "
+                    "Professional");
+    return error_set(err, "this cluster runs Torque, which --on pbs does not support");
+}
+
+static char *join_id(const char *id, int32_t index)
+{
+    const char *brackets = strstr(id, "[]");
+    return brackets ? str_printf("%.*s[%d]%s", (int)(brackets - id), id, index, brackets + 2)
+                    : str_dup(id);
+}
+
+/* The id without the server's name, which PBS spells in more than one way. */
+static char *canonical_id(const char *id)
+{
+    return str_ndup(id, strcspn(id, ".@"));
+}
+
+/* PBS knows an array only with its brackets, which a shell makes awkward to type. */
+static bool read_typed_id(const char *typed, struct strvec *ids)
+{
+    int digits = (int)strspn(typed, "0123456789");
+    if (!digits || strpbrk(typed, ", \n"))
+        return false;
+    strvec_push(ids, typed);
+    if (!strchr(typed, '['))
+        strvec_take(ids, str_printf("%.*s[]%s", digits, typed, typed + digits));
+    return true;
+}
+
+static enum submit_result submit(struct scheduler *self, const struct job_spec *job, char **id,
+                                 struct error *err)
+{
+    return client_submit(self, job, pbs_read_submission, id, err);
+}
+
+/* A job that has just ended makes qstat fail, but the others are still printed. */
+static bool only_lacks_jobs(const struct process_result *reply)
+{
+    return (reply->status == EXIT_FINISHED || reply->status == EXIT_UNKNOWN_JOB) &&
+           !client_said(reply, "cannot connect");
+}
+
+static bool ask_jobs(struct scheduler *self, const struct strvec *ids, bool history,
+                     struct job_rows *rows, struct error *err)
+{
+    AUTO(process_result_free) struct process_result reply = {0};
+    for (size_t at = 0; at < ids->count; at += IDS_PER_CALL) {
+        AUTO(strvec_free) struct strvec argv = {0};
+        strvec_split(&argv, history ? "qstat -x -f -w -t" : "qstat -f -w -t", ' ');
+        strvec_extend(&argv, &(struct strvec){ids->items + at, MIN(ids->count - at, IDS_PER_CALL)});
+        if (!client_run(self, &argv, NULL, &reply, err) && !only_lacks_jobs(&reply))
+            return false;
+        error_clear(err);
+        /* With history off, -x exits 0 and shows no job at all, even a live one. */
+        if (client_said(&reply, "not configured to maintain job history")) {
+            self->no_history = true;
+            return true;
+        }
+        pbs_read_jobs(strbuf_text(&reply.out), rows);
+    }
+    return true;
+}
+
+/* qstat -u prints only a table, with names cut short, so qselect picks the jobs. */
+static bool list(struct scheduler *self, struct job_rows *rows, struct error *err)
+{
+    AUTO(process_result_free) struct process_result reply = {0};
+    AUTO(str_free) char *user = client_user();
+    if (!client_ask(self, &reply, err, "qselect", "-u", user, NULL))
+        return false;
+    AUTO(strvec_free) struct strvec ids = {0};
+    for (char *rest = reply.out.data, *line; (line = strsep(&rest, "\n"));)
+        if (parse_number(line) >= 0)
+            strvec_push(&ids, str_trim(line));
+    return ask_jobs(self, &ids, false, rows, err);
+}
+
+static bool recall(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
+                   struct error *err)
+{
+    if (!self->no_history && !ask_jobs(self, ids, true, rows, err))
+        return false;
+    return !self->no_history || ask_jobs(self, ids, false, rows, err);
+}
+
+/* One call for each, since qdel skips some subjobs when it is given several. */
+static bool cancel(struct scheduler *self, const struct strvec *ids, struct error *err)
+{
+    AUTO(process_result_free) struct process_result reply = {0};
+    for (size_t i = 0; i < ids->count; i++) {
+        if (!client_ask(self, &reply, err, "qdel", ids->items[i], NULL) &&
+            !only_lacks_jobs(&reply) && reply.status != EXIT_WRONG_STATE)
+            return false;
+        error_clear(err);
+    }
+    return true;
+}
+
+static bool describe(struct scheduler *self, const struct spec *spec, struct site *site,
+                     struct site_limits *limits, struct error *err)
+{
+    AUTO(process_result_free) struct process_result server = {0};
+    AUTO(process_result_free) struct process_result queues = {0};
+    AUTO(process_result_free) struct process_result nodes = {0};
+    if (!client_ask(self, &server, err, "qstat", "-Bf", NULL) ||
+        !client_ask(self, &queues, err, "qstat", "-Qf", NULL) ||
+        (site && !client_ask(self, &nodes, err, "pbsnodes", "-a", NULL)))
+        return false;
+    AUTO(str_free) char *user = client_user();
+    struct pbs_answers answers = {strbuf_text(&server.out), strbuf_text(&queues.out),
+                                  strbuf_text(&nodes.out), user, spec->partition};
+    pbs_read_limits(&answers, limits);
+    if (site)
+        pbs_read_site(&answers, site);
+    return true;
+}
+
+/* Appends each of the job's hosts once, as the number of its first line in $PBS_NODEFILE. That
+ * file has a line for each rank, and pbsdsh counts by it. */
+static void find_hosts(struct strvec *positions)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(strbuf_free) struct strbuf text = {0};
+    AUTO(map_free) struct map seen = {0};
+    const char *path = getenv("PBS_NODEFILE");
+    if (!path || !file_read(path, &text, 64 * MIB, &ignored))
+        return;
+    uint32_t position = 0;
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n")); position++)
+        if (*line && map_add(&seen, line, position) == position)
+            strvec_take(positions, str_printf("%u", position));
+}
+
+static bool enclosing(struct enclosing_job *job)
+{
+    AUTO(strvec_free) struct strvec hosts = {0};
+    if (parse_number(getenv("PBS_JOBID")) < 0)
+        return false;
+    snprintf(job->id, sizeof job->id, "%s", getenv("PBS_JOBID"));
+    find_hosts(&hosts);
+    job->nodes = (int32_t)MAX(hosts.count, 1);
+    int32_t cpus = parse_variable("NCPUS"), torque_cpus = parse_variable("PBS_NUM_PPN");
+    job->cpus = cpus && torque_cpus ? MIN(cpus, torque_cpus) : MAX(cpus, torque_cpus);
+    job->thread_count = getenv("NCPUS");
+    return true;
+}
+
+static void time_left(struct scheduler *self, const struct enclosing_job *job, double *left_s,
+                      double *length_s)
+{
+    AUTO(process_result_free) struct process_result reply = {0};
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    client_ask(self, &reply, NULL, "qstat", "-f", "-w", job->id, NULL);
+    pbs_read_jobs(strbuf_text(&reply.out), &rows);
+    if (rows.count != 1)
+        return;
+    *length_s = (double)rows.items[0].request.time_s;
+    *left_s = MAX(*length_s - MAX(rows.items[0].usage.elapsed_s, 0), 0);
+}
+
+/* A bare pbsdsh would start the command once for each rank, so each host gets a call of its own. */
+static void on_each_node(const struct enclosing_job *job, struct strvec *argv)
+{
+    (void)job;
+    AUTO(strvec_free) struct strvec hosts = {0};
+    find_hosts(&hosts);
+    AUTO(str_free) char *positions = hosts.count ? strvec_join(&hosts, " ") : str_dup("0");
+    strvec_split(argv, "/bin/sh -c", ' ');
+    strvec_take(argv, str_printf("for n in %s; do pbsdsh -n $n -- \"$@\" & done; wait", positions));
+    strvec_push(argv, "sh");
+}
+
+static const struct variable_rule variables[] = {
+    {"PBS_JOB*", VARIABLE_DROP},
+    {"PBS_ARRAY*", VARIABLE_DROP},
+    {"PBS_O_*", VARIABLE_DROP},
+    {"PBS_NODE*", VARIABLE_DROP},
+    {"PBS_DPREFIX=*", VARIABLE_DROP},
+    {"PBS_ENVIRONMENT=*", VARIABLE_DROP},
+    {"NCPUS=*", VARIABLE_DROP_IN_JOB},
+    {"BASH_FUNC_*", VARIABLE_DROP_OWN}, /* qsub -V mangles exported functions */
+    {0},
+};
+
+const struct scheduler_ops pbs_ops = {
+    .name = "pbs",
+    .title = "PBS",
+    .job_title = "the PBS job",
+    .queue_noun = "queue",
+    .program = "qsub",
+    .is_likely = is_likely,
+    .check_commands = check_commands,
+    .submit_arg_conflict = pbs_submit_arg_conflict,
+    .check_select = pbs_check_select,
+    .suggest = pbs_suggest,
+    .join_id = join_id,
+    .split_id = pbs_split_id,
+    .canonical_id = canonical_id,
+    .read_typed_id = read_typed_id,
+    .places_by_select = true,
+    .drops_late_dependents = true,
+    .variables = variables,
+    .render = pbs_render,
+    .submit = submit,
+    .list = list,
+    .recall = recall,
+    .cancel = cancel,
+    .describe = describe,
+    .index_variables = {"PBS_ARRAY_INDEX", "PBS_ARRAYID"}, /* the second is Torque's */
+    .array_example = "qsub -J 0-",
+    .enclosing = enclosing,
+    .time_left = time_left,
+    .on_each_node = on_each_node,
+};
