@@ -47,7 +47,7 @@ struct header {
     uint32_t run_number, job; /* filled in: k and m */
     struct process process;   /* filled in */
     const char *version;      /* snug's */
-    const char *inside;      /* the scheduler of the job around the writer; ON_LOCAL: none */
+    const char *inside;       /* the scheduler of the job around the writer; ON_LOCAL: none */
     const char *job_id;       /* that job's id */
     const char *job_cluster, *job_user; /* its cluster's name and its owner's uid, where known */
     uint64_t command_hash, program_hash;

@@ -1,13 +1,13 @@
 #include "plan/plan.h"
 
 #include "base/workq.h"
-#include "scheduler/job_liveness.h"
 #include "input/list.h"
 #include "input/table.h"
 #include "plan/identity.h"
 #include "plan/upstream.h"
 #include "policy/resume.h"
 #include "runner/stamp.h"
+#include "scheduler/job_liveness.h"
 
 bool plan_open(struct plan *plan, struct error *err)
 {

@@ -374,7 +374,9 @@ static bool is_lost(struct ledger *ledger, struct pack *pack, const struct job_l
     if (!record || !record->job_id)
         return false;
     int32_t index = (int32_t)(pack->writer.origin.job - record->submit.first);
-    struct job_ref job = {.scheduler = record->submit.on, .id = record->job_id, .index = record->submit.count > 1 ? index : NO_INDEX};
+    struct job_ref job = {.scheduler = record->submit.on,
+                          .id = record->job_id,
+                          .index = record->submit.count > 1 ? index : NO_INDEX};
     bool missing = jobs->ask(jobs->context, &job) == LIVENESS_OVER;
     *missing_s = !missing ? 0 : *missing_s > 0 ? *missing_s : now_s;
     AUTO(error_clear) struct error unread = {0};

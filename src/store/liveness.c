@@ -110,7 +110,8 @@ static enum liveness ask_scheduler(const struct writer *writer, const char *own_
     if (!jobs || !jobs->ask || header->inside == ON_LOCAL || !header->job_id ||
         str_equal(header->job_id, own_job_id))
         return LIVENESS_UNKNOWN;
-    struct job_ref job = {header->inside, header->job_id, NO_INDEX, header->job_cluster, header->job_user};
+    struct job_ref job = {header->inside, header->job_id, NO_INDEX, header->job_cluster,
+                          header->job_user};
     enum liveness answer = jobs->ask(jobs->context, &job);
     bool is_silent = !header->job && clock_wall_s() - writer->heard_s > SILENCE_S;
     return answer == LIVENESS_LIVE && is_silent ? LIVENESS_UNKNOWN : answer;

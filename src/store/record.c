@@ -20,15 +20,15 @@ static const char *const stop_causes[] = {
     [STOPPED_SIGNAL] = "signal",        [STOPPED_DETACHED] = "detached",
     [STOPPED_SUPERSEDED] = "succeeded", NULL};
 static const char *const job_outcomes[] = {[JOB_NO_OUTCOME] = "nothing",
-                                        [JOB_COMPLETED] = "completed",
-                                        [JOB_FAILED] = "failed",
-                                        [JOB_OOM] = "memory",
-                                        [JOB_TIMEOUT] = "time",
-                                        [JOB_CANCELLED] = "cancelled",
-                                        [JOB_PREEMPTED] = "preempted",
-                                        [JOB_NODE_FAILED] = "node_failed",
-                                        [JOB_NEVER_STARTED] = "never_started",
-                                        NULL};
+                                           [JOB_COMPLETED] = "completed",
+                                           [JOB_FAILED] = "failed",
+                                           [JOB_OOM] = "memory",
+                                           [JOB_TIMEOUT] = "time",
+                                           [JOB_CANCELLED] = "cancelled",
+                                           [JOB_PREEMPTED] = "preempted",
+                                           [JOB_NODE_FAILED] = "node_failed",
+                                           [JOB_NEVER_STARTED] = "never_started",
+                                           NULL};
 
 #define PART(name, defaults, ...)                                                                  \
     static const struct codec_field name##_fields[] = {__VA_ARGS__};                               \
