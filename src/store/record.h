@@ -4,7 +4,7 @@
 #include "model/event.h"
 #include "store/lines.h"
 
-enum { RECORD_FORMAT = 1 };
+enum { RECORD_FORMAT = 2 };
 
 void record_add(struct strbuf *out, const struct event *event);
 /* The event points into the line and the arena. A command is read only `with_bulky`.

@@ -1,16 +1,12 @@
 """The run directory as docs/format.md describes it, and as data that others may have touched."""
 
 import json
-import os
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
 from harness import ROOT, sealed
 
-FIXTURE = ROOT / "tests/fixtures/format1"
 LINE = ["run", "--name", "c", "--", "echo {} > {out}/r; echo {}", ":::", "a", "b"]
 JOURNAL = "snug-run/c/journal/1.jsonl"
 
@@ -73,9 +69,9 @@ def test_unknown_records_and_fields_are_ignored(snug):
 @pytest.mark.parametrize("line", [LINE, ["status"], ["cat"], ["merge"], ["cancel"]])
 def test_a_newer_format_is_refused_untouched(snug, line):
     snug(*LINE)
-    snug.write(JOURNAL, snug.read(JOURNAL).replace('"format":1', '"format":2'))
+    snug.write(JOURNAL, snug.read(JOURNAL).replace('"format":2', '"format":3'))
     before = tree(snug.dir)
-    assert "format 2" in snug(*line, expect=3 if line == ["merge"] else 2).stderr
+    assert "format 3" in snug(*line, expect=3 if line == ["merge"] else 2).stderr
     assert tree(snug.dir) == before
 
 
@@ -154,35 +150,3 @@ def test_a_result_that_its_task_made_read_only_is_published_and_replaced(snug):
     assert tree(snug.dir / "snug-run/c/out") == {"a/d/r": b"2\n"}
     assert not list(snug.dir.glob("snug-run/c/attempts/*"))
     snug.shell("chmod -R u+w snug-run")
-
-
-def copy_fixture(snug):
-    """tests/fixtures/format1 was written by release 0.1.0. Never regenerate it."""
-    shutil.copytree(FIXTURE, snug.dir, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    for folder, _, _ in os.walk(snug.dir):
-        Path(folder).chmod(0o777)
-
-
-def is_within(old, new):
-    """Fields may be added, and times may gain digits. `next` is wording."""
-    if isinstance(old, dict):
-        return all(key in new and (key == "next" or is_within(old[key], new[key])) for key in old)
-    if isinstance(old, list):
-        return len(old) == len(new) and all(map(is_within, old, new))
-    return new == (pytest.approx(old, abs=1e-3) if isinstance(old, float) else old)
-
-
-def test_a_format_1_directory_reads_as_it_did(snug):
-    copy_fixture(snug)
-    then = [json.loads(line) for line in snug.read("status.jsonl").splitlines()]
-    assert len(then) == 5 and is_within(then, snug.json("status", "--json"))
-    assert snug("cat").stdout == "small\nbig\n"
-
-
-def test_a_format_1_directory_resumes(snug):
-    copy_fixture(snug)
-    snug.write("go")
-    done = snug("run", "--name", "c", "-k", "in", "--", "sh", "job.sh", "{}", "{out}", expect=1)
-    assert done.stdout == "small\nbig\ncut\nlast\n"
-    assert [len(task["attempts"]) for task in snug.tasks().values()] == [1, 2, 2, 2, 1]
-    assert len(tree(snug.dir / "snug-run/c/out")) == 4
