@@ -1,0 +1,89 @@
+/* deps: the files that an attempt depended on, as docs/format.md records them. */
+#pragma once
+
+#include "base/str.h"
+
+/* A file, or all the files of a directory or glob, at one moment. */
+struct fingerprint {
+    int64_t size_bytes; /* -1: it is missing */
+    int64_t mtime_ns;   /* not recorded */
+    uint64_t mark;      /* of its size, times and inode: while that stays, so does the content. 0 if
+                         * it was written so lately that another write might keep the times */
+    uint64_t hash;      /* of the content; 0 if it cannot be read */
+    uint64_t large;     /* the marks of the files that `hash` only samples, or 0 */
+};
+
+/* How a file stands now, against its fingerprint. */
+enum file_state {
+    FILE_SAME,
+    FILE_TOUCHED, /* the same content, with another mark */
+    FILE_MISSING,
+    FILE_DIFFERENT,
+    FILE_UNVERIFIED, /* another mark, and too large to compare */
+};
+
+enum dep_role {
+    ROLE_NAMED, /* by a word, a cell or a value */
+    ROLE_INPUT,
+    ROLE_INPUT_DIR,
+    ROLE_INDEX,
+    ROLE_STAGE,    /* an earlier stage's result; the path is beneath the run directory */
+    ROLE_DECLARED, /* by --depends: a file, a directory or a glob */
+};
+
+/* What happened to a file while the attempt ran. */
+enum dep_change {
+    DURING_NOTHING,
+    DURING_TOUCHED, /* written, with the same content */
+    DURING_CHANGED,
+    DURING_GROWN,   /* only appended to, as is a file that is being copied in */
+    DURING_ADDED,   /* a directory got new files, and kept the others */
+    DURING_CREATED, /* it is recorded only so that other attempts do not depend on it */
+    DURING_REMOVED,
+    DURING_EDITED, /* the command is known to write to it */
+};
+
+struct dependency {
+    const char *path; /* a relative one starts at the working directory */
+    enum dep_role role;
+    enum dep_change change;
+    uint32_t slot; /* the word of the command that gave it; 0 if that is the same for every task */
+    struct fingerprint print; /* as the attempt left it, or found it if it was removed */
+};
+
+struct dep_list {
+    struct dependency *items;
+    size_t count;
+};
+
+/* All that is needed to tell whether an attempt's outcome is current. */
+struct tracking {
+    struct dep_list own;
+    struct dep_list shared; /* those that every task names, and that the attempt left alone */
+    uint64_t shared_hash;   /* filled in: the journal holds each such list once */
+    struct dep_list
+        results;          /* paths in its {out}, with their sizes; "." stands for a large whole */
+    uint64_t named_by;    /* of the command, --depends and --writes; 0: it was not tracked */
+    uint64_t checks;      /* of the --expect, --check and --collect that it was held to */
+    const char *rejected; /* why it failed those, where they came after the attempt */
+    bool appends;         /* to a file outside its {out} */
+};
+
+/* Whether an outcome is current. Of several reasons why not, the last one here stands. */
+enum currency {
+    CURRENT,
+    CURRENT_TOUCHED,      /* but a mark should be recorded anew */
+    STALE_RESULT,         /* it is missing or cut short, or it fails a new check */
+    STALE_SHARED,         /* a file that tasks share changed */
+    STALE_NOT_REPEATABLE, /* either of those, and a redo would repeat an edit */
+    STALE_UNVERIFIED,     /* a file too large to compare has another mark */
+    STALE_DURING,         /* a file changed while the attempt ran */
+    STALE_OWN,            /* one of its own files changed, or its row */
+    STALE_UPSTREAM,       /* its earlier stage is not ok */
+    WITHDRAWN_UPSTREAM,
+};
+
+static inline bool dep_is_input(const struct dependency *dep)
+{
+    return dep->role == ROLE_INPUT || dep->role == ROLE_INPUT_DIR;
+}
