@@ -7,9 +7,9 @@ from typing import Dict, Set
 
 FOR_ALL = {"base", "model"}
 MAY_USE: Dict[str, Set[str]] = {
-    "report": {"store", "policy"},
+    "report": {"store", "policy", "input"},
     "engine": {"runner", "scheduler", "policy", "store", "input"},
-    "runner": {"host", "diagnose", "store", "formula"},
+    "runner": {"host", "diagnose", "store", "formula", "input"},
     "scheduler": set(),
     "host": set(),
     "store": set(),

@@ -33,7 +33,7 @@ struct spec {
     struct strvec inputs, words, lists; /* INPUT..., after :::, --list */
     bool has_words, nul_separated, dirs;
     bool command_as_given; /* the input is never appended to it */
-    char *table, *id_column;
+    char *table, *table_columns, *id_column;
     struct settings vary;
 
     /* the task's surroundings, and its output */
@@ -68,6 +68,7 @@ struct spec {
     char *check;
     enum collect collect;
     char *collect_file; /* NULL: standard output */
+    char *collect_columns;
 
     /* liveness */
     int64_t stall_s;

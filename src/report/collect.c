@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "base/show.h"
-#include "model/result.h"
+#include "input/result.h"
 #include "report/grid.h"
 #include "report/keyed.h"
 
@@ -122,8 +122,10 @@ static bool read_result(struct collector *collector, const struct standing *stan
         return !err->what && result_too_large(err);
     AUTO(str_free) char *errors = NULL;
     /* No piece may reach the tables if a later one is bad. */
-    return result_parse(view->collect, text->data, text->length, result, err) &&
-           (!result->more || result_check(view->collect, text, &errors, err));
+    return result_parse(view->collect, view->collect_columns, text->data, text->length, result,
+                        err) &&
+           (!result->more ||
+            result_check(view->collect, view->collect_columns, text, &errors, err));
 }
 
 static bool add_task(struct collector *collector, size_t task, bool split, struct error *err)

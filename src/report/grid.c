@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/show.h"
-#include "model/result.h"
+#include "input/result.h"
 #include "report/cell.h"
 
 struct column {

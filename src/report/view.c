@@ -25,6 +25,7 @@ static void read_collect(struct view *view, const struct header *header)
     for (int format = COLLECT_JSON; format <= COLLECT_TSV; format++)
         if (str_equal(json_string(json_get(collect, "format")), formats[format]))
             view->collect = format;
+    str_set(&view->collect_columns, json_dup_bytes(json_get(settings, "collect_columns")));
     view->result_is_stdout = !json_get(collect, "file") && !json_get(settings, "worker") &&
                              !json_get(settings, "python");
 }
@@ -57,6 +58,7 @@ static void unload(struct view *view)
         tasklist_free(&view->tasks);
     view->tasks = (struct tasklist){0};
     view->collect = COLLECT_NONE;
+    str_set(&view->collect_columns, NULL);
 }
 
 static bool refresh(const struct views *views, struct view *view, struct error *err)

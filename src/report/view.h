@@ -9,6 +9,7 @@ struct view {
     struct tasklist tasks; /* every task that any run was given, in input order */
     bool borrows_tasks;
     enum collect collect;
+    char *collect_columns; /* or NULL */
     bool result_is_stdout; /* not a file or a worker's answer */
 };
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "model/result.h"
+#include "input/result.h"
 
 static bool has_entries(const char *path)
 {

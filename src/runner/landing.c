@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "host/storage.h"
-#include "model/result.h"
+#include "input/result.h"
 #include "runner/inspect.h"
 #include "runner/protocol.h"
 #include "runner/room.h"
@@ -142,7 +142,7 @@ static bool collect(struct flight *flight, struct error *err)
     } else if (!text->length) {
         text = &flight->streams[STREAM_STDOUT];
     }
-    return result_check(spec->collect, text, &flight->analysis_errors, err);
+    return result_check(spec->collect, spec->collect_columns, text, &flight->analysis_errors, err);
 }
 
 static bool store_large_streams(struct flight *flight, struct error *err)

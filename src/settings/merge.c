@@ -45,6 +45,11 @@ static bool check_together(const struct spec *spec, struct error *err)
     } rules[] = {
         {spec->id_column && !spec->table, "id", "--id picks a column, but there is no table",
          "add --table FILE"},
+        {spec->table_columns && !spec->table, "table_columns",
+         "--table-columns names columns, but there is no table", "add --table FILE"},
+        {spec->collect_columns && spec->collect != COLLECT_CSV && spec->collect != COLLECT_TSV,
+         "collect_columns", "--collect-columns names columns, but no table is collected",
+         "add --collect csv or --collect tsv"},
         {spec->checkpoint_check && !spec->checkpoint.count, "checkpoint_check",
          "--checkpoint-check has no checkpoints to check", "add --checkpoint GLOB"},
         {spec->detach && spec->on == ON_LOCAL, "detach", "--detach needs a scheduler",

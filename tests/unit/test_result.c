@@ -1,12 +1,12 @@
 #include "unit.h"
 
-#include "model/result.h"
+#include "input/result.h"
 
 static char *reread(enum collect format, const char *text)
 {
     AUTO(result_free) struct result result = {0};
     AUTO(error_clear) struct error err = {0};
-    if (!result_parse(format, text, strlen(text), &result, &err))
+    if (!result_parse(format, NULL, text, strlen(text), &result, &err))
         return str_dup(err.what);
     struct strbuf out = {0};
     json_add_valid(&out, result.value);
@@ -79,7 +79,7 @@ TEST(errors_become_one_line)
     strbuf_puts(&text, "{\"errors\":{\"rdf\":\"no\\ncell\",\"fine\":null,\"code\":3}}");
     struct error err = {0};
     AUTO(str_free) char *errors = NULL;
-    assert_true(result_check(COLLECT_JSON, &text, &errors, &err));
+    assert_true(result_check(COLLECT_JSON, NULL, &text, &errors, &err));
     assert_string_equal(errors, "rdf: no cell; code: 3");
 }
 

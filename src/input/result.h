@@ -1,9 +1,8 @@
 /* result: what --collect takes from a task, whatever form it was written in. */
 #pragma once
 
-#include "base/csv.h"
 #include "base/json.h"
-#include "model/spec.h"
+#include "input/result_table.h"
 
 enum {
     RESULT_MAX_BYTES = 256 << 20, /* its text is held in memory: read no more than this */
@@ -16,22 +15,23 @@ struct result {
     struct json *value;
     bool more; /* another piece follows, which may be empty */
 
-    enum collect format;
-    struct csv source; /* for JSON, only its text, length and position */
-    struct strvec names;
+    struct result_table *table; /* NULL for JSON, which has the fields below */
+    const char *text;
+    size_t length, at;
     bool in_list; /* of JSON, between the brackets */
 };
 
-/* Gives the first piece, and borrows the text. On false, here and below, err->what is one line
- * that can stand as the detail of `incomplete`. */
-bool result_parse(enum collect format, const char *text, size_t length, struct result *result,
-                  struct error *err);
+/* Gives the first piece, and borrows the text. `columns` is --collect-columns, or NULL. On false,
+ * here and below, err->what is one line that can stand as the detail of `incomplete`. */
+bool result_parse(enum collect format, const char *columns, const char *text, size_t length,
+                  struct result *result, struct error *err);
 bool result_next(struct result *result, struct error *err); /* only while `more` */
 void result_free(struct result *result);                    /* for AUTO */
 
 /* Parses every piece. *errors is then its top-level `errors` object as one line, "name: message;
  * name: message". Owned; NULL if it has none. This is `analysis_errors`. */
-bool result_check(enum collect format, const struct strbuf *text, char **errors, struct error *err);
+bool result_check(enum collect format, const char *columns, const struct strbuf *text,
+                  char **errors, struct error *err);
 /* Sets err, and returns false. */
 bool result_too_large(struct error *err);
 /* The errors of one row, appended to those that `out` holds. */

@@ -1,11 +1,8 @@
-#include "model/result.h"
+#include "input/result.h"
 
 #include <ctype.h>
 #include <errno.h>
 
-#include "base/csv.h"
-#include "base/emit.h"
-#include "base/map.h"
 #include "base/show.h"
 #include "base/text.h"
 
@@ -73,8 +70,8 @@ static bool is_long_list_of_objects(const char *text, size_t at, size_t length)
 /* One value, or several objects, with or without line ends between them. */
 static bool parse_json(struct result *result, bool is_first, struct error *err)
 {
-    const char *text = result->source.text;
-    size_t length = result->source.length, start = space_end(text, result->source.at, length);
+    const char *text = result->text;
+    size_t length = result->length, start = space_end(text, result->at, length);
     if (is_first && (result->in_list = is_long_list_of_objects(text, start, length)))
         start = space_end(text, start + 1, length);
     size_t at = start;
@@ -92,116 +89,44 @@ static bool parse_json(struct result *result, bool is_first, struct error *err)
             return not_json(text, at, length, "several values, and one that is no object", err);
         at = end;
     }
-    result->source.at = at;
+    result->at = at;
     result->more = at < length;
     return true;
 }
 
-/* Every column gets a name of its own, so that no cell is lost. */
-static void read_header(const struct csv *csv, struct strvec *names)
+static bool parse_table(struct result *result, struct error *err)
 {
-    AUTO(map_free) struct map taken = {0};
-    for (size_t i = 0; i < csv->count; i++) {
-        const char *given = str_trim(csv->cells[i]);
-        char *name = *given ? str_dup(given) : str_printf("column%zu", i + 1);
-        while (map_get(&taken, name) != MAP_MISSING)
-            str_set(&name, str_printf("%s_%zu", name, i + 1));
-        strvec_take(names, name);
-        map_add(&taken, name, 0);
-    }
+    AUTO(strbuf_free) struct strbuf json = {0};
+    return result_table_next(result->table, RESULT_PIECE_BYTES, &json, &result->more, err) &&
+           json_parse_exact(json.data, json.length, &result->value, err);
 }
 
-static void emit_record(struct strbuf *out, const struct strvec *names, const struct csv *csv)
-{
-    emit_object(out, NULL);
-    for (size_t i = 0; i < csv->count; i++) {
-        const char *cell = csv->cells[i];
-        size_t length = strlen(cell), start = space_end(cell, 0, length), end = length;
-        while (end > start && cell[end - 1] == ' ')
-            end--;
-        if (json_is_number(cell + start, end - start))
-            emit_raw(out, names->items[i], cell);
-        else
-            emit_utf8(out, names->items[i], cell, length);
-    }
-    emit_object_end(out);
-}
-
-/* A header alone says "no rows", unless it looks more like a message or like the data itself. */
-static bool is_plain_header(const struct strvec *names)
-{
-    for (size_t i = 0; i < names->count; i++)
-        if (json_is_number(names->items[i], strlen(names->items[i])))
-            return false;
-    return names->count > 1;
-}
-
-static bool parse_table(struct result *result, bool is_first, struct error *err)
-{
-    struct csv *csv = &result->source;
-    const struct strvec *names = &result->names;
-    AUTO(error_clear) struct error why = {0};
-    AUTO(strbuf_free) struct strbuf list = {0};
-    const char *format = csv->delimiter == '\t' ? "TSV" : "CSV";
-    size_t rows = 0;
-    if (is_first && csv_next(csv, &why))
-        read_header(csv, &result->names);
-    emit_list(&list, NULL);
-    result->more = false;
-    while (!result->more && !csv->failed && csv_next(csv, &why)) {
-        if (csv->count != names->count)
-            return error_set(err,
-                             "the result is not %s: the header has %zu columns, line %u has %zu",
-                             format, names->count, csv->line, csv->count);
-        emit_record(&list, names, csv);
-        result->more = ++rows > 1 && list.length >= RESULT_PIECE_BYTES;
-    }
-    emit_list_end(&list);
-    if (csv->failed)
-        return error_set(err, "the result is not %s: %s", format, why.what);
-    if (is_first && !rows && !is_plain_header(names))
-        return error_set(err, "the result is one line, but %s needs a header and then rows",
-                         format);
-    size_t bracket = is_first && rows == 1;
-    return json_parse_exact(list.data + bracket, list.length - 2 * bracket, &result->value, err);
-}
-
-/* Where the comma is the decimal mark, programs write CSV with semicolons. */
-static char delimiter_of(enum collect format, const char *text, size_t length)
-{
-    if (format != COLLECT_CSV)
-        return '\t';
-    size_t start = space_end(text, 0, length);
-    const char *header = text + start, *end = memchr(header, '\n', length - start);
-    size_t size = end ? (size_t)(end - header) : length - start;
-    return !memchr(header, ',', size) && memchr(header, ';', size) ? ';' : ',';
-}
-
-bool result_parse(enum collect format, const char *text, size_t length, struct result *result,
-                  struct error *err)
+bool result_parse(enum collect format, const char *columns, const char *text, size_t length,
+                  struct result *result, struct error *err)
 {
     *result = (struct result){0};
     if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0)
         text += 3, length -= 3;
     if (space_end(text, 0, length) == length)
         return error_set(err, "the result is empty");
-    result->format = format;
-    result->source = (struct csv){
-        .text = text, .length = length, .delimiter = delimiter_of(format, text, length)};
-    return (format == COLLECT_JSON ? parse_json : parse_table)(result, true, err);
+    if (format == COLLECT_JSON) {
+        *result = (struct result){.text = text, .length = length};
+        return parse_json(result, true, err);
+    }
+    result->table = result_table_open(format, columns, text, length, err);
+    return result->table && parse_table(result, err);
 }
 
 bool result_next(struct result *result, struct error *err)
 {
     json_free(&result->value);
-    return (result->format == COLLECT_JSON ? parse_json : parse_table)(result, false, err);
+    return result->table ? parse_table(result, err) : parse_json(result, false, err);
 }
 
 void result_free(struct result *result)
 {
     json_free(&result->value);
-    csv_free(&result->source);
-    strvec_free(&result->names);
+    result_table_close(&result->table);
 }
 
 bool result_too_large(struct error *err)
@@ -239,11 +164,12 @@ void result_add_errors(struct strbuf *out, const struct json *row)
     }
 }
 
-bool result_check(enum collect format, const struct strbuf *text, char **errors, struct error *err)
+bool result_check(enum collect format, const char *columns, const struct strbuf *text,
+                  char **errors, struct error *err)
 {
     AUTO(result_free) struct result result = {0};
     AUTO(strbuf_free) struct strbuf line = {0};
-    bool sound = result_parse(format, strbuf_text(text), text->length, &result, err);
+    bool sound = result_parse(format, columns, strbuf_text(text), text->length, &result, err);
     for (; sound; sound = result_next(&result, err)) {
         struct rows rows = result_rows(result.value);
         for (size_t i = 0; i < rows.count; i++)
