@@ -27,6 +27,9 @@ requirements:
     - pcre2
     - xxhash
     - zlib
+    - bzip2
+    - liblzma-devel
+    - zstd
 
 tests:
   - script:

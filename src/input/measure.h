@@ -1,4 +1,4 @@
-/* measure: the size, lines, records, residues and pattern counts of files, read through gzip.
+/* measure: the size, lines, records, residues and pattern counts of files, packed or not.
  *
  * A file is read once, in constant memory, for every measure that was announced. What was read
  * is remembered while the file's size and modification time stay the same. */

@@ -1,11 +1,10 @@
 #include "input/scan.h"
 
-#include <errno.h>
-#include <zlib.h>
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 #include "input/sequence.h"
+#include "input/unpack.h"
 
 /* A longer line is taken in pieces. Each repeats the end of the last, where a match may start. */
 enum {
@@ -127,55 +126,19 @@ static size_t take_lines(struct scan *s, char *buffer, size_t fresh, size_t leng
     return (size_t)(end - line);
 }
 
-/* The name of a compression that zlib passes through as it is, or NULL. */
-static const char *other_compression(const char *start, size_t length)
+static bool read_all(struct scan *s, const char *path, struct error *err)
 {
-    static const struct {
-        const char *name, *magic;
-    } formats[] = {
-        {"xz", "\xfd\x37zXZ"},       {"bzip2", "BZh?1AY&SY"}, {"zstd", "\x28\xb5\x2f\xfd"},
-        {"lz4", "\x04\x22\x4d\x18"}, {"zip", "PK\x03\x04"},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(formats); i++) {
-        const char *magic = formats[i].magic;
-        size_t at = 0;
-        while (at < length && magic[at] && (magic[at] == start[at] || magic[at] == '?'))
-            at++;
-        if (!magic[at])
-            return formats[i].name;
-    }
-    return NULL;
-}
-
-/* Returns what went wrong, or NULL. */
-static char *read_all(struct scan *s, const char *path)
-{
-    gzFile file = gzopen(path, "rbe");
+    AUTO(unpacker_close) struct unpacker *file = unpacker_open(path, err);
     if (!file)
-        return str_dup(strerror(errno));
-    gzbuffer(file, READ_BYTES / 2);
+        return false;
     AUTO(ptr_free) char *buffer = xmalloc(BUFFER_BYTES);
     size_t held = 0;
-    const char *packer = NULL;
-    for (int got = 0; (got = gzread(file, buffer + held, READ_BYTES)) > 0; s->bytes += got) {
-        if (!s->bytes && gzdirect(file) && (packer = other_compression(buffer, (size_t)got)))
-            break;
+    ssize_t got = 0;
+    for (; (got = unpacker_read(file, buffer + held, READ_BYTES, err)) > 0; s->bytes += got)
         held = take_lines(s, buffer, held, held + (size_t)got);
-    }
-    int code = Z_OK, reason = errno;
-    gzerror(file, &code);
-    gzclose(file);
-    if (packer)
-        return str_printf("it is compressed with %s, and only gzip is read through; use "
-                          "disk_size(), or a --probe that unpacks it",
-                          packer);
-    if (code == Z_ERRNO)
-        return str_dup(strerror(reason));
-    if (code != Z_OK)
-        return str_printf("its gzip data is %s", code == Z_BUF_ERROR ? "cut short" : "damaged");
-    if (held)
+    if (held && !got)
         take_line(s, buffer, held, true);
-    return NULL;
+    return !got;
 }
 
 static bool is_of_sequence(enum measure_kind kind)
@@ -192,7 +155,8 @@ void scan_file(const char *path, struct scan_item *items, size_t count)
         if (items[i].pattern && !s.match && !(s.match = pcre2_match_data_create(1, NULL)))
             abort();
     }
-    AUTO(str_free) char *problem = read_all(&s, path);
+    AUTO(error_clear) struct error why = {0};
+    bool is_read = read_all(&s, path, &why);
     pcre2_match_data_free(s.match);
 
     const int64_t totals[] = {[MEASURE_SIZE] = s.bytes,
@@ -202,8 +166,8 @@ void scan_file(const char *path, struct scan_item *items, size_t count)
     for (struct scan_item *item = items; item < items + count; item++) {
         if (item->kind != MEASURE_COUNT)
             item->value = totals[item->kind];
-        if (problem)
-            str_set(&item->problem, str_dup(problem));
+        if (!is_read)
+            str_set(&item->problem, str_dup(why.what));
         else if (is_of_sequence(item->kind))
             item->problem = str_dup(sequence_problem(&s.sequence));
     }

@@ -1,4 +1,4 @@
-/* scan: one pass over a file, through gzip, that takes several measures in constant memory. */
+/* scan: one pass over a file, packed or not, that takes several measures in constant memory. */
 #pragma once
 
 #include "base/error.h"

@@ -1,6 +1,8 @@
 /* facts: what formulas may ask about the world, behind callbacks so that they stay pure. */
 #pragma once
 
+#include <strings.h>
+
 #include "base/error.h"
 #include "model/task.h"
 
@@ -18,10 +20,17 @@ static inline bool measure_is_bytes(enum measure_kind kind)
     return kind == MEASURE_SIZE || kind == MEASURE_DISK_SIZE;
 }
 
-/* Whether the file's size is that of its unpacked content. */
+/* Whether the file's size is that of its unpacked content. The name decides, so that the size of
+ * a plain file needs no reading. */
 static inline bool measure_unpacks(const char *path)
 {
-    return str_ends(path, ".gz") || str_ends(path, ".bgz");
+    static const char *const suffixes[] = {".gz", ".bgz", ".tgz", ".bz2",  ".tbz2",
+                                           ".xz", ".txz", ".zst", ".zstd", ".tzst"};
+    const char *suffix = strrchr(path, '.');
+    for (size_t i = 0; suffix && i < ARRAY_LEN(suffixes); i++)
+        if (strcasecmp(suffix, suffixes[i]) == 0)
+            return true;
+    return false;
 }
 
 struct measure {

@@ -4,8 +4,10 @@ import bz2
 import gzip
 import lzma
 import os
+import random
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -13,6 +15,13 @@ from harness import MIB, SANITIZED
 
 FASTA = b">a one\nACGT\nAC\n\n>b\nGG TT\n"
 FASTQ = b"@a\nACGT\n+\n@III\n@b\nAC\nG\n+b\n+I\nI\n"
+
+
+def zstd(content, *flags):
+    return subprocess.run(["zstd", *flags], input=content, capture_output=True, check=True).stdout
+
+
+PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd}
 
 
 def measure(snug, path, *formulas):
@@ -116,8 +125,55 @@ def test_a_plain_size_is_not_remembered(snug):
     assert not list(snug.dir.glob("snug-run/**/measures*"))
 
 
-@pytest.mark.parametrize("name, pack", [("xz", lzma.compress), ("bzip2", bz2.compress)])
-def test_bytes_packed_in_another_way_are_not_counted_as_lines(snug, name, pack):
-    snug.write("packed", pack(b"line\n" * 1000))
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_packed_file_measures_as_its_content(snug, suffix):
+    pack = PACKERS[suffix]
+    noise = b">noise\n" + random.Random(0).randbytes(200_000).hex().encode() + b"\n"
+    snug.write(f"f.{suffix}", pack(b"") + pack(FASTA) + bytes(4) + pack(noise) + bytes(8))
+    got = measure(snug, f"f.{suffix}", "size", "lines", "records", "disk_size() < size")
+    assert got == [len(FASTA + noise), 8, 3, True]
+    snug.write(f"EMPTY.{suffix.upper()}", pack(b""))
+    assert measure(snug, f"EMPTY.{suffix.upper()}", "size") == [0]
+    snug.write("unnamed", pack(FASTA))
+    assert measure(snug, "unnamed", "lines") == [6]
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_broken_packed_file_has_no_size(snug, suffix):
+    whole = PACKERS[suffix](FASTA * 50)
+    flipped = whole[:-3] + bytes([whole[-3] ^ 0xFF]) + whole[-2:]
+    broken = [(whole[:-3], "cut short"), (flipped, "damaged"), (whole + FASTA, "damaged")]
+    for content, cause in broken:
+        snug.write(f"f.{suffix}", content)
+        done = snug("plan", "--let", "n=size", f"f.{suffix}", "--", "true", expect=2)
+        assert cause in done.stderr
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory hides snug's")
+@pytest.mark.skipif(not shutil.which("time"), reason="GNU time is not installed")
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_memory_does_not_grow_with_a_packed_file(snug, suffix):
+    snug.write(f"f.{suffix}", PACKERS[suffix](b"A" * MIB) * 100)
+    plan = ["snug", "plan", "--let", "n=size", f"f.{suffix}", "--", "true"]
+    done = snug.call([shutil.which("time"), "-f", "%M", *plan])
+    assert int(done.stderr.split()[-1]) * 1024 < 32 * MIB
+
+
+def test_zstd_data_may_begin_with_a_frame_to_skip(snug):
+    snug.write("f.zst", b"\x50\x2a\x4d\x18\4\0\0\0skip" + zstd(FASTA))
+    assert measure(snug, "f.zst", "size") == [len(FASTA)]
+
+
+def test_a_file_that_needs_too_much_memory_to_unpack_is_refused(snug):
+    packed = bytearray(zstd(FASTA))
+    packed[5] = (31 - 10) << 3  # the frame's window, 2 GiB
+    snug.write("f.zst", bytes(packed))
+    done = snug("plan", "--let", "n=size", "f.zst", "--", "true", expect=2)
+    assert "limit of 256 MiB" in done.stderr
+
+
+@pytest.mark.parametrize("name, start", [("lz4", b"\x04\x22\x4d\x18"), ("zip", b"PK\3\4")])
+def test_bytes_packed_in_another_way_are_not_counted_as_lines(snug, name, start):
+    snug.write("packed", start + b"line\n" * 1000)
     assert name in snug("plan", "packed", "--let", "n=lines", "--", "true", expect=2).stderr
     snug("plan", "packed", "--let", "n=size", "--", "true")
