@@ -8,8 +8,9 @@ static const struct {
     const char *bytes, *encoding;
     size_t length;
 } marks[] = {
-    {"\xef\xbb\xbf", NULL, 3},   {"\xff\xfe\0\0", "UTF-32LE", 4}, {"\0\0\xfe\xff", "UTF-32BE", 4},
-    {"\xff\xfe", "UTF-16LE", 2}, {"\xfe\xff", "UTF-16BE", 2},
+    {"\xef\xbb\xbf", NULL, 3},
+    {"\xff\xfe", "UTF-16LE", 2},
+    {"\xfe\xff", "UTF-16BE", 2},
 };
 
 static size_t line_at(const struct strbuf *text, size_t offset)

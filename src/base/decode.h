@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-/* Converts UTF-16 or UTF-32 that starts with a byte order mark, and removes UTF-8's mark.
+/* Converts UTF-16 that starts with a byte order mark, and removes UTF-8's mark.
  * Any other bytes stay as they are. */
 bool decode_marked(struct strbuf *text, struct error *err);
 

@@ -25,7 +25,7 @@ static const struct option_row input_rows[] = {
         "lists and standard input are NUL-separated", 0, '0'),
     ROW("table", "FILE", path, SPEC(table), FOR_CAMPAIGN,
         "a task for each row of a CSV, TSV, JSON Lines or JSON file", OPTION_ONCE),
-    ROW("table-columns", "A,B,C", text, SPEC(table_columns), FOR_CAMPAIGN,
+    ROW("table_columns", "A,B,C", columns, SPEC(table_columns), FOR_CAMPAIGN,
         "the names of the columns, for a --table that has no header"),
     ROW("id", "COLUMN", text, SPEC(id_column), FOR_CAMPAIGN,
         "the column that names a row (default: id, else the row's values)"),
@@ -130,7 +130,7 @@ static const struct option_row completeness_rows[] = {
         "a task is incomplete unless COMMAND then succeeds", OPTION_ONCE),
     ROW("collect", "json|csv|tsv[:FILE]", collect, PARTS, FOR_TASK,
         "gather results into one table, from standard output or from FILE in {out}", OPTION_ONCE),
-    ROW("collect-columns", "A,B,C", text, SPEC(collect_columns), FOR_TASK,
+    ROW("collect_columns", "A,B,C", columns, SPEC(collect_columns), FOR_TASK,
         "the names of the columns, for a CSV or TSV result that has no header"),
     {0},
 };

@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "formula/units.h"
+#include "model/task.h"
 #include "settings/name.h"
 #include "settings/option.h"
 #include "settings/submit.h"
@@ -36,6 +37,26 @@ READER(read_text)
 READER(read_texts)
 {
     strvec_push(field, value->text);
+    return true;
+}
+
+/* Names, as A,B,C or as a list. They are kept as one text with commas between them. */
+READER(read_columns)
+{
+    char **joined = field;
+    str_set(joined, *joined ? str_printf("%s,%s", *joined, value->text) : str_dup(value->text));
+    AUTO(strvec_free) struct strvec given = {0};
+    AUTO(strvec_free) struct strvec names = {0};
+    strvec_split(&given, *joined, ',');
+    for (size_t i = 0; i < given.count; i++) {
+        const char *name = str_trim(given.items[i]);
+        if (!*name)
+            return error_set(err, "column %zu has no name", i + 1);
+        if (task_find_column(&names, name) >= 0)
+            return error_set(err, "two columns are named '%s'", name);
+        strvec_push(&names, name);
+    }
+    str_set(joined, strvec_join(&names, ","));
     return true;
 }
 
@@ -175,6 +196,7 @@ READER(read_python)
 const struct value_kind value_switch = {SHAPE_SWITCH, STORAGE_BOOL, read_switch, NULL};
 const struct value_kind value_text = {SHAPE_ONE, STORAGE_TEXT, read_text, NULL};
 const struct value_kind value_texts = {SHAPE_LIST, STORAGE_TEXTS, read_texts, NULL};
+const struct value_kind value_columns = {SHAPE_LIST, STORAGE_TEXT, read_columns, NULL};
 const struct value_kind value_path = {SHAPE_ONE, STORAGE_TEXT, read_text, NULL};
 const struct value_kind value_paths = {SHAPE_LIST, STORAGE_TEXTS, read_paths, NULL};
 const struct value_kind value_name = {SHAPE_ONE, STORAGE_TEXT, read_name, NULL};
