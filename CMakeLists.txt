@@ -20,12 +20,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 if(SNUG_STATIC_FROM)
-  include_directories(SYSTEM "${SNUG_STATIC_FROM}/include" "${SNUG_STATIC_FROM}/include/json-c")
-  foreach(name json-c yaml pcre2-8 xxhash z bz2 lzma zstd)
+  include_directories(SYSTEM "${SNUG_STATIC_FROM}/include")
+  foreach(name yaml pcre2-8 xxhash z bz2 lzma zstd)
     list(APPEND libraries "${SNUG_STATIC_FROM}/lib/lib${name}.a")
   endforeach()
 else()
-  pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET json-c yaml-0.1 libpcre2-8 libxxhash zlib
+  pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET yaml-0.1 libpcre2-8 libxxhash zlib
     liblzma libzstd>=1.4)
   # bzip2 has no pkg-config file, so look beside the libraries that have one too.
   list(APPEND CMAKE_PREFIX_PATH "${DEPS_liblzma_PREFIX}")

@@ -23,7 +23,7 @@ MAY_USE: Dict[str, Set[str]] = {
 }
 MAY_USE["cli"] = set(MAY_USE)
 # A library that one module hides from the rest.
-ONLY_IN = {"json-c/": "base/json", "json.h": "base/json", "yaml.h": "settings/document"}
+ONLY_IN = {"yaml.h": "settings/document"}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 
 

@@ -22,7 +22,6 @@ requirements:
     - ninja
     - pkg-config
   host:
-    - json-c
     - yaml
     - pcre2
     - xxhash

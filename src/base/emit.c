@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-static void add_quoted(struct strbuf *out, const char *text, size_t length)
+void emit_quoted(struct strbuf *out, const char *text, size_t length)
 {
     size_t copied = 0;
     strbuf_putc(out, '"');
@@ -35,12 +35,12 @@ static void add_string(struct strbuf *out, const char *bytes, size_t length)
     while (plain < length && (signed char)bytes[plain] > 0 && bytes[plain] != '\\')
         plain++;
     if (plain == length) {
-        add_quoted(out, bytes, length);
+        emit_quoted(out, bytes, length);
         return;
     }
     AUTO(strbuf_free) struct strbuf escaped = {0};
     text_add_escaped(&escaped, bytes, length);
-    add_quoted(out, strbuf_text(&escaped), escaped.length);
+    emit_quoted(out, strbuf_text(&escaped), escaped.length);
 }
 
 static void begin_value(struct strbuf *out, const char *key)
@@ -88,7 +88,7 @@ void emit_bytes(struct strbuf *out, const char *key, const char *bytes, size_t l
 void emit_utf8(struct strbuf *out, const char *key, const char *text, size_t length)
 {
     begin_value(out, key);
-    add_quoted(out, text, length);
+    emit_quoted(out, text, length);
 }
 
 void emit_string(struct strbuf *out, const char *key, const char *text)

@@ -24,3 +24,5 @@ void emit_bool(struct strbuf *out, const char *key, bool value);
 void emit_raw(struct strbuf *out, const char *key, const char *json); /* already JSON */
 /* For text that is valid UTF-8 and must reach another program unchanged: no \xNN escape. */
 void emit_utf8(struct strbuf *out, const char *key, const char *text, size_t length);
+/* The same string alone, with no key and no comma before it. */
+void emit_quoted(struct strbuf *out, const char *text, size_t length);

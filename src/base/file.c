@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 
-enum { SPARE_BYTES = 4096 };
+enum { SPARE_BYTES = 4096, COPY_BYTES = 1 << 16 };
 
 void fd_close(int *fd)
 {
@@ -67,6 +67,16 @@ bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes)
             errno = EFBIG;
             return false;
         }
+    }
+}
+
+bool fd_copy_all(int from, int to)
+{
+    AUTO(ptr_free) char *piece = xmalloc(COPY_BYTES);
+    for (;;) {
+        ssize_t n = TEMP_FAILURE_RETRY(read(from, piece, COPY_BYTES));
+        if (n <= 0 || !fd_write_all(to, piece, (size_t)n))
+            return n == 0;
     }
 }
 
@@ -147,6 +157,15 @@ char *file_temp_name(const char *path)
         salt = (uint64_t)(clock_wall_s() * 1e6);
     AUTO(str_free) char *dir = path_dir(path);
     return str_printf("%s/.tmp-%d-%016" PRIx64, dir, (int)getpid(), salt);
+}
+
+FILE *file_open_nameless(const char *path)
+{
+    AUTO(str_free) char *temp = file_temp_name(path);
+    FILE *file = fopen(temp, "w+xe");
+    if (file)
+        unlink(temp);
+    return file;
 }
 
 bool draft_open(struct draft *draft, const char *path, struct error *err)

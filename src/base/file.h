@@ -13,6 +13,7 @@ void stream_close(FILE **file); /* for AUTO; accepts NULL */
 bool fd_write_all(int fd, const void *bytes, size_t length);
 /* Appends up to end of file; fails with EFBIG past limit_bytes. */
 bool fd_read_all(int fd, struct strbuf *out, size_t limit_bytes);
+bool fd_copy_all(int from, int to); /* from its position up to end of file */
 
 /* As openat, where others may write too: only a regular file, never through a link at its own
  * name (ELOOP), and without waiting for a pipe. */
@@ -33,6 +34,9 @@ bool file_make_dirs(const char *path, struct error *err);
 bool file_remove_tree(const char *path, struct error *err);
 /* A hidden name in the directory of `path` that no other process or host will choose. */
 char *file_temp_name(const char *path);
+/* A file to write and read back, in the directory of `path`, that vanishes when it is closed. NULL
+ * with errno. */
+FILE *file_open_nameless(const char *path);
 
 /* A file that replaces `path` whole or not at all. Write to `stream`, then commit. */
 struct draft {

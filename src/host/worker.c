@@ -121,7 +121,8 @@ void worker_hear(struct worker *worker)
     char *end = memchr(fresh, '\n', got);
     worker->answered = end != NULL;
     worker->said_more = end && end + 1 < fresh + got;
-    strbuf_resize(answer, (end ? end : fresh + got) - answer->data);
+    size_t length = (size_t)((end ? end : fresh + got) - answer->data);
+    strbuf_resize(answer, MIN(length, (size_t)WORKER_MAX_ANSWER_BYTES + 1));
 }
 
 bool worker_never_looked(const struct worker *worker)

@@ -7,6 +7,9 @@
 #include "host/pool.h"
 #include "host/spawn.h"
 
+/* An answer passes through memory several times over. A longer one is cut one byte past this. */
+enum { WORKER_MAX_ANSWER_BYTES = 64 << 20 };
+
 struct worker {
     int send_fd, answer_fd;    /* our ends, or -1 */
     int its_in_fd, its_out_fd; /* and the worker's */

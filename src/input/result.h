@@ -1,48 +1,42 @@
-/* result: what --collect takes from a task, whatever form it was written in. */
+/* result: what --collect takes from a task, as rows of JSON, whatever form it was written in.
+ * No tree is built, so reading takes little memory beyond the text, which may be a mapped file. */
 #pragma once
 
-#include "base/json.h"
-#include "input/result_table.h"
+#include "base/error.h"
+#include "base/json_scan.h"
+#include "model/spec.h"
 
 enum {
-    RESULT_MAX_BYTES = 256 << 20, /* its text is held in memory: read no more than this */
-    RESULT_PIECE_BYTES = 1 << 18, /* parsed, a text takes up to a hundred times its size */
+    RESULT_MAX_BYTES = 256 << 20,
+    RESULT_MAX_TEXT_BYTES = 16 << 20, /* of one string in it */
 };
 
-struct result {
-    /* JSON as it was. JSON Lines are a list. A table is an object, or with several rows a list of
-     * them. NULL is JSON's null. A long list of objects comes in pieces, each of them a list. */
-    struct json *value;
-    bool more; /* another piece follows, which may be empty */
+struct result;
 
-    struct result_table *table; /* NULL for JSON, which has the fields below */
-    const char *text;
-    size_t length, at;
-    bool in_list; /* of JSON, between the brackets */
-};
+/* Checks the whole text, and borrows it. `columns` is --collect-columns, or NULL. On failure: NULL,
+ * and err->what, here and below, is one line that can stand as the detail of `incomplete`. */
+struct result *result_open(enum collect format, const char *columns, const char *text,
+                           size_t length, struct error *err);
+/* True for a list of objects, JSON Lines, and a table with no row or several: each object is a row.
+ * Any other value is one row, and no list. */
+bool result_is_list(const struct result *result);
+bool result_next(struct result *result, struct json_span *row); /* which lasts till the next call */
+void result_close(struct result **result);                      /* for AUTO; accepts NULL */
 
-/* Gives the first piece, and borrows the text. `columns` is --collect-columns, or NULL. On false,
- * here and below, err->what is one line that can stand as the detail of `incomplete`. */
-bool result_parse(enum collect format, const char *columns, const char *text, size_t length,
-                  struct result *result, struct error *err);
-bool result_next(struct result *result, struct error *err); /* only while `more` */
-void result_free(struct result *result);                    /* for AUTO */
-
-/* Parses every piece. *errors is then its top-level `errors` object as one line, "name: message;
- * name: message". Owned; NULL if it has none. This is `analysis_errors`. */
-bool result_check(enum collect format, const char *columns, const struct strbuf *text,
+/* Whether a task may end with this result. *errors is then its top-level `errors` objects as one
+ * line, "name: message; name: message". Owned; NULL if it has none. This is `analysis_errors`. */
+bool result_check(enum collect format, const char *columns, const char *text, size_t length,
                   char **errors, struct error *err);
 /* Sets err, and returns false. */
 bool result_too_large(struct error *err);
-/* The errors of one row, appended to those that `out` holds. */
-void result_add_errors(struct strbuf *out, const struct json *row);
+/* Appends one row's `errors` member to those that `out` holds, up to 1 MiB in all. */
+void result_add_errors(struct strbuf *out, struct json_span errors);
 
-/* A list of objects is a row for each; any other value is one row. */
+/* The rows of one value, by the rule of result_is_list. */
 struct rows {
-    const struct json *value;
-    size_t count;
+    struct json_span rest;
     bool is_list;
 };
 
-struct rows result_rows(const struct json *value);
-const struct json *result_row(struct rows rows, size_t index); /* NULL past the end of a list */
+struct rows rows_of(struct json_span value);
+bool rows_next(struct rows *rows, struct json_span *row);

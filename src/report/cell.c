@@ -31,6 +31,15 @@ static bool is_formula(const char *text)
     return *text == '=' || *text == '@' || *text == '\t' || *text == '\r';
 }
 
+static void add_doubling_quotes(struct strbuf *out, const char *text)
+{
+    for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
+        strbuf_add(out, text, (size_t)(quote + 1 - text));
+        strbuf_putc(out, '"');
+    }
+    strbuf_puts(out, text);
+}
+
 /* Guards and quotes the cell that begins at `start`, if it needs that. */
 static void finish(struct strbuf *out, size_t start)
 {
@@ -42,8 +51,7 @@ static void finish(struct strbuf *out, size_t start)
     strbuf_resize(out, start);
     strbuf_puts(out, quoted ? "\"" : "");
     strbuf_puts(out, formula ? "'" : "");
-    for (const char *at = copy; *at; at++)
-        strbuf_add(out, (char[]){*at, '"'}, *at == '"' ? 2 : 1);
+    add_doubling_quotes(out, copy);
     strbuf_puts(out, quoted ? "\"" : "");
 }
 
@@ -72,16 +80,28 @@ static bool is_clean(const char *bytes, size_t length)
     return true;
 }
 
+static void add_cleaned(struct strbuf *out, const char *bytes, size_t length)
+{
+    if (is_clean(bytes, length))
+        strbuf_add(out, bytes, length);
+    else
+        add_escaped(out, bytes, length);
+}
+
 void cell_add_text(struct strbuf *out, const char *bytes, size_t length)
 {
     size_t start = out->length;
     if (!length)
         return;
-    if (is_clean(bytes, length))
-        strbuf_add(out, bytes, length);
-    else
-        add_escaped(out, bytes, length);
+    add_cleaned(out, bytes, length);
     finish(out, start);
+}
+
+void cell_add_part(struct strbuf *out, const char *bytes, size_t length)
+{
+    AUTO(strbuf_free) struct strbuf cleaned = {0};
+    add_cleaned(&cleaned, bytes, length);
+    add_doubling_quotes(out, strbuf_text(&cleaned));
 }
 
 void cell_add_name(struct strbuf *out, const char *name, bool one_line)

@@ -1,13 +1,16 @@
 #include "report/collect.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "base/file.h"
 #include "base/show.h"
 #include "input/result.h"
 #include "report/grid.h"
 #include "report/keyed.h"
+#include "report/value.h"
 
 enum { MAX_SPLITS = 500, MAX_KEY_BYTES = 100 };
 
@@ -19,11 +22,10 @@ struct split {
 struct collector {
     const struct view *view;
     struct grid *grid;
-    struct keyed keyed;
+    struct keyed *keyed;
     struct split *splits;
     size_t split_count;
     struct map split_index;
-    struct strbuf text;
     size_t unreadable;
     char *first_problem;
 };
@@ -39,7 +41,6 @@ static void collector_free(struct collector *collector)
     map_free(&collector->split_index);
     grid_free(&collector->grid);
     keyed_free(&collector->keyed);
-    strbuf_free(&collector->text);
     free(collector->first_problem);
 }
 
@@ -80,52 +81,64 @@ static struct grid *split_grid(struct collector *collector, const char *key, str
     struct split *split = ARRAY_PUSH(collector->splits, collector->split_count);
     split->key = str_dup(key);
     split->path = split_path(collector->view->ledger, key);
-    split->grid = grid_open(collector->view, split->path, key, err);
+    split->grid = grid_open(collector->view, split->path, NULL, key, err);
     map_add(&collector->split_index, split->key, (uint32_t)collector->split_count - 1);
     return split->grid;
 }
 
-static bool add_splits(struct collector *collector, size_t task, const struct json *value,
-                       struct error *err)
+static bool add_splits(struct collector *collector, size_t task, struct json_span row,
+                       const struct out_move *move, struct error *err)
 {
-    struct rows rows = result_rows(value);
-    for (size_t i = 0; i < rows.count; i++) {
-        for (struct json_member m = {0}; json_next(result_row(rows, i), &m);) {
-            struct grid *grid = split_grid(collector, m.key, err);
-            if (!grid)
-                return false;
-            grid_add(grid, task, m.value, false);
-        }
+    if (json_span_kind(row) != JSON_OBJECT)
+        return true;
+    for (struct json_item member = {0}; json_span_next(row, &member);) {
+        AUTO(strbuf_free) struct strbuf key = {0};
+        value_add_key(&key, member.key, move);
+        struct grid *grid = split_grid(collector, strbuf_text(&key), err);
+        if (!grid)
+            return false;
+        struct rows rows = rows_of(member.value);
+        for (struct json_span part; rows_next(&rows, &part);)
+            grid_add(grid, task, part, move);
     }
     return true;
 }
 
-static bool gather(void *context, const char *bytes, size_t length)
+/* A result's text: in memory if the journal holds it, and otherwise in its file. */
+struct source {
+    struct strbuf held;
+    struct mapping file;
+};
+
+static void source_free(struct source *source)
 {
-    struct strbuf *text = context;
-    strbuf_add(text, bytes, length);
-    return text->length <= RESULT_MAX_BYTES;
+    strbuf_free(&source->held);
+    mapping_close(&source->file);
 }
 
-static bool read_result(struct collector *collector, const struct standing *standing,
-                        struct result *result, struct error *err)
+static struct result *open_result(const struct view *view, const struct standing *standing,
+                                  struct source *source, struct error *err)
 {
-    const struct view *view = collector->view;
-    struct strbuf *text = &collector->text;
-    bool own_stream = standing->last->has_result;
-    if (!own_stream && !view->result_is_stdout)
-        return error_set(err, "it ran without --collect");
-    strbuf_reserve(text, 1);
-    strbuf_resize(text, 0);
-    if (!ledger_stream(view->ledger, standing->history, standing->last,
-                       own_stream ? STREAM_RESULT : STREAM_STDOUT, gather, text, err))
-        return !err->what && result_too_large(err);
-    AUTO(str_free) char *errors = NULL;
-    /* No piece may reach the tables if a later one is bad. */
-    return result_parse(view->collect, view->collect_columns, text->data, text->length, result,
-                        err) &&
-           (!result->more ||
-            result_check(view->collect, view->collect_columns, text, &errors, err));
+    const struct attempt *last = standing->last;
+    enum stream_kind which = last->has_result ? STREAM_RESULT : STREAM_STDOUT;
+    if (!last->has_result && !view->result_is_stdout) {
+        error_write_what(err, "it ran without --collect");
+        return NULL;
+    }
+    if (!(last->has_result ? last->result_in_file : last->stdout_in_file)) {
+        if (!ledger_stream_tail(view->ledger, standing->history, last, which, SIZE_MAX,
+                                &source->held, err))
+            return NULL;
+        return result_open(view->collect, view->collect_columns, strbuf_text(&source->held),
+                           source->held.length, err);
+    }
+    AUTO(place_free) struct place place = outputs_place(view->ledger, standing->id, last->n);
+    if (outputs_map_stream(&place, which, RESULT_MAX_BYTES, &source->file, err))
+        return result_open(view->collect, view->collect_columns, source->file.text,
+                           source->file.length, err);
+    if (err->code == EFBIG)
+        result_too_large(err);
+    return NULL;
 }
 
 static bool add_task(struct collector *collector, size_t task, bool split, struct error *err)
@@ -133,22 +146,25 @@ static bool add_task(struct collector *collector, size_t task, bool split, struc
     struct standing standing = view_standing(collector->view, task);
     if (standing.status != STATUS_OK || !standing.last)
         return true;
-    AUTO(result_free) struct result result = {0};
+    AUTO(source_free) struct source source = {0};
     AUTO(error_clear) struct error why = {0};
-    if (!read_result(collector, &standing, &result, &why)) {
+    AUTO(result_close)
+    struct result *result = open_result(collector->view, &standing, &source, &why);
+    if (!result) {
         if (!collector->unreadable++)
             collector->first_problem = str_printf("'%s': %s", standing.id, why.what);
         return true;
     }
-    do {
-        keyed_add(&collector->keyed, task, result.value, result.more);
-        grid_add(collector->grid, task, result.value, true);
-        if (split && !add_splits(collector, task, result.value, err))
+    AUTO(out_move_free) struct out_move move = value_move_of(collector->view->ledger, &standing);
+    keyed_begin_record(collector->keyed, task, result_is_list(result));
+    for (struct json_span row; result_next(result, &row);) {
+        keyed_add_row(collector->keyed, row, &move);
+        grid_add(collector->grid, task, row, &move);
+        if (split && !add_splits(collector, task, row, &move, err))
             return false;
-        if (!result.more)
-            return true;
-    } while (result_next(&result, err));
-    return false;
+    }
+    keyed_end_record(collector->keyed);
+    return true;
 }
 
 static bool commit_splits(struct collector *collector, struct merged *merged, struct error *err)
@@ -166,18 +182,20 @@ bool collect_write(const struct view *view, bool split, struct merged *merged, s
 {
     AUTO(str_free) char *csv = collect_path(view->ledger, ".csv");
     AUTO(str_free) char *json = collect_path(view->ledger, ".json");
+    AUTO(str_free) char *jsonl = collect_path(view->ledger, ".jsonl");
     AUTO(collector_free) struct collector collector = {.view = view};
-    collector.grid = grid_open(view, csv, "result", err);
-    if (!collector.grid || !keyed_open(&collector.keyed, json, &view->tasks, err))
+    if (!(collector.grid = grid_open(view, csv, jsonl, NULL, err)) ||
+        !(collector.keyed = keyed_open(json, &view->tasks, err)))
         return false;
     for (size_t task = 0; task < view->tasks.count; task++)
         if (!add_task(&collector, task, split, err))
             return false;
     if (!grid_commit(collector.grid, &merged->warnings, err) ||
-        !keyed_commit(&collector.keyed, &merged->warnings, err))
+        !keyed_commit(collector.keyed, &merged->warnings, err))
         return false;
     strvec_push(&merged->paths, csv);
     strvec_push(&merged->paths, json);
+    strvec_push(&merged->paths, jsonl);
     if (collector.unreadable)
         strvec_take(&merged->warnings,
                     str_printf("'%s' lacks the result%s of %s finished task%s; the first is %s",

@@ -3,7 +3,8 @@
 
 #include "report/tables.h"
 
-/* Replaces NAME.csv and NAME.json, and with `split`, NAME.KEY.csv for each top-level key. */
+/* Replaces NAME.csv, NAME.json and NAME.jsonl, and with `split`, NAME.KEY.csv for each top-level
+ * key. */
 bool collect_write(const struct view *view, bool split, struct merged *merged, struct error *err);
 /* DIR/NAME followed by `suffix`; the caller frees it. */
 char *collect_path(const struct ledger *ledger, const char *suffix);

@@ -1,22 +1,21 @@
-/* grid: one CSV table of results, with a row for every task.
+/* grid: one table of results, with a row for every task, as CSV and as JSON Lines.
  *
- * The columns are known only after the last result. So rows wait in a nameless file, each as wide
- * as the table was then, and are padded on their way out: no result is parsed twice or kept. */
+ * The columns are known only after the last result. So the values wait in a nameless file, each
+ * with the number of its column, and are laid out at the end: no result is kept in memory. */
 #pragma once
 
-#include "base/json.h"
-#include "report/view.h"
+#include "report/value.h"
 
-enum { GRID_MAX_COLUMNS = 20000 };
+enum { GRID_MAX_COLUMNS = 20000, GRID_MAX_NAME_BYTES = 4096 };
 
 struct grid;
 
-/* The view must outlive the grid. A value that is no object goes into `value_column`. */
-struct grid *grid_open(const struct view *view, const char *path, const char *value_column,
-                       struct error *err);
-/* Adds the rows of one task's value. Tasks must come in the order of the list.
- * With `whole`, it is a whole result, whose `errors` become analysis_errors. */
-void grid_add(struct grid *grid, size_t task, const struct json *value, bool whole);
-/* Replaces the file at `path`. */
+/* The view must outlive the grid. `jsonl_path` may be NULL. `key` is NULL for whole results, whose
+ * `errors` become analysis_errors, and otherwise the top-level key whose values are the rows. */
+struct grid *grid_open(const struct view *view, const char *csv_path, const char *jsonl_path,
+                       const char *key, struct error *err);
+/* Adds one row of a task. Tasks must come in the order of the list. */
+void grid_add(struct grid *grid, size_t task, struct json_span row, const struct out_move *move);
+/* Replaces the files. */
 bool grid_commit(struct grid *grid, struct strvec *warnings, struct error *err);
 void grid_free(struct grid **grid); /* for AUTO; accepts NULL */

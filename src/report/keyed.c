@@ -1,147 +1,101 @@
 #include "report/keyed.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/emit.h"
+#include "base/file.h"
+#include "base/mapping.h"
+#include "base/text.h"
+#include "report/value.h"
 
-enum { CHUNK_BYTES = 1 << 16 };
-
-/* The part of the old file that is in memory: no more than the current value needs. */
-struct window {
-    int fd, read_errno;
-    struct strbuf text;
-    size_t at;
+struct keyed {
+    const struct tasklist *tasks;
+    struct draft draft;
+    bool *written; /* by position in `tasks` */
+    size_t record_count;
+    struct strbuf line;
+    bool is_list; /* of the record that is being written */
+    size_t row_count;
 };
 
-bool keyed_open(struct keyed *keyed, const char *path, const struct tasklist *tasks,
-                struct error *err)
+struct keyed *keyed_open(const char *path, const struct tasklist *tasks, struct error *err)
 {
+    struct keyed *keyed = xmalloc(sizeof *keyed);
     *keyed = (struct keyed){.tasks = tasks, .written = xcalloc(tasks->count + 1, sizeof(bool))};
-    strbuf_reserve(&keyed->line, 1);
-    return draft_open(&keyed->draft, path, err);
+    if (!draft_open(&keyed->draft, path, err))
+        keyed_free(&keyed);
+    return keyed;
 }
 
-/* keyed->line holds the key. */
-static void write_record(struct keyed *keyed, const struct json *value, bool more)
+static void begin_record(struct keyed *keyed, const char *id, bool is_list)
 {
-    strbuf_puts(&keyed->line, ": ");
-    json_add_valid(&keyed->line, value);
-    fputs(keyed->count++ ? ",\n" : "{\n", keyed->draft.stream);
-    fwrite(keyed->line.data, 1, keyed->line.length - more, keyed->draft.stream);
-}
-
-static void continue_list(struct keyed *keyed, const struct json *items, bool more)
-{
-    json_add_valid(&keyed->line, items);
-    keyed->line.data[0] = ',';
-    size_t skipped = json_count(items) == 0;
-    fwrite(keyed->line.data + skipped, 1, keyed->line.length - skipped - more, keyed->draft.stream);
-}
-
-void keyed_add(struct keyed *keyed, size_t task, const struct json *value, bool more)
-{
-    strbuf_resize(&keyed->line, 0);
-    if (keyed->written[task]) {
-        continue_list(keyed, value, more);
-        return;
-    }
-    keyed->written[task] = true;
-    emit_string(&keyed->line, NULL, keyed->tasks->items[task].id);
-    write_record(keyed, value, more);
-}
-
-/* Drops what was used and reads as much again as is left, so that a long value costs linear time.
- */
-static bool read_more(struct window *old)
-{
-    size_t left = old->text.length - old->at, wanted = MAX(left, CHUNK_BYTES);
-    strbuf_reserve(&old->text, wanted);
-    memmove(old->text.data, old->text.data + old->at, left);
-    old->at = 0;
-    ssize_t got = TEMP_FAILURE_RETRY(read(old->fd, old->text.data + left, wanted));
-    old->read_errno = got < 0 ? errno : old->read_errno;
-    strbuf_resize(&old->text, left + (size_t)MAX(got, 0));
-    return got > 0;
-}
-
-/* The next character that is not white space, or EOF. */
-static int peek(struct window *old)
-{
-    for (; old->at < old->text.length || read_more(old); old->at++)
-        if (!isspace((unsigned char)old->text.data[old->at]))
-            return (unsigned char)old->text.data[old->at];
-    return EOF;
-}
-
-static bool take(struct window *old, int wanted)
-{
-    bool found = peek(old) == wanted;
-    old->at += found;
-    return found;
-}
-
-/* The next value's text, until the next call; NULL if the file ends first. */
-static const char *take_value(struct window *old, size_t *length)
-{
-    if (peek(old) == EOF)
-        return NULL;
-    while (!(*length = json_extent(old->text.data + old->at, old->text.length - old->at)))
-        if (!read_more(old))
-            return NULL;
-    old->at += *length;
-    return old->text.data + old->at - *length;
-}
-
-static bool parse(const char *text, size_t length, struct json **value)
-{
-    AUTO(error_clear) struct error ignored = {0};
-    return json_parse_exact(text, length, value, &ignored);
-}
-
-/* The id that a key, with its quotes, stands for; NULL if it is malformed. */
-static char *id_of(const char *key, size_t length)
-{
-    if (!memchr(key, '\\', length))
-        return str_ndup(key + 1, length - 2);
-    AUTO(json_free) struct json *value = NULL;
-    return parse(key, length, &value) ? json_dup_bytes(value) : NULL;
-}
-
-static bool copy_record(struct keyed *keyed, struct window *old)
-{
-    size_t length = 0;
-    const char *text = peek(old) == '"' ? take_value(old, &length) : NULL;
-    AUTO(str_free) char *id = text ? id_of(text, length) : NULL;
-    if (!id || !take(old, ':') || !(text = take_value(old, &length)))
-        return false;
-    const struct task *task = tasklist_find(keyed->tasks, id);
-    if (task && keyed->written[task - keyed->tasks->items])
-        return true;
-    AUTO(json_free) struct json *value = NULL;
-    if (!parse(text, length, &value))
-        return false;
-    strbuf_resize(&keyed->line, 0);
+    strbuf_puts(&keyed->line, keyed->record_count++ ? ",\n" : "{\n");
     emit_string(&keyed->line, NULL, id);
-    write_record(keyed, value, false);
-    return true;
+    strbuf_puts(&keyed->line, is_list ? ": [" : ": ");
+    keyed->is_list = is_list;
+    keyed->row_count = 0;
 }
 
-static bool copy_records(struct keyed *keyed, struct window *old)
+void keyed_begin_record(struct keyed *keyed, size_t task, bool is_list)
 {
-    if (peek(old) == EOF)
+    keyed->written[task] = true;
+    begin_record(keyed, keyed->tasks->items[task].id, is_list);
+}
+
+void keyed_add_row(struct keyed *keyed, struct json_span row, const struct out_move *move)
+{
+    if (keyed->row_count++)
+        strbuf_putc(&keyed->line, ',');
+    value_write_json(&keyed->line, keyed->draft.stream, row, move);
+}
+
+void keyed_end_record(struct keyed *keyed)
+{
+    if (keyed->is_list)
+        strbuf_putc(&keyed->line, ']');
+    value_flush(&keyed->line, keyed->draft.stream);
+}
+
+static void copy_record(struct keyed *keyed, struct json_item record)
+{
+    AUTO(strbuf_free) struct strbuf key = {0}, id = {0};
+    json_span_add_string(&key, record.key);
+    text_add_unescaped(&id, key.data, key.length);
+    const struct task *task = tasklist_find(keyed->tasks, strbuf_text(&id));
+    if (task && keyed->written[task - keyed->tasks->items])
+        return;
+    begin_record(keyed, strbuf_text(&id), false);
+    keyed_add_row(keyed, record.value, NULL);
+    keyed_end_record(keyed);
+}
+
+/* False unless the text is one object, or blank. It is checked as it goes, so it is read once. */
+static bool copy_records(struct keyed *keyed, struct mapping *old)
+{
+    const char *end = old->text + old->length;
+    const char *start = old->text + (str_starts(old->text, "\xef\xbb\xbf") ? 3 : 0);
+    struct json_span object = {json_scan_space(start, end), end};
+    if (*object.start != '{')
+        return object.start == end;
+    const char *read_to = object.start + 1;
+    for (struct json_item record = {0}; json_span_next(object, &record);) {
+        copy_record(keyed, record);
+        mapping_release(old, read_to = record.value.end);
+    }
+    const char *closing = json_scan_space(read_to, end);
+    return *closing == '}' && json_scan_space(closing + 1, end) == end;
+}
+
+/* Another host may replace the file meanwhile, so a large one is mapped from a private copy. */
+static bool open_old(const char *path, int fd, struct mapping *old)
+{
+    if (mapping_open(old, fd, MAPPING_MIN_BYTES - 1))
         return true;
-    if (str_starts(old->text.data, "\xef\xbb\xbf"))
-        old->at = 3;
-    if (!take(old, '{'))
-        return false;
-    for (bool more = peek(old) != '}'; more; more = take(old, ','))
-        if (!copy_record(keyed, old))
-            return false;
-    return take(old, '}') && peek(old) == EOF;
+    AUTO(stream_close) FILE *copy = errno == EFBIG ? file_open_nameless(path) : NULL;
+    return copy && fd_copy_all(fd, fileno(copy)) && mapping_open(old, fileno(copy), SIZE_MAX);
 }
 
 static bool move_aside(const char *path, struct strvec *warnings, struct error *err)
@@ -161,28 +115,30 @@ static bool keep_old_records(struct keyed *keyed, struct strvec *warnings, struc
 {
     const char *path = keyed->draft.path;
     AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
-    if (fd < 0 && errno != ELOOP && errno != EISDIR && errno != EINVAL)
-        return errno == ENOENT || error_errno(err, "cannot read the records in '%s'", path);
-    struct window old = {.fd = fd};
-    bool sound = fd >= 0 && copy_records(keyed, &old);
-    strbuf_free(&old.text);
-    errno = old.read_errno;
-    if (old.read_errno)
-        return error_errno(err, "cannot read the records in '%s'", path);
-    return sound || move_aside(path, warnings, err);
+    AUTO(mapping_close) struct mapping old = {0};
+    if (fd < 0 && (errno == ELOOP || errno == EISDIR || errno == EINVAL))
+        return move_aside(path, warnings, err);
+    if (fd < 0 || !open_old(path, fd, &old))
+        return (fd < 0 && errno == ENOENT) ||
+               error_errno(err, "cannot read the records in '%s'", path);
+    return copy_records(keyed, &old) || move_aside(path, warnings, err);
 }
 
 bool keyed_commit(struct keyed *keyed, struct strvec *warnings, struct error *err)
 {
     if (!keep_old_records(keyed, warnings, err))
         return false;
-    fputs(keyed->count ? "\n}\n" : "{}\n", keyed->draft.stream);
+    fputs(keyed->record_count ? "\n}\n" : "{}\n", keyed->draft.stream);
     return draft_commit(&keyed->draft, err);
 }
 
-void keyed_free(struct keyed *keyed)
+void keyed_free(struct keyed **variable)
 {
+    struct keyed *keyed = STEAL(*variable);
+    if (!keyed)
+        return;
     draft_discard(&keyed->draft);
     strbuf_free(&keyed->line);
     free(keyed->written);
+    free(keyed);
 }

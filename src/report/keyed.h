@@ -1,23 +1,19 @@
 /* keyed: NAME.json, one object of results keyed by id, with a record a line. */
 #pragma once
 
-#include "base/file.h"
-#include "base/json.h"
+#include "base/json_scan.h"
 #include "model/task.h"
+#include "store/outputs.h"
 
-struct keyed {
-    const struct tasklist *tasks;
-    struct draft draft;
-    bool *written; /* by position in `tasks` */
-    size_t count;
-    struct strbuf line;
-};
+struct keyed;
 
-bool keyed_open(struct keyed *keyed, const char *path, const struct tasklist *tasks,
-                struct error *err);
-/* With `more`, the value is a list that the next call continues. */
-void keyed_add(struct keyed *keyed, size_t task, const struct json *value, bool more);
+/* The list must outlive it. On failure: NULL. */
+struct keyed *keyed_open(const char *path, const struct tasklist *tasks, struct error *err);
+/* A record is one row or, with `is_list`, a list of any number of them. */
+void keyed_begin_record(struct keyed *keyed, size_t task, bool is_list);
+void keyed_add_row(struct keyed *keyed, struct json_span row, const struct out_move *move);
+void keyed_end_record(struct keyed *keyed);
 /* Copies, one at a time, the old file's records for ids that were not added, then replaces it.
  * An old file that is not such an object is moved aside, with a warning. */
 bool keyed_commit(struct keyed *keyed, struct strvec *warnings, struct error *err);
-void keyed_free(struct keyed *keyed); /* for AUTO; accepts a zeroed one */
+void keyed_free(struct keyed **keyed); /* for AUTO; accepts NULL */

@@ -68,6 +68,7 @@ static char *text_of(const struct ledger *ledger, struct receipt receipt)
     strbuf_printf(&text, "%016" PRIx64, receipt.own);
     add_file(&text, collect_path(ledger, ".csv"));
     add_file(&text, collect_path(ledger, ".json"));
+    add_file(&text, collect_path(ledger, ".jsonl"));
     strbuf_printf(&text, "\n%016" PRIx64, receipt.others);
     add_file(&text, path_join(ledger->dir, "run_status.csv"));
     strbuf_putc(&text, '\n');

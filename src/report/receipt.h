@@ -11,7 +11,7 @@ struct receipt {
 };
 
 struct freshness {
-    bool results; /* NAME.csv and NAME.json */
+    bool results; /* NAME.csv, NAME.json and NAME.jsonl */
     bool run_status;
 };
 

@@ -2,11 +2,11 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "input/result.h"
 
 static bool has_entries(const char *path)
 {
@@ -66,19 +66,26 @@ bool inspect_expected(const struct recipe *recipe, const struct template_values 
     return true;
 }
 
-bool inspect_read_result(const struct recipe *recipe, const struct template_values *values,
-                         struct strbuf *text, struct error *err)
+int inspect_open_result(const struct recipe *recipe, const struct template_values *values,
+                        int64_t *size_bytes, struct error *err)
 {
     AUTO(str_free) char *file = recipe_result_file(recipe, values, err);
     if (!file)
-        return false;
+        return -1;
     const char *name = within_out(file, values->out);
     AUTO(str_free) char *path = path_join(values->out, name);
-    if (file_read(path, text, RESULT_MAX_BYTES, err))
-        return true;
-    if (err->code == EFBIG)
-        return result_too_large(err);
-    if (err->code == ENOENT)
-        return error_set(err, "--collect: '%s' is missing from {out}", name);
-    return error_set(err, "--collect: cannot read '%s': %s", name, strerror(err->code));
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat st;
+    if (fd < 0 && errno == ENOENT) {
+        error_write_what(err, "--collect: '%s' is missing from {out}", name);
+    } else if (fd < 0 || fstat(fd, &st) != 0) {
+        error_write_errno(err, "--collect: cannot read '%s'", name);
+    } else if (!S_ISREG(st.st_mode)) {
+        error_write_what(err, "--collect: '%s' is not a file", name);
+    } else {
+        *size_bytes = st.st_size;
+        return fd;
+    }
+    fd_close(&fd);
+    return -1;
 }

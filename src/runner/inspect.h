@@ -8,6 +8,6 @@
 /* Every --expect path, or some match of a pattern, is there and is not empty. */
 bool inspect_expected(const struct recipe *recipe, const struct template_values *values,
                       struct error *err);
-/* Reads the file of --collect FORMAT:FILE. */
-bool inspect_read_result(const struct recipe *recipe, const struct template_values *values,
-                         struct strbuf *text, struct error *err);
+/* Opens the file of --collect FORMAT:FILE, and gives its size. -1 on failure. */
+int inspect_open_result(const struct recipe *recipe, const struct template_values *values,
+                        int64_t *size_bytes, struct error *err);

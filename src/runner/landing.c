@@ -123,26 +123,44 @@ static void record_end(struct flight *flight)
     published(flight);
 }
 
-/* The text to collect: a worker's answer, the named file, or standard output. */
+/* Makes the file that --collect names the attempt's result. A large one never enters memory. */
+static bool take_result_file(struct flight *flight, struct error *err)
+{
+    struct recipe_values values = flight_values(flight);
+    struct strbuf *text = &flight->streams[STREAM_RESULT];
+    bool *in_file = &flight->end.streams[STREAM_RESULT].in_file;
+    int64_t size_bytes = 0;
+    strbuf_resize(text, 0);
+    *in_file = false;
+    AUTO(fd_close)
+    int fd = inspect_open_result(flight->runner->setup.recipe, &values.template, &size_bytes, err);
+    if (fd < 0)
+        return false;
+    if (size_bytes > RESULT_MAX_BYTES)
+        return result_too_large(err);
+    if (size_bytes <= POOL_INLINE_BYTES)
+        return fd_read_all(fd, text, RESULT_MAX_BYTES) ||
+               error_errno(err, "--collect: cannot read the result");
+    *in_file = outputs_copy_stream(&flight->place, STREAM_RESULT, fd, err);
+    return *in_file;
+}
+
+/* Checks the text to collect: a worker's answer, the named file, or standard output. */
 static bool collect(struct flight *flight, struct error *err)
 {
     const struct spec *spec = spec_of(flight);
-    struct strbuf *text = &flight->streams[STREAM_RESULT];
-    AUTO(strbuf_free) struct strbuf large_output = {0};
-    if (spec->collect_file) {
-        struct recipe_values values = flight_values(flight);
-        strbuf_resize(text, 0);
-        if (!inspect_read_result(flight->runner->setup.recipe, &values.template, text, err))
-            return false;
-    } else if (!text->length && flight->end.streams[STREAM_STDOUT].in_file) {
-        AUTO(str_free) char *path = outputs_stream_path(&flight->place, STREAM_STDOUT);
-        text = &large_output;
-        if (!file_read(path, text, RESULT_MAX_BYTES, err))
-            return err->code == EFBIG && result_too_large(err);
-    } else if (!text->length) {
-        text = &flight->streams[STREAM_STDOUT];
-    }
-    return result_check(spec->collect, spec->collect_columns, text, &flight->analysis_errors, err);
+    if (spec->collect_file && !take_result_file(flight, err))
+        return false;
+    bool has_own = spec->collect_file || flight->streams[STREAM_RESULT].length;
+    enum stream_kind which = has_own ? STREAM_RESULT : STREAM_STDOUT;
+    const struct strbuf *held = &flight->streams[which];
+    AUTO(mapping_close) struct mapping file = {0};
+    if (flight->end.streams[which].in_file &&
+        !outputs_map_stream(&flight->place, which, RESULT_MAX_BYTES, &file, err))
+        return err->code == EFBIG && result_too_large(err);
+    return result_check(spec->collect, spec->collect_columns,
+                        file.text ? file.text : strbuf_text(held),
+                        file.text ? file.length : held->length, &flight->analysis_errors, err);
 }
 
 static bool store_large_streams(struct flight *flight, struct error *err)

@@ -2,7 +2,9 @@
 
 #include "base/emit.h"
 #include "base/json.h"
+#include "base/show.h"
 #include "base/text.h"
+#include "host/worker.h"
 
 static void emit_values(struct strbuf *out, const struct recipe_values *values)
 {
@@ -46,12 +48,17 @@ char *protocol_message(const struct recipe_values *values, const struct strvec *
     return strbuf_take(&out);
 }
 
-static bool has_member(const struct json *object, const char *key)
+/* A string's text, or any other value as JSON; NULL for null. */
+static char *text_of(struct json_span value)
 {
-    for (struct json_member member = {0}; json_next(object, &member);)
-        if (str_equal(member.key, key))
-            return true;
-    return false;
+    struct strbuf text = {0};
+    if (json_span_kind(value) == JSON_NULL)
+        return NULL;
+    if (json_span_kind(value) == JSON_STRING)
+        json_span_add_string(&text, value);
+    else
+        json_span_add_compact(&text, value, SIZE_MAX);
+    return strbuf_take(&text);
 }
 
 /* An answer need not name its task. */
@@ -67,20 +74,29 @@ static bool is_for(const char *named, const char *id)
 void protocol_read_answer(const char *line, const char *id, struct answer *answer)
 {
     AUTO(error_clear) struct error err = {0};
-    AUTO(json_free) struct json *root = NULL;
-    if (!json_parse_exact(line, strlen(line), &root, &err)) {
+    struct json_span root;
+    if (strlen(line) > WORKER_MAX_ANSWER_BYTES) {
+        answer->fault = str_printf("the worker's answer is larger than the limit of %s; write the "
+                                   "result to a file in {out}, and use --collect json:FILE",
+                                   show_bytes(WORKER_MAX_ANSWER_BYTES).text);
+        return;
+    }
+    if (!json_check(line, strlen(line), &root, &err)) {
         answer->fault = str_printf("the worker's answer is %s", err.what);
         return;
     }
-    const struct json *error = json_get(root, "error");
-    const char *named = json_string(json_get(root, "id"));
+    struct json_span error = json_span_get(root, "error"), fatal = json_span_get(root, "fatal");
+    struct json_span result = json_span_get(root, "result"), task = json_span_get(root, "id");
+    AUTO(str_free) char *named = json_span_kind(task) == JSON_STRING ? text_of(task) : NULL;
     if (!is_for(named, id)) {
         answer->fault = str_printf("the worker's answer is for another task, '%.200s'", named);
-    } else if (error) {
-        answer->error = str_dup(json_string(error) ? json_string(error) : json_source(error));
-        answer->fatal = json_is_true(json_get(root, "fatal"));
-    } else if (has_member(root, "result")) {
-        answer->result = str_dup(json_source(json_get(root, "result")));
+    } else if (json_span_kind(error) != JSON_NULL) {
+        answer->error = text_of(error);
+        answer->fatal = fatal.start && *fatal.start == 't';
+    } else if (result.start) {
+        struct strbuf text = {0};
+        json_span_add_compact(&text, result, SIZE_MAX);
+        answer->result = strbuf_take(&text);
     } else {
         answer->fault = str_dup("the worker's answer has neither \"result\" nor \"error\"");
     }

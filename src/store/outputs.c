@@ -62,6 +62,18 @@ char *outputs_result_path(const struct ledger *ledger, const char *id)
     return str_printf("%s/out/%s", place.root, place.task);
 }
 
+struct out_move outputs_move(const struct place *place)
+{
+    return (struct out_move){str_printf("/attempts/%s/%u/out", place->task, place->n),
+                             str_printf("/out/%s", place->task)};
+}
+
+void out_move_free(struct out_move *move)
+{
+    str_set(&move->from, NULL);
+    str_set(&move->to, NULL);
+}
+
 static int open_attempt(const struct place *place, uint32_t n)
 {
     AUTO(str_free) char *path = attempt_path(place, n);
@@ -124,6 +136,24 @@ bool outputs_write_stream(const struct place *place, enum stream_kind which, con
     if (fd >= 0 && fd_write_all(fd, bytes, length))
         return true;
     return beneath_error(err, "write", place->root, path);
+}
+
+bool outputs_copy_stream(const struct place *place, enum stream_kind which, int fd,
+                         struct error *err)
+{
+    AUTO(str_free) char *path = stream_path(place, which);
+    AUTO(fd_close)
+    int to = beneath_file(place->campaign_fd, path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    return (to >= 0 && fd_copy_all(fd, to)) || beneath_error(err, "write", place->root, path);
+}
+
+bool outputs_map_stream(const struct place *place, enum stream_kind which, size_t limit_bytes,
+                        struct mapping *text, struct error *err)
+{
+    AUTO(str_free) char *path = stream_path(place, which);
+    AUTO(fd_close) int fd = beneath_file(place->campaign_fd, path, O_RDONLY, 0);
+    return (fd >= 0 && mapping_open(text, fd, limit_bytes)) ||
+           beneath_error(err, "read", place->root, path);
 }
 
 /* Cuts the last part off a path; false if it has only one. */

@@ -8,6 +8,7 @@
  * `dir`, and the caller frees them. */
 #pragma once
 
+#include "base/mapping.h"
 #include "store/ledger.h"
 
 /* Where one attempt keeps its files. The functions that take it are safe on any thread. */
@@ -25,6 +26,13 @@ void place_free(struct place *place); /* for AUTO */
 char *outputs_out_path(const struct place *place); /* {out} */
 char *outputs_stream_path(const struct place *place, enum stream_kind which);
 char *outputs_result_path(const struct ledger *ledger, const char *id); /* out/<task> */
+/* How the path of {out} ends, while its attempt runs and once it is published. */
+struct out_move {
+    char *from, *to; /* "/attempts/<task>/<n>/out" and "/out/<task>" */
+};
+
+struct out_move outputs_move(const struct place *place);
+void out_move_free(struct out_move *move); /* for AUTO */
 /* What a failed attempt left in its {out}, wherever that now is; NULL if there is nothing.
  * For checkpoints: ask after outputs_prepare of the next attempt, which moves it. */
 char *outputs_partial_path(const struct place *place);
@@ -35,6 +43,12 @@ bool outputs_prepare(const struct place *place, bool with_out, struct error *err
 /* Writes a stream that is too large for the journal to its file. */
 bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
                           size_t length, struct error *err);
+/* The same, from what is left to read of `fd`. */
+bool outputs_copy_stream(const struct place *place, enum stream_kind which, int fd,
+                         struct error *err);
+/* Opens a stream's file as text. Past limit_bytes, err->code is EFBIG. */
+bool outputs_map_stream(const struct place *place, enum stream_kind which, size_t limit_bytes,
+                        struct mapping *text, struct error *err);
 /* Waits until {out} and the streams' files are on the disk. */
 bool outputs_sync(const struct place *place, struct error *err);
 /* Renames {out} to out/<task>, in place of any older result. If it fails, the run must not stop

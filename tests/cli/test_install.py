@@ -65,7 +65,7 @@ def test_the_tarball_needs_only_an_old_glibc(snug):
 def test_the_deb_installs_with_its_dependencies_met(snug, tmp_path):
     call("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
     [deb] = tmp_path.glob("snug_*.deb")
-    assert "libjson-c" in call("dpkg-deb", "--field", deb, "Depends")
+    assert "libyaml" in call("dpkg-deb", "--field", deb, "Depends")
     # A root of its own, which lists this machine's packages, so that the machine stays as it is.
     root = snug.dir / "root"
     (root / "var/lib/dpkg/updates").mkdir(parents=True)

@@ -101,6 +101,51 @@ def test_formulas_are_disarmed_and_numbers_spared(snug):
     assert records(snug) == {"=id": {"=key": -3, **values}}
 
 
+def lines(snug):
+    return [json.loads(line) for line in snug.read("snug-run/t.jsonl").split("\n")[:-1]]
+
+
+def test_json_lines_have_the_rows_of_the_csv_with_exact_values(snug):
+    first = f'{{"aln": "-AC-G", "=k": "\\u001b\\r", "c": {{"n": {BIG}}}, "xs": [1.50, NaN]}}'
+    second = '[{"aln": "007"}, {"status": true, "errors": {"rdf": "=none"}}]'
+    collect(snug, {"=a": first, "b": second, "c": "?"}, expect=1)
+    rows = lines(snug)
+    assert [list(row) for row in rows] == [[key.lstrip("'") for key in table(snug)[0]]] * 4
+    assert [{key: value for key, value in row.items() if value is not None} for row in rows] == [
+        {"id": "=a", "status": "ok", "aln": "-AC-G", "=k": "\x1b\r", "c.n": int(BIG)}
+        | {"xs": [1.5, None]},
+        {"id": "b", "status": "ok", "aln": "007"},
+        {"id": "b", "status": "ok", "result.status": True, "analysis_errors": "rdf: =none"},
+        {"id": "c", "status": "incomplete"},
+    ]
+    assert "[1.50,null]" in snug.read("snug-run/t.jsonl")
+
+
+@pytest.mark.parametrize(
+    "name, text, cells",
+    [
+        ("in.csv", "id,n,s\nr,007,-x\n", {"n": "007", "s": "-x"}),
+        ("in.jsonl", f'{{"id": "r", "n": {BIG}, "s": "1"}}', {"n": int(BIG), "s": "1"}),
+    ],
+)
+def test_json_lines_have_the_cells_of_the_input_as_they_were(snug, name, text, cells):
+    snug.write(name, text)
+    snug("run", "--name", "t", "--collect", "json", "--table", name, "--", "echo 1; : {n}")
+    assert lines(snug) == [{"id": "r", "status": "ok", **cells, "result": 1}]
+
+
+@pytest.mark.parametrize("source", ["json", "json:r"])
+def test_a_long_list_stays_one_cell(snug, source):
+    value = {"first": 1, "xs": [{"q": 'a"b'}, *range(300_000)], "last": "z"}
+    snug.write("f", json.dumps(value))
+    snug("run", "--name", "t", "--collect", source, "f", "--", "tee {out}/r < {}")
+    snug("merge")
+    csv.field_size_limit(2**30)
+    *before, cell, last = table(snug)[1]
+    assert (before, json.loads(cell), last) == (["f", "ok", "1"], value["xs"], "z")
+    assert records(snug) == {"f": value} and lines(snug) == [{"id": "f", "status": "ok", **value}]
+
+
 def test_errors_become_analysis_errors(snug):
     collect(snug, {"a": '{"errors": {"rdf": "no cell"}, "x": 1}', "b": '{"y": 2, "errors": {}}'})
     assert table(snug) == [
@@ -116,7 +161,8 @@ def test_split_writes_a_table_per_key_inside_the_run_directory(snug):
     first = '{"pores": {"d": 4.2}, "sites": [{"x": 1}, {"x": 2}], "../n": 3}'
     collect(snug, {"a": first, "b": '{"pores": {"v": 9}}', "c": "?"}, expect=1)
     paths = snug("merge", "--split").stdout.split()
-    assert paths[3:] == [f"snug-run/t.{key}.csv" for key in ("pores", "sites", "%2E%2E%2Fn")]
+    assert paths[3] == "snug-run/t.jsonl"
+    assert paths[4:] == [f"snug-run/t.{key}.csv" for key in ("pores", "sites", "%2E%2E%2Fn")]
     assert table(snug, "t.pores.csv") == [
         ["id", "status", "d", "v"],
         ["a", "ok", "4.2", ""],
@@ -219,6 +265,7 @@ def test_any_values_come_back_unchanged_in_a_rectangular_table(snug, values):
     collect(snug, {name: json.dumps(value) for name, value in results.items()})
     assert records(snug) == results
     header, *body = table(snug)
+    assert [(len(row), row["id"]) for row in lines(snug)] == [(len(header), r[0]) for r in body]
     assert {len(row) for row in body} == {len(header)} and {row[0] for row in body} == set(results)
 
 

@@ -1,15 +1,23 @@
 #include "unit.h"
 
 #include "input/result.h"
+#include "report/value.h"
 
 static char *reread(enum collect format, const char *text)
 {
-    AUTO(result_free) struct result result = {0};
     AUTO(error_clear) struct error err = {0};
-    if (!result_parse(format, NULL, text, strlen(text), &result, &err))
+    AUTO(result_close) struct result *result = result_open(format, NULL, text, strlen(text), &err);
+    if (!result)
         return str_dup(err.what);
     struct strbuf out = {0};
-    json_add_valid(&out, result.value);
+    bool is_list = result_is_list(result);
+    strbuf_puts(&out, is_list ? "[" : "");
+    for (struct json_span row; result_next(result, &row);) {
+        strbuf_puts(&out, out.length > 1 ? "," : "");
+        while (value_add_json(&out, &row, NULL))
+            continue;
+    }
+    strbuf_puts(&out, is_list ? "]" : "");
     return strbuf_take(&out);
 }
 
@@ -32,6 +40,8 @@ TEST(values_are_unchanged_and_valid)
         {COLLECT_JSON, "{\"\xff\":\"\xfe\"}", "{\"\\\\xff\":\"\\\\xfe\"}"},
         {COLLECT_JSON, "{\"a\":{},\"b\":[],\"c\":[{},[]]}", "{\"a\":{},\"b\":[],\"c\":[{},[]]}"},
         {COLLECT_JSON, "null", "null"},
+        {COLLECT_JSON, "[1., .5, -.25e1, 00.10, 2.e3]", "[1,0.5,-0.25e1,0.10,2e3]"},
+        {COLLECT_JSON, "\"a\tb \\/ \\ud800\"", "\"a\\tb / \xef\xbf\xbd\""},
         {COLLECT_JSON, "[\"\\ud836\\udc00\", \"caf\\udce9\", \"\\\\udce9\"]",
          "[\"\xf0\x9d\xa0\x80\",\"caf\\\\xe9\",\"\\\\udce9\"]"},
         {COLLECT_CSV, "a, b,c\r\n007, 1.10,\"x,\"\"y\"\r\n",
@@ -61,6 +71,10 @@ TEST(a_bad_result_is_explained)
         {COLLECT_JSON, "\n{\"a\": oops}", "in the value at line 2"},
         {COLLECT_JSON, "3 atoms\n", "no object at line 1: 3 atoms"},
         {COLLECT_JSON, "}", "other text"},
+        {COLLECT_JSON, "[007]", "a value is expected"},
+        {COLLECT_JSON, "[1,]", "a value is expected"},
+        {COLLECT_JSON, "{'a': 1}", "a key in double quotes is expected"},
+        {COLLECT_JSON, "[\"C:\\data\"]", "a backslash begins no escape"},
         {COLLECT_CSV, "a,b\n1,2\n3\n", "the header has 2 columns, line 3 has 1"},
         {COLLECT_CSV, "1,2\n", "needs a header"},
         {COLLECT_TSV, "no such file\n", "needs a header"},
@@ -79,7 +93,7 @@ TEST(errors_become_one_line)
     strbuf_puts(&text, "{\"errors\":{\"rdf\":\"no\\ncell\",\"fine\":null,\"code\":3}}");
     struct error err = {0};
     AUTO(str_free) char *errors = NULL;
-    assert_true(result_check(COLLECT_JSON, NULL, &text, &errors, &err));
+    assert_true(result_check(COLLECT_JSON, NULL, text.data, text.length, &errors, &err));
     assert_string_equal(errors, "rdf: no cell; code: 3");
 }
 
