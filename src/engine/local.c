@@ -39,7 +39,7 @@ struct local {
     LIST_HEAD(, live) live;
     int64_t live_count;
     int signals, stops_sent;
-    bool told_of_excess, told_of_caveat;
+    bool told_of_excess, told_of_caveat, told_of_processes;
 };
 
 /* -j alone may exceed the cores, as for tasks that mostly wait. Cores that --cpus asks for are
@@ -82,6 +82,28 @@ static void widen(struct local *local)
     if (local->capacity.tasks < local->full_width && local->largest_peak_bytes > 0 &&
         runner_available_bytes() / (local->capacity.tasks + 2) > local->largest_peak_bytes)
         local->capacity.tasks++;
+}
+
+/* Several tasks usually reach the limit together, so this is said once. */
+static void narrow_for_processes(struct local *local)
+{
+    if (!local->told_of_processes)
+        session_notice(local->session, "the limit on processes ('ulimit -u' or pids.max) was "
+                                       "reached, so fewer tasks will run at once");
+    local->told_of_processes = true;
+    local->capacity.tasks = MAX(MIN(local->capacity.tasks, local->used.tasks * 3 / 4), 1);
+    local->full_width = local->capacity.tasks;
+    local->paused_until_s = clock_now_s() + PAUSE_S;
+}
+
+static void keep_within_limits(struct local *local)
+{
+    const char *why;
+    int64_t most = runner_most_at_once(local->runner, &why);
+    if (most < MIN(local->capacity.tasks, (int64_t)local->session->progress.counts[STATUS_PENDING]))
+        session_notice(local->session, "%s, so at most %s task%s will run at once", why,
+                       show_count(most).text, plural(most));
+    local->full_width = local->capacity.tasks = MIN(local->capacity.tasks, most);
 }
 
 static void could_not_start(struct local *local, struct due *due, const struct error *err)
@@ -275,6 +297,8 @@ static void handle(struct local *local, const struct runner_event *event)
         session_fail(local->session, fault);
         local->session->refused = of_program && !local->session->progress.ended;
     }
+    if (event->short_of_processes)
+        narrow_for_processes(local);
     switch (event->news) {
     case RUNNER_QUIET:
         break;
@@ -367,7 +391,7 @@ void local_run(struct session *session)
         return;
     }
     local.allot = (struct allot){.session = session, .runner = local.runner};
-    local.full_width = local.capacity.tasks;
+    keep_within_limits(&local);
     deadline_open(&local.deadline, session);
     loop(&local);
     deadline_close(&local.deadline, session);

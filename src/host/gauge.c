@@ -27,12 +27,17 @@ static int64_t read_huge_faults(void)
 
 void gauge_open(struct gauge *gauge)
 {
-    *gauge = (struct gauge){.huge_faults = read_huge_faults()};
+    *gauge = (struct gauge){.tmpfs = tmpfs_open(), .huge_faults = read_huge_faults()};
+}
+
+void gauge_close(struct gauge *gauge)
+{
+    tmpfs_close(gauge->tmpfs);
 }
 
 void gauge_begin(struct gauge *gauge)
 {
-    *gauge = (struct gauge){.huge_faults = gauge->huge_faults};
+    *gauge = (struct gauge){.tmpfs = gauge->tmpfs, .huge_faults = gauge->huge_faults};
 }
 
 static bool huge_pages_were_used(struct gauge *gauge)
@@ -185,7 +190,8 @@ static int64_t shared_use(struct gauge *gauge, const struct tree *tree, struct s
     return MAX(sums.largest_bytes, exact->bytes - shrunk);
 }
 
-void gauge_update(struct gauge *gauge, const struct tree *tree, int64_t limit_bytes, double now_s)
+static int64_t process_use(struct gauge *gauge, const struct tree *tree, int64_t limit_bytes,
+                           double now_s)
 {
     struct sums sums = add_up(tree);
     bool over = limit_bytes && sums.bytes > limit_bytes;
@@ -193,12 +199,24 @@ void gauge_update(struct gauge *gauge, const struct tree *tree, int64_t limit_by
     int64_t negligible = over ? 0 : 2 * MIB + sums.bytes / 50;
     gauge->has_doubt = false;
     if (tree_task_count(tree) == 1) /* a fork shows all that its waiting parent has */
-        gauge_set(gauge, tree, sums.largest_bytes);
-    else if (sums.bytes - sums.largest_bytes <= negligible)
-        gauge_set(gauge, tree, sums.bytes);
-    else
-        gauge_set(gauge, tree, shared_use(gauge, tree, sums, limit_bytes, now_s));
+        return sums.largest_bytes;
+    if (sums.bytes - sums.largest_bytes <= negligible)
+        return sums.bytes;
+    return shared_use(gauge, tree, sums, limit_bytes, now_s);
+}
+
+void gauge_update(struct gauge *gauge, const struct tree *tree, int64_t limit_bytes, double now_s)
+{
+    int64_t room_bytes = limit_bytes ? limit_bytes - add_up(tree).bytes : INT64_MAX;
+    int64_t in_files = tmpfs_unmapped_bytes(gauge->tmpfs, tree, room_bytes, now_s);
+    int64_t left_bytes = limit_bytes ? MAX(limit_bytes - in_files, 1) : 0;
+    gauge_set(gauge, tree, in_files + process_use(gauge, tree, left_bytes, now_s));
     gauge->is_changing |= gauge->has_doubt && !gauge->exact.repeats;
+}
+
+bool gauge_is_due(const struct gauge *gauge, double now_s)
+{
+    return gauge->has_doubt || tmpfs_is_due(gauge->tmpfs, now_s);
 }
 
 int64_t gauge_peak_bytes(const struct gauge *gauge)

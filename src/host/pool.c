@@ -15,7 +15,10 @@
 #include "host/pressure.h"
 #include "host/proc.h"
 #include "host/roster.h"
+#include "host/scratch.h"
+#include "host/survivors.h"
 #include "host/suspend.h"
+#include "host/worker.h"
 
 enum { BATCH = 64 };
 /* A task shorter than this that succeeded has had no time to lose a child to the kernel. */
@@ -31,6 +34,7 @@ struct pool {
     struct suspend suspend;
     struct delegation delegation;
     struct roster roster;
+    struct headroom headroom;
     void **watchers;
     size_t watcher_count;
     uint64_t launches;
@@ -75,13 +79,23 @@ struct pool *pool_open(struct error *err)
         pool_close(pool);
         return NULL;
     }
-    pool->roster = (struct roster){.epoll_fd = pool->epoll_fd, .suspend_fd = pool->suspend.fd};
+    survivors_kill();
+    scratch_remove_abandoned();
+    pool->headroom = headroom_measure();
+    pool->roster = (struct roster){.epoll_fd = pool->epoll_fd,
+                                   .suspend_fd = pool->suspend.fd,
+                                   .most_slots = (size_t)pool->headroom.slots};
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     machine_read(&pool->machine);
     pool->gauge = machine_gauge_open();
     pool->available_at_start_bytes = machine_gauge_available_bytes(pool->gauge);
     pool->oom_kills = machine_gauge_oom_kills(pool->gauge);
     return pool;
+}
+
+struct headroom pool_headroom(const struct pool *pool)
+{
+    return pool->headroom;
 }
 
 void pool_watch(struct pool *pool, int fd, void *owner)
@@ -207,6 +221,11 @@ static void judge_peak(const struct report *report, struct evidence *evidence)
         evidence->usage.peak_mem_bytes = MIN(evidence->usage.peak_mem_bytes, limit);
 }
 
+static bool had_neighbours(const struct pool *pool, const struct slot *slot)
+{
+    return slot->had_neighbours || slot->serial + 1 < pool->launches;
+}
+
 /* When polling, the kernel says only that it killed something in snug's cgroup. Tasks are its
  * first choice, so a task that was killed, or that could have lost a large child without showing
  * it, is taken for the victim: running it again costs less than a wrong result. */
@@ -227,9 +246,27 @@ static void judge_kernel_kill(const struct pool *pool, const struct slot *slot,
         evidence->stop_detail = "the kernel killed for memory while it was over its limit";
         evidence->brief_excess = false;
     } else {
-        evidence->oom_kill_outside =
-            !killed || slot->had_neighbours || slot->serial + 1 < pool->launches;
+        evidence->oom_kill_outside = !killed || had_neighbours(pool, slot);
     }
+}
+
+/* A task that could not fork because its neighbours had used up the limit is not at fault. */
+static void judge_process_limit(struct pool *pool, const struct slot *slot,
+                                struct pool_event *event)
+{
+    struct evidence *evidence = &event->evidence;
+    const char *answer = event->answer;
+    size_t tasks = pool->roster.slot_count;
+    if (!evidence->stop && !evidence->start_errno && had_neighbours(pool, slot) &&
+        (answer ? worker_says_error(answer) : evidence->exit_code != 0) &&
+        (headroom_explains(evidence->log, evidence->log_length, tasks) ||
+         (answer && headroom_explains(answer, strlen(answer), tasks)))) {
+        evidence->start_errno = EAGAIN;
+        evidence->stop_detail = "the tasks together reached the limit on processes";
+    }
+    event->short_of_processes = evidence->start_errno == EAGAIN;
+    if (event->short_of_processes)
+        roster_dismiss_idle(&pool->roster);
 }
 
 static void read_report(struct pool *pool, struct slot *slot, const struct frame *frame,
@@ -257,6 +294,7 @@ static void read_report(struct pool *pool, struct slot *slot, const struct frame
         pool->oom_kills = machine_gauge_oom_kills(pool->gauge);
     evidence->oom_kill_nearby = !report.in_cgroup && pool->oom_kills > slot->oom_kills;
     judge_kernel_kill(pool, slot, &report, evidence);
+    judge_process_limit(pool, slot, event);
 }
 
 static void end_launch(struct pool *pool, struct slot *slot, struct pool_event *event)

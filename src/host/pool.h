@@ -6,15 +6,13 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/evidence.h"
+#include "host/headroom.h"
 
 struct pool;
 struct slot;
 
 /* Output up to this size comes back in memory; a stream that passes it goes to its file, whole. */
 enum { POOL_INLINE_BYTES = 16384 };
-
-/* Between SIGTERM and SIGKILL a task gets a tenth of its age, at least 2 s and at most this. */
 
 enum launch_io {
     LAUNCH_CAPTURED,   /* empty standard input, both streams kept */
@@ -24,20 +22,25 @@ enum launch_io {
 
 /* Borrowed for the call. */
 struct launch {
-    char *const *argv; /* argv[0] is looked up in the PATH that the process will have */
-    char *const *env;  /* changes to snug's environment: NAME=VALUE sets, NAME alone removes */
-    const char *cwd;   /* NULL: snug's */
+    char *const *argv;   /* argv[0] is looked up in the PATH that the process will have */
+    char *const *env;    /* changes to snug's environment: NAME=VALUE sets, NAME alone removes */
+    const char *cwd;     /* NULL: snug's */
+    const char *out_dir; /* where its result is written, or NULL */
+    bool scratch;        /* it gets an empty $TMPDIR, which is removed when it ends */
     enum launch_io io;
     const char *stdout_path, *stderr_path;     /* made when needed; NULL keeps only the tail */
     struct request limits;                     /* mem_bytes and time_s are enforced */
     int64_t mem_ceiling_bytes, time_ceiling_s; /* above the limit: ask with POOL_AT_LIMIT first */
     bool strict_time;                          /* no grace runs past the time limit */
     int64_t stall_s;
-    int warn_signal; /* sent warn_s before a time limit that will not be raised */
+    unsigned delay_s; /* before it starts; short, since nothing is heard meanwhile */
+    int warn_signal;  /* sent warn_s before a time limit that will not be raised */
     int64_t warn_s;
 
     /* With a message, argv is a worker: it is started once, is handed the message as a line, and
-     * the launch ends when it answers or dies. A worker with the same key is used again. */
+     * the launch ends when it answers or dies. A worker with the same key is used again.
+     * The message is a JSON object whose last member is an object of variables; TMPDIR joins them.
+     */
     const char *message;
     uint64_t worker_key;
     int64_t worker_uses; /* replace it after so many messages */
@@ -77,8 +80,10 @@ struct pool_event {
     /* POOL_ENDED. The pool fills in what a host can see, with the tails as log and output. */
     struct evidence evidence;
     struct capture out, err;
-    const char *answer; /* a worker's line, or NULL */
+    const char *answer;   /* a worker's line, or NULL */
+    const char *cut_file; /* in out_dir: a leftover process was killed while writing it; or NULL */
     bool used_worker, read_stdin;
+    bool short_of_processes; /* it failed for that, with start_errno EAGAIN: run fewer at once */
     /* POOL_AT_LIMIT */
     enum resource resource;
     int64_t in_use_bytes;
@@ -88,10 +93,13 @@ struct pool_event {
 };
 
 /* Blocks the signals above and SIGTSTP, so call it before starting any thread. The caller's other
- * children must stay in its session: any that is not is taken for a dead supervisor's orphan. */
+ * children must stay in its session: any that is not is taken for a dead supervisor's orphan.
+ * It first clears away the processes and scratch space that killed runs left on this host. */
 struct pool *pool_open(struct error *err);
 void pool_close(struct pool *pool); /* kills what is left, unblocks the signals; accepts NULL */
 void pool_watch(struct pool *pool, int fd, void *owner);
+/* How many launches may be live at once. */
+struct headroom pool_headroom(const struct pool *pool);
 
 /* Does not wait for the exec: a program that cannot start ends with evidence.start_errno. */
 struct slot *pool_start(struct pool *pool, const struct launch *launch, struct error *err);

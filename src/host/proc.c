@@ -42,6 +42,20 @@ bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_BYTES])
     return proc_read_at(AT_FDCWD, path_of(pid, name).text, text);
 }
 
+bool proc_read_status(pid_t pid, char text[PROC_TEXT_BYTES])
+{
+    AUTO(fd_close) int fd = proc_open(pid, "status");
+    if (!proc_read_fd(fd, text) || strlen(text) < PROC_TEXT_BYTES - 1)
+        return *text;
+    AUTO(strbuf_free) struct strbuf whole = {0};
+    const char *groups =
+        fd_read_all(fd, &whole, SIZE_MAX / 2) ? strstr(strbuf_text(&whole), "\nGroups:") : NULL;
+    if (groups)
+        snprintf(text, PROC_TEXT_BYTES, "%.*s%s", (int)(groups - whole.data), whole.data,
+                 strchrnul(groups + 1, '\n'));
+    return true;
+}
+
 bool proc_write_at(int dir_fd, const char *path, const char *text)
 {
     AUTO(fd_close) int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC);
@@ -158,10 +172,20 @@ static struct pids numbers_in(const char *path)
     return numbers;
 }
 
+struct pids proc_all(void)
+{
+    return numbers_in("/proc");
+}
+
+struct pids proc_fds(pid_t pid)
+{
+    return numbers_in(path_of(pid, "fd").text);
+}
+
 /* For a kernel built without CONFIG_PROC_CHILDREN. */
 static void scan_for_children(pid_t pid, struct pids *children)
 {
-    AUTO(pids_free) struct pids all = numbers_in("/proc");
+    AUTO(pids_free) struct pids all = proc_all();
     struct proc_stat stat;
     for (size_t i = 0; i < all.count; i++)
         if (proc_stat(all.items[i], &stat) && stat.parent == pid)
@@ -194,6 +218,12 @@ void pids_free(struct pids *pids)
     *pids = (struct pids){0};
 }
 
+bool proc_is_ours(pid_t pid)
+{
+    struct stat dir;
+    return stat(path_of(pid, "").text, &dir) == 0 && dir.st_uid == geteuid();
+}
+
 static bool mask_has(const char *status, const char *key, int signal)
 {
     const char *mask = find_value(status, key);
@@ -203,13 +233,13 @@ static bool mask_has(const char *status, const char *key, int signal)
 bool proc_handles_signal(pid_t pid, int signal)
 {
     char status[PROC_TEXT_BYTES];
-    proc_read(pid, "status", status);
+    proc_read_status(pid, status);
     return mask_has(status, "SigCgt", signal) || mask_has(status, "SigBlk", signal);
 }
 
 bool proc_reads_device(pid_t pid, dev_t device)
 {
-    AUTO(pids_free) struct pids fds = numbers_in(path_of(pid, "fd").text);
+    AUTO(pids_free) struct pids fds = proc_fds(pid);
     for (size_t i = 0; i < fds.count; i++) {
         char name[24], target[8];
         snprintf(name, sizeof name, "fd/%d", fds.items[i]);

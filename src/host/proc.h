@@ -11,6 +11,8 @@ enum { PROC_TEXT_BYTES = 8192 };
 bool proc_read_fd(int fd, char text[PROC_TEXT_BYTES]);
 bool proc_read_at(int dir_fd, const char *path, char text[PROC_TEXT_BYTES]);
 bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_BYTES]);
+/* /proc/PID/status. Its list of groups, which can be far longer than `text`, may be left out. */
+bool proc_read_status(pid_t pid, char text[PROC_TEXT_BYTES]);
 bool proc_write_at(int dir_fd, const char *path, const char *text);
 bool proc_write(pid_t pid, const char *name, const char *text);
 int proc_open(pid_t pid, const char *name);
@@ -39,11 +41,14 @@ struct pids {
     size_t count;
 };
 
+struct pids proc_all(void);
 struct pids proc_threads(pid_t pid);
+struct pids proc_fds(pid_t pid); /* the numbers of its descriptors */
 /* The kernel may miss one that is being born. `one_thread` saves listing the threads. */
 struct pids proc_children(pid_t pid, bool one_thread);
 void pids_free(struct pids *pids);
 
+bool proc_is_ours(pid_t pid); /* it runs as our user */
 /* Whether it would survive the signal and learn of it: it has a handler, or blocks it. */
 bool proc_handles_signal(pid_t pid, int signal);
 /* Whether it holds the device open for reading. */

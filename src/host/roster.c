@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "host/proc.h"
+#include "host/scratch.h"
 #include "host/supervisor.h"
 
 enum { CROWD = 24, SPARE_FILES = 128, STRAY_PATIENCE_S = 5 };
@@ -47,8 +48,17 @@ void roster_dismiss(struct roster *roster, struct slot *slot)
         waitpid(slot->pid, &status, 0);
     slot->pid = 0;
     slot->has_worker = false;
-    if (status)
+    if (status) {
         kill_strays(roster);
+        scratch_remove_abandoned();
+    }
+}
+
+void roster_dismiss_idle(struct roster *roster)
+{
+    roster_retire_idle_workers(roster);
+    for (size_t i = 0; i < roster->idle_count; i++)
+        roster_dismiss(roster, roster->idle[i]);
 }
 
 bool roster_retire_worker(struct slot *slot)
@@ -103,14 +113,14 @@ static bool hire(struct roster *roster, struct slot *slot)
 
 enum fit { FIT_NONE, FIT_REPLACES_WORKER, FIT_FREE, FIT_BEST };
 
-static enum fit fit_of(const struct slot *slot, const struct launch *launch)
+static enum fit fit_of(const struct slot *slot, const struct launch *launch, bool is_full)
 {
     if (slot->foreground != (launch->io == LAUNCH_FOREGROUND))
         return FIT_NONE;
-    if (!launch->message)
-        return slot->has_worker ? FIT_NONE : FIT_BEST;
     if (!slot->has_worker)
-        return FIT_FREE;
+        return launch->message ? FIT_FREE : FIT_BEST;
+    if (!launch->message)
+        return is_full ? FIT_REPLACES_WORKER : FIT_NONE;
     return slot->worker_key == launch->worker_key ? FIT_BEST : FIT_REPLACES_WORKER;
 }
 
@@ -119,7 +129,8 @@ static struct slot *take_slot(struct roster *roster, const struct launch *launch
     enum fit best = FIT_NONE;
     size_t at = 0;
     for (size_t i = roster->idle_count; i > 0 && best != FIT_BEST; i--) {
-        enum fit fit = fit_of(roster->idle[i - 1], launch);
+        enum fit fit =
+            fit_of(roster->idle[i - 1], launch, roster->slot_count >= roster->most_slots);
         if (fit > best) {
             best = fit;
             at = i - 1;

@@ -28,6 +28,7 @@ struct roster {
     /* Set by the owner. A slot's socket is added to epoll_fd, with its index as the data. */
     int epoll_fd, suspend_fd;
     const char *cgroup;
+    size_t most_slots; /* with so many, an idle worker makes way for any launch */
 
     struct slot **slots, **idle;
     size_t slot_count, idle_count;
@@ -38,8 +39,9 @@ struct roster {
  */
 struct slot *roster_assign(struct roster *roster, const struct launch *launch);
 void roster_release(struct roster *roster, struct slot *slot); /* it is idle again */
-/* Ends the slot's supervisor and waits for it. If that was killed, kills what it left to us. */
+/* Ends the slot's supervisor and waits for it. If that was killed, clears away what it left. */
 void roster_dismiss(struct roster *roster, struct slot *slot);
+void roster_dismiss_idle(struct roster *roster);
 /* These return whether there was one. */
 bool roster_retire_worker(struct slot *slot); /* of an idle slot */
 bool roster_retire_idle_workers(struct roster *roster);

@@ -115,12 +115,15 @@ static bool is_changed(const char *entry, char *const *changes)
     return false;
 }
 
-pid_t spawn_start_with(const struct spawn *spawn, char *const *changes)
+pid_t spawn_start_with(const struct spawn *spawn, char *const *changes, const char *tmpdir)
 {
+    AUTO(str_free) char *scratch = tmpdir ? str_printf("TMPDIR=%s", tmpdir) : NULL;
     AUTO(ptr_free) char **merged = NULL;
     size_t count = 0;
+    if (scratch)
+        *ARRAY_PUSH(merged, count) = scratch;
     for (char **entry = environ; *entry; entry++)
-        if (!is_changed(*entry, changes))
+        if (!is_changed(*entry, changes) && !(scratch && str_starts(*entry, "TMPDIR=")))
             *ARRAY_PUSH(merged, count) = *entry;
     for (; *changes; changes++)
         if (strchr(*changes, '=') && !is_changed(*changes, changes + 1))

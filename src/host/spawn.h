@@ -29,6 +29,6 @@ struct spawn {
 void spawn_add_fd(struct spawn *spawn, int from, int to);
 /* Returns once the program is running. On -1, errno says why, and there is no child. */
 pid_t spawn_start(const struct spawn *spawn);
-/* The same with changes to our environment, as in struct launch. It swaps `environ` for the
- * length of the call, so it is only for a process with one thread. */
-pid_t spawn_start_with(const struct spawn *spawn, char *const *changes);
+/* The same with changes to our environment, as in struct launch, and a TMPDIR or NULL. It swaps
+ * `environ` for the length of the call, so it is only for a process with one thread. */
+pid_t spawn_start_with(const struct spawn *spawn, char *const *changes, const char *tmpdir);

@@ -13,7 +13,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "host/feed.h"
+#include "host/scratch.h"
 #include "host/spool.h"
+#include "host/storage.h"
+#include "host/survivors.h"
 #include "host/warden.h"
 #include "host/worker.h"
 
@@ -29,7 +32,8 @@ struct supervisor {
     bool quitting;
 
     bool busy, used_worker;
-    bool old_tree; /* the kernel's totals for it cover earlier tasks too */
+    bool worker_is_leaving; /* it has answered, and the launch lasts until its tree is gone */
+    bool old_tree;          /* the kernel's totals for it cover earlier tasks too */
     struct launch_copy given;
     struct tree tree;
     struct gauge gauge;
@@ -38,6 +42,8 @@ struct supervisor {
     struct worker worker;
     struct feed feed;
     struct spool out, err;
+    struct scratch *scratch;
+    const char *tmpdir; /* the launch's, or NULL */
 };
 
 pid_t supervisor_start(const struct supervisor_setup *setup, bool own_session)
@@ -74,6 +80,7 @@ static void retire_worker(struct supervisor *self)
         sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 50000000});
     tree_sweep(&self->tree);
     worker_close(&self->worker);
+    scratch_end_worker(self->scratch);
     spool_close_pipe(&self->out);
     spool_close_pipe(&self->err);
     cage_leave(&self->cage);
@@ -83,7 +90,7 @@ static void retire_worker(struct supervisor *self)
 static bool renew_worker(struct supervisor *self)
 {
     struct worker *worker = &self->worker;
-    worker_ask(worker, "");
+    worker_ask(worker, "", NULL);
     double deadline_s = clock_now_s() + RETIRE_S;
     while (!worker->answered && self->tree.root && clock_now_s() < deadline_s) {
         struct pollfd answer = worker_wanted_to_hear(worker);
@@ -97,7 +104,10 @@ static bool renew_worker(struct supervisor *self)
     spool_end(&self->err);
     tree_look(&self->tree, LOOK_WHOLE, clock_now_s());
     worker->uses = 0;
-    return worker->answered && self->tree.root && !tree_task_count(&self->tree);
+    if (!worker->answered || !self->tree.root || tree_task_count(&self->tree))
+        return false;
+    scratch_end_worker(self->scratch);
+    return !self->given.launch.scratch || scratch_begin_worker(self->scratch);
 }
 
 static bool connect_streams(struct supervisor *self, struct spawn *spawn)
@@ -137,35 +147,57 @@ static pid_t spawn_task(struct supervisor *self)
     };
     if (!connect_streams(self, &spawn))
         return -1;
-    return launch->message ? worker_start(&self->worker, launch, spawn)
-                           : spawn_start_with(&spawn, launch->env);
+    if (!launch->message)
+        return spawn_start_with(&spawn, launch->env, self->tmpdir);
+    const char *lasting = launch->scratch ? scratch_begin_worker(self->scratch) : NULL;
+    return lasting || !launch->scratch ? worker_start(&self->worker, launch, spawn, lasting) : -1;
 }
 
 /* After the report, where it is off the path to the next task. */
 static void tidy(struct supervisor *self)
 {
+    const struct launch *launch = &self->given.launch;
     self->busy = false;
     feed_end(&self->feed);
+    /* Someone else's worker may have cached the path of its first task's directory. */
+    scratch_end_attempt(self->scratch, self->tree.root && !launch->bundled_worker);
     if (self->tree.root) {
         tree_forget_peaks(&self->tree);
         return;
     }
     worker_close(&self->worker);
+    scratch_end_worker(self->scratch);
     cage_leave(&self->cage);
     spool_close_pipe(&self->out);
     spool_close_pipe(&self->err);
-    if (self->given.launch.io != LAUNCH_FOREGROUND && spool_open_pipe(&self->out))
+    if (launch->io != LAUNCH_FOREGROUND && spool_open_pipe(&self->out))
         spool_open_pipe(&self->err);
+}
+
+/* Once the scratch space is removed, nothing shows that it had filled its file system. */
+static void note_full_scratch(const struct supervisor *self, struct evidence *evidence)
+{
+    if (evidence->shortage || !self->given.launch.scratch)
+        return;
+    evidence->shortage = storage_shortage(scratch_base(self->scratch));
+    evidence->shortage_path = evidence->shortage ? scratch_base(self->scratch) : NULL;
+}
+
+static char *describe_failed_start(const struct supervisor *self, int error)
+{
+    const struct launch *launch = &self->given.launch;
+    if (launch->scratch && !self->tmpdir)
+        return str_printf("cannot create its temporary directory in '%s': %s; set TMPDIR to a "
+                          "directory that you can write to",
+                          scratch_base(self->scratch), strerror(error));
+    if (launch->cwd && access(launch->cwd, X_OK) != 0)
+        return str_printf("cannot enter '%s'", launch->cwd);
+    return str_printf("cannot start '%.200s': %s", launch->argv[0], strerror(error));
 }
 
 static void report_failed_start(struct supervisor *self, int error)
 {
-    const char *cwd = self->given.launch.cwd;
-    AUTO(str_free)
-    char *detail =
-        cwd && access(cwd, X_OK) != 0
-            ? str_printf("cannot enter '%s'", cwd)
-            : str_printf("cannot start '%.200s': %s", self->given.launch.argv[0], strerror(error));
+    AUTO(str_free) char *detail = describe_failed_start(self, error);
     struct report report = {0};
     report.event.evidence = (struct evidence){
         .exit_code = -1,
@@ -173,6 +205,8 @@ static void report_failed_start(struct supervisor *self, int error)
         .stop_detail = detail,
         .usage = {.peak_mem_bytes = -1, .peak_vram_bytes = -1, .mapped_bytes = -1},
     };
+    if (error == ENOSPC || error == EDQUOT)
+        note_full_scratch(self, &report.event.evidence);
     wire_send_report(&self->wire, &report);
     tidy(self);
 }
@@ -187,6 +221,15 @@ static void start(struct supervisor *self)
         retire_worker(self);
     spool_begin(&self->out, launch->stdout_path);
     spool_begin(&self->err, launch->stderr_path);
+    self->worker_is_leaving = false;
+    self->tmpdir = launch->scratch ? scratch_begin_attempt(self->scratch) : NULL;
+    if (launch->scratch && !self->tmpdir) {
+        int error = errno;
+        retire_worker(self);
+        report_failed_start(self, error);
+        return;
+    }
+    tmpfs_begin(self->gauge.tmpfs, self->used_worker);
 
     double started_s = clock_now_s();
     if (!self->old_tree) {
@@ -202,7 +245,8 @@ static void start(struct supervisor *self)
         cage_set_limit(&self->cage, launch->limits.mem_bytes, launch->mem_ceiling_bytes);
     }
     if (launch->message)
-        worker_ask(&self->worker, launch->message);
+        worker_ask(&self->worker, launch->message, self->tmpdir);
+    tmpfs_add_scratch(self->gauge.tmpfs, scratch_in_memory(self->scratch));
     warden_begin(&self->warden, started_s);
     self->busy = true;
 }
@@ -229,7 +273,6 @@ static void finish(struct supervisor *self)
 
     const struct spool *failed = self->out.shortage ? &self->out : &self->err;
     event->evidence.shortage = failed->shortage;
-    event->evidence.shortage_path = failed->shortage ? failed->path : NULL;
 
     int status = self->tree.root_status;
     if (self->worker.answered && self->warden.stop == STOP_NONE) {
@@ -239,6 +282,8 @@ static void finish(struct supervisor *self)
             !self->tree.root && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
         event->evidence.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     }
+    if (event->answer ? worker_says_error(event->answer) : event->evidence.exit_code != 0)
+        note_full_scratch(self, &event->evidence);
     /* A worker that is over its limit already could only fail the next task. */
     int64_t limit = self->warden.mem.value;
     report.has_worker = event->answer && self->tree.root && !self->warden.oom_kill_outside &&
@@ -250,15 +295,32 @@ static void finish(struct supervisor *self)
     tidy(self);
 }
 
+/* Whether the launch ends with its worker's answer. It does not while a process that the worker
+ * started is writing in {out}: then the worker must exit, and that one is a leftover like any. */
+static bool ends_with_answer(struct supervisor *self)
+{
+    const char *out_dir = self->given.launch.out_dir;
+    if (!self->worker.answered || self->worker_is_leaving)
+        return false;
+    AUTO(str_free) char *written = out_dir ? tree_find_written(&self->tree, out_dir, true) : NULL;
+    if (!written)
+        return true;
+    self->worker_is_leaving = true;
+    worker_hang_up(&self->worker);
+    warden_await_exit(&self->warden);
+    return false;
+}
+
 /* Returns when it next needs attention. */
 static double attend(struct supervisor *self)
 {
     while (self->busy) {
+        bool answered = ends_with_answer(self);
         double now_s = clock_now_s(), due_s = warden_tick(&self->warden, now_s);
         bool stopped = self->warden.stop != STOP_NONE;
         if (stopped)
             worker_hang_up(&self->worker);
-        if ((stopped || !self->worker.answered) && !warden_is_done(&self->warden, now_s))
+        if ((stopped || !answered) && !warden_is_done(&self->warden, now_s))
             return self->warden.suspended ? MIN(due_s, now_s + SUSPEND_CHECK_S) : due_s;
         /* A worker that ended between two tasks is no failure of the second. */
         if (!stopped && self->used_worker && !self->worker.answered &&
@@ -280,6 +342,8 @@ static void obey(struct supervisor *self, const struct frame *frame)
     memcpy(&order, frame->bytes, MIN(frame->length, sizeof order));
     if (frame->kind == WIRE_LAUNCH) {
         wire_read_launch(frame, &self->given);
+        if (self->given.launch.delay_s)
+            sleep(self->given.launch.delay_s);
         start(self);
     } else if (frame->kind == WIRE_CROWDED) {
         self->warden.crowded = true;
@@ -408,6 +472,8 @@ static void set_up(struct supervisor *self)
 {
     prctl(PR_SET_NAME, PROCESS_NAME);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    survivors_tag_self();
+    self->scratch = scratch_open();
     self->wire.fd = self->setup.socket_fd;
     self->null_fd = open_null();
     self->signal_fd = take_over_signals();
@@ -437,11 +503,13 @@ bool supervisor_run(const struct strvec *words)
         wait_and_take(self, attend(self));
 
     tree_sweep(&self->tree);
+    scratch_close(self->scratch);
     cage_free(&self->cage);
+    gauge_close(&self->gauge);
     tree_close(&self->tree);
     worker_close(&self->worker);
     launch_copy_free(&self->given);
     strbuf_free(&self->wire.in);
-    free(self->warden.detail);
+    warden_free(&self->warden);
     return true;
 }

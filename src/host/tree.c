@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/show.h"
+#include "host/held.h"
 
 enum { MOST_KEPT_FILES = 64, MOST_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 2 };
 
@@ -18,8 +19,10 @@ enum { MOST_KEPT_FILES = 64, MOST_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCA
 
 void tree_open(struct tree *tree)
 {
-    *tree =
-        (struct tree){.last_pid_fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC)};
+    *tree = (struct tree){
+        .most_kept_files = MIN(MOST_KEPT_FILES, sysconf(_SC_OPEN_MAX) / 8),
+        .last_pid_fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC),
+    };
 }
 
 static void drop_members(struct tree *tree)
@@ -39,7 +42,10 @@ void tree_close(struct tree *tree)
 void tree_plant(struct tree *tree, pid_t root)
 {
     drop_members(tree);
-    *tree = (struct tree){.root = root, .has_children = root > 0, .last_pid_fd = tree->last_pid_fd};
+    *tree = (struct tree){.root = root,
+                          .has_children = root > 0,
+                          .most_kept_files = tree->most_kept_files,
+                          .last_pid_fd = tree->last_pid_fd};
 }
 
 static bool is_member(const struct tree *tree, pid_t pid)
@@ -57,7 +63,7 @@ static void adopt_children(struct tree *tree, pid_t parent, bool one_thread)
         pid_t pid = children.items[i];
         if (is_member(tree, pid))
             continue;
-        int stat_fd = tree->count < MOST_KEPT_FILES ? proc_open(pid, "stat") : -1;
+        int stat_fd = tree->count < tree->most_kept_files ? proc_open(pid, "stat") : -1;
         *ARRAY_PUSH(tree->members, tree->count) =
             (struct member){.pid = pid, .live_thread = pid, .stat_fd = stat_fd, .cpu_ns = -1};
         tree->changes++;
@@ -74,9 +80,10 @@ static void read_memory(struct member *member)
             member->live_thread = threads.items[threads.count - 1];
     }
     char status[PROC_TEXT_BYTES];
-    proc_read(member->live_thread, "status", status);
-    member->touched_bytes = proc_field(status, "RssAnon", 0) + proc_field(status, "RssShmem", 0) +
-                            proc_field(status, "VmSwap", 0);
+    proc_read_status(member->live_thread, status);
+    member->shared_bytes = proc_field(status, "RssShmem", 0);
+    member->touched_bytes =
+        proc_field(status, "RssAnon", 0) + member->shared_bytes + proc_field(status, "VmSwap", 0);
     int64_t file = proc_field(status, "RssFile", -1);
     if (file < 0)
         return;
@@ -274,6 +281,21 @@ void tree_forget_peaks(struct tree *tree)
         }
         member->most_mapped_bytes = member->mapped_bytes;
     }
+}
+
+char *tree_find_written(struct tree *tree, const char *dir, bool but_worker)
+{
+    AUTO(held_files_free) struct held_files files = {0};
+    tree_look(tree, LOOK_WHOLE, clock_now_s());
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct member *member = &tree->members[i];
+        if (but_worker &&
+            (member->pid == tree->root || (tree->root_waits && member->stat.parent == tree->root)))
+            continue;
+        held_add_open(&files, member->live_thread);
+        held_add_mapped(&files, member->live_thread, false);
+    }
+    return files.count ? held_find_written(&files, dir) : NULL;
 }
 
 void tree_signal(struct tree *tree, int signal)

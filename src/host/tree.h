@@ -17,6 +17,7 @@ struct member {
     bool may_have_forked; /* it has done more than compute in memory that it had */
 
     int64_t touched_bytes; /* anonymous, shared and swapped */
+    int64_t shared_bytes;  /* of those: shared memory, and mapped files in tmpfs */
     int64_t code_bytes;    /* the file pages that its program and libraries can account for */
     int64_t mapped_bytes;  /* the other file pages */
     int64_t most_mapped_bytes;
@@ -40,6 +41,7 @@ struct tree {
     int64_t reaped_high_bytes, reaped_faults;
     bool left_while_mapping;
 
+    size_t most_kept_files;
     int last_pid_fd;
     int64_t last_pid;
     double scanned_s;
@@ -68,6 +70,10 @@ bool tree_is_runnable(const struct tree *tree);  /* a member is running, or wait
 bool tree_moved_data(struct tree *tree);
 /* So that the next look sees only later peaks. */
 void tree_forget_peaks(struct tree *tree);
+
+/* A file beneath `dir` that a member has open or mapped for writing, relative to it; or NULL.
+ * With `but_worker`, the first process and the fork that it waits for are left out. */
+char *tree_find_written(struct tree *tree, const char *dir, bool but_worker);
 
 void tree_signal(struct tree *tree, int signal);
 /* Only to the members that would survive it. Returns whether there was one. */

@@ -35,10 +35,16 @@ static double age_s(const struct warden *warden, double now_s)
     return (warden->frozen_at_s ? warden->frozen_at_s : now_s) - warden->origin_s;
 }
 
+void warden_free(struct warden *warden)
+{
+    free(warden->detail);
+    free(warden->cut_file);
+}
+
 void warden_begin(struct warden *warden, double started_s)
 {
     const struct launch *launch = warden->launch;
-    free(warden->detail);
+    warden_free(warden);
     *warden = (struct warden){
         .launch = launch,
         .wire = warden->wire,
@@ -303,7 +309,7 @@ static void pass_on_niceness(struct warden *warden)
 static void look(struct warden *warden, double now_s)
 {
     bool ran = tree_look(warden->tree, LOOK_USUAL, now_s);
-    if (ran || warden->gauge->has_doubt || !warden->look_at_s)
+    if (ran || gauge_is_due(warden->gauge, now_s) || !warden->look_at_s)
         check_memory(warden, now_s);
     else
         warden->gauge->is_changing = false;
@@ -351,6 +357,20 @@ static bool is_finishing(struct warden *warden, double age)
            (!warden->time.value || age < (double)warden->time.value);
 }
 
+void warden_await_exit(struct warden *warden)
+{
+    plan_kill(warden, age_s(warden, clock_now_s()) + LEAST_FINISHING_S);
+}
+
+/* They are stopped first, so that none opens or closes a file between this look and the kill. */
+static void note_cut_file(struct warden *warden)
+{
+    if (warden->killed_at_s || warden->stop != STOP_NONE || !warden->launch->out_dir)
+        return;
+    tree_signal(warden->tree, SIGSTOP);
+    warden->cut_file = tree_find_written(warden->tree, warden->launch->out_dir, false);
+}
+
 static void check_ending(struct warden *warden, double now_s)
 {
     double age = age_s(warden, now_s);
@@ -366,6 +386,7 @@ static void check_ending(struct warden *warden, double now_s)
         warden->kill_at_s = age + STRAGGLER_S;
         return;
     }
+    note_cut_file(warden);
     if (warden->tree->root && warden->launch->io != LAUNCH_FOREGROUND)
         kill(-warden->tree->root, SIGKILL);
     tree_signal(warden->tree, SIGKILL);
@@ -455,6 +476,7 @@ void warden_report(struct warden *warden, bool used_worker, struct report *repor
     evidence->warned = warden->warned;
     evidence->left_running = warden->killed_at_s && warden->stop == STOP_NONE;
     evidence->oom_kill_outside = warden->oom_kill_outside;
+    report->event.cut_file = warden->cut_file;
     report->touched_bytes = gauge_touched_peak_bytes(warden->gauge);
     report->had_children = warden->gauge->saw_children;
     report->in_cgroup = warden->cage != NULL;

@@ -44,6 +44,7 @@ struct warden {
     double straggler_cpu_s; /* when what outlives the first process was last judged */
     enum stop stop;
     char *detail;
+    char *cut_file; /* see struct pool_event */
 };
 
 /* The borrowed fields must be set. `started_s` is on the host's clock, as is every `now_s`. */
@@ -63,7 +64,11 @@ void warden_refuse(struct warden *warden, enum resource which);
 /* Takes `detail`, which may be NULL. The first reason stands. */
 void warden_stop(struct warden *warden, enum stop why, bool at_once, char *detail);
 
+/* The worker has been told to exit. What is still running after a while is killed. */
+void warden_await_exit(struct warden *warden);
+
 /* Whether the launch's processes are gone, or must be given up on. */
 bool warden_is_done(const struct warden *warden, double now_s);
-/* A last look, then what it saw. The report borrows the detail, until warden_begin. */
+/* A last look, then what it saw. The report borrows its texts, until warden_begin. */
 void warden_report(struct warden *warden, bool used_worker, struct report *report);
+void warden_free(struct warden *warden);

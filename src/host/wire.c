@@ -121,6 +121,7 @@ bool wire_send_launch(const struct wire *wire, const struct launch *launch)
     for (size_t i = 0; i < head.env_count; i++)
         put_string(&frame, launch->env[i]);
     put_string(&frame, launch->cwd);
+    put_string(&frame, launch->out_dir);
     put_string(&frame, launch->stdout_path);
     put_string(&frame, launch->stderr_path);
     put_string(&frame, launch->message);
@@ -149,6 +150,7 @@ void wire_read_launch(const struct frame *frame, struct launch_copy *copy)
     launch->argv = take_words(&at, copy->words, head.argv_count);
     launch->env = take_words(&at, copy->words + head.argv_count + 1, head.env_count);
     take_string(&at, &launch->cwd);
+    take_string(&at, &launch->out_dir);
     take_string(&at, &launch->stdout_path);
     take_string(&at, &launch->stderr_path);
     take_string(&at, &launch->message);
@@ -176,6 +178,7 @@ bool wire_send_report(const struct wire *wire, const struct report *report)
     put_string(&frame, event->evidence.stop_detail);
     put_string(&frame, event->evidence.shortage_path);
     put_string(&frame, event->answer);
+    put_string(&frame, event->cut_file);
     return send_frame(wire, WIRE_REPORT, &frame);
 }
 
@@ -189,4 +192,5 @@ void wire_read_report(const struct frame *frame, struct report *report)
     take_string(&at, &event->evidence.stop_detail);
     take_string(&at, &event->evidence.shortage_path);
     take_string(&at, &event->answer);
+    take_string(&at, &event->cut_file);
 }

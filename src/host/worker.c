@@ -4,7 +4,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/emit.h"
 #include "base/file.h"
+#include "base/json.h"
 
 extern const char embedded_worker_py[];
 
@@ -36,7 +38,8 @@ static void add_command(struct strvec *argv, const struct launch *launch)
         strvec_push(argv, *word);
 }
 
-pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn)
+pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn,
+                   const char *tmpdir)
 {
     if (!open_pipe(&worker->its_in_fd, &worker->send_fd) ||
         !open_pipe(&worker->answer_fd, &worker->its_out_fd))
@@ -55,7 +58,7 @@ pid_t worker_start(struct worker *worker, const struct launch *launch, struct sp
     strvec_take(&env, str_printf("SNUG_WORKER_IN=%d", WORKER_IN));
     strvec_take(&env, str_printf("SNUG_WORKER_OUT=%d", WORKER_OUT));
     spawn.argv = argv.items;
-    return spawn_start_with(&spawn, env.items);
+    return spawn_start_with(&spawn, env.items, tmpdir);
 }
 
 static size_t bytes_waiting(int fd)
@@ -77,14 +80,23 @@ bool worker_is_worn(const struct worker *worker, const struct launch *launch)
     return launch->worker_uses > 0 && worker->uses >= launch->worker_uses;
 }
 
-void worker_ask(struct worker *worker, const char *message)
+static void add_tmpdir(struct strbuf *message, const char *tmpdir)
+{
+    strbuf_resize(message, message->length - strlen("}}"));
+    emit_string(message, "TMPDIR", tmpdir);
+    emit_object_end(message);
+    emit_object_end(message);
+}
+
+void worker_ask(struct worker *worker, const char *message, const char *tmpdir)
 {
     if (worker->answer.capacity > KEEP_BYTES)
         strbuf_free(&worker->answer);
     worker->message.length = worker->answer.length = worker->sent_bytes = 0;
     strbuf_puts(&worker->message, message);
-    if (!str_ends(message, "\n"))
-        strbuf_putc(&worker->message, '\n');
+    if (tmpdir)
+        add_tmpdir(&worker->message, tmpdir);
+    strbuf_putc(&worker->message, '\n');
     worker->answered = false;
     worker->uses++;
     worker_send(worker);
@@ -123,6 +135,14 @@ void worker_hear(struct worker *worker)
     worker->said_more = end && end + 1 < fresh + got;
     size_t length = (size_t)((end ? end : fresh + got) - answer->data);
     strbuf_resize(answer, MIN(length, (size_t)WORKER_MAX_ANSWER_BYTES + 1));
+}
+
+bool worker_says_error(const char *answer)
+{
+    AUTO(error_clear) struct error err = {0};
+    AUTO(json_free) struct json *root = NULL;
+    return strstr(answer, "\"error\"") && json_parse_exact(answer, strlen(answer), &root, &err) &&
+           json_get(root, "error");
 }
 
 bool worker_never_looked(const struct worker *worker)

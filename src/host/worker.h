@@ -21,18 +21,20 @@ struct worker {
 };
 
 void worker_init(struct worker *worker);
-/* Spawns it with its pipes. On -1, errno says why. */
-pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn);
+/* Spawns it with its pipes. Here and below, `tmpdir` may be NULL. On -1, errno says why. */
+pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn,
+                   const char *tmpdir);
 /* Whether it can take this launch. One that spoke out of turn cannot: its next line could be
  * taken for the answer to the wrong task. */
 bool worker_suits(const struct worker *worker, const struct launch *launch);
 bool worker_is_worn(const struct worker *worker, const struct launch *launch); /* by its uses */
 
-void worker_ask(struct worker *worker, const char *message);
+void worker_ask(struct worker *worker, const char *message, const char *tmpdir);
 struct pollfd worker_wanted_to_send(const struct worker *worker);
 struct pollfd worker_wanted_to_hear(const struct worker *worker);
 void worker_send(struct worker *worker);
 void worker_hear(struct worker *worker); /* takes what has arrived, without waiting */
+bool worker_says_error(const char *answer);
 /* Whether it has read nothing of the message. */
 bool worker_never_looked(const struct worker *worker);
 

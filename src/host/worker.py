@@ -181,6 +181,16 @@ def call(function: Function, parameters: List[inspect.Parameter], task: Task) ->
         return failure(error)
 
 
+def move_temporary_files(old: Optional[str], new: str, lasting: Optional[str]) -> None:
+    """Updates the two places where Python remembers its temporary directory."""
+    tempfile: Any = sys.modules.get("tempfile")
+    if tempfile and tempfile.tempdir == os.path.abspath(old or "/tmp"):
+        tempfile.tempdir = os.path.abspath(new)
+    processes = sys.modules.get("multiprocessing.process")
+    if processes and lasting:  # its sockets outlive the task
+        processes.current_process()._config["tempdir"] = lasting
+
+
 def channel(variable: str, mode: str) -> IO[bytes]:
     """The protocol's descriptors are kept from programs that the function starts."""
     descriptor = int(os.environ.pop(variable))
@@ -214,6 +224,8 @@ def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Op
     parameters: List[inspect.Parameter] = []
     libraries: List[str] = []
     environment: Dict[str, str] = {}
+    lasting = os.environ.get("TMPDIR")
+    chose_tmpdir = False
     for line in tasks:
         if line == b"\n":
             return libraries
@@ -222,6 +234,7 @@ def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Op
             if function is None:
                 before = (dict(os.environ), list(sys.path)) if survey else None
                 function = load(target)
+                chose_tmpdir = os.environ.get("TMPDIR") != lasting
                 parameters = later_parameters(function)
                 libraries = shareable_libraries(*before) if before else []
         except (Exception, SystemExit) as error:
@@ -229,6 +242,11 @@ def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Op
         else:
             if b"\\x" in line:
                 task = unescape(task)
+            if chose_tmpdir:
+                task["env"].pop("TMPDIR", None)
+            if "TMPDIR" in task["env"]:
+                old = environment.get("TMPDIR", lasting)
+                move_temporary_files(old, task["env"]["TMPDIR"], lasting)
             for name, value in task["env"].items() - environment.items():
                 os.environ[name] = environment[name] = value
             answer = call(function, parameters, task)

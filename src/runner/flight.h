@@ -16,8 +16,9 @@ struct runner {
     struct pool *pool;
     struct workq *workq;
     struct devices *devices; /* NULL until they are asked for */
-    bool wants_out, foreground, keep_foreground_output;
+    bool wants_out, wants_scratch, foreground, keep_foreground_output;
     struct runner_event news; /* what the step that just ran has to tell */
+    bool short_of_processes;  /* likewise */
     char *short_path;
     struct error fault;
     bool fault_of_program;
@@ -40,6 +41,12 @@ struct flight {
     /* While it waits for a process: */
     struct slot *slot;
     flight_exit_step *on_exit;
+    /* While that process is a check: */
+    struct {
+        enum recipe_part part; /* else RECIPE_COMMAND */
+        char *checkpoint;
+        unsigned repeats; /* for want of processes */
+    } check;
     /* While it waits for a thread: */
     struct work work;
     flight_step *on_worked;

@@ -35,7 +35,7 @@ static void judge(struct flight *flight, struct evidence *evidence)
         evidence->job_word = JOB_SAID_MEMORY;
         evidence->job_detail = "the kernel killed it at the memory limit of its job";
     }
-    if (evidence->shortage) /* the log that could not be written is gone by now */
+    if (evidence->shortage && !evidence->shortage_path) /* a log could not be written */
         evidence->shortage_path = spec_of(flight)->dir;
     diagnose(diagnoser, evidence, &flight->verdict);
     if (flight->verdict.status == STATUS_OK)
@@ -385,6 +385,11 @@ void landing_begin(struct flight *flight, const struct pool_event *ended)
         judge_worker(flight, ended, &evidence);
     else
         judge(flight, &evidence);
+    if (succeeded(flight) && ended->cut_file)
+        overrule(flight, STATUS_INCOMPLETE,
+                 str_printf("a process that it left running was killed while writing '%s'; end the "
+                            "command with 'wait'",
+                            ended->cut_file));
     if (flight->verdict.faulty_device)
         tenancy_blame(&flight->tenancy);
     const char *program = recipe_program(flight->runner->setup.recipe);

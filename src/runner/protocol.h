@@ -4,7 +4,8 @@
 
 #include "runner/recipe.h"
 
-/* Without the newline. `env` is what the task's environment adds to the worker's. */
+/* Without the newline. `env` is what the task's environment adds to the worker's. It is the last
+ * member, as struct launch requires. */
 char *protocol_message(const struct recipe_values *values, const struct strvec *columns,
                        const struct pairs *env, const char *cwd);
 

@@ -6,8 +6,7 @@
 #include "base/file.h"
 #include "host/machine.h"
 
-/* Syncs that wait together share the file system's commits. */
-enum { DISK_THREADS = 8 };
+enum { MOST_CHECK_REPEATS = 60 };
 
 void ticket_free(struct ticket *ticket)
 {
@@ -31,8 +30,9 @@ struct runner *runner_open(const struct runner_setup *setup, struct error *err)
     *runner = (struct runner){
         .setup = *setup,
         .pool = pool,
-        .workq = workq_open(DISK_THREADS),
+        .workq = workq_open(pool_headroom(pool).threads),
         .wants_out = recipe_wants_out(setup->recipe),
+        .wants_scratch = !settings_find(&spec->env, "TMPDIR"),
         .foreground = spec->jobs == 0,
         .keep_foreground_output = collects_stdout || !isatty(STDOUT_FILENO),
     };
@@ -58,6 +58,7 @@ static void flight_free(struct flight *flight)
     place_free(&flight->place);
     free(flight->out);
     free(flight->checkpoint);
+    free(flight->check.checkpoint);
     error_clear(&flight->work_err);
     checkpoints_free(&flight->checkpoints);
     verdict_free(&flight->verdict);
@@ -89,6 +90,17 @@ struct flight *runner_start(struct runner *runner, const struct ticket *ticket, 
     return NULL;
 }
 
+/* A check that found no processes to spare has said nothing of the work, which must not be lost. */
+static bool repeat_check(struct flight *flight)
+{
+    if (flight->check.part == RECIPE_COMMAND || flight->stop ||
+        flight->check.repeats++ >= MOST_CHECK_REPEATS)
+        return false;
+    AUTO(error_clear) struct error err = {0};
+    AUTO(str_free) char *checkpoint = STEAL(flight->check.checkpoint);
+    return flight_check(flight, flight->check.part, checkpoint, flight->on_exit, &err);
+}
+
 static void handle(struct runner *runner, const struct pool_event *event)
 {
     struct flight *flight = event->owner;
@@ -97,7 +109,9 @@ static void handle(struct runner *runner, const struct pool_event *event)
         break;
     case POOL_ENDED:
         flight->slot = NULL;
-        flight->on_exit(flight, event);
+        runner->short_of_processes = event->short_of_processes;
+        if (!event->short_of_processes || !repeat_check(flight))
+            flight->on_exit(flight, event);
         break;
     case POOL_READABLE:
         if ((flight = workq_take(runner->workq)))
@@ -130,8 +144,10 @@ void runner_wait(struct runner *runner, int timeout_ms, struct runner_event *eve
     }
     pool_wait(runner->pool, timeout_ms, &happened);
     runner->news = (struct runner_event){.news = RUNNER_QUIET};
+    runner->short_of_processes = false;
     handle(runner, &happened);
     *event = runner->news;
+    event->short_of_processes = runner->short_of_processes;
 }
 
 const struct error *runner_fault(const struct runner *runner, bool *of_program)
@@ -166,6 +182,13 @@ const struct devices *runner_devices(struct runner *runner, bool find)
     if (find && !runner->devices)
         runner->devices = devices_open(spec->worker || spec->python);
     return runner->devices;
+}
+
+int64_t runner_most_at_once(const struct runner *runner, const char **why)
+{
+    struct headroom headroom = pool_headroom(runner->pool);
+    *why = headroom.limit;
+    return headroom.slots;
 }
 
 int64_t runner_mem_bytes(const struct runner *runner)
@@ -220,12 +243,16 @@ bool flight_check(struct flight *flight, enum recipe_part part, const char *chec
     struct launch launch = {.argv = check.argv.items,
                             .env = check.env.items,
                             .cwd = setup->spec->cd_out ? flight->out : NULL,
+                            .scratch = flight->runner->wants_scratch,
                             .stdout_path = "/dev/null",
                             .stderr_path = "/dev/null",
                             .limits = limits,
                             .stall_s = setup->spec->stall_s,
+                            .delay_s = flight->runner->short_of_processes,
                             .owner = flight};
     flight->on_exit = on_exit;
+    flight->check.part = part;
+    str_set(&flight->check.checkpoint, str_dup(checkpoint));
     flight->slot = pool_start(flight->runner->pool, &launch, err);
     return flight->slot != NULL;
 }

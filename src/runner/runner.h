@@ -55,9 +55,10 @@ enum runner_news {
 struct runner_event {
     enum runner_news news;
     void *owner;
-    bool read_stdin;        /* RUNNER_ENDED */
-    const char *short_path; /* RUNNER_ENDED: the file system that is full, or NULL */
-    enum resource resource; /* RUNNER_AT_LIMIT */
+    bool read_stdin;         /* RUNNER_ENDED */
+    bool short_of_processes; /* with any news: fewer attempts should run at once */
+    const char *short_path;  /* RUNNER_ENDED: the file system that is full, or NULL */
+    enum resource resource;  /* RUNNER_AT_LIMIT */
     int64_t in_use_bytes;
     double elapsed_s, idle_s;
     int signal; /* RUNNER_SIGNAL */
@@ -84,6 +85,8 @@ void runner_stop(struct flight *flight, enum stop why, bool at_once);
 /* This host's GPUs, which tickets' grants come from. NULL until a call with `find`. */
 const struct devices *runner_devices(struct runner *runner, bool find);
 
+/* How many attempts the limits on descriptors and processes leave room for, and why no more. */
+int64_t runner_most_at_once(const struct runner *runner, const char **why);
 int64_t runner_mem_bytes(const struct runner *runner); /* in use by all attempts */
 
 /* For the owner, which may not ask the host itself. */

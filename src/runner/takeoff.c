@@ -49,6 +49,8 @@ static struct slot *launch(struct flight *flight, const struct expansion *comman
         .argv = command->argv.items,
         .env = command->env.items,
         .cwd = spec->cd_out && !command->message ? flight->out : NULL,
+        .out_dir = flight->out,
+        .scratch = runner->wants_scratch,
         .io = choose_io(runner),
         .stdout_path = !runner->foreground || runner->keep_foreground_output ? stdout_path : NULL,
         .stderr_path = stderr_path,
@@ -92,6 +94,7 @@ static bool run_command(struct flight *flight, struct error *err)
     if (!record_start(flight, &command))
         return error_set(err, "%s", flight->runner->fault.what);
     flight->on_exit = landing_begin;
+    flight->check.part = RECIPE_COMMAND;
     flight->launched_s = clock_now_s();
     flight->slot = launch(flight, &command, err);
     if (!flight->slot)
@@ -106,6 +109,8 @@ static void copied(struct flight *flight)
         return;
     if (err->code == ENOSPC || err->code == EDQUOT)
         flight->short_path = str_dup(flight->runner->setup.spec->dir);
+    else if (err->code == EAGAIN)
+        flight->runner->short_of_processes = true;
     else if (err->what)
         flight_fault(flight, err);
     outputs_drop_empty(&flight->place);

@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import signal
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,16 @@ def marked(snug, name, count=1):
     path = snug.dir / name
     wait_for(lambda: path.exists() and path.read_text().count("\n") >= count)
     return [int(line) for line in path.read_text().split()]
+
+
+def kill_together(*pids):
+    """So that none of them sees another's end."""
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: all(state(pid) == "T" for pid in pids))
+    for pid in reversed(pids):
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: all(map(is_gone, pids)))
 
 
 def on_small_disk(snug, options, script):

@@ -26,6 +26,7 @@ enum { PAGE = 4096, CHUNK = 65536 };
 struct hog {
     char *block; /* the latest */
     size_t block_size;
+    int fd;      /* of the latest `file` */
     char **rest; /* the steps still to do */
 };
 
@@ -90,6 +91,21 @@ static void map_file(struct hog *hog, const char *path)
     map_block(hog, file.st_size, MAP_SHARED, fd);
     for (size_t at = 0; at < hog->block_size; at += PAGE)
         (void)((volatile char *)hog->block)[at];
+}
+
+/* Makes the file as large as the latest block, which it replaces. */
+static void map_for_writing(struct hog *hog, const char *path)
+{
+    int fd = *path ? open(path, O_RDWR | O_CREAT, 0666) : memfd_create("hog", 0);
+    require(fd >= 0 && posix_fallocate(fd, 0, (off_t)hog->block_size) == 0, path);
+    hog->block = mmap(NULL, hog->block_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    require(hog->block != MAP_FAILED, "mmap");
+    hog->fd = fd;
+}
+
+static void close_file(struct hog *hog, const char *unused)
+{
+    close(hog->fd);
 }
 
 static void read_file(struct hog *hog, const char *path)
@@ -234,28 +250,30 @@ static const struct step {
     const char *name;
     void (*run)(struct hog *hog, const char *value);
 } steps[] = {
-    {"reserve", reserve},    /* =SIZE of address space, untouched */
-    {"touch", touch},        /* =SIZE more of private memory */
-    {"share", share},        /* =SIZE of memory that stays shared with children */
-    {"dirty", dirty},        /* writes to the latest block again, which ends copy-on-write */
-    {"free", release},       /* the latest block */
-    {"map", map_file},       /* =FILE, and reads every page */
-    {"read", read_file},     /* =FILE, streaming */
-    {"print", print},        /* =SIZE of the bytes 0 to 255, over and over */
-    {"say", say},            /* =TEXT, a line on standard output */
-    {"complain", complain},  /* =TEXT, a line on standard error */
-    {"mark", mark},          /* =FILE gets a line with the process id */
-    {"await", await},        /* =FILE, until it exists */
-    {"sleep", nap},          /* =SECONDS */
-    {"spin", spin},          /* =SECONDS of CPU */
-    {"fork", fork_children}, /* =N children do the rest; the parent waits, and exits 0 */
-    {"daemon", daemonize},   /* =FILE gets the id of a lasting orphan in a session of its own */
-    {"vfork", sit_in_vfork}, /* =SECONDS */
-    {"thread", in_thread},   /* a second thread does the rest; with =alone, the first one exits */
-    {"trap", trap},          /* =SIGNAL number, on which it exits 0 */
-    {"ignore", ignore},      /* =SIGNAL number */
-    {"raise", die},          /* =SIGNAL number */
-    {"exit", leave},         /* =STATUS */
+    {"reserve", reserve},      /* =SIZE of address space, untouched */
+    {"touch", touch},          /* =SIZE more of private memory */
+    {"share", share},          /* =SIZE of memory that stays shared with children */
+    {"dirty", dirty},          /* writes to the latest block again, which ends copy-on-write */
+    {"free", release},         /* the latest block */
+    {"map", map_file},         /* =FILE, and reads every page */
+    {"file", map_for_writing}, /* =FILE, or a memfd, is mapped in place of the latest block */
+    {"close", close_file},     /* that file */
+    {"read", read_file},       /* =FILE, streaming */
+    {"print", print},          /* =SIZE of the bytes 0 to 255, over and over */
+    {"say", say},              /* =TEXT, a line on standard output */
+    {"complain", complain},    /* =TEXT, a line on standard error */
+    {"mark", mark},            /* =FILE gets a line with the process id */
+    {"await", await},          /* =FILE, until it exists */
+    {"sleep", nap},            /* =SECONDS */
+    {"spin", spin},            /* =SECONDS of CPU */
+    {"fork", fork_children},   /* =N children do the rest; the parent waits, and exits 0 */
+    {"daemon", daemonize},     /* =FILE gets the id of a lasting orphan in a session of its own */
+    {"vfork", sit_in_vfork},   /* =SECONDS */
+    {"thread", in_thread},     /* a second thread does the rest; with =alone, the first one exits */
+    {"trap", trap},            /* =SIGNAL number, on which it exits 0 */
+    {"ignore", ignore},        /* =SIGNAL number */
+    {"raise", die},            /* =SIGNAL number */
+    {"exit", leave},           /* =STATUS */
 };
 
 static void run_steps(struct hog *hog)
