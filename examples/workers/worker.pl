@@ -17,6 +17,8 @@ open(my $answers, '>&=', $ENV{SNUG_WORKER_OUT}) or die "run me with snug --worke
 $_->autoflush for $answers, \*STDOUT;
 
 while (my $line = <$tasks>) {
-    my $result = eval { count_lines(decode_json($line)->{input}) };
+    my $task = decode_json($line);
+    local @ENV{ keys %{ $task->{env} } } = values %{ $task->{env} };    # TMPDIR, among others
+    my $result = eval { count_lines($task->{input}) };
     print {$answers} encode_json($result ? { result => $result } : { error => $@ }), "\n";
 }

@@ -16,8 +16,10 @@ def main() -> None:
     answers = os.fdopen(int(os.environ["SNUG_WORKER_OUT"]), "w")
     for line in tasks:
         answer: Dict[str, object]
+        task = json.loads(line)
+        os.environ.update(task["env"])  # the task's own TMPDIR, among others
         try:
-            answer = {"result": count_lines(json.loads(line)["input"])}
+            answer = {"result": count_lines(task["input"])}
         except OSError as error:
             answer = {"error": str(error)}
         sys.stdout.flush()  # so that what was printed goes into this task's log

@@ -141,7 +141,7 @@ bool worker_says_error(const char *answer)
 {
     AUTO(error_clear) struct error err = {0};
     AUTO(json_free) struct json *root = NULL;
-    return strstr(answer, "\"error\"") && json_parse_exact(answer, strlen(answer), &root, &err) &&
+    return strstr(answer, "\"error\"") && json_parse(answer, strlen(answer), &root, &err) &&
            json_get(root, "error");
 }
 
