@@ -69,27 +69,37 @@ static bool read_plain(struct csv *csv, struct error *err)
     return true;
 }
 
+/* Comments, and titles above the first line with a tab, do not count. */
 static bool is_grid_of_tabs(const struct csv *csv)
 {
-    size_t wanted = 0, tabs = 0;
+    size_t wanted = 0, tabs = 0, line = 0;
     for (size_t at = 0; at <= csv->length; at++) {
         if (at < csv->length && !is_line_end(csv->text[at])) {
             tabs += csv->text[at] == '\t';
-        } else if (at && !is_line_end(csv->text[at - 1])) {
-            if (!tabs || (wanted && tabs != wanted))
+            continue;
+        }
+        if (at > line && csv->text[line] != '#') {
+            if (wanted && tabs != wanted)
                 return false;
             wanted = tabs;
-            tabs = 0;
         }
+        tabs = 0;
+        line = at + 1;
     }
-    return true;
+    return wanted > 0;
+}
+
+static bool is_in_comment(const struct csv *csv)
+{
+    const char *start = csv->text + csv->start;
+    return csv->length - csv->start > 1 && start[0] == '#' && (start[1] == ' ' || start[1] == '#');
 }
 
 static bool quotes_stay_in_cells(struct csv *csv)
 {
     if (csv->tabs == CSV_UNSURVEYED)
         csv->tabs = csv->delimiter == '\t' && is_grid_of_tabs(csv) ? CSV_GRID : CSV_RAGGED;
-    return csv->tabs == CSV_GRID;
+    return csv->tabs == CSV_GRID || is_in_comment(csv);
 }
 
 static bool read_cell(struct csv *csv, struct error *err)
@@ -116,12 +126,43 @@ static bool read_cell(struct csv *csv, struct error *err)
     return error_set(err, "a quoted cell on line %u is not closed", csv->lines_read + 1);
 }
 
+/* Where spaces separate, moves past a run of them. Returns whether a cell follows. */
+static bool pass_run_of_spaces(struct csv *csv)
+{
+    while (csv->at < csv->length && csv->text[csv->at] == ' ')
+        csv->at++;
+    return !ends_cell(csv, csv->at);
+}
+
+static bool pass_delimiter(struct csv *csv)
+{
+    if (csv->delimiter == ' ')
+        return pass_run_of_spaces(csv);
+    bool more = csv->at < csv->length && csv->text[csv->at] == csv->delimiter;
+    csv->at += more;
+    return more;
+}
+
+/* Where spaces separate, the "# " that begins a comment is part of the first cell. */
+static void begin_record(struct csv *csv)
+{
+    if (csv->delimiter == ' ')
+        pass_run_of_spaces(csv);
+    csv->start = csv->at;
+    if (csv->delimiter == ' ' && is_in_comment(csv) && csv->text[csv->at + 1] == ' ') {
+        strbuf_puts(&csv->store, "# ");
+        csv->at++;
+        pass_run_of_spaces(csv);
+    }
+}
+
 static bool read_record(struct csv *csv, struct error *err)
 {
     size_t start = csv->at, count = 0;
     strbuf_reserve(&csv->store, 1);
     strbuf_resize(&csv->store, 0);
-    for (bool more = true; more; csv->at += more) {
+    begin_record(csv);
+    for (bool more = true; more; more = pass_delimiter(csv)) {
         if (!read_cell(csv, err))
             return false;
         strbuf_putc(&csv->store, '\0');
@@ -131,7 +172,6 @@ static bool read_record(struct csv *csv, struct error *err)
         if (csv->at - start > CSV_MAX_RECORD_BYTES)
             return error_set(err, "line %u is longer than the limit of %s", csv->line,
                              show_bytes(CSV_MAX_RECORD_BYTES).text);
-        more = csv->at < csv->length && csv->text[csv->at] == csv->delimiter;
     }
     if (memchr(csv->text + start, '\0', csv->at - start))
         return error_set(err, "line %u has a NUL byte, so this is not text", csv->line);
@@ -156,6 +196,27 @@ bool csv_next(struct csv *csv, struct error *err)
     csv->line = csv->lines_read + 1;
     csv->failed = !read_record(csv, err);
     return !csv->failed;
+}
+
+bool csv_is_blank(const struct csv *csv)
+{
+    for (size_t i = 0; i < csv->count; i++)
+        if (csv->cells[i][strspn(csv->cells[i], " \t\n")])
+            return false;
+    return true;
+}
+
+void csv_narrow(struct csv *csv, size_t start, size_t end)
+{
+    while (csv->at < start)
+        if (is_line_end(csv->text[csv->at]))
+            pass_line_end(csv);
+        else
+            csv->at++;
+    *csv = (struct csv){.text = csv->text + csv->at,
+                        .length = end - MIN(end, csv->at),
+                        .delimiter = csv->delimiter,
+                        .lines_read = csv->lines_read};
 }
 
 void csv_free(struct csv *csv)

@@ -1,11 +1,10 @@
 #include <math.h>
 
-#include "base/csv.h"
-#include "base/decode.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "base/show.h"
 #include "cli/command.h"
+#include "input/sheet_load.h"
 #include "model/task.h"
 #include "policy/replay.h"
 
@@ -40,13 +39,10 @@ static void trace_free(struct trace *trace)
     map_free(&trace->index);
 }
 
-static bool find_columns(const struct csv *header, int *positions, struct error *err)
+static bool find_columns(const struct strvec *names, int *positions, struct error *err)
 {
-    AUTO(strvec_free) struct strvec names = {0};
-    for (size_t i = 0; i < header->count; i++)
-        strvec_push(&names, str_trim(header->cells[i]));
     for (int c = 0; c < COLUMN_COUNT; c++) {
-        positions[c] = task_find_column(&names, column_names[c]);
+        positions[c] = task_find_column(names, column_names[c]);
         if (positions[c] >= 0)
             continue;
         error_hint(err,
@@ -56,15 +52,11 @@ static bool find_columns(const struct csv *header, int *positions, struct error 
     return true;
 }
 
-static char *cell_of(const struct csv *row, const int *positions, enum column which)
-{
-    return (size_t)positions[which] < row->count ? str_trim(row->cells[positions[which]]) : "";
-}
-
-static bool read_number(const struct csv *row, const int *positions, enum column which,
+static bool read_number(const struct sheet_row *row, const int *positions, enum column which,
                         double *value, struct error *err)
 {
-    char *text = cell_of(row, positions, which), *end = NULL;
+    const char *text = sheet_cell(row, (size_t)positions[which]);
+    char *end = NULL;
     *value = strtod(text, &end);
     bool may_be_zero = which == INPUT_BYTES || which == SECONDS;
     if (*text && !*end && *value < 1e18 && (may_be_zero ? *value >= 0 : *value >= 1))
@@ -73,14 +65,14 @@ static bool read_number(const struct csv *row, const int *positions, enum column
                      column_names[which], text, may_be_zero ? "from 0" : "from 1");
 }
 
-static bool add_row(struct trace *trace, const struct csv *row, const int *positions,
+static bool add_row(struct trace *trace, const struct sheet_row *row, const int *positions,
                     struct error *err)
 {
     double values[COLUMN_COUNT] = {0};
     for (int c = INPUT_BYTES; c < COLUMN_COUNT; c++)
         if (!read_number(row, positions, c, &values[c], err))
             return false;
-    const char *name = cell_of(row, positions, GROUP);
+    const char *name = sheet_cell(row, (size_t)positions[GROUP]);
     uint32_t at = map_get(&trace->index, name);
     if (at == MAP_MISSING) {
         at = (uint32_t)trace->count;
@@ -102,13 +94,14 @@ static bool read_trace(const char *path, struct trace *trace, struct error *err)
     AUTO(strbuf_free) struct strbuf text = {0};
     if (!file_read(path, &text, GIB, err))
         return false;
-    bool sound = decode_to_utf8(&text, err);
-    AUTO(csv_free)
-    struct csv csv = {.text = strbuf_text(&text), .length = text.length, .delimiter = ','};
+    AUTO(sheet_free) struct sheet sheet = {0};
     int positions[COLUMN_COUNT] = {0};
-    for (bool first = true; sound && csv_next(&csv, err); first = false)
-        sound = first ? find_columns(&csv, positions, err) : add_row(trace, &csv, positions, err);
-    if (sound && !csv.failed && (trace->count || error_set(err, "the trace has no task")))
+    bool sound = sheet_load(&sheet, &text, path, &(struct layout_options){0}, err) &&
+                 (sheet.count || error_set(err, "the trace has no task")) &&
+                 find_columns(&sheet.columns, positions, err);
+    for (size_t i = 0; sound && i < sheet.count; i++)
+        sound = add_row(trace, &sheet.rows[i], positions, err);
+    if (sound)
         return true;
     error_where(err, "%s", path);
     return false;

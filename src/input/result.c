@@ -125,7 +125,7 @@ struct result *result_open(enum collect format, const char *columns, const char 
 {
     bool has_bom = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0;
     struct json_span whole = {text + (has_bom ? 3 : 0), text + length};
-    if (is_blank(whole)) {
+    if (is_blank(whole) && !columns) { /* with no header, no rows are no text */
         error_write_what(err, "the result is empty");
         return NULL;
     }

@@ -2,15 +2,18 @@
 
 #include <ctype.h>
 
-#include "base/csv.h"
 #include "base/emit.h"
 #include "base/json.h"
 #include "base/map.h"
+#include "input/cell.h"
+#include "input/delimited.h"
 
 struct result_table {
-    struct csv csv;
+    struct delimited *reader;
+    struct layout_options options;
     struct strvec names;
     size_t rows;
+    bool says_no_hits; /* as BLAST does, in place of its header */
 };
 
 static size_t space_end(const char *text, size_t at, size_t length)
@@ -21,11 +24,11 @@ static size_t space_end(const char *text, size_t at, size_t length)
 }
 
 /* Every column gets a name of its own, so that no cell is lost. */
-static void read_header(const struct csv *csv, struct strvec *names)
+static void name_columns(const struct strvec *header, struct strvec *names)
 {
     AUTO(map_free) struct map taken = {0};
-    for (size_t i = 0; i < csv->count; i++) {
-        const char *given = str_trim(csv->cells[i]);
+    for (size_t i = 0; i < header->count; i++) {
+        const char *given = header->items[i];
         char *name = *given ? str_dup(given) : str_printf("column%zu", i + 1);
         while (map_get(&taken, name) != MAP_MISSING)
             str_set(&name, str_printf("%s_%zu", name, i + 1));
@@ -50,64 +53,76 @@ static void emit_record(struct strbuf *out, const struct strvec *names, const st
     emit_object_end(out);
 }
 
-/* A header alone says "no rows", unless it looks more like a message or like the data itself. */
+/* A header alone says "no rows", unless it looks more like a message or like a row. */
 static bool is_plain_header(const struct strvec *names)
 {
-    for (size_t i = 0; i < names->count; i++)
-        if (json_is_number(names->items[i], strlen(names->items[i])))
-            return false;
-    return names->count > 1;
+    bool has_usual_name = false, has_digit = false;
+    for (size_t i = 0; i < names->count; i++) {
+        has_usual_name |= cell_is_usual_name(names->items[i]);
+        has_digit |= strpbrk(names->items[i], "0123456789") != NULL;
+    }
+    return names->count > 1 && (has_usual_name || !has_digit || names->count > 4);
 }
 
-/* Where the comma is the decimal mark, programs write CSV with semicolons. */
-static char delimiter_of(enum collect format, const char *text, size_t length)
+static const char *format_name(const struct result_table *table)
 {
-    if (format != COLLECT_CSV)
-        return '\t';
-    size_t start = space_end(text, 0, length);
-    const char *header = text + start, *end = memchr(header, '\n', length - start);
-    size_t size = end ? (size_t)(end - header) : length - start;
-    return !memchr(header, ',', size) && memchr(header, ';', size) ? ';' : ',';
+    return table->options.promised == '\t' ? "TSV" : "CSV";
+}
+
+/* A task's detail is one line, so the hint joins it. */
+static bool refuse(const struct result_table *table, const struct error *why, struct error *err)
+{
+    return error_set(err, "the result is not %s: %s%s%s", format_name(table), why->what,
+                     why->hint ? "; " : "", why->hint ?: "");
 }
 
 struct result_table *result_table_open(enum collect format, const char *columns, const char *text,
                                        size_t length, struct error *err)
 {
-    struct result_table *table = xcalloc(1, sizeof *table);
-    table->csv = (struct csv){
-        .text = text, .length = length, .delimiter = delimiter_of(format, text, length)};
-    if (columns)
-        strvec_split(&table->names, columns, ',');
-    else if (csv_next(&table->csv, err))
-        read_header(&table->csv, &table->names);
-    else
-        result_table_close(&table);
-    return table;
+    AUTO(result_table_close) struct result_table *table = xcalloc(1, sizeof *table);
+    AUTO(error_clear) struct error why = {0};
+    table->options = (struct layout_options){.columns = columns,
+                                             .flag = "--collect-columns",
+                                             .promised = format == COLLECT_TSV ? '\t' : ','};
+    table->reader = delimited_open(text, length, &table->options, &why);
+    if (!table->reader) {
+        refuse(table, &why, err);
+        return NULL;
+    }
+    name_columns(&delimited_layout(table->reader)->names, &table->names);
+    table->says_no_hits = !table->names.count && strstr(text, "\n# 0 hits found");
+    return STEAL(table);
+}
+
+static bool check_width(const struct result_table *table, const struct csv *row, struct error *err)
+{
+    return row->count == table->names.count ||
+           error_set(err, "%s %zu columns, line %u has %zu",
+                     table->options.columns ? "--collect-columns names" : "the header has",
+                     table->names.count, row->line, row->count);
 }
 
 bool result_table_next(struct result_table *table, size_t piece_bytes, struct strbuf *json,
                        bool *more, struct error *err)
 {
-    struct csv *csv = &table->csv;
-    const struct strvec *names = &table->names;
     AUTO(error_clear) struct error why = {0};
     AUTO(strbuf_free) struct strbuf list = {0};
-    const char *format = csv->delimiter == '\t' ? "TSV" : "CSV";
+    const struct csv *row = NULL;
     emit_list(&list, NULL);
-    for (*more = false; !*more && csv_next(csv, &why);) {
-        if (csv->count != names->count)
-            return error_set(err,
-                             "the result is not %s: the header has %zu columns, line %u has %zu",
-                             format, names->count, csv->line, csv->count);
-        emit_record(&list, names, csv);
+    for (*more = false;
+         !*more && (row = delimited_next(table->reader, &why)) && check_width(table, row, &why);) {
+        emit_record(&list, &table->names, row);
         *more = ++table->rows > 1 && list.length >= piece_bytes;
     }
     emit_list_end(&list);
-    if (csv->failed)
-        return error_set(err, "the result is not %s: %s", format, why.what);
-    if (!table->rows && !is_plain_header(names))
-        return error_set(err, "the result is one line, but %s needs a header and then rows",
-                         format);
+    if (why.what)
+        return refuse(table, &why, err);
+    if (!table->rows && !table->options.columns && !table->says_no_hits &&
+        !is_plain_header(&table->names))
+        return error_set(err,
+                         "the result is %s, but %s needs a header and then rows; if the "
+                         "program prints no header, name the columns with --collect-columns",
+                         table->names.count ? "one line" : "only comments", format_name(table));
     size_t bracket = table->rows == 1;
     strbuf_add(json, list.data + bracket, list.length - 2 * bracket);
     return true;
@@ -117,7 +132,7 @@ void result_table_close(struct result_table **table)
 {
     if (!*table)
         return;
-    csv_free(&(*table)->csv);
+    delimited_close(&(*table)->reader);
     strvec_free(&(*table)->names);
     free(STEAL(*table));
 }

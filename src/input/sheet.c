@@ -22,20 +22,9 @@ struct sheet_row *sheet_add_row(struct sheet *sheet, size_t cell_count, uint32_t
     return row;
 }
 
-char *sheet_trim(char *cell)
+const char *sheet_cell(const struct sheet_row *row, size_t column)
 {
-    static const char no_break_space[] = "\xc2\xa0";
-    while (str_starts(cell += strspn(cell, " \t\n"), no_break_space))
-        cell += 2;
-    for (size_t length = strlen(cell); length; cell[length] = '\0') {
-        if (length >= 2 && str_equal(cell + length - 2, no_break_space))
-            length -= 2;
-        else if (strchr(" \t\n", cell[length - 1]))
-            length--;
-        else
-            break;
-    }
-    return cell;
+    return column < row->count && row->cells[column] ? row->cells[column] : "";
 }
 
 void sheet_free(struct sheet *sheet)

@@ -1,9 +1,11 @@
-/* sheet: the rows of a table, between its format's reader and table.c. */
+/* sheet: the rows of a table, as text, whatever its format and encoding. */
 #pragma once
 
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/map.h"
+
+struct layout_options;
 
 struct sheet_row {
     char **cells; /* may be fewer than the columns; NULL is empty */
@@ -23,16 +25,14 @@ struct sheet {
 /* The position of the column, which is added if no spelling of its name is there yet. */
 size_t sheet_column(struct sheet *sheet, const char *name);
 struct sheet_row *sheet_add_row(struct sheet *sheet, size_t cell_count, uint32_t line);
-/* Cuts white space, no-break spaces too, off both ends. Returns where the text now begins. */
-char *sheet_trim(char *cell);
+const char *sheet_cell(const struct sheet_row *row, size_t column); /* "" where there is none */
 void sheet_free(struct sheet *sheet);
 
 /* The readers, which take UTF-8. */
-bool sheet_read_delimited(struct sheet *sheet, const struct strbuf *text, struct error *err);
+bool sheet_read_delimited(struct sheet *sheet, const struct strbuf *text,
+                          const struct layout_options *options, struct error *err);
 bool sheet_read_json(struct sheet *sheet, const struct strbuf *text, struct error *err);
 bool sheet_is_json(const char *text, const char *name);
 
 /* Rewrites 1,5 and 1.234,5 as 1.5 and 1234.5, and refuses numbers that could be read two ways. */
 bool sheet_convert_decimal_commas(struct sheet *sheet, struct error *err);
-/* Whether the cell is a number, with a decimal point or comma. */
-bool sheet_is_number(const char *cell);

@@ -2,6 +2,7 @@
 #include "base/csv.h"
 #include "base/json.h"
 #include "base/show.h"
+#include "input/cell.h"
 #include "input/sheet.h"
 
 struct cursor {
@@ -61,7 +62,7 @@ static const char *cell_text(const struct json *value)
 static size_t column_for(struct sheet *sheet, const char *key)
 {
     AUTO(str_free) char *name = str_dup(key);
-    return sheet_column(sheet, sheet_trim(name));
+    return sheet_column(sheet, cell_trim(name));
 }
 
 static bool add_row(struct sheet *sheet, const struct json *object, const char *source,

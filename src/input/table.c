@@ -1,45 +1,11 @@
 #include "input/table.h"
 
-#include "base/decode.h"
 #include "base/show.h"
 #include "base/text.h"
-#include "input/sheet.h"
+#include "input/number.h"
+#include "input/sheet_load.h"
 
 enum { MAX_TABLE_CELLS = 200000000 };
-
-static bool check_is_text(const struct strbuf *text, struct error *err)
-{
-    static const struct {
-        const char *magic, *what, *hint;
-    } formats[] = {
-        {"PK\x03\x04", "a workbook or a zip file", "save the sheet as CSV"},
-        {"\xd0\xcf\x11\xe0", "an Excel workbook", "save the sheet as CSV"},
-        {"\x1f\x8b", "compressed", "pipe it in: gzip -dc FILE | snug run --table - ..."},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(formats); i++) {
-        if (!str_starts(strbuf_text(text), formats[i].magic))
-            continue;
-        error_hint(err, "%s", formats[i].hint);
-        return error_set(err, "the table is %s, not text", formats[i].what);
-    }
-    return true;
-}
-
-/* A table copied from a Markdown page may still stand between its two lines of ```. */
-static void blank_out_fence(struct strbuf *text)
-{
-    char *open = text->length ? text->data + strspn(text->data, " \t\r\n") : NULL;
-    char *close = open && str_starts(open, "```") ? strrchr(open + 3, '`') : NULL;
-    if (!close || !str_starts(close - 2, "```") || close[1 + strspn(close + 1, " \t\r\n")])
-        return;
-    memset(open, ' ', strcspn(open, "\r\n"));
-    memset(close - 2, ' ', 3);
-}
-
-static const char *cell_at(const struct sheet_row *row, size_t column)
-{
-    return column < row->count && row->cells[column] ? row->cells[column] : "";
-}
 
 /* The row's values with commas between them, in the row's own order: no other row has a say. */
 static void add_values(struct strbuf *id, const struct sheet_row *row, size_t column_count)
@@ -94,7 +60,7 @@ static bool add_tasks(const struct sheet *sheet, int id_column, struct tasklist 
     for (const struct sheet_row *row = sheet->rows; row < sheet->rows + sheet->count; row++) {
         AUTO(strbuf_free) struct strbuf values = {0};
         for (size_t i = 0; i < sheet->columns.count; i++)
-            cells[i] = cell_at(row, i);
+            cells[i] = sheet_cell(row, i);
         if (id_column < 0)
             add_values(&values, row, sheet->columns.count);
         struct task task = {.id = id_column < 0 ? strbuf_text(&values) : cells[id_column],
@@ -114,15 +80,12 @@ static bool add_tasks(const struct sheet *sheet, int id_column, struct tasklist 
     return true;
 }
 
-bool table_read(struct strbuf *text, const char *name, const char *id_column,
+bool table_read(struct strbuf *text, const char *name, const char *columns, const char *id_column,
                 struct tasklist *tasks, struct error *err)
 {
     AUTO(sheet_free) struct sheet sheet = {0};
-    if (!check_is_text(text, err) || !decode_to_utf8(text, err))
-        return false;
-    blank_out_fence(text);
-    if (!(sheet_is_json(strbuf_text(text), name) ? sheet_read_json
-                                                 : sheet_read_delimited)(&sheet, text, err))
+    struct layout_options options = {.columns = columns, .flag = "--table-columns"};
+    if (!sheet_load(&sheet, text, name, &options, err))
         return false;
     strbuf_free(text);
     if (!sheet.count)
@@ -147,7 +110,7 @@ bool table_check_header(const struct tasklist *tasks, const struct strvec *names
     const struct strvec cells = {(char **)first->cells, tasks->columns.count};
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
-        if (!*name || sheet_is_number(name) || task_find_column(&cells, name) < 0)
+        if (!*name || number_is(name) || task_find_column(&cells, name) < 0)
             continue;
         AUTO(str_free) char *all = strvec_join(&tasks->columns, ", ");
         error_note(err, "it holds the name of {%s}, but the columns are: %.300s", name, all);
@@ -165,7 +128,7 @@ const char *table_find_decimal_comma(const struct tasklist *tasks, const char **
         size_t i = 0;
         for (; i < tasks->count; i++) {
             const char *cell = tasks->items[i].cells[k];
-            if (*cell && (!sheet_is_number(cell) || strchr(cell, '.')))
+            if (*cell && (!number_is(cell) || strchr(cell, '.')))
                 break;
             found = !found && strchr(cell, ',') ? cell : found;
         }

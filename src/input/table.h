@@ -5,8 +5,9 @@
 #include "model/task.h"
 
 /* Fills the empty `tasks` with at least one task, and uses up `text`. The suffix of `name` is a
- * hint to the format. `id_column` may be NULL. An error names the line but not the file. */
-bool table_read(struct strbuf *text, const char *name, const char *id_column,
+ * hint to the format. `columns` (--table-columns) and `id_column` may be NULL. An error names the
+ * line but not the file. */
+bool table_read(struct strbuf *text, const char *name, const char *columns, const char *id_column,
                 struct tasklist *tasks, struct error *err);
 
 /* Refuses a table whose first row holds one of the names that the command has in braces in vain:

@@ -60,7 +60,9 @@ int task_find_column(const struct strvec *columns, const char *name)
     for (size_t i = 0; i < columns->count; i++) {
         if (str_equal(name, columns->items[i]))
             return (int)i;
-        if (found < 0 && is_spelling_of(name, columns->items[i]))
+        if (found < 0 &&
+            (is_spelling_of(name, columns->items[i]) ||
+             (columns->items[i][0] == '#' && *name && is_spelling_of(name, columns->items[i] + 1))))
             found = (int)i;
     }
     return found < 0 && strncasecmp(name, "col.", 4) == 0 ? task_find_column(columns, name + 4)

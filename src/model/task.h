@@ -37,7 +37,8 @@ const struct task *tasklist_find(const struct tasklist *list, const char *id); /
 void tasklist_free(struct tasklist *list);
 
 /* The position of the column that a name stands for, or -1. Case does not matter, `_` stands for
- * a space or a hyphen too, and "col." may come first. Built-in names are the caller's to try. */
+ * a space or a hyphen too, a column's leading '#' may be left out, and "col." may come first.
+ * Built-in names are the caller's to try. */
 int task_find_column(const struct strvec *columns, const char *name);
 /* Text that is the same for every spelling of a name. The caller frees it. */
 char *task_column_key(const char *name);

@@ -213,6 +213,6 @@ def test_a_table_as_numpy_saves_it(snug):
 
 
 def test_a_command_that_misses_every_column_gets_a_warning(snug):
-    snug.write("t.txt", "sample seed\na 1\n")
+    snug.write("t.txt", "sample seed\n1\n")
     assert "are 'sample seed'" in snug("plan", "--table", "t.txt", "--", "echo {seed}").stderr
     assert not snug("plan", "--table", "t.txt", "--", "awk '{print}' {sample_seed}").stderr

@@ -23,7 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     strbuf_add(&text, size ? (const char *)data : "", size);
     AUTO(tasklist_free) struct tasklist tasks = {0};
     AUTO(error_clear) struct error err = {0};
-    if (!table_read(&text, names[size % ARRAY_LEN(names)], NULL, &tasks, &err)) {
+    if (!table_read(&text, names[size % ARRAY_LEN(names)], size % 7 ? NULL : "a,b", NULL, &tasks,
+                    &err)) {
         ensure_explained(&err);
         return 0;
     }

@@ -1,0 +1,96 @@
+#include "input/columns.h"
+
+struct column {
+    size_t kinds[CELL_BASES + 1]; /* how many cells are of each kind */
+    size_t values;
+    bool has_sibling, ends_alike; /* some cell, compared with the one above the column */
+};
+
+/* Joined files repeat their header. */
+static bool repeats(const struct record *a, const struct record *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (!str_equal(a->cells[i], b->cells[i]))
+            return false;
+    return a->count == b->count && a->count > 1;
+}
+
+static struct column survey(const struct record *above, size_t position,
+                            const struct preview *preview, size_t first)
+{
+    struct column column = {0};
+    const char *top = above->cells[position];
+    for (size_t i = first; i < preview->count; i++) {
+        const struct record *row = &preview->rows[i];
+        if (position >= row->count || (str_equal(top, row->cells[position]) && repeats(above, row)))
+            continue;
+        column.kinds[row->kinds[position]]++;
+        column.values += cell_kind_is_value(row->kinds[position]);
+        if (row->kinds[position] != CELL_TEXT)
+            continue;
+        column.has_sibling |= cell_is_sibling(top, row->cells[position]);
+        column.ends_alike |= cell_ends_alike(top, row->cells[position]);
+    }
+    return column;
+}
+
+/* A file or a date may name a column of numbers, as in a table of counts. */
+static bool is_headed(enum cell_kind top, const struct column *column)
+{
+    return top != CELL_BLANK && top != CELL_NUMBER && column->values > column->kinds[CELL_TEXT] &&
+           (top == CELL_TEXT || !column->kinds[top]);
+}
+
+size_t columns_headed(const struct record *record, const struct preview *preview, size_t first)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < record->count; i++) {
+        struct column column = survey(record, i, preview, first);
+        count += record->kinds[i] == CELL_TEXT && is_headed(CELL_TEXT, &column);
+    }
+    return count;
+}
+
+/* Numbers name the columns of a matrix: "gene,0,24,48", or ",0,1,2" from pandas. */
+static bool heads_matrix(const struct record *record)
+{
+    bool rises = true;
+    double last = -1e308;
+    for (size_t i = 0; i < record->count; i++) {
+        if (record->kinds[i] != CELL_NUMBER)
+            continue;
+        rises &= strtod(record->cells[i], NULL) > last;
+        last = strtod(record->cells[i], NULL);
+    }
+    if (!record->cells[0][0])
+        return rises && record->numbers > 1 && record->numbers + 1 == record->count;
+    return cell_is_key_name(record->cells[0]) && record->numbers > (rises ? 1 : 2);
+}
+
+/* Each cell is evidence for a header or for data. A tie is data, so that the user is asked. */
+const char *columns_find_data(const struct record *record, const struct preview *preview,
+                              size_t first)
+{
+    size_t names = 0, headed = 0, values = 0, siblings = 0;
+    const char *value = NULL, *sibling = NULL;
+    bool is_matrix = first < preview->count && heads_matrix(record);
+    for (size_t i = 0; i < record->count; i++) {
+        struct column column = survey(record, i, preview, first);
+        enum cell_kind kind = record->kinds[i];
+        const char *cell = record->cells[i];
+        if (kind == CELL_TEXT && cell_is_usual_name(cell) && !column.ends_alike) {
+            names++;
+        } else if (is_headed(kind, &column) || (is_matrix && kind == CELL_NUMBER)) {
+            headed++;
+        } else if (cell_kind_is_value(kind)) {
+            values++;
+            value = value ?: cell;
+        } else if (kind == CELL_TEXT && column.has_sibling) {
+            siblings++;
+            sibling = sibling ?: cell;
+        }
+    }
+    /* A usual name outweighs any number of siblings: "sample,rep1" may head "A,rep1". */
+    size_t for_data = values + (names ? 0 : siblings);
+    return for_data && for_data >= names + headed ? value ?: sibling : NULL;
+}
