@@ -11,6 +11,7 @@
 
 /* Standard output is mostly data, so only its very end is taken for a message. */
 enum { LOG_LINES = 2000, OUTPUT_LINES = 25, SHELL_SIGNAL_BASE = 128 };
+enum { HANG_S = 60 }; /* idle for so long, or for half its run, a task has hung */
 
 struct diagnoser {
     struct rulebook *book;
@@ -20,6 +21,7 @@ struct diagnoser {
 struct hearing {
     const struct evidence *evidence;
     struct finding log;
+    const char *log_path; /* of the file that `log` is from; NULL for a standard stream */
     struct verdict *verdict;
 };
 
@@ -108,7 +110,12 @@ static char *how_it_ended(const struct evidence *evidence)
 static char *quote_log(const struct hearing *h)
 {
     AUTO(str_free) char *ending = how_it_ended(h->evidence);
-    return h->log.line ? str_printf("%s; the log says: %s", ending, h->log.line) : STEAL(ending);
+    if (!h->log.line)
+        return STEAL(ending);
+    if (!h->log_path)
+        return str_printf("%s; the log says: %s", ending, h->log.line);
+    AUTO(str_free) char *path = text_printable(h->log_path);
+    return str_printf("%s; '%s' says: %s", ending, path, h->log.line);
 }
 
 static char *limit_words(const char *words, enum resource which, const struct request *limits)
@@ -209,6 +216,24 @@ static bool follow_log(const struct hearing *h, enum confidence confidence)
                 str_printf("%s; the device had %s free of %s", h->verdict->evidence,
                            show_bytes(e->device_free_bytes).text,
                            show_bytes(e->device_total_bytes).text));
+    return true;
+}
+
+/* A program may report a fatal shortage and then wait for ever, as for a thread that died. */
+static bool judge_hang(const struct hearing *h)
+{
+    const struct evidence *e = h->evidence;
+    enum status status = h->log.status;
+    bool at_time_limit = e->stop == STOP_TIME || (!e->stop && e->job_word == JOB_SAID_TIME);
+    bool was_idle = e->idle_s > 0 && e->idle_s >= MIN(HANG_S, e->usage.elapsed_s / 2);
+    bool is_shortage = status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM ||
+                       status == STATUS_OUT_OF_STORAGE;
+    if (!(e->stop == STOP_STALL || (at_time_limit && was_idle)) ||
+        !(is_shortage || h->log.means == MEANS_FAULTY_DEVICE))
+        return false;
+    follow_log(h, CONFIDENCE_LIKELY);
+    str_set(&h->verdict->evidence,
+            str_printf("it hung and was stopped, after this message: %s", h->log.line));
     return true;
 }
 
@@ -363,39 +388,79 @@ static void read_tail(struct diagnoser *diagnoser, const char *bytes, size_t len
         reading_find(diagnoser->book, bytes + skipped, length - skipped, lines, finding);
 }
 
+static bool is_decisive(enum role role)
+{
+    return role == ROLE_USER || role == ROLE_AUTHORITY || role == ROLE_CAUSE || role == ROLE_FAULT;
+}
+
+/* Whether what another stream or file says tells more than what has been found so far. */
+static bool tells_more(const struct finding *other, bool is_output, const struct finding *found)
+{
+    enum role role = other->role;
+    if (role == ROLE_USER || role == ROLE_CAUSE)
+        return true;
+    if (!is_output && (role == ROLE_AUTHORITY || role == ROLE_VAGUE))
+        return true;
+    bool says_little = !found->line || (!is_output && found->role == ROLE_PLAIN) ||
+                       (found->role == ROLE_AFTERMATH && found->status == STATUS_ERROR);
+    if (is_output)
+        return says_little && (role == ROLE_FAULT || role == ROLE_COMPLAINT || role == ROLE_VAGUE);
+    return other->line && (role == ROLE_PLAIN ? !found->line : says_little);
+}
+
+static void read_another(struct diagnoser *diagnoser, struct hearing *h, const char *bytes,
+                         size_t length, bool is_output, const char *path)
+{
+    if (is_decisive(h->log.role))
+        return;
+    struct finding other = {0};
+    read_tail(diagnoser, bytes, length, is_output ? OUTPUT_LINES : LOG_LINES, &other);
+    bool better = tells_more(&other, is_output, &h->log);
+    finding_free(better ? &h->log : &other);
+    if (better) {
+        h->log = other;
+        h->log_path = path;
+    }
+}
+
 static void read_logs(struct diagnoser *diagnoser, struct hearing *h)
 {
     const struct evidence *e = h->evidence;
     read_tail(diagnoser, e->log, e->log_length, LOG_LINES, &h->log);
-    enum role role = h->log.role;
-    if (role == ROLE_USER || role == ROLE_AUTHORITY || role == ROLE_CAUSE || role == ROLE_FAULT)
-        return;
-    struct finding output = {0};
-    read_tail(diagnoser, e->output, e->output_length, OUTPUT_LINES, &output);
-    bool names_cause = output.role == ROLE_USER || output.role == ROLE_CAUSE;
-    bool complains =
-        output.role == ROLE_FAULT || output.role == ROLE_COMPLAINT || output.role == ROLE_VAGUE;
-    bool says_little = !h->log.line || (role == ROLE_AFTERMATH && h->log.status == STATUS_ERROR);
-    bool better = names_cause || (complains && says_little);
-    finding_free(better ? &h->log : &output);
-    if (better)
-        h->log = output;
+    for (const struct log_file *file = e->files; file && file < e->files + e->file_count; file++)
+        read_another(diagnoser, h, file->tail.data, file->tail.length, file->is_output, file->path);
+    read_another(diagnoser, h, e->output, e->output_length, true, NULL);
+}
+
+/* The error after which a task stalled is the best clue to why. */
+static void add_last_error(const struct hearing *h)
+{
+    if (h->verdict->status == STATUS_STALLED &&
+        (is_decisive(h->log.role) || h->log.role == ROLE_COMPLAINT || h->log.role == ROLE_SIGNAL))
+        str_set(&h->verdict->detail, str_printf("%s, after: %s", h->verdict->detail, h->log.line));
+}
+
+bool diagnose_reads_logs(const struct evidence *evidence)
+{
+    if (evidence->stop)
+        return evidence->stop == STOP_TIME || evidence->stop == STOP_STALL;
+    return evidence->exit_code != 0 || evidence->signal || evidence->job_word;
 }
 
 void diagnose(struct diagnoser *diagnoser, const struct evidence *evidence, struct verdict *verdict)
 {
     static bool (*const by_rank[])(const struct hearing *) = {
-        judge_stop,    judge_start,   judge_kernel, judge_scheduler, judge_success,
-        judge_message, judge_warning, judge_signal, judge_exit,
+        judge_hang,    judge_stop,    judge_start,   judge_kernel, judge_scheduler,
+        judge_success, judge_message, judge_warning, judge_signal, judge_exit,
     };
     struct hearing h = {.evidence = evidence, .verdict = verdict};
     *verdict = (struct verdict){0};
-    bool plain_success = evidence->exit_code == 0 && !evidence->signal && !evidence->job_word;
-    if (!plain_success && !evidence->stop)
+    if (diagnose_reads_logs(evidence))
         read_logs(diagnoser, &h);
     for (size_t i = 0; !by_rank[i](&h);)
         i++;
     weigh_storage(&h);
+    add_last_error(&h);
     finding_free(&h.log);
 }
 

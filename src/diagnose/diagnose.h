@@ -23,6 +23,9 @@ void diagnoser_free(struct diagnoser **diagnoser); /* for AUTO */
 void diagnose(struct diagnoser *diagnoser, const struct evidence *evidence,
               struct verdict *verdict);
 
+/* Whether logs could bear on the verdict, so that evidence.files is worth gathering. */
+bool diagnose_reads_logs(const struct evidence *evidence);
+
 /* After STATUS_OUT_OF_STORAGE from a log alone: the path that the message names (owned), or NULL.
  * Look at its file system too, set evidence.shortage, and diagnose again. */
 char *diagnose_storage_path(const struct verdict *verdict);

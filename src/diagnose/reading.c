@@ -8,6 +8,7 @@ enum {
     SURVIVAL_REACH = 3,   /* "skipping batch" speaks of one of this many lines before it */
     SIZE_REACH = 3,       /* a size this near a message without one belongs to it */
     FRAME_REACH = 4,      /* the innermost frames of a traceback take this many lines */
+    HANG_REACH = 3,       /* more plain lines than this after a message are signs of life */
     PROGRESS_LINES = 3,   /* so much work after a message shows that it was not fatal */
     VAGUE_REACH = 50,     /* and so do this many lines of any kind, stack frames aside, */
     CAUSE_REACH = 500,    /* or this many, since allocators dump their state as they die */
@@ -45,6 +46,30 @@ static void classify(struct rulebook *book, struct reading *reading)
     }
 }
 
+/* R and Java end at the first error that nothing catches. So if one of them goes on from `line` to
+ * end at `later` for something that is not there, the error at `line` was caught. */
+static bool was_caught(const struct reading *reading, size_t line, size_t later)
+{
+    static const char *const missing[] = {"not found",   "NotFound",      "could not find",
+                                          "no package",  "NoSuchFile",    "No such file",
+                                          "cannot open", "does not exist"};
+    static const char java_end[] = "Exception in thread \"main\"";
+    char *const *lines = reading->lines.items;
+    bool in_r = str_starts(lines[later], "Error in ") || str_starts(lines[later], "Error: ");
+    bool is_missing = false;
+    for (size_t i = 0; i < ARRAY_LEN(missing); i++)
+        is_missing |= strstr(lines[later], missing[i]) != NULL;
+    if (!is_missing || !(in_r || str_starts(lines[later], java_end)))
+        return false;
+    bool halts = !in_r;
+    for (size_t i = later; i < reading->lines.count; i++)
+        halts |= str_starts(lines[i], "Execution halted");
+    for (size_t i = line; i < later; i++)
+        if (str_starts(lines[i], "Execution halted") || str_starts(lines[i], "Exception in thread"))
+            return false;
+    return halts || str_starts(lines[line], "Error");
+}
+
 /* Whether the program went on after the line, to work or to fail for a reason of its own. */
 static bool is_outlived(const struct reading *reading, size_t line)
 {
@@ -59,6 +84,8 @@ static bool is_outlived(const struct reading *reading, size_t line)
         if (role == ROLE_PROGRESS && ++progress == PROGRESS_LINES)
             return true;
         if (role == ROLE_FAULT && !chained && (!spreads || progress))
+            return true;
+        if (role != ROLE_NOISE && !spreads && was_caught(reading, line, i))
             return true;
         if (role == ROLE_CHAINED || role == ROLE_FAULT)
             chained = role == ROLE_CHAINED;
@@ -97,19 +124,39 @@ static size_t find_user(const struct reading *reading)
     return last_with(reading, ROLE_USER);
 }
 
+static size_t find_cause(const struct reading *reading)
+{
+    size_t line = last_fatal(reading, ROLE_CAUSE);
+    return line != NO_LINE ? line : last_fatal(reading, ROLE_VAGUE);
+}
+
+/* Whether the line reports a shortage, and the program showed no sign of work after it. */
+static bool is_last_word(const struct reading *reading, size_t line)
+{
+    enum status status = reading->rules[line]->status;
+    size_t others = 0;
+    for (size_t i = line + 1; i < reading->lines.count; i++) {
+        if (role_at(reading, i) == ROLE_PROGRESS)
+            return false;
+        others += role_at(reading, i) == ROLE_PLAIN;
+    }
+    return others <= HANG_REACH &&
+           (status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM ||
+            status == STATUS_OUT_OF_STORAGE);
+}
+
+/* A job that hangs after a fatal shortage is later cancelled, or reaches its time limit. */
 static size_t find_authority(const struct reading *reading)
 {
     static const enum status order[] = {
         STATUS_OUT_OF_MEMORY, STATUS_OUT_OF_STORAGE, STATUS_TIMEOUT,   STATUS_INTERRUPTED,
         STATUS_ERROR,         STATUS_UNKNOWN,        STATUS_CANCELLED,
     };
-    return most_telling(reading, ROLE_AUTHORITY, order, ARRAY_LEN(order));
-}
-
-static size_t find_cause(const struct reading *reading)
-{
-    size_t line = last_fatal(reading, ROLE_CAUSE);
-    return line != NO_LINE ? line : last_fatal(reading, ROLE_VAGUE);
+    size_t line = most_telling(reading, ROLE_AUTHORITY, order, ARRAY_LEN(order));
+    enum status status = line == NO_LINE ? STATUS_OK : reading->rules[line]->status;
+    size_t cause =
+        status == STATUS_TIMEOUT || status == STATUS_CANCELLED ? find_cause(reading) : NO_LINE;
+    return cause != NO_LINE && is_last_word(reading, cause) ? cause : line;
 }
 
 static bool has_failed_rank(const struct reading *reading)
@@ -207,6 +254,17 @@ static bool arose_in_pinning(const struct reading *reading, size_t line)
     return false;
 }
 
+/* A bare "out of memory" belongs to the device if the exception that carries it is the device's. */
+static bool arose_on_device(const struct reading *reading, size_t line)
+{
+    static const char *const types[] = {"cuda", "hip::", "gpu", "thrust::system", "sycl", "cl::"};
+    const char *type = line ? strstr(reading->lines.items[line - 1], "an instance of") : NULL;
+    for (size_t i = 0; type && i < ARRAY_LEN(types); i++)
+        if (strcasestr(type, types[i]))
+            return true;
+    return false;
+}
+
 /* An allocator may give the size a little before or after the runtime gives up. */
 static bool is_absurd_nearby(struct rulebook *book, const struct reading *reading, size_t line)
 {
@@ -259,6 +317,8 @@ void reading_find(struct rulebook *book, const char *log, size_t length, size_t 
         if (rule->role == ROLE_CAUSE && rule->status == STATUS_OUT_OF_VRAM &&
             arose_in_pinning(&reading, line))
             finding->status = STATUS_OUT_OF_MEMORY;
+        if (rule->role == ROLE_VAGUE && arose_on_device(&reading, line))
+            finding->status = STATUS_OUT_OF_VRAM;
         if (rule->status == STATUS_OUT_OF_MEMORY || rule->status == STATUS_OUT_OF_VRAM)
             take_size(book, &reading, line, finding);
     } else {

@@ -94,7 +94,8 @@ static const struct rule lookalike[] = {
      "inotify.*(?:limit|no space|ENOSPC)|watch\\w*\\W+ENOSPC|ENOSPC.*\\bwatch|"
      "(?:watch|fsnotify).*no space left"},
     {ROLE_CAUSE, STATUS_ERROR, "a kernel table is full, not a disk",
-     "(?:semget|shmget|keyring|session key|keyctl|unshare|user namespace|create semaphores)"
+     "(?:semget|shmget|msgget|sem_open|mq_open|cgroup(?!.*\\bfile)|cpuset|bpf|keyring|session "
+     "key|keyctl|unshare|user namespace|create semaphores)"
      ".*(?:no space left|quota exceeded)|max_map_count"},
     {ROLE_CAUSE, STATUS_ERROR, "a service's quota, not this machine's",
      "\\b429\\b.*(?:quota|exhausted|rate.?limit|too many)|RateLimit(?:Error|Exceeded)|"
@@ -111,7 +112,16 @@ static const struct rule lookalike[] = {
      "array is too big|Maximum allowed (?:size|dimension) exceeded|negative (?:dimensions|length "
      "vectors)|alloc\\w*[^:;\\d]{0,25} -\\d{3,}|capacity overflow|integer overflow when "
      "calculating|Storage size calculation overflowed|more than 1EB|long vectors not supported|"
-     "makeslice: \\w+ out of range|invalid Array (?:size|dimensions)"},
+     "makeslice: \\w+ out of range|invalid Array (?:size|dimensions)|bad_array_new_length|"
+     "std::length_error|larger than max_size|NegativeArraySize|Invalid (?:typed )?array length|"
+     "Cannot create a string longer|cannot fit 'int' into|vector size (?:specified is too|cannot "
+     "be)|"
+     "exceeds maximum (?:supported|object) size|alloc\\w*\\b.{0,40}\\b1844674\\d{13}\\b|"
+     "invalid memory alloc request size|Invalid buffer size: [\\d.]+ [PE]"},
+    {ROLE_CAUSE, STATUS_ERROR, "a limit on the stack, not on memory",
+     "stack (?:space )?overflow(?!\\.com|s\\b)|C stack usage +\\d+ is too close|"
+     "Maximum call stack size|goroutine stack exceeds|stack level too deep"},
+    {ROLE_CAUSE, STATUS_ERROR, "a limit in ImageMagick's policy.xml", "cache resources exhausted"},
     {ROLE_CAUSE, STATUS_ERROR, "a limit of the GPU's design, not its memory",
      "out of resource: shared memory|too many resources requested for launch|"
      "uses too much shared (?:data|memory)|Shared memory size limit exceeded"},

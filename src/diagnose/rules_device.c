@@ -20,7 +20,8 @@ static const struct rule rules[] = {
     {ROLE_CAUSE, STATUS_INTERRUPTED, MEANS_FAULTY_DEVICE,
      "uncorrectable (?:ECC|NVLink)|ECC_?UNCORRECTABLE|NVLINK_?UNCORRECTABLE|fallen off the bus|"
      "GPU is lost|GPU_IS_LOST|GPU requires reset|Unable to determine the device handle for GPU|"
-     "Xid\\b.*: (?:48|63|64|74|79|94|95)\\b|HW Exception by GPU"},
+     "Xid\\b.*: (?:48|63|64|74|79|94|95)\\b|HW Exception by GPU|"
+     "\\bGPU Hang\\b|ECC error detected|double bit ECC"},
 
     /* Host memory, reported through a device's runtime. */
     {ROLE_CAUSE, STATUS_OUT_OF_MEMORY, NULL,
@@ -60,6 +61,18 @@ static const struct rule rules[] = {
      "Free memory on device .* is less than desired|MEM_OBJECT_ALLOCATION_FAILURE|"
      "OUT_OF_DEVICE_MEMORY|OutOfDeviceMemory|Out ?of ?(?:GPU|device|video) ?memory|"
      "Out of memory error on GPU|Error creating array \\w+: .*\\(2\\)"},
+    /* Vulkan, Metal, Direct3D, OpenGL, WebGPU, SYCL, OpenACC, OpenMP offload, ggml and TensorRT */
+    {ROLE_CAUSE, STATUS_OUT_OF_VRAM, NULL,
+     "vk(?:AllocateMemory|Create(?:Buffer|Image))\\W+failed\\W+-2\\b|"
+     "CommandBuffer(?:Callback)?ErrorOutOfMemory|\\[metal::malloc\\]|\\bGL_OUT_OF_MEMORY|"
+     "\\bwgpu\\b.*(?:out of memory|not enough "
+     "memory)|(?:ZE|UR|PI)_(?:RESULT_)?ERROR_OUT_OF_RESOURCES|"
+     "cl(?:CreateBuffer|Enqueue\\w+)\\b.{0,40}(?<![\\w.])-4\\b|cuMemAlloc\\w* returned error 2\\b|"
+     "Out of memory allocating \\d+ bytes of device|(?:CUDA|HIP|cudaError_t)(?: runtime)? "
+     "(?:error|failure)(?: code)?[ :=(#]+2\\b(?![.:]\\d)|"
+     "failed to allocate (?:CUDA|ROCm|Vulkan|SYCL|Metal)\\w* buffer|"
+     "\\[TRT\\].*(?:OutOfMemory|out of memory)|Cuda Runtime \\(out of memory|"
+     "CUDA_OUT_OF_MEMORY|OPTIX_ERROR_DEVICE_OUT_OF|System is out of GPU|NV_ERR_NO_MEMORY"},
     {ROLE_CAUSE, STATUS_OUT_OF_VRAM, NULL,
      "^(?!.*(?:space left|driver version|\\b(?:host|CPU|RAM|disk)\\b|Errno 12|Cannot allocate "
      "memory$))"

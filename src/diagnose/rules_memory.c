@@ -30,6 +30,22 @@ static const struct rule rules[] = {
      "memory)|ERR_WORKER_OUT_OF_MEMORY|"
      "Array buffer allocation failed|Allowed memory size of \\d+ bytes exhausted|NoMemoryError|"
      "System\\.OutOfMemoryException|: Heap exhausted|MATLAB:nomem|exceeds maximum array size pref"},
+    /* Lisp, Erlang, OCaml, Lua, Prolog, Racket, D, Nim, Ada, Dart, Mono and WebAssembly */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "^Heap exhausted|HEAP-EXHAUSTED|\\w+_alloc: Cannot (?:re)?allocate \\d+ bytes|"
+     "(?-i:\\bOut_of_memory\\b)|allocation failure during minor GC|not enough memory for heap|"
+     "GC Warning: Out of Memory|Too many heap sections|Garbage collector could not allocate|"
+     "(?-i:OutOfMemory(?:Exception|Defect)|error[.:] ?OutOfMemory|STORAGE_ERROR.*heap)|"
+     "Exhausted heap space|heap overflow\\W*$|Cannot enlarge memory arrays|Aborted\\(OOM\\)|"
+     "Fatal (?:\\w+ )?out of memory|Reached heap limit|mark-compacts near heap limit"},
+    /* Stata, SAS, IDL, Mathematica, GAP, Magma, PARI, Maple and solvers */
+    {ROLE_CAUSE, MEMORY, NULL,
+     "op\\. sys\\. refuses to provide memory|stopped processing .* insufficient memory|"
+     "Unable to allocate memory: to make array|No more memory available|"
+     "reached the pre-set memory limit|cannot extend the workspace|the PARI stack overflows|"
+     "User memory limit has been reached|CPLEX Error +1001|Gurobi\\w*(?: error)?\\W+(?:10001|Out "
+     "of)|"
+     "no memory available|(?-i:MEMORY_LIMIT_EXCEEDED)|Memory limit \\(\\w[\\w ]*\\) exceeded"},
     /* Fortran and MPI */
     {ROLE_CAUSE, MEMORY, NULL,
      "Allocation would exceed memory limit|Error allocating \\d+ bytes|insufficient virtual memory|"
@@ -88,6 +104,15 @@ static const struct rule rules[] = {
      "\\b(?:memory "
      "(?:re)?allocation|(?:[xs]?[mc]|re)alloc(?:\\(\\w*\\))?|posix_memalign|allocation)"
      "(?: of [\\w. ]{1,30})?:? (?:has )?(?:fail|error|problem|returned NULL)|Failed to reallocate"},
+    {ROLE_VAGUE, MEMORY, NULL,
+     "\\b(?:can ?n.?t|could ?n.?t|unable to|failed to) "
+     "(?:get|obtain|acquire|reserve|grow|commit|map) "
+     ".{0,30}\\b(?:memory|heap)\\b(?![ -](?:info|usage|size|stat|limit|map|type|prop))|"
+     "\\b(?:heap|memory) (?:space )?exhaust(?:ed|ion)|\\bmemory (?:overflow|shortage)|"
+     "\\b(?:needs?|requires?) more (?:memory|RAM)\\b|too little memory|\\bout of core\\W*$|"
+     "^(?=.*(?:error|fatal|abort)).*(?:\\black of (?:memory|RAM)|\\bno memory\\b(?! (?:leak|err))|"
+     "\\b(?:memory|RAM)\\b.{0,30}\\b(?:insufficient|not enough|too (?:small|low))|"
+     "\\b(?:required|requested|needed) (?:memory|RAM)\\b.{0,50}\\b(?:exceeds|available))"},
 };
 
 const struct rule_family rules_memory = {rules, ARRAY_LEN(rules)};

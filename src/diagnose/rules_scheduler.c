@@ -21,6 +21,19 @@ static const struct rule rules[] = {
     {ROLE_AFTERMATH, STATUS_CANCELLED, NULL, "(?-i)\\*\\*\\* STEP \\S+ (?:ON \\S+ )?CANCELLED AT"},
     {ROLE_VAGUE, STATUS_OUT_OF_MEMORY, NULL, "Exceeded (?:job|step) memory limit at some point"},
 
+    /* The daemons of Slurm, PBS and MPI lose a node, which is no fault of the task. */
+    {ROLE_CAUSE, STATUS_INTERRUPTED, "a node or its daemon failed",
+     "(?:ORTE|PRTE) has lost communication with|(?:ORTE|PRTE) daemon has unexpectedly failed|"
+     "daemon \\(pid \\d+\\) died unexpectedly|lost (?:its )?connection to (?:the )?(?:remote "
+     ")?daemon|"
+     "srun: error: .*(?:Task launch for .* failed.*(?:Communication|timed out|credential)|"
+     "Socket timed out on send/recv|Zero Bytes were transmitted|Unable to confirm allocation|"
+     "eio_handle_mainloop|Node \\S+ (?:not responding|failure))|"
+     "(?:slurm_receive_msgs?|slurm_load_jobs).*(?:timed out|Zero Bytes)|"
+     "Unable to contact slurm controller|Job credential (?:expired|revoked)|"
+     "Prolog (?:hung|failure|error) on node|(?:pbs_mom|MOM).*(?:restart|shut ?down|not "
+     "responding)"},
+
     /* PBS, Torque and Moab. The cgroups hook's line with nothing after the colon is also written
      * when page cache alone reached the limit. */
     {ROLE_AUTHORITY, STATUS_OUT_OF_MEMORY, NULL,
@@ -29,7 +42,8 @@ static const struct rule rules[] = {
      "exceeded memory allocation|Exit_status ?= ?-2[67]\\b"},
     {ROLE_VAGUE, STATUS_OUT_OF_MEMORY, NULL, "Cgroup mem(?:ory|sw)? limit exceeded"},
     {ROLE_AUTHORITY, STATUS_TIMEOUT, NULL,
-     "job killed: (?:walltime|p?cput)|exceeded (?:its |resource )?(?:wall ?(?:time|clock)|cput)\\b|"
+     "job violates .*wall ?clock|job killed: (?:walltime|p?cput)|exceeded (?:its |resource "
+     ")?(?:wall ?(?:time|clock)|cput)\\b|"
      "Exit[_ ]status ?[=:] ?-2[89]\\b"},
     {ROLE_AUTHORITY, STATUS_OUT_OF_STORAGE, NULL,
      "job killed: (?:jobfs|file|scratch)|exceeding jobfs"},
@@ -70,7 +84,10 @@ static const struct rule rules[] = {
      "oom-kill:constraint|\\bOOMKilled\\b(?!\\W+false)|killed by (?:the )?OOM.killer|result "
      "'oom-kill'|"
      "Container killed (?:due to memory|by YARN for exceeding)|running beyond \\w+ memory limits|"
-     "earlyoom.*sending SIG"},
+     "earlyoom.*sending SIG|systemd-oomd killed|oom_reaper: reaped|OOM killer terminated this|"
+     "(?:job|task|container) (?:was |has been )?(?:killed|terminated|held) (?:due to|for|because "
+     "of) "
+     "(?:\\w+ ){0,3}(?:memory|OOM)"},
     {ROLE_AUTHORITY, STATUS_OUT_OF_STORAGE, NULL,
      "low on resource: ephemeral|ephemeral local storage usage exceeds|disk usage exceeded "
      "request"},

@@ -41,6 +41,13 @@ struct usage {
 
 enum shortage { SHORT_OF_NOTHING, SHORT_OF_BYTES, SHORT_OF_INODES, SHORT_OF_QUOTA };
 
+/* The end of a file that the attempt wrote its messages to. */
+struct log_file {
+    char *path;
+    struct strbuf tail;
+    bool is_output; /* it took standard output alone, so it may be mostly data */
+};
+
 /* Strings are borrowed, and NULL where there is none. */
 struct evidence {
     int exit_code;   /* -1: not known, or ended by a signal */
@@ -66,6 +73,8 @@ struct evidence {
     size_t log_length;
     const char *output; /* the end of standard output, where some programs report failure */
     size_t output_length;
+    const struct log_file *files; /* the latest first */
+    size_t file_count;
 };
 
 enum confidence { CONFIDENCE_CERTAIN, CONFIDENCE_LIKELY, CONFIDENCE_LOW };
