@@ -118,9 +118,6 @@ static const struct rule lookalike[] = {
      "be)|"
      "exceeds maximum (?:supported|object) size|alloc\\w*\\b.{0,40}\\b1844674\\d{13}\\b|"
      "invalid memory alloc request size|Invalid buffer size: [\\d.]+ [PE]"},
-    {ROLE_CAUSE, STATUS_ERROR, "a limit on the stack, not on memory",
-     "stack (?:space )?overflow(?!\\.com|s\\b)|C stack usage +\\d+ is too close|"
-     "Maximum call stack size|goroutine stack exceeds|stack level too deep"},
     {ROLE_CAUSE, STATUS_ERROR, "a limit in ImageMagick's policy.xml", "cache resources exhausted"},
     {ROLE_CAUSE, STATUS_ERROR, "a limit of the GPU's design, not its memory",
      "out of resource: shared memory|too many resources requested for launch|"

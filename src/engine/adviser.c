@@ -31,9 +31,7 @@ static bool can_stretch(const struct campaign *campaign)
 {
     const struct spec *spec = campaign->spec;
     return spec->on == ON_LOCAL && !spec->no_stretch && campaign->caps.mem_bytes &&
-           !recipe_uses(campaign->recipe, "mem") && !recipe_uses(campaign->recipe, "mem_mb") &&
-           !recipe_uses(campaign->recipe, "mem_gb") &&
-           !(sizer_moves(campaign->sizer, "mem") & MOVES_COMMAND);
+           !campaign_passes_mem(campaign);
 }
 
 static const struct history *history_of(const struct adviser *adviser, uint32_t task)

@@ -87,5 +87,7 @@ void campaign_remember(struct campaign *campaign);
 /* The campaign, and one task of it, as policy/retry.h takes them. The case borrows the zeroed
  * `sizing`, which the caller frees. */
 struct recovery campaign_recovery(const struct campaign *campaign);
+/* Whether the memory limit, or a value made from it, reaches the command by a placeholder. */
+bool campaign_passes_mem(const struct campaign *campaign);
 struct retry_case campaign_retry_case(const struct campaign *campaign, uint32_t task,
                                       struct sizing *sizing);

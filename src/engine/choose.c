@@ -8,6 +8,13 @@
 #include "policy/resume.h"
 #include "runner/stamp.h"
 
+bool campaign_passes_mem(const struct campaign *campaign)
+{
+    return recipe_uses(campaign->recipe, "mem") || recipe_uses(campaign->recipe, "mem_mb") ||
+           recipe_uses(campaign->recipe, "mem_gb") ||
+           (sizer_moves(campaign->sizer, "mem") & MOVES_COMMAND);
+}
+
 struct recovery campaign_recovery(const struct campaign *campaign)
 {
     return (struct recovery){
@@ -16,6 +23,9 @@ struct recovery campaign_recovery(const struct campaign *campaign)
         .site = campaign->site,
         .reserve = {.mem_bytes = campaign->reserve.mem_bytes, .time_s = campaign->reserve.time_s},
         .command_hash = campaign->command_hash,
+        .program_hash = campaign->program_hash,
+        .program_text = recipe_text(campaign->recipe),
+        .command_gets_mem = campaign_passes_mem(campaign),
         .first_runner = UINT32_MAX,
     };
 }

@@ -5,11 +5,15 @@
 
 #include "base/show.h"
 #include "engine/veterans.h"
+#include "policy/ladder.h"
 #include "policy/relation.h"
 
 enum { KEPT = FORECAST_MAX_SAMPLES, NO_FEATURE = -1, GUESS_FROM = 64, ANSWERS = 4096 };
 enum { FEW = 32 }; /* veterans teach until so many listed tasks have ended */
 
+enum { FLOORS = 32 };
+
+#define UNSEEN_STEP 1.5 /* a need that was not measured is taken as this much above what failed */
 #define TIME_RISK 0.005
 #define LIBRARIES_BYTES (64 * MIB) /* mapped by any program, and shared with the others */
 #define X_STEP 0.004               /* in logs: tasks this alike get one answer */
@@ -30,6 +34,12 @@ struct teacher {
     bool falls;     /* use falls as the feature rises */
     double typical; /* of the feature, for a task that lacks it */
     double largest; /* use */
+    /* A task of at least this x gets at least this much: one such was killed with less, for memory
+     * that its peak did not show. */
+    struct floor {
+        double x, bytes;
+    } floors[FLOORS];
+    size_t floor_count;
 
     /* Answers since the last news, so that a million tasks cost no more than a thousand. */
     struct answer {
@@ -143,6 +153,65 @@ static double seconds_of(const struct attempt *attempt)
     return fmax(attempt->usage.elapsed_s, 0.001);
 }
 
+/* The largest limit under which the attempt, or one that led up to it, ran out of memory. */
+static int64_t most_that_failed(const struct attempt *attempt)
+{
+    int64_t most_bytes = 0;
+    for (const struct attempt *at = attempt;
+         at && (at == attempt || at->status != STATUS_OK) &&
+         at->origin->command_hash == attempt->origin->command_hash &&
+         at->origin->program_hash == attempt->origin->program_hash;
+         at = at->previous)
+        if (at->status == STATUS_OUT_OF_MEMORY && !ladder_notes(at)->used_worker &&
+            (at == attempt || at->request.mem_bytes < attempt->request.mem_bytes))
+            most_bytes = MAX(most_bytes, at->request.mem_bytes);
+    return most_bytes;
+}
+
+/* What a task needs if it failed under a limit that its peak does not explain, as with files in
+ * tmpfs, a brief spike or a heap that is sized from the limit. Else 0. */
+static double unseen_need(const struct attempt *attempt)
+{
+    int64_t failed_bytes = most_that_failed(attempt);
+    if (!failed_bytes || failed_bytes < attempt->usage.peak_mem_bytes)
+        return 0;
+    double step = UNSEEN_STEP * (double)failed_bytes;
+    return attempt->status == STATUS_OK ? fmin(step, (double)attempt->request.mem_bytes) : step;
+}
+
+static bool was_killed(const struct attempt *attempt)
+{
+    return attempt && attempt->status == STATUS_OUT_OF_MEMORY && attempt->request.mem_bytes &&
+           ladder_notes(attempt)->confidence == CONFIDENCE_CERTAIN &&
+           !ladder_notes(attempt)->used_worker;
+}
+
+static double floor_at(const struct teacher *teacher, double x)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < teacher->floor_count; i++)
+        if (teacher->floors[i].x <= x)
+            bytes = fmax(bytes, teacher->floors[i].bytes);
+    return bytes;
+}
+
+static void add_floor(struct teacher *teacher, double x, double bytes)
+{
+    if (teacher->which != RESOURCE_MEM || bytes <= floor_at(teacher, x))
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < teacher->floor_count; i++)
+        if (teacher->floors[i].x < x || teacher->floors[i].bytes > bytes)
+            teacher->floors[kept++] = teacher->floors[i];
+    if (kept == FLOORS) { /* one floor then stands for two */
+        kept--;
+        x = fmin(x, teacher->floors[kept].x);
+        bytes = fmax(bytes, teacher->floors[kept].bytes);
+    }
+    teacher->floors[kept] = (struct floor){x, bytes};
+    teacher->floor_count = kept + 1;
+}
+
 /* A limit that left no room for a mapped index would have the task read it over and over.
  * Under --spill, what is on the device now may be in host memory on a smaller card. */
 static double use_of(const struct teacher *teacher, const struct attempt *attempt)
@@ -155,7 +224,7 @@ static double use_of(const struct teacher *teacher, const struct attempt *attemp
         bytes += usage->mapped_bytes;
     if (teacher->campaign->spec->spill.text && attempt->request.gpus)
         bytes += usage->peak_vram_bytes > 0 ? usage->peak_vram_bytes : attempt->request.vram_bytes;
-    return (double)bytes;
+    return fmax((double)bytes, unseen_need(attempt));
 }
 
 static size_t kept_count(const struct teacher *teacher)
@@ -207,6 +276,7 @@ static void learn(struct teacher *teacher, const struct outcome *outcome, size_t
 {
     struct sample sample = sample_for(teacher, outcome);
     teacher->largest = fmax(teacher->largest, sample.y);
+    add_floor(teacher, sample.x, unseen_need(outcome->attempt));
     learner_add(teacher->learner, sample, known_at_start);
 }
 
@@ -220,8 +290,25 @@ static void renew_answers(struct teacher *teacher)
     teacher->is_brief = teacher->count >= KEPT && seconds < KEPT * BRIEF_S;
 }
 
+/* Of a task that has not succeeded, only a kill is believed: a message may speak of a limit of the
+ * program's own. One that was measured near its limit is a large task, and no sign of a blind spot.
+ */
+static void heed_kill(struct teacher *teacher, const struct task *task, const struct attempt *last)
+{
+    if (task && was_killed(last) && last->usage.peak_mem_bytes < last->request.mem_bytes / 2 &&
+        last->origin->command_hash == teacher->campaign->command_hash)
+        add_floor(teacher, x_of(teacher, task), unseen_need(last));
+}
+
 static void relearn(struct teacher *teacher)
 {
+    const struct campaign *campaign = teacher->campaign;
+    teacher->floor_count = 0;
+    for (uint32_t i = 0; i < campaign->ledger->count; i++) {
+        const struct history *history = ledger_at(campaign->ledger, i);
+        if (history->status == STATUS_OUT_OF_MEMORY)
+            heed_kill(teacher, tasklist_find(&campaign->tasks, history->id), history->last);
+    }
     learner_free(&teacher->learner);
     teacher->learner = learner_new(&learn_defaults);
     for (size_t i = 0; i < kept_count(teacher); i++)
@@ -336,6 +423,9 @@ void teacher_add(struct teacher *teacher, uint32_t task, const struct attempt *s
 
 void teacher_exceeded(struct teacher *teacher, uint32_t task, double amount, double seconds)
 {
+    const struct task *item = &teacher->campaign->tasks.items[task];
+    const struct history *history = ledger_find(teacher->campaign->ledger, item->id);
+    heed_kill(teacher, item, history ? history->last : NULL);
     learner_exceeded(teacher->learner, task,
                      sample_of(teacher_x(teacher, task), amount, fmax(seconds, 0.001)));
     teacher->edition++;
@@ -369,7 +459,7 @@ static struct advice ask(const struct teacher *teacher, const struct question *q
                : learner_within_risk(teacher->learner, question, TIME_RISK);
 }
 
-struct advice teacher_advise(struct teacher *teacher, const struct question *question)
+static struct advice ask_or_recall(struct teacher *teacher, const struct question *question)
 {
     if (question->exceeded > 0)
         return ask(teacher, question);
@@ -382,6 +472,13 @@ struct advice teacher_advise(struct teacher *teacher, const struct question *que
         *answer = (struct answer){key, teacher->edition, ask(teacher, &rounded)};
     }
     return answer->advice;
+}
+
+struct advice teacher_advise(struct teacher *teacher, const struct question *question)
+{
+    struct advice advice = ask_or_recall(teacher, question);
+    advice.request = fmax(advice.request, floor_at(teacher, question->x));
+    return advice;
 }
 
 /* A task that shows the feature's unit. NULL if no formula could follow the feature. */
@@ -398,6 +495,15 @@ static const struct task *task_with_feature(const struct teacher *teacher)
     return task;
 }
 
+static void add_example(const struct teacher *teacher, const struct outcome *outcome,
+                        bool has_feature, struct lesson *lesson)
+{
+    double x = has_feature ? feature_of(teacher, outcome->task) : 1;
+    *ARRAY_PUSH(lesson->examples, lesson->count) =
+        (struct example){isnan(x) ? EXAMPLE_NO_X : x, use_of(teacher, outcome->attempt),
+                         seconds_of(outcome->attempt), (double)outcome->attempt->request.mem_bytes};
+}
+
 void teacher_lesson(const struct teacher *teacher, struct lesson *lesson)
 {
     const struct campaign *campaign = teacher->campaign;
@@ -408,11 +514,17 @@ void teacher_lesson(const struct teacher *teacher, struct lesson *lesson)
         lesson->feature =
             sizer_feature_as_number(campaign->sizer, (size_t)teacher->feature, task, &facts);
     }
-    for (size_t i = 0; i < kept_count(teacher); i++) {
-        const struct outcome *outcome = outcome_at(teacher, i);
-        double x = task ? feature_of(teacher, outcome->task) : 1;
-        *ARRAY_PUSH(lesson->examples, lesson->count) = (struct example){
-            isnan(x) ? EXAMPLE_NO_X : x, use_of(teacher, outcome->attempt),
-            seconds_of(outcome->attempt), (double)outcome->attempt->request.mem_bytes};
+    for (size_t i = 0; i < kept_count(teacher); i++)
+        add_example(teacher, outcome_at(teacher, i), task != NULL, lesson);
+    /* A formula from the survivors alone would advise what the others were killed with. */
+    for (uint32_t i = 0; lesson->count && lesson->count < 2 * KEPT && i < campaign->ledger->count;
+         i++) {
+        const struct history *history = ledger_at(campaign->ledger, i);
+        if (!was_killed(history->last) ||
+            history->last->origin->command_hash != campaign->command_hash)
+            continue;
+        struct outcome killed = {tasklist_find(&campaign->tasks, history->id), history->last};
+        if (killed.task)
+            add_example(teacher, &killed, task != NULL, lesson);
     }
 }

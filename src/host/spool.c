@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "host/storage.h"
+#include "model/jvm.h"
 
 enum { CHUNK_BYTES = 65536 };
 
@@ -78,9 +79,10 @@ static void keep_tail(struct spool *spool, const char *bytes, size_t length)
 size_t spool_pump(struct spool *spool)
 {
     char chunk[CHUNK_BYTES];
-    ssize_t got = read(spool->read_fd, chunk, sizeof chunk);
-    if (got <= 0)
+    ssize_t taken = read(spool->read_fd, chunk, sizeof chunk);
+    if (taken <= 0)
         return 0;
+    ssize_t got = (ssize_t)jvm_drop_notices(chunk, (size_t)taken);
     if (spool->echo)
         fd_write_all(STDOUT_FILENO, chunk, got);
     spool->total_bytes += got;
@@ -88,7 +90,7 @@ size_t spool_pump(struct spool *spool)
         !((spool->file_fd >= 0 || make_file(spool)) && fd_write_all(spool->file_fd, chunk, got)))
         give_up(spool);
     keep_tail(spool, chunk, got);
-    return got;
+    return taken;
 }
 
 struct capture spool_end(struct spool *spool)

@@ -1,5 +1,5 @@
-/* lesson: the latest successful tasks of a campaign, beside the feature that best predicts their
- * memory. It is all that the learned relation is drawn from. */
+/* lesson: the latest successful tasks of a campaign, and those killed for memory, beside the
+ * feature that best predicts their memory. It is all that the learned relation is drawn from. */
 #pragma once
 
 #include "base/str.h"

@@ -74,18 +74,21 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Scales the curve to lie above all but one example in a hundred. Returns what it reserves. */
+/* Scales the curve to lie above all but one example in a hundred, and above every one that needed
+ * its whole limit. Returns what it reserves. */
 static double raise_to_cover(const struct lesson *lesson, struct curve *curve)
 {
     AUTO(ptr_free) double *ratios = xcalloc(lesson->count, sizeof *ratios);
-    double reserved = 0;
+    double reserved = 0, least = 0;
     for (size_t i = 0; i < lesson->count; i++) {
         const struct example *e = &lesson->examples[i];
         ratios[i] = e->need_bytes / fmax(curve_at(curve, e->x), 1);
+        if (e->request_bytes > 0 && e->need_bytes >= e->request_bytes)
+            least = fmax(least, ratios[i]);
         reserved += curve_at(curve, e->x) * e->seconds;
     }
     qsort(ratios, lesson->count, sizeof *ratios, compare_doubles);
-    double scale = MARGIN * ratios[lesson->count - 1 - lesson->count / 100];
+    double scale = MARGIN * fmax(ratios[lesson->count - 1 - lesson->count / 100], least);
     curve->base *= scale;
     curve->factor *= scale;
     return reserved * scale;

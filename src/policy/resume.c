@@ -110,6 +110,29 @@ static const char *new_hope(const struct recovery *recovery, const struct resume
     }
 }
 
+/* Whether --retry-failed may repeat the last request. A shortage would only come again, unless
+ * the command has changed. */
+static bool may_repeat(const struct recovery *recovery, const struct attempt *last,
+                       const struct decision *decision)
+{
+    return !retry_would_recur(last) || !retry_is_unchanged(recovery, last) ||
+           !pairs_equal(&decision->shrunk, &ladder_notes(last)->shrunk);
+}
+
+/* If the task has used all its attempts, makes that the decision. Only a task that would otherwise
+ * run unasked proposes more. */
+static bool is_out_of_attempts(const struct recovery *recovery, const struct history *history,
+                               bool proposes, struct decision *decision)
+{
+    long long allowed = recovery->caps->attempts, used = retry_attempts_used(history);
+    if (allowed <= 0 || used < allowed || !status_is_failure(history->last->status))
+        return false;
+    decision->verb = proposes ? NEXT_PROPOSE : NEXT_NOTHING;
+    str_set(&decision->flag, proposes ? str_printf("--attempts %lld", used + 1) : NULL);
+    str_set(&decision->reason, str_printf("it has used all that --attempts %lld allows", allowed));
+    return true;
+}
+
 static void run_anyway(struct decision *decision, const struct attempt *last, const char *reason)
 {
     decision->verb = NEXT_RETRY;
@@ -138,13 +161,15 @@ static void carry_on(const struct recovery *recovery, const struct resume_case *
     struct retry_case recorded = with_recorded_step(&task->task);
     struct recovery afresh = *recovery;
     afresh.first_runner = UINT32_MAX;
+    recorded.insists = recovery->spec->retry_failed;
     retry_decide(&afresh, &recorded, decision);
 
     const char *hope = decision->verb == NEXT_RETRY ? NULL : new_hope(recovery, task);
-    bool forced = !hope && decision->verb != NEXT_RETRY && recovery->spec->retry_failed;
+    bool forced = !hope && decision->verb != NEXT_RETRY && recovery->spec->retry_failed &&
+                  may_repeat(recovery, history->last, decision);
     if (decision->verb == NEXT_WAIT && task->disk_has_room)
         hope = "there is room on the disk again";
-    if (hope || forced)
+    if ((hope || forced) && !is_out_of_attempts(recovery, history, hope != NULL, decision))
         run_anyway(decision, history->last, hope ? hope : "--retry-failed was given");
     if (decision->verb != NEXT_RETRY)
         return;

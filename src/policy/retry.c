@@ -4,6 +4,7 @@
 
 #include "base/show.h"
 #include "policy/ladder.h"
+#include "policy/ownlimit.h"
 
 /* How often one run repeats a request after endings that were not the task's doing. */
 enum { REPEATS_IN_A_RUN = 3 };
@@ -157,6 +158,75 @@ static int64_t most_mem_that_failed(const struct history *history)
     return most_bytes;
 }
 
+bool retry_would_recur(const struct attempt *attempt)
+{
+    return attempt->status == STATUS_OUT_OF_VRAM ||
+           (attempt->status == STATUS_OUT_OF_MEMORY && attempt->request.mem_bytes) ||
+           (attempt->status == STATUS_TIMEOUT && attempt->request.time_s);
+}
+
+bool retry_is_unchanged(const struct recovery *recovery, const struct attempt *attempt)
+{
+    return attempt->origin->command_hash == recovery->command_hash &&
+           (!recovery->program_hash || attempt->origin->program_hash == recovery->program_hash);
+}
+
+/* Whether the attempt before the last met the same limit with less memory, and used about as much.
+ */
+static bool step_was_useless(const struct deciding *d, const struct own_limit *limit)
+{
+    const struct attempt *last = d->last,
+                         *before = ladder_counted(d->task->history, last->previous);
+    if (!before || before->status != STATUS_OUT_OF_MEMORY ||
+        before->request.mem_bytes >= last->request.mem_bytes ||
+        ladder_notes(before)->confidence == CONFIDENCE_CERTAIN ||
+        !retry_is_unchanged(d->recovery, before))
+        return false;
+    AUTO(own_limit_free)
+    struct own_limit met = own_limit_find(ladder_notes(before)->detail, d->recovery->program_text);
+    int64_t peak_bytes = before->usage.peak_mem_bytes;
+    return str_equal(met.name, limit->name) &&
+           (limit->setting || last->usage.peak_mem_bytes <= peak_bytes + peak_bytes / 8 + 16 * MIB);
+}
+
+/* Ends a climb that the program's own limit makes useless. */
+static void heed_own_limit(const struct deciding *d)
+{
+    const struct recovery *recovery = d->recovery;
+    const struct attempt_notes *notes = ladder_notes(d->last);
+    struct decision *decision = d->decision;
+    if (notes->confidence == CONFIDENCE_CERTAIN || d->task->insists ||
+        !retry_is_unchanged(recovery, d->last))
+        return;
+    AUTO(own_limit_free)
+    struct own_limit limit = own_limit_find(notes->detail, recovery->program_text);
+    bool gets_mem = recovery->command_gets_mem ||
+                    (recovery->program_text && strstr(recovery->program_text, "SNUG_MEM"));
+    if (!limit.name || (gets_mem && !limit.setting))
+        return;
+    bool may_grow = decision->verb == NEXT_RETRY;
+    if (!step_was_useless(d, &limit) && (may_grow || !limit.setting))
+        return;
+    if (limit.setting || !limit.follows_mem) {
+        decision->request = d->last->request;
+        decide(decision, NEXT_NOTHING,
+               str_printf("more memory does not help, since the program's own limit is %s: %s",
+                          limit.setting ? limit.setting : limit.name, limit.remedy));
+    } else if (may_grow) {
+        /* Either the limit is set out of sight, or one allocation is far larger than the heap. */
+        int64_t most_bytes = route_largest(&d->routing, &d->last->request, RESOURCE_MEM);
+        decision->request.mem_bytes = MIN(recovery->caps->mem_bytes, most_bytes);
+        str_set(&decision->reason,
+                str_printf("it used no more with more memory, so the next step is the last: %s",
+                           show_bytes(decision->request.mem_bytes).text));
+    } else {
+        decide(decision, NEXT_NOTHING,
+               str_printf("more memory did not help: either %s is set for it, or it asked for more "
+                          "than --max-mem in one piece",
+                          limit.name));
+    }
+}
+
 static void after_memory(const struct deciding *d)
 {
     const struct spec *spec = d->recovery->spec;
@@ -169,6 +239,7 @@ static void after_memory(const struct deciding *d)
     }
     int64_t need = MAX(ladder_notes(d->last)->need_bytes, d->last->usage.peak_mem_bytes);
     grow_limit(d, RESOURCE_MEM, most_mem_that_failed(d->task->history), need);
+    heed_own_limit(d);
 }
 
 /* A larger share, then the whole card, then a larger card. */
@@ -357,12 +428,17 @@ static bool uses_an_attempt(const struct attempt *attempt)
     return status_is_failure(attempt->status) && !blames_worker(attempt);
 }
 
+int64_t retry_attempts_used(const struct history *history)
+{
+    int64_t used = 0;
+    for (const struct attempt *at = history->last; ladder_counted(history, at); at = at->previous)
+        used += uses_an_attempt(at);
+    return used;
+}
+
 static void hold_to_attempts(const struct deciding *d)
 {
-    const struct history *history = d->task->history;
-    int64_t allowed = d->recovery->caps->attempts, used = 0;
-    for (const struct attempt *at = d->last; ladder_counted(history, at); at = at->previous)
-        used += uses_an_attempt(at);
+    int64_t allowed = d->recovery->caps->attempts, used = retry_attempts_used(d->task->history);
     if (allowed > 0 && used >= allowed && uses_an_attempt(d->last))
         propose(d->decision, str_printf("--attempts %lld", (long long)used + 1),
                 str_printf("it has used all that --attempts %lld allows", (long long)allowed));

@@ -18,7 +18,10 @@ struct recovery {
     const struct budget *budget; /* with the failed attempt charged and released; NULL: none */
     struct request reserve;      /* what a scheduler job adds to mem and time; else zeroed */
     uint64_t command_hash;       /* of the command as it is now */
-    uint32_t first_runner;       /* the attempts of this runner and later ones are "this run" */
+    uint64_t program_hash;       /* of its program and scripts as they are now; 0: not known */
+    const char *program_text;    /* the command with its environment and scripts, or NULL */
+    bool command_gets_mem; /* a placeholder gives it the memory limit, or a value made from that */
+    uint32_t first_runner; /* the attempts of this runner and later ones are "this run" */
 };
 
 /* What holds for one task. Zeroed fields are fine. */
@@ -29,12 +32,19 @@ struct retry_case {
     const struct sizing *sizing;
     /* Under `auto`: the next mem_bytes or time_s that what was learned suggests, or 0. */
     int64_t learned_mem_bytes, learned_time_s;
+    bool insists; /* the user asks for more even where more has not helped */
 };
 
 /* The history's last attempt has ended. Overwrites *decision, which the caller frees. `request`
  * is always set, and `reason` is unless the attempt was ok. */
 void retry_decide(const struct recovery *recovery, const struct retry_case *task,
                   struct decision *decision);
+/* How many of the task's attempts count towards --attempts. */
+int64_t retry_attempts_used(const struct history *history);
+/* Whether the attempt ran short under its request, so that the same request would fail again. */
+bool retry_would_recur(const struct attempt *attempt);
+/* Whether the attempt ran the command and the scripts as they are now. */
+bool retry_is_unchanged(const struct recovery *recovery, const struct attempt *attempt);
 /* For an attempt, first or later, that budget_allows() answered with BUDGET_NO. */
 void retry_over_budget(const struct recovery *recovery, const struct request *request,
                        struct decision *decision);

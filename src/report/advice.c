@@ -47,10 +47,19 @@ static void advise_on_failures(struct adviser *adviser)
     if (adviser->audience == FOR_OWNER)
         add_step(adviser, paste_reader(digest->ledger, "explain", example->id),
                  "to look into a failure");
-    const struct strvec flags = {(char *[]){"--retry-failed", NULL}, 1};
-    add_step(adviser, run_again(adviser, example, &flags),
-             "to retry what failed%s%s, once the cause is mended",
-             *whereabouts(adviser) ? " with --retry-failed" : "", whereabouts(adviser));
+    const struct header *latest = digest->ledger->latest;
+    AUTO(strvec_free) struct strvec flags = {0};
+    strvec_push(&flags, "--retry-failed");
+    if (latest && latest->caps.attempts > 0 && digest->most_attempts >= latest->caps.attempts) {
+        strvec_push(&flags, "--attempts");
+        strvec_take(&flags, str_printf("%lld", (long long)digest->most_attempts + 1));
+    }
+    AUTO(str_free) char *added = strvec_join(&flags, " ");
+    bool in_script = *whereabouts(adviser);
+    add_step(adviser, run_again(adviser, example, &flags), "to retry what failed%s%s%s, once %s",
+             in_script ? " with " : "", in_script ? added : "", whereabouts(adviser),
+             digest->still_short == digest->hopeless ? "the command or its script is changed"
+                                                     : "the cause is mended");
 }
 
 static char *cost_text(const struct proposal *proposal)

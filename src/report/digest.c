@@ -5,6 +5,7 @@
 
 #include "model/cause.h"
 #include "policy/budget.h"
+#include "policy/retry.h"
 #include "policy/route.h"
 
 enum { MAX_CAUSES = 2000, MAX_PROPOSALS = 20 };
@@ -138,6 +139,14 @@ static void add_success(struct digest *digest, const struct standing *standing)
         tally(&digest->with_errors, &digest->with_errors_example, standing);
 }
 
+static void add_hopeless(struct digest *digest, const struct standing *standing)
+{
+    tally(&digest->hopeless, &digest->hopeless_example, standing);
+    digest->still_short += standing->last && retry_would_recur(standing->last);
+    if (standing->history)
+        digest->most_attempts = MAX(digest->most_attempts, retry_attempts_used(standing->history));
+}
+
 static void add_outlook(struct digest *digest, const struct standing *standing)
 {
     const struct decision *decision = standing->decision;
@@ -156,7 +165,7 @@ static void add_outlook(struct digest *digest, const struct standing *standing)
     else if (verb == NEXT_RETRY || verb == NEXT_WAIT || !status_is_failure(standing->status))
         tally(&digest->left, &digest->left_example, standing);
     else
-        tally(&digest->hopeless, &digest->hopeless_example, standing);
+        add_hopeless(digest, standing);
     digest->short_of_room += verb == NEXT_WAIT;
 }
 

@@ -33,7 +33,9 @@ struct digest {
     size_t left;        /* those that repeating the command would start */
     size_t waiting;     /* for another campaign's result */
     size_t short_of_room;
-    size_t hopeless; /* failures that no flag helps */
+    size_t hopeless;    /* failures that no flag helps */
+    size_t still_short; /* of those, shortages, which --retry-failed does not repeat as they were */
+    int64_t most_attempts; /* that any of those failures has used */
     struct standing with_errors_example, left_example, waiting_example, hopeless_example;
     struct cause *causes; /* after digest_finish: by status, the commonest first */
     size_t cause_count;

@@ -5,34 +5,21 @@
 #include "base/file.h"
 #include "host/gpu.h"
 
-static const char *const thread_variables[] = {
-    "OMP_NUM_THREADS",     "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",   "BLIS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",    "JULIA_NUM_THREADS", "RAYON_NUM_THREADS",
-};
-
-/* PBS, and an outer snug, set thread counts to the cores of the whole job. That is not the
- * user's wish for each task. */
-static bool set_by_user(const char *name)
+void surroundings_read(struct surroundings *around, const char *program_text)
 {
-    const char *value = getenv(name);
-    return value && *value && !str_equal(value, getenv("SNUG_CPUS")) &&
-           !(getenv("PBS_JOBID") && str_equal(value, getenv("NCPUS")));
-}
-
-void surroundings_read(struct surroundings *around, const struct strvec *command)
-{
-    for (size_t i = 0; i < ARRAY_LEN(thread_variables); i++)
-        if (!set_by_user(thread_variables[i]))
-            strvec_push(&around->thread_names, thread_variables[i]);
     AUTO(str_free) char *installed = path_find_program("singularity", NULL);
-    AUTO(str_free) char *line = strvec_join(command, " ");
-    around->singularity = installed || strstr(line, "singularity");
-    around->amd = gpus_may_be_amd();
-}
-
-void surroundings_free(struct surroundings *around)
-{
-    strvec_free(&around->thread_names);
+    const char *omp = strstr(program_text, "OMP_NUM_THREADS");
+    /* In a shell, $OMP_NUM_THREADS only reads it. */
+    while (omp && omp > program_text && strchr("${", omp[-1]))
+        omp = strstr(omp + 1, "OMP_NUM_THREADS");
+    *around = (struct surroundings){
+        .sets_omp = omp != NULL,
+        .singularity = installed || strstr(program_text, "singularity"),
+        .no_eval = strstr(program_text, "--no-eval") || strstr(program_text, "--compat ") ||
+                   strstr(program_text, "_NO_EVAL=") || getenv("APPTAINER_NO_EVAL") ||
+                   getenv("APPTAINER_COMPAT"),
+        .amd = gpus_may_be_amd(),
+    };
 }
 
 /* 0 removes the variable, so that a value from an outer snug cannot pass for ours. */
@@ -75,9 +62,6 @@ void environment_add_process(struct pairs *env, const struct surroundings *aroun
                              const struct request *request, const struct grant *grant,
                              double spill_fraction)
 {
-    AUTO(str_free) char *threads = str_printf("%d", request->cpus);
-    for (size_t i = 0; i < around->thread_names.count; i++)
-        pairs_set(env, around->thread_names.items[i], threads);
     if (!request->gpus)
         pairs_set(env, "CUDA_VISIBLE_DEVICES", "");
     if (!request->gpus && around->amd)
@@ -96,6 +80,24 @@ static void list_one(struct strvec *changes, const char *prefix, const struct pa
     if (variable->value)
         stpcpy(stpcpy(end, "="), variable->value);
     strvec_take(changes, change);
+}
+
+/* Apptainer puts each value in double quotes, escaping only those, and has a shell evaluate it.
+ * Told not to, it would keep our backslashes, so there the plain variable has to do. */
+static char *container_value(const char *value, bool no_eval)
+{
+    static const char special[] = "$`\\";
+    if (!value || !strpbrk(value, special))
+        return str_dup(value);
+    if (no_eval)
+        return NULL;
+    struct strbuf escaped = {0};
+    for (const char *at = value; *at; at++) {
+        if (strchr(special, *at))
+            strbuf_putc(&escaped, '\\');
+        strbuf_putc(&escaped, *at);
+    }
+    return strbuf_take(&escaped);
 }
 
 /* With both of its names set, JAX uses the CPU. Only --env sets the older one, so that wins. */
@@ -121,8 +123,10 @@ void environment_list(const struct pairs *env, const struct surroundings *around
         if (str_equal(variable->name, "PATH") || str_starts(variable->name, "APPTAINER") ||
             str_starts(variable->name, "SINGULARITY"))
             continue;
-        list_one(changes, "APPTAINERENV_", variable);
+        AUTO(str_free) char *value = container_value(variable->value, around->no_eval);
+        const struct pair copy = {variable->name, value};
+        list_one(changes, "APPTAINERENV_", &copy);
         if (around->singularity)
-            list_one(changes, "SINGULARITYENV_", variable);
+            list_one(changes, "SINGULARITYENV_", &copy);
     }
 }

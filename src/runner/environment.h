@@ -7,20 +7,21 @@
 
 /* What stays the same for every task: learned once, from snug's own environment. */
 struct surroundings {
-    struct strvec thread_names; /* the thread counts that the user did not set */
-    bool singularity;           /* containers may be run by Apptainer's predecessor */
-    bool amd;                   /* there may be GPUs that have a variable of their own */
+    bool sets_omp;    /* the command or one of its scripts sets OMP_NUM_THREADS */
+    bool no_eval;     /* Apptainer may have been told not to evaluate variables */
+    bool singularity; /* containers may be run by Apptainer's predecessor */
+    bool amd;         /* there may be GPUs that have a variable of their own */
 };
 
-void surroundings_read(struct surroundings *around, const struct strvec *command);
-void surroundings_free(struct surroundings *around);
+/* `program_text` is as runner/program.h gives it. */
+void surroundings_read(struct surroundings *around, const char *program_text);
 
 /* Each of these sets variables in `env`, where a NULL value removes one. A later call wins. */
 
 /* SNUG_ID and its kin, which differ from task to task. */
 void environment_add_task(struct pairs *env, const struct template_values *values,
                           int64_t gpu_memory_bytes);
-/* What a process reads once, as it starts: thread counts, devices and unified memory. */
+/* What a process reads once, as it starts: devices and unified memory. */
 void environment_add_process(struct pairs *env, const struct surroundings *around,
                              const struct request *request, const struct grant *grant,
                              double spill_fraction);

@@ -37,6 +37,7 @@ struct flight {
     double launched_s;
 
     struct tenancy tenancy;
+    struct logs *logs; /* or NULL */
 
     /* While it waits for a process: */
     struct slot *slot;

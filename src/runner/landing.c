@@ -37,6 +37,8 @@ static void judge(struct flight *flight, struct evidence *evidence)
     }
     if (evidence->shortage && !evidence->shortage_path) /* a log could not be written */
         evidence->shortage_path = spec_of(flight)->dir;
+    if (diagnose_reads_logs(evidence))
+        logs_read(flight->logs, evidence);
     diagnose(diagnoser, evidence, &flight->verdict);
     if (flight->verdict.status == STATUS_OK)
         return;
@@ -87,6 +89,7 @@ static void seek_shortage(struct flight *flight)
     const struct strbuf *log = &flight->streams[STREAM_STDERR];
     struct evidence evidence = {.exit_code = 1, .log = log->data, .log_length = log->length};
     AUTO(verdict_free) struct verdict said = {0};
+    logs_read(flight->logs, &evidence);
     diagnose(flight->runner->setup.diagnoser, &evidence, &said);
     if (said.status != STATUS_OUT_OF_MEMORY && said.status != STATUS_OUT_OF_VRAM)
         return;

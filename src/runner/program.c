@@ -11,7 +11,7 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
 
-enum { SOURCE_MAX_BYTES = 16 << 20 };
+enum { SOURCE_MAX_BYTES = 16 << 20, SCRIPT_MAX_BYTES = 1 << 20 };
 
 static const char shell_words[] =
     " . alias bg break case cd command continue echo eval exec exit export false fg for function"
@@ -170,17 +170,14 @@ static bool is_code(const char *path)
     return shebang || (suffix && in_list(script_suffixes, suffix)) || is_binary_program(path);
 }
 
-static uint64_t add_file(uint64_t hash, const char *path)
-{
-    uint64_t content = stamp_file_hash(path);
-    return XXH64(&content, sizeof content, hash);
-}
-
 /* Takes the word as a shell roughly would. A wrong guess costs only a notice after an edit. */
-static uint64_t add_word(uint64_t hash, const char *word, bool starts_command, const char *search)
+static void add_word(struct strvec *files, const char *word, bool starts_command,
+                     const char *search)
 {
-    if (!starts_command && is_code(word))
-        return add_file(hash, word);
+    if (!starts_command && is_code(word)) {
+        strvec_push(files, word);
+        return;
+    }
     for (const char *at = word; *at;) {
         size_t length = strcspn(at, " \t\n'\"`;&|()<>");
         if (!length) {
@@ -190,11 +187,10 @@ static uint64_t add_word(uint64_t hash, const char *word, bool starts_command, c
         AUTO(str_free) char *token = str_ndup(at, length);
         AUTO(str_free) char *program = starts_command ? path_find_program(token, search) : NULL;
         if (program || is_code(token))
-            hash = add_file(hash, program ? program : token);
+            strvec_push(files, program ? program : token);
         starts_command &= strchr(token, '=') != NULL;
         at += length;
     }
-    return hash;
 }
 
 /* Of a module, the file that it would be in the working directory. */
@@ -231,13 +227,43 @@ bool program_function_takes(const struct spec *spec, const char *value)
     return false;
 }
 
+static void list_files(const struct spec *spec, struct strvec *files)
+{
+    if (spec->python)
+        strvec_take(files, python_source(spec->python));
+    for (size_t i = 0; i < spec->command.count; i++)
+        add_word(files, spec->command.items[i], i == 0, task_path(spec));
+    if (spec->setup && access(spec->setup, R_OK) == 0)
+        strvec_push(files, spec->setup);
+}
+
 uint64_t program_hash(const struct spec *spec)
 {
-    AUTO(str_free) char *source = spec->python ? python_source(spec->python) : NULL;
-    uint64_t hash = source ? add_file(0, source) : 0;
-    for (size_t i = 0; i < spec->command.count; i++)
-        hash = add_word(hash, spec->command.items[i], i == 0, task_path(spec));
-    if (spec->setup && access(spec->setup, R_OK) == 0)
-        hash = add_file(hash, spec->setup);
+    AUTO(strvec_free) struct strvec files = {0};
+    list_files(spec, &files);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < files.count; i++) {
+        uint64_t content = stamp_file_hash(files.items[i]);
+        hash = XXH64(&content, sizeof content, hash);
+    }
     return hash | 1;
+}
+
+char *program_text(const struct spec *spec)
+{
+    AUTO(str_free) char *command = strvec_join(&spec->command, " ");
+    struct strbuf text = {0};
+    strbuf_printf(&text, "%s\n", command);
+    for (size_t i = 0; i < spec->env.count; i++)
+        strbuf_printf(&text, "%s=%s\n", spec->env.items[i].name, spec->env.items[i].text);
+    AUTO(strvec_free) struct strvec files = {0};
+    list_files(spec, &files);
+    for (size_t i = 0; i < files.count; i++) {
+        AUTO(error_clear) struct error ignored = {0};
+        AUTO(strbuf_free) struct strbuf script = {0};
+        if (!is_binary_program(files.items[i]) &&
+            file_read(files.items[i], &script, SCRIPT_MAX_BYTES, &ignored))
+            strbuf_printf(&text, "%s\n", strbuf_text(&script));
+    }
+    return strbuf_take(&text);
 }

@@ -14,3 +14,6 @@ bool program_function_takes(const struct spec *spec, const char *value);
 
 /* A hash of the program and of the scripts that the command names, as they are now. */
 uint64_t program_hash(const struct spec *spec);
+/* The command, its --env settings and those scripts, one after another, to be searched for what
+ * the user has set. The caller frees it. */
+char *program_text(const struct spec *spec);

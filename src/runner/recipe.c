@@ -6,11 +6,14 @@
 #include "runner/environment.h"
 #include "runner/program.h"
 #include "runner/protocol.h"
+#include "runner/runtimes.h"
 
 struct recipe {
     const struct spec *spec;
     const struct tasklist *tasks;
+    char *text; /* see program_text */
     struct surroundings around;
+    struct log_names *log_names;
     /* Each is NULL where its option is not given, and all are in `all` too. */
     struct template *command, *check, *checkpoint_check, *result_file;
     struct template **env, **expect; /* as in the spec */
@@ -99,13 +102,15 @@ struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *ta
                               .tasks = tasks,
                               .env = xcalloc(spec->env.count, sizeof(struct template *)),
                               .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
-    surroundings_read(&recipe->around, &spec->command);
+    recipe->text = program_text(spec);
+    surroundings_read(&recipe->around, recipe->text);
     struct compiler c = {.recipe = recipe,
                          .err = err,
                          .options = {.columns = &tasks->columns,
                                      .names = &all_names,
                                      .no_input = tasks->count && !tasks->items[0].input,
                                      .cd_out = spec->cd_out}};
+    recipe->log_names = log_names_compile(spec, tasks->count, &c.options);
     if (!spec->python)
         compile_command(&c, append_input);
     for (size_t i = 0; i < spec->env.count; i++)
@@ -130,8 +135,19 @@ void recipe_free(struct recipe *recipe)
     free(recipe->all);
     free(recipe->env);
     free(recipe->expect);
-    surroundings_free(&recipe->around);
+    log_names_free(recipe->log_names);
+    free(recipe->text);
     free(recipe);
+}
+
+const char *recipe_text(const struct recipe *recipe)
+{
+    return recipe->text;
+}
+
+const struct log_names *recipe_log_names(const struct recipe *recipe)
+{
+    return recipe->log_names;
 }
 
 bool recipe_wants_out(const struct recipe *recipe)
@@ -240,10 +256,23 @@ static bool expand_argv(const struct recipe *recipe, enum recipe_part part,
     return true;
 }
 
+static void tell_runtimes(const struct recipe *recipe, const struct recipe_values *values,
+                          struct pairs *env)
+{
+    const struct request *request = &values->template.request;
+    struct runtime_limits limits = {request->cpus,
+                                    recipe->spec->request[RESOURCE_CPUS].text != NULL,
+                                    request->mem_bytes, values->mem_ceiling_bytes};
+    /* A value from --env is known, and is copied. Only one that is set later must be left to. */
+    runtimes_tell(env, &limits, recipe->around.sets_omp && !pairs_get(env, "OMP_NUM_THREADS"));
+}
+
+/* A worker serves tasks with other memory limits too. One that then runs out is replaced. */
 static uint64_t hash_words(uint64_t hash, const struct strvec *words)
 {
     for (size_t i = 0; i < words->count; i++)
-        hash = XXH64(words->items[i], strlen(words->items[i]) + 1, hash);
+        if (!runtimes_follows_memory(words->items[i]))
+            hash = XXH64(words->items[i], strlen(words->items[i]) + 1, hash);
     return hash;
 }
 
@@ -260,6 +289,7 @@ static bool prepare_worker(const struct recipe *recipe, const struct recipe_valu
         if (pairs_get(shared, own.items[i].name))
             str_set(&own.items[i].value, NULL);
     }
+    tell_runtimes(recipe, values, shared);
     environment_list(shared, &recipe->around, &expansion->env);
     expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
     expansion->worker_forks = worker_forks(recipe->spec);
@@ -284,6 +314,7 @@ bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
     if (!add_user_env(recipe, template, false, &env, err) ||
         !add_user_env(recipe, template, true, &env, err))
         return false;
+    tell_runtimes(recipe, values, &env);
     environment_list(&env, &recipe->around, &expansion->env);
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "model/grant.h"
 #include "model/spec.h"
+#include "runner/logs.h"
 #include "runner/template.h"
 
 struct recipe;
@@ -13,6 +14,8 @@ struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *ta
                               const struct strvec *names, bool append_input, struct error *err);
 void recipe_free(struct recipe *recipe); /* accepts NULL */
 
+const char *recipe_text(const struct recipe *recipe); /* see program_text */
+const struct log_names *recipe_log_names(const struct recipe *recipe);
 /* Whether the command or an option refers to {out}, so that attempts need one. */
 bool recipe_wants_out(const struct recipe *recipe);
 /* Whether a let, a probe or "NAME.out" reaches the command or its environment. */
@@ -33,6 +36,7 @@ struct recipe_values {
     const struct grant *grant;   /* or NULL */
     int64_t gpu_memory_bytes;
     double spill_fraction;
+    int64_t mem_ceiling_bytes; /* how far its memory may be stretched, or 0 */
 };
 
 enum recipe_part {

@@ -55,6 +55,7 @@ void runner_close(struct runner *runner)
 static void flight_free(struct flight *flight)
 {
     tenancy_end(&flight->tenancy);
+    logs_close(flight->logs);
     place_free(&flight->place);
     free(flight->out);
     free(flight->checkpoint);
@@ -222,6 +223,7 @@ struct recipe_values flight_values(const struct flight *flight)
         .grant = &ticket->grant,
         .gpu_memory_bytes = ticket->gpu_memory_bytes,
         .spill_fraction = ticket->spill_fraction,
+        .mem_ceiling_bytes = ticket->ceiling.mem_bytes,
     };
 }
 

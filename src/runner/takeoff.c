@@ -93,6 +93,7 @@ static bool run_command(struct flight *flight, struct error *err)
         return false;
     if (!record_start(flight, &command))
         return error_set(err, "%s", flight->runner->fault.what);
+    flight->logs = logs_open(recipe_log_names(flight->runner->setup.recipe), &values.template);
     flight->on_exit = landing_begin;
     flight->check.part = RECIPE_COMMAND;
     flight->launched_s = clock_now_s();

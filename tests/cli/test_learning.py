@@ -251,3 +251,29 @@ def test_learning_unpacks_no_input(snug, option):
     pasted = snug.json("plan", "--json", "--rerun", "--mem", formula, *rest)
     assert len(pasted) == len(needs)
     assert all(n * MIB < task["mem"] < (n + 15) * MIB for n, task in zip(needs, pasted))
+
+
+def test_it_never_advises_a_limit_that_it_saw_fail(snug):
+    """The peak shows nothing of the need, as with files in tmpfs."""
+    snug.write(
+        "tool",
+        '#!/bin/sh\n[ "$SNUG_MEM" -ge 100000000 ] || { echo MemoryError >&2; exit 1; }\n',
+        executable=True,
+    )
+    command = ("--max-mem", "900M", "--no-stretch", "-j", 1, "--", "./tool", ":::")
+    snug("run", *command, *"abcdefghijkl")
+    snug("run", *command, *"abcdefghijklmnop")
+    failed = 0
+    for task in snug.tasks().values():
+        assert task["attempts"][0]["mem"] > failed
+        failed = max([failed] + [attempt["mem"] for attempt in task["attempts"][:-1]])
+    assert failed > 32 * MIB
+    advised = re.search(r"learned from \d+ tasks: --mem (\d+)M", snug("status").stdout)
+    assert int(advised[1]) * MIB > failed
+
+
+def test_the_formula_covers_a_task_that_was_killed(snug):
+    script = "case {} in big) hog touch=200M sleep=5;; esac"
+    snug("run", "--mem", "40M", "--", script, ":::", *"abcdef", "big", expect=1)
+    advised = re.search(r"learned from \d+ tasks: --mem (\d+)M", snug("status").stdout)
+    assert int(advised[1]) > 40

@@ -436,7 +436,7 @@ def test_the_ladder_never_goes_back_to_what_failed(snug):
     run(snug, "--mem", "20M", *command)
     run(snug, "--mem", "10M", "--max-mem", "10M", "--retry-failed", *command)
     run(snug, "--mem", "10M", "--max-mem", "1G", *command, expect=0)
-    assert ladder(snug, "28") == [20, 10, 30]
+    assert ladder(snug, "28") == [20, 30]
 
 
 @pytest.mark.parametrize("flags", [(), ("--no-stretch",)])
@@ -465,3 +465,84 @@ def test_the_table_of_results_says_what_was_shrunk(snug):
 def test_a_check_that_hangs_does_not_repeat_its_task(snug):
     run(snug, "--time", "1s", "--max-time", "2s", "--check", "sleep 60", "--", "echo", ":::", "a")
     assert [attempt["status"] for attempt in snug.tasks()["a"]["attempts"]] == ["incomplete"]
+
+
+def pasted(snug, advice, expect):
+    """Runs the last command that snug advised."""
+    return snug.shell(advice.strip().splitlines()[-1], expect=expect)
+
+
+def test_retry_failed_keeps_to_the_attempts_and_the_advice_gets_past_them(snug):
+    command = ("--mem", "16M", "--max-mem", "1G", "--attempts", 2, "--", NEEDS, ":::", 30)
+    run(snug, *command)
+    advice = run(snug, "--retry-failed", *command).stderr
+    assert ladder(snug, "30") == [16, 24]
+    pasted(snug, advice, expect=0)
+    assert ladder(snug, "30") == [16, 24, 36]
+
+
+def test_an_error_is_retried_within_the_attempts(snug):
+    command = ("--attempts", 2, "--", "test -e mended; : {}; test -e mended", ":::", "a")
+    assert "--attempts 3" not in run(snug, *command).stderr
+    run(snug, "--retry-failed", *command)
+    snug.write("mended")
+    advice = run(snug, "--retry-failed", *command).stderr
+    assert len(snug.tasks()["a"]["attempts"]) == 2
+    pasted(snug, advice, expect=0)
+
+
+def test_a_raised_request_keeps_to_the_attempts(snug):
+    command = ("--attempts", 1, "--", NEEDS, ":::", 30)
+    run(snug, "--mem", "16M", *command)
+    advice = run(snug, "--mem", "32M", *command).stderr
+    assert ladder(snug, "30") == [16]
+    pasted(snug, advice, expect=0)
+    assert ladder(snug, "30") == [16, 32]
+
+
+@pytest.mark.parametrize(
+    "limits, script",
+    [
+        (("--mem", "16M"), "echo MemoryError >&2; exit 1"),
+        (("--mem", "16M", "--max-mem", "16M"), "echo MemoryError >&2; exit 1"),
+        (("--time", "1s"), "exec sleep 60"),
+    ],
+)
+def test_retry_failed_repeats_a_shortage_only_once_the_script_changed(snug, limits, script):
+    snug.write("tool", f"#!/bin/sh\n{script}\n", executable=True)
+    command = (*limits, "--", "./tool", ":::", "a")
+    run(snug, *command)
+    run(snug, "--retry-failed", *command)
+    assert len(snug.tasks()["a"]["attempts"]) == 1
+    snug.write("tool", "#!/bin/sh\n", executable=True)
+    run(snug, "--retry-failed", *command, expect=0)
+
+
+HEAP_FULL = "echo 'java.lang.OutOfMemoryError: Java heap space' >&2; exit 1"
+NODE_FULL = "echo 'FATAL ERROR: Allocation failed - JavaScript heap out of memory' >&2; exit 1"
+
+
+@pytest.mark.parametrize(
+    "script, words, steps, named",
+    [
+        (HEAP_FULL, ["-Xmx100m"], [64, 96], "own limit is -Xmx100m"),
+        (": java -Xmx2g; " + HEAP_FULL, [], [64, 96], "own limit is -Xmx2g"),
+        (HEAP_FULL, [], [64, 96, 400], "either -Xmx is set"),
+        (HEAP_FULL, ["-Xmx{mem_mb}m"], [64, 96, 144, 216, 324, 400], "--max-mem 600M"),
+        (NODE_FULL, [], [64, 96], "own limit is --max-old-space-size"),
+        ("ulimit -v 900000; echo MemoryError >&2; exit 1", [], [64, 96], "is ulimit -v 900000"),
+    ],
+)
+def test_a_programs_own_limit_ends_the_climb(snug, script, words, steps, named):
+    snug.write("tool", f"#!/bin/sh\n{script}\n", executable=True)
+    command = ("--mem", "64M", "--max-mem", "400M", "--", "./tool", *words, ":::", "a")
+    assert named in run(snug, *command).stderr
+    assert named in run(snug, *command).stderr
+    assert ladder(snug, "a") == steps
+
+
+@pytest.mark.parametrize("limits", [(), ("--mem", "1G")])
+def test_no_cap_is_advised_against_a_programs_own_limit(snug, limits):
+    snug.write("tool", f"#!/bin/sh\n{HEAP_FULL}\n", executable=True)
+    said = run(snug, *limits, "--", "./tool", "-Xmx100m", ":::", "a").stderr
+    assert "own limit is -Xmx100m" in said and "--max-mem" not in said

@@ -144,8 +144,12 @@ static void begin_run(struct world *w)
                       &next);
         t->due = next.run;
         t->request = next.decision.request;
+        bool has_attempts =
+            !history || w->caps.attempts <= 0 || retry_attempts_used(history) < w->caps.attempts;
         if (history && history->status == t->fault && status_is_failure(t->fault))
-            CHECK(w, t->due == w->spec.retry_failed);
+            CHECK(w, t->due == (w->spec.retry_failed && has_attempts));
+        if (history && status_is_failure(history->status))
+            CHECK(w, has_attempts || !t->due);
         retry_decision_free(&next.decision);
     }
 }

@@ -1,0 +1,11 @@
+/* jvm: the mark on the options that snug gives to JVMs, and the line with which they answer. */
+#pragma once
+
+#include <stddef.h>
+
+/* The last of snug's own options in JAVA_TOOL_OPTIONS. The user's, if any, follow it. */
+#define JVM_OPTIONS_END " -Dsnug.limits=true"
+
+/* A JVM prints "Picked up JAVA_TOOL_OPTIONS: ..." as it starts, and cannot be told not to. Removes
+ * each such line that names only snug's options, and returns the length that is left. */
+size_t jvm_drop_notices(char *bytes, size_t length);

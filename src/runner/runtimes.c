@@ -1,0 +1,113 @@
+#include "runner/runtimes.h"
+
+#include <inttypes.h>
+
+#include "base/show.h"
+#include "model/jvm.h"
+
+/* The share of a memory limit that a heap may take. The rest is for code, stacks and buffers. */
+#define GO_HEAP_SHARE 0.9
+#define JVM_HEAP_SHARE 0.8
+#define JVM_OWN_BYTES (48 * MIB)
+
+static const char OMP[] = "OMP_NUM_THREADS", JVM[] = "JAVA_TOOL_OPTIONS", GO_MEM[] = "GOMEMLIMIT";
+
+static const struct {
+    const char *name;
+    bool follows_omp; /* where it is not set, the library reads OMP_NUM_THREADS */
+} thread_counts[] = {
+    {OMP, false},
+    {"OPENBLAS_NUM_THREADS", true},
+    {"MKL_NUM_THREADS", true},
+    {"BLIS_NUM_THREADS", true},
+    {"NUMEXPR_NUM_THREADS", true},
+    {"NUMBA_NUM_THREADS", false},
+    {"JULIA_NUM_THREADS", false},
+    {"RAYON_NUM_THREADS", false},
+    {"POLARS_MAX_THREADS", false},
+    {"GOMAXPROCS", false},
+};
+
+/* PBS, and an outer snug, set thread counts to the cores of the whole job. That is not the
+ * user's wish for each task. */
+const char *runtimes_inherited(const char *name)
+{
+    const char *value = getenv(name);
+    const char *mark = value ? strstr(value, JVM_OPTIONS_END) : NULL;
+    if (mark)
+        value = mark + strlen(JVM_OPTIONS_END) + (mark[strlen(JVM_OPTIONS_END)] == ' ');
+    if (!value || !*value || str_equal(value, getenv("SNUG_CPUS")) ||
+        (getenv("PBS_JOBID") && str_equal(value, getenv("NCPUS"))) ||
+        (str_equal(name, GO_MEM) && getenv("SNUG_MEM")))
+        return NULL;
+    return value;
+}
+
+static const char *from_user(const struct pairs *env, const char *name)
+{
+    return pairs_get(env, name) ?: runtimes_inherited(name);
+}
+
+static void tell_threads(struct pairs *env, int32_t cpus, bool sets_omp)
+{
+    AUTO(str_free) char *own = str_printf("%d", cpus);
+    AUTO(str_free) char *omp = str_dup(from_user(env, OMP));
+    const char *as_omp = omp ? omp : own;
+    for (size_t i = 0; i < ARRAY_LEN(thread_counts); i++) {
+        const char *name = thread_counts[i].name;
+        if (!from_user(env, name))
+            pairs_set(env, name, !thread_counts[i].follows_omp ? own : sets_omp ? NULL : as_omp);
+    }
+}
+
+/* The JVM cannot raise its largest heap once it runs, so that comes from the ceiling. It starts
+ * with a heap that fits the present limit, and collects garbage before it takes more. These are
+ * shares and not -Xmx, so that any of the user's own settings overrules them. */
+static void add_heap_options(struct strbuf *options, int64_t limit_bytes, int64_t most_bytes)
+{
+    double most = (double)most_bytes;
+    double heap_percent = 100 * MAX(JVM_HEAP_SHARE - JVM_OWN_BYTES / most, 0.25);
+    double first_percent = 100 * MIN((double)limit_bytes / 4 / most, 1.0 / 64);
+    /* Despite its name, MinRAMPercentage gives the largest heap where memory is small. */
+    strbuf_printf(options,
+                  " -XX:MaxRAM=%" PRId64 " -XX:MaxRAMPercentage=%.1f -XX:MinRAMPercentage=%.1f"
+                  " -XX:InitialRAMPercentage=%.4f",
+                  most_bytes, heap_percent, heap_percent, first_percent);
+}
+
+/* The user's options come last, and so win. Releases that lack one of ours must still start. */
+static void tell_jvm(struct pairs *env, const struct runtime_limits *limits, int64_t most_bytes)
+{
+    const char *theirs = from_user(env, JVM);
+    if ((theirs && !*theirs) || !(most_bytes || limits->cpus_given))
+        return;
+    AUTO(strbuf_free) struct strbuf options = {0};
+    strbuf_printf(&options, "-XX:+IgnoreUnrecognizedVMOptions -XX:ActiveProcessorCount=%d",
+                  limits->cpus);
+    if (most_bytes)
+        add_heap_options(&options, limits->mem_bytes, most_bytes);
+    strbuf_printf(&options, JVM_OPTIONS_END "%s%s", theirs ? " " : "", theirs ? theirs : "");
+    pairs_set(env, JVM, options.data);
+}
+
+/* Go collects harder as it nears this figure, and passes it if it must. */
+static void tell_go(struct pairs *env, int64_t most_bytes)
+{
+    if (!most_bytes || from_user(env, GO_MEM))
+        return;
+    AUTO(str_free) char *bytes = str_printf("%.0f", GO_HEAP_SHARE * (double)most_bytes);
+    pairs_set(env, GO_MEM, bytes);
+}
+
+void runtimes_tell(struct pairs *env, const struct runtime_limits *limits, bool sets_omp)
+{
+    int64_t most_bytes = limits->mem_bytes ? MAX(limits->mem_bytes, limits->ceiling_bytes) : 0;
+    tell_threads(env, limits->cpus, sets_omp);
+    tell_jvm(env, limits, most_bytes);
+    tell_go(env, most_bytes);
+}
+
+bool runtimes_follows_memory(const char *change)
+{
+    return strstr(change, JVM_OPTIONS_END) || strstr(change, "GOMEMLIMIT=");
+}
