@@ -1,6 +1,6 @@
 """What snug itself costs, beside the tools that it would replace.
 
-usage: overhead.py [spawn|watch|width|resume|python|million|learned]...
+usage: overhead.py [spawn|shell|watch|width|resume|python|million|learned]...
 """
 
 import importlib.util
@@ -46,6 +46,19 @@ def spawn(folder: str) -> None:
     if shutil.which("parallel"):
         costs["`parallel -j2`"] = timed(["parallel", "-j2", "-a", "3000.txt", "/bin/true"], folder)
     print_ratios("3,000 `/bin/true`", costs)
+
+
+def shell(folder: str) -> None:
+    """The peer's bash gets the same options, but has neither of snug's two exceptions."""
+    words = write_words(folder, 3000)
+    for script in ("/bin/true {} > /dev/null", "/bin/true {} | /bin/true"):
+        peer = ["bash", "-c", "set -eo pipefail; " + script.replace("{}", '"$1"'), "bash"]
+        commands: Dict[str, Sequence[str]] = {
+            "`xargs -P2 -n1 bash -c`": ["xargs", "-a", "3000.txt", "-P2", "-n1", *peer],
+            "`snug run -j2`": [SNUG, "run", "-j2", *LIMITS, *words, "--", script],
+        }
+        title = "3,000 `" + script.replace("|", "\\|") + "`"
+        print_ratios(title, medians(commands, folder, 5, forget(folder)))
 
 
 def cpu_of_family(pid: int) -> float:
@@ -158,7 +171,7 @@ def learned(folder: str) -> None:
 
 
 BENCHMARKS = {
-    part.__name__: part for part in (spawn, watch, width, resume, python, million, learned)
+    part.__name__: part for part in (spawn, shell, watch, width, resume, python, million, learned)
 }
 
 if __name__ == "__main__":

@@ -87,19 +87,6 @@ static void find_table_as_input(const struct campaign *campaign, struct strvec *
     }
 }
 
-/* As when spaces separate the cells, or the first line was a row. */
-static void find_unknown_columns(const struct campaign *campaign, struct strvec *warnings)
-{
-    AUTO(strvec_free) struct strvec strays = {0};
-    recipe_strays(campaign->recipe, &strays);
-    if (!campaign->spec->table || !strays.count || recipe_uses_row(campaign->recipe))
-        return;
-    AUTO(str_free) char *columns = strvec_join(&campaign->tasks.columns, "', '");
-    strvec_take(warnings, str_printf("the command uses no column, and {%s} stays as it is; the "
-                                     "table's columns are '%.300s'",
-                                     strays.items[0], columns));
-}
-
 static void find_uncapped(const struct campaign *campaign, enum resource which, int64_t cap,
                           struct strvec *warnings)
 {
@@ -115,7 +102,6 @@ void slips_find(const struct campaign *campaign, struct strvec *warnings)
     find_operator(&campaign->spec->command, warnings);
     find_cluster_option(campaign, warnings);
     find_table_as_input(campaign, warnings);
-    find_unknown_columns(campaign, warnings);
     find_uncapped(campaign, RESOURCE_MEM, campaign->caps.mem_bytes, warnings);
     find_uncapped(campaign, RESOURCE_TIME, campaign->caps.time_s, warnings);
 }

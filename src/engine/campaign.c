@@ -68,6 +68,14 @@ void campaign_remember(struct campaign *campaign)
     prober_save(campaign->prober, probes, &ignored);
 }
 
+static struct recipe *compile_recipe(const struct campaign *campaign, struct error *err)
+{
+    AUTO(strvec_free) struct strvec from_input = {0};
+    sizer_names_from_input(campaign->sizer, &from_input);
+    return recipe_compile(campaign->spec, &campaign->tasks, sizer_names(campaign->sizer),
+                          &from_input, err);
+}
+
 bool campaign_compile(struct campaign *campaign, struct error *err)
 {
     const struct spec *spec = campaign->spec;
@@ -75,8 +83,7 @@ bool campaign_compile(struct campaign *campaign, struct error *err)
     struct sizer_setup setup = {spec, &campaign->tasks.columns, campaign->site, campaign->caps,
                                 campaign->reserve};
     if (!(campaign->sizer = sizer_open(&setup, err)) ||
-        !(campaign->recipe = recipe_compile(spec, &campaign->tasks, sizer_names(campaign->sizer),
-                                            !spec->command_as_given, err)) ||
+        !(campaign->recipe = compile_recipe(campaign, err)) ||
         !(campaign->diagnoser = diagnoser_new(campaign->rules, err)) ||
         !(campaign->upstream = upstream_open(spec, campaign->recipe, err)) ||
         !open_facts(campaign, err))
@@ -117,7 +124,8 @@ bool campaign_open(struct campaign *campaign, struct error *err)
         return false;
     AUTO(strvec_free) struct strvec strays = {0};
     recipe_strays(campaign->recipe, &strays);
-    return table_check_header(&campaign->tasks, &strays, err) && identity_check(campaign, err);
+    return table_check_header(&campaign->tasks, &strays, err) &&
+           recipe_check_braces(campaign->recipe, err) && identity_check(campaign, err);
 }
 
 void campaign_close(struct campaign *campaign)

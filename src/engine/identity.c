@@ -36,6 +36,8 @@ void identity_take(struct campaign *campaign)
     struct pairs *identity = &campaign->identity;
     AUTO(str_free) char *command = text_command_line(&spec->command);
     pairs_set(identity, spec->python ? "--python" : "command", spec->python ?: command);
+    if (recipe_input_remark(campaign->recipe))
+        pairs_set(identity, "the input", recipe_input_remark(campaign->recipe));
     if (spec->setup)
         pairs_set(identity, "--setup", spec->setup);
     for (size_t i = 0; i < spec->env.count; i++) {

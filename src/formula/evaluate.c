@@ -135,6 +135,21 @@ double formula_gap(const struct formula *formula, struct scope *scope)
     return value_is_number(a) && value_is_number(b) ? fabs(a.number - b.number) : 0;
 }
 
+static bool node_uses_value(const struct node *node, int name)
+{
+    if (!node->operation)
+        return node->name == name;
+    for (size_t i = 0; !node->operation->measures && i < node->arg_count; i++)
+        if (node_uses_value(node->args[i], name))
+            return true;
+    return false;
+}
+
+bool formula_uses_value(const struct formula *formula, size_t name)
+{
+    return node_uses_value(formula->root, (int)name);
+}
+
 bool formula_is_literal(const struct formula *formula)
 {
     return !formula->root->operation && formula->root->name < 0;

@@ -58,6 +58,8 @@ struct value formula_expect(const struct formula *formula, struct value value, e
 struct value formula_blame(const struct formula *formula, struct value fault);
 /* How far apart the two sides are, where the formula is one comparison of numbers; else 0. */
 double formula_gap(const struct formula *formula, struct scope *scope);
+/* Whether that one of its names stands anywhere but in the argument of a measure. */
+bool formula_uses_value(const struct formula *formula, size_t name);
 /* Whether it is one number as written, with no operation. */
 bool formula_is_literal(const struct formula *formula);
 

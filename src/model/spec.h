@@ -20,6 +20,7 @@ struct settings {
 };
 
 enum backend { ON_LOCAL, ON_SLURM, ON_PBS };
+enum shell_kind { SHELL_BASH, SHELL_SH };
 enum infeasible { INFEASIBLE_REFUSE, INFEASIBLE_SKIP, INFEASIBLE_RUN };
 enum collect { COLLECT_NONE, COLLECT_JSON, COLLECT_CSV, COLLECT_TSV };
 
@@ -38,6 +39,7 @@ struct spec {
 
     /* the task's surroundings, and its output */
     struct settings env;
+    enum shell_kind shell;
     bool cd_out, quiet, keep_order, tag;
 
     /* where */

@@ -390,6 +390,30 @@ void sizer_reach(const struct sizer *sizer, const char *name, struct strvec *nam
             strvec_push(names, sizer->names.items[i]);
 }
 
+static bool is_made_from(const struct slot *slot, const bool *marks)
+{
+    for (size_t i = 0; slot->formula && i < slot->formula->name_count; i++)
+        if (marks[slot->formula->names[i].slot] && formula_uses_value(slot->formula, i))
+            return true;
+    return slot->role == ROLE_PROBE;
+}
+
+void sizer_names_from_input(const struct sizer *sizer, struct strvec *names)
+{
+    AUTO(ptr_free) bool *marks = xcalloc(sizer->slot_count, sizeof *marks);
+    marks[SLOT_INPUT] = true;
+    for (bool found = true; found;) {
+        found = false;
+        for (size_t i = 0; i < sizer->names.count; i++) {
+            size_t slot = SLOT_FIRST_NAMED + i;
+            if (marks[slot] || !is_made_from(&sizer->slots[slot], marks))
+                continue;
+            found = marks[slot] = true;
+            strvec_push(names, sizer->names.items[i]);
+        }
+    }
+}
+
 unsigned sizer_moves(const struct sizer *sizer, const char *name)
 {
     int source = find_named(sizer, name);

@@ -34,6 +34,9 @@ const struct strvec *sizer_names(const struct sizer *sizer);
 /* Adds to `names` the let or probe called `name` and all that it depends on, without repeats.
  * It does not look through parts of the request, which are no part of a campaign's identity. */
 void sizer_reach(const struct sizer *sizer, const char *name, struct strvec *names);
+/* Appends the probes, and the lets that are made from one or from the input's path. A measure, or a
+ * part of the request, does not pass the path on. */
+void sizer_names_from_input(const struct sizer *sizer, struct strvec *names);
 /* Whether mem or time is to be learned: it is `auto`, or (mem) only its cap was given. */
 bool sizer_is_auto(const struct sizer *sizer, enum resource which);
 

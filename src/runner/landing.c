@@ -53,6 +53,34 @@ static void judge(struct flight *flight, struct evidence *evidence)
         flight->short_path = str_dup(evidence->shortage_path);
 }
 
+/* Moves the shell's note of the part that failed out of `log`, which becomes the evidence's. */
+static char *take_failed_part(const struct flight *flight, enum recipe_part part,
+                              struct strbuf *log, struct evidence *evidence)
+{
+    char *words = recipe_take_failure(flight->runner->setup.recipe, part, log);
+    evidence->log = log->data;
+    evidence->log_length = log->length;
+    return words;
+}
+
+/* A shortage is the whole task's, whichever part met it. */
+static void name_failed_part(struct verdict *verdict, const char *words)
+{
+    enum status status = verdict->status;
+    if (words && (status == STATUS_ERROR || status == STATUS_CRASHED || status == STATUS_UNKNOWN))
+        str_set(&verdict->detail, str_printf("%s; %s", verdict->detail, words));
+}
+
+static void judge_command(struct flight *flight, struct evidence *evidence)
+{
+    struct strbuf *log = &flight->streams[STREAM_STDERR];
+    AUTO(str_free)
+    char *part =
+        evidence->exit_code ? take_failed_part(flight, RECIPE_COMMAND, log, evidence) : NULL;
+    judge(flight, evidence);
+    name_failed_part(&flight->verdict, part);
+}
+
 /* A disk that filled makes empty and truncated results, often with no word from the program. */
 static void fall_short(struct flight *flight, const struct error *why)
 {
@@ -82,8 +110,8 @@ static void publish(void *context)
         outputs_publish(&flight->place, &flight->work_err);
 }
 
-/* In `a | b`, only b's exit status is seen. A result that fell short shows that something failed,
- * and the log may say what. */
+/* A script may hide the exit status of a part. A result that fell short shows that something
+ * failed, and the log may say what. */
 static void seek_shortage(struct flight *flight)
 {
     const struct strbuf *log = &flight->streams[STREAM_STDERR];
@@ -271,7 +299,12 @@ static void checked(struct flight *flight, const struct pool_event *ended)
 {
     struct evidence evidence = ended->evidence;
     AUTO(verdict_free) struct verdict verdict = {0};
+    AUTO(strbuf_free) struct strbuf log = {0};
+    if (ended->err.length)
+        strbuf_add(&log, ended->err.bytes, ended->err.length);
+    AUTO(str_free) char *part = take_failed_part(flight, RECIPE_CHECK, &log, &evidence);
     diagnose(flight->runner->setup.diagnoser, &evidence, &verdict);
+    name_failed_part(&verdict, part);
     /* What is learned from this task must leave room for its check. */
     int64_t *peak_bytes = &flight->end.usage.peak_mem_bytes;
     *peak_bytes = MAX(*peak_bytes, evidence.usage.peak_mem_bytes);
@@ -387,7 +420,7 @@ void landing_begin(struct flight *flight, const struct pool_event *ended)
     if (spec->worker || spec->python)
         judge_worker(flight, ended, &evidence);
     else
-        judge(flight, &evidence);
+        judge_command(flight, &evidence);
     if (succeeded(flight) && ended->cut_file)
         overrule(flight, STATUS_INCOMPLETE,
                  str_printf("a process that it left running was killed while writing '%s'; end the "

@@ -19,8 +19,8 @@ static const char *const built_in[] = {
 static const struct {
     const char *theirs, *ours;
 } synonyms[] = {
-    {"input", ""},     {"file", ""},        {"./", "/."},      {"output", "out"}, {"outdir", "out"},
-    {"memory", "mem"}, {"threads", "cpus"}, {"cores", "cpus"}, {"#", "id"},
+    {"input", ""},     {"file", ""},      {"./", "/."},        {"output", "out"},
+    {"outdir", "out"}, {"memory", "mem"}, {"threads", "cpus"}, {"cores", "cpus"},
 };
 
 bool placeholder_find(const char *name, const struct template_options *options,
@@ -126,9 +126,9 @@ static int64_t number_for(enum placeholder_kind kind, const struct template_valu
     case PLACE_MEM:
         return values->request.mem_bytes;
     case PLACE_MEM_MB:
-        return values->request.mem_bytes / MIB;
+        return MAX(values->request.mem_bytes / MIB, 1);
     case PLACE_MEM_GB:
-        return values->request.mem_bytes / GIB;
+        return MAX(values->request.mem_bytes / GIB, 1); /* many programs read 0 as no limit */
     case PLACE_TIME:
         return values->request.time_s;
     case PLACE_CPUS:

@@ -19,6 +19,7 @@ struct answer {
     const char *key;  /* a hash of the probe and of the input */
     const char *text; /* what it printed, or why it failed; NULL while it runs */
     bool failed;
+    const struct template *template; /* while it runs */
 };
 
 struct probe {
@@ -72,7 +73,7 @@ static bool check_placeholders(const struct spec *spec, const struct template *t
     for (size_t i = 0; i < strays->count; i++)
         if (is_later_name(spec, strays->items[i]))
             return refuse_placeholder(strays->items[i], err);
-    return true;
+    return template_check_braces(template, err);
 }
 
 /* Returns a hash of them, in which their order does not matter. */
@@ -101,7 +102,8 @@ struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks
         struct spec alone = {.command = {(char *[]){text, NULL}, 1}};
         struct template_options options = {.columns = &tasks->columns,
                                            .where = "--probe",
-                                           .append_input = true,
+                                           .shell = spec->shell,
+                                           .append_input = tasks->count > 0,
                                            .no_input = tasks->count && !tasks->items[0].input};
         prober->probes[i] =
             (struct probe){template_compile(&alone.command, &options, err),
@@ -220,7 +222,7 @@ bool prober_save(struct prober *prober, const char *path, struct error *err)
     return draft_commit(&draft, err);
 }
 
-static char *describe_failure(const struct pool_event *ended)
+static char *describe_failure(const struct pool_event *ended, const struct strbuf *said)
 {
     const struct evidence *seen = &ended->evidence;
     if (seen->start_errno)
@@ -235,7 +237,7 @@ static char *describe_failure(const struct pool_event *ended)
                    ? str_printf("printed more than %d bytes", ANSWER_MAX_BYTES)
                    : NULL;
     AUTO(str_free)
-    char *log = str_ndup(ended->err.length ? ended->err.bytes : "", ended->err.length);
+    char *log = str_dup(strbuf_text(said));
     const char *trimmed = str_trim(log), *last = strrchr(trimmed, '\n');
     return str_printf("exited %d%s%.200s", seen->exit_code, *trimmed ? ": " : "",
                       last ? last + 1 : trimmed);
@@ -244,7 +246,13 @@ static char *describe_failure(const struct pool_event *ended)
 static void take_answer(struct prober *prober, const struct pool_event *ended)
 {
     struct answer *answer = ended->owner;
-    AUTO(str_free) char *text = describe_failure(ended);
+    AUTO(strbuf_free) struct strbuf log = {0};
+    if (ended->err.length)
+        strbuf_add(&log, ended->err.bytes, ended->err.length);
+    AUTO(str_free) char *part = template_take_failure(answer->template, &log);
+    AUTO(str_free) char *text = describe_failure(ended, &log);
+    if (text && part)
+        str_set(&text, str_printf("%s; %s", text, part));
     answer->failed = text != NULL;
     if (!text)
         text = str_ndup(ended->out.length ? ended->out.bytes : "", ended->out.length);
@@ -257,8 +265,12 @@ static bool start_probe(struct prober *prober, struct pool *pool, size_t probe,
 {
     AUTO(strvec_free) struct strvec argv = {0};
     struct template_values values = {.task = task, .attempt = 1, .request = {.cpus = 1}};
-    if (!template_expand(prober->probes[probe].template, &values, &argv, err))
+    const struct template *template = prober->probes[probe].template;
+    if (!template_expand(template, &values, &argv, err) ||
+        !template_expand_reporting(template, &values, &argv, err))
         return false;
+    struct answer *answer = add_answer(prober, key);
+    answer->template = template;
     AUTO(strvec_free) struct strvec env = {0};
     strvec_extend(&env, &prober->env);
     strvec_take(&env, str_printf("SNUG_ID=%s", task->id));
@@ -267,7 +279,7 @@ static bool start_probe(struct prober *prober, struct pool *pool, size_t probe,
                             .stdout_path = "/dev/null",
                             .stderr_path = "/dev/null",
                             .limits = {.time_s = prober->spec->probe_time_s, .cpus = 1},
-                            .owner = add_answer(prober, key)};
+                            .owner = answer};
     return pool_start(pool, &launch, err) != NULL;
 }
 

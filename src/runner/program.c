@@ -17,8 +17,8 @@ static const char shell_words[] =
     " . alias bg break case cd command continue echo eval exec exit export false fg for function"
     " getopts hash if jobs kill local printf pwd read readonly return set shift source test time"
     " times trap true type ulimit umask unalias unset until wait while"
-    /* On most clusters /bin/sh is bash. */
-    " builtin coproc declare let mapfile popd pushd readarray select shopt typeset ";
+    " builtin coproc declare let mapfile popd pushd readarray select shopt typeset"
+    " caller compgen dirs disown enable help history ";
 static const char script_suffixes[] =
     " .py .sh .bash .zsh .R .r .pl .rb .jl .js .mjs .jar .awk .sed .lua .tcl .m .php .ipynb ";
 
@@ -46,18 +46,11 @@ static char *read_shebang(const char *path)
     return str_ndup(line, strcspn(line, "\n"));
 }
 
-/* As `export -f` leaves it, which is how clusters provide `module`. */
-static bool is_bash_function(const char *name)
+bool program_is_bash_function(const char *name)
 {
     AUTO(str_free) char *variable = str_printf("BASH_FUNC_%s%%%%", name);
     AUTO(str_free) char *older = str_printf("BASH_FUNC_%s()", name);
     return getenv(variable) || getenv(older);
-}
-
-static bool sh_is_bash(void)
-{
-    AUTO(str_free) char *shell = realpath("/bin/sh", NULL);
-    return shell && str_equal(path_base(shell), "bash");
 }
 
 /* Of a #! line: its first word, or the one that `env` would look for. */
@@ -97,8 +90,9 @@ static bool check_name(const char *name, const char *search, struct error *err)
     struct stat st;
     bool exists = stat(name, &st) == 0;
     if (!strchr(name, '/')) {
-        if (is_bash_function(name))
-            error_hint(err, "it is a function of bash, so write: bash -c '%s {}'", name);
+        if (program_is_bash_function(name))
+            error_hint(err, "it is a function of bash, so put the command in quotes: '%s {}'",
+                       name);
         else if (exists && S_ISREG(st.st_mode))
             error_hint(err, "for the file in this directory, write ./%s", name);
         else
@@ -123,8 +117,8 @@ static char *first_program(const char *script)
         strstr(script, "||"))
         return NULL;
     AUTO(str_free) char *name = str_ndup(script, length);
-    return in_list(shell_words, name) || (is_bash_function(name) && sh_is_bash()) ? NULL
-                                                                                  : STEAL(name);
+    bool may_be_function = program_is_bash_function(name) || getenv("BASH_ENV");
+    return in_list(shell_words, name) || may_be_function ? NULL : STEAL(name);
 }
 
 /* The file of --python FILE:FUNCTION, or NULL where it names a module. */
@@ -145,7 +139,7 @@ bool program_check(const struct spec *spec, const char *fixed, struct error *err
         if (file && access(file, R_OK) != 0)
             return error_errno(err, "cannot read '%s', which --python names", file);
     }
-    if (spec->command.count != 1 || !str_equal(fixed, "/bin/sh"))
+    if (spec->command.count != 1 || !(str_equal(fixed, "/bin/sh") || str_ends(fixed, "/bash")))
         return check_name(fixed, search, err);
     AUTO(str_free) char *first = first_program(spec->command.items[0]);
     return !first || (spec->cd_out && strchr(first, '/')) || check_name(first, search, err);

@@ -68,11 +68,14 @@ static void refuse_task_in_worker(struct compiler *c)
     c->failed = !error_set(c->err, "a worker's command cannot name one task, since it serves many");
 }
 
-static void compile_command(struct compiler *c, bool append_input)
+static void compile_command(struct compiler *c)
 {
     const struct spec *spec = c->recipe->spec;
     struct template_options options = c->options;
-    options.append_input = append_input && !is_worker(spec);
+    options.where = NULL;
+    options.append_input = !spec->command_as_given && !is_worker(spec) && c->recipe->tasks->count;
+    for (size_t i = 0; i < spec->env.count; i++)
+        options.input_in_env |= template_refers_to_input(c->recipe->env[i]);
     c->recipe->command = keep(c, template_compile(&spec->command, &options, c->err));
     if (spec->worker && !c->failed)
         refuse_task_in_worker(c);
@@ -85,17 +88,24 @@ static void compile_checkpoint_check(struct compiler *c)
     if (text && !strstr(text, "{checkpoint}")) {
         c->options.append_input = true;
         c->options.no_input = false;
+        c->options.input_names = NULL;
+        c->options.input_spelling = "{checkpoint}";
     }
     c->recipe->checkpoint_check = compile_script(c, text, "--checkpoint-check");
 }
 
 struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
-                              const struct strvec *names, bool append_input, struct error *err)
+                              const struct strvec *names, const struct strvec *input_names,
+                              struct error *err)
 {
     AUTO(strvec_free) struct strvec all_names = {0};
+    AUTO(strvec_free) struct strvec from_input = {0};
     strvec_extend(&all_names, names);
-    for (size_t i = 0; i < spec->after.count; i++)
+    strvec_extend(&from_input, input_names);
+    for (size_t i = 0; i < spec->after.count; i++) {
         strvec_take(&all_names, str_printf("%s.out", spec->after.items[i]));
+        strvec_push(&from_input, all_names.items[all_names.count - 1]);
+    }
 
     struct recipe *recipe = xcalloc(1, sizeof *recipe);
     *recipe = (struct recipe){.spec = spec,
@@ -108,13 +118,15 @@ struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *ta
                          .err = err,
                          .options = {.columns = &tasks->columns,
                                      .names = &all_names,
+                                     .input_names = &from_input,
+                                     .shell = spec->shell,
                                      .no_input = tasks->count && !tasks->items[0].input,
                                      .cd_out = spec->cd_out}};
     recipe->log_names = log_names_compile(spec, tasks->count, &c.options);
-    if (!spec->python)
-        compile_command(&c, append_input);
     for (size_t i = 0; i < spec->env.count; i++)
         recipe->env[i] = compile_value(&c, spec->env.items[i].text, "--env");
+    if (!spec->python && !c.failed)
+        compile_command(&c);
     for (size_t i = 0; i < spec->expect.count; i++)
         recipe->expect[i] = compile_value(&c, spec->expect.items[i], "--expect");
     recipe->result_file = compile_value(&c, spec->collect_file, "--collect");
@@ -169,12 +181,31 @@ bool recipe_uses(const struct recipe *recipe, const char *name)
                            : program_function_takes(recipe->spec, name);
 }
 
-bool recipe_uses_row(const struct recipe *recipe)
+bool recipe_check_braces(const struct recipe *recipe, struct error *err)
 {
     for (size_t i = 0; i < recipe->count; i++)
-        if (template_uses_row(recipe->all[i]))
-            return true;
-    return is_worker(recipe->spec);
+        if (!template_check_braces(recipe->all[i], err))
+            return false;
+    return true;
+}
+
+const char *recipe_input_remark(const struct recipe *recipe)
+{
+    return recipe->command ? template_input_remark(recipe->command) : NULL;
+}
+
+/* The template of that part, if its script is to say where it failed. */
+static const struct template *reporting_template(const struct recipe *recipe, enum recipe_part part)
+{
+    if (part == RECIPE_COMMAND) /* in the foreground, the line would reach the terminal */
+        return is_worker(recipe->spec) || recipe->spec->jobs == 0 ? NULL : recipe->command;
+    return part == RECIPE_CHECK ? recipe->check : NULL;
+}
+
+char *recipe_take_failure(const struct recipe *recipe, enum recipe_part part, struct strbuf *log)
+{
+    const struct template *template = reporting_template(recipe, part);
+    return template ? template_take_failure(template, log) : NULL;
 }
 
 void recipe_warnings(const struct recipe *recipe, struct strvec *warnings)
@@ -306,6 +337,10 @@ bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
     AUTO(pairs_free) struct pairs env = {0};
     if (!expand_argv(recipe, part, template, &expansion->argv, err))
         return false;
+    strvec_extend(&expansion->shown, &expansion->argv);
+    const struct template *reporting = reporting_template(recipe, part);
+    if (reporting && !template_expand_reporting(reporting, template, &expansion->argv, err))
+        return false;
     environment_add_process(&env, &recipe->around, &template->request, values->grant,
                             values->spill_fraction);
     if (part == RECIPE_COMMAND && is_worker(recipe->spec))
@@ -322,6 +357,7 @@ bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
 void expansion_free(struct expansion *expansion)
 {
     strvec_free(&expansion->argv);
+    strvec_free(&expansion->shown);
     strvec_free(&expansion->env);
     str_set(&expansion->message, NULL);
 }

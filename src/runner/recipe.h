@@ -9,9 +9,17 @@
 
 struct recipe;
 
-/* `names` are the lets and probes. Borrows spec and tasks. NULL on failure. */
+enum recipe_part {
+    RECIPE_COMMAND,
+    RECIPE_CHECK,
+    RECIPE_CHECKPOINT_CHECK, /* of the file that is the values' checkpoint */
+};
+
+/* `names` are the lets and probes, and `input_names` those of them that are made from the input.
+ * Borrows spec and tasks. NULL on failure. */
 struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
-                              const struct strvec *names, bool append_input, struct error *err);
+                              const struct strvec *names, const struct strvec *input_names,
+                              struct error *err);
 void recipe_free(struct recipe *recipe); /* accepts NULL */
 
 const char *recipe_text(const struct recipe *recipe); /* see program_text */
@@ -20,7 +28,10 @@ const struct log_names *recipe_log_names(const struct recipe *recipe);
 bool recipe_wants_out(const struct recipe *recipe);
 /* Whether a let, a probe or "NAME.out" reaches the command or its environment. */
 bool recipe_uses(const struct recipe *recipe, const char *name);
-bool recipe_uses_row(const struct recipe *recipe); /* see template_uses_row */
+/* As the functions of template.h: the first for all templates, the others for the command's. */
+bool recipe_check_braces(const struct recipe *recipe, struct error *err);
+const char *recipe_input_remark(const struct recipe *recipe);
+char *recipe_take_failure(const struct recipe *recipe, enum recipe_part part, struct strbuf *log);
 void recipe_warnings(const struct recipe *recipe, struct strvec *warnings);
 /* Appends the names in braces that are no placeholders. */
 void recipe_strays(const struct recipe *recipe, struct strvec *names);
@@ -39,15 +50,10 @@ struct recipe_values {
     int64_t mem_ceiling_bytes; /* how far its memory may be stretched, or 0 */
 };
 
-enum recipe_part {
-    RECIPE_COMMAND,
-    RECIPE_CHECK,
-    RECIPE_CHECKPOINT_CHECK, /* of the file that is the values' checkpoint */
-};
-
 /* Everything is owned. */
 struct expansion {
     struct strvec argv, env; /* env as host/pool.h takes it */
+    struct strvec shown;     /* argv for people and the journal: see template_expand_reporting */
     char *message;           /* for a worker */
     uint64_t worker_key;
     bool worker_forks; /* see struct launch */

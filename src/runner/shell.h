@@ -45,7 +45,6 @@ struct shell_refusal {
 struct shell_hole {
     uint8_t quoting[SHELL_MAX_LEVELS]; /* enum shell_quoting for each shell, outermost first */
     uint8_t levels;
-    bool is_operand;                     /* a program's argument, or the file of a redirection */
     const struct shell_refusal *refusal; /* it cannot be data where it stands */
 };
 

@@ -1,5 +1,6 @@
-/* shell_reader: what the two halves of the shell module share. shell_syntax.c splits a script into
- * commands and words; shell_rules.c knows which commands treat a word as code. */
+/* shell_reader: what the files of the shell module share. shell_syntax.c splits a script into
+ * commands and words; shell_rules.c knows which commands treat a word as code; shell_outline.c
+ * knows the grammar. */
 #pragma once
 
 #include "runner/shell.h"
@@ -16,6 +17,35 @@ struct shell_script {
     bool has_dollar_quotes; /* the shell may know $'...' */
     bool in_test;           /* between [[ and ]] */
 };
+
+enum shell_token_kind {
+    SHELL_WORD,
+    SHELL_REDIRECTION, /* with its target */
+    SHELL_OPERATOR,    /* a newline too */
+    SHELL_ARITHMETIC,  /* the whole of (( ... )) */
+};
+
+struct shell_token {
+    enum shell_token_kind kind;
+    size_t start, end;
+};
+
+struct shell_token_list {
+    struct shell_token *items;
+    size_t count;
+};
+
+/* The first list is the script's own. Each $(...), `...` and <(...) has another. */
+struct shell_tokens {
+    struct shell_token_list *lists;
+    size_t count;
+    bool uses_arguments; /* it has $1 or $@ */
+    bool incomplete;     /* it ends within a word, or is nested too deeply to read */
+};
+
+/* Fills a zeroed `tokens`, reading as bash does. */
+void shell_tokens_read(struct shell_tokens *tokens, const struct shell_text *script);
+void shell_tokens_free(struct shell_tokens *tokens);
 
 extern const struct shell_refusal shell_in_arithmetic, shell_in_second_shell;
 

@@ -186,7 +186,7 @@ static void judge_builtin(const struct shell_script *script, const struct shell_
 {
     const struct shell_text *name = &words[0].text;
     bool declares = shell_text_is(name, "declare typeset local readonly export");
-    bool takes_names = shell_text_is(name, "unset alias");
+    bool takes_names = shell_text_is(name, "unset alias mapfile readarray");
     for (size_t i = 1; i < count; i++) {
         AUTO(str_free) char *text = shell_text_outline(&words[i].text);
         takes_names |= declares && is_option(&words[i]) && strpbrk(text, "aAin");
@@ -198,16 +198,6 @@ static void judge_builtin(const struct shell_script *script, const struct shell_
         else if (takes_names || is_name || (declares && !judge_assignment(script, &words[i])))
             shell_refuse_word(script, &words[i], &in_declaration);
     }
-}
-
-static void mark_operands(const struct shell_script *script, const struct shell_word *words,
-                          size_t count)
-{
-    if (shell_text_is(&words[0].text, "exit wait return shift [ [["))
-        return;
-    for (size_t i = 1; i < count; i++)
-        if (words[i].text.count && words[i].text.units[0] < 0)
-            script->holes[SHELL_HOLE_INDEX(words[i].text.units[0])].is_operand = true;
 }
 
 static bool is_range_letter(shell_unit unit)
@@ -251,7 +241,6 @@ void shell_judge_command(struct shell_script *script, const struct shell_word *w
         return;
     words += first;
     count -= first;
-    mark_operands(script, words, count);
     judge_builtin(script, words, count);
 
     struct shell_script second = {script->holes, script->level + 1, script->has_dollar_quotes,

@@ -30,9 +30,14 @@ struct reader {
     shell_unit last_hole;
     unsigned nesting;
     bool in_backticks;
+
+    struct shell_tokens *tokens; /* or NULL */
+    size_t list;                 /* the one that is being filled */
+    const shell_unit *begin;     /* of the text that is read */
+    size_t offset;               /* of `begin` in the script */
 };
 
-static void read_commands(struct reader *r, bool in_parentheses);
+static bool read_commands(struct reader *r, bool in_parentheses);
 static void read_all(struct reader *r);
 static void read_piece(struct reader *r, struct shell_word *word, enum shell_quoting quoting);
 
@@ -56,6 +61,39 @@ static bool is_one_of(shell_unit unit, const char *set)
 static bool is_name_letter(shell_unit unit)
 {
     return unit > 0 && unit < 128 && (isalnum(unit) || unit == '_');
+}
+
+/* Records what was read since `start`. */
+static void add_token(const struct reader *r, enum shell_token_kind kind, const shell_unit *start)
+{
+    if (!r->tokens)
+        return;
+    struct shell_token_list *list = &r->tokens->lists[r->list];
+    *ARRAY_PUSH(list->items, list->count) = (struct shell_token){
+        kind, r->offset + (size_t)(start - r->begin), r->offset + (size_t)(r->at - r->begin)};
+}
+
+static void start_token_list(struct reader *r)
+{
+    if (!r->tokens)
+        return;
+    r->list = r->tokens->count;
+    *ARRAY_PUSH(r->tokens->lists, r->tokens->count) = (struct shell_token_list){0};
+}
+
+static void note_incomplete(const struct reader *r)
+{
+    if (r->tokens)
+        r->tokens->incomplete = true;
+}
+
+/* Moves past the quote that ends a quotation, if that comes next. True at the script's end too. */
+static bool ends_quotation(struct reader *r, shell_unit quote)
+{
+    if (peek(r, 0))
+        return accept(r, quote);
+    note_incomplete(r);
+    return true;
 }
 
 static void word_free(struct shell_word *word)
@@ -92,6 +130,7 @@ static void take(struct reader *r, struct shell_word *word, enum shell_quoting q
 static void refuse_rest(struct reader *r, const struct shell_refusal *why)
 {
     AUTO(word_free) struct shell_word rest = {0};
+    note_incomplete(r);
     while (peek(r, 0))
         take(r, &rest, SHELL_BARE);
     shell_refuse_word(&r->script, &rest, why);
@@ -100,6 +139,8 @@ static void refuse_rest(struct reader *r, const struct shell_refusal *why)
 static void read_backslash(struct reader *r, struct shell_word *word, bool in_double)
 {
     r->at++;
+    if (!peek(r, 0))
+        note_incomplete(r);
     if (accept(r, '\n') || !peek(r, 0))
         return;
     if (in_double && !is_one_of(peek(r, 0), "$`\"\\"))
@@ -109,13 +150,13 @@ static void read_backslash(struct reader *r, struct shell_word *word, bool in_do
 
 static void read_single(struct reader *r, struct shell_word *word)
 {
-    while (peek(r, 0) && !accept(r, '\''))
+    while (!ends_quotation(r, '\''))
         take(r, word, SHELL_SINGLE);
 }
 
 static void read_double(struct reader *r, struct shell_word *word)
 {
-    while (peek(r, 0) && !accept(r, '"'))
+    while (!ends_quotation(r, '"'))
         read_piece(r, word, SHELL_DOUBLE);
 }
 
@@ -131,7 +172,7 @@ static bool has_escape_ahead(const struct reader *r)
  * wherever no escape follows is right for both kinds. */
 static void read_dollar_single(struct reader *r, struct shell_word *word)
 {
-    while (peek(r, 0) && !accept(r, '\'')) {
+    while (!ends_quotation(r, '\'')) {
         if (!accept(r, '\\')) {
             take(r, word,
                  peek(r, 0) < 0 && has_escape_ahead(r) ? SHELL_DOLLAR_SINGLE : SHELL_SINGLE);
@@ -188,7 +229,8 @@ static void read_parameter(struct reader *r, bool in_double)
 static void read_backticks(struct reader *r, bool in_double)
 {
     AUTO(shell_text_free) struct shell_text body = {0};
-    while (peek(r, 0) && !accept(r, '`')) {
+    const shell_unit *start = r->at;
+    while (!ends_quotation(r, '`')) {
         r->at += peek(r, 0) == '\\' && is_one_of(peek(r, 1), in_double ? "$`\\\"" : "$`\\");
         shell_text_add(&body, *r->at++);
     }
@@ -200,27 +242,39 @@ static void read_backticks(struct reader *r, bool in_double)
                            .refusal = r->refusal,
                            .last_hole = r->last_hole,
                            .nesting = r->nesting,
-                           .in_backticks = true};
+                           .in_backticks = true,
+                           .begin = body.units,
+                           .offset = r->offset + (size_t)(start - r->begin)};
+    if (body.count + 1 == (size_t)(r->at - start)) /* else its positions are not the script's */
+        inner.tokens = r->tokens;
+    start_token_list(&inner);
     read_all(&inner);
     r->last_hole = inner.last_hole;
 }
 
-/* After "(", which may be the first half of "((". */
-static void read_parentheses(struct reader *r)
+/* After the "(" of $(...), $((...)) or <(...). */
+static void read_substitution(struct reader *r)
 {
-    if (peek(r, 0) == '(')
+    size_t outer = r->list;
+    if (peek(r, 0) == '(') {
         read_refusing(r, '(', ')', &shell_in_arithmetic);
-    else
-        read_commands(r, true);
+        return;
+    }
+    start_token_list(r);
+    if (!read_commands(r, true))
+        note_incomplete(r);
+    r->list = outer;
 }
 
 static void read_expansion(struct reader *r, struct shell_word *word, bool in_double)
 {
     shell_unit before = r->last_hole;
+    if (r->tokens && peek(r, 0) == '$' && is_one_of(peek(r, 1 + (peek(r, 1) == '{')), "1@*"))
+        r->tokens->uses_arguments = true;
     if (*r->at++ == '`')
         read_backticks(r, in_double);
     else if (accept(r, '('))
-        read_parentheses(r);
+        read_substitution(r);
     else if (accept(r, '{'))
         read_parameter(r, in_double);
     else if (accept(r, '['))
@@ -277,6 +331,8 @@ static void read_word(struct reader *r, struct shell_word *word)
 static bool at_redirection(const struct reader *r)
 {
     size_t ahead = 0;
+    if (peek(r, 0) == '&')
+        return peek(r, 1) == '>';
     while (is_one_of(peek(r, ahead), "0123456789"))
         ahead++;
     return is_one_of(peek(r, ahead), "<>") && peek(r, ahead + 1) != '(';
@@ -297,8 +353,6 @@ static void read_redirection(struct reader *r)
 
     AUTO(word_free) struct shell_word target = {0};
     read_word(r, &target);
-    if (target.text.count && target.text.units[0] < 0)
-        r->script.holes[SHELL_HOLE_INDEX(target.text.units[0])].is_operand = true;
     if (duplicates) /* bash expands that word twice */
         shell_refuse_word(&r->script, &target, &after_duplication);
     if (arrows == 2) {
@@ -347,17 +401,21 @@ static void read_simple_command(struct reader *r, size_t *open_cases)
 {
     struct shell_word *words = NULL;
     size_t count = 0;
-    while (peek(r, 0) && !is_one_of(peek(r, 0), "\n;&|()")) {
-        if (is_one_of(peek(r, 0), " \t"))
+    while (peek(r, 0) && (!is_one_of(peek(r, 0), "\n;&|()") || at_redirection(r))) {
+        const shell_unit *start = r->at;
+        if (is_one_of(peek(r, 0), " \t")) {
             r->at++;
-        else if (peek(r, 0) == '\\' && peek(r, 1) == '\n')
+        } else if (peek(r, 0) == '\\' && peek(r, 1) == '\n') {
             r->at += 2;
-        else if (peek(r, 0) == '#')
+        } else if (peek(r, 0) == '#') {
             read_comment(r);
-        else if (at_redirection(r))
+        } else if (at_redirection(r)) {
             read_redirection(r);
-        else
+            add_token(r, SHELL_REDIRECTION, start);
+        } else {
             read_word(r, ARRAY_PUSH(words, count));
+            add_token(r, SHELL_WORD, start);
+        }
     }
     size_t keywords = shell_count_keywords(words, count);
     for (size_t i = 0; i < count && i <= keywords; i++) {
@@ -370,22 +428,51 @@ static void read_simple_command(struct reader *r, size_t *open_cases)
     free(words);
 }
 
-static void read_commands(struct reader *r, bool in_parentheses)
+/* After the "(" of a subshell or of ((...)). */
+static void read_parentheses(struct reader *r)
 {
+    const shell_unit *start = r->at - 1;
+    if (peek(r, 0) == '(') {
+        read_refusing(r, '(', ')', &shell_in_arithmetic);
+        add_token(r, SHELL_ARITHMETIC, start);
+        return;
+    }
+    add_token(r, SHELL_OPERATOR, start);
+    if (read_commands(r, true))
+        add_token(r, SHELL_OPERATOR, r->at - 1);
+}
+
+/* After its first character. */
+static void read_operator(struct reader *r, shell_unit mark)
+{
+    const shell_unit *start = r->at - 1;
+    bool doubled = is_one_of(mark, ";&|") && accept(r, mark);
+    if (mark == ';' ? peek(r, 1) != '>' : mark == '|' && !doubled)
+        accept(r, '&');
+    add_token(r, SHELL_OPERATOR, start);
+    if (mark == '\n')
+        read_here_documents(r);
+}
+
+/* Returns whether it ended at the closing parenthesis. */
+static bool read_commands(struct reader *r, bool in_parentheses)
+{
+    bool closed = false;
     if (++r->nesting > MAX_NESTING)
         refuse_rest(r, &too_deep);
-    for (size_t open_cases = 0; peek(r, 0);) {
+    for (size_t open_cases = 0; !closed && peek(r, 0);) {
         read_simple_command(r, &open_cases);
         shell_unit mark = peek(r, 0);
         r->at += mark != 0;
-        if (mark == '\n')
-            read_here_documents(r);
-        else if (mark == '(')
+        if (mark == '(')
             read_parentheses(r);
         else if (mark == ')' && in_parentheses && !open_cases) /* else it ends a pattern */
-            break;
+            closed = true;
+        else if (mark)
+            read_operator(r, mark);
     }
     r->nesting--;
+    return closed;
 }
 
 static void read_all(struct reader *r)
@@ -397,6 +484,31 @@ static void read_all(struct reader *r)
 void shell_read_script(struct shell_script script, const struct shell_text *text)
 {
     if (text->count)
-        read_all(&(struct reader){
-            .script = script, .at = text->units, .end = text->units + text->count});
+        read_all(&(struct reader){.script = script,
+                                  .at = text->units,
+                                  .end = text->units + text->count,
+                                  .begin = text->units});
+}
+
+void shell_tokens_read(struct shell_tokens *tokens, const struct shell_text *script)
+{
+    size_t hole_count = 1;
+    for (size_t i = 0; i < script->count; i++)
+        if (script->units[i] < 0)
+            hole_count = MAX(hole_count, SHELL_HOLE_INDEX(script->units[i]) + 1);
+    AUTO(ptr_free) struct shell_hole *unused = xcalloc(hole_count, sizeof *unused);
+    struct reader r = {.script = {.holes = unused, .has_dollar_quotes = true},
+                       .at = script->units,
+                       .end = script->count ? script->units + script->count : script->units,
+                       .tokens = tokens,
+                       .begin = script->units};
+    start_token_list(&r);
+    read_all(&r);
+}
+
+void shell_tokens_free(struct shell_tokens *tokens)
+{
+    for (size_t i = 0; i < tokens->count; i++)
+        free(tokens->lists[i].items);
+    free(tokens->lists);
 }

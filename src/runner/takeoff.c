@@ -26,7 +26,7 @@ static bool record_start(struct flight *flight, const struct expansion *command)
                   .stamp = flight->end.stamp},
     };
     if (!command->message)
-        event.start.command = command->argv;
+        event.start.command = command->shown;
     return flight_record(flight, &event);
 }
 

@@ -3,8 +3,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "runner/braces.h"
 #include "runner/placeholder.h"
-#include "runner/shell.h"
+#include "runner/script.h"
+#include "runner/shell_failure.h"
+#include "runner/shell_strict.h"
 
 enum { MAX_NAME_BYTES = 256, MAX_PLACEHOLDERS = 4096 };
 
@@ -21,7 +24,19 @@ struct template
     struct placeholder_scope scope;
     struct strvec warnings, strays;
     char *program, *where;
-    bool mentions_input;
+    bool mentions_input, refers_to_input;
+    const char *input_remark;
+    char *mistake, *advice; /* the first name in braces that was plainly meant as a placeholder */
+    struct shell_text reporting_script; /* see template_expand_reporting */
+    struct shell_parts parts;
+};
+
+/* A word that is being read. */
+struct source {
+    const struct strvec *words;
+    size_t index;
+    bool is_script;
+    const struct template_options *options;
 };
 
 static struct template *template_new(const struct template_options *options)
@@ -63,13 +78,25 @@ static char *name_in_braces(const char *open)
     return length < MAX_NAME_BYTES && open[1 + length] == '}' ? str_ndup(open + 1, length) : NULL;
 }
 
-/* Reads {{name}}, and returns how many bytes that took: 0 if `at` holds anything else. */
-static size_t read_doubled(const char *at, const struct template_options *options,
-                           struct shell_text *word)
+/* For the `length` bytes at `at`, which are a name in single or doubled braces. */
+static enum braces_verdict judge_braces(const struct source *source, const char *at, size_t length,
+                                        const char *name, char **advice)
+{
+    size_t start = (size_t)(at - source->words->items[source->index]);
+    struct braces braces = {source->words,  source->index,     start,
+                            start + length, source->is_script, name};
+    return braces_judge(&braces, source->options, advice);
+}
+
+/* Reads {{name}}, and returns how many bytes that took: 0 if `at` holds anything else. Braces are
+ * halved only where single ones would be filled or refused. */
+static size_t read_doubled(const struct source *source, const char *at, struct shell_text *word)
 {
     AUTO(str_free) char *name = *at == '{' ? name_in_braces(at + 1) : NULL;
+    AUTO(str_free) char *advice = NULL;
     if (!name || at[strlen(name) + 3] != '}' ||
-        !placeholder_find(name, options, &(struct placeholder){0}))
+        (!placeholder_find(name, source->options, &(struct placeholder){0}) &&
+         judge_braces(source, at, strlen(name) + 4, name, &advice) != BRACES_MISTAKEN))
         return 0;
     shell_text_add(word, '{');
     shell_text_puts(word, name);
@@ -77,23 +104,35 @@ static size_t read_doubled(const char *at, const struct template_options *option
     return strlen(name) + 4;
 }
 
-/* The same for {name}. */
-static size_t read_placeholder(struct template *t, const char *text, const char *at,
-                               const struct template_options *options, struct shell_text *word)
+static void note_stray(struct template *t, const struct source *source, const char *at,
+                       const char *name)
 {
+    AUTO(str_free) char *advice = NULL;
+    bool doubled =
+        at > source->words->items[source->index] && at[-1] == '{' && at[strlen(name) + 2] == '}';
+    strvec_push(&t->strays, name);
+    if (doubled || t->mistake)
+        return;
+    enum braces_verdict verdict = judge_braces(source, at, strlen(name) + 2, name, &advice);
+    if (verdict == BRACES_DOUBTFUL)
+        warn(t, str_printf("{%s} is not a placeholder, so it stays as it is; %s", name, advice));
+    if (verdict == BRACES_MISTAKEN) {
+        t->mistake = str_dup(name);
+        t->advice = STEAL(advice);
+    }
+}
+
+/* The same for {name}. */
+static size_t read_placeholder(struct template *t, const struct source *source, const char *at,
+                               struct shell_text *word)
+{
+    const struct template_options *options = source->options;
     AUTO(str_free) char *name = name_in_braces(at);
     struct placeholder found = {0};
     if (!name)
         return 0;
     if (!placeholder_find(name, options, &found)) {
-        strvec_push(&t->strays, name);
-        const char *meant = placeholder_nearest(name, options);
-        if (str_equal(name, "1") && (at == text || at[-1] == ' ' || at[-1] == '/'))
-            meant = ""; /* GNU parallel's; after anything else it is a regular expression's */
-        if (meant)
-            warn(t,
-                 str_printf("{%s} is not a placeholder, so it stays as it is; did you mean {%s}?",
-                            name, meant));
+        note_stray(t, source, at, name);
         return 0;
     }
     if (options->no_input && !t->scope.columns.count && placeholder_is_input(&found))
@@ -103,23 +142,31 @@ static size_t read_placeholder(struct template *t, const char *text, const char 
         warn(t, str_printf("{%s} is snug's own value; the column of that name is {col.%s}", name,
                            name));
     t->mentions_input |= found.kind <= PLACE_ROW;
+    t->refers_to_input |= options->input_names && strvec_has(options->input_names, name);
     found.name = str_dup(name);
     add_hole(t, word, found);
     return strlen(name) + 2;
 }
 
-static struct shell_text *add_word(struct template *t, const char *text,
-                                   const struct template_options *options, bool from_start_dir)
+static struct shell_text *new_word(struct template *t)
 {
-    struct shell_text *word = ARRAY_PUSH(t->words, t->word_count);
+    return ARRAY_PUSH(t->words, t->word_count);
+}
+
+static struct shell_text *add_word(struct template *t, const struct source *source,
+                                   bool from_start_dir)
+{
+    struct shell_text *word = new_word(t);
+    const char *text = source->words->items[source->index];
+    t->refers_to_input |= strstr(text, "SNUG_ID") != NULL;
     if (from_start_dir) {
         add_hole(t, word, (struct placeholder){.kind = PLACE_START});
         text += str_starts(text, "./") ? 2 : 0;
     }
     for (const char *at = text; *at;) {
-        size_t used = read_doubled(at, options, word);
+        size_t used = read_doubled(source, at, word);
         if (!used && (at == text || at[-1] != '$'))
-            used = read_placeholder(t, text, at, options, word);
+            used = read_placeholder(t, source, at, word);
         if (!used)
             shell_text_add(word, (unsigned char)*at);
         at += MAX(used, 1);
@@ -151,10 +198,22 @@ static bool is_relative_script(const struct template *t, const struct strvec *wo
     return false;
 }
 
-static bool has_shell_syntax(const char *text, const struct template_options *options)
+/* As the word after `bash -ec`. */
+static bool follows_shell(const struct strvec *words, size_t at)
+{
+    if (at < 2 || words->items[at - 1][0] != '-' || !strchr(words->items[at - 1], 'c'))
+        return false;
+    for (size_t i = 0; i + 1 < at; i++)
+        if (str_ends(words->items[i], "sh") && !strchr(path_base(words->items[i]), '.'))
+            return true;
+    return false;
+}
+
+static bool has_shell_syntax(const struct strvec *words, const struct template_options *options)
 {
     AUTO(template_free) struct template *trial = template_new(options);
-    const struct shell_text *word = add_word(trial, text, options, false);
+    const struct shell_text *word =
+        add_word(trial, &(struct source){words, 0, false, options}, false);
     for (size_t i = 0; i < word->count; i++)
         if (word->units[i] > 0 && strchr(shell_syntax, word->units[i]))
             return true;
@@ -170,32 +229,92 @@ static void judge_holes(struct template *t)
     shell_read_command(t->words, t->word_count, t->holes, t->is_script);
 }
 
-/* After `done` or `;`, one more word would be a syntax error or would be run as a program. */
-static void append_to_script(struct template *t, const struct template_options *options)
+/* Part of a word, as the user wrote it. */
+static char *written(const struct template *t, const struct shell_text *word, size_t start,
+                     size_t end)
+{
+    struct strbuf out = {0};
+    for (size_t i = start; i < end; i++) {
+        shell_unit unit = word->units[i];
+        if (unit > 0)
+            strbuf_putc(&out, (char)unit);
+        else if (t->placeholders[SHELL_HOLE_INDEX(unit)].name)
+            strbuf_printf(&out, "{%s}", t->placeholders[SHELL_HOLE_INDEX(unit)].name);
+    }
+    return strbuf_take(&out);
+}
+
+static void insert_input(struct template *t, struct shell_text *script, size_t at)
+{
+    AUTO(shell_text_free) struct shell_text before = *script;
+    *script = (struct shell_text){0};
+    for (size_t i = 0; i < before.count; i++) {
+        shell_text_add(script, before.units[i]);
+        if (i + 1 == at) {
+            shell_text_add(script, ' ');
+            add_input_hole(t, script);
+        }
+    }
+}
+
+static void hint_at_place(const struct template *t, const struct shell_text *script, size_t at,
+                          const char *spelling, struct error *err)
+{
+    size_t start = at, end = at;
+    while (start && script->units[start - 1] != '\n')
+        start--;
+    while (end < script->count && script->units[end] != '\n')
+        end++;
+    AUTO(str_free) char *before = written(t, script, start, at);
+    AUTO(str_free) char *after = written(t, script, at, end);
+    error_hint(err,
+               "write %s where it belongs, as in: %s %s%s\nif it is not needed, begin with: : %s;",
+               spelling, before, spelling, after, spelling);
+}
+
+/* For a command in which no placeholder mentions the input. */
+static bool append_input(struct template *t, bool is_script, const struct template_options *options,
+                         struct error *err)
 {
     struct shell_text *script = &t->words[t->word_count - 1];
-    size_t whole = script->count;
-    struct shell_text original = *script;
-    *script = (struct shell_text){0};
-    while (whole && original.units[whole - 1] > 0 && strchr(" \t\n", original.units[whole - 1]))
-        whole--;
-    for (size_t i = 0; i < whole; i++)
-        shell_text_add(script, original.units[i]);
-    shell_text_add(script, ' ');
-    add_input_hole(t, script);
-    judge_holes(t);
-
-    const struct shell_hole *hole = &t->holes[t->hole_count - 1];
-    if (hole->is_operand && !hole->refusal && hole->quoting[0] == SHELL_BARE) {
-        shell_text_free(&original);
-        return;
+    const char *spelling = options->input_spelling ?: "{}";
+    bool could_follow = !is_script || script_ends_in_arguments(script);
+    size_t at = 0;
+    if (is_script && !script_check_arguments(script, spelling, err))
+        return false;
+    if (t->refers_to_input || options->input_in_env) {
+        t->input_remark = could_follow ? "is not appended, since the command refers to it" : NULL;
+    } else if (!is_script) {
+        add_input_hole(t, new_word(t));
+    } else if (!script_find_argument_place(script, &at, err)) {
+        hint_at_place(t, script, at, spelling, err);
+        return false;
+    } else if (at) {
+        insert_input(t, script, at);
+        t->input_remark = could_follow ? NULL : "is appended to the command's arguments";
     }
-    shell_text_free(script);
-    *script = original;
-    add_word(t, "sh", options, false);
-    shell_text_add(add_word(t, "", options, false), SHELL_HOLE(t->hole_count - 1));
-    warn(t, str_dup("no placeholder mentions the input and it cannot follow the script's last "
-                    "command, so the script gets it as \"$1\"; write {} where it belongs"));
+    return true;
+}
+
+/* After the holes are judged: the added text changes no quoting. */
+static void make_strict(struct template *t)
+{
+    struct shell_text *word = &t->words[t->word_count - 1];
+    AUTO(shell_text_free) struct shell_text script = *word;
+    AUTO(shell_outline_free) struct shell_outline outline = {0};
+    *word = (struct shell_text){0};
+    shell_outline_read(&outline, &script);
+    shell_strict_write(word, &script, &outline, false);
+    if (shell_outline_only_command(&outline))
+        return;
+    shell_strict_write(&t->reporting_script, &script, &outline, true);
+    for (size_t i = 0; i < outline.count; i++) {
+        const struct shell_pipeline *pipeline = &outline.pipelines[i];
+        struct strvec *texts = ARRAY_PUSH(t->parts.pipelines, t->parts.count);
+        for (size_t k = 0; k < pipeline->count; k++)
+            strvec_take(
+                texts, written(t, &script, pipeline->commands[k].start, pipeline->commands[k].end));
+    }
 }
 
 static bool check_input_exists(const struct template *t, const struct placeholder *placeholder,
@@ -270,30 +389,37 @@ struct template *template_compile(const struct strvec *words,
         return NULL;
     }
     struct template *t = template_new(options);
-    bool is_script = words->count == 1 && has_shell_syntax(words->items[0], options);
-    if (is_script) {
-        add_word(t, "/bin/sh", options, false);
-        add_word(t, "-c", options, false);
-    }
+    AUTO(strvec_free) struct strvec shell = {0};
+    bool is_script = words->count == 1 && has_shell_syntax(words, options);
+    bool is_bash = is_script && script_choose_shell(options->shell, &shell);
+    for (size_t i = 0; i < shell.count; i++)
+        shell_text_puts(new_word(t), shell.items[i]);
     for (size_t i = 0; i < words->count; i++)
-        add_word(t, words->items[i], options,
+        add_word(t, &(struct source){words, i, is_script || follows_shell(words, i), options},
                  i ? is_relative_script(t, words, i)
                    : starts_with_relative_program(t, words->items[0]));
-    if (options->append_input && !options->no_input && !t->mentions_input) {
-        if (is_script)
-            append_to_script(t, options);
-        else
-            add_input_hole(t, add_word(t, "", options, false));
+    /* A mistaken placeholder is refused later, and is the likelier fault. */
+    bool appends = options->append_input && !options->no_input && !t->mentions_input && !t->mistake;
+    bool lacks_bash = is_script && !is_bash && options->shell == SHELL_BASH;
+    if ((appends && !append_input(t, is_script, options, err)) ||
+        (lacks_bash && !script_check_for_sh(&t->words[t->word_count - 1], err))) {
+        fail_where(t, err);
+        template_free(&t);
+        return NULL;
     }
     t->program = fixed_program(t);
-    return finish(t, options, err);
+    t = finish(t, options, err);
+    if (t && is_bash)
+        make_strict(t);
+    return t;
 }
 
 struct template *template_compile_value(const char *text, const struct template_options *options,
                                         struct error *err)
 {
     struct template *t = template_new(options);
-    add_word(t, text, options, false);
+    struct strvec words = {(char *[]){(char *)text, NULL}, 1};
+    add_word(t, &(struct source){&words, 0, false, options}, false);
     return finish(t, options, err);
 }
 
@@ -314,6 +440,10 @@ void template_free(struct template **template)
     free(t->scope.start_dir);
     strvec_free(&t->warnings);
     strvec_free(&t->strays);
+    shell_text_free(&t->reporting_script);
+    shell_parts_free(&t->parts);
+    free(t->mistake);
+    free(t->advice);
     free(t->program);
     free(t->where);
     free(t);
@@ -334,6 +464,26 @@ bool template_uses_row(const struct template *template)
             template->placeholders[i].kind == PLACE_NAME)
             return true;
     return template->mentions_input;
+}
+
+bool template_refers_to_input(const struct template *template)
+{
+    return template->mentions_input || template->refers_to_input;
+}
+
+const char *template_input_remark(const struct template *template)
+{
+    return template->input_remark;
+}
+
+bool template_check_braces(const struct template *template, struct error *err)
+{
+    if (!template->mistake)
+        return true;
+    error_note(err, "{{%s}} is the text itself", template->mistake);
+    error_hint(err, "%s", template->advice);
+    error_write_what(err, "{%s} is not a placeholder", template->mistake);
+    return fail_where(template, err);
 }
 
 bool template_mentions_input(const struct template *template)
@@ -394,12 +544,11 @@ static char *with_variables(const struct strvec *variables, struct strbuf *scrip
     return strbuf_take(&out);
 }
 
-static char *expand_word(const struct template *t, size_t index,
+static char *expand_word(const struct template *t, const struct shell_text *word, bool is_script,
                          const struct template_values *values, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf out = {0};
     AUTO(strvec_free) struct strvec variables = {0};
-    const struct shell_text *word = &t->words[index];
     for (size_t i = 0; i < word->count; i++) {
         if (word->units[i] > 0) {
             strbuf_putc(&out, (char)word->units[i]);
@@ -407,10 +556,10 @@ static char *expand_word(const struct template *t, size_t index,
         }
         size_t hole = SHELL_HOLE_INDEX(word->units[i]);
         AUTO(strbuf_free) struct strbuf value = {0};
-        if (!placeholder_add_value(t->is_script[index] ? &value : &out, &t->placeholders[hole],
-                                   &t->scope, values, err))
+        if (!placeholder_add_value(is_script ? &value : &out, &t->placeholders[hole], &t->scope,
+                                   values, err))
             return NULL;
-        if (t->is_script[index])
+        if (is_script)
             add_variable(&out, &variables, &t->holes[hole], strbuf_text(&value));
     }
     return with_variables(&variables, &out);
@@ -420,7 +569,8 @@ bool template_expand(const struct template *template, const struct template_valu
                      struct strvec *argv, struct error *err)
 {
     for (size_t i = 0; i < template->word_count; i++) {
-        char *word = expand_word(template, i, values, err);
+        char *word =
+            expand_word(template, &template->words[i], template->is_script[i], values, err);
         if (!word)
             return fail_where(template, err);
         /* An input that is itself the program is not to be looked for on PATH. */
@@ -432,10 +582,28 @@ bool template_expand(const struct template *template, const struct template_valu
     return true;
 }
 
+bool template_expand_reporting(const struct template *template,
+                               const struct template_values *values, struct strvec *argv,
+                               struct error *err)
+{
+    if (!template->reporting_script.count)
+        return true;
+    char *script = expand_word(template, &template->reporting_script, true, values, err);
+    if (!script)
+        return fail_where(template, err);
+    str_set(&argv->items[argv->count - 1], script);
+    return true;
+}
+
+char *template_take_failure(const struct template *template, struct strbuf *log)
+{
+    return shell_failure_take(&template->parts, log);
+}
+
 char *template_expand_value(const struct template *template, const struct template_values *values,
                             struct error *err)
 {
-    char *text = expand_word(template, 0, values, err);
+    char *text = expand_word(template, template->words, false, values, err);
     if (!text)
         fail_where(template, err);
     return text;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "model/request.h"
+#include "model/spec.h"
 #include "model/task.h"
 
 struct template;
@@ -16,9 +17,13 @@ struct template_options {
     const struct strvec *columns; /* the task list's, or NULL */
     const struct strvec *names;   /* lets, probes and "NAME.out", or NULL */
     const char *where;            /* for errors: "--check"; NULL for the command itself */
-    bool append_input;            /* add {} if no placeholder mentions the input */
-    bool no_input;                /* the tasks are rows: {} is refused, and nothing is appended */
-    bool cd_out;                  /* paths become absolute, a relative program's too */
+    enum shell_kind shell;
+    const struct strvec *input_names; /* those of `names` that are made from the input, or NULL */
+    bool input_in_env;                /* so is a value of --env */
+    const char *input_spelling;       /* for errors, if what is appended is not written {} */
+    bool append_input;                /* add {} if nothing refers to the input */
+    bool no_input; /* the tasks are rows: {} is refused, and nothing is appended */
+    bool cd_out;   /* paths become absolute, a relative program's too */
 };
 
 /* What the placeholders stand for in one attempt. All is borrowed. */
@@ -42,13 +47,20 @@ void template_free(struct template **template); /* for AUTO; accepts NULL */
 bool template_uses(const struct template *template, const char *name);
 /* Whether it has {}, one of its parts, {id} or {row}, as the user wrote it. */
 bool template_mentions_input(const struct template *template);
+/* The same, or through $SNUG_ID or one of the options' input_names. */
+bool template_refers_to_input(const struct template *template);
 /* Whether anything of a row can reach it: {id}, {row}, a column or one of the names. */
 bool template_uses_row(const struct template *template);
-/* Lines to print as warnings, once: near misses such as {cpu}. */
+/* Words for the campaign's identity where the placeholders alone would lead one to expect other
+ * arguments, as when nothing is appended because of $SNUG_ID. Else NULL. */
+const char *template_input_remark(const struct template *template);
+/* Refuses braces that were plainly meant as a placeholder, and are none. */
+bool template_check_braces(const struct template *template, struct error *err);
+/* Lines to print as warnings, once: braces that may be a slip. */
 const struct strvec *template_warnings(const struct template *template);
 /* The names in braces that are no placeholders, and so stay as they are. */
 const struct strvec *template_strays(const struct template *template);
-/* What will be executed ("/bin/sh" for a script), or NULL if that depends on the task. */
+/* What will be executed (the shell, for a script), or NULL if that depends on the task. */
 const char *template_program(const struct template *template);
 /* Refuses {mem}, {mem_mb}, {mem_gb} or {time} where the request has no such limit. */
 bool template_check_request(const struct template *template, const struct request *request,
@@ -58,6 +70,13 @@ bool template_check_request(const struct template *template, const struct reques
  * value. Threads may share a template. */
 bool template_expand(const struct template *template, const struct template_values *values,
                      struct strvec *argv, struct error *err);
+/* For a script under bash, replaces the last of those words by one that does the same and also says
+ * which part failed. It is longer, and harder to read. */
+bool template_expand_reporting(const struct template *template,
+                               const struct template_values *values, struct strvec *argv,
+                               struct error *err);
+/* See shell_failure_take. */
+char *template_take_failure(const struct template *template, struct strbuf *log);
 /* For template_compile_value. The caller frees the result; NULL on failure. */
 char *template_expand_value(const struct template *template, const struct template_values *values,
                             struct error *err);

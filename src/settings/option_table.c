@@ -82,6 +82,9 @@ static const struct option_row request_rows[] = {
 static const struct option_row task_rows[] = {
     ROW("env", "NAME=VALUE", env, SPEC(env), FOR_TASK,
         "set a variable for the task; placeholders are allowed", OPTION_PER_DEVICE | OPTION_SECRET),
+    ROW("shell", "bash|sh", choice, SPEC(shell), FOR_TASK,
+        "what runs a one-word command: bash, where a failure in any part fails the task (the "
+        "default), or plain /bin/sh"),
     ROW("cd_out", NULL, switch, SPEC(cd_out), FOR_TASK, "run each task in its {out}"),
     ROW("quiet", NULL, switch, SPEC(quiet), FOR_TASK, "do not print the tasks' standard output"),
     ROW("keep_order", NULL, switch, SPEC(keep_order), FOR_CAMPAIGN, "print output in input order",

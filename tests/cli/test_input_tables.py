@@ -212,7 +212,8 @@ def test_a_table_as_numpy_saves_it(snug):
     assert snug("run", "-k", "--table", "t.csv", "--", "echo {x} {y}").stdout == "1.5 2\n3 4\n"
 
 
-def test_a_command_that_misses_every_column_gets_a_warning(snug):
+def test_a_command_that_misses_every_column_is_refused(snug):
     snug.write("t.txt", "sample seed\n1\n")
-    assert "are 'sample seed'" in snug("plan", "--table", "t.txt", "--", "echo {seed}").stderr
+    done = snug("plan", "--table", "t.txt", "--", "echo {seed}", expect=2)
+    assert "the columns are {sample seed}" in done.stderr
     assert not snug("plan", "--table", "t.txt", "--", "awk '{print}' {sample_seed}").stderr

@@ -1,4 +1,4 @@
-"""What each placeholder stands for, and when the input is appended."""
+"""What each placeholder stands for, and which other braces are refused."""
 
 import json
 
@@ -45,34 +45,76 @@ def test_other_braces_stay(snug):
     assert "warning" not in done.stderr
 
 
-@pytest.mark.parametrize("slip, meant", [("cpu", "cpus"), ("OUT", "out"), ("input", "")])
-def test_a_near_miss_is_warned_of_once(snug, slip, meant):
-    done = snug("run", "-k", "--", "echo", f"{{{slip}}}", ":::", "a", "b")
-    assert done.stdout == f"{{{slip}}} a\n{{{slip}}} b\n"
-    assert done.stderr.count(f"did you mean {{{meant}}}?") == 1
+def test_mem_gb_is_never_zero(snug):
+    assert output(snug, "--mem", "300M", "--", "echo", "{mem_gb}", "{}", ":::", "w") == ["1 w"]
+
+
+WORDS, TABLE = [":::", "w"], ["--table", "t.csv"]
+
+
+def run_braces(snug, inputs, command, **options):
+    snug.write("t.csv", "sample,reads\ns1,a.fq\n")
+    before, after = ([], inputs) if inputs is WORDS else (inputs, [])
+    return snug("run", *before, "--", *command, *after, **options)
 
 
 @pytest.mark.parametrize(
-    "command, printed",
+    "inputs, command, advice",
     [
-        (["echo"], "w"),
-        (["echo", "{/}"], "w"),
-        (["echo", "{id}"], "w"),
-        (["true && echo a\n"], "a w"),
-        (["sh", "-c", 'echo "$1"', "sh"], "w"),
-        (["echo a # {}"], "a"),
+        (WORDS, ["echo", "{cpu}"], "did you mean {cpus}?"),
+        (WORDS, ["echo {} > {OUT}/x"], "did you mean {out}?"),
+        (WORDS, ["cat {input} | wc"], "did you mean {}?"),
+        (WORDS, ["echo", "{1}"], "did you mean {}?"),
+        (WORDS, ["echo '{1}' | cat"], "did you mean {}?"),
+        (WORDS, ["echo {} > {out}/{1/.}.txt"], "did you mean {/.}?"),
+        (WORDS, ["echo", "--in={1}"], "did you mean {}?"),
+        (WORDS, ["echo {} out_{1}.txt"], "did you mean {}?"),
+        (WORDS, ["echo", "{}", "{2}"], "--vary"),
+        (WORDS, ["echo {} log{#}"], "{id}"),
+        (WORDS, ["CUDA_VISIBLE_DEVICES={%} echo {}"], "--gpus"),
+        (WORDS, ["cat {align.out}/x"], "--after align"),
+        (WORDS, ["bash", "-c", "x=$(cat {1}); echo $x"], "did you mean {}?"),
+        (TABLE, ["echo", "{2}"], "did you mean {reads}?"),
+        (TABLE, ["echo", "{sampel}"], "did you mean {sample}?"),
+        (TABLE, ["echo {reads} '@RG\\tSM:{sampel}'"], "did you mean {sample}?"),
+        (TABLE, ["python3", "-c", "print('{smaple}')"], "did you mean {sample}?"),
+        (TABLE, ["echo {sample} $HOME/{genome}.fa"], "{sample}, {reads}"),
+        (TABLE, ['echo "{sample} of {condition}"'], "{sample}, {reads}"),
+        (TABLE + ["--env", "R={raeds}"], ["true"], "did you mean {reads}?"),
+        (TABLE + ["--check", "test -s {raeds}"], ["true"], "did you mean {reads}?"),
+        (TABLE + ["--probe", "n=wc -l < {raeds}"], ["true"], "did you mean {reads}?"),
     ],
 )
-def test_the_input_is_appended_unless_mentioned(snug, command, printed):
-    assert output(snug, "--", *command, ":::", "w") == [printed]
+def test_a_placeholder_that_cannot_be_filled_is_refused(snug, inputs, command, advice):
+    said = run_braces(snug, inputs, command, expect=2).stderr
+    assert "is not a placeholder" in said and advice in said.split("help:")[1]
+    assert not (snug.dir / "snug-run").exists()
 
 
 @pytest.mark.parametrize(
-    "script", ["echo $1;", "echo $1 # note", "for x in $1; do echo $x; done", "echo $1 & wait"]
+    "script, printed",
+    [
+        ("echo {sample} | awk '{print}'", "s1"),
+        ("echo {sample}2 | grep -E '[0-9]{2}' | grep -E s{1} | sed -E 's/ {2}|-{3}//'", "s12"),
+        ("f() { echo ${1} ${#}; }; sampel=x; f ${sampel}", "x 1"),
+        ("echo {sample} | sed -n {p}", "s1"),
+        ("echo {sample} | xargs -I {file} echo {file}", "s1"),
+        ("echo %{http_code} @{u} {a..c} {x,y}", "%{http_code} @{u} a b c x y"),
+        ("""python3 -c 'samples = 2; print(f"{samples}", "{0}{1}".format(3, 4))'""", "2 34"),
+        ("echo x | perl -ne '$h{key} = 1; print $h{key}'", "1"),
+        ("cat <<E\n{genome} {2}\nE", "{genome} {2}"),
+        ("echo {sample} # {genome}", "s1"),
+        ("echo {{genome}} {{sampel}} {{1}} {{#}}", "{genome} {sampel} {1} {#}"),
+    ],
 )
-def test_an_input_that_cannot_follow_the_script_is_its_argument(snug, script):
-    done = snug("run", "--", script, ":::", "date")
-    assert done.stdout == "date\n" and '"$1"' in done.stderr
+def test_the_braces_of_other_programs_stay_beside_a_table(snug, script, printed):
+    assert run_braces(snug, TABLE, [script]).stdout.strip() == printed
+
+
+def test_a_near_miss_in_code_is_warned_of_once(snug):
+    done = snug("run", "-k", "--", "echo", "f({cpu})", ":::", "a", "b")
+    assert done.stdout == "f({cpu}) a\nf({cpu}) b\n"
+    assert done.stderr.count("did you mean {cpus}?") == 1
 
 
 def test_an_input_can_be_the_program(snug):

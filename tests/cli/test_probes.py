@@ -60,7 +60,7 @@ def test_a_cache_that_is_no_plain_file_is_neither_read_nor_written(snug, name, m
 
 def test_a_probe_gets_env_but_nothing_of_an_attempt(snug):
     snug.write("tools/atoms", "#!/bin/sh\necho $N\n", executable=True)
-    command = ("--", "/bin/echo", "{n}", ":::", "a")
+    command = ("--", "/bin/echo", "{n}", "{}", ":::", "a")
     for n in "12":
         env = ("--env", "PATH=tools", "--env", f"N={n}")
         assert snug("run", "--rerun", *env, "--probe", "n=atoms", *command).stdout == f"{n} a\n"

@@ -53,7 +53,7 @@ BASH_FORMS = {
     "exported function": ("f() { p {}; }; export -f f p; bash -c f", "@"),
 }
 SHELLS = {
-    "one word": ([], FORMS),
+    "one word": ([], {**FORMS, **BASH_FORMS}),
     "dash": (["env", "A=1", "dash", "-ec"], FORMS),
     "zsh": (["zsh", "-fc"], FORMS),
     "bash": (["env", "-i", "/bin/bash", "--norc", "-o", "pipefail", "-c", "--"],
@@ -142,6 +142,7 @@ def test_a_word_is_never_the_script(snug):
         ("declare -i n={}", "builtin"),
         ("printf -v {} x", "builtin"),
         ("read -r {}", "builtin"),
+        ("mapfile -t {} < /dev/null", "builtin"),
         ("echo >&{}", ">&"),
         ("cat <<E\n{}\nE", "here-document"),
         ("cat <<'E' | cat <<F\nE\n{}\nF", "here-document"),

@@ -172,7 +172,7 @@ def test_a_signal_stops_cleanly(snug, number, status):
 
 def test_a_second_ctrl_c_kills_at_once(snug):
     run = start_and_hold(
-        snug, "trap 'touch term.{}' TERM; touch at.{}; while :; do sleep 0.1; done"
+        snug, "trap 'touch term.{}' TERM; touch at.{}; while :; do sleep 0.1 || :; done"
     )
     run.send_signal(signal.SIGINT)
     wait_for(lambda: (snug.dir / "term.a").exists())
@@ -268,9 +268,9 @@ def test_an_interpreter_that_env_cannot_find_is_one_error(snug):
 
 
 def test_a_function_of_bash_needs_bash(snug):
-    script = "snug run -- f {} ::: a; snug run -- bash -c 'f {}' ::: a"
+    script = "snug run -- f {} ::: a; snug run -- 'f {}' ::: a"
     done = snug.call(["bash", "-c", "f() { echo $1; }; export -f f; " + script])
-    assert "write: bash -c 'f {}'" in done.stderr and done.stdout == "a\n"
+    assert "in quotes: 'f {}'" in done.stderr and done.stdout == "a\n"
 
 
 def test_results_of_an_earlier_command_are_pointed_out(snug):
@@ -289,7 +289,7 @@ def test_a_result_that_was_deleted_is_pointed_out(snug):
 
 
 def test_plan_exits_2_while_a_live_run_would_refuse_another(snug):
-    line = ("-j1", "--", "touch live; sleep", ":::", 60, 61)
+    line = ("-j1", "--", "touch live; sleep {}", ":::", 60, 61)
     snug.start("run", *line)
     wait_for((snug.dir / "live").exists)
     done = snug("plan", *line, expect=2)

@@ -142,8 +142,9 @@ def test_a_campaign_name_is_no_path(snug, name):
 
 def test_reading_runs_nothing_that_was_recorded(snug):
     trap = "echo 1 | tee -a ran"
+    named = f": {{}}; {trap}"
     snug.write("in/bad")
-    options = ["--probe", f"n={trap}", "--check", trap, "--checkpoint-check", trap]
+    options = ["--probe", f"n={named}", "--check", trap, "--checkpoint-check", named]
     snug("run", "in", *options, "--checkpoint", "*", "--", f"{trap} {{out}}/{{n}}; false", expect=1)
     (snug.dir / "ran").unlink()
     for line in READERS:
@@ -232,7 +233,7 @@ def test_env_values_are_left_only_where_their_owner_reads(snug, given):
     campaign = {"command": script + " # {}", "inputs": ["snug.yaml"], "mem": "100M"}
     campaign["on_cpu"] = campaign["on_gpu"] = {"env": {"KEY": SECRET}}
     snug.write("snug.yaml", json.dumps({"campaigns": {"c": campaign}}))
-    line = [*given, "--mem", "100M", "--", script, ":::", "a"] if given else []
+    line = [*given, "--mem", "100M", "--", script + " # {}", ":::", "a"] if given else []
     done = snug("run", *line, expect=1, umask=0)
     assert snug.read("seen") == SECRET + "\n" and SECRET not in done.stderr
     assert_secret_is_kept(snug)

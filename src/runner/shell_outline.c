@@ -1,0 +1,457 @@
+/* Bash's grammar, by recursive descent over the tokens of shell_syntax.c. */
+#include "runner/shell_outline.h"
+
+#include <ctype.h>
+
+#include "runner/program.h"
+#include "runner/shell_reader.h"
+
+enum { MAX_DEPTH = 200 };
+
+static const char list_enders[] = "} then elif else fi do done esac";
+static const char setup_programs[] = "module ml conda mamba micromamba spack";
+
+/* The pipelines of a function's body. */
+struct function {
+    char *name;
+    size_t first, end;
+};
+
+struct parser {
+    const struct shell_text *script;
+    struct shell_outline *outline;
+    const struct shell_token *at, *end;
+    struct function *functions;
+    size_t function_count;
+    unsigned depth;
+    bool failed, in_condition, in_substitution;
+    bool has_sourced, sets_arguments;
+};
+
+static void parse_list(struct parser *p);
+static void parse_command(struct parser *p, struct shell_command *command);
+
+static struct shell_text slice(const struct parser *p, size_t start, size_t end)
+{
+    return (struct shell_text){p->script->units + start, end - start};
+}
+
+static char *token_text(const struct parser *p, const struct shell_token *token)
+{
+    struct shell_text text = slice(p, token->start, token->end);
+    return shell_text_outline(&text);
+}
+
+static bool at_kind(const struct parser *p, enum shell_token_kind kind)
+{
+    return !p->failed && p->at < p->end && p->at->kind == kind;
+}
+
+/* Whether the next token is one of `names`, as written: a quoted word is no keyword. */
+static bool at_token(const struct parser *p, enum shell_token_kind kind, const char *names)
+{
+    if (!at_kind(p, kind))
+        return false;
+    struct shell_text text = slice(p, p->at->start, p->at->end);
+    return shell_text_is(&text, names);
+}
+
+static bool accept_word(struct parser *p, const char *names)
+{
+    bool found = at_token(p, SHELL_WORD, names);
+    p->at += found;
+    return found;
+}
+
+static bool accept_operator(struct parser *p, const char *names)
+{
+    bool found = at_token(p, SHELL_OPERATOR, names);
+    p->at += found;
+    return found;
+}
+
+static void require(struct parser *p, bool found)
+{
+    p->failed |= !found;
+}
+
+static void skip_newlines(struct parser *p)
+{
+    while (accept_operator(p, "\n")) {
+    }
+}
+
+/* Moves past the next token of that kind and name, such as the ]] that ends a test. */
+static void skip_through(struct parser *p, enum shell_token_kind kind, const char *name)
+{
+    while (p->at < p->end && !at_token(p, kind, name))
+        p->at++;
+    require(p, p->at < p->end);
+    p->at += !p->failed;
+}
+
+/* After the "(" of an array or of a pattern such as @(a|b). */
+static void skip_parentheses(struct parser *p)
+{
+    size_t depth = 1;
+    for (; depth && p->at < p->end; p->at++) {
+        depth += at_token(p, SHELL_OPERATOR, "(");
+        depth -= at_token(p, SHELL_OPERATOR, ")");
+    }
+    require(p, !depth);
+}
+
+static void note_hidden(struct parser *p, const char *construct)
+{
+    if (!p->outline->hidden_by_sh)
+        p->outline->hidden_by_sh = construct;
+}
+
+static bool accept_redirection(struct parser *p)
+{
+    if (!at_kind(p, SHELL_REDIRECTION))
+        return false;
+    if (p->script->units[p->at++->start] == '&')
+        note_hidden(p, "'&>'");
+    return true;
+}
+
+/* The innermost construct decides. */
+static void mark_reader(struct parser *p, size_t first, size_t end, enum shell_outer_reader reader)
+{
+    for (size_t i = first; i < end; i++)
+        if (!p->outline->pipelines[i].outer_reader)
+            p->outline->pipelines[i].outer_reader = reader;
+}
+
+static const struct function *find_function(const struct parser *p, const char *name)
+{
+    for (size_t i = p->function_count; i--;)
+        if (str_equal(p->functions[i].name, name))
+            return &p->functions[i];
+    return NULL;
+}
+
+static void parse_condition(struct parser *p)
+{
+    bool before = p->in_condition;
+    p->in_condition = true;
+    parse_list(p);
+    p->in_condition = before;
+}
+
+static void parse_if(struct parser *p)
+{
+    do {
+        parse_condition(p);
+        require(p, accept_word(p, "then"));
+        parse_list(p);
+    } while (accept_word(p, "elif"));
+    if (accept_word(p, "else"))
+        parse_list(p);
+    require(p, accept_word(p, "fi"));
+}
+
+static void parse_loop_body(struct parser *p)
+{
+    bool in_braces = accept_word(p, "{");
+    require(p, in_braces || accept_word(p, "do"));
+    parse_list(p);
+    require(p, accept_word(p, in_braces ? "}" : "done"));
+    note_hidden(p, "a loop");
+}
+
+static void parse_while(struct parser *p)
+{
+    size_t first = p->outline->count;
+    parse_condition(p);
+    parse_loop_body(p);
+    mark_reader(p, first, p->outline->count, SHELL_ENDS_LOOP);
+}
+
+static void parse_for(struct parser *p)
+{
+    size_t first = p->outline->count;
+    bool counts = at_kind(p, SHELL_ARITHMETIC);
+    require(p, counts || at_kind(p, SHELL_WORD));
+    p->at += !p->failed;
+    skip_newlines(p);
+    if (accept_word(p, "in"))
+        while (at_kind(p, SHELL_WORD) || at_token(p, SHELL_OPERATOR, "("))
+            if (p->at++->kind == SHELL_OPERATOR)
+                skip_parentheses(p);
+    accept_operator(p, ";");
+    skip_newlines(p);
+    parse_loop_body(p);
+    if (counts)
+        mark_reader(p, first, p->outline->count, SHELL_ENDS_LOOP);
+}
+
+static void parse_case(struct parser *p)
+{
+    require(p, at_kind(p, SHELL_WORD));
+    p->at += !p->failed;
+    skip_newlines(p);
+    require(p, accept_word(p, "in"));
+    for (skip_newlines(p); !p->failed && !accept_word(p, "esac"); skip_newlines(p)) {
+        accept_operator(p, "(");
+        skip_parentheses(p);
+        parse_list(p);
+        require(p, accept_operator(p, ";; ;& ;;&") || at_token(p, SHELL_WORD, "esac"));
+    }
+}
+
+/* False if no compound command starts here. */
+static bool parse_compound(struct parser *p)
+{
+    if (accept_operator(p, "(")) {
+        parse_list(p);
+        require(p, accept_operator(p, ")"));
+    } else if (accept_word(p, "{")) {
+        parse_list(p);
+        require(p, accept_word(p, "}"));
+    } else if (accept_word(p, "[[")) {
+        skip_through(p, SHELL_WORD, "]]");
+        note_hidden(p, "'[['");
+    } else if (at_kind(p, SHELL_ARITHMETIC)) {
+        p->at++;
+        note_hidden(p, "'(('");
+    } else if (accept_word(p, "if")) {
+        parse_if(p);
+    } else if (accept_word(p, "while until")) {
+        parse_while(p);
+    } else if (accept_word(p, "for select")) {
+        parse_for(p);
+    } else if (accept_word(p, "case")) {
+        parse_case(p);
+    } else {
+        return false;
+    }
+    while (accept_redirection(p)) {
+    }
+    return true;
+}
+
+static bool at_function_name(const struct parser *p)
+{
+    const shell_unit *units = p->script->units;
+    return at_kind(p, SHELL_WORD) && p->end - p->at > 2 && units[p->at->end - 1] != '=' &&
+           p->at[1].kind == SHELL_OPERATOR && units[p->at[1].start] == '(' &&
+           units[p->at[2].start] == ')';
+}
+
+static void parse_function(struct parser *p)
+{
+    require(p, at_kind(p, SHELL_WORD));
+    if (p->failed)
+        return;
+    bool has_parentheses = at_function_name(p);
+    struct function function = {.name = token_text(p, p->at), .first = p->outline->count};
+    p->at += has_parentheses ? 3 : 1;
+    skip_newlines(p);
+    require(p, parse_compound(p));
+    function.end = p->outline->count;
+    *ARRAY_PUSH(p->functions, p->function_count) = function;
+    p->outline->defines_functions = true;
+}
+
+static bool is_assignment(const char *word)
+{
+    const char *at = word;
+    while (isalnum((unsigned char)*at) || *at == '_')
+        at++;
+    return at > word && (*at == '=' || str_starts(at, "+=") || (*at == '[' && strchr(at, '=')));
+}
+
+/* As in eval "$(conda shell.bash hook)". */
+static bool at_setup_hook(const struct parser *p)
+{
+    AUTO(str_free) char *word = at_kind(p, SHELL_WORD) ? token_text(p, p->at) : str_dup("");
+    return str_starts(word + (*word == '"'), "$(") &&
+           (strstr(word, "conda") || strstr(word, "mamba") || strstr(word, "modulecmd"));
+}
+
+/* At the word that names what a simple command runs. */
+static void parse_program(struct parser *p, struct shell_command *command)
+{
+    const char *name = command->program = token_text(p, p->at);
+    bool evaluates = str_equal(name, "eval");
+    command->sources = at_token(p, SHELL_WORD, "source .");
+    command->sets_up = command->sources || at_token(p, SHELL_WORD, setup_programs);
+    p->at++;
+    command->sets_up |= evaluates && at_setup_hook(p);
+    command->may_be_script = evaluates || p->has_sourced || find_function(p, name) ||
+                             program_is_bash_function(name) || strchr(name, '$');
+    p->has_sourced |= command->sources || evaluates;
+    p->sets_arguments |= str_equal(name, "set") && at_kind(p, SHELL_WORD) &&
+                         (at_token(p, SHELL_WORD, "--") || p->script->units[p->at->start] != '-');
+}
+
+static void parse_simple(struct parser *p, struct shell_command *command)
+{
+    const struct shell_token *first = p->at;
+    command->is_simple = true;
+    for (;;) {
+        if (accept_redirection(p))
+            continue;
+        if (p->at > first && accept_operator(p, "(")) {
+            skip_parentheses(p);
+            continue;
+        }
+        if (!at_kind(p, SHELL_WORD))
+            break;
+        AUTO(str_free) char *word = token_text(p, p->at);
+        if (command->program || is_assignment(word))
+            p->at++;
+        else
+            parse_program(p, command);
+    }
+    require(p, p->at > first);
+}
+
+static void parse_command(struct parser *p, struct shell_command *command)
+{
+    require(p, ++p->depth <= MAX_DEPTH && p->at < p->end && !at_token(p, SHELL_WORD, list_enders));
+    if (p->failed)
+        return;
+    command->start = p->at->start;
+    if (accept_word(p, "coproc")) {
+        const struct shell_token *name = p->at;
+        p->at += at_kind(p, SHELL_WORD) && !at_token(p, SHELL_WORD, "{ if while until for case [[");
+        if (!parse_compound(p)) {
+            p->at = name;
+            parse_simple(p, command);
+        }
+        command->is_simple = command->sets_up = command->sources = false;
+    } else if (accept_word(p, "function") || at_function_name(p)) {
+        parse_function(p);
+    } else if (!parse_compound(p)) {
+        parse_simple(p, command);
+    }
+    command->may_be_script |= !command->is_simple;
+    command->end = p->failed ? command->start : p->at[-1].end;
+    p->depth--;
+}
+
+/* For a command that turns out to write to a pipe; its own pipelines begin at `first`. */
+static void note_writer(struct parser *p, struct shell_command *command, size_t first)
+{
+    const struct function *function = find_function(p, command->program);
+    if (p->script->units[p->at[-1].end - 1] == '&')
+        command->ampersand = p->at[-1].end - 1;
+    mark_reader(p, first, p->outline->count, SHELL_GOES_ON);
+    if (function)
+        mark_reader(p, function->first, function->end, SHELL_GOES_ON);
+    note_hidden(p, "a pipeline");
+}
+
+static void parse_pipeline(struct parser *p)
+{
+    struct shell_pipeline pipeline = {.in_condition = p->in_condition,
+                                      .in_substitution = p->in_substitution};
+    while (accept_word(p, "! time"))
+        accept_word(p, "-p");
+    for (;;) {
+        size_t first = p->outline->count;
+        struct shell_command *command = ARRAY_PUSH(pipeline.commands, pipeline.count);
+        parse_command(p, command);
+        if (!accept_operator(p, "| |&"))
+            break;
+        note_writer(p, command, first);
+        skip_newlines(p);
+    }
+    *ARRAY_PUSH(p->outline->pipelines, p->outline->count) = pipeline;
+}
+
+static bool at_list_end(const struct parser *p)
+{
+    return p->failed || p->at == p->end || at_token(p, SHELL_WORD, list_enders) ||
+           at_token(p, SHELL_OPERATOR, ") ;; ;& ;;&");
+}
+
+static void parse_list(struct parser *p)
+{
+    skip_newlines(p);
+    while (!at_list_end(p)) {
+        parse_pipeline(p);
+        while (accept_operator(p, "&& ||")) {
+            skip_newlines(p);
+            parse_pipeline(p);
+        }
+        if (accept_operator(p, "&"))
+            p->outline->pipelines[p->outline->count - 1].in_background = true;
+        else if (!accept_operator(p, "; \n"))
+            break;
+        skip_newlines(p);
+        if (!at_list_end(p))
+            note_hidden(p, "a list of commands");
+    }
+}
+
+static void drop_pipelines(struct shell_outline *outline, size_t first)
+{
+    for (; outline->count > first; outline->count--) {
+        struct shell_pipeline *pipeline = &outline->pipelines[outline->count - 1];
+        for (size_t i = 0; i < pipeline->count; i++)
+            free(pipeline->commands[i].program);
+        free(pipeline->commands);
+    }
+}
+
+/* On failure, that part of the script is left out of the outline. */
+static bool parse_tokens(struct parser *p, const struct shell_token_list *tokens)
+{
+    size_t first = p->outline->count;
+    if (!tokens->count)
+        return true;
+    p->at = tokens->items;
+    p->end = tokens->items + tokens->count;
+    p->depth = 0;
+    p->failed = false;
+    parse_list(p);
+    if (!p->failed && p->at == p->end)
+        return true;
+    drop_pipelines(p->outline, first);
+    for (size_t i = 0; i < p->function_count; i++)
+        p->functions[i].end = MIN(p->functions[i].end, first);
+    return false;
+}
+
+void shell_outline_read(struct shell_outline *outline, const struct shell_text *script)
+{
+    AUTO(shell_tokens_free) struct shell_tokens tokens = {0};
+    struct parser p = {.script = script, .outline = outline};
+    *outline = (struct shell_outline){0};
+    shell_tokens_read(&tokens, script);
+    outline->understood = !tokens.incomplete && parse_tokens(&p, &tokens.lists[0]);
+    p.in_substitution = true;
+    for (size_t i = 1; outline->understood && i < tokens.count; i++)
+        parse_tokens(&p, &tokens.lists[i]);
+    outline->uses_arguments =
+        tokens.uses_arguments && !outline->defines_functions && !p.sets_arguments;
+    for (size_t i = 0; i < p.function_count; i++)
+        free(p.functions[i].name);
+    free(p.functions);
+}
+
+void shell_outline_free(struct shell_outline *outline)
+{
+    drop_pipelines(outline, 0);
+    free(outline->pipelines);
+    *outline = (struct shell_outline){0};
+}
+
+const struct shell_pipeline *shell_outline_last(const struct shell_outline *outline)
+{
+    for (size_t i = outline->count; i--;)
+        if (!outline->pipelines[i].in_substitution)
+            return &outline->pipelines[i];
+    return NULL;
+}
+
+const struct shell_command *shell_outline_only_command(const struct shell_outline *outline)
+{
+    const struct shell_pipeline *last = shell_outline_last(outline);
+    bool alone = last && last == outline->pipelines && last->count == 1 && !last->in_background;
+    return alone && last->commands[0].is_simple ? last->commands : NULL;
+}

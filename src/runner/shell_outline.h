@@ -1,0 +1,48 @@
+/* shell_outline: the pipelines of a bash script, and the commands in each. */
+#pragma once
+
+#include "runner/shell.h"
+
+/* Positions are in the script's units; `end` is past the last. */
+struct shell_command {
+    size_t start, end;
+    char *program;      /* of a simple command, as written; else NULL */
+    bool is_simple;     /* words and redirections only */
+    bool may_be_script; /* it may run several commands: a group, a function, eval */
+    bool sources;       /* source or . */
+    bool sets_up;       /* that, or module, conda and their kin */
+    size_t ampersand;   /* the position of the & if |& follows it, else 0 */
+};
+
+/* What a SIGPIPE from a reader further out means for a pipeline. */
+enum shell_outer_reader {
+    SHELL_NO_OUTER_READER,
+    SHELL_GOES_ON,  /* it is within a command that writes to a pipe: what follows must still run */
+    SHELL_ENDS_LOOP /* the same, in a loop that might never end otherwise */
+};
+
+/* One command, or several joined by |. It excludes a leading ! or time. */
+struct shell_pipeline {
+    struct shell_command *commands;
+    size_t count;
+    bool in_background, in_condition, in_substitution;
+    enum shell_outer_reader outer_reader;
+};
+
+struct shell_outline {
+    /* Each comes after those within it. The script's last is the last one not in a substitution. */
+    struct shell_pipeline *pipelines;
+    size_t count;
+    bool understood; /* false after a syntax error; then there are no pipelines */
+    bool defines_functions;
+    bool uses_arguments;      /* $1 or $@, where nothing in the script sets them */
+    const char *hidden_by_sh; /* a construct whose failure plain sh would not show, or NULL */
+};
+
+void shell_outline_read(struct shell_outline *outline, const struct shell_text *script);
+void shell_outline_free(struct shell_outline *outline);
+
+/* The pipeline that the script ends with, or NULL. */
+const struct shell_pipeline *shell_outline_last(const struct shell_outline *outline);
+/* The script's command, if it is a single simple one that is waited for; else NULL. */
+const struct shell_command *shell_outline_only_command(const struct shell_outline *outline);

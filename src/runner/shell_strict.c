@@ -1,0 +1,160 @@
+#include "runner/shell_strict.h"
+
+enum helper { HELPER_CUT = 1, HELPER_PAUSE = 2, HELPER_WATCH = 4, HELPER_REPORT = 8 };
+
+/* Shell functions, defined where they are used. Each passes on the status that it found. */
+static const struct {
+    enum helper helper;
+    const char *exported, *text;
+} helpers[] = {
+    /* 141 is no failure if the reader has left, which one more write shows. */
+    {HELPER_CUT, "snug_cut",
+     "snug_cut() { set -- $?; [[ $1 = 141 ]] && ! (echo) || return $1; }; "},
+    /* Turns the two options off, and puts them back. The states are a stack. */
+    {HELPER_PAUSE, "snug_off snug_on",
+     "snug_off() { set -- $?; snug_was=\"$SHELLOPTS ${snug_was-}\"; set +eo pipefail; return $1; "
+     "}; "
+     "snug_on() { set -- $? \"${snug_was%% *}\"; snug_was=${snug_was#* }; "
+     "[[ $2 != *errexit* ]] || set -e; [[ $2 != *pipefail* ]] || set -o pipefail; return $1; }; "},
+    /* A sourced file that ends with a test that was false, as in [ -f x ] && . x, has not failed.
+     */
+    {HELPER_WATCH, "snug_watch snug_sourced",
+     "snug_watch() { snug_last=; set -T; "
+     "trap '[[ $BASH_COMMAND = *snug_* ]] || snug_last=$BASH_COMMAND' DEBUG; }; "
+     "snug_sourced() { snug_status=$?; case $snug_last in '['*|'test '*) snug_status=0;; esac; "
+     "trap - DEBUG; set +T; return $snug_status; }; "},
+    /* A signal's status wins over that of a later command, which only found its input cut short. */
+    {HELPER_REPORT, NULL,
+     "snug_end() { set -- $? \"${PIPESTATUS[@]}\"; snug_status=$1; shift; "
+     "[[ $snug_status = 0 ]] && exit 0; [[ \" $(printf '%s ' \"$@\")\" = *\" $snug_status \"* ]] "
+     "|| "
+     "exit $snug_status; echo \"" SHELL_FAILURE_MARK "${snug_at-}:\" \"$@\" >&2 || :; "
+     "for snug_each; do ((snug_each < 129 || snug_each > 159)) || exit $snug_each; done; "
+     "exit $snug_status; }; "
+     "trap 'case $BASH_SUBSHELL$- in 0*e*) snug_end; esac' ERR; "},
+};
+
+/* What is to be added before and after each position of the script. */
+struct additions {
+    char **opening, **closing;
+    unsigned helpers;
+};
+
+/* A later call goes around an earlier one. */
+static void wrap(struct additions *a, size_t start, size_t end, const char *open, const char *close,
+                 unsigned uses)
+{
+    str_set(&a->opening[start], str_printf("%s%s", open, a->opening[start] ?: ""));
+    str_set(&a->closing[end], str_printf("%s%s", a->closing[end] ?: "", close));
+    a->helpers |= uses;
+}
+
+/* `x && :` keeps the status of x, and keeps set -e from acting on it or within it. */
+static void wrap_setup(struct additions *a, const struct shell_command *c)
+{
+    if (c->sources)
+        wrap(a, c->start, c->end, "snug_watch; ", " && :; snug_sourced", HELPER_WATCH);
+    wrap(a, c->start, c->end, "{ snug_off && :; ", " && :; snug_on; }", HELPER_PAUSE);
+}
+
+/* The subshell is what SIGPIPE ends if a builtin writes. A script cannot stand before ||, which
+ * would turn set -e off within it. */
+static void wrap_writer(struct additions *a, const struct shell_command *c)
+{
+    if (c->may_be_script)
+        wrap(a, c->start, c->end, "{ snug_off && :; (snug_on && :; ", "); snug_cut; }",
+             HELPER_CUT | HELPER_PAUSE);
+    else
+        wrap(a, c->start, c->end, "{ (", ") || snug_cut; }", HELPER_CUT);
+}
+
+static void wrap_pipeline(struct additions *a, const struct shell_pipeline *pipeline)
+{
+    const struct shell_command *last = &pipeline->commands[pipeline->count - 1];
+    for (const struct shell_command *c = pipeline->commands; c <= last; c++) {
+        if (c->ampersand)
+            wrap(a, c->start, c->end, "", " 2>&1", 0);
+        if (c->sets_up)
+            wrap_setup(a, c);
+        if (c < last)
+            wrap_writer(a, c);
+    }
+    /* Wrapping would overwrite PIPESTATUS, so a longer pipeline has its last command wrapped. */
+    if (pipeline->outer_reader != SHELL_GOES_ON || pipeline->in_background || !last->program)
+        return;
+    if (pipeline->count > 1)
+        wrap_writer(a, last);
+    else if (!last->may_be_script)
+        wrap(a, last->start, last->end, "{ ", " || snug_cut; }", HELPER_CUT);
+}
+
+/* The trap sees what set -e acts on. A script can also end on a failure that it does not. */
+static void add_reporting(struct additions *a, const struct shell_outline *outline)
+{
+    const struct shell_pipeline *last = shell_outline_last(outline);
+    if (last && !last->in_background)
+        wrap(a, 0, last->commands[last->count - 1].end, "", "; snug_end", 0);
+    a->helpers |= HELPER_REPORT;
+}
+
+/* Unlike an assignment, `case` changes neither $? nor PIPESTATUS. */
+static void mark_part(struct additions *a, const struct shell_pipeline *pipeline, size_t index)
+{
+    if (pipeline->in_background || pipeline->in_condition || pipeline->in_substitution)
+        return;
+    AUTO(str_free) char *open = str_printf("case $((snug_at=%zu)) in (*) ", index);
+    wrap(a, pipeline->commands[0].start, pipeline->commands[pipeline->count - 1].end, open,
+         ";; esac", 0);
+}
+
+/* The script's functions may be exported to another bash, which then needs the helpers too. */
+static void write_prelude(struct shell_text *strict, unsigned used, bool exports)
+{
+    shell_text_puts(strict, "set -eo pipefail; ");
+    for (size_t i = 0; i < ARRAY_LEN(helpers); i++) {
+        if (!(used & helpers[i].helper))
+            continue;
+        shell_text_puts(strict, helpers[i].text);
+        if (!exports || !helpers[i].exported)
+            continue;
+        AUTO(str_free) char *export = str_printf("export -f %s; ", helpers[i].exported);
+        shell_text_puts(strict, export);
+    }
+}
+
+static bool is_pipe_ampersand(const struct shell_outline *outline, size_t at)
+{
+    for (size_t i = 0; at && i < outline->count; i++)
+        for (size_t k = 0; k < outline->pipelines[i].count; k++)
+            if (outline->pipelines[i].commands[k].ampersand == at)
+                return true;
+    return false;
+}
+
+void shell_strict_write(struct shell_text *strict, const struct shell_text *script,
+                        const struct shell_outline *outline, bool reports)
+{
+    struct additions a = {xcalloc(script->count + 1, sizeof(char *)),
+                          xcalloc(script->count + 1, sizeof(char *)), 0};
+    reports &= outline->count && !shell_outline_only_command(outline);
+    for (size_t i = 0; i < outline->count; i++) {
+        wrap_pipeline(&a, &outline->pipelines[i]);
+        if (reports)
+            mark_part(&a, &outline->pipelines[i], i);
+    }
+    if (reports)
+        add_reporting(&a, outline);
+    write_prelude(strict, a.helpers, outline->defines_functions);
+    for (size_t at = 0; at <= script->count; at++) {
+        AUTO(str_free) char *closing = a.closing[at];
+        AUTO(str_free) char *opening = a.opening[at];
+        shell_text_puts(strict, closing ?: "");
+        if (opening && *opening && strict->units[strict->count - 1] != ' ')
+            shell_text_add(strict, ' ');
+        shell_text_puts(strict, opening ?: "");
+        if (at < script->count && !(script->units[at] == '&' && is_pipe_ampersand(outline, at)))
+            shell_text_add(strict, script->units[at]);
+    }
+    free(a.opening);
+    free(a.closing);
+}

@@ -1,0 +1,178 @@
+"""A one-word command fails when any part of it does, with two exceptions."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+
+FILES = {
+    "harmless.sh": "false\nls /nowhere 2>/dev/null | cat\nX=set\n",
+    "ends-in-test.sh": "X=set\n[ -f /nowhere ] && . /nowhere\n",
+    "relaxes.sh": "set +e +o pipefail\n",
+    "refuses.sh": "[ -d /nowhere ] || return 4\n",
+    "defines.sh": "steps() { false; echo late; }\n",
+    "pipes.sh": "if yes | grep -q y; then X=set; fi\n",
+}
+MODULE = '() { false; [ "$2" = good ] || return 5; X=set; }'
+FUNCTIONS = {"BASH_FUNC_module%%": MODULE, "BASH_FUNC_conda%%": MODULE}
+
+
+def run(snug, script, *flags, **options):
+    for name, text in FILES.items():
+        snug.write(name, text)
+    snug.write("one.csv", "id\nw\n")
+    options.setdefault("env", FUNCTIONS)
+    return snug("run", "--table", "one.csv", *flags, "--", script, **options)
+
+
+@pytest.mark.parametrize(
+    "script, printed",
+    [
+        # A reader that has had enough.
+        ("yes | head -1 > a && cat a", "y"),
+        ("yes | cat | cat | head -1; echo ${PIPESTATUS[@]}", "y 0 0 0 0"),
+        ("x=$(yes | head -1); y=`yes n | head -1`; echo $x \"$(yes $y | head -1)\"", "y n"),
+        ("while :; do echo y; done | head -1", "y"),
+        ("while :; do /bin/echo y; done | head -1", "y"),
+        ("for ((;;)); do seq 3; done | head -1", "1"),
+        ("printf '%s\\n' {1..99999} | head -1", "1"),
+        ("{ yes; yes | cat; touch b; } | head -1; ls b", "y b"),
+        ("f() { yes; touch b; }; f | head -1; ls b", "y b"),
+        ("f() { yes | head -1; }; export -f f; bash -o pipefail -c f", "y"),
+        ("(yes | (cat | head -2) | head -1) && echo on", "y on"),
+        ("if yes | grep -q y; then echo found; fi; ! yes | grep -q y || echo too", "found too"),
+        ("time -p yes 2>/dev/null | head -1", "y"),
+        ("sh -c 'yes >&2' |& head -1; sh -c 'echo e >&2' >f |& cat; cat f", "y e"),
+        ("yes | while read -r line; do echo $line; break; done", "y"),
+        ("yes |\n  # it's a comment\n  head -1 # and | another", "y"),
+        ("yes | head -1 & wait $!", "y"),
+        ("set -euo pipefail; A=1 yes | head -1; . ./harmless.sh", "y"),
+        ("cat <(yes | head -1; echo on)", "y on"),
+        # What is set up.
+        (". ./harmless.sh; source ./ends-in-test.sh && echo $X", "set"),
+        (". ./pipes.sh; echo $X", "set"),
+        ("module load good; conda activate good; echo $X", "set"),
+        ('eval "$(echo false\\; X=set # conda\n)"; echo $X', "set"),
+        # Syntax that only looks like a pipeline, and state that must survive.
+        ("case b in a|b) echo 1 | cat;& (c|d) echo 2;; *) echo 3; esac | cat", "1 2"),
+        ("[[ b =~ ^(a|b)$ || a < b ]] && ((1 | 2)) && echo $((1 | 2)) 'a|b' >| f; cat f", "3 a|b"),
+        ("shopt -s extglob\na=(x @(one|two).csv); echo ${a[1]//|/} | cat", "one.csv"),
+        ("cat <<E | tr a b\na | a\nE\nx=$(cat <<E | tr a c\na\nE\n); echo $x", "b | b c"),
+        ("echo a; cat <<E\nb", "a b"),
+        ("function f { echo $1; }; g() (f 1 | cat); g;", "1"),
+        ("coproc C { read -r x; echo $x; }; echo 1 >&${C[1]}; wait; echo 2 | cat", "2"),
+        ("(exit 3) || echo $? | cat; (exit 4) || { echo $?; } | cat", "3 4"),
+        ("set +e; (exit 3) | (exit 4); echo ${PIPESTATUS[@]} | cat; false; echo on", "3 4 on"),
+        ("set +o pipefail; false | cat; { false; } | cat; echo on", "on"),
+        ("false || echo or; if false; then :; fi; false && :; false | cat || echo on", "or on"),
+        ("sh -c 'echo o; echo e >&2' &> f; cat f", "o e"),
+        ("echo $LINENO\necho $LINENO | cat", "1 2"),
+        ("sh -c 'false | cat; false; echo as written'", "as written"),
+    ],
+)
+def test_what_succeeds(snug, script, printed):
+    assert run(snug, script).stdout.split() == printed.split()
+    assert "Broken pipe" not in snug("explain", "w").stdout
+
+
+@pytest.mark.parametrize(
+    "script, code, part",
+    [
+        ("ls /nowhere | cat; echo late", 2, "ls /nowhere"),
+        ("true | ls /nowhere/{id} | cat", 2, "ls /nowhere/{id}"),
+        ("true\nfalse\necho late", 1, "false"),
+        ("true && false && echo late", 1, "false"),
+        ("false | cat && echo late", 1, "false"),
+        ("cp nowhere x &> log; echo late", 1, "cp nowhere x &> log"),
+        ("{ false; echo late; } | cat", 1, "{ false; echo late; }"),
+        ("f() { false; echo late; }; f | cat", 1, "f"),
+        (". ./defines.sh; steps | cat", 1, "steps"),
+        ("for i in 1 2; do test $i = 2; done; echo late", 1, "test $i = 2"),
+        ("x=$(false | cat); echo late", 1, "x=$(false | cat)"),
+        ("trap 'rm -f x' EXIT; true; false; echo late", 1, "false"),
+        ("yes | false", 1, "false"),
+        ("sh -c 'kill -PIPE $$' | cat >/dev/null", 141, "sh -c 'kill -PIPE $$'"),
+        ("sh -c 'kill -SEGV $$' | grep x", 139, "sh -c 'kill -SEGV $$'"),
+        (". ./nowhere.sh; echo late", 1, ". ./nowhere.sh"),
+        (". ./refuses.sh; echo late", 4, ". ./refuses.sh"),
+        ("module load bad; echo late", 5, "module load bad"),
+        (". ./relaxes.sh; false | cat; echo late", 1, "false"),
+    ],
+)
+def test_what_fails_is_named(snug, script, code, part):
+    done = run(snug, script, expect=1)
+    task = snug.tasks()["w"]
+    assert "late" not in done.stdout and "failed in part" not in done.stderr
+    assert task["attempts"][-1]["exit"] == code and f"; in '{part}'" in task["detail"]
+
+
+@pytest.mark.parametrize(
+    "script, hint",
+    [
+        ("echo a | grep b | wc -l", "grep exits 1 when it finds nothing"),
+        ("n=$(grep -c b one.csv); echo $n", "grep exits 1 when it finds nothing"),
+        ("python3 -c 'while True: print(1)' | head -1", "SIG_DFL"),
+    ],
+)
+def test_the_usual_surprises_get_a_hint(snug, script, hint):
+    run(snug, script, expect=1)
+    assert hint in snug.tasks()["w"]["detail"]
+
+
+def test_a_shortage_of_memory_early_in_a_pipeline_is_retried(snug):
+    run(snug, "hog touch=40M sleep=1 | cat", "--mem", "20M", "--max-mem", "1G", "--no-stretch")
+    assert snug.tasks()["w"]["attempts"][0]["status"] == "out_of_memory"
+
+
+def test_the_shell_handles_no_signal_so_that_of_warn_passes_it_by(snug):
+    masks = run(snug, "{ grep SigCgt /proc/$$/status /proc/$BASHPID/status; } | cut -f2").stdout
+    assert [int(mask, 16) & (1 << 9 | 1 << 11 | 1 << 14) for mask in masks.split()] == [0, 0]
+
+
+def test_start_up_files_do_not_fail_the_task(snug):
+    snug.write(".bashrc", "echo bashrc\n")
+    snug.write("env.sh", "false\ngreet() { echo hello; }\n")
+    env = {"BASH_ENV": str(snug.dir / "env.sh"), "SSH_CLIENT": "a 1 2"}
+    assert run(snug, "greet | cat", env=env).stdout == "hello\n"
+
+
+def test_the_line_to_run_by_hand_behaves_as_the_task_did(snug):
+    run(snug, "yes {id} | head -1; false | cat; echo late", expect=1)
+    [line] = [line for line in snug("explain", "w").stdout.splitlines() if "SNUG_ID=" in line]
+    assert snug.shell(line, expect=1).stdout == "w\n"
+
+
+def test_a_check_and_a_probe_are_read_in_the_same_way(snug):
+    run(snug, "true", "--name", "a", "--check", "false | cat", expect=1)
+    assert "in 'false'" in snug.tasks()["w"]["detail"]
+    assert "in 'false'" in run(snug, "echo {n}", "--probe", "n=false | wc -l", expect=2).stderr
+    early = "yes 7 | head -1"
+    assert run(snug, "echo {n}", "--probe", f"n={early}", "--check", early).stdout == "7\n"
+
+
+def test_shell_sh_is_plain_sh(snug):
+    hidden = "false | cat; false; echo $0"
+    flags = ["--shell", "sh", "--check", hidden, "--probe", f"n={hidden}"]
+    assert run(snug, hidden + " {n}", *flags).stdout == "/bin/sh /bin/sh\n"
+    settings = {"shell": "sh", "words": ["w"], "command": hidden + " {}"}
+    snug.write("snug.yaml", json.dumps({"campaigns": {"c": settings}}))
+    assert snug("run").stdout == "/bin/sh w\n"
+
+
+def test_another_shell_is_the_same_campaign(snug):
+    run(snug, "echo ran | cat")
+    run(snug, "echo ran | cat", "--shell", "sh")
+    assert len(snug.tasks()["w"]["attempts"]) == 1
+
+
+@pytest.mark.parametrize("script", ["cat one.csv | cat", "cat a; cat b", "cat a &> log"])
+def test_without_bash_what_sh_would_hide_is_refused(snug, script):
+    (snug.dir / "tools").mkdir()
+    (snug.dir / "tools/cat").symlink_to(shutil.which("cat"))
+    env = {"PATH": str(snug.dir / "tools")}
+    for command, flags in [(script, []), ("cat", ["--check", script])]:
+        said = run(snug, command, *flags, env=env, expect=2).stderr
+        assert "no bash" in said and "--shell sh" in said
+    assert run(snug, "cat one.csv > x && echo $0", env=env).stdout == "/bin/sh\n"
+    run(snug, f"echo {shlex.quote(script)} | cat", "--shell", "sh", env=env)
