@@ -103,13 +103,18 @@ void tmpfs_close(struct tmpfs *tmpfs)
 
 void tmpfs_begin(struct tmpfs *tmpfs, bool used_worker)
 {
-    bool holds_some = used_worker && tmpfs->unmapped_bytes;
     files_free(&tmpfs->files);
+    if (used_worker) {
+        if (tmpfs->unmapped_bytes)
+            tmpfs->counted_s = 0;
+        tmpfs->unmapped_bytes = 0;
+        return;
+    }
     free(tmpfs->devices);
     *tmpfs = (struct tmpfs){
-        .began_s = used_worker ? tmpfs->began_s : clock_read_s(CLOCK_REALTIME_COARSE),
+        .began_s = clock_read_s(CLOCK_REALTIME_COARSE),
         .host_bytes = host_shared_bytes(),
-        .counted_s = holds_some ? 0 : clock_now_s(),
+        .counted_s = clock_now_s(),
         .due_s = INFINITY,
     };
 }
@@ -256,6 +261,9 @@ int64_t tmpfs_unmapped_bytes(struct tmpfs *tmpfs, const struct tree *tree, int64
 
     double before_s = clock_read_s(CLOCK_THREAD_CPUTIME_ID);
     count(tmpfs, tree);
+    /* A count takes time, and may have found both a file and the one that replaced it. */
+    if (tmpfs->unmapped_bytes > MAX(room_bytes, 0))
+        count(tmpfs, tree);
     tmpfs->cost_s = clock_read_s(CLOCK_THREAD_CPUTIME_ID) - before_s;
     tmpfs->counted_s = clock_now_s();
     tmpfs->due_s = INFINITY;

@@ -74,6 +74,22 @@ def test_a_task_that_stages_files_in_memory_is_given_more(snug, shm):
     assert ended["mem"] > 60 * MIB and ended["peak_mem"] > 60 * MIB
 
 
+def test_a_worker_is_charged_for_its_task_s_files_and_not_for_the_last_one_s(snug, shm):
+    snug.write(
+        "f.py",
+        """import tempfile, time
+def f(word):
+    with open(tempfile.mkstemp()[0], "wb") as file:
+        for _ in range(int(word)):
+            file.write(bytes(2**20))
+    time.sleep(60 if word == "90" else 0.1)
+""",
+    )
+    snug("run", "-j1", "--mem", "70M", "--python", "f.py:f", ":::", 40, 41, 90, expect=1)
+    assert snug.statuses() == {"40": "ok", "41": "ok", "90": OOM}
+    assert len(snug.tasks()["41"]["attempts"]) == 1
+
+
 @pytest.mark.parametrize("count", [800, 20000])
 def test_polling_works_for_a_user_in_many_groups(snug, count):
     if not AS_USER:
