@@ -325,6 +325,7 @@ bool prober_run(struct prober *prober, const uint32_t *positions, size_t count, 
             continue;
         if (!pool && !(pool = pool_open(err)))
             return false;
+        width = MIN(width, pool_headroom(pool).slots);
         if (!wait_for_probes(prober, pool, &live, width - 1, signal) ||
             !start_probe(prober, pool, i % probe_count, task, key.text, err))
             return false;
