@@ -7,17 +7,17 @@ from typing import Dict, Set
 
 FOR_ALL = {"base", "model", "os"}
 MAY_USE: Dict[str, Set[str]] = {
-    "report": {"store", "policy"},
+    "report": {"store", "policy", "input"},
     "plan": {"engine", "scheduler", "runner", "policy", "store", "input"},
     "engine": {"plan", "runner", "scheduler", "policy", "store", "input"},
-    "runner": {"host", "diagnose", "store", "formula", "scheduler"},
+    "runner": {"host", "diagnose", "store", "formula", "scheduler", "input"},
     "scheduler": set(),
     "host": {"scheduler"},
     "store": set(),
     "policy": {"formula"},
     "diagnose": set(),
     "input": {"formula"},
-    "settings": {"formula", "scheduler"},
+    "settings": {"formula", "scheduler", "input"},
     "formula": set(),
     "os": set(),
     "model": set(),
@@ -25,7 +25,7 @@ MAY_USE: Dict[str, Set[str]] = {
 }
 MAY_USE["cli"] = set(MAY_USE)
 # A library that one module hides from the rest.
-ONLY_IN = {"json-c/": "base/json", "json.h": "base/json", "yaml.h": "settings/document"}
+ONLY_IN = {"yaml.h": "settings/document"}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 
 

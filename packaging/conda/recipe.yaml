@@ -22,11 +22,13 @@ requirements:
     - ninja
     - pkg-config
   host:
-    - json-c
     - yaml
     - pcre2
     - xxhash
     - zlib
+    - bzip2
+    - liblzma-devel
+    - zstd
 
 tests:
   - script:

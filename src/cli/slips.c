@@ -87,19 +87,6 @@ static void find_table_as_input(const struct plan *plan, struct strvec *warnings
     }
 }
 
-/* As when spaces separate the cells, or the first line was a row. */
-static void find_unknown_columns(const struct plan *plan, struct strvec *warnings)
-{
-    AUTO(strvec_free) struct strvec strays = {0};
-    recipe_strays(plan->def->recipe, &strays);
-    if (!plan->def->spec->table || !strays.count || recipe_uses_row(plan->def->recipe))
-        return;
-    AUTO(str_free) char *columns = strvec_join(&plan->def->tasks.columns, "', '");
-    strvec_take(warnings, str_printf("the command uses no column, and {%s} stays as it is; the "
-                                     "table's columns are '%.300s'",
-                                     strays.items[0], columns));
-}
-
 static void find_uncapped(const struct plan *plan, enum resource which, int64_t cap,
                           struct strvec *warnings)
 {
@@ -115,7 +102,6 @@ void slips_find(const struct plan *plan, struct strvec *warnings)
     find_operator(&plan->def->spec->command, warnings);
     find_cluster_option(plan, warnings);
     find_table_as_input(plan, warnings);
-    find_unknown_columns(plan, warnings);
     find_uncapped(plan, RESOURCE_MEM, plan->def->caps.mem_bytes, warnings);
     find_uncapped(plan, RESOURCE_TIME, plan->def->caps.time_s, warnings);
 }

@@ -26,6 +26,8 @@ void diagnose(struct diagnoser *diagnoser, const struct evidence *evidence,
 /* How a job ended: its `job_outcome`, corrected by what the scheduler wrote into its `log`. Of the
  * rest, only `exit_code` and `signal` are read. */
 enum job_outcome diagnose_job_outcome(struct diagnoser *diagnoser, const struct evidence *job);
+/* Whether logs could bear on the verdict, so that evidence.files is worth gathering. */
+bool diagnose_reads_logs(const struct evidence *evidence);
 
 /* After STATUS_OUT_OF_STORAGE from a log alone: the path that the message names (owned), or NULL.
  * Look at its file system too, set evidence.shortage, and diagnose again. */

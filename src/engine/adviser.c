@@ -31,9 +31,7 @@ static bool can_stretch(const struct plan *plan)
 {
     const struct spec *spec = plan->def->spec;
     return spec->on == ON_LOCAL && !spec->no_stretch && plan->def->caps.mem_bytes &&
-           !recipe_uses(plan->def->recipe, "mem") && !recipe_uses(plan->def->recipe, "mem_mb") &&
-           !recipe_uses(plan->def->recipe, "mem_gb") &&
-           !(sizer_moves(plan->def->sizer, "mem") & MOVES_COMMAND);
+           !job_def_passes_mem(plan->def);
 }
 
 static const struct history *history_of(const struct adviser *adviser, uint32_t task)

@@ -21,6 +21,7 @@ struct settings {
 
 #define ON_LOCAL NULL /* in place of a scheduler's name */
 
+enum shell_kind { SHELL_BASH, SHELL_SH };
 enum infeasible { INFEASIBLE_REFUSE, INFEASIBLE_SKIP, INFEASIBLE_RUN };
 enum collect { COLLECT_NONE, COLLECT_JSON, COLLECT_CSV, COLLECT_TSV };
 
@@ -34,11 +35,12 @@ struct spec {
     struct strvec inputs, words, lists; /* INPUT..., after :::, --list */
     bool has_words, nul_separated, dirs;
     bool command_as_given; /* the input is never appended to it */
-    char *table, *id_column;
+    char *table, *table_columns, *id_column;
     struct settings vary;
 
     /* the task's surroundings, and its output */
     struct settings env;
+    enum shell_kind shell;
     bool cd_out, quiet, keep_order, tag;
 
     /* where */
@@ -69,6 +71,7 @@ struct spec {
     char *check;
     enum collect collect;
     char *collect_file; /* NULL: standard output */
+    char *collect_columns;
 
     /* liveness */
     int64_t stall_s;

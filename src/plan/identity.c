@@ -37,6 +37,8 @@ void identity_take(struct job_def *def)
     struct pairs *identity = &def->identity;
     AUTO(str_free) char *command = text_command_line(&spec->command);
     pairs_set(identity, spec->python ? "--python" : "command", spec->python ?: command);
+    if (recipe_input_remark(def->recipe))
+        pairs_set(identity, "the input", recipe_input_remark(def->recipe));
     if (spec->setup)
         pairs_set(identity, "--setup", spec->setup);
     for (size_t i = 0; i < spec->env.count; i++) {

@@ -61,15 +61,20 @@ void job_def_save_caches(struct job_def *def)
     prober_save(def->prober, probes, &ignored);
 }
 
+static struct recipe *compile_recipe(const struct job_def *def, struct error *err)
+{
+    AUTO(strvec_free) struct strvec from_input = {0};
+    sizer_names_from_input(def->sizer, &from_input);
+    return recipe_compile(def->spec, &def->tasks, sizer_names(def->sizer), &from_input, err);
+}
+
 bool job_def_compile(struct job_def *def, const struct caps *recorded, struct error *err)
 {
     const struct spec *spec = def->spec;
     def->caps = caps_merge(&spec->caps, recorded);
     def->tasks.run_dir = spec->dir;
     struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
-    if (!(def->sizer = sizer_open(&setup, err)) ||
-        !(def->recipe = recipe_compile(spec, &def->tasks, sizer_names(def->sizer),
-                                       !spec->command_as_given, err)) ||
+    if (!(def->sizer = sizer_open(&setup, err)) || !(def->recipe = compile_recipe(def, err)) ||
         !(def->diagnoser = diagnoser_new(def->rules, err)) || !open_facts(def, err))
         return false;
     identity_take(def);
@@ -106,6 +111,12 @@ void job_def_free(struct job_def *def)
     *def = (struct job_def){0};
 }
 
+bool job_def_passes_mem(const struct job_def *def)
+{
+    return recipe_uses(def->recipe, "mem") || recipe_uses(def->recipe, "mem_mb") ||
+           recipe_uses(def->recipe, "mem_gb") || (sizer_moves(def->sizer, "mem") & MOVES_COMMAND);
+}
+
 struct recovery job_def_recovery(const struct job_def *def)
 {
     return (struct recovery){
@@ -114,6 +125,9 @@ struct recovery job_def_recovery(const struct job_def *def)
         .site = def->site,
         .reserve = {.mem_bytes = def->reserve.mem_bytes, .time_s = def->reserve.time_s},
         .command_hash = def->command_hash,
+        .program_hash = def->program_hash,
+        .program_text = recipe_text(def->recipe),
+        .command_gets_mem = job_def_passes_mem(def),
         .first_runner = UINT32_MAX,
     };
 }

@@ -38,5 +38,7 @@ void job_def_free(struct job_def *def);
 void job_def_load_caches(struct job_def *def);
 void job_def_save_caches(struct job_def *def);
 
+/* Whether the memory limit, or a value made from it, reaches the command by a placeholder. */
+bool job_def_passes_mem(const struct job_def *def);
 /* The campaign as policy/retry.h takes it. */
 struct recovery job_def_recovery(const struct job_def *def);

@@ -24,7 +24,8 @@ bool plan_open(struct plan *plan, struct error *err)
         return false;
     AUTO(strvec_free) struct strvec strays = {0};
     recipe_strays(def->recipe, &strays);
-    return table_check_header(&def->tasks, &strays, err) && identity_check(def, ledger, err);
+    return table_check_header(&def->tasks, &strays, err) && recipe_check_braces(def->recipe, err) &&
+           identity_check(def, ledger, err);
 }
 
 void plan_close(struct plan *plan)

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "host/storage.h"
-#include "model/result.h"
+#include "input/result.h"
 #include "runner/inspect.h"
 #include "runner/protocol.h"
 #include "runner/room.h"
@@ -35,8 +35,10 @@ static void judge(struct flight *flight, struct evidence *evidence)
         evidence->job_outcome = JOB_OOM;
         evidence->job_detail = "the kernel killed it at the memory limit of its job";
     }
-    if (evidence->shortage) /* the log that could not be written is gone by now */
+    if (evidence->shortage && !evidence->shortage_path) /* a log could not be written */
         evidence->shortage_path = spec_of(flight)->dir;
+    if (diagnose_reads_logs(evidence))
+        logs_read(flight->logs, evidence);
     diagnose(diagnoser, evidence, &flight->verdict);
     if (flight->verdict.status == STATUS_OK)
         return;
@@ -49,6 +51,34 @@ static void judge(struct flight *flight, struct evidence *evidence)
     diagnose(diagnoser, evidence, &flight->verdict);
     if (flight->verdict.status == STATUS_OUT_OF_STORAGE)
         flight->short_path = str_dup(evidence->shortage_path);
+}
+
+/* Moves the shell's note of the part that failed out of `log`, which becomes the evidence's. */
+static char *take_failed_part(const struct flight *flight, enum recipe_part part,
+                              struct strbuf *log, struct evidence *evidence)
+{
+    char *words = recipe_take_failure(flight->runner->setup.recipe, part, log);
+    evidence->log = log->data;
+    evidence->log_length = log->length;
+    return words;
+}
+
+/* A shortage is the whole task's, whichever part met it. */
+static void name_failed_part(struct verdict *verdict, const char *words)
+{
+    enum status status = verdict->status;
+    if (words && (status == STATUS_ERROR || status == STATUS_CRASHED || status == STATUS_UNKNOWN))
+        str_set(&verdict->detail, str_printf("%s; %s", verdict->detail, words));
+}
+
+static void judge_command(struct flight *flight, struct evidence *evidence)
+{
+    struct strbuf *log = &flight->streams[STREAM_STDERR];
+    AUTO(str_free)
+    char *part =
+        evidence->exit_code ? take_failed_part(flight, RECIPE_COMMAND, log, evidence) : NULL;
+    judge(flight, evidence);
+    name_failed_part(&flight->verdict, part);
 }
 
 /* A disk that filled makes empty and truncated results, often with no word from the program. */
@@ -80,13 +110,14 @@ static void publish(void *context)
         outputs_publish(&flight->place, &flight->work_err);
 }
 
-/* In `a | b`, only b's exit status is seen. A result that fell short shows that something failed,
- * and the log may say what. */
+/* A script may hide the exit status of a part. A result that fell short shows that something
+ * failed, and the log may say what. */
 static void seek_shortage(struct flight *flight)
 {
     const struct strbuf *log = &flight->streams[STREAM_STDERR];
     struct evidence evidence = {.exit_code = 1, .log = log->data, .log_length = log->length};
     AUTO(verdict_free) struct verdict said = {0};
+    logs_read(flight->logs, &evidence);
     diagnose(flight->runner->setup.diagnoser, &evidence, &said);
     if (said.status != STATUS_OUT_OF_MEMORY && said.status != STATUS_OUT_OF_VRAM)
         return;
@@ -123,26 +154,44 @@ static void record_end(struct flight *flight)
     published(flight);
 }
 
-/* The text to collect: a worker's answer, the named file, or standard output. */
+/* Makes the file that --collect names the attempt's result. A large one never enters memory. */
+static bool take_result_file(struct flight *flight, struct error *err)
+{
+    struct recipe_values values = flight_values(flight);
+    struct strbuf *text = &flight->streams[STREAM_RESULT];
+    bool *in_file = &flight->end.streams[STREAM_RESULT].in_file;
+    int64_t size_bytes = 0;
+    strbuf_resize(text, 0);
+    *in_file = false;
+    AUTO(fd_close)
+    int fd = inspect_open_result(flight->runner->setup.recipe, &values.template, &size_bytes, err);
+    if (fd < 0)
+        return false;
+    if (size_bytes > RESULT_MAX_BYTES)
+        return result_too_large(err);
+    if (size_bytes <= POOL_INLINE_BYTES)
+        return fd_read_all(fd, text, RESULT_MAX_BYTES) ||
+               error_errno(err, "--collect: cannot read the result");
+    *in_file = outputs_copy_stream(&flight->place, STREAM_RESULT, fd, err);
+    return *in_file;
+}
+
+/* Checks the text to collect: a worker's answer, the named file, or standard output. */
 static bool collect(struct flight *flight, struct error *err)
 {
     const struct spec *spec = spec_of(flight);
-    struct strbuf *text = &flight->streams[STREAM_RESULT];
-    AUTO(strbuf_free) struct strbuf large_output = {0};
-    if (spec->collect_file) {
-        struct recipe_values values = flight_values(flight);
-        strbuf_resize(text, 0);
-        if (!inspect_read_result(flight->runner->setup.recipe, &values.template, text, err))
-            return false;
-    } else if (!text->length && flight->end.streams[STREAM_STDOUT].in_file) {
-        AUTO(str_free) char *path = outputs_stream_path(&flight->place, STREAM_STDOUT);
-        text = &large_output;
-        if (!file_read(path, text, RESULT_MAX_BYTES, err))
-            return err->code == EFBIG && result_too_large(err);
-    } else if (!text->length) {
-        text = &flight->streams[STREAM_STDOUT];
-    }
-    return result_check(spec->collect, text, &flight->analysis_errors, err);
+    if (spec->collect_file && !take_result_file(flight, err))
+        return false;
+    bool has_own = spec->collect_file || flight->streams[STREAM_RESULT].length;
+    enum stream_kind which = has_own ? STREAM_RESULT : STREAM_STDOUT;
+    const struct strbuf *held = &flight->streams[which];
+    AUTO(mapping_close) struct mapping file = {0};
+    if (flight->end.streams[which].in_file &&
+        !outputs_map_stream(&flight->place, which, RESULT_MAX_BYTES, &file, err))
+        return err->code == EFBIG && result_too_large(err);
+    return result_check(spec->collect, spec->collect_columns,
+                        file.text ? file.text : strbuf_text(held),
+                        file.text ? file.length : held->length, &flight->analysis_errors, err);
 }
 
 static bool store_large_streams(struct flight *flight, struct error *err)
@@ -250,7 +299,12 @@ static void checked(struct flight *flight, const struct pool_event *ended)
 {
     struct evidence evidence = ended->evidence;
     AUTO(verdict_free) struct verdict verdict = {0};
+    AUTO(strbuf_free) struct strbuf log = {0};
+    if (ended->err.length)
+        strbuf_add(&log, ended->err.bytes, ended->err.length);
+    AUTO(str_free) char *part = take_failed_part(flight, RECIPE_CHECK, &log, &evidence);
     diagnose(flight->runner->setup.diagnoser, &evidence, &verdict);
+    name_failed_part(&verdict, part);
     /* What is learned from this task must leave room for its check. */
     int64_t *peak_bytes = &flight->end.usage.peak_mem_bytes;
     *peak_bytes = MAX(*peak_bytes, evidence.usage.peak_mem_bytes);
@@ -366,7 +420,12 @@ void landing_begin(struct flight *flight, const struct pool_event *ended)
     if (spec->worker || spec->python)
         judge_worker(flight, ended, &evidence);
     else
-        judge(flight, &evidence);
+        judge_command(flight, &evidence);
+    if (succeeded(flight) && ended->cut_file)
+        overrule(flight, STATUS_INCOMPLETE,
+                 str_printf("a process that it left running was killed while writing '%s'; end the "
+                            "command with 'wait'",
+                            ended->cut_file));
     if (flight->verdict.faulty_device)
         tenancy_blame(&flight->tenancy);
     const char *program = recipe_program(flight->runner->setup.recipe);

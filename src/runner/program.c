@@ -11,14 +11,14 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
 
-enum { SOURCE_MAX_BYTES = 16 << 20 };
+enum { SOURCE_MAX_BYTES = 16 << 20, SCRIPT_MAX_BYTES = 1 << 20 };
 
 static const char shell_words[] =
     " . alias bg break case cd command continue echo eval exec exit export false fg for function"
     " getopts hash if jobs kill local printf pwd read readonly return set shift source test time"
     " times trap true type ulimit umask unalias unset until wait while"
-    /* On most clusters /bin/sh is bash. */
-    " builtin coproc declare let mapfile popd pushd readarray select shopt typeset ";
+    " builtin coproc declare let mapfile popd pushd readarray select shopt typeset"
+    " caller compgen dirs disown enable help history ";
 static const char script_suffixes[] =
     " .py .sh .bash .zsh .R .r .pl .rb .jl .js .mjs .jar .awk .sed .lua .tcl .m .php .ipynb ";
 
@@ -46,18 +46,11 @@ static char *read_shebang(const char *path)
     return str_ndup(line, strcspn(line, "\n"));
 }
 
-/* As `export -f` leaves it, which is how clusters provide `module`. */
-static bool is_bash_function(const char *name)
+bool program_is_bash_function(const char *name)
 {
     AUTO(str_free) char *variable = str_printf("BASH_FUNC_%s%%%%", name);
     AUTO(str_free) char *older = str_printf("BASH_FUNC_%s()", name);
     return getenv(variable) || getenv(older);
-}
-
-static bool sh_is_bash(void)
-{
-    AUTO(str_free) char *shell = realpath("/bin/sh", NULL);
-    return shell && str_equal(path_base(shell), "bash");
 }
 
 /* Of a #! line: its first word, or the one that `env` would look for. */
@@ -97,8 +90,9 @@ static bool check_name(const char *name, const char *search, struct error *err)
     struct stat st;
     bool exists = stat(name, &st) == 0;
     if (!strchr(name, '/')) {
-        if (is_bash_function(name))
-            error_hint(err, "it is a function of bash, so write: bash -c '%s {}'", name);
+        if (program_is_bash_function(name))
+            error_hint(err, "it is a function of bash, so put the command in quotes: '%s {}'",
+                       name);
         else if (exists && S_ISREG(st.st_mode))
             error_hint(err, "for the file in this directory, write ./%s", name);
         else
@@ -123,8 +117,8 @@ static char *first_program(const char *script)
         strstr(script, "||"))
         return NULL;
     AUTO(str_free) char *name = str_ndup(script, length);
-    return in_list(shell_words, name) || (is_bash_function(name) && sh_is_bash()) ? NULL
-                                                                                  : STEAL(name);
+    bool may_be_function = program_is_bash_function(name) || getenv("BASH_ENV");
+    return in_list(shell_words, name) || may_be_function ? NULL : STEAL(name);
 }
 
 /* The file of --python FILE:FUNCTION, or NULL where it names a module. */
@@ -145,7 +139,7 @@ bool program_check(const struct spec *spec, const char *fixed, struct error *err
         if (file && access(file, R_OK) != 0)
             return error_errno(err, "cannot read '%s', which --python names", file);
     }
-    if (spec->command.count != 1 || !str_equal(fixed, "/bin/sh"))
+    if (spec->command.count != 1 || !(str_equal(fixed, "/bin/sh") || str_ends(fixed, "/bash")))
         return check_name(fixed, search, err);
     AUTO(str_free) char *first = first_program(spec->command.items[0]);
     return !first || (spec->cd_out && strchr(first, '/')) || check_name(first, search, err);
@@ -170,17 +164,14 @@ static bool is_code(const char *path)
     return shebang || (suffix && in_list(script_suffixes, suffix)) || is_binary_program(path);
 }
 
-static uint64_t add_file(uint64_t hash, const char *path)
-{
-    uint64_t content = stamp_file_hash(path);
-    return XXH64(&content, sizeof content, hash);
-}
-
 /* Takes the word as a shell roughly would. A wrong guess costs only a notice after an edit. */
-static uint64_t add_word(uint64_t hash, const char *word, bool starts_command, const char *search)
+static void add_word(struct strvec *files, const char *word, bool starts_command,
+                     const char *search)
 {
-    if (!starts_command && is_code(word))
-        return add_file(hash, word);
+    if (!starts_command && is_code(word)) {
+        strvec_push(files, word);
+        return;
+    }
     for (const char *at = word; *at;) {
         size_t length = strcspn(at, " \t\n'\"`;&|()<>");
         if (!length) {
@@ -190,11 +181,10 @@ static uint64_t add_word(uint64_t hash, const char *word, bool starts_command, c
         AUTO(str_free) char *token = str_ndup(at, length);
         AUTO(str_free) char *program = starts_command ? path_find_program(token, search) : NULL;
         if (program || is_code(token))
-            hash = add_file(hash, program ? program : token);
+            strvec_push(files, program ? program : token);
         starts_command &= strchr(token, '=') != NULL;
         at += length;
     }
-    return hash;
 }
 
 /* Of a module, the file that it would be in the working directory. */
@@ -231,13 +221,43 @@ bool program_function_takes(const struct spec *spec, const char *value)
     return false;
 }
 
+static void list_files(const struct spec *spec, struct strvec *files)
+{
+    if (spec->python)
+        strvec_take(files, python_source(spec->python));
+    for (size_t i = 0; i < spec->command.count; i++)
+        add_word(files, spec->command.items[i], i == 0, task_path(spec));
+    if (spec->setup && access(spec->setup, R_OK) == 0)
+        strvec_push(files, spec->setup);
+}
+
 uint64_t program_hash(const struct spec *spec)
 {
-    AUTO(str_free) char *source = spec->python ? python_source(spec->python) : NULL;
-    uint64_t hash = source ? add_file(0, source) : 0;
-    for (size_t i = 0; i < spec->command.count; i++)
-        hash = add_word(hash, spec->command.items[i], i == 0, task_path(spec));
-    if (spec->setup && access(spec->setup, R_OK) == 0)
-        hash = add_file(hash, spec->setup);
+    AUTO(strvec_free) struct strvec files = {0};
+    list_files(spec, &files);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < files.count; i++) {
+        uint64_t content = stamp_file_hash(files.items[i]);
+        hash = XXH64(&content, sizeof content, hash);
+    }
     return hash | 1;
+}
+
+char *program_text(const struct spec *spec)
+{
+    AUTO(str_free) char *command = strvec_join(&spec->command, " ");
+    struct strbuf text = {0};
+    strbuf_printf(&text, "%s\n", command);
+    for (size_t i = 0; i < spec->env.count; i++)
+        strbuf_printf(&text, "%s=%s\n", spec->env.items[i].name, spec->env.items[i].text);
+    AUTO(strvec_free) struct strvec files = {0};
+    list_files(spec, &files);
+    for (size_t i = 0; i < files.count; i++) {
+        AUTO(error_clear) struct error ignored = {0};
+        AUTO(strbuf_free) struct strbuf script = {0};
+        if (!is_binary_program(files.items[i]) &&
+            file_read(files.items[i], &script, SCRIPT_MAX_BYTES, &ignored))
+            strbuf_printf(&text, "%s\n", strbuf_text(&script));
+    }
+    return strbuf_take(&text);
 }

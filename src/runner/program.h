@@ -9,8 +9,14 @@
  * that depends on the task. Of a shell script only the first command is judged. */
 bool program_check(const struct spec *spec, const char *fixed, struct error *err);
 
+/* Whether `export -f` has left a function of that name, which is how clusters provide `module`. */
+bool program_is_bash_function(const char *name);
+
 /* Whether the function of --python has a parameter for this value, as far as its source shows. */
 bool program_function_takes(const struct spec *spec, const char *value);
 
 /* A hash of the program and of the scripts that the command names, as they are now. */
 uint64_t program_hash(const struct spec *spec);
+/* The command, its --env settings and those scripts, one after another, to be searched for what
+ * the user has set. The caller frees it. */
+char *program_text(const struct spec *spec);

@@ -6,11 +6,14 @@
 #include "runner/environment.h"
 #include "runner/program.h"
 #include "runner/protocol.h"
+#include "runner/runtimes.h"
 
 struct recipe {
     const struct spec *spec;
     const struct tasklist *tasks;
+    char *text; /* see program_text */
     struct surroundings around;
+    struct log_names *log_names;
     /* Each is NULL where its option is not given, and all are in `all` too. */
     struct template *command, *check, *checkpoint_check, *result_file;
     struct template **env, **expect; /* as in the spec */
@@ -65,11 +68,14 @@ static void refuse_task_in_worker(struct compiler *c)
     c->failed = !error_set(c->err, "a worker's command cannot name one task, since it serves many");
 }
 
-static void compile_command(struct compiler *c, bool append_input)
+static void compile_command(struct compiler *c)
 {
     const struct spec *spec = c->recipe->spec;
     struct template_options options = c->options;
-    options.append_input = append_input && !is_worker(spec);
+    options.where = NULL;
+    options.append_input = !spec->command_as_given && !is_worker(spec) && c->recipe->tasks->count;
+    for (size_t i = 0; i < spec->env.count; i++)
+        options.input_in_env |= template_refers_to_input(c->recipe->env[i]);
     c->recipe->command = keep(c, template_compile(&spec->command, &options, c->err));
     if (spec->worker && !c->failed)
         refuse_task_in_worker(c);
@@ -82,34 +88,45 @@ static void compile_checkpoint_check(struct compiler *c)
     if (text && !strstr(text, "{checkpoint}")) {
         c->options.append_input = true;
         c->options.no_input = false;
+        c->options.input_names = NULL;
+        c->options.input_spelling = "{checkpoint}";
     }
     c->recipe->checkpoint_check = compile_script(c, text, "--checkpoint-check");
 }
 
 struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
-                              const struct strvec *names, bool append_input, struct error *err)
+                              const struct strvec *names, const struct strvec *input_names,
+                              struct error *err)
 {
     AUTO(strvec_free) struct strvec all_names = {0};
+    AUTO(strvec_free) struct strvec from_input = {0};
     strvec_extend(&all_names, names);
-    for (size_t i = 0; i < spec->after.count; i++)
+    strvec_extend(&from_input, input_names);
+    for (size_t i = 0; i < spec->after.count; i++) {
         strvec_take(&all_names, str_printf("%s.out", spec->after.items[i]));
+        strvec_push(&from_input, all_names.items[all_names.count - 1]);
+    }
 
     struct recipe *recipe = xcalloc(1, sizeof *recipe);
     *recipe = (struct recipe){.spec = spec,
                               .tasks = tasks,
                               .env = xcalloc(spec->env.count, sizeof(struct template *)),
                               .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
-    surroundings_read(&recipe->around, &spec->command);
+    recipe->text = program_text(spec);
+    surroundings_read(&recipe->around, recipe->text);
     struct compiler c = {.recipe = recipe,
                          .err = err,
                          .options = {.columns = &tasks->columns,
                                      .names = &all_names,
+                                     .input_names = &from_input,
+                                     .shell = spec->shell,
                                      .no_input = tasks->count && !tasks->items[0].input,
                                      .cd_out = spec->cd_out}};
-    if (!spec->python)
-        compile_command(&c, append_input);
+    recipe->log_names = log_names_compile(spec, tasks->count, &c.options);
     for (size_t i = 0; i < spec->env.count; i++)
         recipe->env[i] = compile_value(&c, spec->env.items[i].text, "--env");
+    if (!spec->python && !c.failed)
+        compile_command(&c);
     for (size_t i = 0; i < spec->expect.count; i++)
         recipe->expect[i] = compile_value(&c, spec->expect.items[i], "--expect");
     recipe->result_file = compile_value(&c, spec->collect_file, "--collect");
@@ -130,8 +147,19 @@ void recipe_free(struct recipe *recipe)
     free(recipe->all);
     free(recipe->env);
     free(recipe->expect);
-    surroundings_free(&recipe->around);
+    log_names_free(recipe->log_names);
+    free(recipe->text);
     free(recipe);
+}
+
+const char *recipe_text(const struct recipe *recipe)
+{
+    return recipe->text;
+}
+
+const struct log_names *recipe_log_names(const struct recipe *recipe)
+{
+    return recipe->log_names;
 }
 
 bool recipe_wants_out(const struct recipe *recipe)
@@ -153,12 +181,31 @@ bool recipe_uses(const struct recipe *recipe, const char *name)
                            : program_function_takes(recipe->spec, name);
 }
 
-bool recipe_uses_row(const struct recipe *recipe)
+bool recipe_check_braces(const struct recipe *recipe, struct error *err)
 {
     for (size_t i = 0; i < recipe->count; i++)
-        if (template_uses_row(recipe->all[i]))
-            return true;
-    return is_worker(recipe->spec);
+        if (!template_check_braces(recipe->all[i], err))
+            return false;
+    return true;
+}
+
+const char *recipe_input_remark(const struct recipe *recipe)
+{
+    return recipe->command ? template_input_remark(recipe->command) : NULL;
+}
+
+/* The template of that part, if its script is to say where it failed. */
+static const struct template *reporting_template(const struct recipe *recipe, enum recipe_part part)
+{
+    if (part == RECIPE_COMMAND) /* in the foreground, the line would reach the terminal */
+        return is_worker(recipe->spec) || recipe->spec->jobs == 0 ? NULL : recipe->command;
+    return part == RECIPE_CHECK ? recipe->check : NULL;
+}
+
+char *recipe_take_failure(const struct recipe *recipe, enum recipe_part part, struct strbuf *log)
+{
+    const struct template *template = reporting_template(recipe, part);
+    return template ? template_take_failure(template, log) : NULL;
 }
 
 void recipe_warnings(const struct recipe *recipe, struct strvec *warnings)
@@ -240,10 +287,23 @@ static bool expand_argv(const struct recipe *recipe, enum recipe_part part,
     return true;
 }
 
+static void tell_runtimes(const struct recipe *recipe, const struct recipe_values *values,
+                          struct pairs *env)
+{
+    const struct request *request = &values->template.request;
+    struct runtime_limits limits = {request->cpus,
+                                    recipe->spec->request[RESOURCE_CPUS].text != NULL,
+                                    request->mem_bytes, values->mem_ceiling_bytes};
+    /* A value from --env is known, and is copied. Only one that is set later must be left to. */
+    runtimes_tell(env, &limits, recipe->around.sets_omp && !pairs_get(env, "OMP_NUM_THREADS"));
+}
+
+/* A worker serves tasks with other memory limits too. One that then runs out is replaced. */
 static uint64_t hash_words(uint64_t hash, const struct strvec *words)
 {
     for (size_t i = 0; i < words->count; i++)
-        hash = XXH64(words->items[i], strlen(words->items[i]) + 1, hash);
+        if (!runtimes_follows_memory(words->items[i]))
+            hash = XXH64(words->items[i], strlen(words->items[i]) + 1, hash);
     return hash;
 }
 
@@ -260,6 +320,7 @@ static bool prepare_worker(const struct recipe *recipe, const struct recipe_valu
         if (pairs_get(shared, own.items[i].name))
             str_set(&own.items[i].value, NULL);
     }
+    tell_runtimes(recipe, values, shared);
     environment_list(shared, &recipe->around, &expansion->env);
     expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
     expansion->worker_forks = worker_forks(recipe->spec);
@@ -276,6 +337,10 @@ bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
     AUTO(pairs_free) struct pairs env = {0};
     if (!expand_argv(recipe, part, template, &expansion->argv, err))
         return false;
+    strvec_extend(&expansion->shown, &expansion->argv);
+    const struct template *reporting = reporting_template(recipe, part);
+    if (reporting && !template_expand_reporting(reporting, template, &expansion->argv, err))
+        return false;
     environment_add_process(&env, &recipe->around, &template->request, values->grant,
                             values->spill_fraction);
     if (part == RECIPE_COMMAND && is_worker(recipe->spec))
@@ -284,6 +349,7 @@ bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
     if (!add_user_env(recipe, template, false, &env, err) ||
         !add_user_env(recipe, template, true, &env, err))
         return false;
+    tell_runtimes(recipe, values, &env);
     environment_list(&env, &recipe->around, &expansion->env);
     return true;
 }
@@ -291,6 +357,7 @@ bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
 void expansion_free(struct expansion *expansion)
 {
     strvec_free(&expansion->argv);
+    strvec_free(&expansion->shown);
     strvec_free(&expansion->env);
     str_set(&expansion->message, NULL);
 }

@@ -26,6 +26,8 @@ static const struct option_row input_rows[] = {
         "lists and standard input are NUL-separated", 0, '0'),
     ROW("table", "FILE", path, SPEC(table), FOR_CAMPAIGN,
         "a task for each row of a CSV, TSV, JSON Lines or JSON file", OPTION_ONCE),
+    ROW("table_columns", "A,B,C", columns, SPEC(table_columns), FOR_CAMPAIGN,
+        "the names of the columns, for a --table that has no header"),
     ROW("id", "COLUMN", text, SPEC(id_column), FOR_CAMPAIGN,
         "the column that names a row (default: id, else the row's values)"),
     ROW("vary", "NAME=A,B,C", vary, SPEC(vary), FOR_CAMPAIGN,
@@ -81,6 +83,9 @@ static const struct option_row request_rows[] = {
 static const struct option_row task_rows[] = {
     ROW("env", "NAME=VALUE", env, SPEC(env), FOR_TASK,
         "set a variable for the task; placeholders are allowed", OPTION_PER_DEVICE | OPTION_SECRET),
+    ROW("shell", "bash|sh", choice, SPEC(shell), FOR_TASK,
+        "what runs a one-word command: bash, where a failure in any part fails the task (the "
+        "default), or plain /bin/sh"),
     ROW("cd_out", NULL, switch, SPEC(cd_out), FOR_TASK, "run each task in its {out}"),
     ROW("quiet", NULL, switch, SPEC(quiet), FOR_TASK, "do not print the tasks' standard output"),
     ROW("keep_order", NULL, switch, SPEC(keep_order), FOR_CAMPAIGN, "print output in input order",
@@ -129,6 +134,8 @@ static const struct option_row completeness_rows[] = {
         "a task is incomplete unless COMMAND then succeeds", OPTION_ONCE),
     ROW("collect", "json|csv|tsv[:FILE]", collect, PARTS, FOR_TASK,
         "gather results into one table, from standard output or from FILE in {out}", OPTION_ONCE),
+    ROW("collect_columns", "A,B,C", columns, SPEC(collect_columns), FOR_TASK,
+        "the names of the columns, for a CSV or TSV result that has no header"),
     {0},
 };
 
