@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LAB = ROOT / "tests/lab/slurm-lab"
-SIMULATION = ROOT / "build/tests/test_controller"
+SIMULATION = ROOT / "build/tests/test_cluster_simulation"
 COMMANDS = "sbatch squeue sacct sacctmgr scontrol sinfo scancel".split()
 NOBODY = 65534
 

@@ -8,8 +8,12 @@ from typing import Dict, Set
 FOR_ALL = {"base", "model", "os"}
 MAY_USE: Dict[str, Set[str]] = {
     "report": {"store", "policy", "input"},
-    "plan": {"engine", "scheduler", "runner", "policy", "store", "input"},
-    "engine": {"plan", "runner", "scheduler", "policy", "store", "input"},
+    "plan": {"host", "settings", "scheduler", "runner", "policy", "store", "input"},
+    "coordinator": {"agent", "allocation", "learn", "plan"}
+    | {"runner", "scheduler", "policy", "store", "settings"},
+    "agent": {"allocation", "plan", "runner", "scheduler", "policy", "host", "store", "settings"},
+    "allocation": {"scheduler", "policy", "diagnose", "store", "settings"},
+    "learn": {"plan", "policy", "store"},
     "runner": {"host", "diagnose", "store", "formula", "scheduler", "input"},
     "scheduler": set(),
     "host": {"scheduler"},

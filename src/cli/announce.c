@@ -35,7 +35,7 @@ static void announce_skipped(const struct plan *plan)
     add_count(&parts, skipped->ok, "already ok");
     add_count(&parts, skipped->failed, "that failed before (--retry-failed runs them again)");
     add_count(&parts, skipped->waiting, "waiting for an earlier campaign");
-    if (plan->def->spec->on == ON_LOCAL && plan->ledger->pack_count)
+    if (plan->def->spec->on == ON_LOCAL && plan->ledger->job_count)
         add_count(&parts, skipped->under_way,
                   "given to a cluster's jobs ('snug cancel' takes them back)");
     add_count(&parts, skipped->not_selected, "left out by --only");

@@ -1,9 +1,9 @@
+#include "allocation/job_ids.h"
 #include "base/clock.h"
 #include "base/show.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/lookup.h"
-#include "engine/cluster.h"
 #include "scheduler/job_liveness.h"
 #include "store/claim.h"
 #include "store/journal.h"
@@ -13,7 +13,7 @@ enum { LOOK_MS = 50, MENTION_S = 3, ASK_SCHEDULER_S = 10, PATIENCE_S = 200 };
 
 struct target {
     struct ledger *ledger;
-    size_t runners_seen, packs_seen;
+    size_t runners_seen, jobs_seen;
     size_t runners, jobs; /* that were asked to stop */
 };
 
@@ -43,9 +43,9 @@ static bool ask_newcomers(struct target *target, struct error *err)
         target->runners++;
     }
     size_t jobs = target->jobs;
-    while (target->packs_seen < ledger->pack_count)
-        target->jobs += pack_is_open(ledger->packs[target->packs_seen++]);
-    return target->jobs == jobs || cluster_cancel(ledger, err);
+    while (target->jobs_seen < ledger->job_count)
+        target->jobs += job_is_open(ledger->jobs[target->jobs_seen++]);
+    return target->jobs == jobs || job_ids_cancel_all(ledger, err);
 }
 
 static const struct writer *find_unfinished(const struct ledger *ledger)
@@ -53,9 +53,9 @@ static const struct writer *find_unfinished(const struct ledger *ledger)
     for (size_t i = 0; i < ledger->runner_count; i++)
         if (ledger->runners[i]->liveness != LIVENESS_OVER && ledger->runners[i]->header)
             return ledger->runners[i];
-    for (size_t i = 0; i < ledger->pack_count; i++)
-        if (pack_is_open(ledger->packs[i]))
-            return &ledger->packs[i]->writer;
+    for (size_t i = 0; i < ledger->job_count; i++)
+        if (job_is_open(ledger->jobs[i]))
+            return &ledger->jobs[i]->writer;
     return NULL;
 }
 
@@ -150,7 +150,7 @@ static int run(const struct invocation *call, struct error *err)
     bool any = targets.incomplete;
     for (struct target *target = targets.items; target < targets.items + targets.count; target++) {
         if (target->ledger && !target->runners && !target->jobs)
-            target->jobs = cluster_clear_revoked(target->ledger);
+            target->jobs = job_ids_cancel_revoked(target->ledger);
         any |= summarise(target);
     }
     if (!any)

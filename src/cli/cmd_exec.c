@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "cli/announce.h"
 #include "cli/drive.h"
-#include "cli/stage.h"
-#include "engine/adviser.h"
+#include "coordinator/stage.h"
 #include "input/list.h"
+#include "learn/autosize.h"
 #include "report/records.h"
 #include "store/outputs.h"
 #include "store/streams.h"
@@ -124,17 +124,17 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
     stage->spec.command_as_given = true;
     struct plan *plan = stage_fresh_plan(stage);
     if (!add_only_task(plan, call->flags.input, err) || !plan_open(plan, err) ||
-        !adviser_make_plan(plan, err) || !stage_check(stage, true, err))
+        !autosize_make_plan(plan, err) || !stage_check(stage, true, err))
         return plan->signal ? EXIT_SIGNAL_BASE + plan->signal : EXIT_REFUSED;
     announce_plan(plan);
 
-    AUTO(session_free)
-    struct session session = {.observer.notice = on_notice,
-                              .pass_stdin = true,
-                              .signals_cancel = stage->spec.on != ON_LOCAL};
-    if (!drive_session(&session, plan, call, err))
+    AUTO(session_free) struct session *session = session_new(on_notice, NULL);
+    struct progress progress;
+    if (stage->spec.on != ON_LOCAL)
+        session_cancel_on_any_signal(session);
+    if (!drive_run((struct run_setup){stage, session, .pass_stdin = true}, call, &progress, err))
         return EXIT_REFUSED;
-    int status = drive_status(&session, err);
+    int status = drive_status(session, &progress, err);
     struct standing standing = standing_of(plan->ledger, plan->def->tasks.items[0].id);
     if (err->what)
         return status;
@@ -143,7 +143,7 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
         return EXIT_CANNOT_GO_ON;
     tell_cause(&standing);
     *keep = has_result(plan->ledger, &standing);
-    return session.signal ? status : exit_status_of(&standing);
+    return session_state(session)->signal ? status : exit_status_of(&standing);
 }
 
 static bool check_cluster(const struct spec *spec, struct error *err)

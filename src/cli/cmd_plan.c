@@ -1,8 +1,8 @@
 #include "cli/announce.h"
 #include "cli/command.h"
-#include "cli/stage.h"
-#include "engine/adviser.h"
-#include "engine/cluster.h"
+#include "coordinator/preview.h"
+#include "coordinator/stage.h"
+#include "learn/autosize.h"
 #include "report/learned.h"
 #include "report/plan.h"
 #include "store/claim.h"
@@ -15,7 +15,7 @@ static bool show_script(const struct plan *plan, struct error *err)
         error_hint(err, "add --on slurm or --on pbs");
         return error_set(err, "--script shows a scheduler's job, and this run is local");
     }
-    if (!cluster_preview(plan, &text, err))
+    if (!preview_arrays(plan, &text, err))
         return false;
     fputs(strbuf_text(&text), stdout);
     return true;
@@ -32,7 +32,7 @@ static bool show(const struct plan *plan, const struct flags *flags, struct erro
     if (!plan_print(&plan->work, plan->def->sizer, &plan->def->facts, &spent, stdout, err))
         return false;
     AUTO(lesson_free) struct lesson lesson = {0};
-    adviser_lesson(plan, &lesson);
+    autosize_lesson(plan, &lesson);
     learned_print(&lesson, "", stdout);
     return true;
 }

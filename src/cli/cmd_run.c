@@ -1,39 +1,14 @@
-#include "cli/sequence.h"
+#include "cli/watch.h"
 
 extern const struct command command_plan;
-
-static bool check_all(const struct campaigns *campaigns, struct stage *stages, struct error *err)
-{
-    for (size_t i = 0; i < campaigns_count(campaigns); i++) {
-        bool planned = false;
-        if (!stage_open(&stages[i], campaigns, i, err))
-            return false;
-        if (!sequence_defers(stages, i) ? !sequence_make_ready(&stages[i], err)
-                                        : !stage_foresee(&stages[i], &planned, err))
-            return false;
-        if (planned && !stage_check(&stages[i], true, err))
-            return false;
-    }
-    return true;
-}
 
 static int run(const struct invocation *call, struct error *err)
 {
     if (call->flags.dry_run)
         return command_plan.run(call, err);
     AUTO(campaigns_close) struct campaigns *campaigns = campaigns_open(call, err);
-    if (!campaigns)
-        return EXIT_REFUSED;
-    size_t count = campaigns_count(campaigns);
-    AUTO(ptr_free) struct stage *stages = xcalloc(count, sizeof *stages);
-    int status =
-        check_all(campaigns, stages, err) ? sequence_run(stages, count, call, err) : EXIT_REFUSED;
-    for (size_t i = 0; i < count; i++) {
-        if (stages[i].plan.signal)
-            status = EXIT_SIGNAL_BASE + stages[i].plan.signal;
-        stage_close(&stages[i]);
-    }
-    return status;
+    struct presenter presenter = watch_presenter(call);
+    return campaigns ? sequence_run(campaigns, &presenter, err) : EXIT_REFUSED;
 }
 
 const struct command command_run = {

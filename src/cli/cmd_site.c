@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "cli/sites.h"
+#include "plan/sites.h"
 #include "scheduler/scheduler.h"
 #include "settings/site_file.h"
 

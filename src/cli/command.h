@@ -2,15 +2,8 @@
  * every such file in `commands`. */
 #pragma once
 
+#include "model/exit_status.h"
 #include "settings/args.h"
-
-enum exit_status {
-    EXIT_ALL_OK = 0,
-    EXIT_SOME_FAILED = 1,
-    EXIT_REFUSED = 2,      /* nothing was started */
-    EXIT_CANNOT_GO_ON = 3, /* the run can be resumed */
-    EXIT_SIGNAL_BASE = 128,
-};
 
 struct command {
     const char *name;     /* one that begins with _ is snug's own, and is not shown */

@@ -1,10 +1,9 @@
 #include "cli/drive.h"
 
-#include "base/signals.h"
-#include "engine/cluster.h"
-#include "engine/local.h"
-#include "settings/spec_json.h"
-#include "version.h"
+#include <signal.h>
+
+#include "coordinator/cluster.h"
+#include "coordinator/local.h"
 
 static void hide_env_values(struct strvec *words)
 {
@@ -26,48 +25,35 @@ void drive_command_line(const struct invocation *call, bool with_secrets, struct
         hide_env_values(words);
 }
 
-bool drive_session(struct session *session, struct plan *plan, const struct invocation *call,
-                   struct error *err)
+bool drive_run(struct run_setup setup, const struct invocation *call, struct progress *progress,
+               struct error *err)
 {
     AUTO(strvec_free) struct strvec whole = {0}, public = {0};
-    AUTO(strbuf_free) struct strbuf settings = {0};
     drive_command_line(call, true, &whole);
     drive_command_line(call, false, &public);
-    spec_json_write(&settings, NULL, plan->def->spec, SPEC_PUBLIC);
-    signals_survive_failed_writes();
-
-    AUTO(strbuf_free) struct strbuf shipped = {0};
-    if (plan->def->spec->on != ON_LOCAL)
-        spec_json_write(&shipped, NULL, plan->def->spec, SPEC_WHOLE);
-    session->spec_json = shipped.data;
-    session->plan = plan;
-    struct signature signature = {.command_line = &public,
-                                  .private_command_line = call->spec.env.count ? &whole : NULL,
-                                  .settings_json = settings.data,
-                                  .version = SNUG_VERSION};
-    bool ran = session_run(session, &signature,
-                           plan->def->spec->on == ON_LOCAL ? local_run : cluster_run, err);
-    session->spec_json = NULL;
-    return ran;
+    setup.command_line = &public;
+    setup.private_command_line = call->spec.env.count ? &whole : NULL;
+    return coordinator_run(&setup, setup.stage->spec.on == ON_LOCAL ? local_run : cluster_run,
+                           progress, err);
 }
 
-int drive_status(struct session *session, struct error *err)
+bool drive_was_refused(const struct session *session, const struct progress *progress)
 {
-    if (session->fault.what) {
-        error_clear(err);
-        *err = session->fault;
-        session->fault = (struct error){0};
-        if (!err->hint)
-            error_hint(err, "once that is mended, the same command goes on from here");
-    }
-    if (session->signal)
-        return EXIT_SIGNAL_BASE + session->signal;
-    if (session->stopping && session->cause == STOPPED_CANCELLED)
+    return session_state(session)->refused && !progress->ended;
+}
+
+int drive_status(struct session *session, const struct progress *progress, struct error *err)
+{
+    const struct session_state *state = session_state(session);
+    if (session_take_fault(session, err) && !err->hint)
+        error_hint(err, "once that is mended, the same command goes on from here");
+    if (state->signal)
+        return EXIT_SIGNAL_BASE + state->signal;
+    if (state->stopping && state->cause == STOPPED_CANCELLED)
         return EXIT_SIGNAL_BASE + SIGINT; /* alike, whichever host `snug cancel` ran on */
     if (err->what)
-        return session->refused ? EXIT_REFUSED : EXIT_CANNOT_GO_ON;
-    if (session->stopping && session->cause == STOPPED_DETACHED)
+        return drive_was_refused(session, progress) ? EXIT_REFUSED : EXIT_CANNOT_GO_ON;
+    if (state->stopping && state->cause == STOPPED_DETACHED)
         return EXIT_ALL_OK;
-    return session->progress.counts[STATUS_OK] == session->progress.total ? EXIT_ALL_OK
-                                                                          : EXIT_SOME_FAILED;
+    return progress->counts[STATUS_OK] == progress->total ? EXIT_ALL_OK : EXIT_SOME_FAILED;
 }

@@ -1,16 +1,17 @@
-/* drive: a planned campaign through a session, for run and exec. */
+/* drive: a planned campaign through its coordinator, for run and exec. */
 #pragma once
 
 #include "cli/command.h"
-#include "engine/session.h"
+#include "coordinator/coordinator.h"
 
-/* Fills in what the journal's header needs, and runs the session on the campaign's back end.
- * The caller sets the observer first, and frees the session. False: refused. */
-bool drive_session(struct session *session, struct plan *plan, const struct invocation *call,
-                   struct error *err);
+/* As coordinator_run on the campaign's back end, with the call's command line filled in. */
+bool drive_run(struct run_setup setup, const struct invocation *call, struct progress *progress,
+               struct error *err);
 
-/* The exit status for how the session ended, moving its fault to `err`. */
-int drive_status(struct session *session, struct error *err);
+/* Whether the run failed for a fault in the command or its options, before any task ended. */
+bool drive_was_refused(const struct session *session, const struct progress *progress);
+/* The exit status for how the run ended, moving its fault to `err`. */
+int drive_status(struct session *session, const struct progress *progress, struct error *err);
 
 /* The call's words from "snug" on. The values of --env may be secrets. */
 void drive_command_line(const struct invocation *call, bool with_secrets, struct strvec *words);

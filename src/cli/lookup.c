@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "engine/cluster.h"
 #include "input/list.h"
+#include "os/fs_info.h"
 #include "report/paste.h"
 #include "scheduler/job_liveness.h"
 
@@ -48,8 +48,7 @@ bool lookup_open(const struct invocation *call, enum scope scope, struct views *
                  struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    views->jobs =
-        job_liveness_for_reader(call->flags.watch ? cluster_file_lag_s(call->spec.dir) : 0);
+    views->jobs = job_liveness_for_reader(call->flags.watch ? fs_lag_s(call->spec.dir) : 0);
     if (!lookup_names(call, scope, &names, err) ||
         !views_catch_up(views, call->spec.dir, &names, err))
         return false;

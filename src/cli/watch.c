@@ -4,9 +4,10 @@
 
 #include "base/clock.h"
 #include "cli/announce.h"
+#include "cli/drive.h"
 #include "cli/printer.h"
-#include "engine/adviser.h"
 #include "input/list.h"
+#include "learn/autosize.h"
 #include "report/plan.h"
 #include "report/summary.h"
 #include "report/tables.h"
@@ -46,7 +47,7 @@ static void on_progress(void *context, const struct progress *progress)
     if (spec->jobs != 0) /* in the foreground, the terminal is the task's */
         progress_show(watch->line, progress);
     if (progress->ended && progress->elapsed_s >= watch->next_lesson_s) {
-        adviser_save_lesson(watch->plan);
+        autosize_save_lesson(watch->plan);
         watch->next_lesson_s = 1.5 * progress->elapsed_s;
     }
     if (spec->merge_every_s && clock_now_s() - watch->merged_s >= (double)spec->merge_every_s &&
@@ -83,13 +84,14 @@ static bool other_shard_is_live(struct ledger *ledger)
     return false;
 }
 
-static void conclude(struct session *session, struct watch *watch, const struct invocation *call)
+static void conclude(struct watch *watch, struct session *session, const struct progress *progress,
+                     const struct invocation *call)
 {
-    struct plan *plan = session->plan;
+    struct plan *plan = watch->plan;
     AUTO(error_clear) struct error err = {0};
     plan_drop(plan);
-    if (session->progress.ended)
-        adviser_save_lesson(plan);
+    if (progress->ended)
+        autosize_save_lesson(plan);
     bool leave_tables = plan->def->spec->shard.count > 1 && other_shard_is_live(plan->ledger);
     if (!leave_tables && !update_tables(watch, &err))
         session_fail(session, &err);
@@ -97,7 +99,7 @@ static void conclude(struct session *session, struct watch *watch, const struct 
     error_clear(&err);
     if (!printer_finish(watch->printer, &err))
         session_fail(session, &err);
-    if (session->refused)
+    if (drive_was_refused(session, progress))
         return;
     AUTO(strvec_free) struct strvec words = {0};
     drive_command_line(call, isatty(STDERR_FILENO), &words); /* others may read a log */
@@ -107,32 +109,45 @@ static void conclude(struct session *session, struct watch *watch, const struct 
                                     .argv = &words,
                                     .selects = list_selects,
                                     .reads_stdin = list_reads_stdin(plan->def->spec),
-                                    .ended = session->progress.ended,
-                                    .elapsed_s = session->progress.elapsed_s,
-                                    .stopped = session->why},
+                                    .ended = progress->ended,
+                                    .elapsed_s = progress->elapsed_s,
+                                    .stopped = session_state(session)->why},
                   stderr);
 }
 
-int watch_campaign(struct plan *plan, const struct invocation *call, const char *sequels_json,
-                   bool *go_on, bool *detached, struct error *err)
+static struct stage_result run_stage(void *call, struct stage *stage, const char *later_stages,
+                                     struct error *err)
 {
-    struct watch watch = {.plan = plan,
+    struct watch watch = {.plan = &stage->plan,
                           .line = progress_open(stderr),
                           .merged_s = clock_now_s(),
                           .next_lesson_s = 30};
-    watch.printer = printer_open(plan, watch.line);
-    AUTO(session_free)
-    struct session session = {.sequels_json = sequels_json,
-                              .observer = {on_notice, on_progress, on_settled, on_begun, &watch}};
+    watch.printer = printer_open(watch.plan, watch.line);
+    AUTO(session_free) struct session *session = session_new(on_notice, &watch);
+    struct run_setup setup = {.stage = stage,
+                              .session = session,
+                              .observer = {on_begun, on_progress, on_settled, &watch},
+                              .later_stages = later_stages};
+    struct progress progress;
     int status = EXIT_REFUSED;
-    if (drive_session(&session, plan, call, err)) {
-        conclude(&session, &watch, call);
-        status = drive_status(&session, err);
+    if (drive_run(setup, call, &progress, err)) {
+        conclude(&watch, session, &progress, call);
+        status = drive_status(session, &progress, err);
     }
-    *go_on =
-        status <= EXIT_SOME_FAILED && !(session.stopping && session.cause == STOPPED_CANCELLED);
-    *detached = session.stopping && session.cause == STOPPED_DETACHED;
     printer_close(watch.printer);
     progress_close(watch.line);
-    return status;
+    const struct session_state *state = session_state(session);
+    return (struct stage_result){status, .go_on = status <= EXIT_SOME_FAILED,
+                                 .detached = state->stopping && state->cause == STOPPED_DETACHED};
+}
+
+static void print_notice(void *call, const char *text)
+{
+    (void)call;
+    fprintf(stderr, "%s\n", text);
+}
+
+struct presenter watch_presenter(const struct invocation *call)
+{
+    return (struct presenter){run_stage, print_notice, (void *)call};
 }

@@ -83,7 +83,8 @@ struct history {
     struct attempt *last;            /* newest first; NULL if it never started */
     const struct decision *decision; /* recorded after `last`, or NULL */
     const char *note;                /* why it is infeasible or waiting, or NULL */
-    const struct seat *seat;         /* in the last scheduler job that it was given to, or NULL */
+    const struct assignment
+        *assignment;     /* in the last scheduler job that it was given to, or NULL */
     uint32_t redo_after; /* attempts up to this number no longer count: --rerun, a changed input */
     uint8_t status;      /* enum status */
 };

@@ -76,7 +76,7 @@ static void note_differences(const struct pairs *before, const struct pairs *now
 static bool has_attempts(const struct ledger *ledger)
 {
     for (size_t i = 0; i < ledger->count; i++)
-        if (ledger_at(ledger, i)->last || ledger_at(ledger, i)->seat)
+        if (ledger_at(ledger, i)->last || ledger_at(ledger, i)->assignment)
             return true;
     return false;
 }
@@ -117,14 +117,14 @@ static bool check_directory(const struct job_def *def, const struct ledger *ledg
 
 static bool is_with_a_job(const struct history *history)
 {
-    return history && history->seat && pack_is_open(history->seat->pack) &&
+    return history && history->assignment && job_is_open(history->assignment->job) &&
            (history->status == STATUS_QUEUED || history->status == STATUS_RUNNING);
 }
 
-static uint64_t submitted_hash(const struct ledger *ledger, const struct pack *pack)
+static uint64_t submitted_hash(const struct ledger *ledger, const struct job *job)
 {
     for (size_t i = 0; i < ledger->runner_count; i++)
-        if (ledger->runners[i]->origin.run_number == pack->writer.origin.run_number)
+        if (ledger->runners[i]->origin.run_number == job->writer.origin.run_number)
             return ledger->runners[i]->origin.command_hash;
     return 0;
 }
@@ -134,7 +134,7 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
 {
     const struct spec *spec = def->spec;
     AUTO(tasklist_free) struct tasklist before = {0};
-    for (size_t i = 0; ledger->pack_count && i < def->tasks.count; i++) {
+    for (size_t i = 0; ledger->job_count && i < def->tasks.count; i++) {
         const struct task *task = &def->tasks.items[i], *was = NULL;
         const struct history *history = ledger_find(ledger, task->id);
         if (!is_with_a_job(history) || !shard_holds(spec->shard, task->id))
@@ -144,7 +144,7 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
         if (task->kind == TASK_ROW)
             was = tasklist_find(&before, task->id);
         bool same_row = !was || stamp_take(&before, was).hash == stamp_take(&def->tasks, task).hash;
-        if (same_row && submitted_hash(ledger, history->seat->pack) == def->command_hash)
+        if (same_row && submitted_hash(ledger, history->assignment->job) == def->command_hash)
             continue;
         error_note(err, "nothing was started");
         error_hint(err,

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "engine/cluster.h"
+#include "os/fs_info.h"
 #include "scheduler/job_liveness.h"
 #include "store/outputs.h"
 #include "store/tasks.h"
@@ -26,15 +26,14 @@ static bool is_live(const struct ledger *ledger, struct shard shard)
             shard_overlaps(runner->header->shard, shard))
             return true;
     }
-    /* A pack with no task is the next round of a detached run. */
-    for (size_t i = 0; i < ledger->pack_count; i++)
-        if (ledger->packs[i]->submission && !ledger->packs[i]->count &&
-            pack_is_open(ledger->packs[i]))
+    /* A job with no task is the next round of a detached run. */
+    for (size_t i = 0; i < ledger->job_count; i++)
+        if (ledger->jobs[i]->submission && !ledger->jobs[i]->count && job_is_open(ledger->jobs[i]))
             return true;
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);
         if ((history->status == STATUS_QUEUED || history->status == STATUS_RUNNING) &&
-            history->seat && shard_holds(shard, history->id))
+            history->assignment && shard_holds(shard, history->id))
             return true;
     }
     return false;
@@ -67,7 +66,7 @@ bool upstream_find_live(const struct spec *spec, const char **name, struct error
 bool upstream_await(const struct spec *spec, const char *name, struct error *err)
 {
     AUTO(job_liveness_close)
-    struct job_liveness jobs = job_liveness_for_reader(cluster_file_lag_s(spec->dir));
+    struct job_liveness jobs = job_liveness_for_reader(fs_lag_s(spec->dir));
     AUTO(ledger_free) struct ledger *ledger = open_earlier(spec, name, err);
     for (unsigned round = 0; ledger && ledger_refresh(ledger, err); round++) {
         ledger_judge(ledger, &jobs);

@@ -28,7 +28,7 @@ uint64_t pack_route_key(const struct route *route)
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-static int by_kind(const struct parcel *a, const struct parcel *b)
+static int by_kind(const struct pack_item *a, const struct pack_item *b)
 {
     int order = COMPARE(a->route_key, b->route_key);
     order = order ? order : COMPARE(a->request.gpus, b->request.gpus);
@@ -37,59 +37,59 @@ static int by_kind(const struct parcel *a, const struct parcel *b)
 
 static int by_mem(const void *left, const void *right)
 {
-    const struct parcel *a = left, *b = right;
+    const struct pack_item *a = left, *b = right;
     int order = by_kind(a, b);
     return order ? order : COMPARE(a->request.mem_bytes, b->request.mem_bytes);
 }
 
 static int by_time(const void *left, const void *right)
 {
-    const struct parcel *a = left, *b = right;
+    const struct pack_item *a = left, *b = right;
     return COMPARE(a->request.time_s, b->request.time_s);
 }
 
 static int by_order(const void *left, const void *right)
 {
-    const struct parcel *a = left, *b = right;
+    const struct pack_item *a = left, *b = right;
     return COMPARE(a->order, b->order);
 }
 
-/* How many of the sorted parcels are close enough to the first. "No limit" is close to itself. */
-static size_t count_close(const struct parcel *parcels, size_t count, enum resource which)
+/* How many of the sorted items are close enough to the first. "No limit" is close to itself. */
+static size_t count_close(const struct pack_item *items, size_t count, enum resource which)
 {
-    int64_t least = request_get(&parcels[0].request, which);
+    int64_t least = request_get(&items[0].request, which);
     size_t close = 1;
-    while (close < count && by_kind(&parcels[0], &parcels[close]) == 0 &&
-           (double)(request_get(&parcels[close].request, which) - least) * 100 <=
+    while (close < count && by_kind(&items[0], &items[close]) == 0 &&
+           (double)(request_get(&items[close].request, which) - least) * 100 <=
                (double)least * CLASS_PERCENT)
         close++;
     return close;
 }
 
-static struct request largest(const struct parcel *parcels, size_t count)
+static struct request largest(const struct pack_item *items, size_t count)
 {
     struct request most = {0};
     for (size_t i = 0; i < count; i++)
         for (int part = 0; part < RESOURCE_COUNT; part++)
-            if (request_get(&parcels[i].request, part) > request_get(&most, part))
-                request_set(&most, part, request_get(&parcels[i].request, part));
+            if (request_get(&items[i].request, part) > request_get(&most, part))
+                request_set(&most, part, request_get(&items[i].request, part));
     return most;
 }
 
-struct request_class *pack_classify(struct parcel *parcels, size_t count, size_t *class_count)
+struct request_class *pack_classify(struct pack_item *items, size_t count, size_t *class_count)
 {
     struct request_class *classes = NULL;
     *class_count = 0;
     if (count > 0)
-        qsort(parcels, count, sizeof *parcels, by_mem);
+        qsort(items, count, sizeof *items, by_mem);
     for (size_t at = 0; at < count;) {
-        size_t end = at + count_close(parcels + at, count - at, RESOURCE_MEM);
-        qsort(parcels + at, end - at, sizeof *parcels, by_time);
+        size_t end = at + count_close(items + at, count - at, RESOURCE_MEM);
+        qsort(items + at, end - at, sizeof *items, by_time);
         while (at < end) {
-            size_t size = count_close(parcels + at, end - at, RESOURCE_TIME);
-            qsort(parcels + at, size, sizeof *parcels, by_order);
+            size_t size = count_close(items + at, end - at, RESOURCE_TIME);
+            qsort(items + at, size, sizeof *items, by_order);
             *ARRAY_PUSH(classes, *class_count) =
-                (struct request_class){at, size, largest(parcels + at, size)};
+                (struct request_class){at, size, largest(items + at, size)};
             at += size;
         }
     }

@@ -8,23 +8,22 @@
 struct reserve pack_reserve(const char *on);
 
 /* A task that waits for a job. */
-struct parcel {
+struct pack_item {
     struct request request;
     uint64_t route_key; /* equal where the tiers are the same */
-    uint32_t order;     /* among parcels of one class, lower goes first */
-    void *owner;
+    uint32_t order;     /* among items of one class, lower goes first */
 };
 
 uint64_t pack_route_key(const struct route *route);
 
-/* Parcels that one array can run. */
+/* Items that one array can run. */
 struct request_class {
     size_t first, count;
-    struct request request; /* the largest of each part: at most 12% above any parcel's */
+    struct request request; /* the largest of each part: at most 12% above any item's */
 };
 
-/* Sorts the parcels into few classes, and returns those. The caller frees them. */
-struct request_class *pack_classify(struct parcel *parcels, size_t count, size_t *class_count);
+/* Sorts the items into few classes, and returns those. The caller frees them. */
+struct request_class *pack_classify(struct pack_item *items, size_t count, size_t *class_count);
 
 struct pack_query {
     const struct spec *spec;

@@ -263,9 +263,9 @@ void explain_add(struct strbuf *out, const struct view *view, const char *id, bo
     terminal_add(out, colour, terminal_tint(standing->status), "%s", status_name(standing->status));
     strbuf_printf(out, ", %s\n", count ? phrase_count(count, "attempt").text : "not started");
     add_field(&story, "because", standing->history ? standing->history->note : NULL);
-    const struct seat *seat = standing->history ? standing->history->seat : NULL;
-    if (standing->status == STATUS_QUEUED && seat && seat->pack->submission)
-        add_field(&story, "job", seat->pack->submission->job_id);
+    const struct assignment *assignment = standing->history ? standing->history->assignment : NULL;
+    if (standing->status == STATUS_QUEUED && assignment && assignment->job->submission)
+        add_field(&story, "job", assignment->job->submission->job_id);
 
     for (size_t i = 0; i < count; i++)
         add_attempt(&story, attempts[i], i + 1 == count);

@@ -232,11 +232,11 @@ struct activity view_activity(const struct ledger *ledger)
         activity.newest = runner;
         heard_s = MAX(heard_s, runner->liveness == LIVENESS_LIVE ? now_s : runner->heard_s);
     }
-    for (size_t i = 0; i < ledger->pack_count; i++) {
-        if (!pack_is_open(ledger->packs[i]))
+    for (size_t i = 0; i < ledger->job_count; i++) {
+        if (!job_is_open(ledger->jobs[i]))
             continue;
         activity.jobs++;
-        heard_s = MAX(heard_s, ledger->packs[i]->begun ? ledger->packs[i]->writer.heard_s : now_s);
+        heard_s = MAX(heard_s, ledger->jobs[i]->begun ? ledger->jobs[i]->writer.heard_s : now_s);
     }
     activity.silent_s = activity.runners + activity.jobs ? MAX(0, now_s - heard_s) : 0;
     activity.live = activity.runners + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;

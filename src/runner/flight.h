@@ -55,7 +55,6 @@ struct flight {
 
     struct checkpoints checkpoints;
     uint32_t looking_at; /* the attempt whose checkpoints those are */
-    uint64_t made_from;  /* the hash of the input that that attempt began with, or 0 */
     size_t checked;      /* how many of them have passed */
     flight_step *on_checked;
 

@@ -222,7 +222,7 @@ static void settle(void *context)
 {
     struct flight *flight = context;
     AUTO(error_clear) struct error why = {0};
-    struct stamp stamp = stamp_take(flight->runner->setup.tasks, flight->ticket->task);
+    struct stamp stamp = stamp_take(flight->runner->setup.tasks, flight->ticket->spec->task);
     /* Its checkpoints were made from the input as it was when it started. */
     if (succeeded(flight) || !flight->end.stamp.hash)
         flight->end.stamp = stamp;
@@ -243,7 +243,7 @@ static void settle(void *context)
 static void commit(struct flight *flight)
 {
     tenancy_end(&flight->tenancy);
-    if (has_files(flight) || !stamp_is_cheap(flight->ticket->task)) {
+    if (has_files(flight) || !stamp_is_cheap(flight->ticket->spec->task)) {
         flight_work(flight, settle, record_end);
         return;
     }
@@ -367,7 +367,7 @@ static void judge_worker(struct flight *flight, const struct pool_event *ended,
     AUTO(answer_free) struct answer answer = {0};
     struct strbuf *log = &flight->streams[STREAM_STDERR];
     if (line)
-        protocol_read_answer(line, flight->ticket->task->id, &answer);
+        protocol_read_answer(line, flight->ticket->spec->task->id, &answer);
     if (answer.fault) /* its next line could be a late answer, taken for the next task's */
         pool_retire_worker(ended->slot);
     const char *failure = answer.error ? answer.error : answer.fault;

@@ -10,11 +10,8 @@ enum { MOST_CHECK_REPEATS = 60 };
 
 void ticket_free(struct ticket *ticket)
 {
-    free(ticket->tier);
-    free(ticket->why);
     pairs_free(&ticket->names);
     pairs_free(&ticket->numbers);
-    pairs_free(&ticket->shrunk);
     grant_free(&ticket->grant);
     *ticket = (struct ticket){0};
 }
@@ -77,7 +74,7 @@ struct flight *runner_start(struct runner *runner, const struct ticket *ticket, 
     flight->runner = runner;
     flight->ticket = ticket;
     flight->owner = owner;
-    flight->place = outputs_place(runner->setup.ledger, ticket->task->id, ticket->n);
+    flight->place = outputs_place(runner->setup.ledger, ticket->spec->task->id, ticket->spec->n);
     if (ticket->grant.portion.cards)
         tenancy_begin(&flight->tenancy, runner->devices, &ticket->grant.portion, &flight->slot);
     if (runner->wants_out) {
@@ -159,7 +156,7 @@ const struct error *runner_fault(const struct runner *runner, bool *of_program)
 
 void runner_stretch(struct flight *flight, const char *why)
 {
-    const struct request *limits = &flight->ticket->request;
+    const struct request *limits = &flight->ticket->spec->request;
     flight_record(flight, &(struct event){.kind = EVENT_STRETCH, .stretch = *limits, .why = why});
     pool_stretch(flight->slot, limits);
 }
@@ -213,17 +210,17 @@ struct recipe_values flight_values(const struct flight *flight)
 {
     const struct ticket *ticket = flight->ticket;
     return (struct recipe_values){
-        .template = {.task = ticket->task,
-                     .attempt = ticket->n,
+        .template = {.task = ticket->spec->task,
+                     .attempt = ticket->spec->n,
                      .out = flight->out,
                      .checkpoint = flight->checkpoint,
-                     .request = ticket->request,
+                     .request = ticket->spec->request,
                      .names = &ticket->names},
         .numbers = &ticket->numbers,
         .grant = &ticket->grant,
         .gpu_memory_bytes = ticket->gpu_memory_bytes,
         .spill_fraction = ticket->spill_fraction,
-        .mem_ceiling_bytes = ticket->ceiling.mem_bytes,
+        .mem_ceiling_bytes = ticket->spec->ceiling.mem_bytes,
     };
 }
 
@@ -238,10 +235,10 @@ bool flight_check(struct flight *flight, enum recipe_part part, const char *chec
         return false;
     /* A check is no part of what sized the task, and is not stretched. */
     const struct ticket *ticket = flight->ticket;
-    struct request limits = ticket->request;
-    limits.mem_bytes = MAX(limits.mem_bytes, ticket->ceiling.mem_bytes);
-    if (!ticket->strict_time)
-        limits.time_s = MAX(limits.time_s, ticket->ceiling.time_s);
+    struct request limits = ticket->spec->request;
+    limits.mem_bytes = MAX(limits.mem_bytes, ticket->spec->ceiling.mem_bytes);
+    if (!ticket->spec->strict_time)
+        limits.time_s = MAX(limits.time_s, ticket->spec->ceiling.time_s);
     struct launch launch = {.argv = check.argv.items,
                             .env = check.env.items,
                             .cwd = setup->spec->cd_out ? flight->out : NULL,
@@ -319,8 +316,8 @@ void flight_work(struct flight *flight, void (*work)(void *flight), flight_step 
 bool flight_record(struct flight *flight, struct event *event)
 {
     AUTO(error_clear) struct error err = {0};
-    event->id = flight->ticket->task->id;
-    event->n = flight->ticket->n;
+    event->id = flight->ticket->spec->task->id;
+    event->n = flight->ticket->spec->n;
     if (journal_append(flight->runner->setup.journal, event, &err))
         return true;
     flight_fault(flight, &err);

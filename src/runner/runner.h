@@ -4,6 +4,7 @@
 #pragma once
 
 #include "diagnose/diagnose.h"
+#include "model/attempt_spec.h"
 #include "runner/devices.h"
 #include "runner/recipe.h"
 #include "store/journal.h"
@@ -23,19 +24,12 @@ struct runner_setup {
     bool alone_in_job; /* so a kill at the job's memory limit is the task's own */
 };
 
-/* One attempt to make. The strings, pairs and grant are owned. */
+/* An attempt, with what its formulas give on this host. The pairs and the grant are owned. */
 struct ticket {
-    const struct task *task;
-    uint32_t n;
-    struct request request;
-    struct request ceiling;   /* how far mem and time might be stretched; 0: not at all */
-    uint32_t checkpoint_from; /* the oldest attempt whose checkpoints it may use; 0: none */
-    bool fresh_worker;
-    bool strict_time; /* it is killed at its time limit, with no grace */
-    char *tier, *why;
+    const struct attempt_spec *spec;
+    const char *tier;
     double tier_price, hourly_cost; /* NAN without prices */
     struct pairs names, numbers;    /* for placeholders; and those of them that are numbers */
-    struct pairs shrunk;
     struct grant grant;
     int64_t gpu_memory_bytes;
     double spill_fraction;

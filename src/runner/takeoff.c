@@ -13,15 +13,15 @@ static bool record_start(struct flight *flight, const struct expansion *command)
     AUTO(str_free) char *devices = strvec_join(&ticket->grant.devices, ",");
     struct event event = {
         .kind = EVENT_START,
-        .why = ticket->why,
-        .start = {.request = ticket->request,
+        .why = ticket->spec->why,
+        .start = {.request = ticket->spec->request,
                   .tier = ticket->tier,
                   .price = ticket->tier_price,
                   .devices = *devices ? devices : NULL,
                   .device_bytes = ticket->gpu_memory_bytes,
                   .device_shared = ticket->grant.portion.partial,
                   .has_out = flight->out != NULL,
-                  .shrunk = ticket->shrunk,
+                  .shrunk = ticket->spec->shrunk,
                   .resumed_from = flight->end.notes.resumed_from,
                   .stamp = flight->end.stamp},
     };
@@ -54,10 +54,10 @@ static struct slot *launch(struct flight *flight, const struct expansion *comman
         .io = choose_io(runner),
         .stdout_path = !runner->foreground || runner->keep_foreground_output ? stdout_path : NULL,
         .stderr_path = stderr_path,
-        .limits = ticket->request,
-        .mem_ceiling_bytes = ticket->ceiling.mem_bytes,
-        .time_ceiling_s = ticket->ceiling.time_s,
-        .strict_time = ticket->strict_time,
+        .limits = ticket->spec->request,
+        .mem_ceiling_bytes = ticket->spec->ceiling.mem_bytes,
+        .time_ceiling_s = ticket->spec->ceiling.time_s,
+        .strict_time = ticket->spec->strict_time,
         .stall_s = spec->stall_s,
         .warn_signal = spec->warn_signal,
         .warn_s = spec->warn_s,
@@ -65,7 +65,7 @@ static struct slot *launch(struct flight *flight, const struct expansion *comman
         .worker_key = command->worker_key,
         .worker_forks = command->worker_forks,
         .worker_uses = spec->recycle,
-        .fresh_worker = ticket->fresh_worker,
+        .fresh_worker = ticket->spec->fresh_worker,
         .bundled_worker = spec->python != NULL,
         .worker_has_gpu = ticket->grant.devices.count > 0,
         .owner = flight,
@@ -123,30 +123,21 @@ static void copy_checkpoints(void *context)
 {
     struct flight *flight = context;
     const struct checkpoints *found = &flight->checkpoints;
-    flight->end.stamp = stamp_take(flight->runner->setup.tasks, flight->ticket->task);
+    flight->end.stamp = stamp_take(flight->runner->setup.tasks, flight->ticket->spec->task);
     /* A directory is exempt: a task may well write in it. */
-    bool stale = flight->made_from && flight->made_from != flight->end.stamp.hash &&
-                 flight->ticket->task->kind != TASK_DIR;
+    uint64_t made_from = flight->ticket->spec->checkpoint.input_hash;
+    bool stale = made_from && made_from != flight->end.stamp.hash &&
+                 flight->ticket->spec->task->kind != TASK_DIR;
     if (!found->names.count || stale || !checkpoints_copy(found, flight->out, &flight->work_err))
         return;
     flight->end.notes.resumed_from = checkpoints_digest(found);
     flight->checkpoint = path_join(flight->out, found->names.items[found->names.count - 1]);
 }
 
-static uint64_t input_hash_at(const struct flight *flight, uint32_t n)
-{
-    const struct history *history =
-        ledger_find(flight->runner->setup.ledger, flight->ticket->task->id);
-    for (const struct attempt *at = history ? history->last : NULL; at; at = at->previous)
-        if (at->n == n)
-            return at->stamp.hash;
-    return 0;
-}
-
 /* Goes back through the attempts until one left a valid checkpoint. */
 static void seek_checkpoints(struct flight *flight)
 {
-    uint32_t oldest = flight->ticket->checkpoint_from;
+    uint32_t oldest = flight->ticket->spec->checkpoint.oldest;
     while (!flight->checkpoints.names.count && oldest && flight->looking_at > oldest) {
         struct place earlier = flight->place;
         earlier.n = --flight->looking_at;
@@ -155,7 +146,6 @@ static void seek_checkpoints(struct flight *flight)
         if (dir)
             checkpoints_find(&flight->checkpoints, dir, &flight->runner->setup.spec->checkpoint);
         if (flight->checkpoints.names.count) {
-            flight->made_from = input_hash_at(flight, flight->looking_at);
             flight_check_checkpoints(flight, seek_checkpoints);
             return;
         }
@@ -167,7 +157,7 @@ bool takeoff_begin(struct flight *flight, struct error *err)
 {
     if (!flight->runner->setup.spec->checkpoint.count)
         return run_command(flight, err);
-    flight->looking_at = flight->ticket->n;
+    flight->looking_at = flight->ticket->spec->n;
     seek_checkpoints(flight);
     return true;
 }

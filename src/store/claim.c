@@ -18,17 +18,17 @@
 enum { WATCH_INTERVAL_NS = 250 * 1000 * 1000 };
 
 /* Takes a journal's name with its first line. Fails with err->code EEXIST if it is taken. */
-static bool put_first_line(struct ledger *ledger, uint32_t run_number, uint32_t job,
+static bool put_first_line(struct ledger *ledger, uint32_t run_number, uint32_t number,
                            const struct event *event, size_t *bytes, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf line = {0};
     AUTO(str_free)
-    char *path = job ? str_printf("journal/%u.%u.jsonl", run_number, job)
-                     : str_printf("journal/%u.jsonl", run_number);
+    char *path = number ? str_printf("journal/%u.%u.jsonl", run_number, number)
+                        : str_printf("journal/%u.jsonl", run_number);
     record_add(&line, event);
     *bytes = line.length;
     AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), "journal", true);
-    return (dir >= 0 && (job || safe_sync(rundir_fd(ledger->rundir))) &&
+    return (dir >= 0 && (number || safe_sync(rundir_fd(ledger->rundir))) &&
             atomic_file_claim(dir, path_base(path), &line)) ||
            rundir_error(err, "create", rundir_root(ledger->rundir), path);
 }
@@ -187,40 +187,41 @@ struct journal *claim_run(struct ledger *ledger, const struct claim *claim, stru
     return journal;
 }
 
-struct journal *claim_job(struct ledger *ledger, uint32_t run_number, uint32_t job,
+struct journal *claim_job(struct ledger *ledger, uint32_t run_number, uint32_t number,
                           const struct header *header, struct error *err)
 {
     const struct origin *submitter = &ledger_writer(ledger, run_number, 0)->origin;
-    const struct pack *pack = ledger_pack(ledger, run_number, job);
+    const struct job *job = ledger_job(ledger, run_number, number);
     struct header whole = *header;
     whole.run_number = run_number;
-    whole.job = job;
+    whole.job = number;
     whole.command_hash = header->command_hash ? header->command_hash : submitter->command_hash;
     whole.program_hash = header->program_hash ? header->program_hash : submitter->program_hash;
-    if (pack && (pack->begun || pack->revoked)) {
+    if (job && (job->begun || job->revoked)) {
         errno = EEXIST;
-        error_write_errno(err, "cannot claim job %u.%u", run_number, job);
+        error_write_errno(err, "cannot claim job %u.%u", run_number, number);
         return NULL;
     }
     return begin(ledger, &whole, err);
 }
 
-bool claim_revoke_job(struct ledger *ledger, uint32_t run_number, uint32_t job, bool cancelled,
+bool claim_revoke_job(struct ledger *ledger, const struct job *job, bool cancelled,
                       struct error *err)
 {
     struct event event = {
         .kind = EVENT_REVOKE, .at_s = clock_wall_s(), .revoke = {RECORD_FORMAT, cancelled}};
-    struct pack *pack = ledger_writer(ledger, run_number, job)->pack;
+    const struct origin *origin = &job->writer.origin;
+    struct writer *writer = ledger_writer(ledger, origin->run_number, origin->job);
     size_t bytes;
-    if (pack->begun || pack->revoked)
+    if (job->begun || job->revoked)
         return true;
-    if (!put_first_line(ledger, run_number, job, &event, &bytes, err)) {
+    if (!put_first_line(ledger, origin->run_number, origin->job, &event, &bytes, err)) {
         if (err->code != EEXIST)
             return false;
         error_clear(err);
-        pack->begun = true; /* unless reading it shows otherwise */
+        writer->job->begun = true; /* unless reading it shows otherwise */
     }
-    return ledger_read_writer(ledger, &pack->writer, err);
+    return ledger_read_writer(ledger, writer, err);
 }
 
 /* Sends SIGINT to the process that a journal names, but only if it has that journal open: anyone

@@ -22,13 +22,13 @@ struct claim {
 struct journal *claim_run(struct ledger *ledger, const struct claim *claim, struct error *err);
 /* Fails as claim_run would for a runner that was judged to be live, and writes nothing. */
 bool claim_check_free(const struct ledger *ledger, struct shard shard, struct error *err);
-/* Claims pack m of runner k. Hashes left zero in the header are the runner's. If another copy of
+/* Claims job m of runner k. Hashes left zero in the header are the runner's. If another copy of
  * the job has it, or it is revoked, this fails with err->code EEXIST. */
-struct journal *claim_job(struct ledger *ledger, uint32_t run_number, uint32_t job,
+struct journal *claim_job(struct ledger *ledger, uint32_t run_number, uint32_t number,
                           const struct header *header, struct error *err);
-/* Makes sure that a job never begins, unless it has: its pack then says `revoked` or `begun`.
+/* Makes sure that a job never begins, unless it has: its job then says `revoked` or `begun`.
  * Needs no claim. With `cancelled`, that is what its tasks become. */
-bool claim_revoke_job(struct ledger *ledger, uint32_t run_number, uint32_t job, bool cancelled,
+bool claim_revoke_job(struct ledger *ledger, const struct job *job, bool cancelled,
                       struct error *err);
 
 /* Asks a writer to cancel, from any host. Needs no claim. */

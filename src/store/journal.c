@@ -228,6 +228,13 @@ static void look_around(struct journal *journal)
         look_for_successor(journal);
 }
 
+bool journal_is_superseded(struct journal *journal)
+{
+    journal->looked_s = 0;
+    look_around(journal);
+    return journal->successor;
+}
+
 bool journal_is_cancelled(struct journal *journal)
 {
     journal->looked_s = 0;
@@ -241,7 +248,6 @@ static bool fail_superseded(const struct journal *journal, struct error *err)
     error_note(err, "it took this one for dead, and records its work in '%s/journal/%u.jsonl'",
                rundir_root(journal->ledger->rundir), journal->successor);
     error_hint(err, "follow it with 'snug status --watch'");
-    err->code = ESTALE;
     return false;
 }
 
@@ -323,8 +329,8 @@ static bool is_alone(const struct journal *journal)
     for (size_t i = 0; i < ledger->runner_count; i++)
         if (ledger->runners[i]->liveness != LIVENESS_OVER && ledger->runners[i] != journal->writer)
             return false;
-    for (size_t i = 0; i < ledger->pack_count; i++)
-        if (pack_is_open(ledger->packs[i]))
+    for (size_t i = 0; i < ledger->job_count; i++)
+        if (job_is_open(ledger->jobs[i]))
             return false;
     return !journal->writer->origin.job &&
            journal->unseen_runner == journal->writer->origin.run_number + 1;

@@ -17,7 +17,7 @@ struct journal *journal_open(struct ledger *ledger, const struct event *header, 
 const struct origin *journal_origin(const struct journal *journal);
 
 /* One write, then the same event is applied to the ledger. Once another runner has superseded
- * this one, it fails with err->code ESTALE. */
+ * this one, it fails. */
 bool journal_append(struct journal *journal, const struct event *event, struct error *err);
 /* Waits until all that was appended is on the disk. Callers on several threads share one sync. */
 bool journal_sync(struct journal *journal, struct error *err);
@@ -32,6 +32,8 @@ enum journal_news {
 /* Call it at least once a second. It looks at the disk at most twice a second. */
 enum journal_news journal_tick(struct journal *journal, struct error *err);
 
+/* Whether another run has taken over, by a look at the disk now. */
+bool journal_is_superseded(struct journal *journal);
 /* Whether `snug cancel` has asked, by a look at the disk now. */
 bool journal_is_cancelled(struct journal *journal);
 

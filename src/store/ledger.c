@@ -55,11 +55,11 @@ struct stem {
     char text[24];
 };
 
-static struct stem stem_of(uint32_t run_number, uint32_t job)
+static struct stem stem_of(uint32_t run_number, uint32_t number)
 {
     struct stem stem;
-    if (job)
-        snprintf(stem.text, sizeof stem.text, "%u.%u", run_number, job);
+    if (number)
+        snprintf(stem.text, sizeof stem.text, "%u.%u", run_number, number);
     else
         snprintf(stem.text, sizeof stem.text, "%u", run_number);
     return stem;
@@ -79,24 +79,24 @@ static struct writer *add_runner(struct ledger *ledger, uint32_t run_number)
     return *at = arena_alloc(&ledger->state->arena, sizeof(struct writer));
 }
 
-static struct writer *add_pack(struct ledger *ledger)
+static struct writer *add_job(struct ledger *ledger)
 {
-    struct pack *pack = arena_alloc(&ledger->state->arena, sizeof *pack);
-    *ARRAY_PUSH(ledger->packs, ledger->pack_count) = pack;
-    pack->writer.pack = pack;
-    return &pack->writer;
+    struct job *job = arena_alloc(&ledger->state->arena, sizeof *job);
+    *ARRAY_PUSH(ledger->jobs, ledger->job_count) = job;
+    job->writer.job = job;
+    return &job->writer;
 }
 
-struct writer *ledger_writer(struct ledger *ledger, uint32_t run_number, uint32_t job)
+struct writer *ledger_writer(struct ledger *ledger, uint32_t run_number, uint32_t number)
 {
     struct ledger_state *state = ledger->state;
-    struct stem stem = stem_of(run_number, job);
+    struct stem stem = stem_of(run_number, number);
     struct writer *writer = find_writer(state, stem.text);
     if (writer)
         return writer;
-    writer = job ? add_pack(ledger) : add_runner(ledger, run_number);
+    writer = number ? add_job(ledger) : add_runner(ledger, run_number);
     writer->origin = (struct origin){.run_number = run_number,
-                                     .job = job,
+                                     .job = number,
                                      .index = (uint32_t)state->writer_count,
                                      .writer = writer};
     writer->stem = arena_dup(&state->arena, stem.text);
@@ -105,10 +105,10 @@ struct writer *ledger_writer(struct ledger *ledger, uint32_t run_number, uint32_
     return *ARRAY_PUSH(state->writers, state->writer_count) = writer;
 }
 
-const struct pack *ledger_pack(const struct ledger *ledger, uint32_t run_number, uint32_t job)
+const struct job *ledger_job(const struct ledger *ledger, uint32_t run_number, uint32_t number)
 {
-    const struct writer *writer = find_writer(ledger->state, stem_of(run_number, job).text);
-    return writer ? writer->pack : NULL;
+    const struct writer *writer = find_writer(ledger->state, stem_of(run_number, number).text);
+    return writer ? writer->job : NULL;
 }
 
 static void copy_counts(struct ledger *ledger)
@@ -150,7 +150,7 @@ static void apply_header(struct ledger *ledger, struct writer *writer, const str
     writer->origin.command_hash = header->command_hash;
     writer->origin.program_hash = header->program_hash;
     if (header->job) {
-        writer->pack->begun = true;
+        writer->job->begun = true;
         return;
     }
     if (!ledger->latest || ledger->latest->run_number < header->run_number)
@@ -162,12 +162,12 @@ static void apply_header(struct ledger *ledger, struct writer *writer, const str
 
 /* The submission that holds a job, searched from the newest. */
 static struct submission *find_submission(const struct ledger *ledger, uint32_t run_number,
-                                          uint32_t job)
+                                          uint32_t number)
 {
     for (size_t i = ledger->submission_count; i--;) {
         struct submission *submission = ledger->submissions[i];
         if (submission->run_number == run_number &&
-            job - submission->submit.first < submission->submit.count)
+            number - submission->submit.first < submission->submit.count)
             return submission;
     }
     return NULL;
@@ -185,29 +185,30 @@ static void apply_submit(struct ledger *ledger, struct writer *writer, const str
     submission->submit.name = arena_dup(&state->arena, event->submit.name);
     submission->submit.on = arena_dup(&state->arena, event->submit.on);
     submission->submit.tier = arena_dup(&state->arena, event->submit.tier);
-    submission->packs = arena_alloc(&state->arena, event->submit.count * sizeof(struct pack *));
+    submission->jobs = arena_alloc(&state->arena, event->submit.count * sizeof(struct job *));
     *ARRAY_PUSH(ledger->submissions, ledger->submission_count) = submission;
 }
 
 static void apply_pack(struct ledger *ledger, uint32_t run_number, const struct event *event)
 {
-    struct pack *pack = ledger_writer(ledger, run_number, event->pack.job)->pack;
+    struct job *job = ledger_writer(ledger, run_number, event->pack.job)->job;
     struct submission *submission = find_submission(ledger, run_number, event->pack.job);
     if (submission)
-        submission->packs[event->pack.job - submission->submit.first] = pack;
-    pack->submission = submission;
-    if (pack->seats)
+        submission->jobs[event->pack.job - submission->submit.first] = job;
+    job->submission = submission;
+    if (job->assignments)
         return;
-    pack->seats = arena_alloc(&ledger->state->arena, event->pack.count * sizeof *pack->seats);
+    job->assignments =
+        arena_alloc(&ledger->state->arena, event->pack.count * sizeof *job->assignments);
     for (size_t i = 0; i < event->pack.count; i++) {
-        struct seat *seat = &pack->seats[pack->count++];
+        struct assignment *assignment = &job->assignments[job->count++];
         const struct request *request = &event->pack.tasks[i].request;
-        request = i && request_equal(seat[-1].request, request)
-                      ? seat[-1].request
+        request = i && request_equal(assignment[-1].request, request)
+                      ? assignment[-1].request
                       : memcpy(arena_alloc(&ledger->state->arena, sizeof *request), request,
                                sizeof *request);
-        *seat = (struct seat){NULL, pack, request, event->pack.tasks[i].n};
-        replay_seat(ledger->state->replay, event->pack.tasks[i].id, seat);
+        *assignment = (struct assignment){NULL, job, request, event->pack.tasks[i].n};
+        replay_assign(ledger->state->replay, event->pack.tasks[i].id, assignment);
     }
 }
 
@@ -221,12 +222,12 @@ static void apply_accepted(struct ledger *ledger, const struct event *event)
 
 static void apply_job_end(struct ledger *ledger, const struct event *event)
 {
-    struct pack *pack = ledger_writer(ledger, event->job_end.run_number, event->job_end.job)->pack;
-    pack->ended = true;
-    pack->outcome = event->job_end.outcome;
-    pack->detail = arena_dup(&ledger->state->arena, event->why);
-    pack->writer.cancelled |= pack->outcome == JOB_CANCELLED;
-    end_writer(ledger, &pack->writer);
+    struct job *job = ledger_writer(ledger, event->job_end.run_number, event->job_end.job)->job;
+    job->ended = true;
+    job->outcome = event->job_end.outcome;
+    job->detail = arena_dup(&ledger->state->arena, event->why);
+    job->writer.cancelled |= job->outcome == JOB_CANCELLED;
+    end_writer(ledger, &job->writer);
 }
 
 static void apply_stop(struct ledger *ledger, struct writer *writer, const struct event *event)
@@ -238,11 +239,11 @@ static void apply_stop(struct ledger *ledger, struct writer *writer, const struc
     end_writer(ledger, writer);
 }
 
-static void apply_revoke(struct ledger *ledger, struct pack *pack, const struct event *event)
+static void apply_revoke(struct ledger *ledger, struct job *job, const struct event *event)
 {
-    pack->revoked = true;
-    pack->writer.cancelled |= event->revoke.cancelled;
-    end_writer(ledger, &pack->writer);
+    job->revoked = true;
+    job->writer.cancelled |= event->revoke.cancelled;
+    end_writer(ledger, &job->writer);
 }
 
 static void apply(struct ledger *ledger, struct writer *writer, const struct event *event,
@@ -268,7 +269,7 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
     else if (event->kind == EVENT_JOB_END)
         apply_job_end(ledger, event);
     else if (event->kind == EVENT_REVOKE && writer->origin.job)
-        apply_revoke(ledger, writer->pack, event);
+        apply_revoke(ledger, writer->job, event);
     copy_counts(ledger);
 }
 
@@ -305,14 +306,14 @@ static void on_damage(void *context, const char *path, size_t line)
 
 bool ledger_read_writer(struct ledger *ledger, struct writer *writer, struct error *err)
 {
-    bool has_ended = writer->stopped || (writer->pack && writer->pack->revoked);
+    bool has_ended = writer->stopped || (writer->job && writer->job->revoked);
     if (writer->ours || (has_ended && !journal_reader_has_hole(writer->reader)))
         return true;
     struct record_sink sink = {on_record, on_damage, &(struct journal_source){ledger, writer}};
     bool fine = journal_reader_read(writer->reader, &sink, err);
     /* A job has begun once its journal's name is taken, whatever has become of its header. */
-    if (writer->pack && journal_reader_has_opened(writer->reader))
-        writer->pack->begun = !writer->pack->revoked;
+    if (writer->job && journal_reader_has_opened(writer->reader))
+        writer->job->begun = !writer->job->revoked;
     return fine;
 }
 
@@ -331,9 +332,10 @@ bool ledger_refresh(struct ledger *ledger, struct error *err)
     return true;
 }
 
-bool ledger_refresh_job(struct ledger *ledger, uint32_t run_number, uint32_t job, struct error *err)
+bool ledger_refresh_job(struct ledger *ledger, uint32_t run_number, uint32_t number,
+                        struct error *err)
 {
-    return ledger_read_writer(ledger, ledger_writer(ledger, run_number, job), err);
+    return ledger_read_writer(ledger, ledger_writer(ledger, run_number, number), err);
 }
 
 void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const char *own_job_id,
@@ -346,8 +348,8 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
      * lives, it stops when it finds a successor. */
     enum liveness liveness = writer->header
                                  ? liveness_of(writer, ledger_self(ledger), own_job_id, jobs)
-                             : !writer->pack && offset ? LIVENESS_OVER
-                                                       : LIVENESS_UNKNOWN;
+                             : !writer->job && offset ? LIVENESS_OVER
+                                                      : LIVENESS_UNKNOWN;
     bool by_silence = liveness == LIVENESS_UNKNOWN && writer->header &&
                       journal_reader_quiet_s(writer->reader) >= SILENCE_S;
     if (liveness != LIVENESS_OVER && !by_silence) {
@@ -363,38 +365,38 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
 }
 
 /* Whether a job that never began is gone from the scheduler, with no runner to notice. */
-static bool is_lost(struct ledger *ledger, struct pack *pack, const struct job_liveness *jobs)
+static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liveness *jobs)
 {
-    double *missing_s = &pack->missing_s, now_s = clock_now_s();
+    double *missing_s = &job->missing_s, now_s = clock_now_s();
     for (size_t i = 0; i < ledger->runner_count; i++) /* one that runs sees to its jobs itself */
-        if (ledger->runners[i]->origin.run_number >= pack->writer.origin.run_number &&
+        if (ledger->runners[i]->origin.run_number >= job->writer.origin.run_number &&
             ledger->runners[i]->liveness != LIVENESS_OVER)
             return false;
-    const struct submission *record = pack->submission;
+    const struct submission *record = job->submission;
     if (!record || !record->job_id)
         return false;
-    int32_t index = (int32_t)(pack->writer.origin.job - record->submit.first);
-    struct job_ref job = {.scheduler = record->submit.on,
+    int32_t index = (int32_t)(job->writer.origin.job - record->submit.first);
+    struct job_ref ref = {.scheduler = record->submit.on,
                           .id = record->job_id,
                           .index = record->submit.count > 1 ? index : NO_INDEX};
-    bool missing = jobs->ask(jobs->context, &job) == LIVENESS_OVER;
+    bool missing = jobs->ask(jobs->context, &ref) == LIVENESS_OVER;
     *missing_s = !missing ? 0 : *missing_s > 0 ? *missing_s : now_s;
     AUTO(error_clear) struct error unread = {0};
     /* A job may have come and gone since we looked for its journal. */
     return missing && now_s - *missing_s >= jobs->patience_s &&
-           ledger_refresh_job(ledger, pack->writer.origin.run_number, pack->writer.origin.job,
+           ledger_refresh_job(ledger, job->writer.origin.run_number, job->writer.origin.job,
                               &unread) &&
-           !pack->begun;
+           !job->begun;
 }
 
 void ledger_judge(struct ledger *ledger, const struct job_liveness *jobs)
 {
     for (size_t i = 0; i < ledger->state->writer_count; i++)
         ledger_judge_writer(ledger, ledger->state->writers[i], NULL, jobs);
-    for (size_t i = 0; jobs && jobs->asks_unbegun && i < ledger->pack_count; i++) {
-        struct pack *pack = ledger->packs[i];
-        if (pack_is_open(pack) && !pack->begun && is_lost(ledger, pack, jobs))
-            end_writer(ledger, &pack->writer);
+    for (size_t i = 0; jobs && jobs->asks_unbegun && i < ledger->job_count; i++) {
+        struct job *job = ledger->jobs[i];
+        if (job_is_open(job) && !job->begun && is_lost(ledger, job, jobs))
+            end_writer(ledger, &job->writer);
     }
 }
 
@@ -415,7 +417,7 @@ void ledger_close(struct ledger *ledger)
     free(ledger->warnings);
     free(ledger->runners);
     free(ledger->submissions);
-    free(ledger->packs);
+    free(ledger->jobs);
     free(ledger->dir);
     free(ledger->name);
     free(ledger);

@@ -17,8 +17,8 @@ struct ledger {
     size_t runner_count;
     struct submission **submissions;
     size_t submission_count;
-    struct pack **packs;
-    size_t pack_count;
+    struct job **jobs;
+    size_t job_count;
     size_t count;           /* of histories */
     uint64_t changes;       /* rises whenever a history changes */
     struct error *warnings; /* damage, with file and line: the first few */
@@ -43,7 +43,7 @@ static inline void ledger_free(struct ledger **ledger) /* for AUTO */
 /* Reads what was written since. Journals whose writer stopped are not opened again, and no
  * descriptor is kept. The second reads one job's journal, if it is there, and lists nothing. */
 bool ledger_refresh(struct ledger *ledger, struct error *err);
-bool ledger_refresh_job(struct ledger *ledger, uint32_t run_number, uint32_t job,
+bool ledger_refresh_job(struct ledger *ledger, uint32_t run_number, uint32_t number,
                         struct error *err);
 /* Decides which writers are over; their running attempts become `interrupted`, and stay
  * `unended`. `jobs` may be NULL. */
@@ -51,7 +51,7 @@ void ledger_judge(struct ledger *ledger, const struct job_liveness *jobs);
 
 const struct history *ledger_find(const struct ledger *ledger, const char *id); /* NULL: pending */
 const struct history *ledger_at(const struct ledger *ledger, size_t index);     /* below count */
-const struct pack *ledger_pack(const struct ledger *ledger, uint32_t run_number, uint32_t job);
+const struct job *ledger_job(const struct ledger *ledger, uint32_t run_number, uint32_t number);
 
 /* Request times elapsed time, over the attempts of a shard that no longer run. One that lost its
  * writer counts until that writer was last heard. Takes a pass over all histories. */
@@ -70,7 +70,7 @@ const struct event *ledger_end_record(struct ledger *ledger, const struct attemp
 /* The rest is for the store's own modules. */
 
 /* The writer of journal k.m, which is added if it is new. */
-struct writer *ledger_writer(struct ledger *ledger, uint32_t run_number, uint32_t job);
+struct writer *ledger_writer(struct ledger *ledger, uint32_t run_number, uint32_t number);
 bool ledger_read_writer(struct ledger *ledger, struct writer *writer, struct error *err);
 /* ledger_judge of one writer. `own_job_id` is the scheduler's job around us, or NULL. */
 void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const char *own_job_id,

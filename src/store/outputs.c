@@ -257,7 +257,6 @@ bool outputs_publish(const struct place *place, struct error *err)
     if (safe_has(attempt, "partial")) {
         error_write_what(err, "'%s/%s' was not published: a later attempt has taken its place",
                          place->root, own);
-        err->code = ESTALE;
         return false;
     }
     AUTO(fd_close) int results = safe_dir(place->campaign_fd, parent, true);

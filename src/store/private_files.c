@@ -49,16 +49,27 @@ char *private_file_path(const struct rundir *rundir, const char *name)
     return str_printf("%s/jobs/%s", rundir_root(rundir), name);
 }
 
+int private_file_open(const struct rundir *rundir, const char *name, struct error *err)
+{
+    AUTO(str_free) char *path = path_join("jobs", name);
+    int fd = safe_file(rundir_fd(rundir), path, O_RDONLY, 0);
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) != 0)
+        rundir_error(err, "read", rundir_root(rundir), path);
+    else if (st.st_uid != geteuid())
+        error_write_what(err, "'%s/%s' belongs to another user, so it is not used",
+                         rundir_root(rundir), path);
+    else
+        return fd;
+    fd_close(&fd);
+    return -1;
+}
+
 bool private_file_read(const struct rundir *rundir, const char *name, struct strbuf *out,
                        struct error *err)
 {
     AUTO(str_free) char *path = path_join("jobs", name);
-    AUTO(fd_close) int fd = safe_file(rundir_fd(rundir), path, O_RDONLY, 0);
-    struct stat st;
-    bool found = fd >= 0 && fstat(fd, &st) == 0;
-    if (found && st.st_uid != geteuid())
-        return error_set(err, "'%s/%s' belongs to another user, so it is not used",
-                         rundir_root(rundir), path);
-    return (found && fd_read_all(fd, out, SIZE_MAX)) ||
-           rundir_error(err, "read", rundir_root(rundir), path);
+    AUTO(fd_close) int fd = private_file_open(rundir, name, err);
+    return fd >= 0 &&
+           (fd_read_all(fd, out, SIZE_MAX) || rundir_error(err, "read", rundir_root(rundir), path));
 }

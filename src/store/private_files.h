@@ -7,7 +7,9 @@
 /* Stores jobs/`name`, whole and synced. */
 bool private_file_write(const struct rundir *rundir, const char *name, const void *bytes,
                         size_t length, bool executable, struct error *err);
-/* Appends it. It must belong to the user, since it says what to run. */
+/* Opens it, or returns -1. It must belong to the user, since it says what to run. */
+int private_file_open(const struct rundir *rundir, const char *name, struct error *err);
+/* The same, and appends it. */
 bool private_file_read(const struct rundir *rundir, const char *name, struct strbuf *out,
                        struct error *err);
 char *private_file_path(const struct rundir *rundir, const char *name); /* the caller frees it */

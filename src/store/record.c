@@ -95,6 +95,8 @@ PART(packed, NULL,
     OF(packed, "n", n, UINT32),
     OF(packed, "request", request, OBJECT, .codec = &request_codec));
 
+const struct codec record_request_codec = CODEC(struct request, request_fields, NULL);
+
 #define IS(...) FIELD(struct event, __VA_ARGS__)
 #define REQUEST(key, member) IS(key, member, OBJECT, .codec = &request_codec)
 #define AT IS("at", at_s, DOUBLE, .decimals = 3)

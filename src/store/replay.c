@@ -162,7 +162,7 @@ const struct decision *replay_decision(const struct history *history, uint32_t n
     return mark ? mark->decision : NULL;
 }
 
-/* Works out the status, decision and note from the attempts, marks and seat. */
+/* Works out the status, decision and note from the attempts, marks and assignment. */
 static void update(struct replay *replay, struct history *history)
 {
     uint32_t n = history_next_n(history) - 1;
@@ -172,11 +172,11 @@ static void update(struct replay *replay, struct history *history)
     history->note = NULL;
     if (status != STATUS_OK && status != STATUS_RUNNING) {
         const struct history_mark *mark = find_mark(history, false, n);
-        const struct pack *pack =
-            history->seat && history->seat->n > n ? history->seat->pack : NULL;
-        if (pack && pack_is_open(pack))
+        const struct job *job =
+            history->assignment && history->assignment->n > n ? history->assignment->job : NULL;
+        if (job && job_is_open(job))
             status = STATUS_QUEUED;
-        else if (pack && pack->writer.cancelled)
+        else if (job && job->writer.cancelled)
             status = STATUS_CANCELLED;
         else if (mark)
             history->note = mark->note;
@@ -386,12 +386,12 @@ void replay_record(struct replay *replay, const struct writer *writer, const str
     update(replay, history);
 }
 
-void replay_seat(struct replay *replay, const char *id, struct seat *seat)
+void replay_assign(struct replay *replay, const char *id, struct assignment *assignment)
 {
-    struct history *history = seat->history = &entry_of(replay, id)->history;
-    if (!history->seat ||
-        origin_rank(&seat->pack->writer.origin) > origin_rank(&history->seat->pack->writer.origin))
-        history->seat = seat;
+    struct history *history = assignment->history = &entry_of(replay, id)->history;
+    if (!history->assignment || origin_rank(&assignment->job->writer.origin) >
+                                    origin_rank(&history->assignment->job->writer.origin))
+        history->assignment = assignment;
     update(replay, history);
 }
 
@@ -407,9 +407,10 @@ void replay_writer_over(struct replay *replay, const struct writer *writer)
     }
     free(running->items);
     *running = (struct running_tasks){0};
-    for (size_t i = 0; writer->pack && i < writer->pack->count; i++) {
-        const struct seat *seat = &writer->pack->seats[i];
-        if (seat->history->seat == seat && seat->n >= history_next_n(seat->history))
-            update(replay, seat->history);
+    for (size_t i = 0; writer->job && i < writer->job->count; i++) {
+        const struct assignment *assignment = &writer->job->assignments[i];
+        if (assignment->history->assignment == assignment &&
+            assignment->n >= history_next_n(assignment->history))
+            update(replay, assignment->history);
     }
 }

@@ -21,7 +21,8 @@ const struct decision *replay_decision(const struct history *history, uint32_t n
  * attempt's start, and differs from `writer` where a runner ends it for a dead job. */
 void replay_record(struct replay *replay, const struct writer *writer, const struct writer *starter,
                    const struct event *event, int64_t offset);
-/* Sets the seat's history, and makes it the task's seat unless a later job has the task. */
-void replay_seat(struct replay *replay, const char *id, struct seat *seat);
+/* Sets the assignment's history, and makes it the task's assignment unless a later job has the
+ * task. */
+void replay_assign(struct replay *replay, const char *id, struct assignment *assignment);
 /* The writer is over: its running attempts are interrupted, and its queued tasks are free. */
 void replay_writer_over(struct replay *replay, const struct writer *writer);

@@ -15,7 +15,12 @@ struct task_line {
     const char *id, *input, *json;
     enum task_kind kind;
     struct strvec cells;
+    /* As it was when it was listed. Only a job's files have these. */
+    int64_t size_bytes, mtime_ns;
+    uint32_t line;
 };
+
+static const struct task_line blank_task = {.size_bytes = -1};
 
 static const char *const kind_names[] = {
     [TASK_WORD] = "word", [TASK_FILE] = "file", [TASK_DIR] = "dir", [TASK_ROW] = "row", NULL};
@@ -25,9 +30,12 @@ static const struct codec_field task_fields[] = {
     FIELD(struct task_line, "input", input, TEXT),
     FIELD(struct task_line, "cells", cells, TEXTS, .bulky = true),
     FIELD(struct task_line, "json", json, TEXT, .bulky = true),
+    FIELD(struct task_line, "size", size_bytes, INT64),
+    FIELD(struct task_line, "mtime_ns", mtime_ns, INT64),
+    FIELD(struct task_line, "line", line, UINT32),
 };
 static const struct codec_field columns_fields[] = {FIELD(struct task_line, "names", cells, TEXTS)};
-static const struct codec task_codec = CODEC(struct task_line, task_fields, NULL);
+static const struct codec task_codec = CODEC(struct task_line, task_fields, &blank_task);
 static const struct codec columns_codec = CODEC(struct task_line, columns_fields, NULL);
 
 static struct task_line row_of(const struct tasklist *tasks, const struct task *task)
@@ -37,7 +45,8 @@ static struct task_line row_of(const struct tasklist *tasks, const struct task *
                               is_implied ? NULL : task->input,
                               task->json,
                               task->kind,
-                              {(char **)task->cells, task->cells ? tasks->columns.count : 0}};
+                              {(char **)task->cells, task->cells ? tasks->columns.count : 0},
+                              .size_bytes = -1};
 }
 
 static struct task task_of(const struct task_line *row, const char *const *cells)
@@ -46,13 +55,18 @@ static struct task task_of(const struct task_line *row, const char *const *cells
                          .input = row->input || row->kind == TASK_ROW ? row->input : row->id,
                          .cells = cells,
                          .json = row->json,
-                         .size_bytes = -1,
+                         .size_bytes = row->size_bytes,
+                         .mtime_ns = row->mtime_ns,
+                         .line = row->line,
                          .kind = (uint8_t)row->kind};
 }
 
 void tasks_add_line(struct strbuf *out, const struct tasklist *tasks, const struct task *task)
 {
     struct task_line row = row_of(tasks, task);
+    row.size_bytes = task->size_bytes;
+    row.mtime_ns = task->mtime_ns;
+    row.line = task->line;
     line_add(out, "task", &task_codec, &row);
 }
 
@@ -112,7 +126,8 @@ static bool write_list(int dir, const char *name, const struct tasklist *tasks)
         return false;
     line_add(&text, "columns", &columns_codec, &(struct task_line){.cells = tasks->columns});
     for (size_t i = 0; i < tasks->count; i++) {
-        tasks_add_line(&text, tasks, &tasks->items[i]);
+        struct task_line row = row_of(tasks, &tasks->items[i]);
+        line_add(&text, "task", &task_codec, &row);
         if (text.length < CHUNK_BYTES)
             continue;
         if (!fd_write_all(file.fd, text.data, text.length))
@@ -380,7 +395,8 @@ void tasks_load(struct ledger *ledger, struct tasklist *tasks)
     merger.is_first = true;
     for (size_t i = 0; i < ledger->count; i++)
         if (!tasklist_find(tasks, ledger_at(ledger, i)->id))
-            merge_row(&merger, &(struct task_line){.id = ledger_at(ledger, i)->id});
+            merge_row(&merger,
+                      &(struct task_line){.id = ledger_at(ledger, i)->id, .size_bytes = -1});
     free(merger.cells);
     free(merger.columns);
     free(merger.listed);

@@ -17,7 +17,7 @@ void tasks_digests(const struct ledger *ledger, struct strvec *digests);
 void tasks_visit_ids(struct ledger *ledger, const char *digest,
                      void (*visit)(void *context, const char *id), void *context);
 
-/* Appends the line of one of the list's tasks. */
+/* Appends the line of one of the list's tasks, with its size and timestamp as listed. */
 void tasks_add_line(struct strbuf *out, const struct tasklist *tasks, const struct task *task);
 /* Adds the task of such a line to a list that has the same columns. NULL if it is no task. */
 const struct task *tasks_read_line(const struct line *line, struct tasklist *tasks);

@@ -5,7 +5,7 @@
 #include "model/event.h"
 #include "model/liveness.h"
 
-struct pack;
+struct job;
 
 /* The one process that writes a journal: a runner or a job. */
 struct writer {
@@ -19,24 +19,24 @@ struct writer {
     bool cancelled;            /* so are the tasks that it had not begun */
     bool ours;                 /* this process writes it */
     const char *stem;          /* "k" or "k.m" */
-    struct pack *pack;         /* of a job; NULL for a runner */
+    struct job *job;           /* of a job; NULL for a runner */
     struct journal_reader *reader;
     uint32_t last_submitted; /* the highest first job of its submissions */
 };
 
-/* A task's place in a pack. It is `queued` while the pack is open and attempt n has not begun. */
-struct seat {
+/* A task's place in a job. It is `queued` while the job is open and attempt n has not begun. */
+struct assignment {
     struct history *history;
-    const struct pack *pack;
+    const struct job *job;
     const struct request *request;
     uint32_t n;
 };
 
 /* One scheduler job. It is open until it is revoked or ended, or its writer is over. */
-struct pack {
+struct job {
     struct writer writer;
     const struct submission *submission; /* NULL only if that record is damaged */
-    struct seat *seats;
+    struct assignment *assignments;
     size_t count;
     bool begun, revoked;
     bool ended; /* a job_end is recorded, with: */
@@ -50,10 +50,16 @@ struct submission {
     struct submit submit;
     const char *job_id; /* NULL until accepted */
     double at_s;
-    struct pack **packs; /* submit.count of them; NULL where its record was never written */
+    struct job **jobs; /* submit.count of them; NULL where its record was never written */
 };
 
-static inline bool pack_is_open(const struct pack *pack)
+/* A job with no tasks runs the next round of a detached run. */
+static inline bool job_is_round(const struct job *job)
 {
-    return pack->writer.liveness != LIVENESS_OVER;
+    return job->submission && !job->count;
+}
+
+static inline bool job_is_open(const struct job *job)
+{
+    return job->writer.liveness != LIVENESS_OVER;
 }

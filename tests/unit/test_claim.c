@@ -43,9 +43,9 @@ TEST(a_job_is_claimed_once_or_revoked)
     end.end.streams[STREAM_STDERR] = (struct stream){"bye", 3, false};
     append(&job, start_of("a", 1));
     append(&job, end);
-    assert_true(claim_revoke_job(b.ledger, 1, 1, false, &b.err));
-    assert_true(claim_revoke_job(b.ledger, 1, 2, false, &b.err));
-    assert_true(ledger_pack(b.ledger, 1, 1)->begun && !ledger_pack(b.ledger, 1, 2)->begun);
+    assert_true(claim_revoke_job(b.ledger, ledger_job(b.ledger, 1, 1), false, &b.err));
+    assert_true(claim_revoke_job(b.ledger, ledger_job(b.ledger, 1, 2), false, &b.err));
+    assert_true(ledger_job(b.ledger, 1, 1)->begun && !ledger_job(b.ledger, 1, 2)->begun);
     for (uint32_t m = 1; m <= 2; m++) {
         assert_null(claim_job(copy.ledger, 1, m, &(struct header){0}, &copy.err));
         assert_int_equal(copy.err.code, EEXIST);

@@ -179,7 +179,8 @@ static void set_phase(struct job_row *row, const struct pbs_record *job,
         set_end(row, job);
         return;
     }
-    if (strlen(state) != 1 || !strchr("QWHTM", *state)) {
+    /* One that was moved to another server (M) may be running there. */
+    if (strlen(state) != 1 || !strchr("QWHT", *state)) {
         row->phase = JOB_ACTIVE;
         return;
     }

@@ -1,0 +1,169 @@
+#include "agent/admission.h"
+
+#include "base/clock.h"
+#include "base/show.h"
+#include "host/machine.h"
+#include "policy/admit.h"
+
+#define PAUSE_S 1.0 /* after the host ran short of memory or processes */
+
+struct admission {
+    struct session *session;
+    bool foreground;
+    struct load capacity, used;
+    uint64_t turn;      /* rises whenever an attempt starts that overtakes none */
+    struct load passed; /* by those that overtook in this turn */
+    int64_t max_tasks;  /* what capacity.tasks may return to */
+    int64_t largest_peak_bytes;
+    double paused_until_s;
+    bool told_of_processes;
+};
+
+/* -j alone may exceed the cores, as for tasks that mostly wait. Cores that --cpus asks for are
+ * really set aside. */
+static struct load host_capacity(const struct spec *spec)
+{
+    struct machine host;
+    machine_read(&host);
+    struct load capacity = {host.cpus, host.cpus, host.mem_bytes};
+    if (spec->jobs != JOBS_AUTO)
+        capacity.tasks = MAX(spec->jobs, 1);
+    if (spec->jobs != JOBS_AUTO && !spec->request[RESOURCE_CPUS].text)
+        capacity.cpus = capacity.tasks;
+    return capacity;
+}
+
+struct admission *admission_open(const struct spec *spec, bool one_at_a_time,
+                                 struct session *session)
+{
+    struct load capacity =
+        one_at_a_time ? (struct load){.tasks = 1, .cpus = INT32_MAX} : host_capacity(spec);
+    struct admission *admission = xmalloc(sizeof *admission);
+    *admission = (struct admission){.session = session,
+                                    .foreground = spec->jobs == 0,
+                                    .capacity = capacity,
+                                    .turn = 1,
+                                    .max_tasks = capacity.tasks};
+    return admission;
+}
+
+void admission_close(struct admission *admission)
+{
+    free(admission);
+}
+
+static void tell_of_limit(const struct admission *admission, const char *why, int64_t tasks)
+{
+    session_notice(admission->session, "%s, so at most %s task%s will run at once", why,
+                   show_count(tasks).text, plural(tasks));
+}
+
+void admission_limit(struct admission *admission, int64_t tasks, const char *why, size_t work)
+{
+    if (tasks < MIN(admission->capacity.tasks, (int64_t)work))
+        tell_of_limit(admission, why, tasks);
+    admission->max_tasks = admission->capacity.tasks = MIN(admission->capacity.tasks, tasks);
+}
+
+bool admission_has_slot(const struct admission *admission, size_t unfinished)
+{
+    const struct load *used = &admission->used, *capacity = &admission->capacity;
+    if (admission->paused_until_s > 0 && clock_now_s() < admission->paused_until_s)
+        return false;
+    return used->tasks < capacity->tasks && used->cpus < capacity->cpus &&
+           (int64_t)unfinished < (admission->foreground ? 1 : 2 * capacity->tasks);
+}
+
+bool admission_fits(const struct admission *admission, const struct request *request,
+                    const struct request *blocked)
+{
+    return admit_fits(&admission->capacity, &admission->used, request) &&
+           (!blocked || admit_passes(&admission->capacity, &admission->passed, blocked, request));
+}
+
+static void count(struct admission *admission, const struct reservation *reservation, int sign)
+{
+    load_add(&admission->used, &reservation->request, sign);
+    if (reservation->overtook == admission->turn)
+        load_add(&admission->passed, &reservation->request, sign);
+}
+
+struct reservation admission_reserve(struct admission *admission, const struct request *request,
+                                     bool overtakes)
+{
+    if (!overtakes) {
+        admission->turn++;
+        admission->passed = (struct load){0};
+    }
+    struct reservation reservation = {*request, true, overtakes ? admission->turn : 0};
+    count(admission, &reservation, 1);
+    return reservation;
+}
+
+void admission_resize(struct admission *admission, struct reservation *reservation,
+                      const struct request *request)
+{
+    count(admission, reservation, -1);
+    reservation->request = *request;
+    count(admission, reservation, 1);
+}
+
+void admission_release(struct admission *admission, struct reservation *reservation)
+{
+    if (reservation->held)
+        count(admission, reservation, -1);
+    reservation->held = false;
+}
+
+int64_t admission_free_bytes(const struct admission *admission)
+{
+    return MAX(admission->capacity.mem_bytes - admission->used.mem_bytes, 0);
+}
+
+void admission_note_end(struct admission *admission, int64_t peak_bytes, bool succeeded)
+{
+    int64_t largest_bytes = MAX(admission->largest_peak_bytes, peak_bytes);
+    admission->largest_peak_bytes = largest_bytes;
+    /* One more at a time, and only with room for two more of the largest task seen. */
+    if (succeeded && admission->capacity.tasks < admission->max_tasks && largest_bytes > 0 &&
+        machine_available_bytes() / (admission->capacity.tasks + 2) > largest_bytes)
+        admission->capacity.tasks++;
+}
+
+static void run_fewer(struct admission *admission, const char *shortage)
+{
+    int64_t tasks = MAX(admission->used.tasks - 1, 1);
+    if (tasks < admission->capacity.tasks)
+        tell_of_limit(admission, shortage, tasks);
+    admission->capacity.tasks = MIN(admission->capacity.tasks, tasks);
+    admission->paused_until_s = clock_now_s() + PAUSE_S;
+}
+
+bool admission_note_pressure(struct admission *admission, int64_t in_use_bytes)
+{
+    int64_t tasks = MAX(admission->used.tasks, 1);
+    admission->largest_peak_bytes = MAX(admission->largest_peak_bytes, in_use_bytes / tasks);
+    run_fewer(admission, "memory ran short");
+    return tasks == 1 && in_use_bytes > admission->capacity.mem_bytes / 2;
+}
+
+/* Several tasks usually reach the limit together, so this is said once. */
+void admission_note_process_limit(struct admission *admission)
+{
+    if (!admission->told_of_processes)
+        session_notice(admission->session, "the limit on processes ('ulimit -u' or pids.max) was "
+                                           "reached, so fewer tasks will run at once");
+    admission->told_of_processes = true;
+    admission->max_tasks = admission->capacity.tasks =
+        MAX(MIN(admission->capacity.tasks, admission->used.tasks * 3 / 4), 1);
+    admission->paused_until_s = clock_now_s() + PAUSE_S;
+}
+
+bool admission_note_shortage(struct admission *admission, const char *what)
+{
+    if (!admission->used.tasks)
+        return false;
+    admission->max_tasks = admission->used.tasks;
+    run_fewer(admission, what);
+    return true;
+}

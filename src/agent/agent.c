@@ -1,0 +1,375 @@
+#include "agent/agent.h"
+
+#include <errno.h>
+#include <sys/queue.h>
+
+#include "agent/admission.h"
+#include "agent/binding.h"
+#include "agent/deadline.h"
+#include "agent/disk_wait.h"
+#include "agent/gpu_alloc.h"
+#include "base/show.h"
+#include "policy/stretch.h"
+
+enum { LOOK_AHEAD = 32, TICK_MS = 200 };
+
+/* An attempt that has started, until it is recorded and published. */
+struct running {
+    LIST_ENTRY(running) link;
+    struct attempt_spec *attempt;
+    struct ticket ticket;
+    struct reservation reservation;
+    struct flight *flight;
+};
+
+enum stop_request { STOP_NOT_ASKED, STOP_ASKED, STOP_KILLED };
+
+struct agent {
+    const struct agent_setup *setup;
+    struct session *session;
+    const struct source_ops *source;
+    void *context; /* the source's */
+    struct runner *runner;
+    struct admission *admission;
+    struct gpu_alloc *gpus;
+    struct deadline *deadline;
+    struct disk_wait *disk;
+
+    struct attempt_spec *waiting[LOOK_AHEAD]; /* taken, in order, and not started yet */
+    size_t waiting_count;
+    bool drained; /* the source had no more, and nothing went back to it since */
+    LIST_HEAD(, running) running;
+    size_t running_count;
+    int signals;
+    enum stop_request stop_request;
+    bool told_of_excess, told_of_caveat;
+};
+
+static void give_back(struct agent *agent, struct attempt_spec *attempt)
+{
+    agent->source->give_back(agent->context, attempt);
+    agent->drained = false;
+}
+
+static void could_not_start(struct agent *agent, const struct error *err)
+{
+    bool lacks_processes = err->code == EAGAIN || err->code == EMFILE;
+    if (err->code == ENOSPC || err->code == EDQUOT)
+        disk_wait_begin(agent->disk, agent->setup->def->spec->dir);
+    else if (!lacks_processes || !admission_note_shortage(agent->admission, err->what))
+        session_fail(agent->session, err);
+}
+
+/* `blocked` is the attempt that it overtakes, or NULL. */
+static bool start(struct agent *agent, struct attempt_spec *attempt,
+                  const struct attempt_spec *blocked)
+{
+    AUTO(error_clear) struct error err = {0};
+    struct running *running = xcalloc(1, sizeof *running);
+    running->attempt = attempt;
+    running->ticket.spec = attempt;
+    running->ticket.grant = gpu_alloc_assign(agent->gpus, attempt, blocked);
+    if (binding_make(&running->ticket, agent->setup->def, attempt, !agent->setup->job, &err))
+        running->flight = runner_start(agent->runner, &running->ticket, running, &err);
+    if (!running->flight) {
+        give_back(agent, attempt);
+        could_not_start(agent, &err);
+        ticket_free(&running->ticket);
+        free(running);
+        return false;
+    }
+    running->reservation = admission_reserve(agent->admission, &attempt->request, blocked != NULL);
+    LIST_INSERT_HEAD(&agent->running, running, link);
+    agent->running_count++;
+    if (agent->source->started)
+        agent->source->started(agent->context, attempt);
+    return true;
+}
+
+/* The waiting attempt at that position, taking one more from the source if need be; or NULL. */
+static struct attempt_spec *peek(struct agent *agent, size_t position)
+{
+    if (position == agent->waiting_count && position < LOOK_AHEAD) {
+        enum supply supply = agent->source->take(agent->context, &agent->waiting[position]);
+        agent->waiting_count += supply == SUPPLY_READY;
+        agent->drained = supply == SUPPLY_NONE;
+    }
+    return position < agent->waiting_count ? agent->waiting[position] : NULL;
+}
+
+static struct attempt_spec *pop(struct agent *agent, size_t position)
+{
+    struct attempt_spec *attempt = agent->waiting[position];
+    for (agent->waiting_count--; position < agent->waiting_count; position++)
+        agent->waiting[position] = agent->waiting[position + 1];
+    return attempt;
+}
+
+static void refuse_for_gpus(struct agent *agent, struct attempt_spec *attempt)
+{
+    gpu_alloc_refuse(agent->gpus, attempt);
+    if (session_is_stopping(agent->session))
+        give_back(agent, attempt);
+    else
+        agent->source->leave(agent->context, attempt);
+}
+
+/* False if nothing more can start for now. */
+static bool start_or_leave(struct agent *agent, size_t position, const struct attempt_spec *blocked)
+{
+    if (!disk_wait_has_room(agent->disk, agent->running_count > 0))
+        return false;
+    struct attempt_spec *attempt = pop(agent, position);
+    if (deadline_allows(agent->deadline, attempt))
+        return start(agent, attempt, blocked);
+    agent->source->leave(agent->context, attempt);
+    return true;
+}
+
+/* Attempts start in order. One that does not fit may be overtaken only by those that do not delay
+ * it, unless it waits for other programs to leave a GPU, which may take any time. */
+static void start_what_fits(struct agent *agent)
+{
+    size_t position = 0, first_blocked = 0;
+    struct attempt_spec *attempt;
+    while (!session_is_stopping(agent->session) &&
+           admission_has_slot(agent->admission, agent->running_count) &&
+           (attempt = peek(agent, position))) {
+        const struct attempt_spec *blocked =
+            position > first_blocked ? agent->waiting[first_blocked] : NULL;
+        enum share_outlook outlook = gpu_alloc_outlook(agent->gpus, attempt, blocked);
+        if (outlook == SHARE_NEVER) {
+            refuse_for_gpus(agent, pop(agent, position));
+        } else if (outlook != SHARE_NOW || !admission_fits(agent->admission, &attempt->request,
+                                                           blocked ? &blocked->request : NULL)) {
+            first_blocked += outlook == SHARE_AFTER_OTHERS && position == first_blocked;
+            position++;
+        } else if (start_or_leave(agent, position, blocked)) {
+            position = first_blocked = 0;
+        } else {
+            break;
+        }
+    }
+    gpu_alloc_report(agent->gpus, first_blocked ? agent->waiting[0] : NULL);
+}
+
+/* Warns once of each kind of doubt about a success. */
+static void warn_of_success(struct agent *agent, const struct attempt_spec *attempt,
+                            const struct attempt *success)
+{
+    int64_t peak_bytes = success->usage.peak_mem_bytes;
+    int64_t limit_bytes = MAX(success->request.mem_bytes, attempt->ceiling.mem_bytes);
+    if (limit_bytes && peak_bytes > limit_bytes && !agent->told_of_excess &&
+        agent->setup->def->spec->jobs != 0) {
+        session_notice(agent->session,
+                       "warning: '%s' peaked at %s, above its limit of %s, too briefly to be "
+                       "stopped; its result stands",
+                       attempt->task->id, show_bytes(peak_bytes).text,
+                       show_bytes(limit_bytes).text);
+        agent->told_of_excess = true;
+    }
+    const char *caveat = success->notes ? success->notes->detail : NULL;
+    if (caveat && !agent->told_of_caveat) {
+        session_notice(agent->session, "warning: '%s' is ok, but %s", attempt->task->id, caveat);
+        agent->told_of_caveat = true;
+    }
+}
+
+/* Returns whether the attempt will run again once the disk has room. */
+static bool hand_in(struct agent *agent, struct attempt_spec *attempt, struct end_report report)
+{
+    const struct history *history = ledger_find(agent->setup->ledger, attempt->task->id);
+    if (!history || !history->last || history->last->n < attempt->n) { /* it never began */
+        give_back(agent, attempt);
+        return true;
+    }
+    bool succeeded = history->status == STATUS_OK;
+    admission_note_end(agent->admission, history->last->usage.peak_mem_bytes, succeeded);
+    deadline_learn(agent->deadline, history);
+    if (succeeded)
+        warn_of_success(agent, attempt, history->last);
+    agent->drained = false;
+    return agent->source->ended(agent->context, attempt, report);
+}
+
+static void on_ended(struct agent *agent, struct running *running, const struct runner_event *event)
+{
+    admission_release(agent->admission, &running->reservation);
+    LIST_REMOVE(running, link);
+    agent->running_count--;
+    struct end_report report = {event->short_path != NULL, event->read_stdin};
+    if (hand_in(agent, running->attempt, report) && event->short_path)
+        disk_wait_begin(agent->disk, event->short_path);
+    ticket_free(&running->ticket);
+    free(running);
+}
+
+/* The next limits of an attempt that has reached one. False if it may not have more. */
+static bool next_limits(struct agent *agent, struct attempt_spec *attempt,
+                        const struct runner_event *event, struct request *limits)
+{
+    bool of_mem = event->resource == RESOURCE_MEM;
+    struct stretch_case task = {.limits = attempt->request,
+                                .resource = event->resource,
+                                .in_use_bytes = event->in_use_bytes,
+                                .elapsed_s = event->elapsed_s,
+                                .idle_s = event->idle_s,
+                                .room = of_mem ? admission_free_bytes(agent->admission)
+                                               : deadline_left_s(agent->deadline)};
+    int64_t used = MAX(request_get(&task.limits, task.resource), of_mem ? task.in_use_bytes : 0);
+    if (agent->source->suggest)
+        task.learned =
+            agent->source->suggest(agent->context, attempt, task.resource, used, task.elapsed_s);
+    struct recovery recovery = job_def_recovery(agent->setup->def);
+    recovery.caps =
+        &(struct caps){.mem_bytes = attempt->ceiling.mem_bytes, .time_s = attempt->ceiling.time_s};
+    return stretch_decide(&recovery, &task, limits) &&
+           (!agent->source->may_grow || agent->source->may_grow(agent->context, attempt, limits));
+}
+
+static void on_at_limit(struct agent *agent, struct running *running,
+                        const struct runner_event *event)
+{
+    struct attempt_spec *attempt = running->attempt;
+    struct request limits;
+    if (!next_limits(agent, attempt, event, &limits)) {
+        runner_refuse(running->flight, event->resource);
+        return;
+    }
+    AUTO(str_free)
+    char *why =
+        event->resource == RESOURCE_TIME
+            ? str_printf("still making progress after %s", show_seconds(event->elapsed_s).text)
+            : str_printf("%s in use at a limit of %s", show_bytes(event->in_use_bytes).text,
+                         show_bytes(attempt->request.mem_bytes).text);
+    attempt->request = limits;
+    admission_resize(agent->admission, &running->reservation, &limits);
+    binding_reprice(&running->ticket, agent->setup->def, attempt);
+    runner_stretch(running->flight, why);
+}
+
+/* Stops the youngest attempt. One that fills the host by itself is out of memory: called
+ * interrupted, it would only fill the host again. */
+static void on_pressure(struct agent *agent, struct running *youngest)
+{
+    if (agent->setup->job)
+        return;
+    bool fills_host = admission_note_pressure(agent->admission, runner_mem_bytes(agent->runner));
+    runner_stop(youngest->flight, fills_host ? STOP_MEMORY : STOP_PRESSURE, true);
+}
+
+static void on_signal(struct agent *agent, int signal)
+{
+    bool was_stopping = session_is_stopping(agent->session);
+    agent->signals++;
+    session_signal(agent->session, signal);
+    if (!was_stopping && agent->running_count &&
+        session_state(agent->session)->cause == STOPPED_CANCELLED)
+        session_notice(agent->session, "stopping; Ctrl-C again stops at once");
+}
+
+static void handle(struct agent *agent, const struct runner_event *event)
+{
+    struct running *running = event->owner;
+    bool of_program = false;
+    const struct error *fault = runner_fault(agent->runner, &of_program);
+    if (fault)
+        (of_program ? session_refuse : session_fail)(agent->session, fault);
+    if (event->short_of_processes)
+        admission_note_process_limit(agent->admission);
+    switch (event->news) {
+    case RUNNER_QUIET:
+        break;
+    case RUNNER_RELEASED:
+        admission_release(agent->admission, &running->reservation);
+        break;
+    case RUNNER_ENDED:
+        on_ended(agent, running, event);
+        break;
+    case RUNNER_AT_LIMIT:
+        on_at_limit(agent, running, event);
+        break;
+    case RUNNER_PRESSURE:
+        on_pressure(agent, running);
+        break;
+    case RUNNER_SIGNAL:
+        on_signal(agent, event->signal);
+        break;
+    }
+}
+
+/* After a halt, running attempts may finish. Otherwise they are asked to end, and on a second
+ * signal, or when another run has taken over, they are killed. */
+static void wind_down(struct agent *agent)
+{
+    enum stop_cause cause = session_state(agent->session)->cause;
+    while (agent->waiting_count)
+        give_back(agent, agent->waiting[--agent->waiting_count]);
+    enum stop_request request = STOP_ASKED;
+    if (agent->signals > 1 || cause == STOPPED_SUPERSEDED)
+        request = STOP_KILLED;
+    else if (cause == STOPPED_HALTED || cause == STOPPED_FINISHED)
+        request = STOP_NOT_ASKED;
+    if (request <= agent->stop_request)
+        return;
+    agent->stop_request = request;
+    for (struct running *at = LIST_FIRST(&agent->running); at; at = LIST_NEXT(at, link))
+        runner_stop(at->flight, cause == STOPPED_CANCELLED ? STOP_CANCEL : STOP_SHUTDOWN,
+                    request == STOP_KILLED);
+}
+
+static void loop(struct agent *agent)
+{
+    for (;;) {
+        start_what_fits(agent);
+        session_tick(agent->session);
+        if (agent->source->tick)
+            agent->source->tick(agent->context, runner_mem_bytes(agent->runner),
+                                disk_wait_reason(agent->disk)
+                                    ?: gpu_alloc_wait_reason(agent->gpus));
+        bool stopping = session_is_stopping(agent->session);
+        if (stopping)
+            wind_down(agent);
+        if (!agent->running_count && (stopping || (agent->drained && !agent->waiting_count)))
+            return;
+        struct runner_event event;
+        runner_wait(agent->runner, TICK_MS, &event);
+        handle(agent, &event);
+    }
+}
+
+void agent_run(const struct agent_setup *setup)
+{
+    AUTO(error_clear) struct error err = {0};
+    const struct job_def *def = setup->def;
+    struct runner_setup runner = {.spec = def->spec,
+                                  .tasks = &def->tasks,
+                                  .recipe = def->recipe,
+                                  .diagnoser = def->diagnoser,
+                                  .ledger = setup->ledger,
+                                  .journal = session_journal(setup->session),
+                                  .pass_stdin = setup->pass_stdin,
+                                  .alone_in_job = setup->job != NULL};
+    struct agent agent = {.setup = setup,
+                          .session = setup->session,
+                          .source = setup->source.ops,
+                          .context = setup->source.context,
+                          .runner = runner_open(&runner, &err)};
+    if (!agent.runner) {
+        session_fail(setup->session, &err);
+        return;
+    }
+    agent.admission = admission_open(def->spec, setup->job != NULL, setup->session);
+    const char *why;
+    int64_t max_tasks = runner_most_at_once(agent.runner, &why);
+    admission_limit(agent.admission, max_tasks, why, setup->work);
+    agent.gpus = gpu_alloc_open(setup, agent.runner);
+    agent.deadline = deadline_open(setup);
+    agent.disk = disk_wait_open(def->spec->dir, setup->session);
+    loop(&agent);
+    disk_wait_close(agent.disk);
+    deadline_close(agent.deadline);
+    gpu_alloc_close(agent.gpus);
+    admission_close(agent.admission);
+    runner_close(agent.runner);
+}

@@ -1,0 +1,27 @@
+/* gpu_alloc: gives out this host's GPUs to an agent's attempts. The GPUs are not looked for until
+ * an attempt asks for one. */
+#pragma once
+
+#include "agent/agent.h"
+#include "policy/share.h"
+
+struct gpu_alloc;
+
+/* Borrows both. */
+struct gpu_alloc *gpu_alloc_open(const struct agent_setup *setup, struct runner *runner);
+void gpu_alloc_close(struct gpu_alloc *alloc);
+
+/* When the attempt can have its GPUs. One that needs none can at once, and so can any where there
+ * are none to give: it then runs as if on a GPU of its tier. With `blocked`, which may be NULL, it
+ * may only use what does not delay that one. */
+enum share_outlook gpu_alloc_outlook(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
+                                     const struct attempt_spec *blocked);
+/* The GPUs of an attempt whose outlook is SHARE_NOW. The caller frees them. */
+struct grant gpu_alloc_assign(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
+                              const struct attempt_spec *blocked);
+/* Says why an attempt's outlook is SHARE_NEVER. Fails the session if no other attempt could run
+ * here either. */
+void gpu_alloc_refuse(struct gpu_alloc *alloc, const struct attempt_spec *attempt);
+/* Tells the user of faulty GPUs, and of an attempt (or NULL) that waits for other programs. */
+void gpu_alloc_report(struct gpu_alloc *alloc, const struct attempt_spec *waiting);
+const char *gpu_alloc_wait_reason(const struct gpu_alloc *alloc); /* for progress, or NULL */

@@ -1,0 +1,76 @@
+#include "agent/job_agent.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/agent.h"
+#include "agent/chunk_source.h"
+#include "base/clock.h"
+#include "base/signals.h"
+#include "host/gpu.h"
+#include "policy/pack.h"
+#include "scheduler/script.h"
+
+/* The header says which GPU the job found, since the site can only guess its memory. */
+static struct journal *claim(struct own_job *job, const struct job_def *def,
+                             const struct loaded_chunk *chunk, struct error *err)
+{
+    AUTO(gpus_free) struct gpus gpus = {0};
+    struct header header = {.program_hash = def->program_hash};
+    if (chunk->count && chunk->attempts[0].request.gpus)
+        gpus_find(&gpus);
+    if (gpus.count) {
+        header.gpu_name = gpus.items[0].name;
+        header.gpu_bytes = gpus.items[0].total_bytes;
+    }
+    return own_job_claim(job, header, err);
+}
+
+static void run_agent(struct own_job *job, const struct job_def *def, struct chunk_source *chunks,
+                      struct session *session)
+{
+    /* The reserve pays for what came before snug started, and for committing the last task. */
+    double spent_s = clock_now_s() - job->started_s + (double)def->reserve.time_s / 2;
+    int64_t patience_s = chunk_source_first(chunks)->patience_s;
+    struct job_share share = {patience_s ? MAX((double)patience_s - spent_s, 0) : -1};
+    agent_run(&(struct agent_setup){.def = def,
+                                    .ledger = job->ledger,
+                                    .session = session,
+                                    .source = chunk_source_get(chunks),
+                                    .job = &share});
+}
+
+/* Most jobs print nothing, and need leave no file. */
+static void remove_empty_log(const struct own_job *job)
+{
+    AUTO(str_free)
+    char *path =
+        staging_log_path(job->ledger, job->run_number, job->first, job->number - job->first);
+    struct stat status;
+    if (lstat(path, &status) == 0 && status.st_size == 0)
+        unlink(path);
+}
+
+int job_agent_run(struct own_job *job, struct error *err)
+{
+    const struct spec *spec = &job->settings.spec;
+    AUTO(job_def_free)
+    struct job_def def = {spec, &job->site, &job->rules, .reserve = pack_reserve(spec->on)};
+    AUTO(chunk_source_close) struct chunk_source *chunks = chunk_source_open(job, err);
+    AUTO(session_free) struct session *session = session_new(NULL, NULL);
+    strvec_extend(&def.tasks.columns, &job->settings.columns);
+    if (chunks && chunk_source_first(chunks)->count) /* one task shows what all are like */
+        tasklist_add(&def.tasks, chunk_source_first(chunks)->attempts[0].task);
+    if (!chunks || !job_def_compile(&def, &job->ledger->latest->caps, err))
+        return own_job_refusal(err);
+    signals_survive_failed_writes();
+    struct journal *journal = claim(job, &def, chunk_source_first(chunks), err);
+    if (!journal)
+        return own_job_refusal(err);
+    session_begin(session, journal);
+    run_agent(job, &def, chunks, session);
+    session_end(session);
+    if (!session_is_stopping(session))
+        remove_empty_log(job);
+    return session_take_fault(session, err) ? JOB_EXIT_UNFIT : EXIT_SUCCESS;
+}

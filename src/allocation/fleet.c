@@ -1,0 +1,210 @@
+#include "allocation/fleet.h"
+
+#include "allocation/job_ids.h"
+
+enum {
+    READS_PER_STEP = 2000, /* journals, so that a shared file system is not hammered */
+    MAX_LOST_ARRAYS = 6,   /* in a row */
+    MAX_DEPENDENCIES = 200,
+};
+
+struct fleet {
+    struct fleet_setup setup;
+    struct poller *poller;
+    uint32_t run_number;
+    struct job_array **arrays;
+    size_t count;
+    size_t next_read; /* where reading goes on, when there are too many journals for one step */
+    bool has_adopted;
+
+    const struct submission *unconfirmed; /* the last of ours that was, or NULL */
+    struct error submit_said;             /* of that one */
+    uint32_t lost_in_a_row, next_job_if_lost;
+};
+
+struct fleet *fleet_open(const struct fleet_setup *setup, double now_s)
+{
+    struct fleet *fleet = xmalloc(sizeof *fleet);
+    *fleet = (struct fleet){.setup = *setup,
+                            .poller = poller_open(setup->scheduler, setup->session, now_s),
+                            .run_number = session_run_number(setup->session)};
+    return fleet;
+}
+
+void fleet_close(struct fleet *fleet)
+{
+    for (size_t i = 0; i < fleet->count; i++)
+        array_free(fleet->arrays[i]);
+    free(fleet->arrays);
+    error_clear(&fleet->submit_said);
+    poller_close(fleet->poller);
+    free(fleet);
+}
+
+void fleet_add(struct fleet *fleet, const struct job *job, void *owner)
+{
+    bool is_adopted = job->submission->run_number != fleet->run_number;
+    if (!fleet->count || array_submission(fleet->arrays[fleet->count - 1]) != job->submission)
+        *ARRAY_PUSH(fleet->arrays, fleet->count) =
+            array_new(&fleet->setup, fleet->poller, job->submission, is_adopted);
+    array_add(fleet->arrays[fleet->count - 1], job, owner);
+    fleet->has_adopted |= is_adopted;
+    if (is_adopted)
+        poller_hurry(fleet->poller);
+}
+
+static void drop_ended_arrays(struct fleet *fleet)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < fleet->count; i++) {
+        if (array_open_count(fleet->arrays[i]))
+            fleet->arrays[kept++] = fleet->arrays[i];
+        else
+            array_free(fleet->arrays[i]);
+    }
+    fleet->count = kept;
+}
+
+/* A row's array is found by name, never by id, which may have been given to another job since. */
+static struct job_array *array_of(const struct fleet *fleet, const struct map *names,
+                                  const struct job_row *row)
+{
+    uint32_t found = row->name ? map_get(names, row->name) : MAP_MISSING;
+    return found == MAP_MISSING ? NULL : fleet->arrays[found];
+}
+
+static void poll_scheduler(struct fleet *fleet)
+{
+    AUTO(job_rows_free) struct job_rows listed = {0}, recalled = {0};
+    AUTO(strvec_free) struct strvec to_cancel = {0}, to_recall = {0};
+    AUTO(map_free) struct map names = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    struct job_array *array;
+    if (!fleet->count || !poller_list(fleet->poller, &listed))
+        return;
+    for (size_t i = 0; i < fleet->count; i++)
+        map_add(&names, array_submission(fleet->arrays[i])->submit.name, (uint32_t)i);
+    for (size_t i = 0; i < listed.count; i++)
+        if ((array = array_of(fleet, &names, &listed.items[i])))
+            array_note_listed(array, &listed.items[i], &to_cancel);
+    job_ids_cancel(fleet->setup.scheduler, fleet->setup.ledger, &to_cancel, &ignored);
+    for (size_t i = 0; i < fleet->count; i++)
+        array_end_listing(fleet->arrays[i], &to_recall);
+    poller_recall(fleet->poller, &to_recall, &recalled);
+    for (size_t i = 0; i < recalled.count; i++)
+        if ((array = array_of(fleet, &names, &recalled.items[i])))
+            array_note_recalled(array, &recalled.items[i]);
+}
+
+/* Fails the session when several submissions in a row have made no job. */
+static void count_lost(struct fleet *fleet, const struct submission *lost)
+{
+    if (lost != fleet->unconfirmed)
+        return;
+    bool follows = lost->submit.first == fleet->next_job_if_lost;
+    fleet->lost_in_a_row = follows ? fleet->lost_in_a_row + 1 : 1;
+    fleet->next_job_if_lost = lost->submit.first + lost->submit.count;
+    if (fleet->lost_in_a_row < MAX_LOST_ARRAYS)
+        return;
+    error_note(&fleet->submit_said, "%d submissions in a row made no job", MAX_LOST_ARRAYS);
+    error_hint(&fleet->submit_said, "repeat the command once the scheduler takes jobs again");
+    session_fail(fleet->setup.session, &fleet->submit_said);
+}
+
+void fleet_step(struct fleet *fleet, double now_s)
+{
+    poller_set_time(fleet->poller, now_s);
+    for (size_t done = 0, reads = 0; done < fleet->count && reads < READS_PER_STEP; done++)
+        reads += array_read_journals(fleet->arrays[fleet->next_read++ % fleet->count]);
+    drop_ended_arrays(fleet);
+    poll_scheduler(fleet);
+    for (size_t i = 0; i < fleet->count; i++)
+        if (array_give_up_if_lost(fleet->arrays[i]))
+            count_lost(fleet, array_submission(fleet->arrays[i]));
+    drop_ended_arrays(fleet);
+}
+
+void fleet_withdraw(struct fleet *fleet, bool cancelled)
+{
+    AUTO(strvec_free) struct strvec ids = {0};
+    AUTO(error_clear) struct error err = {0};
+    for (size_t i = 0; i < fleet->count; i++)
+        array_withdraw(fleet->arrays[i], cancelled, &ids);
+    if (!job_ids_cancel(fleet->setup.scheduler, fleet->setup.ledger, &ids, &err))
+        session_notice(fleet->setup.session,
+                       "warning: %s; the jobs will do nothing more, and 'snug cancel' later takes "
+                       "them off the queue",
+                       err.what);
+}
+
+void fleet_note_unconfirmed(struct fleet *fleet, struct job_array *array, struct error *said)
+{
+    array_note_sent(array, NULL);
+    fleet->unconfirmed = array_submission(array);
+    error_clear(&fleet->submit_said);
+    fleet->submit_said = *said;
+    *said = (struct error){0};
+}
+
+bool fleet_has_unconfirmed(const struct fleet *fleet)
+{
+    const struct job_array *array = fleet_find(fleet, fleet->unconfirmed);
+    return array && array_state(array) == ARRAY_UNCONFIRMED;
+}
+
+struct job_array *fleet_find(const struct fleet *fleet, const struct submission *submission)
+{
+    for (size_t i = fleet->count; submission && i-- > 0;)
+        if (array_submission(fleet->arrays[i]) == submission && array_open_count(fleet->arrays[i]))
+            return fleet->arrays[i];
+    return NULL;
+}
+
+const struct poll_times *fleet_times(const struct fleet *fleet)
+{
+    return poller_times(fleet->poller);
+}
+
+size_t fleet_open_count(const struct fleet *fleet)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < fleet->count; i++)
+        count += array_open_count(fleet->arrays[i]);
+    return count;
+}
+
+size_t fleet_max_running(const struct fleet *fleet)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < fleet->count; i++) {
+        size_t open = array_open_count(fleet->arrays[i]);
+        uint32_t throttle = array_submission(fleet->arrays[i])->submit.throttle;
+        count += throttle ? MIN(throttle, open) : open;
+    }
+    return count;
+}
+
+/* A job behind one that can never start would wait for ever too, and tell nobody. And a dependency
+ * on a job that the scheduler has forgotten may end the dependent unrun. */
+bool fleet_dependencies(struct fleet *fleet, double since_s, struct strvec *ids)
+{
+    const struct poll_times *times = fleet_times(fleet);
+    bool seen = times->asked_s > since_s, known = times->listing || !fleet->has_adopted;
+    for (size_t i = 0; i < fleet->count; i++) {
+        const struct submission *submission = array_submission(fleet->arrays[i]);
+        bool live = false;
+        for (uint32_t k = 0; k < submission->submit.count; k++) {
+            const struct allocation_view *view = array_view(fleet->arrays[i], k);
+            if (!view || view->state != ALLOCATION_LIVE)
+                continue;
+            live = true;
+            seen &= view->stuck_listings != 1 || times->listed_s < times->asked_s;
+        }
+        known &= submission->job_id || !array_open_count(fleet->arrays[i]);
+        if (live && submission->job_id && ids->count < MAX_DEPENDENCIES)
+            strvec_push(ids, submission->job_id);
+    }
+    if (!seen)
+        poller_hurry(fleet->poller);
+    return seen && known && ids->count;
+}

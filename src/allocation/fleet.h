@@ -1,0 +1,32 @@
+/* fleet: all the jobs that a coordinator follows. It reads their journals, and asks the scheduler
+ * about all of them at once, seldom. It holds nothing that the journals lack, so the next run can
+ * take the jobs over. */
+#pragma once
+
+#include "allocation/array.h"
+
+struct fleet;
+
+struct fleet *fleet_open(const struct fleet_setup *setup, double now_s);
+void fleet_close(struct fleet *fleet); /* open jobs go on without us */
+
+/* Follows a recorded job. Those of one submission must be added together. */
+void fleet_add(struct fleet *fleet, const struct job *job, void *owner);
+/* Tells the listener of all that has happened since the last step. */
+void fleet_step(struct fleet *fleet, double now_s);
+/* Revokes the jobs that have not begun, and with `cancelled` ends the others too. */
+void fleet_withdraw(struct fleet *fleet, bool cancelled);
+
+/* The submit command's answer left it in doubt whether the array exists. Takes the error, with
+ * which the session fails if many arrays in a row are lost. */
+void fleet_note_unconfirmed(struct fleet *fleet, struct job_array *array, struct error *said);
+bool fleet_has_unconfirmed(const struct fleet *fleet);
+
+struct job_array *fleet_find(const struct fleet *fleet, const struct submission *submission);
+const struct poll_times *fleet_times(const struct fleet *fleet);
+size_t fleet_open_count(const struct fleet *fleet);
+size_t fleet_max_running(const struct fleet *fleet); /* at once, given the arrays' throttles */
+
+/* For a job that is to start after all present ones: their arrays' ids. False until a listing since
+ * `since_s` has shown that they can start, and while any id is unknown. */
+bool fleet_dependencies(struct fleet *fleet, double since_s, struct strvec *ids);

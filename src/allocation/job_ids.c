@@ -1,0 +1,115 @@
+#include "allocation/job_ids.h"
+
+#include "store/claim.h"
+
+uint32_t job_index(const struct job *job)
+{
+    return job->writer.origin.job - job->submission->submit.first;
+}
+
+char *job_id_of(const struct job *job)
+{
+    const struct submission *submission = job->submission;
+    if (!submission || !submission->job_id)
+        return str_dup(job->writer.origin.job_id);
+    return scheduler_job_id(submission->submit.on, submission->job_id,
+                            submission->submit.count > 1 ? (int32_t)job_index(job) : NO_INDEX);
+}
+
+/* Adds the ids of the live jobs that the ledger names: whole arrays, and with `elements` each
+ * element too. */
+static bool list_ours(struct scheduler *scheduler, const struct ledger *ledger, bool elements,
+                      struct strvec *ids, struct error *err)
+{
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(map_free) struct map names = {0};
+    AUTO(map_free) struct map seen = {0};
+    if (!scheduler->ops->list(scheduler, &rows, err))
+        return false;
+    for (size_t i = 0; i < ledger->submission_count; i++)
+        map_add(&names, ledger->submissions[i]->submit.name, 0);
+    for (uint32_t i = 0; i < rows.count; i++) {
+        const struct job_row *row = &rows.items[i];
+        if (row->phase == JOB_ENDED || !row->name || map_get(&names, row->name) == MAP_MISSING)
+            continue;
+        if (map_add(&seen, row->id, i) == i)
+            strvec_push(ids, row->id);
+        if (elements && row->index != NO_INDEX)
+            strvec_take(ids, scheduler->ops->join_id(row->id, row->index));
+    }
+    return true;
+}
+
+bool job_ids_cancel(struct scheduler *scheduler, const struct ledger *ledger,
+                    const struct strvec *ids, struct error *err)
+{
+    AUTO(strvec_free) struct strvec ours = {0};
+    AUTO(strvec_free) struct strvec chosen = {0};
+    AUTO(map_free) struct map wanted = {0};
+    if (!ids->count)
+        return true;
+    if (!list_ours(scheduler, ledger, true, &ours, err))
+        return false;
+    for (size_t i = 0; i < ids->count; i++)
+        map_add(&wanted, ids->items[i], 0);
+    for (size_t i = 0; i < ours.count; i++)
+        if (map_get(&wanted, ours.items[i]) != MAP_MISSING)
+            strvec_push(&chosen, ours.items[i]);
+    return scheduler->ops->cancel(scheduler, &chosen, err);
+}
+
+static bool cancel_on(const char *on, const struct ledger *ledger, size_t *count, struct error *err)
+{
+    AUTO(strvec_free) struct strvec ids = {0};
+    struct scheduler scheduler;
+    if (!scheduler_open(&scheduler, on, err) || !list_ours(&scheduler, ledger, false, &ids, err) ||
+        !scheduler.ops->cancel(&scheduler, &ids, err))
+        return false;
+    *count = ids.count;
+    return true;
+}
+
+static bool tell_job(struct ledger *ledger, const struct job *job, struct error *err)
+{
+    return claim_revoke_job(ledger, job, true, err) &&
+           (job->revoked || claim_ask_cancel(ledger, &job->writer, err));
+}
+
+bool job_ids_cancel_all(struct ledger *ledger, struct error *err)
+{
+    AUTO(strvec_free) struct strvec used = {0};
+    /* Last first, so that the next round of a detached run is revoked before it can start. */
+    for (size_t i = ledger->job_count; i-- > 0;) {
+        const struct job *job = ledger->jobs[i];
+        if (!job_is_open(job))
+            continue;
+        if (!tell_job(ledger, job, err))
+            return false;
+        const char *on = job->submission ? job->submission->submit.on : NULL;
+        if (on && !strvec_has(&used, on))
+            strvec_push(&used, on);
+    }
+    for (size_t i = 0, count; i < used.count; i++) {
+        if (cancel_on(used.items[i], ledger, &count, err))
+            continue;
+        error_note(err, "the tasks are cancelled all the same: running jobs end by themselves, and "
+                        "queued ones will do nothing");
+        error_hint(err, "once the scheduler answers, 'snug cancel' takes them off its queue");
+        return false;
+    }
+    return true;
+}
+
+size_t job_ids_cancel_revoked(const struct ledger *ledger)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    size_t count = 0;
+    for (size_t i = ledger->job_count; i-- > 0;) {
+        const struct job *job = ledger->jobs[i];
+        if (job->revoked && job->submission) {
+            cancel_on(job->submission->submit.on, ledger, &count, &ignored);
+            break;
+        }
+    }
+    return count;
+}

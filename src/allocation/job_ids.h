@@ -1,0 +1,21 @@
+/* job_ids: the scheduler's ids of a campaign's jobs, and cancelling by them. Ids are reused, so one
+ * is trusted only while the scheduler lists it under the name that the ledger has for it. */
+#pragma once
+
+#include "scheduler/scheduler.h"
+#include "store/ledger.h"
+
+uint32_t job_index(const struct job *job); /* in its submission */
+/* As the user would type it; NULL while it is not known. The caller frees it. */
+char *job_id_of(const struct job *job);
+
+/* Cancels those of the jobs or whole submissions that are still the campaign's. */
+bool job_ids_cancel(struct scheduler *scheduler, const struct ledger *ledger,
+                    const struct strvec *ids, struct error *err);
+
+/* For `snug cancel`: revokes the campaign's jobs that have not begun, asks the others to cancel,
+ * and has the scheduler end them all. Needs no claim. */
+bool job_ids_cancel_all(struct ledger *ledger, struct error *err);
+/* Once no job is open: takes off the queue those that were revoked while the scheduler did not
+ * answer. Returns how many submissions that was. */
+size_t job_ids_cancel_revoked(const struct ledger *ledger);

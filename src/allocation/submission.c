@@ -1,0 +1,118 @@
+#include "allocation/submission.h"
+
+#include <ctype.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "scheduler/placement.h"
+
+enum { NAME_LETTERS = 24 };
+
+struct submission_draft {
+    struct submit record;
+    struct job_spec job;
+    char *name, *log_stem;
+    struct placement placement;
+    struct strvec command, after;
+};
+
+/* Unique among all of the user's jobs, even if this run directory is deleted and made again. */
+static char *unique_name(const char *campaign, uint32_t run_number, uint32_t first)
+{
+    double seed[] = {clock_wall_s(), clock_now_s(), getpid()};
+    struct strbuf name = {0};
+    strbuf_puts(&name, "snug.");
+    for (size_t i = 0; campaign[i] && i < NAME_LETTERS; i++)
+        strbuf_putc(&name, isalnum((unsigned char)campaign[i]) ? campaign[i] : '-');
+    strbuf_printf(&name, ".%u.%u.%08x", run_number, first,
+                  (uint32_t)XXH3_64bits(seed, sizeof seed));
+    return strbuf_take(&name);
+}
+
+/* The words that agent/own_job.h reads back, less the index, which the job script appends. */
+static void add_command(struct strvec *words, const struct submission_context *context,
+                        bool is_round, uint32_t first)
+{
+    strvec_push(words, context->staging->program);
+    strvec_push(words, is_round ? "_round" : "_job");
+    strvec_push(words, context->spec->dir);
+    strvec_push(words, context->spec->name);
+    strvec_take(words, str_printf("%u", context->staging->run_number));
+    strvec_take(words, str_printf("%u", context->run_number));
+    strvec_take(words, str_printf("%u", first));
+}
+
+struct submission_draft *submission_draft(const struct submission_context *context,
+                                          const struct array_request *wanted, uint32_t first)
+{
+    struct submission_draft *draft = xcalloc(1, sizeof *draft);
+    struct placement_query query = {.spec = context->spec,
+                                    .site = context->site,
+                                    .tiers = wanted->route.tiers,
+                                    .tier_count = wanted->route.tier_count,
+                                    .request = wanted->request,
+                                    .discovered = context->site->discovered,
+                                    .inventory = context->inventory,
+                                    .avoid = context->avoid,
+                                    .turn = first};
+    size_t tier = placement_make(&query, &draft->placement);
+    draft->name = unique_name(context->spec->name, context->run_number, first);
+    draft->log_stem = staging_log_stem(context->ledger, context->run_number, first);
+    add_command(&draft->command, context, wanted->after != NULL, first);
+    if (wanted->after)
+        strvec_extend(&draft->after, wanted->after);
+    draft->record = (struct submit){.first = first,
+                                    .count = wanted->count,
+                                    .throttle = wanted->throttle,
+                                    .name = draft->name,
+                                    .on = context->spec->on,
+                                    .request = wanted->request,
+                                    .tier = context->site->tiers[tier].name};
+    draft->job = (struct job_spec){.name = draft->name,
+                                   .count = wanted->count,
+                                   .throttle = wanted->throttle,
+                                   .request = wanted->request,
+                                   .placement = &draft->placement,
+                                   .spec = context->spec,
+                                   .setup = context->staging->setup,
+                                   .command = &draft->command,
+                                   .cwd = context->staging->cwd,
+                                   .log_stem = draft->log_stem,
+                                   .after = &draft->after};
+    return draft;
+}
+
+void submission_draft_free(struct submission_draft **draft)
+{
+    if (!*draft)
+        return;
+    free((*draft)->name);
+    free((*draft)->log_stem);
+    placement_free(&(*draft)->placement);
+    strvec_free(&(*draft)->command);
+    strvec_free(&(*draft)->after);
+    free(STEAL(*draft));
+}
+
+const struct submit *submission_record(const struct submission_draft *draft)
+{
+    return &draft->record;
+}
+
+const struct job_spec *submission_job_spec(const struct submission_draft *draft)
+{
+    return &draft->job;
+}
+
+int64_t submission_max_time_s(const struct site *site, const struct route *route)
+{
+    uint8_t first = route->tiers[0];
+    int64_t least_s = 0;
+    for (size_t i = 0; i < route->tier_count; i++) {
+        int64_t max_s = site->tiers[route->tiers[i]].max_time_s;
+        first = MIN(first, route->tiers[i]);
+        least_s = max_s > 0 && (least_s == 0 || max_s < least_s) ? max_s : least_s;
+    }
+    return site->discovered ? site->tiers[first].max_time_s : least_s;
+}

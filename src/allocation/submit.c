@@ -1,0 +1,241 @@
+#include "allocation/submit.h"
+
+#include <math.h>
+
+#include "store/chunks.h"
+
+enum { MAX_OPEN_JOBS = 10000, MAX_BACKOFF_S = 60, LEARNED_LIMIT_S = 300 };
+
+struct submitter {
+    struct submitter_setup setup;
+    const struct poll_times *times;
+    uint32_t run_number, next_job;
+    bool prepared;
+    struct staging staging;
+    struct site inventory;
+    struct site_limits limits;
+
+    /* Learned from refusals; 0: no limit. */
+    uint32_t max_array;     /* from "too long" */
+    uint32_t trial_array;   /* from "too many jobs", while smaller arrays are tried */
+    uint32_t max_open_jobs; /* from where that ended, until: */
+    double max_open_until_s;
+    bool must_use_bad_nodes;
+
+    struct submission_draft *draft; /* of the last array, until the scheduler has taken it */
+    const struct submission *submission;
+    bool forced_infeasible;
+    double retry_at_s, backoff_s;
+    const char *told_trouble;
+};
+
+struct submitter *submitter_open(const struct submitter_setup *setup)
+{
+    struct submitter *self = xmalloc(sizeof *self);
+    *self = (struct submitter){
+        .setup = *setup,
+        .times = fleet_times(setup->fleet),
+        .run_number = session_run_number(setup->session),
+        .next_job = 1,
+    };
+    return self;
+}
+
+void submitter_close(struct submitter *self)
+{
+    submission_draft_free(&self->draft);
+    staging_free(&self->staging);
+    site_free(&self->inventory);
+    site_limits_free(&self->limits);
+    free(self);
+}
+
+bool submitter_prepare(struct submitter *self)
+{
+    AUTO(error_clear) struct error hidden = {0}, err = {0};
+    const struct submitter_setup *setup = &self->setup;
+    if (self->prepared)
+        return true;
+    self->prepared = true;
+    setup->scheduler->ops->describe(setup->scheduler, setup->settings.spec, &self->inventory,
+                                    &self->limits, &hidden);
+    if (staging_make(&self->staging, setup->settings.spec, setup->ledger,
+                     setup->first_run ?: self->run_number, true, &err) &&
+        (setup->first_run ||
+         staging_write_settings(&setup->settings, setup->ledger, self->run_number, &err)))
+        return true;
+    session_fail(setup->session, &err);
+    return false;
+}
+
+uint32_t submitter_next_job(const struct submitter *self)
+{
+    return self->next_job;
+}
+
+static const struct strvec *nodes_to_avoid(const struct submitter *self)
+{
+    const struct strvec *avoided = bad_nodes_avoided(self->setup.bad_nodes);
+    return avoided->count && !self->must_use_bad_nodes ? avoided : NULL;
+}
+
+bool submitter_record(struct submitter *self, const struct array_request *wanted)
+{
+    const struct ledger *ledger = self->setup.ledger;
+    struct submission_context context = {.spec = self->setup.settings.spec,
+                                         .site = self->setup.settings.site,
+                                         .ledger = ledger,
+                                         .staging = &self->staging,
+                                         .run_number = self->run_number,
+                                         .inventory = &self->inventory,
+                                         .avoid = nodes_to_avoid(self)};
+    submission_draft_free(&self->draft);
+    self->draft = submission_draft(&context, wanted, self->next_job);
+    self->next_job += wanted->count;
+    self->forced_infeasible = wanted->forced_infeasible;
+    bool recorded = session_record(
+        self->setup.session,
+        &(struct event){.kind = EVENT_SUBMIT, .submit = *submission_record(self->draft)});
+    self->submission = recorded ? ledger->submissions[ledger->submission_count - 1] : NULL;
+    return recorded;
+}
+
+/* Ends the jobs of an array that the scheduler refused. Without their file they could do nothing
+ * even if it had taken them. */
+static void abandon(struct submitter *self, struct job_array *array, enum job_end_kind kind,
+                    const struct error *err)
+{
+    const char *said = kind == JOB_END_IMPOSSIBLE && err->notes ? err->notes : err->what;
+    AUTO(str_free) char *why = str_printf("not submitted: %.*s", (int)strcspn(said, "\n"), said);
+    chunks_remove(self->setup.ledger->rundir, self->run_number, self->submission->submit.first);
+    array_abandon(array, kind, why);
+}
+
+static void back_off(struct submitter *self, const char *trouble, const struct error *err)
+{
+    self->backoff_s = fmin(fmax(self->backoff_s * 2, 0.5), MAX_BACKOFF_S);
+    self->retry_at_s = self->times->now_s + self->backoff_s;
+    const char *said = err->notes ? err->notes : err->what;
+    if (self->told_trouble != trouble)
+        session_notice(self->setup.session, "%s %s (%.*s)", self->setup.scheduler->ops->title,
+                       trouble, (int)strcspn(said, "\n"), said);
+    self->told_trouble = trouble;
+}
+
+/* An array is refused whole, so smaller ones are tried until not even one job fits. */
+static void on_full(struct submitter *self, struct job_array *array, const struct error *err)
+{
+    self->trial_array = self->submission->submit.count / 2;
+    if (self->trial_array) {
+        abandon(self, array, JOB_END_WITHDRAWN, err);
+        return;
+    }
+    self->max_open_jobs = (uint32_t)MAX(fleet_open_count(self->setup.fleet) - 1, 1);
+    self->max_open_until_s = self->times->now_s + LEARNED_LIMIT_S;
+    back_off(self, "takes no more jobs for now; the rest follow as room appears", err);
+}
+
+static void on_refused(struct submitter *self, struct job_array *array, struct error *err)
+{
+    /* The user's own options may leave only the nodes that we avoid. */
+    bool was_avoiding = nodes_to_avoid(self) != NULL;
+    bool is_impossible = self->forced_infeasible && !was_avoiding;
+    abandon(self, array, is_impossible ? JOB_END_IMPOSSIBLE : JOB_END_WITHDRAWN, err);
+    self->must_use_bad_nodes |= was_avoiding;
+    if (is_impossible || was_avoiding)
+        return;
+    error_write_what(err, "%s refused a job", self->setup.scheduler->ops->title);
+    error_hint(err, "'snug plan --script' with the same options shows what was submitted");
+    (fleet_open_count(self->setup.fleet) ? session_fail : session_refuse)(self->setup.session, err);
+}
+
+static bool try_to_send(struct submitter *self, struct job_array *array)
+{
+    AUTO(error_clear) struct error err = {0};
+    AUTO(str_free) char *id = NULL;
+    struct scheduler *scheduler = self->setup.scheduler;
+    switch (scheduler->ops->submit(scheduler, submission_job_spec(self->draft), &id, &err)) {
+    case SUBMIT_ACCEPTED:
+        array_note_sent(array, id);
+        self->backoff_s = 0;
+        return true;
+    case SUBMIT_FULL:
+        on_full(self, array, &err);
+        break;
+    case SUBMIT_DOWN:
+        back_off(self, "does not answer; snug keeps trying", &err);
+        break;
+    case SUBMIT_TOO_LONG:
+        self->max_array = self->submission->submit.count / 2;
+        if (self->max_array)
+            abandon(self, array, JOB_END_WITHDRAWN, &err);
+        else
+            on_refused(self, array, &err);
+        break;
+    case SUBMIT_REFUSED:
+        on_refused(self, array, &err);
+        break;
+    case SUBMIT_UNCERTAIN:
+        session_notice(self->setup.session, "%s, so snug is finding out whether the job exists",
+                       err.what);
+        fleet_note_unconfirmed(self->setup.fleet, array, &err);
+        break;
+    }
+    return false;
+}
+
+/* The last array, if it still has jobs that the scheduler has not taken. */
+static struct job_array *find_unsent(const struct submitter *self)
+{
+    struct job_array *array = fleet_find(self->setup.fleet, self->submission);
+    return array && array_state(array) == ARRAY_UNSENT ? array : NULL;
+}
+
+bool submitter_send(struct submitter *self)
+{
+    AUTO(error_clear) struct error err = {0};
+    if (!journal_sync(session_journal(self->setup.session), &err))
+        session_fail(self->setup.session, &err);
+    return !session_is_stopping(self->setup.session) && try_to_send(self, find_unsent(self));
+}
+
+bool submitter_is_ready(struct submitter *self)
+{
+    struct job_array *unsent = find_unsent(self);
+    if (unsent && self->times->now_s >= self->retry_at_s)
+        try_to_send(self, unsent);
+    return !find_unsent(self) && !fleet_has_unconfirmed(self->setup.fleet) &&
+           !session_is_stopping(self->setup.session);
+}
+
+void submitter_note_room(struct submitter *self)
+{
+    static const double noticed_s = 0.3; /* by when the scheduler knows of that end too */
+    self->trial_array = 0;
+    if (self->retry_at_s <= self->times->now_s)
+        return;
+    self->retry_at_s = fmin(self->retry_at_s, self->times->now_s + noticed_s);
+    self->backoff_s = 0;
+}
+
+double submitter_backoff_s(const struct submitter *self)
+{
+    return self->backoff_s;
+}
+
+static size_t at_most(size_t amount, size_t limit)
+{
+    return limit ? MIN(amount, limit) : amount;
+}
+
+struct submit_limits submitter_limits(const struct submitter *self)
+{
+    size_t open_jobs = at_most(MAX_OPEN_JOBS, self->limits.queued_jobs);
+    if (self->times->now_s < self->max_open_until_s)
+        open_jobs = at_most(open_jobs, self->max_open_jobs);
+    /* A detached run keeps a place for its next round, and for the one that it runs in. */
+    size_t rounds = self->setup.settings.spec->detach ? 1 + (self->setup.first_run != 0) : 0;
+    size_t array = at_most(site_limits_array_size(&self->limits), self->max_array);
+    return (struct submit_limits){open_jobs > rounds ? open_jobs - rounds : 1,
+                                  at_most(array, self->trial_array)};
+}

@@ -1,0 +1,31 @@
+/* account: a run's budget. An attempt is handed out only if the budget covers its worst case, which
+ * is then held until the attempt is back. Without a budget, everything is covered. */
+#pragma once
+
+#include "model/attempt_spec.h"
+#include "plan/plan.h"
+
+struct account;
+
+/* What is held for one attempt. */
+struct hold {
+    struct spending worst;
+    bool has_grace; /* it covers the grace after the time limit too */
+};
+
+/* Borrows the plan, and charges all that its ledger has spent. */
+struct account *account_open(const struct plan *plan);
+void account_close(struct account *account);
+const struct budget *account_budget(const struct account *account); /* NULL: there is none */
+
+/* Holds the attempt's worst case, if the answer is BUDGET_YES. */
+enum budget_answer account_hold(struct account *account, const struct attempt_spec *attempt,
+                                struct hold *hold);
+/* The same whatever is left, for an attempt that a job already has. */
+void account_hold_anyway(struct account *account, const struct attempt_spec *attempt,
+                         struct hold *hold);
+/* Holds the worst case of `request` instead, if that is covered. */
+bool account_resize(struct account *account, const struct attempt_spec *attempt,
+                    const struct request *request, struct hold *hold);
+void account_release(struct account *account, const struct hold *hold);
+void account_charge(struct account *account, const struct attempt *ended);

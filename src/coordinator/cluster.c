@@ -1,0 +1,112 @@
+#include "coordinator/cluster.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/signals.h"
+#include "coordinator/detach.h"
+#include "coordinator/packer.h"
+
+enum { CANCEL_PATIENCE_S = 15 };
+
+struct cluster {
+    const struct coordinator *run;
+    struct dispatch *dispatch;
+    struct fleet *fleet;
+    struct packer *packer;
+    struct detacher *detacher;
+    bool has_withdrawn; /* its jobs, for this cause and at this time: */
+    enum stop_cause withdrawn_for;
+    double withdrawn_s;
+};
+
+struct cluster *cluster_open(const struct coordinator *run, struct scheduler *scheduler,
+                             double now_s)
+{
+    struct cluster *self = xmalloc(sizeof *self);
+    struct dispatch *dispatch = dispatch_open(run, scheduler, now_s);
+    *self = (struct cluster){.run = run,
+                             .dispatch = dispatch,
+                             .fleet = dispatch_fleet(dispatch),
+                             .packer = packer_open(run, dispatch),
+                             .detacher = detacher_open(run, dispatch, scheduler)};
+    if (!session_is_stopping(run->session))
+        detach_take_over(run, scheduler);
+    return self;
+}
+
+void cluster_close(struct cluster *self)
+{
+    detacher_close(self->detacher);
+    packer_close(self->packer);
+    dispatch_close(self->dispatch);
+    free(self);
+}
+
+/* Returns whether to leave now, though jobs may be open. After a halt, those that have begun may
+ * finish. A signal other than Ctrl-C leaves all of them as they are. */
+static bool wind_down(struct cluster *self, double now_s)
+{
+    enum stop_cause cause = session_state(self->run->session)->cause;
+    if (cause == STOPPED_SIGNAL || cause == STOPPED_SUPERSEDED || cause == STOPPED_DETACHED)
+        return true;
+    if (!self->has_withdrawn || self->withdrawn_for != cause) {
+        self->has_withdrawn = true;
+        self->withdrawn_for = cause;
+        self->withdrawn_s = now_s;
+        fleet_withdraw(self->fleet, cause == STOPPED_CANCELLED);
+    }
+    return cause == STOPPED_FAILED ||
+           (cause == STOPPED_HALTED && self->run->plan->def->spec->detach) ||
+           (cause == STOPPED_CANCELLED && now_s > self->withdrawn_s + CANCEL_PATIENCE_S);
+}
+
+double cluster_step(struct cluster *self, double now_s)
+{
+    const struct coordinator *run = self->run;
+    fleet_step(self->fleet, now_s);
+    if (!session_is_stopping(run->session) && packer_step(self->packer) &&
+        run->plan->def->spec->detach)
+        detacher_step(self->detacher, packer_submitted_s(self->packer));
+    session_tick(run->session);
+    coordinator_report(run, -1, dispatch_wait_reason(self->dispatch));
+    bool stopping = session_is_stopping(run->session);
+    if (stopping && wind_down(self, now_s))
+        return -1;
+    size_t open_jobs = fleet_open_count(self->fleet);
+    if (!open_jobs && (stopping || !queue_left(run->queue)))
+        return -1;
+    return fmin(0.05 + (double)open_jobs / 500, 1);
+}
+
+static void on_signal(const struct coordinator *run, int signal)
+{
+    bool was_stopping = session_is_stopping(run->session);
+    session_signal(run->session, signal);
+    if (!was_stopping && queue_progress(run->queue)->counts[STATUS_RUNNING] &&
+        session_state(run->session)->cause == STOPPED_CANCELLED)
+        session_notice(run->session, "stopping; Ctrl-C again stops at once");
+}
+
+void cluster_run(const struct coordinator *run)
+{
+    AUTO(error_clear) struct error err = {0};
+    const struct session_state *state = session_state(run->session);
+    struct scheduler scheduler;
+    if (!scheduler_open(&scheduler, run->plan->def->spec->on, &err)) {
+        session_refuse(run->session, &err);
+        return;
+    }
+    struct cluster *self = cluster_open(run, &scheduler, clock_now_s());
+    for (double wait_s; (wait_s = cluster_step(self, clock_now_s())) >= 0;) {
+        int signal = signals_take(wait_s);
+        if (signal && state->signal)
+            break;
+        if (signal)
+            on_signal(run, signal);
+    }
+    if (fleet_open_count(self->fleet) && state->cause == STOPPED_SIGNAL)
+        session_notice(run->session, "the jobs go on: repeat the command to take them over, or end "
+                                     "them with 'snug cancel'");
+    cluster_close(self);
+}

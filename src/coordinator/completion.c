@@ -1,0 +1,115 @@
+#include "coordinator/completion.h"
+
+#include "policy/halt.h"
+
+enum { MAX_DISK_WAITS = 3 };
+
+struct completion {
+    const struct plan *plan;
+    struct autosize *autosize;
+    struct queue *queue;
+    struct session *session;
+    struct halt halt;
+    uint8_t *disk_waits; /* for each task */
+    bool stdin_was_read;
+};
+
+struct completion *completion_open(const struct plan *plan, struct autosize *autosize,
+                                   struct queue *queue, struct session *session)
+{
+    struct completion *completion = xmalloc(sizeof *completion);
+    *completion = (struct completion){.plan = plan,
+                                      .autosize = autosize,
+                                      .queue = queue,
+                                      .session = session,
+                                      .halt = halt_open(plan->def->spec, plan->work.skipped.ok > 0),
+                                      .disk_waits = xcalloc(plan->def->tasks.count, 1)};
+    return completion;
+}
+
+void completion_close(struct completion *completion)
+{
+    if (completion)
+        free(completion->disk_waits);
+    free(completion);
+}
+
+/* What learned sizing suggests after the attempt ran out of this resource; else 0. */
+static int64_t learned_step(struct completion *completion, uint32_t task,
+                            const struct attempt *last, enum resource which)
+{
+    bool of_mem = which == RESOURCE_MEM;
+    if (last->status != (of_mem ? STATUS_OUT_OF_MEMORY : STATUS_TIMEOUT))
+        return 0;
+    int64_t used = MAX(request_get(&last->request, which), of_mem ? last->usage.peak_mem_bytes : 0);
+    return autosize_next(completion->autosize, task, which, used, last->usage.elapsed_s, false);
+}
+
+/* Decides what follows a failure, and records it. The caller frees the decision. */
+static struct decision decide(struct completion *completion, uint32_t task,
+                              const struct history *history)
+{
+    AUTO(sizing_free) struct sizing sizing = {0};
+    struct decision decision = {0};
+    struct retry_case failed = plan_retry_case(completion->plan, task, &sizing);
+    failed.learned_mem_bytes = learned_step(completion, task, history->last, RESOURCE_MEM);
+    failed.learned_time_s = learned_step(completion, task, history->last, RESOURCE_TIME);
+    retry_decide(queue_recovery(completion->queue), &failed, &decision);
+    if (completion->stdin_was_read && (decision.verb == NEXT_RETRY || decision.verb == NEXT_WAIT)) {
+        decision.verb = NEXT_NOTHING;
+        str_set(&decision.reason,
+                str_dup("not retried: its standard input was read, and cannot be again"));
+    }
+    session_record(
+        completion->session,
+        &(struct event){.kind = EVENT_DECISION, .id = history->id, .decided.decision = decision});
+    return decision;
+}
+
+static void judge_halt(struct completion *completion, uint32_t task, const struct history *history)
+{
+    const struct attempt_notes *notes = history->last->notes;
+    struct halt_ending ending = {queue_rank(completion->queue, task), history->id,
+                                 notes ? notes->detail : NULL, history->status};
+    AUTO(error_clear) struct error why = {0};
+    /* A halt also saves the attempts that were taken and have not started. */
+    const size_t *counts = queue_progress(completion->queue)->counts;
+    bool any_left =
+        queue_left(completion->queue) || counts[STATUS_PENDING] || counts[STATUS_QUEUED];
+    if (!halt_note(&completion->halt, &ending, &why) || !any_left)
+        return;
+    session_stop(completion->session, STOPPED_HALTED, why.what);
+    if (why.hint)
+        session_notice(completion->session, "stopping at %s; %s", why.notes, why.hint);
+}
+
+bool completion_handle(struct completion *completion, struct attempt_spec *attempt,
+                       struct end_report report)
+{
+    AUTO(retry_decision_free) struct decision decision = {0};
+    uint32_t task = queue_task_of(completion->queue, attempt);
+    const struct history *history = ledger_find(completion->plan->ledger, attempt->task->id);
+    bool recorded = history->status != STATUS_RUNNING; /* else the journal has failed */
+    completion->stdin_was_read |= report.read_stdin;
+    queue_finish(completion->queue, attempt);
+    if (recorded && history->status != STATUS_OK)
+        decision = decide(completion, task, history);
+    /* Waiting makes sense only for a shortage that can be seen to pass. */
+    bool waits = decision.verb == NEXT_WAIT && report.disk_full;
+    bool again =
+        decision.verb == NEXT_RETRY || (waits && completion->disk_waits[task]++ < MAX_DISK_WAITS);
+    if (again && !session_is_stopping(completion->session)) {
+        queue_retry(completion->queue, task, &decision.request);
+        return waits;
+    }
+    if (recorded)
+        judge_halt(completion, task, history);
+    queue_settle(completion->queue, task, true);
+    return waits;
+}
+
+bool completion_may_halt(const struct completion *completion)
+{
+    const struct halt *halt = &completion->halt;
+    return !halt->limit && !halt->cleared && halt->alike > 0;
+}

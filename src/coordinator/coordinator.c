@@ -1,0 +1,146 @@
+#include "coordinator/coordinator.h"
+
+#include "base/clock.h"
+#include "base/show.h"
+#include "base/signals.h"
+#include "scheduler/job_liveness.h"
+#include "scheduler/scheduler.h"
+#include "settings/spec_json.h"
+#include "store/claim.h"
+#include "store/outputs.h"
+#include "store/private_files.h"
+#include "version.h"
+
+struct takeover_wait {
+    struct session *session;
+    bool told;
+};
+
+static bool wait_out_silence(void *context, const struct writer *other, double left_s)
+{
+    struct takeover_wait *wait = context;
+    if (!wait->told)
+        session_notice(wait->session,
+                       "a run on %s has not said that it is over; if it stays silent for %s, this "
+                       "one takes over",
+                       other->origin.host ? other->origin.host : "another host",
+                       show_seconds(left_s).text);
+    wait->told = true;
+    return true;
+}
+
+static struct journal *claim_journal(const struct run_setup *setup, struct error *err)
+{
+    const struct job_def *def = &setup->stage->def;
+    struct enclosing_job job = scheduler_enclosing_job();
+    struct takeover_wait wait = {.session = setup->session};
+    AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
+    AUTO(strbuf_free) struct strbuf settings = {0};
+    spec_json_write(&settings, NULL, def->spec, SPEC_PUBLIC);
+    struct claim claim = {
+        .header = {.version = SNUG_VERSION,
+                   .command_hash = def->command_hash,
+                   .program_hash = def->program_hash,
+                   .shard = def->spec->shard,
+                   .settings = settings.data,
+                   .identity = def->identity,
+                   .command_line = *setup->command_line,
+                   .caps = def->caps,
+                   .site = *def->site},
+        .tasks = &def->tasks,
+        .jobs = jobs,
+        .waiting = wait_out_silence,
+        .context = &wait,
+    };
+    enclosing_job_describe(&job, &claim.header);
+    return claim_run(setup->stage->plan.ledger, &claim, err);
+}
+
+static bool keep_words(const struct coordinator *run, const char *suffix,
+                       const struct strvec *words, struct error *err)
+{
+    if (!words)
+        return true;
+    AUTO(strbuf_free) struct strbuf bytes = {0};
+    for (size_t i = 0; i < words->count; i++)
+        strbuf_add(&bytes, words->items[i], strlen(words->items[i]) + 1);
+    uint32_t run_number = session_run_number(run->session);
+    AUTO(str_free) char *name = str_printf("%u.%s", run_number, suffix);
+    return private_file_write(run->plan->ledger->rundir, name, bytes.data, bytes.length, false,
+                              err);
+}
+
+/* Stores the --env values where only the user can read them. */
+static bool keep_secrets(const struct coordinator *run, struct error *err)
+{
+    const struct settings *env = &run->plan->def->spec->env;
+    AUTO(strvec_free) struct strvec words = {0};
+    for (size_t i = 0; i < env->count; i++)
+        strvec_take(&words, str_printf("%s=%s", env->items[i].name, env->items[i].text));
+    return keep_words(run, "command", run->setup->private_command_line, err) &&
+           keep_words(run, "env", words.count ? &words : NULL, err);
+}
+
+/* `planned_changes` shows whether another run did some of the work between planning and claiming,
+ * in which case the plan is made again. */
+static bool begin(struct coordinator *run, uint64_t planned_changes, struct error *err)
+{
+    const struct observer *observer = &run->setup->observer;
+    struct stage *stage = run->setup->stage;
+    struct journal *journal = session_journal(run->session);
+    if (!keep_secrets(run, err) || !outputs_recover(stage->plan.ledger, stage->spec.shard, err) ||
+        (stage->plan.ledger->changes != planned_changes && !autosize_make_plan(&stage->plan, err)))
+        return false;
+    job_def_save_caches(&stage->def);
+    if (!plan_record(&stage->plan, journal, err))
+        return false;
+    run->autosize = autosize_open(run->plan);
+    run->queue =
+        queue_open(run->plan, run->autosize, run->session, observer->settled, observer->context);
+    run->completion = completion_open(run->plan, run->autosize, run->queue, run->session);
+    return !observer->begun || observer->begun(observer->context, err);
+}
+
+static struct progress progress_of(const struct coordinator *run)
+{
+    struct progress progress = run->queue ? *queue_progress(run->queue) : (struct progress){0};
+    progress.elapsed_s = clock_now_s() - run->started_s;
+    return progress;
+}
+
+bool coordinator_run(const struct run_setup *setup, backend_run *backend, struct progress *progress,
+                     struct error *err)
+{
+    AUTO(error_clear) struct error fault = {0};
+    struct coordinator run = {setup, &setup->stage->plan, setup->session,
+                              .started_s = clock_now_s()};
+    uint64_t planned_changes = run.plan->ledger->changes;
+    signals_survive_failed_writes();
+    struct journal *journal = claim_journal(setup, err);
+    if (!journal)
+        return false;
+    session_begin(run.session, journal);
+    if (!begin(&run, planned_changes, &fault))
+        session_fail(run.session, &fault);
+    for (int signal; (signal = signals_take(0));)
+        session_signal(run.session, signal);
+    if (!session_is_stopping(run.session))
+        backend(&run);
+    *progress = progress_of(&run);
+    completion_close(run.completion);
+    queue_close(run.queue);
+    autosize_close(run.autosize);
+    session_end(run.session);
+    return true;
+}
+
+void coordinator_report(const struct coordinator *run, int64_t mem_in_use_bytes,
+                        const char *waiting_for)
+{
+    const struct observer *observer = &run->setup->observer;
+    struct progress progress = progress_of(run);
+    progress.mem_in_use_bytes = mem_in_use_bytes;
+    progress.waiting_for = waiting_for;
+    if (observer->progress)
+        observer->progress(observer->context, &progress);
+}

@@ -1,0 +1,75 @@
+#include "coordinator/next_attempt.h"
+
+#include "plan/upstream.h"
+#include "policy/ladder.h"
+
+static bool did_the_same(const struct attempt *a, const struct attempt *b)
+{
+    return a->origin->command_hash == b->origin->command_hash && a->stamp.hash == b->stamp.hash &&
+           pairs_equal(&ladder_notes(a)->shrunk, &ladder_notes(b)->shrunk);
+}
+
+/* Every attempt since the command or the input last changed may have left a usable checkpoint. */
+static struct checkpoint_ref find_checkpoints(const struct recovery *recovery,
+                                              const struct history *history,
+                                              const struct pairs *shrunk)
+{
+    const struct attempt *source = retry_checkpoint_source(recovery, history, shrunk);
+    if (!source)
+        return (struct checkpoint_ref){0};
+    while (ladder_counted(history, source->previous) && did_the_same(source->previous, source))
+        source = source->previous;
+    return (struct checkpoint_ref){source->n, source->stamp.hash};
+}
+
+static void follow_decision(struct attempt_spec *attempt, const struct decision *decision,
+                            const struct attempt *last)
+{
+    attempt->fresh_worker = decision->fresh_worker;
+    attempt->whole_card = decision->whole_card;
+    attempt->vram_is_guess =
+        last->status == STATUS_OUT_OF_VRAM && ladder_notes(last)->device_shared;
+    attempt->why = str_dup(decision->reason);
+    for (size_t i = 0; i < decision->shrunk.count; i++)
+        pairs_set(&attempt->shrunk, decision->shrunk.items[i].name,
+                  decision->shrunk.items[i].value);
+}
+
+/* A probe that failed is left out: it is an error only if a formula needs it. */
+static void add_probes(struct attempt_spec *attempt, const struct job_def *def)
+{
+    for (size_t i = 0; i < def->spec->probes.count; i++) {
+        AUTO(error_clear) struct error ignored = {0};
+        const char *name = def->spec->probes.items[i].name, *text;
+        if (def->facts.probe(def->facts.context, attempt->task, name, &text, &ignored))
+            pairs_set(&attempt->probes, name, text);
+    }
+}
+
+void next_attempt_make(struct attempt_spec *attempt, const struct plan *plan,
+                       const struct recovery *recovery, uint32_t task,
+                       const struct request *request)
+{
+    const struct task *item = &plan->def->tasks.items[task];
+    const struct history *history = ledger_find(plan->ledger, item->id);
+    *attempt =
+        (struct attempt_spec){.task = item, .n = history_next_n(history), .request = *request};
+    add_probes(attempt, plan->def);
+    upstream_add_names(plan->upstream, item->id, &attempt->upstream);
+    if (!history || !history->last || history->last->n <= history->redo_after)
+        return;
+    if (history->last->status == STATUS_INTERRUPTED)
+        attempt->cut_off_s = MAX(history->last->usage.elapsed_s, 0);
+    if (history->decision)
+        follow_decision(attempt, history->decision, history->last);
+    if (plan->def->spec->checkpoint.count)
+        attempt->checkpoint = find_checkpoints(recovery, history, &attempt->shrunk);
+}
+
+void next_attempt_free(struct attempt_spec *attempt)
+{
+    free(attempt->why);
+    pairs_free(&attempt->shrunk);
+    pairs_free(&attempt->probes);
+    pairs_free(&attempt->upstream);
+}

@@ -1,0 +1,62 @@
+#include "coordinator/order.h"
+
+#include "policy/halt.h"
+
+static const struct task *task_at(const struct plan *plan, uint32_t position)
+{
+    return &plan->def->tasks.items[plan->work.items[position].task];
+}
+
+static void put_canaries_first(const struct plan *plan, struct start_order *order)
+{
+    size_t count = order->count, wanted = MIN((size_t)plan->def->spec->canary, count);
+    if (!wanted || wanted == count)
+        return;
+    AUTO(ptr_free) int64_t *sizes = xcalloc(count, sizeof *sizes);
+    for (size_t i = 0; i < count; i++) {
+        int64_t size_bytes = task_at(plan, order->items[i])->size_bytes;
+        sizes[i] =
+            size_bytes >= 0 ? size_bytes : plan->work.items[order->items[i]].request.mem_bytes;
+    }
+    AUTO(ptr_free) size_t *picked = xcalloc(wanted, sizeof *picked);
+    AUTO(ptr_free) uint32_t *before = order->items;
+    order->items = xcalloc(count, sizeof *order->items);
+    order->canaries = halt_pick_canaries(sizes, count, wanted, picked);
+    size_t at = 0;
+    for (; at < order->canaries; at++) {
+        order->items[at] = before[picked[at]];
+        before[picked[at]] = UINT32_MAX;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (before[i] != UINT32_MAX)
+            order->items[at++] = before[i];
+}
+
+/* A task that is too large for the disk would otherwise fill it ahead of the rest in every run. */
+static void put_disk_fillers_last(const struct plan *plan, struct start_order *order)
+{
+    AUTO(ptr_free) uint32_t *fillers = NULL;
+    size_t kept = 0, count = 0;
+    for (size_t i = 0; plan->ledger->count && i < order->count; i++) {
+        uint32_t position = order->items[i];
+        const struct history *history = ledger_find(plan->ledger, task_at(plan, position)->id);
+        if (history && history->status == STATUS_OUT_OF_STORAGE)
+            *ARRAY_PUSH(fillers, count) = position;
+        else
+            order->items[kept++] = position;
+    }
+    for (size_t i = 0; i < count; i++)
+        order->items[kept + i] = fillers[i];
+}
+
+struct start_order order_make(const struct plan *plan, struct autosize *autosize)
+{
+    struct start_order order = {.items = xcalloc(plan->work.count, sizeof *order.items)};
+    for (uint32_t i = 0; i < plan->work.count; i++)
+        if (plan->work.items[i].feasible || plan->def->spec->infeasible == INFEASIBLE_RUN)
+            order.items[order.count++] = i;
+    autosize_order(autosize, order.items, order.count);
+    put_disk_fillers_last(plan, &order);
+    put_canaries_first(plan, &order);
+    return order;
+}

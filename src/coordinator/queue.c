@@ -1,0 +1,310 @@
+#include "coordinator/queue.h"
+
+#include <sys/queue.h>
+
+#include "coordinator/account.h"
+#include "coordinator/next_attempt.h"
+#include "coordinator/order.h"
+#include "policy/stretch.h"
+
+struct queue_item {
+    struct attempt_spec attempt; /* first, so that the item is found from it */
+    struct hold hold;
+    TAILQ_ENTRY(queue_item) link;
+};
+
+TAILQ_HEAD(queue_items, queue_item);
+
+struct queue {
+    const struct plan *plan;
+    const struct job_def *def;
+    struct autosize *autosize;
+    struct session *session;
+    settled_sink *settled;
+    void *context;
+    struct account *account;
+    struct recovery recovery;
+
+    struct start_order order;
+    size_t next; /* in `order` */
+    size_t unsettled_canaries;
+    struct queue_items again; /* retries, and what was given back; these go first */
+    struct queue_items outstanding;
+    size_t again_count, outstanding_count;
+
+    uint32_t *ranks;   /* for each task */
+    uint8_t *statuses; /* for each task, as counted in `progress` */
+    struct progress progress;
+};
+
+static const struct history *history_of(const struct queue *queue, uint32_t task)
+{
+    return ledger_find(queue->plan->ledger, queue->def->tasks.items[task].id);
+}
+
+static void count_as(struct queue *queue, uint32_t task, enum status status)
+{
+    queue->progress.counts[queue->statuses[task]]--;
+    queue->progress.counts[status]++;
+    queue->statuses[task] = status;
+}
+
+static void count_at_start(struct queue *queue)
+{
+    const struct plan *plan = queue->plan;
+    for (uint32_t i = 0; i < queue->def->tasks.count; i++) {
+        queue->ranks[i] = UINT32_MAX;
+        if (plan->choices[i] == CHOICE_NOT_OURS)
+            continue;
+        queue->progress.total++;
+        queue->progress.counts[STATUS_PENDING]++;
+        if (plan->choices[i] == CHOICE_KEEP_OK)
+            count_as(queue, i, STATUS_OK);
+        else if (plan->choices[i] < CHOICE_RUN && history_of(queue, i))
+            count_as(queue, i, history_of(queue, i)->status);
+    }
+    for (size_t i = 0; queue->order.count < plan->work.count && i < plan->work.count; i++)
+        if (!plan->work.items[i].feasible)
+            count_as(queue, plan->work.items[i].task, STATUS_INFEASIBLE);
+}
+
+struct queue *queue_open(const struct plan *plan, struct autosize *autosize,
+                         struct session *session, settled_sink *settled, void *context)
+{
+    const struct job_def *def = plan->def;
+    struct queue *queue = xmalloc(sizeof *queue);
+    *queue = (struct queue){.plan = plan,
+                            .def = def,
+                            .autosize = autosize,
+                            .session = session,
+                            .settled = settled,
+                            .context = context,
+                            .account = account_open(plan),
+                            .recovery = job_def_recovery(def),
+                            .order = order_make(plan, autosize),
+                            .ranks = xcalloc(def->tasks.count, sizeof *queue->ranks),
+                            .statuses = xcalloc(def->tasks.count, sizeof *queue->statuses),
+                            .progress = {.campaign = def->spec->name, .mem_in_use_bytes = -1}};
+    queue->recovery.budget = account_budget(queue->account);
+    queue->recovery.first_runner = plan->first_runner ?: session_run_number(session);
+    queue->unsettled_canaries = queue->order.canaries;
+    TAILQ_INIT(&queue->again);
+    TAILQ_INIT(&queue->outstanding);
+    count_at_start(queue);
+    return queue;
+}
+
+static void item_free(struct queue_item *item)
+{
+    next_attempt_free(&item->attempt);
+    free(item);
+}
+
+void queue_close(struct queue *queue)
+{
+    if (!queue)
+        return;
+    TAILQ_CONCAT(&queue->again, &queue->outstanding, link);
+    for (struct queue_item *item = TAILQ_FIRST(&queue->again), *next; item; item = next) {
+        next = TAILQ_NEXT(item, link);
+        item_free(item);
+    }
+    account_close(queue->account);
+    free(queue->order.items);
+    free(queue->ranks);
+    free(queue->statuses);
+    free(queue);
+}
+
+static struct queue_item *item_new(const struct queue *queue, uint32_t task,
+                                   const struct request *request)
+{
+    struct queue_item *item = xcalloc(1, sizeof *item);
+    next_attempt_make(&item->attempt, queue->plan, &queue->recovery, task, request);
+    return item;
+}
+
+static void put_first(struct queue *queue, struct queue_item *item)
+{
+    TAILQ_INSERT_HEAD(&queue->again, item, link);
+    queue->again_count++;
+}
+
+/* The next attempt in order, or NULL while canaries or the first learned sizes are waited for. */
+static struct queue_item *pop(struct queue *queue)
+{
+    struct queue_item *item = TAILQ_FIRST(&queue->again);
+    if (item) {
+        TAILQ_REMOVE(&queue->again, item, link);
+        queue->again_count--;
+        return item;
+    }
+    if ((queue->unsettled_canaries && queue->next >= queue->order.canaries) ||
+        !autosize_allows(queue->autosize, queue->outstanding_count))
+        return NULL;
+    uint32_t *rest = queue->order.items + queue->next;
+    if (!queue->unsettled_canaries)
+        autosize_order(queue->autosize, rest, queue->order.count - queue->next);
+    const struct planned *planned = &queue->plan->work.items[*rest];
+    queue->ranks[planned->task] = (uint32_t)queue->next++;
+    item = item_new(queue, planned->task, &planned->request);
+    if (!planned->resumed)
+        autosize_first_request(queue->autosize, planned->task, &item->attempt);
+    return item;
+}
+
+static struct attempt_spec *hand_out(struct queue *queue, struct queue_item *item)
+{
+    struct attempt_spec *attempt = &item->attempt;
+    attempt->strict_time = !item->hold.has_grace;
+    if (queue->def->spec->on == ON_LOCAL) /* a job has only what its task asked for */
+        attempt->ceiling = stretch_ceilings(&queue->recovery, &attempt->request);
+    TAILQ_INSERT_TAIL(&queue->outstanding, item, link);
+    queue->outstanding_count++;
+    return attempt;
+}
+
+static void leave_for_budget(struct queue *queue, struct queue_item *item)
+{
+    AUTO(retry_decision_free) struct decision decision = {0};
+    retry_over_budget(&queue->recovery, &item->attempt.request, &decision);
+    session_record(queue->session, &(struct event){.kind = EVENT_DECISION,
+                                                   .id = item->attempt.task->id,
+                                                   .decided.decision = decision});
+    queue_settle(queue, queue_task_of(queue, &item->attempt), false);
+    item_free(item);
+}
+
+enum supply queue_take(struct queue *queue, struct attempt_spec **attempt)
+{
+    while (queue_left(queue) && !session_is_stopping(queue->session)) {
+        struct queue_item *item = pop(queue);
+        if (!item)
+            return SUPPLY_LATER;
+        switch (account_hold(queue->account, &item->attempt, &item->hold)) {
+        case BUDGET_YES:
+            *attempt = hand_out(queue, item);
+            return SUPPLY_READY;
+        case BUDGET_LATER:
+            put_first(queue, item);
+            return SUPPLY_LATER;
+        case BUDGET_NO:
+            leave_for_budget(queue, item);
+            break;
+        }
+    }
+    return SUPPLY_NONE;
+}
+
+struct attempt_spec *queue_adopt(struct queue *queue, uint32_t task, uint32_t n,
+                                 const struct request *request)
+{
+    struct queue_item *item = item_new(queue, task, request); /* its job may not get to it */
+    item->attempt.n = n;
+    account_hold_anyway(queue->account, &item->attempt, &item->hold);
+    return hand_out(queue, item);
+}
+
+size_t queue_left(const struct queue *queue)
+{
+    return queue->again_count + queue->order.count - queue->next;
+}
+
+void queue_mark(struct queue *queue, const struct attempt_spec *attempt, enum status status)
+{
+    count_as(queue, queue_task_of(queue, attempt), status);
+}
+
+bool queue_may_grow(struct queue *queue, struct attempt_spec *attempt, const struct request *limits)
+{
+    return account_resize(queue->account, attempt, limits, &((struct queue_item *)attempt)->hold);
+}
+
+static struct queue_item *take_back(struct queue *queue, struct attempt_spec *attempt)
+{
+    struct queue_item *item = (struct queue_item *)attempt;
+    TAILQ_REMOVE(&queue->outstanding, item, link);
+    queue->outstanding_count--;
+    account_release(queue->account, &item->hold);
+    return item;
+}
+
+void queue_give_back(struct queue *queue, struct attempt_spec *attempt)
+{
+    uint32_t task = queue_task_of(queue, attempt);
+    count_as(queue, task, STATUS_PENDING);
+    attempt->n = MAX(attempt->n, history_next_n(history_of(queue, task)));
+    put_first(queue, take_back(queue, attempt));
+}
+
+void queue_drop(struct queue *queue, struct attempt_spec *attempt)
+{
+    uint32_t task = queue_task_of(queue, attempt);
+    item_free(take_back(queue, attempt));
+    queue_settle(queue, task, false);
+}
+
+void queue_finish(struct queue *queue, struct attempt_spec *attempt)
+{
+    account_charge(queue->account, history_of(queue, queue_task_of(queue, attempt))->last);
+    item_free(take_back(queue, attempt));
+}
+
+void queue_retry(struct queue *queue, uint32_t task, const struct request *request)
+{
+    struct queue_item *item = item_new(queue, task, request);
+    count_as(queue, task, STATUS_PENDING);
+    TAILQ_INSERT_TAIL(&queue->again, item, link);
+    queue->again_count++;
+}
+
+static void judge_canary(struct queue *queue, uint32_t task, enum status status)
+{
+    if (!queue->unsettled_canaries || queue->ranks[task] >= queue->order.canaries)
+        return;
+    queue->unsettled_canaries--;
+    if (status == STATUS_OK || session_is_stopping(queue->session))
+        return;
+    AUTO(str_free)
+    char *why = str_printf("stopped, since the canary '%s' did not pass (%s)",
+                           queue->def->tasks.items[task].id, status_name(status));
+    session_stop(queue->session, STOPPED_HALTED, why);
+}
+
+void queue_settle(struct queue *queue, uint32_t task, bool ran)
+{
+    AUTO(error_clear) struct error err = {0};
+    const struct history *history = history_of(queue, task);
+    enum status status = history ? history->status : STATUS_PENDING;
+    queue->progress.ended += ran && (status == STATUS_OK || status_is_failure(status));
+    count_as(queue, task, status);
+    judge_canary(queue, task, status);
+    autosize_settled(queue->autosize, task);
+    if (queue->settled && !queue->settled(queue->context, task, &err))
+        session_fail(queue->session, &err);
+}
+
+uint32_t queue_task_of(const struct queue *queue, const struct attempt_spec *attempt)
+{
+    return (uint32_t)(attempt->task - queue->def->tasks.items);
+}
+
+size_t queue_rank(const struct queue *queue, uint32_t task)
+{
+    return queue->ranks[task];
+}
+
+enum status queue_status(const struct queue *queue, uint32_t task)
+{
+    return queue->statuses[task];
+}
+
+const struct progress *queue_progress(const struct queue *queue)
+{
+    return &queue->progress;
+}
+
+const struct recovery *queue_recovery(const struct queue *queue)
+{
+    return &queue->recovery;
+}

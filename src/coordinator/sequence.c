@@ -1,0 +1,179 @@
+#include "coordinator/sequence.h"
+
+#include "base/emit.h"
+#include "plan/sites.h"
+#include "plan/upstream.h"
+#include "settings/rules_file.h"
+#include "settings/spec_json.h"
+
+struct sequence {
+    const struct presenter *presenter;
+    struct stage *stages;
+    size_t count;
+    bool resumed;           /* in the last round of an earlier campaign */
+    struct strvec detached; /* the names of those that were handed to the scheduler */
+    struct strvec left;     /* and of those that wait for one that was */
+};
+
+static void sequence_free(struct sequence *sequence)
+{
+    for (size_t i = 0; i < sequence->count; i++)
+        stage_close(&sequence->stages[i]);
+    free(sequence->stages);
+    strvec_free(&sequence->detached);
+    strvec_free(&sequence->left);
+}
+
+/* Takes `text`. */
+static void tell(const struct sequence *sequence, char *text)
+{
+    sequence->presenter->notice(sequence->presenter->context, text);
+    free(text);
+}
+
+/* Waits for the campaigns that it comes after, then plans and checks it. */
+static bool make_ready(const struct sequence *sequence, struct stage *stage, struct error *err)
+{
+    const struct spec *spec = &stage->spec;
+    const char *live = NULL;
+    if (!upstream_find_live(spec, &live, err))
+        return false;
+    if (live)
+        tell(sequence,
+             str_printf("%s: waiting for '%s' to end%s", spec->name, live,
+                        spec->detach
+                            ? ", and only then detaching; campaigns of one file detach together"
+                            : ""));
+    for (size_t i = 0; live && i < spec->after.count; i++)
+        if (!upstream_await(spec, spec->after.items[i], err))
+            return false;
+    return stage_plan(stage, err) && stage_check(stage, true, err);
+}
+
+/* One that may follow an earlier campaign of this call is planned again when its turn comes. */
+static bool is_planned_later(const struct sequence *sequence, size_t index)
+{
+    return sequence->resumed || (index > 0 && sequence->stages[index].spec.after.count);
+}
+
+static const char *first_of(const struct strvec *wanted, const struct strvec *names)
+{
+    for (size_t i = 0; i < wanted->count; i++)
+        if (strvec_has(names, wanted->items[i]))
+            return wanted->items[i];
+    return NULL;
+}
+
+/* The specs of the stages that depend on the first, directly or not, as a JSON list. */
+static char *later_stages_of(const struct stage *stages, size_t count)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    struct strbuf json = {0};
+    strvec_push(&names, stages[0].spec.name);
+    emit_list(&json, NULL);
+    for (size_t i = 1; i < count; i++) {
+        if (!first_of(&stages[i].spec.after, &names))
+            continue;
+        strvec_push(&names, stages[i].spec.name);
+        spec_json_write(&json, NULL, &stages[i].spec, SPEC_WHOLE);
+    }
+    emit_list_end(&json);
+    return strbuf_take(&json);
+}
+
+/* Whether another campaign's last round will run this one. Each round ends its own journal before
+ * it looks, so the last of several cannot miss that it is the last. */
+static bool is_left_to_another(struct sequence *sequence, const struct spec *spec)
+{
+    AUTO(error_clear) struct error never_ran = {0};
+    const char *before = first_of(&spec->after, &sequence->left);
+    if (!before && (sequence->resumed || first_of(&spec->after, &sequence->detached)) &&
+        !upstream_find_live(spec, &before, &never_ran))
+        before = sequence->resumed ? spec->after.items[0] : NULL;
+    if (!before)
+        return false;
+    strvec_push(&sequence->left, spec->name);
+    tell(sequence, str_printf("%s: starts by itself when '%s' has ended", spec->name, before));
+    return true;
+}
+
+static int refusal_of(const struct stage *stage)
+{
+    return stage->plan.signal ? EXIT_SIGNAL_BASE + stage->plan.signal : EXIT_REFUSED;
+}
+
+static struct stage_result run_stage(struct sequence *sequence, size_t index, struct error *err)
+{
+    struct stage *stage = &sequence->stages[index];
+    if (is_planned_later(sequence, index) && !make_ready(sequence, stage, err))
+        return (struct stage_result){.status = refusal_of(stage)};
+    AUTO(str_free)
+    char *later = stage->spec.detach ? later_stages_of(stage, sequence->count - index) : NULL;
+    return sequence->presenter->run(sequence->presenter->context, stage, later, err);
+}
+
+static int run_stages(struct sequence *sequence, struct error *err)
+{
+    int worst = EXIT_ALL_OK;
+    struct stage_result result = {.go_on = true};
+    for (size_t i = 0; i < sequence->count && result.go_on; i++) {
+        struct stage *stage = &sequence->stages[i];
+        if (is_left_to_another(sequence, &stage->spec))
+            continue;
+        result = run_stage(sequence, i, err);
+        if (result.detached)
+            strvec_push(&sequence->detached, stage->spec.name);
+        if (result.status == EXIT_REFUSED && i > 0)
+            result.status = EXIT_SOME_FAILED; /* that status promises that nothing was started */
+        worst = MAX(worst, result.status);
+        stage_fresh_plan(stage); /* frees its memory for the next */
+    }
+    return worst;
+}
+
+static bool check_stage(struct sequence *sequence, size_t index, struct error *err)
+{
+    struct stage *stage = &sequence->stages[index];
+    bool planned = false;
+    if (!is_planned_later(sequence, index))
+        return make_ready(sequence, stage, err);
+    return stage_foresee(stage, &planned, err) && (!planned || stage_check(stage, true, err));
+}
+
+int sequence_run(const struct campaigns *campaigns, const struct presenter *presenter,
+                 struct error *err)
+{
+    size_t count = campaigns_count(campaigns);
+    AUTO(sequence_free)
+    struct sequence sequence = {presenter, xcalloc(count, sizeof(struct stage)), .count = count};
+    for (size_t i = 0; i < count; i++)
+        if (!stage_open(&sequence.stages[i], campaigns, i, err) || !check_stage(&sequence, i, err))
+            return refusal_of(&sequence.stages[i]);
+    return run_stages(&sequence, err);
+}
+
+/* A round's job is small and short, so a later stage detaches from it in turn. */
+static bool reopen(struct stage *stage, const struct json *spec, struct error *err)
+{
+    if (!spec_json_read(spec, &stage->spec, err))
+        return false;
+    stage->spec.detach = stage->spec.on != ON_LOCAL;
+    stage->spec.quiet = true;
+    return sites_find(&stage->spec, true, &stage->site, err) &&
+           rules_file_read(stage->spec.rules, &stage->rules, err);
+}
+
+int sequence_resume(const char *later_stages, const struct presenter *presenter, struct error *err)
+{
+    AUTO(json_free) struct json *list = NULL;
+    if (!json_parse(later_stages, strlen(later_stages), &list, err))
+        return EXIT_REFUSED;
+    size_t count = json_count(list);
+    AUTO(sequence_free)
+    struct sequence sequence = {presenter, xcalloc(count + 1, sizeof(struct stage)), count,
+                                .resumed = true};
+    for (size_t i = 0; i < count; i++)
+        if (!reopen(&sequence.stages[i], json_at(list, i), err))
+            return EXIT_REFUSED;
+    return run_stages(&sequence, err);
+}

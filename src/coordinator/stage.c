@@ -1,0 +1,73 @@
+#include "coordinator/stage.h"
+
+#include "allocation/staging.h"
+#include "learn/autosize.h"
+#include "plan/sites.h"
+#include "policy/pack.h"
+#include "settings/rules_file.h"
+#include "settings/site_file.h"
+
+bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
+                struct error *err)
+{
+    campaigns_spec(campaigns, index, false, &stage->spec);
+    const struct setting *request = stage->spec.request;
+    bool with_gpus = request[RESOURCE_GPUS].text || request[RESOURCE_VRAM].text ||
+                     campaigns_adapts_to_gpu(campaigns, index);
+    if (!sites_find(&stage->spec, with_gpus, &stage->site, err))
+        return false;
+    if (site_has_gpu(&stage->site)) {
+        spec_free(&stage->spec);
+        campaigns_spec(campaigns, index, true, &stage->spec);
+    }
+    return !stage->spec.rules || rules_file_read(stage->spec.rules, &stage->rules, err);
+}
+
+void stage_close(struct stage *stage)
+{
+    plan_close(&stage->plan);
+    job_def_free(&stage->def);
+    log_rules_free(&stage->rules);
+    site_free(&stage->site);
+    spec_free(&stage->spec);
+}
+
+struct plan *stage_fresh_plan(struct stage *stage)
+{
+    plan_close(&stage->plan);
+    job_def_free(&stage->def);
+    stage->plan.def = &stage->def;
+    stage->def = (struct job_def){&stage->spec, &stage->site, &stage->rules,
+                                  .reserve = pack_reserve(stage->spec.on)};
+    return &stage->plan;
+}
+
+bool stage_plan(struct stage *stage, struct error *err)
+{
+    struct plan *plan = stage_fresh_plan(stage);
+    return job_def_list(plan->def, err) && plan_open(plan, err) && autosize_make_plan(plan, err);
+}
+
+bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
+{
+    AUTO(error_clear) struct error not_yet = {0};
+    struct plan *plan = stage_fresh_plan(stage);
+    plan->assume_upstream = true;
+    *planned = job_def_list(plan->def, &not_yet);
+    if (!*planned && (stage->spec.table || stage->spec.vary.count))
+        return true; /* even the names that its formulas may use are not known */
+    if (!plan_open(plan, err))
+        return false;
+    *planned = *planned && autosize_make_plan(plan, &not_yet);
+    return true;
+}
+
+bool stage_check(const struct stage *stage, bool to_run, struct error *err)
+{
+    bool local = stage->spec.on == ON_LOCAL;
+    AUTO(str_free) char *site_file = site_file_find(stage->spec.site);
+    bool for_real = to_run || !site_file;
+    return plan_check(&stage->plan, local && for_real, err) &&
+           (!local || !to_run || !site_file || sites_check_gpus(&stage->plan.work, err)) &&
+           (local || !for_real || staging_check(&stage->spec, err));
+}

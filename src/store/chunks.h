@@ -1,0 +1,48 @@
+/* chunks: the work that a coordinator leaves in jobs/ for scheduler jobs. Only the binary that
+ * wrote these files reads them, and none is ever changed.
+ *
+ *     K.FIRST.chunks     a chunk of attempts for each job of one submission
+ *     K.tasks            every task of a detached run, for its later rounds
+ *     K.M.choices        what the round in job M is to do with each of them
+ */
+#pragma once
+
+#include "model/attempt_spec.h"
+#include "store/rundir.h"
+
+/* Attempts for one job. All is borrowed. */
+struct chunk {
+    uint32_t job;
+    int64_t patience_s; /* how long after its start the job may still begin one; 0: for ever */
+    struct attempt_spec *const *attempts;
+    size_t count;
+};
+
+/* The chunks of one submission, in the order of its jobs. The attempts are of tasks in the list. */
+bool chunks_write(const struct rundir *rundir, uint32_t run_number, const struct tasklist *tasks,
+                  const struct chunk *chunks, size_t count, struct error *err);
+void chunks_remove(const struct rundir *rundir, uint32_t run_number, uint32_t first);
+
+/* A chunk that was read back, and owns its attempts. */
+struct loaded_chunk {
+    int64_t patience_s;
+    struct attempt_spec *attempts;
+    size_t count;
+    struct tasklist tasks; /* its arena holds the attempts' strings too */
+};
+
+/* Fills a zeroed chunk, which the caller frees in either case. */
+bool chunks_read(const struct rundir *rundir, uint32_t run_number, uint32_t first, uint32_t job,
+                 const struct strvec *columns, struct loaded_chunk *chunk, struct error *err);
+void loaded_chunk_free(struct loaded_chunk *chunk);
+
+bool chunks_write_tasks(const struct rundir *rundir, uint32_t run_number,
+                        const struct tasklist *tasks, struct error *err);
+/* Adds them to a list that has only its columns. */
+bool chunks_read_tasks(const struct rundir *rundir, uint32_t run_number, struct tasklist *tasks,
+                       struct error *err);
+/* One byte for each task. The caller frees what is read, which is NULL on failure. */
+bool chunks_write_choices(const struct rundir *rundir, uint32_t run_number, uint32_t job,
+                          const uint8_t *choices, size_t count, struct error *err);
+uint8_t *chunks_read_choices(const struct rundir *rundir, uint32_t run_number, uint32_t job,
+                             size_t count, struct error *err);
