@@ -124,9 +124,15 @@ static size_t find_user(const struct reading *reading)
     return last_with(reading, ROLE_USER);
 }
 
+/* A node that runs out of memory often loses its daemons too, so that says least. */
 static size_t find_cause(const struct reading *reading)
 {
     size_t line = last_fatal(reading, ROLE_CAUSE);
+    if (line != NO_LINE && reading->rules[line]->means == MEANS_LOST_NODE)
+        for (size_t i = reading->lines.count; i--;)
+            if ((role_at(reading, i) == ROLE_CAUSE || role_at(reading, i) == ROLE_VAGUE) &&
+                reading->rules[i]->means != MEANS_LOST_NODE && !is_outlived(reading, i))
+                return i;
     return line != NO_LINE ? line : last_fatal(reading, ROLE_VAGUE);
 }
 
@@ -321,6 +327,8 @@ void reading_find(struct rulebook *book, const char *log, size_t length, size_t 
             finding->status = STATUS_OUT_OF_VRAM;
         if (rule->status == STATUS_OUT_OF_MEMORY || rule->status == STATUS_OUT_OF_VRAM)
             take_size(book, &reading, line, finding);
+        if (rule->role != ROLE_USER && line == find_authority(&reading))
+            finding->role = ROLE_AUTHORITY; /* a shortage that stands in for the scheduler's line */
     } else {
         line = find_last_useful(&reading);
     }

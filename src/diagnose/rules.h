@@ -38,4 +38,5 @@ extern const struct rule_family rules_quoted, rules_scheduler, rules_survived, r
     rules_device, rules_storage, rules_memory, rules_ending;
 
 /* What some rules mean is also a fact that the verdict uses. */
-extern const char MEANS_FAULTY_DEVICE[], MEANS_GRID_ENGINE_LIMIT[], MEANS_FAILED_RANK[];
+extern const char MEANS_FAULTY_DEVICE[], MEANS_GRID_ENGINE_LIMIT[], MEANS_FAILED_RANK[],
+    MEANS_LOST_NODE[];

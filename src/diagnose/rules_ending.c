@@ -29,7 +29,8 @@ static const struct rule rules[] = {
      "double free or corruption|(?:free|malloc|realloc|munmap_chunk)\\(\\): "
      "(?:invalid|corrupt|double|"
      "memory corr|unaligned|unsorted)|corrupted (?:size vs|double-linked)|stack smashing detected|"
-     "buffer overflow detected|has overflowed its stack|AddressSanitizer: |"
+     "Fatal glibc error|smallbin double linked|malloc_consolidate\\(\\): |buffer overflow "
+     "detected|has overflowed its stack|AddressSanitizer: |"
      "(?-i:Assertion [`'].*' failed\\.$)|terminate called"},
     {ROLE_SIGNAL, STATUS_CRASHED, NULL,
      "(?-i:(?:^|\\d +|: )Abort(?:ed| trap)(?:$| {2,}| \\(|: 6)|\\(Aborted\\)|\\bSIGABRT\\b)|core "

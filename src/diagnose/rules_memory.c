@@ -46,6 +46,10 @@ static const struct rule rules[] = {
      "User memory limit has been reached|CPLEX Error +1001|Gurobi\\w*(?: error)?\\W+(?:10001|Out "
      "of)|"
      "no memory available|(?-i:MEMORY_LIMIT_EXCEEDED)|Memory limit \\(\\w[\\w ]*\\) exceeded"},
+    {ROLE_CAUSE, MEMORY, NULL, ": Memory usage limit reached"},
+    /* A program that refuses a size has not run out of memory. */
+    {ROLE_COMPLAINT, STATUS_ERROR, NULL,
+     "\\b(?:bad|invalid|illegal) alloc(?:ation)? (?:request|size)"},
     /* Fortran and MPI */
     {ROLE_CAUSE, MEMORY, NULL,
      "Allocation would exceed memory limit|Error allocating \\d+ bytes|insufficient virtual memory|"

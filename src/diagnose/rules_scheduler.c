@@ -2,6 +2,7 @@
 #include "diagnose/rules.h"
 
 const char MEANS_GRID_ENGINE_LIMIT[] = "Grid Engine enforced a limit";
+const char MEANS_LOST_NODE[] = "a node or its daemon failed";
 
 static const struct rule rules[] = {
     /* Slurm */
@@ -22,7 +23,7 @@ static const struct rule rules[] = {
     {ROLE_VAGUE, STATUS_OUT_OF_MEMORY, NULL, "Exceeded (?:job|step) memory limit at some point"},
 
     /* The daemons of Slurm, PBS and MPI lose a node, which is no fault of the task. */
-    {ROLE_CAUSE, STATUS_INTERRUPTED, "a node or its daemon failed",
+    {ROLE_CAUSE, STATUS_INTERRUPTED, MEANS_LOST_NODE,
      "(?:ORTE|PRTE) has lost communication with|(?:ORTE|PRTE) daemon has unexpectedly failed|"
      "daemon \\(pid \\d+\\) died unexpectedly|lost (?:its )?connection to (?:the )?(?:remote "
      ")?daemon|"
@@ -33,6 +34,8 @@ static const struct rule rules[] = {
      "Unable to contact slurm controller|Job credential (?:expired|revoked)|"
      "Prolog (?:hung|failure|error) on node|(?:pbs_mom|MOM).*(?:restart|shut ?down|not "
      "responding)"},
+
+    {ROLE_AFTERMATH, STATUS_ERROR, NULL, "Job allocation \\d+ has been revoked"},
 
     /* PBS, Torque and Moab. The cgroups hook's line with nothing after the colon is also written
      * when page cache alone reached the limit. */
@@ -100,6 +103,10 @@ static const struct rule rules[] = {
      "Host EC2 .*terminated|spot (?:instance )?(?:interruption|preemption)|"
      "(?:instance|VM|node|pod) (?:was|has been) (?:preempted|evicted|reclaimed)|Job was evicted|"
      "job\\.exception.*(?:node failure|lost contact)"},
+    {ROLE_AUTHORITY, STATUS_TIMEOUT, NULL,
+     "^(?=.*\\bjob\\b)(?=.*\\b(?:killed|terminated|removed|held)\\b)(?!.*\\b(?:if|will|may|not "
+     "be)\\b)"
+     ".*\\b(?:due to|because of|for exceeding) (?:the |its )?wall[ -]?(?:clock|time)"},
     {ROLE_AUTHORITY, STATUS_INTERRUPTED, NULL, "node was low on resource: memory"},
     {ROLE_AUTHORITY, STATUS_CANCELLED, NULL, "job\\.exception.*type=cancel|via condor_rm"},
 };

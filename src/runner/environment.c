@@ -96,6 +96,9 @@ static char *container_value(const char *value, bool no_eval)
         if (strchr(special, *at))
             strbuf_putc(&escaped, '\\');
         strbuf_putc(&escaped, *at);
+        /* Its shell drops an escaped backslash before another escape. This expands to nothing. */
+        if (*at == '\\' && at[1] && strchr("$`\\\"", at[1]))
+            strbuf_puts(&escaped, "${PATH+}");
     }
     return strbuf_take(&escaped);
 }

@@ -16,8 +16,9 @@ def diagnose(snug, log, *args):
     return verdict
 
 
-def test_failures_from_public_reports(snug):
-    lines = shared("data/failures.jsonl").read_text().splitlines()
+@pytest.mark.parametrize("name", ["failures", "failures-unusual"])
+def test_failures_from_public_reports(snug, name):
+    lines = shared(f"data/{name}.jsonl").read_text().splitlines()
     misses = []
     for case in map(json.loads, lines):
         flags = [f"--{key}={case[key]}" for key in ("exit", "signal") if case[key] is not None]
@@ -88,3 +89,43 @@ def test_a_bad_rule_is_refused_with_its_place(snug, rule):
     snug.write("rules.yaml", f"- {rule}\n")
     refusal = snug("diagnose", "--rules", "rules.yaml", stdin=subprocess.DEVNULL, expect=2)
     assert "rules.yaml:1:" in refusal.stderr
+
+
+CANCELLED = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2030-01-01T00:00:00 ***"
+LOST_DAEMON = "PRTE has lost communication with a remote daemon."
+NO_VECTOR = "Error: cannot allocate vector of size 2.0 Gb"
+NO_HEAP = "java.lang.OutOfMemoryError: Java heap space\n\tat A.run(A.java:3)"
+UNCAUGHT = 'Exception in thread "main" '
+
+
+@pytest.mark.parametrize(
+    "log, status",
+    [
+        ('binary_alloc: Cannot allocate 5000000 bytes of memory (of type "bin").', "out_of_memory"),
+        ("Fatal error: exception Out_of_memory", "out_of_memory"),
+        ("op. sys. refuses to provide memory", "out_of_memory"),
+        ("xz: in.xz: Memory usage limit reached", "out_of_memory"),
+        ("vkCreateBuffer failed -2", "out_of_vram"),
+        ("clEnqueueNDRangeKernel returned -4", "out_of_vram"),
+        ("clEnqueueNDRangeKernel returned -48", "error"),
+        ("after throwing an instance of 'gpu::fault'\nout of memory", "out_of_vram"),
+        ("terminate called after throwing an instance of 'std::bad_array_new_length'", "error"),
+        ("fatal: bad allocation size 70000", "error"),
+        ("cannot join cgroup: No space left on device", "error"),
+        ("Fatal glibc error: malloc.c:1 (sysmalloc): assertion failed", "crashed"),
+        ("job 7 was killed for exceeding its wall time", "timeout"),
+        ("a job will be killed for exceeding its wall time\nbad row", "error"),
+        (LOST_DAEMON, "interrupted"),
+        (f"std::bad_alloc\n{LOST_DAEMON}", "out_of_memory"),
+        ("Prolog hung on node\nsalloc: error: Job allocation 7 has been revoked", "interrupted"),
+        (f"MemoryError\n{CANCELLED}", "out_of_memory"),
+        (f"MemoryError\nprocessing part 2\n{CANCELLED}", "cancelled"),
+        (f"{NO_VECTOR}\nError: object 'fit' not found\nExecution halted", "error"),
+        (f"{NO_VECTOR}\nExecution halted\nError: 'fit.rds' not found", "out_of_memory"),
+        (f"{NO_VECTOR}\nError: the fit failed\nExecution halted", "out_of_memory"),
+        (f"{NO_HEAP}\n{UNCAUGHT}java.lang.ClassNotFoundException: B", "error"),
+        (f"{UNCAUGHT}{NO_HEAP}\n{UNCAUGHT}java.io.FileNotFoundException: a", "out_of_memory"),
+    ],
+)
+def test_families_of_messages(snug, log, status):
+    assert diagnose(snug, log + "\n", "--exit", 1)["status"] == status

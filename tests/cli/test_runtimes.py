@@ -116,6 +116,7 @@ def test_go_is_told_how_far_it_may_grow(snug):
 
 
 HOSTILE = ["cost$5", "a$(touch MARK)", "b`touch MARK`", 'c\\"; touch MARK; "', "d\\", "e'f \\$x"]
+HOSTILE += ["g\\\\\\h", "i\\`touch MARK`", 'j"$(touch MARK)"']
 
 
 def test_values_for_apptainer_survive_its_evaluation(snug):
@@ -139,7 +140,7 @@ def test_values_stay_data_in_apptainer(snug, flag):
         (snug.dir / "image" / name).mkdir()
     for name in ("bin", "lib", "lib64"):
         (snug.dir / "image" / name).symlink_to(f"usr/{name}")
-    container = f"apptainer -s exec {flag} -B /usr image"
+    container = f"{shutil.which('apptainer')} -s exec {flag} -B /usr image"
     if snug.shell(f"{container} true", expect=None).returncode:
         pytest.skip("Apptainer cannot start a container here")
     script = f'[ "$({container} printenv SNUG_ID NOTE)" = "$(printf "%s\\n" {{}} {{}})" ]'
