@@ -79,7 +79,7 @@ static bool is_grid_of_tabs(const struct csv *csv)
             continue;
         }
         if (at > line && csv->text[line] != '#') {
-            if (wanted && tabs != wanted)
+            if (wanted ? tabs != wanted : !tabs && csv->text[line] == '"')
                 return false;
             wanted = tabs;
         }

@@ -75,9 +75,7 @@ struct csv *delimited_next(struct delimited *table, struct error *err)
 {
     struct csv *csv = &table->csv;
     while (csv_next(csv, err)) {
-        /* A program's row of empty cells is a result too. */
-        if (csv_is_blank(csv) && !(table->is_output && csv->count > 1 && table->next_line &&
-                                   csv->count == table->layout.names.count))
+        if (csv_is_blank(csv))
             continue;
         bool after_gap = csv->line > table->next_line;
         table->next_line = csv->lines_read + 2;

@@ -39,16 +39,19 @@ static bool is_rule(const struct record *record)
     return record->count > 1;
 }
 
-/* Nothing but "-", "(mg)" and "[s]", or a row that says "units" in front. */
-static bool has_units(const struct record *record)
+/* Whether row `at` has nothing but "-", "(mg)" and "[s]", or says "units" in front, with values
+ * beneath it. In a program's output, a dash in every cell means that values are missing. */
+static bool has_units(const struct preview *preview, size_t at, bool is_output)
 {
+    const struct record *r = &preview->rows[at];
     size_t bracketed = 0, dashes = 0;
-    for (size_t i = 0; i < record->count; i++) {
-        bracketed += record->cells[i][0] == '(' || record->cells[i][0] == '[';
-        dashes += str_equal(record->cells[i], "-");
+    for (size_t i = 0; i < r->count; i++) {
+        bracketed += r->cells[i][0] == '(' || r->cells[i][0] == '[';
+        dashes += str_equal(r->cells[i], "-");
     }
-    return is_label(record->cells[0], "unit") ||
-           (bracketed && bracketed + dashes == record->filled);
+    if (r->values || at + 1 == preview->count || !r[1].values || (is_output && dashes == r->count))
+        return false;
+    return is_label(r->cells[0], "unit") || bracketed + dashes == r->filled;
 }
 
 /* Text above columns of values, in a row with no first cell or in two ways at once. */
@@ -81,9 +84,9 @@ static struct header_choice pass_subheaders(const struct preview *preview,
         bool has_types = header_has_types(r) && !is_last && !header_has_types(r + 1);
         if (has_types && !headed)
             return refused(choice, HEADER_NO_ROW, r, "types");
-        if (headed && has_units(r) && !is_output)
+        if (!is_output && has_units(preview, choice.first, is_output))
             return refused(choice, HEADER_NO_ROW, r, "units");
-        if (has_types || is_rule(r) || (headed && has_units(r)))
+        if (has_types || is_rule(r) || has_units(preview, choice.first, is_output))
             choice.rows_after = r->line;
         else if (headed && !is_output && has_descriptions(preview, choice.first, headed))
             return refused(choice, HEADER_NO_ROW, r, "units or descriptions");
@@ -145,7 +148,8 @@ static enum comment_role judge_comment(const struct record *comment, const struc
         return ONLY_COMMENT;
     if (comment->count == 1)
         return judge_above_one_column(comment, preview, at);
-    if (next->numbers == next->filled)
+    if (next->numbers == next->filled || is_rule(next) || has_units(preview, at, is_output) ||
+        header_has_types(next))
         return IS_HEADER;
     if (comment->is_spaced != next->is_spaced)
         return ONLY_COMMENT;
@@ -196,6 +200,18 @@ static struct header_choice find_without_rows(const struct preview *preview)
     return (struct header_choice){0};
 }
 
+/* Whether row `at` could be a title, above a header behind '#'. */
+static bool has_marked_rival(const struct preview *preview, size_t at, bool is_output)
+{
+    const struct record *r = &preview->rows[at];
+    const struct record *rival =
+        at + 1 < preview->count ? find_in_comments(preview, at + 1, is_output).names : NULL;
+    if (!rival || rival->mark != MARK_WORD || rival->has_phrase || r->has_id)
+        return false;
+    return rival->filled > r->filled + 1 ||
+           (rival->names > r->names && (r->has_phrase || r->values));
+}
+
 struct header_choice header_find(const struct preview *preview, bool is_output)
 {
     if (!preview->count)
@@ -216,6 +232,9 @@ struct header_choice header_find(const struct preview *preview, bool is_output)
     struct header_choice passed = pass_subheaders(preview, choice, is_output);
     if (titles.doubt && passed.first == choice.first)
         return refused(choice, HEADER_OR_TITLE, names, titles.doubt);
+    if (has_marked_rival(preview, titles.count, is_output))
+        return refused(choice, HEADER_OR_TITLE, names,
+                       "a line beneath it, behind '#', could name the columns too");
     const char *data = columns_find_data(names, preview, passed.first);
     return data ? refused(choice, HEADER_MISSING, names, data) : passed;
 }

@@ -250,6 +250,7 @@ static void take_names(const struct search *search, const struct record *header,
         return;
     }
     layout->header_line = header->line;
+    layout->is_spaced = header->is_spaced;
     /* In a user's table, the mark of #CHROM is part of the name, as it is of the rows' JSON. */
     const char *first = header->cells[0];
     bool keeps_mark = !search->options->promised && first[strspn(first, "#")] != ' ';

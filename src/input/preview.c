@@ -128,10 +128,12 @@ void preview_take(struct preview *preview, struct csv start)
         if (mark == MARK_COMMENT || (is_comment && bytes[1] > PREVIEW_BYTES / 4))
             continue;
         bytes[is_comment] += csv.at - csv.start + 1;
-        struct record *r = is_comment ? ARRAY_PUSH(preview->comments, preview->comment_count)
-                                      : ARRAY_PUSH(preview->rows, preview->count);
-        *r = (is_comment ? record_of_comment : record_of)(&csv, &preview->arena);
-        r->after_gap = after_gap;
+        struct record r = (is_comment ? record_of_comment : record_of)(&csv, &preview->arena);
+        r.after_gap = after_gap;
+        if (is_comment)
+            *ARRAY_PUSH(preview->comments, preview->comment_count) = r;
+        else if (r.filled)
+            *ARRAY_PUSH(preview->rows, preview->count) = r;
     }
 }
 

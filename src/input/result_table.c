@@ -37,11 +37,16 @@ static void name_columns(const struct strvec *header, struct strvec *names)
     }
 }
 
-static void emit_record(struct strbuf *out, const struct strvec *names, const struct csv *csv)
+static void emit_record(struct strbuf *out, const struct result_table *table, const struct csv *csv)
 {
+    const struct layout *layout = delimited_layout(table->reader);
+    const struct strvec *names = &table->names;
+    size_t count = csv->count;
+    while (count && !layout->names.items[count - 1][0] && !csv->cells[count - 1][0])
+        count--; /* a delimiter at the end of each line makes no column */
     emit_object(out, NULL);
-    for (size_t i = 0; i < csv->count; i++) {
-        const char *cell = csv->cells[i];
+    for (size_t i = 0; i < count; i++) {
+        const char *cell = csv->cells[i] + (i && layout->is_spaced && csv->cells[i][0] == ' ');
         size_t length = strlen(cell), start = space_end(cell, 0, length), end = length;
         while (end > start && cell[end - 1] == ' ')
             end--;
@@ -111,7 +116,7 @@ bool result_table_next(struct result_table *table, size_t piece_bytes, struct st
     emit_list(&list, NULL);
     for (*more = false;
          !*more && (row = delimited_next(table->reader, &why)) && check_width(table, row, &why);) {
-        emit_record(&list, &table->names, row);
+        emit_record(&list, table, row);
         *more = ++table->rows > 1 && list.length >= piece_bytes;
     }
     emit_list_end(&list);

@@ -175,6 +175,8 @@ def test_an_ordinary_header_is_not_refused(snug, content):
         ("pid rss command\n1 20 init\n2 30 sleep 5\n", "differ in their number of words"),
         ("sample,group\nstring,factor\nA,wt\n", "line 2 looks like a row of types"),
         ("sample,dose\n,mg\nA,1\n", "line 2 looks like a row of units"),
+        ("sample,dose\n,-\nA,1\n", "line 2 looks like a row of units"),
+        (f"Project X,March\n#{HEADER}{BODY}", "line 1 is ambiguous"),
         ("tube,dose\n1,5\n#2,6\n", "line 3 is ambiguous: it may be a comment or a row"),
         ("[Header]\nDate,today\n[Reads]\n151\n", "its sections: [Header] [Reads]"),
         (VERSION_1 + VERSION_1, "several of them could hold the samples"),
