@@ -19,7 +19,8 @@ static const char file_suffixes[] =
     "wav mp4 pdf py sh ";
 static const char key_names[] =
     " id ids sampleid geneid name names samplename sample samples gene genes symbol feature otu "
-    "taxon species strain accession subject patient compound country region station site label ";
+    "taxon species strain accession subject patient compound country state city region station "
+    "site label ";
 static const char other_names[] =
     " file files filename path dir directory folder url fastq fq bam vcf fasta reads index barcode "
     "lane well plate library run batch replicate rep group condition treatment genotype tissue sex "

@@ -1,5 +1,9 @@
 #include "input/columns.h"
 
+#include <math.h>
+
+enum { LONG_AXIS = 10 }; /* so many numbers do not rise by chance */
+
 struct column {
     size_t kinds[CELL_BASES + 1]; /* how many cells are of each kind */
     size_t values;
@@ -46,24 +50,33 @@ size_t columns_headed(const struct record *record, const struct preview *preview
     size_t count = 0;
     for (size_t i = 0; i < record->count; i++) {
         struct column column = survey(record, i, preview, first);
-        count += record->kinds[i] == CELL_TEXT && is_headed(CELL_TEXT, &column);
+        count += record->kinds[i] == CELL_TEXT && column.values && !column.kinds[CELL_TEXT];
     }
     return count;
 }
 
-/* Numbers name the columns of a matrix: "gene,0,24,48", or ",0,1,2" from pandas. */
-static bool heads_matrix(const struct record *record)
+static bool rises_along(const struct record *record)
 {
-    bool rises = true;
-    double last = -1e308;
+    double last = -INFINITY;
     for (size_t i = 0; i < record->count; i++) {
         if (record->kinds[i] != CELL_NUMBER)
             continue;
-        rises &= strtod(record->cells[i], NULL) > last;
+        if (strtod(record->cells[i], NULL) <= last)
+            return false;
         last = strtod(record->cells[i], NULL);
     }
+    return true;
+}
+
+/* Numbers name the columns of a matrix: "gene,0,24,48", or ",0,1,2" from pandas. */
+static bool heads_matrix(const struct record *record, const struct record *next)
+{
+    bool rises = rises_along(record);
     if (!record->cells[0][0])
         return rises && record->numbers > 1 && record->numbers + 1 == record->count;
+    if (rises && record->numbers >= LONG_AXIS && record->kinds[0] == CELL_TEXT &&
+        !rises_along(next))
+        return true;
     return cell_is_key_name(record->cells[0]) && record->numbers > (rises ? 1 : 2);
 }
 
@@ -73,7 +86,7 @@ const char *columns_find_data(const struct record *record, const struct preview 
 {
     size_t names = 0, headed = 0, values = 0, siblings = 0;
     const char *value = NULL, *sibling = NULL;
-    bool is_matrix = first < preview->count && heads_matrix(record);
+    bool is_matrix = first < preview->count && heads_matrix(record, &preview->rows[first]);
     for (size_t i = 0; i < record->count; i++) {
         struct column column = survey(record, i, preview, first);
         enum cell_kind kind = record->kinds[i];
@@ -82,6 +95,8 @@ const char *columns_find_data(const struct record *record, const struct preview 
             names++;
         } else if (is_headed(kind, &column) || (is_matrix && kind == CELL_NUMBER)) {
             headed++;
+        } else if (kind == CELL_NUMBER && !column.values && column.kinds[CELL_TEXT] && names) {
+            continue; /* as a year above text */
         } else if (cell_kind_is_value(kind)) {
             values++;
             value = value ?: cell;

@@ -125,8 +125,8 @@ static size_t find_rival(const struct preview *preview, size_t header)
         if (has_better_names && (r->names == r->filled || (comes_next && r->names > 1)))
             return at;
         /* A title has several words or a date in it, and a header seldom comes twice. */
-        bool may_be_title =
-            (top->has_phrase || top->values) && !str_equal(top->cells[0], r->cells[0]);
+        bool may_be_title = (top->has_phrase || top->values) && top->cells[0][0] &&
+                            !str_equal(top->cells[0], r->cells[0]);
         if (comes_next && (has_better_names || may_be_title) &&
             (r->has_id || columns_headed(r, preview, at + 1)))
             return at;
