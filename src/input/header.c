@@ -103,6 +103,10 @@ static struct header_choice with_width(const struct preview *preview, struct hea
     choice.agreeing = width > 1 && choice.names;
     for (size_t i = choice.first; width > 1 && i < preview->count; i++)
         choice.agreeing += preview->rows[i].count == width;
+    /* A sentence's commas are no delimiters unless another line agrees. */
+    if (choice.agreeing == 1 && choice.names && choice.names->is_prose &&
+        choice.first < preview->count)
+        choice.agreeing = 0;
     return choice;
 }
 
@@ -208,8 +212,9 @@ static bool has_marked_rival(const struct preview *preview, size_t at, bool is_o
         at + 1 < preview->count ? find_in_comments(preview, at + 1, is_output).names : NULL;
     if (!rival || rival->mark != MARK_WORD || rival->has_phrase || r->has_id)
         return false;
-    return rival->filled > r->filled + 1 ||
-           (rival->names > r->names && (r->has_phrase || r->values));
+    bool is_better =
+        rival->names > r->names || (!r->names && columns_headed(rival, preview, at + 1));
+    return rival->filled > r->filled + 1 || (is_better && (r->has_phrase || r->values));
 }
 
 struct header_choice header_find(const struct preview *preview, bool is_output)

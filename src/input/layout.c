@@ -106,13 +106,17 @@ static bool choose_delimiter(const struct search *search, struct trial *best, st
 
 enum spacing { NOT_SPACED, SPACED, MAY_BE_SPACED, UNEVENLY_SPACED };
 
-/* Rows of several words with numbers among them, as from ps or df, are not one column of text. */
+/* Rows of several words with values among them, as from ps or df, are not one column of text.
+ * A header of one word says that they are. The second line may be a header beneath a title. */
 static enum spacing judge_uneven_words(const struct preview *words)
 {
-    for (size_t i = 1; i < words->count; i++)
-        if (words->rows[i].count < 3 || words->rows[i].numbers < (words->rows[0].count > 2 ? 1 : 2))
+    if (words->count < 2 || words->rows[0].count == 1)
+        return NOT_SPACED;
+    size_t least_values = words->rows[0].count > 2 ? 1 : 2;
+    for (size_t i = words->count > 2 ? 2 : 1; i < words->count; i++)
+        if (words->rows[i].count < 3 || words->rows[i].values < least_values)
             return NOT_SPACED;
-    return words->count > 1 && words->rows[0].count > 1 ? UNEVENLY_SPACED : NOT_SPACED;
+    return UNEVENLY_SPACED;
 }
 
 /* Spaces also stand within cells, so they separate only where every line has as many words. */
@@ -123,8 +127,10 @@ static enum spacing judge_words(const struct trial *trial, bool is_output)
     size_t count = trial->preview.count;
     if (!names || header->width < 2 || header->agreeing != 1 + count - header->first)
         return judge_uneven_words(&trial->preview);
-    if (header->titles && !(is_output || names->after_gap || names->names > 1))
-        return NOT_SPACED;
+    if (header->titles && !(is_output || names->after_gap || names->names > 1 || names->mark))
+        return columns_headed(names, &trial->preview, header->first) > 1
+                   ? MAY_BE_SPACED
+                   : judge_uneven_words(&trial->preview);
     bool is_aligned = names->is_aligned, has_values = false,
          starts_alike = count > header->first + 1;
     for (const struct record *r = rows + header->first; r < rows + count; r++) {

@@ -90,6 +90,7 @@ struct record record_of(const struct csv *csv, struct arena *arena)
     r.is_log = is_log(line, length);
     r.is_phrase = r.is_log || r.cells[0][0] == '#' || strpbrk(r.cells[0], " :");
     r.is_prose = r.is_spaced && r.count > 1 && csv->delimiter == ',';
+    r.has_phrase |= csv->delimiter == ' ' && r.count > 1 && r.mark == MARK_NONE;
     r.is_aligned = csv->delimiter == ' ' && memmem(line, length, "  ", 2);
     return r;
 }

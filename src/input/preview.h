@@ -24,7 +24,7 @@ struct record {
     enum mark mark;
     bool after_gap;  /* an empty line is above it */
     bool has_id;     /* a cell says "id", as only a header's does */
-    bool has_phrase; /* a cell has several words, a comment's mark aside */
+    bool has_phrase; /* a cell has several words; or the line has, if spaces separate */
     bool is_phrase;  /* the first cell has several words, or ends as a label or a log line does */
     bool is_log;     /* it begins or ends as a program's messages do */
     bool is_spaced;  /* a space follows each delimiter */

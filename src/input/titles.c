@@ -144,7 +144,9 @@ struct titles titles_find(const struct preview *preview, bool is_output)
     size_t header = skip_narrow_titles(preview, skip_sentences(preview, at, is_output));
     const struct record *r = &preview->rows[header];
     /* Beneath a title there is a header and a row, though a program may have found nothing. */
-    if (header && (header + 1 < preview->count ? r[1].count == 1 : !is_output || r->is_prose))
+    bool may_be_last = preview->delimiter == '\t' || (is_output && !r->is_prose) ||
+                       (preview->delimiter == ';' && r->values > 1);
+    if (header && (header + 1 < preview->count ? r[1].count == 1 : !may_be_last))
         return find_above_one_column(preview, is_output);
     if (header && !follows_titles(preview, header, is_output))
         return (struct titles){.doubt = "it has one cell, and the lines beneath it have several",
