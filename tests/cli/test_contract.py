@@ -45,6 +45,7 @@ OPTIONS = [
     ("--expect x --check true --collect json", "expect: x, check: 'true', collect: json"),
     ("--collect csv:r.csv", "collect: 'csv:r.csv'"),
     ("--collect tsv", "collect: tsv"),
+    ("--collect tsv --collect-columns a,b", "collect: tsv, collect_columns: [a, b]"),
     ("--stall 1min --time 1h --warn USR1@1min", "stall: 1min, time: 1h, warn: USR1@1min"),
     ("--checkpoint '*.c' --checkpoint-check true", "checkpoint: '*.c', checkpoint_check: 'true'"),
     ("--retry-failed --keep-results", "retry_failed: true, keep_results: true"),
