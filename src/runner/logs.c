@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -173,6 +174,23 @@ static struct candidate *add_candidate(struct logs *logs, char *path)
     return candidate;
 }
 
+/* A file that was written in this tick of the file system's clock could be written again, with the
+ * same size, and look untouched. If the command empties it, it is taken as new. */
+static void note_contents(struct candidate *file)
+{
+    struct stat st;
+    struct timespec now;
+    if (stat(file->path, &st) != 0 || !S_ISREG(st.st_mode))
+        return;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    bool is_this_tick = st.st_mtim.tv_sec == now.tv_sec &&
+                        (!st.st_mtim.tv_nsec || st.st_mtim.tv_nsec == now.tv_nsec);
+    if (!file->is_emptied)
+        file->mark = mark_of(file->path, st.st_size);
+    if (!file->is_emptied || !is_this_tick)
+        file->before = st;
+}
+
 struct logs *logs_open(const struct log_names *names, const struct template_values *values)
 {
     if (!names->count && !values->out)
@@ -190,10 +208,8 @@ struct logs *logs_open(const struct log_names *names, const struct template_valu
             continue;
         file->is_output = name->is_output;
         file->is_emptied = name->is_emptied;
-        bool is_new = logs->out && str_starts(file->path, logs->out);
-        if (!is_new && stat(file->path, &file->before) == 0 && S_ISREG(file->before.st_mode) &&
-            !file->is_emptied)
-            file->mark = mark_of(file->path, file->before.st_size);
+        if (!logs->out || !str_starts(file->path, logs->out))
+            note_contents(file);
     }
     return logs;
 }

@@ -1,5 +1,7 @@
 """Diagnosis from the files that a command writes its messages to, and after a hang."""
 
+import os
+
 import pytest
 
 from harness import MIB
@@ -61,6 +63,7 @@ def test_an_error_is_quoted_from_its_log(snug):
 )
 def test_what_a_log_held_before_is_no_evidence(snug, script):
     snug.write("a.log", "MemoryError\n")
+    os.utime(snug.dir / "a.log", (1e9, 1e9))
     snug("run", *GROWING, "--", script, ":::", "a", expect=1)
     assert statuses(snug) == ["error"]
 
@@ -91,3 +94,11 @@ def test_a_stall_names_the_error_before_it(snug):
     snug("run", *GROWING, "--stall", "1s", "--", script, ":::", "a", expect=1)
     assert statuses(snug) == ["stalled"]
     assert "KeyError: a" in snug.tasks()["a"]["detail"]
+
+
+@pytest.mark.parametrize("arrow", [">", ">>"])
+def test_a_log_that_each_attempt_writes_alike(snug, arrow):
+    snug.write("tool", TOOL, executable=True)
+    command = f"./tool {{}} 2{arrow} {{}}.txt"
+    snug("run", "--mem", "10M", "--max-mem", "1G", "--", command, ":::", "a")
+    assert statuses(snug) == ["out_of_memory", "out_of_memory", "ok"]
