@@ -47,7 +47,8 @@ static void spec_from(const char *text, struct spec *spec)
     "--check|true|--collect|csv:r.csv|--stall|1min|--checkpoint|*.ck|--checkpoint-check|true|"     \
     "--warn|SIGusr1@2min|--retry-failed|--only|x*|--after|m|--canary|2|--halt|never|--worker|"     \
     "--recycle|9|--merge-every|0|--queue|q|-A|acct|-P|proj|--select|k=v|--pack|1h|"                \
-    "--submit-arg|--quiet|--setup|env.sh|--detach|--table-columns|a,b|--collect-columns|c"
+    "--submit-arg|--quiet|--setup|env.sh|--detach|--shell|sh|--table-columns|a,b|--collect-"       \
+    "columns|c"
 
 TEST(test_every_option_is_recorded_and_reads_back)
 {
