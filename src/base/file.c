@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -166,6 +167,37 @@ FILE *file_open_nameless(const char *path)
     if (file)
         unlink(temp);
     return file;
+}
+
+bool file_refuse_foreign(const char *path, struct error *err)
+{
+    error_note(err, "the file is as it was");
+    return error_set(err, "'%s' would be replaced, but snug did not write it", path);
+}
+
+static bool revalidate(int dir, const char *name)
+{
+    struct statx ignored;
+    int flags = AT_STATX_FORCE_SYNC | AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
+    return statx(dir, name, flags, STATX_BASIC_STATS, &ignored) == 0;
+}
+
+void file_revalidate_dir(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (!dir) {
+        fd_close(&fd);
+        return;
+    }
+    revalidate(fd, "");
+    /* "No such file" is cached too, until something tries to create the name. Linking a directory
+     * to it does that, and cannot succeed. */
+    for (const struct dirent *entry; (entry = readdir(dir));)
+        if (!revalidate(fd, entry->d_name) && errno == ENOENT &&
+            linkat(fd, ".", fd, entry->d_name, 0) != 0)
+            revalidate(fd, entry->d_name);
+    closedir(dir);
 }
 
 bool draft_open(struct draft *draft, const char *path, struct error *err)

@@ -38,6 +38,12 @@ char *file_temp_name(const char *path);
  * with errno. */
 FILE *file_open_nameless(const char *path);
 
+/* Sets err to say that snug will not replace this file, which it did not write. Returns false. */
+bool file_refuse_foreign(const char *path, struct error *err);
+/* Makes a network or FUSE mount forget what it has cached about a directory and its entries, so
+ * that what other hosts wrote there is seen. */
+void file_revalidate_dir(const char *path);
+
 /* A file that replaces `path` whole or not at all. Write to `stream`, then commit. */
 struct draft {
     FILE *stream;

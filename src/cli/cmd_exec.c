@@ -9,6 +9,7 @@
 #include "cli/stage.h"
 #include "input/list.h"
 #include "report/records.h"
+#include "report/replace.h"
 #include "store/outputs.h"
 
 static bool add_only_task(struct campaign *campaign, const char *input, struct error *err)
@@ -75,6 +76,10 @@ static bool check_record(const char *path, struct error *err)
     struct stat st;
     AUTO(str_free) char *dir = path ? path_dir(path) : NULL;
     bool exists = path && stat(path, &st) == 0;
+    if (exists && !replace_check_named(path, DERIVED_RECORD, err)) {
+        error_hint(err, "move it away, or name another file with --record");
+        return false;
+    }
     if (exists && S_ISDIR(st.st_mode))
         errno = EISDIR;
     else if (!path || access(exists ? path : dir, W_OK) == 0)

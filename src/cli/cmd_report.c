@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/lookup.h"
 #include "report/html.h"
+#include "report/replace.h"
 
 /* A pipe or a device that the user named is written to, not replaced. */
 static bool write_in_place(const struct views *views, const char *path, struct error *err)
@@ -38,6 +39,10 @@ static int run(const struct invocation *call, struct error *err)
     AUTO(str_free) char *path = given ? str_dup(given) : path_join(call->spec.dir, "report.html");
     struct stat st;
     bool special = given && lstat(given, &st) == 0 && !S_ISREG(st.st_mode);
+    if (!(given ? replace_check_named : replace_check)(path, DERIVED_REPORT, err)) {
+        error_hint(err, "move it away, or name another file with -o");
+        return EXIT_REFUSED;
+    }
     if (!(special ? write_in_place : replace)(&views, path, err)) {
         error_hint(err, "name another file with -o");
         return EXIT_CANNOT_GO_ON;

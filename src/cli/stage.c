@@ -2,8 +2,10 @@
 
 #include "cli/sites.h"
 #include "engine/cluster.h"
+#include "report/replace.h"
 #include "settings/rules_file.h"
 #include "settings/site_file.h"
+#include "store/foreign.h"
 
 bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
                 struct error *err)
@@ -60,12 +62,37 @@ bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
     return true;
 }
 
+static bool check_files_by(const struct campaign *campaign, struct ledger *ledger,
+                           struct error *err)
+{
+    size_t count = recipe_wants_out(campaign->recipe) ? campaign->plan.count : 0;
+    AUTO(ptr_free) uint32_t *positions = xcalloc(count + 1, sizeof *positions);
+    for (size_t i = 0; i < count; i++)
+        positions[i] = campaign->plan.items[i].task;
+    return replace_check_tables(ledger, campaign->spec->collect, err) &&
+           foreign_check_folder(ledger, err) &&
+           foreign_check_results(ledger, &campaign->tasks, positions, count, err);
+}
+
+/* Refuses a run that would replace a file which snug did not write. The journals are read again
+ * first, since the file may be the work of a run that began after they were read. */
+static bool check_files(const struct campaign *campaign, struct error *err)
+{
+    if (check_files_by(campaign, campaign->ledger, err))
+        return true;
+    error_clear(err);
+    AUTO(ledger_free)
+    struct ledger *ledger = ledger_open(campaign->spec->dir, campaign->spec->name, err);
+    return ledger && check_files_by(campaign, ledger, err);
+}
+
 bool stage_check(const struct stage *stage, bool to_run, struct error *err)
 {
     bool local = stage->spec.on == ON_LOCAL;
     AUTO(str_free) char *site_file = site_file_find(stage->spec.site);
     bool for_real = to_run || !site_file;
-    return campaign_check(&stage->campaign, local && for_real, err) &&
+    return check_files(&stage->campaign, err) &&
+           campaign_check(&stage->campaign, local && for_real, err) &&
            (!local || !to_run || !site_file || sites_check_gpus(&stage->campaign.plan, err)) &&
            (local || !for_real || cluster_check(&stage->campaign, err));
 }

@@ -75,6 +75,7 @@ static bool other_shard_is_live(struct ledger *ledger)
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(oracle_close) struct job_oracle oracle = oracle_of_schedulers();
+    tables_revalidate(ledger);
     ledger_refresh(ledger, &ignored);
     ledger_judge(ledger, &oracle);
     for (size_t i = 0; i < ledger->runner_count; i++)

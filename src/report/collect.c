@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <strings.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/file.h"
@@ -11,6 +13,7 @@
 #include "report/grid.h"
 #include "report/keyed.h"
 #include "report/value.h"
+#include "store/names.h"
 
 enum { MAX_SPLITS = 500, MAX_KEY_BYTES = 100 };
 
@@ -50,21 +53,30 @@ char *collect_path(const struct ledger *ledger, const char *suffix)
     return path_join(ledger->dir, name);
 }
 
-/* A key is data: it becomes one component of a name, which no other key shares. */
-static char *split_path(const struct ledger *ledger, const char *key)
+static bool differs_only_in_case(const struct collector *collector, const char *key)
 {
-    AUTO(strbuf_free) struct strbuf suffix = {0};
-    strbuf_putc(&suffix, '.');
-    for (const char *at = key; *at; at++) {
-        if (suffix.length > MAX_KEY_BYTES) {
-            strbuf_printf(&suffix, "~%016" PRIx64, (uint64_t)XXH3_64bits(key, strlen(key)));
-            break;
-        }
+    for (size_t i = 0; i < collector->split_count; i++)
+        if (strcasecmp(collector->splits[i].key, key) == 0)
+            return true;
+    return false;
+}
+
+/* A key is data: it becomes one component of a name, which no other key or campaign shares. */
+static char *split_path(const struct collector *collector, const char *key)
+{
+    const struct ledger *ledger = collector->view->ledger;
+    AUTO(strbuf_free) struct strbuf name = {0};
+    const char *at = key;
+    strbuf_printf(&name, "%s.", ledger->name);
+    for (size_t limit = name.length + MAX_KEY_BYTES; *at && name.length < limit; at++) {
         bool plain = isalnum((unsigned char)*at) || *at == '_' || *at == '-';
-        strbuf_printf(&suffix, plain ? "%c" : "%%%02X", (unsigned char)*at);
+        strbuf_printf(&name, plain ? "%c" : "%%%02X", (unsigned char)*at);
     }
-    strbuf_puts(&suffix, ".csv");
-    return collect_path(ledger, suffix.data);
+    if (*at || ledger_fingerprint(ledger->dir, name.data) ||
+        (differs_only_in_case(collector, key) && names_ignore_case(ledger)))
+        strbuf_printf(&name, "~%016" PRIx64, (uint64_t)XXH3_64bits(key, strlen(key)));
+    strbuf_puts(&name, ".csv");
+    return path_join(ledger->dir, name.data);
 }
 
 static struct grid *split_grid(struct collector *collector, const char *key, struct error *err)
@@ -78,9 +90,10 @@ static struct grid *split_grid(struct collector *collector, const char *key, str
         error_hint(err, "leave out --split, which writes a table for each");
         return NULL;
     }
+    char *path = split_path(collector, key);
     struct split *split = ARRAY_PUSH(collector->splits, collector->split_count);
     split->key = str_dup(key);
-    split->path = split_path(collector->view->ledger, key);
+    split->path = path;
     split->grid = grid_open(collector->view, split->path, NULL, key, err);
     map_add(&collector->split_index, split->key, (uint32_t)collector->split_count - 1);
     return split->grid;
@@ -183,9 +196,11 @@ bool collect_write(const struct view *view, bool split, struct merged *merged, s
     AUTO(str_free) char *csv = collect_path(view->ledger, ".csv");
     AUTO(str_free) char *json = collect_path(view->ledger, ".json");
     AUTO(str_free) char *jsonl = collect_path(view->ledger, ".jsonl");
+    /* snug writes NAME.json last, so one that stands alone is not its own. */
+    bool is_foreign = access(json, F_OK) == 0 && access(csv, F_OK) != 0 && access(jsonl, F_OK) != 0;
     AUTO(collector_free) struct collector collector = {.view = view};
     if (!(collector.grid = grid_open(view, csv, jsonl, NULL, err)) ||
-        !(collector.keyed = keyed_open(json, &view->tasks, err)))
+        !(collector.keyed = keyed_open(json, &view->tasks, is_foreign, err)))
         return false;
     for (size_t task = 0; task < view->tasks.count; task++)
         if (!add_task(&collector, task, split, err))

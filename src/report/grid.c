@@ -4,6 +4,7 @@
 #include "base/mapping.h"
 #include "base/show.h"
 #include "input/result.h"
+#include "report/replace.h"
 #include "report/row_writer.h"
 
 struct column {
@@ -74,6 +75,9 @@ static void title_inputs(struct grid *grid)
 struct grid *grid_open(const struct view *view, const char *csv_path, const char *jsonl_path,
                        const char *key, struct error *err)
 {
+    if (!replace_check(csv_path, DERIVED_CSV, err) ||
+        (jsonl_path && !replace_check(jsonl_path, DERIVED_JSONL, err)))
+        return NULL;
     FILE *spool = file_open_nameless(csv_path);
     if (!spool) {
         error_write_errno(err, "cannot write '%s'", csv_path);
@@ -299,7 +303,7 @@ bool grid_commit(struct grid *grid, struct strvec *warnings, struct error *err)
                                "is over %s; '%s.json' has all",
                                grid->csv_path, show_count(GRID_MAX_COLUMNS).text,
                                show_bytes(GRID_MAX_NAME_BYTES).text, grid->view->ledger->name));
-    return row_writer_commit(writer, err);
+    return row_writer_commit(writer, grid->view->ledger, warnings, err);
 }
 
 void grid_free(struct grid **variable)

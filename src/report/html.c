@@ -35,14 +35,16 @@ const char *html_kind(enum status status)
     return kinds[terminal_tint(status)];
 }
 
-char *html_log(struct ledger *ledger, const struct standing *standing)
+char *html_log(struct ledger *ledger, const struct standing *standing,
+               const struct secrets *secrets)
 {
     AUTO(strvec_free) struct strvec lines = {0};
     if (standing->last)
         standing_log_lines(ledger, standing, standing->last, STREAM_STDERR, LOG_LINES, &lines);
     if (standing->last && !lines.count)
         standing_log_lines(ledger, standing, standing->last, STREAM_STDOUT, LOG_LINES, &lines);
-    return lines.count ? strvec_join(&lines, "\n") : NULL;
+    AUTO(str_free) char *log = lines.count ? strvec_join(&lines, "\n") : NULL;
+    return secrets_mask_output(secrets, log);
 }
 
 static void write_title(const struct views *views, FILE *stream)

@@ -12,6 +12,7 @@ enum { MOST_LOGS = 200, FLUSH_BYTES = 1 << 16 };
 
 struct data {
     FILE *stream;
+    const struct secrets *secrets;
     struct strbuf json;
     struct strvec hosts;
     struct map host_index;
@@ -42,6 +43,18 @@ static void emit_shown(struct strbuf *out, const char *key, const char *text)
     emit_utf8(out, key, shown, strlen(shown));
 }
 
+static void emit_masked(struct data *data, const char *key, const char *text)
+{
+    AUTO(str_free) char *masked = secrets_mask(data->secrets, text);
+    emit_shown(&data->json, key, masked);
+}
+
+static void emit_output(struct data *data, const char *key, const char *text)
+{
+    AUTO(str_free) char *masked = secrets_mask_output(data->secrets, text);
+    emit_shown(&data->json, key, masked);
+}
+
 static void emit_host(struct data *data, const char *host)
 {
     host = host ? host : "";
@@ -51,13 +64,14 @@ static void emit_host(struct data *data, const char *host)
     emit_int(&data->json, NULL, index);
 }
 
-static void emit_notes(struct strbuf *out, const struct attempt_notes *notes)
+static void emit_notes(struct data *data, const struct attempt_notes *notes)
 {
+    struct strbuf *out = &data->json;
     emit_object(out, NULL);
-    emit_shown(out, "detail", notes->detail);
-    emit_shown(out, "evidence", notes->evidence);
-    emit_shown(out, "why", notes->why);
-    emit_shown(out, "errors", notes->analysis_errors);
+    emit_output(data, "detail", notes->detail);
+    emit_output(data, "evidence", notes->evidence);
+    emit_masked(data, "why", notes->why);
+    emit_output(data, "errors", notes->analysis_errors);
     if (notes->first.cpus) {
         emit_limit(out, "first_mem", notes->first.mem_bytes);
         emit_limit(out, "first_time", notes->first.time_s);
@@ -83,7 +97,7 @@ static void emit_attempt(struct data *data, const struct attempt *attempt)
     emit_double(out, NULL, attempt->started_s > 0 ? attempt->started_s - data->epoch_s : NAN, 3);
     emit_host(data, attempt->origin->host);
     if (attempt->notes)
-        emit_notes(out, attempt->notes);
+        emit_notes(data, attempt->notes);
     emit_list_end(out);
 }
 
@@ -92,10 +106,12 @@ static void emit_outlook(struct data *data, struct ledger *ledger, const struct 
     AUTO(strbuf_free) struct strbuf next = {0};
     standing_add_next(&next, standing);
     AUTO(str_free)
-    char *log = data->logs[standing->status]++ < MOST_LOGS ? html_log(ledger, standing) : NULL;
+    char *log = data->logs[standing->status]++ < MOST_LOGS
+                    ? html_log(ledger, standing, data->secrets)
+                    : NULL;
     emit_object(&data->json, NULL);
-    emit_shown(&data->json, "note", standing->history->note);
-    emit_shown(&data->json, "next", next.data);
+    emit_masked(data, "note", standing->history->note);
+    emit_masked(data, "next", next.data);
     if (log)
         emit_utf8(&data->json, "log", log, strlen(log));
     emit_object_end(&data->json);
@@ -111,7 +127,7 @@ static void emit_task(struct data *data, const struct view *view, size_t index)
     for (size_t i = 0; i < count && view->tasks.items[index].kind == TASK_FILE; i++)
         size_bytes = attempts[i]->stamp.hash ? (double)attempts[i]->stamp.size_bytes : size_bytes;
     emit_list(out, NULL);
-    emit_shown(out, NULL, standing.id);
+    emit_masked(data, NULL, standing.id);
     emit_int(out, NULL, standing.status);
     records_emit_known(out, NULL, size_bytes, 0);
     emit_list(out, NULL);
@@ -152,7 +168,8 @@ static void emit_statuses(struct strbuf *out)
 
 void html_write_data(const struct views *views, FILE *stream)
 {
-    struct data data = {.stream = stream};
+    AUTO(secrets_free) struct secrets *secrets = secrets_of(views);
+    struct data data = {.stream = stream, .secrets = secrets};
     emit_object(&data.json, NULL);
     emit_statuses(&data.json);
     emit_list(&data.json, "campaigns");

@@ -7,13 +7,20 @@
 
 enum { MOST_CAUSES_OF_A_STATUS = 10 };
 
-static void write_element(FILE *stream, const char *open, const char *text, const char *close)
+struct page {
+    FILE *stream;
+    const struct secrets *secrets;
+};
+
+static void write_element(const struct page *page, const char *open, const char *text,
+                          const char *close)
 {
     if (!text || !*text)
         return;
-    fputs(open, stream);
-    html_text(stream, "%s", text);
-    fprintf(stream, "%s\n", close);
+    AUTO(str_free) char *masked = secrets_mask(page->secrets, text);
+    fputs(open, page->stream);
+    html_text(page->stream, "%s", masked);
+    fprintf(page->stream, "%s\n", close);
 }
 
 static void write_count(FILE *stream, size_t count, enum status status)
@@ -39,39 +46,44 @@ static void write_counts(const struct digest *digest, FILE *stream)
     fputs("</ul>\n", stream);
 }
 
-static void write_command(FILE *stream, const char *command)
+static void write_command(const struct page *page, const char *command)
 {
-    write_element(stream, "<div class=paste><pre>", command, "</pre></div>");
+    write_element(page, "<div class=paste><pre>", command, "</pre></div>");
 }
 
-static void write_cause(const struct digest *digest, const struct cause *cause, FILE *stream)
+static void write_cause(const struct digest *digest, const struct cause *cause,
+                        const struct page *page)
 {
+    FILE *stream = page->stream;
     const struct standing *example = &cause->example;
     const struct attempt_notes *notes = example->last ? example->last->notes : NULL;
-    AUTO(str_free) char *log = html_log(digest->ledger, example);
+    AUTO(str_free) char *log = html_log(digest->ledger, example, page->secrets);
+    AUTO(str_free) char *detail = secrets_mask_output(page->secrets, example->detail);
+    AUTO(str_free)
+    char *evidence = secrets_mask_output(page->secrets, notes ? notes->evidence : NULL);
     AUTO(str_free) char *explain = paste_reader(digest->ledger, "explain", example->id);
     AUTO(strbuf_free) struct strbuf next = {0};
     standing_add_next(&next, example);
     fputs("<details class=cause><summary>", stream);
     write_count(stream, cause->count, example->status);
-    html_text(stream, " %s", example->detail ? example->detail : "");
+    html_text(stream, " %s", detail ? detail : "");
     fputs("</summary>\n", stream);
-    write_element(stream, "<p><span class=quiet>For example</span> ", example->id, "</p>");
-    write_element(stream, "<p><span class=quiet>Evidence</span> ", notes ? notes->evidence : NULL,
-                  "</p>");
-    write_element(stream, "<pre>", log, "</pre>");
-    write_element(stream, "<p><span class=quiet>Next</span> ", next.data, "</p>");
-    write_command(stream, explain);
+    write_element(page, "<p><span class=quiet>For example</span> ", example->id, "</p>");
+    write_element(page, "<p><span class=quiet>Evidence</span> ", evidence, "</p>");
+    write_element(page, "<pre>", log, "</pre>");
+    write_element(page, "<p><span class=quiet>Next</span> ", next.data, "</p>");
+    write_command(page, explain);
     fputs("</details>\n", stream);
 }
 
-static void write_causes(const struct digest *digest, FILE *stream)
+static void write_causes(const struct digest *digest, const struct page *page)
 {
+    FILE *stream = page->stream;
     size_t shown[STATUS_COUNT] = {0}, rest = 0;
     for (size_t i = 0; i < digest->cause_count; i++) {
         const struct cause *cause = &digest->causes[i];
         if (shown[cause->example.status]++ < MOST_CAUSES_OF_A_STATUS)
-            write_cause(digest, cause, stream);
+            write_cause(digest, cause, page);
         else
             rest += cause->count;
     }
@@ -80,58 +92,81 @@ static void write_causes(const struct digest *digest, FILE *stream)
                 phrase_count(rest, "task").text);
 }
 
-static void write_decisions(const struct digest *digest, FILE *stream)
+static void write_decisions(const struct digest *digest, const struct page *page)
 {
+    FILE *stream = page->stream;
     AUTO(advice_free) struct advice advice = advice_for(digest, NULL, FOR_ANYONE);
     for (size_t i = advice.count; i--;) {
         const struct step *step = &advice.steps[i];
         fputs("<div class=decision><p><b>", stream);
-        html_text(stream, "%c%s", toupper((unsigned char)step->what[0]), step->what + 1);
+        AUTO(str_free) char *what = secrets_mask(page->secrets, step->what);
+        html_text(stream, "%c%s", toupper((unsigned char)what[0]), what + 1);
         fputs("</b>", stream);
-        write_element(stream, " <span class=quiet>(", step->cost, ")</span>");
+        write_element(page, " <span class=quiet>(", step->cost, ")</span>");
         fputs("</p>", stream);
-        write_command(stream, step->command);
+        write_command(page, step->command);
         fputs("</div>\n", stream);
     }
 }
 
-static void write_remarks(const struct digest *digest, FILE *stream)
+static void write_remarks(const struct digest *digest, const struct page *page)
 {
     AUTO(strvec_free) struct strvec remarks = {0};
-    phrase_add_remarks(&remarks, digest);
+    struct digest masked = *digest;
+    AUTO(str_free)
+    char *errors = secrets_mask_output(page->secrets, digest->with_errors_example.analysis_errors);
+    masked.with_errors_example.analysis_errors = errors;
+    phrase_add_remarks(&remarks, &masked);
     for (size_t i = 0; i < remarks.count; i++)
-        write_element(stream, "<p class=quiet>", remarks.items[i], "</p>");
+        write_element(page, "<p class=quiet>", remarks.items[i], "</p>");
     for (size_t i = 0; i < digest->ledger->warning_count; i++) {
         AUTO(str_free) char *warning = view_warning_text(&digest->ledger->warnings[i]);
-        write_element(stream, "<p><span class=warn>Damage</span> ", warning, "</p>");
+        write_element(page, "<p><span class=warn>Damage</span> ", warning, "</p>");
     }
 }
 
-static void write_campaign(const struct view *view, FILE *stream)
+/* The state may end with why the last run stopped, which may quote a task. */
+static void mask_stop_reason(struct strbuf *state, const struct ledger *ledger,
+                             const struct secrets *secrets)
 {
+    size_t count = ledger->runner_count;
+    const char *why = count ? ledger->runners[count - 1]->stop_why : NULL;
+    if (!why || !str_ends(state->data, why) || str_equal(state->data, why))
+        return;
+    AUTO(str_free) char *masked = secrets_mask_output(secrets, why);
+    strbuf_resize(state, state->length - strlen(why));
+    strbuf_puts(state, masked);
+}
+
+static void write_campaign(const struct view *view, const struct page *page)
+{
+    FILE *stream = page->stream;
     AUTO(digest_free) struct digest digest = digest_of(view);
     AUTO(strbuf_free) struct strbuf state = {0};
     AUTO(strbuf_free) struct strbuf command = {0};
     phrase_add_state(&state, &digest);
     phrase_add_command(&command, view->ledger);
+    mask_stop_reason(&state, view->ledger, page->secrets);
     state.data[0] = (char)toupper((unsigned char)state.data[0]);
     fputs("<p class=verdict>", stream);
     html_text(stream, "%s. %s of %s succeeded.", state.data,
               show_count((int64_t)digest.counts[STATUS_OK]).text,
               phrase_count(digest.total, "task").text);
     fputs("</p>\n", stream);
-    write_element(stream, "<p class=quiet><code>", command.data, "</code></p>");
+    write_element(page, "<p class=quiet><code>", command.data, "</code></p>");
     write_counts(&digest, stream);
-    write_remarks(&digest, stream);
-    write_causes(&digest, stream);
-    write_decisions(&digest, stream);
+    write_remarks(&digest, page);
+    write_causes(&digest, page);
+    write_decisions(&digest, page);
 }
 
 void html_write_state(const struct views *views, FILE *stream)
 {
+    AUTO(secrets_free) struct secrets *secrets = secrets_of(views);
+    const struct page *page = &(struct page){stream, secrets};
     for (size_t i = 0; i < views->count; i++) {
-        write_element(stream, "<h3>", views->count > 1 ? views->items[i].ledger->name : NULL,
+        write_element(page, "<h3>", views->count > 1 ? views->items[i].ledger->name : NULL,
                       "</h3>");
-        write_campaign(&views->items[i], stream);
+        write_campaign(&views->items[i], page);
     }
 }

@@ -2,13 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/emit.h"
 #include "base/file.h"
 #include "base/mapping.h"
 #include "base/text.h"
+#include "report/replace.h"
 #include "report/value.h"
 
 struct keyed {
@@ -17,14 +16,18 @@ struct keyed {
     bool *written; /* by position in `tasks` */
     size_t record_count;
     struct strbuf line;
-    bool is_list; /* of the record that is being written */
+    bool is_foreign, had_our_ids; /* of the old file */
+    bool is_list;                 /* of the record that is being written */
     size_t row_count;
 };
 
-struct keyed *keyed_open(const char *path, const struct tasklist *tasks, struct error *err)
+struct keyed *keyed_open(const char *path, const struct tasklist *tasks, bool is_foreign,
+                         struct error *err)
 {
     struct keyed *keyed = xmalloc(sizeof *keyed);
-    *keyed = (struct keyed){.tasks = tasks, .written = xcalloc(tasks->count + 1, sizeof(bool))};
+    *keyed = (struct keyed){.tasks = tasks,
+                            .is_foreign = is_foreign,
+                            .written = xcalloc(tasks->count + 1, sizeof(bool))};
     if (!draft_open(&keyed->draft, path, err))
         keyed_free(&keyed);
     return keyed;
@@ -65,6 +68,7 @@ static void copy_record(struct keyed *keyed, struct json_item record)
     json_span_add_string(&key, record.key);
     text_add_unescaped(&id, key.data, key.length);
     const struct task *task = tasklist_find(keyed->tasks, strbuf_text(&id));
+    keyed->had_our_ids |= task != NULL;
     if (task && keyed->written[task - keyed->tasks->items])
         return;
     begin_record(keyed, strbuf_text(&id), false);
@@ -98,30 +102,21 @@ static bool open_old(const char *path, int fd, struct mapping *old)
     return copy && fd_copy_all(fd, fileno(copy)) && mapping_open(old, fileno(copy), SIZE_MAX);
 }
 
-static bool move_aside(const char *path, struct strvec *warnings, struct error *err)
-{
-    AUTO(str_free) char *aside = str_printf("%s.old", path);
-    struct stat st;
-    for (int n = 2; lstat(aside, &st) == 0; n++)
-        str_set(&aside, str_printf("%s.old%d", path, n));
-    if (rename(path, aside) != 0)
-        return errno == ENOENT || error_errno(err, "cannot move '%s' aside", path);
-    strvec_take(warnings,
-                str_printf("'%s' was not a file of one JSON object; it is now '%s'", path, aside));
-    return true;
-}
-
 static bool keep_old_records(struct keyed *keyed, struct strvec *warnings, struct error *err)
 {
     const char *path = keyed->draft.path;
     AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
     AUTO(mapping_close) struct mapping old = {0};
     if (fd < 0 && (errno == ELOOP || errno == EISDIR || errno == EINVAL))
-        return move_aside(path, warnings, err);
+        return replace_move_aside(path, "was not a file", warnings, err);
     if (fd < 0 || !open_old(path, fd, &old))
         return (fd < 0 && errno == ENOENT) ||
                error_errno(err, "cannot read the records in '%s'", path);
-    return copy_records(keyed, &old) || move_aside(path, warnings, err);
+    if (!copy_records(keyed, &old))
+        return replace_move_aside(path, "was not a file of one JSON object", warnings, err);
+    return !(keyed->is_foreign && keyed->had_our_ids) ||
+           replace_move_aside(path, "had another program's records under the ids of these tasks",
+                              warnings, err);
 }
 
 bool keyed_commit(struct keyed *keyed, struct strvec *warnings, struct error *err)

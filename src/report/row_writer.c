@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "report/cell.h"
+#include "report/replace.h"
 
 struct row_writer {
     struct draft csv, jsonl; /* the second has no stream if it is not wanted */
@@ -86,10 +87,11 @@ void row_writer_value(struct row_writer *writer, struct json_span value,
     end_column(writer);
 }
 
-bool row_writer_commit(struct row_writer *writer, struct error *err)
+bool row_writer_commit(struct row_writer *writer, const struct ledger *ledger,
+                       struct strvec *warnings, struct error *err)
 {
-    return draft_commit(&writer->csv, err) &&
-           (!writer->jsonl.stream || draft_commit(&writer->jsonl, err));
+    return replace_table(ledger, &writer->csv, warnings, err) &&
+           (!writer->jsonl.stream || replace_table(ledger, &writer->jsonl, warnings, err));
 }
 
 void row_writer_free(struct row_writer **variable)

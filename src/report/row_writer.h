@@ -17,5 +17,6 @@ void row_writer_text(struct row_writer *writer, const char *text, size_t length)
 void row_writer_value(struct row_writer *writer, struct json_span value,
                       const struct out_move *move);
 
-bool row_writer_commit(struct row_writer *writer, struct error *err); /* replaces the files */
-void row_writer_free(struct row_writer **writer);                     /* for AUTO; accepts NULL */
+bool row_writer_commit(struct row_writer *writer, const struct ledger *ledger,
+                       struct strvec *warnings, struct error *err); /* replaces the files */
+void row_writer_free(struct row_writer **writer);                   /* for AUTO; accepts NULL */

@@ -4,6 +4,7 @@
 #include "report/collect.h"
 #include "report/receipt.h"
 #include "report/records.h"
+#include "report/replace.h"
 
 enum { MOST_ROUNDS = 8 };
 
@@ -21,9 +22,21 @@ void merged_free(struct merged *merged)
     *merged = (struct merged){0};
 }
 
+void tables_revalidate(const struct ledger *ledger)
+{
+    static const char *const folders[] = {"/..", "", "/journal", "/tasks"};
+    for (size_t i = 0; ledger->latest && ledger->latest->shard.count > 1 && i < ARRAY_LEN(folders);
+         i++) {
+        AUTO(str_free) char *path = collect_path(ledger, folders[i]);
+        file_revalidate_dir(path);
+    }
+}
+
 static bool catch_up(struct merger *merger, struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
+    for (size_t i = 0; i < merger->views.count; i++)
+        tables_revalidate(merger->views.items[i].ledger);
     return ledger_list(merger->dir, &names, NULL, err) &&
            views_catch_up(&merger->views, merger->dir, &names, err);
 }
@@ -41,7 +54,7 @@ static bool write_run_status(const struct merger *merger, struct merged *merged,
 {
     AUTO(str_free) char *path = path_join(merger->dir, "run_status.csv");
     AUTO(draft_discard) struct draft draft = {0};
-    if (!draft_open(&draft, path, err))
+    if (!replace_check(path, DERIVED_RUN_STATUS, err) || !draft_open(&draft, path, err))
         return false;
     records_write_csv_header(draft.stream);
     for (size_t i = 0; i < merger->views.count; i++)
@@ -97,6 +110,7 @@ bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct 
                    struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
+    tables_revalidate(ledger);
     if (!ledger_refresh(ledger, err) || !ledger_list(ledger->dir, &names, NULL, err))
         return false;
     struct receipt receipt = receipt_of(ledger, &names);

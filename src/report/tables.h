@@ -21,3 +21,7 @@ bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct 
 bool tables_merge(const char *dir, const char *name, bool split, struct merged *merged,
                   struct error *err);
 void merged_free(struct merged *merged); /* for AUTO */
+
+/* Shards end on several hosts at about one time, and a mount may show their journals as they were a
+ * minute ago. After this, the next refresh of a sharded campaign sees them as they are. */
+void tables_revalidate(const struct ledger *ledger);

@@ -30,6 +30,16 @@ static void read_collect(struct view *view, const struct header *header)
                              !json_get(settings, "python");
 }
 
+bool view_has_collected(const struct ledger *ledger)
+{
+    for (size_t i = ledger->runner_count; i--;) {
+        AUTO(json_free) struct json *settings = view_settings_of(ledger->runners[i]->header);
+        if (json_get(json_get(settings, "collect"), "format"))
+            return true;
+    }
+    return false;
+}
+
 static bool has_one_list(const struct ledger *ledger)
 {
     for (size_t i = 0; i < ledger->runner_count; i++)

@@ -54,6 +54,7 @@ static inline struct standing view_standing(const struct view *view, size_t inde
     return standing_of(view->ledger, view->tasks.items[index].id);
 }
 
+bool view_has_collected(const struct ledger *ledger); /* some run of it had --collect */
 /* Runner k's header, or NULL. */
 const struct header *view_runner_header(const struct ledger *ledger, uint32_t runner);
 /* The options that a runner was given, under their YAML keys, or NULL. The caller frees them. */

@@ -64,6 +64,7 @@ struct flight {
     struct strbuf streams[STREAM_COUNT];
     char *analysis_errors, *short_path;
     bool read_stdin, warned;
+    bool mentions_out; /* its output or one of its files holds the path of {out} */
 };
 
 /* On false nothing is recorded or running, and the flight is still the caller's. */

@@ -9,6 +9,7 @@
 #include "runner/protocol.h"
 #include "runner/room.h"
 #include "runner/stamp.h"
+#include "store/relink.h"
 
 static const struct spec *spec_of(const struct flight *flight)
 {
@@ -106,8 +107,9 @@ static void published(struct flight *flight)
 static void publish(void *context)
 {
     struct flight *flight = context;
-    if (journal_sync(flight->runner->setup.journal, &flight->work_err))
-        outputs_publish(&flight->place, &flight->work_err);
+    if (journal_sync(flight->runner->setup.journal, &flight->work_err) &&
+        outputs_publish(&flight->place, &flight->work_err) && flight->mentions_out)
+        outputs_forward(&flight->place);
 }
 
 /* A script may hide the exit status of a part. A result that fell short shows that something
@@ -217,6 +219,20 @@ static bool has_files(const struct flight *flight)
     return has;
 }
 
+/* Sees to it that links and paths into {out} still hold once it is published. */
+static bool prepare_move(struct flight *flight, struct error *err)
+{
+    const struct strbuf *output = &flight->streams[STREAM_STDOUT];
+    AUTO(out_move_free) struct out_move move = outputs_move(&flight->place);
+    if (!relink_out(&flight->place, &flight->mentions_out, err))
+        return false;
+    /* In the tables, a collected path is replaced by the published one. */
+    bool is_collected = spec_of(flight)->collect && !spec_of(flight)->collect_file;
+    flight->mentions_out |=
+        !is_collected && memmem(strbuf_text(output), output->length, move.from, strlen(move.from));
+    return true;
+}
+
 /* All that may wait for the disk before the end can be recorded. */
 static void settle(void *context)
 {
@@ -228,6 +244,8 @@ static void settle(void *context)
         flight->end.stamp = stamp;
     flight->end.notes.checkpoint = checkpoints_digest(&flight->checkpoints);
     if (succeeded(flight) && spec_of(flight)->collect && !collect(flight, &why))
+        fall_short(flight, &why);
+    if (succeeded(flight) && flight->out && !prepare_move(flight, &why))
         fall_short(flight, &why);
 
     error_clear(&why);

@@ -28,9 +28,19 @@ static bool put_first_line(struct ledger *ledger, uint32_t runner, uint32_t job,
     record_add(&line, event);
     *bytes = line.length;
     AUTO(fd_close) int dir = beneath_dir(ledger->books->fd, "journal", true);
-    return (dir >= 0 && (job || beneath_sync(ledger->books->fd)) &&
-            beneath_claim(dir, path_base(path), &line)) ||
-           beneath_error(err, "create", ledger->books->root, path);
+    if (dir >= 0 && (job || beneath_sync(ledger->books->fd)) &&
+        beneath_claim(dir, path_base(path), &line))
+        return true;
+    /* rclone answers link() so. Going on without it is no remedy: there, a directory that is
+     * renamed soon after it was written has files that cannot be read. */
+    if (errno == EIO) {
+        error_note(err,
+                   "the disk is failing, or it is a mount of cloud storage, such as rclone's,");
+        error_note(err, "which has no hard links and cannot rename a result safely");
+        error_hint(err, "put the run directory (-d) on another disk, and copy the results later");
+        errno = EIO;
+    }
+    return beneath_error(err, "create", ledger->books->root, path);
 }
 
 static struct journal *begin(struct ledger *ledger, const struct header *header, struct error *err)

@@ -3,13 +3,17 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <locale.h>
+#include <wctype.h>
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "store/beneath.h"
 #include "store/books.h"
 #include "store/lists.h"
 
 enum { LONGEST_PLAIN = 1024, LONGEST_ENCODED = 200, SHORTENED = 160 };
+enum form { FORM_ENCODED, FORM_HASHED };
 
 static bool is_upper_hex(char c)
 {
@@ -43,7 +47,7 @@ static bool is_plain(const char *id)
     }
 }
 
-static char *encode(const char *id)
+static char *encode(const char *id, enum form form)
 {
     struct strbuf name = {0};
     for (const char *at = id; *at && name.length <= LONGEST_ENCODED; at++) {
@@ -53,11 +57,11 @@ static char *encode(const char *id)
         else
             strbuf_printf(&name, "%%%02X", c);
     }
-    if (!strchr(strbuf_text(&name), '%'))
+    if (!strchr(strbuf_text(&name), '%') && form == FORM_ENCODED)
         strbuf_puts(&name, "%00");
-    if (name.length > LONGEST_ENCODED) {
+    if (name.length > LONGEST_ENCODED || form == FORM_HASHED) {
         XXH128_hash_t hash = XXH3_128bits(id, strlen(id));
-        strbuf_resize(&name, SHORTENED);
+        strbuf_resize(&name, MIN(name.length, (size_t)SHORTENED));
         strbuf_printf(&name, "%%00%016" PRIx64 "%016" PRIx64, (uint64_t)hash.high64,
                       (uint64_t)hash.low64);
     }
@@ -69,10 +73,70 @@ static bool has_default_name(const struct ledger *ledger, const char *id)
     return map_get(&ledger->books->names, id) == MAP_MISSING;
 }
 
-/* The recorded name is only a flag here: a journal cannot send an id anywhere else. */
+/* The recorded name only picks a form: a journal cannot send an id anywhere else. */
+uint32_t names_form(const struct pair *recorded)
+{
+    AUTO(str_free) char *hashed = encode(recorded->name, FORM_HASHED);
+    return str_equal(recorded->value, hashed) ? FORM_HASHED : FORM_ENCODED;
+}
+
 char *names_of(const struct ledger *ledger, const char *id)
 {
-    return is_plain(id) && has_default_name(ledger, id) ? str_dup(id) : encode(id);
+    uint32_t form = map_get(&ledger->books->names, id);
+    if (form == MAP_MISSING && is_plain(id))
+        return str_dup(id);
+    return encode(id, form == FORM_HASHED ? FORM_HASHED : FORM_ENCODED);
+}
+
+bool names_ignore_case(const struct ledger *ledger)
+{
+    return beneath_has(ledger->books->fd, "tAsKs");
+}
+
+/* The names in use, as a disk that ignores case sees them. */
+struct folded_names {
+    const struct ledger *ledger;
+    locale_t unicode; /* or 0, where only ASCII can be folded */
+    struct map kinds; /* to NAME_OF_TASK or NAME_OF_FOLDER */
+    struct arena arena;
+};
+
+enum { NAME_OF_TASK, NAME_OF_FOLDER };
+
+/* A key that is equal for names which differ only in case, with the slashes kept. */
+static char *fold_case(struct folded_names *names, const char *name)
+{
+    AUTO(strbuf_free) struct strbuf key = {0};
+    for (size_t left = strlen(name), step; left; name += step, left -= step) {
+        step = MAX(text_utf8_length(name, left), 1);
+        wint_t letter = (unsigned char)*name & (step == 1 ? 0xff : 0xff >> (step + 1));
+        for (size_t i = 1; i < step; i++)
+            letter = letter << 6 | (name[i] & 0x3f);
+        letter = names->unicode ? towupper_l(letter, names->unicode) : towupper(letter);
+        strbuf_printf(&key, letter < 0x80 ? "%c" : "\n%x\n", (unsigned)letter);
+    }
+    return arena_dup(&names->arena, strbuf_text(&key));
+}
+
+/* Takes the name for a task, unless it is the same as, or nests with, one that is taken. */
+static bool take_folded(struct folded_names *names, const char *name)
+{
+    const char *key = fold_case(names, name);
+    for (const char *slash = key; (slash = strchr(slash + 1, '/'));) {
+        char *folder = arena_ndup(&names->arena, key, (size_t)(slash - key));
+        if (map_add(&names->kinds, folder, NAME_OF_FOLDER) == NAME_OF_TASK)
+            return false;
+    }
+    bool is_free = map_get(&names->kinds, key) == MAP_MISSING;
+    map_add(&names->kinds, key, NAME_OF_TASK);
+    return is_free;
+}
+
+static void take_old_folded(void *context, const char *id)
+{
+    struct folded_names *names = context;
+    AUTO(str_free) char *name = names_of(names->ledger, id);
+    take_folded(names, name);
 }
 
 enum { IS_OLD = 1, IS_ABOVE_OLD = 2 };
@@ -163,14 +227,30 @@ void names_assign(struct ledger *ledger, const struct tasklist *tasks, const cha
     AUTO(strvec_free) struct strvec digests = {0};
     struct search search = {.ledger = ledger, .tasks = tasks};
     lists_used(ledger, &digests);
-    bool is_new = !strvec_has(&digests, digest);
+    bool is_new = !digest || !strvec_has(&digests, digest);
     if (is_new)
         search_old_lists(&search, ledger, &digests);
+    struct folded_names folded = {.ledger = ledger};
+    bool folds = is_new && names_ignore_case(ledger);
+    if (folds)
+        folded.unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0);
+    for (size_t i = 0; folds && i < digests.count; i++)
+        lists_visit_ids(ledger, digests.items[i], take_old_folded, &folded);
     for (size_t i = 0; i < tasks->count; i++) {
         const char *id = tasks->items[i].id;
-        if (!has_default_name(ledger, id) || (is_new && would_nest(&search, i)))
-            *ARRAY_PUSH(names->items, names->count) = (struct pair){str_dup(id), encode(id)};
+        char *name = !has_default_name(ledger, id)      ? names_of(ledger, id)
+                     : is_new && would_nest(&search, i) ? encode(id, FORM_ENCODED)
+                                                        : NULL;
+        AUTO(str_free) char *usual = folds ? names_of(ledger, id) : NULL;
+        if (folds && !(search.flags[i] & IS_OLD) && !take_folded(&folded, name ? name : usual))
+            str_set(&name, encode(id, FORM_HASHED));
+        if (name)
+            *ARRAY_PUSH(names->items, names->count) = (struct pair){str_dup(id), name};
     }
+    if (folded.unicode)
+        freelocale(folded.unicode);
+    map_free(&folded.kinds);
+    arena_free(&folded.arena);
     free(search.flags);
     free(search.taken);
     map_free(&search.folders);

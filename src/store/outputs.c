@@ -102,6 +102,35 @@ static bool fail(const struct place *place, const char *verb, struct error *err)
     return beneath_error(err, verb, place->root, path);
 }
 
+/* From attempts/<task>/<n>/ to out/<task>. */
+static char *forward_target(const struct place *place)
+{
+    struct strbuf target = {0};
+    for (const char *at = place->task; at; at = strchr(at + 1, '/'))
+        strbuf_puts(&target, "../");
+    strbuf_printf(&target, "../../out/%s", place->task);
+    return strbuf_take(&target);
+}
+
+void outputs_forward(const struct place *place)
+{
+    AUTO(str_free) char *path = attempt_path(place, place->n);
+    AUTO(str_free) char *target = forward_target(place);
+    AUTO(fd_close) int attempt = beneath_dir(place->campaign_fd, path, true);
+    if (attempt >= 0 && symlinkat(target, attempt, "out") != 0)
+        outputs_drop_empty(place);
+}
+
+/* Whether an attempt has an {out}, and not just the link that outputs_forward leaves. */
+static bool has_unpublished_out(const struct place *place, int attempt)
+{
+    AUTO(str_free) char *forward = forward_target(place);
+    AUTO(str_free) char *target = xcalloc(strlen(forward) + 2, 1);
+    return beneath_has(attempt, "out") &&
+           !(readlinkat(attempt, "out", target, strlen(forward) + 1) > 0 &&
+             str_equal(target, forward));
+}
+
 static bool clear_the_way(const struct place *place)
 {
     AUTO(str_free) char *path = str_printf("attempts/%s", place->task);
@@ -110,6 +139,7 @@ static bool clear_the_way(const struct place *place)
         return errno == ENOENT;
     AUTO(fd_close) int previous = open_attempt(place, place->n - 1);
     if (previous >= 0 && !beneath_has(previous, "partial") &&
+        has_unpublished_out(place, previous) &&
         !beneath_rename(previous, "out", previous, "partial") && errno != ENOENT)
         return false;
     AUTO(str_free) char *name = str_printf("%u", place->n);
@@ -294,7 +324,7 @@ bool outputs_recover_task(const struct ledger *ledger, const struct history *his
     if (is_dir(attempt, "partial") &&
         !(beneath_remove(attempt, "out") && beneath_rename(attempt, "partial", attempt, "out")))
         return fail(&place, "publish", err);
-    if (beneath_has(attempt, "out"))
+    if (has_unpublished_out(&place, attempt))
         return outputs_publish(&place, err);
     beneath_remove(attempt, "replaced");
     outputs_drop_empty(&place);

@@ -54,6 +54,9 @@ bool outputs_sync(const struct place *place, struct error *err);
 /* Renames {out} to out/<task>, in place of any older result. If it fails, the run must not stop
  * as STOPPED_FINISHED: the next one then finishes the rename. */
 bool outputs_publish(const struct place *place, struct error *err);
+/* After outputs_publish, for a task that wrote the path of its {out} down: leaves a link there that
+ * leads to the result. It does nothing where links cannot be made. */
+void outputs_forward(const struct place *place);
 /* After a failure with an {out}: removes the attempt's directories if they are empty. */
 void outputs_drop_empty(const struct place *place);
 

@@ -75,9 +75,9 @@ bool ledger_owns(const char *dir, const char *entry)
     if (str_equal(entry, "run_status.csv") || str_equal(entry, "report.html") ||
         has_journals(dir, entry, strlen(entry)))
         return true;
-    if (!str_ends(entry, ".json"))
+    if (!str_ends(entry, ".json") && !str_ends(entry, ".jsonl"))
         return str_ends(entry, ".csv") && is_table(dir, entry);
-    size_t stem = strlen(entry) - strlen(".json");
+    size_t stem = (size_t)(strrchr(entry, '.') - entry);
     AUTO(str_free) char *twin = str_printf("%.*s.csv", (int)stem, entry);
     return has_journals(dir, entry, stem) && is_table(dir, twin);
 }

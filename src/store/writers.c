@@ -1,6 +1,8 @@
 /* What the records of runners and jobs do to the ledger. */
 #include "store/books.h"
 
+#include "store/names.h"
+
 #include "base/clock.h"
 
 struct stem {
@@ -127,7 +129,8 @@ static void fold_header(struct ledger *ledger, struct writer *writer, const stru
     if (!ledger->latest || ledger->latest->runner < header->runner)
         ledger->latest = header;
     for (size_t i = 0; i < header->names.count; i++)
-        map_add(&ledger->books->names, header->names.items[i].name, 0);
+        map_add(&ledger->books->names, header->names.items[i].name,
+                names_form(&header->names.items[i]));
     succeed_runners(ledger, writer);
 }
 
