@@ -82,7 +82,7 @@ static char *split_path(const struct collector *collector, const char *key)
 static struct grid *split_grid(struct collector *collector, const char *key, struct error *err)
 {
     uint32_t index = map_get(&collector->split_index, key);
-    if (index != MAP_MISSING)
+    if (index < collector->split_count)
         return collector->splits[index].grid;
     if (collector->split_count == MAX_SPLITS) {
         error_write_what(err, "the results of '%s' have more than %d top-level keys",
