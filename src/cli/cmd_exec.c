@@ -6,10 +6,12 @@
 #include "base/text.h"
 #include "cli/announce.h"
 #include "cli/drive.h"
+#include "cli/file_check.h"
 #include "coordinator/stage.h"
 #include "input/list.h"
 #include "learn/autosize.h"
 #include "report/records.h"
+#include "report/replace.h"
 #include "store/outputs.h"
 #include "store/streams.h"
 
@@ -77,6 +79,10 @@ static bool check_record(const char *path, struct error *err)
     struct stat st;
     AUTO(str_free) char *dir = path ? path_dir(path) : NULL;
     bool exists = path && stat(path, &st) == 0;
+    if (exists && !replace_check_named(path, DERIVED_RECORD, err)) {
+        error_hint(err, "move it away, or name another file with --record");
+        return false;
+    }
     if (exists && S_ISDIR(st.st_mode))
         errno = EISDIR;
     else if (!path || access(exists ? path : dir, W_OK) == 0)
@@ -124,7 +130,7 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
     stage->spec.command_as_given = true;
     struct plan *plan = stage_fresh_plan(stage);
     if (!add_only_task(plan, call->flags.input, err) || !plan_open(plan, err) ||
-        !autosize_make_plan(plan, err) || !stage_check(stage, true, err))
+        !autosize_make_plan(plan, err) || !file_check(plan, err) || !stage_check(stage, true, err))
         return plan->signal ? EXIT_SIGNAL_BASE + plan->signal : EXIT_REFUSED;
     announce_plan(plan);
 

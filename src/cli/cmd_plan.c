@@ -1,5 +1,6 @@
 #include "cli/announce.h"
 #include "cli/command.h"
+#include "cli/file_check.h"
 #include "coordinator/preview.h"
 #include "coordinator/stage.h"
 #include "learn/autosize.h"
@@ -53,7 +54,8 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
     fflush(stdout); /* so that in one log, a campaign's messages follow the plan before it */
     *shown = true;
     job_def_load_caches(&stage->def);
-    return show(&stage->plan, flags, err) && stage_check(stage, false, err) &&
+    return show(&stage->plan, flags, err) && file_check(&stage->plan, err) &&
+           stage_check(stage, false, err) &&
            claim_check_free(stage->plan.ledger, stage->spec.shard, err);
 }
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "cli/announce.h"
 #include "cli/drive.h"
+#include "cli/file_check.h"
 #include "cli/printer.h"
 #include "input/list.h"
 #include "learn/autosize.h"
@@ -76,6 +77,7 @@ static bool other_shard_is_live(struct ledger *ledger)
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
+    tables_revalidate(ledger);
     ledger_refresh(ledger, &ignored);
     ledger_judge(ledger, &jobs);
     for (size_t i = 0; i < ledger->runner_count; i++)
@@ -149,5 +151,5 @@ static void print_notice(void *call, const char *text)
 
 struct presenter watch_presenter(const struct invocation *call)
 {
-    return (struct presenter){run_stage, print_notice, (void *)call};
+    return (struct presenter){run_stage, file_check, print_notice, (void *)call};
 }

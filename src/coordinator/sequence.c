@@ -31,6 +31,11 @@ static void tell(const struct sequence *sequence, char *text)
     free(text);
 }
 
+static bool can_run(const struct sequence *sequence, const struct stage *stage, struct error *err)
+{
+    return sequence->presenter->check_files(&stage->plan, err) && stage_check(stage, true, err);
+}
+
 /* Waits for the campaigns that it comes after, then plans and checks it. */
 static bool make_ready(const struct sequence *sequence, struct stage *stage, struct error *err)
 {
@@ -47,7 +52,7 @@ static bool make_ready(const struct sequence *sequence, struct stage *stage, str
     for (size_t i = 0; live && i < spec->after.count; i++)
         if (!upstream_await(spec, spec->after.items[i], err))
             return false;
-    return stage_plan(stage, err) && stage_check(stage, true, err);
+    return stage_plan(stage, err) && can_run(sequence, stage, err);
 }
 
 /* One that may follow an earlier campaign of this call is planned again when its turn comes. */
@@ -137,7 +142,7 @@ static bool check_stage(struct sequence *sequence, size_t index, struct error *e
     bool planned = false;
     if (!is_planned_later(sequence, index))
         return make_ready(sequence, stage, err);
-    return stage_foresee(stage, &planned, err) && (!planned || stage_check(stage, true, err));
+    return stage_foresee(stage, &planned, err) && (!planned || can_run(sequence, stage, err));
 }
 
 int sequence_run(const struct campaigns *campaigns, const struct presenter *presenter,

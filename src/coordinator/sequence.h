@@ -17,6 +17,8 @@ struct presenter {
     /* Runs a planned stage through coordinator_run. `later_stages` is for struct run_setup. */
     struct stage_result (*run)(void *context, struct stage *stage, const char *later_stages,
                                struct error *err);
+    /* Refuses a plan whose tables or results would replace someone else's file. */
+    bool (*check_files)(const struct plan *plan, struct error *err);
     notice_sink *notice;
     void *context;
 };

@@ -39,4 +39,4 @@ extern const struct rule_family rules_quoted, rules_scheduler, rules_survived, r
 
 /* What some rules mean is also a fact that the verdict uses. */
 extern const char MEANS_FAULTY_DEVICE[], MEANS_GRID_ENGINE_LIMIT[], MEANS_FAILED_RANK[],
-    MEANS_NODE_FAILURE[];
+    MEANS_NODE_FAILURE[], MEANS_LOST_NODE[];

@@ -90,6 +90,7 @@ struct record record_of(const struct csv *csv, struct arena *arena)
     r.is_log = is_log(line, length);
     r.is_phrase = r.is_log || r.cells[0][0] == '#' || strpbrk(r.cells[0], " :");
     r.is_prose = r.is_spaced && r.count > 1 && csv->delimiter == ',';
+    r.has_phrase |= csv->delimiter == ' ' && r.count > 1 && r.mark == MARK_NONE;
     r.is_aligned = csv->delimiter == ' ' && memmem(line, length, "  ", 2);
     return r;
 }
@@ -128,10 +129,12 @@ void preview_take(struct preview *preview, struct csv start)
         if (mark == MARK_COMMENT || (is_comment && bytes[1] > PREVIEW_BYTES / 4))
             continue;
         bytes[is_comment] += csv.at - csv.start + 1;
-        struct record *r = is_comment ? ARRAY_PUSH(preview->comments, preview->comment_count)
-                                      : ARRAY_PUSH(preview->rows, preview->count);
-        *r = (is_comment ? record_of_comment : record_of)(&csv, &preview->arena);
-        r->after_gap = after_gap;
+        struct record r = (is_comment ? record_of_comment : record_of)(&csv, &preview->arena);
+        r.after_gap = after_gap;
+        if (is_comment)
+            *ARRAY_PUSH(preview->comments, preview->comment_count) = r;
+        else if (r.filled)
+            *ARRAY_PUSH(preview->rows, preview->count) = r;
     }
 }
 

@@ -18,7 +18,8 @@ struct ledger_state {
     struct writer **writers;
     size_t writer_count;
     struct map stems; /* to positions in `writers` */
-    struct map names; /* the ids whose directory is not the default */
+    struct map names; /* from each id whose directory is not the default, into `directories` */
+    struct strvec directories;
 };
 
 const struct history *ledger_at(const struct ledger *ledger, size_t index)
@@ -36,9 +37,10 @@ const struct process *ledger_self(const struct ledger *ledger)
     return &ledger->state->self;
 }
 
-bool ledger_is_renamed(const struct ledger *ledger, const char *id)
+const char *ledger_recorded_name(const struct ledger *ledger, const char *id)
 {
-    return map_get(&ledger->state->names, id) != MAP_MISSING;
+    uint32_t at = map_get(&ledger->state->names, id);
+    return at == MAP_MISSING ? NULL : ledger->state->directories.items[at];
 }
 
 struct error *ledger_add_warning(struct ledger *ledger)
@@ -155,8 +157,13 @@ static void apply_header(struct ledger *ledger, struct writer *writer, const str
     }
     if (!ledger->latest || ledger->latest->run_number < header->run_number)
         ledger->latest = header;
-    for (size_t i = 0; i < header->names.count; i++)
-        map_add(&ledger->state->names, header->names.items[i].name, 0);
+    for (size_t i = 0; i < header->names.count; i++) {
+        const struct pair *name = &header->names.items[i];
+        if (ledger_recorded_name(ledger, name->name))
+            continue;
+        map_add(&ledger->state->names, name->name, (uint32_t)ledger->state->directories.count);
+        strvec_push(&ledger->state->directories, name->value);
+    }
     supersede_runners(ledger, writer);
 }
 
@@ -409,6 +416,7 @@ void ledger_close(struct ledger *ledger)
     free(ledger->state->writers);
     map_free(&ledger->state->stems);
     map_free(&ledger->state->names);
+    strvec_free(&ledger->state->directories);
     arena_free(&ledger->state->arena);
     free(ledger->state);
     rundir_close(ledger->rundir);

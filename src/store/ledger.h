@@ -79,7 +79,7 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
 void ledger_add_own(struct ledger *ledger, struct writer *writer, const struct event *event,
                     int64_t offset);
 const struct process *ledger_self(const struct ledger *ledger);
-/* Whether a header gave the task another directory than the default. */
-bool ledger_is_renamed(const struct ledger *ledger, const char *id);
+/* The directory that a header gave the task in place of the default, or NULL. */
+const char *ledger_recorded_name(const struct ledger *ledger, const char *id);
 /* A new warning for the caller to complete, or NULL when there are enough. */
 struct error *ledger_add_warning(struct ledger *ledger);
