@@ -1,7 +1,8 @@
 #include "host/cgroup.h"
 
 #include <ctype.h>
-#include <fcntl.h>
+#include <dirent.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/show.h"
@@ -82,8 +83,7 @@ void cgroup_chain_free(struct cgroup_chain *chain)
 
 static bool read_numeric(const char *dir, const char *name, char text[PROC_TEXT_BYTES])
 {
-    AUTO(str_free) char *path = path_join(dir, name);
-    return proc_read_at(AT_FDCWD, path, text) && isdigit((unsigned char)text[0]);
+    return proc_read_in(dir, name, text) && isdigit((unsigned char)text[0]);
 }
 
 int64_t cgroup_number(const char *dir, const char *name)
@@ -111,4 +111,26 @@ int64_t cgroup_cpu_quota(const char *dir, bool v2)
     int64_t quota_us = strtoll(text, &rest, 10);
     int64_t period_us = v2 ? strtoll(rest, NULL, 10) : cgroup_number(dir, "cpu.cfs_period_us");
     return period_us > 0 ? (quota_us + period_us - 1) / period_us : -1;
+}
+
+static void remove_dirs(const char *path)
+{
+    DIR *dir = rmdir(path) == 0 ? NULL : opendir(path);
+    if (!dir)
+        return;
+    for (struct dirent *entry; (entry = readdir(dir));) {
+        AUTO(str_free) char *below = path_join(path, entry->d_name);
+        if (entry->d_type == DT_DIR && entry->d_name[0] != '.')
+            remove_dirs(below);
+    }
+    closedir(dir);
+    rmdir(path);
+}
+
+void cgroup_destroy(const char *path)
+{
+    if (rmdir(path) == 0)
+        return;
+    proc_write_in(path, "cgroup.kill", "1");
+    remove_dirs(path);
 }

@@ -20,3 +20,6 @@ int64_t cgroup_number(const char *dir, const char *name);
 int64_t cgroup_mem_limit_bytes(const char *dir, bool v2);
 /* The cores that its CPU quota amounts to, rounded up, or -1. */
 int64_t cgroup_cpu_quota(const char *dir, bool v2);
+
+/* Kills all that is in a v2 cgroup, and removes it with the cgroups beneath it. */
+void cgroup_destroy(const char *path);

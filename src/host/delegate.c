@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "host/cage.h"
 #include "host/cgroup.h"
 #include "host/proc.h"
 #include "os/subprocess.h"
@@ -17,24 +16,12 @@
 
 #define REST "snug.rest"
 #define SCOPE_WAIT_S 2.0
-enum { MOST_MOVE_ROUNDS = 5 };
-
-static bool read_in(const char *dir, const char *name, char text[PROC_TEXT_BYTES])
-{
-    AUTO(str_free) char *path = path_join(dir, name);
-    return proc_read_at(AT_FDCWD, path, text);
-}
-
-static bool write_in(const char *dir, const char *name, const char *text)
-{
-    AUTO(str_free) char *path = path_join(dir, name);
-    return proc_write_at(AT_FDCWD, path, text);
-}
+enum { MAX_MOVE_ROUNDS = 5 };
 
 static bool offers_memory(const char *dir)
 {
     char text[PROC_TEXT_BYTES];
-    return read_in(dir, "cgroup.controllers", text) && strstr(text, "memory");
+    return proc_read_in(dir, "cgroup.controllers", text) && strstr(text, "memory");
 }
 
 static bool is_ours(const char *dir)
@@ -48,29 +35,30 @@ static bool holds_only_us(const char *dir)
 {
     char text[PROC_TEXT_BYTES];
     AUTO(str_free) char *us = str_printf("%d\n", getpid());
-    return read_in(dir, "cgroup.procs", text) && str_equal(text, us);
+    return proc_read_in(dir, "cgroup.procs", text) && str_equal(text, us);
 }
 
 static void move_processes(const char *from, const char *to)
 {
     char text[PROC_TEXT_BYTES], *position;
-    for (int round = 0; round < MOST_MOVE_ROUNDS && read_in(from, "cgroup.procs", text); round++)
+    for (int round = 0; round < MAX_MOVE_ROUNDS && proc_read_in(from, "cgroup.procs", text);
+         round++)
         for (char *pid = strtok_r(text, "\n", &position); pid;
              pid = strtok_r(NULL, "\n", &position))
-            write_in(to, "cgroup.procs", pid);
+            proc_write_in(to, "cgroup.procs", pid);
 }
 
-/* The kernel refuses while another pool still has the controller on. */
+/* Undoes subdivide. The kernel refuses while another pool still has the controller on. */
 static void restore_home(const char *home)
 {
     AUTO(str_free) char *rest = path_join(home, REST);
-    if (!write_in(home, "cgroup.subtree_control", "-memory"))
+    if (!proc_write_in(home, "cgroup.subtree_control", "-memory"))
         return;
     move_processes(rest, home);
     rmdir(rest);
 }
 
-/* A pool that was killed together with its supervisors may have left tasks running. */
+/* Kills the tasks of pools that were killed together with their supervisors. */
 static void clear_dead_pools(const char *home)
 {
     DIR *dir = opendir(home);
@@ -82,7 +70,7 @@ static void clear_dead_pools(const char *home)
         AUTO(str_free) char *path = path_join(home, entry->d_name);
         AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            cage_destroy(path);
+            cgroup_destroy(path);
     }
     closedir(dir);
 }
@@ -101,17 +89,17 @@ static struct delegation polling(const char *reason)
     return (struct delegation){.reason = reason, .lock_fd = -1};
 }
 
-static struct delegation arrange(const char *home, const char *reason)
+static struct delegation subdivide(const char *home, const char *reason)
 {
     AUTO(str_free) char *rest = path_join(home, REST);
     AUTO(str_free) char *path = str_printf("%s/snug.%d", home, getpid());
     clear_dead_pools(home);
     if (mkdir(rest, 0755) == 0 || errno == EEXIST)
         move_processes(home, rest);
-    if (write_in(home, "cgroup.subtree_control", "+memory") && mkdir(path, 0755) == 0) {
+    if (proc_write_in(home, "cgroup.subtree_control", "+memory") && mkdir(path, 0755) == 0) {
         int lock_fd = open(path, O_RDONLY | O_CLOEXEC);
         if (lock_fd >= 0 && flock(lock_fd, LOCK_EX | LOCK_NB) == 0 &&
-            write_in(path, "cgroup.subtree_control", "+memory"))
+            proc_write_in(path, "cgroup.subtree_control", "+memory"))
             return (struct delegation){STEAL(path), reason, lock_fd};
         fd_close(&lock_fd);
         rmdir(path);
@@ -120,10 +108,10 @@ static struct delegation arrange(const char *home, const char *reason)
     return polling("snug's cgroup could not be subdivided");
 }
 
-static struct delegation settle_in(const char *home, const char *reason)
+static struct delegation subdivide_locked(const char *home, const char *reason)
 {
     int home_fd = lock_home(home);
-    struct delegation delegation = arrange(home, reason);
+    struct delegation delegation = subdivide(home, reason);
     fd_close(&home_fd);
     return delegation;
 }
@@ -162,7 +150,7 @@ static struct delegation ask_systemd(void)
             continue;
         if (!is_ours(chain.dirs.items[0]))
             return polling("systemd does not delegate the memory controller to users here");
-        return settle_in(chain.dirs.items[0], "a scope from the user's systemd");
+        return subdivide_locked(chain.dirs.items[0], "a scope from the user's systemd");
     }
     return polling("the user's systemd gave no scope");
 }
@@ -192,13 +180,13 @@ struct delegation delegate_acquire(void)
 
     const char *own = chain.dirs.items[0];
     if (str_equal(path_base(own), REST) && chain.dirs.count > 1)
-        return settle_in(chain.dirs.items[1], "snug's cgroup is delegated");
+        return subdivide_locked(chain.dirs.items[1], "snug's cgroup is delegated");
     if (strstr(own, "/snug."))
         return polling("snug is running as a task of another snug");
     /* Root owns every cgroup, and a user all those of their own systemd, delegated or not. */
     bool managed = geteuid() == 0 || has_user_systemd();
     if (is_ours(own) && (!managed || holds_only_us(own)))
-        return settle_in(own, "snug's cgroup is delegated");
+        return subdivide_locked(own, "snug's cgroup is delegated");
     if (!has_user_systemd())
         return polling("no cgroup is delegated to this user, and there is no user systemd to ask");
     if (would_escape_a_limit(&chain))
@@ -212,7 +200,7 @@ void delegate_release(struct delegation *delegation)
         return;
     AUTO(str_free) char *home = path_dir(delegation->path);
     int home_fd = lock_home(home);
-    cage_destroy(delegation->path);
+    cgroup_destroy(delegation->path);
     fd_close(&delegation->lock_fd);
     str_set(&delegation->path, NULL);
     restore_home(home);

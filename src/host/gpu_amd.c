@@ -2,24 +2,17 @@
 #include "host/gpu_drivers.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "host/proc.h"
 
-static bool read_text(const char *dir, const char *name, char text[PROC_TEXT_BYTES])
-{
-    AUTO(str_free) char *path = path_join(dir, name);
-    return proc_read_at(AT_FDCWD, path, text);
-}
-
 static int64_t read_number(const char *dir, const char *name)
 {
     char text[PROC_TEXT_BYTES];
     int64_t value;
-    return read_text(dir, name, text) && str_to_int(str_trim(text), &value) ? value : -1;
+    return proc_read_in(dir, name, text) && str_to_int(str_trim(text), &value) ? value : -1;
 }
 
 /* The entries of `dir` that are `prefix` and a number, in the order of the numbers. */
@@ -76,9 +69,9 @@ static void add_card(struct gpus *gpus, const char *card, int64_t kfd_id)
         return;
     char text[PROC_TEXT_BYTES];
     int number = (int)gpus->count;
-    unsigned long long unique = read_text(dir, "unique_id", text) ? strtoull(text, NULL, 16) : 0;
+    unsigned long long unique = proc_read_in(dir, "unique_id", text) ? strtoull(text, NULL, 16) : 0;
     AUTO(str_free) char *id = unique ? str_printf("GPU-%016llx", unique) : str_printf("%d", number);
-    const char *name = read_text(dir, "product_name", text) ? str_trim(text) : "";
+    const char *name = proc_read_in(dir, "product_name", text) ? str_trim(text) : "";
     struct gpu *gpu = gpus_add(gpus, number, id, *name ? name : "AMD GPU");
     gpu->total_bytes = total_bytes;
     gpu->kfd_id = kfd_id;
@@ -89,7 +82,7 @@ static void add_card(struct gpus *gpus, const char *card, int64_t kfd_id)
 static void add_node(struct gpus *gpus, const char *node, const struct strvec *cards)
 {
     char text[PROC_TEXT_BYTES];
-    read_text(node, "properties", text);
+    proc_read_in(node, "properties", text);
     int64_t minor = proc_field(text, "drm_render_minor", 0);
     for (size_t i = 0; minor > 0 && i < cards->count; i++) {
         AUTO(str_free)

@@ -15,7 +15,7 @@ enum {
     NVML_UNKNOWN = 999,
 };
 
-enum { TEXT_BYTES = 96, MOST_PROCESSES = 65536, LIST_TRIES = 4 };
+enum { TEXT_BYTES = 96, MAX_PROCESSES = 65536, LIST_TRIES = 4 };
 
 struct memory_v1 {
     unsigned long long total, free, used;
@@ -32,7 +32,7 @@ struct process_entry {
     unsigned long long used;
 };
 
-enum { ENTRY_V1_BYTES = 16, ENTRY_V2_BYTES = 24, ENTRY_MOST_BYTES = 32 };
+enum { ENTRY_V1_BYTES = 16, ENTRY_V2_BYTES = 24, ENTRY_MAX_BYTES = 32 };
 
 struct nvml {
     int (*init)(void);
@@ -46,7 +46,7 @@ struct nvml {
     int (*processes_v1)(void *device, unsigned *count, void *entries);
     int (*processes_v2)(void *device, unsigned *count, void *entries);
     int (*mig_mode)(void *device, unsigned *current, unsigned *pending);
-    int (*most_slices)(void *device, unsigned *count);
+    int (*max_slices)(void *device, unsigned *count);
     int (*slice)(void *device, unsigned index, void **slice);
     int (*instance)(void *slice, unsigned *id);
     int (*part)(void *slice, unsigned *id);
@@ -71,7 +71,7 @@ static const struct {
     {"nvmlDeviceGetComputeRunningProcesses", AT(processes_v1), false},
     {"nvmlDeviceGetComputeRunningProcesses_v2", AT(processes_v2), false},
     {"nvmlDeviceGetMigMode", AT(mig_mode), false},
-    {"nvmlDeviceGetMaxMigDeviceCount", AT(most_slices), false},
+    {"nvmlDeviceGetMaxMigDeviceCount", AT(max_slices), false},
     {"nvmlDeviceGetMigDeviceHandleByIndex", AT(slice), false},
     {"nvmlDeviceGetGpuInstanceId", AT(instance), false},
     {"nvmlDeviceGetComputeInstanceId", AT(part), false},
@@ -95,12 +95,12 @@ static bool list_users(int (*list)(void *, unsigned *, void *), size_t entry_byt
                        struct gpu_reading *reading)
 {
     unsigned capacity = 16;
-    for (int tries = 0; list && tries < LIST_TRIES && capacity <= MOST_PROCESSES; tries++) {
-        AUTO(ptr_free) char *entries = xcalloc(capacity, ENTRY_MOST_BYTES);
+    for (int tries = 0; list && tries < LIST_TRIES && capacity <= MAX_PROCESSES; tries++) {
+        AUTO(ptr_free) char *entries = xcalloc(capacity, ENTRY_MAX_BYTES);
         unsigned count = capacity;
         int code = list(device, &count, entries);
         if (code == NVML_TOO_SMALL) {
-            capacity = 2 * MIN(MAX(count, capacity), MOST_PROCESSES);
+            capacity = 2 * MIN(MAX(count, capacity), MAX_PROCESSES);
             continue;
         }
         for (size_t i = 0; code == NVML_OK && i < MIN(count, capacity); i++) {
@@ -163,8 +163,8 @@ static bool add_slices(struct gpus *gpus, int number, void *card)
     char card_id[TEXT_BYTES + 1] = "";
     nvml->uuid(card, card_id, TEXT_BYTES);
     gpus_add(gpus, number, card_id, "")->lost = true;
-    if (nvml->most_slices && nvml->slice)
-        nvml->most_slices(card, &most);
+    if (nvml->max_slices && nvml->slice)
+        nvml->max_slices(card, &most);
     for (unsigned i = 0; i < most; i++) {
         void *slice;
         if (nvml->slice(card, i, &slice) != NVML_OK)

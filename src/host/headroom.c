@@ -9,13 +9,13 @@
 
 /* What snug keeps for itself, to sync and publish results. Syncs that wait together share the file
  * system's commits. */
-enum { MOST_THREADS = 8, FILES_A_THREAD = 16, SPARE_THREADS = MOST_THREADS + 2 };
+enum { MAX_THREADS = 8, FILES_A_THREAD = 16, SPARE_THREADS = MAX_THREADS + 2 };
 enum { OTHER_FILES = 8 };
 /* A slot has a supervisor and, often, a shell with two programs. Few tasks have hundreds. */
 enum { USUAL_PROCESSES = 4, MANY_PROCESSES = 512 };
 enum { PLENTY = 1 << 15 };
 
-/* Up to the hard limit, to which the roster raises the soft one. */
+/* Up to the hard limit, to which host/slots raises the soft one. */
 static int64_t files_left(void)
 {
     struct rlimit files;
@@ -64,7 +64,7 @@ static int64_t processes_left(void)
 struct headroom headroom_measure(void)
 {
     int64_t files = files_left();
-    int threads = (int)MIN(MAX(files / 2 / FILES_A_THREAD, 1), MOST_THREADS);
+    int threads = (int)MIN(MAX(files / 2 / FILES_A_THREAD, 1), MAX_THREADS);
     int64_t by_files = files - (int64_t)threads * FILES_A_THREAD - OTHER_FILES;
     int64_t by_processes = (processes_left() - SPARE_THREADS) / USUAL_PROCESSES;
     return (struct headroom){MAX(MIN(by_files, by_processes), 1), threads,

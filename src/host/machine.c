@@ -10,17 +10,17 @@
 #include "host/proc.h"
 #include "scheduler/scheduler.h"
 
-enum { MOST_CPUS = 8192 };
+enum { MAX_CPUS = 8192 };
 
-struct amount {
+struct lowest {
     int64_t value;
     const char *source;
 };
 
-static void lower_to(struct amount *amount, int64_t value, const char *source)
+static void lower_to(struct lowest *amount, int64_t value, const char *source)
 {
     if (value > 0 && value < amount->value)
-        *amount = (struct amount){value, source};
+        *amount = (struct lowest){value, source};
 }
 
 static const char *limit_source(const struct enclosing_job *job)
@@ -28,12 +28,12 @@ static const char *limit_source(const struct enclosing_job *job)
     return job->ops ? job->ops->job_title : "the container or cgroup around snug";
 }
 
-static struct amount find_cpus(const struct enclosing_job *job)
+static struct lowest find_cpus(const struct enclosing_job *job)
 {
-    struct amount cpus = {MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), "this machine"};
+    struct lowest cpus = {MAX(sysconf(_SC_NPROCESSORS_ONLN), 1), "this machine"};
     lower_to(&cpus, job->cpus, limit_source(job));
 
-    cpu_set_t allowed[MOST_CPUS / CPU_SETSIZE];
+    cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE];
     if (sched_getaffinity(0, sizeof allowed, allowed) == 0)
         lower_to(&cpus, CPU_COUNT_S(sizeof allowed, allowed), "the cores that snug is bound to");
 
@@ -48,9 +48,9 @@ static int64_t physical_bytes(void)
     return (int64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
 }
 
-static struct amount find_memory(const struct enclosing_job *job)
+static struct lowest find_memory(const struct enclosing_job *job)
 {
-    struct amount memory = {physical_bytes(), "this machine"};
+    struct lowest memory = {physical_bytes(), "this machine"};
     bool job_has_cgroup = false;
     AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
     for (size_t i = 0; i < chain.dirs.count; i++) {
@@ -68,7 +68,7 @@ static struct amount find_memory(const struct enclosing_job *job)
 void machine_read(struct machine *machine)
 {
     struct enclosing_job job = scheduler_enclosing_job();
-    struct amount cpus = find_cpus(&job), memory = find_memory(&job);
+    struct lowest cpus = find_cpus(&job), memory = find_memory(&job);
     int64_t total = memory.value / MIB * MIB;
     int64_t reserve = MIN(MAX(total / 32, MIN(32 * MIB, total / 8)), GIB);
     *machine = (struct machine){
@@ -80,7 +80,7 @@ void machine_read(struct machine *machine)
     };
 }
 
-struct machine_gauge {
+struct machine_memory {
     int meminfo_fd, kills_fd;
     bool v2;
     struct limited {
@@ -96,28 +96,28 @@ static int open_in(const char *dir, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-struct machine_gauge *machine_gauge_open(void)
+struct machine_memory *machine_memory_open(void)
 {
     AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
-    struct machine_gauge *gauge = xcalloc(1, sizeof *gauge);
-    gauge->v2 = chain.v2;
-    gauge->meminfo_fd = open_in("/proc", "meminfo");
-    gauge->kills_fd = -1;
+    struct machine_memory *memory = xcalloc(1, sizeof *memory);
+    memory->v2 = chain.v2;
+    memory->meminfo_fd = open_in("/proc", "meminfo");
+    memory->kills_fd = -1;
     for (size_t i = 0; i < chain.dirs.count; i++) {
         const char *dir = chain.dirs.items[i];
-        if (gauge->kills_fd < 0)
-            gauge->kills_fd = open_in(dir, chain.v2 ? "memory.events" : "memory.oom_control");
+        if (memory->kills_fd < 0)
+            memory->kills_fd = open_in(dir, chain.v2 ? "memory.events" : "memory.oom_control");
         int64_t limit = cgroup_mem_limit_bytes(dir, chain.v2);
         if (limit > 0 && limit < physical_bytes())
-            *ARRAY_PUSH(gauge->limited, gauge->limited_count) = (struct limited){
+            *ARRAY_PUSH(memory->limited, memory->limited_count) = (struct limited){
                 .limit_bytes = limit,
                 .usage_fd = open_in(dir, chain.v2 ? "memory.current" : "memory.usage_in_bytes"),
                 .stat_fd = open_in(dir, "memory.stat"),
             };
     }
-    if (gauge->kills_fd < 0)
-        gauge->kills_fd = open_in("/proc", "vmstat");
-    return gauge;
+    if (memory->kills_fd < 0)
+        memory->kills_fd = open_in("/proc", "vmstat");
+    return memory;
 }
 
 static int64_t cgroup_available_bytes(const struct limited *cgroup, bool v2)
@@ -135,48 +135,48 @@ static int64_t cgroup_available_bytes(const struct limited *cgroup, bool v2)
     return cgroup->limit_bytes - MAX(used, 0);
 }
 
-int64_t machine_gauge_available_bytes(const struct machine_gauge *gauge)
+int64_t machine_memory_available_bytes(const struct machine_memory *memory)
 {
     char text[PROC_TEXT_BYTES];
-    proc_read_fd(gauge->meminfo_fd, text);
+    proc_read_fd(memory->meminfo_fd, text);
     int64_t least = proc_field(text, "MemAvailable", INT64_MAX);
-    for (size_t i = 0; i < gauge->limited_count; i++) {
-        int64_t available = cgroup_available_bytes(&gauge->limited[i], gauge->v2);
+    for (size_t i = 0; i < memory->limited_count; i++) {
+        int64_t available = cgroup_available_bytes(&memory->limited[i], memory->v2);
         least = MIN(least, available);
     }
     return MAX(least, 0);
 }
 
-int64_t machine_gauge_oom_kills(const struct machine_gauge *gauge)
+int64_t machine_memory_oom_kills(const struct machine_memory *memory)
 {
     char text[PROC_TEXT_BYTES];
-    proc_read_fd(gauge->kills_fd, text);
+    proc_read_fd(memory->kills_fd, text);
     return proc_field(text, "oom_kill", 0);
 }
 
-bool machine_gauge_is_confined(const struct machine_gauge *gauge)
+bool machine_memory_is_confined(const struct machine_memory *memory)
 {
-    return gauge->limited_count > 0;
+    return memory->limited_count > 0;
 }
 
-void machine_gauge_close(struct machine_gauge *gauge)
+void machine_memory_close(struct machine_memory *memory)
 {
-    if (!gauge)
+    if (!memory)
         return;
-    for (size_t i = 0; i < gauge->limited_count; i++) {
-        fd_close(&gauge->limited[i].usage_fd);
-        fd_close(&gauge->limited[i].stat_fd);
+    for (size_t i = 0; i < memory->limited_count; i++) {
+        fd_close(&memory->limited[i].usage_fd);
+        fd_close(&memory->limited[i].stat_fd);
     }
-    fd_close(&gauge->meminfo_fd);
-    fd_close(&gauge->kills_fd);
-    free(gauge->limited);
-    free(gauge);
+    fd_close(&memory->meminfo_fd);
+    fd_close(&memory->kills_fd);
+    free(memory->limited);
+    free(memory);
 }
 
 int64_t machine_available_bytes(void)
 {
-    struct machine_gauge *gauge = machine_gauge_open();
-    int64_t available = machine_gauge_available_bytes(gauge);
-    machine_gauge_close(gauge);
+    struct machine_memory *memory = machine_memory_open();
+    int64_t available = machine_memory_available_bytes(memory);
+    machine_memory_close(memory);
     return available;
 }

@@ -18,14 +18,14 @@ struct machine {
 void machine_read(struct machine *machine);
 
 /* What could be touched now without swapping or a kill, page cache counting as free. It costs
- * about 0.2 ms; a gauge that is kept open costs a tenth of that. */
+ * about 0.2 ms; a machine_memory that is kept open costs a tenth of that. */
 int64_t machine_available_bytes(void);
 
-struct machine_gauge;
+struct machine_memory;
 
-struct machine_gauge *machine_gauge_open(void);
-int64_t machine_gauge_available_bytes(const struct machine_gauge *gauge);
+struct machine_memory *machine_memory_open(void);
+int64_t machine_memory_available_bytes(const struct machine_memory *memory);
 /* A count that rises when the kernel kills a process for memory in snug's cgroup. */
-int64_t machine_gauge_oom_kills(const struct machine_gauge *gauge);
-bool machine_gauge_is_confined(const struct machine_gauge *gauge); /* by a cgroup's limit */
-void machine_gauge_close(struct machine_gauge *gauge);             /* accepts NULL */
+int64_t machine_memory_oom_kills(const struct machine_memory *memory);
+bool machine_memory_is_confined(const struct machine_memory *memory); /* by a cgroup's limit */
+void machine_memory_close(struct machine_memory *memory);             /* accepts NULL */

@@ -14,8 +14,8 @@
 #include "host/delegate.h"
 #include "host/pressure.h"
 #include "host/proc.h"
-#include "host/roster.h"
 #include "host/scratch.h"
+#include "host/slots.h"
 #include "host/survivors.h"
 #include "host/suspend.h"
 #include "host/worker.h"
@@ -25,19 +25,34 @@ enum { BATCH = 64 };
 #define BRIEF_S 0.01
 
 /* An epoll entry holds a position in some array, and in its high bits which array that is. */
-enum source { SOURCE_SLOT, SOURCE_SIGNALS, SOURCE_WATCH };
+enum epoll_source { SOURCE_SLOT, SOURCE_SIGNALS, SOURCE_WATCH };
 enum { SOURCE_SHIFT = 32 };
+
+/* The launch in one of the slots. */
+struct slot {
+    struct slots *slots;
+    size_t index;
+    bool live, foreground, has_worker, had_neighbours;
+    void *owner;
+    uint64_t serial;
+    struct request limits;
+    int64_t mem_bytes, oom_kills;
+    enum stop stop;
+    int asked; /* the resource that it has just asked about, or -1 */
+};
 
 struct pool {
     int epoll_fd, signal_fd;
     sigset_t mask_before;
-    struct suspend suspend;
+    struct suspend *suspend;
     struct delegation delegation;
-    struct roster roster;
+    struct slots *slots;
+    struct slot **launches; /* by the index of their slot */
+    size_t launch_count;
     struct headroom headroom;
     void **watchers;
     size_t watcher_count;
-    uint64_t launches;
+    uint64_t serial;
     bool in_foreground, saw_ctrl_c;
 
     struct epoll_event ready[BATCH];
@@ -47,12 +62,12 @@ struct pool {
     struct pool_event delayed_event;
 
     struct machine machine;
-    struct machine_gauge *gauge;
+    struct machine_memory *memory;
     int64_t available_at_start_bytes, oom_kills;
     double check_at_s;
 };
 
-static bool listen_to(struct pool *pool, int fd, enum source source, size_t index)
+static bool listen_to(struct pool *pool, int fd, enum epoll_source source, size_t index)
 {
     struct epoll_event entry = {.events = EPOLLIN,
                                 .data.u64 = (uint64_t)source << SOURCE_SHIFT | index};
@@ -70,10 +85,9 @@ static int take_over_signals(sigset_t *mask_before)
 struct pool *pool_open(struct error *err)
 {
     struct pool *pool = xcalloc(1, sizeof *pool);
-    pool->suspend.fd = -1;
     pool->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     pool->signal_fd = take_over_signals(&pool->mask_before);
-    if (pool->epoll_fd < 0 || pool->signal_fd < 0 || !suspend_open(&pool->suspend) ||
+    if (pool->epoll_fd < 0 || pool->signal_fd < 0 || !(pool->suspend = suspend_open()) ||
         !listen_to(pool, pool->signal_fd, SOURCE_SIGNALS, 0)) {
         error_write_errno(err, "cannot set up to run tasks");
         pool_close(pool);
@@ -82,14 +96,13 @@ struct pool *pool_open(struct error *err)
     survivors_kill();
     scratch_remove_abandoned();
     pool->headroom = headroom_measure();
-    pool->roster = (struct roster){.epoll_fd = pool->epoll_fd,
-                                   .suspend_fd = pool->suspend.fd,
-                                   .most_slots = (size_t)pool->headroom.slots};
+    pool->slots =
+        slots_open(pool->epoll_fd, suspend_fd(pool->suspend), (size_t)pool->headroom.slots);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     machine_read(&pool->machine);
-    pool->gauge = machine_gauge_open();
-    pool->available_at_start_bytes = machine_gauge_available_bytes(pool->gauge);
-    pool->oom_kills = machine_gauge_oom_kills(pool->gauge);
+    pool->memory = machine_memory_open();
+    pool->available_at_start_bytes = machine_memory_available_bytes(pool->memory);
+    pool->oom_kills = machine_memory_oom_kills(pool->memory);
     return pool;
 }
 
@@ -108,23 +121,28 @@ void pool_close(struct pool *pool)
 {
     if (!pool)
         return;
-    roster_close(&pool->roster);
+    slots_close(pool->slots);
     delegate_release(&pool->delegation);
-    suspend_close(&pool->suspend);
-    machine_gauge_close(pool->gauge);
+    suspend_close(pool->suspend);
+    machine_memory_close(pool->memory);
     fd_close(&pool->epoll_fd);
     /* A signal that came too late to stop anything must not cost the summary. */
     for (struct signalfd_siginfo late; read(pool->signal_fd, &late, sizeof late) > 0;)
         continue;
     pthread_sigmask(SIG_SETMASK, &pool->mask_before, NULL);
     fd_close(&pool->signal_fd);
+    for (size_t i = 0; i < pool->launch_count; i++)
+        free(pool->launches[i]);
+    free(pool->launches);
     free(pool->watchers);
     free(pool);
 }
 
 static void release_slot(struct pool *pool, struct slot *slot)
 {
-    roster_release(&pool->roster, slot);
+    slots_release(pool->slots, slot->index, slot->has_worker);
+    slot->live = false;
+    slot->mem_bytes = 0;
     if (slot->foreground)
         pool->in_foreground = pool->saw_ctrl_c = false;
     if (slot->stop == STOP_PRESSURE)
@@ -136,38 +154,52 @@ struct slot *pool_start(struct pool *pool, const struct launch *launch, struct e
     struct launch sent = *launch;
     if (sent.io == LAUNCH_FOREGROUND)
         sent.limits.mem_bytes = sent.limits.time_s = sent.stall_s = 0;
-    /* Only now, since it can take a call to systemd, and before there is a supervisor to move. */
-    if (!pool->roster.slot_count && sent.limits.mem_bytes)
+    /* The cgroup is got only if there is a limit, since it can take a call to systemd; and before
+     * there is a supervisor, which would have to be moved. */
+    if (!pool->launch_count && sent.limits.mem_bytes)
         pool->delegation = delegate_acquire();
-    pool->roster.cgroup = pool->delegation.path;
 
-    struct slot *slot = roster_assign(&pool->roster, &sent);
-    if (!slot) {
+    ssize_t index = slots_assign(pool->slots, &sent, pool->delegation.path);
+    if (pool->launch_count < slots_count(pool->slots)) {
+        struct slot *added = xmalloc(sizeof *added);
+        *added = (struct slot){pool->slots, .index = pool->launch_count};
+        *ARRAY_PUSH(pool->launches, pool->launch_count) = added;
+    }
+    if (index < 0) {
         error_write_errno(err, "cannot start a process to supervise a task");
         if (err->code == EAGAIN || err->code == EMFILE)
             error_hint(err, "run fewer tasks at once with -j, or raise 'ulimit -%c'",
                        err->code == EAGAIN ? 'u' : 'n');
         return NULL;
     }
-    slot->live = true;
-    slot->owner = sent.owner;
-    slot->serial = pool->launches++;
-    slot->limits = sent.limits;
-    slot->worker_key = sent.worker_key;
-    slot->oom_kills = pool->oom_kills;
-    slot->stop = STOP_NONE;
-    slot->asked = -1;
-    slot->had_neighbours = pool->roster.slot_count - pool->roster.idle_count > 1;
+    struct slot *slot = pool->launches[index];
+    *slot = (struct slot){
+        .slots = pool->slots,
+        .index = (size_t)index,
+        .live = true,
+        .foreground = sent.io == LAUNCH_FOREGROUND,
+        .had_neighbours = slots_busy_count(pool->slots) > 1,
+        .owner = sent.owner,
+        .serial = pool->serial++,
+        .limits = sent.limits,
+        .oom_kills = pool->oom_kills,
+        .asked = -1,
+    };
     pool->in_foreground |= slot->foreground;
     if (isinf(pool->check_at_s))
         pool->check_at_s = clock_now_s() + BRIEF_S;
     return slot;
 }
 
+static struct wire *wire_of(const struct slot *slot)
+{
+    return slots_wire(slot->slots, slot->index);
+}
+
 void pool_refuse(struct slot *slot, enum resource which)
 {
     slot->asked = -1;
-    wire_send(&slot->wire, WIRE_REFUSE, &which, sizeof which);
+    wire_send(wire_of(slot), WIRE_REFUSE, &which, sizeof which);
 }
 
 void pool_stretch(struct slot *slot, const struct request *limits)
@@ -178,7 +210,7 @@ void pool_stretch(struct slot *slot, const struct request *limits)
         pool_refuse(slot, slot->asked);
     slot->asked = -1;
     slot->limits = *limits;
-    wire_send(&slot->wire, WIRE_STRETCH, limits, sizeof *limits);
+    wire_send(wire_of(slot), WIRE_STRETCH, limits, sizeof *limits);
 }
 
 void pool_stop(struct slot *slot, enum stop why, bool at_once)
@@ -186,32 +218,33 @@ void pool_stop(struct slot *slot, enum stop why, bool at_once)
     if (slot->stop == STOP_NONE)
         slot->stop = why;
     struct stop_order order = {why, at_once};
-    wire_send(&slot->wire, WIRE_STOP, &order, sizeof order);
+    wire_send(wire_of(slot), WIRE_STOP, &order, sizeof order);
 }
 
 void pool_retire_worker(struct slot *slot)
 {
-    roster_retire_worker(slot);
+    slots_retire_worker(slot->slots, slot->index);
 }
 
 int64_t pool_mem_bytes(const struct pool *pool)
 {
     int64_t total = 0;
-    for (size_t i = 0; i < pool->roster.slot_count; i++)
-        total += pool->roster.slots[i]->mem_bytes;
+    for (size_t i = 0; i < pool->launch_count; i++)
+        total += pool->launches[i]->mem_bytes;
     return total;
 }
 
 bool pool_slot_has_pid(const struct slot *slot, int pid)
 {
     for (struct proc_stat stat; pid > 1 && proc_stat(pid, &stat); pid = stat.parent)
-        if (stat.parent == slot->pid)
+        if (stat.parent == slots_pid(slot->slots, slot->index))
             return true;
     return false;
 }
 
-/* A peak counts the program's code, which a limit does not: that alone is no excess. */
-static void judge_peak(const struct report *report, struct evidence *evidence)
+/* Notes a peak above the limit that no look caught. The program's code counts towards a peak but
+ * not towards a limit, so that alone is no excess. */
+static void judge_peak(const struct launch_report *report, struct evidence *evidence)
 {
     int64_t limit = evidence->limits.mem_bytes;
     if (!limit || evidence->stop == STOP_MEMORY)
@@ -223,20 +256,21 @@ static void judge_peak(const struct report *report, struct evidence *evidence)
 
 static bool had_neighbours(const struct pool *pool, const struct slot *slot)
 {
-    return slot->had_neighbours || slot->serial + 1 < pool->launches;
+    return slot->had_neighbours || slot->serial + 1 < pool->serial;
 }
 
-/* When polling, the kernel says only that it killed something in snug's cgroup. Tasks are its
- * first choice, so a task that was killed, or that could have lost a large child without showing
- * it, is taken for the victim: running it again costs less than a wrong result. */
+/* Decides whether this task was the victim of an OOM kill. When polling, the kernel says only that
+ * it killed something in snug's cgroup. Tasks are its first choice, so a task that was killed, or
+ * that could have lost a large child without showing it, is taken for the victim: running it again
+ * costs less than a wrong result. */
 static void judge_kernel_kill(const struct pool *pool, const struct slot *slot,
-                              const struct report *report, struct evidence *evidence)
+                              const struct launch_report *report, struct evidence *evidence)
 {
     if (!evidence->oom_kill_nearby || evidence->stop != STOP_NONE)
         return;
     bool killed = evidence->signal == SIGKILL || evidence->exit_code == 128 + SIGKILL;
-    int64_t share_bytes = pool->machine.total_bytes / (int64_t)pool->roster.slot_count;
-    bool may_hide_it = machine_gauge_is_confined(pool->gauge) &&
+    int64_t share_bytes = pool->machine.total_bytes / (int64_t)pool->launch_count;
+    bool may_hide_it = machine_memory_is_confined(pool->memory) &&
                        (report->had_children || evidence->brief_excess) &&
                        evidence->usage.peak_mem_bytes > share_bytes / 4;
     if (!killed && !may_hide_it)
@@ -250,13 +284,13 @@ static void judge_kernel_kill(const struct pool *pool, const struct slot *slot,
     }
 }
 
-/* A task that could not fork because its neighbours had used up the limit is not at fault. */
+/* Marks a task that failed because its neighbours had used up the limit on processes. */
 static void judge_process_limit(struct pool *pool, const struct slot *slot,
                                 struct pool_event *event)
 {
     struct evidence *evidence = &event->evidence;
     const char *answer = event->answer;
-    size_t tasks = pool->roster.slot_count;
+    size_t tasks = pool->launch_count;
     if (!evidence->stop && !evidence->start_errno && had_neighbours(pool, slot) &&
         (answer ? worker_says_error(answer) : evidence->exit_code != 0) &&
         (headroom_explains(evidence->log, evidence->log_length, tasks) ||
@@ -266,18 +300,18 @@ static void judge_process_limit(struct pool *pool, const struct slot *slot,
     }
     event->short_of_processes = evidence->start_errno == EAGAIN;
     if (event->short_of_processes)
-        roster_dismiss_idle(&pool->roster);
+        slots_end_idle_supervisors(pool->slots);
 }
 
 static void read_report(struct pool *pool, struct slot *slot, const struct frame *frame,
                         struct pool_event *event)
 {
-    struct report report;
+    struct launch_report report;
     wire_read_report(frame, &report);
     *event = report.event;
     slot->has_worker = report.has_worker;
     if (report.is_stuck)
-        roster_dismiss(&pool->roster, slot);
+        slots_end_supervisor(pool->slots, slot->index);
 
     struct evidence *evidence = &event->evidence;
     evidence->limits = slot->limits;
@@ -286,12 +320,12 @@ static void read_report(struct pool *pool, struct slot *slot, const struct frame
     evidence->output = event->out.bytes;
     evidence->output_length = event->out.length;
     judge_peak(&report, evidence);
-    /* Our order crossed its report. What ended us has probably ended it too. */
+    /* If it failed just as we ordered it to stop, both probably had the same cause. */
     bool failed = evidence->exit_code != 0;
     if (failed && evidence->stop == STOP_NONE && !evidence->start_errno)
         evidence->stop = slot->stop;
     if (failed || evidence->usage.elapsed_s > BRIEF_S)
-        pool->oom_kills = machine_gauge_oom_kills(pool->gauge);
+        pool->oom_kills = machine_memory_oom_kills(pool->memory);
     evidence->oom_kill_nearby = !report.in_cgroup && pool->oom_kills > slot->oom_kills;
     judge_kernel_kill(pool, slot, &report, evidence);
     judge_process_limit(pool, slot, event);
@@ -317,7 +351,7 @@ static void end_launch(struct pool *pool, struct slot *slot, struct pool_event *
 
 static bool take_frames(struct pool *pool, struct slot *slot, struct pool_event *event)
 {
-    for (struct frame frame; wire_next(&slot->wire, &frame);) {
+    for (struct frame frame; wire_next(wire_of(slot), &frame);) {
         if (frame.kind == WIRE_USAGE) {
             memcpy(&slot->mem_bytes, frame.bytes, sizeof slot->mem_bytes);
         } else if (frame.kind == WIRE_REPORT) {
@@ -325,7 +359,7 @@ static bool take_frames(struct pool *pool, struct slot *slot, struct pool_event 
             end_launch(pool, slot, event);
             return true;
         } else if (slot->stop == STOP_NONE) {
-            struct question question;
+            struct limit_question question;
             memcpy(&question, frame.bytes, sizeof question);
             slot->asked = question.resource;
             slot->mem_bytes = question.in_use_bytes;
@@ -341,13 +375,13 @@ static bool take_frames(struct pool *pool, struct slot *slot, struct pool_event 
 
 static bool take_from_slot(struct pool *pool, struct slot *slot, struct pool_event *event)
 {
-    if (!slot->pid)
+    if (!slots_pid(slot->slots, slot->index))
         return false;
-    if (wire_fill(&slot->wire)) {
+    if (wire_fill(wire_of(slot))) {
         pool->reading = slot;
         return false;
     }
-    roster_dismiss(&pool->roster, slot);
+    slots_end_supervisor(pool->slots, slot->index);
     if (!slot->live)
         return false;
     event->out.bytes = event->err.bytes = "";
@@ -377,12 +411,12 @@ static bool take_signal(struct pool *pool, struct pool_event *event)
 }
 
 /* Counts the live tasks, and returns the youngest; or NULL if one is being stopped already. */
-static struct slot *survey(const struct pool *pool, struct pressure_facts *facts)
+static struct slot *count_live(const struct pool *pool, struct pressure_facts *facts)
 {
     struct slot *youngest = NULL;
     bool relieved = false;
-    for (size_t i = 0; i < pool->roster.slot_count; i++) {
-        struct slot *slot = pool->roster.slots[i];
+    for (size_t i = 0; i < pool->launch_count; i++) {
+        struct slot *slot = pool->launches[i];
         if (!slot->live || slot->foreground)
             continue;
         facts->live++;
@@ -398,15 +432,15 @@ static struct slot *survey(const struct pool *pool, struct pressure_facts *facts
 static bool check_pressure(struct pool *pool, double now_s, struct pool_event *event)
 {
     struct pressure_facts facts = {.available_at_start_bytes = pool->available_at_start_bytes};
-    struct slot *youngest = survey(pool, &facts);
+    struct slot *youngest = count_live(pool, &facts);
     pool->check_at_s = INFINITY;
     if (!facts.live)
         return false;
-    facts.available_bytes = machine_gauge_available_bytes(pool->gauge);
-    pool->oom_kills = machine_gauge_oom_kills(pool->gauge);
+    facts.available_bytes = machine_memory_available_bytes(pool->memory);
+    pool->oom_kills = machine_memory_oom_kills(pool->memory);
     struct pressure_verdict verdict = pressure_judge(&pool->machine, &facts);
     pool->check_at_s = now_s + verdict.recheck_s;
-    if (!verdict.is_short || !youngest || roster_retire_idle_workers(&pool->roster))
+    if (!verdict.is_short || !youngest || slots_retire_idle_workers(pool->slots))
         return false;
     *event = (struct pool_event){.kind = POOL_PRESSURE, .owner = youngest->owner};
     event->in_use_bytes = facts.pool_bytes;
@@ -423,18 +457,19 @@ static bool take_ready(struct pool *pool, struct pool_event *event)
             return false;
         uint64_t entry = pool->ready[pool->ready_next++].data.u64;
         size_t index = (uint32_t)entry;
-        enum source source = entry >> SOURCE_SHIFT;
+        enum epoll_source source = entry >> SOURCE_SHIFT;
         if (source == SOURCE_WATCH) {
             *event = (struct pool_event){.kind = POOL_READABLE, .owner = pool->watchers[index]};
             return true;
         }
-        if (source == SOURCE_SLOT && take_from_slot(pool, pool->roster.slots[index], event))
+        if (source == SOURCE_SLOT && take_from_slot(pool, pool->launches[index], event))
             return true;
     }
 }
 
-/* A signal goes before the endings that came with it, since it may be what explains them. */
-static bool gather(struct pool *pool, double wait_s, struct pool_event *event)
+/* Waits for events. A signal is delivered before the endings that came with it, since it may be
+ * what explains them. */
+static bool wait_for_ready(struct pool *pool, double wait_s, struct pool_event *event)
 {
     int wait_ms = isinf(wait_s) ? -1 : (int)ceil(MAX(wait_s, 0) * 1000);
     pool->ready_count = epoll_wait(pool->epoll_fd, pool->ready, BATCH, wait_ms);
@@ -458,7 +493,7 @@ void pool_wait(struct pool *pool, int timeout_ms, struct pool_event *event)
         double now_s = clock_now_s();
         if ((now_s >= pool->check_at_s && check_pressure(pool, now_s, event)) ||
             (waited && now_s >= deadline_s) ||
-            gather(pool, MIN(deadline_s, pool->check_at_s) - now_s, event))
+            wait_for_ready(pool, MIN(deadline_s, pool->check_at_s) - now_s, event))
             return;
     }
 }

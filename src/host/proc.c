@@ -37,6 +37,12 @@ bool proc_read_at(int dir_fd, const char *path, char text[PROC_TEXT_BYTES])
     return proc_read_fd(fd, text);
 }
 
+bool proc_read_in(const char *dir, const char *name, char text[PROC_TEXT_BYTES])
+{
+    AUTO(str_free) char *path = path_join(dir, name);
+    return proc_read_at(AT_FDCWD, path, text);
+}
+
 bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_BYTES])
 {
     return proc_read_at(AT_FDCWD, path_of(pid, name).text, text);
@@ -60,6 +66,12 @@ bool proc_write_at(int dir_fd, const char *path, const char *text)
 {
     AUTO(fd_close) int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC);
     return fd >= 0 && write(fd, text, strlen(text)) >= 0;
+}
+
+bool proc_write_in(const char *dir, const char *name, const char *text)
+{
+    AUTO(str_free) char *path = path_join(dir, name);
+    return proc_write_at(AT_FDCWD, path, text);
 }
 
 bool proc_write(pid_t pid, const char *name, const char *text)
@@ -218,6 +230,18 @@ void pids_free(struct pids *pids)
     *pids = (struct pids){0};
 }
 
+uint64_t proc_pid_namespace(void)
+{
+    struct stat link;
+    return stat("/proc/self/ns/pid", &link) == 0 ? link.st_ino : 0;
+}
+
+bool proc_shows_our_pids(void)
+{
+    char link[24] = "";
+    return readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid();
+}
+
 bool proc_is_ours(pid_t pid)
 {
     struct stat dir;
@@ -237,13 +261,31 @@ bool proc_handles_signal(pid_t pid, int signal)
     return mask_has(status, "SigCgt", signal) || mask_has(status, "SigBlk", signal);
 }
 
+static struct proc_path path_of_fd(pid_t pid, int fd)
+{
+    char name[24];
+    snprintf(name, sizeof name, "fd/%d", fd);
+    return path_of(pid, name);
+}
+
+bool proc_holds_file(pid_t pid, int fd)
+{
+    AUTO(pids_free) struct pids fds = proc_fds(pid);
+    struct stat ours, theirs;
+    if (fstat(fd, &ours) != 0)
+        return false;
+    for (size_t i = 0; i < fds.count; i++)
+        if (stat(path_of_fd(pid, fds.items[i]).text, &theirs) == 0 && file_is_same(&theirs, &ours))
+            return true;
+    return false;
+}
+
 bool proc_reads_device(pid_t pid, dev_t device)
 {
     AUTO(pids_free) struct pids fds = proc_fds(pid);
     for (size_t i = 0; i < fds.count; i++) {
-        char name[24], target[8];
-        snprintf(name, sizeof name, "fd/%d", fds.items[i]);
-        struct proc_path path = path_of(pid, name);
+        char target[8];
+        struct proc_path path = path_of_fd(pid, fds.items[i]);
         /* Only devices are followed: a file on a hung server would hang us too. */
         if (readlink(path.text, target, sizeof target) < 5 || memcmp(target, "/dev/", 5) != 0)
             continue;

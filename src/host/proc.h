@@ -10,10 +10,12 @@ enum { PROC_TEXT_BYTES = 8192 };
 /* Each fills `text`, terminated, with the start of the file. On false it is empty. */
 bool proc_read_fd(int fd, char text[PROC_TEXT_BYTES]);
 bool proc_read_at(int dir_fd, const char *path, char text[PROC_TEXT_BYTES]);
+bool proc_read_in(const char *dir, const char *name, char text[PROC_TEXT_BYTES]);
 bool proc_read(pid_t pid, const char *name, char text[PROC_TEXT_BYTES]);
 /* /proc/PID/status. Its list of groups, which can be far longer than `text`, may be left out. */
 bool proc_read_status(pid_t pid, char text[PROC_TEXT_BYTES]);
 bool proc_write_at(int dir_fd, const char *path, const char *text);
+bool proc_write_in(const char *dir, const char *name, const char *text);
 bool proc_write(pid_t pid, const char *name, const char *text);
 int proc_open(pid_t pid, const char *name);
 
@@ -48,8 +50,15 @@ struct pids proc_fds(pid_t pid); /* the numbers of its descriptors */
 struct pids proc_children(pid_t pid, bool one_thread);
 void pids_free(struct pids *pids);
 
+/* The inode that names our PID namespace, or 0 if it is not known. */
+uint64_t proc_pid_namespace(void);
+/* Whether /proc is that of our PID namespace. In another's, the numbers are other processes. */
+bool proc_shows_our_pids(void);
+
 bool proc_is_ours(pid_t pid); /* it runs as our user */
 /* Whether it would survive the signal and learn of it: it has a handler, or blocks it. */
 bool proc_handles_signal(pid_t pid, int signal);
+/* Whether it has the same file open as we have as `fd`. */
+bool proc_holds_file(pid_t pid, int fd);
 /* Whether it holds the device open for reading. */
 bool proc_reads_device(pid_t pid, dev_t device);

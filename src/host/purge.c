@@ -8,7 +8,7 @@
 #include "base/file.h"
 
 /* Each level takes a descriptor. What lies deeper is moved to the top, for the next pass. */
-enum { MOST_DEPTH = 6 };
+enum { MAX_DEPTH = 6 };
 
 struct pass {
     int top;
@@ -33,7 +33,7 @@ static void remove_entry(struct pass *pass, int parent, const char *name, int de
     if (!remove_unless_filled(parent, name))
         return;
     fchmodat(parent, name, S_IRWXU, 0);
-    if (depth == MOST_DEPTH) {
+    if (depth == MAX_DEPTH) {
         move_to_top(pass, parent, name);
         return;
     }

@@ -16,7 +16,7 @@
 
 #define RANDOM_PART "XXXXXX"
 #define WORKER_NAME "worker"
-enum { MOST_TRIES = 3 };
+enum { MAX_TRIES = 3 };
 
 struct scratch {
     char *base, *root;
@@ -70,7 +70,7 @@ static bool is_at(int fd, const char *path)
 static bool make_root_in(struct scratch *scratch, const char *base)
 {
     AUTO(str_free) char *prefix = root_prefix();
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
         AUTO(str_free) char *name = str_printf("%s" RANDOM_PART, prefix);
         str_set(&scratch->root, path_join(base, name));
         if (!mkdtemp(scratch->root))

@@ -11,13 +11,13 @@ struct spawn_fd {
     int from, to;
 };
 
-enum { SPAWN_MOST_FDS = 5 };
+enum { SPAWN_MAX_FDS = 5 };
 
 struct spawn {
     const char *program; /* looked up in PATH; NULL means argv[0] */
     char *const *argv;
     const char *cwd; /* NULL: ours */
-    struct spawn_fd fds[SPAWN_MOST_FDS];
+    struct spawn_fd fds[SPAWN_MAX_FDS];
     size_t fd_count;
     bool own_session;
     bool dies_with_us;

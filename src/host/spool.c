@@ -11,22 +11,44 @@
 
 enum { CHUNK_BYTES = 65536 };
 
-void spool_init(struct spool *spool)
+struct spool {
+    int read_fd, write_fd; /* both stay open, so the pipe never reports its end */
+    int file_fd;
+    const char *path;
+    bool echo;
+    int error;
+    enum shortage shortage;
+    int64_t total_bytes;
+    size_t length;
+    char tail[POOL_INLINE_BYTES];
+};
+
+struct spool *spool_new(void)
 {
+    struct spool *spool = xcalloc(1, sizeof *spool);
     spool->read_fd = spool->write_fd = spool->file_fd = -1;
-    spool_begin(spool, NULL);
+    return spool;
 }
 
-bool spool_open_pipe(struct spool *spool)
+void spool_free(struct spool *spool)
+{
+    spool_close_pipe(spool);
+    free(spool);
+}
+
+int spool_open_pipe(struct spool *spool)
 {
     int ends[2];
-    if (spool->read_fd >= 0)
-        return true;
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return false;
-    spool->read_fd = ends[0];
-    spool->write_fd = ends[1];
-    return true;
+    if (spool->read_fd < 0 && pipe2(ends, O_CLOEXEC) == 0) {
+        spool->read_fd = ends[0];
+        spool->write_fd = ends[1];
+    }
+    return spool->write_fd;
+}
+
+int spool_read_fd(const struct spool *spool)
+{
+    return spool->read_fd;
 }
 
 void spool_close_pipe(struct spool *spool)
@@ -35,8 +57,9 @@ void spool_close_pipe(struct spool *spool)
     fd_close(&spool->write_fd);
 }
 
-void spool_begin(struct spool *spool, const char *path)
+void spool_begin(struct spool *spool, const char *path, bool echo)
 {
+    spool->echo = echo;
     spool->path = str_equal(path, "/dev/null") ? NULL : path;
     spool->error = 0;
     spool->shortage = SHORT_OF_NOTHING;
@@ -44,7 +67,8 @@ void spool_begin(struct spool *spool, const char *path)
     spool->length = 0;
 }
 
-/* Part of a stream is of no use, and the room that it takes may be all that the journal has. */
+/* Removes the file after a failed write. Part of a stream is of no use, and the journal may need
+ * the room. */
 static void give_up(struct spool *spool)
 {
     spool->error = errno ? errno : EIO;
@@ -107,4 +131,15 @@ struct capture spool_end(struct spool *spool)
         give_up(spool);
     return (struct capture){spool->tail, spool->length, spool->total_bytes,
                             .in_file = file_fd >= 0 && !spool->error};
+}
+
+char *spool_describe_failure(const struct spool *spool)
+{
+    return spool->error ? str_printf("cannot write '%s': %s", spool->path, strerror(spool->error))
+                        : NULL;
+}
+
+enum shortage spool_shortage(const struct spool *spool)
+{
+    return spool->shortage;
 }

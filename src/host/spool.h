@@ -4,25 +4,23 @@
 
 #include "host/pool.h"
 
-struct spool {
-    int read_fd, write_fd; /* both stay open, so the pipe never reports its end */
-    int file_fd;
-    const char *path;
-    bool echo;              /* what is read goes to our standard output too */
-    int error;              /* why the file could not be written; it has then been removed */
-    enum shortage shortage; /* as it was before that */
-    int64_t total_bytes;
-    size_t length;
-    char tail[POOL_INLINE_BYTES];
-};
+struct spool;
 
-void spool_init(struct spool *spool);
-bool spool_open_pipe(struct spool *spool); /* unless it has one; on false, errno says why */
+struct spool *spool_new(void);
+void spool_free(struct spool *spool);
+
+/* Opens the pipe unless it is open. Returns the end to give the task, or -1 with errno. */
+int spool_open_pipe(struct spool *spool);
 void spool_close_pipe(struct spool *spool);
+int spool_read_fd(const struct spool *spool); /* or -1 */
 
-/* `path` is borrowed until spool_end. With NULL or "/dev/null", only the tail is kept. */
-void spool_begin(struct spool *spool, const char *path);
+/* `path` is borrowed until the next begin. With NULL or "/dev/null", only the tail is kept. With
+ * `echo`, what is read goes to our standard output too. */
+void spool_begin(struct spool *spool, const char *path, bool echo);
 /* Reads once: call it when the pipe is readable. Returns how much it read. */
 size_t spool_pump(struct spool *spool);
 /* Takes what is still in the pipe and closes the file. The capture points into the spool. */
 struct capture spool_end(struct spool *spool);
+/* Says why the file could not be written, and has been removed; or NULL. The caller frees it. */
+char *spool_describe_failure(const struct spool *spool);
+enum shortage spool_shortage(const struct spool *spool); /* as it was before that removal */

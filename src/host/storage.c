@@ -16,9 +16,9 @@
 #endif
 
 /* A write can fail with a few blocks left, which the file system keeps for its own records. */
-enum { LEAST_BYTES = 256 * KIB, QUOTA_BLOCK_BYTES = 1024 };
+enum { MIN_BYTES = 256 * KIB, QUOTA_BLOCK_BYTES = 1024 };
 /* A failed attempt gives back the few that its own directories took, and that is no room. */
-enum { LEAST_INODES = 16 };
+enum { MIN_INODES = 16 };
 
 static const struct kind {
     uint32_t magic;
@@ -87,7 +87,7 @@ static bool over_quota(int fd, int type, unsigned id)
     struct dqblk quota;
     if (syscall(SYS_quotactl_fd, fd, QCMD((unsigned)Q_GETQUOTA, type), id, &quota) != 0)
         return false;
-    return over_limit((quota.dqb_curspace + LEAST_BYTES) / QUOTA_BLOCK_BYTES, quota.dqb_bhardlimit,
+    return over_limit((quota.dqb_curspace + MIN_BYTES) / QUOTA_BLOCK_BYTES, quota.dqb_bhardlimit,
                       quota.dqb_bsoftlimit, quota.dqb_btime) ||
            over_limit(quota.dqb_curinodes, quota.dqb_ihardlimit, quota.dqb_isoftlimit,
                       quota.dqb_itime);
@@ -99,9 +99,9 @@ enum shortage storage_shortage(const char *path)
     struct storage storage;
     if (!describe(existing, &storage))
         return SHORT_OF_NOTHING;
-    if (storage.free_bytes >= 0 && storage.free_bytes < LEAST_BYTES)
+    if (storage.free_bytes >= 0 && storage.free_bytes < MIN_BYTES)
         return SHORT_OF_BYTES;
-    if (storage.free_inodes >= 0 && storage.free_inodes < LEAST_INODES)
+    if (storage.free_inodes >= 0 && storage.free_inodes < MIN_INODES)
         return SHORT_OF_INODES;
     AUTO(fd_close) int fd = storage.shared ? -1 : open(existing, O_PATH | O_CLOEXEC);
     if (fd >= 0 && (over_quota(fd, USRQUOTA, geteuid()) || over_quota(fd, GRPQUOTA, getegid())))

@@ -12,12 +12,12 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "host/feed.h"
+#include "host/limits.h"
 #include "host/scratch.h"
 #include "host/spool.h"
+#include "host/stdin_relay.h"
 #include "host/storage.h"
 #include "host/survivors.h"
-#include "host/warden.h"
 #include "host/worker.h"
 
 /* Not "snug": `pkill -9 snug` must leave someone to clear up. */
@@ -29,19 +29,20 @@ struct supervisor {
     struct supervisor_setup setup;
     struct wire wire;
     int signal_fd, null_fd;
-    bool quitting;
+    bool quitting, suspended;
 
     bool busy, used_worker;
     bool worker_is_leaving; /* it has answered, and the launch lasts until its tree is gone */
     bool old_tree;          /* the kernel's totals for it cover earlier tasks too */
     struct launch_copy given;
     struct tree tree;
-    struct gauge gauge;
-    struct cage cage;
-    struct warden warden;
-    struct worker worker;
-    struct feed feed;
-    struct spool out, err;
+    struct mem_usage *usage;
+    struct task_cgroup *cgroup;
+    bool in_cgroup; /* the tree is */
+    struct limits *limits;
+    struct worker *worker;
+    struct stdin_relay *relay;
+    struct spool *out, *err;
     struct scratch *scratch;
     const char *tmpdir; /* the launch's, or NULL */
 };
@@ -65,12 +66,13 @@ pid_t supervisor_start(const struct supervisor_setup *setup, bool own_session)
     return spawn_start(&spawn);
 }
 
-/* Lets it end by itself, so that its exit handlers run. What it prints now is no task's. */
+/* Closes the worker's input and waits for it to exit, so that its exit handlers run. What it prints
+ * now belongs to no task. */
 static void retire_worker(struct supervisor *self)
 {
-    if (self->worker.answer_fd < 0)
+    if (!worker_is_started(self->worker))
         return;
-    worker_hang_up(&self->worker);
+    worker_hang_up(self->worker);
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
@@ -78,103 +80,99 @@ static void retire_worker(struct supervisor *self)
     for (tree_reap(&self->tree); self->tree.root && clock_now_s() < deadline_s;
          tree_reap(&self->tree))
         sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 50000000});
-    tree_sweep(&self->tree);
-    worker_close(&self->worker);
+    tree_kill_all(&self->tree);
+    worker_close(self->worker);
     scratch_end_worker(self->scratch);
-    spool_close_pipe(&self->out);
-    spool_close_pipe(&self->err);
-    cage_leave(&self->cage);
+    spool_close_pipe(self->out);
+    spool_close_pipe(self->err);
+    task_cgroup_release(self->cgroup);
 }
 
 /* Has a forking worker end its child. Returns whether that left it as good as new. */
 static bool renew_worker(struct supervisor *self)
 {
-    struct worker *worker = &self->worker;
+    struct worker *worker = self->worker;
     worker_ask(worker, "", NULL);
     double deadline_s = clock_now_s() + RETIRE_S;
-    while (!worker->answered && self->tree.root && clock_now_s() < deadline_s) {
+    while (!worker_answer(worker) && self->tree.root && clock_now_s() < deadline_s) {
         struct pollfd answer = worker_wanted_to_hear(worker);
         if (poll(&answer, 1, 50) > 0)
             worker_hear(worker);
         tree_reap(&self->tree);
     }
-    spool_begin(&self->out, NULL);
-    spool_begin(&self->err, NULL);
-    spool_end(&self->out);
-    spool_end(&self->err);
+    spool_begin(self->out, NULL, false);
+    spool_begin(self->err, NULL, false);
+    spool_end(self->out);
+    spool_end(self->err);
     tree_look(&self->tree, LOOK_WHOLE, clock_now_s());
-    worker->uses = 0;
-    if (!worker->answered || !self->tree.root || tree_task_count(&self->tree))
+    if (!worker_answer(worker) || !self->tree.root || tree_task_count(&self->tree))
         return false;
     scratch_end_worker(self->scratch);
     return !self->given.launch.scratch || scratch_begin_worker(self->scratch);
 }
 
+static bool pass_fd(struct spawn *spawn, int from, int to)
+{
+    spawn_add_fd(spawn, from, to);
+    return from >= 0;
+}
+
 static bool connect_streams(struct supervisor *self, struct spawn *spawn)
 {
-    enum launch_io io = self->given.launch.io;
-    self->out.echo = io == LAUNCH_FOREGROUND;
-    if (io == LAUNCH_FOREGROUND) {
-        if (!self->given.launch.stdout_path)
-            return true;
-        if (!spool_open_pipe(&self->out))
-            return false;
-        spawn_add_fd(spawn, self->out.write_fd, STDOUT_FILENO);
-        return true;
-    }
-    int input = io == LAUNCH_OWN_STDIN ? feed_begin(&self->feed) : self->null_fd;
-    if (input < 0 || !spool_open_pipe(&self->out) || !spool_open_pipe(&self->err))
-        return false;
-    spawn_add_fd(spawn, input, STDIN_FILENO);
-    spawn_add_fd(spawn, self->out.write_fd, STDOUT_FILENO);
-    spawn_add_fd(spawn, self->err.write_fd, STDERR_FILENO);
-    return true;
+    const struct launch *launch = &self->given.launch;
+    if (launch->io == LAUNCH_FOREGROUND)
+        return !launch->stdout_path || pass_fd(spawn, spool_open_pipe(self->out), STDOUT_FILENO);
+    int input = launch->io == LAUNCH_OWN_STDIN ? stdin_relay_begin(self->relay) : self->null_fd;
+    return pass_fd(spawn, input, STDIN_FILENO) &&
+           pass_fd(spawn, spool_open_pipe(self->out), STDOUT_FILENO) &&
+           pass_fd(spawn, spool_open_pipe(self->err), STDERR_FILENO);
 }
 
 static pid_t spawn_task(struct supervisor *self)
 {
     const struct launch *launch = &self->given.launch;
-    bool caged = launch->limits.mem_bytes && cage_enter(&self->cage) &&
-                 cage_set_limit(&self->cage, launch->limits.mem_bytes, launch->mem_ceiling_bytes);
-    self->warden.cage = caged ? &self->cage : NULL;
+    int cgroup_fd = launch->limits.mem_bytes ? task_cgroup_prepare(self->cgroup) : -1;
+    self->in_cgroup =
+        cgroup_fd >= 0 &&
+        task_cgroup_set_limit(self->cgroup, launch->limits.mem_bytes, launch->mem_ceiling_bytes);
     struct spawn spawn = {
         .argv = launch->argv,
         .cwd = launch->cwd,
         .own_session = launch->io != LAUNCH_FOREGROUND,
         .dies_with_us = true,
         .open_files = self->setup.open_files,
-        .cgroup_fd = caged ? &self->cage.dir_fd : NULL,
+        .cgroup_fd = self->in_cgroup ? &cgroup_fd : NULL,
     };
     if (!connect_streams(self, &spawn))
         return -1;
     if (!launch->message)
         return spawn_start_with(&spawn, launch->env, self->tmpdir);
     const char *lasting = launch->scratch ? scratch_begin_worker(self->scratch) : NULL;
-    return lasting || !launch->scratch ? worker_start(&self->worker, launch, spawn, lasting) : -1;
+    return lasting || !launch->scratch ? worker_start(self->worker, launch, spawn, lasting) : -1;
 }
 
-/* After the report, where it is off the path to the next task. */
-static void tidy(struct supervisor *self)
+/* Cleans up after a launch. It comes after the report, so that the next task need not wait. */
+static void clean_up(struct supervisor *self)
 {
     const struct launch *launch = &self->given.launch;
     self->busy = false;
-    feed_end(&self->feed);
+    stdin_relay_end(self->relay);
     /* Someone else's worker may have cached the path of its first task's directory. */
     scratch_end_attempt(self->scratch, self->tree.root && !launch->bundled_worker);
     if (self->tree.root) {
         tree_forget_peaks(&self->tree);
         return;
     }
-    worker_close(&self->worker);
+    worker_close(self->worker);
     scratch_end_worker(self->scratch);
-    cage_leave(&self->cage);
-    spool_close_pipe(&self->out);
-    spool_close_pipe(&self->err);
-    if (launch->io != LAUNCH_FOREGROUND && spool_open_pipe(&self->out))
-        spool_open_pipe(&self->err);
+    task_cgroup_release(self->cgroup);
+    spool_close_pipe(self->out);
+    spool_close_pipe(self->err);
+    if (launch->io != LAUNCH_FOREGROUND && spool_open_pipe(self->out) >= 0)
+        spool_open_pipe(self->err);
 }
 
-/* Once the scratch space is removed, nothing shows that it had filled its file system. */
+/* Notes a full scratch file system now, since nothing will show it once the files are removed. */
 static void note_full_scratch(const struct supervisor *self, struct evidence *evidence)
 {
     if (evidence->shortage || !self->given.launch.scratch)
@@ -198,7 +196,7 @@ static char *describe_failed_start(const struct supervisor *self, int error)
 static void report_failed_start(struct supervisor *self, int error)
 {
     AUTO(str_free) char *detail = describe_failed_start(self, error);
-    struct report report = {0};
+    struct launch_report report = {0};
     report.event.evidence = (struct evidence){
         .exit_code = -1,
         .start_errno = error,
@@ -208,19 +206,19 @@ static void report_failed_start(struct supervisor *self, int error)
     if (error == ENOSPC || error == EDQUOT)
         note_full_scratch(self, &report.event.evidence);
     wire_send_report(&self->wire, &report);
-    tidy(self);
+    clean_up(self);
 }
 
 static void start(struct supervisor *self)
 {
     const struct launch *launch = &self->given.launch;
-    bool suits = self->tree.root && worker_suits(&self->worker, launch);
-    self->used_worker = suits && !worker_is_worn(&self->worker, launch);
+    bool suits = self->tree.root && worker_suits(self->worker, launch);
+    self->used_worker = suits && !worker_is_worn(self->worker, launch);
     self->old_tree = self->used_worker || (suits && launch->worker_forks && renew_worker(self));
     if (!self->old_tree)
         retire_worker(self);
-    spool_begin(&self->out, launch->stdout_path);
-    spool_begin(&self->err, launch->stderr_path);
+    spool_begin(self->out, launch->stdout_path, launch->io == LAUNCH_FOREGROUND);
+    spool_begin(self->err, launch->stderr_path, false);
     self->worker_is_leaving = false;
     self->tmpdir = launch->scratch ? scratch_begin_attempt(self->scratch) : NULL;
     if (launch->scratch && !self->tmpdir) {
@@ -229,70 +227,65 @@ static void start(struct supervisor *self)
         report_failed_start(self, error);
         return;
     }
-    tmpfs_begin(self->gauge.tmpfs, self->used_worker);
+    mem_usage_begin(self->usage, self->used_worker);
 
     double started_s = clock_now_s();
     if (!self->old_tree) {
         pid_t pid = spawn_task(self);
         int error = errno;
-        tree_plant(&self->tree, MAX(pid, 0));
-        self->tree.root_waits = launch->worker_forks;
+        tree_begin(&self->tree, MAX(pid, 0), launch->worker_forks);
         if (pid < 0) {
             report_failed_start(self, error);
             return;
         }
-    } else if (self->warden.cage) {
-        cage_set_limit(&self->cage, launch->limits.mem_bytes, launch->mem_ceiling_bytes);
+    } else if (self->in_cgroup) {
+        task_cgroup_set_limit(self->cgroup, launch->limits.mem_bytes, launch->mem_ceiling_bytes);
     }
     if (launch->message)
-        worker_ask(&self->worker, launch->message, self->tmpdir);
-    tmpfs_add_scratch(self->gauge.tmpfs, scratch_in_memory(self->scratch));
-    warden_begin(&self->warden, started_s);
+        worker_ask(self->worker, launch->message, self->tmpdir);
+    mem_usage_add_scratch(self->usage, scratch_in_memory(self->scratch));
+    limits_begin(self->limits, self->in_cgroup ? self->cgroup : NULL, started_s);
+    self->suspended = false;
     self->busy = true;
 }
 
 static void check_spool(struct supervisor *self, const struct spool *spool)
 {
-    if (spool->error && self->warden.stop == STOP_NONE)
-        warden_stop(&self->warden, STOP_LOG_WRITE, true,
-                    str_printf("cannot write '%s': %s", spool->path, strerror(spool->error)));
+    char *failure = limits_stopped(self->limits) ? NULL : spool_describe_failure(spool);
+    if (failure)
+        limits_stop(self->limits, STOP_LOG_WRITE, true, failure);
 }
 
 static void finish(struct supervisor *self)
 {
-    struct report report = {0};
+    struct launch_report report = {0};
     struct pool_event *event = &report.event;
-    worker_hear(&self->worker);
-    event->out = spool_end(&self->out);
-    event->err = spool_end(&self->err);
-    check_spool(self, &self->out);
-    check_spool(self, &self->err);
-    event->read_stdin = feed_end(&self->feed);
+    worker_hear(self->worker);
+    event->out = spool_end(self->out);
+    event->err = spool_end(self->err);
+    check_spool(self, self->out);
+    check_spool(self, self->err);
+    event->read_stdin = stdin_relay_end(self->relay);
     event->used_worker = self->used_worker;
-    warden_report(&self->warden, self->old_tree, &report);
+    limits_report(self->limits, self->old_tree, &report);
 
-    const struct spool *failed = self->out.shortage ? &self->out : &self->err;
-    event->evidence.shortage = failed->shortage;
+    event->evidence.shortage = spool_shortage(spool_shortage(self->out) ? self->out : self->err);
 
     int status = self->tree.root_status;
-    if (self->worker.answered && self->warden.stop == STOP_NONE) {
-        event->answer = strbuf_text(&self->worker.answer);
-    } else {
+    event->answer = limits_stopped(self->limits) ? NULL : worker_answer(self->worker);
+    if (!event->answer) {
         event->evidence.exit_code =
             !self->tree.root && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
         event->evidence.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     }
     if (event->answer ? worker_says_error(event->answer) : event->evidence.exit_code != 0)
         note_full_scratch(self, &event->evidence);
-    /* A worker that is over its limit already could only fail the next task. */
-    int64_t limit = self->warden.mem.value;
-    report.has_worker = event->answer && self->tree.root && !self->warden.oom_kill_outside &&
-                        (!limit || self->gauge.use_bytes <= limit);
+    report.has_worker = event->answer && self->tree.root && limits_memory_is_fine(self->limits);
     if (!report.has_worker && self->tree.has_children)
-        tree_sweep(&self->tree);
+        tree_kill_all(&self->tree);
     report.is_stuck = !report.has_worker && self->tree.has_children;
     wire_send_report(&self->wire, &report);
-    tidy(self);
+    clean_up(self);
 }
 
 /* Whether the launch ends with its worker's answer. It does not while a process that the worker
@@ -300,31 +293,31 @@ static void finish(struct supervisor *self)
 static bool ends_with_answer(struct supervisor *self)
 {
     const char *out_dir = self->given.launch.out_dir;
-    if (!self->worker.answered || self->worker_is_leaving)
+    if (!worker_answer(self->worker) || self->worker_is_leaving)
         return false;
     AUTO(str_free) char *written = out_dir ? tree_find_written(&self->tree, out_dir, true) : NULL;
     if (!written)
         return true;
     self->worker_is_leaving = true;
-    worker_hang_up(&self->worker);
-    warden_await_exit(&self->warden);
+    worker_hang_up(self->worker);
+    limits_await_exit(self->limits);
     return false;
 }
 
-/* Returns when it next needs attention. */
-static double attend(struct supervisor *self)
+/* Enforces the limits, and reports a launch that is over. Returns when to call it again. */
+static double step(struct supervisor *self)
 {
     while (self->busy) {
         bool answered = ends_with_answer(self);
-        double now_s = clock_now_s(), due_s = warden_tick(&self->warden, now_s);
-        bool stopped = self->warden.stop != STOP_NONE;
+        double now_s = clock_now_s(), due_s = limits_tick(self->limits, self->suspended, now_s);
+        bool stopped = limits_stopped(self->limits);
         if (stopped)
-            worker_hang_up(&self->worker);
-        if ((stopped || !answered) && !warden_is_done(&self->warden, now_s))
-            return self->warden.suspended ? MIN(due_s, now_s + SUSPEND_CHECK_S) : due_s;
+            worker_hang_up(self->worker);
+        if ((stopped || !answered) && !limits_is_done(self->limits, now_s))
+            return self->suspended ? MIN(due_s, now_s + SUSPEND_CHECK_S) : due_s;
         /* A worker that ended between two tasks is no failure of the second. */
-        if (!stopped && self->used_worker && !self->worker.answered &&
-            worker_never_looked(&self->worker))
+        if (!stopped && self->used_worker && !worker_answer(self->worker) &&
+            worker_never_looked(self->worker))
             start(self);
         else
             finish(self);
@@ -346,16 +339,16 @@ static void obey(struct supervisor *self, const struct frame *frame)
             sleep(self->given.launch.delay_s);
         start(self);
     } else if (frame->kind == WIRE_CROWDED) {
-        self->warden.crowded = true;
+        limits_set_crowded(self->limits);
     } else if (!self->busy) {
         if (frame->kind == WIRE_RETIRE)
             retire_worker(self);
     } else if (frame->kind == WIRE_STRETCH) {
-        warden_stretch(&self->warden, &order.limits);
+        limits_stretch(self->limits, &order.limits);
     } else if (frame->kind == WIRE_REFUSE) {
-        warden_refuse(&self->warden, order.resource);
+        limits_refuse(self->limits, order.resource);
     } else if (frame->kind == WIRE_STOP) {
-        warden_obey_stop(&self->warden, &order.stop);
+        limits_obey_stop(self->limits, &order.stop);
     }
 }
 
@@ -366,58 +359,57 @@ static void take_orders(struct supervisor *self)
         obey(self, &frame);
 }
 
-/* SIGTERM comes to us, as to the task, when a scheduler or the host ends every process. */
+/* Takes SIGCHLD and SIGTERM. The second comes when a scheduler or the host ends every process. */
 static void take_signals(struct supervisor *self)
 {
     struct signalfd_siginfo signals[2];
     ssize_t got = read(self->signal_fd, signals, sizeof signals);
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *signals; i++)
         if (signals[i].ssi_signo == SIGTERM && self->busy)
-            warden_hear_sigterm(&self->warden);
+            limits_hear_sigterm(self->limits);
     tree_reap(&self->tree);
 }
 
 static void take_output(struct supervisor *self, struct spool *spool)
 {
     if (spool_pump(spool))
-        warden_saw_output(&self->warden, clock_now_s());
+        limits_saw_output(self->limits, clock_now_s());
     check_spool(self, spool);
 }
 
-enum source { ORDERS, SIGNALS, OUT, ERR, SUSPEND, FEED, SEND, HEAR, CAGE, SOURCE_COUNT };
+enum poll_source { ORDERS, SIGNALS, OUT, ERR, SUSPEND, STDIN, SEND, HEAR, CGROUP, SOURCE_COUNT };
 
 static void wait_and_take(struct supervisor *self, double due_s)
 {
-    struct warden *warden = &self->warden;
     struct pollfd fds[SOURCE_COUNT] = {
         [ORDERS] = {self->wire.fd, POLLIN, 0},
         [SIGNALS] = {self->signal_fd, POLLIN, 0},
-        [OUT] = {self->out.read_fd, POLLIN, 0},
-        [ERR] = {self->err.read_fd, POLLIN, 0},
-        [SUSPEND] = {warden->suspended ? -1 : self->setup.suspend_fd, POLLIN, 0},
-        [FEED] = feed_wanted(&self->feed),
-        [SEND] = worker_wanted_to_send(&self->worker),
-        [HEAR] = worker_wanted_to_hear(&self->worker),
-        [CAGE] = {warden_cage_fd(warden), POLLPRI, 0},
+        [OUT] = {spool_read_fd(self->out), POLLIN, 0},
+        [ERR] = {spool_read_fd(self->err), POLLIN, 0},
+        [SUSPEND] = {self->suspended ? -1 : self->setup.suspend_fd, POLLIN, 0},
+        [STDIN] = stdin_relay_wanted(self->relay),
+        [SEND] = worker_wanted_to_send(self->worker),
+        [HEAR] = worker_wanted_to_hear(self->worker),
+        [CGROUP] = {limits_cgroup_fd(self->limits), POLLPRI, 0},
     };
     double wait_s = isinf(due_s) ? 0 : MAX(due_s - clock_now_s(), 0);
     struct timespec wait = {(time_t)wait_s, (long)((wait_s - floor(wait_s)) * 1e9)};
     ppoll(fds, self->busy ? SOURCE_COUNT : OUT, isinf(due_s) ? NULL : &wait, NULL);
 
-    if (self->busy && (fds[SUSPEND].revents || warden->suspended))
-        warden->suspended = poll(&(struct pollfd){self->setup.suspend_fd, POLLIN, 0}, 1, 0) > 0;
+    if (self->busy && (fds[SUSPEND].revents || self->suspended))
+        self->suspended = poll(&(struct pollfd){self->setup.suspend_fd, POLLIN, 0}, 1, 0) > 0;
     if (fds[OUT].revents)
-        take_output(self, &self->out);
+        take_output(self, self->out);
     if (fds[ERR].revents)
-        take_output(self, &self->err);
-    if (fds[FEED].revents)
-        feed_pump(&self->feed);
+        take_output(self, self->err);
+    if (fds[STDIN].revents)
+        stdin_relay_pump(self->relay);
     if (fds[SEND].revents)
-        worker_send(&self->worker);
+        worker_send(self->worker);
     if (fds[HEAR].revents)
-        worker_hear(&self->worker);
-    if (fds[CAGE].revents)
-        warden_look_now(warden);
+        worker_hear(self->worker);
+    if (fds[CGROUP].revents)
+        limits_look_now(self->limits);
     if (fds[SIGNALS].revents)
         take_signals(self);
     if (fds[ORDERS].revents)
@@ -444,7 +436,7 @@ static int open_null(void)
     int fd;
     do
         fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    while (fd >= 0 && fd < SPAWN_MOST_FDS);
+    while (fd >= 0 && fd < SPAWN_MAX_FDS);
     return fd;
 }
 
@@ -478,19 +470,19 @@ static void set_up(struct supervisor *self)
     self->null_fd = open_null();
     self->signal_fd = take_over_signals();
     tree_open(&self->tree);
-    gauge_open(&self->gauge);
-    cage_init(&self->cage, self->setup.cgroup);
-    worker_init(&self->worker);
-    feed_init(&self->feed);
-    spool_init(&self->out);
-    spool_init(&self->err);
-    self->warden = (struct warden){
+    self->usage = mem_usage_open();
+    self->cgroup = task_cgroup_open(self->setup.cgroup);
+    self->worker = worker_new();
+    self->relay = stdin_relay_new();
+    self->out = spool_new();
+    self->err = spool_new();
+    self->limits = limits_open(&(struct limits_setup){
         .launch = &self->given.launch,
         .wire = &self->wire,
         .tree = &self->tree,
-        .gauge = &self->gauge,
+        .usage = self->usage,
         .terminal = find_terminal(),
-    };
+    });
 }
 
 bool supervisor_run(const struct strvec *words)
@@ -500,16 +492,20 @@ bool supervisor_run(const struct strvec *words)
         return false;
     set_up(self);
     while (!self->quitting)
-        wait_and_take(self, attend(self));
+        wait_and_take(self, step(self));
 
-    tree_sweep(&self->tree);
+    tree_kill_all(&self->tree);
     scratch_close(self->scratch);
-    cage_free(&self->cage);
-    gauge_close(&self->gauge);
+    task_cgroup_close(self->cgroup);
+    mem_usage_close(self->usage);
     tree_close(&self->tree);
-    worker_close(&self->worker);
+    worker_close(self->worker);
+    free(self->worker);
+    free(self->relay);
+    spool_free(self->out);
+    spool_free(self->err);
     launch_copy_free(&self->given);
     strbuf_free(&self->wire.in);
-    warden_free(&self->warden);
+    limits_close(self->limits);
     return true;
 }

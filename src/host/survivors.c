@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -22,9 +21,7 @@ static uint64_t low_bits(uint64_t number, int count)
 /* The part that all tags share whose pids mean what ours do. */
 static uint64_t local_prefix(void)
 {
-    struct stat pids = {0};
-    stat("/proc/self/ns/pid", &pids);
-    return (uint64_t)MAGIC << NAMESPACE_BITS | low_bits(pids.st_ino, NAMESPACE_BITS);
+    return (uint64_t)MAGIC << NAMESPACE_BITS | low_bits(proc_pid_namespace(), NAMESPACE_BITS);
 }
 
 void survivors_tag_self(void)

@@ -6,6 +6,12 @@
 #include "base/file.h"
 #include "base/thread.h"
 
+struct suspend {
+    int fd;
+    pthread_t thread;
+    bool has_thread, closing;
+};
+
 static sigset_t only_stop(void)
 {
     sigset_t set;
@@ -29,26 +35,34 @@ static void *take_stops(void *argument)
     return NULL;
 }
 
-bool suspend_open(struct suspend *suspend)
+struct suspend *suspend_open(void)
 {
-    *suspend = (struct suspend){.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    if (suspend->fd < 0)
-        return false;
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
+    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (fd < 0)
+        return NULL;
+    struct suspend *suspend = xcalloc(1, sizeof *suspend);
+    sigset_t stop = only_stop();
+    suspend->fd = fd;
     suspend->has_thread = thread_start(&suspend->thread, take_stops, suspend);
     if (suspend->has_thread)
         pthread_sigmask(SIG_BLOCK, &stop, NULL);
-    return true;
+    return suspend;
+}
+
+int suspend_fd(const struct suspend *suspend)
+{
+    return suspend->fd;
 }
 
 void suspend_close(struct suspend *suspend)
 {
+    if (!suspend)
+        return;
     if (suspend->has_thread) {
         __atomic_store_n(&suspend->closing, true, __ATOMIC_RELEASE);
         pthread_kill(suspend->thread, SIGTSTP);
         pthread_join(suspend->thread, NULL);
     }
     fd_close(&suspend->fd);
+    free(suspend);
 }

@@ -3,16 +3,9 @@
  * A thread takes SIGTSTP, so that it works even while snug is blocked writing to a pager. */
 #pragma once
 
-#include <pthread.h>
+struct suspend;
 
-#include "base/alloc.h"
-
-struct suspend {
-    int fd; /* readable while snug is stopped; supervisors watch it */
-    pthread_t thread;
-    bool has_thread, closing;
-};
-
-/* Blocks SIGTSTP, so call it before starting any other thread. On false, errno says why. */
-bool suspend_open(struct suspend *suspend);
-void suspend_close(struct suspend *suspend);
+/* Blocks SIGTSTP, so call it before starting any other thread. On NULL, errno says why. */
+struct suspend *suspend_open(void);
+int suspend_fd(const struct suspend *suspend); /* readable while snug is stopped */
+void suspend_close(struct suspend *suspend);   /* accepts NULL */

@@ -9,25 +9,25 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/show.h"
-#include "host/held.h"
+#include "host/open_files.h"
 
 /* Counting gets one part in so many of the time. While the host's total of shared memory stands
  * still, which takes one system call to see, it is done only every QUIET_GAP_S. */
-enum { RATION = 20, QUIET_GAP_S = 2, MOST_CLOSED_FILES = 1024, WALK_FDS = 4 };
+enum { RATION = 20, QUIET_GAP_S = 2, MAX_CLOSED_FILES = 1024, WALK_FDS = 4 };
 
-struct file {
+struct tmpfs_file {
     dev_t device;
     ino_t inode;
     int64_t bytes, earlier_bytes; /* the second were there before the task */
     char *path;                   /* NULL in the scratch space, where each count finds it anew */
 };
 
-struct files {
-    struct file *items;
+struct tmpfs_files {
+    struct tmpfs_file *items;
     size_t count;
 };
 
-struct device {
+struct tmpfs_device {
     dev_t number;
     bool in_memory;
 };
@@ -35,40 +35,41 @@ struct device {
 struct tmpfs {
     const char *scratch;
     double began_s; /* on the clock that stamps files */
-    struct device *devices;
+    struct tmpfs_device *devices;
     size_t device_count;
 
     /* The last count, and how things stood then. */
-    struct files files; /* sorted */
+    struct tmpfs_files files; /* sorted */
     int64_t unmapped_bytes, host_bytes, shared_bytes;
     double counted_s, cost_s;
     double due_s; /* of the next, if one has been put off */
 };
 
-static void files_free(struct files *files)
+static void files_free(struct tmpfs_files *files)
 {
     for (size_t i = 0; i < files->count; i++)
         free(files->items[i].path);
     free(files->items);
-    *files = (struct files){0};
+    *files = (struct tmpfs_files){0};
 }
 
 static int by_identity(const void *left, const void *right)
 {
-    const struct file *a = left, *b = right;
+    const struct tmpfs_file *a = left, *b = right;
     if (a->device != b->device)
         return a->device < b->device ? -1 : 1;
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-static const struct file *files_find(const struct files *files, dev_t device, ino_t inode)
+static const struct tmpfs_file *files_find(const struct tmpfs_files *files, dev_t device,
+                                           ino_t inode)
 {
-    struct file key = {.device = device, .inode = inode};
+    struct tmpfs_file key = {.device = device, .inode = inode};
     return files->count ? bsearch(&key, files->items, files->count, sizeof key, by_identity) : NULL;
 }
 
 /* Sorts them, and keeps one entry for each file. */
-static void files_settle(struct files *files)
+static void files_sort_unique(struct tmpfs_files *files)
 {
     if (!files->count)
         return;
@@ -137,7 +138,7 @@ static bool is_mounted_tmpfs(pid_t pid, dev_t device)
     return false;
 }
 
-static bool is_in_memory(struct tmpfs *tmpfs, pid_t pid, const struct held_file *file)
+static bool is_in_memory(struct tmpfs *tmpfs, pid_t pid, const struct open_file *file)
 {
     if (major(file->device))
         return false;
@@ -145,17 +146,18 @@ static bool is_in_memory(struct tmpfs *tmpfs, pid_t pid, const struct held_file 
         if (tmpfs->devices[i].number == file->device)
             return tmpfs->devices[i].in_memory;
     bool in_memory = str_starts(file->path, "/memfd:") || is_mounted_tmpfs(pid, file->device);
-    *ARRAY_PUSH(tmpfs->devices, tmpfs->device_count) = (struct device){file->device, in_memory};
+    *ARRAY_PUSH(tmpfs->devices, tmpfs->device_count) =
+        (struct tmpfs_device){file->device, in_memory};
     return in_memory;
 }
 
-static void add_open(struct tmpfs *tmpfs, pid_t pid, struct files *found)
+static void add_open(struct tmpfs *tmpfs, pid_t pid, struct tmpfs_files *found)
 {
-    AUTO(held_files_free) struct held_files open = {0};
-    held_add_open(&open, pid);
+    AUTO(open_files_free) struct open_files open = {0};
+    open_files_add_open(&open, pid);
     for (size_t i = 0; i < open.count; i++) {
-        struct held_file *file = &open.items[i];
-        const struct file *known = files_find(&tmpfs->files, file->device, file->inode);
+        struct open_file *file = &open.items[i];
+        const struct tmpfs_file *known = files_find(&tmpfs->files, file->device, file->inode);
         bool is_older = file->made_s < tmpfs->began_s;
         if ((!known && !file->writable && is_older) || !is_in_memory(tmpfs, pid, file))
             continue;
@@ -163,15 +165,15 @@ static void add_open(struct tmpfs *tmpfs, pid_t pid, struct files *found)
         /* What it only reads may be another task's, and counts no longer than it is open. */
         char *path = file->writable ? STEAL(file->path) : NULL;
         *ARRAY_PUSH(found->items, found->count) =
-            (struct file){file->device, file->inode, file->bytes, earlier_bytes, path};
+            (struct tmpfs_file){file->device, file->inode, file->bytes, earlier_bytes, path};
     }
 }
 
-static void add_remembered(const struct files *known, struct files *found)
+static void add_remembered(const struct tmpfs_files *known, struct tmpfs_files *found)
 {
-    size_t left = MOST_CLOSED_FILES;
+    size_t left = MAX_CLOSED_FILES;
     for (size_t i = 0; i < known->count && left; i++) {
-        struct file file = known->items[i];
+        struct tmpfs_file file = known->items[i];
         struct stat st;
         if (!file.path || lstat(file.path, &st) != 0 || st.st_dev != file.device ||
             st.st_ino != file.inode)
@@ -183,18 +185,18 @@ static void add_remembered(const struct files *known, struct files *found)
     }
 }
 
-static struct files *walked; /* nftw passes no context */
+static struct tmpfs_files *walked; /* nftw passes no context */
 
 static int add_walked(const char *path, const struct stat *st, int type, struct FTW *walk)
 {
     (void)path, (void)walk;
     if (type == FTW_F && st->st_blocks)
         *ARRAY_PUSH(walked->items, walked->count) =
-            (struct file){st->st_dev, st->st_ino, .bytes = st->st_blocks * S_BLKSIZE};
+            (struct tmpfs_file){st->st_dev, st->st_ino, .bytes = st->st_blocks * S_BLKSIZE};
     return 0;
 }
 
-static void add_scratch(const char *scratch, struct files *found)
+static void add_scratch(const char *scratch, struct tmpfs_files *found)
 {
     walked = found;
     nftw(scratch, add_walked, WALK_FDS, FTW_PHYS | FTW_MOUNT);
@@ -203,16 +205,16 @@ static void add_scratch(const char *scratch, struct files *found)
 
 /* How much of the files the tree's figures hold already. What a process has unmapped since the
  * look is still in those figures, and may have been theirs. */
-static int64_t count_mapped(const struct files *files, const struct tree *tree)
+static int64_t count_mapped(const struct tmpfs_files *files, const struct tree *tree)
 {
     int64_t shares = 0, largest = 0;
     for (size_t i = 0; i < tree->count; i++) {
-        const struct member *member = &tree->members[i];
+        const struct tree_member *member = &tree->members[i];
         if (!member->shared_bytes)
             continue;
-        AUTO(held_files_free) struct held_files mapped = {0};
+        AUTO(open_files_free) struct open_files mapped = {0};
         char status[PROC_TEXT_BYTES];
-        held_add_mapped(&mapped, member->live_thread, true);
+        open_files_add_mapped(&mapped, member->live_thread, true);
         proc_read_status(member->live_thread, status);
         int64_t own = MAX(member->shared_bytes - proc_field(status, "RssShmem", 0), 0);
         shares += own;
@@ -229,13 +231,13 @@ static int64_t count_mapped(const struct files *files, const struct tree *tree)
 
 static void count(struct tmpfs *tmpfs, const struct tree *tree)
 {
-    struct files found = {0};
+    struct tmpfs_files found = {0};
     add_remembered(&tmpfs->files, &found);
     for (size_t i = 0; i < tree->count; i++)
         add_open(tmpfs, tree->members[i].live_thread, &found);
     if (tmpfs->scratch)
         add_scratch(tmpfs->scratch, &found);
-    files_settle(&found);
+    files_sort_unique(&found);
     files_free(&tmpfs->files);
     tmpfs->files = found;
 

@@ -10,17 +10,17 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/show.h"
-#include "host/held.h"
+#include "host/open_files.h"
 
-enum { MOST_KEPT_FILES = 64, MOST_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 2 };
+enum { MAX_KEPT_FILES = 64, MAX_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 2 };
 
 /* Most of a large library is never resident, so beyond this its size could hide a mapped index. */
-#define MOST_CODE_BYTES (32 * MIB)
+#define MAX_CODE_BYTES (32 * MIB)
 
 void tree_open(struct tree *tree)
 {
     *tree = (struct tree){
-        .most_kept_files = MIN(MOST_KEPT_FILES, sysconf(_SC_OPEN_MAX) / 8),
+        .max_kept_files = MIN(MAX_KEPT_FILES, sysconf(_SC_OPEN_MAX) / 8),
         .last_pid_fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC),
     };
 }
@@ -39,12 +39,13 @@ void tree_close(struct tree *tree)
     fd_close(&tree->last_pid_fd);
 }
 
-void tree_plant(struct tree *tree, pid_t root)
+void tree_begin(struct tree *tree, pid_t root, bool root_waits)
 {
     drop_members(tree);
     *tree = (struct tree){.root = root,
+                          .root_waits = root_waits,
                           .has_children = root > 0,
-                          .most_kept_files = tree->most_kept_files,
+                          .max_kept_files = tree->max_kept_files,
                           .last_pid_fd = tree->last_pid_fd};
 }
 
@@ -63,16 +64,16 @@ static void adopt_children(struct tree *tree, pid_t parent, bool one_thread)
         pid_t pid = children.items[i];
         if (is_member(tree, pid))
             continue;
-        int stat_fd = tree->count < tree->most_kept_files ? proc_open(pid, "stat") : -1;
+        int stat_fd = tree->count < tree->max_kept_files ? proc_open(pid, "stat") : -1;
         *ARRAY_PUSH(tree->members, tree->count) =
-            (struct member){.pid = pid, .live_thread = pid, .stat_fd = stat_fd, .cpu_ns = -1};
+            (struct tree_member){.pid = pid, .live_thread = pid, .stat_fd = stat_fd, .cpu_ns = -1};
         tree->changes++;
         /* If the kernel must kill for memory, it should be a task and not snug or a neighbour. */
         proc_write(pid, "oom_score_adj", "1000");
     }
 }
 
-static void read_memory(struct member *member)
+static void read_memory(struct tree_member *member)
 {
     if (member->stat.state == 'Z' && member->stat.threads > 1) {
         AUTO(pids_free) struct pids threads = proc_threads(member->pid);
@@ -88,16 +89,16 @@ static void read_memory(struct member *member)
     if (file < 0)
         return;
     int64_t text = proc_field(status, "VmExe", 0) + proc_field(status, "VmLib", 0);
-    member->code_bytes = MIN(file, MIN(2 * text, MOST_CODE_BYTES)); /* constants come with text */
+    member->code_bytes = MIN(file, MIN(2 * text, MAX_CODE_BYTES)); /* constants come with text */
     member->is_mapping = file - member->code_bytes > member->mapped_bytes + MIB;
     member->mapped_bytes = file - member->code_bytes;
-    member->most_mapped_bytes = MAX(member->most_mapped_bytes, member->mapped_bytes);
+    member->max_mapped_bytes = MAX(member->max_mapped_bytes, member->mapped_bytes);
     member->high_bytes = proc_field(status, "VmHWM", 0);
 }
 
-enum news { MEMBER_STILL, MEMBER_RAN, MEMBER_GONE };
+enum member_state { MEMBER_STILL, MEMBER_RAN, MEMBER_GONE };
 
-static enum news refresh(struct member *member, enum look depth)
+static enum member_state refresh(struct tree_member *member, enum look depth)
 {
     int64_t cpu_ns = proc_cpu_ns(member->pid);
     if (cpu_ns >= 0 && cpu_ns == member->cpu_ns && !member->runnable_looks && depth != LOOK_WHOLE)
@@ -121,7 +122,7 @@ static enum news refresh(struct member *member, enum look depth)
 
 static void remove_member(struct tree *tree, size_t index)
 {
-    struct member *member = &tree->members[index];
+    struct tree_member *member = &tree->members[index];
     tree->left_while_mapping |= member->is_mapping;
     fd_close(&member->stat_fd);
     memmove(member, member + 1, (--tree->count - index) * sizeof *member);
@@ -138,14 +139,14 @@ static bool any_birth(struct tree *tree)
     return tree->last_pid != before;
 }
 
-/* Refreshes the members from `first` on. Returns whether any had news. */
+/* Refreshes the members from `first` on. Returns whether any has run or gone. */
 static bool refresh_from(struct tree *tree, size_t first, enum look depth)
 {
     bool any = false;
     for (size_t i = first; i < tree->count;) {
-        enum news news = refresh(&tree->members[i], depth);
-        any |= news != MEMBER_STILL;
-        if (news == MEMBER_GONE)
+        enum member_state state = refresh(&tree->members[i], depth);
+        any |= state != MEMBER_STILL;
+        if (state == MEMBER_GONE)
             remove_member(tree, i);
         else
             i++;
@@ -165,7 +166,7 @@ static void scan(struct tree *tree, double now_s)
     tree->scanned_s = now_s;
     adopt_and_refresh(tree, getpid(), true);
     for (size_t i = 0; i < tree->count; i++) {
-        struct member *member = &tree->members[i];
+        struct tree_member *member = &tree->members[i];
         if (!member->ran_since_scan)
             continue;
         member->ran_since_scan = member->may_have_forked = false;
@@ -243,9 +244,10 @@ bool tree_is_runnable(const struct tree *tree)
     return false;
 }
 
-/* Starting a program reads its libraries, and a parent inherits the counts of each child that it
- * reaps. Neither is progress, or a shell loop that sleeps for ever would never stall. */
-static bool moved_data(struct member *member)
+/* Whether the process has read or written since the last call. Loading libraries does not count,
+ * nor do the counts inherited from a reaped child, or a shell loop that only sleeps would never
+ * stall. */
+static bool moved_data(struct tree_member *member)
 {
     char text[PROC_TEXT_BYTES];
     if (!member->ran_since_io || !proc_read(member->live_thread, "io", text))
@@ -274,34 +276,34 @@ void tree_forget_peaks(struct tree *tree)
 {
     tree->reaped_high_bytes = 0;
     for (size_t i = 0; i < tree->count; i++) {
-        struct member *member = &tree->members[i];
+        struct tree_member *member = &tree->members[i];
         if (member->high_bytes > member->stat.resident_bytes + MIB) {
             proc_write(member->live_thread, "clear_refs", "5");
             member->high_bytes = member->stat.resident_bytes;
         }
-        member->most_mapped_bytes = member->mapped_bytes;
+        member->max_mapped_bytes = member->mapped_bytes;
     }
 }
 
 char *tree_find_written(struct tree *tree, const char *dir, bool but_worker)
 {
-    AUTO(held_files_free) struct held_files files = {0};
+    AUTO(open_files_free) struct open_files files = {0};
     tree_look(tree, LOOK_WHOLE, clock_now_s());
     for (size_t i = 0; i < tree->count; i++) {
-        const struct member *member = &tree->members[i];
+        const struct tree_member *member = &tree->members[i];
         if (but_worker &&
             (member->pid == tree->root || (tree->root_waits && member->stat.parent == tree->root)))
             continue;
-        held_add_open(&files, member->live_thread);
-        held_add_mapped(&files, member->live_thread, false);
+        open_files_add_open(&files, member->live_thread);
+        open_files_add_mapped(&files, member->live_thread, false);
     }
-    return files.count ? held_find_written(&files, dir) : NULL;
+    return files.count ? open_files_find_written(&files, dir) : NULL;
 }
 
 void tree_signal(struct tree *tree, int signal)
 {
     /* A signal that cannot be caught is repeated until no process has slipped in between. */
-    int rounds = signal == SIGKILL || signal == SIGSTOP ? MOST_SIGNAL_ROUNDS : 1;
+    int rounds = signal == SIGKILL || signal == SIGSTOP ? MAX_SIGNAL_ROUNDS : 1;
     size_t sent = 0;
     while (rounds--) {
         tree_look(tree, LOOK_WHOLE, clock_now_s());
@@ -324,7 +326,7 @@ bool tree_signal_handlers(struct tree *tree, int signal)
     return any;
 }
 
-void tree_sweep(struct tree *tree)
+void tree_kill_all(struct tree *tree)
 {
     sigset_t child;
     sigemptyset(&child);

@@ -6,7 +6,7 @@
 
 #include "host/proc.h"
 
-struct member {
+struct tree_member {
     pid_t pid;
     pid_t live_thread; /* shows its memory: the pid, unless that thread has left the others */
     int stat_fd;       /* or -1, in a large tree */
@@ -20,15 +20,16 @@ struct member {
     int64_t shared_bytes;  /* of those: shared memory, and mapped files in tmpfs */
     int64_t code_bytes;    /* the file pages that its program and libraries can account for */
     int64_t mapped_bytes;  /* the other file pages */
-    int64_t most_mapped_bytes;
+    int64_t max_mapped_bytes;
     int64_t high_bytes; /* its largest resident size, of all these */
     bool is_mapping;    /* mapped_bytes was growing when it was last seen with any memory */
 
     int64_t read_bytes, written_bytes, reaped_faults_at_io;
 };
 
+/* Others may read these fields, and only this module changes them. */
 struct tree {
-    struct member *members; /* parents before their children */
+    struct tree_member *members; /* parents before their children */
     size_t count;
     uint64_t changes; /* rises when a member comes or goes */
     pid_t root;       /* 0 once it has been reaped */
@@ -41,7 +42,7 @@ struct tree {
     int64_t reaped_high_bytes, reaped_faults;
     bool left_while_mapping;
 
-    size_t most_kept_files;
+    size_t max_kept_files;
     int last_pid_fd;
     int64_t last_pid;
     double scanned_s;
@@ -56,7 +57,7 @@ enum look {
 void tree_open(struct tree *tree);
 void tree_close(struct tree *tree);
 /* Starts afresh, with a child that was just spawned. */
-void tree_plant(struct tree *tree, pid_t root);
+void tree_begin(struct tree *tree, pid_t root, bool root_waits);
 
 /* Returns whether any member has run, come or gone. */
 bool tree_look(struct tree *tree, enum look depth, double now_s);
@@ -79,4 +80,4 @@ void tree_signal(struct tree *tree, int signal);
 /* Only to the members that would survive it. Returns whether there was one. */
 bool tree_signal_handlers(struct tree *tree, int signal);
 /* Kills and reaps until none is left, or it is plain that some cannot die. */
-void tree_sweep(struct tree *tree);
+void tree_kill_all(struct tree *tree);

@@ -7,7 +7,7 @@
 
 enum { READ_BYTES = 4096, KEEP_BYTES = 1 << 20 };
 
-struct header {
+struct frame_header {
     uint64_t kind, length;
 };
 
@@ -32,7 +32,7 @@ bool wire_fill(struct wire *wire)
 
 bool wire_next(struct wire *wire, struct frame *frame)
 {
-    struct header header;
+    struct frame_header header;
     size_t left = wire->in.length - wire->taken;
     if (left < sizeof header)
         return false;
@@ -49,7 +49,7 @@ static struct strbuf begin_frame(const void *bytes, size_t length)
 {
     struct strbuf frame = {0};
     strbuf_reserve(&frame, 1000);
-    strbuf_resize(&frame, sizeof(struct header));
+    strbuf_resize(&frame, sizeof(struct frame_header));
     if (length)
         strbuf_add(&frame, bytes, length);
     return frame;
@@ -57,7 +57,7 @@ static struct strbuf begin_frame(const void *bytes, size_t length)
 
 static bool send_frame(const struct wire *wire, enum wire_kind kind, struct strbuf *frame)
 {
-    struct header header = {kind, frame->length - sizeof header};
+    struct frame_header header = {kind, frame->length - sizeof header};
     memcpy(frame->data, &header, sizeof header);
     for (size_t done = 0; done < frame->length;) {
         ssize_t sent = send(wire->fd, frame->data + done, frame->length - done, MSG_NOSIGNAL);
@@ -169,7 +169,7 @@ static void put_capture(struct strbuf *frame, const struct capture *capture)
     strbuf_putc(frame, '\0');
 }
 
-bool wire_send_report(const struct wire *wire, const struct report *report)
+bool wire_send_report(const struct wire *wire, const struct launch_report *report)
 {
     const struct pool_event *event = &report->event;
     AUTO(strbuf_free) struct strbuf frame = begin_frame(report, sizeof *report);
@@ -182,7 +182,7 @@ bool wire_send_report(const struct wire *wire, const struct report *report)
     return send_frame(wire, WIRE_REPORT, &frame);
 }
 
-void wire_read_report(const struct frame *frame, struct report *report)
+void wire_read_report(const struct frame *frame, struct launch_report *report)
 {
     memcpy(report, frame->bytes, sizeof *report);
     const char *at = frame->bytes + sizeof *report;

@@ -14,7 +14,7 @@ enum wire_kind {
     WIRE_CROWDED, /* nothing: there are many slots now, so look at a steady task less often */
     /* From one. */
     WIRE_USAGE, /* int64_t bytes */
-    WIRE_ASK,   /* struct question */
+    WIRE_ASK,   /* struct limit_question */
     WIRE_REPORT,
 };
 
@@ -23,13 +23,13 @@ struct stop_order {
     bool at_once;
 };
 
-struct question {
+struct limit_question {
     enum resource resource;
     int64_t in_use_bytes;
     double idle_s;
 };
 
-struct report {
+struct launch_report {
     struct pool_event event;
     int64_t touched_bytes; /* the part of the peak that is certainly not the program's code */
     bool in_cgroup, has_worker, had_children;
@@ -56,7 +56,7 @@ bool wire_next(struct wire *wire, struct frame *frame);
 /* These wait for room, and are false if the other end is gone. */
 bool wire_send(const struct wire *wire, enum wire_kind kind, const void *bytes, size_t length);
 bool wire_send_launch(const struct wire *wire, const struct launch *launch);
-bool wire_send_report(const struct wire *wire, const struct report *report);
+bool wire_send_report(const struct wire *wire, const struct launch_report *report);
 /* Whether the other end has read all that was sent. */
 bool wire_is_drained(const struct wire *wire);
 
@@ -70,4 +70,4 @@ struct launch_copy {
 void wire_read_launch(const struct frame *frame, struct launch_copy *copy);
 void launch_copy_free(struct launch_copy *copy);
 /* The report points into the frame. */
-void wire_read_report(const struct frame *frame, struct report *report);
+void wire_read_report(const struct frame *frame, struct launch_report *report);

@@ -12,9 +12,31 @@ extern const char embedded_worker_py[];
 
 enum { WORKER_IN = 3, WORKER_OUT = 4, READ_BYTES = 65536, KEEP_BYTES = 1 << 20 };
 
-void worker_init(struct worker *worker)
+struct worker {
+    int send_fd, answer_fd;    /* our ends, or -1 */
+    int its_in_fd, its_out_fd; /* and the worker's */
+    uint64_t key;
+    int64_t uses;
+    struct strbuf message, answer;
+    size_t sent_bytes;
+    bool answered, said_more;
+};
+
+static void reset(struct worker *worker)
 {
     *worker = (struct worker){.send_fd = -1, .answer_fd = -1, .its_in_fd = -1, .its_out_fd = -1};
+}
+
+struct worker *worker_new(void)
+{
+    struct worker *worker = xmalloc(sizeof *worker);
+    reset(worker);
+    return worker;
+}
+
+bool worker_is_started(const struct worker *worker)
+{
+    return worker->answer_fd >= 0;
 }
 
 static bool open_pipe(int *read_fd, int *write_fd)
@@ -98,7 +120,7 @@ void worker_ask(struct worker *worker, const char *message, const char *tmpdir)
         add_tmpdir(&worker->message, tmpdir);
     strbuf_putc(&worker->message, '\n');
     worker->answered = false;
-    worker->uses++;
+    worker->uses = *message ? worker->uses + 1 : 0;
     worker_send(worker);
 }
 
@@ -137,6 +159,11 @@ void worker_hear(struct worker *worker)
     strbuf_resize(answer, MIN(length, (size_t)WORKER_MAX_ANSWER_BYTES + 1));
 }
 
+const char *worker_answer(const struct worker *worker)
+{
+    return worker->answered ? strbuf_text(&worker->answer) : NULL;
+}
+
 bool worker_says_error(const char *answer)
 {
     AUTO(error_clear) struct error err = {0};
@@ -163,5 +190,5 @@ void worker_close(struct worker *worker)
     fd_close(&worker->its_out_fd);
     strbuf_free(&worker->message);
     strbuf_free(&worker->answer);
-    worker_init(worker);
+    reset(worker);
 }

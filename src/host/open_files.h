@@ -1,4 +1,4 @@
-/* held: the regular files that a process has open or mapped. Nothing here waits for a file
+/* open_files: the regular files that a process has open or mapped. Nothing here waits for a file
  * server. */
 #pragma once
 
@@ -6,7 +6,7 @@
 
 #include "base/str.h"
 
-struct held_file {
+struct open_file {
     dev_t device; /* of a mapping on overlayfs or Btrfs, not the one that stat gives */
     ino_t inode;
     char *path; /* as the kernel shows it */
@@ -16,15 +16,15 @@ struct held_file {
     double made_s;       /* an open file: when it was made or, if that is unknown, last changed */
 };
 
-struct held_files {
-    struct held_file *items;
+struct open_files {
+    struct open_file *items;
     size_t count;
 };
 
 /* Both append. The bytes of mappings are known only `with_bytes`, which walks page tables. */
-void held_add_open(struct held_files *files, pid_t pid);
-void held_add_mapped(struct held_files *files, pid_t pid, bool with_bytes);
-void held_files_free(struct held_files *files);
+void open_files_add_open(struct open_files *files, pid_t pid);
+void open_files_add_mapped(struct open_files *files, pid_t pid, bool with_bytes);
+void open_files_free(struct open_files *files);
 
 /* The path, relative to `dir`, of a file beneath it that is writable in `files`; or NULL. */
-char *held_find_written(const struct held_files *files, const char *dir);
+char *open_files_find_written(const struct open_files *files, const char *dir);

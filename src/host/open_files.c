@@ -1,4 +1,4 @@
-#include "host/held.h"
+#include "host/open_files.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "host/proc.h"
 
-static void add_descriptor(struct held_files *files, const char *link)
+static void add_descriptor(struct open_files *files, const char *link)
 {
     char path[PATH_MAX] = "";
     struct statx file;
@@ -20,7 +20,7 @@ static void add_descriptor(struct held_files *files, const char *link)
         lstat(link, &opened) != 0)
         return;
     struct statx_timestamp made = file.stx_mask & STATX_BTIME ? file.stx_btime : file.stx_ctime;
-    *ARRAY_PUSH(files->items, files->count) = (struct held_file){
+    *ARRAY_PUSH(files->items, files->count) = (struct open_file){
         .device = makedev(file.stx_dev_major, file.stx_dev_minor),
         .inode = file.stx_ino,
         .path = str_dup(path),
@@ -30,7 +30,7 @@ static void add_descriptor(struct held_files *files, const char *link)
     };
 }
 
-void held_add_open(struct held_files *files, pid_t pid)
+void open_files_add_open(struct open_files *files, pid_t pid)
 {
     AUTO(pids_free) struct pids fds = proc_fds(pid);
     for (size_t i = 0; i < fds.count; i++) {
@@ -40,7 +40,7 @@ void held_add_open(struct held_files *files, pid_t pid)
 }
 
 /* Reads "START-END rw-s OFFSET MAJOR:MINOR INODE PATH". False for any other line. */
-static bool parse_mapping(char *line, struct held_file *mapping)
+static bool parse_mapping(char *line, struct open_file *mapping)
 {
     char modes[5];
     unsigned major, minor;
@@ -49,19 +49,19 @@ static bool parse_mapping(char *line, struct held_file *mapping)
     // NOLINTNEXTLINE(cert-err34-c): the kernel writes these numbers.
     if (sscanf(line, "%*x-%*x %4s %*x %x:%x %llu %n", modes, &major, &minor, &inode, &path_at) != 4)
         return false;
-    *mapping = (struct held_file){.device = makedev(major, minor),
+    *mapping = (struct open_file){.device = makedev(major, minor),
                                   .inode = inode,
                                   .path = str_trim(line + path_at),
                                   .writable = modes[1] == 'w' && modes[3] == 's'};
     return true;
 }
 
-void held_add_mapped(struct held_files *files, pid_t pid, bool with_bytes)
+void open_files_add_mapped(struct open_files *files, pid_t pid, bool with_bytes)
 {
     AUTO(str_free) char *path = str_printf("/proc/%d/%s", pid, with_bytes ? "smaps" : "maps");
     AUTO(stream_close) FILE *list = fopen(path, "re");
     AUTO(str_free) char *line = NULL;
-    struct held_file parsed, *current = NULL;
+    struct open_file parsed, *current = NULL;
     for (size_t size = 0; list && getline(&line, &size, list) > 0;) {
         if (parse_mapping(line, &parsed)) {
             current = parsed.inode ? ARRAY_PUSH(files->items, files->count) : NULL;
@@ -78,19 +78,19 @@ void held_add_mapped(struct held_files *files, pid_t pid, bool with_bytes)
     }
 }
 
-void held_files_free(struct held_files *files)
+void open_files_free(struct open_files *files)
 {
     for (size_t i = 0; i < files->count; i++)
         free(files->items[i].path);
     free(files->items);
-    *files = (struct held_files){0};
+    *files = (struct open_files){0};
 }
 
 /* By inode, since a process in a container knows the file by another path. */
-static bool is_written(const struct held_files *files, const struct stat *st, const char *name)
+static bool is_written(const struct open_files *files, const struct stat *st, const char *name)
 {
     for (size_t i = 0; i < files->count; i++) {
-        const struct held_file *file = &files->items[i];
+        const struct open_file *file = &files->items[i];
         if (file->writable && file->inode == st->st_ino &&
             (file->device == st->st_dev || str_equal(path_base(file->path), name)))
             return true;
@@ -98,18 +98,18 @@ static bool is_written(const struct held_files *files, const struct stat *st, co
     return false;
 }
 
-static char *find_written_at(const struct held_files *files, const char *path, const char *name)
+static char *find_written_at(const struct open_files *files, const char *path, const char *name)
 {
     struct stat st;
     if (lstat(path, &st) != 0)
         return NULL;
     if (!S_ISDIR(st.st_mode))
         return is_written(files, &st, name) ? str_dup(name) : NULL;
-    AUTO(str_free) char *below = held_find_written(files, path);
+    AUTO(str_free) char *below = open_files_find_written(files, path);
     return below ? path_join(name, below) : NULL;
 }
 
-char *held_find_written(const struct held_files *files, const char *dir)
+char *open_files_find_written(const struct open_files *files, const char *dir)
 {
     DIR *entries = opendir(dir);
     char *found = NULL;

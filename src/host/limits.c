@@ -1,0 +1,547 @@
+#include "host/limits.h"
+
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/show.h"
+
+#define SHORTEST_GAP_S 0.01
+#define LONGEST_GROWING_GAP_S 0.05
+#define LONGEST_GAP_S 0.25
+#define LONGEST_CROWDED_GAP_S 0.5
+/* The fastest that one core touches memory: with huge pages. */
+#define TOUCH_BYTES_PER_S 13e9
+/* How long a task runs on while the owner is asked about its limit. */
+#define PATIENCE_S 0.05
+/* What outlives a task's first process gets this long: it may be a `>(gzip)` finishing. */
+#define STRAGGLER_S 1.0
+/* It gets more while it uses this much of a core, up to the task's own age or at least 10 s. */
+#define WORKING_SHARE 0.05
+#define MIN_FINISHING_S 10.0
+/* A scheduler signals a job's processes one by one. After a task's or ours, snug's may follow. */
+#define SHUTDOWN_LAG_S 1.0
+#define KILL_AGAIN_S 0.05
+#define UNKILLABLE_S 60.0
+/* Less CPU than this in a second is a program that wakes only to see that nothing has happened. */
+#define BUSY_CPU_S 0.005
+#define TERMINAL_WAIT_S 3.0
+
+struct limit {
+    int64_t value, ceiling; /* value 0: none */
+    bool asked;
+};
+
+struct limits {
+    const struct launch *launch;
+    const struct wire *wire;
+    struct tree *tree;
+    struct mem_usage *usage;
+    dev_t terminal;
+    bool crowded;
+
+    /* The rest is of the current launch. */
+    struct task_cgroup *cgroup; /* NULL when polling */
+    struct limit mem, time;
+    double origin_s, frozen_at_s, asked_at_s; /* on the host's clock; the second is 0 if thawed */
+
+    double look_at_s, look_gap_s; /* the first is on the host's clock */
+    double cpu_base_s, cpu_s;
+    int64_t sent_bytes; /* the use that the pool was last told */
+    bool niced;
+
+    double active_at_s, window_at_s, window_cpu_s;
+    double idle_at_stop_s; /* kept, since the task's handling of SIGTERM would look like progress */
+    bool terminal_checked;
+
+    bool warning_done, warned, oom_kill_outside;
+    bool signalled;    /* SIGTERM came to us, and the owner has not said yet what it means */
+    double ended_at_s; /* of its first process; negative before */
+    double kill_at_s;  /* 0: no kill is planned */
+    double killed_at_s;
+    double straggler_cpu_s; /* when what outlives the first process was last judged */
+    enum stop stop;
+    char *detail;
+    char *cut_file; /* see struct pool_event */
+};
+
+static int64_t use_bytes(const struct limits *self)
+{
+    return mem_usage_figures(self->usage).use_bytes;
+}
+
+static double age_s(const struct limits *self, double now_s)
+{
+    return (self->frozen_at_s ? self->frozen_at_s : now_s) - self->origin_s;
+}
+
+struct limits *limits_open(const struct limits_setup *setup)
+{
+    struct limits *self = xmalloc(sizeof *self);
+    *self = (struct limits){setup->launch, setup->wire, setup->tree, setup->usage,
+                            .terminal = setup->terminal};
+    return self;
+}
+
+void limits_close(struct limits *self)
+{
+    free(self->detail);
+    free(self->cut_file);
+    free(self);
+}
+
+void limits_set_crowded(struct limits *self)
+{
+    self->crowded = true;
+}
+
+void limits_begin(struct limits *self, struct task_cgroup *cgroup, double started_s)
+{
+    const struct launch *launch = self->launch;
+    free(self->detail);
+    free(self->cut_file);
+    *self = (struct limits){
+        .launch = launch,
+        .wire = self->wire,
+        .tree = self->tree,
+        .usage = self->usage,
+        .cgroup = cgroup,
+        .terminal = self->terminal,
+        .crowded = self->crowded,
+        .mem = {launch->limits.mem_bytes, launch->mem_ceiling_bytes, false},
+        .time = {launch->limits.time_s, launch->time_ceiling_s, false},
+        .origin_s = started_s,
+        .look_at_s = started_s + SHORTEST_GAP_S,
+        .look_gap_s = SHORTEST_GAP_S,
+        .cpu_base_s = tree_cpu_s(self->tree),
+        .ended_at_s = -1,
+    };
+}
+
+static bool awaits_answer(const struct limits *self)
+{
+    return self->mem.asked || self->time.asked;
+}
+
+static void set_frozen(struct limits *self, bool frozen, double now_s)
+{
+    if (frozen == (self->frozen_at_s != 0))
+        return;
+    tree_signal(self->tree, frozen ? SIGSTOP : SIGCONT);
+    if (!frozen)
+        self->origin_s += now_s - self->frozen_at_s;
+    self->frozen_at_s = frozen ? now_s : 0;
+}
+
+static void plan_kill(struct limits *self, double at_s)
+{
+    self->kill_at_s = self->kill_at_s ? MIN(self->kill_at_s, at_s) : at_s;
+}
+
+void limits_stop(struct limits *self, enum stop why, bool at_once, char *detail)
+{
+    double now_s = clock_now_s(), age = age_s(self, now_s);
+    bool first = self->stop == STOP_NONE;
+    if (first) {
+        self->stop = why;
+        self->idle_at_stop_s = age - self->active_at_s;
+        str_set(&self->detail, STEAL(detail));
+    }
+    free(detail);
+    self->mem.asked = self->time.asked = false;
+    if (at_once) {
+        plan_kill(self, age);
+    } else if (first) {
+        double latest_s = self->launch->strict_time ? (double)self->time.value : INFINITY;
+        plan_kill(self, MIN(age + request_grace_s(age), latest_s));
+        tree_signal(self->tree, SIGTERM);
+        tree_signal(self->tree, SIGCONT); /* it may have stopped itself */
+    }
+}
+
+bool limits_stopped(const struct limits *self)
+{
+    return self->stop != STOP_NONE;
+}
+
+void limits_obey_stop(struct limits *self, const struct stop_order *order)
+{
+    if (self->signalled && order->why == STOP_CANCEL) {
+        self->stop = STOP_CANCEL;
+        str_set(&self->detail, NULL);
+    }
+    self->signalled = false;
+    limits_stop(self, order->why, order->at_once, NULL);
+}
+
+void limits_hear_sigterm(struct limits *self)
+{
+    self->signalled |= self->stop == STOP_NONE;
+    limits_stop(self, STOP_SHUTDOWN, false, str_dup("its supervisor was sent SIGTERM"));
+}
+
+/* Whether the limit is to be enforced now. If it may yet be raised, the owner is asked. */
+static bool limit_is_final(struct limits *self, enum resource which, double now_s)
+{
+    struct limit *limit = which == RESOURCE_MEM ? &self->mem : &self->time;
+    if (limit->ceiling <= limit->value || self->stop != STOP_NONE)
+        return true;
+    if (!limit->asked) {
+        if (!awaits_answer(self))
+            self->asked_at_s = now_s;
+        limit->asked = true;
+        struct limit_question question = {which, use_bytes(self),
+                                          age_s(self, now_s) - self->active_at_s};
+        wire_send(self->wire, WIRE_ASK, &question, sizeof question);
+    }
+    return false;
+}
+
+static void stop_for_memory(struct limits *self)
+{
+    char *detail = str_printf("stopped at %s, over its limit of %s",
+                              show_bytes(use_bytes(self)).text, show_bytes(self->mem.value).text);
+    limits_stop(self, STOP_MEMORY, true, detail);
+}
+
+static void apply_mem_limit(struct limits *self)
+{
+    self->mem.asked = false;
+    limits_look_now(self);
+    if (self->cgroup)
+        task_cgroup_set_limit(self->cgroup, self->mem.value, self->mem.ceiling);
+}
+
+void limits_stretch(struct limits *self, const struct request *limits)
+{
+    if (limits->mem_bytes > self->mem.value) {
+        self->mem.value = limits->mem_bytes;
+        apply_mem_limit(self);
+    }
+    if (limits->time_s > self->time.value)
+        self->time = (struct limit){limits->time_s, self->time.ceiling, false};
+}
+
+void limits_refuse(struct limits *self, enum resource which)
+{
+    if (which == RESOURCE_TIME) {
+        self->time = (struct limit){.value = self->time.value};
+        return;
+    }
+    /* In a cgroup the question came a little below the limit, so the kill is left to the kernel. */
+    if (self->mem.asked && !self->cgroup)
+        stop_for_memory(self);
+    self->mem.ceiling = 0;
+    apply_mem_limit(self);
+}
+
+/* Returns whether the task is being held back at its limit. */
+static bool read_cgroup(struct limits *self)
+{
+    struct task_cgroup_reading reading = task_cgroup_read(self->cgroup);
+    mem_usage_set(self->usage, self->tree, reading.use_bytes);
+    if (reading.killed && reading.by_own_limit) {
+        mem_usage_note_reached(self->usage, self->mem.value);
+        limits_stop(self, STOP_MEMORY, true,
+                    str_printf("the kernel stopped it at its limit of %s",
+                               show_bytes(self->mem.value).text));
+    } else if (reading.killed) {
+        self->oom_kill_outside = true;
+        plan_kill(self, age_s(self, clock_now_s()));
+    }
+    return reading.at_limit && !reading.killed;
+}
+
+static void check_memory(struct limits *self, double now_s)
+{
+    if (self->cgroup) {
+        if (read_cgroup(self) && limit_is_final(self, RESOURCE_MEM, now_s))
+            limits_refuse(self, RESOURCE_MEM);
+        return;
+    }
+    mem_usage_update(self->usage, self->tree, self->mem.value, now_s);
+    if (self->mem.value && use_bytes(self) > self->mem.value &&
+        limit_is_final(self, RESOURCE_MEM, now_s))
+        stop_for_memory(self);
+}
+
+/* Tells the pool of a marked change in use, but never faster than it reads. */
+static void send_usage(struct limits *self)
+{
+    int64_t use = use_bytes(self);
+    if (llabs(use - self->sent_bytes) > MIB + use / 32 && wire_is_drained(self->wire)) {
+        self->sent_bytes = use;
+        wire_send(self->wire, WIRE_USAGE, &use, sizeof use);
+    }
+}
+
+void limits_saw_output(struct limits *self, double now_s)
+{
+    self->active_at_s = age_s(self, now_s);
+    self->terminal_checked = false;
+}
+
+static void note_activity(struct limits *self, double now_s)
+{
+    double age = age_s(self, now_s), cpu_s = tree_cpu_s(self->tree) - self->cpu_base_s;
+    self->cpu_s = MAX(self->cpu_s, cpu_s);
+    /* The kernel gives the time of reaped children in ticks, which can arrive one at a time. */
+    double needed_s = BUSY_CPU_S + (tree_task_count(self->tree) > 1 ? 0.02 : 0);
+    bool busy = cpu_s - self->window_cpu_s >= needed_s;
+    if (busy || age - self->window_at_s >= 1 || cpu_s < self->window_cpu_s) {
+        self->window_at_s = age;
+        self->window_cpu_s = cpu_s;
+    }
+    if (busy || tree_is_runnable(self->tree) || tree_moved_data(self->tree))
+        limits_saw_output(self, now_s);
+}
+
+/* Whether an idle task has snug's terminal open for reading. It has no controlling terminal, so
+ * /dev/tty fails at once, but it can open ours by name. */
+static bool waits_for_terminal(struct limits *self, double idle_s)
+{
+    if (idle_s < TERMINAL_WAIT_S || self->terminal_checked || !self->terminal ||
+        self->launch->io != LAUNCH_CAPTURED)
+        return false;
+    self->terminal_checked = true;
+    for (size_t i = 0; i < self->tree->count; i++)
+        if (proc_reads_device(self->tree->members[i].pid, self->terminal))
+            return true;
+    return false;
+}
+
+static void check_idleness(struct limits *self, double now_s)
+{
+    double idle_s = age_s(self, now_s) - self->active_at_s;
+    int64_t stall_s = self->launch->stall_s;
+    if (self->stop != STOP_NONE || self->ended_at_s >= 0)
+        return;
+    if (waits_for_terminal(self, idle_s))
+        limits_stop(self, STOP_TERMINAL, false, str_dup("it was waiting to read the terminal"));
+    else if (stall_s && idle_s >= (double)stall_s)
+        limits_stop(self, STOP_STALL, false,
+                    str_printf("no CPU, I/O or output for %s", show_seconds(idle_s).text));
+}
+
+/* A growing task is looked at before it can use up its headroom, and a steady one ever less
+ * often. At the longest gap all supervisors wake together, which costs the host far less. */
+static void plan_look(struct limits *self, double now_s)
+{
+    double gap_s = self->look_gap_s * 1.4;
+    if (mem_usage_figures(self->usage).is_changing) {
+        double headroom = self->mem.value && !self->cgroup
+                              ? (double)(self->mem.value - use_bytes(self))
+                              : INFINITY;
+        double cores = MAX(self->launch->limits.cpus, 1);
+        gap_s = MIN(MIN(gap_s, LONGEST_GROWING_GAP_S), headroom / (TOUCH_BYTES_PER_S * cores));
+    }
+    double longest_s = self->crowded ? LONGEST_CROWDED_GAP_S : LONGEST_GAP_S;
+    self->look_gap_s = MIN(MAX(gap_s, SHORTEST_GAP_S), longest_s);
+    self->look_at_s =
+        gap_s < longest_s ? now_s + self->look_gap_s : (floor(now_s / longest_s) + 1) * longest_s;
+}
+
+int limits_cgroup_fd(const struct limits *self)
+{
+    bool looking = !self->frozen_at_s && self->tree->has_children;
+    return self->cgroup && looking ? task_cgroup_events_fd(self->cgroup) : -1;
+}
+
+void limits_look_now(struct limits *self)
+{
+    self->look_at_s = 0;
+}
+
+/* Gives the task's autogroup our niceness, since its own session would otherwise undo `nice snug`.
+ * The kernel takes ten such changes a second from the whole host, so this may need a few looks. */
+static void pass_on_niceness(struct limits *self)
+{
+    if (self->niced || self->launch->io == LAUNCH_FOREGROUND)
+        return;
+    int niceness = getpriority(PRIO_PROCESS, 0);
+    char text[16];
+    snprintf(text, sizeof text, "%d", niceness);
+    self->niced =
+        niceness <= 0 || proc_write(self->tree->root, "autogroup", text) || errno != EAGAIN;
+}
+
+static void look(struct limits *self, double now_s)
+{
+    bool ran = tree_look(self->tree, LOOK_USUAL, now_s);
+    if (ran || mem_usage_note_idle(self->usage, now_s) || !self->look_at_s)
+        check_memory(self, now_s);
+    if (ran)
+        note_activity(self, now_s);
+    pass_on_niceness(self);
+    send_usage(self);
+    check_idleness(self, now_s);
+    plan_look(self, now_s);
+}
+
+/* When the time limit next needs attention. A warning comes no sooner than half way. */
+static double time_due_s(const struct limits *self)
+{
+    double limit_s = (double)self->time.value;
+    if (!limit_s || self->time.asked || self->stop != STOP_NONE || self->ended_at_s >= 0)
+        return INFINITY;
+    if (!self->launch->warn_signal || self->warning_done)
+        return limit_s;
+    return MAX(limit_s - (double)self->launch->warn_s, limit_s / 2);
+}
+
+static void check_time(struct limits *self, double now_s)
+{
+    if (age_s(self, now_s) < time_due_s(self) || !limit_is_final(self, RESOURCE_TIME, now_s))
+        return;
+    if (self->launch->warn_signal && !self->warning_done) {
+        self->warning_done = true;
+        self->warned = tree_signal_handlers(self->tree, self->launch->warn_signal);
+        return;
+    }
+    limits_stop(
+        self, STOP_TIME, false,
+        str_printf("stopped at its time limit of %s", show_seconds((double)self->time.value).text));
+}
+
+/* Whether leftover processes are still working, and get more time. Killing the `sort` of
+ * `tee >(sort > {out}/x)` would publish half a result. */
+static bool is_finishing(struct limits *self, double age)
+{
+    double cpu_s = tree_cpu_s(self->tree), used_s = cpu_s - self->straggler_cpu_s;
+    self->straggler_cpu_s = cpu_s;
+    return self->stop == STOP_NONE && !self->oom_kill_outside && !self->killed_at_s &&
+           (used_s >= WORKING_SHARE * STRAGGLER_S || tree_is_runnable(self->tree)) &&
+           age < self->ended_at_s + MAX(self->ended_at_s, MIN_FINISHING_S) &&
+           (!self->time.value || age < (double)self->time.value);
+}
+
+void limits_await_exit(struct limits *self)
+{
+    plan_kill(self, age_s(self, clock_now_s()) + MIN_FINISHING_S);
+}
+
+/* Notes a file in {out} that leftover processes are writing as they are killed. They are stopped
+ * first, so that none opens or closes a file between this look and the kill. */
+static void note_cut_file(struct limits *self)
+{
+    if (self->killed_at_s || self->stop != STOP_NONE || !self->launch->out_dir)
+        return;
+    tree_signal(self->tree, SIGSTOP);
+    self->cut_file = tree_find_written(self->tree, self->launch->out_dir, false);
+}
+
+static void check_ending(struct limits *self, double now_s)
+{
+    double age = age_s(self, now_s);
+    if (!self->tree->root && self->ended_at_s < 0) {
+        self->ended_at_s = age;
+        self->straggler_cpu_s = tree_cpu_s(self->tree);
+        if (self->stop == STOP_NONE)
+            plan_kill(self, age + STRAGGLER_S);
+    }
+    if (!self->kill_at_s || age < self->kill_at_s || !self->tree->has_children)
+        return;
+    if (!self->tree->root && is_finishing(self, age)) {
+        self->kill_at_s = age + STRAGGLER_S;
+        return;
+    }
+    note_cut_file(self);
+    if (self->tree->root && self->launch->io != LAUNCH_FOREGROUND)
+        kill(-self->tree->root, SIGKILL);
+    tree_signal(self->tree, SIGKILL);
+    self->kill_at_s = age + KILL_AGAIN_S;
+    if (!self->killed_at_s)
+        self->killed_at_s = age;
+}
+
+static double report_due_s(const struct limits *self)
+{
+    if (self->tree->has_children)
+        return self->killed_at_s ? self->killed_at_s + UNKILLABLE_S : INFINITY;
+    int status = self->tree->root_status;
+    bool terminated =
+        WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 128 + SIGTERM;
+    return self->signalled || (terminated && self->stop == STOP_NONE)
+               ? self->ended_at_s + SHUTDOWN_LAG_S
+               : 0;
+}
+
+bool limits_is_done(const struct limits *self, double now_s)
+{
+    return age_s(self, now_s) >= report_due_s(self);
+}
+
+double limits_tick(struct limits *self, bool suspended, double now_s)
+{
+    bool kept_waiting = awaits_answer(self) && now_s >= self->asked_at_s + PATIENCE_S;
+    bool may_freeze = self->stop == STOP_NONE && self->tree->root;
+    set_frozen(self, may_freeze && (suspended || kept_waiting), now_s);
+    if (self->frozen_at_s)
+        return INFINITY;
+
+    if (now_s >= self->look_at_s && self->tree->has_children)
+        look(self, now_s);
+    check_ending(self, now_s);
+    check_time(self, now_s);
+
+    double due_s = MIN(time_due_s(self), report_due_s(self));
+    if (!self->tree->has_children)
+        return self->origin_s + due_s;
+    if (self->kill_at_s)
+        due_s = MIN(due_s, self->kill_at_s);
+    double next_s = MIN(self->origin_s + due_s, self->look_at_s);
+    return awaits_answer(self) && may_freeze ? MIN(next_s, self->asked_at_s + PATIENCE_S) : next_s;
+}
+
+static void last_look(struct limits *self, bool used_worker, double now_s)
+{
+    if (self->tree->has_children)
+        tree_look(self->tree, tree_task_count(self->tree) ? LOOK_KNOWN : LOOK_WHOLE, now_s);
+    if (self->cgroup)
+        read_cgroup(self);
+    else
+        mem_usage_update(self->usage, self->tree, self->mem.value, now_s);
+    if (!used_worker) /* or the kernel's figures would cover its earlier tasks too */
+        mem_usage_add_final(self->usage, self->tree,
+                            self->cgroup ? task_cgroup_peak_bytes(self->cgroup) : 0);
+}
+
+void limits_report(struct limits *self, bool used_worker, struct launch_report *report)
+{
+    double now_s = clock_now_s();
+    set_frozen(self, false, now_s);
+    last_look(self, used_worker, now_s);
+
+    double age = self->ended_at_s >= 0 ? self->ended_at_s : age_s(self, now_s);
+    double cpu_s = MAX(tree_cpu_s(self->tree) - self->cpu_base_s, self->cpu_s);
+    bool was_busy = cpu_s - self->cpu_s >= BUSY_CPU_S;
+    struct mem_figures memory = mem_usage_figures(self->usage);
+    struct evidence *evidence = &report->event.evidence;
+    evidence->stop = self->stop;
+    evidence->stop_detail = self->detail;
+    evidence->usage = (struct usage){
+        .peak_mem_bytes = memory.peak_bytes,
+        .peak_vram_bytes = -1,
+        .mapped_bytes = memory.mapped_bytes,
+        .elapsed_s = (float)age,
+        .cpu_s = (float)cpu_s,
+    };
+    evidence->idle_s = was_busy ? 0 : MAX(age - self->active_at_s, 0);
+    if (self->stop != STOP_NONE)
+        evidence->idle_s = self->idle_at_stop_s;
+    evidence->warned = self->warned;
+    evidence->left_running = self->killed_at_s && self->stop == STOP_NONE;
+    evidence->oom_kill_outside = self->oom_kill_outside;
+    report->event.cut_file = self->cut_file;
+    report->touched_bytes = memory.touched_peak_bytes;
+    report->had_children = memory.saw_children;
+    report->in_cgroup = self->cgroup != NULL;
+}
+
+bool limits_memory_is_fine(const struct limits *self)
+{
+    return !self->oom_kill_outside && (!self->mem.value || use_bytes(self) <= self->mem.value);
+}
