@@ -168,7 +168,7 @@ def run_unit(tally: Tally, program: Path) -> None:
 
 
 def unit_jobs(tally: Tally, build: Path) -> Iterator[Job]:
-    for source in sorted(Path("tests/unit").glob("test_*.c")):
+    for source in sorted(Path("tests/unit").rglob("test_*.c")):
         yield partial(run_unit, tally, build / "tests" / source.stem)
 
 

@@ -1,10 +1,11 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-# unit/test_NAME.c is one cmocka program.
-file(GLOB unit_sources CONFIGURE_DEPENDS unit/test_*.c)
+# unit/FOLDER/test_NAME.c is one cmocka program, for src/FOLDER/.
+file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/test_*.c)
 foreach(source IN LISTS unit_sources)
   get_filename_component(name "${source}" NAME_WE)
   add_executable(${name} "${source}")
+  target_include_directories(${name} PRIVATE unit)
   target_link_libraries(${name} PRIVATE snuglib PkgConfig::CMOCKA)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 endforeach()

@@ -26,18 +26,18 @@ FENCE = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```\n", re.S | re.M)
 # The kinds of block that hold no command, or that a test runs.
 PLAIN_KINDS = {"text", "yaml", "json", "jsonl"}
 RUN_HERE = {"sh", "console", "python", "r"}
-RUN_ELSEWHERE = {("docs/large-runs.md", "bash"): "test_large_runs.py"}
+RUN_ELSEWHERE = {("docs/large-runs.md", "bash"): "large-runs/test_large_runs.py"}
 CONSOLES = {"README.md", "docs/install.md", "docs/clusters.md", "docs/gpus.md"}
 
 # Commands for a checkout. Each row names a file, and the text there that does the same.
 CHECKOUT = [
-    (r"make( install)?|cmake .*", "tests/cli/test_install.py", '"make", "install"'),
-    (r"make tarball", "tests/cli/test_install.py", '"packaging/tarball"'),
-    (r"mkdir -p ~/.local && tar .*", "tests/cli/test_install.py", "--strip-components 1"),
-    (r"make deb|apt install .*", "tests/cli/test_install.py", '"cpack"'),
-    (r"make docs", "tests/cli/test_reference.py", '"snug-reference"'),
-    (r"make demo", "tests/cli/test_examples.py", '"demo"'),
-    (r"make zeolites", "tests/cli/test_examples.py", '"zeolites"'),
+    (r"make( install)?|cmake .*", "tests/cli/install/test_install.py", '"make", "install"'),
+    (r"make tarball", "tests/cli/install/test_install.py", '"packaging/tarball"'),
+    (r"mkdir -p ~/.local && tar .*", "tests/cli/install/test_install.py", "--strip-components 1"),
+    (r"make deb|apt install .*", "tests/cli/install/test_install.py", '"cpack"'),
+    (r"make docs", "tests/cli/options/test_reference.py", '"snug-reference"'),
+    (r"make demo", "tests/cli/project/test_examples.py", '"demo"'),
+    (r"make zeolites", "tests/cli/project/test_examples.py", '"zeolites"'),
     (r"make (test|lint|fuzz)|python3 -m pytest .*|\.ci/run", ".ci/run", "make test"),
 ]
 # No test runs these as written: whole benchmarks and rattler-build take too long.
