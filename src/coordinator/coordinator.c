@@ -7,6 +7,7 @@
 #include "scheduler/scheduler.h"
 #include "settings/spec_json.h"
 #include "store/claim.h"
+#include "store/command_line.h"
 #include "store/outputs.h"
 #include "store/private_files.h"
 #include "version.h"
@@ -37,6 +38,9 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
     AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
     AUTO(strbuf_free) struct strbuf settings = {0};
     spec_json_write(&settings, NULL, def->spec, SPEC_PUBLIC);
+    AUTO(strvec_free) struct strvec words = {0};
+    struct listed_words listed = command_line_find_listed(setup->command_line, &def->tasks);
+    command_line_shorten(setup->command_line, listed, &words);
     struct claim claim = {
         .header = {.version = SNUG_VERSION,
                    .command_hash = def->command_hash,
@@ -44,7 +48,8 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
                    .shard = def->spec->shard,
                    .settings = settings.data,
                    .identity = def->identity,
-                   .command_line = *setup->command_line,
+                   .command_line = words,
+                   .listed_words = listed,
                    .caps = def->caps,
                    .site = *def->site},
         .tasks = &def->tasks,
@@ -59,7 +64,7 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
 static bool keep_words(const struct coordinator *run, const char *suffix,
                        const struct strvec *words, struct error *err)
 {
-    if (!words)
+    if (!words->count)
         return true;
     AUTO(strbuf_free) struct strbuf bytes = {0};
     for (size_t i = 0; i < words->count; i++)
@@ -77,8 +82,12 @@ static bool keep_secrets(const struct coordinator *run, struct error *err)
     AUTO(strvec_free) struct strvec words = {0};
     for (size_t i = 0; i < env->count; i++)
         strvec_take(&words, str_printf("%s=%s", env->items[i].name, env->items[i].text));
-    return keep_words(run, "command", run->setup->private_command_line, err) &&
-           keep_words(run, "env", words.count ? &words : NULL, err);
+    AUTO(strvec_free) struct strvec command = {0};
+    if (run->setup->private_command_line)
+        command_line_shorten(
+            run->setup->private_command_line,
+            command_line_find_listed(run->setup->command_line, &run->plan->def->tasks), &command);
+    return keep_words(run, "command", &command, err) && keep_words(run, "env", &words, err);
 }
 
 /* `planned_changes` shows whether another run did some of the work between planning and claiming,

@@ -3,20 +3,8 @@
 #include "base/clock.h"
 #include "learn/autosize.h"
 #include "store/chunks.h"
-#include "store/private_files.h"
 
 enum { PATIENCE_S = 120, LOOK_NS = 500 * 1000 * 1000 };
-
-void round_command_line(const struct own_job *job, struct strvec *words)
-{
-    AUTO(error_clear) struct error none = {0};
-    AUTO(strbuf_free) struct strbuf private = {0};
-    AUTO(str_free) char *name = str_printf("%u.command", job->settings_run);
-    if (!private_file_read(job->ledger->rundir, name, &private, &none))
-        strvec_extend(words, &job->ledger->latest->command_line);
-    for (size_t at = 0; at < private.length; at += strlen(private.data + at) + 1)
-        strvec_push(words, private.data + at);
-}
 
 /* Waits for the run that submitted the round to leave. Fails if a later one has taken over since,
  * as the round's orders then no longer hold. */

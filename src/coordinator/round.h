@@ -6,7 +6,5 @@
 #include "agent/own_job.h"
 #include "coordinator/sequence.h"
 
-/* The words that began the run, with their --env values. */
-void round_command_line(const struct own_job *job, struct strvec *words);
 /* Returns the job's exit status. It takes the job's spec. */
 int round_run(struct own_job *job, const struct presenter *presenter, struct error *err);

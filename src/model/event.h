@@ -42,6 +42,12 @@ struct process {
 };
 
 /* Others can read a journal: no --env value may be in `settings`, `identity` or `command_line`. */
+/* A stretch of a command line that repeats the inputs of the run's task list. */
+struct listed_words {
+    uint32_t at;          /* how many words come before it */
+    uint32_t from, count; /* in the task list */
+};
+
 struct header {
     int64_t format;           /* filled in */
     uint32_t run_number, job; /* filled in: k and m */
@@ -60,8 +66,9 @@ struct header {
     uint64_t cwd_mark;          /* filled in: tells that directory under another name */
     const char *settings;       /* a JSON object */
     struct pairs identity;      /* what command_hash covers, so that a change can be shown */
-    struct strvec command_line; /* the words that repeat this run */
-    struct caps caps;           /* those in effect */
+    struct strvec command_line; /* without `listed_words`: read it by store/command_line.h */
+    struct listed_words listed_words;
+    struct caps caps; /* those in effect */
     struct site site;
 
     /* A job's: what it found on its node. */

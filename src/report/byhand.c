@@ -152,7 +152,7 @@ char *byhand_command(struct ledger *ledger, const char *id, const struct attempt
          elsewhere = !ledger_started_here(ledger);
     AUTO(strbuf_free) struct strbuf out = {0};
     AUTO(strvec_free) struct strvec kept = {0};
-    view_kept_words(ledger, header->run_number, "env", &kept);
+    private_file_read_words(ledger->rundir, header->run_number, "env", &kept);
     if (elsewhere)
         add_step(&out, "cd", header->cwd, NULL);
     bool sources = attempt->origin->job && json_get(settings, "setup") &&

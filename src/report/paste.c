@@ -1,6 +1,7 @@
 #include "report/paste.h"
 
 #include "report/terminal.h"
+#include "store/command_line.h"
 
 enum { MOST_OPERANDS = 100, SHOWN_OPERANDS = 5 };
 static const char usual_dir[] = "snug-run";
@@ -139,12 +140,10 @@ char *paste_recorded_run(const struct ledger *ledger, const struct standing *sta
                          const struct strvec *flags, enum audience audience)
 {
     const struct header *header = run_of(ledger, standing);
-    if (!header || !header->command_line.count)
+    AUTO(strvec_free) struct strvec words = {0};
+    if (!header || !command_line_read(ledger, header, audience == FOR_OWNER, &words))
         return paste_run(&(struct repeat){0}, flags);
-    AUTO(strvec_free) struct strvec private = {0};
-    if (audience == FOR_OWNER)
-        view_kept_words(ledger, header->run_number, "command", &private);
-    struct repeat repeat = {.words = private.count ? &private : &header->command_line,
+    struct repeat repeat = {.words = &words,
                             .cwd = ledger_started_here(ledger) ? NULL : header->cwd,
                             .campaign = ledger->name,
                             .reads_stdin = reads_stdin(header),

@@ -1,5 +1,6 @@
 #include "report/secrets.h"
 
+#include "store/private_files.h"
 #include <ctype.h>
 
 #include "report/terminal.h"
@@ -50,7 +51,7 @@ static void add_runs(struct secrets *secrets, const struct ledger *ledger)
     for (size_t i = 0; i < ledger->runner_count; i++) {
         const struct writer *runner = ledger->runners[i];
         AUTO(strvec_free) struct strvec settings = {0};
-        view_kept_words(ledger, runner->origin.run_number, "env", &settings);
+        private_file_read_words(ledger->rundir, runner->origin.run_number, "env", &settings);
         for (size_t k = 0; k < settings.count; k++)
             add_setting(secrets, settings.items[k]);
         AUTO(json_free) struct json *given = view_settings_of(runner->header);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "report/terminal.h"
-#include "store/private_files.h"
 #include "store/streams.h"
 #include "store/tasks.h"
 
@@ -251,16 +250,4 @@ struct activity view_activity(const struct ledger *ledger)
     activity.silent_s = activity.runners + activity.jobs ? MAX(0, now_s - heard_s) : 0;
     activity.live = activity.runners + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;
     return activity;
-}
-
-void view_kept_words(const struct ledger *ledger, uint32_t runner, const char *suffix,
-                     struct strvec *words)
-{
-    AUTO(str_free) char *name = str_printf("%u.%s", runner, suffix);
-    AUTO(strbuf_free) struct strbuf text = {0};
-    AUTO(error_clear) struct error ignored = {0};
-    if (!private_file_read(ledger->rundir, name, &text, &ignored))
-        return;
-    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
-        strvec_push(words, text.data + at);
 }

@@ -72,11 +72,6 @@ struct activity {
 
 struct activity view_activity(const struct ledger *ledger);
 
-/* Appends the words of jobs/<runner>.`suffix`, where --env values are kept apart from the journal.
- * Only the run's owner gets any. */
-void view_kept_words(const struct ledger *ledger, uint32_t runner, const char *suffix,
-                     struct strvec *words);
-
 /* It ran out of something that a request can give more of. */
 static inline bool standing_ran_short(const struct standing *standing)
 {

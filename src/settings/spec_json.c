@@ -3,6 +3,8 @@
 #include "base/emit.h"
 #include "settings/option.h"
 
+enum { MAX_PUBLIC_INPUTS = 100 };
+
 /* Fields that follow from the options without being one. */
 static const struct field implied[] = {
     {"has_words", STORAGE_BOOL, offsetof(struct spec, has_words), NULL},
@@ -118,6 +120,14 @@ static void write_parts(struct strbuf *out, const struct option_row *option,
         emit_object_end(out);
 }
 
+/* 0 for a field that is no list of inputs. */
+static size_t count_inputs(const struct field *field, const struct spec *spec)
+{
+    if (field->offset == offsetof(struct spec, inputs))
+        return spec->inputs.count;
+    return field->offset == offsetof(struct spec, words) ? spec->words.count : 0;
+}
+
 void spec_json_write(struct strbuf *out, const char *key, const struct spec *spec,
                      enum spec_detail detail)
 {
@@ -128,6 +138,8 @@ void spec_json_write(struct strbuf *out, const char *key, const struct spec *spe
         struct field field = field_of(w.row);
         if (w.row->kind->parts)
             write_parts(out, w.row, spec, &plain);
+        else if (detail == SPEC_PUBLIC && count_inputs(&field, spec) > MAX_PUBLIC_INPUTS)
+            emit_int(out, field.key, (int64_t)count_inputs(&field, spec));
         else if (!is_default(&field, spec, &plain))
             write_field(out, &field, spec, detail == SPEC_PUBLIC && w.row->traits & OPTION_SECRET);
     }

@@ -8,7 +8,8 @@
 
 enum spec_detail {
     SPEC_WHOLE,  /* reads back exactly; keep it where only the user can read it */
-    SPEC_PUBLIC, /* without the values of --env, which read back as "" */
+    SPEC_PUBLIC, /* without the values of --env, which read back as "", and with only the count of a
+                    long list of inputs or words */
 };
 
 /* `key` is as in base/emit.h. */

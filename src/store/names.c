@@ -205,14 +205,12 @@ static bool would_nest(struct search *search, size_t position)
     return false;
 }
 
-static void search_old_lists(struct search *search, struct ledger *ledger,
-                             const struct strvec *digests)
+static void search_old_lists(struct search *search, struct ledger *ledger)
 {
     search->flags = xcalloc(search->tasks->count + 1, sizeof *search->flags);
     for (size_t i = 0; i < search->tasks->count; i++)
         gather_folders(search, search->tasks->items[i].id);
-    for (size_t i = 0; i < digests->count; i++)
-        tasks_visit_ids(ledger, digests->items[i], note_old_id, search);
+    tasks_visit_ids(ledger, note_old_id, search);
 }
 
 void names_assign(struct ledger *ledger, const struct tasklist *tasks, const char *digest,
@@ -223,13 +221,13 @@ void names_assign(struct ledger *ledger, const struct tasklist *tasks, const cha
     tasks_digests(ledger, &digests);
     bool is_new = !digest || !strvec_has(&digests, digest);
     if (is_new)
-        search_old_lists(&search, ledger, &digests);
+        search_old_lists(&search, ledger);
     struct folded_names folded = {.ledger = ledger};
     bool folds = is_new && names_ignore_case(ledger);
     if (folds)
         folded.unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0);
-    for (size_t i = 0; folds && i < digests.count; i++)
-        tasks_visit_ids(ledger, digests.items[i], take_old_folded, &folded);
+    if (folds)
+        tasks_visit_ids(ledger, take_old_folded, &folded);
     for (size_t i = 0; i < tasks->count; i++) {
         const char *id = tasks->items[i].id;
         char *name = !has_default_name(ledger, id)      ? names_of(ledger, id)

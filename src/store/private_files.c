@@ -73,3 +73,15 @@ bool private_file_read(const struct rundir *rundir, const char *name, struct str
     return fd >= 0 &&
            (fd_read_all(fd, out, SIZE_MAX) || rundir_error(err, "read", rundir_root(rundir), path));
 }
+
+void private_file_read_words(const struct rundir *rundir, uint32_t run_number, const char *suffix,
+                             struct strvec *words)
+{
+    AUTO(str_free) char *name = str_printf("%u.%s", run_number, suffix);
+    AUTO(strbuf_free) struct strbuf text = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    if (!private_file_read(rundir, name, &text, &ignored))
+        return;
+    for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
+        strvec_push(words, text.data + at);
+}

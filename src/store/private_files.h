@@ -12,4 +12,8 @@ int private_file_open(const struct rundir *rundir, const char *name, struct erro
 /* The same, and appends it. */
 bool private_file_read(const struct rundir *rundir, const char *name, struct strbuf *out,
                        struct error *err);
+/* Appends the words of jobs/<run_number>.`suffix`, each ended by NUL there; none if it is
+ * unreadable. */
+void private_file_read_words(const struct rundir *rundir, uint32_t run_number, const char *suffix,
+                             struct strvec *words);
 char *private_file_path(const struct rundir *rundir, const char *name); /* the caller frees it */

@@ -56,6 +56,11 @@ PART(process, NULL,
     OF(process, "pid", pid, INT64),
     OF(process, "start", start_ticks, INT64));
 
+PART(listed_words, NULL,
+    OF(listed_words, "at", at, UINT32),
+    OF(listed_words, "from", from, UINT32),
+    OF(listed_words, "count", count, UINT32));
+
 PART(shard, NULL,
     OF(shard, "index", index, UINT32),
     OF(shard, "count", count, UINT32));
@@ -132,6 +137,7 @@ static const struct codec_field header_fields[] = {
     IS("gpu_name", header.gpu_name, TEXT),
     IS("gpu_memory", header.gpu_bytes, INT64),
     IS("command_line", header.command_line, TEXTS),
+    IS("listed_words", header.listed_words, OBJECT, .codec = &listed_words_codec),
     IS("settings", header.settings, JSON),
     IS("names", header.names, PAIRS),
 };
