@@ -44,8 +44,9 @@ struct process {
 /* Others can read a journal: no --env value may be in `settings`, `identity` or `command_line`. */
 /* A stretch of a command line that repeats the inputs of the run's task list. */
 struct listed_words {
-    uint32_t at;          /* how many words come before it */
-    uint32_t from, count; /* in the task list */
+    uint32_t at;               /* how many words come before it */
+    uint32_t from, count;      /* in the task list */
+    bool dot_slash, end_slash; /* each word is its input with "./" before it; with "/" after it */
 };
 
 struct header {

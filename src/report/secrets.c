@@ -1,9 +1,9 @@
 #include "report/secrets.h"
 
-#include "store/private_files.h"
 #include <ctype.h>
 
 #include "report/terminal.h"
+#include "store/private_files.h"
 
 enum { MIN_LONG_BYTES = 4, MIN_WORD_BYTES = 8 };
 

@@ -5,21 +5,36 @@
 
 enum { MIN_LISTED_WORDS = 100 };
 
-static uint32_t count_matches(const struct strvec *words, size_t at, const struct tasklist *tasks,
-                              size_t from)
+/* A task's input lacks the "./" before a path and the "/" after it, which globs often give. */
+static char *word_of(const struct task *task, struct listed_words listed)
 {
-    uint32_t count = 0;
-    while (at + count < words->count && from + count < tasks->count &&
-           str_equal(words->items[at + count], tasks->items[from + count].input))
-        count++;
-    return count;
+    return str_printf("%s%s%s", listed.dot_slash ? "./" : "", task->input,
+                      listed.end_slash ? "/" : "");
 }
 
-/* The id of a file that was given as ./NAME is NAME. */
-static const struct task *task_of_word(const struct tasklist *tasks, const char *word)
+static struct listed_words stretch_at(const struct strvec *words, uint32_t at,
+                                      const struct tasklist *tasks)
 {
-    const struct task *task = tasklist_find(tasks, word);
-    return task || !str_starts(word, "./") ? task : tasklist_find(tasks, word + 2);
+    const char *word = words->items[at];
+    struct listed_words listed = {.at = at};
+    const struct task *first = tasklist_find(tasks, word);
+    if (!first) {
+        listed.dot_slash = str_starts(word, "./");
+        AUTO(str_free) char *id = str_dup(word + (listed.dot_slash ? 2 : 0));
+        listed.end_slash = str_ends(id, "/");
+        id[strlen(id) - listed.end_slash] = '\0';
+        first = tasklist_find(tasks, id);
+    }
+    if (!first)
+        return listed;
+    listed.from = (uint32_t)(first - tasks->items);
+    for (size_t most = MIN(words->count - at, tasks->count - listed.from);
+         listed.count < most && first[listed.count].input; listed.count++) {
+        AUTO(str_free) char *expected = word_of(&first[listed.count], listed);
+        if (!str_equal(words->items[at + listed.count], expected))
+            break;
+    }
+    return listed;
 }
 
 struct listed_words command_line_find_listed(const struct strvec *words,
@@ -27,12 +42,10 @@ struct listed_words command_line_find_listed(const struct strvec *words,
 {
     struct listed_words longest = {0};
     for (uint32_t at = 0; at < words->count;) {
-        const struct task *task = task_of_word(tasks, words->items[at]);
-        uint32_t from = task ? (uint32_t)(task - tasks->items) : 0;
-        uint32_t count = task ? count_matches(words, at, tasks, from) : 0;
-        if (count >= MIN_LISTED_WORDS && count > longest.count)
-            longest = (struct listed_words){at, from, count};
-        at += MAX(count, 1);
+        struct listed_words listed = stretch_at(words, at, tasks);
+        if (listed.count >= MIN_LISTED_WORDS && listed.count > longest.count)
+            longest = listed;
+        at += MAX(listed.count, 1);
     }
     return longest;
 }
@@ -73,7 +86,7 @@ bool command_line_read(const struct ledger *ledger, const struct header *header,
     for (size_t i = 0; i < listed.at; i++)
         strvec_push(words, rest->items[i]);
     for (size_t i = 0; i < listed.count; i++)
-        strvec_push(words, tasks.items[listed.from + i].input);
+        strvec_take(words, word_of(&tasks.items[listed.from + i], listed));
     for (size_t i = listed.at; i < rest->count; i++)
         strvec_push(words, rest->items[i]);
     return words->count > 0;

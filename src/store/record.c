@@ -59,7 +59,9 @@ PART(process, NULL,
 PART(listed_words, NULL,
     OF(listed_words, "at", at, UINT32),
     OF(listed_words, "from", from, UINT32),
-    OF(listed_words, "count", count, UINT32));
+    OF(listed_words, "count", count, UINT32),
+    OF(listed_words, "dot_slash", dot_slash, BOOL),
+    OF(listed_words, "end_slash", end_slash, BOOL));
 
 PART(shard, NULL,
     OF(shard, "index", index, UINT32),

@@ -88,11 +88,16 @@ def test_readers_see_every_task_as_it_was_last_given(snug, seed):
     assert sum('"base"' in path.read_text() for path in list_files(snug)) > 5
 
 
-def test_a_long_command_line_is_repeated_as_it_was_given(snug):
-    words = [f"w{n}" for n in range(150)]
-    snug("run", "--only", "w7", "--env", "KEY=1", "--", "false", ":::", *words, expect=1)
-    advice = snug("explain", "w7").stdout
-    assert "--env KEY=1" in advice and "::: w0 w1 w2 w3 (146 more, as before)" in advice
+@pytest.mark.parametrize("form", ["{}", "./{}/"])
+def test_a_long_command_line_is_repeated_as_it_was_given(snug, form):
+    for n in range(150):
+        snug.write(f"d{n:03}/file")
+    given = [form.format(f"d{n:03}") for n in range(150)]
+    limits = ("--mem", "20M", "--max-mem", "20M", "--only", "d007", "--env", "KEY=1")
+    snug("run", *limits, "--dirs", *given, "--", "hog touch=90M # {}", expect=1)
+    assert "d149" not in snug.read(next(snug.dir.glob("snug-run/*/journal/1.jsonl")))
+    advice = snug("status").stdout
+    assert f"--env KEY=1 --dirs {' '.join(given[:4])} (146 more, as before)" in advice
 
 
 def test_a_damaged_base_loses_only_its_line_and_is_written_again(snug):
