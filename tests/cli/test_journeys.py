@@ -114,7 +114,7 @@ def test_settings_stand_under_their_campaigns_name(snug):
         ("cells.csv -- wc -l {} '>' {.}.n", "'>' reaches wc as an argument"),
         ("cells.csv -- cat {} '|' wc", "one pair of quotes"),
         ("-- expr {} '>' 2 ::: 3", None),
-        ("-- echo {1} ::: a", "did you mean {}?"),
+        ("-- echo 'of {1}' ::: a", "did you mean {}?"),
         ("-- grep -E 'a{1}' ::: a", None),
         ("cells.csv -- simulate --seed {seed}", "write --table cells.csv"),
         ("cells.csv -- 'echo {id} ${seed}'", None),

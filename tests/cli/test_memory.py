@@ -294,7 +294,7 @@ def test_with_no_limit_the_youngest_task_gives_way(container, snug):
 
 
 def test_a_child_that_the_kernel_kills_between_looks_fails_its_task(container, snug):
-    script = "kill -STOP $PPID; hog touch=500M; kill -CONT $PPID # {}"
+    script = "kill -STOP $PPID; hog touch=500M || :; kill -CONT $PPID # {}"
     snug.call([*container, "snug", "run", "--mem", "100M", "--", script, ":::", "x"], expect=1)
     assert snug.statuses() == {"x": OOM}
 
