@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from clusters import both
+
 FILES = {
     "harmless.sh": "false\nls /nowhere 2>/dev/null | cat\nX=set\n",
     "ends-in-test.sh": "X=set\n[ -f /nowhere ] && . /nowhere\n",
@@ -67,7 +69,7 @@ def run(snug, script, *flags, **options):
         ("set +o pipefail; false | cat; { false; } | cat; echo on", "on"),
         ("false || echo or; if false; then :; fi; false && :; false | cat || echo on", "or on"),
         ("sh -c 'echo o; echo e >&2' &> f; cat f", "o e"),
-        ("echo $LINENO\necho $LINENO | cat", "1 2"),
+        ("n=$LINENO; : | cat\necho $((LINENO - n))", "1"),
         ("sh -c 'false | cat; false; echo as written'", "as written"),
     ],
 )
@@ -176,3 +178,12 @@ def test_without_bash_what_sh_would_hide_is_refused(snug, script):
         assert "no bash" in said and "--shell sh" in said
     assert run(snug, "cat one.csv > x && echo $0", env=env).stdout == "/bin/sh\n"
     run(snug, f"echo {shlex.quote(script)} | cat", "--shell", "sh", env=env)
+
+
+@both
+def test_a_job_uses_the_same_shell(cluster):
+    command = "yes | head -1 && test {} = a | cat"
+    cluster.run(command=command, words="ab", expect=1)
+    tasks = cluster.snug.tasks()
+    assert tasks["a"]["status"] == "ok" and "in 'test {} = a'" in tasks["b"]["detail"]
+    cluster.run("--shell", "sh", "--retry-failed", command=command, words="ab")
