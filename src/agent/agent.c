@@ -137,7 +137,7 @@ static void start_what_fits(struct agent *agent)
            (attempt = peek(agent, position))) {
         const struct attempt_spec *blocked =
             position > first_blocked ? agent->waiting[first_blocked] : NULL;
-        enum share_outlook outlook = gpu_alloc_outlook(agent->gpus, attempt, blocked);
+        enum share_availability outlook = gpu_alloc_outlook(agent->gpus, attempt, blocked);
         if (outlook == SHARE_NEVER) {
             refuse_for_gpus(agent, pop(agent, position));
         } else if (outlook != SHARE_NOW || !admission_fits(agent->admission, &attempt->request,

@@ -53,7 +53,7 @@ static struct want want_of(const struct gpu_alloc *alloc, const struct cards *ca
     struct want want = {.count = attempt->request.gpus,
                         .bytes = attempt->request.vram_bytes,
                         .alone = attempt->whole_card || in_job || spec->spill.text,
-                        .reckless = in_job};
+                        .ignores_others = in_job};
     while (anyway && want.count > 1 && share_largest_bytes(cards, want.count) < 0)
         want.count = (int32_t)MIN((size_t)want.count - 1, cards->count);
     int64_t largest_bytes = share_largest_bytes(cards, want.count);
@@ -68,8 +68,8 @@ static struct want want_of(const struct gpu_alloc *alloc, const struct cards *ca
     return want;
 }
 
-static enum share_outlook choose(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
-                                 const struct attempt_spec *blocked, struct portion *portion)
+static enum share_availability choose(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
+                                      const struct attempt_spec *blocked, struct portion *portion)
 {
     const struct cards *cards = cards_for(alloc, &attempt->request);
     *portion = (struct portion){0};
@@ -84,8 +84,9 @@ static enum share_outlook choose(struct gpu_alloc *alloc, const struct attempt_s
     return share_choose(&rest, &want, portion);
 }
 
-enum share_outlook gpu_alloc_outlook(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
-                                     const struct attempt_spec *blocked)
+enum share_availability gpu_alloc_outlook(struct gpu_alloc *alloc,
+                                          const struct attempt_spec *attempt,
+                                          const struct attempt_spec *blocked)
 {
     struct portion portion;
     return choose(alloc, attempt, blocked, &portion);

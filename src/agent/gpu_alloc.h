@@ -14,8 +14,9 @@ void gpu_alloc_close(struct gpu_alloc *alloc);
 /* When the attempt can have its GPUs. One that needs none can at once, and so can any where there
  * are none to give: it then runs as if on a GPU of its tier. With `blocked`, which may be NULL, it
  * may only use what does not delay that one. */
-enum share_outlook gpu_alloc_outlook(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
-                                     const struct attempt_spec *blocked);
+enum share_availability gpu_alloc_outlook(struct gpu_alloc *alloc,
+                                          const struct attempt_spec *attempt,
+                                          const struct attempt_spec *blocked);
 /* The GPUs of an attempt whose outlook is SHARE_NOW. The caller frees them. */
 struct grant gpu_alloc_assign(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
                               const struct attempt_spec *blocked);

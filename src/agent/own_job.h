@@ -3,7 +3,7 @@
 #pragma once
 
 #include "allocation/staging.h"
-#include "model/logrule.h"
+#include "model/log_rule.h"
 
 struct own_job {
     uint32_t settings_run;  /* the run that staged the settings */

@@ -13,7 +13,7 @@ struct json {
     const char *source;    /* once json_source has been asked */
 };
 
-struct document {
+struct json_document {
     struct json root;
     struct arena arena;
 };
@@ -64,7 +64,7 @@ bool json_parse(const char *text, size_t length, struct json **root, struct erro
         return false;
     if (json_span_kind(span) == JSON_NULL)
         return true;
-    struct document *document = xcalloc(1, sizeof *document);
+    struct json_document *document = xcalloc(1, sizeof *document);
     const char *copy = arena_ndup(&document->arena, span.start, json_span_length(span));
     *root = &document->root;
     build(*root, (struct json_span){copy, copy + json_span_length(span)}, &document->arena);

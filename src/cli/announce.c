@@ -5,7 +5,7 @@
 
 #include "base/show.h"
 #include "base/text.h"
-#include "cli/slips.h"
+#include "cli/lint.h"
 #include "input/table.h"
 #include "plan/upstream.h"
 #include "report/plan.h"
@@ -136,7 +136,7 @@ void announce_plan(const struct plan *plan)
 {
     AUTO(strvec_free) struct strvec warnings = {0};
     recipe_warnings(plan->def->recipe, &warnings);
-    slips_find(plan, &warnings);
+    lint_command_line(plan, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
         say("warning: %s", warnings.items[i]);
     const char *column = NULL, *cell = table_find_decimal_comma(&plan->def->tasks, &column);

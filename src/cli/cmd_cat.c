@@ -7,21 +7,21 @@
 #include "report/phrase.h"
 #include "store/streams.h"
 
-struct printer {
+struct cat_state {
     const struct view *view;
     bool standard_error, tag;
     int64_t attempt; /* 0: the last */
     char *label;     /* for --tag: what goes before each line of the current task */
     bool within_line;
     size_t left_out;
-    struct standing first_left_out;
+    struct task_view first_left_out;
     bool failed;
     int write_errno;
 };
 
 static bool print(void *context, const char *bytes, size_t length)
 {
-    struct printer *printer = context;
+    struct cat_state *printer = context;
     for (size_t piece; length; bytes += piece, length -= piece) {
         const char *line_end = printer->tag ? memchr(bytes, '\n', length) : NULL;
         piece = line_end ? (size_t)(line_end - bytes) + 1 : length;
@@ -36,31 +36,31 @@ static bool print(void *context, const char *bytes, size_t length)
     return true;
 }
 
-static const struct attempt *attempt_to_print(const struct printer *printer,
-                                              const struct standing *standing)
+static const struct attempt *attempt_to_print(const struct cat_state *printer,
+                                              const struct task_view *task_view)
 {
     if (!printer->attempt)
-        return standing->status == STATUS_OK || printer->standard_error ? standing->last : NULL;
-    const struct attempt *attempt = standing->history ? standing->history->last : NULL;
+        return task_view->status == STATUS_OK || printer->standard_error ? task_view->last : NULL;
+    const struct attempt *attempt = task_view->history ? task_view->history->last : NULL;
     while (attempt && attempt->n != printer->attempt)
         attempt = attempt->previous;
     return attempt;
 }
 
 /* A log that cannot be read costs only itself. False if standard output cannot be written. */
-static bool print_task(struct printer *printer, const char *id)
+static bool print_task(struct cat_state *printer, const char *id)
 {
-    struct standing standing = standing_of(printer->view->ledger, id);
-    const struct attempt *attempt = attempt_to_print(printer, &standing);
+    struct task_view task_view = task_view_of(printer->view->ledger, id);
+    const struct attempt *attempt = attempt_to_print(printer, &task_view);
     if (!attempt) {
         if (!printer->left_out++)
-            printer->first_left_out = standing;
+            printer->first_left_out = task_view;
         return true;
     }
     AUTO(error_clear) struct error err = {0};
     printer->label = printer->tag ? text_printable(id) : NULL;
     bool whole =
-        streams_read(printer->view->ledger, standing.history, attempt,
+        streams_read(printer->view->ledger, task_view.history, attempt,
                      printer->standard_error ? STREAM_STDERR : STREAM_STDOUT, print, printer, &err);
     if (printer->within_line)
         print(printer, "\n", 1);
@@ -73,10 +73,10 @@ static bool print_task(struct printer *printer, const char *id)
     return err.what != NULL;
 }
 
-static void mention_left_out(const struct printer *printer)
+static void mention_left_out(const struct cat_state *printer)
 {
     AUTO(error_clear) struct error note = {0};
-    const struct standing *first = &printer->first_left_out;
+    const struct task_view *first = &printer->first_left_out;
     if (printer->attempt)
         error_write_what(&note, "left out %s with no attempt %" PRId64,
                          phrase_count(printer->left_out, "task").text, printer->attempt);
@@ -125,10 +125,10 @@ static int run(const struct invocation *call, struct error *err)
     AUTO(ptr_free) bool *chosen = choose(&views, &call->operands, err);
     if (!chosen)
         return EXIT_REFUSED;
-    struct printer printer = {.view = views.items,
-                              .standard_error = call->flags.standard_error,
-                              .attempt = call->flags.attempt,
-                              .tag = call->spec.tag};
+    struct cat_state printer = {.view = views.items,
+                                .standard_error = call->flags.standard_error,
+                                .attempt = call->flags.attempt,
+                                .tag = call->spec.tag};
     for (size_t i = 0; i < printer.view->tasks.count; i++)
         if (chosen[i] && !print_task(&printer, printer.view->tasks.items[i].id))
             return cannot_write(printer.write_errno, err);

@@ -4,7 +4,7 @@
 
 #include "base/emit.h"
 #include "base/show.h"
-#include "cli/autopsy.h"
+#include "cli/diagnose_job.h"
 #include "settings/rules_file.h"
 
 /* Reads to the end of a stream of any size, and keeps only what diagnosis looks at. */
@@ -88,8 +88,9 @@ static int run(const struct invocation *call, struct error *err)
     AUTO(diagnoser_free) struct diagnoser *diagnoser = diagnoser_new(&rules, err);
     if (!diagnoser)
         return EXIT_REFUSED;
-    bool done = call->operands.count ? autopsy_print(diagnoser, call, call->operands.items[0], err)
-                                     : diagnose_log(diagnoser, &call->flags, err);
+    bool done = call->operands.count
+                    ? diagnose_job_print(diagnoser, call, call->operands.items[0], err)
+                    : diagnose_log(diagnoser, &call->flags, err);
     return done ? EXIT_ALL_OK : EXIT_REFUSED;
 }
 

@@ -58,16 +58,16 @@ static bool pass_output_on(const struct plan *plan, const struct history *histor
 }
 
 /* The program's own error needs no word from us. */
-static void tell_cause(const struct standing *standing)
+static void tell_cause(const struct task_view *task_view)
 {
-    if (standing->status == STATUS_OK || standing->status == STATUS_ERROR)
+    if (task_view->status == STATUS_OK || task_view->status == STATUS_ERROR)
         return;
     AUTO(strbuf_free) struct strbuf line = {0}, next = {0};
-    strbuf_puts(&line, status_name(standing->status));
-    if (standing->detail)
-        strbuf_printf(&line, ": %s", standing->detail);
-    if (standing->status != STATUS_INTERRUPTED && standing->status != STATUS_CANCELLED)
-        standing_add_next(&next, standing); /* there is no run to resume */
+    strbuf_puts(&line, status_name(task_view->status));
+    if (task_view->detail)
+        strbuf_printf(&line, ": %s", task_view->detail);
+    if (task_view->status != STATUS_INTERRUPTED && task_view->status != STATUS_CANCELLED)
+        task_view_add_next(&next, task_view); /* there is no run to resume */
     if (next.length)
         strbuf_printf(&line, "; %s", next.data);
     on_notice(NULL, line.data);
@@ -91,10 +91,10 @@ static bool check_record(const char *path, struct error *err)
 }
 
 static bool write_record(const char *path, const struct ledger *ledger,
-                         const struct standing *standing, struct error *err)
+                         const struct task_view *task_view, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf line = {0};
-    records_add_json(&line, ledger, standing);
+    records_add_json(&line, ledger, task_view);
     AUTO(stream_close) FILE *file = fopen(path, "we");
     if (file && write_to(file, line.data, line.length) && fflush(file) == 0)
         return true;
@@ -102,20 +102,20 @@ static bool write_record(const char *path, const struct ledger *ledger,
 }
 
 /* The command's own, unless that would pass a failure off as success. */
-static int exit_status_of(const struct standing *standing)
+static int exit_status_of(const struct task_view *task_view)
 {
-    const struct attempt *last = standing->last;
-    if (standing->status == STATUS_OK)
+    const struct attempt *last = task_view->last;
+    if (task_view->status == STATUS_OK)
         return EXIT_ALL_OK;
     if (last && last->signal)
         return EXIT_SIGNAL_BASE + last->signal;
     return last && last->exit_code > 0 ? last->exit_code : EXIT_SOME_FAILED;
 }
 
-static bool has_result(const struct ledger *ledger, const struct standing *standing)
+static bool has_result(const struct ledger *ledger, const struct task_view *task_view)
 {
-    AUTO(str_free) char *path = outputs_result_path(ledger, standing->id);
-    if (standing->status != STATUS_OK || !standing->last || !standing->last->has_out ||
+    AUTO(str_free) char *path = outputs_result_path(ledger, task_view->id);
+    if (task_view->status != STATUS_OK || !task_view->last || !task_view->last->has_out ||
         rmdir(path) == 0)
         return false;
     AUTO(str_free) char *notice = str_printf("what it left in {out} is in %s", path);
@@ -141,15 +141,15 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
     if (!drive_run((struct run_setup){stage, session, .pass_stdin = true}, call, &progress, err))
         return EXIT_REFUSED;
     int status = drive_status(session, &progress, err);
-    struct standing standing = standing_of(plan->ledger, plan->def->tasks.items[0].id);
+    struct task_view task_view = task_view_of(plan->ledger, plan->def->tasks.items[0].id);
     if (err->what)
         return status;
-    if ((standing.last && !pass_output_on(plan, standing.history, err)) ||
-        (call->flags.record && !write_record(call->flags.record, plan->ledger, &standing, err)))
+    if ((task_view.last && !pass_output_on(plan, task_view.history, err)) ||
+        (call->flags.record && !write_record(call->flags.record, plan->ledger, &task_view, err)))
         return EXIT_CANNOT_GO_ON;
-    tell_cause(&standing);
-    *keep = has_result(plan->ledger, &standing);
-    return session_state(session)->signal ? status : exit_status_of(&standing);
+    tell_cause(&task_view);
+    *keep = has_result(plan->ledger, &task_view);
+    return session_state(session)->signal ? status : exit_status_of(&task_view);
 }
 
 static bool check_cluster(const struct spec *spec, struct error *err)

@@ -13,8 +13,8 @@ static bool explain(const struct views *views, const char *operand, bool json, s
         if (!task)
             continue;
         if (json) {
-            struct standing standing = standing_of(view->ledger, task->id);
-            records_add_json(out, view->ledger, &standing);
+            struct task_view task_view = task_view_of(view->ledger, task->id);
+            records_add_json(out, view->ledger, &task_view);
         } else {
             strbuf_puts(out, out->length ? "\n" : "");
             explain_add(out, view, task->id, terminal_of(stdout).colour);

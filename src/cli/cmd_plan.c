@@ -32,9 +32,9 @@ static bool show(const struct plan *plan, const struct flags *flags, struct erro
     struct spending spent = ledger_spent(plan->ledger, plan->def->spec->shard);
     if (!plan_print(&plan->work, plan->def->sizer, &plan->def->facts, &spent, stdout, err))
         return false;
-    AUTO(lesson_free) struct lesson lesson = {0};
-    autosize_lesson(plan, &lesson);
-    learned_print(&lesson, "", stdout);
+    AUTO(samples_free) struct samples samples = {0};
+    autosize_samples(plan, &samples);
+    learned_print(&samples, "", stdout);
     return true;
 }
 

@@ -10,11 +10,11 @@
 
 #define DEFAULT_CAP_BYTES (256 * GIB)
 
-enum column { GROUP, INPUT_BYTES, PEAK_BYTES, SECONDS, REQUESTED_BYTES, COLUMN_COUNT };
+enum trace_column { GROUP, INPUT_BYTES, PEAK_BYTES, SECONDS, REQUESTED_BYTES, COLUMN_COUNT };
 static const char *const column_names[] = {"group", "input_bytes", "peak_bytes", "seconds",
                                            "requested_bytes"};
 
-struct group {
+struct trace_group {
     char *name;
     struct replayed *tasks;
     size_t *rows; /* of each task, in the file */
@@ -22,7 +22,7 @@ struct group {
 };
 
 struct trace {
-    struct group *groups;
+    struct trace_group *groups;
     size_t count, row_count;
     struct map index;
     double largest_peak_bytes;
@@ -52,7 +52,7 @@ static bool find_columns(const struct strvec *names, int *positions, struct erro
     return true;
 }
 
-static bool read_number(const struct sheet_row *row, const int *positions, enum column which,
+static bool read_number(const struct sheet_row *row, const int *positions, enum trace_column which,
                         double *value, struct error *err)
 {
     const char *text = sheet_cell(row, (size_t)positions[which]);
@@ -79,7 +79,7 @@ static bool add_row(struct trace *trace, const struct sheet_row *row, const int 
         ARRAY_PUSH(trace->groups, trace->count)->name = str_dup(name);
         map_add(&trace->index, trace->groups[at].name, at);
     }
-    struct group *group = &trace->groups[at];
+    struct trace_group *group = &trace->groups[at];
     size_t count = group->count;
     *ARRAY_PUSH(group->rows, count) = trace->row_count++;
     *ARRAY_PUSH(group->tasks, group->count) =
@@ -107,14 +107,14 @@ static bool read_trace(const char *path, struct trace *trace, struct error *err)
     return false;
 }
 
-struct printing {
-    const struct group *group;
+struct replay_output {
+    const struct trace_group *group;
     struct strbuf *lines; /* for each row */
 };
 
 static void add_attempt(void *context, size_t task, int attempt, double request_bytes)
 {
-    const struct printing *printing = context;
+    const struct replay_output *printing = context;
     size_t row = printing->group->rows[task];
     strbuf_printf(&printing->lines[row], "%zu,%d,%.17g\n", row, attempt, request_bytes);
 }
@@ -127,12 +127,12 @@ static int run(const struct invocation *call, struct error *err)
     int64_t cap_bytes =
         call->spec.caps.mem_bytes > 0 ? call->spec.caps.mem_bytes : DEFAULT_CAP_BYTES;
     AUTO(ptr_free) struct strbuf *lines = xcalloc(trace.row_count, sizeof *lines);
-    struct printing printing = {.lines = lines};
-    struct replay replay = {.tuning = &learn_defaults,
-                            .parallel = (size_t)MAX(call->flags.parallel, 1),
-                            .cap_bytes = fmax((double)cap_bytes, trace.largest_peak_bytes),
-                            .attempted = add_attempt,
-                            .context = &printing};
+    struct replay_output printing = {.lines = lines};
+    struct replay_setup replay = {.tuning = &learn_defaults,
+                                  .parallel = (size_t)MAX(call->flags.parallel, 1),
+                                  .cap_bytes = fmax((double)cap_bytes, trace.largest_peak_bytes),
+                                  .attempted = add_attempt,
+                                  .context = &printing};
     struct replay_totals totals = {0};
     for (size_t i = 0; i < trace.count; i++) {
         printing.group = &trace.groups[i];

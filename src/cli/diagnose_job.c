@@ -1,4 +1,4 @@
-#include "cli/autopsy.h"
+#include "cli/diagnose_job.h"
 
 #include <math.h>
 
@@ -183,8 +183,8 @@ static bool open_scheduler(const char *on, const char *typed, struct scheduler *
     return error_set(err, "'%s' is not a job's id", typed);
 }
 
-bool autopsy_print(struct diagnoser *diagnoser, const struct invocation *call, const char *typed,
-                   struct error *err)
+bool diagnose_job_print(struct diagnoser *diagnoser, const struct invocation *call,
+                        const char *typed, struct error *err)
 {
     struct scheduler scheduler;
     AUTO(strvec_free) struct strvec ids = {0};

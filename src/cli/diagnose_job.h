@@ -1,9 +1,9 @@
-/* autopsy: `snug diagnose JOBID`, for any job of Slurm or PBS, whoever submitted it. */
+/* diagnose_job: `snug diagnose JOBID`, for any job of Slurm or PBS, whoever submitted it. */
 #pragma once
 
 #include "cli/command.h"
 #include "diagnose/diagnose.h"
 
 /* Prints a line for the job, or for each index of an array. */
-bool autopsy_print(struct diagnoser *diagnoser, const struct invocation *call, const char *typed,
-                   struct error *err);
+bool diagnose_job_print(struct diagnoser *diagnoser, const struct invocation *call,
+                        const char *typed, struct error *err);

@@ -1,4 +1,4 @@
-#include "cli/slips.h"
+#include "cli/lint.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -97,7 +97,7 @@ static void find_uncapped(const struct plan *plan, enum resource which, int64_t 
                                          name, name));
 }
 
-void slips_find(const struct plan *plan, struct strvec *warnings)
+void lint_command_line(const struct plan *plan, struct strvec *warnings)
 {
     find_operator(&plan->def->spec->command, warnings);
     find_cluster_option(plan, warnings);

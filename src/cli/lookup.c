@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "input/list.h"
 #include "os/fs_info.h"
-#include "report/paste.h"
+#include "report/suggest.h"
 #include "scheduler/job_liveness.h"
 
 static bool no_such_campaign(const char *dir, const char *name, const struct strvec *names,
@@ -23,7 +23,7 @@ static bool no_such_campaign(const char *dir, const char *name, const struct str
     return error_set(err, "no campaign '%s' in '%s'", name, dir);
 }
 
-bool lookup_names(const struct invocation *call, enum scope scope, struct strvec *names,
+bool lookup_names(const struct invocation *call, enum lookup_scope scope, struct strvec *names,
                   struct error *err)
 {
     const char *dir = call->spec.dir, *name = call->spec.name;
@@ -44,7 +44,7 @@ bool lookup_names(const struct invocation *call, enum scope scope, struct strvec
     return true;
 }
 
-bool lookup_open(const struct invocation *call, enum scope scope, struct views *views,
+bool lookup_open(const struct invocation *call, enum lookup_scope scope, struct views *views,
                  struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
@@ -104,7 +104,7 @@ bool lookup_no_such_task(const struct views *views, const char *operand, struct 
 {
     const struct ledger *ledger = views->items[0].ledger;
     const char *nearest = nearest_id(views, operand);
-    AUTO(str_free) char *listing = paste_reader(ledger, "status --csv", NULL);
+    AUTO(str_free) char *listing = suggest_reader(ledger, "status --csv", NULL);
     if (nearest)
         error_hint(err, "did you mean '%s'?", nearest);
     else

@@ -4,14 +4,14 @@
 #include "report/view.h"
 #include "settings/args.h"
 
-enum scope { SCOPE_ALL, SCOPE_LATEST };
+enum lookup_scope { SCOPE_ALL, SCOPE_LATEST };
 
 /* The campaigns that the call is about: that of --name, or else those in `scope`. No run at all, or
  * an unknown name, is an error that says what there is. */
-bool lookup_names(const struct invocation *call, enum scope scope, struct strvec *names,
+bool lookup_names(const struct invocation *call, enum lookup_scope scope, struct strvec *names,
                   struct error *err);
 /* Opens them, and warns on standard error of any damage. Close `views` in either case. */
-bool lookup_open(const struct invocation *call, enum scope scope, struct views *views,
+bool lookup_open(const struct invocation *call, enum lookup_scope scope, struct views *views,
                  struct error *err);
 
 /* The task that a TASK operand names: by its id, its id as snug prints it, or its path. */

@@ -12,7 +12,7 @@
 #include "store/streams.h"
 
 enum { FLUSH_BYTES = 65536 };
-enum state { STATE_OPEN, STATE_READY, STATE_DONE };
+enum output_state { STATE_OPEN, STATE_READY, STATE_DONE };
 
 struct printer {
     const struct plan *plan;

@@ -20,7 +20,7 @@ struct watch {
     struct progress_line *line;
     struct printer *printer;
     double merged_s;
-    double next_lesson_s; /* into the run; ever more seldom */
+    double next_save_s; /* into the run; ever more seldom */
 };
 
 static void on_notice(void *context, const char *text)
@@ -47,9 +47,9 @@ static void on_progress(void *context, const struct progress *progress)
     AUTO(error_clear) struct error err = {0};
     if (spec->jobs != 0) /* in the foreground, the terminal is the task's */
         progress_show(watch->line, progress);
-    if (progress->ended && progress->elapsed_s >= watch->next_lesson_s) {
-        autosize_save_lesson(watch->plan);
-        watch->next_lesson_s = 1.5 * progress->elapsed_s;
+    if (progress->ended && progress->elapsed_s >= watch->next_save_s) {
+        autosize_save_samples(watch->plan);
+        watch->next_save_s = 1.5 * progress->elapsed_s;
     }
     if (spec->merge_every_s && clock_now_s() - watch->merged_s >= (double)spec->merge_every_s &&
         !update_tables(watch, &err))
@@ -93,7 +93,7 @@ static void conclude(struct watch *watch, struct session *session, const struct 
     AUTO(error_clear) struct error err = {0};
     plan_drop(plan);
     if (progress->ended)
-        autosize_save_lesson(plan);
+        autosize_save_samples(plan);
     bool leave_tables = plan->def->spec->shard.count > 1 && other_shard_is_live(plan->ledger);
     if (!leave_tables && !update_tables(watch, &err))
         session_fail(session, &err);
@@ -123,7 +123,7 @@ static struct stage_result run_stage(void *call, struct stage *stage, const char
     struct watch watch = {.plan = &stage->plan,
                           .line = progress_open(stderr),
                           .merged_s = clock_now_s(),
-                          .next_lesson_s = 30};
+                          .next_save_s = 30};
     watch.printer = printer_open(watch.plan, watch.line);
     AUTO(session_free) struct session *session = session_new(on_notice, &watch);
     struct run_setup setup = {.stage = stage,

@@ -1,12 +1,12 @@
 #include "coordinator/next_attempt.h"
 
 #include "plan/upstream.h"
-#include "policy/ladder.h"
+#include "policy/escalation.h"
 
 static bool did_the_same(const struct attempt *a, const struct attempt *b)
 {
     return a->origin->command_hash == b->origin->command_hash && a->stamp.hash == b->stamp.hash &&
-           pairs_equal(&ladder_notes(a)->shrunk, &ladder_notes(b)->shrunk);
+           pairs_equal(&escalation_notes(a)->shrunk, &escalation_notes(b)->shrunk);
 }
 
 /* Every attempt since the command or the input last changed may have left a usable checkpoint. */
@@ -17,7 +17,7 @@ static struct checkpoint_ref find_checkpoints(const struct recovery *recovery,
     const struct attempt *source = retry_checkpoint_source(recovery, history, shrunk);
     if (!source)
         return (struct checkpoint_ref){0};
-    while (ladder_counted(history, source->previous) && did_the_same(source->previous, source))
+    while (escalation_counted(history, source->previous) && did_the_same(source->previous, source))
         source = source->previous;
     return (struct checkpoint_ref){source->n, source->stamp.hash};
 }
@@ -28,7 +28,7 @@ static void follow_decision(struct attempt_spec *attempt, const struct decision 
     attempt->fresh_worker = decision->fresh_worker;
     attempt->whole_card = decision->whole_card;
     attempt->vram_is_guess =
-        last->status == STATUS_OUT_OF_VRAM && ladder_notes(last)->device_shared;
+        last->status == STATUS_OUT_OF_VRAM && escalation_notes(last)->device_shared;
     attempt->why = str_dup(decision->reason);
     for (size_t i = 0; i < decision->shrunk.count; i++)
         pairs_set(&attempt->shrunk, decision->shrunk.items[i].name,

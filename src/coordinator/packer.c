@@ -205,7 +205,8 @@ static size_t send_array(struct packer *self, struct pack_query query, struct jo
     for (size_t i = 0; i < count; i++)
         attempts[i] = STEAL(taken->attempts[taken->items[from + i].order]);
     self->first_submitted_s = fmin(self->first_submitted_s, self->times->now_s);
-    struct array_work work = {attempts, count, per_job, pack_patience_s(&query, &array.request)};
+    struct array_work work = {attempts, count, per_job,
+                              pack_start_window_s(&query, &array.request)};
     return dispatch_array(self->dispatch, &array, &work) ? count : 0;
 }
 

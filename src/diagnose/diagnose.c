@@ -6,8 +6,8 @@
 #include "base/show.h"
 #include "base/text.h"
 #include "diagnose/job_log.h"
+#include "diagnose/log_scan.h"
 #include "diagnose/pattern.h"
-#include "diagnose/reading.h"
 #include "model/cause.h"
 
 /* Standard output is mostly data, so only its very end is taken for a message. */
@@ -18,8 +18,8 @@ struct diagnoser {
     struct rulebook *book;
 };
 
-/* One verdict in the making. Each judge returns whether it gave one. */
-struct hearing {
+/* One diagnosis under way. Each check_* function returns whether it set the verdict. */
+struct diagnosis {
     const struct evidence *evidence;
     struct finding log;
     const char *log_path; /* of the file that `log` is from; NULL for a standard stream */
@@ -44,11 +44,11 @@ void diagnoser_free(struct diagnoser **diagnoser)
 }
 
 /* Takes both strings. */
-static bool conclude(const struct hearing *h, enum status status, enum confidence confidence,
-                     char *detail, char *evidence)
+static bool set_verdict(const struct diagnosis *d, enum status status, enum confidence confidence,
+                        char *detail, char *evidence)
 {
-    verdict_free(h->verdict);
-    *h->verdict = (struct verdict){
+    verdict_free(d->verdict);
+    *d->verdict = (struct verdict){
         .status = status, .confidence = confidence, .detail = detail, .evidence = evidence};
     return true;
 }
@@ -108,15 +108,15 @@ static char *how_it_ended(const struct evidence *evidence)
                                    : str_printf("exit %d", evidence->exit_code);
 }
 
-static char *quote_log(const struct hearing *h)
+static char *quote_log(const struct diagnosis *d)
 {
-    AUTO(str_free) char *ending = how_it_ended(h->evidence);
-    if (!h->log.line)
+    AUTO(str_free) char *ending = how_it_ended(d->evidence);
+    if (!d->log.line)
         return STEAL(ending);
-    if (!h->log_path)
-        return str_printf("%s; the log says: %s", ending, h->log.line);
-    AUTO(str_free) char *path = text_printable(h->log_path);
-    return str_printf("%s; '%s' says: %s", ending, path, h->log.line);
+    if (!d->log_path)
+        return str_printf("%s; the log says: %s", ending, d->log.line);
+    AUTO(str_free) char *path = text_printable(d->log_path);
+    return str_printf("%s; '%s' says: %s", ending, path, d->log.line);
 }
 
 static char *limit_words(const char *words, enum resource which, const struct request *limits)
@@ -128,19 +128,19 @@ static char *limit_words(const char *words, enum resource which, const struct re
                                             : show_seconds((double)limits->time_s).text);
 }
 
-static bool out_of_time(const struct hearing *h, char *evidence)
+static bool out_of_time(const struct diagnosis *d, char *evidence)
 {
-    const struct evidence *e = h->evidence;
+    const struct evidence *e = d->evidence;
     if (cause_is_stall(e->idle_s, e->usage.elapsed_s))
-        return conclude(h, STATUS_STALLED, CONFIDENCE_CERTAIN,
-                        str_printf("no CPU, I/O or output for the last %s before its time limit",
-                                   show_seconds(e->idle_s).text),
-                        evidence);
-    return conclude(h, STATUS_TIMEOUT, CONFIDENCE_CERTAIN,
-                    limit_words("reached its time limit", RESOURCE_TIME, &e->limits), evidence);
+        return set_verdict(d, STATUS_STALLED, CONFIDENCE_CERTAIN,
+                           str_printf("no CPU, I/O or output for the last %s before its time limit",
+                                      show_seconds(e->idle_s).text),
+                           evidence);
+    return set_verdict(d, STATUS_TIMEOUT, CONFIDENCE_CERTAIN,
+                       limit_words("reached its time limit", RESOURCE_TIME, &e->limits), evidence);
 }
 
-static bool judge_stop(const struct hearing *h)
+static bool check_stop(const struct diagnosis *d)
 {
     static const struct {
         enum status status;
@@ -154,91 +154,92 @@ static bool judge_stop(const struct hearing *h)
         [STOP_CANCEL] = {STATUS_CANCELLED, "cancelled by the user"},
         [STOP_SHUTDOWN] = {STATUS_INTERRUPTED, "snug ended while it ran"},
     };
-    const struct evidence *e = h->evidence;
+    const struct evidence *e = d->evidence;
     if (e->stop == STOP_NONE)
         return false;
     char *evidence = text_printable(e->stop_detail ? e->stop_detail : "snug stopped it");
     if (e->stop == STOP_TIME)
-        return out_of_time(h, evidence);
+        return out_of_time(d, evidence);
     bool names_cause = e->stop == STOP_LOG_WRITE && e->stop_detail;
     const char *detail = names_cause ? evidence : stops[e->stop].detail;
-    return conclude(h, stops[e->stop].status, CONFIDENCE_CERTAIN,
-                    e->stop == STOP_MEMORY ? limit_words(detail, RESOURCE_MEM, &e->limits)
-                                           : str_dup(detail),
-                    evidence);
+    return set_verdict(d, stops[e->stop].status, CONFIDENCE_CERTAIN,
+                       e->stop == STOP_MEMORY ? limit_words(detail, RESOURCE_MEM, &e->limits)
+                                              : str_dup(detail),
+                       evidence);
 }
 
-static bool judge_start(const struct hearing *h)
+static bool check_start(const struct diagnosis *d)
 {
-    const struct evidence *e = h->evidence;
+    const struct evidence *e = d->evidence;
     if (!e->start_errno)
         return false;
     bool passing = e->start_errno == EAGAIN || e->start_errno == ENOMEM;
     bool full = e->start_errno == ENOSPC || e->start_errno == EDQUOT;
     enum status status = passing ? STATUS_INTERRUPTED : full ? STATUS_OUT_OF_STORAGE : STATUS_ERROR;
-    return conclude(h, status, CONFIDENCE_CERTAIN,
-                    e->stop_detail
-                        ? text_printable(e->stop_detail)
-                        : str_printf("cannot start the program: %s", strerror(e->start_errno)),
-                    str_printf("starting it failed: %s", strerror(e->start_errno)));
+    return set_verdict(d, status, CONFIDENCE_CERTAIN,
+                       e->stop_detail
+                           ? text_printable(e->stop_detail)
+                           : str_printf("cannot start the program: %s", strerror(e->start_errno)),
+                       str_printf("starting it failed: %s", strerror(e->start_errno)));
 }
 
-static bool judge_kernel(const struct hearing *h)
+static bool check_kernel(const struct diagnosis *d)
 {
-    const struct evidence *e = h->evidence;
+    const struct evidence *e = d->evidence;
     if (e->oom_kill_outside)
-        return conclude(h, STATUS_INTERRUPTED, CONFIDENCE_CERTAIN,
-                        str_dup("killed for memory that ran short around it"),
-                        str_dup("the kernel killed part of it for a limit that was not its own"));
-    bool killed = ended_by(e, SIGKILL) || (e->exit_code != 0 && h->log.role == ROLE_SIGNAL &&
-                                           h->log.status == STATUS_UNKNOWN);
+        return set_verdict(
+            d, STATUS_INTERRUPTED, CONFIDENCE_CERTAIN,
+            str_dup("killed for memory that ran short around it"),
+            str_dup("the kernel killed part of it for a limit that was not its own"));
+    bool killed = ended_by(e, SIGKILL) || (e->exit_code != 0 && d->log.role == ROLE_SIGNAL &&
+                                           d->log.status == STATUS_UNKNOWN);
     if (!killed || !(e->oom_kill_nearby || e->brief_excess))
         return false;
-    return conclude(h, STATUS_OUT_OF_MEMORY, CONFIDENCE_LIKELY, str_dup("killed for memory"),
-                    str_dup(e->oom_kill_nearby
-                                ? "it was killed while the kernel's count of memory kills rose"
-                                : "it was killed after passing its memory limit"));
+    return set_verdict(d, STATUS_OUT_OF_MEMORY, CONFIDENCE_LIKELY, str_dup("killed for memory"),
+                       str_dup(e->oom_kill_nearby
+                                   ? "it was killed while the kernel's count of memory kills rose"
+                                   : "it was killed after passing its memory limit"));
 }
 
-static bool follow_log(const struct hearing *h, enum confidence confidence)
+static bool follow_log(const struct diagnosis *d, enum confidence confidence)
 {
-    const struct finding *log = &h->log;
-    const struct evidence *e = h->evidence;
+    const struct finding *log = &d->log;
+    const struct evidence *e = d->evidence;
     char *detail;
     if (log->role == ROLE_USER && log->means)
         detail = text_printable(log->means);
     else
         detail = log->means ? str_printf("%s: %s", log->means, log->line) : str_dup(log->line);
-    conclude(h, log->status, confidence, detail, quote_log(h));
-    h->verdict->need_bytes = log->need_bytes;
-    h->verdict->faulty_device = log->means == MEANS_FAULTY_DEVICE;
+    set_verdict(d, log->status, confidence, detail, quote_log(d));
+    d->verdict->need_bytes = log->need_bytes;
+    d->verdict->faulty_device = log->means == MEANS_FAULTY_DEVICE;
     if (log->status == STATUS_OUT_OF_VRAM && e->device_total_bytes > 0)
-        str_set(&h->verdict->evidence,
-                str_printf("%s; the device had %s free of %s", h->verdict->evidence,
+        str_set(&d->verdict->evidence,
+                str_printf("%s; the device had %s free of %s", d->verdict->evidence,
                            show_bytes(e->device_free_bytes).text,
                            show_bytes(e->device_total_bytes).text));
     return true;
 }
 
 /* A program may report a fatal shortage and then wait for ever, as for a thread that died. */
-static bool judge_hang(const struct hearing *h)
+static bool check_hang(const struct diagnosis *d)
 {
-    const struct evidence *e = h->evidence;
-    enum status status = h->log.status;
+    const struct evidence *e = d->evidence;
+    enum status status = d->log.status;
     bool at_time_limit = e->stop == STOP_TIME || (!e->stop && e->job_outcome == JOB_TIMEOUT);
     bool was_idle = e->idle_s > 0 && e->idle_s >= MIN(HANG_S, e->usage.elapsed_s / 2);
     bool is_shortage = status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM ||
                        status == STATUS_OUT_OF_STORAGE;
     if (!(e->stop == STOP_STALL || (at_time_limit && was_idle)) ||
-        !(is_shortage || h->log.means == MEANS_FAULTY_DEVICE))
+        !(is_shortage || d->log.means == MEANS_FAULTY_DEVICE))
         return false;
-    follow_log(h, CONFIDENCE_LIKELY);
-    str_set(&h->verdict->evidence,
-            str_printf("it hung and was stopped, after this message: %s", h->log.line));
+    follow_log(d, CONFIDENCE_LIKELY);
+    str_set(&d->verdict->evidence,
+            str_printf("it hung and was stopped, after this message: %s", d->log.line));
     return true;
 }
 
-static bool judge_scheduler(const struct hearing *h)
+static bool check_scheduler(const struct diagnosis *d)
 {
     static const struct {
         enum status status;
@@ -251,129 +252,131 @@ static bool judge_scheduler(const struct hearing *h)
         [JOB_NODE_FAILED] = {STATUS_INTERRUPTED, "its node failed"},
         [JOB_NEVER_STARTED] = {STATUS_ERROR, "its job could not start"},
     };
-    const struct evidence *e = h->evidence;
-    bool in_log = h->log.role == ROLE_AUTHORITY;
+    const struct evidence *e = d->evidence;
+    bool in_log = d->log.role == ROLE_AUTHORITY;
     /* A state hides what came first: a kill for memory reads TIMEOUT if the job then hung, and
      * CANCELLED where memory is polled. */
     bool log_knows_more = in_log && e->job_outcome != JOB_OOM &&
-                          (h->log.status == STATUS_OUT_OF_MEMORY ||
-                           (e->job_outcome == JOB_CANCELLED && h->log.status != STATUS_CANCELLED));
+                          (d->log.status == STATUS_OUT_OF_MEMORY ||
+                           (e->job_outcome == JOB_CANCELLED && d->log.status != STATUS_CANCELLED));
     if (!words[e->job_outcome].detail || log_knows_more)
         return in_log &&
-               follow_log(h, h->log.status == STATUS_UNKNOWN ? CONFIDENCE_LOW : CONFIDENCE_LIKELY);
+               follow_log(d, d->log.status == STATUS_UNKNOWN ? CONFIDENCE_LOW : CONFIDENCE_LIKELY);
     char *evidence = text_printable(e->job_detail ? e->job_detail : words[e->job_outcome].detail);
     if (e->job_outcome == JOB_TIMEOUT)
-        return out_of_time(h, evidence);
-    conclude(h, words[e->job_outcome].status, CONFIDENCE_CERTAIN,
-             str_dup(words[e->job_outcome].detail), evidence);
-    h->verdict->need_bytes = h->log.status == STATUS_OUT_OF_MEMORY ? h->log.need_bytes : 0;
+        return out_of_time(d, evidence);
+    set_verdict(d, words[e->job_outcome].status, CONFIDENCE_CERTAIN,
+                str_dup(words[e->job_outcome].detail), evidence);
+    d->verdict->need_bytes = d->log.status == STATUS_OUT_OF_MEMORY ? d->log.need_bytes : 0;
     return true;
 }
 
-static bool judge_success(const struct hearing *h)
+static bool check_success(const struct diagnosis *d)
 {
-    const struct evidence *e = h->evidence;
+    const struct evidence *e = d->evidence;
     bool untold = e->exit_code < 0 && e->job_outcome == JOB_COMPLETED;
     const char *caveat =
         e->left_running
             ? "it left a process running, which was killed; if that had work to do, add 'wait'"
             : NULL;
     return !e->signal && (e->exit_code == 0 || untold) &&
-           conclude(h, STATUS_OK, CONFIDENCE_CERTAIN, str_dup(caveat), NULL);
+           set_verdict(d, STATUS_OK, CONFIDENCE_CERTAIN, str_dup(caveat), NULL);
 }
 
-static bool judge_message(const struct hearing *h)
+static bool check_message(const struct diagnosis *d)
 {
-    enum role role = h->log.role;
+    enum line_role role = d->log.role;
     /* A program that fails to allocate says so in its own way; SIGKILL comes from outside. */
-    if (role == ROLE_VAGUE && ended_by(h->evidence, SIGKILL) && h->evidence->signal)
+    if (role == ROLE_VAGUE && ended_by(d->evidence, SIGKILL) && d->evidence->signal)
         return false;
     return (role == ROLE_USER || role == ROLE_CAUSE || role == ROLE_VAGUE) &&
-           follow_log(h, CONFIDENCE_LIKELY);
+           follow_log(d, CONFIDENCE_LIKELY);
 }
 
-static bool judge_warning(const struct hearing *h)
+static bool check_warning(const struct diagnosis *d)
 {
-    const struct known_signal *signal = signal_of(h->evidence);
+    const struct known_signal *signal = signal_of(d->evidence);
     bool faulted = signal && signal->status == STATUS_CRASHED && signal->shell_reports;
-    return h->evidence->warned && !faulted &&
-           out_of_time(h, str_dup("it ended after the --warn signal, just before its limit"));
+    return d->evidence->warned && !faulted &&
+           out_of_time(d, str_dup("it ended after the --warn signal, just before its limit"));
 }
 
-static bool unexplained_kill(const struct hearing *h, const char *name)
+static bool unexplained_kill(const struct diagnosis *d, const char *name)
 {
-    AUTO(str_free) char *seen = quote_log(h);
-    return conclude(
-        h, STATUS_UNKNOWN, CONFIDENCE_LOW,
+    AUTO(str_free) char *seen = quote_log(d);
+    return set_verdict(
+        d, STATUS_UNKNOWN, CONFIDENCE_LOW,
         str_printf("ended by %s, with nothing to show who sent it or why", name),
         str_printf("%s; missing: a kill at one of snug's limits, a memory kill counted "
                    "by the kernel (see dmesg), the scheduler's word, or a fatal message",
                    seen));
 }
 
-static bool judge_signal(const struct hearing *h)
+static bool check_signal(const struct diagnosis *d)
 {
-    const struct known_signal *signal = signal_of(h->evidence);
-    bool in_log = h->log.role == ROLE_SIGNAL;
-    if (in_log && h->log.status != STATUS_UNKNOWN && (!signal || signal->status == STATUS_UNKNOWN))
-        return follow_log(h, CONFIDENCE_LIKELY);
-    if (!signal && h->evidence->signal)
-        return conclude(h, STATUS_CRASHED, CONFIDENCE_CERTAIN,
-                        str_printf("signal %d", h->evidence->signal), quote_log(h));
+    const struct known_signal *signal = signal_of(d->evidence);
+    bool in_log = d->log.role == ROLE_SIGNAL;
+    if (in_log && d->log.status != STATUS_UNKNOWN && (!signal || signal->status == STATUS_UNKNOWN))
+        return follow_log(d, CONFIDENCE_LIKELY);
+    if (!signal && d->evidence->signal)
+        return set_verdict(d, STATUS_CRASHED, CONFIDENCE_CERTAIN,
+                           str_printf("signal %d", d->evidence->signal), quote_log(d));
     if (!signal)
-        return in_log && unexplained_kill(h, h->log.means);
-    if (signal->status == STATUS_UNKNOWN && h->log.role == ROLE_AFTERMATH &&
-        h->log.status == STATUS_CANCELLED)
-        return follow_log(h, CONFIDENCE_LOW);
+        return in_log && unexplained_kill(d, d->log.means);
+    if (signal->status == STATUS_UNKNOWN && d->log.role == ROLE_AFTERMATH &&
+        d->log.status == STATUS_CANCELLED)
+        return follow_log(d, CONFIDENCE_LOW);
     if (signal->status == STATUS_UNKNOWN)
-        return unexplained_kill(h, signal->name);
-    bool telling = h->log.role == ROLE_FAULT || h->log.role == ROLE_COMPLAINT ||
+        return unexplained_kill(d, signal->name);
+    bool telling = d->log.role == ROLE_FAULT || d->log.role == ROLE_COMPLAINT ||
                    (in_log && signal->number == SIGABRT);
-    return conclude(h, signal->status, h->evidence->signal ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY,
-                    str_printf("%s (%s)%s%s", signal->name, signal->words, telling ? ": " : "",
-                               telling ? h->log.line : ""),
-                    quote_log(h));
+    return set_verdict(d, signal->status,
+                       d->evidence->signal ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY,
+                       str_printf("%s (%s)%s%s", signal->name, signal->words, telling ? ": " : "",
+                                  telling ? d->log.line : ""),
+                       quote_log(d));
 }
 
-static bool judge_exit(const struct hearing *h)
+static bool check_exit(const struct diagnosis *d)
 {
-    const struct finding *log = &h->log;
-    int code = h->evidence->exit_code;
+    const struct finding *log = &d->log;
+    int code = d->evidence->exit_code;
     if (log->role == ROLE_AFTERMATH && log->status == STATUS_UNKNOWN)
-        return unexplained_kill(h, log->means);
+        return unexplained_kill(d, log->means);
     if (log->role == ROLE_AFTERMATH && log->status == STATUS_CANCELLED)
-        return follow_log(h, CONFIDENCE_LOW);
+        return follow_log(d, CONFIDENCE_LOW);
     if (code > 0)
-        return conclude(h, STATUS_ERROR, CONFIDENCE_CERTAIN,
-                        log->line ? str_printf("exit %d: %s", code, log->line)
-                                  : str_printf("exit %d, with no message", code),
-                        quote_log(h));
+        return set_verdict(d, STATUS_ERROR, CONFIDENCE_CERTAIN,
+                           log->line ? str_printf("exit %d: %s", code, log->line)
+                                     : str_printf("exit %d, with no message", code),
+                           quote_log(d));
     if (log->role != ROLE_PLAIN)
-        return follow_log(h, CONFIDENCE_LIKELY);
-    return conclude(h, STATUS_UNKNOWN, CONFIDENCE_LOW, str_dup("nothing shows how it ended"),
-                    str_dup("missing: an exit status or signal, the scheduler's word, or a fatal "
-                            "message in the log"));
+        return follow_log(d, CONFIDENCE_LIKELY);
+    return set_verdict(
+        d, STATUS_UNKNOWN, CONFIDENCE_LOW, str_dup("nothing shows how it ended"),
+        str_dup("missing: an exit status or signal, the scheduler's word, or a fatal "
+                "message in the log"));
 }
 
 /* A program need not say that its write failed, so a full file system explains any plain error.
  * Only a shortage that was seen is certain. */
-static void weigh_storage(const struct hearing *h)
+static void check_storage(const struct diagnosis *d)
 {
     static const char *const shortages[] = {
         [SHORT_OF_BYTES] = "out of bytes",
         [SHORT_OF_INODES] = "out of inodes",
         [SHORT_OF_QUOTA] = "over quota",
     };
-    const struct evidence *e = h->evidence;
-    struct verdict *verdict = h->verdict;
+    const struct evidence *e = d->evidence;
+    struct verdict *verdict = d->verdict;
     bool said = verdict->status == STATUS_OUT_OF_STORAGE;
     bool unexplained = verdict->status == STATUS_ERROR && !e->start_errno &&
-                       (h->log.role == ROLE_PLAIN || h->log.role == ROLE_COMPLAINT);
+                       (d->log.role == ROLE_PLAIN || d->log.role == ROLE_COMPLAINT);
     if (e->shortage && (said || unexplained || ended_by(e, SIGBUS))) {
         AUTO(str_free) char *path = text_printable(e->shortage_path ? e->shortage_path : ".");
-        conclude(h, STATUS_OUT_OF_STORAGE, CONFIDENCE_CERTAIN,
-                 str_printf("%s on the file system of '%s'", shortages[e->shortage], path),
-                 str_printf("the file system showed it afterwards; %s", verdict->evidence));
+        set_verdict(d, STATUS_OUT_OF_STORAGE, CONFIDENCE_CERTAIN,
+                    str_printf("%s on the file system of '%s'", shortages[e->shortage], path),
+                    str_printf("the file system showed it afterwards; %s", verdict->evidence));
     } else if (said) {
         verdict->confidence = CONFIDENCE_LIKELY;
         verdict->need_bytes = e->disk_free_bytes;
@@ -385,10 +388,10 @@ static void read_tail(struct diagnoser *diagnoser, const char *bytes, size_t len
 {
     size_t skipped = length > DIAGNOSE_TAIL_BYTES ? length - DIAGNOSE_TAIL_BYTES : 0;
     if (length)
-        reading_find(diagnoser->book, bytes + skipped, length - skipped, lines, finding);
+        log_scan(diagnoser->book, bytes + skipped, length - skipped, lines, finding);
 }
 
-static bool is_decisive(enum role role)
+static bool is_decisive(enum line_role role)
 {
     return role == ROLE_USER || role == ROLE_AUTHORITY || role == ROLE_CAUSE || role == ROLE_FAULT;
 }
@@ -396,7 +399,7 @@ static bool is_decisive(enum role role)
 /* Whether what another stream or file says tells more than what has been found so far. */
 static bool tells_more(const struct finding *other, bool is_output, const struct finding *found)
 {
-    enum role role = other->role;
+    enum line_role role = other->role;
     if (role == ROLE_USER || role == ROLE_CAUSE)
         return true;
     if (!is_output && (role == ROLE_AUTHORITY || role == ROLE_VAGUE))
@@ -408,36 +411,36 @@ static bool tells_more(const struct finding *other, bool is_output, const struct
     return other->line && (role == ROLE_PLAIN ? !found->line : says_little);
 }
 
-static void read_another(struct diagnoser *diagnoser, struct hearing *h, const char *bytes,
+static void read_another(struct diagnoser *diagnoser, struct diagnosis *d, const char *bytes,
                          size_t length, bool is_output, const char *path)
 {
-    if (is_decisive(h->log.role))
+    if (is_decisive(d->log.role))
         return;
     struct finding other = {0};
     read_tail(diagnoser, bytes, length, is_output ? OUTPUT_LINES : LOG_LINES, &other);
-    bool better = tells_more(&other, is_output, &h->log);
-    finding_free(better ? &h->log : &other);
+    bool better = tells_more(&other, is_output, &d->log);
+    finding_free(better ? &d->log : &other);
     if (better) {
-        h->log = other;
-        h->log_path = path;
+        d->log = other;
+        d->log_path = path;
     }
 }
 
-static void read_logs(struct diagnoser *diagnoser, struct hearing *h)
+static void read_logs(struct diagnoser *diagnoser, struct diagnosis *d)
 {
-    const struct evidence *e = h->evidence;
-    read_tail(diagnoser, e->log, e->log_length, LOG_LINES, &h->log);
+    const struct evidence *e = d->evidence;
+    read_tail(diagnoser, e->log, e->log_length, LOG_LINES, &d->log);
     for (const struct log_file *file = e->files; file && file < e->files + e->file_count; file++)
-        read_another(diagnoser, h, file->tail.data, file->tail.length, file->is_output, file->path);
-    read_another(diagnoser, h, e->output, e->output_length, true, NULL);
+        read_another(diagnoser, d, file->tail.data, file->tail.length, file->is_output, file->path);
+    read_another(diagnoser, d, e->output, e->output_length, true, NULL);
 }
 
 /* The error after which a task stalled is the best clue to why. */
-static void add_last_error(const struct hearing *h)
+static void add_last_error(const struct diagnosis *d)
 {
-    if (h->verdict->status == STATUS_STALLED &&
-        (is_decisive(h->log.role) || h->log.role == ROLE_COMPLAINT || h->log.role == ROLE_SIGNAL))
-        str_set(&h->verdict->detail, str_printf("%s, after: %s", h->verdict->detail, h->log.line));
+    if (d->verdict->status == STATUS_STALLED &&
+        (is_decisive(d->log.role) || d->log.role == ROLE_COMPLAINT || d->log.role == ROLE_SIGNAL))
+        str_set(&d->verdict->detail, str_printf("%s, after: %s", d->verdict->detail, d->log.line));
 }
 
 bool diagnose_reads_logs(const struct evidence *evidence)
@@ -449,19 +452,19 @@ bool diagnose_reads_logs(const struct evidence *evidence)
 
 void diagnose(struct diagnoser *diagnoser, const struct evidence *evidence, struct verdict *verdict)
 {
-    static bool (*const by_rank[])(const struct hearing *) = {
-        judge_hang,    judge_stop,    judge_start,   judge_kernel, judge_scheduler,
-        judge_success, judge_message, judge_warning, judge_signal, judge_exit,
+    static bool (*const checks[])(const struct diagnosis *) = {
+        check_hang,    check_stop,    check_start,   check_kernel, check_scheduler,
+        check_success, check_message, check_warning, check_signal, check_exit,
     };
-    struct hearing h = {.evidence = evidence, .verdict = verdict};
+    struct diagnosis d = {.evidence = evidence, .verdict = verdict};
     *verdict = (struct verdict){0};
     if (diagnose_reads_logs(evidence))
-        read_logs(diagnoser, &h);
-    for (size_t i = 0; !by_rank[i](&h);)
+        read_logs(diagnoser, &d);
+    for (size_t i = 0; !checks[i](&d);)
         i++;
-    weigh_storage(&h);
-    add_last_error(&h);
-    finding_free(&h.log);
+    check_storage(&d);
+    add_last_error(&d);
+    finding_free(&d.log);
 }
 
 enum job_outcome diagnose_job_outcome(struct diagnoser *diagnoser, const struct evidence *job)

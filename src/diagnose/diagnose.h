@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "model/evidence.h"
-#include "model/logrule.h"
+#include "model/log_rule.h"
 
 /* So much of the end of each stream is read; a caller need keep no more. */
 enum { DIAGNOSE_TAIL_BYTES = 256 * 1024 };

@@ -1,4 +1,4 @@
-#include "diagnose/reading.h"
+#include "diagnose/log_scan.h"
 
 #include <math.h>
 
@@ -17,44 +17,44 @@ enum {
 static const double ABSURD_BYTES = 1e15;
 static const size_t NO_LINE = SIZE_MAX;
 
-struct reading {
+struct classified_log {
     struct strvec lines;
     const struct rule **rules; /* of each line */
 };
 
-static enum role role_at(const struct reading *reading, size_t line)
+static enum line_role role_at(const struct classified_log *classified, size_t line)
 {
-    return reading->rules[line]->role;
+    return classified->rules[line]->role;
 }
 
 /* Python prints each frame's source under it, further indented. */
-static void classify(struct rulebook *book, struct reading *reading)
+static void classify(struct rulebook *book, struct classified_log *classified)
 {
     static const struct rule source = {.role = ROLE_NOISE};
     size_t frame_indent = NO_LINE;
-    for (size_t i = 0; i < reading->lines.count; i++) {
-        const char *line = reading->lines.items[i];
+    for (size_t i = 0; i < classified->lines.count; i++) {
+        const char *line = classified->lines.items[i];
         const char *label_end = line[0] == '[' ? strstr(line, "]:") : NULL; /* "[rank0]:" */
         const char *text = label_end ? label_end + 2 : line;
         size_t indent = strspn(text, " ");
         if (frame_indent != NO_LINE && indent > frame_indent) {
-            reading->rules[i] = &source;
+            classified->rules[i] = &source;
             continue;
         }
         frame_indent = str_starts(text + indent, "File \"") ? indent : NO_LINE;
-        reading->rules[i] = rulebook_match(book, line);
+        classified->rules[i] = rulebook_match(book, line);
     }
 }
 
 /* R and Java end at the first error that nothing catches. So if one of them goes on from `line` to
  * end at `later` for something that is not there, the error at `line` was caught. */
-static bool was_caught(const struct reading *reading, size_t line, size_t later)
+static bool was_caught(const struct classified_log *classified, size_t line, size_t later)
 {
     static const char *const missing[] = {"not found",   "NotFound",      "could not find",
                                           "no package",  "NoSuchFile",    "No such file",
                                           "cannot open", "does not exist"};
     static const char java_end[] = "Exception in thread \"main\"";
-    char *const *lines = reading->lines.items;
+    char *const *lines = classified->lines.items;
     bool in_r = str_starts(lines[later], "Error in ") || str_starts(lines[later], "Error: ");
     bool is_missing = false;
     for (size_t i = 0; i < ARRAY_LEN(missing); i++)
@@ -62,7 +62,7 @@ static bool was_caught(const struct reading *reading, size_t line, size_t later)
     if (!is_missing || !(in_r || str_starts(lines[later], java_end)))
         return false;
     bool halts = !in_r;
-    for (size_t i = later; i < reading->lines.count; i++)
+    for (size_t i = later; i < classified->lines.count; i++)
         halts |= str_starts(lines[i], "Execution halted");
     for (size_t i = line; i < later; i++)
         if (str_starts(lines[i], "Execution halted") || str_starts(lines[i], "Exception in thread"))
@@ -71,80 +71,80 @@ static bool was_caught(const struct reading *reading, size_t line, size_t later)
 }
 
 /* Whether the program went on after the line, to work or to fail for a reason of its own. */
-static bool is_outlived(const struct reading *reading, size_t line)
+static bool is_outlived(const struct classified_log *classified, size_t line)
 {
     /* A full disk leaves short and missing files, which lead to errors of every kind. */
-    bool spreads = reading->rules[line]->status == STATUS_OUT_OF_STORAGE;
+    bool spreads = classified->rules[line]->status == STATUS_OUT_OF_STORAGE;
     size_t progress = 0, others = 0;
     bool chained = false;
-    for (size_t i = line + 1; i < reading->lines.count; i++) {
-        enum role role = role_at(reading, i);
+    for (size_t i = line + 1; i < classified->lines.count; i++) {
+        enum line_role role = role_at(classified, i);
         if (role == ROLE_SURVIVED && others < SURVIVAL_REACH)
             return true;
         if (role == ROLE_PROGRESS && ++progress == PROGRESS_LINES)
             return true;
         if (role == ROLE_FAULT && !chained && (!spreads || progress))
             return true;
-        if (role != ROLE_NOISE && !spreads && was_caught(reading, line, i))
+        if (role != ROLE_NOISE && !spreads && was_caught(classified, line, i))
             return true;
         if (role == ROLE_CHAINED || role == ROLE_FAULT)
             chained = role == ROLE_CHAINED;
         others += role != ROLE_NOISE;
     }
-    return others > (role_at(reading, line) == ROLE_VAGUE ? VAGUE_REACH : CAUSE_REACH);
+    return others > (role_at(classified, line) == ROLE_VAGUE ? VAGUE_REACH : CAUSE_REACH);
 }
 
-static size_t last_with(const struct reading *reading, enum role role)
+static size_t last_with(const struct classified_log *classified, enum line_role role)
 {
-    for (size_t i = reading->lines.count; i--;)
-        if (role_at(reading, i) == role)
+    for (size_t i = classified->lines.count; i--;)
+        if (role_at(classified, i) == role)
             return i;
     return NO_LINE;
 }
 
-static size_t last_fatal(const struct reading *reading, enum role role)
+static size_t last_fatal(const struct classified_log *classified, enum line_role role)
 {
-    size_t line = last_with(reading, role);
-    return line != NO_LINE && !is_outlived(reading, line) ? line : NO_LINE;
+    size_t line = last_with(classified, role);
+    return line != NO_LINE && !is_outlived(classified, line) ? line : NO_LINE;
 }
 
 /* Ending a job sets off more endings, so of several, the one earliest in `order` is the cause. */
-static size_t most_telling(const struct reading *reading, enum role role, const enum status *order,
-                           size_t count)
+static size_t most_telling(const struct classified_log *classified, enum line_role role,
+                           const enum status *order, size_t count)
 {
     for (size_t rank = 0; rank < count; rank++)
-        for (size_t i = reading->lines.count; i--;)
-            if (role_at(reading, i) == role && reading->rules[i]->status == order[rank])
+        for (size_t i = classified->lines.count; i--;)
+            if (role_at(classified, i) == role && classified->rules[i]->status == order[rank])
                 return i;
     return NO_LINE;
 }
 
-static size_t find_user(const struct reading *reading)
+static size_t find_user(const struct classified_log *classified)
 {
-    return last_with(reading, ROLE_USER);
+    return last_with(classified, ROLE_USER);
 }
 
 /* A node that runs out of memory often loses its daemons too, so that says least. */
-static size_t find_cause(const struct reading *reading)
+static size_t find_cause(const struct classified_log *classified)
 {
-    size_t line = last_fatal(reading, ROLE_CAUSE);
-    if (line != NO_LINE && reading->rules[line]->means == MEANS_LOST_NODE)
-        for (size_t i = reading->lines.count; i--;)
-            if ((role_at(reading, i) == ROLE_CAUSE || role_at(reading, i) == ROLE_VAGUE) &&
-                reading->rules[i]->means != MEANS_LOST_NODE && !is_outlived(reading, i))
+    size_t line = last_fatal(classified, ROLE_CAUSE);
+    if (line != NO_LINE && classified->rules[line]->means == MEANS_LOST_NODE)
+        for (size_t i = classified->lines.count; i--;)
+            if ((role_at(classified, i) == ROLE_CAUSE || role_at(classified, i) == ROLE_VAGUE) &&
+                classified->rules[i]->means != MEANS_LOST_NODE && !is_outlived(classified, i))
                 return i;
-    return line != NO_LINE ? line : last_fatal(reading, ROLE_VAGUE);
+    return line != NO_LINE ? line : last_fatal(classified, ROLE_VAGUE);
 }
 
 /* Whether the line reports a shortage, and the program showed no sign of work after it. */
-static bool is_last_word(const struct reading *reading, size_t line)
+static bool is_last_word(const struct classified_log *classified, size_t line)
 {
-    enum status status = reading->rules[line]->status;
+    enum status status = classified->rules[line]->status;
     size_t others = 0;
-    for (size_t i = line + 1; i < reading->lines.count; i++) {
-        if (role_at(reading, i) == ROLE_PROGRESS)
+    for (size_t i = line + 1; i < classified->lines.count; i++) {
+        if (role_at(classified, i) == ROLE_PROGRESS)
             return false;
-        others += role_at(reading, i) == ROLE_PLAIN;
+        others += role_at(classified, i) == ROLE_PLAIN;
     }
     return others <= HANG_REACH &&
            (status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM ||
@@ -152,77 +152,77 @@ static bool is_last_word(const struct reading *reading, size_t line)
 }
 
 /* A job that hangs after a fatal shortage is later cancelled, or reaches its time limit. */
-static size_t find_authority(const struct reading *reading)
+static size_t find_authority(const struct classified_log *classified)
 {
     static const enum status order[] = {
         STATUS_OUT_OF_MEMORY, STATUS_OUT_OF_STORAGE, STATUS_TIMEOUT,   STATUS_INTERRUPTED,
         STATUS_ERROR,         STATUS_UNKNOWN,        STATUS_CANCELLED,
     };
-    size_t line = most_telling(reading, ROLE_AUTHORITY, order, ARRAY_LEN(order));
-    enum status status = line == NO_LINE ? STATUS_OK : reading->rules[line]->status;
+    size_t line = most_telling(classified, ROLE_AUTHORITY, order, ARRAY_LEN(order));
+    enum status status = line == NO_LINE ? STATUS_OK : classified->rules[line]->status;
     size_t cause =
-        status == STATUS_TIMEOUT || status == STATUS_CANCELLED ? find_cause(reading) : NO_LINE;
-    return cause != NO_LINE && is_last_word(reading, cause) ? cause : line;
+        status == STATUS_TIMEOUT || status == STATUS_CANCELLED ? find_cause(classified) : NO_LINE;
+    return cause != NO_LINE && is_last_word(classified, cause) ? cause : line;
 }
 
-static bool has_failed_rank(const struct reading *reading)
+static bool has_failed_rank(const struct classified_log *classified)
 {
-    for (size_t i = 0; i < reading->lines.count; i++)
-        if (reading->rules[i]->means == MEANS_FAILED_RANK)
+    for (size_t i = 0; i < classified->lines.count; i++)
+        if (classified->rules[i]->means == MEANS_FAILED_RANK)
             return true;
     return false;
 }
 
-static size_t find_signal(const struct reading *reading)
+static size_t find_signal(const struct classified_log *classified)
 {
     static const enum status order[] = {STATUS_CRASHED, STATUS_CANCELLED, STATUS_TIMEOUT,
                                         STATUS_UNKNOWN};
     for (size_t rank = 0; rank < ARRAY_LEN(order); rank++) {
-        size_t line = most_telling(reading, ROLE_SIGNAL, &order[rank], 1);
+        size_t line = most_telling(classified, ROLE_SIGNAL, &order[rank], 1);
         /* Once one process has failed by itself, a launcher kills the rest. */
-        bool follows_failure = order[rank] == STATUS_UNKNOWN && has_failed_rank(reading);
-        if (line != NO_LINE && !is_outlived(reading, line) && !follows_failure)
+        bool follows_failure = order[rank] == STATUS_UNKNOWN && has_failed_rank(classified);
+        if (line != NO_LINE && !is_outlived(classified, line) && !follows_failure)
             return line;
     }
     return NO_LINE;
 }
 
-static size_t find_fault(const struct reading *reading)
+static size_t find_fault(const struct classified_log *classified)
 {
-    return last_fatal(reading, ROLE_FAULT);
+    return last_fatal(classified, ROLE_FAULT);
 }
 
-static size_t find_complaint(const struct reading *reading)
+static size_t find_complaint(const struct classified_log *classified)
 {
-    size_t line = last_fatal(reading, ROLE_COMPLAINT), after = 0;
-    for (size_t i = line; line != NO_LINE && i < reading->lines.count; i++)
-        after += role_at(reading, i) != ROLE_NOISE;
+    size_t line = last_fatal(classified, ROLE_COMPLAINT), after = 0;
+    for (size_t i = line; line != NO_LINE && i < classified->lines.count; i++)
+        after += role_at(classified, i) != ROLE_NOISE;
     return after <= COMPLAINT_REACH ? line : NO_LINE;
 }
 
 /* Whichever came first set off the others. */
-static size_t find_aftermath(const struct reading *reading)
+static size_t find_aftermath(const struct classified_log *classified)
 {
-    size_t line = most_telling(reading, ROLE_AFTERMATH, &(enum status){STATUS_ERROR}, 1);
-    for (size_t i = 0; line == NO_LINE && i < reading->lines.count; i++)
-        if (role_at(reading, i) == ROLE_AFTERMATH)
+    size_t line = most_telling(classified, ROLE_AFTERMATH, &(enum status){STATUS_ERROR}, 1);
+    for (size_t i = 0; line == NO_LINE && i < classified->lines.count; i++)
+        if (role_at(classified, i) == ROLE_AFTERMATH)
             line = i;
     return line;
 }
 
-static size_t find_last_useful(const struct reading *reading)
+static size_t find_last_useful(const struct classified_log *classified)
 {
-    for (size_t i = reading->lines.count; i--;)
-        if (role_at(reading, i) != ROLE_NOISE)
+    for (size_t i = classified->lines.count; i--;)
+        if (role_at(classified, i) != ROLE_NOISE)
             return i;
-    return reading->lines.count ? reading->lines.count - 1 : NO_LINE;
+    return classified->lines.count ? classified->lines.count - 1 : NO_LINE;
 }
 
 /* A value in Grid Engine's job report, or 0. */
-static double reported(const struct reading *reading, const char *key, char *unit)
+static double reported(const struct classified_log *classified, const char *key, char *unit)
 {
-    for (size_t i = 0; i < reading->lines.count; i++) {
-        const char *at = strstr(reading->lines.items[i], key);
+    for (size_t i = 0; i < classified->lines.count; i++) {
+        const char *at = strstr(classified->lines.items[i], key);
         if (!at)
             continue;
         char *end;
@@ -235,36 +235,37 @@ static double reported(const struct reading *reading, const char *key, char *uni
 
 /* Grid Engine names three limits at once. People give time limits in round minutes, and it
  * enforces them within seconds; any other end of a large job was its memory. */
-static enum status grid_engine_limit(const struct reading *reading)
+static enum status grid_engine_limit(const struct classified_log *classified)
 {
     char unit = 0;
-    double elapsed_s = reported(reading, "ru_wallclock", &unit);
+    double elapsed_s = reported(classified, "ru_wallclock", &unit);
     if (elapsed_s >= 60 && fmod(elapsed_s, elapsed_s < 1800 ? 60 : 300) <= 3)
         return STATUS_TIMEOUT;
-    bool large = reported(reading, "maxvmem", &unit) > 0 && (unit == 'G' || unit == 'T');
+    bool large = reported(classified, "maxvmem", &unit) > 0 && (unit == 'G' || unit == 'T');
     return large ? STATUS_OUT_OF_MEMORY : STATUS_UNKNOWN;
 }
 
 /* A device's runtime reports pinned host memory in the same words as its own. Only the frames just
  * above the message tell them apart. */
-static bool arose_in_pinning(const struct reading *reading, size_t line)
+static bool arose_in_pinning(const struct classified_log *classified, size_t line)
 {
     static const char *const calls[] = {".pin_memory(", "in pin_memory", "pinned_memory",
                                         "hostAlloc"};
-    if (strcasestr(reading->lines.items[line], "tried to allocate"))
+    if (strcasestr(classified->lines.items[line], "tried to allocate"))
         return false;
-    for (size_t i = line; i-- > line - MIN(line, FRAME_REACH) && role_at(reading, i) == ROLE_NOISE;)
+    for (size_t i = line;
+         i-- > line - MIN(line, FRAME_REACH) && role_at(classified, i) == ROLE_NOISE;)
         for (size_t call = 0; call < ARRAY_LEN(calls); call++)
-            if (strstr(reading->lines.items[i], calls[call]))
+            if (strstr(classified->lines.items[i], calls[call]))
                 return true;
     return false;
 }
 
 /* A bare "out of memory" belongs to the device if the exception that carries it is the device's. */
-static bool arose_on_device(const struct reading *reading, size_t line)
+static bool arose_on_device(const struct classified_log *classified, size_t line)
 {
     static const char *const types[] = {"cuda", "hip::", "gpu", "thrust::system", "sycl", "cl::"};
-    const char *type = line ? strstr(reading->lines.items[line - 1], "an instance of") : NULL;
+    const char *type = line ? strstr(classified->lines.items[line - 1], "an instance of") : NULL;
     for (size_t i = 0; type && i < ARRAY_LEN(types); i++)
         if (strcasestr(type, types[i]))
             return true;
@@ -272,25 +273,28 @@ static bool arose_on_device(const struct reading *reading, size_t line)
 }
 
 /* An allocator may give the size a little before or after the runtime gives up. */
-static bool is_absurd_nearby(struct rulebook *book, const struct reading *reading, size_t line)
+static bool is_absurd_nearby(struct rulebook *book, const struct classified_log *classified,
+                             size_t line)
 {
-    size_t end = MIN(line + SIZE_REACH + 1, reading->lines.count);
+    size_t end = MIN(line + SIZE_REACH + 1, classified->lines.count);
     for (size_t i = line - MIN(line, SIZE_REACH); i < end; i++)
-        if (role_at(reading, i) != ROLE_WARNING &&
-            rulebook_wanted_bytes(book, reading->rules[i], reading->lines.items[i]) >= ABSURD_BYTES)
+        if (role_at(classified, i) != ROLE_WARNING &&
+            rulebook_wanted_bytes(book, classified->rules[i], classified->lines.items[i]) >=
+                ABSURD_BYTES)
             return true;
     return false;
 }
 
-static void take_size(struct rulebook *book, const struct reading *reading, size_t line,
+static void take_size(struct rulebook *book, const struct classified_log *classified, size_t line,
                       struct finding *finding)
 {
-    double bytes = rulebook_wanted_bytes(book, reading->rules[line], reading->lines.items[line]);
+    double bytes =
+        rulebook_wanted_bytes(book, classified->rules[line], classified->lines.items[line]);
     if (finding->status == STATUS_OUT_OF_VRAM && bytes > 0)
-        bytes += rulebook_held_bytes(book, reading->lines.items[line]);
+        bytes += rulebook_held_bytes(book, classified->lines.items[line]);
     bool may_look_around =
         bytes == 0 && finding->role != ROLE_USER && finding->role != ROLE_AUTHORITY;
-    if (bytes < ABSURD_BYTES && !(may_look_around && is_absurd_nearby(book, reading, line))) {
+    if (bytes < ABSURD_BYTES && !(may_look_around && is_absurd_nearby(book, classified, line))) {
         finding->need_bytes = (int64_t)bytes;
         return;
     }
@@ -298,42 +302,42 @@ static void take_size(struct rulebook *book, const struct reading *reading, size
     finding->means = "it asked for more memory than any machine has";
 }
 
-void reading_find(struct rulebook *book, const char *log, size_t length, size_t most_lines,
-                  struct finding *finding)
+void log_scan(struct rulebook *book, const char *log, size_t length, size_t most_lines,
+              struct finding *finding)
 {
-    static size_t (*const by_rank[])(const struct reading *) = {
+    static size_t (*const by_rank[])(const struct classified_log *) = {
         find_user,  find_authority, find_cause,     find_signal,
         find_fault, find_complaint, find_aftermath,
     };
-    struct reading reading = {0};
-    lines_split(&reading.lines, log, length, most_lines);
-    reading.rules = xcalloc(reading.lines.count + 1, sizeof(const struct rule *));
-    classify(book, &reading);
+    struct classified_log classified = {0};
+    lines_split(&classified.lines, log, length, most_lines);
+    classified.rules = xcalloc(classified.lines.count + 1, sizeof(const struct rule *));
+    classify(book, &classified);
 
     *finding = (struct finding){.role = ROLE_PLAIN};
     size_t line = NO_LINE;
     for (size_t i = 0; i < ARRAY_LEN(by_rank) && line == NO_LINE; i++)
-        line = by_rank[i](&reading);
+        line = by_rank[i](&classified);
     if (line != NO_LINE) {
-        const struct rule *rule = reading.rules[line];
+        const struct rule *rule = classified.rules[line];
         *finding =
             (struct finding){.role = rule->role, .status = rule->status, .means = rule->means};
         if (rule->means == MEANS_GRID_ENGINE_LIMIT)
-            finding->status = grid_engine_limit(&reading);
+            finding->status = grid_engine_limit(&classified);
         if (rule->role == ROLE_CAUSE && rule->status == STATUS_OUT_OF_VRAM &&
-            arose_in_pinning(&reading, line))
+            arose_in_pinning(&classified, line))
             finding->status = STATUS_OUT_OF_MEMORY;
-        if (rule->role == ROLE_VAGUE && arose_on_device(&reading, line))
+        if (rule->role == ROLE_VAGUE && arose_on_device(&classified, line))
             finding->status = STATUS_OUT_OF_VRAM;
         if (rule->status == STATUS_OUT_OF_MEMORY || rule->status == STATUS_OUT_OF_VRAM)
-            take_size(book, &reading, line, finding);
-        if (rule->role != ROLE_USER && line == find_authority(&reading))
+            take_size(book, &classified, line, finding);
+        if (rule->role != ROLE_USER && line == find_authority(&classified))
             finding->role = ROLE_AUTHORITY; /* a shortage that stands in for the scheduler's line */
     } else {
-        line = find_last_useful(&reading);
+        line = find_last_useful(&classified);
     }
     if (line != NO_LINE)
-        finding->line = lines_excerpt(reading.lines.items[line]);
-    free(reading.rules);
-    strvec_free(&reading.lines);
+        finding->line = lines_excerpt(classified.lines.items[line]);
+    free(classified.rules);
+    strvec_free(&classified.lines);
 }

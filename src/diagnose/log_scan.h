@@ -1,10 +1,10 @@
-/* reading: what a log says ended its program. */
+/* log_scan: what a log says ended its program. */
 #pragma once
 
 #include "diagnose/rulebook.h"
 
 struct finding {
-    enum role role; /* ROLE_PLAIN: no line names a cause */
+    enum line_role role; /* ROLE_PLAIN: no line names a cause */
     enum status status;
     const char *means; /* borrowed from the rules, or NULL */
     char *line;        /* as an excerpt: the one that decided, else the last useful one, or NULL */
@@ -12,8 +12,8 @@ struct finding {
 };
 
 /* Reads the last `most_lines` of any bytes. Overwrites *finding, which the caller frees. */
-void reading_find(struct rulebook *book, const char *log, size_t length, size_t most_lines,
-                  struct finding *finding);
+void log_scan(struct rulebook *book, const char *log, size_t length, size_t most_lines,
+              struct finding *finding);
 
 static inline void finding_free(struct finding *finding)
 {

@@ -29,13 +29,13 @@ static const char ITEMS[] =
 static const char HELD[] = "(?J)(?<size>" SIZE ") (?:already allocated|is allocated by)"
                            "|allocated so far: (?<size>" SIZE ")";
 
-struct entry {
+struct compiled_rule {
     struct rule rule;
     struct pattern *pattern;
 };
 
 struct rulebook {
-    struct entry *entries; /* the user's, then, once any is needed, the built-in ones */
+    struct compiled_rule *entries; /* the user's, then, once any is needed, the built-in ones */
     size_t count;
     struct pattern *wanted, *items, *held;
 };
@@ -52,7 +52,7 @@ static bool add_user_rule(struct rulebook *book, const struct log_rule *rule, st
     if (!pattern)
         return false;
     *ARRAY_PUSH(book->entries, book->count) =
-        (struct entry){{ROLE_USER, rule->status, rule->detail, rule->match}, pattern};
+        (struct compiled_rule){{ROLE_USER, rule->status, rule->detail, rule->match}, pattern};
     return true;
 }
 
@@ -88,7 +88,7 @@ static void compile_builtins(struct rulebook *book)
     for (size_t family = 0; family < ARRAY_LEN(rule_families); family++) {
         for (size_t i = 0; i < rule_families[family]->count; i++) {
             const struct rule *rule = &rule_families[family]->rules[i];
-            struct entry entry = {*rule, pattern_builtin(rule->pattern)};
+            struct compiled_rule entry = {*rule, pattern_builtin(rule->pattern)};
             *ARRAY_PUSH(book->entries, book->count) = entry;
         }
     }

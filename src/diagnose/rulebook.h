@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "diagnose/rules.h"
-#include "model/logrule.h"
+#include "model/log_rule.h"
 
 struct rulebook;
 

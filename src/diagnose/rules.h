@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "model/status.h"
 
-enum role {
+enum line_role {
     ROLE_PLAIN,     /* no rule matched */
     ROLE_NOISE,     /* quoted source, stack frames, advice, a wrapper's echo of the exit status */
     ROLE_WARNING,   /* whatever it names, the program went on */
@@ -23,7 +23,7 @@ enum role {
 };
 
 struct rule {
-    enum role role;
+    enum line_role role;
     enum status status;
     const char *means;   /* for the user, or NULL if the line speaks for itself */
     const char *pattern; /* PCRE2, in any letter case unless it says (?-i) */

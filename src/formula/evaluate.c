@@ -3,10 +3,11 @@
 
 #include "formula/tree.h"
 
-static struct value evaluate(const struct formula *formula, const struct node *node,
+static struct value evaluate(const struct formula *formula, const struct formula_node *node,
                              struct scope *scope);
 
-struct value tree_blame(const struct formula *formula, const struct node *node, struct value fault)
+struct value tree_blame(const struct formula *formula, const struct formula_node *node,
+                        struct value fault)
 {
     if (fault.kind == VALUE_FAULT && !fault.fault->formula) {
         fault.fault->formula = formula;
@@ -61,7 +62,7 @@ static struct value check_lazy(const struct call *call)
     return conditions == 2 ? value_number(NAN, UNIT_NONE) : operation_either(call);
 }
 
-static struct value evaluate_eager(const struct formula *formula, const struct node *node,
+static struct value evaluate_eager(const struct formula *formula, const struct formula_node *node,
                                    struct scope *scope)
 {
     struct value args[node->arg_count + 1];
@@ -75,8 +76,9 @@ static struct value evaluate_eager(const struct formula *formula, const struct n
 }
 
 /* Argument i as 0 or 1, or a fault. */
-static struct value evaluate_condition(const struct formula *formula, const struct node *node,
-                                       struct scope *scope, size_t i)
+static struct value evaluate_condition(const struct formula *formula,
+                                       const struct formula_node *node, struct scope *scope,
+                                       size_t i)
 {
     struct value args[2] = {{0}};
     args[i] = evaluate(formula, node->args[i], scope);
@@ -87,7 +89,7 @@ static struct value evaluate_condition(const struct formula *formula, const stru
     return truth;
 }
 
-static struct value evaluate_lazy(const struct formula *formula, const struct node *node,
+static struct value evaluate_lazy(const struct formula *formula, const struct formula_node *node,
                                   struct scope *scope)
 {
     enum lazy lazy = node->operation->lazy;
@@ -105,7 +107,7 @@ static struct value evaluate_lazy(const struct formula *formula, const struct no
     return settled ? first : evaluate_condition(formula, node, scope, 1);
 }
 
-static struct value evaluate(const struct formula *formula, const struct node *node,
+static struct value evaluate(const struct formula *formula, const struct formula_node *node,
                              struct scope *scope)
 {
     struct value value;
@@ -127,7 +129,7 @@ struct value formula_evaluate(const struct formula *formula, struct scope *scope
 
 double formula_gap(const struct formula *formula, struct scope *scope)
 {
-    const struct node *root = formula->root;
+    const struct formula_node *root = formula->root;
     if (!root->operation || !strchr("<>", *root->operation->name))
         return 0;
     struct value a = evaluate(formula, root->args[0], scope);
@@ -135,7 +137,7 @@ double formula_gap(const struct formula *formula, struct scope *scope)
     return value_is_number(a) && value_is_number(b) ? fabs(a.number - b.number) : 0;
 }
 
-static bool node_uses_value(const struct node *node, int name)
+static bool node_uses_value(const struct formula_node *node, int name)
 {
     if (!node->operation)
         return node->name == name;

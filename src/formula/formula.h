@@ -32,7 +32,7 @@ struct formula {
     struct measure *measures; /* those called as functions; a bare `lines` is a name */
     size_t measure_count;
     int height;
-    const struct node *root;
+    const struct formula_node *root;
     struct arena arena;
 };
 

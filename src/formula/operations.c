@@ -48,7 +48,7 @@ static struct value refuse_mix(const struct call *call, size_t a, size_t b)
     size_t odd = value_has_unit(call->args[a], UNIT_NONE) ? a : b;
     struct value bare = call->args[odd], other = call->args[odd == a ? b : a];
     bool is_size = value_has_unit(other, UNIT_BYTES), is_time = value_has_unit(other, UNIT_SECONDS);
-    const struct node *node = call->node->args[odd];
+    const struct formula_node *node = call->node->args[odd];
     if (bare.kind == VALUE_TEXT || other.kind == VALUE_TEXT)
         value_hint(arena, fault, "both must be text, or both numbers");
     else if (!value_has_unit(bare, UNIT_NONE) || !(is_size || is_time))

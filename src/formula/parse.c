@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "formula/tree.h"
 
-struct parser {
+struct formula_parser {
     struct formula *formula;
     const char *text;
     size_t at;  /* always past any white space */
@@ -46,10 +46,11 @@ static const struct {
     {")", "a value is missing, or this bracket closes nothing"},
 };
 
-static struct node *parse_level(struct parser *p, enum level level);
+static struct formula_node *parse_level(struct formula_parser *p, enum level level);
 
 PRINTF(4, 5)
-static struct node *fail(struct parser *p, size_t at, size_t length, const char *format, ...)
+static struct formula_node *fail(struct formula_parser *p, size_t at, size_t length,
+                                 const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -59,7 +60,7 @@ static struct node *fail(struct parser *p, size_t at, size_t length, const char 
     return NULL;
 }
 
-static void advance(struct parser *p, size_t length)
+static void advance(struct formula_parser *p, size_t length)
 {
     p->end = p->at + length;
     p->at = p->end + strspn(p->text + p->end, " \t\r\n");
@@ -85,7 +86,7 @@ bool formula_is_name(const char *text)
     return *text && !text[name_length(text)] && !strchr(text, '.') && !operation_find(text, false);
 }
 
-static bool take(struct parser *p, const char *token)
+static bool take(struct formula_parser *p, const char *token)
 {
     const char *here = p->text + p->at;
     size_t length = strlen(token);
@@ -95,7 +96,7 @@ static bool take(struct parser *p, const char *token)
     return true;
 }
 
-static const char *take_operator(struct parser *p, enum level level)
+static const char *take_operator(struct formula_parser *p, enum level level)
 {
     for (const char *const *token = operators[level]; *token; token++)
         if (take(p, *token))
@@ -103,7 +104,7 @@ static const char *take_operator(struct parser *p, enum level level)
     return NULL;
 }
 
-static struct node *unexpected(struct parser *p, const char *wanted)
+static struct formula_node *unexpected(struct formula_parser *p, const char *wanted)
 {
     const char *here = p->text + p->at;
     if (!*here)
@@ -118,17 +119,18 @@ static struct node *unexpected(struct parser *p, const char *wanted)
 }
 
 /* A node for the text from `start` to what was last read. */
-static struct node *new_node(struct parser *p, size_t start)
+static struct formula_node *new_node(struct formula_parser *p, size_t start)
 {
-    struct node *node = arena_alloc(&p->formula->arena, sizeof *node);
-    *node = (struct node){.name = -1, .height = 1, .at = start, .length = p->end - start};
+    struct formula_node *node = arena_alloc(&p->formula->arena, sizeof *node);
+    *node = (struct formula_node){.name = -1, .height = 1, .at = start, .length = p->end - start};
     return node;
 }
 
-static struct node *new_operation(struct parser *p, size_t start, const struct operation *operation,
-                                  struct node *const *args, size_t count)
+static struct formula_node *new_operation(struct formula_parser *p, size_t start,
+                                          const struct operation *operation,
+                                          struct formula_node *const *args, size_t count)
 {
-    struct node *node = new_node(p, start);
+    struct formula_node *node = new_node(p, start);
     node->operation = operation;
     node->args = arena_alloc(&p->formula->arena, count * sizeof(void *));
     node->arg_count = count;
@@ -142,18 +144,18 @@ static struct node *new_operation(struct parser *p, size_t start, const struct o
     return node;
 }
 
-static struct node *parse_nested(struct parser *p, enum level level)
+static struct formula_node *parse_nested(struct formula_parser *p, enum level level)
 {
     if (p->nesting == FORMULA_MAX_NESTING)
         return fail(p, p->at, 0, "the formula is nested deeper than the limit of %d levels",
                     FORMULA_MAX_NESTING);
     p->nesting++;
-    struct node *node = parse_level(p, level);
+    struct formula_node *node = parse_level(p, level);
     p->nesting--;
     return node;
 }
 
-static struct node *parse_number(struct parser *p)
+static struct formula_node *parse_number(struct formula_parser *p)
 {
     size_t start = p->at;
     struct amount amount;
@@ -164,7 +166,7 @@ static struct node *parse_number(struct parser *p)
     if (!isfinite(amount.number))
         return fail(p, start, amount.length, "the number is too large");
     advance(p, amount.length);
-    struct node *node = new_node(p, start);
+    struct formula_node *node = new_node(p, start);
     node->literal = value_number(amount.number, amount.unit);
     if (amount.number == 0 && !amount.unit)
         node->literal.kind = VALUE_ZERO;
@@ -172,7 +174,7 @@ static struct node *parse_number(struct parser *p)
 }
 
 /* Backslashes stay, for patterns, except before the closing quote. */
-static const char *read_quoted(struct parser *p)
+static const char *read_quoted(struct formula_parser *p)
 {
     const char *here = p->text + p->at;
     AUTO(strbuf_free) struct strbuf text = {0};
@@ -192,23 +194,23 @@ static const char *read_quoted(struct parser *p)
     return arena_dup(&p->formula->arena, strbuf_text(&text));
 }
 
-static bool at_quote(const struct parser *p)
+static bool at_quote(const struct formula_parser *p)
 {
     return p->text[p->at] == '"' || p->text[p->at] == '\'';
 }
 
-static struct node *parse_text(struct parser *p)
+static struct formula_node *parse_text(struct formula_parser *p)
 {
     size_t start = p->at;
     const char *text = read_quoted(p);
     if (!text)
         return NULL;
-    struct node *node = new_node(p, start);
+    struct formula_node *node = new_node(p, start);
     node->literal = (struct value){.kind = VALUE_TEXT, .text = text};
     return node;
 }
 
-static bool check_pattern(struct parser *p, const struct node *node)
+static bool check_pattern(struct formula_parser *p, const struct formula_node *node)
 {
     if (node->literal.kind != VALUE_TEXT) {
         error_hint(p->err, "write it as in count(\"^ATOM\"), or count(\"^ATOM\", PATH)");
@@ -227,7 +229,7 @@ static bool check_pattern(struct parser *p, const struct node *node)
     return fail(p, node->at, node->length, "bad pattern: %s", (const char *)message);
 }
 
-static bool note_measure(struct parser *p, const struct node *node)
+static bool note_measure(struct formula_parser *p, const struct formula_node *node)
 {
     struct measure what = {.kind = node->operation->measure};
     if (what.kind == MEASURE_COUNT) {
@@ -239,7 +241,7 @@ static bool note_measure(struct parser *p, const struct node *node)
     return true;
 }
 
-static struct node *parse_call(struct parser *p, size_t start, const char *name)
+static struct formula_node *parse_call(struct formula_parser *p, size_t start, const char *name)
 {
     const struct operation *function = operation_find(name, true);
     if (!function) {
@@ -248,7 +250,7 @@ static struct node *parse_call(struct parser *p, size_t start, const char *name)
             error_hint(p->err, "did you mean %s?", operation_find(nearest, true)->usage);
         return fail(p, start, strlen(name), "unknown function '%.60s'", name);
     }
-    struct node *args[FORMULA_MAX_ARGUMENTS];
+    struct formula_node *args[FORMULA_MAX_ARGUMENTS];
     size_t count = 0;
     while (!take(p, ")")) {
         if (count && !take(p, ","))
@@ -263,14 +265,14 @@ static struct node *parse_call(struct parser *p, size_t start, const char *name)
         return fail(p, start, p->end - start, "%s cannot take %zu argument%s", function->name,
                     count, plural((int64_t)count));
     }
-    struct node *node = new_operation(p, start, function, args, count);
+    struct formula_node *node = new_operation(p, start, function, args, count);
     return node && (!function->measures || note_measure(p, node)) ? node : NULL;
 }
 
-static struct node *new_name(struct parser *p, size_t start, const char *name)
+static struct formula_node *new_name(struct formula_parser *p, size_t start, const char *name)
 {
     struct formula *formula = p->formula;
-    struct node *node = new_node(p, start);
+    struct formula_node *node = new_node(p, start);
     size_t i = 0;
     while (i < formula->name_count && !str_equal(formula->names[i].text, name))
         i++;
@@ -281,7 +283,7 @@ static struct node *new_name(struct parser *p, size_t start, const char *name)
     return node;
 }
 
-static struct node *parse_name(struct parser *p)
+static struct formula_node *parse_name(struct formula_parser *p)
 {
     size_t start = p->at, length = name_length(p->text + start);
     const char *name = arena_ndup(&p->formula->arena, p->text + start, length);
@@ -296,7 +298,7 @@ static struct node *parse_name(struct parser *p)
     return take(p, "(") ? parse_call(p, start, name) : new_name(p, start, name);
 }
 
-static struct node *parse_operand(struct parser *p)
+static struct formula_node *parse_operand(struct formula_parser *p)
 {
     size_t start = p->at;
     if (units_starts_number(p->text + start))
@@ -307,43 +309,43 @@ static struct node *parse_operand(struct parser *p)
         return parse_name(p);
     if (!take(p, "("))
         return unexpected(p, "a value");
-    struct node *node = parse_nested(p, OR);
+    struct formula_node *node = parse_nested(p, OR);
     return !node || take(p, ")") ? node : unexpected(p, "an operator or ')'");
 }
 
-static struct node *parse_prefix(struct parser *p, enum level level)
+static struct formula_node *parse_prefix(struct formula_parser *p, enum level level)
 {
     size_t start = p->at;
     const char *token = take_operator(p, level);
     if (!token)
         return parse_level(p, level + 1);
-    struct node *operand = parse_nested(p, level);
+    struct formula_node *operand = parse_nested(p, level);
     if (!operand || *token == '+')
         return operand;
     return new_operation(p, start, operation_find(level == NOT ? "not" : "negate", false), &operand,
                          1);
 }
 
-static struct node *parse_level(struct parser *p, enum level level)
+static struct formula_node *parse_level(struct formula_parser *p, enum level level)
 {
     if (level == NOT || level == SIGN)
         return parse_prefix(p, level);
     size_t start = p->at;
-    struct node *left = level == POWER ? parse_operand(p) : parse_level(p, level + 1);
+    struct formula_node *left = level == POWER ? parse_operand(p) : parse_level(p, level + 1);
     const char *token;
     for (int chained = 0; left && (token = take_operator(p, level)); chained++) {
         if (level == COMPARISON && chained) {
             error_hint(p->err, "join two comparisons with 'and', as in 1 < x and x < 9");
             return fail(p, p->end - strlen(token), strlen(token), "comparisons do not chain");
         }
-        struct node *args[] = {left,
-                               level == POWER ? parse_nested(p, SIGN) : parse_level(p, level + 1)};
+        struct formula_node *args[] = {left, level == POWER ? parse_nested(p, SIGN)
+                                                            : parse_level(p, level + 1)};
         left = args[1] ? new_operation(p, start, operation_find(token, false), args, 2) : NULL;
     }
     return left;
 }
 
-static const struct node *parse_whole(struct parser *p)
+static const struct formula_node *parse_whole(struct formula_parser *p)
 {
     if (strlen(p->text) > FORMULA_MAX_LENGTH)
         return fail(p, 0, 0, "the formula is longer than the limit of %s bytes",
@@ -351,7 +353,7 @@ static const struct node *parse_whole(struct parser *p)
     advance(p, 0);
     if (!p->text[p->at])
         return fail(p, 0, 0, "the formula is empty");
-    struct node *root = parse_level(p, OR);
+    struct formula_node *root = parse_level(p, OR);
     return root && p->text[p->at] ? unexpected(p, "an operator") : root;
 }
 
@@ -363,8 +365,8 @@ struct formula *formula_parse(const char *text, const char *label, const char *w
     formula->label = arena_dup(&formula->arena, label);
     formula->where = arena_dup(&formula->arena, where ? where : label);
     formula->setting = setting;
-    formula->root =
-        parse_whole(&(struct parser){.formula = formula, .text = formula->text, .err = err});
+    formula->root = parse_whole(
+        &(struct formula_parser){.formula = formula, .text = formula->text, .err = err});
     if (!formula->root) {
         formula_free(formula);
         return NULL;

@@ -3,9 +3,9 @@
 
 #include "formula/formula.h"
 
-struct node {
+struct formula_node {
     const struct operation *operation; /* NULL: a literal or a name */
-    const struct node **args;
+    const struct formula_node **args;
     size_t arg_count;
     struct value literal;
     int name; /* position in the formula's names, or -1 */
@@ -16,7 +16,7 @@ struct node {
 /* One operation, with its arguments evaluated. */
 struct call {
     const struct formula *formula;
-    const struct node *node;
+    const struct formula_node *node;
     struct scope *scope;
     const struct value *args;
     size_t count;
@@ -41,7 +41,8 @@ struct operation {
 const struct operation *operation_find(const char *name, bool is_function);
 const char *operation_nearest(const char *name); /* a function's name, or NULL */
 /* Gives a fault the place of a node. */
-struct value tree_blame(const struct formula *formula, const struct node *node, struct value fault);
+struct value tree_blame(const struct formula *formula, const struct formula_node *node,
+                        struct value fault);
 /* For the lazy operations: argument i as a condition, and the common type of the last two. */
 struct value operation_condition(const struct call *call, size_t i);
 struct value operation_either(const struct call *call);

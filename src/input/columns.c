@@ -4,7 +4,7 @@
 
 enum { LONG_AXIS = 10 }; /* so many numbers do not rise by chance */
 
-struct column {
+struct column_stats {
     size_t kinds[CELL_BASES + 1]; /* how many cells are of each kind */
     size_t values;
     bool has_sibling, ends_alike; /* some cell, compared with the one above the column */
@@ -19,10 +19,10 @@ static bool repeats(const struct record *a, const struct record *b)
     return a->count == b->count && a->count > 1;
 }
 
-static struct column survey(const struct record *above, size_t position,
-                            const struct preview *preview, size_t first)
+static struct column_stats survey(const struct record *above, size_t position,
+                                  const struct preview *preview, size_t first)
 {
-    struct column column = {0};
+    struct column_stats column = {0};
     const char *top = above->cells[position];
     for (size_t i = first; i < preview->count; i++) {
         const struct record *row = &preview->rows[i];
@@ -39,7 +39,7 @@ static struct column survey(const struct record *above, size_t position,
 }
 
 /* A file or a date may name a column of numbers, as in a table of counts. */
-static bool is_headed(enum cell_kind top, const struct column *column)
+static bool is_headed(enum cell_kind top, const struct column_stats *column)
 {
     return top != CELL_BLANK && top != CELL_NUMBER && column->values > column->kinds[CELL_TEXT] &&
            (top == CELL_TEXT || !column->kinds[top]);
@@ -49,7 +49,7 @@ size_t columns_headed(const struct record *record, const struct preview *preview
 {
     size_t count = 0;
     for (size_t i = 0; i < record->count; i++) {
-        struct column column = survey(record, i, preview, first);
+        struct column_stats column = survey(record, i, preview, first);
         count += record->kinds[i] == CELL_TEXT && column.values && !column.kinds[CELL_TEXT];
     }
     return count;
@@ -88,7 +88,7 @@ const char *columns_find_data(const struct record *record, const struct preview 
     const char *value = NULL, *sibling = NULL;
     bool is_matrix = first < preview->count && heads_matrix(record, &preview->rows[first]);
     for (size_t i = 0; i < record->count; i++) {
-        struct column column = survey(record, i, preview, first);
+        struct column_stats column = survey(record, i, preview, first);
         enum cell_kind kind = record->kinds[i];
         const char *cell = record->cells[i];
         if (kind == CELL_TEXT && cell_is_usual_name(cell) && !column.ends_alike) {

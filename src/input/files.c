@@ -19,7 +19,7 @@ struct match {
 };
 
 /* The search for one INPUT. */
-struct search {
+struct file_search {
     const struct stat *run_dir; /* NULL while there is none */
     own_entry_test *is_own;     /* NULL unless that is the working directory */
     bool takes_dirs, only_dirs;
@@ -30,9 +30,9 @@ struct search {
     struct error *err;
 };
 
-static bool walk(struct search *s, char *const *parts);
+static bool walk(struct file_search *s, char *const *parts);
 
-static void search_free(struct search *s)
+static void search_free(struct file_search *s)
 {
     strbuf_free(&s->path);
     free(s->matches);
@@ -50,13 +50,13 @@ static bool is_glob(const char *text)
     return strpbrk(text, "*?[\\");
 }
 
-static bool is_run_dir(const struct search *s, const struct stat *st)
+static bool is_run_dir(const struct file_search *s, const struct stat *st)
 {
     return s->run_dir && file_is_same(st, s->run_dir);
 }
 
 /* st is NULL for a broken link: its task fails in plain sight, where leaving it out would not. */
-static void add_match(struct search *s, const char *path, const struct stat *st)
+static void add_match(struct file_search *s, const char *path, const struct stat *st)
 {
     bool is_dir = st && S_ISDIR(st->st_mode);
     s->dirs_passed += is_dir;
@@ -76,7 +76,7 @@ static bool is_absent(int code)
 }
 
 /* s->path ends with the entry's name, and parts[0] has matched it. */
-static bool visit(struct search *s, DIR *dir, const struct dirent *entry, char *const *parts)
+static bool visit(struct file_search *s, DIR *dir, const struct dirent *entry, char *const *parts)
 {
     bool recurses = str_equal(parts[0], "**");
     if (parts[1] && entry->d_type == DT_REG)
@@ -95,7 +95,7 @@ static bool visit(struct search *s, DIR *dir, const struct dirent *entry, char *
     return walk(s, recurses ? parts : parts + 1);
 }
 
-static bool walk_entries(struct search *s, char *const *parts)
+static bool walk_entries(struct file_search *s, char *const *parts)
 {
     size_t length = s->path.length;
     AUTO(dir_close) DIR *dir = opendir(length ? s->path.data : ".");
@@ -118,7 +118,7 @@ static bool walk_entries(struct search *s, char *const *parts)
 }
 
 /* Matches the components `parts`, of which the last is never "**", beneath s->path. */
-static bool walk(struct search *s, char *const *parts)
+static bool walk(struct file_search *s, char *const *parts)
 {
     size_t length = s->path.length;
     if (!parts[0])
@@ -136,7 +136,7 @@ static bool walk(struct search *s, char *const *parts)
     return true;
 }
 
-static bool match_glob(struct search *s, const char *pattern)
+static bool match_glob(struct file_search *s, const char *pattern)
 {
     AUTO(str_free) char *clean = fileid_normalise(pattern);
     AUTO(strvec_free) struct strvec written = {0};
@@ -188,7 +188,7 @@ static void suggest_neighbour(const char *input, struct error *err)
         error_hint(err, "words that are not files go after the command, as in ::: A B C");
 }
 
-static bool match_pattern(struct search *s, const char *input, const char *path)
+static bool match_pattern(struct file_search *s, const char *input, const char *path)
 {
     AUTO(strvec_free) struct strvec patterns = {0};
     expand_braces(path, &patterns);
@@ -209,7 +209,7 @@ static bool match_pattern(struct search *s, const char *input, const char *path)
     return error_set(s->err, "the input '%s' matches no file", input);
 }
 
-static bool match_directory(struct search *s, const char *input, const char *path)
+static bool match_directory(struct file_search *s, const char *input, const char *path)
 {
     if (!str_equal(path, "."))
         strbuf_printf(&s->path, "%s%s", path, str_ends(path, "/") ? "" : "/");
@@ -224,7 +224,7 @@ static bool match_directory(struct search *s, const char *input, const char *pat
 }
 
 /* A name that exists is never a pattern, whatever it holds. */
-static bool match_input(struct search *s, const char *input)
+static bool match_input(struct file_search *s, const char *input)
 {
     struct stat st;
     const char *home = getenv("HOME");
@@ -273,7 +273,7 @@ bool files_list(const struct spec *spec, own_entry_test *is_own, struct tasklist
     bool has_run_dir = spec->dir && stat(spec->dir, &run_dir) == 0;
     for (size_t i = 0; i < spec->inputs.count; i++) {
         AUTO(search_free)
-        struct search s = {
+        struct file_search s = {
             .run_dir = has_run_dir ? &run_dir : NULL, .takes_dirs = spec->dirs, .err = err};
         s.is_own = stat(".", &here) == 0 && is_run_dir(&s, &here) ? is_own : NULL;
         if (!match_input(&s, spec->inputs.items[i]))

@@ -13,7 +13,7 @@ struct trial {
     struct header_choice header;
 };
 
-struct search {
+struct layout_search {
     struct csv start;
     const struct layout_options *options;
     struct strvec given;
@@ -31,7 +31,7 @@ static void trial_swap(struct trial *a, struct trial *b)
     *b = held;
 }
 
-static struct trial try_delimiter(const struct search *search, char delimiter)
+static struct trial try_delimiter(const struct layout_search *search, char delimiter)
 {
     struct trial trial = {0};
     struct csv csv = search->start;
@@ -44,7 +44,7 @@ static struct trial try_delimiter(const struct search *search, char delimiter)
     return trial;
 }
 
-static bool occurs(const struct search *search, char delimiter)
+static bool occurs(const struct layout_search *search, char delimiter)
 {
     return memchr(search->start.text, delimiter, search->start.length);
 }
@@ -63,7 +63,7 @@ static char read_declared_delimiter(struct csv *csv)
 }
 
 /* How well a delimiter fits. One that gives as many cells as there are names beats any other. */
-static size_t score(const struct search *search, const struct trial *trial)
+static size_t score(const struct layout_search *search, const struct trial *trial)
 {
     const struct header_choice *header = &trial->header;
     char delimiter = trial->preview.delimiter;
@@ -77,7 +77,8 @@ static size_t score(const struct search *search, const struct trial *trial)
     return header->agreeing ? SIZE_MAX / 2 + header->agreeing : 0;
 }
 
-static bool choose_delimiter(const struct search *search, struct trial *best, struct error *err)
+static bool choose_delimiter(const struct layout_search *search, struct trial *best,
+                             struct error *err)
 {
     char promised = search->options->promised;
     bool has_rival = false;
@@ -150,7 +151,8 @@ static enum spacing judge_words(const struct trial *trial, bool is_output)
     return is_aligned || has_names || (has_values && !may_be_one) ? SPACED : MAY_BE_SPACED;
 }
 
-static bool consider_spaces(const struct search *search, struct trial *best, struct error *err)
+static bool consider_spaces(const struct layout_search *search, struct trial *best,
+                            struct error *err)
 {
     const struct header_choice *so_far = &best->header;
     /* Commas between thousands cut up the rows of an aligned table, but not its header. */
@@ -195,7 +197,7 @@ static bool consider_spaces(const struct search *search, struct trial *best, str
                      words.header.line, words.header.width);
 }
 
-static bool refuse_missing(const struct search *search, const struct header_choice *header,
+static bool refuse_missing(const struct layout_search *search, const struct header_choice *header,
                            struct error *err)
 {
     static const char *const examples[] = {"A", "A,B", "A,B,C", "A,B,C,..."};
@@ -213,7 +215,7 @@ static bool refuse_missing(const struct search *search, const struct header_choi
                      header->line, header->detail);
 }
 
-static bool check_verdict(const struct search *search, const struct header_choice *header,
+static bool check_verdict(const struct layout_search *search, const struct header_choice *header,
                           struct error *err)
 {
     const char *flag = search->options->flag;
@@ -248,7 +250,7 @@ static bool check_verdict(const struct search *search, const struct header_choic
     return false;
 }
 
-static void take_names(const struct search *search, const struct record *header,
+static void take_names(const struct layout_search *search, const struct record *header,
                        struct layout *layout)
 {
     if (search->given.count || !header) {
@@ -275,7 +277,7 @@ bool layout_find(struct csv *csv, const struct layout_options *options, struct l
     AUTO(strvec_free) struct strvec given = {0};
     if (options->columns)
         strvec_split(&given, options->columns, ',');
-    struct search search = {*csv, options, given};
+    struct layout_search search = {*csv, options, given};
     AUTO(trial_free) struct trial best = {0};
     if (declared)
         best = try_delimiter(&search, declared);

@@ -22,8 +22,8 @@ struct wanted {
     struct scan_pattern *pattern;
 };
 
-struct reading {
-    struct reading *next;
+struct measured_value {
+    struct measured_value *next;
     const char *key, *problem;
     int64_t value;
 };
@@ -32,10 +32,10 @@ struct version {
     int64_t size_bytes, mtime_ns;
 };
 
-struct entry {
+struct measured_file {
     const char *path;
     struct version version;
-    struct reading *readings;
+    struct measured_value *readings;
     bool is_being_read, was_read;
 };
 
@@ -46,7 +46,7 @@ struct measurer {
     pthread_mutex_t lock; /* for all that follows */
     pthread_cond_t file_read;
     struct wanted *wanted;
-    struct entry *entries;
+    struct measured_file *entries;
     size_t wanted_count, entry_count;
     struct map by_path;
     struct arena arena;
@@ -111,20 +111,21 @@ static uint32_t entry_for(struct measurer *m, const char *path)
     uint32_t position = map_get(&m->by_path, path);
     if (position != MAP_MISSING)
         return position;
-    struct entry *entry = ARRAY_PUSH(m->entries, m->entry_count);
+    struct measured_file *entry = ARRAY_PUSH(m->entries, m->entry_count);
     entry->path = arena_dup(&m->arena, path);
     return map_add(&m->by_path, entry->path, (uint32_t)m->entry_count - 1);
 }
 
-static const struct reading *find_reading(const struct entry *entry, const char *key)
+static const struct measured_value *find_reading(const struct measured_file *entry, const char *key)
 {
-    const struct reading *reading = entry->readings;
+    const struct measured_value *reading = entry->readings;
     while (reading && !str_equal(reading->key, key))
         reading = reading->next;
     return reading;
 }
 
-static void add_reading(struct measurer *m, struct entry *entry, struct reading reading)
+static void add_reading(struct measurer *m, struct measured_file *entry,
+                        struct measured_value reading)
 {
     if (find_reading(entry, reading.key))
         return;
@@ -145,12 +146,12 @@ static void read_file(struct measurer *m, uint32_t position)
     scan_file(path, items, count);
     pthread_mutex_lock(&m->lock);
 
-    struct entry *entry = &m->entries[position];
+    struct measured_file *entry = &m->entries[position];
     for (size_t i = 0; i < count; i++) {
         add_reading(m, entry,
-                    (struct reading){.key = m->wanted[i].key,
-                                     .value = items[i].value,
-                                     .problem = arena_dup(&m->arena, items[i].problem)});
+                    (struct measured_value){.key = m->wanted[i].key,
+                                            .value = items[i].value,
+                                            .problem = arena_dup(&m->arena, items[i].problem)});
         free(items[i].problem);
     }
     entry->is_being_read = false;
@@ -158,16 +159,16 @@ static void read_file(struct measurer *m, uint32_t position)
     pthread_cond_broadcast(&m->file_read);
 }
 
-static const struct reading *recall_or_read(struct measurer *m, const char *path,
-                                            struct version version, const char *key)
+static const struct measured_value *recall_or_read(struct measurer *m, const char *path,
+                                                   struct version version, const char *key)
 {
     uint32_t position = entry_for(m, path);
     while (m->entries[position].is_being_read)
         pthread_cond_wait(&m->file_read, &m->lock);
-    struct entry *entry = &m->entries[position];
+    struct measured_file *entry = &m->entries[position];
     if (entry->version.size_bytes != version.size_bytes ||
         entry->version.mtime_ns != version.mtime_ns)
-        *entry = (struct entry){.path = entry->path, .version = version};
+        *entry = (struct measured_file){.path = entry->path, .version = version};
     if (!find_reading(entry, key))
         read_file(m, position);
     return find_reading(&m->entries[position], key);
@@ -214,7 +215,7 @@ static bool measure_file(struct measurer *m, const char *path, struct version ve
     }
     pthread_mutex_lock(&m->lock);
     const char *key = want(m, what, err);
-    const struct reading *reading = key ? recall_or_read(m, path, version, key) : NULL;
+    const struct measured_value *reading = key ? recall_or_read(m, path, version, key) : NULL;
     pthread_mutex_unlock(&m->lock);
     if (!reading)
         return false;
@@ -255,7 +256,7 @@ static void load_entry(struct measurer *m, const struct json *line)
     if (!path)
         return;
     uint32_t position = entry_for(m, path);
-    struct entry *entry = &m->entries[position];
+    struct measured_file *entry = &m->entries[position];
     if (entry->was_read || entry->is_being_read)
         return;
     entry->version.size_bytes = json_int(json_get(line, "size"), -1);
@@ -266,8 +267,9 @@ static void load_entry(struct measurer *m, const struct json *line)
         text_add_unescaped(&key, member.key, strlen(member.key));
         int64_t value = json_int(member.value, -1);
         if (value >= 0)
-            add_reading(m, entry,
-                        (struct reading){.key = lasting_key(m, strbuf_text(&key)), .value = value});
+            add_reading(
+                m, entry,
+                (struct measured_value){.key = lasting_key(m, strbuf_text(&key)), .value = value});
     }
 }
 
@@ -286,7 +288,7 @@ void measurer_load(struct measurer *measurer, const char *path)
     pthread_mutex_unlock(&measurer->lock);
 }
 
-static void write_entry(FILE *stream, const struct entry *entry)
+static void write_entry(FILE *stream, const struct measured_file *entry)
 {
     AUTO(strbuf_free) struct strbuf line = {0};
     emit_object(&line, NULL);
@@ -294,7 +296,7 @@ static void write_entry(FILE *stream, const struct entry *entry)
     emit_int(&line, "size", entry->version.size_bytes);
     emit_int(&line, "mtime_ns", entry->version.mtime_ns);
     emit_object(&line, "measures");
-    for (const struct reading *reading = entry->readings; reading; reading = reading->next)
+    for (const struct measured_value *reading = entry->readings; reading; reading = reading->next)
         if (!reading->problem)
             emit_int(&line, reading->key, reading->value);
     fprintf(stream, "%s}}\n", line.data);

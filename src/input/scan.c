@@ -19,12 +19,12 @@ struct scan_pattern {
     pcre2_code *code;
 };
 
-struct scan {
+struct file_scan {
     struct scan_item *items;
     size_t count;
     size_t *offsets; /* for each pattern, where in the line its search goes on */
     pcre2_match_data *match;
-    struct sequence sequence;
+    struct sequence_counts sequence;
     bool wants_sequence;
     int64_t bytes, lines;
     char line_end;
@@ -57,7 +57,7 @@ void scan_pattern_free(struct scan_pattern *pattern)
     free(pattern);
 }
 
-static int search(const struct scan *s, const struct scan_item *item, const char *line,
+static int search(const struct file_scan *s, const struct scan_item *item, const char *line,
                   size_t length, size_t offset, uint32_t flags)
 {
     const pcre2_code *code = item->pattern->code;
@@ -70,7 +70,7 @@ static int search(const struct scan *s, const struct scan_item *item, const char
 
 /* Counts from `offset`, and returns where the search goes on. An empty match counts only at the
  * start of a line, so that ^$ counts empty lines. */
-static size_t count_matches(const struct scan *s, struct scan_item *item, const char *line,
+static size_t count_matches(const struct file_scan *s, struct scan_item *item, const char *line,
                             size_t length, size_t offset, bool ends_line)
 {
     const PCRE2_SIZE *span = pcre2_get_ovector_pointer(s->match);
@@ -91,7 +91,7 @@ static size_t count_matches(const struct scan *s, struct scan_item *item, const 
     return length;
 }
 
-static void take_line(struct scan *s, const char *line, size_t length, bool ends_line)
+static void take_line(struct file_scan *s, const char *line, size_t length, bool ends_line)
 {
     length -= ends_line && length && line[length - 1] == '\r';
     s->lines += ends_line;
@@ -107,7 +107,7 @@ static void take_line(struct scan *s, const char *line, size_t length, bool ends
 }
 
 /* Takes the whole lines, of which none ends before `fresh`. Returns the length that is left. */
-static size_t take_lines(struct scan *s, char *buffer, size_t fresh, size_t length)
+static size_t take_lines(struct file_scan *s, char *buffer, size_t fresh, size_t length)
 {
     char *line = buffer, *end = buffer + length, *stop = buffer + fresh;
     if (!s->line_end) {
@@ -126,7 +126,7 @@ static size_t take_lines(struct scan *s, char *buffer, size_t fresh, size_t leng
     return (size_t)(end - line);
 }
 
-static bool read_all(struct scan *s, const char *path, struct error *err)
+static bool read_all(struct file_scan *s, const char *path, struct error *err)
 {
     AUTO(unpacker_close) struct unpacker *file = unpacker_open(path, err);
     if (!file)
@@ -149,7 +149,7 @@ static bool is_of_sequence(enum measure_kind kind)
 void scan_file(const char *path, struct scan_item *items, size_t count)
 {
     AUTO(ptr_free) size_t *offsets = xcalloc(count, sizeof *offsets);
-    struct scan s = {.items = items, .count = count, .offsets = offsets};
+    struct file_scan s = {.items = items, .count = count, .offsets = offsets};
     for (size_t i = 0; i < count; i++) {
         s.wants_sequence |= is_of_sequence(items[i].kind);
         if (items[i].pattern && !s.match && !(s.match = pcre2_match_data_create(1, NULL)))

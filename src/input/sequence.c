@@ -1,16 +1,16 @@
 #include "input/sequence.h"
 
-enum state { AT_START, IN_FASTA, BEFORE_READ, IN_BASES, IN_QUALITY, FOREIGN, BROKEN };
-enum role { OTHER, RESIDUES, QUALITY };
+enum fastx_state { AT_START, IN_FASTA, BEFORE_READ, IN_BASES, IN_QUALITY, FOREIGN, BROKEN };
+enum fastx_line { OTHER, RESIDUES, QUALITY };
 
-static void start_record(struct sequence *s, enum state state)
+static void start_record(struct sequence_counts *s, enum fastx_state state)
 {
     s->records++;
     s->state = state;
 }
 
 /* A quality line may start with @ or +, so only its length tells where a FASTQ record ends. */
-static enum role start_line(struct sequence *s, char first)
+static enum fastx_line start_line(struct sequence_counts *s, char first)
 {
     bool is_comment = first == ';' || first == '#';
     if ((s->state == AT_START || s->state == IN_FASTA) && first == '>')
@@ -38,9 +38,9 @@ static int64_t count_visible(const char *text, size_t length)
     return count;
 }
 
-void sequence_add(struct sequence *sequence, const char *text, size_t length, bool ends_line)
+void sequence_add(struct sequence_counts *sequence, const char *text, size_t length, bool ends_line)
 {
-    struct sequence *s = sequence;
+    struct sequence_counts *s = sequence;
     for (; !s->in_line && length && (unsigned char)*text <= ' '; length--)
         text++;
     if (!s->in_line)
@@ -55,7 +55,7 @@ void sequence_add(struct sequence *sequence, const char *text, size_t length, bo
         s->state = s->unscored ? BROKEN : BEFORE_READ;
 }
 
-const char *sequence_problem(const struct sequence *sequence)
+const char *sequence_problem(const struct sequence_counts *sequence)
 {
     static const char *const problems[] = {
         [IN_BASES] = "it ends in the middle of a FASTQ record",

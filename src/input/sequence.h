@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 
-struct sequence {
+struct sequence_counts {
     int64_t records, residues;
     int64_t unscored; /* residues of this FASTQ record whose quality is still to come */
     uint8_t state, line_role;
@@ -11,6 +11,7 @@ struct sequence {
 };
 
 /* Takes a line, or a piece of one, without its line end. */
-void sequence_add(struct sequence *sequence, const char *text, size_t length, bool ends_line);
+void sequence_add(struct sequence_counts *sequence, const char *text, size_t length,
+                  bool ends_line);
 /* At the end of the text: why the counts cannot be trusted, or NULL. */
-const char *sequence_problem(const struct sequence *sequence);
+const char *sequence_problem(const struct sequence_counts *sequence);

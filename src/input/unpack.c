@@ -24,7 +24,7 @@ struct span {
     size_t left;
 };
 
-enum outcome { GOES_ON, STREAM_ENDED, DAMAGED, WINDOW_TOO_LARGE };
+enum unpack_step { GOES_ON, STREAM_ENDED, DAMAGED, WINDOW_TOO_LARGE };
 
 union decoder {
     z_stream gzip;
@@ -34,16 +34,16 @@ union decoder {
 };
 
 /* A library's three calls. `begin` takes a zeroed decoder, and fails only for lack of memory. */
-struct codec {
+struct decompressor {
     bool (*begin)(union decoder *decoder);
-    enum outcome (*step)(union decoder *decoder, struct span *in, struct span *out);
+    enum unpack_step (*step)(union decoder *decoder, struct span *in, struct span *out);
     void (*end)(union decoder *decoder);
 };
 
 struct format {
     const char *name;
-    const char *magic;         /* '?' is any byte */
-    const struct codec *codec; /* NULL if it is not read */
+    const char *magic;                /* '?' is any byte */
+    const struct decompressor *codec; /* NULL if it is not read */
 };
 
 struct unpacker {
@@ -66,7 +66,7 @@ static bool gzip_begin(union decoder *decoder)
     return inflateInit2(&decoder->gzip, 16 + MAX_WBITS) == Z_OK;
 }
 
-static enum outcome gzip_step(union decoder *decoder, struct span *in, struct span *out)
+static enum unpack_step gzip_step(union decoder *decoder, struct span *in, struct span *out)
 {
     z_stream *z = &decoder->gzip;
     z->next_in = (Bytef *)in->at, z->avail_in = (uInt)in->left;
@@ -89,7 +89,7 @@ static bool bzip2_begin(union decoder *decoder)
     return BZ2_bzDecompressInit(&decoder->bzip2, 0, 0) == BZ_OK;
 }
 
-static enum outcome bzip2_step(union decoder *decoder, struct span *in, struct span *out)
+static enum unpack_step bzip2_step(union decoder *decoder, struct span *in, struct span *out)
 {
     bz_stream *z = &decoder->bzip2;
     z->next_in = in->at, z->avail_in = (unsigned)in->left;
@@ -110,7 +110,7 @@ static bool xz_begin(union decoder *decoder)
     return lzma_stream_decoder(&decoder->xz, 1 << MAX_WINDOW_LOG, 0) == LZMA_OK;
 }
 
-static enum outcome xz_step(union decoder *decoder, struct span *in, struct span *out)
+static enum unpack_step xz_step(union decoder *decoder, struct span *in, struct span *out)
 {
     lzma_stream *z = &decoder->xz;
     z->next_in = (uint8_t *)in->at, z->avail_in = in->left;
@@ -137,7 +137,7 @@ static bool zstd_begin(union decoder *decoder)
                                                                  MAX_WINDOW_LOG));
 }
 
-static enum outcome zstd_step(union decoder *decoder, struct span *in, struct span *out)
+static enum unpack_step zstd_step(union decoder *decoder, struct span *in, struct span *out)
 {
     ZSTD_inBuffer from = {in->at, in->left, 0};
     ZSTD_outBuffer to = {out->at, out->left, 0};
@@ -154,10 +154,10 @@ static void zstd_end(union decoder *decoder)
     ZSTD_freeDStream(decoder->zstd);
 }
 
-static const struct codec gzip = {gzip_begin, gzip_step, gzip_end};
-static const struct codec bzip2 = {bzip2_begin, bzip2_step, bzip2_end};
-static const struct codec xz = {xz_begin, xz_step, xz_end};
-static const struct codec zstd = {zstd_begin, zstd_step, zstd_end};
+static const struct decompressor gzip = {gzip_begin, gzip_step, gzip_end};
+static const struct decompressor bzip2 = {bzip2_begin, bzip2_step, bzip2_end};
+static const struct decompressor xz = {xz_begin, xz_step, xz_end};
+static const struct decompressor zstd = {zstd_begin, zstd_step, zstd_end};
 
 static const struct format formats[] = {
     {"gzip", "\x1f\x8b", &gzip},
@@ -260,7 +260,7 @@ static bool step(struct unpacker *u, struct span *out, struct error *err)
     if (!refill(u, err))
         return false;
     size_t had = u->in.left, room = out->left;
-    enum outcome outcome = u->format->codec->step(&u->decoder, &u->in, out);
+    enum unpack_step outcome = u->format->codec->step(&u->decoder, &u->in, out);
     if (outcome == STREAM_ENDED)
         end_stream(u);
     else if (outcome == DAMAGED)

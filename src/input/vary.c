@@ -14,14 +14,14 @@ struct axis {
     size_t count, current;
 };
 
-struct grid {
+struct vary_axes {
     struct axis *axes;
     size_t *by_name; /* positions in axes */
     size_t count;
     struct arena arena;
 };
 
-static void grid_free(struct grid *grid)
+static void grid_free(struct vary_axes *grid)
 {
     for (size_t i = 0; i < grid->count; i++)
         free(grid->axes[i].values);
@@ -51,7 +51,8 @@ static bool read_bound(const char **text, int64_t *value, int *width)
     return true;
 }
 
-static bool add_range(struct grid *grid, struct axis *axis, const char *item, struct error *err)
+static bool add_range(struct vary_axes *grid, struct axis *axis, const char *item,
+                      struct error *err)
 {
     int64_t first = 0, last = 0, step = 1;
     int width = 0;
@@ -79,7 +80,7 @@ static bool is_range(const char *item)
            !item[strspn(item, "0123456789.-")];
 }
 
-static bool add_axis(struct grid *grid, const struct setting *vary, struct strvec *columns,
+static bool add_axis(struct vary_axes *grid, const struct setting *vary, struct strvec *columns,
                      struct error *err)
 {
     if (task_find_column(columns, vary->name) >= 0)
@@ -109,7 +110,7 @@ static bool add_axis(struct grid *grid, const struct setting *vary, struct strve
 }
 
 /* Steps to the next combination. After the last it is back at the first, and returns false. */
-static bool advance(struct grid *grid)
+static bool advance(struct vary_axes *grid)
 {
     for (size_t i = grid->count; i--;) {
         struct axis *axis = &grid->axes[i];
@@ -120,7 +121,7 @@ static bool advance(struct grid *grid)
     return false;
 }
 
-static void add_combination(struct tasklist *out, const struct grid *grid, struct task task,
+static void add_combination(struct tasklist *out, const struct vary_axes *grid, struct task task,
                             const char **cells)
 {
     AUTO(strbuf_free) struct strbuf id = {0};
@@ -147,8 +148,8 @@ static void add_combination(struct tasklist *out, const struct grid *grid, struc
 bool vary_tasks(const struct settings *vary, struct tasklist *tasks, struct error *err)
 {
     AUTO(grid_free)
-    struct grid grid = {.axes = xcalloc(vary->count, sizeof(struct axis)),
-                        .by_name = xcalloc(vary->count, sizeof(size_t))};
+    struct vary_axes grid = {.axes = xcalloc(vary->count, sizeof(struct axis)),
+                             .by_name = xcalloc(vary->count, sizeof(size_t))};
     AUTO(tasklist_free) struct tasklist plain = *tasks;
     *tasks = (struct tasklist){0};
     strvec_extend(&tasks->columns, &plain.columns);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/show.h"
 #include "learn/predictor.h"
-#include "store/lesson.h"
+#include "store/samples.h"
 
 enum { LEARNED = 2, WARMUP_TASKS = 3, CONFIDENT = 12, MAX_SORTS = 4 };
 _Static_assert(RESOURCE_MEM == 0 && RESOURCE_TIME == 1, "they index the predictors");
@@ -67,29 +67,29 @@ static int64_t cap_of(const struct autosize *autosize, enum resource which)
 }
 
 /* Without a cap nothing may grow, so a low guess would be the end of the task. */
-static struct advice advise_uncapped(struct predictor *predictor, uint32_t task)
+static struct prediction advise_uncapped(struct predictor *predictor, uint32_t task)
 {
     if (predictor_known(predictor) < CONFIDENT)
-        return (struct advice){0};
-    struct question question = {.x = predictor_x(predictor, task), .preset = 1};
-    struct advice advice = predictor_advise(predictor, &question);
+        return (struct prediction){0};
+    struct learner_query question = {.x = predictor_x(predictor, task), .preset = 1};
+    struct prediction advice = predictor_advise(predictor, &question);
     advice.request = UNCAPPED_MARGIN * fmax(advice.request, predictor_largest(predictor));
     return advice;
 }
 
 /* A `request` of 0 leaves it to the cap. */
-static struct advice advise(struct autosize *autosize, uint32_t task, enum resource which,
-                            int64_t exceeded, bool stretches)
+static struct prediction advise(struct autosize *autosize, uint32_t task, enum resource which,
+                                int64_t exceeded, bool stretches)
 {
     struct predictor *predictor = autosize->predictors[which];
     int64_t cap = cap_of(autosize, which);
     if (cap && !stretches && is_last_chance(autosize, history_of(autosize, task)))
-        return (struct advice){.request = (double)cap};
-    struct question question = {.x = predictor_x(predictor, task),
-                                .preset = stretches ? COLD_STRETCH_BYTES : (double)MAX(cap, 1),
-                                .exceeded = (double)exceeded,
-                                .stretches = stretches};
-    struct advice advice =
+        return (struct prediction){.request = (double)cap};
+    struct learner_query question = {.x = predictor_x(predictor, task),
+                                     .preset = stretches ? COLD_STRETCH_BYTES : (double)MAX(cap, 1),
+                                     .exceeded = (double)exceeded,
+                                     .stretches = stretches};
+    struct prediction advice =
         cap || exceeded ? predictor_advise(predictor, &question) : advise_uncapped(predictor, task);
     if (!advice.expected && !exceeded && !stretches)
         advice.request = 0;
@@ -101,7 +101,7 @@ static struct advice advise(struct autosize *autosize, uint32_t task, enum resou
 }
 
 static void explain(const struct autosize *autosize, enum resource which,
-                    const struct advice *advice, struct strbuf *why)
+                    const struct prediction *advice, struct strbuf *why)
 {
     const struct predictor *predictor = autosize->predictors[which];
     const char *feature = predictor_feature(predictor);
@@ -140,8 +140,8 @@ static bool apply(struct autosize *autosize, uint32_t task, struct request *requ
     for (int which = 0; which < LEARNED; which++) {
         if (!autosize->predictors[which])
             continue;
-        struct advice advice = advise(autosize, task, which, shown_too_little(history, which),
-                                      which == RESOURCE_MEM && autosize->stretches);
+        struct prediction advice = advise(autosize, task, which, shown_too_little(history, which),
+                                          which == RESOURCE_MEM && autosize->stretches);
         amounts[which] = (int64_t)advice.request;
         if (why)
             explain(autosize, which, &advice, why);
@@ -306,7 +306,7 @@ int64_t autosize_next(struct autosize *autosize, uint32_t task, enum resource wh
     bool stretches = in_place && which == RESOURCE_MEM;
     predictor_settle(autosize->predictors[which],
                      task); /* its own earlier excess is no second opinion */
-    struct advice advice = advise(autosize, task, which, amount, stretches);
+    struct prediction advice = advise(autosize, task, which, amount, stretches);
     predictor_exceeded(autosize->predictors[which], task, (double)amount, elapsed_s);
     return (int64_t)advice.request;
 }
@@ -333,20 +333,20 @@ void autosize_settled(struct autosize *autosize, uint32_t task)
         teach(autosize, autosize->timer, task);
 }
 
-void autosize_lesson(const struct plan *plan, struct lesson *lesson)
+void autosize_samples(const struct plan *plan, struct samples *samples)
 {
     if (!plan->ledger->count)
         return;
     AUTO(predictor_free) struct predictor *predictor = predictor_new(plan, RESOURCE_MEM);
     predictor_recall(predictor);
-    predictor_lesson(predictor, lesson);
+    predictor_samples(predictor, samples);
 }
 
-void autosize_save_lesson(const struct plan *plan)
+void autosize_save_samples(const struct plan *plan)
 {
     AUTO(error_clear) struct error ignored = {0};
-    AUTO(lesson_free) struct lesson lesson = {0};
-    autosize_lesson(plan, &lesson);
-    if (lesson_is_worth_telling(&lesson))
-        lesson_save(plan->ledger, &lesson, &ignored);
+    AUTO(samples_free) struct samples samples = {0};
+    autosize_samples(plan, &samples);
+    if (samples_are_worth_showing(&samples))
+        samples_save(plan->ledger, &samples, &ignored);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/attempt_spec.h"
-#include "model/lesson.h"
+#include "model/samples.h"
 #include "plan/plan.h"
 
 struct autosize;
@@ -30,7 +30,9 @@ int64_t autosize_next(struct autosize *autosize, uint32_t task, enum resource wh
 /* The task will not run again in this session. */
 void autosize_settled(struct autosize *autosize, uint32_t task);
 
-/* What the finished tasks show about memory, whether or not it is `auto`. Fills a zeroed lesson. */
-void autosize_lesson(const struct plan *plan, struct lesson *lesson);
+/* What the finished tasks show about memory, whether or not it is `auto`. Fills the zeroed
+ * `samples`.
+ */
+void autosize_samples(const struct plan *plan, struct samples *samples);
 /* Leaves that in the run directory, for `status`. Failing to is harmless. */
-void autosize_save_lesson(const struct plan *plan);
+void autosize_save_samples(const struct plan *plan);

@@ -5,7 +5,7 @@
 
 #include "base/show.h"
 #include "learn/past_samples.h"
-#include "policy/ladder.h"
+#include "policy/escalation.h"
 #include "policy/relation.h"
 
 enum { KEPT = FORECAST_MAX_SAMPLES, NO_FEATURE = -1, GUESS_FROM = 64, ANSWERS = 4096 };
@@ -45,7 +45,7 @@ struct predictor {
     struct answer {
         int64_t key;
         uint64_t edition;
-        struct advice advice;
+        struct prediction advice;
     } answers[ANSWERS];
     uint64_t edition;
     size_t unheeded; /* outcomes since then */
@@ -164,7 +164,7 @@ static int64_t most_that_failed(const struct attempt *attempt)
          at->origin->command_hash == attempt->origin->command_hash &&
          at->origin->program_hash == attempt->origin->program_hash;
          at = at->previous)
-        if (at->status == STATUS_OUT_OF_MEMORY && !ladder_notes(at)->used_worker &&
+        if (at->status == STATUS_OUT_OF_MEMORY && !escalation_notes(at)->used_worker &&
             (at == attempt || at->request.mem_bytes < attempt->request.mem_bytes))
             most_bytes = MAX(most_bytes, at->request.mem_bytes);
     return most_bytes;
@@ -184,8 +184,8 @@ static double unseen_need(const struct attempt *attempt)
 static bool was_killed(const struct attempt *attempt)
 {
     return attempt && attempt->status == STATUS_OUT_OF_MEMORY && attempt->request.mem_bytes &&
-           ladder_notes(attempt)->confidence == CONFIDENCE_CERTAIN &&
-           !ladder_notes(attempt)->used_worker;
+           escalation_notes(attempt)->confidence == CONFIDENCE_CERTAIN &&
+           !escalation_notes(attempt)->used_worker;
 }
 
 static double floor_at(const struct predictor *predictor, double x)
@@ -455,14 +455,16 @@ const char *predictor_feature(const struct predictor *predictor)
     return predictor->feature == NO_FEATURE ? NULL : names->items[predictor->feature];
 }
 
-static struct advice ask(const struct predictor *predictor, const struct question *question)
+static struct prediction ask(const struct predictor *predictor,
+                             const struct learner_query *question)
 {
     return predictor->which == RESOURCE_MEM
                ? learner_least_waste(predictor->learner, question)
                : learner_within_risk(predictor->learner, question, TIME_RISK);
 }
 
-static struct advice ask_or_recall(struct predictor *predictor, const struct question *question)
+static struct prediction ask_or_recall(struct predictor *predictor,
+                                       const struct learner_query *question)
 {
     if (question->exceeded > 0)
         return ask(predictor, question);
@@ -470,16 +472,17 @@ static struct advice ask_or_recall(struct predictor *predictor, const struct que
     int64_t key = (int64_t)ceil(log(question->x) / step);
     struct answer *answer = &predictor->answers[(uint64_t)key % ANSWERS];
     if (answer->edition != predictor->edition || answer->key != key) {
-        struct question rounded = *question;
+        struct learner_query rounded = *question;
         rounded.x = exp((double)key * step);
         *answer = (struct answer){key, predictor->edition, ask(predictor, &rounded)};
     }
     return answer->advice;
 }
 
-struct advice predictor_advise(struct predictor *predictor, const struct question *question)
+struct prediction predictor_advise(struct predictor *predictor,
+                                   const struct learner_query *question)
 {
-    struct advice advice = ask_or_recall(predictor, question);
+    struct prediction advice = ask_or_recall(predictor, question);
     advice.request = fmax(advice.request, floor_at(predictor, question->x));
     return advice;
 }
@@ -499,28 +502,28 @@ static const struct task *task_with_feature(const struct predictor *predictor)
 }
 
 static void add_example(const struct predictor *predictor, const struct outcome *outcome,
-                        bool has_feature, struct lesson *lesson)
+                        bool has_feature, struct samples *samples)
 {
     double x = has_feature ? feature_of(predictor, outcome->task) : 1;
-    *ARRAY_PUSH(lesson->examples, lesson->count) =
+    *ARRAY_PUSH(samples->examples, samples->count) =
         (struct example){isnan(x) ? EXAMPLE_NO_X : x, use_of(predictor, outcome->attempt),
                          seconds_of(outcome->attempt), (double)outcome->attempt->request.mem_bytes};
 }
 
-void predictor_lesson(const struct predictor *predictor, struct lesson *lesson)
+void predictor_samples(const struct predictor *predictor, struct samples *samples)
 {
     const struct plan *plan = predictor->plan;
     const struct task *task = task_with_feature(predictor);
-    lesson->is_auto = sizer_is_auto(plan->def->sizer, RESOURCE_MEM);
+    samples->is_auto = sizer_is_auto(plan->def->sizer, RESOURCE_MEM);
     if (task) {
         struct facts facts = facts_of(predictor, task);
-        lesson->feature =
+        samples->feature =
             sizer_feature_as_number(plan->def->sizer, (size_t)predictor->feature, task, &facts);
     }
     for (size_t i = 0; i < kept_count(predictor); i++)
-        add_example(predictor, outcome_at(predictor, i), task != NULL, lesson);
+        add_example(predictor, outcome_at(predictor, i), task != NULL, samples);
     /* A formula from the survivors alone would advise what the others were killed with. */
-    for (uint32_t i = 0; lesson->count && lesson->count < 2 * KEPT && i < plan->ledger->count;
+    for (uint32_t i = 0; samples->count && samples->count < 2 * KEPT && i < plan->ledger->count;
          i++) {
         const struct history *history = ledger_at(plan->ledger, i);
         if (!was_killed(history->last) ||
@@ -528,6 +531,6 @@ void predictor_lesson(const struct predictor *predictor, struct lesson *lesson)
             continue;
         struct outcome killed = {tasklist_find(&plan->def->tasks, history->id), history->last};
         if (killed.task)
-            add_example(predictor, &killed, task != NULL, lesson);
+            add_example(predictor, &killed, task != NULL, samples);
     }
 }

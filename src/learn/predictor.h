@@ -2,7 +2,7 @@
  * feature of the tasks predicts it best. */
 #pragma once
 
-#include "model/lesson.h"
+#include "model/samples.h"
 #include "plan/plan.h"
 #include "policy/learn.h"
 
@@ -14,7 +14,7 @@ void predictor_free(struct predictor **predictor); /* for AUTO; accepts NULL */
 
 /* Starts afresh from the latest successes in the ledger: of earlier runs and other shards too. */
 void predictor_review(struct predictor *predictor);
-/* The same, but only far enough for predictor_lesson, which is much cheaper. */
+/* The same, but only far enough for predictor_samples, which is much cheaper. */
 void predictor_recall(struct predictor *predictor);
 /* `known_at_start` is predictor_known when its request was chosen. */
 void predictor_add(struct predictor *predictor, uint32_t task, const struct attempt *success,
@@ -30,7 +30,8 @@ const char *predictor_feature(const struct predictor *predictor);
 /* The task's feature, made such that use rises with it; a typical one where the task has none.
  * Safe on any thread. */
 double predictor_x(const struct predictor *predictor, uint32_t task);
-struct advice predictor_advise(struct predictor *predictor, const struct question *question);
+struct prediction predictor_advise(struct predictor *predictor,
+                                   const struct learner_query *question);
 
-/* Of memory. Fills a zeroed lesson. */
-void predictor_lesson(const struct predictor *predictor, struct lesson *lesson);
+/* Of memory. Fills the zeroed `samples`. */
+void predictor_samples(const struct predictor *predictor, struct samples *samples);

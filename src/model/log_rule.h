@@ -1,4 +1,4 @@
-/* logrule: the user's own rules for reading a failed program's log. */
+/* log_rule: the user's own rules for reading a failed program's log. */
 #pragma once
 
 #include "base/str.h"

@@ -1,28 +1,28 @@
-#include "model/lesson.h"
+#include "model/samples.h"
 
 #include "base/show.h"
 
-enum { FEWEST_EXAMPLES = 5 };
+enum { MIN_EXAMPLES = 5 };
 
-bool lesson_had_limits(const struct lesson *lesson)
+bool samples_had_limits(const struct samples *samples)
 {
-    for (size_t i = 0; i < lesson->count; i++)
-        if (lesson->examples[i].request_bytes <= 0)
+    for (size_t i = 0; i < samples->count; i++)
+        if (samples->examples[i].request_bytes <= 0)
             return false;
     return true;
 }
 
-bool lesson_is_worth_telling(const struct lesson *lesson)
+bool samples_are_worth_showing(const struct samples *samples)
 {
     bool some_large = false;
-    for (size_t i = 0; i < lesson->count; i++)
-        some_large |= lesson->examples[i].need_bytes > 32 * MIB;
-    return lesson->count >= FEWEST_EXAMPLES && (some_large || lesson_had_limits(lesson));
+    for (size_t i = 0; i < samples->count; i++)
+        some_large |= samples->examples[i].need_bytes > 32 * MIB;
+    return samples->count >= MIN_EXAMPLES && (some_large || samples_had_limits(samples));
 }
 
-void lesson_free(struct lesson *lesson)
+void samples_free(struct samples *samples)
 {
-    free(lesson->feature);
-    free(lesson->examples);
-    *lesson = (struct lesson){0};
+    free(samples->feature);
+    free(samples->examples);
+    *samples = (struct samples){0};
 }

@@ -1,4 +1,4 @@
-/* lesson: the latest successful tasks of a campaign, and those killed for memory, beside the
+/* samples: the latest successful tasks of a campaign, and those killed for memory, beside the
  * feature that best predicts their memory. It is all that the learned relation is drawn from. */
 #pragma once
 
@@ -6,7 +6,7 @@
 
 #define EXAMPLE_NO_X (-1.0) /* the task lacks the feature, as with an empty cell */
 
-struct lesson {
+struct samples {
     /* As a formula writes the feature as a plain number: "size/1B", "atoms". NULL: none varies. */
     char *feature;
     bool is_auto; /* memory was being learned */
@@ -20,6 +20,6 @@ struct lesson {
 };
 
 /* There are enough examples, and they had limits or needed enough memory to want one. */
-bool lesson_is_worth_telling(const struct lesson *lesson);
-bool lesson_had_limits(const struct lesson *lesson); /* every example did */
-void lesson_free(struct lesson *lesson);
+bool samples_are_worth_showing(const struct samples *samples);
+bool samples_had_limits(const struct samples *samples); /* every example did */
+void samples_free(struct samples *samples);

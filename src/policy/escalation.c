@@ -1,4 +1,4 @@
-#include "policy/ladder.h"
+#include "policy/escalation.h"
 
 #include <math.h>
 
@@ -9,18 +9,19 @@ static const double DEFAULT_GROW = 1.5;
 /* A program needs what it holds already as well as the allocation that failed. */
 static const double ROOM_ABOVE_NEED = 1.125;
 
-const struct attempt *ladder_counted(const struct history *history, const struct attempt *attempt)
+const struct attempt *escalation_counted(const struct history *history,
+                                         const struct attempt *attempt)
 {
     return attempt && attempt->n > history->redo_after ? attempt : NULL;
 }
 
-const struct attempt_notes *ladder_notes(const struct attempt *attempt)
+const struct attempt_notes *escalation_notes(const struct attempt *attempt)
 {
     static const struct attempt_notes none = {.confidence = CONFIDENCE_CERTAIN};
     return attempt->notes ? attempt->notes : &none;
 }
 
-int64_t ladder_cap(const struct caps *caps, enum resource which)
+int64_t escalation_cap(const struct caps *caps, enum resource which)
 {
     const int64_t by_resource[RESOURCE_COUNT] = {
         [RESOURCE_MEM] = caps->mem_bytes,
@@ -30,8 +31,8 @@ int64_t ladder_cap(const struct caps *caps, enum resource which)
     return MAX(by_resource[which], 0);
 }
 
-int64_t ladder_step(const struct spec *spec, enum resource which, int64_t failed, int64_t need,
-                    int64_t learned)
+int64_t escalation_step(const struct spec *spec, enum resource which, int64_t failed, int64_t need,
+                        int64_t learned)
 {
     double step = (double)failed * (spec->grow > 0 ? spec->grow : DEFAULT_GROW);
     if (learned > failed && spec->grow <= 0)
@@ -43,18 +44,18 @@ int64_t ladder_step(const struct spec *spec, enum resource which, int64_t failed
     return MAX(units, failed / unit + 1) * unit;
 }
 
-struct routing ladder_routing(const struct recovery *recovery, const struct sizing *sizing)
+struct routing escalation_routing(const struct recovery *recovery, const struct sizing *sizing)
 {
     return (struct routing){
         .site = recovery->site,
         .reserve = {recovery->reserve.mem_bytes, recovery->reserve.time_s},
         .may_spill = sizing && sizing->routing.may_spill,
         .margin_bytes = sizing ? sizing->routing.margin_bytes : 0,
-        .max_vram_bytes = ladder_cap(recovery->caps, RESOURCE_VRAM),
+        .max_vram_bytes = escalation_cap(recovery->caps, RESOURCE_VRAM),
     };
 }
 
-struct spending ladder_worst(const struct routing *routing, const struct request *request)
+struct spending escalation_worst(const struct routing *routing, const struct request *request)
 {
     struct route route;
     route_find(routing, request, &route);
@@ -88,11 +89,12 @@ static int64_t card_of(const struct routing *routing, const struct attempt *atte
     return route.tier_vram_bytes;
 }
 
-struct ladder_device ladder_device(const struct routing *routing, const struct attempt *attempt)
+struct escalation_device escalation_device(const struct routing *routing,
+                                           const struct attempt *attempt)
 {
-    const struct attempt_notes *notes = ladder_notes(attempt);
+    const struct attempt_notes *notes = escalation_notes(attempt);
     int64_t asked = attempt->request.vram_bytes;
-    struct ladder_device device = {
+    struct escalation_device device = {
         .had = notes->device_bytes,
         .card = card_of(routing, attempt),
         .largest = largest_known_card(routing, &attempt->request),

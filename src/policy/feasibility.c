@@ -94,7 +94,7 @@ const char *worksheet_reason(struct worksheet *sheet)
 }
 
 /* The tasks that fail one requirement, or are short of one resource. */
-struct cause {
+struct infeasible_group {
     int slot;
     size_t count;
     double gap;
@@ -117,7 +117,8 @@ static bool fill(const struct refusal *r, const struct planned *item, struct wor
     return worksheet_fill(sheet, r->sizer, &query, sizing, &ignored);
 }
 
-static void tally(const struct refusal *r, const struct planned *item, struct cause *causes)
+static void tally(const struct refusal *r, const struct planned *item,
+                  struct infeasible_group *causes)
 {
     AUTO(sizing_free) struct sizing sizing = {0};
     struct worksheet sheet;
@@ -127,16 +128,16 @@ static void tally(const struct refusal *r, const struct planned *item, struct ca
     int slot = sheet.unmet ? sheet.unmet : (int)which;
     double gap = sheet.unmet ? formula_gap(r->sizer->slots[slot].formula, &sheet.scope)
                              : (double)(request_get(&sizing.request, which) - sizing.route.most);
-    struct cause *cause = &causes[slot];
+    struct infeasible_group *cause = &causes[slot];
     if (!cause->count++ || gap > cause->gap)
-        *cause = (struct cause){slot, cause->count, gap, item};
+        *cause = (struct infeasible_group){slot, cause->count, gap, item};
 }
 
 /* A line for the slot, after those for the names that it used. */
 static void note_sources(struct refusal *r, const struct worksheet *sheet, int at, bool *noted)
 {
     const struct slot *slot = &r->sizer->slots[at];
-    const struct entry *entry = &sheet->entries[at];
+    const struct slot_value *entry = &sheet->entries[at];
     if (noted[at] || !entry->known || entry->value.kind == VALUE_FAULT)
         return;
     noted[at] = true;
@@ -275,7 +276,7 @@ static void mend_shortfall(struct refusal *r, const struct worksheet *sheet)
     mend_by_lowering(r, &sizing->route);
 }
 
-static void explain(struct refusal *r, const struct cause *cause)
+static void explain(struct refusal *r, const struct infeasible_group *cause)
 {
     AUTO(sizing_free) struct sizing sizing = {0};
     AUTO(ptr_free) bool *noted = xcalloc(r->sizer->slot_count, sizeof *noted);
@@ -315,7 +316,7 @@ static void explain(struct refusal *r, const struct cause *cause)
 
 static int by_count(const void *left, const void *right)
 {
-    const struct cause *a = left, *b = right;
+    const struct infeasible_group *a = left, *b = right;
     return a->count != b->count ? (a->count < b->count ? 1 : -1) : a->slot - b->slot;
 }
 
@@ -323,7 +324,7 @@ void sizer_refuse(const struct sizer *sizer, const struct worklist *plan, const 
                   struct error *err)
 {
     struct refusal r = {sizer, plan, facts, .err = err};
-    AUTO(ptr_free) struct cause *causes = xcalloc(sizer->slot_count, sizeof *causes);
+    AUTO(ptr_free) struct infeasible_group *causes = xcalloc(sizer->slot_count, sizeof *causes);
     size_t rest = 0;
     for (size_t i = 0; i < plan->count; i++) {
         if (!plan->items[i].feasible) {

@@ -45,14 +45,14 @@ bool halt_note(struct halt *halt, const struct halt_ending *ending, struct error
     return true;
 }
 
-struct ranked {
+struct sized_position {
     int64_t size;
     size_t position;
 };
 
 static int by_size(const void *left, const void *right)
 {
-    const struct ranked *a = left, *b = right;
+    const struct sized_position *a = left, *b = right;
     if (a->size != b->size)
         return a->size < b->size ? -1 : 1;
     return (a->position > b->position) - (a->position < b->position);
@@ -63,9 +63,9 @@ size_t halt_pick_canaries(const int64_t *sizes, size_t count, size_t wanted, siz
     wanted = MIN(wanted, count);
     if (!wanted)
         return 0;
-    AUTO(ptr_free) struct ranked *ranked = xcalloc(count, sizeof(*ranked));
+    AUTO(ptr_free) struct sized_position *ranked = xcalloc(count, sizeof(*ranked));
     for (size_t i = 0; i < count; i++)
-        ranked[i] = (struct ranked){sizes[i], i};
+        ranked[i] = (struct sized_position){sizes[i], i};
     qsort(ranked, count, sizeof(*ranked), by_size);
     if (wanted == 1) { /* the largest is the likeliest to fail */
         picked[0] = ranked[ranked[0].size == ranked[count - 1].size ? 0 : count - 1].position;

@@ -24,10 +24,10 @@ const struct learn_tuning learn_defaults = {
     .sharpness = 0.6,
     .doubt = 0.05,
     .beyond = 0.15,
-    .nuisance_share = 0.15,
-    .nuisance_bytes = GIB,
-    .nuisance_byte_s = 20 * GIB,
-    .nuisance_most = 64,
+    .penalty_share = 0.15,
+    .penalty_bytes = GIB,
+    .penalty_byte_s = 20 * GIB,
+    .penalty_max = 64,
 };
 
 struct learner {
@@ -43,7 +43,7 @@ struct learner {
 };
 
 /* The mixture for one task, at the requests worth considering. */
-struct outlook {
+struct candidates {
     double request[CANDIDATES]; /* rising */
     double above[CANDIDATES];   /* P(y > request) */
     double expected, seconds;
@@ -167,50 +167,51 @@ static void add_doubt(double share, double low, double high, const double *at, d
         above[k] = (1 - share) * above[k] + share * fmin(fmax((high - at[k]) / (high - low), 0), 1);
 }
 
-static bool look_out(const struct learner *learner, const struct question *question,
-                     struct outlook *outlook)
+static bool look_out(const struct learner *learner, const struct learner_query *query,
+                     struct candidates *candidates)
 {
     struct sample samples[FORECAST_MAX_SAMPLES];
     size_t count = gather(learner, samples), known = MAX(learner->known, 1);
     if (!count)
         return false;
     struct forecast forecast;
-    forecast_make(&forecast, &learner->tuning->kernel, samples, count, known, question->x);
+    forecast_make(&forecast, &learner->tuning->kernel, samples, count, known, query->x);
     double shares[FORECAST_EXPERTS], at[CANDIDATES], largest = 0, largest_x = 0;
     const struct cloud *best = &forecast.clouds[weigh_experts(learner, shares) / 2];
-    *outlook = (struct outlook){.expected = exp(best->mean), .seconds = forecast.seconds};
+    *candidates = (struct candidates){.expected = exp(best->mean), .seconds = forecast.seconds};
     for (size_t i = 0; i < count; i++) {
         largest = MAX(largest, samples[i].y);
         largest_x = MAX(largest_x, samples[i].x);
     }
 
-    place_candidates(best, log(question->preset), at);
+    place_candidates(best, log(query->preset), at);
     for (int e = 0; e < FORECAST_EXPERTS; e++)
         if (shares[e] > 0)
-            forecast_add_tails(&forecast, e, shares[e], at, CANDIDATES, outlook->above);
-    double highest = fmax(log(fmax(question->preset, 1.35 * largest)), best->top + log(1.1));
+            forecast_add_tails(&forecast, e, shares[e], at, CANDIDATES, candidates->above);
+    double highest = fmax(log(fmax(query->preset, 1.35 * largest)), best->top + log(1.1));
     double doubt =
-        learner->tuning->doubt + learner->tuning->beyond * fmax(log(question->x / largest_x), 0);
-    add_doubt(fmin(doubt / pow((double)known, 1.5), 0.5), best->mean, highest, at, outlook->above);
+        learner->tuning->doubt + learner->tuning->beyond * fmax(log(query->x / largest_x), 0);
+    add_doubt(fmin(doubt / pow((double)known, 1.5), 0.5), best->mean, highest, at,
+              candidates->above);
     for (int k = 0; k < CANDIDATES; k++)
-        outlook->request[k] = exp(at[k]);
+        candidates->request[k] = exp(at[k]);
     return true;
 }
 
 /* With nothing to go by, or past the last candidate. */
-static struct advice blind_advice(const struct question *question)
+static struct prediction blind_advice(const struct learner_query *query)
 {
-    double step = question->stretches ? STRETCH_STEP_BEYOND : 2;
-    return (struct advice){.request = question->exceeded > 0 ? step * question->exceeded
-                                                             : question->preset};
+    double step = query->stretches ? STRETCH_STEP_BEYOND : 2;
+    return (struct prediction){.request =
+                                   query->exceeded > 0 ? step * query->exceeded : query->preset};
 }
 
 /* P(y > request), between the candidates too. */
-static double chance_above(const struct outlook *outlook, double request)
+static double chance_above(const struct candidates *candidates, double request)
 {
     double above = 1;
-    for (int k = 0; k < CANDIDATES && outlook->request[k] <= request; k++)
-        above = outlook->above[k];
+    for (int k = 0; k < CANDIDATES && candidates->request[k] <= request; k++)
+        above = candidates->above[k];
     return fmax(above, 1e-12);
 }
 
@@ -219,19 +220,20 @@ static double chance_above(const struct outlook *outlook, double request)
  *     V(a) = min over r >= 1.15 a of  r (S(a) - S(r))  +  failure(r) S(r)  +  V(r)
  *
  * the request held by tasks that fit it, the price of those that do not, and the rungs above. */
-struct ladder {
-    const struct outlook *outlook;
+struct retry_costs {
+    const struct candidates *candidates;
     double failure[CANDIDATES], onward[CANDIDATES];
 };
 
-static int best_rung(const struct ladder *ladder, double from, double above_from, double *cost)
+static int best_request(const struct retry_costs *costs, double from, double above_from,
+                        double *cost)
 {
-    const struct outlook *outlook = ladder->outlook;
+    const struct candidates *candidates = costs->candidates;
     int best = -1;
     *cost = 4 * from * above_from; /* past the last candidate, about what doubling costs */
-    for (int k = CANDIDATES - 1; k >= 0 && outlook->request[k] >= LEAST_STEP * from; k--) {
-        double total = outlook->request[k] * (above_from - outlook->above[k]) +
-                       ladder->failure[k] * outlook->above[k] + ladder->onward[k];
+    for (int k = CANDIDATES - 1; k >= 0 && candidates->request[k] >= LEAST_STEP * from; k--) {
+        double total = candidates->request[k] * (above_from - candidates->above[k]) +
+                       costs->failure[k] * candidates->above[k] + costs->onward[k];
         if (best < 0 || total < *cost) {
             best = k;
             *cost = total;
@@ -240,37 +242,40 @@ static int best_rung(const struct ladder *ladder, double from, double above_from
     return best;
 }
 
-struct advice learner_least_waste(const struct learner *learner, const struct question *question)
+struct prediction learner_least_waste(const struct learner *learner,
+                                      const struct learner_query *query)
 {
     const struct learn_tuning *tuning = learner->tuning;
-    struct outlook outlook;
-    if (!look_out(learner, question, &outlook))
-        return blind_advice(question);
-    struct ladder ladder = {.outlook = &outlook};
-    double fixed = fmin(tuning->nuisance_bytes + tuning->nuisance_byte_s / outlook.seconds,
-                        tuning->nuisance_most * outlook.expected);
+    struct candidates candidates;
+    if (!look_out(learner, query, &candidates))
+        return blind_advice(query);
+    struct retry_costs costs = {.candidates = &candidates};
+    double fixed = fmin(tuning->penalty_bytes + tuning->penalty_byte_s / candidates.seconds,
+                        tuning->penalty_max * candidates.expected);
     for (int k = CANDIDATES - 1; k >= 0; k--) {
-        double request = outlook.request[k];
-        ladder.failure[k] = question->stretches ? STRETCH_LOSS * request
-                                                : (1 + tuning->nuisance_share) * request + fixed;
-        best_rung(&ladder, request, outlook.above[k], &ladder.onward[k]);
+        double request = candidates.request[k];
+        costs.failure[k] = query->stretches ? STRETCH_LOSS * request
+                                            : (1 + tuning->penalty_share) * request + fixed;
+        best_request(&costs, request, candidates.above[k], &costs.onward[k]);
     }
-    double cost = 0, above = chance_above(&outlook, question->exceeded);
-    int rung = best_rung(&ladder, question->exceeded, above, &cost);
+    double cost = 0, above = chance_above(&candidates, query->exceeded);
+    int rung = best_request(&costs, query->exceeded, above, &cost);
     if (rung < 0)
-        return blind_advice(question);
-    return (struct advice){outlook.request[rung], outlook.expected, outlook.above[rung] / above};
+        return blind_advice(query);
+    return (struct prediction){candidates.request[rung], candidates.expected,
+                               candidates.above[rung] / above};
 }
 
-struct advice learner_within_risk(const struct learner *learner, const struct question *question,
-                                  double risk)
+struct prediction learner_within_risk(const struct learner *learner,
+                                      const struct learner_query *query, double risk)
 {
-    struct outlook outlook;
-    if (!look_out(learner, question, &outlook))
-        return blind_advice(question);
-    double above = chance_above(&outlook, question->exceeded);
+    struct candidates candidates;
+    if (!look_out(learner, query, &candidates))
+        return blind_advice(query);
+    double above = chance_above(&candidates, query->exceeded);
     for (int k = 0; k < CANDIDATES; k++)
-        if (outlook.request[k] >= 2 * question->exceeded && outlook.above[k] <= risk * above)
-            return (struct advice){outlook.request[k], outlook.expected, outlook.above[k] / above};
-    return blind_advice(question);
+        if (candidates.request[k] >= 2 * query->exceeded && candidates.above[k] <= risk * above)
+            return (struct prediction){candidates.request[k], candidates.expected,
+                                       candidates.above[k] / above};
+    return blind_advice(query);
 }

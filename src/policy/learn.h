@@ -17,8 +17,8 @@ struct learn_tuning {
     /* The nuisance of a failure, on top of the lost work, in bytes held for the task's time:
      * a share of the request, a fixed amount, and a fixed number of byte-seconds. The last makes
      * short tasks get the wider margins, since those cost least there. */
-    double nuisance_share, nuisance_bytes, nuisance_byte_s;
-    double nuisance_most; /* the fixed parts are at most so many times the expected peak */
+    double penalty_share, penalty_bytes, penalty_byte_s;
+    double penalty_max; /* the fixed parts are at most so many times the expected peak */
 };
 
 extern const struct learn_tuning learn_defaults;
@@ -37,21 +37,22 @@ void learner_add(struct learner *learner, struct sample sample, size_t known_at_
 void learner_exceeded(struct learner *learner, uint32_t task, struct sample sample);
 void learner_settle(struct learner *learner, uint32_t task);
 
-struct question {
+struct learner_query {
     double x;
     double preset;   /* what to ask for while nothing is known, and the top of early doubt */
     double exceeded; /* this task is known to need more than this; or 0 */
     bool stretches;  /* a limit that proves too low can be raised in place */
 };
 
-struct advice {
+struct prediction {
     double request;
     double expected; /* a typical y; 0 while nothing is known */
     double risk;     /* that the request is too low */
 };
 
 /* For memory: the next rung of the ladder with the least expected waste. */
-struct advice learner_least_waste(const struct learner *learner, const struct question *question);
+struct prediction learner_least_waste(const struct learner *learner,
+                                      const struct learner_query *query);
 /* For time, where asking for too much costs little: the least request with at most this risk. */
-struct advice learner_within_risk(const struct learner *learner, const struct question *question,
-                                  double risk);
+struct prediction learner_within_risk(const struct learner *learner,
+                                      const struct learner_query *query, double risk);

@@ -1,4 +1,4 @@
-#include "policy/ownlimit.h"
+#include "policy/own_limit.h"
 
 #include <ctype.h>
 
@@ -6,7 +6,7 @@ static const char JVM_REMEDY[] = "raise it, or remove it so that the heap follow
 static const char REMEDY[] = "raise it, or set it from {mem_mb}";
 
 /* The first row whose message is in the failure's detail applies. */
-static const struct kind {
+static const struct own_limit_kind {
     const char *message; /* "": any, but only where the setting is found */
     const char *name, *remedy;
     bool follows_mem;
@@ -48,7 +48,8 @@ static char *find_constant(const char *text, const char *name)
 
 struct own_limit own_limit_find(const char *detail, const char *text)
 {
-    for (const struct kind *kind = kinds; detail && kind < kinds + ARRAY_LEN(kinds); kind++) {
+    for (const struct own_limit_kind *kind = kinds; detail && kind < kinds + ARRAY_LEN(kinds);
+         kind++) {
         if (!strcasestr(detail, kind->message))
             continue;
         char *setting = text ? find_constant(text, kind->name) : NULL;

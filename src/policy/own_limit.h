@@ -1,4 +1,4 @@
-/* ownlimit: memory limits that a program sets for itself, such as a JVM's -Xmx. A larger request
+/* own_limit: memory limits that a program sets for itself, such as a JVM's -Xmx. A larger request
  * does not raise them. */
 #pragma once
 

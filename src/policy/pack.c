@@ -143,7 +143,7 @@ struct request pack_request(const struct pack_query *query, size_t tasks)
     return job;
 }
 
-int64_t pack_patience_s(const struct pack_query *query, const struct request *job)
+int64_t pack_start_window_s(const struct pack_query *query, const struct request *job)
 {
     if (job->time_s > 0 || query->spec->pack_tasks > 0)
         return job->time_s;

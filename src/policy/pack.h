@@ -42,4 +42,4 @@ size_t pack_size(const struct pack_query *query);
 struct request pack_request(const struct pack_query *query, size_t tasks);
 /* How long after its start such a job may still begin a task; 0: for ever. Without this, tasks with
  * no time limit that turn out to be long would all wait behind one another. */
-int64_t pack_patience_s(const struct pack_query *query, const struct request *job);
+int64_t pack_start_window_s(const struct pack_query *query, const struct request *job);

@@ -49,11 +49,11 @@ static double curve_at(const struct curve *curve, double x)
 }
 
 /* Least squares of the relative error, since the small tasks matter as much as the large. */
-static struct curve fit(const struct lesson *lesson, double power)
+static struct curve fit(const struct samples *samples, double power)
 {
     double w = 0, u = 0, v = 0, uu = 0, uv = 0;
-    for (size_t i = 0; i < lesson->count; i++) {
-        const struct example *e = &lesson->examples[i];
+    for (size_t i = 0; i < samples->count; i++) {
+        const struct example *e = &samples->examples[i];
         double weight = 1 / (e->need_bytes * e->need_bytes), term = pow(e->x, power);
         w += weight;
         u += weight * term;
@@ -76,19 +76,19 @@ static int compare_doubles(const void *a, const void *b)
 
 /* Scales the curve to lie above all but one example in a hundred, and above every one that needed
  * its whole limit. Returns what it reserves. */
-static double raise_to_cover(const struct lesson *lesson, struct curve *curve)
+static double raise_to_cover(const struct samples *samples, struct curve *curve)
 {
-    AUTO(ptr_free) double *ratios = xcalloc(lesson->count, sizeof *ratios);
+    AUTO(ptr_free) double *ratios = xcalloc(samples->count, sizeof *ratios);
     double reserved = 0, least = 0;
-    for (size_t i = 0; i < lesson->count; i++) {
-        const struct example *e = &lesson->examples[i];
+    for (size_t i = 0; i < samples->count; i++) {
+        const struct example *e = &samples->examples[i];
         ratios[i] = e->need_bytes / fmax(curve_at(curve, e->x), 1);
         if (e->request_bytes > 0 && e->need_bytes >= e->request_bytes)
             least = fmax(least, ratios[i]);
         reserved += curve_at(curve, e->x) * e->seconds;
     }
-    qsort(ratios, lesson->count, sizeof *ratios, compare_doubles);
-    double scale = MARGIN * fmax(ratios[lesson->count - 1 - lesson->count / 100], least);
+    qsort(ratios, samples->count, sizeof *ratios, compare_doubles);
+    double scale = MARGIN * fmax(ratios[samples->count - 1 - samples->count / 100], least);
     curve->base *= scale;
     curve->factor *= scale;
     return reserved * scale;
@@ -106,13 +106,13 @@ static void add_size(struct strbuf *out, double bytes)
 }
 
 /* A size is taken in the unit that keeps the factor readable: (size/1M)^2, not (size/1B)^2. */
-static void add_term(struct strbuf *out, const struct lesson *lesson, const struct curve *curve)
+static void add_term(struct strbuf *out, const struct samples *samples, const struct curve *curve)
 {
-    AUTO(str_free) char *name = str_dup(lesson->feature);
+    AUTO(str_free) char *name = str_dup(samples->feature);
     double factor = curve->factor, largest = 0;
-    for (size_t i = 0; i < lesson->count; i++)
-        largest = MAX(largest, lesson->examples[i].x);
-    for (const char *unit = "KMG"; *unit && str_ends(lesson->feature, "/1B") && largest >= 4096;
+    for (size_t i = 0; i < samples->count; i++)
+        largest = MAX(largest, samples->examples[i].x);
+    for (const char *unit = "KMG"; *unit && str_ends(samples->feature, "/1B") && largest >= 4096;
          unit++) {
         name[strlen(name) - 1] = *unit;
         largest /= 1024;
@@ -129,15 +129,15 @@ static void add_whole_mib(struct strbuf *out, double bytes)
     strbuf_puts(out, show_size_flag((int64_t)fmax(ceil(bytes / MIB), 1) * MIB).text);
 }
 
-static struct curve best_curve(const struct lesson *lesson)
+static struct curve best_curve(const struct samples *samples)
 {
     /* Simplest first: a later one must reserve clearly less. */
     static const double powers[] = {0, 1, 2, 0.5, 1.5, 3, -1, -2, -3};
     struct curve best = {0};
     double least = INFINITY;
-    for (size_t i = 0; i < (lesson->feature ? ARRAY_LEN(powers) : 1); i++) {
-        struct curve curve = fit(lesson, powers[i]);
-        double reserved = raise_to_cover(lesson, &curve);
+    for (size_t i = 0; i < (samples->feature ? ARRAY_LEN(powers) : 1); i++) {
+        struct curve curve = fit(samples, powers[i]);
+        double reserved = raise_to_cover(samples, &curve);
         if (reserved < 0.95 * least) {
             best = curve;
             least = reserved;
@@ -146,18 +146,18 @@ static struct curve best_curve(const struct lesson *lesson)
     return best;
 }
 
-char *relation_formula(const struct lesson *lesson)
+char *relation_formula(const struct samples *samples)
 {
-    AUTO(ptr_free) struct example *with_x = xcalloc(lesson->count, sizeof *with_x);
-    struct lesson known = {.feature = lesson->feature, .examples = with_x};
+    AUTO(ptr_free) struct example *with_x = xcalloc(samples->count, sizeof *with_x);
+    struct samples known = {.feature = samples->feature, .examples = with_x};
     double largest_bytes = 0;
-    for (size_t i = 0; i < lesson->count; i++) {
-        largest_bytes = fmax(largest_bytes, lesson->examples[i].need_bytes);
-        if (lesson->examples[i].x >= 0)
-            with_x[known.count++] = lesson->examples[i];
+    for (size_t i = 0; i < samples->count; i++) {
+        largest_bytes = fmax(largest_bytes, samples->examples[i].need_bytes);
+        if (samples->examples[i].x >= 0)
+            with_x[known.count++] = samples->examples[i];
     }
     struct curve best = known.count ? best_curve(&known) : (struct curve){0};
-    bool has_gaps = known.count < lesson->count;
+    bool has_gaps = known.count < samples->count;
     struct strbuf out = {0};
     if (best.factor <= 0) {
         add_whole_mib(&out, has_gaps ? MARGIN * largest_bytes : best.base);
@@ -175,18 +175,19 @@ char *relation_formula(const struct lesson *lesson)
     return strbuf_take(&out);
 }
 
-double relation_saving(const struct lesson *lesson, size_t parallel)
+double relation_saving(const struct samples *samples, size_t parallel)
 {
-    AUTO(ptr_free) struct replayed *tasks = xcalloc(lesson->count, sizeof *tasks);
+    AUTO(ptr_free) struct replayed *tasks = xcalloc(samples->count, sizeof *tasks);
     double reserved_byte_s = 0;
-    for (size_t i = 0; i < lesson->count; i++) {
-        const struct example *e = &lesson->examples[i];
+    for (size_t i = 0; i < samples->count; i++) {
+        const struct example *e = &samples->examples[i];
         tasks[i] = (struct replayed){e->x > 0 ? e->x : 0.5, e->need_bytes, e->seconds,
                                      fmax(e->request_bytes, e->need_bytes)};
         reserved_byte_s += tasks[i].preset_bytes * e->seconds;
     }
-    struct replay replay = {.tuning = &learn_defaults, .parallel = parallel, .cap_bytes = INFINITY};
+    struct replay_setup replay = {
+        .tuning = &learn_defaults, .parallel = parallel, .cap_bytes = INFINITY};
     struct replay_totals totals = {0};
-    replay_group(&replay, tasks, lesson->count, &totals);
+    replay_group(&replay, tasks, samples->count, &totals);
     return 1 - totals.reserved_byte_s / reserved_byte_s;
 }

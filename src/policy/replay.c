@@ -4,21 +4,21 @@
 
 #include "base/show.h"
 
-static size_t known_at_start(const struct replay *replay, size_t task)
+static size_t known_at_start(const struct replay_setup *replay, size_t task)
 {
     return task < replay->parallel ? 0 : task - replay->parallel + 1;
 }
 
-static double grant(const struct replay *replay, const struct learner *learner,
-                    const struct question *question)
+static double grant(const struct replay_setup *replay, const struct learner *learner,
+                    const struct learner_query *query)
 {
-    double request = learner_least_waste(learner, question).request;
-    if (learner_known(learner) || question->exceeded > 0)
+    double request = learner_least_waste(learner, query).request;
+    if (learner_known(learner) || query->exceeded > 0)
         request = fmax(ceil(request / MIB - 1e-9), 1) * MIB;
     return fmin(request, replay->cap_bytes);
 }
 
-void replay_group(const struct replay *replay, const struct replayed *tasks, size_t count,
+void replay_group(const struct replay_setup *replay, const struct replayed *tasks, size_t count,
                   struct replay_totals *totals)
 {
     AUTO(learner_free) struct learner *learner = learner_new(replay->tuning);
@@ -28,13 +28,13 @@ void replay_group(const struct replay *replay, const struct replayed *tasks, siz
             learner_add(learner, sample_of(ended->x, ended->peak_bytes, ended->seconds),
                         known_at_start(replay, i - replay->parallel));
         }
-        struct question question = {.x = tasks[i].x, .preset = tasks[i].preset_bytes};
-        for (int attempt = 1; question.exceeded < tasks[i].peak_bytes; attempt++) {
-            question.exceeded = grant(replay, learner, &question);
-            totals->reserved_byte_s += question.exceeded * tasks[i].seconds;
+        struct learner_query query = {.x = tasks[i].x, .preset = tasks[i].preset_bytes};
+        for (int attempt = 1; query.exceeded < tasks[i].peak_bytes; attempt++) {
+            query.exceeded = grant(replay, learner, &query);
+            totals->reserved_byte_s += query.exceeded * tasks[i].seconds;
             totals->failures += attempt > 1;
             if (replay->attempted)
-                replay->attempted(replay->context, i, attempt, question.exceeded);
+                replay->attempted(replay->context, i, attempt, query.exceeded);
         }
     }
 }

@@ -10,7 +10,7 @@ struct replayed {
     double x, peak_bytes, seconds, preset_bytes;
 };
 
-struct replay {
+struct replay_setup {
     const struct learn_tuning *tuning;
     size_t parallel;
     double cap_bytes; /* at least the largest peak */
@@ -25,5 +25,5 @@ struct replay_totals {
 };
 
 /* Replays one group of tasks, in order, and adds to the totals. */
-void replay_group(const struct replay *replay, const struct replayed *tasks, size_t count,
+void replay_group(const struct replay_setup *replay, const struct replayed *tasks, size_t count,
                   struct replay_totals *totals);

@@ -1,7 +1,7 @@
 #include "policy/resume.h"
 
 #include "base/show.h"
-#include "policy/ladder.h"
+#include "policy/escalation.h"
 
 static const enum resource growing[] = {RESOURCE_MEM, RESOURCE_TIME, RESOURCE_VRAM};
 
@@ -26,8 +26,9 @@ static bool has_climbed(const struct resume_case *task, enum resource which)
     const struct history *history = task->task.history;
     bool spills =
         which == RESOURCE_MEM && task->task.sizing && task->task.sizing->routing.may_spill;
-    for (const struct attempt *at = history->last; ladder_counted(history, at); at = at->previous) {
-        const struct request *began = &ladder_notes(at)->first;
+    for (const struct attempt *at = history->last; escalation_counted(history, at);
+         at = at->previous) {
+        const struct request *began = &escalation_notes(at)->first;
         if (at->status == ran_out[which] || (spills && at->status == STATUS_OUT_OF_VRAM) ||
             (began->cpus && request_get(began, which) != request_get(&at->request, which)))
             return true;
@@ -35,11 +36,13 @@ static bool has_climbed(const struct resume_case *task, enum resource which)
     return false;
 }
 
-/* The first request, raised to where the ladder stands as far as today's caps and site allow. */
-static struct request keep_ladder(const struct recovery *recovery, const struct resume_case *task,
-                                  const struct request *reached, bool every_part)
+/* The first request, raised to where earlier retries left it, as far as today's caps and site
+ * allow. */
+static struct request keep_escalation(const struct recovery *recovery,
+                                      const struct resume_case *task, const struct request *reached,
+                                      bool every_part)
 {
-    struct routing routing = ladder_routing(recovery, task->task.sizing);
+    struct routing routing = escalation_routing(recovery, task->task.sizing);
     struct request request = task->first;
     for (size_t i = 0; i < ARRAY_LEN(growing); i++) {
         enum resource which = growing[i];
@@ -47,7 +50,7 @@ static struct request keep_ladder(const struct recovery *recovery, const struct 
         bool unlimited = !first && (which != RESOURCE_VRAM || !request.gpus);
         if (unlimited || value <= first || !(every_part || has_climbed(task, which)))
             continue;
-        int64_t cap = ladder_cap(recovery->caps, which);
+        int64_t cap = escalation_cap(recovery->caps, which);
         int64_t most = route_largest(&routing, &request, which);
         value = MIN(value, cap ? MIN(cap, most) : most);
         request_set(&request, which, MAX(first, value));
@@ -72,19 +75,19 @@ static bool is_raised(const struct recovery *recovery, const struct resume_case 
 static bool has_more_device(const struct recovery *recovery, const struct resume_case *task)
 {
     const struct attempt *last = task->task.history->last;
-    struct routing routing = ladder_routing(recovery, task->task.sizing);
+    struct routing routing = escalation_routing(recovery, task->task.sizing);
     if (routing.may_spill && is_raised(recovery, task, RESOURCE_MEM))
         return true;
-    int64_t had = ladder_device(&routing, last).had;
+    int64_t had = escalation_device(&routing, last).had;
     return task->first.gpus > last->request.gpus ||
            task->first.vram_bytes > MAX(had, last->request.vram_bytes) ||
-           (task->first.gpus && !task->first.vram_bytes && ladder_notes(last)->device_shared);
+           (task->first.gpus && !task->first.vram_bytes && escalation_notes(last)->device_shared);
 }
 
 /* Where no file system was seen to be full, need_bytes is what was free at the time. */
 static bool has_more_room(const struct resume_case *task)
 {
-    int64_t before = ladder_notes(task->task.history->last)->need_bytes;
+    int64_t before = escalation_notes(task->task.history->last)->need_bytes;
     return task->disk_has_room && before > 0 && task->disk_free_bytes > before + before / 10 + MIB;
 }
 
@@ -116,7 +119,7 @@ static bool may_repeat(const struct recovery *recovery, const struct attempt *la
                        const struct decision *decision)
 {
     return !retry_would_recur(last) || !retry_is_unchanged(recovery, last) ||
-           !pairs_equal(&decision->shrunk, &ladder_notes(last)->shrunk);
+           !pairs_equal(&decision->shrunk, &escalation_notes(last)->shrunk);
 }
 
 /* If the task has used all its attempts, makes that the decision. Only a task that would otherwise
@@ -161,7 +164,7 @@ static void carry_on(const struct recovery *recovery, const struct resume_case *
     struct retry_case recorded = with_recorded_step(&task->task);
     struct recovery afresh = *recovery;
     afresh.first_runner = UINT32_MAX;
-    recorded.insists = recovery->spec->retry_failed;
+    recorded.forced = recovery->spec->retry_failed;
     retry_decide(&afresh, &recorded, decision);
 
     const char *hope = decision->verb == NEXT_RETRY ? NULL : new_hope(recovery, task);
@@ -173,7 +176,7 @@ static void carry_on(const struct recovery *recovery, const struct resume_case *
         run_anyway(decision, history->last, hope ? hope : "--retry-failed was given");
     if (decision->verb != NEXT_RETRY)
         return;
-    decision->request = keep_ladder(recovery, task, &decision->request, forced);
+    decision->request = keep_escalation(recovery, task, &decision->request, forced);
     decision->from_checkpoint =
         !task->input_changed &&
         retry_checkpoint_source(recovery, history, &decision->shrunk) != NULL;
@@ -185,7 +188,8 @@ static void start_over(const struct recovery *recovery, const struct resume_case
 {
     const struct attempt *last = task->task.history->last;
     decision->reason = str_dup(recovery->spec->rerun ? "--rerun was given" : "its input changed");
-    if (recovery->spec->rerun || last->status != STATUS_TIMEOUT || !ladder_notes(last)->checkpoint)
+    if (recovery->spec->rerun || last->status != STATUS_TIMEOUT ||
+        !escalation_notes(last)->checkpoint)
         return;
     struct caps caps = {.time_s = recovery->caps->time_s};
     struct recovery without_checkpoint = *recovery;
@@ -205,7 +209,7 @@ void resume_decide(const struct recovery *recovery, const struct resume_case *ta
     const struct history *history = task->task.history;
     struct decision *decision = &resumption->decision;
     *resumption = (struct resumption){.decision = {.verb = NEXT_RETRY, .request = task->first}};
-    if (history && ladder_counted(history, history->last)) {
+    if (history && escalation_counted(history, history->last)) {
         resumption->redo = is_redone(recovery->spec, task->input_changed);
         if (resumption->redo)
             start_over(recovery, task, decision);

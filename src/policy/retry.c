@@ -3,15 +3,15 @@
 #include <math.h>
 
 #include "base/show.h"
-#include "policy/ladder.h"
-#include "policy/ownlimit.h"
+#include "policy/escalation.h"
+#include "policy/own_limit.h"
 
 /* How often one run repeats a request after endings that were not the task's doing. */
 enum { REPEATS_IN_A_RUN = 3 };
 enum { FIRST_CAP_STEPS = 3 };
 
 /* One decision in the making. */
-struct deciding {
+struct retry_context {
     const struct recovery *recovery;
     const struct retry_case *task;
     const struct attempt *last;
@@ -61,11 +61,11 @@ struct shortfall {
 
 /* A round figure for a cap: one step above the present one. A first cap gets room for more steps,
  * since it is only a ceiling, and the user should not be asked again at once. */
-static char *cap_flag(const struct deciding *d, const struct shortfall *s, int64_t cap)
+static char *cap_flag(const struct retry_context *d, const struct shortfall *s, int64_t cap)
 {
     int64_t value = s->wanted;
     for (int step = 1; !cap && step < FIRST_CAP_STEPS; step++)
-        value = ladder_step(d->recovery->spec, s->which, value, 0, 0);
+        value = escalation_step(d->recovery->spec, s->which, value, 0, 0);
     bool is_time = s->which == RESOURCE_TIME;
     int64_t unit = value > 2 * GIB ? GIB : value > 100 * MIB ? 10 * MIB : MIB;
     if (is_time)
@@ -75,7 +75,7 @@ static char *cap_flag(const struct deciding *d, const struct shortfall *s, int64
                       (is_time ? show_time_flag(value) : show_size_flag(value)).text);
 }
 
-static void propose_cap(const struct deciding *d, const struct shortfall *s, int64_t cap)
+static void propose_cap(const struct retry_context *d, const struct shortfall *s, int64_t cap)
 {
     const char *name = resource_name(s->which);
     char *reason;
@@ -93,10 +93,10 @@ static void propose_cap(const struct deciding *d, const struct shortfall *s, int
     d->decision->flag = cap_flag(d, s, cap);
 }
 
-static void grow(const struct deciding *d, const struct shortfall *s)
+static void grow(const struct retry_context *d, const struct shortfall *s)
 {
     struct decision *decision = d->decision;
-    int64_t cap = ladder_cap(d->recovery->caps, s->which);
+    int64_t cap = escalation_cap(d->recovery->caps, s->which);
     int64_t least = MAX(s->failed + 1, s->need);
     if (s->most < least) {
         decide(decision, NEXT_NOTHING,
@@ -119,7 +119,8 @@ static void grow(const struct deciding *d, const struct shortfall *s)
                    show_limit(s->which, next).text, next == cap ? ", the cap" : ""));
 }
 
-static void grow_limit(const struct deciding *d, enum resource which, int64_t failed, int64_t need)
+static void grow_limit(const struct retry_context *d, enum resource which, int64_t failed,
+                       int64_t need)
 {
     if (!request_get(&d->last->request, which)) {
         decide(d->decision, NEXT_NOTHING,
@@ -133,7 +134,7 @@ static void grow_limit(const struct deciding *d, enum resource which, int64_t fa
                 .which = which,
                 .failed = failed,
                 .need = need,
-                .wanted = ladder_step(d->recovery->spec, which, failed, need, learned),
+                .wanted = escalation_step(d->recovery->spec, which, failed, need, learned),
                 .most = route_largest(&d->routing, &d->last->request, which),
             });
 }
@@ -141,7 +142,7 @@ static void grow_limit(const struct deciding *d, enum resource which, int64_t fa
 /* Memory that earlier tasks left in a worker is not this one's. */
 static bool blames_worker(const struct attempt *attempt)
 {
-    return attempt->status == STATUS_OUT_OF_MEMORY && ladder_notes(attempt)->used_worker;
+    return attempt->status == STATUS_OUT_OF_MEMORY && escalation_notes(attempt)->used_worker;
 }
 
 /* The last attempt is not the largest if a cap was lowered before it. */
@@ -149,9 +150,9 @@ static int64_t most_mem_that_failed(const struct history *history)
 {
     const struct attempt *last = history->last;
     int64_t most_bytes = last->request.mem_bytes;
-    for (const struct attempt *at = last;
-         ladder_counted(history, at) && at->origin->command_hash == last->origin->command_hash &&
-         at->origin->program_hash == last->origin->program_hash;
+    for (const struct attempt *at = last; escalation_counted(history, at) &&
+                                          at->origin->command_hash == last->origin->command_hash &&
+                                          at->origin->program_hash == last->origin->program_hash;
          at = at->previous)
         if (at->status == STATUS_OUT_OF_MEMORY && !blames_worker(at))
             most_bytes = MAX(most_bytes, at->request.mem_bytes);
@@ -173,29 +174,30 @@ bool retry_is_unchanged(const struct recovery *recovery, const struct attempt *a
 
 /* Whether the attempt before the last met the same limit with less memory, and used about as much.
  */
-static bool step_was_useless(const struct deciding *d, const struct own_limit *limit)
+static bool step_was_useless(const struct retry_context *d, const struct own_limit *limit)
 {
     const struct attempt *last = d->last,
-                         *before = ladder_counted(d->task->history, last->previous);
+                         *before = escalation_counted(d->task->history, last->previous);
     if (!before || before->status != STATUS_OUT_OF_MEMORY ||
         before->request.mem_bytes >= last->request.mem_bytes ||
-        ladder_notes(before)->confidence == CONFIDENCE_CERTAIN ||
+        escalation_notes(before)->confidence == CONFIDENCE_CERTAIN ||
         !retry_is_unchanged(d->recovery, before))
         return false;
     AUTO(own_limit_free)
-    struct own_limit met = own_limit_find(ladder_notes(before)->detail, d->recovery->program_text);
+    struct own_limit met =
+        own_limit_find(escalation_notes(before)->detail, d->recovery->program_text);
     int64_t peak_bytes = before->usage.peak_mem_bytes;
     return str_equal(met.name, limit->name) &&
            (limit->setting || last->usage.peak_mem_bytes <= peak_bytes + peak_bytes / 8 + 16 * MIB);
 }
 
 /* Ends a climb that the program's own limit makes useless. */
-static void heed_own_limit(const struct deciding *d)
+static void heed_own_limit(const struct retry_context *d)
 {
     const struct recovery *recovery = d->recovery;
-    const struct attempt_notes *notes = ladder_notes(d->last);
+    const struct attempt_notes *notes = escalation_notes(d->last);
     struct decision *decision = d->decision;
-    if (notes->confidence == CONFIDENCE_CERTAIN || d->task->insists ||
+    if (notes->confidence == CONFIDENCE_CERTAIN || d->task->forced ||
         !retry_is_unchanged(recovery, d->last))
         return;
     AUTO(own_limit_free)
@@ -227,7 +229,7 @@ static void heed_own_limit(const struct deciding *d)
     }
 }
 
-static void after_memory(const struct deciding *d)
+static void after_memory(const struct retry_context *d)
 {
     const struct spec *spec = d->recovery->spec;
     d->decision->fresh_worker = spec->worker || spec->python;
@@ -237,21 +239,21 @@ static void after_memory(const struct deciding *d)
                str_dup("its worker had run other tasks, so it is tried in a fresh one"));
         return;
     }
-    int64_t need = MAX(ladder_notes(d->last)->need_bytes, d->last->usage.peak_mem_bytes);
+    int64_t need = MAX(escalation_notes(d->last)->need_bytes, d->last->usage.peak_mem_bytes);
     grow_limit(d, RESOURCE_MEM, most_mem_that_failed(d->task->history), need);
     heed_own_limit(d);
 }
 
 /* A larger share, then the whole card, then a larger card. */
-static void grow_device(const struct deciding *d)
+static void grow_device(const struct retry_context *d)
 {
-    struct ladder_device device = ladder_device(&d->routing, d->last);
-    int64_t need = ladder_notes(d->last)->need_bytes;
+    struct escalation_device device = escalation_device(&d->routing, d->last);
+    int64_t need = escalation_notes(d->last)->need_bytes;
     if (!device.had || !d->last->request.gpus)
         return;
     /* Nothing holds a program to its share, so it may have had more. */
     device.had = MAX(device.had, d->last->usage.peak_vram_bytes);
-    int64_t wanted = ladder_step(d->recovery->spec, RESOURCE_VRAM, device.had, need, 0);
+    int64_t wanted = escalation_step(d->recovery->spec, RESOURCE_VRAM, device.had, need, 0);
     if (device.had < device.card && need <= device.card)
         wanted = MIN(wanted, device.card);
     grow(d, &(struct shortfall){RESOURCE_VRAM, device.had, need, wanted, device.largest});
@@ -259,13 +261,13 @@ static void grow_device(const struct deciding *d)
                               !d->recovery->spec->request[RESOURCE_VRAM].text;
 }
 
-static void grow_spill(const struct deciding *d)
+static void grow_spill(const struct retry_context *d)
 {
     if (d->routing.may_spill)
         grow_limit(d, RESOURCE_MEM, d->last->request.mem_bytes, 0);
 }
 
-static void shrink(const struct deciding *d)
+static void shrink(const struct retry_context *d)
 {
     const struct sizing *sizing = d->task->sizing;
     for (size_t i = 0; sizing && i < sizing->value_count; i++) {
@@ -287,7 +289,7 @@ static struct decision same_request(const struct retry_case *task)
 {
     const struct attempt *last = task->history->last;
     struct decision decision = {.request = last->request};
-    const struct pairs *shrunk = &ladder_notes(last)->shrunk;
+    const struct pairs *shrunk = &escalation_notes(last)->shrunk;
     for (size_t i = 0; i < shrunk->count; i++)
         pairs_set(&decision.shrunk, shrunk->items[i].name, shrunk->items[i].value);
     for (size_t i = 0; task->sizing && i < task->sizing->value_count; i++) {
@@ -301,12 +303,13 @@ static struct decision same_request(const struct retry_case *task)
 }
 
 /* The first remedy that snug may take, else the first that the user could allow. */
-static void after_vram(const struct deciding *d)
+static void after_vram(const struct retry_context *d)
 {
-    static void (*const remedies[])(const struct deciding *) = {grow_device, grow_spill, shrink};
+    static void (*const remedies[])(const struct retry_context *) = {grow_device, grow_spill,
+                                                                     shrink};
     for (size_t i = 0; i < ARRAY_LEN(remedies) && d->decision->verb != NEXT_RETRY; i++) {
         struct decision tried = same_request(d->task);
-        struct deciding trial = *d;
+        struct retry_context trial = *d;
         trial.decision = &tried;
         remedies[i](&trial);
         if (tried.verb == NEXT_RETRY || (tried.verb == NEXT_PROPOSE && !d->decision->flag)) {
@@ -331,7 +334,7 @@ static int64_t time_from_scratch_s(const struct history *history)
 {
     double total_s = (double)history->last->request.time_s;
     for (const struct attempt *at = history->last;
-         ladder_notes(at)->resumed_from && ladder_counted(history, at->previous);) {
+         escalation_notes(at)->resumed_from && escalation_counted(history, at->previous);) {
         at = at->previous;
         total_s += fmax(at->usage.elapsed_s, 0);
     }
@@ -339,20 +342,20 @@ static int64_t time_from_scratch_s(const struct history *history)
 }
 
 /* Whether something ends a task that goes on from checkpoint to checkpoint. */
-static bool is_bounded(const struct deciding *d)
+static bool is_bounded(const struct retry_context *d)
 {
     const struct caps *caps = d->recovery->caps;
-    struct spending worst = ladder_worst(&d->routing, &d->last->request);
+    struct spending worst = escalation_worst(&d->routing, &d->last->request);
     for (int kind = 0; kind < BUDGET_COUNT; kind++)
         if (caps->budget.amount[kind] > 0 && worst.amount[kind] > 0)
             return true;
     return caps->attempts > 0;
 }
 
-static void after_timeout(const struct deciding *d)
+static void after_timeout(const struct retry_context *d)
 {
     const struct history *history = d->task->history;
-    const struct attempt_notes *notes = ladder_notes(d->last);
+    const struct attempt_notes *notes = escalation_notes(d->last);
     struct decision *decision = d->decision;
     const struct attempt *source = retry_checkpoint_source(d->recovery, history, &decision->shrunk);
     grow_limit(d, RESOURCE_TIME, source ? d->last->request.time_s : time_from_scratch_s(history),
@@ -360,7 +363,7 @@ static void after_timeout(const struct deciding *d)
     bool advanced = source && source == d->last && notes->checkpoint != notes->resumed_from;
     if (decision->verb == NEXT_RETRY || !advanced)
         return;
-    int64_t cap = ladder_cap(d->recovery->caps, RESOURCE_TIME);
+    int64_t cap = escalation_cap(d->recovery->caps, RESOURCE_TIME);
     if (is_bounded(d)) {
         decision->request.time_s = MIN(d->last->request.time_s, cap ? cap : INT64_MAX);
         decide(decision, NEXT_RETRY, str_dup("its checkpoint advanced, so it goes on from there"));
@@ -371,7 +374,7 @@ static void after_timeout(const struct deciding *d)
     }
 }
 
-static int count_in_this_run(const struct deciding *d)
+static int count_in_this_run(const struct retry_context *d)
 {
     int count = 0;
     enum status status = d->last->status;
@@ -381,7 +384,7 @@ static int count_in_this_run(const struct deciding *d)
     return count;
 }
 
-static void after_interruption(const struct deciding *d)
+static void after_interruption(const struct retry_context *d)
 {
     int count = count_in_this_run(d);
     if (count > REPEATS_IN_A_RUN)
@@ -393,9 +396,9 @@ static void after_interruption(const struct deciding *d)
 }
 
 /* Only a shortage that was seen can be seen to end. */
-static void after_storage(const struct deciding *d)
+static void after_storage(const struct retry_context *d)
 {
-    if (ladder_notes(d->last)->confidence != CONFIDENCE_CERTAIN)
+    if (escalation_notes(d->last)->confidence != CONFIDENCE_CERTAIN)
         decide(d->decision, NEXT_NOTHING,
                str_dup("no file system was seen to be full: make room where it writes, then add "
                        "--retry-failed"));
@@ -407,7 +410,7 @@ static void after_storage(const struct deciding *d)
 }
 
 static const struct {
-    void (*remedy)(const struct deciding *);
+    void (*remedy)(const struct retry_context *);
     const char *why_not;
 } responses[STATUS_COUNT] = {
     [STATUS_OUT_OF_MEMORY] = {.remedy = after_memory},
@@ -431,12 +434,13 @@ static bool uses_an_attempt(const struct attempt *attempt)
 int64_t retry_attempts_used(const struct history *history)
 {
     int64_t used = 0;
-    for (const struct attempt *at = history->last; ladder_counted(history, at); at = at->previous)
+    for (const struct attempt *at = history->last; escalation_counted(history, at);
+         at = at->previous)
         used += uses_an_attempt(at);
     return used;
 }
 
-static void hold_to_attempts(const struct deciding *d)
+static void hold_to_attempts(const struct retry_context *d)
 {
     int64_t allowed = d->recovery->caps->attempts, used = retry_attempts_used(d->task->history);
     if (allowed > 0 && used >= allowed && uses_an_attempt(d->last))
@@ -455,10 +459,10 @@ static void propose_budget(const struct budget *budget, const struct spending *w
         decide(decision, NEXT_NOTHING, reason);
 }
 
-static void hold_to_budget(const struct deciding *d)
+static void hold_to_budget(const struct retry_context *d)
 {
     const struct budget *budget = d->recovery->budget;
-    struct spending worst = ladder_worst(&d->routing, &d->decision->request);
+    struct spending worst = escalation_worst(&d->routing, &d->decision->request);
     if (budget && budget_allows(budget, &worst) == BUDGET_NO)
         propose_budget(budget, &worst, d->decision);
 }
@@ -467,7 +471,8 @@ void retry_decide(const struct recovery *recovery, const struct retry_case *task
                   struct decision *decision)
 {
     const struct attempt *last = task->history->last;
-    struct deciding d = {recovery, task, last, ladder_routing(recovery, task->sizing), decision};
+    struct retry_context d = {recovery, task, last, escalation_routing(recovery, task->sizing),
+                              decision};
     *decision = same_request(task);
     if (!responses[last->status].remedy) {
         decision->reason = str_dup(responses[last->status].why_not);
@@ -485,8 +490,8 @@ void retry_decide(const struct recovery *recovery, const struct retry_case *task
 void retry_over_budget(const struct recovery *recovery, const struct request *request,
                        struct decision *decision)
 {
-    struct routing routing = ladder_routing(recovery, NULL);
-    struct spending worst = ladder_worst(&routing, request);
+    struct routing routing = escalation_routing(recovery, NULL);
+    struct spending worst = escalation_worst(&routing, request);
     *decision = (struct decision){.request = *request};
     propose_budget(recovery->budget, &worst, decision);
 }
@@ -505,11 +510,11 @@ const struct attempt *retry_checkpoint_source(const struct recovery *recovery,
     if (!history || !recovery->spec->checkpoint.count)
         return NULL;
     for (const struct attempt *at = history->last;
-         ladder_counted(history, at) && at->origin->command_hash == recovery->command_hash &&
-         pairs_equal(&ladder_notes(at)->shrunk, shrunk);
+         escalation_counted(history, at) && at->origin->command_hash == recovery->command_hash &&
+         pairs_equal(&escalation_notes(at)->shrunk, shrunk);
          at = at->previous) {
-        bool unchecked = at->unended || ladder_notes(at)->ended_by;
-        if (ladder_notes(at)->checkpoint || (unchecked && at->status != STATUS_RUNNING))
+        bool unchecked = at->unended || escalation_notes(at)->ended_by;
+        if (escalation_notes(at)->checkpoint || (unchecked && at->status != STATUS_RUNNING))
             return at;
     }
     return NULL;

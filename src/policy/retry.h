@@ -32,7 +32,7 @@ struct retry_case {
     const struct sizing *sizing;
     /* Under `auto`: the next mem_bytes or time_s that what was learned suggests, or 0. */
     int64_t learned_mem_bytes, learned_time_s;
-    bool insists; /* the user asks for more even where more has not helped */
+    bool forced; /* the user asks for more even where more has not helped */
 };
 
 /* The history's last attempt has ended. Overwrites *decision, which the caller frees. `request`

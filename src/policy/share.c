@@ -36,7 +36,7 @@ static bool fits(const struct card *card, const struct want *want)
         return false;
     if (card->tasks)
         return can_join(card, want);
-    if (want->reckless || is_undisturbed(card))
+    if (want->ignores_others || is_undisturbed(card))
         return true;
     return (want->bytes && room_of(card) >= want->bytes) ||
            (want->least_free_percent &&
@@ -109,11 +109,11 @@ static void measure_out(const struct cards *cards, const struct want *want, stru
     }
     portion->bytes = joins ? want->bytes : least_bytes / MIB * MIB;
     portion->alone = !joins;
-    portion->partial = joins || (disturbed && !want->bytes && !want->reckless);
+    portion->partial = joins || (disturbed && !want->bytes && !want->ignores_others);
 }
 
-enum share_outlook share_choose(const struct cards *cards, const struct want *want,
-                                struct portion *portion)
+enum share_availability share_choose(const struct cards *cards, const struct want *want,
+                                     struct portion *portion)
 {
     *portion = (struct portion){.cards = pick(cards, want, fits, is_better)};
     if (portion->cards) {

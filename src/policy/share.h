@@ -11,10 +11,10 @@ struct want {
     /* An empty card of that size will do with so much of it free, even if that is less than
      * `bytes`. 0: it will not. */
     int least_free_percent;
-    bool reckless; /* what other programs hold only decides which cards are best */
+    bool ignores_others; /* what other programs hold only decides which cards are best */
 };
 
-enum share_outlook {
+enum share_availability {
     SHARE_NOW,
     SHARE_AFTER_OURS,   /* once some of our own tasks have ended */
     SHARE_AFTER_OTHERS, /* only if other programs let go of memory */
@@ -24,8 +24,8 @@ enum share_outlook {
 /* Takes the smallest cards that have room, so that large ones stay free for large requests; of
  * equal cards, the least busy, and then the tightest fit. With SHARE_NOW, the portion is the one to
  * give. With SHARE_AFTER_OURS, it names the cards to wait for. */
-enum share_outlook share_choose(const struct cards *cards, const struct want *want,
-                                struct portion *portion);
+enum share_availability share_choose(const struct cards *cards, const struct want *want,
+                                     struct portion *portion);
 /* Takes out of `cards` what a request that is ahead in the queue has, or is waiting for. Whatever
  * is chosen from the rest cannot keep it waiting for ever. */
 void share_set_aside(struct cards *cards, const struct want *ahead);

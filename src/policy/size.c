@@ -48,7 +48,7 @@ static int find_column(const struct sizer *sizer, const char *name)
     return sizer->setup.columns ? task_find_column(sizer->setup.columns, name) : -1;
 }
 
-static struct slot *add_slot(struct sizer *sizer, const char *name, enum role role)
+static struct slot *add_slot(struct sizer *sizer, const char *name, enum slot_role role)
 {
     struct slot *slot = ARRAY_PUSH(sizer->slots, sizer->slot_count);
     *slot =
@@ -102,7 +102,7 @@ static bool check_new_name(const struct sizer *sizer, const struct setting *sett
     return error_set(err, "'%s' is %s", name, taken ? "a built-in name" : "both a let and a probe");
 }
 
-static bool declare_named(struct sizer *sizer, const struct settings *list, enum role role,
+static bool declare_named(struct sizer *sizer, const struct settings *list, enum slot_role role,
                           struct error *err)
 {
     for (const struct setting *s = list->items; list->count && s < list->items + list->count; s++) {

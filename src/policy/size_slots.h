@@ -22,11 +22,11 @@ enum {
     SLOT_FIRST_NAMED, /* sizer_names, in order */
 };
 
-enum role { ROLE_BUILT_IN, ROLE_LET, ROLE_PROBE, ROLE_REQUIRE, ROLE_FLOOR, ROLE_COLUMN };
+enum slot_role { ROLE_BUILT_IN, ROLE_LET, ROLE_PROBE, ROLE_REQUIRE, ROLE_FLOOR, ROLE_COLUMN };
 
 struct slot {
     const char *name;
-    enum role role;
+    enum slot_role role;
     enum unit unit;          /* of a built-in */
     struct formula *formula; /* or NULL */
     struct value checked;    /* what is known of it for every task */
@@ -65,7 +65,7 @@ struct worksheet {
     struct scope scope;
     const struct sizer *sizer;
     struct sizer_query query;
-    struct entry {
+    struct slot_value {
         struct value value;
         bool known;
     } * entries;

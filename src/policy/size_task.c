@@ -153,9 +153,9 @@ static struct value work_out(struct worksheet *sheet, int at)
 
 static struct value recall(struct worksheet *sheet, int at)
 {
-    struct entry *entry = &sheet->entries[at];
+    struct slot_value *entry = &sheet->entries[at];
     if (!entry->known)
-        *entry = (struct entry){work_out(sheet, at), true};
+        *entry = (struct slot_value){work_out(sheet, at), true};
     return entry->value;
 }
 
@@ -180,7 +180,7 @@ void worksheet_show_names(const struct worksheet *sheet, const struct formula *f
 {
     const char *separator = "";
     for (size_t i = 0; formula && i < formula->name_count; i++) {
-        const struct entry *entry = &sheet->entries[formula->names[i].slot];
+        const struct slot_value *entry = &sheet->entries[formula->names[i].slot];
         if (!entry->known || entry->value.kind == VALUE_FAULT)
             continue;
         strbuf_printf(out, "%s%s = ", separator, formula->names[i].text);

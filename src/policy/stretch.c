@@ -2,15 +2,15 @@
 
 #include "base/show.h"
 #include "model/cause.h"
-#include "policy/ladder.h"
+#include "policy/escalation.h"
 
 static int64_t ceiling(const struct recovery *recovery, const struct request *limits,
                        enum resource which)
 {
-    int64_t limit = request_get(limits, which), cap = ladder_cap(recovery->caps, which);
+    int64_t limit = request_get(limits, which), cap = escalation_cap(recovery->caps, which);
     if (recovery->spec->no_stretch || !limit || cap <= limit)
         return limit;
-    struct routing routing = ladder_routing(recovery, NULL);
+    struct routing routing = escalation_routing(recovery, NULL);
     struct request without_device = *limits; /* it has its card, whether or not it spills */
     without_device.vram_bytes = 0;
     int64_t most = route_largest(&routing, &without_device, which);
@@ -30,8 +30,9 @@ static bool is_covered(const struct recovery *recovery, const struct request *fr
 {
     if (!recovery->budget)
         return true;
-    struct routing routing = ladder_routing(recovery, NULL);
-    struct spending held = ladder_worst(&routing, from), wanted = ladder_worst(&routing, to);
+    struct routing routing = escalation_routing(recovery, NULL);
+    struct spending held = escalation_worst(&routing, from),
+                    wanted = escalation_worst(&routing, to);
     struct budget budget = *recovery->budget;
     budget_release(&budget, &held);
     return budget_allows(&budget, &wanted) == BUDGET_YES;
@@ -45,7 +46,7 @@ bool stretch_decide(const struct recovery *recovery, const struct stretch_case *
         return false;
     int64_t limit = request_get(&task->limits, which);
     int64_t in_use = which == RESOURCE_MEM ? task->in_use_bytes : 0;
-    int64_t next = ladder_step(recovery->spec, which, limit, in_use, task->learned);
+    int64_t next = escalation_step(recovery->spec, which, limit, in_use, task->learned);
     int64_t most = ceiling(recovery, &task->limits, which);
     next = MIN(next, most);
     /* Part of a step is worth having: the other way is to lose the work done. */

@@ -5,17 +5,17 @@
 
 enum { MORE_ATTEMPTS = 9 };
 
-struct adviser {
-    const struct digest *digest;
+struct advice_builder {
+    const struct totals *totals;
     const struct repeat *call;
     enum audience audience;
     struct advice advice;
 };
 
 PRINTF(3, 4)
-static struct step *add_step(struct adviser *adviser, char *command, const char *format, ...)
+static struct step *add_step(struct advice_builder *builder, char *command, const char *format, ...)
 {
-    struct step *step = ARRAY_PUSH(adviser->advice.steps, adviser->advice.count);
+    struct step *step = ARRAY_PUSH(builder->advice.steps, builder->advice.count);
     va_list args;
     va_start(args, format);
     *step = (struct step){.what = str_vprintf(format, args), .command = command};
@@ -23,43 +23,43 @@ static struct step *add_step(struct adviser *adviser, char *command, const char 
     return step;
 }
 
-static char *run_again(const struct adviser *adviser, const struct standing *example,
+static char *run_again(const struct advice_builder *builder, const struct task_view *example,
                        const struct strvec *flags)
 {
-    if (adviser->call)
-        return paste_run(adviser->call, flags);
-    return paste_recorded_run(adviser->digest->ledger, example, flags, adviser->audience);
+    if (builder->call)
+        return suggest_run(builder->call, flags);
+    return suggest_recorded_run(builder->totals->ledger, example, flags, builder->audience);
 }
 
 /* The shards of an array job are started by a script, which is where a flag must be added. */
-static const char *whereabouts(const struct adviser *adviser)
+static const char *whereabouts(const struct advice_builder *builder)
 {
-    const struct header *latest = adviser->digest->ledger->latest;
+    const struct header *latest = builder->totals->ledger->latest;
     if (!latest || latest->shard.count < 2 || latest->inside == ON_LOCAL)
         return "";
-    return adviser->call ? ", in the array script" : ", here or by adding that to the array script";
+    return builder->call ? ", in the array script" : ", here or by adding that to the array script";
 }
 
-static void advise_on_failures(struct adviser *adviser)
+static void advise_on_failures(struct advice_builder *builder)
 {
-    const struct digest *digest = adviser->digest;
-    const struct standing *example = &digest->hopeless_example;
-    if (adviser->audience == FOR_OWNER)
-        add_step(adviser, paste_reader(digest->ledger, "explain", example->id),
+    const struct totals *totals = builder->totals;
+    const struct task_view *example = &totals->unfixable_example;
+    if (builder->audience == FOR_OWNER)
+        add_step(builder, suggest_reader(totals->ledger, "explain", example->id),
                  "to look into a failure");
-    const struct header *latest = digest->ledger->latest;
+    const struct header *latest = totals->ledger->latest;
     AUTO(strvec_free) struct strvec flags = {0};
     strvec_push(&flags, "--retry-failed");
-    if (latest && latest->caps.attempts > 0 && digest->most_attempts >= latest->caps.attempts) {
+    if (latest && latest->caps.attempts > 0 && totals->max_attempts_used >= latest->caps.attempts) {
         strvec_push(&flags, "--attempts");
-        strvec_take(&flags, str_printf("%lld", (long long)digest->most_attempts + 1));
+        strvec_take(&flags, str_printf("%lld", (long long)totals->max_attempts_used + 1));
     }
     AUTO(str_free) char *added = strvec_join(&flags, " ");
-    bool in_script = *whereabouts(adviser);
-    add_step(adviser, run_again(adviser, example, &flags), "to retry what failed%s%s%s, once %s",
-             in_script ? " with " : "", in_script ? added : "", whereabouts(adviser),
-             digest->still_short == digest->hopeless ? "the command or its script is changed"
-                                                     : "the cause is mended");
+    bool in_script = *whereabouts(builder);
+    add_step(builder, run_again(builder, example, &flags), "to retry what failed%s%s%s, once %s",
+             in_script ? " with " : "", in_script ? added : "", whereabouts(builder),
+             totals->still_short == totals->unfixable ? "the command or its script is changed"
+                                                      : "the cause is mended");
 }
 
 static char *cost_text(const struct proposal *proposal)
@@ -79,29 +79,29 @@ static char *cost_text(const struct proposal *proposal)
 }
 
 /* A task that saves checkpoints needs no more time, only leave to go on. */
-static void advise_on_checkpoints(struct adviser *adviser, const struct proposal *proposal)
+static void advise_on_checkpoints(struct advice_builder *builder, const struct proposal *proposal)
 {
     const struct attempt *last = proposal->example.last;
-    const struct header *latest = adviser->digest->ledger->latest;
+    const struct header *latest = builder->totals->ledger->latest;
     if (!last || last->status != STATUS_TIMEOUT || !last->notes || !last->notes->checkpoint ||
         last->notes->checkpoint == last->notes->resumed_from || !latest ||
         latest->caps.attempts > 0 || !str_equal(proposal->key, "--max-time"))
         return;
     AUTO(str_free) char *attempts = str_printf("%u", last->n + MORE_ATTEMPTS);
     const struct strvec flags = {(char *[]){"--attempts", attempts, NULL}, 2};
-    add_step(adviser, run_again(adviser, &proposal->example, &flags),
+    add_step(builder, run_again(builder, &proposal->example, &flags),
              "to go on from checkpoints, with the same time limit and --attempts %s%s", attempts,
-             whereabouts(adviser));
+             whereabouts(builder));
 }
 
-static void advise_on_proposal(struct adviser *adviser, const struct proposal *proposal)
+static void advise_on_proposal(struct advice_builder *builder, const struct proposal *proposal)
 {
     AUTO(str_free) char *flag = strvec_join(&proposal->flag, " ");
     bool tried = proposal->example.last != NULL;
     struct step *step =
-        add_step(adviser, run_again(adviser, &proposal->example, &proposal->flag),
+        add_step(builder, run_again(builder, &proposal->example, &proposal->flag),
                  "to %s %s with %s%s", tried ? "retry" : "run",
-                 phrase_count(proposal->count, "task").text, flag, whereabouts(adviser));
+                 phrase_count(proposal->count, "task").text, flag, whereabouts(builder));
     step->cost = cost_text(proposal);
 }
 
@@ -119,9 +119,9 @@ static char *range_text(const uint32_t *numbers, size_t count)
     return strbuf_take(&text);
 }
 
-static void advise_on_shards(struct adviser *adviser)
+static void advise_on_shards(struct advice_builder *builder)
 {
-    const struct ledger *ledger = adviser->digest->ledger;
+    const struct ledger *ledger = builder->totals->ledger;
     size_t count = 0;
     AUTO(ptr_free) uint32_t *missing = ledger_missing_shards(ledger, &count);
     if (!count)
@@ -130,42 +130,42 @@ static void advise_on_shards(struct adviser *adviser)
     AUTO(str_free) char *list = range_text(missing, count);
     AUTO(str_free) char *first = str_printf("%u/%u", missing[0], shards);
     const struct strvec flags = {(char *[]){"--shard", first, NULL}, 2};
-    add_step(adviser, run_again(adviser, &(struct standing){0}, &flags),
+    add_step(builder, run_again(builder, &(struct task_view){0}, &flags),
              "shard%s %s of %u never ran; to run %s", plural((int64_t)count), list, shards,
              count == 1 ? "it" : "the first");
 }
 
-static void advise_on_rest(struct adviser *adviser)
+static void advise_on_rest(struct advice_builder *builder)
 {
-    const struct digest *digest = adviser->digest;
-    const struct header *latest = digest->ledger->latest;
-    bool sharded = !adviser->call && latest && latest->shard.count > 1;
-    add_step(adviser, run_again(adviser, &digest->left_example, NULL), "to run the %s left, %s",
-             phrase_count(digest->left, "task").text,
-             digest->short_of_room ? "make room on the disk and repeat the command"
-             : sharded             ? "start the shards again, or all in one"
-                                   : "repeat the command");
+    const struct totals *totals = builder->totals;
+    const struct header *latest = totals->ledger->latest;
+    bool sharded = !builder->call && latest && latest->shard.count > 1;
+    add_step(builder, run_again(builder, &totals->left_example, NULL), "to run the %s left, %s",
+             phrase_count(totals->left, "task").text,
+             totals->out_of_storage ? "make room on the disk and repeat the command"
+             : sharded              ? "start the shards again, or all in one"
+                                    : "repeat the command");
 }
 
-struct advice advice_for(const struct digest *digest, const struct repeat *call,
+struct advice advice_for(const struct totals *totals, const struct repeat *call,
                          enum audience audience)
 {
-    struct adviser adviser = {.digest = digest, .call = call, .audience = audience};
-    bool on_its_way = call ? digest->counts[STATUS_QUEUED] + digest->counts[STATUS_RUNNING] > 0
-                           : view_activity(digest->ledger).live;
-    if (digest->hopeless)
-        advise_on_failures(&adviser);
-    for (size_t i = 0; i < digest->proposal_count; i++) {
-        advise_on_checkpoints(&adviser, &digest->proposals[i]);
-        advise_on_proposal(&adviser, &digest->proposals[i]);
+    struct advice_builder builder = {.totals = totals, .call = call, .audience = audience};
+    bool on_its_way = call ? totals->counts[STATUS_QUEUED] + totals->counts[STATUS_RUNNING] > 0
+                           : view_activity(totals->ledger).live;
+    if (totals->unfixable)
+        advise_on_failures(&builder);
+    for (size_t i = 0; i < totals->proposal_count; i++) {
+        advise_on_checkpoints(&builder, &totals->proposals[i]);
+        advise_on_proposal(&builder, &totals->proposals[i]);
     }
-    if (digest->left && !on_its_way)
-        advise_on_rest(&adviser);
-    if (digest->left && !call)
-        advise_on_shards(&adviser);
+    if (totals->left && !on_its_way)
+        advise_on_rest(&builder);
+    if (totals->left && !call)
+        advise_on_shards(&builder);
     if (on_its_way && call)
-        add_step(&adviser, paste_reader(digest->ledger, "status --watch", NULL), "to follow it");
-    return adviser.advice;
+        add_step(&builder, suggest_reader(totals->ledger, "status --watch", NULL), "to follow it");
+    return builder.advice;
 }
 
 void advice_free(struct advice *advice)

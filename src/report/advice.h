@@ -1,8 +1,8 @@
 /* advice: the decisions that only the user can make, each with the command to paste. */
 #pragma once
 
-#include "report/digest.h"
-#include "report/paste.h"
+#include "report/suggest.h"
+#include "report/totals.h"
 
 struct advice {
     struct step {
@@ -15,6 +15,6 @@ struct advice {
 
 /* `call` is the run that has just ended. With NULL, each command repeats a recorded run, and shards
  * that never ran are named. */
-struct advice advice_for(const struct digest *digest, const struct repeat *call,
+struct advice advice_for(const struct totals *totals, const struct repeat *call,
                          enum audience audience);
 void advice_free(struct advice *advice); /* for AUTO */

@@ -11,7 +11,7 @@
 #include "base/show.h"
 #include "input/result.h"
 #include "report/grid.h"
-#include "report/keyed.h"
+#include "report/keyed_json.h"
 #include "report/value.h"
 #include "store/names.h"
 #include "store/streams.h"
@@ -119,34 +119,34 @@ static bool add_splits(struct collector *collector, size_t task, struct json_spa
 }
 
 /* A result's text: in memory if the journal holds it, and otherwise in its file. */
-struct source {
+struct result_text {
     struct strbuf held;
     struct mapping file;
 };
 
-static void source_free(struct source *source)
+static void source_free(struct result_text *source)
 {
     strbuf_free(&source->held);
     mapping_close(&source->file);
 }
 
-static struct result *open_result(const struct view *view, const struct standing *standing,
-                                  struct source *source, struct error *err)
+static struct result *open_result(const struct view *view, const struct task_view *task_view,
+                                  struct result_text *source, struct error *err)
 {
-    const struct attempt *last = standing->last;
+    const struct attempt *last = task_view->last;
     enum stream_kind which = last->has_result ? STREAM_RESULT : STREAM_STDOUT;
     if (!last->has_result && !view->result_is_stdout) {
         error_write_what(err, "it ran without --collect");
         return NULL;
     }
     if (!(last->has_result ? last->result_in_file : last->stdout_in_file)) {
-        if (!streams_tail(view->ledger, standing->history, last, which, SIZE_MAX, &source->held,
+        if (!streams_tail(view->ledger, task_view->history, last, which, SIZE_MAX, &source->held,
                           err))
             return NULL;
         return result_open(view->collect, view->collect_columns, strbuf_text(&source->held),
                            source->held.length, err);
     }
-    AUTO(place_free) struct place place = outputs_place(view->ledger, standing->id, last->n);
+    AUTO(place_free) struct place place = outputs_place(view->ledger, task_view->id, last->n);
     if (outputs_map_stream(&place, which, RESULT_MAX_BYTES, &source->file, err))
         return result_open(view->collect, view->collect_columns, source->file.text,
                            source->file.length, err);
@@ -157,19 +157,19 @@ static struct result *open_result(const struct view *view, const struct standing
 
 static bool add_task(struct collector *collector, size_t task, bool split, struct error *err)
 {
-    struct standing standing = view_standing(collector->view, task);
-    if (standing.status != STATUS_OK || !standing.last)
+    struct task_view task_view = view_task(collector->view, task);
+    if (task_view.status != STATUS_OK || !task_view.last)
         return true;
-    AUTO(source_free) struct source source = {0};
+    AUTO(source_free) struct result_text source = {0};
     AUTO(error_clear) struct error why = {0};
     AUTO(result_close)
-    struct result *result = open_result(collector->view, &standing, &source, &why);
+    struct result *result = open_result(collector->view, &task_view, &source, &why);
     if (!result) {
         if (!collector->unreadable++)
-            collector->first_problem = str_printf("'%s': %s", standing.id, why.what);
+            collector->first_problem = str_printf("'%s': %s", task_view.id, why.what);
         return true;
     }
-    AUTO(out_move_free) struct out_move move = value_move_of(collector->view->ledger, &standing);
+    AUTO(out_move_free) struct out_move move = value_move_of(collector->view->ledger, &task_view);
     keyed_begin_record(collector->keyed, task, result_is_list(result));
     for (struct json_span row; result_next(result, &row);) {
         keyed_add_row(collector->keyed, row, &move);

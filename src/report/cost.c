@@ -39,9 +39,9 @@ struct cost cost_of(const struct view *view)
     struct cost cost = {0};
     double once_hours = 0;
     for (size_t i = 0; i < view->tasks.count; i++) {
-        struct standing standing = view_standing(view, i);
-        bool useful = standing.status == STATUS_OK, needed = standing.last != NULL;
-        for (const struct attempt *a = standing.history ? standing.history->last : NULL; a;
+        struct task_view task_view = view_task(view, i);
+        bool useful = task_view.status == STATUS_OK, needed = task_view.last != NULL;
+        for (const struct attempt *a = task_view.history ? task_view.history->last : NULL; a;
              a = a->previous) {
             if (a->usage.elapsed_s >= 0 && a->status != STATUS_RUNNING) {
                 add_attempt(&cost, a, useful);

@@ -1,41 +1,41 @@
 #include "report/explain.h"
 
 #include "base/file.h"
-#include "report/byhand.h"
-#include "report/paste.h"
 #include "report/phrase.h"
+#include "report/reproduce.h"
+#include "report/suggest.h"
 #include "report/terminal.h"
 #include "store/outputs.h"
 
 enum { LABEL_WIDTH = 13, LAST_LOG_LINES = 10, EARLIER_LOG_LINES = 3 };
 
-struct story {
+struct explainer {
     struct strbuf *out;
     struct ledger *ledger;
     const struct tasklist *tasks;
-    struct standing standing;
+    struct task_view task_view;
     bool colour;
 };
 
-static void add_label(const struct story *story, const char *label)
+static void add_label(const struct explainer *explainer, const char *label)
 {
-    terminal_add(story->out, story->colour, TINT_DIM, "  %-*s", LABEL_WIDTH, label);
+    terminal_add(explainer->out, explainer->colour, TINT_DIM, "  %-*s", LABEL_WIDTH, label);
 }
 
 /* Nothing where there is no text. */
-static void add_field(const struct story *story, const char *label, const char *text)
+static void add_field(const struct explainer *explainer, const char *label, const char *text)
 {
     if (!text || !*text)
         return;
-    add_label(story, label);
-    terminal_add(story->out, false, TINT_NONE, "%s", text);
-    strbuf_putc(story->out, '\n');
+    add_label(explainer, label);
+    terminal_add(explainer->out, false, TINT_NONE, "%s", text);
+    strbuf_putc(explainer->out, '\n');
 }
 
 /* Uses the text up. */
-static void add_built(const struct story *story, const char *label, struct strbuf *text)
+static void add_built(const struct explainer *explainer, const char *label, struct strbuf *text)
 {
-    add_field(story, label, text->data);
+    add_field(explainer, label, text->data);
     strbuf_free(text);
 }
 
@@ -44,14 +44,14 @@ static const char *comma(const struct strbuf *text)
     return text->length ? ", " : "";
 }
 
-static void add_heading(const struct story *story, const struct attempt *attempt)
+static void add_heading(const struct explainer *explainer, const struct attempt *attempt)
 {
-    terminal_add(story->out, story->colour, TINT_BOLD, "attempt %u: ", attempt->n);
-    terminal_add(story->out, story->colour, terminal_tint(attempt->status), "%s",
+    terminal_add(explainer->out, explainer->colour, TINT_BOLD, "attempt %u: ", attempt->n);
+    terminal_add(explainer->out, explainer->colour, terminal_tint(attempt->status), "%s",
                  status_name(attempt->status));
-    if (attempt->n <= story->standing.history->redo_after)
-        strbuf_puts(story->out, " (superseded)");
-    strbuf_putc(story->out, '\n');
+    if (attempt->n <= explainer->task_view.history->redo_after)
+        strbuf_puts(explainer->out, " (superseded)");
+    strbuf_putc(explainer->out, '\n');
 
     struct strbuf text = {0};
     strbuf_puts(&text, phrase_moment(attempt->started_s).text);
@@ -61,10 +61,10 @@ static void add_heading(const struct story *story, const struct attempt *attempt
         strbuf_printf(&text, ", job %s", attempt->origin->job_id);
     if (attempt->tier)
         strbuf_printf(&text, ", tier %s", attempt->tier);
-    add_built(story, "started", &text);
+    add_built(explainer, "started", &text);
 }
 
-static void add_request(const struct story *story, const struct attempt *attempt,
+static void add_request(const struct explainer *explainer, const struct attempt *attempt,
                         const struct attempt_notes *notes)
 {
     struct strbuf text = {0};
@@ -74,18 +74,18 @@ static void add_request(const struct story *story, const struct attempt *attempt
                       notes->shrunk.items[i].value);
     if (notes->resumed_from)
         strbuf_puts(&text, ", from a checkpoint");
-    add_built(story, "request", &text);
-    const struct decision *before = replay_decision(story->standing.history, attempt->n - 1);
+    add_built(explainer, "request", &text);
+    const struct decision *before = replay_decision(explainer->task_view.history, attempt->n - 1);
     if (!before || !str_equal(before->reason, notes->why))
-        add_field(story, "because", notes->why);
+        add_field(explainer, "because", notes->why);
     if (notes->first.cpus) {
         strbuf_puts(&text, "to ");
         phrase_add_request(&text, &attempt->request);
-        add_built(story, "stretched", &text);
+        add_built(explainer, "stretched", &text);
     }
 }
 
-static void add_use(const struct story *story, const struct attempt *attempt)
+static void add_use(const struct explainer *explainer, const struct attempt *attempt)
 {
     const struct usage *usage = &attempt->usage;
     struct strbuf text = {0};
@@ -100,7 +100,7 @@ static void add_use(const struct story *story, const struct attempt *attempt)
     if (attempt->cost > 0)
         strbuf_printf(&text, "%s%s", comma(&text),
                       phrase_spending(BUDGET_COST, attempt->cost).text);
-    add_built(story, "used", &text);
+    add_built(explainer, "used", &text);
 }
 
 static bool repeats_detail(const struct attempt_notes *notes)
@@ -113,7 +113,7 @@ static bool repeats_detail(const struct attempt_notes *notes)
            strstr(notes->detail, only_exit ? quote + strlen(lead) : notes->evidence);
 }
 
-static void add_ending(const struct story *story, const struct attempt *attempt,
+static void add_ending(const struct explainer *explainer, const struct attempt *attempt,
                        const struct attempt_notes *notes)
 {
     static const char *const doubts[] = {[CONFIDENCE_CERTAIN] = "",
@@ -124,87 +124,90 @@ static void add_ending(const struct story *story, const struct attempt *attempt,
         strbuf_printf(&text, "by signal %d (%s)", attempt->signal, strsignal(attempt->signal));
     else if (attempt->exit_code > 0)
         strbuf_printf(&text, "with exit status %d", attempt->exit_code);
-    add_built(story, "ended", &text);
+    add_built(explainer, "ended", &text);
     if (notes->detail)
         strbuf_printf(&text, "%s%s", notes->detail, doubts[notes->confidence]);
-    add_built(story, attempt->status == STATUS_OK ? "warning" : "cause", &text);
+    add_built(explainer, attempt->status == STATUS_OK ? "warning" : "cause", &text);
     if (notes->evidence && !repeats_detail(notes))
-        add_field(story, "evidence", notes->evidence);
-    add_field(story, "errors", notes->analysis_errors);
-    add_field(story, "saved", notes->checkpoint ? "a valid checkpoint" : NULL);
+        add_field(explainer, "evidence", notes->evidence);
+    add_field(explainer, "errors", notes->analysis_errors);
+    add_field(explainer, "saved", notes->checkpoint ? "a valid checkpoint" : NULL);
 }
 
-static void add_files(const struct story *story, const struct attempt *attempt, bool is_last)
+static void add_files(const struct explainer *explainer, const struct attempt *attempt,
+                      bool is_last)
 {
     AUTO(place_free)
-    struct place place = outputs_place(story->ledger, story->standing.id, attempt->n);
+    struct place place = outputs_place(explainer->ledger, explainer->task_view.id, attempt->n);
     if (!attempt->has_out || (attempt->status == STATUS_OK && !is_last))
         return;
     AUTO(str_free)
     char *files = attempt->status == STATUS_OK
-                      ? outputs_result_path(story->ledger, story->standing.id)
+                      ? outputs_result_path(explainer->ledger, explainer->task_view.id)
                       : outputs_partial_path(&place);
-    add_field(story, attempt->status == STATUS_OK ? "result" : "files", files);
+    add_field(explainer, attempt->status == STATUS_OK ? "result" : "files", files);
 }
 
 /* Its last lines, then where to find all of it. */
-static void add_log(const struct story *story, const struct attempt *attempt,
+static void add_log(const struct explainer *explainer, const struct attempt *attempt,
                     enum stream_kind which, size_t most)
 {
     bool is_errors = which == STREAM_STDERR;
     AUTO(strvec_free) struct strvec lines = {0};
-    standing_log_lines(story->ledger, &story->standing, attempt, which, most, &lines);
+    task_view_log_lines(explainer->ledger, &explainer->task_view, attempt, which, most, &lines);
     for (size_t i = 0; i < lines.count; i++) {
-        add_label(story, i ? "" : is_errors ? "stderr" : "stdout");
-        strbuf_printf(story->out, "| %s\n", lines.items[i]);
+        add_label(explainer, i ? "" : is_errors ? "stderr" : "stdout");
+        strbuf_printf(explainer->out, "| %s\n", lines.items[i]);
     }
     if (is_errors ? attempt->stderr_in_file : attempt->stdout_in_file) {
         AUTO(place_free)
-        struct place place = outputs_place(story->ledger, story->standing.id, attempt->n);
+        struct place place = outputs_place(explainer->ledger, explainer->task_view.id, attempt->n);
         AUTO(str_free) char *path = outputs_stream_path(&place, which);
-        add_field(story, "  all of it", path);
+        add_field(explainer, "  all of it", path);
     } else if (lines.count == most) {
         AUTO(str_free)
         char *cat = str_printf("cat%s --attempt %u", is_errors ? " --stderr" : "", attempt->n);
-        AUTO(str_free) char *command = paste_reader(story->ledger, cat, story->standing.id);
-        add_label(story, "  all of it");
-        strbuf_printf(story->out, "%s\n", command);
+        AUTO(str_free)
+        char *command = suggest_reader(explainer->ledger, cat, explainer->task_view.id);
+        add_label(explainer, "  all of it");
+        strbuf_printf(explainer->out, "%s\n", command);
     }
 }
 
-static void add_attempt(const struct story *story, const struct attempt *attempt, bool is_last)
+static void add_attempt(const struct explainer *explainer, const struct attempt *attempt,
+                        bool is_last)
 {
     const struct attempt_notes *notes =
         attempt->notes ? attempt->notes : &(struct attempt_notes){0};
-    strbuf_putc(story->out, '\n');
-    add_heading(story, attempt);
-    add_request(story, attempt, notes);
-    add_use(story, attempt);
-    add_ending(story, attempt, notes);
-    add_files(story, attempt, is_last);
+    strbuf_putc(explainer->out, '\n');
+    add_heading(explainer, attempt);
+    add_request(explainer, attempt, notes);
+    add_use(explainer, attempt);
+    add_ending(explainer, attempt, notes);
+    add_files(explainer, attempt, is_last);
     size_t most = is_last ? LAST_LOG_LINES : EARLIER_LOG_LINES;
     if (is_last || !attempt->has_stderr)
-        add_log(story, attempt, STREAM_STDOUT, most);
-    add_log(story, attempt, STREAM_STDERR, most);
-    const struct decision *decision = replay_decision(story->standing.history, attempt->n);
-    add_field(story, "next", decision && !is_last ? decision->reason : NULL);
+        add_log(explainer, attempt, STREAM_STDOUT, most);
+    add_log(explainer, attempt, STREAM_STDERR, most);
+    const struct decision *decision = replay_decision(explainer->task_view.history, attempt->n);
+    add_field(explainer, "next", decision && !is_last ? decision->reason : NULL);
 }
 
 /* Takes the command. */
-static void add_command(const struct story *story, const char *purpose, char *command)
+static void add_command(const struct explainer *explainer, const char *purpose, char *command)
 {
     if (command)
-        terminal_add_command(story->out, story->colour, purpose, command);
+        terminal_add_command(explainer->out, explainer->colour, purpose, command);
     free(command);
 }
 
 /* The glob for this task alone. A bare name would also match the base names of others. */
-static char *own_glob(const struct story *story)
+static char *own_glob(const struct explainer *explainer)
 {
-    const char *id = story->standing.id;
+    const char *id = explainer->task_view.id;
     struct strbuf glob = {0};
-    for (size_t i = 0; i < story->tasks->count && !glob.length; i++) {
-        const struct task *task = &story->tasks->items[i];
+    for (size_t i = 0; i < explainer->tasks->count && !glob.length; i++) {
+        const struct task *task = &explainer->tasks->items[i];
         if (!str_equal(task->id, id) && str_equal(path_base(task->input ?: task->id), id))
             strbuf_puts(&glob, "./");
     }
@@ -213,65 +216,69 @@ static char *own_glob(const struct story *story)
     return strbuf_take(&glob);
 }
 
-static char *run_only(const struct story *story, const char *flags)
+static char *run_only(const struct explainer *explainer, const char *flags)
 {
     AUTO(strvec_free) struct strvec words = {0};
     strvec_push(&words, "--only");
-    strvec_take(&words, own_glob(story));
+    strvec_take(&words, own_glob(explainer));
     strvec_split(&words, flags, ' ');
-    return paste_recorded_run(story->ledger, &story->standing, &words, FOR_OWNER);
+    return suggest_recorded_run(explainer->ledger, &explainer->task_view, &words, FOR_OWNER);
 }
 
-static char *in_foreground(const struct story *story)
+static char *in_foreground(const struct explainer *explainer)
 {
-    AUTO(json_free) struct json *settings = view_settings_of(story->ledger->latest);
-    bool on_cluster = story->standing.history->last->origin->job;
+    AUTO(json_free) struct json *settings = view_settings_of(explainer->ledger->latest);
+    bool on_cluster = explainer->task_view.history->last->origin->job;
     AUTO(str_free)
     char *flags = str_printf("%s%s--jobs 0 --rerun", on_cluster ? "--on local " : "",
                              json_is_true(json_get(settings, "detach")) ? "--detach=false " : "");
-    return run_only(story, flags);
+    return run_only(explainer, flags);
 }
 
-static void add_commands(const struct story *story)
+static void add_commands(const struct explainer *explainer)
 {
-    const struct standing *standing = &story->standing;
-    const struct decision *decision = standing->decision;
-    const struct attempt *last = standing->history->last;
+    const struct task_view *task_view = &explainer->task_view;
+    const struct decision *decision = task_view->decision;
+    const struct attempt *last = task_view->history->last;
     AUTO(strvec_free) struct strvec lacking = {0};
-    char *by_hand = byhand_command(story->ledger, standing->id, last, &lacking);
+    char *by_hand = reproduce_command(explainer->ledger, task_view->id, last, &lacking);
     AUTO(str_free) char *names = strvec_join(&lacking, ", ");
     AUTO(str_free)
     char *purpose = str_printf("to repeat the last attempt by hand, with no limits%s%s",
                                lacking.count ? ", once you have set " : "", names);
-    strbuf_putc(story->out, '\n');
+    strbuf_putc(explainer->out, '\n');
     if (!by_hand || lacking.count)
-        add_command(story, "to repeat it in the foreground, with no limits", in_foreground(story));
-    add_command(story, purpose, by_hand);
+        add_command(explainer, "to repeat it in the foreground, with no limits",
+                    in_foreground(explainer));
+    add_command(explainer, purpose, by_hand);
     if (decision && decision->flag)
-        add_command(story, "to retry just this task", run_only(story, decision->flag));
+        add_command(explainer, "to retry just this task", run_only(explainer, decision->flag));
 }
 
 void explain_add(struct strbuf *out, const struct view *view, const char *id, bool colour)
 {
     struct ledger *ledger = view->ledger;
-    const struct story story = {out, ledger, &view->tasks, standing_of(ledger, id), colour};
-    const struct standing *standing = &story.standing;
+    const struct explainer explainer = {out, ledger, &view->tasks, task_view_of(ledger, id),
+                                        colour};
+    const struct task_view *task_view = &explainer.task_view;
     size_t count = 0;
-    AUTO(ptr_free) const struct attempt **attempts = standing_attempts(standing, &count);
+    AUTO(ptr_free) const struct attempt **attempts = task_view_attempts(task_view, &count);
     terminal_add(out, colour, TINT_BOLD, "%s", id);
     terminal_add(out, colour, TINT_NONE, " in %s: ", ledger->name);
-    terminal_add(out, colour, terminal_tint(standing->status), "%s", status_name(standing->status));
+    terminal_add(out, colour, terminal_tint(task_view->status), "%s",
+                 status_name(task_view->status));
     strbuf_printf(out, ", %s\n", count ? phrase_count(count, "attempt").text : "not started");
-    add_field(&story, "because", standing->history ? standing->history->note : NULL);
-    const struct assignment *assignment = standing->history ? standing->history->assignment : NULL;
-    if (standing->status == STATUS_QUEUED && assignment && assignment->job->submission)
-        add_field(&story, "job", assignment->job->submission->job_id);
+    add_field(&explainer, "because", task_view->history ? task_view->history->note : NULL);
+    const struct assignment *assignment =
+        task_view->history ? task_view->history->assignment : NULL;
+    if (task_view->status == STATUS_QUEUED && assignment && assignment->job->submission)
+        add_field(&explainer, "job", assignment->job->submission->job_id);
 
     for (size_t i = 0; i < count; i++)
-        add_attempt(&story, attempts[i], i + 1 == count);
+        add_attempt(&explainer, attempts[i], i + 1 == count);
     struct strbuf next = {0};
-    standing_add_next(&next, standing);
-    add_built(&story, "next", &next);
+    task_view_add_next(&next, task_view);
+    add_built(&explainer, "next", &next);
     if (count)
-        add_commands(&story);
+        add_commands(&explainer);
 }

@@ -7,7 +7,7 @@
 #include "report/replace.h"
 #include "report/row_writer.h"
 
-struct column {
+struct grid_column {
     char *key;              /* the result's keys, joined by dots */
     uint64_t row;           /* the last row that had a value here, which is: */
     struct json_span value; /* borrowed */
@@ -30,7 +30,7 @@ struct grid {
     struct map taken;     /* the titles that no further column may have */
     size_t id_column;     /* the input's column that only repeats the id, or SIZE_MAX */
     struct map inputs;    /* the input's columns, by name */
-    struct column *columns;
+    struct grid_column *columns;
     size_t count;
     struct map by_key;
     uint64_t row;
@@ -95,7 +95,7 @@ struct grid *grid_open(const struct view *view, const char *csv_path, const char
 }
 
 /* The column for grid->key, or NULL if there is no room for another. */
-static struct column *find_column(struct grid *grid)
+static struct grid_column *find_column(struct grid *grid)
 {
     uint32_t index = map_get(&grid->by_key, strbuf_text(&grid->key));
     if (index != MAP_MISSING)
@@ -104,7 +104,7 @@ static struct column *find_column(struct grid *grid)
         grid->too_wide = true;
         return NULL;
     }
-    struct column *column = ARRAY_PUSH(grid->columns, grid->count);
+    struct grid_column *column = ARRAY_PUSH(grid->columns, grid->count);
     column->key = str_dup(strbuf_text(&grid->key));
     add_title(grid, column->key, "result.");
     map_add(&grid->by_key, column->key, (uint32_t)grid->count - 1);
@@ -113,7 +113,7 @@ static struct column *find_column(struct grid *grid)
 
 static void set_cell(struct grid *grid, struct json_span value)
 {
-    struct column *column = find_column(grid);
+    struct grid_column *column = find_column(grid);
     /* {"a.b": 1, "a": {"b": 2}} has two values for one name. */
     for (; column && column->row == grid->row; column = find_column(grid))
         strbuf_puts(&grid->key, "_2");
@@ -159,16 +159,16 @@ static void spool_row(struct grid *grid, size_t task)
 }
 
 /* NULL unless the task's result was made with a value that --shrink had lowered. */
-static const struct pairs *shrunk_of(const struct standing *standing)
+static const struct pairs *shrunk_of(const struct task_view *task_view)
 {
-    const struct attempt_notes *notes = standing->last ? standing->last->notes : NULL;
-    return standing->status == STATUS_OK && notes && notes->shrunk.count ? &notes->shrunk : NULL;
+    const struct attempt_notes *notes = task_view->last ? task_view->last->notes : NULL;
+    return task_view->status == STATUS_OK && notes && notes->shrunk.count ? &notes->shrunk : NULL;
 }
 
 void grid_add(struct grid *grid, size_t task, struct json_span row, const struct out_move *move)
 {
-    struct standing standing = view_standing(grid->view, task);
-    grid->has_shrunk |= shrunk_of(&standing) != NULL;
+    struct task_view task_view = view_task(grid->view, task);
+    grid->has_shrunk |= shrunk_of(&task_view) != NULL;
     grid->row++;
     strbuf_resize(&grid->key, 0);
     strbuf_resize(&grid->text, 0);
@@ -226,10 +226,10 @@ static void write_shrunk(const struct pairs *shrunk, struct row_writer *writer)
 static void write_row(const struct grid *grid, struct row_head head, const char *body,
                       struct row_writer *writer)
 {
-    struct standing standing = view_standing(grid->view, head.task);
-    AUTO(out_move_free) struct out_move move = value_move_of(grid->view->ledger, &standing);
-    const char *status = status_name(standing.status);
-    row_writer_id(writer, standing.id);
+    struct task_view task_view = view_task(grid->view, head.task);
+    AUTO(out_move_free) struct out_move move = value_move_of(grid->view->ledger, &task_view);
+    const char *status = status_name(task_view.status);
+    row_writer_id(writer, task_view.id);
     row_writer_text(writer, status, strlen(status));
     write_inputs(grid, &grid->view->tasks.items[head.task], writer);
     for (size_t i = 0, at = head.errors_bytes; i < grid->count; i++) {
@@ -246,7 +246,7 @@ static void write_row(const struct grid *grid, struct row_head head, const char 
     if (grid->has_errors)
         row_writer_text(writer, head.errors_bytes ? body : NULL, head.errors_bytes);
     if (grid->has_shrunk)
-        write_shrunk(shrunk_of(&standing), writer);
+        write_shrunk(shrunk_of(&task_view), writer);
 }
 
 /* A long row is written from the spool's own pages, so that it takes no memory. */

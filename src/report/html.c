@@ -35,14 +35,14 @@ const char *html_kind(enum status status)
     return kinds[terminal_tint(status)];
 }
 
-char *html_log(struct ledger *ledger, const struct standing *standing,
+char *html_log(struct ledger *ledger, const struct task_view *task_view,
                const struct secrets *secrets)
 {
     AUTO(strvec_free) struct strvec lines = {0};
-    if (standing->last)
-        standing_log_lines(ledger, standing, standing->last, STREAM_STDERR, LOG_LINES, &lines);
-    if (standing->last && !lines.count)
-        standing_log_lines(ledger, standing, standing->last, STREAM_STDOUT, LOG_LINES, &lines);
+    if (task_view->last)
+        task_view_log_lines(ledger, task_view, task_view->last, STREAM_STDERR, LOG_LINES, &lines);
+    if (task_view->last && !lines.count)
+        task_view_log_lines(ledger, task_view, task_view->last, STREAM_STDOUT, LOG_LINES, &lines);
     AUTO(str_free) char *log = lines.count ? strvec_join(&lines, "\n") : NULL;
     return secrets_mask_output(secrets, log);
 }

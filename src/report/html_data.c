@@ -10,7 +10,7 @@
 /* Logs are carried for this many tasks of each status. */
 enum { MOST_LOGS = 200, FLUSH_BYTES = 1 << 16 };
 
-struct data {
+struct html_data {
     FILE *stream;
     const struct secrets *secrets;
     struct strbuf json;
@@ -22,7 +22,7 @@ struct data {
 
 /* No '<' may reach a script element. The last `keep` bytes stay, for emit to see what came before.
  */
-static void flush(struct data *data, size_t keep)
+static void flush(struct html_data *data, size_t keep)
 {
     const char *at = data->json.data, *end = at + data->json.length - keep;
     for (const char *angle; (angle = memchr(at, '<', (size_t)(end - at))); at = angle + 1) {
@@ -43,19 +43,19 @@ static void emit_shown(struct strbuf *out, const char *key, const char *text)
     emit_utf8(out, key, shown, strlen(shown));
 }
 
-static void emit_masked(struct data *data, const char *key, const char *text)
+static void emit_masked(struct html_data *data, const char *key, const char *text)
 {
     AUTO(str_free) char *masked = secrets_mask(data->secrets, text);
     emit_shown(&data->json, key, masked);
 }
 
-static void emit_output(struct data *data, const char *key, const char *text)
+static void emit_output(struct html_data *data, const char *key, const char *text)
 {
     AUTO(str_free) char *masked = secrets_mask_output(data->secrets, text);
     emit_shown(&data->json, key, masked);
 }
 
-static void emit_host(struct data *data, const char *host)
+static void emit_host(struct html_data *data, const char *host)
 {
     host = host ? host : "";
     uint32_t index = map_add(&data->host_index, host, (uint32_t)data->hosts.count);
@@ -64,7 +64,7 @@ static void emit_host(struct data *data, const char *host)
     emit_int(&data->json, NULL, index);
 }
 
-static void emit_notes(struct data *data, const struct attempt_notes *notes)
+static void emit_notes(struct html_data *data, const struct attempt_notes *notes)
 {
     struct strbuf *out = &data->json;
     emit_object(out, NULL);
@@ -79,7 +79,7 @@ static void emit_notes(struct data *data, const struct attempt_notes *notes)
     emit_object_end(out);
 }
 
-static void emit_attempt(struct data *data, const struct attempt *attempt)
+static void emit_attempt(struct html_data *data, const struct attempt *attempt)
 {
     struct strbuf *out = &data->json;
     if (!data->epoch_s)
@@ -101,45 +101,46 @@ static void emit_attempt(struct data *data, const struct attempt *attempt)
     emit_list_end(out);
 }
 
-static void emit_outlook(struct data *data, struct ledger *ledger, const struct standing *standing)
+static void emit_outlook(struct html_data *data, struct ledger *ledger,
+                         const struct task_view *task_view)
 {
     AUTO(strbuf_free) struct strbuf next = {0};
-    standing_add_next(&next, standing);
+    task_view_add_next(&next, task_view);
     AUTO(str_free)
-    char *log = data->logs[standing->status]++ < MOST_LOGS
-                    ? html_log(ledger, standing, data->secrets)
+    char *log = data->logs[task_view->status]++ < MOST_LOGS
+                    ? html_log(ledger, task_view, data->secrets)
                     : NULL;
     emit_object(&data->json, NULL);
-    emit_masked(data, "note", standing->history->note);
+    emit_masked(data, "note", task_view->history->note);
     emit_masked(data, "next", next.data);
     if (log)
         emit_utf8(&data->json, "log", log, strlen(log));
     emit_object_end(&data->json);
 }
 
-static void emit_task(struct data *data, const struct view *view, size_t index)
+static void emit_task(struct html_data *data, const struct view *view, size_t index)
 {
     struct strbuf *out = &data->json;
-    struct standing standing = view_standing(view, index);
+    struct task_view task_view = view_task(view, index);
     size_t count = 0;
-    AUTO(ptr_free) const struct attempt **attempts = standing_attempts(&standing, &count);
+    AUTO(ptr_free) const struct attempt **attempts = task_view_attempts(&task_view, &count);
     double size_bytes = -1;
     for (size_t i = 0; i < count && view->tasks.items[index].kind == TASK_FILE; i++)
         size_bytes = attempts[i]->stamp.hash ? (double)attempts[i]->stamp.size_bytes : size_bytes;
     emit_list(out, NULL);
-    emit_masked(data, NULL, standing.id);
-    emit_int(out, NULL, standing.status);
+    emit_masked(data, NULL, task_view.id);
+    emit_int(out, NULL, task_view.status);
     records_emit_known(out, NULL, size_bytes, 0);
     emit_list(out, NULL);
     for (size_t i = 0; i < count; i++)
         emit_attempt(data, attempts[i]);
     emit_list_end(out);
-    if (standing.history && standing.status != STATUS_OK)
-        emit_outlook(data, view->ledger, &standing);
+    if (task_view.history && task_view.status != STATUS_OK)
+        emit_outlook(data, view->ledger, &task_view);
     emit_list_end(out);
 }
 
-static void emit_campaign(struct data *data, const struct view *view)
+static void emit_campaign(struct html_data *data, const struct view *view)
 {
     memset(data->logs, 0, sizeof data->logs);
     emit_object(&data->json, NULL);
@@ -169,7 +170,7 @@ static void emit_statuses(struct strbuf *out)
 void html_write_data(const struct views *views, FILE *stream)
 {
     AUTO(secrets_free) struct secrets *secrets = secrets_of(views);
-    struct data data = {.stream = stream, .secrets = secrets};
+    struct html_data data = {.stream = stream, .secrets = secrets};
     emit_object(&data.json, NULL);
     emit_statuses(&data.json);
     emit_list(&data.json, "campaigns");

@@ -8,7 +8,7 @@ void html_text(FILE *stream, const char *format, ...) PRINTF(2, 3);
 /* The style sheet's class for a status: good, bad, warn or open. */
 const char *html_kind(enum status status);
 /* The end of the task's last log, as printable lines, masked; the caller frees it. */
-char *html_log(struct ledger *ledger, const struct standing *standing,
+char *html_log(struct ledger *ledger, const struct task_view *task_view,
                const struct secrets *secrets);
 
 void html_write_state(const struct views *views, FILE *stream);

@@ -7,12 +7,12 @@
 
 enum { MOST_CAUSES_OF_A_STATUS = 10 };
 
-struct page {
+struct html_page {
     FILE *stream;
     const struct secrets *secrets;
 };
 
-static void write_element(const struct page *page, const char *open, const char *text,
+static void write_element(const struct html_page *page, const char *open, const char *text,
                           const char *close)
 {
     if (!text || !*text)
@@ -29,41 +29,41 @@ static void write_count(FILE *stream, size_t count, enum status status)
             show_count((int64_t)count).text, status_name(status));
 }
 
-static void write_counts(const struct digest *digest, FILE *stream)
+static void write_counts(const struct totals *totals, FILE *stream)
 {
     fputs("<div class=bar aria-hidden=true>", stream);
     for (int i = 0; i < STATUS_COUNT; i++)
-        if (digest->counts[phrase_status_at(i)])
+        if (totals->counts[phrase_status_at(i)])
             fprintf(stream, "<i class=fill-%s style=flex-grow:%zu></i>",
-                    html_kind(phrase_status_at(i)), digest->counts[phrase_status_at(i)]);
+                    html_kind(phrase_status_at(i)), totals->counts[phrase_status_at(i)]);
     fputs("</div>\n<ul class=counts>", stream);
     for (int i = 0; i < STATUS_COUNT; i++) {
-        if (!digest->counts[phrase_status_at(i)])
+        if (!totals->counts[phrase_status_at(i)])
             continue;
         fputs("<li>", stream);
-        write_count(stream, digest->counts[phrase_status_at(i)], phrase_status_at(i));
+        write_count(stream, totals->counts[phrase_status_at(i)], phrase_status_at(i));
     }
     fputs("</ul>\n", stream);
 }
 
-static void write_command(const struct page *page, const char *command)
+static void write_command(const struct html_page *page, const char *command)
 {
     write_element(page, "<div class=paste><pre>", command, "</pre></div>");
 }
 
-static void write_cause(const struct digest *digest, const struct cause *cause,
-                        const struct page *page)
+static void write_cause(const struct totals *totals, const struct failure_group *cause,
+                        const struct html_page *page)
 {
     FILE *stream = page->stream;
-    const struct standing *example = &cause->example;
+    const struct task_view *example = &cause->example;
     const struct attempt_notes *notes = example->last ? example->last->notes : NULL;
-    AUTO(str_free) char *log = html_log(digest->ledger, example, page->secrets);
+    AUTO(str_free) char *log = html_log(totals->ledger, example, page->secrets);
     AUTO(str_free) char *detail = secrets_mask_output(page->secrets, example->detail);
     AUTO(str_free)
     char *evidence = secrets_mask_output(page->secrets, notes ? notes->evidence : NULL);
-    AUTO(str_free) char *explain = paste_reader(digest->ledger, "explain", example->id);
+    AUTO(str_free) char *explain = suggest_reader(totals->ledger, "explain", example->id);
     AUTO(strbuf_free) struct strbuf next = {0};
-    standing_add_next(&next, example);
+    task_view_add_next(&next, example);
     fputs("<details class=cause><summary>", stream);
     write_count(stream, cause->count, example->status);
     html_text(stream, " %s", detail ? detail : "");
@@ -76,14 +76,14 @@ static void write_cause(const struct digest *digest, const struct cause *cause,
     fputs("</details>\n", stream);
 }
 
-static void write_causes(const struct digest *digest, const struct page *page)
+static void write_causes(const struct totals *totals, const struct html_page *page)
 {
     FILE *stream = page->stream;
     size_t shown[STATUS_COUNT] = {0}, rest = 0;
-    for (size_t i = 0; i < digest->cause_count; i++) {
-        const struct cause *cause = &digest->causes[i];
+    for (size_t i = 0; i < totals->cause_count; i++) {
+        const struct failure_group *cause = &totals->causes[i];
         if (shown[cause->example.status]++ < MOST_CAUSES_OF_A_STATUS)
-            write_cause(digest, cause, page);
+            write_cause(totals, cause, page);
         else
             rest += cause->count;
     }
@@ -92,10 +92,10 @@ static void write_causes(const struct digest *digest, const struct page *page)
                 phrase_count(rest, "task").text);
 }
 
-static void write_decisions(const struct digest *digest, const struct page *page)
+static void write_decisions(const struct totals *totals, const struct html_page *page)
 {
     FILE *stream = page->stream;
-    AUTO(advice_free) struct advice advice = advice_for(digest, NULL, FOR_ANYONE);
+    AUTO(advice_free) struct advice advice = advice_for(totals, NULL, FOR_ANYONE);
     for (size_t i = advice.count; i--;) {
         const struct step *step = &advice.steps[i];
         fputs("<div class=decision><p><b>", stream);
@@ -109,18 +109,18 @@ static void write_decisions(const struct digest *digest, const struct page *page
     }
 }
 
-static void write_remarks(const struct digest *digest, const struct page *page)
+static void write_remarks(const struct totals *totals, const struct html_page *page)
 {
     AUTO(strvec_free) struct strvec remarks = {0};
-    struct digest masked = *digest;
+    struct totals masked = *totals;
     AUTO(str_free)
-    char *errors = secrets_mask_output(page->secrets, digest->with_errors_example.analysis_errors);
+    char *errors = secrets_mask_output(page->secrets, totals->with_errors_example.analysis_errors);
     masked.with_errors_example.analysis_errors = errors;
     phrase_add_remarks(&remarks, &masked);
     for (size_t i = 0; i < remarks.count; i++)
         write_element(page, "<p class=quiet>", remarks.items[i], "</p>");
-    for (size_t i = 0; i < digest->ledger->warning_count; i++) {
-        AUTO(str_free) char *warning = view_warning_text(&digest->ledger->warnings[i]);
+    for (size_t i = 0; i < totals->ledger->warning_count; i++) {
+        AUTO(str_free) char *warning = view_warning_text(&totals->ledger->warnings[i]);
         write_element(page, "<p><span class=warn>Damage</span> ", warning, "</p>");
     }
 }
@@ -138,32 +138,32 @@ static void mask_stop_reason(struct strbuf *state, const struct ledger *ledger,
     strbuf_puts(state, masked);
 }
 
-static void write_campaign(const struct view *view, const struct page *page)
+static void write_campaign(const struct view *view, const struct html_page *page)
 {
     FILE *stream = page->stream;
-    AUTO(digest_free) struct digest digest = digest_of(view);
+    AUTO(totals_free) struct totals totals = totals_of(view);
     AUTO(strbuf_free) struct strbuf state = {0};
     AUTO(strbuf_free) struct strbuf command = {0};
-    phrase_add_state(&state, &digest);
+    phrase_add_state(&state, &totals);
     phrase_add_command(&command, view->ledger);
     mask_stop_reason(&state, view->ledger, page->secrets);
     state.data[0] = (char)toupper((unsigned char)state.data[0]);
     fputs("<p class=verdict>", stream);
     html_text(stream, "%s. %s of %s succeeded.", state.data,
-              show_count((int64_t)digest.counts[STATUS_OK]).text,
-              phrase_count(digest.total, "task").text);
+              show_count((int64_t)totals.counts[STATUS_OK]).text,
+              phrase_count(totals.total, "task").text);
     fputs("</p>\n", stream);
     write_element(page, "<p class=quiet><code>", command.data, "</code></p>");
-    write_counts(&digest, stream);
-    write_remarks(&digest, page);
-    write_causes(&digest, page);
-    write_decisions(&digest, page);
+    write_counts(&totals, stream);
+    write_remarks(&totals, page);
+    write_causes(&totals, page);
+    write_decisions(&totals, page);
 }
 
 void html_write_state(const struct views *views, FILE *stream)
 {
     AUTO(secrets_free) struct secrets *secrets = secrets_of(views);
-    const struct page *page = &(struct page){stream, secrets};
+    const struct html_page *page = &(struct html_page){stream, secrets};
     for (size_t i = 0; i < views->count; i++) {
         write_element(page, "<h3>", views->count > 1 ? views->items[i].ledger->name : NULL,
                       "</h3>");

@@ -1,4 +1,4 @@
-#include "report/keyed.h"
+#include "report/keyed_json.h"
 
 #include <errno.h>
 #include <fcntl.h>

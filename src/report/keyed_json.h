@@ -1,4 +1,4 @@
-/* keyed: NAME.json, one object of results keyed by id, with a record a line. */
+/* keyed_json: NAME.json, one object of results keyed by id, with a record a line. */
 #pragma once
 
 #include "base/json_scan.h"

@@ -6,18 +6,18 @@
 
 enum { FIRST_WAVE = 3 };
 
-void learned_print(const struct lesson *lesson, const char *indent, FILE *stream)
+void learned_print(const struct samples *samples, const char *indent, FILE *stream)
 {
-    if (!lesson_is_worth_telling(lesson))
+    if (!samples_are_worth_showing(samples))
         return;
-    AUTO(str_free) char *formula = relation_formula(lesson);
+    AUTO(str_free) char *formula = relation_formula(samples);
     AUTO(strbuf_free) struct strbuf quoted = {0};
     text_add_quoted(&quoted, formula);
     AUTO(str_free) char *printable = text_printable(quoted.data);
-    fprintf(stream, "%slearned from %zu tasks: --mem %s\n", indent, lesson->count, printable);
-    if (lesson->is_auto || !lesson_had_limits(lesson))
+    fprintf(stream, "%slearned from %zu tasks: --mem %s\n", indent, samples->count, printable);
+    if (samples->is_auto || !samples_had_limits(samples))
         return;
-    double saving = relation_saving(lesson, FIRST_WAVE);
+    double saving = relation_saving(samples, FIRST_WAVE);
     if (saving >= 0.01)
         fprintf(stream,
                 "%s--mem auto would have saved %.0f%% of the memory-time that they reserved\n",

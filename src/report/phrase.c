@@ -3,7 +3,7 @@
 #include <math.h>
 #include <time.h>
 
-#include "report/paste.h"
+#include "report/suggest.h"
 
 struct shown phrase_count(size_t count, const char *noun)
 {
@@ -73,22 +73,22 @@ static void add_activity(struct strbuf *out, const struct activity *activity)
         strbuf_printf(out, ", last heard %s ago", show_seconds(activity->silent_s).text);
 }
 
-void phrase_add_state(struct strbuf *out, const struct digest *digest)
+void phrase_add_state(struct strbuf *out, const struct totals *totals)
 {
-    const struct ledger *ledger = digest->ledger;
+    const struct ledger *ledger = totals->ledger;
     const struct writer *last =
         ledger->runner_count ? ledger->runners[ledger->runner_count - 1] : NULL;
     struct activity activity = view_activity(ledger);
-    size_t ok = digest->counts[STATUS_OK];
-    if (ok == digest->total)
+    size_t ok = totals->counts[STATUS_OK];
+    if (ok == totals->total)
         strbuf_puts(out, "done");
-    else if (activity.live && digest->counts[STATUS_QUEUED] && !digest->counts[STATUS_RUNNING])
+    else if (activity.live && totals->counts[STATUS_QUEUED] && !totals->counts[STATUS_RUNNING])
         strbuf_printf(out, "waiting for the scheduler, with %s",
                       phrase_count(activity.jobs, "job").text);
     else if (activity.runners + activity.jobs)
         add_activity(out, &activity);
-    else if (!digest->left)
-        strbuf_printf(out, "ended with %s not ok", phrase_count(digest->total - ok, "task").text);
+    else if (!totals->left)
+        strbuf_printf(out, "ended with %s not ok", phrase_count(totals->total - ok, "task").text);
     else if (last && !last->stopped)
         strbuf_puts(out, "not finished: snug was killed, or its host went down");
     else if (last && last->stop == STOPPED_DETACHED)
@@ -102,27 +102,27 @@ void phrase_add_state(struct strbuf *out, const struct digest *digest)
         strbuf_puts(out, last && last->stop == STOPPED_CANCELLED ? "cancelled" : "not finished");
 }
 
-void phrase_add_remarks(struct strvec *lines, const struct digest *digest)
+void phrase_add_remarks(struct strvec *lines, const struct totals *totals)
 {
-    if (digest->recovered)
+    if (totals->recovered)
         strvec_take(lines, str_printf("%s succeeded on a retry",
-                                      phrase_count(digest->recovered, "task").text));
-    if (digest->shrunk)
+                                      phrase_count(totals->recovered, "task").text));
+    if (totals->shrunk)
         strvec_take(lines, str_printf("%s succeeded only with a value that --shrink lowered",
-                                      phrase_count(digest->shrunk, "task").text));
-    if (digest->outdated)
+                                      phrase_count(totals->shrunk, "task").text));
+    if (totals->outdated)
         strvec_take(lines,
                     str_printf("%s came from an older version of the program; --rerun redoes all",
-                               phrase_count(digest->outdated, "result").text));
-    if (digest->with_errors)
+                               phrase_count(totals->outdated, "result").text));
+    if (totals->with_errors)
         strvec_take(lines, str_printf("%s reported analysis errors; %s: %s",
-                                      phrase_count(digest->with_errors, "ok task").text,
-                                      digest->with_errors_example.id,
-                                      digest->with_errors_example.analysis_errors));
-    if (digest->waiting)
+                                      phrase_count(totals->with_errors, "ok task").text,
+                                      totals->with_errors_example.id,
+                                      totals->with_errors_example.analysis_errors));
+    if (totals->waiting)
         strvec_take(lines, str_printf("%s cannot start yet; %s: %s",
-                                      phrase_count(digest->waiting, "task").text,
-                                      digest->waiting_example.id, digest->waiting_example.detail));
+                                      phrase_count(totals->waiting, "task").text,
+                                      totals->waiting_example.id, totals->waiting_example.detail));
 }
 
 void phrase_add_command(struct strbuf *out, const struct ledger *ledger)
@@ -137,7 +137,7 @@ void phrase_add_command(struct strbuf *out, const struct ledger *ledger)
         return;
     }
     AUTO(strbuf_free) struct strbuf line = {0};
-    paste_add_words(&line, words.items, words.count);
+    suggest_add_words(&line, words.items, words.count);
     strbuf_puts(out, strbuf_text(&line));
     json_add_bytes(out, json_get(settings, "python"));
 }

@@ -14,14 +14,14 @@ enum { MOST_GROUPS = 16, MOST_TIERS_NAMED = 4, COLUMN_COUNT = RESOURCE_COUNT + 2
 /* Tasks are grouped in all three ways at once, and the finest that stays short is shown. */
 enum grain { BY_REQUEST, BY_MAGNITUDE, BY_TIER, GRAIN_COUNT };
 
-struct group {
+struct request_group {
     struct request key, least, most;
     struct route route; /* with no tiers for infeasible tasks */
     size_t count;
 };
 
 struct grouping {
-    struct group *groups;
+    struct request_group *groups;
     size_t count;
 };
 
@@ -86,8 +86,8 @@ static void add_to_group(struct grouping *grouping, enum grain grain, const stru
         i++;
     if (i == grouping->count)
         *ARRAY_PUSH(grouping->groups, grouping->count) =
-            (struct group){key, sizing->request, sizing->request, sizing->route, 0};
-    struct group *group = &grouping->groups[i];
+            (struct request_group){key, sizing->request, sizing->request, sizing->route, 0};
+    struct request_group *group = &grouping->groups[i];
     widen(&group->least, &group->most, &sizing->request);
     group->count++;
 }
@@ -134,7 +134,7 @@ static struct shown show_part(enum resource which, int64_t amount)
     return which == RESOURCE_TIME ? show_seconds((double)amount) : show_bytes(amount);
 }
 
-static char *show_range(enum resource which, const struct group *group)
+static char *show_range(enum resource which, const struct request_group *group)
 {
     struct shown least = show_part(which, request_get(&group->least, which));
     struct shown most = show_part(which, request_get(&group->most, which));
@@ -173,7 +173,7 @@ static int by_size(const void *left, const void *right)
 {
     static const enum resource order[] = {RESOURCE_GPUS, RESOURCE_VRAM, RESOURCE_MEM, RESOURCE_CPUS,
                                           RESOURCE_TIME};
-    const struct group *a = left, *b = right;
+    const struct request_group *a = left, *b = right;
     if (!a->route.tier_count != !b->route.tier_count)
         return a->route.tier_count ? -1 : 1;
     for (size_t i = 0; i < ARRAY_LEN(order); i++) {
@@ -238,7 +238,8 @@ static void print_groups(struct tally *tally, FILE *stream)
         strvec_push(&cells, shown[i] ? resource_name(i) : "");
     }
     strvec_push(&cells, "tier");
-    for (const struct group *g = grouping->groups; g < grouping->groups + grouping->count; g++) {
+    for (const struct request_group *g = grouping->groups; g < grouping->groups + grouping->count;
+         g++) {
         strvec_push(&cells, show_count((int64_t)g->count).text);
         for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++)
             strvec_take(&cells, shown[i] ? show_range(i, g) : str_dup(""));

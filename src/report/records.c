@@ -50,23 +50,23 @@ static void emit_attempt(struct strbuf *out, const struct attempt *attempt)
 }
 
 void records_add_json(struct strbuf *out, const struct ledger *ledger,
-                      const struct standing *standing)
+                      const struct task_view *task_view)
 {
-    bool published = standing->status == STATUS_OK && standing->last && standing->last->has_out;
-    AUTO(str_free) char *path = published ? outputs_result_path(ledger, standing->id) : NULL;
+    bool published = task_view->status == STATUS_OK && task_view->last && task_view->last->has_out;
+    AUTO(str_free) char *path = published ? outputs_result_path(ledger, task_view->id) : NULL;
     AUTO(strbuf_free) struct strbuf next = {0};
-    standing_add_next(&next, standing);
+    task_view_add_next(&next, task_view);
     size_t count = 0;
-    AUTO(ptr_free) const struct attempt **attempts = standing_attempts(standing, &count);
+    AUTO(ptr_free) const struct attempt **attempts = task_view_attempts(task_view, &count);
 
     emit_object(out, NULL);
     emit_string(out, "campaign", ledger->name);
-    emit_string(out, "id", standing->id);
-    emit_string(out, "status", status_name(standing->status));
-    emit_string(out, "detail", standing->detail);
+    emit_string(out, "id", task_view->id);
+    emit_string(out, "status", status_name(task_view->status));
+    emit_string(out, "detail", task_view->detail);
     emit_string(out, "next", next.length ? next.data : NULL);
     emit_string(out, "out", path);
-    emit_string(out, "analysis_errors", standing->analysis_errors);
+    emit_string(out, "analysis_errors", task_view->analysis_errors);
     emit_list(out, "attempts");
     for (size_t i = 0; i < count; i++)
         emit_attempt(out, attempts[i]);
@@ -87,8 +87,8 @@ void records_write_json(const struct view *view, FILE *stream)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
     for (size_t i = 0; i < view->tasks.count && !ferror(stream); i++) {
-        struct standing standing = view_standing(view, i);
-        records_add_json(&text, view->ledger, &standing);
+        struct task_view task_view = view_task(view, i);
+        records_add_json(&text, view->ledger, &task_view);
         flush(&text, FLUSH_BYTES, stream);
     }
     flush(&text, 1, stream);
@@ -122,38 +122,38 @@ static void add_amount(struct row *row, double value, int decimals, double least
 }
 
 /* A result that came from a changed command must say so. */
-static void add_detail(struct row *row, const struct standing *standing)
+static void add_detail(struct row *row, const struct task_view *task_view)
 {
-    const struct attempt_notes *notes = standing->last ? standing->last->notes : NULL;
+    const struct attempt_notes *notes = task_view->last ? task_view->last->notes : NULL;
     if (!notes || !notes->shrunk.count) {
-        add_name(row, standing->detail);
+        add_name(row, task_view->detail);
         return;
     }
     AUTO(strbuf_free) struct strbuf detail = {0};
-    strbuf_puts(&detail, standing->detail ? standing->detail : "");
+    strbuf_puts(&detail, task_view->detail ? task_view->detail : "");
     for (size_t i = 0; i < notes->shrunk.count; i++)
         strbuf_printf(&detail, "%s%s shrunk to %s", detail.length ? "; " : "",
                       notes->shrunk.items[i].name, notes->shrunk.items[i].value);
     add_name(row, detail.data);
 }
 
-static void add_row(struct row *row, const char *campaign, const struct standing *standing)
+static void add_row(struct row *row, const char *campaign, const struct task_view *task_view)
 {
     static const struct attempt none = {.usage = {.peak_mem_bytes = -1, .elapsed_s = -1}};
-    const struct attempt *last = standing->last ? standing->last : &none;
+    const struct attempt *last = task_view->last ? task_view->last : &none;
     size_t attempts = 0;
-    for (const struct attempt *a = standing->history ? standing->history->last : NULL; a;
+    for (const struct attempt *a = task_view->history ? task_view->history->last : NULL; a;
          a = a->previous)
         attempts++;
     strbuf_resize(&row->next, 0);
-    standing_add_next(&row->next, standing);
+    task_view_add_next(&row->next, task_view);
 
     cell_add_name(&row->text, campaign, row->one_line);
-    add_name(row, standing->id);
-    add_name(row, status_name(standing->status));
-    add_detail(row, standing);
+    add_name(row, task_view->id);
+    add_name(row, status_name(task_view->status));
+    add_detail(row, task_view);
     add_amount(row, last->usage.elapsed_s, TIME_DECIMALS, 0);
-    add_name(row, standing->analysis_errors);
+    add_name(row, task_view->analysis_errors);
     add_amount(row, (double)attempts, 0, 0);
     add_amount(row, (double)last->request.mem_bytes, 0, 1);
     add_amount(row, (double)last->usage.peak_mem_bytes, 0, 0);
@@ -168,8 +168,8 @@ void records_write_csv(const struct view *view, FILE *stream)
     strbuf_reserve(&row.next, 1);
     strbuf_reserve(&row.number, 1);
     for (size_t i = 0; i < view->tasks.count && !ferror(stream); i++) {
-        struct standing standing = view_standing(view, i);
-        add_row(&row, view->ledger->name, &standing);
+        struct task_view task_view = view_task(view, i);
+        add_row(&row, view->ledger->name, &task_view);
         flush(&row.text, FLUSH_BYTES, stream);
     }
     flush(&row.text, 1, stream);

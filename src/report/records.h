@@ -7,7 +7,7 @@
 void records_emit_known(struct strbuf *out, const char *key, double value, int decimals);
 /* Appends the line of `status --json`, with its line end. */
 void records_add_json(struct strbuf *out, const struct ledger *ledger,
-                      const struct standing *standing);
+                      const struct task_view *task_view);
 /* These leave a failed write for the caller to find with ferror. */
 void records_write_json(const struct view *view, FILE *stream);
 void records_write_csv_header(FILE *stream);

@@ -1,9 +1,9 @@
-#include "report/byhand.h"
+#include "report/reproduce.h"
 
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "report/paste.h"
+#include "report/suggest.h"
 #include "report/terminal.h"
 #include "store/outputs.h"
 #include "store/private_files.h"
@@ -31,7 +31,7 @@ static void add_command(struct strbuf *out, const struct strvec *command, const 
             str_set(&word, replace_all(word, path, instead));
             str_set(&word, replace_all(word, in_quotes, instead));
         }
-        paste_add_words(out, &word, 1);
+        suggest_add_words(out, &word, 1);
     }
 }
 
@@ -132,8 +132,8 @@ static bool add_setup(struct strbuf *out, const struct ledger *ledger, const str
     return true;
 }
 
-char *byhand_command(struct ledger *ledger, const char *id, const struct attempt *attempt,
-                     struct strvec *lacking)
+char *reproduce_command(struct ledger *ledger, const char *id, const struct attempt *attempt,
+                        struct strvec *lacking)
 {
     const struct header *header = view_runner_header(ledger, attempt->origin->run_number);
     AUTO(json_free) struct json *settings = view_settings_of(header);

@@ -1,4 +1,4 @@
-#include "report/paste.h"
+#include "report/suggest.h"
 
 #include "report/terminal.h"
 #include "store/command_line.h"
@@ -23,7 +23,7 @@ static void add_word(struct strbuf *out, const char *word)
     terminal_add_word(out, word);
 }
 
-void paste_add_words(struct strbuf *out, char *const *words, size_t count)
+void suggest_add_words(struct strbuf *out, char *const *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         add_word(out, words[i]);
@@ -94,13 +94,13 @@ static size_t add_operands(struct strbuf *out, char *const *words)
     size_t count = 1;
     while (words[count] && words[count][0] != '-' && !ends_options(words[count]))
         count++;
-    paste_add_words(out, words, count > MOST_OPERANDS ? SHOWN_OPERANDS : count);
+    suggest_add_words(out, words, count > MOST_OPERANDS ? SHOWN_OPERANDS : count);
     if (count > MOST_OPERANDS)
         strbuf_printf(out, " (%zu more, as before)", count - SHOWN_OPERANDS);
     return count;
 }
 
-char *paste_run(const struct repeat *repeat, const struct strvec *flags)
+char *suggest_run(const struct repeat *repeat, const struct strvec *flags)
 {
     struct strbuf out = {0};
     if (repeat->cwd) {
@@ -119,16 +119,16 @@ char *paste_run(const struct repeat *repeat, const struct strvec *flags)
     if (flags && needs_its_name(repeat))
         add_word(&out, repeat->campaign);
     if (flags)
-        paste_add_words(&out, flags->items, flags->count);
+        suggest_add_words(&out, flags->items, flags->count);
     while (*words)
         words += add_operands(&out, words);
     return strbuf_take(&out);
 }
 
-static const struct header *run_of(const struct ledger *ledger, const struct standing *standing)
+static const struct header *run_of(const struct ledger *ledger, const struct task_view *task_view)
 {
     const struct header *header = ledger->latest;
-    const struct attempt *last = standing->history ? standing->history->last : NULL;
+    const struct attempt *last = task_view->history ? task_view->history->last : NULL;
     const struct header *its = last ? view_runner_header(ledger, last->origin->run_number) : NULL;
     for (size_t i = 0; its && i < ledger->runner_count; i++)
         if (ledger->runners[i]->header && str_equal(ledger->runners[i]->header->tasks, its->tasks))
@@ -136,19 +136,19 @@ static const struct header *run_of(const struct ledger *ledger, const struct sta
     return header;
 }
 
-char *paste_recorded_run(const struct ledger *ledger, const struct standing *standing,
-                         const struct strvec *flags, enum audience audience)
+char *suggest_recorded_run(const struct ledger *ledger, const struct task_view *task_view,
+                           const struct strvec *flags, enum audience audience)
 {
-    const struct header *header = run_of(ledger, standing);
+    const struct header *header = run_of(ledger, task_view);
     AUTO(strvec_free) struct strvec words = {0};
     if (!header || !command_line_read(ledger, header, audience == FOR_OWNER, &words))
-        return paste_run(&(struct repeat){0}, flags);
+        return suggest_run(&(struct repeat){0}, flags);
     struct repeat repeat = {.words = &words,
                             .cwd = ledger_started_here(ledger) ? NULL : header->cwd,
                             .campaign = ledger->name,
                             .reads_stdin = reads_stdin(header),
                             .whole = true};
-    return paste_run(&repeat, flags);
+    return suggest_run(&repeat, flags);
 }
 
 static bool has_other_campaigns(const struct ledger *ledger)
@@ -158,14 +158,14 @@ static bool has_other_campaigns(const struct ledger *ledger)
     return !rundir_campaigns(ledger->dir, &names, NULL, &ignored) || names.count > 1;
 }
 
-char *paste_reader(const struct ledger *ledger, const char *command, const char *id)
+char *suggest_reader(const struct ledger *ledger, const char *command, const char *id)
 {
     struct strbuf out = {0};
     strbuf_printf(&out, "snug %s", command);
     if (!str_equal(ledger->dir, usual_dir))
-        paste_add_words(&out, (char *[]){"-d", ledger->dir}, 2);
+        suggest_add_words(&out, (char *[]){"-d", ledger->dir}, 2);
     if (has_other_campaigns(ledger))
-        paste_add_words(&out, (char *[]){"--name", ledger->name}, 2);
+        suggest_add_words(&out, (char *[]){"--name", ledger->name}, 2);
     if (id && id[0] == '-')
         add_word(&out, "--");
     if (id)

@@ -1,5 +1,5 @@
-/* paste: command lines for the user to paste. Each is one line, safe on a terminal, and the caller
- * frees it. */
+/* suggest: command lines for the user to paste. Each is one line, safe on a terminal, and the
+ * caller frees it. */
 #pragma once
 
 #include "report/view.h"
@@ -18,12 +18,12 @@ enum audience { FOR_OWNER, FOR_ANYONE };
 
 /* The run's command line with `flags` (may be NULL) in the place of any older values of theirs, and
  * without the flags that made it repeat finished work. */
-char *paste_run(const struct repeat *repeat, const struct strvec *flags);
+char *suggest_run(const struct repeat *repeat, const struct strvec *flags);
 /* The same for the latest recorded run that was given this task. */
-char *paste_recorded_run(const struct ledger *ledger, const struct standing *standing,
-                         const struct strvec *flags, enum audience audience);
+char *suggest_recorded_run(const struct ledger *ledger, const struct task_view *task_view,
+                           const struct strvec *flags, enum audience audience);
 /* `snug COMMAND` on this campaign, with -d and --name only where they are needed, and for a
  * task if `id` is not NULL. */
-char *paste_reader(const struct ledger *ledger, const char *command, const char *id);
+char *suggest_reader(const struct ledger *ledger, const char *command, const char *id);
 /* Appends the words, each after a space unless `out` is empty. */
-void paste_add_words(struct strbuf *out, char *const *words, size_t count);
+void suggest_add_words(struct strbuf *out, char *const *words, size_t count);

@@ -7,32 +7,32 @@
 #include "report/learned.h"
 #include "report/phrase.h"
 #include "report/terminal.h"
-#include "store/lesson.h"
+#include "store/samples.h"
 
 enum { DETAIL_BYTES = 200, CAUSES_AFTER_RUN = 3, CAUSES_IN_STATUS = 10 };
 
-struct page {
+struct summary_text {
     struct strbuf *out;
     bool colour;
 };
 
-static void add_counts(const struct page *page, const struct digest *digest)
+static void add_counts(const struct summary_text *page, const struct totals *totals)
 {
     const char *separator = "";
     for (int i = 0; i < STATUS_COUNT; i++) {
         enum status status = phrase_status_at(i);
-        if (!digest->counts[status])
+        if (!totals->counts[status])
             continue;
         strbuf_puts(page->out, separator);
         terminal_add(page->out, page->colour, terminal_tint(status), "%s %s",
-                     show_count((int64_t)digest->counts[status]).text, status_name(status));
+                     show_count((int64_t)totals->counts[status]).text, status_name(status));
         separator = ", ";
     }
-    if (digest->counts[STATUS_OK] != digest->total)
-        strbuf_printf(page->out, " (of %s)", show_count((int64_t)digest->total).text);
+    if (totals->counts[STATUS_OK] != totals->total)
+        strbuf_printf(page->out, " (of %s)", show_count((int64_t)totals->total).text);
 }
 
-static void add_line(const struct page *page, const char *label, const char *text)
+static void add_line(const struct summary_text *page, const char *label, const char *text)
 {
     strbuf_printf(page->out, "  %s", label);
     terminal_add_cut(page->out, text, 2 * DETAIL_BYTES);
@@ -43,7 +43,7 @@ struct widths {
     int count, status;
 };
 
-static void add_cause_start(const struct page *page, struct widths widths, size_t count,
+static void add_cause_start(const struct summary_text *page, struct widths widths, size_t count,
                             enum status status)
 {
     strbuf_printf(page->out, "  %*s  ", widths.count, show_count((int64_t)count).text);
@@ -53,17 +53,18 @@ static void add_cause_start(const struct page *page, struct widths widths, size_
 }
 
 /* Why a task that ran short of something gets no more, where no cap is all that it takes. */
-static const char *obstacle_of(const struct standing *standing)
+static const char *obstacle_of(const struct task_view *task_view)
 {
-    const struct decision *decision = standing->decision;
-    enum status status = standing->status;
+    const struct decision *decision = task_view->decision;
+    enum status status = task_view->status;
     if (decision && (status == STATUS_OUT_OF_STORAGE ||
-                     (standing_ran_short(standing) && decision->verb == NEXT_NOTHING)))
+                     (task_view_ran_short(task_view) && decision->verb == NEXT_NOTHING)))
         return decision->reason;
     return NULL;
 }
 
-static void add_cause(const struct page *page, struct widths widths, const struct cause *cause)
+static void add_cause(const struct summary_text *page, struct widths widths,
+                      const struct failure_group *cause)
 {
     add_cause_start(page, widths, cause->count, cause->example.status);
     const char *lines[] = {cause->example.detail, obstacle_of(&cause->example)};
@@ -81,24 +82,24 @@ static void add_cause(const struct page *page, struct widths widths, const struc
 }
 
 /* Of each status, the commonest `most` causes, and a count of the rest. */
-static void add_causes(const struct page *page, const struct digest *digest, size_t most)
+static void add_causes(const struct summary_text *page, const struct totals *totals, size_t most)
 {
     struct widths widths = {0};
     for (int status = STATUS_OK + 1; status < STATUS_COUNT; status++) {
-        if (!digest->counts[status] || status == STATUS_CANCELLED)
+        if (!totals->counts[status] || status == STATUS_CANCELLED)
             continue;
         widths.count =
-            MAX(widths.count, (int)strlen(show_count((int64_t)digest->counts[status]).text));
+            MAX(widths.count, (int)strlen(show_count((int64_t)totals->counts[status]).text));
         widths.status = MAX(widths.status, (int)strlen(status_name(status)));
     }
-    for (size_t first = 0, end = 0; first < digest->cause_count; first = end) {
-        enum status status = digest->causes[first].example.status;
-        size_t rest = digest->counts[status];
-        while (end < digest->cause_count && digest->causes[end].example.status == status)
+    for (size_t first = 0, end = 0; first < totals->cause_count; first = end) {
+        enum status status = totals->causes[first].example.status;
+        size_t rest = totals->counts[status];
+        while (end < totals->cause_count && totals->causes[end].example.status == status)
             end++;
         size_t shown = end - first <= most + 1 ? end - first : most;
-        for (size_t i = first; i < first + shown; rest -= digest->causes[i++].count)
-            add_cause(page, widths, &digest->causes[i]);
+        for (size_t i = first; i < first + shown; rest -= totals->causes[i++].count)
+            add_cause(page, widths, &totals->causes[i]);
         if (rest) {
             add_cause_start(page, widths, rest, status);
             strbuf_puts(page->out, "with other causes, which run_status.csv lists\n");
@@ -106,24 +107,25 @@ static void add_causes(const struct page *page, const struct digest *digest, siz
     }
 }
 
-static void add_body(const struct page *page, const struct digest *digest, bool collects,
+static void add_body(const struct summary_text *page, const struct totals *totals, bool collects,
                      size_t most_causes)
 {
     AUTO(strvec_free) struct strvec remarks = {0};
-    add_causes(page, digest, most_causes);
-    phrase_add_remarks(&remarks, digest);
+    add_causes(page, totals, most_causes);
+    phrase_add_remarks(&remarks, totals);
     for (size_t i = 0; i < remarks.count; i++)
         add_line(page, "", remarks.items[i]);
-    AUTO(str_free) char *table = collect_path(digest->ledger, ".csv");
-    AUTO(str_free) char *out = collect_path(digest->ledger, "/out/");
-    if (digest->published)
+    AUTO(str_free) char *table = collect_path(totals->ledger, ".csv");
+    AUTO(str_free) char *out = collect_path(totals->ledger, "/out/");
+    if (totals->published)
         add_line(page, "results: ", out);
-    if (collects && digest->counts[STATUS_OK] && access(table, F_OK) == 0)
+    if (collects && totals->counts[STATUS_OK] && access(table, F_OK) == 0)
         add_line(page, "table: ", table);
 }
 
 /* `campaign` is NULL where it goes without saying. */
-static void add_advice(const struct page *page, const struct advice *advice, const char *campaign)
+static void add_advice(const struct summary_text *page, const struct advice *advice,
+                       const char *campaign)
 {
     for (const struct step *step = advice->steps; step != advice->steps + advice->count; step++) {
         AUTO(strbuf_free) struct strbuf purpose = {0};
@@ -138,40 +140,40 @@ static void add_advice(const struct page *page, const struct advice *advice, con
 
 void summary_print(const struct summary *summary, FILE *stream)
 {
-    AUTO(digest_free) struct digest digest = {.ledger = summary->ledger};
+    AUTO(totals_free) struct totals totals = {.ledger = summary->ledger};
     for (size_t i = 0; i < summary->tasks->count; i++) {
         const struct task *task = &summary->tasks->items[i];
         if (shard_holds(summary->spec->shard, task->id) && summary->selects(summary->spec, task))
-            digest_add(&digest, task->id);
+            totals_add(&totals, task->id);
     }
-    digest_finish(&digest);
-    digest.outdated = 0; /* the run said so as it began */
+    totals_finish(&totals);
+    totals.outdated = 0; /* the run said so as it began */
 
     AUTO(strbuf_free) struct strbuf text = {0};
-    struct page page = {&text, terminal_of(stream).colour};
+    struct summary_text page = {&text, terminal_of(stream).colour};
     terminal_add(&text, page.colour, TINT_BOLD, "%s: ", summary->ledger->name);
-    add_counts(&page, &digest);
-    if (!digest.total)
+    add_counts(&page, &totals);
+    if (!totals.total)
         strbuf_puts(&text, "this shard has no task");
-    else if (summary->ended && summary->ended < digest.total - digest.left)
+    else if (summary->ended && summary->ended < totals.total - totals.left)
         strbuf_printf(&text, "; ran %s in %s", show_count((int64_t)summary->ended).text,
                       show_seconds(summary->elapsed_s).text);
     else if (summary->ended)
         strbuf_printf(&text, " in %s", show_seconds(summary->elapsed_s).text);
     strbuf_putc(&text, '\n');
-    add_body(&page, &digest, summary->spec->collect, CAUSES_AFTER_RUN);
+    add_body(&page, &totals, summary->spec->collect, CAUSES_AFTER_RUN);
     if (summary->stopped)
         add_line(&page, "", summary->stopped);
 
     struct repeat call = {.words = summary->argv,
                           .campaign = summary->ledger->name,
                           .reads_stdin = summary->reads_stdin};
-    AUTO(advice_free) struct advice advice = advice_for(&digest, &call, FOR_OWNER);
+    AUTO(advice_free) struct advice advice = advice_for(&totals, &call, FOR_OWNER);
     add_advice(&page, &advice, NULL);
     fputs(text.data, stream);
 }
 
-static void add_budgets(const struct page *page, const struct ledger *ledger)
+static void add_budgets(const struct summary_text *page, const struct ledger *ledger)
 {
     const double *limits = ledger->latest ? ledger->latest->caps.budget.amount : NULL;
     for (int kind = 0; limits && kind < BUDGET_COUNT; kind++) {
@@ -184,37 +186,37 @@ static void add_budgets(const struct page *page, const struct ledger *ledger)
     }
 }
 
-static void add_lesson(const struct page *page, const struct ledger *ledger)
+static void add_samples(const struct summary_text *page, const struct ledger *ledger)
 {
-    AUTO(lesson_free) struct lesson lesson = {0};
+    AUTO(samples_free) struct samples samples = {0};
     AUTO(str_free) char *text = NULL;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
     if (!stream)
         abort();
-    lesson_load(ledger, &lesson);
-    learned_print(&lesson, "  ", stream);
+    samples_load(ledger, &samples);
+    learned_print(&samples, "  ", stream);
     fclose(stream);
     strbuf_add(page->out, text, length);
 }
 
-static void add_campaign(const struct page *page, const struct view *view,
-                         const struct digest *digest)
+static void add_campaign(const struct summary_text *page, const struct view *view,
+                         const struct totals *totals)
 {
     AUTO(strbuf_free) struct strbuf state = {0};
     AUTO(strbuf_free) struct strbuf command = {0};
-    phrase_add_state(&state, digest);
+    phrase_add_state(&state, totals);
     phrase_add_command(&command, view->ledger);
     terminal_add(page->out, page->colour, TINT_BOLD, "%s: %s", view->ledger->name, state.data);
     strbuf_putc(page->out, '\n');
     if (command.length)
         add_line(page, "command: ", command.data);
     strbuf_puts(page->out, "  ");
-    add_counts(page, digest);
+    add_counts(page, totals);
     strbuf_putc(page->out, '\n');
-    add_body(page, digest, view->collect, CAUSES_IN_STATUS);
+    add_body(page, totals, view->collect, CAUSES_IN_STATUS);
     add_budgets(page, view->ledger);
-    add_lesson(page, view->ledger);
+    add_samples(page, view->ledger);
 }
 
 void summary_add_status(struct strbuf *out, const struct views *views, bool colour)
@@ -222,11 +224,11 @@ void summary_add_status(struct strbuf *out, const struct views *views, bool colo
     AUTO(strbuf_free) struct strbuf decisions = {0};
     for (size_t i = 0; i < views->count; i++) {
         const struct view *view = &views->items[i];
-        AUTO(digest_free) struct digest digest = digest_of(view);
-        AUTO(advice_free) struct advice advice = advice_for(&digest, NULL, FOR_OWNER);
+        AUTO(totals_free) struct totals totals = totals_of(view);
+        AUTO(advice_free) struct advice advice = advice_for(&totals, NULL, FOR_OWNER);
         strbuf_puts(out, i ? "\n" : "");
-        add_campaign(&(struct page){out, colour}, view, &digest);
-        add_advice(&(struct page){&decisions, colour}, &advice,
+        add_campaign(&(struct summary_text){out, colour}, view, &totals);
+        add_advice(&(struct summary_text){&decisions, colour}, &advice,
                    views->count > 1 ? view->ledger->name : NULL);
     }
     if (decisions.length)

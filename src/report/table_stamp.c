@@ -1,4 +1,4 @@
-#include "report/receipt.h"
+#include "report/table_stamp.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -32,23 +32,23 @@ static uint64_t digest_of_history(const struct history *history)
     return XXH3_64bits_withSeed(facts, sizeof facts, hash);
 }
 
-struct receipt receipt_of(const struct ledger *ledger, const struct strvec *campaigns)
+struct table_stamp table_stamp_of(const struct ledger *ledger, const struct strvec *campaigns)
 {
-    struct receipt receipt = {
+    struct table_stamp stamp = {
         .own = mix(mix(0, SNUG_VERSION), ledger->latest ? ledger->latest->settings : NULL)};
     const char *list = NULL;
     for (size_t i = 0; i < ledger->runner_count; i++) {
         const struct header *header = ledger->runners[i]->header;
         if (header && !str_equal(header->tasks, list))
-            receipt.own = mix(receipt.own, list = header->tasks);
+            stamp.own = mix(stamp.own, list = header->tasks);
     }
     for (size_t i = 0; i < ledger->count; i++)
-        receipt.own += digest_of_history(ledger_at(ledger, i));
+        stamp.own += digest_of_history(ledger_at(ledger, i));
     for (size_t i = 0; i < campaigns->count; i++)
         if (!str_equal(campaigns->items[i], ledger->name))
-            receipt.others +=
+            stamp.others +=
                 mix(rundir_journals_hash(ledger->dir, campaigns->items[i]), campaigns->items[i]);
-    return receipt;
+    return stamp;
 }
 
 /* Takes the path. */
@@ -62,35 +62,35 @@ static void add_file(struct strbuf *text, char *path)
 }
 
 /* A line for the results, then one for run_status.csv. */
-static char *text_of(const struct ledger *ledger, struct receipt receipt)
+static char *text_of(const struct ledger *ledger, struct table_stamp stamp)
 {
     struct strbuf text = {0};
-    strbuf_printf(&text, "%016" PRIx64, receipt.own);
+    strbuf_printf(&text, "%016" PRIx64, stamp.own);
     add_file(&text, collect_path(ledger, ".csv"));
     add_file(&text, collect_path(ledger, ".json"));
     add_file(&text, collect_path(ledger, ".jsonl"));
-    strbuf_printf(&text, "\n%016" PRIx64, receipt.others);
+    strbuf_printf(&text, "\n%016" PRIx64, stamp.others);
     add_file(&text, path_join(ledger->dir, "run_status.csv"));
     strbuf_putc(&text, '\n');
     return strbuf_take(&text);
 }
 
-struct freshness receipt_check(const struct ledger *ledger, struct receipt receipt)
+struct freshness table_stamp_check(const struct ledger *ledger, struct table_stamp stamp)
 {
     AUTO(str_free) char *path = collect_path(ledger, suffix);
     AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
     AUTO(strbuf_free) struct strbuf stored = {0};
     if (fd < 0 || !fd_read_all(fd, &stored, MAX_BYTES) || !stored.length)
         return (struct freshness){0};
-    AUTO(str_free) char *text = text_of(ledger, receipt);
+    AUTO(str_free) char *text = text_of(ledger, stamp);
     return (struct freshness){.results = strncmp(stored.data, text, strcspn(text, "\n") + 1) == 0,
                               .run_status = str_equal(stored.data, text)};
 }
 
-void receipt_write(const struct ledger *ledger, struct receipt receipt)
+void table_stamp_write(const struct ledger *ledger, struct table_stamp stamp)
 {
     AUTO(str_free) char *path = collect_path(ledger, suffix);
-    AUTO(str_free) char *text = text_of(ledger, receipt);
+    AUTO(str_free) char *text = text_of(ledger, stamp);
     AUTO(error_clear) struct error ignored = {0};
     AUTO(draft_discard) struct draft draft = {0};
     if (draft_open(&draft, path, &ignored) && fputs(text, draft.stream) != EOF)

@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "report/collect.h"
-#include "report/receipt.h"
 #include "report/records.h"
 #include "report/replace.h"
+#include "report/table_stamp.h"
 
 enum { MOST_ROUNDS = 8 };
 
@@ -113,8 +113,8 @@ bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct 
     tables_revalidate(ledger);
     if (!ledger_refresh(ledger, err) || !rundir_campaigns(ledger->dir, &names, NULL, err))
         return false;
-    struct receipt receipt = receipt_of(ledger, &names);
-    struct freshness fresh = receipt_check(ledger, receipt);
+    struct table_stamp stamp = table_stamp_of(ledger, &names);
+    struct freshness fresh = table_stamp_check(ledger, stamp);
     if (fresh.run_status)
         return true;
     struct merger merger = {.dir = ledger->dir,
@@ -123,9 +123,9 @@ bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct 
                             .views = {.lent = ledger, .lent_tasks = listed}};
     AUTO(merged_free) struct merged merged = {0};
     bool done = merge(&merger, &merged, err);
-    receipt.others += any_other_is_open(&merger.views); /* so that it will not match */
+    stamp.others += any_other_is_open(&merger.views); /* so that it will not match */
     if (done && !merged.warnings.count)
-        receipt_write(ledger, receipt);
+        table_stamp_write(ledger, stamp);
     strvec_extend(warnings, &merged.warnings);
     views_close(&merger.views);
     return done;

@@ -1,4 +1,4 @@
-#include "report/digest.h"
+#include "report/totals.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -10,22 +10,22 @@
 
 enum { MAX_CAUSES = 2000, MAX_PROPOSALS = 20 };
 
-static void add_cause(struct digest *digest, const struct standing *standing)
+static void add_cause(struct totals *totals, const struct task_view *task_view)
 {
     AUTO(strbuf_free) struct strbuf key = {0};
-    strbuf_printf(&key, "%d %d %" PRIx64, standing->status,
-                  standing->last ? standing->last->exit_code : 0,
-                  cause_key(standing->status, standing->detail, standing->id));
-    if (digest->cause_count >= MAX_CAUSES && map_get(&digest->cause_index, key.data) == MAP_MISSING)
+    strbuf_printf(&key, "%d %d %" PRIx64, task_view->status,
+                  task_view->last ? task_view->last->exit_code : 0,
+                  cause_key(task_view->status, task_view->detail, task_view->id));
+    if (totals->cause_count >= MAX_CAUSES && map_get(&totals->cause_index, key.data) == MAP_MISSING)
         strbuf_resize(&key, strcspn(key.data, " ")); /* the rest of this status */
-    uint32_t index = map_get(&digest->cause_index, key.data);
-    if (index < digest->cause_count) {
-        digest->causes[index].count++;
+    uint32_t index = map_get(&totals->cause_index, key.data);
+    if (index < totals->cause_count) {
+        totals->causes[index].count++;
         return;
     }
-    struct cause *cause = ARRAY_PUSH(digest->causes, digest->cause_count);
-    *cause = (struct cause){.example = *standing, .count = 1, .key = strbuf_take(&key)};
-    map_add(&digest->cause_index, cause->key, (uint32_t)digest->cause_count - 1);
+    struct failure_group *cause = ARRAY_PUSH(totals->causes, totals->cause_count);
+    *cause = (struct failure_group){.example = *task_view, .count = 1, .key = strbuf_take(&key)};
+    map_add(&totals->cause_index, cause->key, (uint32_t)totals->cause_count - 1);
 }
 
 /* Orders the values of one flag. */
@@ -62,19 +62,19 @@ static bool is_allowed(const struct header *latest, const struct strvec *flag,
     return true;
 }
 
-static struct proposal *find_proposal(struct digest *digest, const struct strvec *flag)
+static struct proposal *find_proposal(struct totals *totals, const struct strvec *flag)
 {
     AUTO(strbuf_free) struct strbuf key = {0};
     for (size_t i = 0; i < flag->count; i++)
         if (strchr(flag->items[i], '=') || str_starts(flag->items[i], "--"))
             strbuf_add(&key, flag->items[i], strcspn(flag->items[i], "="));
-    for (size_t i = 0; i < digest->proposal_count; i++)
-        if (str_equal(digest->proposals[i].key, strbuf_text(&key)) &&
-            digest->proposals[i].flag.count == flag->count)
-            return &digest->proposals[i];
-    if (digest->proposal_count == MAX_PROPOSALS)
+    for (size_t i = 0; i < totals->proposal_count; i++)
+        if (str_equal(totals->proposals[i].key, strbuf_text(&key)) &&
+            totals->proposals[i].flag.count == flag->count)
+            return &totals->proposals[i];
+    if (totals->proposal_count == MAX_PROPOSALS)
         return NULL;
-    struct proposal *proposal = ARRAY_PUSH(digest->proposals, digest->proposal_count);
+    struct proposal *proposal = ARRAY_PUSH(totals->proposals, totals->proposal_count);
     proposal->key = strbuf_take(&key);
     strvec_extend(&proposal->flag, flag);
     return proposal;
@@ -88,104 +88,105 @@ static double price_of(const struct header *header, const struct request *reques
     return route.price;
 }
 
-static void add_cost(struct proposal *proposal, const struct digest *digest,
-                     const struct standing *standing)
+static void add_cost(struct proposal *proposal, const struct totals *totals,
+                     const struct task_view *task_view)
 {
-    const struct request *request = &standing->decision->request;
-    double ran_s = standing->last ? MAX(standing->last->usage.elapsed_s, 0) : 0;
-    struct spending cost = budget_spending(request, price_of(digest->ledger->latest, request),
+    const struct request *request = &task_view->decision->request;
+    double ran_s = task_view->last ? MAX(task_view->last->usage.elapsed_s, 0) : 0;
+    struct spending cost = budget_spending(request, price_of(totals->ledger->latest, request),
                                            request->time_s ? (double)request->time_s : ran_s);
     spending_add(&proposal->cost, &cost);
     proposal->unlimited |= !request->time_s;
 }
 
-static bool add_proposal(struct digest *digest, const struct standing *standing,
+static bool add_proposal(struct totals *totals, const struct task_view *task_view,
                          const struct strvec *flag)
 {
-    struct proposal *proposal = find_proposal(digest, flag);
+    struct proposal *proposal = find_proposal(totals, flag);
     if (!proposal)
         return false;
     if (!proposal->count++)
-        proposal->example = *standing;
+        proposal->example = *task_view;
     for (size_t i = 1; i < MIN(flag->count, ARRAY_LEN(proposal->rank)); i++) {
-        double rank = rank_of(flag->items[i - 1], flag->items[i], &standing->decision->request);
+        double rank = rank_of(flag->items[i - 1], flag->items[i], &task_view->decision->request);
         if (rank > proposal->rank[i])
             str_set(&proposal->flag.items[i], str_dup(flag->items[i]));
         proposal->rank[i] = MAX(proposal->rank[i], rank);
     }
-    add_cost(proposal, digest, standing);
+    add_cost(proposal, totals, task_view);
     return true;
 }
 
-static void tally(size_t *count, struct standing *example, const struct standing *standing)
+static void tally(size_t *count, struct task_view *example, const struct task_view *task_view)
 {
     if (!(*count)++)
-        *example = *standing;
+        *example = *task_view;
 }
 
-static void add_success(struct digest *digest, const struct standing *standing)
+static void add_success(struct totals *totals, const struct task_view *task_view)
 {
-    const struct attempt *last = standing->last;
+    const struct attempt *last = task_view->last;
     if (!last)
         return;
     const struct attempt *before = last->previous;
-    digest->recovered +=
-        before && before->n > standing->history->redo_after && status_is_failure(before->status);
-    const struct header *latest = digest->ledger->latest;
-    digest->outdated += latest && last->origin->program_hash != latest->program_hash;
-    digest->published += last->has_out;
-    digest->shrunk += last->notes && last->notes->shrunk.count;
-    if (standing->analysis_errors)
-        tally(&digest->with_errors, &digest->with_errors_example, standing);
+    totals->recovered +=
+        before && before->n > task_view->history->redo_after && status_is_failure(before->status);
+    const struct header *latest = totals->ledger->latest;
+    totals->outdated += latest && last->origin->program_hash != latest->program_hash;
+    totals->published += last->has_out;
+    totals->shrunk += last->notes && last->notes->shrunk.count;
+    if (task_view->analysis_errors)
+        tally(&totals->with_errors, &totals->with_errors_example, task_view);
 }
 
-static void add_hopeless(struct digest *digest, const struct standing *standing)
+static void add_unfixable(struct totals *totals, const struct task_view *task_view)
 {
-    tally(&digest->hopeless, &digest->hopeless_example, standing);
-    digest->still_short += standing->last && retry_would_recur(standing->last);
-    if (standing->history)
-        digest->most_attempts = MAX(digest->most_attempts, retry_attempts_used(standing->history));
+    tally(&totals->unfixable, &totals->unfixable_example, task_view);
+    totals->still_short += task_view->last && retry_would_recur(task_view->last);
+    if (task_view->history)
+        totals->max_attempts_used =
+            MAX(totals->max_attempts_used, retry_attempts_used(task_view->history));
 }
 
-static void add_outlook(struct digest *digest, const struct standing *standing)
+static void add_outlook(struct totals *totals, const struct task_view *task_view)
 {
-    const struct decision *decision = standing->decision;
+    const struct decision *decision = task_view->decision;
     /* A job records an end, and a runner decides later what follows it. */
-    enum verb undecided = standing_ran_short(standing) ? NEXT_RETRY : NEXT_NOTHING;
+    enum verb undecided = task_view_ran_short(task_view) ? NEXT_RETRY : NEXT_NOTHING;
     enum verb verb = decision ? decision->verb : undecided;
     AUTO(strvec_free) struct strvec flag = {0};
     if (verb == NEXT_PROPOSE && decision->flag)
         strvec_split(&flag, decision->flag, ' ');
-    if (flag.count && is_allowed(digest->ledger->latest, &flag, &decision->request))
+    if (flag.count && is_allowed(totals->ledger->latest, &flag, &decision->request))
         verb = NEXT_RETRY;
-    else if (flag.count && add_proposal(digest, standing, &flag))
+    else if (flag.count && add_proposal(totals, task_view, &flag))
         return;
-    if (standing->status == STATUS_PENDING && standing->detail)
-        tally(&digest->waiting, &digest->waiting_example, standing);
-    else if (verb == NEXT_RETRY || verb == NEXT_WAIT || !status_is_failure(standing->status))
-        tally(&digest->left, &digest->left_example, standing);
+    if (task_view->status == STATUS_PENDING && task_view->detail)
+        tally(&totals->waiting, &totals->waiting_example, task_view);
+    else if (verb == NEXT_RETRY || verb == NEXT_WAIT || !status_is_failure(task_view->status))
+        tally(&totals->left, &totals->left_example, task_view);
     else
-        add_hopeless(digest, standing);
-    digest->short_of_room += verb == NEXT_WAIT;
+        add_unfixable(totals, task_view);
+    totals->out_of_storage += verb == NEXT_WAIT;
 }
 
-void digest_add(struct digest *digest, const char *id)
+void totals_add(struct totals *totals, const char *id)
 {
-    struct standing standing = standing_of(digest->ledger, id);
-    digest->total++;
-    digest->counts[standing.status]++;
-    if (standing.status > STATUS_OK && standing.status != STATUS_CANCELLED)
-        add_cause(digest, &standing);
-    if (standing.status == STATUS_OK)
-        add_success(digest, &standing);
-    else if (standing.status != STATUS_RUNNING && standing.status != STATUS_QUEUED &&
-             standing.status != STATUS_INFEASIBLE)
-        add_outlook(digest, &standing);
+    struct task_view task_view = task_view_of(totals->ledger, id);
+    totals->total++;
+    totals->counts[task_view.status]++;
+    if (task_view.status > STATUS_OK && task_view.status != STATUS_CANCELLED)
+        add_cause(totals, &task_view);
+    if (task_view.status == STATUS_OK)
+        add_success(totals, &task_view);
+    else if (task_view.status != STATUS_RUNNING && task_view.status != STATUS_QUEUED &&
+             task_view.status != STATUS_INFEASIBLE)
+        add_outlook(totals, &task_view);
 }
 
 static int compare_causes(const void *left, const void *right)
 {
-    const struct cause *a = left, *b = right;
+    const struct failure_group *a = left, *b = right;
     if (a->example.status != b->example.status)
         return a->example.status < b->example.status ? -1 : 1;
     return a->count != b->count ? (a->count > b->count ? -1 : 1) : strcmp(a->key, b->key);
@@ -209,33 +210,33 @@ static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
     }
 }
 
-void digest_finish(struct digest *digest)
+void totals_finish(struct totals *totals)
 {
-    for (size_t i = 0; i < digest->proposal_count && digest->ledger->latest; i++)
-        if (strstr(digest->proposals[i].key, "--budget"))
-            widen_budget(&digest->proposals[i], digest->ledger);
-    if (digest->cause_count)
-        qsort(digest->causes, digest->cause_count, sizeof *digest->causes, compare_causes);
+    for (size_t i = 0; i < totals->proposal_count && totals->ledger->latest; i++)
+        if (strstr(totals->proposals[i].key, "--budget"))
+            widen_budget(&totals->proposals[i], totals->ledger);
+    if (totals->cause_count)
+        qsort(totals->causes, totals->cause_count, sizeof *totals->causes, compare_causes);
 }
 
-struct digest digest_of(const struct view *view)
+struct totals totals_of(const struct view *view)
 {
-    struct digest digest = {.ledger = view->ledger};
+    struct totals totals = {.ledger = view->ledger};
     for (size_t i = 0; i < view->tasks.count; i++)
-        digest_add(&digest, view->tasks.items[i].id);
-    digest_finish(&digest);
-    return digest;
+        totals_add(&totals, view->tasks.items[i].id);
+    totals_finish(&totals);
+    return totals;
 }
 
-void digest_free(struct digest *digest)
+void totals_free(struct totals *totals)
 {
-    for (size_t i = 0; i < digest->cause_count; i++)
-        free(digest->causes[i].key);
-    for (size_t i = 0; i < digest->proposal_count; i++) {
-        free(digest->proposals[i].key);
-        strvec_free(&digest->proposals[i].flag);
+    for (size_t i = 0; i < totals->cause_count; i++)
+        free(totals->causes[i].key);
+    for (size_t i = 0; i < totals->proposal_count; i++) {
+        free(totals->proposals[i].key);
+        strvec_free(&totals->proposals[i].flag);
     }
-    free(digest->causes);
-    free(digest->proposals);
-    map_free(&digest->cause_index);
+    free(totals->causes);
+    free(totals->proposals);
+    map_free(&totals->cause_index);
 }

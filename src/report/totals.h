@@ -1,19 +1,19 @@
-/* digest: a campaign in brief. How many tasks stand where, the failures by cause, and the caps
+/* totals: a campaign in brief. How many tasks stand where, the failures by cause, and the caps
  * that would let more of them finish. It is one pass over the tasks, in bounded memory. */
 #pragma once
 
 #include "report/view.h"
 
 /* Tasks that ended alike: the same status, and the same detail but for names and numbers. */
-struct cause {
-    struct standing example; /* the first of them */
+struct failure_group {
+    struct task_view example; /* the first of them */
     size_t count;
     char *key;
 };
 
 /* Tasks that the same flags would let go on. */
 struct proposal {
-    struct standing example;
+    struct task_view example;
     size_t count;
     char *key;            /* the flags' names */
     struct strvec flag;   /* name, value, ...: each the largest that any of the tasks needs */
@@ -22,7 +22,7 @@ struct proposal {
     bool unlimited;       /* some have no time limit, so `cost` goes by how long they last ran */
 };
 
-struct digest {
+struct totals {
     struct ledger *ledger;
     size_t total, counts[STATUS_COUNT];
     size_t recovered;   /* ok after a failed attempt */
@@ -32,20 +32,20 @@ struct digest {
     size_t outdated;    /* ok, by another version of the program than the latest run had */
     size_t left;        /* those that repeating the command would start */
     size_t waiting;     /* for another campaign's result */
-    size_t short_of_room;
-    size_t hopeless;    /* failures that no flag helps */
+    size_t out_of_storage;
+    size_t unfixable;   /* failures that no flag helps */
     size_t still_short; /* of those, shortages, which --retry-failed does not repeat as they were */
-    int64_t most_attempts; /* that any of those failures has used */
-    struct standing with_errors_example, left_example, waiting_example, hopeless_example;
-    struct cause *causes; /* after digest_finish: by status, the commonest first */
+    int64_t max_attempts_used; /* that any of those failures has used */
+    struct task_view with_errors_example, left_example, waiting_example, unfixable_example;
+    struct failure_group *causes; /* after totals_finish: by status, the commonest first */
     size_t cause_count;
     struct proposal *proposals;
     size_t proposal_count;
     struct map cause_index;
 };
 
-/* Start from {.ledger = ...}, add each task, then finish. The ledger must outlive the digest. */
-void digest_add(struct digest *digest, const char *id);
-void digest_finish(struct digest *digest);
-struct digest digest_of(const struct view *view); /* the same, for all its tasks */
-void digest_free(struct digest *digest);          /* for AUTO */
+/* Start from {.ledger = ...}, add each task, then finish. The ledger must outlive the totals. */
+void totals_add(struct totals *totals, const char *id);
+void totals_finish(struct totals *totals);
+struct totals totals_of(const struct view *view); /* the same, for all its tasks */
+void totals_free(struct totals *totals);          /* for AUTO */

@@ -8,11 +8,11 @@
 
 enum { PART_BYTES = 1 << 16 };
 
-struct out_move value_move_of(const struct ledger *ledger, const struct standing *standing)
+struct out_move value_move_of(const struct ledger *ledger, const struct task_view *task_view)
 {
-    if (standing->status != STATUS_OK || !standing->last || !standing->last->has_out)
+    if (task_view->status != STATUS_OK || !task_view->last || !task_view->last->has_out)
         return (struct out_move){0};
-    AUTO(place_free) struct place place = outputs_place(ledger, standing->id, standing->last->n);
+    AUTO(place_free) struct place place = outputs_place(ledger, task_view->id, task_view->last->n);
     return outputs_move(&place);
 }
 

@@ -9,7 +9,7 @@
 #include "store/outputs.h"
 
 /* Zeroed for a task that has no published {out}. The caller frees it. */
-struct out_move value_move_of(const struct ledger *ledger, const struct standing *standing);
+struct out_move value_move_of(const struct ledger *ledger, const struct task_view *task_view);
 void value_move_paths(struct strbuf *text, const struct out_move *move);
 
 /* Appends the next part of *rest as compact JSON that any parser reads: NaN and Infinity become

@@ -149,45 +149,45 @@ static const struct decision *held_by_budget(const struct history *history)
     return decision && decision->flag && str_starts(decision->flag, "--budget") ? decision : NULL;
 }
 
-struct standing standing_of(const struct ledger *ledger, const char *id)
+struct task_view task_view_of(const struct ledger *ledger, const char *id)
 {
     const struct history *history = ledger_find(ledger, id);
-    struct standing standing = {.id = id, .history = history};
+    struct task_view task_view = {.id = id, .history = history};
     if (!history)
-        return standing;
-    standing.status = history->status;
-    standing.detail = history->note;
-    standing.decision = history->decision ? history->decision : held_by_budget(history);
+        return task_view;
+    task_view.status = history->status;
+    task_view.detail = history->note;
+    task_view.decision = history->decision ? history->decision : held_by_budget(history);
     if (history->last && history->last->n > history->redo_after)
-        standing.last = history->last;
-    if (standing.last && standing.last->notes && standing.last->status == standing.status) {
-        standing.detail = standing.last->notes->detail;
-        standing.analysis_errors = standing.last->notes->analysis_errors;
+        task_view.last = history->last;
+    if (task_view.last && task_view.last->notes && task_view.last->status == task_view.status) {
+        task_view.detail = task_view.last->notes->detail;
+        task_view.analysis_errors = task_view.last->notes->analysis_errors;
     }
-    return standing;
+    return task_view;
 }
 
-void standing_add_next(struct strbuf *out, const struct standing *standing)
+void task_view_add_next(struct strbuf *out, const struct task_view *task_view)
 {
-    if (!standing->history || standing->status == STATUS_OK || standing->status == STATUS_RUNNING ||
-        standing->status == STATUS_QUEUED)
+    if (!task_view->history || task_view->status == STATUS_OK ||
+        task_view->status == STATUS_RUNNING || task_view->status == STATUS_QUEUED)
         return;
-    const struct decision *decision = standing->decision;
+    const struct decision *decision = task_view->decision;
     const char *reason = decision && decision->reason ? decision->reason : "";
-    if (standing->status == STATUS_INFEASIBLE)
+    if (task_view->status == STATUS_INFEASIBLE)
         strbuf_puts(out, "runs once it fits");
     else if (decision && decision->flag && !strstr(reason, decision->flag))
         strbuf_printf(out, "%s%srepeat the command with %s", reason, *reason ? "; " : "",
                       decision->flag);
     else if (*reason)
         strbuf_puts(out, reason);
-    else if (standing->status == STATUS_INTERRUPTED || standing->status == STATUS_CANCELLED)
+    else if (task_view->status == STATUS_INTERRUPTED || task_view->status == STATUS_CANCELLED)
         strbuf_puts(out, "runs when the command is repeated");
 }
 
-const struct attempt **standing_attempts(const struct standing *standing, size_t *count)
+const struct attempt **task_view_attempts(const struct task_view *task_view, size_t *count)
 {
-    const struct attempt *last = standing->history ? standing->history->last : NULL;
+    const struct attempt *last = task_view->history ? task_view->history->last : NULL;
     *count = 0;
     for (const struct attempt *attempt = last; attempt; attempt = attempt->previous)
         ++*count;
@@ -198,13 +198,13 @@ const struct attempt **standing_attempts(const struct standing *standing, size_t
     return list;
 }
 
-void standing_log_lines(struct ledger *ledger, const struct standing *standing,
-                        const struct attempt *attempt, enum stream_kind which, size_t most,
-                        struct strvec *lines)
+void task_view_log_lines(struct ledger *ledger, const struct task_view *task_view,
+                         const struct attempt *attempt, enum stream_kind which, size_t most,
+                         struct strvec *lines)
 {
     AUTO(strbuf_free) struct strbuf tail = {0};
     AUTO(error_clear) struct error err = {0};
-    if (!streams_tail(ledger, standing->history, attempt, which, LOG_TAIL_BYTES, &tail, &err))
+    if (!streams_tail(ledger, task_view->history, attempt, which, LOG_TAIL_BYTES, &tail, &err))
         strbuf_printf(&tail, "(%s)", err.what);
 
     AUTO(strvec_free) struct strvec newest_first = {0};

@@ -30,7 +30,7 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
 void views_close(struct views *views); /* for AUTO */
 
 /* What a table says of one task. Strings are borrowed, and NULL where there is nothing to say. */
-struct standing {
+struct task_view {
     const char *id;
     const struct history *history;   /* NULL if nothing is recorded */
     const struct attempt *last;      /* NULL if it has none that still counts */
@@ -39,19 +39,19 @@ struct standing {
     const char *detail, *analysis_errors;
 };
 
-struct standing standing_of(const struct ledger *ledger, const char *id);
+struct task_view task_view_of(const struct ledger *ledger, const char *id);
 /* Appends what follows for the task, in words; nothing if it is done or simply waits its turn. */
-void standing_add_next(struct strbuf *out, const struct standing *standing);
+void task_view_add_next(struct strbuf *out, const struct task_view *task_view);
 /* Its attempts, oldest first, superseded ones too. The caller frees the array. */
-const struct attempt **standing_attempts(const struct standing *standing, size_t *count);
+const struct attempt **task_view_attempts(const struct task_view *task_view, size_t *count);
 /* Appends the last lines of one of an attempt's streams, at most `most`, safe on a terminal. */
-void standing_log_lines(struct ledger *ledger, const struct standing *standing,
-                        const struct attempt *attempt, enum stream_kind which, size_t most,
-                        struct strvec *lines);
+void task_view_log_lines(struct ledger *ledger, const struct task_view *task_view,
+                         const struct attempt *attempt, enum stream_kind which, size_t most,
+                         struct strvec *lines);
 
-static inline struct standing view_standing(const struct view *view, size_t index)
+static inline struct task_view view_task(const struct view *view, size_t index)
 {
-    return standing_of(view->ledger, view->tasks.items[index].id);
+    return task_view_of(view->ledger, view->tasks.items[index].id);
 }
 
 bool view_has_collected(const struct ledger *ledger); /* some run of it had --collect */
@@ -73,9 +73,9 @@ struct activity {
 struct activity view_activity(const struct ledger *ledger);
 
 /* It ran out of something that a request can give more of. */
-static inline bool standing_ran_short(const struct standing *standing)
+static inline bool task_view_ran_short(const struct task_view *task_view)
 {
-    enum status status = standing->status;
+    enum status status = task_view->status;
     return status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM ||
            status == STATUS_TIMEOUT;
 }

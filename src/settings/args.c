@@ -8,7 +8,7 @@
 
 #define WORDS_MARK ":::"
 
-struct parser {
+struct args_parser {
     struct invocation *call;
     const struct syntax *syntax;
     int next;         /* the position in argv of the word to read */
@@ -53,7 +53,7 @@ static const struct option_row *find_flag(const char *flag, unsigned commands)
     return NULL;
 }
 
-static const char *peek(const struct parser *p)
+static const char *peek(const struct args_parser *p)
 {
     return p->next < p->call->argc ? p->call->argv[p->next] : NULL;
 }
@@ -96,7 +96,7 @@ bool args_hint_dashes(const struct invocation *call, struct error *err)
     return true;
 }
 
-static bool hint_other_flag(const struct parser *p, const char *flag)
+static bool hint_other_flag(const struct args_parser *p, const char *flag)
 {
     AUTO(strvec_free) struct strvec flags = {0};
     for (struct option_walk w = {0}; option_next(&w);)
@@ -119,7 +119,7 @@ static bool hint_other_flag(const struct parser *p, const char *flag)
     return best != NULL;
 }
 
-static bool refuse_flag(const struct parser *p, const char *flag)
+static bool refuse_flag(const struct args_parser *p, const char *flag)
 {
     const char *command = p->syntax->command;
     const struct option_row *elsewhere = find_flag(flag, ~0U);
@@ -140,8 +140,8 @@ static bool refuse_flag(const struct parser *p, const char *flag)
 
 static bool check_once(const struct layer *layer, struct error *err)
 {
-    const struct entry *last = &layer->items[layer->count - 1];
-    for (const struct entry *old = layer->items; old < last; old++)
+    const struct layer_entry *last = &layer->items[layer->count - 1];
+    for (const struct layer_entry *old = layer->items; old < last; old++)
         if (old->option == last->option && str_equal(old->value.name, last->value.name) &&
             !str_equal(old->value.text, last->value.text)) {
             error_hint(err, "give it once: the second would drop '%s'", old->value.text);
@@ -151,14 +151,14 @@ static bool check_once(const struct layer *layer, struct error *err)
     return true;
 }
 
-static bool is_value(const struct parser *p, const struct option_row *option, const char *word)
+static bool is_value(const struct args_parser *p, const struct option_row *option, const char *word)
 {
     return word && !str_equal(word, "--") &&
            (*word != '-' || (option->traits & OPTION_VERBATIM) || !find_flag(word, p->syntax->bit));
 }
 
 /* `value` is what was attached to the flag, or NULL. */
-static bool take_option(struct parser *p, const struct option_row *option, const char *value)
+static bool take_option(struct args_parser *p, const struct option_row *option, const char *value)
 {
     struct flag_name flag = option_flag(option->key);
     if (!value && option->kind->shape == SHAPE_SWITCH)
@@ -174,7 +174,7 @@ static bool take_option(struct parser *p, const struct option_row *option, const
            (!(option->traits & OPTION_ONCE) || check_once(layer, p->err));
 }
 
-static bool take_long(struct parser *p, const char *word)
+static bool take_long(struct args_parser *p, const char *word)
 {
     const char *equals = strchrnul(word, '=');
     AUTO(str_free) char *flag = str_ndup(word, (size_t)(equals - word));
@@ -183,7 +183,7 @@ static bool take_long(struct parser *p, const char *word)
 }
 
 /* -k, -j4, -j=4, -kj 4. A long option with one dash, such as -dirs, is not read as letters. */
-static bool take_letters(struct parser *p, const char *word)
+static bool take_letters(struct args_parser *p, const char *word)
 {
     AUTO(str_free) char *as_long = str_printf("-%s", word);
     if (strlen(word) > 4 && find_flag(as_long, p->syntax->bit))
@@ -200,14 +200,14 @@ static bool take_letters(struct parser *p, const char *word)
     return true;
 }
 
-static bool is_words_mark(const struct parser *p, const char *word)
+static bool is_words_mark(const struct args_parser *p, const char *word)
 {
     return (p->syntax->bit & FOR_CAMPAIGN) && str_starts(word, WORDS_MARK) &&
            !word[strspn(word, ":+")];
 }
 
 /* Reads from a ::: up to `end`, or to the end of the line if that is NULL. */
-static bool take_words(struct parser *p, const char *end)
+static bool take_words(struct args_parser *p, const char *end)
 {
     const struct option_row *words = option_find("words");
     const char *word = p->call->argv[p->next++];
@@ -227,7 +227,7 @@ static bool take_words(struct parser *p, const char *end)
     return error_set(p->err, "snug has no '%s'", word);
 }
 
-static bool take_rest(struct parser *p)
+static bool take_rest(struct args_parser *p)
 {
     const struct option_row *command = option_find("command");
     bool runs = p->syntax->bit & FOR_TASK;
@@ -250,7 +250,7 @@ static bool take_rest(struct parser *p)
     return true;
 }
 
-static bool take_word(struct parser *p, const char *word)
+static bool take_word(struct args_parser *p, const char *word)
 {
     if (is_words_mark(p, word))
         return take_words(p, "--");
@@ -267,7 +267,7 @@ static bool take_word(struct parser *p, const char *word)
     return true;
 }
 
-static bool check_operands(const struct parser *p)
+static bool check_operands(const struct args_parser *p)
 {
     const struct syntax *syntax = p->syntax;
     const struct strvec *operands = &p->call->operands;
@@ -287,7 +287,7 @@ static bool check_operands(const struct parser *p)
     return error_set(p->err, "'snug %s' does not take '%s'", syntax->command, extra);
 }
 
-static bool store_flags(const struct parser *p)
+static bool store_flags(const struct args_parser *p)
 {
     struct flags *flags = &p->call->flags;
     for (size_t i = 0; i < p->own.count; i++)
@@ -308,7 +308,7 @@ bool args_parse(int argc, char **argv, struct invocation *call, struct error *er
 {
     *call = (struct invocation){.argc = argc, .argv = argv, .flags.exit_code = -1};
     spec_init(&call->spec);
-    struct parser p = {.call = call, .syntax = syntax_find(argv[1]), .next = 2, .err = err};
+    struct args_parser p = {.call = call, .syntax = syntax_find(argv[1]), .next = 2, .err = err};
     if (!p.syntax) {
         while (peek(&p))
             strvec_push(&call->operands, argv[p.next++]);

@@ -135,7 +135,7 @@ static bool read_section(const struct node *map, const char *what, struct sectio
            read_layer(node_get(map, "on_cpu"), "on_cpu", true, &section->on_cpu, err);
 }
 
-static bool read_campaign(struct member member, struct section *section, struct error *err)
+static bool read_campaign(struct node_member member, struct section *section, struct error *err)
 {
     const char *name = member.key->text;
     section->key = str_dup(name);

@@ -126,7 +126,7 @@ static bool place(struct campaigns *c, struct vertex *all, size_t index, struct 
         layer = &c->file.defaults.keys;
     all[index].state = ON_PATH;
     for (size_t i = 0; i < layer->count; i++) {
-        const struct entry *entry = &layer->items[i];
+        const struct layer_entry *entry = &layer->items[i];
         if (!str_equal(entry->option->key, "after") || !entry->value.text)
             continue;
         size_t before = find_campaign(c, all, entry->value.text);

@@ -9,7 +9,7 @@
 
 #define QUOTE_IT "needs quotes around it"
 
-struct reader {
+struct yaml_reader {
     yaml_parser_t parser;
     yaml_event_t event; /* the current one */
     struct document *document;
@@ -24,7 +24,7 @@ struct reader {
 
 /* The members of a list or mapping that is being read. */
 struct gathered {
-    struct member *members;
+    struct node_member *members;
     size_t count;
     struct map keys;
 };
@@ -35,7 +35,7 @@ static void gathered_free(struct gathered *gathered)
     map_free(&gathered->keys);
 }
 
-static struct node node_at(const struct reader *r, yaml_mark_t mark)
+static struct node node_at(const struct yaml_reader *r, yaml_mark_t mark)
 {
     return (struct node){.document = r->document,
                          .text = "",
@@ -53,7 +53,8 @@ static yaml_mark_t mark_of_offset(const struct strbuf *text, size_t offset)
     return mark;
 }
 
-static const char *syntax_hint(const struct reader *r, const char *problem, const char *context)
+static const char *syntax_hint(const struct yaml_reader *r, const char *problem,
+                               const char *context)
 {
     static const struct {
         const char *fragment, *hint;
@@ -77,7 +78,7 @@ static const char *syntax_hint(const struct reader *r, const char *problem, cons
     return r->parser.error == YAML_READER_ERROR ? "save the file as plain text, in UTF-8" : NULL;
 }
 
-static bool refuse_syntax(struct reader *r)
+static bool refuse_syntax(struct yaml_reader *r)
 {
     const yaml_parser_t *parser = &r->parser;
     const char *problem = parser->problem ? parser->problem : "it cannot be read";
@@ -99,13 +100,13 @@ static bool refuse_syntax(struct reader *r)
     return node_refuse(&place, r->err, "this is not valid YAML: %s", problem);
 }
 
-static bool advance(struct reader *r)
+static bool advance(struct yaml_reader *r)
 {
     yaml_event_delete(&r->event);
     return yaml_parser_parse(&r->parser, &r->event) || refuse_syntax(r);
 }
 
-static bool add_weight(struct reader *r, const struct node *place, uint64_t weight)
+static bool add_weight(struct yaml_reader *r, const struct node *place, uint64_t weight)
 {
     r->weight += weight;
     if (r->weight <= DOCUMENT_MAX_NODES)
@@ -123,7 +124,7 @@ static int open_parentheses(const char *text)
     return open;
 }
 
-static bool read_scalar(struct reader *r, struct node *node, bool in_braces)
+static bool read_scalar(struct yaml_reader *r, struct node *node, bool in_braces)
 {
     const char *text = (const char *)r->event.data.scalar.value;
     size_t length = r->event.data.scalar.length;
@@ -144,9 +145,9 @@ static bool read_scalar(struct reader *r, struct node *node, bool in_braces)
     return add_weight(r, node, length / 16);
 }
 
-static const struct node *read_node(struct reader *r, int depth, bool in_braces);
+static const struct node *read_node(struct yaml_reader *r, int depth, bool in_braces);
 
-static bool add_member(struct reader *r, struct gathered *map, struct member member)
+static bool add_member(struct yaml_reader *r, struct gathered *map, struct node_member member)
 {
     if (map->count == DOCUMENT_MAX_KEYS)
         return node_refuse(member.key, r->err, "a mapping has over %d keys", DOCUMENT_MAX_KEYS);
@@ -160,12 +161,12 @@ static bool add_member(struct reader *r, struct gathered *map, struct member mem
 }
 
 /* Takes from `source`, a mapping or a list of them, the keys that the mapping lacks. */
-static bool merge_into(struct reader *r, struct gathered *map, const struct node *source)
+static bool merge_into(struct yaml_reader *r, struct gathered *map, const struct node *source)
 {
     if (source->kind != NODE_LIST && !node_expect(source, NODE_MAP, "<<", r->err))
         return false;
     for (size_t i = 0; i < source->count; i++) {
-        struct member member = source->members[i];
+        struct node_member member = source->members[i];
         if (source->kind == NODE_LIST && !merge_into(r, map, member.value))
             return false;
         if (source->kind == NODE_MAP && map_get(&map->keys, member.key->text) == MAP_MISSING &&
@@ -175,7 +176,8 @@ static bool merge_into(struct reader *r, struct gathered *map, const struct node
     return true;
 }
 
-static bool read_members(struct reader *r, const struct node *node, int depth, struct gathered *all)
+static bool read_members(struct yaml_reader *r, const struct node *node, int depth,
+                         struct gathered *all)
 {
     const struct node *merged = NULL;
     while (advance(r)) {
@@ -196,13 +198,13 @@ static bool read_members(struct reader *r, const struct node *node, int depth, s
             return false;
         if (str_equal(first->text, "<<") && !merged)
             merged = value;
-        else if (!add_member(r, all, (struct member){first, value}))
+        else if (!add_member(r, all, (struct node_member){first, value}))
             return false;
     }
     return false;
 }
 
-static bool read_collection(struct reader *r, struct node *node, int depth, bool in_braces)
+static bool read_collection(struct yaml_reader *r, struct node *node, int depth, bool in_braces)
 {
     bool is_map = r->event.type == YAML_MAPPING_START_EVENT;
     node->kind = is_map ? NODE_MAP : NODE_LIST;
@@ -225,7 +227,7 @@ static bool read_collection(struct reader *r, struct node *node, int depth, bool
 }
 
 /* An anchor counts only once its node is whole, so that none can hold itself. */
-static const struct node *read_alias(struct reader *r)
+static const struct node *read_alias(struct yaml_reader *r)
 {
     const char *name = (const char *)r->event.data.alias.anchor;
     struct node place = node_at(r, r->event.start_mark);
@@ -237,7 +239,7 @@ static const struct node *read_alias(struct reader *r)
     return NULL;
 }
 
-static void set_anchor(struct reader *r, const char *name, const struct node *node)
+static void set_anchor(struct yaml_reader *r, const char *name, const struct node *node)
 {
     uint32_t index = map_add(&r->anchors, name, (uint32_t)r->anchored_count);
     if (index == r->anchored_count)
@@ -246,7 +248,7 @@ static void set_anchor(struct reader *r, const char *name, const struct node *no
 }
 
 /* Such as !Ref, or the ! that begins a shell command, which YAML would silently drop. */
-static bool check_tag(struct reader *r, const struct node *node, const yaml_char_t *tag)
+static bool check_tag(struct yaml_reader *r, const struct node *node, const yaml_char_t *tag)
 {
     if (!tag || str_starts((const char *)tag, "tag:yaml.org,2002:"))
         return true;
@@ -254,7 +256,7 @@ static bool check_tag(struct reader *r, const struct node *node, const yaml_char
     return node_refuse(node, r->err, "snug has no use for the YAML tag '%s'", (const char *)tag);
 }
 
-static const struct node *read_node(struct reader *r, int depth, bool in_braces)
+static const struct node *read_node(struct yaml_reader *r, int depth, bool in_braces)
 {
     if (r->event.type == YAML_ALIAS_EVENT)
         return read_alias(r);
@@ -274,7 +276,7 @@ static const struct node *read_node(struct reader *r, int depth, bool in_braces)
     return node;
 }
 
-static bool read_stream(struct reader *r)
+static bool read_stream(struct yaml_reader *r)
 {
     struct node *nothing = arena_alloc(&r->document->arena, sizeof *nothing);
     *nothing = node_at(r, (yaml_mark_t){0});
@@ -299,7 +301,7 @@ static bool read_stream(struct reader *r)
 
 static bool parse_text(struct document *document, struct error *err)
 {
-    struct reader r = {.document = document, .err = err};
+    struct yaml_reader r = {.document = document, .err = err};
     if (!decode_to_utf8(&document->text, err)) {
         error_where(err, "%s", document->path);
         return false;

@@ -19,7 +19,7 @@ enum node_kind { NODE_NULL, NODE_TEXT, NODE_LIST, NODE_MAP };
 struct node {
     enum node_kind kind;
     const char *text; /* of NODE_TEXT, and of NODE_NULL as it was spelled */
-    struct member {
+    struct node_member {
         const struct node *key; /* NULL in a list */
         const struct node *value;
     } * members;

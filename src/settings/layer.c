@@ -22,7 +22,7 @@ void layer_add(struct layer *layer, const struct option_row *option, const char 
                const char *text, const char *where)
 {
     *ARRAY_PUSH(layer->items, layer->count) =
-        (struct entry){option, {str_dup(name), str_dup(text), str_dup(where)}};
+        (struct layer_entry){option, {str_dup(name), str_dup(text), str_dup(where)}};
 }
 
 bool layer_add_text(struct layer *layer, const struct option_row *option, const char *text,
@@ -44,7 +44,7 @@ bool layer_add_text(struct layer *layer, const struct option_row *option, const 
     return true;
 }
 
-const struct entry *layer_find(const struct layer *layer, const char *key)
+const struct layer_entry *layer_find(const struct layer *layer, const char *key)
 {
     for (size_t i = layer->count; i-- > 0;)
         if (str_equal(layer->items[i].option->key, key))
@@ -52,7 +52,7 @@ const struct entry *layer_find(const struct layer *layer, const char *key)
     return NULL;
 }
 
-bool entry_store(const struct entry *entry, void *base, struct error *err)
+bool entry_store(const struct layer_entry *entry, void *base, struct error *err)
 {
     const struct option_row *option = entry->option;
     if (!entry->value.text ||
@@ -75,7 +75,7 @@ static void clear_field(const struct option_row *option, struct spec *spec)
         settings_free(field);
 }
 
-static bool turns_on(const struct entry *entry, const struct spec *spec)
+static bool turns_on(const struct layer_entry *entry, const struct spec *spec)
 {
     return entry && (entry->option->kind->shape != SHAPE_SWITCH ||
                      *(const bool *)((const char *)spec + entry->option->offset));
@@ -84,7 +84,8 @@ static bool turns_on(const struct entry *entry, const struct spec *spec)
 static bool settle(const struct conflict *conflict, const struct layer *layer, struct spec *spec,
                    struct error *err)
 {
-    const struct entry *a = layer_find(layer, conflict->a), *b = layer_find(layer, conflict->b);
+    const struct layer_entry *a = layer_find(layer, conflict->a),
+                             *b = layer_find(layer, conflict->b);
     bool has_a = turns_on(a, spec), has_b = turns_on(b, spec);
     if (has_a && has_b) {
         error_hint(err, "%s", conflict->hint);
@@ -106,7 +107,7 @@ bool layer_apply(const struct layer *layer, struct spec *spec, struct error *err
         if (layer->items[i].option->kind->shape == SHAPE_LIST)
             clear_field(layer->items[i].option, spec);
     for (size_t i = 0; i < layer->count; i++) {
-        const struct entry *entry = &layer->items[i];
+        const struct layer_entry *entry = &layer->items[i];
         if (!entry_store(entry, spec, err))
             return false;
         if (entry->option->kind->shape <= SHAPE_ONE)

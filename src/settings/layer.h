@@ -8,7 +8,7 @@
 struct option_row;
 
 struct layer {
-    struct entry {
+    struct layer_entry {
         const struct option_row *option;
         struct setting value; /* text NULL: a list that is given, and empty */
     } * items;
@@ -22,9 +22,9 @@ void layer_add(struct layer *layer, const struct option_row *option, const char 
 bool layer_add_text(struct layer *layer, const struct option_row *option, const char *text,
                     const char *where, struct error *err);
 /* The last entry for the option with this YAML key, or NULL. */
-const struct entry *layer_find(const struct layer *layer, const char *key);
+const struct layer_entry *layer_find(const struct layer *layer, const char *key);
 /* Overrides the spec one setting at a time: a list as a whole, NAME=VALUE options by name. */
 bool layer_apply(const struct layer *layer, struct spec *spec, struct error *err);
 /* Checks one entry and stores it in `base`, the struct that its option's offset is into. */
-bool entry_store(const struct entry *entry, void *base, struct error *err);
+bool entry_store(const struct layer_entry *entry, void *base, struct error *err);
 void layer_free(struct layer *layer);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/logrule.h"
+#include "model/log_rule.h"
 
 /* Fills zeroed rules, which the caller frees in either case. A NULL path gives no rules. */
 bool rules_file_read(const char *path, struct log_rules *rules, struct error *err);

@@ -13,7 +13,7 @@ enum value_shape {
 };
 
 /* The C type of a field. */
-enum storage {
+enum field_type {
     STORAGE_BOOL,
     STORAGE_INT, /* or an enum, or a uint32_t below 2^31 */
     STORAGE_INT64,
@@ -27,7 +27,7 @@ enum storage {
 
 struct field {
     const char *key;
-    enum storage storage;
+    enum field_type storage;
     size_t offset;
     const char *choices; /* an enum's names, as "a|b|c"; else NULL */
 };
@@ -36,7 +36,7 @@ struct option_row;
 
 struct value_kind {
     enum value_shape shape;
-    enum storage storage;
+    enum field_type storage;
     /* Checks the value and stores it in `field`. The caller adds the place to an error. */
     bool (*read)(const struct option_row *option, const struct setting *value, void *field,
                  struct error *err);

@@ -1,4 +1,4 @@
-#include "store/lesson.h"
+#include "store/samples.h"
 
 #include <fcntl.h>
 
@@ -8,20 +8,20 @@
 
 enum { LESSON_MAX_BYTES = 1 << 20 };
 
-static char *lesson_path(const struct ledger *ledger)
+static char *samples_path(const struct ledger *ledger)
 {
     return str_printf("%s/%s/learned", ledger->dir, ledger->name);
 }
 
-bool lesson_save(const struct ledger *ledger, const struct lesson *lesson, struct error *err)
+bool samples_save(const struct ledger *ledger, const struct samples *samples, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf out = {0};
     emit_object(&out, NULL);
-    emit_string(&out, "feature", lesson->feature);
-    emit_bool(&out, "auto", lesson->is_auto);
+    emit_string(&out, "feature", samples->feature);
+    emit_bool(&out, "auto", samples->is_auto);
     emit_list(&out, "examples");
-    for (size_t i = 0; i < lesson->count; i++) {
-        const struct example *example = &lesson->examples[i];
+    for (size_t i = 0; i < samples->count; i++) {
+        const struct example *example = &samples->examples[i];
         emit_list(&out, NULL);
         emit_double(&out, NULL, example->x, 9);
         emit_double(&out, NULL, example->need_bytes, 0);
@@ -31,7 +31,7 @@ bool lesson_save(const struct ledger *ledger, const struct lesson *lesson, struc
     }
     emit_list_end(&out);
     emit_object_end(&out);
-    AUTO(str_free) char *path = lesson_path(ledger);
+    AUTO(str_free) char *path = samples_path(ledger);
     AUTO(draft_discard) struct draft draft = {0};
     if (!draft_open(&draft, path, err))
         return false;
@@ -44,9 +44,9 @@ static bool is_amount(double value, double least)
     return value >= least && value < 1e18;
 }
 
-void lesson_load(const struct ledger *ledger, struct lesson *lesson)
+void samples_load(const struct ledger *ledger, struct samples *samples)
 {
-    AUTO(str_free) char *path = lesson_path(ledger);
+    AUTO(str_free) char *path = samples_path(ledger);
     AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(error_clear) struct error ignored = {0};
@@ -54,8 +54,8 @@ void lesson_load(const struct ledger *ledger, struct lesson *lesson)
     if (fd < 0 || !fd_read_all(fd, &text, LESSON_MAX_BYTES) ||
         !json_parse(strbuf_text(&text), text.length, &root, &ignored))
         return;
-    lesson->feature = json_dup_bytes(json_get(root, "feature"));
-    lesson->is_auto = json_is_true(json_get(root, "auto"));
+    samples->feature = json_dup_bytes(json_get(root, "feature"));
+    samples->is_auto = json_is_true(json_get(root, "auto"));
     const struct json *examples = json_get(root, "examples");
     for (size_t i = 0; i < json_count(examples); i++) {
         const struct json *row = json_at(examples, i);
@@ -64,6 +64,6 @@ void lesson_load(const struct ledger *ledger, struct lesson *lesson)
                             json_double(json_at(row, 3), -1)};
         if (is_amount(e.x, EXAMPLE_NO_X) && is_amount(e.need_bytes, 1) &&
             is_amount(e.seconds, 1e-4) && is_amount(e.request_bytes, 0))
-            *ARRAY_PUSH(lesson->examples, lesson->count) = e;
+            *ARRAY_PUSH(samples->examples, samples->count) = e;
     }
 }

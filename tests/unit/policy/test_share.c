@@ -9,7 +9,7 @@ TEST(choices)
         const char *why;
         struct cards cards;
         struct want want;
-        enum share_outlook outlook;
+        enum share_availability outlook;
         uint64_t picked;
         int64_t bytes;
     } cases[] = {
@@ -45,7 +45,7 @@ TEST(choices)
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         struct portion portion;
-        enum share_outlook outlook = share_choose(&cases[i].cards, &cases[i].want, &portion);
+        enum share_availability outlook = share_choose(&cases[i].cards, &cases[i].want, &portion);
         if (outlook != cases[i].outlook || portion.cards != cases[i].picked ||
             portion.bytes != cases[i].bytes)
             fail_msg("%s: outlook %d, cards %d", cases[i].why, outlook, (int)portion.cards);
