@@ -8,10 +8,11 @@ from typing import Dict, Set
 FOR_ALL = {"base", "model", "os"}
 MAY_USE: Dict[str, Set[str]] = {
     "report": {"store", "policy", "input"},
-    "plan": {"host", "settings", "scheduler", "runner", "policy", "store", "input"},
+    "plan": {"diagnose", "host", "settings", "scheduler", "runner", "policy", "store", "input"},
     "coordinator": {"agent", "allocation", "learn", "plan"}
     | {"runner", "scheduler", "policy", "store", "settings"},
-    "agent": {"allocation", "plan", "runner", "scheduler", "policy", "host", "store", "settings"},
+    "agent": {"allocation", "plan", "runner", "scheduler", "policy", "host", "store", "settings"}
+    | {"input"},
     "allocation": {"scheduler", "policy", "diagnose", "store", "settings"},
     "learn": {"plan", "policy", "store"},
     "runner": {"host", "diagnose", "store", "formula", "scheduler", "input"},

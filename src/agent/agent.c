@@ -4,9 +4,9 @@
 #include <sys/queue.h>
 
 #include "agent/admission.h"
-#include "agent/binding.h"
 #include "agent/deadline.h"
 #include "agent/disk_wait.h"
+#include "agent/execution.h"
 #include "agent/gpu_alloc.h"
 #include "base/show.h"
 #include "policy/stretch.h"
@@ -17,9 +17,8 @@ enum { LOOK_AHEAD = 32, TICK_MS = 200 };
 struct running {
     LIST_ENTRY(running) link;
     struct attempt_spec *attempt;
-    struct ticket ticket;
     struct reservation reservation;
-    struct flight *flight;
+    struct execution *execution;
 };
 
 enum stop_request { STOP_NOT_ASKED, STOP_ASKED, STOP_KILLED };
@@ -29,7 +28,8 @@ struct agent {
     struct session *session;
     const struct source_ops *source;
     void *context; /* the source's */
-    struct runner *runner;
+    struct pool *pool;
+    struct executor executor;
     struct admission *admission;
     struct gpu_alloc *gpus;
     struct deadline *deadline;
@@ -67,14 +67,12 @@ static bool start(struct agent *agent, struct attempt_spec *attempt,
     AUTO(error_clear) struct error err = {0};
     struct running *running = xcalloc(1, sizeof *running);
     running->attempt = attempt;
-    running->ticket.spec = attempt;
-    running->ticket.grant = gpu_alloc_assign(agent->gpus, attempt, blocked);
-    if (binding_make(&running->ticket, agent->setup->def, attempt, !agent->setup->job, &err))
-        running->flight = runner_start(agent->runner, &running->ticket, running, &err);
-    if (!running->flight) {
+    struct grant gpus = gpu_alloc_assign(agent->gpus, attempt, blocked);
+    running->execution = execution_start(&agent->executor, attempt, gpus,
+                                         gpu_alloc_devices(agent->gpus), running, &err);
+    if (!running->execution) {
         give_back(agent, attempt);
         could_not_start(agent, &err);
-        ticket_free(&running->ticket);
         free(running);
         return false;
     }
@@ -192,27 +190,36 @@ static bool hand_in(struct agent *agent, struct attempt_spec *attempt, struct en
     return agent->source->ended(agent->context, attempt, report);
 }
 
-static void on_ended(struct agent *agent, struct running *running, const struct runner_event *event)
+/* An execution has moved on. Once its end is recorded, it no longer counts against the host. */
+static void on_progress(struct agent *agent, struct execution *execution)
 {
-    admission_release(agent->admission, &running->reservation);
+    struct running *running = execution_owner(execution);
+    if (execution_state(execution) >= EXECUTION_PUBLISHING)
+        admission_release(agent->admission, &running->reservation);
+    if (execution_state(execution) != EXECUTION_DONE)
+        return;
     LIST_REMOVE(running, link);
     agent->running_count--;
-    struct end_report report = {event->short_path != NULL, event->read_stdin};
-    if (hand_in(agent, running->attempt, report) && event->short_path)
-        disk_wait_begin(agent->disk, event->short_path);
-    ticket_free(&running->ticket);
+    struct execution_report done = execution_report(execution);
+    if (done.lacked_processes)
+        admission_note_process_limit(agent->admission);
+    if (hand_in(agent, running->attempt,
+                (struct end_report){done.full_path != NULL, done.read_stdin}) &&
+        done.full_path)
+        disk_wait_begin(agent->disk, done.full_path);
+    execution_free(execution);
     free(running);
 }
 
 /* The next limits of an attempt that has reached one. False if it may not have more. */
 static bool next_limits(struct agent *agent, struct attempt_spec *attempt,
-                        const struct runner_event *event, struct request *limits)
+                        const struct pool_event *event, struct request *limits)
 {
     bool of_mem = event->resource == RESOURCE_MEM;
     struct stretch_case task = {.limits = attempt->request,
                                 .resource = event->resource,
                                 .in_use_bytes = event->in_use_bytes,
-                                .elapsed_s = event->elapsed_s,
+                                .elapsed_s = execution_elapsed_s(event->owner),
                                 .idle_s = event->idle_s,
                                 .room = of_mem ? admission_free_bytes(agent->admission)
                                                : deadline_left_s(agent->deadline)};
@@ -227,35 +234,34 @@ static bool next_limits(struct agent *agent, struct attempt_spec *attempt,
            (!agent->source->may_grow || agent->source->may_grow(agent->context, attempt, limits));
 }
 
-static void on_at_limit(struct agent *agent, struct running *running,
-                        const struct runner_event *event)
+static void on_at_limit(struct agent *agent, const struct pool_event *event)
 {
+    struct running *running = execution_owner(event->owner);
     struct attempt_spec *attempt = running->attempt;
     struct request limits;
     if (!next_limits(agent, attempt, event, &limits)) {
-        runner_refuse(running->flight, event->resource);
+        execution_refuse(running->execution, event->resource);
         return;
     }
     AUTO(str_free)
-    char *why =
-        event->resource == RESOURCE_TIME
-            ? str_printf("still making progress after %s", show_seconds(event->elapsed_s).text)
-            : str_printf("%s in use at a limit of %s", show_bytes(event->in_use_bytes).text,
-                         show_bytes(attempt->request.mem_bytes).text);
+    char *why = event->resource == RESOURCE_TIME
+                    ? str_printf("still making progress after %s",
+                                 show_seconds(execution_elapsed_s(running->execution)).text)
+                    : str_printf("%s in use at a limit of %s", show_bytes(event->in_use_bytes).text,
+                                 show_bytes(attempt->request.mem_bytes).text);
     attempt->request = limits;
     admission_resize(agent->admission, &running->reservation, &limits);
-    binding_reprice(&running->ticket, agent->setup->def, attempt);
-    runner_stretch(running->flight, why);
+    execution_stretch(running->execution, why);
 }
 
 /* Stops the youngest attempt. One that fills the host by itself is out of memory: called
  * interrupted, it would only fill the host again. */
-static void on_pressure(struct agent *agent, struct running *youngest)
+static void on_pressure(struct agent *agent, struct execution *youngest)
 {
-    if (agent->setup->job)
+    if (!youngest || agent->setup->job)
         return;
-    bool fills_host = admission_note_pressure(agent->admission, runner_mem_bytes(agent->runner));
-    runner_stop(youngest->flight, fills_host ? STOP_MEMORY : STOP_PRESSURE, true);
+    bool fills_host = admission_note_pressure(agent->admission, pool_mem_bytes(agent->pool));
+    execution_stop(youngest, fills_host ? STOP_MEMORY : STOP_PRESSURE, true);
 }
 
 static void on_signal(struct agent *agent, int signal)
@@ -268,32 +274,36 @@ static void on_signal(struct agent *agent, int signal)
         session_notice(agent->session, "stopping; Ctrl-C again stops at once");
 }
 
-static void handle(struct agent *agent, const struct runner_event *event)
+static void wait_and_handle(struct agent *agent)
 {
-    struct running *running = event->owner;
-    bool of_program = false;
-    const struct error *fault = runner_fault(agent->runner, &of_program);
-    if (fault)
-        (of_program ? session_refuse : session_fail)(agent->session, fault);
-    if (event->short_of_processes)
-        admission_note_process_limit(agent->admission);
-    switch (event->news) {
-    case RUNNER_QUIET:
+    struct devices *devices = gpu_alloc_devices(agent->gpus);
+    int watch_ms = devices ? devices_watch(devices) : TICK_MS;
+    struct execution *worked;
+    struct pool_event event;
+    pool_wait(agent->pool, MIN(watch_ms, TICK_MS), &event);
+    switch (event.kind) {
+    case POOL_TIMEOUT:
         break;
-    case RUNNER_RELEASED:
-        admission_release(agent->admission, &running->reservation);
+    case POOL_ENDED:
+        if (event.short_of_processes)
+            admission_note_process_limit(agent->admission);
+        execution_process_ended(event.owner, &event);
+        on_progress(agent, event.owner);
         break;
-    case RUNNER_ENDED:
-        on_ended(agent, running, event);
+    case POOL_READABLE:
+        if (!(worked = workq_take(agent->executor.threads)))
+            break;
+        execution_work_done(worked);
+        on_progress(agent, worked);
         break;
-    case RUNNER_AT_LIMIT:
-        on_at_limit(agent, running, event);
+    case POOL_AT_LIMIT:
+        on_at_limit(agent, &event);
         break;
-    case RUNNER_PRESSURE:
-        on_pressure(agent, running);
+    case POOL_PRESSURE:
+        on_pressure(agent, event.owner);
         break;
-    case RUNNER_SIGNAL:
-        on_signal(agent, event->signal);
+    case POOL_SIGNAL:
+        on_signal(agent, event.signal);
         break;
     }
 }
@@ -314,8 +324,8 @@ static void wind_down(struct agent *agent)
         return;
     agent->stop_request = request;
     for (struct running *at = LIST_FIRST(&agent->running); at; at = LIST_NEXT(at, link))
-        runner_stop(at->flight, cause == STOPPED_CANCELLED ? STOP_CANCEL : STOP_SHUTDOWN,
-                    request == STOP_KILLED);
+        execution_stop(at->execution, cause == STOPPED_CANCELLED ? STOP_CANCEL : STOP_SHUTDOWN,
+                       request == STOP_KILLED);
 }
 
 static void loop(struct agent *agent)
@@ -324,7 +334,7 @@ static void loop(struct agent *agent)
         start_what_fits(agent);
         session_tick(agent->session);
         if (agent->source->tick)
-            agent->source->tick(agent->context, runner_mem_bytes(agent->runner),
+            agent->source->tick(agent->context, pool_mem_bytes(agent->pool),
                                 disk_wait_reason(agent->disk)
                                     ?: gpu_alloc_wait_reason(agent->gpus));
         bool stopping = session_is_stopping(agent->session);
@@ -332,9 +342,7 @@ static void loop(struct agent *agent)
             wind_down(agent);
         if (!agent->running_count && (stopping || (agent->drained && !agent->waiting_count)))
             return;
-        struct runner_event event;
-        runner_wait(agent->runner, TICK_MS, &event);
-        handle(agent, &event);
+        wait_and_handle(agent);
     }
 }
 
@@ -342,34 +350,35 @@ void agent_run(const struct agent_setup *setup)
 {
     AUTO(error_clear) struct error err = {0};
     const struct job_def *def = setup->def;
-    struct runner_setup runner = {.spec = def->spec,
-                                  .tasks = &def->tasks,
-                                  .recipe = def->recipe,
-                                  .diagnoser = def->diagnoser,
-                                  .ledger = setup->ledger,
-                                  .journal = session_journal(setup->session),
-                                  .pass_stdin = setup->pass_stdin,
-                                  .alone_in_job = setup->job != NULL};
-    struct agent agent = {.setup = setup,
-                          .session = setup->session,
-                          .source = setup->source.ops,
-                          .context = setup->source.context,
-                          .runner = runner_open(&runner, &err)};
-    if (!agent.runner) {
+    struct pool *pool = pool_open(&err);
+    if (!pool) {
         session_fail(setup->session, &err);
         return;
     }
+    struct agent agent = {
+        .setup = setup,
+        .session = setup->session,
+        .source = setup->source.ops,
+        .context = setup->source.context,
+        .pool = pool,
+        .executor = {.def = def,
+                     .ledger = setup->ledger,
+                     .session = setup->session,
+                     .launcher = launcher_make(pool, def->spec, setup->pass_stdin),
+                     .threads = workq_open(pool_headroom(pool).threads),
+                     .alone_in_job = setup->job != NULL}};
+    pool_watch(pool, workq_fd(agent.executor.threads), NULL);
+    struct headroom headroom = pool_headroom(pool);
     agent.admission = admission_open(def->spec, setup->job != NULL, setup->session);
-    const char *why;
-    int64_t max_tasks = runner_most_at_once(agent.runner, &why);
-    admission_limit(agent.admission, max_tasks, why, setup->work);
-    agent.gpus = gpu_alloc_open(setup, agent.runner);
+    admission_limit(agent.admission, headroom.slots, headroom.limit, setup->work);
+    agent.gpus = gpu_alloc_open(setup);
     agent.deadline = deadline_open(setup);
     agent.disk = disk_wait_open(def->spec->dir, setup->session);
     loop(&agent);
+    pool_close(pool);
+    workq_close(agent.executor.threads);
     disk_wait_close(agent.disk);
     deadline_close(agent.deadline);
     gpu_alloc_close(agent.gpus);
     admission_close(agent.admission);
-    runner_close(agent.runner);
 }

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/file.h"
+
 /* Measures are taken on this host, and probes are answered from the spec. */
 struct attempt_facts {
     const struct job_def *def;
@@ -37,63 +39,93 @@ static bool evaluate(const struct job_def *def, const struct attempt_spec *attem
     return sizer_evaluate(def->sizer, &query, sizing, err);
 }
 
-static void add_names(struct ticket *ticket, const struct sizing *sizing,
+static void add_names(struct binding *binding, const struct sizing *sizing,
                       const struct pairs *upstream)
 {
     for (size_t i = 0; i < sizing->value_count; i++) {
         const struct sized_value *value = &sizing->values[i];
         if (value->text)
-            pairs_set(&ticket->names, value->name, value->text);
+            pairs_set(&binding->names, value->name, value->text);
         if (value->text && value->is_number)
-            pairs_set(&ticket->numbers, value->name, "");
+            pairs_set(&binding->numbers, value->name, "");
     }
     for (size_t i = 0; i < upstream->count; i++)
-        pairs_set(&ticket->names, upstream->items[i].name, upstream->items[i].value);
-}
-
-static void set_tier(struct ticket *ticket, const struct tier *tier, double hourly_cost)
-{
-    ticket->tier = tier->name;
-    ticket->tier_price = tier->price;
-    ticket->hourly_cost = hourly_cost;
+        pairs_set(&binding->names, upstream->items[i].name, upstream->items[i].value);
 }
 
 /* The attempt may have got a larger GPU than the smallest that holds it, and a retry must start
  * from there. */
-static void use_tier_of_gpu(struct ticket *ticket, const struct site *site,
-                            const struct request *request)
+static void use_tier_of_gpu(struct binding *binding)
 {
+    const struct site *site = binding->def->site;
+    const struct request *request = &binding->attempt->request;
     const struct tier *found = NULL;
     for (const struct tier *tier = site->tiers; tier < site->tiers + site->tier_count; tier++)
-        if (tier->gpus >= request->gpus && tier->vram_bytes == ticket->grant.total_bytes &&
-            (!found || str_equal(tier->name, ticket->tier)))
+        if (tier->gpus >= request->gpus && tier->vram_bytes == binding->grant.total_bytes &&
+            (!found || tier == binding->tier))
             found = tier;
-    if (found)
-        set_tier(ticket, found, route_price(found, request, (struct reserve){0}));
+    if (!found)
+        return;
+    binding->tier = found;
+    binding->hourly_cost = route_price(found, request, (struct reserve){0});
 }
 
-bool binding_make(struct ticket *ticket, const struct job_def *def,
-                  const struct attempt_spec *attempt, bool retier, struct error *err)
+bool binding_make(struct binding *binding, const struct ledger *ledger, bool retier,
+                  struct error *err)
 {
+    const struct job_def *def = binding->def;
+    const struct attempt_spec *attempt = binding->attempt;
     AUTO(sizing_free) struct sizing sizing = {0};
-    ticket->tier_price = ticket->hourly_cost = NAN;
-    if (!evaluate(def, attempt, &ticket->grant, &sizing, err))
+    if (!evaluate(def, attempt, &binding->grant, &sizing, err))
         return false;
-    if (sizing.route.tier_count)
-        set_tier(ticket, &def->site->tiers[sizing.route.tiers[0]], sizing.route.price);
-    if (retier && ticket->grant.portion.cards)
-        use_tier_of_gpu(ticket, def->site, &attempt->request);
-    ticket->gpu_memory_bytes = sizing.gpu_memory_bytes;
-    ticket->spill_fraction = sizing.spill_fraction;
-    add_names(ticket, &sizing, &attempt->upstream);
+    binding->tier = sizing.route.tier_count ? &def->site->tiers[sizing.route.tiers[0]] : NULL;
+    binding->hourly_cost = binding->tier ? sizing.route.price : NAN;
+    if (retier && binding->grant.portion.cards)
+        use_tier_of_gpu(binding);
+    binding->gpu_memory_bytes = sizing.gpu_memory_bytes;
+    binding->spill_fraction = sizing.spill_fraction;
+    add_names(binding, &sizing, &attempt->upstream);
+    binding->place = outputs_place(ledger, attempt->task->id, attempt->n);
+    /* Absolute, so that it still holds after a `cd` in the command. */
+    AUTO(str_free)
+    char *out = recipe_wants_out(def->recipe) ? outputs_out_path(&binding->place) : NULL;
+    binding->out = out ? path_absolute(out) : NULL;
     return true;
 }
 
-void binding_reprice(struct ticket *ticket, const struct job_def *def,
-                     const struct attempt_spec *attempt)
+void binding_free(struct binding *binding)
+{
+    grant_free(&binding->grant);
+    place_free(&binding->place);
+    free(binding->out);
+    free(binding->checkpoint);
+    pairs_free(&binding->names);
+    pairs_free(&binding->numbers);
+}
+
+void binding_reprice(struct binding *binding)
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(sizing_free) struct sizing sizing = {0};
-    bool routed = evaluate(def, attempt, NULL, &sizing, &ignored) && sizing.route.tier_count;
-    ticket->hourly_cost = routed ? sizing.route.price : NAN;
+    bool routed = evaluate(binding->def, binding->attempt, NULL, &sizing, &ignored) &&
+                  sizing.route.tier_count;
+    binding->hourly_cost = routed ? sizing.route.price : NAN;
+}
+
+struct recipe_values binding_values(const struct binding *binding)
+{
+    const struct attempt_spec *attempt = binding->attempt;
+    return (struct recipe_values){
+        .template = {.task = attempt->task,
+                     .attempt = attempt->n,
+                     .out = binding->out,
+                     .checkpoint = binding->checkpoint,
+                     .request = attempt->request,
+                     .names = &binding->names},
+        .numbers = &binding->numbers,
+        .grant = &binding->grant,
+        .gpu_memory_bytes = binding->gpu_memory_bytes,
+        .spill_fraction = binding->spill_fraction,
+        .mem_ceiling_bytes = attempt->ceiling.mem_bytes,
+    };
 }

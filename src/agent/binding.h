@@ -1,14 +1,31 @@
-/* binding: what an attempt's formulas give on this host, with the GPUs that it was assigned. These
- * are the only values that the coordinator cannot put in the attempt's spec. */
+/* binding: an attempt on this host: its spec, with the values that the coordinator cannot know.
+ * Those are its GPUs, its paths, and what its formulas give with them. */
 #pragma once
 
 #include "model/attempt_spec.h"
 #include "plan/job_def.h"
+#include "store/outputs.h"
 
-/* Fills a ticket whose grant is set. The caller frees it in either case. With `retier`, the tier is
- * the one that has the assigned GPUs. */
-bool binding_make(struct ticket *ticket, const struct job_def *def,
-                  const struct attempt_spec *attempt, bool retier, struct error *err);
+/* Set the first three, and zero the rest. All but the first two is owned. */
+struct binding {
+    const struct job_def *def;
+    const struct attempt_spec *attempt;
+    struct grant grant;
+
+    struct place place;
+    char *out;                   /* {out}, or NULL */
+    char *checkpoint;            /* the one that it resumes from, or NULL */
+    const struct tier *tier;     /* or NULL */
+    double hourly_cost;          /* NAN without prices */
+    struct pairs names, numbers; /* for placeholders; and those of them that are numbers */
+    int64_t gpu_memory_bytes;
+    double spill_fraction;
+};
+
+/* Free it whatever the result. With `retier`, its tier is the one that has the assigned GPUs. */
+bool binding_make(struct binding *binding, const struct ledger *ledger, bool retier,
+                  struct error *err);
+void binding_free(struct binding *binding);
 /* Prices the attempt again, after its request has grown. */
-void binding_reprice(struct ticket *ticket, const struct job_def *def,
-                     const struct attempt_spec *attempt);
+void binding_reprice(struct binding *binding);
+struct recipe_values binding_values(const struct binding *binding); /* borrows from it */

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "runner/runner.h"
+#include "plan/disk_space.h"
 
 /* Long enough for another program's temporary files to go; a person can simply run it again. */
 #define PATIENCE_S 30.0
@@ -38,7 +38,7 @@ void disk_wait_begin(struct disk_wait *wait, const char *path)
     wait->full_path = str_dup(path);
     wait->reason = str_printf("room at '%s'", path);
     wait->idle_since_s = wait->looked_s = clock_now_s();
-    const char *shortage = runner_shortage(path, false);
+    const char *shortage = disk_space_shortage(path, false);
     session_notice(wait->session,
                    "the file system at '%s' is out of %s; no task starts until there is room", path,
                    shortage ? shortage : "room");
@@ -60,12 +60,12 @@ bool disk_wait_has_room(struct disk_wait *wait, bool busy)
         return !wait->full_path;
     wait->looked_s = now_s;
     if (!wait->full_path) {
-        if (runner_shortage(wait->run_dir, false))
+        if (disk_space_shortage(wait->run_dir, false))
             disk_wait_begin(wait, wait->run_dir);
         return !wait->full_path;
     }
     const char *shortage =
-        runner_shortage(wait->full_path, str_equal(wait->full_path, wait->run_dir));
+        disk_space_shortage(wait->full_path, str_equal(wait->full_path, wait->run_dir));
     if (busy)
         wait->idle_since_s = now_s;
     if (!shortage) {

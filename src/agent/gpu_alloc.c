@@ -9,7 +9,7 @@ enum { MAX_NAMED = 3, MOSTLY_FREE_PERCENT = 50, NEARLY_FREE_PERCENT = 80 };
 struct gpu_alloc {
     const struct spec *spec;
     struct session *session;
-    struct runner *runner;
+    struct devices *devices;
     bool in_own_job;
     uint64_t told_faulty;   /* a bit for each GPU */
     double waiting_since_s; /* for other programs; 0: nothing is */
@@ -17,19 +17,23 @@ struct gpu_alloc {
     size_t refused;
 };
 
-struct gpu_alloc *gpu_alloc_open(const struct agent_setup *setup, struct runner *runner)
+struct gpu_alloc *gpu_alloc_open(const struct agent_setup *setup)
 {
     struct gpu_alloc *alloc = xmalloc(sizeof *alloc);
-    *alloc = (struct gpu_alloc){.spec = setup->def->spec,
-                                .session = setup->session,
-                                .runner = runner,
-                                .in_own_job = setup->job != NULL};
+    *alloc = (struct gpu_alloc){
+        .spec = setup->def->spec, .session = setup->session, .in_own_job = setup->job != NULL};
     return alloc;
 }
 
 void gpu_alloc_close(struct gpu_alloc *alloc)
 {
+    devices_close(alloc->devices);
     free(alloc);
+}
+
+struct devices *gpu_alloc_devices(const struct gpu_alloc *alloc)
+{
+    return alloc->devices;
 }
 
 /* The GPUs to choose from, or NULL where there are none to give. A job that finds too few leaves
@@ -38,7 +42,9 @@ static const struct cards *cards_for(struct gpu_alloc *alloc, const struct reque
 {
     if (!request->gpus)
         return NULL;
-    const struct cards *cards = devices_cards(runner_devices(alloc->runner, true));
+    if (!alloc->devices)
+        alloc->devices = devices_open(alloc->spec->worker || alloc->spec->python);
+    const struct cards *cards = devices_cards(alloc->devices);
     return cards->count >= (alloc->in_own_job ? (size_t)request->gpus : 1) ? cards : NULL;
 }
 
@@ -116,8 +122,7 @@ struct grant gpu_alloc_assign(struct gpu_alloc *alloc, const struct attempt_spec
     /* Alone on its GPU, a task that had a share before must not fall back to a lower default. */
     bool confine = portion.partial || (attempt->request.vram_bytes && !alloc->in_own_job);
     if (portion.cards)
-        devices_grant(runner_devices(alloc->runner, true), &portion,
-                      confine && !alloc->spec->spill.text, &grant);
+        devices_grant(alloc->devices, &portion, confine && !alloc->spec->spill.text, &grant);
     return grant;
 }
 
@@ -141,7 +146,7 @@ static void fail_for_faults(struct gpu_alloc *alloc, const struct devices *devic
 
 void gpu_alloc_refuse(struct gpu_alloc *alloc, const struct attempt_spec *attempt)
 {
-    const struct devices *devices = runner_devices(alloc->runner, true);
+    const struct devices *devices = alloc->devices;
     gpu_alloc_report(alloc, NULL);
     if (share_largest_bytes(devices_cards(devices), 1) < 0 || alloc->in_own_job) {
         fail_for_faults(alloc, devices);
@@ -182,7 +187,7 @@ const char *gpu_alloc_wait_reason(const struct gpu_alloc *alloc)
 
 void gpu_alloc_report(struct gpu_alloc *alloc, const struct attempt_spec *waiting)
 {
-    const struct devices *devices = runner_devices(alloc->runner, false);
+    const struct devices *devices = alloc->devices;
     if (!devices)
         return;
     const struct cards *cards = devices_cards(devices);

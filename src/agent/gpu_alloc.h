@@ -3,13 +3,15 @@
 #pragma once
 
 #include "agent/agent.h"
+#include "agent/devices.h"
 #include "policy/share.h"
 
 struct gpu_alloc;
 
-/* Borrows both. */
-struct gpu_alloc *gpu_alloc_open(const struct agent_setup *setup, struct runner *runner);
+struct gpu_alloc *gpu_alloc_open(const struct agent_setup *setup);
 void gpu_alloc_close(struct gpu_alloc *alloc);
+
+struct devices *gpu_alloc_devices(const struct gpu_alloc *alloc); /* NULL until they are needed */
 
 /* When the attempt can have its GPUs. One that needs none can at once, and so can any where there
  * are none to give: it then runs as if on a GPU of its tier. With `blocked`, which may be NULL, it

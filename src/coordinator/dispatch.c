@@ -8,6 +8,7 @@
 #include "coordinator/no_progress.h"
 #include "coordinator/reconcile.h"
 #include "os/fs_info.h"
+#include "plan/disk_space.h"
 #include "store/chunks.h"
 #include "store/outputs.h"
 
@@ -93,7 +94,7 @@ static void hand_in(struct dispatch *self, struct job_work *work, struct dispatc
     if (record->status != STATUS_INTERRUPTED)
         no_progress_reset(self->no_progress);
     bad_nodes_count(self->bad_nodes, work->job->writer.origin.host, record->status);
-    bool full = record->status == STATUS_OUT_OF_STORAGE && runner_shortage(dir, true);
+    bool full = record->status == STATUS_OUT_OF_STORAGE && disk_space_shortage(dir, true);
     if (completion_handle(self->run->completion, item->attempt, (struct end_report){full, false}))
         disk_wait_begin(self->disk, dir);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan/job_def.h"
+#include "store/ledger.h"
 
 /* Fills in the campaign's identity and both hashes: the command, --env, --setup, and each let and
  * probe that reaches them. Values of --env appear only as digests. */

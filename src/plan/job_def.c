@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "input/list.h"
 #include "plan/identity.h"
+#include "store/rundir.h"
 
 static const char measures_cache[] = "measures.cache", probes_cache[] = "probes.cache";
 

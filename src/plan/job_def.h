@@ -2,11 +2,12 @@
  * in it changes but the caches of measures and probes. It reads no journal. */
 #pragma once
 
+#include "diagnose/diagnose.h"
 #include "input/measure.h"
 #include "policy/retry.h"
 #include "policy/size.h"
 #include "runner/probe.h"
-#include "runner/runner.h"
+#include "runner/recipe.h"
 
 /* Fill in the first group, which is borrowed, and zero the rest. */
 struct job_def {

@@ -1,8 +1,10 @@
 #include "plan/plan.h"
 
 #include "base/workq.h"
+#include "host/machine.h"
 #include "input/list.h"
 #include "input/table.h"
+#include "plan/disk_space.h"
 #include "plan/identity.h"
 #include "plan/upstream.h"
 #include "policy/resume.h"
@@ -153,7 +155,7 @@ static bool resume(struct plan *plan, struct planned *item, struct error *err)
                                .input_changed = *choice == CHOICE_RUN_CHANGED};
     if (history->status == STATUS_OUT_OF_STORAGE)
         task.disk_has_room =
-            runner_find_room(plan->def->spec, history->last->notes, &task.disk_free_bytes);
+            disk_space_has_room(plan->def->spec, history->last->notes, &task.disk_free_bytes);
     struct resumption resumption = {0};
     resume_decide(&recovery, &task, &resumption);
     if (!resumption.run)
@@ -195,7 +197,10 @@ void plan_drop(struct plan *plan)
 bool plan_make(struct plan *plan, struct error *err)
 {
     struct worklist *work = &plan->work;
-    int threads = plan->def->tasks.count > 1 ? MIN(runner_capacity().cpus, 16) : 1;
+    struct machine machine = {.cpus = 1};
+    if (plan->def->tasks.count > 1)
+        machine_read(&machine);
+    int threads = MIN(machine.cpus, 16);
     plan_drop(plan);
     *work = (struct worklist){.spec = plan->def->spec,
                               .tasks = &plan->def->tasks,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan/job_def.h"
+#include "store/journal.h"
 
 struct upstream;
 

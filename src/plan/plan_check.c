@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/show.h"
+#include "host/machine.h"
 #include "plan/plan.h"
 #include "policy/budget.h"
 #include "runner/program.h"
@@ -38,15 +39,17 @@ bool plan_check(const struct plan *plan, bool here, struct error *err)
         sizer_refuse(plan->def->sizer, work, &plan->def->facts, err);
         return false;
     }
-    int64_t total_bytes = here && work->count ? runner_capacity().total_bytes : INT64_MAX;
+    struct machine machine = {.total_bytes = INT64_MAX};
+    if (here && work->count)
+        machine_read(&machine);
     for (size_t i = 0; i < work->count; i++) {
         const struct planned *item = &work->items[i];
         if (i && item->feasible == item[-1].feasible &&
             request_equal(&item->request, &item[-1].request))
             continue;
         if (!recipe_check_request(plan->def->recipe, &item->request, err) ||
-            (item->feasible &&
-             !(check_fits_here(plan, item, total_bytes, err) && check_budget(plan, item, err))))
+            (item->feasible && !(check_fits_here(plan, item, machine.total_bytes, err) &&
+                                 check_budget(plan, item, err))))
             return false;
     }
     return !here || !work->count || program_check(spec, recipe_program(plan->def->recipe), err);

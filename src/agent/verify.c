@@ -1,4 +1,4 @@
-#include "runner/inspect.h"
+#include "agent/verify.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -46,8 +46,8 @@ static const char *within_out(const char *path, const char *out)
     return str_starts(path, out) && path[strlen(out)] == '/' ? path + strlen(out) + 1 : path;
 }
 
-bool inspect_expected(const struct recipe *recipe, const struct template_values *values,
-                      struct error *err)
+bool verify_expected(const struct recipe *recipe, const struct template_values *values,
+                     struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
     if (!recipe_expected(recipe, values, &names, err))
@@ -66,8 +66,8 @@ bool inspect_expected(const struct recipe *recipe, const struct template_values 
     return true;
 }
 
-int inspect_open_result(const struct recipe *recipe, const struct template_values *values,
-                        int64_t *size_bytes, struct error *err)
+int verify_open_result(const struct recipe *recipe, const struct template_values *values,
+                       int64_t *size_bytes, struct error *err)
 {
     AUTO(str_free) char *file = recipe_result_file(recipe, values, err);
     if (!file)

@@ -1,9 +1,10 @@
-#include "runner/room.h"
+#include "plan/disk_space.h"
 
+#include "diagnose/diagnose.h"
 #include "host/storage.h"
-#include "runner/runner.h"
 
-void room_look(const struct spec *spec, const char *named, bool thorough, struct evidence *evidence)
+void disk_space_look(const struct spec *spec, const char *named, bool thorough,
+                     struct evidence *evidence)
 {
     const char *temp = getenv("TMPDIR");
     const char *places[] = {named, spec->dir, ".", temp && *temp ? temp : "/tmp", "/dev/shm"};
@@ -23,19 +24,19 @@ void room_look(const struct spec *spec, const char *named, bool thorough, struct
     }
 }
 
-const char *runner_shortage(const char *path, bool thorough)
+const char *disk_space_shortage(const char *path, bool thorough)
 {
     enum shortage shortage = thorough ? storage_probe(path) : storage_shortage(path);
     return shortage ? storage_shortage_name(shortage) : NULL;
 }
 
-bool runner_find_room(const struct spec *spec, const struct attempt_notes *failure,
-                      int64_t *free_bytes)
+bool disk_space_has_room(const struct spec *spec, const struct attempt_notes *failure,
+                         int64_t *free_bytes)
 {
     struct evidence evidence = {0};
     struct verdict verdict = {.detail = failure ? (char *)failure->detail : NULL};
     AUTO(str_free) char *named = verdict.detail ? diagnose_storage_path(&verdict) : NULL;
-    room_look(spec, named, false, &evidence);
+    disk_space_look(spec, named, false, &evidence);
     *free_bytes = evidence.disk_free_bytes;
     return !evidence.shortage;
 }

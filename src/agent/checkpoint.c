@@ -1,4 +1,4 @@
-#include "runner/checkpoint.h"
+#include "agent/checkpoint.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

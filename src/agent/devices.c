@@ -1,4 +1,4 @@
-#include "runner/devices.h"
+#include "agent/devices.h"
 
 #include <unistd.h>
 
@@ -22,7 +22,7 @@ struct devices {
     struct gpus gpus;
     struct cards cards;
     struct meter meters[CARDS_MOST];
-    LIST_HEAD(, tenancy) tenants;
+    LIST_HEAD(, gpu_lease) tenants;
     bool workers, same_pids;
 
     struct workq *workq;
@@ -54,11 +54,11 @@ static bool names_users(const struct devices *devices, const struct gpu_reading 
 }
 
 /* Negative if none of its processes is there. */
-static int64_t held_by(const struct tenancy *tenancy, const struct gpu_reading *reading)
+static int64_t held_by(const struct gpu_lease *lease, const struct gpu_reading *reading)
 {
     int64_t bytes = -1;
-    for (size_t i = 0; *tenancy->slot && i < reading->user_count; i++)
-        if (pool_slot_has_pid(*tenancy->slot, reading->users[i].pid))
+    for (size_t i = 0; *lease->slot && i < reading->user_count; i++)
+        if (pool_slot_has_pid(*lease->slot, reading->users[i].pid))
             bytes = MAX(bytes, 0) + reading->users[i].bytes;
     return bytes;
 }
@@ -68,18 +68,18 @@ static void note_tenants(struct devices *devices, size_t at, bool named)
     const struct gpu_reading *reading = &devices->readings[at];
     struct card *card = &devices->cards.items[at];
     int64_t excess_bytes = 0;
-    struct tenancy *tenancy;
-    LIST_FOREACH(tenancy, &devices->tenants, link)
+    struct gpu_lease *lease;
+    LIST_FOREACH(lease, &devices->tenants, link)
     {
-        if (!cards_include(tenancy->portion.cards, at))
+        if (!cards_include(lease->portion.cards, at))
             continue;
-        int64_t bytes = named ? held_by(tenancy, reading) : -1;
-        tenancy->peak_bytes = MAX(tenancy->peak_bytes, bytes);
-        excess_bytes += MAX(bytes - tenancy->portion.bytes, 0);
+        int64_t bytes = named ? held_by(lease, reading) : -1;
+        lease->peak_bytes = MAX(lease->peak_bytes, bytes);
+        excess_bytes += MAX(bytes - lease->portion.bytes, 0);
         if (reading->free_bytes >= 0 &&
-            (!tenancy->total_bytes || reading->free_bytes < tenancy->free_bytes)) {
-            tenancy->total_bytes = card->total_bytes;
-            tenancy->free_bytes = reading->free_bytes;
+            (!lease->total_bytes || reading->free_bytes < lease->free_bytes)) {
+            lease->total_bytes = card->total_bytes;
+            lease->free_bytes = reading->free_bytes;
         }
     }
     card->granted_bytes += excess_bytes - devices->meters[at].excess_bytes;
@@ -203,47 +203,47 @@ void devices_grant(const struct devices *devices, const struct portion *portion,
         frameworks_confine(grant);
 }
 
-void tenancy_begin(struct tenancy *tenancy, struct devices *devices, const struct portion *portion,
-                   struct slot *const *slot)
+void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
+                     const struct portion *portion, struct slot *const *slot)
 {
-    *tenancy =
-        (struct tenancy){.devices = devices, .portion = *portion, .slot = slot, .peak_bytes = -1};
-    LIST_INSERT_HEAD(&devices->tenants, tenancy, link);
+    *lease =
+        (struct gpu_lease){.devices = devices, .portion = *portion, .slot = slot, .peak_bytes = -1};
+    LIST_INSERT_HEAD(&devices->tenants, lease, link);
     cards_add(&devices->cards, portion, 1);
     for (size_t i = 0; i < devices->cards.count; i++)
         devices->meters[i].ours_bytes =
             MAX(devices->meters[i].ours_bytes, devices->cards.items[i].granted_bytes);
 }
 
-void tenancy_testify(const struct tenancy *tenancy, struct evidence *evidence)
+void gpu_lease_add_evidence(const struct gpu_lease *lease, struct evidence *evidence)
 {
-    if (!tenancy->devices)
+    if (!lease->devices)
         return;
-    evidence->usage.peak_vram_bytes = tenancy->peak_bytes;
-    evidence->device_total_bytes = tenancy->total_bytes;
-    evidence->device_free_bytes = tenancy->free_bytes;
+    evidence->usage.peak_vram_bytes = lease->peak_bytes;
+    evidence->device_total_bytes = lease->total_bytes;
+    evidence->device_free_bytes = lease->free_bytes;
 }
 
-void tenancy_blame(const struct tenancy *tenancy)
+void gpu_lease_blame(const struct gpu_lease *lease)
 {
-    struct cards *cards = tenancy->devices ? &tenancy->devices->cards : NULL;
+    struct cards *cards = lease->devices ? &lease->devices->cards : NULL;
     for (size_t i = 0; cards && i < cards->count; i++)
-        if (cards_include(tenancy->portion.cards, i) && cards->items[i].faulty)
+        if (cards_include(lease->portion.cards, i) && cards->items[i].faulty)
             return;
     for (size_t i = 0; cards && i < cards->count; i++)
-        cards->items[i].faulty |= cards_include(tenancy->portion.cards, i);
+        cards->items[i].faulty |= cards_include(lease->portion.cards, i);
 }
 
-void tenancy_end(struct tenancy *tenancy)
+void gpu_lease_end(struct gpu_lease *lease)
 {
-    struct devices *devices = STEAL(tenancy->devices);
+    struct devices *devices = STEAL(lease->devices);
     if (!devices)
         return;
-    LIST_REMOVE(tenancy, link);
-    cards_add(&devices->cards, &tenancy->portion, -1);
+    LIST_REMOVE(lease, link);
+    cards_add(&devices->cards, &lease->portion, -1);
     for (size_t i = 0; i < devices->cards.count; i++) {
         struct card *card = &devices->cards.items[i];
-        devices->meters[i].left |= cards_include(tenancy->portion.cards, i);
+        devices->meters[i].left |= cards_include(lease->portion.cards, i);
         if (!card->tasks)
             card->granted_bytes = devices->meters[i].excess_bytes = 0;
     }

@@ -10,10 +10,10 @@
 struct devices;
 struct slot;
 
-/* An attempt's stay on its cards. It lives in the caller's own struct. */
-struct tenancy {
-    LIST_ENTRY(tenancy) link;
-    struct devices *devices; /* NULL before and after the stay */
+/* An attempt's hold on its GPUs. It lives in the caller's own struct. */
+struct gpu_lease {
+    LIST_ENTRY(gpu_lease) link;
+    struct devices *devices; /* NULL before and after the lease */
     struct portion portion;
     struct slot *const *slot;        /* where the caller keeps its processes' slot, or NULL */
     int64_t peak_bytes;              /* on any one card; negative while it has not been seen */
@@ -35,10 +35,10 @@ void devices_grant(const struct devices *devices, const struct portion *portion,
 /* Takes in a reading and asks for the next. Returns the most milliseconds until the next call. */
 int devices_watch(struct devices *devices);
 
-void tenancy_begin(struct tenancy *tenancy, struct devices *devices, const struct portion *portion,
-                   struct slot *const *slot);
-/* These three do nothing outside a stay. */
-void tenancy_testify(const struct tenancy *tenancy, struct evidence *evidence);
+void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
+                     const struct portion *portion, struct slot *const *slot);
+/* These three do nothing outside a lease. */
+void gpu_lease_add_evidence(const struct gpu_lease *lease, struct evidence *evidence);
 /* Its program found a card faulty. Unless the driver shows which, all its cards count as such. */
-void tenancy_blame(const struct tenancy *tenancy);
-void tenancy_end(struct tenancy *tenancy);
+void gpu_lease_blame(const struct gpu_lease *lease);
+void gpu_lease_end(struct gpu_lease *lease);
