@@ -9,6 +9,7 @@
 #include "cli/printer.h"
 #include "input/list.h"
 #include "learn/autosize.h"
+#include "report/orphans.h"
 #include "report/plan.h"
 #include "report/summary.h"
 #include "report/tables.h"
@@ -29,13 +30,27 @@ static void on_notice(void *context, const char *text)
     progress_notice(watch->line, "%s", text);
 }
 
+static void print_warnings(const struct watch *watch, const struct strvec *warnings)
+{
+    for (size_t i = 0; i < warnings->count; i++)
+        progress_notice(watch->line, "warning: %s", warnings->items[i]);
+}
+
+static bool clear_orphans(const struct watch *watch, struct error *err)
+{
+    AUTO(strvec_free) struct strvec warnings = {0};
+    bool cleared =
+        orphans_clear(watch->plan->ledger, watch->plan->def->spec->collect, &warnings, err);
+    print_warnings(watch, &warnings);
+    return cleared;
+}
+
 static bool update_tables(struct watch *watch, struct error *err)
 {
     struct ledger *ledger = watch->plan->ledger;
     AUTO(strvec_free) struct strvec warnings = {0};
     bool updated = tables_update(ledger, &watch->plan->def->tasks, &warnings, err);
-    for (size_t i = 0; i < warnings.count; i++)
-        progress_notice(watch->line, "warning: %s", warnings.items[i]);
+    print_warnings(watch, &warnings);
     watch->merged_s = clock_now_s();
     return updated;
 }
@@ -132,7 +147,7 @@ static struct stage_result run_stage(void *call, struct stage *stage, const char
                               .later_stages = later_stages};
     struct progress progress;
     int status = EXIT_REFUSED;
-    if (drive_run(setup, call, &progress, err)) {
+    if (clear_orphans(&watch, err) && drive_run(setup, call, &progress, err)) {
         conclude(&watch, session, &progress, call);
         status = drive_status(session, &progress, err);
     }

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <strings.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/file.h"
@@ -16,7 +15,7 @@
 #include "store/names.h"
 #include "store/streams.h"
 
-enum { MAX_SPLITS = 500, MAX_KEY_BYTES = 100 };
+enum { MAX_KEY_BYTES = 100 };
 
 struct split {
     char *key, *path;
@@ -63,9 +62,8 @@ static bool differs_only_in_case(const struct collector *collector, const char *
 }
 
 /* A key is data: it becomes one component of a name, which no other key or campaign shares. */
-static char *split_path(const struct collector *collector, const char *key)
+char *collect_split_path(const struct ledger *ledger, const char *key, bool with_hash)
 {
-    const struct ledger *ledger = collector->view->ledger;
     AUTO(strbuf_free) struct strbuf name = {0};
     const char *at = key;
     strbuf_printf(&name, "%s.", ledger->name);
@@ -73,8 +71,7 @@ static char *split_path(const struct collector *collector, const char *key)
         bool plain = isalnum((unsigned char)*at) || *at == '_' || *at == '-';
         strbuf_printf(&name, plain ? "%c" : "%%%02X", (unsigned char)*at);
     }
-    if (*at || rundir_journals_hash(ledger->dir, name.data) ||
-        (differs_only_in_case(collector, key) && names_ignore_case(ledger)))
+    if (*at || with_hash || rundir_journals_hash(ledger->dir, name.data))
         strbuf_printf(&name, "~%016" PRIx64, (uint64_t)XXH3_64bits(key, strlen(key)));
     strbuf_puts(&name, ".csv");
     return path_join(ledger->dir, name.data);
@@ -85,13 +82,15 @@ static struct grid *split_grid(struct collector *collector, const char *key, str
     uint32_t index = map_get(&collector->split_index, key);
     if (index < collector->split_count)
         return collector->splits[index].grid;
-    if (collector->split_count == MAX_SPLITS) {
+    if (collector->split_count == COLLECT_MAX_SPLITS) {
         error_write_what(err, "the results of '%s' have more than %d top-level keys",
-                         collector->view->ledger->name, MAX_SPLITS);
+                         collector->view->ledger->name, COLLECT_MAX_SPLITS);
         error_hint(err, "leave out --split, which writes a table for each");
         return NULL;
     }
-    char *path = split_path(collector, key);
+    const struct ledger *ledger = collector->view->ledger;
+    char *path = collect_split_path(
+        ledger, key, differs_only_in_case(collector, key) && names_ignore_case(ledger));
     struct split *split = ARRAY_PUSH(collector->splits, collector->split_count);
     split->key = str_dup(key);
     split->path = path;
@@ -197,17 +196,15 @@ bool collect_write(const struct view *view, bool split, struct merged *merged, s
     AUTO(str_free) char *csv = collect_path(view->ledger, ".csv");
     AUTO(str_free) char *json = collect_path(view->ledger, ".json");
     AUTO(str_free) char *jsonl = collect_path(view->ledger, ".jsonl");
-    /* snug writes NAME.json last, so one that stands alone is not its own. */
-    bool is_foreign = access(json, F_OK) == 0 && access(csv, F_OK) != 0 && access(jsonl, F_OK) != 0;
     AUTO(collector_free) struct collector collector = {.view = view};
     if (!(collector.grid = grid_open(view, csv, jsonl, NULL, err)) ||
-        !(collector.keyed = keyed_open(json, &view->tasks, is_foreign, err)))
+        !(collector.keyed = keyed_open(view->ledger, &view->tasks, err)))
         return false;
     for (size_t task = 0; task < view->tasks.count; task++)
         if (!add_task(&collector, task, split, err))
             return false;
-    if (!grid_commit(collector.grid, &merged->warnings, err) ||
-        !keyed_commit(collector.keyed, &merged->warnings, err))
+    if (!keyed_keep_others(collector.keyed, NULL, NULL, &merged->warnings, err) ||
+        !grid_commit(collector.grid, &merged->warnings, err) || !keyed_commit(collector.keyed, err))
         return false;
     strvec_push(&merged->paths, csv);
     strvec_push(&merged->paths, json);

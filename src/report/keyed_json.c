@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/emit.h"
 #include "base/file.h"
 #include "base/mapping.h"
 #include "base/text.h"
+#include "report/collect.h"
+#include "report/past_records.h"
 #include "report/replace.h"
 #include "report/value.h"
 
@@ -16,28 +19,43 @@ struct keyed {
     bool *written; /* by position in `tasks` */
     size_t record_count;
     struct strbuf line;
-    bool is_foreign, had_our_ids; /* of the old file */
-    bool is_list;                 /* of the record that is being written */
+    bool is_list; /* of the record that is being written */
     size_t row_count;
+
+    /* For the old file. */
+    struct past_records *past;
+    bool stands_alone; /* snug writes NAME.json last, so one without its tables is not its own */
+    bool had_our_ids;  /* among the records without the mark */
+    void (*dropped)(void *context, struct json_span record);
+    void *context;
 };
 
-struct keyed *keyed_open(const char *path, const struct tasklist *tasks, bool is_foreign,
+static const char own_mark[] = ":\t";
+
+struct keyed *keyed_open(const struct ledger *ledger, const struct tasklist *tasks,
                          struct error *err)
 {
+    AUTO(str_free) char *path = collect_path(ledger, ".json");
+    AUTO(str_free) char *csv = collect_path(ledger, ".csv");
+    AUTO(str_free) char *jsonl = collect_path(ledger, ".jsonl");
     struct keyed *keyed = xmalloc(sizeof *keyed);
     *keyed = (struct keyed){.tasks = tasks,
-                            .is_foreign = is_foreign,
-                            .written = xcalloc(tasks->count + 1, sizeof(bool))};
+                            .written = xcalloc(tasks->count + 1, sizeof(bool)),
+                            .past = past_records_new(ledger),
+                            .stands_alone = access(path, F_OK) == 0 && access(csv, F_OK) != 0 &&
+                                            access(jsonl, F_OK) != 0};
     if (!draft_open(&keyed->draft, path, err))
         keyed_free(&keyed);
     return keyed;
 }
 
-static void begin_record(struct keyed *keyed, const char *id, bool is_list)
+static void begin_record(struct keyed *keyed, const char *id, const char *colon, bool is_list)
 {
     strbuf_puts(&keyed->line, keyed->record_count++ ? ",\n" : "{\n");
     emit_string(&keyed->line, NULL, id);
-    strbuf_puts(&keyed->line, is_list ? ": [" : ": ");
+    strbuf_puts(&keyed->line, colon);
+    if (is_list)
+        strbuf_putc(&keyed->line, '[');
     keyed->is_list = is_list;
     keyed->row_count = 0;
 }
@@ -45,7 +63,7 @@ static void begin_record(struct keyed *keyed, const char *id, bool is_list)
 void keyed_begin_record(struct keyed *keyed, size_t task, bool is_list)
 {
     keyed->written[task] = true;
-    begin_record(keyed, keyed->tasks->items[task].id, is_list);
+    begin_record(keyed, keyed->tasks->items[task].id, own_mark, is_list);
 }
 
 void keyed_add_row(struct keyed *keyed, struct json_span row, const struct out_move *move)
@@ -62,16 +80,39 @@ void keyed_end_record(struct keyed *keyed)
     value_flush(&keyed->line, keyed->draft.stream);
 }
 
+/* Programs that put a tab after the colon also indent the key. */
+static bool is_marked(struct json_span key)
+{
+    return key.start[-1] == '\n' && str_starts(key.end, own_mark);
+}
+
+bool keyed_has_mark(const char *path)
+{
+    AUTO(stream_close) FILE *file = file_open_own(path);
+    char head[1 << 14] = {0};
+    if (!file || !fread(head, 1, sizeof head - 1, file) || !str_starts(head, "{\n\""))
+        return false;
+    struct json_fault fault;
+    struct json_span key = {head + 2, json_scan_value(head + 2, head + strlen(head), &fault)};
+    return key.end && is_marked(key);
+}
+
 static void copy_record(struct keyed *keyed, struct json_item record)
 {
     AUTO(strbuf_free) struct strbuf key = {0}, id = {0};
     json_span_add_string(&key, record.key);
     text_add_unescaped(&id, key.data, key.length);
     const struct task *task = tasklist_find(keyed->tasks, strbuf_text(&id));
-    keyed->had_our_ids |= task != NULL;
+    bool has_mark = is_marked(record.key);
+    keyed->had_our_ids |= task && !has_mark;
     if (task && keyed->written[task - keyed->tasks->items])
         return;
-    begin_record(keyed, strbuf_text(&id), false);
+    if (has_mark || past_records_is_ours(keyed->past, strbuf_text(&id))) {
+        if (keyed->dropped)
+            keyed->dropped(keyed->context, record.value);
+        return;
+    }
+    begin_record(keyed, strbuf_text(&id), ": ", false);
     keyed_add_row(keyed, record.value, NULL);
     keyed_end_record(keyed);
 }
@@ -102,8 +143,11 @@ static bool open_old(const char *path, int fd, struct mapping *old)
     return copy && fd_copy_all(fd, fileno(copy)) && mapping_open(old, fileno(copy), SIZE_MAX);
 }
 
-static bool keep_old_records(struct keyed *keyed, struct strvec *warnings, struct error *err)
+bool keyed_keep_others(struct keyed *keyed, void (*dropped)(void *context, struct json_span record),
+                       void *context, struct strvec *warnings, struct error *err)
 {
+    keyed->dropped = dropped;
+    keyed->context = context;
     const char *path = keyed->draft.path;
     AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
     AUTO(mapping_close) struct mapping old = {0};
@@ -114,15 +158,18 @@ static bool keep_old_records(struct keyed *keyed, struct strvec *warnings, struc
                error_errno(err, "cannot read the records in '%s'", path);
     if (!copy_records(keyed, &old))
         return replace_move_aside(path, "was not a file of one JSON object", warnings, err);
-    return !(keyed->is_foreign && keyed->had_our_ids) ||
+    return !(keyed->stands_alone && keyed->had_our_ids) ||
            replace_move_aside(path, "had another program's records under the ids of these tasks",
                               warnings, err);
 }
 
-bool keyed_commit(struct keyed *keyed, struct strvec *warnings, struct error *err)
+bool keyed_is_empty(const struct keyed *keyed)
 {
-    if (!keep_old_records(keyed, warnings, err))
-        return false;
+    return !keyed->record_count;
+}
+
+bool keyed_commit(struct keyed *keyed, struct error *err)
+{
     fputs(keyed->record_count ? "\n}\n" : "{}\n", keyed->draft.stream);
     return draft_commit(&keyed->draft, err);
 }
@@ -134,6 +181,7 @@ void keyed_free(struct keyed **variable)
         return;
     draft_discard(&keyed->draft);
     strbuf_free(&keyed->line);
+    past_records_free(&keyed->past);
     free(keyed->written);
     free(keyed);
 }

@@ -9,6 +9,7 @@
 #include "base/csv.h"
 #include "report/cell.h"
 #include "report/collect.h"
+#include "report/keyed_json.h"
 #include "report/view.h"
 
 enum { HEAD_BYTES = 1 << 20, PIECE_BYTES = 1 << 16 };
@@ -109,11 +110,11 @@ bool replace_check_named(const char *path, enum derived_kind kind, struct error 
     return replace_check(lstat(path, &st) == 0 && S_ISREG(st.st_mode) ? path : real, kind, err);
 }
 
-/* Whether the campaign ran here before its folder was deleted, which leaves its tables behind. */
-static bool is_in_run_status(const char *path, const char *name)
+bool replace_is_in_run_status(const struct ledger *ledger)
 {
+    AUTO(str_free) char *path = path_join(ledger->dir, "run_status.csv");
     AUTO(strbuf_free) struct strbuf start = {0};
-    cell_add_name(&start, name, false);
+    cell_add_name(&start, ledger->name, false);
     strbuf_putc(&start, ',');
     AUTO(stream_close) FILE *file = file_open_own(path);
     AUTO(str_free) char *line = NULL;
@@ -121,6 +122,12 @@ static bool is_in_run_status(const char *path, const char *name)
         if (number > 1 && str_starts(line, start.data))
             return true;
     return false;
+}
+
+bool replace_finds_orphans(const struct ledger *ledger)
+{
+    AUTO(str_free) char *json = collect_path(ledger, ".json");
+    return !ledger->latest && (keyed_has_mark(json) || replace_is_in_run_status(ledger));
 }
 
 static bool check_unused(const char *path, struct error *err)
@@ -155,7 +162,7 @@ bool replace_check_tables(const struct ledger *ledger, bool collects, struct err
         return false;
     if (!collects && !has_collected)
         return true;
-    if (has_collected || (!ledger->latest && is_in_run_status(run_status, ledger->name)))
+    if (has_collected || replace_finds_orphans(ledger))
         return replace_check(csv, DERIVED_CSV, err) && replace_check(jsonl, DERIVED_JSONL, err);
     return check_unused(csv, err) && check_unused(jsonl, err) && check_holds_records(json, err);
 }

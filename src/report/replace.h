@@ -22,6 +22,9 @@ bool replace_check_named(const char *path, enum derived_kind kind, struct error 
 /* Before a run: whether all the tables that it will write may be written. A campaign that has
  * never collected results owns no table, however much a file looks like one. */
 bool replace_check_tables(const struct ledger *ledger, bool collects, struct error *err);
+/* Whether the campaign has no journal, but ran here before its folder was deleted. */
+bool replace_finds_orphans(const struct ledger *ledger);
+bool replace_is_in_run_status(const struct ledger *ledger); /* by its name */
 
 /* Commits the draft of one of a campaign's tables. An old one that was edited is moved aside. */
 bool replace_table(const struct ledger *ledger, struct draft *draft, struct strvec *warnings,
