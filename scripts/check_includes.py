@@ -7,7 +7,7 @@ from typing import Dict, Set
 
 FOR_ALL = {"base", "model", "os"}
 MAY_USE: Dict[str, Set[str]] = {
-    "report": {"store", "policy", "input"},
+    "report": {"learn", "store", "policy", "input"},
     "plan": {"diagnose", "host", "settings", "scheduler", "runner", "policy", "store", "input"},
     "coordinator": {"agent", "allocation", "learn", "plan"}
     | {"runner", "scheduler", "policy", "store", "settings"},

@@ -4,7 +4,8 @@
 #include "coordinator/preview.h"
 #include "coordinator/stage.h"
 #include "learn/autosize.h"
-#include "report/learned.h"
+#include "learn/learned.h"
+#include "report/cost.h"
 #include "report/plan.h"
 #include "store/claim.h"
 #include "store/journal.h"
@@ -29,7 +30,7 @@ static bool show(const struct plan *plan, const struct flags *flags, struct erro
         return show_script(plan, err);
     if (flags->json)
         return plan_print_json(&plan->work, plan->def->sizer, &plan->def->facts, stdout, err);
-    struct spending spent = ledger_spent(plan->ledger, plan->def->spec->shard);
+    struct spending spent = cost_spent(plan->ledger, plan->def->spec->shard);
     if (!plan_print(&plan->work, plan->def->sizer, &plan->def->facts, &spent, stdout, err))
         return false;
     AUTO(samples_free) struct samples samples = {0};

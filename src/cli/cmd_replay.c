@@ -5,8 +5,8 @@
 #include "base/show.h"
 #include "cli/command.h"
 #include "input/sheet_load.h"
+#include "learn/backtest.h"
 #include "model/task.h"
-#include "policy/replay.h"
 
 #define DEFAULT_CAP_BYTES (256 * GIB)
 
@@ -16,7 +16,7 @@ static const char *const column_names[] = {"group", "input_bytes", "peak_bytes",
 
 struct trace_group {
     char *name;
-    struct replayed *tasks;
+    struct past_outcome *tasks;
     size_t *rows; /* of each task, in the file */
     size_t count;
 };
@@ -83,8 +83,8 @@ static bool add_row(struct trace *trace, const struct sheet_row *row, const int 
     size_t count = group->count;
     *ARRAY_PUSH(group->rows, count) = trace->row_count++;
     *ARRAY_PUSH(group->tasks, group->count) =
-        (struct replayed){values[INPUT_BYTES] + 1, values[PEAK_BYTES], fmax(values[SECONDS], 0.001),
-                          values[REQUESTED_BYTES]};
+        (struct past_outcome){values[INPUT_BYTES] + 1, values[PEAK_BYTES],
+                              fmax(values[SECONDS], 0.001), values[REQUESTED_BYTES]};
     trace->largest_peak_bytes = fmax(trace->largest_peak_bytes, values[PEAK_BYTES]);
     return true;
 }
@@ -128,15 +128,15 @@ static int run(const struct invocation *call, struct error *err)
         call->spec.caps.mem_bytes > 0 ? call->spec.caps.mem_bytes : DEFAULT_CAP_BYTES;
     AUTO(ptr_free) struct strbuf *lines = xcalloc(trace.row_count, sizeof *lines);
     struct replay_output printing = {.lines = lines};
-    struct replay_setup replay = {.tuning = &learn_defaults,
-                                  .parallel = (size_t)MAX(call->flags.parallel, 1),
-                                  .cap_bytes = fmax((double)cap_bytes, trace.largest_peak_bytes),
-                                  .attempted = add_attempt,
-                                  .context = &printing};
-    struct replay_totals totals = {0};
+    struct backtest_setup replay = {.tuning = &learn_defaults,
+                                    .parallel = (size_t)MAX(call->flags.parallel, 1),
+                                    .cap_bytes = fmax((double)cap_bytes, trace.largest_peak_bytes),
+                                    .attempted = add_attempt,
+                                    .context = &printing};
+    struct backtest_totals totals = {0};
     for (size_t i = 0; i < trace.count; i++) {
         printing.group = &trace.groups[i];
-        replay_group(&replay, printing.group->tasks, printing.group->count, &totals);
+        backtest_group(&replay, printing.group->tasks, printing.group->count, &totals);
     }
     puts("row,attempt,request_bytes");
     for (size_t row = 0; row < trace.row_count; row++) {

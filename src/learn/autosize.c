@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/show.h"
 #include "learn/predictor.h"
-#include "store/samples.h"
+#include "learn/samples_file.h"
 
 enum { LEARNED = 2, WARMUP_TASKS = 3, CONFIDENT = 12, MAX_SORTS = 4 };
 _Static_assert(RESOURCE_MEM == 0 && RESOURCE_TIME == 1, "they index the predictors");

@@ -2,8 +2,8 @@
  * is known, and each attempt's mem and time. With nothing to learn, it changes nothing. */
 #pragma once
 
+#include "learn/samples.h"
 #include "model/attempt_spec.h"
-#include "model/samples.h"
 #include "plan/plan.h"
 
 struct autosize;

@@ -3,14 +3,14 @@
 #include "store/tasks.h"
 
 void past_samples_list(const struct plan *plan, const uint32_t *positions, size_t count,
-                       struct tasklist *veterans)
+                       struct tasklist *past_tasks)
 {
     const struct strvec *columns = &plan->def->tasks.columns;
     AUTO(tasklist_free) struct tasklist recorded = {0};
     AUTO(ptr_free) const char **cells = xcalloc(columns->count + 1, sizeof *cells);
     if (columns->count)
         tasks_load(plan->ledger, &recorded);
-    strvec_extend(&veterans->columns, columns);
+    strvec_extend(&past_tasks->columns, columns);
     for (size_t i = 0; i < count; i++) {
         const struct history *history = ledger_at(plan->ledger, positions[i]);
         const struct task *then = tasklist_find(&recorded, history->id);
@@ -18,19 +18,19 @@ void past_samples_list(const struct plan *plan, const uint32_t *positions, size_
             int at = task_find_column(&recorded.columns, columns->items[c]);
             cells[c] = then && then->cells && at >= 0 ? then->cells[at] : "";
         }
-        tasklist_add(veterans, &(struct task){.id = history->id,
-                                              .input = then ? then->input : history->id,
-                                              .cells = columns->count ? cells : NULL,
-                                              .size_bytes = history->last->stamp.size_bytes});
+        tasklist_add(past_tasks, &(struct task){.id = history->id,
+                                                .input = then ? then->input : history->id,
+                                                .cells = columns->count ? cells : NULL,
+                                                .size_bytes = history->last->stamp.size_bytes});
     }
 }
 
 static bool recall_size(void *context, const char *path, struct measure what, double *value,
                         struct error *err)
 {
-    const struct task *veteran = context;
-    *value = (double)veteran->size_bytes;
-    return (what.kind == MEASURE_DISK_SIZE && str_equal(path, veteran->input) && *value > 0) ||
+    const struct task *past_task = context;
+    *value = (double)past_task->size_bytes;
+    return (what.kind == MEASURE_DISK_SIZE && str_equal(path, past_task->input) && *value > 0) ||
            error_set(err, "'%s' is no input of this run", path);
 }
 
@@ -42,7 +42,7 @@ static bool refuse_probe(void *context, const struct task *task, const char *nam
     return error_set(err, "'%s' is not probed for '%s' in this run", name, task->id);
 }
 
-struct facts past_samples_facts(const struct task *veteran)
+struct facts past_samples_facts(const struct task *past_task)
 {
-    return (struct facts){recall_size, refuse_probe, (void *)veteran};
+    return (struct facts){recall_size, refuse_probe, (void *)past_task};
 }

@@ -1,5 +1,5 @@
-/* veterans: tasks that earlier runs of a campaign finished and that this call does not list, as
- * when each batch of inputs has a folder of its own. They still have something to teach. */
+/* past_samples: tasks that earlier runs of a campaign finished and that this call does not list, as
+ * when each batch of inputs has a folder of its own. They are still samples to learn from. */
 #pragma once
 
 #include "plan/plan.h"
@@ -7,6 +7,6 @@
 /* Fills an empty list with the tasks at these positions in the ledger, in the same order, and with
  * the campaign's present columns. Each must have an attempt. */
 void past_samples_list(const struct plan *plan, const uint32_t *positions, size_t count,
-                       struct tasklist *veterans);
+                       struct tasklist *past_tasks);
 /* Only the size that the input had is known: nothing is read or probed again. Borrows the task. */
-struct facts past_samples_facts(const struct task *veteran);
+struct facts past_samples_facts(const struct task *past_task);

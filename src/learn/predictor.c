@@ -5,11 +5,11 @@
 
 #include "base/show.h"
 #include "learn/past_samples.h"
+#include "learn/relation.h"
 #include "policy/escalation.h"
-#include "policy/relation.h"
 
 enum { KEPT = FORECAST_MAX_SAMPLES, NO_FEATURE = -1, GUESS_FROM = 64, ANSWERS = 4096 };
-enum { FEW = 32 }; /* veterans teach until so many listed tasks have ended */
+enum { FEW = 32 }; /* past tasks count until so many listed tasks have ended */
 
 enum { FLOORS = 32 };
 
@@ -29,7 +29,7 @@ struct predictor {
         const struct attempt *attempt;
     } outcomes[KEPT]; /* a ring */
     size_t count, next_choice;
-    struct tasklist veterans;
+    struct tasklist past_tasks;
     int feature;
     bool falls;     /* use falls as the feature rises */
     double typical; /* of the feature, for a task that lacks it */
@@ -59,8 +59,8 @@ static size_t feature_count(const struct predictor *predictor)
 
 static struct facts facts_of(const struct predictor *predictor, const struct task *task)
 {
-    bool is_veteran = predictor->veterans.count && tasklist_find(&predictor->veterans, task->id);
-    return is_veteran ? past_samples_facts(task) : predictor->plan->def->facts;
+    bool is_past = predictor->past_tasks.count && tasklist_find(&predictor->past_tasks, task->id);
+    return is_past ? past_samples_facts(task) : predictor->plan->def->facts;
 }
 
 static void read_features(const struct predictor *predictor, const struct task *task,
@@ -146,7 +146,7 @@ void predictor_free(struct predictor **predictor)
     if (!*predictor)
         return;
     learner_free(&(*predictor)->learner);
-    tasklist_free(&(*predictor)->veterans);
+    tasklist_free(&(*predictor)->past_tasks);
     free(STEAL(*predictor));
 }
 
@@ -343,13 +343,14 @@ static size_t thin_out(uint32_t *positions, size_t count, size_t most)
     return kept;
 }
 
-static void recall_veterans(struct predictor *predictor, uint32_t *positions, size_t count)
+static void recall_past_tasks(struct predictor *predictor, uint32_t *positions, size_t count)
 {
     count = thin_out(positions, count, KEPT - FEW);
-    past_samples_list(predictor->plan, positions, count, &predictor->veterans);
+    past_samples_list(predictor->plan, positions, count, &predictor->past_tasks);
     for (size_t i = 0; i < count; i++)
-        predictor->outcomes[predictor->count++] = (struct outcome){
-            &predictor->veterans.items[i], ledger_at(predictor->plan->ledger, positions[i])->last};
+        predictor->outcomes[predictor->count++] =
+            (struct outcome){&predictor->past_tasks.items[i],
+                             ledger_at(predictor->plan->ledger, positions[i])->last};
 }
 
 /* A run starts with its largest tasks, so the latest alone would not span the range of sizes. */
@@ -374,10 +375,10 @@ void predictor_recall(struct predictor *predictor)
         predictor->outcomes[i] =
             (struct outcome){tasklist_find(&plan->def->tasks, history->id), history->last};
     }
-    tasklist_free(&predictor->veterans);
-    predictor->veterans = (struct tasklist){0};
+    tasklist_free(&predictor->past_tasks);
+    predictor->past_tasks = (struct tasklist){0};
     if (count < FEW && unlisted_count)
-        recall_veterans(predictor, unlisted, unlisted_count);
+        recall_past_tasks(predictor, unlisted, unlisted_count);
     qsort(predictor->outcomes, predictor->count, sizeof(struct outcome), compare_starts);
     if (predictor->count >= 4)
         choose_feature(predictor);
@@ -406,7 +407,7 @@ void predictor_add(struct predictor *predictor, uint32_t task, const struct atte
 {
     if (!is_telling(predictor, success))
         return;
-    if (predictor->veterans.count && predictor->count - predictor->veterans.count >= FEW - 1) {
+    if (predictor->past_tasks.count && predictor->count - predictor->past_tasks.count >= FEW - 1) {
         predictor_review(predictor);
         return;
     }

@@ -2,9 +2,9 @@
  * feature of the tasks predicts it best. */
 #pragma once
 
-#include "model/samples.h"
+#include "learn/learner.h"
+#include "learn/samples.h"
 #include "plan/plan.h"
-#include "policy/learn.h"
 
 struct predictor;
 

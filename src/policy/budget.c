@@ -37,17 +37,25 @@ static double untimed_seconds(const struct attempt *attempt)
     return limit_s > 0 ? fmin(most_s, limit_s) : most_s;
 }
 
+static double hourly_price(const struct request *request, const struct site *site)
+{
+    struct route route;
+    for (size_t i = 0; site && i < site->tier_count; i++)
+        if (!isnan(site->tiers[i].price))
+            return route_find(&(struct routing){.site = site}, request, &route) ? route.price : NAN;
+    return NAN;
+}
+
 struct spending budget_of_attempt(const struct attempt *attempt, const struct site *site)
 {
     bool timed = !attempt->unended && attempt->usage.elapsed_s >= 0;
-    double seconds = timed ? attempt->usage.elapsed_s : untimed_seconds(attempt);
+    bool priced = timed && attempt->cost >= 0;
     struct request held = attempt_held(attempt);
-    struct spending spending = budget_spending(&held, NAN, seconds);
-    struct route route;
-    if (timed && attempt->cost >= 0)
+    struct spending spending =
+        budget_spending(&held, priced ? NAN : hourly_price(&attempt->request, site),
+                        timed ? attempt->usage.elapsed_s : untimed_seconds(attempt));
+    if (priced)
         spending.amount[BUDGET_COST] = attempt->cost;
-    else if (site && route_find(&(struct routing){.site = site}, &attempt->request, &route))
-        spending = budget_spending(&attempt->request, route.price, seconds);
     return spending;
 }
 
@@ -62,16 +70,9 @@ struct budget budget_open(const struct caps *caps, struct shard shard)
     return (struct budget){.total = caps->budget, .shard = shard};
 }
 
-static bool is_limited(const struct budget *budget)
-{
-    return caps_have_budget(&(struct caps){.budget = budget->total});
-}
-
 void budget_charge_history(struct budget *budget, const struct history *history,
                            const struct site *site)
 {
-    if (!history->last || !is_limited(budget))
-        return;
     bool own = shard_holds(budget->shard, history->id);
     for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous) {
         if (attempt->status == STATUS_RUNNING)

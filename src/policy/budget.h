@@ -24,7 +24,8 @@ struct budget {
 struct spending budget_spending(const struct request *request, double price, double seconds);
 /* Up to its time limit. With no limit, INFINITY of each kind that it uses. */
 struct spending budget_worst(const struct request *request, double price);
-/* An attempt whose end nobody saw is charged for as long as it can have run. */
+/* What an attempt has spent: the one rule for what is enforced and what is shown. One whose end
+ * nobody saw is charged for as long as it can have run. */
 struct spending budget_of_attempt(const struct attempt *attempt, const struct site *site);
 void spending_add(struct spending *sum, const struct spending *more);
 

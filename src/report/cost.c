@@ -3,17 +3,31 @@
 #include "base/show.h"
 #include "policy/budget.h"
 
-static void add_attempt(struct cost *cost, const struct attempt *attempt, bool useful)
+static const struct site *site_of(const struct ledger *ledger)
 {
-    struct request request = attempt->request;
-    int64_t peak_bytes = MAX(attempt->usage.peak_mem_bytes, 0);
-    request.mem_bytes = request.mem_bytes ? request.mem_bytes : peak_bytes;
-    struct spending spent = budget_spending(&request, 0, attempt->usage.elapsed_s);
+    return ledger->latest ? &ledger->latest->site : NULL;
+}
+
+struct spending cost_spent(const struct ledger *ledger, struct shard shard)
+{
+    struct budget budget = {.shard = shard};
+    for (size_t i = 0; i < ledger->count; i++)
+        budget_charge_history(&budget, ledger_at(ledger, i), site_of(ledger));
+    return budget.spent;
+}
+
+static void add_attempt(struct cost *cost, const struct attempt *attempt, const struct site *site,
+                        bool useful)
+{
+    struct spending spent = budget_of_attempt(attempt, site);
     double *reserved = spent.amount;
-    reserved[BUDGET_COST] = attempt->cost > 0 ? attempt->cost : 0;
+    double peak_gib_hours = MAX(attempt->usage.elapsed_s, 0) / 3600.0 *
+                            (double)MAX(attempt->usage.peak_mem_bytes, 0) / (double)GIB;
+    if (!attempt->request.mem_bytes)
+        reserved[BUDGET_GIB_HOURS] = peak_gib_hours;
     double used[BUDGET_COUNT] = {
         [BUDGET_CORE_HOURS] = MAX(attempt->usage.cpu_s, 0) / 3600.0,
-        [BUDGET_GIB_HOURS] = attempt->usage.elapsed_s / 3600.0 * (double)peak_bytes / (double)GIB,
+        [BUDGET_GIB_HOURS] = peak_gib_hours,
         [BUDGET_GPU_HOURS] = reserved[BUDGET_GPU_HOURS],
         [BUDGET_COST] = reserved[BUDGET_COST],
     };
@@ -43,9 +57,9 @@ struct cost cost_of(const struct view *view)
         bool useful = task_view.status == STATUS_OK, needed = task_view.last != NULL;
         for (const struct attempt *a = task_view.history ? task_view.history->last : NULL; a;
              a = a->previous) {
-            if (a->usage.elapsed_s >= 0 && a->status != STATUS_RUNNING) {
-                add_attempt(&cost, a, useful);
-                once_hours += needed ? a->usage.elapsed_s / 3600.0 : 0;
+            if (a->status != STATUS_RUNNING) {
+                add_attempt(&cost, a, site_of(view->ledger), useful);
+                once_hours += needed ? MAX(a->usage.elapsed_s, 0) / 3600.0 : 0;
                 cost.flat_bytes = MAX(cost.flat_bytes, needed ? a->request.mem_bytes : 0);
             }
             needed &= handed_on(a);

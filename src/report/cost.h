@@ -18,3 +18,5 @@ struct cost {
 
 struct cost cost_of(const struct view *view);
 double cost_reserved(const struct cost *cost, enum budget_kind kind);
+/* What a budget has been charged for the tasks of a shard. It takes a pass over all of them. */
+struct spending cost_spent(const struct ledger *ledger, struct shard shard);

@@ -65,7 +65,7 @@ static void write_budget(FILE *stream, const struct ledger *ledger, enum budget_
     double limit = ledger->latest ? ledger->latest->caps.budget.amount[kind] : 0;
     if (!(limit > 0))
         return;
-    double spent = ledger_spent(ledger, (struct shard){0}).amount[kind];
+    double spent = cost_spent(ledger, (struct shard){0}).amount[kind];
     const struct share shares[] = {{"used", "spent", spent}, {"open", "left", limit - spent}};
     open_card(stream, "Budget", phrase_spending(kind, limit).text);
     write_shares(stream, shares, ARRAY_LEN(shares));

@@ -1,13 +1,15 @@
 #include "report/summary.h"
 
+#include "report/cost.h"
+
 #include <unistd.h>
 
+#include "learn/learned.h"
+#include "learn/samples_file.h"
 #include "report/advice.h"
 #include "report/collect.h"
-#include "report/learned.h"
 #include "report/phrase.h"
 #include "report/terminal.h"
-#include "store/samples.h"
 
 enum { DETAIL_BYTES = 200, CAUSES_AFTER_RUN = 3, CAUSES_IN_STATUS = 10 };
 
@@ -179,7 +181,7 @@ static void add_budgets(const struct summary_text *page, const struct ledger *le
     for (int kind = 0; limits && kind < BUDGET_COUNT; kind++) {
         if (!(limits[kind] > 0))
             continue;
-        double spent = ledger_spent(ledger, (struct shard){0}).amount[kind];
+        double spent = cost_spent(ledger, (struct shard){0}).amount[kind];
         strbuf_printf(page->out, "  budget: %s spent, %.0f%% of %s\n",
                       phrase_spending(kind, spent).text, 100 * spent / limits[kind],
                       phrase_spending(kind, limits[kind]).text);

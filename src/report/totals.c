@@ -1,5 +1,7 @@
 #include "report/totals.h"
 
+#include "report/cost.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -196,7 +198,7 @@ static int compare_causes(const void *left, const void *right)
 static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
 {
     struct budget budget = budget_open(&ledger->latest->caps, (struct shard){0});
-    budget.spent = ledger_spent(ledger, (struct shard){0});
+    budget.spent = cost_spent(ledger, (struct shard){0});
     AUTO(str_free) char *for_all = budget_flag(&budget, &proposal->cost);
     AUTO(strvec_free) struct strvec words = {0};
     strvec_split(&words, for_all ? for_all : "", ' ');

@@ -502,33 +502,6 @@ bool ledger_started_here(const struct ledger *ledger)
     return !ledger->latest || rundir_is_same_cwd(ledger->rundir, ledger->latest);
 }
 
-static void add_spending(struct spending *spent, const struct attempt *attempt)
-{
-    struct request held = attempt_held(attempt);
-    double elapsed_s = attempt->usage.elapsed_s;
-    if (elapsed_s < 0 && attempt->started_s > 0)
-        elapsed_s = attempt->origin->heard_s - attempt->started_s;
-    double hours = MAX(elapsed_s, 0) / 3600;
-    spent->amount[BUDGET_CORE_HOURS] += hours * held.cpus;
-    spent->amount[BUDGET_GIB_HOURS] += hours * (double)held.mem_bytes / GIB;
-    spent->amount[BUDGET_GPU_HOURS] += hours * held.gpus;
-    spent->amount[BUDGET_COST] += isnan(attempt->cost) ? 0 : attempt->cost;
-}
-
-struct spending ledger_spent(const struct ledger *ledger, struct shard shard)
-{
-    struct spending spent = {0};
-    for (size_t i = 0; i < ledger->count; i++) {
-        const struct history *history = ledger_at(ledger, i);
-        if (!shard_holds(shard, history->id))
-            continue;
-        for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous)
-            if (attempt->status != STATUS_RUNNING)
-                add_spending(&spent, attempt);
-    }
-    return spent;
-}
-
 uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count)
 {
     uint32_t shards = ledger->latest ? ledger->latest->shard.count : 0, *missing = NULL;

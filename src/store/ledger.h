@@ -53,9 +53,6 @@ const struct history *ledger_find(const struct ledger *ledger, const char *id); 
 const struct history *ledger_at(const struct ledger *ledger, size_t index);     /* below count */
 const struct job *ledger_job(const struct ledger *ledger, uint32_t run_number, uint32_t number);
 
-/* Request times elapsed time, over the attempts of a shard that no longer run. One that lost its
- * writer counts until that writer was last heard. Takes a pass over all histories. */
-struct spending ledger_spent(const struct ledger *ledger, struct shard shard);
 /* Whether our working directory is the last runner's, or is where that went when it was moved
  * together with the run directory. True if there was no runner. */
 bool ledger_started_here(const struct ledger *ledger);

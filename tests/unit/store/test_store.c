@@ -126,7 +126,6 @@ TEST(an_end_inherits_from_its_start_and_stretch)
     assert_memory_equal(&last->stamp, &end.end.stamp, sizeof last->stamp);
     assert_true(isnan(last->cost));
     assert_string_equal(history->decision->reason, "no cap");
-    assert_true(ledger_spent(b.ledger, (struct shard){0}).amount[BUDGET_GIB_HOURS] == 1.5);
 }
 
 TEST(the_order_of_reading_does_not_matter)

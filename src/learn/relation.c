@@ -1,9 +1,9 @@
-#include "policy/relation.h"
+#include "learn/relation.h"
 
 #include <math.h>
 
 #include "base/show.h"
-#include "policy/replay.h"
+#include "learn/backtest.h"
 
 #define MARGIN 1.1 /* on the formula, for tasks that it has not seen */
 
@@ -177,17 +177,17 @@ char *relation_formula(const struct samples *samples)
 
 double relation_saving(const struct samples *samples, size_t parallel)
 {
-    AUTO(ptr_free) struct replayed *tasks = xcalloc(samples->count, sizeof *tasks);
+    AUTO(ptr_free) struct past_outcome *tasks = xcalloc(samples->count, sizeof *tasks);
     double reserved_byte_s = 0;
     for (size_t i = 0; i < samples->count; i++) {
         const struct example *e = &samples->examples[i];
-        tasks[i] = (struct replayed){e->x > 0 ? e->x : 0.5, e->need_bytes, e->seconds,
-                                     fmax(e->request_bytes, e->need_bytes)};
+        tasks[i] = (struct past_outcome){e->x > 0 ? e->x : 0.5, e->need_bytes, e->seconds,
+                                         fmax(e->request_bytes, e->need_bytes)};
         reserved_byte_s += tasks[i].preset_bytes * e->seconds;
     }
-    struct replay_setup replay = {
+    struct backtest_setup replay = {
         .tuning = &learn_defaults, .parallel = parallel, .cap_bytes = INFINITY};
-    struct replay_totals totals = {0};
-    replay_group(&replay, tasks, samples->count, &totals);
+    struct backtest_totals totals = {0};
+    backtest_group(&replay, tasks, samples->count, &totals);
     return 1 - totals.reserved_byte_s / reserved_byte_s;
 }

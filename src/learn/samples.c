@@ -1,4 +1,4 @@
-#include "model/samples.h"
+#include "learn/samples.h"
 
 #include "base/show.h"
 

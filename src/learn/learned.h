@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "model/samples.h"
+#include "learn/samples.h"
 
 /* A line or two, each after `indent`; nothing where there is too little to go by. */
 void learned_print(const struct samples *samples, const char *indent, FILE *stream);

@@ -1,4 +1,4 @@
-#include "policy/forecast.h"
+#include "learn/forecast.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
-/* samples: DIR/NAME/learned, which a run leaves so that readers can show the learned relation
+/* samples_file: DIR/NAME/learned, which a run leaves so that readers can show the learned relation
  * without measuring or probing any input. It is derived, and can always be deleted. */
 #pragma once
 
-#include "model/samples.h"
+#include "learn/samples.h"
 #include "store/ledger.h"
 
 bool samples_save(const struct ledger *ledger, const struct samples *samples, struct error *err);

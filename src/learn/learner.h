@@ -1,11 +1,11 @@
-/* learn: requests from finished tasks. Pure. docs/learning.md gives the method and its scores.
+/* learner: requests from finished tasks. Pure. docs/learning.md gives the method and its scores.
  *
- * The learner mixes the experts of policy/forecast.h, each weighted by the likelihood that it gave
+ * The learner mixes the experts of learn/forecast.h, each weighted by the likelihood that it gave
  * to recent outcomes. From the mixture it chooses the ladder of requests with the least expected
  * waste. Live runs and `snug replay` both use it. */
 #pragma once
 
-#include "policy/forecast.h"
+#include "learn/forecast.h"
 
 struct learn_tuning {
     struct kernel_tuning kernel;

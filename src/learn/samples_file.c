@@ -1,4 +1,4 @@
-#include "store/samples.h"
+#include "learn/samples_file.h"
 
 #include <fcntl.h>
 

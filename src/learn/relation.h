@@ -1,7 +1,7 @@
 /* relation: how use depends on a task's features, in a form that people can read. Pure. */
 #pragma once
 
-#include "model/samples.h"
+#include "learn/samples.h"
 
 /* How much of the variation of log y a power law in x explains, from 0 to 1. *exponent is the
  * law's. An x that is not a number explains nothing of its y. 0 if some x is negative, or if x or y

@@ -1,4 +1,4 @@
-#include "policy/learn.h"
+#include "learn/learner.h"
 
 #include <math.h>
 #include <string.h>

@@ -8,7 +8,7 @@
  * - A kernel, narrow or wide, smooths the cloud into a distribution. It is Student's t with two
  *   degrees of freedom, whose heavy tail is the only safety margin.
  *
- * Each combination is an expert. policy/learn.h weighs them by how well they have done. */
+ * Each combination is an expert. learn/learner.h weighs them by how well they have done. */
 #pragma once
 
 #include "base/alloc.h"

@@ -1,8 +1,8 @@
-#include "report/learned.h"
+#include "learn/learned.h"
 
 #include "base/show.h"
 #include "base/text.h"
-#include "policy/relation.h"
+#include "learn/relation.h"
 
 enum { FIRST_WAVE = 3 };
 

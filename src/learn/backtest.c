@@ -1,15 +1,15 @@
-#include "policy/replay.h"
+#include "learn/backtest.h"
 
 #include <math.h>
 
 #include "base/show.h"
 
-static size_t known_at_start(const struct replay_setup *replay, size_t task)
+static size_t known_at_start(const struct backtest_setup *replay, size_t task)
 {
     return task < replay->parallel ? 0 : task - replay->parallel + 1;
 }
 
-static double grant(const struct replay_setup *replay, const struct learner *learner,
+static double grant(const struct backtest_setup *replay, const struct learner *learner,
                     const struct learner_query *query)
 {
     double request = learner_least_waste(learner, query).request;
@@ -18,13 +18,13 @@ static double grant(const struct replay_setup *replay, const struct learner *lea
     return fmin(request, replay->cap_bytes);
 }
 
-void replay_group(const struct replay_setup *replay, const struct replayed *tasks, size_t count,
-                  struct replay_totals *totals)
+void backtest_group(const struct backtest_setup *replay, const struct past_outcome *tasks,
+                    size_t count, struct backtest_totals *totals)
 {
     AUTO(learner_free) struct learner *learner = learner_new(replay->tuning);
     for (size_t i = 0; i < count; i++) {
         if (known_at_start(replay, i)) {
-            const struct replayed *ended = &tasks[i - replay->parallel];
+            const struct past_outcome *ended = &tasks[i - replay->parallel];
             learner_add(learner, sample_of(ended->x, ended->peak_bytes, ended->seconds),
                         known_at_start(replay, i - replay->parallel));
         }

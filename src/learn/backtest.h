@@ -1,16 +1,16 @@
-/* replay: what the learner would have asked for, on tasks whose outcomes are on record. Pure.
+/* backtest: what the learner would have asked for, on tasks whose outcomes are on record. Pure.
  *
  * Task i is sized from its own x and the outcomes of tasks 0 to i - parallel, so the first
  * `parallel` ask for their presets. A request below the peak fails, and tells only that. */
 #pragma once
 
-#include "policy/learn.h"
+#include "learn/learner.h"
 
-struct replayed {
+struct past_outcome {
     double x, peak_bytes, seconds, preset_bytes;
 };
 
-struct replay_setup {
+struct backtest_setup {
     const struct learn_tuning *tuning;
     size_t parallel;
     double cap_bytes; /* at least the largest peak */
@@ -19,11 +19,11 @@ struct replay_setup {
     void *context;
 };
 
-struct replay_totals {
+struct backtest_totals {
     double reserved_byte_s;
     size_t failures;
 };
 
 /* Replays one group of tasks, in order, and adds to the totals. */
-void replay_group(const struct replay_setup *replay, const struct replayed *tasks, size_t count,
-                  struct replay_totals *totals);
+void backtest_group(const struct backtest_setup *replay, const struct past_outcome *tasks,
+                    size_t count, struct backtest_totals *totals);
