@@ -67,7 +67,7 @@ static bool start(struct agent *agent, struct attempt_spec *attempt,
     AUTO(error_clear) struct error err = {0};
     struct running *running = xcalloc(1, sizeof *running);
     running->attempt = attempt;
-    struct grant gpus = gpu_alloc_assign(agent->gpus, attempt, blocked);
+    struct gpu_assignment gpus = gpu_alloc_assign(agent->gpus, attempt, blocked);
     running->execution = execution_start(&agent->executor, attempt, gpus,
                                          gpu_alloc_devices(agent->gpus), running, &err);
     if (!running->execution) {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 /* Measures are taken on this host, and probes are answered from the spec. */
 struct attempt_facts {
@@ -25,14 +25,14 @@ static bool get_probe(void *context, const struct task *task, const char *name, 
 }
 
 static bool evaluate(const struct job_def *def, const struct attempt_spec *attempt,
-                     const struct grant *grant, struct sizing *sizing, struct error *err)
+                     const struct gpu_assignment *grant, struct sizing *sizing, struct error *err)
 {
     struct attempt_facts context = {def, attempt};
     bool has_gpu = grant && grant->total_bytes;
     struct sizer_query query = {.task = attempt->task,
                                 .facts = &(struct facts){get_measure, get_probe, &context},
                                 .request = &attempt->request,
-                                .gpu_share_bytes = has_gpu ? grant->portion.bytes : 0,
+                                .gpu_share_bytes = has_gpu ? grant->share.bytes : 0,
                                 .gpu_total_bytes = has_gpu ? grant->total_bytes : 0,
                                 .predict_device = !has_gpu,
                                 .shrunk = &attempt->shrunk};
@@ -80,7 +80,7 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
         return false;
     binding->tier = sizing.route.tier_count ? &def->site->tiers[sizing.route.tiers[0]] : NULL;
     binding->hourly_cost = binding->tier ? sizing.route.price : NAN;
-    if (retier && binding->grant.portion.cards)
+    if (retier && binding->grant.share.cards)
         use_tier_of_gpu(binding);
     binding->gpu_memory_bytes = sizing.gpu_memory_bytes;
     binding->spill_fraction = sizing.spill_fraction;
@@ -95,7 +95,7 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
 
 void binding_free(struct binding *binding)
 {
-    grant_free(&binding->grant);
+    gpu_assignment_free(&binding->grant);
     place_free(&binding->place);
     free(binding->out);
     free(binding->checkpoint);

@@ -10,7 +10,7 @@
 struct binding {
     const struct job_def *def;
     const struct attempt_spec *attempt;
-    struct grant grant;
+    struct gpu_assignment grant;
 
     struct place place;
     char *out;                   /* {out}, or NULL */

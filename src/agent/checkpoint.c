@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "runner/stamp.h"
 
 struct dated {

@@ -6,12 +6,12 @@
 #include "base/workq.h"
 #include "host/gpu.h"
 #include "host/pool.h"
-#include "host/proc.h"
+#include "os/proc.h"
 #include "runner/frameworks.h"
 
 enum { WATCH_MS = 50 };
 
-/* What is known of one card beyond `struct card`. */
+/* What is known of one card beyond `struct gpu_state`. */
 struct meter {
     int64_t excess_bytes; /* that our tasks hold beyond their shares; part of granted_bytes */
     int64_t ours_bytes;   /* the most that we may have held since the reading was asked for */
@@ -19,9 +19,9 @@ struct meter {
 };
 
 struct devices {
-    struct gpus gpus;
-    struct cards cards;
-    struct meter meters[CARDS_MOST];
+    struct gpu_list gpus;
+    struct gpu_states cards;
+    struct meter meters[MAX_GPUS];
     LIST_HEAD(, gpu_lease) tenants;
     bool workers, same_pids;
 
@@ -66,16 +66,16 @@ static int64_t held_by(const struct gpu_lease *lease, const struct gpu_reading *
 static void note_tenants(struct devices *devices, size_t at, bool named)
 {
     const struct gpu_reading *reading = &devices->readings[at];
-    struct card *card = &devices->cards.items[at];
+    struct gpu_state *card = &devices->cards.items[at];
     int64_t excess_bytes = 0;
     struct gpu_lease *lease;
     LIST_FOREACH(lease, &devices->tenants, link)
     {
-        if (!cards_include(lease->portion.cards, at))
+        if (!gpu_set_has(lease->share.cards, at))
             continue;
         int64_t bytes = named ? held_by(lease, reading) : -1;
         lease->peak_bytes = MAX(lease->peak_bytes, bytes);
-        excess_bytes += MAX(bytes - lease->portion.bytes, 0);
+        excess_bytes += MAX(bytes - lease->share.bytes, 0);
         if (reading->free_bytes >= 0 &&
             (!lease->total_bytes || reading->free_bytes < lease->free_bytes)) {
             lease->total_bytes = card->total_bytes;
@@ -91,7 +91,7 @@ static void note_others(struct devices *devices, size_t at, bool named)
 {
     const struct gpu_reading *reading = &devices->readings[at];
     const struct meter *meter = &devices->meters[at];
-    struct card *card = &devices->cards.items[at];
+    struct gpu_state *card = &devices->cards.items[at];
     if (reading->free_bytes < 0)
         return;
     int64_t bytes = card->total_bytes - MIN(reading->free_bytes, card->total_bytes);
@@ -112,7 +112,7 @@ static void take_in(struct devices *devices)
         note_tenants(devices, i, named);
         note_others(devices, i, named);
     }
-    gpus_free_readings(&devices->gpus, STEAL(devices->readings));
+    gpu_free_readings(&devices->gpus, STEAL(devices->readings));
     devices->asked = false;
     devices->next_s = clock_now_s() + devices->gpus.driver->period_s;
 }
@@ -120,7 +120,7 @@ static void take_in(struct devices *devices)
 static void read_devices(void *context)
 {
     struct devices *devices = context;
-    devices->readings = gpus_read(&devices->gpus);
+    devices->readings = gpu_read(&devices->gpus);
 }
 
 static void ask(struct devices *devices)
@@ -149,12 +149,12 @@ int devices_watch(struct devices *devices)
 struct devices *devices_open(bool workers)
 {
     struct devices *devices = xcalloc(1, sizeof *devices);
-    gpus_find(&devices->gpus);
-    gpus_as_cards(&devices->gpus, &devices->cards);
+    gpu_find(&devices->gpus);
+    gpu_list_describe(&devices->gpus, &devices->cards);
     if (!devices->cards.count)
         return devices;
     devices->workers = workers;
-    devices->same_pids = gpus_share_our_pids();
+    devices->same_pids = gpu_share_our_pids();
     devices->workq = workq_open(1);
     read_devices(devices);
     take_in(devices);
@@ -166,12 +166,12 @@ void devices_close(struct devices *devices)
     if (!devices)
         return;
     workq_close(devices->workq);
-    gpus_free_readings(&devices->gpus, devices->readings);
-    gpus_free(&devices->gpus);
+    gpu_free_readings(&devices->gpus, devices->readings);
+    gpu_list_free(&devices->gpus);
     free(devices);
 }
 
-const struct cards *devices_cards(const struct devices *devices)
+const struct gpu_states *devices_cards(const struct devices *devices)
 {
     return &devices->cards;
 }
@@ -186,30 +186,30 @@ const char *devices_name(const struct devices *devices, size_t card)
     return devices->gpus.items[card].name;
 }
 
-void devices_grant(const struct devices *devices, const struct portion *portion, bool confine,
-                   struct grant *grant)
+void devices_grant(const struct devices *devices, const struct gpu_share *share, bool confine,
+                   struct gpu_assignment *grant)
 {
-    grant->portion = *portion;
+    grant->share = *share;
     for (size_t i = 0; i < devices->cards.count; i++) {
         int64_t total_bytes = devices->cards.items[i].total_bytes;
-        if (!cards_include(portion->cards, i))
+        if (!gpu_set_has(share->cards, i))
             continue;
         if (!grant->devices.count || total_bytes < grant->total_bytes)
             grant->total_bytes = total_bytes;
         strvec_push(&grant->devices, devices_id(devices, i));
     }
     frameworks_show_devices(grant, devices->gpus.driver->is_amd);
-    if (confine && portion->bytes)
+    if (confine && share->bytes)
         frameworks_confine(grant);
 }
 
 void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
-                     const struct portion *portion, struct slot *const *slot)
+                     const struct gpu_share *share, struct slot *const *slot)
 {
     *lease =
-        (struct gpu_lease){.devices = devices, .portion = *portion, .slot = slot, .peak_bytes = -1};
+        (struct gpu_lease){.devices = devices, .share = *share, .slot = slot, .peak_bytes = -1};
     LIST_INSERT_HEAD(&devices->tenants, lease, link);
-    cards_add(&devices->cards, portion, 1);
+    gpu_states_add(&devices->cards, share, 1);
     for (size_t i = 0; i < devices->cards.count; i++)
         devices->meters[i].ours_bytes =
             MAX(devices->meters[i].ours_bytes, devices->cards.items[i].granted_bytes);
@@ -226,12 +226,12 @@ void gpu_lease_add_evidence(const struct gpu_lease *lease, struct evidence *evid
 
 void gpu_lease_blame(const struct gpu_lease *lease)
 {
-    struct cards *cards = lease->devices ? &lease->devices->cards : NULL;
+    struct gpu_states *cards = lease->devices ? &lease->devices->cards : NULL;
     for (size_t i = 0; cards && i < cards->count; i++)
-        if (cards_include(lease->portion.cards, i) && cards->items[i].faulty)
+        if (gpu_set_has(lease->share.cards, i) && cards->items[i].faulty)
             return;
     for (size_t i = 0; cards && i < cards->count; i++)
-        cards->items[i].faulty |= cards_include(lease->portion.cards, i);
+        cards->items[i].faulty |= gpu_set_has(lease->share.cards, i);
 }
 
 void gpu_lease_end(struct gpu_lease *lease)
@@ -240,10 +240,10 @@ void gpu_lease_end(struct gpu_lease *lease)
     if (!devices)
         return;
     LIST_REMOVE(lease, link);
-    cards_add(&devices->cards, &lease->portion, -1);
+    gpu_states_add(&devices->cards, &lease->share, -1);
     for (size_t i = 0; i < devices->cards.count; i++) {
-        struct card *card = &devices->cards.items[i];
-        devices->meters[i].left |= cards_include(lease->portion.cards, i);
+        struct gpu_state *card = &devices->cards.items[i];
+        devices->meters[i].left |= gpu_set_has(lease->share.cards, i);
         if (!card->tasks)
             card->granted_bytes = devices->meters[i].excess_bytes = 0;
     }

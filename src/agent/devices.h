@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "model/evidence.h"
-#include "model/grant.h"
+#include "model/gpu.h"
 
 struct devices;
 struct slot;
@@ -14,7 +14,7 @@ struct slot;
 struct gpu_lease {
     LIST_ENTRY(gpu_lease) link;
     struct devices *devices; /* NULL before and after the lease */
-    struct portion portion;
+    struct gpu_share share;
     struct slot *const *slot;        /* where the caller keeps its processes' slot, or NULL */
     int64_t peak_bytes;              /* on any one card; negative while it has not been seen */
     int64_t total_bytes, free_bytes; /* of its fullest card, when it was fullest */
@@ -25,18 +25,18 @@ struct devices *devices_open(bool workers);
 void devices_close(struct devices *devices); /* accepts NULL */
 
 /* As they are now; there may be none. */
-const struct cards *devices_cards(const struct devices *devices);
+const struct gpu_states *devices_cards(const struct devices *devices);
 const char *devices_id(const struct devices *devices, size_t card);
 const char *devices_name(const struct devices *devices, size_t card);
-/* Fills a zeroed grant. With `confine`, frameworks are told to keep to the portion. */
-void devices_grant(const struct devices *devices, const struct portion *portion, bool confine,
-                   struct grant *grant);
+/* Fills a zeroed grant. With `confine`, frameworks are told to keep to the share. */
+void devices_grant(const struct devices *devices, const struct gpu_share *share, bool confine,
+                   struct gpu_assignment *grant);
 
 /* Takes in a reading and asks for the next. Returns the most milliseconds until the next call. */
 int devices_watch(struct devices *devices);
 
 void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
-                     const struct portion *portion, struct slot *const *slot);
+                     const struct gpu_share *share, struct slot *const *slot);
 /* These three do nothing outside a lease. */
 void gpu_lease_add_evidence(const struct gpu_lease *lease, struct evidence *evidence);
 /* Its program found a card faulty. Unless the driver shows which, all its cards count as such. */

@@ -6,7 +6,7 @@
 #include "agent/checkpoint.h"
 #include "agent/outcome.h"
 #include "base/clock.h"
-#include "base/file.h"
+#include "os/file.h"
 #include "runner/stamp.h"
 
 enum { MAX_CHECK_REPEATS = 60 };
@@ -182,7 +182,7 @@ static bool record_start(struct execution *self, const struct expansion *command
                           .price = binding->tier ? binding->tier->price : NAN,
                           .devices = *devices ? devices : NULL,
                           .device_bytes = binding->gpu_memory_bytes,
-                          .device_shared = binding->grant.portion.partial,
+                          .device_shared = binding->grant.share.partial,
                           .has_out = binding->out != NULL,
                           .shrunk = binding->attempt->shrunk,
                           .resumed_from = self->resumed_from,
@@ -273,8 +273,8 @@ static bool begin(struct execution *self, struct devices *devices, struct error 
     if (!binding_make(binding, self->executor->ledger, !self->executor->alone_in_job, err) ||
         !outputs_prepare(&binding->place, binding->out != NULL, err))
         return false;
-    if (binding->grant.portion.cards)
-        gpu_lease_begin(&self->lease, devices, &binding->grant.portion, &self->slot);
+    if (binding->grant.share.cards)
+        gpu_lease_begin(&self->lease, devices, &binding->grant.share, &self->slot);
     if (!spec_of(self)->checkpoint.count)
         return run_command(self, err);
     seek_checkpoints(self);
@@ -282,7 +282,7 @@ static bool begin(struct execution *self, struct devices *devices, struct error 
 }
 
 struct execution *execution_start(const struct executor *executor,
-                                  const struct attempt_spec *attempt, struct grant gpus,
+                                  const struct attempt_spec *attempt, struct gpu_assignment gpus,
                                   struct devices *devices, void *owner, struct error *err)
 {
     struct execution *self = xmalloc(sizeof *self);

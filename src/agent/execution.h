@@ -37,7 +37,7 @@ struct executor {
  * execution is the owner in the pool's events and the context of its work. On NULL, err->code tells
  * a full disk (ENOSPC, EDQUOT) or a want of processes (EAGAIN). */
 struct execution *execution_start(const struct executor *executor,
-                                  const struct attempt_spec *attempt, struct grant gpus,
+                                  const struct attempt_spec *attempt, struct gpu_assignment gpus,
                                   struct devices *devices, void *owner, struct error *err);
 void execution_free(struct execution *execution); /* only once it is done */
 void *execution_owner(const struct execution *execution);

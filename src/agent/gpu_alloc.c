@@ -38,28 +38,28 @@ struct devices *gpu_alloc_devices(const struct gpu_alloc *alloc)
 
 /* The GPUs to choose from, or NULL where there are none to give. A job that finds too few leaves
  * the scheduler's variables as they are. */
-static const struct cards *cards_for(struct gpu_alloc *alloc, const struct request *request)
+static const struct gpu_states *cards_for(struct gpu_alloc *alloc, const struct request *request)
 {
     if (!request->gpus)
         return NULL;
     if (!alloc->devices)
         alloc->devices = devices_open(alloc->spec->worker || alloc->spec->python);
-    const struct cards *cards = devices_cards(alloc->devices);
+    const struct gpu_states *cards = devices_cards(alloc->devices);
     return cards->count >= (alloc->in_own_job ? (size_t)request->gpus : 1) ? cards : NULL;
 }
 
 /* What the attempt asks of the GPUs. Inside a scheduler job it never waits for other programs,
  * since idle time is charged. Under --spill it is alone, since unified memory fills a GPU. A `vram`
  * that is only snug's guess makes do with the largest GPU here. */
-static struct want want_of(const struct gpu_alloc *alloc, const struct cards *cards,
-                           const struct attempt_spec *attempt)
+static struct gpu_request want_of(const struct gpu_alloc *alloc, const struct gpu_states *cards,
+                                  const struct attempt_spec *attempt)
 {
     const struct spec *spec = alloc->spec;
     bool in_job = alloc->in_own_job, anyway = spec->infeasible == INFEASIBLE_RUN;
-    struct want want = {.count = attempt->request.gpus,
-                        .bytes = attempt->request.vram_bytes,
-                        .alone = attempt->whole_card || in_job || spec->spill.text,
-                        .ignores_others = in_job};
+    struct gpu_request want = {.count = attempt->request.gpus,
+                               .bytes = attempt->request.vram_bytes,
+                               .alone = attempt->whole_card || in_job || spec->spill.text,
+                               .ignores_others = in_job};
     while (anyway && want.count > 1 && share_largest_bytes(cards, want.count) < 0)
         want.count = (int32_t)MIN((size_t)want.count - 1, cards->count);
     int64_t largest_bytes = share_largest_bytes(cards, want.count);
@@ -68,34 +68,34 @@ static struct want want_of(const struct gpu_alloc *alloc, const struct cards *ca
     if (makes_do)
         want.bytes = largest_bytes;
     if (attempt->vram_is_guess || attempt->whole_card)
-        want.least_free_percent = NEARLY_FREE_PERCENT;
+        want.min_free_percent = NEARLY_FREE_PERCENT;
     else if (makes_do || !want.bytes)
-        want.least_free_percent = MOSTLY_FREE_PERCENT;
+        want.min_free_percent = MOSTLY_FREE_PERCENT;
     return want;
 }
 
 static enum share_availability choose(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
-                                      const struct attempt_spec *blocked, struct portion *portion)
+                                      const struct attempt_spec *blocked, struct gpu_share *share)
 {
-    const struct cards *cards = cards_for(alloc, &attempt->request);
-    *portion = (struct portion){0};
+    const struct gpu_states *cards = cards_for(alloc, &attempt->request);
+    *share = (struct gpu_share){0};
     if (!cards)
         return SHARE_NOW;
-    struct cards rest = *cards;
+    struct gpu_states rest = *cards;
     if (blocked && blocked->request.gpus) {
-        struct want first = want_of(alloc, cards, blocked);
+        struct gpu_request first = want_of(alloc, cards, blocked);
         share_set_aside(&rest, &first);
     }
-    struct want want = want_of(alloc, cards, attempt);
-    return share_choose(&rest, &want, portion);
+    struct gpu_request want = want_of(alloc, cards, attempt);
+    return share_choose(&rest, &want, share);
 }
 
 enum share_availability gpu_alloc_outlook(struct gpu_alloc *alloc,
                                           const struct attempt_spec *attempt,
                                           const struct attempt_spec *blocked)
 {
-    struct portion portion;
-    return choose(alloc, attempt, blocked, &portion);
+    struct gpu_share share;
+    return choose(alloc, attempt, blocked, &share);
 }
 
 /* Warns that tasks see no GPU, since whoever set the variable expects the GPUs to be used. */
@@ -111,18 +111,18 @@ static void tell_of_hiding(struct gpu_alloc *alloc)
                                        "it asks for one with --gpus or --vram");
 }
 
-struct grant gpu_alloc_assign(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
-                              const struct attempt_spec *blocked)
+struct gpu_assignment gpu_alloc_assign(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
+                                       const struct attempt_spec *blocked)
 {
-    struct grant grant = {0};
-    struct portion portion;
+    struct gpu_assignment grant = {0};
+    struct gpu_share share;
     if (!alloc->told_of_hiding)
         tell_of_hiding(alloc);
-    choose(alloc, attempt, blocked, &portion);
+    choose(alloc, attempt, blocked, &share);
     /* Alone on its GPU, a task that had a share before must not fall back to a lower default. */
-    bool confine = portion.partial || (attempt->request.vram_bytes && !alloc->in_own_job);
-    if (portion.cards)
-        devices_grant(alloc->devices, &portion, confine && !alloc->spec->spill.text, &grant);
+    bool confine = share.partial || (attempt->request.vram_bytes && !alloc->in_own_job);
+    if (share.cards)
+        devices_grant(alloc->devices, &share, confine && !alloc->spec->spill.text, &grant);
     return grant;
 }
 
@@ -161,7 +161,7 @@ void gpu_alloc_refuse(struct gpu_alloc *alloc, const struct attempt_spec *attemp
                        alloc->refused == MAX_NAMED ? "; others like it will not be named" : "");
 }
 
-static void tell_of_waiting(struct gpu_alloc *alloc, const struct cards *cards,
+static void tell_of_waiting(struct gpu_alloc *alloc, const struct gpu_states *cards,
                             const struct attempt_spec *attempt)
 {
     int64_t most_bytes = 0;
@@ -190,9 +190,9 @@ void gpu_alloc_report(struct gpu_alloc *alloc, const struct attempt_spec *waitin
     const struct devices *devices = alloc->devices;
     if (!devices)
         return;
-    const struct cards *cards = devices_cards(devices);
+    const struct gpu_states *cards = devices_cards(devices);
     for (size_t i = 0; i < cards->count; i++) {
-        if (!cards->items[i].faulty || cards_include(alloc->told_faulty, i))
+        if (!cards->items[i].faulty || gpu_set_has(alloc->told_faulty, i))
             continue;
         alloc->told_faulty |= UINT64_C(1) << i;
         session_notice(alloc->session, "warning: %s (%s) is faulty, and gets no more tasks",

@@ -20,8 +20,8 @@ enum share_availability gpu_alloc_outlook(struct gpu_alloc *alloc,
                                           const struct attempt_spec *attempt,
                                           const struct attempt_spec *blocked);
 /* The GPUs of an attempt whose outlook is SHARE_NOW. The caller frees them. */
-struct grant gpu_alloc_assign(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
-                              const struct attempt_spec *blocked);
+struct gpu_assignment gpu_alloc_assign(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
+                                       const struct attempt_spec *blocked);
 /* Says why an attempt's outlook is SHARE_NEVER. Fails the session if no other attempt could run
  * here either. */
 void gpu_alloc_refuse(struct gpu_alloc *alloc, const struct attempt_spec *attempt);

@@ -6,8 +6,8 @@
 #include "agent/agent.h"
 #include "agent/chunk_source.h"
 #include "base/clock.h"
-#include "base/signals.h"
 #include "host/gpu.h"
+#include "os/signals.h"
 #include "policy/pack.h"
 #include "scheduler/script.h"
 
@@ -15,10 +15,10 @@
 static struct journal *claim(struct own_job *job, const struct job_def *def,
                              const struct loaded_chunk *chunk, struct error *err)
 {
-    AUTO(gpus_free) struct gpus gpus = {0};
+    AUTO(gpu_list_free) struct gpu_list gpus = {0};
     struct header header = {.program_hash = def->program_hash};
     if (chunk->count && chunk->attempts[0].request.gpus)
-        gpus_find(&gpus);
+        gpu_find(&gpus);
     if (gpus.count) {
         header.gpu_name = gpus.items[0].name;
         header.gpu_bytes = gpus.items[0].total_bytes;

@@ -5,7 +5,7 @@
 #include "agent/checkpoint.h"
 #include "agent/output.h"
 #include "agent/verify.h"
-#include "host/storage.h"
+#include "os/fs_info.h"
 #include "plan/disk_space.h"
 #include "runner/protocol.h"
 #include "store/relink.h"
@@ -128,14 +128,14 @@ static void judge_command(struct outcome *self, struct evidence *evidence)
 static void fall_short(struct outcome *self, const struct error *why)
 {
     const char *dir = self->def->spec->dir;
-    enum shortage shortage = storage_shortage(dir);
+    enum shortage shortage = fs_shortage(dir);
     if (!shortage && why->code != ENOSPC && why->code != EDQUOT) {
         overrule(self, STATUS_INCOMPLETE, str_dup(why->what));
         return;
     }
     shortage = shortage ? shortage : why->code == EDQUOT ? SHORT_OF_QUOTA : SHORT_OF_BYTES;
     overrule(self, STATUS_OUT_OF_STORAGE,
-             str_printf("out of %s at '%s': %s", storage_shortage_name(shortage), dir, why->what));
+             str_printf("out of %s at '%s': %s", fs_shortage_name(shortage), dir, why->what));
     str_set(&self->full_path, str_dup(dir));
 }
 

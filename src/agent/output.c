@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "agent/verify.h"
-#include "base/file.h"
 #include "input/result.h"
+#include "os/file.h"
 
 struct output {
     const struct binding *binding;

@@ -6,7 +6,7 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 static bool has_entries(const char *path)
 {

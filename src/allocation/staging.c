@@ -5,10 +5,10 @@
 #include <xxhash.h>
 
 #include "base/emit.h"
-#include "base/file.h"
 #include "base/json.h"
 #include "base/show.h"
 #include "base/text.h"
+#include "os/file.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/script.h"
 #include "settings/spec_json.h"

@@ -117,8 +117,8 @@ static void announce_stale(const struct plan *plan)
 /* Looks at a sample only, since a million look-ups would hold up the start. */
 static void announce_removed(const struct plan *plan)
 {
-    enum { MOST_LOOKS = 1000 };
-    for (size_t i = 0; i < plan->def->tasks.count; i += 1 + plan->def->tasks.count / MOST_LOOKS) {
+    enum { MAX_LOOKS = 1000 };
+    for (size_t i = 0; i < plan->def->tasks.count; i += 1 + plan->def->tasks.count / MAX_LOOKS) {
         const char *id = plan->def->tasks.items[i].id;
         if (plan->choices[i] != CHOICE_KEEP_OK || !ledger_find(plan->ledger, id)->last->has_out)
             continue;

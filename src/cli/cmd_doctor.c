@@ -5,7 +5,7 @@
 #include "host/delegate.h"
 #include "host/gpu.h"
 #include "host/machine.h"
-#include "host/storage.h"
+#include "os/fs_info.h"
 #include "scheduler/scheduler.h"
 #include "settings/site_file.h"
 
@@ -124,7 +124,7 @@ static void emit_count(struct strbuf *json, const char *key, int64_t count)
         emit_int(json, key, count);
 }
 
-static void describe_gpu(struct findings *out, const struct gpu *gpu,
+static void describe_gpu(struct findings *out, const struct gpu_device *gpu,
                          const struct gpu_reading *reading)
 {
     if (gpu->total_bytes && reading->free_bytes >= 0)
@@ -144,9 +144,9 @@ static void describe_gpu(struct findings *out, const struct gpu *gpu,
 
 static void check_gpus(struct findings *out)
 {
-    AUTO(gpus_free) struct gpus gpus = {0};
-    gpus_find(&gpus);
-    struct gpu_reading *readings = gpus_read(&gpus);
+    AUTO(gpu_list_free) struct gpu_list gpus = {0};
+    gpu_find(&gpus);
+    struct gpu_reading *readings = gpu_read(&gpus);
     if (gpus.driver)
         say(out, "GPUs", "%zu visible, through %s", gpus.count, gpus.driver->name);
     else
@@ -156,8 +156,8 @@ static void check_gpus(struct findings *out)
     for (size_t i = 0; i < gpus.count; i++)
         describe_gpu(out, &gpus.items[i], &readings[i]);
     emit_list_end(&out->json);
-    gpus_free_readings(&gpus, readings);
-    if (gpus.count && !gpus_share_our_pids())
+    gpu_free_readings(&gpus, readings);
+    if (gpus.count && !gpu_share_our_pids())
         say(out, "", "in this pid namespace, the GPU memory of each task may not be seen");
     say_problem(out, "gpus_problem", &(struct error){.what = gpus.problem});
 }
@@ -165,9 +165,9 @@ static void check_gpus(struct findings *out)
 static void check_directory(struct findings *out)
 {
     const char *dir = out->spec->dir;
-    struct storage storage = {.type = "unknown", .free_bytes = -1, .free_inodes = -1};
-    storage_describe(dir, &storage);
-    enum shortage shortage = storage_probe(dir);
+    struct fs_info storage = {.type = "unknown", .free_bytes = -1, .free_inodes = -1};
+    fs_info_read(dir, &storage);
+    enum shortage shortage = fs_probe(dir);
     say(out, "directory", "'%s' is on %s (%s)", dir, storage.type,
         storage.shared ? "shared between hosts" : "not known to be shared between hosts");
     if (storage.free_bytes >= 0 && storage.free_inodes >= 0)
@@ -180,7 +180,7 @@ static void check_directory(struct findings *out)
     if (!storage.writable)
         say(out, "", "problem: it cannot be written; choose another with -d");
     if (shortage != SHORT_OF_NOTHING)
-        say(out, "", "problem: it is out of %s", storage_shortage_name(shortage));
+        say(out, "", "problem: it is out of %s", fs_shortage_name(shortage));
 
     emit_object(&out->json, "dir");
     emit_string(&out->json, "path", dir);
@@ -189,7 +189,7 @@ static void check_directory(struct findings *out)
     emit_bool(&out->json, "writable", storage.writable);
     emit_count(&out->json, "free_bytes", storage.free_bytes);
     emit_count(&out->json, "free_inodes", storage.free_inodes);
-    emit_string(&out->json, "out_of", shortage ? storage_shortage_name(shortage) : NULL);
+    emit_string(&out->json, "out_of", shortage ? fs_shortage_name(shortage) : NULL);
     emit_object_end(&out->json);
 }
 

@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/announce.h"
 #include "cli/drive.h"
@@ -10,6 +9,8 @@
 #include "coordinator/stage.h"
 #include "input/list.h"
 #include "learn/autosize.h"
+#include "os/file.h"
+#include "os/safe_path.h"
 #include "report/records.h"
 #include "report/replace.h"
 #include "store/outputs.h"
@@ -192,10 +193,9 @@ static int run(const struct invocation *call, struct error *err)
         return EXIT_REFUSED;
     bool keep = false;
     int status = execute(&stage, call, &keep, err);
-    AUTO(error_clear) struct error ignored = {0};
     plan_close(&stage.plan);
     if (!keep)
-        file_remove_tree(stage.spec.dir, &ignored);
+        safe_remove(AT_FDCWD, stage.spec.dir);
     return status;
 }
 

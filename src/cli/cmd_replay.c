@@ -1,12 +1,12 @@
 #include <math.h>
 
-#include "base/file.h"
 #include "base/map.h"
 #include "base/show.h"
 #include "cli/command.h"
 #include "input/sheet_load.h"
 #include "learn/backtest.h"
 #include "model/task.h"
+#include "os/file.h"
 
 #define DEFAULT_CAP_BYTES (256 * GIB)
 

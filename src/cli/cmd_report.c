@@ -1,9 +1,10 @@
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/lookup.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
 #include "report/html.h"
 #include "report/replace.h"
 
@@ -19,11 +20,11 @@ static bool write_in_place(const struct views *views, const char *path, struct e
 
 static bool replace(const struct views *views, const char *path, struct error *err)
 {
-    AUTO(draft_discard) struct draft draft = {0};
-    if (!draft_open(&draft, path, err))
+    AUTO(atomic_file_discard) struct atomic_file output = {0};
+    if (!atomic_file_open(&output, path, err))
         return false;
-    html_write(views, draft.stream);
-    return draft_commit(&draft, err);
+    html_write(views, output.stream);
+    return atomic_file_commit(&output, err);
 }
 
 static int run(const struct invocation *call, struct error *err)

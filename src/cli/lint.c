@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 enum { HEADER_BYTES = 4096 };
 

@@ -1,8 +1,8 @@
 #include "cli/lookup.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "input/list.h"
+#include "os/file.h"
 #include "os/fs_info.h"
 #include "report/suggest.h"
 #include "scheduler/job_liveness.h"

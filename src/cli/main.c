@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/signals.h"
 #include "base/text.h"
 #include "cli/help.h"
+#include "os/signals.h"
 #include "version.h"
 
 /* Otherwise a journal could be opened as descriptor 1, and a task's output written into it.

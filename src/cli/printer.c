@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 #include "store/streams.h"
 
 enum { FLUSH_BYTES = 65536 };

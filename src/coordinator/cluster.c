@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/signals.h"
 #include "coordinator/detach.h"
 #include "coordinator/packer.h"
+#include "os/signals.h"
 
 enum { CANCEL_PATIENCE_S = 15 };
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/show.h"
-#include "base/signals.h"
+#include "os/signals.h"
 #include "scheduler/job_liveness.h"
 #include "scheduler/scheduler.h"
 #include "settings/spec_json.h"

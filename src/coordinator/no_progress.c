@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "runner/program.h"
 #include "scheduler/script.h"
 

@@ -180,8 +180,8 @@ static void show_size(struct strbuf *out, double bytes)
 
 static void show_text(struct strbuf *out, const char *text)
 {
-    enum { MOST_SHOWN = 60 };
-    size_t length = MIN(strcspn(text, "\r\n"), MOST_SHOWN);
+    enum { MAX_SHOWN = 60 };
+    size_t length = MIN(strcspn(text, "\r\n"), MAX_SHOWN);
     while (length && (text[length] & 0xc0) == 0x80)
         length--;
     strbuf_printf(out, "'%.*s%s'", (int)length, text, text[length] ? "..." : "");

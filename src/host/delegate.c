@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "host/cgroup.h"
-#include "host/proc.h"
+#include "os/cgroup.h"
+#include "os/file.h"
+#include "os/proc.h"
 #include "os/subprocess.h"
 #include "scheduler/scheduler.h"
 

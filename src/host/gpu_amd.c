@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "host/proc.h"
+#include "os/file.h"
+#include "os/proc.h"
 
 static int64_t read_number(const char *dir, const char *name)
 {
@@ -32,7 +32,7 @@ static bool list_numbered(const char *dir, const char *prefix, struct strvec *pa
     return count >= 0;
 }
 
-static void read_users(const struct gpu *gpu, const struct strvec *processes,
+static void read_users(const struct gpu_device *gpu, const struct strvec *processes,
                        struct gpu_reading *reading)
 {
     AUTO(str_free) char *name = str_printf("vram_%" PRId64, gpu->kfd_id);
@@ -43,13 +43,13 @@ static void read_users(const struct gpu *gpu, const struct strvec *processes,
     }
 }
 
-static void read_all(const struct gpus *gpus, struct gpu_reading *readings)
+static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
 {
     AUTO(str_free) char *dir = path_join(gpus->state, "kfd/kfd/proc");
     AUTO(strvec_free) struct strvec processes = {0};
     bool listed = list_numbered(dir, "", &processes);
     for (size_t i = 0; i < gpus->count; i++) {
-        const struct gpu *gpu = &gpus->items[i];
+        const struct gpu_device *gpu = &gpus->items[i];
         int64_t used_bytes = read_number(gpu->dir, "mem_info_vram_used");
         if (used_bytes >= 0)
             readings[i].free_bytes = MAX(gpu->total_bytes - used_bytes, 0);
@@ -61,7 +61,7 @@ static void read_all(const struct gpus *gpus, struct gpu_reading *readings)
 static const struct gpu_driver driver = {
     .name = "sysfs", .is_amd = true, .period_s = 0.1, .read = read_all};
 
-static void add_card(struct gpus *gpus, const char *card, int64_t kfd_id)
+static void add_card(struct gpu_list *gpus, const char *card, int64_t kfd_id)
 {
     AUTO(str_free) char *dir = path_join(card, "device");
     int64_t total_bytes = read_number(dir, "mem_info_vram_total");
@@ -72,14 +72,14 @@ static void add_card(struct gpus *gpus, const char *card, int64_t kfd_id)
     unsigned long long unique = proc_read_in(dir, "unique_id", text) ? strtoull(text, NULL, 16) : 0;
     AUTO(str_free) char *id = unique ? str_printf("GPU-%016llx", unique) : str_printf("%d", number);
     const char *name = proc_read_in(dir, "product_name", text) ? str_trim(text) : "";
-    struct gpu *gpu = gpus_add(gpus, number, id, *name ? name : "AMD GPU");
+    struct gpu_device *gpu = gpu_list_add(gpus, number, id, *name ? name : "AMD GPU");
     gpu->total_bytes = total_bytes;
     gpu->kfd_id = kfd_id;
     gpu->dir = STEAL(dir);
 }
 
 /* A node that is a processor has no card, and one that belongs to another job cannot be read. */
-static void add_node(struct gpus *gpus, const char *node, const struct strvec *cards)
+static void add_node(struct gpu_list *gpus, const char *node, const struct strvec *cards)
 {
     char text[PROC_TEXT_BYTES];
     proc_read_in(node, "properties", text);
@@ -93,7 +93,7 @@ static void add_node(struct gpus *gpus, const char *node, const struct strvec *c
 }
 
 /* ROCm numbers the cards in the order of kfd's nodes. */
-void gpu_amd_find(struct gpus *gpus, const char *class_dir)
+void gpu_amd_find(struct gpu_list *gpus, const char *class_dir)
 {
     AUTO(str_free) char *drm = path_join(class_dir, "drm");
     AUTO(str_free) char *topology = path_join(class_dir, "kfd/kfd/topology/nodes");

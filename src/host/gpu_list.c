@@ -1,14 +1,73 @@
-/* Reads CUDA_VISIBLE_DEVICES and its kin as the vendors' runtimes do. */
-#include "host/gpu_drivers.h"
+#include "host/gpu_list.h"
 
 #include <strings.h>
+
+#include "base/show.h"
+
+struct gpu_device *gpu_list_add(struct gpu_list *gpus, int number, const char *id, const char *name)
+{
+    struct gpu_device *gpu = ARRAY_PUSH(gpus->items, gpus->count);
+    *gpu = (struct gpu_device){
+        .id = str_dup(id), .name = str_dup(name), .number = number, .instance = -1, .part = -1};
+    return gpu;
+}
+
+static void gpu_free(struct gpu_device *gpu)
+{
+    free(gpu->id);
+    free(gpu->name);
+    free(gpu->card_id);
+    free(gpu->dir);
+    *gpu = (struct gpu_device){0};
+}
+
+void gpu_list_free(struct gpu_list *gpus)
+{
+    for (size_t i = 0; i < gpus->count; i++)
+        gpu_free(&gpus->items[i]);
+    free(gpus->items);
+    free(gpus->state);
+    free(gpus->problem);
+    *gpus = (struct gpu_list){0};
+}
+
+/* Whether it is a further compute instance of a GPU instance: each reports all of that memory. */
+static bool repeats_memory(const struct gpu_device *gpu, const struct gpu_device *kept,
+                           size_t kept_count)
+{
+    for (size_t i = 0; gpu->instance >= 0 && i < kept_count; i++)
+        if (kept[i].number == gpu->number && kept[i].instance == gpu->instance)
+            return true;
+    return false;
+}
+
+void gpu_list_keep_usable(struct gpu_list *gpus)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < gpus->count; i++) {
+        struct gpu_device *gpu = &gpus->items[i];
+        if (gpu->lost || kept == MAX_GPUS || repeats_memory(gpu, gpus->items, kept))
+            gpu_free(gpu);
+        else
+            gpus->items[kept++] = *gpu;
+    }
+    gpus->count = kept;
+}
+
+void gpu_list_describe(const struct gpu_list *gpus, struct gpu_states *cards)
+{
+    cards->count = gpus->count;
+    for (size_t i = 0; i < gpus->count; i++)
+        cards->items[i] = (struct gpu_state){.total_bytes = gpus->items[i].total_bytes / MIB * MIB,
+                                             .slice = gpus->items[i].card_id != NULL};
+}
 
 static bool begins(const char *id, const char *prefix)
 {
     return id && strncasecmp(id, prefix, strlen(prefix)) == 0;
 }
 
-static bool names_slice(const char *entry, const struct gpu *gpu)
+static bool names_slice(const char *entry, const struct gpu_device *gpu)
 {
     if (!gpu->card_id)
         return false;
@@ -17,7 +76,7 @@ static bool names_slice(const char *entry, const struct gpu *gpu)
 }
 
 /* An entry that names a card names all its slices. */
-static bool names(const char *entry, const struct gpu *gpu)
+static bool names(const char *entry, const struct gpu_device *gpu)
 {
     int64_t number;
     if (str_to_int(entry, &number))
@@ -27,12 +86,12 @@ static bool names(const char *entry, const struct gpu *gpu)
     return str_starts(entry, "GPU-") && begins(gpu->card_id ? gpu->card_id : gpu->id, entry);
 }
 
-/* A prefix that two devices share names neither. */
-static bool is_valid(const char *entry, const struct gpus *gpus)
+/* Whether the entry names one card or slice. A prefix that two devices share names neither. */
+static bool is_valid(const char *entry, const struct gpu_list *gpus)
 {
-    const struct gpu *first = NULL;
+    const struct gpu_device *first = NULL;
     for (size_t i = 0; i < gpus->count; i++) {
-        const struct gpu *gpu = &gpus->items[i];
+        const struct gpu_device *gpu = &gpus->items[i];
         if (!names(entry, gpu))
             continue;
         if (first && (first->number != gpu->number || str_starts(entry, "MIG-")))
@@ -42,7 +101,7 @@ static bool is_valid(const char *entry, const struct gpus *gpus)
     return first != NULL;
 }
 
-void gpus_keep_visible(struct gpus *gpus, const char *list)
+void gpu_list_keep_visible(struct gpu_list *gpus, const char *list)
 {
     if (!list)
         return;
@@ -54,7 +113,7 @@ void gpus_keep_visible(struct gpus *gpus, const char *list)
         if (!is_valid(entry, gpus))
             break;
         for (size_t i = kept; i < gpus->count; i++) {
-            struct gpu gpu = gpus->items[i];
+            struct gpu_device gpu = gpus->items[i];
             if (!names(entry, &gpu))
                 continue;
             memmove(&gpus->items[kept + 1], &gpus->items[kept], (i - kept) * sizeof gpu);
@@ -65,12 +124,12 @@ void gpus_keep_visible(struct gpus *gpus, const char *list)
         gpu_free(&gpus->items[--gpus->count]);
 }
 
-void gpus_keep_visible_amd(struct gpus *gpus, const char *rocr, const char *hip)
+void gpu_list_keep_visible_amd(struct gpu_list *gpus, const char *rocr, const char *hip)
 {
-    gpus_keep_visible(gpus, rocr);
+    gpu_list_keep_visible(gpus, rocr);
     if (str_equal(rocr, hip))
         return; /* a scheduler that sets both alike means the same devices */
     for (size_t i = 0; i < gpus->count; i++)
         gpus->items[i].number = (int)i;
-    gpus_keep_visible(gpus, hip);
+    gpu_list_keep_visible(gpus, hip);
 }

@@ -114,7 +114,7 @@ static bool list_users(int (*list)(void *, unsigned *, void *), size_t entry_byt
     return false;
 }
 
-static void read_all(const struct gpus *gpus, struct gpu_reading *readings)
+static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
 {
     const struct nvml *nvml = gpus->state;
     for (size_t i = 0; i < gpus->count; i++) {
@@ -132,13 +132,13 @@ static void read_all(const struct gpus *gpus, struct gpu_reading *readings)
 
 static const struct gpu_driver driver = {.name = "NVML", .period_s = 0.1, .read = read_all};
 
-static struct gpu *add_device(struct gpus *gpus, int number, void *device)
+static struct gpu_device *add_device(struct gpu_list *gpus, int number, void *device)
 {
     const struct nvml *nvml = gpus->state;
     char uuid[TEXT_BYTES + 1] = "", name[TEXT_BYTES + 1] = "";
     bool named = nvml->name && nvml->name(device, name, TEXT_BYTES) == NVML_OK;
     bool known = nvml->uuid(device, uuid, TEXT_BYTES) == NVML_OK;
-    struct gpu *gpu = gpus_add(gpus, number, uuid, named ? name : "NVIDIA GPU");
+    struct gpu_device *gpu = gpu_list_add(gpus, number, uuid, named ? name : "NVIDIA GPU");
     struct memory_v1 memory;
     int code = read_memory(nvml, device, &memory);
     gpu->handle = device;
@@ -154,7 +154,7 @@ static int slice_id(int (*ask)(void *, unsigned *), void *slice)
 }
 
 /* False if the card is not split. One that is cannot be used whole, even if it has no slice. */
-static bool add_slices(struct gpus *gpus, int number, void *card)
+static bool add_slices(struct gpu_list *gpus, int number, void *card)
 {
     const struct nvml *nvml = gpus->state;
     unsigned current = 0, pending = 0, most = 0;
@@ -162,14 +162,14 @@ static bool add_slices(struct gpus *gpus, int number, void *card)
         return false;
     char card_id[TEXT_BYTES + 1] = "";
     nvml->uuid(card, card_id, TEXT_BYTES);
-    gpus_add(gpus, number, card_id, "")->lost = true;
+    gpu_list_add(gpus, number, card_id, "")->lost = true;
     if (nvml->max_slices && nvml->slice)
         nvml->max_slices(card, &most);
     for (unsigned i = 0; i < most; i++) {
         void *slice;
         if (nvml->slice(card, i, &slice) != NVML_OK)
             continue;
-        struct gpu *gpu = add_device(gpus, number, slice);
+        struct gpu_device *gpu = add_device(gpus, number, slice);
         gpu->card_id = str_dup(card_id);
         gpu->instance = slice_id(nvml->instance, slice);
         gpu->part = slice_id(nvml->part, slice);
@@ -177,7 +177,7 @@ static bool add_slices(struct gpus *gpus, int number, void *card)
     return true;
 }
 
-static void add_cards(struct gpus *gpus, unsigned count)
+static void add_cards(struct gpu_list *gpus, unsigned count)
 {
     const struct nvml *nvml = gpus->state;
     int number = 0;
@@ -187,7 +187,7 @@ static void add_cards(struct gpus *gpus, unsigned count)
         if (code == NVML_NO_PERMISSION)
             continue; /* another job's, which CUDA does not count either */
         if (code != NVML_OK)
-            gpus_add(gpus, number, "", "")->lost = true;
+            gpu_list_add(gpus, number, "", "")->lost = true;
         else if (!add_slices(gpus, number, card))
             add_device(gpus, number, card);
         number++;
@@ -220,7 +220,7 @@ static int start(const struct nvml *nvml)
     return code;
 }
 
-void gpu_nvml_find(struct gpus *gpus)
+void gpu_nvml_find(struct gpu_list *gpus)
 {
     AUTO(ptr_free) struct nvml *nvml = xcalloc(1, sizeof *nvml);
     if (!load(nvml, &gpus->problem))

@@ -42,7 +42,7 @@ static int64_t bytes_of(const char *mib)
     return str_to_int(mib, &value) && value >= 0 && value < INT32_MAX ? value * MIB : -1;
 }
 
-static struct gpu_reading *reading_of(const struct gpus *gpus, struct gpu_reading *readings,
+static struct gpu_reading *reading_of(const struct gpu_list *gpus, struct gpu_reading *readings,
                                       const char *uuid)
 {
     for (size_t i = 0; i < gpus->count; i++)
@@ -52,7 +52,7 @@ static struct gpu_reading *reading_of(const struct gpus *gpus, struct gpu_readin
 }
 
 /* It says nothing of a slice. */
-static void read_all(const struct gpus *gpus, struct gpu_reading *readings)
+static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
 {
     AUTO(strvec_free) struct strvec cards = {0}, apps = {0};
     ask(CARDS, AS_CSV, &cards);
@@ -101,7 +101,7 @@ static int64_t slice_bytes(const char *profile)
 }
 
 /* In the output of -L, a card's line is followed by one for each of its slices. */
-static void add_slices(struct gpus *gpus, size_t card, const struct strvec *listing)
+static void add_slices(struct gpu_list *gpus, size_t card, const struct strvec *listing)
 {
     size_t at = 0;
     while (at < listing->count && !strstr(listing->items[at], gpus->items[card].id))
@@ -111,14 +111,14 @@ static void add_slices(struct gpus *gpus, size_t card, const struct strvec *list
            sscanf(listing->items[at], " MIG %31s Device %*[0-9]: (UUID: %95[^)]", profile, uuid) ==
                2) {
         AUTO(str_free) char *name = str_printf("%s MIG %s", gpus->items[card].name, profile);
-        struct gpu *slice = gpus_add(gpus, gpus->items[card].number, uuid, name);
+        struct gpu_device *slice = gpu_list_add(gpus, gpus->items[card].number, uuid, name);
         slice->card_id = str_dup(gpus->items[card].id);
         slice->total_bytes = slice_bytes(profile);
         gpus->items[card].lost = true;
     }
 }
 
-void gpu_smi_find(struct gpus *gpus)
+void gpu_smi_find(struct gpu_list *gpus)
 {
     AUTO(strvec_free) struct strvec cards = {0}, listing = {0};
     bool answered = ask(CARDS, AS_CSV, &cards);
@@ -128,7 +128,8 @@ void gpu_smi_find(struct gpus *gpus)
         int64_t number;
         if (!split(cards.items[i], fields, CARD_FIELDS) || !str_to_int(fields[CARD_INDEX], &number))
             continue;
-        struct gpu *gpu = gpus_add(gpus, (int)number, fields[CARD_UUID], fields[CARD_NAME]);
+        struct gpu_device *gpu =
+            gpu_list_add(gpus, (int)number, fields[CARD_UUID], fields[CARD_NAME]);
         gpu->total_bytes = MAX(bytes_of(fields[CARD_TOTAL]), 0);
         gpu->lost = !str_starts(gpu->id, "GPU-");
     }

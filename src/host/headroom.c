@@ -4,8 +4,8 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "host/cgroup.h"
-#include "host/proc.h"
+#include "os/cgroup.h"
+#include "os/proc.h"
 
 /* What snug keeps for itself, to sync and publish results. Syncs that wait together share the file
  * system's commits. */

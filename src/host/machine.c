@@ -4,10 +4,10 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/show.h"
-#include "host/cgroup.h"
-#include "host/proc.h"
+#include "os/cgroup.h"
+#include "os/file.h"
+#include "os/proc.h"
 #include "scheduler/scheduler.h"
 
 enum { MAX_CPUS = 8192 };

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/show.h"
 #include "host/tmpfs.h"
+#include "os/file.h"
 
 /* Code that a process too brief to be looked at is taken to have had. */
 #define UNSEEN_CODE_BYTES (8 * MIB)

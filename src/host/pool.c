@@ -9,16 +9,16 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/signals.h"
 #include "host/delegate.h"
 #include "host/pressure.h"
-#include "host/proc.h"
 #include "host/scratch.h"
 #include "host/slots.h"
 #include "host/survivors.h"
 #include "host/suspend.h"
 #include "host/worker.h"
+#include "os/file.h"
+#include "os/proc.h"
+#include "os/signals.h"
 
 enum { BATCH = 64 };
 /* A task shorter than this that succeeded has had no time to lose a child to the kernel. */

@@ -9,10 +9,10 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
-#include "host/proc.h"
-#include "host/purge.h"
-#include "host/storage.h"
+#include "os/file.h"
+#include "os/fs_info.h"
+#include "os/proc.h"
+#include "os/safe_path.h"
 
 #define RANDOM_PART "XXXXXX"
 #define WORKER_NAME "worker"
@@ -88,10 +88,10 @@ static bool make_root(struct scratch *scratch)
 {
     AUTO(strvec_free) struct strvec bases = list_bases();
     for (size_t i = 0; i < bases.count; i++) {
-        struct storage storage;
+        struct fs_info storage;
         str_set(&scratch->base, str_dup(bases.items[i]));
         if (make_root_in(scratch, scratch->base)) {
-            scratch->in_memory = storage_describe(scratch->root, &storage) && storage.in_memory;
+            scratch->in_memory = fs_info_read(scratch->root, &storage) && storage.in_memory;
             return true;
         }
         if (errno == ENOSPC || errno == EDQUOT)
@@ -125,7 +125,7 @@ void scratch_close(struct scratch *scratch)
 {
     fd_close(&scratch->attempt_fd);
     if (scratch->root_fd >= 0)
-        purge(scratch->root);
+        safe_remove(AT_FDCWD, scratch->root);
     fd_close(&scratch->root_fd);
     free(scratch->base);
     free(scratch->root);
@@ -196,7 +196,7 @@ void scratch_end_attempt(struct scratch *scratch, bool same_path)
     }
     fd_close(&scratch->attempt_fd);
     fchmod(scratch->root_fd, S_IRWXU);
-    purge(scratch->attempt);
+    safe_remove(AT_FDCWD, scratch->attempt);
 }
 
 const char *scratch_begin_worker(struct scratch *scratch)
@@ -210,7 +210,7 @@ const char *scratch_begin_worker(struct scratch *scratch)
 void scratch_end_worker(struct scratch *scratch)
 {
     if (scratch->worker)
-        purge(scratch->worker);
+        safe_remove(AT_FDCWD, scratch->worker);
     str_set(&scratch->worker, NULL);
 }
 
@@ -230,7 +230,7 @@ static void remove_if_abandoned(const char *root)
     AUTO(fd_close) int fd = open_dir(AT_FDCWD, root);
     if (fd >= 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() &&
         flock(fd, LOCK_EX | LOCK_NB) == 0)
-        purge(root);
+        safe_remove(AT_FDCWD, root);
 }
 
 void scratch_remove_abandoned(void)

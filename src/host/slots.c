@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "host/proc.h"
 #include "host/scratch.h"
 #include "host/supervisor.h"
+#include "os/file.h"
+#include "os/proc.h"
 
 enum { CROWD = 24, SPARE_FILES = 128, ORPHAN_PATIENCE_S = 5 };
 

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "host/proc.h"
+#include "os/proc.h"
 
 #ifndef SYS_clone3
 #define SYS_clone3 435 /* the same on every architecture */

@@ -5,9 +5,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "host/storage.h"
 #include "model/jvm.h"
+#include "os/file.h"
+#include "os/fs_info.h"
 
 enum { CHUNK_BYTES = 65536 };
 
@@ -72,7 +72,7 @@ void spool_begin(struct spool *spool, const char *path, bool echo)
 static void give_up(struct spool *spool)
 {
     spool->error = errno ? errno : EIO;
-    spool->shortage = spool->error == EDQUOT ? SHORT_OF_QUOTA : storage_shortage(spool->path);
+    spool->shortage = spool->error == EDQUOT ? SHORT_OF_QUOTA : fs_shortage(spool->path);
     if (spool->error == ENOSPC && spool->shortage == SHORT_OF_NOTHING)
         spool->shortage = SHORT_OF_BYTES;
     fd_close(&spool->file_fd);

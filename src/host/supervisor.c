@@ -11,14 +11,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "host/limits.h"
 #include "host/scratch.h"
 #include "host/spool.h"
 #include "host/stdin_relay.h"
-#include "host/storage.h"
 #include "host/survivors.h"
 #include "host/worker.h"
+#include "os/file.h"
+#include "os/fs_info.h"
 
 /* Not "snug": `pkill -9 snug` must leave someone to clear up. */
 #define PROCESS_NAME "supervisor"
@@ -177,7 +177,7 @@ static void note_full_scratch(const struct supervisor *self, struct evidence *ev
 {
     if (evidence->shortage || !self->given.launch.scratch)
         return;
-    evidence->shortage = storage_shortage(scratch_base(self->scratch));
+    evidence->shortage = fs_shortage(scratch_base(self->scratch));
     evidence->shortage_path = evidence->shortage ? scratch_base(self->scratch) : NULL;
 }
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "host/proc.h"
+#include "os/proc.h"
 
 /* From its high bits down, a tag is: MAGIC, the PID namespace, the supervisor's pid, and the
  * time, which tells it from a later process with the same pid. */

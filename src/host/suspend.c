@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "base/file.h"
 #include "base/thread.h"
+#include "os/file.h"
 
 struct suspend {
     int fd;

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/show.h"
-#include "host/cgroup.h"
-#include "host/proc.h"
+#include "os/cgroup.h"
+#include "os/file.h"
+#include "os/proc.h"
 
 #define CLEAN_CURRENT_BYTES MIB
 #define CLEAN_PEAK_BYTES (4 * MIB)

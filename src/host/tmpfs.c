@@ -7,9 +7,9 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/show.h"
-#include "host/open_files.h"
+#include "os/file.h"
+#include "os/open_files.h"
 
 /* Counting gets one part in so many of the time. While the host's total of shared memory stands
  * still, which takes one system call to see, it is done only every QUIET_GAP_S. */

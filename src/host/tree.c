@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/show.h"
-#include "host/open_files.h"
+#include "os/file.h"
+#include "os/open_files.h"
 
 enum { MAX_KEPT_FILES = 64, MAX_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 2 };
 

@@ -4,7 +4,7 @@
  * one cheap system call. So a look opens files only for the processes that have run. */
 #pragma once
 
-#include "host/proc.h"
+#include "os/proc.h"
 
 struct tree_member {
     pid_t pid;

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/emit.h"
-#include "base/file.h"
 #include "base/json.h"
+#include "os/file.h"
 
 extern const char embedded_worker_py[];
 

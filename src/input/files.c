@@ -6,9 +6,9 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "input/fileid.h"
+#include "os/file.h"
 
 enum { MAX_ALTERNATIVES = 1024 };
 

@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "base/decode.h"
-#include "base/file.h"
 #include "base/show.h"
 #include "input/fileid.h"
 #include "input/table.h"
 #include "input/vary.h"
+#include "os/file.h"
 
 #define MAX_SOURCE_BYTES GIB
 #define MAX_WORD_BYTES (100 * KIB) /* Linux takes 128 KiB in one argument */

@@ -6,10 +6,11 @@
 #include <sys/stat.h>
 
 #include "base/emit.h"
-#include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "input/scan.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
 
 static const char *const kind_names[] = {
     [MEASURE_SIZE] = "size",         [MEASURE_LINES] = "lines", [MEASURE_RECORDS] = "records",
@@ -307,11 +308,11 @@ bool measurer_save(struct measurer *measurer, const char *path, struct error *er
     if (!measurer->has_news)
         return true;
     measurer_load(measurer, path);
-    AUTO(draft_discard) struct draft draft = {0};
-    if (!draft_open(&draft, path, err))
+    AUTO(atomic_file_discard) struct atomic_file output = {0};
+    if (!atomic_file_open(&output, path, err))
         return false;
     for (size_t i = 0; i < measurer->entry_count; i++)
-        write_entry(draft.stream, &measurer->entries[i]);
-    measurer->has_news = !draft_commit(&draft, err);
+        write_entry(output.stream, &measurer->entries[i]);
+    measurer->has_news = !atomic_file_commit(&output, err);
     return !measurer->has_news;
 }

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-enum { PREVIEW_RECORDS = 100, PREVIEW_BYTES = 1 << 20, LEAST_RECORDS = 3 };
+enum { PREVIEW_RECORDS = 100, PREVIEW_BYTES = 1 << 20, MIN_RECORDS = 3 };
 
 /* A colour, or a spreadsheet's error. */
 static bool is_value_with_mark(const char *cell)
@@ -118,8 +118,7 @@ void preview_take(struct preview *preview, struct csv start)
     uint32_t next_line = 0;
     preview->delimiter = csv.delimiter;
     while (preview->count < PREVIEW_RECORDS &&
-           (preview->count < LEAST_RECORDS || bytes[0] < PREVIEW_BYTES) &&
-           csv_next(&csv, &ignored)) {
+           (preview->count < MIN_RECORDS || bytes[0] < PREVIEW_BYTES) && csv_next(&csv, &ignored)) {
         enum mark mark = record_mark(&csv);
         bool is_comment = mark > MARK_NUMBER;
         if (csv_is_blank(&csv))

@@ -9,8 +9,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "base/file.h"
 #include "base/show.h"
+#include "os/file.h"
 
 enum {
     INPUT_BYTES = 1 << 16,

@@ -8,14 +8,14 @@
 enum {
     KEPT =
         2 * FORECAST_MAX_SAMPLES, /* older ones serve to judge the experts as of a task's start */
-    MOST_OUT = 16,
+    MAX_OUT = 16,
     CANDIDATES_BELOW = 20,
     CANDIDATES = 56,
 };
 
-#define LEAST_STEP 1.15   /* between two rungs */
-#define LEAST_WEIGHT 0.03 /* experts below it are left out */
-#define STRETCH_LOSS 0.1  /* a stretch is refused now and then, and the work is lost */
+#define MIN_STEP 1.15    /* between two rungs */
+#define MIN_WEIGHT 0.03  /* experts below it are left out */
+#define STRETCH_LOSS 0.1 /* a stretch is refused now and then, and the work is lost */
 #define STRETCH_STEP_BEYOND 1.2
 
 const struct learn_tuning learn_defaults = {
@@ -38,7 +38,7 @@ struct learner {
     struct out {
         uint32_t task;
         struct sample sample;
-    } out[MOST_OUT];
+    } out[MAX_OUT];
     size_t out_count;
 };
 
@@ -109,10 +109,10 @@ void learner_settle(struct learner *learner, uint32_t task)
 void learner_exceeded(struct learner *learner, uint32_t task, struct sample sample)
 {
     learner_settle(learner, task);
-    if (learner->out_count == MOST_OUT)
+    if (learner->out_count == MAX_OUT)
         forget_out(learner, 0);
     learner->out[learner->out_count++] =
-        (struct out){task, sample_of(sample.x, sample.y * LEAST_STEP, sample.seconds)};
+        (struct out){task, sample_of(sample.x, sample.y * MIN_STEP, sample.seconds)};
 }
 
 /* The latest outcomes, then the tasks that are known to have exceeded their requests. */
@@ -135,7 +135,7 @@ static int weigh_experts(const struct learner *learner, double *shares)
     for (int e = 0; e < FORECAST_EXPERTS; e++) {
         double weight =
             exp(learner->tuning->sharpness * (learner->scores[e] - learner->scores[best]));
-        sum += shares[e] = weight < LEAST_WEIGHT ? 0 : weight;
+        sum += shares[e] = weight < MIN_WEIGHT ? 0 : weight;
     }
     for (int e = 0; e < FORECAST_EXPERTS; e++)
         shares[e] /= sum;
@@ -231,7 +231,7 @@ static int best_request(const struct retry_costs *costs, double from, double abo
     const struct candidates *candidates = costs->candidates;
     int best = -1;
     *cost = 4 * from * above_from; /* past the last candidate, about what doubling costs */
-    for (int k = CANDIDATES - 1; k >= 0 && candidates->request[k] >= LEAST_STEP * from; k--) {
+    for (int k = CANDIDATES - 1; k >= 0 && candidates->request[k] >= MIN_STEP * from; k--) {
         double total = candidates->request[k] * (above_from - candidates->above[k]) +
                        costs->failure[k] * candidates->above[k] + costs->onward[k];
         if (best < 0 || total < *cost) {

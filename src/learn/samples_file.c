@@ -3,8 +3,9 @@
 #include <fcntl.h>
 
 #include "base/emit.h"
-#include "base/file.h"
 #include "base/json.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
 
 enum { LESSON_MAX_BYTES = 1 << 20 };
 
@@ -32,11 +33,11 @@ bool samples_save(const struct ledger *ledger, const struct samples *samples, st
     emit_list_end(&out);
     emit_object_end(&out);
     AUTO(str_free) char *path = samples_path(ledger);
-    AUTO(draft_discard) struct draft draft = {0};
-    if (!draft_open(&draft, path, err))
+    AUTO(atomic_file_discard) struct atomic_file output = {0};
+    if (!atomic_file_open(&output, path, err))
         return false;
-    fprintf(draft.stream, "%s\n", out.data);
-    return draft_commit(&draft, err);
+    fprintf(output.stream, "%s\n", out.data);
+    return atomic_file_commit(&output, err);
 }
 
 static bool is_amount(double value, double least)

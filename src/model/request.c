@@ -43,5 +43,5 @@ bool request_equal(const struct request *a, const struct request *b)
 double request_grace_s(double elapsed_s)
 {
     double tenth_s = elapsed_s / 10;
-    return tenth_s < LEAST_GRACE_S ? LEAST_GRACE_S : tenth_s > MAX_GRACE_S ? MAX_GRACE_S : tenth_s;
+    return tenth_s < MIN_GRACE_S ? MIN_GRACE_S : tenth_s > MAX_GRACE_S ? MAX_GRACE_S : tenth_s;
 }

@@ -7,7 +7,7 @@
 enum resource { RESOURCE_MEM, RESOURCE_TIME, RESOURCE_CPUS, RESOURCE_GPUS, RESOURCE_VRAM };
 enum { RESOURCE_COUNT = RESOURCE_VRAM + 1 };
 
-enum { LEAST_GRACE_S = 2, MAX_GRACE_S = 10 };
+enum { MIN_GRACE_S = 2, MAX_GRACE_S = 10 };
 
 struct request {
     int64_t mem_bytes;  /* 0: no limit */

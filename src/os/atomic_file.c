@@ -9,35 +9,75 @@
 
 enum { NO_REPLACE = 1 /* RENAME_NOREPLACE */ };
 
-bool atomic_file_open_at(struct atomic_file *file, int dir, mode_t mode)
+static bool open_beside(struct atomic_file *file, int dir, const char *path, mode_t mode)
 {
-    AUTO(str_free) char *path = file_temp_name("");
-    *file = (struct atomic_file){.dir = dir, .temp = str_dup(path_base(path))};
-    file->fd = safe_file(dir, file->temp, O_RDWR | O_CREAT | O_EXCL, mode);
+    *file = (struct atomic_file){.dir = dir, .temp = file_temp_name(path)};
+    file->fd = file_open_regular(dir, file->temp, O_RDWR | O_CREAT | O_EXCL, mode);
     return file->fd >= 0;
 }
 
+bool atomic_file_open_at(struct atomic_file *file, int dir, mode_t mode)
+{
+    return open_beside(file, dir, "", mode);
+}
+
+bool atomic_file_open(struct atomic_file *file, const char *path, struct error *err)
+{
+    if (open_beside(file, AT_FDCWD, path, 0666))
+        file->stream = fdopen(file->fd, "w");
+    file->path = str_dup(path);
+    return file->stream || error_errno(err, "cannot write '%s'", path);
+}
+
+static void close_file(struct atomic_file *file)
+{
+    int saved = errno;
+    if (file->stream)
+        file->fd = -1;
+    stream_close(&file->stream);
+    fd_close(&file->fd);
+    errno = saved;
+}
+
+/* Syncs and closes it. On NFS a full quota may show only at fsync, so it comes before the rename.
+ */
 static bool finish(struct atomic_file *file)
 {
-    bool synced = safe_sync(file->fd);
-    fd_close(&file->fd);
+    bool synced = (!file->stream || (fflush(file->stream) == 0 && !ferror(file->stream))) &&
+                  safe_sync(file->fd);
+    close_file(file);
     return synced;
+}
+
+static bool put_in_place(struct atomic_file *file, const char *name)
+{
+    if (!safe_rename(file->dir, file->temp, file->dir, name))
+        return false;
+    str_set(&file->temp, NULL);
+    return true;
+}
+
+bool atomic_file_commit(struct atomic_file *file, struct error *err)
+{
+    if (!finish(file))
+        return error_errno(err, "cannot write '%s'", file->path);
+    return put_in_place(file, file->path) || error_errno(err, "cannot replace '%s'", file->path);
 }
 
 bool atomic_file_commit_at(struct atomic_file *file, const char *name)
 {
-    return finish(file) && safe_rename(file->dir, file->temp, file->dir, name) &&
-           safe_sync(file->dir);
+    return finish(file) && put_in_place(file, name) && safe_sync(file->dir);
 }
 
 void atomic_file_discard(struct atomic_file *file)
 {
     int saved = errno;
     if (file->temp) {
-        fd_close(&file->fd);
+        close_file(file);
         unlinkat(file->dir, file->temp, 0);
     }
     str_set(&file->temp, NULL);
+    str_set(&file->path, NULL);
     errno = saved;
 }
 

@@ -3,17 +3,16 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <glob.h>
-#include <linux/magic.h>
 #include <math.h>
 #include <pthread.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "base/arena.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/map.h"
+#include "os/file.h"
+#include "os/fs_info.h"
 #include "os/index_files.h"
 
 enum { PIECE_BYTES = 1 << 16, SAMPLED_PIECES = 64, RECENT_PATHS = 4096, TREE_REST_FACTOR = 20 };
@@ -44,12 +43,11 @@ struct fingerprinter {
 struct fingerprinter *fingerprinter_new(const char *work_dir, const char *run_dir, bool once)
 {
     struct fingerprinter *self = xmalloc(sizeof *self);
-    struct statfs where;
+    struct fs_info where;
     *self = (struct fingerprinter){.work_dir = str_dup(str_equal(work_dir, ".") ? "" : work_dir),
                                    .run_dir = str_dup(run_dir),
                                    .once = once,
-                                   .on_nfs = statfs(work_dir, &where) == 0 &&
-                                             where.f_type == NFS_SUPER_MAGIC,
+                                   .on_nfs = fs_info_read(work_dir, &where) && where.is_nfs,
                                    .lock = PTHREAD_MUTEX_INITIALIZER,
                                    .hashed = PTHREAD_COND_INITIALIZER};
     return self;

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 enum { MAX_TRIES = 8 };
+/* Removal takes a descriptor for each level. What lies deeper is moved up, for the next pass. */
+enum { MAX_DEPTH = 6, MAX_IDLE_PASSES = 3 };
 
 static bool look(int dir, const char *name, struct stat *st)
 {
@@ -98,28 +100,77 @@ bool safe_rename(int from_dir, const char *from, int to_dir, const char *to)
            (renameat(from_dir, from, to_dir, to) == 0 || safe_is_at(to_dir, to, &source));
 }
 
-static bool for_each_entry(int dir, bool (*visit)(int dir, const char *name))
+struct removal {
+    int top, error;
+    bool moved;
+};
+
+/* Returns whether it is a directory with something in it. A mount point fails with EBUSY. */
+static bool remove_unless_filled(struct removal *removal, int dir, const char *name)
 {
-    AUTO(strvec_free) struct strvec names = {0};
-    bool fine = safe_list(dir, &names);
-    for (size_t i = 0; fine && i < names.count; i++)
-        fine = visit(dir, names.items[i]);
-    return fine;
+    if (unlinkat(dir, name, 0) == 0 || errno == ENOENT)
+        return false;
+    int error = errno;
+    if (unlinkat(dir, name, AT_REMOVEDIR) == 0)
+        return false;
+    if (errno == ENOTEMPTY || errno == EEXIST)
+        return true;
+    removal->error = errno == ENOTDIR ? error : errno;
+    return false;
 }
 
+/* Gives the owner all rights to a directory. It goes through a descriptor, since chmod by name
+ * would follow a link. */
+static void unlock_dir(int dir, const char *name)
+{
+    AUTO(fd_close) int fd = openat(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) != 0 || (st.st_mode & S_IRWXU) == S_IRWXU)
+        return;
+    AUTO(str_free) char *path = str_printf("/proc/self/fd/%d", fd);
+    chmod(path, st.st_mode | S_IRWXU);
+}
+
+static void remove_entry(struct removal *removal, int dir, const char *name, int depth)
+{
+    if (!remove_unless_filled(removal, dir, name))
+        return;
+    unlock_dir(dir, name);
+    if (depth == MAX_DEPTH) {
+        AUTO(str_free) char *unique = file_temp_name("");
+        removal->moved |= renameat(dir, name, removal->top, unique) == 0;
+        return;
+    }
+    int fd = open_dir(dir, name, false);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries) {
+        removal->error = errno;
+        fd_close(&fd);
+        return;
+    }
+    if (!depth)
+        removal->top = fd;
+    for (struct dirent *entry; (entry = readdir(entries));)
+        if (!str_equal(entry->d_name, ".") && !str_equal(entry->d_name, ".."))
+            remove_entry(removal, fd, entry->d_name, depth + 1);
+    closedir(entries);
+    unlinkat(dir, name, AT_REMOVEDIR);
+}
+
+/* A pass is repeated, since a file may come meanwhile, such as the log that PBS delivers. */
 bool safe_remove(int dir, const char *name)
 {
+    struct removal removal = {0};
     struct stat st;
-    if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) != 0)
-        return errno == ENOENT;
-    if (S_ISDIR(st.st_mode)) {
-        AUTO(fd_close) int inner = open_dir(dir, name, false);
-        if (inner >= 0 && !(st.st_mode & S_IWUSR))
-            fchmod(inner, st.st_mode | S_IWUSR);
-        if (inner < 0 || !for_each_entry(inner, safe_remove))
+    for (int idle = 0; fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0; idle += !removal.moved) {
+        if (idle == MAX_IDLE_PASSES) {
+            errno = removal.error;
             return false;
+        }
+        removal = (struct removal){.error = ENOTEMPTY};
+        remove_entry(&removal, dir, name, 0);
     }
-    return unlinkat(dir, name, S_ISDIR(st.st_mode) ? AT_REMOVEDIR : 0) == 0 || !safe_has(dir, name);
+    return errno == ENOENT;
 }
 
 bool safe_sync(int fd)
@@ -136,5 +187,9 @@ bool safe_sync_tree(int dir, const char *name)
     int fd = S_ISDIR(st.st_mode) ? open_dir(dir, name, false) : safe_file(dir, name, O_RDONLY, 0);
     if (fd < 0) /* A task may leave what even its owner cannot read. */
         return errno == EACCES;
-    return (!S_ISDIR(st.st_mode) || for_each_entry(fd, safe_sync_tree)) && safe_sync(fd);
+    AUTO(strvec_free) struct strvec names = {0};
+    bool fine = !S_ISDIR(st.st_mode) || safe_list(fd, &names);
+    for (size_t i = 0; fine && i < names.count; i++)
+        fine = safe_sync_tree(fd, names.items[i]);
+    return fine && safe_sync(fd);
 }

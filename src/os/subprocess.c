@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "os/file.h"
 
 enum { STOPPING_LIMIT_S = 3, KILL_WAIT_S = 1, MAX_OUTPUT_BYTES = 1 << 29, MAX_NOTES = 6 };
 

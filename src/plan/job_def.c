@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "input/list.h"
+#include "os/file.h"
 #include "plan/identity.h"
 #include "store/rundir.h"
 

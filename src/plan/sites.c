@@ -9,11 +9,11 @@
 #include "scheduler/scheduler.h"
 #include "settings/site_file.h"
 
-static void find_cards(struct cards *cards)
+static void find_cards(struct gpu_states *cards)
 {
-    AUTO(gpus_free) struct gpus gpus = {0};
-    gpus_find(&gpus);
-    gpus_as_cards(&gpus, cards);
+    AUTO(gpu_list_free) struct gpu_list gpus = {0};
+    gpu_find(&gpus);
+    gpu_list_describe(&gpus, cards);
     if (!gpus.problem || gpus.count)
         return;
     AUTO(error_clear) struct error warning = {0};
@@ -33,7 +33,7 @@ static bool describe(const struct spec *spec, bool with_gpus, struct site *site,
                       .cpus = machine.cpus,
                       .mem_bytes = machine.total_bytes / MIB * MIB,
                       .price = NAN};
-    struct cards cards = {0};
+    struct gpu_states cards = {0};
     if (with_gpus)
         find_cards(&cards);
     share_add_tiers(&cards, site);
@@ -52,7 +52,7 @@ bool sites_find(const struct spec *spec, bool with_gpus, struct site *site, stru
 }
 
 static bool check_cards(const struct worklist *plan, const struct planned *item,
-                        const struct cards *cards, struct error *err)
+                        const struct gpu_states *cards, struct error *err)
 {
     const struct request *request = &item->request;
     const char *id = plan->tasks->items[item->task].id;
@@ -74,7 +74,7 @@ static bool check_cards(const struct worklist *plan, const struct planned *item,
 
 bool sites_check_gpus(const struct worklist *plan, struct error *err)
 {
-    struct cards cards = {0};
+    struct gpu_states cards = {0};
     for (size_t i = 0; i < plan->count && plan->spec->infeasible != INFEASIBLE_RUN; i++) {
         if (!plan->items[i].feasible || !plan->items[i].request.gpus)
             continue;

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "os/fs_info.h"
 #include "scheduler/job_liveness.h"
 #include "store/outputs.h"

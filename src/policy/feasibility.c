@@ -1,7 +1,7 @@
 /* Says why a task cannot run: in one line for the tables, and in full for a refusal. */
 #include "policy/size_slots.h"
 
-enum { MOST_CAUSES_SHOWN = 3, MOST_FORMULA_SHOWN = 100 };
+enum { MAX_CAUSES_SHOWN = 3, MAX_FORMULA_SHOWN = 100 };
 
 static const char *const nouns[RESOURCE_COUNT] = {"memory", "time", "cores", "GPUs", "GPU memory"};
 
@@ -24,9 +24,9 @@ static struct shown show_size(int64_t bytes)
 static void add_formula(struct strbuf *out, const struct formula *formula)
 {
     size_t length = strlen(formula->text);
-    for (size_t i = 0; i < MIN(length, MOST_FORMULA_SHOWN); i++)
+    for (size_t i = 0; i < MIN(length, MAX_FORMULA_SHOWN); i++)
         strbuf_putc(out, strchr("\r\n\t", formula->text[i]) ? ' ' : formula->text[i]);
-    strbuf_puts(out, length > MOST_FORMULA_SHOWN ? "..." : "");
+    strbuf_puts(out, length > MAX_FORMULA_SHOWN ? "..." : "");
 }
 
 /* Finds a tier with enough of what the task is short of, and says in *why what rules it out. */
@@ -337,7 +337,7 @@ void sizer_refuse(const struct sizer *sizer, const struct worklist *plan, const 
                      plural((int64_t)plan->count), plan->spec->name, rest == 1 ? "is" : "are",
                      plan->site->source ? plan->site->source : "the site");
     qsort(causes, sizer->slot_count, sizeof *causes, by_count);
-    for (size_t i = 0; i < MOST_CAUSES_SHOWN && causes[i].count; i++) {
+    for (size_t i = 0; i < MAX_CAUSES_SHOWN && causes[i].count; i++) {
         explain(&r, &causes[i]);
         rest -= causes[i].count;
     }

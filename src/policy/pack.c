@@ -9,10 +9,10 @@
 enum {
     CLASS_PERCENT = 12,
     SHORT_TASK_S = 60,  /* below this, a job of its own costs about as much as the task */
-    LEAST_JOB_S = 2,    /* spreading work more thinly than this gains nothing */
+    MIN_JOB_S = 2,      /* spreading work more thinly than this gains nothing */
     TARGET_JOB_S = 300, /* little is lost with a job this long, and little spent on starting it */
     USUAL_WIDTH = 32,   /* how many jobs to spread short tasks over, without -j */
-    MOST_TASKS = 10000, /* in a pack that snug sizes */
+    MAX_TASKS = 10000,  /* in a pack that snug sizes */
     TIME_ALLOWANCE = 3, /* times the typical duration, for each task of such a pack */
 };
 
@@ -108,7 +108,7 @@ static double automatic_size(const struct pack_query *query)
         return 1;
     double spread =
         ceil((double)query->waiting / (double)(query->width ? query->width : USUAL_WIDTH));
-    double size = query->width ? spread : fmax(spread, LEAST_JOB_S / each_s);
+    double size = query->width ? spread : fmax(spread, MIN_JOB_S / each_s);
     return fmin(size, TARGET_JOB_S / each_s);
 }
 
@@ -123,7 +123,7 @@ size_t pack_size(const struct pack_query *query)
         size = each_s > 0 ? (double)spec->pack_s / each_s : 1;
     if (query->max_time_s > 0 && each_s > 0)
         size = fmin(size, (double)(query->max_time_s - query->reserve.time_s) / each_s);
-    return (size_t)fmax(fmin(size, MOST_TASKS), 1);
+    return (size_t)fmax(fmin(size, MAX_TASKS), 1);
 }
 
 struct request pack_request(const struct pack_query *query, size_t tasks)

@@ -2,35 +2,35 @@
 
 #include "base/show.h"
 
-static int64_t room_of(const struct card *card)
+static int64_t room_of(const struct gpu_state *card)
 {
     return card->total_bytes - card->others_bytes - card->granted_bytes;
 }
 
-/* The driver keeps some of every card, and a display a little more. */
-static bool is_undisturbed(const struct card *card)
+/* Whether no other program computes on it. The driver keeps some memory, and a display more. */
+static bool is_undisturbed(const struct gpu_state *card)
 {
     return card->others_bytes <= MIN(card->total_bytes / 10, GIB);
 }
 
 /* CUDA gives a process one MIG slice at most. */
-static bool could_serve(const struct card *card, int32_t count)
+static bool could_serve(const struct gpu_state *card, int32_t count)
 {
     return !card->faulty && !(card->slice && count > 1);
 }
 
-static bool could_hold(const struct card *card, const struct want *want)
+static bool could_hold(const struct gpu_state *card, const struct gpu_request *want)
 {
     return could_serve(card, want->count) &&
            (!card->total_bytes || card->total_bytes >= want->bytes);
 }
 
-static bool can_join(const struct card *card, const struct want *want)
+static bool can_join(const struct gpu_state *card, const struct gpu_request *want)
 {
     return want->bytes && !want->alone && !card->taken && room_of(card) >= want->bytes;
 }
 
-static bool fits(const struct card *card, const struct want *want)
+static bool fits(const struct gpu_state *card, const struct gpu_request *want)
 {
     if (!could_hold(card, want) || card->taken)
         return false;
@@ -39,11 +39,12 @@ static bool fits(const struct card *card, const struct want *want)
     if (want->ignores_others || is_undisturbed(card))
         return true;
     return (want->bytes && room_of(card) >= want->bytes) ||
-           (want->least_free_percent &&
-            room_of(card) >= card->total_bytes / 100 * want->least_free_percent);
+           (want->min_free_percent &&
+            room_of(card) >= card->total_bytes / 100 * want->min_free_percent);
 }
 
-static bool is_better(const struct card *a, const struct card *b, const struct want *want)
+static bool is_better(const struct gpu_state *a, const struct gpu_state *b,
+                      const struct gpu_request *want)
 {
     bool whole = want->alone || !want->bytes;
     const int64_t keys[][2] = {
@@ -58,33 +59,36 @@ static bool is_better(const struct card *a, const struct card *b, const struct w
     return false;
 }
 
-static bool fits_once_empty(const struct card *card, const struct want *want)
+static bool fits_once_empty(const struct gpu_state *card, const struct gpu_request *want)
 {
-    struct card empty = *card;
+    struct gpu_state empty = *card;
     empty.granted_bytes = empty.tasks = 0;
     empty.taken = false;
     return fits(&empty, want);
 }
 
-/* Nothing joins the cards that are waited for, so the least that any has to lose only falls. */
-static bool is_sooner(const struct card *a, const struct card *b, const struct want *want)
+/* Orders cards by how many tasks must end first. No task joins a card that is waited for, so that
+ * number only falls. */
+static bool is_sooner(const struct gpu_state *a, const struct gpu_state *b,
+                      const struct gpu_request *want)
 {
     return (fits(a, want) ? 0 : a->tasks) < (fits(b, want) ? 0 : b->tasks);
 }
 
-typedef bool card_test(const struct card *card, const struct want *want);
-typedef bool card_order(const struct card *a, const struct card *b, const struct want *want);
+typedef bool card_test(const struct gpu_state *card, const struct gpu_request *want);
+typedef bool card_order(const struct gpu_state *a, const struct gpu_state *b,
+                        const struct gpu_request *want);
 
 /* The best so many of the cards that pass, or none. */
-static uint64_t pick(const struct cards *cards, const struct want *want, card_test *passes,
-                     card_order *precedes)
+static uint64_t pick(const struct gpu_states *cards, const struct gpu_request *want,
+                     card_test *passes, card_order *precedes)
 {
     uint64_t picked = 0;
     for (int32_t n = 0; n < want->count; n++) {
-        const struct card *best = NULL;
+        const struct gpu_state *best = NULL;
         for (size_t i = 0; i < cards->count; i++) {
-            const struct card *card = &cards->items[i];
-            if (!cards_include(picked, i) && passes(card, want) &&
+            const struct gpu_state *card = &cards->items[i];
+            if (!gpu_set_has(picked, i) && passes(card, want) &&
                 (!best || precedes(card, best, want)))
                 best = card;
         }
@@ -95,63 +99,65 @@ static uint64_t pick(const struct cards *cards, const struct want *want, card_te
     return picked;
 }
 
-static void measure_out(const struct cards *cards, const struct want *want, struct portion *portion)
+static void size_share(const struct gpu_states *cards, const struct gpu_request *want,
+                       struct gpu_share *share)
 {
-    int64_t least_bytes = INT64_MAX;
+    int64_t min_bytes = INT64_MAX;
     bool joins = true, disturbed = false;
     for (size_t i = 0; i < cards->count; i++) {
-        const struct card *card = &cards->items[i];
-        if (!cards_include(portion->cards, i))
+        const struct gpu_state *card = &cards->items[i];
+        if (!gpu_set_has(share->cards, i))
             continue;
-        least_bytes = MIN(least_bytes, MAX(room_of(card), 0));
+        min_bytes = MIN(min_bytes, MAX(room_of(card), 0));
         joins &= can_join(card, want);
         disturbed |= card->others_bytes > card->total_bytes / 5;
     }
-    portion->bytes = joins ? want->bytes : least_bytes / MIB * MIB;
-    portion->alone = !joins;
-    portion->partial = joins || (disturbed && !want->bytes && !want->ignores_others);
+    share->bytes = joins ? want->bytes : min_bytes / MIB * MIB;
+    share->alone = !joins;
+    share->partial = joins || (disturbed && !want->bytes && !want->ignores_others);
 }
 
-enum share_availability share_choose(const struct cards *cards, const struct want *want,
-                                     struct portion *portion)
+enum share_availability share_choose(const struct gpu_states *cards, const struct gpu_request *want,
+                                     struct gpu_share *share)
 {
-    *portion = (struct portion){.cards = pick(cards, want, fits, is_better)};
-    if (portion->cards) {
-        measure_out(cards, want, portion);
+    *share = (struct gpu_share){.cards = pick(cards, want, fits, is_better)};
+    if (share->cards) {
+        size_share(cards, want, share);
         return SHARE_NOW;
     }
-    portion->cards = pick(cards, want, fits_once_empty, is_sooner);
-    portion->alone = true;
-    if (portion->cards)
+    share->cards = pick(cards, want, fits_once_empty, is_sooner);
+    share->alone = true;
+    if (share->cards)
         return SHARE_AFTER_OURS;
     return pick(cards, want, could_hold, is_better) ? SHARE_AFTER_OTHERS : SHARE_NEVER;
 }
 
-void share_set_aside(struct cards *cards, const struct want *ahead)
+void share_set_aside(struct gpu_states *cards, const struct gpu_request *ahead)
 {
-    struct portion portion;
-    share_choose(cards, ahead, &portion);
-    cards_add(cards, &portion, 1);
+    struct gpu_share share;
+    share_choose(cards, ahead, &share);
+    gpu_states_add(cards, &share, 1);
 }
 
-static bool is_larger(const struct card *a, const struct card *b, const struct want *want)
+static bool is_larger(const struct gpu_state *a, const struct gpu_state *b,
+                      const struct gpu_request *want)
 {
     (void)want;
     return a->total_bytes > b->total_bytes;
 }
 
-int64_t share_largest_bytes(const struct cards *cards, int32_t count)
+int64_t share_largest_bytes(const struct gpu_states *cards, int32_t count)
 {
-    uint64_t largest = pick(cards, &(struct want){.count = count}, could_hold, is_larger);
-    int64_t least_bytes = largest ? INT64_MAX : -1;
+    uint64_t largest = pick(cards, &(struct gpu_request){.count = count}, could_hold, is_larger);
+    int64_t min_bytes = largest ? INT64_MAX : -1;
     for (size_t i = 0; i < cards->count; i++)
-        if (cards_include(largest, i))
-            least_bytes = MIN(least_bytes, cards->items[i].total_bytes);
-    return least_bytes;
+        if (gpu_set_has(largest, i))
+            min_bytes = MIN(min_bytes, cards->items[i].total_bytes);
+    return min_bytes;
 }
 
 /* The smallest size of card above `bytes`, or -1. */
-static int64_t next_size(const struct cards *cards, int64_t bytes)
+static int64_t next_size(const struct gpu_states *cards, int64_t bytes)
 {
     int64_t next = -1;
     for (size_t i = 0; i < cards->count; i++) {
@@ -162,7 +168,7 @@ static int64_t next_size(const struct cards *cards, int64_t bytes)
     return next;
 }
 
-void share_add_tiers(const struct cards *cards, struct site *site)
+void share_add_tiers(const struct gpu_states *cards, struct site *site)
 {
     if (!cards->count)
         return;

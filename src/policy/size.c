@@ -233,7 +233,7 @@ static char *spell_column(const struct sizer *sizer, const char *column)
 static bool refuse_name(const struct sizer *sizer, const struct formula *formula,
                         const struct formula_name *name, struct error *err)
 {
-    enum { MOST_LISTED = 20 };
+    enum { MAX_LISTED = 20 };
     AUTO(strvec_free) struct strvec known = {0};
     strvec_extend(&known, &sizer->names);
     for (size_t i = 0; sizer->setup.columns && i < sizer->setup.columns->count; i++)
@@ -249,14 +249,14 @@ static bool refuse_name(const struct sizer *sizer, const struct formula *formula
             nearest_offer(&search, known.items[i]);
     }
     AUTO(str_free)
-    char *some = strvec_join(&(struct strvec){known.items, MIN(known.count, MOST_LISTED)}, ", ");
+    char *some = strvec_join(&(struct strvec){known.items, MIN(known.count, MAX_LISTED)}, ", ");
     if (search.best)
         error_hint(err, "did you mean '%s'?", search.best);
     else
         error_hint(err,
                    "define it with --let or --probe, or put text in double quotes\n"
                    "the names are %s%s",
-                   some, known.count > MOST_LISTED ? ", ..." : "");
+                   some, known.count > MAX_LISTED ? ", ..." : "");
     formula_point(formula, name->at, name->length, err);
     return error_set(err, "unknown name '%.60s'", name->text);
 }

@@ -6,9 +6,9 @@
 #include <strings.h>
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "base/show.h"
 #include "input/result.h"
+#include "os/file.h"
 #include "report/grid.h"
 #include "report/keyed_json.h"
 #include "report/value.h"

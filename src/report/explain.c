@@ -1,6 +1,6 @@
 #include "report/explain.h"
 
-#include "base/file.h"
+#include "os/file.h"
 #include "report/phrase.h"
 #include "report/reproduce.h"
 #include "report/suggest.h"

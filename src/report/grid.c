@@ -1,9 +1,9 @@
 #include "report/grid.h"
 
-#include "base/file.h"
-#include "base/mapping.h"
 #include "base/show.h"
 #include "input/result.h"
+#include "os/file.h"
+#include "os/mapping.h"
 #include "report/replace.h"
 #include "report/row_writer.h"
 

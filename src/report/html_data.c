@@ -8,7 +8,7 @@
 #include "report/records.h"
 
 /* Logs are carried for this many tasks of each status. */
-enum { MOST_LOGS = 200, FLUSH_BYTES = 1 << 16 };
+enum { MAX_LOGS = 200, FLUSH_BYTES = 1 << 16 };
 
 struct html_data {
     FILE *stream;
@@ -107,7 +107,7 @@ static void emit_outlook(struct html_data *data, struct ledger *ledger,
     AUTO(strbuf_free) struct strbuf next = {0};
     task_view_add_next(&next, task_view);
     AUTO(str_free)
-    char *log = data->logs[task_view->status]++ < MOST_LOGS
+    char *log = data->logs[task_view->status]++ < MAX_LOGS
                     ? html_log(ledger, task_view, data->secrets)
                     : NULL;
     emit_object(&data->json, NULL);

@@ -5,7 +5,7 @@
 #include "report/html_parts.h"
 #include "report/phrase.h"
 
-enum { MOST_CAUSES_OF_A_STATUS = 10 };
+enum { MAX_CAUSES_OF_A_STATUS = 10 };
 
 struct html_page {
     FILE *stream;
@@ -82,7 +82,7 @@ static void write_causes(const struct totals *totals, const struct html_page *pa
     size_t shown[STATUS_COUNT] = {0}, rest = 0;
     for (size_t i = 0; i < totals->cause_count; i++) {
         const struct failure_group *cause = &totals->causes[i];
-        if (shown[cause->example.status]++ < MOST_CAUSES_OF_A_STATUS)
+        if (shown[cause->example.status]++ < MAX_CAUSES_OF_A_STATUS)
             write_cause(totals, cause, page);
         else
             rest += cause->count;

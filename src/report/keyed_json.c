@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include "base/emit.h"
-#include "base/file.h"
-#include "base/mapping.h"
 #include "base/text.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
+#include "os/mapping.h"
 #include "report/collect.h"
 #include "report/past_records.h"
 #include "report/replace.h"
@@ -15,7 +16,7 @@
 
 struct keyed {
     const struct tasklist *tasks;
-    struct draft draft;
+    struct atomic_file output;
     bool *written; /* by position in `tasks` */
     size_t record_count;
     struct strbuf line;
@@ -44,7 +45,7 @@ struct keyed *keyed_open(const struct ledger *ledger, const struct tasklist *tas
                             .past = past_records_new(ledger),
                             .stands_alone = access(path, F_OK) == 0 && access(csv, F_OK) != 0 &&
                                             access(jsonl, F_OK) != 0};
-    if (!draft_open(&keyed->draft, path, err))
+    if (!atomic_file_open(&keyed->output, path, err))
         keyed_free(&keyed);
     return keyed;
 }
@@ -70,14 +71,14 @@ void keyed_add_row(struct keyed *keyed, struct json_span row, const struct out_m
 {
     if (keyed->row_count++)
         strbuf_putc(&keyed->line, ',');
-    value_write_json(&keyed->line, keyed->draft.stream, row, move);
+    value_write_json(&keyed->line, keyed->output.stream, row, move);
 }
 
 void keyed_end_record(struct keyed *keyed)
 {
     if (keyed->is_list)
         strbuf_putc(&keyed->line, ']');
-    value_flush(&keyed->line, keyed->draft.stream);
+    value_flush(&keyed->line, keyed->output.stream);
 }
 
 /* Programs that put a tab after the colon also indent the key. */
@@ -148,7 +149,7 @@ bool keyed_keep_others(struct keyed *keyed, void (*dropped)(void *context, struc
 {
     keyed->dropped = dropped;
     keyed->context = context;
-    const char *path = keyed->draft.path;
+    const char *path = keyed->output.path;
     AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
     AUTO(mapping_close) struct mapping old = {0};
     if (fd < 0 && (errno == ELOOP || errno == EISDIR || errno == EINVAL))
@@ -170,8 +171,8 @@ bool keyed_is_empty(const struct keyed *keyed)
 
 bool keyed_commit(struct keyed *keyed, struct error *err)
 {
-    fputs(keyed->record_count ? "\n}\n" : "{}\n", keyed->draft.stream);
-    return draft_commit(&keyed->draft, err);
+    fputs(keyed->record_count ? "\n}\n" : "{}\n", keyed->output.stream);
+    return atomic_file_commit(&keyed->output, err);
 }
 
 void keyed_free(struct keyed **variable)
@@ -179,7 +180,7 @@ void keyed_free(struct keyed **variable)
     struct keyed *keyed = STEAL(*variable);
     if (!keyed)
         return;
-    draft_discard(&keyed->draft);
+    atomic_file_discard(&keyed->output);
     strbuf_free(&keyed->line);
     past_records_free(&keyed->past);
     free(keyed->written);

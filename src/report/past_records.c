@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "report/cell.h"
 #include "report/collect.h"
 

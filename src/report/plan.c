@@ -9,7 +9,7 @@
 #include "report/phrase.h"
 #include "report/terminal.h"
 
-enum { MOST_GROUPS = 16, MOST_TIERS_NAMED = 4, COLUMN_COUNT = RESOURCE_COUNT + 2 };
+enum { MAX_GROUPS = 16, MAX_TIERS_NAMED = 4, COLUMN_COUNT = RESOURCE_COUNT + 2 };
 
 /* Tasks are grouped in all three ways at once, and the finest that stays short is shown. */
 enum grain { BY_REQUEST, BY_MAGNITUDE, BY_TIER, GRAIN_COUNT };
@@ -77,7 +77,7 @@ static void widen(struct request *least, struct request *most, const struct requ
 
 static void add_to_group(struct grouping *grouping, enum grain grain, const struct sizing *sizing)
 {
-    if (grain != BY_TIER && grouping->count > MOST_GROUPS)
+    if (grain != BY_TIER && grouping->count > MAX_GROUPS)
         return;
     struct request key = key_of(&sizing->request, grain);
     size_t i = 0;
@@ -145,11 +145,11 @@ static char *show_range(enum resource which, const struct request_group *group)
 static char *show_tiers(const struct site *site, const struct route *route)
 {
     struct strbuf out = {0};
-    for (size_t i = 0; i < MIN(route->tier_count, MOST_TIERS_NAMED); i++)
+    for (size_t i = 0; i < MIN(route->tier_count, MAX_TIERS_NAMED); i++)
         terminal_add(&out, false, TINT_NONE, "%s%s", i ? ", " : "",
                      site->tiers[route->tiers[i]].name);
-    if (route->tier_count > MOST_TIERS_NAMED)
-        strbuf_printf(&out, " and %zu more", route->tier_count - MOST_TIERS_NAMED);
+    if (route->tier_count > MAX_TIERS_NAMED)
+        strbuf_printf(&out, " and %zu more", route->tier_count - MAX_TIERS_NAMED);
     strbuf_puts(&out, !route->tier_count ? "infeasible" : route->spills ? " (spills)" : "");
     return strbuf_take(&out);
 }
@@ -226,7 +226,7 @@ static void add_spread(const struct tally *tally, const bool *shown, struct strv
 static void print_groups(struct tally *tally, FILE *stream)
 {
     struct grouping *grouping = tally->groupings;
-    while (grouping->count > MOST_GROUPS && grouping < &tally->groupings[BY_TIER])
+    while (grouping->count > MAX_GROUPS && grouping < &tally->groupings[BY_TIER])
         grouping++;
     qsort(grouping->groups, grouping->count, sizeof *grouping->groups, by_size);
     bool shown[RESOURCE_COUNT] = {[RESOURCE_MEM] = true, [RESOURCE_TIME] = true};

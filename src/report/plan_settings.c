@@ -3,7 +3,7 @@
 #include "report/plan.h"
 #include "report/terminal.h"
 
-enum { MOST_FORMULA_SHOWN = 120 };
+enum { MAX_FORMULA_SHOWN = 120 };
 
 static void add_moves(struct strbuf *line, unsigned moves, const char *otherwise)
 {
@@ -30,7 +30,7 @@ static void print_line(FILE *stream, const char *name, const struct setting *set
     for (char *end = text; (end = strpbrk(end, "\r\n\t"));)
         *end = ' ';
     terminal_add(&line, false, TINT_NONE, "  %s = ", name);
-    terminal_add_cut(&line, str_trim(text), MOST_FORMULA_SHOWN);
+    terminal_add_cut(&line, str_trim(text), MAX_FORMULA_SHOWN);
     terminal_add(&line, false, TINT_NONE, " (%s)", setting->where);
     add_moves(&line, moves, otherwise);
     fprintf(stream, "%s\n", line.data);

@@ -10,7 +10,7 @@
 #define REDRAW_S 0.1
 #define FIRST_PLAIN_S 10.0
 #define RAREST_PLAIN_S 600.0
-enum { BAR_LEAST = 8, BAR_MOST = 30, GAP = 2 };
+enum { MIN_BAR = 8, MAX_BAR = 30, GAP = 2 };
 
 struct progress_line {
     FILE *stream;
@@ -98,7 +98,7 @@ static void fit(struct parts *parts, const struct progress *progress, size_t col
     static const enum part expendable[] = {PART_MEMORY, PART_BAR,     PART_LEFT,
                                            PART_COUNTS, PART_WAITING, PART_DONE};
     size_t done = progress->total - MIN(progress->total, unfinished(progress));
-    set_bar(&parts->text[PART_BAR], done, progress->total, BAR_LEAST);
+    set_bar(&parts->text[PART_BAR], done, progress->total, MIN_BAR);
     if (width_of(parts) > columns)
         strbuf_free(&parts->text[PART_NAME]);
     if (width_of(parts) > columns)
@@ -106,9 +106,8 @@ static void fit(struct parts *parts, const struct progress *progress, size_t col
     for (size_t i = 0; i < ARRAY_LEN(expendable) && width_of(parts) > columns; i++)
         strbuf_free(&parts->text[expendable[i]]);
     if (parts->text[PART_BAR].length)
-        set_bar(
-            &parts->text[PART_BAR], done, progress->total,
-            MIN(MIN(BAR_MOST, MAX(BAR_LEAST, columns / 7)), BAR_LEAST + columns - width_of(parts)));
+        set_bar(&parts->text[PART_BAR], done, progress->total,
+                MIN(MIN(MAX_BAR, MAX(MIN_BAR, columns / 7)), MIN_BAR + columns - width_of(parts)));
 }
 
 /* An estimate deserves no more than two digits. */

@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "base/csv.h"
+#include "os/atomic_file.h"
 #include "report/cell.h"
 #include "report/collect.h"
 #include "report/keyed_json.h"
@@ -203,23 +204,23 @@ static bool was_edited(const char *path, const char *list)
 }
 
 /* A list that lacks a line would make the table look edited, so then there is no list. */
-static void note_written(const struct draft *draft, const char *list)
+static void note_written(const struct atomic_file *output, const char *list)
 {
-    AUTO(str_free) char *line = written_line(draft->temp, path_base(draft->path));
+    AUTO(str_free) char *line = written_line(output->temp, path_base(output->path));
     AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, list, O_WRONLY | O_CREAT | O_APPEND, 0666);
     if (line && (fd < 0 || !fd_write_all(fd, line, strlen(line))))
         unlink(list);
 }
 
-bool replace_table(const struct ledger *ledger, struct draft *draft, struct strvec *warnings,
+bool replace_table(const struct ledger *ledger, struct atomic_file *output, struct strvec *warnings,
                    struct error *err)
 {
     AUTO(str_free) char *list = collect_path(ledger, "/written");
-    if (fflush(draft->stream) != 0)
-        return error_errno(err, "cannot write '%s'", draft->path);
-    if (was_edited(draft->path, list) &&
-        !replace_move_aside(draft->path, "was edited after snug wrote it", warnings, err))
+    if (fflush(output->stream) != 0)
+        return error_errno(err, "cannot write '%s'", output->path);
+    if (was_edited(output->path, list) &&
+        !replace_move_aside(output->path, "was edited after snug wrote it", warnings, err))
         return false;
-    note_written(draft, list);
-    return draft_commit(draft, err);
+    note_written(output, list);
+    return atomic_file_commit(output, err);
 }

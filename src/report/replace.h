@@ -4,7 +4,7 @@
  * NAME/written has the hashes of a campaign's tables, which shows one that was edited since. */
 #pragma once
 
-#include "base/file.h"
+#include "os/atomic_file.h"
 #include "store/ledger.h"
 
 enum derived_kind {
@@ -26,8 +26,9 @@ bool replace_check_tables(const struct ledger *ledger, bool collects, struct err
 bool replace_finds_orphans(const struct ledger *ledger);
 bool replace_is_in_run_status(const struct ledger *ledger); /* by its name */
 
-/* Commits the draft of one of a campaign's tables. An old one that was edited is moved aside. */
-bool replace_table(const struct ledger *ledger, struct draft *draft, struct strvec *warnings,
+/* Commits a new version of one of a campaign's tables. An old one that was edited is moved aside.
+ */
+bool replace_table(const struct ledger *ledger, struct atomic_file *output, struct strvec *warnings,
                    struct error *err);
 /* Renames the file to PATH.old, or PATH.old2 and so on, and warns "'PATH' WHY; it is now ...". */
 bool replace_move_aside(const char *path, const char *why, struct strvec *warnings,

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "report/suggest.h"
 #include "report/terminal.h"
 #include "store/outputs.h"

@@ -1,13 +1,14 @@
 #include "report/row_writer.h"
 
 #include "base/emit.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
 #include "report/cell.h"
 #include "report/replace.h"
 
 struct row_writer {
-    struct draft csv, jsonl; /* the second has no stream if it is not wanted */
+    struct atomic_file csv, jsonl; /* the second has no stream if it is not wanted */
     struct strbuf csv_line, jsonl_line;
     struct strvec keys; /* what precedes each column's value in JSON */
     size_t column;
@@ -17,8 +18,8 @@ struct row_writer *row_writer_open(const char *csv_path, const char *jsonl_path,
                                    const struct strvec *titles, struct error *err)
 {
     AUTO(row_writer_free) struct row_writer *writer = xcalloc(1, sizeof *writer);
-    if (!draft_open(&writer->csv, csv_path, err) ||
-        (jsonl_path && !draft_open(&writer->jsonl, jsonl_path, err)))
+    if (!atomic_file_open(&writer->csv, csv_path, err) ||
+        (jsonl_path && !atomic_file_open(&writer->jsonl, jsonl_path, err)))
         return NULL;
     for (size_t i = 0; i < titles->count; i++) {
         const char *title = titles->items[i];
@@ -99,8 +100,8 @@ void row_writer_free(struct row_writer **variable)
     struct row_writer *writer = STEAL(*variable);
     if (!writer)
         return;
-    draft_discard(&writer->csv);
-    draft_discard(&writer->jsonl);
+    atomic_file_discard(&writer->csv);
+    atomic_file_discard(&writer->jsonl);
     strbuf_free(&writer->csv_line);
     strbuf_free(&writer->jsonl_line);
     strvec_free(&writer->keys);

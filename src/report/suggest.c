@@ -3,7 +3,7 @@
 #include "report/terminal.h"
 #include "store/command_line.h"
 
-enum { MOST_OPERANDS = 100, SHOWN_OPERANDS = 5 };
+enum { MAX_OPERANDS = 100, SHOWN_OPERANDS = 5 };
 static const char usual_dir[] = "snug-run";
 
 /* What a repeat leaves out. */
@@ -94,8 +94,8 @@ static size_t add_operands(struct strbuf *out, char *const *words)
     size_t count = 1;
     while (words[count] && words[count][0] != '-' && !ends_options(words[count]))
         count++;
-    suggest_add_words(out, words, count > MOST_OPERANDS ? SHOWN_OPERANDS : count);
-    if (count > MOST_OPERANDS)
+    suggest_add_words(out, words, count > MAX_OPERANDS ? SHOWN_OPERANDS : count);
+    if (count > MAX_OPERANDS)
         strbuf_printf(out, " (%zu more, as before)", count - SHOWN_OPERANDS);
     return count;
 }

@@ -5,7 +5,8 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
 #include "report/collect.h"
 #include "version.h"
 
@@ -92,7 +93,7 @@ void table_stamp_write(const struct ledger *ledger, struct table_stamp stamp)
     AUTO(str_free) char *path = collect_path(ledger, suffix);
     AUTO(str_free) char *text = text_of(ledger, stamp);
     AUTO(error_clear) struct error ignored = {0};
-    AUTO(draft_discard) struct draft draft = {0};
-    if (draft_open(&draft, path, &ignored) && fputs(text, draft.stream) != EOF)
-        draft_commit(&draft, &ignored);
+    AUTO(atomic_file_discard) struct atomic_file output = {0};
+    if (atomic_file_open(&output, path, &ignored) && fputs(text, output.stream) != EOF)
+        atomic_file_commit(&output, &ignored);
 }

@@ -1,12 +1,13 @@
 #include "report/tables.h"
 
-#include "base/file.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
 #include "report/collect.h"
 #include "report/records.h"
 #include "report/replace.h"
 #include "report/table_stamp.h"
 
-enum { MOST_ROUNDS = 8 };
+enum { MAX_ROUNDS = 8 };
 
 struct merger {
     const char *dir, *name;
@@ -53,14 +54,14 @@ static size_t count_stopped_runners(const struct views *views)
 static bool write_run_status(const struct merger *merger, struct merged *merged, struct error *err)
 {
     AUTO(str_free) char *path = path_join(merger->dir, "run_status.csv");
-    AUTO(draft_discard) struct draft draft = {0};
-    if (!replace_check(path, DERIVED_RUN_STATUS, err) || !draft_open(&draft, path, err))
+    AUTO(atomic_file_discard) struct atomic_file output = {0};
+    if (!replace_check(path, DERIVED_RUN_STATUS, err) || !atomic_file_open(&output, path, err))
         return false;
-    records_write_csv_header(draft.stream);
+    records_write_csv_header(output.stream);
     for (size_t i = 0; i < merger->views.count; i++)
-        records_write_csv(&merger->views.items[i], draft.stream);
+        records_write_csv(&merger->views.items[i], output.stream);
     strvec_push(&merged->paths, path);
-    return draft_commit(&draft, err);
+    return atomic_file_commit(&output, err);
 }
 
 static bool write_all(const struct merger *merger, struct merged *merged, struct error *err)
@@ -84,7 +85,7 @@ static bool merge(struct merger *merger, struct merged *merged, struct error *er
 {
     if (!catch_up(merger, err))
         return false;
-    for (int round = 0; round < MOST_ROUNDS && merger->views.count; round++) {
+    for (int round = 0; round < MAX_ROUNDS && merger->views.count; round++) {
         size_t stopped = count_stopped_runners(&merger->views);
         if (!write_all(merger, merged, err) || !catch_up(merger, err))
             return false;

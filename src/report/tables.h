@@ -1,4 +1,4 @@
-/* tables: the files derived from the journals. Each is streamed to a draft and replaces the old
+/* tables: the files derived from the journals. Each is streamed to a new file and replaces the old
  * one by rename, so they can be rebuilt at any time, by any number of processes. One that finds
  * afterwards that a run ended meanwhile starts again, lest it leave a stale table in the place of
  * that run's. So a runner records its stop first, and rebuilds then. */

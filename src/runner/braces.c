@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "runner/placeholder.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/file.h"
 #include "host/gpu.h"
+#include "os/file.h"
 
 void surroundings_read(struct surroundings *around, const char *program_text)
 {
@@ -18,7 +18,7 @@ void surroundings_read(struct surroundings *around, const char *program_text)
         .no_eval = strstr(program_text, "--no-eval") || strstr(program_text, "--compat ") ||
                    strstr(program_text, "_NO_EVAL=") || getenv("APPTAINER_NO_EVAL") ||
                    getenv("APPTAINER_COMPAT"),
-        .amd = gpus_may_be_amd(),
+        .amd = gpu_may_be_amd(),
     };
 }
 
@@ -59,7 +59,7 @@ static void add_unified_memory(struct pairs *env, double spill_fraction)
 }
 
 void environment_add_process(struct pairs *env, const struct surroundings *around,
-                             const struct request *request, const struct grant *grant,
+                             const struct request *request, const struct gpu_assignment *grant,
                              double spill_fraction)
 {
     if (!request->gpus)

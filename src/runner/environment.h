@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/str.h"
-#include "model/grant.h"
+#include "model/gpu.h"
 #include "runner/template.h"
 
 /* What stays the same for every task: learned once, from snug's own environment. */
@@ -23,7 +23,7 @@ void environment_add_task(struct pairs *env, const struct template_values *value
                           int64_t gpu_memory_bytes);
 /* What a process reads once, as it starts: devices and unified memory. */
 void environment_add_process(struct pairs *env, const struct surroundings *around,
-                             const struct request *request, const struct grant *grant,
+                             const struct request *request, const struct gpu_assignment *grant,
                              double spill_fraction);
 
 /* Appends `env` as changes for host/pool.h, with the copies that reach into a container. */

@@ -5,13 +5,13 @@
 
 #include "base/show.h"
 
-static void set(struct grant *grant, const char *name, const char *value)
+static void set(struct gpu_assignment *grant, const char *name, const char *value)
 {
     strvec_take(&grant->env, str_printf("%s=%s", name, value));
 }
 
 /* AMD's other variables count within what the first leaves, so they have to go. */
-void frameworks_show_devices(struct grant *grant, bool is_amd)
+void frameworks_show_devices(struct gpu_assignment *grant, bool is_amd)
 {
     AUTO(str_free) char *list = strvec_join(&grant->devices, ",");
     set(grant, is_amd ? "ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES", list);
@@ -29,13 +29,13 @@ static const char *from_user(const char *name)
     return value && *value && !getenv("SNUG_GPU_MEMORY") ? value : NULL;
 }
 
-static void suggest(struct grant *grant, const char *name, const char *value)
+static void suggest(struct gpu_assignment *grant, const char *name, const char *value)
 {
     if (!from_user(name))
         set(grant, name, value);
 }
 
-static void confine_jax(struct grant *grant, const char *fraction)
+static void confine_jax(struct gpu_assignment *grant, const char *fraction)
 {
     suggest(grant, "XLA_PYTHON_CLIENT_PREALLOCATE", "false");
     if (!from_user("XLA_PYTHON_CLIENT_MEM_FRACTION"))
@@ -43,7 +43,7 @@ static void confine_jax(struct grant *grant, const char *fraction)
 }
 
 /* Never PYTORCH_CUDA_ALLOC_CONF: releases that lack this option read that, and fail on it. */
-static void confine_torch(struct grant *grant, const char *fraction)
+static void confine_torch(struct gpu_assignment *grant, const char *fraction)
 {
     static const char option[] = "per_process_memory_fraction";
     const char *theirs = from_user("PYTORCH_ALLOC_CONF");
@@ -55,11 +55,11 @@ static void confine_torch(struct grant *grant, const char *fraction)
     set(grant, "PYTORCH_ALLOC_CONF", options);
 }
 
-void frameworks_confine(struct grant *grant)
+void frameworks_confine(struct gpu_assignment *grant)
 {
-    double share = (double)grant->portion.bytes / (double)grant->total_bytes;
+    double share = (double)grant->share.bytes / (double)grant->total_bytes;
     AUTO(str_free) char *fraction = str_printf("%.4f", fmax(floor(share * 1e4), 1) / 1e4);
-    AUTO(str_free) char *mib = str_printf("%" PRId64, grant->portion.bytes / MIB);
+    AUTO(str_free) char *mib = str_printf("%" PRId64, grant->share.bytes / MIB);
     AUTO(strbuf_free) struct strbuf each = {0};
     for (size_t i = 0; i < grant->devices.count; i++)
         strbuf_printf(&each, "%s%zu=%sM", i ? "," : "", i, mib);

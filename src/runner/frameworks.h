@@ -2,8 +2,8 @@
  * Each function adds to the grant's `env`. */
 #pragma once
 
-#include "model/grant.h"
+#include "model/gpu.h"
 
-void frameworks_show_devices(struct grant *grant, bool is_amd);
-/* Asks each to keep to the grant's portion, except where the user has told it something else. */
-void frameworks_confine(struct grant *grant);
+void frameworks_show_devices(struct gpu_assignment *grant, bool is_amd);
+/* Asks each to keep to the grant's share, except where the user has told it something else. */
+void frameworks_confine(struct gpu_assignment *grant);

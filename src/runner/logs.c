@@ -7,8 +7,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "diagnose/diagnose.h"
+#include "os/file.h"
 
 enum {
     MAX_FILES = 8,      /* the latest so many are read */

@@ -3,9 +3,9 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "base/file.h"
 #include "base/show.h"
 #include "base/text.h"
+#include "os/file.h"
 
 static const char *const built_in[] = {
     [PLACE_INPUT] = "",        [PLACE_STEM] = ".",          [PLACE_BASE] = "/",

@@ -4,11 +4,12 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "base/show.h"
 #include "base/text.h"
 #include "host/machine.h"
 #include "host/pool.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
 #include "runner/program.h"
 #include "runner/stamp.h"
 #include "runner/template.h"
@@ -206,20 +207,20 @@ void prober_load(struct prober *prober, const char *path)
 
 bool prober_save(struct prober *prober, const char *path, struct error *err)
 {
-    AUTO(draft_discard) struct draft draft = {0};
+    AUTO(atomic_file_discard) struct atomic_file output = {0};
     if (!prober->has_news)
         return true;
     prober_load(prober, path); /* another shard may have saved meanwhile */
-    if (!draft_open(&draft, path, err))
+    if (!atomic_file_open(&output, path, err))
         return false;
     for (size_t i = 0; i < prober->count; i++) {
         const struct answer *answer = prober->answers[i];
         AUTO(str_free)
         char *text = answer->text && !answer->failed ? text_printable(answer->text) : NULL;
         if (text)
-            fprintf(draft.stream, "%s %s\n", answer->key, text);
+            fprintf(output.stream, "%s %s\n", answer->key, text);
     }
-    return draft_commit(&draft, err);
+    return atomic_file_commit(&output, err);
 }
 
 static char *describe_failure(const struct pool_event *ended, const struct strbuf *said)

@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "runner/environment.h"
 #include "runner/program.h"
 #include "runner/protocol.h"

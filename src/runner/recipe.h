@@ -2,7 +2,7 @@
  * attempt. */
 #pragma once
 
-#include "model/grant.h"
+#include "model/gpu.h"
 #include "model/spec.h"
 #include "runner/logs.h"
 #include "runner/template.h"
@@ -43,8 +43,8 @@ bool recipe_check_request(const struct recipe *recipe, const struct request *req
 
 struct recipe_values {
     struct template_values template;
-    const struct pairs *numbers; /* those of the template's names that are JSON numbers */
-    const struct grant *grant;   /* or NULL */
+    const struct pairs *numbers;        /* those of the template's names that are JSON numbers */
+    const struct gpu_assignment *grant; /* or NULL */
     int64_t gpu_memory_bytes;
     double spill_fraction;
     int64_t mem_ceiling_bytes; /* how far its memory may be stretched, or 0 */

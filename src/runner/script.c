@@ -1,6 +1,6 @@
 #include "runner/script.h"
 
-#include "base/file.h"
+#include "os/file.h"
 #include "runner/shell_outline.h"
 
 bool script_choose_shell(enum shell_kind wanted, struct strvec *words)

@@ -1,7 +1,7 @@
 #include "runner/shell_failure.h"
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 #include "runner/shell_strict.h"
 
 enum { SHOWN_BYTES = 80, STATUS_SIGPIPE = 141 };

@@ -1,7 +1,7 @@
 /* Which commands read a word as code, and what becomes of the holes in it. */
 #include <ctype.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "runner/shell_reader.h"
 
 const struct shell_refusal shell_in_arithmetic = {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 enum { PIECE_BYTES = 65536 };
 

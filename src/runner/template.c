@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "runner/braces.h"
 #include "runner/placeholder.h"
 #include "runner/script.h"

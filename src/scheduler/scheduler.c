@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "scheduler/registry.h"
 
 #define DECLARE(name) extern const struct scheduler_ops name##_ops;

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 #include "settings/option.h"
 
 #define WORDS_MARK ":::"

@@ -4,8 +4,8 @@
 #include <yaml.h>
 
 #include "base/decode.h"
-#include "base/file.h"
 #include "base/map.h"
+#include "os/file.h"
 
 #define QUOTE_IT "needs quotes around it"
 

@@ -4,8 +4,8 @@
 #include <strings.h>
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 
 enum { NAME_MAX_BYTES = 128, STEM_MAX_BYTES = 40 };
 

@@ -10,7 +10,7 @@
 #define TIER(field) offsetof(struct tier, field)
 #define EXAMPLE "tiers: [{name: node, cpus: 32, mem: 128G}]"
 
-enum { MOST_DEVICES = 1 << 20 };
+enum { MAX_DEVICES = 1 << 20 };
 
 const struct tier_key tier_keys[] = {
     {"name", TIER_TEXT, TIER(name), true, "what plans and results call the tier"},
@@ -64,7 +64,7 @@ static bool read_text(const struct tier_key *key, const char *text, void *field,
     int64_t count = 0;
     switch (key->type) {
     case TIER_COUNT:
-        if (!value_read_whole(text, key->required, MOST_DEVICES, &count, err))
+        if (!value_read_whole(text, key->required, MAX_DEVICES, &count, err))
             return false;
         *(int32_t *)field = (int32_t)count;
         return true;

@@ -14,7 +14,7 @@
                      const struct setting *value, void *field,                                     \
                      struct error *err __attribute__((unused)))
 
-enum { MOST_COUNT = INT32_MAX };
+enum { MAX_COUNT = INT32_MAX };
 
 static bool has_text(const struct setting *value, struct error *err)
 {
@@ -146,7 +146,7 @@ READER(read_time)
 
 READER(read_count)
 {
-    return value_read_whole(value->text, 1, MOST_COUNT, field, err);
+    return value_read_whole(value->text, 1, MAX_COUNT, field, err);
 }
 
 /* A count, or a word that stands for `meaning`. */
@@ -154,7 +154,7 @@ static bool count_or(const char *word, int64_t meaning, int64_t least, const cha
                      int64_t *count, struct error *err)
 {
     *count = meaning;
-    if (choice_index(word, text) >= 0 || value_read_whole(text, least, MOST_COUNT, count, err))
+    if (choice_index(word, text) >= 0 || value_read_whole(text, least, MAX_COUNT, count, err))
         return true;
     error_hint(err, "give a number, or '%s'", word);
     return false;

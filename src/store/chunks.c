@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "store/private_files.h"
 #include "store/record.h"
 #include "store/tasks.h"

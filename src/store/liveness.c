@@ -5,60 +5,39 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
-#include "os/safe_path.h"
-
-enum { SMALL_FILE_BYTES = 8192, START_TIME_FIELD = 22 };
-
-static char *read_small(const char *path)
-{
-    AUTO(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO(strbuf_free) struct strbuf text = {0};
-    return fd >= 0 && fd_read_all(fd, &text, SMALL_FILE_BYTES) ? strbuf_take(&text) : NULL;
-}
+#include "os/proc.h"
 
 /* 0 if it cannot be read, and -1 for a process that has ended but is not yet reaped. */
 static int64_t read_start_ticks(const char *path)
 {
-    AUTO(str_free) char *text = read_small(path);
-    const char *at = text ? strrchr(text, ')') : NULL;
-    if (at && (str_starts(at, ") Z") || str_starts(at, ") X")))
-        return -1;
-    for (int field = 2; at && field < START_TIME_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoll(at, NULL, 10) : 0;
-}
-
-/* /proc may be that of another PID namespace, where the same numbers are other processes. */
-static bool proc_is_ours(void)
-{
-    char link[24] = "";
-    return readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid();
+    char text[PROC_TEXT_BYTES];
+    struct proc_stat stat;
+    if (!proc_read_at(AT_FDCWD, path, text) || !proc_parse_stat(text, &stat))
+        return 0;
+    return stat.state == 'Z' || stat.state == 'X' ? -1 : stat.born_ticks;
 }
 
 struct process liveness_self(struct arena *arena)
 {
     struct process self = {.pid = getpid(), .start_ticks = read_start_ticks("/proc/self/stat")};
     struct utsname names;
-    struct stat st;
-    AUTO(str_free) char *boot = read_small("/proc/sys/kernel/random/boot_id");
-    AUTO(str_free) char *machine = read_small("/etc/machine-id");
+    char boot[PROC_TEXT_BYTES], machine[PROC_TEXT_BYTES];
     if (uname(&names) == 0)
         self.host = arena_dup(arena, names.nodename);
-    if (boot)
+    if (proc_read_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot))
         self.boot = arena_dup(arena, str_trim(boot));
-    if (machine && *str_trim(machine)) { /* machine-id(5) asks that it is not shown */
+    if (proc_read_at(AT_FDCWD, "/etc/machine-id", machine) &&
+        *str_trim(machine)) { /* machine-id(5) asks that it is not shown */
         AUTO(str_free)
         char *hash = str_printf("%016" PRIx64, (uint64_t)XXH64(machine, strlen(machine), 0));
         self.machine = arena_dup(arena, hash);
     }
-    if (stat("/proc/self/ns/pid", &st) == 0)
-        self.pid_namespace = (int64_t)st.st_ino;
+    self.pid_namespace = (int64_t)proc_pid_namespace();
     return self;
 }
 
@@ -78,7 +57,7 @@ static enum liveness process_liveness(const struct process *self, const struct p
         return LIVENESS_OVER;
     AUTO(str_free) char *path = str_printf("/proc/%" PRId64 "/stat", other->pid);
     int64_t ticks = other->pid == self->pid ? self->start_ticks
-                    : proc_is_ours()        ? read_start_ticks(path)
+                    : proc_shows_our_pids() ? read_start_ticks(path)
                                             : 0;
     if (!ticks)
         return LIVENESS_UNKNOWN;
@@ -87,18 +66,8 @@ static enum liveness process_liveness(const struct process *self, const struct p
 
 bool liveness_holds_file(const struct process *process, const struct process *self, int fd)
 {
-    if (process_liveness(self, process) != LIVENESS_LIVE)
-        return false;
-    AUTO(str_free) char *path = str_printf("/proc/%" PRId64 "/fd", process->pid);
-    AUTO(fd_close) int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO(strvec_free) struct strvec names = {0};
-    struct stat file, held;
-    if (dir < 0 || fstat(fd, &file) != 0 || !safe_list(dir, &names))
-        return false;
-    for (size_t i = 0; i < names.count; i++)
-        if (fstatat(dir, names.items[i], &held, 0) == 0 && file_is_same(&held, &file))
-            return true;
-    return false;
+    return process_liveness(self, process) == LIVENESS_LIVE &&
+           proc_holds_file((pid_t)process->pid, fd);
 }
 
 /* A job outlives a runner that was killed inside it, and one that is requeued keeps its id. So a

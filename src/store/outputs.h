@@ -8,7 +8,7 @@
  * `dir`, and the caller frees them. */
 #pragma once
 
-#include "base/mapping.h"
+#include "os/mapping.h"
 #include "store/ledger.h"
 
 /* Where one attempt keeps its files. The functions that take it are safe on any thread. */

@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "base/signals.h"
+#include "os/signals.h"
 
 struct session {
     notice_sink *notice;

@@ -5,8 +5,9 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "base/file.h"
 #include "fuzz.h"
+#include "os/file.h"
+#include "os/safe_path.h"
 #include "store/outputs.h"
 #include "store/streams.h"
 #include "store/tasks.h"
@@ -74,6 +75,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     } else {
         ensure_explained(&err);
     }
-    ENSURE(file_remove_tree(dir, &err));
+    ENSURE(safe_remove(AT_FDCWD, dir));
     return 0;
 }

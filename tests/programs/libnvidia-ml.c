@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 enum { OK = 0, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6, TOO_SMALL = 7 };
-enum { WRONG_VERSION = 25, MOST_USERS = 256, MOST_SLICES = 7 };
+enum { WRONG_VERSION = 25, MAX_USERS = 256, MAX_SLICES = 7 };
 
 struct line {
     char text[256];
@@ -82,7 +82,7 @@ static void tally(const char *name)
     close(fd);
 }
 
-static unsigned find_users(const char *device, struct user users[MOST_USERS])
+static unsigned find_users(const char *device, struct user users[MAX_USERS])
 {
     char pattern[PATH_MAX];
     path_of("users/*", pattern);
@@ -91,7 +91,7 @@ static unsigned find_users(const char *device, struct user users[MOST_USERS])
     unsigned count = 0;
     glob_t found = {0};
     glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc && count < MOST_USERS; i++) {
+    for (size_t i = 0; i < found.gl_pathc && count < MAX_USERS; i++) {
         struct line line = read_line(found.gl_pathv[i], 0);
         char *at = line.text + length, process[32];
         if (strncmp(line.text, own.text, length) != 0)
@@ -148,7 +148,7 @@ int nvmlDeviceGetUUID(const char *device, char *text, unsigned size)
 int nvmlDeviceGetMemoryInfo(const char *device, unsigned long long memory[3])
 {
     struct line line = describe(device);
-    struct user users[MOST_USERS];
+    struct user users[MAX_USERS];
     long long total = value(line, "total", 0), used = value(line, "reserved", 0);
     for (unsigned i = find_users(device, users); i > 0; i--)
         used += llabs(users[i - 1].mib);
@@ -180,7 +180,7 @@ int nvmlDeviceGetMemoryInfo_v2(const char *device, struct memory_v2 *memory)
 
 static int list_processes(const char *device, unsigned *count, char *entries, size_t entry_bytes)
 {
-    struct user users[MOST_USERS];
+    struct user users[MAX_USERS];
     unsigned capacity = *count;
     *count = find_users(device, users);
     if (*count > capacity)
@@ -220,7 +220,7 @@ int nvmlDeviceGetMigMode(const char *device, unsigned *current, unsigned *pendin
 
 int nvmlDeviceGetMaxMigDeviceCount(const char *device, unsigned *count)
 {
-    *count = value(describe(device), "mig", 0) ? MOST_SLICES : 0;
+    *count = value(describe(device), "mig", 0) ? MAX_SLICES : 0;
     return OK;
 }
 

@@ -1,6 +1,7 @@
 /* usage: snug-reference share DIR    writes man pages, completions and schemas beneath DIR
  *        snug-reference options FILE writes the manual's page of options */
-#include "base/file.h"
+#include "os/atomic_file.h"
+#include "os/file.h"
 #include "reference.h"
 
 static const struct {
@@ -32,11 +33,11 @@ static bool save(const char *dir, const char *name, struct strbuf *text, struct 
     AUTO(str_free) char *path = path_join(dir, name);
     AUTO(str_free) char *parent = path_dir(path);
     AUTO(str_free) char *whole = strbuf_take(text);
-    AUTO(draft_discard) struct draft draft = {0};
-    if (!file_make_dirs(parent, err) || !draft_open(&draft, path, err))
+    AUTO(atomic_file_discard) struct atomic_file output = {0};
+    if (!file_make_dirs(parent, err) || !atomic_file_open(&output, path, err))
         return false;
-    fputs(whole, draft.stream);
-    return draft_commit(&draft, err);
+    fputs(whole, output.stream);
+    return atomic_file_commit(&output, err);
 }
 
 static bool save_share(const char *dir, struct error *err)

@@ -1,8 +1,8 @@
 #include "scheduler/pbs/pbs.h"
 
-#include "base/file.h"
 #include "base/map.h"
 #include "base/show.h"
+#include "os/file.h"
 #include "scheduler/client.h"
 #include "scheduler/parse.h"
 

@@ -1,8 +1,8 @@
 /* Reads what Slurm says of jobs. */
 #include <ctype.h>
 
-#include "base/file.h"
 #include "base/show.h"
+#include "os/file.h"
 #include "scheduler/parse.h"
 #include "scheduler/slurm/slurm.h"
 

@@ -417,7 +417,7 @@ static struct sim simulate(struct scenario scenario)
                 status_name(
                     ledger_find(sim.stage.plan.ledger, sim.stage.def.tasks.items[i].id)->status));
     assert_int_equal(progress.counts[STATUS_OK], scenario.tasks);
-    assert_true(file_remove_tree(sim.stage.spec.dir, &err));
+    assert_true(safe_remove(AT_FDCWD, sim.stage.spec.dir));
     stage_close(&sim.stage);
     arena_free(&sim.arrays);
     free(STEAL(sim.jobs));

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/show.h"
-#include "host/cgroup.h"
 #include "host/pressure.h"
-#include "host/proc.h"
+#include "os/cgroup.h"
+#include "os/proc.h"
 
 #define V1_MOUNTS                                                                                  \
     "37 36 0:33 / /cg/cpuset rw - cgroup cgroup rw,cpuset\n"                                       \

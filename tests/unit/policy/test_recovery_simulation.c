@@ -10,7 +10,7 @@
 #include "store/event_defaults.h"
 #include "store/replay.h"
 
-enum { CAMPAIGNS = 4000, TASKS = 6, RUNS = 5, SLOTS = 3, MOST_STEPS = 5000 };
+enum { CAMPAIGNS = 4000, TASKS = 6, RUNS = 5, SLOTS = 3, MAX_STEPS = 5000 };
 
 struct task_state {
     char id[8];
@@ -317,7 +317,7 @@ static void run_once(struct world *w, bool mortal)
     begin_run(w);
     int steps = 0;
     for (struct task_state *t; (t = next_turn(w));) {
-        CHECK(w, ++steps < MOST_STEPS);
+        CHECK(w, ++steps < MAX_STEPS);
         if (mortal && one_in(w, 15)) {
             seen.deaths++;
             break;

@@ -5,10 +5,10 @@
 #include "base/show.h"
 #include "unit.h"
 
-enum { ROUNDS = 20000, MOST_TIERS = 6 };
+enum { ROUNDS = 20000, MAX_TIERS = 6 };
 
 struct example {
-    struct tier tiers[MOST_TIERS];
+    struct tier tiers[MAX_TIERS];
     struct site site;
     struct routing routing;
     struct request request;
@@ -18,7 +18,7 @@ struct example {
 static void draw(struct example *e, uint64_t *seed, bool may_spill)
 {
     bool priced = random_below(seed, 2);
-    e->site = (struct site){.tiers = e->tiers, .tier_count = 1 + random_below(seed, MOST_TIERS)};
+    e->site = (struct site){.tiers = e->tiers, .tier_count = 1 + random_below(seed, MAX_TIERS)};
     for (size_t i = 0; i < e->site.tier_count; i++) {
         struct tier *tier = &e->tiers[i];
         *tier = (struct tier){.cpus = 1 + random_below(seed, 8)};

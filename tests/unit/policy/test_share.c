@@ -7,8 +7,8 @@ TEST(choices)
 {
     static const struct {
         const char *why;
-        struct cards cards;
-        struct want want;
+        struct gpu_states cards;
+        struct gpu_request want;
         enum share_availability outlook;
         uint64_t picked;
         int64_t bytes;
@@ -44,48 +44,49 @@ TEST(choices)
          0},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct portion portion;
-        enum share_availability outlook = share_choose(&cases[i].cards, &cases[i].want, &portion);
-        if (outlook != cases[i].outlook || portion.cards != cases[i].picked ||
-            portion.bytes != cases[i].bytes)
-            fail_msg("%s: outlook %d, cards %d", cases[i].why, outlook, (int)portion.cards);
+        struct gpu_share share;
+        enum share_availability outlook = share_choose(&cases[i].cards, &cases[i].want, &share);
+        if (outlook != cases[i].outlook || share.cards != cases[i].picked ||
+            share.bytes != cases[i].bytes)
+            fail_msg("%s: outlook %d, cards %d", cases[i].why, outlook, (int)share.cards);
     }
 }
 
-enum { MOST_LIVE = 256, LONGEST_STEPS = 10 };
+enum { MAX_LIVE = 256, LONGEST_STEPS = 10 };
 
 struct world {
     uint64_t seed;
-    struct cards cards;
-    struct portion live[MOST_LIVE];
-    int ends_at[MOST_LIVE];
+    struct gpu_states cards;
+    struct gpu_share live[MAX_LIVE];
+    int ends_at[MAX_LIVE];
     size_t live_count;
     int now;
 };
 
-static struct want random_want(struct world *world)
+static struct gpu_request random_want(struct world *world)
 {
-    return (struct want){.count = random_below(&world->seed, 4) ? 1 : 2,
-                         .bytes = (int64_t)random_below(&world->seed, 12) * GIB,
-                         .least_free_percent = 50};
+    return (struct gpu_request){.count = random_below(&world->seed, 4) ? 1 : 2,
+                                .bytes = (int64_t)random_below(&world->seed, 12) * GIB,
+                                .min_free_percent = 50};
 }
 
-static bool try_start(struct world *world, const struct want *want, const struct want *ahead)
+static bool try_start(struct world *world, const struct gpu_request *want,
+                      const struct gpu_request *ahead)
 {
-    struct cards rest = world->cards;
-    struct portion portion;
+    struct gpu_states rest = world->cards;
+    struct gpu_share share;
     if (ahead)
         share_set_aside(&rest, ahead);
-    if (share_choose(&rest, want, &portion) != SHARE_NOW)
+    if (share_choose(&rest, want, &share) != SHARE_NOW)
         return false;
-    assert_int_equal(__builtin_popcountll(portion.cards), want->count);
-    cards_add(&world->cards, &portion, 1);
+    assert_int_equal(__builtin_popcountll(share.cards), want->count);
+    gpu_states_add(&world->cards, &share, 1);
     for (size_t i = 0; i < world->cards.count; i++) {
-        const struct card *card = &world->cards.items[i];
+        const struct gpu_state *card = &world->cards.items[i];
         assert_true(card->granted_bytes + card->others_bytes <= card->total_bytes);
         assert_true(!card->taken || card->tasks == 1);
     }
-    world->live[world->live_count] = portion;
+    world->live[world->live_count] = share;
     world->ends_at[world->live_count++] =
         world->now + 1 + (int)random_below(&world->seed, LONGEST_STEPS);
     return true;
@@ -97,7 +98,7 @@ static void step(struct world *world)
     for (size_t i = world->live_count; i-- > 0;) {
         if (world->ends_at[i] > world->now)
             continue;
-        cards_add(&world->cards, &world->live[i], -1);
+        gpu_states_add(&world->cards, &world->live[i], -1);
         world->live[i] = world->live[--world->live_count];
         world->ends_at[i] = world->ends_at[world->live_count];
     }
@@ -110,15 +111,15 @@ TEST(no_card_is_overfilled_and_no_request_starves)
         struct world world = {.seed = seed};
         world.cards.count = 2 + random_below(&world.seed, 4);
         for (size_t i = 0; i < world.cards.count; i++)
-            world.cards.items[i] =
-                (struct card){.total_bytes = (16 + 8 * (int64_t)random_below(&world.seed, 2)) * GIB,
-                              .others_bytes = (int64_t)random_below(&world.seed, 4) * GIB};
+            world.cards.items[i] = (struct gpu_state){
+                .total_bytes = (16 + 8 * (int64_t)random_below(&world.seed, 2)) * GIB,
+                .others_bytes = (int64_t)random_below(&world.seed, 4) * GIB};
         for (int n = 0; n < 50; n++) {
-            struct want first = random_want(&world);
+            struct gpu_request first = random_want(&world);
             for (int since = world.now; !try_start(&world, &first, NULL); step(&world)) {
                 assert_in_range(world.now - since, 0, 4 * LONGEST_STEPS);
                 for (int passers = 0; passers < 8; passers++) {
-                    struct want other = random_want(&world);
+                    struct gpu_request other = random_want(&world);
                     try_start(&world, &other, &first);
                 }
             }

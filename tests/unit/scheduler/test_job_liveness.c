@@ -3,7 +3,8 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
+#include "os/safe_path.h"
 #include "scheduler/job_liveness.h"
 
 #define SHOWN(id, state) "echo JobId=" id " JobName=x UserId=y JobState=" state
@@ -73,10 +74,9 @@ int main(void)
         cmocka_unit_test(a_job_is_over_only_if_its_scheduler_would_have_shown_it),
         cmocka_unit_test(a_live_job_is_found_after_many_that_are_over),
     };
-    AUTO(error_clear) struct error ignored = {0};
     if (!mkdtemp(dir) || setenv("PATH", dir, 1) != 0)
         return EXIT_FAILURE;
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    file_remove_tree(dir, &ignored);
+    safe_remove(AT_FDCWD, dir);
     return failed;
 }

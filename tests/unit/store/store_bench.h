@@ -9,9 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/show.h"
 #include "base/text.h"
+#include "os/file.h"
+#include "os/safe_path.h"
 #include "store/claim.h"
 #include "store/journal.h"
 #include "store/record.h"
@@ -46,7 +47,7 @@ static inline void bench_close(struct bench *b)
     journal_close(b->journal, STOPPED_FAILED, NULL, &b->err);
     ledger_close(b->ledger);
     error_clear(&b->err);
-    assert_true(file_remove_tree(b->dir, &b->err));
+    assert_true(safe_remove(AT_FDCWD, b->dir));
     free(b->dir);
 }
 

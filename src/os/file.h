@@ -30,8 +30,6 @@ bool file_read(const char *path, struct strbuf *out, size_t limit_bytes, struct 
 FILE *file_open_own(const char *path);
 /* As mkdir -p. Losing a race to another maker is success. */
 bool file_make_dirs(const char *path, struct error *err);
-/* As rm -rf: follows no link, and a missing path is success. */
-bool file_remove_tree(const char *path, struct error *err);
 /* A hidden name in the directory of `path` that no other process or host will choose. */
 char *file_temp_name(const char *path);
 /* A file to write and read back, in the directory of `path`, that vanishes when it is closed. NULL
@@ -43,16 +41,6 @@ bool file_refuse_foreign(const char *path, struct error *err);
 /* Makes a network or FUSE mount forget what it has cached about a directory and its entries, so
  * that what other hosts wrote there is seen. */
 void file_revalidate_dir(const char *path);
-
-/* A file that replaces `path` whole or not at all. Write to `stream`, then commit. */
-struct draft {
-    FILE *stream;
-    char *path, *temp;
-};
-
-bool draft_open(struct draft *draft, const char *path, struct error *err);
-bool draft_commit(struct draft *draft, struct error *err); /* syncs, then renames */
-void draft_discard(struct draft *draft);                   /* for AUTO; nothing after a commit */
 
 char *path_join(const char *dir, const char *name); /* an absolute name stands alone */
 const char *path_base(const char *path);            /* what follows the last slash */

@@ -1,12 +1,12 @@
-#include "host/cgroup.h"
+#include "os/cgroup.h"
 
 #include <ctype.h>
 #include <dirent.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/show.h"
-#include "host/proc.h"
+#include "os/file.h"
+#include "os/proc.h"
 
 static bool list_has(const char *list, const char *name)
 {

@@ -1,4 +1,4 @@
-#include "host/proc.h"
+#include "os/proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 struct proc_path {
     char text[96];

@@ -1,4 +1,4 @@
-#include "base/mapping.h"
+#include "os/mapping.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -1,9 +1,8 @@
-#include "base/file.h"
+#include "os/file.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -134,23 +133,6 @@ bool file_make_dirs(const char *path, struct error *err)
     return error_errno(err, "cannot create the directory '%s'", path);
 }
 
-static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
-{
-    (void)st, (void)type, (void)walk;
-    return remove(path) == 0 || errno == ENOENT ? 0 : -1;
-}
-
-/* A file that comes or goes meanwhile, such as the log that PBS delivers, cuts a walk short. */
-bool file_remove_tree(const char *path, struct error *err)
-{
-    struct stat left;
-    for (int walks = 0; walks < 3; walks++)
-        if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0 ||
-            (errno == ENOENT && lstat(path, &left) != 0))
-            return true;
-    return error_errno(err, "cannot remove '%s'", path);
-}
-
 char *file_temp_name(const char *path)
 {
     uint64_t salt = 0;
@@ -198,39 +180,6 @@ void file_revalidate_dir(const char *path)
             linkat(fd, ".", fd, entry->d_name, 0) != 0)
             revalidate(fd, entry->d_name);
     closedir(dir);
-}
-
-bool draft_open(struct draft *draft, const char *path, struct error *err)
-{
-    *draft = (struct draft){.path = str_dup(path), .temp = file_temp_name(path)};
-    draft->stream = fopen(draft->temp, "wxe");
-    return draft->stream || error_errno(err, "cannot write '%s'", path);
-}
-
-bool draft_commit(struct draft *draft, struct error *err)
-{
-    /* On NFS a full quota may show only at fsync, so it comes before the rename. */
-    if (fflush(draft->stream) != 0 || ferror(draft->stream) || fsync(fileno(draft->stream)) != 0)
-        return error_errno(err, "cannot write '%s'", draft->path);
-    /* A resent NFS request can report failure after it took effect. */
-    if (rename(draft->temp, draft->path) != 0) {
-        int why = errno;
-        bool moved = access(draft->temp, F_OK) != 0 && access(draft->path, F_OK) == 0;
-        errno = why;
-        if (!moved)
-            return error_errno(err, "cannot replace '%s'", draft->path);
-    }
-    str_set(&draft->temp, NULL);
-    return true;
-}
-
-void draft_discard(struct draft *draft)
-{
-    stream_close(&draft->stream);
-    if (draft->temp)
-        unlink(draft->temp);
-    str_set(&draft->temp, NULL);
-    str_set(&draft->path, NULL);
 }
 
 char *path_join(const char *dir, const char *name)

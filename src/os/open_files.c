@@ -1,4 +1,4 @@
-#include "host/open_files.h"
+#include "os/open_files.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -6,8 +6,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "host/proc.h"
+#include "os/file.h"
+#include "os/proc.h"
 
 static void add_descriptor(struct open_files *files, const char *link)
 {

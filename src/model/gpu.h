@@ -1,0 +1,61 @@
+/* gpu: this host's GPUs as far as sharing them out goes, and what one attempt gets of them. */
+#pragma once
+
+#include "base/str.h"
+
+enum { MAX_GPUS = 64 }; /* so that a set of them is one uint64_t */
+
+/* A card, or one MIG slice. */
+struct gpu_state {
+    int64_t total_bytes;   /* 0: not known */
+    int64_t others_bytes;  /* what the driver and other programs hold */
+    int64_t granted_bytes; /* the shares of our tasks, and what they hold beyond them */
+    int32_t tasks;
+    bool taken; /* by a task that has it alone */
+    bool slice, faulty;
+};
+
+struct gpu_states {
+    struct gpu_state items[MAX_GPUS];
+    size_t count;
+};
+
+/* One attempt's part of the cards. */
+struct gpu_share {
+    uint64_t cards; /* a bit for each position */
+    int64_t bytes;  /* on each; 0: not known */
+    bool alone;     /* no other task joins it */
+    bool partial;   /* it could have much more of the same cards */
+};
+
+static inline bool gpu_set_has(uint64_t set, size_t position)
+{
+    return set >> position & 1;
+}
+
+/* Counts a share as given out (sign 1) or as given back (-1). */
+static inline void gpu_states_add(struct gpu_states *cards, const struct gpu_share *share, int sign)
+{
+    for (size_t i = 0; i < cards->count; i++) {
+        if (!gpu_set_has(share->cards, i))
+            continue;
+        cards->items[i].granted_bytes += sign * share->bytes;
+        cards->items[i].tasks += sign;
+        cards->items[i].taken = sign > 0 && share->alone;
+    }
+}
+
+/* What one attempt was given. Zeroed: no GPU, and the task is told nothing about devices. */
+struct gpu_assignment {
+    struct gpu_share share;
+    struct strvec devices; /* UUIDs */
+    int64_t total_bytes;   /* of the smallest of them; 0 where not known */
+    struct strvec env;     /* NAME=VALUE sets, NAME alone removes */
+};
+
+static inline void gpu_assignment_free(struct gpu_assignment *assignment)
+{
+    strvec_free(&assignment->devices);
+    strvec_free(&assignment->env);
+    *assignment = (struct gpu_assignment){0};
+}
