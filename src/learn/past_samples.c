@@ -29,8 +29,12 @@ static bool recall_size(void *context, const char *path, struct measure what, do
                         struct error *err)
 {
     const struct task *past_task = context;
-    *value = (double)past_task->size_bytes;
-    return (what.kind == MEASURE_DISK_SIZE && str_equal(path, past_task->input) && *value > 0) ||
+    struct stat st;
+    if (str_equal(path, past_task->input))
+        *value = (double)past_task->size_bytes;
+    else
+        *value = stat(path, &st) == 0 && S_ISREG(st.st_mode) ? (double)st.st_size : 0;
+    return (what.kind == MEASURE_DISK_SIZE && *value > 0) ||
            error_set(err, "'%s' is no input of this run", path);
 }
 

@@ -8,5 +8,6 @@
  * the campaign's present columns. Each must have an attempt. */
 void past_samples_list(const struct plan *plan, const uint32_t *positions, size_t count,
                        struct tasklist *past_tasks);
-/* Only the size that the input had is known: nothing is read or probed again. Borrows the task. */
+/* Only sizes on disk are known: that which the input had, and those of other files that are still
+ * there. Nothing is read or probed again. Borrows the task. */
 struct facts past_samples_facts(const struct task *past_task);

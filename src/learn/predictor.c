@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/show.h"
+#include "learn/features.h"
 #include "learn/past_samples.h"
 #include "learn/relation.h"
 #include "policy/escalation.h"
@@ -24,6 +25,7 @@ struct predictor {
     const struct plan *plan;
     enum resource which;
     struct learner *learner;
+    struct features *features;
     struct outcome {
         const struct task *task;
         const struct attempt *attempt;
@@ -54,7 +56,7 @@ struct predictor {
 
 static size_t feature_count(const struct predictor *predictor)
 {
-    return sizer_feature_names(predictor->plan->def->sizer)->count;
+    return features_names(predictor->features)->count;
 }
 
 static struct facts facts_of(const struct predictor *predictor, const struct task *task)
@@ -67,7 +69,7 @@ static void read_features(const struct predictor *predictor, const struct task *
                           double *values)
 {
     struct facts facts = facts_of(predictor, task);
-    sizer_features(predictor->plan->def->sizer, task, &facts, values);
+    features_read(predictor->features, task, &facts, values);
 }
 
 /* NAN where the task has none. */
@@ -75,9 +77,9 @@ static double feature_of(const struct predictor *predictor, const struct task *t
 {
     if (predictor->feature == NO_FEATURE)
         return 1;
-    AUTO(ptr_free) double *values = xcalloc(feature_count(predictor), sizeof *values);
-    read_features(predictor, task, values);
-    return isfinite(values[predictor->feature]) ? values[predictor->feature] : NAN;
+    struct facts facts = facts_of(predictor, task);
+    double value = features_read_one(predictor->features, (size_t)predictor->feature, task, &facts);
+    return isfinite(value) ? value : NAN;
 }
 
 static double x_of(const struct predictor *predictor, const struct task *task)
@@ -135,6 +137,7 @@ struct predictor *predictor_new(const struct plan *plan, enum resource which)
     predictor->plan = plan;
     predictor->which = which;
     predictor->learner = learner_new(&learn_defaults);
+    predictor->features = features_new(plan->def);
     use_feature(predictor, guess_feature(predictor));
     predictor->next_choice = 4;
     predictor->edition = 1;
@@ -146,6 +149,7 @@ void predictor_free(struct predictor **predictor)
     if (!*predictor)
         return;
     learner_free(&(*predictor)->learner);
+    features_free(&(*predictor)->features);
     tasklist_free(&(*predictor)->past_tasks);
     free(STEAL(*predictor));
 }
@@ -452,7 +456,7 @@ double predictor_largest(const struct predictor *predictor)
 
 const char *predictor_feature(const struct predictor *predictor)
 {
-    const struct strvec *names = sizer_feature_names(predictor->plan->def->sizer);
+    const struct strvec *names = features_names(predictor->features);
     return predictor->feature == NO_FEATURE ? NULL : names->items[predictor->feature];
 }
 
@@ -519,7 +523,7 @@ void predictor_samples(const struct predictor *predictor, struct samples *sample
     if (task) {
         struct facts facts = facts_of(predictor, task);
         samples->feature =
-            sizer_feature_as_number(plan->def->sizer, (size_t)predictor->feature, task, &facts);
+            features_as_number(predictor->features, (size_t)predictor->feature, task, &facts);
     }
     for (size_t i = 0; i < kept_count(predictor); i++)
         add_example(predictor, outcome_at(predictor, i), task != NULL, samples);
