@@ -6,6 +6,7 @@
 #include "policy/admit.h"
 
 #define PAUSE_S 1.0 /* after the host ran short of memory or processes */
+enum { BACKOFF = 4 };
 
 struct admission {
     struct session *session;
@@ -16,7 +17,9 @@ struct admission {
     int64_t max_tasks;  /* what capacity.tasks may return to */
     int64_t largest_peak_bytes;
     double paused_until_s;
-    bool told_of_processes;
+    int64_t process_tasks; /* how many the limit on processes is thought to allow */
+    int64_t patience;      /* rounds of successes before one more is tried; 0 until it is reached */
+    int64_t successes;     /* since process_tasks changed */
 };
 
 /* -j alone may exceed the cores, as for tasks that mostly wait. Cores that --cpus asks for are
@@ -43,7 +46,8 @@ struct admission *admission_open(const struct spec *spec, bool one_at_a_time,
                                     .foreground = spec->jobs == 0,
                                     .capacity = capacity,
                                     .turn = 1,
-                                    .max_tasks = capacity.tasks};
+                                    .max_tasks = capacity.tasks,
+                                    .process_tasks = capacity.tasks};
     return admission;
 }
 
@@ -124,8 +128,14 @@ void admission_note_end(struct admission *admission, int64_t peak_bytes, bool su
 {
     int64_t largest_bytes = MAX(admission->largest_peak_bytes, peak_bytes);
     admission->largest_peak_bytes = largest_bytes;
+    if (succeeded && admission->patience &&
+        ++admission->successes >= admission->patience * admission->capacity.tasks) {
+        admission->process_tasks = admission->capacity.tasks + 1;
+        admission->successes = 0;
+    }
+    int64_t most = MIN(admission->max_tasks, admission->process_tasks);
     /* One more at a time, and only with room for two more of the largest task seen. */
-    if (succeeded && admission->capacity.tasks < admission->max_tasks && largest_bytes > 0 &&
+    if (succeeded && admission->capacity.tasks < most && largest_bytes > 0 &&
         machine_available_bytes() / (admission->capacity.tasks + 2) > largest_bytes)
         admission->capacity.tasks++;
 }
@@ -147,14 +157,18 @@ bool admission_note_pressure(struct admission *admission, int64_t in_use_bytes)
     return tasks == 1 && in_use_bytes > admission->capacity.mem_bytes / 2;
 }
 
-/* Several tasks usually reach the limit together, so this is said once. */
+/* Several tasks usually reach the limit together, so this is said once. What used up the processes
+ * may pass, so more are tried later: less often each time that this fails, as it costs an attempt.
+ */
 void admission_note_process_limit(struct admission *admission)
 {
-    if (!admission->told_of_processes)
+    if (!admission->patience)
         session_notice(admission->session, "the limit on processes ('ulimit -u' or pids.max) was "
                                            "reached, so fewer tasks will run at once");
-    admission->told_of_processes = true;
-    admission->max_tasks = admission->capacity.tasks =
+    if (clock_now_s() >= admission->paused_until_s || !admission->patience)
+        admission->patience = MIN(MAX(admission->patience, 1) * BACKOFF, INT32_MAX);
+    admission->successes = 0;
+    admission->process_tasks = admission->capacity.tasks =
         MAX(MIN(admission->capacity.tasks, admission->used.tasks * 3 / 4), 1);
     admission->paused_until_s = clock_now_s() + PAUSE_S;
 }

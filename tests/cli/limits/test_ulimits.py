@@ -68,6 +68,16 @@ def test_a_task_that_its_neighbours_left_no_threads_uses_up_no_attempt(snug):
     assert attempts(snug) == [["ok"], ["interrupted", "ok"]]
 
 
+def test_the_run_widens_again_once_the_crowd_has_gone(snug):
+    """The last two tasks wait for each other."""
+    snug.write("crowd.py", CROWD)
+    script = """case {} in first|second) exec python3 crowd.py {};;
+        y|z) hog mark={} await=y await=z;; esac"""
+    words = ["first", "second", *WORDS, "y", "z"]
+    done = snug("run", "-j2", "--", script, ":::", *words, **few_processes(45))
+    assert "fewer tasks will run at once" in done.stderr
+
+
 def test_a_check_that_found_no_threads_is_repeated_without_its_task(snug):
     snug.write("crowd.py", CROWD)
     flags = ["-j2", "--check", "python3 crowd.py {}"]
