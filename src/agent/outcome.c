@@ -290,11 +290,8 @@ bool outcome_judge_command(struct outcome *self, const struct pool_event *ended,
         judge_worker(self, ended, evidence, fault);
     else
         judge_command(self, evidence);
-    if (outcome_is_ok(self) && ended->cut_file)
-        overrule(self, STATUS_INCOMPLETE,
-                 str_printf("a process that it left running was killed while writing '%s'; end the "
-                            "command with 'wait'",
-                            ended->cut_file));
+    if (outcome_is_ok(self) && ended->unfinished)
+        overrule(self, STATUS_INCOMPLETE, str_dup(ended->unfinished));
     const char *program = recipe_program(self->def->recipe);
     int failure = evidence->start_errno;
     if (program && (failure == ENOENT || failure == EACCES || failure == ENOEXEC)) {

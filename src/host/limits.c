@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/show.h"
+#include "host/leftovers.h"
 
 #define SHORTEST_GAP_S 0.01
 #define LONGEST_GROWING_GAP_S 0.05
@@ -65,7 +66,7 @@ struct limits {
     double straggler_cpu_s; /* when what outlives the first process was last judged */
     enum stop stop;
     char *detail;
-    char *cut_file; /* see struct pool_event */
+    char *unfinished; /* see struct pool_event */
 };
 
 static int64_t use_bytes(const struct limits *self)
@@ -89,7 +90,7 @@ struct limits *limits_open(const struct limits_setup *setup)
 void limits_close(struct limits *self)
 {
     free(self->detail);
-    free(self->cut_file);
+    free(self->unfinished);
     free(self);
 }
 
@@ -102,7 +103,7 @@ void limits_begin(struct limits *self, struct task_cgroup *cgroup, double starte
 {
     const struct launch *launch = self->launch;
     free(self->detail);
-    free(self->cut_file);
+    free(self->unfinished);
     *self = (struct limits){
         .launch = launch,
         .wire = self->wire,
@@ -423,14 +424,18 @@ void limits_await_exit(struct limits *self)
     plan_kill(self, age_s(self, clock_now_s()) + MIN_FINISHING_S);
 }
 
-/* Notes a file in {out} that leftover processes are writing as they are killed. They are stopped
+/* Notes whether killing the leftover processes leaves {out} unfinished. They are stopped
  * first, so that none opens or closes a file between this look and the kill. */
-static void note_cut_file(struct limits *self)
+static void note_unfinished(struct limits *self)
 {
     if (self->killed_at_s || self->stop != STOP_NONE || !self->launch->out_dir)
         return;
     tree_signal(self->tree, SIGSTOP);
-    self->cut_file = tree_find_written(self->tree, self->launch->out_dir, false);
+    AUTO(str_free) char *how = leftovers_find_unfinished(self->tree, self->launch->out_dir, false);
+    if (how)
+        self->unfinished = str_printf("a process that it left running was killed %s; end the "
+                                      "command with 'wait', or stop that process",
+                                      how);
 }
 
 static void check_ending(struct limits *self, double now_s)
@@ -448,7 +453,7 @@ static void check_ending(struct limits *self, double now_s)
         self->kill_at_s = age + STRAGGLER_S;
         return;
     }
-    note_cut_file(self);
+    note_unfinished(self);
     if (self->tree->root && self->launch->io != LAUNCH_FOREGROUND)
         kill(-self->tree->root, SIGKILL);
     tree_signal(self->tree, SIGKILL);
@@ -535,7 +540,7 @@ void limits_report(struct limits *self, bool used_worker, struct launch_report *
     evidence->warned = self->warned;
     evidence->left_running = self->killed_at_s && self->stop == STOP_NONE;
     evidence->oom_kill_outside = self->oom_kill_outside;
-    report->event.cut_file = self->cut_file;
+    report->event.unfinished = self->unfinished;
     report->touched_bytes = memory.touched_peak_bytes;
     report->had_children = memory.saw_children;
     report->in_cgroup = self->cgroup != NULL;

@@ -80,8 +80,8 @@ struct pool_event {
     /* POOL_ENDED. The pool fills in what a host can see, with the tails as log and output. */
     struct evidence evidence;
     struct capture out, err;
-    const char *answer;   /* a worker's line, or NULL */
-    const char *cut_file; /* in out_dir: a leftover process was killed while writing it; or NULL */
+    const char *answer;     /* a worker's line, or NULL */
+    const char *unfinished; /* why out_dir is not whole, even if the task succeeded; or NULL */
     bool used_worker, read_stdin;
     bool short_of_processes; /* it failed for that, with start_errno EAGAIN: run fewer at once */
     /* POOL_AT_LIMIT */

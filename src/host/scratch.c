@@ -181,6 +181,11 @@ static bool is_empty(int dir)
     return count == 2;
 }
 
+bool scratch_is_used(const struct scratch *scratch)
+{
+    return !is_as_made(scratch) || !is_empty(scratch->attempt_fd);
+}
+
 /* Most tasks leave their directory empty. Renaming it for the next costs a fraction of removing
  * it and making another. */
 void scratch_end_attempt(struct scratch *scratch, bool same_path)
@@ -189,7 +194,7 @@ void scratch_end_attempt(struct scratch *scratch, bool same_path)
         return;
     scratch->serial += !same_path;
     AUTO(str_free) char *next = attempt_path(scratch);
-    if (is_as_made(scratch) && is_empty(scratch->attempt_fd) &&
+    if (!scratch_is_used(scratch) &&
         (str_equal(next, scratch->attempt) || rename(scratch->attempt, next) == 0)) {
         str_set(&scratch->attempt, STEAL(next));
         return;

@@ -17,6 +17,7 @@ void scratch_close(struct scratch *scratch); /* removes all */
 /* Each returns the path of an empty directory, which lasts until its `end`; or NULL, with errno. */
 const char *scratch_begin_attempt(struct scratch *scratch);
 const char *scratch_begin_worker(struct scratch *scratch);
+bool scratch_is_used(const struct scratch *scratch); /* the attempt has left something */
 /* Removes what the attempt left. With `same_path`, the next attempt gets the same path. */
 void scratch_end_attempt(struct scratch *scratch, bool same_path);
 void scratch_end_worker(struct scratch *scratch);

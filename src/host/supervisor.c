@@ -11,8 +11,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "host/leftovers.h"
 #include "host/limits.h"
 #include "host/scratch.h"
+#include "host/scratch_links.h"
 #include "host/spool.h"
 #include "host/stdin_relay.h"
 #include "host/survivors.h"
@@ -256,6 +258,16 @@ static void check_spool(struct supervisor *self, const struct spool *spool)
         limits_stop(self->limits, STOP_LOG_WRITE, true, failure);
 }
 
+/* Returns NULL, or why a link in {out} will lead nowhere. */
+static char *keep_linked_scratch(const struct supervisor *self)
+{
+    const char *out_dir = self->given.launch.out_dir;
+    return out_dir && self->tmpdir && !limits_stopped(self->limits) &&
+                   scratch_is_used(self->scratch)
+               ? scratch_links_keep(out_dir, self->tmpdir)
+               : NULL;
+}
+
 static void finish(struct supervisor *self)
 {
     struct launch_report report = {0};
@@ -284,19 +296,22 @@ static void finish(struct supervisor *self)
     if (!report.has_worker && self->tree.has_children)
         tree_kill_all(&self->tree);
     report.is_stuck = !report.has_worker && self->tree.has_children;
+    AUTO(str_free) char *lost = keep_linked_scratch(self);
+    event->unfinished = event->unfinished ?: lost;
     wire_send_report(&self->wire, &report);
     clean_up(self);
 }
 
 /* Whether the launch ends with its worker's answer. It does not while a process that the worker
- * started is writing in {out}: then the worker must exit, and that one is a leftover like any. */
+ * started may write in {out}: then the worker must exit, and that one is a leftover like any. */
 static bool ends_with_answer(struct supervisor *self)
 {
     const char *out_dir = self->given.launch.out_dir;
     if (!worker_answer(self->worker) || self->worker_is_leaving)
         return false;
-    AUTO(str_free) char *written = out_dir ? tree_find_written(&self->tree, out_dir, true) : NULL;
-    if (!written)
+    AUTO(str_free)
+    char *how = out_dir ? leftovers_find_unfinished(&self->tree, out_dir, true) : NULL;
+    if (!how)
         return true;
     self->worker_is_leaving = true;
     worker_hang_up(self->worker);

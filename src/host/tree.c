@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "base/show.h"
 #include "os/file.h"
-#include "os/open_files.h"
 
 enum { MAX_KEPT_FILES = 64, MAX_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 2 };
 
@@ -283,21 +282,6 @@ void tree_forget_peaks(struct tree *tree)
         }
         member->max_mapped_bytes = member->mapped_bytes;
     }
-}
-
-char *tree_find_written(struct tree *tree, const char *dir, bool but_worker)
-{
-    AUTO(open_files_free) struct open_files files = {0};
-    tree_look(tree, LOOK_WHOLE, clock_now_s());
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct tree_member *member = &tree->members[i];
-        if (but_worker &&
-            (member->pid == tree->root || (tree->root_waits && member->stat.parent == tree->root)))
-            continue;
-        open_files_add_open(&files, member->live_thread);
-        open_files_add_mapped(&files, member->live_thread, false);
-    }
-    return files.count ? open_files_find_written(&files, dir) : NULL;
 }
 
 void tree_signal(struct tree *tree, int signal)

@@ -72,10 +72,6 @@ bool tree_moved_data(struct tree *tree);
 /* So that the next look sees only later peaks. */
 void tree_forget_peaks(struct tree *tree);
 
-/* A file beneath `dir` that a member has open or mapped for writing, relative to it; or NULL.
- * With `but_worker`, the first process and the fork that it waits for are left out. */
-char *tree_find_written(struct tree *tree, const char *dir, bool but_worker);
-
 void tree_signal(struct tree *tree, int signal);
 /* Only to the members that would survive it. Returns whether there was one. */
 bool tree_signal_handlers(struct tree *tree, int signal);

@@ -178,7 +178,7 @@ bool wire_send_report(const struct wire *wire, const struct launch_report *repor
     put_string(&frame, event->evidence.stop_detail);
     put_string(&frame, event->evidence.shortage_path);
     put_string(&frame, event->answer);
-    put_string(&frame, event->cut_file);
+    put_string(&frame, event->unfinished);
     return send_frame(wire, WIRE_REPORT, &frame);
 }
 
@@ -192,5 +192,5 @@ void wire_read_report(const struct frame *frame, struct launch_report *report)
     take_string(&at, &event->evidence.stop_detail);
     take_string(&at, &event->evidence.shortage_path);
     take_string(&at, &event->answer);
-    take_string(&at, &event->cut_file);
+    take_string(&at, &event->unfinished);
 }

@@ -369,17 +369,25 @@ static bool at_list_end(const struct parser *p)
            at_token(p, SHELL_OPERATOR, ") ;; ;& ;;&");
 }
 
+static void mark_background(struct shell_outline *outline, size_t first)
+{
+    outline->pipelines[outline->count - 1].in_background = true;
+    for (size_t i = first; i < outline->count; i++)
+        outline->pipelines[i].within_background = true;
+}
+
 static void parse_list(struct parser *p)
 {
     skip_newlines(p);
     while (!at_list_end(p)) {
+        size_t first = p->outline->count;
         parse_pipeline(p);
         while (accept_operator(p, "&& ||")) {
             skip_newlines(p);
             parse_pipeline(p);
         }
         if (accept_operator(p, "&"))
-            p->outline->pipelines[p->outline->count - 1].in_background = true;
+            mark_background(p->outline, first);
         else if (!accept_operator(p, "; \n"))
             break;
         skip_newlines(p);

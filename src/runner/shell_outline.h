@@ -26,6 +26,7 @@ struct shell_pipeline {
     struct shell_command *commands;
     size_t count;
     bool in_background, in_condition, in_substitution;
+    bool within_background; /* it, or a list or command that holds it, ends in & */
     enum shell_outer_reader outer_reader;
 };
 

@@ -100,7 +100,7 @@ static void add_reporting(struct additions *a, const struct shell_outline *outli
 /* Unlike an assignment, `case` changes neither $? nor PIPESTATUS. */
 static void mark_part(struct additions *a, const struct shell_pipeline *pipeline, size_t index)
 {
-    if (pipeline->in_background || pipeline->in_condition || pipeline->in_substitution)
+    if (pipeline->within_background || pipeline->in_condition || pipeline->in_substitution)
         return;
     AUTO(str_free) char *open = str_printf("case $((snug_at=%zu)) in (*) ", index);
     wrap(a, pipeline->commands[0].start, pipeline->commands[pipeline->count - 1].end, open,

@@ -29,6 +29,21 @@ def test_a_result_is_incomplete_if_a_process_was_killed_while_writing_it(snug, s
     assert is_gone(*marked(snug, "up"))
 
 
+@pytest.mark.parametrize(
+    "script, status",
+    [
+        ("(hog mark=up sleep=60; echo x >{out}/r) &", "incomplete"),
+        ("hog mark=up sleep=60 file={out}/r &", "incomplete"),
+        ("cd {out}; hog mark=$OLDPWD/up sleep=60 & cd -;", "incomplete"),
+        ("(sleep 60) & hog mark=up; touch {out}/r;", "ok"),
+        ("cd {out}; sleep 60 & cd -; hog mark=up;", "ok"),
+    ],
+)
+def test_nor_is_it_whole_if_the_process_had_yet_to_open_its_file(snug, script, status):
+    snug("run", "--", script + " hog await=up; : {}", ":::", "x", expect=int(status != "ok"))
+    assert snug.statuses() == {"x": status}
+
+
 def test_a_writer_that_finishes_by_itself_leaves_a_whole_result(snug):
     script = "seq 100000 > >(gzip >{out}/r.gz) # {}"
     snug("run", "--name", "n", "--", "bash", "-c", script, ":::", "x")

@@ -197,3 +197,22 @@ def test_a_task_in_a_cluster_job_has_its_own(cluster):
     paths = set(cluster.snug.read("seen").split())
     assert len(paths) == 2
     wait_for(lambda: not any(map(os.path.exists, paths)))
+
+
+@pytest.mark.parametrize("base", ["tmp", "/dev/shm"])
+def test_what_a_result_links_to_in_it_is_kept(snug, tmp, base):
+    snug.env["TMPDIR"] = str(snug.dir / base)
+    snug.write("raw", "raw\n")
+    script = """raw=$PWD/raw; cd "$TMPDIR"; mkdir d {out}/sub; echo {} >d/f
+        ln -s f d/same; ln -s "$raw" d/raw; ln -s "$PWD/d" "$PWD/d/f" "$PWD/d/raw" {out}
+        ln -sr d/f {out}/sub/relative"""
+    snug("run", "--name", "n", "--", script, ":::", "a")
+    out = snug.dir / "snug-run/n/out/a"
+    assert [(out / n).read_text() for n in ("f", "d/f", "d/same", "sub/relative")] == ["a\n"] * 4
+    assert (out / "raw").resolve() == (out / "d/raw").resolve() == (snug.dir / "raw").resolve()
+
+
+def test_a_link_into_it_that_cannot_be_kept_is_no_result(snug, tmp):
+    script = 'ln -s . "$TMPDIR/loop"; ln -s "$TMPDIR" {out}/all; : {}'
+    snug("run", "--", script, ":::", "a", expect=1)
+    assert "'all' in {out} is a link into $TMPDIR" in snug.tasks()["a"]["detail"]

@@ -1,0 +1,8 @@
+/* leftovers: whether killing the processes that outlive a task would leave its {out} unfinished. */
+#pragma once
+
+#include "host/tree.h"
+
+/* Says how, as "while writing 'r'", if a member writes in `out` or may yet do so; else NULL.
+ * With `but_worker`, the first process and the fork that it waits for are left out. */
+char *leftovers_find_unfinished(struct tree *tree, const char *out, bool but_worker);
