@@ -11,13 +11,6 @@ static const char *fail(struct json_fault *fault, const char *at, const char *wh
     return NULL;
 }
 
-const char *json_scan_space(const char *at, const char *end)
-{
-    while (at < end && (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r'))
-        at++;
-    return at;
-}
-
 static const char *scan_digits(const char *at, const char *end)
 {
     while (at < end && *at >= '0' && *at <= '9')
@@ -71,17 +64,18 @@ static int unicode_escape(const char *at, const char *end)
     return strspn(digits, "0123456789abcdefABCDEF") == 4 ? (int)strtol(digits, NULL, 16) : -1;
 }
 
-static const char *scan_string(const char *at, const char *end, struct json_fault *fault)
+const char *json_scan_string(const char *at, const char *end, struct json_fault *fault)
 {
-    for (at++; at < end; at++) {
-        if (*at == '"')
-            return at + 1;
-        if (*at != '\\')
-            continue;
-        if (++at == end)
+    for (const char *quote = at++; at < end; at += 2) {
+        if (quote < at)
+            quote = memchr(at, '"', (size_t)(end - at)) ?: end;
+        at = memchr(at, '\\', (size_t)(quote - at));
+        if (!at && quote < end)
+            return quote + 1;
+        if (!at || at + 1 == end)
             break;
-        if (!(*at && strchr(escape_letters, *at)) && unicode_escape(at - 1, end) < 0)
-            return fail(fault, at - 1, "a backslash begins no escape");
+        if (!(at[1] && strchr(escape_letters, at[1])) && unicode_escape(at, end) < 0)
+            return fail(fault, at, "a backslash begins no escape");
     }
     return fail(fault, end, "a string is not closed");
 }
@@ -89,7 +83,7 @@ static const char *scan_string(const char *at, const char *end, struct json_faul
 static const char *scan_scalar(const char *at, const char *end, struct json_fault *fault)
 {
     if (at < end && *at == '"')
-        return scan_string(at, end, fault);
+        return json_scan_string(at, end, fault);
     return scan_number(at, end) ?: scan_word(at, end) ?: fail(fault, at, "a value is expected");
 }
 
@@ -102,7 +96,7 @@ static const char *scan_item(const char *at, const char *end, bool keyed, int de
     if (keyed) {
         if (at == end || *at != '"')
             return fail(fault, at, "a key in double quotes is expected");
-        item->key = (struct json_span){at, scan_string(at, end, fault)};
+        item->key = (struct json_span){at, json_scan_string(at, end, fault)};
         if (!item->key.end)
             return NULL;
         at = json_scan_space(item->key.end, end);

@@ -1,5 +1,6 @@
 /* json_scan: the one reader of JSON. It works on the text where it lies and allocates nothing, so a
- * value of any size costs no memory, and a number keeps its text. base/json.h builds a tree on it.
+ * value of any size costs no memory, and a number keeps its text. base/json.h builds a tree on it,
+ * and store/codec.h fills structs with it.
  *
  * Beyond RFC 8259 it takes what scientific programs print: Python's NaN and Infinity, numbers such
  * as `1.` and `.5`, and any bytes inside a string. The text needs no NUL at its end. */
@@ -16,9 +17,15 @@ struct json_fault {
     const char *what; /* such as "a colon is missing" */
 };
 
-/* Each returns the position after what begins at `at`. The second checks one whole value, and
- * returns NULL, with *fault set, if it is not JSON. */
-const char *json_scan_space(const char *at, const char *end);
+/* Each returns the position after what begins at `at`. The last two check one string, from its
+ * quote, or one whole value, and return NULL, with *fault set, if it is not JSON. */
+static inline const char *json_scan_space(const char *at, const char *end)
+{
+    while (at < end && *at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r'))
+        at++;
+    return at;
+}
+const char *json_scan_string(const char *at, const char *end, struct json_fault *fault);
 const char *json_scan_value(const char *at, const char *end, struct json_fault *fault);
 
 /* The text of one value that json_scan_value accepted. A zeroed span reads as null. */

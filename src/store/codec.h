@@ -1,6 +1,6 @@
 /* codec: flat structs to JSON objects and back, driven by a table of their fields.
  *
- * It exists beside base/json.h because a fold reads millions of lines: this builds no tree, and
+ * Replaying journals reads millions of lines, so unlike base/json.h this builds no tree, and
  * decodes strings where they lie. A field that equals its default is left out. */
 #pragma once
 

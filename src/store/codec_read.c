@@ -2,47 +2,36 @@
 
 #include <ctype.h>
 
+#include "base/json_scan.h"
 #include "base/text.h"
 #include "model/status.h"
 
 /* Each function takes the position of a value and returns the position after it, or NULL if the
- * text is not JSON. The text ends with a NUL. */
-struct scan {
+ * text is not JSON. Unlike json_span_next, they pass over the text only once. */
+struct codec_reader {
+    const char *end; /* at a NUL */
     struct arena *arena;
     bool with_bulky;
 };
 
-static char *read_members(const struct scan *scan, char *at, const struct codec *codec,
+static char *read_members(const struct codec_reader *reader, char *at, const struct codec *codec,
                           char *value);
 
-static char *skip_space(char *at)
+static char *skip_space(const struct codec_reader *reader, char *at)
 {
-    while (*at == ' ' || *at == '\t' || *at == '\r')
-        at++;
-    return at;
+    return (char *)json_scan_space(at, reader->end);
 }
 
-static char *skip_string(char *at)
+static char *skip_string(const struct codec_reader *reader, char *at)
 {
-    for (at++;; at += 2) {
-        at += strcspn(at, "\"\\");
-        if (*at == '"')
-            return at + 1;
-        if (!at[0] || !at[1])
-            return NULL;
-    }
+    struct json_fault ignored;
+    return (char *)json_scan_string(at, reader->end, &ignored);
 }
 
-static char *skip_value(char *at)
+static char *skip_value(const struct codec_reader *reader, char *at)
 {
-    for (size_t depth = 0; at && *at;) {
-        if (!depth && (*at == ',' || *at == '}' || *at == ']'))
-            return at;
-        depth += *at == '{' || *at == '[';
-        depth -= *at == '}' || *at == ']';
-        at = *at == '"' ? skip_string(at) : at + 1;
-    }
-    return NULL;
+    struct json_fault ignored;
+    return (char *)json_scan_value(at, reader->end, &ignored);
 }
 
 static bool read_hex(const char *at, int digits, uint64_t *value)
@@ -57,62 +46,24 @@ static bool read_hex(const char *at, int digits, uint64_t *value)
     return true;
 }
 
-static char *put_utf8(char *to, uint64_t code)
+/* Undoes JSON's escapes, then snug's, in place. Both only shorten the text. */
+static char *read_string(const struct codec_reader *reader, char *at, struct codec_span *text)
 {
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *to++ = (char)(leads[more] | code >> (6 * more));
-    while (more--)
-        *to++ = (char)(0x80 | (code >> (6 * more) & 0x3f));
-    return to;
-}
-
-static char *read_escape(char *at, char **to)
-{
-    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    uint64_t code, low;
-    const char *letter = at[1] ? strchr(letters, at[1]) : NULL;
-    if (letter) {
-        *(*to)++ = meanings[letter - letters];
-        return at + 2;
-    }
-    if (at[1] != 'u' || !read_hex(at + 2, 4, &code))
+    char *start = at + 1, *end = skip_string(reader, at);
+    if (!end)
         return NULL;
-    at += 6;
-    if (code >> 10 == 0x36 && at[0] == '\\' && at[1] == 'u' && read_hex(at + 2, 4, &low)) {
-        code = 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff);
-        at += 6;
-    }
-    *to = put_utf8(*to, code);
-    return at;
-}
-
-/* Undoes JSON's escapes, then snug's. Both only shorten the text. */
-static char *read_string(char *at, struct codec_span *text)
-{
-    char *start = ++at;
-    at += strcspn(at, "\"\\");
-    char *to = at;
-    bool has_backslash = false;
-    while (*at != '"') {
-        has_backslash |= at[0] == '\\' && at[1] != 'n';
-        if (*at == '\\')
-            at = read_escape(at, &to);
-        else if (*at)
-            *to++ = *at++;
-        else
-            return NULL;
-        if (!at)
-            return NULL;
-    }
-    if (has_backslash) {
+    size_t length = (size_t)(end - 1 - start);
+    if (memchr(start, '\\', length)) {
+        AUTO(strbuf_free) struct strbuf escaped = {0};
         AUTO(strbuf_free) struct strbuf bytes = {0};
-        text_add_unescaped(&bytes, start, (size_t)(to - start));
-        to = mempcpy(start, strbuf_text(&bytes), bytes.length);
+        json_span_add_string(&escaped, (struct json_span){at, end});
+        text_add_unescaped(&bytes, escaped.data, escaped.length);
+        length = bytes.length;
+        memcpy(start, strbuf_text(&bytes), length);
     }
-    *to = '\0';
-    *text = (struct codec_span){start, (size_t)(to - start)};
-    return at + 1;
+    start[length] = '\0';
+    *text = (struct codec_span){start, length};
+    return end;
 }
 
 static char *read_digits(char *at, uint64_t *value)
@@ -176,26 +127,26 @@ static void store_string(const struct codec_field *field, void *to, struct codec
             *(unsigned *)to = i;
 }
 
-static char *read_text(char *at, char **text)
+static char *read_text(const struct codec_reader *reader, char *at, char **text)
 {
     struct codec_span span = {0};
-    at = *at == '"' ? read_string(at, &span) : NULL;
+    at = *at == '"' ? read_string(reader, at, &span) : NULL;
     *text = span.items;
     return at;
 }
 
-static char *skip_colon(char *at)
+static char *skip_colon(const struct codec_reader *reader, char *at)
 {
-    at = at ? skip_space(at) : NULL;
-    return at && *at == ':' ? skip_space(at + 1) : NULL;
+    at = at ? skip_space(reader, at) : NULL;
+    return at && *at == ':' ? skip_space(reader, at + 1) : NULL;
 }
 
 /* After a member or an item: the position of the next, or of the closing bracket. */
-static char *skip_comma(char *at, char closing)
+static char *skip_comma(const struct codec_reader *reader, char *at, char closing)
 {
-    at = at ? skip_space(at) : NULL;
+    at = at ? skip_space(reader, at) : NULL;
     if (at && *at == ',')
-        return skip_space(at + 1);
+        return skip_space(reader, at + 1);
     return at && *at == closing ? at : NULL;
 }
 
@@ -207,27 +158,27 @@ static void set_blank(const struct codec *codec, void *value)
         memset(value, 0, codec->size);
 }
 
-static char *read_item(const struct scan *scan, char *at, const struct codec_field *field,
+static char *read_item(const struct codec_reader *reader, char *at, const struct codec_field *field,
                        void *item)
 {
     if (field->type == FIELD_TEXTS)
-        return read_text(at, item);
+        return read_text(reader, at, item);
     if (field->type == FIELD_LIST) {
         set_blank(field->codec, item);
-        return read_members(scan, at, field->codec, item);
+        return read_members(reader, at, field->codec, item);
     }
     struct pair *pair = item;
-    at = skip_colon(read_text(at, &pair->name));
+    at = skip_colon(reader, read_text(reader, at, &pair->name));
     if (at && *at != '"') {
         pair->value = NULL;
-        return skip_value(at);
+        return skip_value(reader, at);
     }
-    return at ? read_text(at, &pair->value) : NULL;
+    return at ? read_text(reader, at, &pair->value) : NULL;
 }
 
 /* Leaves a zeroed item after the last, as a strvec has. */
-static char *read_items(const struct scan *scan, char *at, const struct codec_field *field,
-                        void *to)
+static char *read_items(const struct codec_reader *reader, char *at,
+                        const struct codec_field *field, void *to)
 {
     size_t size = field->type == FIELD_LIST    ? field->codec->size
                   : field->type == FIELD_PAIRS ? sizeof(struct pair)
@@ -235,73 +186,78 @@ static char *read_items(const struct scan *scan, char *at, const struct codec_fi
     char closing = *at == '[' ? ']' : '}';
     AUTO(ptr_free) char *items = NULL;
     size_t count = 0;
-    for (at = skip_space(at + 1); at && *at != closing; count++) {
+    for (at = skip_space(reader, at + 1); at && *at != closing; count++) {
         items = array_grow(items, count, size);
-        at = skip_comma(read_item(scan, at, field, items + count * size), closing);
+        at = skip_comma(reader, read_item(reader, at, field, items + count * size), closing);
     }
     if (at && count) {
-        struct codec_span span = {arena_alloc(scan->arena, (count + 1) * size), count};
+        struct codec_span span = {arena_alloc(reader->arena, (count + 1) * size), count};
         memcpy(span.items, items, count * size);
         memcpy(to, &span, sizeof span);
     }
     return at ? at + 1 : NULL;
 }
 
-static char *read_field(const struct scan *scan, char *at, const struct codec_field *field,
-                        void *to)
+static char *read_field(const struct codec_reader *reader, char *at,
+                        const struct codec_field *field, void *to)
 {
     enum codec_type type = field->type;
     if (type <= FIELD_DOUBLE && (*at == '-' || (*at >= '0' && *at <= '9')))
         return read_number(at, field, to);
     if (*at == '"' && type != FIELD_JSON) {
         struct codec_span text;
-        if ((at = read_string(at, &text)))
+        if ((at = read_string(reader, at, &text)))
             store_string(field, to, text);
         return at;
     }
     if (*at == '{' && type == FIELD_OBJECT)
-        return read_members(scan, at, field->codec, to);
+        return read_members(reader, at, field->codec, to);
     if (*at == '{' ? type == FIELD_PAIRS
                    : *at == '[' && (type == FIELD_TEXTS || type == FIELD_LIST))
-        return read_items(scan, at, field, to);
-    char *end = skip_value(at);
+        return read_items(reader, at, field, to);
+    char *end = skip_value(reader, at);
     if (end && type == FIELD_BOOL)
         *(bool *)to = *at == 't';
     if (end && type == FIELD_JSON && *at == '{')
-        *(char **)to = arena_ndup(scan->arena, at, (size_t)(end - at));
+        *(char **)to = arena_ndup(reader->arena, at, (size_t)(end - at));
     return end;
 }
 
-/* Keys come in the table's order, so the search begins after the last one found. */
-static const struct codec_field *find_field(const struct codec *codec, size_t *next,
-                                            const char *key, size_t length)
+/* Reads the key at `at`, and sets *found to its field or NULL. Keys come in the table's order, so
+ * the search begins after the last one found. Only an unknown key needs scanning. */
+static char *read_key(const struct codec_reader *reader, char *at, const struct codec *codec,
+                      size_t *next, const struct codec_field **found)
 {
+    const char *key = at + 1;
     for (size_t tried = 0, i = *next; tried < codec->count; tried++, i++) {
         if (i == codec->count)
             i = 0;
         const struct codec_field *field = &codec->fields[i];
-        if (field->key_length == length && field->key[0] == key[0] &&
+        size_t length = field->key_length;
+        if (field->key[0] == key[0] && length < (size_t)(reader->end - key) && key[length] == '"' &&
             memcmp(field->key, key, length) == 0) {
             *next = i + 1;
-            return field;
+            *found = field;
+            return at + length + 2;
         }
     }
-    return NULL;
+    *found = NULL;
+    return skip_string(reader, at);
 }
 
-static char *read_members(const struct scan *scan, char *at, const struct codec *codec, char *value)
+static char *read_members(const struct codec_reader *reader, char *at, const struct codec *codec,
+                          char *value)
 {
     if (*at != '{')
         return NULL;
     size_t next = 0;
-    for (at = skip_space(at + 1); at && *at == '"';) {
-        char *key = at + 1, *end = skip_string(at);
-        if (!(at = skip_colon(end)))
+    for (at = skip_space(reader, at + 1); at && *at == '"';) {
+        const struct codec_field *field;
+        if (!(at = skip_colon(reader, read_key(reader, at, codec, &next, &field))))
             return NULL;
-        const struct codec_field *field = find_field(codec, &next, key, (size_t)(end - 1 - key));
-        bool wanted = field && (scan->with_bulky || !field->bulky);
-        at = wanted ? read_field(scan, at, field, value + field->offset) : skip_value(at);
-        at = skip_comma(at, '}');
+        bool wanted = field && (reader->with_bulky || !field->bulky);
+        at = wanted ? read_field(reader, at, field, value + field->offset) : skip_value(reader, at);
+        at = skip_comma(reader, at, '}');
     }
     return at && *at == '}' ? at + 1 : NULL;
 }
@@ -310,5 +266,6 @@ bool codec_read(char *text, const struct codec *codec, void *value, bool with_bu
                 struct arena *arena)
 {
     set_blank(codec, value);
-    return read_members(&(struct scan){arena, with_bulky}, text, codec, value) != NULL;
+    return read_members(&(struct codec_reader){text + strlen(text), arena, with_bulky}, text, codec,
+                        value) != NULL;
 }
