@@ -17,11 +17,11 @@ set(declarations "")
 set(addresses "")
 foreach(path IN LISTS command_files)
   string(REGEX REPLACE ".*/cmd_(.*)\\.c$" "command_\\1" symbol "${path}")
-  string(APPEND declarations "extern const struct command ${symbol};\n")
+  string(APPEND declarations "extern const struct subcommand ${symbol};\n")
   string(APPEND addresses "&${symbol}, ")
 endforeach()
 generate(commands.c
-  "#include \"cli/command.h\"\n${declarations}const struct command *const commands[] = {${addresses}NULL};\n")
+  "#include \"cli/subcommand.h\"\n${declarations}const struct subcommand *const commands[] = {${addresses}NULL};\n")
 set(generated_sources "${generated_dir}/commands.c")
 
 # A script or page under src/ becomes a string: worker.py is `const char embedded_worker_py[]`.

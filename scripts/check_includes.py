@@ -3,32 +3,32 @@
 import re
 import sys
 from pathlib import Path
-from typing import Dict, Set
+from typing import Dict
 
 FOR_ALL = {"base", "model", "os"}
-MAY_USE: Dict[str, Set[str]] = {
-    "report": {"learn", "store", "policy", "input"},
-    "plan": {"diagnose", "host", "settings", "scheduler", "runner", "policy", "store", "input"},
-    "coordinator": {"agent", "allocation", "learn", "plan"}
-    | {"runner", "scheduler", "policy", "store", "settings"},
-    "agent": {"allocation", "plan", "runner", "scheduler", "policy", "host", "store", "settings"}
-    | {"input"},
-    "allocation": {"scheduler", "policy", "diagnose", "store", "settings"},
-    "learn": {"plan", "policy", "store"},
-    "runner": {"host", "diagnose", "store", "formula", "scheduler", "input"},
-    "scheduler": set(),
-    "host": {"scheduler"},
-    "store": set(),
-    "policy": {"formula"},
-    "diagnose": set(),
-    "input": {"formula"},
-    "settings": {"formula", "scheduler", "input"},
-    "formula": set(),
-    "os": set(),
-    "model": set(),
-    "base": set(),
+# What else each folder may include.
+MAY_USE: Dict[str, str] = {
+    "coordinator": "agent allocation learn plan command runner settings scheduler store policy",
+    "agent": "allocation plan command runner host settings scheduler store policy input",
+    "allocation": "settings scheduler store policy diagnose",
+    "learn": "plan store policy",
+    "report": "learn store policy input",
+    "plan": "command runner host settings scheduler store policy diagnose input formula",
+    "command": "runner host scheduler diagnose input formula",
+    "runner": "store input",
+    "host": "scheduler",
+    "settings": "scheduler input formula",
+    "scheduler": "",
+    "store": "",
+    "policy": "formula",
+    "diagnose": "",
+    "input": "formula",
+    "formula": "",
+    "os": "",
+    "model": "",
+    "base": "",
 }
-MAY_USE["cli"] = set(MAY_USE)
+MAY_USE["cli"] = " ".join(MAY_USE)
 # A library that one module hides from the rest.
 ONLY_IN = {"yaml.h": "settings/document"}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
@@ -47,7 +47,7 @@ def fault(source: str, quote: str, header: str) -> str:
     parts = header.split("/")
     if len(parts) > 2 and parts[0] == "scheduler" and source.split("/")[:2] != parts[:2]:
         return f"only scheduler/{parts[1]}/ may include {header}"
-    allowed = {folder} | MAY_USE[folder] | (FOR_ALL if folder != "base" else set())
+    allowed = {folder, *MAY_USE[folder].split()} | (FOR_ALL if folder != "base" else set())
     if "/" in header and header.split("/")[0] not in allowed:
         return f"{folder}/ may not include {header}"
     return ""

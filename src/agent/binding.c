@@ -88,7 +88,7 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
     binding->place = outputs_place(ledger, attempt->task->id, attempt->n);
     /* Absolute, so that it still holds after a `cd` in the command. */
     AUTO(str_free)
-    char *out = recipe_wants_out(def->recipe) ? outputs_out_path(&binding->place) : NULL;
+    char *out = command_wants_out(def->command) ? outputs_out_path(&binding->place) : NULL;
     binding->out = out ? path_absolute(out) : NULL;
     return true;
 }
@@ -112,10 +112,10 @@ void binding_reprice(struct binding *binding)
     binding->hourly_cost = routed ? sizing.route.price : NAN;
 }
 
-struct recipe_values binding_values(const struct binding *binding)
+struct command_values binding_values(const struct binding *binding)
 {
     const struct attempt_spec *attempt = binding->attempt;
-    return (struct recipe_values){
+    return (struct command_values){
         .template = {.task = attempt->task,
                      .attempt = attempt->n,
                      .out = binding->out,

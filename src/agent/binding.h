@@ -28,4 +28,4 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
 void binding_free(struct binding *binding);
 /* Prices the attempt again, after its request has grown. */
 void binding_reprice(struct binding *binding);
-struct recipe_values binding_values(const struct binding *binding); /* borrows from it */
+struct command_values binding_values(const struct binding *binding); /* borrows from it */

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
+#include "agent/gpu_env.h"
 #include "base/clock.h"
 #include "base/workq.h"
 #include "host/gpu.h"
 #include "host/pool.h"
 #include "os/proc.h"
-#include "runner/frameworks.h"
 
 enum { WATCH_MS = 50 };
 
@@ -198,9 +198,9 @@ void devices_grant(const struct devices *devices, const struct gpu_share *share,
             grant->total_bytes = total_bytes;
         strvec_push(&grant->devices, devices_id(devices, i));
     }
-    frameworks_show_devices(grant, devices->gpus.driver->is_amd);
+    gpu_env_show_devices(grant, devices->gpus.driver->is_amd);
     if (confine && share->bytes)
-        frameworks_confine(grant);
+        gpu_env_confine(grant);
 }
 
 void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,

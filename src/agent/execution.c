@@ -55,7 +55,7 @@ static void wait_for_work(struct execution *self, enum execution_state state, vo
     workq_push(self->executor->threads, &self->work);
 }
 
-static bool start_check(struct execution *self, enum recipe_part part, const char *checkpoint,
+static bool start_check(struct execution *self, enum command_part part, const char *checkpoint,
                         struct error *err)
 {
     struct check_request check = {part, checkpoint, self->lacks_processes};
@@ -71,7 +71,7 @@ static bool check_next_checkpoint(struct execution *self, enum execution_state s
     while (spec_of(self)->checkpoint_check && self->passed < found->names.count) {
         AUTO(error_clear) struct error ignored = {0};
         AUTO(str_free) char *path = path_join(found->dir, found->names.items[self->passed]);
-        if (!self->stop && start_check(self, RECIPE_CHECKPOINT_CHECK, path, &ignored))
+        if (!self->stop && start_check(self, COMMAND_CHECKPOINT_CHECK, path, &ignored))
             return true;
         checkpoints_drop(found, self->passed);
     }
@@ -140,7 +140,7 @@ static void check_result(struct execution *self)
 {
     AUTO(error_clear) struct error err = {0};
     self->state = EXECUTION_CHECKING_RESULT;
-    if (!start_check(self, RECIPE_CHECK, self->binding.checkpoint, &err)) {
+    if (!start_check(self, COMMAND_CHECK, self->binding.checkpoint, &err)) {
         outcome_interrupt(self->outcome, err.what);
         conclude(self);
     } else if (self->stop) {
@@ -196,8 +196,8 @@ static bool record_start(struct execution *self, const struct expansion *command
 static bool run_command(struct execution *self, struct error *err)
 {
     AUTO(expansion_free) struct expansion command = {0};
-    struct recipe_values values = binding_values(&self->binding);
-    if (!recipe_expand(self->executor->def->recipe, RECIPE_COMMAND, &values, &command, err))
+    struct command_values values = binding_values(&self->binding);
+    if (!command_expand(self->executor->def->command, COMMAND_MAIN, &values, &command, err))
         return false;
     if (!record_start(self, &command))
         return error_set(err, "its start could not be recorded");

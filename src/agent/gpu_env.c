@@ -1,4 +1,4 @@
-#include "runner/frameworks.h"
+#include "agent/gpu_env.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -11,7 +11,7 @@ static void set(struct gpu_assignment *grant, const char *name, const char *valu
 }
 
 /* AMD's other variables count within what the first leaves, so they have to go. */
-void frameworks_show_devices(struct gpu_assignment *grant, bool is_amd)
+void gpu_env_show_devices(struct gpu_assignment *grant, bool is_amd)
 {
     AUTO(str_free) char *list = strvec_join(&grant->devices, ",");
     set(grant, is_amd ? "ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES", list);
@@ -55,7 +55,7 @@ static void confine_torch(struct gpu_assignment *grant, const char *fraction)
     set(grant, "PYTORCH_ALLOC_CONF", options);
 }
 
-void frameworks_confine(struct gpu_assignment *grant)
+void gpu_env_confine(struct gpu_assignment *grant)
 {
     double share = (double)grant->share.bytes / (double)grant->total_bytes;
     AUTO(str_free) char *fraction = str_printf("%.4f", fmax(floor(share * 1e4), 1) / 1e4);

@@ -56,9 +56,9 @@ struct slot *launch_check(const struct launcher *launcher, const struct binding 
 {
     const struct attempt_spec *attempt = binding->attempt;
     AUTO(expansion_free) struct expansion command = {0};
-    struct recipe_values values = binding_values(binding);
+    struct command_values values = binding_values(binding);
     values.template.checkpoint = check.checkpoint;
-    if (!recipe_expand(binding->def->recipe, check.part, &values, &command, err))
+    if (!command_expand(binding->def->command, check.part, &values, &command, err))
         return NULL;
     struct launch launch = launch_of(binding, &command, owner);
     launch.stdout_path = launch.stderr_path = "/dev/null";

@@ -18,7 +18,7 @@ struct slot *launch_command(const struct launcher *launcher, const struct bindin
                             const struct expansion *command, void *owner, struct error *err);
 
 struct check_request {
-    enum recipe_part part;
+    enum command_part part;
     const char *checkpoint; /* for {checkpoint}, or NULL */
     bool delayed;           /* processes have just run short */
 };

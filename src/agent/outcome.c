@@ -5,9 +5,9 @@
 #include "agent/checkpoint.h"
 #include "agent/output.h"
 #include "agent/verify.h"
+#include "command/worker_protocol.h"
 #include "os/fs_info.h"
 #include "plan/disk_space.h"
-#include "runner/protocol.h"
 #include "store/relink.h"
 
 struct outcome {
@@ -25,11 +25,11 @@ struct outcome {
 
 struct outcome *outcome_new(const struct binding *binding)
 {
-    struct recipe_values values = binding_values(binding);
+    struct command_values values = binding_values(binding);
     struct outcome *self = xmalloc(sizeof *self);
     *self = (struct outcome){
         binding, binding->def,
-        .logs = logs_open(recipe_log_names(binding->def->recipe), &values.template)};
+        .logs = logs_open(command_log_names(binding->def->command), &values.template)};
     return self;
 }
 
@@ -98,10 +98,10 @@ static void judge(struct outcome *self, struct evidence *evidence)
 }
 
 /* Moves the shell's note of the part that failed out of `log`, which becomes the evidence's. */
-static char *take_failed_part(const struct outcome *self, enum recipe_part part, struct strbuf *log,
-                              struct evidence *evidence)
+static char *take_failed_part(const struct outcome *self, enum command_part part,
+                              struct strbuf *log, struct evidence *evidence)
 {
-    char *words = recipe_take_failure(self->def->recipe, part, log);
+    char *words = command_take_failure(self->def->command, part, log);
     evidence->log = log->data;
     evidence->log_length = log->length;
     return words;
@@ -119,7 +119,7 @@ static void judge_command(struct outcome *self, struct evidence *evidence)
 {
     struct strbuf *log = output_text(self->output, STREAM_STDERR);
     AUTO(str_free)
-    char *part = evidence->exit_code ? take_failed_part(self, RECIPE_COMMAND, log, evidence) : NULL;
+    char *part = evidence->exit_code ? take_failed_part(self, COMMAND_MAIN, log, evidence) : NULL;
     judge(self, evidence);
     name_failed_part(&self->verdict, part);
 }
@@ -194,8 +194,8 @@ static bool may_be_done(struct outcome *self, struct error *why)
 static void verify(struct outcome *self)
 {
     AUTO(error_clear) struct error why = {0};
-    struct recipe_values values = binding_values(self->binding);
-    bool as_expected = verify_expected(self->def->recipe, &values.template, &why);
+    struct command_values values = binding_values(self->binding);
+    bool as_expected = verify_expected(self->def->command, &values.template, &why);
     if (self->warned && !(as_expected && may_be_done(self, &why)))
         left_when_warned(self, why.what);
     else if (!as_expected)
@@ -209,7 +209,7 @@ void outcome_judge_check(struct outcome *self, const struct pool_event *ended)
     AUTO(strbuf_free) struct strbuf log = {0};
     if (ended->err.length)
         strbuf_add(&log, ended->err.bytes, ended->err.length);
-    AUTO(str_free) char *part = take_failed_part(self, RECIPE_CHECK, &log, &evidence);
+    AUTO(str_free) char *part = take_failed_part(self, COMMAND_CHECK, &log, &evidence);
     diagnose(self->def->diagnoser, &evidence, &verdict);
     name_failed_part(&verdict, part);
     /* What is learned from this task must leave room for its check. */
@@ -245,7 +245,7 @@ static void judge_worker(struct outcome *self, const struct pool_event *ended,
                          struct evidence *evidence, struct error *fault)
 {
     const char *line = ended->answer;
-    AUTO(answer_free) struct answer answer = {0};
+    AUTO(worker_answer_free) struct worker_answer answer = {0};
     struct strbuf *log = output_text(self->output, STREAM_STDERR);
     if (line)
         protocol_read_answer(line, self->binding->attempt->task->id, &answer);
@@ -292,7 +292,7 @@ bool outcome_judge_command(struct outcome *self, const struct pool_event *ended,
         judge_command(self, evidence);
     if (outcome_is_ok(self) && ended->unfinished)
         overrule(self, STATUS_INCOMPLETE, str_dup(ended->unfinished));
-    const char *program = recipe_program(self->def->recipe);
+    const char *program = command_program(self->def->command);
     int failure = evidence->start_errno;
     if (program && (failure == ENOENT || failure == EACCES || failure == ENOEXEC)) {
         AUTO(str_free) char *what = str_printf("cannot run '%s': %s", program, strerror(failure));

@@ -48,13 +48,13 @@ struct strbuf *output_text(struct output *output, enum stream_kind which)
 static bool take_result_file(struct output *output, struct error *err)
 {
     const struct binding *binding = output->binding;
-    struct recipe_values values = binding_values(binding);
+    struct command_values values = binding_values(binding);
     struct strbuf *text = &output->texts[STREAM_RESULT];
     int64_t size_bytes = 0;
     strbuf_resize(text, 0);
     output->in_file[STREAM_RESULT] = false;
     AUTO(fd_close)
-    int fd = verify_open_result(binding->def->recipe, &values.template, &size_bytes, err);
+    int fd = verify_open_result(binding->def->command, &values.template, &size_bytes, err);
     if (fd < 0)
         return false;
     if (size_bytes > RESULT_MAX_BYTES)

@@ -46,11 +46,11 @@ static const char *within_out(const char *path, const char *out)
     return str_starts(path, out) && path[strlen(out)] == '/' ? path + strlen(out) + 1 : path;
 }
 
-bool verify_expected(const struct recipe *recipe, const struct template_values *values,
+bool verify_expected(const struct command *command, const struct template_values *values,
                      struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
-    if (!recipe_expected(recipe, values, &names, err))
+    if (!command_expected(command, values, &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = within_out(names.items[i], values->out);
@@ -66,10 +66,10 @@ bool verify_expected(const struct recipe *recipe, const struct template_values *
     return true;
 }
 
-int verify_open_result(const struct recipe *recipe, const struct template_values *values,
+int verify_open_result(const struct command *command, const struct template_values *values,
                        int64_t *size_bytes, struct error *err)
 {
-    AUTO(str_free) char *file = recipe_result_file(recipe, values, err);
+    AUTO(str_free) char *file = command_result_file(command, values, err);
     if (!file)
         return -1;
     const char *name = within_out(file, values->out);

@@ -2,12 +2,12 @@
  * in err->what that can stand as the detail of `incomplete`. Safe on any thread. */
 #pragma once
 
+#include "command/command.h"
 #include "model/spec.h"
-#include "runner/recipe.h"
 
 /* Every --expect path, or some match of a pattern, is there and is not empty. */
-bool verify_expected(const struct recipe *recipe, const struct template_values *values,
+bool verify_expected(const struct command *command, const struct template_values *values,
                      struct error *err);
 /* Opens the file of --collect FORMAT:FILE, and gives its size. -1 on failure. */
-int verify_open_result(const struct recipe *recipe, const struct template_values *values,
+int verify_open_result(const struct command *command, const struct template_values *values,
                        int64_t *size_bytes, struct error *err);

@@ -135,7 +135,7 @@ static void announce_removed(const struct plan *plan)
 void announce_plan(const struct plan *plan)
 {
     AUTO(strvec_free) struct strvec warnings = {0};
-    recipe_warnings(plan->def->recipe, &warnings);
+    command_warnings(plan->def->command, &warnings);
     lint_command_line(plan, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
         say("warning: %s", warnings.items[i]);

@@ -1,6 +1,6 @@
 /* snug _job: the last line of the script of every job that runs tasks. */
 #include "agent/job_agent.h"
-#include "cli/command.h"
+#include "cli/subcommand.h"
 
 static int run(const struct invocation *call, struct error *err)
 {
@@ -9,4 +9,4 @@ static int run(const struct invocation *call, struct error *err)
                                                     : own_job_refusal(err);
 }
 
-const struct command command__job = {.name = "_job", .run = run};
+const struct subcommand command__job = {.name = "_job", .run = run};

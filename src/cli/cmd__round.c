@@ -16,4 +16,4 @@ static int run(const struct invocation *call, struct error *err)
     return round_run(&job, &presenter, err);
 }
 
-const struct command command__round = {.name = "_round", .run = run};
+const struct subcommand command__round = {.name = "_round", .run = run};

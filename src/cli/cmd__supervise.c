@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/subcommand.h"
 #include "host/supervisor.h"
 
 static int run(const struct invocation *call, struct error *err)
@@ -9,4 +9,4 @@ static int run(const struct invocation *call, struct error *err)
     return EXIT_REFUSED;
 }
 
-const struct command command__supervise = {.name = "_supervise", .run = run};
+const struct subcommand command__supervise = {.name = "_supervise", .run = run};

@@ -2,8 +2,8 @@
 #include "base/clock.h"
 #include "base/show.h"
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/lookup.h"
+#include "cli/subcommand.h"
 #include "scheduler/job_liveness.h"
 #include "store/claim.h"
 #include "store/journal.h"
@@ -158,7 +158,7 @@ static int run(const struct invocation *call, struct error *err)
     return targets.incomplete ? EXIT_CANNOT_GO_ON : EXIT_ALL_OK;
 }
 
-const struct command command_cancel = {
+const struct subcommand command_cancel = {
     .name = "cancel",
     .rank = 80,
     .summary = "stop live attempts and scheduler jobs, from any host",

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/lookup.h"
+#include "cli/subcommand.h"
 #include "report/phrase.h"
 #include "store/streams.h"
 
@@ -137,7 +137,7 @@ static int run(const struct invocation *call, struct error *err)
     return printer.failed ? EXIT_CANNOT_GO_ON : EXIT_ALL_OK;
 }
 
-const struct command command_cat = {
+const struct subcommand command_cat = {
     .name = "cat",
     .rank = 50,
     .summary = "print the standard output of finished tasks, in input order",

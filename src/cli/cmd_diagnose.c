@@ -94,7 +94,7 @@ static int run(const struct invocation *call, struct error *err)
     return done ? EXIT_ALL_OK : EXIT_REFUSED;
 }
 
-const struct command command_diagnose = {
+const struct subcommand command_diagnose = {
     .name = "diagnose",
     .rank = 100,
     .summary = "say why a scheduler job, or the program that wrote a log, ended",

@@ -1,7 +1,7 @@
 #include "base/emit.h"
 #include "base/show.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/subcommand.h"
 #include "host/delegate.h"
 #include "host/gpu.h"
 #include "host/machine.h"
@@ -213,7 +213,7 @@ static int run(const struct invocation *call, struct error *err)
     return EXIT_ALL_OK;
 }
 
-const struct command command_doctor = {
+const struct subcommand command_doctor = {
     .name = "doctor",
     .rank = 130,
     .summary = "say what works here: memory limits, cores, GPUs, scheduler, file system",

@@ -199,7 +199,7 @@ static int run(const struct invocation *call, struct error *err)
     return status;
 }
 
-const struct command command_exec = {
+const struct subcommand command_exec = {
     .name = "exec",
     .rank = 90,
     .summary = "run one command under limits, and pass on its output and exit status",

@@ -1,5 +1,5 @@
-#include "cli/command.h"
 #include "cli/lookup.h"
+#include "cli/subcommand.h"
 #include "report/explain.h"
 #include "report/records.h"
 #include "report/terminal.h"
@@ -39,7 +39,7 @@ static int run(const struct invocation *call, struct error *err)
     return EXIT_ALL_OK;
 }
 
-const struct command command_explain = {
+const struct subcommand command_explain = {
     .name = "explain",
     .rank = 40,
     .summary = "show each attempt of a task: request, use, cause, and how to repeat it",

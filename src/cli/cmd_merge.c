@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/lookup.h"
+#include "cli/subcommand.h"
 #include "report/tables.h"
 
 static void warn(const char *label, const char *text)
@@ -29,7 +29,7 @@ static int run(const struct invocation *call, struct error *err)
     return EXIT_ALL_OK;
 }
 
-const struct command command_merge = {
+const struct subcommand command_merge = {
     .name = "merge",
     .rank = 60,
     .summary = "rebuild the tables of results and run_status.csv; safe at any time",

@@ -1,6 +1,6 @@
 #include "cli/announce.h"
-#include "cli/command.h"
 #include "cli/file_check.h"
+#include "cli/subcommand.h"
 #include "coordinator/preview.h"
 #include "coordinator/stage.h"
 #include "learn/autosize.h"
@@ -82,7 +82,7 @@ static int run(const struct invocation *call, struct error *err)
     return status;
 }
 
-const struct command command_plan = {
+const struct subcommand command_plan = {
     .name = "plan",
     .rank = 20,
     .summary = "show each request, its tier, the totals and what cannot fit; write nothing",

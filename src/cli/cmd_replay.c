@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "base/show.h"
-#include "cli/command.h"
+#include "cli/subcommand.h"
 #include "input/sheet_load.h"
 #include "learn/backtest.h"
 #include "model/task.h"
@@ -146,7 +146,7 @@ static int run(const struct invocation *call, struct error *err)
     return EXIT_ALL_OK;
 }
 
-const struct command command_replay = {
+const struct subcommand command_replay = {
     .name = "replay",
     .rank = 110,
     .summary = "print what --mem auto would have asked for on a recorded trace",

@@ -1,8 +1,8 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/lookup.h"
+#include "cli/subcommand.h"
 #include "os/atomic_file.h"
 #include "os/file.h"
 #include "report/html.h"
@@ -54,7 +54,7 @@ static int run(const struct invocation *call, struct error *err)
     return EXIT_ALL_OK;
 }
 
-const struct command command_report = {
+const struct subcommand command_report = {
     .name = "report",
     .rank = 70,
     .summary = "write one HTML page: failures, cost, plots and a table of tasks",

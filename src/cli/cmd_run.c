@@ -1,6 +1,6 @@
 #include "cli/watch.h"
 
-extern const struct command command_plan;
+extern const struct subcommand command_plan;
 
 static int run(const struct invocation *call, struct error *err)
 {
@@ -11,7 +11,7 @@ static int run(const struct invocation *call, struct error *err)
     return campaigns ? sequence_run(campaigns, &presenter, err) : EXIT_REFUSED;
 }
 
-const struct command command_run = {
+const struct subcommand command_run = {
     .name = "run",
     .rank = 10,
     .summary = "run a command for each input; the same command line resumes",

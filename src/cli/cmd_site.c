@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/subcommand.h"
 #include "plan/sites.h"
 #include "scheduler/scheduler.h"
 #include "settings/site_file.h"
@@ -38,7 +38,7 @@ static int run(const struct invocation *call, struct error *err)
     return EXIT_ALL_OK;
 }
 
-const struct command command_site = {
+const struct subcommand command_site = {
     .name = "site",
     .rank = 120,
     .summary = "print a site file, read off the scheduler or this machine",

@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/command.h"
 #include "cli/lookup.h"
+#include "cli/subcommand.h"
 #include "report/records.h"
 #include "report/summary.h"
 #include "report/terminal.h"
@@ -94,7 +94,7 @@ static int run(const struct invocation *call, struct error *err)
     return show(call, err) ? EXIT_ALL_OK : EXIT_REFUSED;
 }
 
-const struct command command_status = {
+const struct subcommand command_status = {
     .name = "status",
     .rank = 30,
     .summary = "show counts by status, failures by cause, and what to decide",

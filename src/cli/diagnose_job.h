@@ -1,7 +1,7 @@
 /* diagnose_job: `snug diagnose JOBID`, for any job of Slurm or PBS, whoever submitted it. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/subcommand.h"
 #include "diagnose/diagnose.h"
 
 /* Prints a line for the job, or for each index of an array. */

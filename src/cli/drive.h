@@ -1,7 +1,7 @@
 /* drive: a planned campaign through its coordinator, for run and exec. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/subcommand.h"
 #include "coordinator/coordinator.h"
 
 /* As coordinator_run on the campaign's back end, with the call's command line filled in. */

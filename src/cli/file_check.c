@@ -5,7 +5,7 @@
 
 static bool check_by(const struct plan *plan, struct ledger *ledger, struct error *err)
 {
-    size_t count = recipe_wants_out(plan->def->recipe) ? plan->work.count : 0;
+    size_t count = command_wants_out(plan->def->command) ? plan->work.count : 0;
     AUTO(ptr_free) uint32_t *positions = xcalloc(count + 1, sizeof *positions);
     for (size_t i = 0; i < count; i++)
         positions[i] = plan->work.items[i].task;

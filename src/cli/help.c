@@ -30,14 +30,14 @@ const char help_exit_statuses[] = "0      every task is ok\n"
                                   "3      snug could not go on, and the run can be resumed\n"
                                   "128+N  stopped by signal N";
 
-static int compare_commands(const struct command *a, const struct command *b)
+static int compare_commands(const struct subcommand *a, const struct subcommand *b)
 {
     return a->rank != b->rank ? a->rank - b->rank : strcmp(a->name, b->name);
 }
 
-const struct command *help_next_command(const struct command *previous)
+const struct subcommand *help_next_command(const struct subcommand *previous)
 {
-    const struct command *next = NULL;
+    const struct subcommand *next = NULL;
     for (size_t i = 0; commands[i]; i++)
         if (*commands[i]->name != '_' &&
             (!previous || compare_commands(commands[i], previous) > 0) &&
@@ -59,7 +59,7 @@ char *help_option_label(const struct option_row *option)
     return strbuf_take(&label);
 }
 
-char *help_usage(const struct command *command)
+char *help_usage(const struct subcommand *command)
 {
     AUTO(strvec_free) struct strvec forms = {0};
     strvec_split(&forms, command->usage ? command->usage : "", '\n');
@@ -103,7 +103,7 @@ void help_add_overview(struct strbuf *out)
     strbuf_puts(out, "snug: " SNUG_SUMMARY "\n");
     add_section(out, "Examples", help_examples);
     strbuf_puts(out, "\nUsage:\n  snug COMMAND [OPTIONS]\n\nCommands:\n");
-    for (const struct command *c = NULL; (c = help_next_command(c));)
+    for (const struct subcommand *c = NULL; (c = help_next_command(c));)
         add_item(out, c->name, 12, c->summary);
     strbuf_puts(out, "\nThe same command line resumes a run. 'snug help COMMAND' lists a command's "
                      "options, and\n'snug --version' prints the version.\n");
@@ -123,7 +123,7 @@ static void add_options(struct strbuf *out, unsigned bit)
     }
 }
 
-void help_add_command(struct strbuf *out, const struct command *command)
+void help_add_command(struct strbuf *out, const struct subcommand *command)
 {
     unsigned bit = syntax_find(command->name)->bit;
     AUTO(str_free) char *usage = help_usage(command);

@@ -61,7 +61,7 @@ static char *unfilled_name(const struct plan *plan, const char *word, const char
     for (const char *at = word; (at = strchr(at, '{')); at++) {
         AUTO(str_free) char *name = str_ndup(at + 1, strcspn(at + 1, "{} "));
         if (*name && at[1 + strlen(name)] == '}' && (at == word || !strchr("${", at[-1])) &&
-            strcasestr(text, name) && !recipe_uses(plan->def->recipe, name))
+            strcasestr(text, name) && !command_uses(plan->def->command, name))
             return STEAL(name);
     }
     return NULL;

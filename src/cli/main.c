@@ -41,7 +41,7 @@ static const char *hint_for_guess(const char *name)
     return NULL;
 }
 
-static const struct command *find_command(const char *name, struct error *err)
+static const struct subcommand *find_command(const char *name, struct error *err)
 {
     struct nearest near = {.typed = name};
     for (size_t i = 0; commands[i]; i++) {
@@ -63,7 +63,7 @@ static const struct command *find_command(const char *name, struct error *err)
 }
 
 /* For one command, or for all if it is NULL. */
-static int print_help(const struct command *command, FILE *stream)
+static int print_help(const struct subcommand *command, FILE *stream)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
     if (command && *command->name != '_')
@@ -91,7 +91,7 @@ static int dispatch(int argc, char **argv, struct error *err)
     bool help = asks_for_help(argv[1]);
     if (help && (argc == 2 || asks_for_help(argv[2])))
         return print_help(NULL, stdout);
-    const struct command *command = find_command(argv[help ? 2 : 1], err);
+    const struct subcommand *command = find_command(argv[help ? 2 : 1], err);
     AUTO(invocation_free) struct invocation call = {0};
     if (!command || (!help && !args_parse(argc, argv, &call, err)))
         return EXIT_REFUSED;

@@ -1,11 +1,11 @@
-/* command: one subcommand of snug. The file cmd_NAME.c defines command_NAME, and the build lists
+/* subcommand: run, plan, status... The file cmd_NAME.c defines command_NAME, and the build lists
  * every such file in `commands`. */
 #pragma once
 
 #include "model/exit_status.h"
 #include "settings/args.h"
 
-struct command {
+struct subcommand {
     const char *name;     /* one that begins with _ is snug's own, and is not shown */
     int rank;             /* its place in the help */
     const char *summary;  /* one line */
@@ -16,4 +16,4 @@ struct command {
     int (*run)(const struct invocation *call, struct error *err);
 };
 
-extern const struct command *const commands[]; /* ends with NULL */
+extern const struct subcommand *const commands[]; /* ends with NULL */

@@ -1,9 +1,9 @@
-#include "runner/braces.h"
+#include "command/braces.h"
 
 #include <ctype.h>
 
+#include "command/placeholder.h"
 #include "os/file.h"
-#include "runner/placeholder.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"

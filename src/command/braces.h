@@ -2,7 +2,7 @@
  * column, or belong to another program, as in awk '{print}' and [0-9]{2}. */
 #pragma once
 
-#include "runner/template.h"
+#include "command/template.h"
 
 /* Where the braces stand. */
 struct braces {

@@ -1,14 +1,14 @@
-#include "runner/recipe.h"
+#include "command/command.h"
 
 #include <xxhash.h>
 
+#include "command/environment.h"
+#include "command/program.h"
+#include "command/runtimes.h"
+#include "command/worker_protocol.h"
 #include "os/file.h"
-#include "runner/environment.h"
-#include "runner/program.h"
-#include "runner/protocol.h"
-#include "runner/runtimes.h"
 
-struct recipe {
+struct command {
     const struct spec *spec;
     const struct tasklist *tasks;
     char *text; /* see program_text */
@@ -23,7 +23,7 @@ struct recipe {
 
 /* Compiles one template after another, and keeps the first error. */
 struct compiler {
-    struct recipe *recipe;
+    struct command *command;
     struct template_options options;
     struct error *err;
     bool failed;
@@ -32,7 +32,7 @@ struct compiler {
 static struct template *keep(struct compiler *c, struct template *template)
 {
     if (template)
-        *ARRAY_PUSH(c->recipe->all, c->recipe->count) = template;
+        *ARRAY_PUSH(c->command->all, c->command->count) = template;
     c->failed |= !template;
     return template;
 }
@@ -58,7 +58,7 @@ static bool is_worker(const struct spec *spec)
 static void refuse_task_in_worker(struct compiler *c)
 {
     static const char *const per_task[] = {"attempt", "out", "checkpoint"};
-    const struct template *command = c->recipe->command;
+    const struct template *command = c->command->command;
     bool varies = template_mentions_input(command);
     for (size_t i = 0; i < ARRAY_LEN(per_task); i++)
         varies |= template_uses(command, per_task[i]);
@@ -70,13 +70,13 @@ static void refuse_task_in_worker(struct compiler *c)
 
 static void compile_command(struct compiler *c)
 {
-    const struct spec *spec = c->recipe->spec;
+    const struct spec *spec = c->command->spec;
     struct template_options options = c->options;
     options.where = NULL;
-    options.append_input = !spec->command_as_given && !is_worker(spec) && c->recipe->tasks->count;
+    options.append_input = !spec->command_as_given && !is_worker(spec) && c->command->tasks->count;
     for (size_t i = 0; i < spec->env.count; i++)
-        options.input_in_env |= template_refers_to_input(c->recipe->env[i]);
-    c->recipe->command = keep(c, template_compile(&spec->command, &options, c->err));
+        options.input_in_env |= template_refers_to_input(c->command->env[i]);
+    c->command->command = keep(c, template_compile(&spec->command, &options, c->err));
     if (spec->worker && !c->failed)
         refuse_task_in_worker(c);
 }
@@ -84,19 +84,19 @@ static void compile_command(struct compiler *c)
 /* Without {checkpoint}, the file to check takes the place of the input. */
 static void compile_checkpoint_check(struct compiler *c)
 {
-    char *text = c->recipe->spec->checkpoint_check;
+    char *text = c->command->spec->checkpoint_check;
     if (text && !strstr(text, "{checkpoint}")) {
         c->options.append_input = true;
         c->options.no_input = false;
         c->options.input_names = NULL;
         c->options.input_spelling = "{checkpoint}";
     }
-    c->recipe->checkpoint_check = compile_script(c, text, "--checkpoint-check");
+    c->command->checkpoint_check = compile_script(c, text, "--checkpoint-check");
 }
 
-struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
-                              const struct strvec *names, const struct strvec *input_names,
-                              struct error *err)
+struct command *command_compile(const struct spec *spec, const struct tasklist *tasks,
+                                const struct strvec *names, const struct strvec *input_names,
+                                struct error *err)
 {
     AUTO(strvec_free) struct strvec all_names = {0};
     AUTO(strvec_free) struct strvec from_input = {0};
@@ -107,14 +107,14 @@ struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *ta
         strvec_push(&from_input, all_names.items[all_names.count - 1]);
     }
 
-    struct recipe *recipe = xcalloc(1, sizeof *recipe);
-    *recipe = (struct recipe){.spec = spec,
-                              .tasks = tasks,
-                              .env = xcalloc(spec->env.count, sizeof(struct template *)),
-                              .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
-    recipe->text = program_text(spec);
-    surroundings_read(&recipe->around, recipe->text);
-    struct compiler c = {.recipe = recipe,
+    struct command *command = xcalloc(1, sizeof *command);
+    *command = (struct command){.spec = spec,
+                                .tasks = tasks,
+                                .env = xcalloc(spec->env.count, sizeof(struct template *)),
+                                .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
+    command->text = program_text(spec);
+    surroundings_read(&command->around, command->text);
+    struct compiler c = {.command = command,
                          .err = err,
                          .options = {.columns = &tasks->columns,
                                      .names = &all_names,
@@ -122,127 +122,129 @@ struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *ta
                                      .shell = spec->shell,
                                      .no_input = tasks->count && !tasks->items[0].input,
                                      .cd_out = spec->cd_out}};
-    recipe->log_names = log_names_compile(spec, tasks->count, &c.options);
+    command->log_names = log_names_compile(spec, tasks->count, &c.options);
     for (size_t i = 0; i < spec->env.count; i++)
-        recipe->env[i] = compile_value(&c, spec->env.items[i].text, "--env");
+        command->env[i] = compile_value(&c, spec->env.items[i].text, "--env");
     if (!spec->python && !c.failed)
         compile_command(&c);
     for (size_t i = 0; i < spec->expect.count; i++)
-        recipe->expect[i] = compile_value(&c, spec->expect.items[i], "--expect");
-    recipe->result_file = compile_value(&c, spec->collect_file, "--collect");
-    recipe->check = compile_script(&c, spec->check, "--check");
+        command->expect[i] = compile_value(&c, spec->expect.items[i], "--expect");
+    command->result_file = compile_value(&c, spec->collect_file, "--collect");
+    command->check = compile_script(&c, spec->check, "--check");
     compile_checkpoint_check(&c);
     if (!c.failed)
-        return recipe;
-    recipe_free(recipe);
+        return command;
+    command_free(command);
     return NULL;
 }
 
-void recipe_free(struct recipe *recipe)
+void command_free(struct command *command)
 {
-    if (!recipe)
+    if (!command)
         return;
-    for (size_t i = 0; i < recipe->count; i++)
-        template_free(&recipe->all[i]);
-    free(recipe->all);
-    free(recipe->env);
-    free(recipe->expect);
-    log_names_free(recipe->log_names);
-    free(recipe->text);
-    free(recipe);
+    for (size_t i = 0; i < command->count; i++)
+        template_free(&command->all[i]);
+    free(command->all);
+    free(command->env);
+    free(command->expect);
+    log_names_free(command->log_names);
+    free(command->text);
+    free(command);
 }
 
-const char *recipe_text(const struct recipe *recipe)
+const char *command_text(const struct command *command)
 {
-    return recipe->text;
+    return command->text;
 }
 
-const struct log_names *recipe_log_names(const struct recipe *recipe)
+const struct log_names *command_log_names(const struct command *command)
 {
-    return recipe->log_names;
+    return command->log_names;
 }
 
-bool recipe_wants_out(const struct recipe *recipe)
+bool command_wants_out(const struct command *command)
 {
-    const struct spec *spec = recipe->spec;
-    for (size_t i = 0; i < recipe->count; i++)
-        if (template_uses(recipe->all[i], "out"))
+    const struct spec *spec = command->spec;
+    for (size_t i = 0; i < command->count; i++)
+        if (template_uses(command->all[i], "out"))
             return true;
     return spec->cd_out || spec->expect.count || spec->checkpoint.count || spec->collect_file ||
            program_function_takes(spec, "out");
 }
 
-bool recipe_uses(const struct recipe *recipe, const char *name)
+bool command_uses(const struct command *command, const char *name)
 {
-    for (size_t i = 0; i < recipe->spec->env.count; i++)
-        if (template_uses(recipe->env[i], name))
+    for (size_t i = 0; i < command->spec->env.count; i++)
+        if (template_uses(command->env[i], name))
             return true;
-    return recipe->command ? template_uses(recipe->command, name)
-                           : program_function_takes(recipe->spec, name);
+    return command->command ? template_uses(command->command, name)
+                            : program_function_takes(command->spec, name);
 }
 
-bool recipe_check_braces(const struct recipe *recipe, struct error *err)
+bool command_check_braces(const struct command *command, struct error *err)
 {
-    for (size_t i = 0; i < recipe->count; i++)
-        if (!template_check_braces(recipe->all[i], err))
+    for (size_t i = 0; i < command->count; i++)
+        if (!template_check_braces(command->all[i], err))
             return false;
     return true;
 }
 
-const char *recipe_input_remark(const struct recipe *recipe)
+const char *command_input_remark(const struct command *command)
 {
-    return recipe->command ? template_input_remark(recipe->command) : NULL;
+    return command->command ? template_input_remark(command->command) : NULL;
 }
 
 /* The template of that part, if its script is to say where it failed. */
-static const struct template *reporting_template(const struct recipe *recipe, enum recipe_part part)
+static const struct template *reporting_template(const struct command *command,
+                                                 enum command_part part)
 {
-    if (part == RECIPE_COMMAND) /* in the foreground, the line would reach the terminal */
-        return is_worker(recipe->spec) || recipe->spec->jobs == 0 ? NULL : recipe->command;
-    return part == RECIPE_CHECK ? recipe->check : NULL;
+    if (part == COMMAND_MAIN) /* in the foreground, the line would reach the terminal */
+        return is_worker(command->spec) || command->spec->jobs == 0 ? NULL : command->command;
+    return part == COMMAND_CHECK ? command->check : NULL;
 }
 
-char *recipe_take_failure(const struct recipe *recipe, enum recipe_part part, struct strbuf *log)
+char *command_take_failure(const struct command *command, enum command_part part,
+                           struct strbuf *log)
 {
-    const struct template *template = reporting_template(recipe, part);
+    const struct template *template = reporting_template(command, part);
     return template ? template_take_failure(template, log) : NULL;
 }
 
-void recipe_warnings(const struct recipe *recipe, struct strvec *warnings)
+void command_warnings(const struct command *command, struct strvec *warnings)
 {
-    for (size_t i = 0; i < recipe->count; i++)
-        strvec_extend(warnings, template_warnings(recipe->all[i]));
+    for (size_t i = 0; i < command->count; i++)
+        strvec_extend(warnings, template_warnings(command->all[i]));
 }
 
-void recipe_strays(const struct recipe *recipe, struct strvec *names)
+void command_strays(const struct command *command, struct strvec *names)
 {
-    for (size_t i = 0; i < recipe->count; i++)
-        strvec_extend(names, template_strays(recipe->all[i]));
+    for (size_t i = 0; i < command->count; i++)
+        strvec_extend(names, template_strays(command->all[i]));
 }
 
-const char *recipe_program(const struct recipe *recipe)
+const char *command_program(const struct command *command)
 {
-    return recipe->command ? template_program(recipe->command) : "python3";
+    return command->command ? template_program(command->command) : "python3";
 }
 
-bool recipe_check_request(const struct recipe *recipe, const struct request *request,
-                          struct error *err)
+bool command_check_request(const struct command *command, const struct request *request,
+                           struct error *err)
 {
-    for (size_t i = 0; i < recipe->count; i++)
-        if (!template_check_request(recipe->all[i], request, err))
+    for (size_t i = 0; i < command->count; i++)
+        if (!template_check_request(command->all[i], request, err))
             return false;
     return true;
 }
 
 /* With `varying`, the values that have a placeholder; else the others. */
-static bool add_user_env(const struct recipe *recipe, const struct template_values *values,
+static bool add_user_env(const struct command *command, const struct template_values *values,
                          bool varying, struct pairs *env, struct error *err)
 {
-    for (size_t i = 0; i < recipe->spec->env.count; i++) {
-        const struct setting *setting = &recipe->spec->env.items[i];
+    for (size_t i = 0; i < command->spec->env.count; i++) {
+        const struct setting *setting = &command->spec->env.items[i];
         if (varying != (strchr(setting->text, '{') != NULL))
             continue;
-        AUTO(str_free) char *value = template_expand_value(recipe->env[i], values, err);
+        AUTO(str_free) char *value = template_expand_value(command->env[i], values, err);
         if (!value)
             return false;
         pairs_set(env, setting->name, value);
@@ -266,36 +268,36 @@ static void add_python(const struct spec *spec, struct strvec *argv)
         strvec_push(argv, "fork");
 }
 
-static bool expand_argv(const struct recipe *recipe, enum recipe_part part,
+static bool expand_argv(const struct command *command, enum command_part part,
                         const struct template_values *values, struct strvec *argv,
                         struct error *err)
 {
-    if (part == RECIPE_CHECK)
-        return template_expand(recipe->check, values, argv, err);
-    if (part == RECIPE_CHECKPOINT_CHECK) {
+    if (part == COMMAND_CHECK)
+        return template_expand(command->check, values, argv, err);
+    if (part == COMMAND_CHECKPOINT_CHECK) {
         struct task file = *values->task;
         struct template_values of_file = *values;
         file.input = values->checkpoint;
         file.kind = TASK_FILE;
-        if (!template_uses(recipe->checkpoint_check, "checkpoint"))
+        if (!template_uses(command->checkpoint_check, "checkpoint"))
             of_file.task = &file;
-        return template_expand(recipe->checkpoint_check, &of_file, argv, err);
+        return template_expand(command->checkpoint_check, &of_file, argv, err);
     }
-    if (recipe->command)
-        return template_expand(recipe->command, values, argv, err);
-    add_python(recipe->spec, argv);
+    if (command->command)
+        return template_expand(command->command, values, argv, err);
+    add_python(command->spec, argv);
     return true;
 }
 
-static void tell_runtimes(const struct recipe *recipe, const struct recipe_values *values,
+static void tell_runtimes(const struct command *command, const struct command_values *values,
                           struct pairs *env)
 {
     const struct request *request = &values->template.request;
     struct runtime_limits limits = {request->cpus,
-                                    recipe->spec->request[RESOURCE_CPUS].text != NULL,
+                                    command->spec->request[RESOURCE_CPUS].text != NULL,
                                     request->mem_bytes, values->mem_ceiling_bytes};
     /* A value from --env is known, and is copied. Only one that is set later must be left to. */
-    runtimes_tell(env, &limits, recipe->around.sets_omp && !pairs_get(env, "OMP_NUM_THREADS"));
+    runtimes_tell(env, &limits, command->around.sets_omp && !pairs_get(env, "OMP_NUM_THREADS"));
 }
 
 /* A worker serves tasks with other memory limits too. One that then runs out is replaced. */
@@ -308,49 +310,49 @@ static uint64_t hash_words(uint64_t hash, const struct strvec *words)
 }
 
 /* A worker's own environment holds only what all its tasks share; the rest is in each message. */
-static bool prepare_worker(const struct recipe *recipe, const struct recipe_values *values,
+static bool prepare_worker(const struct command *command, const struct command_values *values,
                            struct pairs *shared, struct expansion *expansion, struct error *err)
 {
     AUTO(pairs_free) struct pairs own = {0};
     environment_add_task(&own, &values->template, values->gpu_memory_bytes);
-    if (!add_user_env(recipe, &values->template, false, shared, err) ||
-        !add_user_env(recipe, &values->template, true, &own, err))
+    if (!add_user_env(command, &values->template, false, shared, err) ||
+        !add_user_env(command, &values->template, true, &own, err))
         return false;
     for (size_t i = 0; i < own.count; i++) {
         if (pairs_get(shared, own.items[i].name))
             str_set(&own.items[i].value, NULL);
     }
-    tell_runtimes(recipe, values, shared);
-    environment_list(shared, &recipe->around, &expansion->env);
+    tell_runtimes(command, values, shared);
+    environment_list(shared, &command->around, &expansion->env);
     expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
-    expansion->worker_forks = worker_forks(recipe->spec);
-    expansion->message = protocol_message(values, &recipe->tasks->columns, &own,
-                                          recipe->spec->cd_out ? values->template.out : NULL);
+    expansion->worker_forks = worker_forks(command->spec);
+    expansion->message = protocol_message(values, &command->tasks->columns, &own,
+                                          command->spec->cd_out ? values->template.out : NULL);
     return true;
 }
 
-bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
-                   const struct recipe_values *values, struct expansion *expansion,
-                   struct error *err)
+bool command_expand(const struct command *command, enum command_part part,
+                    const struct command_values *values, struct expansion *expansion,
+                    struct error *err)
 {
     const struct template_values *template = &values->template;
     AUTO(pairs_free) struct pairs env = {0};
-    if (!expand_argv(recipe, part, template, &expansion->argv, err))
+    if (!expand_argv(command, part, template, &expansion->argv, err))
         return false;
     strvec_extend(&expansion->shown, &expansion->argv);
-    const struct template *reporting = reporting_template(recipe, part);
+    const struct template *reporting = reporting_template(command, part);
     if (reporting && !template_expand_reporting(reporting, template, &expansion->argv, err))
         return false;
-    environment_add_process(&env, &recipe->around, &template->request, values->grant,
+    environment_add_process(&env, &command->around, &template->request, values->grant,
                             values->spill_fraction);
-    if (part == RECIPE_COMMAND && is_worker(recipe->spec))
-        return prepare_worker(recipe, values, &env, expansion, err);
+    if (part == COMMAND_MAIN && is_worker(command->spec))
+        return prepare_worker(command, values, &env, expansion, err);
     environment_add_task(&env, template, values->gpu_memory_bytes);
-    if (!add_user_env(recipe, template, false, &env, err) ||
-        !add_user_env(recipe, template, true, &env, err))
+    if (!add_user_env(command, template, false, &env, err) ||
+        !add_user_env(command, template, true, &env, err))
         return false;
-    tell_runtimes(recipe, values, &env);
-    environment_list(&env, &recipe->around, &expansion->env);
+    tell_runtimes(command, values, &env);
+    environment_list(&env, &command->around, &expansion->env);
     return true;
 }
 
@@ -362,11 +364,11 @@ void expansion_free(struct expansion *expansion)
     str_set(&expansion->message, NULL);
 }
 
-bool recipe_expected(const struct recipe *recipe, const struct template_values *values,
-                     struct strvec *paths, struct error *err)
+bool command_expected(const struct command *command, const struct template_values *values,
+                      struct strvec *paths, struct error *err)
 {
-    for (size_t i = 0; i < recipe->spec->expect.count; i++) {
-        char *path = template_expand_value(recipe->expect[i], values, err);
+    for (size_t i = 0; i < command->spec->expect.count; i++) {
+        char *path = template_expand_value(command->expect[i], values, err);
         if (!path)
             return false;
         strvec_take(paths, path);
@@ -374,8 +376,8 @@ bool recipe_expected(const struct recipe *recipe, const struct template_values *
     return true;
 }
 
-char *recipe_result_file(const struct recipe *recipe, const struct template_values *values,
-                         struct error *err)
+char *command_result_file(const struct command *command, const struct template_values *values,
+                          struct error *err)
 {
-    return template_expand_value(recipe->result_file, values, err);
+    return template_expand_value(command->result_file, values, err);
 }

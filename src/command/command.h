@@ -1,47 +1,48 @@
-/* recipe: every template of a campaign, compiled once, and the process that they make for one
+/* command: every template of a campaign, compiled once, and the process that they make for one
  * attempt. */
 #pragma once
 
+#include "command/logs.h"
+#include "command/template.h"
 #include "model/gpu.h"
 #include "model/spec.h"
-#include "runner/logs.h"
-#include "runner/template.h"
 
-struct recipe;
+struct command;
 
-enum recipe_part {
-    RECIPE_COMMAND,
-    RECIPE_CHECK,
-    RECIPE_CHECKPOINT_CHECK, /* of the file that is the values' checkpoint */
+enum command_part {
+    COMMAND_MAIN,
+    COMMAND_CHECK,
+    COMMAND_CHECKPOINT_CHECK, /* of the file that is the values' checkpoint */
 };
 
 /* `names` are the lets and probes, and `input_names` those of them that are made from the input.
  * Borrows spec and tasks. NULL on failure. */
-struct recipe *recipe_compile(const struct spec *spec, const struct tasklist *tasks,
-                              const struct strvec *names, const struct strvec *input_names,
-                              struct error *err);
-void recipe_free(struct recipe *recipe); /* accepts NULL */
+struct command *command_compile(const struct spec *spec, const struct tasklist *tasks,
+                                const struct strvec *names, const struct strvec *input_names,
+                                struct error *err);
+void command_free(struct command *command); /* accepts NULL */
 
-const char *recipe_text(const struct recipe *recipe); /* see program_text */
-const struct log_names *recipe_log_names(const struct recipe *recipe);
+const char *command_text(const struct command *command); /* see program_text */
+const struct log_names *command_log_names(const struct command *command);
 /* Whether the command or an option refers to {out}, so that attempts need one. */
-bool recipe_wants_out(const struct recipe *recipe);
+bool command_wants_out(const struct command *command);
 /* Whether a let, a probe or "NAME.out" reaches the command or its environment. */
-bool recipe_uses(const struct recipe *recipe, const char *name);
+bool command_uses(const struct command *command, const char *name);
 /* As the functions of template.h: the first for all templates, the others for the command's. */
-bool recipe_check_braces(const struct recipe *recipe, struct error *err);
-const char *recipe_input_remark(const struct recipe *recipe);
-char *recipe_take_failure(const struct recipe *recipe, enum recipe_part part, struct strbuf *log);
-void recipe_warnings(const struct recipe *recipe, struct strvec *warnings);
+bool command_check_braces(const struct command *command, struct error *err);
+const char *command_input_remark(const struct command *command);
+char *command_take_failure(const struct command *command, enum command_part part,
+                           struct strbuf *log);
+void command_warnings(const struct command *command, struct strvec *warnings);
 /* Appends the names in braces that are no placeholders. */
-void recipe_strays(const struct recipe *recipe, struct strvec *names);
+void command_strays(const struct command *command, struct strvec *names);
 /* What will be executed, or NULL if that depends on the task. */
-const char *recipe_program(const struct recipe *recipe);
+const char *command_program(const struct command *command);
 /* Refuses {mem} and the like where the request has no such limit. */
-bool recipe_check_request(const struct recipe *recipe, const struct request *request,
-                          struct error *err);
+bool command_check_request(const struct command *command, const struct request *request,
+                           struct error *err);
 
-struct recipe_values {
+struct command_values {
     struct template_values template;
     const struct pairs *numbers;        /* those of the template's names that are JSON numbers */
     const struct gpu_assignment *grant; /* or NULL */
@@ -60,14 +61,14 @@ struct expansion {
 };
 
 /* Fills a zeroed expansion, which the caller frees in either case. */
-bool recipe_expand(const struct recipe *recipe, enum recipe_part part,
-                   const struct recipe_values *values, struct expansion *expansion,
-                   struct error *err);
+bool command_expand(const struct command *command, enum command_part part,
+                    const struct command_values *values, struct expansion *expansion,
+                    struct error *err);
 void expansion_free(struct expansion *expansion);
 
 /* Appends each --expect as a path or pattern, relative to {out} unless it is absolute. */
-bool recipe_expected(const struct recipe *recipe, const struct template_values *values,
-                     struct strvec *paths, struct error *err);
+bool command_expected(const struct command *command, const struct template_values *values,
+                      struct strvec *paths, struct error *err);
 /* The file of --collect, likewise. NULL on failure. */
-char *recipe_result_file(const struct recipe *recipe, const struct template_values *values,
-                         struct error *err);
+char *command_result_file(const struct command *command, const struct template_values *values,
+                          struct error *err);

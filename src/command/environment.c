@@ -1,4 +1,4 @@
-#include "runner/environment.h"
+#include "command/environment.h"
 
 #include <inttypes.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/str.h"
+#include "command/template.h"
 #include "model/gpu.h"
-#include "runner/template.h"
 
 /* What stays the same for every task: learned once, from snug's own environment. */
 struct surroundings {

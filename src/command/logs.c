@@ -1,4 +1,4 @@
-#include "runner/logs.h"
+#include "command/logs.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -4,9 +4,9 @@
  * name, and such files in {out}. Only what the attempt itself wrote there is read. */
 #pragma once
 
+#include "command/template.h"
 #include "model/evidence.h"
 #include "model/spec.h"
-#include "runner/template.h"
 
 /* The words of a campaign's command that may name a log. */
 struct log_names;

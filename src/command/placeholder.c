@@ -1,4 +1,4 @@
-#include "runner/placeholder.h"
+#include "command/placeholder.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* placeholder: the names that may stand between braces, and their values. For template.c. */
 #pragma once
 
-#include "runner/template.h"
+#include "command/template.h"
 
 enum placeholder_kind {
     PLACE_INPUT,

@@ -1,4 +1,4 @@
-#include "runner/program.h"
+#include "command/program.h"
 
 #include <elf.h>
 #include <fcntl.h>

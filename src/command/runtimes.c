@@ -1,4 +1,4 @@
-#include "runner/runtimes.h"
+#include "command/runtimes.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
-#include "runner/script.h"
+#include "command/script.h"
 
+#include "command/shell_outline.h"
 #include "os/file.h"
-#include "runner/shell_outline.h"
 
 bool script_choose_shell(enum shell_kind wanted, struct strvec *words)
 {

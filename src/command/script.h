@@ -2,8 +2,8 @@
  * appended, and what that shell is given. For template.c. */
 #pragma once
 
-#include "runner/shell.h"
-#include "runner/template.h"
+#include "command/shell.h"
+#include "command/template.h"
 
 /* Appends the words that go before the script: the shell's path and its flags. Returns whether that
  * is bash, which needs shell_strict.h. */

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "runner/shell_reader.h"
+#include "command/shell_reader.h"
 
 /* What leaves each kind of quoting for a place where a whole word may stand, and what returns. */
 static const struct {

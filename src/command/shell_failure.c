@@ -1,8 +1,8 @@
-#include "runner/shell_failure.h"
+#include "command/shell_failure.h"
 
 #include "base/text.h"
+#include "command/shell_strict.h"
 #include "os/file.h"
-#include "runner/shell_strict.h"
 
 enum { SHOWN_BYTES = 80, STATUS_SIGPIPE = 141 };
 

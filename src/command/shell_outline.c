@@ -1,10 +1,10 @@
 /* Bash's grammar, by recursive descent over the tokens of shell_syntax.c. */
-#include "runner/shell_outline.h"
+#include "command/shell_outline.h"
 
 #include <ctype.h>
 
-#include "runner/program.h"
-#include "runner/shell_reader.h"
+#include "command/program.h"
+#include "command/shell_reader.h"
 
 enum { MAX_DEPTH = 200 };
 
@@ -17,7 +17,7 @@ struct function {
     size_t first, end;
 };
 
-struct parser {
+struct shell_parser {
     const struct shell_text *script;
     struct shell_outline *outline;
     const struct shell_token *at, *end;
@@ -28,27 +28,27 @@ struct parser {
     bool has_sourced, sets_arguments;
 };
 
-static void parse_list(struct parser *p);
-static void parse_command(struct parser *p, struct shell_command *command);
+static void parse_list(struct shell_parser *p);
+static void parse_command(struct shell_parser *p, struct shell_command *command);
 
-static struct shell_text slice(const struct parser *p, size_t start, size_t end)
+static struct shell_text slice(const struct shell_parser *p, size_t start, size_t end)
 {
     return (struct shell_text){p->script->units + start, end - start};
 }
 
-static char *token_text(const struct parser *p, const struct shell_token *token)
+static char *token_text(const struct shell_parser *p, const struct shell_token *token)
 {
     struct shell_text text = slice(p, token->start, token->end);
     return shell_text_outline(&text);
 }
 
-static bool at_kind(const struct parser *p, enum shell_token_kind kind)
+static bool at_kind(const struct shell_parser *p, enum shell_token_kind kind)
 {
     return !p->failed && p->at < p->end && p->at->kind == kind;
 }
 
 /* Whether the next token is one of `names`, as written: a quoted word is no keyword. */
-static bool at_token(const struct parser *p, enum shell_token_kind kind, const char *names)
+static bool at_token(const struct shell_parser *p, enum shell_token_kind kind, const char *names)
 {
     if (!at_kind(p, kind))
         return false;
@@ -56,33 +56,33 @@ static bool at_token(const struct parser *p, enum shell_token_kind kind, const c
     return shell_text_is(&text, names);
 }
 
-static bool accept_word(struct parser *p, const char *names)
+static bool accept_word(struct shell_parser *p, const char *names)
 {
     bool found = at_token(p, SHELL_WORD, names);
     p->at += found;
     return found;
 }
 
-static bool accept_operator(struct parser *p, const char *names)
+static bool accept_operator(struct shell_parser *p, const char *names)
 {
     bool found = at_token(p, SHELL_OPERATOR, names);
     p->at += found;
     return found;
 }
 
-static void require(struct parser *p, bool found)
+static void require(struct shell_parser *p, bool found)
 {
     p->failed |= !found;
 }
 
-static void skip_newlines(struct parser *p)
+static void skip_newlines(struct shell_parser *p)
 {
     while (accept_operator(p, "\n")) {
     }
 }
 
 /* Moves past the next token of that kind and name, such as the ]] that ends a test. */
-static void skip_through(struct parser *p, enum shell_token_kind kind, const char *name)
+static void skip_through(struct shell_parser *p, enum shell_token_kind kind, const char *name)
 {
     while (p->at < p->end && !at_token(p, kind, name))
         p->at++;
@@ -91,7 +91,7 @@ static void skip_through(struct parser *p, enum shell_token_kind kind, const cha
 }
 
 /* After the "(" of an array or of a pattern such as @(a|b). */
-static void skip_parentheses(struct parser *p)
+static void skip_parentheses(struct shell_parser *p)
 {
     size_t depth = 1;
     for (; depth && p->at < p->end; p->at++) {
@@ -101,13 +101,13 @@ static void skip_parentheses(struct parser *p)
     require(p, !depth);
 }
 
-static void note_hidden(struct parser *p, const char *construct)
+static void note_hidden(struct shell_parser *p, const char *construct)
 {
     if (!p->outline->hidden_by_sh)
         p->outline->hidden_by_sh = construct;
 }
 
-static bool accept_redirection(struct parser *p)
+static bool accept_redirection(struct shell_parser *p)
 {
     if (!at_kind(p, SHELL_REDIRECTION))
         return false;
@@ -117,14 +117,14 @@ static bool accept_redirection(struct parser *p)
 }
 
 /* The innermost construct decides. */
-static void mark_reader(struct parser *p, size_t first, size_t end, enum shell_outer_reader reader)
+static void mark_reader(struct shell_parser *p, size_t first, size_t end, enum shell_outer_reader reader)
 {
     for (size_t i = first; i < end; i++)
         if (!p->outline->pipelines[i].outer_reader)
             p->outline->pipelines[i].outer_reader = reader;
 }
 
-static const struct function *find_function(const struct parser *p, const char *name)
+static const struct function *find_function(const struct shell_parser *p, const char *name)
 {
     for (size_t i = p->function_count; i--;)
         if (str_equal(p->functions[i].name, name))
@@ -132,7 +132,7 @@ static const struct function *find_function(const struct parser *p, const char *
     return NULL;
 }
 
-static void parse_condition(struct parser *p)
+static void parse_condition(struct shell_parser *p)
 {
     bool before = p->in_condition;
     p->in_condition = true;
@@ -140,7 +140,7 @@ static void parse_condition(struct parser *p)
     p->in_condition = before;
 }
 
-static void parse_if(struct parser *p)
+static void parse_if(struct shell_parser *p)
 {
     do {
         parse_condition(p);
@@ -152,7 +152,7 @@ static void parse_if(struct parser *p)
     require(p, accept_word(p, "fi"));
 }
 
-static void parse_loop_body(struct parser *p)
+static void parse_loop_body(struct shell_parser *p)
 {
     bool in_braces = accept_word(p, "{");
     require(p, in_braces || accept_word(p, "do"));
@@ -161,7 +161,7 @@ static void parse_loop_body(struct parser *p)
     note_hidden(p, "a loop");
 }
 
-static void parse_while(struct parser *p)
+static void parse_while(struct shell_parser *p)
 {
     size_t first = p->outline->count;
     parse_condition(p);
@@ -169,7 +169,7 @@ static void parse_while(struct parser *p)
     mark_reader(p, first, p->outline->count, SHELL_ENDS_LOOP);
 }
 
-static void parse_for(struct parser *p)
+static void parse_for(struct shell_parser *p)
 {
     size_t first = p->outline->count;
     bool counts = at_kind(p, SHELL_ARITHMETIC);
@@ -187,7 +187,7 @@ static void parse_for(struct parser *p)
         mark_reader(p, first, p->outline->count, SHELL_ENDS_LOOP);
 }
 
-static void parse_case(struct parser *p)
+static void parse_case(struct shell_parser *p)
 {
     require(p, at_kind(p, SHELL_WORD));
     p->at += !p->failed;
@@ -202,7 +202,7 @@ static void parse_case(struct parser *p)
 }
 
 /* False if no compound command starts here. */
-static bool parse_compound(struct parser *p)
+static bool parse_compound(struct shell_parser *p)
 {
     if (accept_operator(p, "(")) {
         parse_list(p);
@@ -232,7 +232,7 @@ static bool parse_compound(struct parser *p)
     return true;
 }
 
-static bool at_function_name(const struct parser *p)
+static bool at_function_name(const struct shell_parser *p)
 {
     const shell_unit *units = p->script->units;
     return at_kind(p, SHELL_WORD) && p->end - p->at > 2 && units[p->at->end - 1] != '=' &&
@@ -240,7 +240,7 @@ static bool at_function_name(const struct parser *p)
            units[p->at[2].start] == ')';
 }
 
-static void parse_function(struct parser *p)
+static void parse_function(struct shell_parser *p)
 {
     require(p, at_kind(p, SHELL_WORD));
     if (p->failed)
@@ -264,7 +264,7 @@ static bool is_assignment(const char *word)
 }
 
 /* As in eval "$(conda shell.bash hook)". */
-static bool at_setup_hook(const struct parser *p)
+static bool at_setup_hook(const struct shell_parser *p)
 {
     AUTO(str_free) char *word = at_kind(p, SHELL_WORD) ? token_text(p, p->at) : str_dup("");
     return str_starts(word + (*word == '"'), "$(") &&
@@ -272,7 +272,7 @@ static bool at_setup_hook(const struct parser *p)
 }
 
 /* At the word that names what a simple command runs. */
-static void parse_program(struct parser *p, struct shell_command *command)
+static void parse_program(struct shell_parser *p, struct shell_command *command)
 {
     const char *name = command->program = token_text(p, p->at);
     bool evaluates = str_equal(name, "eval");
@@ -287,7 +287,7 @@ static void parse_program(struct parser *p, struct shell_command *command)
                          (at_token(p, SHELL_WORD, "--") || p->script->units[p->at->start] != '-');
 }
 
-static void parse_simple(struct parser *p, struct shell_command *command)
+static void parse_simple(struct shell_parser *p, struct shell_command *command)
 {
     const struct shell_token *first = p->at;
     command->is_simple = true;
@@ -309,7 +309,7 @@ static void parse_simple(struct parser *p, struct shell_command *command)
     require(p, p->at > first);
 }
 
-static void parse_command(struct parser *p, struct shell_command *command)
+static void parse_command(struct shell_parser *p, struct shell_command *command)
 {
     require(p, ++p->depth <= MAX_DEPTH && p->at < p->end && !at_token(p, SHELL_WORD, list_enders));
     if (p->failed)
@@ -334,7 +334,7 @@ static void parse_command(struct parser *p, struct shell_command *command)
 }
 
 /* For a command that turns out to write to a pipe; its own pipelines begin at `first`. */
-static void note_writer(struct parser *p, struct shell_command *command, size_t first)
+static void note_writer(struct shell_parser *p, struct shell_command *command, size_t first)
 {
     const struct function *function = find_function(p, command->program);
     if (p->script->units[p->at[-1].end - 1] == '&')
@@ -345,7 +345,7 @@ static void note_writer(struct parser *p, struct shell_command *command, size_t 
     note_hidden(p, "a pipeline");
 }
 
-static void parse_pipeline(struct parser *p)
+static void parse_pipeline(struct shell_parser *p)
 {
     struct shell_pipeline pipeline = {.in_condition = p->in_condition,
                                       .in_substitution = p->in_substitution};
@@ -363,7 +363,7 @@ static void parse_pipeline(struct parser *p)
     *ARRAY_PUSH(p->outline->pipelines, p->outline->count) = pipeline;
 }
 
-static bool at_list_end(const struct parser *p)
+static bool at_list_end(const struct shell_parser *p)
 {
     return p->failed || p->at == p->end || at_token(p, SHELL_WORD, list_enders) ||
            at_token(p, SHELL_OPERATOR, ") ;; ;& ;;&");
@@ -376,7 +376,7 @@ static void mark_background(struct shell_outline *outline, size_t first)
         outline->pipelines[i].within_background = true;
 }
 
-static void parse_list(struct parser *p)
+static void parse_list(struct shell_parser *p)
 {
     skip_newlines(p);
     while (!at_list_end(p)) {
@@ -407,7 +407,7 @@ static void drop_pipelines(struct shell_outline *outline, size_t first)
 }
 
 /* On failure, that part of the script is left out of the outline. */
-static bool parse_tokens(struct parser *p, const struct shell_token_list *tokens)
+static bool parse_tokens(struct shell_parser *p, const struct shell_token_list *tokens)
 {
     size_t first = p->outline->count;
     if (!tokens->count)
@@ -428,7 +428,7 @@ static bool parse_tokens(struct parser *p, const struct shell_token_list *tokens
 void shell_outline_read(struct shell_outline *outline, const struct shell_text *script)
 {
     AUTO(shell_tokens_free) struct shell_tokens tokens = {0};
-    struct parser p = {.script = script, .outline = outline};
+    struct shell_parser p = {.script = script, .outline = outline};
     *outline = (struct shell_outline){0};
     shell_tokens_read(&tokens, script);
     outline->understood = !tokens.incomplete && parse_tokens(&p, &tokens.lists[0]);

@@ -1,7 +1,7 @@
 /* shell_outline: the pipelines of a bash script, and the commands in each. */
 #pragma once
 
-#include "runner/shell.h"
+#include "command/shell.h"
 
 /* Positions are in the script's units; `end` is past the last. */
 struct shell_command {

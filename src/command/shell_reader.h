@@ -3,7 +3,7 @@
  * knows the grammar. */
 #pragma once
 
-#include "runner/shell.h"
+#include "command/shell.h"
 
 struct shell_word {
     struct shell_text text; /* with its quotes removed */

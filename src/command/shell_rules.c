@@ -1,8 +1,8 @@
 /* Which commands read a word as code, and what becomes of the holes in it. */
 #include <ctype.h>
 
+#include "command/shell_reader.h"
 #include "os/file.h"
-#include "runner/shell_reader.h"
 
 const struct shell_refusal shell_in_arithmetic = {
     "in arithmetic", "work it out with --let NAME=FORMULA and write {NAME}, or use a variable "

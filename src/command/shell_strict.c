@@ -1,4 +1,4 @@
-#include "runner/shell_strict.h"
+#include "command/shell_strict.h"
 
 enum helper { HELPER_CUT = 1, HELPER_PAUSE = 2, HELPER_WATCH = 4, HELPER_REPORT = 8 };
 

@@ -7,7 +7,7 @@
  * No EXIT trap is set: with one, bash handles every signal, and so would be sent that of --warn. */
 #pragma once
 
-#include "runner/shell_outline.h"
+#include "command/shell_outline.h"
 
 /* The line on standard error goes on with a position in the outline's pipelines, a colon, and the
  * exit status of each of its commands. */

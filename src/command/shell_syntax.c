@@ -1,7 +1,7 @@
 /* Follows the quoting of POSIX sh and bash. Syntax errors are left for the shell to report. */
 #include <ctype.h>
 
-#include "runner/shell_reader.h"
+#include "command/shell_reader.h"
 
 enum { MAX_NESTING = 64 };
 

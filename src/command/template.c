@@ -1,13 +1,13 @@
-#include "runner/template.h"
+#include "command/template.h"
 
 #include <unistd.h>
 
+#include "command/braces.h"
+#include "command/placeholder.h"
+#include "command/script.h"
+#include "command/shell_failure.h"
+#include "command/shell_strict.h"
 #include "os/file.h"
-#include "runner/braces.h"
-#include "runner/placeholder.h"
-#include "runner/script.h"
-#include "runner/shell_failure.h"
-#include "runner/shell_strict.h"
 
 enum { MAX_NAME_BYTES = 256, MAX_PLACEHOLDERS = 4096 };
 

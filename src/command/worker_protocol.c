@@ -1,4 +1,4 @@
-#include "runner/protocol.h"
+#include "command/worker_protocol.h"
 
 #include "base/emit.h"
 #include "base/json.h"
@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "host/worker.h"
 
-static void emit_values(struct strbuf *out, const struct recipe_values *values)
+static void emit_values(struct strbuf *out, const struct command_values *values)
 {
     const struct pairs *names = values->template.names;
     emit_object(out, "values");
@@ -20,7 +20,7 @@ static void emit_values(struct strbuf *out, const struct recipe_values *values)
     emit_object_end(out);
 }
 
-char *protocol_message(const struct recipe_values *values, const struct strvec *columns,
+char *protocol_message(const struct command_values *values, const struct strvec *columns,
                        const struct pairs *env, const char *cwd)
 {
     const struct template_values *attempt = &values->template;
@@ -71,7 +71,7 @@ static bool is_for(const char *named, const char *id)
     return str_equal(named, escaped.data);
 }
 
-void protocol_read_answer(const char *line, const char *id, struct answer *answer)
+void protocol_read_answer(const char *line, const char *id, struct worker_answer *answer)
 {
     AUTO(error_clear) struct error err = {0};
     struct json_span root;
@@ -102,10 +102,10 @@ void protocol_read_answer(const char *line, const char *id, struct answer *answe
     }
 }
 
-void answer_free(struct answer *answer)
+void worker_answer_free(struct worker_answer *answer)
 {
     free(answer->result);
     free(answer->error);
     free(answer->fault);
-    *answer = (struct answer){0};
+    *answer = (struct worker_answer){0};
 }

@@ -1,16 +1,16 @@
-/* protocol: the line that hands a task to a worker, and the line that it answers with.
+/* worker_protocol: the line that hands a task to a worker, and the line that it answers with.
  * docs/workers.md describes both. */
 #pragma once
 
-#include "runner/recipe.h"
+#include "command/command.h"
 
 /* Without the newline. `env` is what the task's environment adds to the worker's. It is the last
  * member, as struct launch requires. */
-char *protocol_message(const struct recipe_values *values, const struct strvec *columns,
+char *protocol_message(const struct command_values *values, const struct strvec *columns,
                        const struct pairs *env, const char *cwd);
 
 /* Owned. Exactly one of the three texts is set. */
-struct answer {
+struct worker_answer {
     char *result; /* JSON */
     char *error;
     char *fault; /* why the line is no answer */
@@ -18,5 +18,5 @@ struct answer {
 };
 
 /* `id` is that of the task which was asked. */
-void protocol_read_answer(const char *line, const char *id, struct answer *answer);
-void answer_free(struct answer *answer);
+void protocol_read_answer(const char *line, const char *id, struct worker_answer *answer);
+void worker_answer_free(struct worker_answer *answer);

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "runner/program.h"
+#include "command/program.h"
 #include "runner/stamp.h"
 #include "store/tasks.h"
 
@@ -20,7 +20,7 @@ static void add_reached_names(struct job_def *def)
     const struct strvec *names = sizer_names(def->sizer);
     AUTO(strvec_free) struct strvec reached = {0};
     for (size_t i = 0; i < names->count; i++)
-        if (recipe_uses(def->recipe, names->items[i]))
+        if (command_uses(def->command, names->items[i]))
             sizer_reach(def->sizer, names->items[i], &reached);
     for (size_t i = 0; i < reached.count; i++) {
         const struct setting *let = settings_find(&spec->lets, reached.items[i]);
@@ -37,8 +37,8 @@ void identity_take(struct job_def *def)
     struct pairs *identity = &def->identity;
     AUTO(str_free) char *command = text_command_line(&spec->command);
     pairs_set(identity, spec->python ? "--python" : "command", spec->python ?: command);
-    if (recipe_input_remark(def->recipe))
-        pairs_set(identity, "the input", recipe_input_remark(def->recipe));
+    if (command_input_remark(def->command))
+        pairs_set(identity, "the input", command_input_remark(def->command));
     if (spec->setup)
         pairs_set(identity, "--setup", spec->setup);
     for (size_t i = 0; i < spec->env.count; i++) {

@@ -62,11 +62,11 @@ void job_def_save_caches(struct job_def *def)
     prober_save(def->prober, probes, &ignored);
 }
 
-static struct recipe *compile_recipe(const struct job_def *def, struct error *err)
+static struct command *compile_recipe(const struct job_def *def, struct error *err)
 {
     AUTO(strvec_free) struct strvec from_input = {0};
     sizer_names_from_input(def->sizer, &from_input);
-    return recipe_compile(def->spec, &def->tasks, sizer_names(def->sizer), &from_input, err);
+    return command_compile(def->spec, &def->tasks, sizer_names(def->sizer), &from_input, err);
 }
 
 bool job_def_compile(struct job_def *def, const struct caps *recorded, struct error *err)
@@ -75,7 +75,7 @@ bool job_def_compile(struct job_def *def, const struct caps *recorded, struct er
     def->caps = caps_merge(&spec->caps, recorded);
     def->tasks.run_dir = spec->dir;
     struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
-    if (!(def->sizer = sizer_open(&setup, err)) || !(def->recipe = compile_recipe(def, err)) ||
+    if (!(def->sizer = sizer_open(&setup, err)) || !(def->command = compile_recipe(def, err)) ||
         !(def->diagnoser = diagnoser_new(def->rules, err)) || !open_facts(def, err))
         return false;
     identity_take(def);
@@ -106,7 +106,7 @@ void job_def_free(struct job_def *def)
     prober_close(def->prober);
     measurer_free(&def->measurer);
     diagnoser_free(&def->diagnoser);
-    recipe_free(def->recipe);
+    command_free(def->command);
     sizer_close(def->sizer);
     tasklist_free(&def->tasks);
     *def = (struct job_def){0};
@@ -114,8 +114,8 @@ void job_def_free(struct job_def *def)
 
 bool job_def_passes_mem(const struct job_def *def)
 {
-    return recipe_uses(def->recipe, "mem") || recipe_uses(def->recipe, "mem_mb") ||
-           recipe_uses(def->recipe, "mem_gb") || (sizer_moves(def->sizer, "mem") & MOVES_COMMAND);
+    return command_uses(def->command, "mem") || command_uses(def->command, "mem_mb") ||
+           command_uses(def->command, "mem_gb") || (sizer_moves(def->sizer, "mem") & MOVES_COMMAND);
 }
 
 struct recovery job_def_recovery(const struct job_def *def)
@@ -127,7 +127,7 @@ struct recovery job_def_recovery(const struct job_def *def)
         .reserve = {.mem_bytes = def->reserve.mem_bytes, .time_s = def->reserve.time_s},
         .command_hash = def->command_hash,
         .program_hash = def->program_hash,
-        .program_text = recipe_text(def->recipe),
+        .program_text = command_text(def->command),
         .command_gets_mem = job_def_passes_mem(def),
         .first_runner = UINT32_MAX,
     };

@@ -2,12 +2,12 @@
  * in it changes but the caches of measures and probes. It reads no journal. */
 #pragma once
 
+#include "command/command.h"
 #include "diagnose/diagnose.h"
 #include "input/measure.h"
+#include "plan/probe.h"
 #include "policy/retry.h"
 #include "policy/size.h"
-#include "runner/probe.h"
-#include "runner/recipe.h"
 
 /* Fill in the first group, which is borrowed, and zero the rest. */
 struct job_def {
@@ -19,7 +19,7 @@ struct job_def {
     struct tasklist tasks;
     struct caps caps; /* given, else recorded */
     struct sizer *sizer;
-    struct recipe *recipe;
+    struct command *command;
     struct diagnoser *diagnoser;
     struct measurer *measurer;
     struct prober *prober;

@@ -22,12 +22,12 @@ bool plan_open(struct plan *plan, struct error *err)
     if (spec->on == ON_LOCAL) /* a cluster's controller asks about all its jobs at once */
         ledger_judge(ledger, &jobs);
     if (!job_def_compile(def, ledger->latest ? &ledger->latest->caps : NULL, err) ||
-        !(plan->upstream = upstream_open(spec, def->recipe, err)))
+        !(plan->upstream = upstream_open(spec, def->command, err)))
         return false;
     AUTO(strvec_free) struct strvec strays = {0};
-    recipe_strays(def->recipe, &strays);
-    return table_check_header(&def->tasks, &strays, err) && recipe_check_braces(def->recipe, err) &&
-           identity_check(def, ledger, err);
+    command_strays(def->command, &strays);
+    return table_check_header(&def->tasks, &strays, err) &&
+           command_check_braces(def->command, err) && identity_check(def, ledger, err);
 }
 
 void plan_close(struct plan *plan)

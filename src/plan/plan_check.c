@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "base/show.h"
+#include "command/program.h"
 #include "host/machine.h"
 #include "plan/plan.h"
 #include "policy/budget.h"
-#include "runner/program.h"
 
 /* A site file may describe larger nodes than the one that we are on. */
 static bool check_fits_here(const struct plan *plan, const struct planned *item,
@@ -47,10 +47,10 @@ bool plan_check(const struct plan *plan, bool here, struct error *err)
         if (i && item->feasible == item[-1].feasible &&
             request_equal(&item->request, &item[-1].request))
             continue;
-        if (!recipe_check_request(plan->def->recipe, &item->request, err) ||
+        if (!command_check_request(plan->def->command, &item->request, err) ||
             (item->feasible && !(check_fits_here(plan, item, machine.total_bytes, err) &&
                                  check_budget(plan, item, err))))
             return false;
     }
-    return !here || !work->count || program_check(spec, recipe_program(plan->def->recipe), err);
+    return !here || !work->count || program_check(spec, command_program(plan->def->command), err);
 }

@@ -1,4 +1,4 @@
-#include "runner/probe.h"
+#include "plan/probe.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -6,17 +6,17 @@
 
 #include "base/show.h"
 #include "base/text.h"
+#include "command/program.h"
+#include "command/template.h"
 #include "host/machine.h"
 #include "host/pool.h"
 #include "os/atomic_file.h"
 #include "os/file.h"
-#include "runner/program.h"
 #include "runner/stamp.h"
-#include "runner/template.h"
 
 enum { ANSWER_MAX_BYTES = 4096, KEY_LENGTH = 16 };
 
-struct answer {
+struct probe_answer {
     const char *key;  /* a hash of the probe and of the input */
     const char *text; /* what it printed, or why it failed; NULL while it runs */
     bool failed;
@@ -33,7 +33,7 @@ struct prober {
     const struct tasklist *tasks;
     struct probe *probes; /* as in the spec */
     struct strvec env;    /* each --env that is the same for all tasks, as NAME=VALUE */
-    struct answer **answers;
+    struct probe_answer **answers;
     size_t count;
     struct map index;
     uint64_t *versions; /* for each task: see note_named_files */
@@ -173,15 +173,15 @@ static struct shown make_key(const struct prober *prober, size_t probe, const st
     return key;
 }
 
-static struct answer *find_answer(const struct prober *prober, const char *key)
+static struct probe_answer *find_answer(const struct prober *prober, const char *key)
 {
     uint32_t at = map_get(&prober->index, key);
     return at == MAP_MISSING ? NULL : prober->answers[at];
 }
 
-static struct answer *add_answer(struct prober *prober, const char *key)
+static struct probe_answer *add_answer(struct prober *prober, const char *key)
 {
-    struct answer *answer = arena_alloc(&prober->arena, sizeof *answer);
+    struct probe_answer *answer = arena_alloc(&prober->arena, sizeof *answer);
     answer->key = arena_dup(&prober->arena, key);
     map_add(&prober->index, answer->key, (uint32_t)prober->count);
     return *ARRAY_PUSH(prober->answers, prober->count) = answer;
@@ -214,7 +214,7 @@ bool prober_save(struct prober *prober, const char *path, struct error *err)
     if (!atomic_file_open(&output, path, err))
         return false;
     for (size_t i = 0; i < prober->count; i++) {
-        const struct answer *answer = prober->answers[i];
+        const struct probe_answer *answer = prober->answers[i];
         AUTO(str_free)
         char *text = answer->text && !answer->failed ? text_printable(answer->text) : NULL;
         if (text)
@@ -246,7 +246,7 @@ static char *describe_failure(const struct pool_event *ended, const struct strbu
 
 static void take_answer(struct prober *prober, const struct pool_event *ended)
 {
-    struct answer *answer = ended->owner;
+    struct probe_answer *answer = ended->owner;
     AUTO(strbuf_free) struct strbuf log = {0};
     if (ended->err.length)
         strbuf_add(&log, ended->err.bytes, ended->err.length);
@@ -270,7 +270,7 @@ static bool start_probe(struct prober *prober, struct pool *pool, size_t probe,
     if (!template_expand(template, &values, &argv, err) ||
         !template_expand_reporting(template, &values, &argv, err))
         return false;
-    struct answer *answer = add_answer(prober, key);
+    struct probe_answer *answer = add_answer(prober, key);
     answer->template = template;
     AUTO(strvec_free) struct strvec env = {0};
     strvec_extend(&env, &prober->env);
@@ -339,7 +339,7 @@ bool prober_get(const struct prober *prober, const struct task *task, const char
                 const char **text, struct error *err)
 {
     const struct setting *setting = settings_find(&prober->spec->probes, name);
-    const struct answer *answer = NULL;
+    const struct probe_answer *answer = NULL;
     if (setting)
         answer = find_answer(
             prober, make_key(prober, (size_t)(setting - prober->spec->probes.items), task).text);

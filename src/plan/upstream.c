@@ -77,14 +77,14 @@ bool upstream_await(const struct spec *spec, const char *name, struct error *err
     return false;
 }
 
-struct upstream *upstream_open(const struct spec *spec, const struct recipe *recipe,
+struct upstream *upstream_open(const struct spec *spec, const struct command *command,
                                struct error *err)
 {
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
     for (size_t i = 0; i < spec->after.count; i++) {
         struct stage *stage = ARRAY_PUSH(upstream->stages, upstream->count);
         stage->placeholder = str_printf("%s.out", spec->after.items[i]);
-        stage->needs_out = recipe_uses(recipe, stage->placeholder);
+        stage->needs_out = command_uses(command, stage->placeholder);
         stage->ledger = ledger_open(spec->dir, spec->after.items[i], err);
         if (!stage->ledger) {
             upstream_close(upstream);

@@ -1,9 +1,9 @@
 /* upstream: the campaigns that --after names, and their results. */
 #pragma once
 
+#include "command/command.h"
 #include "model/history.h"
 #include "model/spec.h"
-#include "runner/recipe.h"
 
 struct upstream;
 
@@ -14,7 +14,7 @@ bool upstream_find_live(const struct spec *spec, const char **name, struct error
 bool upstream_await(const struct spec *spec, const char *name, struct error *err);
 
 /* Borrows both. NULL on failure. */
-struct upstream *upstream_open(const struct spec *spec, const struct recipe *recipe,
+struct upstream *upstream_open(const struct spec *spec, const struct command *command,
                                struct error *err);
 void upstream_close(struct upstream *upstream); /* accepts NULL */
 

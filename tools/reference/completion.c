@@ -32,7 +32,7 @@ static bool takes_paths(const struct syntax *syntax)
     return syntax->most && syntax->bit != FOR_DIAGNOSE;
 }
 
-static void bash_add_command(struct strbuf *out, const struct command *command)
+static void bash_add_command(struct strbuf *out, const struct subcommand *command)
 {
     AUTO(strbuf_free) struct strbuf flags = {0};
     strbuf_printf(out, "    %s)\n        case $previous in\n", command->name);
@@ -78,11 +78,11 @@ void completion_add_bash(struct strbuf *out)
              "    [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}\n"
              "    if ((COMP_CWORD == 1)) || [[ ${COMP_WORDS[1]} == help ]]; then\n"
              "        _snug_offer '");
-    for (const struct command *c = NULL; (c = help_next_command(c));)
+    for (const struct subcommand *c = NULL; (c = help_next_command(c));)
         strbuf_printf(out, "%s ", c->name);
     strbuf_puts(out, "help --help --version'\n        return\n    fi\n");
     strbuf_puts(out, "    case ${COMP_WORDS[1]} in\n");
-    for (const struct command *c = NULL; (c = help_next_command(c));)
+    for (const struct subcommand *c = NULL; (c = help_next_command(c));)
         bash_add_command(out, c);
     strbuf_puts(out, "    esac\n"
                      "    if [[ $current == -* ]]; then _snug_offer \"$flags\"; fi\n"
@@ -120,7 +120,7 @@ static void zsh_add_option(struct strbuf *out, const struct option_row *option, 
 void completion_add_zsh(struct strbuf *out)
 {
     strbuf_puts(out, "#compdef snug\n\nlocal -a snug_commands=(\n");
-    for (const struct command *c = NULL; (c = help_next_command(c));) {
+    for (const struct subcommand *c = NULL; (c = help_next_command(c));) {
         strbuf_printf(out, "    '%s:", c->name);
         reference_add_escaped(out, c->summary, "'", "'\\'");
         strbuf_puts(out, "'\n");
@@ -137,7 +137,7 @@ void completion_add_zsh(struct strbuf *out)
                      "    return\n"
                      "fi\n"
                      "shift words\n((CURRENT--))\ncase $words[1] in\n");
-    for (const struct command *c = NULL; (c = help_next_command(c));) {
+    for (const struct subcommand *c = NULL; (c = help_next_command(c));) {
         const struct syntax *syntax = syntax_find(c->name);
         strbuf_printf(out, "%s)\n    _arguments -s '--help[show the options]'", c->name);
         for (struct option_walk w = {0}; option_next(&w);) {
@@ -163,7 +163,7 @@ static void fish_add_option(struct strbuf *out, const struct option_row *option)
 {
     AUTO(str_free) char *choices = choices_of(option);
     strbuf_puts(out, "complete -c snug -n '__snug_using");
-    for (const struct command *c = NULL; (c = help_next_command(c));)
+    for (const struct subcommand *c = NULL; (c = help_next_command(c));)
         if (option->commands & syntax_find(c->name)->bit)
             strbuf_printf(out, " %s", c->name);
     strbuf_printf(out, "' -l %s", option_flag(option->key).text + strlen("--"));
@@ -184,7 +184,7 @@ void completion_add_fish(struct strbuf *out)
                      "    set -l words (commandline -opc)\n"
                      "    contains -- \"$words[2]\" $argv; and not contains -- -- $words\n"
                      "end\n\n");
-    for (const struct command *c = NULL; (c = help_next_command(c));) {
+    for (const struct subcommand *c = NULL; (c = help_next_command(c));) {
         strbuf_printf(out, "complete -c snug -f -n \"__snug_using '' help\" -a %s", c->name);
         fish_add_description(out, c->summary);
     }

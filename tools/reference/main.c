@@ -48,7 +48,7 @@ static bool save_share(const char *dir, struct error *err)
         if (!save(dir, shared_files[i].path, &text, err))
             return false;
     }
-    for (const struct command *command = NULL; (command = help_next_command(command));) {
+    for (const struct subcommand *command = NULL; (command = help_next_command(command));) {
         AUTO(str_free) char *name = str_printf("man/man1/snug-%s.1", command->name);
         man_add_command(&text, command);
         if (!save(dir, name, &text, err))

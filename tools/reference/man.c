@@ -66,7 +66,7 @@ void man_add_overview(struct strbuf *out)
                      "ran out of, up to a cap that you give.\nThe same command line resumes.\n");
     add_verbatim(out, "EXAMPLES", help_examples);
     strbuf_puts(out, ".SH COMMANDS\n");
-    for (const struct command *c = NULL; (c = help_next_command(c));) {
+    for (const struct subcommand *c = NULL; (c = help_next_command(c));) {
         add_line(out, ".TP\n.BR snug\\-", c->name, " (1)\n");
         add_line(out, "", c->summary, "\n");
     }
@@ -81,7 +81,7 @@ void man_add_overview(struct strbuf *out)
     add_see_also(out, ".BR snug\\-run (1),\n.BR snug.yaml (5)");
 }
 
-void man_add_command(struct strbuf *out, const struct command *command)
+void man_add_command(struct strbuf *out, const struct subcommand *command)
 {
     unsigned bit = syntax_find(command->name)->bit;
     AUTO(str_free) char *name = str_printf("snug-%s", command->name);

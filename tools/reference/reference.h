@@ -8,7 +8,7 @@
     "setting at a time, and NAME=VALUE options one name at a time."
 
 void man_add_overview(struct strbuf *out);
-void man_add_command(struct strbuf *out, const struct command *command);
+void man_add_command(struct strbuf *out, const struct subcommand *command);
 void man_add_files(struct strbuf *out);
 
 void completion_add_bash(struct strbuf *out);
