@@ -21,7 +21,7 @@ struct json_fault {
  * quote, or one whole value, and return NULL, with *fault set, if it is not JSON. */
 static inline const char *json_scan_space(const char *at, const char *end)
 {
-    while (at < end && *at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r'))
+    while (at < end && (*at == ' ' || *at == '\n' || *at == '\t' || *at == '\r'))
         at++;
     return at;
 }

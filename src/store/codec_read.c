@@ -19,7 +19,7 @@ static char *read_members(const struct codec_reader *reader, char *at, const str
 
 static char *skip_space(const struct codec_reader *reader, char *at)
 {
-    return (char *)json_scan_space(at, reader->end);
+    return *at > ' ' ? at : (char *)json_scan_space(at, reader->end);
 }
 
 static char *skip_string(const struct codec_reader *reader, char *at)
@@ -135,14 +135,14 @@ static char *read_text(const struct codec_reader *reader, char *at, char **text)
     return at;
 }
 
-static char *skip_colon(const struct codec_reader *reader, char *at)
+static inline char *skip_colon(const struct codec_reader *reader, char *at)
 {
     at = at ? skip_space(reader, at) : NULL;
     return at && *at == ':' ? skip_space(reader, at + 1) : NULL;
 }
 
 /* After a member or an item: the position of the next, or of the closing bracket. */
-static char *skip_comma(const struct codec_reader *reader, char *at, char closing)
+static inline char *skip_comma(const struct codec_reader *reader, char *at, char closing)
 {
     at = at ? skip_space(reader, at) : NULL;
     if (at && *at == ',')
