@@ -117,7 +117,8 @@ static bool accept_redirection(struct shell_parser *p)
 }
 
 /* The innermost construct decides. */
-static void mark_reader(struct shell_parser *p, size_t first, size_t end, enum shell_outer_reader reader)
+static void mark_reader(struct shell_parser *p, size_t first, size_t end,
+                        enum shell_outer_reader reader)
 {
     for (size_t i = first; i < end; i++)
         if (!p->outline->pipelines[i].outer_reader)
