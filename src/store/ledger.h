@@ -28,7 +28,7 @@ struct ledger {
 };
 
 /* A campaign that never ran gives an empty ledger, and nothing is created. A newer format is an
- * error. Writers are judged as by ledger_judge without an jobs. */
+ * error. Writers are judged as by ledger_judge with no `jobs`. */
 struct ledger *ledger_open(const char *dir, const char *name, struct error *err);
 /* For a scheduler job: reads only the header of its runner, which becomes `latest`. */
 struct ledger *ledger_open_for_job(const char *dir, const char *name, uint32_t run_number,
