@@ -172,6 +172,7 @@ static bool try_to_send(struct submitter *self, struct job_array *array)
         else
             on_refused(self, array, &err);
         break;
+    case SUBMIT_UNFIT:
     case SUBMIT_REFUSED:
         on_refused(self, array, &err);
         break;

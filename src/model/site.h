@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/str.h"
+#include "model/request.h"
 
 enum { SITE_MAX_TIERS = 256 };
 
@@ -18,6 +19,14 @@ struct tier {
     char *gpu_type;
     char *nodes;         /* a host list such as gpu[01-04] */
     struct pairs select; /* added to PBS's chunk */
+
+    /* The site's rules for one job here; 0 where it has none. */
+    struct request least; /* the smallest, on each node. With `gpus`, no task without one fits */
+    int32_t min_nodes;
+    int32_t cpu_step;          /* cores are given in multiples of this */
+    int64_t mem_per_cpu_bytes; /* more memory than this for each core takes more cores */
+    bool whole_node;           /* a job gets all of its nodes, whatever it asks for */
+    bool omit_mem;             /* memory is not scheduled, and a job must not ask for any */
 };
 
 struct site {
@@ -27,5 +36,13 @@ struct site {
     bool discovered; /* read off the scheduler, not written by the user */
 };
 
+/* What a job must ask of each node of this tier to get `request`: it is raised to the rules. */
+struct request site_fit(const struct tier *tier, const struct request *request);
+/* What that job then holds on each node, and is charged for. It has at least `min_nodes`. */
+struct request site_charge(const struct tier *tier, const struct request *request);
+/* Whether the same rules apply to a job on either. */
+bool tier_rules_equal(const struct tier *a, const struct tier *b);
+
 bool site_has_gpu(const struct site *site);
+void tier_free(struct tier *tier);
 void site_free(struct site *site);

@@ -11,7 +11,8 @@ struct planned {
     uint32_t task; /* position in the task list */
     bool feasible;
     bool mem_lowered, time_lowered; /* to the cap */
-    bool resumed;                   /* the request comes from its history, not from the formulas */
+    uint8_t pays_reserve; /* a bit for each enum resource that was cut by the job's reserve */
+    bool resumed;         /* the request comes from its history, not from the formulas */
 };
 
 /* Why tasks of this call are not in the plan. */

@@ -132,8 +132,9 @@ static void communicate(const struct subprocess *process, pid_t pid, struct stre
     while ((ended = waitpid(pid, &status, WNOHANG)) == 0) {
         if (stop_is_pending())
             deadline_s = fmin(deadline_s, clock_now_s() + STOPPING_LIMIT_S);
-        if (clock_now_s() > deadline_s) {
-            result->timed_out = true;
+        result->timed_out = clock_now_s() > deadline_s;
+        if (result->timed_out ||
+            (process->stop_at && strstr(strbuf_text(&result->err), process->stop_at))) {
             kill_child(pid);
             return;
         }

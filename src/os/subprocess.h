@@ -8,11 +8,12 @@
 
 /* Everything is borrowed for the call. */
 struct subprocess {
-    char *const *argv;  /* argv[0] is looked up in PATH */
-    char *const *env;   /* NULL: ours */
-    const char *input;  /* for its standard input, or NULL */
-    double limit_s;     /* then it is killed, with its process group */
-    bool merge_streams; /* standard error goes into `out` too */
+    char *const *argv;   /* argv[0] is looked up in PATH */
+    char *const *env;    /* NULL: ours */
+    const char *input;   /* for its standard input, or NULL */
+    double limit_s;      /* then it is killed, with its process group */
+    const char *stop_at; /* it is killed once its standard error holds this; or NULL */
+    bool merge_streams;  /* standard error goes into `out` too */
 };
 
 struct process_result {

@@ -6,7 +6,7 @@
 #include "host/gpu.h"
 #include "host/machine.h"
 #include "policy/share.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/placement.h"
 #include "settings/site_file.h"
 
 static void find_cards(struct gpu_states *cards)
@@ -48,7 +48,10 @@ bool sites_describe(const struct spec *spec, struct site *site, struct error *er
 bool sites_find(const struct spec *spec, bool with_gpus, struct site *site, struct error *err)
 {
     AUTO(str_free) char *path = site_file_find(spec->site);
-    return path ? site_file_read(path, site, err) : describe(spec, with_gpus, site, err);
+    if (!path)
+        return describe(spec, with_gpus, site, err);
+    return site_file_read(path, site, err) &&
+           (spec->on == ON_LOCAL || placement_prepare_site(spec, with_gpus, site, err));
 }
 
 static bool check_cards(const struct worklist *plan, const struct planned *item,

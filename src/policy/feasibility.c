@@ -57,10 +57,20 @@ static char *describe_barred(const struct sizing *sizing)
                       show_part(why.short_of, request_get(&sizing->request, why.short_of)).text);
 }
 
+/* Whether every tier turned the task away for having no GPU. */
+static bool lacks_gpu(const struct sizing *sizing)
+{
+    return sizing->route.short_of == RESOURCE_GPUS && sizing->route.most < 0;
+}
+
 static void add_shortfall(struct strbuf *out, const struct sizing *sizing)
 {
     const struct route *route = &sizing->route;
     enum resource which = route->short_of;
+    if (lacks_gpu(sizing)) {
+        strbuf_printf(out, "asks for no GPU, but the site takes only jobs with one");
+        return;
+    }
     strbuf_printf(out, "needs %s %s, but ", resource_name(which),
                   show_part(which, request_get(&sizing->request, which)).text);
     AUTO(str_free) char *barred = describe_barred(sizing);
@@ -105,7 +115,7 @@ struct refusal {
     const struct sizer *sizer;
     const struct worklist *plan;
     const struct facts *facts;
-    struct strvec mends;
+    struct strvec fixes;
     struct error *err;
 };
 
@@ -211,7 +221,7 @@ static char *show_lets(const struct sizer *sizer, int slot)
     return lets.count ? str_printf(" (--let %s)", list) : str_dup("");
 }
 
-static void mend_by_spilling(struct refusal *r, const struct worksheet *sheet)
+static void fix_by_spilling(struct refusal *r, const struct worksheet *sheet)
 {
     const struct sizing *sizing = sheet->sizing;
     const struct routing *routing = &sizing->routing;
@@ -220,7 +230,7 @@ static void mend_by_spilling(struct refusal *r, const struct worksheet *sheet)
         (sizing->request.vram_bytes - (sizing->route.most - spill) + MIB - 1) / MIB * MIB;
     if (!routing->may_spill) {
         strvec_take(
-            &r->mends,
+            &r->fixes,
             str_printf(
                 "let it spill to host memory: --spill MARGIN, with --mem at least MARGIN + %s",
                 show_size_flag(beyond).text));
@@ -234,7 +244,7 @@ static void mend_by_spilling(struct refusal *r, const struct worksheet *sheet)
          *margin_lets = show_lets(r->sizer, SLOT_SPILL);
     struct route route;
     if (route_find(routing, &larger, &route))
-        strvec_take(&r->mends,
+        strvec_take(&r->fixes,
                     str_printf("raise %s to %s%s",
                                !cap || cap >= larger.mem_bytes ? "--mem" : "--max-mem and --mem",
                                show_size_flag(larger.mem_bytes).text, mem_lets));
@@ -243,11 +253,11 @@ static void mend_by_spilling(struct refusal *r, const struct worksheet *sheet)
                    show_size(larger.mem_bytes).text);
     int64_t margin = (sizing->request.mem_bytes - beyond) / MIB * MIB;
     if (sizing->request.mem_bytes >= beyond)
-        strvec_take(&r->mends, str_printf("lower --spill to %s%s",
+        strvec_take(&r->fixes, str_printf("lower --spill to %s%s",
                                           margin ? show_size_flag(margin).text : "0", margin_lets));
 }
 
-static void mend_by_lowering(struct refusal *r, const struct route *route)
+static void fix_by_lowering(struct refusal *r, const struct route *route)
 {
     enum resource which = route->short_of;
     int64_t most = route->most;
@@ -257,23 +267,23 @@ static void mend_by_lowering(struct refusal *r, const struct route *route)
         which == RESOURCE_TIME ? show_time_flag(most) : show_size_flag(most / MIB * MIB);
     bool is_count = which == RESOURCE_CPUS || which == RESOURCE_GPUS;
     if (is_count || most >= (which == RESOURCE_TIME ? 1 : MIB))
-        strvec_take(&r->mends,
+        strvec_take(&r->fixes,
                     str_printf("if it can do with less, lower --%s to %s%s", resource_name(which),
                                is_count ? count : flag.text, lets));
 }
 
-static void mend_shortfall(struct refusal *r, const struct worksheet *sheet)
+static void fix_shortfall(struct refusal *r, const struct worksheet *sheet)
 {
     const struct sizing *sizing = sheet->sizing;
     struct route why;
     if (sizing->route.over_cap)
-        strvec_take(&r->mends, str_printf("raise --max-vram to %s",
+        strvec_take(&r->fixes, str_printf("raise --max-vram to %s",
                                           show_size_flag(sizing->request.vram_bytes).text));
     if (find_barred(sizing, &why))
-        mend_by_lowering(r, &why);
+        fix_by_lowering(r, &why);
     if (sizing->route.short_of == RESOURCE_VRAM)
-        mend_by_spilling(r, sheet);
-    mend_by_lowering(r, &sizing->route);
+        fix_by_spilling(r, sheet);
+    fix_by_lowering(r, &sizing->route);
 }
 
 static void explain(struct refusal *r, const struct infeasible_group *cause)
@@ -285,6 +295,13 @@ static void explain(struct refusal *r, const struct infeasible_group *cause)
     fill(r, cause->worst, &sheet, &sizing);
     const struct formula *formula = r->sizer->slots[cause->slot].formula;
     const char *s = cause->count == 1 ? "s" : "";
+    if (!sheet.unmet && lacks_gpu(&sizing)) {
+        error_note(r->err, "%s ask%s for no GPU, and tier '%s' takes only jobs with one",
+                   show_count((int64_t)cause->count).text, s,
+                   r->plan->site->tiers[sizing.route.nearest].name);
+        strvec_push(&r->fixes, "add --gpus 1, or use another --partition");
+        return;
+    }
     AUTO(str_free) char *barred = sheet.unmet ? NULL : describe_barred(&sizing);
     if (sheet.unmet) {
         strbuf_printf(&head, "fail%s --require ", s);
@@ -300,7 +317,7 @@ static void explain(struct refusal *r, const struct infeasible_group *cause)
     note_sources(r, &sheet, cause->slot, noted);
     if (sheet.unmet) {
         AUTO(str_free) char *lets = show_lets(r->sizer, cause->slot);
-        strvec_take(&r->mends,
+        strvec_take(&r->fixes,
                     str_printf("relax the requirement, which is from %s%s", formula->where, lets));
         return;
     }
@@ -311,7 +328,7 @@ static void explain(struct refusal *r, const struct infeasible_group *cause)
     (cause->slot == RESOURCE_VRAM ? note_vram_sum : note_sum)(r, &sizing);
     if (barred)
         error_note(r->err, "  %s", barred);
-    mend_shortfall(r, &sheet);
+    fix_shortfall(r, &sheet);
 }
 
 static int by_count(const void *left, const void *right)
@@ -346,9 +363,9 @@ void sizer_refuse(const struct sizer *sizer, const struct worklist *plan, const 
                    show_count((int64_t)rest).text);
     error_note(err, "nothing was started");
     strvec_push(
-        &r.mends,
+        &r.fixes,
         "leave such tasks out with --infeasible skip, or try them anyway with --infeasible run");
-    AUTO(str_free) char *mends = strvec_join(&r.mends, ",\nor ");
-    error_hint(err, "%s", mends);
-    strvec_free(&r.mends);
+    AUTO(str_free) char *fixes = strvec_join(&r.fixes, ",\nor ");
+    error_hint(err, "%s", fixes);
+    strvec_free(&r.fixes);
 }

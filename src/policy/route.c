@@ -36,7 +36,9 @@ static bool keep_holding(const struct routing *routing, enum resource which, int
     route->most = 0;
     for (size_t i = 0; i < route->tier_count; i++) {
         uint8_t at = route->tiers[i];
-        int64_t has = room(&routing->site->tiers[at], routing->reserve, which);
+        const struct tier *tier = &routing->site->tiers[at];
+        bool wants_gpu = which == RESOURCE_GPUS && !amount && tier->least.gpus;
+        int64_t has = wants_gpu ? -1 : room(tier, routing->reserve, which);
         if (i == 0 || has > route->most) {
             route->most = has;
             route->nearest = at;
@@ -87,6 +89,13 @@ static bool keep_cards(const struct routing *routing, const struct request *requ
     return false;
 }
 
+/* Whether the tier's smallest job would hold cores, GPUs or nodes that the request leaves idle. */
+static bool is_too_small_for(const struct tier *tier, const struct request *request)
+{
+    return tier->min_nodes > 1 || request->cpus < tier->least.cpus ||
+           request->gpus < tier->least.gpus;
+}
+
 /* Negative if a is to be taken instead of b, 0 if they are as good. */
 static int preference(const struct tier *a, const struct tier *b, const struct request *request)
 {
@@ -96,7 +105,9 @@ static int preference(const struct tier *a, const struct tier *b, const struct r
         return a->vram_bytes ? -1 : 1; /* a card that is known to hold it */
     double a_price = isnan(a->price) ? INFINITY : a->price;
     double b_price = isnan(b->price) ? INFINITY : b->price;
-    return (a_price > b_price) - (a_price < b_price);
+    if (a_price != b_price)
+        return a_price > b_price ? 1 : -1;
+    return is_too_small_for(a, request) - is_too_small_for(b, request);
 }
 
 static bool is_smaller(const struct tier *a, const struct tier *b)
@@ -153,6 +164,41 @@ bool route_find(const struct routing *routing, const struct request *request, st
         route->price =
             fmax(route->price, route_price(&tiers[route->tiers[i]], request, routing->reserve));
     return true;
+}
+
+/* What a part of the request must be cut to for the reserve to fit too; 0 if it fits as it is. */
+static int64_t cut_to(const struct tier *tier, struct reserve reserve,
+                      const struct request *request, enum resource which)
+{
+    int64_t has = room(tier, reserve, which);
+    return has < request_get(request, which) ? has : 0;
+}
+
+bool route_make_room(const struct routing *routing, const struct request *request,
+                     const struct route *route, struct request *most)
+{
+    struct routing bare = *routing;
+    bare.reserve = (struct reserve){0};
+    struct route whole;
+    const struct tier *tiers = routing->site->tiers;
+    if ((!routing->reserve.mem_bytes && !routing->reserve.time_s) ||
+        !route_find(&bare, request, &whole) ||
+        (route->tier_count &&
+         preference(&tiers[route->tiers[0]], &tiers[whole.tiers[0]], request) <= 0))
+        return false;
+    /* Of the tiers that hold the request itself, the one that takes the fewest parts from it. */
+    int fewest = 3;
+    for (size_t i = 0; i < whole.tier_count; i++) {
+        const struct tier *tier = &tiers[whole.tiers[i]];
+        struct request cut = {.mem_bytes = cut_to(tier, routing->reserve, request, RESOURCE_MEM),
+                              .time_s = cut_to(tier, routing->reserve, request, RESOURCE_TIME)};
+        int parts = (cut.mem_bytes > 0) + (cut.time_s > 0);
+        if (parts && parts < fewest) {
+            fewest = parts;
+            *most = cut;
+        }
+    }
+    return fewest < 3;
 }
 
 int64_t route_largest(const struct routing *routing, const struct request *request,

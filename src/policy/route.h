@@ -41,6 +41,12 @@ struct route {
  * Returns whether there is a tier. */
 bool route_find(const struct routing *routing, const struct request *request, struct route *route);
 
+/* Whether the reserve should come out of the request, whose `route` this is: it asks for about the
+ * whole of a tier's memory or time, and no tier as good holds it with the reserve on top. *most is
+ * then what is left for the task of each part that does not fit, and 0 for the others. */
+bool route_make_room(const struct routing *routing, const struct request *request,
+                     const struct route *route, struct request *most);
+
 /* The largest value of one resource that the site holds with the rest of the request as it is:
  * INT64_MAX if nothing bounds it, 0 if no tier holds the rest. For vram it is the largest card,
  * without spill or cap. */

@@ -69,7 +69,8 @@ struct worksheet {
         struct value value;
         bool known;
     } * entries;
-    int64_t site_most[RESOURCE_COUNT]; /* of parts that the user left open; 0: no bound */
+    int64_t site_most[RESOURCE_COUNT]; /* what the site leaves for it; 0: no bound */
+    bool pays_reserve[RESOURCE_COUNT]; /* that bound cuts what the user asked for */
     bool lowered[RESOURCE_COUNT];
     struct sizing *sizing;
     int unmet; /* the slot of a requirement that is false, or 0 */

@@ -63,8 +63,6 @@ static struct value unsaid_part(struct worksheet *sheet, enum resource which, in
     int64_t learned = which == RESOURCE_MEM ? (sheet->query.auto_mem_bytes + MIB - 1) / MIB * MIB
                                             : sheet->query.auto_time_s;
     int64_t amount = slot->is_auto && learned > 0 ? (cap ? MIN(learned, cap) : learned) : cap;
-    if (sheet->site_most[which])
-        amount = MIN(amount, sheet->site_most[which]);
     return value_number((double)amount, slot->unit);
 }
 
@@ -84,6 +82,8 @@ static struct value first_part(struct worksheet *sheet, enum resource which)
     sheet->lowered[which] = cap && value.number > (double)cap;
     if (sheet->lowered[which])
         value.number = (double)cap;
+    if (sheet->site_most[which])
+        value.number = fmin(value.number, (double)sheet->site_most[which]);
     if (which == RESOURCE_CPUS)
         value.number = fmax(value.number, 1);
     return value;
@@ -257,6 +257,26 @@ static bool lower_to_site(struct worksheet *sheet)
     return true;
 }
 
+/* A request for a whole node's memory, or a partition's whole time, gives up the job's reserve. */
+static bool make_room_for_reserve(struct worksheet *sheet)
+{
+    const struct sizing *sizing = sheet->sizing;
+    struct request asked = sizing->request, most;
+    for (int i = RESOURCE_MEM; i <= RESOURCE_TIME; i++)
+        if (!sheet->sizer->slots[i].formula) /* lower_to_site sees to that part */
+            request_set(&asked, i, 0);
+    if (sheet->query.request || !route_make_room(&sizing->routing, &asked, &sizing->route, &most))
+        return false;
+    most.mem_bytes = most.mem_bytes / MIB * MIB;
+    for (int i = RESOURCE_MEM; i <= RESOURCE_TIME; i++) {
+        sheet->pays_reserve[i] = request_get(&most, i) > 0;
+        if (sheet->pays_reserve[i])
+            sheet->site_most[i] = request_get(&most, i);
+    }
+    memset(sheet->entries, 0, sheet->sizer->slot_count * sizeof *sheet->entries);
+    return true;
+}
+
 static void settle_device(struct worksheet *sheet)
 {
     struct sizing *sizing = sheet->sizing;
@@ -311,6 +331,10 @@ bool worksheet_fill(struct worksheet *sheet, const struct sizer *sizer,
     const struct fault *fault = route_request(sheet);
     while (!fault && lower_to_site(sheet))
         fault = route_request(sheet);
+    if (!fault && make_room_for_reserve(sheet))
+        fault = route_request(sheet);
+    while (!fault && lower_to_site(sheet))
+        fault = route_request(sheet);
     settle_device(sheet);
     const struct fault *later = check_needs(sheet);
     fault = fault ? fault : later;
@@ -343,6 +367,8 @@ bool sizer_plan(const struct sizer *sizer, const struct sizer_query *query, stru
     planned->feasible = sizing.route.tier_count && !sheet.unmet;
     planned->mem_lowered = sheet.lowered[RESOURCE_MEM];
     planned->time_lowered = sheet.lowered[RESOURCE_TIME];
+    planned->pays_reserve = (uint8_t)(sheet.pays_reserve[RESOURCE_MEM] << RESOURCE_MEM |
+                                      sheet.pays_reserve[RESOURCE_TIME] << RESOURCE_TIME);
     planned->resumed = query->request;
     return true;
 }

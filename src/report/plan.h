@@ -14,5 +14,5 @@ bool plan_print_json(const struct worklist *plan, const struct sizer *sizer,
 
 /* A line for each setting that bears on the request: where it came from and what it moves. */
 void plan_print_settings(const struct worklist *plan, const struct sizer *sizer, FILE *stream);
-/* Warns of first requests that were lowered to a cap, if any were. */
+/* Warns of first requests that were lowered to a cap or by the reserve, if any were. */
 void plan_warn_lowered(const struct worklist *plan, FILE *stream);

@@ -101,8 +101,35 @@ static void warn_lowered(const struct worklist *plan, enum resource which, struc
     error_print_as(&warning, "warning", stream);
 }
 
+static void note_reserve(const struct worklist *plan, enum resource which, FILE *stream)
+{
+    const struct planned *first = NULL;
+    int64_t count = 0;
+    for (size_t i = plan->count; i--;) {
+        if (plan->items[i].pays_reserve & 1 << which) {
+            first = &plan->items[i];
+            count++;
+        }
+    }
+    if (!first)
+        return;
+    AUTO(error_clear) struct error note = {0};
+    bool mem = which == RESOURCE_MEM;
+    error_write_what(
+        &note,
+        "%s task%s ask%s for all the %s that a job can have, so the job's reserve comes out of it: "
+        "'%s' gets %s",
+        show_count(count).text, plural(count), count == 1 ? "s" : "", mem ? "memory" : "time",
+        plan->tasks->items[first->task].id,
+        (mem ? show_bytes(first->request.mem_bytes) : show_seconds((double)first->request.time_s))
+            .text);
+    error_print_as(&note, "note", stream);
+}
+
 void plan_warn_lowered(const struct worklist *plan, FILE *stream)
 {
+    note_reserve(plan, RESOURCE_MEM, stream);
+    note_reserve(plan, RESOURCE_TIME, stream);
     warn_lowered(plan, RESOURCE_MEM, show_size_flag(plan->caps.mem_bytes), stream);
     warn_lowered(plan, RESOURCE_TIME, show_time_flag(plan->caps.time_s), stream);
 }

@@ -33,21 +33,32 @@ bool client_keeps_variable(const char *entry, const struct scheduler_ops *ops, b
     return !drops(host_variables, entry, true, inside_job);
 }
 
-bool client_run(struct scheduler *scheduler, const struct strvec *argv, const char *input,
-                struct process_result *result, struct error *err)
+static void make_environment(const struct scheduler_ops *ops, struct strvec *env)
 {
-    AUTO(strvec_free) struct strvec env = {0};
     bool inside_job = scheduler_enclosing_job().ops != NULL;
     for (char **entry = environ; *entry; entry++)
-        if (client_keeps_variable(*entry, scheduler->ops, inside_job))
-            strvec_push(&env, *entry);
-    if (scheduler->ops->extra_variable)
-        strvec_push(&env, scheduler->ops->extra_variable);
-    struct subprocess process = {.argv = argv->items,
-                                 .env = env.count ? env.items : (char *[]){NULL},
-                                 .input = input,
-                                 .limit_s = TIME_LIMIT_S};
+        if (client_keeps_variable(*entry, ops, inside_job))
+            strvec_push(env, *entry);
+}
+
+static bool run_with(struct subprocess process, const struct strvec *env,
+                     struct process_result *result, struct error *err)
+{
+    static char *const none[] = {NULL};
+    process.env = env->count ? env->items : none;
+    process.limit_s = TIME_LIMIT_S;
     return subprocess_run(&process, result, err);
+}
+
+bool client_run(struct scheduler *scheduler, const struct strvec *argv,
+                struct process_result *result, struct error *err)
+{
+    const struct scheduler_ops *ops = scheduler->ops;
+    AUTO(strvec_free) struct strvec env = {0};
+    make_environment(ops, &env);
+    for (size_t i = 0; i < ARRAY_LEN(ops->query_variables) && ops->query_variables[i]; i++)
+        strvec_push(&env, ops->query_variables[i]);
+    return run_with((struct subprocess){.argv = argv->items}, &env, result, err);
 }
 
 bool client_ask(struct scheduler *scheduler, struct process_result *result, struct error *err, ...)
@@ -58,7 +69,7 @@ bool client_ask(struct scheduler *scheduler, struct process_result *result, stru
     for (const char *word; (word = va_arg(words, const char *));)
         strvec_push(&argv, word);
     va_end(words);
-    return argv.count > 0 && client_run(scheduler, &argv, NULL, result, err);
+    return argv.count > 0 && client_run(scheduler, &argv, result, err);
 }
 
 bool client_said(const struct process_result *result, const char *fragment)
@@ -80,13 +91,18 @@ static bool start_failure_passes(int code)
 }
 
 enum submit_result client_submit(struct scheduler *scheduler, const struct job_spec *job,
-                                 submission_reader *read, char **id, struct error *err)
+                                 submission_reader *read, const char *stop_at, char **id,
+                                 struct error *err)
 {
     AUTO(strvec_free) struct strvec argv = {0};
     AUTO(strbuf_free) struct strbuf input = {0};
     AUTO(process_result_free) struct process_result answer = {0};
     scheduler->ops->render(job, &argv, &input);
-    client_run(scheduler, &argv, strbuf_text(&input), &answer, err);
+    AUTO(strvec_free) struct strvec env = {0};
+    make_environment(scheduler->ops, &env);
+    run_with(
+        (struct subprocess){.argv = argv.items, .input = strbuf_text(&input), .stop_at = stop_at},
+        &env, &answer, err);
     if (start_failure_passes(answer.start_errno))
         return SUBMIT_DOWN;
     if (answer.start_errno) {
@@ -97,5 +113,8 @@ enum submit_result client_submit(struct scheduler *scheduler, const struct job_s
         read(answer.status, strbuf_text(&answer.out), strbuf_text(&answer.err), id);
     if (result != SUBMIT_ACCEPTED && !err->what)
         error_write_what(err, "%s gave no job id", argv.items[0]);
+    const char *advice = scheduler_advise(scheduler->ops, strbuf_text(&answer.err));
+    if (advice && result != SUBMIT_ACCEPTED)
+        error_hint(err, "%s", advice);
     return result;
 }

@@ -5,7 +5,7 @@
 #include "scheduler/scheduler.h"
 
 /* As subprocess_run, with the time limit and the environment for this scheduler's commands. */
-bool client_run(struct scheduler *scheduler, const struct strvec *argv, const char *input,
+bool client_run(struct scheduler *scheduler, const struct strvec *argv,
                 struct process_result *result, struct error *err);
 /* The same, for words that end with NULL. */
 bool client_ask(struct scheduler *scheduler, struct process_result *result, struct error *err, ...)
@@ -15,9 +15,11 @@ bool client_said(const struct process_result *result, const char *fragment); /* 
 /* What a submit command's answer means. `status` is its exit status, or -1. */
 typedef enum submit_result submission_reader(int status, const char *out, const char *errors,
                                              char **id);
-/* A back end's `submit`: renders the job, runs the command, and has `read` interpret the answer. */
+/* A back end's `submit`: renders the job, runs the command, and has `read` interpret the answer.
+ * `stop_at`, unless NULL, is what the command says before it blocks; it is then killed. */
 enum submit_result client_submit(struct scheduler *scheduler, const struct job_spec *job,
-                                 submission_reader *read, char **id, struct error *err);
+                                 submission_reader *read, const char *stop_at, char **id,
+                                 struct error *err);
 
 /* Whether NAME=VALUE is passed on to this scheduler's commands, and so to its jobs. */
 bool client_keeps_variable(const char *entry, const struct scheduler_ops *ops, bool inside_job);

@@ -10,24 +10,21 @@ static bool belongs(const struct tier *tier, const struct tier *node)
     return str_equal(tier->partition, node->partition) && tier->cpus == node->cpus &&
            tier->gpus == node->gpus && tier->vram_bytes == node->vram_bytes &&
            str_equal(tier->gpu_type, node->gpu_type) && pairs_equal(&tier->select, &node->select) &&
+           tier_rules_equal(tier, node) &&
            llabs(tier->mem_bytes - node->mem_bytes) <= node->mem_bytes / 32;
 }
 
 static void add_tier(struct site *site, const struct tier *node)
 {
-    *ARRAY_PUSH(site->tiers, site->tier_count) = (struct tier){
-        .cpus = node->cpus,
-        .gpus = node->gpus,
-        .mem_bytes = node->mem_bytes,
-        .vram_bytes = node->vram_bytes,
-        .max_time_s = node->max_time_s,
-        .price = NAN,
-        .partition = str_dup(node->partition),
-        .gpu_type = str_dup(node->gpu_type),
-    };
+    struct tier *tier = ARRAY_PUSH(site->tiers, site->tier_count);
+    *tier = *node;
+    tier->name = NULL;
+    tier->price = NAN;
+    tier->partition = str_dup(node->partition);
+    tier->gpu_type = str_dup(node->gpu_type);
+    tier->select = (struct pairs){0};
     for (size_t i = 0; i < node->select.count; i++)
-        pairs_set(&site->tiers[site->tier_count - 1].select, node->select.items[i].name,
-                  node->select.items[i].value);
+        pairs_set(&tier->select, node->select.items[i].name, node->select.items[i].value);
 }
 
 void inventory_add(struct inventory *inventory, const struct tier *node)

@@ -12,6 +12,10 @@ struct placement {
     struct strvec exclude; /* node names */
     char *host;            /* the one node to use, where none can be excluded */
     struct pairs select;
+    /* What the site's rules raise the job to, where it asks for less. */
+    struct request least;
+    int32_t min_nodes;
+    bool omit_mem; /* the job must not ask for memory */
 };
 
 /* One submission: `count` jobs with one request. Borrowed for the call. */
@@ -31,12 +35,17 @@ struct job_spec {
     const struct strvec *after;   /* ids of submissions that must all end first, or NULL */
 };
 
+/* The request and the nodes to write in a submit command: the job's, within the site's rules. */
+struct request job_spec_request(const struct job_spec *job);
+int32_t job_spec_nodes(const struct job_spec *job);
+
 enum submit_result {
     SUBMIT_ACCEPTED,
     SUBMIT_FULL,      /* no job: too many are queued, which passes with time */
     SUBMIT_TOO_LONG,  /* no job: the array has too many elements */
     SUBMIT_DOWN,      /* no job: the scheduler did not answer */
-    SUBMIT_REFUSED,   /* no job, and asking again will not help */
+    SUBMIT_UNFIT,     /* no job: not of this size, or not there; another tier may take it */
+    SUBMIT_REFUSED,   /* no job, and no other job with these settings would be taken */
     SUBMIT_UNCERTAIN, /* the job may exist, or may yet appear */
 };
 
@@ -59,6 +68,7 @@ struct job_row {
     enum job_outcome outcome; /* how it ended */
     char *state;              /* in the scheduler's words */
     char *reason;             /* why it waits */
+    int64_t start_s;          /* when the scheduler expects to start it, since 1970; 0: not known */
     char *host;
     int exit_code, signal;  /* -1 and 0: none */
     struct request request; /* totalled over nodes or chunks; 0 where not known */

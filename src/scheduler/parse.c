@@ -31,7 +31,7 @@ int64_t parse_size_bytes(const char *text, int64_t unit_bytes)
     if (unit) {
         bytes *= (double)(KIB << (10 * (unit - units)));
         suffix++;
-    } else if (!*suffix || *suffix == '+') {
+    } else if (!*suffix || *suffix == '+' || *suffix == ',' || *suffix == ']') {
         bytes *= (double)unit_bytes;
     }
     if (tolower((unsigned char)*suffix) == 'w')
@@ -51,7 +51,7 @@ int64_t parse_duration_s(const char *text)
             days = number;
         else
             seconds = seconds * 60 + number;
-        if (!*text || *text == '.')
+        if (!*text || *text == '.' || *text == ']')
             return days * 86400 + seconds;
         if (*text != ':' && *text != '-')
             return -1;
@@ -180,4 +180,13 @@ bool list_has(const char *list, const char *word)
         if (strncmp(at, word, length) == 0 && (at[length] == ',' || !at[length]))
             return true;
     return false;
+}
+
+const char *list_value(const char *list, const char *key)
+{
+    size_t length = strlen(key);
+    for (const char *at = list; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL)
+        if (strncmp(at, key, length) == 0 && at[length] == '=')
+            return at + length + 1;
+    return NULL;
 }

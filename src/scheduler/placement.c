@@ -71,9 +71,12 @@ static void add_common_select(const struct tier_choice *choice, struct pairs *se
 static void describe(const struct tier_choice *choice, struct placement *place)
 {
     const struct placement_query *query = choice->query;
-    place->partition = query->spec->partition
-                           ? str_dup(query->spec->partition)
-                           : gather(choice, offsetof(struct tier, partition), ",");
+    /* Of the user's partitions, only those that hold the job are named. */
+    const char *named = query->spec->partition,
+               *first = query->site->tiers[choice->first].partition;
+    place->partition = gather(choice, offsetof(struct tier, partition), ",");
+    if (named && !(place->partition && strchr(named, ',') && list_has(named, first)))
+        str_set(&place->partition, str_dup(named));
     place->constraint = gather(choice, offsetof(struct tier, constraint), "|");
     place->gpu_type = gather(choice, offsetof(struct tier, gpu_type), ",");
     if (place->gpu_type && strchr(place->gpu_type, ','))
@@ -129,6 +132,15 @@ static bool is_loose(const struct tier_choice *choice, const struct placement *p
     return false;
 }
 
+/* Whether the rules of both tiers make the same job of the request. */
+static bool asks_the_same(const struct placement_query *query, const struct tier *a,
+                          const struct tier *b)
+{
+    struct request on_a = site_fit(a, &query->request), on_b = site_fit(b, &query->request);
+    return request_equal(&on_a, &on_b) && a->omit_mem == b->omit_mem &&
+           a->min_nodes == b->min_nodes;
+}
+
 static void choose(struct tier_choice *choice)
 {
     const struct placement_query *query = choice->query;
@@ -138,8 +150,9 @@ static void choose(struct tier_choice *choice)
         choice->first = MIN(choice->first, query->tiers[i]);
     for (size_t i = 0; i < query->tier_count; i++)
         choice->chosen[query->tiers[i]] =
-            !query->discovered || query->spec->partition ||
-            str_equal(tiers[query->tiers[i]].partition, tiers[choice->first].partition);
+            asks_the_same(query, &tiers[query->tiers[i]], &tiers[choice->first]) &&
+            (!query->discovered || query->spec->partition ||
+             str_equal(tiers[query->tiers[i]].partition, tiers[choice->first].partition));
 }
 
 /* Sorts the nodes that the placement admits into those of the chosen tiers and the rest. */
@@ -190,6 +203,22 @@ static void place_on_nodes(const struct tier_choice *choice, struct placement *p
     strvec_extend(&place->exclude, &others.names);
 }
 
+/* The tier whose rules the job must meet. A site file need not repeat what the scheduler reports.
+ */
+static const struct tier *find_rules(const struct tier_choice *choice,
+                                     const struct placement *place)
+{
+    const struct placement_query *query = choice->query;
+    const struct tier *own = &query->site->tiers[choice->first];
+    const struct site *inventory = query->inventory;
+    if (query->discovered || !inventory || !tier_rules_equal(own, &(struct tier){0}))
+        return own;
+    for (size_t i = 0; i < inventory->tier_count; i++)
+        if (place->partition ? list_has(place->partition, inventory->tiers[i].partition) : i == 0)
+            return &inventory->tiers[i];
+    return own;
+}
+
 size_t placement_make(const struct placement_query *query, struct placement *placement)
 {
     struct tier_choice choice = {.query = query};
@@ -202,7 +231,83 @@ size_t placement_make(const struct placement_query *query, struct placement *pla
         describe(&choice, placement);
     }
     place_on_nodes(&choice, placement);
+    const struct tier *rules = find_rules(&choice, placement);
+    placement->least = site_fit(rules, &query->request);
+    placement->min_nodes = rules->min_nodes;
+    placement->omit_mem = rules->omit_mem;
     return choice.first;
+}
+
+/* Whether a job for tier `a` names something that keeps it off the nodes of `b`. */
+static bool stays_off(const struct spec *spec, const struct tier *a, const struct tier *b)
+{
+    const struct scheduler_ops *ops = scheduler_find(spec->on);
+    bool one_partition =
+        spec->partition && !(a->partition && list_has(spec->partition, a->partition));
+    if ((!one_partition && !str_equal(a->partition, b->partition)) ||
+        (ops->excludes_nodes && (a->nodes || b->nodes)))
+        return true;
+    if (!ops->places_by_select)
+        return (a->constraint && !str_equal(a->constraint, b->constraint)) ||
+               (a->gpu_type && !str_equal(a->gpu_type, b->gpu_type));
+    for (size_t i = 0; i < a->select.count; i++)
+        if (!str_equal(pairs_get(&b->select, a->select.items[i].name), a->select.items[i].value))
+            return true;
+    return false;
+}
+
+/* The harm if a job for `a` may land on `b`, or NULL. No scheduler knows GPU memory or prices. */
+static const char *harm_of_mixing(const struct spec *spec, const struct tier *a,
+                                  const struct tier *b)
+{
+    if (!a->gpus != !b->gpus || stays_off(spec, a, b))
+        return NULL;
+    if (b->vram_bytes && b->vram_bytes < a->vram_bytes)
+        return "a task could get the smaller card";
+    bool prices_differ = a->price < b->price || a->price > b->price;
+    return prices_differ && !stays_off(spec, b, a) ? "a task could be recorded at the wrong price"
+                                                   : NULL;
+}
+
+/* Drops the tiers of other partitions than those named, unless that would leave none. */
+static void keep_named_partitions(const char *named, struct site *site)
+{
+    bool any = false;
+    for (size_t i = 0; i < site->tier_count; i++)
+        any |= site->tiers[i].partition && list_has(named, site->tiers[i].partition);
+    size_t kept = 0;
+    for (size_t i = 0; i < site->tier_count; i++) {
+        if (any && site->tiers[i].partition && !list_has(named, site->tiers[i].partition))
+            tier_free(&site->tiers[i]);
+        else
+            site->tiers[kept++] = site->tiers[i];
+    }
+    site->tier_count = kept;
+}
+
+bool placement_prepare_site(const struct spec *spec, bool with_gpus, struct site *site,
+                            struct error *err)
+{
+    const struct scheduler_ops *ops = scheduler_find(spec->on);
+    keep_named_partitions(spec->partition, site);
+    const struct tier *end = site->tiers + site->tier_count;
+    for (const struct tier *a = site->tiers; a < end; a++) {
+        for (const struct tier *b = site->tiers; b < end; b++) {
+            const char *harm = with_gpus || !a->gpus ? harm_of_mixing(spec, a, b) : NULL;
+            if (!harm)
+                continue;
+            error_where(err, "%s", site->source);
+            error_note(err, "%s may put a job for '%s' on a node of '%s', so %s", ops->title,
+                       a->name, b->name, harm);
+            error_note(err, "nothing was started");
+            error_hint(err, "give each tier its own %s%s; 'snug site' shows what this cluster has",
+                       ops->queue_noun,
+                       ops->places_by_select ? " or select" : ", constraint, gpu_type or nodes");
+            return error_set(err, "a job cannot tell the tiers '%s' and '%s' apart", a->name,
+                             b->name);
+        }
+    }
+    return true;
 }
 
 void placement_free(struct placement *placement)

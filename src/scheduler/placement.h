@@ -21,3 +21,9 @@ struct placement_query {
  * express the whole set, the job goes to the first tier alone. A node is avoided only while
  * another is left. Returns the position of the first tier that the job may use. */
 size_t placement_make(const struct placement_query *query, struct placement *placement);
+
+/* Makes a site file's tiers ready for jobs on spec->on: keeps those of spec's partition, and
+ * refuses two that differ in GPU memory or price but in nothing that a job can ask for. Tiers
+ * with GPUs are judged only for a campaign `with_gpus`. */
+bool placement_prepare_site(const struct spec *spec, bool with_gpus, struct site *site,
+                            struct error *err);

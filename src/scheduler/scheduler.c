@@ -52,11 +52,6 @@ bool scheduler_open(struct scheduler *scheduler, const char *name, struct error 
     return error_set(err, "cannot reach %s: there is no '%s' on PATH", ops->title, ops->program);
 }
 
-static int64_t within(int64_t amount, int64_t limit)
-{
-    return limit > 0 && (amount == 0 || limit < amount) ? limit : amount;
-}
-
 bool scheduler_site(const struct spec *spec, struct site *site, struct error *err)
 {
     struct scheduler scheduler;
@@ -70,21 +65,22 @@ bool scheduler_site(const struct spec *spec, struct site *site, struct error *er
     }
     site->discovered = true;
     site->source =
-        limits.job_source ? str_printf("%s, under %s", title, limits.job_source) : str_dup(title);
-    for (size_t i = 0; i < site->tier_count; i++) {
-        struct tier *tier = &site->tiers[i];
-        tier->mem_bytes = within(tier->mem_bytes, limits.job.mem_bytes);
-        tier->max_time_s = within(tier->max_time_s, limits.job.time_s);
-        tier->cpus = (int32_t)within(tier->cpus, limits.job.cpus);
-        tier->gpus = tier->gpus ? (int32_t)within(tier->gpus, limits.job.gpus) : 0;
-    }
+        limits.source ? str_printf("%s, under %s", title, limits.source) : str_dup(title);
     if (site->tier_count > 0)
         return true;
     error_hint(err, "'snug site' lists what you can use; --site describes it by hand");
     if (spec->partition)
-        return error_set(err, "%s has no %s '%s', or no node in it", title,
+        return error_set(err, "%s has no %s '%s', or no node in it that your limits allow", title,
                          scheduler.ops->queue_noun, spec->partition);
     return error_set(err, "%s reports no node that you can use", title);
+}
+
+const char *scheduler_advise(const struct scheduler_ops *ops, const char *words)
+{
+    for (const struct job_advice *row = ops->advice; words && row && row->fragment; row++)
+        if (strstr(words, row->fragment))
+            return row->advice;
+    return NULL;
 }
 
 char *scheduler_job_id(const char *name, const char *id, int32_t index)
@@ -165,5 +161,5 @@ size_t site_limits_array_size(const struct site_limits *limits)
 
 void site_limits_free(struct site_limits *limits)
 {
-    str_set(&limits->job_source, NULL);
+    str_set(&limits->source, NULL);
 }

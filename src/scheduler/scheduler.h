@@ -16,8 +16,8 @@
 /* What the site allows this user. 0: no limit is known. */
 struct site_limits {
     uint32_t array_size, queued_jobs;
-    struct request job; /* the most for one job */
-    char *job_source;   /* owned; who sets that: "QOS 'tight'" */
+    char *source; /* owned; who set the first limit that cut the tiers down: "QOS 'tight'" */
+    const char *memory_enforcement; /* by its settings: "cgroup", "polling", or NULL if not known */
 };
 
 /* The job that this process runs in, by its environment. Strings are borrowed from that. */
@@ -43,9 +43,15 @@ struct variable_rule {
     } action;
 };
 
+/* What to do about a refusal, or a reason to wait, that has this fragment. NULL ends a list. */
+struct job_advice {
+    const char *fragment, *advice;
+};
+
 struct scheduler {
     const struct scheduler_ops *ops;
-    bool no_history; /* learned: it keeps no record of ended jobs */
+    bool no_history;  /* learned: it keeps no record of ended jobs */
+    bool no_throttle; /* learned: it cannot limit how many of an array run at once */
 };
 
 /* Functions that are marked "optional" may be NULL. */
@@ -91,10 +97,12 @@ struct scheduler_ops {
     bool places_by_select;         /* a tier's `select` picks nodes, not constraint and gpu_type */
     bool drops_late_dependents;    /* a job may end unrun if one in its `after` has just ended */
     const struct variable_rule *variables; /* first match wins; a variable with none is kept */
-    const char *extra_variable;            /* NAME=VALUE to set for its commands, or NULL */
+    const char *query_variables[2];        /* NAME=VALUE, set for its commands but not for jobs */
+    const struct job_advice *advice;       /* first match wins */
     /* The submit command, and the text for its standard input. Pure. */
     void (*render)(const struct job_spec *job, struct strvec *argv, struct strbuf *input);
-    /* *id is set on SUBMIT_ACCEPTED, and err otherwise. */
+    /* *id is set on SUBMIT_ACCEPTED, and err otherwise: its notes are the scheduler's own words,
+     * and its hint is the advice for them. */
     enum submit_result (*submit)(struct scheduler *self, const struct job_spec *job, char **id,
                                  struct error *err);
     /* All of this user's live jobs, and perhaps some that have just ended. This is also how a
@@ -109,7 +117,8 @@ struct scheduler_ops {
     bool (*cancel)(struct scheduler *self, const struct strvec *ids, struct error *err);
 
     /* ---- The site ---- */
-    /* The tiers of spec's partition, or of all where it names none. `site` may be NULL. */
+    /* The tiers of spec's partition, or of all where it names none. They are cut
+     * down to the limits on one job. */
     bool (*describe)(struct scheduler *self, const struct spec *spec, struct site *site,
                      struct site_limits *limits, struct error *err);
     /* The cluster that answers here (owned), or NULL. Optional where ids name their cluster. */
@@ -141,9 +150,10 @@ const struct scheduler_ops *scheduler_detect(void);
 /* Fails where its commands are missing, or are another system's. There is nothing to close. */
 bool scheduler_open(struct scheduler *scheduler, const char *name, struct error *err);
 const char *scheduler_title(const char *name); /* "Slurm"; for ON_LOCAL, "this machine" */
-/* The default site of spec->on: the tiers that a job could reach with spec's partition and
- * account, cut down to the limits on one job. The caller frees it with site_free. */
+/* The default site of spec->on: as `describe` gives it. The caller frees it with site_free. */
 bool scheduler_site(const struct spec *spec, struct site *site, struct error *err);
+/* The option that would help, given the words of a refusal or a reason to wait; or NULL. */
+const char *scheduler_advise(const struct scheduler_ops *ops, const char *words);
 /* As join_id, but NO_INDEX gives the id itself. The caller frees it. */
 char *scheduler_job_id(const char *name, const char *id, int32_t index);
 

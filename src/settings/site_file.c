@@ -25,6 +25,15 @@ const struct tier_key tier_keys[] = {
     {"gpu_type", TIER_TEXT, TIER(gpu_type), false, "the type in Slurm's gres, as in gpu:a100:1"},
     {"nodes", TIER_TEXT, TIER(nodes), false, "its hosts, as in gpu[01-04]"},
     {"select", TIER_SELECT, TIER(select), false, "keys and values added to PBS's chunk"},
+    {"whole_node", TIER_SWITCH, TIER(whole_node), false, "a job gets, and is charged, whole nodes"},
+    {"min_nodes", TIER_COUNT, TIER(min_nodes), false, "the fewest nodes of a job"},
+    {"min_cpus", TIER_COUNT, TIER(least.cpus), false, "the fewest cores of a job, on each node"},
+    {"min_gpus", TIER_COUNT, TIER(least.gpus), false, "the fewest GPUs; other tasks stay away"},
+    {"min_mem", TIER_SIZE, TIER(least.mem_bytes), false, "the least memory of a job, on each node"},
+    {"min_time", TIER_TIME, TIER(least.time_s), false, "the shortest time limit of a job"},
+    {"cpu_step", TIER_COUNT, TIER(cpu_step), false, "cores are given in multiples of this"},
+    {"max_mem_per_cpu", TIER_SIZE, TIER(mem_per_cpu_bytes), false, "more memory takes more cores"},
+    {"omit_mem", TIER_SWITCH, TIER(omit_mem), false, "jobs must not ask the scheduler for memory"},
     {0},
 };
 
@@ -73,6 +82,8 @@ static bool read_text(const struct tier_key *key, const char *text, void *field,
                (*(int64_t *)field || !key->required || error_set(err, "a tier needs some memory"));
     case TIER_TIME:
         return units_time(text, field, err);
+    case TIER_SWITCH:
+        return value_switch.read(NULL, &(struct setting){.text = (char *)text}, field, err);
     case TIER_PRICE:
         return value_read_amount(text, field, err);
     default:
@@ -186,6 +197,8 @@ static void write_value(struct strbuf *out, const struct tier_key *key, const vo
         strbuf_puts(out, show_time_flag(*(const int64_t *)field).text);
     else if (key->type == TIER_PRICE && !isnan(*(const double *)field))
         strbuf_puts(out, value_show_amount(*(const double *)field).text);
+    else if (key->type == TIER_SWITCH && *(const bool *)field)
+        strbuf_puts(out, "true");
     else if (key->type == TIER_SELECT)
         write_select(out, field);
 }

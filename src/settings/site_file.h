@@ -4,7 +4,15 @@
 #include "model/site.h"
 #include "settings/document.h"
 
-enum tier_type { TIER_TEXT, TIER_COUNT, TIER_SIZE, TIER_TIME, TIER_PRICE, TIER_SELECT };
+enum tier_type {
+    TIER_TEXT,
+    TIER_COUNT,
+    TIER_SIZE,
+    TIER_TIME,
+    TIER_PRICE,
+    TIER_SWITCH,
+    TIER_SELECT
+};
 
 /* The keys of a tier, for the reader, the writer, the manual and the schema. */
 struct tier_key {

@@ -91,7 +91,13 @@ PART(tier, &blank_tier,
     OF(tier, "constraint", constraint, TEXT),
     OF(tier, "gpu_type", gpu_type, TEXT),
     OF(tier, "nodes", nodes, TEXT),
-    OF(tier, "select", select, PAIRS));
+    OF(tier, "select", select, PAIRS),
+    OF(tier, "least", least, OBJECT, .codec = &request_codec),
+    OF(tier, "min_nodes", min_nodes, INT32),
+    OF(tier, "cpu_step", cpu_step, INT32),
+    OF(tier, "max_mem_per_cpu", mem_per_cpu_bytes, INT64),
+    OF(tier, "whole_node", whole_node, BOOL),
+    OF(tier, "omit_mem", omit_mem, BOOL));
 
 PART(site, NULL,
     OF(site, "source", source, TEXT),

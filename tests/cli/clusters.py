@@ -45,7 +45,8 @@ class SlurmLab:
         return subprocess.run(argv, check=check, capture_output=True, text=True)
 
     def admin(self, *argv):
-        subprocess.run(argv, check=True, env={**os.environ, **self.env}, capture_output=True)
+        env = {**os.environ, **self.env}
+        return subprocess.run(argv, check=True, env=env, capture_output=True, text=True).stdout
 
     def pid(self, daemon):
         return int((self.dir / f"run/{daemon}.pid").read_text().split()[0])
@@ -175,6 +176,15 @@ class Cluster:
 LAB_OPTIONS = {
     "cgroup": ["--set", "MaxArraySize=40"],
     "poll": ["--enforce", "poll", "--no-accounting", "--set", "MessageTimeout=2"],
+    # Tests add partitions, accounts and QOS of their own to this one.
+    "rules": ["--node", "n2=CPUs=4 RealMemory=4000 MemSpecLimit=1000 CoreSpecCount=1"],
+    # Memory is not scheduled, jobs need a time limit, and the controller holds few of them.
+    "bare": [
+        *"--enforce poll --no-accounting --node n1=CPUs=4 --node n2=CPUs=4".split(),
+        *"--set SelectTypeParameters=CR_CPU --set DefMemPerCPU=0 --set MaxJobCount=60".split(),
+        *"--set JobAcctGatherParams=NoShared --set MinJobAge=2".split(),
+        *"--set JobSubmitPlugins=require_timelimit".split(),
+    ],
 }
 slow = pytest.mark.slow
 

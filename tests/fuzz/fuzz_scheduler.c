@@ -24,10 +24,9 @@ static void read_sites(const char *text)
     AUTO(site_free) struct site slurm = {0}, pbs = {0};
     AUTO(site_limits_free) struct site_limits limits = {0};
     AUTO(strvec_free) struct strvec hosts = {0};
-    struct slurm_answers slurm_answers = {text, text, text, text, text, "lab", NULL};
-    struct pbs_answers pbs_answers = {text, text, text, "alice", NULL};
-    slurm_read_site(&slurm_answers, NULL, &slurm);
-    slurm_read_limits(&slurm_answers, &limits);
+    struct slurm_answers slurm_answers = {text, text, text, text, text, text, .account = "lab"};
+    struct pbs_answers pbs_answers = {text, text, text, .user = "alice"};
+    slurm_read_site(&slurm_answers, NULL, &slurm, &limits);
     pbs_read_site(&pbs_answers, &pbs);
     pbs_read_limits(&pbs_answers, &limits);
     if (hostlist_expand(text, &hosts))

@@ -97,6 +97,7 @@ static void add_tier_key(struct strbuf *out, const char *name, const struct tier
         [TIER_SIZE] = "[\"string\",\"integer\"]",
         [TIER_TIME] = "[\"string\",\"integer\"]",
         [TIER_PRICE] = "\"number\"",
+        [TIER_SWITCH] = "\"boolean\"",
         [TIER_SELECT] = "\"object\"",
     };
     emit_object(out, name);

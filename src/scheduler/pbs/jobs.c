@@ -1,5 +1,6 @@
 /* Reads what PBS says of jobs. */
 #include <ctype.h>
+#include <time.h>
 
 #include "scheduler/parse.h"
 #include "scheduler/pbs/pbs.h"
@@ -74,17 +75,21 @@ enum submit_result pbs_read_submission(int status, const char *out, const char *
         {"exceeds server or queue size limit", SUBMIT_TOO_LONG},
         {"would exceed", SUBMIT_FULL},
         {"Maximum number of jobs", SUBMIT_FULL},
-        {"violates queue", SUBMIT_REFUSED},
-        {"Unknown queue", SUBMIT_REFUSED},
+        {"violates queue", SUBMIT_UNFIT},
+        {"Unknown queue", SUBMIT_UNFIT},
+        {"not enabled", SUBMIT_UNFIT},
+        {"Unauthorized", SUBMIT_UNFIT},
+        {"Access to queue", SUBMIT_UNFIT},
+        {"rejected", SUBMIT_UNFIT},
         {"Unknown resource", SUBMIT_REFUSED},
-        {"not enabled", SUBMIT_REFUSED},
-        {"Unauthorized", SUBMIT_REFUSED},
-        {"rejected", SUBMIT_REFUSED},
+        {"No default queue", SUBMIT_REFUSED},
+        {"Access from host", SUBMIT_REFUSED},
         {"llegal", SUBMIT_REFUSED},
         {"nvalid", SUBMIT_REFUSED},
         {"cannot be used", SUBMIT_REFUSED},
         {"cannot send environment", SUBMIT_REFUSED},
         {"Bad UID", SUBMIT_REFUSED},
+        {"Bad GID", SUBMIT_REFUSED},
         {"usage:", SUBMIT_REFUSED},
     };
     if (status == 0)
@@ -94,8 +99,22 @@ enum submit_result pbs_read_submission(int status, const char *out, const char *
             return refusals[i].result;
     /* A site's submit hook refuses in its own words, with this status. */
     enum { HOOK_REFUSAL = 32 };
-    return status == HOOK_REFUSAL ? SUBMIT_REFUSED : SUBMIT_UNCERTAIN;
+    return status == HOOK_REFUSAL ? SUBMIT_UNFIT : SUBMIT_UNCERTAIN;
 }
+
+const struct job_advice pbs_advice[] = {
+    {"No default queue", "add --queue"},
+    {"Invalid Account", "check --account and --project"},
+    {"Unknown resource", "check --select, and the tier's select"},
+    {"resource: mem", "lower --mem, or use another --queue"},
+    {"resource mem", "lower --mem, or use another --queue"},
+    {"ncpus", "lower --cpus, or use another --queue"},
+    {"ngpus", "lower --gpus, or use another --queue"},
+    {"violates queue", "change --time, --mem or --cpus, or use another --queue"},
+    {"Unauthorized", "use another --queue"},
+    {"ueue", "use another --queue"},
+    {0},
+};
 
 static const char *get(const struct pbs_record *record, const char *key)
 {
@@ -169,6 +188,14 @@ static void set_end(struct job_row *row, const struct pbs_record *job)
     row->messages = str_dup(pairs_get(&job->values, "resources_used.diag_messages"));
 }
 
+/* PBS judges "Can Never Run" by the nodes that exist now. Where there are too few, or none has the
+ * resource or value at all, a cluster that scales may yet start one. */
+static bool can_never_run(const char *comment)
+{
+    return str_starts(comment, "Can Never Run") && !strstr(comment, "total nodes") &&
+           !strstr(comment, " T: 0") && !strstr(comment, " != ");
+}
+
 /* A subjob that has not started shows Q whatever its array's state. */
 static void set_phase(struct job_row *row, const struct pbs_record *job,
                       const struct pbs_record *array)
@@ -188,7 +215,10 @@ static void set_phase(struct job_row *row, const struct pbs_record *job,
     const char *comment = get(ruling, "comment");
     bool held = str_equal(get(ruling, "job_state"), "H");
     row->reason = *comment ? str_dup(comment) : NULL;
-    row->phase = str_starts(comment, "Can Never Run") ? JOB_STUCK : held ? JOB_HELD : JOB_PENDING;
+    row->phase = can_never_run(comment) ? JOB_STUCK : held ? JOB_HELD : JOB_PENDING;
+    struct tm start = {.tm_isdst = -1};
+    if (strptime(get(ruling, "estimated.start_time"), "%a %b %d %T %Y", &start))
+        row->start_s = MAX(mktime(&start), 0);
 }
 
 static void set_amounts(struct job_row *row, const struct pbs_record *job)

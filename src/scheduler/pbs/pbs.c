@@ -1,5 +1,8 @@
 #include "scheduler/pbs/pbs.h"
 
+#include <grp.h>
+#include <unistd.h>
+
 #include "base/map.h"
 #include "base/show.h"
 #include "os/file.h"
@@ -21,8 +24,13 @@ static bool check_commands(struct scheduler *scheduler, struct error *err)
     client_ask(scheduler, &reply, NULL, "qstat", "--version", NULL);
     AUTO(str_free)
     char *text = str_printf("%s%s", strbuf_text(&reply.out), strbuf_text(&reply.err));
-    if (strstr(text, "pbs_version"))
+    const char *version = strstr(text, "pbs_version");
+    if (version) {
+        /* -J 0-9%2 came with OpenPBS 22.05 and PBS Professional 2021.1. */
+        int64_t major = parse_number(version + strcspn(version, "0123456789"));
+        scheduler->no_throttle = major >= 0 && major % 2000 < 21;
         return true;
+    }
     if (*text)
         error_note(err, "qstat --version says: %.*s", (int)MIN(strcspn(text, "\n"), 200), text);
     error_hint(err, "run snug inside your own array job, with --shard INDEX/N");
@@ -58,12 +66,6 @@ static bool read_typed_id(const char *typed, struct strvec *ids)
     return true;
 }
 
-static enum submit_result submit(struct scheduler *self, const struct job_spec *job, char **id,
-                                 struct error *err)
-{
-    return client_submit(self, job, pbs_read_submission, id, err);
-}
-
 /* A job that has just ended makes qstat fail, but the others are still printed. */
 static bool only_lacks_jobs(const struct process_result *reply)
 {
@@ -79,7 +81,7 @@ static bool ask_jobs(struct scheduler *self, const struct strvec *ids, bool hist
         AUTO(strvec_free) struct strvec argv = {0};
         strvec_split(&argv, history ? "qstat -x -f -w -t" : "qstat -f -w -t", ' ');
         strvec_extend(&argv, &(struct strvec){ids->items + at, MIN(ids->count - at, IDS_PER_CALL)});
-        if (!client_run(self, &argv, NULL, &reply, err) && !only_lacks_jobs(&reply))
+        if (!client_run(self, &argv, &reply, err) && !only_lacks_jobs(&reply))
             return false;
         error_clear(err);
         /* With history off, -x exits 0 and shows no job at all, even a live one. */
@@ -106,6 +108,42 @@ static bool list(struct scheduler *self, struct job_rows *rows, struct error *er
     return ask_jobs(self, &ids, false, rows, err);
 }
 
+static bool has_no_job(struct scheduler *self)
+{
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    return list(self, &rows, &ignored) && !rows.count;
+}
+
+/* Whether the refusal is for a resource that one tier adds, and not the user to every job. */
+static bool blames_the_tier(const struct job_spec *job, const char *words)
+{
+    const struct pairs *select = &job->placement->select;
+    bool blames = strstr(words, "ngpus") != NULL;
+    for (size_t i = 0; i < select->count; i++)
+        blames |= strstr(words, select->items[i].name) != NULL;
+    return blames && strstr(words, "Unknown resource");
+}
+
+static enum submit_result submit(struct scheduler *self, const struct job_spec *wanted, char **id,
+                                 struct error *err)
+{
+    struct job_spec job = *wanted;
+    job.throttle = self->no_throttle ? 0 : job.throttle;
+    enum submit_result result = client_submit(self, &job, pbs_read_submission, NULL, id, err);
+    const char *words = err->notes ? err->notes : "";
+    if (result == SUBMIT_REFUSED && blames_the_tier(&job, words))
+        return SUBMIT_UNFIT;
+    if (result != SUBMIT_FULL || job.count > 1 || !strstr(words, "user") ||
+        !strstr(words, "limit on resource") || !has_no_job(self))
+        return result;
+    /* With nothing else of the user's queued, a job that still exceeds their max_queued_res does
+     * so alone. The second try is for jobs that ended just before the listing. */
+    error_clear(err);
+    result = client_submit(self, &job, pbs_read_submission, NULL, id, err);
+    return result == SUBMIT_FULL ? SUBMIT_UNFIT : result;
+}
+
 static bool recall(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
                    struct error *err)
 {
@@ -127,6 +165,26 @@ static bool cancel(struct scheduler *self, const struct strvec *ids, struct erro
     return true;
 }
 
+static void find_groups(struct strvec *names)
+{
+    int count = MAX(getgroups(0, NULL), 0);
+    AUTO(ptr_free) gid_t *ids = xcalloc((size_t)count + 1, sizeof *ids);
+    count = MAX(getgroups(count, ids), 0);
+    ids[count] = getegid();
+    for (int i = 0; i <= count; i++) {
+        const struct group *group = getgrgid(ids[i]);
+        if (group)
+            strvec_push(names, group->gr_name);
+    }
+}
+
+static bool asks_for_whole_nodes(const struct spec *spec)
+{
+    AUTO(str_free) char *words = strvec_join(&spec->submit_args, " ");
+    const char *place = strstr(words, "place=");
+    return place && memmem(place, strcspn(place, " ,"), "excl", 4);
+}
+
 static bool describe(struct scheduler *self, const struct spec *spec, struct site *site,
                      struct site_limits *limits, struct error *err)
 {
@@ -135,14 +193,22 @@ static bool describe(struct scheduler *self, const struct spec *spec, struct sit
     AUTO(process_result_free) struct process_result nodes = {0};
     if (!client_ask(self, &server, err, "qstat", "-Bf", NULL) ||
         !client_ask(self, &queues, err, "qstat", "-Qf", NULL) ||
-        (site && !client_ask(self, &nodes, err, "pbsnodes", "-a", NULL)))
+        !client_ask(self, &nodes, err, "pbsnodes", "-a", NULL))
         return false;
     AUTO(str_free) char *user = client_user();
     struct pbs_answers answers = {strbuf_text(&server.out), strbuf_text(&queues.out),
-                                  strbuf_text(&nodes.out), user, spec->partition};
+                                  strbuf_text(&nodes.out),  user,
+                                  spec->partition,          {0}};
+    find_groups(&answers.groups);
     pbs_read_limits(&answers, limits);
-    if (site)
-        pbs_read_site(&answers, site);
+    pbs_read_site(&answers, site);
+    strvec_free(&answers.groups);
+    for (size_t i = 0; i < site->tier_count; i++)
+        site->tiers[i].whole_node |= asks_for_whole_nodes(spec);
+    /* With no throttle, -j holds only if no more than that are queued. */
+    if (self->no_throttle && spec->caps.jobs > 0 &&
+        (!limits->queued_jobs || spec->caps.jobs < limits->queued_jobs))
+        limits->queued_jobs = (uint32_t)MIN(spec->caps.jobs, INT32_MAX);
     return true;
 }
 
@@ -231,6 +297,7 @@ const struct scheduler_ops pbs_ops = {
     .places_by_select = true,
     .drops_late_dependents = true,
     .variables = variables,
+    .advice = pbs_advice,
     .render = pbs_render,
     .submit = submit,
     .list = list,

@@ -7,6 +7,7 @@
 extern const struct scheduler_ops pbs_ops;
 
 /* Members of the table. */
+extern const struct job_advice pbs_advice[];
 void pbs_render(const struct job_spec *job, struct strvec *argv, struct strbuf *input);
 void pbs_suggest(struct strbuf *out, enum resource resource, const struct request *request,
                  int32_t nodes);
@@ -33,6 +34,7 @@ void pbs_read_jobs(const char *text, struct job_rows *rows);
 struct pbs_answers {
     const char *server, *queues, *nodes;
     const char *user, *queue; /* queue may be NULL */
+    struct strvec groups;     /* the user's */
 };
 
 void pbs_read_limits(const struct pbs_answers *answers, struct site_limits *limits);

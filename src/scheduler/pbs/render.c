@@ -35,14 +35,15 @@ static char *select_statement(const struct job_spec *job)
     for (size_t i = 0; i < job->spec->select.count; i++)
         pairs_set(&extra, job->spec->select.items[i].name, job->spec->select.items[i].text);
     struct strbuf out = {0};
-    int32_t nodes = MAX(job->nodes, 1), ranks_each = MAX((job->ranks + nodes - 1) / nodes, 1);
-    strbuf_printf(&out, "select=%d:ncpus=%d", nodes, job->request.cpus * ranks_each);
+    struct request request = job_spec_request(job);
+    int32_t nodes = job_spec_nodes(job), ranks_each = MAX((job->ranks + nodes - 1) / nodes, 1);
+    strbuf_printf(&out, "select=%d:ncpus=%d", nodes, request.cpus * ranks_each);
     if (job->ranks)
-        strbuf_printf(&out, ":mpiprocs=%d:ompthreads=%d", ranks_each, job->request.cpus);
-    if (job->request.mem_bytes > 0)
-        strbuf_printf(&out, ":mem=%lldmb", (long long)((job->request.mem_bytes + MIB - 1) / MIB));
-    if (job->request.gpus > 0)
-        strbuf_printf(&out, ":ngpus=%d", job->request.gpus);
+        strbuf_printf(&out, ":mpiprocs=%d:ompthreads=%d", ranks_each, request.cpus);
+    if (request.mem_bytes > 0)
+        strbuf_printf(&out, ":mem=%lldmb", (long long)((request.mem_bytes + MIB - 1) / MIB));
+    if (request.gpus > 0)
+        strbuf_printf(&out, ":ngpus=%d", request.gpus);
     for (size_t i = 0; i < extra.count; i++)
         strbuf_printf(&out, ":%s=%s", extra.items[i].name, extra.items[i].value);
     return strbuf_take(&out);
@@ -65,10 +66,10 @@ static void add_command(struct strvec *argv, const struct job_spec *job)
     else
         add_pair(argv, "-r", str_dup("n")); /* which PBS refuses for an array */
     add_pair(argv, "-l", select_statement(job));
-    if (job->nodes >
-        1) /* or several chunks may share a node; the user's own -l place comes later */
+    /* Or chunks may share a node. The user's own -l place comes later, and wins. */
+    if (job_spec_nodes(job) > 1)
         add_pair(argv, "-l", str_dup("place=scatter"));
-    long long seconds = job->request.time_s;
+    long long seconds = job_spec_request(job).time_s;
     if (seconds > 0)
         add_pair(argv, "-l",
                  str_printf("walltime=%02lld:%02lld:%02lld", seconds / 3600, seconds / 60 % 60,

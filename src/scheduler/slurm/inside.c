@@ -5,10 +5,12 @@
 #include "scheduler/parse.h"
 #include "scheduler/slurm/slurm.h"
 
-/* A step that srun started is one of several tasks on the node, and has only its own share. */
+/* A step that srun started is one of several tasks on the node, and has only its own share. The
+ * numbers of the batch step and of salloc's interactive one are above INT32_MAX. */
 static int32_t own_cpus(void)
 {
-    int32_t share = getenv("SLURM_STEP_ID") ? parse_variable("SLURM_CPUS_PER_TASK") : 0;
+    int64_t step = parse_number(getenv("SLURM_STEP_ID"));
+    int32_t share = step >= 0 && step <= INT32_MAX ? parse_variable("SLURM_CPUS_PER_TASK") : 0;
     return share ? share : parse_variable("SLURM_CPUS_ON_NODE");
 }
 
@@ -31,9 +33,10 @@ bool slurm_enclosing(struct enclosing_job *job)
     return true;
 }
 
+/* From 26.05, a job's cgroup v2 is no longer named after its id. */
 bool slurm_is_job_cgroup(const char *dir)
 {
-    return strstr(dir, "/job_") != NULL;
+    return strstr(dir, "/job_") || strstr(dir, "slurmstepd.scope/");
 }
 
 /* The variables exist from Slurm 23.02 on. */

@@ -8,33 +8,91 @@
 
 enum { MAX_ELEMENTS = 1 << 17 };
 
-/* Every failure exits 1, so only the text tells them apart. First match wins, and a text that is
- * not known leaves it uncertain whether there is a job. */
+/* What sbatch's errors mean (slurm_errno.c, 22.05 to 26.05). Every failure exits 1, so only the
+ * text tells them apart. First match wins; with none, it is uncertain whether there is a job. */
 static const struct {
     const char *fragment;
     enum submit_result result;
 } refusals[] = {
-    {"timed out", SUBMIT_UNCERTAIN},
     {"connect failure", SUBMIT_DOWN},
+    {"in standby mode", SUBMIT_DOWN},
+    {"Rate limit exceeded", SUBMIT_DOWN},
+
+    /* The answer was lost on its way. */
+    {"imed out", SUBMIT_UNCERTAIN},
+    {"contact slurm controller", SUBMIT_UNCERTAIN},
+    {"Zero Bytes", SUBMIT_UNCERTAIN},
+    {"Communication ", SUBMIT_UNCERTAIN},
+    {"Connection ", SUBMIT_UNCERTAIN},
+    {"Message send", SUBMIT_UNCERTAIN},
+    {"Message receive", SUBMIT_UNCERTAIN},
+    {"essage received", SUBMIT_UNCERTAIN},
+    {"message length", SUBMIT_UNCERTAIN},
+    {"Header lengths", SUBMIT_UNCERTAIN},
+    {"socket error", SUBMIT_UNCERTAIN},
+    {"Transport endpoint", SUBMIT_UNCERTAIN},
+    {"Broken pipe", SUBMIT_UNCERTAIN},
+    {"Interrupted system call", SUBMIT_UNCERTAIN},
+    {"shutting down", SUBMIT_UNCERTAIN},
+    {"uthentication", SUBMIT_UNCERTAIN},
+    {"internal error", SUBMIT_UNCERTAIN},
+
     {"MaxSubmitJob", SUBMIT_FULL},
     {"GrpSubmitJob", SUBMIT_FULL},
-    {"temporarily unable", SUBMIT_FULL},
-    {"temporarily unavailable", SUBMIT_FULL},
+    {"MaxJobCount", SUBMIT_FULL},
+    {"temporarily una", SUBMIT_FULL},
+    {"nodes are busy", SUBMIT_FULL},
     {"Invalid job array specification", SUBMIT_TOO_LONG},
-    {"violates accounting/QOS policy", SUBMIT_REFUSED},
-    {"Invalid ", SUBMIT_REFUSED},
-    {"invalid", SUBMIT_REFUSED},
-    {"not available", SUBMIT_REFUSED},
-    {"can not be satisfied", SUBMIT_REFUSED},
+
+    /* These would meet every job of the run. */
+    {"Time limit specification required", SUBMIT_REFUSED},
+    {"Invalid account", SUBMIT_REFUSED},
+    {"Invalid qos", SUBMIT_REFUSED},
+    {"Invalid wckey", SUBMIT_REFUSED},
+    {"Invalid license", SUBMIT_REFUSED},
+    {"Invalid user", SUBMIT_REFUSED},
+    {"Invalid --", SUBMIT_REFUSED},
+    {"reservation", SUBMIT_REFUSED},
+    {"submissions disabled", SUBMIT_REFUSED},
     {"unrecognized option", SUBMIT_REFUSED},
+    {"invalid option", SUBMIT_REFUSED},
     {"requires an argument", SUBMIT_REFUSED},
     {"mutually exclusive", SUBMIT_REFUSED},
-    {"not permitted", SUBMIT_REFUSED},
-    {"ermission denied", SUBMIT_REFUSED},
-    {"No partition specified", SUBMIT_REFUSED},
-    {"Unspecified error", SUBMIT_REFUSED}, /* a site's own filter */
     {"Unable to open file", SUBMIT_REFUSED},
     {"dependency problem", SUBMIT_REFUSED},
+
+    /* Anything else that the controller, or a site's filter, answered. */
+    {"submission failed", SUBMIT_UNFIT},
+    {"cli_filter", SUBMIT_UNFIT},
+    {"nvalid ", SUBMIT_REFUSED}, /* an option's value, which sbatch checked itself */
+};
+
+#define OTHER_QOS ", or use another QOS: --submit-arg=--qos=NAME"
+
+const struct job_advice slurm_advice[] = {
+    {"Time limit specification required", "add --time"},
+    {"Invalid account", "give an account that you have, with --account"},
+    {"InvalidAccount", "this often passes by itself; if it does not, check --account"},
+    {"ccount not permitted", "use another --account or --partition"},
+    {"QOS not permitted", "use another --partition" OTHER_QOS},
+    {"Invalid qos", "give a QOS that you have, with --submit-arg=--qos=NAME"},
+    {"QOSMin", "ask for more with --cpus, --mem or --gpus" OTHER_QOS},
+    {"PartitionTimeLimit", "lower --time, or use another --partition"},
+    {"time limit is invalid", "give a lower --time, or use another --partition"},
+    {"WallDuration", "lower --time" OTHER_QOS},
+    {"MinutesPerJob", "lower --time or --cpus" OTHER_QOS},
+    {"MaxMem", "lower --mem" OTHER_QOS},
+    {"emory", "lower --mem, or use another --partition"},
+    {"MaxCpu", "lower --cpus" OTHER_QOS},
+    {"CPU count", "lower --cpus, or use another --partition"},
+    {"More processors", "lower --cpus, or use another --partition"},
+    {"MaxGRES", "lower --gpus" OTHER_QOS},
+    {"(gres)", "check --gpus, and the tier's gpu_type"},
+    {"Invalid feature", "check the tier's constraint, and any in --submit-arg"},
+    {"onfiguration", "ask for less with --mem, --cpus or --gpus, or use another --partition"},
+    {"PartitionConfig", "ask for less with --mem, --cpus or --gpus, or use another --partition"},
+    {"artition", "use another --partition"},
+    {0},
 };
 
 static char *submitted_id(const char *out)
@@ -57,6 +115,8 @@ enum submit_result slurm_read_submission(int status, const char *out, const char
 {
     if (status == 0)
         return (*id = submitted_id(out)) ? SUBMIT_ACCEPTED : SUBMIT_UNCERTAIN;
+    if (strstr(errors, SLURM_RETRYING))
+        return SUBMIT_FULL;
     for (size_t i = 0; status > 0 && i < ARRAY_LEN(refusals); i++)
         if (strstr(errors, refusals[i].fragment))
             return refusals[i].result;
@@ -78,6 +138,9 @@ static const struct {
     {"NODE_FAIL", JOB_ENDED, JOB_NODE_FAILED},  {"BOOT_FAIL", JOB_ENDED, JOB_NODE_FAILED},
 };
 
+/* Reasons that only a change to the job or to the site's limits can end. InvalidAccount and
+ * InvalidQOS are not among them: Slurm shows them after an outage of its database, and 23.11.4
+ * without one, and looks again on its next pass. */
 static const char *const endless_reasons[] = {
     "PartitionTimeLimit",
     "PartitionNodeLimit",
@@ -88,10 +151,9 @@ static const char *const endless_reasons[] = {
     "QOSMin",
     "QOSNotAllowed",
     "AccountNotAllowed",
-    "InvalidQOS",
-    "InvalidAccount",
-    "DependencyNeverSatisfied",
     "MaxMemPerLimit",
+    "not permitted to use this partition",
+    "not_permitted_to_use_this_partition", /* scontrol's */
 };
 
 static void set_state(struct job_row *row, const char *state)
@@ -105,16 +167,19 @@ static void set_state(struct job_row *row, const char *state)
         }
 }
 
-static void set_reason(struct job_row *row, const char *reason)
+/* Of a job's several partitions, Slurm keeps the reason of any one, while another may yet run it.
+ */
+static void set_reason(struct job_row *row, const char *reason, const char *partitions)
 {
     if (!reason || (row->phase != JOB_PENDING && row->phase != JOB_HELD))
         return;
     row->reason = str_equal(reason, "None") ? NULL : str_dup(reason);
     if (strcasestr(reason, "held") || str_starts(reason, "JobHold"))
         row->phase = JOB_HELD;
+    bool endless = str_equal(reason, "DependencyNeverSatisfied");
     for (size_t i = 0; i < ARRAY_LEN(endless_reasons); i++)
-        if (strstr(reason, endless_reasons[i]))
-            row->phase = JOB_STUCK;
+        endless |= strstr(reason, endless_reasons[i]) && !(partitions && strchr(partitions, ','));
+    row->phase = endless ? JOB_STUCK : row->phase;
 }
 
 static void set_host(struct job_row *row, const char *host)
@@ -185,43 +250,35 @@ static void spread_last_row(struct job_rows *rows, const char *indices)
 
 void slurm_read_queue(const char *text, struct job_rows *rows)
 {
-    enum { ID, INDEX, STATE, REASON, HOST, NAME, FIELDS };
+    enum { ID, INDEX, STATE, REASON, HOST, PARTITIONS, START, NAME, FIELDS };
     AUTO(str_free) char *copy = str_dup(text);
     char *fields[FIELDS];
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-        if (parse_number(line) < 0 || !split_fields(line, fields, FIELDS))
+        /* In a federation, a REVOKED row stands in for the job that a sibling cluster has. */
+        if (parse_number(line) < 0 || !split_fields(line, fields, FIELDS) ||
+            str_equal(fields[STATE], "REVOKED"))
             continue;
         struct job_row *row = job_rows_add(rows);
         row->id = id_of(fields[ID]);
         row->index = index_of(fields[INDEX]);
         row->name = str_dup(fields[NAME]);
         set_state(row, fields[STATE]);
-        set_reason(row, fields[REASON]);
+        set_reason(row, fields[REASON], fields[PARTITIONS]);
+        if (row->phase == JOB_PENDING)
+            row->start_s = MAX(parse_number(fields[START]), 0);
         set_host(row, fields[HOST]);
         if (strpbrk(fields[INDEX], ",-"))
             spread_last_row(rows, fields[INDEX]);
     }
 }
 
-void slurm_read_resources(const char *list, struct request *request)
+/* cpu=1,mem=50M,node=1,gres/gpu=2 */
+static void set_request(struct job_row *row, const char *list)
 {
-    AUTO(strvec_free) struct strvec items = {0};
-    strvec_split(&items, list, ',');
-    for (size_t i = 0; i < items.count; i++) {
-        const char *item = items.items[i];
-        if (str_starts(item, "cpu="))
-            request->cpus = MAX(index_of(item + 4), 0);
-        else if (str_starts(item, "mem="))
-            request->mem_bytes = MAX(parse_size_bytes(item + 4, MIB), 0);
-        else if (str_starts(item, "gres/gpu="))
-            request->gpus = MAX(index_of(item + 9), 0);
-    }
-}
-
-static int32_t nodes_in(const char *resources)
-{
-    const char *at = resources ? strstr(resources, "node=") : NULL;
-    return at ? MAX(index_of(at + strlen("node=")), 0) : 0;
+    row->request.cpus = MAX(index_of(list_value(list, "cpu")), 0);
+    row->request.mem_bytes = MAX(parse_size_bytes(list_value(list, "mem"), MIB), 0);
+    row->request.gpus = MAX(index_of(list_value(list, "gres/gpu")), 0);
+    row->nodes = MAX(index_of(list_value(list, "node")), 0);
 }
 
 enum account_field {
@@ -268,8 +325,7 @@ static void add_account(struct job_rows *rows, char **fields)
     row->may_be_stale = row->phase != JOB_ENDED;
     set_exit(row, fields[ACCOUNT_EXIT]);
     set_host(row, fields[ACCOUNT_HOST]);
-    slurm_read_resources(fields[ACCOUNT_REQUEST], &row->request);
-    row->nodes = nodes_in(fields[ACCOUNT_REQUEST]);
+    set_request(row, fields[ACCOUNT_REQUEST]);
     row->request.time_s = MAX(parse_number(fields[ACCOUNT_MINUTES]), 0) * 60;
     row->usage.elapsed_s = (float)parse_number(fields[ACCOUNT_ELAPSED]);
     row->usage.cpu_s = (float)parse_duration_s(fields[ACCOUNT_CPU]);
@@ -317,8 +373,9 @@ static char *field_before(const char *line, const char *key, const char *next)
 static void add_shown(struct job_rows *rows, const char *line)
 {
     AUTO(str_free) char *state = slurm_read_field(line, "JobState");
-    if (!state)
+    if (!state || str_equal(state, "REVOKED"))
         return;
+    AUTO(str_free) char *partitions = slurm_read_field(line, "Partition");
     AUTO(str_free) char *reason = slurm_read_field(line, "Reason");
     AUTO(str_free) char *host = slurm_read_field(line, "BatchHost");
     AUTO(str_free) char *indices = slurm_read_field(line, "ArrayTaskId");
@@ -335,11 +392,10 @@ static void add_shown(struct job_rows *rows, const char *line)
     if (!row->log_path || !*row->log_path)
         str_set(&row->log_path, slurm_read_field(line, "StdOut"));
     set_state(row, state);
-    set_reason(row, reason);
+    set_reason(row, reason, partitions);
     set_host(row, host);
     set_exit(row, find_field(line, "ExitCode"));
-    slurm_read_resources(asked ? asked : "", &row->request);
-    row->nodes = nodes_in(asked);
+    set_request(row, asked);
     row->request.time_s = MAX(parse_duration_s(limit), 0);
     row->usage.elapsed_s = (float)parse_duration_s(elapsed);
     row->ran_again = parse_number(find_field(line, "Restarts")) > 0;

@@ -57,9 +57,10 @@ static void add_placement(struct strvec *argv, const struct job_spec *job)
     AUTO(str_free) char *theirs = bracketed(constraint, ours != NULL);
     add_merged(argv, "constraint", ours, "&", theirs);
     AUTO(str_free) char *gres = NULL;
-    if (job->request.gpus > 0)
+    int32_t gpus = job_spec_request(job).gpus;
+    if (gpus > 0)
         gres = str_printf("gpu:%s%s%d", place->gpu_type ? place->gpu_type : "",
-                          place->gpu_type ? ":" : "", job->request.gpus);
+                          place->gpu_type ? ":" : "", gpus);
     add_merged(argv, "gres", gres, ",", slurm_user_option(job->spec, "gres", 0));
     AUTO(str_free) char *hosts = place->exclude.count ? hostlist_fold(&place->exclude) : NULL;
     add_merged(argv, "exclude", hosts, ",", slurm_user_option(job->spec, "exclude", 'x'));
@@ -83,10 +84,10 @@ static void add_log(struct strvec *argv, const struct job_spec *job)
 
 static void add_command(struct strvec *argv, const struct job_spec *job)
 {
-    const struct request *request = &job->request;
+    const struct request asked = job_spec_request(job), *request = &asked;
     strvec_split(argv, "sbatch --parsable --no-requeue --open-mode=append", ' ');
-    strvec_take(argv, str_printf("--nodes=%d", MAX(job->nodes, 1)));
-    strvec_take(argv, str_printf("--ntasks=%d", job->ranks ? job->ranks : MAX(job->nodes, 1)));
+    strvec_take(argv, str_printf("--nodes=%d", job_spec_nodes(job)));
+    strvec_take(argv, str_printf("--ntasks=%d", job->ranks ? job->ranks : job_spec_nodes(job)));
     strvec_take(argv, str_printf("--job-name=%s", job->name));
     AUTO(str_free) char *range = job->count > 1 ? script_index_range(job) : NULL;
     add_merged(argv, "array", range, "", NULL);

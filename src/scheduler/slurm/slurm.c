@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <signal.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "scheduler/client.h"
@@ -49,30 +50,40 @@ static bool read_typed_id(const char *typed, struct strvec *ids)
 static enum submit_result submit(struct scheduler *self, const struct job_spec *job, char **id,
                                  struct error *err)
 {
-    return client_submit(self, job, slurm_read_submission, id, err);
+    return client_submit(self, job, slurm_read_submission, SLURM_RETRYING, id, err);
 }
 
-/* -a: without it, jobs in hidden partitions are left out. */
+/* Without -a, jobs in hidden partitions are left out; without --federation, those that a sibling
+ * cluster has taken. */
 static bool list(struct scheduler *self, struct job_rows *rows, struct error *err)
 {
     AUTO(process_result_free) struct process_result reply = {0};
     AUTO(str_free) char *user = str_printf("%u", getuid());
-    if (!client_ask(self, &reply, err, "squeue", "-a", "-h", "-r", "-t", "all", "-u", user, "-o",
-                    SLURM_QUEUE_FORMAT, NULL))
+    if (!client_ask(self, &reply, err, "squeue", "-a", "--federation", "-h", "-r", "-t", "all",
+                    "-u", user, "-o", SLURM_QUEUE_FORMAT, NULL))
         return false;
     slurm_read_queue(strbuf_text(&reply.out), rows);
     return true;
+}
+
+/* The option that has sacct ask the cluster that the other commands ask: unlike them, it does not
+ * read SLURM_CLUSTERS. The caller frees it. */
+static char *sacct_cluster(void)
+{
+    const char *named = getenv("SLURM_CLUSTERS");
+    return named && *named ? str_printf("--clusters=%s", named) : str_dup("--federation");
 }
 
 static bool ask_accounts(struct scheduler *self, const struct strvec *ids, struct job_rows *rows,
                          struct error *err)
 {
     AUTO(process_result_free) struct process_result reply = {0};
+    AUTO(str_free) char *cluster = sacct_cluster();
     for (size_t at = 0; at < ids->count && !self->no_history; at += IDS_PER_CALL) {
         struct strvec some = {ids->items + at, MIN(ids->count - at, IDS_PER_CALL)};
         AUTO(str_free) char *joined = strvec_join(&some, ",");
-        if (client_ask(self, &reply, err, "sacct", "-nP", "--noconvert", "-o", SLURM_ACCOUNT_FIELDS,
-                       "-j", joined, NULL))
+        if (client_ask(self, &reply, err, "sacct", "-nP", cluster, "--noconvert", "-o",
+                       SLURM_ACCOUNT_FIELDS, "-j", joined, NULL))
             slurm_read_accounts(strbuf_text(&reply.out), rows);
         else if (reply.start_errno == ENOENT || client_said(&reply, "storage is disabled"))
             self->no_history = true;
@@ -184,9 +195,11 @@ static void find_logs(struct scheduler *self, const char *id, struct job_rows *r
     AUTO(job_rows_free) struct job_rows shown = {0};
     AUTO(process_result_free) struct process_result reply = {0};
     AUTO(strvec_free) struct strvec lines = {0};
+    AUTO(str_free) char *cluster = sacct_cluster();
     ask_controller(self, id, &shown, NULL);
-    if (!self->no_history && client_ask(self, &reply, NULL, "sacct", "-nPX", "--delimiter=\n", "-o",
-                                        "WorkDir,SubmitLine", "-j", id, NULL))
+    if (!self->no_history &&
+        client_ask(self, &reply, NULL, "sacct", "-nPX", cluster, "--delimiter=\n", "-o",
+                   "WorkDir,SubmitLine", "-j", id, NULL))
         strvec_split(&lines, strbuf_text(&reply.out), '\n');
     for (size_t i = 0; i < rows->count; i++) {
         struct job_row *row = &rows->items[i], *twin = find_twin(&shown, row);
@@ -205,72 +218,88 @@ static bool cancel(struct scheduler *self, const struct strvec *ids, struct erro
         AUTO(strvec_free) struct strvec argv = {0};
         strvec_push(&argv, "scancel");
         strvec_extend(&argv, &(struct strvec){ids->items + at, MIN(ids->count - at, IDS_PER_CALL)});
-        if (!client_run(self, &argv, NULL, &reply, err))
+        if (!client_run(self, &argv, &reply, err))
             return false;
     }
     return true;
 }
 
-struct site_replies {
-    struct process_result nodes, partitions, config, user, qos, associations;
-};
+/* The places of what the site's commands printed. */
+enum { NODES, PARTITIONS, NODE_DETAILS, CONFIG, USER, QOS, ASSOCIATIONS, REPLIES };
 
-static void site_replies_free(struct site_replies *replies)
+/* Limits may be hidden or absent. They are then learned from refusals. One database may serve
+ * several clusters, each with its own associations and default account. */
+static void ask_accounting(struct scheduler *self, struct process_result *replies)
 {
-    process_result_free(&replies->nodes);
-    process_result_free(&replies->partitions);
-    process_result_free(&replies->config);
-    process_result_free(&replies->user);
-    process_result_free(&replies->qos);
-    process_result_free(&replies->associations);
-}
-
-/* Limits may be hidden or absent. They are then learned from refusals. */
-static void ask_limits(struct scheduler *self, struct site_replies *replies)
-{
-    AUTO(str_free) char *user = client_user();
-    AUTO(str_free) char *filter = str_printf("user=%s", user);
-    client_ask(self, &replies->config, NULL, "scontrol", "show", "config", NULL);
-    const char *config = strbuf_text(&replies->config.out);
-    const char *enforced = strstr(config, "AccountingStorageEnforce");
-    if (!enforced || !memmem(enforced, strcspn(enforced, "\n"), "limits", 6) ||
-        !client_ask(self, &replies->user, NULL, "sacctmgr", "-nP", "show", "user", user,
-                    "format=DefaultAccount", NULL))
+    const char *config = strbuf_text(&replies[CONFIG].out);
+    AUTO(str_free) char *enforced = slurm_read_setting(config, "AccountingStorageEnforce");
+    AUTO(str_free) char *cluster = slurm_read_setting(config, "ClusterName");
+    if (!list_has(enforced, "associations") || !cluster)
         return;
-    client_ask(self, &replies->qos, NULL, "sacctmgr", "-nP", "show", "qos",
+    AUTO(str_free) char *name = client_user();
+    AUTO(str_free)
+    char *user = str_printf("user=%s", name), *here = str_printf("cluster=%s", cluster);
+    if (!client_ask(self, &replies[USER], NULL, "sacctmgr", "-nP", "show", "assoc", "onlydefaults",
+                    user, here, "format=Account", NULL))
+        return;
+    client_ask(self, &replies[QOS], NULL, "sacctmgr", "-nP", "show", "qos",
                "format=" SLURM_QOS_FIELDS, NULL);
-    client_ask(self, &replies->associations, NULL, "sacctmgr", "-nP", "show", "assoc", filter,
+    client_ask(self, &replies[ASSOCIATIONS], NULL, "sacctmgr", "-nP", "show", "assoc", user, here,
                "format=" SLURM_ASSOCIATION_FIELDS, NULL);
 }
 
+/* One of sbatch's options, from --submit-arg or else from its variable; NULL if it is not set. */
+static const char *chosen(const struct spec *spec, const char *name, char letter,
+                          const char *variable)
+{
+    const char *given = slurm_user_option(spec, name, letter), *set = getenv(variable);
+    return given ? given : set && *set ? set : NULL;
+}
+
+static void read_replies(const struct spec *spec, const struct process_result *replies,
+                         struct site *site, struct site_limits *limits)
+{
+    struct utsname host = {0};
+    uname(&host);
+    const char *defaults = strbuf_text(&replies[USER].out);
+    AUTO(str_free) char *usual = *defaults ? str_ndup(defaults, strcspn(defaults, "\n")) : NULL;
+    const char *account =
+        spec->account ? spec->account : chosen(spec, "account", 'A', "SBATCH_ACCOUNT");
+    struct slurm_answers answers = {
+        .nodes = strbuf_text(&replies[NODES].out),
+        .node_details = strbuf_text(&replies[NODE_DETAILS].out),
+        .partitions = strbuf_text(&replies[PARTITIONS].out),
+        .config = strbuf_text(&replies[CONFIG].out),
+        .qos = strbuf_text(&replies[QOS].out),
+        .associations = strbuf_text(&replies[ASSOCIATIONS].out),
+        .account = account ? account : usual,
+        .chosen_qos = chosen(spec, "qos", 'q', "SBATCH_QOS"),
+        .usual_partitions = chosen(spec, "partition", 'p', "SBATCH_PARTITION"),
+        .exclusive = strvec_has(&spec->submit_args, "--exclusive"),
+        .reserved = chosen(spec, "reservation", 0, "SBATCH_RESERVATION") != NULL,
+        .arch = host.machine,
+    };
+    slurm_read_site(&answers, spec->partition, site, limits);
+}
+
+/* Without -a, scontrol leaves out hidden partitions and those of other groups. */
 static bool describe(struct scheduler *self, const struct spec *spec, struct site *site,
                      struct site_limits *limits, struct error *err)
 {
-    AUTO(site_replies_free) struct site_replies replies = {0};
-    if (site &&
-        (!client_ask(self, &replies.nodes, err, "sinfo", "-ahN", "-o", SLURM_NODE_FORMAT, NULL) ||
-         !client_ask(self, &replies.partitions, err, "scontrol", spec->partition ? "-ao" : "-o",
-                     "show", "partition", NULL)))
-        return false;
-    ask_limits(self, &replies);
-    AUTO(str_free) char *usual = strbuf_take(&replies.user.out);
-    const char *accounts[] = {spec->account, slurm_user_option(spec, "account", 'A'),
-                              getenv("SBATCH_ACCOUNT"), str_trim(usual)};
-    const char *qos = slurm_user_option(spec, "qos", 'q');
-    struct slurm_answers answers = {
-        .nodes = strbuf_text(&replies.nodes.out),
-        .partitions = strbuf_text(&replies.partitions.out),
-        .config = strbuf_text(&replies.config.out),
-        .qos = strbuf_text(&replies.qos.out),
-        .associations = strbuf_text(&replies.associations.out),
-        .chosen_qos = qos ? qos : getenv("SBATCH_QOS"),
-    };
-    for (size_t i = 0; i < ARRAY_LEN(accounts) && !answers.account; i++)
-        answers.account = accounts[i] && *accounts[i] ? accounts[i] : NULL;
-    slurm_read_limits(&answers, limits);
-    if (site)
-        slurm_read_site(&answers, spec->partition, site);
-    return true;
+    struct process_result replies[REPLIES] = {0};
+    bool answered =
+        client_ask(self, &replies[NODES], err, "sinfo", "-ahN", "-o", SLURM_NODE_FORMAT, NULL) &&
+        client_ask(self, &replies[PARTITIONS], err, "scontrol", spec->partition ? "-ao" : "-o",
+                   "show", "partition", NULL);
+    if (answered) {
+        client_ask(self, &replies[NODE_DETAILS], NULL, "scontrol", "-ao", "show", "node", NULL);
+        client_ask(self, &replies[CONFIG], NULL, "scontrol", "show", "config", NULL);
+        ask_accounting(self, replies);
+        read_replies(spec, replies, site, limits);
+    }
+    for (size_t i = 0; i < REPLIES; i++)
+        process_result_free(&replies[i]);
+    return answered;
 }
 
 static char *cluster_name(struct scheduler *self)
@@ -281,16 +310,36 @@ static char *cluster_name(struct scheduler *self)
 }
 
 /* A job inherits its submitter's variables, and the commands read their own as options:
- * SQUEUE_STATES hides jobs, and SBATCH_ARRAY_INX makes an array of a plain job. */
+ * SQUEUE_STATES hides jobs, and SBATCH_ARRAY_INX makes an array of a plain job. Other SLURM_*
+ * variables are the user's own, such as SLURM_MPI_TYPE, unless an enclosing job may have set them.
+ * From 25.05, SLURM_SACK_* locate authentication. */
 static const struct variable_rule variables[] = {
-    {"SLURM_CONF*=*", VARIABLE_KEEP},  {"SLURM_CLUSTERS=*", VARIABLE_KEEP},
-    {"SLURM_JWT=*", VARIABLE_KEEP},    {"SBATCH_ACCOUNT=*", VARIABLE_KEEP},
-    {"SBATCH_QOS=*", VARIABLE_KEEP},   {"SBATCH_RESERVATION=*", VARIABLE_KEEP},
-    {"SBATCH_WCKEY=*", VARIABLE_KEEP}, {"SLURM_*", VARIABLE_DROP},
-    {"SLURMD_*", VARIABLE_DROP},       {"SBATCH_*", VARIABLE_DROP},
-    {"SQUEUE_*", VARIABLE_DROP},       {"SCANCEL_*", VARIABLE_DROP},
-    {"SACCT_*", VARIABLE_DROP},        {"SINFO_*", VARIABLE_DROP},
-    {"SCONTROL_*", VARIABLE_DROP},     {0},
+    {"SLURM_CONF*=*", VARIABLE_KEEP},
+    {"SLURM_CLUSTERS=*", VARIABLE_KEEP},
+    {"SLURM_JWT=*", VARIABLE_KEEP},
+    {"SLURM_SACK_*", VARIABLE_KEEP},
+    {"SLURM_MPI_TYPE=*", VARIABLE_KEEP},
+    {"SLURM_HINT=*", VARIABLE_KEEP},
+    {"SBATCH_ACCOUNT=*", VARIABLE_KEEP},
+    {"SBATCH_QOS=*", VARIABLE_KEEP},
+    {"SBATCH_RESERVATION=*", VARIABLE_KEEP},
+    {"SBATCH_WCKEY=*", VARIABLE_KEEP},
+    {"SLURM_JOB*", VARIABLE_DROP},
+    {"SLURM_ARRAY_*", VARIABLE_DROP},
+    {"SLURM_STEP*", VARIABLE_DROP},
+    {"SLURM_MEM_PER_*", VARIABLE_DROP},
+    {"SLURM_EXIT_*", VARIABLE_DROP},
+    {"SLURM_TIME_FORMAT=*", VARIABLE_DROP},
+    {"SLURM_BITSTR_LEN=*", VARIABLE_DROP},
+    {"SLURM_*", VARIABLE_DROP_IN_JOB},
+    {"SLURMD_*", VARIABLE_DROP},
+    {"SBATCH_*", VARIABLE_DROP},
+    {"SQUEUE_*", VARIABLE_DROP},
+    {"SCANCEL_*", VARIABLE_DROP},
+    {"SACCT_*", VARIABLE_DROP},
+    {"SINFO_*", VARIABLE_DROP},
+    {"SCONTROL_*", VARIABLE_DROP},
+    {0},
 };
 
 const struct scheduler_ops slurm_ops = {
@@ -309,7 +358,9 @@ const struct scheduler_ops slurm_ops = {
     .takes_several_partitions = true,
     .excludes_nodes = true,
     .variables = variables,
-    .extra_variable = "SLURM_BITSTR_LEN=0", /* or long lists of indices are cut with no mark */
+    /* Without the first, long lists of array indices are cut short with no mark. */
+    .query_variables = {"SLURM_BITSTR_LEN=0", "SLURM_TIME_FORMAT=%s"},
+    .advice = slurm_advice,
     .render = slurm_render,
     .submit = submit,
     .list = list,

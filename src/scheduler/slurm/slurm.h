@@ -7,6 +7,7 @@
 extern const struct scheduler_ops slurm_ops;
 
 /* Members of the table. */
+extern const struct job_advice slurm_advice[];
 void slurm_render(const struct job_spec *job, struct strvec *argv, struct strbuf *input);
 void slurm_suggest(struct strbuf *out, enum resource resource, const struct request *request,
                    int32_t nodes);
@@ -22,13 +23,19 @@ void slurm_on_each_node(const struct enclosing_job *job, struct strvec *argv);
 const char *slurm_user_option(const struct spec *spec, const char *name, char letter);
 
 /* A job's name comes last, since nothing escapes a separator in it. */
-#define SLURM_QUEUE_FORMAT "%F|%K|%T|%r|%N|%j"
+#define SLURM_QUEUE_FORMAT "%F|%K|%T|%r|%N|%P|%S|%j"
 #define SLURM_ACCOUNT_FIELDS                                                                       \
     "JobID,JobIDRaw,State,ExitCode,ReqTRES,TimelimitRaw,ElapsedRaw,TotalCPU,MaxRSS,NodeList,"      \
     "JobName"
 #define SLURM_NODE_FORMAT "%N|%R|%c|%m|%G|%f|%t"
-#define SLURM_QOS_FIELDS "Name,MaxWall,MaxTRES,MaxSubmitPU"
-#define SLURM_ASSOCIATION_FIELDS "Account,MaxWall,MaxTRES,MaxSubmit,DefaultQOS"
+#define SLURM_QOS_FIELDS                                                                           \
+    "Name,Flags,MaxWall,MaxTRES,MaxTRESPerNode,GrpTRES,MaxSubmitPU,GrpSubmit,MaxTRESPU,MaxTRESPA," \
+    "MinTRES,MaxSubmitPA"
+#define SLURM_ASSOCIATION_FIELDS                                                                   \
+    "Account,Partition,MaxWall,MaxTRES,MaxTRESPerNode,GrpTRES,MaxSubmit,GrpSubmit,DefaultQOS,QOS"
+
+/* sbatch says this when the controller has no room for the job, and then blocks for 120 s. */
+#define SLURM_RETRYING ", sleeping and retrying"
 
 /* `status` is sbatch's exit status, or -1. */
 enum submit_result slurm_read_submission(int status, const char *out, const char *errors,
@@ -40,18 +47,33 @@ void slurm_read_shown(const char *text, struct job_rows *rows);    /* scontrol -
 char *slurm_read_field(const char *line, const char *key);
 /* The value of a setting in scontrol show config, or NULL. The caller frees it. */
 char *slurm_read_setting(const char *config, const char *key);
-/* cpu=1,mem=50M,gres/gpu=2 */
-void slurm_read_resources(const char *list, struct request *request);
 /* Where a job's errors went, by its sbatch command line. The caller frees it. */
 char *slurm_read_log_path(const struct job_row *row, const char *submit_line, const char *dir);
 
-/* What the site's commands printed; "" for one that failed. */
 struct slurm_answers {
-    const char *nodes, *partitions, *config, *qos, *associations;
-    const char *account, *chosen_qos; /* the user's, or NULL */
+    /* What the site's commands printed; "" for one that failed. */
+    const char *nodes, *node_details, *partitions, *config, *qos, *associations;
+    /* The user's choices, or NULL. */
+    const char *account, *chosen_qos, *usual_partitions;
+    bool exclusive, reserved; /* the user gave --exclusive, or a reservation */
+    const char *arch;         /* this host's */
 };
 
-void slurm_read_limits(const struct slurm_answers *answers, struct site_limits *limits);
-/* The default partition's tiers come first, and those whose jobs may be preempted last. */
-void slurm_read_site(const struct slurm_answers *answers, const char *partitions,
-                     struct site *site);
+/* What accounting allows one job of this user in one partition. */
+struct slurm_limits {
+    int64_t time_s, mem_bytes, cpus, gpus, queued_jobs; /* the most; -1: no limit */
+    struct request least;                               /* over all nodes */
+    int32_t min_nodes;
+    bool lifts_time, lifts_min_nodes; /* the QOS sets the partition's own limit aside */
+    bool lacks_association;           /* the account is only for other partitions */
+    char *qos, *source;               /* owned, or NULL: the job's QOS, and who sets a limit */
+};
+
+/* `partition_line` is from scontrol -o show partition. */
+void slurm_read_limits(const struct slurm_answers *answers, const char *partition_line,
+                       struct slurm_limits *limits);
+void slurm_limits_free(struct slurm_limits *limits);
+/* The tiers of the `named` partitions, or of all that are open if that is NULL. The default
+ * partition's come first; those whose jobs may be preempted, or that may be closed, last. */
+void slurm_read_site(const struct slurm_answers *answers, const char *named, struct site *site,
+                     struct site_limits *limits);

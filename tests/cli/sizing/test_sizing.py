@@ -336,7 +336,9 @@ def test_the_plan_for_a_person(snug, site):
 def test_a_job_s_reserve_is_shown_and_counted(snug, site):
     flags = ["--mem", "32G", "--time", "1h"]
     assert plan(snug, *flags)[0]["tiers"] == ["plain"]
-    assert plan(snug, *flags, "--on", "slurm")[0]["tiers"] == ["large"]
+    (whole,) = plan(snug, *flags, "--on", "slurm")
+    assert (whole["tiers"], whole["mem"]) == (["plain"], 32 * 2**30 - 64 * 2**20)
+    assert plan(snug, "--mem", "33G", "--on", "slurm")[0]["tiers"] == ["large"]
     assert "reserve of" in snug("plan", *flags, "--on", "slurm", "--", "echo", ":::", "x").stdout
 
 

@@ -50,7 +50,8 @@ TEST(only_a_spelled_out_size_is_taken_for_vram)
 
 TEST(submissions_are_told_apart)
 {
-#define POLICY "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy"
+#define FAILED "sbatch: error: Batch job submission failed: "
+#define POLICY FAILED "Job violates accounting/QOS policy"
     static const struct {
         const char *on;
         int status;
@@ -68,14 +69,30 @@ TEST(submissions_are_told_apart)
         {"slurm", 1, "", "contact slurm controller (connect failure)", SUBMIT_DOWN, NULL},
         {"slurm", 1, "", "QOSMaxSubmitJobPerUserLimit\n" POLICY, SUBMIT_FULL, NULL},
         {"slurm", 1, "", "AssocMaxSubmitJobLimit\n" POLICY, SUBMIT_FULL, NULL},
-        {"slurm", 1, "", "QOSMaxMemoryPerJob\n" POLICY, SUBMIT_REFUSED, NULL},
+        {"slurm", 1, "", "QOSMaxMemoryPerJob\n" POLICY, SUBMIT_UNFIT, NULL},
         {"slurm", 1, "", "Invalid job array specification", SUBMIT_TOO_LONG, NULL},
-        {"slurm", 1, "", "Requested node configuration is not available", SUBMIT_REFUSED, NULL},
+        {"slurm", 1, "", FAILED "Requested node configuration is not available", SUBMIT_UNFIT,
+         NULL},
+        {"slurm", 1, "", FAILED "More processors requested than permitted", SUBMIT_UNFIT, NULL},
+        {"slurm", 1, "", FAILED "Time limit specification required, but not provided", SUBMIT_UNFIT,
+         NULL},
+        {"slurm", 1, "", FAILED "An error of a later release", SUBMIT_UNFIT, NULL},
+        {"slurm", 1, "", "sbatch: error: cli_filter plugin terminated with error", SUBMIT_UNFIT,
+         NULL},
+        {"slurm", 1, "", FAILED "Access denied to requested reservation", SUBMIT_REFUSED, NULL},
+        {"slurm", 1, "", FAILED "System submissions disabled", SUBMIT_REFUSED, NULL},
+        {"slurm", 1, "", FAILED "Unable to contact slurm controller (receive failure)",
+         SUBMIT_UNCERTAIN, NULL},
+        {"slurm", 1, "", FAILED "Connection reset by peer", SUBMIT_UNCERTAIN, NULL},
+        {"slurm", -1, "", "Slurm job queue full, sleeping and retrying", SUBMIT_FULL, NULL},
+        {"pbs", 184, "", "qsub: Access to queue is denied", SUBMIT_UNFIT, NULL},
+        {"pbs", 191, "", "qsub: No default queue specified", SUBMIT_REFUSED, NULL},
+        {"pbs", 190, "", "qsub: Bad GID for job execution", SUBMIT_REFUSED, NULL},
         {"pbs", 0, "Note: 5 credits\n12[].pbs01\n", "", SUBMIT_ACCEPTED, "12[].pbs01"},
         {"pbs", 38, "", "qsub: would exceed queue generic's per-user limit", SUBMIT_FULL, NULL},
         {"pbs", 3, "", "Array job exceeds server or queue size limit", SUBMIT_TOO_LONG, NULL},
         {"pbs", 162, "", "cannot connect to server pbs01 (errno=15010)", SUBMIT_DOWN, NULL},
-        {"pbs", 188, "", "Job violates queue and/or server resource limits", SUBMIT_REFUSED, NULL},
+        {"pbs", 188, "", "Job violates queue and/or server resource limits", SUBMIT_UNFIT, NULL},
         {"pbs", 124, "", "", SUBMIT_UNCERTAIN, NULL},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
@@ -92,14 +109,14 @@ TEST(a_listing_gives_each_element_its_phase)
 {
     AUTO(job_rows_free) struct job_rows rows = {0};
     slurm_read_queue("CLUSTER: lab\n"
-                     "41|3-4,6-8:2%3|PENDING|JobArrayTaskLimit||a|b\n"
-                     "59|N/A|PENDING|PartitionTimeLimit||x\n"
-                     "63|N/A|PENDING|QOSMaxMemoryPerJob||x\n"
-                     "73|2|PENDING|QOSMaxJobsPerUserLimit||x\n"
-                     "87|N/A|PENDING|JobHeldAdmin||x\n"
-                     "88|N/A|COMPLETING|None|n1|x\n"
-                     "89|N/A|EXPEDITING|None||x\n"
-                     "90|N/A|NODE_FAIL|NodeDown|g2|x\n",
+                     "41|3-4,6-8:2%3|PENDING|JobArrayTaskLimit||p|N/A|a|b\n"
+                     "59|N/A|PENDING|PartitionTimeLimit||p|N/A|x\n"
+                     "63|N/A|PENDING|QOSMaxMemoryPerJob||p|N/A|x\n"
+                     "73|2|PENDING|QOSMaxJobsPerUserLimit||p|N/A|x\n"
+                     "87|N/A|PENDING|JobHeldAdmin||p|N/A|x\n"
+                     "88|N/A|COMPLETING|None|n1|p|N/A|x\n"
+                     "89|N/A|EXPEDITING|None||p|N/A|x\n"
+                     "90|N/A|NODE_FAIL|NodeDown|g2|p|N/A|x\n",
                      &rows);
     static const enum job_phase want[] = {JOB_PENDING, JOB_PENDING, JOB_PENDING, JOB_PENDING,
                                           JOB_STUCK,   JOB_STUCK,   JOB_PENDING, JOB_HELD,
@@ -245,15 +262,16 @@ TEST(slurm_nodes_become_tiers)
         .partitions = PARTITION("cheap", "PreemptMode=REQUEUE MaxTime=UNLIMITED")
             PARTITION("gpu", "PreemptMode=OFF MaxTime=01:00:00 QoS=tight")
                 PARTITION("short", "PreemptMode=OFF MaxTime=00:05:00 Default=YES"),
-        .config = "MaxArraySize            = 1001\nSchedulerParameters = max_array_tasks=200\n",
-        .qos = "normal|||\ntight|00:04:00|mem=1000M|5\n",
-        .associations = "lab||||normal\ncapped||cpu=2|3|normal\n",
+        .node_details = "",
+        .config = "AccountingStorageEnforce = associations,limits\nMaxArraySize            = "
+                  "1001\nSchedulerParameters = max_array_tasks=200\n",
+        .qos = "normal|||||||||||\ntight||00:04:00|mem=1000M|||5|||||\n",
+        .associations = "lab||||||||normal|\ncapped|||cpu=2|||3||normal|\n",
         .account = "capped",
     };
     AUTO(site_free) struct site site = {0};
     AUTO(site_limits_free) struct site_limits limits = {0};
-    slurm_read_site(&survey, NULL, &site);
-    slurm_read_limits(&survey, &limits);
+    slurm_read_site(&survey, NULL, &site, &limits);
     assert_int_equal(site.tier_count, 3);
     assert_string_equal(site.tiers[0].nodes, "n[1-2]");
     assert_int_equal(site.tiers[0].mem_bytes, 1990 * MIB);
@@ -263,7 +281,7 @@ TEST(slurm_nodes_become_tiers)
     assert_string_equal(site.tiers[2].name, "cheap");
     assert_int_equal(limits.array_size, 200);
     assert_int_equal(limits.queued_jobs, 3);
-    assert_int_equal(limits.job.cpus, 2);
+    assert_int_equal(site.tiers[0].cpus, 2);
 }
 
 TEST(pbs_queues_become_tiers)
