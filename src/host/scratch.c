@@ -188,14 +188,16 @@ bool scratch_is_used(const struct scratch *scratch)
 
 /* Most tasks leave their directory empty. Renaming it for the next costs a fraction of removing
  * it and making another. */
-void scratch_end_attempt(struct scratch *scratch, bool same_path)
+void scratch_end_attempt(struct scratch *scratch, enum scratch_reuse reuse)
 {
     if (scratch->attempt_fd < 0)
         return;
-    scratch->serial += !same_path;
+    bool is_used = scratch_is_used(scratch);
+    if (!is_used && reuse != SCRATCH_NEW_PATH)
+        return;
+    scratch->serial += reuse != SCRATCH_SAME_PATH;
     AUTO(str_free) char *next = attempt_path(scratch);
-    if (!scratch_is_used(scratch) &&
-        (str_equal(next, scratch->attempt) || rename(scratch->attempt, next) == 0)) {
+    if (!is_used && rename(scratch->attempt, next) == 0) {
         str_set(&scratch->attempt, STEAL(next));
         return;
     }

@@ -11,6 +11,9 @@
 
 struct scratch;
 
+/* Which path the next attempt gets. */
+enum scratch_reuse { SCRATCH_NEW_PATH, SCRATCH_SAME_IF_EMPTY, SCRATCH_SAME_PATH };
+
 struct scratch *scratch_open(void);          /* makes no directory yet */
 void scratch_close(struct scratch *scratch); /* removes all */
 
@@ -18,8 +21,8 @@ void scratch_close(struct scratch *scratch); /* removes all */
 const char *scratch_begin_attempt(struct scratch *scratch);
 const char *scratch_begin_worker(struct scratch *scratch);
 bool scratch_is_used(const struct scratch *scratch); /* the attempt has left something */
-/* Removes what the attempt left. With `same_path`, the next attempt gets the same path. */
-void scratch_end_attempt(struct scratch *scratch, bool same_path);
+/* Removes what the attempt left. */
+void scratch_end_attempt(struct scratch *scratch, enum scratch_reuse reuse);
 void scratch_end_worker(struct scratch *scratch);
 
 /* BASE: the first of $TMPDIR, /tmp, /var/tmp and /dev/shm that the user may write to. After a

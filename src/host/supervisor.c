@@ -153,14 +153,25 @@ static pid_t spawn_task(struct supervisor *self)
     return lasting || !launch->scratch ? worker_start(self->worker, launch, spawn, lasting) : -1;
 }
 
+/* Someone else's worker may have cached the path of its first task's directory. Ours can follow a
+ * new one, which guards against what its helpers write late; but renaming costs as much as a
+ * small task. */
+static enum scratch_reuse choose_reuse(const struct supervisor *self)
+{
+    if (!self->tree.root)
+        return SCRATCH_NEW_PATH;
+    if (!self->given.launch.bundled_worker)
+        return SCRATCH_SAME_PATH;
+    return tree_task_count(&self->tree) > 1 ? SCRATCH_NEW_PATH : SCRATCH_SAME_IF_EMPTY;
+}
+
 /* Cleans up after a launch. It comes after the report, so that the next task need not wait. */
 static void clean_up(struct supervisor *self)
 {
     const struct launch *launch = &self->given.launch;
     self->busy = false;
     stdin_relay_end(self->relay);
-    /* Someone else's worker may have cached the path of its first task's directory. */
-    scratch_end_attempt(self->scratch, self->tree.root && !launch->bundled_worker);
+    scratch_end_attempt(self->scratch, choose_reuse(self));
     if (self->tree.root) {
         tree_forget_peaks(&self->tree);
         return;

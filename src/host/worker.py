@@ -184,7 +184,7 @@ def call(function: Function, parameters: List[inspect.Parameter], task: Task) ->
 def move_temporary_files(old: Optional[str], new: str, lasting: Optional[str]) -> None:
     """Updates the two places where Python remembers its temporary directory."""
     tempfile: Any = sys.modules.get("tempfile")
-    if tempfile and tempfile.tempdir == os.path.abspath(old or "/tmp"):
+    if tempfile and old != new and tempfile.tempdir == os.path.abspath(old or "/tmp"):
         tempfile.tempdir = os.path.abspath(new)
     processes = sys.modules.get("multiprocessing.process")
     if processes and lasting:  # its sockets outlive the task
