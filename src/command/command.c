@@ -181,6 +181,14 @@ bool command_uses(const struct command *command, const char *name)
                             : program_function_takes(command->spec, name);
 }
 
+bool command_uses_only_id(const struct command *command)
+{
+    for (size_t i = 0; i < command->count; i++)
+        if (template_uses_columns(command->all[i]))
+            return false;
+    return command->command && template_uses(command->command, "id");
+}
+
 bool command_check_braces(const struct command *command, struct error *err)
 {
     for (size_t i = 0; i < command->count; i++)

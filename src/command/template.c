@@ -457,6 +457,14 @@ bool template_uses(const struct template *template, const char *name)
     return false;
 }
 
+bool template_uses_columns(const struct template *template)
+{
+    for (size_t i = 0; i < template->hole_count; i++)
+        if (template->placeholders[i].kind == PLACE_COLUMN)
+            return true;
+    return template_uses(template, "row");
+}
+
 bool template_uses_row(const struct template *template)
 {
     for (size_t i = 0; i < template->hole_count; i++)

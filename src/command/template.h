@@ -49,6 +49,7 @@ bool template_uses(const struct template *template, const char *name);
 bool template_mentions_input(const struct template *template);
 /* The same, or through $SNUG_ID or one of the options' input_names. */
 bool template_refers_to_input(const struct template *template);
+bool template_uses_columns(const struct template *template); /* one of them, or {row} */
 /* Whether anything of a row can reach it: {id}, {row}, a column or one of the names. */
 bool template_uses_row(const struct template *template);
 /* Words for the campaign's identity where the placeholders alone would lead one to expect other

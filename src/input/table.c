@@ -2,6 +2,7 @@
 
 #include "base/show.h"
 #include "base/text.h"
+#include "input/cell.h"
 #include "input/number.h"
 #include "input/sheet_load.h"
 
@@ -119,6 +120,27 @@ bool table_check_header(const struct tasklist *tasks, const struct strvec *names
                          first->line);
     }
     return true;
+}
+
+bool table_check_plain_header(const struct tasklist *tasks, struct error *err)
+{
+    const struct task *first = tasks->count ? &tasks->items[0] : NULL;
+    if (!first || first->json)
+        return true;
+    for (size_t i = 0; i < tasks->columns.count; i++) {
+        const char *name = tasks->columns.items[i];
+        if (*name == '#' || cell_is_usual_name(name) ||
+            cell_kind_is_value(cell_kind(first->cells[i])))
+            return true;
+    }
+    AUTO(str_free) char *all = strvec_join(&tasks->columns, ",");
+    error_note(err, "it is plain words like the rows beneath it, and the command names no column");
+    error_hint(err,
+               "if it is a row, name the columns with --table-columns; if it is the header, add "
+               "--table-columns '%.200s'",
+               all);
+    return error_set(err, "the table's first line is ambiguous: '%.60s' may be the header or a row",
+                     all);
 }
 
 const char *table_find_decimal_comma(const struct tasklist *tasks, const char **column)

@@ -14,6 +14,9 @@ bool table_read(struct strbuf *text, const char *name, const char *columns, cons
  * its header was a title, which nothing in the table itself could show. */
 bool table_check_header(const struct tasklist *tasks, const struct strvec *names,
                         struct error *err);
+/* Refuses a header of plain words above plain words, which may as well be the first row. For a
+ * campaign that names no column. */
+bool table_check_plain_header(const struct tasklist *tasks, struct error *err);
 /* A cell such as 1,5 that stays as it is, in a column of nothing but numbers, or NULL. Where
  * semicolons do not separate the cells, it may as well be a list. */
 const char *table_find_decimal_comma(const struct tasklist *tasks, const char **column);

@@ -11,6 +11,14 @@
 #include "runner/stamp.h"
 #include "scheduler/job_liveness.h"
 
+/* Whether the rows reach the command by {id} alone, so that nothing confirms the columns' names. */
+static bool header_is_unused(const struct job_def *def)
+{
+    const struct spec *spec = def->spec;
+    return spec->table && !spec->table_columns && !spec->id_column && !spec->lets.count &&
+           !spec->probes.count && !spec->require.count && command_uses_only_id(def->command);
+}
+
 bool plan_open(struct plan *plan, struct error *err)
 {
     struct job_def *def = plan->def;
@@ -27,7 +35,9 @@ bool plan_open(struct plan *plan, struct error *err)
     AUTO(strvec_free) struct strvec strays = {0};
     command_strays(def->command, &strays);
     return table_check_header(&def->tasks, &strays, err) &&
-           command_check_braces(def->command, err) && identity_check(def, ledger, err);
+           command_check_braces(def->command, err) &&
+           (!header_is_unused(def) || table_check_plain_header(&def->tasks, err)) &&
+           identity_check(def, ledger, err);
 }
 
 void plan_close(struct plan *plan)

@@ -245,3 +245,16 @@ def test_replay_reads_a_trace_as_a_table(snug, content):
 def test_replay_does_not_replay_totals(snug):
     snug.write("t.csv", TRACE + "Total,6,6000000000,4.5,24000000000\n")
     assert "line 5 looks like a row of totals" in snug("replay", "t.csv", expect=2).stderr
+
+
+@pytest.mark.parametrize("text", ["liver\nlung\n", "chrX\nchr1\nchr2\n", "WT,ctrl\nKO,drug\n"])
+def test_plain_words_are_no_header_unless_the_command_names_one(snug, text):
+    snug.write("t.csv", text)
+    header, *rows = text.split()
+    table = ["run", "-k", "--table", "t.csv"]
+    assert "--table-columns" in snug(*table, "--", "echo", "{id}", expect=2).stderr
+    assert snug(*table, "--table-columns", header, "--", "echo", "{id}").stdout.split() == rows
+    snug(*table, "--", "echo", "{id}", "{%s}" % header.split(",")[0])
+    names = ",".join("AB"[: header.count(",") + 1])
+    done = snug(*table, "--table-columns", names, "--", "echo", "row", "{id}")
+    assert done.stdout.split()[1::2] == [header, *rows]
