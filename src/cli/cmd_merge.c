@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include "base/text.h"
 #include "cli/lookup.h"
 #include "cli/subcommand.h"
@@ -9,11 +11,20 @@ static void warn(const char *label, const char *text)
     fprintf(stderr, "%s: %s\n", label, line);
 }
 
+/* --split keeps two files open for each key. */
+static void allow_many_open_files(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0};
     if (!lookup_names(call, SCOPE_ALL, &names, err))
         return EXIT_REFUSED;
+    allow_many_open_files();
     AUTO(merged_free) struct merged merged = {0};
     bool done = tables_merge(call->spec.dir, call->spec.name, call->flags.split, &merged, err);
     for (size_t i = 0; i < merged.warnings.count; i++)

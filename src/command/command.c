@@ -14,6 +14,7 @@ struct command {
     char *text; /* see program_text */
     struct surroundings around;
     struct log_names *log_names;
+    enum vary_type *column_types; /* under --python, for each column; else NULL */
     /* Each is NULL where its option is not given, and all are in `all` too. */
     struct template *command, *check, *checkpoint_check, *result_file;
     struct template **env, **expect; /* as in the spec */
@@ -94,6 +95,16 @@ static void compile_checkpoint_check(struct compiler *c)
     c->command->checkpoint_check = compile_script(c, text, "--checkpoint-check");
 }
 
+static enum vary_type *find_column_types(const struct spec *spec, const struct strvec *columns)
+{
+    enum vary_type *types = xcalloc(columns->count + 1, sizeof *types);
+    for (size_t i = 0; i < columns->count; i++) {
+        const struct setting *vary = settings_find(&spec->vary, columns->items[i]);
+        types[i] = vary ? vary_type_of(vary->text) : VARY_TEXT;
+    }
+    return types;
+}
+
 struct command *command_compile(const struct spec *spec, const struct tasklist *tasks,
                                 const struct strvec *names, const struct strvec *input_names,
                                 struct error *err)
@@ -113,6 +124,7 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
                                 .env = xcalloc(spec->env.count, sizeof(struct template *)),
                                 .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
     command->text = program_text(spec);
+    command->column_types = spec->python ? find_column_types(spec, &tasks->columns) : NULL;
     surroundings_read(&command->around, command->text);
     struct compiler c = {.command = command,
                          .err = err,
@@ -149,6 +161,7 @@ void command_free(struct command *command)
     free(command->expect);
     log_names_free(command->log_names);
     free(command->text);
+    free(command->column_types);
     free(command);
 }
 
@@ -334,8 +347,9 @@ static bool prepare_worker(const struct command *command, const struct command_v
     environment_list(shared, &command->around, &expansion->env);
     expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
     expansion->worker_forks = worker_forks(command->spec);
-    expansion->message = protocol_message(values, &command->tasks->columns, &own,
-                                          command->spec->cd_out ? values->template.out : NULL);
+    expansion->message =
+        protocol_message(values, &command->tasks->columns, command->column_types, &own,
+                         command->spec->cd_out ? values->template.out : NULL);
     return true;
 }
 

@@ -20,8 +20,23 @@ static void emit_values(struct strbuf *out, const struct command_values *values)
     emit_object_end(out);
 }
 
+/* The cells that are numbers, by column. A decimal range gives floats throughout, even for 1. */
+static void emit_numbers(struct strbuf *out, const struct task *task, const struct strvec *columns,
+                         const enum vary_type *types)
+{
+    emit_object(out, "numbers");
+    for (size_t i = 0; i < columns->count; i++) {
+        if (types[i] == VARY_TEXT)
+            continue;
+        emit_raw(out, columns->items[i], task->cells[i]);
+        if (types[i] == VARY_DECIMAL && !strpbrk(task->cells[i], ".eE"))
+            strbuf_puts(out, ".0");
+    }
+    emit_object_end(out);
+}
+
 char *protocol_message(const struct command_values *values, const struct strvec *columns,
-                       const struct pairs *env, const char *cwd)
+                       const enum vary_type *column_types, const struct pairs *env, const char *cwd)
 {
     const struct template_values *attempt = &values->template;
     struct strbuf out = {0};
@@ -39,6 +54,8 @@ char *protocol_message(const struct command_values *values, const struct strvec 
     emit_limit(&out, "time", attempt->request.time_s);
     emit_int(&out, "cpus", attempt->request.cpus);
     emit_values(&out, values);
+    if (column_types)
+        emit_numbers(&out, attempt->task, columns, column_types);
     emit_object(&out, "env");
     for (size_t i = 0; i < env->count; i++)
         if (env->items[i].value)

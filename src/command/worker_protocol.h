@@ -3,11 +3,13 @@
 #pragma once
 
 #include "command/command.h"
+#include "input/vary.h"
 
-/* Without the newline. `env` is what the task's environment adds to the worker's. It is the last
- * member, as struct launch requires. */
+/* Without the newline. `column_types` is NULL but under --python. `env` is what the task's
+ * environment adds to the worker's. It is the last member, as struct launch requires. */
 char *protocol_message(const struct command_values *values, const struct strvec *columns,
-                       const struct pairs *env, const char *cwd);
+                       const enum vary_type *column_types, const struct pairs *env,
+                       const char *cwd);
 
 /* Owned. Exactly one of the three texts is set. */
 struct worker_answer {

@@ -13,7 +13,7 @@ enum {
     FORMULA_MAX_NESTING = 100,
     FORMULA_MAX_ARGUMENTS = 100,
     FORMULA_MAX_HEIGHT = 1000, /* operations that depend on one another, through names too */
-    FORMULA_MAX_TEXT = 65536,  /* what replace() may yield */
+    FORMULA_MAX_TEXT = 65536,  /* what replace() and sub() may yield */
 };
 
 /* Each name once, in order of appearance. */

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "formula/strings.h"
 #include "formula/tree.h"
 
 static const struct value any = {.kind = VALUE_ANY, .number = NAN};
@@ -225,21 +226,17 @@ static struct value need_texts(const struct call *call)
     return any;
 }
 
-static struct value rule_replace(const struct call *call)
+static struct value rule_text(const struct call *call)
 {
     struct value checked = need_texts(call);
     if (checked.kind == VALUE_FAULT)
         return checked;
     if (call->scope->checking)
         return (struct value){.kind = VALUE_TEXT, .number = NAN};
-    const char *text = call->args[0].text, *old = call->args[1].text, *found;
     AUTO(strbuf_free) struct strbuf out = {0};
-    while (*old && out.length <= FORMULA_MAX_TEXT && (found = strstr(text, old))) {
-        strbuf_add(&out, text, (size_t)(found - text));
-        strbuf_puts(&out, call->args[2].text);
-        text = found + strlen(old);
-    }
-    strbuf_puts(&out, text);
+    struct error err = {0};
+    if (!call->node->operation->write(&out, call->args, &err))
+        return value_from_error(call->scope->arena, &err);
     if (out.length > FORMULA_MAX_TEXT)
         return value_fault(call->scope->arena, "the text is longer than the limit of %s bytes",
                            show_count(FORMULA_MAX_TEXT).text);
@@ -341,7 +338,10 @@ static const struct operation operations[] = {
     {"log2", "log2(x)", 1, 1, .rule = rule_logarithm, .compute = compute_log2},
     {"if", "if(condition, a, b)", 3, 3, .lazy = LAZY_IF},
     {"default", "default(x, fallback)", 2, 2, .lazy = LAZY_DEFAULT},
-    {"replace", "replace(text, old, new)", 3, 3, .rule = rule_replace},
+    {"replace", "replace(text, old, new)", 3, 3, .rule = rule_text, .write = strings_replace},
+    {"sub", "sub(text, \"REGEX\", new)", 3, 3, .rule = rule_text, .write = strings_sub},
+    {"basename", "basename(path)", 1, 1, .rule = rule_text, .write = strings_basename},
+    {"dirname", "dirname(path)", 1, 1, .rule = rule_text, .write = strings_dirname},
     {"size", "size(PATH)", 0, 1, MEASURES(MEASURE_SIZE)},
     {"disk_size", "disk_size(PATH)", 0, 1, MEASURES(MEASURE_DISK_SIZE)},
     {"lines", "lines(PATH)", 0, 1, MEASURES(MEASURE_LINES)},

@@ -3,10 +3,8 @@
 #include <math.h>
 #include <strings.h>
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include "base/text.h"
+#include "formula/strings.h"
 #include "formula/tree.h"
 
 struct formula_parser {
@@ -210,32 +208,26 @@ static struct formula_node *parse_text(struct formula_parser *p)
     return node;
 }
 
+/* A pattern that is not written in quotes is checked when it is used. */
 static bool check_pattern(struct formula_parser *p, const struct formula_node *node)
 {
-    if (node->literal.kind != VALUE_TEXT) {
-        error_hint(p->err, "write it as in count(\"^ATOM\"), or count(\"^ATOM\", PATH)");
-        return fail(p, node->at, node->length, "count needs a pattern in quotes first");
-    }
-    int code;
-    PCRE2_SIZE offset;
-    pcre2_code *pattern = pcre2_compile((PCRE2_SPTR)node->literal.text, PCRE2_ZERO_TERMINATED, 0,
-                                        &code, &offset, NULL);
-    if (pattern) {
-        pcre2_code_free(pattern);
-        return true;
-    }
-    PCRE2_UCHAR message[160];
-    pcre2_get_error_message(code, message, sizeof message);
-    return fail(p, node->at, node->length, "bad pattern: %s", (const char *)message);
+    AUTO(error_clear) struct error why = {0};
+    return node->literal.kind != VALUE_TEXT || strings_check_pattern(node->literal.text, &why) ||
+           fail(p, node->at, node->length, "%s", why.what);
 }
 
 static bool note_measure(struct formula_parser *p, const struct formula_node *node)
 {
     struct measure what = {.kind = node->operation->measure};
     if (what.kind == MEASURE_COUNT) {
-        if (!check_pattern(p, node->args[0]))
+        const struct formula_node *pattern = node->args[0];
+        if (pattern->literal.kind != VALUE_TEXT) {
+            error_hint(p->err, "write it as in count(\"^ATOM\"), or count(\"^ATOM\", PATH)");
+            return fail(p, pattern->at, pattern->length, "count needs a pattern in quotes first");
+        }
+        if (!check_pattern(p, pattern))
             return false;
-        what.pattern = node->args[0]->literal.text;
+        what.pattern = pattern->literal.text;
     }
     *ARRAY_PUSH(p->formula->measures, p->formula->measure_count) = what;
     return true;
@@ -265,6 +257,8 @@ static struct formula_node *parse_call(struct formula_parser *p, size_t start, c
         return fail(p, start, p->end - start, "%s cannot take %zu argument%s", function->name,
                     count, plural((int64_t)count));
     }
+    if (function->write == strings_sub && !check_pattern(p, args[1]))
+        return NULL;
     struct formula_node *node = new_operation(p, start, function, args, count);
     return node && (!function->measures || note_measure(p, node)) ? node : NULL;
 }

@@ -32,6 +32,8 @@ struct operation {
     /* Checks the arguments, and gives the result's dimension. Without `compute`, its value too. */
     struct value (*rule)(const struct call *call);
     double (*compute)(const struct value *args, size_t count);
+    /* In its place, where the result is text. */
+    bool (*write)(struct strbuf *out, const struct value *args, struct error *err);
     enum lazy lazy;
     bool measures;
     enum measure_kind measure;

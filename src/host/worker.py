@@ -9,6 +9,7 @@ import sys
 # Python put the working directory first, where a user's json.py would shadow ours.
 USER_PATH = [sys.path.pop(0)] if sys.path[:1] == [""] else []
 
+import ast  # noqa: E402
 import atexit  # noqa: E402
 import contextlib  # noqa: E402
 import gc  # noqa: E402
@@ -23,6 +24,7 @@ import re  # noqa: E402
 import resource  # noqa: E402
 import select  # noqa: E402
 import signal  # noqa: E402
+import textwrap  # noqa: E402
 import traceback  # noqa: E402
 from typing import IO, Any, Callable, Dict, List, Optional  # noqa: E402
 
@@ -32,6 +34,7 @@ ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
 # Slow to import, and after that holding no state that a fork must not share, but for a seed.
 SHAREABLE = re.compile(r"(numpy|scipy|pandas)(\.[a-z]\w*)?")
 NOT_IN_A_NAME = re.compile(r"[.-]")  # so that features.out is features_out
+DICT_METHODS = ("get", "items", "keys", "values", "pop", "copy", "update", "setdefault")
 START_DIR = os.getcwd()
 DECODER = json.JSONDecoder()
 FIELDS = ("id", "attempt", "out", "checkpoint", "row", "mem", "time", "cpus")
@@ -71,26 +74,103 @@ def load(target: str) -> Function:
     return function
 
 
+def parameters_of(function: Function) -> List[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # written in C
+        return []
+
+
+def is_named(parameter: inspect.Parameter) -> bool:
+    return parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+
+
 def later_parameters(function: Function) -> List[inspect.Parameter]:
     if inspect.isfunction(function) and not vars(function):  # undecorated, so its code tells
         if function.__code__.co_argcount == 1 and not function.__code__.co_kwonlyargcount:
             return []
+    return list(filter(is_named, parameters_of(function)[1:]))
+
+
+def uses_as_row(function: Function, name: str, depth: int = 0) -> bool:
+    """Whether the function's source treats that parameter as the dict of a whole row, or hands it
+    to a function that does. This tells f(sample) with sample["reads"] from f(sample) that wants
+    the column `sample`."""
+
+    def is_it(node: Any) -> bool:
+        return isinstance(node, ast.Name) and node.id == name
+
+    def hands_on(call: Any) -> bool:
+        if any(word.arg is None and is_it(word.value) for word in call.keywords):  # **name
+            return True
+        called = getattr(call.func, "id", getattr(call.func, "attr", ""))
+        if called in ("dict", "Series", "dumps") and any(map(is_it, call.args)):
+            return True
+        scope = getattr(inspect.unwrap(function), "__globals__", {})
+        owner = scope.get(getattr(getattr(call.func, "value", None), "id", None))
+        callee = getattr(owner, called, None) if inspect.ismodule(owner) else scope.get(called)
+        if depth > 3 or not inspect.isfunction(callee):
+            return False
+        names = [p.name for p, given in zip(parameters_of(callee), call.args) if is_it(given)]
+        names += [word.arg for word in call.keywords if is_it(word.value)]
+        return any(uses_as_row(callee, other, depth + 1) for other in names)
+
+    def shows_it(node: Any) -> bool:
+        if isinstance(node, ast.Subscript) and is_it(node.value):
+            # A column's text can only be indexed by a slice or a number.
+            return not re.search(r"^Slice|(value|n)=\d", ast.dump(node.slice))
+        if isinstance(node, ast.Attribute):
+            return is_it(node.value) and node.attr in DICT_METHODS
+        if isinstance(node, ast.Dict):
+            return any(key is None and is_it(value) for key, value in zip(node.keys, node.values))
+        return isinstance(node, ast.Call) and hands_on(node)
+
     try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):  # written in C
-        return []
-    return [p for p in parameters[1:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        return any(map(shows_it, ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function))))))
+    except (OSError, TypeError, SyntaxError):  # it has no source of its own
+        return False
 
 
-def arguments(task: Task, parameters: List[inspect.Parameter]) -> Dict[str, Any]:
-    """What the function asks for by name, after its first parameter."""
-    values = {NOT_IN_A_NAME.sub("_", name): value for name, value in task["values"].items()}
-    offered = {**(task["row"] or {}), **values, **{name: task[name] for name in FIELDS}}
-    return {
-        p.name: offered[p.name]
-        for p in parameters
-        if p.name in offered and (offered[p.name] is not None or p.default is p.empty)
-    }
+class Caller:
+    """Calls the function as its parameters ask. A campaign's tasks have the same columns."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.later = later_parameters(function)
+        self.first_column: Optional[inspect.Parameter] = None
+        self.knows_columns = False
+
+    def find_first_column(self, row: Task) -> Optional[inspect.Parameter]:
+        """The first parameter, if it stands for a column and not for the whole row."""
+        for first in filter(is_named, parameters_of(self.function)[:1]):
+            if first.name == "row" or first.name not in row:
+                return None
+            says_dict = re.search("dict|mapping", str(first.annotation), re.IGNORECASE)
+            is_row = says_dict or uses_as_row(self.function, first.name)
+            return first if isinstance(row[first.name], dict) or not is_row else None
+        return None
+
+    def __call__(self, task: Task) -> Any:
+        row = task["row"] or {}
+        first = row if task["input"] is None else task["input"]
+        if not self.later and task["input"] is not None:
+            return self.function(first)
+        values = {NOT_IN_A_NAME.sub("_", name): value for name, value in task["values"].items()}
+        texts = {**row, **values, **{name: task[name] for name in FIELDS}}
+        offered = {**texts, **task["numbers"]}
+        if not self.knows_columns and task["input"] is None:
+            self.first_column, self.knows_columns = self.find_first_column(row), True
+        wanted = self.later + [self.first_column] if self.first_column else self.later
+        arguments = {
+            p.name: (texts if p.annotation in (str, "str") else offered)[p.name]
+            for p in wanted
+            if p.name in offered and (offered[p.name] is not None or p.default is p.empty)
+        }
+        if self.first_column and self.first_column.kind == self.first_column.KEYWORD_ONLY:
+            return self.function(**arguments)
+        if self.first_column:
+            first = arguments.pop(self.first_column.name, self.first_column.default)
+        return self.function(first, **arguments)
 
 
 def records(frame: Any) -> Any:
@@ -169,12 +249,10 @@ def failure(error: BaseException, fatal: bool = False) -> bytes:
     return encode(answer)
 
 
-def call(function: Function, parameters: List[inspect.Parameter], task: Task) -> bytes:
-    first = task["row"] if task["input"] is None else task["input"]
+def call(function: Caller, task: Task) -> bytes:
     try:
         os.chdir(task["cwd"] or START_DIR)  # wherever the last call went
-        result = function(first, **arguments(task, parameters)) if parameters else function(first)
-        return encode({"result": result})
+        return encode({"result": function(task)})
     except SystemExit as error:
         return failure(error) if error.code else encode({"result": None})
     except Exception as error:
@@ -220,8 +298,7 @@ def shareable_libraries(environment: Dict[str, str], path: List[str]) -> List[st
 def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Optional[List[str]]:
     """Returns None at end of file, and the shareable libraries when asked to make way."""
     worker_pid = os.getpid()
-    function: Optional[Function] = None
-    parameters: List[inspect.Parameter] = []
+    function: Optional[Caller] = None
     libraries: List[str] = []
     environment: Dict[str, str] = {}
     lasting = os.environ.get("TMPDIR")
@@ -233,9 +310,8 @@ def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Op
         try:
             if function is None:
                 before = (dict(os.environ), list(sys.path)) if survey else None
-                function = load(target)
+                function = Caller(load(target))
                 chose_tmpdir = os.environ.get("TMPDIR") != lasting
-                parameters = later_parameters(function)
                 libraries = shareable_libraries(*before) if before else []
         except (Exception, SystemExit) as error:
             answer = failure(error, fatal=True)
@@ -249,7 +325,7 @@ def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Op
                 move_temporary_files(old, task["env"]["TMPDIR"], lasting)
             for name, value in task["env"].items() - environment.items():
                 os.environ[name] = environment[name] = value
-            answer = call(function, parameters, task)
+            answer = call(function, task)
         flush_logs()
         if os.getpid() != worker_pid:  # a fork that returned from the function
             os._exit(0)

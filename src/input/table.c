@@ -96,6 +96,8 @@ bool table_read(struct strbuf *text, const char *name, const char *columns, cons
         return error_set(err, "the table has more than the limit of %s cells",
                          show_count(MAX_TABLE_CELLS).text);
 
+    if (task_id_is_template(id_column))
+        return add_tasks(&sheet, -1, tasks, err);
     AUTO(str_free) char *wanted = str_dup(id_column ? id_column : "id");
     int position = task_find_column(&sheet.columns, str_trim(wanted));
     if (id_column && position < 0)

@@ -5,8 +5,8 @@
 #include "model/task.h"
 
 /* Fills the empty `tasks` with at least one task, and uses up `text`. The suffix of `name` is a
- * hint to the format. `columns` (--table-columns) and `id_column` may be NULL. An error names the
- * line but not the file. */
+ * hint to the format. `columns` (--table-columns) and `id_column` may be NULL. If that is a
+ * template, the ids are the rows' values for now. An error names the line but not the file. */
 bool table_read(struct strbuf *text, const char *name, const char *columns, const char *id_column,
                 struct tasklist *tasks, struct error *err);
 

@@ -1,12 +1,8 @@
 #include "input/vary.h"
 
-#include <ctype.h>
-#include <inttypes.h>
-
 #include "base/emit.h"
-#include "base/show.h"
-
-enum { MAX_DIGITS = 18 };
+#include "base/json_scan.h"
+#include "input/range.h"
 
 struct axis {
     const char *name;
@@ -36,48 +32,17 @@ static bool too_many(struct error *err)
                      show_count(VARY_MAX_TASKS).text);
 }
 
-/* Reads a whole number and the ".." after it, if any. A leading zero sets *width. */
-static bool read_bound(const char **text, int64_t *value, int *width)
-{
-    const char *digits = *text + (**text == '-');
-    size_t count = strspn(digits, "0123456789");
-    bool goes_on = str_starts(digits + count, "..") && digits[count + 2];
-    if (!count || count > MAX_DIGITS || (digits[count] && !goes_on))
-        return false;
-    *value = strtoll(*text, NULL, 10);
-    if (digits[0] == '0' && count > 1)
-        *width = MAX(*width, (int)(digits + count - *text));
-    *text = digits + count + (goes_on ? 2 : 0);
-    return true;
-}
-
 static bool add_range(struct vary_axes *grid, struct axis *axis, const char *item,
                       struct error *err)
 {
-    int64_t first = 0, last = 0, step = 1;
-    int width = 0;
-    const char *at = item;
-    if (!read_bound(&at, &first, &width) || !read_bound(&at, &last, &width) ||
-        (*at && !read_bound(&at, &step, &(int){0})) || *at || !step) {
-        error_hint(err, "write FIRST..LAST or FIRST..LAST..STEP, or list the values with commas");
-        return error_set(err, "'%s' is not a range of whole numbers", item);
-    }
-    int64_t count = llabs(last - first) / llabs(step) + 1;
-    if (count > VARY_MAX_TASKS - (int64_t)axis->count)
+    struct range range;
+    if (!range_parse(item, &range, err))
+        return false;
+    if (range.count > VARY_MAX_TASKS - (int64_t)axis->count)
         return too_many(err);
-    step = last < first ? -llabs(step) : llabs(step);
-    for (int64_t i = 0; i < count; i++) {
-        char text[MAX_DIGITS + 8];
-        snprintf(text, sizeof text, "%0*" PRId64, width, first + i * step);
-        *ARRAY_PUSH(axis->values, axis->count) = arena_dup(&grid->arena, text);
-    }
+    for (int64_t i = 0; i < range.count; i++)
+        *ARRAY_PUSH(axis->values, axis->count) = arena_dup(&grid->arena, range_at(&range, i).text);
     return true;
-}
-
-static bool is_range(const char *item)
-{
-    return isdigit((unsigned char)item[item[0] == '-']) && strstr(item, "..") &&
-           !item[strspn(item, "0123456789.-")];
 }
 
 static bool add_axis(struct vary_axes *grid, const struct setting *vary, struct strvec *columns,
@@ -101,7 +66,7 @@ static bool add_axis(struct vary_axes *grid, const struct setting *vary, struct 
     strvec_split(&items, vary->text, ',');
     for (size_t i = 0; i < items.count; i++) {
         const char *item = str_trim(items.items[i]);
-        if (!is_range(item))
+        if (!range_is_meant(item))
             *ARRAY_PUSH(axis->values, axis->count) = arena_dup(&grid->arena, item);
         else if (!add_range(grid, axis, item, err))
             return false;
@@ -175,4 +140,22 @@ bool vary_tasks(const struct settings *vary, struct tasklist *tasks, struct erro
         while (advance(&grid));
     }
     return true;
+}
+
+enum vary_type vary_type_of(const char *values)
+{
+    AUTO(strvec_free) struct strvec items = {0};
+    bool has_range = false, has_fraction = false;
+    strvec_split(&items, values, ',');
+    for (size_t i = 0; i < items.count; i++) {
+        AUTO(error_clear) struct error ignored = {0};
+        const char *item = str_trim(items.items[i]);
+        struct range range;
+        bool is_range = range_is_meant(item) && range_parse(item, &range, &ignored);
+        if (is_range ? range.width > 0 : !json_is_number(item, strlen(item)))
+            return VARY_TEXT;
+        has_range |= is_range;
+        has_fraction |= is_range ? range.decimals > 0 : strpbrk(item, ".eE") != NULL;
+    }
+    return !has_range ? VARY_TEXT : has_fraction ? VARY_DECIMAL : VARY_WHOLE;
 }

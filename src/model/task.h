@@ -45,6 +45,12 @@ char *task_column_key(const char *name);
 /* Appends the task's row as a JSON object: a JSON table's values as written, others as strings. */
 void task_add_row(struct strbuf *out, const struct task *task, const struct strvec *columns);
 
+/* Whether the value of --id, which may be NULL, is a template and not a column's name. */
+static inline bool task_id_is_template(const char *id)
+{
+    return id && strchr(id, '{');
+}
+
 /* Wraps around for a date past 2262, which is still good for telling a change. */
 static inline int64_t task_mtime_ns(const struct stat *st)
 {

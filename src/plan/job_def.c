@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "command/task_ids.h"
 #include "input/list.h"
 #include "os/file.h"
 #include "plan/identity.h"
@@ -93,7 +94,7 @@ static void regain_terminal(void)
 bool job_def_list(struct job_def *def, struct error *err)
 {
     const struct spec *spec = def->spec;
-    if (!list_tasks(spec, rundir_owns, &def->tasks, err))
+    if (!list_tasks(spec, rundir_owns, &def->tasks, err) || !task_ids_apply(spec, &def->tasks, err))
         return false;
     if (spec->jobs == 0 && list_reads_stdin(spec))
         regain_terminal();

@@ -18,8 +18,10 @@
 enum { MAX_KEY_BYTES = 100 };
 
 struct split {
-    char *key, *path;
+    char *key, *csv_path, *json_path;
     struct grid *grid;
+    struct keyed *keyed;
+    size_t task; /* whose record is open in `keyed`, or SIZE_MAX */
 };
 
 struct collector {
@@ -38,7 +40,9 @@ static void collector_free(struct collector *collector)
     for (size_t i = 0; i < collector->split_count; i++) {
         grid_free(&collector->splits[i].grid);
         free(collector->splits[i].key);
-        free(collector->splits[i].path);
+        keyed_free(&collector->splits[i].keyed);
+        free(collector->splits[i].csv_path);
+        free(collector->splits[i].json_path);
     }
     free(collector->splits);
     map_free(&collector->split_index);
@@ -62,7 +66,7 @@ static bool differs_only_in_case(const struct collector *collector, const char *
 }
 
 /* A key is data: it becomes one component of a name, which no other key or campaign shares. */
-char *collect_split_path(const struct ledger *ledger, const char *key, bool with_hash)
+char *collect_split_stem(const struct ledger *ledger, const char *key, bool with_hash)
 {
     AUTO(strbuf_free) struct strbuf name = {0};
     const char *at = key;
@@ -73,15 +77,14 @@ char *collect_split_path(const struct ledger *ledger, const char *key, bool with
     }
     if (*at || with_hash || rundir_journals_hash(ledger->dir, name.data))
         strbuf_printf(&name, "~%016" PRIx64, (uint64_t)XXH3_64bits(key, strlen(key)));
-    strbuf_puts(&name, ".csv");
     return path_join(ledger->dir, name.data);
 }
 
-static struct grid *split_grid(struct collector *collector, const char *key, struct error *err)
+static struct split *find_split(struct collector *collector, const char *key, struct error *err)
 {
     uint32_t index = map_get(&collector->split_index, key);
     if (index < collector->split_count)
-        return collector->splits[index].grid;
+        return &collector->splits[index];
     if (collector->split_count == COLLECT_MAX_SPLITS) {
         error_write_what(err, "the results of '%s' have more than %d top-level keys",
                          collector->view->ledger->name, COLLECT_MAX_SPLITS);
@@ -89,17 +92,25 @@ static struct grid *split_grid(struct collector *collector, const char *key, str
         return NULL;
     }
     const struct ledger *ledger = collector->view->ledger;
-    char *path = collect_split_path(
-        ledger, key, differs_only_in_case(collector, key) && names_ignore_case(ledger));
+    bool with_hash = differs_only_in_case(collector, key) && names_ignore_case(ledger);
+    AUTO(str_free) char *stem = collect_split_stem(ledger, key, with_hash);
     struct split *split = ARRAY_PUSH(collector->splits, collector->split_count);
-    split->key = str_dup(key);
-    split->path = path;
-    split->grid = grid_open(collector->view, split->path, NULL, key, err);
+    *split = (struct split){str_dup(key), str_printf("%s.csv", stem), str_printf("%s.json", stem),
+                            .task = SIZE_MAX};
     map_add(&collector->split_index, split->key, (uint32_t)collector->split_count - 1);
-    return split->grid;
+    bool is_open = (split->grid = grid_open(collector->view, split->csv_path, NULL, key, err)) &&
+                   (split->keyed = keyed_open_own(split->json_path, &collector->view->tasks, err));
+    return is_open ? split : NULL;
 }
 
-static bool add_splits(struct collector *collector, size_t task, struct json_span row,
+static void end_split_record(struct split *split)
+{
+    if (split->task != SIZE_MAX)
+        keyed_end_record(split->keyed);
+}
+
+/* Where the result is a list of rows, a key's record is the list of its values in them. */
+static bool add_splits(struct collector *collector, size_t task, struct json_span row, bool is_list,
                        const struct out_move *move, struct error *err)
 {
     if (json_span_kind(row) != JSON_OBJECT)
@@ -107,12 +118,17 @@ static bool add_splits(struct collector *collector, size_t task, struct json_spa
     for (struct json_item member = {0}; json_span_next(row, &member);) {
         AUTO(strbuf_free) struct strbuf key = {0};
         value_add_key(&key, member.key, move);
-        struct grid *grid = split_grid(collector, strbuf_text(&key), err);
-        if (!grid)
+        struct split *split = find_split(collector, strbuf_text(&key), err);
+        if (!split)
             return false;
+        if (split->task != task || !is_list) {
+            end_split_record(split);
+            keyed_begin_record(split->keyed, split->task = task, is_list);
+        }
+        keyed_add_row(split->keyed, member.value, move);
         struct rows rows = rows_of(member.value);
         for (struct json_span part; rows_next(&rows, &part);)
-            grid_add(grid, task, part, move);
+            grid_add(split->grid, task, part, move);
     }
     return true;
 }
@@ -173,7 +189,7 @@ static bool add_task(struct collector *collector, size_t task, bool split, struc
     for (struct json_span row; result_next(result, &row);) {
         keyed_add_row(collector->keyed, row, &move);
         grid_add(collector->grid, task, row, &move);
-        if (split && !add_splits(collector, task, row, &move, err))
+        if (split && !add_splits(collector, task, row, result_is_list(result), &move, err))
             return false;
     }
     keyed_end_record(collector->keyed);
@@ -184,9 +200,11 @@ static bool commit_splits(struct collector *collector, struct merged *merged, st
 {
     for (struct split *s = collector->splits; s != collector->splits + collector->split_count;
          s++) {
-        if (!grid_commit(s->grid, &merged->warnings, err))
+        end_split_record(s);
+        if (!grid_commit(s->grid, &merged->warnings, err) || !keyed_commit(s->keyed, err))
             return false;
-        strvec_push(&merged->paths, s->path);
+        strvec_push(&merged->paths, s->csv_path);
+        strvec_push(&merged->paths, s->json_path);
     }
     return true;
 }

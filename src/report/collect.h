@@ -5,10 +5,10 @@
 
 enum { COLLECT_MAX_SPLITS = 500 };
 
-/* Replaces NAME.csv, NAME.json and NAME.jsonl, and with `split`, NAME.KEY.csv for each top-level
- * key. */
+/* Replaces NAME.csv, NAME.json and NAME.jsonl, and with `split`, NAME.KEY.csv and .json for each
+ * top-level key. */
 bool collect_write(const struct view *view, bool split, struct merged *merged, struct error *err);
 /* DIR/NAME followed by `suffix`; the caller frees it. */
 char *collect_path(const struct ledger *ledger, const char *suffix);
-/* DIR/NAME.KEY.csv. `with_hash` sets it apart from that of a key that differs only in case. */
-char *collect_split_path(const struct ledger *ledger, const char *key, bool with_hash);
+/* DIR/NAME.KEY. `with_hash` sets it apart from that of a key that differs only in case. */
+char *collect_split_stem(const struct ledger *ledger, const char *key, bool with_hash);

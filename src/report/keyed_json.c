@@ -33,21 +33,39 @@ struct keyed {
 
 static const char own_mark[] = ":\t";
 
+static struct keyed *open_draft(const char *path, const struct tasklist *tasks, struct error *err)
+{
+    struct keyed *keyed = xmalloc(sizeof *keyed);
+    *keyed = (struct keyed){.tasks = tasks, .written = xcalloc(tasks->count + 1, sizeof(bool))};
+    if (!atomic_file_open(&keyed->output, path, err))
+        keyed_free(&keyed);
+    return keyed;
+}
+
 struct keyed *keyed_open(const struct ledger *ledger, const struct tasklist *tasks,
                          struct error *err)
 {
     AUTO(str_free) char *path = collect_path(ledger, ".json");
     AUTO(str_free) char *csv = collect_path(ledger, ".csv");
     AUTO(str_free) char *jsonl = collect_path(ledger, ".jsonl");
-    struct keyed *keyed = xmalloc(sizeof *keyed);
-    *keyed = (struct keyed){.tasks = tasks,
-                            .written = xcalloc(tasks->count + 1, sizeof(bool)),
-                            .past = past_records_new(ledger),
-                            .stands_alone = access(path, F_OK) == 0 && access(csv, F_OK) != 0 &&
-                                            access(jsonl, F_OK) != 0};
-    if (!atomic_file_open(&keyed->output, path, err))
-        keyed_free(&keyed);
+    struct keyed *keyed = open_draft(path, tasks, err);
+    if (!keyed)
+        return NULL;
+    keyed->past = past_records_new(ledger);
+    keyed->stands_alone =
+        access(path, F_OK) == 0 && access(csv, F_OK) != 0 && access(jsonl, F_OK) != 0;
     return keyed;
+}
+
+struct keyed *keyed_open_own(const char *path, const struct tasklist *tasks, struct error *err)
+{
+    struct stat st;
+    if (lstat(path, &st) == 0 && !(S_ISREG(st.st_mode) && !st.st_size) && !keyed_has_mark(path)) {
+        error_hint(err, "move it away, or leave out --split");
+        file_refuse_foreign(path, err);
+        return NULL;
+    }
+    return open_draft(path, tasks, err);
 }
 
 static void begin_record(struct keyed *keyed, const char *id, const char *colon, bool is_list)

@@ -13,6 +13,9 @@ struct keyed;
 /* The ledger and the list must outlive it. On failure: NULL. */
 struct keyed *keyed_open(const struct ledger *ledger, const struct tasklist *tasks,
                          struct error *err);
+/* A file that no other program shares, as NAME.KEY.json is. One that snug did not write is refused.
+ */
+struct keyed *keyed_open_own(const char *path, const struct tasklist *tasks, struct error *err);
 /* A record is one row or, with `is_list`, a list of any number of them. */
 void keyed_begin_record(struct keyed *keyed, size_t task, bool is_list);
 void keyed_add_row(struct keyed *keyed, struct json_span row, const struct out_move *move);

@@ -39,8 +39,11 @@ static bool move_splits_aside(const struct ledger *ledger, const struct strvec *
                               struct strvec *warnings, struct error *err)
 {
     for (size_t i = 0; i < 2 * keys->count; i++) {
-        AUTO(str_free) char *path = collect_split_path(ledger, keys->items[i / 2], i % 2);
-        if (is_table(path, DERIVED_CSV) && !replace_move_aside(path, why_moved, warnings, err))
+        AUTO(str_free) char *stem = collect_split_stem(ledger, keys->items[i / 2], i % 2);
+        AUTO(str_free) char *csv = str_printf("%s.csv", stem);
+        AUTO(str_free) char *json = str_printf("%s.json", stem);
+        if ((is_table(csv, DERIVED_CSV) && !replace_move_aside(csv, why_moved, warnings, err)) ||
+            (keyed_has_mark(json) && !replace_move_aside(json, why_moved, warnings, err)))
             return false;
     }
     return true;

@@ -1,5 +1,6 @@
 #include "settings/merge.h"
 
+#include "model/task.h"
 #include "scheduler/scheduler.h"
 #include "settings/name.h"
 
@@ -35,8 +36,9 @@ static bool check_together(const struct spec *spec, struct error *err)
         bool broken;
         const char *key, *what, *hint;
     } rules[] = {
-        {spec->id_column && !spec->table, "id", "--id picks a column, but there is no table",
-         "add --table FILE"},
+        {spec->id_column && !task_id_is_template(spec->id_column) && !spec->table, "id",
+         "--id picks a column, but there is no table",
+         "add --table FILE, or give a template, as in --id '{/.}'"},
         {spec->table_columns && !spec->table, "table_columns",
          "--table-columns names columns, but there is no table", "add --table FILE"},
         {spec->collect_columns && spec->collect != COLLECT_CSV && spec->collect != COLLECT_TSV,

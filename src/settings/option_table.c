@@ -28,10 +28,10 @@ static const struct option_row input_rows[] = {
         "a task for each row of a CSV, TSV, JSON Lines or JSON file", OPTION_ONCE),
     ROW("table_columns", "A,B,C", columns, SPEC(table_columns), FOR_CAMPAIGN,
         "the names of the columns, for a --table that has no header"),
-    ROW("id", "COLUMN", text, SPEC(id_column), FOR_CAMPAIGN,
-        "the column that names a row (default: id, else the row's values)"),
+    ROW("id", "TEMPLATE", text, SPEC(id_column), FOR_CAMPAIGN,
+        "what names a task: a column, or a template such as '{/.}' or '{patient}-{lane}'"),
     ROW("vary", "NAME=A,B,C", vary, SPEC(vary), FOR_CAMPAIGN,
-        "multiply the tasks by each value; 1..100 is a range", OPTION_ONCE),
+        "multiply the tasks by each value; 1..100 and 0.1..0.5..0.1 are ranges", OPTION_ONCE),
     {0},
 };
 
@@ -213,7 +213,7 @@ static const struct option_row own_rows[] = {
     ROW("attempt", "N", count, FLAGS(attempt), FOR_CAT,
         "print what attempt N wrote, however it ended", OPTION_OWN),
     ROW("split", NULL, switch, FLAGS(split), FOR_MERGE,
-        "also write a table for each top-level key of the results", OPTION_OWN),
+        "also write a CSV and a JSON file for each top-level key of the results", OPTION_OWN),
     ROW("output", "FILE", path, FLAGS(output), FOR_REPORT,
         "where to write the page (default: report.html in the run directory)", OPTION_OWN, 'o'),
     ROW("input", "FILE", path, FLAGS(input), FOR_EXEC, "the file that formulas measure",

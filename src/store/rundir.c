@@ -212,7 +212,7 @@ bool rundir_owns(const char *dir, const char *entry)
         return str_ends(entry, ".csv") && is_table(dir, entry);
     size_t stem = (size_t)(strrchr(entry, '.') - entry);
     AUTO(str_free) char *twin = str_printf("%.*s.csv", (int)stem, entry);
-    return has_journals(dir, entry, stem) && is_table(dir, twin);
+    return (has_journals(dir, entry, stem) || str_ends(entry, ".json")) && is_table(dir, twin);
 }
 
 bool rundir_campaigns(const char *dir, struct strvec *names, size_t *latest, struct error *err)

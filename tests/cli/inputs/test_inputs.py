@@ -99,7 +99,7 @@ def test_a_broken_link_in_a_directory_fails_in_plain_sight(snug):
         ("d --only nothing", "matches no task"),
         ("d --id name", "no table"),
         ("d --table t.csv", "cannot be combined"),
-        ("--vary x=0.1..0.5", "not a range of whole numbers"),
+        ("--vary x=0.1..0.5", "needs a step"),
         ("--vary x=1..999999999999", "limit"),
         ("--vary x=1..99999 --vary y=1..99999", "limit"),
     ],

@@ -83,7 +83,7 @@ def test_a_file_that_appears_during_the_run_is_kept(snug):
     assert snug.read("mine/t.csv") == "id,status,result\n1,ok,1\n"
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.k.csv", "run_status.csv"])
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.k.csv", "t.k.json", "run_status.csv"])
 def test_merge_replaces_only_tables(snug, name):
     snug(*RUN, "--", """echo '{"k": 1}'; : {}""", ":::", "1")
     snug.write(f"mine/{name}", "id,status\n1,treated\n")
@@ -94,7 +94,7 @@ def test_merge_replaces_only_tables(snug, name):
 def test_split_leaves_another_campaigns_table_alone(snug):
     snug(*RUN, "--", """echo '{"k": 1}'; : {}""", ":::", "1")
     snug("run", "-d", "mine", "--name", "t.k", "--collect", "json", "--", "echo", ":::", "2")
-    split = snug("merge", "-d", "mine", "--name", "t", "--split").stdout.split()[-1]
+    split = snug("merge", "-d", "mine", "--name", "t", "--split").stdout.split()[-2]
     assert snug.read(split) == "id,status,k\n1,ok,1\n"
     assert snug.read("mine/t.k.csv") == "id,status,result\n2,ok,2\n"
 

@@ -162,7 +162,10 @@ def test_split_writes_a_table_per_key_inside_the_run_directory(snug):
     collect(snug, {"a": first, "b": '{"pores": {"v": 9}}', "c": "?"}, expect=1)
     paths = snug("merge", "--split").stdout.split()
     assert paths[3] == "snug-run/t.jsonl"
-    assert paths[4:] == [f"snug-run/t.{key}.csv" for key in ("pores", "sites", "%2E%2E%2Fn")]
+    keys = "pores", "sites", "%2E%2E%2Fn"
+    assert paths[4:] == [f"snug-run/t.{key}.{kind}" for key in keys for kind in ("csv", "json")]
+    assert json.loads(snug.read("snug-run/t.pores.json")) == {"a": {"d": 4.2}, "b": {"v": 9}}
+    assert json.loads(snug.read("snug-run/t.sites.json")) == {"a": [{"x": 1}, {"x": 2}]}
     assert table(snug, "t.pores.csv") == [
         ["id", "status", "d", "v"],
         ["a", "ok", "4.2", ""],
@@ -171,6 +174,14 @@ def test_split_writes_a_table_per_key_inside_the_run_directory(snug):
     ]
     assert [row[2] for row in table(snug, "t.sites.csv")] == ["x", "1", "2", "", ""]
     assert [row[2] for row in table(snug, "t.%2E%2E%2Fn.csv")] == ["../n", "3", "", ""]
+
+
+def test_split_json_lists_a_keys_values_where_the_result_is_rows(snug):
+    collect(snug, {"a": '[{"x": 1, "y": [2]}, {"x": 3}]', "b": '{"x": 4}', "c": '[{"x": 5}]'})
+    for _ in range(2):
+        snug("merge", "--split")
+        assert json.loads(snug.read("snug-run/t.x.json")) == {"a": [1, 3], "b": 4, "c": [5]}
+        assert json.loads(snug.read("snug-run/t.y.json")) == {"a": [[2]]}
 
 
 def test_other_records_in_the_json_table_are_kept(snug):
