@@ -118,8 +118,8 @@ static void compare_gpu(struct dispatch *self, const struct job *job)
     }
 }
 
-/* Returns to the queue the attempts that have ended. An interruption waits for the job's end, since
- * from inside a job a cancellation looks just the same. */
+/* Returns to the queue the attempts that have ended or were released. An interruption waits for the
+ * job's end, since from inside a job a cancellation looks just the same. */
 static void on_read(void *context, void *owner)
 {
     struct dispatch *self = context;
@@ -133,6 +133,8 @@ static void on_read(void *context, void *owner)
             note_start(self, work, item);
         if (record && !record->unended && record->status != STATUS_INTERRUPTED)
             hand_in(self, work, item);
+        else if (!record && item->assignment->chunk->released)
+            queue_give_back(self->run->queue, item->attempt);
         else
             work->items[kept++] = *item;
     }
@@ -151,6 +153,11 @@ static void count_no_progress(struct dispatch *self, const struct job_work *work
     no_progress_judge_job(self->no_progress, work->job, end, most);
 }
 
+static bool is_first(const struct assignment *assignment)
+{
+    return !assignment->chunk->number && assignment == assignment->chunk->assignments;
+}
+
 static void on_died(struct dispatch *self, struct job_work *work, const struct job_end *end)
 {
     const struct job *job = work->job;
@@ -160,7 +167,7 @@ static void on_died(struct dispatch *self, struct job_work *work, const struct j
     for (const struct dispatched *item = work->items; item < work->items + work->count; item++)
         if (record_of(item))
             reconcile_attempt(&dead, item->attempt->task->id, record_of(item),
-                              item->assignment == job->assignments);
+                              is_first(item->assignment));
     bool failed = job->writer.stopped && job->writer.stop == STOPPED_FAILED;
     if (end->outcome == JOB_NODE_FAILED)
         bad_nodes_blame(self->bad_nodes, end->host, "were lost");
@@ -173,9 +180,10 @@ static void on_died(struct dispatch *self, struct job_work *work, const struct j
 static void recover_outputs(struct dispatch *self, const struct job *job)
 {
     AUTO(error_clear) struct error err = {0};
-    for (size_t i = 0; job->begun && i < job->count && !err.what; i++)
-        if (!outputs_recover_task(self->run->plan->ledger, job->assignments[i].history, &err))
-            session_fail(self->run->session, &err);
+    for (const struct job_chunk *at = job->begun ? job->chunks : NULL; at; at = at->next)
+        for (size_t i = 0; i < at->count && !err.what; i++)
+            if (!outputs_recover_task(self->run->plan->ledger, at->assignments[i].history, &err))
+                session_fail(self->run->session, &err);
 }
 
 static void return_unstarted(struct dispatch *self, struct attempt_spec *attempt,
@@ -217,13 +225,15 @@ static void on_ended(void *context, void *owner, const struct job_end *end)
     forget(work);
 }
 
-/* Follows the job if it has any task that the plan leaves to it. */
-static void adopt_job(struct dispatch *self, const struct job *job)
+/* Follows the chunk's job, in *work, if the chunk has any task that the plan leaves to it. */
+static void adopt_chunk(struct dispatch *self, const struct job_chunk *chunk,
+                        struct job_work **work)
 {
+    const struct job *job = chunk->job;
     const struct tasklist *tasks = &self->def->tasks;
     const char *on = job->submission->submit.on;
-    struct job_work *work = NULL;
-    for (const struct assignment *at = job->assignments; at < job->assignments + job->count; at++) {
+    for (const struct assignment *at = chunk->assignments; at < chunk->assignments + chunk->count;
+         at++) {
         const struct task *task = tasklist_find(tasks, at->history->id);
         if (!task || self->run->plan->choices[task - tasks->items] != CHOICE_ADOPT ||
             at->history->assignment != at)
@@ -235,11 +245,18 @@ static void adopt_job(struct dispatch *self, const struct job *job)
             session_fail(self->run->session, &err);
             return;
         }
-        work = work ? work : follow(self, job);
-        hold(self, work,
+        *work = *work ? *work : follow(self, job);
+        hold(self, *work,
              queue_adopt(self->run->queue, (uint32_t)(task - tasks->items), at->n, at->request),
              at);
     }
+}
+
+static void adopt_job(struct dispatch *self, const struct job *job)
+{
+    struct job_work *work = NULL;
+    for (const struct job_chunk *chunk = job->chunks; chunk; chunk = chunk->next)
+        adopt_chunk(self, chunk, &work);
 }
 
 static void adopt(struct dispatch *self)
@@ -355,7 +372,7 @@ static bool assign(struct dispatch *self, const struct chunk *chunk)
         ledger_job(self->run->plan->ledger, session_run_number(session), chunk->job);
     struct job_work *work = follow(self, job);
     for (size_t i = 0; i < chunk->count; i++)
-        hold(self, work, chunk->attempts[i], &job->assignments[i]);
+        hold(self, work, chunk->attempts[i], &job->chunks->assignments[i]);
     return true;
 }
 

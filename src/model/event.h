@@ -23,7 +23,8 @@ enum event_kind {
     EVENT_WAITING,    /* why: it is pending, and waits for another campaign's result */
     /* Of scheduler jobs. */
     EVENT_SUBMIT,   /* submit: the intent, written before the scheduler is called */
-    EVENT_PACK,     /* pack: one for each job of that submission, after it */
+    EVENT_PACK,     /* pack: the tasks of one chunk, written before any job can see it */
+    EVENT_RELEASE,  /* pack, without tasks: those of the chunk that have not begun never will */
     EVENT_ACCEPTED, /* accepted */
     EVENT_JOB_END,  /* job_end, why (the scheduler's own words) */
     EVENT_REVOKE,   /* revoke: the only line of the journal of a job that must not begin */
@@ -176,6 +177,8 @@ struct event {
             uint32_t job;
             struct packed *tasks;
             size_t count;
+            uint32_t run_number; /* of the job; 0: the writer's own */
+            uint32_t chunk;      /* from 0, among that job's */
         } pack;
 
         /* These two may be written by a later runner, and again: the last one stands. */

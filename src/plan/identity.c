@@ -117,7 +117,7 @@ static bool check_directory(const struct job_def *def, const struct ledger *ledg
 
 static bool is_with_a_job(const struct history *history)
 {
-    return history && history->assignment && job_is_open(history->assignment->job) &&
+    return history && history->assignment && chunk_is_open(history->assignment->chunk) &&
            (history->status == STATUS_QUEUED || history->status == STATUS_RUNNING);
 }
 
@@ -144,7 +144,8 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
         if (task->kind == TASK_ROW)
             was = tasklist_find(&before, task->id);
         bool same_row = !was || stamp_take(&before, was).hash == stamp_take(&def->tasks, task).hash;
-        if (same_row && submitted_hash(ledger, history->assignment->job) == def->command_hash)
+        if (same_row &&
+            submitted_hash(ledger, history->assignment->chunk->job) == def->command_hash)
             continue;
         error_note(err, "nothing was started");
         error_hint(err,

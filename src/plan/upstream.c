@@ -28,7 +28,7 @@ static bool is_live(const struct ledger *ledger, struct shard shard)
     }
     /* A job with no task is the next round of a detached run. */
     for (size_t i = 0; i < ledger->job_count; i++)
-        if (ledger->jobs[i]->submission && !ledger->jobs[i]->count && job_is_open(ledger->jobs[i]))
+        if (job_is_round(ledger->jobs[i]) && job_is_open(ledger->jobs[i]))
             return true;
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);

@@ -271,8 +271,8 @@ void explain_add(struct strbuf *out, const struct view *view, const char *id, bo
     add_field(&explainer, "because", task_view->history ? task_view->history->note : NULL);
     const struct assignment *assignment =
         task_view->history ? task_view->history->assignment : NULL;
-    if (task_view->status == STATUS_QUEUED && assignment && assignment->job->submission)
-        add_field(&explainer, "job", assignment->job->submission->job_id);
+    if (task_view->status == STATUS_QUEUED && assignment && assignment->chunk->job->submission)
+        add_field(&explainer, "job", assignment->chunk->job->submission->job_id);
 
     for (size_t i = 0; i < count; i++)
         add_attempt(&explainer, attempts[i], i + 1 == count);

@@ -1,8 +1,11 @@
 #include "store/chunks.h"
 
+#include <errno.h>
 #include <unistd.h>
 
+#include "os/atomic_file.h"
 #include "os/file.h"
+#include "os/safe_path.h"
 #include "store/private_files.h"
 #include "store/record.h"
 #include "store/tasks.h"
@@ -13,6 +16,7 @@
 static const struct codec_field chunk_fields[] = {
     FIELD(struct chunk, "job", job, UINT32),
     FIELD(struct chunk, "patience", patience_s, INT64),
+    FIELD(struct chunk, "more", more, BOOL),
 };
 
 #define OF_ATTEMPT(...) FIELD(struct attempt_spec, __VA_ARGS__)
@@ -48,18 +52,22 @@ static bool damaged(const struct rundir *rundir, const char *name, struct error 
     return error_set(err, "'%s' is damaged", path);
 }
 
+static void add_chunk(struct strbuf *text, const struct tasklist *tasks, const struct chunk *chunk)
+{
+    line_add(text, "chunk", &chunk_codec, chunk);
+    for (size_t i = 0; i < chunk->count; i++) {
+        tasks_add_line(text, tasks, chunk->attempts[i]->task);
+        line_add(text, "attempt", &attempt_codec, chunk->attempts[i]);
+    }
+}
+
 bool chunks_write(const struct rundir *rundir, uint32_t run_number, const struct tasklist *tasks,
                   const struct chunk *chunks, size_t count, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(str_free) char *name = chunks_name(run_number, chunks[0].job);
-    for (const struct chunk *chunk = chunks; chunk < chunks + count; chunk++) {
-        line_add(&text, "chunk", &chunk_codec, chunk);
-        for (size_t i = 0; i < chunk->count; i++) {
-            tasks_add_line(&text, tasks, chunk->attempts[i]->task);
-            line_add(&text, "attempt", &attempt_codec, chunk->attempts[i]);
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        add_chunk(&text, tasks, &chunks[i]);
     return private_file_write(rundir, name, text.data, text.length, false, err);
 }
 
@@ -95,10 +103,9 @@ static bool read_attempts(struct lines *lines, struct loaded_chunk *chunk)
     return true;
 }
 
-bool chunks_read(const struct rundir *rundir, uint32_t run_number, uint32_t first, uint32_t job,
-                 const struct strvec *columns, struct loaded_chunk *chunk, struct error *err)
+static bool read_chunk(const struct rundir *rundir, const char *name, uint32_t job,
+                       const struct strvec *columns, struct loaded_chunk *chunk, struct error *err)
 {
-    AUTO(str_free) char *name = chunks_name(run_number, first);
     AUTO(fd_close) int fd = private_file_open(rundir, name, err);
     AUTO(lines_free) struct lines lines = {.fd = fd};
     struct chunk head;
@@ -108,7 +115,83 @@ bool chunks_read(const struct rundir *rundir, uint32_t run_number, uint32_t firs
     if (!find_chunk(&lines, job, &head) || !read_attempts(&lines, chunk))
         return damaged(rundir, name, err);
     chunk->patience_s = head.patience_s;
+    chunk->more = head.more;
     return true;
+}
+
+bool chunks_read(const struct rundir *rundir, uint32_t run_number, uint32_t first, uint32_t job,
+                 const struct strvec *columns, struct loaded_chunk *chunk, struct error *err)
+{
+    AUTO(str_free) char *name = chunks_name(run_number, first);
+    return read_chunk(rundir, name, job, columns, chunk, err);
+}
+
+/* Beneath jobs/. */
+static char *name_at(struct chunk_address at, const char *suffix)
+{
+    return str_printf("%u.%u/%u.%s", at.run_number, at.job, at.number, suffix);
+}
+
+/* Opening the job's folder makes an NFS client drop what it has cached of it. */
+static int open_folder(const struct rundir *rundir, struct chunk_address at, bool create)
+{
+    AUTO(str_free) char *path = str_printf("jobs/%u.%u", at.run_number, at.job);
+    return safe_dir(rundir_fd(rundir), path, create);
+}
+
+static enum chunk_claim claim_as(const struct rundir *rundir, int folder, const char *name,
+                                 const char *word, struct error *err)
+{
+    AUTO(strbuf_free) struct strbuf content = {0};
+    AUTO(str_free) char *path = path_join("jobs", name);
+    strbuf_puts(&content, word);
+    if (folder >= 0 && atomic_file_claim(folder, path_base(name), &content))
+        return CLAIM_WON;
+    if (errno == EEXIST)
+        return CLAIM_LOST;
+    rundir_error(err, "create", rundir_root(rundir), path);
+    return CLAIM_FAILED;
+}
+
+bool chunks_offer(const struct rundir *rundir, struct chunk_address at,
+                  const struct tasklist *tasks, const struct chunk *chunk, struct error *err)
+{
+    AUTO(strbuf_free) struct strbuf text = {0};
+    AUTO(str_free) char *name = name_at(at, "chunk");
+    add_chunk(&text, tasks, chunk);
+    return private_file_write(rundir, name, text.data, text.length, false, err);
+}
+
+enum chunk_claim chunks_claim(const struct rundir *rundir, struct chunk_address at,
+                              const struct strvec *columns, struct loaded_chunk *chunk,
+                              struct error *err)
+{
+    AUTO(fd_close) int folder = open_folder(rundir, at, false);
+    AUTO(str_free) char *name = name_at(at, "chunk");
+    AUTO(str_free) char *claim = name_at(at, "claim");
+    if (folder < 0)
+        return CLAIM_ABSENT;
+    if (!safe_has(folder, path_base(name)))
+        return safe_has(folder, path_base(claim)) ? CLAIM_LOST : CLAIM_ABSENT;
+    enum chunk_claim result = claim_as(rundir, folder, claim, "claimed\n", err);
+    return result != CLAIM_WON || read_chunk(rundir, name, at.job, columns, chunk, err)
+               ? result
+               : CLAIM_FAILED;
+}
+
+enum chunk_claim chunks_revoke(const struct rundir *rundir, struct chunk_address at,
+                               struct error *err)
+{
+    static const char revoked[] = "revoked\n";
+    AUTO(error_clear) struct error unread = {0};
+    AUTO(strbuf_free) struct strbuf content = {0};
+    AUTO(str_free) char *claim = name_at(at, "claim");
+    AUTO(fd_close) int folder = open_folder(rundir, at, true);
+    enum chunk_claim result = claim_as(rundir, folder, claim, revoked, err);
+    bool was_revoked = result == CLAIM_LOST &&
+                       private_file_read(rundir, claim, &content, &unread) &&
+                       str_equal(content.data, revoked);
+    return was_revoked ? CLAIM_WON : result;
 }
 
 void loaded_chunk_free(struct loaded_chunk *chunk)

@@ -1,10 +1,14 @@
 /* chunks: the work that a coordinator leaves in jobs/ for scheduler jobs. Only the binary that
  * wrote these files reads them, and none is ever changed.
  *
- *     K.FIRST.chunks     a chunk of attempts for each job of one submission
+ *     K.FIRST.chunks     the first chunk of attempts for each job of one submission
+ *     K.M/C.chunk        chunk C of job M, from 1
+ *     K.M/C.claim        says whether the job has claimed that, or a coordinator has revoked it
  *     K.tasks            every task of a detached run, for its later rounds
  *     K.M.choices        what the round in job M is to do with each of them
- */
+ *
+ * A job's first chunk is claimed or revoked with the job's journal: see store/claim.h. A job asks
+ * only for its next chunk, by name and in a folder of its own, so nothing is listed or cached. */
 #pragma once
 
 #include "model/attempt_spec.h"
@@ -14,11 +18,13 @@
 struct chunk {
     uint32_t job;
     int64_t patience_s; /* how long after its start the job may still begin one; 0: for ever */
+    bool more;          /* the job should wait for another chunk */
     struct attempt_spec *const *attempts;
     size_t count;
 };
 
-/* The chunks of one submission, in the order of its jobs. The attempts are of tasks in the list. */
+/* The first chunks of one submission, in the order of its jobs. The attempts are of tasks in the
+ * list. */
 bool chunks_write(const struct rundir *rundir, uint32_t run_number, const struct tasklist *tasks,
                   const struct chunk *chunks, size_t count, struct error *err);
 void chunks_remove(const struct rundir *rundir, uint32_t run_number, uint32_t first);
@@ -26,6 +32,7 @@ void chunks_remove(const struct rundir *rundir, uint32_t run_number, uint32_t fi
 /* A chunk that was read back, and owns its attempts. */
 struct loaded_chunk {
     int64_t patience_s;
+    bool more;
     struct attempt_spec *attempts;
     size_t count;
     struct tasklist tasks; /* its arena holds the attempts' strings too */
@@ -35,6 +42,31 @@ struct loaded_chunk {
 bool chunks_read(const struct rundir *rundir, uint32_t run_number, uint32_t first, uint32_t job,
                  const struct strvec *columns, struct loaded_chunk *chunk, struct error *err);
 void loaded_chunk_free(struct loaded_chunk *chunk);
+
+/* A later chunk of a job. */
+struct chunk_address {
+    uint32_t run_number, job, number;
+};
+
+enum chunk_claim {
+    CLAIM_WON,
+    CLAIM_LOST,   /* the other side was first */
+    CLAIM_ABSENT, /* for a job: it has not been offered yet */
+    CLAIM_FAILED, /* `err` says why; the chunk must be taken to be the other side's */
+};
+
+/* Its `pack` record must be on the disk first, or a later run would not know that the job has it.
+ */
+bool chunks_offer(const struct rundir *rundir, struct chunk_address at,
+                  const struct tasklist *tasks, const struct chunk *chunk, struct error *err);
+/* For the job. On CLAIM_WON it fills a zeroed chunk, which the caller frees in any case. */
+enum chunk_claim chunks_claim(const struct rundir *rundir, struct chunk_address at,
+                              const struct strvec *columns, struct loaded_chunk *chunk,
+                              struct error *err);
+/* For a coordinator, whether or not the offer was completed. On CLAIM_WON the job will never run
+ * it, and the caller records a `release`. Revoking it twice wins twice. */
+enum chunk_claim chunks_revoke(const struct rundir *rundir, struct chunk_address at,
+                               struct error *err);
 
 bool chunks_write_tasks(const struct rundir *rundir, uint32_t run_number,
                         const struct tasklist *tasks, struct error *err);

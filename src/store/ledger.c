@@ -196,27 +196,64 @@ static void apply_submit(struct ledger *ledger, struct writer *writer, const str
     *ARRAY_PUSH(ledger->submissions, ledger->submission_count) = submission;
 }
 
-static void apply_pack(struct ledger *ledger, uint32_t run_number, const struct event *event)
+/* The chunk that a record names, which is added if it is new. */
+static struct job_chunk *find_chunk(struct ledger *ledger, struct job *job, uint32_t number)
 {
-    struct job *job = ledger_writer(ledger, run_number, event->pack.job)->job;
-    struct submission *submission = find_submission(ledger, run_number, event->pack.job);
-    if (submission)
+    struct job_chunk *chunk = job->chunks;
+    while (chunk && chunk->number != number)
+        chunk = chunk->next;
+    if (chunk)
+        return chunk;
+    chunk = arena_alloc(&ledger->state->arena, sizeof *chunk);
+    *chunk = (struct job_chunk){job, job->chunks, .number = number};
+    return job->chunks = chunk;
+}
+
+static struct job *job_of_chunk(struct ledger *ledger, const struct writer *writer,
+                                const struct event *event)
+{
+    return ledger_writer(ledger, event->pack.run_number ?: writer->origin.run_number,
+                         event->pack.job)
+        ->job;
+}
+
+static void apply_pack(struct ledger *ledger, const struct writer *writer,
+                       const struct event *event, int64_t offset)
+{
+    struct arena *arena = &ledger->state->arena;
+    struct job *job = job_of_chunk(ledger, writer, event);
+    struct job_chunk *chunk = find_chunk(ledger, job, event->pack.chunk);
+    struct submission *submission =
+        job->submission ? NULL
+                        : find_submission(ledger, job->writer.origin.run_number, event->pack.job);
+    if (submission) {
         submission->jobs[event->pack.job - submission->submit.first] = job;
-    job->submission = submission;
-    if (job->assignments)
+        job->submission = submission;
+    }
+    if (chunk->assigned_by)
         return;
-    job->assignments =
-        arena_alloc(&ledger->state->arena, event->pack.count * sizeof *job->assignments);
+    chunk->assigned_by = writer->origin.run_number;
+    chunk->offset = offset;
+    chunk->assignments = arena_alloc(arena, event->pack.count * sizeof *chunk->assignments);
+    job->count += event->pack.count;
     for (size_t i = 0; i < event->pack.count; i++) {
-        struct assignment *assignment = &job->assignments[job->count++];
+        struct assignment *assignment = &chunk->assignments[chunk->count++];
         const struct request *request = &event->pack.tasks[i].request;
         request = i && request_equal(assignment[-1].request, request)
                       ? assignment[-1].request
-                      : memcpy(arena_alloc(&ledger->state->arena, sizeof *request), request,
-                               sizeof *request);
-        *assignment = (struct assignment){NULL, job, request, event->pack.tasks[i].n};
+                      : memcpy(arena_alloc(arena, sizeof *request), request, sizeof *request);
+        *assignment = (struct assignment){NULL, chunk, request, event->pack.tasks[i].n};
         replay_assign(ledger->state->replay, event->pack.tasks[i].id, assignment);
     }
+}
+
+static void apply_release(struct ledger *ledger, const struct writer *writer,
+                          const struct event *event)
+{
+    struct job_chunk *chunk =
+        find_chunk(ledger, job_of_chunk(ledger, writer, event), event->pack.chunk);
+    chunk->released = true;
+    replay_chunk_closed(ledger->state->replay, chunk);
 }
 
 static void apply_accepted(struct ledger *ledger, const struct event *event)
@@ -270,7 +307,9 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
     else if (event->kind == EVENT_SUBMIT)
         apply_submit(ledger, writer, event);
     else if (event->kind == EVENT_PACK)
-        apply_pack(ledger, writer->origin.run_number, event);
+        apply_pack(ledger, writer, event, offset);
+    else if (event->kind == EVENT_RELEASE)
+        apply_release(ledger, writer, event);
     else if (event->kind == EVENT_ACCEPTED)
         apply_accepted(ledger, event);
     else if (event->kind == EVENT_JOB_END)

@@ -29,11 +29,12 @@ bool private_file_write(const struct rundir *rundir, const char *name, const voi
 {
     AUTO(str_free) char *path = path_join("jobs", name);
     mkdirat(rundir_fd(rundir), "jobs", 0700);
-    AUTO(fd_close) int dir = safe_dir(rundir_fd(rundir), "jobs", true);
+    AUTO(str_free) char *folder = path_dir(path);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(rundir), folder, true);
     AUTO(atomic_file_discard) struct atomic_file file = {0};
     if (dir >= 0 && atomic_file_open_at(&file, dir, executable ? 0700 : 0600) &&
         make_private(dir, file.fd) && fd_write_all(file.fd, bytes, length) &&
-        atomic_file_commit_at(&file, name))
+        atomic_file_commit_at(&file, path_base(path)))
         return true;
     rundir_error(err, "write", rundir_root(rundir), path);
     if (err->code == EPERM || err->code == EACCES)

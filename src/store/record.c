@@ -236,7 +236,9 @@ static const struct codec_field submit_fields[] = {
 
 static const struct codec_field pack_fields[] = {
     AT,
+    IS("runner", pack.run_number, UINT32),
     IS("job", pack.job, UINT32),
+    IS("chunk", pack.chunk, UINT32),
     IS("tasks", pack.tasks, LIST, .codec = &packed_codec),
 };
 
@@ -279,6 +281,7 @@ static const struct {
     [EVENT_WAITING] = {"waiting", CODEC(struct event, note_fields, NULL)},
     [EVENT_SUBMIT] = {"submit", CODEC(struct event, submit_fields, NULL)},
     [EVENT_PACK] = {"pack", CODEC(struct event, pack_fields, NULL)},
+    [EVENT_RELEASE] = {"release", CODEC(struct event, pack_fields, NULL)},
     [EVENT_ACCEPTED] = {"accepted", CODEC(struct event, accepted_fields, NULL)},
     [EVENT_JOB_END] = {"job_end", CODEC(struct event, job_end_fields, NULL)},
     [EVENT_REVOKE] = {"revoke", CODEC(struct event, revoke_fields, NULL)},
@@ -307,6 +310,7 @@ static bool is_whole(const struct event *event)
     case EVENT_SUBMIT:
         return event->submit.name && event->submit.count <= MAX_JOBS_SUBMITTED;
     case EVENT_PACK:
+    case EVENT_RELEASE:
         for (size_t i = 0; i < event->pack.count; i++)
             if (!event->pack.tasks[i].id)
                 return false;

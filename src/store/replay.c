@@ -172,11 +172,11 @@ static void update(struct replay *replay, struct history *history)
     history->note = NULL;
     if (status != STATUS_OK && status != STATUS_RUNNING) {
         const struct history_mark *mark = find_mark(history, false, n);
-        const struct job *job =
-            history->assignment && history->assignment->n > n ? history->assignment->job : NULL;
-        if (job && job_is_open(job))
+        const struct job_chunk *chunk =
+            history->assignment && history->assignment->n > n ? history->assignment->chunk : NULL;
+        if (chunk && chunk_is_open(chunk))
             status = STATUS_QUEUED;
-        else if (job && job->writer.cancelled)
+        else if (chunk && !chunk->released && chunk->job->writer.cancelled)
             status = STATUS_CANCELLED;
         else if (mark)
             history->note = mark->note;
@@ -386,13 +386,26 @@ void replay_record(struct replay *replay, const struct writer *writer, const str
     update(replay, history);
 }
 
+static bool is_later(const struct job_chunk *a, const struct job_chunk *b)
+{
+    return a->assigned_by != b->assigned_by ? a->assigned_by > b->assigned_by
+                                            : a->offset > b->offset;
+}
+
 void replay_assign(struct replay *replay, const char *id, struct assignment *assignment)
 {
     struct history *history = assignment->history = &entry_of(replay, id)->history;
-    if (!history->assignment || origin_rank(&assignment->job->writer.origin) >
-                                    origin_rank(&history->assignment->job->writer.origin))
+    if (!history->assignment || is_later(assignment->chunk, history->assignment->chunk))
         history->assignment = assignment;
     update(replay, history);
+}
+
+void replay_chunk_closed(struct replay *replay, const struct job_chunk *chunk)
+{
+    for (const struct assignment *at = chunk->assignments; at < chunk->assignments + chunk->count;
+         at++)
+        if (at->history->assignment == at && at->n >= history_next_n(at->history))
+            update(replay, at->history);
 }
 
 void replay_writer_over(struct replay *replay, const struct writer *writer)
@@ -407,10 +420,6 @@ void replay_writer_over(struct replay *replay, const struct writer *writer)
     }
     free(running->items);
     *running = (struct running_tasks){0};
-    for (size_t i = 0; writer->job && i < writer->job->count; i++) {
-        const struct assignment *assignment = &writer->job->assignments[i];
-        if (assignment->history->assignment == assignment &&
-            assignment->n >= history_next_n(assignment->history))
-            update(replay, assignment->history);
-    }
+    for (const struct job_chunk *at = writer->job ? writer->job->chunks : NULL; at; at = at->next)
+        replay_chunk_closed(replay, at);
 }

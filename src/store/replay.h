@@ -24,5 +24,7 @@ void replay_record(struct replay *replay, const struct writer *writer, const str
 /* Sets the assignment's history, and makes it the task's assignment unless a later job has the
  * task. */
 void replay_assign(struct replay *replay, const char *id, struct assignment *assignment);
+/* Its queued tasks are free. */
+void replay_chunk_closed(struct replay *replay, const struct job_chunk *chunk);
 /* The writer is over: its running attempts are interrupted, and its queued tasks are free. */
 void replay_writer_over(struct replay *replay, const struct writer *writer);

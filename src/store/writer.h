@@ -24,20 +24,32 @@ struct writer {
     uint32_t last_submitted; /* the highest first job of its submissions */
 };
 
-/* A task's place in a job. It is `queued` while the job is open and attempt n has not begun. */
+/* A task's place in a chunk. It is `queued` while the chunk is open and attempt n has not begun. */
 struct assignment {
     struct history *history;
-    const struct job *job;
+    const struct job_chunk *chunk;
     const struct request *request;
     uint32_t n;
+};
+
+/* The tasks that a job was given at one time. */
+struct job_chunk {
+    const struct job *job;
+    struct job_chunk *next; /* of the same job */
+    uint32_t number;
+    bool released;
+    uint32_t assigned_by; /* the run whose record, at this offset, gave it its tasks; or 0 */
+    int64_t offset;
+    struct assignment *assignments;
+    size_t count;
 };
 
 /* One scheduler job. It is open until it is revoked or ended, or its writer is over. */
 struct job {
     struct writer writer;
     const struct submission *submission; /* NULL only if that record is damaged */
-    struct assignment *assignments;
-    size_t count;
+    struct job_chunk *chunks;            /* the last that was read of comes first */
+    size_t count;                        /* of tasks, in all of them */
     bool begun, revoked;
     bool ended; /* a job_end is recorded, with: */
     enum job_outcome outcome;
@@ -62,4 +74,9 @@ static inline bool job_is_round(const struct job *job)
 static inline bool job_is_open(const struct job *job)
 {
     return job->writer.liveness != LIVENESS_OVER;
+}
+
+static inline bool chunk_is_open(const struct job_chunk *chunk)
+{
+    return !chunk->released && job_is_open(chunk->job);
 }

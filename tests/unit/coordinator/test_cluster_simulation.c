@@ -230,12 +230,12 @@ static void leave_queue(struct sim *sim, struct sim_job *job, enum job_outcome w
 
 static size_t task_of(const struct sim_job *job)
 {
-    return strtoul(record_of(job)->assignments[job->assignment].history->id, NULL, 10);
+    return strtoul(record_of(job)->chunks->assignments[job->assignment].history->id, NULL, 10);
 }
 
 static void start_task(struct sim *sim, struct sim_job *job)
 {
-    const struct assignment *assignment = &record_of(job)->assignments[job->assignment];
+    const struct assignment *assignment = &record_of(job)->chunks->assignments[job->assignment];
     struct request request = job->array->record->submit.request;
     request.mem_bytes -= sim->stage.def.reserve.mem_bytes;
     if (sim->under_way[task_of(job)]++ || sim->successes[task_of(job)])
@@ -282,7 +282,7 @@ static void end_task(struct sim *sim, struct sim_job *job)
                                                         [KILLED_EARLY] = JOB_FAILED,
                                                         [PREEMPTED] = JOB_PREEMPTED,
                                                         [REQUEUED] = JOB_PREEMPTED};
-    const struct assignment *assignment = &record_of(job)->assignments[job->assignment];
+    const struct assignment *assignment = &record_of(job)->chunks->assignments[job->assignment];
     if (job->fault == FILES_LATE && job->phase != JOB_ENDED) {
         leave_queue(sim, job, JOB_COMPLETED);
         job->next_s = sim->now_s + 30;
