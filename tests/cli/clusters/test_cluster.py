@@ -523,3 +523,12 @@ def test_exec_takes_its_job_with_it(cluster):
     process.terminate()
     assert "go on" not in cluster.finish(process, expect=143)
     cluster.snug.call(["flock", "--wait", "60", "held", "true"])
+
+
+@on("pbs")
+def test_a_job_reads_no_journal_of_an_earlier_stage(cluster):
+    cluster.snug("run", "--name", "first", "--", "echo {} > {out}/f", ":::", "a")
+    journals = "snug-run/first/journal"
+    options = ["--after", "first", "--setup", f"chmod 0 {journals}"]
+    done = cluster.run(*options, command=f"chmod 755 {journals}; cat {{first.out}}/f", words="a")
+    assert done.stdout == "a\n"

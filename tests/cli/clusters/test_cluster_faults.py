@@ -10,7 +10,7 @@ import signal
 import pytest
 
 from clusters import COUNT, REAL_PBS, WAIT, both, case, on, slow
-from harness import wait_for
+from harness import sealed, wait_for
 
 
 @slow
@@ -174,6 +174,17 @@ def test_a_node_that_keeps_failing_is_avoided(cluster):
     done = cluster.run("--setup", "env.sh", words="abcdef")
     cluster.assert_each_ran_once("abcdef")
     assert "avoiding node n1" in done.stderr
+
+
+@on("pbs")
+def test_an_array_is_refused_after_part_of_it_was_cancelled(cluster):
+    cluster.snug.write("revoke", sealed({"e": "revoke", "format": 2, "cancelled": True}))
+    cancel = "cp revoke snug-run/c/journal/1.1.jsonl"
+    down = "echo 'qsub: cannot connect to server pbs (errno=111)' >&2"
+    refuse = "echo 'qsub: Unauthorized Request' >&2"
+    cluster.wrap("qsub", f"if test $n = 1; then {cancel}; {down}; else {refuse}; fi; exit 1")
+    assert "refused a job" in cluster.run(expect=2).stderr
+    assert cluster.snug.statuses() == {"a": "cancelled", "b": "pending", "c": "pending"}
 
 
 # ---- Faults that take a long wait ----

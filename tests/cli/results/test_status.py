@@ -258,3 +258,15 @@ def test_the_command_to_repeat_by_hand_works_and_spares_the_evidence(snug, optio
     assert snug.read("snug-by-hand/copy") == "new"
     assert snug.read("snug-by-hand/seen") == "it's $(x).txt 1\n"
     assert [path.read_text() for path in (snug.dir / "snug-run").rglob("copy")] == ["old"]
+
+
+def test_spending_that_is_shown_is_what_the_budget_enforces(snug):
+    """An attempt whose end nobody saw is charged until its next heartbeat was due, 30 s later."""
+    command = ["--time", "60s", "--", "touch began; exec sleep 50 # {}", ":::", "a"]
+    process = snug.start("run", "--budget", "core-hours=0.02", *command)
+    wait_for((snug.dir / "began").exists)
+    process.kill()
+    process.wait()
+    assert "budget: 30 core-seconds spent" in snug("status").stdout
+    snug("run", *command, expect=1)
+    assert "--budget core-hours=0.025" in snug("status").stdout
