@@ -11,6 +11,7 @@
 static const char blanks[] =
     " - -- . * ? na n/a #n/a nan nd n.d. null none nil missing unknown auto "
     "default all inf -inf failed error timeout ";
+static const char truth_values[] = " true false yes no ";
 static const char file_suffixes[] =
     " gz bgz bz2 xz zst zip tar fq fastq fa fas fasta fna faa bam sam cram vcf bcf bed gff gff3 "
     "gtf "
@@ -147,9 +148,16 @@ static size_t count_digits(const char *cell)
     return count;
 }
 
+/* chr1, chrX, chr2:5-9; but not chr or chrom. */
+static bool is_locus(const char *cell)
+{
+    return str_starts(cell, "chr") && cell[3] && strchr(DIGITS "XYM", cell[3]);
+}
+
 bool cell_is_sibling(const char *a, const char *b)
 {
-    if (count_digits(a) >= 3 && count_digits(b) >= 3)
+    if ((count_digits(a) >= 3 && count_digits(b) >= 3) || (is_locus(a) && is_locus(b)) ||
+        (is_listed(truth_values, whole(a)) && is_listed(truth_values, whole(b))))
         return true;
     for (char before = '\0'; *a && *b; before = a[-1]) {
         size_t a_digits = strspn(a, DIGITS), b_digits = strspn(b, DIGITS);

@@ -29,5 +29,6 @@ bool cell_is_usual_name(const char *cell);
 bool cell_is_key_name(const char *cell);
 bool cell_is_type_name(const char *cell);           /* int, categorical, <chr> */
 bool cell_ends_alike(const char *a, const char *b); /* in the same word, digits aside */
-/* Whether the two are members of one series: S1 and S12, rep_a and rep_b, two accessions. */
+/* Whether the two are members of one series: S1 and S12, rep_a and rep_b, yes and no, two
+ * accessions. */
 bool cell_is_sibling(const char *a, const char *b);

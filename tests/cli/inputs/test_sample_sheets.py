@@ -247,7 +247,7 @@ def test_replay_does_not_replay_totals(snug):
     assert "line 5 looks like a row of totals" in snug("replay", "t.csv", expect=2).stderr
 
 
-@pytest.mark.parametrize("text", ["liver\nlung\n", "chrX\nchr1\nchr2\n", "WT,ctrl\nKO,drug\n"])
+@pytest.mark.parametrize("text", ["liver\nlung\n", "TP53\nEGFR\n", "WT,ctrl\nKO,drug\n"])
 def test_plain_words_are_no_header_unless_the_command_names_one(snug, text):
     snug.write("t.csv", text)
     header, *rows = text.split()
@@ -258,3 +258,9 @@ def test_plain_words_are_no_header_unless_the_command_names_one(snug, text):
     names = ",".join("AB"[: header.count(",") + 1])
     done = snug(*table, "--table-columns", names, "--", "echo", "row", "{id}")
     assert done.stdout.split()[1::2] == [header, *rows]
+
+
+@pytest.mark.parametrize("text", ["mapped,yes\nsorted,no\n", "a,TRUE\nb,FALSE\n", "chrX\nchr1\n"])
+def test_truth_values_and_loci_are_data(snug, text):
+    snug.write("t.csv", text)
+    assert "no header" in snug("run", "--table", "t.csv", "--", "echo", "{row}", expect=2).stderr
