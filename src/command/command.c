@@ -12,6 +12,7 @@ struct command {
     const struct spec *spec;
     const struct tasklist *tasks;
     char *text; /* see program_text */
+    bool function_takes_out;
     struct surroundings around;
     struct log_names *log_names;
     enum vary_type *column_types; /* under --python, for each column; else NULL */
@@ -124,6 +125,7 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
                                 .env = xcalloc(spec->env.count, sizeof(struct template *)),
                                 .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
     command->text = program_text(spec);
+    command->function_takes_out = program_function_takes(spec, "out");
     command->column_types = spec->python ? find_column_types(spec, &tasks->columns) : NULL;
     surroundings_read(&command->around, command->text);
     struct compiler c = {.command = command,
@@ -182,7 +184,7 @@ bool command_wants_out(const struct command *command)
         if (template_uses(command->all[i], "out"))
             return true;
     return spec->cd_out || spec->expect.count || spec->checkpoint.count || spec->collect_file ||
-           program_function_takes(spec, "out");
+           command->function_takes_out;
 }
 
 bool command_uses(const struct command *command, const char *name)
