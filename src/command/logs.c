@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "command/shell_split.h"
 #include "diagnose/diagnose.h"
 #include "os/file.h"
 
@@ -54,19 +55,6 @@ static bool looks_like_log(const char *path)
     return false;
 }
 
-/* The word at *at, without its quotes. Moves *at past it. */
-static char *take_word(const char **at)
-{
-    struct strbuf word = {0};
-    for (char quote = 0; **at && (quote || !strchr(" \t\n;&|<>()", **at)); ++*at) {
-        if (quote ? **at == quote : **at == '"' || **at == '\'')
-            quote = (char)(quote ? 0 : **at);
-        else
-            strbuf_putc(&word, **at);
-    }
-    return strbuf_take(&word);
-}
-
 struct scanner {
     struct log_names *names;
     const struct template_options *options;
@@ -76,7 +64,7 @@ struct scanner {
 static void add_name(const struct scanner *scanner, const char *word, struct log_name name)
 {
     AUTO(error_clear) struct error ignored = {0};
-    if (!*word || str_starts(word, "/dev/") || strpbrk(word, "$`"))
+    if (!*word || str_starts(word, "/dev/"))
         return;
     AUTO(template_free)
     struct template *path = template_compile_value(word, scanner->options, &ignored);
@@ -90,35 +78,25 @@ static void add_name(const struct scanner *scanner, const char *word, struct log
     *ARRAY_PUSH(scanner->names->items, scanner->names->count) = name;
 }
 
-/* Reads a script as a shell roughly would. A wrong guess names a file that the attempt does not
- * write, and so is never read. */
-static void scan(const struct scanner *scanner, const char *script)
+/* Adds the targets of redirections, words that look like a log's name, and the files of --log
+ * options and of `tee`. A wrong guess names a file that the attempt does not write, and so is
+ * never read. */
+static void add_names(const struct scanner *scanner, const struct strvec *command)
 {
-    bool merges = strstr(script, "2>&1") || strstr(script, "|&");
-    bool after_option = false;
-    for (const char *at = script; *at;) {
-        size_t arrows = strspn(at, ">");
-        bool takes_errors = arrows && ((at > script && strchr("2&", at[-1])) || at[arrows] == '&');
-        if (arrows)
-            at += arrows + strspn(at + arrows, "&| \t");
-        const char *start = at;
-        AUTO(str_free) char *word = take_word(&at);
-        const char *value = !arrows && strchr(word, '=') ? strchr(word, '=') + 1 : word;
-        bool is_log_option = str_starts(word, "--log") || str_starts(word, "-log");
-        if (arrows && word[strspn(word, "0123456789-")])
-            add_name(
-                scanner, word,
-                (struct log_name){.is_output = !takes_errors && !merges && !looks_like_log(word),
-                                  .is_emptied = arrows == 1});
-        else if (strchr(word, '>')) /* a script for another shell */
-            scan(scanner, word);
+    AUTO(split_command_free) struct split_command split = shell_split(command);
+    bool merges = split.merges_errors, after_option = false;
+    for (size_t i = 0; i < split.count; i++) {
+        const struct split_word *word = &split.words[i];
+        const char *text = word->text, *value = strchr(text, '=') ? strchr(text, '=') + 1 : text;
+        bool is_log_option = str_starts(text, "--log") || str_starts(text, "-log");
+        bool is_output = !word->takes_errors && !merges && !looks_like_log(text);
+        if (word->arrows)
+            add_name(scanner, text,
+                     (struct log_name){.is_output = is_output, .is_emptied = word->arrows == 1});
         else if (*value != '-' && (looks_like_log(value) || after_option || is_log_option))
             add_name(scanner, value, (struct log_name){0});
-        if (at == start && *at && !arrows)
-            at++;
-        else
-            after_option = (is_log_option && value == word) || (merges && str_equal(word, "tee")) ||
-                           (after_option && *word == '-' && merges);
+        after_option = (is_log_option && value == text) || (merges && str_equal(text, "tee")) ||
+                       (after_option && *text == '-' && merges);
     }
 }
 
@@ -130,9 +108,8 @@ struct log_names *log_names_compile(const struct spec *spec, size_t task_count,
     bool one_at_a_time = task_count == 1 || spec->jobs == 0 || spec->jobs == 1;
     struct scanner scanner = {names, options,
                               one_at_a_time && spec->on == ON_LOCAL && spec->shard.count <= 1};
-    AUTO(str_free) char *script = strvec_join(&spec->command, " ");
     if (!spec->worker)
-        scan(&scanner, script);
+        add_names(&scanner, &spec->command);
     return names;
 }
 

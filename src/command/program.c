@@ -6,6 +6,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "command/shell_outline.h"
+#include "command/shell_split.h"
 #include "os/file.h"
 #include "runner/stamp.h"
 
@@ -46,13 +48,6 @@ static char *read_shebang(const char *path)
     return str_ndup(line, strcspn(line, "\n"));
 }
 
-bool program_is_bash_function(const char *name)
-{
-    AUTO(str_free) char *variable = str_printf("BASH_FUNC_%s%%%%", name);
-    AUTO(str_free) char *older = str_printf("BASH_FUNC_%s()", name);
-    return getenv(variable) || getenv(older);
-}
-
 /* Of a #! line: its first word, or the one that `env` would look for. */
 static const char *interpreter_of(char *line)
 {
@@ -90,7 +85,7 @@ static bool check_name(const char *name, const char *search, struct error *err)
     struct stat st;
     bool exists = stat(name, &st) == 0;
     if (!strchr(name, '/')) {
-        if (program_is_bash_function(name))
+        if (shell_has_function(name))
             error_hint(err, "it is a function of bash, so put the command in quotes: '%s {}'",
                        name);
         else if (exists && S_ISREG(st.st_mode))
@@ -107,18 +102,20 @@ static bool check_name(const char *name, const char *search, struct error *err)
     return error_set(err, "cannot run '%s': it is not executable", name);
 }
 
-/* The program that a script surely starts with, or NULL. */
-static char *first_program(const char *script)
+/* The program that a script surely starts with and cannot do without, or NULL. */
+static char *first_program(const char *text)
 {
-    script += strspn(script, " \t\n");
-    size_t length = strspn(script, NAME_CHARACTERS);
-    const char *rest = script + length;
-    if (!length || (*rest && *rest != ' ') || rest[strspn(rest, " ")] == '(' ||
-        strstr(script, "||"))
+    AUTO(shell_text_free) struct shell_text script = {0};
+    AUTO(shell_outline_free) struct shell_outline outline = {0};
+    shell_text_puts(&script, text);
+    shell_outline_read(&outline, &script);
+    const struct shell_command *first = outline.count ? outline.pipelines->commands : NULL;
+    const char *name = first && !first->may_be_script ? first->program : NULL;
+    if (!name || name[strspn(name, NAME_CHARACTERS)] || first->start != strspn(text, " \t\n") ||
+        !str_starts(text + first->start, name) || text[first->start + strlen(name)] == '=')
         return NULL;
-    AUTO(str_free) char *name = str_ndup(script, length);
-    bool may_be_function = program_is_bash_function(name) || getenv("BASH_ENV");
-    return in_list(shell_words, name) || may_be_function ? NULL : STEAL(name);
+    bool may_be_absent = strstr(text, "||") || getenv("BASH_ENV") || in_list(shell_words, name);
+    return may_be_absent ? NULL : str_dup(name);
 }
 
 /* The file of --python FILE:FUNCTION, or NULL where it names a module. */
@@ -164,29 +161,6 @@ static bool is_code(const char *path)
     return shebang || (suffix && in_list(script_suffixes, suffix)) || is_binary_program(path);
 }
 
-/* Takes the word as a shell roughly would. A wrong guess costs only a notice after an edit. */
-static void add_word(struct strvec *files, const char *word, bool starts_command,
-                     const char *search)
-{
-    if (!starts_command && is_code(word)) {
-        strvec_push(files, word);
-        return;
-    }
-    for (const char *at = word; *at;) {
-        size_t length = strcspn(at, " \t\n'\"`;&|()<>");
-        if (!length) {
-            starts_command |= strchr("\n`;&|(", *at++) != NULL;
-            continue;
-        }
-        AUTO(str_free) char *token = str_ndup(at, length);
-        AUTO(str_free) char *program = starts_command ? path_find_program(token, search) : NULL;
-        if (program || is_code(token))
-            strvec_push(files, program ? program : token);
-        starts_command &= strchr(token, '=') != NULL;
-        at += length;
-    }
-}
-
 /* Of a module, the file that it would be in the working directory. */
 static char *python_source(const char *target)
 {
@@ -225,8 +199,14 @@ static void list_files(const struct spec *spec, struct strvec *files)
 {
     if (spec->python)
         strvec_take(files, python_source(spec->python));
-    for (size_t i = 0; i < spec->command.count; i++)
-        add_word(files, spec->command.items[i], i == 0, task_path(spec));
+    AUTO(split_command_free) struct split_command split = shell_split(&spec->command);
+    for (size_t i = 0; i < split.count; i++) {
+        const struct split_word *word = &split.words[i];
+        AUTO(str_free)
+        char *program = word->is_program ? path_find_program(word->text, task_path(spec)) : NULL;
+        if (program || is_code(word->text))
+            strvec_push(files, program ?: word->text);
+    }
     if (spec->setup && access(spec->setup, R_OK) == 0)
         strvec_push(files, spec->setup);
 }

@@ -9,9 +9,6 @@
  * that depends on the task. Of a shell script only the first command is judged. */
 bool program_check(const struct spec *spec, const char *fixed, struct error *err);
 
-/* Whether `export -f` has left a function of that name, which is how clusters provide `module`. */
-bool program_is_bash_function(const char *name);
-
 /* Whether the function of --python has a parameter for this value, as far as its source shows. */
 bool program_function_takes(const struct spec *spec, const char *value);
 

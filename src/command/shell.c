@@ -55,6 +55,13 @@ void shell_text_free(struct shell_text *text)
     *text = (struct shell_text){0};
 }
 
+bool shell_has_function(const char *name)
+{
+    AUTO(str_free) char *variable = str_printf("BASH_FUNC_%s%%%%", name);
+    AUTO(str_free) char *older = str_printf("BASH_FUNC_%s()", name);
+    return getenv(variable) || getenv(older);
+}
+
 void shell_add_reference(struct strbuf *out, const struct shell_hole *hole, const char *variable)
 {
     enum shell_quoting quoting = hole->quoting[0];

@@ -53,6 +53,9 @@ struct shell_hole {
 void shell_read_command(const struct shell_text *words, size_t count, struct shell_hole *holes,
                         bool *is_script);
 
+/* Whether `export -f` has left a function of that name, which is how clusters provide `module`. */
+bool shell_has_function(const char *name);
+
 /* Appends what replaces the hole in the outermost script. */
 void shell_add_reference(struct strbuf *out, const struct shell_hole *hole, const char *variable);
 /* Appends the word that is assigned to that variable. */

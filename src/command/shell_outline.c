@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 
-#include "command/program.h"
 #include "command/shell_reader.h"
 
 enum { MAX_DEPTH = 200 };
@@ -282,7 +281,7 @@ static void parse_program(struct shell_parser *p, struct shell_command *command)
     p->at++;
     command->sets_up |= evaluates && at_setup_hook(p);
     command->may_be_script = evaluates || p->has_sourced || find_function(p, name) ||
-                             program_is_bash_function(name) || strchr(name, '$');
+                             shell_has_function(name) || strchr(name, '$');
     p->has_sourced |= command->sources || evaluates;
     p->sets_arguments |= str_equal(name, "set") && at_kind(p, SHELL_WORD) &&
                          (at_token(p, SHELL_WORD, "--") || p->script->units[p->at->start] != '-');

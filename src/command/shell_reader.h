@@ -46,6 +46,8 @@ struct shell_tokens {
 /* Fills a zeroed `tokens`, reading as bash does. */
 void shell_tokens_read(struct shell_tokens *tokens, const struct shell_text *script);
 void shell_tokens_free(struct shell_tokens *tokens);
+/* Sets `text` to a word that has no holes, with its quotes removed. */
+void shell_read_word(const struct shell_text *written, struct shell_text *text);
 
 extern const struct shell_refusal shell_in_arithmetic, shell_in_second_shell;
 

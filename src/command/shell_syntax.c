@@ -506,6 +506,17 @@ void shell_tokens_read(struct shell_tokens *tokens, const struct shell_text *scr
     read_all(&r);
 }
 
+void shell_read_word(const struct shell_text *written, struct shell_text *text)
+{
+    struct shell_word word = {0};
+    read_word(&(struct reader){.script.has_dollar_quotes = true,
+                               .at = written->units,
+                               .end = written->units + written->count,
+                               .begin = written->units},
+              &word);
+    *text = word.text;
+}
+
 void shell_tokens_free(struct shell_tokens *tokens)
 {
     for (size_t i = 0; i < tokens->count; i++)
