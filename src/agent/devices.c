@@ -204,7 +204,7 @@ void devices_grant(const struct devices *devices, const struct gpu_share *share,
 }
 
 void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
-                     const struct gpu_share *share, struct slot *const *slot)
+                     const struct gpu_share *share, struct pool_slot *const *slot)
 {
     *lease =
         (struct gpu_lease){.devices = devices, .share = *share, .slot = slot, .peak_bytes = -1};

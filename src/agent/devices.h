@@ -8,14 +8,14 @@
 #include "model/gpu.h"
 
 struct devices;
-struct slot;
+struct pool_slot;
 
 /* An attempt's hold on its GPUs. It lives in the caller's own struct. */
 struct gpu_lease {
     LIST_ENTRY(gpu_lease) link;
     struct devices *devices; /* NULL before and after the lease */
     struct gpu_share share;
-    struct slot *const *slot;        /* where the caller keeps its processes' slot, or NULL */
+    struct pool_slot *const *slot;   /* where the caller keeps its processes' slot, or NULL */
     int64_t peak_bytes;              /* on any one card; negative while it has not been seen */
     int64_t total_bytes, free_bytes; /* of its fullest card, when it was fullest */
 };
@@ -36,7 +36,7 @@ void devices_grant(const struct devices *devices, const struct gpu_share *share,
 int devices_watch(struct devices *devices);
 
 void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
-                     const struct gpu_share *share, struct slot *const *slot);
+                     const struct gpu_share *share, struct pool_slot *const *slot);
 /* These three do nothing outside a lease. */
 void gpu_lease_add_evidence(const struct gpu_lease *lease, struct evidence *evidence);
 /* Its program found a card faulty. Unless the driver shows which, all its cards count as such. */

@@ -22,7 +22,7 @@ struct execution {
     double launched_s;
     bool read_stdin;
 
-    struct slot *slot;      /* of the process that it waits for, or NULL */
+    struct pool_slot *slot; /* of the process that it waits for, or NULL */
     bool lacks_processes;   /* as the last one's end showed */
     unsigned check_repeats; /* for that reason */
     struct work work;

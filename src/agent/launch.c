@@ -21,8 +21,8 @@ static struct launch launch_of(const struct binding *binding, const struct expan
                            .owner = owner};
 }
 
-struct slot *launch_command(const struct launcher *launcher, const struct binding *binding,
-                            const struct expansion *command, void *owner, struct error *err)
+struct pool_slot *launch_command(const struct launcher *launcher, const struct binding *binding,
+                                 const struct expansion *command, void *owner, struct error *err)
 {
     const struct spec *spec = binding->def->spec;
     const struct attempt_spec *attempt = binding->attempt;
@@ -51,8 +51,8 @@ struct slot *launch_command(const struct launcher *launcher, const struct bindin
     return pool_start(launcher->pool, &launch, err);
 }
 
-struct slot *launch_check(const struct launcher *launcher, const struct binding *binding,
-                          struct check_request check, void *owner, struct error *err)
+struct pool_slot *launch_check(const struct launcher *launcher, const struct binding *binding,
+                               struct check_request check, void *owner, struct error *err)
 {
     const struct attempt_spec *attempt = binding->attempt;
     AUTO(expansion_free) struct expansion command = {0};

@@ -14,8 +14,8 @@ struct launcher {
 struct launcher launcher_make(struct pool *pool, const struct spec *spec, bool pass_stdin);
 
 /* `owner` comes back in the pool's events. Both return NULL on failure. */
-struct slot *launch_command(const struct launcher *launcher, const struct binding *binding,
-                            const struct expansion *command, void *owner, struct error *err);
+struct pool_slot *launch_command(const struct launcher *launcher, const struct binding *binding,
+                                 const struct expansion *command, void *owner, struct error *err);
 
 struct check_request {
     enum command_part part;
@@ -23,5 +23,5 @@ struct check_request {
     bool delayed;           /* processes have just run short */
 };
 
-struct slot *launch_check(const struct launcher *launcher, const struct binding *binding,
-                          struct check_request check, void *owner, struct error *err);
+struct pool_slot *launch_check(const struct launcher *launcher, const struct binding *binding,
+                               struct check_request check, void *owner, struct error *err);

@@ -7,28 +7,28 @@
 
 #include "base/thread.h"
 
-struct line {
+struct work_line {
     struct work *first, *last;
 };
 
 struct workq {
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    struct line waiting, finished;
+    struct work_line waiting, finished;
     pthread_t *threads;
     int thread_count, most_threads, unfinished;
     int fd;
     bool closing;
 };
 
-static void line_join(struct line *line, struct work *work)
+static void line_join(struct work_line *line, struct work *work)
 {
     work->next = NULL;
     *(line->first ? &line->last->next : &line->first) = work;
     line->last = work;
 }
 
-static struct work *line_leave(struct line *line)
+static struct work *line_leave(struct work_line *line)
 {
     struct work *work = line->first;
     if (work)

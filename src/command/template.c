@@ -32,7 +32,7 @@ struct template
 };
 
 /* A word that is being read. */
-struct source {
+struct template_source {
     const struct strvec *words;
     size_t index;
     bool is_script;
@@ -79,8 +79,8 @@ static char *name_in_braces(const char *open)
 }
 
 /* For the `length` bytes at `at`, which are a name in single or doubled braces. */
-static enum braces_verdict judge_braces(const struct source *source, const char *at, size_t length,
-                                        const char *name, char **advice)
+static enum braces_verdict judge_braces(const struct template_source *source, const char *at,
+                                        size_t length, const char *name, char **advice)
 {
     size_t start = (size_t)(at - source->words->items[source->index]);
     struct braces braces = {source->words,  source->index,     start,
@@ -90,7 +90,8 @@ static enum braces_verdict judge_braces(const struct source *source, const char 
 
 /* Reads {{name}}, and returns how many bytes that took: 0 if `at` holds anything else. Braces are
  * halved only where single ones would be filled or refused. */
-static size_t read_doubled(const struct source *source, const char *at, struct shell_text *word)
+static size_t read_doubled(const struct template_source *source, const char *at,
+                           struct shell_text *word)
 {
     AUTO(str_free) char *name = *at == '{' ? name_in_braces(at + 1) : NULL;
     AUTO(str_free) char *advice = NULL;
@@ -104,7 +105,7 @@ static size_t read_doubled(const struct source *source, const char *at, struct s
     return strlen(name) + 4;
 }
 
-static void note_stray(struct template *t, const struct source *source, const char *at,
+static void note_stray(struct template *t, const struct template_source *source, const char *at,
                        const char *name)
 {
     AUTO(str_free) char *advice = NULL;
@@ -123,8 +124,8 @@ static void note_stray(struct template *t, const struct source *source, const ch
 }
 
 /* The same for {name}. */
-static size_t read_placeholder(struct template *t, const struct source *source, const char *at,
-                               struct shell_text *word)
+static size_t read_placeholder(struct template *t, const struct template_source *source,
+                               const char *at, struct shell_text *word)
 {
     const struct template_options *options = source->options;
     AUTO(str_free) char *name = name_in_braces(at);
@@ -153,7 +154,7 @@ static struct shell_text *new_word(struct template *t)
     return ARRAY_PUSH(t->words, t->word_count);
 }
 
-static struct shell_text *add_word(struct template *t, const struct source *source,
+static struct shell_text *add_word(struct template *t, const struct template_source *source,
                                    bool from_start_dir)
 {
     struct shell_text *word = new_word(t);
@@ -213,7 +214,7 @@ static bool has_shell_syntax(const struct strvec *words, const struct template_o
 {
     AUTO(template_free) struct template *trial = template_new(options);
     const struct shell_text *word =
-        add_word(trial, &(struct source){words, 0, false, options}, false);
+        add_word(trial, &(struct template_source){words, 0, false, options}, false);
     for (size_t i = 0; i < word->count; i++)
         if (word->units[i] > 0 && strchr(shell_syntax, word->units[i]))
             return true;
@@ -395,9 +396,9 @@ struct template *template_compile(const struct strvec *words,
     for (size_t i = 0; i < shell.count; i++)
         shell_text_puts(new_word(t), shell.items[i]);
     for (size_t i = 0; i < words->count; i++)
-        add_word(t, &(struct source){words, i, is_script || follows_shell(words, i), options},
-                 i ? is_relative_script(t, words, i)
-                   : starts_with_relative_program(t, words->items[0]));
+        add_word(
+            t, &(struct template_source){words, i, is_script || follows_shell(words, i), options},
+            i ? is_relative_script(t, words, i) : starts_with_relative_program(t, words->items[0]));
     /* A mistaken placeholder is refused later, and is the likelier fault. */
     bool appends = options->append_input && !options->no_input && !t->mentions_input && !t->mistake;
     bool lacks_bash = is_script && !is_bash && options->shell == SHELL_BASH;
@@ -419,7 +420,7 @@ struct template *template_compile_value(const char *text, const struct template_
 {
     struct template *t = template_new(options);
     struct strvec words = {(char *[]){(char *)text, NULL}, 1};
-    add_word(t, &(struct source){&words, 0, false, options}, false);
+    add_word(t, &(struct template_source){&words, 0, false, options}, false);
     return finish(t, options, err);
 }
 

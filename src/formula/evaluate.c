@@ -6,17 +6,6 @@
 static struct value evaluate(const struct formula *formula, const struct formula_node *node,
                              struct scope *scope);
 
-struct value tree_blame(const struct formula *formula, const struct formula_node *node,
-                        struct value fault)
-{
-    if (fault.kind == VALUE_FAULT && !fault.fault->formula) {
-        fault.fault->formula = formula;
-        fault.fault->at = node->at;
-        fault.fault->length = node->length;
-    }
-    return fault;
-}
-
 struct value formula_blame(const struct formula *formula, struct value fault)
 {
     return tree_blame(formula, formula->root, fault);
@@ -166,7 +155,7 @@ static struct value refuse_bare_number(double number, enum unit unit, struct are
     return value_from_error(arena, &err);
 }
 
-static const char *mending(struct value value, enum unit unit)
+static const char *unit_hint(struct value value, enum unit unit)
 {
     bool is_plain = value_has_unit(value, UNIT_NONE);
     if (value.kind == VALUE_TEXT)
@@ -191,6 +180,6 @@ struct value formula_expect(const struct formula *formula, struct value value, e
     struct value fault =
         value_fault(arena, "%s must be %s, but this is %s", formula->label,
                     value_noun(value_number(1, unit)).text, value_noun(value).text);
-    fault.fault->hint = mending(value, unit);
+    fault.fault->hint = unit_hint(value, unit);
     return formula_blame(formula, fault);
 }

@@ -51,7 +51,7 @@ struct scope {
 };
 
 struct value formula_evaluate(const struct formula *formula, struct scope *scope);
-/* The value if it has the unit, else a fault that says how to mend the formula. */
+/* The value if it has the unit, else a fault that says how to fix the formula. */
 struct value formula_expect(const struct formula *formula, struct value value, enum unit unit,
                             struct arena *arena);
 /* Points a fault at the whole formula. */

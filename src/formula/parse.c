@@ -252,7 +252,7 @@ static struct formula_node *parse_call(struct formula_parser *p, size_t start, c
         if (!(args[count++] = parse_nested(p, OR)))
             return NULL;
     }
-    if (count < function->fewest || count > function->most) {
+    if (count < function->min_args || count > function->max_args) {
         error_hint(p->err, "write %s", function->usage);
         return fail(p, start, p->end - start, "%s cannot take %zu argument%s", function->name,
                     count, plural((int64_t)count));

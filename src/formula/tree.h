@@ -28,7 +28,7 @@ enum lazy { LAZY_NO, LAZY_AND, LAZY_OR, LAZY_IF, LAZY_DEFAULT };
 struct operation {
     const char *name;
     const char *usage; /* NULL for an operator */
-    size_t fewest, most;
+    size_t min_args, max_args;
     /* Checks the arguments, and gives the result's dimension. Without `compute`, its value too. */
     struct value (*rule)(const struct call *call);
     double (*compute)(const struct value *args, size_t count);
@@ -43,8 +43,17 @@ struct operation {
 const struct operation *operation_find(const char *name, bool is_function);
 const char *operation_nearest(const char *name); /* a function's name, or NULL */
 /* Gives a fault the place of a node. */
-struct value tree_blame(const struct formula *formula, const struct formula_node *node,
-                        struct value fault);
+static inline struct value tree_blame(const struct formula *formula,
+                                      const struct formula_node *node, struct value fault)
+{
+    if (fault.kind == VALUE_FAULT && !fault.fault->formula) {
+        fault.fault->formula = formula;
+        fault.fault->at = node->at;
+        fault.fault->length = node->length;
+    }
+    return fault;
+}
+
 /* For the lazy operations: argument i as a condition, and the common type of the last two. */
 struct value operation_condition(const struct call *call, size_t i);
 struct value operation_either(const struct call *call);

@@ -29,7 +29,7 @@ enum epoll_source { SOURCE_SLOT, SOURCE_SIGNALS, SOURCE_WATCH };
 enum { SOURCE_SHIFT = 32 };
 
 /* The launch in one of the slots. */
-struct slot {
+struct pool_slot {
     struct slots *slots;
     size_t index;
     bool live, foreground, has_worker, had_neighbours;
@@ -47,7 +47,7 @@ struct pool {
     struct suspend *suspend;
     struct delegation delegation;
     struct slots *slots;
-    struct slot **launches; /* by the index of their slot */
+    struct pool_slot **launches; /* by the index of their slot */
     size_t launch_count;
     struct headroom headroom;
     void **watchers;
@@ -57,8 +57,8 @@ struct pool {
 
     struct epoll_event ready[BATCH];
     int ready_count, ready_next;
-    struct slot *reading; /* may have whole frames left */
-    struct slot *delayed; /* has ended, and delayed_event is still to be delivered */
+    struct pool_slot *reading; /* may have whole frames left */
+    struct pool_slot *delayed; /* has ended, and delayed_event is still to be delivered */
     struct pool_event delayed_event;
 
     struct machine machine;
@@ -138,7 +138,7 @@ void pool_close(struct pool *pool)
     free(pool);
 }
 
-static void release_slot(struct pool *pool, struct slot *slot)
+static void release_slot(struct pool *pool, struct pool_slot *slot)
 {
     slots_release(pool->slots, slot->index, slot->has_worker);
     slot->live = false;
@@ -149,7 +149,7 @@ static void release_slot(struct pool *pool, struct slot *slot)
         pool->check_at_s = 0;
 }
 
-struct slot *pool_start(struct pool *pool, const struct launch *launch, struct error *err)
+struct pool_slot *pool_start(struct pool *pool, const struct launch *launch, struct error *err)
 {
     struct launch sent = *launch;
     if (sent.io == LAUNCH_FOREGROUND)
@@ -161,8 +161,8 @@ struct slot *pool_start(struct pool *pool, const struct launch *launch, struct e
 
     ssize_t index = slots_assign(pool->slots, &sent, pool->delegation.path);
     if (pool->launch_count < slots_count(pool->slots)) {
-        struct slot *added = xmalloc(sizeof *added);
-        *added = (struct slot){pool->slots, .index = pool->launch_count};
+        struct pool_slot *added = xmalloc(sizeof *added);
+        *added = (struct pool_slot){pool->slots, .index = pool->launch_count};
         *ARRAY_PUSH(pool->launches, pool->launch_count) = added;
     }
     if (index < 0) {
@@ -172,8 +172,8 @@ struct slot *pool_start(struct pool *pool, const struct launch *launch, struct e
                        err->code == EAGAIN ? 'u' : 'n');
         return NULL;
     }
-    struct slot *slot = pool->launches[index];
-    *slot = (struct slot){
+    struct pool_slot *slot = pool->launches[index];
+    *slot = (struct pool_slot){
         .slots = pool->slots,
         .index = (size_t)index,
         .live = true,
@@ -191,18 +191,18 @@ struct slot *pool_start(struct pool *pool, const struct launch *launch, struct e
     return slot;
 }
 
-static struct wire *wire_of(const struct slot *slot)
+static struct wire *wire_of(const struct pool_slot *slot)
 {
     return slots_wire(slot->slots, slot->index);
 }
 
-void pool_refuse(struct slot *slot, enum resource which)
+void pool_refuse(struct pool_slot *slot, enum resource which)
 {
     slot->asked = -1;
     wire_send(wire_of(slot), WIRE_REFUSE, &which, sizeof which);
 }
 
-void pool_stretch(struct slot *slot, const struct request *limits)
+void pool_stretch(struct pool_slot *slot, const struct request *limits)
 {
     /* A task whose question went unanswered would stay frozen. */
     if (slot->asked >= 0 &&
@@ -213,7 +213,7 @@ void pool_stretch(struct slot *slot, const struct request *limits)
     wire_send(wire_of(slot), WIRE_STRETCH, limits, sizeof *limits);
 }
 
-void pool_stop(struct slot *slot, enum stop why, bool at_once)
+void pool_stop(struct pool_slot *slot, enum stop why, bool at_once)
 {
     if (slot->stop == STOP_NONE)
         slot->stop = why;
@@ -221,7 +221,7 @@ void pool_stop(struct slot *slot, enum stop why, bool at_once)
     wire_send(wire_of(slot), WIRE_STOP, &order, sizeof order);
 }
 
-void pool_retire_worker(struct slot *slot)
+void pool_retire_worker(struct pool_slot *slot)
 {
     slots_retire_worker(slot->slots, slot->index);
 }
@@ -234,7 +234,7 @@ int64_t pool_mem_bytes(const struct pool *pool)
     return total;
 }
 
-bool pool_slot_has_pid(const struct slot *slot, int pid)
+bool pool_slot_has_pid(const struct pool_slot *slot, int pid)
 {
     for (struct proc_stat stat; pid > 1 && proc_stat(pid, &stat); pid = stat.parent)
         if (stat.parent == slots_pid(slot->slots, slot->index))
@@ -254,7 +254,7 @@ static void judge_peak(const struct launch_report *report, struct evidence *evid
         evidence->usage.peak_mem_bytes = MIN(evidence->usage.peak_mem_bytes, limit);
 }
 
-static bool had_neighbours(const struct pool *pool, const struct slot *slot)
+static bool had_neighbours(const struct pool *pool, const struct pool_slot *slot)
 {
     return slot->had_neighbours || slot->serial + 1 < pool->serial;
 }
@@ -263,7 +263,7 @@ static bool had_neighbours(const struct pool *pool, const struct slot *slot)
  * it killed something in snug's cgroup. Tasks are its first choice, so a task that was killed, or
  * that could have lost a large child without showing it, is taken for the victim: running it again
  * costs less than a wrong result. */
-static void judge_kernel_kill(const struct pool *pool, const struct slot *slot,
+static void judge_kernel_kill(const struct pool *pool, const struct pool_slot *slot,
                               const struct launch_report *report, struct evidence *evidence)
 {
     if (!evidence->oom_kill_nearby || evidence->stop != STOP_NONE)
@@ -285,7 +285,7 @@ static void judge_kernel_kill(const struct pool *pool, const struct slot *slot,
 }
 
 /* Marks a task that failed because its neighbours had used up the limit on processes. */
-static void judge_process_limit(struct pool *pool, const struct slot *slot,
+static void judge_process_limit(struct pool *pool, const struct pool_slot *slot,
                                 struct pool_event *event)
 {
     struct evidence *evidence = &event->evidence;
@@ -303,7 +303,7 @@ static void judge_process_limit(struct pool *pool, const struct slot *slot,
         slots_end_idle_supervisors(pool->slots);
 }
 
-static void read_report(struct pool *pool, struct slot *slot, const struct frame *frame,
+static void read_report(struct pool *pool, struct pool_slot *slot, const struct frame *frame,
                         struct pool_event *event)
 {
     struct launch_report report;
@@ -331,7 +331,7 @@ static void read_report(struct pool *pool, struct slot *slot, const struct frame
     judge_process_limit(pool, slot, event);
 }
 
-static void end_launch(struct pool *pool, struct slot *slot, struct pool_event *event)
+static void end_launch(struct pool *pool, struct pool_slot *slot, struct pool_event *event)
 {
     event->kind = POOL_ENDED;
     event->owner = slot->owner;
@@ -349,7 +349,7 @@ static void end_launch(struct pool *pool, struct slot *slot, struct pool_event *
     *event = (struct pool_event){.kind = POOL_SIGNAL, .signal = SIGINT};
 }
 
-static bool take_frames(struct pool *pool, struct slot *slot, struct pool_event *event)
+static bool take_frames(struct pool *pool, struct pool_slot *slot, struct pool_event *event)
 {
     for (struct frame frame; wire_next(wire_of(slot), &frame);) {
         if (frame.kind == WIRE_USAGE) {
@@ -373,7 +373,7 @@ static bool take_frames(struct pool *pool, struct slot *slot, struct pool_event 
     return false;
 }
 
-static bool take_from_slot(struct pool *pool, struct slot *slot, struct pool_event *event)
+static bool take_from_slot(struct pool *pool, struct pool_slot *slot, struct pool_event *event)
 {
     if (!slots_pid(slot->slots, slot->index))
         return false;
@@ -411,12 +411,12 @@ static bool take_signal(struct pool *pool, struct pool_event *event)
 }
 
 /* Counts the live tasks, and returns the youngest; or NULL if one is being stopped already. */
-static struct slot *count_live(const struct pool *pool, struct pressure_facts *facts)
+static struct pool_slot *count_live(const struct pool *pool, struct pressure_facts *facts)
 {
-    struct slot *youngest = NULL;
+    struct pool_slot *youngest = NULL;
     bool relieved = false;
     for (size_t i = 0; i < pool->launch_count; i++) {
-        struct slot *slot = pool->launches[i];
+        struct pool_slot *slot = pool->launches[i];
         if (!slot->live || slot->foreground)
             continue;
         facts->live++;
@@ -432,7 +432,7 @@ static struct slot *count_live(const struct pool *pool, struct pressure_facts *f
 static bool check_pressure(struct pool *pool, double now_s, struct pool_event *event)
 {
     struct pressure_facts facts = {.available_at_start_bytes = pool->available_at_start_bytes};
-    struct slot *youngest = count_live(pool, &facts);
+    struct pool_slot *youngest = count_live(pool, &facts);
     pool->check_at_s = INFINITY;
     if (!facts.live)
         return false;

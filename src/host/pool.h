@@ -9,7 +9,7 @@
 #include "host/headroom.h"
 
 struct pool;
-struct slot;
+struct pool_slot;
 
 /* Output up to this size comes back in memory; a stream that passes it goes to its file, whole. */
 enum { POOL_INLINE_BYTES = 16384 };
@@ -74,7 +74,7 @@ enum pool_event_kind {
 
 /* What it points to lasts until the next pool_wait. */
 struct pool_event {
-    struct slot *slot; /* POOL_ENDED: only for pool_retire_worker, before the next launch */
+    struct pool_slot *slot; /* POOL_ENDED: only for pool_retire_worker, before the next launch */
     enum pool_event_kind kind;
     void *owner;
     /* POOL_ENDED. The pool fills in what a host can see, with the tails as log and output. */
@@ -102,18 +102,18 @@ void pool_watch(struct pool *pool, int fd, void *owner);
 struct headroom pool_headroom(const struct pool *pool);
 
 /* Does not wait for the exec: a program that cannot start ends with evidence.start_errno. */
-struct slot *pool_start(struct pool *pool, const struct launch *launch, struct error *err);
+struct pool_slot *pool_start(struct pool *pool, const struct launch *launch, struct error *err);
 void pool_wait(struct pool *pool, int timeout_ms, struct pool_event *event);
 
-void pool_stretch(struct slot *slot, const struct request *limits);
+void pool_stretch(struct pool_slot *slot, const struct request *limits);
 /* The limit that it asked about stands, and the pool enforces it without asking again. */
-void pool_refuse(struct slot *slot, enum resource which);
+void pool_refuse(struct pool_slot *slot, enum resource which);
 /* SIGTERM to the whole tree and SIGKILL after a grace, or SIGKILL at once. The first reason
  * stands. POOL_ENDED follows. */
-void pool_stop(struct slot *slot, enum stop why, bool at_once);
+void pool_stop(struct pool_slot *slot, enum stop why, bool at_once);
 /* The worker that has just answered takes no more tasks. */
-void pool_retire_worker(struct slot *slot);
+void pool_retire_worker(struct pool_slot *slot);
 
 int64_t pool_mem_bytes(const struct pool *pool); /* of all slots, at the last look */
 /* Whether a host process belongs to the slot's tree, for charging device memory to it. */
-bool pool_slot_has_pid(const struct slot *slot, int pid);
+bool pool_slot_has_pid(const struct pool_slot *slot, int pid);

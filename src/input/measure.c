@@ -29,13 +29,13 @@ struct measured_value {
     int64_t value;
 };
 
-struct version {
+struct file_version {
     int64_t size_bytes, mtime_ns;
 };
 
 struct measured_file {
     const char *path;
-    struct version version;
+    struct file_version version;
     struct measured_value *readings;
     bool is_being_read, was_read;
 };
@@ -161,7 +161,7 @@ static void read_file(struct measurer *m, uint32_t position)
 }
 
 static const struct measured_value *recall_or_read(struct measurer *m, const char *path,
-                                                   struct version version, const char *key)
+                                                   struct file_version version, const char *key)
 {
     uint32_t position = entry_for(m, path);
     while (m->entries[position].is_being_read)
@@ -207,7 +207,7 @@ static bool add_up_directory(const char *path, double *bytes, struct error *err)
     return whole;
 }
 
-static bool measure_file(struct measurer *m, const char *path, struct version version,
+static bool measure_file(struct measurer *m, const char *path, struct file_version version,
                          struct measure what, double *value, struct error *err)
 {
     if (what.kind == MEASURE_DISK_SIZE || (what.kind == MEASURE_SIZE && !measure_unpacks(path))) {
@@ -229,8 +229,8 @@ bool measurer_get(void *context, const char *path, struct measure what, double *
 {
     const struct task *task = listed_file(context, path);
     if (task)
-        return measure_file(context, path, (struct version){task->size_bytes, task->mtime_ns}, what,
-                            value, err);
+        return measure_file(context, path, (struct file_version){task->size_bytes, task->mtime_ns},
+                            what, value, err);
     struct stat st;
     if (stat(path, &st) != 0)
         return refuse(path, what, strerror(errno), err);
@@ -238,7 +238,7 @@ bool measurer_get(void *context, const char *path, struct measure what, double *
         return add_up_directory(path, value, err);
     if (!S_ISREG(st.st_mode))
         return refuse(path, what, "it is not a regular file", err);
-    return measure_file(context, path, (struct version){st.st_size, task_mtime_ns(&st)}, what,
+    return measure_file(context, path, (struct file_version){st.st_size, task_mtime_ns(&st)}, what,
                         value, err);
 }
 

@@ -3,7 +3,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-uint32_t shard_of(const char *id, uint32_t count)
+/* XXH64 of the id modulo N, so that a new input moves no other. */
+static uint32_t shard_of(const char *id, uint32_t count)
 {
     return count > 1 ? (uint32_t)(XXH64(id, strlen(id), 0) % count) : 0;
 }

@@ -9,7 +9,7 @@
 #include "store/tasks.h"
 
 struct upstream {
-    struct stage {
+    struct upstream_stage {
         struct ledger *ledger;
         char *placeholder; /* "NAME.out" */
         bool needs_out;
@@ -82,7 +82,7 @@ struct upstream *upstream_open(const struct spec *spec, const struct command *co
 {
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
     for (size_t i = 0; i < spec->after.count; i++) {
-        struct stage *stage = ARRAY_PUSH(upstream->stages, upstream->count);
+        struct upstream_stage *stage = ARRAY_PUSH(upstream->stages, upstream->count);
         stage->placeholder = str_printf("%s.out", spec->after.items[i]);
         stage->needs_out = command_uses(command, stage->placeholder);
         stage->ledger = ledger_open(spec->dir, spec->after.items[i], err);
@@ -112,7 +112,7 @@ void upstream_close(struct upstream *upstream)
 char *upstream_hindrance(const struct upstream *upstream, const char *id)
 {
     for (size_t i = 0; i < upstream->count; i++) {
-        const struct stage *stage = &upstream->stages[i];
+        const struct upstream_stage *stage = &upstream->stages[i];
         const char *name = stage->ledger->name;
         const struct history *history = ledger_find(stage->ledger, id);
         if (!history && (stage->needs_out || tasklist_find(&stage->tasks, id)))
@@ -128,7 +128,7 @@ char *upstream_hindrance(const struct upstream *upstream, const char *id)
 void upstream_add_names(const struct upstream *upstream, const char *id, struct pairs *names)
 {
     for (size_t i = 0; i < upstream->count; i++) {
-        const struct stage *stage = &upstream->stages[i];
+        const struct upstream_stage *stage = &upstream->stages[i];
         AUTO(str_free) char *path = outputs_result_path(stage->ledger, id);
         AUTO(str_free) char *absolute = path_absolute(path);
         pairs_set(names, stage->placeholder, absolute);
@@ -139,7 +139,7 @@ const char *upstream_redone_since(const struct upstream *upstream, const char *i
                                   const struct attempt *attempt)
 {
     for (size_t i = 0; i < upstream->count; i++) {
-        const struct stage *stage = &upstream->stages[i];
+        const struct upstream_stage *stage = &upstream->stages[i];
         const struct history *history = stage->needs_out ? ledger_find(stage->ledger, id) : NULL;
         if (history && history->status == STATUS_OK &&
             history->last->started_s > attempt->started_s)

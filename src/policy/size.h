@@ -103,7 +103,7 @@ char *sizer_feature_as_number(const struct sizer *sizer, size_t feature, const s
                               const struct facts *facts);
 
 /* For a plan with infeasible tasks: how many fall short, the worst with every number in its sum,
- * and the settings that would mend it. */
+ * and the settings that would fix it. */
 void sizer_refuse(const struct sizer *sizer, const struct worklist *plan, const struct facts *facts,
                   struct error *err);
 

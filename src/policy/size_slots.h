@@ -79,6 +79,8 @@ struct worksheet {
 /* sizer_evaluate, without the reason and the values. The sheet lasts as long as the sizing. */
 bool worksheet_fill(struct worksheet *sheet, const struct sizer *sizer,
                     const struct sizer_query *query, struct sizing *sizing, struct error *err);
+/* Fills in the sizing's values. */
+void worksheet_list_values(struct worksheet *sheet);
 /* One line on why the task is infeasible, or NULL. */
 const char *worksheet_reason(struct worksheet *sheet);
 /* "a = 1, b = 2 GiB", for the formula's own names that have been worked out. */

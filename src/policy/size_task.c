@@ -402,18 +402,13 @@ static void describe(struct worksheet *sheet, int at, struct sized_value *out)
     }
 }
 
-bool sizer_evaluate(const struct sizer *sizer, const struct sizer_query *query,
-                    struct sizing *sizing, struct error *err)
+void worksheet_list_values(struct worksheet *sheet)
 {
-    struct worksheet sheet;
-    if (!worksheet_fill(&sheet, sizer, query, sizing, err))
-        return false;
-    sizing->reason = worksheet_reason(&sheet);
-    sizing->value_count = sizer->names.count;
+    struct sizing *sizing = sheet->sizing;
+    sizing->value_count = sheet->sizer->names.count;
     sizing->values = arena_alloc(&sizing->arena, sizing->value_count * sizeof *sizing->values);
     for (size_t i = 0; i < sizing->value_count; i++)
-        describe(&sheet, SLOT_FIRST_NAMED + (int)i, &sizing->values[i]);
-    return true;
+        describe(sheet, SLOT_FIRST_NAMED + (int)i, &sizing->values[i]);
 }
 
 void sizing_free(struct sizing *sizing)

@@ -51,12 +51,6 @@ static void collector_free(struct collector *collector)
     free(collector->first_problem);
 }
 
-char *collect_path(const struct ledger *ledger, const char *suffix)
-{
-    AUTO(str_free) char *name = str_printf("%s%s", ledger->name, suffix);
-    return path_join(ledger->dir, name);
-}
-
 static bool differs_only_in_case(const struct collector *collector, const char *key)
 {
     for (size_t i = 0; i < collector->split_count; i++)
@@ -211,9 +205,9 @@ static bool commit_splits(struct collector *collector, struct merged *merged, st
 
 bool collect_write(const struct view *view, bool split, struct merged *merged, struct error *err)
 {
-    AUTO(str_free) char *csv = collect_path(view->ledger, ".csv");
-    AUTO(str_free) char *json = collect_path(view->ledger, ".json");
-    AUTO(str_free) char *jsonl = collect_path(view->ledger, ".jsonl");
+    AUTO(str_free) char *csv = table_path(view->ledger, ".csv");
+    AUTO(str_free) char *json = table_path(view->ledger, ".json");
+    AUTO(str_free) char *jsonl = table_path(view->ledger, ".jsonl");
     AUTO(collector_free) struct collector collector = {.view = view};
     if (!(collector.grid = grid_open(view, csv, jsonl, NULL, err)) ||
         !(collector.keyed = keyed_open(view->ledger, &view->tasks, err)))

@@ -9,9 +9,9 @@
 #include "os/atomic_file.h"
 #include "os/file.h"
 #include "os/mapping.h"
-#include "report/collect.h"
 #include "report/past_records.h"
 #include "report/replace.h"
+#include "report/table_path.h"
 #include "report/value.h"
 
 struct keyed {
@@ -45,9 +45,9 @@ static struct keyed *open_draft(const char *path, const struct tasklist *tasks, 
 struct keyed *keyed_open(const struct ledger *ledger, const struct tasklist *tasks,
                          struct error *err)
 {
-    AUTO(str_free) char *path = collect_path(ledger, ".json");
-    AUTO(str_free) char *csv = collect_path(ledger, ".csv");
-    AUTO(str_free) char *jsonl = collect_path(ledger, ".jsonl");
+    AUTO(str_free) char *path = table_path(ledger, ".json");
+    AUTO(str_free) char *csv = table_path(ledger, ".csv");
+    AUTO(str_free) char *jsonl = table_path(ledger, ".jsonl");
     struct keyed *keyed = open_draft(path, tasks, err);
     if (!keyed)
         return NULL;

@@ -64,9 +64,9 @@ static bool clear_table(const char *path, enum derived_kind kind, const struct s
 bool orphans_clear(const struct ledger *ledger, bool collects, struct strvec *warnings,
                    struct error *err)
 {
-    AUTO(str_free) char *json = collect_path(ledger, ".json");
-    AUTO(str_free) char *csv = collect_path(ledger, ".csv");
-    AUTO(str_free) char *jsonl = collect_path(ledger, ".jsonl");
+    AUTO(str_free) char *json = table_path(ledger, ".json");
+    AUTO(str_free) char *csv = table_path(ledger, ".csv");
+    AUTO(str_free) char *jsonl = table_path(ledger, ".jsonl");
     struct stat st;
     /* Another shard may have begun, and written these, since the ledger was read. */
     if (ledger->latest || lstat(json, &st) != 0 || !replace_finds_orphans(ledger) ||

@@ -4,7 +4,7 @@
 
 #include "os/file.h"
 #include "report/cell.h"
-#include "report/collect.h"
+#include "report/table_path.h"
 
 struct past_records {
     const struct ledger *ledger;
@@ -58,8 +58,8 @@ static size_t first_cell_length(const char *row)
 
 static void read_tables(struct past_records *past)
 {
-    AUTO(str_free) char *csv = collect_path(past->ledger, ".csv");
-    AUTO(str_free) char *jsonl = collect_path(past->ledger, ".jsonl");
+    AUTO(str_free) char *csv = table_path(past->ledger, ".csv");
+    AUTO(str_free) char *jsonl = table_path(past->ledger, ".jsonl");
     AUTO(stream_close) FILE *file = file_open_own(csv);
     past->is_read = true;
     past->keeps_failed = file && access(jsonl, F_OK) != 0;

@@ -9,8 +9,8 @@
 #include "base/csv.h"
 #include "os/atomic_file.h"
 #include "report/cell.h"
-#include "report/collect.h"
 #include "report/keyed_json.h"
+#include "report/table_path.h"
 #include "report/view.h"
 
 enum { HEAD_BYTES = 1 << 20, PIECE_BYTES = 1 << 16 };
@@ -127,7 +127,7 @@ bool replace_is_in_run_status(const struct ledger *ledger)
 
 bool replace_finds_orphans(const struct ledger *ledger)
 {
-    AUTO(str_free) char *json = collect_path(ledger, ".json");
+    AUTO(str_free) char *json = table_path(ledger, ".json");
     return !ledger->latest && (keyed_has_mark(json) || replace_is_in_run_status(ledger));
 }
 
@@ -155,9 +155,9 @@ static bool check_holds_records(const char *path, struct error *err)
 bool replace_check_tables(const struct ledger *ledger, bool collects, struct error *err)
 {
     AUTO(str_free) char *run_status = path_join(ledger->dir, "run_status.csv");
-    AUTO(str_free) char *csv = collect_path(ledger, ".csv");
-    AUTO(str_free) char *jsonl = collect_path(ledger, ".jsonl");
-    AUTO(str_free) char *json = collect_path(ledger, ".json");
+    AUTO(str_free) char *csv = table_path(ledger, ".csv");
+    AUTO(str_free) char *jsonl = table_path(ledger, ".jsonl");
+    AUTO(str_free) char *json = table_path(ledger, ".json");
     bool has_collected = view_has_collected(ledger);
     if (!replace_check(run_status, DERIVED_RUN_STATUS, err))
         return false;
@@ -215,7 +215,7 @@ static void note_written(const struct atomic_file *output, const char *list)
 bool replace_table(const struct ledger *ledger, struct atomic_file *output, struct strvec *warnings,
                    struct error *err)
 {
-    AUTO(str_free) char *list = collect_path(ledger, "/written");
+    AUTO(str_free) char *list = table_path(ledger, "/written");
     if (fflush(output->stream) != 0)
         return error_errno(err, "cannot write '%s'", output->path);
     if (was_edited(output->path, list) &&

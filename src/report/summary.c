@@ -7,8 +7,8 @@
 #include "learn/learned.h"
 #include "learn/samples_file.h"
 #include "report/advice.h"
-#include "report/collect.h"
 #include "report/phrase.h"
+#include "report/table_path.h"
 #include "report/terminal.h"
 
 enum { DETAIL_BYTES = 200, CAUSES_AFTER_RUN = 3, CAUSES_IN_STATUS = 10 };
@@ -117,8 +117,8 @@ static void add_body(const struct summary_text *page, const struct totals *total
     phrase_add_remarks(&remarks, totals);
     for (size_t i = 0; i < remarks.count; i++)
         add_line(page, "", remarks.items[i]);
-    AUTO(str_free) char *table = collect_path(totals->ledger, ".csv");
-    AUTO(str_free) char *out = collect_path(totals->ledger, "/out/");
+    AUTO(str_free) char *table = table_path(totals->ledger, ".csv");
+    AUTO(str_free) char *out = table_path(totals->ledger, "/out/");
     if (totals->published)
         add_line(page, "results: ", out);
     if (collects && totals->counts[STATUS_OK] && access(table, F_OK) == 0)

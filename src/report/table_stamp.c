@@ -7,7 +7,7 @@
 
 #include "os/atomic_file.h"
 #include "os/file.h"
-#include "report/collect.h"
+#include "report/table_path.h"
 #include "version.h"
 
 enum { MAX_BYTES = 4096 };
@@ -67,9 +67,9 @@ static char *text_of(const struct ledger *ledger, struct table_stamp stamp)
 {
     struct strbuf text = {0};
     strbuf_printf(&text, "%016" PRIx64, stamp.own);
-    add_file(&text, collect_path(ledger, ".csv"));
-    add_file(&text, collect_path(ledger, ".json"));
-    add_file(&text, collect_path(ledger, ".jsonl"));
+    add_file(&text, table_path(ledger, ".csv"));
+    add_file(&text, table_path(ledger, ".json"));
+    add_file(&text, table_path(ledger, ".jsonl"));
     strbuf_printf(&text, "\n%016" PRIx64, stamp.others);
     add_file(&text, path_join(ledger->dir, "run_status.csv"));
     strbuf_putc(&text, '\n');
@@ -78,7 +78,7 @@ static char *text_of(const struct ledger *ledger, struct table_stamp stamp)
 
 struct freshness table_stamp_check(const struct ledger *ledger, struct table_stamp stamp)
 {
-    AUTO(str_free) char *path = collect_path(ledger, suffix);
+    AUTO(str_free) char *path = table_path(ledger, suffix);
     AUTO(fd_close) int fd = file_open_regular(AT_FDCWD, path, O_RDONLY, 0);
     AUTO(strbuf_free) struct strbuf stored = {0};
     if (fd < 0 || !fd_read_all(fd, &stored, MAX_BYTES) || !stored.length)
@@ -90,7 +90,7 @@ struct freshness table_stamp_check(const struct ledger *ledger, struct table_sta
 
 void table_stamp_write(const struct ledger *ledger, struct table_stamp stamp)
 {
-    AUTO(str_free) char *path = collect_path(ledger, suffix);
+    AUTO(str_free) char *path = table_path(ledger, suffix);
     AUTO(str_free) char *text = text_of(ledger, stamp);
     AUTO(error_clear) struct error ignored = {0};
     AUTO(atomic_file_discard) struct atomic_file output = {0};

@@ -28,7 +28,7 @@ void tables_revalidate(const struct ledger *ledger)
     static const char *const folders[] = {"/..", "", "/journal", "/tasks"};
     for (size_t i = 0; ledger->latest && ledger->latest->shard.count > 1 && i < ARRAY_LEN(folders);
          i++) {
-        AUTO(str_free) char *path = collect_path(ledger, folders[i]);
+        AUTO(str_free) char *path = table_path(ledger, folders[i]);
         file_revalidate_dir(path);
     }
 }

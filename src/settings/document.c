@@ -318,14 +318,6 @@ static bool parse_text(struct document *document, struct error *err)
     return ok;
 }
 
-bool document_parse(struct document *document, const char *path, const char *text, size_t length,
-                    struct error *err)
-{
-    document->path = str_dup(path);
-    strbuf_add(&document->text, text, length);
-    return parse_text(document, err);
-}
-
 bool document_read(struct document *document, const char *path, struct error *err)
 {
     document->path = str_dup(path);

@@ -38,10 +38,8 @@ struct document {
     struct arena arena;
 };
 
-/* Both fill a zeroed document, which the caller frees in either case. */
+/* Fills a zeroed document, which the caller frees in either case. */
 bool document_read(struct document *document, const char *path, struct error *err);
-bool document_parse(struct document *document, const char *path, const char *text, size_t length,
-                    struct error *err);
 void document_free(struct document *document);
 
 const struct node *node_get(const struct node *map, const char *key); /* or NULL */

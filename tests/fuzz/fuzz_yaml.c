@@ -1,5 +1,6 @@
 /* Any bytes, read as snug.yaml and as a site file. A site that loads must load again once written.
  */
+#include "../unit/memory_file.h"
 #include "settings/campaign_file.h"
 #include "settings/site_file.h"
 
@@ -8,7 +9,7 @@ static bool load_site(const char *text, size_t length, struct site *site)
     AUTO(error_clear) struct error err = {0};
     AUTO(document_free) struct document document = {0};
     AUTO(campaign_file_free) struct campaign_file file = {0};
-    return document_parse(&document, "f.yaml", text, length, &err) &&
+    return document_read(&document, memory_file(text, length), &err) &&
            !campaign_file_read(&document, &file, &err) && site_file_parse(&document, site, &err);
 }
 

@@ -17,16 +17,6 @@ static const struct {
     {"snug/site.schema.json", schema_add_site},
 };
 
-void reference_add_escaped(struct strbuf *out, const char *text, const char *special,
-                           const char *escape)
-{
-    for (; *text; text++) {
-        if (strchr(special, *text))
-            strbuf_puts(out, escape);
-        strbuf_putc(out, *text);
-    }
-}
-
 /* Empties the buffer into the file. */
 static bool save(const char *dir, const char *name, struct strbuf *text, struct error *err)
 {

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <signal.h>
 
+#include "memory_file.h"
 #include "settings/campaigns.h"
 #include "settings/name.h"
 #include "settings/option.h"
@@ -183,7 +184,7 @@ TEST(test_a_written_site_reads_back)
     AUTO(site_free) struct site back = {0};
     site_file_write(&text, &site, guessed);
     assert_non_null(strstr(strbuf_text(&text), "confirm"));
-    if (!document_parse(&document, "site.yaml", text.data, text.length, &err) ||
+    if (!document_read(&document, memory_file(text.data, text.length), &err) ||
         !site_file_parse(&document, &back, &err))
         fail_msg("%s: %s", err.where, err.what);
     assert_int_equal(back.tier_count, site.tier_count);
