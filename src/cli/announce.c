@@ -114,7 +114,8 @@ static void announce_stale(const struct plan *plan)
             count > 1 ? ", ..." : "", stage);
 }
 
-/* Looks at a sample only, since a million look-ups would hold up the start. */
+/* Warns of ok tasks whose results are gone. It checks a sample, since a million look-ups would hold
+ * up the start. */
 static void announce_removed(const struct plan *plan)
 {
     enum { MAX_LOOKS = 1000 };

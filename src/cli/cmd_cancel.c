@@ -8,8 +8,8 @@
 #include "store/claim.h"
 #include "store/journal.h"
 
-/* Patience outlasts the 3 minutes after which a silent writer is over. */
-enum { LOOK_MS = 50, MENTION_S = 3, ASK_SCHEDULER_S = 10, PATIENCE_S = 200 };
+/* MAX_WAIT_S outlasts the 3 minutes after which a silent writer is over. */
+enum { LOOK_MS = 50, MENTION_S = 3, ASK_SCHEDULER_S = 10, MAX_WAIT_S = 200 };
 
 struct target {
     struct ledger *ledger;
@@ -30,8 +30,9 @@ static void targets_free(struct targets *targets)
     free(targets->items);
 }
 
-/* A runner may submit more, and a job may start the next round, before either hears of us. */
-static bool ask_newcomers(struct target *target, struct error *err)
+/* Cancels the runs and jobs that appeared since the last call: a run may submit more, and a job may
+ * start the next round, before either sees the request. */
+static bool cancel_new_writers(struct target *target, struct error *err)
 {
     struct ledger *ledger = target->ledger;
     while (target->runners_seen < ledger->runner_count) {
@@ -59,8 +60,9 @@ static const struct writer *find_unfinished(const struct ledger *ledger)
     return NULL;
 }
 
-/* One campaign's trouble does not spare the others. Returns a writer that is not over yet. */
-static const struct writer *go_round(struct targets *targets, const struct job_liveness *jobs)
+/* Refreshes each campaign and cancels what is new in it, going on after an error in one. Returns a
+ * writer that is not over yet. */
+static const struct writer *poll_campaigns(struct targets *targets, const struct job_liveness *jobs)
 {
     const struct writer *unfinished = NULL;
     for (struct target *target = targets->items; target < targets->items + targets->count;
@@ -70,7 +72,7 @@ static const struct writer *go_round(struct targets *targets, const struct job_l
             continue;
         bool fine = ledger_refresh(target->ledger, &err);
         ledger_judge(target->ledger, jobs);
-        if (!fine || !ask_newcomers(target, &err)) {
+        if (!fine || !cancel_new_writers(target, &err)) {
             error_print(&err, stderr);
             targets->incomplete = true;
             ledger_close(STEAL(target->ledger));
@@ -94,13 +96,13 @@ static char *describe(const struct writer *writer)
 static bool cancel_and_wait(struct targets *targets, struct error *err)
 {
     AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
-    const struct writer *unfinished = go_round(targets, NULL);
+    const struct writer *unfinished = poll_campaigns(targets, NULL);
     double began_s = clock_now_s(), ask_at_s = began_s + MENTION_S;
     for (bool mentioned = false; unfinished;) {
         double now_s = clock_now_s();
         bool ask = now_s >= ask_at_s;
         AUTO(str_free) char *who = describe(unfinished);
-        if (now_s - began_s > PATIENCE_S) {
+        if (now_s - began_s > MAX_WAIT_S) {
             error_hint(err, "if it is suspended, resume it ('fg'): it will then cancel");
             return error_set(err, "%s was asked to cancel, and has not stopped", who);
         }
@@ -109,7 +111,7 @@ static bool cancel_and_wait(struct targets *targets, struct error *err)
         mentioned |= ask;
         ask_at_s = ask ? now_s + ASK_SCHEDULER_S : ask_at_s;
         nanosleep(&(struct timespec){.tv_nsec = LOOK_MS * 1000000L}, NULL);
-        unfinished = go_round(targets, ask ? &jobs : NULL);
+        unfinished = poll_campaigns(targets, ask ? &jobs : NULL);
     }
     return true;
 }

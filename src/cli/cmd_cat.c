@@ -47,7 +47,8 @@ static const struct attempt *attempt_to_print(const struct cat_state *printer,
     return attempt;
 }
 
-/* A log that cannot be read costs only itself. False if standard output cannot be written. */
+/* Prints one task's log. An unreadable log does not stop the others; false only if standard output
+ * cannot be written. */
 static bool print_task(struct cat_state *printer, const char *id)
 {
     struct task_view task_view = task_view_of(printer->view->ledger, id);

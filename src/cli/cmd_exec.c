@@ -58,8 +58,8 @@ static bool pass_output_on(const struct plan *plan, const struct history *histor
     return !err->what;
 }
 
-/* The program's own error needs no word from us. */
-static void tell_cause(const struct task_view *task_view)
+/* Prints why the command failed, unless it exited with an error and so has said why itself. */
+static void print_cause(const struct task_view *task_view)
 {
     if (task_view->status == STATUS_OK || task_view->status == STATUS_ERROR)
         return;
@@ -74,7 +74,8 @@ static void tell_cause(const struct task_view *task_view)
     on_notice(NULL, line.data);
 }
 
-/* Before the command runs, since afterwards its record would be lost. */
+/* Checks that --record can be written. It is called first, since afterwards the record would be
+ * lost. */
 static bool check_record(const char *path, struct error *err)
 {
     struct stat st;
@@ -102,7 +103,7 @@ static bool write_record(const char *path, const struct ledger *ledger,
     return error_errno(err, "cannot write '%s', which --record names", path);
 }
 
-/* The command's own, unless that would pass a failure off as success. */
+/* The command's own exit status, or a failure status if it exited 0 and still failed. */
 static int exit_status_of(const struct task_view *task_view)
 {
     const struct attempt *last = task_view->last;
@@ -148,7 +149,7 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
     if ((task_view.last && !pass_output_on(plan, task_view.history, err)) ||
         (call->flags.record && !write_record(call->flags.record, plan->ledger, &task_view, err)))
         return EXIT_CANNOT_GO_ON;
-    tell_cause(&task_view);
+    print_cause(&task_view);
     *keep = has_result(plan->ledger, &task_view);
     return session_state(session)->signal ? status : exit_status_of(&task_view);
 }
@@ -167,7 +168,8 @@ static bool check_cluster(const struct spec *spec, struct error *err)
     return true;
 }
 
-/* A node has its own /tmp, but must see the working directory in any case. */
+/* Makes a temporary run directory. For a cluster it is in the working directory, since each node
+ * has its own /tmp. */
 static bool make_run_dir(struct spec *spec, struct error *err)
 {
     const char *temp = getenv("TMPDIR");

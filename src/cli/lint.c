@@ -7,7 +7,8 @@
 
 enum { HEADER_BYTES = 4096 };
 
-/* GNU parallel joins its words into a shell line, so its users quote just the operator. */
+/* Warns of a quoted shell operator such as '>'. Users of GNU parallel write those, since it joins
+ * its words into a shell line. */
 static void find_operator(const struct strvec *command, struct strvec *warnings)
 {
     static const char *const operators[] = {">", ">>", "2>", "2>&1", "<", "|", "&&", "||"};
@@ -25,7 +26,8 @@ static void find_operator(const struct strvec *command, struct strvec *warnings)
     }
 }
 
-/* Without --on, these tasks would run on the login node. */
+/* Warns of cluster options that have no effect. Without --on, the tasks would run on the login
+ * node. */
 static void find_cluster_option(const struct plan *plan, struct strvec *warnings)
 {
     const struct spec *spec = plan->def->spec;

@@ -82,7 +82,7 @@ const struct task *lookup_task(const struct view *view, const char *operand)
     return task;
 }
 
-/* An id that ends in the same file name, or else one that is a slip away. */
+/* An id that ends in the same file name, or else one that differs by a typo. */
 static const char *nearest_id(const struct views *views, const char *operand)
 {
     struct nearest nearest = {.typed = operand};

@@ -7,8 +7,8 @@
 #include "os/signals.h"
 #include "version.h"
 
-/* Otherwise a journal could be opened as descriptor 1, and a task's output written into it.
- * The stand-ins are opened the wrong way round, so that using one still fails. */
+/* Opens /dev/null on any of descriptors 0 to 2 that is closed, or a journal could become descriptor
+ * 1 and get a task's output. They are opened the wrong way round, so that using one still fails. */
 static void hold_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -98,7 +98,8 @@ static int dispatch(int argc, char **argv, struct error *err)
     return help || call.help ? print_help(command, stdout) : command->run(&call, err);
 }
 
-/* A reader that went away, such as head, is no news to the user. */
+/* Flushes standard output and reports a failure, except that of a reader that went away, such as
+ * head. */
 static int flush_output(int status, struct error *err)
 {
     errno = 0;

@@ -87,7 +87,8 @@ static bool on_settled(void *context, uint32_t task, struct error *err)
     return printer_settled(watch->printer, task, err);
 }
 
-/* Each shard says that it is over before it looks, so the last one cannot miss that it is. */
+/* Whether another shard still runs. Each records its own stop before it asks, so the last one
+ * always gets false. */
 static bool other_shard_is_live(struct ledger *ledger)
 {
     AUTO(error_clear) struct error ignored = {0};

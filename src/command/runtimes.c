@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/show.h"
-#include "model/jvm.h"
+#include "host/jvm.h"
 #include "scheduler/scheduler.h"
 
 /* The share of a memory limit that a heap may take. The rest is for code, stacks and buffers. */

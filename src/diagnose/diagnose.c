@@ -8,7 +8,6 @@
 #include "diagnose/job_log.h"
 #include "diagnose/log_scan.h"
 #include "diagnose/pattern.h"
-#include "model/cause.h"
 
 /* Standard output is mostly data, so only its very end is taken for a message. */
 enum { LOG_LINES = 2000, OUTPUT_LINES = 25, SHELL_SIGNAL_BASE = 128 };
@@ -131,7 +130,7 @@ static char *limit_words(const char *words, enum resource which, const struct re
 static bool out_of_time(const struct diagnosis *d, char *evidence)
 {
     const struct evidence *e = d->evidence;
-    if (cause_is_stall(e->idle_s, e->usage.elapsed_s))
+    if (evidence_is_stall(e->idle_s, e->usage.elapsed_s))
         return set_verdict(d, STATUS_STALLED, CONFIDENCE_CERTAIN,
                            str_printf("no CPU, I/O or output for the last %s before its time limit",
                                       show_seconds(e->idle_s).text),
@@ -221,7 +220,8 @@ static bool follow_log(const struct diagnosis *d, enum confidence confidence)
     return true;
 }
 
-/* A program may report a fatal shortage and then wait for ever, as for a thread that died. */
+/* Finds a program that reported a fatal shortage and then waited for ever, as for a thread that
+ * died. */
 static bool check_hang(const struct diagnosis *d)
 {
     const struct evidence *e = d->evidence;
@@ -435,7 +435,7 @@ static void read_logs(struct diagnoser *diagnoser, struct diagnosis *d)
     read_another(diagnoser, d, e->output, e->output_length, true, NULL);
 }
 
-/* The error after which a task stalled is the best clue to why. */
+/* Adds the log's last error to the detail of a stalled task, as the best clue to why. */
 static void add_last_error(const struct diagnosis *d)
 {
     if (d->verdict->status == STATUS_STALLED &&

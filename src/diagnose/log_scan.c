@@ -108,9 +108,10 @@ static size_t last_fatal(const struct classified_log *classified, enum line_role
     return line != NO_LINE && !is_outlived(classified, line) ? line : NO_LINE;
 }
 
-/* Ending a job sets off more endings, so of several, the one earliest in `order` is the cause. */
-static size_t most_telling(const struct classified_log *classified, enum line_role role,
-                           const enum status *order, size_t count)
+/* The line of this role whose status comes earliest in `order`. Ending a job sets off more endings,
+ * so the order puts causes first. */
+static size_t first_in_order(const struct classified_log *classified, enum line_role role,
+                             const enum status *order, size_t count)
 {
     for (size_t rank = 0; rank < count; rank++)
         for (size_t i = classified->lines.count; i--;)
@@ -124,7 +125,8 @@ static size_t find_user(const struct classified_log *classified)
     return last_with(classified, ROLE_USER);
 }
 
-/* A node that runs out of memory often loses its daemons too, so that says least. */
+/* The last fatal line that names a cause. A lost node yields to any other cause, since a node that
+ * runs out of memory often loses its daemons too. */
 static size_t find_cause(const struct classified_log *classified)
 {
     size_t line = last_fatal(classified, ROLE_CAUSE);
@@ -137,7 +139,7 @@ static size_t find_cause(const struct classified_log *classified)
 }
 
 /* Whether the line reports a shortage, and the program showed no sign of work after it. */
-static bool is_last_word(const struct classified_log *classified, size_t line)
+static bool is_final_shortage(const struct classified_log *classified, size_t line)
 {
     enum status status = classified->rules[line]->status;
     size_t others = 0;
@@ -151,18 +153,19 @@ static bool is_last_word(const struct classified_log *classified, size_t line)
             status == STATUS_OUT_OF_STORAGE);
 }
 
-/* A job that hangs after a fatal shortage is later cancelled, or reaches its time limit. */
+/* The line in which a scheduler or the kernel says why it ended the job. A fatal shortage before it
+ * can outrank it: a job that hangs after one is later cancelled, or reaches its time limit. */
 static size_t find_authority(const struct classified_log *classified)
 {
     static const enum status order[] = {
         STATUS_OUT_OF_MEMORY, STATUS_OUT_OF_STORAGE, STATUS_TIMEOUT,   STATUS_INTERRUPTED,
         STATUS_ERROR,         STATUS_UNKNOWN,        STATUS_CANCELLED,
     };
-    size_t line = most_telling(classified, ROLE_AUTHORITY, order, ARRAY_LEN(order));
+    size_t line = first_in_order(classified, ROLE_AUTHORITY, order, ARRAY_LEN(order));
     enum status status = line == NO_LINE ? STATUS_OK : classified->rules[line]->status;
     size_t cause =
         status == STATUS_TIMEOUT || status == STATUS_CANCELLED ? find_cause(classified) : NO_LINE;
-    return cause != NO_LINE && is_last_word(classified, cause) ? cause : line;
+    return cause != NO_LINE && is_final_shortage(classified, cause) ? cause : line;
 }
 
 static bool has_failed_rank(const struct classified_log *classified)
@@ -178,7 +181,7 @@ static size_t find_signal(const struct classified_log *classified)
     static const enum status order[] = {STATUS_CRASHED, STATUS_CANCELLED, STATUS_TIMEOUT,
                                         STATUS_UNKNOWN};
     for (size_t rank = 0; rank < ARRAY_LEN(order); rank++) {
-        size_t line = most_telling(classified, ROLE_SIGNAL, &order[rank], 1);
+        size_t line = first_in_order(classified, ROLE_SIGNAL, &order[rank], 1);
         /* Once one process has failed by itself, a launcher kills the rest. */
         bool follows_failure = order[rank] == STATUS_UNKNOWN && has_failed_rank(classified);
         if (line != NO_LINE && !is_outlived(classified, line) && !follows_failure)
@@ -200,10 +203,11 @@ static size_t find_complaint(const struct classified_log *classified)
     return after <= COMPLAINT_REACH ? line : NO_LINE;
 }
 
-/* Whichever came first set off the others. */
+/* The line in which a launcher ends the other processes: an error, else the first, which set off
+ * the rest. */
 static size_t find_aftermath(const struct classified_log *classified)
 {
-    size_t line = most_telling(classified, ROLE_AFTERMATH, &(enum status){STATUS_ERROR}, 1);
+    size_t line = first_in_order(classified, ROLE_AFTERMATH, &(enum status){STATUS_ERROR}, 1);
     for (size_t i = 0; line == NO_LINE && i < classified->lines.count; i++)
         if (role_at(classified, i) == ROLE_AFTERMATH)
             line = i;

@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "model/jvm.h"
+#include "host/jvm.h"
 #include "os/file.h"
 #include "os/fs_info.h"
 

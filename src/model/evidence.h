@@ -93,3 +93,10 @@ static inline void verdict_free(struct verdict *verdict)
     str_set(&verdict->detail, NULL);
     str_set(&verdict->evidence, NULL);
 }
+
+/* Whether a task that reached its time limit had stopped making progress: it was idle for the
+ * last half of its run, and at least a minute. */
+static inline bool evidence_is_stall(double idle_s, double elapsed_s)
+{
+    return idle_s >= 60 && idle_s >= elapsed_s / 2;
+}

@@ -29,7 +29,8 @@ struct spending budget_worst(const struct request *request, double price)
     return budget_spending(request, price, request->time_s ? (double)request->time_s : INFINITY);
 }
 
-/* Its writer may have lived until its next heartbeat was due. */
+/* How long an attempt with no recorded end can have run: until its writer's next heartbeat was due.
+ * */
 static double untimed_seconds(const struct attempt *attempt)
 {
     double limit_s = (double)attempt->request.time_s;

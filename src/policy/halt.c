@@ -1,7 +1,7 @@
 #include "policy/halt.h"
 
 #include "base/show.h"
-#include "model/cause.h"
+#include "policy/cause.h"
 
 struct halt halt_open(const struct spec *spec, bool proven)
 {
@@ -11,7 +11,8 @@ struct halt halt_open(const struct spec *spec, bool proven)
                          .cleared = proven || spec->halt != 0};
 }
 
-/* The first to start, not the first to end: failures are often quicker than successes. */
+/* Whether the first tasks to start have all failed in one way. The first to end would mislead,
+ * since failures are often quicker than successes. */
 static bool first_tasks_failed_alike(struct halt *halt, const struct halt_ending *ending)
 {
     if (ending->status == STATUS_OK)

@@ -10,7 +10,7 @@
 enum { REPEATS_IN_A_RUN = 3 };
 enum { FIRST_CAP_STEPS = 3 };
 
-/* One decision in the making. */
+/* What one decision is made from. */
 struct retry_context {
     const struct recovery *recovery;
     const struct retry_case *task;
@@ -139,14 +139,16 @@ static void grow_limit(const struct retry_context *d, enum resource which, int64
             });
 }
 
-/* Memory that earlier tasks left in a worker is not this one's. */
+/* Whether it ran out of memory in a reused worker, where earlier tasks may have left memory behind.
+ * */
 static bool blames_worker(const struct attempt *attempt)
 {
     return attempt->status == STATUS_OUT_OF_MEMORY && escalation_notes(attempt)->used_worker;
 }
 
-/* The last attempt is not the largest if a cap was lowered before it. */
-static int64_t most_mem_that_failed(const struct history *history)
+/* The largest memory request that proved too small. That is not the last attempt's if a cap was
+ * lowered before it. */
+static int64_t max_failed_mem(const struct history *history)
 {
     const struct attempt *last = history->last;
     int64_t most_bytes = last->request.mem_bytes;
@@ -191,8 +193,8 @@ static bool step_was_useless(const struct retry_context *d, const struct own_lim
            (limit->setting || last->usage.peak_mem_bytes <= peak_bytes + peak_bytes / 8 + 16 * MIB);
 }
 
-/* Ends a climb that the program's own limit makes useless. */
-static void heed_own_limit(const struct retry_context *d)
+/* Stops raising memory where the program's own limit makes more useless. */
+static void stop_at_own_limit(const struct retry_context *d)
 {
     const struct recovery *recovery = d->recovery;
     const struct attempt_notes *notes = escalation_notes(d->last);
@@ -240,8 +242,8 @@ static void after_memory(const struct retry_context *d)
         return;
     }
     int64_t need = MAX(escalation_notes(d->last)->need_bytes, d->last->usage.peak_mem_bytes);
-    grow_limit(d, RESOURCE_MEM, most_mem_that_failed(d->task->history), need);
-    heed_own_limit(d);
+    grow_limit(d, RESOURCE_MEM, max_failed_mem(d->task->history), need);
+    stop_at_own_limit(d);
 }
 
 /* A larger share, then the whole card, then a larger card. */
@@ -284,7 +286,8 @@ static void shrink(const struct retry_context *d)
     }
 }
 
-/* What was shrunk stays so, unless its floor has been raised since. */
+/* A decision to repeat the last request. What was shrunk stays so, unless its floor has been raised
+ * since. */
 static struct decision same_request(const struct retry_case *task)
 {
     const struct attempt *last = task->history->last;
@@ -395,7 +398,8 @@ static void after_interruption(const struct retry_context *d)
         decide(d->decision, NEXT_RETRY, str_dup("it was interrupted, so it runs again as it was"));
 }
 
-/* Only a shortage that was seen can be seen to end. */
+/* Decides after a full disk. It retries only if a file system was seen to be full, since only then
+ * can snug see that there is room again. */
 static void after_storage(const struct retry_context *d)
 {
     if (escalation_notes(d->last)->confidence != CONFIDENCE_CERTAIN)

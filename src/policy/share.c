@@ -13,7 +13,8 @@ static bool is_undisturbed(const struct gpu_state *card)
     return card->others_bytes <= MIN(card->total_bytes / 10, GIB);
 }
 
-/* CUDA gives a process one MIG slice at most. */
+/* Whether the card is usable for a request of `count` GPUs. CUDA gives a process one MIG slice at
+ * most. */
 static bool could_serve(const struct gpu_state *card, int32_t count)
 {
     return !card->faulty && !(card->slice && count > 1);

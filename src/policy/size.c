@@ -28,7 +28,7 @@ static const struct {
 static const char *const placeholders[] = {"id",         "attempt", "out",   "row",
                                            "checkpoint", "mem_mb",  "mem_gb"};
 
-/* The margin is a setting, and no name. */
+/* The slot of a built-in name, or -1. The spill margin has a slot, but formulas cannot name it. */
 static int find_built_in(const char *name)
 {
     for (int i = 0; i < SLOT_FIRST_NAMED; i++)
@@ -192,7 +192,8 @@ static bool declare(struct sizer *sizer, struct error *err)
     return ok;
 }
 
-/* A row has no input to measure, so its columns may be called size, lines and so on. */
+/* The slot of a name, or -1 if a table's column takes it: a row has no input to measure, so its
+ * columns may be called size, lines and so on. */
 static int find_unless_column(const struct sizer *sizer, const char *name)
 {
     int slot = find_built_in(name);

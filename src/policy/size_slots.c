@@ -81,7 +81,8 @@ static bool refuse_cycle(const struct checker *c, int slot)
                      name);
 }
 
-/* The tier and the device are chosen from the request, so they cannot also decide it. */
+/* Refuses a request that depends on the tier or the device, since those are chosen from the
+ * request. */
 static bool check_before_routing(const struct checker *c, int part)
 {
     const struct slot *slots = c->sizer->slots;

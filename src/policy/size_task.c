@@ -50,8 +50,8 @@ static struct value read_text(struct worksheet *sheet, const struct slot *slot)
     return value_missing(value_hint(arena, fault, "default(x, fallback) covers a missing value"));
 }
 
-/* A part with no formula. 0 is no limit. */
-static struct value unsaid_part(struct worksheet *sheet, enum resource which, int64_t cap)
+/* The value of a part with no formula. 0 is no limit. */
+static struct value default_part(struct worksheet *sheet, enum resource which, int64_t cap)
 {
     const struct sizer *sizer = sheet->sizer;
     const struct slot *slot = &sizer->slots[which];
@@ -76,7 +76,7 @@ static struct value first_part(struct worksheet *sheet, enum resource which)
     struct value value =
         slot->formula
             ? slot_round(slot, formula_evaluate(slot->formula, &sheet->scope), sheet->scope.arena)
-            : unsaid_part(sheet, which, cap);
+            : default_part(sheet, which, cap);
     if (value.kind == VALUE_FAULT)
         return value;
     sheet->lowered[which] = cap && value.number > (double)cap;

@@ -1,7 +1,7 @@
 #include "policy/stretch.h"
 
 #include "base/show.h"
-#include "model/cause.h"
+#include "model/evidence.h"
 #include "policy/escalation.h"
 
 static int64_t ceiling(const struct recovery *recovery, const struct request *limits,
@@ -42,7 +42,7 @@ bool stretch_decide(const struct recovery *recovery, const struct stretch_case *
                     struct request *limits)
 {
     enum resource which = task->resource;
-    if (which == RESOURCE_TIME && cause_is_stall(task->idle_s, task->elapsed_s))
+    if (which == RESOURCE_TIME && evidence_is_stall(task->idle_s, task->elapsed_s))
         return false;
     int64_t limit = request_get(&task->limits, which);
     int64_t in_use = which == RESOURCE_MEM ? task->in_use_bytes : 0;

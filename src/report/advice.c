@@ -31,8 +31,9 @@ static char *run_again(const struct advice_builder *builder, const struct task_v
     return suggest_recorded_run(builder->totals->ledger, example, flags, builder->audience);
 }
 
-/* The shards of an array job are started by a script, which is where a flag must be added. */
-static const char *whereabouts(const struct advice_builder *builder)
+/* Where the user must add a flag: for the shards of an array job, in the script that starts them.
+ * */
+static const char *where_to_add_flag(const struct advice_builder *builder)
 {
     const struct header *latest = builder->totals->ledger->latest;
     if (!latest || latest->shard.count < 2 || latest->inside == ON_LOCAL)
@@ -55,9 +56,9 @@ static void advise_on_failures(struct advice_builder *builder)
         strvec_take(&flags, str_printf("%lld", (long long)totals->max_attempts_used + 1));
     }
     AUTO(str_free) char *added = strvec_join(&flags, " ");
-    bool in_script = *whereabouts(builder);
+    bool in_script = *where_to_add_flag(builder);
     add_step(builder, run_again(builder, example, &flags), "to retry what failed%s%s%s, once %s",
-             in_script ? " with " : "", in_script ? added : "", whereabouts(builder),
+             in_script ? " with " : "", in_script ? added : "", where_to_add_flag(builder),
              totals->still_short == totals->unfixable ? "the command or its script is changed"
                                                       : "the cause is mended");
 }
@@ -91,7 +92,7 @@ static void advise_on_checkpoints(struct advice_builder *builder, const struct p
     const struct strvec flags = {(char *[]){"--attempts", attempts, NULL}, 2};
     add_step(builder, run_again(builder, &proposal->example, &flags),
              "to go on from checkpoints, with the same time limit and --attempts %s%s", attempts,
-             whereabouts(builder));
+             where_to_add_flag(builder));
 }
 
 static void advise_on_proposal(struct advice_builder *builder, const struct proposal *proposal)
@@ -101,7 +102,7 @@ static void advise_on_proposal(struct advice_builder *builder, const struct prop
     struct step *step =
         add_step(builder, run_again(builder, &proposal->example, &proposal->flag),
                  "to %s %s with %s%s", tried ? "retry" : "run",
-                 phrase_count(proposal->count, "task").text, flag, whereabouts(builder));
+                 phrase_count(proposal->count, "task").text, flag, where_to_add_flag(builder));
     step->cost = cost_text(proposal);
 }
 

@@ -5,7 +5,8 @@
 #include "base/text.h"
 #include "report/terminal.h"
 
-/* A return by itself is no line end: on a terminal, what follows would hide what came before. */
+/* Whether a tab or a line end is here. A lone return is neither: on a terminal, what follows would
+ * hide what came before. */
 static bool is_spacing(const char *at, size_t available)
 {
     return *at == '\t' || *at == '\n' || (*at == '\r' && available > 1 && at[1] == '\n');

@@ -42,7 +42,7 @@ static void add_attempt(struct cost *cost, const struct attempt *attempt, const 
     cost->largest_peak_bytes = MAX(cost->largest_peak_bytes, attempt->usage.peak_mem_bytes);
 }
 
-/* Work that a checkpoint carried into the next attempt was not lost. */
+/* Whether a checkpoint carried the attempt's work into the next one, so that it was not lost. */
 static bool handed_on(const struct attempt *next)
 {
     return next->notes && next->notes->resumed_from;

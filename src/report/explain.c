@@ -22,7 +22,7 @@ static void add_label(const struct explainer *explainer, const char *label)
     terminal_add(explainer->out, explainer->colour, TINT_DIM, "  %-*s", LABEL_WIDTH, label);
 }
 
-/* Nothing where there is no text. */
+/* Appends a labelled line, or nothing where there is no text. */
 static void add_field(const struct explainer *explainer, const char *label, const char *text)
 {
     if (!text || !*text)

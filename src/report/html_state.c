@@ -125,7 +125,7 @@ static void write_remarks(const struct totals *totals, const struct html_page *p
     }
 }
 
-/* The state may end with why the last run stopped, which may quote a task. */
+/* Masks secrets in the reason why the last run stopped, which may end `state` and quote a task. */
 static void mask_stop_reason(struct strbuf *state, const struct ledger *ledger,
                              const struct secrets *secrets)
 {

@@ -99,7 +99,8 @@ void keyed_end_record(struct keyed *keyed)
     value_flush(&keyed->line, keyed->output.stream);
 }
 
-/* Programs that put a tab after the colon also indent the key. */
+/* Whether snug wrote this record: its key starts a line, and a tab follows the colon. Other
+ * programs that put a tab there also indent the key. */
 static bool is_marked(struct json_span key)
 {
     return key.start[-1] == '\n' && str_starts(key.end, own_mark);

@@ -308,8 +308,8 @@ static void print_budget(const struct tally *tally, FILE *stream)
     fprintf(stream, "; %s covers every first attempt\n", for_all);
 }
 
-/* A refusal says more, and says it by itself. */
-static void print_hindrance(const struct tally *tally, FILE *stream)
+/* Prints why the first infeasible task is so, unless the plan is refused: the refusal says more. */
+static void print_first_infeasible(const struct tally *tally, FILE *stream)
 {
     if (!tally->hindrance || tally->plan->spec->infeasible == INFEASIBLE_REFUSE)
         return;
@@ -364,7 +364,7 @@ bool plan_print(const struct worklist *plan, const struct sizer *sizer, const st
     if (plan->count) {
         fputc('\n', stream);
         print_groups(&tally, stream);
-        print_hindrance(&tally, stream);
+        print_first_infeasible(&tally, stream);
     }
     if (tally.running) {
         fputc('\n', stream);

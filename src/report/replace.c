@@ -193,7 +193,8 @@ static char *written_line(const char *path, const char *table)
     return hash && !ferror(file) ? str_printf("%016" PRIx64 " %s\n", hash, table) : NULL;
 }
 
-/* A table that the list does not name was written by a release that kept no list. */
+/* Whether the table differs from its hash in the list. False if the list does not name it, as with
+ * releases that kept none. */
 static bool was_edited(const char *path, const char *list)
 {
     AUTO(str_free) char *line = written_line(path, path_base(path));
@@ -203,7 +204,8 @@ static bool was_edited(const char *path, const char *list)
            !strstr(lines.data, line);
 }
 
-/* A list that lacks a line would make the table look edited, so then there is no list. */
+/* Adds the table's hash to the list. On failure it removes the list, since a missing line would
+ * make the table look edited. */
 static void note_written(const struct atomic_file *output, const char *list)
 {
     AUTO(str_free) char *line = written_line(output->temp, path_base(output->path));

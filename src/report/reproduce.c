@@ -88,8 +88,10 @@ static void add_step(struct strbuf *out, const char *program, const char *path, 
     strbuf_printf(out, "%s%s &&", to ? " " : "", to ? to : "");
 }
 
-/* The run directory as it was named when the attempt ran: the line goes to that place first. */
-static char *as_then(const struct ledger *ledger, const struct header *header, const char *path)
+/* The path under the name that the run directory had when the attempt ran, since the command first
+ * changes to that place. */
+static char *path_as_recorded(const struct ledger *ledger, const struct header *header,
+                              const char *path)
 {
     if (ledger_started_here(ledger) || !header->run_dir)
         return str_dup(path);
@@ -109,7 +111,7 @@ static void add_checkpoints(struct strbuf *out, const struct ledger *ledger,
         if (!left)
             continue;
         AUTO(str_free) char *files = path_join(left, ".");
-        AUTO(str_free) char *path = as_then(ledger, header, files);
+        AUTO(str_free) char *path = path_as_recorded(ledger, header, files);
         add_step(out, "cp -pR", path, scratch);
         return;
     }
@@ -127,7 +129,7 @@ static bool add_setup(struct strbuf *out, const struct ledger *ledger, const str
         return false;
     }
     AUTO(str_free) char *kept = private_file_path(ledger->rundir, name);
-    AUTO(str_free) char *path = as_then(ledger, header, kept);
+    AUTO(str_free) char *path = path_as_recorded(ledger, header, kept);
     add_step(out, ".", path, NULL);
     return true;
 }

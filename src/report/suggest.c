@@ -76,7 +76,8 @@ static bool ends_options(const char *word)
     return str_equal(word, "--") || str_equal(word, ":::");
 }
 
-/* A run from a YAML file that names no campaign would give new flags to all of them. */
+/* Whether the command line needs the campaign's name added: a run from a YAML file that names none
+ * would give new flags to all of them. */
 static bool needs_its_name(const struct repeat *repeat)
 {
     for (size_t i = 0; repeat->words && i < repeat->words->count; i++) {

@@ -96,7 +96,8 @@ static bool merge(struct merger *merger, struct merged *merged, struct error *er
     return true;
 }
 
-/* Its tasks can become interrupted with no change to any journal. */
+/* Whether another campaign has a live run or job. Its tasks can then become interrupted with no
+ * change to any journal. */
 static bool any_other_is_open(const struct views *views)
 {
     for (size_t i = 0; i < views->count; i++) {

@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "model/cause.h"
 #include "policy/budget.h"
+#include "policy/cause.h"
 #include "policy/retry.h"
 #include "policy/route.h"
 
@@ -50,7 +50,8 @@ static double recorded_rank(const struct caps *caps, const char *name, const cha
     return str_equal(name, "--attempts") ? (double)caps->attempts : rank_of(name, "", &most);
 }
 
-/* A later run may have raised the caps and not come to the task: asking again would lower them. */
+/* Whether the recorded caps already allow what the flags ask for. A later run may have raised them
+ * without reaching the task, and the flags would then lower them. */
 static bool is_allowed(const struct header *latest, const struct strvec *flag,
                        const struct request *request)
 {
@@ -194,7 +195,8 @@ static int compare_causes(const void *left, const void *right)
     return a->count != b->count ? (a->count > b->count ? -1 : 1) : strcmp(a->key, b->key);
 }
 
-/* Each task's own proposal asks for a budget that covers only itself. */
+/* Raises the proposed budget to cover all the proposal's tasks, since each task's own figure covers
+ * only itself. */
 static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
 {
     struct budget budget = budget_open(&ledger->latest->caps, (struct shard){0});

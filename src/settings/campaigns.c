@@ -108,8 +108,9 @@ static bool choose(const struct campaigns *c, struct vertex *all, struct error *
     return error_set(err, "--name would give %zu campaigns one name", chosen);
 }
 
-/* Depth first, so that the order written is kept wherever `after` allows. A name that the file
- * lacks may be a campaign that the run directory has. */
+/* Puts a campaign after those that it follows, depth first, so that the order written is kept
+ * wherever `after` allows. A name that the file lacks may be a campaign that the run directory has.
+ * */
 static bool place(struct campaigns *c, struct vertex *all, size_t index, struct error *err)
 {
     const struct section *section = &c->file.campaigns[index];

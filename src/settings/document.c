@@ -247,7 +247,8 @@ static void set_anchor(struct yaml_reader *r, const char *name, const struct nod
     r->anchored[index] = node;
 }
 
-/* Such as !Ref, or the ! that begins a shell command, which YAML would silently drop. */
+/* Refuses a tag such as !Ref, or the ! that begins a shell command, which YAML would silently drop.
+ * */
 static bool check_tag(struct yaml_reader *r, const struct node *node, const yaml_char_t *tag)
 {
     if (!tag || str_starts((const char *)tag, "tag:yaml.org,2002:"))

@@ -16,7 +16,7 @@ static char *read_all(const char *text, size_t length)
     return strbuf_take(&out);
 }
 
-TEST(test_records)
+TEST(records_are_split_into_cells)
 {
     static const struct {
         const char *why, *text, *want;
@@ -37,7 +37,7 @@ TEST(test_records)
     }
 }
 
-TEST(test_a_quoted_cell_reads_back)
+TEST(a_quoted_cell_reads_back)
 {
     uint64_t seed = 1;
     for (int round = 0; round < 2000; round++) {
@@ -55,4 +55,4 @@ TEST(test_a_quoted_cell_reads_back)
     }
 }
 
-TESTS(cmocka_unit_test(test_records), cmocka_unit_test(test_a_quoted_cell_reads_back))
+TESTS(cmocka_unit_test(records_are_split_into_cells), cmocka_unit_test(a_quoted_cell_reads_back))

@@ -10,7 +10,7 @@
 #define OUTPUT(text) .output = (text), .output_length = sizeof(text) - 1
 #define KILLED .exit_code = -1, .signal = SIGKILL
 
-TEST(test_ranks)
+TEST(stronger_evidence_outranks_weaker)
 {
     static const struct {
         const char *why;
@@ -88,7 +88,7 @@ TEST(test_ranks)
     }
 }
 
-TEST(test_a_bare_stop_gives_way_to_the_error_on_standard_output)
+TEST(a_bare_stop_gives_way_to_the_error_on_standard_output)
 {
     AUTO(diagnoser_free) struct diagnoser *diagnoser = diagnoser_new(NULL, NULL);
     AUTO(verdict_free) struct verdict verdict = {0};
@@ -100,7 +100,7 @@ TEST(test_a_bare_stop_gives_way_to_the_error_on_standard_output)
     assert_string_equal(verdict.detail, "exit 1: -1- Error: no such element");
 }
 
-TEST(test_the_path_in_a_storage_message)
+TEST(the_path_in_a_storage_message_is_found)
 {
     static const char *const cases[][2] = {
         {"OSError: [Errno 28] No space left on device: '/scratch/a b/c'", "/scratch/a b/c"},
@@ -116,5 +116,6 @@ TEST(test_the_path_in_a_storage_message)
     }
 }
 
-TESTS(cmocka_unit_test(test_a_bare_stop_gives_way_to_the_error_on_standard_output),
-      cmocka_unit_test(test_ranks), cmocka_unit_test(test_the_path_in_a_storage_message))
+TESTS(cmocka_unit_test(a_bare_stop_gives_way_to_the_error_on_standard_output),
+      cmocka_unit_test(stronger_evidence_outranks_weaker),
+      cmocka_unit_test(the_path_in_a_storage_message_is_found))

@@ -31,7 +31,7 @@ static void expect_all(const struct log_case *cases, size_t count, enum status w
     assert_int_equal(wrong, 0);
 }
 
-TEST(test_host_memory)
+TEST(host_memory_errors_are_recognised)
 {
     static const struct log_case cases[] = {
         {"pinning, by its frame", "  File \"a.py\", line 5, in load\n    return "
@@ -116,7 +116,7 @@ TEST(test_host_memory)
     expect_all(cases, ARRAY_LEN(cases), STATUS_OUT_OF_MEMORY);
 }
 
-TEST(test_device_memory)
+TEST(device_memory_errors_are_recognised)
 {
     static const struct log_case cases[] = {
         {"a copy from pinned memory",
@@ -163,7 +163,7 @@ TEST(test_device_memory)
     expect_all(cases, ARRAY_LEN(cases), STATUS_OUT_OF_VRAM);
 }
 
-TEST(test_storage)
+TEST(full_disks_are_recognised)
 {
     static const struct log_case cases[] = {
         {"C", "cp: error writing 'b': No space left on device"},
@@ -183,7 +183,7 @@ TEST(test_storage)
     expect_all(cases, ARRAY_LEN(cases), STATUS_OUT_OF_STORAGE);
 }
 
-TEST(test_no_shortage)
+TEST(lookalikes_are_no_shortage)
 {
     static const struct log_case cases[] = {
         {"huge pages are optional",
@@ -264,7 +264,7 @@ TEST(test_no_shortage)
     expect_all(cases, ARRAY_LEN(cases), STATUS_ERROR);
 }
 
-TEST(test_time)
+TEST(time_limits_are_recognised)
 {
     static const struct log_case cases[] = {
         {"Slurm, after a survived shortage",
@@ -279,7 +279,7 @@ TEST(test_time)
     expect_all(cases, ARRAY_LEN(cases), STATUS_TIMEOUT);
 }
 
-TEST(test_crashes)
+TEST(crashes_are_recognised)
 {
     static const struct log_case cases[] = {
         {"a wrapped line", "mpirun noticed that process rank 3 on node n1 exited on\nsignal 11."},
@@ -300,7 +300,7 @@ TEST(test_crashes)
     expect_all(cases, ARRAY_LEN(cases), STATUS_CRASHED);
 }
 
-TEST(test_kills_stay_unknown)
+TEST(kills_stay_unknown)
 {
     static const struct log_case cases[] = {
         {"Grid Engine's shrug", "failed       100 : assumedly after job"},
@@ -327,7 +327,7 @@ TEST(test_kills_stay_unknown)
     expect_all(cases, ARRAY_LEN(cases), STATUS_UNKNOWN);
 }
 
-TEST(test_outside_endings)
+TEST(endings_from_outside_are_recognised)
 {
     static const struct log_case interrupted[] = {
         {"preempted", "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2024-01-01T00:00:00 DUE TO "
@@ -346,7 +346,7 @@ TEST(test_outside_endings)
     expect_all(cancelled, ARRAY_LEN(cancelled), STATUS_CANCELLED);
 }
 
-TEST(test_sizes)
+TEST(the_size_that_was_wanted_is_read)
 {
     static const struct {
         const char *log;
@@ -375,7 +375,7 @@ TEST(test_sizes)
     }
 }
 
-TEST(test_an_error_shows_its_last_useful_line)
+TEST(an_error_shows_its_last_useful_line)
 {
     static const struct {
         const char *log, *detail;
@@ -399,8 +399,10 @@ TEST(test_an_error_shows_its_last_useful_line)
     }
 }
 
-TESTS(cmocka_unit_test(test_host_memory), cmocka_unit_test(test_device_memory),
-      cmocka_unit_test(test_storage), cmocka_unit_test(test_no_shortage),
-      cmocka_unit_test(test_time), cmocka_unit_test(test_crashes),
-      cmocka_unit_test(test_kills_stay_unknown), cmocka_unit_test(test_outside_endings),
-      cmocka_unit_test(test_sizes), cmocka_unit_test(test_an_error_shows_its_last_useful_line))
+TESTS(cmocka_unit_test(host_memory_errors_are_recognised),
+      cmocka_unit_test(device_memory_errors_are_recognised),
+      cmocka_unit_test(full_disks_are_recognised), cmocka_unit_test(lookalikes_are_no_shortage),
+      cmocka_unit_test(time_limits_are_recognised), cmocka_unit_test(crashes_are_recognised),
+      cmocka_unit_test(kills_stay_unknown), cmocka_unit_test(endings_from_outside_are_recognised),
+      cmocka_unit_test(the_size_that_was_wanted_is_read),
+      cmocka_unit_test(an_error_shows_its_last_useful_line))

@@ -332,7 +332,7 @@ static void run_once(struct world *w, bool mortal)
     record(w, (struct event){.kind = EVENT_STOP, .stop = STOPPED_FAILED});
 }
 
-TEST(test_every_campaign_keeps_the_rules_and_ends)
+TEST(every_campaign_keeps_the_rules_and_ends)
 {
     for (uint64_t number = 0; number < CAMPAIGNS; number++) {
         struct world w = {.seed = number, .number = number, .now_s = 1e9};
@@ -350,4 +350,4 @@ TEST(test_every_campaign_keeps_the_rules_and_ends)
         assert_true(met[i] > CAMPAIGNS / 10);
 }
 
-TESTS(cmocka_unit_test(test_every_campaign_keeps_the_rules_and_ends))
+TESTS(cmocka_unit_test(every_campaign_keeps_the_rules_and_ends))

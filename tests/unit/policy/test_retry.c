@@ -2,7 +2,7 @@
 #include "unit.h"
 
 #include "base/show.h"
-#include "model/cause.h"
+#include "policy/cause.h"
 #include "policy/halt.h"
 #include "policy/retry.h"
 
@@ -67,13 +67,13 @@ static void check_row(const struct row *row)
         fail_msg("%s: %s", row->why, decision.reason);
 }
 
-TEST(test_decisions)
+TEST(each_failure_gets_its_next_step)
 {
     for (size_t i = 0; i < ARRAY_LEN(rows); i++)
         check_row(&rows[i]);
 }
 
-TEST(test_a_shard_cannot_spend_what_others_have)
+TEST(a_shard_cannot_spend_what_others_have)
 {
     struct budget budget = budget_open(&(struct caps){.budget.amount = {10}}, (struct shard){0, 2});
     assert_int_equal(budget_allows(&budget, &(struct spending){{5}}), BUDGET_YES);
@@ -83,7 +83,7 @@ TEST(test_a_shard_cannot_spend_what_others_have)
     assert_string_equal(flag, "--budget core-hours=13");
 }
 
-TEST(test_one_cause_despite_numbers_paths_and_ids)
+TEST(one_cause_despite_numbers_paths_and_ids)
 {
     uint64_t key =
         cause_key(STATUS_ERROR, "exit 1: no atoms in 'in/a.cif' (ABAVIJ)", "x/ABAVIJ.cif");
@@ -92,7 +92,7 @@ TEST(test_one_cause_despite_numbers_paths_and_ids)
     assert_true(key != cause_key(STATUS_ERROR, "exit 1: no bonds in 'in/a.cif' (a)", "a"));
 }
 
-TEST(test_quick_failures_do_not_halt_while_a_first_task_still_runs)
+TEST(quick_failures_do_not_halt_while_a_first_task_still_runs)
 {
     AUTO(error_clear) struct error why = {0};
     struct halt halt = halt_open(&(struct spec){0}, false);
@@ -101,7 +101,7 @@ TEST(test_quick_failures_do_not_halt_while_a_first_task_still_runs)
     assert_true(halt_note(&halt, &(struct halt_ending){0, "a", "b", STATUS_ERROR}, &why));
 }
 
-TESTS(cmocka_unit_test(test_decisions),
-      cmocka_unit_test(test_a_shard_cannot_spend_what_others_have),
-      cmocka_unit_test(test_one_cause_despite_numbers_paths_and_ids),
-      cmocka_unit_test(test_quick_failures_do_not_halt_while_a_first_task_still_runs))
+TESTS(cmocka_unit_test(each_failure_gets_its_next_step),
+      cmocka_unit_test(a_shard_cannot_spend_what_others_have),
+      cmocka_unit_test(one_cause_despite_numbers_paths_and_ids),
+      cmocka_unit_test(quick_failures_do_not_halt_while_a_first_task_still_runs))

@@ -3,7 +3,7 @@
 #include "base/show.h"
 #include "policy/share.h"
 
-TEST(choices)
+TEST(the_smallest_card_with_room_is_chosen)
 {
     static const struct {
         const char *why;
@@ -127,4 +127,5 @@ TEST(no_card_is_overfilled_and_no_request_starves)
     }
 }
 
-TESTS(cmocka_unit_test(choices), cmocka_unit_test(no_card_is_overfilled_and_no_request_starves))
+TESTS(cmocka_unit_test(the_smallest_card_with_room_is_chosen),
+      cmocka_unit_test(no_card_is_overfilled_and_no_request_starves))

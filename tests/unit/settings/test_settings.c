@@ -51,7 +51,7 @@ static void spec_from(const char *text, struct spec *spec)
     "--submit-arg|--quiet|--setup|env.sh|--detach|--shell|sh|--table-columns|a,b|--collect-"       \
     "columns|c"
 
-TEST(test_every_option_is_recorded_and_reads_back)
+TEST(every_option_is_recorded_and_reads_back)
 {
     static const char *const lines[] = {EVERY_OPTION "|--rerun|--|cmd|{}|:::|w||-j",
                                         EVERY_OPTION "|--keep-results|--python|f.py:g"};
@@ -84,7 +84,7 @@ TEST(test_every_option_is_recorded_and_reads_back)
     }
 }
 
-TEST(test_public_record_names_variables_without_their_values)
+TEST(public_record_names_variables_without_their_values)
 {
     AUTO(spec_free) struct spec spec = {0};
     AUTO(spec_free) struct spec back = {0};
@@ -95,7 +95,7 @@ TEST(test_public_record_names_variables_without_their_values)
     assert_string_equal(settings_find(&back.env, "TOKEN")->text, "");
 }
 
-TEST(test_no_command_has_two_options_of_one_spelling)
+TEST(no_command_has_two_options_of_one_spelling)
 {
     for (struct option_walk a = {0}; option_next(&a);)
         for (struct option_walk b = a; option_next(&b);)
@@ -105,7 +105,7 @@ TEST(test_no_command_has_two_options_of_one_spelling)
                 fail_msg("'%s' and '%s' clash", a.row->key, b.row->key);
 }
 
-TEST(test_default_names)
+TEST(the_default_name_is_the_programs_or_its_scripts)
 {
     static const struct {
         const char *line, *stem;
@@ -136,7 +136,7 @@ TEST(test_default_names)
 }
 
 /* Users' run directories are found by it. */
-TEST(test_default_name_never_changes_and_follows_only_the_command)
+TEST(default_name_never_changes_and_follows_only_the_command)
 {
     AUTO(spec_free) struct spec one = {0};
     AUTO(spec_free) struct spec same = {0};
@@ -160,7 +160,7 @@ static char *random_text(uint64_t *seed, size_t serial)
     return strbuf_take(&text);
 }
 
-TEST(test_a_written_site_reads_back)
+TEST(a_written_site_reads_back)
 {
     uint64_t seed = 1;
     AUTO(site_free) struct site site = {0};
@@ -199,9 +199,9 @@ TEST(test_a_written_site_reads_back)
     }
 }
 
-TESTS(cmocka_unit_test(test_every_option_is_recorded_and_reads_back),
-      cmocka_unit_test(test_public_record_names_variables_without_their_values),
-      cmocka_unit_test(test_no_command_has_two_options_of_one_spelling),
-      cmocka_unit_test(test_default_names),
-      cmocka_unit_test(test_default_name_never_changes_and_follows_only_the_command),
-      cmocka_unit_test(test_a_written_site_reads_back))
+TESTS(cmocka_unit_test(every_option_is_recorded_and_reads_back),
+      cmocka_unit_test(public_record_names_variables_without_their_values),
+      cmocka_unit_test(no_command_has_two_options_of_one_spelling),
+      cmocka_unit_test(the_default_name_is_the_programs_or_its_scripts),
+      cmocka_unit_test(default_name_never_changes_and_follows_only_the_command),
+      cmocka_unit_test(a_written_site_reads_back))

@@ -1,4 +1,4 @@
-#include "model/cause.h"
+#include "policy/cause.h"
 
 #include <ctype.h>
 #include <xxhash.h>

@@ -9,10 +9,3 @@
 /* Equal for failures whose details differ only in numbers, paths, addresses and the task's own
  * id. Never 0. `detail` and `id` may be NULL. */
 uint64_t cause_key(enum status status, const char *detail, const char *id);
-
-/* Whether a task that reached its time limit had stopped making progress: it was idle for the
- * last half of its run, and at least a minute. */
-static inline bool cause_is_stall(double idle_s, double elapsed_s)
-{
-    return idle_s >= 60 && idle_s >= elapsed_s / 2;
-}

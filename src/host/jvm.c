@@ -1,4 +1,4 @@
-#include "model/jvm.h"
+#include "host/jvm.h"
 
 #include <string.h>
 
