@@ -8,14 +8,13 @@ from typing import Dict
 FOR_ALL = {"base", "model", "os"}
 # What else each folder may include.
 MAY_USE: Dict[str, str] = {
-    "coordinator": "agent allocation learn plan command runner settings scheduler store policy",
-    "agent": "allocation plan command runner host settings scheduler store policy input",
+    "coordinator": "agent allocation learn plan command settings scheduler store policy",
+    "agent": "allocation plan command host settings scheduler store policy input",
     "allocation": "settings scheduler store policy diagnose",
     "learn": "plan store policy",
-    "report": "learn store policy input",
-    "plan": "command runner host settings scheduler store policy diagnose input formula",
-    "command": "runner host scheduler diagnose input formula",
-    "runner": "store input",
+    "report": "learn plan store policy input",
+    "plan": "command host settings scheduler store policy diagnose input formula",
+    "command": "host scheduler diagnose input formula",
     "host": "scheduler",
     "settings": "scheduler input formula",
     "scheduler": "",

@@ -8,6 +8,7 @@
 #include "agent/disk_wait.h"
 #include "agent/execution.h"
 #include "agent/gpu_alloc.h"
+#include "agent/tracker.h"
 #include "base/show.h"
 #include "policy/stretch.h"
 
@@ -365,6 +366,9 @@ void agent_run(const struct agent_setup *setup)
                      .ledger = setup->ledger,
                      .session = setup->session,
                      .launcher = launcher_make(pool, def->spec, setup->pass_stdin),
+                     .tracker =
+                         tracker_open(def, setup->ledger,
+                                      journal_origin(session_journal(setup->session))->run_number),
                      .threads = workq_open(pool_headroom(pool).threads),
                      .alone_in_job = setup->job != NULL}};
     pool_watch(pool, workq_fd(agent.executor.threads), NULL);
@@ -377,6 +381,7 @@ void agent_run(const struct agent_setup *setup)
     loop(&agent);
     pool_close(pool);
     workq_close(agent.executor.threads);
+    tracker_close(agent.executor.tracker);
     disk_wait_close(agent.disk);
     deadline_close(agent.deadline);
     gpu_alloc_close(agent.gpus);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "input/stamp.h"
 #include "os/file.h"
-#include "runner/stamp.h"
 
 struct dated {
     char *name;

@@ -5,9 +5,10 @@
 
 #include "agent/checkpoint.h"
 #include "agent/outcome.h"
+#include "agent/tracker.h"
 #include "base/clock.h"
 #include "os/file.h"
-#include "runner/stamp.h"
+#include "store/results.h"
 
 enum { MAX_CHECK_REPEATS = 60 };
 
@@ -33,7 +34,7 @@ struct execution {
     size_t passed;                  /* how many of them have passed their check */
     uint64_t resumed_from;          /* their digest */
     uint64_t left_digest;           /* and that of those it left */
-    struct stamp stamp;             /* of the input */
+    struct tracked *tracked;
 };
 
 static const struct spec *spec_of(const struct execution *self)
@@ -90,7 +91,7 @@ static void publish(void *context)
 static void record_end(struct execution *self)
 {
     struct end end = outcome_end(self->outcome);
-    end.stamp = self->stamp;
+    tracked_fill(self->tracked, &end);
     end.notes.resumed_from = self->resumed_from;
     end.notes.checkpoint = self->left_digest;
     bool recorded = record(self, (struct event){.kind = EVENT_END, .end = end});
@@ -105,9 +106,9 @@ static void record_end(struct execution *self)
 static void sync_files(void *context)
 {
     struct execution *self = context;
-    /* A failure keeps the stamp of its start, from which its checkpoints were made. */
-    if (outcome_is_ok(self->outcome) || !self->stamp.hash)
-        self->stamp = stamp_take(&self->executor->def->tasks, self->binding.attempt->task);
+    tracked_after(self->tracked, outcome_is_ok(self->outcome) ? self->binding.out : NULL, false);
+    if (spec_of(self)->checkpoint.count && !self->checkpoints.names.count)
+        results_drop_sources(&self->binding.place);
     self->left_digest = checkpoints_digest(&self->checkpoints);
     outcome_sync(self->outcome);
 }
@@ -115,7 +116,7 @@ static void sync_files(void *context)
 static void commit(struct execution *self)
 {
     gpu_lease_end(&self->lease);
-    if (outcome_has_files(self->outcome) || !stamp_is_cheap(self->binding.attempt->task)) {
+    if (outcome_has_files(self->outcome) || !tracked_after(self->tracked, NULL, true)) {
         wait_for_work(self, EXECUTION_SYNCING, sync_files);
         return;
     }
@@ -186,7 +187,8 @@ static bool record_start(struct execution *self, const struct expansion *command
                           .has_out = binding->out != NULL,
                           .shrunk = binding->attempt->shrunk,
                           .resumed_from = self->resumed_from,
-                          .stamp = self->stamp};
+                          .stamp = spec_of(self)->checkpoint.count ? tracked_input(self->tracked)
+                                                                   : (struct stamp){0}};
     if (!command->message)
         start.command = command->shown;
     return record(
@@ -199,6 +201,8 @@ static bool run_command(struct execution *self, struct error *err)
     struct command_values values = binding_values(&self->binding);
     if (!command_expand(self->executor->def->command, COMMAND_MAIN, &values, &command, err))
         return false;
+    if (command.message) /* a worker that has loaded an older script must make way */
+        command.worker_key += tracked_shared_content(self->tracked) << 1;
     if (!record_start(self, &command))
         return error_set(err, "its start could not be recorded");
     self->state = EXECUTION_RUNNING;
@@ -227,22 +231,35 @@ static void on_prepared(struct execution *self)
         return;
     if (err->what && !is_full_disk(err) && err->code != EAGAIN)
         session_fail(self->executor->session, err);
+    results_drop_sources(&self->binding.place);
     outputs_drop_empty(&self->binding.place);
     self->state = EXECUTION_DONE;
 }
 
-/* Copies the checkpoints into {out}, unless the input has changed since they were made. The stamp
- * is taken now and recorded with the start, since a checkpoint may outlive this agent. */
+/* Whether the checkpoints that were found came from the files, and the row, as they are now. */
+static bool may_resume(struct execution *self)
+{
+    const struct attempt_spec *attempt = self->binding.attempt;
+    struct place earlier = self->binding.place;
+    earlier.n = self->looking_at;
+    /* A directory is exempt: a task may well write in it. */
+    uint64_t made_from = attempt->task->kind == TASK_DIR ? 0 : attempt->checkpoint.input_hash;
+    return self->checkpoints.names.count &&
+           (!made_from || made_from == tracked_input(self->tracked).hash) &&
+           tracked_may_resume(self->tracked, &earlier);
+}
+
+/* Fingerprints the dependencies, and copies the checkpoints into {out}. */
 static void prepare(void *context)
 {
     struct execution *self = context;
-    const struct attempt_spec *attempt = self->binding.attempt;
     const struct checkpoints *found = &self->checkpoints;
-    self->stamp = stamp_take(&self->executor->def->tasks, attempt->task);
-    /* A directory is exempt: a task may well write in it. */
-    uint64_t made_from = attempt->task->kind == TASK_DIR ? 0 : attempt->checkpoint.input_hash;
-    if (!found->names.count || (made_from && made_from != self->stamp.hash) ||
-        !checkpoints_copy(found, self->binding.out, &self->work_err))
+    tracked_before(self->tracked, false);
+    bool resumes = may_resume(self);
+    if (!spec_of(self)->checkpoint.count ||
+        !tracked_keep_for_checkpoints(self->tracked, &self->binding.place, resumes,
+                                      &self->work_err) ||
+        !resumes || !checkpoints_copy(found, self->binding.out, &self->work_err))
         return;
     self->resumed_from = checkpoints_digest(found);
     self->binding.checkpoint =
@@ -275,7 +292,9 @@ static bool begin(struct execution *self, struct devices *devices, struct error 
         return false;
     if (binding->grant.share.cards)
         gpu_lease_begin(&self->lease, devices, &binding->grant.share, &self->slot);
-    if (!spec_of(self)->checkpoint.count)
+    struct command_values values = binding_values(binding);
+    self->tracked = tracked_new(self->executor->tracker, &values.template);
+    if (!spec_of(self)->checkpoint.count && tracked_before(self->tracked, true))
         return run_command(self, err);
     seek_checkpoints(self);
     return true;
@@ -300,6 +319,7 @@ void execution_free(struct execution *self)
 {
     gpu_lease_end(&self->lease);
     outcome_free(self->outcome);
+    tracked_free(self->tracked);
     binding_free(&self->binding);
     error_clear(&self->work_err);
     checkpoints_free(&self->checkpoints);

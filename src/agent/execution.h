@@ -30,6 +30,7 @@ struct executor {
     struct session *session;
     struct launcher launcher;
     struct workq *threads;
+    struct tracker *tracker;
     bool alone_in_job; /* so a kill at the job's memory limit is the task's own */
 };
 

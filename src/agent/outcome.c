@@ -4,7 +4,7 @@
 
 #include "agent/checkpoint.h"
 #include "agent/output.h"
-#include "agent/verify.h"
+#include "command/verify.h"
 #include "command/worker_protocol.h"
 #include "os/fs_info.h"
 #include "plan/disk_space.h"

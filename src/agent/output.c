@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "agent/verify.h"
+#include "command/verify.h"
 #include "input/result.h"
 #include "os/file.h"
 

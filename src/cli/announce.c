@@ -1,16 +1,11 @@
 #include "cli/announce.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 #include "base/show.h"
 #include "base/text.h"
 #include "cli/lint.h"
 #include "input/table.h"
-#include "plan/upstream.h"
 #include "report/plan.h"
 #include "scheduler/scheduler.h"
-#include "store/outputs.h"
 
 PRINTF(1, 2) static void say(const char *format, ...)
 {
@@ -34,6 +29,8 @@ static void announce_skipped(const struct plan *plan)
     AUTO(strvec_free) struct strvec parts = {0};
     add_count(&parts, skipped->ok, "already ok");
     add_count(&parts, skipped->failed, "that failed before (--retry-failed runs them again)");
+    add_count(&parts, skipped->stale, "stale");
+    add_count(&parts, skipped->withdrawn, "withdrawn in an earlier campaign");
     add_count(&parts, skipped->waiting, "waiting for an earlier campaign");
     if (plan->def->spec->on == ON_LOCAL && plan->ledger->job_count)
         add_count(&parts, skipped->under_way,
@@ -47,25 +44,79 @@ static void announce_skipped(const struct plan *plan)
         say("%s: skipped %s", plan->def->spec->name, list);
 }
 
+/* The first few changes by name, each with its count of tasks. */
+static void announce_redone(const struct plan *plan)
+{
+    enum { MAX_NAMED = 3 };
+    const char *named[MAX_NAMED] = {0};
+    int64_t counts[MAX_NAMED + 1] = {0}, total = 0;
+    for (size_t i = 0; plan->work.changes && i < plan->def->tasks.count; i++) {
+        const char *change = plan->work.changes[i];
+        size_t at = 0;
+        while (at < MAX_NAMED && named[at] && !str_equal(named[at], change))
+            at++;
+        if (change && at < MAX_NAMED)
+            named[at] = change;
+        counts[at] += change != NULL;
+        total += change != NULL;
+    }
+    if (total)
+        say("%s: %s task%s will run again (--keep-results would keep the results)",
+            plan->def->spec->name, show_count(total).text, plural(total));
+    for (size_t i = 0; i <= MAX_NAMED && counts[i]; i++)
+        say("  %s %s%s", show_count(counts[i]).text, i < MAX_NAMED ? "since " : "for other changes",
+            i < MAX_NAMED ? named[i] : "");
+}
+
+static void announce_added_to(const struct plan *plan)
+{
+    int64_t count = (int64_t)plan->added_to.count;
+    if (count)
+        say("%s: %s result%s to redo ('%s'%s) had files added or edited, and will be kept in "
+            "%s/attempts/",
+            plan->def->spec->name, show_count(count).text, plural(count), plan->added_to.items[0],
+            count > 1 ? ", ..." : "", rundir_root(plan->ledger->rundir));
+}
+
+static void announce_unlisted(const struct plan *plan)
+{
+    const char *name = plan->def->spec->name;
+    int64_t withdrawn = (int64_t)plan->withdrawals.count, unlisted = 0;
+    for (size_t i = 0; i < plan->ledger->count; i++) {
+        const struct history *history = ledger_at(plan->ledger, i);
+        unlisted += (history->status == STATUS_OK || history->status == STATUS_STALE) &&
+                    !tasklist_find(&plan->def->tasks, history->id);
+    }
+    if (withdrawn)
+        say("%s: %s task%s withdrawn ('%s'%s: %s)", name, show_count(withdrawn).text,
+            withdrawn == 1 ? " is" : "s are", plan->withdrawals.items[0],
+            withdrawn > 1 ? ", ..." : "",
+            ledger_find(plan->ledger, plan->withdrawals.items[0])->note
+                ?: "once its job has ended");
+    if (unlisted)
+        say("%s: %s earlier task%s no longer listed, and still in the tables; --withdraw-unlisted "
+            "takes %s out",
+            name, show_count(unlisted).text, unlisted == 1 ? " is" : "s are",
+            unlisted == 1 ? "it" : "them");
+}
+
 static void announce_changes(const struct plan *plan)
 {
-    int64_t changed = 0, older_ok = 0, older_failed = 0, other_command = 0;
+    int64_t older_ok = 0, older_failed = 0, other_command = 0;
     for (size_t i = 0; i < plan->def->tasks.count; i++) {
         enum choice choice = plan->choices[i];
-        changed += choice == CHOICE_RUN_CHANGED;
         if (choice != CHOICE_KEEP_OK && choice != CHOICE_KEEP_FAILED)
             continue;
-        const struct attempt *last = ledger_find(plan->ledger, plan->def->tasks.items[i].id)->last;
+        const struct history *history = ledger_find(plan->ledger, plan->def->tasks.items[i].id);
+        const struct attempt *last = history->status == STATUS_STALE ? NULL : history->last;
         if (last && choice == CHOICE_KEEP_OK &&
             last->origin->command_hash != plan->def->command_hash)
             other_command++;
-        else if (last && last->origin->program_hash != plan->def->program_hash)
+        else if (last && last->origin->installed_hash &&
+                 last->origin->installed_hash != plan->def->installed_hash)
             ++*(choice == CHOICE_KEEP_OK ? &older_ok : &older_failed);
     }
     const char *name = plan->def->spec->name;
-    if (changed)
-        say("%s: %s input%s changed, and will run again (--keep-results would keep the results)",
-            name, show_count(changed).text, plural(changed));
     if (other_command)
         say("%s: %s result%s came from an earlier command; --rerun redoes all", name,
             show_count(other_command).text, plural(other_command));
@@ -92,47 +143,6 @@ static void announce_kept_larger(const struct plan *plan)
             work->spec->name, show_count(count).text, plural(count));
 }
 
-static void announce_stale(const struct plan *plan)
-{
-    int64_t count = 0;
-    const char *stage = NULL, *example = NULL;
-    for (size_t i = 0; plan->upstream && i < plan->def->tasks.count; i++) {
-        const char *id = plan->def->tasks.items[i].id;
-        const char *redone =
-            plan->choices[i] != CHOICE_KEEP_OK
-                ? NULL
-                : upstream_redone_since(plan->upstream, id, ledger_find(plan->ledger, id)->last);
-        if (redone && !count++) {
-            stage = redone;
-            example = id;
-        }
-    }
-    if (count)
-        say("%s: %s result%s ('%s'%s) came from a result of '%s' that was since redone; --rerun "
-            "redoes all, or with --only some",
-            plan->def->spec->name, show_count(count).text, plural(count), example,
-            count > 1 ? ", ..." : "", stage);
-}
-
-/* Warns of ok tasks whose results are gone. It checks a sample, since a million look-ups would hold
- * up the start. */
-static void announce_removed(const struct plan *plan)
-{
-    enum { MAX_LOOKS = 1000 };
-    for (size_t i = 0; i < plan->def->tasks.count; i += 1 + plan->def->tasks.count / MAX_LOOKS) {
-        const char *id = plan->def->tasks.items[i].id;
-        if (plan->choices[i] != CHOICE_KEEP_OK || !ledger_find(plan->ledger, id)->last->has_out)
-            continue;
-        AUTO(str_free) char *path = outputs_result_path(plan->ledger, id);
-        if (access(path, F_OK) == 0 || errno != ENOENT)
-            continue;
-        say("%s: '%s' is gone, but its task still counts as ok; --rerun makes results again, and "
-            "--only picks which",
-            plan->def->spec->name, path);
-        return;
-    }
-}
-
 void announce_plan(const struct plan *plan)
 {
     AUTO(strvec_free) struct strvec warnings = {0};
@@ -152,10 +162,11 @@ void announce_plan(const struct plan *plan)
             "--time");
     plan_warn_lowered(&plan->work, stderr);
     announce_skipped(plan);
+    announce_redone(plan);
+    announce_added_to(plan);
     announce_changes(plan);
     announce_kept_larger(plan);
-    announce_stale(plan);
-    announce_removed(plan);
+    announce_unlisted(plan);
 }
 
 void announce_start(const struct plan *plan)

@@ -66,8 +66,10 @@ static void on_progress(void *context, const struct progress *progress)
         autosize_save_samples(watch->plan);
         watch->next_save_s = 1.5 * progress->elapsed_s;
     }
-    if (spec->merge_every_s && clock_now_s() - watch->merged_s >= (double)spec->merge_every_s &&
-        !update_tables(watch, &err))
+    if (!spec->merge_every_s || clock_now_s() - watch->merged_s < (double)spec->merge_every_s)
+        return;
+    plan_judge_again(watch->plan, (struct shard){0});
+    if (!update_tables(watch, &err))
         progress_notice(watch->line, "warning: %s", err.what);
 }
 
@@ -111,6 +113,11 @@ static void conclude(struct watch *watch, struct session *session, const struct 
     if (progress->ended)
         autosize_save_samples(plan);
     bool leave_tables = plan->def->spec->shard.count > 1 && other_shard_is_live(plan->ledger);
+    if (progress->ended || plan->def->spec->shard.count > 1 || plan->forced)
+        plan_judge_again(plan, leave_tables ? plan->def->spec->shard : (struct shard){0});
+    if (!session_state(session)->fault.what && !plan_retire_results(plan, &err))
+        session_fail(session, &err);
+    error_clear(&err);
     if (!leave_tables && !update_tables(watch, &err))
         session_fail(session, &err);
     progress_clear(watch->line);
@@ -151,6 +158,8 @@ static struct stage_result run_stage(void *call, struct stage *stage, const char
     if (clear_orphans(&watch, err) && drive_run(setup, call, &progress, err)) {
         conclude(&watch, session, &progress, call);
         status = drive_status(session, &progress, err);
+        if (status == EXIT_ALL_OK && plan_has_stale(watch.plan))
+            status = EXIT_SOME_FAILED;
     }
     printer_close(watch.printer);
     progress_close(watch.line);

@@ -245,6 +245,12 @@ void command_strays(const struct command *command, struct strvec *names)
         strvec_extend(names, template_strays(command->all[i]));
 }
 
+const struct template *command_template_at(const struct command *command, size_t index)
+{
+    size_t count = command->spec->env.count;
+    return index < count ? command->env[index] : index == count ? command->command : NULL;
+}
+
 const char *command_program(const struct command *command)
 {
     return command->command ? template_program(command->command) : "python3";

@@ -8,8 +8,8 @@
 
 #include "command/shell_outline.h"
 #include "command/shell_split.h"
+#include "input/stamp.h"
 #include "os/file.h"
-#include "runner/stamp.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
 
@@ -240,4 +240,34 @@ char *program_text(const struct spec *spec)
             strbuf_printf(&text, "%s\n", strbuf_text(&script));
     }
     return strbuf_take(&text);
+}
+
+char *program_find(const struct spec *spec, const char *name)
+{
+    return in_list(shell_words, name) ? NULL : path_find_program(name, task_path(spec));
+}
+
+/* A project that is the home directory or the root does not take in all that is installed there. */
+bool program_is_installed(const char *path, bool found_on_path, const char *project)
+{
+    if (!found_on_path && !is_binary_program(path))
+        return false;
+    AUTO(str_free) char *real = realpath(path, NULL);
+    return !real || !str_starts(real, project) || str_equal(project, "/") ||
+           strstr(real + strlen(project) - 1, "/.local/") ||
+           strstr(real + strlen(project), "conda");
+}
+
+uint64_t program_installed_hash(const struct spec *spec)
+{
+    AUTO(strvec_free) struct strvec files = {0};
+    AUTO(str_free) char *project = path_absolute("");
+    uint64_t hash = 0;
+    list_files(spec, &files);
+    for (size_t i = 0; i < files.count; i++) {
+        AUTO(str_free) char *on_path = program_find(spec, path_base(files.items[i]));
+        if (program_is_installed(files.items[i], str_equal(on_path, files.items[i]), project))
+            hash += stamp_file_hash(files.items[i]);
+    }
+    return hash | 1;
 }

@@ -17,3 +17,9 @@ uint64_t program_hash(const struct spec *spec);
 /* The command, its --env settings and those scripts, one after another, to be searched for what
  * the user has set. The caller frees it. */
 char *program_text(const struct spec *spec);
+/* The same of those that are installed, and so are no dependency. */
+uint64_t program_installed_hash(const struct spec *spec);
+/* Whether the file is a program from outside the project, a path that ends with a slash. */
+bool program_is_installed(const char *path, bool found_on_path, const char *project);
+/* What a task's shell would find on its PATH, or NULL. The caller frees it. */
+char *program_find(const struct spec *spec, const char *name);

@@ -3,7 +3,7 @@
  * knows the grammar. */
 #pragma once
 
-#include "command/shell.h"
+#include "command/shell_paths.h"
 
 struct shell_word {
     struct shell_text text; /* with its quotes removed */
@@ -13,9 +13,10 @@ struct shell_word {
 /* What holds for a whole script. */
 struct shell_script {
     struct shell_hole *holes;
-    unsigned level;         /* how many shells read it before this one */
-    bool has_dollar_quotes; /* the shell may know $'...' */
-    bool in_test;           /* between [[ and ]] */
+    unsigned level;            /* how many shells read it before this one */
+    bool has_dollar_quotes;    /* the shell may know $'...' */
+    struct shell_paths *paths; /* or NULL: collects the words that may be paths */
+    bool in_test;              /* between [[ and ]] */
 };
 
 enum shell_token_kind {
@@ -54,6 +55,11 @@ extern const struct shell_refusal shell_in_arithmetic, shell_in_second_shell;
 void shell_read_script(struct shell_script script, const struct shell_text *text);
 /* Applies the rules to one simple command, given without its redirections. */
 void shell_judge_command(struct shell_script *script, const struct shell_word *words, size_t count);
+/* Reads the scripts that the words hand to shells. `is_script` may be NULL. */
+void shell_read_scripts(struct shell_script reader, const struct shell_word *words, size_t count,
+                        bool *is_script);
+void shell_paths_add_command(struct shell_paths *paths, const struct shell_word *words,
+                             size_t count);
 void shell_refuse_word(const struct shell_script *script, const struct shell_word *word,
                        const struct shell_refusal *why);
 /* Whether the text is one of `names`, which are separated by spaces. */

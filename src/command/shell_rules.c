@@ -104,8 +104,8 @@ static void read_as_script(struct shell_script reader, const struct shell_word *
 }
 
 /* A shell may stand anywhere, after env, time or a container's command. is_script may be NULL. */
-static void read_shell_scripts(struct shell_script reader, const struct shell_word *words,
-                               size_t count, bool *is_script)
+void shell_read_scripts(struct shell_script reader, const struct shell_word *words, size_t count,
+                        bool *is_script)
 {
     for (size_t i = 0; i < count; i++) {
         int shell = find_shell(&words[i]);
@@ -129,7 +129,7 @@ void shell_read_command(const struct shell_text *words, size_t count, struct she
     AUTO(ptr_free) struct shell_word *plain = xcalloc(count, sizeof *plain);
     for (size_t i = 0; i < count; i++)
         plain[i].text = words[i];
-    read_shell_scripts((struct shell_script){.holes = holes}, plain, count, is_script);
+    shell_read_scripts((struct shell_script){.holes = holes}, plain, count, is_script);
 }
 
 size_t shell_count_keywords(const struct shell_word *words, size_t count)
@@ -244,12 +244,12 @@ void shell_judge_command(struct shell_script *script, const struct shell_word *w
     judge_builtin(script, words, count);
 
     struct shell_script second = {script->holes, script->level + 1, script->has_dollar_quotes,
-                                  false};
+                                  .paths = script->paths};
     size_t code = 1 + (count > 1 && shell_text_is(&words[1].text, "--"));
     if (shell_text_is(&words[0].text, "eval"))
         read_as_script(second, words + code, count - code);
     else if (shell_text_is(&words[0].text, "trap") && code < count)
         read_as_script(second, words + code, 1);
     else
-        read_shell_scripts(second, words, count, NULL);
+        shell_read_scripts(second, words, count, NULL);
 }

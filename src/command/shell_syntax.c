@@ -266,8 +266,28 @@ static void read_substitution(struct reader *r)
     r->list = outer;
 }
 
+/* Where paths are collected, $NAME and ${NAME} stand for their value in our own environment. */
+static bool read_known_variable(struct reader *r, struct shell_word *word)
+{
+    size_t braces = peek(r, 1) == '{';
+    AUTO(strbuf_free) struct strbuf name = {0};
+    while (is_name_letter(peek(r, 1 + braces + name.length)))
+        strbuf_putc(&name, (char)peek(r, 1 + braces + name.length));
+    const char *value =
+        name.length && !str_starts(name.data, "SNUG_") && !str_equal(name.data, "TMPDIR")
+            ? getenv(name.data)
+            : NULL;
+    if (!value || (braces && peek(r, 2 + name.length) != '}'))
+        return false;
+    r->at += 1 + 2 * braces + name.length;
+    shell_text_puts(&word->text, value);
+    return true;
+}
+
 static void read_expansion(struct reader *r, struct shell_word *word, bool in_double)
 {
+    if (r->script.paths && peek(r, 0) == '$' && read_known_variable(r, word))
+        return;
     shell_unit before = r->last_hole;
     if (r->tokens && peek(r, 0) == '$' && is_one_of(peek(r, 1 + (peek(r, 1) == '{')), "1@*"))
         r->tokens->uses_arguments = true;
@@ -342,10 +362,10 @@ static void read_redirection(struct reader *r)
 {
     while (!is_one_of(peek(r, 0), "<>"))
         r->at++;
-    size_t arrows = 0;
+    size_t arrows = 0, out_arrows = 0;
     while (accept(r, '<'))
         arrows++;
-    while (accept(r, '>'))
+    for (; accept(r, '>'); out_arrows++)
         accept(r, '|');
     bool duplicates = accept(r, '&'), strips_tabs = arrows == 2 && accept(r, '-');
     while (is_one_of(peek(r, 0), " \t"))
@@ -353,6 +373,11 @@ static void read_redirection(struct reader *r)
 
     AUTO(word_free) struct shell_word target = {0};
     read_word(r, &target);
+    if (r->script.paths && !duplicates && arrows < 2)
+        shell_paths_add(r->script.paths, &target.text,
+                        out_arrows > 1 ? PATH_APPEND
+                        : out_arrows   ? PATH_WRITE
+                                       : PATH_READ);
     if (duplicates) /* bash expands that word twice */
         shell_refuse_word(&r->script, &target, &after_duplication);
     if (arrows == 2) {
@@ -423,6 +448,8 @@ static void read_simple_command(struct reader *r, size_t *open_cases)
         *open_cases -= *open_cases && shell_text_is(&words[i].text, "esac");
     }
     shell_judge_command(&r->script, words, count);
+    if (r->script.paths)
+        shell_paths_add_command(r->script.paths, words, count);
     for (size_t i = 0; i < count; i++)
         word_free(&words[i]);
     free(words);

@@ -29,6 +29,8 @@ struct template
     char *mistake, *advice; /* the first name in braces that was plainly meant as a placeholder */
     struct shell_text reporting_script; /* see template_expand_reporting */
     struct shell_parts parts;
+    struct shell_paths paths;
+    struct strvec path_words; /* each as it was written */
 };
 
 /* A word that is being read. */
@@ -297,6 +299,24 @@ static bool append_input(struct template *t, bool is_script, const struct templa
     return true;
 }
 
+static void name_paths(struct template *t)
+{
+    for (size_t i = 0; i < t->paths.count; i++)
+        strvec_take(&t->path_words,
+                    written(t, &t->paths.items[i].text, 0, t->paths.items[i].text.count));
+}
+
+/* A value that is a path counts wherever it stands. */
+static void find_paths(struct template *t)
+{
+    shell_paths_of_command(&t->paths, t->words, t->word_count, t->hole_count);
+    for (size_t i = 0; i < t->hole_count; i++)
+        if (t->placeholders[i].kind == PLACE_COLUMN || t->placeholders[i].kind == PLACE_NAME)
+            shell_paths_add(&t->paths, &(struct shell_text){&(shell_unit){SHELL_HOLE(i)}, 1},
+                            PATH_READ);
+    name_paths(t);
+}
+
 /* After the holes are judged: the added text changes no quoting. */
 static void make_strict(struct template *t)
 {
@@ -410,6 +430,8 @@ struct template *template_compile(const struct strvec *words,
     }
     t->program = fixed_program(t);
     t = finish(t, options, err);
+    if (t)
+        find_paths(t);
     if (t && is_bash)
         make_strict(t);
     return t;
@@ -421,6 +443,8 @@ struct template *template_compile_value(const char *text, const struct template_
     struct template *t = template_new(options);
     struct strvec words = {(char *[]){(char *)text, NULL}, 1};
     add_word(t, &(struct template_source){&words, 0, false, options}, false);
+    shell_paths_add(&t->paths, t->words, PATH_READ);
+    name_paths(t);
     return finish(t, options, err);
 }
 
@@ -443,6 +467,8 @@ void template_free(struct template **template)
     strvec_free(&t->strays);
     shell_text_free(&t->reporting_script);
     shell_parts_free(&t->parts);
+    shell_paths_free(&t->paths);
+    strvec_free(&t->path_words);
     free(t->mistake);
     free(t->advice);
     free(t->program);
@@ -616,4 +642,27 @@ char *template_expand_value(const struct template *template, const struct templa
     if (!text)
         fail_where(template, err);
     return text;
+}
+
+size_t template_path_count(const struct template *template)
+{
+    return template->paths.count;
+}
+
+struct template_path template_path_at(const struct template *template, size_t index)
+{
+    const struct shell_path *path = &template->paths.items[index];
+    struct template_path result = {path->use, .word = template->path_words.items[index]};
+    for (size_t i = 0; i < path->text.count; i++)
+        result.varies |=
+            path->text.units[i] < 0 &&
+            template->placeholders[SHELL_HOLE_INDEX(path->text.units[i])].kind != PLACE_START;
+    return result;
+}
+
+char *template_expand_path(const struct template *template, size_t index,
+                           const struct template_values *values)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    return expand_word(template, &template->paths.items[index].text, false, values, &ignored);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "command/shell_paths.h"
 #include "model/request.h"
 #include "model/spec.h"
 #include "model/task.h"
@@ -81,3 +82,16 @@ char *template_take_failure(const struct template *template, struct strbuf *log)
 /* For template_compile_value. The caller frees the result; NULL on failure. */
 char *template_expand_value(const struct template *template, const struct template_values *values,
                             struct error *err);
+
+/* The words, and parts of words, that may be paths. A value is one. */
+struct template_path {
+    enum path_use use;
+    bool varies;      /* from one attempt to another */
+    const char *word; /* as the user wrote it */
+};
+
+size_t template_path_count(const struct template *template);
+struct template_path template_path_at(const struct template *template, size_t index);
+/* The caller frees it. NULL if a placeholder has no value. */
+char *template_expand_path(const struct template *template, size_t index,
+                           const struct template_values *values);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/show.h"
 #include "os/signals.h"
+#include "plan/known_files.h"
 #include "scheduler/job_liveness.h"
 #include "scheduler/scheduler.h"
 #include "settings/spec_json.h"
@@ -41,10 +42,14 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
     AUTO(strvec_free) struct strvec words = {0};
     struct listed_words listed = command_line_find_listed(setup->command_line, &def->tasks);
     command_line_shorten(setup->command_line, listed, &words);
+    AUTO(known_files_free) struct known_files known = {0};
+    known_files_take(&setup->stage->plan, &known);
     struct claim claim = {
         .header = {.version = SNUG_VERSION,
                    .command_hash = def->command_hash,
                    .program_hash = def->program_hash,
+                   .installed_hash = def->installed_hash,
+                   .known_files = known.list,
                    .shard = def->spec->shard,
                    .settings = settings.data,
                    .identity = def->identity,

@@ -7,6 +7,7 @@
 struct fingerprint {
     int64_t size_bytes; /* -1: it is missing */
     int64_t mtime_ns;   /* not recorded */
+    uint64_t inode;     /* not recorded; 0 for a directory or glob */
     uint64_t mark;      /* of its size, times and inode: while that stays, so does the content. 0 if
                          * it was written so lately that another write might keep the times */
     uint64_t hash;      /* of the content; 0 if it cannot be read */
@@ -36,9 +37,11 @@ enum dep_change {
     DURING_NOTHING,
     DURING_TOUCHED, /* written, with the same content */
     DURING_CHANGED,
-    DURING_GROWN,   /* only appended to, as is a file that is being copied in */
-    DURING_ADDED,   /* a directory got new files, and kept the others */
-    DURING_CREATED, /* it is recorded only so that other attempts do not depend on it */
+    DURING_GROWN,    /* only appended to */
+    DURING_ARRIVING, /* the same, and it had been written since the run began: it is being copied in
+                      */
+    DURING_ADDED,    /* a directory got new files, and kept the others */
+    DURING_CREATED,  /* it is recorded only so that other attempts do not depend on it */
     DURING_REMOVED,
     DURING_EDITED, /* the command is known to write to it */
 };
@@ -48,6 +51,7 @@ struct dependency {
     enum dep_role role;
     enum dep_change change;
     uint32_t slot; /* the word of the command that gave it; 0 if that is the same for every task */
+    const char *word;         /* that word as the user wrote it, if the file changed */
     struct fingerprint print; /* as the attempt left it, or found it if it was removed */
 };
 
@@ -66,6 +70,7 @@ struct tracking {
     uint64_t named_by;    /* of the command, --depends and --writes; 0: it was not tracked */
     uint64_t checks;      /* of the --expect, --check and --collect that it was held to */
     const char *rejected; /* why it failed those, where they came after the attempt */
+    bool edits;           /* a file that it was given */
     bool appends;         /* to a file outside its {out} */
 };
 
@@ -80,7 +85,7 @@ enum currency {
     STALE_DURING,         /* a file changed while the attempt ran */
     STALE_OWN,            /* one of its own files changed, or its row */
     STALE_UPSTREAM,       /* its earlier stage is not ok */
-    WITHDRAWN_UPSTREAM,
+    CURRENCY_WITHDRAWN,   /* with its earlier stage, or by a plan that is yet to be recorded */
 };
 
 static inline bool dep_is_input(const struct dependency *dep)

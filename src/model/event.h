@@ -12,13 +12,16 @@ enum event_kind {
     EVENT_UNKNOWN, /* from a later release */
     EVENT_HEADER,
     EVENT_HEARTBEAT,
-    EVENT_STOP, /* stop, why */
+    EVENT_STOP,  /* stop, why */
+    EVENT_FILES, /* files: the shared dependencies of the ends that name its hash */
     /* Of a task: each has `id`. */
-    EVENT_START,      /* n, start, why (it got this request; NULL for the plain formula) */
-    EVENT_STRETCH,    /* n, stretch (all its limits from now on), why */
-    EVENT_END,        /* n, end */
-    EVENT_DECISION,   /* decided */
-    EVENT_REDO,       /* why: the attempts so far no longer count */
+    EVENT_START,    /* n, start, why (it got this request; NULL for the plain formula) */
+    EVENT_STRETCH,  /* n, stretch (all its limits from now on), why */
+    EVENT_END,      /* n, end */
+    EVENT_DECISION, /* decided */
+    EVENT_REDO,     /* why: the attempts so far no longer count */
+    EVENT_WITHDRAW, /* why */
+    EVENT_RELIST,
     EVENT_INFEASIBLE, /* why */
     EVENT_WAITING,    /* why: it is pending, and waits for another campaign's result */
     /* Of scheduler jobs. */
@@ -62,6 +65,7 @@ struct header {
 
     /* A runner's. */
     struct shard shard;
+    uint64_t installed_hash;
     const char *tasks;          /* filled in: the task list's digest */
     struct pairs names;         /* filled in: id to <task>, where that is not the default */
     const char *cwd, *run_dir;  /* filled in: absolute */
@@ -72,6 +76,7 @@ struct header {
     struct listed_words listed_words;
     struct caps caps; /* those in effect */
     struct site site;
+    struct dep_list known_files; /* shared ones as it found them, so that no job hashes them */
 
     /* A job's: what it found on its node. */
     const char *gpu_name;
@@ -127,6 +132,7 @@ struct end {
     float cost;    /* NAN without prices */
     int exit_code; /* -1: none */
     int signal;
+    struct tracking tracking;
     struct attempt_notes notes;
     struct stream streams[STREAM_COUNT]; /* the result: a worker's answer, or the --collect file */
     const char *tier;
@@ -171,6 +177,10 @@ struct event {
         struct request stretch;
         struct end end;
         struct decided decided;
+        struct {
+            uint64_t hash;
+            struct dep_list list;
+        } files;
         struct submit submit;
 
         struct {

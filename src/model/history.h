@@ -2,9 +2,10 @@
 #pragma once
 
 #include "base/show.h"
+#include "model/deps.h"
 #include "model/evidence.h"
 
-/* An input as it was when an attempt ended. */
+/* An attempt's input, in brief. model/deps.h has all that it depended on. */
 struct stamp {
     int64_t size_bytes, mtime_ns;
     uint64_t hash; /* of a file's content or a row's cells; 0: no stamp */
@@ -16,10 +17,11 @@ struct origin {
     uint32_t index;           /* among the campaign's journals, from 0 */
     const struct writer *writer;
     const char *host;
-    const char *job_id;    /* the scheduler's, or NULL */
-    uint64_t command_hash; /* of the command, with the env, setup and lets that reach it */
-    uint64_t program_hash; /* of the program and the scripts that the command names */
-    double heard_s;        /* when its last record was written, by its writer's clock */
+    const char *job_id;      /* the scheduler's, or NULL */
+    uint64_t command_hash;   /* of the command, with the env, setup and lets that reach it */
+    uint64_t program_hash;   /* of the program and the scripts that the command names */
+    uint64_t installed_hash; /* of those that are installed, as its runner saw them; 0: not known */
+    double heard_s;          /* when its last record was written, by its writer's clock */
 };
 
 /* The parts of an attempt that most successful ones lack. */
@@ -36,7 +38,8 @@ struct attempt_notes {
     uint64_t resumed_from; /* the same, of those that it began with */
     bool used_worker;      /* it ran in a worker that had run other tasks */
     const char *analysis_errors;
-    const struct origin *ended_by; /* the runner that recorded its end, because its job died */
+    const struct origin
+        *ended_by; /* a runner that recorded its end for a dead job, or amended it */
 };
 
 /* There may be millions: keep it small. */
@@ -82,12 +85,28 @@ struct history {
     const char *id;
     struct attempt *last;            /* newest first; NULL if it never started */
     const struct decision *decision; /* recorded after `last`, or NULL */
-    const char *note;                /* why it is infeasible or waiting, or NULL */
+    const char *note; /* why it is infeasible, waiting, stale or withdrawn, or NULL */
     const struct assignment
         *assignment;     /* in the last scheduler job that it was given to, or NULL */
     uint32_t redo_after; /* attempts up to this number no longer count: --rerun, a changed input */
     uint8_t status;      /* enum status */
+    uint8_t currency;    /* enum currency, of `last`, as far as this process has looked */
+    bool withdrawn;      /* by the records */
+    bool listed; /* this process has it among its inputs, so it is not withdrawn after all */
 };
+
+/* Its last attempt, if that still counts; else NULL. `history` may be NULL. */
+static inline const struct attempt *history_outcome(const struct history *history)
+{
+    return history && history->last && history->last->n > history->redo_after ? history->last
+                                                                              : NULL;
+}
+
+/* Whether it has a result, which may be stale or withdrawn. */
+static inline bool history_succeeded(const struct history *history)
+{
+    return history_outcome(history) && history->last->status == STATUS_OK;
+}
 
 /* The number that the task's next attempt takes. `history` may be NULL. */
 static inline uint32_t history_next_n(const struct history *history)

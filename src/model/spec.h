@@ -81,7 +81,8 @@ struct spec {
     int64_t warn_s; /* before the time limit */
 
     /* which tasks */
-    bool retry_failed, rerun, keep_results;
+    struct strvec depends, writes;
+    bool retry_failed, rerun, rerun_stale, keep_results, withdraw_unlisted;
     struct strvec only, after;
     int64_t canary, halt;
 

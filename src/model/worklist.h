@@ -17,7 +17,7 @@ struct planned {
 
 /* Why tasks of this call are not in the plan. */
 struct skipped {
-    size_t ok, failed, waiting, under_way, other_shards, not_selected;
+    size_t ok, failed, stale, withdrawn, waiting, under_way, other_shards, not_selected;
 };
 
 struct worklist {
@@ -28,4 +28,5 @@ struct worklist {
     struct planned *items; /* in input order */
     size_t count, infeasible_count;
     struct skipped skipped;
+    const char **changes; /* or NULL: for each task of the list, the change that it is redone for */
 };

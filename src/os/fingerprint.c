@@ -121,7 +121,7 @@ static struct fingerprint stat_file(int dir, const char *path, int flags, bool *
     uint64_t parts[] = {st.stx_size, st.stx_ino, mtime_ns, (uint64_t)st.stx_ctime.tv_sec,
                         st.stx_ctime.tv_nsec};
     uint64_t mark = XXH3_64bits(parts, sizeof parts) | 1;
-    return (struct fingerprint){(int64_t)st.stx_size, (int64_t)mtime_ns,
+    return (struct fingerprint){(int64_t)st.stx_size, (int64_t)mtime_ns, st.stx_ino,
                                 .mark = is_within_a_tick(st.stx_ctime) ? 0 : mark,
                                 .large = st.stx_size > FINGERPRINT_WHOLE_BYTES ? mark : 0};
 }
@@ -261,15 +261,18 @@ static bool add_matches(struct tree_sum *tree, const char *pattern)
     return found;
 }
 
+static bool may_be_tree(const struct dependency *dep)
+{
+    return dep->role == ROLE_INPUT_DIR || dep->role == ROLE_STAGE || dep->role == ROLE_DECLARED;
+}
+
 static struct fingerprint examine(struct fingerprinter *self, const struct dependency *dep,
                                   char *path, struct tree_sum *tree, bool *is_tree)
 {
     bool is_dir;
     refresh_directory(self, path);
     struct fingerprint file = stat_file(AT_FDCWD, path, 0, &is_dir);
-    bool takes_tree =
-        dep->role == ROLE_INPUT_DIR || dep->role == ROLE_STAGE || dep->role == ROLE_DECLARED;
-    *is_tree = takes_tree && file.size_bytes < 0;
+    *is_tree = may_be_tree(dep) && file.size_bytes < 0;
     if (!*is_tree)
         return file.size_bytes >= 0 && tree->with_content
                    ? hash_file(self, path, file, tree->shared)
@@ -321,7 +324,7 @@ static struct fingerprint take_seen(struct fingerprinter *self, const struct dep
     AUTO(str_free) char *path = whole_path(self, dep);
     if (seen.size_bytes < 0)
         return seen;
-    if (dep->role == ROLE_NAMED || dep->role == ROLE_INPUT || dep->role == ROLE_INDEX)
+    if (!may_be_tree(dep))
         return hash_file(self, path, seen, shared);
 
     pthread_mutex_lock(&self->lock);
@@ -362,6 +365,33 @@ struct fingerprint fingerprint_update(struct fingerprinter *self, const struct d
         return take_seen(self, dep, seen, !dep->slot, files);
     seen.hash = dep->print.hash;
     return seen;
+}
+
+static bool is_hashed(struct fingerprinter *self, const struct dependency *dep,
+                      const struct fingerprint *seen)
+{
+    AUTO(str_free) char *path = whole_path(self, dep);
+    pthread_mutex_lock(&self->lock);
+    const struct remembered_file *file = recall(self, path, false);
+    bool hashed = file && !file->being_hashed && has_mark_of(seen, &file->hashed);
+    pthread_mutex_unlock(&self->lock);
+    return hashed;
+}
+
+bool fingerprint_if_quick(struct fingerprinter *self, const struct dependency *dep,
+                          struct fingerprint *print)
+{
+    if (self->on_nfs || may_be_tree(dep))
+        return false;
+    struct fingerprint seen = fingerprint_peek(self, dep);
+    if (has_mark_of(&seen, &dep->print))
+        seen.hash = dep->print.hash;
+    else if (seen.size_bytes <= PIECE_BYTES || is_hashed(self, dep, &seen))
+        seen = take_seen(self, dep, seen, seen.size_bytes >= 0 && is_shared(self, dep), NULL);
+    else
+        return false;
+    *print = seen;
+    return true;
 }
 
 enum file_state fingerprint_compare(struct fingerprinter *self, const struct dependency *dep)

@@ -30,6 +30,9 @@ struct fingerprint fingerprint_take(struct fingerprinter *self, const struct dep
 /* The same, but the dependency's own fingerprint stands if the mark does. */
 struct fingerprint fingerprint_update(struct fingerprinter *self, const struct dependency *dep,
                                       struct file_hashes *files);
+/* The same, unless that might take long: then false, and nothing is set. */
+bool fingerprint_if_quick(struct fingerprinter *self, const struct dependency *dep,
+                          struct fingerprint *print);
 /* Without reading anything: only the size, the time and the mark are set. */
 struct fingerprint fingerprint_peek(struct fingerprinter *self, const struct dependency *dep);
 enum file_state fingerprint_compare(struct fingerprinter *self, const struct dependency *dep);

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "command/program.h"
-#include "runner/stamp.h"
+#include "input/stamp.h"
 #include "store/tasks.h"
 
 static void add_named(struct pairs *identity, const char *flag, const char *name, const char *text)
@@ -57,6 +57,7 @@ void identity_take(struct job_def *def)
     }
     def->command_hash = sum | 1;
     def->program_hash = program_hash(spec);
+    def->installed_hash = program_installed_hash(spec);
 }
 
 static void note_differences(const struct pairs *before, const struct pairs *now, struct error *err)

@@ -77,6 +77,8 @@ bool job_def_compile(struct job_def *def, const struct caps *recorded, struct er
     def->tasks.run_dir = spec->dir;
     struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
     if (!(def->sizer = sizer_open(&setup, err)) || !(def->command = compile_recipe(def, err)) ||
+        !(def->named_files =
+              named_files_compile(spec, &def->tasks, def->command, sizer_names(def->sizer), err)) ||
         !(def->diagnoser = diagnoser_new(def->rules, err)) || !open_facts(def, err))
         return false;
     identity_take(def);
@@ -107,6 +109,7 @@ void job_def_free(struct job_def *def)
     prober_close(def->prober);
     measurer_free(&def->measurer);
     diagnoser_free(&def->diagnoser);
+    named_files_free(def->named_files);
     command_free(def->command);
     sizer_close(def->sizer);
     tasklist_free(&def->tasks);
@@ -117,6 +120,29 @@ bool job_def_passes_mem(const struct job_def *def)
 {
     return command_uses(def->command, "mem") || command_uses(def->command, "mem_mb") ||
            command_uses(def->command, "mem_gb") || (sizer_moves(def->sizer, "mem") & MOVES_COMMAND);
+}
+
+bool job_def_selects(const struct job_def *def, const struct task *task)
+{
+    return shard_holds(def->spec->shard, task->id) && list_selects(def->spec, task);
+}
+
+bool job_def_names(const struct job_def *def, const struct task *task,
+                   const struct request *request, const struct pairs *shrunk, struct pairs *names)
+{
+    AUTO(sizing_free) struct sizing sizing = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    struct sizer_query query = {.task = task,
+                                .facts = &def->facts,
+                                .request = request,
+                                .predict_device = true,
+                                .shrunk = shrunk};
+    bool whole =
+        !sizer_names(def->sizer)->count || sizer_evaluate(def->sizer, &query, &sizing, &ignored);
+    for (size_t i = 0; whole && i < sizing.value_count; i++)
+        if (sizing.values[i].text)
+            pairs_set(names, sizing.values[i].name, sizing.values[i].text);
+    return whole;
 }
 
 struct recovery job_def_recovery(const struct job_def *def)

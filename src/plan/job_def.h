@@ -3,6 +3,7 @@
 #pragma once
 
 #include "command/command.h"
+#include "command/named_files.h"
 #include "diagnose/diagnose.h"
 #include "input/measure.h"
 #include "plan/probe.h"
@@ -20,13 +21,14 @@ struct job_def {
     struct caps caps; /* given, else recorded */
     struct sizer *sizer;
     struct command *command;
+    struct named_files *named_files;
     struct diagnoser *diagnoser;
     struct measurer *measurer;
     struct prober *prober;
     struct facts facts;
     bool caches_loaded;
     struct pairs identity; /* what makes it this command: see plan/identity.h */
-    uint64_t command_hash, program_hash;
+    uint64_t command_hash, program_hash, installed_hash;
 };
 
 /* Lists the inputs, for a caller that does not fill in `tasks` itself. */
@@ -34,6 +36,12 @@ bool job_def_list(struct job_def *def, struct error *err);
 /* `recorded` has the caps of the last run, or is NULL. Free the definition whatever the result. */
 bool job_def_compile(struct job_def *def, const struct caps *recorded, struct error *err);
 void job_def_free(struct job_def *def);
+
+/* Whether the task is this call's: in its shard, and let through by --only. */
+bool job_def_selects(const struct job_def *def, const struct task *task);
+/* Sets the values of the lets and probes, for a request. False if some cannot be had. */
+bool job_def_names(const struct job_def *def, const struct task *task,
+                   const struct request *request, const struct pairs *shrunk, struct pairs *names);
 
 /* Measures and probes' answers, from earlier runs and for later ones. Failing is harmless. */
 void job_def_load_caches(struct job_def *def);

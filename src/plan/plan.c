@@ -4,12 +4,14 @@
 #include "host/machine.h"
 #include "input/list.h"
 #include "input/table.h"
+#include "plan/amend.h"
 #include "plan/disk_space.h"
 #include "plan/identity.h"
 #include "plan/upstream.h"
+#include "plan/withdraw.h"
 #include "policy/resume.h"
-#include "runner/stamp.h"
 #include "scheduler/job_liveness.h"
+#include "store/results.h"
 
 /* Whether the rows reach the command by {id} alone, so that nothing confirms the columns' names. */
 static bool header_is_unused(const struct job_def *def)
@@ -43,6 +45,7 @@ bool plan_open(struct plan *plan, struct error *err)
 void plan_close(struct plan *plan)
 {
     plan_drop(plan);
+    strvec_free(&plan->withdrawals);
     free(plan->choices);
     upstream_close(plan->upstream);
     ledger_close(plan->ledger);
@@ -72,24 +75,80 @@ struct retry_case plan_retry_case(const struct plan *plan, uint32_t task, struct
     return result;
 }
 
+static bool is_redone_for_change(const struct plan *plan, const struct history *history)
+{
+    const struct spec *spec = plan->def->spec;
+    enum currency currency = history_outcome(history) ? history->currency : CURRENT;
+    return currency > CURRENT_TOUCHED && !spec->keep_results &&
+           (spec->rerun_stale ||
+            stale_is_redone_unasked(currency, &plan->by_cost[history_succeeded(history)]));
+}
+
 static enum choice choose_first(const struct plan *plan, const struct task *task)
 {
     const struct spec *spec = plan->def->spec;
-    if (!shard_holds(spec->shard, task->id) || !list_selects(spec, task))
+    if (!job_def_selects(plan->def, task))
         return CHOICE_NOT_OURS;
     const struct history *history = ledger_find(plan->ledger, task->id);
-    if (history && (history->status == STATUS_QUEUED || history->status == STATUS_RUNNING))
+    enum status status = history ? history->status : STATUS_PENDING;
+    if (status == STATUS_WITHDRAWN)
+        return CHOICE_NOT_OURS;
+    if (status == STATUS_QUEUED || status == STATUS_RUNNING)
         return CHOICE_ADOPT;
-    const struct attempt *last = history ? history->last : NULL;
-    bool changed = last && last->n > history->redo_after && !spec->keep_results &&
-                   stamp_changed(&plan->def->tasks, task, &last->stamp);
-    if (resume_is_done(spec, history, changed))
+    if (status == STATUS_OK && !spec->rerun)
         return CHOICE_KEEP_OK;
     AUTO(str_free)
     char *hindrance = plan->assume_upstream ? NULL : upstream_hindrance(plan->upstream, task->id);
     if (hindrance)
         return CHOICE_WAIT;
-    return changed ? CHOICE_RUN_CHANGED : CHOICE_RUN;
+    if (spec->rerun)
+        return CHOICE_RUN;
+    if (is_redone_for_change(plan, history))
+        return CHOICE_RUN_CHANGED;
+    if (status == STATUS_STALE)
+        return spec->keep_results ? CHOICE_KEEP_OK : CHOICE_KEEP_FAILED;
+    return CHOICE_RUN;
+}
+
+static struct currency_setup currency_setup_of(const struct plan *plan)
+{
+    const struct spec *spec = plan->def->spec;
+    return (struct currency_setup){spec, &plan->def->tasks, upstream_ledgers(plan->upstream),
+                                   .earlier_count = plan->assume_upstream ? 0 : spec->after.count};
+}
+
+/* The cost of a redo is that of the whole campaign, so a shard may have to judge the others too. */
+static void judge_outcomes(struct plan *plan)
+{
+    struct currency_setup setup = currency_setup_of(plan);
+    setup.revise = amender_revise;
+    setup.context = plan->amender = amender_open(plan->def, plan->ledger, plan->upstream);
+    plan->check = currency_open(plan->ledger, &setup);
+    if (plan->forced)
+        return;
+    withdraw_find(plan->def, plan->ledger, &plan->withdrawals);
+    currency_judge(plan->check, setup.spec->shard);
+    currency_redo_costs(plan->ledger, plan->by_cost);
+    if (setup.spec->shard.count > 1 && plan->by_cost[0].count + plan->by_cost[1].count) {
+        currency_judge(plan->check, (struct shard){0});
+        currency_redo_costs(plan->ledger, plan->by_cost);
+    }
+}
+
+static void note_changes(struct plan *plan)
+{
+    const struct tasklist *tasks = &plan->def->tasks;
+    for (size_t i = 0; i < tasks->count && !plan->forced; i++) {
+        const struct history *history =
+            plan->choices[i] >= CHOICE_RUN ? ledger_find(plan->ledger, tasks->items[i].id) : NULL;
+        if (history_succeeded(history) && results_were_added_to(plan->ledger, history))
+            strvec_push(&plan->added_to, history->id);
+        if (plan->choices[i] != CHOICE_RUN_CHANGED)
+            continue;
+        if (!plan->work.changes)
+            plan->work.changes = xcalloc(tasks->count, sizeof *plan->work.changes);
+        plan->work.changes[i] = replay_currency_detail(history);
+    }
 }
 
 static bool choose_one(void *context, size_t i)
@@ -183,12 +242,21 @@ static void count_skipped(struct plan *plan)
     struct skipped *skipped = &plan->work.skipped;
     for (size_t i = 0; i < plan->def->tasks.count; i++) {
         enum choice choice = plan->choices[i];
-        if (choice == CHOICE_NOT_OURS)
+        bool is_odd =
+            choice == CHOICE_KEEP_FAILED ||
+            (choice == CHOICE_NOT_OURS && job_def_selects(plan->def, &plan->def->tasks.items[i]));
+        const struct history *history =
+            is_odd ? ledger_find(plan->ledger, plan->def->tasks.items[i].id) : NULL;
+        bool is_stale = history && history->status == STATUS_STALE;
+        if (history && history->status == STATUS_WITHDRAWN)
+            skipped->withdrawn++;
+        else if (choice == CHOICE_NOT_OURS)
             ++*(shard_holds(plan->def->spec->shard, plan->def->tasks.items[i].id)
                     ? &skipped->not_selected
                     : &skipped->other_shards);
         skipped->ok += choice == CHOICE_KEEP_OK;
-        skipped->failed += choice == CHOICE_KEEP_FAILED;
+        skipped->stale += is_stale;
+        skipped->failed += choice == CHOICE_KEEP_FAILED && !is_stale;
         skipped->under_way += choice == CHOICE_ADOPT;
         skipped->waiting += choice == CHOICE_WAIT;
     }
@@ -201,6 +269,11 @@ void plan_drop(struct plan *plan)
     free(STEAL(plan->resumes));
     plan->resume_count = 0;
     free(plan->work.items);
+    free(plan->work.changes);
+    strvec_free(&plan->added_to);
+    plan->added_to = (struct strvec){0};
+    currency_close(STEAL(plan->check));
+    amender_close(STEAL(plan->amender));
     plan->work = (struct worklist){0};
 }
 
@@ -217,7 +290,9 @@ bool plan_make(struct plan *plan, struct error *err)
                               .site = plan->def->site,
                               .caps = plan->def->caps};
     plan->choices = xrealloc(plan->choices, plan->def->tasks.count, 1);
+    judge_outcomes(plan);
     parallel_for(plan->def->tasks.count, threads, choose_one, plan);
+    note_changes(plan);
     for (uint32_t i = 0; i < plan->def->tasks.count; i++)
         if (plan->choices[i] >= CHOICE_RUN)
             ARRAY_PUSH(work->items, work->count)->task = i;
@@ -246,4 +321,38 @@ void plan_set_requests(struct plan *plan, request_source *source, void *context)
         if (item->feasible && !item->resumed)
             item->request = source(context, item->task, &item->request);
     }
+}
+
+void plan_judge_again(struct plan *plan, struct shard shard)
+{
+    struct currency_setup setup = currency_setup_of(plan);
+    struct currency_check *check = currency_open(plan->ledger, &setup);
+    currency_judge(check, shard);
+    currency_close(check);
+}
+
+static bool is_ours(const struct plan *plan, const struct history *history)
+{
+    const struct task *task = tasklist_find(&plan->def->tasks, history->id);
+    return task && job_def_selects(plan->def, task);
+}
+
+bool plan_has_stale(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->ledger->count; i++)
+        if (ledger_at(plan->ledger, i)->status == STATUS_STALE &&
+            is_ours(plan, ledger_at(plan->ledger, i)))
+            return true;
+    return false;
+}
+
+bool plan_retire_results(const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < plan->ledger->count; i++) {
+        const struct history *history = ledger_at(plan->ledger, i);
+        if (status_is_failure(history->status) && is_ours(plan, history) &&
+            !results_retire(plan->ledger, history, err))
+            return false;
+    }
+    return true;
 }

@@ -3,20 +3,21 @@
 #pragma once
 
 #include "plan/job_def.h"
+#include "plan/stale.h"
 #include "store/journal.h"
 
 struct upstream;
 
 /* What this call does with a task. */
 enum choice {
-    CHOICE_NOT_OURS, /* another shard's, or left out by --only */
+    CHOICE_NOT_OURS, /* another shard's, left out by --only, or withdrawn */
     CHOICE_KEEP_OK,
-    CHOICE_KEEP_FAILED,
-    CHOICE_WAIT,  /* for a result of another campaign */
-    CHOICE_ADOPT, /* a live scheduler job has it */
+    CHOICE_KEEP_FAILED, /* or stale */
+    CHOICE_WAIT,        /* for a result of another campaign */
+    CHOICE_ADOPT,       /* a live scheduler job has it */
     /* These are in the plan. */
     CHOICE_RUN,
-    CHOICE_RUN_CHANGED, /* its input changed, so its attempts so far no longer count */
+    CHOICE_RUN_CHANGED, /* it is not current, so its attempts so far no longer count */
     CHOICE_RUN_AGAIN,   /* the same, by --rerun */
 };
 
@@ -37,7 +38,12 @@ struct plan {
         struct decision decision;
     } * resumes;
     size_t resume_count;
-    int signal; /* the one that stopped the planning, or 0 */
+    struct currency_check *check;
+    struct amender *amender;
+    struct strvec withdrawals;   /* the ids that this call withdraws */
+    struct strvec added_to;      /* the ids of tasks to redo whose results hold the user's files */
+    struct redo_cost by_cost[2]; /* of the failures and the successes that are redone if cheap */
+    int signal;                  /* the one that stopped the planning, or 0 */
 };
 
 /* Reads the journals and compiles the definition. Close the plan whatever the result. */
@@ -57,9 +63,16 @@ void plan_set_requests(struct plan *plan, request_source *source, void *context)
 /* Refuses a plan that cannot work. With `here`, the program must be on this host too. */
 bool plan_check(const struct plan *plan, bool here, struct error *err);
 
-/* Journals which tasks are redone, resumed, infeasible or waiting, so that the tables say why a
- * task does not run, and a run that is killed goes on the same way. */
+/* Journals which tasks are amended, withdrawn, redone, resumed, infeasible or waiting, so that the
+ * tables say why a task does not run, and a run that is killed goes on the same way. */
 bool plan_record(const struct plan *plan, struct journal *journal, struct error *err);
+
+/* When the run has ended, judges the tasks of a shard again, for what changed meanwhile. */
+void plan_judge_again(struct plan *plan, struct shard shard);
+/* Whether a task of this call is stale. */
+bool plan_has_stale(const struct plan *plan);
+/* Moves the older results of this call's failed tasks out of out/. */
+bool plan_retire_results(const struct plan *plan, struct error *err);
 
 /* One task as policy/retry.h takes it. It borrows the zeroed `sizing`, which the caller frees. */
 struct retry_case plan_retry_case(const struct plan *plan, uint32_t task, struct sizing *sizing);

@@ -1,6 +1,8 @@
 /* Journals what a plan decided. A repeated run writes only what is new. */
+#include "plan/amend.h"
 #include "plan/plan.h"
 #include "plan/upstream.h"
+#include "store/outputs.h"
 
 static const char *id_of(const struct plan *plan, size_t task)
 {
@@ -17,21 +19,47 @@ static bool record_note(const struct plan *plan, struct journal *journal, const 
 static bool record_choice(const struct plan *plan, struct journal *journal, size_t task,
                           struct error *err)
 {
-    struct event event = {.kind = EVENT_REDO, .id = id_of(plan, task)};
+    struct event event = {.kind = EVENT_RELIST, .id = id_of(plan, task)};
     enum choice choice = plan->choices[task];
+    const struct history *history =
+        plan->ledger->count ? ledger_find(plan->ledger, event.id) : NULL;
+    if (history && history->withdrawn && shard_holds(plan->def->spec->shard, event.id) &&
+        !journal_append(journal, &event, err))
+        return false;
     if (choice == CHOICE_RUN_CHANGED || choice == CHOICE_RUN_AGAIN) {
-        event.why = choice == CHOICE_RUN_CHANGED ? "its input changed" : "--rerun";
+        event.kind = EVENT_REDO;
+        event.why = choice == CHOICE_RUN_CHANGED ? replay_currency_detail(history) : "--rerun";
         return journal_append(journal, &event, err);
     }
+    if (choice == CHOICE_KEEP_OK || choice == CHOICE_KEEP_FAILED)
+        return plan->forced || amender_record(plan->amender, currency_fingerprinter(plan->check),
+                                              history, journal, err);
     if (choice != CHOICE_WAIT)
         return true;
+    /* A stale result is current again if its earlier stage comes out the same. */
     AUTO(str_free) char *why = upstream_hindrance(plan->upstream, event.id);
-    const struct history *history = ledger_find(plan->ledger, event.id);
-    event.why = why;
-    if (history && history->status == STATUS_OK && !journal_append(journal, &event, err))
+    if (history_succeeded(history) && history->status == STATUS_STALE && !plan->def->spec->rerun)
+        return true;
+    event = (struct event){.kind = EVENT_REDO, .id = event.id, .why = why};
+    if (history_succeeded(history) && !journal_append(journal, &event, err))
         return false;
     event.kind = EVENT_WAITING;
     return record_note(plan, journal, &event, err);
+}
+
+static bool move_result_aside(const struct plan *plan, const char *id, struct error *err)
+{
+    AUTO(place_free)
+    struct place place = outputs_place(plan->ledger, id, ledger_find(plan->ledger, id)->last->n);
+    return outputs_unpublish(&place, err);
+}
+
+static bool record_withdrawal(const struct plan *plan, struct journal *journal, const char *id,
+                              struct error *err)
+{
+    const char *why = replay_currency_detail(ledger_find(plan->ledger, id));
+    return journal_append(journal, &(struct event){.kind = EVENT_WITHDRAW, .id = id, .why = why},
+                          err);
 }
 
 static bool says_the_same(const struct decision *a, const struct decision *b)
@@ -67,6 +95,12 @@ static bool record_infeasible(const struct plan *plan, struct journal *journal,
 
 bool plan_record(const struct plan *plan, struct journal *journal, struct error *err)
 {
+    for (size_t i = 0; i < plan->added_to.count; i++)
+        if (!move_result_aside(plan, plan->added_to.items[i], err))
+            return false;
+    for (size_t i = 0; i < plan->withdrawals.count; i++)
+        if (!record_withdrawal(plan, journal, plan->withdrawals.items[i], err))
+            return false;
     for (size_t i = 0; i < plan->def->tasks.count; i++)
         if (!record_choice(plan, journal, i, err))
             return false;

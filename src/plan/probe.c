@@ -10,9 +10,9 @@
 #include "command/template.h"
 #include "host/machine.h"
 #include "host/pool.h"
+#include "input/stamp.h"
 #include "os/atomic_file.h"
 #include "os/file.h"
-#include "runner/stamp.h"
 
 enum { ANSWER_MAX_BYTES = 4096, KEY_LENGTH = 16 };
 

@@ -4,6 +4,7 @@
 
 #include "os/file.h"
 #include "os/fs_info.h"
+#include "plan/currency.h"
 #include "scheduler/job_liveness.h"
 #include "store/outputs.h"
 #include "store/tasks.h"
@@ -16,6 +17,7 @@ struct upstream {
         struct tasklist tasks;
     } * stages;
     size_t count;
+    struct ledger **ledgers; /* the stages' */
 };
 
 static bool is_live(const struct ledger *ledger, struct shard shard)
@@ -81,6 +83,7 @@ struct upstream *upstream_open(const struct spec *spec, const struct command *co
                                struct error *err)
 {
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
+    upstream->ledgers = xcalloc(spec->after.count + 1, sizeof(struct ledger *));
     for (size_t i = 0; i < spec->after.count; i++) {
         struct upstream_stage *stage = ARRAY_PUSH(upstream->stages, upstream->count);
         stage->placeholder = str_printf("%s.out", spec->after.items[i]);
@@ -90,6 +93,8 @@ struct upstream *upstream_open(const struct spec *spec, const struct command *co
             upstream_close(upstream);
             return NULL;
         }
+        upstream->ledgers[i] = stage->ledger;
+        currency_update(stage->ledger, spec->shard);
         if (!stage->needs_out)
             tasks_load(stage->ledger, &stage->tasks);
     }
@@ -106,6 +111,7 @@ void upstream_close(struct upstream *upstream)
         free(upstream->stages[i].placeholder);
     }
     free(upstream->stages);
+    free(upstream->ledgers);
     free(upstream);
 }
 
@@ -135,15 +141,7 @@ void upstream_add_names(const struct upstream *upstream, const char *id, struct 
     }
 }
 
-const char *upstream_redone_since(const struct upstream *upstream, const char *id,
-                                  const struct attempt *attempt)
+struct ledger *const *upstream_ledgers(const struct upstream *upstream)
 {
-    for (size_t i = 0; i < upstream->count; i++) {
-        const struct upstream_stage *stage = &upstream->stages[i];
-        const struct history *history = stage->needs_out ? ledger_find(stage->ledger, id) : NULL;
-        if (history && history->status == STATUS_OK &&
-            history->last->started_s > attempt->started_s)
-            return stage->ledger->name;
-    }
-    return NULL;
+    return upstream->ledgers;
 }

@@ -23,7 +23,5 @@ void upstream_close(struct upstream *upstream); /* accepts NULL */
 char *upstream_hindrance(const struct upstream *upstream, const char *id);
 /* Sets each "NAME.out". */
 void upstream_add_names(const struct upstream *upstream, const char *id, struct pairs *names);
-/* The campaign whose NAME.out for this id was made again after the attempt began, or NULL. It goes
- * by clocks, so it is for a message and never for a decision. */
-const char *upstream_redone_since(const struct upstream *upstream, const char *id,
-                                  const struct attempt *attempt);
+/* One for each --after, in which tasks that are not current read `stale` or `withdrawn`. */
+struct ledger *const *upstream_ledgers(const struct upstream *upstream);

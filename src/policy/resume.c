@@ -10,11 +10,6 @@ static bool is_redone(const struct spec *spec, bool input_changed)
     return spec->rerun || (input_changed && !spec->keep_results);
 }
 
-bool resume_is_done(const struct spec *spec, const struct history *history, bool input_changed)
-{
-    return history && history->status == STATUS_OK && !is_redone(spec, input_changed);
-}
-
 /* Whether the task has shown that its first request was too small in this resource. */
 static bool has_climbed(const struct resume_case *task, enum resource which)
 {
@@ -187,7 +182,8 @@ static void start_over(const struct recovery *recovery, const struct resume_case
                        struct decision *decision)
 {
     const struct attempt *last = task->task.history->last;
-    decision->reason = str_dup(recovery->spec->rerun ? "--rerun was given" : "its input changed");
+    decision->reason =
+        str_dup(recovery->spec->rerun ? "--rerun was given" : "a file that it depends on changed");
     if (recovery->spec->rerun || last->status != STATUS_TIMEOUT ||
         !escalation_notes(last)->checkpoint)
         return;

@@ -3,9 +3,6 @@
 
 #include "policy/retry.h"
 
-/* The cheap question: it is ok and stays so, and needs no sizing. `history` may be NULL. */
-bool resume_is_done(const struct spec *spec, const struct history *history, bool input_changed);
-
 struct resume_case {
     struct retry_case task; /* its history may be NULL */
     struct request first;   /* what the formulas give now, lowered to the caps */

@@ -148,6 +148,30 @@ static void advise_on_rest(struct advice_builder *builder)
                                     : "repeat the command");
 }
 
+/* The question that snug asks where a redo would be costly, or may not be needed. */
+static void advise_on_stale(struct advice_builder *builder)
+{
+    const struct totals *totals = builder->totals;
+    const struct task_view *example = &totals->asked_example;
+    bool is_one = totals->asked.count == 1;
+    if (totals->written_word) {
+        struct strvec flags = {(char *[]){"--writes", (char *)totals->written_word, NULL}, 2};
+        add_step(builder, run_again(builder, example, &flags),
+                 "if the task%s made that change, to say so", is_one ? " itself" : "s themselves");
+    }
+    add_step(builder,
+             run_again(builder, example, &(struct strvec){(char *[]){"--keep-results", NULL}, 1}),
+             "to accept %s as %s", is_one ? "the stale result" : "the stale results",
+             is_one ? "it is" : "they are");
+    add_step(builder,
+             run_again(builder, example, &(struct strvec){(char *[]){"--rerun-stale", NULL}, 1}),
+             "to redo %s, since %s", phrase_count(totals->asked.count, "stale task").text,
+             example->detail)
+        ->cost = str_printf("about %s%s",
+                            phrase_spending(BUDGET_CORE_HOURS, totals->asked.core_s / 3600).text,
+                            totals->asked.needs_gpu ? ", with a GPU" : "");
+}
+
 struct advice advice_for(const struct totals *totals, const struct repeat *call,
                          enum audience audience)
 {
@@ -162,6 +186,8 @@ struct advice advice_for(const struct totals *totals, const struct repeat *call,
     }
     if (totals->left && !on_its_way)
         advise_on_rest(&builder);
+    if (totals->asked.count)
+        advise_on_stale(&builder);
     if (totals->left && !call)
         advise_on_shards(&builder);
     if (on_its_way && call)

@@ -1,6 +1,7 @@
 #include "report/explain.h"
 
 #include "os/file.h"
+#include "plan/currency.h"
 #include "report/phrase.h"
 #include "report/reproduce.h"
 #include "report/suggest.h"
@@ -251,8 +252,43 @@ static void add_commands(const struct explainer *explainer)
         add_command(explainer, "to repeat it in the foreground, with no limits",
                     in_foreground(explainer));
     add_command(explainer, purpose, by_hand);
+    if (task_view->status == STATUS_STALE && task_view->history->currency != STALE_UPSTREAM)
+        add_command(explainer, "to redo just this task", run_only(explainer, "--rerun-stale"));
     if (decision && decision->flag)
         add_command(explainer, "to retry just this task", run_only(explainer, decision->flag));
+}
+
+struct file_list {
+    const struct explainer *explainer;
+    size_t count;
+};
+
+static void add_dependency(void *context, const struct observed_file *file)
+{
+    static const char *const states[] = {[FILE_SAME] = "",
+                                         [FILE_TOUCHED] = "",
+                                         [FILE_MISSING] = " (missing, which is no change)",
+                                         [FILE_DIFFERENT] = " (changed)",
+                                         [FILE_UNVERIFIED] = " (new timestamp or inode)"};
+    struct file_list *list = context;
+    enum dep_change change = file->dep->change;
+    bool during =
+        change >= DURING_CHANGED && change <= DURING_ADDED && file->writer == WRITER_UNKNOWN;
+    AUTO(str_free)
+    char *path = path_join(file->dep->role == ROLE_STAGE ? list->explainer->ledger->dir : "",
+                           file->dep->path);
+    AUTO(str_free)
+    char *text =
+        str_printf("%s%s", path, during ? " (changed while the task ran)" : states[file->state]);
+    if (!list->count)
+        strbuf_putc(list->explainer->out, '\n');
+    add_field(list->explainer, list->count++ ? "" : "depends on", text);
+}
+
+static void add_dependencies(const struct explainer *explainer)
+{
+    currency_visit_files(explainer->ledger, explainer->task_view.history, add_dependency,
+                         &(struct file_list){explainer, .count = 0});
 }
 
 void explain_add(struct strbuf *out, const struct view *view, const char *id, bool colour)
@@ -276,6 +312,7 @@ void explain_add(struct strbuf *out, const struct view *view, const char *id, bo
 
     for (size_t i = 0; i < count; i++)
         add_attempt(&explainer, attempts[i], i + 1 == count);
+    add_dependencies(&explainer);
     struct strbuf next = {0};
     task_view_add_next(&next, task_view);
     add_built(&explainer, "next", &next);

@@ -229,6 +229,8 @@ static void write_row(const struct grid *grid, struct row_head head, const char 
     struct task_view task_view = view_task(grid->view, head.task);
     AUTO(out_move_free) struct out_move move = value_move_of(grid->view->ledger, &task_view);
     const char *status = status_name(task_view.status);
+    if (task_view.status == STATUS_WITHDRAWN)
+        return;
     row_writer_id(writer, task_view.id);
     row_writer_text(writer, status, strlen(status));
     write_inputs(grid, &grid->view->tasks.items[head.task], writer);

@@ -325,6 +325,8 @@ static void print_head(const struct worklist *plan, FILE *stream)
     } others[] = {
         {plan->skipped.ok, "already ok"},
         {plan->skipped.failed, "failed before"},
+        {plan->skipped.stale, "stale"},
+        {plan->skipped.withdrawn, "withdrawn"},
         {plan->skipped.waiting, "waiting"},
         {plan->skipped.under_way, "queued or running"},
         {plan->skipped.other_shards, "in other shards"},

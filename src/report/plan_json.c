@@ -43,6 +43,7 @@ static void emit_task(struct strbuf *out, const struct worklist *plan, const str
     emit_values(out, "probes", sizing->values + lets, plan->spec->probes.count);
     emit_bool(out, "feasible", feasible);
     emit_string(out, "reason", sizing->reason);
+    emit_string(out, "stale", plan->changes ? plan->changes[task - plan->tasks->items] : NULL);
     emit_object_end(out);
     strbuf_putc(out, '\n');
 }

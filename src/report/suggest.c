@@ -11,9 +11,9 @@ static const struct {
     const char *name;
     bool has_value, selects;
 } dropped[] = {
-    {"--rerun", false, false},
-    {"--retry-failed", false, false},
-    {"--only", true, true},
+    {"--rerun", false, false},        {"--rerun-stale", false, false},
+    {"--keep-results", false, false}, {"--withdraw-unlisted", false, false},
+    {"--retry-failed", false, false}, {"--only", true, true},
     {"--shard", true, true},
 };
 
@@ -64,7 +64,8 @@ static size_t words_to_drop(char *const *words, const struct repeat *repeat,
             count = option_words(words, dropped[i].name, dropped[i].has_value, NULL, 0);
     for (size_t i = 0; !count && flags && i + 1 < flags->count; i++) {
         const char *value = flags->items[i + 1], *equals = strchr(value, '=');
-        if (str_starts(flags->items[i], "--") && !str_starts(value, "--"))
+        if (str_starts(flags->items[i], "--") && !str_starts(value, "--") &&
+            !str_equal(flags->items[i], "--writes"))
             count = option_words(words, flags->items[i], true, equals ? value : NULL,
                                  equals ? (size_t)(equals - value) : 0);
     }

@@ -87,8 +87,8 @@ static void add_cause(const struct summary_text *page, struct widths widths,
 static void add_causes(const struct summary_text *page, const struct totals *totals, size_t most)
 {
     struct widths widths = {0};
-    for (int status = STATUS_OK + 1; status < STATUS_COUNT; status++) {
-        if (!totals->counts[status] || status == STATUS_CANCELLED)
+    for (int status = STATUS_STALE; status < STATUS_COUNT; status++) {
+        if (!totals->counts[status] || status == STATUS_OK || status == STATUS_CANCELLED)
             continue;
         widths.count =
             MAX(widths.count, (int)strlen(show_count((int64_t)totals->counts[status]).text));

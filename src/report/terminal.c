@@ -24,7 +24,7 @@ struct terminal terminal_of(FILE *stream)
 
 enum tint terminal_tint(enum status status)
 {
-    if (status < STATUS_OK)
+    if (status < STATUS_STALE)
         return TINT_NONE;
     return status == STATUS_OK ? TINT_GOOD : status_is_failure(status) ? TINT_BAD : TINT_WARN;
 }

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "plan/currency.h"
 #include "policy/budget.h"
 #include "policy/cause.h"
 #include "policy/retry.h"
@@ -135,7 +136,8 @@ static void add_success(struct totals *totals, const struct task_view *task_view
     totals->recovered +=
         before && before->n > task_view->history->redo_after && status_is_failure(before->status);
     const struct header *latest = totals->ledger->latest;
-    totals->outdated += latest && last->origin->program_hash != latest->program_hash;
+    totals->outdated += latest && last->origin->installed_hash &&
+                        last->origin->installed_hash != latest->installed_hash;
     totals->published += last->has_out;
     totals->shrunk += last->notes && last->notes->shrunk.count;
     if (task_view->analysis_errors)
@@ -173,15 +175,37 @@ static void add_outlook(struct totals *totals, const struct task_view *task_view
     totals->out_of_storage += verb == NEXT_WAIT;
 }
 
+static void add_stale(struct totals *totals, const struct task_view *task_view)
+{
+    enum currency currency = task_view->history->currency;
+    if (stale_is_by_cost(currency) && !totals->by_cost[1].count)
+        currency_redo_costs(totals->ledger, totals->by_cost);
+    if (currency == STALE_UPSTREAM) {
+        tally(&totals->waiting, &totals->waiting_example, task_view);
+    } else if (stale_is_redone_unasked(currency, &totals->by_cost[1])) {
+        tally(&totals->left, &totals->left_example, task_view);
+    } else {
+        if (!totals->asked.count)
+            totals->asked_example = *task_view;
+        redo_cost_add(&totals->asked, task_view->last);
+        totals->written_word = totals->written_word ?: replay_written_word(task_view->history);
+    }
+}
+
 void totals_add(struct totals *totals, const char *id)
 {
     struct task_view task_view = task_view_of(totals->ledger, id);
-    totals->total++;
     totals->counts[task_view.status]++;
-    if (task_view.status > STATUS_OK && task_view.status != STATUS_CANCELLED)
+    if (task_view.status == STATUS_WITHDRAWN)
+        return;
+    totals->total++;
+    if (task_view.status >= STATUS_STALE && task_view.status != STATUS_OK &&
+        task_view.status != STATUS_CANCELLED)
         add_cause(totals, &task_view);
     if (task_view.status == STATUS_OK)
         add_success(totals, &task_view);
+    else if (task_view.status == STATUS_STALE)
+        add_stale(totals, &task_view);
     else if (task_view.status != STATUS_RUNNING && task_view.status != STATUS_QUEUED &&
              task_view.status != STATUS_INFEASIBLE)
         add_outlook(totals, &task_view);

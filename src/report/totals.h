@@ -2,6 +2,7 @@
  * that would let more of them finish. It is one pass over the tasks, in bounded memory. */
 #pragma once
 
+#include "plan/stale.h"
 #include "report/view.h"
 
 /* Tasks that ended alike: the same status, and the same detail but for names and numbers. */
@@ -24,19 +25,23 @@ struct proposal {
 
 struct totals {
     struct ledger *ledger;
-    size_t total, counts[STATUS_COUNT];
-    size_t recovered;   /* ok after a failed attempt */
-    size_t with_errors; /* ok, with analysis errors */
-    size_t published;   /* ok, with an {out} */
-    size_t shrunk;      /* ok, under --shrink */
-    size_t outdated;    /* ok, by another version of the program than the latest run had */
-    size_t left;        /* those that repeating the command would start */
-    size_t waiting;     /* for another campaign's result */
+    size_t total, counts[STATUS_COUNT]; /* the total leaves out the withdrawn */
+    size_t recovered;                   /* ok after a failed attempt */
+    size_t with_errors;                 /* ok, with analysis errors */
+    size_t published;                   /* ok, with an {out} */
+    size_t shrunk;                      /* ok, under --shrink */
+    size_t outdated;        /* ok, by another version of the program than the latest run had */
+    size_t left;            /* those that repeating the command would start */
+    size_t waiting;         /* for another campaign's result */
+    struct redo_cost asked; /* the stale tasks that repeating the command would not redo */
+    struct redo_cost by_cost[2];
     size_t out_of_storage;
     size_t unfixable;   /* failures that no flag helps */
     size_t still_short; /* of those, shortages, which --retry-failed does not repeat as they were */
     int64_t max_attempts_used; /* that any of those failures has used */
-    struct task_view with_errors_example, left_example, waiting_example, unfixable_example;
+    struct task_view with_errors_example, left_example, waiting_example, unfixable_example,
+        asked_example;
+    const char *written_word;     /* for --writes, if tasks may have changed a file themselves */
     struct failure_group *causes; /* after totals_finish: by status, the commonest first */
     size_t cause_count;
     struct proposal *proposals;

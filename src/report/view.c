@@ -1,6 +1,7 @@
 #include "report/view.h"
 
 #include "base/clock.h"
+#include "plan/currency.h"
 #include "report/terminal.h"
 #include "store/streams.h"
 #include "store/tasks.h"
@@ -94,6 +95,16 @@ static bool has_view(const struct views *views, const char *name)
     return false;
 }
 
+/* One that follows a run spends at most a tenth of its time on looking at files. */
+static void judge_now_and_then(struct view *view)
+{
+    double began_s = clock_now_s();
+    if (began_s < view->judge_at_s)
+        return;
+    currency_update(view->ledger, (struct shard){0});
+    view->judge_at_s = clock_now_s() + MAX(10 * (clock_now_s() - began_s), 1);
+}
+
 bool views_catch_up(struct views *views, const char *dir, const struct strvec *names,
                     struct error *err)
 {
@@ -116,6 +127,8 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
             ledger_judge(view->ledger, asks ? &views->jobs : NULL);
         if (!refresh(views, view, err))
             return false;
+        if (view->ledger != views->lent)
+            judge_now_and_then(view);
     }
     return true;
 }
@@ -167,6 +180,15 @@ struct task_view task_view_of(const struct ledger *ledger, const char *id)
     return task_view;
 }
 
+static const char *next_for_stale(enum currency currency)
+{
+    return currency == STALE_OWN        ? "runs when the command is repeated"
+           : currency == STALE_UPSTREAM ? "waits for the earlier stage"
+           : stale_is_by_cost(currency)
+               ? "runs when the command is repeated, if that is cheap, or with --rerun-stale"
+               : "repeat the command with --rerun-stale or --keep-results";
+}
+
 void task_view_add_next(struct strbuf *out, const struct task_view *task_view)
 {
     if (!task_view->history || task_view->status == STATUS_OK ||
@@ -174,7 +196,11 @@ void task_view_add_next(struct strbuf *out, const struct task_view *task_view)
         return;
     const struct decision *decision = task_view->decision;
     const char *reason = decision && decision->reason ? decision->reason : "";
-    if (task_view->status == STATUS_INFEASIBLE)
+    if (task_view->status == STATUS_WITHDRAWN)
+        return;
+    if (task_view->status == STATUS_STALE)
+        strbuf_puts(out, next_for_stale(task_view->history->currency));
+    else if (task_view->status == STATUS_INFEASIBLE)
         strbuf_puts(out, "runs once it fits");
     else if (decision && decision->flag && !strstr(reason, decision->flag))
         strbuf_printf(out, "%s%srepeat the command with %s", reason, *reason ? "; " : "",

@@ -8,6 +8,7 @@ struct view {
     struct ledger *ledger;
     struct tasklist tasks; /* every task that any run was given, in input order */
     bool borrows_tasks;
+    double judge_at_s; /* when to look again whether its results are current */
     enum collect collect;
     char *collect_columns; /* or NULL */
     bool result_is_stdout; /* not a file or a worker's answer */

@@ -7,6 +7,8 @@ static const struct conflict {
     const char *a, *b, *hint;
 } conflicts[] = {
     {"rerun", "keep_results", "--rerun does every task again, and --keep-results keeps what is ok"},
+    {"rerun_stale", "keep_results",
+     "--rerun-stale redoes the stale tasks, and --keep-results accepts their results"},
     {"command", "python", "--python stands for the command: give one or the other"},
 };
 

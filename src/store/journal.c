@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -289,12 +290,34 @@ static int append(struct journal *journal, const struct event *event)
     return failure;
 }
 
+static uint64_t hash_of_files(const struct dep_list *files)
+{
+    uint64_t hash = 0;
+    for (const struct dependency *dep = files->items; dep < files->items + files->count; dep++) {
+        uint64_t parts[] = {hash, dep->role, dep->print.mark, dep->print.hash, dep->print.large};
+        hash = XXH3_64bits_withSeed(dep->path, strlen(dep->path), XXH3_64bits(parts, sizeof parts));
+    }
+    return hash | 1;
+}
+
+/* Appends an end, after its shared dependencies unless those are on record already. */
+static int append_end(struct journal *journal, const struct event *event)
+{
+    const struct dep_list *shared = &event->end.tracking.shared;
+    struct event end = *event;
+    uint64_t hash = end.end.tracking.shared_hash = shared->count ? hash_of_files(shared) : 0;
+    int failure = 0;
+    if (hash && !ledger_shared_files(journal->ledger, hash))
+        failure = append(journal, &(struct event){.kind = EVENT_FILES, .files = {hash, *shared}});
+    return failure ?: append(journal, &end);
+}
+
 bool journal_append(struct journal *journal, const struct event *event, struct error *err)
 {
     look_around(journal);
     if (journal->successor)
         return fail_superseded(journal, err);
-    int failure = append(journal, event);
+    int failure = event->kind == EVENT_END ? append_end(journal, event) : append(journal, event);
     return !failure || fail(journal, failure, err);
 }
 

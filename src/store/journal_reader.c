@@ -162,6 +162,7 @@ static int cached_fd(struct record_cache *cache, const struct journal_reader *re
     __auto_type slot = &cache->journals[cache->next++ % JOURNALS_CACHED];
     if (slot->reader)
         close(slot->fd);
+    lines_seek(&cache->lines, -1, 0); /* the descriptor's number may come again */
     slot->fd = journal_reader_open(reader);
     slot->reader = slot->fd < 0 ? NULL : reader;
     return slot->fd;

@@ -20,6 +20,9 @@ struct ledger_state {
     struct map stems; /* to positions in `writers` */
     struct map names; /* from each id whose directory is not the default, into `directories` */
     struct strvec directories;
+    struct dep_list *shared;
+    size_t shared_count;
+    struct map shared_index; /* a hash in hex, to a position in `shared` */
 };
 
 const struct history *ledger_at(const struct ledger *ledger, size_t index)
@@ -151,6 +154,9 @@ static void apply_header(struct ledger *ledger, struct writer *writer, const str
     writer->origin.job_id = header->job_id;
     writer->origin.command_hash = header->command_hash;
     writer->origin.program_hash = header->program_hash;
+    writer->origin.installed_hash =
+        writer->job ? ledger_writer(ledger, header->run_number, 0)->origin.installed_hash
+                    : header->installed_hash;
     if (header->job) {
         writer->job->begun = true;
         return;
@@ -290,6 +296,41 @@ static void apply_revoke(struct ledger *ledger, struct job *job, const struct ev
     end_writer(ledger, &job->writer);
 }
 
+struct hash_text {
+    char text[17];
+};
+
+static struct hash_text hash_text_of(uint64_t hash)
+{
+    struct hash_text key = {""};
+    for (size_t i = 0; i < 16; i++, hash >>= 4)
+        key.text[i] = (char)('a' + (hash & 15));
+    return key;
+}
+
+const struct dep_list *ledger_shared_files(const struct ledger *ledger, uint64_t hash)
+{
+    uint32_t at = map_get(&ledger->state->shared_index, hash_text_of(hash).text);
+    return at == MAP_MISSING ? NULL : &ledger->state->shared[at];
+}
+
+static void apply_files(struct ledger *ledger, const struct event *event)
+{
+    struct ledger_state *state = ledger->state;
+    struct dep_list list = event->files.list;
+    if (ledger_shared_files(ledger, event->files.hash))
+        return;
+    list.items = arena_alloc(&state->arena, list.count * sizeof *list.items);
+    for (size_t i = 0; i < list.count; i++) {
+        list.items[i] = event->files.list.items[i];
+        list.items[i].path = arena_dup(&state->arena, list.items[i].path);
+        list.items[i].word = NULL;
+    }
+    map_add(&state->shared_index, arena_dup(&state->arena, hash_text_of(event->files.hash).text),
+            (uint32_t)state->shared_count);
+    *ARRAY_PUSH(state->shared, state->shared_count) = list;
+}
+
 static void apply(struct ledger *ledger, struct writer *writer, const struct event *event,
                   int64_t offset)
 {
@@ -302,6 +343,8 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
         replay_record(ledger->state->replay, writer, writer, event, offset);
     else if (event->kind == EVENT_HEADER)
         apply_header(ledger, writer, event);
+    else if (event->kind == EVENT_FILES)
+        apply_files(ledger, event);
     else if (event->kind == EVENT_STOP)
         apply_stop(ledger, writer, event);
     else if (event->kind == EVENT_SUBMIT)
@@ -456,6 +499,8 @@ void ledger_close(struct ledger *ledger)
     map_free(&ledger->state->stems);
     map_free(&ledger->state->names);
     strvec_free(&ledger->state->directories);
+    map_free(&ledger->state->shared_index);
+    free(ledger->state->shared);
     arena_free(&ledger->state->arena);
     free(ledger->state);
     rundir_close(ledger->rundir);
@@ -534,6 +579,33 @@ const struct event *ledger_start_record(struct ledger *ledger, const struct atte
     return offset > 0 ? record_cache_read(ledger->state->records, attempt->origin->writer->reader,
                                           offset, EVENT_START)
                       : NULL;
+}
+
+bool ledger_read_end(const struct ledger *ledger, struct record_cache *cache,
+                     const struct attempt *attempt, struct end *end)
+{
+    const struct event *event = record_cache_read(cache, attempt_recorder(attempt)->writer->reader,
+                                                  attempt->offset, EVENT_END);
+    if (!event)
+        return false;
+    *end = event->end;
+    const struct dep_list *shared = ledger_shared_files(ledger, end->tracking.shared_hash);
+    if (shared)
+        end->tracking.shared = *shared;
+    return true;
+}
+
+void ledger_set_currency(struct ledger *ledger, const char *id, enum currency currency,
+                         const char *detail, const char *written_word)
+{
+    replay_set_currency(ledger->state->replay, id, currency, detail, written_word);
+    copy_counts(ledger);
+}
+
+void ledger_set_listed(struct ledger *ledger, const char *id)
+{
+    replay_set_listed(ledger->state->replay, id);
+    copy_counts(ledger);
 }
 
 bool ledger_started_here(const struct ledger *ledger)

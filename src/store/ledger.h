@@ -63,6 +63,16 @@ uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count);
  * until the next is read. NULL with errno. */
 const struct event *ledger_start_record(struct ledger *ledger, const struct attempt *attempt);
 const struct event *ledger_end_record(struct ledger *ledger, const struct attempt *attempt);
+/* The same from any thread, through a cache of its own (store/journal_reader.h), while the ledger
+ * does not change. It has its shared dependencies too, unless their record is lost. */
+struct record_cache;
+bool ledger_read_end(const struct ledger *ledger, struct record_cache *cache,
+                     const struct attempt *attempt, struct end *end);
+
+/* As in store/replay.h. */
+void ledger_set_currency(struct ledger *ledger, const char *id, enum currency currency,
+                         const char *detail, const char *written_word);
+void ledger_set_listed(struct ledger *ledger, const char *id);
 
 /* The rest is for the store's own modules. */
 
@@ -75,6 +85,8 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
 /* Applies a record that this process has written, at `offset` in the writer's journal. */
 void ledger_add_own(struct ledger *ledger, struct writer *writer, const struct event *event,
                     int64_t offset);
+/* The shared dependencies with this hash, or NULL. */
+const struct dep_list *ledger_shared_files(const struct ledger *ledger, uint64_t hash);
 const struct process *ledger_self(const struct ledger *ledger);
 /* The directory that a header gave the task in place of the default, or NULL. */
 const char *ledger_recorded_name(const struct ledger *ledger, const char *id);

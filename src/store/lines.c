@@ -153,6 +153,13 @@ bool lines_next(struct lines *lines, struct line *line)
 
 void lines_seek(struct lines *lines, int fd, int64_t offset)
 {
+    int64_t ahead = offset - lines->offset;
+    if (fd == lines->fd && !lines->salvage_end && ahead >= 0 &&
+        ahead < (int64_t)(lines->buffer.length - lines->taken)) {
+        lines->taken += (size_t)ahead;
+        lines->offset = offset;
+        return;
+    }
     *lines = (struct lines){.fd = fd, .offset = offset, .buffer = lines->buffer};
     lines->buffer.length = 0;
 }

@@ -28,6 +28,6 @@ struct lines {
 
 /* False at the end, where a line without its newline is left for a later reading. */
 bool lines_next(struct lines *lines, struct line *line);
-/* Goes to another place or file, keeping the buffer's memory. */
+/* Goes to another place or file, keeping the buffer's memory, and what it holds of that place. */
 void lines_seek(struct lines *lines, int fd, int64_t offset);
 void lines_free(struct lines *lines); /* does not close the descriptor */

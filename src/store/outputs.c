@@ -296,9 +296,22 @@ bool outputs_publish(const struct place *place, struct error *err)
     return true;
 }
 
+bool outputs_unpublish(const struct place *place, struct error *err)
+{
+    AUTO(str_free) char *path = path_join("out", place->task);
+    AUTO(str_free) char *parent = path_dir(path);
+    AUTO(fd_close) int results = safe_dir(place->campaign_fd, parent, false);
+    if (results < 0 || !safe_has(results, path_base(path)))
+        return true;
+    AUTO(str_free) char *own = attempt_path(place, place->n);
+    AUTO(fd_close) int attempt = safe_dir(place->campaign_fd, own, true);
+    return (attempt >= 0 && move_dir(results, path_base(path), attempt, "out")) ||
+           rundir_error(err, "move", place->root, path);
+}
+
 static bool may_be_unpublished(const struct history *history)
 {
-    if (history->status != STATUS_OK || !history->last->has_out)
+    if (!history_succeeded(history) || !history->last->has_out)
         return false;
     const struct writer *writer = history->last->origin->writer;
     return writer->liveness == LIVENESS_OVER &&

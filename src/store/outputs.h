@@ -60,6 +60,8 @@ bool outputs_publish(const struct place *place, struct error *err);
 /* After outputs_publish, for a task that wrote the path of its {out} down: leaves a link there that
  * leads to the result. It does nothing where links cannot be made. */
 void outputs_forward(const struct place *place);
+/* Moves out/<task>, if it is there, back to the {out} of the attempt that made it. */
+bool outputs_unpublish(const struct place *place, struct error *err);
 /* After a failure with an {out}: removes the attempt's directories if they are empty. */
 void outputs_drop_empty(const struct place *place);
 /* When a run ends: removes the empty folders that its attempts shared. */

@@ -30,6 +30,19 @@ static const char *const job_outcomes[] = {[JOB_NO_OUTCOME] = "nothing",
                                            [JOB_NEVER_STARTED] = "never_started",
                                            NULL};
 
+static const char *const roles[] = {[ROLE_NAMED] = "named",
+                                    [ROLE_INPUT] = "input",
+                                    [ROLE_INPUT_DIR] = "input_dir",
+                                    [ROLE_INDEX] = "index",
+                                    [ROLE_STAGE] = "stage",
+                                    [ROLE_DECLARED] = "declared",
+                                    NULL};
+static const char *const changes[] = {[DURING_NOTHING] = "nothing",   [DURING_TOUCHED] = "touched",
+                                      [DURING_CHANGED] = "changed",   [DURING_GROWN] = "grown",
+                                      [DURING_ARRIVING] = "arriving", [DURING_ADDED] = "added",
+                                      [DURING_CREATED] = "created",   [DURING_REMOVED] = "removed",
+                                      [DURING_EDITED] = "edited",     NULL};
+
 #define PART(name, defaults, ...)                                                                  \
     static const struct codec_field name##_fields[] = {__VA_ARGS__};                               \
     static const struct codec name##_codec = CODEC(struct name, name##_fields, defaults)
@@ -47,6 +60,17 @@ PART(stamp, NULL,
     OF(stamp, "size", size_bytes, INT64),
     OF(stamp, "mtime_ns", mtime_ns, INT64),
     OF(stamp, "hash", hash, HASH));
+
+PART(dependency, NULL,
+    OF(dependency, "path", path, TEXT),
+    OF(dependency, "role", role, ENUM, .names = roles),
+    OF(dependency, "slot", slot, UINT32),
+    OF(dependency, "size", print.size_bytes, INT64),
+    OF(dependency, "mark", print.mark, HASH),
+    OF(dependency, "hash", print.hash, HASH),
+    OF(dependency, "large", print.large, HASH),
+    OF(dependency, "during", change, ENUM, .names = changes),
+    OF(dependency, "word", word, TEXT));
 
 PART(process, NULL,
     OF(process, "host", host, TEXT),
@@ -134,6 +158,7 @@ static const struct codec_field header_fields[] = {
     IS("job_id", header.job_id, TEXT),
     IS("command_hash", header.command_hash, HASH),
     IS("program_hash", header.program_hash, HASH),
+    IS("installed_hash", header.installed_hash, HASH),
     IS("shard", header.shard, OBJECT, .codec = &shard_codec),
     IS("tasks", header.tasks, TEXT),
     IS("cwd", header.cwd, TEXT),
@@ -148,6 +173,13 @@ static const struct codec_field header_fields[] = {
     IS("listed_words", header.listed_words, OBJECT, .codec = &listed_words_codec),
     IS("settings", header.settings, JSON),
     IS("names", header.names, PAIRS),
+    IS("known_files", header.known_files, LIST, .codec = &dependency_codec),
+};
+
+static const struct codec_field files_fields[] = {
+    AT,
+    IS("hash", files.hash, HASH),
+    IS("files", files.list, LIST, .codec = &dependency_codec),
 };
 
 static const struct codec_field start_fields[] = {
@@ -205,6 +237,14 @@ static const struct codec_field end_fields[] = {
     IS("checkpoint", end.notes.checkpoint, HASH),
     IS("resumed_from", end.notes.resumed_from, HASH),
     IS("analysis_errors", end.notes.analysis_errors, TEXT),
+    IS("named_by", end.tracking.named_by, HASH),
+    IS("shared", end.tracking.shared_hash, HASH),
+    IS("checks", end.tracking.checks, HASH),
+    IS("rejected", end.tracking.rejected, TEXT),
+    IS("edits", end.tracking.edits, BOOL),
+    IS("appends", end.tracking.appends, BOOL),
+    IS("files", end.tracking.own, LIST, .codec = &dependency_codec, .bulky = true),
+    IS("results", end.tracking.results, LIST, .codec = &dependency_codec, .bulky = true),
     IS("of_runner", end.of_run_number, UINT32),
     IS("of_job", end.of_job, UINT32),
 };
@@ -272,11 +312,14 @@ static const struct {
     [EVENT_HEADER] = {"header", CODEC(struct event, header_fields, NULL)},
     [EVENT_HEARTBEAT] = {"heartbeat", CODEC(struct event, plain_fields, NULL)},
     [EVENT_STOP] = {"stop", CODEC(struct event, stop_fields, NULL)},
+    [EVENT_FILES] = {"files", CODEC(struct event, files_fields, NULL)},
     [EVENT_START] = {"start", CODEC(struct event, start_fields, NULL)},
     [EVENT_STRETCH] = {"stretch", CODEC(struct event, stretch_fields, NULL)},
     [EVENT_END] = {"end", CODEC(struct event, end_fields, &blank_end)},
     [EVENT_DECISION] = {"decision", CODEC(struct event, decision_fields, NULL)},
     [EVENT_REDO] = {"redo", CODEC(struct event, note_fields, NULL)},
+    [EVENT_WITHDRAW] = {"withdraw", CODEC(struct event, note_fields, NULL)},
+    [EVENT_RELIST] = {"relist", CODEC(struct event, note_fields, NULL)},
     [EVENT_INFEASIBLE] = {"infeasible", CODEC(struct event, note_fields, NULL)},
     [EVENT_WAITING] = {"waiting", CODEC(struct event, note_fields, NULL)},
     [EVENT_SUBMIT] = {"submit", CODEC(struct event, submit_fields, NULL)},
@@ -295,15 +338,32 @@ void record_add(struct strbuf *out, const struct event *event)
     line_add(out, kinds[event->kind].name, &kinds[event->kind].codec, event);
 }
 
+static bool has_paths(const struct dep_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!list->items[i].path)
+            return false;
+    return true;
+}
+
 static bool is_whole(const struct event *event)
 {
+    if (event->kind == EVENT_END &&
+        !(has_paths(&event->end.tracking.own) && has_paths(&event->end.tracking.results)))
+        return false;
     switch (event->kind) {
+    case EVENT_HEADER:
+        return has_paths(&event->header.known_files);
+    case EVENT_FILES:
+        return has_paths(&event->files.list);
     case EVENT_START:
     case EVENT_STRETCH:
     case EVENT_END:
         return event->id && event->n && event->n < UINT32_MAX;
     case EVENT_DECISION:
     case EVENT_REDO:
+    case EVENT_WITHDRAW:
+    case EVENT_RELIST:
     case EVENT_INFEASIBLE:
     case EVENT_WAITING:
         return event->id && event->n < UINT32_MAX;

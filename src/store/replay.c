@@ -8,10 +8,18 @@
 
 enum { ENTRIES_PER_PAGE = 512, NOTES_CACHED = 256 };
 
-/* A decision, or the note of an infeasible or waiting task, made after attempt n. */
+enum mark_topic {
+    MARK_DECISION, /* after attempt n */
+    MARK_NOTE,     /* it is infeasible or waiting, after attempt n */
+    MARK_LISTING,  /* it is withdrawn or listed again; n is 0 */
+    MARK_CURRENCY, /* why it is not current; n is 0 */
+    MARK_WRITTEN,  /* the word for --writes that would make it current; n is 0 */
+};
+
+/* What is known of a task beyond its attempts: one for each topic and n. */
 struct history_mark {
     struct history_mark *next;
-    enum event_kind kind;
+    uint8_t topic, kind; /* enum mark_topic, enum event_kind */
     uint32_t n;
     uint64_t rank; /* of its writer */
     const char *note;
@@ -148,18 +156,48 @@ static const struct attempt_notes *keep_notes(struct replay *replay, struct atte
     return *kept;
 }
 
-static struct history_mark *find_mark(const struct history *history, bool is_decision, uint32_t n)
+static struct history_mark *find_mark(const struct history *history, enum mark_topic topic,
+                                      uint32_t n)
 {
     struct history_mark *mark = ((const struct replay_entry *)history)->marks;
-    while (mark && (mark->n != n || (mark->kind == EVENT_DECISION) != is_decision))
+    while (mark && (mark->n != n || mark->topic != topic))
         mark = mark->next;
     return mark;
 }
 
 const struct decision *replay_decision(const struct history *history, uint32_t n)
 {
-    const struct history_mark *mark = find_mark(history, true, n);
+    const struct history_mark *mark = find_mark(history, MARK_DECISION, n);
     return mark ? mark->decision : NULL;
+}
+
+static const char *note_of(const struct history *history, enum mark_topic topic)
+{
+    const struct history_mark *mark = find_mark(history, topic, 0);
+    return mark ? mark->note : NULL;
+}
+
+const char *replay_currency_detail(const struct history *history)
+{
+    return history->currency > CURRENT_TOUCHED ? note_of(history, MARK_CURRENCY) : NULL;
+}
+
+const char *replay_written_word(const struct history *history)
+{
+    return history->currency == STALE_DURING ? note_of(history, MARK_WRITTEN) : NULL;
+}
+
+static enum status with_currency(struct history *history, enum status status)
+{
+    bool is_withdrawn = history->withdrawn && !history->listed;
+    if (status == STATUS_RUNNING || status == STATUS_QUEUED ||
+        !(is_withdrawn || history->currency == CURRENCY_WITHDRAWN ||
+          (status == STATUS_OK && history->currency > CURRENT_TOUCHED)))
+        return status;
+    history->note = note_of(history, is_withdrawn ? MARK_LISTING : MARK_CURRENCY);
+    history->decision = NULL;
+    return is_withdrawn || history->currency == CURRENCY_WITHDRAWN ? STATUS_WITHDRAWN
+                                                                   : STATUS_STALE;
 }
 
 /* Works out the status, decision and note from the attempts, marks and assignment. */
@@ -171,7 +209,7 @@ static void update(struct replay *replay, struct history *history)
     history->decision = counts ? replay_decision(history, n) : NULL;
     history->note = NULL;
     if (status != STATUS_OK && status != STATUS_RUNNING) {
-        const struct history_mark *mark = find_mark(history, false, n);
+        const struct history_mark *mark = find_mark(history, MARK_NOTE, n);
         const struct job_chunk *chunk =
             history->assignment && history->assignment->n > n ? history->assignment->chunk : NULL;
         if (chunk && chunk_is_open(chunk))
@@ -183,7 +221,7 @@ static void update(struct replay *replay, struct history *history)
         if (history->note && mark->kind == EVENT_INFEASIBLE)
             status = STATUS_INFEASIBLE;
     }
-    history->status = (uint8_t)status;
+    history->status = (uint8_t)with_currency(history, status);
     replay->changes++;
 }
 
@@ -214,7 +252,9 @@ static bool outranks(const struct attempt *news, const struct attempt *old)
         return news->status == STATUS_OK;
     if (news->origin != old->origin)
         return origin_rank(news->origin) > origin_rank(old->origin);
-    return finality(news) >= finality(old);
+    if (finality(news) != finality(old))
+        return finality(news) > finality(old);
+    return origin_rank(attempt_recorder(news)) >= origin_rank(attempt_recorder(old));
 }
 
 static struct running_tasks *running_of(struct replay *replay, const struct origin *origin)
@@ -340,22 +380,33 @@ static void apply_end(struct replay *replay, const struct writer *writer,
     put_attempt(replay, history, &attempt);
 }
 
+static struct history_mark *mark_of(struct replay *replay, struct replay_entry *entry,
+                                    enum mark_topic topic, uint32_t n)
+{
+    struct history_mark *mark = find_mark(&entry->history, topic, n);
+    if (mark)
+        return mark;
+    mark = arena_alloc(&replay->arena,
+                       sizeof *mark + (topic == MARK_DECISION) * sizeof(struct decision));
+    *mark = (struct history_mark){.next = entry->marks, .topic = (uint8_t)topic, .n = n};
+    return entry->marks = mark;
+}
+
 /* Of two marks after one attempt, the later run's stands, and a runner's over its jobs'. */
 static void apply_mark(struct replay *replay, const struct writer *writer,
                        struct replay_entry *entry, const struct event *event)
 {
     bool is_decision = event->kind == EVENT_DECISION;
     uint64_t rank = origin_rank(&writer->origin) | (writer->origin.job ? 0 : UINT32_MAX);
-    struct history_mark *mark = find_mark(&entry->history, is_decision, event->n);
-    if (!mark) {
-        mark = arena_alloc(&replay->arena, sizeof *mark + is_decision * sizeof(struct decision));
-        mark->next = entry->marks;
-        entry->marks = mark;
-    }
+    bool is_listing = event->kind == EVENT_WITHDRAW || event->kind == EVENT_RELIST;
+    struct history_mark *mark =
+        is_listing ? mark_of(replay, entry, MARK_LISTING, 0)
+                   : mark_of(replay, entry, is_decision ? MARK_DECISION : MARK_NOTE, event->n);
     if (rank < mark->rank)
         return;
-    mark->kind = event->kind;
-    mark->n = event->n;
+    mark->kind = (uint8_t)event->kind;
+    if (is_listing)
+        entry->history.withdrawn = event->kind == EVENT_WITHDRAW;
     mark->rank = rank;
     if (!is_decision) {
         mark->note = keep_text(replay, event->why ? event->why : "");
@@ -373,6 +424,8 @@ void replay_record(struct replay *replay, const struct writer *writer, const str
 {
     struct replay_entry *entry = entry_of(replay, event->id);
     struct history *history = &entry->history;
+    if (event->kind == EVENT_START || event->kind == EVENT_END || event->kind == EVENT_REDO)
+        history->currency = CURRENT;
     if (event->kind == EVENT_START)
         apply_start(replay, writer, history, event, offset);
     else if (event->kind == EVENT_END)
@@ -422,4 +475,23 @@ void replay_writer_over(struct replay *replay, const struct writer *writer)
     *running = (struct running_tasks){0};
     for (const struct job_chunk *at = writer->job ? writer->job->chunks : NULL; at; at = at->next)
         replay_chunk_closed(replay, at);
+}
+
+void replay_set_currency(struct replay *replay, const char *id, enum currency currency,
+                         const char *detail, const char *written_word)
+{
+    struct replay_entry *entry = entry_of(replay, id);
+    entry->history.currency = (uint8_t)currency;
+    if (detail)
+        mark_of(replay, entry, MARK_CURRENCY, 0)->note = keep_text(replay, detail);
+    if (currency == STALE_DURING)
+        mark_of(replay, entry, MARK_WRITTEN, 0)->note = keep_text(replay, written_word);
+    update(replay, &entry->history);
+}
+
+void replay_set_listed(struct replay *replay, const char *id)
+{
+    struct history *history = &entry_of(replay, id)->history;
+    history->listed = true;
+    update(replay, history);
 }

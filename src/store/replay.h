@@ -28,3 +28,12 @@ void replay_assign(struct replay *replay, const char *id, struct assignment *ass
 void replay_chunk_closed(struct replay *replay, const struct job_chunk *chunk);
 /* The writer is over: its running attempts are interrupted, and its queued tasks are free. */
 void replay_writer_over(struct replay *replay, const struct writer *writer);
+
+/* What this process has found out, and no record says. The first holds until the task's next
+ * start, end or redo. Both strings may be NULL. */
+void replay_set_currency(struct replay *replay, const char *id, enum currency currency,
+                         const char *detail, const char *written_word);
+void replay_set_listed(struct replay *replay, const char *id);
+/* Why it is not current, and the word for --writes that might make it so; or NULL. */
+const char *replay_currency_detail(const struct history *history);
+const char *replay_written_word(const struct history *history);

@@ -29,7 +29,7 @@ static void add_task(struct strbuf *bytes, const struct task *task, size_t cell_
 }
 
 /* Of the fields and not of the file, so that a resumed run need not encode its list. */
-static char *digest_of(const struct tasklist *tasks)
+char *tasks_digest(const struct tasklist *tasks)
 {
     AUTO(strbuf_free) struct strbuf bytes = {0};
     add_task(&bytes, &(struct task){.cells = (const char *const *)tasks->columns.items},
@@ -128,7 +128,7 @@ static bool write_list(struct ledger *ledger, int dir, const char *digest,
 
 char *tasks_store(struct ledger *ledger, const struct tasklist *tasks, struct error *err)
 {
-    AUTO(str_free) char *digest = digest_of(tasks);
+    AUTO(str_free) char *digest = tasks_digest(tasks);
     AUTO(str_free) char *path = str_printf("tasks/%s.jsonl", digest);
     AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), "tasks", true);
     if (dir >= 0 && (task_lists_can_read(ledger, digest) || write_list(ledger, dir, digest, tasks)))

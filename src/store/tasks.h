@@ -9,6 +9,7 @@
  * given. Sizes and timestamps are not recorded (see the attempts' stamps). A damaged list is a
  * warning. */
 void tasks_load(struct ledger *ledger, struct tasklist *tasks);
+char *tasks_digest(const struct tasklist *tasks); /* the caller frees it */
 /* The same for the list of one runner. False if it lacks tasks, because of damage. */
 bool tasks_load_list(struct ledger *ledger, const char *digest, struct tasklist *tasks);
 /* Writes the list unless an equal one is there; if it is much like an earlier one, only how they

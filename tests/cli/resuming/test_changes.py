@@ -76,6 +76,16 @@ def test_a_rebuilt_program_is_noticed_behind_a_launcher(snug):
     line = ("run", "--", "nice", "./simulate", ":::", "a")
     snug.shell("cp $(which hog) simulate && cp $(which env) next")
     snug(*line, expect=None)
-    assert "older version" not in snug(*line, expect=None).stderr
+    assert "changed" not in snug(*line, expect=None).stderr
     snug.shell("mv next simulate")
-    assert "older version" in snug(*line, expect=None).stderr
+    assert "'simulate' changed" in snug(*line, expect=None).stderr
+
+
+def test_a_change_to_an_installed_program_is_only_noted(snug):
+    snug.write("bin/tool", "#!/bin/sh\necho $1 >> ../ran\n", executable=True)
+    snug.write("project/notes")
+    options = dict(cwd="project", env={"PATH": f"{snug.dir}/bin:{snug.env['PATH']}"})
+    snug("run", "--", "tool", ":::", "a", **options)
+    snug.write("bin/tool", "#!/bin/sh\necho new $1 >> ../ran\n", executable=True)
+    assert "older version" in snug("run", "--", "tool", ":::", "a", **options).stderr
+    assert ran(snug) == ["a"]

@@ -112,13 +112,12 @@ def test_a_changed_env_is_a_changed_command(project):
     assert "MODE" in run(project, "--name", "c", "--env", "MODE=2", expect=2).stderr
 
 
-def test_an_edited_script_is_pointed_out(project):
+def test_an_edited_script_redoes_cheap_tasks(project):
     run(project)
     project.write("job.sh", SCRIPT + "# edited\n", executable=True)
     again = run(project)
-    assert again.ran == [] and "older version" in again.stderr and "--rerun" in again.stderr
-    run(project, "--rerun")
-    assert "older version" not in run(project).stderr
+    assert again.ran == ["in/a", "in/b"] and "'job.sh' changed" in again.stderr
+    assert run(project).ran == []
 
 
 @pytest.mark.parametrize("run_dir", ["snug-run", "../snug-run"])

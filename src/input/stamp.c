@@ -1,4 +1,4 @@
-#include "runner/stamp.h"
+#include "input/stamp.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -117,11 +117,6 @@ struct stamp stamp_take(const struct tasklist *list, const struct task *task)
     default:
         return (struct stamp){0};
     }
-}
-
-bool stamp_is_cheap(const struct task *task)
-{
-    return task->kind != TASK_DIR && task->size_bytes <= PIECE_BYTES;
 }
 
 bool stamp_changed(const struct tasklist *list, const struct task *task, const struct stamp *then)

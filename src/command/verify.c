@@ -1,4 +1,4 @@
-#include "agent/verify.h"
+#include "command/verify.h"
 
 #include <dirent.h>
 #include <errno.h>

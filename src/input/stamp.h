@@ -1,4 +1,5 @@
-/* stamp: tells whether an input is still what it was when an attempt ended.
+/* stamp: an input in brief: the hash of a row, and a file's or directory's stamp as format 1 took
+ * it. Probes' answers are kept by it. What a result depends on is os/fingerprint.h's to say.
  *
  * Size and timestamp are only a shortcut: a file with a new timestamp is hashed, and is unchanged
  * if the hash is. Files above STAMP_WHOLE_BYTES are hashed by that much, in evenly spaced pieces.
@@ -11,8 +12,6 @@
 #define STAMP_WHOLE_BYTES (INT64_C(1) << 30)
 
 struct stamp stamp_take(const struct tasklist *list, const struct task *task);
-/* Whether taking it is too quick to be worth another thread. */
-bool stamp_is_cheap(const struct task *task);
 /* False also where it cannot be told: an input that had no stamp never counts as changed. */
 bool stamp_changed(const struct tasklist *list, const struct task *task, const struct stamp *then);
 /* Of a directory, without reading its files: only the size and the timestamp mean anything. */

@@ -1,0 +1,282 @@
+#include "agent/tracker.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "input/stamp.h"
+#include "os/fingerprint.h"
+#include "store/results.h"
+
+struct tracker {
+    const struct tasklist *tasks;
+    const struct named_files *named;
+    struct fingerprinter *fingerprinter;
+    uint64_t named_by, checks;
+    double run_started_s;
+
+    pthread_mutex_t lock;
+    struct strvec created; /* paths that every task names, and that an attempt has created */
+};
+
+struct tracked {
+    struct tracker *tracker;
+    const struct task *task;
+    struct attempt_paths paths;
+    struct file_hashes *dir_files;    /* for each path that is a directory given to the task */
+    size_t before_count, after_count; /* how many paths have been fingerprinted */
+    struct stamp input;
+    struct dep_list made_from; /* of the checkpoints that it may resume; in the arena */
+    struct tracking tracking;
+};
+
+struct tracker *tracker_open(const struct job_def *def, const struct ledger *ledger,
+                             uint32_t run_number)
+{
+    const struct spec *spec = def->spec;
+    size_t at = 0;
+    while (ledger->runners[at]->origin.run_number != run_number)
+        at++;
+    const struct writer *run = ledger->runners[at];
+    struct tracker *tracker = xmalloc(sizeof *tracker);
+    *tracker = (struct tracker){&def->tasks,
+                                def->named_files,
+                                fingerprinter_new(".", spec->dir, false),
+                                named_files_hash(spec, run->header->command_hash),
+                                named_files_checks_hash(spec),
+                                run->started_s,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    fingerprinter_seed(tracker->fingerprinter, &run->header->known_files);
+    return tracker;
+}
+
+void tracker_close(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    fingerprinter_free(tracker->fingerprinter);
+    strvec_free(&tracker->created);
+    free(tracker);
+}
+
+struct tracked *tracked_new(struct tracker *tracker, const struct template_values *values)
+{
+    struct tracked *tracked = xcalloc(1, sizeof *tracked);
+    struct dep_list *reads = &tracked->paths.reads;
+    tracked->tracker = tracker;
+    tracked->task = values->task;
+    named_files_of(tracker->named, values, &tracked->paths);
+
+    size_t kept = 0;
+    pthread_mutex_lock(&tracker->lock);
+    for (size_t i = 0; i < reads->count; i++)
+        if (reads->items[i].slot || !strvec_has(&tracker->created, reads->items[i].path))
+            reads->items[kept++] = reads->items[i];
+    pthread_mutex_unlock(&tracker->lock);
+    reads->count = kept;
+    tracked->dir_files = arena_alloc(&tracked->paths.arena, kept * sizeof *tracked->dir_files);
+
+    const struct strvec *written = &tracked->paths.declared_writes;
+    struct stat st;
+    for (size_t i = 0; i < written->count && values->attempt == 1; i++)
+        tracked->tracking.edits |= stat(written->items[i], &st) == 0 && S_ISREG(st.st_mode);
+    return tracked;
+}
+
+void tracked_free(struct tracked *tracked)
+{
+    if (!tracked)
+        return;
+    for (size_t i = 0; i < tracked->paths.reads.count; i++)
+        free(tracked->dir_files[i].items);
+    free(tracked->tracking.own.items);
+    free(tracked->tracking.shared.items);
+    free(tracked->tracking.results.items);
+    attempt_paths_free(&tracked->paths);
+    free(tracked);
+}
+
+static bool is_given_dir(const struct dependency *dep)
+{
+    return dep->role == ROLE_INPUT_DIR || dep->role == ROLE_STAGE;
+}
+
+static void note_input(struct tracked *tracked, const struct dependency *dep)
+{
+    if (dep_is_input(dep) && dep->print.size_bytes >= 0)
+        tracked->input =
+            (struct stamp){dep->print.size_bytes, dep->print.mtime_ns, dep->print.hash};
+}
+
+bool tracked_before(struct tracked *tracked, bool only_quick)
+{
+    struct fingerprinter *fingerprinter = tracked->tracker->fingerprinter;
+    for (size_t i; (i = tracked->before_count) < tracked->paths.reads.count;
+         tracked->before_count++) {
+        struct dependency *dep = &tracked->paths.reads.items[i];
+        if (!only_quick)
+            dep->print = fingerprint_take(fingerprinter, dep,
+                                          is_given_dir(dep) ? &tracked->dir_files[i] : NULL);
+        else if (!fingerprint_if_quick(fingerprinter, dep, &dep->print))
+            return false;
+        note_input(tracked, dep);
+    }
+    if (tracked->task->kind == TASK_ROW)
+        tracked->input = stamp_take(tracked->tracker->tasks, tracked->task);
+    return true;
+}
+
+struct stamp tracked_input(const struct tracked *tracked)
+{
+    return tracked->input;
+}
+
+uint64_t tracked_shared_content(const struct tracked *tracked)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < tracked->paths.reads.count; i++)
+        sum += tracked->paths.reads.items[i].slot ? 0 : tracked->paths.reads.items[i].print.hash;
+    return sum;
+}
+
+static int compare_hashes(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static bool holds_all(struct file_hashes *after, const struct file_hashes *before)
+{
+    if (after->count <= before->count)
+        return false;
+    qsort(after->items, after->count, sizeof *after->items, compare_hashes);
+    for (size_t i = 0; i < before->count; i++)
+        if (!bsearch(&before->items[i], after->items, after->count, sizeof *after->items,
+                     compare_hashes))
+            return false;
+    return true;
+}
+
+/* `dep` still has its fingerprint from before. */
+static enum dep_change change_of(const struct tracker *tracker, const struct dependency *dep,
+                                 const struct fingerprint *after, bool only_added)
+{
+    const struct fingerprint *before = &dep->print;
+    if (before->size_bytes < 0)
+        return DURING_CREATED;
+    if (after->size_bytes < 0)
+        return DURING_REMOVED;
+    bool was_written = before->mtime_ns != after->mtime_ns || before->inode != after->inode;
+    if (before->size_bytes == after->size_bytes && before->hash == after->hash &&
+        !(was_written && after->large))
+        return was_written ? DURING_TOUCHED : DURING_NOTHING;
+    if (only_added)
+        return DURING_ADDED;
+    if (dep->change == DURING_EDITED)
+        return DURING_EDITED;
+    if (!after->inode || after->inode != before->inode || after->size_bytes <= before->size_bytes ||
+        !fingerprint_is_prefix(tracker->fingerprinter, dep))
+        return DURING_CHANGED;
+    return (double)before->mtime_ns / 1e9 > tracker->run_started_s ? DURING_ARRIVING : DURING_GROWN;
+}
+
+/* An index that was built anew, or a log that grew, is as much the tasks' own as a new file. */
+static bool is_by_product(const struct dependency *dep, enum dep_change change)
+{
+    bool grew = change == DURING_GROWN || change == DURING_ARRIVING;
+    return (dep->role == ROLE_INDEX && change > DURING_TOUCHED && change != DURING_REMOVED) ||
+           (grew && named_files_is_log(dep));
+}
+
+static void add_to_record(struct tracked *tracked, struct dependency dep, enum dep_change change,
+                          const struct fingerprint *after)
+{
+    struct tracker *tracker = tracked->tracker;
+    if (is_by_product(&dep, change)) {
+        tracked->tracking.appends |= dep.role != ROLE_INDEX;
+        change = DURING_CREATED;
+    }
+    if (change == DURING_REMOVED && (!dep.slot || dep.role == ROLE_INDEX))
+        change = DURING_NOTHING;
+    else if (change != DURING_REMOVED)
+        dep.print = change == DURING_CREATED ? (struct fingerprint){0} : *after;
+    if (change == DURING_CREATED && !dep.slot) {
+        pthread_mutex_lock(&tracker->lock);
+        strvec_push(&tracker->created, dep.path);
+        pthread_mutex_unlock(&tracker->lock);
+    }
+    bool is_shared = !dep.slot && change <= DURING_TOUCHED;
+    dep.change = is_shared ? DURING_NOTHING : change;
+    dep.word = change > DURING_TOUCHED && change <= DURING_ADDED ? dep.word : NULL;
+    struct dep_list *list = is_shared ? &tracked->tracking.shared : &tracked->tracking.own;
+    *ARRAY_PUSH(list->items, list->count) = dep;
+    if (tracked->task->kind != TASK_ROW && change != DURING_CREATED)
+        note_input(tracked, &dep);
+}
+
+static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
+{
+    struct fingerprinter *fingerprinter = tracked->tracker->fingerprinter;
+    const struct dependency *dep = &tracked->paths.reads.items[index];
+    struct file_hashes files = {0};
+    struct fingerprint after;
+    if (dep->print.size_bytes < 0) /* what it created is not hashed */
+        after = fingerprint_peek(fingerprinter, dep);
+    else if (!only_quick)
+        after = fingerprint_update(fingerprinter, dep, is_given_dir(dep) ? &files : NULL);
+    else if (!fingerprint_if_quick(fingerprinter, dep, &after))
+        return false;
+    bool only_added = holds_all(&files, &tracked->dir_files[index]);
+    free(files.items);
+    if (dep->print.size_bytes >= 0 || after.size_bytes >= 0)
+        add_to_record(tracked, *dep, change_of(tracked->tracker, dep, &after, only_added), &after);
+    return true;
+}
+
+bool tracked_after(struct tracked *tracked, const char *out, bool only_quick)
+{
+    for (; tracked->after_count < tracked->before_count; tracked->after_count++)
+        if (!look_after(tracked, tracked->after_count, only_quick))
+            return false;
+    if (out && only_quick)
+        return false;
+    if (out)
+        results_list(out, &tracked->tracking.results, &tracked->paths.arena);
+    return true;
+}
+
+void tracked_fill(const struct tracked *tracked, struct end *end)
+{
+    end->stamp = tracked->input;
+    end->tracking = tracked->tracking;
+    end->tracking.appends |= tracked->paths.appends;
+    end->tracking.named_by = tracked->tracker->named_by;
+    end->tracking.checks = tracked->tracker->checks;
+}
+
+bool tracked_may_resume(struct tracked *tracked, const struct place *earlier)
+{
+    if (!results_read_sources(earlier, &tracked->made_from, &tracked->paths.arena))
+        return true; /* format 1 kept none */
+    for (size_t i = 0; i < tracked->made_from.count; i++)
+        if (fingerprint_compare(tracked->tracker->fingerprinter, &tracked->made_from.items[i]) >
+            FILE_MISSING)
+            return false;
+    return true;
+}
+
+/* One that resumes hands on the list of the first, in which what the attempts wrote was missing.
+ * An input directory is left out, since a task may well write in it. */
+bool tracked_keep_for_checkpoints(struct tracked *tracked, const struct place *place, bool resumes,
+                                  struct error *err)
+{
+    if (resumes && tracked->made_from.count)
+        return results_write_sources(place, &tracked->made_from, err);
+    const struct dep_list *reads = &tracked->paths.reads;
+    struct dep_list sources = {
+        .items = arena_alloc(&tracked->paths.arena, reads->count * sizeof *reads->items)};
+    for (const struct dependency *dep = reads->items; dep < reads->items + reads->count; dep++)
+        if (dep->print.size_bytes >= 0 && dep->role != ROLE_INPUT_DIR &&
+            (dep->role != ROLE_STAGE || dep->change != DURING_EDITED) && !named_files_is_log(dep))
+            sources.items[sources.count++] = *dep;
+    return results_write_sources(place, &sources, err);
+}

@@ -1,0 +1,21 @@
+/* shell_paths: the words and parts of words in a command that may be paths. Scripts for a shell are
+ * read as that shell would, with the variables of snug's own environment filled in. */
+#pragma once
+
+#include "command/shell.h"
+
+enum path_use { PATH_READ, PATH_PROGRAM, PATH_WRITE, PATH_APPEND };
+
+struct shell_paths {
+    struct shell_path {
+        struct shell_text text; /* empty where only the running shell knows what it appends to */
+        enum path_use use;
+    } * items;
+    size_t count;
+};
+
+/* Both append to `paths`. The second is for a value that no shell reads. */
+void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *words, size_t count,
+                            size_t hole_count);
+void shell_paths_add(struct shell_paths *paths, const struct shell_text *text, enum path_use use);
+void shell_paths_free(struct shell_paths *paths);

@@ -1,0 +1,324 @@
+#include "plan/amend.h"
+
+#include <pthread.h>
+
+#include "input/stamp.h"
+#include "os/file.h"
+#include "plan/recheck.h"
+#include "plan/recorded.h"
+#include "plan/upstream.h"
+#include "store/journal_reader.h"
+#include "store/results.h"
+
+struct amender {
+    struct job_def *def;
+    struct ledger *ledger;
+    const struct upstream *upstream;
+    uint64_t named_by, checks;
+    uint64_t *format1_checks; /* for each runner, by its position */
+    size_t runner_count;
+    struct record_cache *records;
+
+    pthread_mutex_t lock; /* guards what follows, and the ledger's streams */
+    struct map rechecked; /* ids, to positions in `rejections` */
+    char **rejections;    /* NULL where it passed */
+    size_t rechecked_count;
+};
+
+struct amender *amender_open(struct job_def *def, struct ledger *ledger,
+                             const struct upstream *upstream)
+{
+    struct amender *amender = xmalloc(sizeof *amender);
+    *amender = (struct amender){def,
+                                ledger,
+                                upstream,
+                                named_files_hash(def->spec, def->command_hash),
+                                named_files_checks_hash(def->spec),
+                                xcalloc(ledger->runner_count + 1, sizeof(uint64_t)),
+                                ledger->runner_count,
+                                record_cache_new(),
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < ledger->runner_count; i++) {
+        const struct header *header = ledger->runners[i]->header;
+        AUTO(spec_free) struct spec then = {0};
+        recorded_spec(header && header->format < 2 ? header : NULL, &then);
+        amender->format1_checks[i] = named_files_checks_hash(&then);
+    }
+    return amender;
+}
+
+void amender_close(struct amender *amender)
+{
+    if (!amender)
+        return;
+    for (size_t i = 0; i < amender->rechecked_count; i++)
+        free(amender->rejections[i]);
+    free(amender->rejections);
+    free(amender->format1_checks);
+    map_free(&amender->rechecked);
+    record_cache_free(amender->records);
+    free(amender);
+}
+
+/* The placeholders' values as the attempt had them. */
+struct past_values {
+    struct template_values values;
+    struct pairs names;
+    char *out;
+    bool is_whole; /* else a let or a probe cannot be had now */
+};
+
+static void past_values_free(struct past_values *past)
+{
+    pairs_free(&past->names);
+    free(past->out);
+}
+
+static void recall_values(struct amender *amender, const struct task *task,
+                          const struct attempt *attempt, struct past_values *past)
+{
+    pthread_mutex_lock(&amender->lock);
+    job_def_load_caches(amender->def);
+    pthread_mutex_unlock(&amender->lock);
+    past->is_whole = job_def_names(amender->def, task, &attempt->request,
+                                   attempt->notes ? &attempt->notes->shrunk : NULL, &past->names);
+    upstream_add_names(amender->upstream, task->id, &past->names);
+    AUTO(str_free) char *out = outputs_result_path(amender->ledger, task->id);
+    past->out = path_absolute(out);
+    past->values = (struct template_values){.task = task,
+                                            .attempt = attempt->n,
+                                            .out = past->out,
+                                            .request = attempt->request,
+                                            .names = &past->names};
+}
+
+static const struct dependency *find_dep(const struct dep_list *list, const char *path)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (str_equal(list->items[i].path, path))
+            return &list->items[i];
+    return NULL;
+}
+
+/* Leaves out the files that are no longer named, or are now known to be written. */
+static void keep_named(struct dep_list *list, const struct attempt_paths *named, bool is_whole,
+                       struct tracking *tracking, struct arena *arena)
+{
+    struct dep_list kept = {.items = arena_alloc(arena, list->count * sizeof *list->items)};
+    for (size_t i = 0; i < list->count; i++) {
+        struct dependency dep = list->items[i];
+        const struct dependency *now = find_dep(&named->reads, dep.path);
+        bool was_written = dep.change > DURING_TOUCHED && dep.change != DURING_CREATED;
+        if (now && now->change == DURING_EDITED && was_written && dep.change != DURING_REMOVED)
+            dep.change = DURING_EDITED;
+        if (now || dep.change == DURING_CREATED ||
+            !(is_whole || strvec_has(&named->declared_writes, dep.path)))
+            kept.items[kept.count++] = dep;
+        else
+            tracking->edits |= was_written;
+    }
+    *list = kept;
+}
+
+static const char *recheck_once(struct amender *amender, const struct history *history,
+                                const struct template_values *values)
+{
+    pthread_mutex_lock(&amender->lock);
+    uint32_t at = map_get(&amender->rechecked, history->id);
+    char *rejection = at == MAP_MISSING ? NULL : amender->rejections[at];
+    pthread_mutex_unlock(&amender->lock);
+    if (at != MAP_MISSING)
+        return rejection;
+    rejection = recheck_files(amender->def, values);
+    pthread_mutex_lock(&amender->lock);
+    if (!rejection)
+        rejection = recheck_collect(amender->def, amender->ledger, history, values);
+    map_add(&amender->rechecked, history->id, (uint32_t)amender->rechecked_count);
+    *ARRAY_PUSH(amender->rejections, amender->rechecked_count) = rejection;
+    pthread_mutex_unlock(&amender->lock);
+    return rejection;
+}
+
+/* Format 1 has an attempt's checks only in its runner's settings. Its input's timestamp is from the
+ * attempt's end, so it shows whether the task wrote to it. */
+static void complete_format1(const struct amender *amender, const struct history *history,
+                             struct end *end)
+{
+    for (size_t i = 0; i < amender->runner_count; i++)
+        if (amender->ledger->runners[i]->origin.run_number == history->last->origin->run_number)
+            end->tracking.checks = amender->format1_checks[i];
+    double written_s = (double)end->stamp.mtime_ns / 1e9;
+    end->tracking.edits =
+        written_s > end->started_s && written_s < end->started_s + end->usage.elapsed_s + 1;
+}
+
+static const struct task *selected_task(const struct amender *amender, const char *id)
+{
+    const struct task *task = tasklist_find(&amender->def->tasks, id);
+    return task && job_def_selects(amender->def, task) ? task : NULL;
+}
+
+bool amender_revise(void *context, const struct history *history, struct end *end,
+                    struct arena *arena)
+{
+    struct amender *amender = context;
+    struct tracking *tracking = &end->tracking;
+    if (!tracking->named_by)
+        complete_format1(amender, history, end);
+    bool renames = tracking->named_by != amender->named_by;
+    bool rechecks =
+        end->status == STATUS_OK && amender->checks && tracking->checks != amender->checks;
+    const struct task *task = renames || rechecks ? selected_task(amender, history->id) : NULL;
+    if (!task)
+        return false;
+    AUTO(past_values_free) struct past_values past = {0};
+    recall_values(amender, task, history->last, &past);
+    if (renames) {
+        AUTO(attempt_paths_free) struct attempt_paths named = {0};
+        named_files_of(amender->def->named_files, &past.values, &named);
+        keep_named(&tracking->own, &named, past.is_whole, tracking, arena);
+        keep_named(&tracking->shared, &named, past.is_whole, tracking, arena);
+        tracking->appends |= named.appends;
+    }
+    if (rechecks) {
+        tracking->checks = amender->checks;
+        tracking->rejected =
+            amender->def->spec->keep_results ? NULL : recheck_once(amender, history, &past.values);
+    }
+    return true;
+}
+
+/* One end while it is amended. */
+struct amendment {
+    struct event event;
+    struct dep_list own, shared, results;
+    struct strbuf collected;
+    struct arena arena;
+};
+
+static void amendment_free(struct amendment *amendment)
+{
+    free(amendment->own.items);
+    free(amendment->shared.items);
+    free(amendment->results.items);
+    strbuf_free(&amendment->collected);
+    arena_free(&amendment->arena);
+}
+
+static void add_dep(struct amendment *amendment, struct dependency dep)
+{
+    struct dep_list *list =
+        !dep.slot && dep.change <= DURING_TOUCHED ? &amendment->shared : &amendment->own;
+    dep.change = list == &amendment->shared ? DURING_NOTHING : dep.change;
+    dep.path = arena_dup(&amendment->arena, dep.path);
+    *ARRAY_PUSH(list->items, list->count) = dep;
+    if (dep_is_input(&dep) && dep.print.mtime_ns)
+        amendment->event.end.stamp =
+            (struct stamp){dep.print.size_bytes, dep.print.mtime_ns, dep.print.hash};
+}
+
+/* An accepted change is recorded as a touch, which says nothing of whether tasks write. */
+static void renew(struct amendment *amendment, struct fingerprinter *fingerprinter,
+                  const struct dep_list *list, bool accepts)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        struct dependency dep = list->items[i];
+        enum file_state state =
+            dep.change == DURING_CREATED ? FILE_SAME : fingerprint_compare(fingerprinter, &dep);
+        if (state == FILE_TOUCHED || (accepts && state > FILE_MISSING)) {
+            struct fingerprint now = fingerprint_take(fingerprinter, &dep, NULL);
+            dep.print =
+                now.size_bytes >= 0 && (accepts || now.hash == dep.print.hash) ? now : dep.print;
+        }
+        if (accepts && dep.change >= DURING_CHANGED && dep.change <= DURING_ADDED) {
+            amendment->event.end.tracking.edits |= dep.slot && dep.change != DURING_ADDED;
+            dep.change = DURING_TOUCHED;
+        }
+        add_dep(amendment, dep);
+    }
+}
+
+/* Files that were not tracked are taken as they are now. */
+static void adopt(struct amendment *amendment, struct fingerprinter *fingerprinter,
+                  const struct attempt_paths *named, bool is_file_task)
+{
+    const struct stamp input = amendment->event.end.stamp;
+    for (size_t i = 0; i < named->reads.count; i++) {
+        struct dependency dep = named->reads.items[i];
+        if (find_dep(&amendment->own, dep.path) || find_dep(&amendment->shared, dep.path) ||
+            named_files_is_log(&dep))
+            continue;
+        dep.print = fingerprint_peek(fingerprinter, &dep);
+        amendment->event.end.tracking.edits |=
+            dep.change == DURING_EDITED || (dep.role == ROLE_INPUT && is_file_task && !input.hash);
+        if (dep.role == ROLE_INPUT && dep.print.size_bytes == input.size_bytes &&
+            dep.print.mtime_ns == input.mtime_ns && !dep.print.large)
+            dep.print.hash = input.hash;
+        else if (dep.print.size_bytes >= 0)
+            dep.print = fingerprint_take(fingerprinter, &dep, NULL);
+        dep.change = dep.change == DURING_EDITED ? DURING_EDITED : DURING_TOUCHED;
+        dep.word = NULL;
+        if (dep.print.size_bytes >= 0)
+            add_dep(amendment, dep);
+    }
+}
+
+static void update_tracking(struct amender *amender, struct amendment *amendment,
+                            struct fingerprinter *fingerprinter, const struct past_values *past,
+                            bool accepts)
+{
+    struct end *end = &amendment->event.end;
+    struct tracking *tracking = &end->tracking;
+    renew(amendment, fingerprinter, &tracking->own, accepts);
+    renew(amendment, fingerprinter, &tracking->shared, accepts);
+    if (tracking->named_by != amender->named_by) {
+        AUTO(attempt_paths_free) struct attempt_paths named = {0};
+        named_files_of(amender->def->named_files, &past->values, &named);
+        adopt(amendment, fingerprinter, &named, past->values.task->kind == TASK_FILE);
+    }
+    if (end->status == STATUS_OK && end->has_out && (accepts || !tracking->named_by)) {
+        results_list(past->out, &amendment->results, &amendment->arena);
+        tracking->results = amendment->results;
+    }
+    if (accepts && past->values.task->kind == TASK_ROW)
+        end->stamp = stamp_take(&amender->def->tasks, past->values.task);
+    tracking->rejected = accepts ? NULL : tracking->rejected;
+    tracking->own = amendment->own;
+    tracking->shared = amendment->shared;
+    tracking->named_by = amender->named_by;
+}
+
+bool amender_record(struct amender *amender, struct fingerprinter *fingerprinter,
+                    const struct history *history, struct journal *journal, struct error *err)
+{
+    enum currency currency = history->currency;
+    bool accepts =
+        amender->def->spec->keep_results && currency > CURRENT_TOUCHED && currency < STALE_UPSTREAM;
+    bool rechecked = map_get(&amender->rechecked, history->id) != MAP_MISSING;
+    if (!accepts && !rechecked && currency != CURRENT_TOUCHED)
+        return true;
+    AUTO(amendment_free)
+    struct amendment amendment = {
+        .event = {.kind = EVENT_END, .id = history->id, .n = history->last->n}};
+    struct end *end = &amendment.event.end;
+    if (!ledger_read_end(amender->ledger, amender->records, history->last, end))
+        return true;
+    uint64_t checks = end->tracking.checks;
+    amender_revise(amender, history, end, &amendment.arena);
+    AUTO(past_values_free) struct past_values past = {0};
+    recall_values(amender, tasklist_find(&amender->def->tasks, history->id), history->last, &past);
+    if (accepts || currency == CURRENT_TOUCHED)
+        update_tracking(amender, &amendment, fingerprinter, &past, accepts);
+    if (end->tracking.checks != checks && !end->tracking.rejected &&
+        (rechecked || amender->def->spec->keep_results) &&
+        !recheck_take_result(amender->def, amender->ledger, history, &past.values,
+                             &amendment.collected, end, err))
+        return false;
+
+    const char *detail = replay_currency_detail(history), *word = replay_written_word(history);
+    if (!journal_append(journal, &amendment.event, err))
+        return false;
+    if (!accepts && currency > CURRENT_TOUCHED)
+        ledger_set_currency(amender->ledger, history->id, currency, detail, word);
+    return true;
+}

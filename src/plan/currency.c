@@ -1,0 +1,393 @@
+/* A first pass, on several threads, finds most outcomes current. Only for the rest, the suspects,
+ * is every attempt read to learn who writes and who shares their files. */
+#include "plan/currency.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "base/workq.h"
+#include "command/named_files.h"
+#include "input/stamp.h"
+#include "plan/recorded.h"
+#include "plan/writes.h"
+#include "store/journal_reader.h"
+#include "store/results.h"
+#include "store/tasks.h"
+
+enum { BLOCK_TASKS = 2048, MAX_THREADS = 8, MAX_STAGES_DEEP = 32 };
+
+struct currency_check {
+    struct ledger *ledger;
+    struct currency_setup setup;
+    struct fingerprinter *fingerprinter;
+    uint64_t checks;
+    bool is_here; /* relative paths start at our own working directory */
+
+    /* What the setup borrows, where there was none. */
+    struct spec spec;
+    struct tasklist rows;
+    struct ledger **earlier;
+    struct tasklist format1_tasks; /* as recorded, if any journal has that format */
+};
+
+static void update_at_depth(struct ledger *ledger, struct shard shard, int depth);
+
+static void open_recorded(struct currency_check *check, const char *work_dir, int depth)
+{
+    struct currency_setup *setup = &check->setup;
+    recorded_spec(check->ledger->latest, &check->spec);
+    recorded_rows_now(check->ledger, &check->spec, work_dir, &check->rows);
+    for (size_t i = 0; i < check->spec.after.count && depth < MAX_STAGES_DEEP; i++) {
+        AUTO(error_clear) struct error ignored = {0};
+        struct ledger *stage =
+            ledger_open(check->ledger->dir, check->spec.after.items[i], &ignored);
+        if (!stage)
+            continue;
+        update_at_depth(stage, (struct shard){0}, depth + 1);
+        *ARRAY_PUSH(check->earlier, setup->earlier_count) = stage;
+    }
+    setup->spec = &check->spec;
+    setup->tasks = &check->rows;
+    setup->earlier = check->earlier;
+}
+
+static struct currency_check *open_at_depth(struct ledger *ledger,
+                                            const struct currency_setup *setup, int depth)
+{
+    struct currency_check *check = xcalloc(1, sizeof *check);
+    AUTO(str_free) char *work_dir = setup ? str_dup(".") : recorded_work_dir(ledger);
+    check->ledger = ledger;
+    check->is_here = str_equal(work_dir, ".");
+    check->fingerprinter = fingerprinter_new(work_dir, ledger->dir, true);
+    if (setup)
+        check->setup = *setup;
+    else
+        open_recorded(check, work_dir, depth);
+    check->checks = named_files_checks_hash(check->setup.spec);
+    if (ledger->latest)
+        fingerprinter_seed(check->fingerprinter, &ledger->latest->known_files);
+    if (ledger->runner_count && ledger->runners[0]->header &&
+        ledger->runners[0]->header->format < 2)
+        tasks_load(ledger, &check->format1_tasks);
+    check->format1_tasks.run_dir = ledger->dir;
+    return check;
+}
+
+struct currency_check *currency_open(struct ledger *ledger, const struct currency_setup *setup)
+{
+    return open_at_depth(ledger, setup, 0);
+}
+
+void currency_close(struct currency_check *check)
+{
+    if (!check)
+        return;
+    for (size_t i = 0; check->earlier && i < check->setup.earlier_count; i++)
+        ledger_close(check->earlier[i]);
+    free(check->earlier);
+    tasklist_free(&check->rows);
+    tasklist_free(&check->format1_tasks);
+    spec_free(&check->spec);
+    fingerprinter_free(check->fingerprinter);
+    free(check);
+}
+
+struct fingerprinter *currency_fingerprinter(const struct currency_check *check)
+{
+    return check->fingerprinter;
+}
+
+/* Format 1 recorded the input alone, with a timestamp in place of a mark. */
+static void observe_format1(const struct currency_check *check, const struct history *history,
+                            struct stale_case *task, struct arena *arena)
+{
+    const struct task *given = tasklist_find(&check->format1_tasks, history->id);
+    const struct stamp *then = &history->last->stamp;
+    if (!given || !then->hash || (given->kind != TASK_FILE && given->kind != TASK_DIR))
+        return;
+    struct dependency *input = arena_alloc(arena, sizeof *input);
+    *input =
+        (struct dependency){given->input, given->kind == TASK_DIR ? ROLE_INPUT_DIR : ROLE_INPUT,
+                            .slot = 1, .print = {then->size_bytes, .hash = then->hash}};
+    struct fingerprint now = fingerprint_peek(check->fingerprinter, input);
+    struct observed_file *file = arena_alloc(arena, sizeof *file);
+    *file = (struct observed_file){input, .state = FILE_SAME};
+    if (now.size_bytes < 0)
+        file->state = FILE_MISSING;
+    else if (given->kind == TASK_DIR)
+        file->state = check->is_here && stamp_changed(&check->format1_tasks, given, then)
+                          ? FILE_DIFFERENT
+                          : FILE_SAME;
+    else if (now.size_bytes == then->size_bytes && now.large)
+        file->state = now.mtime_ns == then->mtime_ns ? FILE_SAME : FILE_UNVERIFIED;
+    else if (now.size_bytes != then->size_bytes || now.mtime_ns != then->mtime_ns)
+        file->state = fingerprint_compare(check->fingerprinter, input);
+    task->files = file;
+    task->count = 1;
+}
+
+static void observe_files(const struct currency_check *check, const struct tracking *tracking,
+                          struct stale_case *task, struct arena *arena)
+{
+    size_t count = tracking->own.count + tracking->shared.count;
+    struct observed_file *files = arena_alloc(arena, count * sizeof *files);
+    for (size_t i = 0; i < count; i++) {
+        const struct dependency *dep = i < tracking->own.count
+                                           ? &tracking->own.items[i]
+                                           : &tracking->shared.items[i - tracking->own.count];
+        files[i] = (struct observed_file){dep, FILE_SAME, .is_shared = !dep->slot};
+        if (dep->change != DURING_CREATED)
+            files[i].state = fingerprint_compare(check->fingerprinter, dep);
+    }
+    task->files = files;
+    task->count = count;
+}
+
+static void observe_upstream(const struct currency_check *check, const char *id,
+                             struct stale_case *task, struct arena *arena)
+{
+    for (size_t i = 0; i < check->setup.earlier_count && !task->upstream_withdrawn; i++) {
+        const struct history *earlier = ledger_find(check->setup.earlier[i], id);
+        if (!earlier || earlier->status == STATUS_OK)
+            continue;
+        AUTO(str_free)
+        char *why = str_printf("it is %s in the earlier stage '%s'", status_name(earlier->status),
+                               check->setup.earlier[i]->name);
+        task->upstream = arena_dup(arena, why);
+        task->upstream_withdrawn = earlier->status == STATUS_WITHDRAWN;
+    }
+}
+
+static bool row_changed(const struct currency_check *check, const struct history *history)
+{
+    const struct tasklist *tasks = check->setup.tasks;
+    const struct task *task = tasks->columns.count ? tasklist_find(tasks, history->id) : NULL;
+    uint64_t then = history->last->stamp.hash;
+    return task && task->kind == TASK_ROW && then && stamp_take(tasks, task).hash != then;
+}
+
+/* Returns whether its record should be brought up to date. The case lasts until the cache's next
+ * record is read, or the arena is freed. */
+static bool observe(const struct currency_check *check, struct record_cache *cache,
+                    const struct history *history, struct stale_case *task, struct arena *arena)
+{
+    struct end end;
+    *task = (struct stale_case){.succeeded = history_succeeded(history),
+                                .row_changed = row_changed(check, history)};
+    observe_upstream(check, history->id, task, arena);
+    task->lacks_record = !ledger_read_end(check->ledger, cache, history->last, &end) ||
+                         (end.tracking.shared_hash && !end.tracking.shared.count);
+    if (task->lacks_record)
+        return false;
+    bool was_tracked = end.tracking.named_by;
+    bool revised =
+        check->setup.revise && check->setup.revise(check->setup.context, history, &end, arena);
+    if (was_tracked)
+        observe_files(check, &end.tracking, task, arena);
+    else
+        observe_format1(check, history, task, arena);
+    task->edits = end.tracking.edits;
+    task->appends = end.tracking.appends;
+    AUTO(str_free)
+    char *loss =
+        task->succeeded ? results_find_loss(check->ledger, history, &end.tracking.results) : NULL;
+    bool is_rejected = end.tracking.checks == check->checks && end.tracking.rejected;
+    task->result_fault = arena_dup(arena, is_rejected && !loss ? end.tracking.rejected : loss);
+    return revised;
+}
+
+/* One call of currency_judge. */
+struct currency_survey {
+    struct currency_check *check;
+    struct shard shard;
+    uint8_t *found; /* enum currency for each history, where that is known after the first pass */
+    struct writes *writes;
+    bool needs_writes;
+    pthread_mutex_t lock; /* guards the two above */
+};
+
+enum { NOT_JUDGED = UINT8_MAX, SUSPECT = NOT_JUDGED - 1 };
+
+static bool is_to_be_judged(const struct history *history, struct shard shard)
+{
+    const struct attempt *last = history_outcome(history);
+    return last && (last->status == STATUS_OK || status_is_failure(last->status)) &&
+           history->status != STATUS_WITHDRAWN && history->status != STATUS_QUEUED &&
+           shard_holds(shard, history->id);
+}
+
+static void watch_files(struct currency_survey *survey, const struct stale_case *task)
+{
+    pthread_mutex_lock(&survey->lock);
+    for (const struct observed_file *file = task->files; file < task->files + task->count; file++) {
+        if (file->state <= FILE_MISSING && file->dep->change <= DURING_TOUCHED)
+            continue;
+        writes_watch(survey->writes, file->dep->path);
+        survey->needs_writes = true;
+    }
+    pthread_mutex_unlock(&survey->lock);
+}
+
+static bool sift_block(void *context, size_t block)
+{
+    struct currency_survey *survey = context;
+    const struct ledger *ledger = survey->check->ledger;
+    struct record_cache *cache = record_cache_new();
+    AUTO(arena_free) struct arena arena = {0};
+    for (size_t i = block * BLOCK_TASKS; i < MIN((block + 1) * BLOCK_TASKS, ledger->count); i++) {
+        struct stale_case task;
+        survey->found[i] = NOT_JUDGED;
+        if (!is_to_be_judged(ledger_at(ledger, i), survey->shard))
+            continue;
+        bool revised = observe(survey->check, cache, ledger_at(ledger, i), &task, &arena);
+        struct staleness verdict = stale_judge(&task);
+        survey->found[i] = verdict.detail ? SUSPECT
+                           : revised      ? CURRENT_TOUCHED
+                                          : (uint8_t)verdict.currency;
+        if (verdict.detail)
+            watch_files(survey, &task);
+        free(verdict.detail);
+    }
+    record_cache_free(cache);
+    return true;
+}
+
+static void learn_writes(const struct ledger *ledger, struct record_cache *cache,
+                         struct writes *writes)
+{
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        struct end end;
+        for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous)
+            if (!attempt->unended && ledger_read_end(ledger, cache, attempt, &end))
+                writes_add(writes, history, attempt, &end.tracking.own);
+    }
+    for (size_t i = 0; i < ledger->runner_count; i++) {
+        const struct writer *runner = ledger->runners[i];
+        bool was_killed = runner->header && runner->liveness == LIVENESS_OVER && !runner->stopped;
+        for (size_t k = 0; was_killed && k < runner->header->known_files.count; k++)
+            if (runner->header->known_files.items[k].print.size_bytes < 0)
+                writes_add_missing(writes, runner->header->known_files.items[k].path);
+    }
+}
+
+/* Where several tasks write to one input, only the last of them left it as it is now. */
+static void explain_files(const struct currency_check *check, const struct writes *writes,
+                          const struct stale_case *task)
+{
+    for (size_t i = 0; i < task->count; i++) {
+        struct observed_file *file = &task->files[i];
+        writes_explain(writes, file);
+        if (file->state == FILE_DIFFERENT && file->is_shared && file->dep->slot &&
+            file->writer != WRITER_UNKNOWN &&
+            writes_left(writes, file->dep->path,
+                        fingerprint_take(check->fingerprinter, file->dep, NULL).hash))
+            file->state = FILE_SAME;
+    }
+}
+
+static void judge_suspect(const struct currency_survey *survey, struct record_cache *cache,
+                          const struct history *history)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct stale_case task;
+    bool revised = observe(survey->check, cache, history, &task, &arena);
+    explain_files(survey->check, survey->writes, &task);
+    struct staleness verdict = stale_judge(&task);
+    ledger_set_currency(survey->check->ledger, history->id,
+                        MAX(verdict.currency, revised ? CURRENT_TOUCHED : CURRENT), verdict.detail,
+                        verdict.word);
+    free(verdict.detail);
+}
+
+/* Also the tasks that have no outcome. */
+static void withdraw_with_earlier(const struct currency_check *check, const struct ledger *earlier)
+{
+    for (size_t i = 0; i < earlier->count; i++) {
+        const char *id = ledger_at(earlier, i)->id;
+        if (ledger_at(earlier, i)->status != STATUS_WITHDRAWN ||
+            !(ledger_find(check->ledger, id) || tasklist_find(check->setup.tasks, id)))
+            continue;
+        AUTO(str_free)
+        char *why = str_printf("it is withdrawn in the earlier stage '%s'", earlier->name);
+        ledger_set_currency(check->ledger, id, CURRENCY_WITHDRAWN, why, NULL);
+    }
+}
+
+static int thread_count(void)
+{
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? MIN(CPU_COUNT(&cpus), MAX_THREADS) : 1;
+}
+
+void currency_judge(struct currency_check *check, struct shard shard)
+{
+    struct ledger *ledger = check->ledger;
+    for (size_t i = 0; i < check->setup.earlier_count; i++)
+        withdraw_with_earlier(check, check->setup.earlier[i]);
+    AUTO(ptr_free) uint8_t *found = xmalloc(ledger->count + 1);
+    AUTO(writes_free) struct writes *writes = writes_new();
+    struct currency_survey survey = {check, shard, found, writes,
+                                     .lock = PTHREAD_MUTEX_INITIALIZER};
+    parallel_for((ledger->count + BLOCK_TASKS - 1) / BLOCK_TASKS, thread_count(), sift_block,
+                 &survey);
+
+    struct record_cache *cache = record_cache_new();
+    if (survey.needs_writes)
+        learn_writes(ledger, cache, writes);
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (found[i] == SUSPECT)
+            judge_suspect(&survey, cache, history);
+        else if (found[i] != NOT_JUDGED && found[i] != history->currency)
+            ledger_set_currency(ledger, history->id, found[i], NULL, NULL);
+    }
+    record_cache_free(cache);
+}
+
+static void update_at_depth(struct ledger *ledger, struct shard shard, int depth)
+{
+    struct currency_check *check = open_at_depth(ledger, NULL, depth);
+    currency_judge(check, shard);
+    currency_close(check);
+}
+
+void currency_redo_costs(const struct ledger *ledger, struct redo_cost costs[2])
+{
+    costs[0] = costs[1] = (struct redo_cost){0};
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (stale_is_by_cost(history->currency) && history->status != STATUS_WITHDRAWN)
+            redo_cost_add(&costs[history_succeeded(history)], history->last);
+    }
+}
+
+void currency_update(struct ledger *ledger, struct shard shard)
+{
+    update_at_depth(ledger, shard, 0);
+}
+
+void currency_visit_files(struct ledger *ledger, const struct history *history,
+                          void (*visit)(void *context, const struct observed_file *file),
+                          void *context)
+{
+    if (!history_outcome(history) || history->last->unended)
+        return;
+    struct currency_check *check = open_at_depth(ledger, NULL, MAX_STAGES_DEEP);
+    struct record_cache *own = record_cache_new(), *others = record_cache_new();
+    AUTO(writes_free) struct writes *writes = writes_new();
+    AUTO(arena_free) struct arena arena = {0};
+    struct stale_case task;
+    struct currency_survey survey = {check, .writes = writes, .lock = PTHREAD_MUTEX_INITIALIZER};
+    observe(check, own, history, &task, &arena);
+    watch_files(&survey, &task);
+    if (survey.needs_writes)
+        learn_writes(ledger, others, writes);
+    explain_files(check, writes, &task);
+    for (size_t i = 0; i < task.count; i++)
+        if (stale_depends_on(&task.files[i]))
+            visit(context, &task.files[i]);
+    record_cache_free(own);
+    record_cache_free(others);
+    currency_close(check);
+}

@@ -1,0 +1,56 @@
+#include "plan/recorded.h"
+
+#include "input/list.h"
+#include "os/file.h"
+#include "os/fingerprint.h"
+#include "settings/spec_json.h"
+
+void recorded_spec(const struct header *header, struct spec *spec)
+{
+    AUTO(json_free) struct json *settings = NULL;
+    AUTO(error_clear) struct error ignored = {0};
+    if (header && header->settings &&
+        json_parse(header->settings, strlen(header->settings), &settings, &ignored))
+        spec_json_read(settings, spec, &ignored);
+}
+
+/* A project that holds its run directory may have been moved or copied with it. */
+char *recorded_work_dir(const struct ledger *ledger)
+{
+    const struct header *then = ledger->latest;
+    if (ledger_started_here(ledger))
+        return str_dup(".");
+    char *run_dir = realpath(ledger->dir, NULL);
+    const char *within =
+        str_starts(then->run_dir, then->cwd) ? then->run_dir + strlen(then->cwd) : "?";
+    if (run_dir && (!*within || *within == '/') && str_ends(run_dir, within) &&
+        !str_equal(run_dir, within)) {
+        run_dir[strlen(run_dir) - strlen(within)] = '\0';
+        return run_dir;
+    }
+    free(run_dir);
+    return str_dup(then->cwd);
+}
+
+void recorded_rows_now(const struct ledger *ledger, const struct spec *spec, const char *work_dir,
+                       struct tasklist *rows)
+{
+    if (!spec->table || str_equal(spec->table, "-") || str_starts(spec->table, "/dev/"))
+        return;
+    struct dependency table = {spec->table, .print.size_bytes = -1};
+    const struct dep_list *known = &ledger->latest->known_files;
+    /* Rows that the run left out may have changed before it. */
+    for (size_t i = 0; i < known->count && !spec->only.count && spec->shard.count <= 1; i++)
+        if (str_equal(known->items[i].path, spec->table))
+            table = known->items[i];
+    struct fingerprinter *fingerprinter = fingerprinter_new(work_dir, ledger->dir, true);
+    bool differs = fingerprint_compare(fingerprinter, &table) == FILE_DIFFERENT;
+    fingerprinter_free(fingerprinter);
+
+    AUTO(str_free) char *path = path_join(work_dir, spec->table);
+    AUTO(error_clear) struct error ignored = {0};
+    struct spec here = *spec;
+    here.table = path;
+    if (differs && !list_tasks(&here, NULL, rows, &ignored))
+        tasklist_free(rows);
+}

@@ -1,0 +1,117 @@
+#include "plan/stale.h"
+
+#include "model/history.h"
+
+/* A task's input and its earlier stage's result stay dependencies even if it writes to them: they
+ * count from where it left them. */
+static bool is_given(const struct dependency *dep)
+{
+    return dep_is_input(dep) || dep->role == ROLE_STAGE;
+}
+
+static bool has_grown(const struct dependency *dep)
+{
+    return dep->change == DURING_GROWN || dep->change == DURING_ARRIVING;
+}
+
+static bool was_written(const struct dependency *dep)
+{
+    return dep->change == DURING_CHANGED || has_grown(dep) || dep->change == DURING_ADDED;
+}
+
+bool stale_depends_on(const struct observed_file *file)
+{
+    return file->dep->change != DURING_CREATED &&
+           (is_given(file->dep) || file->writer == WRITER_UNKNOWN);
+}
+
+static bool task_edited(const struct observed_file *file)
+{
+    enum dep_change change = file->dep->change;
+    return change == DURING_REMOVED || change == DURING_EDITED ||
+           (file->writer == TASKS_EDIT_IT && was_written(file->dep) && change != DURING_ADDED);
+}
+
+static bool task_appended(const struct observed_file *file)
+{
+    return file->writer != WRITER_UNKNOWN && has_grown(file->dep);
+}
+
+static enum currency judge_file(const struct observed_file *file, bool succeeded)
+{
+    const struct dependency *dep = file->dep;
+    bool is_own = is_given(dep) || !file->is_shared;
+    if (!stale_depends_on(file))
+        return CURRENT;
+    if (file->state == FILE_DIFFERENT && is_own)
+        return STALE_OWN;
+    if (was_written(dep) && file->writer == WRITER_UNKNOWN && succeeded)
+        return STALE_DURING;
+    if (has_grown(dep) && file->writer == WRITER_UNKNOWN &&
+        is_own) /* it failed on part of a file */
+        return STALE_OWN;
+    if (file->state == FILE_DIFFERENT)
+        return STALE_SHARED;
+    if (file->state == FILE_UNVERIFIED)
+        return STALE_UNVERIFIED;
+    return file->state == FILE_TOUCHED ? CURRENT_TOUCHED : CURRENT;
+}
+
+static char *describe(const struct dependency *dep, enum currency currency)
+{
+    const char *what = dep->role == ROLE_STAGE ? "the earlier result " : "";
+    if (currency == STALE_DURING)
+        return str_printf("%s'%s' changed while the task ran", what, dep->path);
+    if (currency == STALE_UNVERIFIED)
+        return str_printf("%s'%s' has a new timestamp or inode, and is too large to compare", what,
+                          dep->path);
+    return str_printf("%s'%s' changed", what, dep->path);
+}
+
+struct staleness stale_judge(const struct stale_case *task)
+{
+    if (task->upstream)
+        return (struct staleness){task->upstream_withdrawn ? CURRENCY_WITHDRAWN : STALE_UPSTREAM,
+                                  .detail = str_dup(task->upstream)};
+    if (task->row_changed)
+        return (struct staleness){STALE_OWN, .detail = str_dup("its row changed")};
+    if (task->lacks_record)
+        return (struct staleness){STALE_UNVERIFIED,
+                                  .detail = str_dup("the record of its dependencies is damaged")};
+
+    enum currency worst = task->result_fault ? STALE_RESULT : CURRENT;
+    const struct dependency *cause = NULL;
+    bool edits = task->edits, appends = task->appends;
+    for (const struct observed_file *file = task->files; file < task->files + task->count; file++) {
+        enum currency currency = judge_file(file, task->succeeded);
+        cause = currency > worst ? file->dep : cause;
+        worst = MAX(worst, currency);
+        edits |= task_edited(file);
+        appends |= task_appended(file);
+    }
+    if (worst <= CURRENT_TOUCHED)
+        return (struct staleness){.currency = worst};
+
+    struct staleness result = {worst, cause ? describe(cause, worst) : str_dup(task->result_fault),
+                               !cause ? NULL : cause->word ?: cause->path};
+    if (stale_is_by_cost(worst) && (edits || (appends && worst == STALE_SHARED))) {
+        result.currency = STALE_NOT_REPEATABLE;
+        str_set(&result.detail,
+                str_printf("%s, but a redo would %s", result.detail,
+                           edits ? "find its input edited or gone" : "append to a file again"));
+    }
+    return result;
+}
+
+void redo_cost_add(struct redo_cost *cost, const struct attempt *attempt)
+{
+    cost->count++;
+    cost->core_s += MAX(attempt->usage.elapsed_s, 0) * (double)attempt->request.cpus;
+    cost->needs_gpu |= attempt->request.gpus > 0;
+}
+
+bool stale_is_redone_unasked(enum currency currency, const struct redo_cost *cost)
+{
+    return currency == STALE_OWN ||
+           (stale_is_by_cost(currency) && cost->core_s < STALE_CHEAP_CORE_S && !cost->needs_gpu);
+}

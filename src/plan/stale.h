@@ -1,0 +1,56 @@
+/* stale: the one rule for whether an attempt's outcome is current. It is a pure function of what
+ * was recorded and what is seen now; plan/currency.h does the looking. */
+#pragma once
+
+#include "model/deps.h"
+
+/* Who is known to write a file, from all the campaign's attempts. */
+enum file_writer { WRITER_UNKNOWN, TASKS_CREATED_IT, TASKS_EDIT_IT };
+
+struct observed_file {
+    const struct dependency *dep;
+    enum file_state state;
+    enum file_writer writer;
+    bool is_shared; /* by several tasks */
+};
+
+struct stale_case {
+    struct observed_file *files;
+    size_t count;
+    bool succeeded;
+    bool edits, appends; /* as in struct tracking */
+    bool row_changed;
+    bool lacks_record;        /* its dependencies cannot be read */
+    const char *result_fault; /* how its result is lost or fails a check, or NULL */
+    const char *upstream;     /* why its earlier stage is not ok, or NULL */
+    bool upstream_withdrawn;
+};
+
+struct staleness {
+    enum currency currency;
+    char *detail;     /* NULL if it is current; the caller frees it */
+    const char *word; /* with STALE_DURING: what to give --writes, if the task made the change */
+};
+
+struct staleness stale_judge(const struct stale_case *task);
+/* Whether a file counts at all: what tasks write is no dependency. */
+bool stale_depends_on(const struct observed_file *file);
+
+/* Results that a shared change made stale are redone unasked only while that is cheap. */
+enum { STALE_CHEAP_CORE_S = 600 };
+
+struct redo_cost {
+    size_t count;
+    double core_s;
+    bool needs_gpu;
+};
+
+struct attempt;
+void redo_cost_add(struct redo_cost *cost, const struct attempt *attempt);
+/* `cost` is that of all the campaign's tasks that stale_is_by_cost. */
+bool stale_is_redone_unasked(enum currency currency, const struct redo_cost *cost);
+
+static inline bool stale_is_by_cost(enum currency currency)
+{
+    return currency == STALE_RESULT || currency == STALE_SHARED;
+}

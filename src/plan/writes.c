@@ -1,0 +1,164 @@
+#include "plan/writes.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#include "base/arena.h"
+#include "base/map.h"
+
+/* What attempts did to the files that one word of the command gave them. */
+struct slot_evidence {
+    uint32_t slot;
+    uint64_t first_written; /* the hash of a path */
+    bool two_written, left_alone, arriving;
+    /* Of the attempts whose file only grew. */
+    uint64_t first_grown;
+    bool two_grown;
+    double first_end_s, last_start_s;
+};
+
+struct path_evidence {
+    const struct history *user;
+    bool shared, created, was_missing, added_to;
+    uint64_t *left; /* the hashes that attempts which wrote to it left it with */
+    size_t left_count;
+};
+
+struct writes {
+    struct slot_evidence *slots;
+    size_t slot_count;
+    struct path_evidence *paths;
+    size_t path_count;
+    struct map index;
+    struct arena arena;
+};
+
+struct writes *writes_new(void)
+{
+    return xcalloc(1, sizeof(struct writes));
+}
+
+void writes_free(struct writes **writes)
+{
+    for (size_t i = 0; i < (*writes)->path_count; i++)
+        free((*writes)->paths[i].left);
+    free((*writes)->slots);
+    free((*writes)->paths);
+    map_free(&(*writes)->index);
+    arena_free(&(*writes)->arena);
+    free(*writes);
+}
+
+static struct path_evidence *find_path(const struct writes *writes, const char *path)
+{
+    uint32_t at = map_get(&writes->index, path);
+    return at == MAP_MISSING ? NULL : &writes->paths[at];
+}
+
+static struct slot_evidence *find_slot(const struct writes *writes, uint32_t slot)
+{
+    for (size_t i = 0; i < writes->slot_count; i++)
+        if (writes->slots[i].slot == slot)
+            return &writes->slots[i];
+    return NULL;
+}
+
+void writes_watch(struct writes *writes, const char *path)
+{
+    if (find_path(writes, path))
+        return;
+    map_add(&writes->index, arena_dup(&writes->arena, path), (uint32_t)writes->path_count);
+    ARRAY_PUSH(writes->paths, writes->path_count);
+}
+
+static void count_path(uint64_t *first, bool *two, const char *path)
+{
+    uint64_t hash = XXH3_64bits(path, strlen(path)) | 1;
+    *two |= *first && *first != hash;
+    *first = *first ?: hash;
+}
+
+static void add_to_slot(struct writes *writes, const struct attempt *attempt,
+                        const struct dependency *dep)
+{
+    struct slot_evidence *slot = find_slot(writes, dep->slot);
+    if (!slot)
+        *(slot = ARRAY_PUSH(writes->slots, writes->slot_count)) =
+            (struct slot_evidence){dep->slot, .first_end_s = INFINITY};
+    slot->left_alone |= dep->change == DURING_NOTHING && attempt->status == STATUS_OK;
+    slot->arriving |= dep->change == DURING_ARRIVING;
+    if (dep->change == DURING_GROWN) {
+        count_path(&slot->first_grown, &slot->two_grown, dep->path);
+        slot->first_end_s = fmin(slot->first_end_s, attempt->started_s + attempt->usage.elapsed_s);
+        slot->last_start_s = fmax(slot->last_start_s, attempt->started_s);
+    } else if (dep->change == DURING_CHANGED || dep->change == DURING_CREATED ||
+               dep->change == DURING_ADDED) {
+        count_path(&slot->first_written, &slot->two_written, dep->path);
+    }
+}
+
+void writes_add(struct writes *writes, const struct history *history, const struct attempt *attempt,
+                const struct dep_list *files)
+{
+    for (const struct dependency *dep = files->items; dep < files->items + files->count; dep++) {
+        struct path_evidence *path = find_path(writes, dep->path);
+        if (dep->slot && dep->role != ROLE_INDEX)
+            add_to_slot(writes, attempt, dep);
+        if (!path)
+            continue;
+        path->shared |= path->user && path->user != history;
+        path->user = history;
+        path->created |= dep->change == DURING_CREATED;
+        path->added_to |= dep->change == DURING_ADDED;
+        if (dep->change != DURING_NOTHING && dep->change != DURING_TOUCHED &&
+            attempt == history->last && (dep_is_input(dep) || dep->role == ROLE_STAGE))
+            *ARRAY_PUSH(path->left, path->left_count) = dep->print.hash;
+    }
+}
+
+void writes_add_missing(struct writes *writes, const char *path)
+{
+    if (find_path(writes, path))
+        find_path(writes, path)->was_missing = true;
+}
+
+/* Files that are being copied in grow too. They do so together, and also outside their attempts. */
+static bool tasks_append(const struct slot_evidence *slot)
+{
+    return slot->two_grown && !slot->arriving && slot->first_end_s <= slot->last_start_s + 0.001;
+}
+
+static enum file_writer writer_of(const struct writes *writes, const struct dependency *dep)
+{
+    const struct path_evidence *path = find_path(writes, dep->path);
+    const struct slot_evidence *slot = dep->slot ? find_slot(writes, dep->slot) : NULL;
+    if (dep->change == DURING_EDITED)
+        return TASKS_EDIT_IT;
+    if (path && !dep_is_input(dep) &&
+        (path->created || (path->was_missing && dep->change != DURING_NOTHING)))
+        return TASKS_CREATED_IT;
+    if (dep->role == ROLE_STAGE && dep->change == DURING_ADDED)
+        return TASKS_CREATED_IT;
+    if (!slot || slot->left_alone || dep->role == ROLE_INDEX || dep->change == DURING_ARRIVING)
+        return WRITER_UNKNOWN;
+    if (dep->role == ROLE_INPUT_DIR && path && path->added_to)
+        return TASKS_CREATED_IT;
+    bool by_tasks = tasks_append(slot) || (slot->two_written && !slot->arriving);
+    return by_tasks ? TASKS_EDIT_IT : WRITER_UNKNOWN;
+}
+
+void writes_explain(const struct writes *writes, struct observed_file *file)
+{
+    const struct path_evidence *path = find_path(writes, file->dep->path);
+    file->writer = writer_of(writes, file->dep);
+    file->is_shared = !file->dep->slot || (path && path->shared);
+}
+
+bool writes_left(const struct writes *writes, const char *path, uint64_t hash)
+{
+    const struct path_evidence *evidence = find_path(writes, path);
+    for (size_t i = 0; evidence && i < evidence->left_count; i++)
+        if (evidence->left[i] == hash)
+            return true;
+    return false;
+}

@@ -1,0 +1,27 @@
+/* writes: works out which files a campaign's tasks write, from what happened to the files of all
+ * their attempts. It reads nothing itself.
+ *
+ * Tasks write a file that one of them created. They also write a path that differs from task to
+ * task, once two attempts have written to theirs and no successful one has left its own alone. */
+#pragma once
+
+#include "model/history.h"
+#include "plan/stale.h"
+
+struct writes;
+
+struct writes *writes_new(void);
+void writes_free(struct writes **writes); /* for AUTO */
+
+/* First name each path that will be asked about, then add every attempt of every task. */
+void writes_watch(struct writes *writes, const char *path);
+void writes_add(struct writes *writes, const struct history *history, const struct attempt *attempt,
+                const struct dep_list *files);
+/* The file was missing when a run began, which was then killed: an attempt with no end on record
+ * may have created it. */
+void writes_add_missing(struct writes *writes, const char *path);
+
+/* Sets the file's `writer` and `is_shared`. */
+void writes_explain(const struct writes *writes, struct observed_file *file);
+/* Whether a task that writes to this file left it with this content. */
+bool writes_left(const struct writes *writes, const char *path, uint64_t hash);
