@@ -153,6 +153,18 @@ static bool is_final_shortage(const struct classified_log *classified, size_t li
             status == STATUS_OUT_OF_STORAGE);
 }
 
+/* A program that handles a shortage may mention it too, but seldom in these words. */
+static bool sounds_fatal(const char *line)
+{
+    static const char *const words[] = {"error",  "exception", "fatal",   "abort",
+                                        "panic",  "kill",      "fail",    "cannot",
+                                        "unable", "bad_alloc", "no space"};
+    for (size_t i = 0; i < ARRAY_LEN(words); i++)
+        if (strcasestr(line, words[i]))
+            return true;
+    return false;
+}
+
 /* The line in which a scheduler or the kernel says why it ended the job. A fatal shortage before it
  * can outrank it: a job that hangs after one is later cancelled, or reaches its time limit. */
 static size_t find_authority(const struct classified_log *classified)
@@ -165,7 +177,10 @@ static size_t find_authority(const struct classified_log *classified)
     enum status status = line == NO_LINE ? STATUS_OK : classified->rules[line]->status;
     size_t cause =
         status == STATUS_TIMEOUT || status == STATUS_CANCELLED ? find_cause(classified) : NO_LINE;
-    return cause != NO_LINE && is_final_shortage(classified, cause) ? cause : line;
+    if (cause == NO_LINE || !is_final_shortage(classified, cause))
+        return line;
+    return status == STATUS_CANCELLED || sounds_fatal(classified->lines.items[cause]) ? cause
+                                                                                      : line;
 }
 
 static bool has_failed_rank(const struct classified_log *classified)

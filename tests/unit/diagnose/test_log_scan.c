@@ -109,6 +109,9 @@ TEST(host_memory_errors_are_recognised)
                         "ru_wallclock 431s\nmaxvmem 8.1GB"},
         {"the kernel", "Out of memory: Killed process 4242 (python3) total-vm:900kB"},
         {"Kubernetes", "    Reason:       OOMKilled\n    Exit Code:    137"},
+        {"an uncaught shortage, then a hang",
+         "MemoryError\nslurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2024-01-01T00:00:00 "
+         "DUE TO TIME LIMIT ***"},
         {"memory, then a hang",
          "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2024-01-01T00:00:00 "
          "DUE TO TIME LIMIT ***\nslurmstepd: error: Detected 1 oom-kill event(s)"},
