@@ -26,7 +26,7 @@ struct predictor {
     enum resource which;
     struct learner *learner;
     struct features *features;
-    struct past_outcome {
+    struct observation {
         const struct task *task;
         const struct attempt *attempt;
     } outcomes[KEPT]; /* a ring */
@@ -238,13 +238,13 @@ static size_t kept_count(const struct predictor *predictor)
     return MIN(predictor->count, KEPT);
 }
 
-static const struct past_outcome *outcome_at(const struct predictor *predictor, size_t i)
+static const struct observation *outcome_at(const struct predictor *predictor, size_t i)
 {
     return &predictor->outcomes[(predictor->count - kept_count(predictor) + i) % KEPT];
 }
 
 static struct sample sample_for(const struct predictor *predictor,
-                                const struct past_outcome *outcome)
+                                const struct observation *outcome)
 {
     return sample_of(x_of(predictor, outcome->task), use_of(predictor, outcome->attempt),
                      seconds_of(outcome->attempt));
@@ -279,7 +279,7 @@ static bool choose_feature(struct predictor *predictor)
     return predictor->feature != before || predictor->falls != fell;
 }
 
-static void learn(struct predictor *predictor, const struct past_outcome *outcome,
+static void learn(struct predictor *predictor, const struct observation *outcome,
                   size_t known_at_start)
 {
     struct sample sample = sample_for(predictor, outcome);
@@ -335,7 +335,7 @@ static bool is_telling(const struct predictor *predictor, const struct attempt *
 
 static int compare_starts(const void *left, const void *right)
 {
-    const struct past_outcome *a = left, *b = right;
+    const struct observation *a = left, *b = right;
     return (a->attempt->started_s > b->attempt->started_s) -
            (a->attempt->started_s < b->attempt->started_s);
 }
@@ -355,8 +355,8 @@ static void recall_past_tasks(struct predictor *predictor, uint32_t *positions, 
     past_samples_list(predictor->plan, positions, count, &predictor->past_tasks);
     for (size_t i = 0; i < count; i++)
         predictor->outcomes[predictor->count++] =
-            (struct past_outcome){&predictor->past_tasks.items[i],
-                                  ledger_at(predictor->plan->ledger, positions[i])->last};
+            (struct observation){&predictor->past_tasks.items[i],
+                                 ledger_at(predictor->plan->ledger, positions[i])->last};
 }
 
 /* A run starts with its largest tasks, so the latest alone would not span the range of sizes. */
@@ -379,13 +379,13 @@ void predictor_recall(struct predictor *predictor)
     for (size_t i = 0; i < predictor->count; i++) {
         const struct history *history = ledger_at(plan->ledger, listed[i]);
         predictor->outcomes[i] =
-            (struct past_outcome){tasklist_find(&plan->def->tasks, history->id), history->last};
+            (struct observation){tasklist_find(&plan->def->tasks, history->id), history->last};
     }
     tasklist_free(&predictor->past_tasks);
     predictor->past_tasks = (struct tasklist){0};
     if (count < FEW && unlisted_count)
         recall_past_tasks(predictor, unlisted, unlisted_count);
-    qsort(predictor->outcomes, predictor->count, sizeof(struct past_outcome), compare_starts);
+    qsort(predictor->outcomes, predictor->count, sizeof(struct observation), compare_starts);
     if (predictor->count >= 4)
         choose_feature(predictor);
     predictor->next_choice = MAX(predictor->count * 3 / 2, 4);
@@ -393,8 +393,8 @@ void predictor_recall(struct predictor *predictor)
 
 static int compare_hashes(const void *left, const void *right)
 {
-    const char *a = ((const struct past_outcome *)left)->task->id;
-    const char *b = ((const struct past_outcome *)right)->task->id;
+    const char *a = ((const struct observation *)left)->task->id;
+    const char *b = ((const struct observation *)right)->task->id;
     uint64_t first = XXH3_64bits(a, strlen(a)), second = XXH3_64bits(b, strlen(b));
     return (first > second) - (first < second);
 }
@@ -404,7 +404,7 @@ static int compare_hashes(const void *left, const void *right)
 void predictor_review(struct predictor *predictor)
 {
     predictor_recall(predictor);
-    qsort(predictor->outcomes, predictor->count, sizeof(struct past_outcome), compare_hashes);
+    qsort(predictor->outcomes, predictor->count, sizeof(struct observation), compare_hashes);
     relearn(predictor);
 }
 
@@ -417,8 +417,8 @@ void predictor_add(struct predictor *predictor, uint32_t task, const struct atte
         predictor_review(predictor);
         return;
     }
-    struct past_outcome *outcome = &predictor->outcomes[predictor->count++ % KEPT];
-    *outcome = (struct past_outcome){&predictor->plan->def->tasks.items[task], success};
+    struct observation *outcome = &predictor->outcomes[predictor->count++ % KEPT];
+    *outcome = (struct observation){&predictor->plan->def->tasks.items[task], success};
     learn(predictor, outcome, known_at_start);
     /* Among hundreds of outcomes, one more that fitted its request changes little. */
     bool stays_brief = predictor->is_brief && seconds_of(success) < 10 * BRIEF_S;
@@ -508,7 +508,7 @@ static const struct task *task_with_feature(const struct predictor *predictor)
     return task;
 }
 
-static void add_example(const struct predictor *predictor, const struct past_outcome *outcome,
+static void add_example(const struct predictor *predictor, const struct observation *outcome,
                         bool has_feature, struct samples *samples)
 {
     double x = has_feature ? feature_of(predictor, outcome->task) : 1;
@@ -536,7 +536,7 @@ void predictor_samples(const struct predictor *predictor, struct samples *sample
         if (!was_killed(history->last) ||
             history->last->origin->command_hash != plan->def->command_hash)
             continue;
-        struct past_outcome killed = {tasklist_find(&plan->def->tasks, history->id), history->last};
+        struct observation killed = {tasklist_find(&plan->def->tasks, history->id), history->last};
         if (killed.task)
             add_example(predictor, &killed, task != NULL, samples);
     }

@@ -1,5 +1,6 @@
 #include "report/keyed_json.h"
 
+#include "report/keyed_mark.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -30,8 +31,6 @@ struct keyed {
     void (*dropped)(void *context, struct json_span record);
     void *context;
 };
-
-static const char own_mark[] = ":\t";
 
 static struct keyed *open_draft(const char *path, const struct tasklist *tasks, struct error *err)
 {
@@ -82,7 +81,7 @@ static void begin_record(struct keyed *keyed, const char *id, const char *colon,
 void keyed_begin_record(struct keyed *keyed, size_t task, bool is_list)
 {
     keyed->written[task] = true;
-    begin_record(keyed, keyed->tasks->items[task].id, own_mark, is_list);
+    begin_record(keyed, keyed->tasks->items[task].id, KEYED_MARK, is_list);
 }
 
 void keyed_add_row(struct keyed *keyed, struct json_span row, const struct out_move *move)
@@ -99,31 +98,13 @@ void keyed_end_record(struct keyed *keyed)
     value_flush(&keyed->line, keyed->output.stream);
 }
 
-/* Whether snug wrote this record: its key starts a line, and a tab follows the colon. Other
- * programs that put a tab there also indent the key. */
-static bool is_marked(struct json_span key)
-{
-    return key.start[-1] == '\n' && str_starts(key.end, own_mark);
-}
-
-bool keyed_has_mark(const char *path)
-{
-    AUTO(stream_close) FILE *file = file_open_own(path);
-    char head[1 << 14] = {0};
-    if (!file || !fread(head, 1, sizeof head - 1, file) || !str_starts(head, "{\n\""))
-        return false;
-    struct json_fault fault;
-    struct json_span key = {head + 2, json_scan_value(head + 2, head + strlen(head), &fault)};
-    return key.end && is_marked(key);
-}
-
 static void copy_record(struct keyed *keyed, struct json_item record)
 {
     AUTO(strbuf_free) struct strbuf key = {0}, id = {0};
     json_span_add_string(&key, record.key);
     text_add_unescaped(&id, key.data, key.length);
     const struct task *task = tasklist_find(keyed->tasks, strbuf_text(&id));
-    bool has_mark = is_marked(record.key);
+    bool has_mark = keyed_is_marked(record.key);
     keyed->had_our_ids |= task && !has_mark;
     if (task && keyed->written[task - keyed->tasks->items])
         return;

@@ -28,6 +28,3 @@ bool keyed_keep_others(struct keyed *keyed, void (*dropped)(void *context, struc
 bool keyed_is_empty(const struct keyed *keyed);
 bool keyed_commit(struct keyed *keyed, struct error *err); /* replaces the old file */
 void keyed_free(struct keyed **keyed);                     /* for AUTO; accepts NULL */
-
-/* Whether the file begins with a record of snug's. */
-bool keyed_has_mark(const char *path);

@@ -5,6 +5,7 @@
 
 #include "report/collect.h"
 #include "report/keyed_json.h"
+#include "report/keyed_mark.h"
 #include "report/replace.h"
 #include "report/value.h"
 

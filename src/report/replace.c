@@ -9,7 +9,7 @@
 #include "base/csv.h"
 #include "os/atomic_file.h"
 #include "report/cell.h"
-#include "report/keyed_json.h"
+#include "report/keyed_mark.h"
 #include "report/table_path.h"
 #include "report/view.h"
 

@@ -24,17 +24,6 @@ static void partition_free(struct partition *partition)
     slurm_limits_free(&partition->limits);
 }
 
-char *slurm_read_setting(const char *config, const char *key)
-{
-    size_t length = strlen(key);
-    for (const char *at = config; (at = strstr(at, key)); at++) {
-        const char *value = at + length + strspn(at + length, " ");
-        if ((at == config || at[-1] == '\n') && str_starts(value, "= "))
-            return str_ndup(value + 2, strcspn(value + 2, "\n"));
-    }
-    return NULL;
-}
-
 static bool setting_has(const char *config, const char *key, const char *fragment)
 {
     AUTO(str_free) char *value = slurm_read_setting(config, key);
