@@ -130,6 +130,7 @@ def lint_jobs(tally: Tally) -> Iterator[Job]:
     shipped = [path for path in python if path.parts[0] in ("src", "scripts")]
     commands = {
         "includes": [sys.executable, "scripts/check_includes.py"],
+        "modules": [sys.executable, "scripts/check_modules.py", PLAIN],
         # A static library hides a function that two modules define; one object of it all cannot.
         "symbols": ["ld", "-r", "--whole-archive", PLAIN / "libsnuglib.a", "-o", PLAIN / "all.o"],
         "shellcheck": ["shellcheck", "-x", *shell],
@@ -216,8 +217,7 @@ def run_pytest(tally: Tally, build: Path, *options: str) -> None:
 def run_stages(tally: Tally, stages: Sequence[str], fuzz_seconds: int) -> None:
     if {"lint", "unit", "cli"} & set(stages):
         tally.announce(f"building {PLAIN}/")
-        target = "all" if {"unit", "cli"} & set(stages) else "snuglib"
-        if not check(tally, "build", build_command(PLAIN, target)):
+        if not check(tally, "build", build_command(PLAIN)):
             return
     with ThreadPoolExecutor(CORES) as pool:
         second = None
