@@ -200,45 +200,57 @@ bool json_span_token(struct json_span *rest, struct json_span *token)
     return true;
 }
 
-static void add_utf8(struct strbuf *out, int point)
+static char *put_utf8(char *to, int point)
 {
     static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
     int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    strbuf_putc(out, (char)(leads[more] | point >> (6 * more)));
+    *to++ = (char)(leads[more] | point >> (6 * more));
     while (more--)
-        strbuf_putc(out, (char)(0x80 | (point >> (6 * more) & 0x3f)));
+        *to++ = (char)(0x80 | (point >> (6 * more) & 0x3f));
+    return to;
 }
 
-/* Appends what the escape at `at` stands for, and returns the position after it. */
-static const char *add_escape(struct strbuf *out, const char *at, const char *end)
+/* Writes what the escape at `at` stands for, moves *to past it, and returns the position after it.
+ */
+static const char *put_escape(char **to, const char *at, const char *end)
 {
-    int point = unicode_escape(at, end);
-    if (point < 0) {
-        strbuf_putc(out, escape_meanings[strchr(escape_letters, at[1]) - escape_letters]);
+    if (at[1] != 'u') {
+        *(*to)++ = escape_meanings[strchr(escape_letters, at[1]) - escape_letters];
         return at + 2;
     }
+    int point = unicode_escape(at, end);
     at += UNICODE_ESCAPE_BYTES;
     int low = point >= 0xd800 && point <= 0xdbff ? unicode_escape(at, end) : -1;
     if (low >= 0xdc00 && low <= 0xdfff) {
-        add_utf8(out, 0x10000 + ((point & 0x3ff) << 10) + (low & 0x3ff));
+        *to = put_utf8(*to, 0x10000 + ((point & 0x3ff) << 10) + (low & 0x3ff));
         return at + UNICODE_ESCAPE_BYTES;
     }
     if (point >= 0xdc80 && point <= 0xdcff)
-        strbuf_putc(out, (char)(point & 0xff));
+        *(*to)++ = (char)(point & 0xff);
     else
-        add_utf8(out, point >= 0xd800 && point <= 0xdfff ? REPLACEMENT_CHARACTER : point);
+        *to = put_utf8(*to, point >= 0xd800 && point <= 0xdfff ? REPLACEMENT_CHARACTER : point);
     return at;
+}
+
+size_t json_span_decode(char *bytes, struct json_span string)
+{
+    const char *at = string.start + 1, *end = string.end - 1;
+    char *to = bytes;
+    for (const char *escape; (escape = memchr(at, '\\', (size_t)(end - at)));) {
+        memmove(to, at, (size_t)(escape - at));
+        to += escape - at;
+        at = put_escape(&to, escape, end);
+    }
+    if (to != at)
+        memmove(to, at, (size_t)(end - at));
+    return (size_t)(to - bytes) + (size_t)(end - at);
 }
 
 void json_span_add_string(struct strbuf *out, struct json_span string)
 {
-    const char *at = string.start + 1, *end = string.end - 1;
-    strbuf_reserve(out, (size_t)(end - at) + 1);
-    for (const char *escape; (escape = memchr(at, '\\', (size_t)(end - at)));) {
-        strbuf_add(out, at, (size_t)(escape - at));
-        at = add_escape(out, escape, end);
-    }
-    strbuf_add(out, at, (size_t)(end - at));
+    strbuf_reserve(out, json_span_length(string));
+    out->length += json_span_decode(out->data + out->length, string);
+    out->data[out->length] = '\0';
 }
 
 void json_span_add_compact(struct strbuf *out, struct json_span value, size_t limit_bytes)

@@ -57,6 +57,9 @@ bool json_span_token(struct json_span *rest, struct json_span *token);
 
 /* Appends a string's bytes. Python's \udc80 to \udcff are the bytes that they stand for. */
 void json_span_add_string(struct strbuf *out, struct json_span string);
+/* Writes those bytes, with no NUL, and returns their number. They are never longer than the text
+ * between the quotes, so `bytes` may be that text itself. */
+size_t json_span_decode(char *bytes, struct json_span string);
 /* Appends the value on one line, without white space, numbers as written. It stops early once `out`
  * is longer than limit_bytes. */
 void json_span_add_compact(struct strbuf *out, struct json_span value, size_t limit_bytes);

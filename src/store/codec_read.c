@@ -52,12 +52,10 @@ static char *read_string(const struct codec_reader *reader, char *at, struct cod
     char *start = at + 1, *end = skip_string(reader, at);
     if (!end)
         return NULL;
-    size_t length = (size_t)(end - 1 - start);
-    if (memchr(start, '\\', length)) {
-        AUTO(strbuf_free) struct strbuf escaped = {0};
+    size_t length = json_span_decode(start, (struct json_span){at, end});
+    if (start + length + 1 < end && memchr(start, '\\', length)) {
         AUTO(strbuf_free) struct strbuf bytes = {0};
-        json_span_add_string(&escaped, (struct json_span){at, end});
-        text_add_unescaped(&bytes, escaped.data, escaped.length);
+        text_add_unescaped(&bytes, start, length);
         length = bytes.length;
         memcpy(start, strbuf_text(&bytes), length);
     }
