@@ -1,6 +1,13 @@
 #include "base/text.h"
 #include "command/shell_reader.h"
 
+const struct shell_refusal shell_in_arithmetic = {
+    "in arithmetic", "work it out with --let NAME=FORMULA and write {NAME}, or use a variable "
+                     "such as $SNUG_CPUS"};
+const struct shell_refusal shell_in_second_shell = {
+    "in this part of a script that is read twice",
+    "pass it as an argument, as in sh -c 'cat \"$1\"' sh {}"};
+
 /* What leaves each kind of quoting for a place where a whole word may stand, and what returns. */
 static const struct {
     const char *leave, *enter;
@@ -47,6 +54,30 @@ bool shell_text_is(const struct shell_text *text, const char *names)
         names += length + (names[length] == ' ');
     }
     return false;
+}
+
+void shell_refuse(const struct shell_script *script, shell_unit unit,
+                  const struct shell_refusal *why)
+{
+    if (unit < 0 && !script->holes[SHELL_HOLE_INDEX(unit)].refusal)
+        script->holes[SHELL_HOLE_INDEX(unit)].refusal = why;
+}
+
+void shell_refuse_word(const struct shell_script *script, const struct shell_word *word,
+                       const struct shell_refusal *why)
+{
+    shell_refuse(script, word->inner_hole, why);
+    for (size_t i = 0; i < word->text.count; i++)
+        shell_refuse(script, word->text.units[i], why);
+}
+
+size_t shell_count_keywords(const struct shell_word *words, size_t count)
+{
+    size_t at = 0;
+    while (at < count &&
+           shell_text_is(&words[at].text, "! { } if then elif else fi while until do done esac"))
+        at++;
+    return at;
 }
 
 void shell_text_free(struct shell_text *text)

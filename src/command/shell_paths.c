@@ -113,21 +113,6 @@ void shell_paths_add_command(struct shell_paths *paths, const struct shell_word 
     }
 }
 
-void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *words, size_t count,
-                            size_t hole_count)
-{
-    AUTO(ptr_free) struct shell_hole *unused = xcalloc(hole_count + 1, sizeof *unused);
-    AUTO(ptr_free) bool *is_script = xcalloc(count + 1, sizeof *is_script);
-    AUTO(ptr_free) struct shell_word *plain = xcalloc(count + 1, sizeof *plain);
-    for (size_t i = 0; i < count; i++)
-        plain[i].text = words[i];
-    shell_read_scripts((struct shell_script){.holes = unused, .paths = paths}, plain, count,
-                       is_script);
-    for (size_t i = 0; i < count; i++)
-        plain[i].text.count *= !is_script[i];
-    shell_paths_add_command(paths, plain, count);
-}
-
 void shell_paths_free(struct shell_paths *paths)
 {
     for (size_t i = 0; i < paths->count; i++)

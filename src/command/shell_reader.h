@@ -17,6 +17,8 @@ struct shell_script {
     bool has_dollar_quotes;    /* the shell may know $'...' */
     struct shell_paths *paths; /* or NULL: collects the words that may be paths */
     bool in_test;              /* between [[ and ]] */
+    /* Or NULL: is given each simple command, without its redirections. */
+    void (*on_command)(struct shell_script *script, const struct shell_word *words, size_t count);
 };
 
 enum shell_token_kind {
@@ -53,13 +55,10 @@ void shell_read_word(const struct shell_text *written, struct shell_text *text);
 extern const struct shell_refusal shell_in_arithmetic, shell_in_second_shell;
 
 void shell_read_script(struct shell_script script, const struct shell_text *text);
-/* Applies the rules to one simple command, given without its redirections. */
-void shell_judge_command(struct shell_script *script, const struct shell_word *words, size_t count);
-/* Reads the scripts that the words hand to shells. `is_script` may be NULL. */
-void shell_read_scripts(struct shell_script reader, const struct shell_word *words, size_t count,
-                        bool *is_script);
 void shell_paths_add_command(struct shell_paths *paths, const struct shell_word *words,
                              size_t count);
+void shell_refuse(const struct shell_script *script, shell_unit unit,
+                  const struct shell_refusal *why);
 void shell_refuse_word(const struct shell_script *script, const struct shell_word *word,
                        const struct shell_refusal *why);
 /* Whether the text is one of `names`, which are separated by spaces. */

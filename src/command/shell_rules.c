@@ -4,12 +4,6 @@
 #include "command/shell_reader.h"
 #include "os/file.h"
 
-const struct shell_refusal shell_in_arithmetic = {
-    "in arithmetic", "work it out with --let NAME=FORMULA and write {NAME}, or use a variable "
-                     "such as $SNUG_CPUS"};
-const struct shell_refusal shell_in_second_shell = {
-    "in this part of a script that is read twice",
-    "pass it as an argument, as in sh -c 'cat \"$1\"' sh {}"};
 static const struct shell_refusal in_foreign_shell = {
     "in a script for csh, tcsh or fish", "pass it as an argument, as in tcsh -c 'cat $1:q' {}"};
 static const struct shell_refusal in_range = {"in a range such as {1..N}",
@@ -26,21 +20,6 @@ static const struct {
     {"ash", true, false}, {"ksh", true, false},  {"mksh", true, false},  {"rbash", true, false},
     {"csh", false, true}, {"tcsh", false, true}, {"fish", false, true},
 };
-
-static void refuse(const struct shell_script *script, shell_unit unit,
-                   const struct shell_refusal *why)
-{
-    if (unit < 0 && !script->holes[SHELL_HOLE_INDEX(unit)].refusal)
-        script->holes[SHELL_HOLE_INDEX(unit)].refusal = why;
-}
-
-void shell_refuse_word(const struct shell_script *script, const struct shell_word *word,
-                       const struct shell_refusal *why)
-{
-    refuse(script, word->inner_hole, why);
-    for (size_t i = 0; i < word->text.count; i++)
-        refuse(script, word->text.units[i], why);
-}
 
 static size_t find_unit(const struct shell_text *text, shell_unit unit)
 {
@@ -84,12 +63,16 @@ static size_t find_script(const struct shell_word *words, size_t count, size_t a
     return has_c ? MIN(at, count) : count;
 }
 
+static void judge_command(struct shell_script *script, const struct shell_word *words,
+                          size_t count);
+
 /* Reads the words, joined by spaces, as the script that `reader` describes. */
 static void read_as_script(struct shell_script reader, const struct shell_word *words, size_t count)
 {
     struct shell_word joined = {0};
+    reader.on_command = judge_command;
     for (size_t i = 0; i < count; i++) {
-        refuse(&reader, words[i].inner_hole, &shell_in_second_shell);
+        shell_refuse(&reader, words[i].inner_hole, &shell_in_second_shell);
         if (i)
             shell_text_add(&joined.text, ' ');
         for (size_t k = 0; k < words[i].text.count; k++)
@@ -104,8 +87,8 @@ static void read_as_script(struct shell_script reader, const struct shell_word *
 }
 
 /* A shell may stand anywhere, after env, time or a container's command. is_script may be NULL. */
-void shell_read_scripts(struct shell_script reader, const struct shell_word *words, size_t count,
-                        bool *is_script)
+static void read_scripts(struct shell_script reader, const struct shell_word *words, size_t count,
+                         bool *is_script)
 {
     for (size_t i = 0; i < count; i++) {
         int shell = find_shell(&words[i]);
@@ -123,22 +106,27 @@ void shell_read_scripts(struct shell_script reader, const struct shell_word *wor
     }
 }
 
+void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *words, size_t count,
+                            size_t hole_count)
+{
+    AUTO(ptr_free) struct shell_hole *unused = xcalloc(hole_count + 1, sizeof *unused);
+    AUTO(ptr_free) bool *is_script = xcalloc(count + 1, sizeof *is_script);
+    AUTO(ptr_free) struct shell_word *plain = xcalloc(count + 1, sizeof *plain);
+    for (size_t i = 0; i < count; i++)
+        plain[i].text = words[i];
+    read_scripts((struct shell_script){.holes = unused, .paths = paths}, plain, count, is_script);
+    for (size_t i = 0; i < count; i++)
+        plain[i].text.count *= !is_script[i];
+    shell_paths_add_command(paths, plain, count);
+}
+
 void shell_read_command(const struct shell_text *words, size_t count, struct shell_hole *holes,
                         bool *is_script)
 {
     AUTO(ptr_free) struct shell_word *plain = xcalloc(count, sizeof *plain);
     for (size_t i = 0; i < count; i++)
         plain[i].text = words[i];
-    shell_read_scripts((struct shell_script){.holes = holes}, plain, count, is_script);
-}
-
-size_t shell_count_keywords(const struct shell_word *words, size_t count)
-{
-    size_t at = 0;
-    while (at < count &&
-           shell_text_is(&words[at].text, "! { } if then elif else fi while until do done esac"))
-        at++;
-    return at;
+    read_scripts((struct shell_script){.holes = holes}, plain, count, is_script);
 }
 
 /* Whether the word is NAME=... or NAME[INDEX]=.... bash takes the index for arithmetic. */
@@ -153,7 +141,8 @@ static bool judge_assignment(const struct shell_script *script, const struct she
     const char *close = strstr(at, "]=") ?: strstr(at, "]+=");
     for (; close && at < close; at++) {
         shell_unit unit = word->text.units[at - text];
-        refuse(script, unit == SHELL_EXPANSION ? word->inner_hole : unit, &shell_in_arithmetic);
+        shell_refuse(script, unit == SHELL_EXPANSION ? word->inner_hole : unit,
+                     &shell_in_arithmetic);
     }
     return close;
 }
@@ -220,11 +209,12 @@ static void judge_ranges(const struct shell_script *script, const struct shell_w
              i++)
             if (units[i] < 0 &&
                 script->holes[SHELL_HOLE_INDEX(units[i])].quoting[script->level] == SHELL_BARE)
-                refuse(script, units[i], &in_range);
+                shell_refuse(script, units[i], &in_range);
     }
 }
 
-void shell_judge_command(struct shell_script *script, const struct shell_word *words, size_t count)
+/* Applies the rules to one simple command. */
+static void judge_command(struct shell_script *script, const struct shell_word *words, size_t count)
 {
     judge_test(script, words, count);
     for (size_t i = 0; i < count; i++)
@@ -251,5 +241,5 @@ void shell_judge_command(struct shell_script *script, const struct shell_word *w
     else if (shell_text_is(&words[0].text, "trap") && code < count)
         read_as_script(second, words + code, 1);
     else
-        shell_read_scripts(second, words, count, NULL);
+        read_scripts(second, words, count, NULL);
 }

@@ -447,7 +447,8 @@ static void read_simple_command(struct reader *r, size_t *open_cases)
         *open_cases += shell_text_is(&words[i].text, "case");
         *open_cases -= *open_cases && shell_text_is(&words[i].text, "esac");
     }
-    shell_judge_command(&r->script, words, count);
+    if (r->script.on_command)
+        r->script.on_command(&r->script, words, count);
     if (r->script.paths)
         shell_paths_add_command(r->script.paths, words, count);
     for (size_t i = 0; i < count; i++)
