@@ -1,9 +1,10 @@
 """Checks the rules of docs/architecture.md that includes do not show.
 
-Usage: check_modules.py [BUILD], from the top of the tree. Calls are read from the symbols of the
-object files in BUILD, so build first. A module is one .c file.
+Run it from the top of the tree. Calls are read from the symbols of the object files, so build
+first. A module is one .c file.
 """
 
+import argparse
 import re
 import subprocess
 import sys
@@ -107,14 +108,18 @@ def unused_functions(code: Dict[Path, str], symbols: Dict[Path, Symbols]) -> Ite
                 yield f"{path}: nothing calls {name}"
 
 
-def main(build: Path) -> int:
-    code, symbols = read_code(), read_symbols(build)
-    faults = [*repeated_tags(code), *scheduler_names(code)]
-    faults += [*call_cycles(symbols), *unused_functions(code, symbols)]
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", nargs="?", type=Path, default=Path("build"))
+    parser.add_argument("--unused", action="store_true", help="also find functions with no caller")
+    args = parser.parse_args()
+    code, symbols = read_code(), read_symbols(args.build)
+    faults = [*repeated_tags(code), *scheduler_names(code), *call_cycles(symbols)]
+    faults += unused_functions(code, symbols) if args.unused else []
     for fault in faults:
         print(fault)
     return 1 if faults else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1] if len(sys.argv) > 1 else "build")))
+    sys.exit(main())

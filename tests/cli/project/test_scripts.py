@@ -41,7 +41,8 @@ def test_a_module_against_the_architecture_is_found(snug, source, fault):
         snug.write(path, text + "\n")
         target = f"build/lib.dir/{path}.o"
         snug.shell(f"mkdir -p $(dirname {target}) && cc -c {path} -o {target}")
-    found = snug.call([sys.executable, "check_modules.py"], expect=1 if fault else 0).stdout
+    argv = [sys.executable, "check_modules.py", "--unused"]
+    found = snug.call(argv, expect=1 if fault else 0).stdout
     assert fault in found and len(found.splitlines()) == bool(fault)
 
 
