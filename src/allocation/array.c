@@ -8,6 +8,8 @@
 
 enum {
     LOOK_AHEAD = 4,         /* elements tried beyond the last that has begun */
+    LASTING_S = 5,          /* a reason to wait is worth a notice after this long */
+    START_UPDATE_S = 600,   /* between records that change only the expected start */
     FEW_ELEMENTS = 8,       /* to ask about one by one */
     CONFIRM_WAIT_S = 10,    /* a submission may be answered after a later listing is */
     BLIND_CONFIRM_S = 360,  /* with no listing: beyond the life of its credential */
@@ -26,6 +28,11 @@ struct job_array {
     double sent_s;    /* NAN until the step after the submit command, which may have taken long */
     double vanish_wait_s;
     bool told_held, told_stuck;
+
+    char *reason; /* why the first of its waiting jobs waits, as last recorded */
+    double reason_s, reason_recorded_s;
+    uint32_t reason_listing; /* the last one that gave a reason */
+    bool has_started_any;
 };
 
 struct job_array *array_new(const struct fleet_setup *setup, struct poller *poller,
@@ -54,6 +61,7 @@ void array_free(struct job_array *array)
         if (array->jobs[i])
             allocation_free(array->jobs[i]);
     free(array->jobs);
+    free(array->reason);
     free(array);
 }
 
@@ -165,6 +173,7 @@ static void read_journal(struct job_array *array, uint32_t index)
         poller_note_begun(array->poller);
     if (!view->begun)
         return;
+    array->has_started_any = true;
     if (array->state != ARRAY_ACCEPTED && origin->job_id) { /* a job's id names its array */
         int32_t element;
         AUTO(str_free) char *id = setup->scheduler->ops->split_id(origin->job_id, &element);
@@ -262,14 +271,47 @@ static void give_up_stuck_job(struct job_array *array, uint32_t index, const cha
         return;
     AUTO(str_free) char *id = job_id_of(array_view(array, index)->job);
     AUTO(str_free)
-    char *why = str_printf("%s would never start job %s: %s", ops->title, id, reason);
+    char *why = job_obstacle_text(ops, "would never start job", id, reason);
+    bool tries_again = refusals_add(array->setup->refusals, array->submission);
     if (!array->told_stuck)
-        session_notice(array->setup->session,
-                       "%s; it is withdrawn. Ask for less, or for another %s", why,
-                       ops->queue_noun);
+        session_notice(array->setup->session, "%s; it is withdrawn%s", why,
+                       tries_again ? ", and its tasks are tried in another job" : "");
     array->told_stuck = true;
     strvec_push(to_cancel, id);
-    end_unrun(array, index, JOB_END_IMPOSSIBLE, why);
+    end_unrun(array, index, tries_again ? JOB_END_WITHDRAWN : JOB_END_IMPOSSIBLE, why);
+}
+
+/* Records why the array's jobs wait, by the first such row of a listing, for `snug status`. */
+static void note_reason(struct job_array *array, const struct job_row *row)
+{
+    const struct submission *submission = array->submission;
+    if (row->phase >= JOB_ACTIVE || array->reason_listing == array->times->listing)
+        return;
+    array->reason_listing = array->times->listing;
+    AUTO(str_free) char *text = job_row_waiting_text(row);
+    double now_s = array->times->now_s;
+    bool is_new = !str_equal(row->reason, array->reason);
+    bool had_start = !str_equal(submission->pending, array->reason);
+    if (str_equal(text, submission->pending) ||
+        (!is_new && had_start && now_s < array->reason_recorded_s + START_UPDATE_S))
+        return;
+    str_set(&array->reason, str_dup(row->reason));
+    array->reason_s = is_new ? now_s : array->reason_s;
+    array->reason_recorded_s = now_s;
+    session_record(array->setup->session,
+                   &(struct event){.kind = EVENT_PENDING,
+                                   .why = text,
+                                   .accepted = {submission->run_number, submission->submit.first}});
+}
+
+const char *array_lasting_reason(const struct job_array *array)
+{
+    bool lasts = array->reason_listing == array->times->listing &&
+                 array->times->now_s >= array->reason_s + LASTING_S;
+    return lasts && array->submission->pending && !array->has_started_any && !array->told_held &&
+                   !array->told_stuck
+               ? array->reason
+               : NULL;
 }
 
 void array_note_listed(struct job_array *array, struct job_row *row, struct strvec *to_cancel)
@@ -280,6 +322,7 @@ void array_note_listed(struct job_array *array, struct job_row *row, struct strv
         array_note_sent(array, row->id);
     if (!find_index(array, row, &index))
         return;
+    note_reason(array, row);
     allocation_note_listed(array->jobs[index], row, array->times);
     const struct allocation_view *view = array_view(array, index);
     if (view->state != ALLOCATION_LIVE)

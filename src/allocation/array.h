@@ -3,6 +3,7 @@
 #pragma once
 
 #include "allocation/job_end.h"
+#include "allocation/refusals.h"
 
 /* Hears of the jobs. `owner` is what the job was added with. */
 struct job_listener {
@@ -22,6 +23,8 @@ struct fleet_setup {
     struct diagnoser *diagnoser;
     struct job_listener listener;
     double file_lag_s; /* how late a node's writes may show here */
+    const struct site *site;
+    struct refusals *refusals; /* the fleet makes it */
 };
 
 enum array_state {
@@ -56,6 +59,8 @@ bool array_give_up_if_lost(struct job_array *array);
 size_t array_read_journals(struct job_array *array);
 /* Applies one row of a listing. Adds the id of a job that it withdraws to `to_cancel`. */
 void array_note_listed(struct job_array *array, struct job_row *row, struct strvec *to_cancel);
+/* Why its jobs wait, once that has kept all of them from starting for a while; else NULL. */
+const char *array_lasting_reason(const struct job_array *array);
 /* After the last row: adds the ids to ask the scheduler about, for array_note_recalled. */
 void array_end_listing(struct job_array *array, struct strvec *to_recall);
 void array_note_recalled(struct job_array *array, struct job_row *row);

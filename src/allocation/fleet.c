@@ -6,6 +6,7 @@ enum {
     READS_PER_STEP = 2000, /* journals, so that a shared file system is not hammered */
     MAX_LOST_ARRAYS = 6,   /* in a row */
     MAX_DEPENDENCIES = 200,
+    MAX_TOLD_REASONS = 8,
 };
 
 struct fleet {
@@ -16,6 +17,7 @@ struct fleet {
     size_t count;
     size_t next_read; /* where reading goes on, when there are too many journals for one step */
     bool has_adopted;
+    struct strvec told_reasons;
 
     const struct submission *unconfirmed; /* the last of ours that was, or NULL */
     struct error submit_said;             /* of that one */
@@ -28,6 +30,7 @@ struct fleet *fleet_open(const struct fleet_setup *setup, double now_s)
     *fleet = (struct fleet){.setup = *setup,
                             .poller = poller_open(setup->scheduler, setup->session, now_s),
                             .run_number = session_run_number(setup->session)};
+    fleet->setup.refusals = refusals_open(setup->site);
     return fleet;
 }
 
@@ -38,6 +41,8 @@ void fleet_close(struct fleet *fleet)
     free(fleet->arrays);
     error_clear(&fleet->submit_said);
     poller_close(fleet->poller);
+    refusals_close(fleet->setup.refusals);
+    strvec_free(&fleet->told_reasons);
     free(fleet);
 }
 
@@ -73,6 +78,18 @@ static struct job_array *array_of(const struct fleet *fleet, const struct map *n
     return found == MAP_MISSING ? NULL : fleet->arrays[found];
 }
 
+/* Says once why jobs wait. `snug status` has each array's present reason. */
+static void tell_reason(struct fleet *fleet, const struct job_array *array)
+{
+    const char *reason = array_lasting_reason(array);
+    if (!reason || strvec_has(&fleet->told_reasons, reason) ||
+        fleet->told_reasons.count >= MAX_TOLD_REASONS)
+        return;
+    strvec_push(&fleet->told_reasons, reason);
+    session_notice(fleet->setup.session, "job %s waits: %s", array_submission(array)->job_id,
+                   array_submission(array)->pending);
+}
+
 static void poll_scheduler(struct fleet *fleet)
 {
     AUTO(job_rows_free) struct job_rows listed = {0}, recalled = {0};
@@ -88,8 +105,10 @@ static void poll_scheduler(struct fleet *fleet)
         if ((array = array_of(fleet, &names, &listed.items[i])))
             array_note_listed(array, &listed.items[i], &to_cancel);
     job_ids_cancel(fleet->setup.scheduler, fleet->setup.ledger, &to_cancel, &ignored);
-    for (size_t i = 0; i < fleet->count; i++)
+    for (size_t i = 0; i < fleet->count; i++) {
         array_end_listing(fleet->arrays[i], &to_recall);
+        tell_reason(fleet, fleet->arrays[i]);
+    }
     poller_recall(fleet->poller, &to_recall, &recalled);
     for (size_t i = 0; i < recalled.count; i++)
         if ((array = array_of(fleet, &names, &recalled.items[i])))
@@ -158,6 +177,11 @@ struct job_array *fleet_find(const struct fleet *fleet, const struct submission 
         if (array_submission(fleet->arrays[i]) == submission && array_open_count(fleet->arrays[i]))
             return fleet->arrays[i];
     return NULL;
+}
+
+struct refusals *fleet_refusals(const struct fleet *fleet)
+{
+    return fleet->setup.refusals;
 }
 
 const struct poll_times *fleet_times(const struct fleet *fleet)

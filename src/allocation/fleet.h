@@ -23,6 +23,7 @@ void fleet_note_unconfirmed(struct fleet *fleet, struct job_array *array, struct
 bool fleet_has_unconfirmed(const struct fleet *fleet);
 
 struct job_array *fleet_find(const struct fleet *fleet, const struct submission *submission);
+struct refusals *fleet_refusals(const struct fleet *fleet);
 const struct poll_times *fleet_times(const struct fleet *fleet);
 size_t fleet_open_count(const struct fleet *fleet);
 size_t fleet_max_running(const struct fleet *fleet); /* at once, given the arrays' throttles */

@@ -72,3 +72,22 @@ void job_end_record(const struct job_end *end, const struct job *job, struct ses
                                        .why = end->detail,
                                        .job_end = {origin->run_number, origin->job, end->outcome}});
 }
+
+char *job_obstacle_text(const struct scheduler_ops *ops, const char *verb, const char *id,
+                        const char *words)
+{
+    struct strbuf text = {0};
+    AUTO(strvec_free) struct strvec lines = {0};
+    strvec_split(&lines, words, '\n');
+    strbuf_printf(&text, "%s %s%s%s:", ops->title, verb, id ? " " : "", id ? id : "");
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *label = strstr(lines.items[i], "error: ");
+        if (*lines.items[i])
+            strbuf_printf(&text, "%s %s", i ? ";" : "",
+                          label ? label + strlen("error: ") : lines.items[i]);
+    }
+    const char *advice = scheduler_advise(ops, words);
+    if (advice)
+        strbuf_printf(&text, "; %s", advice);
+    return strbuf_take(&text);
+}

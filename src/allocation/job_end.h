@@ -30,5 +30,9 @@ void job_end_gather(struct job_end *end, const struct allocation_view *view,
                     const struct ledger *ledger, struct diagnoser *diagnoser);
 void job_end_set_outcome(struct job_end *end, const struct job *job, enum job_outcome outcome);
 void job_end_free(struct job_end *end);
+/* "Slurm VERB ID: WORDS; ADVICE" on one line, from a scheduler's words of any length. `id` may be
+ * NULL. The caller frees it. */
+char *job_obstacle_text(const struct scheduler_ops *ops, const char *verb, const char *id,
+                        const char *words);
 /* Journals it, if it has a detail. */
 void job_end_record(const struct job_end *end, const struct job *job, struct session *session);

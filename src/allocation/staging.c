@@ -36,8 +36,7 @@ char *staging_log_path(const struct ledger *ledger, uint32_t run_number, uint32_
     return script_log_path(stem, index);
 }
 
-/* Appends what --setup has a job source: a file's text, or else the option's own. */
-static bool read_setup(const char *setup, struct strbuf *text, struct error *err)
+bool staging_read_setup(const char *setup, struct strbuf *text, struct error *err)
 {
     if (access(setup, F_OK) != 0 && strpbrk(setup, " \n;=")) {
         strbuf_printf(text, "%s\n", setup);
@@ -68,7 +67,7 @@ bool staging_check(const struct spec *spec, struct error *err)
         return error_set(err, "-j 0 runs tasks on this terminal, which a job does not have");
     }
     return (!ops->check_spec || ops->check_spec(spec, err)) &&
-           (!spec->setup || read_setup(spec->setup, &setup, err));
+           (!spec->setup || staging_read_setup(spec->setup, &setup, err));
 }
 
 static bool keep(const struct ledger *ledger, uint32_t run_number, const char *kind,
@@ -101,7 +100,7 @@ bool staging_write_settings(const struct job_settings *settings, const struct le
 {
     const struct spec *spec = settings->spec;
     AUTO(strbuf_free) struct strbuf setup = {0}, rules = {0}, json = {0};
-    if (spec->setup && !(read_setup(spec->setup, &setup, err) &&
+    if (spec->setup && !(staging_read_setup(spec->setup, &setup, err) &&
                          keep(ledger, run_number, "setup.sh", &setup, err)))
         return false;
     if (spec->rules && !(file_read(spec->rules, &rules, MAX_TEXT_BYTES, err) &&

@@ -14,7 +14,7 @@ struct array_request {
     /* For the next round of a detached run, the ids of the arrays that must end first. NULL for
      * jobs that run an agent. */
     const struct strvec *after;
-    bool forced_infeasible; /* by --infeasible run: a refusal does not end the run */
+    bool may_shrink; /* the jobs ask for more than one of their tasks needs alone */
 };
 
 /* Where and how they are submitted. All is borrowed. */

@@ -4,7 +4,7 @@
 
 #include "store/chunks.h"
 
-enum { MAX_OPEN_JOBS = 10000, MAX_BACKOFF_S = 60, LEARNED_LIMIT_S = 300 };
+enum { MAX_OPEN_JOBS = 10000, MAX_BACKOFF_S = 60, LEARNED_LIMIT_S = 300, MAX_TOLD_REFUSALS = 8 };
 
 struct submitter {
     struct submitter_setup setup;
@@ -24,9 +24,10 @@ struct submitter {
 
     struct submission_draft *draft; /* of the last array, until the scheduler has taken it */
     const struct submission *submission;
-    bool forced_infeasible;
+    bool is_round;
     double retry_at_s, backoff_s;
     const char *told_trouble;
+    struct strvec told_refusals;
 };
 
 struct submitter *submitter_open(const struct submitter_setup *setup)
@@ -47,6 +48,7 @@ void submitter_close(struct submitter *self)
     staging_free(&self->staging);
     site_free(&self->inventory);
     site_limits_free(&self->limits);
+    strvec_free(&self->told_refusals);
     free(self);
 }
 
@@ -90,25 +92,35 @@ bool submitter_record(struct submitter *self, const struct array_request *wanted
                                          .inventory = &self->inventory,
                                          .avoid = nodes_to_avoid(self)};
     submission_draft_free(&self->draft);
-    self->draft = submission_draft(&context, wanted, self->next_job);
+    struct refusals *refusals = fleet_refusals(self->setup.fleet);
+    struct array_request routed = *wanted;
+    refusals_reroute(refusals, &routed);
+    self->draft = submission_draft(&context, &routed, self->next_job);
     self->next_job += wanted->count;
-    self->forced_infeasible = wanted->forced_infeasible;
+    self->is_round = wanted->after != NULL;
     bool recorded = session_record(
         self->setup.session,
         &(struct event){.kind = EVENT_SUBMIT, .submit = *submission_record(self->draft)});
     self->submission = recorded ? ledger->submissions[ledger->submission_count - 1] : NULL;
+    if (recorded)
+        refusals_note_recorded(refusals, self->submission, wanted);
     return recorded;
 }
 
 /* Ends the jobs of an array that the scheduler refused. Without their file they could do nothing
  * even if it had taken them. */
 static void abandon(struct submitter *self, struct job_array *array, enum job_end_kind kind,
-                    const struct error *err)
+                    const char *why)
 {
-    const char *said = kind == JOB_END_IMPOSSIBLE && err->notes ? err->notes : err->what;
-    AUTO(str_free) char *why = str_printf("not submitted: %.*s", (int)strcspn(said, "\n"), said);
     chunks_remove(self->setup.ledger->rundir, self->run_number, self->submission->submit.first);
     array_abandon(array, kind, why);
+}
+
+static void withdraw(struct submitter *self, struct job_array *array, const struct error *err)
+{
+    AUTO(str_free)
+    char *why = str_printf("not submitted: %.*s", (int)strcspn(err->what, "\n"), err->what);
+    abandon(self, array, JOB_END_WITHDRAWN, why);
 }
 
 static void back_off(struct submitter *self, const char *trouble, const struct error *err)
@@ -127,7 +139,7 @@ static void on_full(struct submitter *self, struct job_array *array, const struc
 {
     self->trial_array = self->submission->submit.count / 2;
     if (self->trial_array) {
-        abandon(self, array, JOB_END_WITHDRAWN, err);
+        withdraw(self, array, err);
         return;
     }
     self->max_open_jobs = (uint32_t)MAX(fleet_open_count(self->setup.fleet) - 1, 1);
@@ -135,18 +147,39 @@ static void on_full(struct submitter *self, struct job_array *array, const struc
     back_off(self, "takes no more jobs for now; the rest follow as room appears", err);
 }
 
+/* Ends the run: no job with its settings would be taken. */
 static void on_refused(struct submitter *self, struct job_array *array, struct error *err)
 {
-    /* The user's own options may leave only the nodes that we avoid. */
-    bool was_avoiding = nodes_to_avoid(self) != NULL;
-    bool is_impossible = self->forced_infeasible && !was_avoiding;
-    abandon(self, array, is_impossible ? JOB_END_IMPOSSIBLE : JOB_END_WITHDRAWN, err);
-    self->must_use_bad_nodes |= was_avoiding;
-    if (is_impossible || was_avoiding)
-        return;
+    withdraw(self, array, err);
     error_write_what(err, "%s refused a job", self->setup.scheduler->ops->title);
-    error_hint(err, "'snug plan --script' with the same options shows what was submitted");
+    if (!err->hint)
+        error_hint(err, "'snug plan --script' with the same options shows what was submitted");
     (fleet_open_count(self->setup.fleet) ? session_fail : session_refuse)(self->setup.session, err);
+}
+
+/* A job of this size is not taken on this tier, which concerns only its own tasks. */
+static void on_unfit(struct submitter *self, struct job_array *array, struct error *err)
+{
+    if (nodes_to_avoid(self)) { /* the user's own options may leave only those nodes */
+        self->must_use_bad_nodes = true;
+        withdraw(self, array, err);
+        return;
+    }
+    bool tries_again = refusals_add(fleet_refusals(self->setup.fleet), self->submission);
+    if (!tries_again && self->is_round) {
+        on_refused(self, array, err);
+        return;
+    }
+    AUTO(str_free)
+    char *why =
+        job_obstacle_text(self->setup.scheduler->ops, "refused a job for tier",
+                          self->submission->submit.tier, err->notes ? err->notes : err->what);
+    if (self->told_refusals.count < MAX_TOLD_REFUSALS && !strvec_has(&self->told_refusals, why)) {
+        session_notice(self->setup.session, "%s%s", why,
+                       tries_again ? "; its tasks are tried in another job" : "");
+        strvec_push(&self->told_refusals, why);
+    }
+    abandon(self, array, tries_again ? JOB_END_WITHDRAWN : JOB_END_IMPOSSIBLE, why);
 }
 
 static bool try_to_send(struct submitter *self, struct job_array *array)
@@ -168,11 +201,13 @@ static bool try_to_send(struct submitter *self, struct job_array *array)
     case SUBMIT_TOO_LONG:
         self->max_array = self->submission->submit.count / 2;
         if (self->max_array)
-            abandon(self, array, JOB_END_WITHDRAWN, &err);
+            withdraw(self, array, &err);
         else
             on_refused(self, array, &err);
         break;
     case SUBMIT_UNFIT:
+        on_unfit(self, array, &err);
+        break;
     case SUBMIT_REFUSED:
         on_refused(self, array, &err);
         break;

@@ -1,3 +1,4 @@
+#include "allocation/trial_job.h"
 #include "base/emit.h"
 #include "base/show.h"
 #include "base/text.h"
@@ -5,13 +6,17 @@
 #include "host/delegate.h"
 #include "host/gpu.h"
 #include "host/machine.h"
+#include "os/fs_check.h"
 #include "os/fs_info.h"
+#include "plan/sites.h"
 #include "scheduler/scheduler.h"
 #include "settings/site_file.h"
 
 /* Each check writes both forms, and the command prints one. */
 struct findings {
     const struct spec *spec;
+    bool submits;
+    bool failed; /* the job that was asked for found a problem */
     struct strbuf text, json;
 };
 
@@ -67,6 +72,19 @@ static void say_problem(struct findings *out, const char *key, const struct erro
         say(out, "", "problem: %s%s%s", problem->what, problem->where ? ", at " : "",
             problem->where ? problem->where : "");
     emit_string(&out->json, key, problem->what);
+}
+
+/* A problem, with its notes and what to do. */
+static void say_error(struct findings *out, const struct error *problem)
+{
+    AUTO(strvec_free) struct strvec notes = {0};
+    say(out, "", "problem: %s", problem->what);
+    strvec_split(&notes, problem->notes ? problem->notes : "", '\n');
+    for (size_t i = 0; i < notes.count; i++)
+        if (*notes.items[i])
+            say(out, "", "  %s", notes.items[i]);
+    if (problem->hint)
+        say(out, "", "help: %s", problem->hint);
 }
 
 static void say_no_scheduler(struct findings *out)
@@ -183,7 +201,12 @@ static void check_directory(struct findings *out)
     if (shortage != SHORT_OF_NOTHING)
         say(out, "", "problem: it is out of %s", fs_shortage_name(shortage));
 
+    AUTO(error_clear) struct error unfit = {0};
+    if (!fs_check(dir, out->spec->on != ON_LOCAL, &unfit))
+        say_error(out, &unfit);
+
     emit_object(&out->json, "dir");
+    emit_string(&out->json, "problem", unfit.what);
     emit_string(&out->json, "path", dir);
     emit_string(&out->json, "file_system", storage.type);
     emit_bool(&out->json, "shared", storage.shared);
@@ -194,15 +217,112 @@ static void check_directory(struct findings *out)
     emit_object_end(&out->json);
 }
 
+/* What the job's own cgroup shows outranks the scheduler's settings. */
+static void say_job_memory(struct findings *out, const struct trial *trial,
+                           const struct request *charge)
+{
+    AUTO(site_free) struct site site = {0};
+    AUTO(site_limits_free) struct site_limits limits = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    const struct scheduler_ops *ops = scheduler_find(out->spec->on);
+    ops->describe(&(struct scheduler){.ops = ops}, out->spec, &site, &limits, &ignored);
+    int64_t limit = json_int(json_get(trial->report, "cgroup_mem"), 0);
+    const char *how =
+        limit > 0 && limit <= 2 * charge->mem_bytes ? "cgroup" : limits.memory_enforcement;
+    if (str_equal(how, "cgroup"))
+        say(out, "", "memory: the kernel holds each job to its request, by a cgroup");
+    else if (str_equal(how, "polling"))
+        say(out, "", "memory: %s samples each job, and ends one that is over its request",
+            ops->title);
+    else
+        say(out, "", "memory: %s, so snug's own limit is what holds a task to --mem",
+            how ? "the site does not enforce it" : "the job had no cgroup limit");
+    emit_string(&out->json, "memory_enforcement", how);
+}
+
+static void say_job_tmpdir(struct findings *out, const struct json *report)
+{
+    const char *path = json_string(json_get(report, "tmpdir")),
+               *problem = json_string(json_get(report, "tmpdir_problem"));
+    if (problem)
+        say(out, "", "problem: $TMPDIR is '%s', and %s; set another in --setup", path, problem);
+    else
+        say(out, "", "$TMPDIR is '%s', with %s free%s", path,
+            show_bytes(json_int(json_get(report, "tmpdir_free_bytes"), 0)).text,
+            json_is_true(json_get(report, "tmpdir_in_memory"))
+                ? "; it is in memory, so its files count against --mem"
+                : "");
+    out->failed |= problem != NULL;
+}
+
+static void say_trial(struct findings *out, const struct trial *trial)
+{
+    const struct json *report = trial->report;
+    struct request charge = site_charge(trial->tier, &trial->request);
+    charge.cpus = (int32_t)json_int(json_get(report, "cpus"), charge.cpus);
+    int64_t nodes = json_int(json_get(report, "nodes"), 1);
+    say(out, "", "%s ran on %s (%s), in tier '%s'", trial->job_id,
+        json_string(json_get(report, "host")), json_string(json_get(report, "arch")),
+        trial->tier->name);
+    say(out, "", "the node sees the run directory and the working directory");
+    if (trial->own_program)
+        say(out, "",
+            "it cannot run a copy of snug from there (noexec, or another architecture), so jobs "
+            "run %s",
+            trial->own_program);
+    else
+        say(out, "", "it can run a copy of snug from there");
+    say_job_tmpdir(out, report);
+    say_job_memory(out, trial, &charge);
+    say(out, "", "charged: for 1 core and %s, it held %d core%s and %s on %s%s",
+        show_bytes(trial->request.mem_bytes).text, charge.cpus, plural(charge.cpus),
+        show_bytes(charge.mem_bytes).text, nodes > 1 ? "each of several nodes" : "one node",
+        trial->tier->whole_node ? ": jobs get whole nodes here" : "");
+    emit_string(&out->json, "tier", trial->tier->name);
+    emit_string(&out->json, "program", trial->own_program);
+    emit_int(&out->json, "charged_cpus", charge.cpus * nodes);
+    emit_int(&out->json, "charged_mem", charge.mem_bytes * nodes);
+    emit_raw(&out->json, "node", json_source(report));
+}
+
+static void check_job(struct findings *out)
+{
+    AUTO(site_free) struct site site = {0};
+    AUTO(trial_free) struct trial trial = {0};
+    AUTO(error_clear) struct error problem = {0};
+    if (!out->submits) {
+        if (out->spec->on != ON_LOCAL)
+            say(out, "job", "add --submit to see, with one tiny job, what the nodes find");
+        return;
+    }
+    bool ran = sites_find(out->spec, false, &site, &problem) &&
+               trial_job_run(out->spec, &site, &trial, &problem);
+    emit_object(&out->json, "job");
+    emit_string(&out->json, "id", trial.job_id);
+    emit_string(&out->json, "problem", problem.what);
+    say(out, "job", "%s", ran ? "one tiny job was submitted" : "one tiny job did not work");
+    if (ran)
+        say_trial(out, &trial);
+    else
+        say_error(out, &problem);
+    out->failed |= !ran;
+    emit_object_end(&out->json);
+}
+
 /* In the order printed. A new topic is one function and one entry. */
 static void (*const checks[])(struct findings *out) = {
-    check_limits, check_machine, check_gpus, check_scheduler, check_site_file, check_directory,
+    check_limits,    check_machine,   check_gpus, check_scheduler,
+    check_site_file, check_directory, check_job,
 };
 
 static int run(const struct invocation *call, struct error *err)
 {
-    (void)err;
-    struct findings findings = {.spec = &call->spec};
+    if (call->flags.submit && call->spec.on == ON_LOCAL) {
+        error_hint(err, "add --on slurm or --on pbs");
+        error_write_what(err, "--submit needs a scheduler");
+        return EXIT_REFUSED;
+    }
+    struct findings findings = {.spec = &call->spec, .submits = call->flags.submit};
     emit_object(&findings.json, NULL);
     for (size_t i = 0; i < ARRAY_LEN(checks); i++)
         checks[i](&findings);
@@ -211,7 +331,7 @@ static int run(const struct invocation *call, struct error *err)
     fputs(strbuf_text(call->flags.json ? &findings.json : &findings.text), stdout);
     strbuf_free(&findings.text);
     strbuf_free(&findings.json);
-    return EXIT_ALL_OK;
+    return findings.failed ? EXIT_SOME_FAILED : EXIT_ALL_OK;
 }
 
 const struct subcommand command_doctor = {
@@ -219,6 +339,7 @@ const struct subcommand command_doctor = {
     .rank = 130,
     .summary = "say what works here: memory limits, cores, GPUs, scheduler, file system",
     .usage = "[OPTIONS]",
-    .examples = "snug doctor\nsnug doctor --on slurm -d /scratch/me/snug-run",
+    .examples = "snug doctor\nsnug doctor --on slurm -d /scratch/me/snug-run\nsnug doctor --on "
+                "slurm --submit",
     .run = run,
 };

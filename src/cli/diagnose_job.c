@@ -28,12 +28,13 @@ static void judge(struct diagnoser *diagnoser, const struct scheduler_ops *ops, 
     struct verdict *verdict = &finding->verdict;
     if (row->phase != JOB_ENDED) {
         verdict->status = row->phase == JOB_ACTIVE ? STATUS_RUNNING : STATUS_QUEUED;
-        if (row->reason)
+        AUTO(str_free) char *reason = job_row_waiting_text(row);
+        if (reason)
             verdict->detail = str_printf("%s: %s",
                                          row->phase == JOB_STUCK  ? "it will never start"
                                          : row->phase == JOB_HELD ? "it is held"
                                                                   : "it waits",
-                                         row->reason);
+                                         reason);
         return;
     }
     AUTO(strbuf_free) struct strbuf log = {0};

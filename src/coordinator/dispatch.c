@@ -289,6 +289,7 @@ struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *
                                          .session = run->session,
                                          .scheduler = scheduler,
                                          .diagnoser = def->diagnoser,
+                                         .site = def->site,
                                          .listener = {on_read, on_ended, self},
                                          .file_lag_s = fmax(fs_lag_s(ledger->dir), MIN_FILE_LAG_S)},
                    now_s);

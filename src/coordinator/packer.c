@@ -169,14 +169,12 @@ static double class_time_s(const struct packer *self, const struct taken *taken,
     return typical_s;
 }
 
-static bool is_forced_infeasible(const struct job_def *def, const struct attempt_spec *attempt)
+static size_t end_of_equals(const struct taken *taken, size_t from, size_t to)
 {
-    AUTO(error_clear) struct error ignored = {0};
-    struct sizer_query query = {
-        .task = attempt->task, .facts = &def->facts, .request = &attempt->request};
-    struct planned planned;
-    return def->spec->infeasible == INFEASIBLE_RUN &&
-           sizer_plan(def->sizer, &query, &planned, &ignored) && !planned.feasible;
+    size_t end = from + 1;
+    while (end < to && request_equal(&taken->items[end].request, &taken->items[from].request))
+        end++;
+    return end;
 }
 
 /* Sends the first of the items from `from` to `to`, which are of one class, as one array. Returns
@@ -186,15 +184,25 @@ static size_t send_array(struct packer *self, struct pack_query query, struct jo
 {
     AUTO(error_clear) struct error ignored = {0};
     const struct attempt_spec *sample = taken->attempts[taken->items[from].order];
-    struct array_request array = {.forced_infeasible = is_forced_infeasible(self->def, sample)};
+    struct array_request array = {0};
     if (!room->jobs || !room->slots ||
         !routing_find(self->def, sample->task, &sample->request, &array.route, &ignored))
         return 0;
     query.max_time_s = submission_max_time_s(self->def->site, &array.route);
-    size_t per_job = MIN(pack_size(&query), to - from), jobs = (to - from + per_job - 1) / per_job;
+    size_t per_job = MIN(pack_size(&query), to - from);
+    array.request = pack_request(&query, per_job);
+    array.may_shrink = !refusals_have(fleet_refusals(self->fleet), &array.request);
+    if (!array.may_shrink) { /* then each task gets a job of just its own size */
+        query.request = sample->request;
+        per_job = 1;
+        to = end_of_equals(taken, from, to);
+    }
+    size_t jobs = (to - from + per_job - 1) / per_job;
     array.request = pack_request(&query, per_job);
     array.count = (uint32_t)MIN(MIN(jobs, room->jobs), submitter_limits(self->submitter).array);
     size_t count = MIN(to - from, array.count * per_job);
+    array.may_shrink &= per_job > 1 || end_of_equals(taken, from, to) < from + count ||
+                        !request_equal(&query.request, &sample->request);
     room->jobs -= array.count;
     if (room->slots != SIZE_MAX) {
         size_t share = MAX(MIN(room->slots * count / (taken->count - from), array.count), 1);

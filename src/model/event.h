@@ -29,6 +29,7 @@ enum event_kind {
     EVENT_PACK,     /* pack: the tasks of one chunk, written before any job can see it */
     EVENT_RELEASE,  /* pack, without tasks: those of the chunk that have not begun never will */
     EVENT_ACCEPTED, /* accepted */
+    EVENT_PENDING,  /* accepted (less the id), why (its jobs wait; NULL: no reason is given) */
     EVENT_JOB_END,  /* job_end, why (the scheduler's own words) */
     EVENT_REVOKE,   /* revoke: the only line of the journal of a job that must not begin */
 };

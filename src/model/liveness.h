@@ -26,6 +26,8 @@ struct job_liveness {
      * patience_s is taken to be over. Only for a reader: a runner must revoke such a job first. */
     bool asks_unbegun;
     double patience_s;
+    /* After `ask`: why jobs of that submission wait, or NULL. Borrowed until the next `ask`. */
+    const char *(*why_pending)(void *context, const struct job_ref *job);
 };
 
 static inline void job_liveness_close(struct job_liveness *jobs) /* for AUTO */

@@ -41,7 +41,7 @@ static const struct {
     {0xfe534d42, "SMB", FS_NETWORK},    {0x01021997, "9p", FS_NETWORK},
 };
 
-static char *nearest_existing(const char *path)
+char *fs_nearest_existing(const char *path)
 {
     char *at = str_dup(path);
     while (access(at, F_OK) != 0 && !str_equal(at, ".") && !str_equal(at, "/"))
@@ -74,7 +74,7 @@ static bool describe(const char *path, struct fs_info *info)
 
 bool fs_info_read(const char *path, struct fs_info *info)
 {
-    AUTO(str_free) char *existing = nearest_existing(path);
+    AUTO(str_free) char *existing = fs_nearest_existing(path);
     if (!describe(existing, info))
         return false;
     info->writable = access(existing, W_OK) == 0;
@@ -107,7 +107,7 @@ static bool over_quota(int fd, int type, unsigned id)
 
 enum shortage fs_shortage(const char *path)
 {
-    AUTO(str_free) char *existing = nearest_existing(path);
+    AUTO(str_free) char *existing = fs_nearest_existing(path);
     struct fs_info info;
     if (!describe(existing, &info))
         return SHORT_OF_NOTHING;
@@ -133,7 +133,7 @@ enum shortage fs_probe(const char *dir)
     enum shortage counted = fs_shortage(dir);
     if (counted != SHORT_OF_NOTHING)
         return counted;
-    AUTO(str_free) char *existing = nearest_existing(dir);
+    AUTO(str_free) char *existing = fs_nearest_existing(dir);
     AUTO(str_free) char *beside = path_join(existing, "snug-probe");
     AUTO(str_free) char *path = file_temp_name(beside);
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

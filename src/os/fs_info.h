@@ -28,5 +28,7 @@ struct fs_info {
 
 bool fs_info_read(const char *path, struct fs_info *info); /* on false, errno says why */
 
+char *fs_nearest_existing(const char *path); /* the caller frees it */
+
 /* How long a file that another host made in `dir` can stay invisible here. NULL: the worst case. */
 double fs_lag_s(const char *dir);

@@ -55,10 +55,10 @@ static bool keep_holding(const struct routing *routing, enum resource which, int
 static bool keep_holding_rest(const struct routing *routing, const struct request *request,
                               enum resource but, struct route *route)
 {
-    *route =
-        (struct route){.tier_count = MIN(routing->site->tier_count, SITE_MAX_TIERS), .price = NAN};
-    for (size_t i = 0; i < route->tier_count; i++)
-        route->tiers[i] = (uint8_t)i;
+    *route = (struct route){.price = NAN};
+    for (size_t i = 0; i < MIN(routing->site->tier_count, SITE_MAX_TIERS); i++)
+        if (!routing->closed || !routing->closed[i])
+            route->tiers[route->tier_count++] = (uint8_t)i;
     for (size_t i = 0; i < ARRAY_LEN(order); i++)
         if (order[i] != but &&
             !keep_holding(routing, order[i], request_get(request, order[i]), route))

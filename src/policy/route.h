@@ -18,6 +18,7 @@ struct routing {
     bool may_spill;
     int64_t margin_bytes;   /* host memory that spilled data may not use */
     int64_t max_vram_bytes; /* the cap, or 0 */
+    const bool *closed;     /* for each tier, whether to leave it out; or NULL */
 };
 
 struct route {

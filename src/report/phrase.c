@@ -102,8 +102,28 @@ void phrase_add_state(struct strbuf *out, const struct totals *totals)
         strbuf_puts(out, last && last->stop == STOPPED_CANCELLED ? "cancelled" : "not finished");
 }
 
+/* A line for each of the first few arrays that have jobs waiting, with the scheduler's reason. */
+static void add_pending(struct strvec *lines, const struct ledger *ledger)
+{
+    enum { MAX_SHOWN = 3 };
+    size_t shown = 0;
+    for (size_t i = 0; i < ledger->submission_count && shown < MAX_SHOWN; i++) {
+        const struct submission *submission = ledger->submissions[i];
+        bool waits = false;
+        for (uint32_t k = 0; submission->pending && k < submission->submit.count; k++) {
+            const struct job *job = submission->jobs[k];
+            waits |= job && job_is_open(job) && !job->begun && !job_is_round(job);
+        }
+        if (waits && submission->job_id)
+            strvec_take(lines,
+                        str_printf("job %s waits: %s", submission->job_id, submission->pending));
+        shown += waits;
+    }
+}
+
 void phrase_add_remarks(struct strvec *lines, const struct totals *totals)
 {
+    add_pending(lines, totals->ledger);
     if (totals->recovered)
         strvec_take(lines, str_printf("%s succeeded on a retry",
                                       phrase_count(totals->recovered, "task").text));

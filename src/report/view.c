@@ -177,6 +177,9 @@ struct task_view task_view_of(const struct ledger *ledger, const char *id)
         task_view.detail = task_view.last->notes->detail;
         task_view.analysis_errors = task_view.last->notes->analysis_errors;
     }
+    const struct job *job = history->assignment ? history->assignment->chunk->job : NULL;
+    if (task_view.status == STATUS_QUEUED && job && job->submission && !job->begun)
+        task_view.detail = job->submission->pending;
     return task_view;
 }
 

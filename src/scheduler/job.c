@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "model/site.h"
@@ -28,6 +29,20 @@ struct job_row *job_rows_add(struct job_rows *rows)
     struct job_row *row = ARRAY_PUSH(rows->items, rows->count);
     *row = (struct job_row){.index = NO_INDEX, .exit_code = -1, .usage = {-1, -1, -1, -1, -1}};
     return row;
+}
+
+char *job_row_waiting_text(const struct job_row *row)
+{
+    char start[64];
+    struct tm local;
+    time_t start_s = (time_t)row->start_s;
+    if (row->phase >= JOB_ACTIVE)
+        return NULL;
+    if (!start_s || !localtime_r(&start_s, &local) ||
+        !strftime(start, sizeof start, "%F %R %Z", &local))
+        return str_dup(row->reason);
+    return str_printf("%s%sexpected to start %s", row->reason ? row->reason : "",
+                      row->reason ? "; " : "", start);
 }
 
 void job_row_free(struct job_row *row)

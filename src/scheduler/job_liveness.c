@@ -14,7 +14,8 @@ struct listing {
     double asked_s;
     bool failed;
     struct strvec keys;
-    struct map index; /* a key to what it means, an enum liveness */
+    struct map index;     /* a key to what it means, an enum liveness */
+    struct pairs reasons; /* why a submission waits, by its id */
     char *cluster;
 };
 
@@ -22,6 +23,7 @@ static void listing_free(struct listing *listing)
 {
     strvec_free(&listing->keys);
     map_free(&listing->index);
+    pairs_free(&listing->reasons);
     free(listing->cluster);
     *listing = (struct listing){0};
 }
@@ -54,6 +56,11 @@ static void remember_rows(struct listing *listing, const struct job_rows *rows)
     for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++)
         if (row->phase == JOB_ENDED)
             remember(listing, row->id, row->index, LIVENESS_OVER);
+    for (size_t i = rows->count; i-- > 0;) { /* so that the first element's reason stands */
+        AUTO(str_free) char *text = job_row_waiting_text(&rows->items[i]);
+        if (text)
+            pairs_set(&listing->reasons, rows->items[i].id, text);
+    }
     listing->asked_s = clock_now_s();
 }
 
@@ -122,6 +129,11 @@ static enum liveness ask(void *context, const struct job_ref *job)
     return job->user && !ours ? LIVENESS_UNKNOWN : LIVENESS_OVER;
 }
 
+static const char *why_pending(void *context, const struct job_ref *job)
+{
+    return pairs_get(&((struct listing *)context)->reasons, job->id);
+}
+
 static void close_listing(void *context)
 {
     listing_free(context);
@@ -138,6 +150,7 @@ struct job_liveness job_liveness_for_reader(double patience_s)
 {
     struct job_liveness jobs = job_liveness_open();
     jobs.asks_unbegun = true;
+    jobs.why_pending = why_pending;
     jobs.patience_s = patience_s;
     return jobs;
 }

@@ -17,7 +17,8 @@
 struct site_limits {
     uint32_t array_size, queued_jobs;
     char *source; /* owned; who set the first limit that cut the tiers down: "QOS 'tight'" */
-    const char *memory_enforcement; /* by its settings: "cgroup", "polling", or NULL if not known */
+    /* By its settings: "cgroup", "polling" or "none"; NULL if they do not tell. */
+    const char *memory_enforcement;
 };
 
 /* The job that this process runs in, by its environment. Strings are borrowed from that. */

@@ -1,6 +1,9 @@
 #include "scheduler/script.h"
 
+#include <sys/utsname.h>
+
 #include "base/text.h"
+#include "version.h"
 
 void script_add_user_word(struct strvec *argv, const char *word)
 {
@@ -39,6 +42,27 @@ static void add_line(struct strbuf *out, const char *before, const char *word, c
     strbuf_printf(out, "%s\n", after);
 }
 
+/* The staged binary does not run on a node of another architecture, or from a mount with noexec.
+ * The job then looks for the same version where we were started, and on its PATH, which --setup
+ * may have changed. */
+static void add_fallback(struct strbuf *out)
+{
+    struct utsname host = {0};
+    uname(&host);
+    AUTO(str_free) char *own = realpath("/proc/self/exe", NULL);
+    strbuf_puts(out, "snug_runs() { [ \"$(\"$1\" --version 2>/dev/null)\" = 'snug " SNUG_VERSION
+                     "' ]; }\n"
+                     "snug_runs \"$snug_program\" || {\n");
+    add_line(out, "    snug_program=", own ? own : "snug", "");
+    strbuf_printf(out,
+                  "    snug_runs \"$snug_program\" || snug_program=$(command -v snug)\n"
+                  "    snug_runs \"$snug_program\" || { echo \"" SCRIPT_CANNOT_RUN
+                  ": it is $(uname -m), and the copy is for %s, or on a noexec mount. Have --setup "
+                  "put snug " SNUG_VERSION " on PATH\" >&2; exit %d; }\n"
+                  "    echo \"" SCRIPT_RUNS_OTHER "$snug_program\" >&2\n}\n",
+                  host.machine, JOB_EXIT_UNFIT);
+}
+
 void script_write(struct strbuf *out, const struct job_spec *job, const struct script_style *style)
 {
     AUTO(str_free)
@@ -65,6 +89,7 @@ void script_write(struct strbuf *out, const struct job_spec *job, const struct s
             strbuf_printf(out, "exit %d; ", JOB_EXIT_SETUP);
         strbuf_printf(out, "}\n%s", enter);
     }
+    add_fallback(out);
     strbuf_puts(out, "exec \"$snug_program\"");
     for (size_t i = 1; i < job->command->count; i++) {
         strbuf_putc(out, ' ');

@@ -11,6 +11,11 @@ enum job_exit {
     JOB_EXIT_UNFIT = 98,       /* snug could not start there, and its log says why */
 };
 
+/* What a job says if its node cannot run the staged binary: before the path of the same snug that
+ * it runs instead, or where there is none. */
+#define SCRIPT_RUNS_OTHER "snug: this node does not run the copy in the run directory, but "
+#define SCRIPT_CANNOT_RUN "snug: this node cannot run snug"
+
 /* How one scheduler's script differs from another's. */
 struct script_style {
     const char *index_variable; /* holds an array's index */

@@ -10,6 +10,7 @@ struct flags {
     bool json, csv, watch; /* plan, status, explain, diagnose, doctor */
     bool dry_run, script;  /* run, plan */
     bool standard_error;   /* cat --stderr */
+    bool submit;           /* doctor */
     bool split;            /* merge */
     char *file;            /* run -f */
     char *output;          /* report -o */

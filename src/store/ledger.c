@@ -266,7 +266,9 @@ static void apply_accepted(struct ledger *ledger, const struct event *event)
 {
     struct submission *submission =
         find_submission(ledger, event->accepted.run_number, event->accepted.first);
-    if (submission)
+    if (submission && event->kind == EVENT_PENDING)
+        submission->pending = arena_dup(&ledger->state->arena, event->why);
+    else if (submission)
         submission->job_id = arena_dup(&ledger->state->arena, event->accepted.job_id);
 }
 
@@ -353,7 +355,7 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
         apply_pack(ledger, writer, event, offset);
     else if (event->kind == EVENT_RELEASE)
         apply_release(ledger, writer, event);
-    else if (event->kind == EVENT_ACCEPTED)
+    else if (event->kind == EVENT_ACCEPTED || event->kind == EVENT_PENDING)
         apply_accepted(ledger, event);
     else if (event->kind == EVENT_JOB_END)
         apply_job_end(ledger, event);
@@ -469,6 +471,11 @@ static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liv
                           .id = record->job_id,
                           .index = record->submit.count > 1 ? index : NO_INDEX};
     bool missing = jobs->ask(jobs->context, &ref) == LIVENESS_OVER;
+    const char *why = jobs->why_pending(jobs->context, &ref);
+    if (why && !str_equal(why, record->pending))
+        apply_accepted(ledger,
+                       &(struct event){EVENT_PENDING, .why = why,
+                                       .accepted = {record->run_number, record->submit.first}});
     *missing_s = !missing ? 0 : *missing_s > 0 ? *missing_s : now_s;
     AUTO(error_clear) struct error unread = {0};
     /* A job may have come and gone since we looked for its journal. */

@@ -287,6 +287,7 @@ static const struct codec_field accepted_fields[] = {
     IS("runner", accepted.run_number, UINT32),
     IS("first", accepted.first, UINT32),
     IS("job_id", accepted.job_id, TEXT),
+    WHY,
 };
 
 static const struct codec_field job_end_fields[] = {
@@ -326,6 +327,7 @@ static const struct {
     [EVENT_PACK] = {"pack", CODEC(struct event, pack_fields, NULL)},
     [EVENT_RELEASE] = {"release", CODEC(struct event, pack_fields, NULL)},
     [EVENT_ACCEPTED] = {"accepted", CODEC(struct event, accepted_fields, NULL)},
+    [EVENT_PENDING] = {"pending", CODEC(struct event, accepted_fields, NULL)},
     [EVENT_JOB_END] = {"job_end", CODEC(struct event, job_end_fields, NULL)},
     [EVENT_REVOKE] = {"revoke", CODEC(struct event, revoke_fields, NULL)},
 };

@@ -60,7 +60,8 @@ struct job {
 struct submission {
     uint32_t run_number;
     struct submit submit;
-    const char *job_id; /* NULL until accepted */
+    const char *job_id;  /* NULL until accepted */
+    const char *pending; /* why its jobs wait, by the scheduler; or NULL */
     double at_s;
     struct job **jobs; /* submit.count of them; NULL where its record was never written */
 };

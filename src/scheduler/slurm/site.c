@@ -265,7 +265,8 @@ static const char *memory_enforcement(const char *config)
     if (setting_has(config, "TaskPlugin", "cgroup") &&
         setting_has(config, "ConstrainRAMSpace", "yes"))
         return "cgroup";
-    return setting_has(config, "JobAcctGatherParams", "OverMemoryKill") ? "polling" : NULL;
+    AUTO(str_free) char *parameters = slurm_read_setting(config, "JobAcctGatherParams");
+    return !parameters ? NULL : list_has(parameters, "OverMemoryKill") ? "polling" : "none";
 }
 
 /* Every element of an array counts against MaxJobCount, which all users share, until some minutes

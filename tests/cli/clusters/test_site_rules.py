@@ -166,6 +166,68 @@ def test_a_partition_that_forbids_the_qos_is_not_waited_for(cluster):
     assert "QOS not permitted to use this partition" in done.stderr
 
 
+# The file promises what the site does not allow: `strict` refuses over 1000M, and `short` leaves a
+# job of over 5 minutes waiting.
+WISHFUL = """tiers:
+  - {name: cheap, cpus: 4, mem: 9G, price: 1, partition: short}
+  - {name: dear, cpus: 4, mem: 9G, price: 2, partition: long}"""
+
+
+@on("rules")
+def test_a_refusal_stops_only_the_tasks_that_it_concerns(cluster):
+    """920 and 960 are alike enough to share an array, which asks for more than the QOS allows."""
+    cluster.snug.write("site.yaml", WISHFUL)
+    options = "--site", "site.yaml", "--submit-arg=--qos=strict", "--mem", "input * 1M"
+    for sizes in [100, 920, 960], [100, 920, 960, 200]:
+        cluster.run(*options, words=sizes, expect=1)
+        assert cluster.runs() == {str(size): 1 for size in sizes if size != 960}
+        refused = cluster.snug.tasks()["960"]
+        assert refused["status"] == "infeasible"
+        assert "QOSMaxMemoryPerJob" in refused["detail"] and "lower --mem" in refused["detail"]
+
+
+@pytest.mark.parametrize(
+    "cluster, site",
+    [case("rules", WISHFUL), case("rules", WISHFUL.replace("short", "short, constraint: typo"))],
+    ids=["left waiting", "refused"],
+    indirect=["cluster"],
+)
+def test_a_task_that_one_tier_does_not_run_goes_to_the_next(cluster, site):
+    cluster.snug.write("site.yaml", site)
+    cluster.run("--site", "site.yaml", "--time", "30min", words="ab")
+    cluster.assert_each_ran_once("ab")
+    assert cluster.attempts("a", "tier") == ["dear"]
+
+
+@pytest.mark.parametrize(
+    "cluster, detach", [case("rules", []), case("rules", ["--detach"])], indirect=["cluster"]
+)
+def test_status_says_why_a_job_waits_and_until_when(cluster, detach):
+    later = "--submit-arg=--begin=2036-01-02T03:04"
+    process = cluster.start(later, *detach, command=COUNT, words="ab", env={"TZ": "UTC"})
+    reason = "BeginTime; expected to start 2036-01-02 03:04 UTC"
+    if detach:
+        cluster.finish(process)
+        cluster.lab.admin("scontrol", "hold", cluster.submitted_id())
+        reason = "JobHeldAdmin"
+    else:
+        assert any("waits: " + reason in line for line in process.stderr)
+    line = f"job {cluster.submitted_id()} waits: {reason}"
+    wait_for(lambda: line in cluster.snug("status").stdout)
+    assert cluster.snug.tasks()["b"]["detail"] == reason
+
+
+@on("rules")
+def test_an_invalid_account_that_passes_is_waited_for(cluster):
+    """Slurm 23.11.4 gives this reason for ordinary jobs."""
+    cluster.wrap("squeue", '$real "$@" | sed s/BeginTime/InvalidAccount/; exit')
+    process = cluster.start("--submit-arg=--begin=now+1hour", command=COUNT, words="a")
+    assert any("waits: InvalidAccount" in line for line in process.stderr)
+    cluster.lab.admin("scontrol", "update", f"JobId={cluster.submitted_id()}", "StartTime=now")
+    cluster.finish(process)
+    cluster.assert_each_ran_once("a")
+
+
 @on("rules")
 def test_the_rules_survive_a_site_file(cluster):
     rules = "OverSubscribe=EXCLUSIVE MaxMemPerCPU=400"
@@ -242,8 +304,8 @@ def test_a_site_that_does_not_schedule_memory_still_has_it_enforced(cluster):
 @on("bare")
 def test_a_definite_refusal_is_shown_at_once(cluster):
     cluster.wrap("sbatch")
-    done = cluster.snug(*"run --on slurm --partition short -- true ::: a".split(), expect=None)
-    assert done.returncode and "Time limit specification required" in done.stderr
+    done = cluster.snug(*"run --on slurm --partition short -- true ::: a".split(), expect=2)
+    assert "Time limit specification required" in done.stderr and "add --time" in done.stderr
     assert len(cluster.calls("sbatch")) == 1
 
 
@@ -316,5 +378,5 @@ def test_a_pbs_with_no_throttle_is_given_no_more_jobs_than_may_run(cluster):
 def test_a_job_that_alone_exceeds_the_users_total_is_not_tried_for_ever(cluster):
     words = "would exceed per-user limit on resource ncpus in queue workq"
     cluster.wrap("qsub", f'echo "qsub: {words}" >&2; exit 38')
-    done = cluster.run(words="a", expect=None)
-    assert done.returncode and words in done.stderr
+    cluster.run(words="a", expect=1)
+    assert words in cluster.snug.tasks()["a"]["detail"]

@@ -1,0 +1,23 @@
+/* trial_job: one tiny job that is submitted as a campaign's would be, to learn what a node sees. */
+#pragma once
+
+#include "base/json.h"
+#include "scheduler/scheduler.h"
+
+struct trial {
+    struct request request; /* what it needed, before the site's rules */
+    const struct tier *tier;
+    char *job_id;
+    struct json *report; /* what trial_job_report wrote on the node */
+    char *own_program;   /* what ran there in place of the run directory's copy, or NULL */
+};
+
+/* Submits it to spec->on from the working directory, with its files beside spec->dir, and waits.
+ * It says on standard error why it waits. SIGINT or SIGTERM cancels it. Fills a zeroed trial, which
+ * borrows from the site, and which the caller frees in either case. */
+bool trial_job_run(const struct spec *spec, const struct site *site, struct trial *trial,
+                   struct error *err);
+void trial_free(struct trial *trial);
+
+/* What marks the report's line in the job's log. */
+#define TRIAL_REPORT_MARK "snug-node: "
