@@ -80,6 +80,12 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
         return false;
     binding->tier = sizing.route.tier_count ? &def->site->tiers[sizing.route.tiers[0]] : NULL;
     binding->hourly_cost = binding->tier ? sizing.route.price : NAN;
+    /* After a refusal, a job is on another tier than its tasks' route. */
+    if (def->job_tier && !memchr(sizing.route.tiers, (int)(def->job_tier - def->site->tiers),
+                                 sizing.route.tier_count)) {
+        binding->tier = def->job_tier;
+        binding->hourly_cost = route_price(def->job_tier, &attempt->request, def->reserve);
+    }
     if (retier && binding->grant.share.cards)
         use_tier_of_gpu(binding);
     binding->gpu_memory_bytes = sizing.gpu_memory_bytes;

@@ -12,11 +12,13 @@ struct own_job {
     double started_s;       /* on the monotonic clock */
     struct ledger *ledger;  /* holds only the header of that run, and the job's own journal */
     struct staged_settings settings;
-    struct site site; /* borrows from the ledger */
+    struct site site;        /* borrows from the ledger */
+    const struct tier *tier; /* the one that it was sent to */
     struct log_rules rules;
 };
 
-/* Fills a zeroed job from the words that its script ends with: DIR NAME SETTINGS RUN FIRST INDEX.
+/* Fills a zeroed job from the words that its script ends with: DIR NAME SETTINGS RUN TIER FIRST
+ * INDEX.
  * Close it whatever the result. */
 bool own_job_open(struct own_job *job, const struct strvec *words, struct error *err);
 void own_job_close(struct own_job *job);

@@ -32,7 +32,7 @@ static char *unique_name(const char *campaign, uint32_t run_number, uint32_t fir
 
 /* The words that agent/own_job.h reads back, less the index, which the job script appends. */
 static void add_command(struct strvec *words, const struct submission_context *context,
-                        bool is_round, uint32_t first)
+                        bool is_round, size_t tier, uint32_t first)
 {
     strvec_push(words, context->staging->program);
     strvec_push(words, is_round ? "_round" : "_job");
@@ -40,6 +40,7 @@ static void add_command(struct strvec *words, const struct submission_context *c
     strvec_push(words, context->spec->name);
     strvec_take(words, str_printf("%u", context->staging->run_number));
     strvec_take(words, str_printf("%u", context->run_number));
+    strvec_take(words, str_printf("%zu", tier));
     strvec_take(words, str_printf("%u", first));
 }
 
@@ -59,7 +60,7 @@ struct submission_draft *submission_draft(const struct submission_context *conte
     size_t tier = placement_make(&query, &draft->placement);
     draft->name = unique_name(context->spec->name, context->run_number, first);
     draft->log_stem = staging_log_stem(context->ledger, context->run_number, first);
-    add_command(&draft->command, context, wanted->after != NULL, first);
+    add_command(&draft->command, context, wanted->after != NULL, tier, first);
     if (wanted->after)
         strvec_extend(&draft->after, wanted->after);
     draft->record = (struct submit){.first = first,

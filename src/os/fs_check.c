@@ -85,8 +85,7 @@ bool fs_check(const char *dir, bool many_hosts, struct error *err)
         return refuse(dir, err);
     }
     AUTO(str_free)
-    char *beside = path_join(existing, "snug-probe"),
-         *folder = file_temp_name(beside);
+    char *beside = path_join(existing, "snug-probe"), *folder = file_temp_name(beside);
     AUTO(fd_close)
     int fd = mkdir(folder, 0700) == 0 ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     const char *lack = fd < 0 ? NULL : find_lack(fd);

@@ -16,6 +16,7 @@ struct job_def {
     const struct site *site;
     const struct log_rules *rules; /* the user's, or NULL */
     struct reserve reserve;        /* zero unless it runs on a cluster */
+    const struct tier *job_tier;   /* in a job of snug's own, the tier that it was sent to */
 
     struct tasklist tasks;
     struct caps caps; /* given, else recorded */

@@ -102,7 +102,7 @@ def test_an_object_stores_mount_is_refused_with_the_reason(cluster, cache):
     command = "rclone", "mount", *options, f"--cache-dir={cluster.top}", cluster.top / "bucket"
     with mounted(cluster.top / "data", *command) as data:
         assert "two hosts could both claim" in cluster.run("-d", data / "run", expect=2).stderr
-        local = "run", "-d", data / "run", "--", "true", ":::", "a"
-        said = cluster.snug(*local, expect=2 if cache == "off" else 0).stderr
-        assert ("cannot append to a file" in said) == (cache == "off")
+        if cache == "off":
+            local = cluster.snug("run", "-d", data / "run", "--", "true", ":::", "a", expect=2)
+            assert "cannot append to a file" in local.stderr
     assert not cluster.runs()

@@ -38,7 +38,7 @@ TEST(a_job_is_over_only_if_its_scheduler_would_have_shown_it)
         const char *why, *squeue, *show_job, *cluster, *user;
         enum liveness want;
     } cases[] = {
-        {"listed", "echo '7|N/A|RUNNING|None|n1|x'", "exit 1", "here", us, LIVENESS_LIVE},
+        {"listed", "echo '7|N/A|RUNNING|None|n1|p|N/A|x'", "exit 1", "here", us, LIVENESS_LIVE},
         {"ours, and not listed", "", "exit 1", "here", us, LIVENESS_OVER},
         {"no listing", "exit 1", UNKNOWN_ID, "here", us, LIVENESS_UNKNOWN},
         {"another cluster's", "", UNKNOWN_ID, "there", us, LIVENESS_UNKNOWN},

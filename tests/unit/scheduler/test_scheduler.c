@@ -129,6 +129,46 @@ TEST(a_listing_gives_each_element_its_phase)
     assert_string_equal(rows.items[10].host, "g2");
 }
 
+TEST(only_a_reason_that_cannot_pass_makes_a_job_stuck)
+{
+#define QUEUED(reason, partitions) "7|N/A|PENDING|" reason "||" partitions "|1800000000|x"
+#define NEVER(comment) "Job Id: 7.h\n    job_state = Q\n    comment = Can Never Run: " comment
+    static const struct {
+        const char *listing;
+        enum job_phase want;
+    } cases[] = {
+        {QUEUED("PartitionTimeLimit", "long,short"), JOB_PENDING},
+        {QUEUED("DependencyNeverSatisfied", "long,short"), JOB_STUCK},
+        {QUEUED("InvalidQOS", "short"), JOB_PENDING},
+        {QUEUED("QOSMaxMemoryPerUser", "short"), JOB_PENDING},
+        {QUEUED("Job's account not permitted to use this partition (a allows b not c)", "a"),
+         JOB_STUCK},
+        {NEVER("Insufficient amount of resource: mem (R: 900gb A: 16gb T: 16gb)"), JOB_STUCK},
+        {NEVER("Insufficient amount of resource: ncpus (R: 1 A: 0 T: 0)"), JOB_PENDING},
+        {NEVER("Insufficient amount of resource: gpu_model (a100 != t4)"), JOB_PENDING},
+        {NEVER("Not enough total nodes available"), JOB_PENDING},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO(job_rows_free) struct job_rows rows = {0};
+        (*cases[i].listing == '7' ? slurm_read_queue : pbs_read_jobs)(cases[i].listing, &rows);
+        if (rows.count != 1 || rows.items->phase != cases[i].want)
+            fail_msg("%s", cases[i].listing);
+    }
+}
+
+TEST(a_listing_has_expected_starts_and_no_revoked_siblings)
+{
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    assert_int_equal(setenv("TZ", "UTC", 1), 0);
+    slurm_read_queue("6|N/A|REVOKED|None||p|N/A|x\n" QUEUED("Priority", "p"), &rows);
+    pbs_read_jobs(
+        "Job Id: 7.h\n    job_state = Q\n    estimated.start_time = Fri Jan 15 08:00:00 2027\n",
+        &rows);
+    assert_int_equal(rows.count, 2);
+    assert_int_equal(rows.items[0].start_s, 1800000000);
+    assert_int_equal(rows.items[1].start_s, 1800000000);
+}
+
 static void read_log(struct job_row *row, const char *text)
 {
     AUTO(error_clear) struct error err = {0};
@@ -249,7 +289,7 @@ TEST(a_waiting_subjob_shares_its_arrays_fate)
     assert_string_equal(rows.items[1].id, "8[].h");
     assert_int_equal(rows.items[1].index, 3);
     assert_int_equal(rows.items[1].request.mem_bytes, 600 * MIB);
-    assert_int_equal(rows.items[2].phase, JOB_PENDING);
+    assert_int_equal(rows.items[2].phase, JOB_ACTIVE);
     assert_int_equal(rows.items[3].phase, JOB_ACTIVE);
 }
 
@@ -309,6 +349,83 @@ TEST(pbs_queues_become_tiers)
     assert_int_equal(site.tiers[1].mem_bytes, 2 * GIB);
     assert_int_equal(site.tiers[1].max_time_s, 3600);
     assert_int_equal(limits.queued_jobs, 3);
+}
+
+TEST(pbs_queues_keep_their_minimums_totals_nodes_and_access_lists)
+{
+#define NODE(name, list)                                                                           \
+    name "\n     resources_available.mem = 16gb\n     resources_available.ncpus = 8\n"             \
+         "     resources_available.Qlist = " list "\n     sharing = force_excl\n\n"
+    struct pbs_answers answers = {
+        .server = "Server: h\n    max_queued_res.ncpus = [u:PBS_GENERIC=6]\n",
+        .queues = QUEUE("long", "    default_chunk.Qlist = long\n    resources_min.ncpus = 4\n    "
+                                "resources_min.walltime = 01:00:00\n")
+            QUEUE("wide", "    resources_min.nodect = 16\n")
+                QUEUE("theirs", "    acl_group_enable = True\n    acl_groups = physics\n")
+                    QUEUE("banned", "    acl_user_enable = True\n    acl_users = -alice@h,+\n")
+                        QUEUE("ours",
+                              "    acl_group_enable = True\n    acl_groups = physics,biology\n"),
+        .nodes = NODE("a1", "short") NODE("a2", "short,long"),
+        .user = "alice",
+        .groups = {(char *[]){"biology"}, 1},
+    };
+    AUTO(site_free) struct site site = {0};
+    pbs_read_site(&answers, &site);
+    assert_int_equal(site.tier_count, 2);
+    assert_string_equal(site.tiers[0].nodes, "a2");
+    assert_string_equal(site.tiers[1].partition, "ours");
+    struct request small = {.cpus = 1, .time_s = 60}, job = site_fit(site.tiers, &small);
+    assert_true(job.cpus == 4 && job.time_s == 3600);
+    assert_true(site.tiers[1].cpus == 6 && site.tiers[1].whole_node);
+}
+
+TEST(a_charge_counts_whole_cores_and_the_cores_that_memory_takes)
+{
+    struct slurm_answers answers = {
+        .nodes = "n1|p|8|8000|(null)|x|idle\nn1|all|8|8000|(null)|x|idle\narm|other|8|8000|(null)|"
+                 "x|idle\n",
+        .node_details = "NodeName=n1 Arch=x86_64 CoresPerSocket=4 CPUTot=8 Sockets=1\nNodeName=arm "
+                        "Arch=aarch64\n",
+        .partitions =
+            PARTITION("p", "Default=YES") PARTITION("all", "Exclusive=NODE") PARTITION("other", ""),
+        .config = "MaxMemPerCPU = 500\nSelectTypeParameters = CR_CORE_MEMORY\n",
+        .qos = "",
+        .associations = "",
+        .arch = "x86_64",
+    };
+    AUTO(site_free) struct site site = {0};
+    AUTO(site_limits_free) struct site_limits limits = {0};
+    slurm_read_site(&answers, NULL, &site, &limits);
+    struct request request = {.cpus = 1, .mem_bytes = 1200 * MIB};
+    assert_int_equal(site.tier_count, 2);
+    assert_int_equal(site.tiers[0].mem_bytes, 4000 * MIB);
+    assert_int_equal(site_fit(&site.tiers[0], &request).cpus, 3);
+    assert_int_equal(site_charge(&site.tiers[0], &request).cpus, 4);
+    assert_int_equal(site_charge(&site.tiers[1], &request).cpus, 8);
+}
+
+TEST(several_nodes_and_ranks_are_asked_for_in_each_schedulers_terms)
+{
+    struct job_spec job = {.name = "n",
+                           .count = 1,
+                           .request = {.cpus = 2, .mem_bytes = GIB},
+                           .nodes = 2,
+                           .ranks = 8,
+                           .placement = &(struct placement){0},
+                           .spec = &(struct spec){0},
+                           .command = &(struct strvec){(char *[]){"snug"}, 1},
+                           .cwd = "/w",
+                           .log_stem = "/w/j"};
+    const char *const cases[][2] = {
+        {"slurm", "--nodes=2 --ntasks=8 --job-name=n --cpus-per-task=2 --mem=1024M"},
+        {"pbs", "select=2:ncpus=8:mpiprocs=4:ompthreads=2:mem=1024mb -l place=scatter"}};
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO(strvec_free) struct strvec argv = {0};
+        AUTO(strbuf_free) struct strbuf script = {0};
+        scheduler_find(cases[i][0])->render(&job, &argv, &script);
+        AUTO(str_free) char *line = strvec_join(&argv, " ");
+        assert_non_null(strstr(line, cases[i][1]));
+    }
 }
 
 /* The submit command for a job with one GPU on the tiers that `chosen` marks. */
@@ -408,6 +525,11 @@ TESTS(cmocka_unit_test(amounts_are_read_in_every_printed_form),
       cmocka_unit_test(the_controller_still_knows_a_job_without_accounting),
       cmocka_unit_test(pbs_ends_come_from_status_substate_and_log_together),
       cmocka_unit_test(a_waiting_subjob_shares_its_arrays_fate),
+      cmocka_unit_test(only_a_reason_that_cannot_pass_makes_a_job_stuck),
+      cmocka_unit_test(a_listing_has_expected_starts_and_no_revoked_siblings),
+      cmocka_unit_test(pbs_queues_keep_their_minimums_totals_nodes_and_access_lists),
+      cmocka_unit_test(a_charge_counts_whole_cores_and_the_cores_that_memory_takes),
+      cmocka_unit_test(several_nodes_and_ranks_are_asked_for_in_each_schedulers_terms),
       cmocka_unit_test(slurm_nodes_become_tiers), cmocka_unit_test(pbs_queues_become_tiers),
       cmocka_unit_test(tiers_and_the_users_options_are_merged),
       cmocka_unit_test(a_job_never_leaks_onto_a_tier_that_was_not_chosen),
