@@ -11,7 +11,7 @@ static bool is_redone(const struct spec *spec, bool input_changed)
 }
 
 /* Whether the task has shown that its first request was too small in this resource. */
-static bool has_climbed(const struct resume_case *task, enum resource which)
+static bool has_outgrown_first(const struct resume_case *task, enum resource which)
 {
     static const enum status ran_out[RESOURCE_COUNT] = {
         [RESOURCE_MEM] = STATUS_OUT_OF_MEMORY,
@@ -43,7 +43,7 @@ static struct request keep_escalation(const struct recovery *recovery,
         enum resource which = growing[i];
         int64_t first = request_get(&request, which), value = request_get(reached, which);
         bool unlimited = !first && (which != RESOURCE_VRAM || !request.gpus);
-        if (unlimited || value <= first || !(every_part || has_climbed(task, which)))
+        if (unlimited || value <= first || !(every_part || has_outgrown_first(task, which)))
             continue;
         int64_t cap = escalation_cap(recovery->caps, which);
         int64_t most = route_largest(&routing, &request, which);
@@ -53,7 +53,8 @@ static struct request keep_escalation(const struct recovery *recovery,
     return request;
 }
 
-/* A learned request drifts from run to run, and that is not the user raising it. */
+/* Whether the user has raised the request since it failed. A learned one drifts from run to run,
+ * and that does not count. */
 static bool is_raised(const struct recovery *recovery, const struct resume_case *task,
                       enum resource which)
 {
@@ -79,7 +80,8 @@ static bool has_more_device(const struct recovery *recovery, const struct resume
            (task->first.gpus && !task->first.vram_bytes && escalation_notes(last)->device_shared);
 }
 
-/* Where no file system was seen to be full, need_bytes is what was free at the time. */
+/* Whether clearly more is free than at the failure. Where no file system was seen to be full,
+ * need_bytes is what was free then. */
 static bool has_more_room(const struct resume_case *task)
 {
     int64_t before = escalation_notes(task->task.history->last)->need_bytes;
@@ -87,7 +89,7 @@ static bool has_more_room(const struct resume_case *task)
 }
 
 /* Why a task that the retry rules alone would leave should run, or NULL. */
-static const char *new_hope(const struct recovery *recovery, const struct resume_case *task)
+static const char *rerun_reason(const struct recovery *recovery, const struct resume_case *task)
 {
     static const char raised[] = "its request was raised";
     switch (task->task.history->last->status) {
@@ -162,13 +164,14 @@ static void carry_on(const struct recovery *recovery, const struct resume_case *
     recorded.forced = recovery->spec->retry_failed;
     retry_decide(&afresh, &recorded, decision);
 
-    const char *hope = decision->verb == NEXT_RETRY ? NULL : new_hope(recovery, task);
-    bool forced = !hope && decision->verb != NEXT_RETRY && recovery->spec->retry_failed &&
+    const char *why_rerun = decision->verb == NEXT_RETRY ? NULL : rerun_reason(recovery, task);
+    bool forced = !why_rerun && decision->verb != NEXT_RETRY && recovery->spec->retry_failed &&
                   may_repeat(recovery, history->last, decision);
     if (decision->verb == NEXT_WAIT && task->disk_has_room)
-        hope = "there is room on the disk again";
-    if ((hope || forced) && !is_out_of_attempts(recovery, history, hope != NULL, decision))
-        run_anyway(decision, history->last, hope ? hope : "--retry-failed was given");
+        why_rerun = "there is room on the disk again";
+    if ((why_rerun || forced) &&
+        !is_out_of_attempts(recovery, history, why_rerun != NULL, decision))
+        run_anyway(decision, history->last, why_rerun ? why_rerun : "--retry-failed was given");
     if (decision->verb != NEXT_RETRY)
         return;
     decision->request = keep_escalation(recovery, task, &decision->request, forced);
