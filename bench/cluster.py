@@ -1,4 +1,4 @@
-"""Short tasks on a real Slurm, and the controller's cost on a simulated one.
+"""Short tasks on a real Slurm, and the coordinator's cost on a simulated one.
 
 usage: cluster.py [TASKS [SIMULATED_TASKS]]
 

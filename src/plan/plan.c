@@ -29,7 +29,7 @@ bool plan_open(struct plan *plan, struct error *err)
     struct ledger *ledger = plan->ledger = ledger_open(spec->dir, spec->name, err);
     if (!ledger)
         return false;
-    if (spec->on == ON_LOCAL) /* a cluster's controller asks about all its jobs at once */
+    if (spec->on == ON_LOCAL) /* a cluster's coordinator asks about all its jobs at once */
         ledger_judge(ledger, &jobs);
     if (!job_def_compile(def, ledger->latest ? &ledger->latest->caps : NULL, err) ||
         !(plan->upstream = upstream_open(spec, def->command, err)))
