@@ -366,8 +366,9 @@ static bool assign(struct dispatch *self, const struct chunk *chunk)
     for (size_t i = 0; i < chunk->count; i++)
         tasks[i] = (struct packed){chunk->attempts[i]->task->id, chunk->attempts[i]->n,
                                    chunk->attempts[i]->request};
-    if (!session_record(session, &(struct event){.kind = EVENT_PACK,
-                                                 .pack = {chunk->job, tasks, chunk->count}}))
+    if (!session_record(session,
+                        &(struct event){.kind = EVENT_PACK,
+                                        .pack = {chunk->job, tasks, .count = chunk->count}}))
         return false;
     const struct job *job =
         ledger_job(self->run->plan->ledger, session_run_number(session), chunk->job);

@@ -31,10 +31,10 @@ TEST(a_job_is_claimed_once_or_revoked)
     BENCH(b);
     claim(&b, "a b");
     append(&b, (struct event){.kind = EVENT_SUBMIT, .submit = {1, 2, "name", .on = "slurm"}});
-    append(&b,
-           (struct event){.kind = EVENT_PACK, .pack = {1, &(struct packed){.id = "a", .n = 1}, 1}});
-    append(&b,
-           (struct event){.kind = EVENT_PACK, .pack = {2, &(struct packed){.id = "b", .n = 1}, 1}});
+    append(&b, (struct event){.kind = EVENT_PACK,
+                              .pack = {1, &(struct packed){.id = "a", .n = 1}, .count = 1}});
+    append(&b, (struct event){.kind = EVENT_PACK,
+                              .pack = {2, &(struct packed){.id = "b", .n = 1}, .count = 1}});
     check_state(b.ledger, "a queued\nb queued\n");
     AUTO(bench_leave) struct bench job = {.ledger = ledger_open_for_job(b.dir, "c", 1, &b.err)};
     AUTO(bench_leave) struct bench copy = {.ledger = ledger_open_for_job(b.dir, "c", 1, &b.err)};

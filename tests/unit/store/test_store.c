@@ -132,8 +132,8 @@ TEST(the_order_of_reading_does_not_matter)
 {
     struct event packs[] = {
         {.kind = EVENT_PACK,
-         .pack = {1, (struct packed[]){{"a", .n = 1}, {"b", .n = 1}, {"c", .n = 1}}, 3}},
-        {.kind = EVENT_PACK, .pack = {2, (struct packed[]){{"d", .n = 2}}, 1}}};
+         .pack = {1, (struct packed[]){{"a", .n = 1}, {"b", .n = 1}, {"c", .n = 1}}, .count = 3}},
+        {.kind = EVENT_PACK, .pack = {2, (struct packed[]){{"d", .n = 2}}, .count = 1}}};
     struct event for_a = end_of("a", 1, STATUS_OUT_OF_MEMORY), for_b = for_a;
     for_a.end.of_run_number = for_a.end.of_job = 1;
     for_b = for_a;
