@@ -164,6 +164,8 @@ static void on_command_ended(struct execution *self, const struct pool_event *en
     self->passed = 0;
     if (!outcome_judge_command(self->outcome, ended, &evidence, &fault))
         session_refuse(self->executor->session, &fault);
+    for (size_t i = 0; i < outcome_modules(self->outcome)->count; i++)
+        tracked_add_module(self->tracked, outcome_modules(self->outcome)->items[i]);
     if (outcome_blames_gpu(self->outcome))
         gpu_lease_blame(&self->lease);
     if (outcome_is_ok(self->outcome) && spec_of(self)->check)

@@ -14,6 +14,7 @@ struct outcome {
     const struct binding *binding;
     const struct job_def *def;
     struct logs *logs; /* or NULL */
+    struct strvec modules;
     struct output *output;
     struct verdict verdict;
     struct end end;    /* how the command ended, and what it used */
@@ -41,6 +42,7 @@ void outcome_free(struct outcome *self)
     output_free(self->output);
     verdict_free(&self->verdict);
     free(self->full_path);
+    strvec_free(&self->modules);
     free(self);
 }
 
@@ -52,6 +54,11 @@ bool outcome_is_ok(const struct outcome *self)
 bool outcome_keeps_checkpoints(const struct outcome *self)
 {
     return !self->exited_ok;
+}
+
+const struct strvec *outcome_modules(const struct outcome *self)
+{
+    return &self->modules;
 }
 
 bool outcome_blames_gpu(const struct outcome *self)
@@ -249,6 +256,8 @@ static void judge_worker(struct outcome *self, const struct pool_event *ended,
     struct strbuf *log = output_text(self->output, STREAM_STDERR);
     if (line)
         protocol_read_answer(line, self->binding->attempt->task->id, &answer);
+    if (self->binding->def->spec->python)
+        strvec_extend(&self->modules, &answer.modules);
     if (answer.fault) /* its next line could be a late answer, taken for the next task's */
         pool_retire_worker(ended->slot);
     const char *failure = answer.error ? answer.error : answer.fault;

@@ -24,6 +24,7 @@ void outcome_note_bad_checkpoint(struct outcome *outcome, const char *name,
 bool outcome_is_ok(const struct outcome *outcome);
 /* Whether the command stopped short of its end, so that a later attempt may go on from there. */
 bool outcome_keeps_checkpoints(const struct outcome *outcome);
+const struct strvec *outcome_modules(const struct outcome *self); /* that its worker imported */
 bool outcome_blames_gpu(const struct outcome *outcome);
 const char *outcome_full_path(const struct outcome *outcome); /* a full file system, or NULL */
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "input/stamp.h"
 #include "os/fingerprint.h"
 #include "store/results.h"
@@ -14,7 +15,9 @@ struct tracker {
     uint64_t named_by, checks;
     double run_started_s;
 
-    pthread_mutex_t lock;
+    struct dep_list modules; /* that workers have reported, as they then were */
+
+    pthread_mutex_t lock;  /* guards what follows */
     struct strvec created; /* paths that every task names, and that an attempt has created */
 };
 
@@ -24,6 +27,8 @@ struct tracked {
     struct attempt_paths paths;
     struct file_hashes *dir_files;    /* for each path that is a directory given to the task */
     size_t before_count, after_count; /* how many paths have been fingerprinted */
+    size_t module_count;              /* of the tracker's, when it began */
+    double began_s;
     struct stamp input;
     struct dep_list made_from; /* of the checkpoints that it may resume; in the arena */
     struct tracking tracking;
@@ -55,6 +60,9 @@ void tracker_close(struct tracker *tracker)
         return;
     fingerprinter_free(tracker->fingerprinter);
     strvec_free(&tracker->created);
+    for (size_t i = 0; i < tracker->modules.count; i++)
+        free((char *)tracker->modules.items[i].path);
+    free(tracker->modules.items);
     free(tracker);
 }
 
@@ -65,6 +73,12 @@ struct tracked *tracked_new(struct tracker *tracker, const struct template_value
     tracked->tracker = tracker;
     tracked->task = values->task;
     named_files_of(tracker->named, values, &tracked->paths);
+
+    tracked->began_s = clock_wall_s();
+    for (size_t i = 0; i < tracker->modules.count; i++)
+        *ARRAY_PUSH(reads->items, reads->count) =
+            (struct dependency){tracker->modules.items[i].path, .role = ROLE_MODULE};
+    tracked->module_count = tracker->modules.count;
 
     size_t kept = 0;
     pthread_mutex_lock(&tracker->lock);
@@ -95,9 +109,10 @@ void tracked_free(struct tracked *tracked)
     free(tracked);
 }
 
-static bool is_given_dir(const struct dependency *dep)
+/* Whether it matters that files were only added to it. */
+static bool compares_files(const struct dependency *dep)
 {
-    return dep->role == ROLE_INPUT_DIR || dep->role == ROLE_STAGE;
+    return dep->role == ROLE_INPUT_DIR || dep->role == ROLE_STAGE || dep->role == ROLE_GLOB;
 }
 
 static void note_input(struct tracked *tracked, const struct dependency *dep)
@@ -115,7 +130,7 @@ bool tracked_before(struct tracked *tracked, bool only_quick)
         struct dependency *dep = &tracked->paths.reads.items[i];
         if (!only_quick)
             dep->print = fingerprint_take(fingerprinter, dep,
-                                          is_given_dir(dep) ? &tracked->dir_files[i] : NULL);
+                                          compares_files(dep) ? &tracked->dir_files[i] : NULL);
         else if (!fingerprint_if_quick(fingerprinter, dep, &dep->print))
             return false;
         note_input(tracked, dep);
@@ -130,11 +145,15 @@ struct stamp tracked_input(const struct tracked *tracked)
     return tracked->input;
 }
 
+/* A module counts from when it was reported, so that learning of one replaces no worker. */
 uint64_t tracked_shared_content(const struct tracked *tracked)
 {
+    const struct dep_list *reads = &tracked->paths.reads;
     uint64_t sum = 0;
-    for (size_t i = 0; i < tracked->paths.reads.count; i++)
-        sum += tracked->paths.reads.items[i].slot ? 0 : tracked->paths.reads.items[i].print.hash;
+    for (const struct dependency *dep = reads->items; dep < reads->items + reads->count; dep++)
+        sum += dep->slot || dep->role == ROLE_GLOB ? 0 : dep->print.hash;
+    for (size_t i = 0; i < tracked->module_count; i++)
+        sum -= tracked->tracker->modules.items[i].print.hash;
     return sum;
 }
 
@@ -179,12 +198,13 @@ static enum dep_change change_of(const struct tracker *tracker, const struct dep
     return (double)before->mtime_ns / 1e9 > tracker->run_started_s ? DURING_ARRIVING : DURING_GROWN;
 }
 
-/* An index that was built anew, or a log that grew, is as much the tasks' own as a new file. */
+/* An index that was built anew, a log that grew, or a pattern that came to match other files, is as
+ * much the tasks' own as a new file. */
 static bool is_by_product(const struct dependency *dep, enum dep_change change)
 {
     bool grew = change == DURING_GROWN || change == DURING_ARRIVING;
     return (dep->role == ROLE_INDEX && change > DURING_TOUCHED && change != DURING_REMOVED) ||
-           (grew && named_files_is_log(dep));
+           (grew && named_files_is_log(dep)) || (dep->role == ROLE_GLOB && change == DURING_ADDED);
 }
 
 static void add_to_record(struct tracked *tracked, struct dependency dep, enum dep_change change,
@@ -192,7 +212,7 @@ static void add_to_record(struct tracked *tracked, struct dependency dep, enum d
 {
     struct tracker *tracker = tracked->tracker;
     if (is_by_product(&dep, change)) {
-        tracked->tracking.appends |= dep.role != ROLE_INDEX;
+        tracked->tracking.appends |= named_files_is_log(&dep);
         change = DURING_CREATED;
     }
     if (change == DURING_REMOVED && (!dep.slot || dep.role == ROLE_INDEX))
@@ -222,10 +242,11 @@ static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
     if (dep->print.size_bytes < 0) /* what it created is not hashed */
         after = fingerprint_peek(fingerprinter, dep);
     else if (!only_quick)
-        after = fingerprint_update(fingerprinter, dep, is_given_dir(dep) ? &files : NULL);
+        after = fingerprint_update(fingerprinter, dep, compares_files(dep) ? &files : NULL);
     else if (!fingerprint_if_quick(fingerprinter, dep, &after))
         return false;
-    bool only_added = holds_all(&files, &tracked->dir_files[index]);
+    bool only_added = holds_all(&files, &tracked->dir_files[index]) ||
+                      (dep->role == ROLE_GLOB && holds_all(&tracked->dir_files[index], &files));
     free(files.items);
     if (dep->print.size_bytes >= 0 || after.size_bytes >= 0)
         add_to_record(tracked, *dep, change_of(tracked->tracker, dep, &after, only_added), &after);
@@ -242,6 +263,33 @@ bool tracked_after(struct tracked *tracked, const char *out, bool only_quick)
     if (out)
         results_list(out, &tracked->tracking.results, &tracked->paths.arena);
     return true;
+}
+
+static bool has_path(const struct dep_list *list, const char *path)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (str_equal(list->items[i].path, path))
+            return true;
+    return false;
+}
+
+/* It was not fingerprinted before the attempt, so its timestamp must tell whether it changed. */
+void tracked_add_module(struct tracked *tracked, const char *path)
+{
+    struct tracker *tracker = tracked->tracker;
+    struct dependency module = {arena_dup(&tracked->paths.arena, path), .role = ROLE_MODULE};
+    if (has_path(&tracked->paths.reads, path))
+        return;
+    module.print = fingerprint_take(tracker->fingerprinter, &module, NULL);
+    double written_s = (double)module.print.mtime_ns / 1e9;
+    if (module.print.size_bytes < 0)
+        return;
+    bool changed = written_s > tracked->began_s && written_s < clock_wall_s();
+    add_to_record(tracked, module, changed ? DURING_CHANGED : DURING_NOTHING, &module.print);
+    module.print.hash = changed ? 0 : module.print.hash; /* so that its worker is replaced */
+    if (!has_path(&tracker->modules, path))
+        *ARRAY_PUSH(tracker->modules.items, tracker->modules.count) =
+            (struct dependency){str_dup(path), .print = module.print};
 }
 
 void tracked_fill(const struct tracked *tracked, struct end *end)

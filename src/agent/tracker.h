@@ -31,5 +31,8 @@ bool tracked_may_resume(struct tracked *tracked, const struct place *earlier);
 bool tracked_keep_for_checkpoints(struct tracked *tracked, const struct place *place, bool resumes,
                                   struct error *err);
 
+/* A file that its worker says it has imported. Call it on the thread that calls tracked_new. */
+void tracked_add_module(struct tracked *tracked, const char *path);
+
 /* After tracked_after: sets the end's stamp and tracking, which borrow from `tracked`. */
 void tracked_fill(const struct tracked *tracked, struct end *end);

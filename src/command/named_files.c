@@ -145,7 +145,9 @@ static void add_sources(struct named_files *self, const struct template *templat
         struct path_source source = {template,
                                      i,
                                      is_declared ? declared_use : path.use,
-                                     is_declared ? ROLE_DECLARED : ROLE_NAMED,
+                                     is_declared             ? ROLE_DECLARED
+                                     : path.use == PATH_GLOB ? ROLE_GLOB
+                                                             : ROLE_NAMED,
                                      is_declared,
                                      path.varies ? slot_of(path.word) : 0,
                                      path.word};
@@ -157,8 +159,9 @@ static void add_sources(struct named_files *self, const struct template *templat
         char *text = path.varies || source.use >= PATH_WRITE
                          ? NULL
                          : template_expand_path(template, i, &(struct template_values){0});
-        if (text && is_declared)
-            add_read(&self->shared, (struct dependency){tidy(self, text), .role = ROLE_DECLARED});
+        if (text &&
+            (is_declared || (path.use == PATH_GLOB && (*text == '/' || !self->spec->cd_out))))
+            add_read(&self->shared, (struct dependency){tidy(self, text), .role = source.role});
         else if (text)
             add_shared_word(self, text, path.use);
     }
@@ -249,11 +252,6 @@ void named_files_free(struct named_files *self)
     free(self);
 }
 
-const struct dep_list *named_files_shared(const struct named_files *self)
-{
-    return &self->shared.reads;
-}
-
 /* The path of the earlier stage's result that holds this one, or NULL. */
 static const char *stage_holding(const struct template_values *values, const char *path)
 {
@@ -342,6 +340,7 @@ static void apply_write(const struct named_files *self, const struct path_source
         bool is_given = dep_is_input(&dep) || dep.role == ROLE_STAGE;
         if (is_given && (written || is_within(as_seen, dep.path)))
             dep.change = DURING_EDITED;
+        written |= dep.role == ROLE_GLOB && fnmatch(dep.path, target, FNM_PATHNAME) == 0;
         if (is_given || !written)
             paths->reads.items[kept++] = dep;
     }
@@ -379,7 +378,8 @@ void named_files_of(const struct named_files *self, const struct template_values
                                      .word = source->word};
             if (writing)
                 apply_write(self, source, path, paths);
-            else if (source->is_declared)
+            else if (source->is_declared ||
+                     (source->use == PATH_GLOB && !stage_holding(values, path)))
                 add_read(paths, dep);
             else if (!stage_holding(values, path))
                 add_value(self, paths, dep);

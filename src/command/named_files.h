@@ -13,9 +13,6 @@ struct named_files *named_files_compile(const struct spec *spec, const struct ta
                                         struct error *err);
 void named_files_free(struct named_files *self); /* accepts NULL */
 
-/* Those that every task may read. */
-const struct dep_list *named_files_shared(const struct named_files *self);
-
 struct attempt_paths {
     struct dep_list
         reads; /* no path is there twice; a given one that is written is DURING_EDITED */

@@ -105,7 +105,10 @@ void shell_paths_add_command(struct shell_paths *paths, const struct shell_word 
     if (shell_text_is(&words[at].text, "tee"))
         add_tee(paths, words + at + 1, count - at - 1);
     for (size_t i = at + 1; i < count; i++) {
-        add_argument(paths, &words[i].text);
+        if (words[i].is_glob && !shell_text_is(&words[i].text, "* ./*")) /* that takes in any log */
+            shell_paths_add(paths, &words[i].text, PATH_GLOB);
+        else if (!words[i].is_glob)
+            add_argument(paths, &words[i].text);
         if (shell_text_is(&words[at].text,
                           "nice time env nohup srun mpirun mpiexec taskset timeout") &&
             words[i].text.count && words[i].text.units[0] != '-')

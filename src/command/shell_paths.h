@@ -4,7 +4,7 @@
 
 #include "command/shell.h"
 
-enum path_use { PATH_READ, PATH_PROGRAM, PATH_WRITE, PATH_APPEND };
+enum path_use { PATH_READ, PATH_PROGRAM, PATH_GLOB, PATH_WRITE, PATH_APPEND };
 
 struct shell_paths {
     struct shell_path {

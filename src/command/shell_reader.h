@@ -7,6 +7,7 @@
 
 struct shell_word {
     struct shell_text text; /* with its quotes removed */
+    bool is_glob;           /* it has a * or ? that no quotes protect */
     shell_unit inner_hole;  /* a hole inside one of its expansions, or 0 */
 };
 

@@ -117,6 +117,7 @@ static void take(struct reader *r, struct shell_word *word, enum shell_quoting q
 {
     shell_unit unit = *r->at++;
     shell_text_add(&word->text, unit);
+    word->is_glob |= quoting == SHELL_BARE && (unit == '*' || unit == '?');
     if (unit >= 0)
         return;
     struct shell_hole *hole = &r->script.holes[SHELL_HOLE_INDEX(unit)];

@@ -104,6 +104,12 @@ void protocol_read_answer(const char *line, const char *id, struct worker_answer
     }
     struct json_span error = json_span_get(root, "error"), fatal = json_span_get(root, "fatal");
     struct json_span result = json_span_get(root, "result"), task = json_span_get(root, "id");
+    AUTO(str_free)
+    char *modules = json_span_kind(json_span_get(root, "modules")) == JSON_STRING
+                        ? text_of(json_span_get(root, "modules"))
+                        : NULL;
+    if (modules)
+        strvec_split(&answer->modules, modules, '\n');
     AUTO(str_free) char *named = json_span_kind(task) == JSON_STRING ? text_of(task) : NULL;
     if (!is_for(named, id)) {
         answer->fault = str_printf("the worker's answer is for another task, '%.200s'", named);
@@ -121,6 +127,7 @@ void protocol_read_answer(const char *line, const char *id, struct worker_answer
 
 void worker_answer_free(struct worker_answer *answer)
 {
+    strvec_free(&answer->modules);
     free(answer->result);
     free(answer->error);
     free(answer->fault);

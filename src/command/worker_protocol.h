@@ -15,8 +15,9 @@ char *protocol_message(const struct command_values *values, const struct strvec 
 struct worker_answer {
     char *result; /* JSON */
     char *error;
-    char *fault; /* why the line is no answer */
-    bool fatal;  /* with `error`: no task can work, so the run stops */
+    struct strvec modules; /* the user's files that the bundled worker has newly imported */
+    char *fault;           /* why the line is no answer */
+    bool fatal;            /* with `error`: no task can work, so the run stops */
 };
 
 /* `id` is that of the task which was asked. */

@@ -26,7 +26,7 @@ import select  # noqa: E402
 import signal  # noqa: E402
 import textwrap  # noqa: E402
 import traceback  # noqa: E402
-from typing import IO, Any, Callable, Dict, List, Optional  # noqa: E402
+from typing import IO, Any, Callable, Dict, List, Optional, Set  # noqa: E402
 
 Task = Dict[str, Any]
 Function = Callable[..., Any]
@@ -36,6 +36,7 @@ SHAREABLE = re.compile(r"(numpy|scipy|pandas)(\.[a-z]\w*)?")
 NOT_IN_A_NAME = re.compile(r"[.-]")  # so that features.out is features_out
 DICT_METHODS = ("get", "items", "keys", "values", "pop", "copy", "update", "setdefault")
 START_DIR = os.getcwd()
+INSTALLED = os.path.dirname(os.__file__) + os.sep
 DECODER = json.JSONDecoder()
 FIELDS = ("id", "attempt", "out", "checkpoint", "row", "mem", "time", "cpus")
 
@@ -249,6 +250,23 @@ def failure(error: BaseException, fatal: bool = False) -> bytes:
     return encode(answer)
 
 
+def with_new_modules(answer: bytes, seen: Set[str]) -> bytes:
+    """Adds the files that were imported since the last answer, from outside the installed packages.
+    Results depend on them."""
+    if len(seen) == len(sys.modules):
+        return answer
+    new = [module for name, module in list(sys.modules.items()) if name not in seen]
+    paths = [getattr(module, "__dict__", {}).get("__file__") for module in new]
+    seen.clear()
+    seen.update(sys.modules)
+    own = [
+        os.path.relpath(path, START_DIR) if path.startswith(START_DIR + os.sep) else path
+        for path in paths
+        if isinstance(path, str) and "-packages/" not in path and not path.startswith(INSTALLED)
+    ]
+    return answer[:-2] + b"," + encode({"modules": "\n".join(sorted(own))})[1:] if own else answer
+
+
 def call(function: Caller, task: Task) -> bytes:
     try:
         os.chdir(task["cwd"] or START_DIR)  # wherever the last call went
@@ -298,6 +316,7 @@ def shareable_libraries(environment: Dict[str, str], path: List[str]) -> List[st
 def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Optional[List[str]]:
     """Returns None at end of file, and the shareable libraries when asked to make way."""
     worker_pid = os.getpid()
+    seen = set(sys.modules)
     function: Optional[Caller] = None
     libraries: List[str] = []
     environment: Dict[str, str] = {}
@@ -329,7 +348,7 @@ def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Op
         flush_logs()
         if os.getpid() != worker_pid:  # a fork that returned from the function
             os._exit(0)
-        answers.write(answer)
+        answers.write(with_new_modules(answer, seen))
         answers.flush()
     return None
 

@@ -30,6 +30,8 @@ enum dep_role {
     ROLE_INDEX,
     ROLE_STAGE,    /* an earlier stage's result; the path is beneath the run directory */
     ROLE_DECLARED, /* by --depends: a file, a directory or a glob */
+    ROLE_GLOB,     /* the files that a pattern in a shell command matches */
+    ROLE_MODULE,   /* one that a worker says it has imported */
 };
 
 /* What happened to a file while the attempt ran. */

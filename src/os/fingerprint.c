@@ -246,7 +246,7 @@ static void add_tree(struct tree_sum *tree, char *root, size_t skip)
         fts_close(walk);
 }
 
-static bool add_matches(struct tree_sum *tree, const char *pattern)
+static bool add_matches(struct tree_sum *tree, const char *pattern, bool only_files)
 {
     AUTO(strbuf_free) struct strbuf whole = {0};
     const char *dir = *pattern == '/' ? "" : tree->self->work_dir;
@@ -255,15 +255,25 @@ static bool add_matches(struct tree_sum *tree, const char *pattern)
     strbuf_puts(&whole, pattern);
     glob_t matches = {0};
     bool found = glob(whole.data, GLOB_NOSORT | GLOB_BRACE, NULL, &matches) == 0;
-    for (size_t i = 0; found && i < matches.gl_pathc; i++)
-        add_tree(tree, matches.gl_pathv[i], *dir ? strlen(dir) + 1 : 0);
+    size_t skip = *dir ? strlen(dir) + 1 : 0;
+    for (size_t i = 0; found && i < matches.gl_pathc; i++) {
+        if (only_files)
+            add_file(tree, matches.gl_pathv[i], matches.gl_pathv[i] + skip);
+        else
+            add_tree(tree, matches.gl_pathv[i], skip);
+    }
     globfree(&matches);
     return found;
 }
 
+static bool may_be_glob(const struct dependency *dep)
+{
+    return dep->role == ROLE_DECLARED || dep->role == ROLE_GLOB;
+}
+
 static bool may_be_tree(const struct dependency *dep)
 {
-    return dep->role == ROLE_INPUT_DIR || dep->role == ROLE_STAGE || dep->role == ROLE_DECLARED;
+    return dep->role == ROLE_INPUT_DIR || dep->role == ROLE_STAGE || may_be_glob(dep);
 }
 
 static struct fingerprint examine(struct fingerprinter *self, const struct dependency *dep,
@@ -279,7 +289,7 @@ static struct fingerprint examine(struct fingerprinter *self, const struct depen
                    : file;
     if (is_dir)
         add_tree(tree, path, strlen(path));
-    else if (dep->role != ROLE_DECLARED || !add_matches(tree, dep->path))
+    else if (!may_be_glob(dep) || !add_matches(tree, dep->path, dep->role == ROLE_GLOB))
         return missing;
     tree->sum.mark = tree->has_new_file ? 0 : tree->sum.mark | 1;
     tree->sum.hash = tree->with_content ? tree->sum.hash | 1 : 0;
@@ -298,10 +308,10 @@ struct fingerprint fingerprint_peek(struct fingerprinter *self, const struct dep
     AUTO(str_free) char *path = whole_path(self, dep);
     struct tree_sum tree = {self, .skips_indexes = dep->role == ROLE_STAGE};
     bool is_tree;
-    if (self->once ? !is_shared(self, dep) : dep->slot || dep->role != ROLE_DECLARED)
+    if (self->once ? !is_shared(self, dep) : dep->slot || !may_be_glob(dep))
         return examine(self, dep, path, &tree, &is_tree);
 
-    AUTO(str_free) char *key = dep->role == ROLE_DECLARED ? str_printf("\n%s", path) : NULL;
+    AUTO(str_free) char *key = may_be_glob(dep) ? str_printf("\n%s", path) : NULL;
     double began_s = clock_now_s();
     pthread_mutex_lock(&self->lock);
     struct remembered_file *file = recall(self, key ?: path, true);

@@ -111,7 +111,7 @@ static void keep_named(struct dep_list *list, const struct attempt_paths *named,
         bool was_written = dep.change > DURING_TOUCHED && dep.change != DURING_CREATED;
         if (now && now->change == DURING_EDITED && was_written && dep.change != DURING_REMOVED)
             dep.change = DURING_EDITED;
-        if (now || dep.change == DURING_CREATED ||
+        if (now || dep.change == DURING_CREATED || dep.role == ROLE_MODULE ||
             !(is_whole || strvec_has(&named->declared_writes, dep.path)))
             kept.items[kept.count++] = dep;
         else

@@ -30,13 +30,10 @@ static const char *const job_outcomes[] = {[JOB_NO_OUTCOME] = "nothing",
                                            [JOB_NEVER_STARTED] = "never_started",
                                            NULL};
 
-static const char *const roles[] = {[ROLE_NAMED] = "named",
-                                    [ROLE_INPUT] = "input",
-                                    [ROLE_INPUT_DIR] = "input_dir",
-                                    [ROLE_INDEX] = "index",
-                                    [ROLE_STAGE] = "stage",
-                                    [ROLE_DECLARED] = "declared",
-                                    NULL};
+static const char *const roles[] = {
+    [ROLE_NAMED] = "named", [ROLE_INPUT] = "input",   [ROLE_INPUT_DIR] = "input_dir",
+    [ROLE_INDEX] = "index", [ROLE_STAGE] = "stage",   [ROLE_DECLARED] = "declared",
+    [ROLE_GLOB] = "glob",   [ROLE_MODULE] = "module", NULL};
 static const char *const changes[] = {[DURING_NOTHING] = "nothing",   [DURING_TOUCHED] = "touched",
                                       [DURING_CHANGED] = "changed",   [DURING_GROWN] = "grown",
                                       [DURING_ARRIVING] = "arriving", [DURING_ADDED] = "added",

@@ -54,10 +54,11 @@ NAMED = {
     "env": (["--env", "R=ref.fa", "--", 'cat "$R" {} > {out}/r'], "ref.fa"),
     "second shell": (["--", "sh", "-c", "cat ref.fa {} > {out}/r"], "ref.fa"),
     "let": (["--let", 'x="ref.fa"', "--", "cat {x} {} > {out}/r"], "ref.fa"),
-    "index": (["--", ": ref.fa; cat *.fai {} > {out}/r"], "ref.fa.fai"),
-    "prefix": (["--", ": -x hg; cat *.bt2 {} > {out}/r"], "hg.1.bt2"),
-    "directory": (["--depends", "db", "--", "cat db/*/* {} > {out}/r"], "db/x/y"),
-    "glob": (["--depends", "*.txt", "--", "cat *.txt {} > {out}/r"], "k.txt"),
+    "index": (["--", ": ref.fa; cat $(echo ref.fa).fai {} > {out}/r"], "ref.fa.fai"),
+    "prefix": (["--", ": -x hg; cat $(echo hg).1.bt2 {} > {out}/r"], "hg.1.bt2"),
+    "pattern": (["--", "cat refs/*.fa {} > {out}/r"], "refs/x.fa"),
+    "directory": (["--depends", "db", "--", "cat $(find db -type f) {} > {out}/r"], "db/x/y"),
+    "glob": (["--depends", "*.txt", "--", "cat $(echo k).txt {} > {out}/r"], "k.txt"),
 }
 
 
@@ -195,6 +196,17 @@ def test_what_tasks_create_is_no_dependency(snug):
     assert attempts(snug) == {"in/a": 1, "in/b": 2, "in/c": 1}
 
 
+@pytest.mark.parametrize(
+    "command", ["cp {} {/}.tmp; ls *.tmp", "cat {} > {/}.tmp; cat *.tmp", "rm -f *.tmp; : {}"]
+)
+def test_a_pattern_that_matches_what_tasks_write_is_no_dependency(snug, command):
+    snug.write("old.tmp")
+    line = inputs(snug, "abc") + ["--", command]
+    for _ in range(2):
+        snug(*line)
+    assert set(attempts(snug).values()) == {1}
+
+
 def test_a_lost_result_is_made_again_and_an_added_file_is_not_lost(snug):
     line = inputs(snug, "abcd") + ["--", "cp {} {out}/r"]
     snug(*line)
@@ -261,21 +273,22 @@ def test_a_copy_of_the_project_is_current_and_tracks_its_own_files(snug):
     assert snug.statuses("-d", "p/snug-run") == {"in/a": "ok"}
 
 
-@pytest.mark.parametrize("module", ["helper.py", "pkg/deep.py", "lib/far.py"])
+@pytest.mark.parametrize("module", ["helper.py", "pkg/deep.py", "lib/far.py", "late.py"])
 def test_imported_modules_count(snug, module):
-    for name in ("helper.py", "pkg/deep.py", "lib/far.py"):
+    for name in ("helper.py", "pkg/deep.py", "lib/far.py", "late.py"):
         snug.write(name, "K = 1\n")
     snug.write("pkg/__init__.py", "from . import deep\n")
     snug.write(
         "an.py",
         "import sys, helper as h\nsys.path.insert(0, 'lib')\nfrom pkg import (\n deep)\n"
-        "def f(x):\n    from far import K\n    return K + h.K + deep.K\n",
+        "def f(x):\n    from far import K\n    "
+        "return K + h.K + deep.K + __import__('late').K\n",
     )
     line = ["run", "--name", "c", "--python", "an.py:f", ":::", "a"]
     snug(*line)
     snug.write(module, "K = 200\n")
     snug(*line)
-    assert json.loads(snug.read("snug-run/c.json")) == {"a": 202}
+    assert json.loads(snug.read("snug-run/c.json")) == {"a": 203}
 
 
 def test_a_worker_that_loaded_an_older_script_gets_no_further_task(snug):
