@@ -8,7 +8,7 @@
 #include "input/sections.h"
 
 /* One delimiter, tried. */
-struct trial {
+struct delimiter_trial {
     struct preview preview;
     struct header_choice header;
 };
@@ -19,21 +19,21 @@ struct layout_search {
     struct strvec given;
 };
 
-static void trial_free(struct trial *trial)
+static void trial_free(struct delimiter_trial *trial)
 {
     preview_free(&trial->preview);
 }
 
-static void trial_swap(struct trial *a, struct trial *b)
+static void trial_swap(struct delimiter_trial *a, struct delimiter_trial *b)
 {
-    struct trial held = *a;
+    struct delimiter_trial held = *a;
     *a = *b;
     *b = held;
 }
 
-static struct trial try_delimiter(const struct layout_search *search, char delimiter)
+static struct delimiter_trial try_delimiter(const struct layout_search *search, char delimiter)
 {
-    struct trial trial = {0};
+    struct delimiter_trial trial = {0};
     struct csv csv = search->start;
     bool is_output = search->options->promised;
     csv.delimiter = delimiter;
@@ -63,7 +63,7 @@ static char read_declared_delimiter(struct csv *csv)
 }
 
 /* How well a delimiter fits. One that gives as many cells as there are names beats any other. */
-static size_t score(const struct layout_search *search, const struct trial *trial)
+static size_t score(const struct layout_search *search, const struct delimiter_trial *trial)
 {
     const struct header_choice *header = &trial->header;
     char delimiter = trial->preview.delimiter;
@@ -77,7 +77,7 @@ static size_t score(const struct layout_search *search, const struct trial *tria
     return header->agreeing ? SIZE_MAX / 2 + header->agreeing : 0;
 }
 
-static bool choose_delimiter(const struct layout_search *search, struct trial *best,
+static bool choose_delimiter(const struct layout_search *search, struct delimiter_trial *best,
                              struct error *err)
 {
     char promised = search->options->promised;
@@ -86,7 +86,7 @@ static bool choose_delimiter(const struct layout_search *search, struct trial *b
     for (const char *candidate = promised == '\t' ? ",;|" : ";\t|"; *candidate; candidate++) {
         if (!occurs(search, *candidate))
             continue;
-        AUTO(trial_free) struct trial trial = try_delimiter(search, *candidate);
+        AUTO(trial_free) struct delimiter_trial trial = try_delimiter(search, *candidate);
         size_t fit = score(search, &trial), best_fit = score(search, best);
         bool ties = fit && fit == best_fit && !promised;
         bool casts_doubt =
@@ -121,7 +121,7 @@ static enum spacing judge_uneven_words(const struct preview *words)
 }
 
 /* Spaces also stand within cells, so they separate only where every line has as many words. */
-static enum spacing judge_words(const struct trial *trial, bool is_output)
+static enum spacing judge_words(const struct delimiter_trial *trial, bool is_output)
 {
     const struct header_choice *header = &trial->header;
     const struct record *names = header->names, *rows = trial->preview.rows;
@@ -151,7 +151,7 @@ static enum spacing judge_words(const struct trial *trial, bool is_output)
     return is_aligned || has_names || (has_values && !may_be_one) ? SPACED : MAY_BE_SPACED;
 }
 
-static bool consider_spaces(const struct layout_search *search, struct trial *best,
+static bool consider_spaces(const struct layout_search *search, struct delimiter_trial *best,
                             struct error *err)
 {
     const struct header_choice *so_far = &best->header;
@@ -161,7 +161,7 @@ static bool consider_spaces(const struct layout_search *search, struct trial *be
         is_settled = search->given.count == 1 || score(search, best) > SIZE_MAX / 2;
     if (is_settled || !occurs(search, ' '))
         return true;
-    AUTO(trial_free) struct trial words = try_delimiter(search, ' ');
+    AUTO(trial_free) struct delimiter_trial words = try_delimiter(search, ' ');
     if (search->given.count) {
         if (score(search, &words) > (so_far->agreeing ? SIZE_MAX / 2 : 0))
             trial_swap(best, &words);
@@ -278,7 +278,7 @@ bool layout_find(struct csv *csv, const struct layout_options *options, struct l
     if (options->columns)
         strvec_split(&given, options->columns, ',');
     struct layout_search search = {*csv, options, given};
-    AUTO(trial_free) struct trial best = {0};
+    AUTO(trial_free) struct delimiter_trial best = {0};
     if (declared)
         best = try_delimiter(&search, declared);
     else if (!choose_delimiter(&search, &best, err) || !consider_spaces(&search, &best, err))
