@@ -144,7 +144,7 @@ static void begin_run(struct world *w)
     for (struct task_state *t = w->tasks; t < w->tasks + TASKS; t++) {
         const struct history *history = replay_find(w->replay, t->id);
         t->due = t->live = false;
-        if (resume_is_done(&w->spec, history, false))
+        if (history_succeeded(history))
             continue;
         struct resumption next;
         resume_decide(&w->recovery,
