@@ -99,8 +99,18 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
     return true;
 }
 
+bool binding_write_piece(struct binding *binding, struct error *err)
+{
+    AUTO(piece_reader_free)
+    struct piece_reader *reader = piece_reader_new(piece_spool_dir(binding->def->spool));
+    binding->files = piece_files_new();
+    binding->seen = piece_files_add(binding->files, reader, binding->attempt->task, err);
+    return binding->seen != NULL;
+}
+
 void binding_free(struct binding *binding)
 {
+    piece_files_free(binding->files);
     gpu_assignment_free(&binding->grant);
     place_free(&binding->place);
     free(binding->out);
@@ -122,7 +132,7 @@ struct command_values binding_values(const struct binding *binding)
 {
     const struct attempt_spec *attempt = binding->attempt;
     return (struct command_values){
-        .template = {.task = attempt->task,
+        .template = {.task = binding->seen ?: attempt->task,
                      .attempt = attempt->n,
                      .out = binding->out,
                      .checkpoint = binding->checkpoint,

@@ -2,6 +2,7 @@
  * Those are its GPUs, its paths, and what its formulas give with them. */
 #pragma once
 
+#include "command/piece_files.h"
 #include "model/attempt_spec.h"
 #include "plan/job_def.h"
 #include "store/outputs.h"
@@ -12,6 +13,8 @@ struct binding {
     const struct attempt_spec *attempt;
     struct gpu_assignment grant;
 
+    struct piece_files *files; /* or NULL */
+    const struct task *seen;   /* the task with its piece's file as the input, or NULL */
     struct place place;
     char *out;                   /* {out}, or NULL */
     char *checkpoint;            /* the one that it resumes from, or NULL */
@@ -25,6 +28,8 @@ struct binding {
 /* Free it whatever the result. With `retier`, its tier is the one that has the assigned GPUs. */
 bool binding_make(struct binding *binding, const struct ledger *ledger, bool retier,
                   struct error *err);
+/* Writes the task's piece to a file. It may take long, and be called on any thread. */
+bool binding_write_piece(struct binding *binding, struct error *err);
 void binding_free(struct binding *binding);
 /* Prices the attempt again, after its request has grown. */
 void binding_reprice(struct binding *binding);

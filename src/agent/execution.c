@@ -7,6 +7,7 @@
 #include "agent/outcome.h"
 #include "agent/tracker.h"
 #include "base/clock.h"
+#include "input/stamp.h"
 #include "os/file.h"
 #include "store/results.h"
 
@@ -197,6 +198,18 @@ static bool record_start(struct execution *self, const struct expansion *command
         self, (struct event){.kind = EVENT_START, .why = binding->attempt->why, .start = start});
 }
 
+/* Ends an attempt whose start is on record, and whose command never ran. */
+static void record_unlaunched(struct execution *self, enum status status, const char *detail, struct stamp stamp)
+{
+    record(self, (struct event){.kind = EVENT_END,
+                                .end = {.status = status,
+                                        .usage = {-1, -1, -1, 0, 0},
+                                        .cost = NAN,
+                                        .exit_code = -1,
+                                        .stamp = stamp,
+                                        .notes = {.detail = detail}}});
+}
+
 static bool run_command(struct execution *self, struct error *err)
 {
     AUTO(expansion_free) struct expansion command = {0};
@@ -211,13 +224,8 @@ static bool run_command(struct execution *self, struct error *err)
     self->outcome = outcome_new(&self->binding);
     self->launched_s = clock_now_s();
     self->slot = launch_command(&self->executor->launcher, &self->binding, &command, self, err);
-    if (!self->slot) /* the start is on record, so it needs an end */
-        record(self, (struct event){.kind = EVENT_END,
-                                    .end = {.status = STATUS_INTERRUPTED,
-                                            .usage = {-1, -1, -1, 0, 0},
-                                            .cost = NAN,
-                                            .exit_code = -1,
-                                            .notes = {.detail = err->what}}});
+    if (!self->slot)
+        record_unlaunched(self, STATUS_INTERRUPTED, err->what, (struct stamp){0});
     return self->slot != NULL;
 }
 
@@ -286,6 +294,36 @@ static void seek_checkpoints(struct execution *self)
     }
 }
 
+static void write_piece(void *context)
+{
+    struct execution *self = context;
+    if (binding_write_piece(&self->binding, &self->work_err))
+        tracked_before(self->tracked, false);
+}
+
+/* A piece that cannot be had fails its own task, since other inputs may be fine. */
+static void fail_without_piece(struct execution *self)
+{
+    AUTO(error_clear) struct error why = self->work_err;
+    self->work_err = (struct error){0};
+    struct stamp stamp = stamp_take(&self->executor->def->tasks, self->binding.attempt->task);
+    stamp.hash = why.code == ESTALE ? PIECE_UNREAD : stamp.hash;
+    if (!self->stop && record_start(self, &(struct expansion){0}))
+        record_unlaunched(self, STATUS_ERROR, why.what, stamp);
+    outputs_drop_empty(&self->binding.place);
+    self->state = EXECUTION_DONE;
+}
+
+static void on_piece_written(struct execution *self)
+{
+    if (self->work_err.what)
+        fail_without_piece(self);
+    else if (spec_of(self)->checkpoint.count)
+        seek_checkpoints(self);
+    else
+        on_prepared(self);
+}
+
 static bool begin(struct execution *self, struct devices *devices, struct error *err)
 {
     struct binding *binding = &self->binding;
@@ -296,9 +334,12 @@ static bool begin(struct execution *self, struct devices *devices, struct error 
         gpu_lease_begin(&self->lease, devices, &binding->grant.share, &self->slot);
     struct command_values values = binding_values(binding);
     self->tracked = tracked_new(self->executor->tracker, &values.template);
-    if (!spec_of(self)->checkpoint.count && tracked_before(self->tracked, true))
+    if (binding->attempt->task->piece)
+        wait_for_work(self, EXECUTION_WRITING_PIECE, write_piece);
+    else if (spec_of(self)->checkpoint.count || !tracked_before(self->tracked, true))
+        seek_checkpoints(self);
+    else
         return run_command(self, err);
-    seek_checkpoints(self);
     return true;
 }
 
@@ -366,7 +407,9 @@ void execution_process_ended(struct execution *self, const struct pool_event *en
 
 void execution_work_done(struct execution *self)
 {
-    if (self->state == EXECUTION_PREPARING) {
+    if (self->state == EXECUTION_WRITING_PIECE) {
+        on_piece_written(self);
+    } else if (self->state == EXECUTION_PREPARING) {
         on_prepared(self);
     } else if (self->state == EXECUTION_SYNCING) {
         record_end(self);

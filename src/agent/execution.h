@@ -11,6 +11,7 @@
 #include "store/session.h"
 
 enum execution_state {
+    EXECUTION_WRITING_PIECE,        /* thread: its piece of the input becomes a file */
     EXECUTION_CHECKING_RESUME,      /* --checkpoint-check, on what an earlier attempt left */
     EXECUTION_PREPARING,            /* thread: copies those checkpoints */
     EXECUTION_RUNNING,              /* the start is recorded, and the command runs */

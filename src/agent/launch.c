@@ -31,6 +31,9 @@ struct pool_slot *launch_command(const struct launcher *launcher, const struct b
     bool foreground = spec->jobs == 0;
     struct launch launch = launch_of(binding, command, owner);
     launch.out_dir = binding->out;
+    /* Someone else's worker may have cached the path of its first task's directory. */
+    if (binding->files && launch.scratch && (!command->message || spec->python))
+        launch.tmpdir = piece_files_dir(binding->files);
     launch.io = foreground             ? LAUNCH_FOREGROUND
                 : launcher->pass_stdin ? LAUNCH_OWN_STDIN
                                        : LAUNCH_CAPTURED;

@@ -135,7 +135,7 @@ bool tracked_before(struct tracked *tracked, bool only_quick)
             return false;
         note_input(tracked, dep);
     }
-    if (tracked->task->kind == TASK_ROW)
+    if (stamp_is_from_list(tracked->task) || (tracked->task->kind == TASK_WORD && !tracked->input.hash))
         tracked->input = stamp_take(tracked->tracker->tasks, tracked->task);
     return true;
 }
@@ -229,7 +229,7 @@ static void add_to_record(struct tracked *tracked, struct dependency dep, enum d
     dep.word = change > DURING_TOUCHED && change <= DURING_ADDED ? dep.word : NULL;
     struct dep_list *list = is_shared ? &tracked->tracking.shared : &tracked->tracking.own;
     *ARRAY_PUSH(list->items, list->count) = dep;
-    if (tracked->task->kind != TASK_ROW && change != DURING_CREATED)
+    if (!stamp_is_from_list(tracked->task) && change != DURING_CREATED)
         note_input(tracked, &dep);
 }
 

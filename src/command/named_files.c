@@ -292,7 +292,7 @@ static void add_given(const struct named_files *self, const struct template_valu
     if (task->kind == TASK_FILE || task->kind == TASK_DIR) {
         input.path = tidy(self, input.path);
         add_with_indexes(paths, input, INDEX_OF_FILE);
-    } else if (task->input) {
+    } else if (task->input && !task->piece) {
         add_value(self, paths, input);
     }
     for (size_t i = 0; self->takes_row && task->cells && i < self->tasks->columns.count; i++) {

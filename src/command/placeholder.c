@@ -104,7 +104,11 @@ static void add_input(struct strbuf *out, enum placeholder_kind kind, const stru
 {
     AUTO(strbuf_free) struct strbuf absolute = {0};
     const char *path = task->input ? task->input : "";
-    if (scope->start_dir && task->kind != TASK_WORD) {
+    if (task->piece) { /* it has no file yet, so this is only to be shown */
+        AUTO(str_free) char *name = piece_file_name(task->input, task->piece);
+        strbuf_printf(&absolute, "$TMPDIR/%s", name);
+        path = absolute.data;
+    } else if (scope->start_dir && task->kind != TASK_WORD) {
         add_path(&absolute, path, scope);
         path = strbuf_text(&absolute);
     }

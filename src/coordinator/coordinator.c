@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/show.h"
+#include "coordinator/spooling.h"
 #include "os/signals.h"
 #include "plan/known_files.h"
 #include "scheduler/job_liveness.h"
@@ -106,7 +107,7 @@ static bool begin(struct coordinator *run, uint64_t planned_changes, struct erro
         (stage->plan.ledger->changes != planned_changes && !autosize_make_plan(&stage->plan, err)))
         return false;
     job_def_save_caches(&stage->def);
-    if (!plan_record(&stage->plan, journal, err))
+    if (!spooling_begin(run->plan, run->session, err) || !plan_record(&stage->plan, journal, err))
         return false;
     run->autosize = autosize_open(run->plan);
     run->queue =
@@ -144,6 +145,7 @@ bool coordinator_run(const struct run_setup *setup, backend_run *backend, struct
     completion_close(run.completion);
     queue_close(run.queue);
     autosize_close(run.autosize);
+    spooling_end(run.plan, run.session);
     session_end(run.session);
     return true;
 }

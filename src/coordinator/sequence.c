@@ -52,6 +52,7 @@ static bool make_ready(const struct sequence *sequence, struct stage *stage, str
     for (size_t i = 0; live && i < spec->after.count; i++)
         if (!upstream_await(spec, spec->after.items[i], err))
             return false;
+    stage->will_run = true;
     return stage_plan(stage, err) && can_run(sequence, stage, err);
 }
 

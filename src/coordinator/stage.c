@@ -38,8 +38,9 @@ struct plan *stage_fresh_plan(struct stage *stage)
     plan_close(&stage->plan);
     job_def_free(&stage->def);
     stage->plan.def = &stage->def;
-    stage->def = (struct job_def){&stage->spec, &stage->site, &stage->rules,
-                                  .reserve = pack_reserve(stage->spec.on)};
+    stage->def =
+        (struct job_def){&stage->spec, &stage->site, &stage->rules,
+                         .reserve = pack_reserve(stage->spec.on), .will_run = stage->will_run};
     return &stage->plan;
 }
 

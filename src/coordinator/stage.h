@@ -10,6 +10,7 @@ struct stage {
     struct log_rules rules;
     struct job_def def;
     struct plan plan;
+    bool will_run; /* for the definition */
 };
 
 /* Reads the settings into a zeroed stage. Close it whatever the result. */

@@ -27,6 +27,7 @@ struct launch {
     const char *cwd;     /* NULL: snug's */
     const char *out_dir; /* where its result is written, or NULL */
     bool scratch;        /* it gets an empty $TMPDIR, which is removed when it ends */
+    const char *tmpdir;  /* with `scratch`: the caller's own scratch directory instead, or NULL */
     enum launch_io io;
     const char *stdout_path, *stderr_path;     /* made when needed; NULL keeps only the tail */
     struct request limits;                     /* mem_bytes and time_s are enforced */

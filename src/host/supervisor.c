@@ -240,6 +240,7 @@ static void start(struct supervisor *self)
         report_failed_start(self, error);
         return;
     }
+    self->tmpdir = launch->tmpdir ?: self->tmpdir;
     mem_usage_begin(self->usage, self->used_worker);
 
     double started_s = clock_now_s();
@@ -256,7 +257,8 @@ static void start(struct supervisor *self)
     }
     if (launch->message)
         worker_ask(self->worker, launch->message, self->tmpdir);
-    mem_usage_add_scratch(self->usage, scratch_in_memory(self->scratch));
+    const char *in_memory = scratch_in_memory(self->scratch);
+    mem_usage_add_scratch(self->usage, in_memory && launch->tmpdir ? launch->tmpdir : in_memory);
     limits_begin(self->limits, self->in_cgroup ? self->cgroup : NULL, started_s);
     self->suspended = false;
     self->busy = true;
@@ -522,6 +524,8 @@ bool supervisor_run(const struct strvec *words)
 
     tree_kill_all(&self->tree);
     scratch_close(self->scratch);
+    if (self->busy && self->given.launch.tmpdir) /* its owner was killed, so it is abandoned */
+        scratch_remove_abandoned();
     task_cgroup_close(self->cgroup);
     mem_usage_close(self->usage);
     tree_close(&self->tree);

@@ -122,6 +122,7 @@ bool wire_send_launch(const struct wire *wire, const struct launch *launch)
         put_string(&frame, launch->env[i]);
     put_string(&frame, launch->cwd);
     put_string(&frame, launch->out_dir);
+    put_string(&frame, launch->tmpdir);
     put_string(&frame, launch->stdout_path);
     put_string(&frame, launch->stderr_path);
     put_string(&frame, launch->message);
@@ -151,6 +152,7 @@ void wire_read_launch(const struct frame *frame, struct launch_copy *copy)
     launch->env = take_words(&at, copy->words + head.argv_count + 1, head.env_count);
     take_string(&at, &launch->cwd);
     take_string(&at, &launch->out_dir);
+    take_string(&at, &launch->tmpdir);
     take_string(&at, &launch->stdout_path);
     take_string(&at, &launch->stderr_path);
     take_string(&at, &launch->message);

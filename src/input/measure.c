@@ -4,10 +4,12 @@
 #include <fts.h>
 #include <pthread.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/emit.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "input/piece_spool.h"
 #include "input/scan.h"
 #include "os/atomic_file.h"
 #include "os/file.h"
@@ -42,7 +44,10 @@ struct measured_file {
 
 struct measurer {
     const struct tasklist *tasks;
-    struct map by_input; /* the files whose input is not their id */
+    struct map by_input;     /* the files whose input is not their id */
+    struct map first_pieces; /* by input */
+    char *spool_dir;
+    pthread_mutex_t piece_lock; /* held while pieces are read, so that none is read twice */
 
     pthread_mutex_t lock; /* for all that follows */
     pthread_cond_t file_read;
@@ -54,15 +59,19 @@ struct measurer {
     bool has_news;
 };
 
-struct measurer *measurer_new(const struct tasklist *tasks)
+struct measurer *measurer_new(const struct tasklist *tasks, const char *spool_dir)
 {
     struct measurer *m = xcalloc(1, sizeof *m);
     m->tasks = tasks;
     pthread_mutex_init(&m->lock, NULL);
+    m->spool_dir = str_dup(spool_dir);
+    pthread_mutex_init(&m->piece_lock, NULL);
     pthread_cond_init(&m->file_read, NULL);
     for (size_t i = 0; tasks && i < tasks->count; i++)
         if (tasks->items[i].kind == TASK_FILE && tasks->items[i].input != tasks->items[i].id)
             map_add(&m->by_input, tasks->items[i].input, (uint32_t)i);
+        else if (tasks->items[i].piece)
+            map_add(&m->first_pieces, tasks->items[i].input, (uint32_t)i);
     return m;
 }
 
@@ -77,6 +86,9 @@ void measurer_free(struct measurer **measurer)
     free(m->entries);
     map_free(&m->by_input);
     map_free(&m->by_path);
+    map_free(&m->first_pieces);
+    free(m->spool_dir);
+    pthread_mutex_destroy(&m->piece_lock);
     arena_free(&m->arena);
     pthread_mutex_destroy(&m->lock);
     pthread_cond_destroy(&m->file_read);
@@ -134,8 +146,15 @@ static void add_reading(struct measurer *m, struct measured_file *entry,
     entry->readings = memcpy(arena_alloc(&m->arena, sizeof reading), &reading, sizeof reading);
 }
 
+/* What is read in place of the file that an entry names. */
+struct piece_source {
+    struct piece_reader *reader;
+    const char *input;
+    const struct piece *piece;
+};
+
 /* Called with the lock, which it lets go while it reads. Entries may move meanwhile. */
-static void read_file(struct measurer *m, uint32_t position)
+static void read_file(struct measurer *m, uint32_t position, const struct piece_source *source)
 {
     size_t count = m->wanted_count;
     const char *path = m->entries[position].path;
@@ -144,7 +163,10 @@ static void read_file(struct measurer *m, uint32_t position)
         items[i] = (struct scan_item){.kind = m->wanted[i].kind, .pattern = m->wanted[i].pattern};
     m->entries[position].is_being_read = true;
     pthread_mutex_unlock(&m->lock);
-    scan_file(path, items, count);
+    if (source)
+        scan_piece(source->reader, source->input, source->piece, items, count);
+    else
+        scan_file(path, items, count);
     pthread_mutex_lock(&m->lock);
 
     struct measured_file *entry = &m->entries[position];
@@ -161,7 +183,8 @@ static void read_file(struct measurer *m, uint32_t position)
 }
 
 static const struct measured_value *recall_or_read(struct measurer *m, const char *path,
-                                                   struct file_version version, const char *key)
+                                                   struct file_version version, const char *key,
+                                                   const struct piece_source *source)
 {
     uint32_t position = entry_for(m, path);
     while (m->entries[position].is_being_read)
@@ -171,7 +194,7 @@ static const struct measured_value *recall_or_read(struct measurer *m, const cha
         entry->version.mtime_ns != version.mtime_ns)
         *entry = (struct measured_file){.path = entry->path, .version = version};
     if (!find_reading(entry, key))
-        read_file(m, position);
+        read_file(m, position, source);
     return find_reading(&m->entries[position], key);
 }
 
@@ -181,7 +204,8 @@ static const struct task *listed_file(const struct measurer *m, const char *path
     if (position == MAP_MISSING && m->tasks)
         position = map_get(&m->tasks->index, path);
     const struct task *task = position == MAP_MISSING ? NULL : &m->tasks->items[position];
-    return task && task->size_bytes >= 0 && str_equal(task->input, path) ? task : NULL;
+    return task && !task->piece && task->size_bytes >= 0 && str_equal(task->input, path) ? task
+                                                                                         : NULL;
 }
 
 static bool refuse(const char *path, struct measure what, const char *why, struct error *err)
@@ -207,6 +231,15 @@ static bool add_up_directory(const char *path, double *bytes, struct error *err)
     return whole;
 }
 
+static bool use_reading(const struct measured_value *reading, const char *path, struct measure what,
+                        double *value, struct error *err)
+{
+    if (!reading)
+        return false;
+    *value = (double)reading->value;
+    return !reading->problem || refuse(path, what, reading->problem, err);
+}
+
 static bool measure_file(struct measurer *m, const char *path, struct file_version version,
                          struct measure what, double *value, struct error *err)
 {
@@ -216,17 +249,59 @@ static bool measure_file(struct measurer *m, const char *path, struct file_versi
     }
     pthread_mutex_lock(&m->lock);
     const char *key = want(m, what, err);
-    const struct measured_value *reading = key ? recall_or_read(m, path, version, key) : NULL;
+    const struct measured_value *reading = key ? recall_or_read(m, path, version, key, NULL) : NULL;
     pthread_mutex_unlock(&m->lock);
-    if (!reading)
-        return false;
-    *value = (double)reading->value;
-    return !reading->problem || refuse(path, what, reading->problem, err);
+    return use_reading(reading, path, what, value, err);
+}
+
+/* A piece is remembered under the name that it has in the spool, which stands for its content. */
+static const struct measured_value *read_piece(struct measurer *m, struct piece_source source,
+                                               const char *key)
+{
+    AUTO(str_free) char *name = piece_spool_path(m->spool_dir, source.piece->hash);
+    return recall_or_read(m, name, (struct file_version){piece_bytes(source.piece), 0}, key,
+                          &source);
+}
+
+/* Without the spool, a packed file's pieces are all read at once, in one pass. */
+static const struct measured_value *count_in_piece(struct measurer *m, const char *input,
+                                                   const struct piece *piece, const char *key)
+{
+    AUTO(piece_reader_free) struct piece_reader *reader = piece_reader_new(m->spool_dir);
+    AUTO(str_free) char *name = piece_spool_path(m->spool_dir, piece->hash);
+    uint32_t position = entry_for(m, name);
+    if (piece->is_packed && !find_reading(&m->entries[position], key) && access(name, F_OK) != 0)
+        for (size_t i = map_get(&m->first_pieces, input);
+             m->tasks && i < m->tasks->count && str_equal(m->tasks->items[i].input, input); i++)
+            read_piece(m, (struct piece_source){reader, input, m->tasks->items[i].piece}, key);
+    return read_piece(m, (struct piece_source){reader, input, piece}, key);
+}
+
+static bool measure_piece(struct measurer *m, const char *path, struct measure what, double *value,
+                          struct error *err)
+{
+    const struct piece *piece = what.piece;
+    if (what.kind != MEASURE_COUNT) {
+        *value = (double)(what.kind == MEASURE_LINES      ? piece->lines
+                          : what.kind == MEASURE_RECORDS  ? piece->records
+                          : what.kind == MEASURE_RESIDUES ? piece->residues
+                                                          : piece_bytes(piece));
+        return *value >= 0 || refuse(path, what, "it is neither FASTA nor FASTQ", err);
+    }
+    pthread_mutex_lock(&m->piece_lock);
+    pthread_mutex_lock(&m->lock);
+    const char *key = want(m, what, err);
+    const struct measured_value *reading = key ? count_in_piece(m, path, piece, key) : NULL;
+    pthread_mutex_unlock(&m->lock);
+    pthread_mutex_unlock(&m->piece_lock);
+    return use_reading(reading, path, what, value, err);
 }
 
 bool measurer_get(void *context, const char *path, struct measure what, double *value,
                   struct error *err)
 {
+    if (what.piece)
+        return measure_piece(context, path, what, value, err);
     const struct task *task = listed_file(context, path);
     if (task)
         return measure_file(context, path, (struct file_version){task->size_bytes, task->mtime_ns},

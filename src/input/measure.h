@@ -8,8 +8,8 @@
 
 struct measurer;
 
-/* Borrows `tasks` (or NULL), whose files need no second stat. */
-struct measurer *measurer_new(const struct tasklist *tasks);
+/* Borrows `tasks` (or NULL), whose files need no second stat. `spool_dir` is for pieces. */
+struct measurer *measurer_new(const struct tasklist *tasks, const char *spool_dir);
 void measurer_free(struct measurer **measurer); /* for AUTO; accepts NULL */
 
 /* Announces a measure that formulas may ask for, so that one pass yields them all. Call it before

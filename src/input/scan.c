@@ -126,15 +126,24 @@ static size_t take_lines(struct file_scan *s, char *buffer, size_t fresh, size_t
     return (size_t)(end - line);
 }
 
-static bool read_all(struct file_scan *s, const char *path, struct error *err)
+/* One of the two is open. */
+struct scan_source {
+    struct unpacker *file;
+    struct piece_reader *piece;
+};
+
+static ssize_t read_source(struct scan_source source, char *buffer, struct error *err)
 {
-    AUTO(unpacker_close) struct unpacker *file = unpacker_open(path, err);
-    if (!file)
-        return false;
+    return source.file ? unpacker_read(source.file, buffer, READ_BYTES, err)
+                       : piece_reader_read(source.piece, buffer, READ_BYTES, err);
+}
+
+static bool read_all(struct file_scan *s, struct scan_source source, struct error *err)
+{
     AUTO(ptr_free) char *buffer = xmalloc(BUFFER_BYTES);
     size_t held = 0;
     ssize_t got = 0;
-    for (; (got = unpacker_read(file, buffer + held, READ_BYTES, err)) > 0; s->bytes += got)
+    for (; (got = read_source(source, buffer + held, err)) > 0; s->bytes += got)
         held = take_lines(s, buffer, held, held + (size_t)got);
     if (held && !got)
         take_line(s, buffer, held, true);
@@ -146,7 +155,9 @@ static bool is_of_sequence(enum measure_kind kind)
     return kind == MEASURE_RECORDS || kind == MEASURE_RESIDUES;
 }
 
-void scan_file(const char *path, struct scan_item *items, size_t count)
+/* `why` is set if the source could not be opened. */
+static void scan(struct scan_source source, struct scan_item *items, size_t count,
+                 struct error *why)
 {
     AUTO(ptr_free) size_t *offsets = xcalloc(count, sizeof *offsets);
     struct file_scan s = {.items = items, .count = count, .offsets = offsets};
@@ -155,8 +166,7 @@ void scan_file(const char *path, struct scan_item *items, size_t count)
         if (items[i].pattern && !s.match && !(s.match = pcre2_match_data_create(1, NULL)))
             abort();
     }
-    AUTO(error_clear) struct error why = {0};
-    bool is_read = read_all(&s, path, &why);
+    bool is_read = !why->what && read_all(&s, source, why);
     pcre2_match_data_free(s.match);
 
     const int64_t totals[] = {[MEASURE_SIZE] = s.bytes,
@@ -167,8 +177,23 @@ void scan_file(const char *path, struct scan_item *items, size_t count)
         if (item->kind != MEASURE_COUNT)
             item->value = totals[item->kind];
         if (!is_read)
-            str_set(&item->problem, str_dup(why.what));
+            str_set(&item->problem, str_dup(why->what));
         else if (is_of_sequence(item->kind))
             item->problem = str_dup(sequence_problem(&s.sequence));
     }
+}
+
+void scan_file(const char *path, struct scan_item *items, size_t count)
+{
+    AUTO(error_clear) struct error why = {0};
+    AUTO(unpacker_close) struct unpacker *file = unpacker_open(path, &why);
+    scan((struct scan_source){.file = file}, items, count, &why);
+}
+
+void scan_piece(struct piece_reader *reader, const char *input, const struct piece *piece,
+                struct scan_item *items, size_t count)
+{
+    AUTO(error_clear) struct error why = {0};
+    piece_reader_begin(reader, input, piece, &why);
+    scan((struct scan_source){.piece = reader}, items, count, &why);
 }

@@ -1,7 +1,7 @@
 /* scan: one pass over a file, packed or not, that takes several measures in constant memory. */
 #pragma once
 
-#include "base/error.h"
+#include "input/piece_reader.h"
 #include "model/facts.h"
 
 struct scan_pattern;
@@ -19,3 +19,5 @@ struct scan_item {
 
 /* Sets the value or the problem of every item. */
 void scan_file(const char *path, struct scan_item *items, size_t count);
+void scan_piece(struct piece_reader *reader, const char *input, const struct piece *piece,
+                struct scan_item *items, size_t count);

@@ -30,9 +30,17 @@ static enum fastx_line start_line(struct sequence_counts *s, char first)
     return OTHER;
 }
 
+/* In blocks of a fixed size, which compilers turn into vector instructions even at -O2. */
 static int64_t count_visible(const char *text, size_t length)
 {
+    enum { BLOCK_BYTES = 16 };
     int64_t count = 0;
+    for (; length >= BLOCK_BYTES; length -= BLOCK_BYTES, text += BLOCK_BYTES) {
+        uint8_t in_block = 0;
+        for (size_t i = 0; i < BLOCK_BYTES; i++)
+            in_block += (unsigned char)text[i] > ' ';
+        count += in_block;
+    }
     for (size_t i = 0; i < length; i++)
         count += (unsigned char)text[i] > ' ';
     return count;
@@ -53,6 +61,11 @@ void sequence_add(struct sequence_counts *sequence, const char *text, size_t len
     s->unscored += s->line_role == RESIDUES ? visible : -visible;
     if (ends_line && s->state == IN_QUALITY && s->unscored <= 0)
         s->state = s->unscored ? BROKEN : BEFORE_READ;
+}
+
+bool sequence_is_broken(const struct sequence_counts *sequence)
+{
+    return sequence->state == FOREIGN || sequence->state == BROKEN;
 }
 
 const char *sequence_problem(const struct sequence_counts *sequence)

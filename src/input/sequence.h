@@ -13,5 +13,6 @@ struct sequence_counts {
 /* Takes a line, or a piece of one, without its line end. */
 void sequence_add(struct sequence_counts *sequence, const char *text, size_t length,
                   bool ends_line);
+bool sequence_is_broken(const struct sequence_counts *sequence); /* whatever may follow */
 /* At the end of the text: why the counts cannot be trusted, or NULL. */
 const char *sequence_problem(const struct sequence_counts *sequence);

@@ -112,11 +112,20 @@ struct stamp stamp_take(const struct tasklist *list, const struct task *task)
         return stamp_file(task->input);
     case TASK_DIR:
         return stamp_tree(list, task->input, true);
+    case TASK_PIECE:
+        return task->piece ? (struct stamp){piece_bytes(task->piece), .hash = task->piece->hash}
+                           : (struct stamp){0};
     case TASK_ROW:
         return stamp_row(list, task);
     default:
-        return (struct stamp){0};
+        return (struct stamp){
+            .hash = str_equal(task->id, task->input) ? 0 : hash_text(0, task->input) | 1};
     }
+}
+
+bool stamp_is_from_list(const struct task *task)
+{
+    return task->kind == TASK_ROW || task->piece;
 }
 
 bool stamp_changed(const struct tasklist *list, const struct task *task, const struct stamp *then)

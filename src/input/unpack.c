@@ -14,6 +14,7 @@
 
 enum {
     INPUT_BYTES = 1 << 16,
+    MAGIC_BYTES = 16, /* no more is read to find the format, since the rest may be skipped */
     MAX_STEP_BYTES = 1 << 30, /* zlib and libbz2 count in 32 bits */
     MAX_WINDOW_LOG = 28,      /* xz -9 needs 2^26 bytes, and zstd --long 2^27 */
 };
@@ -220,8 +221,10 @@ struct unpacker *unpacker_open(const char *path, struct error *err)
         error_write_what(err, "%s", strerror(errno));
         return NULL;
     }
-    if (!refill(u, err))
+    struct span start = {u->input, MAGIC_BYTES};
+    if (!read_stored(u->fd, &start, err))
         return NULL;
+    u->in = (struct span){u->input, MAGIC_BYTES - start.left};
     u->format = find_format(u->in.at, u->in.left);
     if (!u->format || u->format->codec)
         return STEAL(u);
@@ -301,6 +304,26 @@ ssize_t unpacker_read(struct unpacker *unpacker, char *buffer, size_t size, stru
     if (!(unpacker->format ? read_packed : read_plain)(unpacker, &out, err))
         return -1;
     return out.at - buffer;
+}
+
+bool unpacker_is_packed(const struct unpacker *unpacker)
+{
+    return unpacker->format != NULL;
+}
+
+bool unpacker_skip(struct unpacker *unpacker, int64_t length, struct error *err)
+{
+    if (!unpacker->format) {
+        size_t held = (size_t)MIN((int64_t)unpacker->in.left, length);
+        advance(&unpacker->in, held);
+        return lseek(unpacker->fd, length - (int64_t)held, SEEK_CUR) >= 0 ||
+               error_set(err, "%s", strerror(errno));
+    }
+    AUTO(ptr_free) char *buffer = xmalloc(INPUT_BYTES);
+    ssize_t got = 0;
+    while (length && (got = unpacker_read(unpacker, buffer, MIN(length, INPUT_BYTES), err)) > 0)
+        length -= got;
+    return got >= 0;
 }
 
 void unpacker_close(struct unpacker **unpacker)

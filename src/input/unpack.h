@@ -14,6 +14,10 @@ struct unpacker;
 struct unpacker *unpacker_open(const char *path, struct error *err);
 /* Fills the buffer, unless the content ends first. Returns the length, 0 at the end, or -1. */
 ssize_t unpacker_read(struct unpacker *unpacker, char *buffer, size_t size, struct error *err);
+bool unpacker_is_packed(const struct unpacker *unpacker);
+/* Passes over that many bytes of content, or all that is left. Only a packed file is read for it.
+ */
+bool unpacker_skip(struct unpacker *unpacker, int64_t length, struct error *err);
 void unpacker_close(struct unpacker **unpacker); /* for AUTO; accepts NULL */
 
 /* The name of the compression that these first bytes of a file show, or NULL. */

@@ -35,7 +35,8 @@ static inline bool measure_unpacks(const char *path)
 
 struct measure {
     enum measure_kind kind;
-    const char *pattern; /* of MEASURE_COUNT */
+    const char *pattern;       /* of MEASURE_COUNT */
+    const struct piece *piece; /* the part of the file to measure; NULL for all of it */
 };
 
 /* Both may be called from several threads. False means that the value cannot be had. */

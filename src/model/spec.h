@@ -4,6 +4,7 @@
 
 #include "base/str.h"
 #include "model/caps.h"
+#include "model/piece.h"
 #include "model/request.h"
 #include "model/shard.h"
 
@@ -37,6 +38,7 @@ struct spec {
     bool command_as_given; /* the input is never appended to it */
     char *table, *table_columns, *id_column;
     struct settings vary;
+    struct piece_size chunk;
 
     /* the task's surroundings, and its output */
     struct settings env;

@@ -17,6 +17,7 @@ struct task *tasklist_add(struct tasklist *list, const struct task *task)
     copy->input =
         str_equal(task->input, task->id) ? copy->id : arena_dup(&list->arena, task->input);
     copy->json = arena_dup(&list->arena, task->json);
+    copy->piece = piece_copy(task->piece, &list->arena);
     if (task->cells) {
         const char **cells = arena_alloc(&list->arena, list->columns.count * sizeof(char *));
         for (size_t i = 0; i < list->columns.count; i++)

@@ -5,9 +5,9 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "base/str.h"
+#include "model/piece.h"
 
-enum task_kind { TASK_WORD, TASK_FILE, TASK_DIR, TASK_ROW };
+enum task_kind { TASK_WORD, TASK_FILE, TASK_DIR, TASK_ROW, TASK_PIECE };
 
 /* There may be millions: keep it small. Strings hold any bytes but NUL. */
 struct task {
@@ -15,7 +15,8 @@ struct task {
     const char *input;        /* what {} stands for; often the same string as id; NULL for a row */
     const char *const *cells; /* one per column of the list, "" where empty; NULL without columns */
     const char *json;         /* a row of a JSON table, which keeps its types; else NULL */
-    int64_t size_bytes;       /* of a file when it was listed, else -1 */
+    const struct piece *piece; /* which part of the input it is, or NULL */
+    int64_t size_bytes;        /* of a file or piece when it was listed, else -1 */
     int64_t mtime_ns;
     uint32_t line; /* where a row begins in its table, for messages */
     uint8_t kind;  /* enum task_kind */

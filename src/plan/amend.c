@@ -5,6 +5,7 @@
 #include "input/stamp.h"
 #include "os/file.h"
 #include "plan/recheck.h"
+#include "plan/renamed.h"
 #include "plan/recorded.h"
 #include "plan/upstream.h"
 #include "store/journal_reader.h"
@@ -263,15 +264,29 @@ static void adopt(struct amendment *amendment, struct fingerprinter *fingerprint
     }
 }
 
+/* The task now has another input, so the files that the old one led to count no longer. */
+static void forget_input(struct amendment *amendment)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < amendment->own.count; i++)
+        if (!amendment->own.items[i].slot || amendment->own.items[i].role == ROLE_STAGE)
+            amendment->own.items[kept++] = amendment->own.items[i];
+    amendment->own.count = kept;
+}
+
 static void update_tracking(struct amender *amender, struct amendment *amendment,
                             struct fingerprinter *fingerprinter, const struct past_values *past,
                             bool accepts)
 {
     struct end *end = &amendment->event.end;
     struct tracking *tracking = &end->tracking;
+    const struct task *task = past->values.task;
+    bool has_moved = accepts && renamed_input_differs(task, end);
     renew(amendment, fingerprinter, &tracking->own, accepts);
+    if (has_moved)
+        forget_input(amendment);
     renew(amendment, fingerprinter, &tracking->shared, accepts);
-    if (tracking->named_by != amender->named_by) {
+    if (tracking->named_by != amender->named_by || has_moved) {
         AUTO(attempt_paths_free) struct attempt_paths named = {0};
         named_files_of(amender->def->named_files, &past->values, &named);
         adopt(amendment, fingerprinter, &named, past->values.task->kind == TASK_FILE);
@@ -280,7 +295,7 @@ static void update_tracking(struct amender *amender, struct amendment *amendment
         results_list(past->out, &amendment->results, &amendment->arena);
         tracking->results = amendment->results;
     }
-    if (accepts && past->values.task->kind == TASK_ROW)
+    if (accepts && (stamp_is_from_list(task) || (has_moved && !end->stamp.mtime_ns)))
         end->stamp = stamp_take(&amender->def->tasks, past->values.task);
     tracking->rejected = accepts ? NULL : tracking->rejected;
     tracking->own = amendment->own;

@@ -8,7 +8,9 @@
 #include "base/workq.h"
 #include "command/named_files.h"
 #include "input/stamp.h"
+#include "plan/piece_check.h"
 #include "plan/recorded.h"
+#include "plan/renamed.h"
 #include "plan/writes.h"
 #include "store/journal_reader.h"
 #include "store/results.h"
@@ -20,6 +22,7 @@ struct currency_check {
     struct ledger *ledger;
     struct currency_setup setup;
     struct fingerprinter *fingerprinter;
+    struct piece_check *pieces; /* NULL unless a run had --id or --chunk */
     uint64_t checks;
     bool is_here; /* relative paths start at our own working directory */
 
@@ -37,6 +40,8 @@ static void open_recorded(struct currency_check *check, const char *work_dir, in
     struct currency_setup *setup = &check->setup;
     recorded_spec(check->ledger->latest, &check->spec);
     recorded_rows_now(check->ledger, &check->spec, work_dir, &check->rows);
+    if (!check->spec.table && task_id_is_template(check->spec.id_column))
+        tasks_load(check->ledger, &check->rows);
     for (size_t i = 0; i < check->spec.after.count && depth < MAX_STAGES_DEEP; i++) {
         AUTO(error_clear) struct error ignored = {0};
         struct ledger *stage =
@@ -63,6 +68,8 @@ static struct currency_check *open_at_depth(struct ledger *ledger,
         check->setup = *setup;
     else
         open_recorded(check, work_dir, depth);
+    if (ledger->latest && renamed_is_possible(ledger))
+        check->pieces = piece_check_open(ledger, check->setup.spec, setup ? setup->tasks : NULL, work_dir);
     check->checks = named_files_checks_hash(check->setup.spec);
     if (ledger->latest)
         fingerprinter_seed(check->fingerprinter, &ledger->latest->known_files);
@@ -85,6 +92,7 @@ void currency_close(struct currency_check *check)
     for (size_t i = 0; check->earlier && i < check->setup.earlier_count; i++)
         ledger_close(check->earlier[i]);
     free(check->earlier);
+    piece_check_close(check->pieces);
     tasklist_free(&check->rows);
     tasklist_free(&check->format1_tasks);
     spec_free(&check->spec);
@@ -179,6 +187,9 @@ static bool observe(const struct currency_check *check, struct record_cache *cac
                          (end.tracking.shared_hash && !end.tracking.shared.count);
     if (task->lacks_record)
         return false;
+    const struct task *listed = check->pieces ? tasklist_find(check->setup.tasks, history->id) : NULL;
+    task->piece_changed = check->pieces && piece_check_differs(check->pieces, history);
+    task->other_input = listed && renamed_input_differs(listed, &end) ? listed->input : NULL;
     bool was_tracked = end.tracking.named_by;
     bool revised =
         check->setup.revise && check->setup.revise(check->setup.context, history, &end, arena);
@@ -323,6 +334,8 @@ static int thread_count(void)
 void currency_judge(struct currency_check *check, struct shard shard)
 {
     struct ledger *ledger = check->ledger;
+    if (check->pieces)
+        piece_check_withdraw(check->pieces, ledger);
     for (size_t i = 0; i < check->setup.earlier_count; i++)
         withdraw_with_earlier(check, check->setup.earlier[i]);
     AUTO(ptr_free) uint8_t *found = xmalloc(ledger->count + 1);

@@ -140,9 +140,9 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
         const struct history *history = ledger_find(ledger, task->id);
         if (!is_with_a_job(history) || !shard_holds(spec->shard, task->id))
             continue;
-        if (task->kind == TASK_ROW && !before.count)
+        if (stamp_is_from_list(task) && !before.count)
             tasks_load(ledger, &before);
-        if (task->kind == TASK_ROW)
+        if (stamp_is_from_list(task))
             was = tasklist_find(&before, task->id);
         bool same_row = !was || stamp_take(&before, was).hash == stamp_take(&def->tasks, task).hash;
         if (same_row &&
@@ -154,7 +154,7 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
                    "--keep-results to let their results stand",
                    spec->name);
         return error_set(err, "'%s' was given to a job with the earlier %s, which may yet run",
-                         task->id, same_row ? "command" : "row");
+                         task->id, same_row ? "command" : task->piece ? "piece" : "row");
     }
     return true;
 }

@@ -16,6 +16,12 @@ static char *cache_path(const struct job_def *def, const char *name)
     return str_printf("%s/%s/%s", def->spec->dir, def->spec->name, name);
 }
 
+static void open_spool(struct job_def *def)
+{
+    AUTO(str_free) char *dir = cache_path(def, "pieces");
+    def->spool = def->spool ?: piece_spool_new(dir);
+}
+
 static bool get_measure(void *context, const char *path, struct measure what, double *value,
                         struct error *err)
 {
@@ -35,11 +41,11 @@ static bool open_facts(struct job_def *def, struct error *err)
     size_t count = 0;
     const struct measure *wanted = sizer_measures(def->sizer, &count);
     def->facts = (struct facts){get_measure, get_probe, def};
-    def->measurer = measurer_new(&def->tasks);
+    def->measurer = measurer_new(&def->tasks, piece_spool_dir(def->spool));
     for (size_t i = 0; i < count; i++)
         if (!measurer_want(def->measurer, wanted[i], err))
             return false;
-    def->prober = prober_open(def->spec, &def->tasks, err);
+    def->prober = prober_open(def->spec, &def->tasks, piece_spool_dir(def->spool), err);
     return def->prober != NULL;
 }
 
@@ -61,6 +67,8 @@ void job_def_save_caches(struct job_def *def)
     AUTO(str_free) char *probes = cache_path(def, probes_cache);
     measurer_save(def->measurer, measures, &ignored);
     prober_save(def->prober, probes, &ignored);
+    if (def->cuts)
+        cuts_save(def->cuts);
 }
 
 static struct command *compile_recipe(const struct job_def *def, struct error *err)
@@ -75,6 +83,7 @@ bool job_def_compile(struct job_def *def, const struct caps *recorded, struct er
     const struct spec *spec = def->spec;
     def->caps = caps_merge(&spec->caps, recorded);
     def->tasks.run_dir = spec->dir;
+    open_spool(def);
     struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
     if (!(def->sizer = sizer_open(&setup, err)) || !(def->command = compile_recipe(def, err)) ||
         !(def->named_files =
@@ -93,6 +102,19 @@ static void regain_terminal(void)
         dup2(terminal, STDIN_FILENO);
 }
 
+/* A run of only some tasks would spool many pieces in vain, so it spools its own later. */
+static bool cut_into_pieces(struct job_def *def, struct error *err)
+{
+    const struct spec *spec = def->spec;
+    AUTO(str_free) char *cache = cache_path(def, CUTS_CACHE_NAME);
+    bool runs_all = def->will_run && !spec->only.count && spec->shard.count <= 1;
+    open_spool(def);
+    def->cuts = cuts_open(cache, ".");
+    struct cutter_options options = {spec->chunk, spec->table_columns,
+                                     runs_all ? def->spool : NULL};
+    return cuts_apply(def->cuts, &options, &def->tasks, err);
+}
+
 bool job_def_list(struct job_def *def, struct error *err)
 {
     const struct spec *spec = def->spec;
@@ -100,7 +122,8 @@ bool job_def_list(struct job_def *def, struct error *err)
         return false;
     if (spec->jobs == 0 && list_reads_stdin(spec))
         regain_terminal();
-    return list_check_only(spec, &def->tasks, err);
+    return (!piece_size_is_set(spec->chunk) || cut_into_pieces(def, err)) &&
+           list_check_only(spec, &def->tasks, err);
 }
 
 void job_def_free(struct job_def *def)
@@ -108,6 +131,8 @@ void job_def_free(struct job_def *def)
     pairs_free(&def->identity);
     prober_close(def->prober);
     measurer_free(&def->measurer);
+    cuts_close(def->cuts);
+    piece_spool_free(def->spool);
     diagnoser_free(&def->diagnoser);
     named_files_free(def->named_files);
     command_free(def->command);

@@ -5,7 +5,9 @@
 #include "command/command.h"
 #include "command/named_files.h"
 #include "diagnose/diagnose.h"
+#include "input/cuts.h"
 #include "input/measure.h"
+#include "input/piece_spool.h"
 #include "plan/probe.h"
 #include "policy/retry.h"
 #include "policy/size.h"
@@ -17,6 +19,7 @@ struct job_def {
     const struct log_rules *rules; /* the user's, or NULL */
     struct reserve reserve;        /* zero unless it runs on a cluster */
     const struct tier *job_tier;   /* in a job of snug's own, the tier that it was sent to */
+    bool will_run;                 /* it is not only planned */
 
     struct tasklist tasks;
     struct caps caps; /* given, else recorded */
@@ -26,6 +29,8 @@ struct job_def {
     struct diagnoser *diagnoser;
     struct measurer *measurer;
     struct prober *prober;
+    struct cuts *cuts; /* NULL unless it cut its inputs itself */
+    struct piece_spool *spool;
     struct facts facts;
     bool caches_loaded;
     struct pairs identity; /* what makes it this command: see plan/identity.h */

@@ -6,6 +6,7 @@
 
 #include "base/show.h"
 #include "base/text.h"
+#include "command/piece_files.h"
 #include "command/program.h"
 #include "command/template.h"
 #include "host/machine.h"
@@ -21,6 +22,7 @@ struct probe_answer {
     const char *text; /* what it printed, or why it failed; NULL while it runs */
     bool failed;
     const struct template *template; /* while it runs */
+    struct piece_files *files;       /* likewise, for a piece */
 };
 
 struct probe {
@@ -37,6 +39,7 @@ struct prober {
     size_t count;
     struct map index;
     uint64_t *versions; /* for each task: see note_named_files */
+    struct piece_reader *reader;
     struct arena arena;
     bool has_news;
 };
@@ -92,11 +95,13 @@ static uint64_t gather_env(struct prober *prober)
     return hash;
 }
 
-struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks, struct error *err)
+struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks,
+                           const char *spool_dir, struct error *err)
 {
     struct prober *prober = xmalloc(sizeof *prober);
     *prober = (struct prober){
         .spec = spec, .tasks = tasks, .probes = xcalloc(spec->probes.count, sizeof(struct probe))};
+    prober->reader = piece_reader_new(spool_dir);
     uint64_t env_hash = gather_env(prober);
     for (size_t i = 0; i < spec->probes.count; i++) {
         char *text = spec->probes.items[i].text;
@@ -126,6 +131,9 @@ void prober_close(struct prober *prober)
         template_free(&prober->probes[i].template);
     free(prober->probes);
     strvec_free(&prober->env);
+    for (size_t i = 0; i < prober->count; i++)
+        piece_files_free(prober->answers[i]->files);
+    piece_reader_free(&prober->reader);
     free(prober->answers);
     free(prober->versions);
     map_free(&prober->index);
@@ -149,7 +157,7 @@ static void note_named_files(struct prober *prober, uint32_t position)
     const struct task *task = &prober->tasks->items[position];
     if (!prober->versions)
         prober->versions = xcalloc(prober->tasks->count, sizeof *prober->versions);
-    if (prober->versions[position] || task->kind == TASK_FILE)
+    if (prober->versions[position] || task->kind == TASK_FILE || task->piece)
         return;
     uint64_t hash = add_version(0, task->input);
     for (size_t i = 0; task->cells && i < prober->tasks->columns.count; i++)
@@ -162,11 +170,11 @@ static void note_named_files(struct prober *prober, uint32_t position)
 static struct shown make_key(const struct prober *prober, size_t probe, const struct task *task)
 {
     const struct task *listed = tasklist_find(prober->tasks, task->id);
-    uint64_t input[] = {(uint64_t)task->size_bytes, (uint64_t)task->mtime_ns,
-                        listed && prober->versions ? prober->versions[listed - prober->tasks->items]
-                                                   : 0,
-                        task->kind == TASK_ROW ? stamp_take(prober->tasks, task).hash : 0,
-                        XXH64(task->id, strlen(task->id), 0)};
+    uint64_t input[] = {
+        (uint64_t)task->size_bytes, (uint64_t)task->mtime_ns,
+        listed && prober->versions ? prober->versions[listed - prober->tasks->items] : 0,
+        task->kind == TASK_ROW || task->piece ? stamp_take(prober->tasks, task).hash : 0,
+        XXH64(task->id, strlen(task->id), 0)};
     struct shown key;
     snprintf(key.text, sizeof key.text, "%0*" PRIx64, KEY_LENGTH,
              (uint64_t)XXH64(input, sizeof input, prober->probes[probe].hash));
@@ -247,6 +255,7 @@ static char *describe_failure(const struct pool_event *ended, const struct strbu
 static void take_answer(struct prober *prober, const struct pool_event *ended)
 {
     struct probe_answer *answer = ended->owner;
+    piece_files_free(STEAL(answer->files));
     AUTO(strbuf_free) struct strbuf log = {0};
     if (ended->err.length)
         strbuf_add(&log, ended->err.bytes, ended->err.length);
@@ -261,16 +270,28 @@ static void take_answer(struct prober *prober, const struct pool_event *ended)
     prober->has_news = true;
 }
 
+static const struct task *see_piece(struct prober *prober, struct probe_answer *answer,
+                                    const struct task *task, struct error *err)
+{
+    answer->files = piece_files_new();
+    const struct task *seen = piece_files_add(answer->files, prober->reader, task, err);
+    if (!seen)
+        error_where(err, "in --probe, for '%s'", task->id);
+    return seen;
+}
+
 static bool start_probe(struct prober *prober, struct pool *pool, size_t probe,
                         const struct task *task, const char *key, struct error *err)
 {
     AUTO(strvec_free) struct strvec argv = {0};
     struct template_values values = {.task = task, .attempt = 1, .request = {.cpus = 1}};
     const struct template *template = prober->probes[probe].template;
+    struct probe_answer *answer = add_answer(prober, key);
+    if (task->piece && !(values.task = see_piece(prober, answer, task, err)))
+        return false;
     if (!template_expand(template, &values, &argv, err) ||
         !template_expand_reporting(template, &values, &argv, err))
         return false;
-    struct probe_answer *answer = add_answer(prober, key);
     answer->template = template;
     AUTO(strvec_free) struct strvec env = {0};
     strvec_extend(&env, &prober->env);
@@ -318,17 +339,18 @@ bool prober_run(struct prober *prober, const uint32_t *positions, size_t count, 
     if (probe_count)
         machine_read(&machine);
     int64_t width = prober->spec->jobs > 0 ? MIN(prober->spec->jobs, machine.cpus) : machine.cpus;
+    /* One probe after another, so that each reads the pieces of a packed file in order. */
     for (size_t i = 0; i < count * probe_count; i++) {
-        const struct task *task = &prober->tasks->items[positions[i / probe_count]];
-        note_named_files(prober, positions[i / probe_count]);
-        struct shown key = make_key(prober, i % probe_count, task);
+        const struct task *task = &prober->tasks->items[positions[i % count]];
+        note_named_files(prober, positions[i % count]);
+        struct shown key = make_key(prober, i / count, task);
         if (find_answer(prober, key.text))
             continue;
         if (!pool && !(pool = pool_open(err)))
             return false;
         width = MIN(width, pool_headroom(pool).slots);
         if (!wait_for_probes(prober, pool, &live, width - 1, signal) ||
-            !start_probe(prober, pool, i % probe_count, task, key.text, err))
+            !start_probe(prober, pool, i / count, task, key.text, err))
             return false;
         live++;
     }

@@ -10,7 +10,7 @@ struct prober;
 
 /* Borrows spec and tasks. NULL if a command does not compile. */
 struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks,
-                           struct error *err);
+                           const char *spool_dir, struct error *err);
 void prober_close(struct prober *prober); /* accepts NULL */
 
 /* Answers are remembered while the command, its scripts and the input stay the same. The file is

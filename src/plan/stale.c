@@ -75,6 +75,11 @@ struct staleness stale_judge(const struct stale_case *task)
                                   .detail = str_dup(task->upstream)};
     if (task->row_changed)
         return (struct staleness){STALE_OWN, .detail = str_dup("its row changed")};
+    if (task->piece_changed)
+        return (struct staleness){STALE_OWN, .detail = str_dup("its piece of the input changed")};
+    if (task->other_input) /* it may be the same data in a new place, or another sample */
+        return (struct staleness){STALE_UNVERIFIED,
+            .detail = str_printf("--id now gives its id to another input, '%s'", task->other_input)};
     if (task->lacks_record)
         return (struct staleness){STALE_UNVERIFIED,
                                   .detail = str_dup("the record of its dependencies is damaged")};

@@ -5,6 +5,7 @@
 #include "input/list.h"
 #include "os/fingerprint.h"
 #include "plan/recorded.h"
+#include "plan/renamed.h"
 #include "store/tasks.h"
 
 struct withdrawal {
@@ -20,8 +21,9 @@ struct withdrawal {
     const char *why; /* NULL: the list at hand keeps its tasks */
 };
 
-static void withdraw(struct withdrawal *self, const char *id, const char *why)
+static void withdraw(void *context, const char *id, const char *why)
 {
+    struct withdrawal *self = context;
     const struct history *history = ledger_find(self->ledger, id);
     if (history && (history->withdrawn || history->currency == CURRENCY_WITHDRAWN))
         return;
@@ -196,6 +198,8 @@ void withdraw_find(const struct job_def *def, struct ledger *ledger, struct strv
     struct withdrawal self = {def, ledger, .ids = ids};
     if (def->spec->table || def->spec->withdraw_unlisted)
         find_in_lists(&self);
+    if (!def->spec->table && (piece_size_is_set(def->spec->chunk) || def->spec->id_column || renamed_is_possible(ledger)))
+        renamed_find_replaced(ledger, &def->tasks, withdraw, &self);
     struct fingerprinter *fingerprinter = fingerprinter_new(".", ledger->dir, true);
     if (!def->spec->table)
         find_renamed(&self, fingerprinter);

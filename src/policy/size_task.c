@@ -17,6 +17,7 @@ static struct value measure(struct scope *scope, const char *path, struct measur
 {
     struct worksheet *sheet = (struct worksheet *)scope;
     const struct facts *facts = sheet->query.facts;
+    what.piece = path ? NULL : sheet->query.task->piece;
     path = path ? path : sheet->query.task->input;
     if (!path)
         return lacking(

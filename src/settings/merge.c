@@ -39,7 +39,7 @@ static bool check_together(const struct spec *spec, struct error *err)
         {spec->id_column && !task_id_is_template(spec->id_column) && !spec->table, "id",
          "--id picks a column, but there is no table",
          "add --table FILE, or give a template, as in --id '{/.}'"},
-        {spec->table_columns && !spec->table, "table_columns",
+        {spec->table_columns && !spec->table && !piece_size_is_set(spec->chunk), "table_columns",
          "--table-columns names columns, but there is no table", "add --table FILE"},
         {spec->collect_columns && spec->collect != COLLECT_CSV && spec->collect != COLLECT_TSV,
          "collect_columns", "--collect-columns names columns, but no table is collected",

@@ -91,6 +91,21 @@ static bool read_pack(const struct option_row *option, const struct setting *val
     return units_time(value->text, &spec->pack_s, err);
 }
 
+static bool read_chunk(const struct option_row *option, const struct setting *value, void *field,
+                       struct error *err)
+{
+    (void)option;
+    struct piece_size *size = &((struct spec *)field)->chunk;
+    int64_t whole = 0;
+    *size = (struct piece_size){0};
+    if (str_to_int(value->text, &whole))
+        return value_read_whole(value->text, 1, (int64_t)UNITS_MAX, &size->records, err);
+    if (units_size(value->text, &size->bytes, err))
+        return true;
+    error_hint(err, "give a number of records, such as 1000, or a size, such as 64M");
+    return false;
+}
+
 /* A NULL name stands for `--budget none`, which withdraws them all. */
 static bool read_budget(const struct option_row *option, const struct setting *value, void *field,
                         struct error *err)
@@ -129,6 +144,11 @@ static const struct field pack_parts[] = {
     {"time", STORAGE_INT64, SPEC(pack_s), NULL},
     {0},
 };
+static const struct field chunk_parts[] = {
+    {"records", STORAGE_INT64, SPEC(chunk.records), NULL},
+    {"bytes", STORAGE_INT64, SPEC(chunk.bytes), NULL},
+    {0},
+};
 static const struct field budget_parts[] = {
     {"core-hours", STORAGE_DOUBLE, SPEC(caps.budget.amount[BUDGET_CORE_HOURS]), NULL},
     {"gib-hours", STORAGE_DOUBLE, SPEC(caps.budget.amount[BUDGET_GIB_HOURS]), NULL},
@@ -141,4 +161,5 @@ const struct value_kind value_shard = {SHAPE_ONE, STORAGE_PARTS, read_shard, sha
 const struct value_kind value_collect = {SHAPE_ONE, STORAGE_PARTS, read_collect, collect_parts};
 const struct value_kind value_warn = {SHAPE_ONE, STORAGE_PARTS, read_warn, warn_parts};
 const struct value_kind value_pack = {SHAPE_ONE, STORAGE_PARTS, read_pack, pack_parts};
+const struct value_kind value_chunk = {SHAPE_ONE, STORAGE_PARTS, read_chunk, chunk_parts};
 const struct value_kind value_budget = {SHAPE_NAMED, STORAGE_PARTS, read_budget, budget_parts};

@@ -7,8 +7,8 @@
 #include "store/outputs.h"
 
 static const char *const reserved_names[] = {
-    "out",    "attempts", "jobs",           "snapshots",    "learned",
-    "merged", "written",  "measures.cache", "probes.cache",
+    "out",     "attempts",       "jobs",         "snapshots",    "learned", "merged",
+    "written", "measures.cache", "probes.cache", "pieces.cache", "pieces",
 };
 
 /* The path of some regular file at or beneath `name`, or NULL. The caller frees it. */

@@ -12,6 +12,7 @@ struct task_line {
     const char *id, *input, *json;
     enum task_kind kind;
     struct strvec cells;
+    struct piece piece; /* its number is 0 if the task is none */
     /* As it was when it was listed. Only a job's files have these. */
     int64_t size_bytes, mtime_ns;
     uint32_t line;
@@ -20,13 +21,29 @@ struct task_line {
 static const struct task_line blank_task = {.size_bytes = -1};
 
 static const char *const kind_names[] = {
-    [TASK_WORD] = "word", [TASK_FILE] = "file", [TASK_DIR] = "dir", [TASK_ROW] = "row", NULL};
+    [TASK_WORD] = "word", [TASK_FILE] = "file",   [TASK_DIR] = "dir",
+    [TASK_ROW] = "row",   [TASK_PIECE] = "piece", NULL};
+static const struct codec_field piece_fields[] = {
+    FIELD(struct piece, "number", number, UINT32),
+    FIELD(struct piece, "header", header_bytes, INT64),
+    FIELD(struct piece, "offset", offset, INT64),
+    FIELD(struct piece, "length", length, INT64),
+    FIELD(struct piece, "records", records, INT64),
+    FIELD(struct piece, "lines", lines, INT64),
+    FIELD(struct piece, "residues", residues, INT64),
+    FIELD(struct piece, "hash", hash, HASH),
+    FIELD(struct piece, "max_records", cut_by.records, INT64),
+    FIELD(struct piece, "max_bytes", cut_by.bytes, INT64),
+    FIELD(struct piece, "packed", is_packed, BOOL),
+};
+static const struct codec piece_codec = CODEC(struct piece, piece_fields, NULL);
 static const struct codec_field task_fields[] = {
     FIELD(struct task_line, "id", id, TEXT),
     FIELD(struct task_line, "kind", kind, ENUM, .names = kind_names),
     FIELD(struct task_line, "input", input, TEXT),
     FIELD(struct task_line, "cells", cells, TEXTS, .bulky = true),
     FIELD(struct task_line, "json", json, TEXT, .bulky = true),
+    FIELD(struct task_line, "piece", piece, OBJECT, .codec = &piece_codec),
     FIELD(struct task_line, "size", size_bytes, INT64),
     FIELD(struct task_line, "mtime_ns", mtime_ns, INT64),
     FIELD(struct task_line, "line", line, UINT32),
@@ -52,6 +69,7 @@ static struct task_line line_of(const struct tasklist *tasks, const struct task 
                               task->json,
                               task->kind,
                               {(char **)task->cells, task->cells ? tasks->columns.count : 0},
+                              .piece = task->piece ? *task->piece : (struct piece){0},
                               .size_bytes = -1};
 }
 
@@ -61,6 +79,7 @@ static struct task task_of(const struct task_line *line)
                          .input = line->input || line->kind == TASK_ROW ? line->input : line->id,
                          .cells = (const char *const *)line->cells.items,
                          .json = line->json,
+                         .piece = line->piece.number ? &line->piece : NULL,
                          .size_bytes = line->size_bytes,
                          .mtime_ns = line->mtime_ns,
                          .line = line->line,

@@ -98,7 +98,8 @@ bool task_lists_same_task(const struct task *a, const struct task *b, size_t col
     for (size_t i = 0; i < column_count; i++)
         if (!str_equal(a->cells ? a->cells[i] : "", b->cells ? b->cells[i] : ""))
             return false;
-    return a->kind == b->kind && str_equal(a->input, b->input) && str_equal(a->json, b->json);
+    return a->kind == b->kind && str_equal(a->input, b->input) && str_equal(a->json, b->json) &&
+           piece_equal(a->piece, b->piece);
 }
 
 static const char *keep_text(struct arena *arena, const char *before, const char *text)
@@ -112,6 +113,7 @@ static uint32_t add_version(struct task_lists *lists, uint32_t position, const s
     struct task copy = *task_lists_task(lists, lists->newest[position]);
     copy.kind = task->kind;
     copy.input = keep_text(&pool->arena, copy.input, task->input);
+    copy.piece = piece_copy(task->piece, &pool->arena);
     copy.json = keep_text(&pool->arena, copy.json, task->json);
     if (task->cells) {
         const char **cells = arena_alloc(&pool->arena, pool->columns.count * sizeof *cells);

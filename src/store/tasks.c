@@ -24,6 +24,10 @@ static void add_task(struct strbuf *bytes, const struct task *task, size_t cell_
     add_part(bytes, task->id);
     add_part(bytes, is_implied ? NULL : task->input);
     add_part(bytes, task->json);
+    if (task->piece)
+        strbuf_printf(bytes, "%" PRIx64 " %" PRId64 " %" PRId64 " %" PRId64 " %d",
+                      task->piece->hash, task->piece->offset, task->piece->cut_by.records,
+                      task->piece->cut_by.bytes, task->piece->is_packed);
     for (size_t i = 0; task->cells && i < cell_count; i++)
         add_part(bytes, task->cells[i]);
 }
