@@ -6,6 +6,7 @@ defaults:
 campaigns:
   embed:
     command: embed {} --tokens {tokens} -o {out}
+    chunk: 10                   # rows in a piece, under the header; for real data, 100000
     time: 1h
     let:
       width: 640                # of the model's embeddings

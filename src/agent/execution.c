@@ -199,7 +199,8 @@ static bool record_start(struct execution *self, const struct expansion *command
 }
 
 /* Ends an attempt whose start is on record, and whose command never ran. */
-static void record_unlaunched(struct execution *self, enum status status, const char *detail, struct stamp stamp)
+static void record_unlaunched(struct execution *self, enum status status, const char *detail,
+                              struct stamp stamp)
 {
     record(self, (struct event){.kind = EVENT_END,
                                 .end = {.status = status,

@@ -135,7 +135,8 @@ bool tracked_before(struct tracked *tracked, bool only_quick)
             return false;
         note_input(tracked, dep);
     }
-    if (stamp_is_from_list(tracked->task) || (tracked->task->kind == TASK_WORD && !tracked->input.hash))
+    if (stamp_is_from_list(tracked->task) ||
+        (tracked->task->kind == TASK_WORD && !tracked->input.hash))
         tracked->input = stamp_take(tracked->tracker->tasks, tracked->task);
     return true;
 }

@@ -3,7 +3,8 @@
  *
  * Size and timestamp are only a shortcut: a file with a new timestamp is hashed, and is unchanged
  * if the hash is. Files above STAMP_WHOLE_BYTES are hashed by that much, in evenly spaced pieces.
- * A directory is its entries' names and contents. A word has one unless it is its own id. Safe on any thread. */
+ * A directory is its entries' names and contents. A word has one unless it is its own id. Safe on
+ * any thread. */
 #pragma once
 
 #include "model/history.h"

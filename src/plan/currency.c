@@ -69,7 +69,8 @@ static struct currency_check *open_at_depth(struct ledger *ledger,
     else
         open_recorded(check, work_dir, depth);
     if (ledger->latest && renamed_is_possible(ledger))
-        check->pieces = piece_check_open(ledger, check->setup.spec, setup ? setup->tasks : NULL, work_dir);
+        check->pieces =
+            piece_check_open(ledger, check->setup.spec, setup ? setup->tasks : NULL, work_dir);
     check->checks = named_files_checks_hash(check->setup.spec);
     if (ledger->latest)
         fingerprinter_seed(check->fingerprinter, &ledger->latest->known_files);
@@ -187,7 +188,8 @@ static bool observe(const struct currency_check *check, struct record_cache *cac
                          (end.tracking.shared_hash && !end.tracking.shared.count);
     if (task->lacks_record)
         return false;
-    const struct task *listed = check->pieces ? tasklist_find(check->setup.tasks, history->id) : NULL;
+    const struct task *listed =
+        check->pieces ? tasklist_find(check->setup.tasks, history->id) : NULL;
     task->piece_changed = check->pieces && piece_check_differs(check->pieces, history);
     task->other_input = listed && renamed_input_differs(listed, &end) ? listed->input : NULL;
     bool was_tracked = end.tracking.named_by;

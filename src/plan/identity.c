@@ -154,7 +154,10 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
                    "--keep-results to let their results stand",
                    spec->name);
         return error_set(err, "'%s' was given to a job with the earlier %s, which may yet run",
-                         task->id, same_row ? "command" : task->piece ? "piece" : "row");
+                         task->id,
+                         same_row      ? "command"
+                         : task->piece ? "piece"
+                                       : "row");
     }
     return true;
 }

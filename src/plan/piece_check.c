@@ -34,22 +34,23 @@ static void add_inputs(struct piece_check *check, const struct tasklist *tasks, 
             continue;
         uint32_t at = map_add(&check->by_path, tasks->items[i].input, (uint32_t)check->input_count);
         if (at == check->input_count)
-            *ARRAY_PUSH(check->inputs, check->input_count) =
-                (struct current_input){tasks->items[i].input, piece->cut_by, .is_known = is_one_list};
+            *ARRAY_PUSH(check->inputs, check->input_count) = (struct current_input){
+                tasks->items[i].input, piece->cut_by, .is_known = is_one_list};
         struct current_input *input = &check->inputs[at];
         if (is_one_list && at >= known_before && piece->number == input->count + 1)
             *ARRAY_PUSH(input->hashes, input->count) = piece->hash;
     }
 }
 
-static void cut_again(struct current_input *input, struct cuts *cuts, const char *columns, const char *work_dir)
+static void cut_again(struct current_input *input, struct cuts *cuts, const char *columns,
+                      const char *work_dir)
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(str_free) char *whole_path = path_join(work_dir, input->path);
     if (access(whole_path, R_OK) != 0)
         return;
-    const struct cut *cut =
-        cuts_get(cuts, input->path, &(struct cutter_options){input->cut_by, .columns = columns}, &ignored);
+    const struct cut *cut = cuts_get(
+        cuts, input->path, &(struct cutter_options){input->cut_by, .columns = columns}, &ignored);
     free(input->hashes);
     *input = (struct current_input){input->path, .is_known = cut != NULL, .is_broken = !cut};
     for (size_t i = 0; cut && i < cut->count; i++)
@@ -94,7 +95,8 @@ void piece_check_close(struct piece_check *check)
 }
 
 /* NULL unless the task is a piece. */
-static const struct current_input *input_of(const struct piece_check *check, const struct task *task)
+static const struct current_input *input_of(const struct piece_check *check,
+                                            const struct task *task)
 {
     uint32_t at = task && task->piece ? map_get(&check->by_path, task->input) : MAP_MISSING;
     return at == MAP_MISSING ? NULL : &check->inputs[at];

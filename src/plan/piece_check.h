@@ -1,7 +1,7 @@
 /* piece_check: compares the pieces that a campaign has listed with those that their files give now.
  *
- * A piece's result depends on its own bytes alone, so an edit redoes only the pieces that it reaches.
- * A file is cut as its latest run cut it, and one that is missing has not changed. */
+ * A piece's result depends on its own bytes alone, so an edit redoes only the pieces that it
+ * reaches. A file is cut as its latest run cut it, and one that is missing has not changed. */
 #pragma once
 
 #include "model/spec.h"
@@ -18,5 +18,6 @@ void piece_check_close(struct piece_check *check); /* accepts NULL */
 
 /* Tells the ledger of the pieces that are no longer cut. */
 void piece_check_withdraw(const struct piece_check *check, struct ledger *ledger);
-/* Whether the task is a piece whose bytes are not those of its last attempt. Threads may share it. */
+/* Whether the task is a piece whose bytes are not those of its last attempt. Threads may share it.
+ */
 bool piece_check_differs(const struct piece_check *check, const struct history *history);

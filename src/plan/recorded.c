@@ -52,6 +52,7 @@ void recorded_rows_now(const struct ledger *ledger, const struct spec *spec, con
     AUTO(error_clear) struct error ignored = {0};
     struct spec here = *spec;
     here.table = path;
-    if (differs && (!list_tasks(&here, NULL, rows, &ignored) || !task_ids_apply(spec, rows, &ignored)))
+    if (differs &&
+        (!list_tasks(&here, NULL, rows, &ignored) || !task_ids_apply(spec, rows, &ignored)))
         tasklist_free(rows);
 }

@@ -122,7 +122,8 @@ void renamed_find_replaced(struct ledger *ledger, const struct tasklist *listed,
             continue;
         if (!index.inputs.count)
             index_listed(&index, ledger, listed);
-        AUTO(str_free) char *why = why_replaced(&index, listed, old, keys_of(&index, &recorded, old));
+        AUTO(str_free)
+        char *why = why_replaced(&index, listed, old, keys_of(&index, &recorded, old));
         if (why)
             visit(context, old->id, why);
     }

@@ -78,8 +78,9 @@ struct staleness stale_judge(const struct stale_case *task)
     if (task->piece_changed)
         return (struct staleness){STALE_OWN, .detail = str_dup("its piece of the input changed")};
     if (task->other_input) /* it may be the same data in a new place, or another sample */
-        return (struct staleness){STALE_UNVERIFIED,
-            .detail = str_printf("--id now gives its id to another input, '%s'", task->other_input)};
+        return (struct staleness){
+            STALE_UNVERIFIED, .detail = str_printf("--id now gives its id to another input, '%s'",
+                                                   task->other_input)};
     if (task->lacks_record)
         return (struct staleness){STALE_UNVERIFIED,
                                   .detail = str_dup("the record of its dependencies is damaged")};

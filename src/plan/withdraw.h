@@ -1,5 +1,6 @@
 /* withdraw: the tasks that this call's inputs no longer give, and that no longer belong: their row
- * is gone from their table, their file has a new name, id or cut, or --withdraw-unlisted says so. */
+ * is gone from their table, their file has a new name, id or cut, or --withdraw-unlisted says so.
+ */
 #pragma once
 
 #include "plan/job_def.h"

@@ -61,6 +61,8 @@ OPTIONS = [
     ),
     ("--on slurm --queue q -A a --pack 5min", "on: slurm, partition: q, account: a, pack: 5min"),
     ("--on pbs -P p -j 2 -k -d elsewhere", "on: pbs, project: p, jobs: 2, dir: elsewhere"),
+    ("--chunk 5", "chunk: 5"),
+    ("--chunk 1M", "chunk: 1M"),
     ("-0 --list list.txt", "list: list.txt, 'null': true"),
 ]
 SITE = """tiers:

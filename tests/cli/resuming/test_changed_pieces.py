@@ -97,7 +97,7 @@ def test_a_piece_that_changes_before_its_task_starts_is_not_used(snug):
     args += ("cat {}; printf 'a\\nc\\n' > x.txt",)
     first = snug(*args, expect=1)
     assert first.stdout == "a\n" and "changed since it was cut" in first.stderr
-    assert snug(*args).stdout == "c\n"
+    assert snug(*args).stdout == "a\nc\n"
 
 
 def test_changed_pieces_can_be_kept(snug):
@@ -109,7 +109,7 @@ def test_changed_pieces_can_be_kept(snug):
 
 
 @pytest.mark.parametrize("are_files", [True, False])
-@pytest.mark.parametrize("answer, result", [("--rerun-stale", "v2/s\n"), ("--keep-results", "")])
+@pytest.mark.parametrize("answer, result", [("--rerun-stale", "v2/s\n"), ("--keep-results", "v1/s\n")])
 def test_an_id_that_goes_to_another_input_is_asked_about(snug, are_files, answer, result):
     def again(version, *args, **options):
         if are_files and not (snug.dir / version).exists():
@@ -121,7 +121,7 @@ def test_an_id_that_goes_to_another_input_is_asked_about(snug, are_files, answer
     assert "another input, 'v2/s'" in again("v2", expect=1).stderr
     assert snug.statuses() == {"s": "stale"}
     assert again("v2", answer).stdout == result
-    assert again("v2").stdout == ""
+    assert again("v2").stdout == result
     assert snug.statuses() == {"s": "ok"}
 
 

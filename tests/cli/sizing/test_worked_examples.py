@@ -34,7 +34,7 @@ def fold(snug):
     return plan
 
 
-@pytest.mark.parametrize("example, count", [("folding", 20), ("embedding", 6)])
+@pytest.mark.parametrize("example, count", [("folding", 20), ("embedding", 7)])
 def test_an_example_plans_as_it_is_shipped(snug, example, count):
     use_example(snug, example)
     before = sorted(snug.dir.rglob("*"))
@@ -140,7 +140,13 @@ def plan_sizes(snug, campaign, sizes):
     for i, size in enumerate(sizes):
         with snug.write(f"batches/{i}").open("w") as file:
             file.truncate(size)
-    return snug.json("plan", campaign, "--site", "cpu.yaml", "--json")
+    return snug.json("plan", campaign, "--site", "cpu.yaml", "--chunk", "none", "--json")
+
+
+def test_embedding_cuts_its_input(snug):
+    use_example(snug, "embedding")
+    ids = [task["id"].partition("/batch")[2] for task in snug.json("plan", "embed", "--json")]
+    assert ids == ["1.tsv#000001", "2.tsv#000001", "3.tsv#000001", "3.tsv#000002"]
 
 
 def test_embedding_on_cores(snug):
