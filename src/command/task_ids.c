@@ -56,7 +56,7 @@ static bool compile(struct namer *self, struct error *err)
                                        .where = "--id",
                                        .no_input = !self->tasks->items[0].input};
     self->id_column = task_find_column(columns, "id");
-    self->template = template_compile_value(spec->id_column, &options, err);
+    self->template = template_compile_value(spec->id, &options, err);
     if (!self->template || !check_placeholders(self, err))
         return false;
 
@@ -95,7 +95,7 @@ static bool make_id(const struct namer *self, const struct task *task, struct st
     if (!text)
         return false;
     if (!*text)
-        return error_set(err, "--id '%s' gives an empty id", self->spec->id_column);
+        return error_set(err, "--id '%s' gives an empty id", self->spec->id);
     strbuf_puts(id, text);
     for (size_t i = 0; i < self->rest.count; i++)
         strbuf_printf(id, ",%s=%s", self->rest.items[i],
@@ -115,7 +115,7 @@ static bool refuse_twins(const struct task *first, const struct task *second, co
 
 bool task_ids_apply(const struct spec *spec, struct tasklist *tasks, struct error *err)
 {
-    if (!task_id_is_template(spec->id_column) || !tasks->count)
+    if (!task_id_is_template(spec->id) || !tasks->count)
         return true;
     AUTO(namer_free) struct namer self = {spec, .tasks = tasks};
     AUTO(tasklist_free) struct tasklist renamed = {0};

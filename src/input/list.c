@@ -94,7 +94,7 @@ static bool add_table(const struct spec *spec, struct tasklist *tasks, struct er
     AUTO(strbuf_free) struct strbuf text = {0};
     if (!read_source(spec->table, "table", &text, err))
         return false;
-    if (table_read(&text, spec->table, spec->table_columns, spec->id_column, tasks, err))
+    if (table_read(&text, spec->table, spec->table_columns, spec->id, tasks, err))
         return true;
     error_where(err, "in %s", source_name(spec->table));
     return false;

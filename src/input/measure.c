@@ -9,7 +9,6 @@
 #include "base/emit.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "input/piece_spool.h"
 #include "input/scan.h"
 #include "os/atomic_file.h"
 #include "os/file.h"
@@ -258,7 +257,7 @@ static bool measure_file(struct measurer *m, const char *path, struct file_versi
 static const struct measured_value *read_piece(struct measurer *m, struct piece_source source,
                                                const char *key)
 {
-    AUTO(str_free) char *name = piece_spool_path(m->spool_dir, source.piece->hash);
+    AUTO(str_free) char *name = piece_path_in_spool(m->spool_dir, source.piece->hash);
     return recall_or_read(m, name, (struct file_version){piece_bytes(source.piece), 0}, key,
                           &source);
 }
@@ -268,7 +267,7 @@ static const struct measured_value *count_in_piece(struct measurer *m, const cha
                                                    const struct piece *piece, const char *key)
 {
     AUTO(piece_reader_free) struct piece_reader *reader = piece_reader_new(m->spool_dir);
-    AUTO(str_free) char *name = piece_spool_path(m->spool_dir, piece->hash);
+    AUTO(str_free) char *name = piece_path_in_spool(m->spool_dir, piece->hash);
     uint32_t position = entry_for(m, name);
     if (piece->is_packed && !find_reading(&m->entries[position], key) && access(name, F_OK) != 0)
         for (size_t i = map_get(&m->first_pieces, input);

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "input/piece_hash.h"
-#include "input/piece_spool.h"
 #include "input/unpack.h"
 
 struct piece_reader {
@@ -72,7 +71,7 @@ bool piece_reader_begin(struct piece_reader *reader, const char *input, const st
     reader->done_bytes = 0;
     XXH3_64bits_reset(reader->hash);
     unpacker_close(&reader->spooled);
-    str_set(&reader->spool_path, piece_spool_path(reader->spool_dir, piece->hash));
+    str_set(&reader->spool_path, piece_path_in_spool(reader->spool_dir, piece->hash));
     if (piece->is_packed && (reader->spooled = unpacker_open(reader->spool_path, &ignored)))
         return true;
     bool goes_on =

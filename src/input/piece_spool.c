@@ -1,7 +1,6 @@
 #include "input/piece_spool.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -64,11 +63,6 @@ const char *piece_spool_dir(const struct piece_spool *spool)
     return spool->dir;
 }
 
-char *piece_spool_path(const char *dir, uint64_t hash)
-{
-    return str_printf("%s/%016" PRIx64 ".zst", dir, hash);
-}
-
 /* With `ends`, the frame is complete. False with errno. */
 static bool pack(struct piece_spool *spool, int fd, const char *bytes, size_t length, bool ends)
 {
@@ -120,7 +114,7 @@ void piece_spool_end_piece(struct piece_spool *spool, uint64_t hash)
     hold(spool, "", 0, true);
     if (!spool->held)
         return;
-    AUTO(str_free) char *path = piece_spool_path(spool->dir, hash);
+    AUTO(str_free) char *path = piece_path_in_spool(spool->dir, hash);
     struct held_frame frame = {spool->frame_count ? spool->frames[spool->frame_count - 1].end : 0,
                                lseek(fileno(spool->held), 0, SEEK_CUR)};
     map_add(&spool->by_path, arena_dup(&spool->paths, path), (uint32_t)spool->frame_count);
@@ -165,7 +159,7 @@ static int open_dir(const struct piece_spool *spool, bool create)
 bool piece_spool_provide(struct piece_spool *spool, const char *input, const struct piece *piece,
                          struct error *err)
 {
-    AUTO(str_free) char *path = piece_spool_path(spool->dir, piece->hash);
+    AUTO(str_free) char *path = piece_path_in_spool(spool->dir, piece->hash);
     if (access(path, F_OK) == 0)
         return true;
     uint32_t held = map_get(&spool->by_path, path);
@@ -194,7 +188,7 @@ void piece_spool_prune(const struct piece_spool *spool,
         return;
     for (size_t i = 0; i < names.count; i++) {
         uint64_t hash = strtoull(names.items[i], NULL, 16);
-        AUTO(str_free) char *path = piece_spool_path(spool->dir, hash);
+        AUTO(str_free) char *path = piece_path_in_spool(spool->dir, hash);
         if (str_equal(path_base(path), names.items[i]) && !is_needed(context, hash))
             unlinkat(dir, names.items[i], 0);
     }

@@ -13,7 +13,6 @@ struct piece_spool;
 struct piece_spool *piece_spool_new(const char *dir); /* creates nothing */
 void piece_spool_free(struct piece_spool *spool);     /* accepts NULL */
 const char *piece_spool_dir(const struct piece_spool *spool);
-char *piece_spool_path(const char *dir, uint64_t hash); /* the caller frees it */
 
 /* These take the pieces as they are cut, to save a second pass. Until piece_spool_provide they are
  * in a file without a name, so a run that is refused leaves nothing. A failure only loses them. */

@@ -1,5 +1,7 @@
 #include "model/piece.h"
 
+#include <inttypes.h>
+
 #include "model/facts.h"
 
 enum { MAX_STEM_BYTES = 200, MAX_SUFFIX_BYTES = 32 }; /* a name has at most 255 */
@@ -35,4 +37,9 @@ char *piece_file_name(const char *input, const struct piece *piece)
         suffix = name + strlen(name);
     return str_printf("%.*s.%06u%s", (int)MIN(suffix - name, MAX_STEM_BYTES), name, piece->number,
                       suffix);
+}
+
+char *piece_path_in_spool(const char *dir, uint64_t hash)
+{
+    return str_printf("%s/%016" PRIx64 ".zst", dir, hash);
 }

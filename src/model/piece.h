@@ -41,3 +41,5 @@ const struct piece *piece_copy(const struct piece *piece,
 char *piece_unpacked_name(const char *input);
 /* "reads.000002.fq", of "data/reads.fq.gz". The caller frees it. */
 char *piece_file_name(const char *input, const struct piece *piece);
+/* Where input/piece_spool.h keeps the piece with this hash. The caller frees it. */
+char *piece_path_in_spool(const char *dir, uint64_t hash);

@@ -50,12 +50,23 @@ void spec_init(struct spec *spec)
 
 void spec_free(struct spec *spec)
 {
-    char *texts[] = {spec->dir,           spec->name,           spec->table,
-                     spec->id_column,     spec->site,           spec->rules,
-                     spec->check,         spec->collect_file,   spec->checkpoint_check,
-                     spec->python,        spec->partition,      spec->account,
-                     spec->project,       spec->setup,          spec->on,
-                     spec->table_columns, spec->collect_columns};
+    char *texts[] = {spec->dir,
+                     spec->name,
+                     spec->table,
+                     spec->id,
+                     spec->site,
+                     spec->rules,
+                     spec->check,
+                     spec->collect_file,
+                     spec->checkpoint_check,
+                     spec->python,
+                     spec->partition,
+                     spec->account,
+                     spec->project,
+                     spec->setup,
+                     spec->on,
+                     spec->table_columns,
+                     spec->collect_columns};
     struct strvec *lists[] = {&spec->command, &spec->inputs,  &spec->words,      &spec->lists,
                               &spec->expect,  &spec->depends, &spec->writes,     &spec->checkpoint,
                               &spec->only,    &spec->after,   &spec->submit_args};

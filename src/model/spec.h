@@ -36,7 +36,7 @@ struct spec {
     struct strvec inputs, words, lists; /* INPUT..., after :::, --list */
     bool has_words, nul_separated, dirs;
     bool command_as_given; /* the input is never appended to it */
-    char *table, *table_columns, *id_column;
+    char *table, *table_columns, *id;
     struct settings vary;
     struct piece_size chunk;
 

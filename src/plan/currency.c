@@ -40,7 +40,7 @@ static void open_recorded(struct currency_check *check, const char *work_dir, in
     struct currency_setup *setup = &check->setup;
     recorded_spec(check->ledger->latest, &check->spec);
     recorded_rows_now(check->ledger, &check->spec, work_dir, &check->rows);
-    if (!check->spec.table && task_id_is_template(check->spec.id_column))
+    if (!check->spec.table && task_id_is_template(check->spec.id))
         tasks_load(check->ledger, &check->rows);
     for (size_t i = 0; i < check->spec.after.count && depth < MAX_STAGES_DEEP; i++) {
         AUTO(error_clear) struct error ignored = {0};

@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include "base/workq.h"
+#include "command/piece_outputs.h"
 #include "host/machine.h"
 #include "input/list.h"
 #include "input/table.h"
@@ -17,7 +18,7 @@
 static bool header_is_unused(const struct job_def *def)
 {
     const struct spec *spec = def->spec;
-    return spec->table && !spec->table_columns && !spec->id_column && !spec->lets.count &&
+    return spec->table && !spec->table_columns && !spec->id && !spec->lets.count &&
            !spec->probes.count && !spec->require.count && command_uses_only_id(def->command);
 }
 
@@ -38,6 +39,7 @@ bool plan_open(struct plan *plan, struct error *err)
     command_strays(def->command, &strays);
     return table_check_header(&def->tasks, &strays, err) &&
            command_check_braces(def->command, err) &&
+           piece_outputs_check(spec, def->command, err) &&
            (!header_is_unused(def) || table_check_plain_header(&def->tasks, err)) &&
            identity_check(def, ledger, err);
 }

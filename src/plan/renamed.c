@@ -14,7 +14,7 @@ bool renamed_is_possible(const struct ledger *ledger)
     for (size_t i = 0; i < ledger->runner_count; i++) {
         AUTO(spec_free) struct spec then = {0};
         recorded_spec(ledger->runners[i]->header, &then);
-        if (piece_size_is_set(then.chunk) || (!then.table && task_id_is_template(then.id_column)))
+        if (piece_size_is_set(then.chunk) || (!then.table && task_id_is_template(then.id)))
             return true;
     }
     return false;

@@ -198,8 +198,8 @@ void withdraw_find(const struct job_def *def, struct ledger *ledger, struct strv
     struct withdrawal self = {def, ledger, .ids = ids};
     if (def->spec->table || def->spec->withdraw_unlisted)
         find_in_lists(&self);
-    if (!def->spec->table && (piece_size_is_set(def->spec->chunk) || def->spec->id_column ||
-                              renamed_is_possible(ledger)))
+    if (!def->spec->table &&
+        (piece_size_is_set(def->spec->chunk) || def->spec->id || renamed_is_possible(ledger)))
         renamed_find_replaced(ledger, &def->tasks, withdraw, &self);
     struct fingerprinter *fingerprinter = fingerprinter_new(".", ledger->dir, true);
     if (!def->spec->table)

@@ -36,7 +36,7 @@ static bool check_together(const struct spec *spec, struct error *err)
         bool broken;
         const char *key, *what, *hint;
     } rules[] = {
-        {spec->id_column && !task_id_is_template(spec->id_column) && !spec->table, "id",
+        {spec->id && !task_id_is_template(spec->id) && !spec->table, "id",
          "--id picks a column, but there is no table",
          "add --table FILE, or give a template, as in --id '{/.}'"},
         {spec->table_columns && !spec->table && !piece_size_is_set(spec->chunk), "table_columns",

@@ -28,7 +28,7 @@ static const struct option_row input_rows[] = {
         "a task for each row of a CSV, TSV, JSON Lines or JSON file", OPTION_ONCE),
     ROW("table_columns", "A,B,C", columns, SPEC(table_columns), FOR_CAMPAIGN,
         "the names of the columns, for a table that has no header"),
-    ROW("id", "TEMPLATE", text, SPEC(id_column), FOR_CAMPAIGN,
+    ROW("id", "TEMPLATE", text, SPEC(id), FOR_CAMPAIGN,
         "what names a task: a column, or a template such as '{/.}' or '{patient}-{lane}'"),
     ROW("vary", "NAME=A,B,C", vary, SPEC(vary), FOR_CAMPAIGN,
         "multiply the tasks by each value; 1..100 and 0.1..0.5..0.1 are ranges", OPTION_ONCE),

@@ -166,6 +166,22 @@ def test_a_task_sees_only_its_piece(snug, packing):
     ]
 
 
+@pytest.mark.parametrize(
+    "script, status",
+    [
+        ("wc {} > {.}.n", 2),
+        ("sort {} -o '{}.sorted'", 2),
+        ("sort {} --output={//}/sorted", 2),
+        ("wc {} > {.}.n && cat {.}.n", 0),
+        ("gzip {} && cp {}.gz {out}", 0),
+    ],
+)
+def test_a_result_beside_the_piece_is_refused(snug, script, status):
+    snug.write("x.txt", "a\n")
+    said = snug("run", "x.txt", "--chunk", 1, "--", script, expect=status).stderr
+    assert ("would be lost" in said) == bool(status)
+
+
 def test_a_python_function_gets_its_piece(snug):
     snug.write("x.txt", "a\nb\nc\n")
     snug.write(

@@ -109,7 +109,9 @@ def test_changed_pieces_can_be_kept(snug):
 
 
 @pytest.mark.parametrize("are_files", [True, False])
-@pytest.mark.parametrize("answer, result", [("--rerun-stale", "v2/s\n"), ("--keep-results", "v1/s\n")])
+@pytest.mark.parametrize(
+    "answer, result", [("--rerun-stale", "v2/s\n"), ("--keep-results", "v1/s\n")]
+)
 def test_an_id_that_goes_to_another_input_is_asked_about(snug, are_files, answer, result):
     def again(version, *args, **options):
         if are_files and not (snug.dir / version).exists():
