@@ -52,13 +52,17 @@ def unescape(value: Any) -> Any:
 
 def import_file(path: str) -> Any:
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
-    name = os.path.splitext(os.path.basename(path))[0]
-    if name in sys.modules:
-        name += "_task"
+    name, suffix = os.path.splitext(os.path.basename(path))
+    importable = suffix == ".py" and "." not in name and name not in sys.modules
+    if not importable:
+        name = "__mp_main__"
     loader = importlib.machinery.SourceFileLoader(name, os.path.abspath(path))
     spec = importlib.util.spec_from_file_location(name, loader.path, loader=loader)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if not importable:  # a process pool then loads it by path, as it does a main script
+        module.__spec__ = None
+        sys.modules["__main__"] = module
     loader.exec_module(module)
     return module
 
@@ -76,8 +80,11 @@ def load(target: str) -> Function:
 
 
 def parameters_of(function: Function) -> List[inspect.Parameter]:
+    options: Dict[str, Any] = {}
+    if sys.version_info >= (3, 14):  # it would evaluate annotations, whose names may not exist
+        options["annotation_format"] = importlib.import_module("annotationlib").Format.STRING
     try:
-        return list(inspect.signature(function).parameters.values())
+        return list(inspect.signature(function, **options).parameters.values())
     except (TypeError, ValueError):  # written in C
         return []
 

@@ -270,3 +270,37 @@ def test_the_worker_that_spoke_out_of_turn_is_the_one_replaced(snug):
     run = ("run", "--name", "n", "-j4", "--cd-out", "--worker", "--", "sh", "w.sh")
     snug(*run, ":::", *range(1, 21), expect=1)
     assert results(snug) == {str(n): str(n) for n in range(1, 21) if n != 5}
+
+
+POOL = """
+import multiprocessing
+
+def square(n):
+    return n * n
+
+def work(method):
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        return {"sum": sum(pool.map(square, [1, 2, 3]))}
+
+if __name__ == "__main__":
+    raise SystemExit("this is no script")
+"""
+
+
+@pytest.mark.parametrize("file", ["my-script.py", "my-script.v2.py", "select.py"])
+def test_a_process_pool_finds_the_functions_of_a_file_of_any_name(snug, file):
+    snug.write(f"lib/{file}", POOL)
+    methods = ["fork", "spawn", "forkserver"]
+    snug("run", "--name", "n", "--python", f"lib/{file}:work", ":::", *methods)
+    assert [row["sum"] for row in results(snug).values()] == [14, 14, 14]
+
+
+def test_annotations_may_name_what_is_imported_only_for_type_checking(snug):
+    python = shutil.which("python3.14")
+    if not python:
+        pytest.skip("python3.14, which evaluates annotations lazily, is not installed")
+    (snug.dir / "python3").symlink_to(python)
+    snug.write("w.py", "def work(word: Missing, attempt: Absent):\n    return {'n': attempt}")
+    env = {"PATH": f"{snug.dir}:{snug.env['PATH']}"}
+    snug("run", "--name", "n", "--python", "w.py:work", ":::", "a", env=env)
+    assert results(snug)["a"]["n"] == 1
