@@ -5,9 +5,11 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "host/spawn.h"
 #include "os/cgroup.h"
 #include "os/file.h"
 #include "os/proc.h"
@@ -100,7 +102,7 @@ static struct delegation subdivide(const char *home, const char *reason)
         int lock_fd = open(path, O_RDONLY | O_CLOEXEC);
         if (lock_fd >= 0 && flock(lock_fd, LOCK_EX | LOCK_NB) == 0 &&
             proc_write_in(path, "cgroup.subtree_control", "+memory"))
-            return (struct delegation){STEAL(path), reason, lock_fd};
+            return (struct delegation){.path = STEAL(path), .reason = reason, .lock_fd = lock_fd};
         fd_close(&lock_fd);
         rmdir(path);
     }
@@ -121,6 +123,32 @@ static bool has_user_systemd(void)
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     AUTO(str_free) char *manager = runtime ? path_join(runtime, "systemd/private") : NULL;
     return manager && access(manager, F_OK) == 0;
+}
+
+/* Whether systemd has handed over the unit's cgroup, and lets the unit go on after an OOM kill in
+ * it. Otherwise the first task that passed its limit would stop snug (systemd.service(5)). */
+static bool unit_is_delegated(const char *dir)
+{
+    char *manager = geteuid() || strstr(dir, "/user@") ? "--user" : "--system";
+    char *unit = (char *)path_base(dir);
+    char *argv[] = {"systemctl", manager, "show", "-pDelegate", "-pOOMPolicy", "--", unit, NULL};
+    AUTO(process_result_free) struct process_result result = {0};
+    subprocess_run(&(struct subprocess){.argv = argv, .limit_s = 10}, &result, NULL);
+    const char *shown = strbuf_text(&result.out);
+    return strstr(shown, "Delegate=yes") &&
+           (!strstr(shown, "OOMPolicy=") || strstr(shown, "OOMPolicy=continue"));
+}
+
+/* Whether snug may subdivide the cgroup that it is in. Owning it proves that only where nothing
+ * else does: root owns every cgroup, and a user all those of their own systemd. */
+static bool may_subdivide(const char *dir)
+{
+    if (!is_ours(dir))
+        return false;
+    if (geteuid() != 0 && !has_user_systemd() && !strstr(dir, "/user@"))
+        return true;
+    bool is_unit = str_ends(dir, ".service") || str_ends(dir, ".scope");
+    return holds_only_us(dir) && (!is_unit || unit_is_delegated(dir));
 }
 
 /* What `systemd-run --user --scope -p Delegate=yes` asks for, but for a process that is running
@@ -155,6 +183,37 @@ static struct delegation ask_systemd(void)
     return polling("the user's systemd gave no scope");
 }
 
+/* Leaves a process in the login session until snug ends. Once a user's last session is empty,
+ * logind stops the user's systemd and its scopes, so `nohup snug run` would not outlast a logout.
+ */
+static bool start_keeper(pid_t *pid, int *fd)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    char *argv[] = {"sh", "-c", "trap '' HUP INT QUIT TSTP; read -r _", "snug-session", NULL};
+    struct spawn spawn = {.program = "/bin/sh", .argv = argv};
+    spawn_add_fd(&spawn, ends[0], STDIN_FILENO);
+    *pid = spawn_start(&spawn);
+    *fd = ends[1];
+    fd_close(&ends[0]);
+    if (*pid < 0)
+        fd_close(fd);
+    return *pid > 0;
+}
+
+static struct delegation leave_session(void)
+{
+    pid_t keeper;
+    int keeper_fd;
+    if (!start_keeper(&keeper, &keeper_fd))
+        return polling("no process could be started to keep the login session open");
+    struct delegation delegation = ask_systemd();
+    delegation.keeper = keeper;
+    delegation.keeper_fd = keeper_fd;
+    return delegation;
+}
+
 /* A new scope is made under the user's slice, outside any limit that was set below that. */
 static bool would_escape_a_limit(const struct cgroup_chain *chain)
 {
@@ -183,19 +242,24 @@ struct delegation delegate_acquire(void)
         return subdivide_locked(chain.dirs.items[1], "snug's cgroup is delegated");
     if (strstr(own, "/snug."))
         return polling("snug is running as a task of another snug");
-    /* Root owns every cgroup, and a user all those of their own systemd, delegated or not. */
-    bool managed = geteuid() == 0 || has_user_systemd();
-    if (is_ours(own) && (!managed || holds_only_us(own)))
+    if (may_subdivide(own))
         return subdivide_locked(own, "snug's cgroup is delegated");
+    if (str_ends(own, ".service"))
+        return polling("snug is in a systemd service; give it Delegate=yes and OOMPolicy=continue");
     if (!has_user_systemd())
         return polling("no cgroup is delegated to this user, and there is no user systemd to ask");
     if (would_escape_a_limit(&chain))
         return polling("a scope from systemd would be outside the cgroup that limits snug");
-    return ask_systemd();
+    return str_starts(path_base(own), "session-") ? leave_session() : ask_systemd();
 }
 
 void delegate_release(struct delegation *delegation)
 {
+    if (delegation->keeper) {
+        fd_close(&delegation->keeper_fd);
+        waitpid(delegation->keeper, NULL, 0);
+        delegation->keeper = 0;
+    }
     if (!delegation->path)
         return;
     AUTO(str_free) char *home = path_dir(delegation->path);

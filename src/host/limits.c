@@ -30,6 +30,7 @@
 /* Less CPU than this in a second is a program that wakes only to see that nothing has happened. */
 #define BUSY_CPU_S 0.005
 #define TERMINAL_WAIT_S 3.0
+#define ESCAPED_BYTES (8 * MIB)
 
 struct limit {
     int64_t value, ceiling; /* value 0: none */
@@ -239,10 +240,30 @@ void limits_refuse(struct limits *self, enum resource which)
     apply_mem_limit(self);
 }
 
-/* Returns whether the task is being held back at its limit. */
+/* Whether some of the task's memory is outside its cgroup, as when podman or systemd-run has moved
+ * a process. Processes are asked only when their own figures add up to more than the cgroup's. */
+static bool has_escaped(const struct limits *self, int64_t counted_bytes)
+{
+    const struct tree *tree = self->tree;
+    int64_t bytes = 0;
+    for (size_t i = 0; i < tree->count; i++)
+        bytes += tree->members[i].touched_bytes;
+    for (size_t i = 0; bytes > counted_bytes + ESCAPED_BYTES && i < tree->count; i++)
+        if (tree->members[i].touched_bytes > MIB &&
+            task_cgroup_was_left_by(self->cgroup, tree->members[i].live_thread))
+            return true;
+    return false;
+}
+
+/* Returns whether the task is being held back at its limit. If it has escaped its cgroup, it is
+ * polled from now on. */
 static bool read_cgroup(struct limits *self)
 {
     struct task_cgroup_reading reading = task_cgroup_read(self->cgroup);
+    if (!reading.killed && has_escaped(self, reading.use_bytes)) {
+        task_cgroup_set_limit(STEAL(self->cgroup), 0, 0);
+        return false;
+    }
     mem_usage_set(self->usage, self->tree, reading.use_bytes);
     if (reading.killed && reading.by_own_limit) {
         mem_usage_note_reached(self->usage, self->mem.value);
@@ -258,11 +279,10 @@ static bool read_cgroup(struct limits *self)
 
 static void check_memory(struct limits *self, double now_s)
 {
-    if (self->cgroup) {
-        if (read_cgroup(self) && limit_is_final(self, RESOURCE_MEM, now_s))
-            limits_refuse(self, RESOURCE_MEM);
+    if (self->cgroup && read_cgroup(self) && limit_is_final(self, RESOURCE_MEM, now_s))
+        limits_refuse(self, RESOURCE_MEM);
+    if (self->cgroup)
         return;
-    }
     mem_usage_update(self->usage, self->tree, self->mem.value, now_s);
     if (self->mem.value && use_bytes(self) > self->mem.value &&
         limit_is_final(self, RESOURCE_MEM, now_s))
@@ -507,7 +527,7 @@ static void last_look(struct limits *self, bool used_worker, double now_s)
         tree_look(self->tree, tree_task_count(self->tree) ? LOOK_KNOWN : LOOK_WHOLE, now_s);
     if (self->cgroup)
         read_cgroup(self);
-    else
+    if (!self->cgroup)
         mem_usage_update(self->usage, self->tree, self->mem.value, now_s);
     if (!used_worker) /* or the kernel's figures would cover its earlier tasks too */
         mem_usage_add_final(self->usage, self->tree,

@@ -123,6 +123,12 @@ struct task_cgroup_reading task_cgroup_read(struct task_cgroup *self)
     };
 }
 
+bool task_cgroup_was_left_by(const struct task_cgroup *self, pid_t pid)
+{
+    char text[PROC_TEXT_BYTES];
+    return proc_read(pid, "cgroup", text) && !strstr(text, path_base(self->path));
+}
+
 int64_t task_cgroup_peak_bytes(const struct task_cgroup *self)
 {
     int64_t peak = read_number(self, "memory.peak");

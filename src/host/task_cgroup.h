@@ -2,6 +2,8 @@
  * memory limit. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/alloc.h"
 
 struct task_cgroup;
@@ -23,6 +25,8 @@ int task_cgroup_prepare(struct task_cgroup *self);
 bool task_cgroup_set_limit(struct task_cgroup *self, int64_t limit_bytes, int64_t ceiling_bytes);
 int task_cgroup_events_fd(const struct task_cgroup *self); /* POLLPRI: time to read */
 struct task_cgroup_reading task_cgroup_read(struct task_cgroup *self);
+/* Whether a process has been moved to a cgroup outside this one. */
+bool task_cgroup_was_left_by(const struct task_cgroup *self, pid_t pid);
 /* The kernel's peak without page cache, or 0 where it keeps none. Call it after a read. */
 int64_t task_cgroup_peak_bytes(const struct task_cgroup *self);
 /* When its processes are gone: removes it unless it is clean, since the cache and the counts that

@@ -162,8 +162,32 @@ export XDG_RUNTIME_DIR=/run/user/1000
 [ -e /job/systemd ] && user-systemd || exit 0
 echo "systemd $(snug doctor --json)"
 snug run -d scope --mem 42M -- hog touch={} ::: 50M; say scope
+
+for delegate in no yes; do
+    service="systemd-run --user -q --wait --pipe -d -E PATH -p Delegate=$delegate"
+    $service snug run -d service_$delegate -j1 --mem 42M -- hog touch={} sleep=1 ::: 60M 1M >&2
+    say service_$delegate
+    echo "doctor_$delegate $($service snug doctor --json)"
+done
+
+snug run -d moved --mem 42M -- systemd-run --user -q --scope hog touch={} sleep=3 ::: 20M 90M
+say moved
+
+# The session's shell starts a run and exits, and its terminal hangs up.
+systemd-run --user -q --scope --unit session-1 sh -c \\
+    'nohup snug run -d logout --mem 42M -- sh /job/wait ::: x >&2 & echo $! >pid'
+until [ -e began ] || ! kill -0 $(cat pid); do sleep 0.1; done
+kill -HUP $(cat pid $(find $CGROUP -path '*/session-1.scope/cgroup.procs'))
+echo "in_scope $(grep -c '/snug-[0-9]*.scope/' /proc/$(cat pid)/cgroup)"
+in_session() { cat /dev/null $(find $CGROUP -path '*/session-1.scope/cgroup.procs') | wc -l; }
+echo "session $(in_session)"
+touch go
+while grep -qs '^State:.[^Z]' /proc/$(cat pid)/status; do sleep 0.1; done
+echo "session_later $(in_session)"
+say logout
 """
-SYSTEMD = ["/lib/systemd/systemd", "/usr/bin/busctl", "/usr/bin/dbus-daemon"]
+SYSTEMD = ["/lib/systemd/systemd", "/usr/bin/dbus-daemon"]
+SYSTEMD += ["/usr/bin/busctl", "/usr/bin/systemd-run", "/bin/systemctl", "/usr/bin/nohup"]
 
 
 def pack_python(job):
@@ -201,6 +225,7 @@ def guest():
             shutil.copy(program, job)
         Path(job, "work").write_text(WORKER)
         Path(job, "f.py").write_text(FUNCTION)
+        Path(job, "wait").write_text("touch began; until [ -e go ]; do sleep 0.1; done")
         pack_python(job)
         Path(job, "cases").write_text(script + GUEST_CASES)
         run = subprocess.run(
@@ -253,13 +278,42 @@ def test_what_survives_a_kill_of_snug_and_its_supervisor_dies_with_the_next_run(
     assert (guest["survivors"], guest["survivors_later"]) == ([1], [0])
 
 
+@pytest.fixture
+def systemd(guest):
+    if not all(map(os.path.exists, SYSTEMD)):
+        pytest.skip("systemd and dbus-daemon are not installed")
+    return guest
+
+
 @pytest.mark.slow
 @pytest.mark.xdist_group("guest")
-def test_the_user_s_systemd_is_asked_for_a_scope(guest):
-    if "systemd" not in guest and not all(map(os.path.exists, SYSTEMD)):
-        pytest.skip("systemd and dbus-daemon are not installed")
-    assert guest["systemd"][0]["enforcement_reason"] == "a scope from the user's systemd"
-    assert guest["scope"][0]["status"] == OOM
+def test_the_user_s_systemd_is_asked_for_a_scope(systemd):
+    assert systemd["systemd"][0]["enforcement_reason"] == "a scope from the user's systemd"
+    assert systemd["scope"][0]["status"] == OOM
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("guest")
+@pytest.mark.parametrize("delegate, enforcement", [("no", "polling"), ("yes", "cgroup2")])
+def test_a_service_outlasts_a_task_that_is_killed_for_memory(systemd, delegate, enforcement):
+    assert [task["status"] for task in systemd[f"service_{delegate}"]] == [OOM, "ok"]
+    assert systemd[f"doctor_{delegate}"][0]["enforcement"] == enforcement
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("guest")
+def test_a_task_that_moves_to_another_cgroup_is_still_measured_and_limited(systemd):
+    small, large = systemd["moved"]
+    assert (small["status"], large["status"]) == ("ok", OOM)
+    assert small["attempts"][0]["peak_mem"] > 19 * MIB
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("guest")
+def test_the_login_session_keeps_a_process_for_as_long_as_the_run_lasts(systemd):
+    """logind stops the user's systemd, and snug's scope with it, when the session is empty."""
+    assert (systemd["in_scope"], systemd["session"], systemd["session_later"]) == ([1], [1], [0])
+    assert systemd["logout"][0]["status"] == "ok"
 
 
 @pytest.fixture
