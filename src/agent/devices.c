@@ -22,8 +22,9 @@ struct devices {
     struct gpu_list gpus;
     struct gpu_states cards;
     struct meter meters[MAX_GPUS];
-    LIST_HEAD(, gpu_lease) tenants;
+    LIST_HEAD(, gpu_lease) leases;
     bool workers, same_pids;
+    bool by_number; /* tasks are told numbers, and not UUIDs */
 
     struct workq *workq;
     struct work work;
@@ -40,8 +41,9 @@ static bool is_ours(int pid)
     return false;
 }
 
-/* In a pid namespace, most drivers still give the host's pids, which name no process here or the
- * wrong one. Those that translate them list only processes that exist here. */
+/* Whether the reading says which processes hold what. In a pid namespace, most drivers still give
+ * the host's pids, which name no process here or the wrong one. Those that translate them list only
+ * processes that exist here. */
 static bool names_users(const struct devices *devices, const struct gpu_reading *reading)
 {
     for (size_t i = 0; i < reading->user_count; i++) {
@@ -63,13 +65,13 @@ static int64_t held_by(const struct gpu_lease *lease, const struct gpu_reading *
     return bytes;
 }
 
-static void note_tenants(struct devices *devices, size_t at, bool named)
+static void note_leases(struct devices *devices, size_t at, bool named)
 {
     const struct gpu_reading *reading = &devices->readings[at];
     struct gpu_state *card = &devices->cards.items[at];
     int64_t excess_bytes = 0;
     struct gpu_lease *lease;
-    LIST_FOREACH(lease, &devices->tenants, link)
+    LIST_FOREACH(lease, &devices->leases, link)
     {
         if (!gpu_set_has(lease->share.cards, at))
             continue;
@@ -86,7 +88,21 @@ static void note_tenants(struct devices *devices, size_t at, bool named)
     devices->meters[at].excess_bytes = excess_bytes;
 }
 
-/* Where our own part cannot be told from the rest, the figure moves only as far as it must. */
+/* Whether a process that is not ours is on the card. */
+static bool has_stranger(const struct devices *devices, size_t at, bool named)
+{
+    const struct gpu_reading *reading = &devices->readings[at];
+    const struct meter *meter = &devices->meters[at];
+    if (!named)
+        return reading->user_count && !meter->ours_bytes && !meter->left;
+    for (size_t i = 0; i < reading->user_count; i++)
+        if (!is_ours(reading->users[i].pid))
+            return true;
+    return false;
+}
+
+/* Updates what other programs hold. Where our own part cannot be told from the rest, the figure
+ * moves only as far as it must. */
 static void note_others(struct devices *devices, size_t at, bool named)
 {
     const struct gpu_reading *reading = &devices->readings[at];
@@ -101,7 +117,8 @@ static void note_others(struct devices *devices, size_t at, bool named)
     } else {
         bytes = MAX(MIN(card->others_bytes, bytes), bytes - meter->ours_bytes);
     }
-    card->others_bytes = MAX(bytes, 0);
+    bool is_closed = card->exclusive && has_stranger(devices, at, named);
+    card->others_bytes = is_closed ? card->total_bytes : MAX(bytes, 0);
 }
 
 static void take_in(struct devices *devices)
@@ -109,7 +126,8 @@ static void take_in(struct devices *devices)
     for (size_t i = 0; i < devices->cards.count; i++) {
         bool named = names_users(devices, &devices->readings[i]);
         devices->cards.items[i].faulty |= devices->readings[i].lost;
-        note_tenants(devices, i, named);
+        devices->by_number &= !devices->readings[i].lost; /* CUDA may now number the rest anew */
+        note_leases(devices, i, named);
         note_others(devices, i, named);
     }
     gpu_free_readings(&devices->gpus, STEAL(devices->readings));
@@ -154,6 +172,7 @@ struct devices *devices_open(bool workers)
     if (!devices->cards.count)
         return devices;
     devices->workers = workers;
+    devices->by_number = devices->gpus.by_number;
     devices->same_pids = gpu_share_our_pids();
     devices->workq = workq_open(1);
     read_devices(devices);
@@ -186,21 +205,26 @@ const char *devices_name(const struct devices *devices, size_t card)
     return devices->gpus.items[card].name;
 }
 
-void devices_grant(const struct devices *devices, const struct gpu_share *share, bool confine,
-                   struct gpu_assignment *grant)
+void devices_assign(const struct devices *devices, const struct gpu_share *share, bool confine,
+                    struct gpu_assignment *assignment)
 {
-    grant->share = *share;
+    AUTO(strvec_free) struct strvec numbers = {0};
+    assignment->share = *share;
     for (size_t i = 0; i < devices->cards.count; i++) {
         int64_t total_bytes = devices->cards.items[i].total_bytes;
         if (!gpu_set_has(share->cards, i))
             continue;
-        if (!grant->devices.count || total_bytes < grant->total_bytes)
-            grant->total_bytes = total_bytes;
-        strvec_push(&grant->devices, devices_id(devices, i));
+        if (!assignment->devices.count || total_bytes < assignment->total_bytes)
+            assignment->total_bytes = total_bytes;
+        strvec_push(&assignment->devices, devices_id(devices, i));
+        strvec_take(&numbers, str_printf("%d", devices->gpus.items[i].number));
     }
-    gpu_env_show_devices(grant, devices->gpus.driver->is_amd);
+    if (devices->gpus.driver->is_amd)
+        gpu_env_show_amd(assignment);
+    else
+        gpu_env_show_nvidia(assignment, devices->by_number ? &numbers : NULL);
     if (confine && share->bytes)
-        gpu_env_confine(grant);
+        gpu_env_confine(assignment);
 }
 
 void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
@@ -208,7 +232,7 @@ void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
 {
     *lease =
         (struct gpu_lease){.devices = devices, .share = *share, .slot = slot, .peak_bytes = -1};
-    LIST_INSERT_HEAD(&devices->tenants, lease, link);
+    LIST_INSERT_HEAD(&devices->leases, lease, link);
     gpu_states_add(&devices->cards, share, 1);
     for (size_t i = 0; i < devices->cards.count; i++)
         devices->meters[i].ours_bytes =

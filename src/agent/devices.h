@@ -28,9 +28,9 @@ void devices_close(struct devices *devices); /* accepts NULL */
 const struct gpu_states *devices_cards(const struct devices *devices);
 const char *devices_id(const struct devices *devices, size_t card);
 const char *devices_name(const struct devices *devices, size_t card);
-/* Fills a zeroed grant. With `confine`, frameworks are told to keep to the share. */
-void devices_grant(const struct devices *devices, const struct gpu_share *share, bool confine,
-                   struct gpu_assignment *grant);
+/* Fills a zeroed assignment. With `confine`, frameworks are told to keep to the share. */
+void devices_assign(const struct devices *devices, const struct gpu_share *share, bool confine,
+                    struct gpu_assignment *assignment);
 
 /* Takes in a reading and asks for the next. Returns the most milliseconds until the next call. */
 int devices_watch(struct devices *devices);

@@ -114,7 +114,7 @@ static void tell_of_hiding(struct gpu_alloc *alloc)
 struct gpu_assignment gpu_alloc_assign(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
                                        const struct attempt_spec *blocked)
 {
-    struct gpu_assignment grant = {0};
+    struct gpu_assignment assignment = {0};
     struct gpu_share share;
     if (!alloc->told_of_hiding)
         tell_of_hiding(alloc);
@@ -122,8 +122,8 @@ struct gpu_assignment gpu_alloc_assign(struct gpu_alloc *alloc, const struct att
     /* Alone on its GPU, a task that had a share before must not fall back to a lower default. */
     bool confine = share.partial || (attempt->request.vram_bytes && !alloc->in_own_job);
     if (share.cards)
-        devices_grant(alloc->devices, &share, confine && !alloc->spec->spill.text, &grant);
-    return grant;
+        devices_assign(alloc->devices, &share, confine && !alloc->spec->spill.text, &assignment);
+    return assignment;
 }
 
 static char *describe_need(const struct request *request)
@@ -165,16 +165,20 @@ static void tell_of_waiting(struct gpu_alloc *alloc, const struct gpu_states *ca
                             const struct attempt_spec *attempt)
 {
     int64_t most_bytes = 0;
-    for (size_t i = 0; i < cards->count; i++)
-        if (!cards->items[i].faulty)
-            most_bytes =
-                MAX(most_bytes, cards->items[i].total_bytes - cards->items[i].others_bytes);
+    const char *note =
+        attempt->request.vram_bytes ? "" : "; with --vram, a task can share one with them";
+    for (const struct gpu_state *card = cards->items; card < cards->items + cards->count; card++) {
+        if (card->faulty || (card->display && !attempt->request.vram_bytes))
+            continue;
+        most_bytes = MAX(most_bytes, card->total_bytes - card->others_bytes);
+        if (card->exclusive && card->others_bytes == card->total_bytes)
+            note = "; a card in exclusive mode takes no second process";
+    }
     AUTO(str_free) char *need = describe_need(&attempt->request);
     session_notice(
         alloc->session,
         "'%s' waits for %s: other programs hold GPU memory, and leave at most %s on a card%s",
-        attempt->task->id, need, show_bytes(most_bytes).text,
-        attempt->request.vram_bytes ? "" : "; with --vram, a task can share one with them");
+        attempt->task->id, need, show_bytes(most_bytes).text, note);
     alloc->told_of_waiting = true;
 }
 

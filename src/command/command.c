@@ -276,9 +276,7 @@ static bool add_user_env(const struct command *command, const struct template_va
         AUTO(str_free) char *value = template_expand_value(command->env[i], values, err);
         if (!value)
             return false;
-        pairs_set(env, setting->name, value);
-        if (str_equal(setting->name, "XLA_PYTHON_CLIENT_MEM_FRACTION"))
-            pairs_set(env, "XLA_CLIENT_MEM_FRACTION", NULL); /* with both, JAX uses the CPU */
+        environment_add_user(env, setting->name, value);
     }
     return true;
 }

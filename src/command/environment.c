@@ -14,6 +14,8 @@ void surroundings_read(struct surroundings *around, const char *program_text)
         omp = strstr(omp + 1, "OMP_NUM_THREADS");
     *around = (struct surroundings){
         .sets_omp = omp != NULL,
+        .sets_newer_jax =
+            strstr(program_text, JAX_NEWER_FRACTION) && !strstr(program_text, JAX_OLDER_FRACTION),
         .singularity = installed || strstr(program_text, "singularity"),
         .no_eval = strstr(program_text, "--no-eval") || strstr(program_text, "--compat ") ||
                    strstr(program_text, "_NO_EVAL=") || getenv("APPTAINER_NO_EVAL") ||
@@ -55,7 +57,20 @@ static void add_unified_memory(struct pairs *env, double spill_fraction)
     AUTO(str_free) char *fraction = str_printf("%.3f", spill_fraction);
     pairs_set(env, "TF_FORCE_UNIFIED_MEMORY", "true");
     pairs_set(env, "XLA_PYTHON_CLIENT_PREALLOCATE", "false");
-    pairs_set(env, "XLA_CLIENT_MEM_FRACTION", fraction);
+    pairs_set(env, JAX_OLDER_FRACTION, fraction);
+    pairs_set(env, JAX_NEWER_FRACTION, "");
+}
+
+/* Setting one of JAX's two names empties the other. Emptying one moves its value to the other. */
+void environment_add_user(struct pairs *env, const char *name, const char *value)
+{
+    const char *other = str_equal(name, JAX_OLDER_FRACTION)   ? JAX_NEWER_FRACTION
+                        : str_equal(name, JAX_NEWER_FRACTION) ? JAX_OLDER_FRACTION
+                                                              : NULL;
+    const char *before = other ? pairs_get(env, name) : NULL;
+    if (other && (*value || (before && *before)))
+        pairs_set(env, other, *value ? "" : before);
+    pairs_set(env, name, value);
 }
 
 void environment_add_process(struct pairs *env, const struct surroundings *around,
@@ -64,12 +79,16 @@ void environment_add_process(struct pairs *env, const struct surroundings *aroun
 {
     if (!request->gpus)
         pairs_set(env, "CUDA_VISIBLE_DEVICES", "");
-    if (!request->gpus && around->amd)
+    if (!request->gpus && around->amd) {
         pairs_set(env, "ROCR_VISIBLE_DEVICES", "");
+        pairs_set(env, "HIP_VISIBLE_DEVICES", "");
+    }
     if (grant)
         add_changes(env, &grant->env);
     if (spill_fraction > 0)
         add_unified_memory(env, spill_fraction);
+    if (around->sets_newer_jax && pairs_get(env, JAX_NEWER_FRACTION))
+        environment_add_user(env, JAX_OLDER_FRACTION, "");
 }
 
 static void list_one(struct strvec *changes, const char *prefix, const struct pair *variable)
@@ -103,24 +122,11 @@ static char *container_value(const char *value, bool no_eval)
     return strbuf_take(&escaped);
 }
 
-/* With both of its names set, JAX uses the CPU. Only --env sets the older one, so that wins. */
-static const char *surplus_fraction(const struct pairs *env)
-{
-    static const char older[] = "XLA_PYTHON_CLIENT_MEM_FRACTION",
-                      newer[] = "XLA_CLIENT_MEM_FRACTION";
-    return pairs_get(env, older) ? newer : pairs_get(env, newer) ? older : NULL;
-}
-
 void environment_list(const struct pairs *env, const struct surroundings *around,
                       struct strvec *changes)
 {
-    const char *unwanted = surplus_fraction(env);
-    if (unwanted)
-        strvec_push(changes, unwanted);
     for (size_t i = 0; i < env->count; i++) {
         const struct pair *variable = &env->items[i];
-        if (str_equal(variable->name, unwanted))
-            continue;
         list_one(changes, "", variable);
         /* The host's PATH would replace the container's own. */
         if (str_equal(variable->name, "PATH") || str_starts(variable->name, "APPTAINER") ||

@@ -7,10 +7,11 @@
 
 /* What stays the same for every task: learned once, from snug's own environment. */
 struct surroundings {
-    bool sets_omp;    /* the command or one of its scripts sets OMP_NUM_THREADS */
-    bool no_eval;     /* Apptainer may have been told not to evaluate variables */
-    bool singularity; /* containers may be run by Apptainer's predecessor */
-    bool amd;         /* there may be GPUs that have a variable of their own */
+    bool sets_omp;       /* the command or one of its scripts sets OMP_NUM_THREADS */
+    bool sets_newer_jax; /* the command or one of its scripts names JAX_NEWER_FRACTION alone */
+    bool no_eval;        /* Apptainer may have been told not to evaluate variables */
+    bool singularity;    /* containers may be run by Apptainer's predecessor */
+    bool amd;            /* there may be GPUs that have a variable of their own */
 };
 
 /* `program_text` is as runner/program.h gives it. */
@@ -25,6 +26,9 @@ void environment_add_task(struct pairs *env, const struct template_values *value
 void environment_add_process(struct pairs *env, const struct surroundings *around,
                              const struct request *request, const struct gpu_assignment *grant,
                              double spill_fraction);
+
+/* One value of --env. */
+void environment_add_user(struct pairs *env, const char *name, const char *value);
 
 /* Appends `env` as changes for host/pool.h, with the copies that reach into a container. */
 void environment_list(const struct pairs *env, const struct surroundings *around,

@@ -23,6 +23,14 @@ static const struct rule rules[] = {
      "Xid\\b.*: (?:48|63|64|74|79|94|95)\\b|HW Exception by GPU|"
      "\\bGPU Hang\\b|ECC error detected|double bit ECC"},
 
+    {ROLE_CAUSE, STATUS_INTERRUPTED, "another process had the GPU, as in exclusive mode",
+     "devices?(?:\\(s\\))? (?:is/are|are|is) busy or unavailable|cudaErrorDevicesUnavailable|"
+     "CUDA_ERROR_DEVICE_UNAVAILABLE|exclusive-thread device already in use"},
+    {ROLE_CAUSE, STATUS_ERROR,
+     "JAX takes one name for its memory fraction, and the program sets the other; add --env "
+     "XLA_PYTHON_CLIENT_MEM_FRACTION= to have snug use the newer one",
+     "XLA_CLIENT_MEM_FRACTION is specified together"},
+
     /* Host memory, reported through a device's runtime. */
     {ROLE_CAUSE, STATUS_OUT_OF_MEMORY, NULL,
      "alloc\\w* \\d+ bytes on host|(?:could not|failed to|unable to) allocate "

@@ -3,10 +3,11 @@
 
 #include <dirent.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "os/file.h"
 #include "os/proc.h"
+
+enum { HEAP_PUBLIC = 1, HEAP_PRIVATE = 2 }; /* the two kinds of a device's own memory */
 
 static int64_t read_number(const char *dir, const char *name)
 {
@@ -50,7 +51,7 @@ static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
     bool listed = list_numbered(dir, "", &processes);
     for (size_t i = 0; i < gpus->count; i++) {
         const struct gpu_device *gpu = &gpus->items[i];
-        int64_t used_bytes = read_number(gpu->dir, "mem_info_vram_used");
+        int64_t used_bytes = gpu->sum_users ? -1 : read_number(gpu->dir, "mem_info_vram_used");
         if (used_bytes >= 0)
             readings[i].free_bytes = MAX(gpu->total_bytes - used_bytes, 0);
         readings[i].has_users = listed && gpu->kfd_id > 0;
@@ -61,34 +62,83 @@ static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
 static const struct gpu_driver driver = {
     .name = "sysfs", .is_amd = true, .period_s = 0.1, .read = read_all};
 
-static void add_card(struct gpu_list *gpus, const char *card, int64_t kfd_id)
+/* With no `unique` number, its own number names it. */
+static struct gpu_device *add_device(struct gpu_list *gpus, const char *dir, uint64_t unique)
 {
-    AUTO(str_free) char *dir = path_join(card, "device");
+    char text[PROC_TEXT_BYTES];
+    int number = (int)gpus->count;
+    AUTO(str_free)
+    char *id = unique ? str_printf("GPU-%016" PRIx64, unique) : str_printf("%d", number);
+    const char *name = proc_read_in(dir, "product_name", text) ? str_trim(text) : "";
+    struct gpu_device *gpu = gpu_list_add(gpus, number, id, *name ? name : "AMD GPU");
+    gpu->dir = str_dup(dir);
+    return gpu;
+}
+
+static void add_card(struct gpu_list *gpus, const char *dir, int64_t kfd_id)
+{
+    char text[PROC_TEXT_BYTES];
     int64_t total_bytes = read_number(dir, "mem_info_vram_total");
     if (total_bytes <= 0)
         return;
-    char text[PROC_TEXT_BYTES];
-    int number = (int)gpus->count;
-    unsigned long long unique = proc_read_in(dir, "unique_id", text) ? strtoull(text, NULL, 16) : 0;
-    AUTO(str_free) char *id = unique ? str_printf("GPU-%016llx", unique) : str_printf("%d", number);
-    const char *name = proc_read_in(dir, "product_name", text) ? str_trim(text) : "";
-    struct gpu_device *gpu = gpu_list_add(gpus, number, id, *name ? name : "AMD GPU");
+    proc_read_in(dir, "unique_id", text);
+    struct gpu_device *gpu = add_device(gpus, dir, strtoull(text, NULL, 16));
     gpu->total_bytes = total_bytes;
     gpu->kfd_id = kfd_id;
-    gpu->dir = STEAL(dir);
 }
 
-/* A node that is a processor has no card, and one that belongs to another job cannot be read. */
-static void add_node(struct gpu_list *gpus, const char *node, const struct strvec *cards)
+static int64_t bank_bytes(const char *node)
+{
+    AUTO(str_free) char *dir = path_join(node, "mem_banks");
+    AUTO(strvec_free) struct strvec banks = {0};
+    list_numbered(dir, "", &banks);
+    int64_t bytes = 0;
+    for (size_t i = 0; i < banks.count; i++) {
+        char text[PROC_TEXT_BYTES];
+        proc_read_in(banks.items[i], "properties", text);
+        int64_t heap = proc_field(text, "heap_type", 0);
+        if (heap == HEAP_PUBLIC || heap == HEAP_PRIVATE)
+            bytes += proc_field(text, "size_in_bytes", 0);
+    }
+    return bytes;
+}
+
+/* Adds the card or partition that a kfd node stands for. A processor has no render device, and
+ * another job's node cannot be read. The first partition of an MI300 shows the whole card's size,
+ * and the others, which are platform devices, none: only kfd's memory banks are right. */
+static void add_node(struct gpu_list *gpus, const char *node, const char *drm)
 {
     char text[PROC_TEXT_BYTES];
     proc_read_in(node, "properties", text);
     int64_t minor = proc_field(text, "drm_render_minor", 0);
-    for (size_t i = 0; minor > 0 && i < cards->count; i++) {
-        AUTO(str_free)
-        char *render = str_printf("%s/device/drm/renderD%" PRId64, cards->items[i], minor);
-        if (access(render, F_OK) == 0)
-            add_card(gpus, cards->items[i], read_number(node, "gpu_id"));
+    if (minor <= 0)
+        return;
+    AUTO(str_free) char *dir = str_printf("%s/renderD%" PRId64 "/device", drm, minor);
+    int64_t own_bytes = bank_bytes(node), card_bytes = read_number(dir, "mem_info_vram_total");
+    int64_t kfd_id = read_number(node, "gpu_id");
+    if (!own_bytes || (card_bytes > 0 && own_bytes > card_bytes / 4 * 3)) {
+        add_card(gpus, dir, kfd_id);
+        return;
+    }
+    const char *unique = strstr(text, "\nunique_id ");
+    struct gpu_device *gpu =
+        add_device(gpus, dir, unique ? strtoull(strchr(unique, ' '), NULL, 10) : 0);
+    gpu->total_bytes = own_bytes;
+    gpu->kfd_id = kfd_id;
+    gpu->sum_users = true;
+}
+
+/* Names by number the devices that share a UUID, as a card's partitions can. */
+static void separate_twins(struct gpu_list *gpus)
+{
+    for (size_t i = 0; i < gpus->count; i++) {
+        AUTO(str_free) char *id = str_dup(gpus->items[i].id);
+        for (size_t k = i + 1; k < gpus->count; k++) {
+            if (!str_equal(gpus->items[k].id, id))
+                continue;
+            str_set(&gpus->items[i].id, str_printf("%zu", i));
+            str_set(&gpus->items[k].id, str_printf("%zu", k));
+        }
     }
 }
 
@@ -101,9 +151,12 @@ void gpu_amd_find(struct gpu_list *gpus, const char *class_dir)
     list_numbered(drm, "card", &cards);
     list_numbered(topology, "", &nodes);
     for (size_t i = 0; i < nodes.count; i++)
-        add_node(gpus, nodes.items[i], &cards);
-    for (size_t i = 0; !nodes.count && i < cards.count; i++)
-        add_card(gpus, cards.items[i], 0);
+        add_node(gpus, nodes.items[i], drm);
+    for (size_t i = 0; !nodes.count && i < cards.count; i++) {
+        AUTO(str_free) char *dir = path_join(cards.items[i], "device");
+        add_card(gpus, dir, 0);
+    }
+    separate_twins(gpus);
     if (gpus->count) {
         gpus->driver = &driver;
         gpus->state = str_dup(class_dir);

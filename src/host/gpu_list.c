@@ -4,6 +4,11 @@
 
 #include "base/show.h"
 
+/* A card is taken for a display adapter if it is this small, and another is so many times larger.
+ */
+#define MAX_DISPLAY_BYTES (8 * GIB)
+enum { DISPLAY_RATIO = 4 };
+
 struct gpu_device *gpu_list_add(struct gpu_list *gpus, int number, const char *id, const char *name)
 {
     struct gpu_device *gpu = ARRAY_PUSH(gpus->items, gpus->count);
@@ -46,7 +51,8 @@ void gpu_list_keep_usable(struct gpu_list *gpus)
     size_t kept = 0;
     for (size_t i = 0; i < gpus->count; i++) {
         struct gpu_device *gpu = &gpus->items[i];
-        if (gpu->lost || kept == MAX_GPUS || repeats_memory(gpu, gpus->items, kept))
+        if (gpu->lost || gpu->prohibited || kept == MAX_GPUS ||
+            repeats_memory(gpu, gpus->items, kept))
             gpu_free(gpu);
         else
             gpus->items[kept++] = *gpu;
@@ -56,10 +62,19 @@ void gpu_list_keep_usable(struct gpu_list *gpus)
 
 void gpu_list_describe(const struct gpu_list *gpus, struct gpu_states *cards)
 {
-    cards->count = gpus->count;
+    int64_t largest_bytes = 0;
     for (size_t i = 0; i < gpus->count; i++)
-        cards->items[i] = (struct gpu_state){.total_bytes = gpus->items[i].total_bytes / MIB * MIB,
-                                             .slice = gpus->items[i].card_id != NULL};
+        largest_bytes = MAX(largest_bytes, gpus->items[i].total_bytes);
+    cards->count = gpus->count;
+    for (size_t i = 0; i < gpus->count; i++) {
+        const struct gpu_device *gpu = &gpus->items[i];
+        bool is_small = gpu->total_bytes && gpu->total_bytes <= MAX_DISPLAY_BYTES &&
+                        gpu->total_bytes * DISPLAY_RATIO <= largest_bytes;
+        cards->items[i] = (struct gpu_state){.total_bytes = gpu->total_bytes / MIB * MIB,
+                                             .slice = gpu->card_id != NULL,
+                                             .exclusive = gpu->exclusive,
+                                             .display = is_small && !gpu->card_id};
+    }
 }
 
 static bool begins(const char *id, const char *prefix)

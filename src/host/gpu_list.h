@@ -5,13 +5,18 @@
 
 /* Strings are owned. */
 struct gpu_device {
-    char *id; /* what a task is handed: a UUID, or the number of an AMD card without one */
+    char *id; /* a UUID, or the number of an AMD device without one of its own */
     char *name;
     int64_t total_bytes; /* 0: not known, as on a device that shares the host's memory */
     int number;          /* of its card, as the vendor's variable counts */
     bool lost;           /* it keeps its number, and cannot be used */
-    char *card_id;       /* a slice's card; NULL for a whole one */
-    int instance, part;  /* a slice's GPU instance and compute instance; -1: not known */
+    bool prohibited;     /* the same, but by its compute mode, so CUDA still counts it */
+    bool exclusive;      /* in exclusive-process mode */
+    /* Its free memory is its size less what its processes hold. What the driver says is of a whole
+     * AMD card, not this partition; or includes the page cache, where the GPU is a NUMA node. */
+    bool sum_users;
+    char *card_id;      /* a slice's card; NULL for a whole one */
+    int instance, part; /* a slice's GPU instance and compute instance; -1: not known */
 
     void *handle;   /* NVML's */
     char *dir;      /* in sysfs */
@@ -24,7 +29,8 @@ struct gpu_list {
     size_t count;
     const struct gpu_driver *driver; /* NULL where none answered */
     void *state;                     /* the driver's */
-    char *problem;                   /* why one that is installed did not answer, or NULL */
+    bool by_number; /* CUDA, in the order of the PCI bus, numbers the devices as we do */
+    char *problem;  /* why one that is installed did not answer, or NULL */
 };
 
 struct gpu_user {
@@ -55,7 +61,7 @@ void gpu_list_keep_visible_amd(struct gpu_list *gpus, const char *rocr, const ch
 
 struct gpu_device *gpu_list_add(struct gpu_list *gpus, int number, const char *id,
                                 const char *name);
-/* Drops those that are lost or repeat another's memory, and any past MAX_GPUS. */
+/* Drops those that cannot be used or repeat another's memory, and any past MAX_GPUS. */
 void gpu_list_keep_usable(struct gpu_list *gpus);
 /* As they are before anything is given out or read. */
 void gpu_list_describe(const struct gpu_list *gpus, struct gpu_states *cards);

@@ -15,6 +15,7 @@ enum {
     NVML_UNKNOWN = 999,
 };
 
+enum { MODE_DEFAULT = 0, MODE_PROHIBITED = 2 }; /* the other compute modes are exclusive */
 enum { TEXT_BYTES = 96, MAX_PROCESSES = 65536, LIST_TRIES = 4 };
 
 struct memory_v1 {
@@ -45,6 +46,8 @@ struct nvml {
     int (*memory_v2)(void *device, struct memory_v2 *memory);
     int (*processes_v1)(void *device, unsigned *count, void *entries);
     int (*processes_v2)(void *device, unsigned *count, void *entries);
+    int (*compute_mode)(void *device, unsigned *mode);
+    int (*numa_node)(void *device, unsigned *node);
     int (*mig_mode)(void *device, unsigned *current, unsigned *pending);
     int (*max_slices)(void *device, unsigned *count);
     int (*slice)(void *device, unsigned index, void **slice);
@@ -70,6 +73,8 @@ static const struct {
     {"nvmlDeviceGetMemoryInfo_v2", AT(memory_v2), false},
     {"nvmlDeviceGetComputeRunningProcesses", AT(processes_v1), false},
     {"nvmlDeviceGetComputeRunningProcesses_v2", AT(processes_v2), false},
+    {"nvmlDeviceGetComputeMode", AT(compute_mode), false},
+    {"nvmlDeviceGetNumaNodeId", AT(numa_node), false},
     {"nvmlDeviceGetMigMode", AT(mig_mode), false},
     {"nvmlDeviceGetMaxMigDeviceCount", AT(max_slices), false},
     {"nvmlDeviceGetMigDeviceHandleByIndex", AT(slice), false},
@@ -132,6 +137,13 @@ static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
 
 static const struct gpu_driver driver = {.name = "NVML", .period_s = 0.1, .read = read_all};
 
+/* -1 where the driver lacks the call, or the device the property. */
+static int ask_number(int (*ask)(void *, unsigned *), void *device)
+{
+    unsigned number;
+    return ask && ask(device, &number) == NVML_OK ? (int)number : -1;
+}
+
 static struct gpu_device *add_device(struct gpu_list *gpus, int number, void *device)
 {
     const struct nvml *nvml = gpus->state;
@@ -144,13 +156,11 @@ static struct gpu_device *add_device(struct gpu_list *gpus, int number, void *de
     gpu->handle = device;
     gpu->total_bytes = code == NVML_OK ? (int64_t)memory.total : 0;
     gpu->lost = !known || is_lost(code);
+    int mode = ask_number(nvml->compute_mode, device);
+    gpu->prohibited = mode == MODE_PROHIBITED;
+    gpu->exclusive = mode > MODE_DEFAULT;
+    gpu->sum_users = ask_number(nvml->numa_node, device) >= 0;
     return gpu;
-}
-
-static int slice_id(int (*ask)(void *, unsigned *), void *slice)
-{
-    unsigned id;
-    return ask && ask(slice, &id) == NVML_OK ? (int)id : -1;
 }
 
 /* False if the card is not split. One that is cannot be used whole, even if it has no slice. */
@@ -171,8 +181,8 @@ static bool add_slices(struct gpu_list *gpus, int number, void *card)
             continue;
         struct gpu_device *gpu = add_device(gpus, number, slice);
         gpu->card_id = str_dup(card_id);
-        gpu->instance = slice_id(nvml->instance, slice);
-        gpu->part = slice_id(nvml->part, slice);
+        gpu->instance = ask_number(nvml->instance, slice);
+        gpu->part = ask_number(nvml->part, slice);
     }
     return true;
 }

@@ -5,10 +5,10 @@
 #include "os/subprocess.h"
 
 enum { PATIENCE_S = 20 };
-enum { CARD_INDEX, CARD_UUID, CARD_NAME, CARD_TOTAL, CARD_USED, CARD_FREE, CARD_FIELDS };
+enum { CARD_INDEX, CARD_UUID, CARD_NAME, CARD_TOTAL, CARD_MODE, CARD_FREE, CARD_FIELDS };
 enum { APP_UUID, APP_PID, APP_USED, APP_FIELDS };
 
-#define CARDS "--query-gpu=index,uuid,name,memory.total,memory.used,memory.free"
+#define CARDS "--query-gpu=index,uuid,name,memory.total,compute_mode,memory.free"
 #define APPS "--query-compute-apps=gpu_uuid,pid,used_memory"
 #define AS_CSV "--format=csv,noheader,nounits"
 
@@ -51,7 +51,7 @@ static struct gpu_reading *reading_of(const struct gpu_list *gpus, struct gpu_re
     return NULL;
 }
 
-/* It says nothing of a slice. */
+/* Reads whole cards only: nvidia-smi tells nothing of a slice's memory. */
 static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
 {
     AUTO(strvec_free) struct strvec cards = {0}, apps = {0};
@@ -113,6 +113,7 @@ static void add_slices(struct gpu_list *gpus, size_t card, const struct strvec *
         AUTO(str_free) char *name = str_printf("%s MIG %s", gpus->items[card].name, profile);
         struct gpu_device *slice = gpu_list_add(gpus, gpus->items[card].number, uuid, name);
         slice->card_id = str_dup(gpus->items[card].id);
+        slice->exclusive = gpus->items[card].exclusive;
         slice->total_bytes = slice_bytes(profile);
         gpus->items[card].lost = true;
     }
@@ -132,6 +133,8 @@ void gpu_smi_find(struct gpu_list *gpus)
             gpu_list_add(gpus, (int)number, fields[CARD_UUID], fields[CARD_NAME]);
         gpu->total_bytes = MAX(bytes_of(fields[CARD_TOTAL]), 0);
         gpu->lost = !str_starts(gpu->id, "GPU-");
+        gpu->prohibited = str_equal(fields[CARD_MODE], "Prohibited");
+        gpu->exclusive = str_starts(fields[CARD_MODE], "Exclusive");
     }
     size_t count = gpus->count;
     if (!count) {

@@ -5,6 +5,12 @@
 
 enum { MAX_GPUS = 64 }; /* so that a set of them is one uint64_t */
 
+/* JAX's two names for its part of a card. Every release reads the older one. With both set, a
+ * newer release uses the CPU; but it takes an empty value for none. So snug sets one and leaves the
+ * other empty, which also stops a default of ColabFold's or of an image from being used. */
+#define JAX_OLDER_FRACTION "XLA_PYTHON_CLIENT_MEM_FRACTION"
+#define JAX_NEWER_FRACTION "XLA_CLIENT_MEM_FRACTION"
+
 /* A card, or one MIG slice. */
 struct gpu_state {
     int64_t total_bytes;   /* 0: not known */
@@ -13,6 +19,8 @@ struct gpu_state {
     int32_t tasks;
     bool taken; /* by a task that has it alone */
     bool slice, faulty;
+    bool exclusive; /* the driver lets only one process use it at a time */
+    bool display;   /* too small beside the others to be meant for computing */
 };
 
 struct gpu_states {

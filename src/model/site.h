@@ -15,6 +15,7 @@ struct tier {
     int64_t max_time_s; /* 0: no limit */
     double price;       /* per node-hour; NAN: not given */
     char *partition;    /* or PBS's queue */
+    bool display;       /* its GPUs are display adapters, for requests that state their vram */
     char *constraint;
     char *gpu_type;
     char *nodes;         /* a host list such as gpu[01-04] */

@@ -103,6 +103,8 @@ static int preference(const struct tier *a, const struct tier *b, const struct r
         return a->gpus ? 1 : -1;
     if (request->vram_bytes && !a->vram_bytes != !b->vram_bytes)
         return a->vram_bytes ? -1 : 1; /* a card that is known to hold it */
+    if (request->gpus && !request->vram_bytes && a->display != b->display)
+        return a->display ? 1 : -1;
     double a_price = isnan(a->price) ? INFINITY : a->price;
     double b_price = isnan(b->price) ? INFINITY : b->price;
     if (a_price != b_price)

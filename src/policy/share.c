@@ -28,7 +28,8 @@ static bool could_hold(const struct gpu_state *card, const struct gpu_request *w
 
 static bool can_join(const struct gpu_state *card, const struct gpu_request *want)
 {
-    return want->bytes && !want->alone && !card->taken && room_of(card) >= want->bytes;
+    return want->bytes && !want->alone && !card->taken && !card->exclusive &&
+           room_of(card) >= want->bytes;
 }
 
 static bool fits(const struct gpu_state *card, const struct gpu_request *want)
@@ -50,7 +51,8 @@ static bool is_better(const struct gpu_state *a, const struct gpu_state *b,
     bool whole = want->alone || !want->bytes;
     const int64_t keys[][2] = {
         {whole && !is_undisturbed(a), whole && !is_undisturbed(b)},
-        {a->total_bytes, b->total_bytes},
+        {want->bytes ? a->total_bytes : -a->total_bytes,
+         want->bytes ? b->total_bytes : -b->total_bytes},
         {a->tasks, b->tasks},
         {whole ? room_of(b) : room_of(a), whole ? room_of(a) : room_of(b)},
     };
@@ -118,9 +120,24 @@ static void size_share(const struct gpu_states *cards, const struct gpu_request 
     share->partial = joins || (disturbed && !want->bytes && !want->ignores_others);
 }
 
-enum share_availability share_choose(const struct gpu_states *cards, const struct gpu_request *want,
+/* Marks the display adapters as unusable for a request of no size, unless it needs them to make up
+ * its count. */
+static struct gpu_states without_displays(const struct gpu_states *all,
+                                          const struct gpu_request *want)
+{
+    struct gpu_states cards = *all;
+    int32_t others = 0;
+    for (size_t i = 0; i < cards.count; i++)
+        others += !cards.items[i].display && !(cards.items[i].slice && want->count > 1);
+    for (size_t i = 0; !want->bytes && others >= want->count && i < cards.count; i++)
+        cards.items[i].faulty |= cards.items[i].display;
+    return cards;
+}
+
+enum share_availability share_choose(const struct gpu_states *all, const struct gpu_request *want,
                                      struct gpu_share *share)
 {
+    const struct gpu_states usable = without_displays(all, want), *cards = &usable;
     *share = (struct gpu_share){.cards = pick(cards, want, fits, is_better)};
     if (share->cards) {
         size_share(cards, want, share);
@@ -181,6 +198,8 @@ void share_add_tiers(const struct gpu_states *cards, struct site *site)
         *tier = host;
         tier->name = unequal ? str_printf("%s-%s", name, show_size_flag(size).text) : str_dup(name);
         tier->vram_bytes = size;
+        for (size_t i = 0; i < cards->count; i++)
+            tier->display |= cards->items[i].total_bytes == size && cards->items[i].display;
         while (share_largest_bytes(cards, tier->gpus + 1) >= size)
             tier->gpus++;
     }

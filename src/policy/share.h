@@ -22,9 +22,10 @@ enum share_availability {
 };
 
 /* Takes the smallest cards that have room, so that large ones stay free for large requests; of
- * equal cards, the least busy, and then the tightest fit. With SHARE_NOW, the share is the one to
- * give. With SHARE_AFTER_OURS, it names the cards to wait for. */
-enum share_availability share_choose(const struct gpu_states *cards, const struct gpu_request *want,
+ * equal cards, the least busy, and then the tightest fit. A request of no size takes the largest,
+ * and no display adapter. With SHARE_NOW, the share is the one to give. With SHARE_AFTER_OURS, it
+ * names the cards to wait for. */
+enum share_availability share_choose(const struct gpu_states *all, const struct gpu_request *want,
                                      struct gpu_share *share);
 /* Takes out of `cards` what a request that is ahead in the queue has, or is waiting for. Whatever
  * is chosen from the rest cannot keep it waiting for ever. */

@@ -1,19 +1,31 @@
-"""Made-up GPUs for snug to find: NVIDIA's through tests/programs/libnvidia-ml.c."""
+"""Made-up GPUs for snug to find: NVIDIA's through tests/programs/libnvidia-ml.c, AMD's as files."""
 
 import os
 
+import pytest
+
 from harness import wait_for
 
+# mygpus: the UUIDs of the devices that CUDA would give this process. A number counts the cards
+# that may be opened, and means nothing certain unless they are in the order of the bus.
+MYGPUS = r"""#!/bin/sh
+for id in $(echo "$CUDA_VISIBLE_DEVICES" | tr , ' '); do
+    case $id/$CUDA_DEVICE_ORDER in
+    [0-9]*/PCI_BUS_ID) grep -v handle=4 "$FAKE_NVML/devices" | sed -n "$((id + 1))s/ .*//p" ;;
+    *) echo "$id" ;;
+    esac
+done | paste -sd,
+"""
 # usegpu NAME MIB: what a program on a GPU does. It holds MIB on each of its devices until snug has
 # had a look, and then for as long as the file NAME.hold exists.
 USEGPU = r"""#!/bin/sh
-for id in $(echo "$CUDA_VISIBLE_DEVICES" | tr , ' '); do
+for id in $(mygpus | tr , ' '); do
     echo "$id $$ ${SHOWN_PID:-$$} $2" >"$FAKE_NVML/new.$$"
     mv "$FAKE_NVML/new.$$" "$FAKE_NVML/users/$$.$id"
 done
 enough=$(($(wc -c <"$FAKE_NVML/looks") + 3 * $(wc -l <"$FAKE_NVML/devices")))
 until [ "$(wc -c <"$FAKE_NVML/looks")" -ge $enough ]; do sleep 0.1; done
-echo "$CUDA_VISIBLE_DEVICES" >"$1.new" && mv "$1.new" "$1.on"
+mygpus >"$1.new" && mv "$1.new" "$1.on"
 while [ -e "$1.hold" ]; do sleep 0.1; done
 """
 
@@ -31,6 +43,7 @@ class Nvidia:
         (self.dir / "users").mkdir(parents=True)
         (self.dir / "libnvidia-ml.so.1").symlink_to(snug.bin / "libnvidia-ml.so")
         snug.write("nvml/usegpu", USEGPU, executable=True)
+        snug.write("nvml/mygpus", MYGPUS, executable=True)
         snug.write("nvml/looks")
         self.env = {
             "FAKE_NVML": str(self.dir),
@@ -68,3 +81,28 @@ class Nvidia:
         """Waits for the task to be on its devices."""
         wait_for((self.snug.dir / f"{name}.on").exists)
         return self.snug.read(f"{name}.on").strip()
+
+
+def amd_node(snug, node, mib, card_mib=None, unique=0):
+    """Adds a kfd node to ./class. Without card_mib it is a platform device, as a partition is."""
+    device = f"class/drm/renderD{127 + node}/device"
+    snug.write(f"{device}/uevent")
+    if card_mib:
+        snug.write(f"{device}/mem_info_vram_total", f"{card_mib << 20}\n")
+        snug.write(f"{device}/mem_info_vram_used", f"{min(card_mib // 16, 1024) << 20}\n")
+        snug.write(f"{device}/unique_id", f"{unique:x}\n")
+    topology = f"class/kfd/kfd/topology/nodes/{node}"
+    properties = f"simd_count 4\ndrm_render_minor {127 + node}\nunique_id {unique}\n"
+    snug.write(f"{topology}/properties", properties)
+    snug.write(f"{topology}/mem_banks/0/properties", f"heap_type 1\nsize_in_bytes {mib << 20}\n")
+    snug.write(f"{topology}/gpu_id", f"{node}00\n")
+
+
+def amd_host(snug):
+    """The words that run a command with ./class as /sys/class."""
+    snug.write("class/kfd/kfd/topology/nodes/0/properties", "drm_render_minor 0\n")
+    (snug.dir / "class/kfd/kfd/proc").mkdir()
+    words = ["unshare", "-Urm", "sh", "-c", 'mount --bind class /sys/class && exec "$@"', "sh"]
+    if snug.call([*words, "true"], expect=None).returncode:
+        pytest.skip("no mount namespace can be made here")
+    return words

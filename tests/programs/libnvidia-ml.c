@@ -1,11 +1,12 @@
 /* A stand-in for NVIDIA's management library, with its ABI. It describes the machine in the folder
  * $FAKE_NVML, which it reads again at every call:
  *
- *     driver      KEY=CODE...: `init` fails so; `v2` is what the newer memory and process calls
- * give devices     a line each: UUID KEY=NUMBER... total, reserved  MiB handle, memory, processes
- * the error that the call gives mig=1  it is split;  card=N slot=N instance=N part=N  it is a slice
- * of line N users/NAME  UUID PID SHOWN MIB: held while PID lives, and listed as SHOWN. A negative
- * amount is held, and listed as not available
+ * - `driver` holds KEY=CODE words: `init` fails so; `v2` is what the newer calls give.
+ * - `devices` has a line each, UUID KEY=NUMBER...: `total` and `reserved` in MiB; `handle`,
+ *   `memory` and `processes`, the error that the call gives; `mode`, the compute mode; `numa`, its
+ *   NUMA node; `mig=1` if it is split; `card`, `slot`, `instance` and `part` for a slice of a line.
+ * - `users/NAME` holds UUID PID SHOWN MIB: held while PID lives, and listed as SHOWN. A negative
+ *   amount is held, and listed as not available.
  *
  * It adds a byte to `starts` at each initialisation, and to `looks` at each reading of memory. */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
@@ -209,6 +210,18 @@ int nvmlDeviceGetComputeRunningProcesses_v2(const char *device, unsigned *count,
 int nvmlDeviceGetComputeRunningProcesses_v3(const char *device, unsigned *count, char *entries)
 {
     return list_processes(device, count, entries, 32);
+}
+
+int nvmlDeviceGetComputeMode(const char *device, unsigned *mode)
+{
+    *mode = (unsigned)value(describe(device), "mode", 0);
+    return OK;
+}
+
+int nvmlDeviceGetNumaNodeId(const char *device, unsigned *node)
+{
+    *node = (unsigned)value(describe(device), "numa", 0);
+    return *node ? OK : NOT_SUPPORTED;
 }
 
 int nvmlDeviceGetMigMode(const char *device, unsigned *current, unsigned *pending)

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from gpus import Nvidia, uuid
+from gpus import Nvidia, amd_host, amd_node, uuid
 from harness import GIB, MIB, wait_for
 
 A, B, C, D = (uuid(letter) for letter in "abcd")
@@ -36,6 +36,11 @@ def variables(snug, *flags, **env):
     """The environment of a task."""
     lines = snug("exec", *flags, "--", "env", env=env).stdout.splitlines()
     return dict(line.split("=", 1) for line in lines)
+
+
+def given(snug, *flags, **env):
+    """The devices that a task would compute on."""
+    return snug("exec", *flags, "--", "mygpus", env=env).stdout.strip()
 
 
 def start_table(snug, *flags, **gib):
@@ -118,8 +123,8 @@ def test_a_driver_that_cannot_start_is_named(snug, nvidia):
 def test_a_device_of_unknown_size_is_given_whole(snug, nvidia):
     nvidia(f"{A} memory=3")
     got = variables(snug, "--vram", "2G")
-    assert (got["CUDA_VISIBLE_DEVICES"], got["SNUG_GPU_MEMORY"]) == (A, str(2 * GIB))
-    assert "XLA_CLIENT_MEM_FRACTION" not in got
+    assert (got["CUDA_VISIBLE_DEVICES"], got["SNUG_GPU_MEMORY"]) == ("0", str(2 * GIB))
+    assert "XLA_PYTHON_CLIENT_MEM_FRACTION" not in got
 
 
 def test_a_task_without_a_gpu_sees_none_and_wakes_no_driver(snug, nvidia):
@@ -152,7 +157,7 @@ def test_tasks_without_vram_get_whole_cards(snug, nvidia):
     nvidia.release("a")
     finish(run)
     got = variables(snug, "--gpus", "2")
-    assert (got["CUDA_VISIBLE_DEVICES"], got["SNUG_GPU_MEMORY"]) == (f"{A},{B}", str(14910 * MIB))
+    assert (got["CUDA_VISIBLE_DEVICES"], got["SNUG_GPU_MEMORY"]) == ("0,1", str(14910 * MIB))
     assert not [name for name in got if name.startswith(("XLA", "TF_", "PYTORCH"))]
 
 
@@ -210,7 +215,7 @@ def test_a_task_waits_for_other_programs_with_a_notice_and_holds_up_no_other(snu
 def test_a_whole_card_is_not_one_that_others_fill(snug, nvidia):
     nvidia(f"{A} {T4}", f"{B} {T4}")
     nvidia.occupy(A, 9000)
-    assert variables(snug, "--gpus", "1")["CUDA_VISIBLE_DEVICES"] == B
+    assert given(snug, "--gpus", "1") == B
     run = snug.start("run", "--gpus", "2", "--", "true", ":::", "x")
     assert "2 whole GPUs" in next(line for line in run.stderr if "waits for" in line)
     run.send_signal(signal.SIGINT)
@@ -220,11 +225,15 @@ def test_a_whole_card_is_not_one_that_others_fill(snug, nvidia):
 def test_frameworks_are_told_the_share(snug, nvidia):
     nvidia(f"{A} total=16384", f"{B} total=16384")
     want = {
-        "CUDA_VISIBLE_DEVICES": f"{A},{B}",
-        "APPTAINERENV_CUDA_VISIBLE_DEVICES": f"{A},{B}",
+        "CUDA_VISIBLE_DEVICES": "0,1",
+        "APPTAINERENV_CUDA_VISIBLE_DEVICES": "0,1",
         "SNUG_GPU_MEMORY": str(4 * GIB),
-        "XLA_CLIENT_MEM_FRACTION": "0.2500",
-        "XLA_PYTHON_CLIENT_MEM_FRACTION": None,
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        "XLA_CLIENT_MEM_FRACTION": "",
+        "APPTAINERENV_XLA_CLIENT_MEM_FRACTION": "",
+        "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.2500",
+        "TF_FORCE_UNIFIED_MEMORY": "false",
+        "CUPY_GPU_MEMORY_LIMIT": str(4 * GIB),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "PYTORCH_ALLOC_CONF": "per_process_memory_fraction:0.2500",
         "PYTORCH_CUDA_ALLOC_CONF": None,
@@ -240,12 +249,14 @@ def test_the_users_own_variables_stand(snug, nvidia):
     nvidia(f"{A} total=16384")
     old, new = "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"
     for flags, env, want in [
-        ([], {old: ".1"}, {old: ".1", new: None}),
-        ([], {new: ".1"}, {old: None, new: ".1"}),
-        (["--env", f"{old}=.1"], {}, {old: ".1", new: None, f"APPTAINERENV_{new}": None}),
-        (["--env", f"{new}=.1"], {old: ".2"}, {old: None, new: ".1"}),
-        (["--env", f"{old}=.1", "--mem", "200M", "--spill", "100M"], {}, {old: ".1", new: None}),
-        ([], {new: ".9", "SNUG_GPU_MEMORY": "1"}, {new: "0.2500"}),
+        ([], {old: ".1"}, {old: ".1", new: ""}),
+        ([], {new: ".1"}, {old: "", new: ".1"}),
+        (["--env", f"{old}=.1"], {}, {old: ".1", new: "", f"APPTAINERENV_{new}": ""}),
+        (["--env", f"{new}=.1"], {old: ".2"}, {old: "", new: ".1"}),
+        (["--env", f"{old}=.1", "--mem", "200M", "--spill", "100M"], {}, {old: ".1", new: ""}),
+        ([], {new: ".9", "SNUG_GPU_MEMORY": "1"}, {old: "0.2500", new: ""}),
+        (["--env", f"{old}="], {}, {old: "", new: "0.2500"}),
+        ([], {old: ".1", new: ".2"}, {old: ".1", new: ""}),
         ([], {"TF_PER_DEVICE_MEMORY_LIMIT_MB": "9"}, {"TF_PER_DEVICE_MEMORY_LIMIT_MB": "9"}),
         ([], {"PYTORCH_CUDA_ALLOC_CONF": "a:1"}, {"PYTORCH_ALLOC_CONF": None}),
         (
@@ -320,16 +331,91 @@ def test_out_of_vram_gets_a_larger_share_then_the_card_then_a_larger_card(snug, 
 def test_a_task_that_overran_its_share_is_not_offered_what_it_had(snug, nvidia):
     nvidia(f"{A} total=40960", f"{B} {T4}")
     overrun = f"usegpu {{}} 14910; echo {OUT_OF_VRAM} >&2; false"
-    script = f"[ $CUDA_VISIBLE_DEVICES = {A} ] || ({overrun})"
+    script = f"[ $(mygpus) = {A} ] || ({overrun})"
     snug("run", "--vram", "4G", "--max-vram", "40G", "--", script, ":::", "x")
     assert [start["devices"] for start in starts(snug)] in ([B, B, A], [B, A])
 
 
 def test_a_task_without_vram_gets_the_larger_card_whole(snug, nvidia):
     nvidia(f"{A} total=40960", f"{B} {T4}")
-    snug("run", "--gpus", "1", "--max-vram", "40G", "--", needing(38), ":::", "x")
-    assert [start["devices"] for start in starts(snug)] == [B, A]
+    nvidia.hold("first")
+    script = f"case {{}} in first) usegpu first 1;; *) touch {{}}.ran; {needing(38)};; esac"
+    flags = ["-j", "2", "--gpus", "1", "--max-vram", "40G"]
+    run = snug.start("run", *flags, "--", script, ":::", "first", "x")
+    wait_for((snug.dir / "x.ran").exists)
+    nvidia.release("first")
+    finish(run)
+    assert [start["devices"] for start in starts(snug)] == [A, B, A]
     assert "from 0 B" not in snug("explain", "x").stdout
+
+
+def test_a_display_card_is_left_to_tasks_that_say_they_fit_it(snug, nvidia):
+    nvidia(f"{A} total=2048", f"{B} total=98304")
+    snug("run", "-j", "2", "--gpus", "1", "--", "usegpu {} 100", ":::", *"abc")
+    assert [start["devices"] for start in starts(snug)] == [B, B, B]
+    (task,) = snug.json("plan", "--json", "--gpus", "1", "--", "true", ":::", "x")
+    assert task["tiers"] == ["local-96G"]
+    assert given(snug, "--vram", "1G") == A
+    assert given(snug, "--gpus", "2") == f"{A},{B}"
+    assert given(snug, "--gpus", "1", CUDA_VISIBLE_DEVICES="0") == A
+
+
+def test_page_cache_in_a_gpu_that_is_a_numa_node_is_free(snug, nvidia):
+    nvidia(f"{A} total=98304 reserved=61440 numa=1")
+    assert variables(snug, "--gpus", "1")["SNUG_GPU_MEMORY"] == str(96 * GIB)
+    nvidia.occupy(A, 30 * 1024)
+    assert variables(snug, "--gpus", "1")["SNUG_GPU_MEMORY"] == str(66 * GIB)
+
+
+def test_a_card_in_exclusive_mode_has_one_process_at_a_time(snug, nvidia):
+    nvidia(f"{A} {T4} mode=3", f"{B} {T4} mode=2")
+    assert visible(snug) == [A]
+    other = nvidia.occupy(A, 100)
+    nvidia.hold("a")
+    run = start_table(snug, a=1, b=1)
+    assert "exclusive mode" in next(line for line in run.stderr if "waits for" in line)
+    other.unlink()
+    nvidia.device_of("a")
+    assert started(snug) == {"a"}
+    nvidia.release("a")
+    finish(run)
+
+
+def test_under_mps_a_card_in_exclusive_mode_is_shared(snug, nvidia):
+    nvidia(f"{A} {T4} mode=3")
+    nvidia.occupy(A, 30, "server")
+    pipes = str(snug.write("mps/control").parent)
+    got = variables(snug, "--vram", "1G", CUDA_MPS_PIPE_DIRECTORY=pipes)
+    assert got["SNUG_GPU_MEMORY"] == str(GIB)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable",
+        "RuntimeError: CUDA error: all CUDA-capable devices are busy or unavailable",
+    ],
+)
+def test_a_task_that_found_its_card_busy_runs_again_on_it(snug, nvidia, message):
+    nvidia(f"{A} {T4} mode=3")
+    script = f": {{}}; [ {{attempt}} = 2 ] || ! echo '{message}' >&2"
+    snug("run", "--gpus", "1", "--", script, ":::", "x")
+    assert [attempt["status"] for attempt in snug.tasks()["x"]["attempts"]] == ["interrupted", "ok"]
+
+
+def test_cards_go_by_number_only_where_cuda_counts_as_the_driver_does(snug, nvidia):
+    large = f"{B} total=40960"
+    for devices, env, want in [
+        ([f"{A} {T4}", large], {"CUDA_DEVICE_ORDER": "FASTEST_FIRST"}, "1"),
+        ([f"{A} handle=4", large], {}, "0"),
+        ([f"{A} {T4} mode=2", large], {}, "1"),
+        ([f"{A} handle=15", large], {}, B),
+        ([f"{A} total=40960 mig=1", large], {}, B),
+        ([f"{A} {T4}", large], {"CUDA_VISIBLE_DEVICES": f"{A},{B}"}, B),
+    ]:
+        nvidia(*devices)
+        assert variables(snug, "--gpus", "1", **env)["CUDA_VISIBLE_DEVICES"] == want, devices
+        assert given(snug, "--gpus", "1", **env) == B
 
 
 def test_a_raised_request_does_not_wait_for_a_display_to_close(snug, nvidia):
@@ -370,7 +456,7 @@ def test_a_site_files_larger_cards_are_not_waited_for_here(snug, nvidia):
 def test_a_spilling_task_has_the_largest_card_to_itself(snug, nvidia):
     nvidia(f"{A} total=200", f"{B} total=400 reserved=10")
     got = variables(snug, "--mem", "300M", "--vram", "550M", "--spill", "100M")
-    assert (got["CUDA_VISIBLE_DEVICES"], got["XLA_CLIENT_MEM_FRACTION"]) == (B, "1.500")
+    assert (got["CUDA_VISIBLE_DEVICES"], got["XLA_PYTHON_CLIENT_MEM_FRACTION"]) == ("1", "1.500")
     assert "TF_PER_DEVICE_MEMORY_LIMIT_MB" not in got
 
 
@@ -384,7 +470,7 @@ def test_under_spill_what_was_on_the_device_is_learned_as_host_memory(snug, nvid
 
 def test_a_faulty_card_gets_no_more_tasks(snug, nvidia):
     nvidia(f"{A} {T4}", f"{B} {T4}")
-    script = f": {{}}; [ $CUDA_VISIBLE_DEVICES = {B} ] || {{ echo '{FAULT}' >&2; exit 1; }}"
+    script = f": {{}}; [ $(mygpus) = {B} ] || {{ echo '{FAULT}' >&2; exit 1; }}"
     errors = snug("run", "--gpus", "1", "--", script, ":::", *"abcd").stderr
     assert errors.count(f"{A} (Stand-in 15GB) is faulty") == 1
     assert [start["devices"] for start in starts(snug)] == [A, B, B, B, B]
@@ -414,7 +500,7 @@ def test_when_no_card_is_left_the_run_stops_and_can_be_resumed(snug, nvidia):
 
 WORKER = """
 import os, subprocess
-devices = os.environ["CUDA_VISIBLE_DEVICES"]
+devices = subprocess.getoutput("mygpus")
 with open(f"{os.environ['FAKE_NVML']}/users/{os.getpid()}", "w") as user:
     user.write(f"{devices} {os.getpid()} {os.getpid()} 12000")
 
@@ -462,8 +548,8 @@ GPU 1: NVIDIA A100-SXM4-40GB (UUID: {B})
 END
     ;;
 --query-gpu=*) cat <<END
-0, {A}, Tesla T4, 15360, 5000, 9910
-1, {B}, NVIDIA A100-SXM4-40GB, 40960, [Insufficient Permissions], [N/A]
+0, {A}, Tesla T4, 15360, Default, 9910
+1, {B}, NVIDIA A100-SXM4-40GB, 40960, [N/A], [Insufficient Permissions]
 END
     ;;
 --query-compute-apps=*) echo "{A}, 1, 4700"; cat apps 2>/dev/null; echo >>asked ;;
@@ -485,21 +571,10 @@ def test_nvidia_smi_stands_in_for_the_library(snug, nvidia):
 
 
 def test_amd_cards_are_read_from_sysfs(snug):
-    mounted = ["unshare", "-Urm", "sh", "-c", 'mount --bind class /sys/class && exec "$@"', "sh"]
+    mounted = amd_host(snug)
     ids = ["GPU-00000000000000ab", "GPU-00000000000000cd"]
-    snug.write("class/drm/card0/device/vendor", "0x1a03\n")
-    snug.write("class/kfd/kfd/topology/nodes/0/properties", "drm_render_minor 0\n")
-    for node, (card, unique) in enumerate([(2, "ab"), (1, "cd")], 1):
-        device = f"class/drm/card{card}/device"
-        snug.write(f"{device}/mem_info_vram_total", f"{16 * GIB}\n")
-        snug.write(f"{device}/mem_info_vram_used", f"{GIB}\n")
-        snug.write(f"{device}/unique_id", f"{unique}\n")
-        snug.write(f"{device}/drm/renderD{127 + card}/dev")
-        topology = f"class/kfd/kfd/topology/nodes/{node}"
-        snug.write(f"{topology}/properties", f"simd_count 4\ndrm_render_minor {127 + card}\n")
-        snug.write(f"{topology}/gpu_id", f"{node}00\n")
-    if snug.call([*mounted, "true"], expect=None).returncode:
-        pytest.skip("no mount namespace can be made here")
+    amd_node(snug, 1, 16368, card_mib=16384, unique=0xAB)
+    amd_node(snug, 2, 16368, card_mib=16384, unique=0xCD)
 
     show = "echo $ROCR_VISIBLE_DEVICES ${HIP_VISIBLE_DEVICES-none} ${CUDA_VISIBLE_DEVICES-none}"
     for env, want in [
@@ -509,9 +584,9 @@ def test_amd_cards_are_read_from_sysfs(snug):
         ({"ROCR_VISIBLE_DEVICES": ids[1]}, ids[1]),
     ]:
         done = snug.call([*mounted, "snug", "exec", "--gpus", "1", "--", show], env=env)
-        assert done.stdout == f"{want} none none\n", env
-    hidden = snug.call([*mounted, "snug", "exec", "--", "printenv", "ROCR_VISIBLE_DEVICES"])
-    assert hidden.stdout == "\n"
+        assert done.stdout == f"{want} 0 none\n", env
+    hidden = snug.call([*mounted, "snug", "exec", "--", "env"])
+    assert {"ROCR_VISIBLE_DEVICES=", "HIP_VISIBLE_DEVICES="} <= set(hidden.stdout.split())
 
     # The task ends once its file has been read three times, as the times of access show.
     script = f""": {{}}; file=class/kfd/kfd/proc/$$/vram_100; mkdir -p $(dirname $file)
@@ -522,3 +597,31 @@ def test_amd_cards_are_read_from_sysfs(snug):
                  done; true"""
     snug.call([*mounted, "snug", "run", "--vram", "2G", "--", script, ":::", "x"])
     assert snug.tasks()["x"]["attempts"][0]["peak_vram"] == GIB
+
+
+@pytest.mark.parametrize(
+    "uniques, ids",
+    [
+        ([7, 7, 7], ["0", "1", "2"]),
+        ([1, 2, 2**64 - 1], [f"GPU-{n:016x}" for n in (1, 2, 2**64 - 1)]),
+    ],
+)
+def test_the_partitions_of_an_amd_card_are_devices_of_their_own_size(snug, uniques, ids):
+    mounted = amd_host(snug)
+    for node, unique in enumerate(uniques, 1):
+        amd_node(snug, node, 24574, card_mib=196592 if node == 1 else None, unique=unique)
+    snug.write(f"class/kfd/kfd/proc/{os.getpid()}/vram_100", f"{20 * GIB}\n")
+    found = json.loads(snug.call([*mounted, "snug", "doctor", "--json"]).stdout)["gpus"]
+    sizes = [(gpu["id"], gpu["vram"] // MIB, gpu["vram_free"] // MIB) for gpu in found]
+    assert sizes == [(ids[0], 24574, 4094), (ids[1], 24574, 24574), (ids[2], 24574, 24574)]
+    show = "echo $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES"
+    done = snug.call([*mounted, "snug", "exec", "--gpus", "2", "--", show])
+    assert done.stdout == f"{ids[1]},{ids[2]} 0,1\n"
+
+
+def test_a_processors_built_in_graphics_is_no_card_to_compute_on(snug):
+    mounted = amd_host(snug)
+    amd_node(snug, 1, 32768, card_mib=512)
+    amd_node(snug, 2, 24560, card_mib=24560)
+    flags = ["-j", "2", "--gpus", "1", "--", ": {}; echo $ROCR_VISIBLE_DEVICES", ":::", "a", "b"]
+    assert snug.call([*mounted, "snug", "run", *flags]).stdout == "1\n1\n"

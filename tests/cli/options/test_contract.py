@@ -178,7 +178,7 @@ def test_the_variables_and_placeholders_of_a_task(snug):
     variables = dict(line.split("=", 1) for line in lines)
     assert_has(variables, SNUG_ID="a", SNUG_ATTEMPT="1", SNUG_MEM=str(100 * MIB), SNUG_TIME="90")
     assert_has(variables, SNUG_CPUS="1", SNUG_GPU_MEMORY=str(4 * GIB), OWN=f"{4 * GIB} {16 * GIB}")
-    assert_has(variables, CUDA_VISIBLE_DEVICES=uuid("a"), APPTAINERENV_SNUG_ID="a")
+    assert_has(variables, CUDA_VISIBLE_DEVICES="0", APPTAINERENV_SNUG_ID="a")
     for library in "OMP OPENBLAS MKL BLIS NUMEXPR NUMBA JULIA RAYON".split():
         assert variables[f"{library}_NUM_THREADS"] == "1"
 

@@ -383,7 +383,8 @@ def test_a_spilling_task_is_told_its_fraction_once(snug):
     assert first == f"x {400 * MIB} 1.5 {400 * MIB}"
     assert sorted(variables) == [
         "TF_FORCE_UNIFIED_MEMORY=true",
-        "XLA_CLIENT_MEM_FRACTION=1.500",
+        "XLA_CLIENT_MEM_FRACTION=",
+        "XLA_PYTHON_CLIENT_MEM_FRACTION=1.500",
         "XLA_PYTHON_CLIENT_PREALLOCATE=false",
     ]
 
