@@ -12,10 +12,12 @@ static struct launch launch_of(const struct binding *binding, const struct expan
                                void *owner)
 {
     const struct spec *spec = binding->def->spec;
+    /* Its own $TMPDIR would exist on the first node alone, so a task on several keeps the job's. */
+    bool scratch = !settings_find(&spec->env, "TMPDIR") && binding->attempt->request.nodes <= 1;
     return (struct launch){.argv = command->argv.items,
                            .env = command->env.items,
                            .cwd = spec->cd_out && !command->message ? binding->out : NULL,
-                           .scratch = !settings_find(&spec->env, "TMPDIR"),
+                           .scratch = scratch,
                            .limits = binding->attempt->request,
                            .stall_s = spec->stall_s,
                            .owner = owner};

@@ -221,7 +221,8 @@ void outcome_judge_check(struct outcome *self, const struct pool_event *ended)
     name_failed_part(&verdict, part);
     /* What is learned from this task must leave room for its check. */
     int64_t *peak_bytes = &self->end.usage.peak_mem_bytes;
-    *peak_bytes = MAX(*peak_bytes, evidence.usage.peak_mem_bytes);
+    if (*peak_bytes >= 0)
+        *peak_bytes = MAX(*peak_bytes, evidence.usage.peak_mem_bytes);
     if (verdict.status == STATUS_CANCELLED || verdict.status == STATUS_INTERRUPTED) {
         overrule(self, verdict.status, STEAL(verdict.detail));
     } else if (verdict.status == STATUS_OUT_OF_MEMORY) {

@@ -16,7 +16,7 @@ const char help_placeholders[] =
     "{} the input   {.} without its suffix   {/} base name   {//} directory\n"
     "{/.} base name without its suffix   {id}   {attempt}   {row} as JSON\n"
     "{out} a directory that is kept if the task succeeds   {checkpoint}\n"
-    "{mem} bytes   {mem_mb}   {mem_gb}   {time} seconds   {cpus}\n"
+    "{mem} bytes   {mem_mb}   {mem_gb}   {time} seconds   {cpus}   {ranks}   {nodes}\n"
     "{NAME} a column, or a --vary or --let name";
 
 const char help_formulas[] =

@@ -322,7 +322,10 @@ static void tell_runtimes(const struct command *command, const struct command_va
     const struct request *request = &values->template.request;
     struct runtime_limits limits = {request->cpus,
                                     command->spec->request[RESOURCE_CPUS].text != NULL,
-                                    request->mem_bytes, values->mem_ceiling_bytes};
+                                    request->mem_bytes / request_node_ranks(request),
+                                    values->mem_ceiling_bytes / request_node_ranks(request),
+                                    request->ranks,
+                                    command->spec->on == ON_LOCAL};
     /* A value from --env is known, and is copied. Only one that is set later must be left to. */
     runtimes_tell(env, &limits, command->around.sets_omp && !pairs_get(env, "OMP_NUM_THREADS"));
 }

@@ -13,6 +13,7 @@ static const char *const built_in[] = {
     [PLACE_ROW] = "row",       [PLACE_ATTEMPT] = "attempt", [PLACE_OUT] = "out",
     [PLACE_MEM] = "mem",       [PLACE_MEM_MB] = "mem_mb",   [PLACE_CHECKPOINT] = "checkpoint",
     [PLACE_MEM_GB] = "mem_gb", [PLACE_TIME] = "time",       [PLACE_CPUS] = "cpus",
+    [PLACE_RANKS] = "ranks",   [PLACE_NODES] = "nodes",
 };
 
 /* What other tools call them. */
@@ -23,20 +24,27 @@ static const struct {
     {"outdir", "out"}, {"memory", "mem"}, {"threads", "cpus"}, {"cores", "cpus"},
 };
 
-bool placeholder_find(const char *name, const struct template_options *options,
-                      struct placeholder *found)
+static bool find_built_in(const char *name, size_t from, size_t to, struct placeholder *found)
 {
-    for (size_t i = 0; i < ARRAY_LEN(built_in); i++) {
+    for (size_t i = from; i < to; i++) {
         found->kind = (enum placeholder_kind)i;
         if (str_equal(name, built_in[i]))
             return true;
     }
+    return false;
+}
+
+bool placeholder_find(const char *name, const struct template_options *options,
+                      struct placeholder *found)
+{
+    if (find_built_in(name, 0, PLACE_RANKS, found))
+        return true;
     found->kind = PLACE_NAME;
     if (options->names && strvec_has(options->names, name))
         return true;
     found->kind = PLACE_COLUMN;
     found->column = options->columns ? task_find_column(options->columns, name) : -1;
-    return found->column >= 0;
+    return found->column >= 0 || find_built_in(name, PLACE_RANKS, ARRAY_LEN(built_in), found);
 }
 
 static void offer_all(struct nearest *search, const struct strvec *names)
@@ -137,6 +145,10 @@ static int64_t number_for(enum placeholder_kind kind, const struct template_valu
         return values->request.time_s;
     case PLACE_CPUS:
         return values->request.cpus;
+    case PLACE_RANKS:
+        return MAX(values->request.ranks, 1);
+    case PLACE_NODES:
+        return request_nodes(&values->request);
     default:
         return values->attempt;
     }

@@ -19,6 +19,8 @@ enum placeholder_kind {
     PLACE_MEM_GB,
     PLACE_TIME,
     PLACE_CPUS,
+    PLACE_RANKS, /* from here on, a user's name wins over the built-in one */
+    PLACE_NODES,
     PLACE_COLUMN,
     PLACE_NAME,  /* a let, a probe or NAME.out */
     PLACE_START, /* where snug was started, with a slash: put before a program under --cd-out */

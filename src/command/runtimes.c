@@ -100,12 +100,35 @@ static void tell_go(struct pairs *env, int64_t most_bytes)
     pairs_set(env, GO_MEM, bytes);
 }
 
+static void set_default(struct pairs *env, const char *name, const char *value)
+{
+    if (!pairs_get(env, name) && !getenv(name))
+        pairs_set(env, name, value);
+}
+
+static void tell_mpi(struct pairs *env, const struct runtime_limits *limits)
+{
+    AUTO(str_free) char *cpus = str_printf("%d", limits->cpus);
+    AUTO(str_free) char *ranks = str_printf("%d", limits->ranks);
+    /* Since 22.05, srun does not take a rank's cores from the job. Open MPI starts one daemon on
+     * each node with srun, and that needs the cores of all the ranks there. */
+    pairs_set(env, "SRUN_CPUS_PER_TASK", cpus);
+    set_default(env, "OMPI_MCA_plm_slurm_args", "--whole");
+    /* Open MPI would bind each rank to one core, and every task's ranks to the same ones. */
+    if (limits->cpus > 1 || limits->shares_host)
+        set_default(env, "OMPI_MCA_hwloc_base_binding_policy", "none");
+    if (limits->shares_host) /* or mpirun starts a rank for each core of the host */
+        set_default(env, "OMPI_MCA_orte_set_default_slots", ranks);
+}
+
 void runtimes_tell(struct pairs *env, const struct runtime_limits *limits, bool sets_omp)
 {
     int64_t most_bytes = limits->mem_bytes ? MAX(limits->mem_bytes, limits->ceiling_bytes) : 0;
     tell_threads(env, limits->cpus, sets_omp);
     tell_jvm(env, limits, most_bytes);
     tell_go(env, most_bytes);
+    if (limits->ranks)
+        tell_mpi(env, limits);
 }
 
 bool runtimes_follows_memory(const char *change)

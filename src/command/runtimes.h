@@ -1,5 +1,5 @@
-/* runtimes: the variables by which thread pools, the JVM and Go learn a task's cores and memory.
- * Whatever the user has told them stands. */
+/* runtimes: the variables by which thread pools, the JVM, Go and MPI launchers learn a task's cores
+ * and memory. Whatever the user has told them stands. */
 #pragma once
 
 #include "base/str.h"
@@ -9,6 +9,8 @@ struct runtime_limits {
     bool cpus_given;       /* by the user, not by default */
     int64_t mem_bytes;     /* 0: no limit */
     int64_t ceiling_bytes; /* how far that may be raised while the process runs, or 0 */
+    int32_t ranks;         /* of an MPI task, whose other limits here are one rank's; else 0 */
+    bool shares_host;      /* other tasks run on the same cores */
 };
 
 /* Adds to `env`, which already holds the user's --env. `sets_omp` says that the command or one of

@@ -189,7 +189,8 @@ static size_t send_array(struct packer *self, struct pack_query query, struct jo
         !routing_find(self->def, sample->task, &sample->request, &array.route, &ignored))
         return 0;
     query.max_time_s = submission_max_time_s(self->def->site, &array.route);
-    size_t per_job = MIN(pack_size(&query), to - from);
+    size_t per_job =
+        job_def_needs_own_job(self->def, &sample->request) ? 1 : MIN(pack_size(&query), to - from);
     array.request = pack_request(&query, per_job);
     array.may_shrink = !refusals_have(fleet_refusals(self->fleet), &array.request);
     if (!array.may_shrink) { /* then each task gets a job of just its own size */

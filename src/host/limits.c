@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/show.h"
+#include "host/launchers.h"
 #include "host/leftovers.h"
 
 #define SHORTEST_GAP_S 0.01
@@ -58,6 +59,8 @@ struct limits {
     double active_at_s, window_at_s, window_cpu_s;
     double idle_at_stop_s; /* kept, since the task's handling of SIGTERM would look like progress */
     bool terminal_checked;
+    bool works_outside; /* at the last look, some of its work was not in the tree */
+    bool unmeasured;    /* that has been so at some time, so the tree's figures miss work */
 
     bool warning_done, warned, oom_kill_outside;
     bool signalled;    /* SIGTERM came to us, and the owner has not said yet what it means */
@@ -119,6 +122,7 @@ void limits_begin(struct limits *self, struct task_cgroup *cgroup, double starte
         .look_at_s = started_s + SHORTEST_GAP_S,
         .look_gap_s = SHORTEST_GAP_S,
         .cpu_base_s = tree_cpu_s(self->tree),
+        .unmeasured = launch->limits.nodes > 1,
         .ended_at_s = -1,
     };
 }
@@ -356,7 +360,7 @@ static void plan_look(struct limits *self, double now_s)
         double headroom = self->mem.value && !self->cgroup
                               ? (double)(self->mem.value - use_bytes(self))
                               : INFINITY;
-        double cores = MAX(self->launch->limits.cpus, 1);
+        double cores = (double)MAX(request_node_cpus(&self->launch->limits), 1);
         gap_s = MIN(MIN(gap_s, LONGEST_GROWING_GAP_S), headroom / (TOUCH_BYTES_PER_S * cores));
     }
     double longest_s = self->crowded ? LONGEST_CROWDED_GAP_S : LONGEST_GAP_S;
@@ -394,8 +398,13 @@ static void look(struct limits *self, double now_s)
     bool ran = tree_look(self->tree, LOOK_USUAL, now_s);
     if (ran || mem_usage_note_idle(self->usage, now_s) || !self->look_at_s)
         check_memory(self, now_s);
-    if (ran)
+    if (ran) {
         note_activity(self, now_s);
+        self->works_outside = self->launch->limits.nodes > 1 || launchers_present(self->tree);
+        self->unmeasured |= self->works_outside;
+    }
+    if (self->works_outside) /* so nothing shows that it is idle */
+        limits_saw_output(self, now_s);
     pass_on_niceness(self);
     send_usage(self);
     check_idleness(self, now_s);
@@ -554,6 +563,8 @@ void limits_report(struct limits *self, bool used_worker, struct launch_report *
         .elapsed_s = (float)age,
         .cpu_s = (float)cpu_s,
     };
+    if (self->unmeasured)
+        evidence->usage = (struct usage){-1, -1, -1, (float)age, -1};
     evidence->idle_s = was_busy ? 0 : MAX(age - self->active_at_s, 0);
     if (self->stop != STOP_NONE)
         evidence->idle_s = self->idle_at_stop_s;

@@ -2,14 +2,16 @@
 
 const char *resource_name(enum resource which)
 {
-    static const char *const names[RESOURCE_COUNT] = {"mem", "time", "cpus", "gpus", "vram"};
+    static const char *const names[RESOURCE_COUNT] = {"mem",  "time",  "cpus", "gpus",
+                                                      "vram", "ranks", "nodes"};
     return names[which];
 }
 
 int64_t request_get(const struct request *request, enum resource which)
 {
-    const int64_t parts[RESOURCE_COUNT] = {request->mem_bytes, request->time_s, request->cpus,
-                                           request->gpus, request->vram_bytes};
+    const int64_t parts[RESOURCE_COUNT] = {request->mem_bytes, request->time_s,     request->cpus,
+                                           request->gpus,      request->vram_bytes, request->ranks,
+                                           request->nodes};
     return parts[which];
 }
 
@@ -31,13 +33,40 @@ void request_set(struct request *request, enum resource which, int64_t value)
     case RESOURCE_VRAM:
         request->vram_bytes = value;
         break;
+    case RESOURCE_RANKS:
+        request->ranks = (int32_t)value;
+        break;
+    case RESOURCE_NODES:
+        request->nodes = (int32_t)value;
+        break;
     }
 }
 
 bool request_equal(const struct request *a, const struct request *b)
 {
     return a->mem_bytes == b->mem_bytes && a->time_s == b->time_s && a->cpus == b->cpus &&
-           a->gpus == b->gpus && a->vram_bytes == b->vram_bytes;
+           a->gpus == b->gpus && a->vram_bytes == b->vram_bytes && a->ranks == b->ranks &&
+           a->nodes == b->nodes;
+}
+
+int32_t request_nodes(const struct request *request)
+{
+    return request->nodes > 1 ? request->nodes : 1;
+}
+
+int32_t request_node_ranks(const struct request *request)
+{
+    return request->ranks > 1 ? (request->ranks - 1) / request_nodes(request) + 1 : 1;
+}
+
+int64_t request_node_cpus(const struct request *request)
+{
+    return (int64_t)request->cpus * request_node_ranks(request);
+}
+
+int64_t request_total_cpus(const struct request *request)
+{
+    return (int64_t)request->cpus * (request->ranks ? request->ranks : request_nodes(request));
 }
 
 double request_grace_s(double elapsed_s)

@@ -9,13 +9,16 @@ struct request site_fit(const struct tier *tier, const struct request *request)
     int64_t cpus = MAX(job.cpus, tier->least.cpus), each_bytes = tier->mem_per_cpu_bytes;
     if (each_bytes)
         cpus = MAX(cpus, (job.mem_bytes + each_bytes - 1) / each_bytes);
-    job.cpus = (int32_t)MIN(cpus, INT32_MAX);
+    job.cpus = job.ranks ? job.cpus : (int32_t)MIN(cpus, INT32_MAX);
     return job;
 }
 
 struct request site_charge(const struct tier *tier, const struct request *request)
 {
-    struct request job = site_fit(tier, request);
+    struct request node = *request;
+    node.cpus = (int32_t)MIN(request_node_cpus(request), INT32_MAX);
+    node.ranks = 0;
+    struct request job = site_fit(tier, &node);
     if (tier->cpu_step && job.cpus % tier->cpu_step && job.cpus < tier->cpus)
         job.cpus += tier->cpu_step - job.cpus % tier->cpu_step;
     if (tier->whole_node) {

@@ -23,7 +23,7 @@ struct tier {
 
     /* The site's rules for one job here; 0 where it has none. */
     struct request least; /* the smallest, on each node. With `gpus`, no task without one fits */
-    int32_t min_nodes;
+    int32_t min_nodes, max_nodes;
     int32_t cpu_step;          /* cores are given in multiples of this */
     int64_t mem_per_cpu_bytes; /* more memory than this for each core takes more cores */
     bool whole_node;           /* a job gets all of its nodes, whatever it asks for */
@@ -37,9 +37,11 @@ struct site {
     bool discovered; /* read off the scheduler, not written by the user */
 };
 
-/* What a job must ask of each node of this tier to get `request`: it is raised to the rules. */
+/* What a job must ask of each node of this tier to get `request`: it is raised to the rules.
+ * The cores of a rank stay as they are. */
 struct request site_fit(const struct tier *tier, const struct request *request);
-/* What that job then holds on each node, and is charged for. It has at least `min_nodes`. */
+/* What that job then holds on each node, and is charged for: `ranks` is 0, and `cpus` is the
+ * node's. It has at least `min_nodes`. */
 struct request site_charge(const struct tier *tier, const struct request *request);
 /* Whether the same rules apply to a job on either. */
 bool tier_rules_equal(const struct tier *a, const struct tier *b);

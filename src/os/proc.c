@@ -135,6 +135,9 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
         .virtual_bytes = field[STAT_VIRTUAL_BYTES],
         .resident_bytes = field[STAT_RESIDENT_PAGES] * getpagesize(),
     };
+    const char *name = strchrnul(text, '(') + 1;
+    if (name < name_end)
+        memcpy(stat->name, name, MIN((size_t)(name_end - name), sizeof stat->name - 1));
     return true;
 }
 

@@ -23,7 +23,8 @@ int proc_open(pid_t pid, const char *name);
 int64_t proc_field(const char *text, const char *key, int64_t fallback);
 
 struct proc_stat {
-    char state; /* as ps shows it */
+    char name[16]; /* of its program, cut short */
+    char state;    /* as ps shows it */
     pid_t parent, session;
     int threads;
     int64_t faults, reaped_faults;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "command/task_ids.h"
+#include "host/launchers.h"
 #include "input/list.h"
 #include "os/file.h"
 #include "plan/identity.h"
@@ -91,6 +92,7 @@ bool job_def_compile(struct job_def *def, const struct caps *recorded, struct er
         !(def->diagnoser = diagnoser_new(def->rules, err)) || !open_facts(def, err))
         return false;
     identity_take(def);
+    def->starts_steps = launchers_named_in(command_text(def->command));
     return true;
 }
 
@@ -145,6 +147,11 @@ bool job_def_passes_mem(const struct job_def *def)
 {
     return command_uses(def->command, "mem") || command_uses(def->command, "mem_mb") ||
            command_uses(def->command, "mem_gb") || (sizer_moves(def->sizer, "mem") & MOVES_COMMAND);
+}
+
+bool job_def_needs_own_job(const struct job_def *def, const struct request *request)
+{
+    return request->ranks || def->starts_steps;
 }
 
 bool job_def_selects(const struct job_def *def, const struct task *task)

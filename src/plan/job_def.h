@@ -33,6 +33,7 @@ struct job_def {
     struct piece_spool *spool;
     struct facts facts;
     bool caches_loaded;
+    bool starts_steps;     /* the command or one of its scripts names a program such as srun */
     struct pairs identity; /* what makes it this command: see plan/identity.h */
     uint64_t command_hash, program_hash, installed_hash;
 };
@@ -55,5 +56,8 @@ void job_def_save_caches(struct job_def *def);
 
 /* Whether the memory limit, or a value made from it, reaches the command by a placeholder. */
 bool job_def_passes_mem(const struct job_def *def);
+/* Whether an attempt must be alone in its scheduler job: it starts its processes through the
+ * scheduler, which gives them the whole job's resources and limits. */
+bool job_def_needs_own_job(const struct job_def *def, const struct request *request);
 /* The campaign as policy/retry.h takes it. */
 struct recovery job_def_recovery(const struct job_def *def);

@@ -31,6 +31,7 @@ static bool describe(const struct spec *spec, bool with_gpus, struct site *site,
     *ARRAY_PUSH(site->tiers, site->tier_count) =
         (struct tier){.name = str_dup("local"),
                       .cpus = machine.cpus,
+                      .max_nodes = 1,
                       .mem_bytes = machine.total_bytes / MIB * MIB,
                       .price = NAN};
     struct gpu_states cards = {0};

@@ -112,7 +112,8 @@ struct staleness stale_judge(const struct stale_case *task)
 void redo_cost_add(struct redo_cost *cost, const struct attempt *attempt)
 {
     cost->count++;
-    cost->core_s += MAX(attempt->usage.elapsed_s, 0) * (double)attempt->request.cpus;
+    cost->core_s +=
+        MAX(attempt->usage.elapsed_s, 0) * (double)request_total_cpus(&attempt->request);
     cost->needs_gpu |= attempt->request.gpus > 0;
 }
 

@@ -7,15 +7,15 @@
 void load_add(struct load *load, const struct request *request, int sign)
 {
     load->tasks += sign;
-    load->cpus += sign * request->cpus;
+    load->cpus += sign * request_total_cpus(request);
     load->mem_bytes += sign * request->mem_bytes;
 }
 
 bool admit_fits(const struct load *capacity, const struct load *used, const struct request *request)
 {
-    return used->tasks == 0 ||
-           (used->tasks < capacity->tasks && request->cpus <= capacity->cpus - used->cpus &&
-            request->mem_bytes <= capacity->mem_bytes - used->mem_bytes);
+    return used->tasks == 0 || (used->tasks < capacity->tasks &&
+                                request_total_cpus(request) <= capacity->cpus - used->cpus &&
+                                request->mem_bytes <= capacity->mem_bytes - used->mem_bytes);
 }
 
 bool admit_passes(const struct load *capacity, const struct load *passed,

@@ -11,10 +11,11 @@ static const double UNHEARD_S = 30;
 
 struct spending budget_spending(const struct request *request, double price, double seconds)
 {
+    double nodes = request_nodes(request);
     const double per_hour[BUDGET_COUNT] = {
-        [BUDGET_CORE_HOURS] = request->cpus,
-        [BUDGET_GIB_HOURS] = (double)request->mem_bytes / (double)GIB,
-        [BUDGET_GPU_HOURS] = request->gpus,
+        [BUDGET_CORE_HOURS] = (double)request_total_cpus(request),
+        [BUDGET_GIB_HOURS] = nodes * (double)request->mem_bytes / (double)GIB,
+        [BUDGET_GPU_HOURS] = nodes * request->gpus,
         [BUDGET_COST] = price,
     };
     struct spending spending = {0};

@@ -3,7 +3,8 @@
 
 enum { MAX_CAUSES_SHOWN = 3, MAX_FORMULA_SHOWN = 100 };
 
-static const char *const nouns[RESOURCE_COUNT] = {"memory", "time", "cores", "GPUs", "GPU memory"};
+static const char *const nouns[RESOURCE_COUNT] = {"memory",     "time",  "cores", "GPUs",
+                                                  "GPU memory", "ranks", "nodes"};
 
 static struct shown show_part(enum resource which, int64_t amount)
 {
@@ -34,6 +35,8 @@ static const struct tier *find_barred(const struct sizing *sizing, struct route 
 {
     enum resource which = sizing->route.short_of;
     struct request part = {0};
+    if (which == RESOURCE_RANKS) /* how many fit depends on these */
+        part = (struct request){.cpus = sizing->request.cpus, .nodes = sizing->request.nodes};
     request_set(&part, which, request_get(&sizing->request, which));
     struct routing routing = sizing->routing;
     struct site alone = {.tier_count = 1};
@@ -265,11 +268,22 @@ static void fix_by_lowering(struct refusal *r, const struct route *route)
     AUTO(str_free) char *count = str_printf("%lld", (long long)most);
     struct shown flag =
         which == RESOURCE_TIME ? show_time_flag(most) : show_size_flag(most / MIB * MIB);
-    bool is_count = which == RESOURCE_CPUS || which == RESOURCE_GPUS;
+    bool is_count = which > RESOURCE_TIME && which != RESOURCE_VRAM;
     if (is_count || most >= (which == RESOURCE_TIME ? 1 : MIB))
         strvec_take(&r->fixes,
                     str_printf("if it can do with less, lower --%s to %s%s", resource_name(which),
                                is_count ? count : flag.text, lets));
+}
+
+static void fix_by_spreading(struct refusal *r, const struct sizing *sizing)
+{
+    const struct tier *tier = &r->plan->site->tiers[sizing->route.nearest];
+    int64_t each = sizing->route.most / request_nodes(&sizing->request);
+    if (tier->max_nodes == 1)
+        strvec_push(&r->fixes, "use several nodes of a cluster, with --on and --nodes");
+    else if (sizing->route.short_of == RESOURCE_RANKS && each > 0)
+        strvec_take(&r->fixes, str_printf("spread the ranks over more nodes, with --nodes %lld",
+                                          (long long)((sizing->request.ranks + each - 1) / each)));
 }
 
 static void fix_shortfall(struct refusal *r, const struct worksheet *sheet)
@@ -283,6 +297,8 @@ static void fix_shortfall(struct refusal *r, const struct worksheet *sheet)
         fix_by_lowering(r, &why);
     if (sizing->route.short_of == RESOURCE_VRAM)
         fix_by_spilling(r, sheet);
+    if (sizing->route.short_of == RESOURCE_RANKS || sizing->route.short_of == RESOURCE_NODES)
+        fix_by_spreading(r, sizing);
     fix_by_lowering(r, &sizing->route);
 }
 

@@ -32,6 +32,8 @@ static int by_kind(const struct pack_item *a, const struct pack_item *b)
 {
     int order = COMPARE(a->route_key, b->route_key);
     order = order ? order : COMPARE(a->request.gpus, b->request.gpus);
+    order = order ? order : COMPARE(a->request.ranks, b->request.ranks);
+    order = order ? order : COMPARE(a->request.nodes, b->request.nodes);
     return order ? order : COMPARE(a->request.cpus, b->request.cpus);
 }
 

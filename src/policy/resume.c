@@ -64,7 +64,7 @@ static bool is_raised(const struct recovery *recovery, const struct resume_case 
     if (!failed) /* it met a default: its scheduler's, or its program's own */
         return now != 0;
     bool learned = str_equal(formula, "auto") ||
-                   (!formula && which == RESOURCE_MEM && recovery->caps->mem_bytes);
+                   (!formula && sizer_learns_by_default(recovery->spec, recovery->caps, which));
     return !learned && (!now || now > failed);
 }
 

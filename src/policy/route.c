@@ -4,7 +4,8 @@
 
 /* A tier is judged in this order, so a shortfall is named by the first part that rules out every
  * tier that is left. vram comes after these, because only it can spill. */
-static const enum resource order[] = {RESOURCE_GPUS, RESOURCE_CPUS, RESOURCE_MEM, RESOURCE_TIME};
+static const enum resource order[] = {RESOURCE_NODES, RESOURCE_GPUS, RESOURCE_CPUS,
+                                      RESOURCE_RANKS, RESOURCE_MEM,  RESOURCE_TIME};
 
 static int64_t after_reserve(int64_t size, int64_t reserve)
 {
@@ -23,14 +24,26 @@ static int64_t room(const struct tier *tier, struct reserve reserve, enum resour
         return after_reserve(tier->cpus, 0);
     case RESOURCE_VRAM:
         return tier->gpus ? after_reserve(tier->vram_bytes, 0) : 0;
+    case RESOURCE_NODES:
+        return after_reserve(tier->max_nodes, 0);
     default:
         return tier->gpus;
     }
 }
 
+/* The same, for a part whose room depends on the rest of the request too. */
+static int64_t room_for(const struct tier *tier, struct reserve reserve,
+                        const struct request *request, enum resource which)
+{
+    if (which != RESOURCE_RANKS)
+        return room(tier, reserve, which);
+    return tier->cpus ? (int64_t)(tier->cpus / MAX(request->cpus, 1)) * request_nodes(request)
+                      : INT64_MAX;
+}
+
 /* Keeps the tiers with room for `amount`, and notes which had the most. False if none is left. */
-static bool keep_holding(const struct routing *routing, enum resource which, int64_t amount,
-                         struct route *route)
+static bool keep_holding(const struct routing *routing, const struct request *request,
+                         enum resource which, int64_t amount, struct route *route)
 {
     size_t kept = 0;
     route->most = 0;
@@ -38,7 +51,7 @@ static bool keep_holding(const struct routing *routing, enum resource which, int
         uint8_t at = route->tiers[i];
         const struct tier *tier = &routing->site->tiers[at];
         bool wants_gpu = which == RESOURCE_GPUS && !amount && tier->least.gpus;
-        int64_t has = wants_gpu ? -1 : room(tier, routing->reserve, which);
+        int64_t has = wants_gpu ? -1 : room_for(tier, routing->reserve, request, which);
         if (i == 0 || has > route->most) {
             route->most = has;
             route->nearest = at;
@@ -61,7 +74,7 @@ static bool keep_holding_rest(const struct routing *routing, const struct reques
             route->tiers[route->tier_count++] = (uint8_t)i;
     for (size_t i = 0; i < ARRAY_LEN(order); i++)
         if (order[i] != but &&
-            !keep_holding(routing, order[i], request_get(request, order[i]), route))
+            !keep_holding(routing, request, order[i], request_get(request, order[i]), route))
             return false;
     return true;
 }
@@ -75,12 +88,12 @@ static bool keep_cards(const struct routing *routing, const struct request *requ
                        struct route *route)
 {
     int64_t need = request->vram_bytes, cap = routing->max_vram_bytes;
-    keep_holding(routing, RESOURCE_VRAM, 0, route);
+    keep_holding(routing, request, RESOURCE_VRAM, 0, route);
     int64_t card = route->most, usable = cap > 0 ? MIN(card, cap) : card;
     int64_t spill = card ? route_spill_bytes(routing, request) : 0;
     if (need - spill <= usable) {
         route->spills = need > usable;
-        return keep_holding(routing, RESOURCE_VRAM, MIN(need, usable), route);
+        return keep_holding(routing, request, RESOURCE_VRAM, MIN(need, usable), route);
     }
     route->tier_count = 0;
     route->most = usable + spill;
@@ -92,8 +105,8 @@ static bool keep_cards(const struct routing *routing, const struct request *requ
 /* Whether the tier's smallest job would hold cores, GPUs or nodes that the request leaves idle. */
 static bool is_too_small_for(const struct tier *tier, const struct request *request)
 {
-    return tier->min_nodes > 1 || request->cpus < tier->least.cpus ||
-           request->gpus < tier->least.gpus;
+    return tier->min_nodes > request_nodes(request) ||
+           request_node_cpus(request) < tier->least.cpus || request->gpus < tier->least.gpus;
 }
 
 /* Negative if a is to be taken instead of b, 0 if they are as good. */
@@ -150,8 +163,9 @@ static double share(int64_t asked, int64_t size)
 double route_price(const struct tier *tier, const struct request *request, struct reserve reserve)
 {
     int64_t mem_bytes = request->mem_bytes ? request->mem_bytes + reserve.mem_bytes : 0;
-    double largest = fmax(share(request->cpus, tier->cpus), share(request->gpus, tier->gpus));
-    return tier->price * fmax(largest, share(mem_bytes, tier->mem_bytes));
+    double largest =
+        fmax(share(request_node_cpus(request), tier->cpus), share(request->gpus, tier->gpus));
+    return tier->price * request_nodes(request) * fmax(largest, share(mem_bytes, tier->mem_bytes));
 }
 
 bool route_find(const struct routing *routing, const struct request *request, struct route *route)
@@ -212,7 +226,7 @@ int64_t route_largest(const struct routing *routing, const struct request *reque
     int64_t largest = 0;
     for (size_t i = 0; i < route.tier_count; i++) {
         const struct tier *tier = &routing->site->tiers[route.tiers[i]];
-        int64_t has = room(tier, routing->reserve, which);
+        int64_t has = room_for(tier, routing->reserve, request, which);
         struct request grown = *request;
         if (which == RESOURCE_MEM)
             grown.mem_bytes = has; /* which leaves more to spill into */

@@ -54,7 +54,8 @@ bool route_make_room(const struct routing *routing, const struct request *reques
 int64_t route_largest(const struct routing *routing, const struct request *request,
                       enum resource which);
 
-/* What the request costs per hour on one tier: its largest share of the node. NAN if unpriced. */
+/* What the request costs per hour on one tier: its largest share of a node, for each node. NAN if
+ * unpriced. */
 double route_price(const struct tier *tier, const struct request *request, struct reserve reserve);
 /* The host memory that may hold device data: max(0, mem - margin), or 0 without spill. */
 int64_t route_spill_bytes(const struct routing *routing, const struct request *request);

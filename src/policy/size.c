@@ -14,6 +14,8 @@ static const struct {
     [RESOURCE_CPUS] = {"cpus", UNIT_NONE},
     [RESOURCE_GPUS] = {"gpus", UNIT_NONE},
     [RESOURCE_VRAM] = {"vram", UNIT_BYTES},
+    [RESOURCE_RANKS] = {"ranks", UNIT_NONE},
+    [RESOURCE_NODES] = {"nodes", UNIT_NONE},
     [SLOT_SPILL] = {"spill", UNIT_BYTES},
     [SLOT_INPUT] = {"input", UNIT_NONE},
     [SLOT_SIZE] = {"size", UNIT_BYTES},
@@ -35,6 +37,12 @@ static int find_built_in(const char *name)
         if (i != SLOT_SPILL && str_equal(built_ins[i].name, name))
             return i;
     return -1;
+}
+
+/* Whether a user's let, probe or column of the same name takes the built-in name's place. */
+static bool yields_to_user(int slot)
+{
+    return slot == RESOURCE_RANKS || slot == RESOURCE_NODES;
 }
 
 static int find_named(const struct sizer *sizer, const char *name)
@@ -62,13 +70,20 @@ static bool parse_into(struct slot *slot, const struct setting *setting, struct 
     return slot->formula;
 }
 
+bool sizer_learns_by_default(const struct spec *spec, const struct caps *caps, enum resource which)
+{
+    return which == RESOURCE_MEM
+               ? caps->mem_bytes > 0
+               : which == RESOURCE_TIME && caps->time_s > 0 && spec->on != ON_LOCAL;
+}
+
 static bool declare_part(struct sizer *sizer, int which, struct error *err)
 {
     const struct spec *spec = sizer->setup.spec;
     const struct setting *setting = which == SLOT_SPILL ? &spec->spill : &spec->request[which];
     struct slot *slot = &sizer->slots[which];
     if (!setting->text) {
-        slot->is_auto = which == RESOURCE_MEM && sizer->setup.caps.mem_bytes;
+        slot->is_auto = sizer_learns_by_default(spec, &sizer->setup.caps, which);
         return true;
     }
     if (strcasecmp(setting->text, "auto") == 0) {
@@ -88,7 +103,7 @@ static bool check_new_name(const struct sizer *sizer, const struct setting *sett
                            struct error *err)
 {
     const char *name = setting->name;
-    bool taken = find_built_in(name) >= 0;
+    bool taken = find_built_in(name) >= 0 && !yields_to_user(find_built_in(name));
     for (size_t i = 0; i < ARRAY_LEN(placeholders); i++)
         taken |= str_equal(placeholders[i], name);
     if (formula_is_name(name) && !taken && find_named(sizer, name) < 0)
@@ -200,6 +215,8 @@ static int find_unless_column(const struct sizer *sizer, const char *name)
     if (slot >= SLOT_INPUT && slot <= SLOT_RESIDUES && sizer->setup.spec->table &&
         find_column(sizer, name) >= 0)
         return -1;
+    if (yields_to_user(slot) && (find_named(sizer, name) >= 0 || find_column(sizer, name) >= 0))
+        slot = -1;
     return slot >= 0 ? slot : find_named(sizer, name);
 }
 
@@ -419,7 +436,7 @@ unsigned sizer_moves(const struct sizer *sizer, const char *name)
 {
     int source = find_named(sizer, name);
     if (source < 0)
-        source = str_equal(name, "spill") ? SLOT_SPILL : find_built_in(name);
+        source = str_equal(name, "spill") ? SLOT_SPILL : find_unless_column(sizer, name);
     if (source < 0)
         source = find_column_slot(sizer, find_column(sizer, name));
     AUTO(ptr_free) bool *marks = xcalloc(sizer->slot_count, sizeof *marks);

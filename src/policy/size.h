@@ -37,8 +37,11 @@ void sizer_reach(const struct sizer *sizer, const char *name, struct strvec *nam
 /* Appends the probes, and the lets that are made from one or from the input's path. A measure, or a
  * part of the request, does not pass the path on. */
 void sizer_names_from_input(const struct sizer *sizer, struct strvec *names);
-/* Whether mem or time is to be learned: it is `auto`, or (mem) only its cap was given. */
+/* Whether mem or time is to be learned: it is `auto`, or is so by default. */
 bool sizer_is_auto(const struct sizer *sizer, enum resource which);
+/* Whether a part that the user left out is `auto`: mem under a cap, and time under a cap on a
+ * cluster, where a long request waits longer. */
+bool sizer_learns_by_default(const struct spec *spec, const struct caps *caps, enum resource which);
 
 /* One task, and what is settled about it. Only `task` and `facts` are required. */
 struct sizer_query {

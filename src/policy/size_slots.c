@@ -11,9 +11,12 @@ struct checker {
     struct error *err;
 };
 
-static bool gpus_follow_vram(const struct sizer *sizer, int slot)
+/* The part that a part without a formula takes its default from, or -1. */
+static int default_source(const struct sizer *sizer, int slot)
 {
-    return slot == RESOURCE_GPUS && !sizer->setup.spec->request[RESOURCE_GPUS].text;
+    if (slot == RESOURCE_GPUS && !sizer->setup.spec->request[RESOURCE_GPUS].text)
+        return RESOURCE_VRAM;
+    return slot == RESOURCE_RANKS ? RESOURCE_NODES : -1;
 }
 
 void slot_mark_sources(const struct sizer *sizer, int slot, bool through_request, bool *marks)
@@ -144,10 +147,10 @@ static bool check_slot(struct checker *c, int at)
         return slot->height > 0 || refuse_cycle(c, at);
     slot->height = -1;
     c->path[c->depth++] = at;
-    size_t count = slot->formula ? slot->formula->name_count : gpus_follow_vram(c->sizer, at);
+    size_t count = slot->formula ? slot->formula->name_count : default_source(c->sizer, at) >= 0;
     int below = 0;
     for (size_t i = 0; i < count; i++) {
-        int source = slot->formula ? slot->formula->names[i].slot : RESOURCE_VRAM;
+        int source = slot->formula ? slot->formula->names[i].slot : default_source(c->sizer, at);
         if (!check_slot(c, source))
             return false;
         slot->uses |= slots[source].uses;

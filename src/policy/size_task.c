@@ -61,6 +61,8 @@ static struct value default_part(struct worksheet *sheet, enum resource which, i
         struct value vram = recall(sheet, RESOURCE_VRAM);
         return vram.kind == VALUE_FAULT ? vram : value_number(vram.number > 0, UNIT_NONE);
     }
+    if (which == RESOURCE_RANKS)
+        return recall(sheet, RESOURCE_NODES);
     int64_t learned = which == RESOURCE_MEM ? (sheet->query.auto_mem_bytes + MIB - 1) / MIB * MIB
                                             : sheet->query.auto_time_s;
     int64_t amount = slot->is_auto && learned > 0 ? (cap ? MIN(learned, cap) : learned) : cap;
@@ -85,17 +87,19 @@ static struct value first_part(struct worksheet *sheet, enum resource which)
         value.number = (double)cap;
     if (sheet->site_most[which])
         value.number = fmin(value.number, (double)sheet->site_most[which]);
-    if (which == RESOURCE_CPUS)
-        value.number = fmax(value.number, 1);
     return value;
 }
 
 static struct value part(struct worksheet *sheet, enum resource which)
 {
     const struct request *given = sheet->query.request;
-    if (!given)
-        return first_part(sheet, which);
-    return value_number((double)request_get(given, which), sheet->sizer->slots[which].unit);
+    struct value value =
+        given ? value_number((double)request_get(given, which), sheet->sizer->slots[which].unit)
+              : first_part(sheet, which);
+    if (value.kind != VALUE_FAULT &&
+        (which == RESOURCE_CPUS || which == RESOURCE_RANKS || which == RESOURCE_NODES))
+        value.number = fmax(value.number, 1);
+    return value;
 }
 
 static struct value let(struct worksheet *sheet, const struct slot *slot)
@@ -218,6 +222,23 @@ static void begin(struct worksheet *sheet, const struct sizer *sizer,
     sheet->entries = arena_alloc(&sizing->arena, sizer->slot_count * sizeof *sheet->entries);
 }
 
+/* Clears the ranks and nodes of a task that is no MPI task. Returns a fault, or NULL. */
+static const struct fault *check_ranks(struct worksheet *sheet)
+{
+    const struct slot *slots = sheet->sizer->slots;
+    struct request *request = &sheet->sizing->request;
+    if (!slots[RESOURCE_RANKS].formula && !slots[RESOURCE_NODES].formula)
+        request->ranks = request->nodes = 0;
+    if (request->nodes <= request->ranks || !slots[RESOURCE_NODES].formula)
+        return NULL;
+    struct arena *arena = sheet->scope.arena;
+    struct value fault =
+        value_fault(arena, "%d nodes are more than its ranks, %d", request->nodes, request->ranks);
+    value_hint(arena, fault,
+               "--ranks counts the ranks on all nodes; --nodes may use min(ranks, N)");
+    return formula_blame(slots[RESOURCE_NODES].formula, fault).fault;
+}
+
 /* Sets the request and its route. Returns the first fault, or NULL. */
 static const struct fault *route_request(struct worksheet *sheet)
 {
@@ -239,6 +260,7 @@ static const struct fault *route_request(struct worksheet *sheet)
     }
     if (!sizing->request.gpus)
         sizing->request.vram_bytes = 0;
+    fault = fault ? fault : check_ranks(sheet);
     if (!fault)
         route_find(&sizing->routing, &sizing->request, &sizing->route);
     return fault;

@@ -1,5 +1,7 @@
 #include "report/cost.h"
 
+#include <math.h>
+
 #include "base/show.h"
 #include "policy/budget.h"
 
@@ -26,8 +28,9 @@ static void add_attempt(struct cost *cost, const struct attempt *attempt, const 
     if (!attempt->request.mem_bytes)
         reserved[BUDGET_GIB_HOURS] = peak_gib_hours;
     double used[BUDGET_COUNT] = {
-        [BUDGET_CORE_HOURS] = MAX(attempt->usage.cpu_s, 0) / 3600.0,
-        [BUDGET_GIB_HOURS] = peak_gib_hours,
+        /* What was not measured is not called idle. */
+        [BUDGET_CORE_HOURS] = attempt->usage.cpu_s < 0 ? INFINITY : attempt->usage.cpu_s / 3600.0,
+        [BUDGET_GIB_HOURS] = attempt->usage.peak_mem_bytes < 0 ? INFINITY : peak_gib_hours,
         [BUDGET_GPU_HOURS] = reserved[BUDGET_GPU_HOURS],
         [BUDGET_COST] = reserved[BUDGET_COST],
     };
@@ -59,7 +62,8 @@ struct cost cost_of(const struct view *view)
              a = a->previous) {
             if (a->status != STATUS_RUNNING) {
                 add_attempt(&cost, a, site_of(view->ledger), useful);
-                once_hours += needed ? MAX(a->usage.elapsed_s, 0) / 3600.0 : 0;
+                once_hours +=
+                    needed ? MAX(a->usage.elapsed_s, 0) / 3600.0 * request_nodes(&a->request) : 0;
                 cost.flat_bytes = MAX(cost.flat_bytes, needed ? a->request.mem_bytes : 0);
             }
             needed &= handed_on(a);

@@ -57,6 +57,8 @@ void phrase_add_request(struct strbuf *out, const struct request *request)
         strbuf_printf(out, ", gpus %d", request->gpus);
     if (request->vram_bytes)
         strbuf_printf(out, ", vram %s", show_bytes(request->vram_bytes).text);
+    if (request->ranks)
+        strbuf_printf(out, ", ranks %d, nodes %d", request->ranks, request->nodes);
 }
 
 static void add_activity(struct strbuf *out, const struct activity *activity)

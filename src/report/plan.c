@@ -127,7 +127,7 @@ static void count_task(struct tally *tally, const struct planned *item, struct s
 
 static struct shown show_part(enum resource which, int64_t amount)
 {
-    if (which == RESOURCE_CPUS || which == RESOURCE_GPUS)
+    if (which > RESOURCE_TIME && which != RESOURCE_VRAM)
         return show_count(amount);
     if (!amount)
         return (struct shown){"-"};

@@ -32,6 +32,8 @@ static void emit_task(struct strbuf *out, const struct worklist *plan, const str
     emit_limit(out, "mem", sizing->request.mem_bytes);
     emit_limit(out, "time", sizing->request.time_s);
     emit_int(out, "cpus", sizing->request.cpus);
+    emit_int(out, "ranks", MAX(sizing->request.ranks, 1));
+    emit_int(out, "nodes", request_nodes(&sizing->request));
     emit_int(out, "gpus", sizing->request.gpus);
     emit_limit(out, "vram", sizing->request.vram_bytes);
     emit_list(out, "tiers");

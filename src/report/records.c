@@ -33,6 +33,8 @@ static void emit_attempt(struct strbuf *out, const struct attempt *attempt)
     emit_limit(out, "mem", attempt->request.mem_bytes);
     emit_limit(out, "time", attempt->request.time_s);
     emit_int(out, "cpus", attempt->request.cpus);
+    emit_int(out, "ranks", MAX(attempt->request.ranks, 1));
+    emit_int(out, "nodes", request_nodes(&attempt->request));
     emit_int(out, "gpus", attempt->request.gpus);
     emit_limit(out, "vram", attempt->request.vram_bytes);
     records_emit_known(out, "peak_mem", (double)attempt->usage.peak_mem_bytes, 0);

@@ -14,14 +14,13 @@ struct request job_spec_request(const struct job_spec *job)
 {
     struct request request =
         site_fit(&(struct tier){.least = job->placement->least}, &job->request);
-    request.cpus = job->ranks ? job->request.cpus : request.cpus; /* the rules are not for a rank */
     request.mem_bytes = job->placement->omit_mem ? 0 : request.mem_bytes;
     return request;
 }
 
 int32_t job_spec_nodes(const struct job_spec *job)
 {
-    return MAX(MAX(job->nodes, job->placement->min_nodes), 1);
+    return MAX(MAX(job->nodes, job->placement->min_nodes), request_nodes(&job->request));
 }
 
 struct job_row *job_rows_add(struct job_rows *rows)

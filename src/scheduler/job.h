@@ -24,8 +24,7 @@ struct job_spec {
     uint32_t count;         /* indices run from 0; one alone is a plain job */
     uint32_t throttle;      /* the most that run at once; 0: all */
     struct request request; /* memory and GPUs are for each node, and cores for each rank */
-    int32_t nodes;          /* 0 means 1 */
-    int32_t ranks;          /* over all nodes; 0 means one on each */
+    int32_t nodes;          /* where that is more than the request's */
     const struct placement *placement;
     const struct spec *spec;      /* for account, project and submit_args */
     const char *setup;            /* a file to source in a login shell, or NULL */

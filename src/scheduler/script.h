@@ -35,7 +35,7 @@ char *script_dependency(const char *kind, const struct job_spec *job); /* KIND:I
 void script_add_user_word(struct strvec *argv, const char *word);
 
 /* What to do instead of a --submit-arg, where several schedulers have such an option. */
-#define INSTEAD_ONE_HOST "a task runs on one host: use --cpus for its cores"
+#define INSTEAD_MPI "use --cpus for threads, and --ranks and --nodes for MPI"
 #define INSTEAD_ARRAYS "snug makes the arrays itself: -j limits them, and --pack fills each job"
 #define INSTEAD_NAMES "snug finds its jobs by their names: name the campaign with --name"
 #define INSTEAD_LOGS "snug keeps each task's output: see 'snug cat'"

@@ -51,7 +51,9 @@ PART(request, NULL,
     OF(request, "time", time_s, INT64),
     OF(request, "cpus", cpus, INT32),
     OF(request, "gpus", gpus, INT32),
-    OF(request, "vram", vram_bytes, INT64));
+    OF(request, "vram", vram_bytes, INT64),
+    OF(request, "ranks", ranks, INT32),
+    OF(request, "nodes", nodes, INT32));
 
 PART(stamp, NULL,
     OF(stamp, "size", size_bytes, INT64),

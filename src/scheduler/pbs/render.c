@@ -24,6 +24,21 @@ static void add_pair(struct strvec *argv, const char *flag, char *owned)
     }
 }
 
+/* Appends `count` chunks of `ranks` ranks each. */
+static void add_chunks(struct strbuf *out, int32_t count, int32_t ranks,
+                       const struct request *request, const struct pairs *extra)
+{
+    strbuf_printf(out, "%d:ncpus=%lld", count, (long long)request->cpus * ranks);
+    if (request->ranks)
+        strbuf_printf(out, ":mpiprocs=%d:ompthreads=%d", ranks, request->cpus);
+    if (request->mem_bytes > 0)
+        strbuf_printf(out, ":mem=%lldmb", (long long)((request->mem_bytes + MIB - 1) / MIB));
+    if (request->gpus > 0)
+        strbuf_printf(out, ":ngpus=%d", request->gpus);
+    for (size_t i = 0; i < extra->count; i++)
+        strbuf_printf(out, ":%s=%s", extra->items[i].name, extra->items[i].value);
+}
+
 static char *select_statement(const struct job_spec *job)
 {
     AUTO(pairs_free) struct pairs extra = {0};
@@ -36,16 +51,13 @@ static char *select_statement(const struct job_spec *job)
         pairs_set(&extra, job->spec->select.items[i].name, job->spec->select.items[i].text);
     struct strbuf out = {0};
     struct request request = job_spec_request(job);
-    int32_t nodes = job_spec_nodes(job), ranks_each = MAX((job->ranks + nodes - 1) / nodes, 1);
-    strbuf_printf(&out, "select=%d:ncpus=%d", nodes, request.cpus * ranks_each);
-    if (job->ranks)
-        strbuf_printf(&out, ":mpiprocs=%d:ompthreads=%d", ranks_each, request.cpus);
-    if (request.mem_bytes > 0)
-        strbuf_printf(&out, ":mem=%lldmb", (long long)((request.mem_bytes + MIB - 1) / MIB));
-    if (request.gpus > 0)
-        strbuf_printf(&out, ":ngpus=%d", request.gpus);
-    for (size_t i = 0; i < extra.count; i++)
-        strbuf_printf(&out, ":%s=%s", extra.items[i].name, extra.items[i].value);
+    int32_t nodes = job_spec_nodes(job), ranks = MAX(request.ranks, nodes), fuller = ranks % nodes;
+    strbuf_puts(&out, "select=");
+    if (fuller) {
+        add_chunks(&out, fuller, ranks / nodes + 1, &request, &extra);
+        strbuf_putc(&out, '+');
+    }
+    add_chunks(&out, nodes - fuller, ranks / nodes, &request, &extra);
     return strbuf_take(&out);
 }
 
@@ -136,7 +148,7 @@ static const struct {
     {"walltime", "use --time"},
     {"ncpus", "use --cpus"},
     {"ngpus", "use --gpus"},
-    {"nodes", INSTEAD_ONE_HOST},
+    {"nodes", INSTEAD_MPI},
 };
 
 static const char *resource_conflict(const char *name, size_t length)

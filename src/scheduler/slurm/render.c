@@ -87,7 +87,9 @@ static void add_command(struct strvec *argv, const struct job_spec *job)
     const struct request asked = job_spec_request(job), *request = &asked;
     strvec_split(argv, "sbatch --parsable --no-requeue --open-mode=append", ' ');
     strvec_take(argv, str_printf("--nodes=%d", job_spec_nodes(job)));
-    strvec_take(argv, str_printf("--ntasks=%d", job->ranks ? job->ranks : job_spec_nodes(job)));
+    strvec_take(argv, str_printf("--ntasks=%d", MAX(request->ranks, job_spec_nodes(job))));
+    if (request->nodes > 1) /* or one node could get most of the ranks, with the same memory */
+        strvec_take(argv, str_printf("--ntasks-per-node=%d", request_node_ranks(request)));
     strvec_take(argv, str_printf("--job-name=%s", job->name));
     AUTO(str_free) char *range = job->count > 1 ? script_index_range(job) : NULL;
     add_merged(argv, "array", range, "", NULL);
@@ -146,9 +148,9 @@ static const struct sbatch_option {
     {"gpus-per-node", 0, "use --gpus"},
     {"gpus-per-task", 0, "use --gpus"},
     {"gpus-per-socket", 0, "use --gpus"},
-    {"nodes", 'N', INSTEAD_ONE_HOST},
-    {"ntasks", 'n', INSTEAD_ONE_HOST},
-    {"ntasks-per-node", 0, INSTEAD_ONE_HOST},
+    {"nodes", 'N', INSTEAD_MPI},
+    {"ntasks", 'n', INSTEAD_MPI},
+    {"ntasks-per-node", 0, INSTEAD_MPI},
     {"array", 'a', INSTEAD_ARRAYS},
     {"partition", 'p', "use --partition"},
     {"clusters", 'M', "set SLURM_CLUSTERS, so that every Slurm command asks the same cluster"},

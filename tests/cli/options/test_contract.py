@@ -23,6 +23,7 @@ OPTIONS = [
     ("--on local", "on: local"),
     ("--shard 0/2", "shard: 0/2"),
     ("--mem 1G --time 1h --cpus 2", "mem: 1G, time: 1h, cpus: 2"),
+    ("--ranks 2 --nodes 1", "ranks: 2, nodes: 1"),
     ("--mem auto --max-mem 1G", "mem: auto, max_mem: 1G"),
     ("--time auto --max-time 1h", "time: auto, max_time: 1h"),
     ("--gpus 1 --vram 1G --max-vram 2G", "gpus: 1, vram: 1G, max_vram: 2G"),
@@ -82,7 +83,7 @@ FLAGS = {
         --probe --probe-time --env --cd-out --quiet --require --spill --infeasible --max-mem
         --max-time --max-vram --attempts --grow --budget --shrink --no-stretch --rules --expect
         --check --collect --stall --checkpoint --checkpoint-check --warn --partition --queue -A
-        --account -P --project --select --submit-arg --setup""",
+        --account -P --project --select --submit-arg --setup --ranks --nodes""",
     "diagnose": "--exit --signal --json --on --max-mem --max-time --max-vram --grow --rules",
     "replay": "--parallel --max-mem --grow",
     "site": "--on --partition --queue",

@@ -50,6 +50,8 @@ def test_plan_json_has_every_field(snug, site):
             "cpus": 1,
             "gpus": 1,
             "vram": 2 * GIB,
+            "ranks": 1,
+            "nodes": 1,
             "tiers": ["small"],
             "max_cost": None,
             "values": {"half": GIB, "word": "a"},

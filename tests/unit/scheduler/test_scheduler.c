@@ -408,16 +408,15 @@ TEST(several_nodes_and_ranks_are_asked_for_in_each_schedulers_terms)
 {
     struct job_spec job = {.name = "n",
                            .count = 1,
-                           .request = {.cpus = 2, .mem_bytes = GIB},
-                           .nodes = 2,
-                           .ranks = 8,
+                           .request = {.cpus = 2, .mem_bytes = GIB, .ranks = 8, .nodes = 2},
                            .placement = &(struct placement){0},
                            .spec = &(struct spec){0},
                            .command = &(struct strvec){(char *[]){"snug"}, 1},
                            .cwd = "/w",
                            .log_stem = "/w/j"};
     const char *const cases[][2] = {
-        {"slurm", "--nodes=2 --ntasks=8 --job-name=n --cpus-per-task=2 --mem=1024M"},
+        {"slurm",
+         "--nodes=2 --ntasks=8 --ntasks-per-node=4 --job-name=n --cpus-per-task=2 --mem=1024M"},
         {"pbs", "select=2:ncpus=8:mpiprocs=4:ompthreads=2:mem=1024mb -l place=scatter"}};
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
         AUTO(strvec_free) struct strvec argv = {0};

@@ -42,6 +42,7 @@ static void spec_from(const char *text, struct spec *spec)
 #define EVERY_OPTION                                                                               \
     "in\xff\\x41|--dirs|--list|l|-0|--table|t|--id|c|--vary|v=1,2|-d|d|--name|n|-j3|--on|pbs|"     \
     "--site|s|--shard|2/5|--mem|size*2|--time|auto|--cpus|2|--gpus|1|--vram|3G|--let|a=1|"         \
+    "--ranks|4|--nodes|2|"                                                                         \
     "--probe|p=wc {}|--probe-time|5s|--env|TOKEN=hunter2|--cd-out|--quiet|-k|--tag|--require|a>0|" \
     "--spill|1G|--infeasible|skip|--max-mem|2G|--max-time|none|--max-vram|4G|--attempts|7|"        \
     "--grow|1.1|--budget|cost=0.30000000000000004|--shrink|a=1|--no-stretch|--rules|r|--expect|e|" \
