@@ -48,7 +48,7 @@ def commands_for(name: str, records: int, block_bytes: int) -> Dict[str, Sequenc
     jobs = len(os.sched_getaffinity(0))
     snug = f"{name} --chunk {records} -- 'cat {{}} > /dev/null'"
     cut = f"--block {block_bytes} --recstart @read -j {jobs} 'cat > /dev/null'"
-    lines = {"one pass": f"gzip -dcf {name}", "snug run": f"{SNUG} run {snug}"}
+    lines = {"gzip -dcf": f"gzip -dcf {name}", "snug run": f"{SNUG} run {snug}"}
     lines["snug plan"] = f"{SNUG} plan {snug}"
     if shutil.which("parallel") and name.endswith(".gz"):
         lines["parallel --pipe"] = f"gzip -dc {name} | parallel --pipe {cut}"
@@ -75,7 +75,8 @@ def main(mebibytes: int = 1024, pieces: int = 64) -> None:
         for name in "reads.fq", "reads.fq.gz":
             commands = commands_for(name, records, mebibytes * MIB // pieces)
             title = f"{name}, {mebibytes:,} MiB in {pieces} pieces"
-            print_ratios(title, medians(commands, folder, 3, reset))
+            costs = medians(commands, folder, 3, reset)
+            print_ratios(title, {f"`{label}`": cost for label, cost in costs.items()})
 
 
 if __name__ == "__main__":

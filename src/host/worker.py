@@ -161,13 +161,13 @@ class Caller:
     def __call__(self, task: Task) -> Any:
         row = task["row"] or {}
         first = row if task["input"] is None else task["input"]
-        if not self.later and task["input"] is not None:
+        if not self.knows_columns and task["input"] is None:
+            self.first_column, self.knows_columns = self.find_first_column(row), True
+        if not self.later and not self.first_column:
             return self.function(first)
         values = {NOT_IN_A_NAME.sub("_", name): value for name, value in task["values"].items()}
         texts = {**row, **values, **{name: task[name] for name in FIELDS}}
         offered = {**texts, **task["numbers"]}
-        if not self.knows_columns and task["input"] is None:
-            self.first_column, self.knows_columns = self.find_first_column(row), True
         wanted = self.later + [self.first_column] if self.first_column else self.later
         arguments = {
             p.name: (texts if p.annotation in (str, "str") else offered)[p.name]

@@ -160,7 +160,7 @@ static bool count_in(struct cutter *self, const char *text, size_t length, bool 
         now->residues = self->sequence.residues;
         now->lines += ends_line;
     } else if (self->format.kind == RECORDS_ROWS) {
-        now->records += strspn(text, "\r\n") < length;
+        now->records += strspn(text, " \r\n") < length;
         now->lines += count_lines(text, length, self->format.line_end);
     } else {
         now->records += !self->in_line;

@@ -242,7 +242,9 @@ static void add_commands(const struct explainer *explainer)
     const struct decision *decision = task_view->decision;
     const struct attempt *last = task_view->history->last;
     AUTO(strvec_free) struct strvec lacking = {0};
-    char *by_hand = reproduce_command(explainer->ledger, task_view->id, last, &lacking);
+    const struct task *task = tasklist_find(explainer->tasks, task_view->id);
+    struct task unlisted = {.id = task_view->id};
+    char *by_hand = reproduce_command(explainer->ledger, task ?: &unlisted, last, &lacking);
     AUTO(str_free) char *names = strvec_join(&lacking, ", ");
     AUTO(str_free)
     char *purpose = str_printf("to repeat the last attempt by hand, with no limits%s%s",

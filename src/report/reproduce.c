@@ -19,10 +19,28 @@ static char *replace_all(const char *word, const char *old, const char *new)
     return strbuf_take(&out);
 }
 
+/* Where a word has the path of the directory that held a piece, as host/scratch.h names it. */
+static const char *find_piece_dir(const char *word, size_t *length)
+{
+    for (const char *at = word; (at = strstr(at, "/snug-")); at++) {
+        int end = 0;
+        if (sscanf(at, "/snug-%*8[0-9a-f]%*6[0-9A-Za-z]/1%n", &end) < 0 || !end)
+            continue;
+        const char *start = at;
+        while (start > word && !strchr("='\" ", start[-1]))
+            start--;
+        start = strchr(start, '/');
+        *length = (size_t)(at + end - start);
+        return start;
+    }
+    return NULL;
+}
+
 /* The attempt saw its {out} under the run directory as it was named then: absolute, or as given. */
 static void add_command(struct strbuf *out, const struct strvec *command, const char *const *dirs,
-                        const char *within, const char *instead)
+                        const char *within, const char *instead, bool has_piece)
 {
+    size_t length = 0;
     for (size_t i = 0; i < command->count; i++) {
         AUTO(str_free) char *word = str_dup(command->items[i]);
         for (const char *const *dir = dirs; *dir; dir++) {
@@ -31,6 +49,8 @@ static void add_command(struct strbuf *out, const struct strvec *command, const 
             str_set(&word, replace_all(word, path, instead));
             str_set(&word, replace_all(word, in_quotes, instead));
         }
+        for (const char *at; has_piece && (at = find_piece_dir(word, &length));)
+            str_set(&word, str_printf("%.*s%s%s", (int)(at - word), word, instead, at + length));
         suggest_add_words(out, &word, 1);
     }
 }
@@ -117,6 +137,33 @@ static void add_checkpoints(struct strbuf *out, const struct ledger *ledger,
     }
 }
 
+static const char *program_that_reads(const struct task *task)
+{
+    const char *suffix = strrchr(task->input, '.') ?: "";
+    return !task->piece->is_packed     ? "cat"
+           : strcasestr(suffix, "bz2") ? "bzip2 -dc"
+           : strcasestr(suffix, "xz")  ? "xz -dc"
+           : strcasestr(suffix, "zst") ? "zstd -dc"
+                                       : "gzip -dc";
+}
+
+/* Cuts the piece out again, since the attempt's copy is gone. */
+static void add_piece(struct strbuf *out, const struct task *task)
+{
+    const struct piece *piece = task->piece;
+    AUTO(strbuf_free) struct strbuf reader = {0};
+    strbuf_printf(&reader, "%s < ", program_that_reads(task));
+    terminal_add_word(&reader, task->input);
+    strbuf_puts(out, " {");
+    if (piece->header_bytes)
+        strbuf_printf(out, " %s | head -c %" PRId64 ";", reader.data, piece->header_bytes);
+    strbuf_printf(out, " %s | tail -c +%" PRId64 " | head -c %" PRId64 "; }", reader.data,
+                  piece->offset + 1, piece->length);
+    AUTO(str_free) char *name = piece_file_name(task->input, piece);
+    AUTO(str_free) char *path = path_join(scratch, name);
+    add_step(out, ">", path, NULL);
+}
+
 /* True if the line now sources what the attempt's job did. */
 static bool add_setup(struct strbuf *out, const struct ledger *ledger, const struct header *header,
                       struct strvec *lacking)
@@ -134,9 +181,10 @@ static bool add_setup(struct strbuf *out, const struct ledger *ledger, const str
     return true;
 }
 
-char *reproduce_command(struct ledger *ledger, const char *id, const struct attempt *attempt,
-                        struct strvec *lacking)
+char *reproduce_command(struct ledger *ledger, const struct task *task,
+                        const struct attempt *attempt, struct strvec *lacking)
 {
+    const char *id = task->id;
     const struct header *header = view_runner_header(ledger, attempt->origin->run_number);
     AUTO(json_free) struct json *settings = view_settings_of(header);
     if (!header || !header->cwd || json_get(settings, "worker") || json_get(settings, "python"))
@@ -159,13 +207,15 @@ char *reproduce_command(struct ledger *ledger, const char *id, const struct atte
         add_step(&out, "cd", header->cwd, NULL);
     bool sources = attempt->origin->job && json_get(settings, "setup") &&
                    add_setup(&out, ledger, header, lacking);
-    if (attempt->has_out)
+    if (attempt->has_out || task->piece)
         add_step(&out, "mkdir -p", scratch, NULL);
+    if (task->piece)
+        add_piece(&out, task);
     add_checkpoints(&out, ledger, header, id, attempt);
     if (cd_out)
         add_step(&out, "cd", scratch, NULL);
     add_environment(&out, id, attempt);
     add_own_variables(&out, &kept, json_get(settings, "env"), lacking);
-    add_command(&out, &record->start.command, dirs, within, cd_out ? "." : scratch);
+    add_command(&out, &record->start.command, dirs, within, cd_out ? "." : scratch, task->piece);
     return cd_out || sources ? str_printf("(%s)", out.data) : strbuf_take(&out);
 }

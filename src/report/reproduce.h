@@ -7,5 +7,5 @@
  * that what the attempt left is not disturbed. NULL for a worker's task, which has no command.
  * `lacking` gets what the line cannot do: the names of the --env values that have placeholders or
  * are another user's, and "--setup" if that is another user's. */
-char *reproduce_command(struct ledger *ledger, const char *id, const struct attempt *attempt,
-                        struct strvec *lacking);
+char *reproduce_command(struct ledger *ledger, const struct task *task,
+                        const struct attempt *attempt, struct strvec *lacking);

@@ -182,6 +182,13 @@ def test_a_result_beside_the_piece_is_refused(snug, script, status):
     assert ("would be lost" in said) == bool(status)
 
 
+def test_explain_shows_how_to_run_a_piece_by_hand(snug):
+    snug.write("my data.csv.gz", gzip.compress(b"id,n\na,1\nb,2\nc,3\n"))
+    snug("run", "my data.csv.gz", "--chunk", 1, "--", "cat {}; false", expect=1)
+    line = snug("explain", "my data.csv.gz#000002").stdout.splitlines()[-1]
+    assert snug.shell(line, expect=1).stdout == "id,n\nb,2\n"
+
+
 def test_a_python_function_gets_its_piece(snug):
     snug.write("x.txt", "a\nb\nc\n")
     snug.write(

@@ -28,3 +28,10 @@ def test_every_reader_opens_the_synthetic_run(snug):
     rows = rows_of(snug, "readers", 200)
     counts = {name: cells[0] for name, cells in rows.items()}
     assert counts == dict.fromkeys(["status", "status --json", "merge", "report"], "200")
+
+
+@pytest.mark.slow
+def test_cutting_is_compared_with_one_pass(snug):
+    rows = rows_of(snug, "pieces", 1)
+    assert rows["gzip -dcf"][1] == "1.00"
+    assert {"snug run", "snug plan"} <= set(rows)
