@@ -29,9 +29,10 @@ struct cuts {
 static struct known_cut *fresh_entry(struct cuts *cuts, const char *input)
 {
     uint32_t at = map_get(&cuts->by_input, input);
-    if (at == MAP_MISSING) {
+    if (at >= cuts->count) {
         char *key = ARRAY_PUSH(cuts->items, cuts->count)->input = str_dup(input);
-        at = map_add(&cuts->by_input, key, (uint32_t)cuts->count - 1);
+        at = (uint32_t)cuts->count - 1;
+        map_add(&cuts->by_input, key, at);
     }
     struct known_cut *known = &cuts->items[at];
     free(known->version);
@@ -148,7 +149,7 @@ const struct cut *cuts_get(struct cuts *cuts, const char *input,
     char *version = str_printf("%" PRIx64 " %" PRId64 " %" PRId64 " %s", file.mark,
                                options->size.records, options->size.bytes, options->columns ?: "");
     uint32_t at = map_get(&cuts->by_input, input);
-    if (at != MAP_MISSING && str_equal(cuts->items[at].version, version)) {
+    if (at < cuts->count && str_equal(cuts->items[at].version, version)) {
         struct cut *cut = &cuts->items[at].cut;
         for (size_t i = 0; i < cut->count; i++)
             cut->pieces[i].cut_by = options->size;
