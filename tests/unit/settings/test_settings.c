@@ -47,6 +47,7 @@ static void spec_from(const char *text, struct spec *spec)
     "--spill|1G|--infeasible|skip|--max-mem|2G|--max-time|none|--max-vram|4G|--attempts|7|"        \
     "--grow|1.1|--budget|cost=0.30000000000000004|--shrink|a=1|--no-stretch|--rules|r|--expect|e|" \
     "--check|true|--collect|csv:r.csv|--stall|1min|--checkpoint|*.ck|--checkpoint-check|true|"     \
+    "--chunk|64M|"                                                                                 \
     "--warn|SIGusr1@2min|--retry-failed|--only|x*|--after|m|--canary|2|--halt|never|--worker|"     \
     "--recycle|9|--merge-every|0|--queue|q|-A|acct|-P|proj|--select|k=v|--pack|1h|"                \
     "--submit-arg|--quiet|--setup|env.sh|--detach|--shell|sh|--table-columns|a,b|--collect-"       \
