@@ -65,11 +65,14 @@ void spec_free(struct spec *spec)
                      spec->project,
                      spec->setup,
                      spec->on,
+                     spec->image,
+                     spec->namespace,
+                     spec->context,
                      spec->table_columns,
                      spec->collect_columns};
-    struct strvec *lists[] = {&spec->command, &spec->inputs,  &spec->words,      &spec->lists,
-                              &spec->expect,  &spec->depends, &spec->writes,     &spec->checkpoint,
-                              &spec->only,    &spec->after,   &spec->submit_args};
+    struct strvec *lists[] = {&spec->command, &spec->inputs,  &spec->words,       &spec->lists,
+                              &spec->expect,  &spec->depends, &spec->writes,      &spec->checkpoint,
+                              &spec->only,    &spec->after,   &spec->submit_args, &spec->volumes};
     struct settings *named[] = {&spec->vary,    &spec->env,    &spec->lets,   &spec->probes,
                                 &spec->require, &spec->shrink, &spec->select, &spec->given};
     for (size_t i = 0; i < ARRAY_LEN(texts); i++)

@@ -42,6 +42,7 @@ struct spec {
 
     /* the task's surroundings, and its output */
     struct settings env;
+    char *image; /* the container image that tasks run in */
     enum shell_kind shell;
     bool cd_out, quiet, keep_order, tag;
 
@@ -99,6 +100,8 @@ struct spec {
     int64_t pack_tasks, pack_s;
     struct strvec submit_args;
     bool detach;
+    char *namespace, *context;
+    struct strvec volumes; /* CLAIM or CLAIM:PATH */
 
     /* Each one-valued option that the user gave, as written, under its YAML key ("max_mem"). */
     struct settings given;

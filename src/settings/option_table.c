@@ -92,6 +92,9 @@ static const struct option_row request_rows[] = {
 static const struct option_row task_rows[] = {
     ROW("env", "NAME=VALUE", env, SPEC(env), FOR_TASK,
         "set a variable for the task; placeholders are allowed", OPTION_PER_DEVICE | OPTION_SECRET),
+    ROW("image", "IMAGE", text, SPEC(image), FOR_TASK | FOR_DOCTOR,
+        "run each task in this container image: as the pod's image on Kubernetes, and through "
+        "Apptainer elsewhere"),
     ROW("shell", "bash|sh", choice, SPEC(shell), FOR_TASK,
         "what runs a one-word command: bash, where a failure in any part fails the task (the "
         "default), or plain /bin/sh"),
