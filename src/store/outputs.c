@@ -324,12 +324,9 @@ bool outputs_recover_task(const struct ledger *ledger, const struct history *his
     if (rundir_fd(ledger->rundir) < 0 || !may_be_unpublished(history))
         return true;
     AUTO(place_free) struct place place = outputs_place(ledger, history->id, history->last->n);
-    AUTO(str_free) char *path = attempt_path(&place, place.n);
-    if (!safe_has(place.campaign_fd, path)) /* the usual case, in one call */
-        return true;
     AUTO(fd_close) int attempt = open_attempt(&place, place.n);
     if (attempt < 0)
-        return fail(&place, "publish", err);
+        return errno == ENOENT || fail(&place, "publish", err);
     /* Its success came to light only after the next attempt was prepared, and that never began. */
     if (is_dir(attempt, "partial") &&
         !(safe_remove(attempt, "out") && safe_rename(attempt, "partial", attempt, "out")))
@@ -341,11 +338,43 @@ bool outputs_recover_task(const struct ledger *ledger, const struct history *his
     return true;
 }
 
+/* The folder of attempts/ that was looked into last. */
+struct open_folder {
+    char *path;
+    int fd;
+    bool is_missing;
+};
+
+static void open_folder_close(struct open_folder *folder)
+{
+    free(folder->path);
+    fd_close(&folder->fd);
+}
+
+/* Usually false, in one call. Opening the folder makes an NFS client drop the names that it has
+ * cached there. Those are out of date if another host changed them, and also if a process on this
+ * one was killed while the server carried out its request. */
+static bool has_attempts(const struct ledger *ledger, const char *id, struct open_folder *folder)
+{
+    AUTO(str_free) char *task = names_of(ledger, id);
+    AUTO(str_free) char *path = path_join("attempts", task);
+    AUTO(str_free) char *parent = path_dir(path);
+    if (!str_equal(parent, folder->path)) {
+        open_folder_close(folder);
+        *folder = (struct open_folder){.fd = safe_dir(rundir_fd(ledger->rundir), parent, false)};
+        folder->is_missing = folder->fd < 0 && errno == ENOENT;
+        folder->path = STEAL(parent);
+    }
+    return folder->fd < 0 ? !folder->is_missing : safe_has(folder->fd, path_base(path));
+}
+
 bool outputs_recover(const struct ledger *ledger, struct shard shard, struct error *err)
 {
+    AUTO(open_folder_close) struct open_folder folder = {.fd = -1};
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);
         if (may_be_unpublished(history) && shard_holds(shard, history->id) &&
+            has_attempts(ledger, history->id, &folder) &&
             !outputs_recover_task(ledger, history, err))
             return false;
     }
