@@ -126,15 +126,19 @@ static struct fingerprint stat_file(int dir, const char *path, int flags, bool *
                                 .large = st.stx_size > FINGERPRINT_WHOLE_BYTES ? mark : 0};
 }
 
-/* Makes an NFS client notice that a name in the path's directory now means another file. */
+/* Makes an NFS client notice that a name in the path now means another file or directory. One
+ * that looks only once can afford this for every directory on the way, wherever a link may lead. */
 static void refresh_directory(struct fingerprinter *self, const char *path)
 {
-    if (!self->on_nfs && path[0] != '/')
+    if (!self->once && !self->on_nfs && path[0] != '/')
         return;
     AUTO(str_free) char *dir = path_dir(path);
     bool is_dir;
-    if (!self->once || !was_recent(self, dir))
-        stat_file(AT_FDCWD, dir, 0, &is_dir);
+    if (self->once && (str_equal(dir, path) || was_recent(self, dir)))
+        return;
+    if (self->once)
+        refresh_directory(self, dir);
+    stat_file(AT_FDCWD, dir, 0, &is_dir);
 }
 
 /* Of the first `size` bytes; 0 if they cannot be read. For a file that is hashed whole, this is

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/safe_path.h"
@@ -52,9 +53,10 @@ static char *find_loss(const char *out, const struct dep_list *results)
             continue;
         }
         AUTO(str_free) char *path = str_printf("%s/%s", out, file->path);
-        struct stat st;
-        bool found = stat(path, &st) == 0;
-        if (found ? st.st_size < file->print.size_bytes : errno == ENOENT || errno == ENOTDIR)
+        struct statx st;
+        bool found = statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_SIZE, &st) == 0;
+        if (found ? (int64_t)st.stx_size < file->print.size_bytes
+                  : errno == ENOENT || errno == ENOTDIR)
             return str_printf("its result '%s' is %s", path, found ? "cut short" : "missing");
     }
     return NULL;
@@ -80,18 +82,26 @@ static char *look(const struct ledger *ledger, const struct history *history,
     return loss || !out ? loss : find_loss(out, results);
 }
 
+/* Opening a result's directories makes an NFS client drop the names that it has cached in them. */
+static void refresh(const struct ledger *ledger, const struct history *history)
+{
+    AUTO(place_free) struct place place = outputs_place(ledger, history->id, history->last->n);
+    AUTO(str_free) char *name = path_join("out", place.task);
+    AUTO(fd_close) int dir = safe_dir(place.campaign_fd, name, false);
+}
+
 char *results_find_loss(const struct ledger *ledger, const struct history *history,
                         const struct dep_list *results)
 {
+    if (results->count && rundir_is_on_nfs(ledger->rundir))
+        refresh(ledger, history);
     AUTO(str_free) char *loss = look(ledger, history, results);
     if (!loss)
         return NULL;
-    /* It may be about to be published. If not, look again: opening its directories has made an NFS
-     * client drop what it had cached of them. */
+    /* It may be about to be published, or have been so just now. */
     AUTO(place_free) struct place place = outputs_place(ledger, history->id, history->last->n);
     AUTO(str_free) char *unpublished = outputs_partial_path(&place);
-    AUTO(str_free) char *name = path_join("out", place.task);
-    AUTO(fd_close) int dir = safe_dir(place.campaign_fd, name, false);
+    refresh(ledger, history);
     return unpublished ? NULL : look(ledger, history, results);
 }
 

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 #include <xxhash.h>
 
 #include "os/safe_path.h"
@@ -10,6 +12,7 @@
 struct rundir {
     char *dir, *name, *root;
     int fd;
+    bool is_on_nfs;
     bool had_no_attempts;
 };
 
@@ -40,6 +43,9 @@ bool rundir_attach(struct rundir *rundir, bool create, struct error *err)
         return false;
     AUTO(fd_close) int dir = open(rundir->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     rundir->fd = dir < 0 ? -1 : safe_dir(dir, rundir->name, create);
+    struct statfs where;
+    rundir->is_on_nfs =
+        rundir->fd >= 0 && fstatfs(rundir->fd, &where) == 0 && where.f_type == NFS_SUPER_MAGIC;
     if (rundir->fd < 0 ? errno == ENOENT && !create : !create || safe_sync(dir))
         return true;
     return rundir_error(err, create ? "create" : "read", rundir->root, NULL);
@@ -78,6 +84,11 @@ int rundir_fd(const struct rundir *rundir)
 const char *rundir_root(const struct rundir *rundir)
 {
     return rundir->root;
+}
+
+bool rundir_is_on_nfs(const struct rundir *rundir)
+{
+    return rundir->is_on_nfs;
 }
 
 void rundir_look_for_attempts(struct rundir *rundir)

@@ -15,6 +15,7 @@ void rundir_close(struct rundir *rundir); /* accepts NULL */
 bool rundir_attach(struct rundir *rundir, bool create, struct error *err);
 int rundir_fd(const struct rundir *rundir);           /* -1 while the folder does not exist */
 const char *rundir_root(const struct rundir *rundir); /* DIR/NAME */
+bool rundir_is_on_nfs(const struct rundir *rundir);
 
 /* Notes whether attempts/ exists. If not, first attempts need not look for leftovers. */
 void rundir_look_for_attempts(struct rundir *rundir);
