@@ -37,6 +37,7 @@ enum dep_role {
 /* What happened to a file while the attempt ran. */
 enum dep_change {
     DURING_NOTHING,
+    DURING_UNKNOWN, /* it was not tracked then, or the user has accepted what happened */
     DURING_TOUCHED, /* written, with the same content */
     DURING_CHANGED,
     DURING_GROWN,    /* only appended to */

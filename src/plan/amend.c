@@ -233,7 +233,7 @@ static void renew(struct amendment *amendment, struct fingerprinter *fingerprint
         }
         if (accepts && dep.change >= DURING_CHANGED && dep.change <= DURING_ADDED) {
             amendment->event.end.tracking.edits |= dep.slot && dep.change != DURING_ADDED;
-            dep.change = DURING_TOUCHED;
+            dep.change = DURING_UNKNOWN;
         }
         add_dep(amendment, dep);
     }
@@ -257,7 +257,7 @@ static void adopt(struct amendment *amendment, struct fingerprinter *fingerprint
             dep.print.hash = input.hash;
         else if (dep.print.size_bytes >= 0)
             dep.print = fingerprint_take(fingerprinter, &dep, NULL);
-        dep.change = dep.change == DURING_EDITED ? DURING_EDITED : DURING_TOUCHED;
+        dep.change = dep.change == DURING_EDITED ? DURING_EDITED : DURING_UNKNOWN;
         dep.word = NULL;
         if (dep.print.size_bytes >= 0)
             add_dep(amendment, dep);

@@ -6,15 +6,20 @@
 #include "base/arena.h"
 #include "base/map.h"
 
+/* The attempts that did one kind of thing to their file. */
+struct sightings {
+    uint64_t first_path; /* a hash */
+    bool two_paths;
+    double first_end_s, last_start_s;
+};
+
 /* What attempts did to the files that one word of the command gave them. */
 struct slot_evidence {
     uint32_t slot;
-    uint64_t first_written; /* the hash of a path */
-    bool two_written, left_alone, arriving;
-    /* Of the attempts whose file only grew. */
-    uint64_t first_grown;
-    bool two_grown;
-    double first_end_s, last_start_s;
+    bool left_alone, arriving;
+    struct sightings written;
+    struct sightings rewritten; /* those, and the ones that wrote the same content again */
+    struct sightings grown;
 };
 
 struct path_evidence {
@@ -71,11 +76,14 @@ void writes_watch(struct writes *writes, const char *path)
     ARRAY_PUSH(writes->paths, writes->path_count);
 }
 
-static void count_path(uint64_t *first, bool *two, const char *path)
+static void add_sighting(struct sightings *seen, const struct attempt *attempt, const char *path)
 {
     uint64_t hash = XXH3_64bits(path, strlen(path)) | 1;
-    *two |= *first && *first != hash;
-    *first = *first ?: hash;
+    double end_s = attempt->started_s + attempt->usage.elapsed_s;
+    seen->first_end_s = seen->first_path ? fmin(seen->first_end_s, end_s) : end_s;
+    seen->last_start_s = fmax(seen->last_start_s, attempt->started_s);
+    seen->two_paths |= seen->first_path && seen->first_path != hash;
+    seen->first_path = seen->first_path ?: hash;
 }
 
 static void add_to_slot(struct writes *writes, const struct attempt *attempt,
@@ -84,17 +92,17 @@ static void add_to_slot(struct writes *writes, const struct attempt *attempt,
     struct slot_evidence *slot = find_slot(writes, dep->slot);
     if (!slot)
         *(slot = ARRAY_PUSH(writes->slots, writes->slot_count)) =
-            (struct slot_evidence){dep->slot, .first_end_s = INFINITY};
+            (struct slot_evidence){.slot = dep->slot};
     slot->left_alone |= dep->change == DURING_NOTHING && attempt->status == STATUS_OK;
     slot->arriving |= dep->change == DURING_ARRIVING;
-    if (dep->change == DURING_GROWN) {
-        count_path(&slot->first_grown, &slot->two_grown, dep->path);
-        slot->first_end_s = fmin(slot->first_end_s, attempt->started_s + attempt->usage.elapsed_s);
-        slot->last_start_s = fmax(slot->last_start_s, attempt->started_s);
-    } else if (dep->change == DURING_CHANGED || dep->change == DURING_CREATED ||
-               dep->change == DURING_ADDED) {
-        count_path(&slot->first_written, &slot->two_written, dep->path);
-    }
+    bool wrote = dep->change == DURING_CHANGED || dep->change == DURING_CREATED ||
+                 dep->change == DURING_ADDED;
+    if (wrote)
+        add_sighting(&slot->written, attempt, dep->path);
+    if (wrote || dep->change == DURING_TOUCHED)
+        add_sighting(&slot->rewritten, attempt, dep->path);
+    if (dep->change == DURING_GROWN)
+        add_sighting(&slot->grown, attempt, dep->path);
 }
 
 void writes_add(struct writes *writes, const struct history *history, const struct attempt *attempt,
@@ -110,8 +118,8 @@ void writes_add(struct writes *writes, const struct history *history, const stru
         path->user = history;
         path->created |= dep->change == DURING_CREATED;
         path->added_to |= dep->change == DURING_ADDED;
-        if (dep->change != DURING_NOTHING && dep->change != DURING_TOUCHED &&
-            attempt == history->last && (dep_is_input(dep) || dep->role == ROLE_STAGE))
+        if (dep->change > DURING_TOUCHED && attempt == history->last &&
+            (dep_is_input(dep) || dep->role == ROLE_STAGE))
             *ARRAY_PUSH(path->left, path->left_count) = dep->print.hash;
     }
 }
@@ -122,10 +130,11 @@ void writes_add_missing(struct writes *writes, const char *path)
         find_path(writes, path)->was_missing = true;
 }
 
-/* Files that are being copied in grow too. They do so together, and also outside their attempts. */
-static bool tasks_append(const struct slot_evidence *slot)
+/* Files that are being copied in grow, or are written anew, too. But they do so together, and also
+ * outside their attempts. */
+static bool came_in_turn(const struct sightings *seen)
 {
-    return slot->two_grown && !slot->arriving && slot->first_end_s <= slot->last_start_s + 0.001;
+    return seen->two_paths && seen->first_end_s <= seen->last_start_s + 0.001;
 }
 
 static enum file_writer writer_of(const struct writes *writes, const struct dependency *dep)
@@ -143,7 +152,8 @@ static enum file_writer writer_of(const struct writes *writes, const struct depe
         return WRITER_UNKNOWN;
     if (dep->role == ROLE_INPUT_DIR && path && path->added_to)
         return TASKS_CREATED_IT;
-    bool by_tasks = tasks_append(slot) || (slot->two_written && !slot->arriving);
+    bool by_tasks = !slot->arriving && (slot->written.two_paths || came_in_turn(&slot->grown) ||
+                                        (dep_is_input(dep) && came_in_turn(&slot->rewritten)));
     return by_tasks ? TASKS_EDIT_IT : WRITER_UNKNOWN;
 }
 
