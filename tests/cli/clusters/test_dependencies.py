@@ -1,9 +1,12 @@
 """A job records the files that its task really read."""
 
+import shutil
+import time
+
 import pytest
 
-from clusters import both, slow
-from harness import wait_for
+from clusters import REAL_PBS, both, on, slow
+from harness import SANITIZED, wait_for
 
 COMMAND = "cat ref {} > {out}/r; echo {} >> runs"
 
@@ -79,3 +82,21 @@ def test_a_checkpoint_is_not_resumed_after_an_edit_while_the_job_waits(cluster, 
     cluster.finish(process)
     assert snug.read("runs").split() == [".", "." if edited else "resumed."]
     assert snug.read("snug-run/c/out/a/state.ckpt") == snug.read("ref") + snug.read("a")
+
+
+@slow
+@on("pbs")
+@pytest.mark.skipif(REAL_PBS or SANITIZED or not shutil.which("strace"), reason="needs strace")
+def test_a_shared_file_is_hashed_once_and_not_by_each_job(cluster):
+    """strace follows the stand-in's jobs, and lasts as long as they do."""
+    snug = cluster.snug
+    path = snug.write("ref", "A" * 2**21)
+    wait_for(lambda: time.time() - path.stat().st_ctime > 2)  # a newer timestamp proves nothing
+    arguments = cluster.args(["--pack", 1], "test -s ref && echo {} >> runs", "abc")
+    trace = "strace -ff -qq -y -o reads -e trace=read,pread64 -e signal=none".split()
+    snug.call([*trace, snug.bin / "snug", *arguments])
+    cluster.assert_each_ran_once()
+    assert len({cluster.job_of(task) for task in "abc"}) == 3
+    calls = "".join(path.read_text() for path in snug.dir.glob("reads.*")).splitlines()
+    reads = [line for line in calls if "/ref>" in line]
+    assert 2**21 <= sum(int(line.rpartition("= ")[2]) for line in reads) < 2 * 2**21, reads

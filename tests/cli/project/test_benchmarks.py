@@ -35,3 +35,9 @@ def test_cutting_is_compared_with_one_pass(snug):
     rows = rows_of(snug, "pieces", 1)
     assert rows["gzip -dcf"][1] == "1.00"
     assert {"snug run", "snug plan"} <= set(rows)
+
+
+@pytest.mark.slow
+def test_resuming_compares_snug_with_make(snug):
+    rows = rows_of(snug, "resuming", 20)
+    assert {"make -r", "snug run", "first run", "--list", ":::"} <= set(rows)
