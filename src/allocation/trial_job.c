@@ -34,7 +34,7 @@ static void trial_run_free(struct trial_run *run)
     strbuf_free(&run->log);
 }
 
-void trial_free(struct trial *trial)
+void trial_job_free(struct trial_job *trial)
 {
     free(trial->job_id);
     free(trial->own_program);
@@ -61,7 +61,7 @@ static bool make_folder(struct trial_run *run, struct error *err)
     return file_make_dirs(run->folder, err);
 }
 
-static bool submit(struct trial_run *run, const struct site *site, struct trial *trial,
+static bool submit(struct trial_run *run, const struct site *site, struct trial_job *trial,
                    struct error *err)
 {
     AUTO(strbuf_free) struct strbuf binary = {0}, script = {0};
@@ -111,7 +111,7 @@ static const struct job_row *find_row(const struct trial_run *run, const struct 
 }
 
 /* Reads the log again. Returns whether it has the whole report, which is then in the trial. */
-static bool read_report(struct trial_run *run, struct trial *trial)
+static bool read_report(struct trial_run *run, struct trial_job *trial)
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(str_free) char *path = script_log_path(run->log_stem, 0);
@@ -135,7 +135,7 @@ static void tell_reason(struct trial_run *run, const char *id, const struct job_
 }
 
 /* Waits until the job has left the queue. On false it is still there, and err says why. */
-static bool await_end(struct trial_run *run, const struct trial *trial, struct error *err)
+static bool await_end(struct trial_run *run, const struct trial_job *trial, struct error *err)
 {
     const struct scheduler_ops *ops = run->scheduler.ops;
     double started_s = clock_now_s();
@@ -180,7 +180,7 @@ static bool explain_silence(const struct trial_run *run, struct error *err)
                      run->spec->dir);
 }
 
-static bool follow(struct trial_run *run, struct trial *trial, struct error *err)
+static bool follow(struct trial_run *run, struct trial_job *trial, struct error *err)
 {
     AUTO(error_clear) struct error ignored = {0};
     if (!await_end(run, trial, err)) {
@@ -197,7 +197,7 @@ static bool follow(struct trial_run *run, struct trial *trial, struct error *err
     return true;
 }
 
-bool trial_job_run(const struct spec *spec, const struct site *site, struct trial *trial,
+bool trial_job_run(const struct spec *spec, const struct site *site, struct trial_job *trial,
                    struct error *err)
 {
     struct trial_run run = {.spec = spec};

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "scheduler/scheduler.h"
 
-struct trial {
+struct trial_job {
     struct request request; /* what it needed, before the site's rules */
     const struct tier *tier;
     char *job_id;
@@ -15,9 +15,9 @@ struct trial {
 /* Submits it to spec->on from the working directory, with its files beside spec->dir, and waits.
  * It says on standard error why it waits. SIGINT or SIGTERM cancels it. Fills a zeroed trial, which
  * borrows from the site, and which the caller frees in either case. */
-bool trial_job_run(const struct spec *spec, const struct site *site, struct trial *trial,
+bool trial_job_run(const struct spec *spec, const struct site *site, struct trial_job *trial,
                    struct error *err);
-void trial_free(struct trial *trial);
+void trial_job_free(struct trial_job *trial);
 
 /* What marks the report's line in the job's log. */
 #define TRIAL_REPORT_MARK "snug-node: "

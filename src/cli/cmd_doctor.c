@@ -218,7 +218,7 @@ static void check_directory(struct findings *out)
 }
 
 /* What the job's own cgroup shows outranks the scheduler's settings. */
-static void say_job_memory(struct findings *out, const struct trial *trial,
+static void say_job_memory(struct findings *out, const struct trial_job *trial,
                            const struct request *charge)
 {
     AUTO(site_free) struct site site = {0};
@@ -255,7 +255,7 @@ static void say_job_tmpdir(struct findings *out, const struct json *report)
     out->failed |= problem != NULL;
 }
 
-static void say_trial(struct findings *out, const struct trial *trial)
+static void say_trial(struct findings *out, const struct trial_job *trial)
 {
     const struct json *report = trial->report;
     struct request charge = site_charge(trial->tier, &trial->request);
@@ -288,7 +288,7 @@ static void say_trial(struct findings *out, const struct trial *trial)
 static void check_job(struct findings *out)
 {
     AUTO(site_free) struct site site = {0};
-    AUTO(trial_free) struct trial trial = {0};
+    AUTO(trial_job_free) struct trial_job trial = {0};
     AUTO(error_clear) struct error problem = {0};
     if (!out->submits) {
         if (out->spec->on != ON_LOCAL)

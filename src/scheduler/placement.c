@@ -264,6 +264,8 @@ static const char *harm_of_mixing(const struct spec *spec, const struct tier *a,
         return NULL;
     if (b->vram_bytes && b->vram_bytes < a->vram_bytes)
         return "a task could get the smaller card";
+    if (a->vram_bytes && a->vram_bytes < b->vram_bytes)
+        return NULL; /* the other way round says more, if they mix that way too */
     bool prices_differ = a->price < b->price || a->price > b->price;
     return prices_differ && !stays_off(spec, b, a) ? "a task could be recorded at the wrong price"
                                                    : NULL;
