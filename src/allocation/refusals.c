@@ -11,6 +11,7 @@ struct refusals {
     size_t count;
     const struct submission **smallest; /* those for which no smaller job could be tried */
     size_t smallest_count;
+    bool forbidden[SITE_MAX_TIERS];
 };
 
 struct refusals *refusals_open(const struct site *site)
@@ -98,4 +99,10 @@ bool refusals_add(struct refusals *refusals, const struct submission *submission
     close_tiers(refusals->site, submit->tier, size->tiers);
     struct route route;
     return !is_smallest(refusals, submission) || route_elsewhere(refusals, size, &route);
+}
+
+bool refusals_forbid(struct refusals *refusals, const struct submission *submission)
+{
+    close_tiers(refusals->site, submission->submit.tier, refusals->forbidden);
+    return memchr(refusals->forbidden, false, refusals->site->tier_count) != NULL;
 }

@@ -21,3 +21,6 @@ void refusals_note_recorded(struct refusals *refusals, const struct submission *
 /* The scheduler will not run this array's jobs. Returns whether anything is left to try for their
  * tasks. It may be called again for each job. */
 bool refusals_add(struct refusals *refusals, const struct submission *submission);
+/* Its tier takes no job of any size. Returns whether the site has a tier of which that is not so.
+ */
+bool refusals_forbid(struct refusals *refusals, const struct submission *submission);

@@ -179,7 +179,8 @@ static void on_unfit(struct submitter *self, struct job_array *array, struct err
                        tries_again ? "; its tasks are tried in another job" : "");
         strvec_push(&self->told_refusals, why);
     }
-    abandon(self, array, tries_again ? JOB_END_WITHDRAWN : JOB_END_IMPOSSIBLE, why);
+    AUTO(str_free) char *detail = str_printf("not submitted: %s", why);
+    abandon(self, array, tries_again ? JOB_END_WITHDRAWN : JOB_END_IMPOSSIBLE, detail);
 }
 
 static bool try_to_send(struct submitter *self, struct job_array *array)
@@ -202,6 +203,12 @@ static bool try_to_send(struct submitter *self, struct job_array *array)
         self->max_array = self->submission->submit.count / 2;
         if (self->max_array)
             withdraw(self, array, &err);
+        else
+            on_refused(self, array, &err);
+        break;
+    case SUBMIT_FORBIDDEN:
+        if (refusals_forbid(fleet_refusals(self->setup.fleet), self->submission))
+            on_unfit(self, array, &err);
         else
             on_refused(self, array, &err);
         break;

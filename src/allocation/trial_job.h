@@ -8,7 +8,7 @@ struct trial_job {
     struct request request; /* what it needed, before the site's rules */
     const struct tier *tier;
     char *job_id;
-    struct json *report; /* what trial_job_report wrote on the node */
+    struct json *report; /* what `snug _doctor` wrote on the node */
     char *own_program;   /* what ran there in place of the run directory's copy, or NULL */
 };
 

@@ -44,6 +44,7 @@ enum submit_result {
     SUBMIT_TOO_LONG,  /* no job: the array has too many elements */
     SUBMIT_DOWN,      /* no job: the scheduler did not answer */
     SUBMIT_UNFIT,     /* no job: not of this size, or not there; another tier may take it */
+    SUBMIT_FORBIDDEN, /* no job: none of any size there; another tier may take it */
     SUBMIT_REFUSED,   /* no job, and no other job with these settings would be taken */
     SUBMIT_UNCERTAIN, /* the job may exist, or may yet appear */
 };

@@ -121,8 +121,9 @@ static bool is_exclusive(const char *place)
 static void set_least(const struct queue_rules *rules, struct tier *tier)
 {
     int64_t cpus = least(rules, "ncpus", INT32_MAX);
-    int64_t nodes =
-        MAX(least(rules, "nodect", INT32_MAX), MAX((cpus + tier->cpus - 1) / tier->cpus, 1));
+    int64_t nodes = MAX(least(rules, "nodect", INT32_MAX), (cpus + tier->cpus - 1) / tier->cpus);
+    if (nodes < 1)
+        nodes = 1;
     tier->min_nodes = nodes > 1 ? (int32_t)nodes : 0;
     tier->least = (struct request){
         .cpus = (int32_t)((cpus + nodes - 1) / nodes),

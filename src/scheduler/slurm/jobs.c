@@ -61,6 +61,10 @@ static const struct {
     {"Unable to open file", SUBMIT_REFUSED},
     {"dependency problem", SUBMIT_REFUSED},
 
+    {"not permitted to use this partition", SUBMIT_FORBIDDEN},
+    {"Invalid partition", SUBMIT_FORBIDDEN},
+    {"ermission denied", SUBMIT_FORBIDDEN},
+
     /* Anything else that the controller, or a site's filter, answered. */
     {"submission failed", SUBMIT_UNFIT},
     {"cli_filter", SUBMIT_UNFIT},

@@ -101,7 +101,9 @@ static void set_least(const struct partition *partition, struct tier *node)
     const struct slurm_limits *limits = &partition->limits;
     int64_t nodes = MAX(limits->lifts_min_nodes ? 0 : field_number(partition->line, "MinNodes"),
                         limits->min_nodes);
-    nodes = MAX(nodes, MAX((limits->least.cpus + (int64_t)node->cpus - 1) / node->cpus, 1));
+    nodes = MAX(nodes, (limits->least.cpus + (int64_t)node->cpus - 1) / node->cpus);
+    if (nodes < 1)
+        nodes = 1;
     node->min_nodes = nodes > 1 ? (int32_t)nodes : 0;
     node->least = (struct request){
         .cpus = (int32_t)((limits->least.cpus + nodes - 1) / nodes),

@@ -85,7 +85,7 @@ TEST(submissions_are_told_apart)
          SUBMIT_UNCERTAIN, NULL},
         {"slurm", 1, "", FAILED "Connection reset by peer", SUBMIT_UNCERTAIN, NULL},
         {"slurm", -1, "", "Slurm job queue full, sleeping and retrying", SUBMIT_FULL, NULL},
-        {"pbs", 184, "", "qsub: Access to queue is denied", SUBMIT_UNFIT, NULL},
+        {"pbs", 184, "", "qsub: Access to queue is denied", SUBMIT_FORBIDDEN, NULL},
         {"pbs", 191, "", "qsub: No default queue specified", SUBMIT_REFUSED, NULL},
         {"pbs", 190, "", "qsub: Bad GID for job execution", SUBMIT_REFUSED, NULL},
         {"pbs", 0, "Note: 5 credits\n12[].pbs01\n", "", SUBMIT_ACCEPTED, "12[].pbs01"},
