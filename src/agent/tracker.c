@@ -234,6 +234,12 @@ static void add_to_record(struct tracked *tracked, struct dependency dep, enum d
         note_input(tracked, &dep);
 }
 
+/* Whether it is a word, a cell or a let as it stands, such as {} or {reads}. */
+static bool is_value(const struct dependency *dep)
+{
+    return dep->word && dep->word[0] == '{' && strchr(dep->word, '}') == strchr(dep->word, 0) - 1;
+}
+
 static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
 {
     struct fingerprinter *fingerprinter = tracked->tracker->fingerprinter;
@@ -251,6 +257,8 @@ static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
     free(files.items);
     if (dep->print.size_bytes >= 0 || after.size_bytes >= 0)
         add_to_record(tracked, *dep, change_of(tracked->tracker, dep, &after, only_added), &after);
+    else if (dep->role == ROLE_DECLARED || is_value(dep))
+        add_to_record(tracked, *dep, DURING_NOTHING, &after);
     return true;
 }
 
@@ -293,8 +301,20 @@ void tracked_add_module(struct tracked *tracked, const char *path)
             (struct dependency){str_dup(path), .print = module.print};
 }
 
-void tracked_fill(const struct tracked *tracked, struct end *end)
+/* A value that is no file is kept for a failure, which the file's arrival may fix. */
+static void drop_missing_values(struct dep_list *list)
 {
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].print.size_bytes >= 0 || list->items[i].role == ROLE_DECLARED)
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
+void tracked_fill(struct tracked *tracked, struct end *end)
+{
+    if (end->status == STATUS_OK)
+        drop_missing_values(&tracked->tracking.own);
     end->stamp = tracked->input;
     end->tracking = tracked->tracking;
     end->tracking.appends |= tracked->paths.appends;

@@ -35,4 +35,4 @@ bool tracked_keep_for_checkpoints(struct tracked *tracked, const struct place *p
 void tracked_add_module(struct tracked *tracked, const char *path);
 
 /* After tracked_after: sets the end's stamp and tracking, which borrow from `tracked`. */
-void tracked_fill(const struct tracked *tracked, struct end *end);
+void tracked_fill(struct tracked *tracked, struct end *end);

@@ -65,7 +65,8 @@ static char *describe(const struct dependency *dep, enum currency currency)
     if (currency == STALE_UNVERIFIED)
         return str_printf("%s'%s' has a new timestamp or inode, and is too large to compare", what,
                           dep->path);
-    return str_printf("%s'%s' changed", what, dep->path);
+    return str_printf("%s'%s' %s", what, dep->path,
+                      dep->print.size_bytes < 0 ? "has appeared" : "changed");
 }
 
 struct staleness stale_judge(const struct stale_case *task)

@@ -248,6 +248,24 @@ def test_a_failed_redo_moves_the_older_result_and_a_fix_runs_it_again(snug):
     assert attempts(snug) == {"in/a": 3}
 
 
+@pytest.mark.parametrize(
+    "line", [["--table", "s.csv", "--", "cat {f}"], ["--", "cat", ":::", "a.fq"]]
+)
+def test_a_failure_runs_again_when_its_missing_file_appears(snug, line):
+    snug.write("s.csv", "id,f\nA,a.fq\n")
+    for _ in range(2):
+        snug("run", *line, expect=1)
+    snug.write("a.fq")
+    assert "'a.fq' has appeared" in snug("run", *line).stderr
+    assert list(attempts(snug).values()) == [2]
+
+
+def test_a_declared_file_that_appears_is_a_change(snug):
+    snug("run", "--depends", "extra/*", "--", "echo", ":::", "a")
+    snug.write("extra/x")
+    assert snug.statuses() == {"a": "stale"}
+
+
 def test_a_file_too_large_to_hash_is_asked_about(snug):
     with open(snug.dir / "big", "wb") as file:
         file.truncate(4 * GIB)
