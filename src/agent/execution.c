@@ -181,7 +181,10 @@ static bool record_start(struct execution *self, const struct expansion *command
 {
     const struct binding *binding = &self->binding;
     AUTO(str_free) char *devices = strvec_join(&binding->grant.devices, ",");
-    struct start start = {.request = binding->attempt->request,
+    AUTO(strvec_free) struct strvec missing = {0};
+    tracked_missing(self->tracked, &missing);
+    struct start start = {.missing = missing,
+                          .request = binding->attempt->request,
                           .tier = binding->tier ? binding->tier->name : NULL,
                           .price = binding->tier ? binding->tier->price : NAN,
                           .devices = *devices ? devices : NULL,

@@ -146,6 +146,13 @@ struct stamp tracked_input(const struct tracked *tracked)
     return tracked->input;
 }
 
+void tracked_missing(const struct tracked *tracked, struct strvec *tags)
+{
+    for (size_t i = 0; i < tracked->paths.reads.count; i++)
+        if (tracked->paths.reads.items[i].print.size_bytes < 0)
+            strvec_take(tags, dep_path_tag(tracked->paths.reads.items[i].path));
+}
+
 /* A module counts from when it was reported, so that learning of one replaces no worker. */
 uint64_t tracked_shared_content(const struct tracked *tracked)
 {

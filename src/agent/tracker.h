@@ -25,6 +25,9 @@ bool tracked_after(struct tracked *tracked, const char *out, bool only_quick);
  * worker that started with other content must not get the attempt. */
 struct stamp tracked_input(const struct tracked *tracked);
 uint64_t tracked_shared_content(const struct tracked *tracked);
+/* Appends the tags of the paths that are missing, which the attempt may create and then be killed.
+ */
+void tracked_missing(const struct tracked *tracked, struct strvec *tags);
 /* Whether the checkpoints of an earlier attempt were made from the files as they are now. */
 bool tracked_may_resume(struct tracked *tracked, const struct place *earlier);
 /* Leaves beside this attempt's {out} what its checkpoints will be made from. */

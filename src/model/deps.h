@@ -91,6 +91,9 @@ enum currency {
     CURRENCY_WITHDRAWN,   /* with its earlier stage, or by a plan that is yet to be recorded */
 };
 
+/* A short hash that stands for a word which may be a path, or a secret. The caller frees it. */
+char *dep_path_tag(const char *path);
+
 static inline bool dep_is_input(const struct dependency *dep)
 {
     return dep->role == ROLE_INPUT || dep->role == ROLE_INPUT_DIR;

@@ -104,6 +104,7 @@ struct start {
     struct pairs shrunk;
     uint64_t resumed_from;
     struct stamp stamp;    /* only where a checkpoint may outlive the writer */
+    struct strvec missing; /* dep_path_tag of each path that it names and that is no file yet */
     struct strvec command; /* as expanded */
 };
 

@@ -265,22 +265,38 @@ static bool sift_block(void *context, size_t block)
     return true;
 }
 
-static void learn_writes(const struct ledger *ledger, struct record_cache *cache,
-                         struct writes *writes)
+/* An attempt that was killed left no record of what it created. That is taken to be what it found
+ * missing, and the attempt after it wrote to. `files` are that later attempt's. */
+static void learn_from_killed(struct ledger *ledger, const struct history *history,
+                              const struct attempt *later, const struct dep_list *files,
+                              struct writes *writes)
+{
+    for (const struct attempt *killed = later->previous;
+         killed && (killed->unended || attempt_recorder(killed) != killed->origin);
+         killed = killed->previous) {
+        const struct event *start = ledger_start_record(ledger, killed);
+        for (size_t i = 0; start && i < files->count; i++) {
+            struct dependency dep = files->items[i];
+            AUTO(str_free) char *tag = dep_path_tag(dep.path);
+            if (dep.change == DURING_NOTHING || !strvec_has(&start->start.missing, tag))
+                continue;
+            dep.change = DURING_CREATED;
+            writes_add(writes, history, killed, &(struct dep_list){&dep, 1});
+        }
+    }
+}
+
+static void learn_writes(struct ledger *ledger, struct record_cache *cache, struct writes *writes)
 {
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);
         struct end end;
-        for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous)
-            if (!attempt->unended && ledger_read_end(ledger, cache, attempt, &end))
-                writes_add(writes, history, attempt, &end.tracking.own);
-    }
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct writer *runner = ledger->runners[i];
-        bool was_killed = runner->header && runner->liveness == LIVENESS_OVER && !runner->stopped;
-        for (size_t k = 0; was_killed && k < runner->header->known_files.count; k++)
-            if (runner->header->known_files.items[k].print.size_bytes < 0)
-                writes_add_missing(writes, runner->header->known_files.items[k].path);
+        for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous) {
+            if (attempt->unended || !ledger_read_end(ledger, cache, attempt, &end))
+                continue;
+            writes_add(writes, history, attempt, &end.tracking.own);
+            learn_from_killed(ledger, history, attempt, &end.tracking.own, writes);
+        }
     }
 }
 

@@ -23,15 +23,6 @@ static void add(struct file_gatherer *self, struct dependency dep, int64_t least
     *ARRAY_PUSH(known->list.items, known->list.count) = dep;
 }
 
-/* A word that is no file is recorded only from the command's own text: it may be a secret. */
-static bool is_in_command(const struct spec *spec, const char *word)
-{
-    for (size_t i = 0; i < spec->command.count; i++)
-        if (strstr(spec->command.items[i], word))
-            return true;
-    return false;
-}
-
 /* Such as a reference that a column names. A sample of the tasks shows those that matter. */
 static void add_named_by_several(struct file_gatherer *self, const struct plan *plan)
 {
@@ -63,7 +54,7 @@ void known_files_take(const struct plan *plan, struct known_files *known)
     for (const struct dependency *dep = paths.reads.items;
          dep < paths.reads.items + paths.reads.count; dep++)
         if (!dep->slot && !named_files_is_log(dep))
-            add(&self, *dep, is_in_command(spec, dep->path) ? -1 : 0);
+            add(&self, *dep, 0);
     if (spec->table && !str_starts(spec->table, "/dev/"))
         add(&self, (struct dependency){.path = spec->table}, 0);
     if (spec->on != ON_LOCAL || spec->shard.count > 1)

@@ -24,7 +24,7 @@ struct slot_evidence {
 
 struct path_evidence {
     const struct history *user;
-    bool shared, created, was_missing, added_to;
+    bool shared, created, created_as_input, added_to;
     uint64_t *left; /* the hashes that attempts which wrote to it left it with */
     size_t left_count;
 };
@@ -117,17 +117,12 @@ void writes_add(struct writes *writes, const struct history *history, const stru
         path->shared |= path->user && path->user != history;
         path->user = history;
         path->created |= dep->change == DURING_CREATED;
+        path->created_as_input |= dep->change == DURING_CREATED && dep_is_input(dep);
         path->added_to |= dep->change == DURING_ADDED;
         if (dep->change > DURING_TOUCHED && attempt == history->last &&
             (dep_is_input(dep) || dep->role == ROLE_STAGE))
             *ARRAY_PUSH(path->left, path->left_count) = dep->print.hash;
     }
-}
-
-void writes_add_missing(struct writes *writes, const char *path)
-{
-    if (find_path(writes, path))
-        find_path(writes, path)->was_missing = true;
 }
 
 /* Files that are being copied in grow, or are written anew, too. But they do so together, and also
@@ -143,8 +138,7 @@ static enum file_writer writer_of(const struct writes *writes, const struct depe
     const struct slot_evidence *slot = dep->slot ? find_slot(writes, dep->slot) : NULL;
     if (dep->change == DURING_EDITED)
         return TASKS_EDIT_IT;
-    if (path && !dep_is_input(dep) &&
-        (path->created || (path->was_missing && dep->change != DURING_NOTHING)))
+    if (path && (dep_is_input(dep) ? path->created_as_input : path->created))
         return TASKS_CREATED_IT;
     if (dep->role == ROLE_STAGE && dep->change == DURING_ADDED)
         return TASKS_CREATED_IT;

@@ -17,9 +17,6 @@ void writes_free(struct writes **writes); /* for AUTO */
 void writes_watch(struct writes *writes, const char *path);
 void writes_add(struct writes *writes, const struct history *history, const struct attempt *attempt,
                 const struct dep_list *files);
-/* The file was missing when a run began, which was then killed: an attempt with no end on record
- * may have created it. */
-void writes_add_missing(struct writes *writes, const char *path);
 
 /* Sets the file's `writer` and `is_shared`. */
 void writes_explain(const struct writes *writes, struct observed_file *file);

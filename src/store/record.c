@@ -200,6 +200,7 @@ static const struct codec_field start_fields[] = {
     IS("resumed_from", start.resumed_from, HASH),
     IS("input", start.stamp, OBJECT, .codec = &stamp_codec),
     WHY,
+    IS("missing", start.missing, TEXTS, .bulky = true),
     IS("command", start.command, TEXTS, .bulky = true),
 };
 

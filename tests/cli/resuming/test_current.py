@@ -207,6 +207,18 @@ def test_a_pattern_that_matches_what_tasks_write_is_no_dependency(snug, command)
     assert set(attempts(snug).values()) == {1}
 
 
+def test_what_a_killed_attempt_created_is_no_dependency(snug):
+    snug.write("tool.sh", f'echo $$ > "$1"; echo $$ >> "$2"; {GATE}')
+    line = inputs(snug, "a") + ["--", "sh", "tool.sh", "{/}.copy", "history"]
+    killed = snug.start(*line)
+    wait_for((snug.dir / "began").exists)
+    killed.kill()
+    killed.wait()
+    snug.write("go")
+    snug(*line)
+    assert attempts(snug) == {"in/a": 2}
+
+
 def test_a_lost_result_is_made_again_and_an_added_file_is_not_lost(snug):
     line = inputs(snug, "abcd") + ["--", "cp {} {out}/r"]
     snug(*line)
