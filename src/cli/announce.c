@@ -64,8 +64,8 @@ static void announce_redone(const struct plan *plan)
         say("%s: %s task%s will run again (--keep-results would keep the results)",
             plan->def->spec->name, show_count(total).text, plural(total));
     for (size_t i = 0; i <= MAX_NAMED && counts[i]; i++)
-        say("  %s %s%s", show_count(counts[i]).text, i < MAX_NAMED ? "since " : "for other changes",
-            i < MAX_NAMED ? named[i] : "");
+        say("  %s (%s task%s)", i < MAX_NAMED ? named[i] : "other changes",
+            show_count(counts[i]).text, plural(counts[i]));
 }
 
 static void announce_added_to(const struct plan *plan)

@@ -17,7 +17,6 @@ struct withdrawal {
     /* While the earlier runs' lists are read, from the newest. */
     struct map seen;
     struct map rows; /* the ids of today's rows, without their --vary values */
-    const struct spec *then;
     const char *why; /* NULL: the list at hand keeps its tasks */
 };
 
@@ -43,24 +42,24 @@ static const char *row_id(struct withdrawal *self, const char *id, const struct 
     return id[length] ? arena_ndup(&self->arena, id, length) : id;
 }
 
-static void consider(struct withdrawal *self, const char *id)
+static void consider(struct withdrawal *self, const char *id, const struct settings *vary)
 {
     if (tasklist_find(&self->def->tasks, id) || map_get(&self->seen, id) != MAP_MISSING)
         return;
     map_add(&self->seen, arena_dup(&self->arena, id), 0);
-    const char *row = row_id(self, id, &self->then->vary);
+    const char *row = row_id(self, id, vary);
     bool row_is_there =
         tasklist_find(&self->def->tasks, row) || map_get(&self->rows, row) != MAP_MISSING;
     if (self->why && (self->def->spec->withdraw_unlisted || !row_is_there))
         withdraw(self, id, self->why);
 }
 
-static void read_list(struct withdrawal *self, const char *digest)
+static void read_list(struct withdrawal *self, const char *digest, const struct settings *vary)
 {
     AUTO(tasklist_free) struct tasklist listed = {0};
     tasks_load_list(self->ledger, digest, &listed);
     for (size_t i = 0; i < listed.count; i++)
-        consider(self, listed.items[i].id);
+        consider(self, listed.items[i].id, vary);
 }
 
 static bool is_same_table(const char *a, const char *b)
@@ -95,11 +94,10 @@ static void find_in_lists(struct withdrawal *self)
         AUTO(spec_free) struct spec then = {0};
         recorded_spec(runner->header, &then);
         bool same_table = is_same_table(spec->table, then.table);
-        self->then = &then;
         self->why = spec->withdraw_unlisted ? "it was no longer listed" : same_table ? gone : NULL;
         if (runner->header && runner->header->tasks &&
             map_add(&digests, runner->header->tasks, (uint32_t)i + 1) == i + 1)
-            read_list(self, runner->header->tasks);
+            read_list(self, runner->header->tasks, &then.vary);
         if (!spec->withdraw_unlisted && same_table && takes_all(&then) &&
             runner->header->format > 1 && runner->stopped && runner->stop != STOPPED_FAILED)
             break;

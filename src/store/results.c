@@ -87,7 +87,8 @@ static void refresh(const struct ledger *ledger, const struct history *history)
 {
     AUTO(place_free) struct place place = outputs_place(ledger, history->id, history->last->n);
     AUTO(str_free) char *name = path_join("out", place.task);
-    AUTO(fd_close) int dir = safe_dir(place.campaign_fd, name, false);
+    int dir = safe_dir(place.campaign_fd, name, false);
+    fd_close(&dir);
 }
 
 char *results_find_loss(const struct ledger *ledger, const struct history *history,
