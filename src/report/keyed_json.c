@@ -23,6 +23,7 @@ struct keyed {
     struct strbuf line;
     bool is_list; /* of the record that is being written */
     size_t row_count;
+    const char *line_end; /* of the last record, which waits for its comma */
 
     /* For the old file. */
     struct past_records *past;
@@ -67,13 +68,13 @@ struct keyed *keyed_open_own(const char *path, const struct tasklist *tasks, str
     return open_draft(path, tasks, err);
 }
 
-static void begin_record(struct keyed *keyed, const char *id, const char *colon, bool is_list)
+static void begin_record(struct keyed *keyed, const char *id, const char *line_end, bool is_list)
 {
-    strbuf_puts(&keyed->line, keyed->record_count++ ? ",\n" : "{\n");
+    strbuf_puts(&keyed->line, keyed->record_count ? "," : "{");
+    strbuf_puts(&keyed->line, keyed->record_count++ ? keyed->line_end : "\n");
     emit_string(&keyed->line, NULL, id);
-    strbuf_puts(&keyed->line, colon);
-    if (is_list)
-        strbuf_putc(&keyed->line, '[');
+    strbuf_puts(&keyed->line, is_list ? ": [" : ": ");
+    keyed->line_end = line_end;
     keyed->is_list = is_list;
     keyed->row_count = 0;
 }
@@ -104,7 +105,7 @@ static void copy_record(struct keyed *keyed, struct json_item record)
     json_span_add_string(&key, record.key);
     text_add_unescaped(&id, key.data, key.length);
     const struct task *task = tasklist_find(keyed->tasks, strbuf_text(&id));
-    bool has_mark = keyed_is_marked(record.key);
+    bool has_mark = keyed_is_marked(record);
     keyed->had_our_ids |= task && !has_mark;
     if (task && keyed->written[task - keyed->tasks->items])
         return;
@@ -113,7 +114,7 @@ static void copy_record(struct keyed *keyed, struct json_item record)
             keyed->dropped(keyed->context, record.value);
         return;
     }
-    begin_record(keyed, strbuf_text(&id), ": ", false);
+    begin_record(keyed, strbuf_text(&id), "\n", false);
     keyed_add_row(keyed, record.value, NULL);
     keyed_end_record(keyed);
 }
@@ -171,7 +172,8 @@ bool keyed_is_empty(const struct keyed *keyed)
 
 bool keyed_commit(struct keyed *keyed, struct error *err)
 {
-    fputs(keyed->record_count ? "\n}\n" : "{}\n", keyed->output.stream);
+    fputs(keyed->record_count ? keyed->line_end : "{", keyed->output.stream);
+    fputs("}\n", keyed->output.stream);
     return atomic_file_commit(&keyed->output, err);
 }
 

@@ -1,7 +1,7 @@
 /* keyed_json: NAME.json, one object of results keyed by id, with a record a line.
  *
- * Other programs may keep records there too. snug marks its own with a tab after the key's colon,
- * so the file itself says which they are, even when the campaign is gone. */
+ * Other programs may keep records there too. snug marks its own with two spaces at the end of the
+ * line, so the file itself says which they are, even when the campaign is gone. */
 #pragma once
 
 #include "base/json_scan.h"

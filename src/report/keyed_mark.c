@@ -2,18 +2,21 @@
 
 #include "os/file.h"
 
-bool keyed_is_marked(struct json_span key)
+bool keyed_is_marked(struct json_item record)
 {
-    return key.start[-1] == '\n' && str_starts(key.end, KEYED_MARK);
+    const char *after = record.value.end + (*record.value.end == ',');
+    return record.key.start[-1] == '\n' && str_starts(after, KEYED_MARK);
 }
 
 bool keyed_has_mark(const char *path)
 {
     AUTO(stream_close) FILE *file = file_open_own(path);
-    char head[1 << 14] = {0};
-    if (!file || !fread(head, 1, sizeof head - 1, file) || !str_starts(head, "{\n\""))
+    char last[sizeof KEYED_MARK] = {0};
+    if (!file || !fread(last, 1, sizeof last - 1, file) || !str_equal(last, "{\n\""))
         return false;
-    struct json_fault fault;
-    struct json_span key = {head + 2, json_scan_value(head + 2, head + strlen(head), &fault)};
-    return key.end && keyed_is_marked(key);
+    for (int c = 0; c != '\n' && (c = getc_unlocked(file)) != EOF;) {
+        memmove(last, last + 1, sizeof last - 1);
+        last[sizeof last - 2] = (char)c;
+    }
+    return str_equal(last, KEYED_MARK);
 }

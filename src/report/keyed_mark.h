@@ -3,10 +3,9 @@
 
 #include "base/json_scan.h"
 
-#define KEYED_MARK ":\t" /* what snug writes after a record's key */
+#define KEYED_MARK "  \n" /* how snug ends the line of a record, after any comma */
 
-/* Whether snug wrote this record: its key starts a line, and a tab follows the colon. Other
- * programs that put a tab there also indent the key. */
-bool keyed_is_marked(struct json_span key);
+/* Whether snug wrote this record: its key starts a line, and the mark ends it. */
+bool keyed_is_marked(struct json_item record);
 /* Whether the file begins with a record of snug's. */
 bool keyed_has_mark(const char *path);

@@ -28,7 +28,7 @@ def add_theirs(snug, how, more=THEIRS):
     if how == "inserted":
         text = "{\n" + json.dumps(more)[1:-1] + "," * (text != "{}\n") + text[1:]
     else:
-        layout = {"indent": "\t", "separators": (",", ":\t")} if how == "tabs" else {}
+        layout = {"indent": 0, "separators": (", ", ": ")} if how == "a line each" else {}
         text = json.dumps({**json.loads(text), **more}, **layout)
     snug.write("snug-run/t.json", text)
 
@@ -37,7 +37,7 @@ def delete_campaign(snug):
     shutil.rmtree(snug.dir / "snug-run/t")
 
 
-@pytest.mark.parametrize("how", ["inserted", "rewritten", "tabs"])
+@pytest.mark.parametrize("how", ["inserted", "rewritten", "a line each"])
 def test_the_record_of_a_task_that_has_since_failed_goes(snug, how):
     run(snug, IDS, "old")
     add_theirs(snug, how)
