@@ -51,7 +51,7 @@ def test_ids_that_differ_only_in_case_keep_their_results_apart(snug, case_blind)
 def test_keys_that_differ_only_in_case_keep_their_tables_apart(snug, case_blind):
     snug.write("r", '{"e": 1, "E": 2}')
     snug("run", "--name", "c", "--collect", "json", "r", "--", "cat")
-    tables = snug("merge", "--split").stdout.split()[-2:]
+    tables = [path for path in snug("merge", "--split").stdout.split() if ".csv" in path][-2:]
     assert [snug.read(path) for path in tables] == [
         "id,status,e\nr,ok,1\n",
         "id,status,E\nr,ok,2\n",
