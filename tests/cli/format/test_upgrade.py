@@ -49,6 +49,15 @@ def test_a_format_1_directory_resumes(snug):
     assert len(list(snug.dir.glob("snug-run/c/out/in/*/copy"))) == 4
 
 
+def test_format_1_results_are_tracked_from_the_next_run_on(snug):
+    copy_fixture(snug)
+    snug.write("job.sh", snug.read("job.sh") + "# before\n")
+    snug("run", "--name", "c", "--only", "1small", "in", "--", "sh", "job.sh", "{}", "{out}")
+    assert len(snug.tasks()["in/1small"]["attempts"]) == 1
+    snug.write("job.sh", snug.read("job.sh") + "# after\n")
+    assert list(snug.statuses().values())[:2] == ["stale", "ok"]
+
+
 def test_a_format_1_cluster_run_reads_as_it_did(snug):
     copy_fixture(snug, "format1-cluster")
     snug.write("down/squeue", "#!/bin/sh\nexit 1\n", executable=True)
