@@ -7,10 +7,10 @@
 #include "base/emit.h"
 #include "base/json.h"
 #include "base/show.h"
-#include "base/text.h"
 #include "os/file.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/script.h"
+#include "settings/setup_script.h"
 #include "settings/spec_json.h"
 #include "store/private_files.h"
 
@@ -36,28 +36,6 @@ char *staging_log_path(const struct ledger *ledger, uint32_t run_number, uint32_
     return script_log_path(stem, index);
 }
 
-bool staging_read_setup(const char *setup, struct strbuf *text, struct error *err)
-{
-    if (access(setup, F_OK) != 0 && strpbrk(setup, " \n;=")) {
-        strbuf_printf(text, "%s\n", setup);
-        return true;
-    }
-    if (!file_read(setup, text, MAX_TEXT_BYTES, err)) {
-        error_where(err, "--setup");
-        error_hint(err, "give a shell script, or the commands themselves: --setup 'module load x'");
-        return false;
-    }
-    /* A script that finds its neighbours by its own path cannot be moved. */
-    if (strstr(strbuf_text(text), "BASH_SOURCE")) {
-        AUTO(str_free) char *path = path_absolute(setup);
-        strbuf_resize(text, 0);
-        strbuf_puts(text, ". ");
-        text_add_quoted(text, path);
-        strbuf_putc(text, '\n');
-    }
-    return true;
-}
-
 bool staging_check(const struct spec *spec, struct error *err)
 {
     const struct scheduler_ops *ops = scheduler_find(spec->on);
@@ -67,7 +45,7 @@ bool staging_check(const struct spec *spec, struct error *err)
         return error_set(err, "-j 0 runs tasks on this terminal, which a job does not have");
     }
     return (!ops->check_spec || ops->check_spec(spec, err)) &&
-           (!spec->setup || staging_read_setup(spec->setup, &setup, err));
+           (!spec->setup || setup_script_read(spec->setup, &setup, err));
 }
 
 static bool keep(const struct ledger *ledger, uint32_t run_number, const char *kind,
@@ -100,7 +78,7 @@ bool staging_write_settings(const struct job_settings *settings, const struct le
 {
     const struct spec *spec = settings->spec;
     AUTO(strbuf_free) struct strbuf setup = {0}, rules = {0}, json = {0};
-    if (spec->setup && !(staging_read_setup(spec->setup, &setup, err) &&
+    if (spec->setup && !(setup_script_read(spec->setup, &setup, err) &&
                          keep(ledger, run_number, "setup.sh", &setup, err)))
         return false;
     if (spec->rules && !(file_read(spec->rules, &rules, MAX_TEXT_BYTES, err) &&

@@ -25,8 +25,6 @@ struct staging {
 
 /* Refuses settings that no job could run with. It asks no scheduler. */
 bool staging_check(const struct spec *spec, struct error *err);
-/* Appends what --setup has a job source: a file's text, or else the option's own. */
-bool staging_read_setup(const char *setup, struct strbuf *text, struct error *err);
 /* Works out the paths. With `write`, it also copies the binary unless that is there. Free the
  * staging whatever the result. */
 bool staging_make(struct staging *staging, const struct spec *spec, const struct ledger *ledger,

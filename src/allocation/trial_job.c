@@ -12,6 +12,7 @@
 #include "policy/route.h"
 #include "scheduler/placement.h"
 #include "scheduler/script.h"
+#include "settings/setup_script.h"
 
 enum { MAX_FILE_BYTES = 1 << 30, CONFIRM_WAIT_S = 10, MAX_GAP_S = 15, LOG_LINES = 5 };
 
@@ -75,7 +76,7 @@ static bool submit(struct trial_run *run, const struct site *site, struct trial_
     if (!file_read("/proc/self/exe", &binary, MAX_FILE_BYTES, err) ||
         !write_file(command.items[0], &binary, err) ||
         (setup &&
-         !(staging_read_setup(run->spec->setup, &script, err) && write_file(setup, &script, err))))
+         !(setup_script_read(run->spec->setup, &script, err) && write_file(setup, &script, err))))
         return false;
     struct route route;
     if (!route_find(&(struct routing){.site = site}, &trial->request, &route))

@@ -189,7 +189,7 @@ static int run(const struct invocation *call, struct error *err)
     AUTO(campaigns_close) struct campaigns *campaigns = campaigns_open(call, err);
     AUTO(stage_close) struct stage stage = {0};
     if (!campaigns || !check_record(call->flags.record, err) ||
-        !stage_open(&stage, campaigns, 0, err))
+        !stage_open(&stage, campaigns, 0, err) || !stage_enter(&stage, err))
         return EXIT_REFUSED;
     if (!check_cluster(&stage.spec, err) || !make_run_dir(&stage.spec, err))
         return EXIT_REFUSED;

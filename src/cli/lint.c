@@ -46,9 +46,6 @@ static void find_cluster_option(const struct plan *plan, struct strvec *warnings
         strvec_take(warnings, str_printf("%s is for a cluster, but the tasks run on this machine; "
                                          "add --on slurm or --on pbs",
                                          flag));
-    if (spec->setup)
-        strvec_push(warnings, "--setup is sourced only in cluster jobs; here, tasks get this "
-                              "shell's environment");
 }
 
 static bool is_table(const char *path)

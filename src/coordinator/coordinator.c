@@ -7,6 +7,7 @@
 #include "plan/known_files.h"
 #include "scheduler/job_liveness.h"
 #include "scheduler/scheduler.h"
+#include "settings/setup_script.h"
 #include "settings/spec_json.h"
 #include "store/claim.h"
 #include "store/command_line.h"
@@ -96,6 +97,18 @@ static bool keep_secrets(const struct coordinator *run, struct error *err)
     return keep_words(run, "command", &command, err) && keep_words(run, "env", &words, err);
 }
 
+/* Stores the --setup of a local run, so that `explain` can repeat it. A job's is staged. */
+static bool keep_setup(const struct coordinator *run, struct error *err)
+{
+    const struct spec *spec = run->plan->def->spec;
+    AUTO(strbuf_free) struct strbuf script = {0};
+    AUTO(str_free) char *name = str_printf("%u.setup.sh", session_run_number(run->session));
+    return !spec->setup || spec->on != ON_LOCAL ||
+           (setup_script_read(spec->setup, &script, err) &&
+            private_file_write(run->plan->ledger->rundir, name, strbuf_text(&script), script.length,
+                               false, err));
+}
+
 /* `planned_changes` shows whether another run did some of the work between planning and claiming,
  * in which case the plan is made again. */
 static bool begin(struct coordinator *run, uint64_t planned_changes, struct error *err)
@@ -103,7 +116,8 @@ static bool begin(struct coordinator *run, uint64_t planned_changes, struct erro
     const struct observer *observer = &run->setup->observer;
     struct stage *stage = run->setup->stage;
     struct journal *journal = session_journal(run->session);
-    if (!keep_secrets(run, err) || !outputs_recover(stage->plan.ledger, stage->spec.shard, err) ||
+    if (!keep_secrets(run, err) || !keep_setup(run, err) ||
+        !outputs_recover(stage->plan.ledger, stage->spec.shard, err) ||
         (stage->plan.ledger->changes != planned_changes && !autosize_make_plan(&stage->plan, err)))
         return false;
     job_def_save_caches(&stage->def);

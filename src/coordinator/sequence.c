@@ -111,7 +111,8 @@ static int refusal_of(const struct stage *stage)
 static struct stage_result run_stage(struct sequence *sequence, size_t index, struct error *err)
 {
     struct stage *stage = &sequence->stages[index];
-    if (is_planned_later(sequence, index) && !make_ready(sequence, stage, err))
+    if (!(is_planned_later(sequence, index) ? make_ready(sequence, stage, err)
+                                            : stage_enter(stage, err)))
         return (struct stage_result){.status = refusal_of(stage)};
     AUTO(str_free)
     char *later = stage->spec.detach ? later_stages_of(stage, sequence->count - index) : NULL;

@@ -1,16 +1,54 @@
 #include "coordinator/stage.h"
 
+#include <unistd.h>
+
 #include "allocation/staging.h"
 #include "learn/autosize.h"
 #include "os/fs_check.h"
 #include "plan/sites.h"
 #include "policy/pack.h"
 #include "settings/rules_file.h"
+#include "settings/setup_script.h"
 #include "settings/site_file.h"
+
+/* The environment that snug started with, while a stage's own stands in its place. */
+static struct strvec original_environment;
+
+static void replace_environment(const struct strvec *variables)
+{
+    clearenv();
+    for (size_t i = 0; i < variables->count; i++) {
+        const char *variable = variables->items[i], *equals = strchr(variable, '=');
+        AUTO(str_free) char *name = equals ? str_ndup(variable, (size_t)(equals - variable)) : NULL;
+        if (name)
+            setenv(name, equals + 1, 1);
+    }
+}
+
+static void restore_environment(void)
+{
+    if (original_environment.count)
+        replace_environment(&original_environment);
+    strvec_free(&original_environment);
+}
+
+bool stage_enter(struct stage *stage, struct error *err)
+{
+    restore_environment();
+    if (!stage->spec.setup || stage->spec.on != ON_LOCAL)
+        return true;
+    if (!stage->environment.count && !setup_script_run(stage->spec.setup, &stage->environment, err))
+        return false;
+    for (char **variable = environ; variable && *variable; variable++)
+        strvec_push(&original_environment, *variable);
+    replace_environment(&stage->environment);
+    return true;
+}
 
 bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
                 struct error *err)
 {
+    restore_environment();
     campaigns_spec(campaigns, index, false, &stage->spec);
     const struct setting *request = stage->spec.request;
     bool with_gpus = request[RESOURCE_GPUS].text || request[RESOURCE_VRAM].text ||
@@ -31,6 +69,7 @@ void stage_close(struct stage *stage)
     log_rules_free(&stage->rules);
     site_free(&stage->site);
     spec_free(&stage->spec);
+    strvec_free(&stage->environment);
 }
 
 struct plan *stage_fresh_plan(struct stage *stage)
@@ -47,7 +86,8 @@ struct plan *stage_fresh_plan(struct stage *stage)
 bool stage_plan(struct stage *stage, struct error *err)
 {
     struct plan *plan = stage_fresh_plan(stage);
-    return job_def_list(plan->def, err) && plan_open(plan, err) && autosize_make_plan(plan, err);
+    return stage_enter(stage, err) && job_def_list(plan->def, err) && plan_open(plan, err) &&
+           autosize_make_plan(plan, err);
 }
 
 bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
@@ -55,6 +95,9 @@ bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
     AUTO(error_clear) struct error not_yet = {0};
     struct plan *plan = stage_fresh_plan(stage);
     plan->assume_upstream = true;
+    *planned = stage_enter(stage, &not_yet);
+    if (!*planned)
+        return true; /* an earlier campaign may make what --setup loads */
     *planned = job_def_list(plan->def, &not_yet);
     if (!*planned && (stage->spec.table || stage->spec.vary.count))
         return true; /* even the names that its formulas may use are not known */

@@ -10,13 +10,18 @@ struct stage {
     struct log_rules rules;
     struct job_def def;
     struct plan plan;
-    bool will_run; /* for the definition */
+    struct strvec environment; /* after --setup, once that has run on this machine */
+    bool will_run;             /* for the definition */
 };
 
 /* Reads the settings into a zeroed stage. Close it whatever the result. */
 bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t index,
                 struct error *err);
 void stage_close(struct stage *stage);
+/* Gives this process the stage's environment: what --setup exports if the tasks run on this
+ * machine, and else the one that snug started with. Planning does so too. No thread may be running.
+ */
+bool stage_enter(struct stage *stage, struct error *err);
 /* Empties its definition and plan, for a caller that lists the tasks itself. */
 struct plan *stage_fresh_plan(struct stage *stage);
 

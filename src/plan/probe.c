@@ -14,6 +14,7 @@
 #include "input/stamp.h"
 #include "os/atomic_file.h"
 #include "os/file.h"
+#include "settings/setup_script.h"
 
 enum { ANSWER_MAX_BYTES = 4096, KEY_LENGTH = 16 };
 
@@ -41,7 +42,7 @@ struct prober {
     uint64_t *versions; /* for each task: see note_named_files */
     struct piece_reader *reader;
     struct arena arena;
-    bool has_news;
+    bool has_news, is_set_up;
 };
 
 static bool is_later_name(const struct spec *spec, const char *name)
@@ -95,6 +96,31 @@ static uint64_t gather_env(struct prober *prober)
     return hash;
 }
 
+static uint64_t hash_setup(const struct spec *spec)
+{
+    AUTO(strbuf_free) struct strbuf script = {0};
+    AUTO(error_clear) struct error reported_later = {0};
+    if (!spec->setup || !spec->probes.count)
+        return 0;
+    setup_script_read(spec->setup, &script, &reported_later);
+    return XXH64(strbuf_text(&script), script.length, 0);
+}
+
+/* Puts the variables of --setup before those of --env. A local run has them already. */
+static bool add_setup(struct prober *prober, struct error *err)
+{
+    AUTO(strvec_free) struct strvec env = {0};
+    if (!prober->spec->setup || prober->spec->on == ON_LOCAL || prober->is_set_up)
+        return true;
+    if (!setup_script_run(prober->spec->setup, &env, err))
+        return false;
+    strvec_extend(&env, &prober->env);
+    strvec_free(&prober->env);
+    strvec_extend(&prober->env, &env);
+    prober->is_set_up = true;
+    return true;
+}
+
 struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks,
                            const char *spool_dir, struct error *err)
 {
@@ -102,7 +128,7 @@ struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks
     *prober = (struct prober){
         .spec = spec, .tasks = tasks, .probes = xcalloc(spec->probes.count, sizeof(struct probe))};
     prober->reader = piece_reader_new(spool_dir);
-    uint64_t env_hash = gather_env(prober);
+    uint64_t env_hash = gather_env(prober) + hash_setup(spec);
     for (size_t i = 0; i < spec->probes.count; i++) {
         char *text = spec->probes.items[i].text;
         struct spec alone = {.command = {(char *[]){text, NULL}, 1}};
@@ -346,7 +372,7 @@ bool prober_run(struct prober *prober, const uint32_t *positions, size_t count, 
         struct shown key = make_key(prober, i / count, task);
         if (find_answer(prober, key.text))
             continue;
-        if (!pool && !(pool = pool_open(err)))
+        if (!pool && !(add_setup(prober, err) && (pool = pool_open(err))))
             return false;
         width = MIN(width, pool_headroom(pool).slots);
         if (!wait_for_probes(prober, pool, &live, width - 1, signal) ||

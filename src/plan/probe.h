@@ -1,5 +1,5 @@
 /* probe: the user's own commands that print a feature of each input, such as its atom count.
- * They run as tasks do: in parallel, isolated, and under a time limit. */
+ * They run as tasks do: in parallel, isolated, after --setup, and under a time limit. */
 #pragma once
 
 #include "base/error.h"

@@ -164,7 +164,7 @@ static void add_piece(struct strbuf *out, const struct task *task)
     add_step(out, ">", path, NULL);
 }
 
-/* True if the line now sources what the attempt's job did. */
+/* True if the line now sources the attempt's --setup. */
 static bool add_setup(struct strbuf *out, const struct ledger *ledger, const struct header *header,
                       struct strvec *lacking)
 {
@@ -205,8 +205,7 @@ char *reproduce_command(struct ledger *ledger, const struct task *task,
     private_file_read_words(ledger->rundir, header->run_number, "env", &kept);
     if (elsewhere)
         add_step(&out, "cd", header->cwd, NULL);
-    bool sources = attempt->origin->job && json_get(settings, "setup") &&
-                   add_setup(&out, ledger, header, lacking);
+    bool sources = json_get(settings, "setup") && add_setup(&out, ledger, header, lacking);
     if (attempt->has_out || task->piece)
         add_step(&out, "mkdir -p", scratch, NULL);
     if (task->piece)

@@ -122,7 +122,7 @@ def test_settings_stand_under_their_campaigns_name(snug):
         ("cells.csv --partition gpu -- cat", "add --on slurm or --on pbs"),
         ("cells.csv -A lab -- cat", "--account is for a cluster"),
         ("cells.csv -A lab --on local -- cat", None),
-        ("cells.csv --setup 'module load x' -- cat", "only in cluster jobs"),
+        ("cells.csv --setup 'export A=b' -- cat", None),
     ],
 )
 def test_a_likely_slip_gets_a_warning(snug, line, warning):
@@ -148,7 +148,7 @@ def test_a_first_mistake_is_answered_once_with_its_remedy(snug, line, advice):
 
 def test_an_edited_setup_file_is_another_version(snug):
     for version in "12":
-        snug.write("env.sh", f"module load tool/{version}")
+        snug.write("env.sh", f"export TOOL={version}")
         said = snug("run", "--setup", "env.sh", "--", "true", ":::", "a").stderr
     assert "1 result came from an older version" in said
 
