@@ -29,9 +29,10 @@ struct job_spec {
     const struct spec *spec;      /* for account, project and submit_args */
     const char *setup;            /* a file to source in a login shell, or NULL */
     const struct strvec *command; /* runs once, on the first node, with the job's index appended */
-    const char *cwd;              /* absolute */
-    const char *log_stem;         /* absolute; a job's own output goes to STEM.INDEX.log */
-    const struct strvec *after;   /* ids of submissions that must all end first, or NULL */
+    bool is_staged;       /* that program and `setup` are copies, which must be the user's own */
+    const char *cwd;      /* absolute */
+    const char *log_stem; /* absolute; a job's own output goes to STEM.INDEX.log */
+    const struct strvec *after; /* ids of submissions that must all end first, or NULL */
 };
 
 /* The request and the nodes to write in a submit command: the job's, within the site's rules. */

@@ -63,6 +63,17 @@ static void add_fallback(struct strbuf *out)
                   host.machine, JOB_EXIT_UNFIT);
 }
 
+/* Whoever can write to the run directory can put other files in the place of the staged ones. */
+static void add_owner_check(struct strbuf *out, const struct job_spec *job)
+{
+    strbuf_printf(out,
+                  "own() { [ -O \"$1\" ] || { printf 'snug: %%s is not yours, so it is not run\\n' "
+                  "\"$1\" >&2; exit %d; }; }\nown \"$snug_program\"\n",
+                  JOB_EXIT_UNFIT);
+    if (job->setup)
+        add_line(out, "own ", job->setup, "");
+}
+
 void script_write(struct strbuf *out, const struct job_spec *job, const struct script_style *style)
 {
     AUTO(str_free)
@@ -75,6 +86,8 @@ void script_write(struct strbuf *out, const struct job_spec *job, const struct s
     add_line(out, "snug_program=", job->command->items[0], "");
     add_line(out, "snug_cwd=", job->cwd, "");
     strbuf_puts(out, "[ -e \"$snug_program\" ] || unseen \"$snug_program\"\n");
+    if (job->is_staged)
+        add_owner_check(out, job);
     if (style->opens_log)
         add_line(out, "exec >>", job->log_stem, ".\"$snug_index\".log 2>&1");
     if (getenv("PATH") && (style->restores_path || job->setup)) /* a login shell resets it too */

@@ -135,7 +135,8 @@ static char *name_at(struct chunk_address at, const char *suffix)
 /* Opening the job's folder makes an NFS client drop what it has cached of it. */
 static int open_folder(const struct rundir *rundir, struct chunk_address at, bool create)
 {
-    AUTO(str_free) char *path = str_printf("jobs/%u.%u", at.run_number, at.job);
+    AUTO(str_free) char *name = str_printf("%u.%u", at.run_number, at.job);
+    AUTO(str_free) char *path = private_file_place(rundir, name);
     return safe_dir(rundir_fd(rundir), path, create);
 }
 
@@ -143,7 +144,7 @@ static enum chunk_claim claim_as(const struct rundir *rundir, int folder, const 
                                  const char *word, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf content = {0};
-    AUTO(str_free) char *path = path_join("jobs", name);
+    AUTO(str_free) char *path = private_file_place(rundir, name);
     strbuf_puts(&content, word);
     if (folder >= 0 && atomic_file_claim(folder, path_base(name), &content))
         return CLAIM_WON;

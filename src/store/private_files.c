@@ -24,11 +24,39 @@ static bool make_private(int dir, int new_file)
     return true;
 }
 
+/* The owner of the journal of the run whose number `name` begins with; else this user. */
+static uid_t find_owner(const struct rundir *rundir, const char *name)
+{
+    AUTO(str_free) char *journal = str_printf("%.*s.jsonl", (int)strspn(name, "0123456789"), name);
+    AUTO(fd_close) int folder = safe_dir(rundir_fd(rundir), "journal", false);
+    struct stat st;
+    return fstatat(folder, journal, &st, AT_SYMLINK_NOFOLLOW) == 0 ? st.st_uid : geteuid();
+}
+
+char *private_file_place(const struct rundir *rundir, const char *name)
+{
+    uid_t owner = find_owner(rundir, name);
+    struct stat first;
+    if (fstatat(rundir_fd(rundir), "jobs", &first, AT_SYMLINK_NOFOLLOW) != 0 ||
+        first.st_uid == owner)
+        return path_join("jobs", name);
+    return str_printf("jobs.%u/%s", owner, name);
+}
+
+/* Returns the name of the user's folder that `name` lies in, which it makes if need be. */
+static char *make_user_folder(const struct rundir *rundir, const char *name)
+{
+    AUTO(str_free) char *place = private_file_place(rundir, name);
+    char *folder = str_ndup(place, strcspn(place, "/"));
+    mkdirat(rundir_fd(rundir), folder, 0700);
+    return folder;
+}
+
 bool private_file_write(const struct rundir *rundir, const char *name, const void *bytes,
                         size_t length, bool executable, struct error *err)
 {
-    AUTO(str_free) char *path = path_join("jobs", name);
-    mkdirat(rundir_fd(rundir), "jobs", 0700);
+    AUTO(str_free) char *users = make_user_folder(rundir, name);
+    AUTO(str_free) char *path = path_join(users, name);
     AUTO(str_free) char *folder = path_dir(path);
     AUTO(fd_close) int dir = safe_dir(rundir_fd(rundir), folder, true);
     AUTO(atomic_file_discard) struct atomic_file file = {0};
@@ -39,20 +67,21 @@ bool private_file_write(const struct rundir *rundir, const char *name, const voi
     rundir_error(err, "write", rundir_root(rundir), path);
     if (err->code == EPERM || err->code == EACCES)
         error_hint(err,
-                   "'%s/jobs' holds --env values and what jobs run, so it must be yours.\n"
+                   "'%s/%s' holds --env values and what jobs run, so it must be yours.\n"
                    "If it belongs to another user, rename it once their jobs have ended",
-                   rundir_root(rundir));
+                   rundir_root(rundir), users);
     return false;
 }
 
 char *private_file_path(const struct rundir *rundir, const char *name)
 {
-    return str_printf("%s/jobs/%s", rundir_root(rundir), name);
+    AUTO(str_free) char *place = private_file_place(rundir, name);
+    return path_join(rundir_root(rundir), place);
 }
 
 int private_file_open(const struct rundir *rundir, const char *name, struct error *err)
 {
-    AUTO(str_free) char *path = path_join("jobs", name);
+    AUTO(str_free) char *path = private_file_place(rundir, name);
     int fd = safe_file(rundir_fd(rundir), path, O_RDONLY, 0);
     struct stat st;
     if (fd < 0 || fstat(fd, &st) != 0)
@@ -69,7 +98,7 @@ int private_file_open(const struct rundir *rundir, const char *name, struct erro
 bool private_file_read(const struct rundir *rundir, const char *name, struct strbuf *out,
                        struct error *err)
 {
-    AUTO(str_free) char *path = path_join("jobs", name);
+    AUTO(str_free) char *path = private_file_place(rundir, name);
     AUTO(fd_close) int fd = private_file_open(rundir, name, err);
     return fd >= 0 &&
            (fd_read_all(fd, out, SIZE_MAX) || rundir_error(err, "read", rundir_root(rundir), path));

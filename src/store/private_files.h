@@ -1,9 +1,14 @@
 /* private_files: the files in jobs/, which only their owner can read. They are the one place for
- * --env values, and for what a scheduler's job runs. */
+ * --env values, and for what a scheduler's job runs.
+ *
+ * jobs/ is the first user's who needed it, and any other's is jobs.UID/. A `name` that begins with
+ * a run's number lies with the user who made that run, so all users agree on its path. */
 #pragma once
 
 #include "store/rundir.h"
 
+/* Its path within the campaign's folder: jobs/`name`. The caller frees it. */
+char *private_file_place(const struct rundir *rundir, const char *name);
 /* Stores jobs/`name`, whole and synced. */
 bool private_file_write(const struct rundir *rundir, const char *name, const void *bytes,
                         size_t length, bool executable, struct error *err);

@@ -10,7 +10,7 @@ import stat
 import pytest
 
 from clusters import Cluster
-from harness import sealed
+from harness import NOBODY, sealed
 
 TASK = """
 echo {n} > {out}/state.ckpt; hog print=20K >&2; echo '{"a": {"b": 1}}'; grep -q good {}
@@ -266,5 +266,11 @@ def test_a_jobs_folder_that_was_opened_is_closed_again(snug):
 def test_another_users_jobs_folder_is_given_nothing(snug):
     jobs = snug.dir / "snug-run/c/jobs"
     jobs.mkdir(parents=True)
-    done = snug("run", "--name", "c", "--env", f"KEY={SECRET}", "--", "true", ":::", "a", expect=3)
-    assert "another user" in done.stderr and not list(jobs.iterdir())
+    line = ["run", "--name", "c", "--env", f"KEY={SECRET}", "--", "true", ":::", "a"]
+    ours = jobs.with_name(f"jobs.{NOBODY}")
+    ours.mkdir()
+    assert "another user" in snug(*line, expect=3).stderr and not list(ours.iterdir())
+    ours.rmdir()
+    snug(*line)
+    assert (ours / "2.env").exists() and not list(jobs.iterdir())
+    assert_secret_is_kept(snug)
