@@ -68,6 +68,8 @@ static void keep_end(struct allocation *allocation, struct job_row *row)
     forget_end(allocation);
     allocation->view.end = allocation->end = xmalloc(sizeof *row);
     *allocation->end = *row;
+    if (row->outcome == JOB_FAILED && row->exit_code == JOB_EXIT_TASKS_FAILED)
+        allocation->end->outcome = JOB_COMPLETED; /* nothing was wrong with the job itself */
     *row = (struct job_row){0};
 }
 

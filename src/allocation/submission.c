@@ -22,10 +22,11 @@ static char *unique_name(const char *campaign, uint32_t run_number, uint32_t fir
 {
     double seed[] = {clock_wall_s(), clock_now_s(), getpid()};
     struct strbuf name = {0};
-    strbuf_puts(&name, "snug.");
-    for (size_t i = 0; campaign[i] && i < NAME_LETTERS; i++)
-        strbuf_putc(&name, isalnum((unsigned char)campaign[i]) ? campaign[i] : '-');
-    strbuf_printf(&name, ".%u.%u.%08x", run_number, first,
+    for (size_t i = 0; campaign[i] && i < NAME_LETTERS; i++) /* first, since listings cut names */
+        strbuf_putc(&name, isalnum((unsigned char)campaign[i]) || (i && campaign[i] == '-')
+                               ? campaign[i]
+                               : '_');
+    strbuf_printf(&name, ".snug.%u.%u.%08x", run_number, first,
                   (uint32_t)XXH3_64bits(seed, sizeof seed));
     return strbuf_take(&name);
 }
@@ -77,6 +78,7 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                    .placement = &draft->placement,
                                    .spec = context->spec,
                                    .setup = context->staging->setup,
+                                   .is_staged = true,
                                    .command = &draft->command,
                                    .cwd = context->staging->cwd,
                                    .log_stem = draft->log_stem,

@@ -5,14 +5,20 @@
 #include "base/emit.h"
 #include "base/show.h"
 #include "base/text.h"
-#include "policy/retry.h"
-#include "scheduler/scheduler.h"
+#include "cli/job_attempts.h"
+#include "policy/escalation.h"
+#include "scheduler/script.h"
+
+enum { MAX_TASKS_SHOWN = 20 };
 
 struct job_finding {
     const struct job_row *row;
     char *id;
     struct verdict verdict;
     struct decision decision;
+    const struct job_attempt *attempts; /* if it is one of snug's own */
+    size_t attempt_count;
+    const struct attempt *failure; /* the one of those that the verdict is from, or NULL */
 };
 
 static void job_finding_free(struct job_finding *finding)
@@ -51,6 +57,51 @@ static void judge(struct diagnoser *diagnoser, const struct scheduler_ops *ops, 
                                              ops->title));
 }
 
+/* Whether it is the task's last attempt in this job, and did not succeed. */
+static bool is_failure(const struct job_finding *finding, const struct job_attempt *made)
+{
+    if (made->attempt->status == STATUS_OK || made->attempt->status == STATUS_RUNNING)
+        return false;
+    for (const struct job_attempt *later = made + 1;
+         later < finding->attempts + finding->attempt_count; later++)
+        if (later->id == made->id)
+            return false;
+    return true;
+}
+
+/* A job of snug's own that ended by itself is judged by its tasks. */
+static void judge_by_tasks(struct job_finding *finding)
+{
+    const struct job_row *row = finding->row;
+    struct verdict *verdict = &finding->verdict;
+    bool all_failed = row->outcome == JOB_FAILED && row->exit_code == JOB_EXIT_TASKS_FAILED &&
+                      row->name && strstr(row->name, ".snug.");
+    if (row->phase != JOB_ENDED || (!all_failed && verdict->status != STATUS_OK))
+        return;
+    if (all_failed && !finding->attempts)
+        str_set(&verdict->detail, str_dup("no task of this snug job succeeded; for their causes, "
+                                          "give its run directory with -d"));
+    const struct job_attempt *first = NULL;
+    size_t failures = 0;
+    for (size_t i = 0; i < finding->attempt_count; i++)
+        if (is_failure(finding, &finding->attempts[i]) && !failures++)
+            first = &finding->attempts[i];
+    if (!first)
+        return;
+    const struct attempt_notes *notes = escalation_notes(first->attempt);
+    AUTO(str_free)
+    char *others = str_printf(", and %s more failed", show_count((int64_t)failures - 1).text);
+    finding->failure = first->attempt;
+    verdict_free(verdict);
+    *verdict = (struct verdict){.status = first->attempt->status,
+                                .confidence = notes->confidence,
+                                .detail = str_printf("task '%s': %s%s", first->id,
+                                                     notes->detail ?: "no end is recorded",
+                                                     failures > 1 ? others : ""),
+                                .evidence = str_dup(notes->evidence),
+                                .need_bytes = notes->need_bytes};
+}
+
 /* What snug would ask for next, had this been an attempt of its own. */
 static void decide(const struct spec *spec, struct job_finding *finding)
 {
@@ -63,8 +114,9 @@ static void decide(const struct spec *spec, struct job_finding *finding)
                                   .confidence = finding->verdict.confidence};
     struct attempt attempt = {.origin = &origin,
                               .notes = &notes,
-                              .request = row->request,
-                              .usage = row->usage,
+                              .request =
+                                  finding->failure ? finding->failure->request : row->request,
+                              .usage = finding->failure ? finding->failure->usage : row->usage,
                               .n = 1,
                               .status = finding->verdict.status};
     attempt.request.cpus = MAX(attempt.request.cpus, 1);
@@ -80,6 +132,21 @@ static void emit_request(struct strbuf *out, const struct request *request)
     emit_limit(out, "time", request->time_s);
     emit_limit(out, "cpus", request->cpus);
     emit_int(out, "gpus", request->gpus);
+}
+
+static void emit_tasks(struct strbuf *out, const struct job_finding *finding)
+{
+    emit_list(out, "tasks");
+    for (size_t i = 0; i < finding->attempt_count; i++) {
+        const struct attempt *attempt = finding->attempts[i].attempt;
+        emit_object(out, NULL);
+        emit_string(out, "id", finding->attempts[i].id);
+        emit_int(out, "attempt", attempt->n);
+        emit_string(out, "status", status_name(attempt->status));
+        emit_string(out, "detail", escalation_notes(attempt)->detail);
+        emit_object_end(out);
+    }
+    emit_list_end(out);
 }
 
 static void add_json(struct strbuf *out, const struct job_finding *finding)
@@ -106,6 +173,7 @@ static void add_json(struct strbuf *out, const struct job_finding *finding)
     } else {
         emit_raw(out, "try", "null");
     }
+    emit_tasks(out, finding);
     emit_object_end(out);
 }
 
@@ -113,15 +181,41 @@ static void add_advice(struct strbuf *out, const struct scheduler_ops *ops,
                        const struct job_finding *finding)
 {
     bool memory = finding->verdict.status == STATUS_OUT_OF_MEMORY;
-    if (finding->decision.verb == NEXT_RETRY) {
+    const struct request *next = &finding->decision.request;
+    if (finding->decision.verb == NEXT_RETRY && finding->failure) {
+        strbuf_printf(
+            out, "; try --%s %s", memory ? "mem" : "time",
+            (memory ? show_size_flag(next->mem_bytes) : show_time_flag(next->time_s)).text);
+    } else if (finding->decision.verb == NEXT_RETRY) {
         strbuf_puts(out, "; try ");
-        ops->suggest(out, memory ? RESOURCE_MEM : RESOURCE_TIME, &finding->decision.request,
-                     MAX(finding->row->nodes, 1));
+        ops->suggest(out, memory ? RESOURCE_MEM : RESOURCE_TIME, next, MAX(finding->row->nodes, 1));
     } else if (finding->decision.flag) {
         strbuf_printf(out, "; for a request to try, add %s", finding->decision.flag);
     } else {
         strbuf_printf(out, "; %s", finding->decision.reason);
     }
+}
+
+/* A line for each attempt that failed, unless the job's line has said it all. */
+static void add_task_lines(struct strbuf *out, const struct job_finding *finding)
+{
+    size_t failures = 0;
+    for (size_t i = 0; i < finding->attempt_count; i++) {
+        const struct attempt *attempt = finding->attempts[i].attempt;
+        if (attempt->status == STATUS_OK || attempt->status == STATUS_RUNNING ||
+            (attempt == finding->failure && finding->attempt_count == 1) ||
+            failures++ >= MAX_TASKS_SHOWN)
+            continue;
+        AUTO(str_free)
+        char *line = str_printf("  '%s', attempt %u  %s: %s", finding->attempts[i].id, attempt->n,
+                                status_name(attempt->status),
+                                escalation_notes(attempt)->detail ?: "no end is recorded");
+        strbuf_putc(out, '\n');
+        text_add_printable(out, line, strlen(line));
+    }
+    if (failures > MAX_TASKS_SHOWN)
+        strbuf_printf(out, "\n  and %s more, which --json lists",
+                      show_count((int64_t)(failures - MAX_TASKS_SHOWN)).text);
 }
 
 static void add_text(struct strbuf *out, const struct scheduler_ops *ops,
@@ -146,6 +240,7 @@ static void add_text(struct strbuf *out, const struct scheduler_ops *ops,
     if (finding->decision.reason)
         add_advice(&line, ops, finding);
     text_add_printable(out, line.data, line.length);
+    add_task_lines(out, finding);
 }
 
 static int by_index(const void *left, const void *right)
@@ -154,11 +249,15 @@ static int by_index(const void *left, const void *right)
     return (a->index > b->index) - (a->index < b->index);
 }
 
-static bool find_rows(struct scheduler *scheduler, const struct strvec *ids, struct job_rows *rows,
-                      struct error *err)
+static bool find_rows(struct scheduler *scheduler, const struct strvec *ids, const char *dir,
+                      struct job_rows *rows, struct error *err)
 {
     if (!scheduler->ops->recall(scheduler, ids, rows, err))
         return false;
+    if (rows->count && scheduler->ops->find_logs)
+        scheduler->ops->find_logs(scheduler, ids->items[0], rows);
+    if (!rows->count)
+        job_attempts_recall(scheduler->ops, ids, dir, rows);
     if (rows->count > 0)
         return true;
     if (scheduler->no_history)
@@ -191,10 +290,10 @@ bool diagnose_job_print(struct diagnoser *diagnoser, const struct invocation *ca
     AUTO(strvec_free) struct strvec ids = {0};
     AUTO(job_rows_free) struct job_rows rows = {0};
     if (!open_scheduler(call->spec.on, typed, &scheduler, &ids, err) ||
-        !find_rows(&scheduler, &ids, &rows, err))
+        !find_rows(&scheduler, &ids, call->spec.dir, &rows, err))
         return false;
-    if (scheduler.ops->find_logs)
-        scheduler.ops->find_logs(&scheduler, ids.items[0], &rows);
+    AUTO(job_attempts_free) struct job_attempts attempts = {0};
+    job_attempts_find(&attempts, scheduler.ops, &rows.items[0], call->spec.dir);
     qsort(rows.items, rows.count, sizeof *rows.items, by_index);
     for (struct job_row *row = rows.items; row < rows.items + rows.count; row++) {
         AUTO(strbuf_free) struct strbuf out = {0};
@@ -202,6 +301,8 @@ bool diagnose_job_print(struct diagnoser *diagnoser, const struct invocation *ca
         struct job_finding finding = {
             .row = row, .id = scheduler_job_id(scheduler.ops->name, row->id, row->index)};
         judge(diagnoser, scheduler.ops, row, &finding);
+        finding.attempts = job_attempts_of(&attempts, row, &finding.attempt_count);
+        judge_by_tasks(&finding);
         decide(&call->spec, &finding);
         if (call->flags.json)
             add_json(&out, &finding);

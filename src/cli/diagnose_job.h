@@ -1,4 +1,5 @@
-/* diagnose_job: `snug diagnose JOBID`, for any job of Slurm or PBS, whoever submitted it. */
+/* diagnose_job: `snug diagnose JOBID`, for any job of Slurm or PBS, whoever submitted it.
+ * Of one of snug's own, it gives the causes that the run directory records for its tasks. */
 #pragma once
 
 #include "cli/subcommand.h"

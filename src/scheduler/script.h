@@ -5,10 +5,11 @@
 
 /* How a job exits when it did none of its work. */
 enum job_exit {
-    JOB_EXIT_SECOND_COPY = 95, /* its pack was claimed or revoked already */
-    JOB_EXIT_UNSEEN = 96,      /* the node cannot see the working or run directory */
-    JOB_EXIT_SETUP = 97,       /* --setup failed */
-    JOB_EXIT_UNFIT = 98,       /* snug could not start there, and its log says why */
+    JOB_EXIT_TASKS_FAILED = 94, /* it ran tasks and recorded their ends, but none succeeded */
+    JOB_EXIT_SECOND_COPY = 95,  /* its pack was claimed or revoked already */
+    JOB_EXIT_UNSEEN = 96,       /* the node cannot see the working or run directory */
+    JOB_EXIT_SETUP = 97,        /* --setup failed */
+    JOB_EXIT_UNFIT = 98,        /* snug could not start there, and its log says why */
 };
 
 /* What a job says if its node cannot run the staged binary: before the path of the same snug that
