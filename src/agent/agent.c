@@ -317,16 +317,18 @@ static void wind_down(struct agent *agent)
     while (agent->waiting_count)
         give_back(agent, agent->waiting[--agent->waiting_count]);
     enum stop_request request = STOP_ASKED;
-    if (agent->signals > 1 || cause == STOPPED_SUPERSEDED)
+    /* A scheduler signals a job twice, at the start and at the end of its grace time. */
+    bool job_ends = agent->setup->job && cause == STOPPED_SIGNAL;
+    if ((agent->signals > 1 && !job_ends) || cause == STOPPED_SUPERSEDED)
         request = STOP_KILLED;
     else if (cause == STOPPED_HALTED || cause == STOPPED_FINISHED)
         request = STOP_NOT_ASKED;
     if (request <= agent->stop_request)
         return;
     agent->stop_request = request;
+    enum stop why = cause == STOPPED_CANCELLED ? STOP_CANCEL : STOP_SHUTDOWN;
     for (struct running *at = LIST_FIRST(&agent->running); at; at = LIST_NEXT(at, link))
-        execution_stop(at->execution, cause == STOPPED_CANCELLED ? STOP_CANCEL : STOP_SHUTDOWN,
-                       request == STOP_KILLED);
+        execution_stop(at->execution, job_ends ? STOP_JOB_ENDS : why, request == STOP_KILLED);
 }
 
 static void loop(struct agent *agent)

@@ -5,6 +5,7 @@
 
 #include "agent/agent.h"
 #include "agent/chunk_source.h"
+#include "agent/preemption.h"
 #include "base/clock.h"
 #include "host/gpu.h"
 #include "os/signals.h"
@@ -29,6 +30,7 @@ static struct journal *claim(struct own_job *job, const struct job_def *def,
 static void run_agent(struct own_job *job, const struct job_def *def, struct chunk_source *chunks,
                       struct session *session)
 {
+    AUTO(preemption_watch_close) struct preemption_watch *watch = preemption_watch_open(def);
     /* The reserve pays for what came before snug started, and for committing the last task. */
     double spent_s = clock_now_s() - job->started_s + (double)def->reserve.time_s / 2;
     int64_t patience_s = chunk_source_first(chunks)->patience_s;
@@ -49,6 +51,18 @@ static void remove_empty_log(const struct own_job *job)
     struct stat status;
     if (lstat(path, &status) == 0 && status.st_size == 0)
         unlink(path);
+}
+
+static bool has_only_failures(const struct ledger *ledger)
+{
+    bool any = false;
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct attempt *last = ledger_at(ledger, i)->last;
+        if (last && last->status == STATUS_OK)
+            return false;
+        any |= last != NULL;
+    }
+    return any;
 }
 
 int job_agent_run(struct own_job *job, struct error *err)
@@ -73,5 +87,7 @@ int job_agent_run(struct own_job *job, struct error *err)
     session_end(session);
     if (!session_is_stopping(session))
         remove_empty_log(job);
-    return session_take_fault(session, err) ? JOB_EXIT_UNFIT : EXIT_SUCCESS;
+    if (session_take_fault(session, err))
+        return JOB_EXIT_UNFIT;
+    return has_only_failures(job->ledger) ? JOB_EXIT_TASKS_FAILED : EXIT_SUCCESS;
 }

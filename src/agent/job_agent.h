@@ -4,5 +4,5 @@
 
 #include "agent/own_job.h"
 
-/* Returns the job's exit status: 0, or one of enum job_exit with `err` set. */
+/* Returns the job's exit status: 0, or one of enum job_exit, with `err` set if snug failed. */
 int job_agent_run(struct own_job *job, struct error *err);

@@ -110,10 +110,8 @@ static void tell_mpi(struct pairs *env, const struct runtime_limits *limits)
 {
     AUTO(str_free) char *cpus = str_printf("%d", limits->cpus);
     AUTO(str_free) char *ranks = str_printf("%d", limits->ranks);
-    /* Since 22.05, srun does not take a rank's cores from the job. Open MPI starts one daemon on
-     * each node with srun, and that needs the cores of all the ranks there. */
+    /* Since 22.05, srun does not take a rank's cores from the job. */
     pairs_set(env, "SRUN_CPUS_PER_TASK", cpus);
-    set_default(env, "OMPI_MCA_plm_slurm_args", "--whole");
     /* Open MPI would bind each rank to one core, and every task's ranks to the same ones. */
     if (limits->cpus > 1 || limits->shares_host)
         set_default(env, "OMPI_MCA_hwloc_base_binding_policy", "none");

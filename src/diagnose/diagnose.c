@@ -152,6 +152,7 @@ static bool check_stop(const struct diagnosis *d)
         [STOP_LOG_WRITE] = {STATUS_OUT_OF_STORAGE, "its output could not be stored"},
         [STOP_CANCEL] = {STATUS_CANCELLED, "cancelled by the user"},
         [STOP_SHUTDOWN] = {STATUS_INTERRUPTED, "snug ended while it ran"},
+        [STOP_JOB_ENDS] = {STATUS_INTERRUPTED, "its job was told to end"},
     };
     const struct evidence *e = d->evidence;
     if (e->stop == STOP_NONE)

@@ -53,14 +53,14 @@ static bool has_argument(pid_t pid, const char *const *wanted)
     return false;
 }
 
-bool launchers_present(const struct tree *tree)
+enum outside_work launchers_find(const struct tree *tree)
 {
     for (size_t i = 0; i < tree->count; i++) {
         const struct launcher_program *program = find(&tree->members[i], WORKS_OUTSIDE);
         if (program && (!program->verbs || has_argument(tree->members[i].pid, program->verbs)))
-            return true;
+            return program->traits & STARTS_STEPS ? OUTSIDE_STEP : OUTSIDE_SERVICE;
     }
-    return false;
+    return OUTSIDE_NONE;
 }
 
 static bool is_word_part(char c)

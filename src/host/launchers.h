@@ -4,8 +4,14 @@
 
 #include "host/tree.h"
 
-/* Whether a member of the tree is such a program, at the last look. */
-bool launchers_present(const struct tree *tree);
+enum outside_work {
+    OUTSIDE_NONE,
+    OUTSIDE_SERVICE, /* a service runs it, such as Docker's */
+    OUTSIDE_STEP,    /* it is a step of the enclosing job, which the scheduler signals itself */
+};
+
+/* What such programs among the tree's members have started, at the last look. */
+enum outside_work launchers_find(const struct tree *tree);
 /* Whether the text of a command or script names one that starts steps of the enclosing job. */
 bool launchers_named_in(const char *text);
 /* Sends SIGTERM to the members, except those that answer it by killing their ranks at once. */

@@ -59,8 +59,8 @@ struct limits {
     double active_at_s, window_at_s, window_cpu_s;
     double idle_at_stop_s; /* kept, since the task's handling of SIGTERM would look like progress */
     bool terminal_checked;
-    bool works_outside; /* at the last look, some of its work was not in the tree */
-    bool unmeasured;    /* that has been so at some time, so the tree's figures miss work */
+    enum outside_work outside;      /* work that was not in the tree at the last look */
+    enum outside_work ever_outside; /* or at any look, so that the tree's figures miss it */
 
     bool warning_done, warned, oom_kill_outside;
     bool signalled;    /* SIGTERM came to us, and the owner has not said yet what it means */
@@ -122,7 +122,7 @@ void limits_begin(struct limits *self, struct task_cgroup *cgroup, double starte
         .look_at_s = started_s + SHORTEST_GAP_S,
         .look_gap_s = SHORTEST_GAP_S,
         .cpu_base_s = tree_cpu_s(self->tree),
-        .unmeasured = launch->limits.nodes > 1,
+        .ever_outside = launch->limits.nodes > 1 ? OUTSIDE_STEP : OUTSIDE_NONE,
         .ended_at_s = -1,
     };
 }
@@ -147,6 +147,14 @@ static void plan_kill(struct limits *self, double at_s)
     self->kill_at_s = self->kill_at_s ? MIN(self->kill_at_s, at_s) : at_s;
 }
 
+/* Asks the task to save its state: by its --warn signal if it handles that, else by SIGTERM. */
+static void pass_on_warning(struct limits *self)
+{
+    int signal = self->launch->warn_signal;
+    if (!signal || signal == SIGTERM || !tree_signal_handlers(self->tree, signal))
+        launchers_terminate_others(self->tree);
+}
+
 void limits_stop(struct limits *self, enum stop why, bool at_once, char *detail)
 {
     double now_s = clock_now_s(), age = age_s(self, now_s);
@@ -160,6 +168,9 @@ void limits_stop(struct limits *self, enum stop why, bool at_once, char *detail)
     self->mem.asked = self->time.asked = false;
     if (at_once) {
         plan_kill(self, age);
+    } else if (first && why == STOP_JOB_ENDS) {
+        pass_on_warning(self);
+        tree_signal(self->tree, SIGCONT);
     } else if (first) {
         double latest_s = self->launch->strict_time ? (double)self->time.value : INFINITY;
         plan_kill(self, MIN(age + request_grace_s(age), latest_s));
@@ -175,9 +186,11 @@ bool limits_stopped(const struct limits *self)
 
 void limits_obey_stop(struct limits *self, const struct stop_order *order)
 {
-    if (self->signalled && order->why == STOP_CANCEL) {
-        self->stop = STOP_CANCEL;
+    if (self->signalled && (order->why == STOP_CANCEL || order->why == STOP_JOB_ENDS)) {
+        self->stop = order->why;
         str_set(&self->detail, NULL);
+        if (order->why == STOP_JOB_ENDS)
+            self->kill_at_s = 0;
     }
     self->signalled = false;
     limits_stop(self, order->why, order->at_once, NULL);
@@ -400,10 +413,10 @@ static void look(struct limits *self, double now_s)
         check_memory(self, now_s);
     if (ran) {
         note_activity(self, now_s);
-        self->works_outside = self->launch->limits.nodes > 1 || launchers_present(self->tree);
-        self->unmeasured |= self->works_outside;
+        self->outside = self->launch->limits.nodes > 1 ? OUTSIDE_STEP : launchers_find(self->tree);
+        self->ever_outside = MAX(self->ever_outside, self->outside);
     }
-    if (self->works_outside) /* so nothing shows that it is idle */
+    if (self->outside) /* so nothing shows that it is idle */
         limits_saw_output(self, now_s);
     pass_on_niceness(self);
     send_usage(self);
@@ -498,6 +511,8 @@ static double report_due_s(const struct limits *self)
     int status = self->tree->root_status;
     bool terminated =
         WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 128 + SIGTERM;
+    /* A step hears of a preemption before snug does, and may answer it by exiting 0. */
+    terminated |= self->ever_outside == OUTSIDE_STEP;
     return self->signalled || (terminated && self->stop == STOP_NONE)
                ? self->ended_at_s + SHUTDOWN_LAG_S
                : 0;
@@ -563,7 +578,7 @@ void limits_report(struct limits *self, bool used_worker, struct launch_report *
         .elapsed_s = (float)age,
         .cpu_s = (float)cpu_s,
     };
-    if (self->unmeasured)
+    if (self->ever_outside)
         evidence->usage = (struct usage){-1, -1, -1, (float)age, -1};
     evidence->idle_s = was_busy ? 0 : MAX(age - self->active_at_s, 0);
     if (self->stop != STOP_NONE)

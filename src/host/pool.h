@@ -110,7 +110,8 @@ void pool_stretch(struct pool_slot *slot, const struct request *limits);
 /* The limit that it asked about stands, and the pool enforces it without asking again. */
 void pool_refuse(struct pool_slot *slot, enum resource which);
 /* SIGTERM to the whole tree and SIGKILL after a grace, or SIGKILL at once. The first reason
- * stands. POOL_ENDED follows. */
+ * stands. POOL_ENDED follows. STOP_JOB_ENDS sends the warn_signal if that is handled, and leaves
+ * the kill to the scheduler. */
 void pool_stop(struct pool_slot *slot, enum stop why, bool at_once);
 /* The worker that has just answered takes no more tasks. */
 void pool_retire_worker(struct pool_slot *slot);

@@ -16,6 +16,7 @@ enum stop {
     STOP_LOG_WRITE, /* its output could not be stored */
     STOP_CANCEL,    /* Ctrl-C or `snug cancel` */
     STOP_SHUTDOWN,  /* snug was told to end, cannot go on, or lost the task's supervisor */
+    STOP_JOB_ENDS,  /* the scheduler signalled snug's job, and kills it when its grace is over */
 };
 
 /* How the scheduler says that the job around an attempt ended. */

@@ -387,9 +387,27 @@ static int count_in_this_run(const struct retry_context *d)
     return count;
 }
 
+/* The interruptions in this run since the task's checkpoint last advanced. What an attempt left
+ * when it was killed is known only from the start of the next, so the last is not counted yet. */
+static int count_fruitless_interruptions(const struct retry_context *d)
+{
+    int count = 0;
+    for (const struct attempt *at = d->last, *next = NULL;
+         at && at->origin->run_number >= d->recovery->first_runner; next = at, at = at->previous) {
+        const struct attempt_notes *notes = escalation_notes(at);
+        uint64_t left = notes->checkpoint ?: next ? escalation_notes(next)->resumed_from : 0;
+        if (left && left != notes->resumed_from)
+            break;
+        bool unknown = !left && !next && d->recovery->spec->checkpoint.count &&
+                       (at->unended || notes->ended_by);
+        count += at->status == STATUS_INTERRUPTED && !unknown;
+    }
+    return count;
+}
+
 static void after_interruption(const struct retry_context *d)
 {
-    int count = count_in_this_run(d);
+    int count = count_fruitless_interruptions(d);
     if (count > REPEATS_IN_A_RUN)
         decide(d->decision, NEXT_NOTHING,
                str_printf("interrupted %d times in this run; it runs when the command is repeated",

@@ -140,6 +140,9 @@ struct scheduler_ops {
      * wait for all. One node's failure leaves the others running. Optional if `nodes` is always 1.
      */
     void (*on_each_node)(const struct enclosing_job *job, struct strvec *argv);
+    /* Appends the words that run a command on this node, where it gets the SIGTERM that warns of a
+     * preemption; or none if this process gets that itself. Optional. */
+    void (*where_warned)(struct strvec *argv);
 };
 
 extern const struct scheduler_ops *const schedulers[]; /* the registry; ends with NULL */

@@ -5,12 +5,18 @@
 #include "scheduler/parse.h"
 #include "scheduler/slurm/slurm.h"
 
-/* A step that srun started is one of several tasks on the node, and has only its own share. The
- * numbers of the batch step and of salloc's interactive one are above INT32_MAX. */
-static int32_t own_cpus(void)
+/* Whether srun started this process. The numbers of the batch step and of salloc's interactive one
+ * are above INT32_MAX. */
+static bool is_in_step(void)
 {
     int64_t step = parse_number(getenv("SLURM_STEP_ID"));
-    int32_t share = step >= 0 && step <= INT32_MAX ? parse_variable("SLURM_CPUS_PER_TASK") : 0;
+    return step >= 0 && step <= INT32_MAX;
+}
+
+/* A step is one of several tasks on the node, and has only its own share. */
+static int32_t own_cpus(void)
+{
+    int32_t share = is_in_step() ? parse_variable("SLURM_CPUS_PER_TASK") : 0;
     return share ? share : parse_variable("SLURM_CPUS_ON_NODE");
 }
 
@@ -58,6 +64,19 @@ void slurm_time_left(struct scheduler *self, const struct enclosing_job *job, do
     *bar = '\0';
     *left_s = (double)parse_duration_s(reply.out.data);
     *length_s = (double)parse_duration_s(str_trim(bar + 1));
+}
+
+/* At the start of a preemption's GraceTime, Slurm signals a job's steps but not its script. */
+void slurm_where_warned(struct strvec *argv)
+{
+    const char *node = getenv("SLURMD_NODENAME");
+    if (is_in_step() || !node)
+        return;
+    strvec_split(argv,
+                 "srun --job-name=snug-watch --overlap --nodes=1 --ntasks=1 --ntasks-per-node=1 "
+                 "--cpus-per-task=1 --mem=0 --gres=none --mpi=none --export=ALL",
+                 ' ');
+    strvec_take(argv, str_printf("--nodelist=%s", node));
 }
 
 /* --overlap leaves the job's cores free for steps that tasks start themselves. */

@@ -112,12 +112,28 @@ static void add_command(struct strvec *argv, const struct job_spec *job)
             script_add_user_word(argv, words->items[i]);
 }
 
+/* What mpirun needs to know. Open MPI starts one daemon on each node with srun, and that must get
+ * the cores of all the ranks there. Where the ranks do not divide evenly, Slurm reports as many on
+ * every node as on the fullest, and mpirun would start them all. */
+static void add_mpi_variables(struct strbuf *out, const struct request *request)
+{
+    int32_t nodes = request->nodes, fuller = request->ranks % nodes, each = request->ranks / nodes;
+    strbuf_puts(out, "export OMPI_MCA_plm_slurm_args=\"${OMPI_MCA_plm_slurm_args---whole}\"\n");
+    if (fuller)
+        strbuf_printf(out, "export SLURM_TASKS_PER_NODE='%d(x%d),%d(x%d)'\n", each + 1, fuller,
+                      each, nodes - fuller);
+}
+
 void slurm_render(const struct job_spec *job, struct strvec *argv, struct strbuf *input)
 {
+    AUTO(strbuf_free) struct strbuf preamble = {0};
+    if (job->request.ranks && job->request.nodes > 1)
+        add_mpi_variables(&preamble, &job->request);
     add_command(argv, job);
     script_write(input, job,
                  &(struct script_style){.index_variable = "SLURM_ARRAY_TASK_ID",
-                                        .opens_log = !takes_log_path(job->log_stem)});
+                                        .opens_log = !takes_log_path(job->log_stem),
+                                        .preamble = preamble.data});
 }
 
 void slurm_suggest(struct strbuf *out, enum resource resource, const struct request *request,

@@ -375,4 +375,5 @@ const struct scheduler_ops slurm_ops = {
     .is_job_cgroup = slurm_is_job_cgroup,
     .time_left = slurm_time_left,
     .on_each_node = slurm_on_each_node,
+    .where_warned = slurm_where_warned,
 };

@@ -17,6 +17,7 @@ bool slurm_enclosing(struct enclosing_job *job);
 bool slurm_is_job_cgroup(const char *dir);
 void slurm_time_left(struct scheduler *self, const struct enclosing_job *job, double *left_s,
                      double *length_s);
+void slurm_where_warned(struct strvec *argv);
 void slurm_on_each_node(const struct enclosing_job *job, struct strvec *argv);
 
 /* The value of one of sbatch's options among the --submit-arg words, or NULL; borrowed. */
