@@ -43,6 +43,7 @@ struct pool_slot *launch_command(const struct launcher *launcher, const struct b
     launch.stderr_path = stderr_path;
     launch.mem_ceiling_bytes = attempt->ceiling.mem_bytes;
     launch.time_ceiling_s = attempt->ceiling.time_s;
+    launch.starts_steps = binding->def->starts_steps && spec->on != ON_LOCAL;
     launch.strict_time = attempt->strict_time;
     launch.warn_signal = spec->warn_signal;
     launch.warn_s = spec->warn_s;

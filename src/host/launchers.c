@@ -68,10 +68,18 @@ static bool is_word_part(char c)
     return isalnum((unsigned char)c) || c == '_' || c == '-' || c == '.';
 }
 
+static bool is_in_comment_line(const char *text, const char *at)
+{
+    while (at > text && at[-1] != '\n')
+        at--;
+    return at[strspn(at, " \t")] == '#';
+}
+
 static bool has_word(const char *text, const char *word)
 {
     for (const char *at = text; (at = strstr(at, word)); at++)
-        if ((at == text || !is_word_part(at[-1])) && !is_word_part(at[strlen(word)]))
+        if ((at == text || !is_word_part(at[-1])) && !is_word_part(at[strlen(word)]) &&
+            !is_in_comment_line(text, at))
             return true;
     return false;
 }

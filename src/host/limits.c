@@ -122,7 +122,8 @@ void limits_begin(struct limits *self, struct task_cgroup *cgroup, double starte
         .look_at_s = started_s + SHORTEST_GAP_S,
         .look_gap_s = SHORTEST_GAP_S,
         .cpu_base_s = tree_cpu_s(self->tree),
-        .ever_outside = launch->limits.nodes > 1 ? OUTSIDE_STEP : OUTSIDE_NONE,
+        .ever_outside =
+            launch->limits.nodes > 1 || launch->starts_steps ? OUTSIDE_STEP : OUTSIDE_NONE,
         .ended_at_s = -1,
     };
 }

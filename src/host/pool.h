@@ -34,8 +34,9 @@ struct launch {
     int64_t mem_ceiling_bytes, time_ceiling_s; /* above the limit: ask with POOL_AT_LIMIT first */
     bool strict_time;                          /* no grace runs past the time limit */
     int64_t stall_s;
-    unsigned delay_s; /* before it starts; short, since nothing is heard meanwhile */
-    int warn_signal;  /* sent warn_s before a time limit that will not be raised */
+    bool starts_steps; /* it is known to work through srun or its kin, even if no look sees that */
+    unsigned delay_s;  /* before it starts; short, since nothing is heard meanwhile */
+    int warn_signal;   /* sent warn_s before a time limit that will not be raised */
     int64_t warn_s;
 
     /* With a message, argv is a worker: it is started once, is handed the message as a line, and

@@ -122,6 +122,15 @@ def test_each_mpi_task_is_a_job_of_its_own(cluster):
     assert len({cluster.job_of(task) for task in "123"}) == 3
 
 
+@on("pbs")
+@pytest.mark.parametrize("line, alone", [("true || srun x", True), ("# no srun here", False)])
+def test_a_script_that_calls_srun_is_alone_in_its_job_and_unmeasured(cluster, line, alone):
+    cluster.snug.write("script", f"#!/bin/sh\n{line}\n", executable=True)
+    cluster.run("--pack", 10, command="./script {}", words="ab")
+    assert (cluster.job_of("a") != cluster.job_of("b")) == alone
+    assert (cluster.attempts("a", "peak_mem") == [None]) == alone
+
+
 @slow
 @on("cgroup")
 @pytest.mark.parametrize("launcher", ["srun", pytest.param("mpirun", marks=needs_mpirun)])
