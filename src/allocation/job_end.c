@@ -21,8 +21,11 @@ void job_end_set_outcome(struct job_end *end, const struct job *job, enum job_ou
     const struct submit *submit = &job->submission->submit;
     AUTO(str_free) char *id = job_id_of(job);
     struct strbuf text = {0};
+    /* A job that leaves within a preemption's grace time has ended by itself, to its scheduler. */
+    bool was_warned = outcome == JOB_COMPLETED && job->writer.stop == STOPPED_SIGNAL;
     strbuf_printf(&text, "%s job %s %s", scheduler_title(submit->on), id ? id : submit->name,
-                  phrases[outcome]);
+                  was_warned ? "got a signal, as before a preemption, and ended"
+                             : phrases[outcome]);
     if (end->host)
         strbuf_printf(&text, "%s%s", outcome == JOB_NODE_FAILED ? " " : " on ", end->host);
     if (end->row.state && outcome != JOB_NO_OUTCOME)

@@ -38,6 +38,7 @@ def assert_saved(cluster, run):
     cluster.let_go()
     cluster.finish(run)
     assert cluster.attempts("a", "status") == ["interrupted", "ok"]
+    assert "preempt" in cluster.attempts("a", "detail")[0]
     assert cluster.snug.read("snug-run/c/out/a/result") == "kept\n"
 
 
