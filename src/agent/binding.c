@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "command/member_words.h"
 #include "os/file.h"
 
 /* Measures are taken on this host, and probes are answered from the spec. */
@@ -40,17 +41,17 @@ static bool evaluate(const struct job_def *def, const struct attempt_spec *attem
 }
 
 static void add_names(struct binding *binding, const struct sizing *sizing,
-                      const struct pairs *upstream)
+                      const struct pairs *upstream, struct pairs *names)
 {
     for (size_t i = 0; i < sizing->value_count; i++) {
         const struct sized_value *value = &sizing->values[i];
         if (value->text)
-            pairs_set(&binding->names, value->name, value->text);
+            pairs_set(names, value->name, value->text);
         if (value->text && value->is_number)
             pairs_set(&binding->numbers, value->name, "");
     }
     for (size_t i = 0; i < upstream->count; i++)
-        pairs_set(&binding->names, upstream->items[i].name, upstream->items[i].value);
+        pairs_set(names, upstream->items[i].name, upstream->items[i].value);
 }
 
 /* The attempt may have got a larger GPU than the smallest that holds it, and a retry must start
@@ -68,6 +69,41 @@ static void use_tier_of_gpu(struct binding *binding)
         return;
     binding->tier = found;
     binding->hourly_cost = route_price(found, request, (struct reserve){0});
+}
+
+/* A member of a batch has the lets that the batch's request and GPUs give it. */
+static bool name_member(struct binding *binding, const struct member *member, struct pairs *names,
+                        struct error *err)
+{
+    AUTO(sizing_free) struct sizing sizing = {0};
+    struct attempt_spec own = *binding->attempt;
+    own.task = member->task;
+    own.probes = member->probes;
+    if (sizer_names(binding->def->sizer)->count &&
+        !evaluate(binding->def, &own, &binding->grant, &sizing, err))
+        return false;
+    add_names(binding, &sizing, &member->upstream, names);
+    return true;
+}
+
+static bool bind_members(struct binding *binding, struct error *err)
+{
+    const struct attempt_spec *attempt = binding->attempt;
+    binding->members = xcalloc(attempt->members.count, sizeof *binding->members);
+    binding->batch_count = attempt->batch.count;
+    binding->member_names = xcalloc(attempt->batch.count + 1, sizeof *binding->member_names);
+    for (size_t i = 0; i < attempt->members.count; i++) {
+        const struct member *member = &attempt->members.items[i];
+        bool in_batch = i < attempt->batch.count;
+        binding->members[i] = (struct template_member){
+            member->task, in_batch ? &binding->member_names[i] : &member->upstream};
+        if (in_batch && !name_member(binding, member, &binding->member_names[i], err))
+            return false;
+    }
+    AUTO(str_free) char *path = outputs_members_path(&binding->place);
+    struct command_values values = binding_values(binding);
+    return member_words_add_names(binding->def->command, &values.template, path, &binding->names,
+                                  err);
 }
 
 bool binding_make(struct binding *binding, const struct ledger *ledger, bool retier,
@@ -90,13 +126,13 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
         use_tier_of_gpu(binding);
     binding->gpu_memory_bytes = sizing.gpu_memory_bytes;
     binding->spill_fraction = sizing.spill_fraction;
-    add_names(binding, &sizing, &attempt->upstream);
+    add_names(binding, &sizing, &attempt->upstream, &binding->names);
     binding->place = outputs_place(ledger, attempt->task->id, attempt->n);
     /* Absolute, so that it still holds after a `cd` in the command. */
     AUTO(str_free)
     char *out = command_wants_out(def->command) ? outputs_out_path(&binding->place) : NULL;
     binding->out = out ? path_absolute(out) : NULL;
-    return true;
+    return !attempt->members.count || bind_members(binding, err);
 }
 
 bool binding_write_piece(struct binding *binding, struct error *err)
@@ -105,7 +141,25 @@ bool binding_write_piece(struct binding *binding, struct error *err)
     struct piece_reader *reader = piece_reader_new(piece_spool_dir(binding->def->spool));
     binding->files = piece_files_new();
     binding->seen = piece_files_add(binding->files, reader, binding->attempt->task, err);
-    return binding->seen != NULL;
+    for (size_t i = 0; binding->seen && i < binding->attempt->batch.count; i++) {
+        struct template_member *member = &binding->members[i];
+        member->task =
+            i ? piece_files_add(binding->files, reader, member->task, err) : binding->seen;
+        if (!member->task)
+            return false;
+    }
+    return binding->seen && binding_write_members(binding, err);
+}
+
+bool binding_write_members(const struct binding *binding, struct error *err)
+{
+    const struct command *command = binding->def->command;
+    if (!command_adds_name(command, "members") || !command_mentions(command, "members"))
+        return true;
+    AUTO(strbuf_free) struct strbuf text = {0};
+    struct command_values values = binding_values(binding);
+    member_words_add_list(binding->def->spec, &values.template, &text);
+    return outputs_write_members(&binding->place, &text, err);
 }
 
 void binding_free(struct binding *binding)
@@ -113,6 +167,10 @@ void binding_free(struct binding *binding)
     piece_files_free(binding->files);
     gpu_assignment_free(&binding->grant);
     place_free(&binding->place);
+    for (size_t i = 0; i < binding->batch_count; i++)
+        pairs_free(&binding->member_names[i]);
+    free(binding->member_names);
+    free(binding->members);
     free(binding->out);
     free(binding->checkpoint);
     pairs_free(&binding->names);
@@ -137,7 +195,9 @@ struct command_values binding_values(const struct binding *binding)
                      .out = binding->out,
                      .checkpoint = binding->checkpoint,
                      .request = attempt->request,
-                     .names = &binding->names},
+                     .names = &binding->names,
+                     .members = binding->members,
+                     .member_count = attempt->members.count},
         .numbers = &binding->numbers,
         .grant = &binding->grant,
         .gpu_memory_bytes = binding->gpu_memory_bytes,

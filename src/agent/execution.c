@@ -192,6 +192,7 @@ static bool record_start(struct execution *self, const struct expansion *command
                           .device_shared = binding->grant.share.partial,
                           .has_out = binding->out != NULL,
                           .shrunk = binding->attempt->shrunk,
+                          .batch = binding->attempt->batch,
                           .resumed_from = self->resumed_from,
                           .stamp = spec_of(self)->checkpoint.count ? tracked_input(self->tracked)
                                                                    : (struct stamp){0}};
@@ -332,12 +333,13 @@ static bool begin(struct execution *self, struct devices *devices, struct error 
 {
     struct binding *binding = &self->binding;
     if (!binding_make(binding, self->executor->ledger, !self->executor->alone_in_job, err) ||
-        !outputs_prepare(&binding->place, binding->out != NULL, err))
+        !outputs_prepare(&binding->place, binding->out != NULL, err) ||
+        (!binding->attempt->task->piece && !binding_write_members(binding, err)))
         return false;
     if (binding->grant.share.cards)
         gpu_lease_begin(&self->lease, devices, &binding->grant.share, &self->slot);
     struct command_values values = binding_values(binding);
-    self->tracked = tracked_new(self->executor->tracker, &values.template);
+    self->tracked = tracked_new(self->executor->tracker, binding->attempt, &values.template);
     if (binding->attempt->task->piece)
         wait_for_work(self, EXECUTION_WRITING_PIECE, write_piece);
     else if (spec_of(self)->checkpoint.count || !tracked_before(self->tracked, true))

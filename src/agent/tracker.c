@@ -23,6 +23,7 @@ struct tracker {
 
 struct tracked {
     struct tracker *tracker;
+    const struct attempt_spec *attempt;
     const struct task *task;
     struct attempt_paths paths;
     struct file_hashes *dir_files;    /* for each path that is a directory given to the task */
@@ -66,12 +67,15 @@ void tracker_close(struct tracker *tracker)
     free(tracker);
 }
 
-struct tracked *tracked_new(struct tracker *tracker, const struct template_values *values)
+struct tracked *tracked_new(struct tracker *tracker, const struct attempt_spec *attempt,
+                            const struct template_values *values)
 {
     struct tracked *tracked = xcalloc(1, sizeof *tracked);
     struct dep_list *reads = &tracked->paths.reads;
     tracked->tracker = tracker;
+    tracked->attempt = attempt;
     tracked->task = values->task;
+    tracked->input.hash = attempt->members_hash;
     named_files_of(tracker->named, values, &tracked->paths);
 
     tracked->began_s = clock_wall_s();
@@ -318,10 +322,39 @@ static void drop_missing_values(struct dep_list *list)
     list->count = kept;
 }
 
+/* Each member of a batch has the stamp that it would have had alone. */
+static struct batch stamp_members(struct tracked *tracked)
+{
+    const struct attempt_spec *attempt = tracked->attempt;
+    const struct dep_list *files = &tracked->tracking.own;
+    struct batch batch = {
+        arena_alloc(&tracked->paths.arena, attempt->batch.count * sizeof *batch.items),
+        attempt->batch.count};
+    AUTO(map_free) struct map inputs = {0};
+    for (uint32_t i = 0; i < files->count; i++)
+        if (dep_is_input(&files->items[i]) && files->items[i].change != DURING_CREATED)
+            map_add(&inputs, files->items[i].path, i);
+    for (size_t i = 0; i < batch.count; i++) {
+        const struct task *task = attempt->members.items[i].task;
+        uint32_t at = stamp_is_from_list(task)
+                          ? MAP_MISSING
+                          : map_get(&inputs, task->input + (str_starts(task->input, "./") ? 2 : 0));
+        const struct fingerprint *input = at == MAP_MISSING ? NULL : &files->items[at].print;
+        batch.items[i].id = task->id;
+        if (input)
+            batch.items[i].stamp = (struct stamp){input->size_bytes, input->mtime_ns, input->hash};
+        else if (stamp_is_from_list(task) || task->kind == TASK_WORD)
+            batch.items[i].stamp = stamp_take(tracked->tracker->tasks, task);
+    }
+    return batch;
+}
+
 void tracked_fill(struct tracked *tracked, struct end *end)
 {
     if (end->status == STATUS_OK)
         drop_missing_values(&tracked->tracking.own);
+    if (tracked->attempt->batch.count)
+        end->notes.batch = stamp_members(tracked);
     end->stamp = tracked->input;
     end->tracking = tracked->tracking;
     end->tracking.appends |= tracked->paths.appends;

@@ -2,6 +2,7 @@
  * record says what it really ran on. Different attempts may be tracked on different threads. */
 #pragma once
 
+#include "model/attempt_spec.h"
 #include "plan/job_def.h"
 #include "store/outputs.h"
 
@@ -13,7 +14,8 @@ struct tracker *tracker_open(const struct job_def *def, const struct ledger *led
                              uint32_t run_number);
 void tracker_close(struct tracker *tracker); /* accepts NULL */
 
-struct tracked *tracked_new(struct tracker *tracker, const struct template_values *values);
+struct tracked *tracked_new(struct tracker *tracker, const struct attempt_spec *attempt,
+                            const struct template_values *values);
 void tracked_free(struct tracked *tracked); /* accepts NULL */
 
 /* With `only_quick`, these two stop and return false at the first file that would take long. Call

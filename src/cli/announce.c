@@ -143,6 +143,23 @@ static void announce_kept_larger(const struct plan *plan)
             work->spec->name, show_count(count).text, plural(count));
 }
 
+static void announce_members(const struct plan *plan)
+{
+    enum { MAX_SHOWN = 3 };
+    const struct job_def *def = plan->def;
+    for (size_t i = 0, shown = 0; i < def->tasks.count && shown < MAX_SHOWN; i++) {
+        if (plan->choices[i] != CHOICE_WAIT)
+            continue;
+        AUTO(str_free) char *why = plan_hindrance(plan, def->tasks.items[i].id);
+        say("  '%s': %s", def->tasks.items[i].id, why ?: "waits");
+        shown++;
+    }
+    int64_t left_out = def->spec->partial ? (int64_t)gather_left_out(def->gather) : 0;
+    if (left_out)
+        say("%s: --partial leaves out %s member%s that %s not ok", def->spec->name,
+            show_count(left_out).text, plural(left_out), left_out == 1 ? "is" : "are");
+}
+
 void announce_plan(const struct plan *plan)
 {
     AUTO(strvec_free) struct strvec warnings = {0};
@@ -162,6 +179,8 @@ void announce_plan(const struct plan *plan)
             "--time");
     plan_warn_lowered(&plan->work, stderr);
     announce_skipped(plan);
+    if (plan->def->gather)
+        announce_members(plan);
     announce_redone(plan);
     announce_added_to(plan);
     announce_changes(plan);
@@ -180,9 +199,8 @@ void announce_start(const struct plan *plan)
         abort();
     plan_print_settings(&plan->work, plan->def->sizer, stream);
     fclose(stream);
-    int64_t count = (int64_t)(plan->work.count - (plan->def->spec->infeasible == INFEASIBLE_SKIP
-                                                      ? plan->work.infeasible_count
-                                                      : 0));
+    int64_t count =
+        (int64_t)worklist_task_count(&plan->work, plan->def->spec->infeasible == INFEASIBLE_SKIP);
     if (!length && plan->def->spec->on == ON_LOCAL)
         return;
     say("%s: %s task%s to run%s", plan->def->spec->name, show_count(count).text, plural(count),

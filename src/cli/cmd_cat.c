@@ -13,11 +13,17 @@ struct cat_state {
     int64_t attempt; /* 0: the last */
     char *label;     /* for --tag: what goes before each line of the current task */
     bool within_line;
+    struct map batches; /* by their leaders, those that are printed, to the attempt */
     size_t left_out;
     struct task_view first_left_out;
     bool failed;
     int write_errno;
 };
+
+static void cat_state_free(struct cat_state *printer)
+{
+    map_free(&printer->batches);
+}
 
 static bool print(void *context, const char *bytes, size_t length)
 {
@@ -58,6 +64,11 @@ static bool print_task(struct cat_state *printer, const char *id)
             printer->first_left_out = task_view;
         return true;
     }
+    const char *leader = attempt_owner(attempt, task_view.history->id);
+    if (map_get(&printer->batches, leader) == attempt->n)
+        return true;
+    if (attempt_batch(attempt).count > 1)
+        map_add(&printer->batches, leader, attempt->n);
     AUTO(error_clear) struct error err = {0};
     printer->label = printer->tag ? text_printable(id) : NULL;
     bool whole =
@@ -126,6 +137,7 @@ static int run(const struct invocation *call, struct error *err)
     AUTO(ptr_free) bool *chosen = choose(&views, &call->operands, err);
     if (!chosen)
         return EXIT_REFUSED;
+    AUTO(cat_state_free)
     struct cat_state printer = {.view = views.items,
                                 .standard_error = call->flags.standard_error,
                                 .attempt = call->flags.attempt,

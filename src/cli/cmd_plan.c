@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "cli/announce.h"
 #include "cli/file_check.h"
 #include "cli/subcommand.h"
@@ -43,7 +45,14 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
                        struct error *err)
 {
     bool planned = true;
-    if (stage->spec.after.count ? !stage_foresee(stage, &planned, err) : !stage_plan(stage, err))
+    bool foresees = stage->spec.after.count && !stage->spec.gather.count;
+    if (!foresees && !stage_plan(stage, err)) {
+        if (!stage->spec.gather.count || stage->def.gather || err->code != ENOENT)
+            return false;
+        error_clear(err); /* there is nothing to gather yet */
+        foresees = true;
+    }
+    if (foresees && !stage_foresee(stage, &planned, err))
         return false;
     if (!planned) {
         fprintf(stderr, "%s: is planned once '%s' has ended, since its inputs are not there yet\n",

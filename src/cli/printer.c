@@ -110,7 +110,8 @@ static bool print_task(struct printer *printer, size_t task, struct error *err)
     const struct history *history = printer->silent ? NULL : ledger_find(plan->ledger, id);
     bool ready = printer->states[task] == STATE_READY;
     printer->states[task] = STATE_DONE;
-    if (!ready || !history || history->status != STATUS_OK || !history->last->has_stdout)
+    if (!ready || !history || history->status != STATUS_OK || !history->last->has_stdout ||
+        history->last->is_follower)
         return true;
     strbuf_resize(&printer->tag, 0);
     if (plan->def->spec->tag) {
@@ -163,7 +164,8 @@ bool printer_begin(struct printer *printer, struct error *err)
     }
     for (size_t i = 0; i < plan->work.count && plan->def->spec->infeasible != INFEASIBLE_RUN; i++)
         if (!plan->work.items[i].feasible)
-            printer->states[plan->work.items[i].task] = STATE_DONE;
+            FOR_EACH_MEMBER (task, &plan->work, &plan->work.items[i])
+                printer->states[task] = STATE_DONE;
     return print_in_order(printer, !plan->def->spec->keep_order, err);
 }
 

@@ -45,6 +45,20 @@ static bool clear_orphans(const struct watch *watch, struct error *err)
     return cleared;
 }
 
+/* A campaign's table may lag behind its journals, as when its last shard was killed. */
+static bool update_gathered_tables(const struct plan *plan, struct error *err)
+{
+    const struct spec *spec = plan->def->spec;
+    for (size_t i = 0; plan->work.count && i < spec->gather.count; i++) {
+        AUTO(merged_free) struct merged merged = {0};
+        AUTO(str_free) char *name = str_printf("%s.table", spec->gather.items[i]);
+        if (command_mentions(plan->def->command, name) &&
+            !tables_merge(spec->dir, spec->gather.items[i], false, &merged, err))
+            return false;
+    }
+    return true;
+}
+
 static bool update_tables(struct watch *watch, struct error *err)
 {
     struct ledger *ledger = watch->plan->ledger;
@@ -155,7 +169,8 @@ static struct stage_result run_stage(void *call, struct stage *stage, const char
                               .later_stages = later_stages};
     struct progress progress;
     int status = EXIT_REFUSED;
-    if (clear_orphans(&watch, err) && drive_run(setup, call, &progress, err)) {
+    if (clear_orphans(&watch, err) && update_gathered_tables(watch.plan, err) &&
+        drive_run(setup, call, &progress, err)) {
         conclude(&watch, session, &progress, call);
         status = drive_status(session, &progress, err);
         if (status == EXIT_ALL_OK && plan_has_stale(watch.plan))

@@ -18,7 +18,11 @@ struct command {
     enum vary_type *column_types; /* under --python, for each column; else NULL */
     /* Each is NULL where its option is not given, and all are in `all` too. */
     struct template *command, *check, *checkpoint_check, *result_file;
-    struct template **env, **expect; /* as in the spec */
+    struct template **env, **expect;             /* as in the spec */
+    struct strvec names, from_input, of_members; /* for `options` */
+    struct strvec added;                         /* those of --batch and --gather */
+    struct template_options options;
+    struct template *by; /* or NULL */
     struct template **all;
     size_t count;
 };
@@ -75,7 +79,8 @@ static void compile_command(struct compiler *c)
     const struct spec *spec = c->command->spec;
     struct template_options options = c->options;
     options.where = NULL;
-    options.append_input = !spec->command_as_given && !is_worker(spec) && c->command->tasks->count;
+    options.append_input = !spec->command_as_given && !is_worker(spec) && !spec->gather.count &&
+                           c->command->tasks->count;
     for (size_t i = 0; i < spec->env.count; i++)
         options.input_in_env |= template_refers_to_input(c->command->env[i]);
     c->command->command = keep(c, template_compile(&spec->command, &options, c->err));
@@ -91,6 +96,7 @@ static void compile_checkpoint_check(struct compiler *c)
         c->options.append_input = true;
         c->options.no_input = false;
         c->options.input_names = NULL;
+        c->options.members = NO_MEMBERS;
         c->options.input_spelling = "{checkpoint}";
     }
     c->command->checkpoint_check = compile_script(c, text, "--checkpoint-check");
@@ -106,24 +112,94 @@ static enum vary_type *find_column_types(const struct spec *spec, const struct s
     return types;
 }
 
-struct command *command_compile(const struct spec *spec, const struct tasklist *tasks,
-                                const struct strvec *names, const struct strvec *input_names,
-                                struct error *err)
+static bool is_taken(const struct command *command, const char *name)
 {
-    AUTO(strvec_free) struct strvec all_names = {0};
-    AUTO(strvec_free) struct strvec from_input = {0};
-    strvec_extend(&all_names, names);
-    strvec_extend(&from_input, input_names);
-    for (size_t i = 0; i < spec->after.count; i++) {
-        strvec_take(&all_names, str_printf("%s.out", spec->after.items[i]));
-        strvec_push(&from_input, all_names.items[all_names.count - 1]);
-    }
+    return strvec_has(&command->names, name) ||
+           task_find_column(&command->tasks->columns, name) >= 0;
+}
 
+static void list_names(struct command *command, const struct command_names *names)
+{
+    const struct spec *spec = command->spec;
+    strvec_extend(&command->names, names->all);
+    strvec_extend(&command->from_input, names->from_input);
+    strvec_extend(&command->of_members, names->of_members);
+    for (size_t i = 0; i < spec->after.count; i++) {
+        AUTO(str_free) char *result = str_printf("%s.out", spec->after.items[i]);
+        bool is_gathered = strvec_has(&spec->gather, spec->after.items[i]);
+        strvec_push(&command->names, result);
+        strvec_push(&command->from_input, result);
+        if (is_gathered || spec_has_batches(spec))
+            strvec_push(&command->of_members, result);
+        if (is_gathered)
+            strvec_take(&command->added, str_printf("%s.table", spec->after.items[i]));
+    }
+    if (spec->by && !is_taken(command, "by"))
+        strvec_push(&command->added, "by");
+    if ((spec->gather.count || spec_has_batches(spec)) && !is_taken(command, "members")) {
+        strvec_push(&command->added, "members");
+        strvec_push(&command->from_input, "members");
+    }
+}
+
+/* A gather's --by may name what only its members have, so plan/gather.h checks that one. */
+static void compile_by(struct compiler *c)
+{
+    const struct spec *spec = c->command->spec;
+    struct template_options options = c->options;
+    options.where = "--by";
+    if (spec->by && !(c->command->by = template_compile_value(spec->by, &options, c->err)))
+        c->failed = true;
+    strvec_extend(&c->command->names, &c->command->added);
+    c->options.by = c->command->by;
+    c->options.members = spec->gather.count       ? GATHER_MEMBERS
+                         : spec_has_batches(spec) ? BATCH_MEMBERS
+                                                  : NO_MEMBERS;
+    c->command->options = c->options;
+}
+
+static bool check_one_value(const struct template *template, const char *flag, struct error *err)
+{
+    const char *name = template ? template_repeated_name(template) : NULL;
+    if (!name)
+        return true;
+    error_hint(err, "put it in the command, or make it the same for all with --by '{%s}'", name);
+    return error_set(err, "%s takes one value, and {%s} has one for each member", flag, name);
+}
+
+static bool check_members(const struct command *command, const struct strvec *varying_lets,
+                          struct error *err)
+{
+    const struct spec *spec = command->spec;
+    for (size_t i = 0; i < spec->env.count; i++)
+        if (!check_one_value(command->env[i], "--env", err))
+            return false;
+    for (size_t i = 0; spec->gather.count && i < varying_lets->count; i++) {
+        if (!command_mentions(command, varying_lets->items[i]))
+            continue;
+        error_hint(err, "use {} and its parts, which are repeated, or add it to --by");
+        return error_set(err, "{%s} is made from an input, and a gather has many",
+                         varying_lets->items[i]);
+    }
+    for (size_t i = 0; spec_has_batches(spec) && i < spec->command.count; i++) {
+        if (!strstr(spec->command.items[i], "SNUG_ID"))
+            continue;
+        error_hint(err, "write {id}, which is repeated for each member");
+        return error_set(err, "a batch has no one id, so $SNUG_ID is not set");
+    }
+    return check_one_value(command->result_file, "--collect", err) &&
+           (!spec_has_batches(spec) || !command->by || template_check_braces(command->by, err));
+}
+
+struct command *command_compile(const struct spec *spec, const struct tasklist *tasks,
+                                const struct command_names *names, struct error *err)
+{
     struct command *command = xcalloc(1, sizeof *command);
     *command = (struct command){.spec = spec,
                                 .tasks = tasks,
                                 .env = xcalloc(spec->env.count, sizeof(struct template *)),
                                 .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
+    list_names(command, names);
     command->text = program_text(spec);
     command->function_takes_out = program_function_takes(spec, "out");
     command->column_types = spec->python ? find_column_types(spec, &tasks->columns) : NULL;
@@ -131,11 +207,13 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
     struct compiler c = {.command = command,
                          .err = err,
                          .options = {.columns = &tasks->columns,
-                                     .names = &all_names,
-                                     .input_names = &from_input,
+                                     .names = &command->names,
+                                     .input_names = &command->from_input,
+                                     .member_names = &command->of_members,
                                      .shell = spec->shell,
                                      .no_input = tasks->count && !tasks->items[0].input,
                                      .cd_out = spec->cd_out}};
+    compile_by(&c);
     command->log_names = log_names_compile(spec, tasks->count, &c.options);
     for (size_t i = 0; i < spec->env.count; i++)
         command->env[i] = compile_value(&c, spec->env.items[i].text, "--env");
@@ -146,7 +224,7 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
     command->result_file = compile_value(&c, spec->collect_file, "--collect");
     command->check = compile_script(&c, spec->check, "--check");
     compile_checkpoint_check(&c);
-    if (!c.failed)
+    if (!c.failed && check_members(command, names->of_members, err))
         return command;
     command_free(command);
     return NULL;
@@ -158,6 +236,11 @@ void command_free(struct command *command)
         return;
     for (size_t i = 0; i < command->count; i++)
         template_free(&command->all[i]);
+    template_free(&command->by);
+    strvec_free(&command->names);
+    strvec_free(&command->from_input);
+    strvec_free(&command->of_members);
+    strvec_free(&command->added);
     free(command->all);
     free(command->env);
     free(command->expect);
@@ -165,6 +248,36 @@ void command_free(struct command *command)
     free(command->text);
     free(command->column_types);
     free(command);
+}
+
+const struct spec *command_spec(const struct command *command)
+{
+    return command->spec;
+}
+
+const struct template_options *command_options(const struct command *command)
+{
+    return &command->options;
+}
+
+bool command_adds_name(const struct command *command, const char *name)
+{
+    return strvec_has(&command->added, name);
+}
+
+const struct template *command_template_of(const struct command *command, enum command_part part)
+{
+    return part == COMMAND_MAIN    ? command->command
+           : part == COMMAND_CHECK ? command->check
+                                   : command->checkpoint_check;
+}
+
+bool command_mentions(const struct command *command, const char *name)
+{
+    for (size_t i = 0; i < command->count; i++)
+        if (template_uses(command->all[i], name))
+            return true;
+    return false;
 }
 
 const char *command_text(const struct command *command)
@@ -180,11 +293,8 @@ const struct log_names *command_log_names(const struct command *command)
 bool command_wants_out(const struct command *command)
 {
     const struct spec *spec = command->spec;
-    for (size_t i = 0; i < command->count; i++)
-        if (template_uses(command->all[i], "out"))
-            return true;
-    return spec->cd_out || spec->expect.count || spec->checkpoint.count || spec->collect_file ||
-           command->function_takes_out;
+    return command_mentions(command, "out") || spec->cd_out || spec->expect.count ||
+           spec->checkpoint.count || spec->collect_file || command->function_takes_out;
 }
 
 bool command_uses(const struct command *command, const char *name)
@@ -379,6 +489,8 @@ bool command_expand(const struct command *command, enum command_part part,
     if (part == COMMAND_MAIN && is_worker(command->spec))
         return prepare_worker(command, values, &env, expansion, err);
     environment_add_task(&env, template, values->gpu_memory_bytes);
+    if (spec_has_batches(command->spec))
+        pairs_set(&env, "SNUG_ID", NULL);
     if (!add_user_env(command, template, false, &env, err) ||
         !add_user_env(command, template, true, &env, err))
         return false;
@@ -399,10 +511,15 @@ bool command_expected(const struct command *command, const struct template_value
                       struct strvec *paths, struct error *err)
 {
     for (size_t i = 0; i < command->spec->expect.count; i++) {
-        char *path = template_expand_value(command->expect[i], values, err);
-        if (!path)
-            return false;
-        strvec_take(paths, path);
+        size_t count = template_repeated_name(command->expect[i]) ? values->member_count : 0;
+        for (size_t k = 0; k < MAX(count, 1); k++) {
+            struct template_values of_member = *values;
+            of_member.members = count ? &values->members[k] : values->members;
+            char *path = template_expand_value(command->expect[i], &of_member, err);
+            if (!path)
+                return false;
+            strvec_take(paths, path);
+        }
     }
     return true;
 }

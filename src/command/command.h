@@ -15,17 +15,31 @@ enum command_part {
     COMMAND_CHECKPOINT_CHECK, /* of the file that is the values' checkpoint */
 };
 
-/* `names` are the lets and probes, and `input_names` those of them that are made from the input.
- * Borrows spec and tasks. NULL on failure. */
+/* The lets and probes. */
+struct command_names {
+    const struct strvec *all;
+    const struct strvec *from_input; /* those that are made from the input */
+    const struct strvec *of_members; /* those that differ within a batch or a gather */
+};
+
+/* Borrows spec and tasks. NULL on failure. */
 struct command *command_compile(const struct spec *spec, const struct tasklist *tasks,
-                                const struct strvec *names, const struct strvec *input_names,
-                                struct error *err);
+                                const struct command_names *names, struct error *err);
 void command_free(struct command *command); /* accepts NULL */
 
-const char *command_text(const struct command *command); /* see program_text */
+const struct spec *command_spec(const struct command *command);
+/* For compiling another option with the same placeholders. */
+const struct template_options *command_options(const struct command *command);
+/* Whether "members" or "by" is snug's own here, and not a name of the user's. */
+bool command_adds_name(const struct command *command, const char *name);
+const struct template *command_template_of(const struct command *command,
+                                           enum command_part part); /* or NULL */
+const char *command_text(const struct command *command);            /* see program_text */
 const struct log_names *command_log_names(const struct command *command);
 /* Whether the command or an option refers to {out}, so that attempts need one. */
 bool command_wants_out(const struct command *command);
+/* Whether any template has the placeholder. */
+bool command_mentions(const struct command *command, const char *name);
 /* Whether a let, a probe or "NAME.out" reaches the command or its environment. */
 bool command_uses(const struct command *command, const char *name);
 /* Whether the command has {id}, and no template has a column or {row}. */

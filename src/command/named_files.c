@@ -19,6 +19,7 @@ struct path_source {
     bool is_declared; /* by --depends or --writes */
     uint32_t slot;
     const char *word;
+    bool repeats; /* for each member */
 };
 
 struct named_files {
@@ -150,7 +151,8 @@ static void add_sources(struct named_files *self, const struct template *templat
                                                              : ROLE_NAMED,
                                      is_declared,
                                      path.varies ? slot_of(path.word) : 0,
-                                     path.word};
+                                     path.word,
+                                     path.repeats};
         if (is_repeat(self, &source))
             continue;
         if (path.varies || source.use >= PATH_WRITE)
@@ -200,15 +202,10 @@ static void add_program(struct named_files *self)
 }
 
 struct named_files *named_files_compile(const struct spec *spec, const struct tasklist *tasks,
-                                        const struct command *command, const struct strvec *names,
-                                        struct error *err)
+                                        const struct command *command, struct error *err)
 {
     AUTO(str_free) char *cwd = path_absolute("");
     AUTO(str_free) char *run_dir = path_absolute(spec->dir);
-    AUTO(strvec_free) struct strvec all_names = {0};
-    strvec_extend(&all_names, names);
-    for (size_t i = 0; i < spec->after.count; i++)
-        strvec_take(&all_names, str_printf("%s.out", spec->after.items[i]));
     struct named_files *self = xmalloc(sizeof *self);
     *self = (struct named_files){spec,
                                  tasks,
@@ -219,10 +216,9 @@ struct named_files *named_files_compile(const struct spec *spec, const struct ta
     if (spec->command_as_given) /* snug exec tracks nothing */
         return self;
     add_program(self);
-    struct template_options depends = {.columns = &tasks->columns,
-                                       .names = &all_names,
-                                       .where = "--depends",
-                                       .no_input = tasks->count && !tasks->items[0].input};
+    struct template_options depends = *command_options(command);
+    depends.where = "--depends";
+    depends.cd_out = false;
     struct template_options writes = depends;
     writes.where = "--writes";
     if (!add_option(self, &spec->depends, PATH_READ, depends, err) ||
@@ -252,15 +248,24 @@ void named_files_free(struct named_files *self)
     free(self);
 }
 
-/* The path of the earlier stage's result that holds this one, or NULL. */
-static const char *stage_holding(const struct template_values *values, const char *path)
+static bool is_of_stage(const struct pair *name)
 {
-    for (size_t i = 0; values->names && i < values->names->count; i++) {
-        const struct pair *name = &values->names->items[i];
-        if (str_ends(name->name, ".out") && is_within(path, name->value))
-            return name->value;
-    }
-    return NULL;
+    return str_ends(name->name, ".out") || str_ends(name->name, ".table");
+}
+
+static bool names_hold(const struct pairs *names, const char *path)
+{
+    for (size_t i = 0; names && i < names->count; i++)
+        if (is_of_stage(&names->items[i]) && is_within(path, names->items[i].value))
+            return true;
+    return false;
+}
+
+/* Whether the path is in an earlier stage's result. */
+static bool stage_holding(const struct template_values *values, const char *path)
+{
+    return names_hold(values->names, path) ||
+           (values->member_count && names_hold(values->members->names, path));
 }
 
 /* A value may also be a list, as in "a.fq,b.fq". */
@@ -292,7 +297,7 @@ static void add_given(const struct named_files *self, const struct template_valu
     if (task->kind == TASK_FILE || task->kind == TASK_DIR) {
         input.path = tidy(self, input.path);
         add_with_indexes(paths, input, INDEX_OF_FILE);
-    } else if (task->input && !task->piece) {
+    } else if (task->input && !task->piece && task->kind != TASK_GATHER) {
         add_value(self, paths, input);
     }
     for (size_t i = 0; self->takes_row && task->cells && i < self->tasks->columns.count; i++) {
@@ -308,7 +313,7 @@ static void add_given(const struct named_files *self, const struct template_valu
         AUTO(str_free) char *word = str_printf("{%s}", name->name);
         struct dependency dep = {name->value, .slot = slot_of(word),
                                  .word = arena_dup(&paths->arena, word)};
-        if (str_ends(name->name, ".out") && str_starts(name->value, self->run_dir)) {
+        if (is_of_stage(name) && str_starts(name->value, self->run_dir)) {
             dep.path += strlen(self->run_dir);
             dep.role = ROLE_STAGE;
             add_read(paths, dep);
@@ -354,21 +359,18 @@ static bool is_in_out(const struct named_files *self, const struct template_valu
                       const struct path_source *source, const char *path)
 {
     return is_within(path, values->out) ||
+           (command_adds_name(self->command, "members") && values->names &&
+            str_equal(path, pairs_get(values->names, "members"))) ||
            (self->spec->cd_out && *path != '/' && !source->is_declared);
 }
 
-void named_files_of(const struct named_files *self, const struct template_values *values,
-                    struct attempt_paths *paths)
+static void add_from_words(const struct named_files *self, const struct template_values *values,
+                           bool only_repeated, struct attempt_paths *paths)
 {
-    if (self->spec->command_as_given)
-        return;
-    add_given(self, values, paths);
-    for (size_t i = 0; i < self->shared.reads.count; i++)
-        add_read(paths, self->shared.reads.items[i]);
     for (int writing = 0; writing <= 1; writing++) {
         for (size_t i = 0; i < self->source_count; i++) {
             const struct path_source *source = &self->sources[i];
-            if ((source->use >= PATH_WRITE) != writing)
+            if ((source->use >= PATH_WRITE) != writing || (only_repeated && !source->repeats))
                 continue;
             AUTO(str_free)
             char *path = template_expand_path(source->template, source->index, values);
@@ -384,6 +386,69 @@ void named_files_of(const struct named_files *self, const struct template_values
             else if (!stage_holding(values, path))
                 add_value(self, paths, dep);
         }
+    }
+}
+
+static void add_task(const struct named_files *self, const struct template_values *values,
+                     struct attempt_paths *paths)
+{
+    add_given(self, values, paths);
+    for (size_t i = 0; i < self->shared.reads.count; i++)
+        add_read(paths, self->shared.reads.items[i]);
+    add_from_words(self, values, false, paths);
+}
+
+/* A gather depends on each member's result, whether or not a word names it. */
+static void add_gathered(const struct named_files *self, const struct template_values *values,
+                         struct attempt_paths *paths)
+{
+    const struct pairs *results = values->members->names;
+    for (size_t i = 0; i < results->count; i++)
+        if (str_starts(results->items[i].value, self->run_dir))
+            add_read(paths, (struct dependency){results->items[i].value + strlen(self->run_dir),
+                                                ROLE_STAGE, .slot = slot_of("{members}")});
+    add_from_words(self, values, true, paths);
+}
+
+/* `known` has the position of each path in `all`. */
+static void merge_paths(struct attempt_paths *all, struct map *known,
+                        const struct attempt_paths *more)
+{
+    for (size_t i = 0; i < more->reads.count; i++) {
+        struct dependency dep = more->reads.items[i];
+        if (map_get(known, dep.path) != MAP_MISSING)
+            continue;
+        dep.path = arena_dup(&all->arena, dep.path);
+        dep.word = arena_dup(&all->arena, dep.word);
+        map_add(known, dep.path, (uint32_t)all->reads.count);
+        *ARRAY_PUSH(all->reads.items, all->reads.count) = dep;
+    }
+    strvec_extend(&all->declared_writes, &more->declared_writes);
+    all->appends |= more->appends;
+}
+
+void named_files_of(const struct named_files *self, const struct template_values *values,
+                    struct attempt_paths *paths)
+{
+    bool gathers = self->spec->gather.count;
+    if (self->spec->command_as_given)
+        return;
+    if (gathers || !values->member_count)
+        add_task(self, values, paths);
+    AUTO(map_free) struct map known = {0};
+    for (uint32_t i = 0; values->member_count && i < paths->reads.count; i++)
+        map_add(&known, paths->reads.items[i].path, i);
+    for (size_t i = 0; i < values->member_count; i++) {
+        AUTO(attempt_paths_free) struct attempt_paths own = {0};
+        struct template_values member = *values;
+        member.members = &values->members[i];
+        member.member_count = 1;
+        if (!gathers) {
+            member.task = member.members->task;
+            member.names = member.members->names;
+        }
+        (gathers ? add_gathered : add_task)(self, &member, &own);
+        merge_paths(paths, &known, &own);
     }
 }
 

@@ -7,10 +7,9 @@
 
 struct named_files;
 
-/* `names` are the lets and probes. Borrows the rest. NULL on failure. */
+/* Borrows all. NULL on failure. */
 struct named_files *named_files_compile(const struct spec *spec, const struct tasklist *tasks,
-                                        const struct command *command, const struct strvec *names,
-                                        struct error *err);
+                                        const struct command *command, struct error *err);
 void named_files_free(struct named_files *self); /* accepts NULL */
 
 struct attempt_paths {

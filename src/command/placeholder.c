@@ -75,6 +75,11 @@ bool placeholder_is_input(const struct placeholder *placeholder)
     return placeholder->kind <= PLACE_BASE_STEM;
 }
 
+bool placeholder_is_result(const struct placeholder *placeholder)
+{
+    return placeholder->kind == PLACE_NAME && str_ends(placeholder->name, ".out");
+}
+
 bool placeholder_check_request(const struct placeholder *placeholder, const struct request *request,
                                struct error *err)
 {

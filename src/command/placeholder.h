@@ -24,12 +24,16 @@ enum placeholder_kind {
     PLACE_COLUMN,
     PLACE_NAME,  /* a let, a probe or NAME.out */
     PLACE_START, /* where snug was started, with a slash: put before a program under --cd-out */
+    PLACE_REPEAT_BEGIN, /* these two stand around a word that is repeated for each member */
+    PLACE_REPEAT_END,
 };
 
 struct placeholder {
     enum placeholder_kind kind;
     char *name; /* as written; the template owns it */
     int column;
+    bool of_member; /* under --batch or --gather, a member gives its value */
+    bool repeats;   /* and --by does not make that the same for all */
 };
 
 /* What values depend on, beyond one attempt. */
@@ -43,7 +47,8 @@ bool placeholder_find(const char *name, const struct template_options *options,
                       struct placeholder *found);
 /* The placeholder that `name` is probably a slip for, or NULL. */
 const char *placeholder_nearest(const char *name, const struct template_options *options);
-bool placeholder_is_input(const struct placeholder *placeholder); /* {} or a part of it */
+bool placeholder_is_input(const struct placeholder *placeholder);  /* {} or a part of it */
+bool placeholder_is_result(const struct placeholder *placeholder); /* {NAME.out} */
 bool placeholder_check_request(const struct placeholder *placeholder, const struct request *request,
                                struct error *err);
 bool placeholder_add_value(struct strbuf *out, const struct placeholder *placeholder,

@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include "command/braces.h"
-#include "command/placeholder.h"
+#include "command/filler.h"
+#include "command/repeats.h"
 #include "command/script.h"
 #include "command/shell_failure.h"
 #include "command/shell_strict.h"
@@ -63,6 +64,32 @@ static void add_hole(struct template *t, struct shell_text *word, struct placeho
 static void add_input_hole(struct template *t, struct shell_text *word)
 {
     add_hole(t, word, (struct placeholder){.kind = PLACE_INPUT, .name = str_dup("")});
+}
+
+static bool is_fixed_by(const struct template *by, const struct placeholder *placeholder)
+{
+    for (size_t i = 0; by && i < by->hole_count; i++) {
+        const struct placeholder *same = &by->placeholders[i];
+        if (same->kind == PLACE_INPUT ? placeholder_is_input(placeholder)
+            : same->kind == PLACE_COLUMN
+                ? placeholder->kind == PLACE_COLUMN && same->column == placeholder->column
+                : str_equal(same->name, placeholder->name))
+            return true;
+    }
+    return false;
+}
+
+/* A gather has an id of its own. */
+static void find_member_placeholders(struct template *t, const struct template_options *options)
+{
+    for (size_t i = 0; options->members && i < t->hole_count; i++) {
+        struct placeholder *found = &t->placeholders[i];
+        found->of_member = found->kind == PLACE_ID ? options->members == BATCH_MEMBERS
+                           : found->kind == PLACE_NAME
+                               ? strvec_has(options->member_names, found->name)
+                               : found->kind <= PLACE_ROW || found->kind == PLACE_COLUMN;
+        found->repeats = found->of_member && !is_fixed_by(options->by, found);
+    }
 }
 
 static void warn(struct template *t, char *line)
@@ -376,6 +403,7 @@ static bool fail_where(const struct template *t, struct error *err)
 static struct template *finish(struct template *t, const struct template_options *options,
                                struct error *err)
 {
+    find_member_placeholders(t, options);
     judge_holes(t);
     for (size_t i = 0; i < t->hole_count; i++) {
         if (!check_hole(t, i, options, err)) {
@@ -385,6 +413,28 @@ static struct template *finish(struct template *t, const struct template_options
         }
     }
     return t;
+}
+
+static bool mark_repeated_words(struct template *t, const struct template_options *options,
+                                struct error *err)
+{
+    size_t count = t->hole_count;
+    AUTO(ptr_free) bool *repeats = xcalloc(count + 2, sizeof *repeats);
+    for (size_t i = 0; i < count; i++)
+        repeats[i] = t->placeholders[i].repeats;
+    ARRAY_PUSH(t->placeholders, t->hole_count)->kind = PLACE_REPEAT_BEGIN;
+    ARRAY_PUSH(t->placeholders, t->hole_count)->kind = PLACE_REPEAT_END;
+    struct repeat_search search = {repeats, t->holes, SHELL_HOLE(count), SHELL_HOLE(count + 1),
+                                   options->members == BATCH_MEMBERS};
+    struct repeat_fault fault = repeats_mark(t->words, t->is_script, t->word_count, &search);
+    if (!fault.why)
+        return true;
+    error_note(err, "under %s, a word that holds it is repeated for each member",
+               options->members == BATCH_MEMBERS ? "--batch" : "--gather");
+    error_hint(err, "%s", fault.why->hint);
+    error_write_what(err, "{%s} cannot stand %s", t->placeholders[fault.hole].name,
+                     fault.why->place);
+    return fail_where(t, err);
 }
 
 static char *fixed_program(const struct template *t)
@@ -432,6 +482,8 @@ struct template *template_compile(const struct strvec *words,
     t = finish(t, options, err);
     if (t)
         find_paths(t);
+    if (t && options->members && !mark_repeated_words(t, options, err))
+        template_free(&t);
     if (t && is_bash)
         make_strict(t);
     return t;
@@ -480,6 +532,22 @@ bool template_uses(const struct template *template, const char *name)
 {
     for (size_t i = 0; i < template->hole_count; i++)
         if (str_equal(template->placeholders[i].name, name))
+            return true;
+    return false;
+}
+
+const char *template_repeated_name(const struct template *template)
+{
+    for (size_t i = 0; i < template->hole_count; i++)
+        if (template->placeholders[i].repeats)
+            return template->placeholders[i].name;
+    return NULL;
+}
+
+bool template_repeats_input(const struct template *template)
+{
+    for (size_t i = 0; i < template->hole_count; i++)
+        if (template->placeholders[i].repeats && placeholder_is_input(&template->placeholders[i]))
             return true;
     return false;
 }
@@ -550,70 +618,31 @@ bool template_check_request(const struct template *template, const struct reques
     return true;
 }
 
-/* Appends a reference to the variable that holds `value`; holes with one value share it. */
-static void add_variable(struct strbuf *script, struct strvec *variables,
-                         const struct shell_hole *hole, const char *value)
+static struct filler filler_of(const struct template *t, const struct template_values *values)
 {
-    AUTO(strbuf_free) struct strbuf word = {0};
-    shell_add_value(&word, hole, value);
-    size_t at = 0;
-    while (at < variables->count && !str_equal(variables->items[at], word.data))
-        at++;
-    if (at == variables->count)
-        strvec_push(variables, word.data);
-    char name[32];
-    snprintf(name, sizeof name, "snug_%zu", at + 1);
-    shell_add_reference(script, hole, name);
-}
-
-/* The variables are exported, for functions that the script passes on with `export -f`. */
-static char *with_variables(const struct strvec *variables, struct strbuf *script)
-{
-    if (!variables->count)
-        return strbuf_take(script);
-    struct strbuf out = {0};
-    strbuf_puts(&out, "export");
-    for (size_t i = 0; i < variables->count; i++)
-        strbuf_printf(&out, " snug_%zu=%s", i + 1, variables->items[i]);
-    strbuf_printf(&out, "; %s", strbuf_text(script));
-    return strbuf_take(&out);
+    return (struct filler){t->placeholders, t->holes, &t->scope, values};
 }
 
 static char *expand_word(const struct template *t, const struct shell_text *word, bool is_script,
                          const struct template_values *values, struct error *err)
 {
-    AUTO(strbuf_free) struct strbuf out = {0};
-    AUTO(strvec_free) struct strvec variables = {0};
-    for (size_t i = 0; i < word->count; i++) {
-        if (word->units[i] > 0) {
-            strbuf_putc(&out, (char)word->units[i]);
-            continue;
-        }
-        size_t hole = SHELL_HOLE_INDEX(word->units[i]);
-        AUTO(strbuf_free) struct strbuf value = {0};
-        if (!placeholder_add_value(is_script ? &value : &out, &t->placeholders[hole], &t->scope,
-                                   values, err))
-            return NULL;
-        if (is_script)
-            add_variable(&out, &variables, &t->holes[hole], strbuf_text(&value));
-    }
-    return with_variables(&variables, &out);
+    struct filler filler = filler_of(t, values);
+    return filler_text(&filler, word, is_script, err);
 }
 
 bool template_expand(const struct template *template, const struct template_values *values,
                      struct strvec *argv, struct error *err)
 {
-    for (size_t i = 0; i < template->word_count; i++) {
-        char *word =
-            expand_word(template, &template->words[i], template->is_script[i], values, err);
-        if (!word)
+    struct filler filler = filler_of(template, values);
+    size_t first = argv->count;
+    for (size_t i = 0; i < template->word_count; i++)
+        if (!filler_add_words(&filler, &template->words[i], template->is_script[i], argv, err))
             return fail_where(template, err);
-        /* An input that is itself the program is not to be looked for on PATH. */
-        if (i == 0 && values->task->kind == TASK_FILE && !template->program &&
-            str_equal(word, values->task->input) && !strchr(word, '/'))
-            str_set(&word, path_join(".", word));
-        strvec_take(argv, word);
-    }
+    /* An input that is itself the program is not to be looked for on PATH. */
+    char **program = &argv->items[first];
+    if (values->task->kind == TASK_FILE && !template->program &&
+        str_equal(*program, values->task->input) && !strchr(*program, '/'))
+        str_set(program, path_join(".", *program));
     return true;
 }
 
@@ -644,6 +673,30 @@ char *template_expand_value(const struct template *template, const struct templa
     return text;
 }
 
+char *template_expand_key(const struct template *template, const struct template_values *values,
+                          struct error *err)
+{
+    AUTO(shell_text_free) struct shell_text holes = {0};
+    for (size_t i = 0; i < template->hole_count; i++) {
+        shell_text_add(&holes, SHELL_HOLE(i));
+        shell_text_add(&holes, '\x1f');
+    }
+    return expand_word(template, &holes, false, values, err);
+}
+
+struct template_length template_measure(const struct template *template,
+                                        const struct template_values *values)
+{
+    struct filler filler = filler_of(template, values);
+    struct template_length length = {0};
+    for (size_t i = 0; i < template->word_count; i++) {
+        bool reports = i + 1 == template->word_count && template->reporting_script.count;
+        filler_measure(&filler, reports ? &template->reporting_script : &template->words[i],
+                       template->is_script[i], &length);
+    }
+    return length;
+}
+
 size_t template_path_count(const struct template *template)
 {
     return template->paths.count;
@@ -653,10 +706,14 @@ struct template_path template_path_at(const struct template *template, size_t in
 {
     const struct shell_path *path = &template->paths.items[index];
     struct template_path result = {path->use, .word = template->path_words.items[index]};
-    for (size_t i = 0; i < path->text.count; i++)
-        result.varies |=
-            path->text.units[i] < 0 &&
-            template->placeholders[SHELL_HOLE_INDEX(path->text.units[i])].kind != PLACE_START;
+    for (size_t i = 0; i < path->text.count; i++) {
+        if (path->text.units[i] > 0)
+            continue;
+        const struct placeholder *hole =
+            &template->placeholders[SHELL_HOLE_INDEX(path->text.units[i])];
+        result.varies |= hole->kind != PLACE_START;
+        result.repeats |= hole->repeats;
+    }
     return result;
 }
 

@@ -13,6 +13,8 @@
 
 struct template;
 
+enum member_kind { NO_MEMBERS, BATCH_MEMBERS, GATHER_MEMBERS };
+
 /* Nothing here is kept after compiling. */
 struct template_options {
     const struct strvec *columns; /* the task list's, or NULL */
@@ -23,8 +25,16 @@ struct template_options {
     bool input_in_env;                /* so is a value of --env */
     const char *input_spelling;       /* for errors, if what is appended is not written {} */
     bool append_input;                /* add {} if nothing refers to the input */
-    bool no_input; /* the tasks are rows: {} is refused, and nothing is appended */
-    bool cd_out;   /* paths become absolute, a relative program's too */
+    bool no_input;            /* the tasks are rows: {} is refused, and nothing is appended */
+    bool cd_out;              /* paths become absolute, a relative program's too */
+    enum member_kind members; /* a word with one of their placeholders is repeated for each */
+    const struct strvec *member_names; /* those of `names` that the members give, or NULL */
+    const struct template *by;         /* or NULL: its placeholders are the same for all of them */
+};
+
+struct template_member {
+    const struct task *task;
+    const struct pairs *names;
 };
 
 /* What the placeholders stand for in one attempt. All is borrowed. */
@@ -33,7 +43,9 @@ struct template_values {
     uint32_t attempt;
     const char *out, *checkpoint; /* NULL is empty */
     struct request request;
-    const struct pairs *names; /* a value for each of the options' names that is used */
+    const struct pairs *names;             /* a value for each of the options' names that is used */
+    const struct template_member *members; /* with none, the task stands in for them */
+    size_t member_count;
 };
 
 /* A command. NULL, with err set, if a value could not be data where its placeholder stands. */
@@ -50,7 +62,10 @@ bool template_uses(const struct template *template, const char *name);
 bool template_mentions_input(const struct template *template);
 /* The same, or through $SNUG_ID or one of the options' input_names. */
 bool template_refers_to_input(const struct template *template);
-bool template_uses_columns(const struct template *template); /* one of them, or {row} */
+/* The name of a placeholder whose value differs from member to member, or NULL. */
+const char *template_repeated_name(const struct template *template);
+bool template_repeats_input(const struct template *template); /* one is {}, or a part of it */
+bool template_uses_columns(const struct template *template);  /* one of them, or {row} */
 /* Whether anything of a row can reach it: {id}, {row}, a column or one of the names. */
 bool template_uses_row(const struct template *template);
 /* Words for the campaign's identity where the placeholders alone would lead one to expect other
@@ -83,10 +98,24 @@ char *template_take_failure(const struct template *template, struct strbuf *log)
 char *template_expand_value(const struct template *template, const struct template_values *values,
                             struct error *err);
 
+/* Text that is equal for two tasks just if each placeholder has the same value for them. */
+char *template_expand_key(const struct template *template, const struct template_values *values,
+                          struct error *err);
+
+/* The most bytes that a command's words take, outside and inside the repeated ones. */
+struct template_length {
+    size_t shared, repeated;
+    bool is_in_script; /* some of the latter, so they are all in one argument */
+};
+
+struct template_length template_measure(const struct template *template,
+                                        const struct template_values *values);
+
 /* The words, and parts of words, that may be paths. A value is one. */
 struct template_path {
     enum path_use use;
     bool varies;      /* from one attempt to another */
+    bool repeats;     /* it varies from one member to another; the first gives its value */
     const char *word; /* as the user wrote it */
 };
 

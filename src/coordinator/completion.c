@@ -1,5 +1,6 @@
 #include "coordinator/completion.h"
 
+#include "plan/batching.h"
 #include "policy/halt.h"
 
 enum { MAX_DISK_WAITS = 3 };
@@ -83,9 +84,90 @@ static void judge_halt(struct completion *completion, uint32_t task, const struc
         session_notice(completion->session, "stopping at %s; %s", why.notes, why.hint);
 }
 
+/* The tasks of a batch whose attempt has ended, the leader first. */
+struct ended_batch {
+    uint32_t *tasks;
+    size_t count;
+    const struct history *leader;
+};
+
+/* Records the same of each, from that position on. */
+static void record_for_members(struct completion *completion, const struct ended_batch *batch,
+                               size_t from, struct event event)
+{
+    for (size_t i = from; i < batch->count; i++) {
+        event.id = completion->plan->def->tasks.items[batch->tasks[i]].id;
+        session_record(completion->session, &event);
+    }
+}
+
+/* The failure is no member's own yet, so it counts against none. The first half goes first, which
+ * finds a command that always fails after a few runs. */
+static void halve(struct completion *completion, const struct ended_batch *batch)
+{
+    const struct attempt *failed = batch->leader->last;
+    AUTO(str_free) char *why = batching_why_halved(failed);
+    record_for_members(completion, batch, 0, (struct event){.kind = EVENT_REDO, .why = why});
+    size_t cuts[] = {0, (batch->count + 1) / 2, batch->count};
+    for (size_t i = 2; i--;) {
+        const uint32_t *half = batch->tasks + cuts[i];
+        size_t count = cuts[i + 1] - cuts[i];
+        struct request request = batching_request_of_half(completion->plan->def, failed,
+                                                          batch->tasks, batch->count, half, count);
+        queue_retry_batch(completion->queue, half, count, &request);
+    }
+}
+
+static void settle_members(struct completion *completion, const struct ended_batch *batch,
+                           bool recorded)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const char *id = completion->plan->def->tasks.items[batch->tasks[i]].id;
+        if (recorded)
+            judge_halt(completion, batch->tasks[i], ledger_find(completion->plan->ledger, id));
+        queue_settle(completion->queue, batch->tasks[i], true);
+    }
+}
+
+static bool handle_batch(struct completion *completion, struct attempt_spec *attempt,
+                         struct end_report report)
+{
+    AUTO(retry_decision_free) struct decision decision = {0};
+    AUTO(ptr_free) uint32_t *tasks = xcalloc(attempt->batch.count, sizeof *tasks);
+    struct ended_batch batch = {tasks, attempt->batch.count,
+                                ledger_find(completion->plan->ledger, attempt->task->id)};
+    for (size_t i = 0; i < batch.count; i++)
+        tasks[i] = queue_task_at(completion->queue, attempt, i);
+    queue_finish(completion->queue, attempt);
+    bool recorded = batch.leader->status != STATUS_RUNNING;
+    enum batch_fate fate = batching_fate(completion->plan->ledger, batch.leader);
+    if (fate == BATCH_EDITED)
+        decision = (struct decision){.request = batch.leader->last->request,
+                                     .reason = str_dup(BATCH_EDITED_REASON)};
+    else if (recorded && batch.leader->status != STATUS_OK && fate != BATCH_HALVED)
+        decision = decide(completion, *tasks, batch.leader);
+    if (fate == BATCH_HALVED || (fate == BATCH_GROWS && decision.verb != NEXT_RETRY)) {
+        halve(completion, &batch);
+        return false;
+    }
+    if (decision.reason)
+        record_for_members(completion, &batch, fate != BATCH_EDITED,
+                           (struct event){.kind = EVENT_DECISION, .decided.decision = decision});
+    bool waits = decision.verb == NEXT_WAIT && report.disk_full;
+    bool again =
+        decision.verb == NEXT_RETRY || (waits && completion->disk_waits[*tasks]++ < MAX_DISK_WAITS);
+    if (again && !session_is_stopping(completion->session))
+        queue_retry_batch(completion->queue, tasks, batch.count, &decision.request);
+    else
+        settle_members(completion, &batch, recorded);
+    return waits;
+}
+
 bool completion_handle(struct completion *completion, struct attempt_spec *attempt,
                        struct end_report report)
 {
+    if (attempt->batch.count > 1)
+        return handle_batch(completion, attempt, report);
     AUTO(retry_decision_free) struct decision decision = {0};
     uint32_t task = queue_task_of(completion->queue, attempt);
     const struct history *history = ledger_find(completion->plan->ledger, attempt->task->id);

@@ -55,6 +55,8 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
                    .shard = def->spec->shard,
                    .settings = settings.data,
                    .identity = def->identity,
+                   .kept_unlisted =
+                       def->gather ? gather_kept_unlisted(def->gather) : (struct pairs){0},
                    .command_line = words,
                    .listed_words = listed,
                    .caps = def->caps,

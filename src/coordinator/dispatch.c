@@ -194,10 +194,12 @@ static void return_unstarted(struct dispatch *self, struct attempt_spec *attempt
      * round of a detached run is no such repeat. */
     bool is_repeated =
         end->predates_run && !run->plan->first_runner && !session_is_stopping(run->session);
-    if (end->kind == JOB_END_IMPOSSIBLE)
+    for (size_t i = 0; end->kind == JOB_END_IMPOSSIBLE && i < queue_task_count(attempt); i++)
         session_record(
             run->session,
-            &(struct event){.kind = EVENT_INFEASIBLE, .id = attempt->task->id, .why = end->detail});
+            &(struct event){.kind = EVENT_INFEASIBLE,
+                            .id = self->def->tasks.items[queue_task_at(run->queue, attempt, i)].id,
+                            .why = end->detail});
     if (end->kind == JOB_END_IMPOSSIBLE || (end->outcome == JOB_CANCELLED && !is_repeated))
         queue_drop(run->queue, attempt);
     else
@@ -365,7 +367,7 @@ static bool assign(struct dispatch *self, const struct chunk *chunk)
     AUTO(ptr_free) struct packed *tasks = xcalloc(chunk->count + 1, sizeof *tasks);
     for (size_t i = 0; i < chunk->count; i++)
         tasks[i] = (struct packed){chunk->attempts[i]->task->id, chunk->attempts[i]->n,
-                                   chunk->attempts[i]->request};
+                                   chunk->attempts[i]->request, chunk->attempts[i]->batch};
     if (!session_record(session,
                         &(struct event){.kind = EVENT_PACK,
                                         .pack = {chunk->job, tasks, .count = chunk->count}}))
@@ -409,5 +411,6 @@ void dispatch_mark_adopted(const struct dispatch *self, uint8_t *choices)
 {
     for (struct job_work *work = LIST_FIRST(&self->jobs); work; work = LIST_NEXT(work, link))
         for (size_t i = 0; i < work->count; i++)
-            choices[queue_task_of(self->run->queue, work->items[i].attempt)] = CHOICE_ADOPT;
+            for (size_t k = 0; k < queue_task_count(work->items[i].attempt); k++)
+                choices[queue_task_at(self->run->queue, work->items[i].attempt, k)] = CHOICE_ADOPT;
 }

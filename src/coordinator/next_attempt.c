@@ -36,13 +36,13 @@ static void follow_decision(struct attempt_spec *attempt, const struct decision 
 }
 
 /* A probe that failed is left out: it is an error only if a formula needs it. */
-static void add_probes(struct attempt_spec *attempt, const struct job_def *def)
+static void add_probes(struct pairs *probes, const struct job_def *def, const struct task *task)
 {
     for (size_t i = 0; i < def->spec->probes.count; i++) {
         AUTO(error_clear) struct error ignored = {0};
         const char *name = def->spec->probes.items[i].name, *text;
-        if (def->facts.probe(def->facts.context, attempt->task, name, &text, &ignored))
-            pairs_set(&attempt->probes, name, text);
+        if (def->facts.probe(def->facts.context, task, name, &text, &ignored))
+            pairs_set(probes, name, text);
     }
 }
 
@@ -54,7 +54,11 @@ void next_attempt_make(struct attempt_spec *attempt, const struct plan *plan,
     const struct history *history = ledger_find(plan->ledger, item->id);
     *attempt =
         (struct attempt_spec){.task = item, .n = history_next_n(history), .request = *request};
-    add_probes(attempt, plan->def);
+    add_probes(&attempt->probes, plan->def, item);
+    if (plan->def->gather) {
+        gather_members(plan->def->gather, item->id, &attempt->members);
+        attempt->members_hash = gather_hash(plan->def->gather, item->id);
+    }
     upstream_add_names(plan->upstream, item->id, &attempt->upstream);
     if (!history || !history->last || history->last->n <= history->redo_after)
         return;
@@ -66,8 +70,24 @@ void next_attempt_make(struct attempt_spec *attempt, const struct plan *plan,
         attempt->checkpoint = find_checkpoints(recovery, history, &attempt->shrunk);
 }
 
+/* All have one attempt number, which is new to each. */
+void next_attempt_share(struct attempt_spec *attempt, const struct plan *plan,
+                        const uint32_t *tasks, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct member *member = ARRAY_PUSH(attempt->members.items, attempt->members.count);
+        member->task = &plan->def->tasks.items[tasks[i]];
+        add_probes(&member->probes, plan->def, member->task);
+        upstream_add_names(plan->upstream, member->task->id, &member->upstream);
+        ARRAY_PUSH(attempt->batch.items, attempt->batch.count)->id = member->task->id;
+        attempt->n = MAX(attempt->n, history_next_n(ledger_find(plan->ledger, member->task->id)));
+    }
+}
+
 void next_attempt_free(struct attempt_spec *attempt)
 {
+    members_free(&attempt->members);
+    free(attempt->batch.items);
     free(attempt->why);
     pairs_free(&attempt->shrunk);
     pairs_free(&attempt->probes);

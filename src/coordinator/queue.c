@@ -49,6 +49,13 @@ static void count_as(struct queue *queue, uint32_t task, enum status status)
     queue->statuses[task] = status;
 }
 
+static void count_attempt_as(struct queue *queue, const struct attempt_spec *attempt,
+                             enum status status)
+{
+    for (size_t i = 0; i < queue_task_count(attempt); i++)
+        count_as(queue, queue_task_at(queue, attempt, i), status);
+}
+
 static void count_at_start(struct queue *queue)
 {
     const struct plan *plan = queue->plan;
@@ -65,7 +72,8 @@ static void count_at_start(struct queue *queue)
     }
     for (size_t i = 0; queue->order.count < plan->work.count && i < plan->work.count; i++)
         if (!plan->work.items[i].feasible)
-            count_as(queue, plan->work.items[i].task, STATUS_INFEASIBLE);
+            FOR_EACH_MEMBER (task, &plan->work, &plan->work.items[i])
+                count_as(queue, task, STATUS_INFEASIBLE);
 }
 
 struct queue *queue_open(const struct plan *plan, struct autosize *autosize,
@@ -87,7 +95,9 @@ struct queue *queue_open(const struct plan *plan, struct autosize *autosize,
                             .progress = {.campaign = def->spec->name, .mem_in_use_bytes = -1}};
     queue->recovery.budget = account_budget(queue->account);
     queue->recovery.first_runner = plan->first_runner ?: session_run_number(session);
-    queue->unsettled_canaries = queue->order.canaries;
+    for (size_t i = 0; i < queue->order.canaries; i++)
+        FOR_EACH_MEMBER (task, &plan->work, &plan->work.items[queue->order.items[i]])
+            queue->unsettled_canaries++;
     TAILQ_INIT(&queue->again);
     TAILQ_INIT(&queue->outstanding);
     count_at_start(queue);
@@ -116,11 +126,13 @@ void queue_close(struct queue *queue)
     free(queue);
 }
 
-static struct queue_item *item_new(const struct queue *queue, uint32_t task,
+static struct queue_item *item_new(const struct queue *queue, const uint32_t *tasks, size_t count,
                                    const struct request *request)
 {
     struct queue_item *item = xcalloc(1, sizeof *item);
-    next_attempt_make(&item->attempt, queue->plan, &queue->recovery, task, request);
+    next_attempt_make(&item->attempt, queue->plan, &queue->recovery, *tasks, request);
+    if (count > 1 || spec_has_batches(queue->def->spec))
+        next_attempt_share(&item->attempt, queue->plan, tasks, count);
     return item;
 }
 
@@ -146,8 +158,14 @@ static struct queue_item *pop(struct queue *queue)
     if (!queue->unsettled_canaries)
         autosize_order(queue->autosize, rest, queue->order.count - queue->next);
     const struct planned *planned = &queue->plan->work.items[*rest];
-    queue->ranks[planned->task] = (uint32_t)queue->next++;
-    item = item_new(queue, planned->task, &planned->request);
+    AUTO(ptr_free) uint32_t *tasks = NULL;
+    size_t count = 0;
+    FOR_EACH_MEMBER (task, &queue->plan->work, planned) {
+        *ARRAY_PUSH(tasks, count) = task;
+        queue->ranks[task] = (uint32_t)queue->next;
+    }
+    queue->next++;
+    item = item_new(queue, tasks, count, &planned->request);
     if (!planned->resumed)
         autosize_first_request(queue->autosize, planned->task, &item->attempt);
     return item;
@@ -159,6 +177,8 @@ static struct attempt_spec *hand_out(struct queue *queue, struct queue_item *ite
     attempt->strict_time = !item->hold.has_grace;
     if (queue->def->spec->on == ON_LOCAL) /* a job has only what its task asked for */
         attempt->ceiling = stretch_ceilings(&queue->recovery, &attempt->request);
+    if (attempt->batch.count > 1) /* it is halved before its time grows */
+        attempt->ceiling.time_s = 0;
     TAILQ_INSERT_TAIL(&queue->outstanding, item, link);
     queue->outstanding_count++;
     return attempt;
@@ -168,10 +188,13 @@ static void leave_for_budget(struct queue *queue, struct queue_item *item)
 {
     AUTO(retry_decision_free) struct decision decision = {0};
     retry_over_budget(&queue->recovery, &item->attempt.request, &decision);
-    session_record(queue->session, &(struct event){.kind = EVENT_DECISION,
-                                                   .id = item->attempt.task->id,
-                                                   .decided.decision = decision});
-    queue_settle(queue, queue_task_of(queue, &item->attempt), false);
+    for (size_t i = 0; i < queue_task_count(&item->attempt); i++) {
+        uint32_t task = queue_task_at(queue, &item->attempt, i);
+        session_record(queue->session, &(struct event){.kind = EVENT_DECISION,
+                                                       .id = queue->def->tasks.items[task].id,
+                                                       .decided.decision = decision});
+        queue_settle(queue, task, false);
+    }
     item_free(item);
 }
 
@@ -199,7 +222,17 @@ enum supply queue_take(struct queue *queue, struct attempt_spec **attempt)
 struct attempt_spec *queue_adopt(struct queue *queue, uint32_t task, uint32_t n,
                                  const struct request *request)
 {
-    struct queue_item *item = item_new(queue, task, request); /* its job may not get to it */
+    const struct batch *batch = history_of(queue, task)->assignment->batch;
+    AUTO(ptr_free) uint32_t *tasks = NULL;
+    size_t count = 0;
+    *ARRAY_PUSH(tasks, count) = task;
+    for (size_t i = 1; batch && i < batch->count; i++) {
+        const struct task *member = tasklist_find(&queue->def->tasks, batch->items[i].id);
+        if (member && queue->plan->choices[member - queue->def->tasks.items] == CHOICE_ADOPT)
+            *ARRAY_PUSH(tasks, count) = (uint32_t)(member - queue->def->tasks.items);
+    }
+    struct queue_item *item =
+        item_new(queue, tasks, count, request); /* its job may not get to it */
     item->attempt.n = n;
     account_hold_anyway(queue->account, &item->attempt, &item->hold);
     return hand_out(queue, item);
@@ -212,7 +245,7 @@ size_t queue_left(const struct queue *queue)
 
 void queue_mark(struct queue *queue, const struct attempt_spec *attempt, enum status status)
 {
-    count_as(queue, queue_task_of(queue, attempt), status);
+    count_attempt_as(queue, attempt, status);
 }
 
 bool queue_may_grow(struct queue *queue, struct attempt_spec *attempt, const struct request *limits)
@@ -232,16 +265,17 @@ static struct queue_item *take_back(struct queue *queue, struct attempt_spec *at
 void queue_give_back(struct queue *queue, struct attempt_spec *attempt)
 {
     uint32_t task = queue_task_of(queue, attempt);
-    count_as(queue, task, STATUS_PENDING);
+    count_attempt_as(queue, attempt, STATUS_PENDING);
     attempt->n = MAX(attempt->n, history_next_n(history_of(queue, task)));
     put_first(queue, take_back(queue, attempt));
 }
 
 void queue_drop(struct queue *queue, struct attempt_spec *attempt)
 {
-    uint32_t task = queue_task_of(queue, attempt);
-    item_free(take_back(queue, attempt));
-    queue_settle(queue, task, false);
+    struct queue_item *item = take_back(queue, attempt);
+    for (size_t i = 0; i < queue_task_count(attempt); i++)
+        queue_settle(queue, queue_task_at(queue, attempt, i), false);
+    item_free(item);
 }
 
 void queue_finish(struct queue *queue, struct attempt_spec *attempt)
@@ -252,10 +286,18 @@ void queue_finish(struct queue *queue, struct attempt_spec *attempt)
 
 void queue_retry(struct queue *queue, uint32_t task, const struct request *request)
 {
-    struct queue_item *item = item_new(queue, task, request);
+    struct queue_item *item = item_new(queue, &task, 1, request);
     count_as(queue, task, STATUS_PENDING);
     TAILQ_INSERT_TAIL(&queue->again, item, link);
     queue->again_count++;
+}
+
+void queue_retry_batch(struct queue *queue, const uint32_t *tasks, size_t count,
+                       const struct request *request)
+{
+    struct queue_item *item = item_new(queue, tasks, count, request);
+    count_attempt_as(queue, &item->attempt, STATUS_PENDING);
+    put_first(queue, item);
 }
 
 static void judge_canary(struct queue *queue, uint32_t task, enum status status)
@@ -287,6 +329,17 @@ void queue_settle(struct queue *queue, uint32_t task, bool ran)
 uint32_t queue_task_of(const struct queue *queue, const struct attempt_spec *attempt)
 {
     return (uint32_t)(attempt->task - queue->def->tasks.items);
+}
+
+size_t queue_task_count(const struct attempt_spec *attempt)
+{
+    return MAX(attempt->batch.count, 1);
+}
+
+uint32_t queue_task_at(const struct queue *queue, const struct attempt_spec *attempt, size_t index)
+{
+    return (uint32_t)((index ? attempt->members.items[index].task : attempt->task) -
+                      queue->def->tasks.items);
 }
 
 size_t queue_rank(const struct queue *queue, uint32_t task)

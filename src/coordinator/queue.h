@@ -24,7 +24,7 @@ enum supply queue_take(struct queue *queue, struct attempt_spec **attempt);
 /* Takes a CHOICE_ADOPT task, which a job of an earlier run has as attempt n. */
 struct attempt_spec *queue_adopt(struct queue *queue, uint32_t task, uint32_t n,
                                  const struct request *request);
-size_t queue_left(const struct queue *queue); /* tasks that wait to be taken */
+size_t queue_left(const struct queue *queue); /* attempts that wait to be taken */
 
 /* Counts an outstanding attempt as STATUS_QUEUED or STATUS_RUNNING. */
 void queue_mark(struct queue *queue, const struct attempt_spec *attempt, enum status status);
@@ -38,10 +38,16 @@ void queue_drop(struct queue *queue, struct attempt_spec *attempt);
 /* The attempt ran, and is charged. Its task must then be retried or settled. */
 void queue_finish(struct queue *queue, struct attempt_spec *attempt);
 void queue_retry(struct queue *queue, uint32_t task, const struct request *request);
+/* The same for tasks that are to share an attempt. It is the next to be taken. */
+void queue_retry_batch(struct queue *queue, const uint32_t *tasks, size_t count,
+                       const struct request *request);
 void queue_settle(struct queue *queue, uint32_t task, bool ran);
 
 /* A task is known by its position in the definition's list. */
 uint32_t queue_task_of(const struct queue *queue, const struct attempt_spec *attempt);
+/* An attempt has one task, or those of its batch. */
+size_t queue_task_count(const struct attempt_spec *attempt);
+uint32_t queue_task_at(const struct queue *queue, const struct attempt_spec *attempt, size_t index);
 size_t queue_rank(const struct queue *queue, uint32_t task); /* in the order of first starts */
 enum status queue_status(const struct queue *queue, uint32_t task); /* as it is counted */
 /* Only the counts are set. */

@@ -64,12 +64,13 @@ void reconcile_attempt(const struct dead_job *dead, const char *id, const struct
 
 bool reconcile_unstarted(const struct dead_job *dead, const struct attempt_spec *first)
 {
-    struct event start = {
-        .kind = EVENT_START,
-        .id = first->task->id,
-        .n = first->n,
-        .why = first->why,
-        .start = {.request = first->request, .tier = dead->job->submission->submit.tier}};
+    struct event start = {.kind = EVENT_START,
+                          .id = first->task->id,
+                          .n = first->n,
+                          .why = first->why,
+                          .start = {.request = first->request,
+                                    .batch = first->batch,
+                                    .tier = dead->job->submission->submit.tier}};
     return (dead->end->outcome == JOB_OOM || dead->end->outcome == JOB_TIMEOUT) &&
            session_record(dead->session, &start);
 }

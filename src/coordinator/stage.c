@@ -5,6 +5,7 @@
 #include "allocation/staging.h"
 #include "learn/autosize.h"
 #include "os/fs_check.h"
+#include "plan/gather_check.h"
 #include "plan/sites.h"
 #include "policy/pack.h"
 #include "settings/rules_file.h"
@@ -86,8 +87,11 @@ struct plan *stage_fresh_plan(struct stage *stage)
 bool stage_plan(struct stage *stage, struct error *err)
 {
     struct plan *plan = stage_fresh_plan(stage);
-    return stage_enter(stage, err) && job_def_list(plan->def, err) && plan_open(plan, err) &&
-           autosize_make_plan(plan, err);
+    if (!stage_enter(stage, err) || !job_def_list(plan->def, err) || !plan_open(plan, err))
+        return false;
+    /* That answer says which members belong, and not that the older result will do. */
+    stage->spec.keep_results &= !plan->kept_unlisted;
+    return autosize_make_plan(plan, err);
 }
 
 bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
@@ -95,8 +99,10 @@ bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
     AUTO(error_clear) struct error not_yet = {0};
     struct plan *plan = stage_fresh_plan(stage);
     plan->assume_upstream = true;
-    *planned = stage_enter(stage, &not_yet);
-    if (!*planned)
+    *planned = false;
+    if (stage->spec.gather.count)
+        return gather_check_early(&stage->spec, err);
+    if (!stage_enter(stage, &not_yet))
         return true; /* an earlier campaign may make what --setup loads */
     *planned = job_def_list(plan->def, &not_yet);
     if (!*planned && (stage->spec.table || stage->spec.vary.count))

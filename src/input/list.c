@@ -103,7 +103,7 @@ static bool add_table(const struct spec *spec, struct tasklist *tasks, struct er
 /* --vary can make tasks by itself, so it waits for standard input only if the command has a {}. */
 static bool falls_back_on_stdin(const struct spec *spec)
 {
-    if (spec->table || has_files_or_words(spec))
+    if (spec->table || spec->gather.count || has_files_or_words(spec))
         return false;
     for (size_t i = 0; i < spec->command.count; i++)
         for (const char *at = spec->command.items[i]; (at = strchr(at, '{')); at++)

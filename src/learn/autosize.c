@@ -154,7 +154,11 @@ static bool apply(struct autosize *autosize, uint32_t task, struct request *requ
     struct planned planned = {0};
     if (!sizer_plan(plan->def->sizer, &query, &planned, &ignored) || !planned.feasible)
         return false;
-    *request = planned.request;
+    if (!spec_has_batches(plan->def->spec))
+        *request = planned.request;
+    for (int which = 0; which < LEARNED; which++) /* a batch is learned of as its leader */
+        if (autosize->predictors[which])
+            request_set(request, which, request_get(&planned.request, which));
     return true;
 }
 

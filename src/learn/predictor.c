@@ -328,6 +328,8 @@ static void relearn(struct predictor *predictor)
 /* One that went on from a checkpoint, or ran in the foreground unmeasured, shows too little. */
 static bool is_telling(const struct predictor *predictor, const struct attempt *attempt)
 {
+    if (attempt->is_follower)
+        return false;
     return attempt->origin->command_hash == predictor->plan->def->command_hash &&
            (predictor->which == RESOURCE_MEM ? attempt->usage.peak_mem_bytes >= 0
                                              : !(attempt->notes && attempt->notes->resumed_from));

@@ -2,8 +2,8 @@
  * needs beyond the campaign's job_def, so an agent reads no journal but its own. */
 #pragma once
 
-#include "model/request.h"
-#include "model/task.h"
+#include "model/history.h"
+#include "model/member.h"
 
 /* Where an attempt looks for checkpoints: in the attempts before it, newest first. */
 struct checkpoint_ref {
@@ -18,15 +18,18 @@ struct attempt_spec {
     struct request request;
     struct request ceiling; /* how far the agent may raise mem and time; 0: not at all */
     struct checkpoint_ref checkpoint;
-    bool strict_time;      /* it is killed at its time limit, with no grace */
-    bool fresh_worker;     /* it may not share a worker with earlier tasks */
-    bool whole_card;       /* it gets its GPUs to itself */
-    bool vram_is_guess;    /* snug raised `vram` after a share of a GPU proved too small */
-    float cut_off_s;       /* how long its last attempt had run when it was interrupted, or 0 */
-    char *why;             /* it got this request; NULL where the formulas say why */
-    struct pairs shrunk;   /* the --shrink names, with their values */
-    struct pairs probes;   /* what each probe printed, so that none is run twice */
-    struct pairs upstream; /* each "NAME.out", with its path */
+    bool strict_time;       /* it is killed at its time limit, with no grace */
+    bool fresh_worker;      /* it may not share a worker with earlier tasks */
+    bool whole_card;        /* it gets its GPUs to itself */
+    bool vram_is_guess;     /* snug raised `vram` after a share of a GPU proved too small */
+    float cut_off_s;        /* how long its last attempt had run when it was interrupted, or 0 */
+    char *why;              /* it got this request; NULL where the formulas say why */
+    struct pairs shrunk;    /* the --shrink names, with their values */
+    struct pairs probes;    /* what each probe printed, so that none is run twice */
+    struct pairs upstream;  /* each "NAME.out", with its path */
+    struct members members; /* of its batch, with `task` first; or those that it gathers */
+    struct batch batch;     /* the ids of the former */
+    uint64_t members_hash;  /* of the latter: see plan/gather.h */
 };
 
 /* The answer to asking for another attempt. */

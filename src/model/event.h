@@ -78,6 +78,7 @@ struct header {
     struct caps caps; /* those in effect */
     struct site site;
     struct dep_list known_files; /* shared ones as it found them, so that no job hashes them */
+    struct pairs kept_unlisted;  /* see gather_kept_unlisted */
 
     /* A job's: what it found on its node. */
     const char *gpu_name;
@@ -106,6 +107,7 @@ struct start {
     struct stamp stamp;    /* only where a checkpoint may outlive the writer */
     struct strvec missing; /* dep_path_tag of each path that it names and that is no file yet */
     struct strvec command; /* as expanded */
+    struct batch batch;
 };
 
 enum stream_kind { STREAM_STDOUT, STREAM_STDERR, STREAM_RESULT };
@@ -163,6 +165,7 @@ struct packed {
     const char *id;
     uint32_t n; /* the attempt that the job will make */
     struct request request;
+    struct batch batch;
 };
 
 struct event {

@@ -11,6 +11,16 @@ struct stamp {
     uint64_t hash; /* of a file's content or a row's cells; 0: no stamp */
 };
 
+/* The tasks that share an attempt under --batch. The first is its leader: the attempt's records and
+ * files have that task's id, so one write starts or ends it for all. The others are followers. */
+struct batch {
+    struct batch_entry {
+        const char *id;
+        struct stamp stamp; /* once it has ended */
+    } * items;
+    size_t count; /* 0 without --batch */
+};
+
 /* What all the attempts in one journal have in common. */
 struct origin {
     uint32_t run_number, job; /* k and m; job 0 is the runner's own journal */
@@ -38,6 +48,7 @@ struct attempt_notes {
     uint64_t resumed_from; /* the same, of those that it began with */
     bool used_worker;      /* it ran in a worker that had run other tasks */
     const char *analysis_errors;
+    struct batch batch;
     const struct origin
         *ended_by; /* a runner that recorded its end for a dead job, or amended it */
 };
@@ -62,7 +73,20 @@ struct attempt {
     bool unended : 1;  /* no end is recorded: it runs, or was interrupted with its writer */
     bool has_stdout : 1, has_stderr : 1, has_result : 1; /* the stream is not empty */
     bool stdout_in_file : 1, stderr_in_file : 1, result_in_file : 1;
+    bool is_follower : 1; /* it is its batch's leader's attempt, and is counted there */
 };
+
+/* `attempt` may be NULL. */
+static inline struct batch attempt_batch(const struct attempt *attempt)
+{
+    return attempt && attempt->notes ? attempt->notes->batch : (struct batch){0};
+}
+
+/* The id under which a task's attempt, which may be NULL, keeps its files. */
+static inline const char *attempt_owner(const struct attempt *attempt, const char *id)
+{
+    return attempt && attempt->is_follower ? attempt->notes->batch.items[0].id : id;
+}
 
 enum verb {
     NEXT_NOTHING, /* ok, or no retry would help */

@@ -48,6 +48,23 @@ void spec_init(struct spec *spec)
         spec->caps.budget.amount[i] = CAP_UNSET;
 }
 
+void spec_drop_inputs(struct spec *spec)
+{
+    struct strvec *lists[] = {&spec->inputs, &spec->words, &spec->lists};
+    char **texts[] = {&spec->table, &spec->table_columns, &spec->id, &spec->by};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        strvec_free(lists[i]);
+        *lists[i] = (struct strvec){0};
+    }
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        str_set(texts[i], NULL);
+    settings_free(&spec->vary);
+    spec->vary = (struct settings){0};
+    spec->chunk = (struct piece_size){0};
+    spec->batch_tasks = spec->batch_bytes = 0;
+    spec->has_words = false;
+}
+
 void spec_free(struct spec *spec)
 {
     char *texts[] = {spec->dir,
@@ -69,10 +86,12 @@ void spec_free(struct spec *spec)
                      spec->namespace,
                      spec->context,
                      spec->table_columns,
-                     spec->collect_columns};
+                     spec->collect_columns,
+                     spec->by};
     struct strvec *lists[] = {&spec->command, &spec->inputs,  &spec->words,       &spec->lists,
                               &spec->expect,  &spec->depends, &spec->writes,      &spec->checkpoint,
-                              &spec->only,    &spec->after,   &spec->submit_args, &spec->volumes};
+                              &spec->only,    &spec->after,   &spec->submit_args, &spec->gather,
+                              &spec->volumes};
     struct settings *named[] = {&spec->vary,    &spec->env,    &spec->lets,   &spec->probes,
                                 &spec->require, &spec->shrink, &spec->select, &spec->given};
     for (size_t i = 0; i < ARRAY_LEN(texts); i++)

@@ -40,6 +40,12 @@ struct spec {
     struct settings vary;
     struct piece_size chunk;
 
+    /* several tasks in one run of the command */
+    int64_t batch_tasks, batch_bytes;
+    struct strvec gather; /* each is in `after` too */
+    char *by;
+    bool partial;
+
     /* the task's surroundings, and its output */
     struct settings env;
     char *image; /* the container image that tasks run in */
@@ -107,11 +113,17 @@ struct spec {
     struct settings given;
 };
 
+static inline bool spec_has_batches(const struct spec *spec)
+{
+    return spec->batch_tasks || spec->batch_bytes;
+}
+
 const struct setting *settings_find(const struct settings *list, const char *name); /* or NULL */
 /* Copies the strings. Replaces the item of that name; with a NULL name, always appends. */
 void settings_set(struct settings *list, const char *name, const char *text, const char *where);
 void settings_free(struct settings *list);
 void setting_free(struct setting *setting);
 
-void spec_init(struct spec *spec); /* the defaults, with no name yet */
+void spec_init(struct spec *spec);        /* the defaults, with no name yet */
+void spec_drop_inputs(struct spec *spec); /* and all that says how they become tasks */
 void spec_free(struct spec *spec);

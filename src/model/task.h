@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "model/piece.h"
 
-enum task_kind { TASK_WORD, TASK_FILE, TASK_DIR, TASK_ROW, TASK_PIECE };
+enum task_kind { TASK_WORD, TASK_FILE, TASK_DIR, TASK_ROW, TASK_PIECE, TASK_GATHER };
 
 /* There may be millions: keep it small. Strings hold any bytes but NUL. */
 struct task {

@@ -4,6 +4,7 @@
 
 #include "input/stamp.h"
 #include "os/file.h"
+#include "plan/member_values.h"
 #include "plan/recheck.h"
 #include "plan/recorded.h"
 #include "plan/renamed.h"
@@ -65,6 +66,7 @@ void amender_close(struct amender *amender)
 struct past_values {
     struct template_values values;
     struct pairs names;
+    struct member_values members;
     char *out;
     bool is_whole; /* else a let or a probe cannot be had now */
 };
@@ -72,7 +74,24 @@ struct past_values {
 static void past_values_free(struct past_values *past)
 {
     pairs_free(&past->names);
+    member_values_free(&past->members);
     free(past->out);
+}
+
+static void recall_members(struct amender *amender, const struct attempt *attempt,
+                           struct past_values *past)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    struct batch batch = attempt_batch(attempt);
+    for (size_t i = 0; i < batch.count; i++) {
+        const struct task *task = tasklist_find(&amender->def->tasks, batch.items[i].id);
+        past->is_whole &=
+            task && member_values_add(&past->members, amender->def, amender->upstream, task,
+                                      &attempt->request, &attempt->notes->shrunk);
+    }
+    if (batch.count || amender->def->gather)
+        past->is_whole &= member_values_apply(&past->members, amender->def, amender->ledger,
+                                              &past->values, &past->names, &ignored);
 }
 
 static void recall_values(struct amender *amender, const struct task *task,
@@ -91,14 +110,14 @@ static void recall_values(struct amender *amender, const struct task *task,
                                             .out = past->out,
                                             .request = attempt->request,
                                             .names = &past->names};
+    recall_members(amender, attempt, past);
 }
 
-static const struct dependency *find_dep(const struct dep_list *list, const char *path)
+/* Adds the position of each path. */
+static void index_deps(struct map *index, const struct dep_list *list)
 {
-    for (size_t i = 0; i < list->count; i++)
-        if (str_equal(list->items[i].path, path))
-            return &list->items[i];
-    return NULL;
+    for (uint32_t i = 0; i < list->count; i++)
+        map_add(index, list->items[i].path, i);
 }
 
 /* Leaves out the files that are no longer named, or are now known to be written. */
@@ -106,9 +125,12 @@ static void keep_named(struct dep_list *list, const struct attempt_paths *named,
                        struct tracking *tracking, struct arena *arena)
 {
     struct dep_list kept = {.items = arena_alloc(arena, list->count * sizeof *list->items)};
+    AUTO(map_free) struct map index = {0};
+    index_deps(&index, &named->reads);
     for (size_t i = 0; i < list->count; i++) {
         struct dependency dep = list->items[i];
-        const struct dependency *now = find_dep(&named->reads, dep.path);
+        uint32_t at = map_get(&index, dep.path);
+        const struct dependency *now = at == MAP_MISSING ? NULL : &named->reads.items[at];
         bool was_written = dep.change > DURING_TOUCHED && dep.change != DURING_CREATED;
         if (now && now->change == DURING_EDITED && was_written && dep.change != DURING_REMOVED)
             dep.change = DURING_EDITED;
@@ -244,10 +266,12 @@ static void adopt(struct amendment *amendment, struct fingerprinter *fingerprint
                   const struct attempt_paths *named, bool is_file_task)
 {
     const struct stamp input = amendment->event.end.stamp;
+    AUTO(map_free) struct map known = {0};
+    index_deps(&known, &amendment->own);
+    index_deps(&known, &amendment->shared);
     for (size_t i = 0; i < named->reads.count; i++) {
         struct dependency dep = named->reads.items[i];
-        if (find_dep(&amendment->own, dep.path) || find_dep(&amendment->shared, dep.path) ||
-            named_files_is_log(&dep))
+        if (map_get(&known, dep.path) != MAP_MISSING || named_files_is_log(&dep))
             continue;
         dep.print = fingerprint_peek(fingerprinter, &dep);
         amendment->event.end.tracking.edits |=
@@ -265,13 +289,33 @@ static void adopt(struct amendment *amendment, struct fingerprinter *fingerprint
 }
 
 /* The task now has another input, so the files that the old one led to count no longer. */
-static void forget_input(struct amendment *amendment)
+static void forget_input(struct amendment *amendment, bool gathers)
 {
     size_t kept = 0;
     for (size_t i = 0; i < amendment->own.count; i++)
-        if (!amendment->own.items[i].slot || amendment->own.items[i].role == ROLE_STAGE)
+        if (!amendment->own.items[i].slot ||
+            (amendment->own.items[i].role == ROLE_STAGE && !gathers))
             amendment->own.items[kept++] = amendment->own.items[i];
     amendment->own.count = kept;
+}
+
+static void renew_members(const struct job_def *def, struct amendment *amendment, bool accepts)
+{
+    struct batch *batch = &amendment->event.end.notes.batch;
+    AUTO(map_free) struct map index = {0};
+    if (batch->count)
+        index_deps(&index, &amendment->own);
+    for (struct batch_entry *member = batch->items; member != batch->items + batch->count;
+         member++) {
+        const struct task *task = tasklist_find(&def->tasks, member->id);
+        uint32_t at = task && task->input ? map_get(&index, task->input) : MAP_MISSING;
+        const struct fingerprint *input =
+            at == MAP_MISSING ? NULL : &amendment->own.items[at].print;
+        if (task && accepts && stamp_is_from_list(task))
+            member->stamp = stamp_take(&def->tasks, task);
+        else if (input && input->mtime_ns && !task->piece)
+            member->stamp = (struct stamp){input->size_bytes, input->mtime_ns, input->hash};
+    }
 }
 
 static void update_tracking(struct amender *amender, struct amendment *amendment,
@@ -281,10 +325,11 @@ static void update_tracking(struct amender *amender, struct amendment *amendment
     struct end *end = &amendment->event.end;
     struct tracking *tracking = &end->tracking;
     const struct task *task = past->values.task;
-    bool has_moved = accepts && renamed_input_differs(task, end);
+    const struct gather *gather = amender->def->gather;
+    bool has_moved = accepts && (gather || renamed_input_differs(task, end));
     renew(amendment, fingerprinter, &tracking->own, accepts);
     if (has_moved)
-        forget_input(amendment);
+        forget_input(amendment, gather);
     renew(amendment, fingerprinter, &tracking->shared, accepts);
     if (tracking->named_by != amender->named_by || has_moved) {
         AUTO(attempt_paths_free) struct attempt_paths named = {0};
@@ -297,6 +342,9 @@ static void update_tracking(struct amender *amender, struct amendment *amendment
     }
     if (accepts && (stamp_is_from_list(task) || (has_moved && !end->stamp.mtime_ns)))
         end->stamp = stamp_take(&amender->def->tasks, past->values.task);
+    if (accepts && gather)
+        end->stamp = (struct stamp){.hash = gather_hash(gather, task->id)};
+    renew_members(amender->def, amendment, accepts);
     tracking->rejected = accepts ? NULL : tracking->rejected;
     tracking->own = amendment->own;
     tracking->shared = amendment->shared;
@@ -310,7 +358,7 @@ bool amender_record(struct amender *amender, struct fingerprinter *fingerprinter
     bool accepts =
         amender->def->spec->keep_results && currency > CURRENT_TOUCHED && currency < STALE_UPSTREAM;
     bool rechecked = map_get(&amender->rechecked, history->id) != MAP_MISSING;
-    if (!accepts && !rechecked && currency != CURRENT_TOUCHED)
+    if ((!accepts && !rechecked && currency != CURRENT_TOUCHED) || history->last->is_follower)
         return true;
     AUTO(amendment_free)
     struct amendment amendment = {

@@ -8,6 +8,7 @@
 #include "base/workq.h"
 #include "command/named_files.h"
 #include "input/stamp.h"
+#include "plan/batch_currency.h"
 #include "plan/piece_check.h"
 #include "plan/recorded.h"
 #include "plan/renamed.h"
@@ -30,10 +31,48 @@ struct currency_check {
     struct spec spec;
     struct tasklist rows;
     struct ledger **earlier;
+    struct gather *gather;
+    char *gather_fault;            /* why there is none, although it gathers */
     struct tasklist format1_tasks; /* as recorded, if any journal has that format */
 };
 
 static void update_at_depth(struct ledger *ledger, struct shard shard, int depth);
+
+static struct ledger **open_gathered(const char *dir, const struct spec *spec, int depth,
+                                     struct error *err)
+{
+    AUTO(ptr_free) struct ledger **ledgers = xcalloc(spec->gather.count, sizeof(struct ledger *));
+    for (size_t i = 0; i < spec->gather.count; i++) {
+        if (!(ledgers[i] = ledger_open(dir, spec->gather.items[i], err))) {
+            while (i--)
+                ledger_close(ledgers[i]);
+            return NULL;
+        }
+        update_at_depth(ledgers[i], (struct shard){0}, depth + 1);
+    }
+    return STEAL(ledgers);
+}
+
+struct ledger **currency_open_gathered(const char *dir, const struct spec *spec, struct error *err)
+{
+    return open_gathered(dir, spec, 0, err);
+}
+
+/* A campaign that was deleted is like any missing dependency, and makes nothing stale. */
+static void open_recorded_gather(struct currency_check *check, int depth)
+{
+    AUTO(error_clear) struct error why = {0};
+    struct ledger **ledgers = open_gathered(check->ledger->dir, &check->spec, depth, &why);
+    bool is_there = ledgers != NULL;
+    for (size_t i = 0; is_there && i < check->spec.gather.count; i++)
+        is_there = ledgers[i]->latest != NULL;
+    check->setup.gather = check->gather =
+        ledgers ? gather_open(&check->spec, ledgers, false, &why) : NULL;
+    if (check->gather)
+        gather_find_unlisted(check->gather, check->ledger->latest, false);
+    else if (is_there)
+        check->gather_fault = STEAL(why.what);
+}
 
 static void open_recorded(struct currency_check *check, const char *work_dir, int depth)
 {
@@ -42,7 +81,11 @@ static void open_recorded(struct currency_check *check, const char *work_dir, in
     recorded_rows_now(check->ledger, &check->spec, work_dir, &check->rows);
     if (!check->spec.table && task_id_is_template(check->spec.id))
         tasks_load(check->ledger, &check->rows);
+    if (check->spec.gather.count && depth < MAX_STAGES_DEEP)
+        open_recorded_gather(check, depth);
     for (size_t i = 0; i < check->spec.after.count && depth < MAX_STAGES_DEEP; i++) {
+        if (strvec_has(&check->spec.gather, check->spec.after.items[i]))
+            continue;
         AUTO(error_clear) struct error ignored = {0};
         struct ledger *stage =
             ledger_open(check->ledger->dir, check->spec.after.items[i], &ignored);
@@ -93,6 +136,8 @@ void currency_close(struct currency_check *check)
     for (size_t i = 0; check->earlier && i < check->setup.earlier_count; i++)
         ledger_close(check->earlier[i]);
     free(check->earlier);
+    gather_close(check->gather);
+    free(check->gather_fault);
     piece_check_close(check->pieces);
     tasklist_free(&check->rows);
     tasklist_free(&check->format1_tasks);
@@ -167,6 +212,27 @@ static void observe_upstream(const struct currency_check *check, const char *id,
     }
 }
 
+static void observe_members(const struct currency_check *check, const struct history *history,
+                            struct stale_case *task, struct arena *arena)
+{
+    const struct gather *gather = check->setup.gather;
+    AUTO(str_free) char *why = gather ? gather_hindrance(gather, history->id) : NULL;
+    uint64_t then = history->last->stamp.hash;
+    task->upstream = task->upstream ?: arena_dup(arena, why ?: check->gather_fault);
+    task->members_changed = gather && then && gather_hash(gather, history->id) != then;
+}
+
+/* Under --id, the input that a member's id now stands for, if the batch had another; else NULL. */
+static const char *find_other_input(const struct currency_check *check,
+                                    const struct history *history, const struct end *end)
+{
+    struct batch batch = attempt_batch(history->last);
+    if (batch.count > 1)
+        return renamed_find_other_member(check->setup.tasks, batch, end);
+    const struct task *listed = tasklist_find(check->setup.tasks, history->id);
+    return listed && renamed_input_differs(listed, end) ? listed->input : NULL;
+}
+
 static bool row_changed(const struct currency_check *check, const struct history *history)
 {
     const struct tasklist *tasks = check->setup.tasks;
@@ -184,14 +250,15 @@ static bool observe(const struct currency_check *check, struct record_cache *cac
     *task = (struct stale_case){.succeeded = history_succeeded(history),
                                 .row_changed = row_changed(check, history)};
     observe_upstream(check, history->id, task, arena);
+    observe_members(check, history, task, arena);
+    task->piece_changed = check->pieces && piece_check_differs(check->pieces, history);
+    if (history->last->is_follower) /* the batch's files are judged with its leader */
+        return false;
     task->lacks_record = !ledger_read_end(check->ledger, cache, history->last, &end) ||
                          (end.tracking.shared_hash && !end.tracking.shared.count);
     if (task->lacks_record)
         return false;
-    const struct task *listed =
-        check->pieces ? tasklist_find(check->setup.tasks, history->id) : NULL;
-    task->piece_changed = check->pieces && piece_check_differs(check->pieces, history);
-    task->other_input = listed && renamed_input_differs(listed, &end) ? listed->input : NULL;
+    task->other_input = check->pieces ? find_other_input(check, history, &end) : NULL;
     bool was_tracked = end.tracking.named_by;
     bool revised =
         check->setup.revise && check->setup.revise(check->setup.context, history, &end, arena);
@@ -226,7 +293,7 @@ static bool is_to_be_judged(const struct history *history, struct shard shard)
     const struct attempt *last = history_outcome(history);
     return last && (last->status == STATUS_OK || status_is_failure(last->status)) &&
            history->status != STATUS_WITHDRAWN && history->status != STATUS_QUEUED &&
-           shard_holds(shard, history->id);
+           (shard_holds(shard, history->id) || attempt_batch(last).count > 1);
 }
 
 static void watch_files(struct currency_survey *survey, const struct stale_case *task)
@@ -292,7 +359,8 @@ static void learn_writes(struct ledger *ledger, struct record_cache *cache, stru
         const struct history *history = ledger_at(ledger, i);
         struct end end;
         for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous) {
-            if (attempt->unended || !ledger_read_end(ledger, cache, attempt, &end))
+            if (attempt->unended || attempt->is_follower ||
+                !ledger_read_end(ledger, cache, attempt, &end))
                 continue;
             writes_add(writes, history, attempt, &end.tracking.own);
             learn_from_killed(ledger, history, attempt, &end.tracking.own, writes);
@@ -343,6 +411,17 @@ static void withdraw_with_earlier(const struct currency_check *check, const stru
     }
 }
 
+static void withdraw_without_members(const struct currency_check *check)
+{
+    for (size_t i = 0; i < check->ledger->count; i++) {
+        const struct history *history = ledger_at(check->ledger, i);
+        if (history->status != STATUS_WITHDRAWN &&
+            !tasklist_find(gather_tasks(check->setup.gather), history->id))
+            ledger_set_currency(check->ledger, history->id, CURRENCY_WITHDRAWN,
+                                "it has no member left", NULL);
+    }
+}
+
 static int thread_count(void)
 {
     cpu_set_t cpus;
@@ -354,6 +433,8 @@ void currency_judge(struct currency_check *check, struct shard shard)
     struct ledger *ledger = check->ledger;
     if (check->pieces)
         piece_check_withdraw(check->pieces, ledger);
+    if (check->setup.gather)
+        withdraw_without_members(check);
     for (size_t i = 0; i < check->setup.earlier_count; i++)
         withdraw_with_earlier(check, check->setup.earlier[i]);
     AUTO(ptr_free) uint8_t *found = xmalloc(ledger->count + 1);
@@ -374,6 +455,7 @@ void currency_judge(struct currency_check *check, struct shard shard)
             ledger_set_currency(ledger, history->id, found[i], NULL, NULL);
     }
     record_cache_free(cache);
+    batch_currency_spread(ledger);
 }
 
 static void update_at_depth(struct ledger *ledger, struct shard shard, int depth)
@@ -404,6 +486,8 @@ void currency_visit_files(struct ledger *ledger, const struct history *history,
 {
     if (!history_outcome(history) || history->last->unended)
         return;
+    const struct history *leader = ledger_find(ledger, attempt_owner(history->last, history->id));
+    history = leader->last->n == history->last->n ? leader : history;
     struct currency_check *check = open_at_depth(ledger, NULL, MAX_STAGES_DEEP);
     struct record_cache *own = record_cache_new(), *others = record_cache_new();
     AUTO(writes_free) struct writes *writes = writes_new();

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "os/fingerprint.h"
+#include "plan/gather.h"
 #include "plan/stale.h"
 #include "store/ledger.h"
 
@@ -15,6 +16,7 @@ struct currency_setup {
     const struct tasklist *tasks;  /* as they are listed now */
     struct ledger *const *earlier; /* the stages before it, already checked */
     size_t earlier_count;
+    const struct gather *gather; /* or NULL */
     /* Or NULL. Brings an end up to date with this run's options, in memory, and returns whether
      * that changed it. It is called on any thread, and allocates from the arena. */
     bool (*revise)(void *context, const struct history *history, struct end *end,
@@ -31,6 +33,9 @@ struct fingerprinter *currency_fingerprinter(const struct currency_check *check)
 
 /* Of the judged failures, then successes, that are redone unasked only if that is cheap. */
 void currency_redo_costs(const struct ledger *ledger, struct redo_cost costs[2]);
+
+/* The campaigns that a spec gathers, judged, as gather_open takes them. NULL on failure. */
+struct ledger **currency_open_gathered(const char *dir, const struct spec *spec, struct error *err);
 
 /* All three steps, for a reader. */
 void currency_update(struct ledger *ledger, struct shard shard);

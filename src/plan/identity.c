@@ -39,6 +39,9 @@ void identity_take(struct job_def *def)
     pairs_set(identity, spec->python ? "--python" : "command", spec->python ?: command);
     if (command_input_remark(def->command))
         pairs_set(identity, "the input", command_input_remark(def->command));
+    if (spec->by && command_adds_name(def->command, "by") && spec_has_batches(spec) &&
+        command_uses(def->command, "by"))
+        pairs_set(identity, "--by", spec->by);
     if (spec->setup)
         pairs_set(identity, "--setup", spec->setup);
     for (size_t i = 0; i < spec->env.count; i++) {

@@ -8,6 +8,7 @@
 #include "input/list.h"
 #include "os/file.h"
 #include "plan/identity.h"
+#include "plan/upstream.h"
 #include "store/rundir.h"
 
 static const char measures_cache[] = "measures.cache", probes_cache[] = "probes.cache";
@@ -75,8 +76,11 @@ void job_def_save_caches(struct job_def *def)
 static struct command *compile_recipe(const struct job_def *def, struct error *err)
 {
     AUTO(strvec_free) struct strvec from_input = {0};
+    AUTO(strvec_free) struct strvec of_members = {0};
     sizer_names_from_input(def->sizer, &from_input);
-    return command_compile(def->spec, &def->tasks, sizer_names(def->sizer), &from_input, err);
+    sizer_names_of_members(def->sizer, &of_members);
+    struct command_names names = {sizer_names(def->sizer), &from_input, &of_members};
+    return command_compile(def->spec, &def->tasks, &names, err);
 }
 
 bool job_def_compile(struct job_def *def, const struct caps *recorded, struct error *err)
@@ -87,8 +91,7 @@ bool job_def_compile(struct job_def *def, const struct caps *recorded, struct er
     open_spool(def);
     struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
     if (!(def->sizer = sizer_open(&setup, err)) || !(def->command = compile_recipe(def, err)) ||
-        !(def->named_files =
-              named_files_compile(spec, &def->tasks, def->command, sizer_names(def->sizer), err)) ||
+        !(def->named_files = named_files_compile(spec, &def->tasks, def->command, err)) ||
         !(def->diagnoser = diagnoser_new(def->rules, err)) || !open_facts(def, err))
         return false;
     identity_take(def);
@@ -117,9 +120,22 @@ static bool cut_into_pieces(struct job_def *def, struct error *err)
     return cuts_apply(def->cuts, &options, &def->tasks, err);
 }
 
+static bool list_gathers(struct job_def *def, struct error *err)
+{
+    if (!(def->gather = upstream_gather(def->spec, err)))
+        return false;
+    const struct tasklist *tasks = gather_tasks(def->gather);
+    strvec_extend(&def->tasks.columns, &tasks->columns);
+    for (size_t i = 0; i < tasks->count; i++)
+        tasklist_add(&def->tasks, &tasks->items[i]);
+    return list_check_only(def->spec, &def->tasks, err);
+}
+
 bool job_def_list(struct job_def *def, struct error *err)
 {
     const struct spec *spec = def->spec;
+    if (spec->gather.count)
+        return list_gathers(def, err);
     if (!list_tasks(spec, rundir_owns, &def->tasks, err) || !task_ids_apply(spec, &def->tasks, err))
         return false;
     if (spec->jobs == 0 && list_reads_stdin(spec))
@@ -131,6 +147,7 @@ bool job_def_list(struct job_def *def, struct error *err)
 void job_def_free(struct job_def *def)
 {
     pairs_free(&def->identity);
+    gather_close(def->gather);
     prober_close(def->prober);
     measurer_free(&def->measurer);
     cuts_close(def->cuts);

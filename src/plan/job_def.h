@@ -8,6 +8,7 @@
 #include "input/cuts.h"
 #include "input/measure.h"
 #include "input/piece_spool.h"
+#include "plan/gather.h"
 #include "plan/probe.h"
 #include "policy/retry.h"
 #include "policy/size.h"
@@ -31,6 +32,7 @@ struct job_def {
     struct prober *prober;
     struct cuts *cuts; /* NULL unless it cut its inputs itself */
     struct piece_spool *spool;
+    struct gather *gather; /* NULL without --gather, and in a job that only runs tasks */
     struct facts facts;
     bool caches_loaded;
     bool starts_steps;     /* the command or one of its scripts names a program such as srun */

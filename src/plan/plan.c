@@ -6,6 +6,7 @@
 #include "input/list.h"
 #include "input/table.h"
 #include "plan/amend.h"
+#include "plan/batching.h"
 #include "plan/disk_space.h"
 #include "plan/identity.h"
 #include "plan/upstream.h"
@@ -35,9 +36,13 @@ bool plan_open(struct plan *plan, struct error *err)
     if (!job_def_compile(def, ledger->latest ? &ledger->latest->caps : NULL, err) ||
         !(plan->upstream = upstream_open(spec, def->command, err)))
         return false;
+    if (spec->gather.count && !def->gather && !(def->gather = upstream_gather(spec, err)))
+        return false;
+    plan->kept_unlisted = def->gather && gather_find_unlisted(def->gather, ledger->latest,
+                                                              spec->keep_results && !plan->forced);
     AUTO(strvec_free) struct strvec strays = {0};
     command_strays(def->command, &strays);
-    return table_check_header(&def->tasks, &strays, err) &&
+    return (def->gather || table_check_header(&def->tasks, &strays, err)) &&
            command_check_braces(def->command, err) &&
            piece_outputs_check(spec, def->command, err) &&
            (!header_is_unused(def) || table_check_plain_header(&def->tasks, err)) &&
@@ -86,6 +91,12 @@ static bool is_redone_for_change(const struct plan *plan, const struct history *
             stale_is_redone_unasked(currency, &plan->by_cost[history_succeeded(history)]));
 }
 
+char *plan_hindrance(const struct plan *plan, const char *id)
+{
+    char *why = plan->assume_upstream ? NULL : upstream_hindrance(plan->upstream, id);
+    return why || !plan->def->gather ? why : gather_hindrance(plan->def->gather, id);
+}
+
 static enum choice choose_first(const struct plan *plan, const struct task *task)
 {
     const struct spec *spec = plan->def->spec;
@@ -100,7 +111,7 @@ static enum choice choose_first(const struct plan *plan, const struct task *task
     if (status == STATUS_OK && !spec->rerun)
         return CHOICE_KEEP_OK;
     AUTO(str_free)
-    char *hindrance = plan->assume_upstream ? NULL : upstream_hindrance(plan->upstream, task->id);
+    char *hindrance = plan_hindrance(plan, task->id);
     if (hindrance)
         return CHOICE_WAIT;
     if (spec->rerun)
@@ -116,7 +127,9 @@ static struct currency_setup currency_setup_of(const struct plan *plan)
 {
     const struct spec *spec = plan->def->spec;
     return (struct currency_setup){spec, &plan->def->tasks, upstream_ledgers(plan->upstream),
-                                   .earlier_count = plan->assume_upstream ? 0 : spec->after.count};
+                                   .earlier_count =
+                                       plan->assume_upstream ? 0 : upstream_count(plan->upstream),
+                                   .gather = plan->def->gather};
 }
 
 /* The cost of a redo is that of the whole campaign, so a shard may have to judge the others too. */
@@ -204,9 +217,32 @@ static bool size_all(struct plan *plan, int threads, struct error *err)
 static bool resume_forced(struct plan *plan, struct planned *item, const struct history *history,
                           struct error *err)
 {
-    const struct request *request =
-        history->decision ? &history->decision->request : &history->last->request;
-    return history->last->n <= history->redo_after || size_item(plan, item, request, err);
+    struct request request =
+        history->decision ? history->decision->request : history->last->request;
+    if (attempt_batch(history->last).count > 1)
+        request.time_s = item->request.time_s;
+    return history->last->n <= history->redo_after || size_item(plan, item, &request, err);
+}
+
+/* For a member of a batch that failed, whose coordinator may have died before it dealt with that.
+ * The time that it had was the whole batch's. */
+static void resume_member(const struct plan *plan, const struct history *history,
+                          const struct request *first, struct resumption *resumption)
+{
+    const struct spec *spec = plan->def->spec;
+    enum batch_fate fate =
+        resumption->redo ? BATCH_AS_ONE_TASK : batching_fate(plan->ledger, history);
+    struct decision *decision = &resumption->decision;
+    decision->request.time_s = first->time_s;
+    if (fate == BATCH_HALVED || (fate == BATCH_GROWS && !resumption->run)) {
+        retry_decision_free(decision);
+        *resumption = (struct resumption){
+            .run = true, .redo = true, .decision = {.verb = NEXT_RETRY, .request = *first}};
+    } else if (fate == BATCH_EDITED && !spec->retry_failed) {
+        retry_decision_free(decision);
+        *resumption = (struct resumption){.decision = {.request = history->last->request,
+                                                       .reason = str_dup(BATCH_EDITED_REASON)}};
+    }
 }
 
 static bool resume(struct plan *plan, struct planned *item, struct error *err)
@@ -229,6 +265,8 @@ static bool resume(struct plan *plan, struct planned *item, struct error *err)
             disk_space_has_room(plan->def->spec, history->last->notes, &task.disk_free_bytes);
     struct resumption resumption = {0};
     resume_decide(&recovery, &task, &resumption);
+    if (attempt_batch(history_outcome(history)).count > 1)
+        resume_member(plan, history, &item->request, &resumption);
     if (!resumption.run)
         *choice = CHOICE_KEEP_FAILED;
     else if (*choice == CHOICE_RUN && resumption.redo)
@@ -272,6 +310,7 @@ void plan_drop(struct plan *plan)
     plan->resume_count = 0;
     free(plan->work.items);
     free(plan->work.changes);
+    free(plan->work.next_member);
     strvec_free(&plan->added_to);
     plan->added_to = (struct strvec){0};
     currency_close(STEAL(plan->check));
@@ -313,7 +352,8 @@ bool plan_make(struct plan *plan, struct error *err)
     }
     work->count = kept;
     count_skipped(plan);
-    return true;
+    return !spec_has_batches(plan->def->spec) ||
+           batching_form(plan->def, plan->ledger, plan->upstream, work, err);
 }
 
 void plan_set_requests(struct plan *plan, request_source *source, void *context)
@@ -352,7 +392,8 @@ bool plan_retire_results(const struct plan *plan, struct error *err)
 {
     for (size_t i = 0; i < plan->ledger->count; i++) {
         const struct history *history = ledger_at(plan->ledger, i);
-        if (status_is_failure(history->status) && is_ours(plan, history) &&
+        bool follows = history->status == STATUS_OK && history->last->is_follower;
+        if ((status_is_failure(history->status) || follows) && is_ours(plan, history) &&
             !results_retire(plan->ledger, history, err))
             return false;
     }

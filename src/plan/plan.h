@@ -43,6 +43,7 @@ struct plan {
     struct strvec withdrawals;   /* the ids that this call withdraws */
     struct strvec added_to;      /* the ids of tasks to redo whose results hold the user's files */
     struct redo_cost by_cost[2]; /* of the failures and the successes that are redone if cheap */
+    bool kept_unlisted;          /* --keep-results has answered a gather's question */
     int signal;                  /* the one that stopped the planning, or 0 */
 };
 
@@ -53,6 +54,8 @@ void plan_close(struct plan *plan); /* leaves the definition to its owner */
 /* Chooses what is left to do, and sizes it. Infeasible tasks are no failure. It may be called
  * again after the ledger has changed. */
 bool plan_make(struct plan *plan, struct error *err);
+/* What the task waits for in earlier campaigns, or NULL. The caller frees it. */
+char *plan_hindrance(const struct plan *plan, const char *id);
 /* Frees the work and the resume decisions, for a caller that needs the memory. */
 void plan_drop(struct plan *plan);
 

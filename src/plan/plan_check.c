@@ -4,6 +4,7 @@
 #include "base/show.h"
 #include "command/program.h"
 #include "host/machine.h"
+#include "plan/gather_check.h"
 #include "plan/plan.h"
 #include "policy/budget.h"
 
@@ -39,6 +40,8 @@ bool plan_check(const struct plan *plan, bool here, struct error *err)
         sizer_refuse(plan->def->sizer, work, &plan->def->facts, err);
         return false;
     }
+    if (plan->def->gather && !gather_check(plan->def, plan->ledger, plan->upstream, work, err))
+        return false;
     struct machine machine = {.total_bytes = INT64_MAX};
     if (here && work->count)
         machine_read(&machine);

@@ -1,7 +1,7 @@
 /* Journals what a plan decided. A repeated run writes only what is new. */
 #include "plan/amend.h"
+#include "plan/batching.h"
 #include "plan/plan.h"
-#include "plan/upstream.h"
 #include "store/outputs.h"
 
 static const char *id_of(const struct plan *plan, size_t task)
@@ -28,7 +28,11 @@ static bool record_choice(const struct plan *plan, struct journal *journal, size
         return false;
     if (choice == CHOICE_RUN_CHANGED || choice == CHOICE_RUN_AGAIN) {
         event.kind = EVENT_REDO;
-        event.why = choice == CHOICE_RUN_CHANGED ? replay_currency_detail(history) : "--rerun";
+        AUTO(str_free)
+        char *halved = choice == CHOICE_RUN_AGAIN && !plan->def->spec->rerun
+                           ? batching_why_halved(history->last)
+                           : NULL;
+        event.why = choice == CHOICE_RUN_CHANGED ? replay_currency_detail(history) : halved ?: "--rerun";
         return journal_append(journal, &event, err);
     }
     if (choice == CHOICE_KEEP_OK || choice == CHOICE_KEEP_FAILED)
@@ -37,7 +41,7 @@ static bool record_choice(const struct plan *plan, struct journal *journal, size
     if (choice != CHOICE_WAIT)
         return true;
     /* A stale result is current again if its earlier stage comes out the same. */
-    AUTO(str_free) char *why = upstream_hindrance(plan->upstream, event.id);
+    AUTO(str_free) char *why = plan_hindrance(plan, event.id);
     if (history_succeeded(history) && history->status == STATUS_STALE && !plan->def->spec->rerun)
         return true;
     event = (struct event){.kind = EVENT_REDO, .id = event.id, .why = why};
@@ -87,10 +91,14 @@ static bool record_infeasible(const struct plan *plan, struct journal *journal,
     AUTO(error_clear) struct error failure = {0};
     AUTO(sizing_free) struct sizing sizing = {0};
     bool known = sizer_evaluate(plan->def->sizer, &query, &sizing, &failure);
-    struct event note = {.kind = EVENT_INFEASIBLE,
-                         .id = id_of(plan, item->task),
-                         .why = known ? sizing.reason : failure.what};
-    return record_note(plan, journal, &note, err);
+    FOR_EACH_MEMBER (task, &plan->work, item) {
+        struct event note = {.kind = EVENT_INFEASIBLE,
+                             .id = id_of(plan, task),
+                             .why = known ? sizing.reason : failure.what};
+        if (!record_note(plan, journal, &note, err))
+            return false;
+    }
+    return true;
 }
 
 bool plan_record(const struct plan *plan, struct journal *journal, struct error *err)

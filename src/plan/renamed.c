@@ -31,13 +31,37 @@ static bool is_same_path(const char *a, const char *b)
 
 bool renamed_input_differs(const struct task *task, const struct end *end)
 {
-    if (!task->input || task->piece || str_equal(task->id, task->input))
+    if (!task->input || task->piece || task->kind == TASK_GATHER ||
+        str_equal(task->id, task->input))
         return false;
     for (size_t i = 0; i < end->tracking.own.count; i++)
         if (dep_is_input(&end->tracking.own.items[i]))
             return !is_same_path(end->tracking.own.items[i].path, task->input);
     return task->kind == TASK_WORD && end->tracking.named_by && end->stamp.hash &&
            end->stamp.hash != stamp_take(NULL, task).hash;
+}
+
+const char *renamed_find_other_member(const struct tasklist *listed, struct batch batch,
+                                      const struct end *end)
+{
+    AUTO(map_free) struct map inputs = {0};
+    AUTO(strvec_free) struct strvec paths = {0};
+    for (size_t i = 0; i < end->tracking.own.count; i++) {
+        if (!dep_is_input(&end->tracking.own.items[i]))
+            continue;
+        strvec_take(&paths, list_file_id(end->tracking.own.items[i].path));
+        map_add(&inputs, paths.items[paths.count - 1], 0);
+    }
+    for (size_t i = 0; end->tracking.named_by && i < batch.count; i++) {
+        const struct task *task = tasklist_find(listed, batch.items[i].id);
+        if (!task || !task->input || task->piece || str_equal(task->id, task->input))
+            continue;
+        AUTO(str_free) char *path = list_file_id(task->input);
+        if (map_get(&inputs, path) == MAP_MISSING &&
+            (task->kind != TASK_WORD || batch.items[i].stamp.hash != stamp_take(NULL, task).hash))
+            return task->input;
+    }
+    return NULL;
 }
 
 /* What a task is, in more and more detail. */

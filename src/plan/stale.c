@@ -76,6 +76,9 @@ struct staleness stale_judge(const struct stale_case *task)
                                   .detail = str_dup(task->upstream)};
     if (task->row_changed)
         return (struct staleness){STALE_OWN, .detail = str_dup("its row changed")};
+    if (task->members_changed)
+        return (struct staleness){STALE_OWN,
+                                  .detail = str_dup("a member was added, changed or withdrawn")};
     if (task->piece_changed)
         return (struct staleness){STALE_OWN, .detail = str_dup("its piece of the input changed")};
     if (task->other_input) /* it may be the same data in a new place, or another sample */
@@ -113,6 +116,8 @@ struct staleness stale_judge(const struct stale_case *task)
 void redo_cost_add(struct redo_cost *cost, const struct attempt *attempt)
 {
     cost->count++;
+    if (attempt->is_follower)
+        return;
     cost->core_s +=
         MAX(attempt->usage.elapsed_s, 0) * (double)request_total_cpus(&attempt->request);
     cost->needs_gpu |= attempt->request.gpus > 0;

@@ -41,13 +41,20 @@ static bool is_live(const struct ledger *ledger, struct shard shard)
     return false;
 }
 
+/* A gather's members are in every shard. */
+static struct shard awaited_shard(const struct spec *spec, const char *name)
+{
+    return strvec_has(&spec->gather, name) ? (struct shard){0} : spec->shard;
+}
+
 static struct ledger *open_earlier(const struct spec *spec, const char *name, struct error *err)
 {
     AUTO(ledger_free) struct ledger *ledger = ledger_open(spec->dir, name, err);
     if (!ledger || ledger->latest)
         return STEAL(ledger);
     error_hint(err, "run it first, with --name %s and the same -d", name);
-    error_write_what(err, "--after: campaign '%s' has never run in '%s'", name, spec->dir);
+    error_write_what(err, "--%s: campaign '%s' has never run in '%s'",
+                     strvec_has(&spec->gather, name) ? "gather" : "after", name, spec->dir);
     return NULL;
 }
 
@@ -60,7 +67,7 @@ bool upstream_find_live(const struct spec *spec, const char **name, struct error
         if (!ledger)
             return false;
         ledger_judge(ledger, &jobs);
-        *name = is_live(ledger, spec->shard) ? spec->after.items[i] : NULL;
+        *name = is_live(ledger, awaited_shard(spec, ledger->name)) ? spec->after.items[i] : NULL;
     }
     return true;
 }
@@ -72,11 +79,17 @@ bool upstream_await(const struct spec *spec, const char *name, struct error *err
     AUTO(ledger_free) struct ledger *ledger = open_earlier(spec, name, err);
     for (unsigned round = 0; ledger && ledger_refresh(ledger, err); round++) {
         ledger_judge(ledger, &jobs);
-        if (!is_live(ledger, spec->shard))
+        if (!is_live(ledger, awaited_shard(spec, name)))
             return true;
         sleep(MIN(1 + round / 10, 30));
     }
     return false;
+}
+
+struct gather *upstream_gather(const struct spec *spec, struct error *err)
+{
+    struct ledger **ledgers = currency_open_gathered(spec->dir, spec, err);
+    return ledgers ? gather_open(spec, ledgers, true, err) : NULL;
 }
 
 struct upstream *upstream_open(const struct spec *spec, const struct command *command,
@@ -85,6 +98,8 @@ struct upstream *upstream_open(const struct spec *spec, const struct command *co
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
     upstream->ledgers = xcalloc(spec->after.count + 1, sizeof(struct ledger *));
     for (size_t i = 0; i < spec->after.count; i++) {
+        if (strvec_has(&spec->gather, spec->after.items[i]))
+            continue;
         struct upstream_stage *stage = ARRAY_PUSH(upstream->stages, upstream->count);
         stage->placeholder = str_printf("%s.out", spec->after.items[i]);
         stage->needs_out = command_uses(command, stage->placeholder);
@@ -93,7 +108,7 @@ struct upstream *upstream_open(const struct spec *spec, const struct command *co
             upstream_close(upstream);
             return NULL;
         }
-        upstream->ledgers[i] = stage->ledger;
+        upstream->ledgers[upstream->count - 1] = stage->ledger;
         currency_update(stage->ledger, spec->shard);
         if (!stage->needs_out)
             tasks_load(stage->ledger, &stage->tasks);
@@ -144,4 +159,9 @@ void upstream_add_names(const struct upstream *upstream, const char *id, struct 
 struct ledger *const *upstream_ledgers(const struct upstream *upstream)
 {
     return upstream->ledgers;
+}
+
+size_t upstream_count(const struct upstream *upstream)
+{
+    return upstream->count;
 }

@@ -1,9 +1,10 @@
-/* upstream: the campaigns that --after names, and their results. */
+/* upstream: the campaigns that --after and --gather name, and their results. */
 #pragma once
 
 #include "command/command.h"
 #include "model/history.h"
 #include "model/spec.h"
+#include "plan/gather.h"
 
 struct upstream;
 
@@ -13,7 +14,10 @@ bool upstream_find_live(const struct spec *spec, const char **name, struct error
 /* Returns once that one of them has ended, or its jobs are lost. */
 bool upstream_await(const struct spec *spec, const char *name, struct error *err);
 
-/* Borrows both. NULL on failure. */
+/* Opens those that it gathers, and judges their results. NULL on failure. */
+struct gather *upstream_gather(const struct spec *spec, struct error *err);
+
+/* The others, which pair with it id by id. Borrows both. NULL on failure. */
 struct upstream *upstream_open(const struct spec *spec, const struct command *command,
                                struct error *err);
 void upstream_close(struct upstream *upstream); /* accepts NULL */
@@ -25,3 +29,4 @@ char *upstream_hindrance(const struct upstream *upstream, const char *id);
 void upstream_add_names(const struct upstream *upstream, const char *id, struct pairs *names);
 /* One for each --after, in which tasks that are not current read `stale` or `withdrawn`. */
 struct ledger *const *upstream_ledgers(const struct upstream *upstream);
+size_t upstream_count(const struct upstream *upstream);

@@ -122,7 +122,9 @@ static bool lost_its_input(struct withdrawal *self, struct fingerprinter *finger
     const struct event *end = ledger_end_record(self->ledger, history->last);
     struct dependency input = {history->id, ROLE_INPUT_DIR, .slot = 1};
     for (size_t i = 0; end && i < end->end.tracking.own.count; i++)
-        if (dep_is_input(&end->end.tracking.own.items[i]))
+        if (dep_is_input(&end->end.tracking.own.items[i]) &&
+            (attempt_batch(history->last).count < 2 ||
+             end->end.tracking.own.items[i].print.hash == history->last->stamp.hash))
             input = end->end.tracking.own.items[i];
     return input.change != DURING_REMOVED && fingerprint_peek(fingerprinter, &input).size_bytes < 0;
 }
@@ -194,6 +196,9 @@ void withdraw_find(const struct job_def *def, struct ledger *ledger, struct strv
     if (!takes_all(def->spec) || !ledger->latest)
         return;
     struct withdrawal self = {def, ledger, .ids = ids};
+    for (size_t i = 0; def->gather && i < ledger->count; i++)
+        if (!tasklist_find(&def->tasks, ledger_at(ledger, i)->id))
+            withdraw(&self, ledger_at(ledger, i)->id, "it has no member left");
     if (def->spec->table || def->spec->withdraw_unlisted)
         find_in_lists(&self);
     if (!def->spec->table &&

@@ -50,6 +50,8 @@ static double hourly_price(const struct request *request, const struct site *sit
 
 struct spending budget_of_attempt(const struct attempt *attempt, const struct site *site)
 {
+    if (attempt->is_follower)
+        return (struct spending){0};
     bool timed = !attempt->unended && attempt->usage.elapsed_s >= 0;
     bool priced = timed && attempt->cost >= 0;
     struct request held = attempt_held(attempt);

@@ -432,6 +432,39 @@ void sizer_names_from_input(const struct sizer *sizer, struct strvec *names)
     }
 }
 
+static bool is_in_by(const struct spec *spec, const struct slot *slot)
+{
+    AUTO(str_free) char *placeholder = str_printf("{%s}", slot->name);
+    return spec->by && strcasestr(spec->by, placeholder);
+}
+
+static bool differs_by_member(const struct spec *spec, const struct slot *slot, const bool *marks)
+{
+    bool differs = slot->role == ROLE_PROBE ||
+                   (!spec->gather.count &&
+                    (slot->role == ROLE_COLUMN || (slot->formula && slot->formula->measure_count)));
+    for (size_t i = 0; slot->formula && i < slot->formula->name_count; i++)
+        differs |= marks[slot->formula->names[i].slot];
+    return differs && slot->name && !is_in_by(spec, slot);
+}
+
+void sizer_names_of_members(const struct sizer *sizer, struct strvec *names)
+{
+    const struct spec *spec = sizer->setup.spec;
+    AUTO(ptr_free) bool *marks = xcalloc(sizer->slot_count, sizeof *marks);
+    for (int slot = SLOT_INPUT; slot <= (spec->gather.count ? SLOT_INPUT : SLOT_RESIDUES); slot++)
+        marks[slot] = true;
+    for (bool found = true; found;) {
+        found = false;
+        for (size_t slot = SLOT_FIRST_NAMED; slot < sizer->slot_count; slot++)
+            if (!marks[slot] && differs_by_member(spec, &sizer->slots[slot], marks))
+                found = marks[slot] = true;
+    }
+    for (size_t i = 0; i < sizer->names.count; i++)
+        if (marks[SLOT_FIRST_NAMED + i])
+            strvec_push(names, sizer->names.items[i]);
+}
+
 unsigned sizer_moves(const struct sizer *sizer, const char *name)
 {
     int source = find_named(sizer, name);

@@ -37,6 +37,9 @@ void sizer_reach(const struct sizer *sizer, const char *name, struct strvec *nam
 /* Appends the probes, and the lets that are made from one or from the input's path. A measure, or a
  * part of the request, does not pass the path on. */
 void sizer_names_from_input(const struct sizer *sizer, struct strvec *names);
+/* Appends the lets and probes that may differ between the members of one --batch or --gather. Those
+ * in --by do not, and a gather's measures and columns are its own. */
+void sizer_names_of_members(const struct sizer *sizer, struct strvec *names);
 /* Whether mem or time is to be learned: it is `auto`, or is so by default. */
 bool sizer_is_auto(const struct sizer *sizer, enum resource which);
 /* Whether a part that the user left out is `auto`: mem under a cap, and time under a cap on a

@@ -17,6 +17,11 @@ static struct value measure(struct scope *scope, const char *path, struct measur
 {
     struct worksheet *sheet = (struct worksheet *)scope;
     const struct facts *facts = sheet->query.facts;
+    if (!path && sheet->query.task->kind == TASK_GATHER)
+        return measure_is_bytes(what.kind)
+                   ? value_number((double)sheet->query.task->size_bytes, UNIT_BYTES)
+                   : lacking(sheet, "a gather has no one file to measure",
+                             "use size, which is that of all the members' results");
     what.piece = path ? NULL : sheet->query.task->piece;
     path = path ? path : sheet->query.task->input;
     if (!path)
@@ -371,7 +376,8 @@ struct sizer_query sizer_query_of(const struct worklist *plan, const struct plan
 {
     return (struct sizer_query){.task = &plan->tasks->items[item->task],
                                 .facts = facts,
-                                .request = item->resumed ? &item->request : NULL,
+                                .request =
+                                    item->resumed || item->is_combined ? &item->request : NULL,
                                 .auto_mem_bytes = item->request.mem_bytes,
                                 .auto_time_s = item->request.time_s,
                                 .predict_device = true};

@@ -9,6 +9,7 @@
 #include "base/show.h"
 #include "input/result.h"
 #include "os/file.h"
+#include "report/batch_rows.h"
 #include "report/grid.h"
 #include "report/keyed_json.h"
 #include "report/value.h"
@@ -31,6 +32,8 @@ struct collector {
     struct split *splits;
     size_t split_count;
     struct map split_index;
+    struct batch_rows *batch_rows; /* NULL until a batch is met */
+    struct strvec unowned;         /* rows of batches, for NAME.json */
     size_t unreadable;
     char *first_problem;
 };
@@ -48,6 +51,8 @@ static void collector_free(struct collector *collector)
     map_free(&collector->split_index);
     grid_free(&collector->grid);
     keyed_free(&collector->keyed);
+    batch_rows_free(&collector->batch_rows);
+    strvec_free(&collector->unowned);
     free(collector->first_problem);
 }
 
@@ -164,11 +169,61 @@ static struct result *open_result(const struct view *view, const struct task_vie
     return NULL;
 }
 
+static struct json_span span_of(const char *text)
+{
+    return (struct json_span){text, strchr(text, '\0')};
+}
+
+static void add_unowned(struct collector *collector, size_t task, const char *row,
+                        const struct out_move *move)
+{
+    struct strbuf moved = {0};
+    grid_add_unowned(collector->grid, task, span_of(row), move);
+    for (struct json_span rest = span_of(row); value_add_json(&moved, &rest, move);)
+        continue;
+    strvec_take(&collector->unowned, strbuf_take(&moved));
+}
+
+/* `result` is its batch's, or NULL if that has been dealt out. */
+static bool add_member(struct collector *collector, size_t task, struct result *result, bool split,
+                       struct error *err)
+{
+    struct task_view task_view = view_task(collector->view, task);
+    AUTO(out_move_free) struct out_move move = value_move_of(collector->view->ledger, &task_view);
+    AUTO(strvec_free) struct strvec others = {0};
+    collector->batch_rows = collector->batch_rows ?: batch_rows_new(collector->view);
+    if (result)
+        batch_rows_deal(collector->batch_rows, task, result, &others);
+    for (size_t i = 0; i < others.count; i++)
+        add_unowned(collector, task, others.items[i], &move);
+    AUTO(strvec_free) struct strvec rows = batch_rows_take(collector->batch_rows, task);
+    keyed_begin_record(collector->keyed, task, rows.count != 1);
+    for (size_t i = 0; i < rows.count; i++) {
+        struct json_span row = span_of(rows.items[i]);
+        keyed_add_row(collector->keyed, row, &move);
+        grid_add(collector->grid, task, row, &move);
+        if (split && !add_splits(collector, task, row, rows.count != 1, &move, err))
+            return false;
+    }
+    keyed_end_record(collector->keyed);
+    return true;
+}
+
+static void add_unowned_record(struct collector *collector)
+{
+    keyed_begin_unowned(collector->keyed);
+    for (size_t i = 0; i < collector->unowned.count; i++)
+        keyed_add_row(collector->keyed, span_of(collector->unowned.items[i]), NULL);
+    keyed_end_record(collector->keyed);
+}
+
 static bool add_task(struct collector *collector, size_t task, bool split, struct error *err)
 {
     struct task_view task_view = view_task(collector->view, task);
     if (task_view.status != STATUS_OK || !task_view.last)
         return true;
+    if (collector->batch_rows && batch_rows_has(collector->batch_rows, task))
+        return add_member(collector, task, NULL, split, err);
     AUTO(source_free) struct result_text source = {0};
     AUTO(error_clear) struct error why = {0};
     AUTO(result_close)
@@ -178,6 +233,8 @@ static bool add_task(struct collector *collector, size_t task, bool split, struc
             collector->first_problem = str_printf("'%s': %s", task_view.id, why.what);
         return true;
     }
+    if (attempt_batch(task_view.last).count)
+        return add_member(collector, task, result, split, err);
     AUTO(out_move_free) struct out_move move = value_move_of(collector->view->ledger, &task_view);
     keyed_begin_record(collector->keyed, task, result_is_list(result));
     for (struct json_span row; result_next(result, &row);) {
@@ -215,6 +272,8 @@ bool collect_write(const struct view *view, bool split, struct merged *merged, s
     for (size_t task = 0; task < view->tasks.count; task++)
         if (!add_task(&collector, task, split, err))
             return false;
+    if (collector.unowned.count)
+        add_unowned_record(&collector);
     if (!keyed_keep_others(collector.keyed, NULL, NULL, &merged->warnings, err) ||
         !grid_commit(collector.grid, &merged->warnings, err) || !keyed_commit(collector.keyed, err))
         return false;

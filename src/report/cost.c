@@ -60,7 +60,7 @@ struct cost cost_of(const struct view *view)
         bool useful = task_view.status == STATUS_OK, needed = task_view.last != NULL;
         for (const struct attempt *a = task_view.history ? task_view.history->last : NULL; a;
              a = a->previous) {
-            if (a->status != STATUS_RUNNING) {
+            if (a->status != STATUS_RUNNING && !a->is_follower) {
                 add_attempt(&cost, a, site_of(view->ledger), useful);
                 once_hours +=
                     needed ? MAX(a->usage.elapsed_s, 0) / 3600.0 * request_nodes(&a->request) : 0;

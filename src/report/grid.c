@@ -16,6 +16,7 @@ struct grid_column {
 /* In the spool, a row's head is followed by its errors, and then by each value after its head. */
 struct row_head {
     size_t task, errors_bytes, bytes;
+    size_t is_unowned; /* as wide as the others, so that there is no padding to write */
 };
 
 struct value_head {
@@ -141,9 +142,9 @@ static void flatten(struct grid *grid, struct json_span object, const struct out
     }
 }
 
-static void spool_row(struct grid *grid, size_t task)
+static void spool_row(struct grid *grid, size_t task, bool is_unowned)
 {
-    struct row_head head = {task, grid->text.length, grid->text.length};
+    struct row_head head = {task, grid->text.length, grid->text.length, is_unowned};
     for (size_t i = 0; i < grid->count; i++)
         if (grid->columns[i].row == grid->row)
             head.bytes += sizeof(struct value_head) + json_span_length(grid->columns[i].value);
@@ -165,7 +166,8 @@ static const struct pairs *shrunk_of(const struct task_view *task_view)
     return task_view->status == STATUS_OK && notes && notes->shrunk.count ? &notes->shrunk : NULL;
 }
 
-void grid_add(struct grid *grid, size_t task, struct json_span row, const struct out_move *move)
+static void read_row(struct grid *grid, size_t task, struct json_span row,
+                     const struct out_move *move)
 {
     struct task_view task_view = view_task(grid->view, task);
     grid->has_shrunk |= shrunk_of(&task_view) != NULL;
@@ -179,7 +181,19 @@ void grid_add(struct grid *grid, size_t task, struct json_span row, const struct
         set_cell(grid, row);
     }
     value_move_paths(&grid->text, move);
-    spool_row(grid, task);
+}
+
+void grid_add(struct grid *grid, size_t task, struct json_span row, const struct out_move *move)
+{
+    read_row(grid, task, row, move);
+    spool_row(grid, task, false);
+}
+
+void grid_add_unowned(struct grid *grid, size_t task, struct json_span row,
+                      const struct out_move *move)
+{
+    read_row(grid, task, row, move);
+    spool_row(grid, task, true);
 }
 
 /* The values of a row of a JSON table, by column. The caller frees them. */
@@ -231,9 +245,10 @@ static void write_row(const struct grid *grid, struct row_head head, const char 
     const char *status = status_name(task_view.status);
     if (task_view.status == STATUS_WITHDRAWN)
         return;
-    row_writer_id(writer, task_view.id);
+    row_writer_id(writer, head.is_unowned ? "" : task_view.id);
     row_writer_text(writer, status, strlen(status));
-    write_inputs(grid, &grid->view->tasks.items[head.task], writer);
+    write_inputs(grid, head.is_unowned ? &(struct task){0} : &grid->view->tasks.items[head.task],
+                 writer);
     for (size_t i = 0, at = head.errors_bytes; i < grid->count; i++) {
         struct value_head next = {.column = UINT32_MAX};
         struct json_span value = {0};
@@ -273,7 +288,7 @@ static bool write_rows(struct grid *grid, struct row_writer *writer)
 {
     size_t next = 0;
     for (struct row_head head; fread(&head, sizeof head, 1, grid->spool) == 1;
-         next = head.task + 1) {
+         next = MAX(next, head.task + !head.is_unowned)) {
         for (; next < head.task; next++)
             write_row(grid, (struct row_head){.task = next}, "", writer);
         if (!write_spooled_row(grid, head, writer))

@@ -16,6 +16,9 @@ struct grid *grid_open(const struct view *view, const char *csv_path, const char
                        const char *key, struct error *err);
 /* Adds one row of a task. Tasks must come in the order of the list. */
 void grid_add(struct grid *grid, size_t task, struct json_span row, const struct out_move *move);
+/* The same for a row of the task's batch that is no member's. Its id and inputs stay empty. */
+void grid_add_unowned(struct grid *grid, size_t task, struct json_span row,
+                      const struct out_move *move);
 /* Replaces the files. */
 bool grid_commit(struct grid *grid, struct strvec *warnings, struct error *err);
 void grid_free(struct grid **grid); /* for AUTO; accepts NULL */

@@ -85,6 +85,11 @@ void keyed_begin_record(struct keyed *keyed, size_t task, bool is_list)
     begin_record(keyed, keyed->tasks->items[task].id, KEYED_MARK, is_list);
 }
 
+void keyed_begin_unowned(struct keyed *keyed)
+{
+    begin_record(keyed, "", KEYED_MARK, true);
+}
+
 void keyed_add_row(struct keyed *keyed, struct json_span row, const struct out_move *move)
 {
     if (keyed->row_count++)

@@ -18,6 +18,8 @@ struct keyed *keyed_open(const struct ledger *ledger, const struct tasklist *tas
 struct keyed *keyed_open_own(const char *path, const struct tasklist *tasks, struct error *err);
 /* A record is one row or, with `is_list`, a list of any number of them. */
 void keyed_begin_record(struct keyed *keyed, size_t task, bool is_list);
+/* The list, under the key "", of the rows of batches that are no member's. */
+void keyed_begin_unowned(struct keyed *keyed);
 void keyed_add_row(struct keyed *keyed, struct json_span row, const struct out_move *move);
 void keyed_end_record(struct keyed *keyed);
 /* Copies, one at a time, the old file's records that other programs wrote for ids that were not

@@ -335,8 +335,12 @@ static void print_head(const struct worklist *plan, FILE *stream)
     AUTO(strbuf_free) struct strbuf line = {0};
     struct terminal terminal = terminal_of(stream);
     terminal_add(&line, terminal.colour, TINT_BOLD, "%s", plan->spec->name);
-    terminal_add(&line, false, TINT_NONE, ": %s task%s for %s",
-                 show_count((int64_t)plan->count).text, plural((int64_t)plan->count),
+    int64_t tasks = (int64_t)worklist_task_count(plan, false);
+    terminal_add(&line, false, TINT_NONE, ": %s task%s", show_count(tasks).text, plural(tasks));
+    if (plan->next_member)
+        strbuf_printf(&line, " in %s batch%s", show_count((int64_t)plan->count).text,
+                      plan->count == 1 ? "" : "es");
+    terminal_add(&line, false, TINT_NONE, " for %s",
                  plan->site->source ? plan->site->source : "the site");
     if (plan->infeasible_count)
         terminal_add(&line, terminal.colour, TINT_BAD, ", %s of them infeasible",

@@ -22,7 +22,7 @@ static void emit_values(struct strbuf *out, const char *key, const struct sized_
 }
 
 static void emit_task(struct strbuf *out, const struct worklist *plan, const struct task *task,
-                      const struct sizing *sizing)
+                      const struct task *leader, const struct sizing *sizing)
 {
     size_t lets = plan->spec->lets.count;
     bool feasible = !sizing->reason;
@@ -40,9 +40,11 @@ static void emit_task(struct strbuf *out, const struct worklist *plan, const str
     for (size_t i = 0; feasible && i < sizing->route.tier_count; i++)
         emit_string(out, NULL, plan->site->tiers[sizing->route.tiers[i]].name);
     emit_list_end(out);
-    emit_double(out, "max_cost", feasible ? most_cost(sizing) : NAN, 9);
+    emit_double(out, "max_cost", feasible ? most_cost(sizing) * (task == leader) : NAN, 9);
     emit_values(out, "values", sizing->values, lets);
     emit_values(out, "probes", sizing->values + lets, plan->spec->probes.count);
+    if (plan->next_member)
+        emit_string(out, "batch", leader->id);
     emit_bool(out, "feasible", feasible);
     emit_string(out, "reason", sizing->reason);
     emit_string(out, "stale", plan->changes ? plan->changes[task - plan->tasks->items] : NULL);
@@ -56,10 +58,14 @@ bool plan_print_json(const struct worklist *plan, const struct sizer *sizer,
     AUTO(strbuf_free) struct strbuf line = {0};
     for (size_t i = 0; i < plan->count && !ferror(stream); i++) {
         struct sizer_query query = sizer_query_of(plan, &plan->items[i], facts);
-        AUTO(sizing_free) struct sizing sizing = {0};
-        if (!sizer_evaluate(sizer, &query, &sizing, err))
-            return false;
-        emit_task(&line, plan, query.task, &sizing);
+        const struct task *leader = query.task;
+        FOR_EACH_MEMBER (task, plan, &plan->items[i]) {
+            AUTO(sizing_free) struct sizing sizing = {0};
+            query.task = &plan->tasks->items[task];
+            if (!sizer_evaluate(sizer, &query, &sizing, err))
+                return false;
+            emit_task(&line, plan, query.task, leader, &sizing);
+        }
         fwrite(line.data, 1, line.length, stream);
         strbuf_resize(&line, 0);
     }

@@ -48,6 +48,10 @@ static void emit_attempt(struct strbuf *out, const struct attempt *attempt)
     emit_string(out, "tier", attempt->tier);
     records_emit_known(out, "cost", attempt->cost, 9);
     emit_notes(out, attempt->notes);
+    if (attempt_batch(attempt).count) {
+        emit_string(out, "batch", attempt_batch(attempt).items[0].id);
+        emit_int(out, "batch_size", (int64_t)attempt_batch(attempt).count);
+    }
     emit_object_end(out);
 }
 

@@ -113,27 +113,29 @@ static bool choose(const struct campaigns *c, struct vertex *all, struct error *
  * */
 static bool place(struct campaigns *c, struct vertex *all, size_t index, struct error *err)
 {
+    static const char *const keys[] = {"after", "gather"};
     const struct section *section = &c->file.campaigns[index];
-    const struct layer *layer = &section->keys;
     if (all[index].state == PLACED)
         return true;
     if (all[index].state == ON_PATH) {
         error_where(err, "%s", section->where);
-        error_hint(err, "remove one 'after' from the cycle");
+        error_hint(err, "remove one 'after' or 'gather' from the cycle");
         return error_set(err, "campaigns wait for each other in a cycle, through '%s'",
                          all[index].name);
     }
-    if (!layer_find(layer, "after"))
-        layer = &c->file.defaults.keys;
     all[index].state = ON_PATH;
-    for (size_t i = 0; i < layer->count; i++) {
-        const struct layer_entry *entry = &layer->items[i];
-        if (!str_equal(entry->option->key, "after") || !entry->value.text)
-            continue;
-        size_t before = find_campaign(c, all, entry->value.text);
-        if (before != SIZE_MAX && !place(c, all, before, err)) {
-            error_note(err, "'%s' comes after '%s'", all[index].name, all[before].name);
-            return false;
+    for (size_t k = 0; k < ARRAY_LEN(keys); k++) {
+        const struct layer *layer =
+            layer_find(&section->keys, keys[k]) ? &section->keys : &c->file.defaults.keys;
+        for (size_t i = 0; i < layer->count; i++) {
+            const struct layer_entry *entry = &layer->items[i];
+            if (!str_equal(entry->option->key, keys[k]) || !entry->value.text)
+                continue;
+            size_t before = find_campaign(c, all, entry->value.text);
+            if (before != SIZE_MAX && !place(c, all, before, err)) {
+                error_note(err, "'%s' comes after '%s'", all[index].name, all[before].name);
+                return false;
+            }
         }
     }
     all[index].state = PLACED;

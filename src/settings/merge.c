@@ -30,8 +30,16 @@ static bool resolve_shard(struct spec *spec, struct error *err)
     return !shard || !source || read_array_index(source, shard->text, &spec->shard, err);
 }
 
+static bool has_inputs(const struct spec *spec)
+{
+    return spec->inputs.count || spec->has_words || spec->words.count || spec->lists.count ||
+           spec->table || spec->vary.count || spec->id || piece_size_is_set(spec->chunk);
+}
+
 static bool check_together(const struct spec *spec, struct error *err)
 {
+    bool gathers = spec->gather.count, batches = spec_has_batches(spec);
+    bool has_worker = spec->worker || spec->python;
     const struct {
         bool broken;
         const char *key, *what, *hint;
@@ -51,8 +59,27 @@ static bool check_together(const struct spec *spec, struct error *err)
         {spec->jobs == 0 && spec->on != ON_LOCAL, "jobs",
          "-j 0 runs tasks on this terminal, not on a cluster",
          "add --on local to debug here, or give -j a number above 0"},
+        {spec->by && !gathers && !batches, "by", "--by has nothing to group",
+         "add --batch N, or --gather NAME"},
+        {spec->by && !strchr(spec->by, '{'), "by", "--by takes a template, with a placeholder",
+         "put the name in braces, as in --by '{patient}'"},
+        {spec->partial && !gathers, "partial", "--partial has nothing to gather",
+         "add --gather NAME"},
+        {gathers && has_inputs(spec), "gather", "--gather takes no inputs of its own",
+         "leave out the inputs, --table, --vary, --id and --chunk; --by makes several tasks"},
+        {gathers && batches, "batch", "--gather and --batch cannot be combined",
+         "--by makes several tasks of a gather"},
+        {gathers && spec->probes.count, "gather",
+         "--probe looks at an input, and --gather has none",
+         "in a formula, size is that of all the members' results"},
+        {gathers && has_worker, "gather", "--gather needs a command, not a worker or a function",
+         "call a script, as in: -- python3 summary.py {members}"},
+        {batches && has_worker, "batch", "--batch cannot be combined with --worker or --python",
+         "leave out --batch: a worker already serves many tasks after one start"},
+        {batches && spec->checkpoint.count, "batch", "--batch cannot be combined with --checkpoint",
+         "leave out one of them: a checkpoint would not fit a batch that is halved"},
         {strvec_has(&spec->after, spec->name), "name", "a campaign cannot come after itself",
-         "--after takes the name of another campaign"},
+         "--after and --gather take the name of another campaign"},
     };
     for (size_t i = 0; i < ARRAY_LEN(rules); i++) {
         if (!rules[i].broken)
@@ -70,9 +97,15 @@ bool merge_layers(const struct layer *const *layers, size_t count, struct spec *
                   struct error *err)
 {
     spec_init(spec);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (layers[i] && layer_find(layers[i], "gather") && i + 1 < count)
+            spec_drop_inputs(spec); /* those of a file's defaults are for its other campaigns */
         if (layers[i] && !layer_apply(layers[i], spec, err))
             return false;
+    }
+    for (size_t i = 0; i < spec->gather.count; i++)
+        if (!strvec_has(&spec->after, spec->gather.items[i]))
+            strvec_push(&spec->after, spec->gather.items[i]);
     if (!spec->name)
         spec->name = name_default(spec);
     if ((spec->worker || spec->python) && !settings_find(&spec->given, "collect"))

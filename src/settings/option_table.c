@@ -38,6 +38,18 @@ static const struct option_row input_rows[] = {
     {0},
 };
 
+static const struct option_row member_rows[] = {
+    ROW("batch", "N|SIZE", batch, PARTS, FOR_CAMPAIGN,
+        "one run of the command takes up to N inputs, or up to SIZE of them"),
+    ROW("gather", "NAME", names, SPEC(gather), FOR_CAMPAIGN,
+        "one task, with the id all, over the current results of campaign NAME"),
+    ROW("by", "TEMPLATE", text, SPEC(by), FOR_CAMPAIGN,
+        "batch only inputs of equal value, or gather a task for each value, as in '{patient}'"),
+    ROW("partial", NULL, switch, SPEC(partial), FOR_CAMPAIGN,
+        "gather the results that there are, although some tasks are not ok"),
+    {0},
+};
+
 static const struct option_row where_rows[] = {
     ROW("file", "FILE", path, FLAGS(file), FOR_CAMPAIGN,
         "read campaigns from FILE (default, with no command: snug.yaml)", OPTION_OWN | OPTION_ONCE,
@@ -145,7 +157,7 @@ static const struct option_row completeness_rows[] = {
     ROW("check", "COMMAND", text, SPEC(check), FOR_TASK,
         "a task is incomplete unless COMMAND then succeeds", OPTION_ONCE),
     ROW("collect", "json|csv|tsv[:FILE]", collect, PARTS, FOR_TASK,
-        "gather results into one table, from standard output or from FILE in {out}", OPTION_ONCE),
+        "put results into one table, from standard output or from FILE in {out}", OPTION_ONCE),
     ROW("collect_columns", "A,B,C", columns, SPEC(collect_columns), FOR_TASK,
         "the names of the columns, for a CSV or TSV result that has no header"),
     {0},
@@ -254,6 +266,7 @@ static const struct option_row own_rows[] = {
 
 const struct option_group option_groups[] = {
     {"Inputs", input_rows},
+    {"Batches and gathering", member_rows},
     {"Where", where_rows},
     {"Request", request_rows},
     {"Environment and output", task_rows},

@@ -106,6 +106,21 @@ static bool read_chunk(const struct option_row *option, const struct setting *va
     return false;
 }
 
+static bool read_batch(const struct option_row *option, const struct setting *value, void *field,
+                       struct error *err)
+{
+    (void)option;
+    struct spec *spec = field;
+    int64_t whole = 0;
+    spec->batch_tasks = spec->batch_bytes = 0;
+    if (str_to_int(value->text, &whole))
+        return value_read_whole(value->text, 1, INT32_MAX, &spec->batch_tasks, err);
+    if (units_size(value->text, &spec->batch_bytes, err))
+        return true;
+    error_hint(err, "give a number of inputs, such as 16, or a size, such as 500M");
+    return false;
+}
+
 /* A NULL name stands for `--budget none`, which withdraws them all. */
 static bool read_budget(const struct option_row *option, const struct setting *value, void *field,
                         struct error *err)
@@ -149,6 +164,11 @@ static const struct field chunk_parts[] = {
     {"bytes", STORAGE_INT64, SPEC(chunk.bytes), NULL},
     {0},
 };
+static const struct field batch_parts[] = {
+    {"tasks", STORAGE_INT64, SPEC(batch_tasks), NULL},
+    {"bytes", STORAGE_INT64, SPEC(batch_bytes), NULL},
+    {0},
+};
 static const struct field budget_parts[] = {
     {"core-hours", STORAGE_DOUBLE, SPEC(caps.budget.amount[BUDGET_CORE_HOURS]), NULL},
     {"gib-hours", STORAGE_DOUBLE, SPEC(caps.budget.amount[BUDGET_GIB_HOURS]), NULL},
@@ -162,4 +182,5 @@ const struct value_kind value_collect = {SHAPE_ONE, STORAGE_PARTS, read_collect,
 const struct value_kind value_warn = {SHAPE_ONE, STORAGE_PARTS, read_warn, warn_parts};
 const struct value_kind value_pack = {SHAPE_ONE, STORAGE_PARTS, read_pack, pack_parts};
 const struct value_kind value_chunk = {SHAPE_ONE, STORAGE_PARTS, read_chunk, chunk_parts};
+const struct value_kind value_batch = {SHAPE_ONE, STORAGE_PARTS, read_batch, batch_parts};
 const struct value_kind value_budget = {SHAPE_NAMED, STORAGE_PARTS, read_budget, budget_parts};

@@ -10,13 +10,19 @@
 #include "store/record.h"
 #include "store/tasks.h"
 
-/* A chunk is a `chunk` line, then a `task` and an `attempt` line for each of its attempts. */
+/* A chunk is a `chunk` line, then a `task` and an `attempt` line for each of its attempts. The
+ * latter is followed by a `member` and a `task` line for each of its members. */
 
 /* clang-format off */
 static const struct codec_field chunk_fields[] = {
     FIELD(struct chunk, "job", job, UINT32),
     FIELD(struct chunk, "patience", patience_s, INT64),
     FIELD(struct chunk, "more", more, BOOL),
+};
+
+static const struct codec_field member_fields[] = {
+    FIELD(struct member, "probes", probes, PAIRS),
+    FIELD(struct member, "upstream", upstream, PAIRS),
 };
 
 #define OF_ATTEMPT(...) FIELD(struct attempt_spec, __VA_ARGS__)
@@ -35,10 +41,13 @@ static const struct codec_field attempt_fields[] = {
     OF_ATTEMPT("shrunk", shrunk, PAIRS),
     OF_ATTEMPT("probes", probes, PAIRS),
     OF_ATTEMPT("upstream", upstream, PAIRS),
+    OF_ATTEMPT("batch", batch, LIST, .codec = &record_batch_codec),
+    OF_ATTEMPT("members_hash", members_hash, HASH),
 };
 /* clang-format on */
 
 static const struct codec chunk_codec = CODEC(struct chunk, chunk_fields, NULL);
+static const struct codec member_codec = CODEC(struct member, member_fields, NULL);
 static const struct codec attempt_codec = CODEC(struct attempt_spec, attempt_fields, NULL);
 
 static char *chunks_name(uint32_t run_number, uint32_t first)
@@ -58,6 +67,11 @@ static void add_chunk(struct strbuf *text, const struct tasklist *tasks, const s
     for (size_t i = 0; i < chunk->count; i++) {
         tasks_add_line(text, tasks, chunk->attempts[i]->task);
         line_add(text, "attempt", &attempt_codec, chunk->attempts[i]);
+        const struct members *members = &chunk->attempts[i]->members;
+        for (size_t k = 0; k < members->count; k++) {
+            line_add(text, "member", &member_codec, &members->items[k]);
+            tasks_add_line(text, tasks, members->items[k].task);
+        }
     }
 }
 
@@ -88,18 +102,37 @@ static bool find_chunk(struct lines *lines, uint32_t job, struct chunk *head)
     return false;
 }
 
+/* `line` is its `member` line. */
+static bool read_member(struct lines *lines, struct line line, struct loaded_chunk *chunk)
+{
+    struct arena *arena = &chunk->members.arena;
+    struct members *members = chunk->count ? &chunk->attempts[chunk->count - 1].members : NULL;
+    size_t count = chunk->members.count;
+    return members && !line.damaged &&
+           codec_read(arena_dup(arena, line.text), &member_codec,
+                      ARRAY_PUSH(members->items, members->count), true, arena) &&
+           lines_next(lines, &line) && tasks_read_line(&line, &chunk->members) &&
+           chunk->members.count > count;
+}
+
 static bool read_attempts(struct lines *lines, struct loaded_chunk *chunk)
 {
     struct arena *arena = &chunk->tasks.arena;
     for (struct line line; lines_next(lines, &line) && !line_is(&line, "chunk");)
-        if (!tasks_read_line(&line, &chunk->tasks) || !lines_next(lines, &line) || line.damaged ||
-            !codec_read(arena_dup(arena, line.text), &attempt_codec,
-                        ARRAY_PUSH(chunk->attempts, chunk->count), true, arena))
+        if (line_is(&line, "member")
+                ? !read_member(lines, line, chunk)
+                : !tasks_read_line(&line, &chunk->tasks) || !lines_next(lines, &line) ||
+                      line.damaged ||
+                      !codec_read(arena_dup(arena, line.text), &attempt_codec,
+                                  ARRAY_PUSH(chunk->attempts, chunk->count), true, arena))
             return false;
     if (lines->error || chunk->count != chunk->tasks.count)
         return false;
-    for (size_t i = 0; i < chunk->count; i++)
+    for (size_t i = 0, member = 0; i < chunk->count; i++) {
         chunk->attempts[i].task = &chunk->tasks.items[i];
+        for (size_t k = 0; k < chunk->attempts[i].members.count; k++)
+            chunk->attempts[i].members.items[k].task = &chunk->members.items[member++];
+    }
     return true;
 }
 
@@ -112,6 +145,7 @@ static bool read_chunk(const struct rundir *rundir, const char *name, uint32_t j
     if (fd < 0)
         return false;
     strvec_extend(&chunk->tasks.columns, columns);
+    strvec_extend(&chunk->members.columns, columns);
     if (!find_chunk(&lines, job, &head) || !read_attempts(&lines, chunk))
         return damaged(rundir, name, err);
     chunk->patience_s = head.patience_s;
@@ -197,6 +231,9 @@ enum chunk_claim chunks_revoke(const struct rundir *rundir, struct chunk_address
 
 void loaded_chunk_free(struct loaded_chunk *chunk)
 {
+    for (size_t i = 0; i < chunk->count; i++)
+        free(chunk->attempts[i].members.items);
+    tasklist_free(&chunk->members);
     free(chunk->attempts);
     tasklist_free(&chunk->tasks);
 }

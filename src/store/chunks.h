@@ -35,7 +35,7 @@ struct loaded_chunk {
     bool more;
     struct attempt_spec *attempts;
     size_t count;
-    struct tasklist tasks; /* its arena holds the attempts' strings too */
+    struct tasklist tasks, members; /* its arena holds the attempts' strings too */
 };
 
 /* Fills a zeroed chunk, which the caller frees in either case. */

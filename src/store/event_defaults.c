@@ -12,6 +12,8 @@ static void inherit_notes(struct attempt_notes *notes, const struct attempt_note
         notes->device_bytes = started->device_bytes;
     if (!notes->resumed_from)
         notes->resumed_from = started->resumed_from;
+    if (!notes->batch.count)
+        notes->batch = started->batch;
     notes->device_shared |= started->device_shared;
 }
 

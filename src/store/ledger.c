@@ -248,8 +248,9 @@ static void apply_pack(struct ledger *ledger, const struct writer *writer,
         request = i && request_equal(assignment[-1].request, request)
                       ? assignment[-1].request
                       : memcpy(arena_alloc(arena, sizeof *request), request, sizeof *request);
-        *assignment = (struct assignment){NULL, chunk, request, event->pack.tasks[i].n};
-        replay_assign(ledger->state->replay, event->pack.tasks[i].id, assignment);
+        *assignment =
+            (struct assignment){.chunk = chunk, .request = request, .n = event->pack.tasks[i].n};
+        replay_assign(ledger->state->replay, &event->pack.tasks[i], assignment);
     }
 }
 

@@ -14,6 +14,7 @@ static const char *const stream_names[STREAM_COUNT] = {
 struct place outputs_place(const struct ledger *ledger, const char *id, uint32_t n)
 {
     const struct rundir *rundir = ledger->rundir;
+    id = n ? attempt_owner(history_attempt(ledger_find(ledger, id), n), id) : id;
     return (struct place){rundir_fd(rundir), rundir_root(rundir), names_of(ledger, id), n,
                           rundir_had_no_attempts(rundir) && n == 1};
 }
@@ -38,6 +39,12 @@ char *outputs_out_path(const struct place *place)
     return whole_path(place, "out");
 }
 
+char *outputs_members_path(const struct place *place)
+{
+    AUTO(str_free) char *path = whole_path(place, "members");
+    return path_absolute(path);
+}
+
 char *outputs_stream_path(const struct place *place, enum stream_kind which)
 {
     return whole_path(place, stream_names[which]);
@@ -57,7 +64,9 @@ char *outputs_stream_name(const struct ledger *ledger, const char *id, uint32_t 
 
 char *outputs_result_path(const struct ledger *ledger, const char *id)
 {
-    AUTO(place_free) struct place place = outputs_place(ledger, id, 0);
+    const struct history *history = ledger_find(ledger, id);
+    AUTO(place_free)
+    struct place place = outputs_place(ledger, id, history && history->last ? history->last->n : 0);
     return str_printf("%s/out/%s", place.root, place.task);
 }
 
@@ -153,6 +162,14 @@ bool outputs_prepare(const struct place *place, bool with_out, struct error *err
     AUTO(str_free) char *path = str_printf("attempts/%s/%u/out", place->task, place->n);
     AUTO(fd_close) int out = safe_dir(place->campaign_fd, path, true);
     return out >= 0 || rundir_error(err, "create", place->root, path);
+}
+
+bool outputs_write_members(const struct place *place, const struct strbuf *text, struct error *err)
+{
+    AUTO(str_free) char *path = str_printf("attempts/%s/%u/members", place->task, place->n);
+    AUTO(fd_close) int fd = safe_file(place->campaign_fd, path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    return (fd >= 0 && fd_write_all(fd, text->data, text->length)) ||
+           rundir_error(err, "write", place->root, path);
 }
 
 bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
@@ -311,7 +328,7 @@ bool outputs_unpublish(const struct place *place, struct error *err)
 
 static bool may_be_unpublished(const struct history *history)
 {
-    if (!history_succeeded(history) || !history->last->has_out)
+    if (!history_succeeded(history) || !history->last->has_out || history->last->is_follower)
         return false;
     const struct writer *writer = history->last->origin->writer;
     return writer->liveness == LIVENESS_OVER &&

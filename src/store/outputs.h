@@ -1,6 +1,6 @@
 /* outputs: the directories of attempts and results.
  *
- *     attempts/<task>/<n>/{out/, stdout, stderr, result}    out/<task>/
+ *     attempts/<task>/<n>/{out/, stdout, stderr, result, members}    out/<task>/
  *
  * To commit a success: outputs_sync; append the `ok`; then, if it has an {out}, journal_sync and
  * outputs_publish. A task without {out} whose streams are small needs none of these, and leaves
@@ -20,10 +20,12 @@ struct place {
     bool unused; /* nothing can be left there from earlier runs */
 };
 
+/* The place of a follower's attempt, and its result, are those of its batch's leader. */
 struct place outputs_place(const struct ledger *ledger, const char *id, uint32_t n);
 void place_free(struct place *place); /* for AUTO */
 
-char *outputs_out_path(const struct place *place); /* {out} */
+char *outputs_out_path(const struct place *place);     /* {out} */
+char *outputs_members_path(const struct place *place); /* {members}, which is absolute */
 char *outputs_stream_path(const struct place *place, enum stream_kind which);
 /* The same beneath the campaign. */
 char *outputs_stream_name(const struct ledger *ledger, const char *id, uint32_t n,
@@ -43,6 +45,7 @@ char *outputs_partial_path(const struct place *place);
 /* Before every start: moves the previous attempt's {out} aside, clears what an unrecorded attempt
  * of this number left, and with `with_out` creates {out}. err->code tells a full disk. */
 bool outputs_prepare(const struct place *place, bool with_out, struct error *err);
+bool outputs_write_members(const struct place *place, const struct strbuf *text, struct error *err);
 /* Writes a stream that is too large for the journal to its file. */
 bool outputs_write_stream(const struct place *place, enum stream_kind which, const char *bytes,
                           size_t length, struct error *err);

@@ -66,6 +66,10 @@ PART(stamp, NULL,
     OF(stamp, "mtime_ns", mtime_ns, INT64),
     OF(stamp, "hash", hash, HASH));
 
+PART(batch_entry, NULL,
+    OF(batch_entry, "id", id, TEXT),
+    OF(batch_entry, "input", stamp, OBJECT, .codec = &stamp_codec));
+
 PART(dependency, NULL,
     OF(dependency, "path", path, TEXT),
     OF(dependency, "role", role, ENUM, .names = roles),
@@ -135,8 +139,10 @@ PART(site, NULL,
 PART(packed, NULL,
     OF(packed, "id", id, TEXT),
     OF(packed, "n", n, UINT32),
+    OF(packed, "batch", batch, LIST, .codec = &batch_entry_codec),
     OF(packed, "request", request, OBJECT, .codec = &request_codec));
 
+const struct codec record_batch_codec = CODEC(struct batch_entry, batch_entry_fields, NULL);
 const struct codec record_request_codec = CODEC(struct request, request_fields, NULL);
 
 #define IS(...) FIELD(struct event, __VA_ARGS__)
@@ -178,6 +184,7 @@ static const struct codec_field header_fields[] = {
     IS("listed_words", header.listed_words, OBJECT, .codec = &listed_words_codec),
     IS("settings", header.settings, JSON),
     IS("names", header.names, PAIRS),
+    IS("kept_unlisted", header.kept_unlisted, PAIRS),
     IS("known_files", header.known_files, LIST, .codec = &dependency_codec),
 };
 
@@ -201,6 +208,7 @@ static const struct codec_field start_fields[] = {
     IS("input", start.stamp, OBJECT, .codec = &stamp_codec),
     WHY,
     IS("missing", start.missing, TEXTS, .bulky = true),
+    IS("batch", start.batch, LIST, .codec = &batch_entry_codec),
     IS("command", start.command, TEXTS, .bulky = true),
 };
 
@@ -243,6 +251,7 @@ static const struct codec_field end_fields[] = {
     IS("checkpoint", end.notes.checkpoint, HASH),
     IS("resumed_from", end.notes.resumed_from, HASH),
     IS("analysis_errors", end.notes.analysis_errors, TEXT),
+    IS("batch", end.notes.batch, LIST, .codec = &batch_entry_codec),
     IS("named_by", end.tracking.named_by, HASH),
     IS("shared", end.tracking.shared_hash, HASH),
     IS("checks", end.tracking.checks, HASH),

@@ -6,7 +6,7 @@
 
 enum { RECORD_FORMAT = 2 };
 
-extern const struct codec record_request_codec; /* of a struct request */
+extern const struct codec record_request_codec, record_batch_codec; /* of a struct request */
 
 void record_add(struct strbuf *out, const struct event *event);
 /* The event points into the line and the arena. A command is read only `with_bulky`.

@@ -136,6 +136,22 @@ static struct pairs keep_pairs(struct replay *replay, const struct pairs *pairs)
     return kept;
 }
 
+static struct batch keep_batch(struct replay *replay, struct batch batch)
+{
+    struct batch kept = {.count = batch.count};
+    if (kept.count)
+        kept.items = arena_alloc(&replay->arena, kept.count * sizeof *kept.items);
+    for (size_t i = 0; i < kept.count; i++)
+        kept.items[i] = (struct batch_entry){entry_of(replay, batch.items[i].id ?: "")->history.id,
+                                             batch.items[i].stamp};
+    return kept;
+}
+
+static struct history *member_of(struct replay *replay, const struct batch *batch, size_t index)
+{
+    return &entry_of(replay, batch->items[index].id)->history;
+}
+
 /* Notes never change once kept, so attempts with equal ones share them. They are compared as
  * bytes: padding that differs only costs a copy. */
 static const struct attempt_notes *keep_notes(struct replay *replay, struct attempt_notes *notes)
@@ -302,6 +318,25 @@ static void put_attempt(struct replay *replay, struct history *history, struct a
         note_running(running_of(replay, news->origin), history);
 }
 
+/* Gives the attempt to the task, and to the followers of its batch. Their ends come in the reverse
+ * order of their starts, which keeps the search among the running ones short. */
+static void share_attempt(struct replay *replay, struct history *history, struct attempt *news)
+{
+    struct batch batch = attempt_batch(news);
+    for (size_t k = 1; k < batch.count; k++) {
+        size_t i = news->unended ? k : batch.count - k;
+        struct history *follower = member_of(replay, &batch, i);
+        struct attempt copy = *news;
+        copy.is_follower = true;
+        copy.stamp = batch.items[i].stamp;
+        follower->currency = CURRENT;
+        put_attempt(replay, follower, &copy);
+        update(replay, follower);
+    }
+    news->stamp = batch.count ? batch.items[0].stamp : news->stamp;
+    put_attempt(replay, history, news);
+}
+
 static void apply_start(struct replay *replay, const struct writer *writer, struct history *history,
                         const struct event *event, int64_t offset)
 {
@@ -313,6 +348,7 @@ static void apply_start(struct replay *replay, const struct writer *writer, stru
     notes.device_bytes = start->device_bytes;
     notes.device_shared = start->device_shared;
     notes.resumed_from = start->resumed_from;
+    notes.batch = keep_batch(replay, start->batch);
     struct attempt attempt = {
         .origin = &writer->origin,
         .notes = keep_notes(replay, &notes),
@@ -329,7 +365,7 @@ static void apply_start(struct replay *replay, const struct writer *writer, stru
         .has_out = start->has_out,
         .unended = true,
     };
-    put_attempt(replay, history, &attempt);
+    share_attempt(replay, history, &attempt);
 }
 
 static void apply_stretch(struct replay *replay, const struct writer *writer,
@@ -346,6 +382,9 @@ static void apply_stretch(struct replay *replay, const struct writer *writer,
     }
     attempt->request = event->stretch;
     attempt->request.cpus = MAX(attempt->request.cpus, 1);
+    for (size_t i = 1; !attempt->is_follower && i < notes.batch.count; i++)
+        if (member_of(replay, &notes.batch, i) != history)
+            apply_stretch(replay, writer, member_of(replay, &notes.batch, i), event);
 }
 
 static void apply_end(struct replay *replay, const struct writer *writer,
@@ -354,6 +393,7 @@ static void apply_end(struct replay *replay, const struct writer *writer,
 {
     const struct end *end = &event->end;
     struct attempt_notes notes = end->notes;
+    notes.batch = keep_batch(replay, notes.batch);
     notes.ended_by = starter == writer ? NULL : &writer->origin;
     struct attempt attempt = {
         .origin = &starter->origin,
@@ -377,7 +417,7 @@ static void apply_end(struct replay *replay, const struct writer *writer,
         .stderr_in_file = end->streams[STREAM_STDERR].in_file,
         .result_in_file = end->streams[STREAM_RESULT].in_file,
     };
-    put_attempt(replay, history, &attempt);
+    share_attempt(replay, history, &attempt);
 }
 
 static struct history_mark *mark_of(struct replay *replay, struct replay_entry *entry,
@@ -445,20 +485,38 @@ static bool is_later(const struct job_chunk *a, const struct job_chunk *b)
                                             : a->offset > b->offset;
 }
 
-void replay_assign(struct replay *replay, const char *id, struct assignment *assignment)
+static void assign(struct replay *replay, struct history *history,
+                   const struct assignment *assignment)
 {
-    struct history *history = assignment->history = &entry_of(replay, id)->history;
     if (!history->assignment || is_later(assignment->chunk, history->assignment->chunk))
         history->assignment = assignment;
     update(replay, history);
 }
 
+void replay_assign(struct replay *replay, const struct packed *packed,
+                   struct assignment *assignment)
+{
+    assignment->history = &entry_of(replay, packed->id)->history;
+    assign(replay, assignment->history, assignment);
+    if (!packed->batch.count)
+        return;
+    struct batch *batch = arena_alloc(&replay->arena, sizeof *batch);
+    *batch = keep_batch(replay, packed->batch);
+    assignment->batch = batch;
+    for (size_t i = 1; i < batch->count; i++)
+        assign(replay, member_of(replay, batch, i), assignment);
+}
+
 void replay_chunk_closed(struct replay *replay, const struct job_chunk *chunk)
 {
     for (const struct assignment *at = chunk->assignments; at < chunk->assignments + chunk->count;
-         at++)
-        if (at->history->assignment == at && at->n >= history_next_n(at->history))
-            update(replay, at->history);
+         at++) {
+        for (size_t i = 0; i < (at->batch ? at->batch->count : 1); i++) {
+            struct history *history = i ? member_of(replay, at->batch, i) : at->history;
+            if (history->assignment == at && at->n >= history_next_n(history))
+                update(replay, history);
+        }
+    }
 }
 
 void replay_writer_over(struct replay *replay, const struct writer *writer)

@@ -23,7 +23,8 @@ void replay_record(struct replay *replay, const struct writer *writer, const str
                    const struct event *event, int64_t offset);
 /* Sets the assignment's history, and makes it the task's assignment unless a later job has the
  * task. */
-void replay_assign(struct replay *replay, const char *id, struct assignment *assignment);
+void replay_assign(struct replay *replay, const struct packed *packed,
+                   struct assignment *assignment);
 /* Its queued tasks are free. */
 void replay_chunk_closed(struct replay *replay, const struct job_chunk *chunk);
 /* The writer is over: its running attempts are interrupted, and its queued tasks are free. */

@@ -117,8 +117,9 @@ static bool is_as_listed(const FTSENT *entry, const char *name, const struct dep
 /* Format 1 has no list, and an edit may keep a file's size, so timestamps count too. */
 bool results_were_added_to(struct ledger *ledger, const struct history *history)
 {
-    const struct event *end =
-        history->last->has_out ? ledger_end_record(ledger, history->last) : NULL;
+    const struct event *end = history->last->has_out && !history->last->is_follower
+                                  ? ledger_end_record(ledger, history->last)
+                                  : NULL;
     if (!end)
         return false;
     const struct dep_list *results = &end->end.tracking.results;
@@ -143,9 +144,10 @@ bool results_were_added_to(struct ledger *ledger, const struct history *history)
 bool results_retire(const struct ledger *ledger, const struct history *history, struct error *err)
 {
     const struct attempt *older = history_outcome(history);
-    if (!older || !status_is_failure(older->status))
+    if (!older ||
+        !(status_is_failure(older->status) || (older->is_follower && older->status == STATUS_OK)))
         return true;
-    while (older && !(older->status == STATUS_OK && older->has_out))
+    while (older && !(older->status == STATUS_OK && older->has_out && !older->is_follower))
         older = older->previous;
     if (!older)
         return true;

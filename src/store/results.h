@@ -14,8 +14,8 @@ char *results_find_loss(const struct ledger *ledger, const struct history *histo
  * it would remove their work. */
 bool results_were_added_to(struct ledger *ledger, const struct history *history);
 
-/* Where a task has failed since it last succeeded, moves that older result from out/ back to its
- * attempt's directory. */
+/* Where a task has failed since it last succeeded, or now follows another in a batch, moves that
+ * older result from out/ back to its attempt's directory. */
 bool results_retire(const struct ledger *ledger, const struct history *history, struct error *err);
 
 /* attempts/<task>/<n>/sources: the files that an attempt's checkpoints are made from. */

@@ -20,9 +20,13 @@ struct task_line {
 
 static const struct task_line blank_task = {.size_bytes = -1};
 
-static const char *const kind_names[] = {
-    [TASK_WORD] = "word", [TASK_FILE] = "file",   [TASK_DIR] = "dir",
-    [TASK_ROW] = "row",   [TASK_PIECE] = "piece", NULL};
+static const char *const kind_names[] = {[TASK_WORD] = "word",
+                                         [TASK_FILE] = "file",
+                                         [TASK_DIR] = "dir",
+                                         [TASK_ROW] = "row",
+                                         [TASK_PIECE] = "piece",
+                                         [TASK_GATHER] = "gather",
+                                         NULL};
 static const struct codec_field piece_fields[] = {
     FIELD(struct piece, "number", number, UINT32),
     FIELD(struct piece, "header", header_bytes, INT64),

@@ -29,6 +29,7 @@ struct assignment {
     struct history *history;
     const struct job_chunk *chunk;
     const struct request *request;
+    const struct batch *batch; /* or NULL; its followers have this assignment too */
     uint32_t n;
 };
 

@@ -166,3 +166,40 @@ def test_a_range_that_would_not_expand_is_refused(snug):
 
     assert "$(seq" in run("for i in {1..{}}; do echo $i; done", expect=2).stderr
     assert run("echo '{1..{}}' {1..2}{} {a,{}}").stdout == "{1..3} 13 23 a 3\n"
+
+
+# Each word, and what it must give for each member.
+LIST_FORMS = {
+    "p {}": "@",
+    "p a{}b{}": "a@b@",
+    "p 'a {} b'": "a @ b",
+    'p "a {} b"': "a @ b",
+    """p "it's '{}'" """: "it's '@'",
+    r'p \{}"\{}"': "@\\@",
+    'p "${no:-{}}"': "@",
+    'p {}"$(printf %s. {})"': "@@.",
+    "(p --in={}) | cat # {}": "--in=@",
+    'for v in {}; do p "$v"; done': "@",
+}
+
+
+@pytest.mark.parametrize("shell", ["one word", "dash"])
+@pytest.mark.parametrize("flags", [["--batch", "9"], ["--gather", "each"]], ids=lambda f: f[0])
+@settings(max_examples=3)
+@given(files=st.lists(names, min_size=3, max_size=5, unique=True))
+@example(files=CLASSICS)
+def test_a_list_of_names_is_data_too(snug, shell, flags, files):
+    script = f'p() {{ {PRINT} "$@"; }}\n' + "".join(f"{form}\n" for form in LIST_FORMS)
+    called, _ = run_over(snug, files, ["true"])
+    given_as = [b"./" + name for name in files]
+    if "--gather" in flags:
+        snug("run", "--name", "each", *given_as, "--", "true")
+        given_as = []
+    for command, wants in [
+        ([*SHELLS[shell][0], script], LIST_FORMS.values()),
+        (["printf", r"%s\0", "--in={}"], ["--in=@"]),
+    ]:
+        printed = snug("run", *flags, *given_as, "--", *command, binary=True).stdout
+        words = [want.encode().replace(b"@", name) for want in wants for name in called]
+        assert printed.split(b"\0")[:-1] == words
+    assert not (snug.dir / "ran").exists()

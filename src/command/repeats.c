@@ -1,0 +1,178 @@
+#include "command/repeats.h"
+
+#include <ctype.h>
+
+#include "command/shell_reader.h"
+
+static const struct shell_refusal in_redirection = {
+    "in a redirection, which takes one file",
+    "write to {out}; to read them all, begin a pipeline with cat"};
+static const struct shell_refusal in_assignment = {
+    "in an assignment, which would keep only the last", "loop over them, as in: for x in {}; do"};
+static const struct shell_refusal as_program = {
+    "as the program, which would get the others as arguments",
+    "loop over them, as in: for x in {}; do"};
+static const struct shell_refusal in_inner_script = {
+    "in a script within the script",
+    "pass them as arguments, as in sh -c 'cat \"$@\"' sh {}, and write $(...) for `...`"};
+static const struct shell_refusal in_second_word = {
+    "in a second word of one command: tool {} {.}.out would run as tool a b a.out b.out",
+    "let the program write to {out}, or loop over them, as in: for x in {}; do"};
+
+static bool is_repeated(const struct repeat_search *search, shell_unit unit)
+{
+    return unit < 0 && search->repeats[SHELL_HOLE_INDEX(unit)];
+}
+
+static struct shell_text text_of(const struct shell_text *script, const struct shell_token *token)
+{
+    return (struct shell_text){script->units + token->start, token->end - token->start};
+}
+
+static bool is_assignment(struct shell_text word)
+{
+    size_t at = 0;
+    while (at < word.count && word.units[at] > 0 && word.units[at] < 128 &&
+           (isalnum(word.units[at]) || (at && word.units[at] == '+') || word.units[at] == '_'))
+        at++;
+    return at && at < word.count && word.units[at] == '=';
+}
+
+static bool has_backtick(struct shell_text word)
+{
+    for (size_t i = 0; i < word.count; i++)
+        if (word.units[i] == '`')
+            return true;
+    return false;
+}
+
+/* The innermost token that holds a position, and the first of its simple command. */
+struct token_place {
+    const struct shell_token *token, *first;
+    bool in_array; /* as in x=(...) */
+};
+
+static struct token_place find_token(const struct shell_text *script,
+                                     const struct shell_tokens *tokens, size_t position)
+{
+    struct token_place place = {0};
+    for (size_t k = 0; k < tokens->count; k++) {
+        const struct shell_token *items = tokens->lists[k].items;
+        for (size_t i = 0, first = 0; i < tokens->lists[k].count; i++) {
+            first = items[i].kind == SHELL_OPERATOR ? i + 1 : first;
+            if (position < items[i].start || position >= items[i].end ||
+                (place.token && place.token->start > items[i].start))
+                continue;
+            size_t open = first ? items[first - 1].start : 0;
+            place = (struct token_place){&items[i], &items[first],
+                                         open && script->units[open] == '(' &&
+                                             script->units[open - 1] == '='};
+        }
+    }
+    return place;
+}
+
+static const struct shell_refusal *judge_place(const struct shell_text *script,
+                                               struct token_place place)
+{
+    struct shell_text word = text_of(script, place.token);
+    bool is_argument = place.in_array, declares = false;
+    for (const struct shell_token *at = place.first; at < place.token && !is_argument; at++) {
+        struct shell_word before = {.text = text_of(script, at)};
+        declares = shell_text_is(&before.text, "export local declare readonly typeset env");
+        is_argument = at->kind == SHELL_WORD && !is_assignment(before.text) &&
+                      !shell_count_keywords(&before, 1);
+    }
+    if (place.token->kind != SHELL_WORD)
+        return &in_redirection;
+    if (is_assignment(word) && (declares || !is_argument))
+        return &in_assignment;
+    return !is_argument ? &as_program : has_backtick(word) ? &in_inner_script : NULL;
+}
+
+struct repeated_words {
+    struct token_place *items;
+    size_t count;
+};
+
+static const struct shell_refusal *add_word(struct repeated_words *found, struct token_place place,
+                                            bool only_one)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        if (found->items[i].token == place.token)
+            return NULL;
+        if (only_one && found->items[i].first == place.first)
+            return &in_second_word;
+    }
+    *ARRAY_PUSH(found->items, found->count) = place;
+    return NULL;
+}
+
+/* A word within a repeated one goes with that, and is not repeated again. */
+static void insert_marks(struct shell_text *script, const struct repeated_words *found,
+                         const struct repeat_search *search)
+{
+    AUTO(shell_text_free) struct shell_text plain = *script;
+    *script = (struct shell_text){0};
+    for (size_t at = 0, end = 0; at < plain.count; at++) {
+        for (size_t i = 0; at >= end && i < found->count; i++) {
+            if (found->items[i].token->start != at)
+                continue;
+            end = found->items[i].token->end;
+            shell_text_add(script, search->begin);
+        }
+        shell_text_add(script, plain.units[at]);
+        if (at + 1 == end)
+            shell_text_add(script, search->end);
+    }
+}
+
+static struct repeat_fault mark_script(struct shell_text *script,
+                                       const struct repeat_search *search)
+{
+    AUTO(shell_tokens_free) struct shell_tokens tokens = {0};
+    struct repeated_words found = {0};
+    struct repeat_fault fault = {0};
+    shell_tokens_read(&tokens, script);
+    for (size_t at = 0; at < script->count && !fault.why; at++) {
+        if (!is_repeated(search, script->units[at]))
+            continue;
+        struct token_place place = find_token(script, &tokens, at);
+        fault.hole = SHELL_HOLE_INDEX(script->units[at]);
+        if (search->holes[fault.hole].quoting[0] == SHELL_COMMENT || !place.token)
+            continue;
+        fault.why =
+            search->holes[fault.hole].levels > 1 ? &in_inner_script : judge_place(script, place);
+        fault.why = fault.why ?: add_word(&found, place, search->only_one);
+    }
+    insert_marks(script, &found, search);
+    free(found.items);
+    return fault;
+}
+
+static struct repeat_fault mark_word(struct shell_text *word, size_t position, size_t *marked,
+                                     const struct repeat_search *search)
+{
+    size_t at = 0;
+    while (at < word->count && !is_repeated(search, word->units[at]))
+        at++;
+    if (at == word->count)
+        return (struct repeat_fault){0};
+    struct repeat_fault fault = {SHELL_HOLE_INDEX(word->units[at]),
+                                 !position                         ? &as_program
+                                 : (*marked)++ && search->only_one ? &in_second_word
+                                                                   : NULL};
+    struct token_place whole = {.token = &(struct shell_token){SHELL_WORD, 0, word->count}};
+    insert_marks(word, &(struct repeated_words){&whole, 1}, search);
+    return fault;
+}
+
+struct repeat_fault repeats_mark(struct shell_text *words, const bool *is_script, size_t count,
+                                 const struct repeat_search *search)
+{
+    struct repeat_fault fault = {0};
+    for (size_t i = 0, marked = 0; i < count && !fault.why; i++)
+        fault = is_script[i] ? mark_script(&words[i], search)
+                             : mark_word(&words[i], i, &marked, search);
+    return fault;
+}
