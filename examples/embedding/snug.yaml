@@ -29,3 +29,9 @@ campaigns:
     time: 10min
     cpus: default(clamp(size / 1G, 1, 4), 1)
     mem: default(clamp(3 * size + 2G, 4G, 32G), 4G)
+
+  summary:                      # one table, from the statistics of every input
+    gather: stats
+    command: join-stats {stats.out}/stats.tsv -o {out}
+    time: 10min
+    mem: 1G + 2 * size

@@ -37,8 +37,10 @@ campaigns:
       longest: 5000
 
   af3_infer:
-    command: infer --model af3 {} {af3_features.out} {out}
+    command: infer --model af3 --tokens {tokens} -o {out} {af3_features.out}
     after: af3_features
+    batch: 4                    # the model is loaded and compiled once for these
+    by: '{tokens}'              # which must be padded to one size
     mem: safety * (base + per_pair * tokens^2)
     vram: vram_per_pair * tokens^2
     spill: 8000M

@@ -156,6 +156,24 @@ def test_embedding_on_cores(snug):
     assert {(task["gpus"], task["values"]["tokens"]) for task in tasks} == {(0, 16384)}
 
 
+def test_embedding_gathers_its_statistics(snug):
+    use_example(snug, "embedding")
+    snug.write("bin/batch-stats", '#!/bin/sh\nwc -l < "$1" > "$3/stats.tsv"', executable=True)
+    snug.write("bin/join-stats", '#!/bin/sh\ncat "$1" "$2" "$3"', executable=True)
+    small = ["--mem", "100M", "--cpus", 1, "--site", "cpu.yaml"]
+    path = {"PATH": f"{snug.dir}/bin:{snug.env['PATH']}"}
+    assert snug("run", "stats", "summary", *small, env=path).stdout == "4\n9\n21\n"
+
+
+def test_folding_batches_by_bucket(snug):
+    use_example(snug, "folding")
+    snug.write("complexes/variant.fasta", ">A\n" + "M" * 600 + "\n")
+    tasks = snug.json("plan", "af3_infer", "--json")
+    shared = [(task["batch"], task["time"]) for task in tasks if task["values"]["tokens"] == 768]
+    assert shared == [("complexes/trimer.fasta", 2 * 86400)] * 2
+    assert len({task["batch"] for task in tasks}) == 5
+
+
 def test_statistics(snug):
     tasks = plan_sizes(snug, "stats", [0, GIB, GIB + 1, 5 * GIB // 2, 20 * GIB])
     assert [task["cpus"] for task in tasks] == [1, 1, 2, 3, 4]
