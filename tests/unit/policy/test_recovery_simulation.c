@@ -95,7 +95,7 @@ static void invent(struct world *w)
         bool gpu = one_in(w, 3);
         snprintf(t->id, sizeof t->id, "t%d", i);
         t->first = (struct request){between(w, 1, 8) * GIB, between(w, 60, 900), gpu ? 4 * GIB : 0,
-                                    (int32_t)between(w, 1, 4), gpu};
+                                    (int32_t)between(w, 1, 4), .gpus = gpu};
         t->need = (struct request){.mem_bytes = between(w, 1, one_in(w, 3) ? 60 : 6) * GIB,
                                    .time_s = between(w, 10, one_in(w, 3) ? 5000 : 300),
                                    .vram_bytes = gpu ? between(w, 1, 50) * GIB : 0};
@@ -165,7 +165,8 @@ static void begin_run(struct world *w)
 /* The promises about any limits that a task is given, at its start or by a stretch. */
 static void check_limits(struct world *w, struct task_state *t)
 {
-    const struct request caps = {w->caps.mem_bytes, w->caps.time_s, w->caps.vram_bytes, 0, 0};
+    const struct request caps = {w->caps.mem_bytes, w->caps.time_s,
+                                 .vram_bytes = w->caps.vram_bytes};
     const struct history *history = replay_find(w->replay, t->id);
     for (int which = 0; which < RESOURCE_COUNT; which++) {
         int64_t value = request_get(&t->request, which), cap = request_get(&caps, which);

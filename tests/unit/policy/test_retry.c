@@ -45,7 +45,8 @@ static const struct row {
 
 static void check_row(const struct row *row)
 {
-    struct request request = {GIB, 3600, 0, 2, row->which == RESOURCE_VRAM}, want = request;
+    struct request request = {GIB, 3600, .cpus = 2, .gpus = row->which == RESOURCE_VRAM},
+                   want = request;
     request_set(&request, row->which, row->failed_gib * GIB);
     request_set(&want, row->which, row->want_gib * GIB);
     struct attempt attempt = {.origin = &(struct origin){0},
