@@ -288,14 +288,16 @@ static void adopt(struct amendment *amendment, struct fingerprinter *fingerprint
     }
 }
 
-/* The task now has another input, so the files that the old one led to count no longer. */
-static void forget_input(struct amendment *amendment, bool gathers)
+/* Drops the files that an old input led to, and earlier stages' results, for those that the task
+ * has now to be adopted. */
+static void forget(struct amendment *amendment, bool input, bool results)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < amendment->own.count; i++)
-        if (!amendment->own.items[i].slot ||
-            (amendment->own.items[i].role == ROLE_STAGE && !gathers))
-            amendment->own.items[kept++] = amendment->own.items[i];
+    for (size_t i = 0; i < amendment->own.count; i++) {
+        const struct dependency *dep = &amendment->own.items[i];
+        if (!(dep->role == ROLE_STAGE ? results : dep->slot && input))
+            amendment->own.items[kept++] = *dep;
+    }
     amendment->own.count = kept;
 }
 
@@ -328,10 +330,10 @@ static void update_tracking(struct amender *amender, struct amendment *amendment
     const struct gather *gather = amender->def->gather;
     bool has_moved = accepts && (gather || renamed_input_differs(task, end));
     renew(amendment, fingerprinter, &tracking->own, accepts);
-    if (has_moved)
-        forget_input(amendment, gather);
+    bool renews_results = accepts && amender->def->spec->after.count;
+    forget(amendment, has_moved, renews_results);
     renew(amendment, fingerprinter, &tracking->shared, accepts);
-    if (tracking->named_by != amender->named_by || has_moved) {
+    if (tracking->named_by != amender->named_by || has_moved || renews_results) {
         AUTO(attempt_paths_free) struct attempt_paths named = {0};
         named_files_of(amender->def->named_files, &past->values, &named);
         adopt(amendment, fingerprinter, &named, past->values.task->kind == TASK_FILE);

@@ -1,5 +1,7 @@
 #include "plan/batch_currency.h"
 
+#include "store/outputs.h"
+
 struct batch_verdict {
     enum currency currency;
     char *detail;
@@ -44,6 +46,26 @@ static struct batch_verdict judge(const struct ledger *ledger, const struct atte
     return worst;
 }
 
+/* As a cell is. A longer word, such as {.}.out, names what the command makes. */
+static bool is_one_placeholder(const char *word)
+{
+    return word && *word == '{' && strchr(word, '}') == word + strlen(word) - 1;
+}
+
+bool batch_currency_has_edited(struct ledger *ledger, const struct attempt *attempt)
+{
+    const struct event *event = ledger_end_record(ledger, attempt);
+    const struct dep_list *files = event ? &event->end.tracking.own : NULL;
+    for (size_t i = 0; files && i < files->count; i++) {
+        const struct dependency *file = &files->items[i];
+        bool is_members = dep_is_input(file) || (file->slot && is_one_placeholder(file->word));
+        if (file->change == DURING_EDITED || (file->slot && file->change == DURING_REMOVED) ||
+            (is_members && file->change >= DURING_CHANGED && file->change <= DURING_ARRIVING))
+            return true;
+    }
+    return event && event->end.tracking.edits;
+}
+
 void batch_currency_spread(struct ledger *ledger)
 {
     AUTO(map_free) struct map done = {0};
@@ -54,15 +76,54 @@ void batch_currency_spread(struct ledger *ledger)
             map_get(&done, ledger_at(ledger, i)->id) != MAP_MISSING)
             continue;
         struct batch_verdict verdict = judge(ledger, shared);
+        bool would_edit_again =
+            verdict.currency == STALE_OWN && batch_currency_has_edited(ledger, shared);
+        if (would_edit_again) {
+            verdict.currency = STALE_NOT_REPEATABLE;
+            str_set(&verdict.detail,
+                    str_printf("%s, but a redo would find its batch's inputs edited or gone",
+                               verdict.detail));
+        }
         for (size_t k = 0; k < batch.count; k++) {
             const struct history *member = still_in(ledger, shared, k);
             if (!member)
                 continue;
             map_add(&done, member->id, 0);
-            if (member->currency < verdict.currency && member->status != STATUS_WITHDRAWN)
+            if ((member->currency < verdict.currency ||
+                 (would_edit_again && member->currency == STALE_OWN)) &&
+                member->status != STATUS_WITHDRAWN)
                 ledger_set_currency(ledger, member->id, verdict.currency, verdict.detail,
                                     verdict.word);
         }
         free(verdict.detail);
     }
+}
+
+static bool was_batched(const struct history *history)
+{
+    for (const struct attempt *at = history ? history->last : NULL; at; at = at->previous)
+        if (at->is_follower)
+            return true;
+    return false;
+}
+
+bool batch_currency_result_moved(const struct ledger *earlier, const struct history *history,
+                                 const struct end *end)
+{
+    struct batch batch = attempt_batch(history->last);
+    AUTO(map_free) struct map used = {0};
+    for (size_t i = 0; i < MAX(batch.count, 1); i++) {
+        const struct history *source = ledger_find(earlier, i ? batch.items[i].id : history->id);
+        if (!was_batched(source) || source->status != STATUS_OK)
+            continue;
+        AUTO(str_free) char *folder = str_printf("%s/out/", earlier->name);
+        const struct dep_list *files = used.count ? &(struct dep_list){0} : &end->tracking.own;
+        for (const struct dependency *dep = files->items; dep != files->items + files->count; dep++)
+            if (dep->role == ROLE_STAGE && str_starts(dep->path, folder))
+                map_add(&used, dep->path + strlen(folder), 0);
+        AUTO(place_free) struct place now = outputs_place(earlier, source->id, source->last->n);
+        if (used.count && map_get(&used, now.task) == MAP_MISSING)
+            return true;
+    }
+    return false;
 }

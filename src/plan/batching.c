@@ -1,6 +1,7 @@
 #include "plan/batching.h"
 
 #include "command/member_words.h"
+#include "plan/batch_currency.h"
 #include "plan/member_values.h"
 #include "store/outputs.h"
 
@@ -64,10 +65,12 @@ static const struct attempt *failed_batch(const struct history *history)
     const struct attempt *attempt = history ? history->last : NULL;
     while (attempt && attempt->status != STATUS_OK && !status_is_failure(attempt->status))
         attempt = attempt->previous;
-    return attempt && attempt->status != STATUS_OK && attempt->n <= history->redo_after &&
-                   attempt_batch(attempt).count > 1
-               ? attempt
-               : NULL;
+    if (attempt_batch(attempt).count < 2 || attempt->status == STATUS_OK)
+        return NULL;
+    bool may_grow = attempt->status == STATUS_OUT_OF_MEMORY ||
+                    attempt->status == STATUS_OUT_OF_VRAM ||
+                    attempt->status == STATUS_OUT_OF_STORAGE;
+    return may_grow && attempt->n > history->redo_after ? NULL : attempt;
 }
 
 static bool find_bytes(const struct job_def *def, const struct task *task, int64_t *bytes,
@@ -233,33 +236,13 @@ struct request batching_request_of_half(const struct job_def *def, const struct 
     return request;
 }
 
-/* As a cell is. A longer word, such as {.}.out, names what the command makes. */
-static bool is_one_placeholder(const char *word)
-{
-    return word && *word == '{' && strchr(word, '}') == word + strlen(word) - 1;
-}
-
-static bool has_edited(struct ledger *ledger, const struct attempt *attempt)
-{
-    const struct event *event = ledger_end_record(ledger, attempt);
-    const struct dep_list *files = event ? &event->end.tracking.own : NULL;
-    for (size_t i = 0; files && i < files->count; i++) {
-        const struct dependency *file = &files->items[i];
-        bool is_members = dep_is_input(file) || (file->slot && is_one_placeholder(file->word));
-        if (file->change == DURING_EDITED || (file->slot && file->change == DURING_REMOVED) ||
-            (is_members && file->change >= DURING_CHANGED && file->change <= DURING_ARRIVING))
-            return true;
-    }
-    return event && event->end.tracking.edits;
-}
-
 enum batch_fate batching_fate(struct ledger *ledger, const struct history *history)
 {
     const struct attempt *last = history_outcome(history);
     if (attempt_batch(last).count < 2 || !status_is_failure(last->status) ||
         last->status == STATUS_OUT_OF_STORAGE)
         return BATCH_AS_ONE_TASK;
-    if (has_edited(ledger, last))
+    if (batch_currency_has_edited(ledger, last))
         return BATCH_EDITED;
     return last->status == STATUS_OUT_OF_MEMORY || last->status == STATUS_OUT_OF_VRAM
                ? BATCH_GROWS

@@ -259,6 +259,8 @@ static bool observe(const struct currency_check *check, struct record_cache *cac
     if (task->lacks_record)
         return false;
     task->other_input = check->pieces ? find_other_input(check, history, &end) : NULL;
+    for (size_t i = 0; i < check->setup.earlier_count; i++)
+        task->result_moved |= batch_currency_result_moved(check->setup.earlier[i], history, &end);
     bool was_tracked = end.tracking.named_by;
     bool revised =
         check->setup.revise && check->setup.revise(check->setup.context, history, &end, arena);

@@ -79,6 +79,9 @@ struct staleness stale_judge(const struct stale_case *task)
     if (task->members_changed)
         return (struct staleness){STALE_OWN,
                                   .detail = str_dup("a member was added, changed or withdrawn")};
+    if (task->result_moved)
+        return (struct staleness){
+            STALE_OWN, .detail = str_dup("the earlier stage has put it in another batch")};
     if (task->piece_changed)
         return (struct staleness){STALE_OWN, .detail = str_dup("its piece of the input changed")};
     if (task->other_input) /* it may be the same data in a new place, or another sample */

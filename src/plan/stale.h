@@ -20,6 +20,7 @@ struct stale_case {
     bool succeeded;
     bool edits, appends; /* as in struct tracking */
     bool row_changed, piece_changed, members_changed;
+    bool result_moved;        /* its earlier stage's is now that of another batch */
     const char *other_input;  /* what its id stands for now, if the attempt had another input */
     bool lacks_record;        /* its dependencies cannot be read */
     const char *result_fault; /* how its result is lost or fails a check, or NULL */

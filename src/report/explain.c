@@ -76,6 +76,11 @@ static void add_request(const struct explainer *explainer, const struct attempt 
     if (notes->resumed_from)
         strbuf_puts(&text, ", from a checkpoint");
     add_built(explainer, "request", &text);
+    if (notes->batch.count > 1) {
+        strbuf_printf(&text, "%s, from '%s' to '%s'", phrase_count(notes->batch.count, "task").text,
+                      notes->batch.items[0].id, notes->batch.items[notes->batch.count - 1].id);
+        add_built(explainer, "batch", &text);
+    }
     const struct decision *before = replay_decision(explainer->task_view.history, attempt->n - 1);
     if (!before || !str_equal(before->reason, notes->why))
         add_field(explainer, "because", notes->why);

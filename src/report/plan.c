@@ -231,7 +231,7 @@ static void print_groups(struct tally *tally, FILE *stream)
     qsort(grouping->groups, grouping->count, sizeof *grouping->groups, by_size);
     bool shown[RESOURCE_COUNT] = {[RESOURCE_MEM] = true, [RESOURCE_TIME] = true};
     AUTO(strvec_free) struct strvec cells = {0};
-    strvec_push(&cells, "tasks");
+    strvec_push(&cells, tally->plan->next_member ? "batches" : "tasks");
     for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++) {
         for (size_t g = 0; g < grouping->count; g++)
             shown[i] |= request_get(&grouping->groups[g].most, i) > 0;

@@ -70,7 +70,8 @@ static void add_amount(struct strbuf *out, const char *name, int64_t value)
 
 static void add_environment(struct strbuf *out, const char *id, const struct attempt *attempt)
 {
-    add_variable(out, "SNUG_ID", id);
+    if (!attempt_batch(attempt).count)
+        add_variable(out, "SNUG_ID", id);
     add_amount(out, "SNUG_ATTEMPT", attempt->n);
     add_amount(out, "SNUG_MEM", attempt->request.mem_bytes);
     add_amount(out, "SNUG_TIME", attempt->request.time_s);

@@ -333,7 +333,7 @@ static void share_attempt(struct replay *replay, struct history *history, struct
         put_attempt(replay, follower, &copy);
         update(replay, follower);
     }
-    news->stamp = batch.count ? batch.items[0].stamp : news->stamp;
+    news->stamp = batch.count && batch.items[0].stamp.hash ? batch.items[0].stamp : news->stamp;
     put_attempt(replay, history, news);
 }
 

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from clusters import both, slow
-from harness import MIB, wait_for
+from harness import MIB, sealed, wait_for
 
 # Notes each run, and fails on an input that says "bad".
 TOOL = 'echo "$*" >> runs; ! grep -q bad "$@" && cat "$@"'
@@ -61,6 +61,37 @@ def test_a_batch_that_edits_its_inputs_is_not_halved(snug):
         assert runs(snug) == expected
     assert snug.read("in/00") == "x0\n"
     assert all("not halved" in task["next"] for task in snug.tasks().values())
+
+
+def test_an_edit_is_not_applied_twice_for_the_sake_of_another_member(snug):
+    make_inputs(snug, 2)
+    edit = {"command": ["sed", "-i", "s/^/x/", "{}"]}
+    batch(snug, 2, "--writes", "{}", **edit)
+    snug.write("in/01", "new\n")
+    assert "--rerun-stale" in batch(snug, 2, "--writes", "{}", expect=1, **edit).stderr
+    assert snug.read("in/00") == "x0\n"
+
+
+def test_a_later_stage_follows_a_result_into_another_batch(snug):
+    make_inputs(snug, 2)
+    later = ["run", "in", "-k", "--name", "l", "--after", "b"]
+    count = ["--", "wc -l < {b.out}/x"]
+    for size, flags, printed in [(1, [], "1 1"), (2, [], "2 2"), (1, ["--keep-results"], "2 2")]:
+        batch(snug, size, "--rerun", command=["cat {} > {out}/x"])
+        assert snug(*later, *flags, *count).stdout.split() == printed.split()
+        assert set(snug.statuses("--name", "l").values()) == {"ok"}
+
+
+def test_a_batch_is_charged_once(snug):
+    flags = ["--time", "9min", "--budget", "core-hours=0.5", "--batch", 2]
+    snug("run", *flags, "--", "true", ":::", "a", "b")
+    journal = next(snug.dir.glob("snug-run/*/journal/1.jsonl"))
+    records = [json.loads(line) for line in journal.read_text().splitlines()]
+    for record in records:
+        if record["e"] == "end":
+            record["elapsed"] = 600
+    journal.write_text("".join(map(sealed, records)))
+    snug("run", *flags, "--", "true", ":::", *"abcd")
 
 
 def test_a_new_input_redoes_no_other_and_a_changed_one_its_batch(snug):
@@ -229,14 +260,19 @@ def test_a_killed_run_goes_on(snug):
     assert runs(snug) == [[0, 1], [2, 3], [2, 3]]
 
 
+def cluster_line(cluster, *flags):
+    line = ["run", "--name", "c", "in", "--batch", 2, "--on", cluster.on, "--mem", "100M"]
+    return [*line, "--time", "1min", *flags, "--", "sh", "tool", "{}"]
+
+
 @slow
 @both
-@pytest.mark.parametrize("detach", [[], ["--detach"]])
-def test_on_a_cluster(cluster, detach):
+def test_a_batch_is_halved_on_a_cluster_also_after_detaching(cluster):
     snug = cluster.snug
     make_inputs(snug, 4, bad=[3])
-    flags = ["--on", cluster.on, "--mem", "100M", "--time", "1min", *detach]
-    batch(snug, 2, *flags, expect=0 if detach else 1, timeout=170)
+    snug.write("tool", "until test -e go; do sleep 0.1; done; " + TOOL)
+    snug(*cluster_line(cluster, "--detach"), timeout=170)
+    snug.write("go")
     wait_for(lambda: list(snug.statuses().values()) == ["ok", "ok", "ok", "error"], 170)
     assert runs(snug) == [[0, 1], [2], [2, 3], [3]]
 
@@ -246,14 +282,14 @@ def test_on_a_cluster(cluster, detach):
 def test_a_later_run_takes_over_a_queued_batch(cluster):
     snug = cluster.snug
     make_inputs(snug, 2)
-    line = ["run", "--name", "b", "in", "--batch", 2, "--on", cluster.on, "--mem", "100M"]
-    line += ["--time", "1min", cluster.hold_option(), "--", "sh", "tool", "{}"]
+    line = cluster_line(cluster, cluster.hold_option())
     first = snug.start(*line)
     job = cluster.submitted_id()
     assert set(snug.statuses().values()) == {"queued"}
     first.kill()
     first.wait()
     second = snug.start(*line)
+    wait_for((snug.dir / "snug-run/c/journal/2.jsonl").exists)
     cluster.release(job)
     assert second.communicate(timeout=170)[0] == "0\n1\n" and second.returncode == 0
     assert runs(snug) == [[0, 1]]

@@ -207,8 +207,10 @@ def test_a_bad_gather_is_refused_before_the_first_stage_runs(snug):
 @both
 def test_under_detach(cluster):
     snug = cluster.snug
-    snug.write("snug.yaml", PIPELINE)
-    snug("run", "--on", cluster.on, "--detach")
+    held = "until test -e go; do sleep 0.1; done; echo {}"
+    snug.write("snug.yaml", PIPELINE.replace("echo {}", held))
+    assert "starts by itself" in snug("run", "--on", cluster.on, "--detach", timeout=170).stderr
+    snug.write("go")
     wait_for(lambda: snug("cat", "--name", "sum", expect=None).stdout == "a\nb\nc\n3\n", 170)
 
 
