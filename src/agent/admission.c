@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/show.h"
 #include "host/machine.h"
-#include "policy/admit.h"
 
 #define PAUSE_S 1.0 /* after the host ran short of memory or processes */
 enum { BACKOFF = 4 };
@@ -36,11 +35,12 @@ static struct load host_capacity(const struct spec *spec)
     return capacity;
 }
 
-struct admission *admission_open(const struct spec *spec, bool one_at_a_time,
+struct admission *admission_open(const struct spec *spec, const struct load *share,
                                  struct session *session)
 {
-    struct load capacity =
-        one_at_a_time ? (struct load){.tasks = 1, .cpus = INT32_MAX} : host_capacity(spec);
+    struct load capacity = share ? *share : host_capacity(spec);
+    if (capacity.mem_bytes == INT64_MAX)
+        capacity.mem_bytes = host_capacity(spec).mem_bytes;
     struct admission *admission = xmalloc(sizeof *admission);
     *admission = (struct admission){.session = session,
                                     .foreground = spec->jobs == 0,

@@ -4,6 +4,7 @@
  * When memory or processes run short, fewer attempts run at once. */
 #pragma once
 
+#include "policy/admit.h"
 #include "store/session.h"
 
 struct admission;
@@ -15,8 +16,8 @@ struct reservation {
     uint64_t overtook; /* which blocked attempt it went ahead of, or 0 */
 };
 
-/* With `one_at_a_time`, for a job that was sized for each of its tasks in turn. */
-struct admission *admission_open(const struct spec *spec, bool one_at_a_time,
+/* `share` is what a job of snug's own was sized for, or NULL for all of the host. */
+struct admission *admission_open(const struct spec *spec, const struct load *share,
                                  struct session *session);
 void admission_close(struct admission *admission);
 

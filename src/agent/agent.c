@@ -12,7 +12,7 @@
 #include "base/show.h"
 #include "policy/stretch.h"
 
-enum { LOOK_AHEAD = 32, TICK_MS = 200 };
+enum { LOOK_AHEAD = 32, TICK_MS = 200, FIRST_POLL_MS = 10 };
 
 /* An attempt that has started, until it is recorded and published. */
 struct running {
@@ -39,6 +39,7 @@ struct agent {
     struct attempt_spec *waiting[LOOK_AHEAD]; /* taken, in order, and not started yet */
     size_t waiting_count;
     bool drained; /* the source had no more, and nothing went back to it since */
+    int poll_ms;  /* until a source that has nothing yet is asked again; it doubles */
     LIST_HEAD(, running) running;
     size_t running_count;
     int signals;
@@ -92,6 +93,8 @@ static struct attempt_spec *peek(struct agent *agent, size_t position)
         enum supply supply = agent->source->take(agent->context, &agent->waiting[position]);
         agent->waiting_count += supply == SUPPLY_READY;
         agent->drained = supply == SUPPLY_NONE;
+        agent->poll_ms =
+            supply == SUPPLY_LATER ? MIN(MAX(2 * agent->poll_ms, FIRST_POLL_MS), TICK_MS) : 0;
     }
     return position < agent->waiting_count ? agent->waiting[position] : NULL;
 }
@@ -116,7 +119,9 @@ static void refuse_for_gpus(struct agent *agent, struct attempt_spec *attempt)
 /* False if nothing more can start for now. */
 static bool start_or_leave(struct agent *agent, size_t position, const struct attempt_spec *blocked)
 {
-    if (!disk_wait_has_room(agent->disk, agent->running_count > 0))
+    session_tick(agent->session); /* an agent that was cut off may have been given up meanwhile */
+    if (session_is_stopping(agent->session) ||
+        !disk_wait_has_room(agent->disk, agent->running_count > 0))
         return false;
     struct attempt_spec *attempt = pop(agent, position);
     if (deadline_allows(agent->deadline, attempt))
@@ -188,6 +193,7 @@ static bool hand_in(struct agent *agent, struct attempt_spec *attempt, struct en
     if (succeeded)
         warn_of_success(agent, attempt, history->last);
     agent->drained = false;
+    agent->poll_ms = 0;
     return agent->source->ended(agent->context, attempt, report);
 }
 
@@ -259,7 +265,7 @@ static void on_at_limit(struct agent *agent, const struct pool_event *event)
  * interrupted, it would only fill the host again. */
 static void on_pressure(struct agent *agent, struct execution *youngest)
 {
-    if (!youngest || agent->setup->job)
+    if (!youngest || job_share_is_single(agent->setup->job))
         return;
     bool fills_host = admission_note_pressure(agent->admission, pool_mem_bytes(agent->pool));
     execution_stop(youngest, fills_host ? STOP_MEMORY : STOP_PRESSURE, true);
@@ -281,7 +287,7 @@ static void wait_and_handle(struct agent *agent)
     int watch_ms = devices ? devices_watch(devices) : TICK_MS;
     struct execution *worked;
     struct pool_event event;
-    pool_wait(agent->pool, MIN(watch_ms, TICK_MS), &event);
+    pool_wait(agent->pool, MIN(watch_ms, agent->poll_ms ?: TICK_MS), &event);
     switch (event.kind) {
     case POOL_TIMEOUT:
         break;
@@ -372,10 +378,11 @@ void agent_run(const struct agent_setup *setup)
                          tracker_open(def, setup->ledger,
                                       journal_origin(session_journal(setup->session))->run_number),
                      .threads = workq_open(pool_headroom(pool).threads),
-                     .alone_in_job = setup->job != NULL}};
+                     .alone_in_job = job_share_is_single(setup->job)}};
     pool_watch(pool, workq_fd(agent.executor.threads), NULL);
     struct headroom headroom = pool_headroom(pool);
-    agent.admission = admission_open(def->spec, setup->job != NULL, setup->session);
+    agent.admission =
+        admission_open(def->spec, setup->job ? &setup->job->capacity : NULL, setup->session);
     admission_limit(agent.admission, headroom.slots, headroom.limit, setup->work);
     agent.gpus = gpu_alloc_open(setup);
     agent.deadline = deadline_open(setup);

@@ -5,12 +5,21 @@
 
 #include "agent/source.h"
 #include "plan/job_def.h"
+#include "policy/admit.h"
 #include "store/session.h"
 
 /* What a job that snug submitted gives its agent. */
 struct job_share {
-    double time_left_s; /* negative: no limit */
+    struct load capacity; /* a memory of INT64_MAX is whatever the job was given */
+    double time_left_s;   /* negative: no limit */
+    double length_s;
 };
+
+/* Whether it is a job that runs one task at a time. `job` may be NULL. */
+static inline bool job_share_is_single(const struct job_share *job)
+{
+    return job && job->capacity.tasks == 1;
+}
 
 /* All is borrowed. */
 struct agent_setup {

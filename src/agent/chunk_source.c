@@ -2,13 +2,17 @@
 
 #include <sys/queue.h>
 
+#include "base/clock.h"
+
 /* A chunk that the job has claimed, until the agent has passed all its attempts back. */
 struct claimed_chunk {
     LIST_ENTRY(claimed_chunk) link;
     struct loaded_chunk loaded;
     uint32_t number;
+    double claimed_s;
     size_t taken, finished;
-    bool any_left; /* the agent will not run one of them */
+    size_t left; /* of the finished: those that the agent will not run */
+    bool is_released;
 };
 
 struct chunk_source {
@@ -17,6 +21,8 @@ struct chunk_source {
     LIST_HEAD(, claimed_chunk) chunks; /* the newest first */
     uint32_t next_number;
     bool more;
+    size_t out;                       /* attempts that the agent has */
+    double busy_s;                    /* when it last had one, or heard from its coordinator */
     struct attempt_spec **given_back; /* a stack */
     size_t given_back_count;
 };
@@ -31,6 +37,7 @@ static void add_chunk(struct chunk_source *self, struct claimed_chunk *chunk)
 {
     chunk->number = self->next_number++;
     self->more = chunk->loaded.more;
+    chunk->claimed_s = self->busy_s = clock_now_s();
     LIST_INSERT_HEAD(&self->chunks, chunk, link);
 }
 
@@ -83,6 +90,14 @@ static bool claim_next(struct chunk_source *self)
     return claim == CLAIM_LOST;
 }
 
+static void drop_if_finished(struct claimed_chunk *chunk)
+{
+    if (chunk->finished < chunk->loaded.count)
+        return;
+    LIST_REMOVE(chunk, link);
+    chunk_free(chunk);
+}
+
 static enum supply take(void *context, struct attempt_spec **attempt)
 {
     struct chunk_source *self = context;
@@ -92,12 +107,17 @@ static enum supply take(void *context, struct attempt_spec **attempt)
     }
     struct claimed_chunk *chunk;
     while (!(chunk = LIST_FIRST(&self->chunks)) || chunk->taken == chunk->loaded.count) {
+        if (chunk)
+            drop_if_finished(chunk); /* an empty one */
         if (!self->more)
             return SUPPLY_NONE;
-        if (!claim_next(self))
-            return SUPPLY_LATER;
+        if (claim_next(self))
+            continue;
+        self->more = self->out || clock_now_s() < self->busy_s + CHUNK_WAIT_S;
+        return self->more ? SUPPLY_LATER : SUPPLY_NONE;
     }
     *attempt = &chunk->loaded.attempts[chunk->taken++];
+    self->out++;
     return SUPPLY_READY;
 }
 
@@ -113,26 +133,48 @@ static bool holds(const struct claimed_chunk *chunk, const struct attempt_spec *
     return offset < chunk->loaded.count * sizeof *attempt;
 }
 
-/* Once a chunk is finished, any attempts that were left are released for other jobs. */
+/* Whether each attempt that the agent has of the chunk has its start in the journal. */
+static bool has_begun_all(const struct chunk_source *self, const struct claimed_chunk *chunk)
+{
+    size_t unbegun = 0;
+    for (size_t i = 0; i < chunk->taken; i++) {
+        const struct attempt_spec *attempt = &chunk->loaded.attempts[i];
+        unbegun += !history_attempt(ledger_find(self->job->ledger, attempt->task->id), attempt->n);
+    }
+    return unbegun == chunk->left;
+}
+
+/* Lets other jobs have the attempts that were left, as soon as no other could still begin. */
+static void release_if_settled(struct chunk_source *self, struct claimed_chunk *chunk)
+{
+    if (!chunk->left || chunk->is_released || chunk->taken < chunk->loaded.count ||
+        (chunk->finished < chunk->loaded.count && !has_begun_all(self, chunk)))
+        return;
+    chunk->is_released = true;
+    session_record(self->session,
+                   &(struct event){.kind = EVENT_RELEASE,
+                                   .pack = {self->job->number, .chunk = chunk->number}});
+}
+
 static void finish(struct chunk_source *self, const struct attempt_spec *attempt, bool left)
 {
     struct claimed_chunk *chunk = LIST_FIRST(&self->chunks);
     while (!holds(chunk, attempt))
         chunk = LIST_NEXT(chunk, link);
-    chunk->any_left |= left;
-    if (++chunk->finished < chunk->loaded.count)
-        return;
-    if (chunk->any_left)
-        session_record(self->session,
-                       &(struct event){.kind = EVENT_RELEASE,
-                                       .pack = {self->job->number, .chunk = chunk->number}});
-    LIST_REMOVE(chunk, link);
-    chunk_free(chunk);
+    chunk->left += left;
+    chunk->finished++;
+    self->out--;
+    self->busy_s = clock_now_s();
+    release_if_settled(self, chunk);
+    drop_if_finished(chunk);
 }
 
+/* What it has no time for would only be offered to it again, so it claims no more. */
 static void leave(void *context, struct attempt_spec *attempt)
 {
-    finish(context, attempt, true);
+    struct chunk_source *self = context;
+    self->more = false;
+    finish(self, attempt, true);
 }
 
 static bool ended(void *context, struct attempt_spec *attempt, struct end_report report)
@@ -142,9 +184,27 @@ static bool ended(void *context, struct attempt_spec *attempt, struct end_report
     return false;
 }
 
+/* A chunk is sized by the usual time of a task. Where its tasks take far longer, the rest of it is
+ * left to other jobs. */
+static void tick(void *context, int64_t mem_in_use_bytes, const char *waiting_for)
+{
+    (void)mem_in_use_bytes, (void)waiting_for;
+    struct chunk_source *self = context;
+    for (struct claimed_chunk *chunk = LIST_FIRST(&self->chunks), *next; chunk; chunk = next) {
+        next = LIST_NEXT(chunk, link);
+        if (chunk->loaded.more && clock_now_s() > chunk->claimed_s + CHUNK_STALE_S) {
+            chunk->left += chunk->loaded.count - chunk->taken;
+            chunk->finished += chunk->loaded.count - chunk->taken;
+            chunk->taken = chunk->loaded.count;
+        }
+        release_if_settled(self, chunk);
+        drop_if_finished(chunk);
+    }
+}
+
 struct source chunk_source_get(struct chunk_source *self)
 {
     static const struct source_ops ops = {
-        .take = take, .ended = ended, .give_back = give_back, .leave = leave};
+        .take = take, .ended = ended, .give_back = give_back, .leave = leave, .tick = tick};
     return (struct source){&ops, self};
 }

@@ -25,7 +25,8 @@ struct deadline *deadline_open(const struct agent_setup *setup)
                                   .in_own_job = setup->job != NULL,
                                   .has_checkpoints = setup->def->spec->checkpoint.count > 0};
     struct enclosing_job job = scheduler_enclosing_job();
-    double left_s = setup->job ? setup->job->time_left_s : -1, length_s = -1;
+    double left_s = setup->job ? setup->job->time_left_s : -1,
+           length_s = setup->job ? setup->job->length_s : -1;
     if (!setup->job && job.ops)
         scheduler_job_time(&job, &left_s, &length_s);
     if (left_s < 0)
@@ -68,11 +69,12 @@ bool deadline_allows(struct deadline *deadline, const struct attempt_spec *attem
 {
     if (deadline->ends_s <= 0)
         return true;
-    /* Snug's own job leaves a task whose whole limit does not fit: that costs it no attempt. */
-    if (deadline->in_own_job)
-        return !deadline->started++ || (double)attempt->request.time_s <= left_s(deadline);
     double expected_s =
         durations_expect_s(&deadline->durations, attempt->request.time_s, attempt->cut_off_s);
+    /* Snug's own job leaves a task that might not fit: that costs it no attempt. */
+    if (deadline->in_own_job)
+        return !deadline->started++ || admit_time_needed_s(attempt->request.time_s, expected_s,
+                                                           deadline->length_s) < left_s(deadline);
     if (expected_s <= deadline->ends_s - clock_now_s() || deadline->has_checkpoints)
         return true;
     if (expected_s < deadline->usable_s) {

@@ -332,7 +332,7 @@ static void on_piece_written(struct execution *self)
 static bool begin(struct execution *self, struct devices *devices, struct error *err)
 {
     struct binding *binding = &self->binding;
-    if (!binding_make(binding, self->executor->ledger, !self->executor->alone_in_job, err) ||
+    if (!binding_make(binding, self->executor->ledger, !self->executor->def->job_tier, err) ||
         !outputs_prepare(&binding->place, binding->out != NULL, err) ||
         (!binding->attempt->task->piece && !binding_write_members(binding, err)))
         return false;

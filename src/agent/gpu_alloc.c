@@ -10,7 +10,7 @@ struct gpu_alloc {
     const struct spec *spec;
     struct session *session;
     struct devices *devices;
-    bool in_own_job;
+    bool in_own_job, is_alone;
     uint64_t told_faulty;   /* a bit for each GPU */
     double waiting_since_s; /* for other programs; 0: nothing is */
     bool told_of_waiting, told_of_hiding;
@@ -20,8 +20,10 @@ struct gpu_alloc {
 struct gpu_alloc *gpu_alloc_open(const struct agent_setup *setup)
 {
     struct gpu_alloc *alloc = xmalloc(sizeof *alloc);
-    *alloc = (struct gpu_alloc){
-        .spec = setup->def->spec, .session = setup->session, .in_own_job = setup->job != NULL};
+    *alloc = (struct gpu_alloc){.spec = setup->def->spec,
+                                .session = setup->session,
+                                .in_own_job = setup->job != NULL,
+                                .is_alone = job_share_is_single(setup->job)};
     return alloc;
 }
 
@@ -58,7 +60,7 @@ static struct gpu_request want_of(const struct gpu_alloc *alloc, const struct gp
     bool in_job = alloc->in_own_job, anyway = spec->infeasible == INFEASIBLE_RUN;
     struct gpu_request want = {.count = attempt->request.gpus,
                                .bytes = attempt->request.vram_bytes,
-                               .alone = attempt->whole_card || in_job || spec->spill.text,
+                               .alone = attempt->whole_card || alloc->is_alone || spec->spill.text,
                                .ignores_others = in_job};
     while (anyway && want.count > 1 && share_largest_bytes(cards, want.count) < 0)
         want.count = (int32_t)MIN((size_t)want.count - 1, cards->count);
@@ -120,7 +122,7 @@ struct gpu_assignment gpu_alloc_assign(struct gpu_alloc *alloc, const struct att
         tell_of_hiding(alloc);
     choose(alloc, attempt, blocked, &share);
     /* Alone on its GPU, a task that had a share before must not fall back to a lower default. */
-    bool confine = share.partial || (attempt->request.vram_bytes && !alloc->in_own_job);
+    bool confine = share.partial || (attempt->request.vram_bytes && !alloc->is_alone);
     if (share.cards)
         devices_assign(alloc->devices, &share, confine && !alloc->spec->spill.text, &assignment);
     return assignment;

@@ -6,10 +6,12 @@
 #include "agent/agent.h"
 #include "agent/chunk_source.h"
 #include "agent/preemption.h"
+#include "allocation/provision.h"
 #include "base/clock.h"
 #include "host/gpu.h"
 #include "os/signals.h"
 #include "policy/pack.h"
+#include "scheduler/scheduler.h"
 #include "scheduler/script.h"
 
 /* The header says which GPU the job found, since the site can only guess its memory. */
@@ -18,7 +20,7 @@ static struct journal *claim(struct own_job *job, const struct job_def *def,
 {
     AUTO(gpu_list_free) struct gpu_list gpus = {0};
     struct header header = {.program_hash = def->program_hash};
-    if (chunk->count && chunk->attempts[0].request.gpus)
+    if (chunk->size.gpus)
         gpu_find(&gpus);
     if (gpus.count) {
         header.gpu_name = gpus.items[0].name;
@@ -27,14 +29,27 @@ static struct journal *claim(struct own_job *job, const struct job_def *def,
     return own_job_claim(job, header, err);
 }
 
+static struct job_share find_share(const struct own_job *job, const struct job_def *def,
+                                   const struct loaded_chunk *first)
+{
+    struct submit asked = {.request = first->size, .slots = first->slots};
+    struct job_share share = {provision_capacity(&asked, def->reserve), -1,
+                              (double)first->size.time_s};
+    struct enclosing_job around = scheduler_enclosing_job();
+    /* The reserve pays for what came before snug started, and for committing the last task. */
+    double margin_s = (double)def->reserve.time_s / 2, left_s;
+    if (first->size.time_s)
+        share.time_left_s = MAX(share.length_s - (clock_now_s() - job->started_s) - margin_s, 0);
+    else if (first->slots && scheduler_job_time(&around, &left_s, &share.length_s))
+        share.time_left_s = MAX(left_s - margin_s, 0); /* the site's default */
+    return share;
+}
+
 static void run_agent(struct own_job *job, const struct job_def *def, struct chunk_source *chunks,
                       struct session *session)
 {
     AUTO(preemption_watch_close) struct preemption_watch *watch = preemption_watch_open(def);
-    /* The reserve pays for what came before snug started, and for committing the last task. */
-    double spent_s = clock_now_s() - job->started_s + (double)def->reserve.time_s / 2;
-    int64_t patience_s = chunk_source_first(chunks)->patience_s;
-    struct job_share share = {patience_s ? MAX((double)patience_s - spent_s, 0) : -1};
+    struct job_share share = find_share(job, def, chunk_source_first(chunks));
     agent_run(&(struct agent_setup){.def = def,
                                     .ledger = job->ledger,
                                     .session = session,

@@ -63,14 +63,13 @@ bool allocation_note_read(struct allocation *allocation, double now_s)
     return is_new;
 }
 
-static void keep_end(struct allocation *allocation, struct job_row *row)
+static void keep_end(struct allocation *allocation, const struct job_row *row)
 {
     forget_end(allocation);
     allocation->view.end = allocation->end = xmalloc(sizeof *row);
-    *allocation->end = *row;
+    *allocation->end = job_row_copy(row);
     if (row->outcome == JOB_FAILED && row->exit_code == JOB_EXIT_TASKS_FAILED)
         allocation->end->outcome = JOB_COMPLETED; /* nothing was wrong with the job itself */
-    *row = (struct job_row){0};
 }
 
 static void mark_gone(struct allocation *allocation, double now_s)
@@ -88,7 +87,7 @@ static void mark_live(struct allocation *allocation, double now_s)
     forget_end(allocation);
 }
 
-void allocation_note_listed(struct allocation *allocation, struct job_row *row,
+void allocation_note_listed(struct allocation *allocation, const struct job_row *row,
                             const struct poll_times *times)
 {
     struct allocation_view *view = &allocation->view;
@@ -103,13 +102,15 @@ void allocation_note_listed(struct allocation *allocation, struct job_row *row,
         return;
     }
     mark_gone(allocation, times->now_s);
+    allocation->recalled |= requeued;
+    if (allocation->end)
+        return;
+    keep_end(allocation, row);
     if (requeued) {
-        row->outcome = JOB_PREEMPTED;
-        row->ran_again = allocation->recalled = true;
-        str_set(&row->state, str_dup("and was put back in the queue"));
+        allocation->end->outcome = JOB_PREEMPTED;
+        allocation->end->ran_again = true;
+        str_set(&allocation->end->state, str_dup("and was put back in the queue"));
     }
-    if (!allocation->end)
-        keep_end(allocation, row);
 }
 
 void allocation_note_listing(struct allocation *allocation, const struct poll_times *times)
@@ -124,7 +125,8 @@ bool allocation_needs_recall(const struct allocation *allocation)
            allocation->view.job->submission->job_id;
 }
 
-void allocation_note_recalled(struct allocation *allocation, struct job_row *row, double now_s)
+void allocation_note_recalled(struct allocation *allocation, const struct job_row *row,
+                              double now_s)
 {
     if (row->phase == JOB_ENDED) {
         allocation->recalled = row->outcome != JOB_NO_OUTCOME;
@@ -155,6 +157,10 @@ static bool has_been_silent(const struct allocation *allocation, const struct po
                             double file_lag_s)
 {
     double silent_s = times->now_s - allocation->heard_s;
+    /* The scheduler goes on listing a job that has lost one of several agents. */
+    if (allocation->view.job->submission->submit.agents > 1 &&
+        silent_s > file_lag_s + 2 * HEARTBEAT_WAIT_S)
+        return true;
     if (allocation->view.state == ALLOCATION_LIVE)
         return silent_s > BLIND_SILENCE_S &&
                times->now_s - allocation->view.alive_s > BLIND_SILENCE_S;

@@ -30,14 +30,15 @@ const struct allocation_view *allocation_view(const struct allocation *allocatio
 
 /* Its journal was read again. Returns whether that is the first sign that it has begun. */
 bool allocation_note_read(struct allocation *allocation, double now_s);
-/* A listing showed it. Both this and allocation_note_recalled may take the row's strings. */
-void allocation_note_listed(struct allocation *allocation, struct job_row *row,
+/* A listing showed it. */
+void allocation_note_listed(struct allocation *allocation, const struct job_row *row,
                             const struct poll_times *times);
 /* A listing is complete, whether or not it showed the job. */
 void allocation_note_listing(struct allocation *allocation, const struct poll_times *times);
 /* Whether to ask the scheduler how it ended. */
 bool allocation_needs_recall(const struct allocation *allocation);
-void allocation_note_recalled(struct allocation *allocation, struct job_row *row, double now_s);
+void allocation_note_recalled(struct allocation *allocation, const struct job_row *row,
+                              double now_s);
 
 enum allocation_verdict {
     VERDICT_LIVE,

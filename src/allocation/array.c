@@ -136,6 +136,15 @@ bool array_withdraw_job(struct job_array *array, uint32_t index, const char *why
     return true;
 }
 
+bool array_is_revoked(const struct job_array *array, uint32_t element)
+{
+    uint32_t agents = submit_agents(&array->submission->submit);
+    for (uint32_t i = element * agents; i < (element + 1) * agents; i++)
+        if (array->submission->jobs[i] && !array->submission->jobs[i]->revoked)
+            return false;
+    return true;
+}
+
 /* Last first, here and below, so that the tasks go back to the queue in their order. */
 void array_abandon(struct job_array *array, enum job_end_kind kind, const char *why)
 {
@@ -256,11 +265,19 @@ size_t array_read_journals(struct job_array *array)
     return reads;
 }
 
-/* The open job that a row is of. */
-static bool find_index(const struct job_array *array, const struct job_row *row, uint32_t *index)
+/* Finds the next open job that a row is of: one for each of its nodes. *index starts at UINT32_MAX.
+ */
+static bool next_index(const struct job_array *array, const struct job_row *row, uint32_t *index)
 {
-    *index = array->count == 1 ? 0 : (uint32_t)row->index;
-    return *index < array->count && array->jobs[*index];
+    const struct submit *submit = &array->submission->submit;
+    uint32_t agents = submit_agents(submit);
+    uint32_t element = submit_elements(submit) == 1 ? 0 : (uint32_t)row->index;
+    if (element >= submit_elements(submit))
+        return false;
+    *index = *index == UINT32_MAX ? element * agents : *index + 1;
+    while (*index < (element + 1) * agents && !array->jobs[*index])
+        ++*index;
+    return *index < (element + 1) * agents;
 }
 
 static void give_up_stuck_job(struct job_array *array, uint32_t index, const char *reason,
@@ -314,14 +331,9 @@ const char *array_lasting_reason(const struct job_array *array)
                : NULL;
 }
 
-void array_note_listed(struct job_array *array, struct job_row *row, struct strvec *to_cancel)
+static void note_listed(struct job_array *array, uint32_t index, const struct job_row *row,
+                        struct strvec *to_cancel)
 {
-    uint32_t index;
-    array->listing = array->times->listing;
-    if (array->state != ARRAY_ACCEPTED)
-        array_note_sent(array, row->id);
-    if (!find_index(array, row, &index))
-        return;
     note_reason(array, row);
     allocation_note_listed(array->jobs[index], row, array->times);
     const struct allocation_view *view = array_view(array, index);
@@ -338,6 +350,15 @@ void array_note_listed(struct job_array *array, struct job_row *row, struct strv
         poller_hurry(array->poller);
     else if (view->stuck_listings > 1)
         give_up_stuck_job(array, index, reason, to_cancel);
+}
+
+void array_note_listed(struct job_array *array, const struct job_row *row, struct strvec *to_cancel)
+{
+    array->listing = array->times->listing;
+    if (array->state != ARRAY_ACCEPTED)
+        array_note_sent(array, row->id);
+    for (uint32_t index = UINT32_MAX; next_index(array, row, &index);)
+        note_listed(array, index, row, to_cancel);
 }
 
 void array_end_listing(struct job_array *array, struct strvec *to_recall)
@@ -361,11 +382,11 @@ void array_end_listing(struct job_array *array, struct strvec *to_recall)
         strvec_extend(to_recall, &elements);
 }
 
-void array_note_recalled(struct job_array *array, struct job_row *row)
+void array_note_recalled(struct job_array *array, const struct job_row *row)
 {
-    uint32_t index;
-    if (find_index(array, row, &index) && allocation_needs_recall(array->jobs[index]))
-        allocation_note_recalled(array->jobs[index], row, array->times->now_s);
+    for (uint32_t index = UINT32_MAX; next_index(array, row, &index);)
+        if (allocation_needs_recall(array->jobs[index]))
+            allocation_note_recalled(array->jobs[index], row, array->times->now_s);
 }
 
 /* Returns whether the scheduler should cancel it. A held job is left: a hold is someone's decision,
@@ -378,7 +399,8 @@ static bool withdraw(struct job_array *array, uint32_t index, bool cancelled)
     if (!revoked && cancelled)
         claim_ask_cancel(array->setup->ledger, &view->job->writer, &ignored);
     bool to_cancel =
-        view->state == ALLOCATION_LIVE && (cancelled || (revoked && view->phase != JOB_HELD));
+        view->state == ALLOCATION_LIVE &&
+        (cancelled || (array_is_revoked(array, job_element(view->job)) && view->phase != JOB_HELD));
     if (revoked)
         end_job(array, index,
                 &(struct job_end){JOB_END_WITHDRAWN,

@@ -58,15 +58,18 @@ bool array_give_up_if_lost(struct job_array *array);
 /* Returns how many journals it looked for. */
 size_t array_read_journals(struct job_array *array);
 /* Applies one row of a listing. Adds the id of a job that it withdraws to `to_cancel`. */
-void array_note_listed(struct job_array *array, struct job_row *row, struct strvec *to_cancel);
+void array_note_listed(struct job_array *array, const struct job_row *row,
+                       struct strvec *to_cancel);
 /* Why its jobs wait, once that has kept all of them from starting for a while; else NULL. */
 const char *array_lasting_reason(const struct job_array *array);
 /* After the last row: adds the ids to ask the scheduler about, for array_note_recalled. */
 void array_end_listing(struct job_array *array, struct strvec *to_recall);
-void array_note_recalled(struct job_array *array, struct job_row *row);
+void array_note_recalled(struct job_array *array, const struct job_row *row);
 
 /* Revokes the jobs that have not begun, and with `cancelled` asks the others to stop. Adds the ids
  * that the scheduler should cancel. */
 void array_withdraw(struct job_array *array, bool cancelled, struct strvec *to_cancel);
 /* Revokes one job. False if it has begun. */
 bool array_withdraw_job(struct job_array *array, uint32_t index, const char *why);
+/* Whether all the agents of one of the scheduler's jobs are revoked. */
+bool array_is_revoked(const struct job_array *array, uint32_t element);

@@ -7,6 +7,7 @@ enum {
     MAX_LOST_ARRAYS = 6,   /* in a row */
     MAX_DEPENDENCIES = 200,
     MAX_TOLD_REASONS = 8,
+    MAX_CANCEL_GAP_S = 1800,
 };
 
 struct fleet {
@@ -18,6 +19,8 @@ struct fleet {
     size_t next_read; /* where reading goes on, when there are too many journals for one step */
     bool has_adopted;
     struct strvec told_reasons;
+    struct strvec withdrawn; /* ids of jobs that the scheduler has yet to be told of */
+    double cancel_at_s;
 
     const struct submission *unconfirmed; /* the last of ours that was, or NULL */
     struct error submit_said;             /* of that one */
@@ -43,6 +46,7 @@ void fleet_close(struct fleet *fleet)
     poller_close(fleet->poller);
     refusals_close(fleet->setup.refusals);
     strvec_free(&fleet->told_reasons);
+    strvec_free(&fleet->withdrawn);
     free(fleet);
 }
 
@@ -156,6 +160,28 @@ void fleet_withdraw(struct fleet *fleet, bool cancelled)
                        err.what);
 }
 
+bool fleet_withdraw_job(struct fleet *fleet, const struct job *job, const char *why)
+{
+    struct job_array *array = fleet_find(fleet, job->submission);
+    if (!array || !array_withdraw_job(array, job_index(job), why))
+        return false;
+    if (job->submission->job_id && array_is_revoked(array, job_element(job)))
+        strvec_take(&fleet->withdrawn, job_id_of(job));
+    return true;
+}
+
+void fleet_cancel_withdrawn(struct fleet *fleet, bool at_once)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    const struct poll_times *times = fleet_times(fleet);
+    if (!fleet->withdrawn.count || (!at_once && times->now_s < fleet->cancel_at_s))
+        return;
+    job_ids_cancel(fleet->setup.scheduler, fleet->setup.ledger, &fleet->withdrawn, &ignored);
+    strvec_free(&fleet->withdrawn);
+    fleet->cancel_at_s =
+        times->now_s + MIN(1 + (times->now_s - times->started_s) / 20, MAX_CANCEL_GAP_S);
+}
+
 void fleet_note_unconfirmed(struct fleet *fleet, struct job_array *array, struct error *said)
 {
     array_note_sent(array, NULL);
@@ -192,18 +218,9 @@ const struct poll_times *fleet_times(const struct fleet *fleet)
 size_t fleet_open_count(const struct fleet *fleet)
 {
     size_t count = 0;
-    for (size_t i = 0; i < fleet->count; i++)
-        count += array_open_count(fleet->arrays[i]);
-    return count;
-}
-
-size_t fleet_max_running(const struct fleet *fleet)
-{
-    size_t count = 0;
     for (size_t i = 0; i < fleet->count; i++) {
-        size_t open = array_open_count(fleet->arrays[i]);
-        uint32_t throttle = array_submission(fleet->arrays[i])->submit.throttle;
-        count += throttle ? MIN(throttle, open) : open;
+        uint32_t agents = submit_agents(&array_submission(fleet->arrays[i])->submit);
+        count += (array_open_count(fleet->arrays[i]) + agents - 1) / agents;
     }
     return count;
 }

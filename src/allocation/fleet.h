@@ -16,6 +16,10 @@ void fleet_add(struct fleet *fleet, const struct job *job, void *owner);
 void fleet_step(struct fleet *fleet, double now_s);
 /* Revokes the jobs that have not begun, and with `cancelled` ends the others too. */
 void fleet_withdraw(struct fleet *fleet, bool cancelled);
+/* Revokes one job. False if it has begun. It can then do nothing, so the scheduler is told of many
+ * such jobs together, and seldom, by the second. */
+bool fleet_withdraw_job(struct fleet *fleet, const struct job *job, const char *why);
+void fleet_cancel_withdrawn(struct fleet *fleet, bool at_once);
 
 /* The submit command's answer left it in doubt whether the array exists. Takes the error, with
  * which the session fails if many arrays in a row are lost. */
@@ -25,8 +29,7 @@ bool fleet_has_unconfirmed(const struct fleet *fleet);
 struct job_array *fleet_find(const struct fleet *fleet, const struct submission *submission);
 struct refusals *fleet_refusals(const struct fleet *fleet);
 const struct poll_times *fleet_times(const struct fleet *fleet);
-size_t fleet_open_count(const struct fleet *fleet);
-size_t fleet_max_running(const struct fleet *fleet); /* at once, given the arrays' throttles */
+size_t fleet_open_count(const struct fleet *fleet); /* of the scheduler's jobs */
 
 /* For a job that is to start after all present ones: their arrays' ids. False until a listing since
  * `since_s` has shown that they can start, and while any id is unknown. */

@@ -44,7 +44,7 @@ void job_end_gather(struct job_end *end, const struct allocation_view *view,
         view->end ? *view->end : (struct job_row){.exit_code = -1, .usage = {-1, -1, -1, -1, -1}};
     end->host = end->row.host ? end->row.host : writer->origin.host;
     end->log_path = staging_log_path(ledger, job->submission->run_number,
-                                     job->submission->submit.first, job_index(job));
+                                     job->submission->submit.first, job_element(job));
     struct evidence evidence = job_row_evidence(&end->row, end->log_path, &end->log);
     enum job_outcome outcome = diagnose_job_outcome(diagnoser, &evidence);
     /* What a second copy did says nothing of the first, which may be running still. */

@@ -2,18 +2,14 @@
 
 #include "store/claim.h"
 
-uint32_t job_index(const struct job *job)
-{
-    return job->writer.origin.job - job->submission->submit.first;
-}
-
 char *job_id_of(const struct job *job)
 {
     const struct submission *submission = job->submission;
     if (!submission || !submission->job_id)
         return str_dup(job->writer.origin.job_id);
     return scheduler_job_id(submission->submit.on, submission->job_id,
-                            submission->submit.count > 1 ? (int32_t)job_index(job) : NO_INDEX);
+                            submit_elements(&submission->submit) > 1 ? (int32_t)job_element(job)
+                                                                     : NO_INDEX);
 }
 
 /* Adds the ids of the live jobs that the ledger names: whole arrays, and with `elements` each

@@ -5,7 +5,6 @@
 #include "scheduler/scheduler.h"
 #include "store/ledger.h"
 
-uint32_t job_index(const struct job *job); /* in its submission */
 /* As the user would type it; NULL while it is not known. The caller frees it. */
 char *job_id_of(const struct job *job);
 

@@ -41,6 +41,17 @@ bool refusals_have(const struct refusals *refusals, const struct request *reques
     return find(refusals, request) != NULL;
 }
 
+bool refusals_cover(const struct refusals *refusals, const struct request *request)
+{
+    for (size_t i = 0; i < refusals->count; i++) {
+        struct request both = *request;
+        request_widen(&both, &refusals->sizes[i].request);
+        if (request_equal(&both, request))
+            return true;
+    }
+    return false;
+}
+
 /* Routes the job over the tiers that have not refused it. It holds its reserve already. */
 static bool route_elsewhere(const struct refusals *refusals, const struct refused_size *size,
                             struct route *route)

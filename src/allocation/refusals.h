@@ -12,6 +12,8 @@ void refusals_close(struct refusals *refusals);
 
 /* Whether a job of this size was refused on any tier. */
 bool refusals_have(const struct refusals *refusals, const struct request *request);
+/* Whether one that is no larger in any part was. */
+bool refusals_cover(const struct refusals *refusals, const struct request *request);
 /* Before an array is drafted: moves its route off the tiers that refused its size, if any other
  * holds it. */
 void refusals_reroute(const struct refusals *refusals, struct array_request *wanted);

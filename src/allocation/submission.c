@@ -65,7 +65,10 @@ struct submission_draft *submission_draft(const struct submission_context *conte
     if (wanted->after)
         strvec_extend(&draft->after, wanted->after);
     draft->record = (struct submit){.first = first,
-                                    .count = wanted->count,
+                                    .count = wanted->count * MAX(wanted->agents, 1),
+                                    .agents = wanted->agents > 1 ? wanted->agents : 0,
+                                    .slots = wanted->slots,
+                                    .is_fed = wanted->is_fed,
                                     .throttle = wanted->throttle,
                                     .name = draft->name,
                                     .on = context->spec->on,
@@ -75,6 +78,7 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                    .count = wanted->count,
                                    .throttle = wanted->throttle,
                                    .request = wanted->request,
+                                   .nodes = (int32_t)wanted->agents,
                                    .placement = &draft->placement,
                                    .spec = context->spec,
                                    .setup = context->staging->setup,
@@ -118,4 +122,15 @@ int64_t submission_max_time_s(const struct site *site, const struct route *route
         least_s = max_s > 0 && (least_s == 0 || max_s < least_s) ? max_s : least_s;
     }
     return site->discovered ? site->tiers[first].max_time_s : least_s;
+}
+
+const struct tier *submission_tier(const struct site *site, const struct route *route)
+{
+    uint8_t first = route->tiers[0];
+    for (size_t i = 0; site->discovered && i < route->tier_count; i++)
+        first = MIN(first, route->tiers[i]);
+    const uint8_t *at = route->tiers;
+    while (!str_equal(site->tiers[*at].partition, site->tiers[first].partition))
+        at++;
+    return &site->tiers[*at];
 }

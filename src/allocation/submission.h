@@ -14,6 +14,8 @@ struct array_request {
     /* For the next round of a detached run, the ids of the arrays that must end first. NULL for
      * jobs that run an agent. */
     const struct strvec *after;
+    uint32_t agents, slots; /* as in struct submit */
+    bool is_fed;
     bool may_shrink; /* the jobs ask for more than one of their tasks needs alone */
 };
 
@@ -40,3 +42,5 @@ const struct job_spec *submission_job_spec(const struct submission_draft *draft)
 
 /* The longest job that the route's first choice of tier allows; 0: no limit. */
 int64_t submission_max_time_s(const struct site *site, const struct route *route);
+/* The smallest tier that a job on the route may land on. */
+const struct tier *submission_tier(const struct site *site, const struct route *route);

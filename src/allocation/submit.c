@@ -96,7 +96,7 @@ bool submitter_record(struct submitter *self, const struct array_request *wanted
     struct array_request routed = *wanted;
     refusals_reroute(refusals, &routed);
     self->draft = submission_draft(&context, &routed, self->next_job);
-    self->next_job += wanted->count;
+    self->next_job += submission_record(self->draft)->count;
     self->is_round = wanted->after != NULL;
     bool recorded = session_record(
         self->setup.session,
@@ -137,7 +137,7 @@ static void back_off(struct submitter *self, const char *trouble, const struct e
 /* An array is refused whole, so smaller ones are tried until not even one job fits. */
 static void on_full(struct submitter *self, struct job_array *array, const struct error *err)
 {
-    self->trial_array = self->submission->submit.count / 2;
+    self->trial_array = submit_elements(&self->submission->submit) / 2;
     if (self->trial_array) {
         withdraw(self, array, err);
         return;
@@ -200,7 +200,7 @@ static bool try_to_send(struct submitter *self, struct job_array *array)
         back_off(self, "does not answer; snug keeps trying", &err);
         break;
     case SUBMIT_TOO_LONG:
-        self->max_array = self->submission->submit.count / 2;
+        self->max_array = submit_elements(&self->submission->submit) / 2;
         if (self->max_array)
             withdraw(self, array, &err);
         else

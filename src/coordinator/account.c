@@ -2,8 +2,11 @@
 
 #include <math.h>
 
+#include "plan/spending.h"
+
 struct account {
     const struct job_def *def;
+    const struct ledger *ledger;
     bool is_limited;
     struct budget budget;
 };
@@ -12,10 +15,10 @@ struct account *account_open(const struct plan *plan)
 {
     const struct job_def *def = plan->def;
     struct account *account = xmalloc(sizeof *account);
-    *account = (struct account){def, caps_have_budget(&def->caps),
+    *account = (struct account){def, plan->ledger, caps_have_budget(&def->caps),
                                 budget_open(&def->caps, def->spec->shard)};
-    for (size_t i = 0; account->is_limited && i < plan->ledger->count; i++)
-        budget_charge_history(&account->budget, ledger_at(plan->ledger, i), def->site);
+    if (account->is_limited)
+        spending_charge_all(&account->budget, plan->ledger, def->site);
     return account;
 }
 
@@ -43,17 +46,15 @@ static double hourly_cost(const struct job_def *def, const struct attempt_spec *
     return routed ? sizing.route.price : NAN;
 }
 
-/* What the attempt could spend under `request`, a job's reserve included. */
+/* What the attempt could spend under `request`: nothing, where its job is charged instead. */
 static struct hold worst_case(const struct account *account, const struct attempt_spec *attempt,
                               const struct request *request, bool has_grace)
 {
-    if (!account->is_limited)
+    if (!account->is_limited || account->def->spec->on != ON_LOCAL)
         return (struct hold){.has_grace = true};
-    struct reserve reserve = account->def->reserve;
     struct request whole = *request;
-    int64_t grace_s = has_grace ? (int64_t)ceil(request_grace_s((double)whole.time_s)) : 0;
-    whole.mem_bytes += whole.mem_bytes ? reserve.mem_bytes : 0;
-    whole.time_s += whole.time_s ? MAX(reserve.time_s, grace_s) : 0;
+    whole.time_s +=
+        whole.time_s && has_grace ? (int64_t)ceil(request_grace_s((double)whole.time_s)) : 0;
     return (struct hold){budget_worst(&whole, hourly_cost(account->def, attempt, request)),
                          has_grace};
 }
@@ -63,6 +64,10 @@ enum budget_answer account_hold(struct account *account, const struct attempt_sp
                                 struct hold *hold)
 {
     *hold = worst_case(account, attempt, &attempt->request, true);
+    if (account->def->spec->on != ON_LOCAL) {
+        budget_hold(&account->budget, &hold->worst);
+        return BUDGET_YES;
+    }
     if (budget_allows(&account->budget, &hold->worst) != BUDGET_YES)
         *hold = worst_case(account, attempt, &attempt->request, false);
     enum budget_answer answer = budget_allows(&account->budget, &hold->worst);
@@ -97,8 +102,56 @@ void account_release(struct account *account, const struct hold *hold)
 
 void account_charge(struct account *account, const struct attempt *ended)
 {
-    if (!account->is_limited)
+    if (!account->is_limited || ended->origin->is_charged_whole)
         return;
     struct spending spent = budget_of_attempt(ended, account->def->site);
+    budget_charge(&account->budget, &spent);
+}
+
+static struct spending times(struct spending spending, double factor)
+{
+    for (int kind = 0; kind < BUDGET_COUNT; kind++)
+        spending.amount[kind] *= factor;
+    return spending;
+}
+
+int64_t account_covers_jobs(const struct account *account, const struct spending *worst,
+                            int64_t wanted)
+{
+    if (!account->is_limited || account->def->spec->on == ON_LOCAL)
+        return wanted;
+    if (budget_allows(&account->budget, worst) == BUDGET_NO)
+        return -1;
+    int64_t covered = 0;
+    while (covered < wanted) {
+        int64_t middle = (covered + wanted + 1) / 2;
+        struct spending all = times(*worst, (double)middle);
+        if (budget_allows(&account->budget, &all) == BUDGET_YES)
+            covered = middle;
+        else
+            wanted = middle - 1;
+    }
+    return covered;
+}
+
+/* What an earlier run's job has spent so far is part of its worst case, and is charged at its end.
+ */
+void account_hold_job(struct account *account, const struct job *job)
+{
+    if (!account->is_limited || !job->writer.origin.is_charged_whole)
+        return;
+    struct spending worst = spending_worst_of_job(account->ledger, job);
+    struct spending refund = times(spending_of_job(account->ledger, job), -1);
+    budget_hold(&account->budget, &worst);
+    budget_charge(&account->budget, &refund);
+}
+
+void account_charge_job(struct account *account, const struct job *job)
+{
+    if (!account->is_limited || !job->writer.origin.is_charged_whole)
+        return;
+    struct spending worst = spending_worst_of_job(account->ledger, job);
+    struct spending spent = spending_of_job(account->ledger, job);
+    budget_release(&account->budget, &worst);
     budget_charge(&account->budget, &spent);
 }

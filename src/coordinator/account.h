@@ -1,5 +1,6 @@
 /* account: a run's budget. An attempt is handed out only if the budget covers its worst case, which
- * is then held until the attempt is back. Without a budget, everything is covered. */
+ * is then held until the attempt is back. On a cluster the same goes for whole jobs instead, and
+ * their attempts are free. Without a budget, everything is covered. */
 #pragma once
 
 #include "model/attempt_spec.h"
@@ -29,3 +30,12 @@ bool account_resize(struct account *account, const struct attempt_spec *attempt,
                     const struct request *request, struct hold *hold);
 void account_release(struct account *account, const struct hold *hold);
 void account_charge(struct account *account, const struct attempt *ended);
+
+/* How many of the wanted jobs, each with this worst case, are covered now; -1 if one never will be.
+ */
+int64_t account_covers_jobs(const struct account *account, const struct spending *worst,
+                            int64_t wanted);
+/* Once each for a scheduler's job, by any of its agents: when it is first followed, and when all
+ * of them are over. */
+void account_hold_job(struct account *account, const struct job *job);
+void account_charge_job(struct account *account, const struct job *job);

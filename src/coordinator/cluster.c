@@ -4,7 +4,8 @@
 
 #include "base/clock.h"
 #include "coordinator/detach.h"
-#include "coordinator/packer.h"
+#include "coordinator/feeder.h"
+#include "coordinator/scaler.h"
 #include "os/signals.h"
 
 enum { CANCEL_PATIENCE_S = 15 };
@@ -13,7 +14,7 @@ struct cluster {
     const struct coordinator *run;
     struct dispatch *dispatch;
     struct fleet *fleet;
-    struct packer *packer;
+    struct scaler *scaler;
     struct detacher *detacher;
     bool has_withdrawn; /* its jobs, for this cause and at this time: */
     enum stop_cause withdrawn_for;
@@ -28,7 +29,7 @@ struct cluster *cluster_open(const struct coordinator *run, struct scheduler *sc
     *self = (struct cluster){.run = run,
                              .dispatch = dispatch,
                              .fleet = dispatch_fleet(dispatch),
-                             .packer = packer_open(run, dispatch),
+                             .scaler = scaler_open(run, dispatch),
                              .detacher = detacher_open(run, dispatch, scheduler)};
     if (!session_is_stopping(run->session))
         detach_take_over(run, scheduler);
@@ -37,8 +38,9 @@ struct cluster *cluster_open(const struct coordinator *run, struct scheduler *sc
 
 void cluster_close(struct cluster *self)
 {
+    fleet_cancel_withdrawn(self->fleet, true);
     detacher_close(self->detacher);
-    packer_close(self->packer);
+    scaler_close(self->scaler);
     dispatch_close(self->dispatch);
     free(self);
 }
@@ -56,6 +58,8 @@ static bool wind_down(struct cluster *self, double now_s)
         self->withdrawn_s = now_s;
         fleet_withdraw(self->fleet, cause == STOPPED_CANCELLED);
     }
+    if (cause != STOPPED_CANCELLED)
+        feeder_stop(self->dispatch);
     return cause == STOPPED_FAILED ||
            (cause == STOPPED_HALTED && self->run->plan->def->spec->detach) ||
            (cause == STOPPED_CANCELLED && now_s > self->withdrawn_s + CANCEL_PATIENCE_S);
@@ -65,9 +69,12 @@ double cluster_step(struct cluster *self, double now_s)
 {
     const struct coordinator *run = self->run;
     fleet_step(self->fleet, now_s);
-    if (!session_is_stopping(run->session) && packer_step(self->packer) &&
+    if (!session_is_stopping(run->session))
+        feeder_step(run, self->dispatch);
+    fleet_cancel_withdrawn(self->fleet, false);
+    if (!session_is_stopping(run->session) && scaler_step(self->scaler) &&
         run->plan->def->spec->detach)
-        detacher_step(self->detacher, packer_submitted_s(self->packer));
+        detacher_step(self->detacher, scaler_submitted_s(self->scaler));
     session_tick(run->session);
     coordinator_report(run, -1, dispatch_wait_reason(self->dispatch));
     bool stopping = session_is_stopping(run->session);

@@ -7,6 +7,7 @@
 #include "base/show.h"
 #include "coordinator/no_progress.h"
 #include "coordinator/reconcile.h"
+#include "coordinator/takeover.h"
 #include "os/fs_info.h"
 #include "plan/disk_space.h"
 #include "store/chunks.h"
@@ -19,15 +20,30 @@ struct dispatched {
     struct attempt_spec *attempt;
     const struct assignment *assignment;
     double started_s; /* when its start was read; NAN until then */
+    bool is_guess;    /* its memory was a low guess, so its growth says nothing of others' */
 };
 
 /* One job's attempts that are not back with the queue, in the order that it was given them. */
 struct job_work {
-    LIST_ENTRY(job_work) link;
+    struct job_view view; /* first, so that the work is found from it */
+    TAILQ_ENTRY(job_work) link;
     const struct job *job;
     struct dispatched *items;
     size_t count;
-    bool has_started_any;
+    uint32_t next_chunk;
+    uint32_t claimed_below; /* the job is known to have claimed or passed the chunks before this */
+    double last_start_s;    /* of its attempts, by the job's clock */
+    bool has_started_any, was_read;
+};
+
+TAILQ_HEAD(job_works, job_work);
+
+/* A chunk that is recorded, and that its job cannot see yet. */
+struct offer {
+    struct chunk_address at;
+    struct attempt_spec **attempts;
+    size_t count;
+    bool more;
 };
 
 struct dispatch {
@@ -39,22 +55,46 @@ struct dispatch {
     struct no_progress *no_progress;
     struct run_times *run_times;
     struct disk_wait *disk;
-    LIST_HEAD(, job_work) jobs;
+    struct job_works jobs; /* the youngest first */
+    struct offer *offers;
+    size_t offer_count;
     bool told_vram;
 };
+
+static double now_s(const struct dispatch *self)
+{
+    return fleet_times(self->fleet)->now_s;
+}
+
+/* Whether no other agent of its scheduler job is followed. */
+static bool is_only_agent(const struct job_work *work)
+{
+    const struct job_work *before = TAILQ_PREV(work, job_works, link),
+                          *after = TAILQ_NEXT(work, link);
+    return !(before && job_is_beside(before->job, work->job)) &&
+           !(after && job_is_beside(after->job, work->job));
+}
 
 static struct job_work *follow(struct dispatch *self, const struct job *job)
 {
     struct job_work *work = xcalloc(1, sizeof *work);
     work->job = job;
-    LIST_INSERT_HEAD(&self->jobs, work, link);
+    work->view = (struct job_view){job, job->submission->submit.is_fed && !job->has_last_chunk,
+                                   .submitted_s = now_s(self), .begun_s = now_s(self),
+                                   .moved_s = now_s(self)};
+    work->next_chunk = work->claimed_below = 1;
+    for (const struct job_chunk *chunk = job->chunks; chunk; chunk = chunk->next)
+        work->next_chunk = MAX(work->next_chunk, chunk->number + 1);
+    TAILQ_INSERT_HEAD(&self->jobs, work, link);
     fleet_add(self->fleet, job, work);
+    if (is_only_agent(work))
+        account_hold_job(queue_account(self->run->queue), job);
     return work;
 }
 
-static void forget(struct job_work *work)
+static void forget(struct dispatch *self, struct job_work *work)
 {
-    LIST_REMOVE(work, link);
+    TAILQ_REMOVE(&self->jobs, work, link);
     free(work->items);
     free(work);
 }
@@ -62,7 +102,10 @@ static void forget(struct job_work *work)
 static void hold(struct dispatch *self, struct job_work *work, struct attempt_spec *attempt,
                  const struct assignment *assignment)
 {
-    *ARRAY_PUSH(work->items, work->count) = (struct dispatched){attempt, assignment, NAN};
+    *ARRAY_PUSH(work->items, work->count) =
+        (struct dispatched){attempt, assignment, NAN, autosize_guesses_memory(self->run->autosize)};
+    work->view.unstarted++;
+    load_add(&work->view.load, &attempt->request, 1);
     queue_mark(self->run->queue, attempt, STATUS_QUEUED);
 }
 
@@ -80,7 +123,9 @@ static void note_start(struct dispatch *self, struct job_work *work, struct disp
     if (!isnan(item->started_s))
         return;
     work->has_started_any = true;
-    item->started_s = fleet_times(self->fleet)->now_s;
+    work->view.moved_s = item->started_s = now_s(self);
+    work->last_start_s = fmax(work->last_start_s, record_of(item)->started_s);
+    work->claimed_below = MAX(work->claimed_below, item->assignment->chunk->number + 1);
     run_times_note_start(self->run_times, item->started_s);
     queue_mark(self->run->queue, item->attempt, STATUS_RUNNING);
 }
@@ -91,6 +136,8 @@ static void hand_in(struct dispatch *self, struct job_work *work, struct dispatc
     const char *dir = self->def->spec->dir;
     note_start(self, work, item);
     run_times_note_end(self->run_times, record, item->started_s);
+    if (record->status == STATUS_OK && !item->is_guess)
+        run_times_note_growth(self->run_times, record);
     if (record->status != STATUS_INTERRUPTED)
         no_progress_reset(self->no_progress);
     bad_nodes_count(self->bad_nodes, work->job->writer.origin.host, record->status);
@@ -118,27 +165,73 @@ static void compare_gpu(struct dispatch *self, const struct job *job)
     }
 }
 
-/* Returns to the queue the attempts that have ended or were released. An interruption waits for the
- * job's end, since from inside a job a cancellation looks just the same. */
-static void on_read(void *context, void *owner)
+/* From inside a job, a cancellation looks just like an interruption. So that waits for the job's
+ * end, unless the job has gone on to start another attempt. */
+static bool is_final(const struct job_work *work, const struct attempt *record)
 {
-    struct dispatch *self = context;
-    struct job_work *work = owner;
+    return !record->unended && (record->status != STATUS_INTERRUPTED ||
+                                work->last_start_s > record->started_s + record->usage.elapsed_s);
+}
+
+/* Returns to the queue the attempts that have ended or were released, and counts the rest. */
+static void sort_out(struct dispatch *self, struct job_work *work)
+{
     size_t kept = 0;
-    if (!work->has_started_any)
-        compare_gpu(self, work->job);
+    work->view.unstarted = 0;
+    work->view.load = (struct load){0};
     for (struct dispatched *item = work->items; item < work->items + work->count; item++) {
         const struct attempt *record = record_of(item);
         if (record)
             note_start(self, work, item);
-        if (record && !record->unended && record->status != STATUS_INTERRUPTED)
+        if (record && is_final(work, record)) {
             hand_in(self, work, item);
-        else if (!record && item->assignment->chunk->released)
+        } else if (!record && item->assignment->chunk->released) {
             queue_give_back(self->run->queue, item->attempt);
-        else
+        } else {
+            work->view.unstarted += !record;
+            if (!record || record->unended)
+                load_add(&work->view.load, record ? &record->request : &item->attempt->request, 1);
             work->items[kept++] = *item;
+        }
     }
     work->count = kept;
+}
+
+static void on_read(void *context, void *owner)
+{
+    struct dispatch *self = context;
+    struct job_work *work = owner;
+    if (!work->was_read)
+        work->view.moved_s = work->view.begun_s = now_s(self);
+    work->was_read = true;
+    if (!work->has_started_any)
+        compare_gpu(self, work->job);
+    sort_out(self, work);
+}
+
+static struct chunk_address address_of(const struct job *job, uint32_t number)
+{
+    return (struct chunk_address){job->writer.origin.run_number, job->writer.origin.job, number};
+}
+
+/* The newest first, since a job claims its chunks in order. One that cannot be revoked stays the
+ * job's. */
+static void revoke_chunks(struct dispatch *self, struct job_work *work)
+{
+    for (const struct job_chunk *chunk = work->job->chunks;
+         chunk && chunk->number >= work->claimed_below; chunk = chunk->next) {
+        AUTO(error_clear) struct error ignored = {0};
+        struct chunk_address at = address_of(work->job, chunk->number);
+        if (chunk->released || !chunk->count)
+            continue;
+        if (chunks_revoke(self->run->plan->ledger->rundir, at, &ignored) != CLAIM_WON)
+            break;
+        session_record(
+            self->run->session,
+            &(struct event){.kind = EVENT_RELEASE,
+                            .pack = {at.job, .run_number = at.run_number, .chunk = at.number}});
+    }
+    work->claimed_below = work->next_chunk;
 }
 
 static void count_no_progress(struct dispatch *self, const struct job_work *work,
@@ -161,7 +254,10 @@ static bool is_first(const struct assignment *assignment)
 static void on_died(struct dispatch *self, struct job_work *work, const struct job_end *end)
 {
     const struct job *job = work->job;
-    struct dead_job dead = {self->run->plan, self->run->session, job, end};
+    struct dead_job dead = {self->run->plan, self->run->session, job, end, 0};
+    for (size_t i = 0; i < work->count; i++)
+        dead.running += record_of(&work->items[i]) != NULL;
+    revoke_chunks(self, work); /* in case it was only cut off, and comes back */
     bool idle = !work->has_started_any && work->count &&
                 !reconcile_unstarted(&dead, work->items[0].attempt);
     for (const struct dispatched *item = work->items; item < work->items + work->count; item++)
@@ -224,7 +320,12 @@ static void on_ended(void *context, void *owner, const struct job_end *end)
     }
     if (work->job->begun)
         submitter_note_room(self->submitter);
-    forget(work);
+    if (work->job->writer.stopped && work->next_chunk > 1)
+        chunks_remove_later(self->run->plan->ledger->rundir, work->job->writer.origin.run_number,
+                            work->job->writer.origin.job);
+    if (is_only_agent(work))
+        account_charge_job(queue_account(self->run->queue), work->job);
+    forget(self, work);
 }
 
 /* Follows the chunk's job, in *work, if the chunk has any task that the plan leaves to it. */
@@ -254,20 +355,46 @@ static void adopt_chunk(struct dispatch *self, const struct job_chunk *chunk,
     }
 }
 
-static void adopt_job(struct dispatch *self, const struct job *job)
+static enum takeover takeover_for(const struct dispatch *self, const struct job *job)
+{
+    const struct plan *plan = self->run->plan;
+    uint32_t run_number = job->writer.origin.run_number;
+    if (plan->first_runner && run_number >= plan->first_runner)
+        return TAKEOVER_FEED;
+    return takeover_of(plan->ledger, run_number, session_run_number(self->run->session));
+}
+
+static void adopt_job(struct dispatch *self, const struct job *job, enum takeover takeover)
 {
     struct job_work *work = NULL;
+    const struct submit *submit = &job->submission->submit;
     for (const struct job_chunk *chunk = job->chunks; chunk; chunk = chunk->next)
         adopt_chunk(self, chunk, &work);
+    if (!work && job_is_open(job) && submit->is_fed && takeover == TAKEOVER_FEED)
+        work = follow(self, job);
+    if (!work || (takeover == TAKEOVER_REPLACE &&
+                  dispatch_withdraw(self, &work->view, "-j, a request or a cap was changed")))
+        return;
+    revoke_chunks(self, work); /* the earlier run may have died before it had published one */
+    if (work->view.is_fed && takeover != TAKEOVER_FEED)
+        dispatch_finish(self, &work->view);
 }
 
 static void adopt(struct dispatch *self)
 {
     const struct ledger *ledger = self->run->plan->ledger;
-    for (size_t i = 0; i < ledger->submission_count; i++)
-        for (uint32_t k = 0; k < ledger->submissions[i]->submit.count; k++)
-            if (ledger->submissions[i]->jobs[k])
-                adopt_job(self, ledger->submissions[i]->jobs[k]);
+    for (size_t i = 0; i < ledger->submission_count; i++) {
+        const struct submission *submission = ledger->submissions[i];
+        enum takeover takeover = TAKEOVER_KEEP;
+        for (uint32_t k = 0, seen = 0; k < submission->submit.count; k++) {
+            const struct job *job = submission->jobs[k];
+            if (job && job_is_open(job) && !seen++)
+                takeover = takeover_for(self, job);
+            if (job)
+                adopt_job(self, job, job_is_open(job) ? takeover : TAKEOVER_KEEP);
+        }
+    }
+    dispatch_publish(self);
     int64_t count = (int64_t)fleet_open_count(self->fleet);
     if (count)
         session_notice(self->run->session, "taking over %s job%s of an earlier run",
@@ -285,6 +412,7 @@ struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *
                               .bad_nodes = bad_nodes_open(run->session),
                               .run_times = run_times_open(ledger),
                               .disk = disk_wait_open(def->spec->dir, run->session)};
+    TAILQ_INIT(&self->jobs);
     self->no_progress = no_progress_open(run->plan, run->session, self->bad_nodes);
     self->fleet =
         fleet_open(&(struct fleet_setup){.ledger = ledger,
@@ -309,9 +437,9 @@ struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *
 
 void dispatch_close(struct dispatch *self)
 {
-    for (struct job_work *work = LIST_FIRST(&self->jobs), *next; work; work = next) {
-        next = LIST_NEXT(work, link);
-        forget(work);
+    for (struct job_work *work = TAILQ_FIRST(&self->jobs), *next; work; work = next) {
+        next = TAILQ_NEXT(work, link);
+        forget(self, work);
     }
     submitter_close(self->submitter);
     fleet_close(self->fleet);
@@ -337,69 +465,157 @@ const struct run_times *dispatch_run_times(const struct dispatch *self)
     return self->run_times;
 }
 
-static struct chunk chunk_at(const struct array_work *work, uint32_t first, uint32_t index)
+/* The first chunk of one of the array's agents. Those of one job get equal parts. */
+static struct chunk chunk_at(const struct array_request *wanted, const struct array_work *work,
+                             uint32_t first, uint32_t index)
 {
-    size_t from = index * work->per_job;
+    size_t agents = (size_t)wanted->count * MAX(wanted->agents, 1);
+    size_t each = wanted->agents > 1 ? (work->count + agents - 1) / agents : work->per_agent;
+    size_t from = MIN(index * each, work->count);
     return (struct chunk){.job = first + index,
-                          .patience_s = work->patience_s,
+                          .size = wanted->request,
+                          .slots = wanted->slots,
+                          .more = wanted->is_fed,
                           .attempts = work->count ? work->attempts + from : NULL,
-                          .count = MIN(work->per_job, work->count - from)};
+                          .count = MIN(each, work->count - from)};
 }
 
-static bool publish(struct dispatch *self, const struct array_work *work, uint32_t first,
-                    uint32_t jobs)
+static bool write_first_chunks(struct dispatch *self, const struct chunk *chunks, size_t count)
 {
     AUTO(error_clear) struct error err = {0};
-    AUTO(ptr_free) struct chunk *chunks = xcalloc(jobs, sizeof *chunks);
-    for (uint32_t i = 0; i < jobs; i++)
-        chunks[i] = chunk_at(work, first, i);
-    if (!work->count ||
-        chunks_write(self->run->plan->ledger->rundir, session_run_number(self->run->session),
-                     &self->def->tasks, chunks, jobs, &err))
+    if (chunks_write(self->run->plan->ledger->rundir, session_run_number(self->run->session),
+                     &self->def->tasks, chunks, count, &err))
         return true;
     session_fail(self->run->session, &err);
     return false;
 }
 
-static bool assign(struct dispatch *self, const struct chunk *chunk)
+static bool record_chunk(struct dispatch *self, struct chunk_address at,
+                         struct attempt_spec *const *attempts, size_t count, bool is_last)
 {
-    struct session *session = self->run->session;
-    AUTO(ptr_free) struct packed *tasks = xcalloc(chunk->count + 1, sizeof *tasks);
-    for (size_t i = 0; i < chunk->count; i++)
-        tasks[i] = (struct packed){chunk->attempts[i]->task->id, chunk->attempts[i]->n,
-                                   chunk->attempts[i]->request, chunk->attempts[i]->batch};
-    if (!session_record(session,
-                        &(struct event){.kind = EVENT_PACK,
-                                        .pack = {chunk->job, tasks, .count = chunk->count}}))
-        return false;
-    const struct job *job =
-        ledger_job(self->run->plan->ledger, session_run_number(session), chunk->job);
-    struct job_work *work = follow(self, job);
-    for (size_t i = 0; i < chunk->count; i++)
-        hold(self, work, chunk->attempts[i], &job->chunks->assignments[i]);
-    return true;
+    AUTO(ptr_free) struct packed *tasks = xcalloc(count + 1, sizeof *tasks);
+    for (size_t i = 0; i < count; i++)
+        tasks[i] = (struct packed){attempts[i]->task->id, attempts[i]->n, attempts[i]->request,
+                                   attempts[i]->batch};
+    bool is_ours = at.run_number == session_run_number(self->run->session);
+    return session_record(self->run->session, &(struct event){.kind = EVENT_PACK,
+                                                              .pack = {at.job, tasks, count,
+                                                                       is_ours ? 0 : at.run_number,
+                                                                       at.number, is_last}});
+}
+
+/* Of the chunk that was just recorded. */
+static void hold_all(struct dispatch *self, struct job_work *work,
+                     struct attempt_spec *const *attempts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        hold(self, work, attempts[i], &work->job->chunks->assignments[i]);
 }
 
 bool dispatch_array(struct dispatch *self, const struct array_request *wanted,
                     const struct array_work *work)
 {
     uint32_t first = submitter_next_job(self->submitter);
+    uint32_t run_number = session_run_number(self->run->session);
+    uint32_t count = wanted->count * MAX(wanted->agents, 1);
+    AUTO(ptr_free) struct chunk *chunks = xcalloc(count, sizeof *chunks);
+    for (uint32_t i = 0; i < count; i++)
+        chunks[i] = chunk_at(wanted, work, first, i);
     size_t assigned = 0;
-    bool fine =
-        publish(self, work, first, wanted->count) && submitter_record(self->submitter, wanted);
-    for (uint32_t i = 0; fine && i < wanted->count; i++) {
-        struct chunk chunk = chunk_at(work, first, i);
-        fine = assign(self, &chunk);
-        assigned += fine ? chunk.count : 0;
+    bool fine = (!work->count || write_first_chunks(self, chunks, count)) &&
+                submitter_record(self->submitter, wanted);
+    for (const struct chunk *at = chunks; fine && at < chunks + count; at++) {
+        struct chunk_address address = {run_number, at->job, 0};
+        if (!(fine = record_chunk(self, address, at->attempts, at->count, false)))
+            break;
+        hold_all(self, follow(self, ledger_job(self->run->plan->ledger, run_number, at->job)),
+                 at->attempts, at->count);
+        assigned += at->count;
     }
     for (size_t i = work->count; i-- > assigned;)
         queue_give_back(self->run->queue, work->attempts[i]);
     return fine && submitter_send(self->submitter);
 }
 
+const struct job_view *dispatch_next(const struct dispatch *self, const struct job_view *job)
+{
+    return (const struct job_view *)(job ? TAILQ_NEXT((const struct job_work *)job, link)
+                                         : TAILQ_FIRST(&self->jobs));
+}
+
+const struct attempt_spec *dispatch_first_attempt(const struct job_view *job)
+{
+    const struct job_work *work = (const struct job_work *)job;
+    return work->count ? work->items[0].attempt : NULL;
+}
+
+static void add_chunk(struct dispatch *self, struct job_work *work,
+                      struct attempt_spec *const *attempts, size_t count, bool more)
+{
+    struct chunk_address at = address_of(work->job, work->next_chunk);
+    if (!record_chunk(self, at, attempts, count, !more)) {
+        for (size_t i = count; i-- > 0;)
+            queue_give_back(self->run->queue, attempts[i]);
+        return;
+    }
+    struct offer offer = {at, xcalloc(count + 1, sizeof(struct attempt_spec *)), count, more};
+    for (size_t i = 0; i < count; i++)
+        offer.attempts[i] = attempts[i];
+    *ARRAY_PUSH(self->offers, self->offer_count) = offer;
+    work->view.moved_s = work->view.load.tasks ? work->view.moved_s : now_s(self);
+    work->view.is_fed = more;
+    work->next_chunk++;
+    hold_all(self, work, attempts, count);
+}
+
+void dispatch_offer(struct dispatch *self, const struct job_view *job,
+                    struct attempt_spec *const *attempts, size_t count)
+{
+    add_chunk(self, (struct job_work *)job, attempts, count, true);
+}
+
+void dispatch_finish(struct dispatch *self, const struct job_view *job)
+{
+    add_chunk(self, (struct job_work *)job, NULL, 0, false);
+}
+
+/* Were a job to see a chunk whose record is then lost, a later run would give its tasks out again.
+ * A job that misses its last chunk only ends later, so that failure is ignored. */
+void dispatch_publish(struct dispatch *self)
+{
+    AUTO(error_clear) struct error err = {0};
+    bool fine = !self->offer_count || journal_sync(session_journal(self->run->session), &err);
+    for (struct offer *at = self->offers; at < self->offers + self->offer_count; at++) {
+        AUTO(error_clear) struct error ignored = {0};
+        struct chunk chunk = {at->at.job, .more = at->more, at->attempts, at->count};
+        fine = fine && (chunks_offer(self->run->plan->ledger->rundir, at->at, &self->def->tasks,
+                                     &chunk, at->more ? &err : &ignored) ||
+                        !at->more);
+        free(at->attempts);
+    }
+    free(STEAL(self->offers));
+    self->offer_count = 0;
+    if (!fine)
+        session_fail(self->run->session, &err);
+}
+
+void dispatch_revoke(struct dispatch *self, const struct job_view *job)
+{
+    struct job_work *work = (struct job_work *)job;
+    if (!job->unstarted || work->claimed_below == work->next_chunk)
+        return;
+    revoke_chunks(self, work);
+    sort_out(self, work);
+}
+
+bool dispatch_withdraw(struct dispatch *self, const struct job_view *job, const char *why)
+{
+    return fleet_withdraw_job(self->fleet, job->job, why);
+}
+
 bool dispatch_has_room(struct dispatch *self)
 {
-    return disk_wait_has_room(self->disk, !LIST_EMPTY(&self->jobs));
+    return disk_wait_has_room(self->disk, !TAILQ_EMPTY(&self->jobs));
 }
 
 const char *dispatch_wait_reason(const struct dispatch *self)
@@ -409,7 +625,7 @@ const char *dispatch_wait_reason(const struct dispatch *self)
 
 void dispatch_mark_adopted(const struct dispatch *self, uint8_t *choices)
 {
-    for (struct job_work *work = LIST_FIRST(&self->jobs); work; work = LIST_NEXT(work, link))
+    for (struct job_work *work = TAILQ_FIRST(&self->jobs); work; work = TAILQ_NEXT(work, link))
         for (size_t i = 0; i < work->count; i++)
             for (size_t k = 0; k < queue_task_count(work->items[i].attempt); k++)
                 choices[queue_task_at(self->run->queue, work->items[i].attempt, k)] = CHOICE_ADOPT;

@@ -8,6 +8,7 @@
 #include "allocation/submit.h"
 #include "coordinator/coordinator.h"
 #include "coordinator/run_times.h"
+#include "policy/admit.h"
 
 struct dispatch;
 
@@ -23,14 +24,40 @@ const struct run_times *dispatch_run_times(const struct dispatch *dispatch);
 /* The work of an array's jobs. */
 struct array_work {
     struct attempt_spec *const *attempts; /* outstanding in the queue */
-    size_t count, per_job;
-    int64_t patience_s; /* how long after its start a job may still begin one; 0: for ever */
+    size_t count, per_agent;
 };
 
 /* Takes the attempts, gives each job its chunk of them, and submits the array. False if the
  * scheduler has not accepted it, at least for now. */
 bool dispatch_array(struct dispatch *dispatch, const struct array_request *wanted,
                     const struct array_work *work);
+
+/* A job that is followed. Times are the coordinator's own. */
+struct job_view {
+    const struct job *job;
+    bool is_fed;      /* it takes further chunks */
+    size_t unstarted; /* attempts that it has */
+    struct load load; /* of those, and of the ones that it runs */
+    double submitted_s, begun_s;
+    double moved_s; /* when it last started an attempt, or was given one while it had none */
+};
+
+/* The youngest job after NULL, and NULL after the oldest. */
+const struct job_view *dispatch_next(const struct dispatch *dispatch, const struct job_view *job);
+const struct attempt_spec *dispatch_first_attempt(const struct job_view *job); /* or NULL */
+
+/* For a job that is fed. The first takes the attempts, as its next chunk; with none, that tells it
+ * to go on waiting. The second tells it to end once it has run what it has. The job sees neither
+ * until dispatch_publish, which must be called in the same step. */
+void dispatch_offer(struct dispatch *dispatch, const struct job_view *job,
+                    struct attempt_spec *const *attempts, size_t count);
+void dispatch_finish(struct dispatch *dispatch, const struct job_view *job);
+void dispatch_publish(struct dispatch *dispatch);
+/* Returns to the queue the published chunks that the job has not claimed. */
+void dispatch_revoke(struct dispatch *dispatch, const struct job_view *job);
+/* Returns to the queue all of a job that has not begun, and forgets it. False if it has begun. */
+bool dispatch_withdraw(struct dispatch *dispatch, const struct job_view *job, const char *why);
+
 /* False while the disk is full, when nothing should be dispatched. */
 bool dispatch_has_room(struct dispatch *dispatch);
 const char *dispatch_wait_reason(const struct dispatch *dispatch); /* for progress, or NULL */

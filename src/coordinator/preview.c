@@ -1,8 +1,10 @@
 #include "coordinator/preview.h"
 
+#include "allocation/provision.h"
 #include "allocation/submission.h"
 #include "base/show.h"
 #include "base/text.h"
+#include "coordinator/demands.h"
 #include "coordinator/routing.h"
 #include "policy/pack.h"
 
@@ -47,6 +49,80 @@ static bool list_items(const struct plan *plan, struct pack_item *items, size_t 
     return true;
 }
 
+/* The jobs that a run would submit first for a class, if nothing were known of its tasks yet. */
+static bool plan_array(const struct plan *plan, const struct pack_item *items,
+                       const struct request_class *class, bool may_share,
+                       struct array_request *array, struct error *err)
+{
+    const struct job_def *def = plan->def;
+    struct task_class whole = {.is_solitary =
+                                   !may_share || job_def_needs_own_job(def, &class->request),
+                               .demand = {.largest = class->request,
+                                          .tasks = class->count,
+                                          .run_tasks = plan->work.count,
+                                          .each_s = -1}};
+    for (size_t i = 0; i < class->count; i++)
+        whole.demand.mean_bytes +=
+            items[class->first + i].request.mem_bytes / (int64_t) class->count;
+    if (!demands_route(def, &def->tasks.items[items[class->first].order], &whole, err))
+        return false;
+    struct provision_rules rules = demands_rules(def, &whole);
+    rules.max_jobs = class->count;
+    rules.max_slots = def->caps.jobs > 0 ? (size_t)def->caps.jobs : SIZE_MAX;
+    struct provision made = provision_make(&whole.demand, &rules);
+    size_t throttle = rules.max_slots / MAX(made.slots, 1) / made.agents;
+    *array =
+        (struct array_request){(uint32_t)made.jobs,   throttle < made.jobs ? (uint32_t)throttle : 0,
+                               made.request,          whole.route,
+                               .agents = made.agents, .slots = made.slots,
+                               .is_fed = made.is_fed};
+    return true;
+}
+
+static void add_heading(struct strbuf *out, const struct array_request *array, size_t tasks,
+                        size_t max_jobs)
+{
+    strbuf_printf(out, "%s# %s task%s in %s job%s", out->length ? "\n" : "",
+                  show_count((int64_t)tasks).text, plural((int64_t)tasks),
+                  show_count(array->count).text, plural(array->count));
+    if (array->is_fed)
+        strbuf_printf(out, " at first, each running up to %u at once; more follow as needed",
+                      array->slots * array->agents);
+    strbuf_puts(out, array->count > max_jobs ? ", as several arrays like this first one\n" : "\n");
+}
+
+struct preview {
+    const struct plan *plan;
+    struct submission_context context;
+    size_t max_jobs;
+    uint32_t next_job;
+    struct strbuf *out;
+};
+
+static void show(struct preview *self, struct array_request *array, size_t tasks)
+{
+    uint32_t first = self->next_job;
+    add_heading(self->out, array, tasks, self->max_jobs);
+    self->next_job += array->count * array->agents;
+    array->count = (uint32_t)MIN(array->count, self->max_jobs);
+    add_array(self->out, &self->context, array, first);
+}
+
+static bool show_own_jobs(struct preview *self, struct pack_item *items, size_t count,
+                          struct error *err)
+{
+    size_t class_count;
+    AUTO(ptr_free)
+    struct request_class *classes = pack_classify(items, count, OWN_JOB_PERCENT, &class_count);
+    for (size_t i = 0; i < class_count; i++) {
+        struct array_request array;
+        if (!plan_array(self->plan, items, &classes[i], false, &array, err))
+            return false;
+        show(self, &array, classes[i].count);
+    }
+    return true;
+}
+
 bool preview_arrays(const struct plan *plan, struct strbuf *out, struct error *err)
 {
     const struct job_def *def = plan->def;
@@ -59,32 +135,17 @@ bool preview_arrays(const struct plan *plan, struct strbuf *out, struct error *e
     if (!staging_make(&staging, def->spec, plan->ledger, context.run_number, false, err) ||
         !list_items(plan, items, &count, err))
         return false;
-    AUTO(ptr_free) struct request_class *classes = pack_classify(items, count, &class_count);
-    size_t max_jobs = largest_array(def->spec);
-    uint32_t first = 1;
+    AUTO(ptr_free)
+    struct request_class *classes = pack_classify(items, count, SHARED_JOB_PERCENT, &class_count);
+    struct preview self = {plan, context, largest_array(def->spec), 1, out};
     for (size_t i = 0; i < class_count; i++) {
-        const struct pack_item *sample = &items[classes[i].first];
-        struct array_request array = {.throttle = (uint32_t)MAX(def->caps.jobs, 0)};
-        if (!routing_find(def, &def->tasks.items[sample->order], &sample->request, &array.route,
-                          err))
+        struct array_request array;
+        if (!plan_array(plan, items, &classes[i], true, &array, err))
             return false;
-        struct pack_query query = {.spec = def->spec,
-                                   .request = classes[i].request,
-                                   .reserve = def->reserve,
-                                   .typical_s = -1,
-                                   .waiting = count,
-                                   .width = def->caps.jobs,
-                                   .max_time_s = submission_max_time_s(def->site, &array.route)};
-        size_t tasks = classes[i].count, size = MIN(pack_size(&query), tasks);
-        size_t jobs = (tasks + size - 1) / size;
-        array.count = (uint32_t)MIN(jobs, max_jobs);
-        array.request = pack_request(&query, size);
-        strbuf_printf(out, "%s# %s task%s in %s job%s%s\n", i ? "\n" : "",
-                      show_count((int64_t)tasks).text, plural((int64_t)tasks),
-                      show_count((int64_t)jobs).text, plural((int64_t)jobs),
-                      jobs > max_jobs ? ", as several arrays like this first one" : "");
-        add_array(out, &context, &array, first);
-        first += (uint32_t)jobs;
+        if (array.slots)
+            show(&self, &array, classes[i].count);
+        else if (!show_own_jobs(&self, items + classes[i].first, classes[i].count, err))
+            return false;
     }
     return true;
 }

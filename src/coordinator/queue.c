@@ -2,7 +2,6 @@
 
 #include <sys/queue.h>
 
-#include "coordinator/account.h"
 #include "coordinator/next_attempt.h"
 #include "coordinator/order.h"
 #include "policy/stretch.h"
@@ -10,6 +9,7 @@
 struct queue_item {
     struct attempt_spec attempt; /* first, so that the item is found from it */
     struct hold hold;
+    size_t sized_at; /* 1 + how many tasks had ended when its request was learned; 0: it is final */
     TAILQ_ENTRY(queue_item) link;
 };
 
@@ -142,6 +142,16 @@ static void put_first(struct queue *queue, struct queue_item *item)
     queue->again_count++;
 }
 
+static void learn_request(struct queue *queue, struct queue_item *item, bool may_grow)
+{
+    bool has_reason = item->attempt.why && !item->sized_at;
+    if (item->sized_at)
+        str_set(&item->attempt.why, NULL);
+    autosize_first_request(queue->autosize, queue_task_of(queue, &item->attempt), may_grow,
+                           &item->attempt);
+    item->sized_at = has_reason ? 0 : 1 + queue->progress.ended;
+}
+
 /* The next attempt in order, or NULL while canaries or the first learned sizes are waited for. */
 static struct queue_item *pop(struct queue *queue)
 {
@@ -149,10 +159,14 @@ static struct queue_item *pop(struct queue *queue)
     if (item) {
         TAILQ_REMOVE(&queue->again, item, link);
         queue->again_count--;
+        /* One that has waited for a job gains from what was learned meanwhile. */
+        if (item->sized_at && 1 + queue->progress.ended > item->sized_at + item->sized_at / 4)
+            learn_request(queue, item, true);
         return item;
     }
     if ((queue->unsettled_canaries && queue->next >= queue->order.canaries) ||
-        !autosize_allows(queue->autosize, queue->outstanding_count))
+        !autosize_allows(queue->autosize, queue->outstanding_count,
+                         queue->progress.counts[STATUS_RUNNING] > 0))
         return NULL;
     uint32_t *rest = queue->order.items + queue->next;
     if (!queue->unsettled_canaries)
@@ -167,7 +181,7 @@ static struct queue_item *pop(struct queue *queue)
     queue->next++;
     item = item_new(queue, tasks, count, &planned->request);
     if (!planned->resumed)
-        autosize_first_request(queue->autosize, planned->task, &item->attempt);
+        learn_request(queue, item, true);
     return item;
 }
 
@@ -175,8 +189,7 @@ static struct attempt_spec *hand_out(struct queue *queue, struct queue_item *ite
 {
     struct attempt_spec *attempt = &item->attempt;
     attempt->strict_time = !item->hold.has_grace;
-    if (queue->def->spec->on == ON_LOCAL) /* a job has only what its task asked for */
-        attempt->ceiling = stretch_ceilings(&queue->recovery, &attempt->request);
+    attempt->ceiling = stretch_ceilings(&queue->recovery, &attempt->request);
     if (attempt->batch.count > 1) /* it is halved before its time grows */
         attempt->ceiling.time_s = 0;
     TAILQ_INSERT_TAIL(&queue->outstanding, item, link);
@@ -184,10 +197,15 @@ static struct attempt_spec *hand_out(struct queue *queue, struct queue_item *ite
     return attempt;
 }
 
-static void leave_for_budget(struct queue *queue, struct queue_item *item)
+/* `of_job` is the worst case of the job that it needs, or NULL. */
+static void leave_for_budget(struct queue *queue, struct queue_item *item,
+                             const struct spending *of_job)
 {
     AUTO(retry_decision_free) struct decision decision = {0};
-    retry_over_budget(&queue->recovery, &item->attempt.request, &decision);
+    if (of_job)
+        retry_job_over_budget(&queue->recovery, &item->attempt.request, of_job, &decision);
+    else
+        retry_over_budget(&queue->recovery, &item->attempt.request, &decision);
     for (size_t i = 0; i < queue_task_count(&item->attempt); i++) {
         uint32_t task = queue_task_at(queue, &item->attempt, i);
         session_record(queue->session, &(struct event){.kind = EVENT_DECISION,
@@ -212,7 +230,7 @@ enum supply queue_take(struct queue *queue, struct attempt_spec **attempt)
             put_first(queue, item);
             return SUPPLY_LATER;
         case BUDGET_NO:
-            leave_for_budget(queue, item);
+            leave_for_budget(queue, item, NULL);
             break;
         }
     }
@@ -276,6 +294,25 @@ void queue_drop(struct queue *queue, struct attempt_spec *attempt)
     for (size_t i = 0; i < queue_task_count(attempt); i++)
         queue_settle(queue, queue_task_at(queue, attempt, i), false);
     item_free(item);
+}
+
+void queue_leave_for_budget(struct queue *queue, struct attempt_spec *attempt,
+                            const struct spending *of_job)
+{
+    leave_for_budget(queue, take_back(queue, attempt), of_job);
+}
+
+void queue_forbid_growth(struct queue *queue, struct attempt_spec *attempt)
+{
+    struct queue_item *item = (struct queue_item *)attempt;
+    if (item->sized_at)
+        learn_request(queue, item, false);
+    attempt->ceiling = (struct request){0};
+}
+
+struct account *queue_account(const struct queue *queue)
+{
+    return queue->account;
 }
 
 void queue_finish(struct queue *queue, struct attempt_spec *attempt)

@@ -6,6 +6,7 @@
  * again in this session. */
 #pragma once
 
+#include "coordinator/account.h"
 #include "learn/autosize.h"
 #include "model/progress.h"
 #include "store/session.h"
@@ -35,6 +36,13 @@ bool queue_may_grow(struct queue *queue, struct attempt_spec *attempt,
  * settled. */
 void queue_give_back(struct queue *queue, struct attempt_spec *attempt);
 void queue_drop(struct queue *queue, struct attempt_spec *attempt);
+/* The same as queue_drop, because the budget does not cover this worst case of its job. */
+void queue_leave_for_budget(struct queue *queue, struct attempt_spec *attempt,
+                            const struct spending *of_job);
+/* An outstanding attempt is to have a job of just its size, so a learned request must allow for
+ * that. */
+void queue_forbid_growth(struct queue *queue, struct attempt_spec *attempt);
+struct account *queue_account(const struct queue *queue);
 /* The attempt ran, and is charged. Its task must then be retried or settled. */
 void queue_finish(struct queue *queue, struct attempt_spec *attempt);
 void queue_retry(struct queue *queue, uint32_t task, const struct request *request);

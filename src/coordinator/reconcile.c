@@ -7,12 +7,15 @@ static struct evidence gather_evidence(const struct dead_job *dead, const struct
 {
     const struct job_row *row = &dead->end->row;
     enum job_outcome outcome = dead->end->outcome;
+    bool is_shared = dead->job->submission->submit.slots > 1;
+    /* A kill of the whole job is the task's own doing only if it had that memory or time alone. */
+    bool is_bystander = (outcome == JOB_TIMEOUT && (!is_first || is_shared)) ||
+                        (outcome == JOB_OOM && dead->running > 1);
     struct evidence evidence = {
         .exit_code = -1,
         .limits = attempt->request,
         .usage = attempt->unended ? (struct usage){-1, -1, -1, -1, -1} : attempt->usage,
-        /* A later task was cut short by the job's end, and not by its own limit. */
-        .job_outcome = outcome == JOB_TIMEOUT && !is_first ? JOB_PREEMPTED : outcome,
+        .job_outcome = is_bystander ? JOB_PREEMPTED : outcome,
         .job_detail = dead->end->detail,
     };
     /* With no limit of snug's own, the scheduler's default was the limit. */
@@ -71,6 +74,7 @@ bool reconcile_unstarted(const struct dead_job *dead, const struct attempt_spec 
                           .start = {.request = first->request,
                                     .batch = first->batch,
                                     .tier = dead->job->submission->submit.tier}};
-    return (dead->end->outcome == JOB_OOM || dead->end->outcome == JOB_TIMEOUT) &&
+    return dead->job->submission->submit.slots <= 1 &&
+           (dead->end->outcome == JOB_OOM || dead->end->outcome == JOB_TIMEOUT) &&
            session_record(dead->session, &start);
 }

@@ -10,6 +10,7 @@ struct dead_job {
     struct session *session;
     const struct job *job;
     const struct job_end *end;
+    size_t running; /* how many attempts it had under way */
 };
 
 /* Ends an attempt that the job started, unless the job's own end for it stands. `is_first` is

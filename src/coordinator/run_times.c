@@ -2,7 +2,11 @@
 
 #define OVERHEAD_S 0.003 /* of starting and recording an attempt */
 
+enum { RECENT = 32 };
+
 struct run_times {
+    float growths[RECENT];
+    size_t growth_count;
     size_t ended, running;
     double elapsed_sum_s, limit_sum_s, start_sum_s;
 };
@@ -58,4 +62,32 @@ double run_times_typical_s(const struct run_times *times, double now_s)
 double run_times_typical_limit_s(const struct run_times *times)
 {
     return times->limit_sum_s / (double)MAX(times->ended, 1);
+}
+
+double run_times_ended_s(const struct run_times *times)
+{
+    return times->ended ? times->elapsed_sum_s / (double)times->ended : -1;
+}
+
+double run_times_running_s(const struct run_times *times, double now_s)
+{
+    return times->running ? now_s - times->start_sum_s / (double)times->running : 0;
+}
+
+void run_times_note_growth(struct run_times *times, const struct attempt *attempt)
+{
+    int64_t first_bytes = attempt->notes ? attempt->notes->first.mem_bytes : 0;
+    times->growths[times->growth_count++ % RECENT] =
+        first_bytes ? (float)attempt->request.mem_bytes / (float)first_bytes : 1;
+}
+
+struct growth run_times_growth(const struct run_times *times)
+{
+    struct growth growth = {1, 1};
+    size_t count = MIN(times->growth_count, RECENT);
+    for (size_t i = 0; i < count; i++) {
+        growth.mean += (times->growths[i] - 1) / (double)count;
+        growth.most = MAX(growth.most, times->growths[i]);
+    }
+    return growth;
 }

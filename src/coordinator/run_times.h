@@ -1,5 +1,5 @@
-/* run_times: how long a campaign's attempts take on a cluster, for sizing the jobs that run them.
- * Times are the coordinator's own. */
+/* run_times: how long a campaign's attempts take on a cluster and how much they grow, for sizing
+ * the jobs that run them. Times are the coordinator's own. */
 #pragma once
 
 #include "store/ledger.h"
@@ -18,3 +18,14 @@ size_t run_times_count(const struct run_times *times); /* of attempts that have 
  * first. */
 double run_times_typical_s(const struct run_times *times, double now_s);
 double run_times_typical_limit_s(const struct run_times *times); /* 0: they had none */
+double run_times_ended_s(const struct run_times *times); /* the mean of those alone, or negative */
+/* The mean time so far of those that are running, or 0. */
+double run_times_running_s(const struct run_times *times, double now_s);
+
+/* By what factor the latest attempts' memory was raised in place. */
+struct growth {
+    double mean, most;
+};
+
+void run_times_note_growth(struct run_times *times, const struct attempt *attempt);
+struct growth run_times_growth(const struct run_times *times);

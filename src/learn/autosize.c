@@ -21,7 +21,8 @@ struct autosize {
     struct predictor *timer; /* for the order: the predictor of time, or one of its own */
     bool stretches;
     uint32_t *known_at_start; /* for each task */
-    double opened_s, reviewed_s;
+    double asked_s, reviewed_s;
+    double busy_s; /* for how long tasks have been running */
     size_t settled, sorts;
     const char *sorted_by;
 };
@@ -30,8 +31,7 @@ struct autosize {
 static bool can_stretch(const struct plan *plan)
 {
     const struct spec *spec = plan->def->spec;
-    return spec->on == ON_LOCAL && !spec->no_stretch && plan->def->caps.mem_bytes &&
-           !job_def_passes_mem(plan->def);
+    return !spec->no_stretch && plan->def->caps.mem_bytes && !job_def_passes_mem(plan->def);
 }
 
 static const struct history *history_of(const struct autosize *autosize, uint32_t task)
@@ -101,15 +101,14 @@ static struct prediction advise(struct autosize *autosize, uint32_t task, enum r
 }
 
 static void explain(const struct autosize *autosize, enum resource which,
-                    const struct prediction *advice, struct strbuf *why)
+                    const struct prediction *advice, bool stretches, struct strbuf *why)
 {
     const struct predictor *predictor = autosize->predictors[which];
     const char *feature = predictor_feature(predictor);
     int64_t known = (int64_t)predictor_known(predictor);
     strbuf_printf(why, "%s%s auto: ", why->length ? "; " : "", resource_name(which));
     if (!advice->expected) {
-        strbuf_puts(why, which == RESOURCE_MEM && autosize->stretches
-                             ? "a low first guess, to be stretched as needed"
+        strbuf_puts(why, stretches         ? "a low first guess, to be stretched as needed"
                          : advice->request ? "as much as is allowed, for its last attempt"
                                            : "as much as is allowed, while little is known");
         return;
@@ -131,7 +130,7 @@ static void explain(const struct autosize *autosize, enum resource which,
 
 /* Other parts of the request may follow from these two, so the formulas are asked again. What
  * would be infeasible, as under --spill with too little memory, keeps the request that it has. */
-static bool apply(struct autosize *autosize, uint32_t task, struct request *request,
+static bool apply(struct autosize *autosize, uint32_t task, bool may_grow, struct request *request,
                   struct strbuf *why)
 {
     const struct plan *plan = autosize->plan;
@@ -140,11 +139,12 @@ static bool apply(struct autosize *autosize, uint32_t task, struct request *requ
     for (int which = 0; which < LEARNED; which++) {
         if (!autosize->predictors[which])
             continue;
-        struct prediction advice = advise(autosize, task, which, shown_too_little(history, which),
-                                          which == RESOURCE_MEM && autosize->stretches);
+        bool stretches = which == RESOURCE_MEM && autosize->stretches && may_grow;
+        struct prediction advice =
+            advise(autosize, task, which, shown_too_little(history, which), stretches);
         amounts[which] = (int64_t)advice.request;
         if (why)
-            explain(autosize, which, &advice, why);
+            explain(autosize, which, &advice, stretches, why);
     }
     struct sizer_query query = {.task = &plan->def->tasks.items[task],
                                 .facts = &plan->def->facts,
@@ -182,7 +182,7 @@ static void review(struct autosize *autosize)
 struct autosize *autosize_open(const struct plan *plan)
 {
     struct autosize *autosize = xmalloc(sizeof *autosize);
-    *autosize = (struct autosize){.plan = plan, .opened_s = clock_now_s()};
+    *autosize = (struct autosize){.plan = plan, .asked_s = clock_now_s()};
     for (int which = 0; which < LEARNED && plan->work.count; which++)
         if (sizer_is_auto(plan->def->sizer, which))
             autosize->predictors[which] = predictor_new(plan, which);
@@ -198,7 +198,8 @@ struct autosize *autosize_open(const struct plan *plan)
 static struct request learned_request(void *context, uint32_t task, const struct request *planned)
 {
     struct request request = *planned;
-    apply(context, task, &request, NULL);
+    const struct autosize *autosize = context;
+    apply(context, task, autosize->plan->def->spec->on == ON_LOCAL, &request, NULL);
     return request;
 }
 
@@ -279,27 +280,37 @@ static void hear_other_shards(struct autosize *autosize)
 }
 
 /* The width doubles with each outcome, and with time too: a machine must not stand idle for hours
- * because its first three tasks are long. */
-bool autosize_allows(struct autosize *autosize, size_t out)
+ * because its first three tasks are long. Time in a queue teaches nothing, and does not count. */
+bool autosize_allows(struct autosize *autosize, size_t out, bool any_running)
 {
     if (!autosize->timer)
         return true;
     hear_other_shards(autosize);
+    double now_s = clock_now_s();
+    autosize->busy_s += any_running ? now_s - autosize->asked_s : 0;
+    autosize->asked_s = now_s;
     double patience_s = autosize->plan->def->spec->on == ON_LOCAL ? 10 : 600;
     double doublings = (double)MAX(least_known(autosize), autosize->settled) +
-                       floor((clock_now_s() - autosize->opened_s) / patience_s);
+                       floor(autosize->busy_s / patience_s);
     return doublings >= CONFIDENT || (double)out < WARMUP_TASKS * exp2(doublings);
 }
 
-void autosize_first_request(struct autosize *autosize, uint32_t task, struct attempt_spec *attempt)
+void autosize_first_request(struct autosize *autosize, uint32_t task, bool may_grow,
+                            struct attempt_spec *attempt)
 {
     if (!autosize->timer)
         return;
     AUTO(strbuf_free) struct strbuf why = {0};
     strbuf_puts(&why, attempt->why ? attempt->why : "");
     autosize->known_at_start[task] = (uint32_t)least_known(autosize);
-    if (apply(autosize, task, &attempt->request, &why))
+    if (apply(autosize, task, may_grow, &attempt->request, &why))
         str_set(&attempt->why, strbuf_take(&why));
+}
+
+bool autosize_guesses_memory(const struct autosize *autosize)
+{
+    const struct predictor *predictor = autosize->predictors[RESOURCE_MEM];
+    return predictor && autosize->stretches && !predictor_known(predictor);
 }
 
 int64_t autosize_next(struct autosize *autosize, uint32_t task, enum resource which, int64_t amount,

@@ -19,10 +19,14 @@ void autosize_close(struct autosize *autosize); /* accepts NULL */
  * sizes, then the longest first. It does so again only when it has learned what makes them long. */
 void autosize_order(struct autosize *autosize, uint32_t *order, size_t count);
 /* Whether another task may go out beside `out` others. */
-bool autosize_allows(struct autosize *autosize, size_t out);
+bool autosize_allows(struct autosize *autosize, size_t out, bool any_running);
 
-/* Sets the `auto` parts of a task's first request in this session, and says why. */
-void autosize_first_request(struct autosize *autosize, uint32_t task, struct attempt_spec *attempt);
+/* Sets the `auto` parts of a task's first request in this session, and says why. With
+ * `may_grow`, its memory can be raised in place. */
+void autosize_first_request(struct autosize *autosize, uint32_t task, bool may_grow,
+                            struct attempt_spec *attempt);
+/* Whether such a request is still only a low guess. */
+bool autosize_guesses_memory(const struct autosize *autosize);
 /* The attempt has needed more than `amount` of a resource: returns what to give it next, or 0
  * where that resource is not learned. `in_place` is for a stretch, not a new attempt. */
 int64_t autosize_next(struct autosize *autosize, uint32_t task, enum resource which, int64_t amount,

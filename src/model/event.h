@@ -151,15 +151,30 @@ struct decided {
     struct decision decision;
 };
 
-/* Jobs m = first ... first + count - 1 of the runner that writes it; m - first is the index. */
+/* Jobs m = first ... first + count - 1 of the runner that writes it. Each has one agent and one
+ * journal, so a scheduler's job of several nodes has several numbers, in a row. */
 struct submit {
     uint32_t first, count;
     const char *name;       /* unique, so that the jobs can be found if the answer is lost */
     const char *on;         /* the scheduler's name */
-    struct request request; /* of each job, with the reserve */
-    const char *tier;
-    uint32_t throttle; /* the most that may run at once; 0: any number */
+    struct request request; /* for each agent, with the reserve */
+    const char *tier;       /* NULL for agents in the user's own job */
+    uint32_t throttle;      /* the most of the scheduler's jobs that may run at once; 0: all */
+    uint32_t agents;        /* in each of the scheduler's jobs; 0 means 1 */
+    uint32_t slots;         /* the most tasks at once for each agent; 0: the job is a task's own */
+    bool is_fed;            /* its agents wait for further chunks */
 };
+
+static inline uint32_t submit_agents(const struct submit *submit)
+{
+    return submit->agents ? submit->agents : 1;
+}
+
+/* How many jobs the scheduler has of it. */
+static inline uint32_t submit_elements(const struct submit *submit)
+{
+    return submit->count / submit_agents(submit);
+}
 
 struct packed {
     const char *id;
@@ -194,6 +209,7 @@ struct event {
             size_t count;
             uint32_t run_number; /* of the job; 0: the writer's own */
             uint32_t chunk;      /* from 0, among that job's */
+            bool is_last;        /* it tells a job that was fed to wait for no more */
         } pack;
 
         /* These two may be written by a later runner, and again: the last one stands. */

@@ -31,6 +31,7 @@ struct origin {
     uint64_t command_hash;   /* of the command, with the env, setup and lets that reach it */
     uint64_t program_hash;   /* of the program and the scripts that the command names */
     uint64_t installed_hash; /* of those that are installed, as its runner saw them; 0: not known */
+    bool is_charged_whole;   /* it is a job of snug's own, whose attempts are not charged again */
     double heard_s;          /* when its last record was written, by its writer's clock */
 };
 
@@ -153,15 +154,4 @@ static inline const struct attempt *history_attempt(const struct history *histor
 static inline const struct origin *attempt_recorder(const struct attempt *attempt)
 {
     return attempt->notes && attempt->notes->ended_by ? attempt->notes->ended_by : attempt->origin;
-}
-
-#define JOB_RESERVE_BYTES (64 * MIB) /* what a scheduler's job asks for beyond its task */
-
-/* What it took from its host while it ran. */
-static inline struct request attempt_held(const struct attempt *attempt)
-{
-    struct request held = attempt->request;
-    held.mem_bytes +=
-        held.mem_bytes && attempt->origin && attempt->origin->job ? JOB_RESERVE_BYTES : 0;
-    return held;
 }

@@ -74,3 +74,10 @@ double request_grace_s(double elapsed_s)
     double tenth_s = elapsed_s / 10;
     return tenth_s < MIN_GRACE_S ? MIN_GRACE_S : tenth_s > MAX_GRACE_S ? MAX_GRACE_S : tenth_s;
 }
+
+void request_widen(struct request *most, const struct request *other)
+{
+    for (int part = 0; part < RESOURCE_COUNT; part++)
+        if (request_get(other, part) > request_get(most, part))
+            request_set(most, part, request_get(other, part));
+}

@@ -38,4 +38,6 @@ int64_t request_get(const struct request *request, enum resource which);
 void request_set(struct request *request, enum resource which, int64_t value);
 /* How long an attempt that has run this long may take to end once it is asked to. */
 double request_grace_s(double elapsed_s);
+/* Raises each part of `most` to that of `other`. */
+void request_widen(struct request *most, const struct request *other);
 bool request_equal(const struct request *a, const struct request *b);

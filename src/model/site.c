@@ -36,6 +36,14 @@ bool tier_rules_equal(const struct tier *a, const struct tier *b)
            a->whole_node == b->whole_node && a->omit_mem == b->omit_mem;
 }
 
+const struct tier *site_find_tier(const struct site *site, const char *name)
+{
+    for (size_t i = 0; name && i < site->tier_count; i++)
+        if (str_equal(site->tiers[i].name, name))
+            return &site->tiers[i];
+    return NULL;
+}
+
 bool site_has_gpu(const struct site *site)
 {
     for (size_t i = 0; i < site->tier_count; i++)

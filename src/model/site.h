@@ -46,6 +46,7 @@ struct request site_charge(const struct tier *tier, const struct request *reques
 /* Whether the same rules apply to a job on either. */
 bool tier_rules_equal(const struct tier *a, const struct tier *b);
 
+const struct tier *site_find_tier(const struct site *site, const char *name); /* or NULL */
 bool site_has_gpu(const struct site *site);
 void tier_free(struct tier *tier);
 void site_free(struct site *site);

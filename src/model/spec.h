@@ -28,6 +28,17 @@ enum collect { COLLECT_NONE, COLLECT_JSON, COLLECT_CSV, COLLECT_TSV };
 
 enum { JOBS_AUTO = -1, HALT_NEVER = -1 };
 
+/* --allocation: the parts of a shared job's size that the user has fixed. All but `nodes` and
+ * `time_s` are for each node. */
+struct allocation_size {
+    int64_t cpus, mem_bytes, time_s, gpus, nodes;
+};
+
+static inline bool allocation_size_is_given(const struct allocation_size *size)
+{
+    return size->cpus || size->mem_bytes || size->time_s || size->gpus || size->nodes;
+}
+
 struct spec {
     char *dir, *name;      /* both always set */
     struct strvec command; /* empty with `python` */
@@ -104,6 +115,7 @@ struct spec {
     char *partition, *account, *project, *setup;
     struct settings select;
     int64_t pack_tasks, pack_s;
+    struct allocation_size allocation;
     struct strvec submit_args;
     bool detach;
     char *namespace, *context;

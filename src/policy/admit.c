@@ -59,3 +59,11 @@ double durations_expect_s(const struct durations *durations, int64_t limit_s, do
     double expected_s = MAX(usual_s, cut_off_s);
     return limit_s ? MIN(expected_s, (double)limit_s) : expected_s;
 }
+
+double admit_time_needed_s(int64_t limit_s, double expected_s, double length_s)
+{
+    if (!limit_s)
+        return MAX(2 * expected_s, 0);
+    double enough_s = expected_s > 0 ? MAX(0.9 * length_s, 2 * expected_s) : (double)limit_s;
+    return MIN((double)limit_s, enough_s);
+}

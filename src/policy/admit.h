@@ -32,3 +32,7 @@ void durations_add(struct durations *durations, double elapsed_s, int64_t limit_
  * limit, or the whole limit while nothing is known. `cut_off_s` is how long it has run before
  * without ending. 0: no idea. */
 double durations_expect_s(const struct durations *durations, int64_t limit_s, double cut_off_s);
+/* The time that a job of this length must have left to start an attempt: its whole limit. Where
+ * that is nearly all of the job, as at a partition's maximum, nine tenths of the job will do for
+ * one that is expected to need less. `expected_s` is 0 or negative if it is not known. */
+double admit_time_needed_s(int64_t limit_s, double expected_s, double length_s);

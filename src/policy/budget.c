@@ -7,7 +7,6 @@
 
 /* Sums of hours pick up rounding error, which must not refuse an exact fit. */
 static const double TOLERANCE = 1 + 1e-9;
-static const double UNHEARD_S = 30;
 
 struct spending budget_spending(const struct request *request, double price, double seconds)
 {
@@ -35,7 +34,7 @@ struct spending budget_worst(const struct request *request, double price)
 static double untimed_seconds(const struct attempt *attempt)
 {
     double limit_s = (double)attempt->request.time_s;
-    double most_s = fmax(attempt->origin->heard_s - attempt->started_s, 0) + UNHEARD_S;
+    double most_s = fmax(attempt->origin->heard_s - attempt->started_s, 0) + BUDGET_UNHEARD_S;
     return limit_s > 0 ? fmin(most_s, limit_s) : most_s;
 }
 
@@ -54,9 +53,8 @@ struct spending budget_of_attempt(const struct attempt *attempt, const struct si
         return (struct spending){0};
     bool timed = !attempt->unended && attempt->usage.elapsed_s >= 0;
     bool priced = timed && attempt->cost >= 0;
-    struct request held = attempt_held(attempt);
     struct spending spending =
-        budget_spending(&held, priced ? NAN : hourly_price(&attempt->request, site),
+        budget_spending(&attempt->request, priced ? NAN : hourly_price(&attempt->request, site),
                         timed ? attempt->usage.elapsed_s : untimed_seconds(attempt));
     if (priced)
         spending.amount[BUDGET_COST] = attempt->cost;
@@ -79,7 +77,8 @@ void budget_charge_history(struct budget *budget, const struct history *history,
 {
     bool own = shard_holds(budget->shard, history->id);
     for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous) {
-        if (attempt->status == STATUS_RUNNING)
+        if (attempt->status == STATUS_RUNNING ||
+            (attempt->origin && attempt->origin->is_charged_whole))
             continue;
         struct spending spent = budget_of_attempt(attempt, site);
         spending_add(own ? &budget->spent : &budget->spent_elsewhere, &spent);

@@ -11,6 +11,8 @@
 #include "model/shard.h"
 #include "model/site.h"
 
+enum { BUDGET_UNHEARD_S = 30 }; /* how long work may go on after its writer's last record */
+
 /* One runner's account. */
 struct budget {
     struct spending total; /* as the user gave it; 0: no limit of that kind */
@@ -30,7 +32,8 @@ struct spending budget_of_attempt(const struct attempt *attempt, const struct si
 void spending_add(struct spending *sum, const struct spending *more);
 
 struct budget budget_open(const struct caps *caps, struct shard shard);
-/* Charges every ended attempt of a task: call it for each history, once, before starting any. */
+/* Charges every ended attempt of a task, but those whose jobs are charged whole: call it for each
+ * history, once, before starting any. */
 void budget_charge_history(struct budget *budget, const struct history *history,
                            const struct site *site);
 void budget_charge(struct budget *budget, const struct spending *spent);

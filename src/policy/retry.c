@@ -518,6 +518,13 @@ void retry_over_budget(const struct recovery *recovery, const struct request *re
     propose_budget(recovery->budget, &worst, decision);
 }
 
+void retry_job_over_budget(const struct recovery *recovery, const struct request *request,
+                           const struct spending *worst, struct decision *decision)
+{
+    *decision = (struct decision){.request = *request};
+    propose_budget(recovery->budget, worst, decision);
+}
+
 void retry_decision_free(struct decision *decision)
 {
     pairs_free(&decision->shrunk);

@@ -48,6 +48,9 @@ bool retry_is_unchanged(const struct recovery *recovery, const struct attempt *a
 /* For an attempt, first or later, that budget_allows() answered with BUDGET_NO. */
 void retry_over_budget(const struct recovery *recovery, const struct request *request,
                        struct decision *decision);
+/* The same where `worst` is what its job could be charged. */
+void retry_job_over_budget(const struct recovery *recovery, const struct request *request,
+                           const struct spending *worst, struct decision *decision);
 void retry_decision_free(struct decision *decision); /* for AUTO */
 
 /* The attempt whose checkpoint files the next one should copy, or NULL. One whose end nobody saw

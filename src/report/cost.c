@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/show.h"
-#include "policy/budget.h"
+#include "plan/spending.h"
 
 static const struct site *site_of(const struct ledger *ledger)
 {
@@ -13,8 +13,7 @@ static const struct site *site_of(const struct ledger *ledger)
 struct spending cost_spent(const struct ledger *ledger, struct shard shard)
 {
     struct budget budget = {.shard = shard};
-    for (size_t i = 0; i < ledger->count; i++)
-        budget_charge_history(&budget, ledger_at(ledger, i), site_of(ledger));
+    spending_charge_all(&budget, ledger, site_of(ledger));
     return budget.spent;
 }
 
@@ -51,6 +50,24 @@ static bool handed_on(const struct attempt *next)
     return next->notes && next->notes->resumed_from;
 }
 
+/* What jobs held beyond the requests of their attempts is idle too. */
+static void add_jobs(struct cost *cost, const struct ledger *ledger)
+{
+    struct budget jobs = {0};
+    struct spending within = {0};
+    spending_charge_jobs(&jobs, ledger);
+    for (size_t i = 0; ledger->job_count && i < ledger->count; i++) {
+        for (const struct attempt *a = ledger_at(ledger, i)->last; a; a = a->previous) {
+            if (!a->origin->is_charged_whole)
+                continue;
+            struct spending spent = budget_of_attempt(a, site_of(ledger));
+            spending_add(&within, &spent);
+        }
+    }
+    for (int kind = 0; kind < BUDGET_COUNT; kind++)
+        cost->idle.amount[kind] += MAX(jobs.spent.amount[kind] - within.amount[kind], 0);
+}
+
 struct cost cost_of(const struct view *view)
 {
     struct cost cost = {0};
@@ -70,6 +87,7 @@ struct cost cost_of(const struct view *view)
             useful &= needed;
         }
     }
+    add_jobs(&cost, view->ledger);
     cost.flat_gib_hours = once_hours * (double)cost.flat_bytes / (double)GIB;
     return cost;
 }

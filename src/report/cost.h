@@ -6,7 +6,7 @@
 /* Request times elapsed time, in the units of struct spending: reserved = used + idle + lost. */
 struct cost {
     struct spending used; /* by attempts that succeeded: peak memory, CPU time, all of the rest */
-    struct spending idle; /* reserved by those, and not used */
+    struct spending idle; /* reserved by those and not used, or by jobs and given to no attempt */
     struct spending lost; /* reserved by attempts that failed or were superseded */
     size_t attempts, lost_attempts;
     size_t unlimited; /* attempts with no memory limit: their peak stands for their request */

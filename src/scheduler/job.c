@@ -44,6 +44,16 @@ char *job_row_waiting_text(const struct job_row *row)
                       row->reason ? "; " : "", start);
 }
 
+struct job_row job_row_copy(const struct job_row *row)
+{
+    struct job_row copy = *row;
+    char **texts[] = {&copy.id,   &copy.name,     &copy.state,   &copy.reason,
+                      &copy.host, &copy.log_path, &copy.messages};
+    for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+        *texts[i] = str_dup(*texts[i]);
+    return copy;
+}
+
 void job_row_free(struct job_row *row)
 {
     free(row->id);

@@ -94,6 +94,7 @@ struct evidence job_row_evidence(const struct job_row *row, const char *log_path
 /* Why a job waits, with its expected start: "Priority; expected to start 2026-03-01 14:05 CET".
  * NULL if it does not wait, or nothing is said. The caller frees it. */
 char *job_row_waiting_text(const struct job_row *row);
+struct job_row job_row_copy(const struct job_row *row);
 void job_row_free(struct job_row *row);
 void job_rows_free(struct job_rows *rows);
 void placement_free(struct placement *placement);

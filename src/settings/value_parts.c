@@ -121,6 +121,43 @@ static bool read_batch(const struct option_row *option, const struct setting *va
     return false;
 }
 
+static bool read_allocation_part(const char *text, struct allocation_size *size, struct error *err)
+{
+    const char *amount = NULL;
+    AUTO(str_free) char *key = split_at(text, '=', &amount);
+    int64_t *const parts[] = {&size->cpus, &size->mem_bytes, &size->time_s, &size->gpus,
+                              &size->nodes};
+    int index = 0;
+    if (!amount) {
+        error_hint(err, "write the parts to fix, as in cpus=32,mem=128G,time=4h");
+        return error_set(err, "'%s' is not PART=AMOUNT", text);
+    }
+    if (!value_read_choice("cpus|mem|time|gpus|nodes", str_trim(key), &index, err))
+        return false;
+    int64_t *part = parts[index];
+    if (*part)
+        return error_set(err, "'%s' is given twice", str_trim(key));
+    if (part == &size->mem_bytes || part == &size->time_s)
+        return (part == &size->time_s ? units_time : units_size)(amount, part, err) &&
+               (*part > 0 || error_set(err, "'%s' leaves the tasks nothing", text));
+    return value_read_whole(amount, 1, 1000000, part, err);
+}
+
+static bool read_allocation(const struct option_row *option, const struct setting *value,
+                            void *field, struct error *err)
+{
+    (void)option;
+    struct allocation_size *size = &((struct spec *)field)->allocation;
+    AUTO(strvec_free) struct strvec parts = {0};
+    *size = (struct allocation_size){0};
+    if (!str_equal(value->text, "none"))
+        strvec_split(&parts, value->text, ',');
+    for (size_t i = 0; i < parts.count; i++)
+        if (!read_allocation_part(str_trim(parts.items[i]), size, err))
+            return false;
+    return true;
+}
+
 /* A NULL name stands for `--budget none`, which withdraws them all. */
 static bool read_budget(const struct option_row *option, const struct setting *value, void *field,
                         struct error *err)
@@ -169,6 +206,14 @@ static const struct field batch_parts[] = {
     {"bytes", STORAGE_INT64, SPEC(batch_bytes), NULL},
     {0},
 };
+static const struct field allocation_parts[] = {
+    {"cpus", STORAGE_INT64, SPEC(allocation.cpus), NULL},
+    {"mem", STORAGE_INT64, SPEC(allocation.mem_bytes), NULL},
+    {"time", STORAGE_INT64, SPEC(allocation.time_s), NULL},
+    {"gpus", STORAGE_INT64, SPEC(allocation.gpus), NULL},
+    {"nodes", STORAGE_INT64, SPEC(allocation.nodes), NULL},
+    {0},
+};
 static const struct field budget_parts[] = {
     {"core-hours", STORAGE_DOUBLE, SPEC(caps.budget.amount[BUDGET_CORE_HOURS]), NULL},
     {"gib-hours", STORAGE_DOUBLE, SPEC(caps.budget.amount[BUDGET_GIB_HOURS]), NULL},
@@ -183,4 +228,6 @@ const struct value_kind value_warn = {SHAPE_ONE, STORAGE_PARTS, read_warn, warn_
 const struct value_kind value_pack = {SHAPE_ONE, STORAGE_PARTS, read_pack, pack_parts};
 const struct value_kind value_chunk = {SHAPE_ONE, STORAGE_PARTS, read_chunk, chunk_parts};
 const struct value_kind value_batch = {SHAPE_ONE, STORAGE_PARTS, read_batch, batch_parts};
+const struct value_kind value_allocation = {SHAPE_ONE, STORAGE_PARTS, read_allocation,
+                                            allocation_parts};
 const struct value_kind value_budget = {SHAPE_NAMED, STORAGE_PARTS, read_budget, budget_parts};

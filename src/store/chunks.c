@@ -16,7 +16,8 @@
 /* clang-format off */
 static const struct codec_field chunk_fields[] = {
     FIELD(struct chunk, "job", job, UINT32),
-    FIELD(struct chunk, "patience", patience_s, INT64),
+    FIELD(struct chunk, "size", size, OBJECT, .codec = &record_request_codec),
+    FIELD(struct chunk, "slots", slots, UINT32),
     FIELD(struct chunk, "more", more, BOOL),
 };
 
@@ -148,7 +149,8 @@ static bool read_chunk(const struct rundir *rundir, const char *name, uint32_t j
     strvec_extend(&chunk->members.columns, columns);
     if (!find_chunk(&lines, job, &head) || !read_attempts(&lines, chunk))
         return damaged(rundir, name, err);
-    chunk->patience_s = head.patience_s;
+    chunk->size = head.size;
+    chunk->slots = head.slots;
     chunk->more = head.more;
     return true;
 }
@@ -227,6 +229,16 @@ enum chunk_claim chunks_revoke(const struct rundir *rundir, struct chunk_address
                        private_file_read(rundir, claim, &content, &unread) &&
                        str_equal(content.data, revoked);
     return was_revoked ? CLAIM_WON : result;
+}
+
+void chunks_remove_later(const struct rundir *rundir, uint32_t run_number, uint32_t job)
+{
+    AUTO(str_free) char *name = str_printf("%u.%u", run_number, job);
+    AUTO(str_free) char *path = private_file_place(rundir, name);
+    AUTO(str_free) char *parent = path_dir(path);
+    AUTO(fd_close) int jobs = safe_dir(rundir_fd(rundir), parent, false);
+    if (jobs >= 0)
+        safe_remove(jobs, name);
 }
 
 void loaded_chunk_free(struct loaded_chunk *chunk)

@@ -14,11 +14,18 @@
 #include "model/attempt_spec.h"
 #include "store/rundir.h"
 
+enum {
+    CHUNK_STALE_S = 15, /* attempts that a job has not got to in this time go to other jobs */
+    CHUNK_WAIT_S = 45,  /* a job that has had nothing to do for this long takes its coordinator for
+                         * dead, and ends */
+};
+
 /* Attempts for one job. All is borrowed. */
 struct chunk {
     uint32_t job;
-    int64_t patience_s; /* how long after its start the job may still begin one; 0: for ever */
-    bool more;          /* the job should wait for another chunk */
+    struct request size; /* in a first chunk: what the job asked for, as in its `submit` */
+    uint32_t slots;      /* the same */
+    bool more;           /* the job should wait for another chunk */
     struct attempt_spec *const *attempts;
     size_t count;
 };
@@ -31,7 +38,8 @@ void chunks_remove(const struct rundir *rundir, uint32_t run_number, uint32_t fi
 
 /* A chunk that was read back, and owns its attempts. */
 struct loaded_chunk {
-    int64_t patience_s;
+    struct request size;
+    uint32_t slots;
     bool more;
     struct attempt_spec *attempts;
     size_t count;
@@ -67,6 +75,9 @@ enum chunk_claim chunks_claim(const struct rundir *rundir, struct chunk_address 
  * it, and the caller records a `release`. Revoking it twice wins twice. */
 enum chunk_claim chunks_revoke(const struct rundir *rundir, struct chunk_address at,
                                struct error *err);
+
+/* Removes the later chunks of a job that has stopped. */
+void chunks_remove_later(const struct rundir *rundir, uint32_t run_number, uint32_t job);
 
 bool chunks_write_tasks(const struct rundir *rundir, uint32_t run_number,
                         const struct tasklist *tasks, struct error *err);

@@ -235,7 +235,9 @@ static void apply_pack(struct ledger *ledger, const struct writer *writer,
     if (submission) {
         submission->jobs[event->pack.job - submission->submit.first] = job;
         job->submission = submission;
+        job->writer.origin.is_charged_whole = submission->submit.tier != NULL;
     }
+    job->has_last_chunk |= event->pack.is_last;
     if (chunk->assigned_by)
         return;
     chunk->assigned_by = writer->origin.run_number;
@@ -467,10 +469,10 @@ static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liv
     const struct submission *record = job->submission;
     if (!record || !record->job_id)
         return false;
-    int32_t index = (int32_t)(job->writer.origin.job - record->submit.first);
+    int32_t index = (int32_t)job_element(job);
     struct job_ref ref = {.scheduler = record->submit.on,
                           .id = record->job_id,
-                          .index = record->submit.count > 1 ? index : NO_INDEX};
+                          .index = submit_elements(&record->submit) > 1 ? index : NO_INDEX};
     bool missing = jobs->ask(jobs->context, &ref) == LIVENESS_OVER;
     const char *why = jobs->why_pending(jobs->context, &ref);
     if (why && !str_equal(why, record->pending))

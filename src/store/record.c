@@ -286,6 +286,9 @@ static const struct codec_field submit_fields[] = {
     REQUEST("request", submit.request),
     IS("tier", submit.tier, TEXT),
     IS("throttle", submit.throttle, UINT32),
+    IS("agents", submit.agents, UINT32),
+    IS("slots", submit.slots, UINT32),
+    IS("fed", submit.is_fed, BOOL),
     WHY,
 };
 
@@ -294,6 +297,7 @@ static const struct codec_field pack_fields[] = {
     IS("runner", pack.run_number, UINT32),
     IS("job", pack.job, UINT32),
     IS("chunk", pack.chunk, UINT32),
+    IS("last", pack.is_last, BOOL),
     IS("tasks", pack.tasks, LIST, .codec = &packed_codec),
 };
 
@@ -385,7 +389,8 @@ static bool is_whole(const struct event *event)
     case EVENT_WAITING:
         return event->id && event->n < UINT32_MAX;
     case EVENT_SUBMIT:
-        return event->submit.name && event->submit.count <= MAX_JOBS_SUBMITTED;
+        return event->submit.name && event->submit.count <= MAX_JOBS_SUBMITTED &&
+               event->submit.count % submit_agents(&event->submit) == 0;
     case EVENT_PACK:
     case EVENT_RELEASE:
         for (size_t i = 0; i < event->pack.count; i++)

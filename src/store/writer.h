@@ -52,7 +52,8 @@ struct job {
     struct job_chunk *chunks;            /* the last that was read of comes first */
     size_t count;                        /* of tasks, in all of them */
     bool begun, revoked;
-    bool ended; /* a job_end is recorded, with: */
+    bool has_last_chunk; /* it was told to wait for no more */
+    bool ended;          /* a job_end is recorded, with: */
     enum job_outcome outcome;
     const char *detail;
     double missing_s; /* since when it is unlisted without having begun, on our clock; or 0 */
@@ -67,10 +68,28 @@ struct submission {
     struct job **jobs; /* submit.count of them; NULL where its record was never written */
 };
 
-/* A job with no tasks runs the next round of a detached run. */
+/* These three need its submission. Its position there, and that of the scheduler's job around it:
+ */
+static inline uint32_t job_index(const struct job *job)
+{
+    return job->writer.origin.job - job->submission->submit.first;
+}
+
+static inline uint32_t job_element(const struct job *job)
+{
+    return job_index(job) / submit_agents(&job->submission->submit);
+}
+
+/* Whether both are agents in one job of the scheduler. */
+static inline bool job_is_beside(const struct job *job, const struct job *other)
+{
+    return job->submission == other->submission && job_element(job) == job_element(other);
+}
+
+/* A job with no tasks and no room for any runs the next round of a detached run. */
 static inline bool job_is_round(const struct job *job)
 {
-    return job->submission && !job->count;
+    return job->submission && !job->count && !job->submission->submit.slots;
 }
 
 static inline bool job_is_open(const struct job *job)

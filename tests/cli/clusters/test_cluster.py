@@ -214,9 +214,12 @@ def test_plan_shows_the_script_and_submits_nothing(cluster):
 
 @both
 def test_plan_shows_an_array_that_the_site_would_take(cluster):
-    shown = cluster.snug("plan", "--script", *cluster.args([], COUNT, range(90))[1:]).stdout
-    assert "90 tasks in 90 jobs, as several arrays" in shown
-    assert re.search(r"(--array=|-J )0-39 ", shown)
+    def shown(*options):
+        return cluster.snug("plan", "--script", *cluster.args(options, COUNT, range(90))[1:]).stdout
+
+    assert "90 tasks in 90 jobs, as several arrays" in shown("--pack", 1)
+    assert re.search(r"(--array=|-J )0-39 ", shown("--pack", 1))
+    assert "90 tasks in 4 jobs at first, each running up to 4 at once" in shown()
 
 
 @pytest.mark.parametrize(

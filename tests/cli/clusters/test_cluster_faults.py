@@ -60,8 +60,8 @@ def test_one_element_is_cancelled_while_it_runs(cluster):
 @slow
 @both
 def test_a_killed_packs_unstarted_tasks_use_no_attempt(cluster):
-    cluster.snug.write("env.sh", "echo $$ > job.pid")
-    command = f"test {{}}{{attempt}} != b1 || {{ kill -9 $(cat job.pid); sleep 60; }}; {COUNT}"
+    cluster.snug.write("env.sh", "export JOB_PID=$$")
+    command = f"test {{}}{{attempt}} != b1 || {{ kill -9 $JOB_PID; sleep 60; }}; {COUNT}"
     cluster.run("--pack", 3, "--attempts", 1, "--setup", "env.sh", command=command)
     cluster.assert_each_ran_once()
     assert [cluster.attempts(task, "status") for task in "abc"] == [

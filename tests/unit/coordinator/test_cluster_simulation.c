@@ -13,6 +13,7 @@
 #include "os/atomic_file.h"
 #include "os/safe_path.h"
 #include "policy/pack.h"
+#include "store/chunks.h"
 #include "store/record.h"
 
 enum fault {
@@ -25,11 +26,13 @@ enum fault {
     PREEMPTED,
     REQUEUED,  /* killed, and started again under the same id */
     FORGOTTEN, /* while it waits */
+    CUT_OFF,   /* it is given up, and comes back later to ask for more */
     FAULT_COUNT,
 };
 
 struct scenario {
     size_t tasks, cores, queue_size, array_size;
+    struct allocation_size allocation;
     int64_t width, pack_tasks;
     double task_s;
     double step_s; /* the least time between two steps, each of which opens every live journal */
@@ -42,23 +45,36 @@ struct sim_array {
     uint32_t id, running;
 };
 
+struct sim_task {
+    const char *id;
+    uint32_t n;
+    struct request request;
+    double ends_s;
+};
+
+/* One agent. */
 struct sim_job {
     struct sim_array *array;
-    uint32_t index, assignment;
+    uint32_t index, next_chunk;
+    struct sim_task *tasks; /* the running ones come first */
+    size_t running, count;
+    bool more;
     enum job_phase phase; /* as the scheduler sees it */
     enum job_outcome word;
     enum fault fault;
     bool working, second_copy; /* as it really is */
-    double visible_s, next_s, beat_s, ended_s;
+    double visible_s, next_s, beat_s, busy_s, ended_s;
 };
 
 struct sim {
     struct scheduler scheduler;
-    size_t calls;
+    size_t calls, cancels;
     struct scenario scenario;
     struct stage stage;
     struct sim_job *jobs;
-    size_t job_count, job_room, live, working, most_live, most_working, submitted, faults;
+    size_t job_count, job_room, live, working, most_live, submitted, faults;
+    size_t cores_held, running, most_running, chunks, journal_reads;
+    double held_core_s, work_s;
     struct arena arrays;
     uint8_t *successes, *under_way;
     int journals_fd;
@@ -160,9 +176,11 @@ static bool recall(struct scheduler *self, const struct strvec *ids, struct job_
 
 static bool cancel(struct scheduler *self, const struct strvec *ids, struct error *err)
 {
-    (void)self, (void)err;
-    fail_msg("no job here should be cancelled, but %zu were", ids->count);
-    return false;
+    struct sim *sim = (struct sim *)self;
+    (void)ids, (void)err;
+    sim->cancels++;
+    sim->calls++; /* a withdrawn job is left to start, and must then do nothing */
+    return true;
 }
 
 /* The site's limits are hidden, so they must be learned. */
@@ -179,7 +197,13 @@ static char *split_id(const char *job_id, int32_t *index)
     return scheduler_find("slurm")->split_id(job_id, index);
 }
 
+static char *join_id(const char *id, int32_t index)
+{
+    return scheduler_find("slurm")->join_id(id, index);
+}
+
 static const struct scheduler_ops sim_ops = {.name = "slurm",
+                                             .join_id = join_id,
                                              .title = "Slurm",
                                              .split_id = split_id,
                                              .submit = submit,
@@ -228,31 +252,59 @@ static void leave_queue(struct sim *sim, struct sim_job *job, enum job_outcome w
     sim->live--;
 }
 
-static size_t task_of(const struct sim_job *job)
+static const struct submit *submit_of(const struct sim_job *job)
 {
-    return strtoul(record_of(job)->chunks->assignments[job->assignment].history->id, NULL, 10);
+    return &job->array->record->submit;
+}
+
+static size_t number_of(const struct sim_task *task)
+{
+    return strtoul(task->id, NULL, 10);
 }
 
 static void start_task(struct sim *sim, struct sim_job *job)
 {
-    const struct assignment *assignment = &record_of(job)->chunks->assignments[job->assignment];
-    struct request request = job->array->record->submit.request;
-    request.mem_bytes -= sim->stage.def.reserve.mem_bytes;
-    if (sim->under_way[task_of(job)]++ || sim->successes[task_of(job)])
-        fail_msg("task %s runs twice, at %.0f s", assignment->history->id, sim->now_s);
-    write_record(sim, job,
-                 (struct event){.kind = EVENT_START,
-                                .id = assignment->history->id,
-                                .n = assignment->n,
-                                .start.request = request});
-    job->next_s = sim->now_s + sim->scenario.task_s *
-                                   (0.5 + (double)random_below(&sim->scenario.seed, 100) / 100);
-    if (!job->fault && assignment->n < 3 && chance(sim, sim->scenario.fault_one_in)) {
+    struct sim_task *task = &job->tasks[job->running++];
+    if (sim->under_way[number_of(task)]++ || sim->successes[number_of(task)])
+        fail_msg("task %s runs twice, at %.0f s", task->id, sim->now_s);
+    write_record(
+        sim, job,
+        (struct event){
+            .kind = EVENT_START, .id = task->id, .n = task->n, .start.request = task->request});
+    task->ends_s = sim->now_s + sim->scenario.task_s *
+                                    (0.5 + (double)random_below(&sim->scenario.seed, 100) / 100);
+    sim->running++;
+    uint64_t one_in = sim->scenario.fault_one_in * MAX(submit_of(job)->slots, 1);
+    if (!job->fault && task->n < 3 && chance(sim, one_in)) {
         job->fault = (enum fault)(1 + random_below(&sim->scenario.seed, FAULT_COUNT - 1));
+        job->next_s = task->ends_s;
         sim->faults++;
     }
     if (job->fault == CALLED_DEAD)
         leave_queue(sim, job, JOB_NODE_FAILED);
+}
+
+static void add_task(struct sim_job *job, struct sim_task task)
+{
+    job->tasks = xrealloc(job->tasks, job->count + 1, sizeof task);
+    job->tasks[job->count++] = task;
+}
+
+/* By the real files and links. False if the next chunk has not been offered. */
+static bool claim_chunk(struct sim *sim, struct sim_job *job)
+{
+    AUTO(error_clear) struct error err = {0};
+    AUTO(loaded_chunk_free) struct loaded_chunk chunk = {0};
+    const struct ledger *ledger = sim->stage.plan.ledger;
+    struct chunk_address at = {1, record_of(job)->writer.origin.job, job->next_chunk};
+    enum chunk_claim claim = chunks_claim(ledger->rundir, at, &(struct strvec){0}, &chunk, &err);
+    assert_int_not_equal(claim, CLAIM_FAILED);
+    job->next_chunk += claim != CLAIM_ABSENT;
+    sim->chunks += claim != CLAIM_ABSENT;
+    job->more = claim == CLAIM_WON ? chunk.more : job->more;
+    for (const struct attempt_spec *a = chunk.attempts; a < chunk.attempts + chunk.count; a++)
+        add_task(job, (struct sim_task){ledger_find(ledger, a->task->id)->id, a->n, a->request, 0});
+    return claim != CLAIM_ABSENT;
 }
 
 static void begin(struct sim *sim, struct sim_job *job)
@@ -264,62 +316,113 @@ static void begin(struct sim *sim, struct sim_job *job)
         return;
     }
     job->working = true;
+    job->more = submit_of(job)->is_fed;
+    job->next_chunk = 1;
+    job->busy_s = sim->now_s;
     sim->working++;
-    start_task(sim, job);
+    sim->cores_held += (size_t)submit_of(job)->request.cpus;
+    const struct job_chunk *first = record_of(job)->chunks;
+    while (first->number)
+        first = first->next;
+    for (const struct assignment *a = first->assignments; a < first->assignments + first->count;
+         a++)
+        add_task(job, (struct sim_task){a->history->id, a->n, *a->request, 0});
 }
 
 static void stop_working(struct sim *sim, struct sim_job *job, enum job_outcome word)
 {
+    for (size_t i = 0; i < job->running; i++)
+        sim->under_way[number_of(&job->tasks[i])]--;
+    sim->running -= job->running;
+    free(STEAL(job->tasks));
+    job->running = job->count = 0;
     job->working = false;
     sim->working--;
+    sim->cores_held -= (size_t)submit_of(job)->request.cpus;
     leave_queue(sim, job, word);
 }
 
-static void end_task(struct sim *sim, struct sim_job *job)
+static void end_task(struct sim *sim, struct sim_job *job, size_t index)
+{
+    struct sim_task *task = &job->tasks[index];
+    struct end end = {.status = STATUS_OK,
+                      .request = task->request,
+                      .usage.elapsed_s = (float)sim->scenario.task_s};
+    sim->under_way[number_of(task)]--;
+    sim->successes[number_of(task)]++;
+    sim->running--;
+    sim->work_s += sim->scenario.task_s;
+    write_record(sim, job,
+                 (struct event){.kind = EVENT_END, .id = task->id, .n = task->n, .end = end});
+    memmove(task, task + 1, (--job->count - index) * sizeof *task);
+    job->running--;
+    job->busy_s = sim->now_s;
+}
+
+/* Returns whether the job does nothing more in this step. */
+static bool suffer(struct sim *sim, struct sim_job *job)
 {
     static const enum job_outcome kills[FAULT_COUNT] = {[NODE_DIES] = JOB_NODE_FAILED,
                                                         [KILLED_FOR_MEMORY] = JOB_OOM,
                                                         [KILLED_EARLY] = JOB_FAILED,
                                                         [PREEMPTED] = JOB_PREEMPTED,
                                                         [REQUEUED] = JOB_PREEMPTED};
-    const struct assignment *assignment = &record_of(job)->chunks->assignments[job->assignment];
+    if (sim->now_s < job->next_s) /* one that has left the queue is silent until then */
+        return job->phase == JOB_ENDED && job->fault != CALLED_DEAD;
     if (job->fault == FILES_LATE && job->phase != JOB_ENDED) {
         leave_queue(sim, job, JOB_COMPLETED);
         job->next_s = sim->now_s + 30;
-        return;
+        job->more = false;
+        job->count = job->running;
+        return true;
     }
-    sim->under_way[task_of(job)]--;
-    if (kills[job->fault]) {
-        stop_working(sim, job, kills[job->fault]);
-        if (job->fault == REQUEUED) {
-            *job = (struct sim_job){.array = job->array,
-                                    .index = job->index,
-                                    .second_copy = true,
-                                    .next_s = sim->now_s + 120};
-            sim->live++;
-        }
-        return;
+    if (job->fault == CUT_OFF && job->phase != JOB_ENDED) {
+        leave_queue(sim, job, JOB_NODE_FAILED);
+        job->next_s = sim->now_s + 600;
+        for (; job->running; sim->running--)
+            sim->under_way[number_of(&job->tasks[--job->running])]--;
+        job->count = 0;
+        return true;
     }
-    sim->successes[task_of(job)]++;
-    struct end end = {.status = STATUS_OK,
-                      .request = *assignment->request,
-                      .usage.elapsed_s = (float)sim->scenario.task_s};
-    write_record(
-        sim, job,
-        (struct event){
-            .kind = EVENT_END, .id = assignment->history->id, .n = assignment->n, .end = end});
-    if (++job->assignment < record_of(job)->count && job->fault != FILES_LATE) {
-        start_task(sim, job);
-        return;
+    if (!kills[job->fault])
+        return false;
+    stop_working(sim, job, kills[job->fault]);
+    if (job->fault == REQUEUED) {
+        *job = (struct sim_job){.array = job->array,
+                                .index = job->index,
+                                .second_copy = true,
+                                .next_s = sim->now_s + 120};
+        sim->live++;
     }
-    write_record(sim, job, (struct event){.kind = EVENT_STOP, .stop = STOPPED_FINISHED});
-    stop_working(sim, job, JOB_COMPLETED);
+    return true;
+}
+
+static void work(struct sim *sim, struct sim_job *job)
+{
+    if (job->fault && suffer(sim, job))
+        return;
+    for (size_t i = job->running; i-- > 0;)
+        if (sim->now_s >= job->tasks[i].ends_s)
+            end_task(sim, job, i);
+    while (job->running < MAX(submit_of(job)->slots, 1)) {
+        if (job->running < job->count)
+            start_task(sim, job);
+        else if (!job->more || !claim_chunk(sim, job))
+            break;
+    }
+    if (!job->count && (!job->more || sim->now_s > job->busy_s + CHUNK_WAIT_S)) {
+        write_record(sim, job, (struct event){.kind = EVENT_STOP, .stop = STOPPED_FINISHED});
+        stop_working(sim, job, JOB_COMPLETED);
+    } else if (sim->now_s >= job->beat_s) {
+        write_record(sim, job, (struct event){.kind = EVENT_HEARTBEAT});
+    }
 }
 
 static bool may_begin(const struct sim *sim, const struct sim_job *job)
 {
     uint32_t throttle = job->array->record->submit.throttle;
-    return sim->now_s >= fmax(job->visible_s, job->next_s) && sim->working < sim->scenario.cores &&
+    return sim->now_s >= fmax(job->visible_s, job->next_s) &&
+           sim->cores_held + (size_t)submit_of(job)->request.cpus <= sim->scenario.cores &&
            (!throttle || job->array->running < throttle);
 }
 
@@ -334,16 +437,15 @@ static void advance(struct sim *sim)
         }
         if (job->phase == JOB_PENDING && may_begin(sim, job))
             begin(sim, job);
-        while (job->working && sim->now_s >= job->next_s)
-            end_task(sim, job);
-        if (job->working && sim->now_s >= job->beat_s)
-            write_record(sim, job, (struct event){.kind = EVENT_HEARTBEAT});
+        if (job->working)
+            work(sim, job);
         if (job->working || job->phase != JOB_ENDED || sim->now_s < job->ended_s + REMEMBERED_S)
             sim->jobs[kept++] = *job;
     }
     sim->job_count = kept;
     sim->most_live = MAX(sim->most_live, sim->live);
-    sim->most_working = MAX(sim->most_working, sim->working);
+    sim->most_running = MAX(sim->most_running, sim->running);
+    sim->journal_reads += MIN(sim->working, 2000);
     if (sim->now_s > sim->outage_until_s && chance(sim, 5000)) {
         sim->outage_until_s = sim->now_s + OUTAGE_S;
         sim->outage_is_silent = chance(sim, 2);
@@ -361,11 +463,14 @@ static void drive(const struct coordinator *run)
         if (wait_s < 0)
             break;
         sim->now_s += fmax(wait_s, sim->scenario.step_s);
+        sim->held_core_s += (double)sim->cores_held * fmax(wait_s, sim->scenario.step_s);
         if (sim->now_s > 30 * 86400)
             fail_msg("the run does not end");
         advance(sim);
     }
     cluster_close(cluster);
+    for (size_t i = 0; i < sim->job_count; i++)
+        free(sim->jobs[i].tasks);
     fd_close(&sim->journals_fd);
 }
 
@@ -382,6 +487,7 @@ static void make_spec(struct spec *spec, const struct scenario *scenario)
         (struct setting){.text = str_dup("1G"), .where = str_dup("--mem")};
     spec->caps = (struct caps){.mem_bytes = 64 * GIB, .jobs = scenario->width};
     spec->pack_tasks = scenario->pack_tasks;
+    spec->allocation = scenario->allocation;
 }
 
 /* Every task must succeed, exactly once. Only the counters of the result are meaningful. */
@@ -441,6 +547,7 @@ TEST(every_task_runs_once_whatever_goes_wrong)
         scenario.seed = seed;
         scenario.tasks = 150;
         scenario.fault_one_in = 5;
+        scenario.task_s = seed % 2 == seed / 2 % 2 ? 200 : 20;
         scenario.accounting = seed % 2;
         scenario.pack_tasks = seed % 3 ? 0 : 4;
         scenario.width = seed % 4 ? 0 : 10;
@@ -456,7 +563,7 @@ TEST(the_width_holds_across_arrays_with_few_submissions)
     scenario.width = 7;
     scenario.array_size = 100;
     struct sim sim = simulate(scenario);
-    assert_int_equal(sim.most_working, 7);
+    assert_int_equal(sim.most_running, 7);
     assert_in_range(sim.next_id, 1, 40);
 }
 
@@ -464,20 +571,25 @@ TEST(a_hidden_limit_of_five_jobs_is_learned_and_used)
 {
     struct scenario scenario = calm;
     scenario.tasks = 200;
+    scenario.pack_tasks = 1;
     scenario.queue_size = 5;
     struct sim sim = simulate(scenario);
     assert_int_equal(sim.most_live, 5);
     assert_true(sim.now_s < 1.25 * 200 * 200 / 5);
 }
 
-TEST(short_tasks_are_packed_and_long_ones_are_not)
+TEST(short_tasks_share_jobs_that_are_kept_busy_and_long_ones_do_not)
 {
     struct scenario scenario = calm;
-    assert_int_equal(simulate(scenario).submitted, scenario.tasks);
-    scenario.task_s = 1;
-    scenario.step_s = 0.5;
+    scenario.task_s = 4000;
+    scenario.step_s = 20;
+    assert_in_range(simulate(scenario).submitted, scenario.tasks / 2, scenario.tasks);
+    scenario.task_s = 5;
+    scenario.step_s = 0.25;
     scenario.tasks = 3000;
-    assert_in_range(simulate(scenario).submitted, 10, 60);
+    struct sim sim = simulate(scenario);
+    assert_in_range(sim.submitted, 4, 80);
+    assert_true(sim.held_core_s < 1.15 * sim.work_s);
 }
 
 TEST(a_quiet_scheduler_is_asked_about_once_a_minute)
@@ -486,13 +598,15 @@ TEST(a_quiet_scheduler_is_asked_about_once_a_minute)
     scenario.task_s = 3600;
     scenario.step_s = 20;
     struct sim sim = simulate(scenario);
-    assert_true((double)sim.calls < sim.now_s / 60 + 50);
+    assert_in_range(sim.calls, 1, (size_t)(sim.now_s / 60) + 50 + 2 * sim.cancels);
+    assert_in_range(sim.cancels, 0, 60);
 }
 
 static int benchmark(size_t tasks)
 {
     struct sim sim = simulate((struct scenario){.tasks = tasks,
-                                                .cores = 10000,
+                                                .cores = 1000 * 64,
+                                                .allocation.cpus = 64,
                                                 .queue_size = 20000,
                                                 .array_size = 1001,
                                                 .task_s = 300,
@@ -508,6 +622,11 @@ static int benchmark(size_t tasks)
     printf("controller: %.1f s of CPU an hour, %.0f scheduler calls an hour, %s at its peak\n",
            sim.coordinator_cpu_s / hours, (double)sim.calls / hours,
            show_bytes(usage.ru_maxrss * KIB).text);
+    printf(
+        "%zu scheduler calls; for each task, %.2f chunks and %.2f reads of a journal; cores held "
+        "over work done %.2f\n",
+        sim.calls, (double)sim.chunks / (double)tasks, (double)sim.journal_reads / (double)tasks,
+        sim.held_core_s / sim.work_s);
     return 0;
 }
 
@@ -517,7 +636,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_task_runs_once_whatever_goes_wrong),
         cmocka_unit_test(the_width_holds_across_arrays_with_few_submissions),
         cmocka_unit_test(a_hidden_limit_of_five_jobs_is_learned_and_used),
-        cmocka_unit_test(short_tasks_are_packed_and_long_ones_are_not),
+        cmocka_unit_test(short_tasks_share_jobs_that_are_kept_busy_and_long_ones_do_not),
         cmocka_unit_test(a_quiet_scheduler_is_asked_about_once_a_minute),
     };
     return argc > 1 ? benchmark(strtoul(argv[1], NULL, 10))

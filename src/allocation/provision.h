@@ -1,0 +1,60 @@
+/* provision: how many jobs a class of tasks should get, and of what size. Pure.
+ *
+ * A few tasks, and long ones, get a job each. Others share jobs, in which they run side by side.
+ * A shared job is *fed* while it runs, or else gets all its tasks when it is submitted. */
+#pragma once
+
+#include "model/event.h"
+#include "policy/admit.h"
+#include "policy/route.h"
+
+/* Tasks that are alike enough to share jobs, and have none yet. */
+struct demand {
+    struct request largest; /* of each part */
+    int64_t mean_bytes;     /* of memory, that those next in turn will hold */
+    int64_t spare_bytes;    /* for one of them to grow into */
+    size_t tasks;
+    size_t run_tasks; /* in the whole run, of any class */
+    double each_s;    /* how long one takes; negative until that is known */
+    double waited_s;  /* until then: how long the run has gone on, */
+    double running_s; /* and how long its running tasks have */
+    /* The shared jobs that will get to such tasks, and how many at once they would run: */
+    size_t waiting_jobs, running_jobs, open_slots, running_slots;
+};
+
+/* What the jobs must keep to. */
+struct provision_rules {
+    const struct spec *spec;
+    const struct tier *tier; /* the smallest that they may land on */
+    struct reserve reserve;
+    int64_t max_time_s; /* of one job; 0: no limit */
+    size_t max_jobs;
+    size_t max_slots;  /* tasks at once in all of them: what is left of -j, or SIZE_MAX */
+    bool may_feed;     /* a coordinator will be there when they run */
+    unsigned halvings; /* of their size, after a larger job was refused or was over the budget */
+};
+
+enum { PROVISION_MAX_HALVINGS = 6 }; /* beyond this, each task gets a job of its own */
+
+struct provision {
+    size_t jobs;
+    struct request request; /* on each node, with the reserve */
+    uint32_t agents;        /* the nodes of each job */
+    uint32_t slots;         /* the most tasks at once on each; 0: every task gets its own job */
+    size_t tasks_each;      /* in each agent's first chunk */
+    bool is_fed;
+};
+
+struct provision provision_make(const struct demand *demand, const struct provision_rules *rules);
+
+/* What a job of its own asks for a task. */
+struct request provision_own_request(const struct request *task, struct reserve reserve);
+/* What the tasks of one agent may hold together. */
+struct load provision_capacity(const struct submit *job, struct reserve reserve);
+/* How many of the demand's tasks that is at once. */
+size_t provision_slots(const struct submit *job, const struct demand *demand,
+                       struct reserve reserve);
+/* The part of the job's memory that it would be given if it were submitted now; 1 where no smaller
+ * job would be charged less. */
+double provision_needed_share(const struct submit *job, const struct demand *demand,
+                              const struct provision_rules *rules);

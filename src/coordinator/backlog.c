@@ -1,0 +1,172 @@
+#include "coordinator/backlog.h"
+
+#include <math.h>
+
+#include "policy/halt.h"
+
+enum {
+    TRIAL_ABOVE_TASKS = 32, /* a larger run first tries enough tasks for a halt, */
+    TRIAL_RUNNING_S = 20,   /* until they have run this long */
+    TRIAL_WAITING_S = 600,  /* or waited this long */
+    KNOWN_LONG_S = 120,     /* tasks that have run this long need not end to be called long */
+    NEXT_IN_TURN = 32,
+};
+
+static const double MIN_SPARE = 0.25; /* of a task's memory, for growth in place */
+
+struct backlog {
+    const struct coordinator *run;
+    const struct run_times *run_times;
+    const struct poll_times *times;
+    struct attempt_spec **attempts;
+    size_t count, limit;
+};
+
+/* How many more attempts jobs may be given for now. */
+static size_t find_limit(const struct backlog *self)
+{
+    const struct spec *spec = self->run->plan->def->spec;
+    const struct progress *progress = queue_progress(self->run->queue);
+    size_t out = progress->counts[STATUS_QUEUED] + progress->counts[STATUS_RUNNING];
+    bool is_unproven = !run_times_count(self->run_times)
+                           ? self->times->now_s < self->times->started_s + TRIAL_WAITING_S
+                           : completion_may_halt(self->run->completion);
+    if (!is_unproven || spec->detach || spec->pack_tasks ||
+        self->run->plan->work.count <= TRIAL_ABOVE_TASKS ||
+        run_times_running_s(self->run_times, self->times->now_s) >= TRIAL_RUNNING_S)
+        return SIZE_MAX;
+    size_t given = MIN(out + progress->ended, HALT_FIRST_TASKS);
+    return given == HALT_FIRST_TASKS && !out ? 1 : HALT_FIRST_TASKS - given;
+}
+
+struct backlog *backlog_open(const struct coordinator *run, const struct dispatch *dispatch)
+{
+    struct backlog *self = xmalloc(sizeof *self);
+    *self = (struct backlog){.run = run,
+                             .run_times = dispatch_run_times(dispatch),
+                             .times = fleet_times(dispatch_fleet(dispatch))};
+    self->limit = find_limit(self);
+    return self;
+}
+
+void backlog_close(struct backlog **self)
+{
+    for (size_t i = (*self)->count; i-- > 0;)
+        if ((*self)->attempts[i])
+            queue_give_back((*self)->run->queue, (*self)->attempts[i]);
+    free((*self)->attempts);
+    free(STEAL(*self));
+}
+
+bool backlog_reach(struct backlog *self, size_t position)
+{
+    struct attempt_spec *attempt;
+    while (self->count <= position && self->count < self->limit) {
+        if (queue_take(self->run->queue, &attempt) == SUPPLY_READY)
+            *ARRAY_PUSH(self->attempts, self->count) = attempt;
+        else
+            self->limit = self->count;
+    }
+    return position < self->count;
+}
+
+struct attempt_spec *backlog_peek(const struct backlog *self, size_t position)
+{
+    return self->attempts[position];
+}
+
+struct attempt_spec *backlog_take(struct backlog *self, size_t position)
+{
+    return STEAL(self->attempts[position]);
+}
+
+static const struct attempt *last_attempt(const struct backlog *self,
+                                          const struct attempt_spec *attempt)
+{
+    return attempt->n > 1 ? history_outcome(ledger_find(self->run->plan->ledger, attempt->task->id))
+                          : NULL;
+}
+
+/* When the scheduler kills a shared job, nothing shows which task was at fault. Each is then tried
+ * alone, where a second kill can only be its own. */
+bool backlog_is_solitary(const struct backlog *self, const struct attempt_spec *attempt)
+{
+    const struct attempt *last = last_attempt(self, attempt);
+    const struct job *job = last ? last->origin->writer->job : NULL;
+    return job_def_needs_own_job(self->run->plan->def, &attempt->request) ||
+           (job && last->status == STATUS_INTERRUPTED && job->ended &&
+            (job->outcome == JOB_OOM || job->outcome == JOB_TIMEOUT));
+}
+
+bool backlog_suits(const struct backlog *self, const struct job_view *job,
+                   const struct request *request)
+{
+    const struct submit *submit = &job->job->submission->submit;
+    const struct request *has = &submit->request;
+    struct reserve reserve = self->run->plan->def->reserve;
+    double spent_s = job->job->begun ? self->times->now_s - job->begun_s : 0;
+    double expected_s = run_times_typical_s(self->run_times, self->times->now_s);
+    bool has_time = !has->time_s ||
+                    spent_s + (double)reserve.time_s / 2 +
+                            admit_time_needed_s(request->time_s, expected_s, (double)has->time_s) <=
+                        (double)has->time_s;
+    /* A task must not keep a job going on far larger cards than it needs. */
+    bool has_cards = request->gpus <= has->gpus && !request->gpus == !has->gpus &&
+                     request->vram_bytes <= has->vram_bytes &&
+                     2 * request->vram_bytes >= has->vram_bytes;
+    return has_time && has_cards && request->cpus <= has->cpus &&
+           request->mem_bytes <= provision_capacity(submit, reserve).mem_bytes;
+}
+
+/* The typical time says little of tasks that were given more, or have shown that they take longer.
+ */
+static double time_of(const struct backlog *self, const struct attempt_spec *const *attempts,
+                      size_t count, int64_t limit_s)
+{
+    double each_s = run_times_typical_s(self->run_times, self->times->now_s);
+    double running_s = run_times_running_s(self->run_times, self->times->now_s);
+    double usual_limit_s = run_times_typical_limit_s(self->run_times), sum_s = 0;
+    if (each_s < 0)
+        return running_s >= KNOWN_LONG_S ? running_s : -1;
+    if (usual_limit_s > 0)
+        each_s *= fmax((double)limit_s / usual_limit_s, 1);
+    for (size_t i = 0; i < count; i++) {
+        const struct attempt *last = last_attempt(self, attempts[i]);
+        sum_s += fmax(each_s, last ? last->usage.elapsed_s : 0);
+    }
+    return sum_s / (double)count;
+}
+
+/* Until a task has succeeded, learned memory is only a low guess, so one job gets the cap. */
+static void allow_for_growth(const struct backlog *self, const struct attempt_spec *sample,
+                             struct demand *demand)
+{
+    struct growth growth = run_times_growth(self->run_times);
+    double mean_bytes = (double)demand->mean_bytes;
+    if (sample->ceiling.mem_bytes <= sample->request.mem_bytes)
+        return;
+    if (autosize_guesses_memory(self->run->autosize)) {
+        demand->largest.mem_bytes = MAX(demand->largest.mem_bytes, sample->ceiling.mem_bytes);
+        return;
+    }
+    demand->mean_bytes = (int64_t)(mean_bytes * growth.mean);
+    demand->spare_bytes = (int64_t)(mean_bytes * fmax(growth.most - growth.mean, MIN_SPARE));
+}
+
+struct demand backlog_demand(const struct backlog *self, const struct attempt_spec *const *attempts,
+                             size_t count)
+{
+    struct demand demand = {
+        .run_tasks = self->run->plan->work.count,
+        .waited_s = self->times->now_s - self->times->started_s,
+        .running_s = run_times_running_s(self->run_times, self->times->now_s),
+    };
+    size_t next = MIN(count, NEXT_IN_TURN);
+    for (size_t i = 0; i < count; i++) {
+        request_widen(&demand.largest, &attempts[i]->request);
+        demand.mean_bytes += i < next ? attempts[i]->request.mem_bytes / (int64_t)next : 0;
+    }
+    demand.each_s = time_of(self, attempts, count, demand.largest.time_s);
+    allow_for_growth(self, attempts[0], &demand);
+    return demand;
+}

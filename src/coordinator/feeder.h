@@ -1,0 +1,13 @@
+/* feeder: keeps running jobs supplied with tasks, and ends each as soon as it is of no more use.
+ *
+ * A job gets what its free slots hold, and enough more to last until the next step. One that runs
+ * dry takes over the tasks of a job that is still queued, which is then withdrawn. */
+#pragma once
+
+#include "coordinator/dispatch.h"
+
+void feeder_step(const struct coordinator *run, struct dispatch *dispatch);
+/* Takes back what the jobs have not claimed, and has each end once the rest is done. */
+void feeder_stop(struct dispatch *dispatch);
+/* Whether a job that is fed is held up by tasks that take far longer than usual. */
+bool feeder_is_held_up(const struct dispatch *dispatch, const struct job_view *job);
