@@ -86,6 +86,11 @@ class Project:
     def replace(self, name, text):
         self.snug.write("test/new", text).rename(self.path(name))
 
+    def overwrite(self, name, text):
+        """Never empty meanwhile, which would fail a task that reads it just then."""
+        with open(self.path(name), "r+") as file:
+            file.write(text)
+
     def write_sheet(self):
         lines = [f"{id},{reads},{dose}\n" for id, (reads, dose) in self.rows.items()]
         self.snug.write("sheet.csv", "id,reads,dose\n" + "".join(lines))
@@ -96,7 +101,7 @@ class Project:
         line = self.rng.choice([0, 0, 1])
         lines[line] = lines[line][:-5] + self.new()
         in_place = self.rng.random() < 0.5 and not name.endswith(".sh")  # sh reads as it goes
-        (self.snug.write if in_place else self.replace)(name, "\n".join(lines))
+        (self.overwrite if in_place else self.replace)(name, "\n".join(lines))
         if keeps_time := self.rng.random() < 0.4:
             os.utime(self.path(name), ns=(before.st_atime_ns, before.st_mtime_ns))
         return name, line, in_place, keeps_time
@@ -111,7 +116,9 @@ class Project:
 
     def swap(self):
         a, b = self.rng.sample(self.inputs(), 2)
-        for source, target in (a, "test/new"), (b, a), ("test/new", b):
+        for name, link in (a, "test/a"), (b, "test/b"):  # so that neither is ever missing
+            os.link(self.path(name), self.path(link), follow_symlinks=False)
+        for source, target in ("test/a", b), ("test/b", a):
             self.path(source).rename(self.path(target))
         return a, b
 
