@@ -21,7 +21,9 @@ struct task *tasklist_add(struct tasklist *list, const struct task *task)
     if (task->cells) {
         const char **cells = arena_alloc(&list->arena, list->columns.count * sizeof(char *));
         for (size_t i = 0; i < list->columns.count; i++)
-            cells[i] = arena_dup(&list->arena, task->cells[i]);
+            cells[i] = str_equal(task->cells[i], task->id)
+                           ? copy->id
+                           : arena_dup(&list->arena, task->cells[i]);
         copy->cells = cells;
     }
     map_add(&list->index, copy->id, (uint32_t)(list->count - 1));
