@@ -148,8 +148,8 @@ static double silence_needed_s(const struct job_row *end, double file_lag_s)
         return file_lag_s + HEARTBEAT_WAIT_S;
     if (end->outcome == JOB_COMPLETED)
         return fmax(file_lag_s, 2 * HEARTBEAT_WAIT_S);
-    bool may_live =
-        end->outcome == JOB_NO_OUTCOME || end->outcome == JOB_NODE_FAILED || end->ran_again;
+    bool may_live = end->may_still_run || end->outcome == JOB_NO_OUTCOME ||
+                    end->outcome == JOB_NODE_FAILED || end->ran_again;
     return file_lag_s + (may_live ? HEARTBEAT_WAIT_S : 0);
 }
 

@@ -94,6 +94,27 @@ static void tell_reason(struct fleet *fleet, const struct job_array *array)
                    array_submission(array)->pending);
 }
 
+/* Ends the run at a job that cannot start for its settings, unless one with them has begun: then
+ * the fault is one node's, or has passed. */
+static void refuse_if_blocked(struct fleet *fleet, const struct job_array *array,
+                              const struct job_row *row)
+{
+    const struct ledger *ledger = fleet->setup.ledger;
+    const struct scheduler_ops *ops = fleet->setup.scheduler->ops;
+    uint32_t run_number = array_submission(array)->run_number;
+    if (!row->blocks_all || session_is_stopping(fleet->setup.session))
+        return;
+    for (size_t i = 0; i < ledger->job_count; i++)
+        if (ledger->jobs[i]->begun && ledger->jobs[i]->writer.origin.run_number == run_number)
+            return;
+    AUTO(error_clear) struct error err = {0};
+    error_write_what(&err, "%s cannot start job %s", ops->title, row->id);
+    error_note(&err, "%s", row->reason);
+    error_hint(&err, "%s",
+               scheduler_advise(ops, row->reason) ?: "fix that, and repeat the command");
+    session_refuse(fleet->setup.session, &err);
+}
+
 static void poll_scheduler(struct fleet *fleet)
 {
     AUTO(job_rows_free) struct job_rows listed = {0}, recalled = {0};
@@ -105,9 +126,12 @@ static void poll_scheduler(struct fleet *fleet)
         return;
     for (size_t i = 0; i < fleet->count; i++)
         map_add(&names, array_submission(fleet->arrays[i])->submit.name, (uint32_t)i);
-    for (size_t i = 0; i < listed.count; i++)
-        if ((array = array_of(fleet, &names, &listed.items[i])))
-            array_note_listed(array, &listed.items[i], &to_cancel);
+    for (size_t i = 0; i < listed.count; i++) {
+        if (!(array = array_of(fleet, &names, &listed.items[i])))
+            continue;
+        refuse_if_blocked(fleet, array, &listed.items[i]);
+        array_note_listed(array, &listed.items[i], &to_cancel);
+    }
     job_ids_cancel(fleet->setup.scheduler, fleet->setup.ledger, &to_cancel, &ignored);
     for (size_t i = 0; i < fleet->count; i++) {
         array_end_listing(fleet->arrays[i], &to_recall);

@@ -13,6 +13,7 @@ static const char *const phrases[] = {
     [JOB_CANCELLED] = "was cancelled",
     [JOB_PREEMPTED] = "was preempted",
     [JOB_NODE_FAILED] = "lost its node",
+    [JOB_OUT_OF_STORAGE] = "filled its disk",
     [JOB_NEVER_STARTED] = "could not start",
 };
 

@@ -54,11 +54,15 @@ bool job_ids_cancel(struct scheduler *scheduler, const struct ledger *ledger,
     return scheduler->ops->cancel(scheduler, &chosen, err);
 }
 
-static bool cancel_on(const char *on, const struct ledger *ledger, size_t *count, struct error *err)
+/* Cancels all of the campaign's jobs in the cluster that has this one. */
+static bool cancel_with(const struct job *job, const struct ledger *ledger, size_t *count,
+                        struct error *err)
 {
     AUTO(strvec_free) struct strvec ids = {0};
     struct scheduler scheduler;
-    if (!scheduler_open(&scheduler, on, err) || !list_ours(&scheduler, ledger, false, &ids, err) ||
+    if (!scheduler_open(&scheduler, job->submission->submit.on, ledger_cluster_of(ledger, job),
+                        err) ||
+        !list_ours(&scheduler, ledger, false, &ids, err) ||
         !scheduler.ops->cancel(&scheduler, &ids, err))
         return false;
     *count = ids.count;
@@ -73,7 +77,9 @@ static bool tell_job(struct ledger *ledger, const struct job *job, struct error 
 
 bool job_ids_cancel_all(struct ledger *ledger, struct error *err)
 {
-    AUTO(strvec_free) struct strvec used = {0};
+    AUTO(strvec_free) struct strvec places = {0};
+    AUTO(ptr_free)
+    const struct job **samples = xcalloc(ledger->job_count + 1, sizeof(struct job *));
     /* Last first, so that the next round of a detached run is revoked before it can start. */
     for (size_t i = ledger->job_count; i-- > 0;) {
         const struct job *job = ledger->jobs[i];
@@ -81,12 +87,18 @@ bool job_ids_cancel_all(struct ledger *ledger, struct error *err)
             continue;
         if (!tell_job(ledger, job, err))
             return false;
-        const char *on = job->submission ? job->submission->submit.on : NULL;
-        if (on && !strvec_has(&used, on))
-            strvec_push(&used, on);
+        if (!job->submission || !job->submission->submit.on)
+            continue;
+        AUTO(str_free)
+        char *place =
+            str_printf("%s %s", job->submission->submit.on, ledger_cluster_of(ledger, job) ?: "");
+        if (strvec_has(&places, place))
+            continue;
+        samples[places.count] = job;
+        strvec_push(&places, place);
     }
-    for (size_t i = 0, count; i < used.count; i++) {
-        if (cancel_on(used.items[i], ledger, &count, err))
+    for (size_t i = 0, count; i < places.count; i++) {
+        if (cancel_with(samples[i], ledger, &count, err))
             continue;
         error_note(err, "the tasks are cancelled all the same: running jobs end by themselves, and "
                         "queued ones will do nothing");
@@ -103,9 +115,42 @@ size_t job_ids_cancel_revoked(const struct ledger *ledger)
     for (size_t i = ledger->job_count; i-- > 0;) {
         const struct job *job = ledger->jobs[i];
         if (job->revoked && job->submission) {
-            cancel_on(job->submission->submit.on, ledger, &count, &ignored);
+            cancel_with(job, ledger, &count, &ignored);
             break;
         }
     }
     return count;
+}
+
+static bool has_open_job(const struct submission *submission)
+{
+    for (uint32_t i = 0; i < submission->submit.count; i++)
+        if (submission->jobs[i] && job_is_open(submission->jobs[i]))
+            return true;
+    return false;
+}
+
+/* One that is on a node ends by itself, and may only seem to wait: its state lags. */
+static bool lingers(const struct job_row *row)
+{
+    return row->may_still_run || (row->phase < JOB_ACTIVE && (!row->host || row->blocks_all));
+}
+
+void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledger)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(strvec_free) struct strvec ids = {0};
+    AUTO(map_free) struct map spent = {0};
+    for (size_t i = 0; i < ledger->submission_count; i++)
+        if (!has_open_job(ledger->submissions[i]))
+            map_add(&spent, ledger->submissions[i]->submit.name, 0);
+    if (!scheduler->ops->keeps_waiting_jobs || !ledger->submission_count ||
+        !scheduler->ops->list(scheduler, &rows, &ignored))
+        return;
+    for (const struct job_row *row = rows.items; row < rows.items + rows.count; row++)
+        if (lingers(row) && row->name && map_get(&spent, row->name) != MAP_MISSING &&
+            !strvec_has(&ids, row->id))
+            strvec_push(&ids, row->id);
+    scheduler->ops->cancel(scheduler, &ids, &ignored);
 }

@@ -18,3 +18,6 @@ bool job_ids_cancel_all(struct ledger *ledger, struct error *err);
 /* Once no job is open: takes off the queue those that were revoked while the scheduler did not
  * answer. Returns how many submissions that was. */
 size_t job_ids_cancel_revoked(const struct ledger *ledger);
+/* Where the scheduler would keep them for ever: takes off its queue the submissions that still wait
+ * although none of their jobs is open. */
+void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledger);

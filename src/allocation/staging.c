@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/show.h"
 #include "os/file.h"
+#include "os/own_program.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/script.h"
 #include "settings/setup_script.h"
@@ -55,12 +56,11 @@ static bool keep(const struct ledger *ledger, uint32_t run_number, const char *k
     return private_file_write(ledger->rundir, name, strbuf_text(text), text->length, false, err);
 }
 
-/* /proc/self/exe is this very binary, even after its file was replaced. */
 static bool stage_program(struct staging *staging, const struct ledger *ledger, bool write,
                           struct error *err)
 {
     AUTO(strbuf_free) struct strbuf bytes = {0};
-    if (!file_read("/proc/self/exe", &bytes, MAX_PROGRAM_BYTES, err))
+    if (!file_read(own_program_path(), &bytes, MAX_PROGRAM_BYTES, err))
         return false;
     AUTO(str_free)
     char *name =

@@ -86,6 +86,7 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                    .command = &draft->command,
                                    .cwd = context->staging->cwd,
                                    .log_stem = draft->log_stem,
+                                   .is_coordinator = wanted->after != NULL,
                                    .after = &draft->after};
     return draft;
 }

@@ -7,6 +7,7 @@
 #include "base/show.h"
 #include "os/atomic_file.h"
 #include "os/fs_info.h"
+#include "os/own_program.h"
 #include "os/safe_path.h"
 #include "os/signals.h"
 #include "policy/route.h"
@@ -73,7 +74,7 @@ static bool submit(struct trial_run *run, const struct site *site, struct trial_
          *setup = run->spec->setup ? path_join(run->folder, "setup.sh") : NULL;
     strvec_take(&command, path_join(run->folder, "snug"));
     strvec_push(&command, "_doctor");
-    if (!file_read("/proc/self/exe", &binary, MAX_FILE_BYTES, err) ||
+    if (!file_read(own_program_path(), &binary, MAX_FILE_BYTES, err) ||
         !write_file(command.items[0], &binary, err) ||
         (setup &&
          !(setup_script_read(run->spec->setup, &script, err) && write_file(setup, &script, err))))
@@ -149,11 +150,11 @@ static bool await_end(struct trial_run *run, const struct trial_job *trial, stru
             return false;
         const struct job_row *row = find_row(run, &rows);
         AUTO(str_free) char *log = script_log_path(run->log_stem, 0);
-        if (row ? row->phase == JOB_ENDED
+        if (row ? row->phase == JOB_ENDED && !row->blocks_all
                 : seen || waited_s > CONFIRM_WAIT_S || access(log, F_OK) == 0)
             return true;
         seen |= row != NULL;
-        if (row && row->phase == JOB_STUCK) {
+        if (row && (row->phase == JOB_STUCK || row->blocks_all)) {
             const char *advice = scheduler_advise(ops, row->reason);
             if (advice)
                 error_hint(err, "%s", advice);
@@ -205,7 +206,7 @@ bool trial_job_run(const struct spec *spec, const struct site *site, struct tria
     sigset_t before, stops = signals_stopping();
     trial->request = (struct request){.cpus = 1, .mem_bytes = 128 * MIB, .time_s = 60};
     sigprocmask(SIG_BLOCK, &stops, &before);
-    bool reported = staging_check(spec, err) && scheduler_open(&run.scheduler, spec->on, err) &&
+    bool reported = staging_check(spec, err) && scheduler_open_for(&run.scheduler, spec, err) &&
                     make_folder(&run, err) && submit(&run, site, trial, err) &&
                     follow(&run, trial, err);
     trial_run_free(&run);

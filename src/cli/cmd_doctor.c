@@ -104,11 +104,12 @@ static void check_scheduler(struct findings *out)
         out->spec->on ? scheduler_find(out->spec->on) : scheduler_detect();
     AUTO(error_clear) struct error problem = {0};
     AUTO(site_free) struct site site = {0};
+    AUTO(str_free) char *cluster = scheduler_cluster_of(out->spec);
     struct scheduler scheduler;
     emit_string(&out->json, "scheduler", ops ? ops->name : NULL);
     if (!ops)
         say_no_scheduler(out);
-    else if (!scheduler_open(&scheduler, ops->name, &problem))
+    else if (!scheduler_open(&scheduler, ops->name, cluster, &problem))
         say(out, "scheduler", "%s cannot be used", ops->title);
     else if (out->spec->on == ON_LOCAL)
         say(out, "scheduler", "%s is on PATH; 'snug doctor --on %s' asks whether it answers",
@@ -118,6 +119,8 @@ static void check_scheduler(struct findings *out)
             ops->title, site.tier_count, plural(site.tier_count));
     else
         say(out, "scheduler", "%s did not describe its nodes", ops->title);
+    if (ops && ops->check_cluster && !problem.what)
+        ops->check_cluster(&scheduler, out->spec, &problem);
     say_problem(out, "scheduler_problem", &problem);
 }
 
@@ -225,7 +228,9 @@ static void say_job_memory(struct findings *out, const struct trial_job *trial,
     AUTO(site_limits_free) struct site_limits limits = {0};
     AUTO(error_clear) struct error ignored = {0};
     const struct scheduler_ops *ops = scheduler_find(out->spec->on);
-    ops->describe(&(struct scheduler){.ops = ops}, out->spec, &site, &limits, &ignored);
+    struct scheduler scheduler;
+    if (scheduler_open_for(&scheduler, out->spec, &ignored))
+        ops->describe(&scheduler, out->spec, &site, &limits, &ignored);
     int64_t limit = json_int(json_get(trial->report, "cgroup_mem"), 0);
     const char *how =
         limit > 0 && limit <= 2 * charge->mem_bytes ? "cgroup" : limits.memory_enforcement;

@@ -42,7 +42,7 @@ const struct subcommand command_site = {
     .name = "site",
     .rank = 120,
     .summary = "print a site file, read off the scheduler or this machine",
-    .usage = "[--on local|slurm|pbs] [--partition NAME]",
+    .usage = "[--on local|slurm|pbs|kubernetes] [--partition NAME]",
     .examples = "snug site\n"
                 "snug site --on slurm --partition gpu > site.yaml",
     .run = run,

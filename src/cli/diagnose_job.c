@@ -268,9 +268,11 @@ static bool find_rows(struct scheduler *scheduler, const struct strvec *ids, con
 
 /* Opens the scheduler that --on names, else this host's, else the first whose ids have this form.
  * Appends the ids that `typed` may mean there. */
-static bool open_scheduler(const char *on, const char *typed, struct scheduler *scheduler,
+static bool open_scheduler(const struct spec *spec, const char *typed, struct scheduler *scheduler,
                            struct strvec *ids, struct error *err)
 {
+    const char *on = spec->on;
+    AUTO(str_free) char *cluster = scheduler_cluster_of(spec);
     const struct scheduler_ops *ops = on ? scheduler_find(on) : scheduler_detect();
     bool fits = ops && ops->read_typed_id(typed, ids);
     for (size_t i = 0; !fits && !on && schedulers[i]; i++) {
@@ -278,7 +280,7 @@ static bool open_scheduler(const char *on, const char *typed, struct scheduler *
         fits = ops->is_likely && ops->read_typed_id(typed, ids);
     }
     if (fits)
-        return scheduler_open(scheduler, ops->name, err);
+        return scheduler_open(scheduler, ops->name, cluster, err);
     error_hint(err, "to diagnose a log, give it on standard input: snug diagnose < FILE");
     return error_set(err, "'%s' is not a job's id", typed);
 }
@@ -289,7 +291,7 @@ bool diagnose_job_print(struct diagnoser *diagnoser, const struct invocation *ca
     struct scheduler scheduler;
     AUTO(strvec_free) struct strvec ids = {0};
     AUTO(job_rows_free) struct job_rows rows = {0};
-    if (!open_scheduler(call->spec.on, typed, &scheduler, &ids, err) ||
+    if (!open_scheduler(&call->spec, typed, &scheduler, &ids, err) ||
         !find_rows(&scheduler, &ids, call->spec.dir, &rows, err))
         return false;
     AUTO(job_attempts_free) struct job_attempts attempts = {0};

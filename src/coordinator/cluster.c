@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "allocation/job_ids.h"
 #include "base/clock.h"
 #include "coordinator/detach.h"
 #include "coordinator/feeder.h"
@@ -100,7 +101,7 @@ void cluster_run(const struct coordinator *run)
     AUTO(error_clear) struct error err = {0};
     const struct session_state *state = session_state(run->session);
     struct scheduler scheduler;
-    if (!scheduler_open(&scheduler, run->plan->def->spec->on, &err)) {
+    if (!scheduler_open_for(&scheduler, run->plan->def->spec, &err)) {
         session_refuse(run->session, &err);
         return;
     }
@@ -116,4 +117,6 @@ void cluster_run(const struct coordinator *run)
         session_notice(run->session, "the jobs go on: repeat the command to take them over, or end "
                                      "them with 'snug cancel'");
     cluster_close(self);
+    if (!state->signal)
+        job_ids_cancel_spent(&scheduler, run->plan->ledger);
 }

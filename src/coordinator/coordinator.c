@@ -46,6 +46,7 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
     command_line_shorten(setup->command_line, listed, &words);
     AUTO(known_files_free) struct known_files known = {0};
     known_files_take(&setup->stage->plan, &known);
+    AUTO(str_free) char *cluster = scheduler_cluster_of(def->spec);
     struct claim claim = {
         .header = {.version = SNUG_VERSION,
                    .command_hash = def->command_hash,
@@ -60,6 +61,7 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
                    .command_line = words,
                    .listed_words = listed,
                    .caps = def->caps,
+                   .cluster = cluster,
                    .site = *def->site},
         .tasks = &def->tasks,
         .jobs = jobs,

@@ -7,7 +7,8 @@
 
 #define ROUND_BASE_BYTES (192 * MIB)
 #define ROUND_TASK_BYTES KIB
-enum { ROUND_S = 900, MIN_RETRY_S = 2 };
+#define CLIENT_BYTES (256 * MIB) /* for the commands of a coordinator that stays to the end */
+enum { ROUND_S = 900, MIN_RETRY_S = 2, FIRST_START_S = 30 };
 
 struct detacher {
     const struct coordinator *run;
@@ -99,10 +100,14 @@ static struct array_request round_request(const struct job_def *def)
         round.route.tiers[round.route.tier_count++] = round.route.nearest;
     int64_t max_s = submission_max_time_s(def->site, &round.route);
     int64_t mem_bytes = ROUND_BASE_BYTES + (int64_t)def->tasks.count * ROUND_TASK_BYTES;
+    bool stays = scheduler_find(def->spec->on)->coordinator_is_one_job;
+    mem_bytes += stays ? CLIENT_BYTES : 0;
     round.request = (struct request){
         .cpus = 1,
         .mem_bytes = MIN(mem_bytes, route_largest(&routing, &least, RESOURCE_MEM)),
-        .time_s = max_s ? MIN(max_s, ROUND_S) : ROUND_S,
+        .time_s = stays   ? 0
+                  : max_s ? MIN(max_s, ROUND_S)
+                          : ROUND_S,
     };
     return round;
 }
@@ -122,6 +127,17 @@ static bool is_queued(struct scheduler *scheduler, const struct submission *roun
     return false;
 }
 
+/* What keeps agents from starting would keep such a coordinator from telling of it. */
+static bool awaits_first_start(const struct detacher *self, const struct poll_times *times)
+{
+    const struct ledger *ledger = self->run->plan->ledger;
+    for (size_t i = 0; i < ledger->job_count; i++)
+        if (ledger->jobs[i]->begun && job_is_open(ledger->jobs[i]))
+            return false;
+    return self->scheduler->ops->coordinator_is_one_job &&
+           times->now_s < times->started_s + FIRST_START_S;
+}
+
 /* A round's orders are true only while nothing else changes, so it gets one try. If that fails it
  * is revoked, the run goes on from here, and another is made later. */
 void detacher_step(struct detacher *self, double submitted_s)
@@ -131,8 +147,9 @@ void detacher_step(struct detacher *self, double submitted_s)
     struct submitter *submitter = dispatch_submitter(self->dispatch);
     AUTO(strvec_free) struct strvec after = {0};
     double now_s = fleet_times(fleet)->now_s;
-    if (now_s < self->retry_at_s || !fleet_dependencies(fleet, submitted_s, &after) ||
-        !submitter_prepare(submitter) || !write_orders(self, submitter_next_job(submitter)))
+    if (now_s < self->retry_at_s || awaits_first_start(self, fleet_times(fleet)) ||
+        !fleet_dependencies(fleet, submitted_s, &after) || !submitter_prepare(submitter) ||
+        !write_orders(self, submitter_next_job(submitter)))
         return;
     struct array_request wanted = round_request(plan->def);
     wanted.after = &after;
@@ -147,7 +164,9 @@ void detacher_step(struct detacher *self, double submitted_s)
         return;
     }
     AUTO(str_free)
-    char *why = str_printf("detached: job %s goes on when the present jobs have ended",
-                           round->job_id ? round->job_id : round->submit.name);
+    char *why = str_printf(
+        "detached: job %s goes on %s", round->job_id ? round->job_id : round->submit.name,
+        self->scheduler->ops->coordinator_is_one_job ? "with the run"
+                                                     : "when the present jobs have ended");
     session_stop(self->run->session, STOPPED_DETACHED, why);
 }

@@ -27,7 +27,7 @@ static size_t largest_array(const struct spec *spec)
     AUTO(site_free) struct site inventory = {0};
     AUTO(site_limits_free) struct site_limits limits = {0};
     struct scheduler scheduler;
-    if (scheduler_open(&scheduler, spec->on, &ignored))
+    if (scheduler_open_for(&scheduler, spec, &ignored))
         scheduler.ops->describe(&scheduler, spec, &inventory, &limits, &ignored);
     size_t size = site_limits_array_size(&limits);
     return limits.queued_jobs ? MIN(size, limits.queued_jobs) : size;

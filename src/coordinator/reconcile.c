@@ -41,7 +41,8 @@ void reconcile_attempt(const struct dead_job *dead, const char *id, const struct
         return;
     struct evidence evidence = gather_evidence(dead, attempt, is_first);
     AUTO(verdict_free) struct verdict verdict = {0};
-    if (evidence.job_outcome == JOB_OOM || evidence.job_outcome == JOB_TIMEOUT)
+    if (evidence.job_outcome == JOB_OOM || evidence.job_outcome == JOB_TIMEOUT ||
+        evidence.job_outcome == JOB_OUT_OF_STORAGE)
         diagnose(dead->plan->def->diagnoser, &evidence, &verdict);
     else
         verdict.status =

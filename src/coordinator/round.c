@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "learn/autosize.h"
+#include "scheduler/scheduler.h"
 #include "store/chunks.h"
 
 enum { PATIENCE_S = 120, LOOK_NS = 500 * 1000 * 1000 };
@@ -51,6 +52,7 @@ static bool plan_round(struct own_job *job, struct stage *stage, uint8_t **choic
     stage->spec = job->settings.spec;
     job->settings.spec = (struct spec){0};
     stage->spec.rerun = false;
+    stage->spec.detach = !scheduler_find(stage->spec.on)->coordinator_is_one_job;
     stage->spec.keep_results = stage->spec.quiet = true;
     struct plan *plan = stage_fresh_plan(stage);
     stage->def.site = &job->site;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "allocation/cluster_choice.h"
 #include "allocation/staging.h"
 #include "learn/autosize.h"
 #include "os/fs_check.h"
@@ -54,11 +55,13 @@ bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t i
     const struct setting *request = stage->spec.request;
     bool with_gpus = request[RESOURCE_GPUS].text || request[RESOURCE_VRAM].text ||
                      campaigns_adapts_to_gpu(campaigns, index);
+    cluster_choice_make(&stage->spec);
     if (!sites_find(&stage->spec, with_gpus, &stage->site, err))
         return false;
     if (site_has_gpu(&stage->site)) {
         spec_free(&stage->spec);
         campaigns_spec(campaigns, index, true, &stage->spec);
+        cluster_choice_make(&stage->spec);
     }
     return !stage->spec.rules || rules_file_read(stage->spec.rules, &stage->rules, err);
 }
@@ -121,5 +124,6 @@ bool stage_check(const struct stage *stage, bool to_run, struct error *err)
     return plan_check(&stage->plan, local && for_real, err) &&
            (!to_run || fs_check(stage->spec.dir, !local || stage->spec.shard.count > 1, err)) &&
            (!local || !to_run || !site_file || sites_check_gpus(&stage->plan.work, err)) &&
-           (local || !for_real || staging_check(&stage->spec, err));
+           (local || !for_real || staging_check(&stage->spec, err)) &&
+           (!to_run || cluster_choice_check(&stage->spec, stage->plan.ledger, err));
 }

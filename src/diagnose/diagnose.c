@@ -251,6 +251,7 @@ static bool check_scheduler(const struct diagnosis *d)
         [JOB_CANCELLED] = {STATUS_CANCELLED, "its job was cancelled"},
         [JOB_PREEMPTED] = {STATUS_INTERRUPTED, "its job was preempted"},
         [JOB_NODE_FAILED] = {STATUS_INTERRUPTED, "its node failed"},
+        [JOB_OUT_OF_STORAGE] = {STATUS_OUT_OF_STORAGE, "its job's disk on the node was full"},
         [JOB_NEVER_STARTED] = {STATUS_ERROR, "its job could not start"},
     };
     const struct evidence *e = d->evidence;

@@ -6,7 +6,7 @@
  */
 static const int ranks[JOB_NEVER_STARTED + 1] = {
     [JOB_CANCELLED] = 1, [JOB_NODE_FAILED] = 2, [JOB_PREEMPTED] = 3,
-    [JOB_TIMEOUT] = 4,   [JOB_OOM] = 5,
+    [JOB_TIMEOUT] = 4,   [JOB_OOM] = 5,         [JOB_OUT_OF_STORAGE] = 6,
 };
 
 static bool is_a_schedulers(const struct rule *rule)

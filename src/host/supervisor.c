@@ -21,6 +21,7 @@
 #include "host/worker.h"
 #include "os/file.h"
 #include "os/fs_info.h"
+#include "os/own_program.h"
 
 /* Not "snug": `pkill -9 snug` must leave someone to clear up. */
 #define PROCESS_NAME "supervisor"
@@ -52,7 +53,7 @@ struct supervisor {
 pid_t supervisor_start(const struct supervisor_setup *setup, bool own_session)
 {
     AUTO(strvec_free) struct strvec argv = {0};
-    strvec_push(&argv, PROCESS_NAME);
+    own_program_add_words(&argv, PROCESS_NAME);
     strvec_push(&argv, "_supervise");
     strvec_take(&argv, str_printf("%d", setup->socket_fd));
     strvec_take(&argv, str_printf("%d", setup->suspend_fd));

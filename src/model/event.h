@@ -57,7 +57,7 @@ struct listed_words {
 struct header {
     int64_t format;           /* filled in */
     uint32_t run_number, job; /* filled in: k and m */
-    struct process process;   /* filled in */
+    struct process process;   /* filled in, but for a `host` that is set */
     const char *version;      /* snug's */
     const char *inside;       /* the scheduler of the job around the writer; ON_LOCAL: none */
     const char *job_id;       /* that job's id */
@@ -77,6 +77,7 @@ struct header {
     struct listed_words listed_words;
     struct caps caps; /* those in effect */
     struct site site;
+    const char *cluster;         /* that its jobs go to, where the scheduler has several; or NULL */
     struct dep_list known_files; /* shared ones as it found them, so that no job hashes them */
     struct pairs kept_unlisted;  /* see gather_kept_unlisted */
 

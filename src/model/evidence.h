@@ -29,6 +29,7 @@ enum job_outcome {
     JOB_CANCELLED,
     JOB_PREEMPTED,
     JOB_NODE_FAILED,
+    JOB_OUT_OF_STORAGE, /* its own disk, on the node, was full */
     JOB_NEVER_STARTED,
 };
 

@@ -60,6 +60,8 @@ void tier_free(struct tier *tier)
     free(tier->gpu_type);
     free(tier->nodes);
     pairs_free(&tier->select);
+    pairs_free(&tier->selector);
+    strvec_free(&tier->tolerations);
 }
 
 void site_free(struct site *site)

@@ -18,8 +18,10 @@ struct tier {
     bool display;       /* its GPUs are display adapters, for requests that state their vram */
     char *constraint;
     char *gpu_type;
-    char *nodes;         /* a host list such as gpu[01-04] */
-    struct pairs select; /* added to PBS's chunk */
+    char *nodes;               /* a host list such as gpu[01-04] */
+    struct pairs select;       /* added to PBS's chunk */
+    struct pairs selector;     /* the labels of its nodes, on Kubernetes */
+    struct strvec tolerations; /* the keys of their taints */
 
     /* The site's rules for one job here; 0 where it has none. */
     struct request least; /* the smallest, on each node. With `gpus`, no task without one fits */

@@ -96,13 +96,19 @@ enum submit_result client_submit(struct scheduler *scheduler, const struct job_s
 {
     AUTO(strvec_free) struct strvec argv = {0};
     AUTO(strbuf_free) struct strbuf input = {0};
-    AUTO(process_result_free) struct process_result answer = {0};
     scheduler->ops->render(job, &argv, &input);
+    return client_submit_text(scheduler, &argv, strbuf_text(&input), read, stop_at, id, err);
+}
+
+enum submit_result client_submit_text(struct scheduler *scheduler, const struct strvec *argv,
+                                      const char *input, submission_reader *read,
+                                      const char *stop_at, char **id, struct error *err)
+{
+    AUTO(process_result_free) struct process_result answer = {0};
     AUTO(strvec_free) struct strvec env = {0};
     make_environment(scheduler->ops, &env);
-    run_with(
-        (struct subprocess){.argv = argv.items, .input = strbuf_text(&input), .stop_at = stop_at},
-        &env, &answer, err);
+    run_with((struct subprocess){.argv = argv->items, .input = input, .stop_at = stop_at}, &env,
+             &answer, err);
     if (start_failure_passes(answer.start_errno))
         return SUBMIT_DOWN;
     if (answer.start_errno) {
@@ -112,7 +118,7 @@ enum submit_result client_submit(struct scheduler *scheduler, const struct job_s
     enum submit_result result =
         read(answer.status, strbuf_text(&answer.out), strbuf_text(&answer.err), id);
     if (result != SUBMIT_ACCEPTED && !err->what)
-        error_write_what(err, "%s gave no job id", argv.items[0]);
+        error_write_what(err, "%s gave no job id", argv->items[0]);
     const char *advice = scheduler_advise(scheduler->ops, strbuf_text(&answer.err));
     if (advice && result != SUBMIT_ACCEPTED)
         error_hint(err, "%s", advice);

@@ -20,6 +20,10 @@ typedef enum submit_result submission_reader(int status, const char *out, const 
 enum submit_result client_submit(struct scheduler *scheduler, const struct job_spec *job,
                                  submission_reader *read, const char *stop_at, char **id,
                                  struct error *err);
+/* The same, for a job that is rendered already. */
+enum submit_result client_submit_text(struct scheduler *scheduler, const struct strvec *argv,
+                                      const char *input, submission_reader *read,
+                                      const char *stop_at, char **id, struct error *err);
 
 /* Whether NAME=VALUE is passed on to this scheduler's commands, and so to its jobs. */
 bool client_keeps_variable(const char *entry, const struct scheduler_ops *ops, bool inside_job);

@@ -3,6 +3,7 @@
 
 #include "model/evidence.h"
 #include "model/liveness.h"
+#include "model/site.h"
 #include "model/spec.h"
 
 /* Where a job may go. Everything is owned. */
@@ -12,6 +13,9 @@ struct placement {
     struct strvec exclude; /* node names */
     char *host;            /* the one node to use, where none can be excluded */
     struct pairs select;
+    /* Where the scheduler places by selector: the tiers, smallest first. Only the list is owned. */
+    const struct tier **tiers;
+    size_t tier_count;
     /* What the site's rules raise the job to, where it asks for less. */
     struct request least;
     int32_t min_nodes;
@@ -32,6 +36,7 @@ struct job_spec {
     bool is_staged;       /* that program and `setup` are copies, which must be the user's own */
     const char *cwd;      /* absolute */
     const char *log_stem; /* absolute; a job's own output goes to STEM.INDEX.log */
+    bool is_coordinator;  /* it submits jobs itself */
     const struct strvec *after; /* ids of submissions that must all end first, or NULL */
 };
 
@@ -64,8 +69,10 @@ struct job_row {
     int32_t index;
     char *name;
     enum job_phase phase;
-    bool may_be_stale;        /* a live phase that comes from accounting, which lags */
-    bool ran_again;           /* the scheduler started it more than once */
+    bool may_be_stale;  /* a live phase that comes from accounting, which lags */
+    bool ran_again;     /* the scheduler started it more than once */
+    bool may_still_run; /* the scheduler gave it up without seeing its processes end */
+    bool blocks_all;    /* it cannot start, by `reason`, and no job with these settings could */
     enum job_outcome outcome; /* how it ended */
     char *state;              /* in the scheduler's words */
     char *reason;             /* why it waits */

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "scheduler/scheduler.h"
+#include "scheduler/script.h"
 
 enum { FRESH_S = 1, WHOLE_SUBMISSION = -2 };
 
@@ -47,6 +48,13 @@ static uint32_t look_up(const struct listing *listing, const char *id, int32_t i
     return map_get(&listing->index, key);
 }
 
+/* The end of a second copy says nothing of the first. */
+static bool may_run(const struct listing *listing, const struct job_row *row)
+{
+    return row->may_still_run ||
+           (listing->scheduler.ops->forgets_running_jobs && row->exit_code == JOB_EXIT_SECOND_COPY);
+}
+
 /* Ids are reused, so of two rows with one id the live one counts. */
 static void remember_rows(struct listing *listing, const struct job_rows *rows)
 {
@@ -55,7 +63,8 @@ static void remember_rows(struct listing *listing, const struct job_rows *rows)
             remember(listing, row->id, row->index, LIVENESS_LIVE);
     for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++)
         if (row->phase == JOB_ENDED)
-            remember(listing, row->id, row->index, LIVENESS_OVER);
+            remember(listing, row->id, row->index,
+                     may_run(listing, row) ? LIVENESS_UNKNOWN : LIVENESS_OVER);
     for (size_t i = rows->count; i-- > 0;) { /* so that the first element's reason stands */
         AUTO(str_free) char *text = job_row_waiting_text(&rows->items[i]);
         if (text)
@@ -64,15 +73,18 @@ static void remember_rows(struct listing *listing, const struct job_rows *rows)
     listing->asked_s = clock_now_s();
 }
 
-static void refresh(struct listing *listing, const struct scheduler_ops *ops)
+/* `aim` is the cluster to ask, or empty. */
+static void refresh(struct listing *listing, const struct scheduler_ops *ops, const char *aim)
 {
     AUTO(job_rows_free) struct job_rows rows = {0};
     AUTO(error_clear) struct error ignored = {0};
-    if (listing->scheduler.ops == ops && clock_now_s() <= listing->asked_s + FRESH_S)
+    if (listing->scheduler.ops == ops && str_equal(listing->scheduler.cluster, aim) &&
+        clock_now_s() <= listing->asked_s + FRESH_S)
         return;
     char *cluster = listing->scheduler.ops == ops ? STEAL(listing->cluster) : NULL;
     listing_free(listing);
     *listing = (struct listing){.scheduler = {.ops = ops}, .cluster = cluster};
+    snprintf(listing->scheduler.cluster, sizeof listing->scheduler.cluster, "%s", aim);
     listing->failed = !ops->list(&listing->scheduler, &rows, &ignored);
     remember_rows(listing, &rows);
 }
@@ -116,17 +128,18 @@ static enum liveness ask(void *context, const struct job_ref *job)
     int32_t index = job->index;
     AUTO(str_free) char *id = index == NO_INDEX ? ops->split_id(job->id, &index) : str_dup(job->id);
     AUTO(str_free) char *us = str_printf("%u", getuid());
-    refresh(listing, ops);
+    refresh(listing, ops, ops->locate && job->cluster ? job->cluster : "");
     if (listing->failed || !is_of_this_cluster(listing, job))
         return LIVENESS_UNKNOWN;
     bool ours = str_equal(job->user, us);
     if (!ours && look_up(listing, id, index) == MAP_MISSING && !recall(listing, id))
         return LIVENESS_UNKNOWN;
     uint32_t found = look_up(listing, id, index);
-    if (found != MAP_MISSING)
+    if (found != MAP_MISSING && (found != LIVENESS_UNKNOWN || job->user))
         return (enum liveness)found;
-    /* A site may hide other users' jobs, so their absence proves nothing. */
-    return job->user && !ours ? LIVENESS_UNKNOWN : LIVENESS_OVER;
+    /* A site may hide other users' jobs, so their absence proves nothing. A job with no user has
+     * not begun. */
+    return job->user && (!ours || ops->forgets_running_jobs) ? LIVENESS_UNKNOWN : LIVENESS_OVER;
 }
 
 static const char *why_pending(void *context, const struct job_ref *job)

@@ -219,18 +219,43 @@ static const struct tier *find_rules(const struct tier_choice *choice,
     return own;
 }
 
+/* The job names its tiers, and prefers other nodes to the bad ones. */
+static void list_tiers(const struct tier_choice *choice, struct placement *place)
+{
+    const struct placement_query *query = choice->query;
+    const struct tier *first = &query->site->tiers[choice->first];
+    place->partition = str_dup(query->spec->partition ? query->spec->partition : first->partition);
+    place->tiers = xcalloc(query->tier_count, sizeof(const struct tier *));
+    for (size_t i = 0; i < query->tier_count; i++) {
+        const struct tier *tier = &query->site->tiers[query->tiers[i]];
+        if (choice->chosen[query->tiers[i]] && str_equal(tier->partition, first->partition) &&
+            str_equal(tier->gpu_type, first->gpu_type))
+            place->tiers[place->tier_count++] = tier;
+    }
+    if (query->avoid)
+        strvec_extend(&place->exclude, query->avoid);
+}
+
+static void describe_closely(struct tier_choice *choice, struct placement *place)
+{
+    describe(choice, place);
+    if (is_loose(choice, place)) {
+        memset(choice->chosen, 0, sizeof choice->chosen);
+        choice->chosen[choice->first] = true;
+        placement_free(place);
+        describe(choice, place);
+    }
+    place_on_nodes(choice, place);
+}
+
 size_t placement_make(const struct placement_query *query, struct placement *placement)
 {
     struct tier_choice choice = {.query = query};
     choose(&choice);
-    describe(&choice, placement);
-    if (is_loose(&choice, placement)) {
-        memset(choice.chosen, 0, sizeof choice.chosen);
-        choice.chosen[choice.first] = true;
-        placement_free(placement);
-        describe(&choice, placement);
-    }
-    place_on_nodes(&choice, placement);
+    if (scheduler_find(query->spec->on)->places_by_selector)
+        list_tiers(&choice, placement);
+    else
+        describe_closely(&choice, placement);
     const struct tier *rules = find_rules(&choice, placement);
     placement->least = site_fit(rules, &query->request);
     placement->min_nodes = rules->min_nodes;
@@ -238,10 +263,20 @@ size_t placement_make(const struct placement_query *query, struct placement *pla
     return choice.first;
 }
 
+static bool asks_beyond(const struct pairs *asked, const struct pairs *offered)
+{
+    for (size_t i = 0; i < asked->count; i++)
+        if (!str_equal(pairs_get(offered, asked->items[i].name), asked->items[i].value))
+            return true;
+    return false;
+}
+
 /* Whether a job for tier `a` names something that keeps it off the nodes of `b`. */
 static bool stays_off(const struct spec *spec, const struct tier *a, const struct tier *b)
 {
     const struct scheduler_ops *ops = scheduler_find(spec->on);
+    if (ops->places_by_selector)
+        return a->nodes || asks_beyond(&a->selector, &b->selector);
     bool one_partition =
         spec->partition && !(a->partition && list_has(spec->partition, a->partition));
     if ((!one_partition && !str_equal(a->partition, b->partition)) ||
@@ -250,10 +285,7 @@ static bool stays_off(const struct spec *spec, const struct tier *a, const struc
     if (!ops->places_by_select)
         return (a->constraint && !str_equal(a->constraint, b->constraint)) ||
                (a->gpu_type && !str_equal(a->gpu_type, b->gpu_type));
-    for (size_t i = 0; i < a->select.count; i++)
-        if (!str_equal(pairs_get(&b->select, a->select.items[i].name), a->select.items[i].value))
-            return true;
-    return false;
+    return asks_beyond(&a->select, &b->select);
 }
 
 /* The harm if a job for `a` may land on `b`, or NULL. No scheduler knows GPU memory or prices. */
@@ -303,8 +335,10 @@ bool placement_prepare_site(const struct spec *spec, bool with_gpus, struct site
                        a->name, b->name, harm);
             error_note(err, "nothing was started");
             error_hint(err, "give each tier its own %s%s; 'snug site' shows what this cluster has",
-                       ops->queue_noun,
-                       ops->places_by_select ? " or select" : ", constraint, gpu_type or nodes");
+                       ops->places_by_selector ? "selector" : ops->queue_noun,
+                       ops->places_by_selector ? ""
+                       : ops->places_by_select ? " or select"
+                                               : ", constraint, gpu_type or nodes");
             return error_set(err, "a job cannot tell the tiers '%s' and '%s' apart", a->name,
                              b->name);
         }
@@ -318,6 +352,7 @@ void placement_free(struct placement *placement)
     free(placement->constraint);
     free(placement->gpu_type);
     free(placement->host);
+    free(placement->tiers);
     strvec_free(&placement->exclude);
     pairs_free(&placement->select);
     *placement = (struct placement){0};

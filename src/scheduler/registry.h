@@ -2,7 +2,7 @@
  * Where several are installed, the first is assumed. */
 #pragma once
 
-#define SCHEDULERS(X) X(slurm) X(pbs)
+#define SCHEDULERS(X) X(slurm) X(pbs) X(kubernetes)
 
 /* The values of --on, as "local|slurm|pbs". */
 #define SCHEDULER_CHOICES "local" SCHEDULERS(SCHEDULER_CHOICE)

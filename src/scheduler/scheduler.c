@@ -35,32 +35,49 @@ const struct scheduler_ops *scheduler_detect(void)
     return NULL;
 }
 
-bool scheduler_open(struct scheduler *scheduler, const char *name, struct error *err)
+bool scheduler_open(struct scheduler *scheduler, const char *name, const char *cluster,
+                    struct error *err)
 {
     const struct scheduler_ops *ops = scheduler_find(name);
     *scheduler = (struct scheduler){.ops = ops};
+    snprintf(scheduler->cluster, sizeof scheduler->cluster, "%s", cluster ? cluster : "");
     if (!ops)
         return error_set(err, "this snug cannot submit to %s", scheduler_title(name));
     AUTO(str_free) char *path = path_find_program(ops->program, NULL);
-    if (path)
+    if (path || (ops->has_own_program && ops->has_own_program()))
         return !ops->check_commands || ops->check_commands(scheduler, err);
     const struct scheduler_ops *present = scheduler_detect();
     if (present)
         error_hint(err, "this host has %s: use --on %s", present->title, present->name);
+    else if (ops->locate)
+        error_hint(err, "install %s, and have it reach your cluster", ops->program);
     else
         error_hint(err, "run this on the cluster's login node, with the scheduler's module loaded");
     return error_set(err, "cannot reach %s: there is no '%s' on PATH", ops->title, ops->program);
+}
+
+char *scheduler_cluster_of(const struct spec *spec)
+{
+    const struct scheduler_ops *ops = scheduler_find(spec->on);
+    return ops && ops->cluster_of ? ops->cluster_of(spec) : NULL;
+}
+
+bool scheduler_open_for(struct scheduler *scheduler, const struct spec *spec, struct error *err)
+{
+    AUTO(str_free) char *cluster = scheduler_cluster_of(spec);
+    return scheduler_open(scheduler, spec->on, cluster, err);
 }
 
 bool scheduler_site(const struct spec *spec, struct site *site, struct error *err)
 {
     struct scheduler scheduler;
     AUTO(site_limits_free) struct site_limits limits = {0};
-    if (!scheduler_open(&scheduler, spec->on, err))
+    if (!scheduler_open_for(&scheduler, spec, err))
         return false;
     const char *title = scheduler.ops->title;
     if (!scheduler.ops->describe(&scheduler, spec, site, &limits, err)) {
-        error_hint(err, "try again when %s answers, or describe the nodes with --site", title);
+        if (!err->hint)
+            error_hint(err, "try again when %s answers, or describe the nodes with --site", title);
         return false;
     }
     site->discovered = true;
@@ -69,7 +86,7 @@ bool scheduler_site(const struct spec *spec, struct site *site, struct error *er
     if (site->tier_count > 0)
         return true;
     error_hint(err, "'snug site' lists what you can use; --site describes it by hand");
-    if (spec->partition)
+    if (spec->partition && !scheduler.ops->places_by_selector)
         return error_set(err, "%s has no %s '%s', or no node in it that your limits allow", title,
                          scheduler.ops->queue_noun, spec->partition);
     return error_set(err, "%s reports no node that you can use", title);
@@ -95,7 +112,8 @@ static const char *find_conflict(const char *on, const char *arg, const char *ne
 {
     const char *instead = NULL;
     for (size_t i = 0; schedulers[i] && !instead; i++)
-        if (str_equal(schedulers[i]->name, on) || str_starts(arg, "--"))
+        if (schedulers[i]->submit_arg_conflict &&
+            (str_equal(schedulers[i]->name, on) || str_starts(arg, "--")))
             instead = schedulers[i]->submit_arg_conflict(arg, next);
     return instead;
 }
@@ -144,12 +162,13 @@ void enclosing_job_describe(const struct enclosing_job *job, struct header *head
     header->job_id = job->id;
     header->job_cluster = job->cluster;
     header->job_user = job->user;
+    header->process.host = job->host;
 }
 
 bool scheduler_job_time(const struct enclosing_job *job, double *left_s, double *length_s)
 {
     *left_s = *length_s = -1;
-    if (job->ops)
+    if (job->ops && job->ops->time_left)
         job->ops->time_left(&(struct scheduler){.ops = job->ops}, job, left_s, length_s);
     return *left_s >= 0 && *length_s > 0;
 }

@@ -27,6 +27,7 @@ struct enclosing_job {
     char id[128];                    /* as join_id gives it */
     char user[16];                   /* our uid */
     const char *cluster;             /* as cluster_name gives it, or NULL */
+    const char *host;                /* its node, where that is not our host name; or NULL */
     int32_t cpus;                    /* ours on this node; 0: not known */
     int64_t mem_bytes;               /* the same */
     int32_t nodes;                   /* at least 1 */
@@ -51,8 +52,9 @@ struct job_advice {
 
 struct scheduler {
     const struct scheduler_ops *ops;
-    bool no_history;  /* learned: it keeps no record of ended jobs */
-    bool no_throttle; /* learned: it cannot limit how many of an array run at once */
+    char cluster[512]; /* where its commands are aimed, as cluster_of gives it; or empty */
+    bool no_history;   /* learned: it keeps no record of ended jobs */
+    bool no_throttle;  /* learned: it cannot limit how many of an array run at once */
 };
 
 /* Functions that are marked "optional" may be NULL. */
@@ -71,10 +73,24 @@ struct scheduler_ops {
     /* Refuses commands that only look like this scheduler's. Optional. */
     bool (*check_commands)(struct scheduler *self, struct error *err);
 
+    /* Whether this process has a copy of `program`, and needs none on PATH. Optional. */
+    bool (*has_own_program)(void);
+
+    /* ---- Choosing a cluster. All NULL where the commands reach only one. ---- */
+    /* Fills in the options that name one: from `recorded`, unless NULL, else from the user's own
+     * configuration. It asks no server, and leaves what it cannot find out. */
+    void (*locate)(struct spec *spec, const char *recorded);
+    char *(*cluster_of)(const struct spec *spec); /* as journals record it; owned */
+    char *(*show_cluster)(const char *cluster);   /* as flags; owned */
+    bool (*is_same_cluster)(const char *a, const char *b);
+    /* Refuses what would keep every job from working there. */
+    bool (*check_cluster)(struct scheduler *self, const struct spec *spec, struct error *err);
+
     /* ---- The user's settings. These ask no scheduler. ---- */
     /* Refuses options that mean nothing here. Optional. */
     bool (*check_spec)(const struct spec *spec, struct error *err);
-    /* If this word of --submit-arg, followed by `next`, sets what snug sets: what to do instead. */
+    /* If this word of --submit-arg, followed by `next`, sets what snug sets: what to do instead.
+     * Optional. */
     const char *(*submit_arg_conflict)(const char *arg, const char *next);
     /* Refuses a KEY=VALUE of --select, or of a tier's `select`. Optional. */
     bool (*check_select)(const char *key, const char *value, struct error *err);
@@ -97,6 +113,11 @@ struct scheduler_ops {
     bool excludes_nodes;           /* else a job avoids a node by naming another, as its `host` */
     bool places_by_select;         /* a tier's `select` picks nodes, not constraint and gpu_type */
     bool drops_late_dependents;    /* a job may end unrun if one in its `after` has just ended */
+    bool places_by_selector;       /* a job lists its tiers, each by its `selector` and `nodes` */
+    bool runs_images;              /* a job is a container of --image, so tasks need no wrapper */
+    bool forgets_running_jobs;     /* a job that it no longer lists may still run */
+    bool keeps_waiting_jobs;       /* a job that was revoked, or has run, may wait for ever */
+    bool coordinator_is_one_job;   /* no job can wait for others: one coordinates to the end */
     const struct variable_rule *variables; /* first match wins; a variable with none is kept */
     const char *query_variables[2];        /* NAME=VALUE, set for its commands but not for jobs */
     const struct job_advice *advice;       /* first match wins */
@@ -133,7 +154,7 @@ struct scheduler_ops {
     /* Whether this cgroup is the job's own, whose limit then outranks `mem_bytes`. Optional. */
     bool (*is_job_cgroup)(const char *dir);
     /* The seconds until the job is ended, and its whole time limit; left as they are where there is
-     * no limit or no answer. */
+     * no limit or no answer. Optional. */
     void (*time_left)(struct scheduler *self, const struct enclosing_job *job, double *left_s,
                       double *length_s);
     /* Appends the words that run a command, which follows them, once on each node of the job and
@@ -151,8 +172,14 @@ extern const struct scheduler_ops *const schedulers[]; /* the registry; ends wit
 const struct scheduler_ops *scheduler_find(const char *name);
 /* The scheduler that this host seems to belong to, or NULL. */
 const struct scheduler_ops *scheduler_detect(void);
-/* Fails where its commands are missing, or are another system's. There is nothing to close. */
-bool scheduler_open(struct scheduler *scheduler, const char *name, struct error *err);
+/* Fails where its commands are missing, or are another system's. `cluster` may be NULL.
+ * There is nothing to close. */
+bool scheduler_open(struct scheduler *scheduler, const char *name, const char *cluster,
+                    struct error *err);
+/* The same for spec->on, and the cluster that the spec names. */
+bool scheduler_open_for(struct scheduler *scheduler, const struct spec *spec, struct error *err);
+/* As cluster_of; NULL where there is no such choice. The caller frees it. */
+char *scheduler_cluster_of(const struct spec *spec);
 const char *scheduler_title(const char *name); /* "Slurm"; for ON_LOCAL, "this machine" */
 /* The default site of spec->on: as `describe` gives it. The caller frees it with site_free. */
 bool scheduler_site(const struct spec *spec, struct site *site, struct error *err);

@@ -215,7 +215,7 @@ static const struct option_row long_run_rows[] = {
 
 static const struct option_row cluster_rows[] = {
     ROW("partition", "NAME", text, SPEC(partition), FOR_TASK | FOR_DOCTOR | FOR_SITE,
-        "Slurm's partition, or PBS's queue", 0, 0, "queue"),
+        "Slurm's partition, PBS's queue, or a Kueue queue", 0, 0, "queue"),
     ROW("account", "NAME", text, SPEC(account), FOR_TASK | FOR_DOCTOR | FOR_SITE,
         "the account to charge", 0, 'A'),
     ROW("project", "NAME", text, SPEC(project), FOR_TASK | FOR_DOCTOR, "PBS's project", 0, 'P'),
@@ -230,6 +230,17 @@ static const struct option_row cluster_rows[] = {
         "sourced in a login shell before the tasks and probes, to load modules, say", OPTION_ONCE),
     ROW("detach", NULL, switch, SPEC(detach), FOR_CAMPAIGN,
         "submit and exit; later rounds run as scheduler jobs"),
+    {0},
+};
+
+static const struct option_row pod_rows[] = {
+    ROW("volume", "CLAIM[:PATH]", texts, SPEC(volumes), FOR_TASK | FOR_DOCTOR,
+        "a claim that every pod mounts; PATH is where it is on this host (default: the working "
+        "directory)"),
+    ROW("namespace", "NAME", text, SPEC(namespace), FOR_TASK | FOR_DOCTOR | FOR_SITE | FOR_DIAGNOSE,
+        "as in kubectl (default: the campaign's last, else the current one)"),
+    ROW("context", "NAME", text, SPEC(context), FOR_TASK | FOR_DOCTOR | FOR_SITE | FOR_DIAGNOSE,
+        "as in kubectl (default: the campaign's last, else the current one)"),
     {0},
 };
 
@@ -279,6 +290,7 @@ const struct option_group option_groups[] = {
     {"Which tasks", which_rows},
     {"Long runs", long_run_rows},
     {"Cluster", cluster_rows},
+    {"On Kubernetes", pod_rows},
     {"Other options", own_rows},
     {0},
 };

@@ -25,6 +25,8 @@ const struct tier_key tier_keys[] = {
     {"gpu_type", TIER_TEXT, TIER(gpu_type), false, "the type in Slurm's gres, as in gpu:a100:1"},
     {"nodes", TIER_TEXT, TIER(nodes), false, "its hosts, as in gpu[01-04]"},
     {"select", TIER_SELECT, TIER(select), false, "keys and values added to PBS's chunk"},
+    {"selector", TIER_LABELS, TIER(selector), false, "the labels of its nodes, on Kubernetes"},
+    {"tolerations", TIER_KEYS, TIER(tolerations), false, "the keys of those nodes' taints"},
     {"whole_node", TIER_SWITCH, TIER(whole_node), false, "a job gets, and is charged, whole nodes"},
     {"min_nodes", TIER_COUNT, TIER(min_nodes), false, "the fewest nodes of a job"},
     {"min_cpus", TIER_COUNT, TIER(least.cpus), false, "the fewest cores of a job, on each node"},
@@ -51,19 +53,36 @@ char *site_file_find(const char *given)
     return path && access(path, F_OK) == 0 ? STEAL(path) : NULL;
 }
 
-static bool read_select(const struct node *map, struct pairs *select, struct error *err)
+static bool read_pairs(const struct node *map, const struct tier_key *of, struct pairs *pairs,
+                       struct error *err)
 {
-    if (!node_expect(map, NODE_MAP, "select", err))
+    if (!node_expect(map, NODE_MAP, of->key, err))
         return false;
     for (size_t i = 0; i < map->count; i++) {
         const struct node *key = map->members[i].key, *value = map->members[i].value;
         if (!node_expect(value, NODE_TEXT, key->text, err))
             return false;
-        if (!scheduler_check_select(key->text, value->text, err)) {
+        if (of->type == TIER_SELECT && !scheduler_check_select(key->text, value->text, err)) {
             node_blame(key, err);
             return false;
         }
-        pairs_set(select, key->text, value->text);
+        pairs_set(pairs, key->text, value->text);
+    }
+    return true;
+}
+
+/* One key may stand without a list. */
+static bool read_keys(const struct node *list, const char *name, struct strvec *keys,
+                      struct error *err)
+{
+    bool is_list = list->kind == NODE_LIST;
+    for (size_t i = 0; i < (is_list ? list->count : 1); i++) {
+        const struct node *key = is_list ? list->members[i].value : list;
+        if (key->kind != NODE_TEXT || !*key->text || strpbrk(key->text, "=: \r\n")) {
+            error_hint(err, "write only the keys, as in %s: [nvidia.com/gpu]", name);
+            return node_refuse(key, err, "'%s' is a list of the keys of taints", name);
+        }
+        strvec_push(keys, key->text);
     }
     return true;
 }
@@ -109,8 +128,10 @@ static bool read_key(const struct node *map, const struct tier_key *key, struct 
         error_hint(err, "every tier has a name, cpus and mem: " EXAMPLE);
         return node_refuse(map, err, "a tier has no '%s'", key->key);
     }
-    if (key->type == TIER_SELECT)
-        return read_select(value, field, err);
+    if (key->type == TIER_SELECT || key->type == TIER_LABELS)
+        return read_pairs(value, key, field, err);
+    if (key->type == TIER_KEYS)
+        return read_keys(value, key->key, field, err);
     if (!node_expect(value, NODE_TEXT, key->key, err))
         return false;
     if (read_text(key, value->text, field, err))
@@ -184,6 +205,15 @@ static void write_select(struct strbuf *out, const struct pairs *select)
     strbuf_puts(out, select->count ? "}" : "");
 }
 
+static void write_keys(struct strbuf *out, const struct strvec *keys)
+{
+    for (size_t i = 0; i < keys->count; i++) {
+        strbuf_puts(out, i ? ", " : "[");
+        document_add_text(out, keys->items[i]);
+    }
+    strbuf_puts(out, keys->count ? "]" : "");
+}
+
 /* Appends nothing for a value that was not given. */
 static void write_value(struct strbuf *out, const struct tier_key *key, const void *field)
 {
@@ -199,8 +229,10 @@ static void write_value(struct strbuf *out, const struct tier_key *key, const vo
         strbuf_puts(out, value_show_amount(*(const double *)field).text);
     else if (key->type == TIER_SWITCH && *(const bool *)field)
         strbuf_puts(out, "true");
-    else if (key->type == TIER_SELECT)
+    else if (key->type == TIER_SELECT || key->type == TIER_LABELS)
         write_select(out, field);
+    else if (key->type == TIER_KEYS)
+        write_keys(out, field);
 }
 
 static void write_tier(struct strbuf *out, const struct tier *tier, bool confirm_vram)

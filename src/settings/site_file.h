@@ -11,7 +11,9 @@ enum tier_type {
     TIER_TIME,
     TIER_PRICE,
     TIER_SWITCH,
-    TIER_SELECT
+    TIER_SELECT,
+    TIER_LABELS,
+    TIER_KEYS,
 };
 
 /* The keys of a tier, for the reader, the writer, the manual and the schema. */

@@ -49,6 +49,8 @@ static struct journal *begin(struct ledger *ledger, const struct header *header,
     size_t bytes = 0;
     event.header.format = RECORD_FORMAT;
     event.header.process = *ledger_self(ledger);
+    if (header->process.host)
+        event.header.process.host = header->process.host;
     if (!put_first_line(ledger, header->run_number, header->job, &event, &bytes, err))
         return NULL;
     rundir_look_for_attempts(ledger->rundir);

@@ -458,6 +458,16 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
         end_writer(ledger, writer);
 }
 
+const char *ledger_cluster_of(const struct ledger *ledger, const struct job *job)
+{
+    for (size_t i = ledger->runner_count; i-- > 0;) {
+        const struct header *header = ledger->runners[i]->header;
+        if (header && header->run_number == job->writer.origin.run_number)
+            return header->cluster;
+    }
+    return NULL;
+}
+
 /* Whether a job that never began is gone from the scheduler, with no runner to notice. */
 static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liveness *jobs)
 {
@@ -472,7 +482,8 @@ static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liv
     int32_t index = (int32_t)job_element(job);
     struct job_ref ref = {.scheduler = record->submit.on,
                           .id = record->job_id,
-                          .index = submit_elements(&record->submit) > 1 ? index : NO_INDEX};
+                          .index = submit_elements(&record->submit) > 1 ? index : NO_INDEX,
+                          .cluster = ledger_cluster_of(ledger, job)};
     bool missing = jobs->ask(jobs->context, &ref) == LIVENESS_OVER;
     const char *why = jobs->why_pending(jobs->context, &ref);
     if (why && !str_equal(why, record->pending))

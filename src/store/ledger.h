@@ -59,6 +59,9 @@ bool ledger_started_here(const struct ledger *ledger);
 /* Of the last runner's N shards, those that never ran. The caller frees the array. */
 uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count);
 
+/* The cluster that the job was submitted to, where its scheduler has several; else NULL. */
+const char *ledger_cluster_of(const struct ledger *ledger, const struct job *job);
+
 /* An attempt's records, read back from its journal, with the command and the streams. They last
  * until the next is read. NULL with errno. */
 const struct event *ledger_start_record(struct ledger *ledger, const struct attempt *attempt);

@@ -99,6 +99,8 @@ static void add_tier_key(struct strbuf *out, const char *name, const struct tier
         [TIER_PRICE] = "\"number\"",
         [TIER_SWITCH] = "\"boolean\"",
         [TIER_SELECT] = "\"object\"",
+        [TIER_LABELS] = "\"object\"",
+        [TIER_KEYS] = "[\"array\",\"string\"]",
     };
     emit_object(out, name);
     emit_string(out, "description", key->help);

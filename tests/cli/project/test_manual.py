@@ -28,6 +28,7 @@ PLAIN_KINDS = {"text", "yaml", "json", "jsonl"}
 RUN_HERE = {"sh", "console", "python", "r"}
 RUN_ELSEWHERE = {("docs/large-runs.md", "bash"): "large-runs/test_large_runs.py"}
 CONSOLES = {"README.md", "docs/install.md", "docs/clusters.md", "docs/gpus.md"}
+CONSOLES.add("docs/kubernetes.md")  # run by kubernetes/test_kubernetes.py
 
 # Commands for a checkout. Each row names a file, and the text there that does the same.
 CHECKOUT = [
