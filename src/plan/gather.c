@@ -3,11 +3,9 @@
 #include <errno.h>
 #include <xxhash.h>
 
-#include "command/path_lets.h"
-#include "command/template.h"
 #include "input/stamp.h"
 #include "os/file.h"
-#include "plan/recorded.h"
+#include "plan/gather_by.h"
 #include "store/journal_reader.h"
 #include "store/results.h"
 #include "store/tasks.h"
@@ -33,7 +31,7 @@ struct gather_entry {
 struct gather_group {
     uint32_t first, last; /* entries */
     uint64_t hash;
-    char *key; /* see template_expand_key */
+    char *key; /* see gather_by_name */
 };
 
 struct gather {
@@ -139,79 +137,13 @@ static bool list_members(struct gather *self, struct error *err)
 
 /* ---- Groups ---- */
 
-/* --by, with the lets of the gather and of the campaigns that it gathers. */
-struct grouper {
-    struct settings lets;
-    struct path_lets *values;
-    struct template *by;
-};
-
-static void grouper_free(struct grouper *grouper)
-{
-    template_free(&grouper->by);
-    path_lets_free(grouper->values);
-    settings_free(&grouper->lets);
-}
-
-static void add_lets(struct settings *to, const struct settings *lets)
-{
-    for (size_t i = 0; i < lets->count; i++)
-        settings_set(to, lets->items[i].name, lets->items[i].text, lets->items[i].where ?: "--let");
-}
-
-static bool grouper_compile(struct grouper *grouper, const struct gather *self, struct error *err)
-{
-    AUTO(strvec_free) struct strvec names = {0};
-    for (size_t i = 0; i < self->spec->gather.count; i++) {
-        AUTO(spec_free) struct spec then = {0};
-        recorded_spec(self->sources[i].ledger->latest, &then);
-        add_lets(&grouper->lets, &then.lets);
-    }
-    add_lets(&grouper->lets, &self->spec->lets);
-    for (size_t i = 0; i < grouper->lets.count; i++)
-        strvec_push(&names, grouper->lets.items[i].name);
-    struct template_options options = {.columns = &self->members.columns,
-                                       .names = &names,
-                                       .where = "--by",
-                                       .no_input = !self->members.items[0].input};
-    grouper->by = template_compile_value(self->spec->by, &options, err);
-    if (!grouper->by || !template_check_braces(grouper->by, err))
-        return false;
-    if (template_strays(grouper->by)->count) {
-        error_hint(err, "it can use the members' {id}, {} and its parts, columns, and --let names");
-        return error_set(err, "--by cannot use {%s}", template_strays(grouper->by)->items[0]);
-    }
-    grouper->values = path_lets_new(&grouper->lets, &self->members.columns);
-    for (size_t i = 0; i < names.count; i++)
-        if (template_uses(grouper->by, names.items[i]) && !path_lets_want(grouper->values, i, err))
-            return false;
-    return true;
-}
-
-static bool name_group(const struct grouper *grouper, const struct task *member, char **id,
-                       char **key, struct error *err)
-{
-    AUTO(pairs_free) struct pairs names = {0};
-    struct template_values values = {.task = member, .names = &names};
-    if (!grouper->by) {
-        *id = str_dup("all");
-        return true;
-    }
-    if (!path_lets_evaluate(grouper->values, member, &names, err) ||
-        !(*id = template_expand_value(grouper->by, &values, err)) ||
-        !(*key = template_expand_key(grouper->by, &values, err)))
-        return false;
-    return **id ||
-           error_set(err, "--by gives '%s' an empty value, and a task needs an id", member->id);
-}
-
-static bool join_group(struct gather *self, const struct grouper *grouper, uint32_t index,
+static bool join_group(struct gather *self, const struct gather_by *by, uint32_t index,
                        struct error *err)
 {
     struct task task = self->members.items[self->entries[index].member];
     AUTO(str_free) char *id = NULL;
     AUTO(str_free) char *key = NULL;
-    if (!name_group(grouper, &task, &id, &key, err))
+    if (!gather_by_name(by, &task, &id, &key, err))
         return false;
     size_t count = self->tasks.count;
     struct task *group = tasklist_add(&self->tasks, &(struct task){.id = id,
@@ -237,12 +169,14 @@ static bool join_group(struct gather *self, const struct grouper *grouper, uint3
 
 static bool form_groups(struct gather *self, struct error *err)
 {
-    AUTO(grouper_free) struct grouper grouper = {0};
-    if (self->spec->by && !grouper_compile(&grouper, self, err))
+    AUTO(gather_by_free) struct gather_by *by = gather_by_new();
+    for (size_t i = 0; i < self->spec->gather.count; i++)
+        gather_by_add_lets(by, self->sources[i].ledger->latest);
+    if (self->spec->by && !gather_by_compile(by, self->spec, &self->members, err))
         return false;
     strvec_extend(&self->tasks.columns, &self->members.columns);
     for (uint32_t i = 0; i < self->entry_count; i++)
-        if (!join_group(self, &grouper, i, err))
+        if (!join_group(self, by, i, err))
             return false;
     return true;
 }

@@ -32,12 +32,23 @@ static bool check_budget(const struct plan *plan, const struct planned *item, st
     return budget_check(&plan->def->caps, &item->request, sizing.route.price, err);
 }
 
+static bool has_infeasible_batch(const struct worklist *work)
+{
+    for (size_t i = 0; i < work->count; i++)
+        if (work->items[i].is_combined && !work->items[i].feasible)
+            return true;
+    return false;
+}
+
 bool plan_check(const struct plan *plan, bool here, struct error *err)
 {
     const struct spec *spec = plan->def->spec;
     const struct worklist *work = &plan->work;
     if (work->infeasible_count && spec->infeasible == INFEASIBLE_REFUSE) {
         sizer_refuse(plan->def->sizer, work, &plan->def->facts, err);
+        if (has_infeasible_batch(work))
+            error_hint(err, "lower --batch: each batch counts as one task here, with the sum of "
+                            "its members' times");
         return false;
     }
     if (plan->def->gather && !gather_check(plan->def, plan->ledger, plan->upstream, work, err))
