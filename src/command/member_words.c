@@ -59,11 +59,13 @@ bool member_words_check_listed(const struct task *task, struct error *err)
                      task->input ?: task->id);
 }
 
-size_t member_words_room(void)
+size_t member_words_room(const struct spec *spec)
 {
     int64_t room = MIN(sysconf(_SC_ARG_MAX), USUAL_COMMAND_BYTES) - SPARE_BYTES;
     for (char **variable = environ; *variable; variable++)
         room -= (int64_t)(strlen(*variable) + 1 + sizeof *variable);
+    for (size_t i = 0; i < spec->env.count; i++) /* each has up to two copies, for containers */
+        room -= 3 * (int64_t)strlen(spec->env.items[i].text);
     return (size_t)MAX(room, SPARE_BYTES);
 }
 

@@ -20,6 +20,7 @@ struct command_length {
     double shared, repeated;
 };
 
-size_t member_words_room(void); /* for all the words of a command here, in bytes */
+/* The bytes that the environment leaves for all the words of a command. */
+size_t member_words_room(const struct spec *spec);
 struct command_length member_words_measure(const struct command *command,
                                            const struct template_values *values, size_t room_bytes);

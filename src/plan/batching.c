@@ -135,6 +135,16 @@ static void join(struct batcher *self, struct open_batch *batch, const struct pl
     self->work->next_member[batch->last_task] = item->task;
 }
 
+/* A new one is empty. */
+static struct open_batch *find_open(struct batcher *self, const char *key)
+{
+    uint32_t at = map_get(&self->by_key, key);
+    if (at < self->open_count)
+        return &self->open[at];
+    map_add(&self->by_key, arena_dup(&self->keys, key), (uint32_t)self->open_count);
+    return ARRAY_PUSH(self->open, self->open_count);
+}
+
 /* The new items take the place of the old, and are never more. */
 static bool place_task(struct batcher *self, struct planned item, struct error *err)
 {
@@ -147,13 +157,7 @@ static bool place_task(struct batcher *self, struct planned item, struct error *
     }
     if (!examine(self, &item, &candidate, err))
         return false;
-    uint32_t at = map_get(&self->by_key, candidate.key);
-    if (at == MAP_MISSING) {
-        at = map_add(&self->by_key, arena_dup(&self->keys, candidate.key),
-                     (uint32_t)self->open_count);
-        ARRAY_PUSH(self->open, self->open_count);
-    }
-    struct open_batch *batch = &self->open[at];
+    struct open_batch *batch = find_open(self, candidate.key);
     if (batch->count && has_room(self->def->spec, batch, &candidate)) {
         join(self, batch, &item);
     } else {
@@ -187,7 +191,7 @@ bool batching_form(const struct job_def *def, const struct ledger *ledger,
                            ledger,
                            upstream,
                            work,
-                           member_words_room(),
+                           member_words_room(def->spec),
                            .lists_members = command_adds_name(def->command, "members") &&
                                             command_mentions(def->command, "members")};
     size_t count = work->count;

@@ -52,7 +52,8 @@ static bool check_members(const struct command *command, const struct template_v
         if (lists && !values->members[i].names->count && !member_words_check_listed(task, err))
             return false;
     }
-    struct command_length length = member_words_measure(command, values, member_words_room());
+    struct command_length length =
+        member_words_measure(command, values, member_words_room(command_spec(command)));
     if (length.shared + length.repeated <= 1)
         return true;
     error_note(err, "nothing was started");

@@ -194,6 +194,13 @@ def test_no_batch_is_too_long_for_the_system(snug, command):
     assert all(len(task["attempts"]) == 1 for task in snug.tasks().values())
 
 
+def test_a_small_stack_and_a_large_environment_make_batches_smaller(snug):
+    snug.write("list", "\n".join(f"{i:0100}" for i in range(2000)))
+    line = f"snug run --list list --batch 9999 --env A={'x' * 20000} -- echo"
+    assert len(snug.shell(f"ulimit -s 1024; {line}", env={"B": "y" * 60000}).stdout.split()) == 2000
+    assert all(len(task["attempts"]) == 1 for task in snug.tasks().values())
+
+
 def test_collected_rows_go_to_their_members(snug):
     script = "echo id,n; for x in {}; do test $x = c || echo $x,1; done; echo b,2; echo total,9"
     snug("run", "--name", "b", "--batch", 3, "--collect", "csv", "--", script, ":::", *"abc")
