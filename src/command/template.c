@@ -1,4 +1,5 @@
 #include "command/template.h"
+#include "command/destructive.h"
 
 #include <unistd.h>
 
@@ -314,11 +315,13 @@ static bool append_input(struct template *t, bool is_script, const struct templa
         return false;
     if (t->refers_to_input || options->input_in_env) {
         t->input_remark = could_follow ? "is not appended, since the command refers to it" : NULL;
-    } else if (!is_script) {
-        add_input_hole(t, new_word(t));
-    } else if (!script_find_argument_place(script, &at, err)) {
+    } else if (is_script && !script_find_argument_place(script, &at, err)) {
         hint_at_place(t, script, at, spelling, err);
         return false;
+    } else if (!destructive_check_append(t->words, t->word_count, is_script, spelling, err)) {
+        return false;
+    } else if (!is_script) {
+        add_input_hole(t, new_word(t));
     } else if (at) {
         insert_input(t, script, at);
         t->input_remark = could_follow ? NULL : "is appended to the command's arguments";

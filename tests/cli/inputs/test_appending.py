@@ -102,3 +102,30 @@ def test_only_a_command_that_now_gets_other_arguments_has_changed(snug):
         said = snug(*calls[name], expect=2).stderr
         assert f"the command of campaign '{name}' has changed" in said and "appended" in said
         assert snug("run", "--rerun", *calls[name][1:]).stdout == printed
+
+
+@pytest.mark.parametrize("as_one_word", [False, True])
+@pytest.mark.parametrize(
+    "command",
+    ["rm {out}/x", "mv a {out}/", "nice -n 5 /bin/cp -r a b", "tee {out}/x", "gzip -9 x", "uniq x"],
+)
+def test_it_is_not_appended_where_that_would_destroy_it(snug, command, as_one_word):
+    words = [command] if as_one_word else command.split()
+    assert "the input if that were appended" in run(snug, "--", *words, expect=2).stderr
+    assert [path.name for path in snug.dir.iterdir()] == ["a.txt"]
+
+
+@pytest.mark.parametrize(
+    "command, left",
+    [
+        ("rm", []),
+        ("rm -f 2> /dev/null", []),
+        ("gzip -k", ["a.txt", "a.txt.gz"]),
+        ("gzip -S .z", ["a.txt.z"]),
+        ("mv -t {out}", []),
+        ("shred -u -n 1", []),
+    ],
+)
+def test_such_a_program_gets_it_as_its_only_file(snug, command, left):
+    run(snug, "--", command)
+    assert sorted(path.name for path in snug.dir.glob("a.*")) == left
