@@ -188,12 +188,12 @@ static void set_end(struct job_row *row, const struct pbs_record *job)
     row->messages = str_dup(pairs_get(&job->values, "resources_used.diag_messages"));
 }
 
-/* PBS judges "Can Never Run" by the nodes that exist now. Where there are too few, or none has the
- * resource or value at all, a cluster that scales may yet start one. */
+/* PBS judges "Can Never Run" by the nodes that exist now. A cluster that scales may yet start
+ * others, so only what a queue or the server lacks is final. */
 static bool can_never_run(const char *comment)
 {
     return str_starts(comment, "Can Never Run") && !strstr(comment, "total nodes") &&
-           !strstr(comment, " T: 0") && !strstr(comment, " != ");
+           !strstr(comment, "amount of resource");
 }
 
 /* A subjob that has not started shows Q whatever its array's state. */
