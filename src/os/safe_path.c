@@ -24,11 +24,23 @@ bool safe_has(int dir, const char *name)
     return look(dir, name, &st);
 }
 
+/* Whether to try again, after a wait, what has just failed. NFS gives ESTALE for a name that
+ * another client has replaced, and for a moment while its server fails over. */
+static bool waits_out_stale(int *tries)
+{
+    if (errno != ESTALE || ++*tries == MAX_TRIES)
+        return false;
+    usleep(1000U << *tries);
+    return true;
+}
+
 static int open_dir(int dir, const char *name, bool create)
 {
     const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     struct stat st;
     int fd = openat(dir, name, flags);
+    for (int tries = 0; fd < 0 && waits_out_stale(&tries);)
+        fd = openat(dir, name, flags);
     if (fd < 0 && errno == ENOENT && create &&
         (mkdirat(dir, name, 0777) == 0 || errno == EEXIST || look(dir, name, &st)))
         fd = openat(dir, name, flags);
@@ -67,7 +79,11 @@ int safe_file(int root, const char *path, int flags, mode_t mode)
     AUTO(fd_close) int dir = parent ? safe_dir(root, parent, flags & O_CREAT) : -1;
     if (parent && dir < 0)
         return -1;
-    return file_open_regular(parent ? dir : root, name, flags, mode);
+    int fd, tries = 0;
+    do
+        fd = file_open_regular(parent ? dir : root, name, flags, mode);
+    while (fd < 0 && waits_out_stale(&tries));
+    return fd;
 }
 
 bool safe_list(int dir, struct strvec *names)

@@ -6,7 +6,9 @@
  *   FAULT=kill      SIGKILL before it; a write is left half done
  *   FAULT=ENOSPC    it fails, and so does every later one that needs room
  *   FAULT=EIO       it fails
+ *   FAULT=ESTALE    the same, as on NFS
  *   FAULT=lie       it is done, and reports failure
+ *   FAULT_OPENS=1   each openat there is a step too
  *   FAULT_LOG=FILE  gets a line for each step
  *   FAULT_LINKS=1   there are no hard links; 2: and no RENAME_NOREPLACE
  *   FAULT_PULSE=1   a poll of 30 s, which is the wait between heartbeats, takes 0.1 s
@@ -34,7 +36,7 @@
 enum fate { SPARED, KILLED, FAILED, BELIED };
 
 static const char *fault = "", *calls;
-static long fault_step, links, hurry, pulse;
+static long fault_step, links, hurry, pulse, opens;
 static int log_fd = -1;
 static atomic_long steps, hurried_s;
 
@@ -53,6 +55,7 @@ __attribute__((constructor)) static void configure(void)
     links = number("FAULT_LINKS");
     hurry = number("FAULT_HURRY");
     pulse = number("FAULT_PULSE");
+    opens = number("FAULT_OPENS");
     if (log)
         log_fd = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     unsetenv("LD_PRELOAD");
@@ -81,7 +84,7 @@ static int refuse(enum fate fate)
 {
     if (fate == KILLED)
         kill(getpid(), SIGKILL);
-    errno = strcmp(fault, "ENOSPC") == 0 ? ENOSPC : EIO;
+    errno = strcmp(fault, "ENOSPC") == 0 ? ENOSPC : strcmp(fault, "ESTALE") == 0 ? ESTALE : EIO;
     return -1;
 }
 
@@ -99,6 +102,23 @@ ssize_t write(int fd, const void *bytes, size_t length)
     if (fate == KILLED || fate == FAILED)
         REAL(write)(fd, bytes, length / 2);
     return DISTURB(fate, REAL(write)(fd, bytes, length), EIO);
+}
+
+static int open_disturbed(int dir, const char *name, int flags, va_list args)
+{
+    mode_t mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(args, mode_t) : 0;
+    if (opens && step("open", dir, name, false) == FAILED)
+        return refuse(FAILED);
+    return REAL(openat)(dir, name, flags, mode);
+}
+
+int openat(int dir, const char *name, int flags, ...)
+{
+    va_list args;
+    va_start(args, flags);
+    int fd = open_disturbed(dir, name, flags, args);
+    va_end(args);
+    return fd;
 }
 
 int fsync(int fd)

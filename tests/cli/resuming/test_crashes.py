@@ -199,3 +199,26 @@ def test_a_killed_run_reads_as_interrupted_and_leaves_no_process(snug):
         "interrupted",
         "ok",
     ]
+
+
+def test_a_stale_file_handle_is_opened_again(snug):
+    opens = {"FAULT_CALLS": "open", "FAULT_OPENS": 1}
+    start_over(snug)
+    count = len(count_steps(snug, **opens))
+    assert count > 10
+    for step in range(1, count + 1, 3):
+        start_over(snug)
+        snug(*command(), env=faults(snug, FAULT="ESTALE", FAULT_STEP=step, **opens))
+        assert runs(snug) == Counter(WORDS)
+
+
+def test_a_stale_file_handle_on_writing_is_not_taken_for_a_takeover(snug):
+    start_over(snug)
+    steps = count_steps(snug, FAULT_CALLS="write")
+    step = next(n for n, line in enumerate(steps, 1) if "journal/1.jsonl" in line) + 1
+    start_over(snug)
+    env = faults(snug, FAULT="ESTALE", FAULT_STEP=step, FAULT_CALLS="write")
+    assert "Stale file handle" in snug(*command(), env=env, expect=3).stderr
+    assert '"cause":"succeeded"' not in snug.read("snug-run/c/journal/1.jsonl")
+    snug(*command())
+    assert recorded_ok(snug) == set(WORDS)
