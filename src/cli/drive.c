@@ -46,7 +46,7 @@ int drive_status(struct session *session, const struct progress *progress, struc
 {
     const struct session_state *state = session_state(session);
     if (session_take_fault(session, err) && !err->hint)
-        error_hint(err, "once that is mended, the same command goes on from here");
+        error_hint(err, "once that is fixed, the same command goes on from here");
     if (state->signal)
         return EXIT_SIGNAL_BASE + state->signal;
     if (state->stopping && state->cause == STOPPED_CANCELLED)

@@ -60,7 +60,7 @@ static void advise_on_failures(struct advice_builder *builder)
     add_step(builder, run_again(builder, example, &flags), "to retry what failed%s%s%s, once %s",
              in_script ? " with " : "", in_script ? added : "", where_to_add_flag(builder),
              totals->still_short == totals->unfixable ? "the command or its script is changed"
-                                                      : "the cause is mended");
+                                                      : "the cause is fixed");
 }
 
 static char *cost_text(const struct proposal *proposal)
