@@ -2,6 +2,7 @@
 
 #include "os/atomic_file.h"
 #include "os/file.h"
+#include "plan/recorded.h"
 #include "report/collect.h"
 #include "report/records.h"
 #include "report/replace.h"
@@ -64,6 +65,29 @@ static bool write_run_status(const struct merger *merger, struct merged *merged,
     return atomic_file_commit(&output, err);
 }
 
+/* Whether the campaign is `name`, or one whose results follow from it. */
+static bool follows(const struct views *views, const struct ledger *ledger, const char *name,
+                    size_t depth)
+{
+    if (str_equal(ledger->name, name))
+        return true;
+    AUTO(spec_free) struct spec spec = {0};
+    recorded_spec(ledger->latest, &spec);
+    for (size_t i = 0; i < views->count && depth < views->count; i++)
+        if (strvec_has(&spec.after, views->items[i].ledger->name) &&
+            follows(views, views->items[i].ledger, name, depth + 1))
+            return true;
+    return false;
+}
+
+/* A run also rewrites its later stages' tables, since it may have made their results stale. */
+static bool is_due(const struct merger *merger, const struct view *view)
+{
+    if (!merger->name || str_equal(merger->name, view->ledger->name))
+        return !merger->results_are_fresh;
+    return merger->views.lent && follows(&merger->views, view->ledger, merger->name, 0);
+}
+
 static bool write_all(const struct merger *merger, struct merged *merged, struct error *err)
 {
     strvec_free(&merged->paths);
@@ -72,9 +96,7 @@ static bool write_all(const struct merger *merger, struct merged *merged, struct
         return false;
     for (size_t i = 0; i < merger->views.count; i++) {
         const struct view *view = &merger->views.items[i];
-        if (merger->name && !str_equal(merger->name, view->ledger->name))
-            continue;
-        if (view->collect && !merger->results_are_fresh &&
+        if (view->collect && is_due(merger, view) &&
             !collect_write(view, merger->split, merged, err))
             return false;
     }

@@ -11,7 +11,7 @@ struct merged {
     struct strvec warnings; /* one line each */
 };
 
-/* For a runner: the campaign's own tables, if it collects results, and run_status.csv, with every
+/* For a run: the tables of its campaign and of later stages, and run_status.csv, with every
  * campaign; each only if it is not up to date. Refreshes the ledger. `listed` is the runner's own
  * task list, which saves holding a second copy. Warnings are appended. */
 bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct strvec *warnings,
