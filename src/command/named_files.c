@@ -110,7 +110,7 @@ static void add_shared_file(struct named_files *self, const char *path)
 {
     AUTO(strvec_free) struct strvec modules = {0};
     add_with_indexes(&self->shared, (struct dependency){.path = tidy(self, path)}, INDEX_ANY);
-    if (str_ends(path, ".py"))
+    if (python_imports_is_script(path))
         python_imports_find(path, self->spec, &modules);
     for (size_t i = 0; i < modules.count; i++)
         add_read(&self->shared, (struct dependency){.path = tidy(self, modules.items[i])});

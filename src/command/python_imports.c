@@ -1,5 +1,7 @@
 #include "command/python_imports.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/file.h"
@@ -118,6 +120,20 @@ static void add_usual_roots(struct import_search *search, const struct spec *spe
     add_root(search, ".");
     for (size_t i = 0; i < dirs.count; i++)
         add_root(search, dirs.items[i]);
+}
+
+bool python_imports_is_script(const char *path)
+{
+    if (strchr(path_base(path), '.'))
+        return str_ends(path, ".py");
+    char line[256] = "";
+    struct stat st;
+    AUTO(fd_close)
+    int fd = stat(path, &st) == 0 && S_ISREG(st.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0 || read(fd, line, sizeof line - 1) < 0)
+        return false;
+    line[strcspn(line, "\n")] = '\0';
+    return str_starts(line, "#!") && strstr(line, "python");
 }
 
 void python_imports_find(const char *script, const struct spec *spec, struct strvec *files)

@@ -5,6 +5,8 @@
 
 #include "model/spec.h"
 
+/* By its suffix, or by the #! line of one that has none. */
+bool python_imports_is_script(const char *path);
 /* Appends the files that the script imports, and those that they import. */
 void python_imports_find(const char *script, const struct spec *spec, struct strvec *files);
 /* The same for the function of --python, with its own file. */

@@ -12,6 +12,7 @@ struct shell_paths {
         enum path_use use;
     } * items;
     size_t count;
+    struct shell_text dir; /* while a script is read: that of its latest cd */
 };
 
 /* Both append to `paths`. The second is for a value that no shell reads. */

@@ -7,7 +7,8 @@
 
 struct shell_word {
     struct shell_text text; /* with its quotes removed */
-    bool is_glob;           /* it has a * or ? that no quotes protect */
+    bool is_glob;           /* it has a *, ? or [...] that no quotes protect */
+    bool has_braces;        /* it has such a { */
     shell_unit inner_hole;  /* a hole inside one of its expansions, or 0 */
 };
 

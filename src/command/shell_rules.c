@@ -117,6 +117,7 @@ void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *
     read_scripts((struct shell_script){.holes = unused, .paths = paths}, plain, count, is_script);
     for (size_t i = 0; i < count; i++)
         plain[i].text.count *= !is_script[i];
+    paths->dir.count = 0;
     shell_paths_add_command(paths, plain, count);
 }
 

@@ -118,6 +118,9 @@ static void take(struct reader *r, struct shell_word *word, enum shell_quoting q
     shell_unit unit = *r->at++;
     shell_text_add(&word->text, unit);
     word->is_glob |= quoting == SHELL_BARE && (unit == '*' || unit == '?');
+    word->has_braces |= quoting == SHELL_BARE && unit == '{';
+    for (size_t i = 0; quoting == SHELL_BARE && unit == ']' && i + 2 < word->text.count; i++)
+        word->is_glob |= word->text.units[i] == '[';
     if (unit >= 0)
         return;
     struct shell_hole *hole = &r->script.holes[SHELL_HOLE_INDEX(unit)];
