@@ -245,12 +245,6 @@ static void add_to_record(struct tracked *tracked, struct dependency dep, enum d
         note_input(tracked, &dep);
 }
 
-/* Whether it is a word, a cell or a let as it stands, such as {} or {reads}. */
-static bool is_value(const struct dependency *dep)
-{
-    return dep->word && dep->word[0] == '{' && strchr(dep->word, '}') == strchr(dep->word, 0) - 1;
-}
-
 static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
 {
     struct fingerprinter *fingerprinter = tracked->tracker->fingerprinter;
@@ -268,7 +262,7 @@ static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
     free(files.items);
     if (dep->print.size_bytes >= 0 || after.size_bytes >= 0)
         add_to_record(tracked, *dep, change_of(tracked->tracker, dep, &after, only_added), &after);
-    else if (dep->role == ROLE_DECLARED || is_value(dep))
+    else if (dep->role == ROLE_DECLARED || dep_is_value(dep))
         add_to_record(tracked, *dep, DURING_NOTHING, &after);
     return true;
 }

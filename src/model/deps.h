@@ -83,7 +83,7 @@ enum currency {
     CURRENT_TOUCHED,      /* but a mark should be recorded anew */
     STALE_RESULT,         /* it is missing or cut short, or it fails a new check */
     STALE_SHARED,         /* a file that tasks share changed */
-    STALE_NOT_REPEATABLE, /* either of those, and a redo would repeat an edit */
+    STALE_NOT_REPEATABLE, /* either of those or STALE_OWN, and a redo would repeat an edit */
     STALE_UNVERIFIED,     /* a file too large to compare has another mark */
     STALE_DURING,         /* a file changed while the attempt ran */
     STALE_OWN,            /* one of its own files changed, or its row */
@@ -97,4 +97,10 @@ char *dep_path_tag(const char *path);
 static inline bool dep_is_input(const struct dependency *dep)
 {
     return dep->role == ROLE_INPUT || dep->role == ROLE_INPUT_DIR;
+}
+
+/* Whether it is a word, a cell or a let as it stands, such as {} or {reads}. */
+static inline bool dep_is_value(const struct dependency *dep)
+{
+    return dep->word && dep->word[0] == '{' && strchr(dep->word, '}') == strchr(dep->word, 0) - 1;
 }

@@ -32,6 +32,18 @@ static bool task_edited(const struct observed_file *file)
            (file->writer == TASKS_EDIT_IT && was_written(file->dep) && change != DURING_ADDED);
 }
 
+/* Whether the task edited or consumed its input or a cell's file, and nobody has put it back. */
+static bool edit_remains(const struct stale_case *task)
+{
+    for (const struct observed_file *file = task->files; file < task->files + task->count; file++) {
+        bool is_there = file->state != FILE_MISSING && file->state != FILE_DIFFERENT;
+        if ((file->dep->role == ROLE_INPUT || dep_is_value(file->dep)) && task_edited(file) &&
+            (file->dep->change == DURING_REMOVED ? file->state == FILE_MISSING : is_there))
+            return true;
+    }
+    return false;
+}
+
 static bool task_appended(const struct observed_file *file)
 {
     return file->writer != WRITER_UNKNOWN && has_grown(file->dep);
@@ -74,6 +86,10 @@ struct staleness stale_judge(const struct stale_case *task)
     if (task->upstream)
         return (struct staleness){task->upstream_withdrawn ? CURRENCY_WITHDRAWN : STALE_UPSTREAM,
                                   .detail = str_dup(task->upstream)};
+    if (task->row_changed && edit_remains(task))
+        return (struct staleness){
+            STALE_NOT_REPEATABLE,
+            .detail = str_dup("its row changed, but a redo would find its input edited or gone")};
     if (task->row_changed)
         return (struct staleness){STALE_OWN, .detail = str_dup("its row changed")};
     if (task->members_changed)
@@ -107,7 +123,9 @@ struct staleness stale_judge(const struct stale_case *task)
 
     struct staleness result = {worst, cause ? describe(cause, worst) : str_dup(task->result_fault),
                                !cause ? NULL : cause->word ?: cause->path};
-    if (stale_is_by_cost(worst) && (edits || (appends && worst == STALE_SHARED))) {
+    bool repeats_edit = worst == STALE_OWN && edit_remains(task);
+    if (repeats_edit ||
+        (stale_is_by_cost(worst) && (edits || (appends && worst == STALE_SHARED)))) {
         result.currency = STALE_NOT_REPEATABLE;
         str_set(&result.detail,
                 str_printf("%s, but a redo would %s", result.detail,

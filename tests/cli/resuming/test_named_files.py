@@ -1,0 +1,79 @@
+"""Files that a command names indirectly, and what must not be redone or kept unasked."""
+
+import pytest
+
+IMPORTS = "import helper\n"
+
+
+@pytest.mark.parametrize(
+    "command, changed",
+    [
+        ("cat {}_R{1,2}.fq", "a_R2.fq"),
+        ("cat {}_R[12].fq", "a_R2.fq"),
+        ("cat {}_{R{1,2}.fq,R1.fq}", "a_R2.fq"),
+        ("cat chr{08..10}.txt; : {}", "chr09.txt"),
+        ("cd sub && sh s.sh {}", "sub/s.sh"),
+        ("(cd sub/; ./s.sh {})", "sub/s.sh"),
+        ("cd sub; cat {}.txt", "sub/a.txt"),
+        ("python3 -m pkg", "helper.py"),
+        ("python3 -B -m pkg.part", "pkg/part.py"),
+        ("./tool", "helper.py"),
+    ],
+)
+def test_a_change_is_noticed(snug, command, changed):
+    for name in "a_R1.fq a_R2.fq chr08.txt chr09.txt chr10.txt sub/a.txt helper.py".split():
+        snug.write(name, "1\n")
+    snug.write("sub/s.sh", "#!/bin/sh\n", executable=True)
+    snug.write("pkg/__main__.py", IMPORTS)
+    snug.write("pkg/part.py", "1\n")
+    snug.write("tool", "#!/usr/bin/env python3\n" + IMPORTS, executable=True)
+    snug("run", "--", command, ":::", "a")
+    assert snug.statuses() == {"a": "ok"}
+    snug.write(changed, "22\n")
+    assert snug.statuses() == {"a": "stale"}
+
+
+@pytest.mark.parametrize(
+    "command", ["cd sub; echo {} >> all; wc all", "touch {}.{x,y}", "cd sub; date +%N > {}; cat {}"]
+)
+def test_what_is_written_there_is_no_dependency(snug, command):
+    snug.write("sub/all", "old\n")
+    for _ in range(2):
+        snug("run", "--", command, ":::", "a", "b")
+    assert [len(record["attempts"]) for record in snug.tasks().values()] == [1, 1]
+
+
+def test_an_edit_is_not_repeated_for_another_of_its_files(snug):
+    for name in ["in/a", "in/b", "a.mate", "b.mate"]:
+        snug.write(name, "1\n")
+    command = ["run", "in", "--", "sed -i s/$/X/ {}; cat {/}.mate"]
+    snug(*command)
+    snug.write("a.mate", "22\n")
+    assert "--rerun-stale" in snug(*command, expect=1).stderr
+    assert snug.read("in/a") == "1X\n"
+    snug.write("in/a", "new\n")
+    snug(*command)
+    assert (snug.read("in/a"), snug.read("in/b")) == ("newX\n", "1X\n")
+
+
+def test_nor_for_a_changed_row(snug):
+    snug.write("a.txt", "1\n")
+    snug.write("b.txt", "1\n")
+    command = ["run", "--table", "s.csv", "--id", "name", "--", "sed", "-i", "s/$/{tag}/", "{file}"]
+    snug.write("s.csv", "name,file,tag\na,a.txt,X\nb,b.txt,X\n")
+    snug(*command)
+    snug.write("s.csv", "name,file,tag\na,a.txt,Y\nb,b.txt,X\n")
+    assert "--rerun-stale" in snug(*command, expect=1).stderr
+    assert snug.read("a.txt") == "1X\n"
+
+
+def test_a_run_takes_what_it_outdates_out_of_a_later_stages_table(snug):
+    snug.write("in/a", "1\n")
+    snug.write("in/b", "2\n")
+    first = ["run", "in", "--name", "one", "--", "cp {} {out}/x"]
+    snug(*first)
+    second = ["run", "in", "--name", "two", "--after", "one"]
+    snug(*second, "--collect", "json", "--", "cat {one.out}/x")
+    snug.write("in/a", "33\n")
+    snug(*first)
+    assert snug.read("snug-run/two.csv").split()[1:] == ["in/a,stale,", "in/b,ok,2"]
