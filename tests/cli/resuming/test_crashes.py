@@ -201,10 +201,16 @@ def test_a_killed_run_reads_as_interrupted_and_leaves_no_process(snug):
     ]
 
 
+def steps_of(snug, **settings):
+    start_over(snug)
+    snug.write("steps")
+    snug(*command(), env=faults(snug, FAULT_LOG="steps", **settings))
+    return snug.read("steps").splitlines()
+
+
 def test_a_stale_file_handle_is_opened_again(snug):
     opens = {"FAULT_CALLS": "open", "FAULT_OPENS": 1}
-    start_over(snug)
-    count = len(count_steps(snug, **opens))
+    count = len(steps_of(snug, **opens))
     assert count > 10
     for step in range(1, count + 1, 3):
         start_over(snug)
@@ -213,8 +219,7 @@ def test_a_stale_file_handle_is_opened_again(snug):
 
 
 def test_a_stale_file_handle_on_writing_is_not_taken_for_a_takeover(snug):
-    start_over(snug)
-    steps = count_steps(snug, FAULT_CALLS="write")
+    steps = steps_of(snug, FAULT_CALLS="write")
     step = next(n for n, line in enumerate(steps, 1) if "journal/1.jsonl" in line) + 1
     start_over(snug)
     env = faults(snug, FAULT="ESTALE", FAULT_STEP=step, FAULT_CALLS="write")

@@ -57,8 +57,8 @@ TEST(every_option_is_recorded_and_reads_back)
 {
     static const char *const lines[] = {
         EVERY_OPTION "|--rerun|--|cmd|{}|:::|w||-j", EVERY_OPTION "|--keep-results|--python|f.py:g",
-        EVERY_OPTION
-        "|--rerun-stale|--withdraw-unlisted|--depends|ref|--writes|log|--image|i.sif|--|cmd"};
+        EVERY_OPTION "|--rerun-stale|--withdraw-unlisted|--depends|ref|--writes|log|--image|i.sif|"
+                     "--batch|2|--by|{//}|--gather|g|--partial|--allocation|cpus=4|--|cmd"};
     AUTO(strbuf_free) struct strbuf all = {0};
     for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
         AUTO(spec_free) struct spec spec = {0};
