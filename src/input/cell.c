@@ -85,7 +85,8 @@ char *cell_trim(char *cell)
     return cell;
 }
 
-/* One slash between letters is not enough, since names have it: mg/ml, Tumor/Normal. */
+/* Whether the cell looks like a path.
+ * One slash between letters is not enough, since names have it: mg/ml, Tumor/Normal. */
 static bool is_file(const char *cell)
 {
     const char *dot = strrchr(cell, '.'), *slash = strchr(cell, '/');

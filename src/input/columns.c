@@ -10,7 +10,8 @@ struct column_stats {
     bool has_sibling, ends_alike; /* some cell, compared with the one above the column */
 };
 
-/* Joined files repeat their header. */
+/* Whether one record repeats the other.
+ * Joined files repeat their header. */
 static bool repeats(const struct record *a, const struct record *b)
 {
     for (size_t i = 0; a->count == b->count && i < a->count; i++)
@@ -38,7 +39,8 @@ static struct column_stats survey(const struct record *above, size_t position,
     return column;
 }
 
-/* A file or a date may name a column of numbers, as in a table of counts. */
+/* Whether a top cell of that kind names the column.
+ * A file or a date may name a column of numbers, as in a table of counts. */
 static bool is_headed(enum cell_kind top, const struct column_stats *column)
 {
     return top != CELL_BLANK && top != CELL_NUMBER && column->values > column->kinds[CELL_TEXT] &&
@@ -68,7 +70,8 @@ static bool rises_along(const struct record *record)
     return true;
 }
 
-/* Numbers name the columns of a matrix: "gene,0,24,48", or ",0,1,2" from pandas. */
+/* Whether the record is the header of a matrix.
+ * Numbers name the columns of a matrix: "gene,0,24,48", or ",0,1,2" from pandas. */
 static bool heads_matrix(const struct record *record, const struct record *next)
 {
     bool rises = rises_along(record);

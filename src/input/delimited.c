@@ -37,7 +37,8 @@ static bool repeats_header(const struct delimited *table)
     return names->count > 1;
 }
 
-/* People comment rows out, and programs do not: QUAST has a row "# contigs", with a number. */
+/* Whether a line with that mark is a comment.
+ * People comment rows out, and programs do not: QUAST has a row "# contigs", with a number. */
 static bool is_comment(const struct delimited *table, enum mark mark)
 {
     size_t width = table->layout.names.count;

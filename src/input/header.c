@@ -193,7 +193,8 @@ static struct header_choice find_in_comments(const struct preview *preview, size
     return choice;
 }
 
-/* With no rows, only a comment of several cells that is no sentence can be the header. */
+/* Chooses the header of a table that has no rows.
+ * With no rows, only a comment of several cells that is no sentence can be the header. */
 static struct header_choice find_without_rows(const struct preview *preview)
 {
     for (size_t i = 0; i < preview->comment_count; i++) {

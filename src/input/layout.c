@@ -120,7 +120,8 @@ static enum spacing judge_uneven_words(const struct preview *words)
     return UNEVENLY_SPACED;
 }
 
-/* Spaces also stand within cells, so they separate only where every line has as many words. */
+/* Decides whether spaces separate the cells.
+ * Spaces also stand within cells, so they separate only where every line has as many words. */
 static enum spacing judge_words(const struct delimiter_trial *trial, bool is_output)
 {
     const struct header_choice *header = &trial->header;

@@ -324,7 +324,8 @@ static const char *lasting_key(struct measurer *m, const char *key)
     return arena_dup(&m->arena, key);
 }
 
-/* What this process has read itself is never replaced. */
+/* Takes one line of the cache.
+ * What this process has read itself is never replaced. */
 static void load_entry(struct measurer *m, const struct json *line)
 {
     AUTO(str_free) char *path = json_dup_bytes(json_get(line, "path"));

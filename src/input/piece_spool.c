@@ -85,7 +85,8 @@ static bool pack(struct piece_spool *spool, int fd, const char *bytes, size_t le
     return true;
 }
 
-/* The run directory may not be there yet, but will be on the disk of its nearest ancestor. */
+/* Opens a nameless file on the disk that holds the path.
+ * The run directory may not be there yet, but will be on the disk of its nearest ancestor. */
 static FILE *open_nameless_near(const char *path)
 {
     AUTO(str_free) char *dir = path_dir(path);

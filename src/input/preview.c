@@ -5,7 +5,8 @@
 
 enum { PREVIEW_RECORDS = 100, PREVIEW_BYTES = 1 << 20, MIN_RECORDS = 3 };
 
-/* A colour, or a spreadsheet's error. */
+/* Whether a cell is a value although it starts like a comment.
+ * A colour, or a spreadsheet's error. */
 static bool is_value_with_mark(const char *cell)
 {
     size_t hex = strspn(cell + 1, "0123456789abcdefABCDEF");

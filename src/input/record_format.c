@@ -20,7 +20,8 @@ size_t record_format_mark_length(const char *text, size_t length)
     return length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
-/* A list of @names begins as FASTQ does, so that takes one whole record. */
+/* Whether the text begins as FASTA or FASTQ.
+ * A list of @names begins as FASTQ does, so that takes one whole record. */
 static bool looks_like_sequences(const struct strbuf *start, char line_end)
 {
     struct sequence_counts counts = {0};

@@ -187,7 +187,8 @@ void result_add_errors(struct strbuf *out, struct json_span errors)
     }
 }
 
-/* A string or a number is the one thing that writing the tables holds in memory whole. */
+/* Refuses a row with a token that is too long.
+ * A string or a number is the one thing that writing the tables holds in memory whole. */
 static bool check_tokens(struct json_span row, struct error *err)
 {
     for (struct json_span token;

@@ -58,7 +58,8 @@ static void emit_record(struct strbuf *out, const struct result_table *table, co
     emit_object_end(out);
 }
 
-/* A header alone says "no rows", unless it looks more like a message or like a row. */
+/* Whether these names, with nothing beneath, pass for a header.
+ * A header alone says "no rows", unless it looks more like a message or like a row. */
 static bool is_plain_header(const struct strvec *names)
 {
     bool has_usual_name = false, has_digit = false;
@@ -74,7 +75,8 @@ static const char *format_name(const struct result_table *table)
     return table->options.promised == '\t' ? "TSV" : "CSV";
 }
 
-/* A task's detail is one line, so the hint joins it. */
+/* Fails with the reason and its hint.
+ * A task's detail is one line, so the hint joins it. */
 static bool refuse(const struct result_table *table, const struct error *why, struct error *err)
 {
     return error_set(err, "the result is not %s: %s%s%s", format_name(table), why->what,

@@ -5,7 +5,8 @@
 
 enum { MAX_NAME_BYTES = 64, MAX_LISTED_BYTES = 200 };
 
-/* Version 2 repeats its samples for each application, and for the cloud. The highest rank wins. */
+/* How likely a section is to hold the samples.
+ * Version 2 repeats its samples for each application, and for the cloud. The highest rank wins. */
 enum rank { NOT_SAMPLES, FOR_CLOUD, FOR_APPLICATION, SAMPLES };
 
 struct heading {

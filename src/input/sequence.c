@@ -9,7 +9,8 @@ static void start_record(struct sequence_counts *s, enum fastx_state state)
     s->state = state;
 }
 
-/* A quality line may start with @ or +, so only its length tells where a FASTQ record ends. */
+/* The kind of the line that begins with `first`.
+ * A quality line may start with @ or +, so only its length tells where a FASTQ record ends. */
 static enum fastx_line start_line(struct sequence_counts *s, char first)
 {
     bool is_comment = first == ';' || first == '#';
@@ -30,7 +31,8 @@ static enum fastx_line start_line(struct sequence_counts *s, char first)
     return OTHER;
 }
 
-/* In blocks of a fixed size, which compilers turn into vector instructions even at -O2. */
+/* Counts the visible characters.
+ * In blocks of a fixed size, which compilers turn into vector instructions even at -O2. */
 static int64_t count_visible(const char *text, size_t length)
 {
     enum { BLOCK_BYTES = 16 };
