@@ -41,7 +41,7 @@ static const char *find_object_store(const char *existing)
 /* Writes one byte, and closes the file, which is when such a mount may first complain. */
 static bool write_byte(int dir, const char *name, int flags)
 {
-    int fd = openat(dir, name, O_WRONLY | O_CLOEXEC | flags, 0600);
+    int fd = safe_file(dir, name, O_WRONLY | flags, 0600);
     if (fd >= 0 && fd_write_all(fd, "x", 1))
         return close(fd) == 0;
     fd_close(&fd);

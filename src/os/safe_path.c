@@ -34,16 +34,22 @@ static bool waits_out_stale(int *tries)
     return true;
 }
 
+static int open_existing_dir(int dir, const char *name)
+{
+    int fd, tries = 0;
+    do
+        fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    while (fd < 0 && waits_out_stale(&tries));
+    return fd;
+}
+
 static int open_dir(int dir, const char *name, bool create)
 {
-    const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     struct stat st;
-    int fd = openat(dir, name, flags);
-    for (int tries = 0; fd < 0 && waits_out_stale(&tries);)
-        fd = openat(dir, name, flags);
+    int fd = open_existing_dir(dir, name);
     if (fd < 0 && errno == ENOENT && create &&
         (mkdirat(dir, name, 0777) == 0 || errno == EEXIST || look(dir, name, &st)))
-        fd = openat(dir, name, flags);
+        fd = open_existing_dir(dir, name);
     if (fd < 0 && errno == ENOTDIR && look(dir, name, &st) && S_ISLNK(st.st_mode))
         errno = ELOOP;
     return fd;

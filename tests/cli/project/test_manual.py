@@ -47,7 +47,7 @@ FOR_A_CHECKOUT = r"make|(make |cmake |apt |rattler-build|python3 (-m|bench/)|\.c
 # Other programs' flags, which the manual names on their own.
 FOREIGN_FLAGS = """--array --colsep --constraint --dependency --exclude --gres --header --joblog
 --memfree --memsuspend --pipe --results --resume --resume-failed --retries --sshlogin --timeout
---version --cleanenv --compat --no-eval""".split()
+--version --cleanenv --compat --no-eval --exclusive""".split()
 
 
 def blocks(page, kind):
