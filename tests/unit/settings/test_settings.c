@@ -58,7 +58,7 @@ TEST(every_option_is_recorded_and_reads_back)
     static const char *const lines[] = {
         EVERY_OPTION "|--rerun|--|cmd|{}|:::|w||-j", EVERY_OPTION "|--keep-results|--python|f.py:g",
         EVERY_OPTION "|--rerun-stale|--withdraw-unlisted|--depends|ref|--writes|log|--image|i.sif|"
-                     "--batch|2|--by|{//}|--allocation|cpus=4|--|cmd"};
+                     "--allocation|cpus=4|--|cmd"};
     AUTO(strbuf_free) struct strbuf all = {0};
     for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
         AUTO(spec_free) struct spec spec = {0};
@@ -81,10 +81,16 @@ TEST(every_option_is_recorded_and_reads_back)
         assert_true(back.collect == COLLECT_CSV && back.halt == HALT_NEVER);
         assert_int_equal(back.words.count, i ? 0 : 3);
     }
-    AUTO(spec_free) struct spec gather = {0}; /* it takes no inputs, so it has a line of its own */
-    spec_of("--gather|g|--partial|--|cmd", &gather);
-    AUTO(str_free) char *gathering = json_of(&gather, SPEC_WHOLE);
-    strbuf_puts(&all, gathering);
+    /* Options that cannot stand beside those above. */
+    static const char *const others[] = {
+        "--gather|g|--partial|--|cmd", "in|--batch|2|--by|{//}|--|cmd",
+        "in|--on|kubernetes|--image|i|--volume|v|--namespace|n|--context|c|--|cmd"};
+    for (size_t i = 0; i < ARRAY_LEN(others); i++) {
+        AUTO(spec_free) struct spec spec = {0};
+        spec_of(others[i], &spec);
+        AUTO(str_free) char *text = json_of(&spec, SPEC_WHOLE);
+        strbuf_puts(&all, text);
+    }
     for (struct option_walk w = {0}; option_next_key(&w);) {
         AUTO(str_free) char *member = str_printf("\"%s\":", w.row->key);
         if (!strstr(strbuf_text(&all), member))
