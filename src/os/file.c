@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/stale_handle.h"
+
 #include "base/clock.h"
 
 enum { SPARE_BYTES = 4096, COPY_BYTES = 1 << 16 };
@@ -82,7 +84,10 @@ bool fd_copy_all(int from, int to)
 
 int file_open_regular(int dir, const char *path, int flags, mode_t mode)
 {
-    int fd = openat(dir, path, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, mode);
+    int fd, tries = 0;
+    do
+        fd = openat(dir, path, flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, mode);
+    while (fd < 0 && stale_handle_retry(&tries));
     struct stat st;
     if (fd >= 0 && fstat(fd, &st) == 0 && !S_ISREG(st.st_mode)) {
         fd_close(&fd);

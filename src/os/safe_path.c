@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/stale_handle.h"
+
 enum { MAX_TRIES = 8 };
 /* Removal takes a descriptor for each level. What lies deeper is moved up, for the next pass. */
 enum { MAX_DEPTH = 6, MAX_IDLE_PASSES = 3 };
@@ -24,22 +26,12 @@ bool safe_has(int dir, const char *name)
     return look(dir, name, &st);
 }
 
-/* Whether to try again, after a wait, what has just failed. NFS gives ESTALE for a name that
- * another client has replaced, and for a moment while its server fails over. */
-static bool waits_out_stale(int *tries)
-{
-    if (errno != ESTALE || ++*tries == MAX_TRIES)
-        return false;
-    usleep(1000U << *tries);
-    return true;
-}
-
 static int open_existing_dir(int dir, const char *name)
 {
     int fd, tries = 0;
     do
         fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    while (fd < 0 && waits_out_stale(&tries));
+    while (fd < 0 && stale_handle_retry(&tries));
     return fd;
 }
 
@@ -85,11 +77,7 @@ int safe_file(int root, const char *path, int flags, mode_t mode)
     AUTO(fd_close) int dir = parent ? safe_dir(root, parent, flags & O_CREAT) : -1;
     if (parent && dir < 0)
         return -1;
-    int fd, tries = 0;
-    do
-        fd = file_open_regular(parent ? dir : root, name, flags, mode);
-    while (fd < 0 && waits_out_stale(&tries));
-    return fd;
+    return file_open_regular(parent ? dir : root, name, flags, mode);
 }
 
 bool safe_list(int dir, struct strvec *names)

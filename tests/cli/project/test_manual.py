@@ -47,7 +47,8 @@ FOR_A_CHECKOUT = r"make|(make |cmake |apt |rattler-build|python3 (-m|bench/)|\.c
 # Other programs' flags, which the manual names on their own.
 FOREIGN_FLAGS = """--array --colsep --constraint --dependency --exclude --gres --header --joblog
 --memfree --memsuspend --pipe --results --resume --resume-failed --retries --sshlogin --timeout
---version --cleanenv --compat --no-eval --exclusive""".split()
+--version --cleanenv --compat --no-eval --exclusive
+--pull-secret --priority-class --ephemeral-storage""".split()
 
 
 def blocks(page, kind):
