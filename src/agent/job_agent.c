@@ -84,8 +84,12 @@ int job_agent_run(struct own_job *job, struct error *err)
 {
     const struct spec *spec = &job->settings.spec;
     AUTO(job_def_free)
-    struct job_def def = {spec, &job->site, &job->rules, .reserve = pack_reserve(spec->on),
-                          .job_tier = job->tier};
+    struct job_def def = {spec,
+                          &job->site,
+                          &job->rules,
+                          .reserve = pack_reserve(spec->on),
+                          .job_tier = job->tier,
+                          .in_job = true};
     AUTO(session_free) struct session *session = session_new(NULL, NULL);
     AUTO(chunk_source_close) struct chunk_source *chunks = chunk_source_open(job, session, err);
     strvec_extend(&def.tasks.columns, &job->settings.columns);

@@ -11,7 +11,8 @@
 struct command {
     const struct spec *spec;
     const struct tasklist *tasks;
-    char *text; /* see program_text */
+    const struct container *container; /* or NULL */
+    char *text;                        /* see program_text */
     bool function_takes_out;
     struct surroundings around;
     struct log_names *log_names;
@@ -192,11 +193,13 @@ static bool check_members(const struct command *command, const struct strvec *va
 }
 
 struct command *command_compile(const struct spec *spec, const struct tasklist *tasks,
-                                const struct command_names *names, struct error *err)
+                                const struct command_names *names,
+                                const struct container *container, struct error *err)
 {
     struct command *command = xcalloc(1, sizeof *command);
     *command = (struct command){.spec = spec,
                                 .tasks = tasks,
+                                .container = container,
                                 .env = xcalloc(spec->env.count, sizeof(struct template *)),
                                 .expect = xcalloc(spec->expect.count, sizeof(struct template *))};
     list_names(command, names);
@@ -204,6 +207,7 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
     command->function_takes_out = program_function_takes(spec, "out");
     command->column_types = spec->python ? find_column_types(spec, &tasks->columns) : NULL;
     surroundings_read(&command->around, command->text);
+    command->around.wrapped = container != NULL;
     struct compiler c = {.command = command,
                          .err = err,
                          .options = {.columns = &tasks->columns,
@@ -211,6 +215,7 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
                                      .input_names = &command->from_input,
                                      .member_names = &command->of_members,
                                      .shell = spec->shell,
+                                     .container = container,
                                      .no_input = tasks->count && !tasks->items[0].input,
                                      .cd_out = spec->cd_out}};
     compile_by(&c);
@@ -345,6 +350,8 @@ char *command_take_failure(const struct command *command, enum command_part part
 
 void command_warnings(const struct command *command, struct strvec *warnings)
 {
+    if (command->container && container_warning(command->container))
+        strvec_push(warnings, container_warning(command->container));
     for (size_t i = 0; i < command->count; i++)
         strvec_extend(warnings, template_warnings(command->all[i]));
 }
@@ -400,6 +407,7 @@ static bool worker_forks(const struct spec *spec)
 static void add_python(const struct spec *spec, struct strvec *argv)
 {
     strvec_push(argv, "python3");
+    strvec_push(argv, "-c"); /* see bundled_worker in host/pool.h */
     strvec_push(argv, spec->python);
     if (worker_forks(spec))
         strvec_push(argv, "fork");
@@ -440,6 +448,30 @@ static void tell_runtimes(const struct command *command, const struct command_va
     runtimes_tell(env, &limits, command->around.sets_omp && !pairs_get(env, "OMP_NUM_THREADS"));
 }
 
+static void prepend(struct strvec *words, const struct strvec *prefix)
+{
+    AUTO(strvec_free) struct strvec rest = *words;
+    *words = (struct strvec){0};
+    strvec_extend(words, prefix);
+    strvec_extend(words, &rest);
+}
+
+/* Sets the expansion's environment, and has it run in the image if there is one. */
+static void finish_expansion(const struct command *command, const struct template_values *values,
+                             const struct pairs *env, bool for_worker, struct expansion *expansion)
+{
+    environment_list(env, &command->around, &expansion->env);
+    if (!command->container)
+        return;
+    AUTO(strvec_free) struct strvec prefix = {0};
+    struct container_task task = {values, (const struct template *const *)command->all,
+                                  command->count, command->tasks->columns.count,
+                                  command->spec->cd_out && !for_worker ? values->out : NULL};
+    container_wrap(command->container, &task, &prefix, &expansion->env);
+    prepend(&expansion->argv, &prefix);
+    prepend(&expansion->shown, &prefix);
+}
+
 /* A worker serves tasks with other memory limits too. One that then runs out is replaced. */
 static uint64_t hash_words(uint64_t hash, const struct strvec *words)
 {
@@ -463,7 +495,7 @@ static bool prepare_worker(const struct command *command, const struct command_v
             str_set(&own.items[i].value, NULL);
     }
     tell_runtimes(command, values, shared);
-    environment_list(shared, &command->around, &expansion->env);
+    finish_expansion(command, &values->template, shared, true, expansion);
     expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
     expansion->worker_forks = worker_forks(command->spec);
     expansion->message =
@@ -495,7 +527,7 @@ bool command_expand(const struct command *command, enum command_part part,
         !add_user_env(command, template, true, &env, err))
         return false;
     tell_runtimes(command, values, &env);
-    environment_list(&env, &command->around, &expansion->env);
+    finish_expansion(command, template, &env, false, expansion);
     return true;
 }
 

@@ -2,6 +2,7 @@
  * attempt. */
 #pragma once
 
+#include "command/container.h"
 #include "command/logs.h"
 #include "command/template.h"
 #include "model/gpu.h"
@@ -22,9 +23,10 @@ struct command_names {
     const struct strvec *of_members; /* those that differ within a batch or a gather */
 };
 
-/* Borrows spec and tasks. NULL on failure. */
+/* Borrows spec, tasks and container, which may be NULL. NULL on failure. */
 struct command *command_compile(const struct spec *spec, const struct tasklist *tasks,
-                                const struct command_names *names, struct error *err);
+                                const struct command_names *names,
+                                const struct container *container, struct error *err);
 void command_free(struct command *command); /* accepts NULL */
 
 const struct spec *command_spec(const struct command *command);

@@ -129,8 +129,8 @@ void environment_list(const struct pairs *env, const struct surroundings *around
         const struct pair *variable = &env->items[i];
         list_one(changes, "", variable);
         /* The host's PATH would replace the container's own. */
-        if (str_equal(variable->name, "PATH") || str_starts(variable->name, "APPTAINER") ||
-            str_starts(variable->name, "SINGULARITY"))
+        if (around->wrapped || str_equal(variable->name, "PATH") ||
+            str_starts(variable->name, "APPTAINER") || str_starts(variable->name, "SINGULARITY"))
             continue;
         AUTO(str_free) char *value = container_value(variable->value, around->no_eval);
         const struct pair copy = {variable->name, value};

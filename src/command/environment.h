@@ -11,6 +11,7 @@ struct surroundings {
     bool sets_newer_jax; /* the command or one of its scripts names JAX_NEWER_FRACTION alone */
     bool no_eval;        /* Apptainer may have been told not to evaluate variables */
     bool singularity;    /* containers may be run by Apptainer's predecessor */
+    bool wrapped;        /* command/container.h passes the variables on, so none is copied */
     bool amd;            /* there may be GPUs that have a variable of their own */
 };
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "command/image.h"
 #include "command/program.h"
 #include "command/python_imports.h"
 #include "os/file.h"
@@ -192,6 +193,11 @@ static void add_program(struct named_files *self)
         python_imports_of_function(spec, &modules);
     for (size_t i = 0; i < modules.count; i++)
         add_read(&self->shared, (struct dependency){.path = tidy(self, modules.items[i])});
+    AUTO(strvec_free) struct strvec image = {0};
+    if (image_needs_apptainer(spec))
+        image_dependencies(spec, &image);
+    for (size_t i = 0; i < image.count; i++)
+        add_read(&self->shared, (struct dependency){.path = tidy(self, image.items[i])});
     if (spec->setup && access(spec->setup, R_OK) == 0)
         add_shared_file(self, spec->setup);
     const struct template *template;

@@ -102,6 +102,37 @@ static bool check_name(const char *name, const char *search, struct error *err)
     return error_set(err, "cannot run '%s': it is not executable", name);
 }
 
+static bool check_in_image(const struct spec *spec, const struct container *container,
+                           const char *name, struct error *err)
+{
+    bool is_hosts = strchr(name, '/') && *name != '/';
+    if (!container_has_program(container, name)) {
+        if (is_hosts && !check_name(name, NULL, err))
+            return false;
+        error_hint(err, str_equal(name, "/bin/sh")
+                            ? "give the command as separate words, which need no shell"
+                            : "check its spelling, or choose an image that has it");
+        return error_set(err, "cannot run '%s': it is not in the image '%s'", name, spec->image);
+    }
+    AUTO(str_free) char *line = is_hosts ? read_shebang(name) : NULL;
+    if (line && str_ends(line, "\r"))
+        return check_interpreter(name, name, NULL, err);
+    const char *interpreter = line ? interpreter_of(line) : NULL;
+    if (!interpreter || container_has_program(container, interpreter))
+        return true;
+    error_hint(err, "choose an image that has it, or correct the #! line of '%s'", name);
+    return error_set(err, "cannot run '%s': its interpreter '%s' is not in the image '%s'", name,
+                     interpreter, spec->image);
+}
+
+static bool check_program(const struct spec *spec, const struct container *container,
+                          const char *name, struct error *err)
+{
+    if (container)
+        return check_in_image(spec, container, name, err);
+    return spec->image || check_name(name, task_path(spec), err);
+}
+
 /* The program that a script surely starts with and cannot do without, or NULL. */
 static char *first_program(const char *text)
 {
@@ -126,7 +157,8 @@ static char *python_file(const char *target)
     return str_ends(where, ".py") || strchr(where, '/') ? STEAL(where) : NULL;
 }
 
-bool program_check(const struct spec *spec, const char *fixed, struct error *err)
+bool program_check(const struct spec *spec, const struct container *container, const char *fixed,
+                   struct error *err)
 {
     const char *search = task_path(spec);
     if (!fixed || (search && strchr(search, '{')))
@@ -137,9 +169,12 @@ bool program_check(const struct spec *spec, const char *fixed, struct error *err
             return error_errno(err, "cannot read '%s', which --python names", file);
     }
     if (spec->command.count != 1 || !(str_equal(fixed, "/bin/sh") || str_ends(fixed, "/bash")))
-        return check_name(fixed, search, err);
+        return check_program(spec, container, fixed, err);
+    if (container && !container_bash(container) && !check_program(spec, container, fixed, err))
+        return false;
     AUTO(str_free) char *first = first_program(spec->command.items[0]);
-    return !first || (spec->cd_out && strchr(first, '/')) || check_name(first, search, err);
+    return !first || (spec->cd_out && strchr(first, '/')) ||
+           check_program(spec, container, first, err);
 }
 
 static bool is_binary_program(const char *path)
@@ -203,7 +238,9 @@ static void list_files(const struct spec *spec, struct strvec *files)
     for (size_t i = 0; i < split.count; i++) {
         const struct split_word *word = &split.words[i];
         AUTO(str_free)
-        char *program = word->is_program ? path_find_program(word->text, task_path(spec)) : NULL;
+        char *program = word->is_program && !spec->image
+                            ? path_find_program(word->text, task_path(spec))
+                            : NULL;
         if (program || is_code(word->text))
             strvec_push(files, program ?: word->text);
     }
@@ -244,7 +281,8 @@ char *program_text(const struct spec *spec)
 
 char *program_find(const struct spec *spec, const char *name)
 {
-    return in_list(shell_words, name) ? NULL : path_find_program(name, task_path(spec));
+    return spec->image || in_list(shell_words, name) ? NULL
+                                                     : path_find_program(name, task_path(spec));
 }
 
 /* A project that is the home directory or the root does not take in all that is installed there. */
@@ -263,7 +301,8 @@ uint64_t program_installed_hash(const struct spec *spec)
     AUTO(strvec_free) struct strvec files = {0};
     AUTO(str_free) char *project = path_absolute("");
     uint64_t hash = 0;
-    list_files(spec, &files);
+    if (!spec->image) /* its programs are a dependency, with the rest of it */
+        list_files(spec, &files);
     for (size_t i = 0; i < files.count; i++) {
         AUTO(str_free) char *on_path = program_find(spec, path_base(files.items[i]));
         if (program_is_installed(files.items[i], str_equal(on_path, files.items[i]), project))

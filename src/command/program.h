@@ -2,12 +2,15 @@
 #pragma once
 
 #include "base/error.h"
+#include "command/container.h"
 #include "model/spec.h"
 
-/* Refuses a program that this host cannot start, with the cause: it is missing, not executable,
- * or names an interpreter that is. `fixed` is what the command's template executes, or NULL if
- * that depends on the task. Of a shell script only the first command is judged. */
-bool program_check(const struct spec *spec, const char *fixed, struct error *err);
+/* Refuses a program that this host, or else the container, cannot start, with the cause: it is
+ * missing, not executable, or names an interpreter that is. `fixed` is what the command's template
+ * executes, or NULL if that depends on the task. Of a shell script only the first command is
+ * judged. */
+bool program_check(const struct spec *spec, const struct container *container, const char *fixed,
+                   struct error *err);
 
 /* Whether the function of --python has a parameter for this value, as far as its source shows. */
 bool program_function_takes(const struct spec *spec, const char *value);

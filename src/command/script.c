@@ -1,26 +1,37 @@
 #include "command/script.h"
 
+#include "command/container.h"
 #include "command/shell_outline.h"
 #include "os/file.h"
 
-bool script_choose_shell(enum shell_kind wanted, struct strvec *words)
+static char *find_bash(const struct container *container)
 {
-    AUTO(str_free) char *bash = wanted == SHELL_BASH ? path_find_program("bash", NULL) : NULL;
-    strvec_take(words, bash ? path_absolute(bash) : str_dup("/bin/sh"));
+    if (container)
+        return str_dup(container_bash(container));
+    AUTO(str_free) char *found = path_find_program("bash", NULL);
+    return found ? path_absolute(found) : NULL;
+}
+
+bool script_choose_shell(const struct template_options *options, struct strvec *words)
+{
+    AUTO(str_free) char *bash = options->shell == SHELL_BASH ? find_bash(options->container) : NULL;
+    strvec_push(words, bash ?: "/bin/sh");
     if (bash) /* under ssh, bash would read ~/.bashrc for every task */
         strvec_push(words, "--norc");
     strvec_push(words, "-c");
     return bash != NULL;
 }
 
-bool script_check_for_sh(const struct shell_text *script, struct error *err)
+bool script_check_for_sh(const struct shell_text *script, const struct template_options *options,
+                         struct error *err)
 {
     AUTO(shell_outline_free) struct shell_outline outline = {0};
     shell_outline_read(&outline, script);
     if (outline.understood && !outline.hidden_by_sh)
         return true;
     error_hint(err, "install bash, join the commands with &&, or accept that with --shell sh");
-    return error_set(err, "there is no bash on PATH, and sh could hide a failure in %s",
+    return error_set(err, "there is no bash %s, and sh could hide a failure in %s",
+                     options->container ? "in the image" : "on PATH",
                      outline.hidden_by_sh ?: "this script");
 }
 

@@ -7,9 +7,10 @@
 
 /* Appends the words that go before the script: the shell's path and its flags. Returns whether that
  * is bash, which needs shell_strict.h. */
-bool script_choose_shell(enum shell_kind wanted, struct strvec *words);
+bool script_choose_shell(const struct template_options *options, struct strvec *words);
 /* Refuses a script that would hide a failure from sh, which stands in for a missing bash. */
-bool script_check_for_sh(const struct shell_text *script, struct error *err);
+bool script_check_for_sh(const struct shell_text *script, const struct template_options *options,
+                         struct error *err);
 
 /* Whether the script ends in the arguments of a program. */
 bool script_ends_in_arguments(const struct shell_text *script);

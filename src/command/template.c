@@ -465,7 +465,7 @@ struct template *template_compile(const struct strvec *words,
     struct template *t = template_new(options);
     AUTO(strvec_free) struct strvec shell = {0};
     bool is_script = words->count == 1 && has_shell_syntax(words, options);
-    bool is_bash = is_script && script_choose_shell(options->shell, &shell);
+    bool is_bash = is_script && script_choose_shell(options, &shell);
     for (size_t i = 0; i < shell.count; i++)
         shell_text_puts(new_word(t), shell.items[i]);
     for (size_t i = 0; i < words->count; i++)
@@ -476,7 +476,7 @@ struct template *template_compile(const struct strvec *words,
     bool appends = options->append_input && !options->no_input && !t->mentions_input && !t->mistake;
     bool lacks_bash = is_script && !is_bash && options->shell == SHELL_BASH;
     if ((appends && !append_input(t, is_script, options, err)) ||
-        (lacks_bash && !script_check_for_sh(&t->words[t->word_count - 1], err))) {
+        (lacks_bash && !script_check_for_sh(&t->words[t->word_count - 1], options, err))) {
         fail_where(t, err);
         template_free(&t);
         return NULL;

@@ -116,7 +116,7 @@ static bool fail_if_program_is_missing(struct no_progress *watch, const struct j
     AUTO(error_clear) struct error err = {0};
     const struct job_def *def = watch->def;
     if (!has_failed(job) || bad_nodes_successes(watch->bad_nodes) || def->spec->setup ||
-        program_check(def->spec, command_program(def->command), &err))
+        program_check(def->spec, def->container, command_program(def->command), &err))
         return false;
     error_note(&err, "nor could a job on %s: %s", job->writer.origin.host, job->writer.stop_why);
     error_hint(&err, "check its name, or load it in the jobs: --setup 'module load NAME'");

@@ -1,6 +1,7 @@
 #include "coordinator/sequence.h"
 
 #include "base/emit.h"
+#include "command/image.h"
 #include "plan/sites.h"
 #include "plan/upstream.h"
 #include "settings/rules_file.h"
@@ -52,6 +53,8 @@ static bool make_ready(const struct sequence *sequence, struct stage *stage, str
     for (size_t i = 0; live && i < spec->after.count; i++)
         if (!upstream_await(spec, spec->after.items[i], err))
             return false;
+    if (image_needs_apptainer(spec) && !image_is_stored(spec))
+        tell(sequence, str_printf("%s: preparing the image '%s', once", spec->name, spec->image));
     stage->will_run = true;
     return stage_plan(stage, err) && can_run(sequence, stage, err);
 }

@@ -62,8 +62,7 @@ char *leftovers_find_unfinished(struct tree *tree, const char *out, bool but_wor
     tree_look(tree, LOOK_WHOLE, clock_now_s());
     for (size_t i = 0; i < tree->count; i++) {
         const struct tree_member *member = &tree->members[i];
-        if (but_worker &&
-            (member->pid == tree->root || (tree->root_waits && member->stat.parent == tree->root)))
+        if (but_worker && tree_is_launched(tree, member))
             continue;
         open_files_add_open(&files, member->live_thread);
         open_files_add_mapped(&files, member->live_thread, false);

@@ -47,8 +47,8 @@ struct launch {
     uint64_t worker_key;
     int64_t worker_uses; /* replace it after so many messages */
     bool fresh_worker;
-    /* argv[0] is a Python that runs host/worker.py with the other words. The supervisor adds that
-     * source, which would otherwise be most of what each task sends it. */
+    /* argv starts a Python that runs host/worker.py. The supervisor adds that source after the word
+     * -c, since it would otherwise be most of what each task sends it. */
     bool bundled_worker;
     /* Its first process only waits for a child that does the work. Sent an empty line, it ends that
      * child and answers, which costs far less than a new worker. */

@@ -248,7 +248,8 @@ static void start(struct supervisor *self)
     if (!self->old_tree) {
         pid_t pid = spawn_task(self);
         int error = errno;
-        tree_begin(&self->tree, MAX(pid, 0), launch->worker_forks);
+        tree_begin(&self->tree, MAX(pid, 0), launch->worker_forks,
+                   str_equal(path_base(launch->argv[0]), "apptainer"));
         if (pid < 0) {
             report_failed_start(self, error);
             return;

@@ -38,11 +38,12 @@ void tree_close(struct tree *tree)
     fd_close(&tree->last_pid_fd);
 }
 
-void tree_begin(struct tree *tree, pid_t root, bool root_waits)
+void tree_begin(struct tree *tree, pid_t root, bool root_waits, bool in_container)
 {
     drop_members(tree);
     *tree = (struct tree){.root = root,
                           .root_waits = root_waits,
+                          .in_container = in_container,
                           .has_children = root > 0,
                           .max_kept_files = tree->max_kept_files,
                           .last_pid_fd = tree->last_pid_fd};
@@ -230,9 +231,46 @@ double tree_cpu_s(const struct tree *tree)
     return total;
 }
 
+/* Apptainer's own processes pass every signal on, or unmount the image when they get one. */
+static bool is_runtime(const struct tree *tree, const struct tree_member *member)
+{
+    static const char *const names[] = {"apptainer",     "starter", "starter-suid",  "squashfuse",
+                                        "squashfuse_ll", "fuse2fs", "fuse-overlayfs"};
+    for (size_t i = 0; tree->in_container && i < ARRAY_LEN(names); i++)
+        if (str_equal(member->stat.name, names[i]))
+            return true;
+    return false;
+}
+
+/* The process of the program that was launched, or 0. */
+static pid_t program_pid(const struct tree *tree)
+{
+    if (!tree->in_container || !tree->root)
+        return tree->root;
+    for (size_t i = 0; i < tree->count; i++)
+        if (!is_runtime(tree, &tree->members[i]))
+            return tree->members[i].pid;
+    return 0;
+}
+
+static bool only_waits(const struct tree *tree, const struct tree_member *member)
+{
+    return is_runtime(tree, member) || (tree->root_waits && member->pid == program_pid(tree));
+}
+
 size_t tree_task_count(const struct tree *tree)
 {
-    return tree->count - (tree->root_waits && tree->root && tree->count);
+    size_t count = 0;
+    for (size_t i = 0; i < tree->count; i++)
+        count += !only_waits(tree, &tree->members[i]);
+    return count;
+}
+
+bool tree_is_launched(const struct tree *tree, const struct tree_member *member)
+{
+    pid_t program = program_pid(tree);
+    return is_runtime(tree, member) || member->pid == program ||
+           (tree->root_waits && member->stat.parent == program);
 }
 
 bool tree_is_runnable(const struct tree *tree)
@@ -294,7 +332,8 @@ void tree_signal(struct tree *tree, int signal)
         if (sent && tree->count <= sent)
             return;
         for (sent = 0; sent < tree->count; sent++)
-            kill(tree->members[sent].pid, signal);
+            if (signal != SIGTERM || !is_runtime(tree, &tree->members[sent]))
+                kill(tree->members[sent].pid, signal);
     }
 }
 
@@ -304,7 +343,7 @@ bool tree_signal_handlers(struct tree *tree, int signal)
     bool any = false;
     for (size_t i = 0; i < tree->count; i++) {
         pid_t pid = tree->members[i].pid;
-        if (pid != tree->root || !tree->root_waits)
+        if (!only_waits(tree, &tree->members[i]))
             any |= proc_handles_signal(pid, signal) && kill(pid, signal) == 0;
     }
     return any;

@@ -35,7 +35,8 @@ struct tree {
     pid_t root;       /* 0 once it has been reaped */
     int root_status;
     bool has_children;
-    bool root_waits; /* for a fork of itself, which is the task */
+    bool in_container; /* the root is Apptainer, some of whose own processes stay */
+    bool root_waits;   /* for a fork of itself, which is the task */
 
     /* Of the children that we have reaped, with all that they had reaped. */
     double reaped_cpu_s;
@@ -57,7 +58,7 @@ enum look {
 void tree_open(struct tree *tree);
 void tree_close(struct tree *tree);
 /* Starts afresh, with a child that was just spawned. */
-void tree_begin(struct tree *tree, pid_t root, bool root_waits);
+void tree_begin(struct tree *tree, pid_t root, bool root_waits, bool in_container);
 
 /* Returns whether any member has run, come or gone. */
 bool tree_look(struct tree *tree, enum look depth, double now_s);
@@ -65,8 +66,10 @@ void tree_reap(struct tree *tree); /* does not wait */
 
 /* These go by the last look. */
 double tree_cpu_s(const struct tree *tree);
-size_t tree_task_count(const struct tree *tree); /* members, without a root that only waits */
-bool tree_is_runnable(const struct tree *tree);  /* a member is running, or waiting for a core */
+size_t tree_task_count(const struct tree *tree); /* members, without those that only wait */
+/* Whether it is the program that was launched, its fork if that waits, or the container's. */
+bool tree_is_launched(const struct tree *tree, const struct tree_member *member);
+bool tree_is_runnable(const struct tree *tree); /* a member is running, or waiting for a core */
 /* Whether a member has read or written anything since the last call. */
 bool tree_moved_data(struct tree *tree);
 /* So that the next look sees only later peaks. */

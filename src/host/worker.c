@@ -51,13 +51,11 @@ static bool open_pipe(int *read_fd, int *write_fd)
 
 static void add_command(struct strvec *argv, const struct launch *launch)
 {
-    strvec_push(argv, launch->argv[0]);
-    if (launch->bundled_worker) {
-        strvec_push(argv, "-c");
-        strvec_push(argv, embedded_worker_py);
-    }
-    for (char *const *word = launch->argv + 1; *word; word++)
+    for (char *const *word = launch->argv; *word; word++) {
         strvec_push(argv, *word);
+        if (launch->bundled_worker && str_equal(*word, "-c"))
+            strvec_push(argv, embedded_worker_py);
+    }
 }
 
 pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn,

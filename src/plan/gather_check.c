@@ -95,7 +95,7 @@ bool gather_check_early(const struct spec *spec, struct error *err)
     struct strvec none = {0};
     struct tasklist tasks = {.columns = {(char *[]){"row", NULL}, 1}};
     struct command *command =
-        command_compile(spec, &tasks, &(struct command_names){&none, &none, &none}, err);
+        command_compile(spec, &tasks, &(struct command_names){&none, &none, &none}, NULL, err);
     bool compiled = command != NULL;
     command_free(command);
     return compiled;

@@ -42,6 +42,8 @@ void identity_take(struct job_def *def)
     if (spec->by && command_adds_name(def->command, "by") && spec_has_batches(spec) &&
         command_uses(def->command, "by"))
         pairs_set(identity, "--by", spec->by);
+    if (spec->image)
+        pairs_set(identity, "--image", spec->image);
     if (spec->setup)
         pairs_set(identity, "--setup", spec->setup);
     for (size_t i = 0; i < spec->env.count; i++) {

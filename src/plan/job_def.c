@@ -47,7 +47,8 @@ static bool open_facts(struct job_def *def, struct error *err)
     for (size_t i = 0; i < count; i++)
         if (!measurer_want(def->measurer, wanted[i], err))
             return false;
-    def->prober = prober_open(def->spec, &def->tasks, piece_spool_dir(def->spool), err);
+    def->prober =
+        prober_open(def->spec, &def->tasks, def->container, piece_spool_dir(def->spool), err);
     return def->prober != NULL;
 }
 
@@ -80,7 +81,17 @@ static struct command *compile_recipe(const struct job_def *def, struct error *e
     sizer_names_from_input(def->sizer, &from_input);
     sizer_names_of_members(def->sizer, &of_members);
     struct command_names names = {sizer_names(def->sizer), &from_input, &of_members};
-    return command_compile(def->spec, &def->tasks, &names, err);
+    return command_compile(def->spec, &def->tasks, &names, def->container, err);
+}
+
+/* A plan starts no task, but it does run probes and a new --check. */
+static enum container_use container_use_of(const struct job_def *def)
+{
+    const struct spec *spec = def->spec;
+    if (def->in_job)
+        return CONTAINER_STORED;
+    bool runs = def->will_run || spec->command_as_given || spec->probes.count || spec->check;
+    return runs ? CONTAINER_LATEST : CONTAINER_PLANNED;
 }
 
 bool job_def_compile(struct job_def *def, const struct caps *recorded, struct error *err)
@@ -90,7 +101,9 @@ bool job_def_compile(struct job_def *def, const struct caps *recorded, struct er
     def->tasks.run_dir = spec->dir;
     open_spool(def);
     struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
-    if (!(def->sizer = sizer_open(&setup, err)) || !(def->command = compile_recipe(def, err)) ||
+    if (!(def->sizer = sizer_open(&setup, err)) ||
+        !container_open(&def->container, spec, container_use_of(def), err) ||
+        !(def->command = compile_recipe(def, err)) ||
         !(def->named_files = named_files_compile(spec, &def->tasks, def->command, err)) ||
         !(def->diagnoser = diagnoser_new(def->rules, err)) || !open_facts(def, err))
         return false;
@@ -155,6 +168,7 @@ void job_def_free(struct job_def *def)
     diagnoser_free(&def->diagnoser);
     named_files_free(def->named_files);
     command_free(def->command);
+    container_free(def->container);
     sizer_close(def->sizer);
     tasklist_free(&def->tasks);
     *def = (struct job_def){0};

@@ -20,11 +20,13 @@ struct job_def {
     const struct log_rules *rules; /* the user's, or NULL */
     struct reserve reserve;        /* zero unless it runs on a cluster */
     const struct tier *job_tier;   /* in a job of snug's own, the tier that it was sent to */
+    bool in_job;                   /* it is a scheduler job's copy of the coordinator's */
     bool will_run;                 /* it is not only planned */
 
     struct tasklist tasks;
     struct caps caps; /* given, else recorded */
     struct sizer *sizer;
+    struct container *container; /* NULL unless tasks run through Apptainer */
     struct command *command;
     struct named_files *named_files;
     struct diagnoser *diagnoser;

@@ -66,5 +66,6 @@ bool plan_check(const struct plan *plan, bool here, struct error *err)
                                  check_budget(plan, item, err))))
             return false;
     }
-    return !here || !work->count || program_check(spec, command_program(plan->def->command), err);
+    return !(here || plan->def->container) || !work->count ||
+           program_check(spec, plan->def->container, command_program(plan->def->command), err);
 }

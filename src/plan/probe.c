@@ -34,8 +34,9 @@ struct probe {
 struct prober {
     const struct spec *spec;
     const struct tasklist *tasks;
-    struct probe *probes; /* as in the spec */
-    struct strvec env;    /* each --env that is the same for all tasks, as NAME=VALUE */
+    const struct container *container; /* or NULL */
+    struct probe *probes;              /* as in the spec */
+    struct strvec env; /* each --env that is the same for all tasks, as NAME=VALUE */
     struct probe_answer **answers;
     size_t count;
     struct map index;
@@ -122,19 +123,24 @@ static bool add_setup(struct prober *prober, struct error *err)
 }
 
 struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks,
-                           const char *spool_dir, struct error *err)
+                           const struct container *container, const char *spool_dir,
+                           struct error *err)
 {
     struct prober *prober = xmalloc(sizeof *prober);
-    *prober = (struct prober){
-        .spec = spec, .tasks = tasks, .probes = xcalloc(spec->probes.count, sizeof(struct probe))};
+    *prober = (struct prober){.spec = spec,
+                              .tasks = tasks,
+                              .container = container,
+                              .probes = xcalloc(spec->probes.count, sizeof(struct probe))};
     prober->reader = piece_reader_new(spool_dir);
-    uint64_t env_hash = gather_env(prober) + hash_setup(spec);
+    uint64_t env_hash =
+        gather_env(prober) + hash_setup(spec) + (container ? container_hash(container) : 0);
     for (size_t i = 0; i < spec->probes.count; i++) {
         char *text = spec->probes.items[i].text;
         struct spec alone = {.command = {(char *[]){text, NULL}, 1}};
         struct template_options options = {.columns = &tasks->columns,
                                            .where = "--probe",
                                            .shell = spec->shell,
+                                           .container = container,
                                            .append_input = tasks->count > 0,
                                            .no_input = tasks->count && !tasks->items[0].input};
         prober->probes[i] =
@@ -315,13 +321,16 @@ static bool start_probe(struct prober *prober, struct pool *pool, size_t probe,
     struct probe_answer *answer = add_answer(prober, key);
     if (task->piece && !(values.task = see_piece(prober, answer, task, err)))
         return false;
+    AUTO(strvec_free) struct strvec env = {0};
+    strvec_extend(&env, &prober->env);
+    strvec_take(&env, str_printf("SNUG_ID=%s", task->id));
+    struct container_task inside = {&values, &template, 1, prober->tasks->columns.count, NULL};
+    if (prober->container)
+        container_wrap(prober->container, &inside, &argv, &env);
     if (!template_expand(template, &values, &argv, err) ||
         !template_expand_reporting(template, &values, &argv, err))
         return false;
     answer->template = template;
-    AUTO(strvec_free) struct strvec env = {0};
-    strvec_extend(&env, &prober->env);
-    strvec_take(&env, str_printf("SNUG_ID=%s", task->id));
     struct launch launch = {.argv = argv.items,
                             .env = env.items,
                             .stdout_path = "/dev/null",

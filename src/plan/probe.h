@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "command/container.h"
 #include "model/spec.h"
 #include "model/task.h"
 
@@ -10,7 +11,8 @@ struct prober;
 
 /* Borrows spec and tasks. NULL if a command does not compile. */
 struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks,
-                           const char *spool_dir, struct error *err);
+                           const struct container *container, const char *spool_dir,
+                           struct error *err);
 void prober_close(struct prober *prober); /* accepts NULL */
 
 /* Answers are remembered while the command, its scripts and the input stay the same. The file is
