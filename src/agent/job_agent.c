@@ -48,13 +48,17 @@ static struct job_share find_share(const struct own_job *job, const struct job_d
 static void run_agent(struct own_job *job, const struct job_def *def, struct chunk_source *chunks,
                       struct session *session)
 {
+    struct agent_setup setup = {def, job->ledger, session, .source = chunk_source_get(chunks)};
+    if (def->spec->on == ON_LOCAL) { /* in the user's own job, it works as a local run does */
+        if (def->spec->jobs != JOBS_AUTO)
+            job->settings.spec.jobs = chunk_source_first(chunks)->slots;
+        agent_run(&setup);
+        return;
+    }
     AUTO(preemption_watch_close) struct preemption_watch *watch = preemption_watch_open(def);
     struct job_share share = find_share(job, def, chunk_source_first(chunks));
-    agent_run(&(struct agent_setup){.def = def,
-                                    .ledger = job->ledger,
-                                    .session = session,
-                                    .source = chunk_source_get(chunks),
-                                    .job = &share});
+    setup.job = &share;
+    agent_run(&setup);
 }
 
 /* Most jobs print nothing, and need leave no file. */
@@ -80,6 +84,19 @@ static bool has_only_failures(const struct ledger *ledger)
     return any;
 }
 
+/* One task shows what all are like. An agent that has none yet looks at its array's first. */
+static bool add_sample(const struct own_job *job, const struct loaded_chunk *first,
+                       struct tasklist *tasks, struct error *err)
+{
+    AUTO(loaded_chunk_free) struct loaded_chunk other = {0};
+    if (!first->count && !chunks_read(job->ledger->rundir, job->run_number, job->first, job->first,
+                                      &job->settings.columns, &other, err))
+        return false;
+    if (first->count || other.count)
+        tasklist_add(tasks, (first->count ? first : &other)->attempts[0].task);
+    return true;
+}
+
 int job_agent_run(struct own_job *job, struct error *err)
 {
     const struct spec *spec = &job->settings.spec;
@@ -93,9 +110,8 @@ int job_agent_run(struct own_job *job, struct error *err)
     AUTO(session_free) struct session *session = session_new(NULL, NULL);
     AUTO(chunk_source_close) struct chunk_source *chunks = chunk_source_open(job, session, err);
     strvec_extend(&def.tasks.columns, &job->settings.columns);
-    if (chunks && chunk_source_first(chunks)->count) /* one task shows what all are like */
-        tasklist_add(&def.tasks, chunk_source_first(chunks)->attempts[0].task);
-    if (!chunks || !job_def_compile(&def, &job->ledger->latest->caps, err))
+    if (!chunks || !add_sample(job, chunk_source_first(chunks), &def.tasks, err) ||
+        !job_def_compile(&def, &job->ledger->latest->caps, err))
         return own_job_refusal(err);
     signals_survive_failed_writes();
     struct journal *journal = claim(job, &def, chunk_source_first(chunks), err);
@@ -104,7 +120,7 @@ int job_agent_run(struct own_job *job, struct error *err)
     session_begin(session, journal);
     run_agent(job, &def, chunks, session);
     session_end(session);
-    if (!session_is_stopping(session))
+    if (!session_is_stopping(session) && !job->has_neighbours)
         remove_empty_log(job);
     if (session_take_fault(session, err))
         return JOB_EXIT_UNFIT;

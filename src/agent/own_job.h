@@ -9,6 +9,7 @@ struct own_job {
     uint32_t settings_run;  /* the run that staged the settings */
     uint32_t run_number;    /* the run that submitted it */
     uint32_t first, number; /* of its submission's first job, and its own */
+    bool has_neighbours;    /* other agents run in the same job of the scheduler */
     double started_s;       /* on the monotonic clock */
     struct ledger *ledger;  /* holds only the header of that run, and the job's own journal */
     struct staged_settings settings;

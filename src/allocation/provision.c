@@ -110,7 +110,8 @@ static int64_t memory_for(size_t slots, const struct demand *demand,
     int64_t largest_bytes = demand->largest.mem_bytes, reserve_bytes = rules->reserve.mem_bytes;
     if (rules->spec->allocation.mem_bytes || !largest_bytes)
         return rules->spec->allocation.mem_bytes;
-    int64_t bytes = MAX((int64_t)slots * demand->mean_bytes + demand->spare_bytes, largest_bytes);
+    int64_t spare_bytes = (int64_t)(sqrt((double)slots) * (double)demand->deviation_bytes);
+    int64_t bytes = MAX((int64_t)slots * demand->mean_bytes + spare_bytes, largest_bytes);
     bytes = (bytes + reserve_bytes + MIB - 1) / MIB * MIB;
     if (tier->whole_node || bytes < tier->least.mem_bytes)
         bytes = MAX(bytes, tier->whole_node ? tier->mem_bytes : tier->least.mem_bytes);
@@ -139,7 +140,7 @@ double provision_needed_share(const struct submit *job, const struct demand *dem
                               const struct provision_rules *rules)
 {
     int64_t needed_bytes = memory_for(job->slots, demand, rules);
-    return needed_bytes && needed_bytes < job->request.mem_bytes
+    return needed_bytes && job->request.mem_bytes
                ? (double)needed_bytes / (double)job->request.mem_bytes
                : 1;
 }
@@ -303,4 +304,47 @@ struct provision provision_make(const struct demand *demand, const struct provis
     size_t slots = provision_slots(&job, demand, rules->reserve);
     (made.is_fed ? add_width : divide_work)(&made, slots, width, demand, rules);
     return made;
+}
+
+struct provision provision_on_nodes(struct request node, uint32_t nodes,
+                                    const struct demand *demand,
+                                    const struct provision_rules *rules)
+{
+    const struct spec *spec = rules->spec;
+    size_t slots = spec->jobs > 0 ? (size_t)spec->jobs / nodes : (size_t)node.cpus;
+    if (spec->jobs > 0 && !spec->request[RESOURCE_CPUS].text) /* -j alone may exceed the cores */
+        node.cpus = (int32_t)MIN(slots, INT32_MAX);
+    node.gpus = demand->largest.gpus ? node.gpus : 0;
+    if (node.gpus)
+        slots = MIN(slots, slots_by_devices(&node, demand, rules));
+    struct submit job = {.request = node, .slots = (uint32_t)MIN(slots, INT32_MAX)};
+    return (struct provision){
+        1, node, nodes, job.slots, provision_slots(&job, demand, rules->reserve), .is_fed = true};
+}
+
+bool provision_check(const struct spec *spec, const struct site *site, struct reserve reserve,
+                     struct error *err)
+{
+    const struct allocation_size *fixed = &spec->allocation;
+    struct request job = {fixed->mem_bytes, fixed->time_s, .cpus = (int32_t)MAX(fixed->cpus, 1),
+                          .gpus = (int32_t)fixed->gpus};
+    struct route route;
+    if ((fixed->mem_bytes && fixed->mem_bytes <= reserve.mem_bytes) ||
+        (fixed->time_s && fixed->time_s <= reserve.time_s)) {
+        error_where(err, "--allocation");
+        error_hint(err, "a job keeps %s and %s for snug itself: give it more",
+                   show_bytes(reserve.mem_bytes).text, show_seconds((double)reserve.time_s).text);
+        return error_set(err, "such a job leaves its tasks nothing");
+    }
+    if (!allocation_size_is_given(fixed) ||
+        route_find(&(struct routing){.site = site}, &job, &route))
+        return true;
+    enum resource part = route.short_of;
+    struct shown most = part == RESOURCE_MEM    ? show_bytes(route.most)
+                        : part == RESOURCE_TIME ? show_seconds((double)route.most)
+                                                : show_count(MAX(route.most, 0));
+    error_where(err, "--allocation");
+    error_note(err, "the most is %s, on '%s'", most.text, site->tiers[route.nearest].name);
+    error_hint(err, "its cpus, mem and gpus are for each node; 'snug site' shows what they have");
+    return error_set(err, "no tier has the %s for such a job", resource_name(part));
 }

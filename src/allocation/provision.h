@@ -4,15 +4,17 @@
  * A shared job is *fed* while it runs, or else gets all its tasks when it is submitted. */
 #pragma once
 
+#include "base/error.h"
 #include "model/event.h"
 #include "policy/admit.h"
 #include "policy/route.h"
 
 /* Tasks that are alike enough to share jobs, and have none yet. */
 struct demand {
-    struct request largest; /* of each part */
-    int64_t mean_bytes;     /* of memory, that those next in turn will hold */
-    int64_t spare_bytes;    /* for one of them to grow into */
+    struct request largest;  /* of each part */
+    int64_t mean_bytes;      /* of memory, that those next in turn will hold */
+    int64_t growth_bytes;    /* the part of that which they gain in place */
+    int64_t deviation_bytes; /* from that, by growth in place */
     size_t tasks;
     size_t run_tasks; /* in the whole run, of any class */
     double each_s;    /* how long one takes; negative until that is known */
@@ -54,7 +56,14 @@ struct load provision_capacity(const struct submit *job, struct reserve reserve)
 /* How many of the demand's tasks that is at once. */
 size_t provision_slots(const struct submit *job, const struct demand *demand,
                        struct reserve reserve);
-/* The part of the job's memory that it would be given if it were submitted now; 1 where no smaller
- * job would be charged less. */
+/* The memory that the job would be given if it were submitted now, over what it has. */
 double provision_needed_share(const struct submit *job, const struct demand *demand,
                               const struct provision_rules *rules);
+/* One job that is all of these nodes, which the user has already. */
+struct provision provision_on_nodes(struct request node, uint32_t nodes,
+                                    const struct demand *demand,
+                                    const struct provision_rules *rules);
+
+/* Refuses an --allocation that no tier holds, or that leaves no room for a task. */
+bool provision_check(const struct spec *spec, const struct site *site, struct reserve reserve,
+                     struct error *err);

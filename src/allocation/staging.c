@@ -41,6 +41,10 @@ bool staging_check(const struct spec *spec, struct error *err)
 {
     const struct scheduler_ops *ops = scheduler_find(spec->on);
     AUTO(strbuf_free) struct strbuf setup = {0};
+    if (spec->allocation.nodes > 1 && !ops->on_each_node) {
+        error_hint(err, "leave 'nodes' out of --allocation: snug then submits more jobs");
+        return error_set(err, "%s has no jobs of several nodes", ops->title);
+    }
     if (spec->jobs == 0) {
         error_hint(err, "leave out --on to debug a task here, or give -j 1");
         return error_set(err, "-j 0 runs tasks on this terminal, which a job does not have");

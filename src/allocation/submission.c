@@ -33,16 +33,18 @@ static char *unique_name(const char *campaign, uint32_t run_number, uint32_t fir
 
 /* The words that agent/own_job.h reads back, less the index, which the job script appends. */
 static void add_command(struct strvec *words, const struct submission_context *context,
-                        bool is_round, size_t tier, uint32_t first)
+                        const struct array_request *wanted, size_t tier, uint32_t first)
 {
     strvec_push(words, context->staging->program);
-    strvec_push(words, is_round ? "_round" : "_job");
+    strvec_push(words, wanted->after ? "_round" : wanted->agents > 1 ? "_nodes" : "_job");
     strvec_push(words, context->spec->dir);
     strvec_push(words, context->spec->name);
     strvec_take(words, str_printf("%u", context->staging->run_number));
     strvec_take(words, str_printf("%u", context->run_number));
     strvec_take(words, str_printf("%zu", tier));
     strvec_take(words, str_printf("%u", first));
+    if (wanted->agents > 1)
+        strvec_take(words, str_printf("%u", wanted->agents));
 }
 
 struct submission_draft *submission_draft(const struct submission_context *context,
@@ -58,10 +60,11 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                     .inventory = context->inventory,
                                     .avoid = context->avoid,
                                     .turn = first};
-    size_t tier = placement_make(&query, &draft->placement);
+    bool has_tier = context->spec->on != ON_LOCAL; /* else its nodes are the user's own job's */
+    size_t tier = has_tier ? placement_make(&query, &draft->placement) : SITE_MAX_TIERS;
     draft->name = unique_name(context->spec->name, context->run_number, first);
     draft->log_stem = staging_log_stem(context->ledger, context->run_number, first);
-    add_command(&draft->command, context, wanted->after != NULL, tier, first);
+    add_command(&draft->command, context, wanted, tier, first);
     if (wanted->after)
         strvec_extend(&draft->after, wanted->after);
     draft->record = (struct submit){.first = first,
@@ -71,9 +74,9 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                     .is_fed = wanted->is_fed,
                                     .throttle = wanted->throttle,
                                     .name = draft->name,
-                                    .on = context->spec->on,
+                                    .on = context->on,
                                     .request = wanted->request,
-                                    .tier = context->site->tiers[tier].name};
+                                    .tier = has_tier ? context->site->tiers[tier].name : NULL};
     draft->job = (struct job_spec){.name = draft->name,
                                    .count = wanted->count,
                                    .throttle = wanted->throttle,

@@ -25,6 +25,7 @@ struct submission_context {
     const struct site *site;
     const struct ledger *ledger;
     const struct staging *staging;
+    const char *on; /* the scheduler's name */
     uint32_t run_number;
     const struct site *inventory; /* the scheduler's nodes, or NULL */
     const struct strvec *avoid;   /* or NULL */

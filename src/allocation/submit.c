@@ -88,6 +88,7 @@ bool submitter_record(struct submitter *self, const struct array_request *wanted
                                          .site = self->setup.settings.site,
                                          .ledger = ledger,
                                          .staging = &self->staging,
+                                         .on = self->setup.scheduler->ops->name,
                                          .run_number = self->run_number,
                                          .inventory = &self->inventory,
                                          .avoid = nodes_to_avoid(self)};

@@ -9,10 +9,11 @@ enum {
     TRIAL_RUNNING_S = 20,   /* until they have run this long */
     TRIAL_WAITING_S = 600,  /* or waited this long */
     KNOWN_LONG_S = 120,     /* tasks that have run this long need not end to be called long */
+    DEAR_RETRY_S = 60,
     NEXT_IN_TURN = 32,
 };
 
-static const double MIN_SPARE = 0.25; /* of a task's memory, for growth in place */
+static const double MIN_DEVIATION = 0.1; /* of a task's memory, so that one can always grow */
 
 struct backlog {
     const struct coordinator *run;
@@ -31,7 +32,7 @@ static size_t find_limit(const struct backlog *self)
     bool is_unproven = !run_times_count(self->run_times)
                            ? self->times->now_s < self->times->started_s + TRIAL_WAITING_S
                            : completion_may_halt(self->run->completion);
-    if (!is_unproven || spec->detach || spec->pack_tasks ||
+    if (!is_unproven || spec->on == ON_LOCAL || spec->detach || spec->pack_tasks ||
         self->run->plan->work.count <= TRIAL_ABOVE_TASKS ||
         run_times_running_s(self->run_times, self->times->now_s) >= TRIAL_RUNNING_S)
         return SIZE_MAX;
@@ -46,6 +47,10 @@ struct backlog *backlog_open(const struct coordinator *run, const struct dispatc
                              .run_times = dispatch_run_times(dispatch),
                              .times = fleet_times(dispatch_fleet(dispatch))};
     self->limit = find_limit(self);
+    /* A job has little room to spare, and a long task that finds none loses much work. */
+    queue_set_growth_risky(run->queue, run->plan->def->spec->on != ON_LOCAL &&
+                                           !autosize_guesses_memory(run->autosize) &&
+                                           run_times_ended_s(self->run_times) >= DEAR_RETRY_S);
     return self;
 }
 
@@ -87,12 +92,19 @@ static const struct attempt *last_attempt(const struct backlog *self,
                           : NULL;
 }
 
+bool backlog_is_retry(const struct backlog *self, const struct attempt_spec *attempt)
+{
+    return last_attempt(self, attempt) != NULL;
+}
+
 /* When the scheduler kills a shared job, nothing shows which task was at fault. Each is then tried
  * alone, where a second kill can only be its own. */
 bool backlog_is_solitary(const struct backlog *self, const struct attempt_spec *attempt)
 {
     const struct attempt *last = last_attempt(self, attempt);
     const struct job *job = last ? last->origin->writer->job : NULL;
+    if (self->run->plan->def->spec->on == ON_LOCAL)
+        return false;
     return job_def_needs_own_job(self->run->plan->def, &attempt->request) ||
            (job && last->status == STATUS_INTERRUPTED && job->ended &&
             (job->outcome == JOB_OOM || job->outcome == JOB_TIMEOUT));
@@ -103,6 +115,8 @@ bool backlog_suits(const struct backlog *self, const struct job_view *job,
 {
     const struct submit *submit = &job->job->submission->submit;
     const struct request *has = &submit->request;
+    if (!submit->tier) /* the user's own job is all that there is */
+        return true;
     struct reserve reserve = self->run->plan->def->reserve;
     double spent_s = job->job->begun ? self->times->now_s - job->begun_s : 0;
     double expected_s = run_times_typical_s(self->run_times, self->times->now_s);
@@ -141,16 +155,17 @@ static double time_of(const struct backlog *self, const struct attempt_spec *con
 static void allow_for_growth(const struct backlog *self, const struct attempt_spec *sample,
                              struct demand *demand)
 {
-    struct growth growth = run_times_growth(self->run_times);
-    double mean_bytes = (double)demand->mean_bytes;
+    struct growth growth = run_times_growth(self->run_times, demand->mean_bytes);
     if (sample->ceiling.mem_bytes <= sample->request.mem_bytes)
         return;
     if (autosize_guesses_memory(self->run->autosize)) {
         demand->largest.mem_bytes = MAX(demand->largest.mem_bytes, sample->ceiling.mem_bytes);
         return;
     }
-    demand->mean_bytes = (int64_t)(mean_bytes * growth.mean);
-    demand->spare_bytes = (int64_t)(mean_bytes * fmax(growth.most - growth.mean, MIN_SPARE));
+    demand->growth_bytes = (int64_t)growth.mean_bytes;
+    demand->mean_bytes += demand->growth_bytes;
+    demand->deviation_bytes =
+        (int64_t)fmax(growth.deviation_bytes, MIN_DEVIATION * (double)demand->mean_bytes);
 }
 
 struct demand backlog_demand(const struct backlog *self, const struct attempt_spec *const *attempts,

@@ -17,6 +17,7 @@ bool backlog_reach(struct backlog *backlog, size_t position);
 struct attempt_spec *backlog_peek(const struct backlog *backlog, size_t position);
 struct attempt_spec *backlog_take(struct backlog *backlog, size_t position);
 
+bool backlog_is_retry(const struct backlog *backlog, const struct attempt_spec *attempt);
 /* Whether the attempt must have a job to itself. */
 bool backlog_is_solitary(const struct backlog *backlog, const struct attempt_spec *attempt);
 /* Whether a shared job could run such a request, once it had room, before its time is up. */

@@ -96,16 +96,10 @@ static void on_signal(const struct coordinator *run, int signal)
         session_notice(run->session, "stopping; Ctrl-C again stops at once");
 }
 
-void cluster_run(const struct coordinator *run)
+void cluster_run_with(const struct coordinator *run, struct scheduler *scheduler)
 {
-    AUTO(error_clear) struct error err = {0};
     const struct session_state *state = session_state(run->session);
-    struct scheduler scheduler;
-    if (!scheduler_open_for(&scheduler, run->plan->def->spec, &err)) {
-        session_refuse(run->session, &err);
-        return;
-    }
-    struct cluster *self = cluster_open(run, &scheduler, clock_now_s());
+    struct cluster *self = cluster_open(run, scheduler, clock_now_s());
     for (double wait_s; (wait_s = cluster_step(self, clock_now_s())) >= 0;) {
         int signal = signals_take(wait_s);
         if (signal && state->signal)
@@ -118,5 +112,15 @@ void cluster_run(const struct coordinator *run)
                                      "them with 'snug cancel'");
     cluster_close(self);
     if (!state->signal)
-        job_ids_cancel_spent(&scheduler, run->plan->ledger);
+        job_ids_cancel_spent(scheduler, run->plan->ledger);
+}
+
+void cluster_run(const struct coordinator *run)
+{
+    AUTO(error_clear) struct error err = {0};
+    struct scheduler scheduler;
+    if (scheduler_open_for(&scheduler, run->plan->def->spec, &err))
+        cluster_run_with(run, &scheduler);
+    else
+        session_refuse(run->session, &err);
 }

@@ -8,6 +8,7 @@
 #include "scheduler/scheduler.h"
 
 void cluster_run(const struct coordinator *run);
+void cluster_run_with(const struct coordinator *run, struct scheduler *scheduler);
 
 /* The steps of that loop. They read no clock, so a simulation can drive them too. */
 struct cluster;

@@ -68,6 +68,16 @@ static void classify(struct demands *demands, const struct coordinator *run,
     }
 }
 
+/* Retries come first in the queue, and say nothing of what follows them. */
+static size_t count_first_tries(const struct backlog *backlog, const size_t *positions,
+                                size_t count)
+{
+    size_t first = 0;
+    for (size_t i = 0; i < count; i++)
+        first += !backlog_is_retry(backlog, backlog_peek(backlog, positions[i]));
+    return first;
+}
+
 void demands_find(struct demands *demands, const struct coordinator *run, struct backlog *backlog,
                   size_t most)
 {
@@ -76,9 +86,12 @@ void demands_find(struct demands *demands, const struct coordinator *run, struct
     for (size_t at = 0; at < most && backlog_reach(backlog, at); at++)
         *ARRAY_PUSH(positions, count) = at;
     classify(demands, run, backlog, positions, count, true);
-    for (size_t i = 0; i < demands->count; i++)
-        demands->classes[i].demand.tasks +=
-            queue_left(run->queue) * demands->classes[i].count / count;
+    size_t all = count_first_tries(backlog, positions, count);
+    for (struct task_class *at = demands->classes; at < demands->classes + demands->count; at++)
+        at->demand.tasks +=
+            queue_left(run->queue) *
+            (all ? count_first_tries(backlog, at->positions, at->count) : at->count) /
+            (all ?: count);
 }
 
 void demands_find_own(struct demands *demands, const struct coordinator *run,

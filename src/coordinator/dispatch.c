@@ -136,8 +136,7 @@ static void hand_in(struct dispatch *self, struct job_work *work, struct dispatc
     const char *dir = self->def->spec->dir;
     note_start(self, work, item);
     run_times_note_end(self->run_times, record, item->started_s);
-    if (record->status == STATUS_OK && !item->is_guess)
-        run_times_note_growth(self->run_times, record);
+    run_times_note_memory(self->run_times, record, item->is_guess);
     if (record->status != STATUS_INTERRUPTED)
         no_progress_reset(self->no_progress);
     bad_nodes_count(self->bad_nodes, work->job->writer.origin.host, record->status);
@@ -302,12 +301,25 @@ static void return_unstarted(struct dispatch *self, struct attempt_spec *attempt
         queue_give_back(run->queue, attempt);
 }
 
+/* In the user's own job, no later agent could run what one has declined, as for want of time. */
+static void stop_if_declined(struct dispatch *self, const struct job_work *work)
+{
+    const struct job_chunk *first = work->job->chunks;
+    while (first->next)
+        first = first->next;
+    if (work->job->writer.stop_why || (first->released && !work->has_started_any))
+        session_stop(self->run->session, STOPPED_FINISHED,
+                     work->job->writer.stop_why ?: "the job's nodes cannot run the other tasks");
+}
+
 static void on_ended(void *context, void *owner, const struct job_end *end)
 {
     struct dispatch *self = context;
     struct job_work *work = owner;
     if (end->kind == JOB_END_DIED)
         on_died(self, work, end);
+    if (end->kind == JOB_END_FINISHED && !work->job->submission->submit.tier)
+        stop_if_declined(self, work);
     job_end_record(end, work->job, self->run->session);
     if (end->kind == JOB_END_DIED)
         recover_outputs(self, work->job);
@@ -370,7 +382,7 @@ static void adopt_job(struct dispatch *self, const struct job *job, enum takeove
     const struct submit *submit = &job->submission->submit;
     for (const struct job_chunk *chunk = job->chunks; chunk; chunk = chunk->next)
         adopt_chunk(self, chunk, &work);
-    if (!work && job_is_open(job) && submit->is_fed && takeover == TAKEOVER_FEED)
+    if (!work && job_is_open(job) && submit->is_fed && submit->tier && takeover == TAKEOVER_FEED)
         work = follow(self, job);
     if (!work || (takeover == TAKEOVER_REPLACE &&
                   dispatch_withdraw(self, &work->view, "-j, a request or a cap was changed")))

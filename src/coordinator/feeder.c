@@ -9,9 +9,9 @@ enum { LOOK_AHEAD = 512, SAMPLE = 16, MAX_CHUNK = 10000, START_UP_S = 30 };
 
 /* A job is given this much work ahead; near the run's end less, but at least the second. */
 static const double AHEAD_S = 2, MIN_AHEAD_S = 0.25;
-/* A job that needs less than this share of its memory is replaced, if that is worth a wait in the
- * queue; and below the second, whatever the wait. */
-static const double LOOSE_SHARE = 0.75, WASTEFUL_SHARE = 0.3;
+/* A job that should have less than the first share of its memory, or more than the second, is
+ * replaced if that is worth a wait in the queue; and below the third, whatever the wait. */
+static const double LOOSE_SHARE = 0.78, TIGHT_SHARE = 1.35, WASTEFUL_SHARE = 0.3;
 
 /* One pass over the jobs. */
 struct feeding {
@@ -70,40 +70,50 @@ static struct attempt_spec *find_next(struct feeding *self, const struct job_vie
     return NULL;
 }
 
-static bool is_too_large(const struct feeding *self, const struct job_view *job,
-                         const struct attempt_spec *const *next, size_t count)
+static bool is_wrong_size(const struct feeding *self, const struct job_view *job,
+                          const struct demand *demand)
 {
     const struct job_def *def = self->run->plan->def;
     const struct tier *tier = site_find_tier(def->site, submit_of(job)->tier);
     if (!tier)
         return false;
-    struct demand demand = backlog_demand(self->backlog, next, count);
     struct provision_rules rules = {def->spec, tier, .reserve = def->reserve};
-    double share = provision_needed_share(submit_of(job), &demand, &rules);
+    double share = provision_needed_share(submit_of(job), demand, &rules);
     double left_s = (double)self->left * self->each_s / (double)self->slots;
     double queued_s = job->begun_s - job->submitted_s;
     if (share < WASTEFUL_SHARE)
         return self->left > submit_of(job)->slots || left_s > queued_s;
-    return share < LOOSE_SHARE && self->now_s - job->begun_s > queued_s &&
+    return (share < LOOSE_SHARE || share > TIGHT_SHARE) && self->now_s - job->begun_s > queued_s &&
            left_s > queued_s + 2 * self->each_s;
 }
 
-/* Whether the tasks that come next are for other jobs: too large for this one, or far too small. */
-static bool is_outgrown(struct feeding *self, const struct job_view *job)
+/* Describes the next tasks that the job could run, if there are any. Returns whether the tasks that
+ * come next are for other jobs: of another kind or size. */
+static bool is_outgrown(struct feeding *self, const struct job_view *job, struct demand *demand)
 {
     const struct attempt_spec *next[SAMPLE];
     size_t count = 0, misses = 0;
     for (size_t at = self->first; count < SAMPLE; at++, count++)
         if (!(next[count] = find_next(self, job, &at, &misses)))
             break;
-    return count ? is_too_large(self, job, next, count) : misses > 0;
+    if (!count)
+        return misses > 0;
+    *demand = backlog_demand(self->backlog, next, count);
+    return is_wrong_size(self, job, demand);
 }
 
 /* Returns how many attempts it offered. */
-static size_t top_up(struct feeding *self, const struct job_view *job, size_t ahead)
+static size_t top_up(struct feeding *self, const struct job_view *job, const struct demand *demand,
+                     size_t ahead)
 {
     struct load capacity = provision_capacity(submit_of(job), self->run->plan->def->reserve);
     struct load load = job->load;
+    /* An agent starts whatever its requests let it, so the room for growth is kept from here. */
+    int64_t grown_slots = demand->growth_bytes > demand->mean_bytes / 10
+                              ? (capacity.mem_bytes - demand->deviation_bytes) / demand->mean_bytes
+                              : capacity.tasks;
+    ahead = grown_slots < capacity.tasks ? 0 : ahead;
+    capacity.tasks = MAX(MIN(capacity.tasks, grown_slots), 1);
     AUTO(ptr_free) struct attempt_spec **chunk = NULL;
     size_t count = 0, misses = 0, waiting = job->unstarted;
     struct attempt_spec *attempt;
@@ -169,12 +179,13 @@ static void feed(struct feeding *self, const struct job_view *job)
         dispatch_revoke(self->dispatch, job);
     if (!has_free_slot && 2 * job->unstarted >= ahead)
         return;
-    if (is_outgrown(self, job)) {
+    struct demand demand = {0};
+    if (is_outgrown(self, job, &demand)) {
         dispatch_revoke(self->dispatch, job);
         dispatch_finish(self->dispatch, job);
         return;
     }
-    if (top_up(self, job, ahead) || !has_free_slot)
+    if (top_up(self, job, &demand, ahead) || !has_free_slot)
         return;
     bool is_idle = !job->load.tasks;
     if (is_idle || !self->left)

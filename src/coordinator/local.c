@@ -1,6 +1,8 @@
 #include "coordinator/local.h"
 
 #include "agent/agent.h"
+#include "agent/users_job.h"
+#include "coordinator/cluster.h"
 
 static struct queue *queue_of(void *context)
 {
@@ -51,11 +53,32 @@ static void tick(void *context, int64_t mem_in_use_bytes, const char *waiting_fo
     coordinator_report(context, mem_in_use_bytes, waiting_for);
 }
 
+/* Returns whether it has made the attempts on all nodes of the user's job. */
+static bool run_on_nodes(const struct coordinator *run)
+{
+    const struct job_def *def = run->plan->def;
+    uint32_t nodes = queue_left(run->queue) > 1 ? users_job_nodes(def) : 1;
+    if (nodes == 1)
+        return false;
+    if (caps_have_budget(&def->caps)) {
+        session_notice(run->session,
+                       "warning: with a budget, only one of this job's %u nodes is "
+                       "used; '--budget none' uses all",
+                       nodes);
+        return false;
+    }
+    session_notice(run->session, "using %u nodes of this job", nodes);
+    struct scheduler *scheduler = users_job_open();
+    cluster_run_with(run, scheduler);
+    users_job_close(scheduler);
+    return true;
+}
+
 void local_run(const struct coordinator *run)
 {
     static const struct source_ops ops = {take,  started, ended,    give_back,
                                           leave, suggest, may_grow, tick};
-    if (queue_left(run->queue))
+    if (queue_left(run->queue) && !run_on_nodes(run))
         agent_run(&(struct agent_setup){.def = run->plan->def,
                                         .ledger = run->plan->ledger,
                                         .session = run->session,

@@ -129,8 +129,9 @@ bool preview_arrays(const struct plan *plan, struct strbuf *out, struct error *e
     const struct header *latest = plan->ledger->latest;
     AUTO(staging_free) struct staging staging = {0};
     AUTO(ptr_free) struct pack_item *items = xcalloc(plan->work.count + 1, sizeof *items);
-    struct submission_context context = {def->spec, def->site, plan->ledger, &staging,
-                                         .run_number = latest ? latest->run_number + 1 : 1};
+    struct submission_context context = {
+        def->spec, def->site,     plan->ledger,
+        &staging,  def->spec->on, .run_number = latest ? latest->run_number + 1 : 1};
     size_t count = 0, class_count;
     if (!staging_make(&staging, def->spec, plan->ledger, context.run_number, false, err) ||
         !list_items(plan, items, &count, err))

@@ -28,6 +28,7 @@ struct queue {
     struct start_order order;
     size_t next; /* in `order` */
     size_t unsettled_canaries;
+    bool growth_is_risky;
     struct queue_items again; /* retries, and what was given back; these go first */
     struct queue_items outstanding;
     size_t again_count, outstanding_count;
@@ -161,7 +162,7 @@ static struct queue_item *pop(struct queue *queue)
         queue->again_count--;
         /* One that has waited for a job gains from what was learned meanwhile. */
         if (item->sized_at && 1 + queue->progress.ended > item->sized_at + item->sized_at / 4)
-            learn_request(queue, item, true);
+            learn_request(queue, item, !queue->growth_is_risky);
         return item;
     }
     if ((queue->unsettled_canaries && queue->next >= queue->order.canaries) ||
@@ -181,7 +182,7 @@ static struct queue_item *pop(struct queue *queue)
     queue->next++;
     item = item_new(queue, tasks, count, &planned->request);
     if (!planned->resumed)
-        learn_request(queue, item, true);
+        learn_request(queue, item, !queue->growth_is_risky);
     return item;
 }
 
@@ -308,6 +309,11 @@ void queue_forbid_growth(struct queue *queue, struct attempt_spec *attempt)
     if (item->sized_at)
         learn_request(queue, item, false);
     attempt->ceiling = (struct request){0};
+}
+
+void queue_set_growth_risky(struct queue *queue, bool is_risky)
+{
+    queue->growth_is_risky = is_risky;
 }
 
 struct account *queue_account(const struct queue *queue)

@@ -42,6 +42,8 @@ void queue_leave_for_budget(struct queue *queue, struct attempt_spec *attempt,
 /* An outstanding attempt is to have a job of just its size, so a learned request must allow for
  * that. */
 void queue_forbid_growth(struct queue *queue, struct attempt_spec *attempt);
+/* Whether learned requests from now on should do without growth in place, though it may come. */
+void queue_set_growth_risky(struct queue *queue, bool is_risky);
 struct account *queue_account(const struct queue *queue);
 /* The attempt ran, and is charged. Its task must then be retried or settled. */
 void queue_finish(struct queue *queue, struct attempt_spec *attempt);

@@ -1,12 +1,20 @@
 #include "coordinator/run_times.h"
 
+#include <math.h>
+
 #define OVERHEAD_S 0.003 /* of starting and recording an attempt */
 
-enum { RECENT = 32 };
+enum { RECENT = 24, ENOUGH = 6 };
+
+static const double PEAK_MARGIN = 1.1; /* of a limit that was raised in steps, over the peak */
+
+struct recent {
+    double bytes[RECENT];
+    size_t count;
+};
 
 struct run_times {
-    float growths[RECENT];
-    size_t growth_count;
+    struct recent peaks, growths;
     size_t ended, running;
     double elapsed_sum_s, limit_sum_s, start_sum_s;
 };
@@ -74,20 +82,34 @@ double run_times_running_s(const struct run_times *times, double now_s)
     return times->running ? now_s - times->start_sum_s / (double)times->running : 0;
 }
 
-void run_times_note_growth(struct run_times *times, const struct attempt *attempt)
+void run_times_note_memory(struct run_times *times, const struct attempt *attempt, bool was_guess)
 {
     int64_t first_bytes = attempt->notes ? attempt->notes->first.mem_bytes : 0;
-    times->growths[times->growth_count++ % RECENT] =
-        first_bytes ? (float)attempt->request.mem_bytes / (float)first_bytes : 1;
+    if (attempt->status == STATUS_OK && attempt->usage.peak_mem_bytes >= 0)
+        times->peaks.bytes[times->peaks.count++ % RECENT] =
+            PEAK_MARGIN * (double)attempt->usage.peak_mem_bytes;
+    if (!was_guess && (attempt->status == STATUS_OK || first_bytes))
+        times->growths.bytes[times->growths.count++ % RECENT] =
+            first_bytes ? (double)(attempt->request.mem_bytes - first_bytes) : 0;
 }
 
-struct growth run_times_growth(const struct run_times *times)
+static struct growth summarize(const struct recent *recent)
 {
-    struct growth growth = {1, 1};
-    size_t count = MIN(times->growth_count, RECENT);
+    size_t count = MIN(recent->count, RECENT);
+    double mean = 0, square = 0;
     for (size_t i = 0; i < count; i++) {
-        growth.mean += (times->growths[i] - 1) / (double)count;
-        growth.most = MAX(growth.most, times->growths[i]);
+        mean += recent->bytes[i] / (double)count;
+        square += recent->bytes[i] * recent->bytes[i] / (double)count;
     }
-    return growth;
+    return (struct growth){mean, sqrt(fmax(square - mean * mean, 0))};
+}
+
+/* The first learned requests rest on little, so until some have been tried the peaks are the guide.
+ */
+struct growth run_times_growth(const struct run_times *times, int64_t request_bytes)
+{
+    if (times->growths.count >= ENOUGH)
+        return summarize(&times->growths);
+    struct growth peak = summarize(&times->peaks);
+    return (struct growth){fmax(peak.mean_bytes - (double)request_bytes, 0), peak.deviation_bytes};
 }

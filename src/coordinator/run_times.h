@@ -22,10 +22,12 @@ double run_times_ended_s(const struct run_times *times); /* the mean of those al
 /* The mean time so far of those that are running, or 0. */
 double run_times_running_s(const struct run_times *times, double now_s);
 
-/* By what factor the latest attempts' memory was raised in place. */
+/* By how much memory is raised in place. */
 struct growth {
-    double mean, most;
+    double mean_bytes, deviation_bytes;
 };
 
-void run_times_note_growth(struct run_times *times, const struct attempt *attempt);
-struct growth run_times_growth(const struct run_times *times);
+/* Of an attempt that has ended. With `was_guess`, its first request rested on nothing. */
+void run_times_note_memory(struct run_times *times, const struct attempt *attempt, bool was_guess);
+/* What to expect of attempts that begin with about this request, by the latest ones. */
+struct growth run_times_growth(const struct run_times *times, int64_t request_bytes);

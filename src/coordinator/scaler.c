@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "agent/users_job.h"
 #include "coordinator/demands.h"
 #include "coordinator/feeder.h"
 #include "plan/spending.h"
@@ -113,6 +114,9 @@ static struct provision provide(const struct scaling *pass, const struct task_cl
     const struct scaler *self = pass->scaler;
     struct demand demand = class->demand;
     struct provision_rules rules = demands_rules(self->def, class);
+    if (self->def->spec->on == ON_LOCAL)
+        return provision_on_nodes(users_job_node_size(self->def), users_job_nodes(self->def),
+                                  &demand, &rules);
     rules.max_jobs = pass->jobs;
     rules.max_slots = pass->slots;
     if (!class->is_solitary)
@@ -253,7 +257,7 @@ static size_t sample_needed(const struct scaling *pass, const struct demands *de
 static bool submit_once(struct scaler *self)
 {
     struct submit_limits limits = submitter_limits(self->submitter);
-    int64_t width = self->def->caps.jobs;
+    int64_t width = self->def->spec->on == ON_LOCAL ? 0 : self->def->caps.jobs;
     AUTO(backlog_close) struct backlog *backlog = backlog_open(self->run, self->dispatch);
     struct scaling pass = {self, backlog, less(limits.open_jobs, fleet_open_count(self->fleet)),
                            .slots = width > 0 ? less((size_t)width, slots_in_use(self->dispatch))
@@ -289,8 +293,9 @@ static bool is_time_to_submit(const struct scaler *self)
 
 static void warn_of_default_memory(struct scaler *self)
 {
-    if (!self->told_of_memory && !self->def->spec->request[RESOURCE_MEM].text &&
-        !learns_requests(self->def) && !self->run->plan->first_runner)
+    if (!self->told_of_memory && self->def->spec->on != ON_LOCAL &&
+        !self->def->spec->request[RESOURCE_MEM].text && !learns_requests(self->def) &&
+        !self->run->plan->first_runner)
         session_notice(
             self->run->session,
             "without --mem, jobs get the site's default memory, which snug cannot raise");

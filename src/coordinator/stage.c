@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "allocation/cluster_choice.h"
+#include "allocation/provision.h"
 #include "allocation/staging.h"
 #include "learn/autosize.h"
 #include "os/fs_check.h"
@@ -122,6 +123,7 @@ bool stage_check(const struct stage *stage, bool to_run, struct error *err)
     AUTO(str_free) char *site_file = site_file_find(stage->spec.site);
     bool for_real = to_run || !site_file;
     return plan_check(&stage->plan, local && for_real, err) &&
+           (local || provision_check(&stage->spec, stage->def.site, stage->def.reserve, err)) &&
            (!to_run || fs_check(stage->spec.dir, !local || stage->spec.shard.count > 1, err)) &&
            (!local || !to_run || !site_file || sites_check_gpus(&stage->plan.work, err)) &&
            (local || !for_real || staging_check(&stage->spec, err)) &&

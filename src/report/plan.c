@@ -104,6 +104,27 @@ static void spend(struct spending *spending, const struct request *request, stru
     spending_add(spending, &more);
 }
 
+/* A task's part of the smallest job that the site would charge for it. As many as fit share one. */
+static void spend_in_job(struct spending *spending, const struct worklist *plan,
+                         const struct sizing *sizing)
+{
+    const struct tier *tier = &sizing->routing.site->tiers[sizing->route.tiers[0]];
+    const struct request *task = &sizing->request;
+    struct reserve reserve = sizing->routing.reserve;
+    struct request job = *task;
+    job.mem_bytes += job.mem_bytes ? reserve.mem_bytes : 0;
+    job = site_charge(tier, &job);
+    int64_t fit = MIN(job.cpus / task->cpus, (int64_t)plan->count);
+    if (task->mem_bytes)
+        fit = MIN(fit, (job.mem_bytes - reserve.mem_bytes) / task->mem_bytes);
+    if (task->gpus)
+        fit = MIN(fit, job.gpus / task->gpus);
+    fit = task->ranks || plan->spec->pack_tasks == 1 ? 1 : MAX(fit, 1);
+    reserve.mem_bytes = 0;
+    spend(spending, &job, reserve, fmax(sizing->route.price, route_price(tier, &job, reserve)),
+          1.0 / (double)fit);
+}
+
 static void count_task(struct tally *tally, const struct planned *item, struct sizing *sizing)
 {
     if (!item->feasible)
@@ -120,7 +141,10 @@ static void count_task(struct tally *tally, const struct planned *item, struct s
     tally->untimed += !sizing->request.time_s;
     widen(&(struct request){0}, &tally->largest, &sizing->request);
     struct spending worst = {0};
-    spend(&worst, &sizing->request, sizing->routing.reserve, sizing->route.price, 1);
+    if (tally->plan->spec->on != ON_LOCAL && sizing->route.tier_count)
+        spend_in_job(&worst, tally->plan, sizing);
+    else
+        spend(&worst, &sizing->request, sizing->routing.reserve, sizing->route.price, 1);
     spending_add(&tally->spending, &worst);
     tally->unaffordable += budget_allows(&tally->budget, &worst) == BUDGET_NO;
 }

@@ -31,7 +31,8 @@ struct enclosing_job {
     int32_t cpus;                    /* ours on this node; 0: not known */
     int64_t mem_bytes;               /* the same */
     int32_t nodes;                   /* at least 1 */
-    const char *thread_count;        /* what the scheduler set OMP_NUM_THREADS to, or NULL */
+    bool is_step;             /* the scheduler started us within it, perhaps as one of several */
+    const char *thread_count; /* what the scheduler set OMP_NUM_THREADS to, or NULL */
 };
 
 /* Whether a variable reaches a scheduler's commands, and so its jobs. */

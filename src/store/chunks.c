@@ -211,9 +211,11 @@ enum chunk_claim chunks_claim(const struct rundir *rundir, struct chunk_address 
     if (!safe_has(folder, path_base(name)))
         return safe_has(folder, path_base(claim)) ? CLAIM_LOST : CLAIM_ABSENT;
     enum chunk_claim result = claim_as(rundir, folder, claim, "claimed\n", err);
-    return result != CLAIM_WON || read_chunk(rundir, name, at.job, columns, chunk, err)
-               ? result
-               : CLAIM_FAILED;
+    if (result == CLAIM_WON && !read_chunk(rundir, name, at.job, columns, chunk, err))
+        return CLAIM_FAILED;
+    if (result != CLAIM_FAILED)
+        unlinkat(folder, path_base(name), 0); /* the claim alone says all that is left to say */
+    return result;
 }
 
 enum chunk_claim chunks_revoke(const struct rundir *rundir, struct chunk_address at,

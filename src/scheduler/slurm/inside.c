@@ -14,9 +14,15 @@ static bool is_in_step(void)
 }
 
 /* A step is one of several tasks on the node, and has only its own share. */
+static bool is_step(void)
+{
+    int64_t step = parse_number(getenv("SLURM_STEP_ID"));
+    return step >= 0 && step <= INT32_MAX;
+}
+
 static int32_t own_cpus(void)
 {
-    int32_t share = is_in_step() ? parse_variable("SLURM_CPUS_PER_TASK") : 0;
+    int32_t share = is_step() ? parse_variable("SLURM_CPUS_PER_TASK") : 0;
     return share ? share : parse_variable("SLURM_CPUS_ON_NODE");
 }
 
@@ -31,6 +37,7 @@ bool slurm_enclosing(struct enclosing_job *job)
         snprintf(job->id, sizeof job->id, "%d", id);
     job->cluster = getenv("SLURM_CLUSTER_NAME");
     job->nodes = MAX(parse_variable("SLURM_JOB_NUM_NODES"), 1);
+    job->is_step = is_step();
     job->cpus = own_cpus();
     int64_t mib = parse_variable("SLURM_MEM_PER_NODE");
     if (!mib)
@@ -89,4 +96,5 @@ void slurm_on_each_node(const struct enclosing_job *job, struct strvec *argv)
         ' ');
     strvec_take(argv, str_printf("--nodes=%d", job->nodes));
     strvec_take(argv, str_printf("--ntasks=%d", job->nodes));
+    strvec_split(argv, "env -u SLURM_CPUS_PER_TASK", ' '); /* the command has the whole node */
 }

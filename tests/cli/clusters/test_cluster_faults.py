@@ -187,7 +187,59 @@ def test_an_array_is_refused_after_part_of_it_was_cancelled(cluster):
     assert cluster.snug.statuses() == {"a": "cancelled", "b": "pending", "c": "pending"}
 
 
+# ---- Jobs that are fed ----
+
+FED = ["--allocation", "cpus=1", "-j", 1]
+AGENT = "$(cut -d' ' -f4 /proc/$PPID/stat)"  # a task's parent is its supervisor
+
+
+def assert_only_one_was_interrupted(cluster, words):
+    cluster.assert_each_ran_once(words)
+    counts = [len(task["attempts"]) for task in cluster.snug.tasks().values()]
+    assert sorted(counts) == [1] * (len(words) - 1) + [2]
+
+
+@slow
+@both
+def test_an_agent_is_killed_while_it_holds_a_chunk(cluster):
+    command = f"test {{}}.{{attempt}} != 9.1 || {{ kill -9 {AGENT}; sleep 60; }}; {COUNT}"
+    cluster.run(*FED, command=command, words=range(30))
+    assert_only_one_was_interrupted(cluster, range(30))
+
+
+@slow
+@both
+def test_two_copies_of_an_agent_race_for_the_same_chunks(cluster):
+    cluster.wrap(cluster.submit, 'cat > copy.sh; $real "$@" < copy.sh >&2; exec < copy.sh')
+    cluster.run(*FED, words=range(30))
+    cluster.assert_each_ran_once(range(30))
+
+
 # ---- Faults that take a long wait ----
+
+
+def an_agent_that_was_cut_off_returns(cluster):
+    for name in ("squeue", "sacct"):
+        cluster.wrap(name, 'test -e cut && { $real "$@" | sed s/RUNNING/NODE_FAIL/; exit; }')
+    cut_off = (
+        f"agent={AGENT}; kill -STOP $agent; touch cut; until test -e go; do sleep 0.2; done; "
+        "kill -CONT $agent; exit 1"
+    )
+    command = f"test {{}}.{{attempt}} != 9.1 || {{ {cut_off}; }}; {COUNT}"
+    process = cluster.start(*FED, "--time", "4min", command=command, words=range(30))
+    wait_for(lambda: cluster.events("job_end"), 150)
+    (cluster.snug.dir / "cut").unlink()
+    cluster.finish(process)
+    cluster.let_go()
+    wait_for(lambda: '"e":"stop"' in cluster.snug.read("snug-run/c/journal/1.1.jsonl"), 60)
+    assert_only_one_was_interrupted(cluster, range(30))
+
+
+def one_node_of_two_is_lost(cluster):
+    lose = f"test $SLURMD_NODENAME = n2 && mkdir lost && {{ kill -9 {AGENT}; sleep 60; }}"
+    options = ["--allocation", "nodes=2,cpus=1", "-j", 2]
+    cluster.run(*options, command=f"{lose}; {COUNT}", words=range(12), timeout=300)
+    assert_only_one_was_interrupted(cluster, range(12))
 
 
 def a_submission_times_out_and_the_job_comes_late(cluster):
@@ -301,6 +353,8 @@ PATIENT = [
     case("cgroup", a_node_dies),
     case("cgroup", a_job_called_dead_is_still_writing),
     case("cgroup", a_job_is_started_again_under_its_id),
+    case("cgroup", an_agent_that_was_cut_off_returns),
+    case("poll", one_node_of_two_is_lost),
     case("poll", a_job_vanishes_between_two_polls),
     case("pbs", a_submission_times_out_and_the_job_comes_late),
     case("pbs", listings_come_back_empty_while_a_job_runs),

@@ -108,6 +108,27 @@ CASES = {
         """,
         "snug-run/c/attempts/x: 1 snug-run/c/out/x: r 0 x",
     ),
+    # The run is on a, in a job of two nodes whose pbsdsh is a stand-in. An agent that waited for a
+    # cache would give up, and its tasks would need a second submission.
+    "agents on both clients run each task once": (
+        r"""
+        cat > /usr/local/bin/pbsdsh <<'END'
+#!/bin/sh
+n=$2; shift 3
+test $n = 0 && exec "$@"
+echo "NCPUS=1 $*" > /tmp/line; mv /tmp/line /tmp/for-b; until test -e /tmp/b-done; do sleep 1; done
+END
+        chmod +x /usr/local/bin/pbsdsh; printf 'a\nb\n' > /tmp/hosts
+        (until test -e /tmp/for-b; do sleep 1; done; b "$(cat /tmp/for-b)"; touch /tmp/b-done) &
+        a 'PBS_JOBID=1.x NCPUS=1 PBS_NODEFILE=/tmp/hosts snug run --name c --quiet --shell sh -- \
+            "echo {} \$(hostname) >> /tmp/runs; until grep -q b /tmp/runs; do sleep 1; done; sleep 1" \
+            ::: $(seq 24) 2>> /tmp/said; echo $?'
+        wait
+        wc -l < /tmp/runs; cut -d' ' -f1 /tmp/runs | sort -u | wc -l; cut -d' ' -f2 /tmp/runs | sort -u
+        a 'grep -c e.:.submit snug-run/c/journal/1.jsonl'
+        """,
+        "0 24 24 a b 1",
+    ),
 }
 
 

@@ -1,0 +1,98 @@
+#include "unit.h"
+
+#include "allocation/provision.h"
+#include "base/show.h"
+
+static const struct tier plain = {.cpus = 64, .mem_bytes = 256 * GIB};
+static const struct tier whole = {.cpus = 64, .mem_bytes = 256 * GIB, .whole_node = true};
+static const struct tier at_least_8 = {.cpus = 64, .mem_bytes = 256 * GIB, .least.cpus = 8};
+static const struct tier per_core = {.cpus = 64, .mem_bytes = 256 * GIB, .mem_per_cpu_bytes = GIB};
+static const struct tier cards = {
+    .cpus = 64, .mem_bytes = 256 * GIB, .gpus = 4, .vram_bytes = 80 * GIB};
+static const struct reserve reserve = {64 * MIB, 60};
+
+static struct demand demand_of(size_t tasks, double each_s)
+{
+    return (struct demand){.largest = {.mem_bytes = GIB, .time_s = 3600, .cpus = 1},
+                           .mean_bytes = GIB,
+                           .tasks = tasks,
+                           .run_tasks = tasks,
+                           .each_s = each_s};
+}
+
+TEST(jobs_are_sized_by_the_work_and_the_site)
+{
+    static const struct {
+        const char *why;
+        const struct tier *tier;
+        size_t tasks;
+        double each_s;
+        struct spec spec;
+        int64_t vram_bytes;
+        size_t jobs, slots;
+        int32_t cpus;
+        int64_t window_s;
+    } cases[] = {
+        /* clang-format off */
+        {"a few tasks",           &plain,      16,    -1,   {0},                       0,        16,  0,  1,  0},
+        {"nothing is known",      &plain,      5000,  -1,   {0},                       0,        4,   4,  4,  600},
+        {"little work",           &plain,      200,   1,    {0},                       0,        2,   4,  4,  120},
+        {"much work",             &plain,      99999, 60,   {0},                       0,        64,  32, 32, 3600},
+        {"long tasks",            &plain,      900,   200,  {0},                       0,        900, 0,  1,  0},
+        {"--pack 1",              &whole,      50,    1,    {.pack_tasks = 1},         0,        50,  0,  1,  0},
+        {"--pack N",              &plain,      120,   1,    {.pack_tasks = 40},        0,        3,   4,  4,  27},
+        {"--pack TIME",           &plain,      120,   -1,   {.pack_s = 900},           0,        4,   4,  4,  900},
+        {"--allocation",          &plain,      3,     -1,   {.allocation.cpus = 10},   0,        1,   10, 10, 600},
+        {"too small a fixed one", &plain,      99,    1,    {.allocation.time_s = 99}, 0,        99,  0,  1,  0},
+        {"whole nodes",           &whole,      128,   2000, {0},                       0,        2,   64, 64, 3000},
+        {"a smallest job",        &at_least_8, 8,     -1,   {0},                       0,        1,   8,  8,  600},
+        {"cores for the memory",  &per_core,   5000,  -1,   {0},                       0,        4,   5,  5,  600},
+        {"a shared card",         &cards,      7,     -1,   {0},                       10 * GIB, 1,   7,  7,  600},
+        /* clang-format on */
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct demand demand = demand_of(cases[i].tasks, cases[i].each_s);
+        demand.largest.vram_bytes = cases[i].vram_bytes;
+        demand.largest.gpus = cases[i].vram_bytes > 0;
+        struct provision_rules rules = {&cases[i].spec,    cases[i].tier,         reserve,
+                                        .max_jobs = 10000, .max_slots = SIZE_MAX, .may_feed = true};
+        struct provision made = provision_make(&demand, &rules);
+        if (made.jobs != cases[i].jobs || made.slots != cases[i].slots ||
+            made.request.cpus != cases[i].cpus || made.request.gpus != demand.largest.gpus ||
+            made.request.time_s != 3660 + cases[i].window_s)
+            fail_msg("%s: %zu jobs of %u slots, %d cores and %lld s", cases[i].why, made.jobs,
+                     made.slots, made.request.cpus, (long long)made.request.time_s);
+    }
+}
+
+TEST(a_shared_job_holds_its_largest_task_and_keeps_to_the_limits)
+{
+    const struct tier *tiers[] = {&plain, &whole, &at_least_8, &per_core};
+    uint64_t seed = 14;
+    for (int i = 0; i < 5000; i++) {
+        struct spec spec = {.pack_tasks = random_below(&seed, 4) ? 0 : 9};
+        struct demand demand =
+            demand_of(1 + random_below(&seed, 3000), (double)random_below(&seed, 300) - 30);
+        demand.largest.cpus = 1 + (int32_t)random_below(&seed, 20);
+        demand.largest.mem_bytes = (int64_t)(1 + random_below(&seed, 60000)) * MIB;
+        demand.mean_bytes = demand.largest.mem_bytes / (int64_t)(1 + random_below(&seed, 4));
+        struct provision_rules rules = {&spec,
+                                        tiers[random_below(&seed, 4)],
+                                        reserve,
+                                        4000,
+                                        1 + random_below(&seed, 99),
+                                        1 + random_below(&seed, 99),
+                                        random_below(&seed, 2),
+                                        (unsigned)random_below(&seed, 3)};
+        struct provision made = provision_make(&demand, &rules);
+        assert_in_range(made.jobs, 1, rules.max_jobs);
+        assert_in_range(made.request.cpus, demand.largest.cpus, rules.tier->cpus);
+        assert_in_range(made.request.mem_bytes, demand.largest.mem_bytes + reserve.mem_bytes,
+                        rules.tier->mem_bytes);
+        assert_in_range(made.request.time_s, 3660, rules.max_time_s);
+        assert_in_range(made.slots * (made.is_fed ? made.jobs : 1), 0, rules.max_slots);
+    }
+}
+
+TESTS(cmocka_unit_test(jobs_are_sized_by_the_work_and_the_site),
+      cmocka_unit_test(a_shared_job_holds_its_largest_task_and_keeps_to_the_limits))
