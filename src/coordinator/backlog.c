@@ -97,17 +97,21 @@ bool backlog_is_retry(const struct backlog *self, const struct attempt_spec *att
     return last_attempt(self, attempt) != NULL;
 }
 
-/* When the scheduler kills a shared job, nothing shows which task was at fault. Each is then tried
- * alone, where a second kill can only be its own. */
+/* When the scheduler kills a shared job, or the kernel a task in it, nothing shows which task was
+ * at fault. Each is then tried alone, where a second kill can only be its own. */
+static bool is_suspect(const struct attempt *last)
+{
+    const struct job *job = last ? last->origin->writer->job : NULL;
+    if (!job || last->status != STATUS_INTERRUPTED || last->unended)
+        return false;
+    return !job->ended || job->outcome == JOB_OOM || job->outcome == JOB_TIMEOUT;
+}
+
 bool backlog_is_solitary(const struct backlog *self, const struct attempt_spec *attempt)
 {
-    const struct attempt *last = last_attempt(self, attempt);
-    const struct job *job = last ? last->origin->writer->job : NULL;
-    if (self->run->plan->def->spec->on == ON_LOCAL)
-        return false;
-    return job_def_needs_own_job(self->run->plan->def, &attempt->request) ||
-           (job && last->status == STATUS_INTERRUPTED && job->ended &&
-            (job->outcome == JOB_OOM || job->outcome == JOB_TIMEOUT));
+    const struct job_def *def = self->run->plan->def;
+    return def->spec->on != ON_LOCAL && (job_def_needs_own_job(def, &attempt->request) ||
+                                         is_suspect(last_attempt(self, attempt)));
 }
 
 bool backlog_suits(const struct backlog *self, const struct job_view *job,

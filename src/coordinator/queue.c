@@ -9,6 +9,7 @@
 struct queue_item {
     struct attempt_spec attempt; /* first, so that the item is found from it */
     struct hold hold;
+    bool is_adopted; /* its request is an earlier run's */
     size_t sized_at; /* 1 + how many tasks had ended when its request was learned; 0: it is final */
     TAILQ_ENTRY(queue_item) link;
 };
@@ -253,6 +254,7 @@ struct attempt_spec *queue_adopt(struct queue *queue, uint32_t task, uint32_t n,
     struct queue_item *item =
         item_new(queue, tasks, count, request); /* its job may not get to it */
     item->attempt.n = n;
+    item->is_adopted = true;
     account_hold_anyway(queue->account, &item->attempt, &item->hold);
     return hand_out(queue, item);
 }
@@ -281,12 +283,36 @@ static struct queue_item *take_back(struct queue *queue, struct attempt_spec *at
     return item;
 }
 
+/* Gives an attempt that an earlier run's job did not get to the request that this run would. A
+ * retry keeps what it had been raised to, and a batch what it was sized for as a whole. */
+static void size_afresh(struct queue *queue, struct queue_item *item)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    struct attempt_spec *attempt = &item->attempt;
+    struct sizer_query query = {.task = attempt->task, .facts = &queue->def->facts};
+    struct planned planned = {0};
+    item->is_adopted = false;
+    if (attempt->batch.count > 1 || !sizer_plan(queue->def->sizer, &query, &planned, &ignored) ||
+        !planned.feasible)
+        return;
+    struct request earlier = attempt->request;
+    attempt->request = planned.request;
+    learn_request(queue, item, false);
+    if (!history_outcome(history_of(queue, queue_task_of(queue, attempt))))
+        return;
+    request_widen(&attempt->request, &earlier);
+    item->sized_at = 0;
+}
+
 void queue_give_back(struct queue *queue, struct attempt_spec *attempt)
 {
     uint32_t task = queue_task_of(queue, attempt);
     count_attempt_as(queue, attempt, STATUS_PENDING);
     attempt->n = MAX(attempt->n, history_next_n(history_of(queue, task)));
-    put_first(queue, take_back(queue, attempt));
+    struct queue_item *item = take_back(queue, attempt);
+    if (item->is_adopted)
+        size_afresh(queue, item);
+    put_first(queue, item);
 }
 
 void queue_drop(struct queue *queue, struct attempt_spec *attempt)

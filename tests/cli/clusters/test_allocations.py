@@ -52,6 +52,7 @@ def test_after_a_kill_of_the_whole_job_only_the_task_at_fault_grows(cluster):
     )
     options = ["--allocation", "cpus=2", "--max-mem", "400M", "--grow", 2]
     cluster.run(*options, "--setup", "export JOB_PID=$$", command=command, words="ab")
+    assert [end.get("word") for end in cluster.events("job_end")] == ["memory", "memory"]
     first = ("interrupted", 100 * MIB)
     assert cluster.attempts("a", "status", "mem") == [first, ("ok", 100 * MIB)]
     grown = [("out_of_memory", 100 * MIB), ("ok", 200 * MIB)]
@@ -92,9 +93,8 @@ def test_a_running_job_takes_over_the_work_of_jobs_that_still_wait(cluster):
 
 @on("cgroup")
 def test_whole_nodes_are_filled_and_charged(cluster):
-    cluster.snug.write(
-        "site.yaml", "tiers: [{name: n, cpus: 4, mem: 1G, partition: short, whole_node: true}]"
-    )
+    tier = "{name: n, cpus: 4, mem: 1G, max_time: 5min, partition: short, whole_node: true}"
+    cluster.snug.write("site.yaml", f"tiers: [{tier}]")
     options = ["--site", "site.yaml", "--budget", "core-hours=5"]
     cluster.run(*options, command=MEET.replace("{count}", "4") + "; sleep 1", words="abcd")
     (array,) = cluster.events("submit")

@@ -121,10 +121,11 @@ END
         chmod +x /usr/local/bin/pbsdsh; printf 'a\nb\n' > /tmp/hosts
         (until test -e /tmp/for-b; do sleep 1; done; b "$(cat /tmp/for-b)"; touch /tmp/b-done) &
         a 'PBS_JOBID=1.x NCPUS=1 PBS_NODEFILE=/tmp/hosts snug run --name c --quiet --shell sh -- \
-            "echo {} \$(hostname) >> /tmp/runs; until grep -q b /tmp/runs; do sleep 1; done; sleep 1" \
+            "echo {} \$(hostname) >> /tmp/runs; until grep -q b /tmp/runs; do sleep 1; done" \
             ::: $(seq 24) 2>> /tmp/said; echo $?'
         wait
-        wc -l < /tmp/runs; cut -d' ' -f1 /tmp/runs | sort -u | wc -l; cut -d' ' -f2 /tmp/runs | sort -u
+        wc -l < /tmp/runs; cut -d' ' -f1 /tmp/runs | sort -u | wc -l
+        cut -d' ' -f2 /tmp/runs | sort -u
         a 'grep -c e.:.submit snug-run/c/journal/1.jsonl'
         """,
         "0 24 24 a b 1",
