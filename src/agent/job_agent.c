@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "host/gpu.h"
 #include "os/signals.h"
-#include "policy/pack.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/script.h"
 
@@ -104,7 +103,7 @@ int job_agent_run(struct own_job *job, struct error *err)
     struct job_def def = {spec,
                           &job->site,
                           &job->rules,
-                          .reserve = pack_reserve(spec->on),
+                          .reserve = job->settings.reserve,
                           .job_tier = job->tier,
                           .in_job = true};
     AUTO(session_free) struct session *session = session_new(NULL, NULL);

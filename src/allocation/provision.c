@@ -186,7 +186,7 @@ static bool should_share(const struct demand *demand, const struct provision_rul
     if (spec->pack_tasks || spec->pack_s || allocation_size_is_given(&spec->allocation) ||
         leaves_room(demand, rules))
         return true;
-    if (is_long(demand, rules) || (demand->each_s < 0 && !rules->may_feed))
+    if (is_long(demand, rules))
         return false;
     return demand->tasks > FEW_TASKS || demand->open_slots;
 }
@@ -195,11 +195,11 @@ static bool should_share(const struct demand *demand, const struct provision_rul
 static size_t width_for(const struct demand *demand, const struct provision_rules *rules)
 {
     double tasks = (double)demand->tasks, width = tasks;
-    if (demand->each_s < 0 && rules->may_feed) {
+    if (demand->each_s < 0) {
         double doublings =
             floor(demand->running_s / BLIND_RUNNING_S) + floor(demand->waited_s / BLIND_WAITING_S);
         width = BLIND_SLOTS * exp2(fmin(doublings, MAX_DOUBLINGS));
-    } else if (demand->each_s >= 0 && !is_long(demand, rules)) {
+    } else if (!is_long(demand, rules)) {
         width = ceil(tasks * demand->each_s / fmax(MIN_WORK_S, TURNS * demand->each_s));
     }
     return (size_t)fmax(fmin(width, tasks + (double)demand->open_slots), 1);
@@ -228,7 +228,7 @@ static double window_s(size_t slots, const struct demand *demand,
     if (rules->spec->pack_s)
         return (double)rules->spec->pack_s;
     if (demand->each_s < 0)
-        return rules->may_feed ? BLIND_WINDOW_S : 0;
+        return BLIND_WINDOW_S;
     double work_s = (double)demand->tasks * demand->each_s / (double)slots;
     return fmin(fmax(WINDOW_ALLOWANCE * work_s, MIN_WINDOW_S),
                 fmax(MAX_WINDOW_S, 2 * TURNS * demand->each_s));
@@ -300,7 +300,7 @@ struct provision provision_make(const struct demand *demand, const struct provis
     struct provision made = {.request = job.request,
                              .agents = agents,
                              .slots = job.slots,
-                             .is_fed = rules->may_feed && !rules->spec->pack_tasks};
+                             .is_fed = !rules->spec->pack_tasks};
     size_t slots = provision_slots(&job, demand, rules->reserve);
     (made.is_fed ? add_width : divide_work)(&made, slots, width, demand, rules);
     return made;

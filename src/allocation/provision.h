@@ -32,7 +32,6 @@ struct provision_rules {
     int64_t max_time_s; /* of one job; 0: no limit */
     size_t max_jobs;
     size_t max_slots;  /* tasks at once in all of them: what is left of -j, or SIZE_MAX */
-    bool may_feed;     /* a coordinator will be there when they run */
     unsigned halvings; /* of their size, after a larger job was refused or was over the budget */
 };
 

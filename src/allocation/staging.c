@@ -92,6 +92,8 @@ bool staging_write_settings(const struct job_settings *settings, const struct le
     spec_json_write(&json, "spec", spec, SPEC_WHOLE);
     emit_raw(&json, "later_stages", settings->later_stages ? settings->later_stages : "[]");
     emit_strings(&json, "columns", settings->columns);
+    emit_int(&json, "reserve_bytes", settings->reserve.mem_bytes);
+    emit_int(&json, "reserve_s", settings->reserve.time_s);
     emit_bool(&json, "discovered", settings->site->discovered);
     emit_object_end(&json);
     return keep(ledger, run_number, "json", &json, err);
@@ -128,6 +130,8 @@ bool staging_read(struct staged_settings *staged, const struct ledger *ledger, u
         return false;
     staged->later_stages = str_dup(json_source(json_get(root, "later_stages")));
     staged->site_was_discovered = json_is_true(json_get(root, "discovered"));
+    staged->reserve.mem_bytes = json_int(json_get(root, "reserve_bytes"), 0);
+    staged->reserve.time_s = json_int(json_get(root, "reserve_s"), 0);
     const struct json *columns = json_get(root, "columns");
     for (size_t i = 0; i < json_count(columns); i++)
         strvec_take(&staged->columns, json_dup_bytes(json_at(columns, i)));

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "policy/route.h"
 #include "store/ledger.h"
 
 /* What a job is told of its campaign. */
@@ -15,6 +16,7 @@ struct job_settings {
     const struct site *site;
     const struct strvec *columns;
     const char *later_stages; /* see struct run_setup */
+    struct reserve reserve;
 };
 
 /* The absolute paths that a job script needs. */
@@ -37,6 +39,7 @@ void staging_free(struct staging *staging);
 struct staged_settings {
     struct spec spec; /* its `rules` is the staged file */
     struct strvec columns;
+    struct reserve reserve;
     bool site_was_discovered;
     char *later_stages;
 };

@@ -37,9 +37,6 @@ static void find_cluster_option(const struct plan *plan, struct strvec *warnings
                        : spec->select.count      ? "--select"
                        : spec->submit_args.count ? "--submit-arg"
                                                  : NULL;
-    if (spec->detach && spec->halt > 0 && spec->halt != HALT_NEVER && !plan->first_runner)
-        strvec_push(warnings, "under --detach, --halt cannot stop jobs that are already queued; "
-                              "--canary N tries a few tasks first");
     if (spec->on != ON_LOCAL)
         return;
     if (flag && !settings_find(&spec->given, "on"))

@@ -129,7 +129,9 @@ static void conclude(struct watch *watch, struct session *session, const struct 
     bool leave_tables = plan->def->spec->shard.count > 1 && other_shard_is_live(plan->ledger);
     if (progress->ended || plan->def->spec->shard.count > 1 || plan->forced)
         plan_judge_again(plan, leave_tables ? plan->def->spec->shard : (struct shard){0});
-    if (!session_state(session)->fault.what && !plan_retire_results(plan, &err))
+    const struct session_state *state = session_state(session);
+    bool is_left_to_others = state->stopping && state->cause == STOPPED_DETACHED;
+    if (!state->fault.what && !is_left_to_others && !plan_retire_results(plan, &err))
         session_fail(session, &err);
     error_clear(&err);
     if (!leave_tables && !update_tables(watch, &err))

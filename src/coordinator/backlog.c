@@ -32,7 +32,7 @@ static size_t find_limit(const struct backlog *self)
     bool is_unproven = !run_times_count(self->run_times)
                            ? self->times->now_s < self->times->started_s + TRIAL_WAITING_S
                            : completion_may_halt(self->run->completion);
-    if (!is_unproven || spec->on == ON_LOCAL || spec->detach || spec->pack_tasks ||
+    if (!is_unproven || spec->on == ON_LOCAL || spec->pack_tasks ||
         self->run->plan->work.count <= TRIAL_ABOVE_TASKS ||
         run_times_running_s(self->run_times, self->times->now_s) >= TRIAL_RUNNING_S)
         return SIZE_MAX;

@@ -32,8 +32,6 @@ struct cluster *cluster_open(const struct coordinator *run, struct scheduler *sc
                              .fleet = dispatch_fleet(dispatch),
                              .scaler = scaler_open(run, dispatch),
                              .detacher = detacher_open(run, dispatch, scheduler)};
-    if (!session_is_stopping(run->session))
-        detach_take_over(run, scheduler);
     return self;
 }
 
@@ -62,7 +60,7 @@ static bool wind_down(struct cluster *self, double now_s)
     if (cause != STOPPED_CANCELLED)
         feeder_stop(self->dispatch);
     return cause == STOPPED_FAILED ||
-           (cause == STOPPED_HALTED && self->run->plan->def->spec->detach) ||
+           (cause == STOPPED_HALTED && detacher_must_leave(self->detacher)) ||
            (cause == STOPPED_CANCELLED && now_s > self->withdrawn_s + CANCEL_PATIENCE_S);
 }
 
@@ -73,9 +71,9 @@ double cluster_step(struct cluster *self, double now_s)
     if (!session_is_stopping(run->session))
         feeder_step(run, self->dispatch);
     fleet_cancel_withdrawn(self->fleet, false);
-    if (!session_is_stopping(run->session) && scaler_step(self->scaler) &&
-        run->plan->def->spec->detach)
-        detacher_step(self->detacher, scaler_submitted_s(self->scaler));
+    bool is_all_submitted = !session_is_stopping(run->session) && scaler_step(self->scaler);
+    if (!session_is_stopping(run->session))
+        detacher_step(self->detacher, is_all_submitted, scaler_submitted_s(self->scaler));
     session_tick(run->session);
     coordinator_report(run, -1, dispatch_wait_reason(self->dispatch));
     bool stopping = session_is_stopping(run->session);

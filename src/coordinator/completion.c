@@ -15,6 +15,37 @@ struct completion {
     bool stdin_was_read;
 };
 
+static void judge_halt(struct completion *completion, uint32_t task, const struct history *history)
+{
+    const struct attempt_notes *notes = history->last->notes;
+    struct halt_ending ending = {queue_marks(completion->queue, task) & MARK_AMONG_FIRST,
+                                 history->id, notes ? notes->detail : NULL, history->status};
+    AUTO(error_clear) struct error why = {0};
+    /* A halt also saves the attempts that were taken and have not started. */
+    const size_t *counts = queue_progress(completion->queue)->counts;
+    bool any_left =
+        queue_left(completion->queue) || counts[STATUS_PENDING] || counts[STATUS_QUEUED];
+    if (!halt_note(&completion->halt, &ending, &why) || !any_left)
+        return;
+    session_stop(completion->session, STOPPED_HALTED, why.what);
+    if (why.hint)
+        session_notice(completion->session, "stopping at %s; %s", why.notes, why.hint);
+}
+
+/* The failures that earlier coordinators of a detached run saw still count towards a halt. */
+static void recall_failures(struct completion *completion)
+{
+    const struct plan *plan = completion->plan;
+    for (uint32_t i = 0; plan->forced && i < plan->def->tasks.count; i++) {
+        const struct history *history =
+            plan->choices[i] == CHOICE_KEEP_FAILED
+                ? ledger_find(plan->ledger, plan->def->tasks.items[i].id)
+                : NULL;
+        if (history && history->last && history->last->origin->run_number >= plan->first_runner)
+            judge_halt(completion, i, history);
+    }
+}
+
 struct completion *completion_open(const struct plan *plan, struct autosize *autosize,
                                    struct queue *queue, struct session *session)
 {
@@ -25,6 +56,7 @@ struct completion *completion_open(const struct plan *plan, struct autosize *aut
                                       .session = session,
                                       .halt = halt_open(plan->def->spec, plan->work.skipped.ok > 0),
                                       .disk_waits = xcalloc(plan->def->tasks.count, 1)};
+    recall_failures(completion);
     return completion;
 }
 
@@ -65,23 +97,6 @@ static struct decision decide(struct completion *completion, uint32_t task,
         completion->session,
         &(struct event){.kind = EVENT_DECISION, .id = history->id, .decided.decision = decision});
     return decision;
-}
-
-static void judge_halt(struct completion *completion, uint32_t task, const struct history *history)
-{
-    const struct attempt_notes *notes = history->last->notes;
-    struct halt_ending ending = {queue_rank(completion->queue, task), history->id,
-                                 notes ? notes->detail : NULL, history->status};
-    AUTO(error_clear) struct error why = {0};
-    /* A halt also saves the attempts that were taken and have not started. */
-    const size_t *counts = queue_progress(completion->queue)->counts;
-    bool any_left =
-        queue_left(completion->queue) || counts[STATUS_PENDING] || counts[STATUS_QUEUED];
-    if (!halt_note(&completion->halt, &ending, &why) || !any_left)
-        return;
-    session_stop(completion->session, STOPPED_HALTED, why.what);
-    if (why.hint)
-        session_notice(completion->session, "stopping at %s; %s", why.notes, why.hint);
 }
 
 /* The tasks of a batch whose attempt has ended, the leader first. */

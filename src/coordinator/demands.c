@@ -117,7 +117,6 @@ struct provision_rules demands_rules(const struct job_def *def, const struct tas
         .tier = submission_tier(def->site, &class->route),
         .reserve = def->reserve,
         .max_time_s = submission_max_time_s(def->site, &class->route),
-        .may_feed = !def->spec->detach,
         .halvings = class->is_solitary ? PROVISION_MAX_HALVINGS + 1 : 0,
     };
 }

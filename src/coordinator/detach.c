@@ -1,21 +1,28 @@
 #include "coordinator/detach.h"
 
+#include <math.h>
+#include <poll.h>
+
 #include "allocation/job_ids.h"
 #include "base/show.h"
-#include "store/chunks.h"
 #include "store/claim.h"
+#include "store/handover.h"
 
 #define ROUND_BASE_BYTES (192 * MIB)
 #define ROUND_TASK_BYTES KIB
 #define CLIENT_BYTES (256 * MIB) /* for the commands of a coordinator that stays to the end */
-enum { ROUND_S = 900, MIN_RETRY_S = 2, FIRST_START_S = 30 };
+enum { ROUND_S = 900, MIN_RETRY_S = 2, FIRST_START_S = 30, OWN_END_S = 5 };
+static const double YIELD_LOOK_S = 0.5;
 
 struct detacher {
     const struct coordinator *run;
     struct dispatch *dispatch;
     struct scheduler *scheduler;
+    const struct round_host *host; /* or NULL */
     bool has_kept_tasks;
-    double retry_at_s;
+    bool is_host_covered;
+    double retry_at_s, looked_s;
+    double host_ended_s; /* NAN until then */
 };
 
 static bool shares_tasks(const struct plan *plan, uint32_t run_number)
@@ -28,38 +35,101 @@ static bool shares_tasks(const struct plan *plan, uint32_t run_number)
     return false;
 }
 
-void detach_take_over(const struct coordinator *run, struct scheduler *scheduler)
+static bool is_waiting_backstop(const struct detacher *self, const struct job *job)
 {
-    struct ledger *ledger = run->plan->ledger;
+    return job_is_round(job) && job_is_open(job) && !job->begun &&
+           shares_tasks(self->run->plan, job->writer.origin.run_number);
+}
+
+/* All but those of this submission, which may be NULL. */
+static void withdraw_backstops(struct detacher *self, const struct submission *kept)
+{
+    struct ledger *ledger = self->run->plan->ledger;
     AUTO(strvec_free) struct strvec ids = {0};
     for (size_t i = 0; i < ledger->job_count; i++) {
         AUTO(error_clear) struct error ignored = {0};
         const struct job *job = ledger->jobs[i];
-        if (job_is_round(job) && job_is_open(job) && !job->begun &&
-            shares_tasks(run->plan, job->writer.origin.run_number) &&
+        if (is_waiting_backstop(self, job) && job->submission != kept &&
             claim_revoke_job(ledger, job, false, &ignored) && job->revoked &&
             job->submission->job_id)
             strvec_push(&ids, job->submission->job_id);
     }
     AUTO(error_clear) struct error ignored = {0};
-    job_ids_cancel(scheduler, ledger, &ids, &ignored);
+    job_ids_cancel(self->scheduler, ledger, &ids, &ignored);
+}
+
+/* Whether a backstop waits for that job, having been queued after it. */
+static bool is_covered(const struct detacher *self, uint32_t run_number, uint32_t number)
+{
+    const struct ledger *ledger = self->run->plan->ledger;
+    for (size_t i = ledger->job_count; i-- > 0;) {
+        const struct job *job = ledger->jobs[i];
+        const struct origin *origin = &job->writer.origin;
+        if (is_waiting_backstop(self, job) &&
+            (origin->run_number > run_number ||
+             (origin->run_number == run_number && origin->job > number)))
+            return true;
+    }
+    return false;
+}
+
+static bool are_all_covered(const struct detacher *self)
+{
+    const struct job_view *youngest = dispatch_next(self->dispatch, NULL);
+    const struct origin *origin = youngest ? &youngest->job->writer.origin : NULL;
+    return origin && is_covered(self, origin->run_number, origin->job);
 }
 
 struct detacher *detacher_open(const struct coordinator *run, struct dispatch *dispatch,
                                struct scheduler *scheduler)
 {
+    AUTO(error_clear) struct error err = {0};
+    const struct plan *plan = run->plan;
+    const struct round_host *host = run->setup->stage->host;
     struct detacher *self = xmalloc(sizeof *self);
-    *self =
-        (struct detacher){run, dispatch, scheduler, .has_kept_tasks = run->plan->first_runner != 0};
+    *self = (struct detacher){run,
+                              dispatch,
+                              scheduler,
+                              host,
+                              .has_kept_tasks = plan->forced != NULL,
+                              .host_ended_s = NAN};
+    self->is_host_covered = host && is_covered(self, host->run_number, host->number);
+    if (!host && !session_is_stopping(run->session))
+        withdraw_backstops(self, NULL);
+    if (plan->def->spec->detach && !plan->forced &&
+        !handover_begin(plan->ledger->rundir, session_run_number(run->session), &err))
+        session_fail(run->session, &err);
     return self;
 }
 
 void detacher_close(struct detacher *self)
 {
+    const struct session_state *state = session_state(self->run->session);
+    bool goes_on =
+        state->stopping && (state->cause == STOPPED_DETACHED || state->cause == STOPPED_SIGNAL ||
+                            state->cause == STOPPED_SUPERSEDED);
+    if (self->host && !goes_on)
+        withdraw_backstops(self, NULL);
     free(self);
 }
 
-/* What the round is to do with a task that no job has: exactly what this run would have. */
+static double now_s(const struct detacher *self)
+{
+    return fleet_times(dispatch_fleet(self->dispatch))->now_s;
+}
+
+/* If no backstop waits for its job, it leaves in order to queue one. */
+bool detacher_must_leave(struct detacher *self)
+{
+    if (self->host && isnan(self->host_ended_s) &&
+        poll(&(struct pollfd){.fd = self->host->agent_fd, .events = POLLIN}, 1, 0) > 0)
+        self->host_ended_s = now_s(self);
+    return self->run->plan->def->spec->detach &&
+           (!self->is_host_covered || !isnan(self->host_ended_s));
+}
+
+/* What the next coordinator is to do with a task that no job has: exactly what this run would have.
+ */
 static enum choice choice_for(const struct coordinator *run, uint32_t task)
 {
     const struct plan *plan = run->plan;
@@ -71,20 +141,22 @@ static enum choice choice_for(const struct coordinator *run, uint32_t task)
     return history && history->status == STATUS_OK ? CHOICE_KEEP_OK : CHOICE_KEEP_FAILED;
 }
 
-static bool write_orders(struct detacher *self, uint32_t job)
+static bool write_orders(struct detacher *self)
 {
     AUTO(error_clear) struct error err = {0};
     const struct tasklist *tasks = &self->run->plan->def->tasks;
     const struct rundir *rundir = self->run->plan->ledger->rundir;
     uint32_t run_number = session_run_number(self->run->session);
-    AUTO(ptr_free) uint8_t *choices = xcalloc(tasks->count + 1, 1);
+    AUTO(ptr_free) uint8_t *orders = xcalloc(tasks->count + 1, 1);
     for (uint32_t i = 0; i < tasks->count; i++)
-        choices[i] = choice_for(self->run, i);
-    dispatch_mark_adopted(self->dispatch, choices);
+        orders[i] = choice_for(self->run, i);
+    dispatch_mark_adopted(self->dispatch, orders);
+    for (uint32_t i = 0; i < tasks->count; i++)
+        orders[i] |= queue_marks(self->run->queue, i);
     self->has_kept_tasks =
-        self->has_kept_tasks || chunks_write_tasks(rundir, run_number, tasks, &err);
+        self->has_kept_tasks || handover_write_tasks(rundir, run_number, tasks, &err);
     if (self->has_kept_tasks &&
-        chunks_write_choices(rundir, run_number, job, choices, tasks->count, &err))
+        handover_write_orders(rundir, run_number, orders, tasks->count, &err))
         return true;
     session_fail(self->run->session, &err);
     return false;
@@ -103,7 +175,7 @@ static struct array_request round_request(const struct job_def *def)
     bool stays = scheduler_find(def->spec->on)->coordinator_is_one_job;
     mem_bytes += stays ? CLIENT_BYTES : 0;
     round.request = (struct request){
-        .cpus = 1,
+        .cpus = site_charge(submission_tier(def->site, &round.route), &least).cpus,
         .mem_bytes = MIN(mem_bytes, route_largest(&routing, &least, RESOURCE_MEM)),
         .time_s = stays   ? 0
                   : max_s ? MIN(max_s, ROUND_S)
@@ -138,35 +210,86 @@ static bool awaits_first_start(const struct detacher *self, const struct poll_ti
            times->now_s < times->started_s + FIRST_START_S;
 }
 
-/* A round's orders are true only while nothing else changes, so it gets one try. If that fails it
- * is revoked, the run goes on from here, and another is made later. */
-void detacher_step(struct detacher *self, double submitted_s)
+/* Replaces the backstop by one that waits for the present jobs. NULL if that must wait, or failed:
+ * the run then goes on from here, and another is tried later. */
+static const struct submission *queue_backstop(struct detacher *self, double submitted_s)
 {
     const struct plan *plan = self->run->plan;
     struct fleet *fleet = dispatch_fleet(self->dispatch);
     struct submitter *submitter = dispatch_submitter(self->dispatch);
     AUTO(strvec_free) struct strvec after = {0};
-    double now_s = fleet_times(fleet)->now_s;
-    if (now_s < self->retry_at_s || awaits_first_start(self, fleet_times(fleet)) ||
+    if (now_s(self) < self->retry_at_s || awaits_first_start(self, fleet_times(fleet)) ||
         !fleet_dependencies(fleet, submitted_s, &after) || !submitter_prepare(submitter) ||
-        !write_orders(self, submitter_next_job(submitter)))
-        return;
+        !write_orders(self))
+        return NULL;
     struct array_request wanted = round_request(plan->def);
     wanted.after = &after;
     dispatch_array(self->dispatch, &wanted, &(struct array_work){0});
     const struct submission *round = plan->ledger->submissions[plan->ledger->submission_count - 1];
     struct job_array *array = fleet_find(fleet, round);
     if (!array || session_is_stopping(self->run->session))
-        return;
+        return NULL;
     if (!is_queued(self->scheduler, round) &&
         array_withdraw_job(array, 0, "the scheduler did not take it")) {
-        self->retry_at_s = now_s + MAX(submitter_backoff_s(submitter), MIN_RETRY_S);
+        self->retry_at_s = now_s(self) + MAX(submitter_backoff_s(submitter), MIN_RETRY_S);
+        return NULL;
+    }
+    withdraw_backstops(self, round);
+    return round;
+}
+
+/* Whether the end of our own job's agent has yet to be read. The run may end with it. */
+static bool awaits_own_end(const struct detacher *self)
+{
+    if (!(now_s(self) < self->host_ended_s + OWN_END_S))
+        return false;
+    for (const struct job_view *job = NULL; (job = dispatch_next(self->dispatch, job));)
+        if (job->job->writer.origin.run_number == self->host->run_number &&
+            job->job->writer.origin.job == self->host->number)
+            return true;
+    return false;
+}
+
+static void offer_run(struct detacher *self, const char *why)
+{
+    AUTO(error_clear) struct error err = {0};
+    const struct plan *plan = self->run->plan;
+    uint32_t run_number = session_run_number(self->run->session);
+    if (handover_offer(plan->ledger->rundir, plan->first_runner ?: run_number, run_number, &err))
+        session_stop(self->run->session, STOPPED_DETACHED, why);
+    else
+        session_fail(self->run->session, &err);
+}
+
+static bool is_asked_to_yield(struct detacher *self)
+{
+    const struct coordinator *run = self->run;
+    if (!run->plan->forced || now_s(self) < self->looked_s + YIELD_LOOK_S)
+        return false;
+    self->looked_s = now_s(self);
+    return claim_is_asked_to_yield(run->plan->ledger, session_run_number(run->session));
+}
+
+void detacher_step(struct detacher *self, bool is_all_submitted, double submitted_s)
+{
+    if (is_asked_to_yield(self)) {
+        session_stop(self->run->session, STOPPED_DETACHED, "another run has taken over");
         return;
     }
+    if (!detacher_must_leave(self) || !is_all_submitted || awaits_own_end(self))
+        return;
+    if (self->is_host_covered && are_all_covered(self)) {
+        if (write_orders(self))
+            offer_run(self, "detached: another job goes on with the run");
+        return;
+    }
+    const struct submission *backstop = queue_backstop(self, submitted_s);
+    if (!backstop)
+        return;
     AUTO(str_free)
-    char *why = str_printf(
-        "detached: job %s goes on %s", round->job_id ? round->job_id : round->submit.name,
-        self->scheduler->ops->coordinator_is_one_job ? "with the run"
-                                                     : "when the present jobs have ended");
-    session_stop(self->run->session, STOPPED_DETACHED, why);
+    char *why = self->scheduler->ops->coordinator_is_one_job
+                    ? str_printf("detached: job %s goes on with the run",
+                                 backstop->job_id ?: backstop->submit.name)
+                    : str_dup("detached: the jobs go on with the run by themselves");
+    offer_run(self, why);
 }

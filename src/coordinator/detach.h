@@ -1,19 +1,24 @@
-/* detach: leaves the rest of a run to a *round*: a small job that starts when the present ones have
- * ended, and runs a coordinator. It is recorded like any other job, with no tasks, so it too runs
- * at most once. coordinator/round.h is its other end. */
+/* detach: leaves the rest of a run to its jobs.
+ *
+ * A coordinator that leaves writes its orders and offers the run to the jobs, one of which then
+ * holds the next coordinator (coordinator/hosting.h). In case none does, or that one is killed, a
+ * small *backstop* job waits in the queue for the present jobs to end. It is recorded like any
+ * other job, with no tasks, and is withdrawn unstarted if the run ends without it. */
 #pragma once
 
 #include "coordinator/dispatch.h"
 
-/* Revokes the rounds that earlier runs left, since their work is now ours. */
-void detach_take_over(const struct coordinator *run, struct scheduler *scheduler);
-
 struct detacher;
 
-/* Borrows all. */
+/* Borrows all. Unless this coordinator is in a job of tasks, it withdraws the backstops of earlier
+ * runs, since their work is now ours. */
 struct detacher *detacher_open(const struct coordinator *run, struct dispatch *dispatch,
                                struct scheduler *scheduler);
+/* Withdraws the backstop, unless the run is to go on. */
 void detacher_close(struct detacher *detacher);
-/* Call it when all that can be submitted has been, last at `submitted_s`. Once a round is queued,
- * it stops the session as STOPPED_DETACHED. */
-void detacher_step(struct detacher *detacher, double submitted_s);
+
+/* Whether this coordinator should leave as soon as it can. */
+bool detacher_must_leave(struct detacher *detacher);
+/* Stops the session as STOPPED_DETACHED once the jobs can go on without it, or another run asks to
+ * take over. Jobs were last submitted at `submitted_s`. */
+void detacher_step(struct detacher *detacher, bool is_all_submitted, double submitted_s);

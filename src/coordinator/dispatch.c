@@ -373,7 +373,10 @@ static enum takeover takeover_for(const struct dispatch *self, const struct job 
     uint32_t run_number = job->writer.origin.run_number;
     if (plan->first_runner && run_number >= plan->first_runner)
         return TAKEOVER_FEED;
-    return takeover_of(plan->ledger, run_number, session_run_number(self->run->session));
+    enum takeover takeover =
+        takeover_of(plan->ledger, run_number, session_run_number(self->run->session));
+    /* Only a detached run's own jobs can hold its coordinator, so it must submit some. */
+    return takeover == TAKEOVER_FEED && plan->def->spec->detach ? TAKEOVER_KEEP : takeover;
 }
 
 static void adopt_job(struct dispatch *self, const struct job *job, enum takeover takeover)
@@ -435,14 +438,15 @@ struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *
                                          .listener = {on_read, on_ended, self},
                                          .file_lag_s = fmax(fs_lag_s(ledger->dir), MIN_FILE_LAG_S)},
                    now_s);
-    self->submitter = submitter_open(&(struct submitter_setup){
-        .settings = {def->spec, def->site, &def->tasks.columns, run->setup->later_stages},
-        .first_run = run->plan->first_runner,
-        .ledger = ledger,
-        .session = run->session,
-        .scheduler = scheduler,
-        .fleet = self->fleet,
-        .bad_nodes = self->bad_nodes});
+    self->submitter = submitter_open(
+        &(struct submitter_setup){.settings = {def->spec, def->site, &def->tasks.columns,
+                                               run->setup->later_stages, def->reserve},
+                                  .first_run = run->plan->first_runner,
+                                  .ledger = ledger,
+                                  .session = run->session,
+                                  .scheduler = scheduler,
+                                  .fleet = self->fleet,
+                                  .bad_nodes = self->bad_nodes});
     adopt(self);
     return self;
 }

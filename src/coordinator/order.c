@@ -1,5 +1,6 @@
 #include "coordinator/order.h"
 
+#include "plan/orders.h"
 #include "policy/halt.h"
 
 static const struct task *task_at(const struct plan *plan, uint32_t position)
@@ -32,21 +33,39 @@ static void put_canaries_first(const struct plan *plan, struct start_order *orde
             order->items[at++] = before[i];
 }
 
-/* A task that is too large for the disk would otherwise fill it ahead of the rest in every run. */
-static void put_disk_fillers_last(const struct plan *plan, struct start_order *order)
+typedef bool item_test(const struct plan *plan, uint32_t position);
+
+/* Moves the items that pass to the end, in their order. Returns how many do not. */
+static size_t put_last(const struct plan *plan, struct start_order *order, item_test *passes)
 {
-    AUTO(ptr_free) uint32_t *fillers = NULL;
+    AUTO(ptr_free) uint32_t *moved = NULL;
     size_t kept = 0, count = 0;
     for (size_t i = 0; plan->ledger->count && i < order->count; i++) {
         uint32_t position = order->items[i];
-        const struct history *history = ledger_find(plan->ledger, task_at(plan, position)->id);
-        if (history && history->status == STATUS_OUT_OF_STORAGE)
-            *ARRAY_PUSH(fillers, count) = position;
+        if (passes(plan, position))
+            *ARRAY_PUSH(moved, count) = position;
         else
             order->items[kept++] = position;
     }
     for (size_t i = 0; i < count; i++)
-        order->items[kept + i] = fillers[i];
+        order->items[kept + i] = moved[i];
+    return kept;
+}
+
+/* A task that is too large for the disk would otherwise fill it ahead of the rest in every run. */
+static bool has_filled_disk(const struct plan *plan, uint32_t position)
+{
+    const struct history *history = ledger_find(plan->ledger, task_at(plan, position)->id);
+    return history && history->status == STATUS_OUT_OF_STORAGE;
+}
+
+/* By the choice of the run that detached. */
+static bool has_no_canary(const struct plan *plan, uint32_t position)
+{
+    FOR_EACH_MEMBER (task, &plan->work, &plan->work.items[position])
+        if (orders_marks(plan, task) & MARK_CANARY)
+            return false;
+    return true;
 }
 
 struct start_order order_make(const struct plan *plan, struct autosize *autosize)
@@ -56,7 +75,10 @@ struct start_order order_make(const struct plan *plan, struct autosize *autosize
         if (plan->work.items[i].feasible || plan->def->spec->infeasible == INFEASIBLE_RUN)
             order.items[order.count++] = i;
     autosize_order(autosize, order.items, order.count);
-    put_disk_fillers_last(plan, &order);
-    put_canaries_first(plan, &order);
+    put_last(plan, &order, has_filled_disk);
+    if (!plan->forced)
+        put_canaries_first(plan, &order);
+    else if (plan->def->spec->canary)
+        order.canaries = put_last(plan, &order, has_no_canary);
     return order;
 }

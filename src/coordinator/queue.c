@@ -4,6 +4,7 @@
 
 #include "coordinator/next_attempt.h"
 #include "coordinator/order.h"
+#include "policy/halt.h"
 #include "policy/stretch.h"
 
 struct queue_item {
@@ -34,8 +35,9 @@ struct queue {
     struct queue_items outstanding;
     size_t again_count, outstanding_count;
 
-    uint32_t *ranks;   /* for each task */
-    uint8_t *statuses; /* for each task, as counted in `progress` */
+    size_t first_count; /* of the attempts with MARK_AMONG_FIRST */
+    uint8_t *marks;     /* for each task: enum task_mark */
+    uint8_t *statuses;  /* for each task, as counted in `progress` */
     struct progress progress;
 };
 
@@ -62,7 +64,6 @@ static void count_at_start(struct queue *queue)
 {
     const struct plan *plan = queue->plan;
     for (uint32_t i = 0; i < queue->def->tasks.count; i++) {
-        queue->ranks[i] = UINT32_MAX;
         if (plan->choices[i] == CHOICE_NOT_OURS)
             continue;
         queue->progress.total++;
@@ -76,6 +77,21 @@ static void count_at_start(struct queue *queue)
         if (!plan->work.items[i].feasible)
             FOR_EACH_MEMBER (task, &plan->work, &plan->work.items[i])
                 count_as(queue, task, STATUS_INFEASIBLE);
+}
+
+static void mark_at_start(struct queue *queue)
+{
+    const struct plan *plan = queue->plan;
+    for (size_t i = 0; !plan->forced && i < queue->order.canaries; i++)
+        FOR_EACH_MEMBER (task, &plan->work, &plan->work.items[queue->order.items[i]])
+            queue->marks[task] = MARK_CANARY;
+    for (uint32_t i = 0; i < queue->def->tasks.count; i++) {
+        if (plan->forced)
+            queue->marks[i] = orders_marks(plan, i);
+        queue->first_count += (queue->marks[i] & MARK_AMONG_FIRST) != 0;
+        queue->unsettled_canaries +=
+            queue->marks[i] & MARK_CANARY && plan->choices[i] >= CHOICE_ADOPT;
+    }
 }
 
 struct queue *queue_open(const struct plan *plan, struct autosize *autosize,
@@ -92,14 +108,12 @@ struct queue *queue_open(const struct plan *plan, struct autosize *autosize,
                             .account = account_open(plan),
                             .recovery = job_def_recovery(def),
                             .order = order_make(plan, autosize),
-                            .ranks = xcalloc(def->tasks.count, sizeof *queue->ranks),
+                            .marks = xcalloc(def->tasks.count, sizeof *queue->marks),
                             .statuses = xcalloc(def->tasks.count, sizeof *queue->statuses),
                             .progress = {.campaign = def->spec->name, .mem_in_use_bytes = -1}};
     queue->recovery.budget = account_budget(queue->account);
     queue->recovery.first_runner = plan->first_runner ?: session_run_number(session);
-    for (size_t i = 0; i < queue->order.canaries; i++)
-        FOR_EACH_MEMBER (task, &plan->work, &plan->work.items[queue->order.items[i]])
-            queue->unsettled_canaries++;
+    mark_at_start(queue);
     TAILQ_INIT(&queue->again);
     TAILQ_INIT(&queue->outstanding);
     count_at_start(queue);
@@ -123,7 +137,7 @@ void queue_close(struct queue *queue)
     }
     account_close(queue->account);
     free(queue->order.items);
-    free(queue->ranks);
+    free(queue->marks);
     free(queue->statuses);
     free(queue);
 }
@@ -176,9 +190,12 @@ static struct queue_item *pop(struct queue *queue)
     const struct planned *planned = &queue->plan->work.items[*rest];
     AUTO(ptr_free) uint32_t *tasks = NULL;
     size_t count = 0;
+    bool is_among_first =
+        queue->first_count < HALT_FIRST_TASKS && !(queue->marks[planned->task] & MARK_AMONG_FIRST);
+    queue->first_count += is_among_first;
     FOR_EACH_MEMBER (task, &queue->plan->work, planned) {
         *ARRAY_PUSH(tasks, count) = task;
-        queue->ranks[task] = (uint32_t)queue->next;
+        queue->marks[task] |= is_among_first ? MARK_AMONG_FIRST : 0;
     }
     queue->next++;
     item = item_new(queue, tasks, count, &planned->request);
@@ -371,7 +388,7 @@ void queue_retry_batch(struct queue *queue, const uint32_t *tasks, size_t count,
 
 static void judge_canary(struct queue *queue, uint32_t task, enum status status)
 {
-    if (!queue->unsettled_canaries || queue->ranks[task] >= queue->order.canaries)
+    if (!queue->unsettled_canaries || !(queue->marks[task] & MARK_CANARY))
         return;
     queue->unsettled_canaries--;
     if (status == STATUS_OK || session_is_stopping(queue->session))
@@ -411,9 +428,9 @@ uint32_t queue_task_at(const struct queue *queue, const struct attempt_spec *att
                       queue->def->tasks.items);
 }
 
-size_t queue_rank(const struct queue *queue, uint32_t task)
+uint8_t queue_marks(const struct queue *queue, uint32_t task)
 {
-    return queue->ranks[task];
+    return queue->marks[task];
 }
 
 enum status queue_status(const struct queue *queue, uint32_t task)

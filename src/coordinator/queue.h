@@ -9,6 +9,7 @@
 #include "coordinator/account.h"
 #include "learn/autosize.h"
 #include "model/progress.h"
+#include "plan/orders.h"
 #include "store/session.h"
 
 struct queue;
@@ -58,7 +59,7 @@ uint32_t queue_task_of(const struct queue *queue, const struct attempt_spec *att
 /* An attempt has one task, or those of its batch. */
 size_t queue_task_count(const struct attempt_spec *attempt);
 uint32_t queue_task_at(const struct queue *queue, const struct attempt_spec *attempt, size_t index);
-size_t queue_rank(const struct queue *queue, uint32_t task); /* in the order of first starts */
+uint8_t queue_marks(const struct queue *queue, uint32_t task);      /* enum task_mark */
 enum status queue_status(const struct queue *queue, uint32_t task); /* as it is counted */
 /* Only the counts are set. */
 const struct progress *queue_progress(const struct queue *queue);

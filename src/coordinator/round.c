@@ -1,95 +1,125 @@
 #include "coordinator/round.h"
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "learn/autosize.h"
 #include "scheduler/scheduler.h"
-#include "store/chunks.h"
+#include "store/handover.h"
 
-enum { PATIENCE_S = 120, LOOK_NS = 500 * 1000 * 1000 };
+enum { PATIENCE_S = 120, LOOK_NS = 100 * 1000 * 1000 };
 
-/* Waits for the run that submitted the round to leave. Fails if a later one has taken over since,
- * as the round's orders then no longer hold. */
-static bool await_turn(const struct own_job *job, struct stage *stage, struct error *err)
+static void pause_briefly(void)
 {
-    struct ledger *ledger = stage->plan.ledger;
-    for (;;) {
-        bool still_there = false;
-        for (size_t i = 0; i < ledger->runner_count; i++) {
-            const struct writer *other = ledger->runners[i];
-            if (other->origin.run_number == job->run_number)
-                still_there = other->liveness != LIVENESS_OVER;
-            if (other->origin.run_number > job->run_number && other->header &&
-                shard_overlaps(other->header->shard, stage->spec.shard))
-                return error_set(err, "a later run has taken over, so this round does nothing");
-        }
-        if (!still_there || clock_now_s() > job->started_s + PATIENCE_S)
-            return true;
-        nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
-        if (!ledger_refresh(ledger, err))
-            return false;
+    nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
+}
+
+/* For the backstop: the run whose orders hold. The one that queued it may not have left yet, and if
+ * that is killed first, its orders are as good as any. */
+static uint32_t await_offer(const struct own_job *job)
+{
+    uint32_t orders_run = 0;
+    while (orders_run < job->run_number && clock_now_s() < job->started_s + PATIENCE_S) {
+        handover_take(job->ledger->rundir, job->settings_run, &(uint32_t){0}, &orders_run);
+        pause_briefly();
     }
+    return MAX(orders_run, job->run_number);
 }
 
-/* Canaries that an earlier round sent out still decide whether the rest may follow. */
-static void carry_canaries(struct stage *stage)
+/* Waits until the run that wrote the orders has left. A listing may not show its journal yet. */
+static bool await_turn(struct plan *plan, struct error *err)
 {
-    const struct ledger *ledger = stage->plan.ledger;
-    if (!stage->spec.canary)
-        return;
-    if (!memchr(stage->plan.forced, CHOICE_KEEP_OK, stage->def.tasks.count))
-        stage->spec.halt = 1;
-    for (size_t i = 0; i < ledger->count; i++)
-        if (ledger_at(ledger, i)->status == STATUS_OK)
-            stage->spec.canary = 0;
+    struct writer *before = ledger_writer(plan->ledger, plan->orders_run, 0);
+    for (double until_s = clock_now_s() + PATIENCE_S; ledger_refresh(plan->ledger, err);
+         pause_briefly())
+        if (before->liveness == LIVENESS_OVER || clock_now_s() > until_s)
+            return true;
+    return false;
 }
 
-/* *choices is the caller's to free, once the stage is closed. */
-static bool plan_round(struct own_job *job, struct stage *stage, uint8_t **choices,
-                       struct error *err)
+/* Whatever ends a detached run withdraws its backstop: its last coordinator, `snug cancel`, or a
+ * run that takes over. */
+static bool check_not_ended(const struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < plan->ledger->job_count; i++) {
+        const struct job *job = plan->ledger->jobs[i];
+        if (job_is_round(job) && job_is_open(job) &&
+            job->writer.origin.run_number >= plan->first_runner)
+            return true;
+    }
+    return error_set(err, "the detached run has ended, so this job does not go on with it");
+}
+
+/* *orders is the caller's to free, once the stage is closed. */
+static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *stage,
+                       uint8_t **orders, struct error *err)
 {
     const struct rundir *rundir = job->ledger->rundir;
     struct tasklist *tasks = &stage->def.tasks;
     stage->spec = job->settings.spec;
     job->settings.spec = (struct spec){0};
     stage->spec.rerun = false;
-    stage->spec.detach = !scheduler_find(stage->spec.on)->coordinator_is_one_job;
     stage->spec.keep_results = stage->spec.quiet = true;
     struct plan *plan = stage_fresh_plan(stage);
     stage->def.site = &job->site;
     stage->def.rules = &job->rules;
     strvec_extend(&tasks->columns, &job->settings.columns);
-    if (!chunks_read_tasks(rundir, job->settings_run, tasks, err) ||
-        !(*choices = chunks_read_choices(rundir, job->run_number, job->number, tasks->count, err)))
+    if (!handover_read_tasks(rundir, job->settings_run, tasks, err) ||
+        !(*orders = handover_read_orders(rundir, orders_run, tasks->count, err)))
         return false;
-    plan->forced = *choices;
+    plan->forced = *orders;
     plan->first_runner = job->settings_run;
-    if (!plan_open(plan, err) || !await_turn(job, stage, err))
+    plan->orders_run = orders_run;
+    if (!plan_open(plan, err))
         return false;
-    carry_canaries(stage);
-    return autosize_make_plan(plan, err);
+    stage->spec.detach = !scheduler_find(stage->spec.on)->coordinator_is_one_job;
+    return await_turn(plan, err) && check_not_ended(plan, err) && autosize_make_plan(plan, err);
 }
 
-static struct stage_result run_stage(struct own_job *job, const struct presenter *presenter,
+static struct stage_result run_stage(struct own_job *job, const struct round_host *host,
+                                     uint32_t orders_run, const struct presenter *presenter,
                                      struct error *err)
 {
-    AUTO(ptr_free) uint8_t *choices = NULL;
-    AUTO(stage_close) struct stage stage = {0};
-    if (!plan_round(job, &stage, &choices, err))
+    AUTO(ptr_free) uint8_t *orders = NULL;
+    AUTO(stage_close) struct stage stage = {.host = host};
+    if (!plan_round(job, orders_run, &stage, &orders, err))
         return (struct stage_result){.status = own_job_refusal(err)};
     return presenter->run(presenter->context, &stage, NULL, err);
 }
 
-int round_run(struct own_job *job, const struct presenter *presenter, struct error *err)
+/* The job's own journal is held meanwhile, so that `snug cancel` finds the job. */
+static struct stage_result run_backstop(struct own_job *job, const struct presenter *presenter,
+                                        struct error *err)
 {
     AUTO(error_clear) struct error ignored = {0};
-    /* The job's own journal is held meanwhile, so that `snug cancel` finds the job. */
     struct journal *journal = own_job_claim(job, (struct header){0}, err);
     if (!journal)
-        return own_job_refusal(err);
-    struct stage_result result = run_stage(job, presenter, err);
+        return (struct stage_result){.status = own_job_refusal(err)};
+    struct stage_result result = run_stage(job, NULL, await_offer(job), presenter, err);
     journal_close(journal, STOPPED_FINISHED, NULL, &ignored);
+    return result;
+}
+
+/* When the scheduler ends its job, it submits nothing, since the user may be cancelling all. */
+static struct stage_result run_hosted(struct own_job *job, const struct round_host *host,
+                                      uint32_t orders_run, const struct presenter *presenter,
+                                      struct error *err)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    struct stage_result result = run_stage(job, host, orders_run, presenter, err);
+    if (result.status == EXIT_SIGNAL_BASE + SIGTERM)
+        handover_offer(job->ledger->rundir, job->settings_run, orders_run, &ignored);
+    return result;
+}
+
+struct stage_result round_run(struct own_job *job, const struct round_host *host,
+                              uint32_t orders_run, const struct presenter *presenter,
+                              struct error *err)
+{
+    struct stage_result result = host ? run_hosted(job, host, orders_run, presenter, err)
+                                      : run_backstop(job, presenter, err);
     if (!result.go_on || result.detached)
-        return result.status;
+        return result;
     int later = sequence_resume(job->settings.later_stages, presenter, err);
-    return MAX(result.status, later);
+    return (struct stage_result){.status = MAX(result.status, later)};
 }

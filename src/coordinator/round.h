@@ -1,10 +1,19 @@
-/* round: a later coordinator of a detached run, inside the job that coordinator/detach.h queued for
- * it. It goes on exactly where the last one left off, and when the campaign has ended it starts the
- * stages that come after it. */
+/* round: one later coordinator of a detached run. It goes on exactly where the last one left off,
+ * and when the campaign has ended it starts the stages that come after it.
+ *
+ * It runs in a job of tasks (coordinator/hosting.h), or else in the backstop job that
+ * coordinator/detach.h queued. */
 #pragma once
 
 #include "agent/own_job.h"
 #include "coordinator/sequence.h"
 
-/* Returns the job's exit status. It takes the job's spec. */
-int round_run(struct own_job *job, const struct presenter *presenter, struct error *err);
+/* Runs a round in the job that `words` describe, as for own_job_open. `host` is NULL in the
+ * backstop, and `orders_run` is then 0. */
+typedef struct stage_result round_runner(const struct strvec *words, const struct round_host *host,
+                                         uint32_t orders_run, struct error *err);
+
+/* What a round_runner does, once it has opened the job. It takes the job's spec. */
+struct stage_result round_run(struct own_job *job, const struct round_host *host,
+                              uint32_t orders_run, const struct presenter *presenter,
+                              struct error *err);

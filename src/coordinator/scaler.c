@@ -143,7 +143,7 @@ static void keep_to_width(struct scaling *pass, const struct provision *made, si
     if (!made->is_fed) {
         size_t width = (size_t)self->def->caps.jobs, free_jobs = pass->slots / each;
         size_t waiting = pass->unsent + queue_left(self->run->queue);
-        bool is_patient = learns_requests(self->def) && !self->def->spec->detach;
+        bool is_patient = learns_requests(self->def);
         size_t turns = is_patient ? 1 : (waiting + width - 1) / width;
         array->count = (uint32_t)MIN(array->count, free_jobs * turns);
         at_once = MIN(MAX(free_jobs * tasks / pass->unsent, 1), array->count);

@@ -4,14 +4,21 @@
 #include "plan/plan.h"
 #include "settings/campaigns.h"
 
+/* The job of tasks that a later coordinator of a detached run lives in. */
+struct round_host {
+    int agent_fd; /* becomes readable when the job's agent has ended */
+    uint32_t run_number, number;
+};
+
 struct stage {
     struct spec spec;
     struct site site;
     struct log_rules rules;
     struct job_def def;
     struct plan plan;
-    struct strvec environment; /* after --setup, once that has run on this machine */
-    bool will_run;             /* for the definition */
+    struct strvec environment;     /* after --setup, once that has run on this machine */
+    bool will_run;                 /* for the definition */
+    const struct round_host *host; /* or NULL */
 };
 
 /* Reads the settings into a zeroed stage. Close it whatever the result. */

@@ -70,6 +70,7 @@ struct header {
     const char *tasks;          /* filled in: the task list's digest */
     struct pairs names;         /* filled in: id to <task>, where that is not the default */
     const char *cwd, *run_dir;  /* filled in: absolute */
+    uint32_t continues;         /* of a later coordinator: the run that detached; else 0 */
     uint64_t cwd_mark;          /* filled in: tells that directory under another name */
     const char *settings;       /* a JSON object */
     struct pairs identity;      /* what command_hash covers, so that a change can be shown */

@@ -9,6 +9,7 @@
 #include "os/file.h"
 #include "plan/identity.h"
 #include "plan/upstream.h"
+#include "policy/pack.h"
 #include "store/rundir.h"
 
 static const char measures_cache[] = "measures.cache", probes_cache[] = "probes.cache";
@@ -99,6 +100,7 @@ bool job_def_compile(struct job_def *def, const struct caps *recorded, struct er
     const struct spec *spec = def->spec;
     def->caps = caps_merge(&spec->caps, recorded);
     def->tasks.run_dir = spec->dir;
+    def->reserve.mem_bytes += pack_coordinator_bytes(spec, def->tasks.count);
     open_spool(def);
     struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
     if (!(def->sizer = sizer_open(&setup, err)) ||

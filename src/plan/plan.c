@@ -9,6 +9,7 @@
 #include "plan/batching.h"
 #include "plan/disk_space.h"
 #include "plan/identity.h"
+#include "plan/orders.h"
 #include "plan/upstream.h"
 #include "plan/withdraw.h"
 #include "policy/resume.h"
@@ -169,8 +170,7 @@ static void note_changes(struct plan *plan)
 static bool choose_one(void *context, size_t i)
 {
     struct plan *plan = context;
-    plan->choices[i] =
-        plan->forced ? plan->forced[i] : choose_first(plan, &plan->def->tasks.items[i]);
+    plan->choices[i] = choose_first(plan, &plan->def->tasks.items[i]);
     return true;
 }
 
@@ -332,7 +332,10 @@ bool plan_make(struct plan *plan, struct error *err)
                               .caps = plan->def->caps};
     plan->choices = xrealloc(plan->choices, plan->def->tasks.count, 1);
     judge_outcomes(plan);
-    parallel_for(plan->def->tasks.count, threads, choose_one, plan);
+    if (plan->forced)
+        orders_choose(plan, plan->choices);
+    else
+        parallel_for(plan->def->tasks.count, threads, choose_one, plan);
     note_changes(plan);
     for (uint32_t i = 0; i < plan->def->tasks.count; i++)
         if (plan->choices[i] >= CHOICE_RUN)

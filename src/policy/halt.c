@@ -5,10 +5,7 @@
 
 struct halt halt_open(const struct spec *spec, bool proven)
 {
-    return (struct halt){.limit = spec->halt,
-                         .option = spec->canary && spec->detach && spec->halt == 1 ? "--canary"
-                                                                                   : "--halt",
-                         .cleared = proven || spec->halt != 0};
+    return (struct halt){.limit = spec->halt, .cleared = proven || spec->halt != 0};
 }
 
 /* Whether the first tasks to start have all failed in one way. The first to end would mislead,
@@ -17,7 +14,7 @@ static bool first_tasks_failed_alike(struct halt *halt, const struct halt_ending
 {
     if (ending->status == STATUS_OK)
         halt->cleared = true;
-    if (halt->cleared || ending->rank >= HALT_FIRST_TASKS)
+    if (halt->cleared || !ending->is_among_first)
         return false;
     uint64_t key = cause_key(ending->status, ending->detail, ending->id);
     halt->cleared = !status_is_failure(ending->status) || (halt->key && key != halt->key);
@@ -33,8 +30,8 @@ bool halt_note(struct halt *halt, const struct halt_ending *ending, struct error
         error_write_what(why, "stopped: the first %d tasks all failed in the same way",
                          HALT_FIRST_TASKS);
     else if (failed && halt->failures == halt->limit)
-        error_write_what(why, "stopped after %s failure%s, as %s asks",
-                         show_count(halt->limit).text, plural(halt->limit), halt->option);
+        error_write_what(why, "stopped after %s failure%s, as --halt asks",
+                         show_count(halt->limit).text, plural(halt->limit));
     else
         return false;
     error_note(why, "'%s': %s%s%s", ending->id, status_name(ending->status),

@@ -8,8 +8,7 @@
 enum { HALT_FIRST_TASKS = 20 };
 
 struct halt {
-    int64_t limit;      /* --halt N, HALT_NEVER, or 0 for the rule of the first tasks */
-    const char *option; /* that set it: a later round of a detached run judges canaries this way */
+    int64_t limit; /* --halt N, HALT_NEVER, or 0 for the rule of the first tasks */
     int64_t failures;
     size_t alike; /* how many of the first tasks failed in the way that `key` stands for */
     uint64_t key;
@@ -21,7 +20,7 @@ struct halt halt_open(const struct spec *spec, bool proven);
 
 /* A task that this run has finished with: no retry follows. */
 struct halt_ending {
-    size_t rank; /* from 0, in the order that this run first started them */
+    bool is_among_first; /* the HALT_FIRST_TASKS that this run started first */
     const char *id, *detail;
     enum status status;
 };

@@ -5,10 +5,16 @@
 #include "base/show.h"
 
 #define JOB_RESERVE_BYTES (64 * MIB)
+#define COORDINATOR_TASK_BYTES KIB
 
 struct reserve pack_reserve(const char *on)
 {
     return on == ON_LOCAL ? (struct reserve){0} : (struct reserve){JOB_RESERVE_BYTES, 60};
+}
+
+int64_t pack_coordinator_bytes(const struct spec *spec, size_t task_count)
+{
+    return spec->detach ? (int64_t)task_count * COORDINATOR_TASK_BYTES / MIB * MIB : 0;
 }
 
 uint64_t pack_route_key(const struct route *route)

@@ -6,6 +6,8 @@
 
 /* What a job asks for beyond its task, so that snug's own limit fires first. Zero for ON_LOCAL. */
 struct reserve pack_reserve(const char *on);
+/* What each job of a detached run asks for beyond that, since it may hold the coordinator. */
+int64_t pack_coordinator_bytes(const struct spec *spec, size_t task_count);
 
 /* A task that waits for a job. */
 struct pack_item {

@@ -4,8 +4,6 @@
  *     K.FIRST.chunks     the first chunk of attempts for each job of one submission
  *     K.M/C.chunk        chunk C of job M, from 1
  *     K.M/C.claim        says whether the job has claimed that, or a coordinator has revoked it
- *     K.tasks            every task of a detached run, for its later rounds
- *     K.M.choices        what the round in job M is to do with each of them
  *
  * A job's first chunk is claimed or revoked with the job's journal: see store/claim.h. A job asks
  * only for its next chunk, by name and in a folder of its own, so nothing is listed or cached. */
@@ -78,14 +76,3 @@ enum chunk_claim chunks_revoke(const struct rundir *rundir, struct chunk_address
 
 /* Removes the later chunks of a job that has stopped. */
 void chunks_remove_later(const struct rundir *rundir, uint32_t run_number, uint32_t job);
-
-bool chunks_write_tasks(const struct rundir *rundir, uint32_t run_number,
-                        const struct tasklist *tasks, struct error *err);
-/* Adds them to a list that has only its columns. */
-bool chunks_read_tasks(const struct rundir *rundir, uint32_t run_number, struct tasklist *tasks,
-                       struct error *err);
-/* One byte for each task. The caller frees what is read, which is NULL on failure. */
-bool chunks_write_choices(const struct rundir *rundir, uint32_t run_number, uint32_t job,
-                          const uint8_t *choices, size_t count, struct error *err);
-uint8_t *chunks_read_choices(const struct rundir *rundir, uint32_t run_number, uint32_t job,
-                             size_t count, struct error *err);

@@ -15,7 +15,7 @@
 #include "store/names.h"
 #include "store/tasks.h"
 
-enum { WATCH_INTERVAL_NS = 250 * 1000 * 1000 };
+enum { WATCH_INTERVAL_NS = 250 * 1000 * 1000, YIELD_PATIENCE_S = 120 };
 
 /* Takes a journal's name with its first line. Fails with err->code EEXIST if it is taken. */
 static bool put_first_line(struct ledger *ledger, uint32_t run_number, uint32_t number,
@@ -88,7 +88,8 @@ bool claim_check_free(const struct ledger *ledger, struct shard shard, struct er
 {
     for (size_t i = 0; i < ledger->runner_count; i++) {
         const struct writer *other = ledger->runners[i];
-        if (blocks_shard(other, shard) && other->liveness == LIVENESS_LIVE)
+        if (blocks_shard(other, shard) && other->liveness == LIVENESS_LIVE &&
+            !other->header->continues)
             return refuse(ledger, other, shard, err);
     }
     return true;
@@ -114,6 +115,52 @@ static bool watch(struct ledger *ledger, struct writer *other, const struct clai
     return true;
 }
 
+static bool ask(const struct ledger *ledger, const struct writer *writer, const char *request)
+{
+    AUTO(str_free) char *path = str_printf("journal/%s.%s", writer->stem, request);
+    AUTO(fd_close) int fd = safe_file(rundir_fd(ledger->rundir), path, O_WRONLY | O_CREAT, 0666);
+    return fd >= 0;
+}
+
+bool claim_is_asked_to_yield(const struct ledger *ledger, uint32_t run_number)
+{
+    AUTO(str_free) char *name = str_printf("%u.yield", run_number);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), "journal", false);
+    return dir >= 0 && safe_has(dir, name);
+}
+
+/* Asks a later coordinator of a detached run to stop, and waits until it has. */
+static bool await_yield(struct ledger *ledger, struct writer *other, const struct claim *claim,
+                        struct error *err)
+{
+    double began_s = clock_now_s(), judged_s = began_s;
+    if (!ask(ledger, other, "yield"))
+        return true;
+    while (other->liveness != LIVENESS_OVER && clock_now_s() < began_s + YIELD_PATIENCE_S) {
+        nanosleep(&(struct timespec){.tv_nsec = WATCH_INTERVAL_NS}, NULL);
+        if (!ledger_refresh(ledger, err))
+            return false;
+        if (clock_now_s() - judged_s >= HEARTBEAT_S) {
+            judged_s = clock_now_s();
+            ledger_judge_writer(ledger, other, claim->header.job_id, &claim->jobs);
+        }
+    }
+    return true;
+}
+
+/* A detached run's orders hold only until the user starts another run. */
+static bool check_not_taken_over(const struct ledger *ledger, const struct header *ours,
+                                 struct error *err)
+{
+    for (size_t i = 0; ours->continues && i < ledger->runner_count; i++) {
+        const struct header *other = ledger->runners[i]->header;
+        if (other && other->run_number > ours->continues && other->continues != ours->continues &&
+            shard_overlaps(other->shard, ours->shard))
+            return error_set(err, "a later run has taken over, so this job does not go on with it");
+    }
+    return true;
+}
+
 static bool await_overlapping_runners(struct ledger *ledger, const struct claim *claim,
                                       struct error *err)
 {
@@ -122,8 +169,11 @@ static bool await_overlapping_runners(struct ledger *ledger, const struct claim 
         struct writer *other = ledger->runners[i];
         ledger_judge_writer(ledger, other, claim->header.job_id,
                             blocks_shard(other, shard) ? &claim->jobs : NULL);
+        if (blocks_shard(other, shard) && other->header->continues && !claim->header.continues &&
+            !await_yield(ledger, other, claim, err))
+            return false;
     }
-    if (!claim_check_free(ledger, shard, err))
+    if (!check_not_taken_over(ledger, &claim->header, err) || !claim_check_free(ledger, shard, err))
         return false;
     for (size_t i = 0; i < ledger->runner_count; i++) {
         struct writer *other = ledger->runners[i];
@@ -249,11 +299,11 @@ static void signal_writer(const struct ledger *ledger, const struct writer *writ
 bool claim_ask_cancel(struct ledger *ledger, const struct writer *writer, struct error *err)
 {
     AUTO(str_free) char *path = str_printf("journal/%s.cancel", writer->stem);
-    AUTO(fd_close) int fd = safe_file(rundir_fd(ledger->rundir), path, O_WRONLY | O_CREAT, 0666);
+    bool asked = ask(ledger, writer, "cancel");
     int code = errno;
     /* On a full disk the signal may be all that works. */
-    if (fd >= 0 || code == ENOSPC || code == EDQUOT)
+    if (asked || code == ENOSPC || code == EDQUOT)
         signal_writer(ledger, writer);
     errno = code;
-    return fd >= 0 || rundir_error(err, "create", rundir_root(ledger->rundir), path);
+    return asked || rundir_error(err, "create", rundir_root(ledger->rundir), path);
 }

@@ -176,6 +176,7 @@ static const struct codec_field header_fields[] = {
     IS("shard", header.shard, OBJECT, .codec = &shard_codec),
     IS("tasks", header.tasks, TEXT),
     IS("cwd", header.cwd, TEXT),
+    IS("continues", header.continues, UINT32),
     IS("cwd_mark", header.cwd_mark, HASH),
     IS("run_dir", header.run_dir, TEXT),
     IS("identity", header.identity, PAIRS),

@@ -86,7 +86,7 @@ static inline bool job_is_beside(const struct job *job, const struct job *other)
     return job->submission == other->submission && job_element(job) == job_element(other);
 }
 
-/* A job with no tasks and no room for any runs the next round of a detached run. */
+/* A job with no tasks and no room for any is the backstop of a detached run. */
 static inline bool job_is_round(const struct job *job)
 {
     return job->submission && !job->count && !job->submission->submit.slots;

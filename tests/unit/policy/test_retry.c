@@ -98,8 +98,9 @@ TEST(quick_failures_do_not_halt_while_a_first_task_still_runs)
     AUTO(error_clear) struct error why = {0};
     struct halt halt = halt_open(&(struct spec){0}, false);
     for (size_t rank = 1; rank < 100; rank++)
-        assert_false(halt_note(&halt, &(struct halt_ending){rank, "a", "b", STATUS_ERROR}, &why));
-    assert_true(halt_note(&halt, &(struct halt_ending){0, "a", "b", STATUS_ERROR}, &why));
+        assert_false(halt_note(
+            &halt, &(struct halt_ending){rank < HALT_FIRST_TASKS, "a", "b", STATUS_ERROR}, &why));
+    assert_true(halt_note(&halt, &(struct halt_ending){true, "a", "b", STATUS_ERROR}, &why));
 }
 
 TESTS(cmocka_unit_test(each_failure_gets_its_next_step),

@@ -1,0 +1,6 @@
+/* round: shows a later coordinator of a detached run as the command that began the run. */
+#pragma once
+
+#include "coordinator/round.h"
+
+round_runner round_as_first_command;
