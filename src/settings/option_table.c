@@ -229,7 +229,7 @@ static const struct option_row cluster_rows[] = {
     ROW("setup", "SCRIPT", text, SPEC(setup), FOR_TASK | FOR_DOCTOR,
         "sourced in a login shell before the tasks and probes, to load modules, say", OPTION_ONCE),
     ROW("detach", NULL, switch, SPEC(detach), FOR_CAMPAIGN,
-        "submit and exit; later rounds run as scheduler jobs"),
+        "submit and exit; the run goes on inside its own jobs"),
     {0},
 };
 

@@ -54,8 +54,8 @@ TEST(jobs_are_sized_by_the_work_and_the_site)
         struct demand demand = demand_of(cases[i].tasks, cases[i].each_s);
         demand.largest.vram_bytes = cases[i].vram_bytes;
         demand.largest.gpus = cases[i].vram_bytes > 0;
-        struct provision_rules rules = {&cases[i].spec,    cases[i].tier,         reserve,
-                                        .max_jobs = 10000, .max_slots = SIZE_MAX, .may_feed = true};
+        struct provision_rules rules = {&cases[i].spec, cases[i].tier, reserve, .max_jobs = 10000,
+                                        .max_slots = SIZE_MAX};
         struct provision made = provision_make(&demand, &rules);
         if (made.jobs != cases[i].jobs || made.slots != cases[i].slots ||
             made.request.cpus != cases[i].cpus || made.request.gpus != demand.largest.gpus ||
