@@ -70,10 +70,16 @@ def test_a_broken_command_is_stopped(cluster):
 @slow
 @on("pbs")
 def test_failures_count_towards_a_halt_from_one_coordinator_to_the_next(cluster):
-    cluster.run("--detach", "--halt", 3, "-j", 1, "--pack", 1, command=COUNT + "; exit 1",
+    options = ["--detach", "--halt", 3, "-j", 1, "--pack", 1]
+    cluster.run(*options, command=COUNT + "; until test -e go{}; do sleep 0.2; done; exit 1",
                 words=range(12))
+    for turn in (1, 2, 3):
+        wait_for(lambda: len(hosted(cluster)) == turn, 90)
+        cluster.await_runs(turn)
+        for task in cluster.runs():
+            cluster.snug.write(f"go{task}")
     assert "after 3 failures" in await_end(cluster)["why"]
-    assert len(hosted(cluster)) > 1 and sum(cluster.runs().values()) < 12
+    assert sum(cluster.runs().values()) <= 4
 
 
 @on("pbs")
@@ -101,7 +107,7 @@ def test_the_backstop_goes_on_after_the_coordinator_was_killed(cluster):
     command = WAIT + "; [ {} = a ] || hog touch=170M sleep=1"
     cluster.run("--detach", "--max-mem", "400M", command=command, words="ab")
     cluster.await_runs(2)
-    os.kill(wait_for(lambda: hosted(cluster), 90)[0]["pid"], signal.SIGKILL)
+    os.kill(wait_for(lambda: hosted(cluster), 90)[0]["process"]["pid"], signal.SIGKILL)
     cluster.let_go()
     cluster.await_statuses({"a": "ok", "b": "ok"})
     assert cluster.runs()["a"] == 1 and backstops_that_ran(cluster)
