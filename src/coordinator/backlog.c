@@ -104,7 +104,8 @@ static bool is_suspect(const struct attempt *last)
     const struct job *job = last ? last->origin->writer->job : NULL;
     if (!job || last->status != STATUS_INTERRUPTED || last->unended)
         return false;
-    return !job->ended || job->outcome == JOB_OOM || job->outcome == JOB_TIMEOUT;
+    return !job->ended || job->outcome == JOB_OOM || job->outcome == JOB_TIMEOUT ||
+           job->outcome == JOB_OUT_OF_STORAGE;
 }
 
 bool backlog_is_solitary(const struct backlog *self, const struct attempt_spec *attempt)

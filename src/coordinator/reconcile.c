@@ -9,8 +9,9 @@ static struct evidence gather_evidence(const struct dead_job *dead, const struct
     enum job_outcome outcome = dead->end->outcome;
     bool is_shared = dead->job->submission->submit.slots > 1;
     /* A kill of the whole job is the task's own doing only if it had that memory or time alone. */
-    bool is_bystander = (outcome == JOB_TIMEOUT && (!is_first || is_shared)) ||
-                        (outcome == JOB_OOM && dead->running > 1);
+    bool is_bystander =
+        (outcome == JOB_TIMEOUT && (!is_first || is_shared)) ||
+        ((outcome == JOB_OOM || outcome == JOB_OUT_OF_STORAGE) && dead->running > 1);
     struct evidence evidence = {
         .exit_code = -1,
         .limits = attempt->request,

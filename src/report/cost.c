@@ -4,6 +4,7 @@
 
 #include "base/show.h"
 #include "plan/spending.h"
+#include "policy/route.h"
 
 static const struct site *site_of(const struct ledger *ledger)
 {
@@ -44,6 +45,29 @@ static void add_attempt(struct cost *cost, const struct attempt *attempt, const 
     cost->largest_peak_bytes = MAX(cost->largest_peak_bytes, attempt->usage.peak_mem_bytes);
 }
 
+static const struct tier *find_dearest(const struct site *site)
+{
+    const struct tier *dearest = NULL;
+    for (size_t i = 0; site && i < site->tier_count; i++)
+        if (site->tiers[i].price > (dearest ? dearest->price : 0))
+            dearest = &site->tiers[i];
+    return dearest;
+}
+
+/* A scheduler that is left to itself may put any task on the dearest node. */
+static void compare_tiers(struct cost *cost, const struct attempt *attempt, const struct site *site)
+{
+    const struct tier *own = cost->dearest ? site_find_tier(site, attempt->tier) : NULL;
+    struct site only = {.tiers = (struct tier *)cost->dearest, .tier_count = 1};
+    struct route route;
+    if (!own || isnan(own->price) ||
+        !route_find(&(struct routing){.site = &only}, &attempt->request, &route))
+        return;
+    double hours = MAX(attempt->usage.elapsed_s, 0) / 3600.0;
+    cost->routed_price += hours * route_price(own, &attempt->request, (struct reserve){0});
+    cost->dearest_price += hours * route.price;
+}
+
 /* Whether a checkpoint carried the attempt's work into the next one, so that it was not lost. */
 static bool handed_on(const struct attempt *next)
 {
@@ -70,7 +94,7 @@ static void add_jobs(struct cost *cost, const struct ledger *ledger)
 
 struct cost cost_of(const struct view *view)
 {
-    struct cost cost = {0};
+    struct cost cost = {.dearest = find_dearest(site_of(view->ledger))};
     double once_hours = 0;
     for (size_t i = 0; i < view->tasks.count; i++) {
         struct task_view task_view = view_task(view, i);
@@ -79,6 +103,7 @@ struct cost cost_of(const struct view *view)
              a = a->previous) {
             if (a->status != STATUS_RUNNING && !a->is_follower) {
                 add_attempt(&cost, a, site_of(view->ledger), useful);
+                compare_tiers(&cost, a, site_of(view->ledger));
                 once_hours +=
                     needed ? MAX(a->usage.elapsed_s, 0) / 3600.0 * request_nodes(&a->request) : 0;
                 cost.flat_bytes = MAX(cost.flat_bytes, needed ? a->request.mem_bytes : 0);

@@ -14,6 +14,9 @@ struct cost {
     /* Had each task run once, with the largest request that any of them ended with: */
     int64_t flat_bytes;
     double flat_gib_hours;
+    /* The price of the attempts that the site's dearest tier holds: where they ran, and there. */
+    const struct tier *dearest; /* or NULL */
+    double routed_price, dearest_price;
 };
 
 struct cost cost_of(const struct view *view);

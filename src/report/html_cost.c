@@ -92,6 +92,20 @@ static void write_saving(FILE *stream, const struct cost *cost)
     fputs("</p></div>\n", stream);
 }
 
+static void write_tier_saving(FILE *stream, const struct cost *cost)
+{
+    double percent = 100 * (1 - cost->routed_price / cost->dearest_price);
+    if (!(cost->routed_price > 0 && percent >= 0.5))
+        return;
+    open_card(stream, "Against the dearest tier",
+              show_printf("%.0f%% cheaper", MIN(percent, 99)).text);
+    fputs("<p>", stream);
+    html_text(stream,
+              "The same requests, for the same time, on '%s' would have cost %.1f times as much.",
+              cost->dearest->name, cost->dearest_price / cost->routed_price);
+    fputs("</p></div>\n", stream);
+}
+
 static void write_campaign(const struct view *view, FILE *stream)
 {
     static const enum budget_kind order[] = {BUDGET_COST, BUDGET_GIB_HOURS, BUDGET_CORE_HOURS,
@@ -103,6 +117,7 @@ static void write_campaign(const struct view *view, FILE *stream)
     for (size_t i = 0; i < ARRAY_LEN(order); i++)
         write_budget(stream, view->ledger, order[i]);
     write_saving(stream, &cost);
+    write_tier_saving(stream, &cost);
     fprintf(stream,
             "</div>\n<p class=quiet>Request times elapsed time, over %s; %s gave no result.</p>\n",
             phrase_count(cost.attempts, "attempt").text,

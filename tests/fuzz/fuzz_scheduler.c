@@ -1,4 +1,5 @@
 /* Whatever a scheduler's commands print, reading it must not crash, hang or leak. */
+#include "scheduler/kubernetes/kubernetes.h"
 #include "scheduler/parse.h"
 #include "scheduler/pbs/pbs.h"
 #include "scheduler/slurm/slurm.h"
@@ -33,10 +34,27 @@ static void read_sites(const char *text)
         free(hostlist_fold(&hosts));
 }
 
+static void read_objects(const char *text)
+{
+    AUTO(json_free) struct json *items = NULL;
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(site_free) struct site site = {0};
+    AUTO(site_limits_free) struct site_limits limits = {0};
+    AUTO(str_free) char *id = NULL;
+    kubernetes_read_submission(1, text, text, &id);
+    if (!json_parse(text, strlen(text), &items, &ignored))
+        return;
+    kubernetes_read_jobs(&(struct kubernetes_objects){items, items, items, 0}, &rows);
+    kubernetes_read_nodes(items, &site);
+    kubernetes_apply_limits(items, &site, &limits);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO(str_free) char *text = str_ndup((const char *)data, size);
     read_jobs(text, size);
     read_sites(text);
+    read_objects(text);
     return 0;
 }

@@ -291,17 +291,22 @@ static bool check_exists(struct scheduler *self, const char *kind, const char *n
     return !client_said(&result, "(NotFound)");
 }
 
-static bool check_permission(struct scheduler *self, const char *verb, const char *kind,
-                             struct error *err)
+/* A refusal to create a Job speaks for itself. These would show only when it is too late. */
+static bool check_permissions(struct scheduler *self, const char *place, struct error *err)
 {
-    AUTO(process_result_free) struct process_result result = {0};
+    AUTO(process_result_free) struct process_result listing = {0}, deleting = {0};
     AUTO(error_clear) struct error ignored = {0};
-    AUTO(str_free) char *place = kubectl_show_cluster(self->cluster);
-    kubectl_run(self, &result, &ignored, "auth", "can-i", verb, kind, NULL);
-    if (!str_starts(strbuf_text(&result.out), "no"))
+    kubectl_run(self, &listing, &ignored, "get", "jobs,pods", "--selector=" LABEL_JOB "=none",
+                NULL);
+    kubectl_run(self, &deleting, &ignored, "auth", "can-i", "delete", "jobs", NULL);
+    const char *lack = client_said(&listing, "cannot list resource \"jobs\"") ? "list jobs"
+                       : client_said(&listing, "(Forbidden)")                 ? "list pods"
+                       : str_starts(strbuf_text(&deleting.out), "no")         ? "delete jobs"
+                                                                              : NULL;
+    if (!lack)
         return true;
     error_hint(err, "check the namespace, or ask for the role that snug needs; " SEE_MANIFEST);
-    return error_set(err, "you have no permission to %s %s (%s)", verb, kind, place);
+    return error_set(err, "you have no permission to %s (%s)", lack, place);
 }
 
 static bool check_cluster(struct scheduler *self, const struct spec *spec, struct error *err)
@@ -321,9 +326,7 @@ static bool check_cluster(struct scheduler *self, const struct spec *spec, struc
         error_hint(err, SEE_MANIFEST " for it; --submit-arg=--service-account=NAME names another");
         return error_set(err, "--detach needs the service account '%s' (%s)", account, place);
     }
-    /* A refusal to create a Job speaks for itself. These would show only when it is too late. */
-    return !answers || (check_permission(self, "list", "pods", err) &&
-                        check_permission(self, "delete", "jobs", err));
+    return !answers || check_permissions(self, place, err);
 }
 
 /* ---- The site, and the inside of a pod ---- */

@@ -13,7 +13,9 @@ enum {
     MAX_NAME = 57,  /* a pod's host name is NAME-INDEX, and at most 63 long */
     NAME_TAIL = 30, /* what makes a name unique is at its end */
     DAY_S = 86400,
-    PULL_S = 900, /* a pod's deadline includes pulling its image */
+    PULL_S = 900,          /* a pod's deadline includes pulling its image */
+    NODE_MILLICORES = 950, /* the most that is left to a node's own pods, */
+    NODE_BYTES = 1 << 30,  /* and of its memory */
     BEST_WEIGHT = 100,
     ONE_LINE = 84, /* the longest list or object that is shown on one */
 };
@@ -103,16 +105,27 @@ static const char *gpu_resource(const struct tier *tier)
     return tier->gpu_type && strchr(tier->gpu_type, '/') ? tier->gpu_type : NVIDIA_GPU;
 }
 
-/* Memory is in bytes, since a unit is easily misread: 100M is decimal, and 100m a tenth of one. */
-static void add_amounts(struct strbuf *out, const char *key, const struct job_spec *job)
+/* Memory is in bytes, since a unit is easily misread: 100M is decimal, and 100m a tenth of one.
+ * A pod that requests all of a node never fits beside the node's own small pods, so with
+ * `leaves_room` it requests a little less. Its limits are whole. */
+static void add_amounts(struct strbuf *out, const char *key, const struct job_spec *job,
+                        bool leaves_room)
 {
+    const struct tier *tier = job->placement->tiers[0];
     struct request request = job_spec_request(job);
+    int64_t cpus = request_node_cpus(&request), bytes = request.mem_bytes;
+    AUTO(str_free) char *nearly = str_printf("%lldm", (long long)cpus * 1000 - NODE_MILLICORES);
+    if (leaves_room && bytes <= tier->mem_bytes)
+        bytes = MIN(bytes, tier->mem_bytes - MIN(tier->mem_bytes / 8, NODE_BYTES));
     emit_object(out, key);
-    add_number_text(out, "cpu", request_node_cpus(&request));
-    if (request.mem_bytes)
-        add_number_text(out, "memory", request.mem_bytes);
+    if (leaves_room && cpus > 1 && cpus == tier->cpus)
+        add_text(out, "cpu", nearly);
+    else
+        add_number_text(out, "cpu", cpus);
+    if (bytes)
+        add_number_text(out, "memory", bytes);
     if (request.gpus)
-        add_number_text(out, gpu_resource(job->placement->tiers[0]), request.gpus);
+        add_number_text(out, gpu_resource(tier), request.gpus);
     add_text(out, "ephemeral-storage", kubernetes_submit_arg(job->spec, "ephemeral-storage"));
     emit_object_end(out);
 }
@@ -180,8 +193,8 @@ static void add_container(struct strbuf *out, const struct job_spec *job, const 
     emit_list_end(out);
     add_environment(out, job, name);
     emit_object(out, "resources");
-    add_amounts(out, "requests", job);
-    add_amounts(out, "limits", job);
+    add_amounts(out, "requests", job, true);
+    add_amounts(out, "limits", job, false);
     emit_object_end(out);
     add_mounts(out, claims);
     add_text(out, "terminationMessagePolicy", "FallbackToLogsOnError");
@@ -317,6 +330,9 @@ static void add_pod(struct strbuf *out, const struct job_spec *job, const char *
     kubernetes_volumes(job->spec, &claims);
     emit_object(out, "metadata");
     add_labels(out, name, NULL);
+    emit_raw(out, "annotations", /* an autoscaler must not end tasks to empty a node */
+             "{\"cluster-autoscaler.kubernetes.io/safe-to-evict\":\"false\","
+             "\"karpenter.sh/do-not-disrupt\":\"true\"}");
     emit_object_end(out);
     emit_object(out, "spec");
     add_text(out, "restartPolicy", "Never");

@@ -267,11 +267,21 @@ static void read_running(struct job_row *row, const struct json *pod, int64_t no
     row->state = str_dup("Running");
 }
 
+/* Of its first container. The statuses are in another order, in which a sidecar may come first. */
+static const struct json *find_state(const struct json *pod)
+{
+    const char *name = TEXT_OF(json_at(FIELD_OF(pod, "spec", "containers"), 0), "name");
+    const struct json *statuses = FIELD_OF(pod, "status", "containerStatuses");
+    size_t i = json_count(statuses);
+    while (i > 1 && !str_equal(TEXT_OF(json_at(statuses, i - 1), "name"), name))
+        i--;
+    return i ? json_get(json_at(statuses, i - 1), "state") : NULL;
+}
+
 static void read_pod(struct job_row *row, const struct json *pod, int64_t now_s)
 {
     const char *phase = TEXT_OF(pod, "status", "phase");
-    const struct json *state =
-        json_get(json_at(FIELD_OF(pod, "status", "containerStatuses"), 0), "state");
+    const struct json *state = find_state(pod);
     row->host = str_dup(TEXT_OF(pod, "spec", "nodeName"));
     if (str_equal(phase, "Succeeded") || str_equal(phase, "Failed"))
         read_ended(row, pod, json_get(state, "terminated"));

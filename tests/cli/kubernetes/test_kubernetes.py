@@ -63,6 +63,19 @@ def make_image(ns, name, files):
         return ns.lab.image(name, root)
 
 
+def libraries_of(*programs):
+    listed = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    return {word for word in listed.split() if word[0] == "/" and word[-1] != ":"}
+
+
+def debian_files(*packages):
+    """Their files but for documents, with the libraries that those need."""
+    listed = subprocess.check_output(["dpkg", "--listfiles", *packages], text=True).split("\n")
+    files = [path for path in listed if os.path.isfile(path) and "/share/doc/" not in path]
+    binaries = [path for path in files if "/share/" not in path]
+    return {path[1:]: path for path in [*files, *libraries_of(*binaries), "/bin/sh"]}
+
+
 def commands_of_the_manual():
     text = (ROOT / "docs/kubernetes.md").read_text().replace("\\\n", "")
     return [line[2:] for line in text.splitlines() if line.startswith("$ ")]
@@ -129,9 +142,9 @@ def an_image_with_musl(ns):
 def the_manual_gets_a_user_running(ns):
     """In the manual's own pod, as its service account."""
     pod = manifest()["Pod"]
-    ldd = subprocess.check_output(["ldd", ns.snug.bin / "snug"], text=True).split()
+    program = ns.snug.bin / "snug"
     (ns.snug.dir / "tools").mkdir()
-    for path in (ns.snug.bin / "snug", ns.lab.dir / "bin/kubectl", *filter(os.path.isabs, ldd)):
+    for path in (program, ns.lab.dir / "bin/kubectl", *libraries_of(program)):
         shutil.copy(path, ns.snug.dir / "tools")
     ns.snug.write("seqs/a.fa", ">a\nACGT\n")
     ns.snug.write("align", '#!/bin/sh\necho "$1" >> runs\n', executable=True)
@@ -216,6 +229,45 @@ def gpus_are_asked_for_with_their_toleration(ns):
     assert ns.attempts("a", "tier", "host") == [("lab.gpu", "g1")]
     limits = pod_of(ns.get("jobs")[0])["containers"][0]["resources"]["limits"]
     assert limits["nvidia.com/gpu"] == "1"
+
+
+@scenario
+def the_embedding_example_lands_on_the_cheap_tier(ns):
+    """The lab's nodes stand for the cheapest and the dearest instance."""
+    shutil.copytree(ROOT / "examples/embedding", ns.snug.dir, dirs_exist_ok=True)
+    ns.snug.dir.chmod(0o777)
+    site = ns.snug.read("cloud.yaml")
+    site = site.replace("g6f.xlarge", "lab.gpu").replace("g6e.12xlarge", "lab.large")
+    ns.snug.write("cloud.yaml", site)
+    small = ["--mem", "100M", "--cpus", 1, "--pack", 4, "--env", "PATH=stand-in:/bin:/usr/bin"]
+    with GPU_NODE:
+        ns.snug("run", *ns.options(), *small, timeout=900)
+    tasks = ns.snug.json("status", "--json")
+    places = {(a["status"], a["tier"], a["host"]) for task in tasks for a in task["attempts"]}
+    assert len(tasks) == 8 and places == {("ok", "gpu-3g", "g1")}
+    vectors = ns.snug.dir.glob("snug-run/embed/out/**/embeddings.tsv")
+    assert sum(len(path.read_text().splitlines()) for path in vectors) == 31
+    ns.snug("report")
+    assert "91% cheaper" in ns.snug.read("snug-run/report.html")
+
+
+@scenario
+def the_demo_runs_in_an_image_of_debians_packages(ns):
+    molecules = Path("/usr/share/avogadro2/molecules")
+    if not (molecules.is_dir() and all(map(shutil.which, ["xtb", "obabel", "dpkg"]))):
+        pytest.skip("Debian's xtb, openbabel or libavogadro-data is not installed")
+    image = make_image(ns, "demo", debian_files("dash", "xtb", "openbabel", "libopenbabel7"))
+    for name in ("alcohols/ethanol.cml", "aromatics/benzene.cml"):
+        ns.snug.write(f"molecules/{name}", (molecules / name).read_bytes())
+    if os.environ.get("SNUG_TEST_WHOLE_DEMO"):
+        shutil.copytree(molecules, ns.snug.dir / "molecules", dirs_exist_ok=True)
+    shutil.copy(ROOT / "examples/demo/run", ns.snug.dir / "demo")
+    env = {"SNUG": str(ns.snug.bin / "snug"), "DEMO_DIR": str(ns.snug.dir)}
+    ns.image = image
+    ns.snug.call(["./demo", *ns.options()], env=env, timeout=900)
+    energies = dict(line.split("\t") for line in ns.snug.read("energies.tsv").splitlines())
+    assert float(energies["molecules/aromatics/benzene.cml"]) == pytest.approx(-15.88, abs=0.01)
+    assert not {"pending", "interrupted"} & set(ns.snug.statuses().values())
 
 
 # ---- Causes

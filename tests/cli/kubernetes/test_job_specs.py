@@ -1,0 +1,86 @@
+"""The Jobs that snug would make, and what it refuses. No cluster is needed."""
+
+import json
+
+import pytest
+
+SITE = """tiers:
+  - {name: small, cpus: 4, mem: 8G, price: 1, selector: {type: small}}
+  - {name: gpu, cpus: 8, mem: 32G, gpus: 1, price: 9, selector: {type: gpu}, tolerations: [team]}
+"""
+ON = ["--on", "kubernetes", "--site", "site.yaml", "--context", "x", "--namespace", "y"]
+WHOLE = [*ON, "--image", "tools:1", "--volume", "work"]
+
+
+@pytest.fixture(autouse=True)
+def site(snug):
+    snug.write("site.yaml", SITE)
+    snug.write("bin/kubectl", "#!/bin/sh\nexit 1\n", executable=True)
+    snug.env["PATH"] = f"{snug.dir}/bin:{snug.env['PATH']}"
+
+
+def planned_pod(snug, *options):
+    script = snug("plan", "--script", *WHOLE, *options, "--", "true", ":::", "a").stdout
+    assert "kubectl --context=x --namespace=y create" in script
+    job = json.loads(script.split("<<'END_OF_JOB'\n")[1].split("END_OF_JOB")[0])
+    assert job["spec"]["backoffLimitPerIndex"] == 0
+    return job["spec"]["template"]["spec"]
+
+
+def required_types(pod):
+    required = pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    tests = [test for term in required["nodeSelectorTerms"] for test in term["matchExpressions"]]
+    return [test["values"][0] for test in tests if test["key"] == "type"]
+
+
+def test_the_cheapest_tier_that_fits_is_required(snug):
+    small, large = planned_pod(snug, "--mem", "1G"), planned_pod(snug, "--mem", "10G")
+    assert (required_types(small), small["tolerations"]) == (["small"], [])
+    assert required_types(large) == ["gpu"]
+    assert [each["key"] for each in large["tolerations"]] == ["nvidia.com/gpu", "team"]
+
+
+def test_a_pod_of_a_whole_node_leaves_room_for_the_nodes_own(snug):
+    resources = planned_pod(snug, "--cpus", 4, "--mem", "8G - 64M")["containers"][0]["resources"]
+    assert resources["limits"] == {"cpu": "4", "memory": str(8 << 30)}
+    assert resources["requests"] == {"cpu": "3050m", "memory": str(7 << 30)}
+
+
+def test_no_text_is_rewritten_and_no_secret_is_in_the_spec(snug):
+    pod = planned_pod(snug, "-d", "$(HOME)", "--env", "TOKEN=hunter2")
+    assert "$$(HOME)" in pod["containers"][0]["command"] and "hunter2" not in json.dumps(pod)
+
+
+@pytest.mark.parametrize(
+    "options, said",
+    [
+        ([*ON, "--volume", "work"], "needs an --image"),
+        ([*ON, "--image", "tools:1"], "needs a --volume"),
+        ([*ON, "--image", "tools:1", "--volume", "work:bin"], "the working directory"),
+        ([*WHOLE, "--volume", "/data"], "does not begin with the name of a claim"),
+        ([*WHOLE, "--volume", "data:absent"], "no folder"),
+        ([*WHOLE, "--volume", "data"], "are both at"),
+        ([*WHOLE, "-d", "../elsewhere"], "the run directory"),
+        ([*WHOLE, "/etc/passwd"], "the input '/etc/passwd' is on no --volume"),
+        ([*WHOLE, "--account", "lab"], "--account means nothing"),
+        ([*WHOLE, "--submit-arg=--qos=long"], "--pull-secret=NAME"),
+        ([*WHOLE, "--detach"], "is a script"),
+    ],
+)
+def test_what_cannot_work_is_refused_at_once(snug, options, said):
+    assert said in snug("run", *options, "site.yaml", "--", "cat", expect=2).stderr
+    assert not (snug.dir / "snug-run").exists()
+
+
+@pytest.mark.parametrize(
+    "old, new, said",
+    [
+        ("type: gpu}", "type: small}", "give each tier its own selector"),
+        ("[team]", "[{key: team}]", "a list of the keys of taints"),
+        ("[team]", "'team=a:NoSchedule'", "write only the keys"),
+        ("{type: small}", "type=small", "selector"),
+    ],
+)
+def test_a_bad_tier_is_refused(snug, old, new, said):
+    snug.write("site.yaml", SITE.replace("gpus: 1, ", "").replace(old, new))
+    assert said in snug("plan", *WHOLE, "--", "true", ":::", "a", expect=2).stderr
