@@ -202,9 +202,24 @@ static void tick(void *context, int64_t mem_in_use_bytes, const char *waiting_fo
     }
 }
 
+/* What a task is given and does not use keeps others out of the job, so memory rises in small
+ * steps.
+ */
+static int64_t suggest(void *context, const struct attempt_spec *attempt, enum resource which,
+                       int64_t amount, double elapsed_s)
+{
+    (void)attempt, (void)elapsed_s;
+    const struct chunk_source *self = context;
+    return which == RESOURCE_MEM && self->job->settings.spec.grow <= 0 ? amount + amount / 8 : 0;
+}
+
 struct source chunk_source_get(struct chunk_source *self)
 {
-    static const struct source_ops ops = {
-        .take = take, .ended = ended, .give_back = give_back, .leave = leave, .tick = tick};
+    static const struct source_ops ops = {.take = take,
+                                          .ended = ended,
+                                          .give_back = give_back,
+                                          .leave = leave,
+                                          .suggest = suggest,
+                                          .tick = tick};
     return (struct source){&ops, self};
 }

@@ -10,6 +10,7 @@ enum {
     TRIAL_WAITING_S = 600,  /* or waited this long */
     KNOWN_LONG_S = 120,     /* tasks that have run this long need not end to be called long */
     DEAR_RETRY_S = 60,
+    FIRST_SIZES = 3,
     NEXT_IN_TURN = 32,
 };
 
@@ -23,6 +24,19 @@ struct backlog {
     size_t count, limit;
 };
 
+/* The first tasks start together and span the range of sizes. Jobs that were sized by only the
+ * first of them to end would be wrong, so the others are given a little longer. */
+static bool awaits_first_sizes(const struct backlog *self)
+{
+    const struct job_def *def = self->run->plan->def;
+    size_t ended = run_times_count(self->run_times);
+    double running_s = run_times_running_s(self->run_times, self->times->now_s);
+    double ended_s = run_times_ended_s(self->run_times);
+    return def->spec->on != ON_LOCAL && sizer_is_auto(def->sizer, RESOURCE_MEM) && ended &&
+           ended < FIRST_SIZES && running_s > ended_s / 2 &&
+           running_s < ended_s + fmin(ended_s, TRIAL_RUNNING_S);
+}
+
 /* How many more attempts jobs may be given for now. */
 static size_t find_limit(const struct backlog *self)
 {
@@ -32,6 +46,8 @@ static size_t find_limit(const struct backlog *self)
     bool is_unproven = !run_times_count(self->run_times)
                            ? self->times->now_s < self->times->started_s + TRIAL_WAITING_S
                            : completion_may_halt(self->run->completion);
+    if (awaits_first_sizes(self))
+        return 0;
     if (!is_unproven || spec->on == ON_LOCAL || spec->pack_tasks ||
         self->run->plan->work.count <= TRIAL_ABOVE_TASKS ||
         run_times_running_s(self->run_times, self->times->now_s) >= TRIAL_RUNNING_S)

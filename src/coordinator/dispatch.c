@@ -32,7 +32,8 @@ struct job_work {
     size_t count;
     uint32_t next_chunk;
     uint32_t claimed_below; /* the job is known to have claimed or passed the chunks before this */
-    double last_start_s;    /* of its attempts, by the job's clock */
+    double submitted_s;
+    double last_start_s; /* of its attempts, by the job's clock */
     bool has_started_any, was_read;
 };
 
@@ -80,8 +81,8 @@ static struct job_work *follow(struct dispatch *self, const struct job *job)
     struct job_work *work = xcalloc(1, sizeof *work);
     work->job = job;
     work->view = (struct job_view){job, job->submission->submit.is_fed && !job->has_last_chunk,
-                                   .submitted_s = now_s(self), .begun_s = now_s(self),
-                                   .moved_s = now_s(self)};
+                                   .begun_s = now_s(self), .moved_s = now_s(self)};
+    work->submitted_s = now_s(self);
     work->next_chunk = work->claimed_below = 1;
     for (const struct job_chunk *chunk = job->chunks; chunk; chunk = chunk->next)
         work->next_chunk = MAX(work->next_chunk, chunk->number + 1);
@@ -200,8 +201,11 @@ static void on_read(void *context, void *owner)
 {
     struct dispatch *self = context;
     struct job_work *work = owner;
-    if (!work->was_read)
+    if (!work->was_read) {
         work->view.moved_s = work->view.begun_s = now_s(self);
+        if (work->job->writer.origin.run_number == session_run_number(self->run->session))
+            run_times_note_wait(self->run_times, now_s(self) - work->submitted_s);
+    }
     work->was_read = true;
     if (!work->has_started_any)
         compare_gpu(self, work->job);

@@ -38,7 +38,7 @@ struct job_view {
     bool is_fed;      /* it takes further chunks */
     size_t unstarted; /* attempts that it has */
     struct load load; /* of those, and of the ones that it runs */
-    double submitted_s, begun_s;
+    double begun_s;
     double moved_s; /* when it last started an attempt, or was given one while it had none */
 };
 

@@ -80,7 +80,7 @@ static bool is_wrong_size(const struct feeding *self, const struct job_view *job
     struct provision_rules rules = {def->spec, tier, .reserve = def->reserve};
     double share = provision_needed_share(submit_of(job), demand, &rules);
     double left_s = (double)self->left * self->each_s / (double)self->slots;
-    double queued_s = job->begun_s - job->submitted_s;
+    double queued_s = run_times_wait_s(dispatch_run_times(self->dispatch));
     if (share < WASTEFUL_SHARE)
         return self->left > submit_of(job)->slots || left_s > queued_s;
     return (share < LOOSE_SHARE || share > TIGHT_SHARE) && self->now_s - job->begun_s > queued_s &&
@@ -102,18 +102,31 @@ static bool is_outgrown(struct feeding *self, const struct job_view *job, struct
     return is_wrong_size(self, job, demand);
 }
 
+/* How many tasks the job should run at once, given how they grow. An agent starts whatever their
+ * first requests let it, so the room is kept from here. Tasks that have run for a while have mostly
+ * grown already, and if they stayed small there is room for one more. */
+static int64_t slots_with_growth(const struct feeding *self, const struct job_view *job,
+                                 const struct demand *demand, const struct load *capacity)
+{
+    if (demand->growth_bytes <= demand->mean_bytes / 10)
+        return capacity->tasks;
+    int64_t room_bytes = capacity->mem_bytes - demand->deviation_bytes;
+    int64_t slots = MAX(room_bytes / demand->mean_bytes, 1);
+    if (!job->unstarted && self->now_s - job->moved_s > self->each_s / 8 &&
+        job->load.mem_bytes + demand->mean_bytes <= room_bytes)
+        slots = MAX(slots, job->load.tasks + 1);
+    return MIN(slots, capacity->tasks);
+}
+
 /* Returns how many attempts it offered. */
 static size_t top_up(struct feeding *self, const struct job_view *job, const struct demand *demand,
                      size_t ahead)
 {
     struct load capacity = provision_capacity(submit_of(job), self->run->plan->def->reserve);
     struct load load = job->load;
-    /* An agent starts whatever its requests let it, so the room for growth is kept from here. */
-    int64_t grown_slots = demand->growth_bytes > demand->mean_bytes / 10
-                              ? (capacity.mem_bytes - demand->deviation_bytes) / demand->mean_bytes
-                              : capacity.tasks;
-    ahead = grown_slots < capacity.tasks ? 0 : ahead;
-    capacity.tasks = MAX(MIN(capacity.tasks, grown_slots), 1);
+    int64_t slots = slots_with_growth(self, job, demand, &capacity);
+    ahead = slots < capacity.tasks ? 0 : ahead;
+    capacity.tasks = slots;
     AUTO(ptr_free) struct attempt_spec **chunk = NULL;
     size_t count = 0, misses = 0, waiting = job->unstarted;
     struct attempt_spec *attempt;
@@ -171,12 +184,26 @@ static bool has_busy_neighbour(const struct feeding *self, const struct job_view
     return false;
 }
 
+/* Takes back what a job that is held up has not claimed. If it had room for that, its agent wants
+ * no more, as when it has found that its time is nearly up. */
+static bool has_stopped_claiming(struct feeding *self, const struct job_view *job)
+{
+    struct load capacity = provision_capacity(submit_of(job), self->run->plan->def->reserve);
+    size_t unstarted = job->unstarted;
+    bool had_room = job->load.tasks <= capacity.tasks && job->load.cpus <= capacity.cpus;
+    dispatch_revoke(self->dispatch, job);
+    return had_room && job->unstarted < unstarted;
+}
+
 static void feed(struct feeding *self, const struct job_view *job)
 {
     size_t ahead = tasks_ahead(self, job);
     bool has_free_slot = job->load.tasks < submit_of(job)->slots;
-    if (job->unstarted && feeder_is_held_up(self->dispatch, job))
-        dispatch_revoke(self->dispatch, job);
+    if (job->unstarted && feeder_is_held_up(self->dispatch, job) &&
+        has_stopped_claiming(self, job)) {
+        dispatch_finish(self->dispatch, job);
+        return;
+    }
     if (!has_free_slot && 2 * job->unstarted >= ahead)
         return;
     struct demand demand = {0};

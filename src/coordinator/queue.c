@@ -374,7 +374,12 @@ void queue_retry(struct queue *queue, uint32_t task, const struct request *reque
 {
     struct queue_item *item = item_new(queue, &task, 1, request);
     count_as(queue, task, STATUS_PENDING);
-    TAILQ_INSERT_TAIL(&queue->again, item, link);
+    /* On a cluster, hundreds of first attempts were looked at and given back, and it goes before
+     * those. */
+    if (queue->def->spec->on == ON_LOCAL)
+        TAILQ_INSERT_TAIL(&queue->again, item, link);
+    else
+        TAILQ_INSERT_HEAD(&queue->again, item, link);
     queue->again_count++;
 }
 

@@ -31,3 +31,8 @@ struct growth {
 void run_times_note_memory(struct run_times *times, const struct attempt *attempt, bool was_guess);
 /* What to expect of attempts that begin with about this request, by the latest ones. */
 struct growth run_times_growth(const struct run_times *times, int64_t request_bytes);
+
+/* A job has begun after this long in the queue. */
+void run_times_note_wait(struct run_times *times, double waited_s);
+/* The shortest such wait, or 0. A longer one is often spent behind the run's own jobs. */
+double run_times_wait_s(const struct run_times *times);

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from clusters import COUNT, WAIT, both, on, slow
+from gpus import Nvidia, uuid
 from harness import MIB, wait_for
 
 # Each task goes on only once this many have started, so they must run side by side.
@@ -102,6 +103,19 @@ def test_whole_nodes_are_filled_and_charged(cluster):
     cluster.run(*options, command=MEET.replace("{count}", "4") + "; sleep 1", words="abcde")
     spent = re.search(r"([\d.]+) core-seconds", cluster.snug("status").stdout)[1]
     assert float(spent) >= 4 * (cluster.attempts("a", "elapsed_s")[0] + 1) - 0.5
+
+
+@slow
+@on("cgroup")
+def test_tasks_with_vram_share_their_jobs_card(cluster):
+    nvidia = Nvidia(cluster.snug)
+    nvidia(f"{uuid('a')} total=15360 reserved=450")
+    tier = "{name: g, cpus: 2, mem: 1G, gpus: 1, vram: 15G, max_time: 1h, partition: gpu}"
+    cluster.snug.write("site.yaml", f"tiers: [{tier}]")
+    meet = MEET.replace("{count}", "2")
+    cluster.run("--site", "site.yaml", "--vram", "4G", command=f"{meet}; usegpu {{}} 1", words="ab")
+    assert len(jobs_used(cluster)) == 1
+    assert nvidia.device_of("a") == nvidia.device_of("b") == uuid("a")
 
 
 @on("pbs")

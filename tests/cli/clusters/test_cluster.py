@@ -1,5 +1,6 @@
 """Campaigns on a real Slurm, with memory enforced by cgroup and by polling, and on PBS."""
 
+import json
 import os
 import re
 import shutil
@@ -503,7 +504,10 @@ def test_a_budget_is_charged_the_reserve(cluster):
     cluster.run("--budget", "gib-hours=1", command="sleep 2; : {}", words="a")
     spent = re.search(r"([\d.]+) GiB-seconds", cluster.snug("status").stdout)[1]
     held = cluster.attempts("a", "elapsed_s")[0] * 164 / 1024
-    assert float(spent) == pytest.approx(held, rel=0.05)
+    lines = cluster.snug.read("snug-run/c/journal/1.1.jsonl").splitlines()
+    first, last = (json.loads(lines[at])["at"] for at in (0, -1))
+    assert float(spent) == pytest.approx((last - first) * 164 / 1024, rel=0.05)
+    assert float(spent) >= 0.95 * held
 
 
 @on("pbs")
