@@ -28,12 +28,25 @@ static struct journal *claim(struct own_job *job, const struct job_def *def,
     return own_job_claim(job, header, err);
 }
 
+/* Where a job's several cards cannot be found, none can be given out, and every task would take the
+ * first. */
+static bool has_unseen_cards(const struct loaded_chunk *first)
+{
+    AUTO(gpu_list_free) struct gpu_list gpus = {0};
+    if (!first->count || first->size.gpus <= first->attempts[0].request.gpus)
+        return false;
+    gpu_find(&gpus);
+    return !gpus.count;
+}
+
 static struct job_share find_share(const struct own_job *job, const struct job_def *def,
                                    const struct loaded_chunk *first)
 {
     struct submit asked = {.request = first->size, .slots = first->slots};
     struct job_share share = {provision_capacity(&asked, def->reserve), -1,
                               (double)first->size.time_s};
+    if (has_unseen_cards(first))
+        share.capacity.tasks = 1;
     struct enclosing_job around = scheduler_enclosing_job();
     /* The reserve pays for what came before snug started, and for committing the last task. */
     double margin_s = (double)def->reserve.time_s / 2, left_s;
