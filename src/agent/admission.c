@@ -10,6 +10,8 @@ enum { BACKOFF = 4 };
 struct admission {
     struct session *session;
     bool foreground;
+    int64_t jobs;       /* the -j that the capacity follows */
+    int64_t host_tasks; /* the most that admission_limit allows */
     struct load capacity, used;
     uint64_t turn;      /* rises whenever an attempt starts that overtakes none */
     struct load passed; /* by those that overtook in this turn */
@@ -44,6 +46,8 @@ struct admission *admission_open(const struct spec *spec, const struct load *sha
     struct admission *admission = xmalloc(sizeof *admission);
     *admission = (struct admission){.session = session,
                                     .foreground = spec->jobs == 0,
+                                    .jobs = spec->jobs,
+                                    .host_tasks = INT64_MAX,
                                     .capacity = capacity,
                                     .turn = 1,
                                     .max_tasks = capacity.tasks,
@@ -67,6 +71,18 @@ void admission_limit(struct admission *admission, int64_t tasks, const char *why
     if (tasks < MIN(admission->capacity.tasks, (int64_t)work))
         tell_of_limit(admission, why, tasks);
     admission->max_tasks = admission->capacity.tasks = MIN(admission->capacity.tasks, tasks);
+    admission->host_tasks = tasks;
+}
+
+void admission_follow_jobs(struct admission *admission, const struct spec *spec)
+{
+    if (spec->jobs == admission->jobs)
+        return;
+    struct load wanted = host_capacity(spec);
+    admission->jobs = spec->jobs;
+    admission->capacity.cpus = wanted.cpus;
+    admission->process_tasks = admission->max_tasks = admission->capacity.tasks =
+        MIN(wanted.tasks, admission->host_tasks);
 }
 
 bool admission_has_slot(const struct admission *admission, size_t unfinished)

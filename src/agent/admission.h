@@ -47,3 +47,5 @@ void admission_note_process_limit(struct admission *admission);
 /* An attempt could not start, for want of processes or descriptors. False if no running attempt
  * could free any. */
 bool admission_note_shortage(struct admission *admission, const char *what);
+/* Follows a -j that has changed since. Running tasks above a lower one finish. */
+void admission_follow_jobs(struct admission *admission, const struct spec *spec);

@@ -11,6 +11,7 @@
 #include "agent/tracker.h"
 #include "base/show.h"
 #include "policy/stretch.h"
+#include "store/cancellations.h"
 
 enum { LOOK_AHEAD = 32, TICK_MS = 200, FIRST_POLL_MS = 10 };
 
@@ -35,6 +36,8 @@ struct agent {
     struct gpu_alloc *gpus;
     struct deadline *deadline;
     struct disk_wait *disk;
+    struct monitor *monitor;
+    struct cancellations *cancellations;
 
     struct attempt_spec *waiting[LOOK_AHEAD]; /* taken, in order, and not started yet */
     size_t waiting_count;
@@ -116,12 +119,26 @@ static void refuse_for_gpus(struct agent *agent, struct attempt_spec *attempt)
         agent->source->leave(agent->context, attempt);
 }
 
+/* Ends the waiting attempt at that position, if `snug cancel` has named it. */
+static bool drop_if_cancelled(struct agent *agent, size_t position)
+{
+    if (!cancellations_stop(agent->cancellations, agent->waiting[position]))
+        return false;
+    struct attempt_spec *attempt = pop(agent, position);
+    cancellations_record(agent->session, attempt);
+    if (agent->source->started)
+        agent->source->started(agent->context, attempt);
+    agent->source->ended(agent->context, attempt, (struct end_report){0});
+    return true;
+}
+
 /* False if nothing more can start for now. */
 static bool start_or_leave(struct agent *agent, size_t position, const struct attempt_spec *blocked)
 {
     session_tick(agent->session); /* an agent that was cut off may have been given up meanwhile */
     if (session_is_stopping(agent->session) ||
-        !disk_wait_has_room(agent->disk, agent->running_count > 0))
+        !disk_wait_has_room(agent->disk, agent->running_count > 0) ||
+        !pacing_allows(agent->executor.pacing))
         return false;
     struct attempt_spec *attempt = pop(agent, position);
     if (deadline_allows(agent->deadline, attempt))
@@ -139,6 +156,8 @@ static void start_what_fits(struct agent *agent)
     while (!session_is_stopping(agent->session) &&
            admission_has_slot(agent->admission, agent->running_count) &&
            (attempt = peek(agent, position))) {
+        if (drop_if_cancelled(agent, position))
+            continue;
         const struct attempt_spec *blocked =
             position > first_blocked ? agent->waiting[first_blocked] : NULL;
         enum share_availability outlook = gpu_alloc_outlook(agent->gpus, attempt, blocked);
@@ -287,7 +306,9 @@ static void wait_and_handle(struct agent *agent)
     int watch_ms = devices ? devices_watch(devices) : TICK_MS;
     struct execution *worked;
     struct pool_event event;
-    pool_wait(agent->pool, MIN(watch_ms, agent->poll_ms ?: TICK_MS), &event);
+    pool_wait(agent->pool,
+              MIN(watch_ms, pacing_wait_ms(agent->executor.pacing, agent->poll_ms ?: TICK_MS)),
+              &event);
     switch (event.kind) {
     case POOL_TIMEOUT:
         break;
@@ -337,10 +358,35 @@ static void wind_down(struct agent *agent)
         execution_stop(at->execution, job_ends ? STOP_JOB_ENDS : why, request == STOP_KILLED);
 }
 
+/* Follows what the user has asked for since: tasks to cancel, and another -j. */
+static void follow_user(struct agent *agent)
+{
+    if (!agent->setup->job)
+        admission_follow_jobs(agent->admission, agent->setup->def->spec);
+    if (!cancellations_poll(agent->cancellations))
+        return;
+    for (size_t position = agent->waiting_count; position--;)
+        drop_if_cancelled(agent, position);
+    for (struct running *at = LIST_FIRST(&agent->running); at; at = LIST_NEXT(at, link))
+        if (cancellations_stop(agent->cancellations, at->attempt))
+            execution_stop(at->execution, STOP_CANCEL, false);
+}
+
+static void show_running(struct agent *agent)
+{
+    if (!monitor_is_due(agent->monitor))
+        return;
+    for (struct running *at = LIST_FIRST(&agent->running); at; at = LIST_NEXT(at, link))
+        execution_show(at->execution, agent->monitor);
+    monitor_flush(agent->monitor);
+}
+
 static void loop(struct agent *agent)
 {
     for (;;) {
+        follow_user(agent);
         start_what_fits(agent);
+        show_running(agent);
         session_tick(agent->session);
         if (agent->source->tick)
             agent->source->tick(agent->context, pool_mem_bytes(agent->pool),
@@ -387,7 +433,14 @@ void agent_run(const struct agent_setup *setup)
     agent.gpus = gpu_alloc_open(setup);
     agent.deadline = deadline_open(setup);
     agent.disk = disk_wait_open(def->spec->dir, setup->session);
+    const struct origin *origin = journal_origin(session_journal(setup->session));
+    agent.monitor = monitor_open(setup->ledger, origin->writer);
+    agent.cancellations = cancellations_open(setup->ledger, origin->run_number);
+    agent.executor.pacing = pacing_open(def->spec, setup->ledger);
     loop(&agent);
+    pacing_close(agent.executor.pacing);
+    cancellations_close(agent.cancellations);
+    monitor_close(agent.monitor);
     pool_close(pool);
     workq_close(agent.executor.threads);
     tracker_close(agent.executor.tracker);

@@ -49,7 +49,7 @@ static void give_up(struct disk_wait *wait, const char *shortage)
     AUTO(error_clear) struct error err = {.code = ENOSPC};
     error_write_what(&err, "the file system at '%s' is out of %s", wait->full_path, shortage);
     error_note(&err, "no result is lost");
-    error_hint(&err, "make room there, then repeat the command");
+    error_hint(&err, "make room there, then 'snug resume'");
     session_fail(wait->session, &err);
 }
 

@@ -23,6 +23,8 @@ struct execution {
     enum stop stop;          /* that the agent asked for */
     double launched_s;
     bool read_stdin;
+    bool is_paced;                    /* the next start waits for this one's */
+    bool has_copy[STREAM_STDERR + 1]; /* see struct capture */
 
     struct pool_slot *slot; /* of the process that it waits for, or NULL */
     bool lacks_processes;   /* as the last one's end showed */
@@ -85,8 +87,15 @@ static bool check_next_checkpoint(struct execution *self, enum execution_state s
 static void publish(void *context)
 {
     struct execution *self = context;
-    if (journal_sync(session_journal(self->executor->session), &self->work_err))
+    if (!journal_sync(session_journal(self->executor->session), &self->work_err))
+        return;
+    for (int which = STREAM_STDOUT; which <= STREAM_STDERR; which++)
+        if (self->has_copy[which])
+            outputs_drop_stream(&self->binding.place, which);
+    if (self->binding.out && outcome_is_ok(self->outcome))
         outcome_publish(self->outcome, &self->work_err);
+    else
+        outputs_drop_empty(&self->binding.place);
 }
 
 static void record_end(struct execution *self)
@@ -97,7 +106,10 @@ static void record_end(struct execution *self)
     end.notes.checkpoint = self->left_digest;
     bool recorded = record(self, (struct event){.kind = EVENT_END, .end = end});
     self->state = EXECUTION_DONE;
-    if (recorded && self->binding.out && end.status == STATUS_OK)
+    bool has_copies = false;
+    for (int which = STREAM_STDOUT; which <= STREAM_STDERR; which++)
+        has_copies |= self->has_copy[which] &= !end.streams[which].in_file;
+    if (recorded && (has_copies || (self->binding.out && end.status == STATUS_OK)))
         wait_for_work(self, EXECUTION_PUBLISHING, publish);
     else if (recorded && self->binding.out)
         outputs_drop_empty(&self->binding.place);
@@ -155,6 +167,8 @@ static void on_command_ended(struct execution *self, const struct pool_event *en
     AUTO(error_clear) struct error fault = {0};
     struct evidence evidence = ended->evidence;
     self->read_stdin = ended->read_stdin;
+    self->has_copy[STREAM_STDOUT] = ended->out.has_copy;
+    self->has_copy[STREAM_STDERR] = ended->err.has_copy;
     gpu_lease_add_evidence(&self->lease, &evidence);
     if (evidence.oom_kill_outside && self->executor->alone_in_job) {
         evidence.oom_kill_outside = false;
@@ -215,6 +229,13 @@ static void record_unlaunched(struct execution *self, enum status status, const 
                                         .notes = {.detail = detail}}});
 }
 
+static void end_pacing(struct execution *self)
+{
+    if (self->is_paced)
+        pacing_end(self->executor->pacing);
+    self->is_paced = false;
+}
+
 static bool run_command(struct execution *self, struct error *err)
 {
     AUTO(expansion_free) struct expansion command = {0};
@@ -229,6 +250,7 @@ static bool run_command(struct execution *self, struct error *err)
     self->outcome = outcome_new(&self->binding);
     self->launched_s = clock_now_s();
     self->slot = launch_command(&self->executor->launcher, &self->binding, &command, self, err);
+    end_pacing(self);
     if (!self->slot)
         record_unlaunched(self, STATUS_INTERRUPTED, err->what, (struct stamp){0});
     return self->slot != NULL;
@@ -357,7 +379,9 @@ struct execution *execution_start(const struct executor *executor,
     *self = (struct execution){.executor = executor,
                                .owner = owner,
                                .binding = {executor->def, attempt, .grant = gpus},
+                               .is_paced = true,
                                .looking_at = attempt->n};
+    pacing_begin(executor->pacing);
     if (begin(self, devices, err))
         return self;
     execution_free(self);
@@ -366,6 +390,7 @@ struct execution *execution_start(const struct executor *executor,
 
 void execution_free(struct execution *self)
 {
+    end_pacing(self);
     gpu_lease_end(&self->lease);
     outcome_free(self->outcome);
     tracked_free(self->tracked);
@@ -446,6 +471,17 @@ void execution_stop(struct execution *self, enum stop why, bool at_once)
         self->stop = why;
     if (self->slot)
         pool_stop(self->slot, why, at_once);
+}
+
+void execution_show(const struct execution *self, struct monitor *monitor)
+{
+    const struct attempt_spec *attempt = self->binding.attempt;
+    if (self->state == EXECUTION_RUNNING && self->slot)
+        monitor_note(monitor,
+                     &(struct live_row){attempt->task->id, attempt->n,
+                                        pool_slot_mem_bytes(self->slot),
+                                        pool_slot_peak_bytes(self->slot)},
+                     &self->binding.place, execution_elapsed_s(self));
 }
 
 void *execution_owner(const struct execution *self)

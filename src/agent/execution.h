@@ -7,6 +7,8 @@
 
 #include "agent/devices.h"
 #include "agent/launch.h"
+#include "agent/monitor.h"
+#include "agent/pacing.h"
 #include "base/workq.h"
 #include "store/session.h"
 
@@ -18,7 +20,7 @@ enum execution_state {
     EXECUTION_CHECKING_RESULT,      /* --check, after a success */
     EXECUTION_CHECKING_CHECKPOINTS, /* --checkpoint-check, after a failure */
     EXECUTION_SYNCING,              /* thread: its files go to the disk */
-    EXECUTION_PUBLISHING,           /* the end is recorded; thread: {out} is renamed */
+    EXECUTION_PUBLISHING,           /* the end is recorded; thread: {out} is renamed, copies go */
     EXECUTION_DONE,                 /* or it was stopped before it began, and recorded nothing */
 };
 
@@ -32,6 +34,7 @@ struct executor {
     struct launcher launcher;
     struct workq *threads;
     struct tracker *tracker;
+    struct pacing *pacing;
     bool alone_in_job; /* so a kill at the job's memory limit is the task's own */
 };
 
@@ -55,6 +58,9 @@ void execution_refuse(struct execution *execution, enum resource which);
 double execution_elapsed_s(const struct execution *execution);
 /* An attempt whose processes have ended is still recorded and published. */
 void execution_stop(struct execution *execution, enum stop why, bool at_once);
+
+/* Tells the monitor what it uses, if its command runs. */
+void execution_show(const struct execution *execution, struct monitor *monitor);
 
 /* What one that is done shows beyond its record. It borrows from the execution. */
 struct execution_report {

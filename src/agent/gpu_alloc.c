@@ -142,7 +142,7 @@ static void fail_for_faults(struct gpu_alloc *alloc, const struct devices *devic
     error_write_what(&err, "every GPU here is faulty, so no task can start");
     for (size_t i = 0; i < devices_cards(devices)->count; i++)
         error_note(&err, "%s (%s)", devices_id(devices, i), devices_name(devices, i));
-    error_hint(&err, "have them reset, or move to another host; then repeat the command");
+    error_hint(&err, "have them reset, or move to another host; then 'snug resume'");
     session_fail(alloc->session, &err);
 }
 

@@ -154,7 +154,7 @@ static void count_lost(struct fleet *fleet, const struct submission *lost)
     if (fleet->lost_in_a_row < MAX_LOST_ARRAYS)
         return;
     error_note(&fleet->submit_said, "%d submissions in a row made no job", MAX_LOST_ARRAYS);
-    error_hint(&fleet->submit_said, "repeat the command once the scheduler takes jobs again");
+    error_hint(&fleet->submit_said, "run 'snug resume' once the scheduler takes jobs again");
     session_fail(fleet->setup.session, &fleet->submit_said);
 }
 

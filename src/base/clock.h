@@ -21,3 +21,9 @@ static inline double clock_wall_s(void)
 {
     return clock_read_s(CLOCK_REALTIME);
 }
+
+static inline void clock_sleep_s(double seconds)
+{
+    time_t whole = (time_t)seconds;
+    nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
+}

@@ -28,7 +28,8 @@ static void announce_skipped(const struct plan *plan)
     const struct skipped *skipped = &plan->work.skipped;
     AUTO(strvec_free) struct strvec parts = {0};
     add_count(&parts, skipped->ok, "already ok");
-    add_count(&parts, skipped->failed, "that failed before (--retry-failed runs them again)");
+    add_count(&parts, skipped->failed,
+              "that failed before ('snug resume --retry-failed' runs them again)");
     add_count(&parts, skipped->stale, "stale");
     add_count(&parts, skipped->withdrawn, "withdrawn in an earlier campaign");
     add_count(&parts, skipped->waiting, "waiting for an earlier campaign");

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/show.h"
 #include "base/text.h"
+#include "cli/cancel_tasks.h"
 #include "cli/lookup.h"
 #include "cli/subcommand.h"
 #include "scheduler/job_liveness.h"
@@ -130,13 +131,15 @@ static bool summarise(const struct target *target)
                 jobs ? " and " : "");
     if (jobs)
         fprintf(stderr, "%s job%s", show_count(jobs).text, plural(jobs));
-    fprintf(stderr, "; %s task%s cancelled. The same 'snug run' goes on from here\n",
+    fprintf(stderr, "; %s task%s cancelled. 'snug resume' goes on from here\n",
             show_count(tasks).text, plural(tasks));
     return true;
 }
 
 static int run(const struct invocation *call, struct error *err)
 {
+    if (call->operands.count)
+        return cancel_tasks(call, err);
     AUTO(strvec_free) struct strvec names = {0};
     AUTO(targets_free) struct targets targets = {0};
     if (!lookup_names(call, SCOPE_ALL, &names, err))
@@ -163,9 +166,10 @@ static int run(const struct invocation *call, struct error *err)
 const struct subcommand command_cancel = {
     .name = "cancel",
     .rank = 80,
-    .summary = "stop live attempts and scheduler jobs, from any host",
-    .usage = "[OPTIONS]",
+    .summary = "stop a run and its scheduler jobs, or only some tasks, from any host",
+    .usage = "[OPTIONS] [TASK...]",
     .examples = "snug cancel\n"
+                "snug cancel cifs/ABAVIJ.cif\n"
                 "snug cancel -d /scratch/screen --name embed",
     .run = run,
 };

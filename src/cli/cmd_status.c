@@ -4,6 +4,7 @@
 #include "cli/lookup.h"
 #include "cli/subcommand.h"
 #include "report/records.h"
+#include "report/running.h"
 #include "report/summary.h"
 #include "report/terminal.h"
 
@@ -15,23 +16,33 @@ static bool any_live(const struct views *views)
     return false;
 }
 
-/* Opens the campaigns that have begun since, such as a second stage. */
-static bool refresh(const struct invocation *call, struct views *views, struct error *err)
+/* The status with the running tasks, cut to the window, so that each frame covers the last. Those
+ * get at least a third of it. */
+static void add_frame(struct strbuf *frame, const struct views *views, struct terminal terminal)
 {
-    AUTO(strvec_free) struct strvec names = {0};
-    return lookup_names(call, SCOPE_ALL, &names, err) &&
-           views_catch_up(views, call->spec.dir, &names, err);
+    AUTO(strbuf_free) struct strbuf status = {0};
+    AUTO(strbuf_free) struct strbuf table = {0};
+    summary_add_status(&status, views, terminal.colour);
+    size_t room = terminal.rows - 1,
+           wanted = terminal_count_rows(status.data, terminal.columns) + 1;
+    running_add_table(&table, views, terminal, MAX(room - MIN(wanted, room), room / 3));
+    size_t table_rows = terminal_count_rows(strbuf_text(&table), terminal.columns);
+    terminal_keep_rows(&status, terminal.columns, room - MIN(table_rows + !!table_rows, room));
+    strbuf_printf(frame, "%s%s%s", status.data, table_rows ? "\n" : "", strbuf_text(&table));
 }
 
 /* Prints the status whenever it changes, until nothing runs. */
 static bool watch(const struct invocation *call, struct views *views, struct error *err)
 {
-    struct terminal terminal = terminal_of(stdout);
     AUTO(str_free) char *shown = NULL;
     for (bool live = any_live(views), was_live = live;;) {
         double began_s = clock_now_s();
         AUTO(strbuf_free) struct strbuf text = {0};
-        summary_add_status(&text, views, terminal.colour);
+        struct terminal terminal = terminal_of(stdout);
+        if (terminal.redraws && (live || was_live))
+            add_frame(&text, views, terminal);
+        else
+            summary_add_status(&text, views, terminal.colour);
         if (!str_equal(shown, text.data)) {
             const char *clear = terminal.redraws ? "\033[H\033[J" : shown ? "\n" : "";
             if (printf("%s%s", clear, text.data) < 0 || fflush(stdout) != 0)
@@ -42,7 +53,7 @@ static bool watch(const struct invocation *call, struct views *views, struct err
         if (!live && !was_live)
             return true;
         sleep(1 + (unsigned)(10 * (clock_now_s() - began_s)));
-        if (!refresh(call, views, err))
+        if (!lookup_refresh(call, views, err))
             return false;
         was_live = live;
         live = any_live(views);
@@ -53,7 +64,7 @@ static bool wait_for_end(const struct invocation *call, struct views *views, str
 {
     while (any_live(views)) {
         sleep(1);
-        if (!refresh(call, views, err))
+        if (!lookup_refresh(call, views, err))
             return false;
     }
     return true;

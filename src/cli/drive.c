@@ -4,35 +4,19 @@
 
 #include "coordinator/cluster.h"
 #include "coordinator/local.h"
-
-static void hide_env_values(struct strvec *words)
-{
-    for (size_t i = 1; i < words->count && !str_equal(words->items[i], "--"); i++) {
-        char *word = words->items[i];
-        bool joined = str_starts(word, "--env=");
-        const char *equals = strchr(word + (joined ? strlen("--env=") : 0), '=');
-        if (equals && (joined || str_equal(words->items[i - 1], "--env")))
-            str_set(&words->items[i], str_printf("%.*s=...", (int)(equals - word), word));
-    }
-}
-
-void drive_command_line(const struct invocation *call, bool with_secrets, struct strvec *words)
-{
-    strvec_push(words, "snug");
-    for (int i = 1; i < call->argc; i++)
-        strvec_push(words, call->argv[i]);
-    if (!with_secrets)
-        hide_env_values(words);
-}
+#include "settings/respell.h"
 
 bool drive_run(struct run_setup setup, const struct invocation *call, struct progress *progress,
                struct error *err)
 {
     AUTO(strvec_free) struct strvec whole = {0}, public = {0};
-    drive_command_line(call, true, &whole);
-    drive_command_line(call, false, &public);
+    strvec_push(&whole, "snug");
+    char *const *words = call->recorded ? call->recorded->items : call->argv;
+    for (size_t i = 1; i < (call->recorded ? call->recorded->count : (size_t)call->argc); i++)
+        strvec_push(&whole, words[i]);
+    strvec_extend(&public, &whole);
     setup.command_line = &public;
-    setup.private_command_line = call->spec.env.count ? &whole : NULL;
+    setup.private_command_line = respell_hide_env(&public) ? &whole : NULL;
     return coordinator_run(&setup, setup.stage->spec.on == ON_LOCAL ? local_run : cluster_run,
                            progress, err);
 }
@@ -46,7 +30,7 @@ int drive_status(struct session *session, const struct progress *progress, struc
 {
     const struct session_state *state = session_state(session);
     if (session_take_fault(session, err) && !err->hint)
-        error_hint(err, "once that is fixed, the same command goes on from here");
+        error_hint(err, "once that is fixed, 'snug resume' goes on from here");
     if (state->signal)
         return EXIT_SIGNAL_BASE + state->signal;
     if (state->stopping && state->cause == STOPPED_CANCELLED)

@@ -12,6 +12,3 @@ bool drive_run(struct run_setup setup, const struct invocation *call, struct pro
 bool drive_was_refused(const struct session *session, const struct progress *progress);
 /* The exit status for how the run ended, moving its fault to `err`. */
 int drive_status(struct session *session, const struct progress *progress, struct error *err);
-
-/* The call's words from "snug" on. The values of --env may be secrets. */
-void drive_command_line(const struct invocation *call, bool with_secrets, struct strvec *words);

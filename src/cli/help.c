@@ -105,7 +105,7 @@ void help_add_overview(struct strbuf *out)
     strbuf_puts(out, "\nUsage:\n  snug COMMAND [OPTIONS]\n\nCommands:\n");
     for (const struct subcommand *c = NULL; (c = help_next_command(c));)
         add_item(out, c->name, 12, c->summary);
-    strbuf_puts(out, "\nThe same command line resumes a run. 'snug help COMMAND' lists a command's "
+    strbuf_puts(out, "\nThe same command line resumes too. 'snug help COMMAND' lists a command's "
                      "options, and\n'snug --version' prints the version.\n");
 }
 
@@ -131,6 +131,12 @@ void help_add_command(struct strbuf *out, const struct subcommand *command)
     if (command->examples)
         add_section(out, "Examples", command->examples);
     add_section(out, "Usage", usage);
+    if (bit & FOR_RESUME) {
+        add_options(out, FOR_RESUME | FOR_CANCEL);
+        strbuf_puts(out, "\nEvery option of 'snug run' may be added. A live run takes caps, "
+                         "--budget, -j and\n--retry-failed.\n");
+        return;
+    }
     add_options(out, bit);
     if (bit & FOR_TASK) {
         add_section(out, "Placeholders", help_placeholders);

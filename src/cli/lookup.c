@@ -60,6 +60,13 @@ bool lookup_open(const struct invocation *call, enum lookup_scope scope, struct 
     return true;
 }
 
+bool lookup_refresh(const struct invocation *call, struct views *views, struct error *err)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    return lookup_names(call, SCOPE_ALL, &names, err) &&
+           views_catch_up(views, call->spec.dir, &names, err);
+}
+
 /* The id that a path would have had in the directory where the run was started. */
 static char *id_from_there(const struct header *header, const char *path)
 {
@@ -80,6 +87,28 @@ const struct task *lookup_task(const struct view *view, const char *operand)
     for (size_t i = 0; !task && i < ARRAY_LEN(ids); i++)
         task = ids[i] ? tasklist_find(&view->tasks, ids[i]) : NULL;
     return task;
+}
+
+const struct task *lookup_busiest(const struct views *views, const char *operand, size_t *view,
+                                  struct error *err)
+{
+    const struct task *best = NULL;
+    double best_rank = -1;
+    for (size_t i = 0; i < views->count; i++) {
+        const struct ledger *ledger = views->items[i].ledger;
+        const struct task *task = lookup_task(&views->items[i], operand);
+        struct task_view found = task ? task_view_of(ledger, task->id) : (struct task_view){0};
+        bool is_due = found.status <= STATUS_RUNNING && view_activity(ledger).live;
+        double rank = is_due ? 1e12 * (1 + found.status) : found.last ? found.last->started_s : 0;
+        if (!task || rank < best_rank)
+            continue;
+        best = task;
+        best_rank = rank;
+        *view = i;
+    }
+    if (!best)
+        lookup_no_such_task(views, operand, err);
+    return best;
 }
 
 /* An id that ends in the same file name, or else one that differs by a typo. */

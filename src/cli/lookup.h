@@ -14,7 +14,14 @@ bool lookup_names(const struct invocation *call, enum lookup_scope scope, struct
 bool lookup_open(const struct invocation *call, enum lookup_scope scope, struct views *views,
                  struct error *err);
 
+/* Reads what was written since, and opens the campaigns that have begun, such as a second stage. */
+bool lookup_refresh(const struct invocation *call, struct views *views, struct error *err);
+
 /* The task that a TASK operand names: by its id, its id as snug prints it, or its path. */
 const struct task *lookup_task(const struct view *view, const char *operand);
+/* The same in several campaigns: that where it is under way, or else the one that ran it last,
+ * whose position goes in *view. NULL, with err set, if none has. */
+const struct task *lookup_busiest(const struct views *views, const char *operand, size_t *view,
+                                  struct error *err);
 /* Sets the error for an operand that names no task, with the nearest id. Returns false. */
 bool lookup_no_such_task(const struct views *views, const char *operand, struct error *err);

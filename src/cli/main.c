@@ -20,12 +20,11 @@ static void hold_standard_descriptors(void)
 static const struct {
     const char *typed, *hint;
 } guesses[] = {
-    {"resume", "repeat the 'snug run' command; 'snug status' shows it"},
-    {"retry", "repeat the 'snug run' command with --retry-failed; 'snug status' shows it"},
-    {"rerun", "repeat the 'snug run' command with --rerun"},
+    {"continue", "did you mean 'snug resume'?"},
+    {"retry", "did you mean 'snug resume --retry-failed'?"},
+    {"rerun", "did you mean 'snug resume --rerun'?"},
     {"submit", "add --on slurm or --on pbs to 'snug run'"},
-    {"log", "'snug explain TASK' shows the end of each log, and 'snug cat --stderr' all of it"},
-    {"logs", "'snug explain TASK' shows the end of each log, and 'snug cat --stderr' all of it"},
+    {"tail", "did you mean 'snug logs -f'?"},
     {"stop", "did you mean 'snug cancel'?"},
     {"kill", "did you mean 'snug cancel'?"},
     {"ls", "did you mean 'snug status'?"},

@@ -136,7 +136,7 @@ static bool conclude(struct printer *printer, struct error *err)
         return true;
     errno = printer->failure;
     printer->failure = 0;
-    error_hint(err, "no result is lost: the same command goes on, and 'snug cat' prints them");
+    error_hint(err, "no result is lost: 'snug resume' goes on, and 'snug cat' prints them");
     return error_errno(err, "cannot write to standard output");
 }
 
@@ -173,7 +173,7 @@ bool printer_settled(struct printer *printer, uint32_t task, struct error *err)
 {
     const struct spec *spec = printer->plan->def->spec;
     printer->states[task] = spec->jobs == 0 ? STATE_DONE : STATE_READY; /* it printed for itself */
-    if (spec->keep_order)
+    if (spec->keep_order && task >= printer->next) /* else it is a late retry */
         return print_in_order(printer, false, err);
     return print_task(printer, task, err) && conclude(printer, err);
 }

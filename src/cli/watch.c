@@ -6,6 +6,7 @@
 #include "cli/announce.h"
 #include "cli/drive.h"
 #include "cli/file_check.h"
+#include "cli/on_end.h"
 #include "cli/printer.h"
 #include "input/list.h"
 #include "learn/autosize.h"
@@ -13,6 +14,7 @@
 #include "report/plan.h"
 #include "report/summary.h"
 #include "report/tables.h"
+#include "report/terminal.h"
 #include "scheduler/job_liveness.h"
 
 /* What watches one campaign's session for the user. */
@@ -20,6 +22,7 @@ struct watch {
     struct plan *plan;
     struct progress_line *line;
     struct printer *printer;
+    struct strbuf summary; /* for --on-end; empty unless the campaign has ended */
     double merged_s;
     double next_save_s; /* into the run; ever more seldom */
 };
@@ -118,8 +121,18 @@ static bool other_shard_is_live(struct ledger *ledger)
     return false;
 }
 
-static void conclude(struct watch *watch, struct session *session, const struct progress *progress,
-                     const struct invocation *call)
+/* Not while another run, the jobs of this one, or a shard that has yet to start will go on. */
+static bool has_ended(const struct ledger *ledger, const struct session_state *state)
+{
+    size_t missing = 0;
+    free(ledger_missing_shards(ledger, &missing));
+    if (!state->stopping)
+        return !missing;
+    return state->cause != STOPPED_DETACHED && state->cause != STOPPED_SUPERSEDED &&
+           !(state->cause == STOPPED_SIGNAL && view_activity(ledger).jobs);
+}
+
+static void conclude(struct watch *watch, struct session *session, const struct progress *progress)
 {
     struct plan *plan = watch->plan;
     AUTO(error_clear) struct error err = {0};
@@ -142,18 +155,18 @@ static void conclude(struct watch *watch, struct session *session, const struct 
         session_fail(session, &err);
     if (drive_was_refused(session, progress))
         return;
-    AUTO(strvec_free) struct strvec words = {0};
-    drive_command_line(call, isatty(STDERR_FILENO), &words); /* others may read a log */
-    summary_print(&(struct summary){.spec = plan->def->spec,
-                                    .tasks = &plan->def->tasks,
-                                    .ledger = plan->ledger,
-                                    .argv = &words,
-                                    .selects = list_selects,
-                                    .reads_stdin = list_reads_stdin(plan->def->spec),
-                                    .ended = progress->ended,
-                                    .elapsed_s = progress->elapsed_s,
-                                    .stopped = session_state(session)->why},
-                  stderr);
+    struct summary summary = {.spec = plan->def->spec,
+                              .tasks = &plan->def->tasks,
+                              .ledger = plan->ledger,
+                              .selects = list_selects,
+                              .ended = progress->ended,
+                              .elapsed_s = progress->elapsed_s,
+                              .stopped = state->why};
+    AUTO(strbuf_free) struct strbuf text = {0};
+    summary_add_run(&text, &summary, terminal_of(stderr).colour);
+    fputs(text.data, stderr);
+    if (plan->def->spec->on_end && !leave_tables && has_ended(plan->ledger, state))
+        summary_add_run(&watch->summary, &summary, false);
 }
 
 static struct stage_result run_stage(void *call, struct stage *stage, const char *later_stages,
@@ -173,11 +186,14 @@ static struct stage_result run_stage(void *call, struct stage *stage, const char
     int status = EXIT_REFUSED;
     if (clear_orphans(&watch, err) && update_gathered_tables(watch.plan, err) &&
         drive_run(setup, call, &progress, err)) {
-        conclude(&watch, session, &progress, call);
+        conclude(&watch, session, &progress);
         status = drive_status(session, &progress, err);
         if (status == EXIT_ALL_OK && plan_has_stale(watch.plan))
             status = EXIT_SOME_FAILED;
     }
+    if (watch.summary.length)
+        on_end_run(stage->spec.on_end, stage->spec.name, watch.summary.data, status);
+    strbuf_free(&watch.summary);
     printer_close(watch.printer);
     progress_close(watch.line);
     const struct session_state *state = session_state(session);

@@ -8,6 +8,7 @@ struct account {
     const struct job_def *def;
     const struct ledger *ledger;
     bool is_limited;
+    bool keeps_books; /* also on any cluster, where a later budget could not count the open jobs */
     struct budget budget;
 };
 
@@ -16,10 +17,20 @@ struct account *account_open(const struct plan *plan)
     const struct job_def *def = plan->def;
     struct account *account = xmalloc(sizeof *account);
     *account = (struct account){def, plan->ledger, caps_have_budget(&def->caps),
+                                caps_have_budget(&def->caps) || def->spec->on != ON_LOCAL,
                                 budget_open(&def->caps, def->spec->shard)};
-    if (account->is_limited)
+    if (account->keeps_books)
         spending_charge_all(&account->budget, plan->ledger, def->site);
     return account;
+}
+
+void account_follow_caps(struct account *account)
+{
+    account->is_limited = caps_have_budget(&account->def->caps);
+    account->budget.total = account->def->caps.budget;
+    if (account->is_limited && !account->keeps_books)
+        spending_charge_all(&account->budget, account->ledger, account->def->site);
+    account->keeps_books |= account->is_limited;
 }
 
 void account_close(struct account *account)
@@ -102,7 +113,7 @@ void account_release(struct account *account, const struct hold *hold)
 
 void account_charge(struct account *account, const struct attempt *ended)
 {
-    if (!account->is_limited || ended->origin->is_charged_whole)
+    if (!account->keeps_books || ended->origin->is_charged_whole)
         return;
     struct spending spent = budget_of_attempt(ended, account->def->site);
     budget_charge(&account->budget, &spent);
@@ -138,7 +149,7 @@ int64_t account_covers_jobs(const struct account *account, const struct spending
  */
 void account_hold_job(struct account *account, const struct job *job)
 {
-    if (!account->is_limited || !job->writer.origin.is_charged_whole)
+    if (!account->keeps_books || !job->writer.origin.is_charged_whole)
         return;
     struct spending worst = spending_worst_of_job(account->ledger, job);
     struct spending refund = times(spending_of_job(account->ledger, job), -1);
@@ -148,7 +159,7 @@ void account_hold_job(struct account *account, const struct job *job)
 
 void account_charge_job(struct account *account, const struct job *job)
 {
-    if (!account->is_limited || !job->writer.origin.is_charged_whole)
+    if (!account->keeps_books || !job->writer.origin.is_charged_whole)
         return;
     struct spending worst = spending_worst_of_job(account->ledger, job);
     struct spending spent = spending_of_job(account->ledger, job);

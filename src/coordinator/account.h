@@ -16,6 +16,8 @@ struct hold {
 
 /* Borrows the plan, and charges all that its ledger has spent. */
 struct account *account_open(const struct plan *plan);
+/* The definition's budget has changed. What is held must then be released and held again. */
+void account_follow_caps(struct account *account);
 void account_close(struct account *account);
 const struct budget *account_budget(const struct account *account); /* NULL: there is none */
 

@@ -71,7 +71,8 @@ double cluster_step(struct cluster *self, double now_s)
     if (!session_is_stopping(run->session))
         feeder_step(run, self->dispatch);
     fleet_cancel_withdrawn(self->fleet, false);
-    bool is_all_submitted = !session_is_stopping(run->session) && scaler_step(self->scaler);
+    bool is_all_submitted = !session_is_stopping(run->session) && scaler_step(self->scaler) &&
+                            (fleet_open_count(self->fleet) || !queue_has_delayed(run->queue));
     if (!session_is_stopping(run->session))
         detacher_step(self->detacher, is_all_submitted, scaler_submitted_s(self->scaler));
     session_tick(run->session);
@@ -106,7 +107,7 @@ void cluster_run_with(const struct coordinator *run, struct scheduler *scheduler
             on_signal(run, signal);
     }
     if (fleet_open_count(self->fleet) && state->cause == STOPPED_SIGNAL)
-        session_notice(run->session, "the jobs go on: repeat the command to take them over, or end "
+        session_notice(run->session, "the jobs go on: take them over with 'snug resume', or end "
                                      "them with 'snug cancel'");
     cluster_close(self);
     if (!state->signal)

@@ -5,6 +5,7 @@
 #include "coordinator/spooling.h"
 #include "os/signals.h"
 #include "plan/known_files.h"
+#include "plan/piped_inputs.h"
 #include "scheduler/job_liveness.h"
 #include "scheduler/scheduler.h"
 #include "settings/setup_script.h"
@@ -125,6 +126,7 @@ static bool begin(struct coordinator *run, uint64_t planned_changes, struct erro
         !outputs_recover(stage->plan.ledger, stage->spec.shard, err) ||
         (stage->plan.ledger->changes != planned_changes && !autosize_make_plan(&stage->plan, err)))
         return false;
+    piped_inputs_save(stage->plan.ledger, journal_origin(journal)->writer->header);
     job_def_save_caches(&stage->def);
     if (!spooling_begin(run->plan, run->session, err) || !plan_record(&stage->plan, journal, err))
         return false;
@@ -132,7 +134,11 @@ static bool begin(struct coordinator *run, uint64_t planned_changes, struct erro
     run->queue =
         queue_open(run->plan, run->autosize, run->session, observer->settled, observer->context);
     run->completion = completion_open(run->plan, run->autosize, run->queue, run->session);
-    return !observer->begun || observer->begun(observer->context, err);
+    run->steering = steering_open(stage, run->queue, run->session);
+    if (observer->begun && !observer->begun(observer->context, err))
+        return false;
+    steering_poll(run->steering);
+    return true;
 }
 
 static struct progress progress_of(const struct coordinator *run)
@@ -161,6 +167,7 @@ bool coordinator_run(const struct run_setup *setup, backend_run *backend, struct
     if (!session_is_stopping(run.session))
         backend(&run);
     *progress = progress_of(&run);
+    steering_close(run.steering);
     completion_close(run.completion);
     queue_close(run.queue);
     autosize_close(run.autosize);
@@ -173,6 +180,7 @@ void coordinator_report(const struct coordinator *run, int64_t mem_in_use_bytes,
                         const char *waiting_for)
 {
     const struct observer *observer = &run->setup->observer;
+    steering_poll(run->steering);
     struct progress progress = progress_of(run);
     progress.mem_in_use_bytes = mem_in_use_bytes;
     progress.waiting_for = waiting_for;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "coordinator/completion.h"
-#include "coordinator/stage.h"
+#include "coordinator/steering.h"
 
 /* How the command hears of the run. Any function may be NULL. */
 struct observer {
@@ -34,6 +34,7 @@ struct coordinator {
     struct autosize *autosize;
     struct queue *queue;
     struct completion *completion;
+    struct steering *steering;
     double started_s;
 };
 
@@ -44,6 +45,7 @@ typedef void backend_run(const struct coordinator *run);
  * ended, and `progress` how far it got. */
 bool coordinator_run(const struct run_setup *setup, backend_run *backend, struct progress *progress,
                      struct error *err);
-/* Passes the progress on to the observer. A negative amount of memory is not known. */
+/* Takes what the user has asked of the run, and passes the progress on to the observer. A negative
+ * amount of memory is not known. */
 void coordinator_report(const struct coordinator *run, int64_t mem_in_use_bytes,
                         const char *waiting_for);

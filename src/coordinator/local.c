@@ -78,7 +78,10 @@ void local_run(const struct coordinator *run)
 {
     static const struct source_ops ops = {take,  started, ended,    give_back,
                                           leave, suggest, may_grow, tick};
-    if (queue_left(run->queue) && !run_on_nodes(run))
+    if (!queue_left(run->queue) || run_on_nodes(run))
+        return;
+    /* A handover may bring tasks back just as the agent leaves. */
+    while (queue_left(run->queue) && !session_is_stopping(run->session))
         agent_run(&(struct agent_setup){.def = run->plan->def,
                                         .ledger = run->plan->ledger,
                                         .session = run->session,

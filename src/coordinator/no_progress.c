@@ -101,11 +101,10 @@ static void fail(struct no_progress *watch, const struct job *job, const struct 
                    "both must be on a file system that the nodes share: move there, or give -d");
     } else if (end->row.exit_code == JOB_EXIT_SETUP || strstr(log, "snug: --setup ended")) {
         error_write_what(&err, "--setup fails in the jobs");
-        error_hint(&err, "fix the script, whose last command must succeed, and repeat the command");
+        error_hint(&err, "fix the script, whose last command must succeed, then 'snug resume'");
     } else {
         error_write_what(&err, "jobs keep ending before they can run their tasks");
-        error_hint(&err, "fix that and repeat the command; the job's output is in %s",
-                   end->log_path);
+        error_hint(&err, "fix that, then 'snug resume'; the job's output is in %s", end->log_path);
     }
     session_refuse(watch->session, &err);
 }

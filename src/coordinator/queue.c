@@ -2,6 +2,7 @@
 
 #include <sys/queue.h>
 
+#include "base/clock.h"
 #include "coordinator/next_attempt.h"
 #include "coordinator/order.h"
 #include "policy/halt.h"
@@ -12,6 +13,7 @@ struct queue_item {
     struct hold hold;
     bool is_adopted; /* its request is an earlier run's */
     size_t sized_at; /* 1 + how many tasks had ended when its request was learned; 0: it is final */
+    double due_s;    /* under --retries, when it may be taken; else 0 */
     TAILQ_ENTRY(queue_item) link;
 };
 
@@ -31,13 +33,16 @@ struct queue {
     size_t next; /* in `order` */
     size_t unsettled_canaries;
     bool growth_is_risky;
-    struct queue_items again; /* retries, and what was given back; these go first */
+    struct queue_items again;   /* retries, and what was given back; these go first */
+    struct queue_items delayed; /* retries that are not due, the next first; in again_count */
     struct queue_items outstanding;
     size_t again_count, outstanding_count;
 
-    size_t first_count; /* of the attempts with MARK_AMONG_FIRST */
-    uint8_t *marks;     /* for each task: enum task_mark */
-    uint8_t *statuses;  /* for each task, as counted in `progress` */
+    size_t first_count;  /* of the attempts with MARK_AMONG_FIRST */
+    uint8_t *marks;      /* for each task: enum task_mark */
+    uint8_t *statuses;   /* for each task, as counted in `progress` */
+    bool *over_budget;   /* for each task: it was settled for that reason */
+    struct caps lowered; /* those that were lowered after the plan was made; else 0 */
     struct progress progress;
 };
 
@@ -114,6 +119,8 @@ struct queue *queue_open(const struct plan *plan, struct autosize *autosize,
     queue->recovery.budget = account_budget(queue->account);
     queue->recovery.first_runner = plan->first_runner ?: session_run_number(session);
     mark_at_start(queue);
+    queue->over_budget = xcalloc(def->tasks.count, sizeof *queue->over_budget);
+    TAILQ_INIT(&queue->delayed);
     TAILQ_INIT(&queue->again);
     TAILQ_INIT(&queue->outstanding);
     count_at_start(queue);
@@ -130,6 +137,7 @@ void queue_close(struct queue *queue)
 {
     if (!queue)
         return;
+    TAILQ_CONCAT(&queue->again, &queue->delayed, link);
     TAILQ_CONCAT(&queue->again, &queue->outstanding, link);
     for (struct queue_item *item = TAILQ_FIRST(&queue->again), *next; item; item = next) {
         next = TAILQ_NEXT(item, link);
@@ -139,6 +147,7 @@ void queue_close(struct queue *queue)
     free(queue->order.items);
     free(queue->marks);
     free(queue->statuses);
+    free(queue->over_budget);
     free(queue);
 }
 
@@ -149,6 +158,9 @@ static struct queue_item *item_new(const struct queue *queue, const uint32_t *ta
     next_attempt_make(&item->attempt, queue->plan, &queue->recovery, *tasks, request);
     if (count > 1 || spec_has_batches(queue->def->spec))
         next_attempt_share(&item->attempt, queue->plan, tasks, count);
+    const struct history *history = queue->def->spec->retries ? history_of(queue, *tasks) : NULL;
+    double wait_s = history ? retry_wait_s(queue->def->spec, history, clock_wall_s()) : 0;
+    item->due_s = wait_s > 0 ? clock_now_s() + wait_s : 0;
     return item;
 }
 
@@ -168,9 +180,44 @@ static void learn_request(struct queue *queue, struct queue_item *item, bool may
     item->sized_at = has_reason ? 0 : 1 + queue->progress.ended;
 }
 
+static void put_delayed(struct queue *queue, struct queue_item *item)
+{
+    struct queue_item *before = TAILQ_LAST(&queue->delayed, queue_items);
+    while (before && before->due_s > item->due_s)
+        before = TAILQ_PREV(before, queue_items, link);
+    if (before)
+        TAILQ_INSERT_AFTER(&queue->delayed, before, item, link);
+    else
+        TAILQ_INSERT_HEAD(&queue->delayed, item, link);
+    queue->again_count++;
+}
+
+static void wake_delayed(struct queue *queue)
+{
+    struct queue_item *item;
+    while ((item = TAILQ_FIRST(&queue->delayed)) && item->due_s <= clock_now_s()) {
+        TAILQ_REMOVE(&queue->delayed, item, link);
+        item->due_s = 0;
+        TAILQ_INSERT_TAIL(&queue->again, item, link);
+    }
+}
+
+static struct queue_item *item_of_planned(struct queue *queue, const struct planned *planned,
+                                          uint8_t marks)
+{
+    AUTO(ptr_free) uint32_t *tasks = NULL;
+    size_t count = 0;
+    FOR_EACH_MEMBER (task, &queue->plan->work, planned) {
+        *ARRAY_PUSH(tasks, count) = task;
+        queue->marks[task] |= marks;
+    }
+    return item_new(queue, tasks, count, &planned->request);
+}
+
 /* The next attempt in order, or NULL while canaries or the first learned sizes are waited for. */
 static struct queue_item *pop(struct queue *queue)
 {
+    wake_delayed(queue);
     struct queue_item *item = TAILQ_FIRST(&queue->again);
     if (item) {
         TAILQ_REMOVE(&queue->again, item, link);
@@ -180,7 +227,8 @@ static struct queue_item *pop(struct queue *queue)
             learn_request(queue, item, !queue->growth_is_risky);
         return item;
     }
-    if ((queue->unsettled_canaries && queue->next >= queue->order.canaries) ||
+    if (queue->next == queue->order.count ||
+        (queue->unsettled_canaries && queue->next >= queue->order.canaries) ||
         !autosize_allows(queue->autosize, queue->outstanding_count,
                          queue->progress.counts[STATUS_RUNNING] > 0))
         return NULL;
@@ -188,17 +236,11 @@ static struct queue_item *pop(struct queue *queue)
     if (!queue->unsettled_canaries)
         autosize_order(queue->autosize, rest, queue->order.count - queue->next);
     const struct planned *planned = &queue->plan->work.items[*rest];
-    AUTO(ptr_free) uint32_t *tasks = NULL;
-    size_t count = 0;
     bool is_among_first =
         queue->first_count < HALT_FIRST_TASKS && !(queue->marks[planned->task] & MARK_AMONG_FIRST);
     queue->first_count += is_among_first;
-    FOR_EACH_MEMBER (task, &queue->plan->work, planned) {
-        *ARRAY_PUSH(tasks, count) = task;
-        queue->marks[task] |= is_among_first ? MARK_AMONG_FIRST : 0;
-    }
     queue->next++;
-    item = item_new(queue, tasks, count, &planned->request);
+    item = item_of_planned(queue, planned, is_among_first ? MARK_AMONG_FIRST : 0);
     if (!planned->resumed)
         learn_request(queue, item, !queue->growth_is_risky);
     return item;
@@ -230,9 +272,16 @@ static void leave_for_budget(struct queue *queue, struct queue_item *item,
         session_record(queue->session, &(struct event){.kind = EVENT_DECISION,
                                                        .id = queue->def->tasks.items[task].id,
                                                        .decided.decision = decision});
+        queue->over_budget[task] = true;
         queue_settle(queue, task, false);
     }
     item_free(item);
+}
+
+static void lower_to(struct request *request, const struct caps *caps)
+{
+    request->mem_bytes = MIN(request->mem_bytes, caps->mem_bytes ?: INT64_MAX);
+    request->time_s = MIN(request->time_s, caps->time_s ?: INT64_MAX);
 }
 
 enum supply queue_take(struct queue *queue, struct attempt_spec **attempt)
@@ -241,6 +290,11 @@ enum supply queue_take(struct queue *queue, struct attempt_spec **attempt)
         struct queue_item *item = pop(queue);
         if (!item)
             return SUPPLY_LATER;
+        if (item->due_s > 0) {
+            put_delayed(queue, item);
+            continue;
+        }
+        lower_to(&item->attempt.request, &queue->lowered);
         switch (account_hold(queue->account, &item->attempt, &item->hold)) {
         case BUDGET_YES:
             *attempt = hand_out(queue, item);
@@ -389,6 +443,91 @@ void queue_retry_batch(struct queue *queue, const uint32_t *tasks, size_t count,
     struct queue_item *item = item_new(queue, tasks, count, request);
     count_attempt_as(queue, &item->attempt, STATUS_PENDING);
     put_first(queue, item);
+}
+
+bool queue_has_delayed(const struct queue *queue)
+{
+    return !TAILQ_EMPTY(&queue->delayed);
+}
+
+bool queue_is_over_budget(const struct queue *queue, uint32_t task)
+{
+    return queue->over_budget[task];
+}
+
+void queue_revive(struct queue *queue, uint32_t task, const struct request *request)
+{
+    const struct attempt *last = history_of(queue, task)->last;
+    bool was_counted = !queue->over_budget[task] && last &&
+                       last->origin->run_number == session_run_number(queue->session);
+    queue->progress.ended -= was_counted && queue->progress.ended;
+    queue->over_budget[task] = false;
+    queue->marks[task] = 0;
+    queue_retry(queue, task, request);
+}
+
+/* What runs keeps its ceiling unless that is lower now, since its supervisor knows the old one. */
+void queue_follow_caps(struct queue *queue)
+{
+    const struct caps *now = &queue->def->caps, *planned = &queue->plan->work.caps;
+    queue->lowered = (struct caps){
+        .mem_bytes = now->mem_bytes < (planned->mem_bytes ?: INT64_MAX) ? now->mem_bytes : 0,
+        .time_s = now->time_s < (planned->time_s ?: INT64_MAX) ? now->time_s : 0};
+    account_follow_caps(queue->account);
+    queue->recovery.budget = account_budget(queue->account);
+    struct queue_item *item;
+    TAILQ_FOREACH(item, &queue->outstanding, link)
+    {
+        lower_to(&item->attempt.ceiling, now);
+        account_release(queue->account, &item->hold);
+        account_hold_anyway(queue->account, &item->attempt, &item->hold);
+    }
+}
+
+static void end_cancelled(struct queue *queue, struct queue_item *item)
+{
+    cancellations_record(queue->session, &item->attempt);
+    for (size_t i = 0; i < queue_task_count(&item->attempt); i++)
+        queue_settle(queue, queue_task_at(queue, &item->attempt, i), false);
+    item_free(item);
+}
+
+static void cancel_among(struct queue *queue, struct queue_items *items,
+                         const struct cancellations *cancelled)
+{
+    for (struct queue_item *item = TAILQ_FIRST(items), *next; item; item = next) {
+        next = TAILQ_NEXT(item, link);
+        if (!cancellations_stop(cancelled, &item->attempt))
+            continue;
+        TAILQ_REMOVE(items, item, link);
+        queue->again_count--;
+        end_cancelled(queue, item);
+    }
+}
+
+/* Canaries keep their places, and are left to their agent. */
+static void cancel_planned(struct queue *queue, const struct cancellations *cancelled)
+{
+    size_t kept = MAX(queue->next, queue->order.canaries);
+    for (size_t i = kept; i < queue->order.count; i++) {
+        const struct planned *planned = &queue->plan->work.items[queue->order.items[i]];
+        bool is_cancelled = false;
+        FOR_EACH_MEMBER (task, &queue->plan->work, planned)
+            is_cancelled |= cancellations_has(cancelled, queue->def->tasks.items[task].id);
+        if (is_cancelled)
+            end_cancelled(queue, item_of_planned(queue, planned, 0));
+        else
+            queue->order.items[kept++] = queue->order.items[i];
+    }
+    queue->order.count = kept;
+}
+
+void queue_cancel(struct queue *queue, const struct cancellations *cancelled, bool has_news)
+{
+    if (has_news)
+        cancel_planned(queue, cancelled);
+    cancel_among(queue, &queue->again, cancelled);
+    cancel_among(queue, &queue->delayed, cancelled);
 }
 
 static void judge_canary(struct queue *queue, uint32_t task, enum status status)

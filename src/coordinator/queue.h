@@ -10,7 +10,7 @@
 #include "learn/autosize.h"
 #include "model/progress.h"
 #include "plan/orders.h"
-#include "store/session.h"
+#include "store/cancellations.h"
 
 struct queue;
 
@@ -53,6 +53,17 @@ void queue_retry(struct queue *queue, uint32_t task, const struct request *reque
 void queue_retry_batch(struct queue *queue, const uint32_t *tasks, size_t count,
                        const struct request *request);
 void queue_settle(struct queue *queue, uint32_t task, bool ran);
+
+bool queue_has_delayed(const struct queue *queue); /* a retry waits for its time */
+
+/* The definition's caps or budget have changed. */
+void queue_follow_caps(struct queue *queue);
+/* Whether the task was settled because the budget did not cover it. */
+bool queue_is_over_budget(const struct queue *queue, uint32_t task);
+/* A settled task runs again after all. */
+void queue_revive(struct queue *queue, uint32_t task, const struct request *request);
+/* Records and settles the cancelled tasks that wait to be taken. */
+void queue_cancel(struct queue *queue, const struct cancellations *cancelled, bool has_news);
 
 /* A task is known by its position in the definition's list. */
 uint32_t queue_task_of(const struct queue *queue, const struct attempt_spec *attempt);

@@ -59,6 +59,7 @@ static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *s
     stage->spec = job->settings.spec;
     job->settings.spec = (struct spec){0};
     stage->spec.rerun = false;
+    stage->spec.caps = caps_unset(); /* the recorded ones hold, with what was handed over */
     stage->spec.keep_results = stage->spec.quiet = true;
     struct plan *plan = stage_fresh_plan(stage);
     stage->def.site = &job->site;

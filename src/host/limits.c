@@ -311,7 +311,9 @@ static void check_memory(struct limits *self, double now_s)
 static void send_usage(struct limits *self)
 {
     int64_t use = use_bytes(self);
-    if (llabs(use - self->sent_bytes) > MIB + use / 32 && wire_is_drained(self->wire)) {
+    bool is_overdue = !self->sent_bytes && age_s(self, clock_now_s()) > POOL_LOG_DELAY_S / 4;
+    if ((is_overdue || llabs(use - self->sent_bytes) > MIB + use / 32) &&
+        wire_is_drained(self->wire)) {
         self->sent_bytes = use;
         wire_send(self->wire, WIRE_USAGE, &use, sizeof use);
     }

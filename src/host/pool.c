@@ -36,7 +36,7 @@ struct pool_slot {
     void *owner;
     uint64_t serial;
     struct request limits;
-    int64_t mem_bytes, oom_kills;
+    int64_t mem_bytes, peak_bytes, oom_kills;
     enum stop stop;
     int asked; /* the resource that it has just asked about, or -1 */
 };
@@ -142,7 +142,7 @@ static void release_slot(struct pool *pool, struct pool_slot *slot)
 {
     slots_release(pool->slots, slot->index, slot->has_worker);
     slot->live = false;
-    slot->mem_bytes = 0;
+    slot->mem_bytes = slot->peak_bytes = 0;
     if (slot->foreground)
         pool->in_foreground = pool->saw_ctrl_c = false;
     if (slot->stop == STOP_PRESSURE)
@@ -224,6 +224,16 @@ void pool_stop(struct pool_slot *slot, enum stop why, bool at_once)
 void pool_retire_worker(struct pool_slot *slot)
 {
     slots_retire_worker(slot->slots, slot->index);
+}
+
+int64_t pool_slot_mem_bytes(const struct pool_slot *slot)
+{
+    return slot->mem_bytes;
+}
+
+int64_t pool_slot_peak_bytes(const struct pool_slot *slot)
+{
+    return MAX(slot->peak_bytes, slot->mem_bytes);
 }
 
 int64_t pool_mem_bytes(const struct pool *pool)
@@ -354,6 +364,7 @@ static bool take_frames(struct pool *pool, struct pool_slot *slot, struct pool_e
     for (struct frame frame; wire_next(wire_of(slot), &frame);) {
         if (frame.kind == WIRE_USAGE) {
             memcpy(&slot->mem_bytes, frame.bytes, sizeof slot->mem_bytes);
+            slot->peak_bytes = MAX(slot->peak_bytes, slot->mem_bytes);
         } else if (frame.kind == WIRE_REPORT) {
             read_report(pool, slot, &frame, event);
             end_launch(pool, slot, event);

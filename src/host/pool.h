@@ -13,6 +13,9 @@ struct pool_slot;
 
 /* Output up to this size comes back in memory; a stream that passes it goes to its file, whole. */
 enum { POOL_INLINE_BYTES = 16384 };
+/* A launch that lasts longer than this gets the files of its shorter streams too, as copies that
+ * can be read while it runs. Its owner removes those. */
+#define POOL_LOG_DELAY_S 1.0
 
 enum launch_io {
     LAUNCH_CAPTURED,   /* empty standard input, both streams kept */
@@ -62,7 +65,8 @@ struct capture {
     const char *bytes; /* the last POOL_INLINE_BYTES at most, then a NUL */
     size_t length;
     int64_t total_bytes;
-    bool in_file; /* all of it; after STOP_LOG_WRITE a long stream may be in no file */
+    bool in_file;  /* all of it; after STOP_LOG_WRITE a long stream may be in no file */
+    bool has_copy; /* it is short, and in its file too */
 };
 
 enum pool_event_kind {
@@ -118,5 +122,7 @@ void pool_stop(struct pool_slot *slot, enum stop why, bool at_once);
 void pool_retire_worker(struct pool_slot *slot);
 
 int64_t pool_mem_bytes(const struct pool *pool); /* of all slots, at the last look */
+int64_t pool_slot_mem_bytes(const struct pool_slot *slot);
+int64_t pool_slot_peak_bytes(const struct pool_slot *slot); /* the most at any look so far */
 /* Whether a host process belongs to the slot's tree, for charging device memory to it. */
 bool pool_slot_has_pid(const struct pool_slot *slot, int pid);

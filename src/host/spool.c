@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "host/jvm.h"
 #include "os/file.h"
 #include "os/fs_info.h"
@@ -15,6 +17,7 @@ struct spool {
     int read_fd, write_fd; /* both stay open, so the pipe never reports its end */
     int file_fd;
     const char *path;
+    double copy_at_s; /* when a short stream goes to the file too; INFINITY once that was tried */
     bool echo;
     int error;
     enum shortage shortage;
@@ -61,6 +64,7 @@ void spool_begin(struct spool *spool, const char *path, bool echo)
 {
     spool->echo = echo;
     spool->path = str_equal(path, "/dev/null") ? NULL : path;
+    spool->copy_at_s = spool->path ? clock_now_s() + POOL_LOG_DELAY_S : INFINITY;
     spool->error = 0;
     spool->shortage = SHORT_OF_NOTHING;
     spool->total_bytes = 0;
@@ -91,6 +95,40 @@ static bool make_file(struct spool *spool)
     return spool->file_fd >= 0 && fd_write_all(spool->file_fd, spool->tail, spool->length);
 }
 
+/* A short stream is whole in memory, so a copy that cannot be written is no failure. */
+static void drop_copy(struct spool *spool)
+{
+    fd_close(&spool->file_fd);
+    unlink(spool->path);
+}
+
+static bool is_long(const struct spool *spool)
+{
+    return spool->total_bytes > POOL_INLINE_BYTES;
+}
+
+double spool_tick(struct spool *spool)
+{
+    if (!spool->length || is_long(spool) || isinf(spool->copy_at_s))
+        return INFINITY;
+    if (clock_now_s() < spool->copy_at_s)
+        return spool->copy_at_s;
+    if (!make_file(spool))
+        drop_copy(spool);
+    return spool->copy_at_s = INFINITY;
+}
+
+static void store(struct spool *spool, const char *bytes, size_t length)
+{
+    if (!is_long(spool)) {
+        if (spool->file_fd >= 0 && !fd_write_all(spool->file_fd, bytes, length))
+            drop_copy(spool);
+    } else if (!((spool->file_fd >= 0 || make_file(spool)) &&
+                 fd_write_all(spool->file_fd, bytes, length))) {
+        give_up(spool);
+    }
+}
+
 static void keep_tail(struct spool *spool, const char *bytes, size_t length)
 {
     size_t fresh = MIN(length, sizeof spool->tail);
@@ -110,27 +148,41 @@ size_t spool_pump(struct spool *spool)
     if (spool->echo)
         fd_write_all(STDOUT_FILENO, chunk, got);
     spool->total_bytes += got;
-    if (spool->total_bytes > POOL_INLINE_BYTES && spool->path && !spool->error &&
-        !((spool->file_fd >= 0 || make_file(spool)) && fd_write_all(spool->file_fd, chunk, got)))
-        give_up(spool);
+    if (spool->path && !spool->error)
+        store(spool, chunk, got);
     keep_tail(spool, chunk, got);
     return taken;
 }
 
-struct capture spool_end(struct spool *spool)
+static void drain(struct spool *spool)
 {
     int waiting = 0;
     if (spool->read_fd >= 0)
         ioctl(spool->read_fd, FIONREAD, &waiting);
     for (size_t got = 1; waiting > 0 && got; waiting -= got)
         got = spool_pump(spool);
+}
 
+void spool_rescue(struct spool *spool)
+{
+    drain(spool);
+    if (!isinf(spool->copy_at_s))
+        spool->copy_at_s = 0;
+    spool_tick(spool);
+    fd_close(&spool->file_fd);
+}
+
+struct capture spool_end(struct spool *spool)
+{
+    drain(spool);
     int file_fd = spool->file_fd;
     spool->file_fd = -1;
-    if (file_fd >= 0 && close(file_fd) != 0) /* NFS may report a full quota only now */
+    /* NFS may report a full quota only now. */
+    if (file_fd >= 0 && close(file_fd) != 0 && is_long(spool))
         give_up(spool);
     return (struct capture){spool->tail, spool->length, spool->total_bytes,
-                            .in_file = file_fd >= 0 && !spool->error};
+                            .in_file = file_fd >= 0 && is_long(spool) && !spool->error,
+                            .has_copy = file_fd >= 0 && !is_long(spool)};
 }
 
 char *spool_describe_failure(const struct spool *spool)

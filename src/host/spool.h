@@ -1,5 +1,5 @@
 /* spool: one output stream of a task, read from a pipe. It holds the last POOL_INLINE_BYTES, and
- * makes a file only for a stream that is longer. */
+ * makes a file only for a stream that is longer, or whose task outlasts POOL_LOG_DELAY_S. */
 #pragma once
 
 #include "host/pool.h"
@@ -19,6 +19,10 @@ int spool_read_fd(const struct spool *spool); /* or -1 */
 void spool_begin(struct spool *spool, const char *path, bool echo);
 /* Reads once: call it when the pipe is readable. Returns how much it read. */
 size_t spool_pump(struct spool *spool);
+/* Makes the file once that is due. Returns when to call it again, or INFINITY. */
+double spool_tick(struct spool *spool);
+/* For a task whose end nobody will record: puts all that it printed in the file. */
+void spool_rescue(struct spool *spool);
 /* Takes what is still in the pipe and closes the file. The capture points into the spool. */
 struct capture spool_end(struct spool *spool);
 /* Says why the file could not be written, and has been removed; or NULL. The caller frees it. */

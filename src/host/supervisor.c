@@ -343,8 +343,10 @@ static double step(struct supervisor *self)
         bool stopped = limits_stopped(self->limits);
         if (stopped)
             worker_hang_up(self->worker);
-        if ((stopped || !answered) && !limits_is_done(self->limits, now_s))
+        if ((stopped || !answered) && !limits_is_done(self->limits, now_s)) {
+            due_s = fmin(due_s, fmin(spool_tick(self->out), spool_tick(self->err)));
             return self->suspended ? MIN(due_s, now_s + SUSPEND_CHECK_S) : due_s;
+        }
         /* A worker that ended between two tasks is no failure of the second. */
         if (!stopped && self->used_worker && !worker_answer(self->worker) &&
             worker_never_looked(self->worker))
@@ -525,6 +527,10 @@ bool supervisor_run(const struct strvec *words)
         wait_and_take(self, step(self));
 
     tree_kill_all(&self->tree);
+    if (self->busy) {
+        spool_rescue(self->out);
+        spool_rescue(self->err);
+    }
     scratch_close(self->scratch);
     if (self->busy && self->given.launch.tmpdir) /* its owner was killed, so it is abandoned */
         scratch_remove_abandoned();

@@ -8,6 +8,7 @@
 #include "base/decode.h"
 #include "base/show.h"
 #include "input/fileid.h"
+#include "input/piped.h"
 #include "input/table.h"
 #include "input/vary.h"
 #include "os/file.h"
@@ -23,13 +24,18 @@ static const char *source_name(const char *path)
 static bool read_source(const char *path, const char *what, struct strbuf *text, struct error *err)
 {
     bool is_stdin = str_equal(path, "-");
+    if (piped_get(path, text))
+        return true;
     if (is_stdin && isatty(STDIN_FILENO)) {
         error_hint(err, "name files before '--', or give ::: WORD..., --list FILE or --table FILE");
         return error_set(err, "there are no inputs, and standard input is a terminal");
     }
     AUTO(fd_close) int fd = is_stdin ? -1 : open(path, O_RDONLY | O_CLOEXEC);
-    if ((is_stdin || fd >= 0) && fd_read_all(is_stdin ? STDIN_FILENO : fd, text, MAX_SOURCE_BYTES))
+    if ((is_stdin || fd >= 0) &&
+        fd_read_all(is_stdin ? STDIN_FILENO : fd, text, MAX_SOURCE_BYTES)) {
+        piped_keep(path, text);
         return true;
+    }
     if (errno == EFBIG)
         return error_set(err, "the %s '%s' is larger than the limit of 1 GiB", what,
                          source_name(path));

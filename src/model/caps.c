@@ -6,6 +6,14 @@ static int64_t merged(int64_t given, int64_t recorded)
     return value > 0 ? value : 0;
 }
 
+struct caps caps_unset(void)
+{
+    struct caps caps = {CAP_UNSET, CAP_UNSET, CAP_UNSET, CAP_UNSET, CAP_UNSET, {{0}}};
+    for (int kind = 0; kind < BUDGET_COUNT; kind++)
+        caps.budget.amount[kind] = CAP_UNSET;
+    return caps;
+}
+
 struct caps caps_merge(const struct caps *given, const struct caps *recorded)
 {
     static const struct caps none = {0};

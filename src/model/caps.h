@@ -23,6 +23,7 @@ struct caps {
     struct spending budget;
 };
 
+struct caps caps_unset(void); /* every field CAP_UNSET */
 /* What holds now: each field as given, else as recorded (NULL: no record), else none. */
 struct caps caps_merge(const struct caps *given, const struct caps *recorded);
 bool caps_have_budget(const struct caps *caps);

@@ -12,8 +12,9 @@ enum event_kind {
     EVENT_UNKNOWN, /* from a later release */
     EVENT_HEADER,
     EVENT_HEARTBEAT,
-    EVENT_STOP,  /* stop, why */
-    EVENT_FILES, /* files: the shared dependencies of the ends that name its hash */
+    EVENT_STOP,     /* stop, why */
+    EVENT_HANDOVER, /* handover, why (what came of it) */
+    EVENT_FILES,    /* files: the shared dependencies of the ends that name its hash */
     /* Of a task: each has `id`. */
     EVENT_START,    /* n, start, why (it got this request; NULL for the plain formula) */
     EVENT_STRETCH,  /* n, stretch (all its limits from now on), why */
@@ -204,6 +205,13 @@ struct event {
             struct dep_list list;
         } files;
         struct submit submit;
+
+        /* A runner's answer to its next handover, with the caps from now on. */
+        struct {
+            uint32_t number;
+            bool refused;
+            struct caps caps;
+        } handover;
 
         struct {
             uint32_t job;

@@ -40,12 +40,10 @@ void spec_init(struct spec *spec)
         .dir = str_dup("snug-run"),
         .jobs = JOBS_AUTO,
         .probe_time_s = 60,
-        .caps = {CAP_UNSET, CAP_UNSET, CAP_UNSET, CAP_UNSET, CAP_UNSET, {{0}}},
+        .caps = caps_unset(),
         .recycle = 50,
         .merge_every_s = 3600,
     };
-    for (size_t i = 0; i < BUDGET_COUNT; i++)
-        spec->caps.budget.amount[i] = CAP_UNSET;
 }
 
 void spec_drop_inputs(struct spec *spec)
@@ -67,26 +65,13 @@ void spec_drop_inputs(struct spec *spec)
 
 void spec_free(struct spec *spec)
 {
-    char *texts[] = {spec->dir,
-                     spec->name,
-                     spec->table,
-                     spec->id,
-                     spec->site,
-                     spec->rules,
-                     spec->check,
-                     spec->collect_file,
-                     spec->checkpoint_check,
-                     spec->python,
-                     spec->partition,
-                     spec->account,
-                     spec->project,
-                     spec->setup,
-                     spec->on,
-                     spec->image,
-                     spec->namespace,
-                     spec->context,
-                     spec->table_columns,
-                     spec->collect_columns,
+    char *texts[] = {spec->dir,     spec->name,          spec->table,
+                     spec->id,      spec->site,          spec->rules,
+                     spec->check,   spec->collect_file,  spec->checkpoint_check,
+                     spec->python,  spec->on_end,        spec->partition,
+                     spec->account, spec->project,       spec->setup,
+                     spec->on,      spec->image,         spec->namespace,
+                     spec->context, spec->table_columns, spec->collect_columns,
                      spec->by};
     struct strvec *lists[] = {&spec->command, &spec->inputs,  &spec->words,       &spec->lists,
                               &spec->expect,  &spec->depends, &spec->writes,      &spec->checkpoint,

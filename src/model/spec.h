@@ -82,6 +82,7 @@ struct spec {
     /* caps */
     struct caps caps; /* CAP_UNSET where not mentioned */
     double grow;      /* 0: not given */
+    int64_t retries;
     struct settings shrink;
     bool no_stretch;
     char *rules; /* a YAML file of the user's own log rules */
@@ -108,7 +109,8 @@ struct spec {
 
     /* long runs */
     bool worker;
-    char *python;
+    char *python, *on_end;
+    double delay_s;
     int64_t recycle, merge_every_s; /* defaults filled in */
 
     /* cluster */

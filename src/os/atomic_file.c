@@ -90,7 +90,7 @@ static bool is_unsupported(int code)
 /* The last resort, since others can see the file before its content. */
 static bool create_exclusively(int dir, const char *name, const struct strbuf *content)
 {
-    AUTO(fd_close) int fd = safe_file(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    AUTO(fd_close) int fd = safe_file(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
     return fd >= 0 && fd_write_all(fd, content->data, content->length) && safe_sync(fd);
 }
 
@@ -98,7 +98,7 @@ bool atomic_file_claim(int dir, const char *name, const struct strbuf *content)
 {
     AUTO(atomic_file_discard) struct atomic_file file = {0};
     struct stat ours;
-    if (!atomic_file_open_at(&file, dir, 0666) ||
+    if (!atomic_file_open_at(&file, dir, 0644) ||
         !fd_write_all(file.fd, content->data, content->length) || fstat(file.fd, &ours) != 0 ||
         !finish(&file))
         return false;

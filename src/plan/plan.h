@@ -66,6 +66,9 @@ void plan_set_requests(struct plan *plan, request_source *source, void *context)
 
 /* Refuses a plan that cannot work. With `here`, the program must be on this host too. */
 bool plan_check(const struct plan *plan, bool here, struct error *err);
+/* Whether the budget of these caps can reckon with one planned task. */
+bool plan_check_budget(const struct plan *plan, const struct planned *item, const struct caps *caps,
+                       struct error *err);
 
 /* Journals which tasks are amended, withdrawn, redone, resumed, infeasible or waiting, so that the
  * tables say why a task does not run, and a run that is killed goes on the same way. */

@@ -22,14 +22,15 @@ static bool check_fits_here(const struct plan *plan, const struct planned *item,
                      show_bytes(item->request.mem_bytes).text, show_bytes(total_bytes).text);
 }
 
-static bool check_budget(const struct plan *plan, const struct planned *item, struct error *err)
+bool plan_check_budget(const struct plan *plan, const struct planned *item, const struct caps *caps,
+                       struct error *err)
 {
     AUTO(sizing_free) struct sizing sizing = {.route.price = NAN};
     struct sizer_query query = sizer_query_of(&plan->work, item, &plan->def->facts);
-    if (plan->def->caps.budget.amount[BUDGET_COST] > 0 &&
+    if (caps->budget.amount[BUDGET_COST] > 0 &&
         !sizer_evaluate(plan->def->sizer, &query, &sizing, err))
         return false;
-    return budget_check(&plan->def->caps, &item->request, sizing.route.price, err);
+    return budget_check(caps, &item->request, sizing.route.price, err);
 }
 
 static bool has_infeasible_batch(const struct worklist *work)
@@ -63,7 +64,7 @@ bool plan_check(const struct plan *plan, bool here, struct error *err)
             continue;
         if (!command_check_request(plan->def->command, &item->request, err) ||
             (item->feasible && !(check_fits_here(plan, item, machine.total_bytes, err) &&
-                                 check_budget(plan, item, err))))
+                                 plan_check_budget(plan, item, &plan->def->caps, err))))
             return false;
     }
     return !(here || plan->def->container) || !work->count ||

@@ -39,7 +39,7 @@ bool halt_note(struct halt *halt, const struct halt_ending *ending, struct error
     bool ran_out = ending->status == STATUS_OUT_OF_MEMORY || ending->status == STATUS_TIMEOUT;
     error_hint(why, "%s, or go on regardless with --halt never",
                ran_out ? "raise the request or its cap"
-                       : "fix the cause and repeat the command with --retry-failed");
+                       : "fix the cause, then 'snug resume --retry-failed'");
     return true;
 }
 

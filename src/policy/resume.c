@@ -171,7 +171,7 @@ static void carry_on(const struct recovery *recovery, const struct resume_case *
         why_rerun = "there is room on the disk again";
     if ((why_rerun || forced) &&
         !is_out_of_attempts(recovery, history, why_rerun != NULL, decision))
-        run_anyway(decision, history->last, why_rerun ? why_rerun : "--retry-failed was given");
+        run_anyway(decision, history->last, why_rerun ? why_rerun : RETRY_FAILED_REASON);
     if (decision->verb != NEXT_RETRY)
         return;
     decision->request = keep_escalation(recovery, task, &decision->request, forced);

@@ -8,7 +8,7 @@
 
 /* How often one run repeats a request after endings that were not the task's doing. */
 enum { REPEATS_IN_A_RUN = 3 };
-enum { FIRST_CAP_STEPS = 3 };
+enum { FIRST_CAP_STEPS = 3, MAX_RETRY_WAIT_S = 300 };
 
 /* What one decision is made from. */
 struct retry_context {
@@ -410,8 +410,7 @@ static void after_interruption(const struct retry_context *d)
     int count = count_fruitless_interruptions(d);
     if (count > REPEATS_IN_A_RUN)
         decide(d->decision, NEXT_NOTHING,
-               str_printf("interrupted %d times in this run; it runs when the command is repeated",
-                          count));
+               str_printf("interrupted %d times in this run; it runs with 'snug resume'", count));
     else
         decide(d->decision, NEXT_RETRY, str_dup("it was interrupted, so it runs again as it was"));
 }
@@ -426,9 +425,51 @@ static void after_storage(const struct retry_context *d)
                        "--retry-failed"));
     else if (count_in_this_run(d) > REPEATS_IN_A_RUN)
         decide(d->decision, NEXT_NOTHING,
-               str_dup("it keeps filling the disk; make more room and repeat the command"));
+               str_dup("it keeps filling the disk; make more room, then 'snug resume'"));
     else
         decide(d->decision, NEXT_WAIT, str_dup("it runs again as it was, once there is room"));
+}
+
+static bool is_for_retries(const struct attempt *attempt)
+{
+    return attempt->status == STATUS_ERROR || attempt->status == STATUS_CRASHED;
+}
+
+/* Its errors and crashes since it began, or since --retry-failed gave it a new start. */
+static int64_t count_errors(const struct history *history)
+{
+    int64_t count = 0;
+    for (const struct attempt *at = history->last; escalation_counted(history, at);
+         at = at->previous) {
+        count += is_for_retries(at);
+        if (str_equal(escalation_notes(at)->why, RETRY_FAILED_REASON))
+            break;
+    }
+    return count;
+}
+
+double retry_wait_s(const struct spec *spec, const struct history *history, double now_s)
+{
+    if (!spec->retries || !history_outcome(history) || !is_for_retries(history->last) ||
+        count_errors(history) > spec->retries)
+        return 0;
+    double wait_s = fmin(exp2((double)count_errors(history) - 1), MAX_RETRY_WAIT_S);
+    double since_s = now_s - history->last->started_s - fmax(history->last->usage.elapsed_s, 0);
+    return fmax(wait_s - fmax(since_s, 0), 0);
+}
+
+static void after_error(const struct retry_context *d)
+{
+    long long allowed = d->recovery->spec->retries, errors = count_errors(d->task->history);
+    if (errors <= allowed)
+        decide(d->decision, NEXT_RETRY, str_printf("retry %lld of %lld", errors, allowed));
+    else if (allowed)
+        decide(d->decision, NEXT_NOTHING,
+               str_printf("it has used all that --retries %lld allows", allowed));
+    else
+        decide(d->decision, NEXT_NOTHING,
+               str_printf("a larger request would not fix %s",
+                          d->last->status == STATUS_ERROR ? "the program's own error" : "a crash"));
 }
 
 static const struct {
@@ -441,10 +482,10 @@ static const struct {
     [STATUS_OUT_OF_STORAGE] = {.remedy = after_storage},
     [STATUS_INTERRUPTED] = {.remedy = after_interruption},
     [STATUS_STALLED] = {.why_not = "it made no progress, so more time would not help"},
-    [STATUS_CRASHED] = {.why_not = "a larger request would not mend a crash"},
-    [STATUS_ERROR] = {.why_not = "a larger request would not mend the program's own error"},
+    [STATUS_CRASHED] = {.remedy = after_error},
+    [STATUS_ERROR] = {.remedy = after_error},
     [STATUS_INCOMPLETE] = {.why_not = "a larger request would not make its result whole"},
-    [STATUS_CANCELLED] = {.why_not = "it runs when the command is repeated"},
+    [STATUS_CANCELLED] = {.why_not = "it runs with 'snug resume'"},
     [STATUS_UNKNOWN] = {.why_not = "nothing shows what ran out, if anything, so nothing grows"},
 };
 

@@ -10,6 +10,8 @@
 #include "policy/budget.h"
 #include "policy/size.h"
 
+#define RETRY_FAILED_REASON "--retry-failed was given"
+
 /* What holds for a whole campaign. Everything is borrowed. */
 struct recovery {
     const struct spec *spec;
@@ -39,6 +41,9 @@ struct retry_case {
  * is always set, and `reason` is unless the attempt was ok. */
 void retry_decide(const struct recovery *recovery, const struct retry_case *task,
                   struct decision *decision);
+/* How long the next attempt must still wait. Under --retries it comes 1 s after the first error,
+ * 2 s after the second, 4 s after the third, and so on. `now_s` is since 1970. */
+double retry_wait_s(const struct spec *spec, const struct history *history, double now_s);
 /* How many of the task's attempts count towards --attempts. */
 int64_t retry_attempts_used(const struct history *history);
 /* Whether the attempt ran short under its request, so that the same request would fail again. */

@@ -1,6 +1,7 @@
 #include "policy/stretch.h"
 
 #include "base/show.h"
+#include "formula/units.h"
 #include "model/evidence.h"
 #include "policy/escalation.h"
 
@@ -60,4 +61,20 @@ bool stretch_decide(const struct recovery *recovery, const struct stretch_case *
         return false;
     *limits = stretched;
     return true;
+}
+
+struct request stretch_most(const struct request *request, const struct caps *caps,
+                            const struct strvec *flags)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    int64_t mem_bytes = caps->mem_bytes, time_s = caps->time_s;
+    for (size_t i = 0; i + 1 < flags->count; i++)
+        if (str_equal(flags->items[i], "--max-mem"))
+            units_size(flags->items[i + 1], &mem_bytes, &ignored);
+        else if (str_equal(flags->items[i], "--max-time"))
+            units_time(flags->items[i + 1], &time_s, &ignored);
+    struct request most = *request;
+    most.mem_bytes = most.mem_bytes ? MAX(most.mem_bytes, mem_bytes) : 0;
+    most.time_s = most.time_s ? MAX(most.time_s, time_s) : 0;
+    return most;
 }

@@ -21,3 +21,7 @@ struct stretch_case {
 /* On true, *limits are the new ones: release the old worst case and hold the new. */
 bool stretch_decide(const struct recovery *recovery, const struct stretch_case *task,
                     struct request *limits);
+/* The most that a request could be raised to under these caps, or under those that a proposal's
+ * flags (name, value, ...) give in their place. */
+struct request stretch_most(const struct request *request, const struct caps *caps,
+                            const struct strvec *flags);

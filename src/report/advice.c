@@ -7,7 +7,7 @@ enum { MORE_ATTEMPTS = 9 };
 
 struct advice_builder {
     const struct totals *totals;
-    const struct repeat *call;
+    const struct spec *call;
     enum audience audience;
     struct advice advice;
 };
@@ -26,9 +26,21 @@ static struct step *add_step(struct advice_builder *builder, char *command, cons
 static char *run_again(const struct advice_builder *builder, const struct task_view *example,
                        const struct strvec *flags)
 {
-    if (builder->call)
-        return suggest_run(builder->call, flags);
-    return suggest_recorded_run(builder->totals->ledger, example, flags, builder->audience);
+    const struct spec *call = builder->call;
+    AUTO(strvec_free) struct strvec all = {0};
+    /* A run's advice, with its counts and costs, is for the tasks that it was given. */
+    if (call && call->shard.count > 1) {
+        strvec_push(&all, "--shard");
+        strvec_take(&all, str_printf("%u/%u", call->shard.index, call->shard.count));
+    }
+    for (size_t i = 0; call && i < call->only.count; i++) {
+        strvec_push(&all, "--only");
+        strvec_push(&all, call->only.items[i]);
+    }
+    if (flags)
+        strvec_extend(&all, flags);
+    return suggest_recorded_run(builder->totals->ledger, call ? &(struct task_view){0} : example,
+                                all.count ? &all : NULL, builder->audience);
 }
 
 /* Where the user must add a flag: for the shards of an array job, in the script that starts them.
@@ -38,7 +50,7 @@ static const char *where_to_add_flag(const struct advice_builder *builder)
     const struct header *latest = builder->totals->ledger->latest;
     if (!latest || latest->shard.count < 2 || latest->inside == ON_LOCAL)
         return "";
-    return builder->call ? ", in the array script" : ", here or by adding that to the array script";
+    return ", here or by adding that to the array script";
 }
 
 static void advise_on_failures(struct advice_builder *builder)
@@ -61,6 +73,39 @@ static void advise_on_failures(struct advice_builder *builder)
              in_script ? " with " : "", in_script ? added : "", where_to_add_flag(builder),
              totals->still_short == totals->unfixable ? "the command or its script is changed"
                                                       : "the cause is fixed");
+}
+
+/* A task that had no limit met the machine's, beside other tasks, or its scheduler's default. With
+ * a cap, snug sets memory aside for it. */
+static void advise_on_first_cap(struct advice_builder *builder)
+{
+    const struct task_view *example = &builder->totals->unlimited_example;
+    const struct header *latest = builder->totals->ledger->latest;
+    int64_t most_bytes = 0;
+    for (size_t i = 0; example->id && latest && i < latest->site.tier_count; i++)
+        most_bytes = MAX(most_bytes, latest->site.tiers[i].mem_bytes);
+    most_bytes -= most_bytes % (most_bytes > GIB ? GIB : MIB);
+    if (!most_bytes)
+        return;
+    struct shown cap = show_size_flag(most_bytes);
+    const struct strvec flags = {(char *[]){"--max-mem", cap.text, NULL}, 2};
+    add_step(builder, run_again(builder, example, &flags),
+             "to retry what ran out of memory with --max-mem %s, the most that there is", cap.text);
+}
+
+/* What a waiting task is said to wait for is as of its own campaign's last run. */
+static bool has_become_ready(const struct ledger *ledger, const char *id)
+{
+    AUTO(json_free) struct json *settings = view_settings_of(ledger->latest);
+    const struct json *after = json_get(settings, "after");
+    for (size_t i = 0; json_string(json_at(after, i)); i++) {
+        AUTO(error_clear) struct error ignored = {0};
+        AUTO(ledger_free)
+        struct ledger *earlier = ledger_open(ledger->dir, json_string(json_at(after, i)), &ignored);
+        if (!earlier || !history_succeeded(ledger_find(earlier, id)))
+            return false;
+    }
+    return json_count(after) > 0;
 }
 
 static char *cost_text(const struct proposal *proposal)
@@ -141,11 +186,11 @@ static void advise_on_rest(struct advice_builder *builder)
     const struct totals *totals = builder->totals;
     const struct header *latest = totals->ledger->latest;
     bool sharded = !builder->call && latest && latest->shard.count > 1;
-    add_step(builder, run_again(builder, &totals->left_example, NULL), "to run the %s left, %s",
+    add_step(builder, run_again(builder, &totals->left_example, NULL), "to run the %s left%s",
              phrase_count(totals->left, "task").text,
-             totals->out_of_storage ? "make room on the disk and repeat the command"
-             : sharded              ? "start the shards again, or all in one"
-                                    : "repeat the command");
+             totals->out_of_storage ? ", once there is room on the disk"
+             : sharded              ? ", start the shards again, or all in one"
+                                    : "");
 }
 
 /* The question that snug asks where a redo would be costly, or may not be needed. */
@@ -172,7 +217,7 @@ static void advise_on_stale(struct advice_builder *builder)
                             totals->asked.needs_gpu ? ", with a GPU" : "");
 }
 
-struct advice advice_for(const struct totals *totals, const struct repeat *call,
+struct advice advice_for(const struct totals *totals, const struct spec *call,
                          enum audience audience)
 {
     struct advice_builder builder = {.totals = totals, .call = call, .audience = audience};
@@ -180,12 +225,18 @@ struct advice advice_for(const struct totals *totals, const struct repeat *call,
                            : view_activity(totals->ledger).live;
     if (totals->unfixable)
         advise_on_failures(&builder);
+    advise_on_first_cap(&builder);
     for (size_t i = 0; i < totals->proposal_count; i++) {
         advise_on_checkpoints(&builder, &totals->proposals[i]);
         advise_on_proposal(&builder, &totals->proposals[i]);
     }
     if (totals->left && !on_its_way)
         advise_on_rest(&builder);
+    else if (!call && !on_its_way && totals->waiting &&
+             totals->waiting_example.status == STATUS_PENDING &&
+             has_become_ready(totals->ledger, totals->waiting_example.id))
+        add_step(&builder, run_again(&builder, &totals->waiting_example, NULL),
+                 "to run the tasks whose earlier stage has succeeded since");
     if (totals->asked.count)
         advise_on_stale(&builder);
     if (totals->left && !call)

@@ -13,8 +13,8 @@ struct advice {
     size_t count;
 };
 
-/* `call` is the run that has just ended. With NULL, each command repeats a recorded run, and shards
- * that never ran are named. */
-struct advice advice_for(const struct totals *totals, const struct repeat *call,
+/* `call` is the run that has just ended. With NULL, the advice is for the whole campaign, and
+ * shards that never ran are named. */
+struct advice advice_for(const struct totals *totals, const struct spec *call,
                          enum audience audience);
 void advice_free(struct advice *advice); /* for AUTO */

@@ -1,21 +1,9 @@
 #include "report/suggest.h"
 
 #include "report/terminal.h"
-#include "store/command_line.h"
+#include "store/tasks.h"
 
-enum { MAX_OPERANDS = 100, SHOWN_OPERANDS = 5 };
 static const char usual_dir[] = "snug-run";
-
-/* What a repeat leaves out. */
-static const struct {
-    const char *name;
-    bool has_value, selects;
-} dropped[] = {
-    {"--rerun", false, false},        {"--rerun-stale", false, false},
-    {"--keep-results", false, false}, {"--withdraw-unlisted", false, false},
-    {"--retry-failed", false, false}, {"--only", true, true},
-    {"--shard", true, true},
-};
 
 static void add_word(struct strbuf *out, const char *word)
 {
@@ -29,130 +17,6 @@ void suggest_add_words(struct strbuf *out, char *const *words, size_t count)
         add_word(out, words[i]);
 }
 
-static bool reads_stdin(const struct header *header)
-{
-    static const char *const sources[] = {"inputs", "has_words", "list", "table", "vary"};
-    AUTO(json_free) struct json *settings = view_settings_of(header);
-    for (size_t i = 0; i < ARRAY_LEN(sources); i++)
-        if (json_get(settings, sources[i]))
-            return false;
-    return settings != NULL;
-}
-
-/* How many words the option `name` takes up at words[0]: 0 if that is another. `value`, if given,
- * is how its value must begin. */
-static size_t option_words(char *const *words, const char *name, bool has_value, const char *value,
-                           size_t value_length)
-{
-    if (!str_starts(words[0], name))
-        return 0;
-    const char *rest = words[0] + strlen(name);
-    if (!has_value)
-        return !*rest;
-    const char *given = *rest == '=' ? rest + 1 : *rest ? NULL : words[1];
-    if (!given || (value && strncmp(given, value, value_length) != 0))
-        return 0;
-    return *rest ? 1 : 2;
-}
-
-static size_t words_to_drop(char *const *words, const struct repeat *repeat,
-                            const struct strvec *flags)
-{
-    size_t count = 0;
-    for (size_t i = 0; !count && i < ARRAY_LEN(dropped); i++)
-        if (repeat->whole || !dropped[i].selects)
-            count = option_words(words, dropped[i].name, dropped[i].has_value, NULL, 0);
-    for (size_t i = 0; !count && flags && i + 1 < flags->count; i++) {
-        const char *value = flags->items[i + 1], *equals = strchr(value, '=');
-        if (str_starts(flags->items[i], "--") && !str_starts(value, "--") &&
-            !str_equal(flags->items[i], "--writes"))
-            count = option_words(words, flags->items[i], true, equals ? value : NULL,
-                                 equals ? (size_t)(equals - value) : 0);
-    }
-    return count;
-}
-
-static bool ends_options(const char *word)
-{
-    return str_equal(word, "--") || str_equal(word, ":::");
-}
-
-/* Whether the command line needs the campaign's name added: a run from a YAML file that names none
- * would give new flags to all of them. */
-static bool needs_its_name(const struct repeat *repeat)
-{
-    for (size_t i = 0; repeat->words && i < repeat->words->count; i++) {
-        const char *word = repeat->words->items[i];
-        if (ends_options(word) || str_starts(word, "--python") || str_equal(word, repeat->campaign))
-            return false;
-    }
-    return repeat->words != NULL;
-}
-
-/* Adds the words up to the next option, and returns how many they are. Where a shell's glob made
- * pages of them, a remark stands for most: a shell refuses it, so no run gets too few inputs. */
-static size_t add_operands(struct strbuf *out, char *const *words)
-{
-    size_t count = 1;
-    while (words[count] && words[count][0] != '-' && !ends_options(words[count]))
-        count++;
-    suggest_add_words(out, words, count > MAX_OPERANDS ? SHOWN_OPERANDS : count);
-    if (count > MAX_OPERANDS)
-        strbuf_printf(out, " (%zu more, as before)", count - SHOWN_OPERANDS);
-    return count;
-}
-
-char *suggest_run(const struct repeat *repeat, const struct strvec *flags)
-{
-    struct strbuf out = {0};
-    if (repeat->cwd) {
-        add_word(&out, "cd");
-        add_word(&out, repeat->cwd);
-        strbuf_puts(&out, " &&");
-    }
-    if (repeat->reads_stdin)
-        strbuf_puts(&out, out.length ? " ... |" : "... |");
-    static char *const unknown[] = {"snug", "run", "...", NULL};
-    char *const *words = repeat->words ? repeat->words->items : unknown;
-    while (*words && !ends_options(*words)) {
-        size_t count = words_to_drop(words, repeat, flags);
-        words += count ? count : add_operands(&out, words);
-    }
-    if (flags && needs_its_name(repeat))
-        add_word(&out, repeat->campaign);
-    if (flags)
-        suggest_add_words(&out, flags->items, flags->count);
-    while (*words)
-        words += add_operands(&out, words);
-    return strbuf_take(&out);
-}
-
-static const struct header *run_of(const struct ledger *ledger, const struct task_view *task_view)
-{
-    const struct header *header = ledger->latest;
-    const struct attempt *last = task_view->history ? task_view->history->last : NULL;
-    const struct header *its = last ? view_runner_header(ledger, last->origin->run_number) : NULL;
-    for (size_t i = 0; its && i < ledger->runner_count; i++)
-        if (ledger->runners[i]->header && str_equal(ledger->runners[i]->header->tasks, its->tasks))
-            header = ledger->runners[i]->header;
-    return header;
-}
-
-char *suggest_recorded_run(const struct ledger *ledger, const struct task_view *task_view,
-                           const struct strvec *flags, enum audience audience)
-{
-    const struct header *header = run_of(ledger, task_view);
-    AUTO(strvec_free) struct strvec words = {0};
-    if (!header || !command_line_read(ledger, header, audience == FOR_OWNER, &words))
-        return suggest_run(&(struct repeat){0}, flags);
-    struct repeat repeat = {.words = &words,
-                            .cwd = ledger_started_here(ledger) ? NULL : header->cwd,
-                            .campaign = ledger->name,
-                            .reads_stdin = reads_stdin(header),
-                            .whole = true};
-    return suggest_run(&repeat, flags);
-}
-
 static bool has_other_campaigns(const struct ledger *ledger)
 {
     AUTO(strvec_free) struct strvec names = {0};
@@ -160,17 +24,92 @@ static bool has_other_campaigns(const struct ledger *ledger)
     return !rundir_campaigns(ledger->dir, &names, NULL, &ignored) || names.count > 1;
 }
 
-char *suggest_reader(const struct ledger *ledger, const char *command, const char *id)
+static void add_place(struct strbuf *out, const struct ledger *ledger, bool with_name,
+                      enum audience audience)
+{
+    if (audience == FOR_ANYONE || !str_equal(ledger->dir, usual_dir)) {
+        AUTO(str_free) char *dir = realpath(ledger->dir, NULL);
+        suggest_add_words(out, (char *[]){"-d", dir ?: ledger->dir}, 2);
+    }
+    if (audience == FOR_ANYONE || with_name || has_other_campaigns(ledger))
+        suggest_add_words(out, (char *[]){"--name", ledger->name}, 2);
+}
+
+/* A campaign may be fed folder by folder, so its latest run need not have had the task. */
+static const struct header *run_of(const struct ledger *ledger, const struct task_view *task_view)
+{
+    const struct attempt *last = task_view->history ? task_view->history->last : NULL;
+    const struct header *its = last ? view_runner_header(ledger, last->origin->run_number) : NULL;
+    AUTO(strvec_free) struct strvec digests = {0};
+    tasks_digests(ledger, &digests);
+    AUTO(strvec_free) struct strvec tried = {0};
+    for (size_t i = ledger->runner_count; task_view->id && digests.count > 1 && i--;) {
+        const struct header *header = ledger->runners[i]->header;
+        if (!header || !header->tasks || strvec_has(&tried, header->tasks))
+            continue;
+        strvec_push(&tried, header->tasks);
+        AUTO(tasklist_free) struct tasklist tasks = {0};
+        /* Reading changes only the ledger's warnings. */
+        if ((its && str_equal(its->tasks, header->tasks)) ||
+            (tasks_load_list((struct ledger *)ledger, header->tasks, &tasks) &&
+             tasklist_find(&tasks, task_view->id)))
+            return header;
+    }
+    return ledger->latest;
+}
+
+/* Without --name, new options would hold for every campaign of a YAML file. */
+static bool is_from_file(const struct header *header)
+{
+    for (size_t i = 0; i < header->command_line.count; i++) {
+        const char *word = header->command_line.items[i];
+        if (str_equal(word, "--") || str_starts(word, "--python"))
+            return false;
+    }
+    return true;
+}
+
+/* One that an array job's index chose is not repeated. */
+static bool repeats_shard(const struct header *header)
+{
+    AUTO(json_free) struct json *settings = view_settings_of(header);
+    const struct json *given = json_get(settings, "given");
+    for (size_t i = 0; header->shard.count > 1 && i < json_count(given); i++)
+        if (str_equal(json_string(json_get(json_at(given, i), "name")), "shard"))
+            return strchr("0123456789", *(json_string(json_get(json_at(given, i), "text")) ?: ""));
+    return false;
+}
+
+char *suggest_recorded_run(const struct ledger *ledger, const struct task_view *task_view,
+                           const struct strvec *flags, enum audience audience)
+{
+    const struct header *header = run_of(ledger, task_view);
+    struct strbuf out = {0};
+    strbuf_puts(&out, "snug resume");
+    add_place(&out, ledger, flags && header && is_from_file(header), audience);
+    if (header != ledger->latest)
+        strbuf_printf(&out, " --run %u", header->run_number);
+    if (header && repeats_shard(header) && !(flags && strvec_has(flags, "--shard")))
+        strbuf_puts(&out, " --shard 0/1");
+    if (flags)
+        suggest_add_words(&out, flags->items, flags->count);
+    return strbuf_take(&out);
+}
+
+char *suggest_command(const struct ledger *ledger, const char *command, const char *id,
+                      enum audience audience)
 {
     struct strbuf out = {0};
     strbuf_printf(&out, "snug %s", command);
-    if (!str_equal(ledger->dir, usual_dir))
-        suggest_add_words(&out, (char *[]){"-d", ledger->dir}, 2);
-    if (has_other_campaigns(ledger))
-        suggest_add_words(&out, (char *[]){"--name", ledger->name}, 2);
+    add_place(&out, ledger, false, audience);
     if (id && id[0] == '-')
         add_word(&out, "--");
     if (id)
         add_word(&out, id);
     return strbuf_take(&out);
+}
+
+char *suggest_reader(const struct ledger *ledger, const char *command, const char *id)
+{
+    return suggest_command(ledger, command, id, FOR_OWNER);
 }

@@ -140,7 +140,7 @@ static void add_advice(const struct summary_text *page, const struct advice *adv
     }
 }
 
-void summary_print(const struct summary *summary, FILE *stream)
+void summary_add_run(struct strbuf *out, const struct summary *summary, bool colour)
 {
     AUTO(totals_free) struct totals totals = {.ledger = summary->ledger};
     for (size_t i = 0; i < summary->tasks->count; i++) {
@@ -151,28 +151,23 @@ void summary_print(const struct summary *summary, FILE *stream)
     totals_finish(&totals);
     totals.outdated = 0; /* the run said so as it began */
 
-    AUTO(strbuf_free) struct strbuf text = {0};
-    struct summary_text page = {&text, terminal_of(stream).colour};
-    terminal_add(&text, page.colour, TINT_BOLD, "%s: ", summary->ledger->name);
+    struct summary_text page = {out, colour};
+    terminal_add(out, page.colour, TINT_BOLD, "%s: ", summary->ledger->name);
     add_counts(&page, &totals);
     if (!totals.total)
-        strbuf_puts(&text, "this shard has no task");
+        strbuf_puts(out, "this shard has no task");
     else if (summary->ended && summary->ended < totals.total - totals.left)
-        strbuf_printf(&text, "; ran %s in %s", show_count((int64_t)summary->ended).text,
+        strbuf_printf(out, "; ran %s in %s", show_count((int64_t)summary->ended).text,
                       show_seconds(summary->elapsed_s).text);
     else if (summary->ended)
-        strbuf_printf(&text, " in %s", show_seconds(summary->elapsed_s).text);
-    strbuf_putc(&text, '\n');
+        strbuf_printf(out, " in %s", show_seconds(summary->elapsed_s).text);
+    strbuf_putc(out, '\n');
     add_body(&page, &totals, summary->spec->collect, CAUSES_AFTER_RUN);
     if (summary->stopped)
         add_line(&page, "", summary->stopped);
 
-    struct repeat call = {.words = summary->argv,
-                          .campaign = summary->ledger->name,
-                          .reads_stdin = summary->reads_stdin};
-    AUTO(advice_free) struct advice advice = advice_for(&totals, &call, FOR_OWNER);
+    AUTO(advice_free) struct advice advice = advice_for(&totals, summary->spec, FOR_OWNER);
     add_advice(&page, &advice, NULL);
-    fputs(text.data, stream);
 }
 
 static void add_budgets(const struct summary_text *page, const struct ledger *ledger)

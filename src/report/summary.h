@@ -10,14 +10,12 @@ struct summary {
     /* Whether --only lets a task through: list_selects. The spec's shard is applied here. */
     bool (*selects)(const struct spec *spec, const struct task *task);
     struct ledger *ledger;
-    const struct strvec *argv; /* this call's command line, from "snug" on */
-    bool reads_stdin;          /* its inputs came from there */
-    size_t ended;              /* tasks that this run brought to an end */
+    size_t ended; /* tasks that this run brought to an end */
     double elapsed_s;
     const char *stopped; /* why it stopped early ("stopped by Ctrl-C"), or NULL */
 };
 
-void summary_print(const struct summary *summary, FILE *stream);
+void summary_add_run(struct strbuf *out, const struct summary *summary, bool colour);
 
 /* Appends the text of `status`. */
 void summary_add_status(struct strbuf *out, const struct views *views, bool colour);

@@ -1,11 +1,13 @@
 #include "report/terminal.h"
 
+#include <locale.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #include "base/text.h"
 
-enum { USUAL_COLUMNS = 80 };
+enum { USUAL_COLUMNS = 80, USUAL_ROWS = 24 };
 
 struct terminal terminal_of(FILE *stream)
 {
@@ -19,6 +21,7 @@ struct terminal terminal_of(FILE *stream)
         .redraws = redraws,
         .colour = redraws && !(no_colour && *no_colour),
         .columns = size.ws_col ? size.ws_col : USUAL_COLUMNS,
+        .rows = size.ws_row ? size.ws_row : USUAL_ROWS,
     };
 }
 
@@ -29,20 +32,24 @@ enum tint terminal_tint(enum status status)
     return status == STATUS_OK ? TINT_GOOD : status_is_failure(status) ? TINT_BAD : TINT_WARN;
 }
 
-void terminal_add(struct strbuf *out, bool colour, enum tint tint, const char *format, ...)
+void terminal_add_tinted(struct strbuf *out, bool colour, enum tint tint, const char *text)
 {
     static const char *const codes[] = {
         [TINT_BOLD] = "\033[1m", [TINT_DIM] = "\033[2m",   [TINT_GOOD] = "\033[32m",
         [TINT_BAD] = "\033[31m", [TINT_WARN] = "\033[33m",
     };
+    bool tinted = colour && tint != TINT_NONE;
+    strbuf_printf(out, "%s%s%s", tinted ? codes[tint] : "", text, tinted ? "\033[0m" : "");
+}
+
+void terminal_add(struct strbuf *out, bool colour, enum tint tint, const char *format, ...)
+{
     va_list args;
     va_start(args, format);
     AUTO(str_free) char *text = str_vprintf(format, args);
     va_end(args);
-    bool tinted = colour && tint != TINT_NONE;
-    strbuf_puts(out, tinted ? codes[tint] : "");
-    text_add_printable(out, text, strlen(text));
-    strbuf_puts(out, tinted ? "\033[0m" : "");
+    AUTO(str_free) char *printable = text_printable(text);
+    terminal_add_tinted(out, colour, tint, printable);
 }
 
 void terminal_add_command(struct strbuf *out, bool colour, const char *purpose, const char *command)
@@ -132,4 +139,58 @@ void terminal_add_word(struct strbuf *out, const char *word)
             strbuf_printf(out, "\\%03o", (unsigned char)*at);
     }
     strbuf_putc(out, '\'');
+}
+
+/* By the C library's tables for UTF-8, whatever the user's locale. */
+static size_t character_width(const char *bytes, size_t length)
+{
+    static locale_t utf8;
+    if (length == 1 || !(utf8 = utf8 ?: newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL)))
+        return 1;
+    locale_t before = uselocale(utf8);
+    wchar_t wide = 0;
+    mbrtowc(&wide, bytes, length, &(mbstate_t){0});
+    int width = wcwidth(wide);
+    uselocale(before);
+    return width < 0 ? 1 : (size_t)width;
+}
+
+size_t terminal_width(const char *line)
+{
+    size_t width = 0;
+    for (const char *end = strchrnul(line, '\n'); line < end;) {
+        size_t code = code_length(line, (size_t)(end - line));
+        size_t length = code ?: MAX(text_utf8_length(line, (size_t)(end - line)), 1);
+        width += code ? 0 : character_width(line, length);
+        line += length;
+    }
+    return width;
+}
+
+/* Takes whole lines while they fit in *rows, and sets that to what they took. Returns their end. */
+static const char *take_rows(const char *lines, size_t columns, size_t *rows)
+{
+    size_t taken = 0;
+    while (*lines) {
+        size_t more = MAX((terminal_width(lines) + columns - 1) / columns, 1);
+        if (taken + more > *rows)
+            break;
+        taken += more;
+        lines = strchrnul(lines, '\n');
+        lines += *lines != '\0';
+    }
+    *rows = taken;
+    return lines;
+}
+
+size_t terminal_count_rows(const char *lines, size_t columns)
+{
+    size_t rows = SIZE_MAX;
+    take_rows(lines, columns, &rows);
+    return rows;
+}
+
+void terminal_keep_rows(struct strbuf *lines, size_t columns, size_t rows)
+{
+    strbuf_resize(lines, (size_t)(take_rows(lines->data, columns, &rows) - lines->data));
 }

@@ -9,9 +9,9 @@
 enum tint { TINT_NONE, TINT_BOLD, TINT_DIM, TINT_GOOD, TINT_BAD, TINT_WARN };
 
 struct terminal {
-    bool redraws;   /* it is a terminal that can erase a line */
-    bool colour;    /* and NO_COLOR is not set */
-    size_t columns; /* 0 where it is no terminal */
+    bool redraws;         /* it is a terminal that can erase a line */
+    bool colour;          /* and NO_COLOR is not set */
+    size_t columns, rows; /* 0 where it is no terminal */
 };
 
 struct terminal terminal_of(FILE *stream);
@@ -20,6 +20,8 @@ enum tint terminal_tint(enum status status);
 /* Appends formatted text with its control characters escaped, so never a line end. */
 void terminal_add(struct strbuf *out, bool colour, enum tint tint, const char *format, ...)
     PRINTF(4, 5);
+/* The same for text that is printable already. */
+void terminal_add_tinted(struct strbuf *out, bool colour, enum tint tint, const char *text);
 /* Appends "PURPOSE:" and, on a line of its own, a command that is already printable. */
 void terminal_add_command(struct strbuf *out, bool colour, const char *purpose,
                           const char *command);
@@ -35,3 +37,9 @@ void terminal_add_cut(struct strbuf *out, const char *text, size_t limit);
 void terminal_add_word(struct strbuf *out, const char *word);
 /* The length of the character at `text` if a terminal just shows it, else 0. */
 size_t terminal_visible_length(const char *text, size_t available);
+
+/* These take printable text, which may have colour codes. The last two count a line that wraps as
+ * several rows, and the last keeps whole lines. */
+size_t terminal_width(const char *line);
+size_t terminal_count_rows(const char *lines, size_t columns);
+void terminal_keep_rows(struct strbuf *lines, size_t columns, size_t rows);

@@ -10,6 +10,7 @@
 #include "policy/cause.h"
 #include "policy/retry.h"
 #include "policy/route.h"
+#include "policy/stretch.h"
 
 enum { MAX_CAUSES = 2000, MAX_PROPOSALS = 20 };
 
@@ -101,6 +102,24 @@ static void add_cost(struct proposal *proposal, const struct totals *totals,
                                            request->time_s ? (double)request->time_s : ran_s);
     spending_add(&proposal->cost, &cost);
     proposal->unlimited |= !request->time_s;
+    for (int which = 0; which < RESOURCE_COUNT; which++)
+        request_set(&proposal->largest, which,
+                    MAX(request_get(&proposal->largest, which), request_get(request, which)));
+}
+
+/* A limit may be raised to its cap while the task runs, and a grace follows the time limit. */
+static void allow_for_stretching(struct proposal *proposal, const struct header *latest)
+{
+    if (proposal->unlimited || !latest)
+        return;
+    struct request most = stretch_most(&proposal->largest, &latest->caps, &proposal->flag);
+    double count = request_equal(&most, &proposal->largest) ? 0 : (double)proposal->count;
+    double grace_s = request_grace_s((double)most.time_s);
+    struct spending raised =
+        budget_spending(&most, price_of(latest, &most), count * ((double)most.time_s + grace_s));
+    for (int kind = 0; kind < BUDGET_COUNT; kind++)
+        proposal->cost.amount[kind] = fmax(
+            proposal->cost.amount[kind] * (1 + grace_s / (double)most.time_s), raised.amount[kind]);
 }
 
 static bool add_proposal(struct totals *totals, const struct task_view *task_view,
@@ -147,6 +166,9 @@ static void add_success(struct totals *totals, const struct task_view *task_view
 static void add_unfixable(struct totals *totals, const struct task_view *task_view)
 {
     tally(&totals->unfixable, &totals->unfixable_example, task_view);
+    if (task_view->status == STATUS_OUT_OF_MEMORY && task_view->last &&
+        !task_view->last->request.mem_bytes)
+        totals->unlimited_example = *task_view;
     totals->still_short += task_view->last && retry_would_recur(task_view->last);
     if (task_view->history)
         totals->max_attempts_used =
@@ -240,6 +262,8 @@ static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
 
 void totals_finish(struct totals *totals)
 {
+    for (size_t i = 0; i < totals->proposal_count; i++)
+        allow_for_stretching(&totals->proposals[i], totals->ledger->latest);
     for (size_t i = 0; i < totals->proposal_count && totals->ledger->latest; i++)
         if (strstr(totals->proposals[i].key, "--budget"))
             widen_budget(&totals->proposals[i], totals->ledger);

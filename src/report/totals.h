@@ -16,11 +16,12 @@ struct failure_group {
 struct proposal {
     struct task_view example;
     size_t count;
-    char *key;            /* the flags' names */
-    struct strvec flag;   /* name, value, ...: each the largest that any of the tasks needs */
-    double rank[16];      /* of those values */
-    struct spending cost; /* of one more attempt each */
-    bool unlimited;       /* some have no time limit, so `cost` goes by how long they last ran */
+    char *key;              /* the flags' names */
+    struct strvec flag;     /* name, value, ...: each the largest that any of the tasks needs */
+    double rank[16];        /* of those values */
+    struct spending cost;   /* of one more attempt each */
+    struct request largest; /* the most that any of them asks for, of each resource */
+    bool unlimited;         /* some have no time limit, so `cost` goes by how long they last ran */
 };
 
 struct totals {
@@ -41,6 +42,7 @@ struct totals {
     int64_t max_attempts_used; /* that any of those failures has used */
     struct task_view with_errors_example, left_example, waiting_example, unfixable_example,
         asked_example;
+    struct task_view unlimited_example; /* one that ran out of memory with no limit; or zeroed */
     const char *written_word;     /* for --writes, if tasks may have changed a file themselves */
     struct failure_group *causes; /* after totals_finish: by status, the commonest first */
     size_t cause_count;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "plan/currency.h"
 #include "report/terminal.h"
+#include "store/live.h"
 #include "store/streams.h"
 #include "store/tasks.h"
 
@@ -127,8 +128,11 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
             ledger_judge(view->ledger, asks ? &views->jobs : NULL);
         if (!refresh(views, view, err))
             return false;
-        if (view->ledger != views->lent)
-            judge_now_and_then(view);
+        if (view->ledger == views->lent)
+            continue;
+        judge_now_and_then(view);
+        if (view_activity(view->ledger).live)
+            live_update_usage(view->ledger);
     }
     return true;
 }
@@ -185,11 +189,11 @@ struct task_view task_view_of(const struct ledger *ledger, const char *id)
 
 static const char *next_for_stale(enum currency currency)
 {
-    return currency == STALE_OWN        ? "runs when the command is repeated"
+    return currency == STALE_OWN        ? "runs with 'snug resume'"
            : currency == STALE_UPSTREAM ? "waits for the earlier stage"
            : stale_is_by_cost(currency)
-               ? "runs when the command is repeated, if that is cheap, or with --rerun-stale"
-               : "repeat the command with --rerun-stale or --keep-results";
+               ? "runs with 'snug resume', if that is cheap, or with --rerun-stale"
+               : "'snug resume' with --rerun-stale or --keep-results";
 }
 
 void task_view_add_next(struct strbuf *out, const struct task_view *task_view)
@@ -206,12 +210,11 @@ void task_view_add_next(struct strbuf *out, const struct task_view *task_view)
     else if (task_view->status == STATUS_INFEASIBLE)
         strbuf_puts(out, "runs once it fits");
     else if (decision && decision->flag && !strstr(reason, decision->flag))
-        strbuf_printf(out, "%s%srepeat the command with %s", reason, *reason ? "; " : "",
-                      decision->flag);
+        strbuf_printf(out, "%s%srun 'snug resume %s'", reason, *reason ? "; " : "", decision->flag);
     else if (*reason)
         strbuf_puts(out, reason);
     else if (task_view->status == STATUS_INTERRUPTED || task_view->status == STATUS_CANCELLED)
-        strbuf_puts(out, "runs when the command is repeated");
+        strbuf_puts(out, "runs with 'snug resume'");
 }
 
 const struct attempt **task_view_attempts(const struct task_view *task_view, size_t *count)

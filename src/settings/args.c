@@ -29,7 +29,7 @@ static const struct {
     {"-N", "--nodes"},
     {"--threads", "--cpus"},
     {"--cpus-per-task", "--cpus"},
-    {"--retries", "--attempts"},
+    {"--retry", "--retries"},
     {"--force", "--rerun"},
     {"--max-memory", "--max-mem"},
     {"--max-procs", "--jobs"},
@@ -135,7 +135,8 @@ static bool refuse_flag(const struct args_parser *p, const char *flag)
         return error_set(p->err, "'snug %s' does not take '%s'", command, flag);
     }
     if (str_equal(flag, "--resume"))
-        error_hint(p->err, "no option is needed: the same command line resumes");
+        error_hint(p->err,
+                   "no option is needed: the same command line resumes, and so does 'snug resume'");
     else if (!hint_other_flag(p, flag))
         error_hint(p->err, "'snug %s --help' lists the options", command);
     return error_set(p->err, "unknown option '%s'", flag);
@@ -283,7 +284,7 @@ static bool check_operands(const struct args_parser *p)
     if (syntax->most)
         return error_set(p->err, "'snug %s' takes one %s, and '%s' is a second", syntax->command,
                          syntax->operand, extra);
-    if (syntax->bit & FOR_READERS)
+    if (syntax->bit & (FOR_READERS | FOR_RESUME))
         error_hint(p->err, "-d DIR names a run directory, and --name NAME a campaign");
     if (syntax->bit == FOR_EXEC && !args_hint_dashes(p->call, p->err))
         error_hint(p->err, "the command goes after --, and a file for formulas after --input");
@@ -299,7 +300,7 @@ static bool store_flags(const struct args_parser *p)
     if (flags->json && (flags->csv || flags->script))
         return error_set(p->err, "--json and %s cannot be given together",
                          flags->csv ? "--csv" : "--script");
-    if (p->syntax->bit == FOR_RUN && !flags->dry_run && (flags->json || flags->script)) {
+    if ((p->syntax->bit & FOR_RUN) && !flags->dry_run && (flags->json || flags->script)) {
         error_hint(p->err, "use 'snug plan' or --dry-run; 'snug status --json' has the results");
         return error_set(p->err, "%s shows a plan, and runs nothing",
                          flags->json ? "--json" : "--script");
@@ -329,6 +330,7 @@ bool args_parse(int argc, char **argv, struct invocation *call, struct error *er
 void invocation_free(struct invocation *call)
 {
     strvec_free(&call->operands);
+    strvec_free(&call->flags.sets);
     free(call->flags.file);
     free(call->flags.output);
     free(call->flags.input);

@@ -18,12 +18,15 @@ struct flags {
     int64_t exit_code;     /* diagnose --exit; -1 where not given */
     int signal;            /* diagnose --signal; 0 where not given */
     int64_t attempt;       /* cat; 0 where not given */
+    int64_t run_number;    /* resume --run; 0 where not given */
+    struct strvec sets;    /* run --set */
     int64_t parallel;      /* replay; 0 where not given */
 };
 
 struct invocation {
-    int argc;    /* the whole command line, borrowed: */
-    char **argv; /* argv[0] is the program, argv[1] the command */
+    int argc;                      /* the whole command line, borrowed: */
+    char **argv;                   /* argv[0] is the program, argv[1] the command */
+    const struct strvec *recorded; /* borrowed: the line to record in its place, or NULL */
     bool help;
     /* What is not an option and stands before `--`: INPUT, NAME, TASK, JOBID. Their number suits
      * the command. A command whose name begins with _ gets all its arguments here, unparsed. */

@@ -7,6 +7,7 @@
 #include "settings/campaign_file.h"
 #include "settings/merge.h"
 #include "settings/option.h"
+#include "settings/overrides.h"
 
 #define DEFAULT_FILE "snug.yaml"
 
@@ -30,6 +31,10 @@ static bool merge(const struct campaigns *c, const struct section *section, bool
                   struct spec *spec, struct error *err)
 {
     const struct section *defaults = &c->file.defaults;
+    AUTO(layer_free) struct layer overrides = {0};
+    if (section && !overrides_add(&overrides, &c->call->flags.sets,
+                                  layer_find(&section->keys, "name")->value.text, err))
+        return false;
     const struct layer *layers[] = {
         &defaults->keys,
         has_gpu ? &defaults->on_gpu : &defaults->on_cpu,
@@ -37,6 +42,7 @@ static bool merge(const struct campaigns *c, const struct section *section, bool
         section ? has_gpu ? &section->on_gpu : &section->on_cpu : NULL,
         &c->inputs,
         &c->call->layer,
+        &overrides,
     };
     return merge_layers(layers, ARRAY_LEN(layers), spec, err);
 }
@@ -242,11 +248,19 @@ static bool open_source(struct campaigns *c, struct error *err)
     return open_file(c, err);
 }
 
+static bool check_overrides(const struct campaigns *c, struct error *err)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    for (size_t i = 0; i < c->file.count; i++)
+        strvec_push(&names, layer_find(&c->file.campaigns[i].keys, "name")->value.text);
+    return overrides_check(&c->call->flags.sets, &names, err);
+}
+
 struct campaigns *campaigns_open(const struct invocation *call, struct error *err)
 {
     struct campaigns *campaigns = xcalloc(1, sizeof *campaigns);
     campaigns->call = call;
-    if (!open_source(campaigns, err))
+    if (!open_source(campaigns, err) || !check_overrides(campaigns, err))
         campaigns_close(&campaigns);
     return campaigns;
 }

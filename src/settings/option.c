@@ -2,14 +2,16 @@
 
 static const struct syntax syntaxes[] = {
     {"run", FOR_RUN, "INPUT", 0, SIZE_MAX},
+    {"resume", FOR_RUN | FOR_RESUME, NULL, 0, 0},
     {"plan", FOR_PLAN, "INPUT", 0, SIZE_MAX},
     {"exec", FOR_EXEC, NULL, 0, 0},
     {"status", FOR_STATUS, NULL, 0, 0},
+    {"logs", FOR_LOGS, "TASK", 0, 1},
     {"explain", FOR_EXPLAIN, "TASK", 1, 1},
     {"cat", FOR_CAT, "TASK", 0, SIZE_MAX},
     {"merge", FOR_MERGE, NULL, 0, 0},
     {"report", FOR_REPORT, NULL, 0, 0},
-    {"cancel", FOR_CANCEL, NULL, 0, 0},
+    {"cancel", FOR_CANCEL, "TASK", 0, SIZE_MAX},
     {"diagnose", FOR_DIAGNOSE, "JOBID", 0, 1},
     {"replay", FOR_REPLAY, "TRACE.csv", 1, 1},
     {"site", FOR_SITE, NULL, 0, 0},

@@ -18,9 +18,12 @@ enum {
     FOR_REPLAY = 1 << 10,
     FOR_SITE = 1 << 11,
     FOR_DOCTOR = 1 << 12,
+    FOR_RESUME = 1 << 20, /* beside those of run */
+    FOR_LOGS = 1 << 21,
     FOR_CAMPAIGN = FOR_RUN | FOR_PLAN,
     FOR_TASK = FOR_CAMPAIGN | FOR_EXEC,
-    FOR_READERS = FOR_STATUS | FOR_EXPLAIN | FOR_CAT | FOR_MERGE | FOR_REPORT | FOR_CANCEL,
+    FOR_READERS =
+        FOR_LOGS | FOR_STATUS | FOR_EXPLAIN | FOR_CAT | FOR_MERGE | FOR_REPORT | FOR_CANCEL,
 };
 
 enum option_trait {

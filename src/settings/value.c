@@ -144,6 +144,20 @@ READER(read_time)
     return units_time(value->text, field, err);
 }
 
+/* A time that keeps its fraction of a second. */
+READER(read_pause)
+{
+    int64_t whole_s = 0;
+    struct amount exact = {0};
+    if (!units_time(value->text, &whole_s, err))
+        return false;
+    bool is_exact = whole_s && units_starts_number(value->text) &&
+                    units_scan(value->text, UNIT_SECONDS, &exact, NULL) &&
+                    !value->text[exact.length];
+    *(double *)field = is_exact ? exact.number : (double)whole_s;
+    return true;
+}
+
 READER(read_count)
 {
     return value_read_whole(value->text, 1, MAX_COUNT, field, err);
@@ -220,6 +234,7 @@ const struct value_kind value_select = {SHAPE_NAMED, STORAGE_SETTINGS, read_sele
 const struct value_kind value_choice = {SHAPE_ONE, STORAGE_INT, read_choice, NULL};
 const struct value_kind value_scheduler = {SHAPE_ONE, STORAGE_TEXT, read_scheduler, NULL};
 const struct value_kind value_size = {SHAPE_ONE, STORAGE_INT64, read_size, NULL};
+const struct value_kind value_pause = {SHAPE_ONE, STORAGE_DOUBLE, read_pause, NULL};
 const struct value_kind value_time = {SHAPE_ONE, STORAGE_INT64, read_time, NULL};
 const struct value_kind value_count = {SHAPE_ONE, STORAGE_INT64, read_count, NULL};
 const struct value_kind value_limit = {SHAPE_ONE, STORAGE_INT64, read_limit, NULL};

@@ -45,10 +45,10 @@ struct value_kind {
 
 extern const struct value_kind value_switch, value_text, value_texts, value_path, value_paths,
     value_name, value_names, value_formula, value_formulas, value_named, value_env, value_vary,
-    value_select, value_choice, value_scheduler, value_size, value_time, value_count, value_limit,
-    value_jobs, value_halt, value_factor, value_exit_code, value_signal, value_python, value_shard,
-    value_collect, value_warn, value_pack, value_allocation, value_chunk, value_batch, value_budget,
-    value_columns;
+    value_select, value_choice, value_scheduler, value_size, value_time, value_pause, value_count,
+    value_limit, value_jobs, value_halt, value_factor, value_exit_code, value_signal, value_python,
+    value_shard, value_collect, value_warn, value_pack, value_allocation, value_chunk, value_batch,
+    value_budget, value_columns;
 
 /* The position of a word among "a|b|c", or -1; and the word at a position, which is owned. */
 int choice_index(const char *choices, const char *word);

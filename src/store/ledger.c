@@ -294,6 +294,21 @@ static void apply_stop(struct ledger *ledger, struct writer *writer, const struc
     end_writer(ledger, writer);
 }
 
+static void apply_handover(struct ledger *ledger, struct writer *writer, const struct event *event)
+{
+    struct arena *arena = &ledger->state->arena;
+    uint32_t count = writer->handover_count;
+    if (!writer->header || event->handover.number != count + 1)
+        return;
+    struct handover *all = arena_alloc(arena, (count + 1) * sizeof *all);
+    for (uint32_t i = 0; i < count; i++)
+        all[i] = writer->handovers[i];
+    all[count] = (struct handover){event->handover.refused, arena_dup(arena, event->why ?: "")};
+    writer->handovers = all;
+    writer->handover_count++;
+    ((struct header *)writer->header)->caps = event->handover.caps;
+}
+
 static void apply_revoke(struct ledger *ledger, struct job *job, const struct event *event)
 {
     job->revoked = true;
@@ -352,6 +367,8 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
         apply_files(ledger, event);
     else if (event->kind == EVENT_STOP)
         apply_stop(ledger, writer, event);
+    else if (event->kind == EVENT_HANDOVER)
+        apply_handover(ledger, writer, event);
     else if (event->kind == EVENT_SUBMIT)
         apply_submit(ledger, writer, event);
     else if (event->kind == EVENT_PACK)

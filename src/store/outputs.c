@@ -240,12 +240,30 @@ void outputs_drop_empty(const struct place *place)
         remove_if_empty(place->campaign_fd, path);
 }
 
+void outputs_drop_stream(const struct place *place, enum stream_kind which)
+{
+    AUTO(str_free) char *path = attempt_path(place, place->n);
+    AUTO(fd_close) int dir = safe_dir(place->campaign_fd, path, false);
+    if (dir >= 0)
+        unlinkat(dir, stream_names[which], 0);
+}
+
+/* The copy of a running attempt's output makes them too. */
+static bool may_have_made_folders(const struct attempt *attempt)
+{
+    for (; attempt; attempt = attempt->previous)
+        if (attempt->has_out ||
+            (attempt->usage.elapsed_s > 0.5 && (attempt->has_stdout || attempt->has_stderr)))
+            return true;
+    return false;
+}
+
 void outputs_drop_empty_folders(const struct ledger *ledger, const struct writer *writer)
 {
     AUTO(str_free) char *done = NULL;
     for (size_t i = 0; i < ledger->count; i++) {
         const struct history *history = ledger_at(ledger, i);
-        if (!history->last || !history->last->has_out ||
+        if (!may_have_made_folders(history->last) ||
             history->last->origin->run_number != writer->origin.run_number)
             continue;
         AUTO(str_free) char *task = names_of(ledger, history->id);

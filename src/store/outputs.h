@@ -67,6 +67,8 @@ void outputs_forward(const struct place *place);
 bool outputs_unpublish(const struct place *place, struct error *err);
 /* After a failure with an {out}: removes the attempt's directories if they are empty. */
 void outputs_drop_empty(const struct place *place);
+/* Once its end is recorded with that stream: removes the file that showed it meanwhile. */
+void outputs_drop_stream(const struct place *place, enum stream_kind which);
 /* When a run ends: removes the empty folders that its attempts shared. */
 void outputs_drop_empty_folders(const struct ledger *ledger, const struct writer *writer);
 

@@ -157,6 +157,13 @@ const struct codec record_request_codec = CODEC(struct request, request_fields, 
 static const struct codec_field plain_fields[] = {AT, WHY};
 static const struct codec_field note_fields[] = {OF_TASK, WHY};
 static const struct codec_field stop_fields[] = {AT, IS("cause", stop, ENUM, .names = stop_causes), WHY};
+static const struct codec_field handover_fields[] = {
+    AT,
+    IS("number", handover.number, UINT32),
+    IS("refused", handover.refused, BOOL),
+    IS("caps", handover.caps, OBJECT, .codec = &caps_codec),
+    WHY,
+};
 static const struct codec_field stretch_fields[] = {OF_TASK, REQUEST("request", stretch), WHY};
 
 static const struct codec_field header_fields[] = {
@@ -337,6 +344,7 @@ static const struct {
     [EVENT_HEADER] = {"header", CODEC(struct event, header_fields, NULL)},
     [EVENT_HEARTBEAT] = {"heartbeat", CODEC(struct event, plain_fields, NULL)},
     [EVENT_STOP] = {"stop", CODEC(struct event, stop_fields, NULL)},
+    [EVENT_HANDOVER] = {"handover", CODEC(struct event, handover_fields, NULL)},
     [EVENT_FILES] = {"files", CODEC(struct event, files_fields, NULL)},
     [EVENT_START] = {"start", CODEC(struct event, start_fields, NULL)},
     [EVENT_STRETCH] = {"stretch", CODEC(struct event, stretch_fields, NULL)},

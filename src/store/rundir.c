@@ -30,7 +30,8 @@ bool rundir_error(struct error *err, const char *verb, const char *root, const c
         error_write_errno(err, "cannot %s '%s'", verb, whole);
     }
     if (code == ENOSPC || code == EDQUOT || code == EFBIG)
-        error_hint(err, "free some space, then repeat the command: it goes on from here");
+        error_hint(err,
+                   "free some space; 'snug resume', or the same command, then goes on from here");
     err->code = code;
     return false;
 }

@@ -14,6 +14,7 @@ struct delivery {
     stream_sink *sink;
     void *context;
     size_t last_bytes; /* only so much of its end */
+    int64_t offset;    /* and nothing before this */
 };
 
 static bool deliver_file(const struct ledger *ledger, const char *path, bool may_be_missing,
@@ -26,7 +27,7 @@ static bool deliver_file(const struct ledger *ledger, const char *path, bool may
                rundir_error(err, "read", rundir_root(ledger->rundir), path);
     AUTO(ptr_free) char *piece = xmalloc(PIECE_BYTES);
     off_t offset = (uint64_t)st.st_size > to->last_bytes ? st.st_size - (off_t)to->last_bytes : 0;
-    while (offset < st.st_size) {
+    for (offset = MAX(offset, to->offset); offset < st.st_size;) {
         size_t wanted = (size_t)MIN(st.st_size - offset, PIECE_BYTES);
         ssize_t got = TEMP_FAILURE_RETRY(pread(fd, piece, wanted, offset));
         if (got <= 0)
@@ -46,7 +47,7 @@ static bool deliver_inline(struct ledger *ledger, const struct attempt *attempt,
         return rundir_error(err, "read", rundir_root(ledger->rundir),
                             journal_reader_path(attempt_recorder(attempt)->writer->reader));
     const struct stream *stream = &end->end.streams[which];
-    size_t length = MIN(stream->length, to->last_bytes);
+    size_t length = MIN(stream->length - MIN(stream->length, (size_t)to->offset), to->last_bytes);
     return !length || to->sink(to->context, stream->bytes + stream->length - length, length);
 }
 
@@ -71,8 +72,16 @@ bool streams_read(struct ledger *ledger, const struct history *history,
                   const struct attempt *attempt, enum stream_kind which, stream_sink *sink,
                   void *context, struct error *err)
 {
-    return deliver(ledger, history, attempt, which, &(struct delivery){sink, context, SIZE_MAX},
+    return deliver(ledger, history, attempt, which, &(struct delivery){sink, context, SIZE_MAX, 0},
                    err);
+}
+
+bool streams_read_from(struct ledger *ledger, const struct history *history,
+                       const struct attempt *attempt, enum stream_kind which, int64_t offset,
+                       stream_sink *sink, void *context, struct error *err)
+{
+    return deliver(ledger, history, attempt, which,
+                   &(struct delivery){sink, context, SIZE_MAX, offset}, err);
 }
 
 static bool add_piece(void *context, const char *bytes, size_t length)
@@ -85,6 +94,6 @@ bool streams_tail(struct ledger *ledger, const struct history *history,
                   const struct attempt *attempt, enum stream_kind which, size_t limit_bytes,
                   struct strbuf *out, struct error *err)
 {
-    struct delivery to = {add_piece, out, limit_bytes};
+    struct delivery to = {add_piece, out, limit_bytes, 0};
     return deliver(ledger, history, attempt, which, &to, err);
 }

@@ -134,7 +134,7 @@ bool task_file_write(int dir, const char *digest, const struct tasklist *tasks, 
     AUTO(str_free) char *name = str_printf("%s.jsonl", digest);
     AUTO(atomic_file_discard) struct atomic_file file = {0};
     AUTO(strbuf_free) struct strbuf text = {0};
-    if (!atomic_file_open_at(&file, dir, 0666))
+    if (!atomic_file_open_at(&file, dir, 0644))
         return false;
     line_add(&text, "columns", &head_codec,
              &(struct task_file_head){tasks->columns, base, (uint32_t)tasks->count});

@@ -7,6 +7,12 @@
 
 struct job;
 
+/* What a runner answered to options from `snug resume`. */
+struct handover {
+    bool refused;
+    const char *said;
+};
+
 /* The one process that writes a journal: a runner or a job. */
 struct writer {
     struct origin origin;
@@ -21,6 +27,8 @@ struct writer {
     const char *stem;          /* "k" or "k.m" */
     struct job *job;           /* of a job; NULL for a runner */
     struct journal_reader *reader;
+    struct handover *handovers; /* a runner's, in order */
+    uint32_t handover_count;
     uint32_t last_submitted; /* the highest first job of its submissions */
 };
 

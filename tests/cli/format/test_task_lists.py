@@ -96,8 +96,9 @@ def test_a_long_command_line_is_repeated_as_it_was_given(snug, form):
     limits = ("--mem", "20M", "--max-mem", "20M", "--only", "d007", "--env", "KEY=1")
     snug("run", *limits, "--dirs", *given, "--", "hog touch=90M # {}", expect=1)
     assert "d149" not in snug.read(next(snug.dir.glob("snug-run/*/journal/1.jsonl")))
-    advice = snug("status").stdout
-    assert f"--env KEY=1 --dirs {' '.join(given[:4])} (146 more, as before)" in advice
+    snug("resume", "--only", "d149", expect=1)
+    assert snug.statuses()["d149"] == "out_of_memory"
+    assert len(list_files(snug)) == 1
 
 
 def test_a_damaged_base_loses_only_its_line_and_is_written_again(snug):

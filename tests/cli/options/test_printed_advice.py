@@ -89,7 +89,7 @@ def test_advice_for_an_array_points_at_its_script(snug):
     for index in "01":
         job = {"SLURM_JOB_ID": f"7{index}", "SLURM_ARRAY_TASK_ID": index}
         said = snug("run", "--shard", "slurm/2", "--", "false", ":::", *"abcdef", env=job, expect=1)
-        assert "--shard slurm/2" in offered(said.stderr, "in the array script")
+        assert f"--shard {index}/2" in offered(said.stderr, "to the array script")
     assert "--shard" not in offered(snug("status").stdout, "here or by adding that to the array")
 
 
@@ -136,8 +136,8 @@ def test_a_likely_slip_gets_a_warning(snug, line, warning):
     "line, advice",
     [
         ("exec --mem size*3 -- true", "--input FILE"),
-        ("resume", "repeat the 'snug run' command"),
-        ("logs", "snug cat --stderr"),
+        ("retry", "snug resume --retry-failed"),
+        ("tail", "snug logs -f"),
         ("run --expect r.txt -- true ::: a", "missing from {out}"),
         ("run --python json:lods --vary n=1", "no attribute 'lods'"),
     ],
@@ -177,7 +177,7 @@ def test_a_shortage_that_nothing_has_ruled_on_is_not_called_a_fault_to_mend(snug
     journal = snug.read("snug-run/c/journal/1.jsonl")
     snug.write("snug-run/c/journal/1.jsonl", journal[: journal.index('{"e":"decision"')])
     said = snug("status").stdout
-    assert "repeat the command" in said and "--retry-failed" not in said
+    assert "  snug resume\n" in said and "--retry-failed" not in said
     snug(*run, expect=1)
     assert "--max-mem" in offered(snug("status").stdout, "to retry 1 task")
 

@@ -46,7 +46,7 @@ NOT_RUN = r"make (bench|-j2|-rn?)|(python3 )?bench/.*|rattler-build .*"
 FOR_A_CHECKOUT = r"make|(make |cmake |apt |rattler-build|python3 (-m|bench/)|\.ci/|bench/run).*"
 # Other programs' flags, which the manual names on their own.
 FOREIGN_FLAGS = """--array --colsep --constraint --dependency --exclude --gres --header --joblog
---memfree --memsuspend --pipe --results --resume --resume-failed --retries --sshlogin --timeout
+--memfree --memsuspend --pipe --results --resume --resume-failed --sshlogin --timeout
 --version --cleanenv --compat --no-eval --exclusive
 --pull-secret --priority-class --ephemeral-storage""".split()
 

@@ -53,7 +53,7 @@ def test_the_live_line_is_drawn_and_leaves_no_trace(snug, env):
     lines = screen.finish()
     assert [line for line in lines if "out " in line and "snug" not in line] == ["out b", "out c"]
     assert not [line for line in lines if "running" in line]
-    assert lines[-2].startswith("  snug run ")
+    assert lines[-2].startswith("  snug resume")
     assert bool(COLOUR.search(screen.text)) == (not env)
 
 

@@ -71,7 +71,7 @@ def test_the_last_line_is_a_command_that_finishes_the_run(snug, cap):
     command = ["--", "hog", "touch={}", "sleep=0.3", ":::", "1M", "28M"]
     snug("run", "--rerun", "--mem", "24M", "--time", "1h", *cap, *command, expect=1)
     text = snug("status").stdout
-    assert re.search(r"to retry 1 task with --max-mem \S+ \(at most 1 core-hour", text)
+    assert re.search(r"to retry 1 task with --max-mem \S+ \(at most 1(\.0\d)? core-hour", text)
     (line,) = text.splitlines()[-1:]
     assert line.count("--max-mem") == 1
     snug.write("elsewhere/empty")
@@ -79,7 +79,7 @@ def test_the_last_line_is_a_command_that_finishes_the_run(snug, cap):
     snug.shell(away, cwd="elsewhere")
     tasks = snug.tasks()
     assert (tasks["28M"]["status"], len(tasks["1M"]["attempts"])) == ("ok", 1)
-    assert "snug run" not in snug("status").stdout
+    assert "snug resume" not in snug("status").stdout
 
 
 def test_a_command_from_a_file_gives_its_flags_to_one_campaign(snug):
@@ -92,16 +92,19 @@ def test_a_command_from_a_file_gives_its_flags_to_one_campaign(snug):
     assert [task["status"] for task in snug.json("status", "--json")] == ["error", "ok"]
 
 
-def test_flags_go_before_the_words_of_a_python_run(snug):
+def test_a_python_run_is_resumed_with_its_words(snug):
     snug("run", "--python", "os:stat", ":::", "later", expect=1)
-    assert last_line(snug("status")) == "  snug run --python os:stat --retry-failed ::: later"
+    assert last_line(snug("status")) == "  snug resume --retry-failed"
+    assert "1 error" in snug("resume", "--retry-failed", expect=1).stderr
+    assert len(snug.tasks()["later"]["attempts"]) == 2
 
 
 def test_a_cap_that_was_raised_since_is_not_proposed_again(snug):
     command = ["--mem", "24M", "--", "hog", "touch={}", "sleep=0.3", ":::", "1M", "28M"]
     snug("run", *command, expect=1)
     snug("run", "--max-mem", "1G", "--only", "1M", *command)
-    assert last_line(snug("status")).startswith("  snug run --max-mem 1G --mem 24M -- ")
+    assert last_line(snug("status")) == "  snug resume"
+    snug("resume")
 
 
 def test_a_proposed_budget_covers_all_the_tasks_that_are_left(snug):
@@ -132,7 +135,7 @@ def test_a_live_run_is_shown_and_watched_to_its_end(snug):
     run = snug.start("run", "-j1", "--", "hog", "mark={}", "await=go", ":::", "a", "b")
     wait_for((snug.dir / "a").exists)
     text = snug("status").stdout
-    assert "running on" in text and "1 running, 1 pending" in text and "snug run" not in text
+    assert "running on" in text and "1 running, 1 pending" in text and "snug resume" not in text
     watch = snug.start("status", "--watch")
     assert "running" in watch.stdout.readline()
     snug.write("go")

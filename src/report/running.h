@@ -1,0 +1,10 @@
+/* running: the table of running tasks, for `status --watch` on a terminal. */
+#pragma once
+
+#include "report/terminal.h"
+#include "report/view.h"
+
+/* Appends at most `most_lines` lines, none wider than the terminal, with the longest running first.
+ * Nothing if no task runs. */
+void running_add_table(struct strbuf *out, const struct views *views, struct terminal terminal,
+                       size_t most_lines);
