@@ -27,8 +27,16 @@ FENCE = re.compile(r"^ *```([^\n]*)\n(.*?)^ *```\n", re.S | re.M)
 PLAIN_KINDS = {"text", "yaml", "json", "jsonl"}
 RUN_HERE = {"sh", "console", "python", "r"}
 RUN_ELSEWHERE = {("docs/large-runs.md", "bash"): "large-runs/test_large_runs.py"}
-CONSOLES = {"README.md", "docs/install.md", "docs/clusters.md", "docs/gpus.md"}
-CONSOLES.add("docs/kubernetes.md")  # run by kubernetes/test_kubernetes.py
+# The pages whose console blocks have snug commands that need more, and the tests that run them.
+CONSOLES = {
+    "README.md": "project/test_tutorial.py",
+    "docs/tutorial.md": "project/test_tutorial.py",
+    "docs/clusters.md": "project/test_manual.py",
+    "docs/gpus.md": "project/test_manual.py",
+    "docs/kubernetes.md": "kubernetes/test_kubernetes.py",
+}
+# Its one command pulls from a public registry, so only its flags are checked.
+NEEDS_A_REGISTRY = "docs/images.md"
 
 # Commands for a checkout. Each row names a file, and the text there that does the same.
 CHECKOUT = [
@@ -47,7 +55,7 @@ FOR_A_CHECKOUT = r"make|(make |cmake |apt |rattler-build|python3 (-m|bench/)|\.c
 # Other programs' flags, which the manual names on their own.
 FOREIGN_FLAGS = """--array --colsep --constraint --dependency --exclude --gres --header --joblog
 --memfree --memsuspend --pipe --results --resume --resume-failed --sshlogin --timeout
---version --cleanenv --compat --no-eval --exclusive
+--version --cleanenv --compat --no-eval --exclusive --nv --rocm
 --pull-secret --priority-class --ephemeral-storage""".split()
 
 
@@ -74,7 +82,8 @@ def flags_in(text):
 
 
 def flags_of(snug, command):
-    return flags_in(snug("help", command).stdout.split("Usage:")[1]) | {"--help"}
+    more = flags_of(snug, "run") if command == "resume" else {"--help"}
+    return flags_in(snug("help", command).stdout.split("Usage:")[1]) | more
 
 
 def commands_of(snug):
@@ -107,7 +116,8 @@ def test_no_block_is_left_out():
                 assert page in (ROOT / "tests/cli" / test).read_text()
             else:
                 assert kind in PLAIN_KINDS | RUN_HERE, f"no test runs a '{kind}' block of {page}"
-        assert page in CONSOLES or all(re.fullmatch(FOR_A_CHECKOUT, line) for line in typed(page))
+        if test := CONSOLES.get(page):
+            assert page in (ROOT / "tests/cli" / test).read_text()
         for block in blocks(page, "text"):
             assert not re.search(r"^(\$ )?snug (run|plan|exec) ", block, re.M), page
 
@@ -150,9 +160,13 @@ def test_the_commands_for_a_gpu_run_on_the_stand_in(snug):
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_for_a_checkout_are_run_by_another_test(snug, page):
     lines = [span for span in spans(page) if re.fullmatch(FOR_A_CHECKOUT, span)]
-    lines += typed(page) if page not in ("docs/clusters.md", "docs/gpus.md") else []
+    for line in typed(page):
+        if page not in CONSOLES or re.fullmatch(FOR_A_CHECKOUT, line):
+            lines.append(line)
     for line in lines:
-        if line.startswith("snug "):
+        if page == NEEDS_A_REGISTRY:
+            assert line.startswith("snug run ") and flags_in(line) <= flags_of(snug, "run")
+        elif line.startswith("snug "):
             snug.shell(line)
         elif not re.fullmatch(NOT_RUN, line):
             tests = [row[1:] for row in CHECKOUT if re.fullmatch(row[0], line)]
