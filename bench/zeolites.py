@@ -7,7 +7,6 @@ and twice the time, up to the flat request.
 """
 
 import json
-import math
 import shutil
 import subprocess
 import sys
@@ -22,6 +21,24 @@ COMMAND = ["--cd-out", "--quiet", "--", "obabel {} -O m.xyz --fillUC strict && x
 GIB = 2**30
 FIRST_MIB, FIRST_S, TIME_S = 32, 15, 300
 Task = Dict[str, Any]
+
+
+def is_available() -> bool:
+    return bool(ZEOLITES.is_dir() and shutil.which("xtb") and shutil.which("obabel"))
+
+
+def largest_peak(tasks: List[Task]) -> int:
+    return max(task["attempts"][-1]["peak_mem"] for task in tasks)
+
+
+def least_flat_mib(peak_bytes: int) -> int:
+    """The least power of two that is more than the peak."""
+    return max(2 ** (peak_bytes // 2**20).bit_length(), FIRST_MIB)
+
+
+def used_gib_s(tasks: List[Task]) -> float:
+    last = [task["attempts"][-1] for task in tasks]
+    return sum(min(a["peak_mem"], a["mem"]) * a["elapsed_s"] for a in last) / GIB
 
 
 class Way:
@@ -40,12 +57,10 @@ class Way:
     def show(self, title: str, tasks: List[Task], flat_mib: int = 0) -> None:
         attempts = [attempt for task in tasks for attempt in task["attempts"]]
         reserved = sum((flat_mib * 2**20 or a["mem"]) * a["elapsed_s"] for a in attempts) / GIB
-        last = [task["attempts"][-1] for task in tasks]
-        used = sum(min(a["peak_mem"], a["mem"]) * a["elapsed_s"] for a in last) / GIB
         ok = sum(task["status"] == "ok" for task in tasks)
         cells = (
             f"{reserved:.1f}",
-            f"{used / reserved:.0%}",
+            f"{used_gib_s(tasks) / reserved:.0%}",
             len(attempts),
             ok,
             f"{self.wall_s:.0f}",
@@ -54,7 +69,7 @@ class Way:
 
 
 def main(every: int) -> None:
-    if not (ZEOLITES.is_dir() and shutil.which("xtb") and shutil.which("obabel")):
+    if not is_available():
         print("\nxtb, Open Babel or libavogadro-data is missing, so the zeolites are left out")
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -67,8 +82,7 @@ def main(every: int) -> None:
 
         flat = Way(folder, "flat")
         tasks = flat.run("--mem", "4G", *limit)
-        largest = max(task["attempts"][-1]["peak_mem"] for task in tasks)
-        flat_mib = max(2 ** math.ceil(math.log2(largest / 2**20)), FIRST_MIB)
+        flat_mib = least_flat_mib(largest_peak(tasks))
         flat.show(f"flat {flat_mib}M, the least power of two that holds all", tasks, flat_mib)
 
         doubling, factor = Way(folder, "doubling"), 1

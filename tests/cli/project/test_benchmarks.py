@@ -1,5 +1,6 @@
 """The benchmarks that take a size still run, at a tiny one. No time is judged here."""
 
+import os
 import shutil
 import sys
 
@@ -12,6 +13,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("time"), reason="GNU time is no
 
 def rows_of(snug, script, size):
     shutil.copytree(ROOT / "bench", snug.dir / "bench")
+    (snug.dir / "tests").symlink_to(ROOT / "tests")
     argv = [sys.executable, f"bench/{script}.py", str(size)]
     printed = snug.call(argv, env={"SNUG": str(snug.bin / "snug")}).stdout
     rows = (line.strip("| ").split(" | ") for line in printed.splitlines() if line[:3] == "| `")
@@ -41,3 +43,12 @@ def test_cutting_is_compared_with_one_pass(snug):
 def test_resuming_compares_snug_with_make(snug):
     rows = rows_of(snug, "resuming", 20)
     assert {"make -r", "snug run", "first run", "--list", ":::"} <= set(rows)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    os.geteuid() != 0 or not shutil.which("slurmctld", path="/usr/sbin"), reason="needs a Slurm lab"
+)
+def test_allocations_are_compared_with_a_job_array(snug):
+    (figures,) = rows_of(snug, "allocations", "broken=2").values()
+    assert figures == ["2", "2"]
