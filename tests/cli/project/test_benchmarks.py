@@ -11,11 +11,11 @@ from harness import ROOT
 pytestmark = pytest.mark.skipif(not shutil.which("time"), reason="GNU time is not installed")
 
 
-def rows_of(snug, script, size):
+def rows_of(snug, script, size, **options):
     shutil.copytree(ROOT / "bench", snug.dir / "bench")
     (snug.dir / "tests").symlink_to(ROOT / "tests")
     argv = [sys.executable, f"bench/{script}.py", str(size)]
-    printed = snug.call(argv, env={"SNUG": str(snug.bin / "snug")}).stdout
+    printed = snug.call(argv, env={"SNUG": str(snug.bin / "snug")}, **options).stdout
     rows = (line.strip("| ").split(" | ") for line in printed.splitlines() if line[:3] == "| `")
     return {name.strip("`"): cells for name, *cells in rows}
 
@@ -50,5 +50,5 @@ def test_resuming_compares_snug_with_make(snug):
     os.geteuid() != 0 or not shutil.which("slurmctld", path="/usr/sbin"), reason="needs a Slurm lab"
 )
 def test_allocations_are_compared_with_a_job_array(snug):
-    (figures,) = rows_of(snug, "allocations", "broken=2").values()
+    (figures,) = rows_of(snug, "allocations", "broken=2", user=0, timeout=300).values()
     assert figures == ["2", "2"]
