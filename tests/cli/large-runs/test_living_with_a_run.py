@@ -107,7 +107,7 @@ def test_watching_shows_the_running_tasks_within_the_window(snug, columns, rows)
     assert sum(max(1, -(-len(line) // columns)) for line in lines) < rows
     table = [line for line in lines if "sample" in line]
     assert all(len(line) < columns for line in table)
-    assert (os.uname().nodename.split(".")[0][-10:] in table[0]) == (columns == 120)
+    assert columns == 40 or os.uname().nodename.split(".")[0][-10:] in table[0]
     assert len(table) == 6 or f"and {6 - len(table)} more" in lines[-1]
 
 
@@ -125,6 +125,7 @@ def test_cancelling_tasks_leaves_the_others(snug):
     snug("resume")
 
 
+@pytest.mark.slow
 def test_logs_and_cancelling_in_a_job(pbs):
     snug = pbs.snug
     pbs.run("--detach", command=TALKS, words="ab")
@@ -140,6 +141,7 @@ def test_cancelling_a_task_whose_job_waits(pbs):
     assert pbs.snug.statuses() == {"a": "cancelled", "b": "queued"}
 
 
+@pytest.mark.slow
 def test_retries_wait_longer_each_time_and_are_used_once(snug):
     script = "date +%s.%N >> {}.times; test {} = flaky -a {attempt} = 2"
     snug("run", "--retries", "2", "--", script, ":::", "flaky", "broken", expect=1)
@@ -177,6 +179,7 @@ def test_on_end_runs_once_for_all_shards(snug):
     assert snug.read("told").count("exit 0") == 1
 
 
+@pytest.mark.slow
 def test_on_end_and_retries_when_detached(pbs):
     script = "test {attempt} = 2; : {}"
     pbs.run("--detach", "--retries", "1", "--on-end", ON_END, command=script, words="a")

@@ -55,7 +55,7 @@ def test_from_elsewhere_it_has_the_directory_and_the_variables(snug):
     assert f"s3 cret a {snug.dir}/project\n" in snug.read("project/seen")
     assert not os.listdir(snug.dir / "other")
     assert all("cret" not in p.read_text() for p in snug.dir.glob("project/*/*/journal/*"))
-    assert "-d" not in snug("resume", cwd="project").stderr
+    assert snug.statuses("-d", "project/snug-run") == {"a": "ok", "b": "ok"}
 
 
 def test_a_lost_variable_is_asked_for(snug):
