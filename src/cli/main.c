@@ -29,7 +29,7 @@ static const struct {
     {"kill", "did you mean 'snug cancel'?"},
     {"ls", "did you mean 'snug status'?"},
     {"list", "did you mean 'snug status'?"},
-    {"clean", "a run is only its directory: delete snug-run, or snug-run/NAME for one campaign"},
+    {"rm", "did you mean 'snug clean'?"},
 };
 
 static const char *hint_for_guess(const char *name)

@@ -10,6 +10,7 @@
 #include "report/phrase.h"
 #include "report/table_path.h"
 #include "report/terminal.h"
+#include "store/space.h"
 
 enum { DETAIL_BYTES = 200, CAUSES_AFTER_RUN = 3, CAUSES_IN_STATUS = 10 };
 
@@ -183,6 +184,19 @@ static void add_budgets(const struct summary_text *page, const struct ledger *le
     }
 }
 
+/* Not while it runs, since a watcher would then walk those folders every second. */
+static void add_failed_space(const struct summary_text *page, const struct ledger *ledger)
+{
+    AUTO(error_clear) struct error none = {0};
+    struct space space = {0};
+    if (view_activity(ledger).live || !space_of_failed(ledger, false, false, &space, &none) ||
+        !space.count)
+        return;
+    AUTO(str_free) char *command = suggest_reader(ledger, "clean --failed", NULL);
+    strbuf_printf(page->out, "  failed attempts hold %s, which this frees: %s\n",
+                  show_bytes(space.bytes).text, command);
+}
+
 static void add_samples(const struct summary_text *page, const struct ledger *ledger)
 {
     AUTO(samples_free) struct samples samples = {0};
@@ -213,6 +227,7 @@ static void add_campaign(const struct summary_text *page, const struct view *vie
     strbuf_putc(page->out, '\n');
     add_body(page, totals, view->collect, CAUSES_IN_STATUS);
     add_budgets(page, view->ledger);
+    add_failed_space(page, view->ledger);
     add_samples(page, view->ledger);
 }
 

@@ -26,7 +26,6 @@ static const struct {
     {"--cores", "--cpus"},
     {"--ntasks", "--ranks"},
     {"--np", "--ranks"},
-    {"-N", "--nodes"},
     {"--threads", "--cpus"},
     {"--cpus-per-task", "--cpus"},
     {"--retry", "--retries"},
@@ -41,6 +40,19 @@ static const struct {
     {"-q", "--quiet"},
     {"-t", "--time"},
     {"-c", "--cpus"},
+};
+
+/* The same, where snug's form takes more than a name. */
+static const struct {
+    const char *flags, *hint;
+} foreign_forms[] = {
+    {" -N ", "--batch N gives a command N inputs, and --nodes N spreads a task over N nodes"},
+    {" -X -m -L --xargs --max-args --max-lines ", "--batch N gives a command up to N inputs"},
+    {" --pipe --pipepart --pipe-part --block ",
+     "--chunk N or --chunk SIZE makes a task of each piece of a file"},
+    {" --line-buffer --linebuffer --lb --ungroup -u ",
+     "output is printed when a task ends; 'snug logs -f' shows it as it comes"},
+    {" --mail-type --mail-user ", "use --on-end 'mail -s snug \"$USER\"'"},
 };
 
 static const struct option_row *find_flag(const char *flag, unsigned commands)
@@ -129,6 +141,14 @@ static bool refuse_flag(const struct args_parser *p, const char *flag)
     bool forgot_dashes = (p->syntax->bit & FOR_TASK) && args_hint_dashes(p->call, p->err);
     if (forgot_dashes)
         return error_set(p->err, "unknown option '%s'", flag);
+    /* With a value attached, as in -N2, the letter is the flag. */
+    AUTO(str_free) char *word = str_printf(" %.*s ", flag[1] == '-' ? (int)strlen(flag) : 2, flag);
+    bool is_whole = flag[1] == '-' || !flag[2 + strspn(flag + 2, "0123456789")];
+    for (size_t i = 0; (p->syntax->bit & FOR_TASK) && i < ARRAY_LEN(foreign_forms); i++)
+        if (is_whole && strstr(foreign_forms[i].flags, word)) {
+            error_hint(p->err, "%s", foreign_forms[i].hint);
+            return error_set(p->err, "unknown option '%s'", flag);
+        }
     if (elsewhere) {
         AUTO(str_free) char *names = syntax_names(elsewhere->commands);
         error_hint(p->err, "it is an option of: %s", names);
@@ -331,6 +351,7 @@ void invocation_free(struct invocation *call)
 {
     strvec_free(&call->operands);
     strvec_free(&call->flags.sets);
+    free(call->flags.as);
     free(call->flags.file);
     free(call->flags.output);
     free(call->flags.input);

@@ -12,6 +12,8 @@ static const struct syntax syntaxes[] = {
     {"merge", FOR_MERGE, NULL, 0, 0},
     {"report", FOR_REPORT, NULL, 0, 0},
     {"cancel", FOR_CANCEL, "TASK", 0, SIZE_MAX},
+    {"export", FOR_EXPORT, "DIR", 1, 1},
+    {"clean", FOR_CLEAN, NULL, 0, 0},
     {"diagnose", FOR_DIAGNOSE, "JOBID", 0, 1},
     {"replay", FOR_REPLAY, "TRACE.csv", 1, 1},
     {"site", FOR_SITE, NULL, 0, 0},

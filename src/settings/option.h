@@ -20,10 +20,12 @@ enum {
     FOR_DOCTOR = 1 << 12,
     FOR_RESUME = 1 << 20, /* beside those of run */
     FOR_LOGS = 1 << 21,
+    FOR_EXPORT = 1 << 22,
+    FOR_CLEAN = 1 << 23,
     FOR_CAMPAIGN = FOR_RUN | FOR_PLAN,
     FOR_TASK = FOR_CAMPAIGN | FOR_EXEC,
-    FOR_READERS =
-        FOR_LOGS | FOR_STATUS | FOR_EXPLAIN | FOR_CAT | FOR_MERGE | FOR_REPORT | FOR_CANCEL,
+    FOR_READERS = FOR_LOGS | FOR_STATUS | FOR_EXPLAIN | FOR_CAT | FOR_MERGE | FOR_REPORT |
+                  FOR_CANCEL | FOR_EXPORT | FOR_CLEAN,
 };
 
 enum option_trait {

@@ -137,6 +137,11 @@ def test_a_likely_slip_gets_a_warning(snug, line, warning):
     [
         ("exec --mem size*3 -- true", "--input FILE"),
         ("retry", "snug resume --retry-failed"),
+        ("run -N2 -- true", "--batch N"),
+        ("run -X -- true", "--batch N"),
+        ("run --pipe -- true", "--chunk N"),
+        ("run --line-buffer -- true", "snug logs -f"),
+        ("run --mail-type=END -- true", "--on-end"),
         ("tail", "snug logs -f"),
         ("run --expect r.txt -- true ::: a", "missing from {out}"),
         ("run --python json:lods --vary n=1", "no attribute 'lods'"),

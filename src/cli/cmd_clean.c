@@ -1,0 +1,145 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/lookup.h"
+#include "cli/subcommand.h"
+#include "os/safe_path.h"
+#include "report/keyed_mark.h"
+#include "report/phrase.h"
+#include "report/suggest.h"
+#include "report/tables.h"
+#include "report/terminal.h"
+#include "store/space.h"
+
+static void print_kind(const struct ledger *ledger, int64_t bytes, const char *what,
+                       const char *command)
+{
+    AUTO(str_free) char *line = suggest_reader(ledger, command, NULL);
+    printf("  %10s  %-28s  %s\n", show_bytes(bytes).text, what, line);
+}
+
+static void print_name(FILE *stream, const struct ledger *ledger, const char *rest)
+{
+    AUTO(strbuf_free) struct strbuf line = {0};
+    terminal_add(&line, false, TINT_NONE, "%s:%s", ledger->name, rest);
+    fprintf(stream, "%s\n", line.data);
+}
+
+static bool clean(struct ledger *ledger, const struct flags *flags, struct error *err)
+{
+    bool only_shows = !flags->failed && !flags->withdrawn;
+    struct space failed = {0}, withdrawn = {0};
+    struct activity activity = view_activity(ledger);
+    if (((only_shows || flags->failed) &&
+         !space_of_failed(ledger, activity.runners + activity.jobs, flags->failed, &failed, err)) ||
+        ((only_shows || flags->withdrawn) &&
+         !space_of_withdrawn(ledger, flags->withdrawn, &withdrawn, err)))
+        return false;
+    if (!only_shows) {
+        AUTO(str_free)
+        char *freed = str_printf(" freed %s", show_bytes(failed.bytes + withdrawn.bytes).text);
+        print_name(stderr, ledger, freed);
+        return true;
+    }
+    AUTO(strbuf_free) struct strbuf all = {0};
+    strbuf_puts(&all, "clean --all");
+    AUTO(str_free) char *plain = suggest_reader(ledger, "clean", NULL);
+    if (!strstr(plain, " --name "))
+        suggest_add_words(&all, (char *[]){"--name", ledger->name}, 2);
+    print_name(stdout, ledger, "");
+    print_kind(ledger, failed.bytes, "files of failed attempts", "clean --failed");
+    print_kind(ledger, withdrawn.bytes, "results of withdrawn tasks", "clean --withdrawn");
+    print_kind(ledger, space_of_entry(AT_FDCWD, rundir_root(ledger->rundir)),
+               "everything, with its results", all.data);
+    return true;
+}
+
+/* NAME.json keeps the records of other programs. */
+static bool has_foreign_records(const char *path)
+{
+    AUTO(stream_close) FILE *file = file_open_own(path);
+    AUTO(str_free) char *line = NULL;
+    for (size_t size = 0; file && getline(&line, &size, file) > 0;)
+        if (line[strspn(line, "{}\n")] && !str_ends(line, KEYED_MARK))
+            return true;
+    return false;
+}
+
+/* NAME.csv and the like. Those of a campaign NAME.x look like NAME's split tables, and stay. */
+static void list_tables(const struct ledger *ledger, const struct strvec *campaigns,
+                        struct strvec *paths)
+{
+    AUTO(fd_close) int dir = open(ledger->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO(strvec_free) struct strvec entries = {0};
+    safe_list(dir, &entries);
+    for (size_t i = 0; i < entries.count; i++) {
+        const char *entry = entries.items[i], *owner = "";
+        for (size_t k = 0; k < campaigns->count; k++) {
+            const char *name = campaigns->items[k];
+            if (str_starts(entry, name) && entry[strlen(name)] == '.' &&
+                strlen(name) > strlen(owner))
+                owner = name;
+        }
+        AUTO(str_free) char *path = path_join(ledger->dir, entry);
+        AUTO(str_free) char *keyed = str_printf("%s.json", ledger->name);
+        if (str_equal(owner, ledger->name) && !strvec_has(campaigns, entry) &&
+            !str_equal(entry, "report.html") && rundir_owns(ledger->dir, entry) &&
+            !(str_equal(entry, keyed) && has_foreign_records(path)))
+            strvec_push(paths, path);
+    }
+}
+
+static bool remove_all(struct ledger *ledger, struct error *err)
+{
+    struct activity activity = view_activity(ledger);
+    if (activity.runners + activity.jobs) {
+        AUTO(str_free) char *cancel = suggest_reader(ledger, "cancel", NULL);
+        error_hint(err, "stop it first: %s", cancel);
+        return error_set(err, "the campaign '%s' is running, so nothing was removed", ledger->name);
+    }
+    AUTO(strvec_free) struct strvec campaigns = {0};
+    AUTO(strvec_free) struct strvec tables = {0};
+    bool is_gone = false;
+    if (!rundir_campaigns(ledger->dir, &campaigns, NULL, err))
+        return false;
+    list_tables(ledger, &campaigns, &tables);
+    if (campaigns.count == 1)
+        strvec_take(&tables, path_join(ledger->dir, "run_status.csv"));
+    if (!space_remove_campaign(ledger, &is_gone, err))
+        return false;
+    for (size_t i = 0; i < tables.count; i++)
+        unlink(tables.items[i]);
+    print_name(stderr, ledger,
+               is_gone ? " removed" : " removed; its folder stays, with files that are not snug's");
+    AUTO(merged_free) struct merged merged = {0};
+    return campaigns.count == 1 || tables_merge(ledger->dir, NULL, false, &merged, err);
+}
+
+static int run(const struct invocation *call, struct error *err)
+{
+    if (call->flags.all && !call->spec.name) {
+        error_hint(err, "add --name NAME; 'snug clean' lists the campaigns");
+        error_write_what(err, "--all removes a campaign with its results, so it must be named");
+        return EXIT_REFUSED;
+    }
+    AUTO(views_close) struct views views = {0};
+    if (!lookup_open(call, SCOPE_ALL, &views, err))
+        return EXIT_REFUSED;
+    if (call->flags.all)
+        return remove_all(views.items[0].ledger, err) ? EXIT_ALL_OK : EXIT_REFUSED;
+    for (size_t i = 0; i < views.count; i++)
+        if (!clean(views.items[i].ledger, &call->flags, err))
+            return EXIT_CANNOT_GO_ON;
+    return EXIT_ALL_OK;
+}
+
+const struct subcommand command_clean = {
+    .name = "clean",
+    .rank = 85,
+    .summary = "show the disk space that could be freed, or free it",
+    .usage = "[OPTIONS]",
+    .examples = "snug clean\n"
+                "snug clean --failed\n"
+                "snug clean --all --name trial",
+    .run = run,
+};

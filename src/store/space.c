@@ -1,0 +1,143 @@
+#include "store/space.h"
+
+#include <unistd.h>
+
+#include "base/json.h"
+#include "os/safe_path.h"
+#include "store/names.h"
+#include "store/results.h"
+
+enum { BLOCK_BYTES = 512 };
+
+int64_t space_of_entry(int dir, const char *name)
+{
+    struct stat st;
+    if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) != 0)
+        return 0;
+    int64_t bytes = (int64_t)st.st_blocks * BLOCK_BYTES;
+    AUTO(fd_close) int inner = S_ISDIR(st.st_mode) ? safe_dir(dir, name, false) : -1;
+    AUTO(strvec_free) struct strvec entries = {0};
+    if (inner >= 0)
+        safe_list(inner, &entries);
+    for (size_t i = 0; i < entries.count; i++)
+        bytes += space_of_entry(inner, entries.items[i]);
+    return bytes;
+}
+
+/* Counts a path beneath the campaign, if it is there. */
+static bool take(const struct ledger *ledger, const char *path, bool remove, struct space *space,
+                 struct error *err)
+{
+    AUTO(str_free) char *parent = path_dir(path);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), parent, false);
+    if (dir < 0 || !safe_has(dir, path_base(path)))
+        return true;
+    space->bytes += space_of_entry(dir, path_base(path));
+    space->count++;
+    return !remove || safe_remove(dir, path_base(path)) ||
+           rundir_error(err, "remove", rundir_root(ledger->rundir), path);
+}
+
+static bool has_checkpoints(const struct ledger *ledger)
+{
+    AUTO(json_free) struct json *settings = NULL;
+    AUTO(error_clear) struct error ignored = {0};
+    const char *text = ledger->latest ? ledger->latest->settings : NULL;
+    return !text || !json_parse(text, strlen(text), &settings, &ignored) ||
+           json_get(settings, "checkpoint");
+}
+
+bool space_of_failed(const struct ledger *ledger, bool is_live, bool remove, struct space *space,
+                     struct error *err)
+{
+    static const char *const places[] = {"out", "partial"};
+    bool may_be_needed = is_live || has_checkpoints(ledger);
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (may_be_needed && !history_succeeded(history))
+            continue;
+        for (const struct attempt *at = history->last; at; at = at->previous) {
+            if (!at->has_out || at->is_follower || at->status <= STATUS_OK)
+                continue;
+            AUTO(str_free) char *task = names_of(ledger, history->id);
+            for (size_t k = 0; k < ARRAY_LEN(places); k++) {
+                AUTO(str_free) char *path = str_printf("attempts/%s/%u/%s", task, at->n, places[k]);
+                if (!take(ledger, path, remove, space, err))
+                    return false;
+            }
+        }
+    }
+    return true;
+}
+
+static bool has_own_result(struct ledger *ledger, const struct history *history)
+{
+    return history_succeeded(history) && history->last->has_out && !history->last->is_follower &&
+           !results_were_added_to(ledger, history);
+}
+
+static bool take_result(struct ledger *ledger, const struct history *history, bool remove,
+                        struct space *space, struct error *err)
+{
+    AUTO(str_free) char *task = names_of(ledger, history->id);
+    AUTO(str_free) char *path = path_join("out", task);
+    return take(ledger, path, remove, space, err);
+}
+
+bool space_of_withdrawn(struct ledger *ledger, bool remove, struct space *space, struct error *err)
+{
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (history->status == STATUS_WITHDRAWN && attempt_batch(history->last).count < 2 &&
+            has_own_result(ledger, history) && !take_result(ledger, history, remove, space, err))
+            return false;
+    }
+    return true;
+}
+
+static void remove_empty_folders(int dir, const char *name)
+{
+    AUTO(fd_close) int inner = safe_dir(dir, name, false);
+    AUTO(strvec_free) struct strvec entries = {0};
+    if (inner < 0 || !safe_list(inner, &entries))
+        return;
+    for (size_t i = 0; i < entries.count; i++)
+        remove_empty_folders(inner, entries.items[i]);
+    unlinkat(dir, name, AT_REMOVEDIR);
+}
+
+static bool is_ours(const char *entry)
+{
+    static const char *const names[] = {"attempts", "tasks",  "jobs",    "pieces", "live",
+                                        "starting", "merged", "learned", "written"};
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (str_equal(entry, names[i]))
+            return true;
+    int64_t uid = 0;
+    return str_ends(entry, ".cache") || str_starts(entry, ".tmp-") ||
+           (str_starts(entry, "jobs.") && str_to_int(entry + strlen("jobs."), &uid));
+}
+
+/* The journals go last, so that after a failure the campaign can still be named. */
+bool space_remove_campaign(struct ledger *ledger, bool *is_gone, struct error *err)
+{
+    int campaign = rundir_fd(ledger->rundir);
+    const char *root = rundir_root(ledger->rundir);
+    struct space space = {0};
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (has_own_result(ledger, history) && !take_result(ledger, history, true, &space, err))
+            return false;
+    }
+    remove_empty_folders(campaign, "out");
+    AUTO(strvec_free) struct strvec entries = {0};
+    if (!safe_list(campaign, &entries))
+        return rundir_error(err, "read", root, NULL);
+    for (size_t i = 0; i < entries.count; i++)
+        if (is_ours(entries.items[i]) && !safe_remove(campaign, entries.items[i]))
+            return rundir_error(err, "remove", root, entries.items[i]);
+    if (!safe_remove(campaign, "journal"))
+        return rundir_error(err, "remove", root, "journal");
+    *is_gone = rmdir(root) == 0;
+    return true;
+}

@@ -1,0 +1,101 @@
+"""Getting results out of the run directory, and freeing its disk space."""
+
+import os
+
+import pytest
+
+from harness import wait_for
+
+COPY = ["run", "--name", "c", "in", "--", "mkdir {out}/sub; cp {} {out}/r; echo x > {out}/sub/s"]
+SECOND_TRY = "echo try {attempt} >&2; seq 9999 > {out}/r; test {attempt}{} = 2a"
+
+
+def files(snug, folder):
+    root = snug.dir / folder
+    return {str(p.relative_to(root)) for p in root.rglob("[!.]*") if p.is_file()}
+
+
+@pytest.fixture
+def done(snug):
+    snug.shell("mkdir in; echo 1 > in/a.txt; echo 2 > in/b.txt")
+    snug(*COPY)
+    return snug
+
+
+def test_export_follows_the_results_and_deletes_nothing(done):
+    done("export", "x")
+    assert files(done, "x") == {f"in/{n}.txt/{f}" for n in "ab" for f in ("r", "sub/s")}
+    assert "0 new" in done("export", "x").stderr
+    done.write("in/a.txt", "changed")
+    assert "'x/in/a.txt/r' is an earlier copy" in done("export", "x").stderr
+    assert done.read("x/in/a.txt/r") == "1\n"
+    done("resume")
+    assert "earlier copy" not in done("export", "x").stderr
+    assert done.read("x/in/a.txt/r") == "changed"
+
+
+def test_export_names_and_links(done):
+    done("export", "--as", "{/.}.{file}", "--link", "x")
+    assert files(done, "x") == {"a.r", "b.r", "a.sub/s", "b.sub/s"}
+    assert os.path.samefile(done.dir / "x/a.r", done.dir / "snug-run/c/out/in/a.txt/r")
+
+
+@pytest.mark.parametrize(
+    "name, why",
+    [("{file}", "two files"), ("../{id}/{file}", "inside"), ("{mem}{file}", "cannot use")],
+)
+def test_export_refuses_names_that_cannot_work(done, name, why):
+    assert why in done("export", "--as", name, "x", expect=2).stderr
+    assert not (done.dir / "x").exists()
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_export_replaces_no_file_of_the_users(done, exported):
+    if exported:
+        done("export", "x")
+    done.shell("mkdir -p x/in/b.txt; echo mine > x/in/b.txt/r")
+    assert "in the way" in done("export", "x", expect=2).stderr
+    assert done.read("x/in/b.txt/r") == "mine\n"
+
+
+def test_clean_frees_failed_attempts_and_keeps_their_logs(snug):
+    snug("run", "--name", "c", "--", SECOND_TRY, ":::", "a", "b", expect=1)
+    snug("resume", "--retry-failed", expect=1)
+    assert "clean --failed" in snug("status").stdout and "KiB" in snug("clean").stdout
+    assert len(files(snug, "snug-run/c/attempts")) == 3
+    snug("clean", "--failed")
+    assert not files(snug, "snug-run/c/attempts") and "clean" not in snug("status").stdout
+    assert snug.statuses() == {"a": "ok", "b": "error"} and snug("logs", "b").stdout == "try 2\n"
+
+
+def test_clean_keeps_checkpoints_that_are_needed(snug):
+    snug("run", "--name", "c", "--checkpoint", "r", "--", SECOND_TRY, ":::", "b", expect=1)
+    snug("clean", "--failed")
+    assert "b/1/out/r" in files(snug, "snug-run/c/attempts")
+
+
+def test_clean_frees_withdrawn_results(done):
+    done.shell("rm in/b.txt")
+    done("resume", "--withdraw-unlisted")
+    done("clean", "--withdrawn")
+    assert files(done, "snug-run/c/out") == {"in/a.txt/r", "in/a.txt/sub/s"}
+
+
+def test_clean_all_takes_one_named_campaign_and_only_its_own_files(done):
+    done.write("r.json", '{"x": 1}')
+    for name in "d", "d.e":
+        done("run", "--name", name, "--collect", "json", "--", "cat", ":::", "r.json")
+    done("clean", "--all", expect=2)
+    done("clean", "--all", "--name", "d")
+    left = {name for name in os.listdir(done.dir / "snug-run") if name.startswith("d")}
+    assert left == {"d.e", "d.e.csv", "d.e.json", "d.e.jsonl"}
+    assert "\nd," not in done.read("snug-run/run_status.csv")
+    done.shell("echo mine > snug-run/c/notes")
+    done("clean", "--all", "--name", "c")
+    assert files(done, "snug-run/c") == {"notes"}
+
+
+def test_clean_all_refuses_a_live_campaign(snug):
+    snug.start("run", "--name", "c", "--", "touch on; sleep 99; : {}", ":::", "a")
+    wait_for((snug.dir / "on").exists)
+    assert "is running" in snug("clean", "--all", "--name", "c", expect=2).stderr
