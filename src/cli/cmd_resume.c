@@ -3,6 +3,7 @@
 #include "cli/recorded_run.h"
 #include "cli/subcommand.h"
 #include "plan/piped_inputs.h"
+#include "settings/campaigns.h"
 #include "settings/option.h"
 #include "settings/respell.h"
 #include "store/trust.h"
@@ -16,17 +17,48 @@ static void set_option(struct invocation *line, const char *key, const char *tex
                 NULL);
 }
 
-/* With --name, the options are for that campaign of a YAML file alone. The others still run, unless
- * --only picks some of its tasks. */
+/* The campaign of a YAML file that --name picks, or NULL. */
+static const char *picked_campaign(const struct recorded_run *run, const struct invocation *call)
+{
+    return run->from_file && !run->line.spec.name ? call->spec.name : NULL;
+}
+
+static bool has_any(const struct strvec *names, const struct strvec *wanted)
+{
+    for (size_t i = 0; i < wanted->count; i++)
+        if (strvec_has(names, wanted->items[i]))
+            return true;
+    return false;
+}
+
+/* Leaves the picked campaign and, unless it is to run `alone`, those that follow it or never ran.
+ */
+static bool narrow_to(struct invocation *line, const char *picked, bool alone, const char *dir,
+                      struct error *err)
+{
+    AUTO(strvec_free) struct strvec begun = {0};
+    AUTO(strvec_free) struct strvec kept = {0};
+    AUTO(campaigns_close) struct campaigns *campaigns = campaigns_open(line, err);
+    if (!campaigns || !rundir_campaigns(dir, &begun, NULL, err))
+        return false;
+    strvec_push(&kept, picked);
+    for (size_t i = 0; !alone && i < campaigns_count(campaigns); i++) {
+        AUTO(spec_free) struct spec spec = {0};
+        campaigns_spec(campaigns, i, false, &spec);
+        if (!strvec_has(&begun, spec.name) || has_any(&kept, &spec.after) ||
+            has_any(&kept, &spec.gather))
+            strvec_push(&kept, spec.name);
+    }
+    strvec_free(&line->operands);
+    line->operands = kept;
+    kept = (struct strvec){0};
+    return true;
+}
+
 static void add_options(struct recorded_run *run, const struct invocation *call)
 {
     struct invocation *line = &run->line;
-    const char *campaign = run->from_file && !line->spec.name ? call->spec.name : NULL;
-    if (campaign && call->spec.only.count) {
-        strvec_free(&line->operands);
-        line->operands = (struct strvec){0};
-        strvec_push(&line->operands, campaign);
-    }
+    const char *campaign = picked_campaign(run, call);
     for (size_t i = 0; i < call->layer.count; i++) {
         const struct layer_entry *entry = &call->layer.items[i];
         if (!str_equal(entry->option->key, "dir") && !str_equal(entry->option->key, "name"))
@@ -82,6 +114,9 @@ static bool make_lines(struct ledger *ledger, const struct invocation *call,
     add_options(&run, call);
     if (!call->spec.only.count)
         respell_words(&run.line, &lines->to_record);
+    const char *picked = picked_campaign(&run, call);
+    if (picked && !narrow_to(&run.line, picked, call->spec.only.count, real_dir, err))
+        return false;
     if (moved) /* so that the paths and commands that it prints are right where the user is */
         set_option(&run.line, "dir", real_dir);
     AUTO(str_free) char *hidden = respell_find_hidden(&run.line);

@@ -262,13 +262,13 @@ static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
 
 void totals_finish(struct totals *totals)
 {
-    for (size_t i = 0; i < totals->proposal_count; i++)
-        allow_for_stretching(&totals->proposals[i], totals->ledger->latest);
     for (size_t i = 0; i < totals->proposal_count && totals->ledger->latest; i++)
         if (strstr(totals->proposals[i].key, "--budget"))
             widen_budget(&totals->proposals[i], totals->ledger);
     if (totals->cause_count)
         qsort(totals->causes, totals->cause_count, sizeof *totals->causes, compare_causes);
+    for (size_t i = 0; i < totals->proposal_count; i++)
+        allow_for_stretching(&totals->proposals[i], totals->ledger->latest);
 }
 
 struct totals totals_of(const struct view *view)

@@ -98,7 +98,7 @@ def test_a_long_command_line_is_repeated_as_it_was_given(snug, form):
     assert "d149" not in snug.read(next(snug.dir.glob("snug-run/*/journal/1.jsonl")))
     snug("resume", "--only", "d149", expect=1)
     assert snug.statuses()["d149"] == "out_of_memory"
-    assert len(list_files(snug)) == 1
+    assert len(list(snug.dir.glob("snug-run/*/tasks/*"))) == 1
 
 
 def test_a_damaged_base_loses_only_its_line_and_is_written_again(snug):
