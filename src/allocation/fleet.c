@@ -1,6 +1,7 @@
 #include "allocation/fleet.h"
 
 #include "allocation/job_ids.h"
+#include "allocation/job_images.h"
 
 enum {
     READS_PER_STEP = 2000, /* journals, so that a shared file system is not hammered */
@@ -126,6 +127,7 @@ static void poll_scheduler(struct fleet *fleet)
         return;
     for (size_t i = 0; i < fleet->count; i++)
         map_add(&names, array_submission(fleet->arrays[i])->submit.name, (uint32_t)i);
+    job_images_record(&listed, fleet->setup.ledger, fleet->setup.session);
     for (size_t i = 0; i < listed.count; i++) {
         if (!(array = array_of(fleet, &names, &listed.items[i])))
             continue;

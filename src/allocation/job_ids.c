@@ -136,19 +136,16 @@ static bool lingers(const struct job_row *row)
     return row->may_still_run || (row->phase < JOB_ACTIVE && (!row->host || row->blocks_all));
 }
 
-void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledger)
+void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledger,
+                          const struct job_rows *rows)
 {
     AUTO(error_clear) struct error ignored = {0};
-    AUTO(job_rows_free) struct job_rows rows = {0};
     AUTO(strvec_free) struct strvec ids = {0};
     AUTO(map_free) struct map spent = {0};
     for (size_t i = 0; i < ledger->submission_count; i++)
         if (!has_open_job(ledger->submissions[i]))
             map_add(&spent, ledger->submissions[i]->submit.name, 0);
-    if (!scheduler->ops->keeps_waiting_jobs || !ledger->submission_count ||
-        !scheduler->ops->list(scheduler, &rows, &ignored))
-        return;
-    for (const struct job_row *row = rows.items; row < rows.items + rows.count; row++)
+    for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++)
         if (lingers(row) && row->name && map_get(&spent, row->name) != MAP_MISSING &&
             !strvec_has(&ids, row->id))
             strvec_push(&ids, row->id);

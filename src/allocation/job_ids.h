@@ -20,4 +20,5 @@ bool job_ids_cancel_all(struct ledger *ledger, struct error *err);
 size_t job_ids_cancel_revoked(const struct ledger *ledger);
 /* Where the scheduler would keep them for ever: takes off its queue the submissions that still wait
  * although none of their jobs is open. */
-void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledger);
+void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledger,
+                          const struct job_rows *rows);

@@ -44,7 +44,7 @@ static int run(const struct invocation *call, struct error *err)
     struct enclosing_job job = scheduler_enclosing_job();
     uname(&node);
     emit_object(&out, NULL);
-    emit_string(&out, "host", node.nodename);
+    emit_string(&out, "host", job.host ? job.host : node.nodename);
     emit_string(&out, "arch", node.machine);
     emit_limit(&out, "cpus", job.cpus);
     emit_int(&out, "nodes", job.nodes);

@@ -109,6 +109,11 @@ struct staleness stale_judge(const struct stale_case *task)
                                   .detail = str_dup("the record of its dependencies is damaged")};
 
     enum currency worst = task->result_fault ? STALE_RESULT : CURRENT;
+    const char *fault = task->result_fault;
+    if (task->image_changed && worst < STALE_SHARED) {
+        worst = STALE_SHARED;
+        fault = "its --image changed";
+    }
     const struct dependency *cause = NULL;
     bool edits = task->edits, appends = task->appends;
     for (const struct observed_file *file = task->files; file < task->files + task->count; file++) {
@@ -121,7 +126,7 @@ struct staleness stale_judge(const struct stale_case *task)
     if (worst <= CURRENT_TOUCHED)
         return (struct staleness){.currency = worst};
 
-    struct staleness result = {worst, cause ? describe(cause, worst) : str_dup(task->result_fault),
+    struct staleness result = {worst, cause ? describe(cause, worst) : str_dup(fault),
                                !cause ? NULL : cause->word ?: cause->path};
     bool repeats_edit = worst == STALE_OWN && edit_remains(task);
     if (repeats_edit ||

@@ -78,13 +78,14 @@ struct job_row {
     char *reason;             /* why it waits */
     int64_t start_s;          /* when the scheduler expects to start it, since 1970; 0: not known */
     char *host;
-    int exit_code, signal;  /* -1 and 0: none */
-    struct request request; /* totalled over nodes or chunks; 0 where not known */
-    int32_t nodes;          /* 0: not known */
-    struct usage usage;     /* samples, which miss short peaks */
-    char *log_path;         /* of its standard error */
-    char *messages;         /* lines on its end that the scheduler keeps outside that file */
-    int64_t number;         /* an element's own number, where it has one; else 0 */
+    char *image, *image_digest; /* its container's, by name and as its node found it */
+    int exit_code, signal;      /* -1 and 0: none */
+    struct request request;     /* totalled over nodes or chunks; 0 where not known */
+    int32_t nodes;              /* 0: not known */
+    struct usage usage;         /* samples, which miss short peaks */
+    char *log_path;             /* of its standard error */
+    char *messages;             /* lines on its end that the scheduler keeps outside that file */
+    int64_t number;             /* an element's own number, where it has one; else 0 */
 };
 
 struct job_rows {

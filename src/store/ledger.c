@@ -23,6 +23,8 @@ struct ledger_state {
     struct dep_list *shared;
     size_t shared_count;
     struct map shared_index; /* a hash in hex, to a position in `shared` */
+    uint64_t image_job;      /* whose image is the ledger's, as k << 32 | m */
+    uint32_t image_run;      /* the run that first saw that image */
 };
 
 const struct history *ledger_at(const struct ledger *ledger, size_t index)
@@ -275,6 +277,29 @@ static void apply_accepted(struct ledger *ledger, const struct event *event)
         submission->job_id = arena_dup(&ledger->state->arena, event->accepted.job_id);
 }
 
+static void apply_image(struct ledger *ledger, const struct writer *writer,
+                        const struct event *event)
+{
+    struct ledger_state *state = ledger->state;
+    struct job *job = ledger_writer(ledger, event->ran.run_number, event->ran.job)->job;
+    uint64_t number = (uint64_t)event->ran.run_number << 32 | event->ran.job;
+    job->image = (struct job_image){arena_dup(&state->arena, event->ran.image.name),
+                                    arena_dup(&state->arena, event->ran.image.digest)};
+    if (number < state->image_job)
+        return;
+    if (!str_equal(job->image.digest, ledger->image.digest))
+        state->image_run = writer->origin.run_number;
+    state->image_job = number;
+    ledger->image = job->image;
+}
+
+bool ledger_image_changed(const struct ledger *ledger, const struct attempt *attempt)
+{
+    const struct job *job = ledger->image.digest ? attempt->origin->writer->job : NULL;
+    return job && job_image_has_moved(job->image, ledger->image) &&
+           attempt_recorder(attempt)->run_number <= ledger->state->image_run;
+}
+
 static void apply_job_end(struct ledger *ledger, const struct event *event)
 {
     struct job *job = ledger_writer(ledger, event->job_end.run_number, event->job_end.job)->job;
@@ -377,6 +402,8 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
         apply_release(ledger, writer, event);
     else if (event->kind == EVENT_ACCEPTED || event->kind == EVENT_PENDING)
         apply_accepted(ledger, event);
+    else if (event->kind == EVENT_IMAGE)
+        apply_image(ledger, writer, event);
     else if (event->kind == EVENT_JOB_END)
         apply_job_end(ledger, event);
     else if (event->kind == EVENT_REVOKE && writer->origin.job)

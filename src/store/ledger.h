@@ -23,6 +23,7 @@ struct ledger {
     uint64_t changes;       /* rises whenever a history changes */
     struct error *warnings; /* damage, with file and line: the first few */
     size_t warning_count;
+    struct job_image image; /* of the latest job whose image is known */
     struct rundir *rundir;
     struct ledger_state *state; /* private */
 };
@@ -59,6 +60,9 @@ bool ledger_started_here(const struct ledger *ledger);
 /* Of the last runner's N shards, those that never ran. The caller frees the array. */
 uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count);
 
+/* Whether a later job found another image under the name of the one that the attempt ran in, and
+ * no run has accepted its result since. */
+bool ledger_image_changed(const struct ledger *ledger, const struct attempt *attempt);
 /* The cluster that the job was submitted to, where its scheduler has several; else NULL. */
 const char *ledger_cluster_of(const struct ledger *ledger, const struct job *job);
 

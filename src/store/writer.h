@@ -64,7 +64,8 @@ struct job {
     bool ended;          /* a job_end is recorded, with: */
     enum job_outcome outcome;
     const char *detail;
-    double missing_s; /* since when it is unlisted without having begun, on our clock; or 0 */
+    struct job_image image; /* that it ran, where the scheduler runs images */
+    double missing_s;       /* since when it is unlisted without having begun, on our clock; or 0 */
 };
 
 struct submission {

@@ -268,20 +268,23 @@ static void read_running(struct job_row *row, const struct json *pod, int64_t no
 }
 
 /* Of its first container. The statuses are in another order, in which a sidecar may come first. */
-static const struct json *find_state(const struct json *pod)
+static const struct json *find_status(const struct json *pod)
 {
     const char *name = TEXT_OF(json_at(FIELD_OF(pod, "spec", "containers"), 0), "name");
     const struct json *statuses = FIELD_OF(pod, "status", "containerStatuses");
     size_t i = json_count(statuses);
     while (i > 1 && !str_equal(TEXT_OF(json_at(statuses, i - 1), "name"), name))
         i--;
-    return i ? json_get(json_at(statuses, i - 1), "state") : NULL;
+    return i ? json_at(statuses, i - 1) : NULL;
 }
 
 static void read_pod(struct job_row *row, const struct json *pod, int64_t now_s)
 {
     const char *phase = TEXT_OF(pod, "status", "phase");
-    const struct json *state = find_state(pod);
+    const struct json *status = find_status(pod), *state = json_get(status, "state");
+    const char *digest = strstr(TEXT_OF(status, "imageID") ?: "", "sha256:");
+    row->image = str_dup(TEXT_OF(json_at(FIELD_OF(pod, "spec", "containers"), 0), "image"));
+    row->image_digest = str_dup(digest);
     row->host = str_dup(TEXT_OF(pod, "spec", "nodeName"));
     if (str_equal(phase, "Succeeded") || str_equal(phase, "Failed"))
         read_ended(row, pod, json_get(state, "terminated"));

@@ -104,6 +104,15 @@ def tasks_run_as_the_user_with_the_images_environment(ns):
 
 
 @scenario
+def many_tasks_share_a_pod_and_grow_in_place(ns):
+    words = [str(size) for size in [*range(1, 20), 110]]
+    options = ("--allocation", "cpus=1,mem=400M", "-j", "1", "--max-mem", "300M")
+    ns.run(*options, command=COUNT + "; ./hog touch={}M sleep=0.2", words=words)
+    ns.assert_each_ran_once(words)
+    assert len({ns.job_of(word) for word in words}) < 5
+
+
+@scenario
 def a_folder_may_have_any_name(ns):
     folder = "$(TMPDIR) $$ $ORIGIN:'é"
     (ns.snug.dir / folder).mkdir()
@@ -136,6 +145,26 @@ def an_image_with_musl(ns):
     ns.image = make_image(ns, "musl", {str(loader)[1:]: loader, "bin/sh": shutil.which("busybox")})
     out = ns.run("--shell", "sh", command=f"{loader} 2>&1; : {{}}", words="a").stdout
     assert "musl libc" in out
+
+
+@scenario
+def results_are_stale_once_a_tag_is_seen_to_have_moved(ns):
+    def run_in_version(version, words):
+        files = {"bin/sh": shutil.which("busybox"), "version": ns.snug.write("version", version)}
+        ns.image = make_image(ns, "moving", files)
+        (ns.snug.dir / "go").unlink(missing_ok=True)
+        seen = len(ns.events("image"))
+        process = ns.start("--shell", "sh", words=words)
+        wait_for(lambda: len(ns.events("image")) > seen, 500)
+        ns.let_go()
+        return process.communicate(timeout=500)[1], process.returncode
+
+    assert run_in_version("1", "a")[1] == 0
+    said, status = run_in_version("2", "ab")
+    assert "has changed" in said and status == 1, said
+    assert ns.snug.statuses() == {"a": "stale", "b": "ok"}
+    ns.run("--shell", "sh", "--keep-results", command=WAIT, words="ab")
+    ns.assert_each_ran_once("ab")
 
 
 @scenario
