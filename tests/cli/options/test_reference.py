@@ -92,7 +92,7 @@ def test_completion(snug, complete, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", snug.env["PATH"] + ":" + os.environ["PATH"])
     monkeypatch.setenv("HOME", str(tmp_path))
     assert set(complete("snug stat", tmp_path)) == {"status"}
-    assert set(complete("snug run --on ", tmp_path)) == {"local", "slurm", "pbs"}
+    assert set(complete("snug run --on ", tmp_path)) == {"local", "slurm", "pbs", "kubernetes"}
     for command in ("run", "status"):
         offered = set(complete(f"snug {command} --", tmp_path)) - {"--help"}
         assert offered == long_flags(snug, command)
