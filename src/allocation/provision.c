@@ -275,7 +275,11 @@ static void add_width(struct provision *made, size_t slots, size_t width,
                                                                 : divide_up(missing, per_job);
     jobs = MIN(jobs, may_wait - MIN(may_wait, demand->waiting_jobs));
     made->jobs = MIN(MIN(jobs, rules->max_jobs), rules->max_slots / made->slots / made->agents);
-    made->tasks_each = slots;
+    /* Learned sizes differ widely, and a first chunk must start all at once. */
+    int64_t room_bytes = made->request.mem_bytes - rules->reserve.mem_bytes;
+    made->tasks_each = demand->deviation_bytes
+                           ? MIN(slots, (size_t)MAX(room_bytes / demand->largest.mem_bytes, 1))
+                           : slots;
     made->request.time_s =
         time_for(window_s(MAX(demand->running_slots + made->jobs * per_job, 1), demand, rules),
                  demand, rules);

@@ -1,5 +1,6 @@
 /* The real coordinator, claims and journals against a simulated scheduler, in simulated time.
- * With a number of tasks as its argument, this is a benchmark instead. */
+ * With a number of tasks as its argument, and perhaps the seconds between steps, this is a
+ * benchmark on 1,000 nodes instead. */
 #include "unit.h"
 
 #include <fcntl.h>
@@ -602,7 +603,7 @@ TEST(a_quiet_scheduler_is_asked_about_once_a_minute)
     assert_in_range(sim.cancels, 0, 60);
 }
 
-static int benchmark(size_t tasks)
+static int benchmark(size_t tasks, double step_s)
 {
     struct sim sim = simulate((struct scenario){.tasks = tasks,
                                                 .cores = 1000 * 64,
@@ -610,7 +611,7 @@ static int benchmark(size_t tasks)
                                                 .queue_size = 20000,
                                                 .array_size = 1001,
                                                 .task_s = 300,
-                                                .step_s = 1,
+                                                .step_s = step_s,
                                                 .seed = 1,
                                                 .fault_one_in = 200,
                                                 .accounting = true});
@@ -639,6 +640,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(short_tasks_share_jobs_that_are_kept_busy_and_long_ones_do_not),
         cmocka_unit_test(a_quiet_scheduler_is_asked_about_once_a_minute),
     };
-    return argc > 1 ? benchmark(strtoul(argv[1], NULL, 10))
+    return argc > 1 ? benchmark(strtoul(argv[1], NULL, 10), argc > 2 ? strtod(argv[2], NULL) : 1)
                     : cmocka_run_group_tests(tests, NULL, NULL);
 }
