@@ -71,7 +71,8 @@ double cluster_step(struct cluster *self, double now_s)
     fleet_step(self->fleet, now_s);
     if (!session_is_stopping(run->session))
         feeder_step(run, self->dispatch);
-    fleet_cancel_withdrawn(self->fleet, false);
+    fleet_cancel_withdrawn(self->fleet, !queue_left(run->queue) &&
+                                            !queue_progress(run->queue)->counts[STATUS_QUEUED]);
     bool is_all_submitted = !session_is_stopping(run->session) && scaler_step(self->scaler) &&
                             (fleet_open_count(self->fleet) || !queue_has_delayed(run->queue));
     if (!session_is_stopping(run->session))

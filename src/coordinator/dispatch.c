@@ -6,6 +6,7 @@
 #include "agent/disk_wait.h"
 #include "base/show.h"
 #include "coordinator/no_progress.h"
+#include "coordinator/outbox.h"
 #include "coordinator/reconcile.h"
 #include "coordinator/takeover.h"
 #include "os/fs_info.h"
@@ -39,14 +40,6 @@ struct job_work {
 
 TAILQ_HEAD(job_works, job_work);
 
-/* A chunk that is recorded, and that its job cannot see yet. */
-struct offer {
-    struct chunk_address at;
-    struct attempt_spec **attempts;
-    size_t count;
-    bool more;
-};
-
 struct dispatch {
     const struct coordinator *run;
     const struct job_def *def;
@@ -57,8 +50,7 @@ struct dispatch {
     struct run_times *run_times;
     struct disk_wait *disk;
     struct job_works jobs; /* the youngest first */
-    struct offer *offers;
-    size_t offer_count;
+    struct outbox *outbox;
     bool told_vram;
 };
 
@@ -223,16 +215,9 @@ static void revoke_chunks(struct dispatch *self, struct job_work *work)
 {
     for (const struct job_chunk *chunk = work->job->chunks;
          chunk && chunk->number >= work->claimed_below; chunk = chunk->next) {
-        AUTO(error_clear) struct error ignored = {0};
-        struct chunk_address at = address_of(work->job, chunk->number);
-        if (chunk->released || !chunk->count)
-            continue;
-        if (chunks_revoke(self->run->plan->ledger->rundir, at, &ignored) != CLAIM_WON)
+        if (!chunk->released && chunk->count &&
+            !outbox_revoke(self->outbox, address_of(work->job, chunk->number)))
             break;
-        session_record(
-            self->run->session,
-            &(struct event){.kind = EVENT_RELEASE,
-                            .pack = {at.job, .run_number = at.run_number, .chunk = at.number}});
     }
     work->claimed_below = work->next_chunk;
 }
@@ -432,6 +417,7 @@ struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *
                               .run_times = run_times_open(ledger),
                               .disk = disk_wait_open(def->spec->dir, run->session)};
     TAILQ_INIT(&self->jobs);
+    self->outbox = outbox_open(run->plan, run->session);
     self->no_progress = no_progress_open(run->plan, run->session, self->bad_nodes);
     self->fleet =
         fleet_open(&(struct fleet_setup){.ledger = ledger,
@@ -461,6 +447,7 @@ void dispatch_close(struct dispatch *self)
         next = TAILQ_NEXT(work, link);
         forget(self, work);
     }
+    outbox_close(self->outbox);
     submitter_close(self->submitter);
     fleet_close(self->fleet);
     no_progress_close(self->no_progress);
@@ -500,30 +487,6 @@ static struct chunk chunk_at(const struct array_request *wanted, const struct ar
                           .count = MIN(each, work->count - from)};
 }
 
-static bool write_first_chunks(struct dispatch *self, const struct chunk *chunks, size_t count)
-{
-    AUTO(error_clear) struct error err = {0};
-    if (chunks_write(self->run->plan->ledger->rundir, session_run_number(self->run->session),
-                     &self->def->tasks, chunks, count, &err))
-        return true;
-    session_fail(self->run->session, &err);
-    return false;
-}
-
-static bool record_chunk(struct dispatch *self, struct chunk_address at,
-                         struct attempt_spec *const *attempts, size_t count, bool is_last)
-{
-    AUTO(ptr_free) struct packed *tasks = xcalloc(count + 1, sizeof *tasks);
-    for (size_t i = 0; i < count; i++)
-        tasks[i] = (struct packed){attempts[i]->task->id, attempts[i]->n, attempts[i]->request,
-                                   attempts[i]->batch};
-    bool is_ours = at.run_number == session_run_number(self->run->session);
-    return session_record(self->run->session, &(struct event){.kind = EVENT_PACK,
-                                                              .pack = {at.job, tasks, count,
-                                                                       is_ours ? 0 : at.run_number,
-                                                                       at.number, is_last}});
-}
-
 /* Of the chunk that was just recorded. */
 static void hold_all(struct dispatch *self, struct job_work *work,
                      struct attempt_spec *const *attempts, size_t count)
@@ -542,11 +505,10 @@ bool dispatch_array(struct dispatch *self, const struct array_request *wanted,
     for (uint32_t i = 0; i < count; i++)
         chunks[i] = chunk_at(wanted, work, first, i);
     size_t assigned = 0;
-    bool fine = (!work->count || write_first_chunks(self, chunks, count)) &&
+    bool fine = (!work->count || outbox_write_first(self->outbox, chunks, count)) &&
                 submitter_record(self->submitter, wanted);
     for (const struct chunk *at = chunks; fine && at < chunks + count; at++) {
-        struct chunk_address address = {run_number, at->job, 0};
-        if (!(fine = record_chunk(self, address, at->attempts, at->count, false)))
+        if (!(fine = outbox_record_first(self->outbox, at)))
             break;
         hold_all(self, follow(self, ledger_job(self->run->plan->ledger, run_number, at->job)),
                  at->attempts, at->count);
@@ -573,15 +535,11 @@ static void add_chunk(struct dispatch *self, struct job_work *work,
                       struct attempt_spec *const *attempts, size_t count, bool more)
 {
     struct chunk_address at = address_of(work->job, work->next_chunk);
-    if (!record_chunk(self, at, attempts, count, !more)) {
+    if (!outbox_add(self->outbox, at, &(struct chunk){at.job, .more = more, attempts, count})) {
         for (size_t i = count; i-- > 0;)
             queue_give_back(self->run->queue, attempts[i]);
         return;
     }
-    struct offer offer = {at, xcalloc(count + 1, sizeof(struct attempt_spec *)), count, more};
-    for (size_t i = 0; i < count; i++)
-        offer.attempts[i] = attempts[i];
-    *ARRAY_PUSH(self->offers, self->offer_count) = offer;
     work->view.moved_s = work->view.load.tasks ? work->view.moved_s : now_s(self);
     work->view.is_fed = more;
     work->next_chunk++;
@@ -599,24 +557,9 @@ void dispatch_finish(struct dispatch *self, const struct job_view *job)
     add_chunk(self, (struct job_work *)job, NULL, 0, false);
 }
 
-/* Were a job to see a chunk whose record is then lost, a later run would give its tasks out again.
- * A job that misses its last chunk only ends later, so that failure is ignored. */
 void dispatch_publish(struct dispatch *self)
 {
-    AUTO(error_clear) struct error err = {0};
-    bool fine = !self->offer_count || journal_sync(session_journal(self->run->session), &err);
-    for (struct offer *at = self->offers; at < self->offers + self->offer_count; at++) {
-        AUTO(error_clear) struct error ignored = {0};
-        struct chunk chunk = {at->at.job, .more = at->more, at->attempts, at->count};
-        fine = fine && (chunks_offer(self->run->plan->ledger->rundir, at->at, &self->def->tasks,
-                                     &chunk, at->more ? &err : &ignored) ||
-                        !at->more);
-        free(at->attempts);
-    }
-    free(STEAL(self->offers));
-    self->offer_count = 0;
-    if (!fine)
-        session_fail(self->run->session, &err);
+    outbox_publish(self->outbox);
 }
 
 void dispatch_revoke(struct dispatch *self, const struct job_view *job)

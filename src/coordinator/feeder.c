@@ -83,7 +83,8 @@ static bool is_wrong_size(const struct feeding *self, const struct job_view *job
     double queued_s = run_times_wait_s(dispatch_run_times(self->dispatch));
     if (share < WASTEFUL_SHARE)
         return self->left > submit_of(job)->slots || left_s > queued_s;
-    return (share < LOOSE_SHARE || share > TIGHT_SHARE) && (share < LOOSE_SHARE * LOOSE_SHARE || self->now_s - job->begun_s > queued_s) &&
+    return (share < LOOSE_SHARE || share > TIGHT_SHARE) &&
+           (share < LOOSE_SHARE * LOOSE_SHARE || self->now_s - job->begun_s > queued_s) &&
            left_s > queued_s + 2 * self->each_s;
 }
 

@@ -104,13 +104,18 @@ static void spend(struct spending *spending, const struct request *request, stru
     spending_add(spending, &more);
 }
 
-/* A task's part of the smallest job that the site would charge for it. As many as fit share one. */
-static void spend_in_job(struct spending *spending, const struct worklist *plan,
-                         const struct sizing *sizing)
+/* So many tasks' part of the smallest jobs that the site would charge for them. As many as fit
+ * share one. */
+static void spend_on_route(struct spending *spending, const struct worklist *plan,
+                           const struct request *task, const struct routing *routing,
+                           const struct route *route, double times)
 {
-    const struct tier *tier = &sizing->routing.site->tiers[sizing->route.tiers[0]];
-    const struct request *task = &sizing->request;
-    struct reserve reserve = sizing->routing.reserve;
+    struct reserve reserve = routing->reserve;
+    if (plan->spec->on == ON_LOCAL || !route->tier_count) {
+        spend(spending, task, reserve, route->price, times);
+        return;
+    }
+    const struct tier *tier = &routing->site->tiers[route->tiers[0]];
     struct request job = *task;
     job.mem_bytes += job.mem_bytes ? reserve.mem_bytes : 0;
     job = site_charge(tier, &job);
@@ -121,8 +126,8 @@ static void spend_in_job(struct spending *spending, const struct worklist *plan,
         fit = MIN(fit, job.gpus / task->gpus);
     fit = task->ranks || plan->spec->pack_tasks == 1 ? 1 : MAX(fit, 1);
     reserve.mem_bytes = 0;
-    spend(spending, &job, reserve, fmax(sizing->route.price, route_price(tier, &job, reserve)),
-          1.0 / (double)fit);
+    spend(spending, &job, reserve, fmax(route->price, route_price(tier, &job, reserve)),
+          times / (double)fit);
 }
 
 static void count_task(struct tally *tally, const struct planned *item, struct sizing *sizing)
@@ -141,10 +146,7 @@ static void count_task(struct tally *tally, const struct planned *item, struct s
     tally->untimed += !sizing->request.time_s;
     widen(&(struct request){0}, &tally->largest, &sizing->request);
     struct spending worst = {0};
-    if (tally->plan->spec->on != ON_LOCAL && sizing->route.tier_count)
-        spend_in_job(&worst, tally->plan, sizing);
-    else
-        spend(&worst, &sizing->request, sizing->routing.reserve, sizing->route.price, 1);
+    spend_on_route(&worst, tally->plan, &sizing->request, &sizing->routing, &sizing->route, 1);
     spending_add(&tally->spending, &worst);
     tally->unaffordable += budget_allows(&tally->budget, &worst) == BUDGET_NO;
 }
@@ -305,7 +307,8 @@ static void print_totals(const struct tally *tally, FILE *stream)
     struct spending flat = {0};
     struct route route;
     route_find(&tally->routing, &tally->largest, &route);
-    spend(&flat, &tally->largest, reserve, route.price, (double)tally->running);
+    spend_on_route(&flat, tally->plan, &tally->largest, &tally->routing, &route,
+                   (double)tally->running);
     add_spending(&own, &tally->spending, NULL);
     add_spending(&saving, &tally->spending, &flat);
     if (reserve.mem_bytes || reserve.time_s)

@@ -82,7 +82,6 @@ TEST(a_shared_job_holds_its_largest_task_and_keeps_to_the_limits)
                                         4000,
                                         1 + random_below(&seed, 99),
                                         1 + random_below(&seed, 99),
-                                        random_below(&seed, 2),
                                         (unsigned)random_below(&seed, 3)};
         struct provision made = provision_make(&demand, &rules);
         assert_in_range(made.jobs, 1, rules.max_jobs);
