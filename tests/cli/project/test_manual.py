@@ -56,6 +56,7 @@ FOR_A_CHECKOUT = r"make|(make |cmake |apt |rattler-build|python3 (-m|bench/)|\.c
 FOREIGN_FLAGS = """--array --colsep --constraint --dependency --exclude --gres --header --joblog
 --memfree --memsuspend --pipe --results --resume --resume-failed --sshlogin --timeout
 --version --cleanenv --compat --no-eval --exclusive --nv --rocm
+--line-buffer --ntasks --mail-type
 --pull-secret --priority-class --ephemeral-storage""".split()
 
 
