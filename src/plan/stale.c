@@ -22,7 +22,7 @@ static bool was_written(const struct dependency *dep)
 bool stale_depends_on(const struct observed_file *file)
 {
     return file->dep->change != DURING_CREATED &&
-           (is_given(file->dep) || file->writer == WRITER_UNKNOWN);
+           (is_given(file->dep) || file->is_edited_value || file->writer == WRITER_UNKNOWN);
 }
 
 static bool task_edited(const struct observed_file *file)
@@ -49,15 +49,27 @@ static bool task_appended(const struct observed_file *file)
     return file->writer != WRITER_UNKNOWN && has_grown(file->dep);
 }
 
-static enum currency judge_file(const struct observed_file *file, bool succeeded)
+/* Whether a file of the task's own is only read. One that it writes to may then be its result. */
+static bool reads_own_file(const struct stale_case *task)
+{
+    for (const struct observed_file *file = task->files; file < task->files + task->count; file++)
+        if (file->dep->slot && file->dep->role != ROLE_INDEX && file->writer == WRITER_UNKNOWN &&
+            file->dep->change != DURING_CREATED)
+            return true;
+    return false;
+}
+
+static enum currency judge_file(const struct stale_case *task, const struct observed_file *file)
 {
     const struct dependency *dep = file->dep;
     bool is_own = is_given(dep) || !file->is_shared;
     if (!stale_depends_on(file))
         return CURRENT;
+    if (file->state == FILE_DIFFERENT && file->is_edited_value && reads_own_file(task))
+        return STALE_UNVERIFIED;
     if (file->state == FILE_DIFFERENT && is_own)
         return STALE_OWN;
-    if (was_written(dep) && file->writer == WRITER_UNKNOWN && succeeded)
+    if (was_written(dep) && file->writer == WRITER_UNKNOWN && task->succeeded)
         return STALE_DURING;
     if (has_grown(dep) && file->writer == WRITER_UNKNOWN &&
         is_own) /* it failed on part of a file */
@@ -69,11 +81,14 @@ static enum currency judge_file(const struct observed_file *file, bool succeeded
     return file->state == FILE_TOUCHED ? CURRENT_TOUCHED : CURRENT;
 }
 
-static char *describe(const struct dependency *dep, enum currency currency)
+static char *describe(const struct observed_file *file, enum currency currency)
 {
+    const struct dependency *dep = file->dep;
     const char *what = dep->role == ROLE_STAGE ? "the earlier result " : "";
     if (currency == STALE_DURING)
         return str_printf("%s'%s' changed while the task ran", what, dep->path);
+    if (currency == STALE_UNVERIFIED && file->state == FILE_DIFFERENT)
+        return str_printf("'%s' changed, and a redo would write to it", dep->path);
     if (currency == STALE_UNVERIFIED)
         return str_printf("%s'%s' has a new timestamp or inode, and is too large to compare", what,
                           dep->path);
@@ -114,11 +129,11 @@ struct staleness stale_judge(const struct stale_case *task)
         worst = STALE_SHARED;
         fault = "its --image changed";
     }
-    const struct dependency *cause = NULL;
+    const struct observed_file *cause = NULL;
     bool edits = task->edits, appends = task->appends;
     for (const struct observed_file *file = task->files; file < task->files + task->count; file++) {
-        enum currency currency = judge_file(file, task->succeeded);
-        cause = currency > worst ? file->dep : cause;
+        enum currency currency = judge_file(task, file);
+        cause = currency > worst ? file : cause;
         worst = MAX(worst, currency);
         edits |= task_edited(file);
         appends |= task_appended(file);
@@ -127,7 +142,7 @@ struct staleness stale_judge(const struct stale_case *task)
         return (struct staleness){.currency = worst};
 
     struct staleness result = {worst, cause ? describe(cause, worst) : str_dup(fault),
-                               !cause ? NULL : cause->word ?: cause->path};
+                               !cause ? NULL : cause->dep->word ?: cause->dep->path};
     bool repeats_edit = worst == STALE_OWN && edit_remains(task);
     if (repeats_edit ||
         (stale_is_by_cost(worst) && (edits || (appends && worst == STALE_SHARED)))) {

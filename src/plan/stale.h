@@ -11,7 +11,8 @@ struct observed_file {
     const struct dependency *dep;
     enum file_state state;
     enum file_writer writer;
-    bool is_shared; /* by several tasks */
+    bool is_shared;       /* by several tasks */
+    bool is_edited_value; /* a cell or value names it, and tasks edit such files but create none */
 };
 
 struct stale_case {

@@ -16,7 +16,7 @@ struct sightings {
 /* What attempts did to the files that one word of the command gave them. */
 struct slot_evidence {
     uint32_t slot;
-    bool left_alone, arriving;
+    bool left_alone, arriving, created, is_value;
     struct sightings written;
     struct sightings rewritten; /* those, and the ones that wrote the same content again */
     struct sightings grown;
@@ -95,6 +95,8 @@ static void add_to_slot(struct writes *writes, const struct attempt *attempt,
             (struct slot_evidence){.slot = dep->slot};
     slot->left_alone |= dep->change == DURING_NOTHING && attempt->status == STATUS_OK;
     slot->arriving |= dep->change == DURING_ARRIVING;
+    slot->created |= dep->change == DURING_CREATED;
+    slot->is_value |= dep->role == ROLE_NAMED && dep_is_value(dep);
     bool wrote = dep->change == DURING_CHANGED || dep->change == DURING_CREATED ||
                  dep->change == DURING_ADDED;
     if (wrote)
@@ -156,6 +158,9 @@ void writes_explain(const struct writes *writes, struct observed_file *file)
     const struct path_evidence *path = find_path(writes, file->dep->path);
     file->writer = writer_of(writes, file->dep);
     file->is_shared = !file->dep->slot || (path && path->shared);
+    const struct slot_evidence *slot = find_slot(writes, file->dep->slot);
+    file->is_edited_value = file->writer == TASKS_EDIT_IT && file->dep->role == ROLE_NAMED &&
+                            !file->is_shared && slot && slot->is_value && !slot->created;
 }
 
 bool writes_left(const struct writes *writes, const char *path, uint64_t hash)

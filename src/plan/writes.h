@@ -18,7 +18,7 @@ void writes_watch(struct writes *writes, const char *path);
 void writes_add(struct writes *writes, const struct history *history, const struct attempt *attempt,
                 const struct dep_list *files);
 
-/* Sets the file's `writer` and `is_shared`. */
+/* Sets the file's `writer`, `is_shared` and `is_edited_value`. */
 void writes_explain(const struct writes *writes, struct observed_file *file);
 /* Whether a task that writes to this file left it with this content. */
 bool writes_left(const struct writes *writes, const char *path, uint64_t hash);

@@ -67,6 +67,32 @@ def test_nor_for_a_changed_row(snug):
     assert snug.read("a.txt") == "1X\n"
 
 
+@pytest.mark.parametrize("name", ["a", "c"])
+def test_a_cells_file_is_tracked_from_where_its_task_left_it(snug, name):
+    for file, text in [("a", "1\n"), ("b", "2\n"), ("c", "no digit\n")]:
+        snug.write(file, text)
+    snug.write("s.csv", "id,file\nA,a\nB,b\nC,c\n")
+    command = ["run", "--table", "s.csv", "--", "sed", "-i", "s/[0-9]/&X/", "{file}"]
+    snug(*command)
+    snug.write(name, "33\n")
+    snug(*command)
+    snug(*command)
+    assert (snug.read(name), snug.read("b")) == ("3X3\n", "2X\n")
+
+
+def test_it_asks_where_that_file_may_be_a_result(snug):
+    for name in ["a", "b", "c", "a.out", "b.out", "c.out"]:
+        snug.write(name, name)
+    snug.write("s.csv", "id,file,result\nA,a,a.out\nB,b,b.out\nC,c,c.out\n")
+    command = ["run", "--table", "s.csv", "--", "cp", "{file}", "{result}"]
+    snug(*command)
+    snug.write("a.out", "annotated")
+    assert "'a.out' changed, and a redo would write to it" in snug(*command, expect=1).stderr
+    snug("run", "--keep-results", *command[1:])
+    snug(*command)
+    assert snug.read("a.out") == "annotated"
+
+
 def test_a_run_takes_what_it_outdates_out_of_a_later_stages_table(snug):
     snug.write("in/a", "1\n")
     snug.write("in/b", "2\n")
