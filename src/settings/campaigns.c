@@ -44,7 +44,8 @@ static bool merge(const struct campaigns *c, const struct section *section, bool
         &c->call->layer,
         &overrides,
     };
-    return merge_layers(layers, ARRAY_LEN(layers), spec, err);
+    /* Only the last layer has its --gather refused beside inputs, so an empty one is left off. */
+    return merge_layers(layers, ARRAY_LEN(layers) - (overrides.count == 0), spec, err);
 }
 
 static bool open_command_line(struct campaigns *c, struct error *err)
