@@ -1,8 +1,10 @@
 #include "command/repeats.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 #include "command/shell_reader.h"
+#include "os/file.h"
 
 static const struct shell_refusal in_redirection = {
     "in a redirection, which takes one file",
@@ -15,6 +17,9 @@ static const struct shell_refusal as_program = {
 static const struct shell_refusal in_inner_script = {
     "in a script within the script",
     "pass them as arguments, as in sh -c 'cat \"$@\"' sh {}, and write $(...) for `...`"};
+static const struct shell_refusal as_code = {
+    "in an interpreter's code or script, since only the first would run",
+    "pass them as arguments after the code, or loop over them, as in: for x in {}; do"};
 static const struct shell_refusal in_second_word = {
     "in a second word of one command: tool {} {.}.out would run as tool a b a.out b.out",
     "let the program write to {out}, or loop over them, as in: for x in {}; do"};
@@ -44,6 +49,26 @@ static bool has_backtick(struct shell_text word)
         if (word.units[i] == '`')
             return true;
     return false;
+}
+
+static bool is_interpreter(struct shell_text word)
+{
+    AUTO(str_free) char *path = shell_text_outline(&word);
+    AUTO(str_free) char *name = str_dup(path_base(path));
+    name[strcspn(name, "0123456789")] = '\0';
+    AUTO(shell_text_free) struct shell_text plain = {0};
+    shell_text_puts(&plain, name);
+    return shell_text_is(&plain, "sh bash python perl ruby node julia Rscript awk gawk mawk");
+}
+
+/* Whether an interpreter still lacks its code after this word, as with -c or -ne. After `-`, -s and
+ * -mNAME it has that from elsewhere. */
+static bool precedes_code(struct shell_text word)
+{
+    AUTO(str_free) char *flag = shell_text_outline(&word);
+    return fnmatch("-F?*", flag, 0) == 0 ||
+           (flag[0] == '-' && flag[1] && !strchr("sm", flag[1]) &&
+            !flag[1 + strspn(flag + 1, "abcdefghijklmnopqrstuvwxyzBEI")]);
 }
 
 /* The innermost token that holds a position, and the first of its simple command. */
@@ -77,16 +102,22 @@ static const struct shell_refusal *judge_place(const struct shell_text *script,
 {
     struct shell_text word = text_of(script, place.token);
     bool is_argument = place.in_array, declares = false;
-    for (const struct shell_token *at = place.first; at < place.token && !is_argument; at++) {
+    const struct shell_token *at = place.first;
+    for (; at < place.token && !is_argument; at++) {
         struct shell_word before = {.text = text_of(script, at)};
         declares = shell_text_is(&before.text, "export local declare readonly typeset env");
         is_argument = at->kind == SHELL_WORD && !is_assignment(before.text) &&
                       !shell_count_keywords(&before, 1);
     }
+    bool is_code = is_argument && at > place.first && is_interpreter(text_of(script, at - 1));
+    for (; at < place.token && is_code; at++)
+        is_code = precedes_code(text_of(script, at));
     if (place.token->kind != SHELL_WORD)
         return &in_redirection;
     if (is_assignment(word) && (declares || !is_argument))
         return &in_assignment;
+    if (is_code)
+        return &as_code;
     return !is_argument ? &as_program : has_backtick(word) ? &in_inner_script : NULL;
 }
 
@@ -150,8 +181,8 @@ static struct repeat_fault mark_script(struct shell_text *script,
     return fault;
 }
 
-static struct repeat_fault mark_word(struct shell_text *word, size_t position, size_t *marked,
-                                     const struct repeat_search *search)
+static struct repeat_fault mark_word(struct shell_text *word, size_t position, bool is_code,
+                                     size_t *marked, const struct repeat_search *search)
 {
     size_t at = 0;
     while (at < word->count && !is_repeated(search, word->units[at]))
@@ -160,6 +191,7 @@ static struct repeat_fault mark_word(struct shell_text *word, size_t position, s
         return (struct repeat_fault){0};
     struct repeat_fault fault = {SHELL_HOLE_INDEX(word->units[at]),
                                  !position                         ? &as_program
+                                 : is_code                         ? &as_code
                                  : (*marked)++ && search->only_one ? &in_second_word
                                                                    : NULL};
     struct token_place whole = {.token = &(struct shell_token){SHELL_WORD, 0, word->count}};
@@ -171,8 +203,11 @@ struct repeat_fault repeats_mark(struct shell_text *words, const bool *is_script
                                  const struct repeat_search *search)
 {
     struct repeat_fault fault = {0};
-    for (size_t i = 0, marked = 0; i < count && !fault.why; i++)
+    bool is_code = false;
+    for (size_t i = 0, marked = 0; i < count && !fault.why; i++) {
         fault = is_script[i] ? mark_script(&words[i], search)
-                             : mark_word(&words[i], i, &marked, search);
+                             : mark_word(&words[i], i, is_code, &marked, search);
+        is_code = i ? is_code && precedes_code(words[i]) : is_interpreter(words[0]);
+    }
     return fault;
 }

@@ -555,6 +555,26 @@ bool template_repeats_input(const struct template *template)
     return false;
 }
 
+bool template_repeats_alone(const struct template *template, const char *name)
+{
+    bool has_name = false, has_other = false;
+    for (size_t i = 0; i < template->word_count; i++) {
+        for (size_t k = 0; k < template->words[i].count; k++) {
+            shell_unit unit = template->words[i].units[k];
+            if (unit >= 0)
+                continue;
+            const struct placeholder *hole = &template->placeholders[SHELL_HOLE_INDEX(unit)];
+            if (hole->kind == PLACE_REPEAT_END && has_name && !has_other)
+                return true;
+            if (hole->kind == PLACE_REPEAT_BEGIN)
+                has_name = has_other = false;
+            else
+                *(str_equal(hole->name, name) ? &has_name : &has_other) = true;
+        }
+    }
+    return false;
+}
+
 bool template_uses_columns(const struct template *template)
 {
     for (size_t i = 0; i < template->hole_count; i++)

@@ -471,6 +471,25 @@ void gather_members(const struct gather *self, const char *id, struct members *m
     }
 }
 
+bool gather_find_shared_out(const struct gather *self, size_t index, const char *ids[2])
+{
+    AUTO(map_free) struct map users = {0};
+    for (uint32_t i = 0; i < self->tasks.count; i++) {
+        for (const struct gather_entry *at = &self->entries[self->groups[i].first]; at;
+             at = next_entry(self, at)) {
+            if (at->source != &self->sources[index] || !is_ok(at) || !at->history->last->has_out ||
+                attempt_batch(at->history->last).count < 2)
+                continue;
+            uint32_t first = map_add(&users, attempt_owner(at->history->last, at->history->id), i);
+            ids[0] = self->tasks.items[first].id;
+            ids[1] = self->tasks.items[i].id;
+            if (first != i)
+                return true;
+        }
+    }
+    return false;
+}
+
 size_t gather_left_out(const struct gather *self)
 {
     size_t count = 0;

@@ -33,5 +33,7 @@ char *gather_hindrance(const struct gather *gather, const char *id);
 uint64_t gather_hash(const struct gather *gather, const char *id);
 /* Appends those members. Their tasks are borrowed. */
 void gather_members(const struct gather *gather, const char *id, struct members *members);
+/* Finds two tasks whose members share one batch's {out} in that campaign, and sets their ids. */
+bool gather_find_shared_out(const struct gather *gather, size_t index, const char *ids[2]);
 size_t gather_left_out(const struct gather *gather); /* how many members are not ok */
 const struct ledger *gather_ledger(const struct gather *gather, size_t index);

@@ -37,6 +37,25 @@ static bool check_source(const struct command *command, const struct ledger *led
     return true;
 }
 
+/* A batch's whole {out} would give one task the records of another, and count them twice. */
+static bool check_batches(const struct job_def *def, size_t index, struct error *err)
+{
+    const char *name = def->spec->gather.items[index], *ids[2];
+    AUTO(str_free) char *out = str_printf("%s.out", name);
+    bool takes_whole =
+        template_repeats_alone(command_template_of(def->command, COMMAND_MAIN), out) ||
+        (command_adds_name(def->command, "members") && command_mentions(def->command, "members"));
+    if (!takes_whole || !gather_find_shared_out(def->gather, index, ids))
+        return true;
+    error_note(err, "each would get the results of the other too");
+    error_hint(err,
+               "run '%s' again with --rerun and the same --by, or name each member's own file, as "
+               "in {%s}/{/.}.txt",
+               name, out);
+    return error_set(err, "--by: '%s' and '%s' have members in one batch of '%s', with one {out}",
+                     ids[0], ids[1], name);
+}
+
 static bool check_members(const struct command *command, const struct template_values *values,
                           struct error *err)
 {
@@ -81,7 +100,8 @@ bool gather_check(const struct job_def *def, const struct ledger *ledger,
                   const struct upstream *upstream, const struct worklist *work, struct error *err)
 {
     for (size_t i = 0; work->count && i < def->spec->gather.count; i++)
-        if (!check_source(def->command, gather_ledger(def->gather, i), err))
+        if (!check_source(def->command, gather_ledger(def->gather, i), err) ||
+            !check_batches(def, i, err))
             return false;
     for (size_t i = 0; i < work->count; i++)
         if (!check_task(def, ledger, upstream, &work->items[i], err))

@@ -230,6 +230,10 @@ def test_members_expect_pieces_and_an_earlier_stage(snug):
         (["cp {} {.}.out"], "in a second word"),
         (["cat {} > {.}.out"], "in a redirection"),
         (["{}"], "as the program"),
+        (["python3", "-c", "print('{}')"], "only the first would run"),
+        (["X=1 perl -le 'print \"{}\"' | cat"], "only the first would run"),
+        (["awk -F, 'END { print \"{}\" }' /dev/null"], "only the first would run"),
+        (["/bin/sh", "{}"], "only the first would run"),
         (["echo $SNUG_ID"], "write {id}"),
     ],
 )

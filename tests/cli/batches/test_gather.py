@@ -152,6 +152,19 @@ def test_several_campaigns_and_a_shared_result(snug):
     assert snug(*both_of_them, "wc -l < {members}").stdout == "4\n"
 
 
+def test_a_batch_that_spans_two_values_is_not_given_whole_to_both(snug):
+    snug.write("s.csv", "id,p,v\na,x,1\nb,y,2\nc,x,3\n")
+    script = "for v in {v}; do echo $v | tee $TMPDIR/$v; done > {out}/all; cp $TMPDIR/? {out}"
+    first = ["run", "--table", "s.csv", "--name", "q", "--batch", 3]
+    snug(*first, "--", script)
+    each = ["run", "--gather", "q", "--by", "{p}", "-k", "--"]
+    for command in [["cat", "{q.out}/all"], ["cat {q.out}/* | sort"], ["cat", "{members}"]]:
+        assert "'x' and 'y' have members in one batch" in snug(*each, *command, expect=2).stderr
+    assert snug(*each, "awk 1 {q.out}/{v} | cat").stdout == "1\n3\n2\n"
+    snug(*first, "--by", "{p}", "--rerun", "--", script)
+    assert snug(*each, "cat", "{q.out}/all").stdout == "1\n3\n2\n"
+
+
 def test_pieces_are_gathered_in_order_and_old_ones_are_not(snug):
     for lines, size in ((8, 2), (3, 1), (3, 2)):
         snug.write("n.txt", text := "".join(f"{i}\n" for i in range(lines)))
