@@ -7,8 +7,10 @@
 #include "coordinator/stage.h"
 #include "learn/autosize.h"
 #include "learn/learned.h"
+#include "plan/planned_command.h"
 #include "report/cost.h"
 #include "report/plan.h"
+#include "report/terminal.h"
 #include "store/claim.h"
 #include "store/journal.h"
 
@@ -25,19 +27,35 @@ static bool show_script(const struct plan *plan, struct error *err)
     return true;
 }
 
+static void show_commands(const struct plan *plan)
+{
+    enum { MAX_SHOWN = 3, MAX_BYTES = 2000 };
+    for (size_t i = 0, shown = 0; i < MIN(plan->work.count, MAX_SHOWN); i++) {
+        AUTO(str_free) char *command = planned_command(plan, &plan->work.items[i]);
+        AUTO(strbuf_free) struct strbuf line = {0};
+        if (!command)
+            continue;
+        terminal_add_cut(&line, command, MAX_BYTES);
+        if (!shown++)
+            printf("\n%s:\n", plan->work.count > MAX_SHOWN ? "the first commands" : "it would run");
+        printf("  %s\n", line.data);
+    }
+}
+
 static bool show(const struct plan *plan, const struct flags *flags, struct error *err)
 {
     announce_plan(plan);
     if (flags->script)
         return show_script(plan, err);
     if (flags->json)
-        return plan_print_json(&plan->work, plan->def->sizer, &plan->def->facts, stdout, err);
+        return plan_print_json(plan, stdout, err);
     struct spending spent = cost_spent(plan->ledger, plan->def->spec->shard);
     if (!plan_print(&plan->work, plan->def->sizer, &plan->def->facts, &spent, stdout, err))
         return false;
     AUTO(samples_free) struct samples samples = {0};
     autosize_samples(plan, &samples);
     learned_print(&samples, "", stdout);
+    show_commands(plan);
     return true;
 }
 

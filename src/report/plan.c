@@ -249,7 +249,25 @@ static void add_spread(const struct tally *tally, const bool *shown, struct strv
     }
 }
 
-static void print_groups(struct tally *tally, FILE *stream)
+/* Until something is learned, the plan has the cap, which is only a bound. */
+static bool is_yet_to_learn(const struct tally *tally, const struct sizer *sizer,
+                            enum resource which, const struct request_group *group)
+{
+    const struct caps *caps = &tally->plan->caps;
+    int64_t cap = which == RESOURCE_MEM ? caps->mem_bytes : caps->time_s;
+    return (which == RESOURCE_MEM || which == RESOURCE_TIME) && sizer_is_auto(sizer, which) &&
+           cap && request_get(&group->least, which) >= cap;
+}
+
+static char *show_request(const struct tally *tally, const struct sizer *sizer, enum resource which,
+                          const struct request_group *group)
+{
+    AUTO(str_free) char *range = show_range(which, group);
+    return str_printf("%s%s", is_yet_to_learn(tally, sizer, which, group) ? "learned, up to " : "",
+                      range);
+}
+
+static void print_groups(struct tally *tally, const struct sizer *sizer, FILE *stream)
 {
     struct grouping *grouping = tally->groupings;
     while (grouping->count > MAX_GROUPS && grouping < &tally->groupings[BY_TIER])
@@ -268,7 +286,7 @@ static void print_groups(struct tally *tally, FILE *stream)
          g++) {
         strvec_push(&cells, show_count((int64_t)g->count).text);
         for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++)
-            strvec_take(&cells, shown[i] ? show_range(i, g) : str_dup(""));
+            strvec_take(&cells, shown[i] ? show_request(tally, sizer, i, g) : str_dup(""));
         strvec_take(&cells, show_tiers(tally->plan->site, &g->route));
     }
     if (tally->running > 1 && tally->groupings[BY_REQUEST].count > 1)
@@ -396,7 +414,7 @@ bool plan_print(const struct worklist *plan, const struct sizer *sizer, const st
     plan_print_settings(plan, sizer, stream);
     if (plan->count) {
         fputc('\n', stream);
-        print_groups(&tally, stream);
+        print_groups(&tally, sizer, stream);
         print_first_infeasible(&tally, stream);
     }
     if (tally.running) {

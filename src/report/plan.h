@@ -1,7 +1,7 @@
 /* plan: a campaign's plan, for a person and for a program. */
 #pragma once
 
-#include "policy/size.h"
+#include "plan/plan.h"
 
 /* Tasks grouped by request and tier, the range of requests, the totals and the saving, and then
  * plan_print_settings. `spent` is what the shard has taken from its budget. The refusal is not part
@@ -9,8 +9,7 @@
 bool plan_print(const struct worklist *plan, const struct sizer *sizer, const struct facts *facts,
                 const struct spending *spent, FILE *stream, struct error *err);
 /* A line of JSON for each task, in constant memory. */
-bool plan_print_json(const struct worklist *plan, const struct sizer *sizer,
-                     const struct facts *facts, FILE *stream, struct error *err);
+bool plan_print_json(const struct plan *plan, FILE *stream, struct error *err);
 
 /* A line for each setting that bears on the request: where it came from and what it moves. */
 void plan_print_settings(const struct worklist *plan, const struct sizer *sizer, FILE *stream);

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/emit.h"
+#include "plan/planned_command.h"
 #include "report/plan.h"
 
 /* NAN without a price or a time limit. */
@@ -22,7 +23,7 @@ static void emit_values(struct strbuf *out, const char *key, const struct sized_
 }
 
 static void emit_task(struct strbuf *out, const struct worklist *plan, const struct task *task,
-                      const struct task *leader, const struct sizing *sizing)
+                      const struct task *leader, const struct sizing *sizing, const char *command)
 {
     size_t lets = plan->spec->lets.count;
     bool feasible = !sizing->reason;
@@ -45,6 +46,7 @@ static void emit_task(struct strbuf *out, const struct worklist *plan, const str
     emit_values(out, "probes", sizing->values + lets, plan->spec->probes.count);
     if (plan->next_member)
         emit_string(out, "batch", leader->id);
+    emit_string(out, "command", task == leader ? command : NULL);
     emit_bool(out, "feasible", feasible);
     emit_string(out, "reason", sizing->reason);
     emit_string(out, "stale", plan->changes ? plan->changes[task - plan->tasks->items] : NULL);
@@ -52,19 +54,22 @@ static void emit_task(struct strbuf *out, const struct worklist *plan, const str
     strbuf_putc(out, '\n');
 }
 
-bool plan_print_json(const struct worklist *plan, const struct sizer *sizer,
-                     const struct facts *facts, FILE *stream, struct error *err)
+bool plan_print_json(const struct plan *whole, FILE *stream, struct error *err)
 {
+    const struct worklist *plan = &whole->work;
+    const struct sizer *sizer = whole->def->sizer;
+    const struct facts *facts = &whole->def->facts;
     AUTO(strbuf_free) struct strbuf line = {0};
     for (size_t i = 0; i < plan->count && !ferror(stream); i++) {
         struct sizer_query query = sizer_query_of(plan, &plan->items[i], facts);
         const struct task *leader = query.task;
+        AUTO(str_free) char *command = planned_command(whole, &plan->items[i]);
         FOR_EACH_MEMBER (task, plan, &plan->items[i]) {
             AUTO(sizing_free) struct sizing sizing = {0};
             query.task = &plan->tasks->items[task];
             if (!sizer_evaluate(sizer, &query, &sizing, err))
                 return false;
-            emit_task(&line, plan, query.task, leader, &sizing);
+            emit_task(&line, plan, query.task, leader, &sizing, command);
         }
         fwrite(line.data, 1, line.length, stream);
         strbuf_resize(&line, 0);

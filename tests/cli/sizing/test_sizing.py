@@ -44,6 +44,7 @@ def test_plan_json_has_every_field(snug, site):
     assert plan(snug, *flags, "--probe", "p=echo 1.5 # {}") == [
         {
             "campaign": "n",
+            "command": "echo x",
             "id": "x",
             "mem": None,
             "time": None,
