@@ -58,7 +58,7 @@ TEST(every_option_is_recorded_and_reads_back)
     static const char *const lines[] = {
         EVERY_OPTION "|--rerun|--|cmd|{}|:::|w||-j", EVERY_OPTION "|--keep-results|--python|f.py:g",
         EVERY_OPTION "|--rerun-stale|--withdraw-unlisted|--depends|ref|--writes|log|--image|i.sif|"
-                     "--allocation|cpus=4|--|cmd"};
+                     "--allocation|cpus=4|--retries|2|--delay|0.2s|--on-end|true|--|cmd"};
     AUTO(strbuf_free) struct strbuf all = {0};
     for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
         AUTO(spec_free) struct spec spec = {0};
