@@ -1,6 +1,6 @@
 """How long the report of a large run takes to open, in headless Chromium.
 
-usage: report.py [TASKS]
+usage: report.py [TASKS...]
 
 Each time runs from starting the browser to a screenshot of the page, whose scripts draw its plots
 and its table as it loads. The peer is an empty page, so the difference is the report's.
@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from readers import write_run
-from timing import MIB, SNUG, medians, print_head, print_row, timed
+from timing import SNUG, medians, print_head, print_row, timed
 
 FLAGS = "headless disable-gpu no-first-run disable-background-networking disable-component-update"
 FLAGS += " disable-dev-shm-usage window-size=1100,4000 user-data-dir=profile screenshot=page.png"
@@ -29,7 +29,7 @@ def main(count):
         timed([SNUG, "report", "-o", str(page)], folder)
         commands = {
             "an empty page": [*browser, empty.as_uri()],
-            f"the report, of {page.stat().st_size / MIB:.1f} MiB": [*browser, page.as_uri()],
+            f"the report, of {page.stat().st_size / 1e6:.1f} MB": [*browser, page.as_uri()],
         }
         costs = medians(commands, folder, 5)
     print_head(f"opening {count:,} tasks", "seconds", "wall ratio")
@@ -39,6 +39,7 @@ def main(count):
 
 if __name__ == "__main__":
     if shutil.which("chromium"):
-        main(int(sys.argv[1]) if sys.argv[1:] else 100_000)
+        for tasks in sys.argv[1:] or ["100000", "1000000"]:
+            main(int(tasks))
     else:
         print("\nChromium is not installed, so the report's benchmark is left out")

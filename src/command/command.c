@@ -215,7 +215,8 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
                                      .input_names = &command->from_input,
                                      .member_names = &command->of_members,
                                      .shell = spec->shell,
-                                     .container = container,
+                                     .in_image = container != NULL,
+                                     .image_bash = container ? container_bash(container) : NULL,
                                      .no_input = tasks->count && !tasks->items[0].input,
                                      .cd_out = spec->cd_out}};
     compile_by(&c);

@@ -18,19 +18,19 @@ enum { PULL_LIMIT_S = 6 * 3600, LOOKUP_LIMIT_S = 600, MAX_NAME_BYTES = 80, SHA25
 /* Apptainer tells a registry's digest only in its debugging output, after these words. */
 #define DIGEST_MARK "source image digest for "
 
-struct source {
+struct image_source {
     enum { SOURCE_REGISTRY, SOURCE_ARCHIVE, SOURCE_RUNNABLE } kind;
     char *uri;  /* as Apptainer takes it */
     char *path; /* of a local one */
 };
 
-static void source_free(struct source *source)
+static void source_free(struct image_source *source)
 {
     free(source->uri);
     free(source->path);
 }
 
-static struct source source_of(const char *image)
+static struct image_source source_of(const char *image)
 {
     static const char *const archives[] = {"docker-archive:", "oci-archive:", "oci:"};
     for (size_t i = 0; i < ARRAY_LEN(archives); i++) {
@@ -38,16 +38,17 @@ static struct source source_of(const char *image)
             continue;
         const char *path = image + strlen(archives[i]);
         path += str_starts(path, "//") ? 2 : 0;
-        return (struct source){SOURCE_ARCHIVE, str_dup(image), str_ndup(path, strcspn(path, ":"))};
+        return (struct image_source){SOURCE_ARCHIVE, str_dup(image),
+                                     str_ndup(path, strcspn(path, ":"))};
     }
     if (strstr(image, "://") || str_starts(image, "docker-daemon:"))
-        return (struct source){SOURCE_REGISTRY, str_dup(image), NULL};
+        return (struct image_source){SOURCE_REGISTRY, str_dup(image), NULL};
     /* A folder that only shares its name with an image, such as python/, has no such entry. */
     AUTO(str_free) char *metadata = path_join(image, ".singularity.d");
     if (*image == '/' || *image == '.' || str_ends(image, "/") || str_ends(image, ".sif") ||
         str_ends(image, ".simg") || access(metadata, F_OK) == 0 || errno == ENOTDIR)
-        return (struct source){SOURCE_RUNNABLE, path_absolute(image), str_dup(image)};
-    return (struct source){SOURCE_REGISTRY, str_printf("docker://%s", image), NULL};
+        return (struct image_source){SOURCE_RUNNABLE, path_absolute(image), str_dup(image)};
+    return (struct image_source){SOURCE_REGISTRY, str_printf("docker://%s", image), NULL};
 }
 
 bool image_needs_apptainer(const struct spec *spec)
@@ -96,7 +97,7 @@ bool image_is_stored(const struct spec *spec)
 
 void image_dependencies(const struct spec *spec, struct strvec *paths)
 {
-    AUTO(source_free) struct source source = source_of(spec->image);
+    AUTO(source_free) struct image_source source = source_of(spec->image);
     AUTO(str_free) char *link = link_path(spec);
     AUTO(str_free) char *cwd = path_absolute("");
     AUTO(str_free) char *project = path_join(cwd, "");
@@ -160,7 +161,7 @@ static uint64_t hash_file(const char *path)
 }
 
 /* The name counts too, since an archive may hold several images. */
-static char *local_digest(const struct source *source, const char *name)
+static char *local_digest(const struct image_source *source, const char *name)
 {
     AUTO(str_free) char *index = path_join(source->path, "index.json");
     int dir = source->kind == SOURCE_RUNNABLE
@@ -183,15 +184,15 @@ static char *registry_digest(const char *said)
 /* ---- Storing ---- */
 
 /* One look-up. A new copy is made in `draft`, which then gets the digest as its name. */
-struct update {
+struct image_lookup {
     const char *name;
     char *apptainer;
-    struct source source;
+    struct image_source source;
     char *store, *draft, *file; /* the last is draft/image */
     char *digest;
 };
 
-static void update_free(struct update *update)
+static void update_free(struct image_lookup *update)
 {
     safe_remove(AT_FDCWD, update->draft);
     source_free(&update->source);
@@ -202,15 +203,15 @@ static void update_free(struct update *update)
     free(update->digest);
 }
 
-static bool fail(const struct update *update, const char *verb, const struct process_result *result,
-                 struct error *err)
+static bool fail(const struct image_lookup *update, const char *verb,
+                 const struct process_result *result, struct error *err)
 {
     image_note_failure(err, strbuf_text(&result->err));
     return error_set(err, "cannot %s the image '%s'", verb, update->name);
 }
 
 /* Sets the digest. With `only_ask`, it stops there if the registry tells it. */
-static bool pull(struct update *update, bool only_ask, struct error *err)
+static bool pull(struct image_lookup *update, bool only_ask, struct error *err)
 {
     char *argv[] = {update->apptainer, "--debug",          "pull", "--force",
                     update->file,      update->source.uri, NULL};
@@ -228,7 +229,7 @@ static bool pull(struct update *update, bool only_ask, struct error *err)
     return fail(update, "pull", &result, err);
 }
 
-static bool build(const struct update *update, char *const *argv, struct error *err)
+static bool build(const struct image_lookup *update, char *const *argv, struct error *err)
 {
     AUTO(process_result_free) struct process_result result = {0};
     return subprocess_run(&(struct subprocess){argv, .limit_s = PULL_LIMIT_S}, &result, NULL) ||
@@ -236,7 +237,7 @@ static bool build(const struct update *update, char *const *argv, struct error *
 }
 
 /* Where Apptainer cannot mount a SIF file, it either fails or unpacks it for every task. */
-static bool unpack_if_unmountable(const struct update *update, struct error *err)
+static bool unpack_if_unmountable(const struct image_lookup *update, struct error *err)
 {
     AUTO(str_free) char *unpacked = path_join(update->draft, "unpacked");
     char *try[] = {update->apptainer, "exec", update->file, "/bin/sh", "-c", ":", NULL};
@@ -263,21 +264,21 @@ static bool link_to(const char *target, const char *link, struct error *err)
            error_errno(err, "cannot write '%s'", link);
 }
 
-static char *stored_file(const struct update *update)
+static char *stored_file(const struct image_lookup *update)
 {
     return str_printf("%s/%s/image", update->store, update->digest);
 }
 
-static bool has_digest(const struct update *update)
+static bool has_digest(const struct image_lookup *update)
 {
     AUTO(str_free) char *path = stored_file(update);
     return access(path, F_OK) == 0;
 }
 
 /* Sets the digest, and unless the store has that, puts the image in the draft. */
-static bool fetch(struct update *update, bool was_stored, struct error *err)
+static bool fetch(struct image_lookup *update, bool was_stored, struct error *err)
 {
-    const struct source *source = &update->source;
+    const struct image_source *source = &update->source;
     if (source->kind == SOURCE_REGISTRY && !was_stored)
         return pull(update, false, err);
     if (source->kind == SOURCE_REGISTRY)
@@ -296,7 +297,7 @@ static bool fetch(struct update *update, bool was_stored, struct error *err)
 }
 
 /* Another run may be storing the same digest, and then either copy will do. */
-static bool keep_draft(const struct update *update, struct error *err)
+static bool keep_draft(const struct image_lookup *update, struct error *err)
 {
     AUTO(str_free) char *target = path_join(update->store, update->digest);
     AUTO(str_free) char *line = str_printf("%s\n", update->digest);
@@ -312,8 +313,8 @@ bool image_update(const struct spec *spec, const char *apptainer, char **warning
 {
     AUTO(str_free) char *link = link_path(spec);
     AUTO(update_free)
-    struct update update = {spec->image, str_dup(apptainer), source_of(spec->image),
-                            store_dir(spec), .draft = file_temp_name(link)};
+    struct image_lookup update = {spec->image, str_dup(apptainer), source_of(spec->image),
+                                  store_dir(spec), .draft = file_temp_name(link)};
     update.file = path_join(update.draft, "image");
     bool was_stored = image_is_stored(spec), is_remote = update.source.kind == SOURCE_REGISTRY;
     /* A digest cannot move, and a cluster's nodes seldom reach a registry. */

@@ -7,7 +7,7 @@
 
 enum { MAX_LINKS = 40 };
 
-struct walk {
+struct mount_walk {
     struct strvec *mounts;
     const struct strvec *in_image;
     enum mount_need need;
@@ -28,7 +28,7 @@ static bool is_within_any(const char *path, const char *const *dirs, size_t coun
 }
 
 /* Whether a mount there would hide something of the image's, or lie among its files. */
-static bool image_uses(const struct walk *walk, const char *path)
+static bool image_uses(const struct mount_walk *walk, const char *path)
 {
     static const char *const system[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr"};
     bool uses = is_within_any(path, system, ARRAY_LEN(system)) || str_equal(path, "/etc");
@@ -52,7 +52,7 @@ static void add_mount(struct strvec *mounts, const char *path)
 }
 
 /* `path` is absolute, and only its last part may be a link. */
-static void cover(const struct walk *walk, const char *path)
+static void cover(const struct mount_walk *walk, const char *path)
 {
     static const char *const always_there[] = {"/dev", "/proc", "/sys"};
     static const char *const temporary[] = {"/tmp", "/var/tmp"};
@@ -71,7 +71,7 @@ static void cover(const struct walk *walk, const char *path)
 }
 
 /* Goes from *at along `path`, and covers each link on the way. "" stands for the root. */
-static void follow(struct walk *walk, char **at, const char *path)
+static void follow(struct mount_walk *walk, char **at, const char *path)
 {
     AUTO(strvec_free) struct strvec parts = {0};
     strvec_split(&parts, path, '/');
@@ -80,7 +80,7 @@ static void follow(struct walk *walk, char **at, const char *path)
     for (size_t i = 0; i < parts.count; i++) {
         const char *part = parts.items[i];
         if (str_equal(part, "..") && **at) {
-            cover(&(struct walk){walk->mounts, walk->in_image, MOUNT_NAMED, 0}, *at);
+            cover(&(struct mount_walk){walk->mounts, walk->in_image, MOUNT_NAMED, 0}, *at);
             *strrchr(*at, '/') = '\0';
         }
         if (!*part || str_equal(part, ".") || str_equal(part, ".."))
@@ -104,7 +104,7 @@ void mounts_add(struct strvec *mounts, const struct strvec *in_image, const char
 {
     if (!path || !*path || strlen(path) >= PATH_MAX)
         return;
-    struct walk walk = {mounts, in_image, need, 0};
+    struct mount_walk walk = {mounts, in_image, need, 0};
     AUTO(str_free) char *absolute = path_absolute(path);
     AUTO(str_free) char *at = str_dup("");
     follow(&walk, &at, absolute);

@@ -1,20 +1,19 @@
 #include "command/script.h"
 
-#include "command/container.h"
 #include "command/shell_outline.h"
 #include "os/file.h"
 
-static char *find_bash(const struct container *container)
+static char *find_bash(const struct template_options *options)
 {
-    if (container)
-        return str_dup(container_bash(container));
+    if (options->in_image)
+        return str_dup(options->image_bash);
     AUTO(str_free) char *found = path_find_program("bash", NULL);
     return found ? path_absolute(found) : NULL;
 }
 
 bool script_choose_shell(const struct template_options *options, struct strvec *words)
 {
-    AUTO(str_free) char *bash = options->shell == SHELL_BASH ? find_bash(options->container) : NULL;
+    AUTO(str_free) char *bash = options->shell == SHELL_BASH ? find_bash(options) : NULL;
     strvec_push(words, bash ?: "/bin/sh");
     if (bash) /* under ssh, bash would read ~/.bashrc for every task */
         strvec_push(words, "--norc");
@@ -31,7 +30,7 @@ bool script_check_for_sh(const struct shell_text *script, const struct template_
         return true;
     error_hint(err, "install bash, join the commands with &&, or accept that with --shell sh");
     return error_set(err, "there is no bash %s, and sh could hide a failure in %s",
-                     options->container ? "in the image" : "on PATH",
+                     options->in_image ? "in the image" : "on PATH",
                      outline.hidden_by_sh ?: "this script");
 }
 

@@ -11,7 +11,6 @@
 #include "model/spec.h"
 #include "model/task.h"
 
-struct container;
 struct template;
 
 enum member_kind { NO_MEMBERS, BATCH_MEMBERS, GATHER_MEMBERS };
@@ -22,11 +21,12 @@ struct template_options {
     const struct strvec *names;   /* lets, probes and "NAME.out", or NULL */
     const char *where;            /* for errors: "--check"; NULL for the command itself */
     enum shell_kind shell;
-    const struct container *container; /* where the shell is to be found; NULL: on this host */
-    const struct strvec *input_names;  /* those of `names` that are made from the input, or NULL */
-    bool input_in_env;                 /* so is a value of --env */
-    const char *input_spelling;        /* for errors, if what is appended is not written {} */
-    bool append_input;                 /* add {} if nothing refers to the input */
+    bool in_image;                    /* the shell is not this host's, and its bash is: */
+    const char *image_bash;           /* NULL if it has none */
+    const struct strvec *input_names; /* those of `names` that are made from the input, or NULL */
+    bool input_in_env;                /* so is a value of --env */
+    const char *input_spelling;       /* for errors, if what is appended is not written {} */
+    bool append_input;                /* add {} if nothing refers to the input */
     bool no_input;            /* the tasks are rows: {} is refused, and nothing is appended */
     bool cd_out;              /* paths become absolute, a relative program's too */
     enum member_kind members; /* a word with one of their placeholders is repeated for each */

@@ -62,6 +62,7 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
                        def->gather ? gather_kept_unlisted(def->gather) : (struct pairs){0},
                    .command_line = words,
                    .listed_words = listed,
+                   .later = setup->stage->later,
                    .caps = def->caps,
                    .cluster = cluster,
                    .site = *def->site},

@@ -117,6 +117,8 @@ static struct stage_result run_stage(struct sequence *sequence, size_t index, st
     if (!(is_planned_later(sequence, index) ? make_ready(sequence, stage, err)
                                             : stage_enter(stage, err)))
         return (struct stage_result){.status = refusal_of(stage)};
+    for (size_t i = index + 1; i < sequence->count; i++)
+        strvec_push(&stage->later, sequence->stages[i].spec.name);
     AUTO(str_free)
     char *later = stage->spec.detach ? later_stages_of(stage, sequence->count - index) : NULL;
     return sequence->presenter->run(sequence->presenter->context, stage, later, err);

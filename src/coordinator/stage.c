@@ -75,6 +75,7 @@ void stage_close(struct stage *stage)
     site_free(&stage->site);
     spec_free(&stage->spec);
     strvec_free(&stage->environment);
+    strvec_free(&stage->later);
 }
 
 struct plan *stage_fresh_plan(struct stage *stage)

@@ -17,6 +17,7 @@ struct stage {
     struct job_def def;
     struct plan plan;
     struct strvec environment;     /* after --setup, once that has run on this machine */
+    struct strvec later;           /* the names of the call's campaigns after it */
     bool will_run;                 /* for the definition */
     const struct round_host *host; /* or NULL */
 };

@@ -78,7 +78,8 @@ struct header {
     struct pairs identity;      /* what command_hash covers, so that a change can be shown */
     struct strvec command_line; /* without `listed_words`: read it by store/command_line.h */
     struct listed_words listed_words;
-    struct caps caps; /* those in effect */
+    struct strvec later; /* the campaigns that the same call runs after this one */
+    struct caps caps;    /* those in effect */
     struct site site;
     const char *cluster;         /* that its jobs go to, where the scheduler has several; or NULL */
     struct dep_list known_files; /* shared ones as it found them, so that no job hashes them */

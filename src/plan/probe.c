@@ -140,7 +140,9 @@ struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks
         struct template_options options = {.columns = &tasks->columns,
                                            .where = "--probe",
                                            .shell = spec->shell,
-                                           .container = container,
+                                           .in_image = container != NULL,
+                                           .image_bash =
+                                               container ? container_bash(container) : NULL,
                                            .append_input = tasks->count > 0,
                                            .no_input = tasks->count && !tasks->items[0].input};
         prober->probes[i] =

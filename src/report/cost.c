@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/show.h"
 #include "plan/spending.h"
 #include "policy/route.h"
@@ -18,12 +19,33 @@ struct spending cost_spent(const struct ledger *ledger, struct shard shard)
     return budget.spent;
 }
 
-static void add_attempt(struct cost *cost, const struct attempt *attempt, const struct site *site,
-                        bool useful)
+double cost_elapsed_s(const struct attempt *attempt)
 {
-    struct spending spent = budget_of_attempt(attempt, site);
+    if (!attempt->unended && attempt->usage.elapsed_s >= 0)
+        return attempt->usage.elapsed_s;
+    double until_s = attempt->status == STATUS_RUNNING ? clock_wall_s() : attempt->origin->heard_s;
+    return attempt->started_s > 0 ? fmax(until_s - attempt->started_s, 0) : 0;
+}
+
+static double price_of(const struct site *site, const struct request *request)
+{
+    struct route route;
+    return site && route_find(&(struct routing){.site = site}, request, &route) ? route.price : NAN;
+}
+
+static struct spending reserved_by(const struct attempt *attempt, const struct site *site)
+{
+    if (!attempt->unended && attempt->usage.elapsed_s >= 0)
+        return budget_of_attempt(attempt, site);
+    return budget_spending(&attempt->request, price_of(site, &attempt->request),
+                           cost_elapsed_s(attempt));
+}
+
+static void add_attempt(struct cost *cost, const struct attempt *attempt, struct spending spent,
+                        enum cost_part part)
+{
     double *reserved = spent.amount;
-    double peak_gib_hours = MAX(attempt->usage.elapsed_s, 0) / 3600.0 *
+    double peak_gib_hours = cost_elapsed_s(attempt) / 3600.0 *
                             (double)MAX(attempt->usage.peak_mem_bytes, 0) / (double)GIB;
     if (!attempt->request.mem_bytes)
         reserved[BUDGET_GIB_HOURS] = peak_gib_hours;
@@ -35,12 +57,13 @@ static void add_attempt(struct cost *cost, const struct attempt *attempt, const 
         [BUDGET_COST] = reserved[BUDGET_COST],
     };
     for (int kind = 0; kind < BUDGET_COUNT; kind++) {
-        double part = useful ? MIN(used[kind], reserved[kind]) : 0;
-        cost->used.amount[kind] += part;
-        (useful ? &cost->idle : &cost->lost)->amount[kind] += reserved[kind] - part;
+        double unused = part == COST_USED ? MAX(reserved[kind] - used[kind], 0) : 0;
+        cost->parts[part].amount[kind] += reserved[kind] - unused;
+        cost->parts[COST_UNUSED].amount[kind] += unused;
     }
     cost->attempts++;
-    cost->lost_attempts += !useful;
+    cost->attempts_of[part]++;
+    cost->interrupted += part == COST_LOST && attempt->status == STATUS_INTERRUPTED;
     cost->unlimited += !attempt->request.mem_bytes;
     cost->largest_peak_bytes = MAX(cost->largest_peak_bytes, attempt->usage.peak_mem_bytes);
 }
@@ -71,53 +94,122 @@ static void compare_tiers(struct cost *cost, const struct attempt *attempt, cons
 /* Whether a checkpoint carried the attempt's work into the next one, so that it was not lost. */
 static bool handed_on(const struct attempt *next)
 {
-    return next->notes && next->notes->resumed_from;
+    return next && next->notes && next->notes->resumed_from;
 }
 
-/* What jobs held beyond the requests of their attempts is idle too. */
-static void add_jobs(struct cost *cost, const struct ledger *ledger)
+/* `next` is the attempt after it, or NULL, and `part_of_next` that one's part. */
+static enum cost_part part_of(const struct attempt *attempt, enum status task_status,
+                              const struct attempt *next, enum cost_part part_of_next)
+{
+    if (attempt->status == STATUS_RUNNING && !next)
+        return COST_RUNNING;
+    if (attempt->status == STATUS_OK)
+        return !next && task_status == STATUS_OK ? COST_USED : COST_REPLACED;
+    return handed_on(next) ? part_of_next : COST_LOST;
+}
+
+/* What is summed on the way to a cost. */
+struct cost_sums {
+    struct spending in_jobs, in_jobs_since_redo;
+    double once_s;
+};
+
+static void add_to_flat(struct cost *cost, struct cost_sums *sums, const struct attempt *attempt)
+{
+    const struct request *request = &attempt->request;
+    struct request *flat = &cost->flat_request;
+    sums->once_s += cost_elapsed_s(attempt) * request_nodes(request);
+    flat->mem_bytes = MAX(flat->mem_bytes, request->mem_bytes);
+    flat->vram_bytes = MAX(flat->vram_bytes, request->vram_bytes);
+    flat->time_s = MAX(flat->time_s, request->time_s);
+    flat->cpus = MAX(flat->cpus, request->cpus * request_node_ranks(request));
+    flat->gpus = MAX(flat->gpus, request->gpus);
+}
+
+static void add_task(struct cost *cost, struct cost_sums *sums, const struct task_view *task_view,
+                     const struct site *site)
+{
+    const struct history *history = task_view->history;
+    enum cost_part part = COST_LOST;
+    bool needed = true, redone = false;
+    for (const struct attempt *a = history ? history->last : NULL, *next = NULL; a;
+         next = a, a = a->previous) {
+        part = part_of(a, task_view->status, next, part);
+        needed &= !next || handed_on(next);
+        redone |= a->n <= history->redo_after || part == COST_REPLACED;
+        if (a->is_follower)
+            continue;
+        struct spending spent = reserved_by(a, site);
+        add_attempt(cost, a, spent, part);
+        compare_tiers(cost, a, site);
+        if (a->origin->is_charged_whole)
+            spending_add(&sums->in_jobs, &spent);
+        if (redone)
+            continue;
+        spending_add(a->origin->is_charged_whole ? &sums->in_jobs_since_redo : &cost->since_redo,
+                     &spent);
+        if (needed)
+            add_to_flat(cost, sums, a);
+        cost->batches += !next && attempt_batch(a).count;
+        cost->batched_tasks += next ? 0 : attempt_batch(a).count;
+    }
+}
+
+/* Attempts share the idle part of the jobs in proportion to their requests. */
+static void add_jobs(struct cost *cost, const struct cost_sums *sums, const struct ledger *ledger)
 {
     struct budget jobs = {0};
-    struct spending within = {0};
     spending_charge_jobs(&jobs, ledger);
-    for (size_t i = 0; ledger->job_count && i < ledger->count; i++) {
-        for (const struct attempt *a = ledger_at(ledger, i)->last; a; a = a->previous) {
-            if (!a->origin->is_charged_whole)
-                continue;
-            struct spending spent = budget_of_attempt(a, site_of(ledger));
-            spending_add(&within, &spent);
-        }
+    cost->job_total = jobs.spent;
+    for (size_t i = 0; i < ledger->job_count; i++) {
+        const struct job *job = ledger->jobs[i];
+        cost->jobs += job->writer.origin.is_charged_whole && job->writer.header &&
+                      job_index(job) % submit_agents(&job->submission->submit) == 0;
     }
-    for (int kind = 0; kind < BUDGET_COUNT; kind++)
-        cost->idle.amount[kind] += MAX(jobs.spent.amount[kind] - within.amount[kind], 0);
+    for (int kind = 0; kind < BUDGET_COUNT; kind++) {
+        double within = sums->in_jobs.amount[kind];
+        double whole = cost->job_total.amount[kind] = MAX(jobs.spent.amount[kind], within);
+        cost->parts[COST_UNASSIGNED].amount[kind] = whole - within;
+        if (within > 0)
+            cost->since_redo.amount[kind] += sums->in_jobs_since_redo.amount[kind] * whole / within;
+    }
 }
 
 struct cost cost_of(const struct view *view)
 {
     struct cost cost = {.dearest = find_dearest(site_of(view->ledger))};
-    double once_hours = 0;
+    struct cost_sums sums = {0};
+    const struct site *site = site_of(view->ledger);
     for (size_t i = 0; i < view->tasks.count; i++) {
         struct task_view task_view = view_task(view, i);
-        bool useful = task_view.status == STATUS_OK, needed = task_view.last != NULL;
-        for (const struct attempt *a = task_view.history ? task_view.history->last : NULL; a;
-             a = a->previous) {
-            if (a->status != STATUS_RUNNING && !a->is_follower) {
-                add_attempt(&cost, a, site_of(view->ledger), useful);
-                compare_tiers(&cost, a, site_of(view->ledger));
-                once_hours +=
-                    needed ? MAX(a->usage.elapsed_s, 0) / 3600.0 * request_nodes(&a->request) : 0;
-                cost.flat_bytes = MAX(cost.flat_bytes, needed ? a->request.mem_bytes : 0);
-            }
-            needed &= handed_on(a);
-            useful &= needed;
-        }
+        add_task(&cost, &sums, &task_view, site);
     }
-    add_jobs(&cost, view->ledger);
-    cost.flat_gib_hours = once_hours * (double)cost.flat_bytes / (double)GIB;
+    add_jobs(&cost, &sums, view->ledger);
+    cost.flat =
+        budget_spending(&cost.flat_request, price_of(site, &cost.flat_request), sums.once_s);
     return cost;
+}
+
+void cost_add(struct cost *sum, const struct cost *more)
+{
+    for (int part = 0; part < COST_PART_COUNT; part++) {
+        spending_add(&sum->parts[part], &more->parts[part]);
+        sum->attempts_of[part] += more->attempts_of[part];
+    }
+    spending_add(&sum->job_total, &more->job_total);
+    sum->attempts += more->attempts;
+    sum->interrupted += more->interrupted;
+    sum->unlimited += more->unlimited;
+    sum->jobs += more->jobs;
+    sum->batches += more->batches;
+    sum->batched_tasks += more->batched_tasks;
+    sum->largest_peak_bytes = MAX(sum->largest_peak_bytes, more->largest_peak_bytes);
 }
 
 double cost_reserved(const struct cost *cost, enum budget_kind kind)
 {
-    return cost->used.amount[kind] + cost->idle.amount[kind] + cost->lost.amount[kind];
+    double total = 0;
+    for (int part = 0; part < COST_PART_COUNT; part++)
+        total += cost->parts[part].amount[kind];
+    return total;
 }

@@ -1,5 +1,7 @@
 #include "report/html.h"
 
+#include <time.h>
+
 #include "base/clock.h"
 #include "report/html_parts.h"
 #include "report/phrase.h"
@@ -22,8 +24,13 @@ static void write_title(const struct views *views, FILE *stream)
 
 static void write_byline(const struct views *views, FILE *stream)
 {
-    html_text(stream, "%s as of %s, by snug %s", views->items[0].ledger->dir,
-              phrase_moment(clock_wall_s()).text, SNUG_VERSION);
+    time_t now = (time_t)clock_wall_s();
+    struct tm parts;
+    char zone[16] = "";
+    if (localtime_r(&now, &parts))
+        strftime(zone, sizeof zone, "UTC%z", &parts);
+    html_text(stream, "%s as of %s %s, by snug %s", views->items[0].ledger->dir,
+              phrase_moment((double)now).text, zone, SNUG_VERSION);
 }
 
 static void write_style(const struct views *views, FILE *stream)

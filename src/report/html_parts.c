@@ -4,20 +4,31 @@
 
 enum { LOG_LINES = 8 };
 
+char *html_visible(const char *text)
+{
+    struct strbuf visible = {0};
+    for (size_t at = 0, length = strlen(text), step; at < length; at += MAX(step, 1)) {
+        step = text[at] == '\n' ? 1 : terminal_visible_length(text + at, length - at);
+        if (step)
+            strbuf_add(&visible, text + at, step);
+        else
+            strbuf_printf(&visible, "\\x%02x", (unsigned char)text[at]);
+    }
+    return strbuf_take(&visible);
+}
+
 void html_text(FILE *stream, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     AUTO(str_free) char *text = str_vprintf(format, args);
     va_end(args);
-    for (size_t at = 0, length = strlen(text), step; at < length; at += MAX(step, 1)) {
-        step = text[at] == '\n' ? 1 : terminal_visible_length(text + at, length - at);
-        if (!step)
-            fprintf(stream, "\\x%02x", (unsigned char)text[at]);
-        else if (strchr("<>&\"", text[at]))
-            fprintf(stream, "&#%d;", text[at]);
+    AUTO(str_free) char *visible = html_visible(text);
+    for (const char *at = visible; *at; at++) {
+        if (strchr("<>&\"", *at))
+            fprintf(stream, "&#%d;", *at);
         else
-            fwrite(text + at, 1, step, stream);
+            fputc(*at, stream);
     }
 }
 

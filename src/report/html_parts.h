@@ -5,6 +5,8 @@
 
 /* Writes formatted text so that it is text and nothing else, in an element or an attribute. */
 void html_text(FILE *stream, const char *format, ...) PRINTF(2, 3);
+/* With \xNN for each byte that would not show, but for newlines. The caller frees it. */
+char *html_visible(const char *text);
 /* The style sheet's class for a status: good, bad, warn or open. */
 const char *html_kind(enum status status);
 /* The end of the task's last log, as printable lines, masked; the caller frees it. */

@@ -61,7 +61,8 @@ static void write_cause(const struct totals *totals, const struct failure_group 
     AUTO(str_free) char *detail = secrets_mask_output(page->secrets, example->detail);
     AUTO(str_free)
     char *evidence = secrets_mask_output(page->secrets, notes ? notes->evidence : NULL);
-    AUTO(str_free) char *explain = suggest_reader(totals->ledger, "explain", example->id);
+    AUTO(str_free)
+    char *explain = suggest_command(totals->ledger, "explain", example->id, FOR_ANYONE);
     AUTO(strbuf_free) struct strbuf next = {0};
     task_view_add_next(&next, example);
     fputs("<details class=cause><summary>", stream);
@@ -138,35 +139,87 @@ static void mask_stop_reason(struct strbuf *state, const struct ledger *ledger,
     strbuf_puts(state, masked);
 }
 
-static void write_campaign(const struct view *view, const struct html_page *page)
+static void write_withdrawn(const struct totals *totals, FILE *stream)
+{
+    if (totals->counts[STATUS_WITHDRAWN])
+        fputs("<p class=quiet>Withdrawn tasks are no longer among the inputs. They are not in the "
+              "total, nor in the results.</p>\n",
+              stream);
+}
+
+static void write_campaign(const struct totals *totals, const struct html_page *page)
 {
     FILE *stream = page->stream;
-    AUTO(totals_free) struct totals totals = totals_of(view);
     AUTO(strbuf_free) struct strbuf state = {0};
     AUTO(strbuf_free) struct strbuf command = {0};
-    phrase_add_state(&state, &totals);
-    phrase_add_command(&command, view->ledger);
-    mask_stop_reason(&state, view->ledger, page->secrets);
+    phrase_add_state(&state, totals);
+    phrase_add_command(&command, totals->ledger);
+    mask_stop_reason(&state, totals->ledger, page->secrets);
     state.data[0] = (char)toupper((unsigned char)state.data[0]);
     fputs("<p class=verdict>", stream);
     html_text(stream, "%s. %s of %s succeeded.", state.data,
-              show_count((int64_t)totals.counts[STATUS_OK]).text,
-              phrase_count(totals.total, "task").text);
+              show_count((int64_t)totals->counts[STATUS_OK]).text,
+              phrase_count(totals->total, "task").text);
     fputs("</p>\n", stream);
     write_element(page, "<p class=quiet><code>", command.data, "</code></p>");
-    write_counts(&totals, stream);
-    write_remarks(&totals, page);
-    write_causes(&totals, page);
-    write_decisions(&totals, page);
+    write_counts(totals, stream);
+    write_withdrawn(totals, stream);
+    write_remarks(totals, page);
+    write_causes(totals, page);
+    write_decisions(totals, page);
+}
+
+/* The campaigns that were to follow these in the same call, and have never run. */
+static void find_unstarted(const struct views *views, struct strvec *unstarted)
+{
+    AUTO(strvec_free) struct strvec started = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    rundir_campaigns(views->items[0].ledger->dir, &started, NULL, &ignored);
+    for (size_t i = 0; i < views->count; i++) {
+        const struct header *latest = views->items[i].ledger->latest;
+        for (size_t k = 0; latest && k < latest->later.count; k++) {
+            const char *name = latest->later.items[k];
+            if (!strvec_has(&started, name) && !strvec_has(unstarted, name))
+                strvec_push(unstarted, name);
+        }
+    }
+}
+
+static void write_overall(const struct totals *each, size_t count, size_t unstarted, FILE *stream)
+{
+    size_t done = 0, ok = 0, total = 0;
+    bool live = false;
+    for (const struct totals *totals = each; totals < each + count; totals++) {
+        done += totals->counts[STATUS_OK] == totals->total;
+        ok += totals->counts[STATUS_OK];
+        total += totals->total;
+        live |= view_activity(totals->ledger).live;
+    }
+    fprintf(stream, "<p class=verdict id=overall>%s. %zu of %s done; %s of %s succeeded%s.</p>\n",
+            done == count + unstarted ? "Done"
+            : live                    ? "Running"
+                                      : "Not done",
+            done, phrase_count(count + unstarted, "campaign").text, show_count((int64_t)ok).text,
+            phrase_count(total, "task").text, unstarted ? " in those that have started" : "");
 }
 
 void html_write_state(const struct views *views, FILE *stream)
 {
     AUTO(secrets_free) struct secrets *secrets = secrets_of(views);
+    AUTO(strvec_free) struct strvec unstarted = {0};
+    AUTO(ptr_free) struct totals *each = xcalloc(views->count, sizeof *each);
     const struct html_page *page = &(struct html_page){stream, secrets};
+    find_unstarted(views, &unstarted);
+    for (size_t i = 0; i < views->count; i++)
+        each[i] = totals_of(&views->items[i]);
+    bool several = views->count + unstarted.count > 1;
+    if (several)
+        write_overall(each, views->count, unstarted.count, stream);
     for (size_t i = 0; i < views->count; i++) {
-        write_element(page, "<h3>", views->count > 1 ? views->items[i].ledger->name : NULL,
-                      "</h3>");
-        write_campaign(&views->items[i], page);
+        write_element(page, "<h3>", several ? views->items[i].ledger->name : NULL, "</h3>");
+        write_campaign(&each[i], page);
+        totals_free(&each[i]);
     }
+    for (size_t i = 0; i < unstarted.count; i++)
+        write_element(page, "<h3>", unstarted.items[i], "</h3>\n<p class=verdict>Not started.</p>");
 }

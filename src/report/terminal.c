@@ -110,7 +110,11 @@ size_t terminal_visible_length(const char *text, size_t available)
     size_t length = text_utf8_length(text, available);
     bool control = length == 1 ? bytes[0] < 0x20 || bytes[0] == 0x7f
                                : length == 2 && bytes[0] == 0xc2 && bytes[1] < 0xa0;
-    return control ? 0 : length;
+    /* U+202A to 202E and U+2066 to 2069 change the order in which the text after them shows. */
+    bool reorders = length == 3 && bytes[0] == 0xe2 &&
+                    (bytes[1] == 0x80 ? bytes[2] >= 0xaa && bytes[2] <= 0xae
+                                      : bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9);
+    return control || reorders ? 0 : length;
 }
 
 static size_t visible_length(const char *text)

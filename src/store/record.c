@@ -194,6 +194,7 @@ static const struct codec_field header_fields[] = {
     IS("gpu_memory", header.gpu_bytes, INT64),
     IS("command_line", header.command_line, TEXTS),
     IS("listed_words", header.listed_words, OBJECT, .codec = &listed_words_codec),
+    IS("later", header.later, TEXTS),
     IS("settings", header.settings, JSON),
     IS("names", header.names, PAIRS),
     IS("kept_unlisted", header.kept_unlisted, PAIRS),

@@ -9,9 +9,10 @@ function readAttempt([n, status, mem, time, cpus, gpus, peak, elapsed, cpu, star
 }
 
 for (const campaign of run.campaigns) {
-  campaign.tasks = campaign.tasks.map(([id, status, size, rows, notes], position) => {
+  campaign.tasks = campaign.tasks.map(([id, position, status, size, rows, notes]) => {
     const attempts = rows.map(readAttempt);
     return { campaign, position, id, status: run.statuses[status], size, attempts,
+             weight: campaign.weights[status],
              last: attempts[attempts.length - 1] || {}, notes: notes || {} };
   });
 }

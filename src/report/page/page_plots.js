@@ -79,26 +79,32 @@ const MARKS = {
     pen.arc(x, y, 2.3, 0, 2 * Math.PI);
     pen.fill();
   } },
+  running: { colour: "good", draw: (pen, x, y) => pen.strokeRect(x - 2.5, y - 2.5, 5, 5) },
   failed: { colour: "bad", draw(pen, x, y) {
     trace(pen, x - 3, y - 3, x + 3, y + 3);
     trace(pen, x - 3, y + 3, x + 3, y - 3);
   } },
 };
 
+// The tasks of a batch share an attempt, which is drawn once.
+const isOwn = attempt => attempt.notes.leader == null;
+const markOf = ({ status }) => status.kind === "good" ? "ok" : status.name === "running" ? "running" : "failed";
+
+// The highest come first.
 function usePoints(tasks, across, used, limit) {
   const points = [];
   for (const task of tasks) {
-    const x = across(task);
     task.attempts.forEach((attempt, i) => {
+      const x = across(task, attempt);
       const before = i && task.attempts[i - 1].status.kind === "bad" && task.attempts[i - 1][limit];
       const from = before || attempt.notes[`first_${limit}`];
-      if (x == null || attempt[used] == null) return;
-      points.push({ mark: attempt.status.kind === "good" ? "ok" : "failed", x, y: attempt[used], task, attempt });
+      if (x == null || attempt[used] == null || !isOwn(attempt)) return;
+      points.push({ mark: markOf(attempt), x, y: attempt[used], task, attempt });
       if (attempt[limit]) points.push({ mark: "request", x, y: attempt[limit] });
       if (from && from < attempt[limit]) points.push({ mark: "retry", x, y: attempt[limit], from });
     });
   }
-  return points;
+  return points.sort((a, b) => b.y - a.y);
 }
 
 // Of the marks that fall on one spot only the first is drawn, which bounds the work by the area.
@@ -124,13 +130,12 @@ function drawPoints(canvas, points, xUnit, yUnit) {
 }
 
 function makeTargetsLive(canvas, tip, targets, unit) {
+  // Of the marks that are about as near as any, the highest: a pointer cannot tell them apart.
   const nearest = event => {
-    let best = null, least = 12;
-    for (const target of targets) {
-      const distance = Math.hypot(target.left - event.offsetX, target.top - event.offsetY);
-      if (distance <= least) [best, least] = [target, distance];
-    }
-    return best;
+    const distance = target => Math.hypot(target.left - event.offsetX, target.top - event.offsetY);
+    const reach = targets.reduce((least, target) => Math.min(least, distance(target) + 2), 12);
+    return targets.filter(target => distance(target) <= reach)
+      .reduce((best, target) => best && best.point.y >= target.point.y ? best : target, null);
   };
   canvas.onmousemove = event => {
     const target = nearest(event);
@@ -158,16 +163,23 @@ function addFigure(title, legend, description) {
 // Each function that adds a figure returns the function that draws it, once all have their size.
 function addUseFigure(tasks, title, used, limit, unit) {
   const sized = tasks.some(task => task.size != null);
-  const points = usePoints(tasks, task => sized ? task.size : task.position + 1, used, limit);
-  const most = points.reduce((high, point) => point.task ? Math.max(high, point.y) : high, 0);
+  const points = usePoints(tasks, 
+    (task, attempt) => !sized ? task.position + 1 : task.size == null ? null : attempt.notes.batch_size || task.size,
+    used, limit);
+  const top = points.find(point => point.task), most = top ? top.y : 0;
   const present = new Set(points.map(point => point.mark));
-  const legend = [["ok", "\u25cf", "ok"], ["failed", "\u00d7", "not ok"], ["request", "\u2501", "request"],
-                  ["retry", "\u2191", "raised on a retry or a stretch"]]
+  const legend = [["ok", "\u25cf", "ok"], ["failed", "\u00d7", "not ok"], ["running", "\u25a1", "running"],
+                  ["request", "\u2501", "request"], ["retry", "\u2191", "raised on a retry or a stretch"]]
     .filter(([name]) => present.has(name)).map(([name, sign, words]) => [sign, MARKS[name].colour, words]);
   const canvas = addFigure(`${title} by ${sized ? "input size" : "place in the list"}`, legend,
                            `The most is ${unit.show(most)}. The table of tasks has each value.`);
   const tip = element("div", { class: "tip", hidden: "" });
   canvas.after(tip);
+  if (top) {
+    const button = element("button", { type: "button" }, `most: ${unit.show(most)}, ${top.task.id}`);
+    button.onclick = () => revealTask(top.task);
+    canvas.parentNode.lastChild.append(button);
+  }
   return () => makeTargetsLive(canvas, tip, drawPoints(canvas, points, sized ? BYTES : COUNT, unit), unit);
 }
 
@@ -197,8 +209,8 @@ function meanOverTime({ spans, end }, count, amount) {
     steps[slice + 1] += change * (at - slice);
   };
   for (const { from, to, attempt } of spans) {
-    step(from, amount(attempt) || 0);
-    step(to, -amount(attempt) || 0);
+    step(from, attempt.weight * (amount(attempt) || 0));
+    step(to, -attempt.weight * (amount(attempt) || 0));
   }
   let sum = 0;
   return Array.from(steps.subarray(0, count), change => Math.max(0, sum += change));
@@ -231,9 +243,12 @@ const drawFigures = () => drawers.forEach(draw => draw());
 
 function showFigures() {
   const tasks = run.campaigns[byId("plot-campaign").selectedIndex].tasks;
-  const attempts = tasks.flatMap(task => task.attempts), busy = busySpans(attempts);
+  // Where tasks were left out of the page, each of the others stands for several.
+  const attempts = tasks.flatMap(task => task.attempts.filter(isOwn).map(own => ({ ...own, weight: task.weight })));
+  const busy = busySpans(attempts);
+  byId("plot-note").textContent = run.campaigns.length > 1 ? `Only ${byId("plot-campaign").value} is plotted.` : "";
   const requested = attempts.some(attempt => attempt.mem) && { name: "requested", amount: attempt => attempt.mem };
-  byId("figures").replaceChildren(busy.spans.length ? "" : "No attempt has ended yet.");
+  byId("figures").replaceChildren(busy.spans.length ? "" : "No attempt has started yet.");
   drawers = !busy.spans.length ? [] : [
     addUseFigure(tasks, "Peak memory", "peak", "mem", BYTES),
     addUseFigure(tasks, "Time", "elapsed", "time", SECONDS),

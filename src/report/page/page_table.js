@@ -1,12 +1,12 @@
 // The table of tasks. Only one page of rows is ever in the document.
 
-const PAGE_ROWS = 50;
+const PAGE_ROWS = 50, PRINTED_ROWS = 1000;
 const URGENCY = { bad: 0, warn: 1, open: 2, good: 3 };
 const allTasks = run.campaigns.flatMap(campaign => campaign.tasks);
 const byId = id => document.getElementById(id);
 
 const columns = [
-  { title: "Task", key: task => task.id, cell: opener },
+  { title: "Task", key: task => task.id, cell: taskCell },
   { title: "Campaign", style: "wide", key: task => task.campaign.name },
   { title: "Status", key: task => URGENCY[task.status.kind] + task.status.name,
     cell: task => showStatus(task.status) },
@@ -22,16 +22,26 @@ const view = { sorted: allTasks, matches: allTasks, page: 0, column: null, desce
 
 const line = (label, text) => text && element("p", {}, element("span", { class: "quiet" }, `${label} `), text);
 
-function describeAttempt(attempt) {
+// "mem 1 GiB", or for a limit that was stretched "mem 1 GiB raised to 2 GiB".
+function describeLimit(attempt, name, show) {
+  const first = attempt.notes[`first_${name}`], last = attempt[name];
+  return last && `${name} ${first && first !== last ? `${show(first)} raised to ` : ""}${show(last)}`;
+}
+
+function describeAttempt(attempt, index, all) {
+  const { batch, leader } = attempt.notes;
   const join = parts => parts.filter(part => part).join(", ");
   return element("div", {},
-    element("h4", {}, `Attempt ${attempt.n} `, showStatus(attempt.status)),
+    element("h4", {}, `Attempt ${attempt.n} `, showStatus(attempt.status),
+            attempt.status.name === "ok" && index < all.length - 1 && " (replaced)"),
     line("Request", join([
-      attempt.mem && `mem ${showBytes(attempt.mem)}`, attempt.time && `time ${showSeconds(attempt.time)}`,
+      describeLimit(attempt, "mem", showBytes), describeLimit(attempt, "time", showSeconds),
       `cpus ${attempt.cpus}`, attempt.gpus && `gpus ${attempt.gpus}`, attempt.notes.why])),
     line("Used", join([
       attempt.peak != null && `${showBytes(attempt.peak)} at the peak`, showSeconds(attempt.elapsed),
       attempt.cpu != null && `${showSeconds(attempt.cpu)} of CPU`, attempt.host && `on ${attempt.host}`])),
+    line("Batch", batch && `${showCount(batch)} tasks share this attempt and its figures` +
+                           (leader == null ? "" : `; the first is ${leader}`)),
     line("Cause", attempt.notes.detail),
     line("Evidence", attempt.notes.evidence),
     line("Analysis errors", attempt.notes.errors));
@@ -57,8 +67,14 @@ function opener(task) {
   return button;
 }
 
-function drawRows() {
-  const first = view.page * PAGE_ROWS, tasks = view.matches.slice(first, first + PAGE_ROWS);
+// A narrow screen has no column for the campaign.
+function taskCell(task) {
+  return element("div", {}, opener(task),
+    run.campaigns.length > 1 && element("span", { class: "quiet narrow" }, task.campaign.name));
+}
+
+function drawRows(first = view.page * PAGE_ROWS, count = PAGE_ROWS) {
+  const tasks = view.matches.slice(first, first + count);
   const cell = (column, task) => column.cell ? column.cell(task) : (column.show || String)(column.key(task));
   byId("table").tBodies[0].replaceChildren(...tasks.map(task => element("tr", {},
     ...columns.map(column => element("td", { class: column.style || "" }, cell(column, task))))));
@@ -67,6 +83,27 @@ function drawRows() {
   byId("shown").textContent = tasks.length
     ? `${showCount(first + 1)} to ${showCount(first + tasks.length)} of ${showCount(view.matches.length)}`
     : "No task matches.";
+  const some = view.matches.length < allTasks.length ? " that match the search and the status" : "";
+  byId("table-note").textContent = tasks.length === allTasks.length ? ""
+    : `Printed are ${showCount(tasks.length)} of the ${showCount(view.matches.length)} tasks${some}. ` +
+      "run_status.csv lists every task.";
+}
+
+function turnPage(step) {
+  view.page += step;
+  drawRows();
+  byId("tasks").scrollIntoView();
+}
+
+// Paper has no buttons, so causes are opened and the table is not paged.
+function prepareToPrint() {
+  const closed = [...document.querySelectorAll("details:not([open])")];
+  for (const details of closed) details.open = true;
+  drawRows(0, PRINTED_ROWS);
+  addEventListener("afterprint", () => {
+    for (const details of closed) details.open = false;
+    drawRows();
+  }, { once: true });
 }
 
 function searchText(task) {
@@ -84,13 +121,16 @@ function filterRows() {
   drawRows();
 }
 
+const collator = new Intl.Collator("en", { numeric: true });
+const compare = (a, b) => typeof a === "string" ? collator.compare(a, b) : a - b;
+
 // Amounts start with the largest. What is not known comes last either way.
 function sortRows(column) {
   view.descending = column === view.column ? !view.descending : /number/.test(column.style);
   view.column = column;
   const sign = view.descending ? -1 : 1;
   view.sorted = allTasks.map(task => [column.key(task), task])
-    .sort(([a], [b]) => a === b ? 0 : a == null ? 1 : b == null ? -1 : a < b ? -sign : sign)
+    .sort(([a], [b]) => a === b ? 0 : a == null ? 1 : b == null ? -1 : sign * compare(a, b))
     .map(([, task]) => task);
   for (const other of columns) other.header.removeAttribute("aria-sort");
   column.header.setAttribute("aria-sort", view.descending ? "descending" : "ascending");
@@ -113,6 +153,9 @@ function addCopyButton(box) {
   button.onclick = () => {
     getSelection().selectAllChildren(box.querySelector("pre"));
     button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    for (const other of document.querySelectorAll(".paste button"))
+      if (other !== button) other.textContent = "Copy";
+    setTimeout(() => { button.textContent = "Copy"; }, 3000);
   };
   box.append(button);
 }
@@ -126,7 +169,9 @@ byId("table").tHead.append(element("tr", {}, ...columns.map(column => column.hea
 for (const status of new Set(allTasks.map(task => task.status)))
   byId("filter").append(element("option", {}, status.name));
 byId("search").oninput = byId("filter").onchange = filterRows;
-byId("previous").onclick = () => { view.page--; drawRows(); };
-byId("next").onclick = () => { view.page++; drawRows(); };
+byId("previous").onclick = () => turnPage(-1);
+byId("next").onclick = () => turnPage(1);
+addEventListener("beforeprint", prepareToPrint);
+addEventListener("pageshow", filterRows); // after Back, the browser may have restored the controls
 document.querySelectorAll(".paste").forEach(addCopyButton);
 if (allTasks.length) sortRows(columns.find(column => column.title === "Status"));
