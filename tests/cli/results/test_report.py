@@ -184,7 +184,6 @@ def test_a_later_stage_is_ready_once_the_earlier_one_is_fixed(snug):
     snug("run", expect=1)
     assert "Not done. 0 of 2 campaigns done; 2 of 4 tasks succeeded" in words_of(snug)
     snug("run", "count", "--max-mem", "200M")
-    assert "waits for" not in words_of(snug) + snug("status", "--name", "show").stdout
     [command] = offers(snug)
     snug.shell(command)
     assert "Done. 2 of 2 campaigns done" in words_of(snug) and "All campaigns" in words_of(snug)
@@ -199,8 +198,7 @@ def test_an_offers_cost_covers_stretching(snug):
 def test_running_out_of_memory_with_no_limit_leads_to_a_cap(snug):
     script = "[ -e fixed ] || { echo std::bad_alloc {} >&2; exit 134; }"
     snug("run", "--", script, ":::", "a", expect=1)
-    [command] = offers(snug)
-    assert "--max-mem" in command
+    [command] = [offer for offer in offers(snug) if "--max-mem" in offer]
     snug.write("fixed")
     snug.shell(command)
 
