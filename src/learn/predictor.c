@@ -370,7 +370,8 @@ void predictor_recall(struct predictor *predictor)
     size_t count = 0, unlisted_count = 0;
     for (uint32_t i = 0; i < plan->ledger->count; i++) {
         const struct history *history = ledger_at(plan->ledger, i);
-        if (history->status != STATUS_OK || !is_telling(predictor, history->last))
+        if (!history_succeeded(history) || history->status == STATUS_STALE ||
+            !is_telling(predictor, history->last))
             continue;
         if (tasklist_find(&plan->def->tasks, history->id))
             *ARRAY_PUSH(listed, count) = i;
