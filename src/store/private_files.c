@@ -38,7 +38,7 @@ char *private_file_place(const struct rundir *rundir, const char *name)
     uid_t owner = find_owner(rundir, name);
     struct stat first;
     if (fstatat(rundir_fd(rundir), "jobs", &first, AT_SYMLINK_NOFOLLOW) != 0 ||
-        first.st_uid == owner)
+        first.st_uid == owner || !S_ISDIR(first.st_mode))
         return path_join("jobs", name);
     return str_printf("jobs.%u/%s", owner, name);
 }
