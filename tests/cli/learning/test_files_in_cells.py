@@ -39,7 +39,7 @@ def test_requests_follow_the_files(snug, reads, need, feature):
     assert feature in formula
 
     write_sheet(snug, "new", new := [(9, 3), (38, 22), (20, 0)])
-    for flags in (), ("--mem", formula):
+    for flags in ("--no-stretch",), ("--mem", formula):
         planned = snug.json("plan", "--json", *options, *flags, "--table", "new.csv", *command)
         assert len(planned) == len(new)
         for task, pair in zip(planned, new):

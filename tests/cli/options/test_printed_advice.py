@@ -93,14 +93,14 @@ def test_advice_for_an_array_points_at_its_script(snug):
     assert "--shard" not in offered(snug("status").stdout, "here or by adding that to the array")
 
 
-def test_status_and_the_report_say_when_results_are_of_two_versions(snug):
+def test_an_edited_script_leaves_no_result_of_its_older_version(snug):
     snug.write("fit.sh", "echo 1")
     snug("run", "--", "sh", "fit.sh", ":::", "a", "b")
-    assert "older version" not in snug("status").stdout
     snug.write("fit.sh", "echo 2")
+    assert "'fit.sh' changed" in snug("status").stdout
     said = snug("run", "--", "sh", "fit.sh", ":::", "a", "b", "c").stderr
-    for text in said, snug("status").stdout, snug("report", "-o", "-").stdout:
-        assert text.count("2 results came from an older version") == 1
+    assert said.count("'fit.sh' changed (2 tasks)") == 1
+    assert snug("cat").stdout == "2\n2\n2\n"
 
 
 def test_settings_stand_under_their_campaigns_name(snug):
@@ -151,23 +151,23 @@ def test_a_first_mistake_is_answered_once_with_its_remedy(snug, line, advice):
     assert snug(*line.split(), expect=None).stderr.count(advice) == 1
 
 
-def test_an_edited_setup_file_is_another_version(snug):
+def test_an_edited_setup_file_redoes_the_tasks(snug):
     for version in "12":
         snug.write("env.sh", f"export TOOL={version}")
         said = snug("run", "--setup", "env.sh", "--", "true", ":::", "a").stderr
-    assert "1 result came from an older version" in said
+    assert "'env.sh' changed (1 task)" in said and "1 ok in" in said
 
 
-def test_a_later_stage_says_when_an_earlier_result_was_redone(snug):
-    first = ["run", "--name", "first", "--", "echo {} > {out}/x", ":::", "a", "b"]
+def test_a_later_stage_is_redone_only_if_an_earlier_result_differs(snug):
+    first = ["run", "--name", "first", "--", "echo {} $V > {out}/x", ":::", "a", "b"]
     second = ["run", "--after", "first", "--", "cat {first.out}/x; : {}", ":::", "a", "b"]
     snug(*first)
     snug(*second)
-    assert "redone" not in snug(*second).stderr
     snug("run", "--rerun", "--only", "b", *first[1:])
-    assert "1 result ('b') came from a result of 'first' that was since" in snug(*second).stderr
-    snug("run", "--rerun", "--only", "b", *second[1:])
-    assert "redone" not in snug(*second).stderr
+    assert "skipped 2 already ok" in snug(*second).stderr
+    snug("run", "--rerun", "--only", "b", *first[1:], env={"V": "new"})
+    done = snug(*second)
+    assert "skipped 1 already ok" in done.stderr and "b new" in done.stdout
 
 
 def test_explain_does_not_give_the_cause_again_as_evidence(snug):

@@ -280,12 +280,13 @@ def test_results_of_an_earlier_command_are_pointed_out(snug):
     assert "1 result came from an earlier command" in done.stderr
 
 
-def test_a_result_that_was_deleted_is_pointed_out(snug):
+def test_a_result_that_was_deleted_is_made_again(snug):
     line = ("run", "--name", "c", "--", "touch {out}/{}", ":::", "a", "b")
     snug(*line)
-    assert "is gone" not in snug(*line).stderr
+    assert "is missing" not in snug(*line).stderr
     snug.shell("rm -r snug-run/c/out/b")
-    assert "'snug-run/c/out/b' is gone" in snug(*line).stderr
+    assert "'snug-run/c/out/b/b' is missing" in snug(*line).stderr
+    assert (snug.dir / "snug-run/c/out/b/b").exists()
 
 
 def test_plan_exits_2_while_a_live_run_would_refuse_another(snug):

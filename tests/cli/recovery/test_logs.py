@@ -8,7 +8,7 @@ from harness import MIB
 
 # Says that it is out of memory, on the descriptor or in the file that $2 names.
 TOOL = """#!/bin/sh
-[ "$SNUG_MEM" -ge 20000000 ] && exit
+[ "$SNUG_MEM" -ge "${NEED:-20000000}" ] && exit
 case $2 in
 "") echo MemoryError >&2 ;;
 1) echo 'forrtl: severe (41): insufficient virtual memory' ;;
@@ -100,5 +100,6 @@ def test_a_stall_names_the_error_before_it(snug):
 def test_a_log_that_each_attempt_writes_alike(snug, arrow):
     snug.write("tool", TOOL, executable=True)
     command = f"./tool {{}} 2{arrow} {{}}.txt"
-    snug("run", "--mem", "10M", "--max-mem", "1G", "--", command, ":::", "a")
+    limits = ["--mem", "100M", "--max-mem", "1G", "--env", "NEED=200000000"]
+    snug("run", *limits, "--", command, ":::", "a")
     assert statuses(snug) == ["out_of_memory", "out_of_memory", "ok"]

@@ -90,7 +90,7 @@ IDIOMS = {
     "columns for input and output": "printf 't1.txt\\ta\\nt2.txt\\tb\\n' > t.tsv\n"
     "snug run --table t.tsv --table-columns i,o -- sort -o {o} {i}",
     "search with a file of patterns": "snug run sub -- grep -H -f patterns",
-    "mirror a tree": "find sub -type f | snug run -- cp --parents {} done/",
+    "mirror a tree": "find sub -type f | snug run -j1 -- cp --parents {} done/",
     "a file of commands": "printf 'cp t1.txt u1\\ngzip t2.txt\\n' | snug run -- 'c={}; eval $c'",
     "add to a zip file": "snug run -j1 -- zip -q all.zip ::: *.raw",
     # A file that all tasks name, and that was there before, looks like a reference that someone

@@ -59,6 +59,7 @@ def test_plan_json_has_every_field(snug, site):
             "probes": {"p": 1.5},
             "feasible": True,
             "reason": None,
+            "stale": None,
         }
     ]
 
