@@ -93,21 +93,6 @@ static void advise_on_first_cap(struct advice_builder *builder)
              "to retry what ran out of memory with --max-mem %s, the most that there is", cap.text);
 }
 
-/* What a waiting task is said to wait for is as of its own campaign's last run. */
-static bool has_become_ready(const struct ledger *ledger, const char *id)
-{
-    AUTO(json_free) struct json *settings = view_settings_of(ledger->latest);
-    const struct json *after = json_get(settings, "after");
-    for (size_t i = 0; json_string(json_at(after, i)); i++) {
-        AUTO(error_clear) struct error ignored = {0};
-        AUTO(ledger_free)
-        struct ledger *earlier = ledger_open(ledger->dir, json_string(json_at(after, i)), &ignored);
-        if (!earlier || !history_succeeded(ledger_find(earlier, id)))
-            return false;
-    }
-    return json_count(after) > 0;
-}
-
 static char *cost_text(const struct proposal *proposal)
 {
     struct strbuf text = {0};
@@ -232,9 +217,7 @@ struct advice advice_for(const struct totals *totals, const struct spec *call,
     }
     if (totals->left && !on_its_way)
         advise_on_rest(&builder);
-    else if (!call && !on_its_way && totals->waiting &&
-             totals->waiting_example.status == STATUS_PENDING &&
-             has_become_ready(totals->ledger, totals->waiting_example.id))
+    else if (!call && !on_its_way && totals->example_is_ready)
         add_step(&builder, run_again(&builder, &totals->waiting_example, NULL),
                  "to run the tasks whose earlier stage has succeeded since");
     if (totals->asked.count)

@@ -141,7 +141,11 @@ void phrase_add_remarks(struct strvec *lines, const struct totals *totals)
                                       phrase_count(totals->with_errors, "ok task").text,
                                       totals->with_errors_example.id,
                                       totals->with_errors_example.analysis_errors));
-    if (totals->waiting)
+    if (totals->example_is_ready)
+        strvec_take(lines, str_printf("%s waited for an earlier stage; %s is ready to run now",
+                                      phrase_count(totals->waiting, "task").text,
+                                      totals->waiting_example.id));
+    else if (totals->waiting)
         strvec_take(lines, str_printf("%s cannot start yet; %s: %s",
                                       phrase_count(totals->waiting, "task").text,
                                       totals->waiting_example.id, totals->waiting_example.detail));

@@ -260,8 +260,32 @@ static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
     }
 }
 
+/* What a waiting task is said to wait for is as of its own campaign's last run. */
+static bool has_become_ready(const struct ledger *ledger, const struct task_view *waiting)
+{
+    const char *id = waiting->id;
+    AUTO(json_free) struct json *settings = view_settings_of(ledger->latest);
+    const struct json *after = json_get(settings, "after");
+    for (size_t i = 0; json_string(json_at(after, i)); i++) {
+        AUTO(error_clear) struct error ignored = {0};
+        AUTO(ledger_free)
+        struct ledger *earlier = ledger_open(ledger->dir, json_string(json_at(after, i)), &ignored);
+        if (!earlier || !history_succeeded(ledger_find(earlier, id)))
+            return false;
+        currency_update(earlier, (struct shard){0});
+        const struct history *result = ledger_find(earlier, id);
+        bool lacks_out = !result->last->has_out && strstr(waiting->detail, "{out}");
+        if (result->status != STATUS_OK || lacks_out)
+            return false;
+    }
+    return json_count(after) > 0;
+}
+
 void totals_finish(struct totals *totals)
 {
+    totals->example_is_ready = totals->waiting &&
+                               totals->waiting_example.status == STATUS_PENDING &&
+                               has_become_ready(totals->ledger, &totals->waiting_example);
     for (size_t i = 0; i < totals->proposal_count && totals->ledger->latest; i++)
         if (strstr(totals->proposals[i].key, "--budget"))
             widen_budget(&totals->proposals[i], totals->ledger);

@@ -36,6 +36,7 @@ struct totals {
     size_t waiting;         /* for another campaign's result */
     struct redo_cost asked; /* the stale tasks that repeating the command would not redo */
     struct redo_cost by_cost[2];
+    bool example_is_ready; /* the first waiting task's earlier stages have succeeded since */
     size_t out_of_storage;
     size_t unfixable;   /* failures that no flag helps */
     size_t still_short; /* of those, shortages, which --retry-failed does not repeat as they were */

@@ -184,6 +184,8 @@ def test_a_later_stage_is_ready_once_the_earlier_one_is_fixed(snug):
     snug("run", expect=1)
     assert "Not done. 0 of 2 campaigns done; 2 of 4 tasks succeeded" in words_of(snug)
     snug("run", "count", "--max-mem", "200M")
+    for text in words_of(snug), snug("status", "--name", "show").stdout:
+        assert "in/big is ready to run" in text and "waits for" not in text
     [command] = offers(snug)
     snug.shell(command)
     assert "Done. 2 of 2 campaigns done" in words_of(snug) and "All campaigns" in words_of(snug)
