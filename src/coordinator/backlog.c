@@ -63,10 +63,11 @@ struct backlog *backlog_open(const struct coordinator *run, const struct dispatc
                              .run_times = dispatch_run_times(dispatch),
                              .times = fleet_times(dispatch_fleet(dispatch))};
     self->limit = find_limit(self);
-    /* A job has little room to spare, and a long task that finds none loses much work. */
+    /* A job has little room to spare, and a task that finds none loses an attempt and its work. */
     queue_set_growth_risky(run->queue, run->plan->def->spec->on != ON_LOCAL &&
                                            !autosize_guesses_memory(run->autosize) &&
-                                           run_times_ended_s(self->run_times) >= DEAR_RETRY_S);
+                                           (run_times_ended_s(self->run_times) >= DEAR_RETRY_S ||
+                                            run->plan->def->caps.attempts > 0));
     return self;
 }
 

@@ -113,7 +113,7 @@ static int64_t slots_with_growth(const struct feeding *self, const struct job_vi
         return capacity->tasks;
     int64_t room_bytes = capacity->mem_bytes - demand->deviation_bytes;
     int64_t slots = MAX(room_bytes / demand->mean_bytes, 1);
-    if (!job->unstarted && self->now_s - job->moved_s > self->each_s / 8 &&
+    if (!job->unstarted && self->now_s - job->moved_s > self->each_s / 3 &&
         job->load.mem_bytes + demand->mean_bytes <= room_bytes)
         slots = MAX(slots, job->load.tasks + 1);
     return MIN(slots, capacity->tasks);

@@ -91,7 +91,7 @@ static void add_heading(struct strbuf *out, const struct array_request *array, s
     strbuf_puts(out, array->count > max_jobs ? ", as several arrays like this first one\n" : "\n");
 }
 
-struct preview {
+struct script_preview {
     const struct plan *plan;
     struct submission_context context;
     size_t max_jobs;
@@ -99,7 +99,7 @@ struct preview {
     struct strbuf *out;
 };
 
-static void show(struct preview *self, struct array_request *array, size_t tasks)
+static void show(struct script_preview *self, struct array_request *array, size_t tasks)
 {
     uint32_t first = self->next_job;
     add_heading(self->out, array, tasks, self->max_jobs);
@@ -108,7 +108,7 @@ static void show(struct preview *self, struct array_request *array, size_t tasks
     add_array(self->out, &self->context, array, first);
 }
 
-static bool show_own_jobs(struct preview *self, struct pack_item *items, size_t count,
+static bool show_own_jobs(struct script_preview *self, struct pack_item *items, size_t count,
                           struct error *err)
 {
     size_t class_count;
@@ -138,7 +138,7 @@ bool preview_arrays(const struct plan *plan, struct strbuf *out, struct error *e
         return false;
     AUTO(ptr_free)
     struct request_class *classes = pack_classify(items, count, SHARED_JOB_PERCENT, &class_count);
-    struct preview self = {plan, context, largest_array(def->spec), 1, out};
+    struct script_preview self = {plan, context, largest_array(def->spec), 1, out};
     for (size_t i = 0; i < class_count; i++) {
         struct array_request array;
         if (!plan_array(plan, items, &classes[i], true, &array, err))

@@ -123,12 +123,12 @@ END
         a 'PBS_JOBID=1.x NCPUS=1 PBS_NODEFILE=/tmp/hosts snug run --name c --quiet --shell sh -- \
             "echo {} \$(hostname) >> /tmp/runs; until grep -q b /tmp/runs; do sleep 1; done" \
             ::: $(seq 24) 2>> /tmp/said; echo $?'
-        wait
+        wait $!
         wc -l < /tmp/runs; cut -d' ' -f1 /tmp/runs | sort -u | wc -l
         cut -d' ' -f2 /tmp/runs | sort -u
         a 'grep -c e.:.submit snug-run/c/journal/1.jsonl'
         """,
-        "0 24 24 a b 1",
+        "0 24 24 node-a node-b 1",
     ),
 }
 
