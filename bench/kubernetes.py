@@ -17,10 +17,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from cluster import NOBODY, ROOT, as_user, check_each_ran_once
+from cluster import check_each_ran_once
+from timing import SNUG
 
-LAB = ROOT / "tests/lab/kube-lab"
+LAB = Path(__file__).resolve().parents[1] / "tests/lab/kube-lab"
 TOOLS = Path(os.environ.get("KUBE_LAB_TOOLS", "/opt/kube-lab"))
+NOBODY = 65534
 IMAGE = "localhost/busybox:lab"
 
 
@@ -62,7 +64,7 @@ def run_plain(lab, tasks):
 def run_snug(lab, tasks):
     """Seconds taken, and kubectl's log of its requests."""
     folder = lab / "shared"
-    snug = shutil.copy(os.environ.get("SNUG", ROOT / "build/snug"), folder)
+    snug = shutil.copy(SNUG, folder)
     wrapper = folder / "kubectl"
     wrapper.write_text(f'#!/bin/sh\nexec {lab}/bin/kubectl -v=6 "$@" 2>>{folder}/calls\n')
     wrapper.chmod(0o755)
@@ -70,7 +72,10 @@ def run_snug(lab, tasks):
     env = {"PATH": f"{folder}:{os.defpath}", "KUBECONFIG": config, "HOME": str(folder)}
     options = f"--on kubernetes --image {IMAGE} --volume shared --mem 100M --time 1min".split()
     argv = [snug, "run", *options, "--", "echo {} >> packed", ":::", *map(str, range(tasks))]
-    seconds = as_user(argv, folder, env)
+    user = dict(user=NOBODY, group=NOBODY, extra_groups=[])
+    start = time.monotonic()
+    subprocess.run(argv, cwd=folder, env=env, check=True, capture_output=True, **user)
+    seconds = time.monotonic() - start
     check_each_ran_once(folder / "packed", tasks)
     return seconds, (folder / "calls").read_text()
 
