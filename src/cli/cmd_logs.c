@@ -7,21 +7,21 @@
 #define LOOK_S 0.2
 
 /* How far a task's logs have been printed: all attempts before n, and so much of that one. */
-struct cursor {
+struct log_cursor {
     uint32_t n;
     int64_t offsets[STREAM_STDERR + 1];
 };
 
 /* For each history of a campaign; those that it has not met yet are zeroed. */
-struct cursors {
-    struct cursor *items;
+struct log_cursors {
+    struct log_cursor *items;
     size_t count;
 };
 
 struct log_printer {
     const char *id; /* the one task to print, or NULL for all, with tags */
     size_t view;    /* that it is in */
-    struct cursors *cursors;
+    struct log_cursors *cursors;
     size_t cursor_count;
 
     char *tag;             /* of the stream that is being printed, or NULL */
@@ -40,7 +40,7 @@ static void log_printer_free(struct log_printer *printer)
     free(printer->tag);
 }
 
-struct piece_source {
+struct log_source {
     struct log_printer *printer;
     const struct attempt *attempt;
     enum stream_kind which;
@@ -49,7 +49,7 @@ struct piece_source {
 /* Lines of two streams are never joined. */
 static bool print_piece(void *context, const char *bytes, size_t length)
 {
-    const struct piece_source *source = context;
+    const struct log_source *source = context;
     struct log_printer *printer = source->printer;
     if (printer->open_line &&
         (printer->open_line != source->attempt || printer->in != source->which)) {
@@ -72,12 +72,12 @@ static bool print_piece(void *context, const char *bytes, size_t length)
 
 static bool print_attempt(struct log_printer *printer, struct ledger *ledger,
                           const struct history *history, const struct attempt *attempt,
-                          struct cursor *cursor, struct error *err)
+                          struct log_cursor *cursor, struct error *err)
 {
     for (int which = STREAM_STDOUT; which <= STREAM_STDERR; which++) {
         printer->offset = &cursor->offsets[which];
         if (!streams_read_from(ledger, history, attempt, which, *printer->offset, print_piece,
-                               &(struct piece_source){printer, attempt, which}, err))
+                               &(struct log_source){printer, attempt, which}, err))
             return false;
     }
     return true;
@@ -85,9 +85,9 @@ static bool print_attempt(struct log_printer *printer, struct ledger *ledger,
 
 /* Prints what is new of each attempt from the cursor's on. */
 static bool print_task(struct log_printer *printer, struct ledger *ledger,
-                       const struct history *history, struct cursor *cursor, struct error *err)
+                       const struct history *history, struct log_cursor *cursor, struct error *err)
 {
-    for (; cursor->n <= history->last->n; *cursor = (struct cursor){.n = cursor->n + 1}) {
+    for (; cursor->n <= history->last->n; *cursor = (struct log_cursor){.n = cursor->n + 1}) {
         const struct attempt *attempt = history_attempt(history, cursor->n);
         if (!attempt || (attempt->is_follower && !printer->id))
             continue;
@@ -105,12 +105,13 @@ static bool print_task(struct log_printer *printer, struct ledger *ledger,
 }
 
 /* At the first look, only a task's latest attempt counts; and of all tasks, only those that run. */
-static struct cursor first_cursor(const struct log_printer *printer, const struct history *history)
+static struct log_cursor first_cursor(const struct log_printer *printer,
+                                      const struct history *history)
 {
     if (!history->last)
-        return (struct cursor){.n = 1};
-    return (struct cursor){.n = history->last->n +
-                                (!printer->id && history->status != STATUS_RUNNING)};
+        return (struct log_cursor){.n = 1};
+    return (struct log_cursor){.n = history->last->n +
+                                    (!printer->id && history->status != STATUS_RUNNING)};
 }
 
 static bool print_campaign(struct log_printer *printer, const struct views *views, size_t view,
@@ -119,7 +120,7 @@ static bool print_campaign(struct log_printer *printer, const struct views *view
     struct ledger *ledger = views->items[view].ledger;
     while (printer->cursor_count <= view)
         ARRAY_PUSH(printer->cursors, printer->cursor_count);
-    struct cursors *cursors = &printer->cursors[view];
+    struct log_cursors *cursors = &printer->cursors[view];
     for (size_t i = 0; i < (printer->id ? 1 : ledger->count); i++) {
         const struct history *history =
             printer->id ? ledger_find(ledger, printer->id) : ledger_at(ledger, i);
@@ -127,7 +128,7 @@ static bool print_campaign(struct log_printer *printer, const struct views *view
             continue;
         if (i == cursors->count)
             *ARRAY_PUSH(cursors->items, cursors->count) =
-                is_first ? first_cursor(printer, history) : (struct cursor){.n = 1};
+                is_first ? first_cursor(printer, history) : (struct log_cursor){.n = 1};
         if (!history->last || cursors->items[i].n > history->last->n)
             continue;
         AUTO(str_free)

@@ -141,6 +141,20 @@ static void add_advice(const struct summary_text *page, const struct advice *adv
     }
 }
 
+/* Not while it runs, since a watcher would then walk those folders every second. */
+static void add_failed_space(const struct summary_text *page, const struct ledger *ledger,
+                             int64_t least_bytes)
+{
+    AUTO(error_clear) struct error none = {0};
+    struct space space = {0};
+    if (view_activity(ledger).live || !space_of_failed(ledger, false, false, &space, &none) ||
+        !space.count || space.bytes < least_bytes)
+        return;
+    AUTO(str_free) char *command = suggest_reader(ledger, "clean --failed", NULL);
+    strbuf_printf(page->out, "  failed attempts hold %s, which this frees: %s\n",
+                  show_bytes(space.bytes).text, command);
+}
+
 void summary_add_run(struct strbuf *out, const struct summary *summary, bool colour)
 {
     AUTO(totals_free) struct totals totals = {.ledger = summary->ledger};
@@ -164,6 +178,8 @@ void summary_add_run(struct strbuf *out, const struct summary *summary, bool col
         strbuf_printf(out, " in %s", show_seconds(summary->elapsed_s).text);
     strbuf_putc(out, '\n');
     add_body(&page, &totals, summary->spec->collect, CAUSES_AFTER_RUN);
+    if (summary->ended)
+        add_failed_space(&page, summary->ledger, 10 * MIB);
     if (summary->stopped)
         add_line(&page, "", summary->stopped);
 
@@ -182,19 +198,6 @@ static void add_budgets(const struct summary_text *page, const struct ledger *le
                       phrase_spending(kind, spent).text, 100 * spent / limits[kind],
                       phrase_spending(kind, limits[kind]).text);
     }
-}
-
-/* Not while it runs, since a watcher would then walk those folders every second. */
-static void add_failed_space(const struct summary_text *page, const struct ledger *ledger)
-{
-    AUTO(error_clear) struct error none = {0};
-    struct space space = {0};
-    if (view_activity(ledger).live || !space_of_failed(ledger, false, false, &space, &none) ||
-        !space.count)
-        return;
-    AUTO(str_free) char *command = suggest_reader(ledger, "clean --failed", NULL);
-    strbuf_printf(page->out, "  failed attempts hold %s, which this frees: %s\n",
-                  show_bytes(space.bytes).text, command);
 }
 
 static void add_samples(const struct summary_text *page, const struct ledger *ledger)
@@ -227,7 +230,7 @@ static void add_campaign(const struct summary_text *page, const struct view *vie
     strbuf_putc(page->out, '\n');
     add_body(page, totals, view->collect, CAUSES_IN_STATUS);
     add_budgets(page, view->ledger);
-    add_failed_space(page, view->ledger);
+    add_failed_space(page, view->ledger, 0);
     add_samples(page, view->ledger);
 }
 
