@@ -44,8 +44,7 @@ static bool merge(const struct campaigns *c, const struct section *section, bool
         &c->call->layer,
         &overrides,
     };
-    /* Only the last layer has its --gather refused beside inputs, so an empty one is left off. */
-    return merge_layers(layers, ARRAY_LEN(layers) - (overrides.count == 0), spec, err);
+    return merge_layers(layers, ARRAY_LEN(layers), spec, err);
 }
 
 static bool open_command_line(struct campaigns *c, struct error *err)

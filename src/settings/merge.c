@@ -98,7 +98,8 @@ bool merge_layers(const struct layer *const *layers, size_t count, struct spec *
 {
     spec_init(spec);
     for (size_t i = 0; i < count; i++) {
-        if (layers[i] && layer_find(layers[i], "gather") && i + 1 < count)
+        const struct layer_entry *gather = layers[i] ? layer_find(layers[i], "gather") : NULL;
+        if (gather && !str_starts(gather->value.where, "--"))
             spec_drop_inputs(spec); /* those of a file's defaults are for its other campaigns */
         if (layers[i] && !layer_apply(layers[i], spec, err))
             return false;

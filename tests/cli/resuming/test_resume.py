@@ -187,3 +187,9 @@ def test_the_stated_cost_allows_for_raising_the_limit_to_the_cap(snug):
     said = snug("run", "--time", "1s", "--", "sleep 99; : {}", ":::", "a", expect=1).stderr
     cap, cost = re.search(r"--max-time (\d+)s \(at most ([\d.]+) core-seconds", said).groups()
     assert float(cost) >= int(cap)
+
+
+def test_a_gather_flag_beside_inputs_is_refused_also_with_an_override(snug):
+    snug.write("snug.yaml", "campaigns:\n  c: {words: [a], command: echo}\n")
+    said = snug("run", "--gather", "g", "--set", "c:mem=1G", expect=2).stderr
+    assert "takes no inputs" in said
