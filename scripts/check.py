@@ -130,7 +130,7 @@ def lint_jobs(tally: Tally) -> Iterator[Job]:
     shipped = [path for path in python if path.parts[0] in ("src", "scripts")]
     commands = {
         "includes": [sys.executable, "scripts/check_includes.py"],
-        "modules": [sys.executable, "scripts/check_modules.py", PLAIN],
+        "modules": [sys.executable, "scripts/check_modules.py", "--unused", PLAIN],
         # A static library hides a function that two modules define; one object of it all cannot.
         "symbols": ["ld", "-r", "--whole-archive", PLAIN / "libsnuglib.a", "-o", PLAIN / "all.o"],
         "shellcheck": ["shellcheck", "-x", *shell],

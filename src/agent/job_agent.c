@@ -67,7 +67,8 @@ static void run_agent(struct own_job *job, const struct job_def *def, struct chu
         agent_run(&setup);
         return;
     }
-    AUTO(preemption_watch_close) struct preemption_watch *watch = preemption_watch_open(def);
+    AUTO(preemption_watch_close)
+    __attribute__((unused)) struct preemption_watch *watch = preemption_watch_open(def);
     struct job_share share = find_share(job, def, chunk_source_first(chunks));
     setup.job = &share;
     agent_run(&setup);

@@ -315,10 +315,11 @@ static void note_reason(struct job_array *array, const struct job_row *row)
     str_set(&array->reason, str_dup(row->reason));
     array->reason_s = is_new ? now_s : array->reason_s;
     array->reason_recorded_s = now_s;
-    session_record(array->setup->session,
-                   &(struct event){.kind = EVENT_PENDING,
-                                   .why = text,
-                                   .accepted = {submission->run_number, submission->submit.first}});
+    session_record(
+        array->setup->session,
+        &(struct event){.kind = EVENT_PENDING,
+                        .why = text,
+                        .accepted = {submission->run_number, submission->submit.first, NULL}});
 }
 
 const char *array_lasting_reason(const struct job_array *array)

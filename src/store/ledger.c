@@ -531,9 +531,9 @@ static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liv
     bool missing = jobs->ask(jobs->context, &ref) == LIVENESS_OVER;
     const char *why = jobs->why_pending(jobs->context, &ref);
     if (why && !str_equal(why, record->pending))
-        apply_accepted(ledger,
-                       &(struct event){EVENT_PENDING, .why = why,
-                                       .accepted = {record->run_number, record->submit.first}});
+        apply_accepted(
+            ledger, &(struct event){EVENT_PENDING, .why = why,
+                                    .accepted = {record->run_number, record->submit.first, NULL}});
     *missing_s = !missing ? 0 : *missing_s > 0 ? *missing_s : now_s;
     AUTO(error_clear) struct error unread = {0};
     /* A job may have come and gone since we looked for its journal. */
