@@ -235,7 +235,8 @@ static bool feed_all(const struct coordinator *run, struct dispatch *dispatch)
         self.slots += is_being_fed(job) ? submit_of(job)->slots : 0;
     if (!self.slots)
         return false;
-    AUTO(backlog_close) struct backlog *backlog = self.backlog = backlog_open(run, dispatch);
+    AUTO(backlog_close) struct backlog *backlog = backlog_open(run, dispatch);
+    self.backlog = backlog;
     self.each_s = run_times_typical_s(dispatch_run_times(dispatch), self.now_s);
     for (const struct job_view *job = NULL; (job = dispatch_next(dispatch, job));)
         if (is_being_fed(job))
