@@ -18,12 +18,12 @@ SIMULATION = slurm_lab.ROOT / "build/tests/test_cluster_simulation"
 COMMANDS = "sbatch squeue sacct sacctmgr scontrol sinfo scancel".split()
 
 
-def count_calls(folder):
+def count_calls(lab):
     """Puts a counting wrapper before each of Slurm's commands."""
     for name in COMMANDS:
-        wrapper = folder / name
+        wrapper = lab.bin / name
         real = shutil.which(name)
-        wrapper.write_text(f'#!/bin/sh\necho {name} >> {folder}/calls\nexec {real} "$@"\n')
+        wrapper.write_text(f'#!/bin/sh\necho {name} >> {lab.folder}/calls\nexec {real} "$@"\n')
         wrapper.chmod(0o755)
 
 
@@ -40,11 +40,11 @@ def compare(lab, tasks):
     plain_s = (lab.folder / "plain").stat().st_mtime - submitted
     check_each_ran_once(lab.folder / "plain", tasks)
 
-    count_calls(lab.bin)
+    count_calls(lab)
     packed = "snug run --on slurm --mem 100M --time 1min --".split()
     snug_s = lab.seconds(*packed, "echo {} >> packed", ":::", *map(str, range(tasks)))
     check_each_ran_once(lab.folder / "packed", tasks)
-    calls = Counter((lab.bin / "calls").read_text().split())
+    calls = Counter((lab.folder / "calls").read_text().split())
     jobs = len(lab.jobs()) - plain_jobs
     print(f"sbatch --array  {tasks} jobs  {plain_s:.1f} s")
     print(f"snug --on slurm  {jobs} jobs  {snug_s:.1f} s: {plain_s / snug_s:.1f} times as fast")
