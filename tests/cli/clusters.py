@@ -1,9 +1,9 @@
 """Schedulers for tests: real Slurm labs, and PBS's stand-in.
 
 With SNUG_TEST_PBS=1 the PBS tests use the real commands on PATH instead. That server needs job
-history, one node with 8 CPUs, max_array_size 40, resources_available.ncpus 8 on its default queue
-`workq`, and a queue `few` that takes 5 jobs per user. The tests run as `nobody`, who needs a shell
-and a home there.
+history, one node with 8 CPUs, max_array_size 40, a queue `few` that takes 5 jobs per user, and a
+queue `small` with resources_available.ncpus 2. The tests run as `nobody`, who needs a shell and a
+home there.
 """
 
 import functools

@@ -247,7 +247,7 @@ def test_what_cannot_work_is_refused_up_front(cluster, options, said):
 @both
 def test_a_job_that_would_wait_for_ever_is_reported(cluster):
     cluster.snug.write("site.yaml", "tiers: [{name: wishful, cpus: 99, mem: 1G}]")
-    too_much = ["--time", "1h"] if cluster.lab else ["--cpus", 50]
+    too_much = ["--time", "1h"] if cluster.lab else ["--queue", "small", "--cpus", 4]
     done = cluster.run("--site", "site.yaml", *too_much, words="ab", expect=1)
     assert re.search("Partition(TimeLimit|Config)|Can Never Run", done.stderr)
     assert cluster.snug.statuses() == {"a": "infeasible", "b": "infeasible"}
@@ -434,7 +434,7 @@ def test_detach_reports_a_setup_that_fails(cluster):
 @both
 def test_detach_does_not_leave_a_job_that_would_wait_for_ever(cluster):
     cluster.snug.write("site.yaml", "tiers: [{name: wishful, cpus: 99, mem: 1G}]")
-    too_much = ["--time", "1h"] if cluster.lab else ["--cpus", 50]
+    too_much = ["--time", "1h"] if cluster.lab else ["--queue", "small", "--cpus", 4]
     done = cluster.run("--site", "site.yaml", "--detach", *too_much, words="a", expect=1)
     assert re.search("Partition(TimeLimit|Config)|Can Never Run", done.stderr)
 
