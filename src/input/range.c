@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "base/str.h"
+
 #define DIGITS "0123456789"
 enum { MAX_DIGITS = 18 };
 
@@ -88,11 +90,12 @@ struct shown range_at(const struct range *range, int64_t position)
     for (; decimals > range->kept_decimals && value % 10 == 0; decimals--)
         value /= 10;
     int64_t unit = power_of_ten(decimals);
-    struct shown shown;
-    int length = snprintf(shown.text, sizeof shown.text, "%s%0*" PRId64, value < 0 ? "-" : "",
-                          MAX(range->width - (value < 0), 0), (int64_t)llabs(value) / unit);
+    AUTO(strbuf_free) struct strbuf text = {0};
+    strbuf_printf(&text, "%s%0*" PRId64, value < 0 ? "-" : "", MAX(range->width - (value < 0), 0),
+                  (int64_t)llabs(value) / unit);
     if (decimals)
-        snprintf(shown.text + length, sizeof shown.text - (size_t)length, ".%0*" PRId64, decimals,
-                 (int64_t)llabs(value) % unit);
+        strbuf_printf(&text, ".%0*" PRId64, decimals, (int64_t)llabs(value) % unit);
+    struct shown shown;
+    snprintf(shown.text, sizeof shown.text, "%s", strbuf_text(&text));
     return shown;
 }

@@ -12,7 +12,7 @@ _Static_assert(RESOURCE_MEM == 0 && RESOURCE_TIME == 1, "they index the predicto
 
 #define COLD_STRETCH_BYTES (32 * MIB) /* the first guess, where a low one costs nothing */
 #define TIME_MARGIN 1.2               /* for a busier host than the last */
-#define UNCAPPED_MARGIN 2             /* where a low guess cannot be mended */
+#define UNCAPPED_MARGIN 2             /* where a low guess cannot be raised */
 #define REVIEW_S 5.0
 
 struct autosize {
