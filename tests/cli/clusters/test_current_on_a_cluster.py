@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from clusters import both, on, slow
+from clusters import REAL_PBS, both, on, slow
 
 
 @slow
@@ -24,6 +24,7 @@ def test_a_script_edited_while_its_job_waits_is_recorded_as_it_ran(cluster):
 
 @slow
 @on("pbs")
+@pytest.mark.skipif(REAL_PBS, reason="strace cannot follow the jobs of a real server")
 def test_no_job_hashes_a_file_that_tasks_share(cluster):
     """The stand-in's jobs descend from snug, so they are traced too."""
     snug = cluster.snug
