@@ -24,6 +24,7 @@ LAB = Path(__file__).resolve().parents[1] / "tests/lab/kube-lab"
 TOOLS = Path(os.environ.get("KUBE_LAB_TOOLS", "/opt/kube-lab"))
 NOBODY = 65534
 IMAGE = "localhost/busybox:lab"
+LOOK_S, STALL_S = 5, 120
 
 
 def admin(lab, *words, input=None):
@@ -37,13 +38,28 @@ def requests_served(lab):
     return round(sum(map(float, re.findall(r"^apiserver_request_total\S+ (\S+)", metrics, re.M))))
 
 
+def await_plain(lab, tasks):
+    """`kubectl wait` would sit out its whole timeout on a Job that has failed or stalled."""
+    done, moved = 0, time.monotonic()
+    while done < tasks:
+        time.sleep(LOOK_S)
+        status = json.loads(admin(lab, "get", "job/plain", "--output=json")).get("status", {})
+        if status.get("succeeded", 0) > done:
+            done, moved = status["succeeded"], time.monotonic()
+            print(f"Indexed Job: {done} of {tasks}", file=sys.stderr)
+        if status.get("failed") or time.monotonic() > moved + STALL_S:
+            pods = admin(lab, "get", "pods", "--field-selector=status.phase!=Succeeded")
+            warnings = admin(lab, "get", "events", "--field-selector=type=Warning")
+            sys.exit(f"the Indexed Job failed or stalled: {status}\n{pods}{warnings}")
+
+
 def run_plain(lab, tasks):
-    """Seconds taken."""
+    """Seconds taken. With no request for CPU, a pod would get next to none beside one that has."""
     container = {
         "name": "task",
         "image": IMAGE,
         "command": ["sh", "-c", "echo $JOB_COMPLETION_INDEX >> /work/plain"],
-        "resources": {"limits": {"memory": "100Mi"}},
+        "resources": {"requests": {"cpu": "100m"}, "limits": {"memory": "100Mi"}},
         "volumeMounts": [{"name": "work", "mountPath": "/work"}],
     }
     pod = {
@@ -56,7 +72,7 @@ def run_plain(lab, tasks):
     job = dict(apiVersion="batch/v1", kind="Job", metadata={"name": "plain"}, spec=spec)
     submitted = time.time()
     admin(lab, "create", "--filename=-", input=json.dumps(job))
-    admin(lab, "wait", "--for=condition=Complete", f"--timeout={60 + 10 * tasks}s", "job/plain")
+    await_plain(lab, tasks)
     check_each_ran_once(lab / "shared/plain", tasks)
     return (lab / "shared/plain").stat().st_mtime - submitted
 
@@ -74,8 +90,11 @@ def run_snug(lab, tasks):
     argv = [snug, "run", *options, "--", "echo {} >> packed", ":::", *map(str, range(tasks))]
     user = dict(user=NOBODY, group=NOBODY, extra_groups=[])
     start = time.monotonic()
-    subprocess.run(argv, cwd=folder, env=env, check=True, capture_output=True, **user)
+    ended = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True, **user)
     seconds = time.monotonic() - start
+    if ended.returncode:
+        sys.exit(f"snug ended with status {ended.returncode}:\n{ended.stderr}")
+    print(f"snug: {tasks} in {seconds:.1f} s", file=sys.stderr)
     check_each_ran_once(folder / "packed", tasks)
     return seconds, (folder / "calls").read_text()
 
