@@ -18,6 +18,7 @@ struct cluster {
     struct fleet *fleet;
     struct scaler *scaler;
     struct detacher *detacher;
+    struct caps caps;   /* that the open jobs were last checked against */
     bool has_withdrawn; /* its jobs, for this cause and at this time: */
     enum stop_cause withdrawn_for;
     double withdrawn_s;
@@ -32,7 +33,10 @@ struct cluster *cluster_open(const struct coordinator *run, struct scheduler *sc
                              .dispatch = dispatch,
                              .fleet = dispatch_fleet(dispatch),
                              .scaler = scaler_open(run, dispatch),
-                             .detacher = detacher_open(run, dispatch, scheduler)};
+                             .detacher = detacher_open(run, dispatch, scheduler),
+                             .caps = run->plan->def->caps};
+    if (!run->plan->first_runner) /* jobs that are taken over may have had another budget */
+        self->caps.budget = (struct spending){0};
     return self;
 }
 
@@ -65,12 +69,46 @@ static bool wind_down(struct cluster *self, double now_s)
            (cause == STOPPED_CANCELLED && now_s > self->withdrawn_s + CANCEL_PATIENCE_S);
 }
 
+/* Whether a limit, where 0 is none, has become stricter. */
+static bool is_lowered(double before, double now)
+{
+    return now > 0 && (before <= 0 || now < before);
+}
+
+static bool is_over_budget(const struct cluster *self)
+{
+    return account_covers_jobs(queue_account(self->run->queue), &(struct spending){0}, 1) < 1;
+}
+
+/* Withdraws the queued jobs and lets the running ones end, if they were sized for a higher -j or
+ * for a budget that no longer covers them. Their other tasks are then submitted anew. */
+static void follow_lowered_caps(struct cluster *self)
+{
+    const struct job_def *def = self->run->plan->def;
+    bool is_narrower = is_lowered((double)self->caps.jobs, (double)def->caps.jobs);
+    bool has_less = false;
+    for (int kind = 0; kind < BUDGET_COUNT; kind++)
+        has_less |= is_lowered(self->caps.budget.amount[kind], def->caps.budget.amount[kind]);
+    self->caps = def->caps;
+    if (def->spec->on == ON_LOCAL || !(is_narrower || has_less))
+        return;
+    for (const struct job_view *job = dispatch_next(self->dispatch, NULL), *next;
+         job && (is_narrower || is_over_budget(self)); job = next) {
+        next = dispatch_next(self->dispatch, job);
+        dispatch_withdraw(self->dispatch, job, "-j or the budget was lowered");
+    }
+    if (is_narrower || is_over_budget(self))
+        feeder_stop(self->dispatch);
+}
+
 double cluster_step(struct cluster *self, double now_s)
 {
     const struct coordinator *run = self->run;
     fleet_step(self->fleet, now_s);
-    if (!session_is_stopping(run->session))
+    if (!session_is_stopping(run->session)) {
+        follow_lowered_caps(self);
         feeder_step(run, self->dispatch);
+    }
     fleet_cancel_withdrawn(self->fleet, !queue_left(run->queue) &&
                                             !queue_progress(run->queue)->counts[STATUS_QUEUED]);
     bool is_all_submitted = !session_is_stopping(run->session) && scaler_step(self->scaler) &&

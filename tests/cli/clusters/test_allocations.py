@@ -217,3 +217,38 @@ def test_cancelling_stops_a_job_that_is_fed(cluster):
     cluster.snug("cancel")
     process.wait(60)
     assert sorted(cluster.snug.statuses().values()) == ["cancelled"] * 2 + ["pending"] * 4
+
+
+def lower_while_two_run(cluster, *option):
+    """Returns the run, once its job of two slots has been told that it gets no more tasks."""
+    process = cluster.start("--allocation", "cpus=2", "-j", 2, words="abcde")
+    cluster.await_runs(2)
+    cluster.snug("resume", *option)
+    wait_for(lambda: [pack for pack in cluster.events("pack") if pack.get("last")])
+    cluster.let_go()
+    return process
+
+
+@on("pbs")
+def test_a_lower_j_reaches_a_job_that_is_fed(cluster):
+    cluster.finish(lower_while_two_run(cluster, "-j", 1))
+    cluster.assert_each_ran_once("abcde")
+    first, *rest = cluster.events("submit")
+    assert (first["slots"], {array["slots"] for array in rest}) == (2, {1})
+
+
+@on("pbs")
+def test_a_lower_budget_reaches_a_job_that_is_fed(cluster):
+    process = lower_while_two_run(cluster, "--budget", "core-hours=0.01")
+    assert "--budget core-hours=" in cluster.finish(process, expect=1)
+    assert sum(cluster.runs().values()) == 2
+
+
+@on("pbs")
+def test_a_lower_budget_withdraws_the_jobs_that_are_taken_over(cluster):
+    first = cluster.start(cluster.hold_option(), command=COUNT)
+    cluster.submitted_id()
+    first.terminate()
+    first.wait()
+    said = cluster.run(cluster.hold_option(), "--budget", "core-hours=0.01", expect=1).stderr
+    assert "--budget core-hours=" in said and not cluster.runs()
