@@ -541,7 +541,8 @@ void shell_tokens_read(struct shell_tokens *tokens, const struct shell_text *scr
 void shell_read_word(const struct shell_text *written, struct shell_text *text)
 {
     struct shell_word word = {0};
-    read_word(&(struct reader){.script.has_dollar_quotes = true,
+    struct shell_hole no_hole = {0};
+    read_word(&(struct reader){.script = {.holes = &no_hole, .has_dollar_quotes = true},
                                .at = written->units,
                                .end = written->units + written->count,
                                .begin = written->units},

@@ -242,7 +242,7 @@ static struct formula_node *parse_call(struct formula_parser *p, size_t start, c
             error_hint(p->err, "did you mean %s?", operation_find(nearest, true)->usage);
         return fail(p, start, strlen(name), "unknown function '%.60s'", name);
     }
-    struct formula_node *args[FORMULA_MAX_ARGUMENTS];
+    struct formula_node *args[FORMULA_MAX_ARGUMENTS] = {0};
     size_t count = 0;
     while (!take(p, ")")) {
         if (count && !take(p, ","))
@@ -257,7 +257,7 @@ static struct formula_node *parse_call(struct formula_parser *p, size_t start, c
         return fail(p, start, p->end - start, "%s cannot take %zu argument%s", function->name,
                     count, plural((int64_t)count));
     }
-    if (function->write == strings_sub && !check_pattern(p, args[1]))
+    if (function->write == strings_sub && count > 1 && !check_pattern(p, args[1]))
         return NULL;
     struct formula_node *node = new_operation(p, start, function, args, count);
     return node && (!function->measures || note_measure(p, node)) ? node : NULL;

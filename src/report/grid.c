@@ -154,7 +154,7 @@ static void spool_row(struct grid *grid, size_t task, bool is_unowned)
         if (grid->columns[i].row != grid->row)
             continue;
         struct value_head value = {i, (uint32_t)json_span_length(grid->columns[i].value)};
-        fwrite_unlocked(&value, sizeof value, 1, grid->spool);
+        fwrite(&value, sizeof value, 1, grid->spool);
         fwrite_unlocked(grid->columns[i].value.start, 1, value.bytes, grid->spool);
     }
 }

@@ -135,7 +135,7 @@ static void end_writer(struct ledger *ledger, struct writer *writer)
  * over. */
 static void supersede_runners(struct ledger *ledger, const struct writer *successor)
 {
-    for (size_t i = 0; ledger->runners[i] != successor; i++) {
+    for (size_t i = 0; i < ledger->runner_count && ledger->runners[i] != successor; i++) {
         struct writer *earlier = ledger->runners[i];
         if (earlier->liveness != LIVENESS_OVER && earlier->header &&
             shard_overlaps(earlier->header->shard, successor->header->shard))
@@ -159,7 +159,7 @@ static void apply_header(struct ledger *ledger, struct writer *writer, const str
     writer->origin.installed_hash =
         writer->job ? ledger_writer(ledger, header->run_number, 0)->origin.installed_hash
                     : header->installed_hash;
-    if (header->job) {
+    if (writer->job) {
         writer->job->begun = true;
         return;
     }

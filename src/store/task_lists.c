@@ -42,6 +42,7 @@ static uint32_t add_list(struct task_lists *lists, const char *digest)
         *list = (struct list){arena_dup(&lists->arena, digest), .base = MAP_MISSING};
         map_add(&lists->digests, list->digest, index);
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the map holds only positions in items.
     lists->items[index].users++;
     return index;
 }
