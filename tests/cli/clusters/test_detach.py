@@ -61,7 +61,8 @@ def test_the_last_job_ends_the_run_and_the_backstop_never_starts(cluster):
 @slow
 @both
 def test_a_broken_command_is_stopped(cluster):
-    cluster.run("--detach", command=COUNT + "; echo no such module >&2; exit 1", words=range(200))
+    cluster.run("--detach", command=WAIT + "; echo no such module >&2; exit 1", words=range(200))
+    cluster.let_go()
     assert "all failed in the same way" in await_end(cluster)["why"]
     wait_for(lambda: not {"running", "queued"} & set(cluster.snug.statuses().values()), 90)
     assert 20 <= sum(cluster.runs().values()) <= 40
@@ -84,7 +85,8 @@ def test_failures_count_towards_a_halt_from_one_coordinator_to_the_next(cluster)
 
 @on("pbs")
 def test_nothing_follows_a_canary_that_failed(cluster):
-    cluster.run("--detach", "--canary", 2, command=COUNT + "; exit 1", words=range(30))
+    cluster.run("--detach", "--canary", 2, command=WAIT + "; exit 1", words=range(30))
+    cluster.let_go()
     assert "canary" in await_end(cluster)["why"]
     assert set(cluster.runs()) <= {"0", "29"}
 

@@ -64,7 +64,10 @@ def test_a_format_1_cluster_run_reads_as_it_did(snug):
     snug.env["PATH"] = f"{snug.dir}/down:{snug.env['PATH']}"
     then = [json.loads(line) for line in snug.read("status.jsonl").splitlines()]
     assert [task["status"] for task in then] == ["ok", "error", "running"] + ["queued"] * 3
-    assert is_within(then, snug.json("status", "--json"))
+    now = snug.json("status", "--json")
+    assert then[2]["attempts"][0].pop("elapsed_s") is None
+    assert now[2]["attempts"][0]["elapsed_s"] > 0
+    assert is_within(then, now)
     assert snug("cat").stdout == "done\n"
     assert "no such atom" in snug("explain", "in/2bad").stdout
 
