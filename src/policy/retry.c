@@ -193,6 +193,13 @@ static bool step_was_useless(const struct retry_context *d, const struct own_lim
            (limit->setting || last->usage.peak_mem_bytes <= peak_bytes + peak_bytes / 8 + 16 * MIB);
 }
 
+#define OWN_LIMIT_REASON "more memory does not help, since the program's own limit is "
+
+bool retry_met_own_limit(const struct decision *decision)
+{
+    return decision && decision->reason && str_starts(decision->reason, OWN_LIMIT_REASON);
+}
+
 /* Stops raising memory where the program's own limit makes more useless. */
 static void stop_at_own_limit(const struct retry_context *d)
 {
@@ -214,8 +221,8 @@ static void stop_at_own_limit(const struct retry_context *d)
     if (limit.setting || !limit.follows_mem) {
         decision->request = d->last->request;
         decide(decision, NEXT_NOTHING,
-               str_printf("more memory does not help, since the program's own limit is %s: %s",
-                          limit.setting ? limit.setting : limit.name, limit.remedy));
+               str_printf(OWN_LIMIT_REASON "%s: %s", limit.setting ? limit.setting : limit.name,
+                          limit.remedy));
     } else if (may_grow) {
         /* Either the limit is set out of sight, or one allocation is far larger than the heap. */
         int64_t most_bytes = route_largest(&d->routing, &d->last->request, RESOURCE_MEM);

@@ -64,3 +64,5 @@ void retry_decision_free(struct decision *decision); /* for AUTO */
 const struct attempt *retry_checkpoint_source(const struct recovery *recovery,
                                               const struct history *history,
                                               const struct pairs *shrunk);
+/* Whether it was decided that more memory cannot help. `decision` may be NULL. */
+bool retry_met_own_limit(const struct decision *decision);
