@@ -194,7 +194,7 @@ static struct repeat_fault mark_word(struct shell_text *word, size_t position, b
                                  : is_code                         ? &as_code
                                  : (*marked)++ && search->only_one ? &in_second_word
                                                                    : NULL};
-    struct token_place whole = {.token = &(struct shell_token){SHELL_WORD, 0, word->count}};
+    struct token_place whole = {&(struct shell_token){SHELL_WORD, 0, word->count}, NULL, false};
     insert_marks(word, &(struct repeated_words){&whole, 1}, search);
     return fault;
 }

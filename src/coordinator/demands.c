@@ -91,7 +91,7 @@ void demands_find(struct demands *demands, const struct coordinator *run, struct
         at->demand.tasks +=
             queue_left(run->queue) *
             (all ? count_first_tries(backlog, at->positions, at->count) : at->count) /
-            (all ?: count);
+            MAX(all ?: count, 1);
 }
 
 void demands_find_own(struct demands *demands, const struct coordinator *run,

@@ -29,7 +29,7 @@ static bool record_choice(const struct plan *plan, struct journal *journal, size
     if (choice == CHOICE_RUN_CHANGED || choice == CHOICE_RUN_AGAIN) {
         event.kind = EVENT_REDO;
         AUTO(str_free)
-        char *halved = choice == CHOICE_RUN_AGAIN && !plan->def->spec->rerun
+        char *halved = history && choice == CHOICE_RUN_AGAIN && !plan->def->spec->rerun
                            ? batching_why_halved(history->last)
                            : NULL;
         event.why = choice == CHOICE_RUN_CHANGED ? replay_currency_detail(history) : halved ?: "--rerun";

@@ -34,6 +34,7 @@ struct spending budget_worst(const struct request *request, double price)
 static double untimed_seconds(const struct attempt *attempt)
 {
     double limit_s = (double)attempt->request.time_s;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a timed attempt may lack an origin.
     double most_s = fmax(attempt->origin->heard_s - attempt->started_s, 0) + BUDGET_UNHEARD_S;
     return limit_s > 0 ? fmin(most_s, limit_s) : most_s;
 }

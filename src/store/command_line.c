@@ -85,7 +85,7 @@ bool command_line_read(const struct ledger *ledger, const struct header *header,
         return false;
     for (size_t i = 0; i < listed.at; i++)
         strvec_push(words, rest->items[i]);
-    for (size_t i = 0; i < listed.count; i++)
+    for (size_t i = 0; tasks.items && i < listed.count; i++)
         strvec_take(words, word_of(&tasks.items[listed.from + i], listed));
     for (size_t i = listed.at; i < rest->count; i++)
         strvec_push(words, rest->items[i]);

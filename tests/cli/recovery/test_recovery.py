@@ -245,7 +245,7 @@ def test_a_budget_is_spent_over_restarts(snug):
     run(snug, "-j", 2, "--budget", "core-hours=0.0101", *command)
     run(snug, *command)
     assert snug.statuses() == {"0.5": "ok", "0.50": "pending"}
-    flag = snug.tasks()["0.50"]["next"].split("--budget ")[1].split()[0].rstrip(".,;:)")
+    flag = snug.tasks()["0.50"]["next"].split("--budget ")[1].split()[0].rstrip(".,;:)'")
     run(snug, "--budget", flag, *command, expect=0)
 
 
