@@ -23,7 +23,8 @@ void job_end_set_outcome(struct job_end *end, const struct job *job, enum job_ou
     AUTO(str_free) char *id = job_id_of(job);
     struct strbuf text = {0};
     /* A job that leaves within a preemption's grace time has ended by itself, to its scheduler. */
-    bool was_warned = outcome == JOB_COMPLETED && job->writer.stop == STOPPED_SIGNAL;
+    bool was_warned =
+        (outcome == JOB_COMPLETED || outcome == JOB_FAILED) && job->writer.stop == STOPPED_SIGNAL;
     strbuf_printf(&text, "%s job %s %s", scheduler_title(submit->on), id ? id : submit->name,
                   was_warned ? "got a signal, as before a preemption, and ended"
                              : phrases[outcome]);
