@@ -45,7 +45,7 @@ def test_memory_grows_in_place_and_an_overrun_spares_the_neighbours(cluster):
 @slow
 @on("cgroup")
 def test_after_a_kill_of_the_whole_job_only_the_task_at_fault_grows(cluster):
-    for name in ("squeue", "sacct"):
+    for name in ("squeue", "sacct", "scontrol"):
         cluster.wrap(name, '$real "$@" | sed s/FAILED/OUT_OF_MEMORY/; exit')
     command = (
         "case {}{attempt} in a1) touch began; sleep 100;; b[12]) "

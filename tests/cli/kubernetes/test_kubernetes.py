@@ -325,7 +325,7 @@ def a_bad_image_is_one_error(ns):
     ns.image = "localhost/Not-An-Image"
     assert_one_error(ns.run(words="a", expect=None), "Not-An-Image", "check --image")
     ns.image = "localhost/missing:lab"
-    assert_one_error(ns.run(words="a", expect=None), "missing:lab", "check --image")
+    assert_one_error(ns.run("--rerun", words="a", expect=None), "missing:lab", "check --image")
     assert not ns.get("jobs")
 
 
