@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from harness import MIB
+from harness import MIB, SANITIZED
 
 SIZES = [(10, 4), (3, 30), (25, 20), (5, 3), (30, 0), (12, 40), (18, 2), (40, 25), (8, 12), (22, 0)]
 
@@ -22,6 +22,7 @@ def write_sheet(snug, name, sizes):
     snug.write(f"{name}.csv", "\n".join(rows) + "\n")
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory hides the small peaks")
 @pytest.mark.parametrize(
     "reads, need, feature",
     [
@@ -39,7 +40,7 @@ def test_requests_follow_the_files(snug, reads, need, feature):
     assert feature in formula
 
     write_sheet(snug, "new", new := [(9, 3), (38, 22), (20, 0)])
-    for flags in ("--no-stretch",), ("--mem", formula):
+    for flags in (), ("--mem", formula):
         planned = snug.json("plan", "--json", *options, *flags, "--table", "new.csv", *command)
         assert len(planned) == len(new)
         for task, pair in zip(planned, new):
