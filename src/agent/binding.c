@@ -26,15 +26,16 @@ static bool get_probe(void *context, const struct task *task, const char *name, 
 }
 
 static bool evaluate(const struct job_def *def, const struct attempt_spec *attempt,
-                     const struct gpu_assignment *grant, struct sizing *sizing, struct error *err)
+                     const struct gpu_assignment *assigned, struct sizing *sizing,
+                     struct error *err)
 {
     struct attempt_facts context = {def, attempt};
-    bool has_gpu = grant && grant->total_bytes;
+    bool has_gpu = assigned && assigned->total_bytes;
     struct sizer_query query = {.task = attempt->task,
                                 .facts = &(struct facts){get_measure, get_probe, &context},
                                 .request = &attempt->request,
-                                .gpu_share_bytes = has_gpu ? grant->share.bytes : 0,
-                                .gpu_total_bytes = has_gpu ? grant->total_bytes : 0,
+                                .gpu_share_bytes = has_gpu ? assigned->share.bytes : 0,
+                                .gpu_total_bytes = has_gpu ? assigned->total_bytes : 0,
                                 .predict_device = !has_gpu,
                                 .shrunk = &attempt->shrunk};
     return sizer_evaluate(def->sizer, &query, sizing, err);
@@ -62,7 +63,7 @@ static void use_tier_of_gpu(struct binding *binding)
     const struct request *request = &binding->attempt->request;
     const struct tier *found = NULL;
     for (const struct tier *tier = site->tiers; tier < site->tiers + site->tier_count; tier++)
-        if (tier->gpus >= request->gpus && tier->vram_bytes == binding->grant.total_bytes &&
+        if (tier->gpus >= request->gpus && tier->vram_bytes == binding->assigned.total_bytes &&
             (!found || tier == binding->tier))
             found = tier;
     if (!found)
@@ -80,7 +81,7 @@ static bool name_member(struct binding *binding, const struct member *member, st
     own.task = member->task;
     own.probes = member->probes;
     if (sizer_names(binding->def->sizer)->count &&
-        !evaluate(binding->def, &own, &binding->grant, &sizing, err))
+        !evaluate(binding->def, &own, &binding->assigned, &sizing, err))
         return false;
     add_names(binding, &sizing, &member->upstream, names);
     return true;
@@ -112,7 +113,7 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
     const struct job_def *def = binding->def;
     const struct attempt_spec *attempt = binding->attempt;
     AUTO(sizing_free) struct sizing sizing = {0};
-    if (!evaluate(def, attempt, &binding->grant, &sizing, err))
+    if (!evaluate(def, attempt, &binding->assigned, &sizing, err))
         return false;
     binding->tier = sizing.route.tier_count ? &def->site->tiers[sizing.route.tiers[0]] : NULL;
     binding->hourly_cost = binding->tier ? sizing.route.price : NAN;
@@ -122,7 +123,7 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
         binding->tier = def->job_tier;
         binding->hourly_cost = route_price(def->job_tier, &attempt->request, def->reserve);
     }
-    if (retier && binding->grant.share.cards)
+    if (retier && binding->assigned.share.cards)
         use_tier_of_gpu(binding);
     binding->gpu_memory_bytes = sizing.gpu_memory_bytes;
     binding->spill_fraction = sizing.spill_fraction;
@@ -165,7 +166,7 @@ bool binding_write_members(const struct binding *binding, struct error *err)
 void binding_free(struct binding *binding)
 {
     piece_files_free(binding->files);
-    gpu_assignment_free(&binding->grant);
+    gpu_assignment_free(&binding->assigned);
     place_free(&binding->place);
     for (size_t i = 0; i < binding->batch_count; i++)
         pairs_free(&binding->member_names[i]);
@@ -199,7 +200,7 @@ struct command_values binding_values(const struct binding *binding)
                      .members = binding->members,
                      .member_count = attempt->members.count},
         .numbers = &binding->numbers,
-        .grant = &binding->grant,
+        .assigned = &binding->assigned,
         .gpu_memory_bytes = binding->gpu_memory_bytes,
         .spill_fraction = binding->spill_fraction,
         .mem_ceiling_bytes = attempt->ceiling.mem_bytes,

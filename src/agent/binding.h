@@ -11,7 +11,7 @@
 struct binding {
     const struct job_def *def;
     const struct attempt_spec *attempt;
-    struct gpu_assignment grant;
+    struct gpu_assignment assigned;
 
     struct piece_files *files;       /* or NULL */
     const struct task *seen;         /* the task with its piece's file as the input, or NULL */

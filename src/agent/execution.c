@@ -194,7 +194,7 @@ static void on_command_ended(struct execution *self, const struct pool_event *en
 static bool record_start(struct execution *self, const struct expansion *command)
 {
     const struct binding *binding = &self->binding;
-    AUTO(str_free) char *devices = strvec_join(&binding->grant.devices, ",");
+    AUTO(str_free) char *devices = strvec_join(&binding->assigned.devices, ",");
     AUTO(strvec_free) struct strvec missing = {0};
     tracked_missing(self->tracked, &missing);
     struct start start = {.missing = missing,
@@ -203,7 +203,7 @@ static bool record_start(struct execution *self, const struct expansion *command
                           .price = binding->tier ? binding->tier->price : NAN,
                           .devices = *devices ? devices : NULL,
                           .device_bytes = binding->gpu_memory_bytes,
-                          .device_shared = binding->grant.share.partial,
+                          .device_shared = binding->assigned.share.partial,
                           .has_out = binding->out != NULL,
                           .shrunk = binding->attempt->shrunk,
                           .batch = binding->attempt->batch,
@@ -358,8 +358,8 @@ static bool begin(struct execution *self, struct devices *devices, struct error 
         !outputs_prepare(&binding->place, binding->out != NULL, err) ||
         (!binding->attempt->task->piece && !binding_write_members(binding, err)))
         return false;
-    if (binding->grant.share.cards)
-        gpu_lease_begin(&self->lease, devices, &binding->grant.share, &self->slot);
+    if (binding->assigned.share.cards)
+        gpu_lease_begin(&self->lease, devices, &binding->assigned.share, &self->slot);
     struct command_values values = binding_values(binding);
     self->tracked = tracked_new(self->executor->tracker, binding->attempt, &values.template);
     if (binding->attempt->task->piece)
@@ -378,7 +378,7 @@ struct execution *execution_start(const struct executor *executor,
     struct execution *self = xmalloc(sizeof *self);
     *self = (struct execution){.executor = executor,
                                .owner = owner,
-                               .binding = {executor->def, attempt, .grant = gpus},
+                               .binding = {executor->def, attempt, .assigned = gpus},
                                .is_paced = true,
                                .looking_at = attempt->n};
     pacing_begin(executor->pacing);

@@ -53,7 +53,7 @@ struct pool_slot *launch_command(const struct launcher *launcher, const struct b
     launch.worker_uses = spec->recycle;
     launch.fresh_worker = attempt->fresh_worker;
     launch.bundled_worker = spec->python != NULL;
-    launch.worker_has_gpu = binding->grant.devices.count > 0;
+    launch.worker_has_gpu = binding->assigned.devices.count > 0;
     return pool_start(launcher->pool, &launch, err);
 }
 

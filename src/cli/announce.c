@@ -133,7 +133,7 @@ static void announce_changes(const struct plan *plan)
 static void announce_kept_larger(const struct plan *plan)
 {
     const struct worklist *work = &plan->work;
-    if (!plan->def->spec->retry_failed || plan->forced)
+    if (!plan->def->spec->retry_failed || plan->orders)
         return;
     int64_t count = 0;
     for (const struct planned *item = work->items; item < work->items + work->count; item++)

@@ -140,7 +140,7 @@ static void conclude(struct watch *watch, struct session *session, const struct 
     if (progress->ended)
         autosize_save_samples(plan);
     bool leave_tables = plan->def->spec->shard.count > 1 && other_shard_is_live(plan->ledger);
-    if (progress->ended || plan->def->spec->shard.count > 1 || plan->forced)
+    if (progress->ended || plan->def->spec->shard.count > 1 || plan->orders)
         plan_judge_again(plan, leave_tables ? plan->def->spec->shard : (struct shard){0});
     const struct session_state *state = session_state(session);
     bool is_left_to_others = state->stopping && state->cause == STOPPED_DETACHED;

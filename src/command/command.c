@@ -517,7 +517,7 @@ bool command_expand(const struct command *command, enum command_part part,
     const struct template *reporting = reporting_template(command, part);
     if (reporting && !template_expand_reporting(reporting, template, &expansion->argv, err))
         return false;
-    environment_add_process(&env, &command->around, &template->request, values->grant,
+    environment_add_process(&env, &command->around, &template->request, values->assigned,
                             values->spill_fraction);
     if (part == COMMAND_MAIN && is_worker(command->spec))
         return prepare_worker(command, values, &env, expansion, err);

@@ -64,8 +64,8 @@ bool command_check_request(const struct command *command, const struct request *
 
 struct command_values {
     struct template_values template;
-    const struct pairs *numbers;        /* those of the template's names that are JSON numbers */
-    const struct gpu_assignment *grant; /* or NULL */
+    const struct pairs *numbers;           /* those of the template's names that are JSON numbers */
+    const struct gpu_assignment *assigned; /* or NULL */
     int64_t gpu_memory_bytes;
     double spill_fraction;
     int64_t mem_ceiling_bytes; /* how far its memory may be stretched, or 0 */

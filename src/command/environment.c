@@ -74,7 +74,7 @@ void environment_add_user(struct pairs *env, const char *name, const char *value
 }
 
 void environment_add_process(struct pairs *env, const struct surroundings *around,
-                             const struct request *request, const struct gpu_assignment *grant,
+                             const struct request *request, const struct gpu_assignment *assigned,
                              double spill_fraction)
 {
     if (!request->gpus)
@@ -83,8 +83,8 @@ void environment_add_process(struct pairs *env, const struct surroundings *aroun
         pairs_set(env, "ROCR_VISIBLE_DEVICES", "");
         pairs_set(env, "HIP_VISIBLE_DEVICES", "");
     }
-    if (grant)
-        add_changes(env, &grant->env);
+    if (assigned)
+        add_changes(env, &assigned->env);
     if (spill_fraction > 0)
         add_unified_memory(env, spill_fraction);
     if (around->sets_newer_jax && pairs_get(env, JAX_NEWER_FRACTION))

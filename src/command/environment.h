@@ -25,7 +25,7 @@ void environment_add_task(struct pairs *env, const struct template_values *value
                           int64_t gpu_memory_bytes);
 /* What a process reads once, as it starts: devices and unified memory. */
 void environment_add_process(struct pairs *env, const struct surroundings *around,
-                             const struct request *request, const struct gpu_assignment *grant,
+                             const struct request *request, const struct gpu_assignment *assigned,
                              double spill_fraction);
 
 /* One value of --env. */

@@ -35,7 +35,7 @@ struct cluster *cluster_open(const struct coordinator *run, struct scheduler *sc
                              .scaler = scaler_open(run, dispatch),
                              .detacher = detacher_open(run, dispatch, scheduler),
                              .caps = run->plan->def->caps};
-    if (!run->plan->first_runner) /* jobs that are taken over may have had another budget */
+    if (!run->plan->first_run) /* jobs that are taken over may have had another budget */
         self->caps.budget = (struct spending){0};
     return self;
 }

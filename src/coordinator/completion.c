@@ -36,12 +36,12 @@ static void judge_halt(struct completion *completion, uint32_t task, const struc
 static void recall_failures(struct completion *completion)
 {
     const struct plan *plan = completion->plan;
-    for (uint32_t i = 0; plan->forced && i < plan->def->tasks.count; i++) {
+    for (uint32_t i = 0; plan->orders && i < plan->def->tasks.count; i++) {
         const struct history *history =
             plan->choices[i] == CHOICE_KEEP_FAILED
                 ? ledger_find(plan->ledger, plan->def->tasks.items[i].id)
                 : NULL;
-        if (history && history->last && history->last->origin->run_number >= plan->first_runner)
+        if (history && history->last && history->last->origin->run_number >= plan->first_run)
             judge_halt(completion, i, history);
     }
 }

@@ -55,7 +55,7 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
                    .installed_hash = def->installed_hash,
                    .known_files = known.list,
                    .shard = def->spec->shard,
-                   .continues = setup->stage->plan.first_runner,
+                   .continues = setup->stage->plan.first_run,
                    .settings = settings.data,
                    .identity = def->identity,
                    .kept_unlisted =

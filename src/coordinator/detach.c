@@ -91,12 +91,12 @@ struct detacher *detacher_open(const struct coordinator *run, struct dispatch *d
                               dispatch,
                               scheduler,
                               host,
-                              .has_kept_tasks = plan->forced != NULL,
+                              .has_kept_tasks = plan->orders != NULL,
                               .host_ended_s = NAN};
     self->is_host_covered = host && is_covered(self, host->run_number, host->number);
     if (!host && !session_is_stopping(run->session))
         withdraw_backstops(self, NULL);
-    if (plan->def->spec->detach && !plan->forced &&
+    if (plan->def->spec->detach && !plan->orders &&
         !handover_begin(plan->ledger->rundir, session_run_number(run->session), &err))
         session_fail(run->session, &err);
     return self;
@@ -255,7 +255,7 @@ static void offer_run(struct detacher *self, const char *why)
     AUTO(error_clear) struct error err = {0};
     const struct plan *plan = self->run->plan;
     uint32_t run_number = session_run_number(self->run->session);
-    if (handover_offer(plan->ledger->rundir, plan->first_runner ?: run_number, run_number, &err))
+    if (handover_offer(plan->ledger->rundir, plan->first_run ?: run_number, run_number, &err))
         session_stop(self->run->session, STOPPED_DETACHED, why);
     else
         session_fail(self->run->session, &err);
@@ -264,7 +264,7 @@ static void offer_run(struct detacher *self, const char *why)
 static bool is_asked_to_yield(struct detacher *self)
 {
     const struct coordinator *run = self->run;
-    if (!run->plan->forced || now_s(self) < self->looked_s + YIELD_LOOK_S)
+    if (!run->plan->orders || now_s(self) < self->looked_s + YIELD_LOOK_S)
         return false;
     self->looked_s = now_s(self);
     return claim_is_asked_to_yield(run->plan->ledger, session_run_number(run->session));

@@ -277,7 +277,7 @@ static void return_unstarted(struct dispatch *self, struct attempt_spec *attempt
     /* A job that was cancelled before the user repeated the command is to be made up for. A later
      * round of a detached run is no such repeat. */
     bool is_repeated =
-        end->predates_run && !run->plan->first_runner && !session_is_stopping(run->session);
+        end->predates_run && !run->plan->first_run && !session_is_stopping(run->session);
     for (size_t i = 0; end->kind == JOB_END_IMPOSSIBLE && i < queue_task_count(attempt); i++)
         session_record(
             run->session,
@@ -360,7 +360,7 @@ static enum takeover takeover_for(const struct dispatch *self, const struct job 
 {
     const struct plan *plan = self->run->plan;
     uint32_t run_number = job->writer.origin.run_number;
-    if (plan->first_runner && run_number >= plan->first_runner)
+    if (plan->first_run && run_number >= plan->first_run)
         return TAKEOVER_FEED;
     enum takeover takeover =
         takeover_of(plan->ledger, run_number, session_run_number(self->run->session));
@@ -431,7 +431,7 @@ struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *
     self->submitter = submitter_open(
         &(struct submitter_setup){.settings = {def->spec, def->site, &def->tasks.columns,
                                                run->setup->later_stages, def->reserve},
-                                  .first_run = run->plan->first_runner,
+                                  .first_run = run->plan->first_run,
                                   .ledger = ledger,
                                   .session = run->session,
                                   .scheduler = scheduler,

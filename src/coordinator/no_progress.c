@@ -31,11 +31,11 @@ static bool has_failed(const struct job *job)
 static void recall_rounds(struct no_progress *watch, const struct plan *plan)
 {
     uint32_t now = session_run_number(watch->session);
-    uint32_t after_progress = plan->first_runner;
+    uint32_t after_progress = plan->first_run;
     for (size_t i = 0; i < plan->ledger->job_count; i++) {
         const struct job *job = plan->ledger->jobs[i];
         const struct origin *origin = &job->writer.origin;
-        if (origin->run_number < plan->first_runner)
+        if (origin->run_number < plan->first_run)
             continue;
         if (job->ended && job->outcome == JOB_NODE_FAILED)
             bad_nodes_blame(watch->bad_nodes, origin->host, "failed");
@@ -51,7 +51,7 @@ struct no_progress *no_progress_open(const struct plan *plan, struct session *se
     struct no_progress *watch = xmalloc(sizeof *watch);
     *watch = (struct no_progress){plan->def, session, bad_nodes,
                                   .jobs = xcalloc(plan->def->tasks.count, 1)};
-    if (plan->first_runner)
+    if (plan->first_run)
         recall_rounds(watch, plan);
     return watch;
 }

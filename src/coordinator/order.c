@@ -76,7 +76,7 @@ struct start_order order_make(const struct plan *plan, struct autosize *autosize
             order.items[order.count++] = i;
     autosize_order(autosize, order.items, order.count);
     put_last(plan, &order, has_filled_disk);
-    if (!plan->forced)
+    if (!plan->orders)
         put_canaries_first(plan, &order);
     else if (plan->def->spec->canary)
         order.canaries = put_last(plan, &order, has_no_canary);

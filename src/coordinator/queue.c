@@ -87,11 +87,11 @@ static void count_at_start(struct queue *queue)
 static void mark_at_start(struct queue *queue)
 {
     const struct plan *plan = queue->plan;
-    for (size_t i = 0; !plan->forced && i < queue->order.canaries; i++)
+    for (size_t i = 0; !plan->orders && i < queue->order.canaries; i++)
         FOR_EACH_MEMBER (task, &plan->work, &plan->work.items[queue->order.items[i]])
             queue->marks[task] = MARK_CANARY;
     for (uint32_t i = 0; i < queue->def->tasks.count; i++) {
-        if (plan->forced)
+        if (plan->orders)
             queue->marks[i] = orders_marks(plan, i);
         queue->first_count += (queue->marks[i] & MARK_AMONG_FIRST) != 0;
         queue->unsettled_canaries +=
@@ -117,7 +117,7 @@ struct queue *queue_open(const struct plan *plan, struct autosize *autosize,
                             .statuses = xcalloc(def->tasks.count, sizeof *queue->statuses),
                             .progress = {.campaign = def->spec->name, .mem_in_use_bytes = -1}};
     queue->recovery.budget = account_budget(queue->account);
-    queue->recovery.first_runner = plan->first_runner ?: session_run_number(session);
+    queue->recovery.first_run = plan->first_run ?: session_run_number(session);
     mark_at_start(queue);
     queue->over_budget = xcalloc(def->tasks.count, sizeof *queue->over_budget);
     TAILQ_INIT(&queue->delayed);

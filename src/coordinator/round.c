@@ -44,7 +44,7 @@ static bool check_not_ended(const struct plan *plan, struct error *err)
     for (size_t i = 0; i < plan->ledger->job_count; i++) {
         const struct job *job = plan->ledger->jobs[i];
         if (job_is_round(job) && job_is_open(job) &&
-            job->writer.origin.run_number >= plan->first_runner)
+            job->writer.origin.run_number >= plan->first_run)
             return true;
     }
     return error_set(err, "the detached run has ended, so this job does not go on with it");
@@ -68,8 +68,8 @@ static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *s
     if (!handover_read_tasks(rundir, job->settings_run, tasks, err) ||
         !(*orders = handover_read_orders(rundir, orders_run, tasks->count, err)))
         return false;
-    plan->forced = *orders;
-    plan->first_runner = job->settings_run;
+    plan->orders = *orders;
+    plan->first_run = job->settings_run;
     plan->orders_run = orders_run;
     if (!plan_open(plan, err))
         return false;

@@ -295,7 +295,7 @@ static void warn_of_default_memory(struct scaler *self)
 {
     if (!self->told_of_memory && self->def->spec->on != ON_LOCAL &&
         !self->def->spec->request[RESOURCE_MEM].text && !learns_requests(self->def) &&
-        !self->run->plan->first_runner)
+        !self->run->plan->first_run)
         session_notice(
             self->run->session,
             "without --mem, jobs get the site's default memory, which snug cannot raise");

@@ -67,7 +67,7 @@ void spooling_end(const struct plan *plan, const struct session *session)
     const struct job_def *def = plan->def;
     const struct session_state *state = session_state(session);
     bool goes_on = state->stopping && (state->cause == STOPPED_DETACHED ||
-                                       (plan->forced && state->cause == STOPPED_SIGNAL));
+                                       (plan->orders && state->cause == STOPPED_SIGNAL));
     struct spool_needs needs = {.keeps_unlisted = def->spec->shard.count > 1};
     for (const struct task *task = def->tasks.items; task < def->tasks.items + def->tasks.count;
          task++) {

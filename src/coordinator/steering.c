@@ -19,9 +19,9 @@ struct steering {
 struct steering *steering_open(struct stage *stage, struct queue *queue, struct session *session)
 {
     struct steering *self = xmalloc(sizeof *self);
-    *self = (struct steering){stage, queue, session,
-                              .cancellations = cancellations_open(
-                                  stage->plan.ledger, queue_recovery(queue)->first_runner)};
+    *self = (struct steering){
+        stage, queue, session,
+        .cancellations = cancellations_open(stage->plan.ledger, queue_recovery(queue)->first_run)};
     return self;
 }
 

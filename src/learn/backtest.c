@@ -9,8 +9,8 @@ static size_t known_at_start(const struct backtest_setup *replay, size_t task)
     return task < replay->parallel ? 0 : task - replay->parallel + 1;
 }
 
-static double grant(const struct backtest_setup *replay, const struct learner *learner,
-                    const struct learner_query *query)
+static double next_request(const struct backtest_setup *replay, const struct learner *learner,
+                           const struct learner_query *query)
 {
     double request = learner_least_waste(learner, query).request;
     if (learner_known(learner) || query->exceeded > 0)
@@ -30,7 +30,7 @@ void backtest_group(const struct backtest_setup *replay, const struct past_outco
         }
         struct learner_query query = {.x = tasks[i].x, .preset = tasks[i].preset_bytes};
         for (int attempt = 1; query.exceeded < tasks[i].peak_bytes; attempt++) {
-            query.exceeded = grant(replay, learner, &query);
+            query.exceeded = next_request(replay, learner, &query);
             totals->reserved_byte_s += query.exceeded * tasks[i].seconds;
             totals->failures += attempt > 1;
             if (replay->attempted)

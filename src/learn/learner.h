@@ -1,4 +1,4 @@
-/* learner: requests from finished tasks. Pure. docs/learning.md gives the method and its scores.
+/* learner: requests from finished tasks. Pure. docs/methods.md gives the method.
  *
  * The learner mixes the experts of learn/forecast.h, each weighted by the likelihood that it gave
  * to recent outcomes. From the mixture it chooses the ladder of requests with the least expected

@@ -221,6 +221,6 @@ struct recovery job_def_recovery(const struct job_def *def)
         .program_hash = def->program_hash,
         .program_text = command_text(def->command),
         .command_gets_mem = job_def_passes_mem(def),
-        .first_runner = UINT32_MAX,
+        .first_run = UINT32_MAX,
     };
 }

@@ -4,15 +4,14 @@ enum { MARKS = MARK_AMONG_FIRST | MARK_CANARY };
 
 uint8_t orders_marks(const struct plan *plan, uint32_t task)
 {
-    return plan->forced[task] & MARKS;
+    return plan->orders[task] & MARKS;
 }
 
 static bool were_used(const struct plan *plan)
 {
     for (size_t i = 0; i < plan->ledger->runner_count; i++) {
         const struct header *header = plan->ledger->runners[i]->header;
-        if (header && header->continues == plan->first_runner &&
-            header->run_number > plan->orders_run)
+        if (header && header->continues == plan->first_run && header->run_number > plan->orders_run)
             return true;
     }
     return false;
@@ -32,8 +31,8 @@ static enum choice choose_by_history(const struct plan *plan, const struct histo
     case STATUS_OK:
         return CHOICE_KEEP_OK;
     case STATUS_CANCELLED:
-        return given && given->chunk->assigned_by >= plan->first_runner ? CHOICE_KEEP_FAILED
-                                                                        : CHOICE_RUN;
+        return given && given->chunk->assigned_by >= plan->first_run ? CHOICE_KEEP_FAILED
+                                                                     : CHOICE_RUN;
     default:
         if (history->decision)
             return history->decision->verb == NEXT_RETRY ? CHOICE_RUN : CHOICE_KEEP_FAILED;
@@ -47,7 +46,7 @@ void orders_choose(const struct plan *plan, uint8_t *choices)
     const struct tasklist *tasks = &plan->def->tasks;
     bool is_outdated = were_used(plan);
     for (size_t i = 0; i < tasks->count; i++) {
-        choices[i] = plan->forced[i] & ~MARKS;
+        choices[i] = plan->orders[i] & ~MARKS;
         if (is_outdated && choices[i] >= CHOICE_ADOPT)
             choices[i] = choose_by_history(plan, ledger_find(plan->ledger, tasks->items[i].id));
     }

@@ -40,7 +40,7 @@ bool plan_open(struct plan *plan, struct error *err)
     if (spec->gather.count && !def->gather && !(def->gather = upstream_gather(spec, err)))
         return false;
     plan->kept_unlisted = def->gather && gather_find_unlisted(def->gather, ledger->latest,
-                                                              spec->keep_results && !plan->forced);
+                                                              spec->keep_results && !plan->orders);
     AUTO(strvec_free) struct strvec strays = {0};
     command_strays(def->command, &strays);
     return (def->gather || table_check_header(&def->tasks, &strays, err)) &&
@@ -140,7 +140,7 @@ static void judge_outcomes(struct plan *plan)
     setup.revise = amender_revise;
     setup.context = plan->amender = amender_open(plan->def, plan->ledger, plan->upstream);
     plan->check = currency_open(plan->ledger, &setup);
-    if (plan->forced)
+    if (plan->orders)
         return;
     withdraw_find(plan->def, plan->ledger, &plan->withdrawals);
     currency_judge(plan->check, setup.spec->shard);
@@ -154,7 +154,7 @@ static void judge_outcomes(struct plan *plan)
 static void note_changes(struct plan *plan)
 {
     const struct tasklist *tasks = &plan->def->tasks;
-    for (size_t i = 0; i < tasks->count && !plan->forced; i++) {
+    for (size_t i = 0; i < tasks->count && !plan->orders; i++) {
         const struct history *history =
             plan->choices[i] >= CHOICE_RUN ? ledger_find(plan->ledger, tasks->items[i].id) : NULL;
         if (history_succeeded(history) && results_were_added_to(plan->ledger, history))
@@ -252,7 +252,7 @@ static bool resume(struct plan *plan, struct planned *item, struct error *err)
     uint8_t *choice = &plan->choices[item->task];
     if (!history || !history->last)
         return true;
-    if (plan->forced)
+    if (plan->orders)
         return resume_forced(plan, item, history, err);
 
     AUTO(sizing_free) struct sizing sizing = {0};
@@ -332,7 +332,7 @@ bool plan_make(struct plan *plan, struct error *err)
                               .caps = plan->def->caps};
     plan->choices = xrealloc(plan->choices, plan->def->tasks.count, 1);
     judge_outcomes(plan);
-    if (plan->forced)
+    if (plan->orders)
         orders_choose(plan, plan->choices);
     else
         parallel_for(plan->def->tasks.count, threads, choose_one, plan);

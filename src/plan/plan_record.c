@@ -36,7 +36,7 @@ static bool record_choice(const struct plan *plan, struct journal *journal, size
         return journal_append(journal, &event, err);
     }
     if (choice == CHOICE_KEEP_OK || choice == CHOICE_KEEP_FAILED)
-        return plan->forced || amender_record(plan->amender, currency_fingerprinter(plan->check),
+        return plan->orders || amender_record(plan->amender, currency_fingerprinter(plan->check),
                                               history, journal, err);
     if (choice != CHOICE_WAIT)
         return true;

@@ -160,7 +160,7 @@ static void carry_on(const struct recovery *recovery, const struct resume_case *
     const struct history *history = task->task.history;
     struct retry_case recorded = with_recorded_step(&task->task);
     struct recovery afresh = *recovery;
-    afresh.first_runner = UINT32_MAX;
+    afresh.first_run = UINT32_MAX;
     recorded.forced = recovery->spec->retry_failed;
     retry_decide(&afresh, &recorded, decision);
 

@@ -388,8 +388,8 @@ static int count_in_this_run(const struct retry_context *d)
 {
     int count = 0;
     enum status status = d->last->status;
-    for (const struct attempt *at = d->last;
-         at && at->origin->run_number >= d->recovery->first_runner; at = at->previous)
+    for (const struct attempt *at = d->last; at && at->origin->run_number >= d->recovery->first_run;
+         at = at->previous)
         count += at->status == status;
     return count;
 }
@@ -400,7 +400,7 @@ static int count_fruitless_interruptions(const struct retry_context *d)
 {
     int count = 0;
     for (const struct attempt *at = d->last, *next = NULL;
-         at && at->origin->run_number >= d->recovery->first_runner; next = at, at = at->previous) {
+         at && at->origin->run_number >= d->recovery->first_run; next = at, at = at->previous) {
         const struct attempt_notes *notes = escalation_notes(at);
         uint64_t left = notes->checkpoint ?: next ? escalation_notes(next)->resumed_from : 0;
         if (left && left != notes->resumed_from)

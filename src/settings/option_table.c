@@ -64,7 +64,8 @@ static const struct option_row where_rows[] = {
     ROW("set", "NAME:KEY=VALUE", texts, FLAGS(sets), FOR_CAMPAIGN,
         "set a key for one campaign of the file, as in --set fold:max_mem=48G", OPTION_OWN),
     ROW("jobs", "N", jobs, SPEC(jobs), FOR_TASK,
-        "the most tasks live at once (default: what cores and memory hold); 0 runs one at a "
+        "concurrency: the most tasks at once (default: what cores and memory hold); 0 runs one at "
+        "a "
         "time on the terminal, with no limits, for a debugger",
         0, 'j'),
     ROW("on", SCHEDULER_CHOICES, scheduler, SPEC(on), FOR_TASK | FOR_SITE | FOR_DOCTOR,
@@ -83,7 +84,8 @@ static const struct option_row request_rows[] = {
     ROW("mem", "SIZE", formula, SPEC(request[RESOURCE_MEM]), FOR_TASK,
         "each task's memory: a size such as 4G, a formula, or auto", OPTION_PER_DEVICE),
     ROW("time", "TIME", formula, SPEC(request[RESOURCE_TIME]), FOR_TASK,
-        "each task's time limit: a time such as 30min, a formula, or auto", OPTION_PER_DEVICE),
+        "each task's time limit (walltime): a time such as 30min, a formula, or auto",
+        OPTION_PER_DEVICE),
     ROW("cpus", "N", formula, SPEC(request[RESOURCE_CPUS]), FOR_TASK,
         "each task's cores: a number or a formula (default: 1)", OPTION_PER_DEVICE),
     ROW("gpus", "N", formula, SPEC(request[RESOURCE_GPUS]), FOR_TASK,

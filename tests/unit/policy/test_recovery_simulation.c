@@ -140,7 +140,7 @@ static void begin_run(struct world *w)
     for (size_t i = 0; i < replay_count(w->replay); i++)
         budget_charge_history(&w->budget, replay_at(w->replay, i), &w->site);
     w->recovery =
-        (struct recovery){&w->spec, &w->caps, &w->site, &w->budget, .first_runner = w->runner};
+        (struct recovery){&w->spec, &w->caps, &w->site, &w->budget, .first_run = w->runner};
     for (struct task_state *t = w->tasks; t < w->tasks + TASKS; t++) {
         const struct history *history = replay_find(w->replay, t->id);
         t->due = t->live = false;
