@@ -7,7 +7,7 @@
 #include "report/plan.h"
 #include "scheduler/scheduler.h"
 
-PRINTF(1, 2) static void say(const char *format, ...)
+void announce_line(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -42,7 +42,7 @@ static void announce_skipped(const struct plan *plan)
         add_count(&parts, plan->work.infeasible_count, "infeasible");
     AUTO(str_free) char *list = strvec_join(&parts, ", ");
     if (parts.count)
-        say("%s: skipped %s", plan->def->spec->name, list);
+        announce_line("%s: skipped %s", plan->def->spec->name, list);
 }
 
 /* The first few changes by name, each with its count of tasks. */
@@ -62,18 +62,19 @@ static void announce_redone(const struct plan *plan)
         total += change != NULL;
     }
     if (total)
-        say("%s: %s task%s will run again (--keep-results would keep the results)",
-            plan->def->spec->name, show_count(total).text, plural(total));
+        announce_line("%s: %s task%s will run again (--keep-results would keep the results)",
+                      plan->def->spec->name, show_count(total).text, plural(total));
     for (size_t i = 0; i <= MAX_NAMED && counts[i]; i++)
-        say("  %s (%s task%s)", i < MAX_NAMED ? named[i] : "other changes",
-            show_count(counts[i]).text, plural(counts[i]));
+        announce_line("  %s (%s task%s)", i < MAX_NAMED ? named[i] : "other changes",
+                      show_count(counts[i]).text, plural(counts[i]));
 }
 
 static void announce_added_to(const struct plan *plan)
 {
     int64_t count = (int64_t)plan->added_to.count;
     if (count)
-        say("%s: %s result%s to redo ('%s'%s) had files added or edited, and will be kept in "
+        announce_line(
+            "%s: %s result%s to redo ('%s'%s) had files added or edited, and will be kept in "
             "%s/attempts/",
             plan->def->spec->name, show_count(count).text, plural(count), plan->added_to.items[0],
             count > 1 ? ", ..." : "", rundir_root(plan->ledger->rundir));
@@ -89,13 +90,14 @@ static void announce_unlisted(const struct plan *plan)
                     !tasklist_find(&plan->def->tasks, history->id);
     }
     if (withdrawn)
-        say("%s: %s task%s withdrawn ('%s'%s: %s)", name, show_count(withdrawn).text,
-            withdrawn == 1 ? " is" : "s are", plan->withdrawals.items[0],
-            withdrawn > 1 ? ", ..." : "",
-            ledger_find(plan->ledger, plan->withdrawals.items[0])->note
-                ?: "once its job has ended");
+        announce_line("%s: %s task%s withdrawn ('%s'%s: %s)", name, show_count(withdrawn).text,
+                      withdrawn == 1 ? " is" : "s are", plan->withdrawals.items[0],
+                      withdrawn > 1 ? ", ..." : "",
+                      ledger_find(plan->ledger, plan->withdrawals.items[0])->note
+                          ?: "once its job has ended");
     if (unlisted)
-        say("%s: %s earlier task%s no longer listed, and still in the tables; --withdraw-unlisted "
+        announce_line(
+            "%s: %s earlier task%s no longer listed, and still in the tables; --withdraw-unlisted "
             "takes %s out",
             name, show_count(unlisted).text, unlisted == 1 ? " is" : "s are",
             unlisted == 1 ? "it" : "them");
@@ -119,13 +121,15 @@ static void announce_changes(const struct plan *plan)
     }
     const char *name = plan->def->spec->name;
     if (other_command)
-        say("%s: %s result%s came from an earlier command; --rerun redoes all", name,
-            show_count(other_command).text, plural(other_command));
+        announce_line("%s: %s result%s came from an earlier command; --rerun redoes all", name,
+                      show_count(other_command).text, plural(other_command));
     if (older_ok)
-        say("%s: %s result%s came from an older version of the program; --rerun redoes all", name,
+        announce_line(
+            "%s: %s result%s came from an older version of the program; --rerun redoes all", name,
             show_count(older_ok).text, plural(older_ok));
     if (older_failed)
-        say("%s: %s failure%s came from an older version of the program; --retry-failed redoes "
+        announce_line(
+            "%s: %s failure%s came from an older version of the program; --retry-failed redoes "
             "the failures",
             name, show_count(older_failed).text, plural(older_failed));
 }
@@ -139,7 +143,8 @@ static void announce_kept_larger(const struct plan *plan)
     for (const struct planned *item = work->items; item < work->items + work->count; item++)
         count += item->resumed && plan->choices[item->task] == CHOICE_RUN;
     if (count)
-        say("%s: %s task%s will go on from a larger, earlier request; --rerun starts afresh, and "
+        announce_line(
+            "%s: %s task%s will go on from a larger, earlier request; --rerun starts afresh, and "
             "--only picks which",
             work->spec->name, show_count(count).text, plural(count));
 }
@@ -152,13 +157,13 @@ static void announce_members(const struct plan *plan)
         if (plan->choices[i] != CHOICE_WAIT)
             continue;
         AUTO(str_free) char *why = plan_hindrance(plan, def->tasks.items[i].id);
-        say("  '%s': %s", def->tasks.items[i].id, why ?: "waits");
+        announce_line("  '%s': %s", def->tasks.items[i].id, why ?: "waits");
         shown++;
     }
     int64_t left_out = def->spec->partial ? (int64_t)gather_left_out(def->gather) : 0;
     if (left_out)
-        say("%s: --partial leaves out %s member%s that %s not ok", def->spec->name,
-            show_count(left_out).text, plural(left_out), left_out == 1 ? "is" : "are");
+        announce_line("%s: --partial leaves out %s member%s that %s not ok", def->spec->name,
+                      show_count(left_out).text, plural(left_out), left_out == 1 ? "is" : "are");
 }
 
 void announce_plan(const struct plan *plan)
@@ -167,16 +172,18 @@ void announce_plan(const struct plan *plan)
     command_warnings(plan->def->command, &warnings);
     lint_command_line(plan, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
-        say("warning: %s", warnings.items[i]);
+        announce_line("warning: %s", warnings.items[i]);
     const char *column = NULL, *cell = table_find_decimal_comma(&plan->def->tasks, &column);
     if (cell)
-        say("warning: '%s' in the column '%s' stays as it is; a comma marks decimals only in a "
+        announce_line(
+            "warning: '%s' in the column '%s' stays as it is; a comma marks decimals only in a "
             "table that semicolons separate",
             cell, column);
     for (size_t i = 0; i < plan->ledger->warning_count; i++)
         error_print_as(&plan->ledger->warnings[i], "warning", stderr);
     if (plan->def->spec->warn_signal && plan->work.count && !plan->work.items[0].request.time_s)
-        say("warning: --warn sends its signal before the time limit, and there is none: add "
+        announce_line(
+            "warning: --warn sends its signal before the time limit, and there is none: add "
             "--time");
     plan_warn_lowered(&plan->work, stderr);
     announce_skipped(plan);
@@ -204,7 +211,7 @@ void announce_start(const struct plan *plan)
         (int64_t)worklist_task_count(&plan->work, plan->def->spec->infeasible == INFEASIBLE_SKIP);
     if (!length && plan->def->spec->on == ON_LOCAL)
         return;
-    say("%s: %s task%s to run%s", plan->def->spec->name, show_count(count).text, plural(count),
-        place);
+    announce_line("%s: %s task%s to run%s", plan->def->spec->name, show_count(count).text,
+                  plural(count), place);
     fputs(settings, stderr);
 }

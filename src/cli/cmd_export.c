@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/announce.h"
 #include "cli/export_dir.h"
 #include "cli/lookup.h"
 #include "cli/subcommand.h"
@@ -27,16 +28,6 @@ static void export_list_free(struct export_list *list)
     map_free(&list->index);
     strvec_free(&list->sources);
     strvec_free(&list->names);
-}
-
-PRINTF(1, 2) static void say(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    AUTO(str_free) char *text = str_vprintf(format, args);
-    va_end(args);
-    AUTO(str_free) char *printable = text_printable(text);
-    fprintf(stderr, "%s\n", printable);
 }
 
 static bool compile(struct export_list *list, const char *text, struct error *err)
@@ -120,7 +111,8 @@ static bool add_folder(struct export_list *list, const struct task *task, const 
         if (!S_ISLNK(own.st_mode) || own.st_uid == geteuid())
             stat(source, &st);
         if (!S_ISDIR(own.st_mode) && !S_ISREG(st.st_mode))
-            say("warning: left out '%s', which is no file, or no link of yours to one", source);
+            announce_line("warning: left out '%s', which is no file, or no link of yours to one",
+                          source);
         else if (!(S_ISDIR(own.st_mode) ? add_folder(list, task, result, file, err)
                                         : add_file(list, task, source, file, err)))
             return false;
@@ -185,10 +177,10 @@ static void name_outdated(const struct export_list *list, const struct export_di
     size_t count = 0;
     for (size_t i = 0; i < earlier.count; i++)
         if (map_get(&list->index, earlier.items[i]) == MAP_MISSING && count++ < MAX_NAMED)
-            say("warning: '%s/%s' is an earlier copy, and no longer current", path,
-                earlier.items[i]);
+            announce_line("warning: '%s/%s' is an earlier copy, and no longer current", path,
+                          earlier.items[i]);
     if (count > MAX_NAMED)
-        say("warning: and so are %s", phrase_count(count - MAX_NAMED, "more file").text);
+        announce_line("warning: and so are %s", phrase_count(count - MAX_NAMED, "more file").text);
 }
 
 static int run(const struct invocation *call, struct error *err)
@@ -216,12 +208,14 @@ static int run(const struct invocation *call, struct error *err)
         written++;
     }
     name_outdated(&list, dir, path);
-    say("%s: '%s' has %s of %s; %s new", name, path, phrase_count(list.names.count, "file").text,
-        phrase_count(list.results, "result").text, show_count((int64_t)written).text);
+    announce_line("%s: '%s' has %s of %s; %s new", name, path,
+                  phrase_count(list.names.count, "file").text,
+                  phrase_count(list.results, "result").text, show_count((int64_t)written).text);
     if (list.left_out)
-        say("  left out %s with no current result", phrase_count(list.left_out, "task").text);
+        announce_line("  left out %s with no current result",
+                      phrase_count(list.left_out, "task").text);
     else if (!list.results)
-        say("  no task has an {out}; 'snug cat' prints their standard output");
+        announce_line("  no task has an {out}; 'snug cat' prints their standard output");
     return EXIT_ALL_OK;
 }
 

@@ -56,12 +56,6 @@ static char *chunks_name(uint32_t run_number, uint32_t first)
     return str_printf("%u.%u.chunks", run_number, first);
 }
 
-static bool damaged(const struct rundir *rundir, const char *name, struct error *err)
-{
-    AUTO(str_free) char *path = private_file_path(rundir, name);
-    return error_set(err, "'%s' is damaged", path);
-}
-
 static void add_chunk(struct strbuf *text, const struct tasklist *tasks, const struct chunk *chunk)
 {
     line_add(text, "chunk", &chunk_codec, chunk);
@@ -148,7 +142,7 @@ static bool read_chunk(const struct rundir *rundir, const char *name, uint32_t j
     strvec_extend(&chunk->tasks.columns, columns);
     strvec_extend(&chunk->members.columns, columns);
     if (!find_chunk(&lines, job, &head) || !read_attempts(&lines, chunk))
-        return damaged(rundir, name, err);
+        return private_file_damaged(rundir, name, err);
     chunk->size = head.size;
     chunk->slots = head.slots;
     chunk->more = head.more;

@@ -5,12 +5,6 @@
 #include "store/private_files.h"
 #include "store/tasks.h"
 
-static bool damaged(const struct rundir *rundir, const char *name, struct error *err)
-{
-    AUTO(str_free) char *path = private_file_path(rundir, name);
-    return error_set(err, "'%s' is damaged", path);
-}
-
 /* Opening the folder makes an NFS client drop what it has cached of it. */
 static int open_folder(const struct rundir *rundir, uint32_t first_run, bool create)
 {
@@ -43,7 +37,7 @@ bool handover_read_tasks(const struct rundir *rundir, uint32_t first_run, struct
     AUTO(lines_free) struct lines lines = {.fd = fd};
     for (struct line line; fd >= 0 && lines_next(&lines, &line);)
         if (!tasks_read_line(&line, tasks))
-            return damaged(rundir, name, err);
+            return private_file_damaged(rundir, name, err);
     return fd >= 0;
 }
 
@@ -60,7 +54,7 @@ uint8_t *handover_read_orders(const struct rundir *rundir, uint32_t run_number, 
     AUTO(str_free) char *name = str_printf("%u.orders", run_number);
     AUTO(strbuf_free) struct strbuf bytes = {0};
     bool whole = private_file_read(rundir, name, &bytes, err) &&
-                 (bytes.length == count || damaged(rundir, name, err));
+                 (bytes.length == count || private_file_damaged(rundir, name, err));
     return whole ? (uint8_t *)strbuf_take(&bytes) : NULL;
 }
 

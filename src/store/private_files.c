@@ -115,3 +115,9 @@ void private_file_read_words(const struct rundir *rundir, uint32_t run_number, c
     for (size_t at = 0; at < text.length; at += strlen(text.data + at) + 1)
         strvec_push(words, text.data + at);
 }
+
+bool private_file_damaged(const struct rundir *rundir, const char *name, struct error *err)
+{
+    AUTO(str_free) char *path = private_file_path(rundir, name);
+    return error_set(err, "'%s' is damaged", path);
+}

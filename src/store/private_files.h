@@ -22,3 +22,5 @@ bool private_file_read(const struct rundir *rundir, const char *name, struct str
 void private_file_read_words(const struct rundir *rundir, uint32_t run_number, const char *suffix,
                              struct strvec *words);
 char *private_file_path(const struct rundir *rundir, const char *name); /* the caller frees it */
+/* Sets err to say that its content is not as it was written, and returns false. */
+bool private_file_damaged(const struct rundir *rundir, const char *name, struct error *err);
