@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.16)
-project(snug VERSION 0.1.0 LANGUAGES C
+project(snug VERSION 0.2.0 LANGUAGES C
   DESCRIPTION "run one command over many inputs, and give each task what it needs")
 
 option(SNUG_TESTS "Build the unit tests and the programs that tests run" OFF)
