@@ -1,10 +1,10 @@
-"""A long run under random kills of tasks, supervisors and runners.
+"""A long run under random kills of tasks, supervisors and coordinators.
 
 usage: soak.py [SECONDS]     (default 1200)
 
-For the first half one runner lives throughout, and its memory and descriptors are watched. In the
-second half runners are killed too. It fails unless every task ends with exactly one whole result,
-no process is left, and nothing grows beyond the 400 bytes that each task may cost.
+For the first half one coordinator lives throughout, and its memory and descriptors are watched. In
+the second half coordinators are killed too. It fails unless every task ends with exactly one whole
+result, no process is left, and nothing grows beyond the 400 bytes that each task may cost.
 """
 
 import contextlib
@@ -55,12 +55,12 @@ class Soak:
         argv = [SNUG, "run", f"-j{JOBS}", *options, "--halt", "never", "--list", "words"]
         return subprocess.Popen([*argv, "--", COMMAND], cwd=self.folder, stderr=subprocess.DEVNULL)
 
-    def harass(self, runner: "subprocess.Popen[bytes]", seconds: float) -> None:
+    def harass(self, coordinator: "subprocess.Popen[bytes]", seconds: float) -> None:
         until = time.monotonic() + seconds
-        while time.monotonic() < until and runner.poll() is None:
+        while time.monotonic() < until and coordinator.poll() is None:
             time.sleep(self.random.uniform(0, 0.4))
             kind = self.random.choice(["task", "task", "supervisor"])
-            victims = children(runner.pid)
+            victims = children(coordinator.pid)
             if kind == "task":
                 victims = [task for supervisor in victims for task in children(supervisor)]
             try:
@@ -69,17 +69,17 @@ class Soak:
             except (IndexError, ProcessLookupError):
                 pass
 
-    def watch_one_runner(self, seconds: float) -> None:
-        runner = self.start()
+    def watch_one_coordinator(self, seconds: float) -> None:
+        coordinator = self.start()
         samples = []
         for _ in range(10):
-            self.harass(runner, seconds / 10)
-            samples.append(holdings(runner.pid))
-        runner.kill()
-        runner.wait()
+            self.harass(coordinator, seconds / 10)
+            samples.append(holdings(coordinator.pid))
+        coordinator.kill()
+        coordinator.wait()
         attempts = (self.folder / "snug-run/soak/journal/1.jsonl").read_bytes().count(b'"e":"end"')
         (first_bytes, first_fds), (last_bytes, last_fds) = samples[0], samples[-1]
-        print_row("attempts under the first runner", f"{attempts:,}")
+        print_row("attempts under the first coordinator", f"{attempts:,}")
         print_row(
             "its memory, first and last", f"{first_bytes >> 10:,} and {last_bytes >> 10:,} KiB"
         )
@@ -87,14 +87,14 @@ class Soak:
         assert last_bytes - first_bytes < 400 * attempts + SLACK_BYTES, "memory grew"
         assert last_fds <= first_fds + 2 * JOBS, "descriptors grew"
 
-    def kill_runners(self, seconds: float) -> None:
+    def kill_coordinators(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         while time.monotonic() < until:
-            runner = self.start()
-            self.harass(runner, self.random.uniform(0, 6))
-            self.kills["runner"] += runner.poll() is None
-            runner.kill()
-            runner.wait()
+            coordinator = self.start()
+            self.harass(coordinator, self.random.uniform(0, 6))
+            self.kills["coordinator"] += coordinator.poll() is None
+            coordinator.kill()
+            coordinator.wait()
 
     def verify(self) -> None:
         assert self.start().wait() == 0, "the last run did not finish"
@@ -118,8 +118,8 @@ def main(seconds: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         soak = Soak(Path(folder).resolve(), seconds)
         print_head(f"{seconds:.0f} s of random kills", "")
-        soak.watch_one_runner(seconds / 2)
-        soak.kill_runners(seconds / 2)
+        soak.watch_one_coordinator(seconds / 2)
+        soak.kill_coordinators(seconds / 2)
         soak.verify()
 
 

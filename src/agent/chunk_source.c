@@ -47,7 +47,7 @@ struct chunk_source *chunk_source_open(const struct own_job *job, struct session
     AUTO(chunk_source_close) struct chunk_source *self = xmalloc(sizeof *self);
     struct claimed_chunk *first = xcalloc(1, sizeof *first);
     *self = (struct chunk_source){.job = job, .session = session};
-    bool read = chunks_read(job->ledger->rundir, job->run_number, job->first, job->number,
+    bool read = chunks_read(ledger_rundir(job->ledger), job->run_number, job->first, job->number,
                             &job->settings.columns, &first->loaded, err);
     add_chunk(self, first);
     return read ? STEAL(self) : NULL;
@@ -78,7 +78,7 @@ static bool claim_next(struct chunk_source *self)
     struct claimed_chunk *chunk = xcalloc(1, sizeof *chunk);
     struct chunk_address at = {job->run_number, job->number, self->next_number};
     enum chunk_claim claim =
-        chunks_claim(job->ledger->rundir, at, &job->settings.columns, &chunk->loaded, &err);
+        chunks_claim(ledger_rundir(job->ledger), at, &job->settings.columns, &chunk->loaded, &err);
     if (claim == CLAIM_WON) {
         add_chunk(self, chunk);
         return true;

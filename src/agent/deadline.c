@@ -36,7 +36,7 @@ struct deadline *deadline_open(const struct agent_setup *setup)
      * too would be held back for ever. */
     deadline->length_s = MAX(length_s, left_s);
     deadline->usable_s = MAX(deadline->length_s * USABLE_SHARE, left_s) - START_UP_S;
-    for (size_t i = 0; i < setup->ledger->count; i++)
+    for (size_t i = 0; i < ledger_count(setup->ledger); i++)
         deadline_learn(deadline, ledger_at(setup->ledger, i));
     return deadline;
 }

@@ -88,7 +88,7 @@ static void remove_empty_log(const struct own_job *job)
 static bool has_only_failures(const struct ledger *ledger)
 {
     bool any = false;
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct attempt *last = ledger_at(ledger, i)->last;
         if (last && last->status == STATUS_OK)
             return false;
@@ -102,8 +102,8 @@ static bool add_sample(const struct own_job *job, const struct loaded_chunk *fir
                        struct tasklist *tasks, struct error *err)
 {
     AUTO(loaded_chunk_free) struct loaded_chunk other = {0};
-    if (!first->count && !chunks_read(job->ledger->rundir, job->run_number, job->first, job->first,
-                                      &job->settings.columns, &other, err))
+    if (!first->count && !chunks_read(ledger_rundir(job->ledger), job->run_number, job->first,
+                                      job->first, &job->settings.columns, &other, err))
         return false;
     if (first->count || other.count)
         tasklist_add(tasks, (first->count ? first : &other)->attempts[0].task);
@@ -124,7 +124,7 @@ int job_agent_run(struct own_job *job, struct error *err)
     AUTO(chunk_source_close) struct chunk_source *chunks = chunk_source_open(job, session, err);
     strvec_extend(&def.tasks.columns, &job->settings.columns);
     if (!chunks || !add_sample(job, chunk_source_first(chunks), &def.tasks, err) ||
-        !job_def_compile(&def, &job->ledger->latest->caps, err))
+        !job_def_compile(&def, &ledger_latest(job->ledger)->caps, err))
         return own_job_refusal(err);
     signals_survive_failed_writes();
     struct journal *journal = claim(job, &def, chunk_source_first(chunks), err);

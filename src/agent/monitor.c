@@ -27,7 +27,7 @@ struct monitor {
 struct monitor *monitor_open(const struct ledger *ledger, const struct writer *writer)
 {
     struct monitor *self = xmalloc(sizeof *self);
-    *self = (struct monitor){rundir_fd(ledger->rundir), writer->stem,
+    *self = (struct monitor){rundir_fd(ledger_rundir(ledger)), writer->stem,
                              .interval_s = writer->job ? JOB_INTERVAL_S : LOCAL_INTERVAL_S};
     return self;
 }

@@ -47,7 +47,8 @@ static bool save_environment(const struct own_job *job, struct error *err)
         strbuf_add(&bytes, *at, strlen(*at) + 1);
     AUTO(str_free) char *suffix = environment_suffix(job);
     AUTO(str_free) char *name = str_printf("%u.%s", job->run_number, suffix);
-    return private_file_write(job->ledger->rundir, name, bytes.data, bytes.length, false, err);
+    return private_file_write(ledger_rundir(job->ledger), name, bytes.data, bytes.length, false,
+                              err);
 }
 
 static bool describes_node(const char *name, const struct scheduler_ops *ops)
@@ -66,7 +67,7 @@ static void load_environment(const struct own_job *job)
     AUTO(strvec_free) struct strvec saved = {0};
     AUTO(str_free) char *suffix = environment_suffix(job);
     const struct scheduler_ops *ops = scheduler_enclosing_job().ops;
-    private_file_read_words(job->ledger->rundir, job->run_number, suffix, &saved);
+    private_file_read_words(ledger_rundir(job->ledger), job->run_number, suffix, &saved);
     for (size_t i = 0; i < saved.count; i++) {
         char *value = saved.items[i], *name = strsep(&value, "=");
         if (value && !describes_node(name, ops))

@@ -34,7 +34,7 @@ bool own_job_open(struct own_job *job, const struct strvec *words, struct error 
     job->ledger = ledger_open_for_job(words->items[0], words->items[1], job->run_number, err);
     if (!job->ledger || !staging_read(&job->settings, job->ledger, job->settings_run, err))
         return false;
-    job->site = job->ledger->latest->site;
+    job->site = ledger_latest(job->ledger)->site;
     job->tier = tier < job->site.tier_count ? &job->site.tiers[tier] : NULL;
     job->site.discovered = job->settings.site_was_discovered;
     return !job->settings.spec.rules || rules_file_read(job->settings.spec.rules, &job->rules, err);

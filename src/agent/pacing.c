@@ -25,8 +25,8 @@ struct pacing *pacing_open(const struct spec *spec, const struct ledger *ledger)
         return NULL;
     bool is_shared = spec->on != ON_LOCAL || spec->shard.count > 1;
     struct pacing *self = xmalloc(sizeof *self);
-    *self =
-        (struct pacing){spec->delay_s, .campaign_fd = is_shared ? rundir_fd(ledger->rundir) : -1};
+    *self = (struct pacing){spec->delay_s,
+                            .campaign_fd = is_shared ? rundir_fd(ledger_rundir(ledger)) : -1};
     return self;
 }
 

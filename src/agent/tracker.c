@@ -40,9 +40,9 @@ struct tracker *tracker_open(const struct job_def *def, const struct ledger *led
 {
     const struct spec *spec = def->spec;
     size_t at = 0;
-    while (ledger->runners[at]->origin.run_number != run_number)
+    while (ledger_run_at(ledger, at)->origin.run_number != run_number)
         at++;
-    const struct writer *run = ledger->runners[at];
+    const struct writer *run = ledger_run_at(ledger, at);
     struct tracker *tracker = xmalloc(sizeof *tracker);
     *tracker = (struct tracker){&def->tasks,
                                 def->named_files,

@@ -37,8 +37,8 @@ static bool check_open_jobs(const struct scheduler *scheduler, const struct ledg
                             struct error *err)
 {
     const struct scheduler_ops *ops = scheduler->ops;
-    for (size_t i = 0; i < ledger->job_count; i++) {
-        const struct job *job = ledger->jobs[i];
+    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
+        const struct job *job = ledger_job_at(ledger, i);
         const char *theirs = job_is_open(job) ? ledger_cluster_of(ledger, job) : NULL;
         if (!theirs || ops->is_same_cluster(theirs, scheduler->cluster))
             continue;

@@ -105,8 +105,9 @@ static void refuse_if_blocked(struct fleet *fleet, const struct job_array *array
     uint32_t run_number = array_submission(array)->run_number;
     if (!row->blocks_all || session_is_stopping(fleet->setup.session))
         return;
-    for (size_t i = 0; i < ledger->job_count; i++)
-        if (ledger->jobs[i]->begun && ledger->jobs[i]->writer.origin.run_number == run_number)
+    for (size_t i = 0; i < ledger_job_count(ledger); i++)
+        if (ledger_job_at(ledger, i)->begun &&
+            ledger_job_at(ledger, i)->writer.origin.run_number == run_number)
             return;
     AUTO(error_clear) struct error err = {0};
     error_write_what(&err, "%s cannot start job %s", ops->title, row->id);

@@ -22,8 +22,8 @@ static bool list_ours(struct scheduler *scheduler, const struct ledger *ledger, 
     AUTO(map_free) struct map seen = {0};
     if (!scheduler->ops->list(scheduler, &rows, err))
         return false;
-    for (size_t i = 0; i < ledger->submission_count; i++)
-        map_add(&names, ledger->submissions[i]->submit.name, 0);
+    for (size_t i = 0; i < ledger_submission_count(ledger); i++)
+        map_add(&names, ledger_submission_at(ledger, i)->submit.name, 0);
     for (uint32_t i = 0; i < rows.count; i++) {
         const struct job_row *row = &rows.items[i];
         if (row->phase == JOB_ENDED || !row->name || map_get(&names, row->name) == MAP_MISSING)
@@ -79,10 +79,10 @@ bool job_ids_cancel_all(struct ledger *ledger, struct error *err)
 {
     AUTO(strvec_free) struct strvec places = {0};
     AUTO(ptr_free)
-    const struct job **samples = xcalloc(ledger->job_count + 1, sizeof(struct job *));
+    const struct job **samples = xcalloc(ledger_job_count(ledger) + 1, sizeof(struct job *));
     /* Last first, so that the next round of a detached run is revoked before it can start. */
-    for (size_t i = ledger->job_count; i-- > 0;) {
-        const struct job *job = ledger->jobs[i];
+    for (size_t i = ledger_job_count(ledger); i-- > 0;) {
+        const struct job *job = ledger_job_at(ledger, i);
         if (!job_is_open(job))
             continue;
         if (!tell_job(ledger, job, err))
@@ -112,8 +112,8 @@ size_t job_ids_cancel_revoked(const struct ledger *ledger)
 {
     AUTO(error_clear) struct error ignored = {0};
     size_t count = 0;
-    for (size_t i = ledger->job_count; i-- > 0;) {
-        const struct job *job = ledger->jobs[i];
+    for (size_t i = ledger_job_count(ledger); i-- > 0;) {
+        const struct job *job = ledger_job_at(ledger, i);
         if (job->revoked && job->submission) {
             cancel_with(job, ledger, &count, &ignored);
             break;
@@ -142,9 +142,9 @@ void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledg
     AUTO(error_clear) struct error ignored = {0};
     AUTO(strvec_free) struct strvec ids = {0};
     AUTO(map_free) struct map spent = {0};
-    for (size_t i = 0; i < ledger->submission_count; i++)
-        if (!has_open_job(ledger->submissions[i]))
-            map_add(&spent, ledger->submissions[i]->submit.name, 0);
+    for (size_t i = 0; i < ledger_submission_count(ledger); i++)
+        if (!has_open_job(ledger_submission_at(ledger, i)))
+            map_add(&spent, ledger_submission_at(ledger, i)->submit.name, 0);
     for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++)
         if (lingers(row) && row->name && map_get(&spent, row->name) != MAP_MISSING &&
             !strvec_has(&ids, row->id))

@@ -20,7 +20,7 @@
 
 static char *absolute_path(const struct ledger *ledger, const char *name)
 {
-    AUTO(str_free) char *path = private_file_path(ledger->rundir, name);
+    AUTO(str_free) char *path = private_file_path(ledger_rundir(ledger), name);
     return path_absolute(path);
 }
 
@@ -57,7 +57,8 @@ static bool keep(const struct ledger *ledger, uint32_t run_number, const char *k
                  const struct strbuf *text, struct error *err)
 {
     AUTO(str_free) char *name = str_printf("%u.%s", run_number, kind);
-    return private_file_write(ledger->rundir, name, strbuf_text(text), text->length, false, err);
+    return private_file_write(ledger_rundir(ledger), name, strbuf_text(text), text->length, false,
+                              err);
 }
 
 static bool stage_program(struct staging *staging, const struct ledger *ledger, bool write,
@@ -74,7 +75,7 @@ static bool stage_program(struct staging *staging, const struct ledger *ledger, 
     bool there = lstat(staging->program, &status) == 0 && S_ISREG(status.st_mode) &&
                  status.st_uid == geteuid() && (size_t)status.st_size == bytes.length;
     return !write || there ||
-           private_file_write(ledger->rundir, name, bytes.data, bytes.length, true, err);
+           private_file_write(ledger_rundir(ledger), name, bytes.data, bytes.length, true, err);
 }
 
 bool staging_write_settings(const struct job_settings *settings, const struct ledger *ledger,
@@ -124,7 +125,7 @@ bool staging_read(struct staged_settings *staged, const struct ledger *ledger, u
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(json_free) struct json *root = NULL;
     AUTO(str_free) char *name = str_printf("%u.json", run_number);
-    if (!private_file_read(ledger->rundir, name, &text, err) ||
+    if (!private_file_read(ledger_rundir(ledger), name, &text, err) ||
         !json_parse(strbuf_text(&text), text.length, &root, err) ||
         !spec_json_read(json_get(root, "spec"), &staged->spec, err))
         return false;
@@ -137,7 +138,7 @@ bool staging_read(struct staged_settings *staged, const struct ledger *ledger, u
         strvec_take(&staged->columns, json_dup_bytes(json_at(columns, i)));
     AUTO(str_free) char *rules = str_printf("%u.rules.yaml", run_number);
     if (staged->spec.rules)
-        str_set(&staged->spec.rules, private_file_path(ledger->rundir, rules));
+        str_set(&staged->spec.rules, private_file_path(ledger_rundir(ledger), rules));
     return true;
 }
 

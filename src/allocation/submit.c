@@ -102,7 +102,8 @@ bool submitter_record(struct submitter *self, const struct array_request *wanted
     bool recorded = session_record(
         self->setup.session,
         &(struct event){.kind = EVENT_SUBMIT, .submit = *submission_record(self->draft)});
-    self->submission = recorded ? ledger->submissions[ledger->submission_count - 1] : NULL;
+    self->submission =
+        recorded ? ledger_submission_at(ledger, ledger_submission_count(ledger) - 1) : NULL;
     if (recorded)
         refusals_note_recorded(refusals, self->submission, wanted);
     return recorded;
@@ -113,7 +114,8 @@ bool submitter_record(struct submitter *self, const struct array_request *wanted
 static void abandon(struct submitter *self, struct job_array *array, enum job_end_kind kind,
                     const char *why)
 {
-    chunks_remove(self->setup.ledger->rundir, self->run_number, self->submission->submit.first);
+    chunks_remove(ledger_rundir(self->setup.ledger), self->run_number,
+                  self->submission->submit.first);
     array_abandon(array, kind, why);
 }
 

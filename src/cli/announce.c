@@ -33,7 +33,7 @@ static void announce_skipped(const struct plan *plan)
     add_count(&parts, skipped->stale, "stale");
     add_count(&parts, skipped->withdrawn, "withdrawn in an earlier campaign");
     add_count(&parts, skipped->waiting, "waiting for an earlier campaign");
-    if (plan->def->spec->on == ON_LOCAL && plan->ledger->job_count)
+    if (plan->def->spec->on == ON_LOCAL && ledger_job_count(plan->ledger))
         add_count(&parts, skipped->under_way,
                   "given to a cluster's jobs ('snug cancel' takes them back)");
     add_count(&parts, skipped->not_selected, "left out by --only");
@@ -77,14 +77,14 @@ static void announce_added_to(const struct plan *plan)
             "%s: %s result%s to redo ('%s'%s) had files added or edited, and will be kept in "
             "%s/attempts/",
             plan->def->spec->name, show_count(count).text, plural(count), plan->added_to.items[0],
-            count > 1 ? ", ..." : "", rundir_root(plan->ledger->rundir));
+            count > 1 ? ", ..." : "", rundir_root(ledger_rundir(plan->ledger)));
 }
 
 static void announce_unlisted(const struct plan *plan)
 {
     const char *name = plan->def->spec->name;
     int64_t withdrawn = (int64_t)plan->withdrawals.count, unlisted = 0;
-    for (size_t i = 0; i < plan->ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(plan->ledger); i++) {
         const struct history *history = ledger_at(plan->ledger, i);
         unlisted += (history->status == STATUS_OK || history->status == STATUS_STALE) &&
                     !tasklist_find(&plan->def->tasks, history->id);
@@ -179,8 +179,8 @@ void announce_plan(const struct plan *plan)
             "warning: '%s' in the column '%s' stays as it is; a comma marks decimals only in a "
             "table that semicolons separate",
             cell, column);
-    for (size_t i = 0; i < plan->ledger->warning_count; i++)
-        error_print_as(&plan->ledger->warnings[i], "warning", stderr);
+    for (size_t i = 0; i < ledger_warning_count(plan->ledger); i++)
+        error_print_as(ledger_warning_at(plan->ledger, i), "warning", stderr);
     if (plan->def->spec->warn_signal && plan->work.count && !plan->work.items[0].request.time_s)
         announce_line(
             "warning: --warn sends its signal before the time limit, and there is none: add "

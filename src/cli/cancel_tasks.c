@@ -8,7 +8,7 @@
 #include "store/cancellations.h"
 #include "store/claim.h"
 
-/* A live runner answers for a pending task within a second, unless it is busy. */
+/* A live coordinator answers for a pending task within a second, unless it is busy. */
 enum { PENDING_WAIT_S = 10, RUNNING_WAIT_S = 200, MENTION_S = 3 };
 #define LOOK_S 0.1
 
@@ -73,7 +73,7 @@ static bool await_stop(struct ledger *ledger, const struct strvec *ids, struct e
 
 static void say(const struct ledger *ledger, const char *id, const char *what)
 {
-    AUTO(str_free) char *text = str_printf("%s: '%s' %s", ledger->name, id, what);
+    AUTO(str_free) char *text = str_printf("%s: '%s' %s", ledger_name(ledger), id, what);
     AUTO(str_free) char *printable = text_printable(text);
     fprintf(stderr, "%s\n", printable);
 }

@@ -14,8 +14,8 @@ enum { LOOK_MS = 50, MENTION_S = 3, ASK_SCHEDULER_S = 10, MAX_WAIT_S = 200 };
 
 struct target {
     struct ledger *ledger;
-    size_t runners_seen, jobs_seen;
-    size_t runners, jobs; /* that were asked to stop */
+    size_t runs_seen, jobs_seen;
+    size_t runs, jobs; /* that were asked to stop */
 };
 
 struct targets {
@@ -36,28 +36,28 @@ static void targets_free(struct targets *targets)
 static bool cancel_new_writers(struct target *target, struct error *err)
 {
     struct ledger *ledger = target->ledger;
-    while (target->runners_seen < ledger->runner_count) {
-        const struct writer *runner = ledger->runners[target->runners_seen++];
-        if (runner->liveness == LIVENESS_OVER || !runner->header)
+    while (target->runs_seen < ledger_run_count(ledger)) {
+        const struct writer *run = ledger_run_at(ledger, target->runs_seen++);
+        if (run->liveness == LIVENESS_OVER || !run->header)
             continue;
-        if (!claim_ask_cancel(ledger, runner, err))
+        if (!claim_ask_cancel(ledger, run, err))
             return false;
-        target->runners++;
+        target->runs++;
     }
     size_t jobs = target->jobs;
-    while (target->jobs_seen < ledger->job_count)
-        target->jobs += job_is_open(ledger->jobs[target->jobs_seen++]);
+    while (target->jobs_seen < ledger_job_count(ledger))
+        target->jobs += job_is_open(ledger_job_at(ledger, target->jobs_seen++));
     return target->jobs == jobs || job_ids_cancel_all(ledger, err);
 }
 
 static const struct writer *find_unfinished(const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++)
-        if (ledger->runners[i]->liveness != LIVENESS_OVER && ledger->runners[i]->header)
-            return ledger->runners[i];
-    for (size_t i = 0; i < ledger->job_count; i++)
-        if (job_is_open(ledger->jobs[i]))
-            return &ledger->jobs[i]->writer;
+    for (size_t i = 0; i < ledger_run_count(ledger); i++)
+        if (ledger_run_at(ledger, i)->liveness != LIVENESS_OVER && ledger_run_at(ledger, i)->header)
+            return ledger_run_at(ledger, i);
+    for (size_t i = 0; i < ledger_job_count(ledger); i++)
+        if (job_is_open(ledger_job_at(ledger, i)))
+            return &ledger_job_at(ledger, i)->writer;
     return NULL;
 }
 
@@ -119,16 +119,15 @@ static bool cancel_and_wait(struct targets *targets, struct error *err)
 
 static bool summarise(const struct target *target)
 {
-    if (!target->ledger || target->runners + target->jobs == 0)
+    if (!target->ledger || target->runs + target->jobs == 0)
         return false;
-    AUTO(str_free) char *name = text_printable(target->ledger->name);
-    int64_t tasks = 0, runners = (int64_t)target->runners, jobs = (int64_t)target->jobs;
-    for (size_t i = 0; i < target->ledger->count; i++)
+    AUTO(str_free) char *name = text_printable(ledger_name(target->ledger));
+    int64_t tasks = 0, runs = (int64_t)target->runs, jobs = (int64_t)target->jobs;
+    for (size_t i = 0; i < ledger_count(target->ledger); i++)
         tasks += ledger_at(target->ledger, i)->status == STATUS_CANCELLED;
     fprintf(stderr, "%s: stopped ", name);
-    if (runners)
-        fprintf(stderr, "%s run%s%s", show_count(runners).text, plural(runners),
-                jobs ? " and " : "");
+    if (runs)
+        fprintf(stderr, "%s run%s%s", show_count(runs).text, plural(runs), jobs ? " and " : "");
     if (jobs)
         fprintf(stderr, "%s job%s", show_count(jobs).text, plural(jobs));
     fprintf(stderr, "; %s task%s cancelled. 'snug resume' goes on from here\n",
@@ -154,7 +153,7 @@ static int run(const struct invocation *call, struct error *err)
         return EXIT_CANNOT_GO_ON;
     bool any = targets.incomplete;
     for (struct target *target = targets.items; target < targets.items + targets.count; target++) {
-        if (target->ledger && !target->runners && !target->jobs)
+        if (target->ledger && !target->runs && !target->jobs)
             target->jobs = job_ids_cancel_revoked(target->ledger);
         any |= summarise(target);
     }

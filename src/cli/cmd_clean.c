@@ -21,7 +21,7 @@ static void print_kind(const struct ledger *ledger, int64_t bytes, const char *w
 static void print_name(FILE *stream, const struct ledger *ledger, const char *rest)
 {
     AUTO(strbuf_free) struct strbuf line = {0};
-    terminal_add(&line, false, TINT_NONE, "%s:%s", ledger->name, rest);
+    terminal_add(&line, false, TINT_NONE, "%s:%s", ledger_name(ledger), rest);
     fprintf(stream, "%s\n", line.data);
 }
 
@@ -31,7 +31,7 @@ static bool clean(struct ledger *ledger, const struct flags *flags, struct error
     struct space failed = {0}, withdrawn = {0};
     struct activity activity = view_activity(ledger);
     if (((only_shows || flags->failed) &&
-         !space_of_failed(ledger, activity.runners + activity.jobs, flags->failed, &failed, err)) ||
+         !space_of_failed(ledger, activity.runs + activity.jobs, flags->failed, &failed, err)) ||
         ((only_shows || flags->withdrawn) &&
          !space_of_withdrawn(ledger, flags->withdrawn, &withdrawn, err)))
         return false;
@@ -45,11 +45,11 @@ static bool clean(struct ledger *ledger, const struct flags *flags, struct error
     strbuf_puts(&all, "clean --all");
     AUTO(str_free) char *plain = suggest_reader(ledger, "clean", NULL);
     if (!strstr(plain, " --name "))
-        suggest_add_words(&all, (char *[]){"--name", ledger->name}, 2);
+        suggest_add_words(&all, (char *[]){"--name", (char *)ledger_name(ledger)}, 2);
     print_name(stdout, ledger, "");
     print_kind(ledger, failed.bytes, "files of failed attempts", "clean --failed");
     print_kind(ledger, withdrawn.bytes, "results of withdrawn tasks", "clean --withdrawn");
-    print_kind(ledger, space_of_entry(AT_FDCWD, rundir_root(ledger->rundir)),
+    print_kind(ledger, space_of_entry(AT_FDCWD, rundir_root(ledger_rundir(ledger))),
                "everything, with its results", all.data);
     return true;
 }
@@ -69,7 +69,7 @@ static bool has_foreign_records(const char *path)
 static void list_tables(const struct ledger *ledger, const struct strvec *campaigns,
                         struct strvec *paths)
 {
-    AUTO(fd_close) int dir = open(ledger->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO(fd_close) int dir = open(ledger_dir(ledger), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO(strvec_free) struct strvec entries = {0};
     safe_list(dir, &entries);
     for (size_t i = 0; i < entries.count; i++) {
@@ -80,10 +80,10 @@ static void list_tables(const struct ledger *ledger, const struct strvec *campai
                 strlen(name) > strlen(owner))
                 owner = name;
         }
-        AUTO(str_free) char *path = path_join(ledger->dir, entry);
-        AUTO(str_free) char *keyed = str_printf("%s.json", ledger->name);
-        if (str_equal(owner, ledger->name) && !strvec_has(campaigns, entry) &&
-            !str_equal(entry, "report.html") && rundir_owns(ledger->dir, entry) &&
+        AUTO(str_free) char *path = path_join(ledger_dir(ledger), entry);
+        AUTO(str_free) char *keyed = str_printf("%s.json", ledger_name(ledger));
+        if (str_equal(owner, ledger_name(ledger)) && !strvec_has(campaigns, entry) &&
+            !str_equal(entry, "report.html") && rundir_owns(ledger_dir(ledger), entry) &&
             !(str_equal(entry, keyed) && has_foreign_records(path)))
             strvec_push(paths, path);
     }
@@ -92,19 +92,20 @@ static void list_tables(const struct ledger *ledger, const struct strvec *campai
 static bool remove_all(struct ledger *ledger, struct error *err)
 {
     struct activity activity = view_activity(ledger);
-    if (activity.runners + activity.jobs) {
+    if (activity.runs + activity.jobs) {
         AUTO(str_free) char *cancel = suggest_reader(ledger, "cancel", NULL);
         error_hint(err, "stop it first: %s", cancel);
-        return error_set(err, "the campaign '%s' is running, so nothing was removed", ledger->name);
+        return error_set(err, "the campaign '%s' is running, so nothing was removed",
+                         ledger_name(ledger));
     }
     AUTO(strvec_free) struct strvec campaigns = {0};
     AUTO(strvec_free) struct strvec tables = {0};
     bool is_gone = false;
-    if (!rundir_campaigns(ledger->dir, &campaigns, NULL, err))
+    if (!rundir_campaigns(ledger_dir(ledger), &campaigns, NULL, err))
         return false;
     list_tables(ledger, &campaigns, &tables);
     if (campaigns.count == 1)
-        strvec_take(&tables, path_join(ledger->dir, "run_status.csv"));
+        strvec_take(&tables, path_join(ledger_dir(ledger), "run_status.csv"));
     if (!space_remove_campaign(ledger, &is_gone, err))
         return false;
     for (size_t i = 0; i < tables.count; i++)
@@ -112,7 +113,7 @@ static bool remove_all(struct ledger *ledger, struct error *err)
     print_name(stderr, ledger,
                is_gone ? " removed" : " removed; its folder stays, with files that are not snug's");
     AUTO(merged_free) struct merged merged = {0};
-    return campaigns.count == 1 || tables_merge(ledger->dir, NULL, false, &merged, err);
+    return campaigns.count == 1 || tables_merge(ledger_dir(ledger), NULL, false, &merged, err);
 }
 
 static int run(const struct invocation *call, struct error *err)

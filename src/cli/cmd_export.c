@@ -189,7 +189,7 @@ static int run(const struct invocation *call, struct error *err)
     AUTO(views_close) struct views views = {0};
     if (!lookup_open(call, SCOPE_LATEST, &views, err))
         return EXIT_REFUSED;
-    const char *name = views.items[0].ledger->name;
+    const char *name = ledger_name(views.items[0].ledger);
     AUTO(export_list_free) struct export_list list = {.view = views.items};
     AUTO(export_dir_close) struct export_dir *dir = export_dir_open(path, name);
     if ((call->flags.as && !compile(&list, call->flags.as, err)) || !find_files(&list, err))

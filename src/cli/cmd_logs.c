@@ -121,7 +121,7 @@ static bool print_campaign(struct log_printer *printer, const struct views *view
     while (printer->cursor_count <= view)
         ARRAY_PUSH(printer->cursors, printer->cursor_count);
     struct log_cursors *cursors = &printer->cursors[view];
-    for (size_t i = 0; i < (printer->id ? 1 : ledger->count); i++) {
+    for (size_t i = 0; i < (printer->id ? 1 : ledger_count(ledger)); i++) {
         const struct history *history =
             printer->id ? ledger_find(ledger, printer->id) : ledger_at(ledger, i);
         if (!history)
@@ -132,7 +132,7 @@ static bool print_campaign(struct log_printer *printer, const struct views *view
         if (!history->last || cursors->items[i].n > history->last->n)
             continue;
         AUTO(str_free)
-        char *label = views->count > 1 ? str_printf("%s: %s", ledger->name, history->id)
+        char *label = views->count > 1 ? str_printf("%s: %s", ledger_name(ledger), history->id)
                                        : str_dup(history->id);
         str_set(&printer->tag, printer->id ? NULL : text_printable(label));
         if (!print_task(printer, ledger, history, &cursors->items[i], err))

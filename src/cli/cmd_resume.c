@@ -94,10 +94,10 @@ static bool make_lines(struct ledger *ledger, const struct invocation *call,
                        struct lines_to_use *lines, struct error *err)
 {
     AUTO(recorded_run_free) struct recorded_run run = {0};
-    AUTO(str_free) char *real_dir = realpath(ledger->dir, NULL);
+    AUTO(str_free) char *real_dir = realpath(ledger_dir(ledger), NULL);
     bool moved = false;
     if (!real_dir)
-        return error_errno(err, "cannot find '%s'", ledger->dir);
+        return error_errno(err, "cannot find '%s'", ledger_dir(ledger));
     if (!recorded_run_read(&run, ledger, (uint32_t)call->flags.run_number, err) ||
         !piped_inputs_restore(ledger, run.header, err) ||
         !recorded_run_enter(&run, ledger, real_dir, &moved, err))
@@ -105,7 +105,7 @@ static bool make_lines(struct ledger *ledger, const struct invocation *call,
     if (!recorded_run_drop_consumed(&run, ledger))
         return true;
     if (!run.from_file)
-        set_option(&run.line, "name", ledger->name);
+        set_option(&run.line, "name", ledger_name(ledger));
     if (!finds_run_dir(run.header, real_dir))
         set_option(&run.line, "dir", real_dir);
     /* What is done for a few tasks, such as -j 0 to debug one, must not stay for all. */
@@ -123,7 +123,7 @@ static bool make_lines(struct ledger *ledger, const struct invocation *call,
     if (hidden) {
         error_hint(err, "give it again: add --env %s=VALUE", hidden);
         return error_set(err, "the value of --env %s is no longer in '%s/jobs'", hidden,
-                         rundir_root(ledger->rundir));
+                         rundir_root(ledger_rundir(ledger)));
     }
     respell_words(&run.line, &lines->to_run);
     return true;

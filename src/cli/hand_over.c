@@ -27,8 +27,8 @@ static bool refuse(const struct ledger *ledger, const char *flag, struct error *
     error_hint(err, "wait for it to end (%s), or stop it (%s)", watch, cancel);
     if (flag)
         return error_set(err, "the campaign '%s' is already running, and %s cannot change now",
-                         ledger->name, flag);
-    return error_set(err, "the campaign '%s' is already running", ledger->name);
+                         ledger_name(ledger), flag);
+    return error_set(err, "the campaign '%s' is already running", ledger_name(ledger));
 }
 
 static bool list_flags(const struct ledger *ledger, const struct invocation *call,
@@ -50,18 +50,17 @@ static bool list_flags(const struct ledger *ledger, const struct invocation *cal
 }
 
 /* The coordinator of a detached run yields to a repeated command instead. */
-static bool is_live_for(const struct writer *runner, const struct invocation *call)
+static bool is_live_for(const struct writer *run, const struct invocation *call)
 {
-    return runner->header && !runner->header->continues && runner->liveness != LIVENESS_OVER &&
-           shard_overlaps(runner->header->shard, call->spec.shard);
+    return run->header && !run->header->continues && run->liveness != LIVENESS_OVER &&
+           shard_overlaps(run->header->shard, call->spec.shard);
 }
 
-static bool await_answer(struct ledger *ledger, const struct writer *runner, uint32_t number,
+static bool await_answer(struct ledger *ledger, const struct writer *run, uint32_t number,
                          struct error *err)
 {
     double began_s = clock_now_s();
-    for (bool mentioned = false;
-         runner->handover_count < number && runner->liveness != LIVENESS_OVER;) {
+    for (bool mentioned = false; run->handover_count < number && run->liveness != LIVENESS_OVER;) {
         double waited_s = clock_now_s() - began_s;
         if (waited_s > MAX_WAIT_S) {
             error_hint(err, "if it is suspended, continue it ('fg'): it will then take them");
@@ -84,26 +83,27 @@ enum hand_over_result hand_over(struct ledger *ledger, const struct invocation *
     AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
     AUTO(strvec_free) struct strvec flags = {0};
     enum hand_over_result result = HAND_OVER_NOT_LIVE;
-    if (view_activity(ledger).runners)
+    if (view_activity(ledger).runs)
         ledger_judge(ledger, &jobs);
-    for (size_t i = 0; i < ledger->runner_count && view_activity(ledger).live; i++) {
-        const struct writer *runner = ledger->runners[i];
-        if (!is_live_for(runner, call))
+    for (size_t i = 0; i < ledger_run_count(ledger) && view_activity(ledger).live; i++) {
+        const struct writer *run = ledger_run_at(ledger, i);
+        if (!is_live_for(run, call))
             continue;
         if (!flags.count && !list_flags(ledger, call, &flags, err))
             return HAND_OVER_FAILED;
-        uint32_t number = handovers_add(ledger->rundir, runner->origin.run_number, &flags, err);
-        if (!number || !await_answer(ledger, runner, number, err))
+        uint32_t number = handovers_add(ledger_rundir(ledger), run->origin.run_number, &flags, err);
+        if (!number || !await_answer(ledger, run, number, err))
             return HAND_OVER_FAILED;
-        if (runner->handover_count < number)
+        if (run->handover_count < number)
             continue;
-        const struct handover *answer = &runner->handovers[number - 1];
+        const struct handover *answer = &run->handovers[number - 1];
         if (answer->refused) {
             error_note(err, "the run goes on as before");
             error_write_what(err, "%s", answer->said);
             return HAND_OVER_FAILED;
         }
-        AUTO(str_free) char *text = str_printf("%s: the live run %s", ledger->name, answer->said);
+        AUTO(str_free)
+        char *text = str_printf("%s: the live run %s", ledger_name(ledger), answer->said);
         AUTO(str_free) char *printable = text_printable(text);
         fprintf(stderr, "%s\n", printable);
         result = HAND_OVER_DONE;

@@ -1,4 +1,4 @@
-/* hand_over: gives the options of `snug resume` to a campaign's live runners. */
+/* hand_over: gives the options of `snug resume` to a campaign's live coordinators. */
 #pragma once
 
 #include "settings/args.h"

@@ -20,7 +20,7 @@ static int by_index_and_start(const void *left, const void *right)
 
 static void gather(struct job_attempts *attempts, const struct scheduler_ops *ops, const char *name)
 {
-    for (size_t i = 0; i < attempts->ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(attempts->ledger); i++) {
         const struct history *history = ledger_at(attempts->ledger, i);
         for (const struct attempt *at = history->last; at; at = at->previous) {
             struct job_attempt found = {history->id, at, NO_INDEX};
@@ -39,8 +39,8 @@ static struct ledger *open_if_submitter(const char *dir, const char *campaign, c
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(ledger_free) struct ledger *ledger = ledger_open(dir, campaign, &ignored);
-    for (size_t i = 0; ledger && i < ledger->submission_count; i++)
-        if (str_equal(ledger->submissions[i]->submit.name, name))
+    for (size_t i = 0; ledger && i < ledger_submission_count(ledger); i++)
+        if (str_equal(ledger_submission_at(ledger, i)->submit.name, name))
             return STEAL(ledger);
     return NULL;
 }
@@ -134,8 +134,8 @@ static void add_row(const struct scheduler_ops *ops, const struct strvec *ids,
 static void add_rows(const struct scheduler_ops *ops, const struct strvec *ids,
                      const struct ledger *ledger, struct job_rows *rows, double *latest_s)
 {
-    for (size_t i = 0; i < ledger->submission_count; i++) {
-        const struct submission *submission = ledger->submissions[i];
+    for (size_t i = 0; i < ledger_submission_count(ledger); i++) {
+        const struct submission *submission = ledger_submission_at(ledger, i);
         AUTO(job_rows_free) struct job_rows found = {0};
         if (!submission->job_id || !str_equal(submission->submit.on, ops->name) ||
             submission->at_s < *latest_s)

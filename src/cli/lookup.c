@@ -54,8 +54,8 @@ bool lookup_open(const struct invocation *call, enum lookup_scope scope, struct 
         return false;
     for (size_t i = 0; i < views->count; i++) {
         const struct view *view = &views->items[i];
-        for (size_t w = 0; w < view->ledger->warning_count; w++)
-            error_print_as(&view->ledger->warnings[w], "warning", stderr);
+        for (size_t w = 0; w < ledger_warning_count(view->ledger); w++)
+            error_print_as(ledger_warning_at(view->ledger, w), "warning", stderr);
     }
     return true;
 }
@@ -81,7 +81,7 @@ const struct task *lookup_task(const struct view *view, const char *operand)
     AUTO(strbuf_free) struct strbuf unescaped = {0};
     text_add_unescaped(&unescaped, operand, strlen(operand));
     AUTO(str_free) char *from_here = *operand ? list_file_id(operand) : NULL;
-    AUTO(str_free) char *from_there = id_from_there(view->ledger->latest, operand);
+    AUTO(str_free) char *from_there = id_from_there(ledger_latest(view->ledger), operand);
     const char *ids[] = {operand, strbuf_text(&unescaped), from_here, from_there};
     const struct task *task = NULL;
     for (size_t i = 0; !task && i < ARRAY_LEN(ids); i++)
@@ -139,5 +139,5 @@ bool lookup_no_such_task(const struct views *views, const char *operand, struct 
     else
         error_hint(err, "'%s' lists the ids", listing);
     return error_set(err, "no task '%s' in '%s'", operand,
-                     views->count == 1 ? ledger->name : ledger->dir);
+                     views->count == 1 ? ledger_name(ledger) : ledger_dir(ledger));
 }

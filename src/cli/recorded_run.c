@@ -16,20 +16,20 @@ static void add_handover(struct recorded_run *run, const struct ledger *ledger, 
     AUTO(invocation_free) struct invocation handed = {0};
     AUTO(error_clear) struct error ignored = {0};
     strvec_split(&words, "snug resume", ' ');
-    if (!handovers_read(ledger->rundir, run->header->run_number, number, &words) ||
+    if (!handovers_read(ledger_rundir(ledger), run->header->run_number, number, &words) ||
         !args_parse((int)words.count, words.items, &handed, &ignored))
         return;
     bool is_scoped = run->from_file && !run->line.spec.name;
     for (size_t i = 0; i < handed.layer.count; i++)
-        respell_add(&run->line, &handed.layer.items[i], is_scoped ? ledger->name : NULL);
+        respell_add(&run->line, &handed.layer.items[i], is_scoped ? ledger_name(ledger) : NULL);
 }
 
 static void add_handovers(struct recorded_run *run, const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct writer *runner = ledger->runners[i];
-        for (uint32_t at = 0; runner->header == run->header && at < runner->handover_count; at++)
-            if (!runner->handovers[at].refused)
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct writer *writer = ledger_run_at(ledger, i);
+        for (uint32_t at = 0; writer->header == run->header && at < writer->handover_count; at++)
+            if (!writer->handovers[at].refused)
                 add_handover(run, ledger, at + 1);
     }
 }
@@ -37,17 +37,17 @@ static void add_handovers(struct recorded_run *run, const struct ledger *ledger)
 bool recorded_run_read(struct recorded_run *run, const struct ledger *ledger, uint32_t run_number,
                        struct error *err)
 {
-    run->header = run_number ? view_runner_header(ledger, run_number) : ledger->latest;
+    run->header = run_number ? ledger_header(ledger, run_number) : ledger_latest(ledger);
     if (!run->header && run_number)
-        return error_set(err, "the campaign '%s' has no run %u", ledger->name, run_number);
+        return error_set(err, "the campaign '%s' has no run %u", ledger_name(ledger), run_number);
     if (!run->header || !command_line_read(ledger, run->header, true, &run->words) ||
         !str_equal(run->words.items[1], "run")) {
         error_hint(err, "repeat the 'snug run' command");
         return error_set(err, "the command line of '%s' is not on record, or is damaged",
-                         ledger->name);
+                         ledger_name(ledger));
     }
     if (!args_parse((int)run->words.count, run->words.items, &run->line, err)) {
-        error_note(err, "in the recorded command line of '%s'", ledger->name);
+        error_note(err, "in the recorded command line of '%s'", ledger_name(ledger));
         return false;
     }
     run->from_file = !run->line.spec.command.count && !run->line.spec.python;
@@ -74,7 +74,7 @@ static char *working_dir_of(const struct header *header, const char *real_dir)
 bool recorded_run_enter(const struct recorded_run *run, const struct ledger *ledger,
                         const char *real_dir, bool *moved, struct error *err)
 {
-    *moved = !rundir_is_same_cwd(ledger->rundir, run->header);
+    *moved = !rundir_is_same_cwd(ledger_rundir(ledger), run->header);
     if (!*moved)
         return true;
     AUTO(str_free) char *path = working_dir_of(run->header, real_dir);

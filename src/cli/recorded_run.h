@@ -12,7 +12,7 @@ struct recorded_run {
     bool from_file;         /* its campaigns are in a YAML file */
 };
 
-/* Reads the line of runner k, or of the latest for 0: with what was handed over to it, and without
+/* Reads the line of run k, or of the latest for 0: with what was handed over to it, and without
  * the options that are never repeated. */
 bool recorded_run_read(struct recorded_run *run, const struct ledger *ledger, uint32_t run_number,
                        struct error *err);

@@ -11,7 +11,7 @@ struct stage_result round_as_first_command(const struct strvec *words,
     AUTO(strvec_free) struct strvec line = {0};
     if (!own_job_open(&job, words, err))
         return (struct stage_result){.status = own_job_refusal(err)};
-    command_line_read(job.ledger, job.ledger->latest, true, &line);
+    command_line_read(job.ledger, ledger_latest(job.ledger), true, &line);
     struct invocation first = {.argc = (int)line.count, .argv = line.items};
     struct presenter presenter = watch_presenter(&first);
     return round_run(&job, host, orders_run, &presenter, err);

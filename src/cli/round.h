@@ -3,4 +3,4 @@
 
 #include "coordinator/round.h"
 
-round_runner round_as_first_command;
+round_coordinator round_as_first_command;

@@ -115,8 +115,8 @@ static bool other_shard_is_live(struct ledger *ledger)
     tables_revalidate(ledger);
     ledger_refresh(ledger, &ignored);
     ledger_judge(ledger, &jobs);
-    for (size_t i = 0; i < ledger->runner_count; i++)
-        if (ledger->runners[i]->liveness == LIVENESS_LIVE)
+    for (size_t i = 0; i < ledger_run_count(ledger); i++)
+        if (ledger_run_at(ledger, i)->liveness == LIVENESS_LIVE)
             return true;
     return false;
 }

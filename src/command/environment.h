@@ -15,7 +15,7 @@ struct surroundings {
     bool amd;            /* there may be GPUs that have a variable of their own */
 };
 
-/* `program_text` is as runner/program.h gives it. */
+/* `program_text` is as command/program.h gives it. */
 void surroundings_read(struct surroundings *around, const char *program_text);
 
 /* Each of these sets variables in `env`, where a NULL value removes one. A later call wins. */

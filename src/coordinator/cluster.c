@@ -141,8 +141,8 @@ static void look_last(const struct coordinator *run, struct scheduler *scheduler
     AUTO(error_clear) struct error ignored = {0};
     AUTO(job_rows_free) struct job_rows rows = {0};
     const struct scheduler_ops *ops = scheduler->ops;
-    if (!(ops->runs_images || ops->keeps_waiting_jobs) || !run->plan->ledger->submission_count ||
-        !ops->list(scheduler, &rows, &ignored))
+    if (!(ops->runs_images || ops->keeps_waiting_jobs) ||
+        !ledger_submission_count(run->plan->ledger) || !ops->list(scheduler, &rows, &ignored))
         return;
     job_images_record(&rows, run->plan->ledger, run->session);
     if (ops->keeps_waiting_jobs)

@@ -85,8 +85,8 @@ static bool keep_words(const struct coordinator *run, const char *suffix,
         strbuf_add(&bytes, words->items[i], strlen(words->items[i]) + 1);
     uint32_t run_number = session_run_number(run->session);
     AUTO(str_free) char *name = str_printf("%u.%s", run_number, suffix);
-    return private_file_write(run->plan->ledger->rundir, name, bytes.data, bytes.length, false,
-                              err);
+    return private_file_write(ledger_rundir(run->plan->ledger), name, bytes.data, bytes.length,
+                              false, err);
 }
 
 /* Stores the --env values where only the user can read them. */
@@ -112,8 +112,8 @@ static bool keep_setup(const struct coordinator *run, struct error *err)
     AUTO(str_free) char *name = str_printf("%u.setup.sh", session_run_number(run->session));
     return !spec->setup || spec->on != ON_LOCAL ||
            (setup_script_read(spec->setup, &script, err) &&
-            private_file_write(run->plan->ledger->rundir, name, strbuf_text(&script), script.length,
-                               false, err));
+            private_file_write(ledger_rundir(run->plan->ledger), name, strbuf_text(&script),
+                               script.length, false, err));
 }
 
 /* `planned_changes` shows whether another run did some of the work between planning and claiming,
@@ -125,7 +125,8 @@ static bool begin(struct coordinator *run, uint64_t planned_changes, struct erro
     struct journal *journal = session_journal(run->session);
     if (!keep_secrets(run, err) || !keep_setup(run, err) ||
         !outputs_recover(stage->plan.ledger, stage->spec.shard, err) ||
-        (stage->plan.ledger->changes != planned_changes && !autosize_make_plan(&stage->plan, err)))
+        (ledger_changes(stage->plan.ledger) != planned_changes &&
+         !autosize_make_plan(&stage->plan, err)))
         return false;
     piped_inputs_save(stage->plan.ledger, journal_origin(journal)->writer->header);
     job_def_save_caches(&stage->def);
@@ -155,7 +156,7 @@ bool coordinator_run(const struct run_setup *setup, backend_run *backend, struct
     AUTO(error_clear) struct error fault = {0};
     struct coordinator run = {setup, &setup->stage->plan, setup->session,
                               .started_s = clock_now_s()};
-    uint64_t planned_changes = run.plan->ledger->changes;
+    uint64_t planned_changes = ledger_changes(run.plan->ledger);
     signals_survive_failed_writes();
     struct journal *journal = claim_journal(setup, err);
     if (!journal)

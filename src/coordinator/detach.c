@@ -27,8 +27,8 @@ struct detacher {
 
 static bool shares_tasks(const struct plan *plan, uint32_t run_number)
 {
-    for (size_t i = 0; i < plan->ledger->runner_count; i++) {
-        const struct header *header = plan->ledger->runners[i]->header;
+    for (size_t i = 0; i < ledger_run_count(plan->ledger); i++) {
+        const struct header *header = ledger_run_at(plan->ledger, i)->header;
         if (header && header->run_number == run_number)
             return shard_overlaps(header->shard, plan->def->spec->shard);
     }
@@ -46,9 +46,9 @@ static void withdraw_backstops(struct detacher *self, const struct submission *k
 {
     struct ledger *ledger = self->run->plan->ledger;
     AUTO(strvec_free) struct strvec ids = {0};
-    for (size_t i = 0; i < ledger->job_count; i++) {
+    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
         AUTO(error_clear) struct error ignored = {0};
-        const struct job *job = ledger->jobs[i];
+        const struct job *job = ledger_job_at(ledger, i);
         if (is_waiting_backstop(self, job) && job->submission != kept &&
             claim_revoke_job(ledger, job, false, &ignored) && job->revoked &&
             job->submission->job_id)
@@ -62,8 +62,8 @@ static void withdraw_backstops(struct detacher *self, const struct submission *k
 static bool is_covered(const struct detacher *self, uint32_t run_number, uint32_t number)
 {
     const struct ledger *ledger = self->run->plan->ledger;
-    for (size_t i = ledger->job_count; i-- > 0;) {
-        const struct job *job = ledger->jobs[i];
+    for (size_t i = ledger_job_count(ledger); i-- > 0;) {
+        const struct job *job = ledger_job_at(ledger, i);
         const struct origin *origin = &job->writer.origin;
         if (is_waiting_backstop(self, job) &&
             (origin->run_number > run_number ||
@@ -97,7 +97,7 @@ struct detacher *detacher_open(const struct coordinator *run, struct dispatch *d
     if (!host && !session_is_stopping(run->session))
         withdraw_backstops(self, NULL);
     if (plan->def->spec->detach && !plan->orders &&
-        !handover_begin(plan->ledger->rundir, session_run_number(run->session), &err))
+        !handover_begin(ledger_rundir(plan->ledger), session_run_number(run->session), &err))
         session_fail(run->session, &err);
     return self;
 }
@@ -145,7 +145,7 @@ static bool write_orders(struct detacher *self)
 {
     AUTO(error_clear) struct error err = {0};
     const struct tasklist *tasks = &self->run->plan->def->tasks;
-    const struct rundir *rundir = self->run->plan->ledger->rundir;
+    const struct rundir *rundir = ledger_rundir(self->run->plan->ledger);
     uint32_t run_number = session_run_number(self->run->session);
     AUTO(ptr_free) uint8_t *orders = xcalloc(tasks->count + 1, 1);
     for (uint32_t i = 0; i < tasks->count; i++)
@@ -203,8 +203,8 @@ static bool is_queued(struct scheduler *scheduler, const struct submission *roun
 static bool awaits_first_start(const struct detacher *self, const struct poll_times *times)
 {
     const struct ledger *ledger = self->run->plan->ledger;
-    for (size_t i = 0; i < ledger->job_count; i++)
-        if (ledger->jobs[i]->begun && job_is_open(ledger->jobs[i]))
+    for (size_t i = 0; i < ledger_job_count(ledger); i++)
+        if (ledger_job_at(ledger, i)->begun && job_is_open(ledger_job_at(ledger, i)))
             return false;
     return self->scheduler->ops->coordinator_is_one_job &&
            times->now_s < times->started_s + FIRST_START_S;
@@ -225,7 +225,8 @@ static const struct submission *queue_backstop(struct detacher *self, double sub
     struct array_request wanted = round_request(plan->def);
     wanted.after = &after;
     dispatch_array(self->dispatch, &wanted, &(struct array_work){0});
-    const struct submission *round = plan->ledger->submissions[plan->ledger->submission_count - 1];
+    const struct submission *round =
+        ledger_submission_at(plan->ledger, ledger_submission_count(plan->ledger) - 1);
     struct job_array *array = fleet_find(fleet, round);
     if (!array || session_is_stopping(self->run->session))
         return NULL;
@@ -255,7 +256,8 @@ static void offer_run(struct detacher *self, const char *why)
     AUTO(error_clear) struct error err = {0};
     const struct plan *plan = self->run->plan;
     uint32_t run_number = session_run_number(self->run->session);
-    if (handover_offer(plan->ledger->rundir, plan->first_run ?: run_number, run_number, &err))
+    if (handover_offer(ledger_rundir(plan->ledger), plan->first_run ?: run_number, run_number,
+                       &err))
         session_stop(self->run->session, STOPPED_DETACHED, why);
     else
         session_fail(self->run->session, &err);

@@ -322,8 +322,8 @@ static void on_ended(void *context, void *owner, const struct job_end *end)
     if (work->job->begun)
         submitter_note_room(self->submitter);
     if (work->job->writer.stopped && work->next_chunk > 1)
-        chunks_remove_later(self->run->plan->ledger->rundir, work->job->writer.origin.run_number,
-                            work->job->writer.origin.job);
+        chunks_remove_later(ledger_rundir(self->run->plan->ledger),
+                            work->job->writer.origin.run_number, work->job->writer.origin.job);
     if (is_only_agent(work))
         account_charge_job(queue_account(self->run->queue), work->job);
     forget(self, work);
@@ -387,8 +387,8 @@ static void adopt_job(struct dispatch *self, const struct job *job, enum takeove
 static void adopt(struct dispatch *self)
 {
     const struct ledger *ledger = self->run->plan->ledger;
-    for (size_t i = 0; i < ledger->submission_count; i++) {
-        const struct submission *submission = ledger->submissions[i];
+    for (size_t i = 0; i < ledger_submission_count(ledger); i++) {
+        const struct submission *submission = ledger_submission_at(ledger, i);
         enum takeover takeover = TAKEOVER_KEEP;
         for (uint32_t k = 0, seen = 0; k < submission->submit.count; k++) {
             const struct job *job = submission->jobs[k];
@@ -419,15 +419,15 @@ struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *
     TAILQ_INIT(&self->jobs);
     self->outbox = outbox_open(run->plan, run->session);
     self->no_progress = no_progress_open(run->plan, run->session, self->bad_nodes);
-    self->fleet =
-        fleet_open(&(struct fleet_setup){.ledger = ledger,
-                                         .session = run->session,
-                                         .scheduler = scheduler,
-                                         .diagnoser = def->diagnoser,
-                                         .site = def->site,
-                                         .listener = {on_read, on_ended, self},
-                                         .file_lag_s = fmax(fs_lag_s(ledger->dir), MIN_FILE_LAG_S)},
-                   now_s);
+    self->fleet = fleet_open(
+        &(struct fleet_setup){.ledger = ledger,
+                              .session = run->session,
+                              .scheduler = scheduler,
+                              .diagnoser = def->diagnoser,
+                              .site = def->site,
+                              .listener = {on_read, on_ended, self},
+                              .file_lag_s = fmax(fs_lag_s(ledger_dir(ledger)), MIN_FILE_LAG_S)},
+        now_s);
     self->submitter = submitter_open(
         &(struct submitter_setup){.settings = {def->spec, def->site, &def->tasks.columns,
                                                run->setup->later_stages, def->reserve},

@@ -23,7 +23,7 @@ static bool has_agent_ended(int agent_fd, int wait_ms)
 static void print_to_shared_log(const struct own_job *job)
 {
     AUTO(str_free) char *name = str_printf("%u.log", job->settings_run);
-    AUTO(str_free) char *path = private_file_path(job->ledger->rundir, name);
+    AUTO(str_free) char *path = private_file_path(ledger_rundir(job->ledger), name);
     AUTO(fd_close)
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd >= 0 && dup2(fd, STDOUT_FILENO) >= 0)
@@ -32,13 +32,13 @@ static void print_to_shared_log(const struct own_job *job)
 
 /* It looks once more after the agent has ended, so that the last job ends the run. */
 static int wait_for_offers(const struct own_job *job, const struct strvec *words, int agent_fd,
-                           round_runner *coordinate, struct error *err)
+                           round_coordinator *coordinate, struct error *err)
 {
     struct round_host host = {agent_fd, job->run_number, job->number};
     uint32_t seen = 0, orders_run;
     for (bool has_ended = false; !has_ended;) {
         has_ended = has_agent_ended(agent_fd, seen ? LOOK_MS : LOOK_MS / 5);
-        if (!handover_take(job->ledger->rundir, job->settings_run, &seen, &orders_run))
+        if (!handover_take(ledger_rundir(job->ledger), job->settings_run, &seen, &orders_run))
             continue;
         print_to_shared_log(job);
         struct stage_result result = coordinate(words, &host, orders_run, err);
@@ -48,7 +48,7 @@ static int wait_for_offers(const struct own_job *job, const struct strvec *words
     return EXIT_SUCCESS;
 }
 
-int hosting_run_job(const struct strvec *words, round_runner *coordinate, struct error *err)
+int hosting_run_job(const struct strvec *words, round_coordinator *coordinate, struct error *err)
 {
     AUTO(own_job_close) struct own_job job = {0};
     if (!own_job_open(&job, words, err))

@@ -8,4 +8,4 @@
 
 /* Runs the job's agent, with such a process if the run is detached. `words` are the job's, as for
  * own_job_open. It returns the exit status, in both processes. */
-int hosting_run_job(const struct strvec *words, round_runner *coordinate, struct error *err);
+int hosting_run_job(const struct strvec *words, round_coordinator *coordinate, struct error *err);

@@ -32,8 +32,8 @@ static void recall_rounds(struct no_progress *watch, const struct plan *plan)
 {
     uint32_t now = session_run_number(watch->session);
     uint32_t after_progress = plan->first_run;
-    for (size_t i = 0; i < plan->ledger->job_count; i++) {
-        const struct job *job = plan->ledger->jobs[i];
+    for (size_t i = 0; i < ledger_job_count(plan->ledger); i++) {
+        const struct job *job = ledger_job_at(plan->ledger, i);
         const struct origin *origin = &job->writer.origin;
         if (origin->run_number < plan->first_run)
             continue;

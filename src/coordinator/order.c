@@ -40,7 +40,7 @@ static size_t put_last(const struct plan *plan, struct start_order *order, item_
 {
     AUTO(ptr_free) uint32_t *moved = NULL;
     size_t kept = 0, count = 0;
-    for (size_t i = 0; plan->ledger->count && i < order->count; i++) {
+    for (size_t i = 0; ledger_count(plan->ledger) && i < order->count; i++) {
         uint32_t position = order->items[i];
         if (passes(plan, position))
             *ARRAY_PUSH(moved, count) = position;

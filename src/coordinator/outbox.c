@@ -30,7 +30,7 @@ void outbox_close(struct outbox *self)
 bool outbox_write_first(struct outbox *self, const struct chunk *chunks, size_t count)
 {
     AUTO(error_clear) struct error err = {0};
-    if (chunks_write(self->plan->ledger->rundir, session_run_number(self->session),
+    if (chunks_write(ledger_rundir(self->plan->ledger), session_run_number(self->session),
                      &self->plan->def->tasks, chunks, count, &err))
         return true;
     session_fail(self->session, &err);
@@ -74,8 +74,8 @@ static bool publish(struct outbox *self, const struct offer *offer, struct error
 {
     AUTO(error_clear) struct error ignored = {0};
     struct chunk chunk = {offer->at.job, .more = offer->more, offer->attempts, offer->count};
-    return chunks_offer(self->plan->ledger->rundir, offer->at, &self->plan->def->tasks, &chunk,
-                        offer->more ? err : &ignored) ||
+    return chunks_offer(ledger_rundir(self->plan->ledger), offer->at, &self->plan->def->tasks,
+                        &chunk, offer->more ? err : &ignored) ||
            !offer->more;
 }
 
@@ -98,6 +98,6 @@ bool outbox_revoke(struct outbox *self, struct chunk_address at)
     AUTO(error_clear) struct error ignored = {0};
     struct event event = {.kind = EVENT_RELEASE,
                           .pack = {at.job, .run_number = at.run_number, .chunk = at.number}};
-    return chunks_revoke(self->plan->ledger->rundir, at, &ignored) == CLAIM_WON &&
+    return chunks_revoke(ledger_rundir(self->plan->ledger), at, &ignored) == CLAIM_WON &&
            session_record(self->session, &event);
 }

@@ -126,7 +126,7 @@ static bool show_own_jobs(struct script_preview *self, struct pack_item *items, 
 bool preview_arrays(const struct plan *plan, struct strbuf *out, struct error *err)
 {
     const struct job_def *def = plan->def;
-    const struct header *latest = plan->ledger->latest;
+    const struct header *latest = ledger_latest(plan->ledger);
     AUTO(staging_free) struct staging staging = {0};
     AUTO(ptr_free) struct pack_item *items = xcalloc(plan->work.count + 1, sizeof *items);
     struct submission_context context = {

@@ -20,7 +20,7 @@ static uint32_t await_offer(const struct own_job *job)
 {
     uint32_t orders_run = 0;
     while (orders_run < job->run_number && clock_now_s() < job->started_s + PATIENCE_S) {
-        handover_take(job->ledger->rundir, job->settings_run, &(uint32_t){0}, &orders_run);
+        handover_take(ledger_rundir(job->ledger), job->settings_run, &(uint32_t){0}, &orders_run);
         pause_briefly();
     }
     return MAX(orders_run, job->run_number);
@@ -41,8 +41,8 @@ static bool await_turn(struct plan *plan, struct error *err)
  * run that takes over. */
 static bool check_not_ended(const struct plan *plan, struct error *err)
 {
-    for (size_t i = 0; i < plan->ledger->job_count; i++) {
-        const struct job *job = plan->ledger->jobs[i];
+    for (size_t i = 0; i < ledger_job_count(plan->ledger); i++) {
+        const struct job *job = ledger_job_at(plan->ledger, i);
         if (job_is_round(job) && job_is_open(job) &&
             job->writer.origin.run_number >= plan->first_run)
             return true;
@@ -54,7 +54,7 @@ static bool check_not_ended(const struct plan *plan, struct error *err)
 static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *stage,
                        uint8_t **orders, struct error *err)
 {
-    const struct rundir *rundir = job->ledger->rundir;
+    const struct rundir *rundir = ledger_rundir(job->ledger);
     struct tasklist *tasks = &stage->def.tasks;
     stage->spec = job->settings.spec;
     job->settings.spec = (struct spec){0};
@@ -109,7 +109,7 @@ static struct stage_result run_hosted(struct own_job *job, const struct round_ho
     AUTO(error_clear) struct error ignored = {0};
     struct stage_result result = run_stage(job, host, orders_run, presenter, err);
     if (result.status == EXIT_SIGNAL_BASE + SIGTERM)
-        handover_offer(job->ledger->rundir, job->settings_run, orders_run, &ignored);
+        handover_offer(ledger_rundir(job->ledger), job->settings_run, orders_run, &ignored);
     return result;
 }
 

@@ -34,7 +34,7 @@ static void add(struct run_times *times, const struct attempt *attempt)
 struct run_times *run_times_open(const struct ledger *ledger)
 {
     struct run_times *times = xcalloc(1, sizeof *times);
-    for (size_t i = 0; i < ledger->count; i++)
+    for (size_t i = 0; i < ledger_count(ledger); i++)
         if (ledger_at(ledger, i)->status == STATUS_OK)
             add(times, ledger_at(ledger, i)->last);
     return times;

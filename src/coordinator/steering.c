@@ -124,7 +124,7 @@ static bool answer_next(struct steering *self)
     AUTO(error_clear) struct error err = {0};
     AUTO(str_free) char *answer = NULL;
     strvec_split(&words, "snug resume", ' ');
-    if (!handovers_read(self->stage->plan.ledger->rundir, session_run_number(self->session),
+    if (!handovers_read(ledger_rundir(self->stage->plan.ledger), session_run_number(self->session),
                         self->answered + 1, &words))
         return false;
     bool obeyed = obey(self, &words, &answer, &err);

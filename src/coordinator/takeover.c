@@ -4,9 +4,9 @@
 
 static const struct header *header_of(const struct ledger *ledger, uint32_t run_number)
 {
-    for (size_t i = ledger->runner_count; i-- > 0;)
-        if (ledger->runners[i]->origin.run_number == run_number)
-            return ledger->runners[i]->header;
+    for (size_t i = ledger_run_count(ledger); i-- > 0;)
+        if (ledger_run_at(ledger, i)->origin.run_number == run_number)
+            return ledger_run_at(ledger, i)->header;
     return NULL;
 }
 

@@ -269,13 +269,13 @@ static void hear_other_shards(struct autosize *autosize)
 {
     AUTO(error_clear) struct error ignored = {0};
     struct ledger *ledger = autosize->plan->ledger;
-    uint64_t changes = ledger->changes;
+    uint64_t changes = ledger_changes(ledger);
     if (autosize->plan->def->spec->shard.count <= 1 || autosize->plan->def->spec->on != ON_LOCAL ||
         least_known(autosize) >= FORECAST_MAX_SAMPLES / 4 ||
         clock_now_s() - autosize->reviewed_s < REVIEW_S)
         return;
     autosize->reviewed_s = clock_now_s();
-    if (ledger_refresh(ledger, &ignored) && ledger->changes != changes)
+    if (ledger_refresh(ledger, &ignored) && ledger_changes(ledger) != changes)
         review(autosize);
 }
 
@@ -350,7 +350,7 @@ void autosize_settled(struct autosize *autosize, uint32_t task)
 
 void autosize_samples(const struct plan *plan, struct samples *samples)
 {
-    if (!plan->ledger->count)
+    if (!ledger_count(plan->ledger))
         return;
     AUTO(predictor_free) struct predictor *predictor = predictor_new(plan, RESOURCE_MEM);
     predictor_recall(predictor);

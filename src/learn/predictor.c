@@ -313,7 +313,7 @@ static void relearn(struct predictor *predictor)
 {
     const struct plan *plan = predictor->plan;
     predictor->floor_count = 0;
-    for (uint32_t i = 0; i < plan->ledger->count; i++) {
+    for (uint32_t i = 0; i < ledger_count(plan->ledger); i++) {
         const struct history *history = ledger_at(plan->ledger, i);
         if (history->status == STATUS_OUT_OF_MEMORY)
             heed_kill(predictor, tasklist_find(&plan->def->tasks, history->id), history->last);
@@ -368,7 +368,7 @@ void predictor_recall(struct predictor *predictor)
     AUTO(ptr_free) uint32_t *listed = NULL;
     AUTO(ptr_free) uint32_t *unlisted = NULL;
     size_t count = 0, unlisted_count = 0;
-    for (uint32_t i = 0; i < plan->ledger->count; i++) {
+    for (uint32_t i = 0; i < ledger_count(plan->ledger); i++) {
         const struct history *history = ledger_at(plan->ledger, i);
         if (!history_succeeded(history) || history->status == STATUS_STALE ||
             !is_telling(predictor, history->last))
@@ -533,8 +533,8 @@ void predictor_samples(const struct predictor *predictor, struct samples *sample
     for (size_t i = 0; i < kept_count(predictor); i++)
         add_example(predictor, outcome_at(predictor, i), task != NULL, samples);
     /* A formula from the survivors alone would advise what the others were killed with. */
-    for (uint32_t i = 0; samples->count && samples->count < 2 * KEPT && i < plan->ledger->count;
-         i++) {
+    for (uint32_t i = 0;
+         samples->count && samples->count < 2 * KEPT && i < ledger_count(plan->ledger); i++) {
         const struct history *history = ledger_at(plan->ledger, i);
         if (!was_killed(history->last) ||
             history->last->origin->command_hash != plan->def->command_hash)

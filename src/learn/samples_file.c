@@ -11,7 +11,7 @@ enum { LESSON_MAX_BYTES = 1 << 20 };
 
 static char *samples_path(const struct ledger *ledger)
 {
-    return str_printf("%s/%s/learned", ledger->dir, ledger->name);
+    return str_printf("%s/%s/learned", ledger_dir(ledger), ledger_name(ledger));
 }
 
 bool samples_save(const struct ledger *ledger, const struct samples *samples, struct error *err)

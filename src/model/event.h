@@ -66,7 +66,7 @@ struct header {
     const char *job_cluster, *job_user; /* its cluster's name and its owner's uid, where known */
     uint64_t command_hash, program_hash;
 
-    /* A runner's. */
+    /* A coordinator's. */
     struct shard shard;
     uint64_t installed_hash;
     const char *tasks;          /* filled in: the task list's digest */
@@ -97,7 +97,7 @@ enum stop_cause {
     STOPPED_CANCELLED,
     STOPPED_SIGNAL,
     STOPPED_DETACHED,
-    STOPPED_SUPERSEDED, /* another runner took over */
+    STOPPED_SUPERSEDED, /* another coordinator took over */
 };
 
 struct start {
@@ -131,8 +131,9 @@ static inline bool stream_has_content(const struct stream *stream)
 }
 
 /* What the start and stretches said (request, tier, has_out, started_s; the notes' first, why,
- * shrunk, device and resumed_from) is filled in where it is left zero. A runner may end an attempt
- * that a dead job started, in just the same way, or correct the end that the job gave it. */
+ * shrunk, device and resumed_from) is filled in where it is left zero. A coordinator may end an
+ * attempt that a dead job started, in just the same way, or correct the end that the job gave it.
+ */
 struct end {
     enum status status;
     struct request request; /* the limits that it ended with */
@@ -156,8 +157,8 @@ struct decided {
     struct decision decision;
 };
 
-/* Jobs m = first ... first + count - 1 of the runner that writes it. Each has one agent and one
- * journal, so a scheduler's job of several nodes has several numbers, in a row. */
+/* Jobs m = first ... first + count - 1 of the coordinator that writes it. Each has one agent and
+ * one journal, so a scheduler's job of several nodes has several numbers, in a row. */
 struct submit {
     uint32_t first, count;
     const char *name;       /* unique, so that the jobs can be found if the answer is lost */
@@ -218,7 +219,7 @@ struct event {
         } files;
         struct submit submit;
 
-        /* A runner's answer to its next handover, with the caps from now on. */
+        /* A coordinator's answer to its next handover, with the caps from now on. */
         struct {
             uint32_t number;
             bool refused;
@@ -234,7 +235,7 @@ struct event {
             bool is_last;        /* it tells a job that was fed to wait for no more */
         } pack;
 
-        /* These two may be written by a later runner, and again: the last one stands. */
+        /* These two may be written by a later coordinator, and again: the last one stands. */
         struct {
             uint32_t run_number, first;
             const char *job_id; /* of the array */

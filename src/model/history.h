@@ -23,16 +23,17 @@ struct batch {
 
 /* What all the attempts in one journal have in common. */
 struct origin {
-    uint32_t run_number, job; /* k and m; job 0 is the runner's own journal */
+    uint32_t run_number, job; /* k and m; job 0 is the coordinator's own journal */
     uint32_t index;           /* among the campaign's journals, from 0 */
     const struct writer *writer;
     const char *host;
-    const char *job_id;      /* the scheduler's, or NULL */
-    uint64_t command_hash;   /* of the command, with the env, setup and lets that reach it */
-    uint64_t program_hash;   /* of the program and the scripts that the command names */
-    uint64_t installed_hash; /* of those that are installed, as its runner saw them; 0: not known */
-    bool is_charged_whole;   /* it is a job of snug's own, whose attempts are not charged again */
-    double heard_s;          /* when its last record was written, by its writer's clock */
+    const char *job_id;    /* the scheduler's, or NULL */
+    uint64_t command_hash; /* of the command, with the env, setup and lets that reach it */
+    uint64_t program_hash; /* of the program and the scripts that the command names */
+    uint64_t
+        installed_hash; /* of those that are installed, as its coordinator saw them; 0: not known */
+    bool is_charged_whole; /* it is a job of snug's own, whose attempts are not charged again */
+    double heard_s;        /* when its last record was written, by its writer's clock */
 };
 
 /* The parts of an attempt that most successful ones lack. */
@@ -51,7 +52,7 @@ struct attempt_notes {
     const char *analysis_errors;
     struct batch batch;
     const struct origin
-        *ended_by; /* a runner that recorded its end for a dead job, or amended it */
+        *ended_by; /* a coordinator that recorded its end for a dead job, or amended it */
 };
 
 /* There may be millions: keep it small. */

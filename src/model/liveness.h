@@ -22,8 +22,9 @@ struct job_liveness {
     enum liveness (*ask)(void *context, const struct job_ref *job);
     void *context;
     void (*close)(void *context); /* or NULL */
-    /* Also ask about jobs that have not begun, and whose runner is over. One that is missing for
-     * patience_s is taken to be over. Only for a reader: a runner must revoke such a job first. */
+    /* Also ask about jobs that have not begun, and whose coordinator is over. One that is missing
+     * for patience_s is taken to be over. Only for a reader: a coordinator must revoke such a job
+     * first. */
     bool asks_unbegun;
     double patience_s;
     /* After `ask`: why jobs of that submission wait, or NULL. Borrowed until the next `ask`. */

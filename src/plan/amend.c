@@ -17,8 +17,8 @@ struct amender {
     struct ledger *ledger;
     const struct upstream *upstream;
     uint64_t named_by, checks;
-    uint64_t *format1_checks; /* for each runner, by its position */
-    size_t runner_count;
+    uint64_t *format1_checks; /* for each run, by its position */
+    size_t run_count;
     struct record_cache *records;
 
     pthread_mutex_t lock; /* guards what follows, and the ledger's streams */
@@ -36,12 +36,12 @@ struct amender *amender_open(struct job_def *def, struct ledger *ledger,
                                 upstream,
                                 named_files_hash(def->spec, def->command_hash),
                                 named_files_checks_hash(def->spec),
-                                xcalloc(ledger->runner_count + 1, sizeof(uint64_t)),
-                                ledger->runner_count,
+                                xcalloc(ledger_run_count(ledger) + 1, sizeof(uint64_t)),
+                                ledger_run_count(ledger),
                                 record_cache_new(),
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct header *header = ledger->runners[i]->header;
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct header *header = ledger_run_at(ledger, i)->header;
         AUTO(spec_free) struct spec then = {0};
         recorded_spec(header && header->format < 2 ? header : NULL, &then);
         amender->format1_checks[i] = named_files_checks_hash(&then);
@@ -162,13 +162,14 @@ static const char *recheck_once(struct amender *amender, const struct history *h
     return rejection;
 }
 
-/* Format 1 has an attempt's checks only in its runner's settings. Its input's timestamp is from the
+/* Format 1 has an attempt's checks only in its run's settings. Its input's timestamp is from the
  * attempt's end, so it shows whether the task wrote to it. */
 static void complete_format1(const struct amender *amender, const struct history *history,
                              struct end *end)
 {
-    for (size_t i = 0; i < amender->runner_count; i++)
-        if (amender->ledger->runners[i]->origin.run_number == history->last->origin->run_number)
+    for (size_t i = 0; i < amender->run_count; i++)
+        if (ledger_run_at(amender->ledger, i)->origin.run_number ==
+            history->last->origin->run_number)
             end->tracking.checks = amender->format1_checks[i];
     double written_s = (double)end->stamp.mtime_ns / 1e9;
     end->tracking.edits =

@@ -69,7 +69,7 @@ bool batch_currency_has_edited(struct ledger *ledger, const struct attempt *atte
 void batch_currency_spread(struct ledger *ledger)
 {
     AUTO(map_free) struct map done = {0};
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct attempt *shared = history_outcome(ledger_at(ledger, i));
         struct batch batch = attempt_batch(shared);
         if (batch.count < 2 || shared->unended ||
@@ -116,7 +116,7 @@ bool batch_currency_result_moved(const struct ledger *earlier, const struct hist
         const struct history *source = ledger_find(earlier, i ? batch.items[i].id : history->id);
         if (!was_batched(source) || source->status != STATUS_OK)
             continue;
-        AUTO(str_free) char *folder = str_printf("%s/out/", earlier->name);
+        AUTO(str_free) char *folder = str_printf("%s/out/", ledger_name(earlier));
         const struct dep_list *files = used.count ? &(struct dep_list){0} : &end->tracking.own;
         for (const struct dependency *dep = files->items; dep != files->items + files->count; dep++)
             if (dep->role == ROLE_STAGE && str_starts(dep->path, folder))

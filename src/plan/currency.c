@@ -62,14 +62,14 @@ struct ledger **currency_open_gathered(const char *dir, const struct spec *spec,
 static void open_recorded_gather(struct currency_check *check, int depth)
 {
     AUTO(error_clear) struct error why = {0};
-    struct ledger **ledgers = open_gathered(check->ledger->dir, &check->spec, depth, &why);
+    struct ledger **ledgers = open_gathered(ledger_dir(check->ledger), &check->spec, depth, &why);
     bool is_there = ledgers != NULL;
     for (size_t i = 0; is_there && i < check->spec.gather.count; i++)
-        is_there = ledgers[i]->latest != NULL;
+        is_there = ledger_latest(ledgers[i]) != NULL;
     check->setup.gather = check->gather =
         ledgers ? gather_open(&check->spec, ledgers, false, &why) : NULL;
     if (check->gather)
-        gather_find_unlisted(check->gather, check->ledger->latest, false);
+        gather_find_unlisted(check->gather, ledger_latest(check->ledger), false);
     else if (is_there)
         check->gather_fault = STEAL(why.what);
 }
@@ -77,7 +77,7 @@ static void open_recorded_gather(struct currency_check *check, int depth)
 static void open_recorded(struct currency_check *check, const char *work_dir, int depth)
 {
     struct currency_setup *setup = &check->setup;
-    recorded_spec(check->ledger->latest, &check->spec);
+    recorded_spec(ledger_latest(check->ledger), &check->spec);
     recorded_rows_now(check->ledger, &check->spec, work_dir, &check->rows);
     if (!check->spec.table && task_id_is_template(check->spec.id))
         tasks_load(check->ledger, &check->rows);
@@ -88,7 +88,7 @@ static void open_recorded(struct currency_check *check, const char *work_dir, in
             continue;
         AUTO(error_clear) struct error ignored = {0};
         struct ledger *stage =
-            ledger_open(check->ledger->dir, check->spec.after.items[i], &ignored);
+            ledger_open(ledger_dir(check->ledger), check->spec.after.items[i], &ignored);
         if (!stage)
             continue;
         update_at_depth(stage, (struct shard){0}, depth + 1);
@@ -106,21 +106,21 @@ static struct currency_check *open_at_depth(struct ledger *ledger,
     AUTO(str_free) char *work_dir = setup ? str_dup(".") : recorded_work_dir(ledger);
     check->ledger = ledger;
     check->is_here = str_equal(work_dir, ".");
-    check->fingerprinter = fingerprinter_new(work_dir, ledger->dir, true);
+    check->fingerprinter = fingerprinter_new(work_dir, ledger_dir(ledger), true);
     if (setup)
         check->setup = *setup;
     else
         open_recorded(check, work_dir, depth);
-    if (ledger->latest && renamed_is_possible(ledger))
+    if (ledger_latest(ledger) && renamed_is_possible(ledger))
         check->pieces =
             piece_check_open(ledger, check->setup.spec, setup ? setup->tasks : NULL, work_dir);
     check->checks = named_files_checks_hash(check->setup.spec);
-    if (ledger->latest)
-        fingerprinter_seed(check->fingerprinter, &ledger->latest->known_files);
-    if (ledger->runner_count && ledger->runners[0]->header &&
-        ledger->runners[0]->header->format < 2)
+    if (ledger_latest(ledger))
+        fingerprinter_seed(check->fingerprinter, &ledger_latest(ledger)->known_files);
+    if (ledger_run_count(ledger) && ledger_run_at(ledger, 0)->header &&
+        ledger_run_at(ledger, 0)->header->format < 2)
         tasks_load(ledger, &check->format1_tasks);
-    check->format1_tasks.run_dir = ledger->dir;
+    check->format1_tasks.run_dir = ledger_dir(ledger);
     return check;
 }
 
@@ -206,7 +206,7 @@ static void observe_upstream(const struct currency_check *check, const char *id,
             continue;
         AUTO(str_free)
         char *why = str_printf("it is %s in the earlier stage '%s'", status_name(earlier->status),
-                               check->setup.earlier[i]->name);
+                               ledger_name(check->setup.earlier[i]));
         task->upstream = arena_dup(arena, why);
         task->upstream_withdrawn = earlier->status == STATUS_WITHDRAWN;
     }
@@ -317,7 +317,8 @@ static bool sift_block(void *context, size_t block)
     const struct ledger *ledger = survey->check->ledger;
     struct record_cache *cache = record_cache_new();
     AUTO(arena_free) struct arena arena = {0};
-    for (size_t i = block * BLOCK_TASKS; i < MIN((block + 1) * BLOCK_TASKS, ledger->count); i++) {
+    for (size_t i = block * BLOCK_TASKS; i < MIN((block + 1) * BLOCK_TASKS, ledger_count(ledger));
+         i++) {
         struct stale_case task;
         survey->found[i] = NOT_JUDGED;
         if (!is_to_be_judged(ledger_at(ledger, i), survey->shard))
@@ -358,7 +359,7 @@ static void learn_from_killed(struct ledger *ledger, const struct history *histo
 
 static void learn_writes(struct ledger *ledger, struct record_cache *cache, struct writes *writes)
 {
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         struct end end;
         for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous) {
@@ -403,20 +404,20 @@ static void judge_suspect(const struct currency_survey *survey, struct record_ca
 /* Also the tasks that have no outcome. */
 static void withdraw_with_earlier(const struct currency_check *check, const struct ledger *earlier)
 {
-    for (size_t i = 0; i < earlier->count; i++) {
+    for (size_t i = 0; i < ledger_count(earlier); i++) {
         const char *id = ledger_at(earlier, i)->id;
         if (ledger_at(earlier, i)->status != STATUS_WITHDRAWN ||
             !(ledger_find(check->ledger, id) || tasklist_find(check->setup.tasks, id)))
             continue;
         AUTO(str_free)
-        char *why = str_printf("it is withdrawn in the earlier stage '%s'", earlier->name);
+        char *why = str_printf("it is withdrawn in the earlier stage '%s'", ledger_name(earlier));
         ledger_set_currency(check->ledger, id, CURRENCY_WITHDRAWN, why, NULL);
     }
 }
 
 static void withdraw_without_members(const struct currency_check *check)
 {
-    for (size_t i = 0; i < check->ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(check->ledger); i++) {
         const struct history *history = ledger_at(check->ledger, i);
         if (history->status != STATUS_WITHDRAWN &&
             !tasklist_find(gather_tasks(check->setup.gather), history->id))
@@ -440,17 +441,17 @@ void currency_judge(struct currency_check *check, struct shard shard)
         withdraw_without_members(check);
     for (size_t i = 0; i < check->setup.earlier_count; i++)
         withdraw_with_earlier(check, check->setup.earlier[i]);
-    AUTO(ptr_free) uint8_t *found = xmalloc(ledger->count + 1);
+    AUTO(ptr_free) uint8_t *found = xmalloc(ledger_count(ledger) + 1);
     AUTO(writes_free) struct writes *writes = writes_new();
     struct currency_survey survey = {check, shard, found, writes,
                                      .lock = PTHREAD_MUTEX_INITIALIZER};
-    parallel_for((ledger->count + BLOCK_TASKS - 1) / BLOCK_TASKS, thread_count(), sift_block,
+    parallel_for((ledger_count(ledger) + BLOCK_TASKS - 1) / BLOCK_TASKS, thread_count(), sift_block,
                  &survey);
 
     struct record_cache *cache = record_cache_new();
     if (survey.needs_writes)
         learn_writes(ledger, cache, writes);
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (found[i] == SUSPECT)
             judge_suspect(&survey, cache, history);
@@ -471,7 +472,7 @@ static void update_at_depth(struct ledger *ledger, struct shard shard, int depth
 void currency_redo_costs(const struct ledger *ledger, struct redo_cost costs[2])
 {
     costs[0] = costs[1] = (struct redo_cost){0};
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (stale_is_by_cost(history->currency) && history->status != STATUS_WITHDRAWN)
             redo_cost_add(&costs[history_succeeded(history)], history->last);

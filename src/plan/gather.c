@@ -104,20 +104,23 @@ static bool list_members(struct gather *self, struct error *err)
 {
     struct gather_source *end = self->sources + self->spec->gather.count;
     for (struct gather_source *source = self->sources; source < end; source++) {
-        if (!source->ledger->latest) {
+        if (!ledger_latest(source->ledger)) {
             err->code = ENOENT;
-            error_hint(err, "run it first, with --name %s and the same -d", source->ledger->name);
+            error_hint(err, "run it first, with --name %s and the same -d",
+                       ledger_name(source->ledger));
             return error_set(err, "--gather: campaign '%s' has never run in '%s'",
-                             source->ledger->name, source->ledger->dir);
+                             ledger_name(source->ledger), ledger_dir(source->ledger));
         }
-        size_t warnings = source->ledger->warning_count;
+        size_t warnings = ledger_warning_count(source->ledger);
         tasks_load(source->ledger, &source->tasks);
-        if (source->ledger->warning_count > warnings) {
+        if (ledger_warning_count(source->ledger) > warnings) {
             error_where(err, "%s",
-                        source->ledger->warnings[warnings].where ?: source->ledger->name);
-            error_hint(err, "delete the damaged list, and run '%s' again", source->ledger->name);
+                        ledger_warning_at(source->ledger, warnings)->where
+                            ?: ledger_name(source->ledger));
+            error_hint(err, "delete the damaged list, and run '%s' again",
+                       ledger_name(source->ledger));
             return error_set(err, "--gather: some tasks of '%s' cannot be read",
-                             source->ledger->name);
+                             ledger_name(source->ledger));
         }
         for (size_t i = 0; i < source->tasks.columns.count; i++)
             if (source == self->sources ||
@@ -132,7 +135,8 @@ static bool list_members(struct gather *self, struct error *err)
     if (self->members.count)
         return true;
     err->code = ENOENT;
-    return error_set(err, "--gather: every task of '%s' is withdrawn", self->sources->ledger->name);
+    return error_set(err, "--gather: every task of '%s' is withdrawn",
+                     ledger_name(self->sources->ledger));
 }
 
 /* ---- Groups ---- */
@@ -171,7 +175,7 @@ static bool form_groups(struct gather *self, struct error *err)
 {
     AUTO(gather_by_free) struct gather_by *by = gather_by_new();
     for (size_t i = 0; i < self->spec->gather.count; i++)
-        gather_by_add_lets(by, self->sources[i].ledger->latest);
+        gather_by_add_lets(by, ledger_latest(self->sources[i].ledger));
     if (self->spec->by && !gather_by_compile(by, self->spec, &self->members, err))
         return false;
     strvec_extend(&self->tasks.columns, &self->members.columns);
@@ -348,15 +352,15 @@ static bool find_doubts(struct gather_source *source, int64_t kept_run)
     const struct ledger *ledger = source->ledger;
     AUTO(map_free) struct map read = {0};
     source->is_in_doubt = xcalloc(source->tasks.count + 1, sizeof(bool));
-    for (uint32_t i = 0; i < ledger->runner_count; i++) {
-        const struct header *header = ledger->runners[i]->header;
+    for (uint32_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct header *header = ledger_run_at(ledger, i)->header;
         if (header && header->tasks && header->run_number >= kept_run &&
-            !str_equal(header->tasks, ledger->latest->tasks) &&
+            !str_equal(header->tasks, ledger_latest(ledger)->tasks) &&
             map_add(&read, header->tasks, i) == i)
             mark_list(source, header->tasks, true);
     }
     if (read.count)
-        mark_list(source, ledger->latest->tasks, false);
+        mark_list(source, ledger_latest(ledger)->tasks, false);
     return memchr(source->is_in_doubt, true, source->tasks.count) != NULL;
 }
 
@@ -365,9 +369,9 @@ bool gather_find_unlisted(struct gather *self, const struct header *latest, bool
     bool answered = false;
     for (size_t i = 0; i < self->spec->gather.count; i++) {
         struct gather_source *source = &self->sources[i];
-        const char *name = source->ledger->name;
+        const char *name = ledger_name(source->ledger);
         const char *kept = latest ? pairs_get(&latest->kept_unlisted, name) : NULL;
-        int64_t kept_run = 0, last_run = source->ledger->latest->run_number;
+        int64_t kept_run = 0, last_run = ledger_latest(source->ledger)->run_number;
         if (kept && str_to_int(kept, &kept_run) && kept_run <= last_run)
             pairs_set(&self->kept_unlisted, name, kept);
         else
@@ -418,11 +422,11 @@ static struct named_entries name_entries(const struct gather *self, const char *
         named.total++;
         if (!wanted(at) || named.count++ >= MAX_NAMED)
             continue;
-        named.campaign = named.campaign ?: at->source->ledger->name;
+        named.campaign = named.campaign ?: ledger_name(at->source->ledger);
         strbuf_printf(&named.names, "%s'%s' (%s in '%s')", named.names.length ? ", " : "",
                       self->members.items[at->member].id,
                       status_name(at->history ? at->history->status : STATUS_PENDING),
-                      at->source->ledger->name);
+                      ledger_name(at->source->ledger));
     }
     if (named.count > MAX_NAMED)
         strbuf_printf(&named.names, " and %s more",

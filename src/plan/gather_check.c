@@ -7,9 +7,9 @@
 
 static bool has_collected(const struct ledger *ledger)
 {
-    for (size_t i = ledger->runner_count; i--;) {
+    for (size_t i = ledger_run_count(ledger); i--;) {
         AUTO(spec_free) struct spec then = {0};
-        recorded_spec(ledger->runners[i]->header, &then);
+        recorded_spec(ledger_run_at(ledger, i)->header, &then);
         if (then.collect)
             return true;
     }
@@ -19,19 +19,19 @@ static bool has_collected(const struct ledger *ledger)
 static bool check_source(const struct command *command, const struct ledger *ledger,
                          struct error *err)
 {
-    AUTO(str_free) char *table = str_printf("%s.table", ledger->name);
-    AUTO(str_free) char *out = str_printf("%s.out", ledger->name);
+    AUTO(str_free) char *table = str_printf("%s.table", ledger_name(ledger));
+    AUTO(str_free) char *out = str_printf("%s.out", ledger_name(ledger));
     if (command_mentions(command, table) && !has_collected(ledger)) {
-        error_hint(err, "run '%s' with --collect", ledger->name);
+        error_hint(err, "run '%s' with --collect", ledger_name(ledger));
         return error_set(err, "{%s} has no value, because '%s' collects no table", table,
-                         ledger->name);
+                         ledger_name(ledger));
     }
-    for (size_t i = 0; command_mentions(command, out) && i < ledger->count; i++) {
+    for (size_t i = 0; command_mentions(command, out) && i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (history->status != STATUS_OK || history->last->has_out)
             continue;
         error_hint(err, "let '%s' write to {out}, or run it with --collect and gather {%s}",
-                   ledger->name, table);
+                   ledger_name(ledger), table);
         return error_set(err, "{%s} has no value for '%s', which had no {out}", out, history->id);
     }
     return true;

@@ -81,7 +81,7 @@ static void note_differences(const struct pairs *before, const struct pairs *now
 
 static bool has_attempts(const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->count; i++)
+    for (size_t i = 0; i < ledger_count(ledger); i++)
         if (ledger_at(ledger, i)->last || ledger_at(ledger, i)->assignment)
             return true;
     return false;
@@ -90,7 +90,7 @@ static bool has_attempts(const struct ledger *ledger)
 static bool check_command(const struct job_def *def, const struct ledger *ledger, struct error *err)
 {
     const struct spec *spec = def->spec;
-    const struct header *before = ledger->latest;
+    const struct header *before = ledger_latest(ledger);
     if (before->command_hash == def->command_hash || spec->rerun || spec->keep_results)
         return true;
     note_differences(&before->identity, &def->identity, err);
@@ -112,7 +112,7 @@ static bool depends_on_directory(const struct tasklist *tasks)
 static bool check_directory(const struct job_def *def, const struct ledger *ledger,
                             struct error *err)
 {
-    const char *before = ledger->latest->cwd;
+    const char *before = ledger_latest(ledger)->cwd;
     if (ledger_started_here(ledger) || !depends_on_directory(&def->tasks))
         return true;
     error_note(err, "its ids are relative to '%s', and could mean other files from here", before);
@@ -129,9 +129,9 @@ static bool is_with_a_job(const struct history *history)
 
 static uint64_t submitted_hash(const struct ledger *ledger, const struct job *job)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++)
-        if (ledger->runners[i]->origin.run_number == job->writer.origin.run_number)
-            return ledger->runners[i]->origin.command_hash;
+    for (size_t i = 0; i < ledger_run_count(ledger); i++)
+        if (ledger_run_at(ledger, i)->origin.run_number == job->writer.origin.run_number)
+            return ledger_run_at(ledger, i)->origin.command_hash;
     return 0;
 }
 
@@ -140,7 +140,7 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
 {
     const struct spec *spec = def->spec;
     AUTO(tasklist_free) struct tasklist before = {0};
-    for (size_t i = 0; ledger->job_count && i < def->tasks.count; i++) {
+    for (size_t i = 0; ledger_job_count(ledger) && i < def->tasks.count; i++) {
         const struct task *task = &def->tasks.items[i], *was = NULL;
         const struct history *history = ledger_find(ledger, task->id);
         if (!is_with_a_job(history) || !shard_holds(spec->shard, task->id))
@@ -169,7 +169,7 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
 
 bool identity_check(const struct job_def *def, struct ledger *ledger, struct error *err)
 {
-    if (!ledger->latest || !has_attempts(ledger))
+    if (!ledger_latest(ledger) || !has_attempts(ledger))
         return true;
     return check_directory(def, ledger, err) && check_command(def, ledger, err) &&
            (def->spec->keep_results || check_jobs(def, ledger, err));

@@ -9,8 +9,8 @@ uint8_t orders_marks(const struct plan *plan, uint32_t task)
 
 static bool were_used(const struct plan *plan)
 {
-    for (size_t i = 0; i < plan->ledger->runner_count; i++) {
-        const struct header *header = plan->ledger->runners[i]->header;
+    for (size_t i = 0; i < ledger_run_count(plan->ledger); i++) {
+        const struct header *header = ledger_run_at(plan->ledger, i)->header;
         if (header && header->continues == plan->first_run && header->run_number > plan->orders_run)
             return true;
     }

@@ -66,14 +66,14 @@ struct piece_check *piece_check_open(struct ledger *ledger, const struct spec *s
         add_inputs(check, listed, true);
     size_t fresh_count = check->input_count;
     if (!listed)
-        tasks_load_list(ledger, ledger->latest->tasks, &check->latest);
+        tasks_load_list(ledger, ledger_latest(ledger)->tasks, &check->latest);
     tasks_load(ledger, &check->recorded);
     add_inputs(check, &check->latest, true);
     add_inputs(check, &check->recorded, false);
     if (fresh_count == check->input_count)
         return check;
 
-    AUTO(str_free) char *cache = path_join(rundir_root(ledger->rundir), CUTS_CACHE_NAME);
+    AUTO(str_free) char *cache = path_join(rundir_root(ledger_rundir(ledger)), CUTS_CACHE_NAME);
     struct cuts *cuts = cuts_open(cache, work_dir);
     for (size_t i = fresh_count; i < check->input_count; i++)
         cut_again(&check->inputs[i], cuts, spec->table_columns, work_dir);

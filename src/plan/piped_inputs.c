@@ -40,7 +40,7 @@ void piped_inputs_save(const struct ledger *ledger, const struct header *header)
     if (!is_plain(settings))
         piped_save(&saved);
     if (saved.length)
-        private_file_write(ledger->rundir, name, saved.data, saved.length, false, &ignored);
+        private_file_write(ledger_rundir(ledger), name, saved.data, saved.length, false, &ignored);
 }
 
 static bool restore_words(struct ledger *ledger, const struct header *header, char separator)
@@ -77,7 +77,7 @@ bool piped_inputs_restore(struct ledger *ledger, const struct header *header, st
     if (is_plain(settings)) {
         restored = restore_words(ledger, header, json_get(settings, "null") ? '\0' : '\n');
     } else {
-        restored = private_file_read(ledger->rundir, name, &saved, &missing);
+        restored = private_file_read(ledger_rundir(ledger), name, &saved, &missing);
         piped_load(&saved);
         restored |= !names_a_pipe(settings);
     }
@@ -85,5 +85,5 @@ bool piped_inputs_restore(struct ledger *ledger, const struct header *header, st
         return true;
     error_hint(err, "repeat the 'snug run' command, with its pipe");
     return error_set(err, "the inputs of '%s' came through a pipe, and their record is lost",
-                     ledger->name);
+                     ledger_name(ledger));
 }

@@ -34,12 +34,12 @@ bool plan_open(struct plan *plan, struct error *err)
         return false;
     if (spec->on == ON_LOCAL) /* a cluster's coordinator asks about all its jobs at once */
         ledger_judge(ledger, &jobs);
-    if (!job_def_compile(def, ledger->latest ? &ledger->latest->caps : NULL, err) ||
+    if (!job_def_compile(def, ledger_latest(ledger) ? &ledger_latest(ledger)->caps : NULL, err) ||
         !(plan->upstream = upstream_open(spec, def->command, err)))
         return false;
     if (spec->gather.count && !def->gather && !(def->gather = upstream_gather(spec, err)))
         return false;
-    plan->kept_unlisted = def->gather && gather_find_unlisted(def->gather, ledger->latest,
+    plan->kept_unlisted = def->gather && gather_find_unlisted(def->gather, ledger_latest(ledger),
                                                               spec->keep_results && !plan->orders);
     AUTO(strvec_free) struct strvec strays = {0};
     command_strays(def->command, &strays);
@@ -384,7 +384,7 @@ static bool is_ours(const struct plan *plan, const struct history *history)
 
 bool plan_has_stale(const struct plan *plan)
 {
-    for (size_t i = 0; i < plan->ledger->count; i++)
+    for (size_t i = 0; i < ledger_count(plan->ledger); i++)
         if (ledger_at(plan->ledger, i)->status == STATUS_STALE &&
             is_ours(plan, ledger_at(plan->ledger, i)))
             return true;
@@ -393,7 +393,7 @@ bool plan_has_stale(const struct plan *plan)
 
 bool plan_retire_results(const struct plan *plan, struct error *err)
 {
-    for (size_t i = 0; i < plan->ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(plan->ledger); i++) {
         const struct history *history = ledger_at(plan->ledger, i);
         bool follows = history->status == STATUS_OK && history->last->is_follower;
         if ((status_is_failure(history->status) || follows) && is_ours(plan, history) &&

@@ -26,7 +26,7 @@ struct plan {
     struct job_def *def;
     bool assume_upstream;  /* plan as if the campaigns before it had succeeded */
     const uint8_t *orders; /* or NULL: the orders of a detached run, as in plan/orders.h */
-    uint32_t first_run;    /* with `orders`: the runner that began the detached run, */
+    uint32_t first_run;    /* with `orders`: the run that began the detached run, */
     uint32_t orders_run;   /* and the one that wrote them */
 
     struct ledger *ledger;

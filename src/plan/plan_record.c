@@ -22,7 +22,7 @@ static bool record_choice(const struct plan *plan, struct journal *journal, size
     struct event event = {.kind = EVENT_RELIST, .id = id_of(plan, task)};
     enum choice choice = plan->choices[task];
     const struct history *history =
-        plan->ledger->count ? ledger_find(plan->ledger, event.id) : NULL;
+        ledger_count(plan->ledger) ? ledger_find(plan->ledger, event.id) : NULL;
     if (history && history->withdrawn && shard_holds(plan->def->spec->shard, event.id) &&
         !journal_append(journal, &event, err))
         return false;

@@ -18,10 +18,10 @@ void recorded_spec(const struct header *header, struct spec *spec)
 /* A project that holds its run directory may have been moved or copied with it. */
 char *recorded_work_dir(const struct ledger *ledger)
 {
-    const struct header *then = ledger->latest;
+    const struct header *then = ledger_latest(ledger);
     if (ledger_started_here(ledger))
         return str_dup(".");
-    char *run_dir = realpath(ledger->dir, NULL);
+    char *run_dir = realpath(ledger_dir(ledger), NULL);
     const char *within =
         str_starts(then->run_dir, then->cwd) ? then->run_dir + strlen(then->cwd) : "?";
     if (run_dir && (!*within || *within == '/') && str_ends(run_dir, within) &&
@@ -39,12 +39,12 @@ void recorded_rows_now(const struct ledger *ledger, const struct spec *spec, con
     if (!spec->table || str_equal(spec->table, "-") || str_starts(spec->table, "/dev/"))
         return;
     struct dependency table = {spec->table, .print.size_bytes = -1};
-    const struct dep_list *known = &ledger->latest->known_files;
+    const struct dep_list *known = &ledger_latest(ledger)->known_files;
     /* Rows that the run left out may have changed before it. */
     for (size_t i = 0; i < known->count && !spec->only.count && spec->shard.count <= 1; i++)
         if (str_equal(known->items[i].path, spec->table))
             table = known->items[i];
-    struct fingerprinter *fingerprinter = fingerprinter_new(work_dir, ledger->dir, true);
+    struct fingerprinter *fingerprinter = fingerprinter_new(work_dir, ledger_dir(ledger), true);
     bool differs = fingerprint_compare(fingerprinter, &table) == FILE_DIFFERENT;
     fingerprinter_free(fingerprinter);
 

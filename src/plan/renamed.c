@@ -11,9 +11,9 @@
 
 bool renamed_is_possible(const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++) {
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
         AUTO(spec_free) struct spec then = {0};
-        recorded_spec(ledger->runners[i]->header, &then);
+        recorded_spec(ledger_run_at(ledger, i)->header, &then);
         if (piece_size_is_set(then.chunk) || (!then.table && task_id_is_template(then.id)))
             return true;
     }

@@ -22,9 +22,9 @@ struct spending spending_worst(const struct tier *tier, const struct request *re
 /* The header of the run that submitted the job, or NULL. */
 static const struct header *submitter_of(const struct ledger *ledger, const struct job *job)
 {
-    for (size_t i = ledger->runner_count; i-- > 0;)
-        if (ledger->runners[i]->origin.run_number == job->writer.origin.run_number)
-            return ledger->runners[i]->header;
+    for (size_t i = ledger_run_count(ledger); i-- > 0;)
+        if (ledger_run_at(ledger, i)->origin.run_number == job->writer.origin.run_number)
+            return ledger_run_at(ledger, i)->header;
     return NULL;
 }
 
@@ -68,8 +68,8 @@ struct spending spending_of_job(const struct ledger *ledger, const struct job *j
 
 void spending_charge_jobs(struct budget *budget, const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->job_count; i++) {
-        const struct job *job = ledger->jobs[i];
+    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
+        const struct job *job = ledger_job_at(ledger, i);
         if (!job->writer.origin.is_charged_whole ||
             job_index(job) % submit_agents(&job->submission->submit))
             continue;
@@ -84,6 +84,6 @@ void spending_charge_all(struct budget *budget, const struct ledger *ledger,
                          const struct site *site)
 {
     spending_charge_jobs(budget, ledger);
-    for (size_t i = 0; i < ledger->count; i++)
+    for (size_t i = 0; i < ledger_count(ledger); i++)
         budget_charge_history(budget, ledger_at(ledger, i), site);
 }

@@ -22,17 +22,17 @@ struct upstream {
 
 static bool is_live(const struct ledger *ledger, struct shard shard)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct writer *runner = ledger->runners[i];
-        if (runner->header && runner->liveness != LIVENESS_OVER &&
-            shard_overlaps(runner->header->shard, shard))
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct writer *run = ledger_run_at(ledger, i);
+        if (run->header && run->liveness != LIVENESS_OVER &&
+            shard_overlaps(run->header->shard, shard))
             return true;
     }
     /* A job with no task is the next round of a detached run. */
-    for (size_t i = 0; i < ledger->job_count; i++)
-        if (job_is_round(ledger->jobs[i]) && job_is_open(ledger->jobs[i]))
+    for (size_t i = 0; i < ledger_job_count(ledger); i++)
+        if (job_is_round(ledger_job_at(ledger, i)) && job_is_open(ledger_job_at(ledger, i)))
             return true;
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if ((history->status == STATUS_QUEUED || history->status == STATUS_RUNNING) &&
             history->assignment && shard_holds(shard, history->id))
@@ -50,7 +50,7 @@ static struct shard awaited_shard(const struct spec *spec, const char *name)
 static struct ledger *open_earlier(const struct spec *spec, const char *name, struct error *err)
 {
     AUTO(ledger_free) struct ledger *ledger = ledger_open(spec->dir, name, err);
-    if (!ledger || ledger->latest)
+    if (!ledger || ledger_latest(ledger))
         return STEAL(ledger);
     error_hint(err, "run it first, with --name %s and the same -d", name);
     error_write_what(err, "--%s: campaign '%s' has never run in '%s'",
@@ -67,7 +67,8 @@ bool upstream_find_live(const struct spec *spec, const char **name, struct error
         if (!ledger)
             return false;
         ledger_judge(ledger, &jobs);
-        *name = is_live(ledger, awaited_shard(spec, ledger->name)) ? spec->after.items[i] : NULL;
+        *name =
+            is_live(ledger, awaited_shard(spec, ledger_name(ledger))) ? spec->after.items[i] : NULL;
     }
     return true;
 }
@@ -134,7 +135,7 @@ char *upstream_hindrance(const struct upstream *upstream, const char *id)
 {
     for (size_t i = 0; i < upstream->count; i++) {
         const struct upstream_stage *stage = &upstream->stages[i];
-        const char *name = stage->ledger->name;
+        const char *name = ledger_name(stage->ledger);
         const struct history *history = ledger_find(stage->ledger, id);
         if (!history && (stage->needs_out || tasklist_find(&stage->tasks, id)))
             return str_printf("waits for '%s', which has no result with this id", name);

@@ -89,17 +89,17 @@ static void find_in_lists(struct withdrawal *self)
     map_add(&digests, today, 0);
     for (size_t i = 0; spec->vary.count && i < tasks->count; i++)
         map_add(&self->rows, row_id(self, tasks->items[i].id, &spec->vary), 0);
-    for (size_t i = self->ledger->runner_count; i--;) {
-        const struct writer *runner = self->ledger->runners[i];
+    for (size_t i = ledger_run_count(self->ledger); i--;) {
+        const struct writer *run = ledger_run_at(self->ledger, i);
         AUTO(spec_free) struct spec then = {0};
-        recorded_spec(runner->header, &then);
+        recorded_spec(run->header, &then);
         bool same_table = is_same_table(spec->table, then.table);
         self->why = spec->withdraw_unlisted ? "it was no longer listed" : same_table ? gone : NULL;
-        if (runner->header && runner->header->tasks &&
-            map_add(&digests, runner->header->tasks, (uint32_t)i + 1) == i + 1)
-            read_list(self, runner->header->tasks, &then.vary);
-        if (!spec->withdraw_unlisted && same_table && takes_all(&then) &&
-            runner->header->format > 1 && runner->stopped && runner->stop != STOPPED_FAILED)
+        if (run->header && run->header->tasks &&
+            map_add(&digests, run->header->tasks, (uint32_t)i + 1) == i + 1)
+            read_list(self, run->header->tasks, &then.vary);
+        if (!spec->withdraw_unlisted && same_table && takes_all(&then) && run->header->format > 1 &&
+            run->stopped && run->stop != STOPPED_FAILED)
             break;
     }
 }
@@ -146,7 +146,7 @@ struct unlisted_inputs {
 
 static void index_unlisted(struct withdrawal *self, struct unlisted_inputs *index)
 {
-    for (uint32_t i = 0; i < self->ledger->count; i++) {
+    for (uint32_t i = 0; i < ledger_count(self->ledger); i++) {
         const struct history *history = ledger_at(self->ledger, i);
         if (!history->last || !history->last->stamp.mtime_ns ||
             history->status == STATUS_WITHDRAWN || tasklist_find(&self->def->tasks, history->id))
@@ -164,7 +164,7 @@ static void index_unlisted(struct withdrawal *self, struct unlisted_inputs *inde
 static void find_renamed(struct withdrawal *self, struct fingerprinter *fingerprinter)
 {
     const struct tasklist *tasks = &self->def->tasks;
-    AUTO(ptr_free) uint32_t *next = xcalloc(self->ledger->count + 1, sizeof *next);
+    AUTO(ptr_free) uint32_t *next = xcalloc(ledger_count(self->ledger) + 1, sizeof *next);
     struct unlisted_inputs unlisted = {.next = next};
     index_unlisted(self, &unlisted);
     for (size_t t = 0; unlisted.first.count && t < tasks->count && tasks->items[t].input; t++) {
@@ -190,13 +190,13 @@ static void find_renamed(struct withdrawal *self, struct fingerprinter *fingerpr
 
 void withdraw_find(const struct job_def *def, struct ledger *ledger, struct strvec *ids)
 {
-    for (size_t i = 0; i < ledger->count; i++)
+    for (size_t i = 0; i < ledger_count(ledger); i++)
         if (ledger_at(ledger, i)->withdrawn && tasklist_find(&def->tasks, ledger_at(ledger, i)->id))
             ledger_set_listed(ledger, ledger_at(ledger, i)->id);
-    if (!takes_all(def->spec) || !ledger->latest)
+    if (!takes_all(def->spec) || !ledger_latest(ledger))
         return;
     struct withdrawal self = {def, ledger, .ids = ids};
-    for (size_t i = 0; def->gather && i < ledger->count; i++)
+    for (size_t i = 0; def->gather && i < ledger_count(ledger); i++)
         if (!tasklist_find(&def->tasks, ledger_at(ledger, i)->id))
             withdraw(&self, ledger_at(ledger, i)->id, "it has no member left");
     if (def->spec->table || def->spec->withdraw_unlisted)
@@ -204,7 +204,7 @@ void withdraw_find(const struct job_def *def, struct ledger *ledger, struct strv
     if (!def->spec->table &&
         (piece_size_is_set(def->spec->chunk) || def->spec->id || renamed_is_possible(ledger)))
         renamed_find_replaced(ledger, &def->tasks, withdraw, &self);
-    struct fingerprinter *fingerprinter = fingerprinter_new(".", ledger->dir, true);
+    struct fingerprinter *fingerprinter = fingerprinter_new(".", ledger_dir(ledger), true);
     if (!def->spec->table)
         find_renamed(&self, fingerprinter);
     fingerprinter_free(fingerprinter);

@@ -13,7 +13,7 @@
 
 enum { BUDGET_UNHEARD_S = 30 }; /* how long work may go on after its writer's last record */
 
-/* One runner's account. */
+/* One run's account. */
 struct budget {
     struct spending total; /* as the user gave it; 0: no limit of that kind */
     struct shard shard;    /* each shard gets an equal part */

@@ -47,7 +47,7 @@ static char *run_again(const struct advice_builder *builder, const struct task_v
  * */
 static const char *where_to_add_flag(const struct advice_builder *builder)
 {
-    const struct header *latest = builder->totals->ledger->latest;
+    const struct header *latest = ledger_latest(builder->totals->ledger);
     if (!latest || latest->shard.count < 2 || latest->inside == ON_LOCAL)
         return "";
     return ", here or by adding that to the array script";
@@ -60,7 +60,7 @@ static void advise_on_failures(struct advice_builder *builder)
     if (builder->audience == FOR_OWNER)
         add_step(builder, suggest_reader(totals->ledger, "explain", example->id),
                  "to look into a failure");
-    const struct header *latest = totals->ledger->latest;
+    const struct header *latest = ledger_latest(totals->ledger);
     AUTO(strvec_free) struct strvec flags = {0};
     strvec_push(&flags, "--retry-failed");
     if (latest && latest->caps.attempts > 0 && totals->max_attempts_used >= latest->caps.attempts) {
@@ -80,7 +80,7 @@ static void advise_on_failures(struct advice_builder *builder)
 static void advise_on_first_cap(struct advice_builder *builder)
 {
     const struct task_view *example = &builder->totals->unlimited_example;
-    const struct header *latest = builder->totals->ledger->latest;
+    const struct header *latest = ledger_latest(builder->totals->ledger);
     int64_t most_bytes = 0;
     for (size_t i = 0; example->id && latest && i < latest->site.tier_count; i++)
         most_bytes = MAX(most_bytes, latest->site.tiers[i].mem_bytes);
@@ -113,7 +113,7 @@ static char *cost_text(const struct proposal *proposal)
 static void advise_on_checkpoints(struct advice_builder *builder, const struct proposal *proposal)
 {
     const struct attempt *last = proposal->example.last;
-    const struct header *latest = builder->totals->ledger->latest;
+    const struct header *latest = ledger_latest(builder->totals->ledger);
     if (!last || last->status != STATUS_TIMEOUT || !last->notes || !last->notes->checkpoint ||
         last->notes->checkpoint == last->notes->resumed_from || !latest ||
         latest->caps.attempts > 0 || !str_equal(proposal->key, "--max-time"))
@@ -157,7 +157,7 @@ static void advise_on_shards(struct advice_builder *builder)
     AUTO(ptr_free) uint32_t *missing = ledger_missing_shards(ledger, &count);
     if (!count)
         return;
-    uint32_t shards = ledger->latest->shard.count;
+    uint32_t shards = ledger_latest(ledger)->shard.count;
     AUTO(str_free) char *list = range_text(missing, count);
     AUTO(str_free) char *first = str_printf("%u/%u", missing[0], shards);
     const struct strvec flags = {(char *[]){"--shard", first, NULL}, 2};
@@ -169,7 +169,7 @@ static void advise_on_shards(struct advice_builder *builder)
 static void advise_on_rest(struct advice_builder *builder)
 {
     const struct totals *totals = builder->totals;
-    const struct header *latest = totals->ledger->latest;
+    const struct header *latest = ledger_latest(totals->ledger);
     bool sharded = !builder->call && latest && latest->shard.count > 1;
     add_step(builder, run_again(builder, &totals->left_example, NULL), "to run the %s left%s",
              phrase_count(totals->left, "task").text,

@@ -69,14 +69,14 @@ char *collect_split_stem(const struct ledger *ledger, const char *key, bool with
 {
     AUTO(strbuf_free) struct strbuf name = {0};
     const char *at = key;
-    strbuf_printf(&name, "%s.", ledger->name);
+    strbuf_printf(&name, "%s.", ledger_name(ledger));
     for (size_t limit = name.length + MAX_KEY_BYTES; *at && name.length < limit; at++) {
         bool plain = isalnum((unsigned char)*at) || *at == '_' || *at == '-';
         strbuf_printf(&name, plain ? "%c" : "%%%02X", (unsigned char)*at);
     }
-    if (*at || with_hash || rundir_journals_hash(ledger->dir, name.data))
+    if (*at || with_hash || rundir_journals_hash(ledger_dir(ledger), name.data))
         strbuf_printf(&name, "~%016" PRIx64, (uint64_t)XXH3_64bits(key, strlen(key)));
-    return path_join(ledger->dir, name.data);
+    return path_join(ledger_dir(ledger), name.data);
 }
 
 static struct split *find_split(struct collector *collector, const char *key, struct error *err)
@@ -86,7 +86,7 @@ static struct split *find_split(struct collector *collector, const char *key, st
         return &collector->splits[index];
     if (collector->split_count == COLLECT_MAX_SPLITS) {
         error_write_what(err, "the results of '%s' have more than %d top-level keys",
-                         collector->view->ledger->name, COLLECT_MAX_SPLITS);
+                         ledger_name(collector->view->ledger), COLLECT_MAX_SPLITS);
         error_hint(err, "leave out --split, which writes a table for each");
         return NULL;
     }

@@ -9,7 +9,7 @@
 
 static const struct site *site_of(const struct ledger *ledger)
 {
-    return ledger->latest ? &ledger->latest->site : NULL;
+    return ledger_latest(ledger) ? &ledger_latest(ledger)->site : NULL;
 }
 
 struct spending cost_spent(const struct ledger *ledger, struct shard shard)
@@ -161,8 +161,8 @@ static void add_jobs(struct cost *cost, const struct cost_sums *sums, const stru
     struct budget jobs = {0};
     spending_charge_jobs(&jobs, ledger);
     cost->job_total = jobs.spent;
-    for (size_t i = 0; i < ledger->job_count; i++) {
-        const struct job *job = ledger->jobs[i];
+    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
+        const struct job *job = ledger_job_at(ledger, i);
         cost->jobs += job->writer.origin.is_charged_whole && job->writer.header &&
                       job_index(job) % submit_agents(&job->submission->submit) == 0;
     }

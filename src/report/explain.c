@@ -233,7 +233,7 @@ static char *run_only(const struct explainer *explainer, const char *flags)
 
 static char *in_foreground(const struct explainer *explainer)
 {
-    AUTO(json_free) struct json *settings = view_settings_of(explainer->ledger->latest);
+    AUTO(json_free) struct json *settings = view_settings_of(ledger_latest(explainer->ledger));
     bool on_cluster = explainer->task_view.history->last->origin->job;
     AUTO(str_free)
     char *flags = str_printf("%s%s--jobs 0 --rerun", on_cluster ? "--on local " : "",
@@ -282,7 +282,7 @@ static void add_dependency(void *context, const struct observed_file *file)
     bool during =
         change >= DURING_CHANGED && change <= DURING_ADDED && file->writer == WRITER_UNKNOWN;
     AUTO(str_free)
-    char *path = path_join(file->dep->role == ROLE_STAGE ? list->explainer->ledger->dir : "",
+    char *path = path_join(file->dep->role == ROLE_STAGE ? ledger_dir(list->explainer->ledger) : "",
                            file->dep->path);
     AUTO(str_free)
     char *text =
@@ -307,7 +307,7 @@ void explain_add(struct strbuf *out, const struct view *view, const char *id, bo
     size_t count = 0;
     AUTO(ptr_free) const struct attempt **attempts = task_view_attempts(task_view, &count);
     terminal_add(out, colour, TINT_BOLD, "%s", id);
-    terminal_add(out, colour, TINT_NONE, " in %s: ", ledger->name);
+    terminal_add(out, colour, TINT_NONE, " in %s: ", ledger_name(ledger));
     terminal_add(out, colour, terminal_tint(task_view->status), "%s",
                  status_name(task_view->status));
     strbuf_printf(out, ", %s\n", count ? phrase_count(count, "attempt").text : "not started");

@@ -315,11 +315,11 @@ bool grid_commit(struct grid *grid, struct strvec *warnings, struct error *err)
     if (!write_rows(grid, writer))
         return error_errno(err, "cannot write '%s'", grid->csv_path);
     if (grid->too_wide)
-        strvec_take(warnings,
-                    str_printf("'%s' has only the first %s fields, and none whose name "
-                               "is over %s; '%s.json' has all",
-                               grid->csv_path, show_count(GRID_MAX_COLUMNS).text,
-                               show_bytes(GRID_MAX_NAME_BYTES).text, grid->view->ledger->name));
+        strvec_take(warnings, str_printf("'%s' has only the first %s fields, and none whose name "
+                                         "is over %s; '%s.json' has all",
+                                         grid->csv_path, show_count(GRID_MAX_COLUMNS).text,
+                                         show_bytes(GRID_MAX_NAME_BYTES).text,
+                                         ledger_name(grid->view->ledger)));
     return row_writer_commit(writer, grid->view->ledger, warnings, err);
 }
 

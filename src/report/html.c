@@ -19,7 +19,7 @@ static void write_title(const struct views *views, FILE *stream)
         return;
     }
     for (size_t i = 0; i < views->count; i++)
-        html_text(stream, "%s%s", i ? ", " : "", views->items[i].ledger->name);
+        html_text(stream, "%s%s", i ? ", " : "", ledger_name(views->items[i].ledger));
 }
 
 static void write_byline(const struct views *views, FILE *stream)
@@ -29,7 +29,7 @@ static void write_byline(const struct views *views, FILE *stream)
     char zone[16] = "";
     if (localtime_r(&now, &parts))
         strftime(zone, sizeof zone, "UTC%z", &parts);
-    html_text(stream, "%s as of %s %s, by snug %s", views->items[0].ledger->dir,
+    html_text(stream, "%s as of %s %s, by snug %s", ledger_dir(views->items[0].ledger),
               phrase_moment((double)now).text, zone, SNUG_VERSION);
 }
 

@@ -80,7 +80,7 @@ static void write_resource(FILE *stream, const struct cost *cost, enum budget_ki
 
 static void write_budget(FILE *stream, const struct ledger *ledger, enum budget_kind kind)
 {
-    double limit = ledger->latest ? ledger->latest->caps.budget.amount[kind] : 0;
+    double limit = ledger_latest(ledger) ? ledger_latest(ledger)->caps.budget.amount[kind] : 0;
     if (!(limit > 0))
         return;
     double spent = cost_spent(ledger, (struct shard){0}).amount[kind];
@@ -202,6 +202,6 @@ void html_write_cost(const struct views *views, FILE *stream)
         write_cost(stream, "All campaigns", &sum, NULL);
     for (size_t i = 0; i < views->count; i++) {
         const struct ledger *ledger = views->items[i].ledger;
-        write_cost(stream, views->count > 1 ? ledger->name : NULL, &costs[i], ledger);
+        write_cost(stream, views->count > 1 ? ledger_name(ledger) : NULL, &costs[i], ledger);
     }
 }

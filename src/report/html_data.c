@@ -172,7 +172,7 @@ static void emit_campaign(struct html_data *data, const struct view *view, size_
 {
     memset(data->logs, 0, sizeof data->logs);
     emit_object(&data->json, NULL);
-    emit_shown(&data->json, "name", view->ledger->name);
+    emit_shown(&data->json, "name", ledger_name(view->ledger));
     emit_list(&data->json, "tasks");
     for (size_t i = 0; i < view->tasks.count; i++) {
         enum status status = view_task(view, i).status;

@@ -120,8 +120,8 @@ static void write_remarks(const struct totals *totals, const struct html_page *p
     phrase_add_remarks(&remarks, &masked);
     for (size_t i = 0; i < remarks.count; i++)
         write_element(page, "<p class=quiet>", remarks.items[i], "</p>");
-    for (size_t i = 0; i < totals->ledger->warning_count; i++) {
-        AUTO(str_free) char *warning = view_warning_text(&totals->ledger->warnings[i]);
+    for (size_t i = 0; i < ledger_warning_count(totals->ledger); i++) {
+        AUTO(str_free) char *warning = view_warning_text(ledger_warning_at(totals->ledger, i));
         write_element(page, "<p><span class=warn>Damage</span> ", warning, "</p>");
     }
 }
@@ -130,8 +130,8 @@ static void write_remarks(const struct totals *totals, const struct html_page *p
 static void mask_stop_reason(struct strbuf *state, const struct ledger *ledger,
                              const struct secrets *secrets)
 {
-    size_t count = ledger->runner_count;
-    const char *why = count ? ledger->runners[count - 1]->stop_why : NULL;
+    size_t count = ledger_run_count(ledger);
+    const char *why = count ? ledger_run_at(ledger, count - 1)->stop_why : NULL;
     if (!why || !str_ends(state->data, why) || str_equal(state->data, why))
         return;
     AUTO(str_free) char *masked = secrets_mask_output(secrets, why);
@@ -174,9 +174,9 @@ static void find_unstarted(const struct views *views, struct strvec *unstarted)
 {
     AUTO(strvec_free) struct strvec started = {0};
     AUTO(error_clear) struct error ignored = {0};
-    rundir_campaigns(views->items[0].ledger->dir, &started, NULL, &ignored);
+    rundir_campaigns(ledger_dir(views->items[0].ledger), &started, NULL, &ignored);
     for (size_t i = 0; i < views->count; i++) {
-        const struct header *latest = views->items[i].ledger->latest;
+        const struct header *latest = ledger_latest(views->items[i].ledger);
         for (size_t k = 0; latest && k < latest->later.count; k++) {
             const char *name = latest->later.items[k];
             if (!strvec_has(&started, name) && !strvec_has(unstarted, name))
@@ -216,7 +216,7 @@ void html_write_state(const struct views *views, FILE *stream)
     if (several)
         write_overall(each, views->count, unstarted.count, stream);
     for (size_t i = 0; i < views->count; i++) {
-        write_element(page, "<h3>", several ? views->items[i].ledger->name : NULL, "</h3>");
+        write_element(page, "<h3>", several ? ledger_name(views->items[i].ledger) : NULL, "</h3>");
         write_campaign(&each[i], page);
         totals_free(&each[i]);
     }

@@ -70,9 +70,9 @@ bool orphans_clear(const struct ledger *ledger, bool collects, struct strvec *wa
     AUTO(str_free) char *jsonl = table_path(ledger, ".jsonl");
     struct stat st;
     /* Another shard may have begun, and written these, since the ledger was read. */
-    if (ledger->latest || lstat(json, &st) != 0 || !replace_finds_orphans(ledger) ||
+    if (ledger_latest(ledger) || lstat(json, &st) != 0 || !replace_finds_orphans(ledger) ||
         (!collects && !keyed_has_mark(json) && !is_table(csv, DERIVED_CSV)) ||
-        rundir_journals_hash(ledger->dir, ledger->name))
+        rundir_journals_hash(ledger_dir(ledger), ledger_name(ledger)))
         return true;
     bool may_remove = collects && replace_is_in_run_status(ledger);
     AUTO(strvec_free) struct strvec keys = {0};

@@ -84,7 +84,7 @@ bool past_records_is_ours(struct past_records *past, const char *id)
 {
     const struct history *history = ledger_find(past->ledger, id);
     /* A task that is ok and has no new record had no result to collect before either. */
-    if (past->ledger->latest && (!ever_succeeded(history) || history->status == STATUS_OK))
+    if (ledger_latest(past->ledger) && (!ever_succeeded(history) || history->status == STATUS_OK))
         return false;
     if (!past->is_read)
         read_tables(past);

@@ -64,12 +64,12 @@ void phrase_add_request(struct strbuf *out, const struct request *request)
 static void add_activity(struct strbuf *out, const struct activity *activity)
 {
     strbuf_puts(out, activity->live ? "running" : "probably stopped: it was running");
-    if (activity->runners > 1)
-        strbuf_printf(out, " in %zu shards", activity->runners);
+    if (activity->runs > 1)
+        strbuf_printf(out, " in %zu shards", activity->runs);
     else if (activity->newest && activity->newest->origin.host)
         strbuf_printf(out, " on %s", activity->newest->origin.host);
     if (activity->jobs)
-        strbuf_printf(out, "%s %s", activity->runners ? ", with" : " in",
+        strbuf_printf(out, "%s %s", activity->runs ? ", with" : " in",
                       phrase_count(activity->jobs, "job").text);
     if (!activity->live)
         strbuf_printf(out, ", last heard %s ago", show_seconds(activity->silent_s).text);
@@ -79,7 +79,7 @@ void phrase_add_state(struct strbuf *out, const struct totals *totals)
 {
     const struct ledger *ledger = totals->ledger;
     const struct writer *last =
-        ledger->runner_count ? ledger->runners[ledger->runner_count - 1] : NULL;
+        ledger_run_count(ledger) ? ledger_run_at(ledger, ledger_run_count(ledger) - 1) : NULL;
     struct activity activity = view_activity(ledger);
     size_t ok = totals->counts[STATUS_OK];
     if (ok == totals->total)
@@ -87,7 +87,7 @@ void phrase_add_state(struct strbuf *out, const struct totals *totals)
     else if (activity.live && totals->counts[STATUS_QUEUED] && !totals->counts[STATUS_RUNNING])
         strbuf_printf(out, "waiting for the scheduler, with %s",
                       phrase_count(activity.jobs, "job").text);
-    else if (activity.runners + activity.jobs)
+    else if (activity.runs + activity.jobs)
         add_activity(out, &activity);
     else if (!totals->left)
         strbuf_printf(out, "ended with %s not ok", phrase_count(totals->total - ok, "task").text);
@@ -97,7 +97,7 @@ void phrase_add_state(struct strbuf *out, const struct totals *totals)
         strbuf_printf(
             out,
             "not finished: its jobs were cancelled or lost; what they printed is in %s/%s/jobs",
-            ledger->dir, ledger->name);
+            ledger_dir(ledger), ledger_name(ledger));
     else if (last && last->stop_why)
         strbuf_printf(out, "not finished: %s", last->stop_why);
     else
@@ -109,8 +109,8 @@ static void add_pending(struct strvec *lines, const struct ledger *ledger)
 {
     enum { MAX_SHOWN = 3 };
     size_t shown = 0;
-    for (size_t i = 0; i < ledger->submission_count && shown < MAX_SHOWN; i++) {
-        const struct submission *submission = ledger->submissions[i];
+    for (size_t i = 0; i < ledger_submission_count(ledger) && shown < MAX_SHOWN; i++) {
+        const struct submission *submission = ledger_submission_at(ledger, i);
         bool waits = false;
         for (uint32_t k = 0; submission->pending && k < submission->submit.count; k++) {
             const struct job *job = submission->jobs[k];
@@ -153,7 +153,7 @@ void phrase_add_remarks(struct strvec *lines, const struct totals *totals)
 
 void phrase_add_command(struct strbuf *out, const struct ledger *ledger)
 {
-    AUTO(json_free) struct json *settings = view_settings_of(ledger->latest);
+    AUTO(json_free) struct json *settings = view_settings_of(ledger_latest(ledger));
     const struct json *command = json_get(settings, "command");
     AUTO(strvec_free) struct strvec words = {0};
     for (size_t i = 0; json_string(json_at(command, i)); i++)

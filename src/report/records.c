@@ -6,7 +6,7 @@
 #include "store/outputs.h"
 
 enum { FLUSH_BYTES = 1 << 16 };
-/* As many as a journal keeps, so that a runner and a later reader print the same figure. */
+/* As many as a journal keeps, so that a coordinator and a later reader print the same figure. */
 enum { TIME_DECIMALS = 4 };
 
 void records_emit_known(struct strbuf *out, const char *key, double value, int decimals)
@@ -66,7 +66,7 @@ void records_add_json(struct strbuf *out, const struct ledger *ledger,
     AUTO(ptr_free) const struct attempt **attempts = task_view_attempts(task_view, &count);
 
     emit_object(out, NULL);
-    emit_string(out, "campaign", ledger->name);
+    emit_string(out, "campaign", ledger_name(ledger));
     emit_string(out, "id", task_view->id);
     emit_string(out, "status", status_name(task_view->status));
     emit_string(out, "detail", task_view->detail);
@@ -175,7 +175,7 @@ void records_write_csv(const struct view *view, FILE *stream)
     strbuf_reserve(&row.number, 1);
     for (size_t i = 0; i < view->tasks.count && !ferror(stream); i++) {
         struct task_view task_view = view_task(view, i);
-        add_row(&row, view->ledger->name, &task_view);
+        add_row(&row, ledger_name(view->ledger), &task_view);
         flush(&row.text, FLUSH_BYTES, stream);
     }
     flush(&row.text, 1, stream);

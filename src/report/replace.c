@@ -113,9 +113,9 @@ bool replace_check_named(const char *path, enum derived_kind kind, struct error 
 
 bool replace_is_in_run_status(const struct ledger *ledger)
 {
-    AUTO(str_free) char *path = path_join(ledger->dir, "run_status.csv");
+    AUTO(str_free) char *path = path_join(ledger_dir(ledger), "run_status.csv");
     AUTO(strbuf_free) struct strbuf start = {0};
-    cell_add_name(&start, ledger->name, false);
+    cell_add_name(&start, ledger_name(ledger), false);
     strbuf_putc(&start, ',');
     AUTO(stream_close) FILE *file = file_open_own(path);
     AUTO(str_free) char *line = NULL;
@@ -128,7 +128,7 @@ bool replace_is_in_run_status(const struct ledger *ledger)
 bool replace_finds_orphans(const struct ledger *ledger)
 {
     AUTO(str_free) char *json = table_path(ledger, ".json");
-    return !ledger->latest && (keyed_has_mark(json) || replace_is_in_run_status(ledger));
+    return !ledger_latest(ledger) && (keyed_has_mark(json) || replace_is_in_run_status(ledger));
 }
 
 static bool check_unused(const char *path, struct error *err)
@@ -154,7 +154,7 @@ static bool check_holds_records(const char *path, struct error *err)
 
 bool replace_check_tables(const struct ledger *ledger, bool collects, struct error *err)
 {
-    AUTO(str_free) char *run_status = path_join(ledger->dir, "run_status.csv");
+    AUTO(str_free) char *run_status = path_join(ledger_dir(ledger), "run_status.csv");
     AUTO(str_free) char *csv = table_path(ledger, ".csv");
     AUTO(str_free) char *jsonl = table_path(ledger, ".jsonl");
     AUTO(str_free) char *json = table_path(ledger, ".json");

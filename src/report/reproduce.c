@@ -116,7 +116,7 @@ static char *path_as_recorded(const struct ledger *ledger, const struct header *
 {
     if (ledger_started_here(ledger) || !header->run_dir)
         return str_dup(path);
-    const char *within = path + strlen(ledger->dir);
+    const char *within = path + strlen(ledger_dir(ledger));
     return path_join(header->run_dir, within + strspn(within, "/"));
 }
 
@@ -172,11 +172,11 @@ static bool add_setup(struct strbuf *out, const struct ledger *ledger, const str
     AUTO(str_free) char *name = str_printf("%u.setup.sh", header->run_number);
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(error_clear) struct error ignored = {0};
-    if (!private_file_read(ledger->rundir, name, &text, &ignored)) {
+    if (!private_file_read(ledger_rundir(ledger), name, &text, &ignored)) {
         strvec_push(lacking, "--setup");
         return false;
     }
-    AUTO(str_free) char *kept = private_file_path(ledger->rundir, name);
+    AUTO(str_free) char *kept = private_file_path(ledger_rundir(ledger), name);
     AUTO(str_free) char *path = path_as_recorded(ledger, header, kept);
     add_step(out, ".", path, NULL);
     return true;
@@ -186,13 +186,14 @@ char *reproduce_command(struct ledger *ledger, const struct task *task,
                         const struct attempt *attempt, struct strvec *lacking)
 {
     const char *id = task->id;
-    const struct header *header = view_runner_header(ledger, attempt->origin->run_number);
+    const struct header *header = ledger_header(ledger, attempt->origin->run_number);
     AUTO(json_free) struct json *settings = view_settings_of(header);
     if (!header || !header->cwd || json_get(settings, "worker") || json_get(settings, "python"))
         return NULL;
     AUTO(place_free) struct place place = outputs_place(ledger, id, attempt->n);
     AUTO(str_free) char *path = outputs_out_path(&place);
-    AUTO(str_free) char *within = str_printf("%s%s", ledger->name, path + strlen(place.root));
+    AUTO(str_free)
+    char *within = str_printf("%s%s", ledger_name(ledger), path + strlen(place.root));
     AUTO(str_free) char *given = json_dup_bytes(json_get(settings, "dir"));
     const char *dirs[] = {header->run_dir, given ? given : "snug-run", NULL};
     const struct event *record = ledger_start_record(ledger, attempt);
@@ -203,7 +204,7 @@ char *reproduce_command(struct ledger *ledger, const struct task *task,
          elsewhere = !ledger_started_here(ledger);
     AUTO(strbuf_free) struct strbuf out = {0};
     AUTO(strvec_free) struct strvec kept = {0};
-    private_file_read_words(ledger->rundir, header->run_number, "env", &kept);
+    private_file_read_words(ledger_rundir(ledger), header->run_number, "env", &kept);
     if (elsewhere)
         add_step(&out, "cd", header->cwd, NULL);
     bool sources = json_get(settings, "setup") && add_setup(&out, ledger, header, lacking);

@@ -70,14 +70,15 @@ static void add_rows(struct running_rows *rows, const struct ledger *ledger, boo
     live_read(ledger, &live);
     for (uint32_t i = 0; i < live.count; i++)
         map_add(&index, live.items[i].id, i);
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (history->status != STATUS_RUNNING || history->last->is_follower)
             continue;
         uint32_t at = map_get(&index, history->id);
         bool is_measured = at < live.count && live.items[at].n == history->last->n;
-        *ARRAY_PUSH(rows->items, rows->count) = row_of(history, with_name ? ledger->name : NULL,
-                                                       is_measured ? live.items[at].mem_bytes : 0);
+        *ARRAY_PUSH(rows->items, rows->count) =
+            row_of(history, with_name ? ledger_name(ledger) : NULL,
+                   is_measured ? live.items[at].mem_bytes : 0);
     }
 }
 

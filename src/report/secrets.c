@@ -48,13 +48,13 @@ static void add_setting(struct secrets *secrets, const char *setting)
 
 static void add_runs(struct secrets *secrets, const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct writer *runner = ledger->runners[i];
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct writer *run = ledger_run_at(ledger, i);
         AUTO(strvec_free) struct strvec settings = {0};
-        private_file_read_words(ledger->rundir, runner->origin.run_number, "env", &settings);
+        private_file_read_words(ledger_rundir(ledger), run->origin.run_number, "env", &settings);
         for (size_t k = 0; k < settings.count; k++)
             add_setting(secrets, settings.items[k]);
-        AUTO(json_free) struct json *given = view_settings_of(runner->header);
+        AUTO(json_free) struct json *given = view_settings_of(run->header);
         secrets->some_are_unknown |= !settings.count && json_count(json_get(given, "env"));
     }
 }

@@ -21,30 +21,30 @@ static bool has_other_campaigns(const struct ledger *ledger)
 {
     AUTO(strvec_free) struct strvec names = {0};
     AUTO(error_clear) struct error ignored = {0};
-    return !rundir_campaigns(ledger->dir, &names, NULL, &ignored) || names.count > 1;
+    return !rundir_campaigns(ledger_dir(ledger), &names, NULL, &ignored) || names.count > 1;
 }
 
 static void add_place(struct strbuf *out, const struct ledger *ledger, bool with_name,
                       enum audience audience)
 {
-    if (audience == FOR_ANYONE || !str_equal(ledger->dir, usual_dir)) {
-        AUTO(str_free) char *dir = realpath(ledger->dir, NULL);
-        suggest_add_words(out, (char *[]){"-d", dir ?: ledger->dir}, 2);
+    if (audience == FOR_ANYONE || !str_equal(ledger_dir(ledger), usual_dir)) {
+        AUTO(str_free) char *dir = realpath(ledger_dir(ledger), NULL);
+        suggest_add_words(out, (char *[]){"-d", dir ?: (char *)ledger_dir(ledger)}, 2);
     }
     if (audience == FOR_ANYONE || with_name || has_other_campaigns(ledger))
-        suggest_add_words(out, (char *[]){"--name", ledger->name}, 2);
+        suggest_add_words(out, (char *[]){"--name", (char *)ledger_name(ledger)}, 2);
 }
 
 /* A campaign may be fed folder by folder, so its latest run need not have had the task. */
 static const struct header *run_of(const struct ledger *ledger, const struct task_view *task_view)
 {
     const struct attempt *last = task_view->history ? task_view->history->last : NULL;
-    const struct header *its = last ? view_runner_header(ledger, last->origin->run_number) : NULL;
+    const struct header *its = last ? ledger_header(ledger, last->origin->run_number) : NULL;
     AUTO(strvec_free) struct strvec digests = {0};
     tasks_digests(ledger, &digests);
     AUTO(strvec_free) struct strvec tried = {0};
-    for (size_t i = ledger->runner_count; task_view->id && digests.count > 1 && i--;) {
-        const struct header *header = ledger->runners[i]->header;
+    for (size_t i = ledger_run_count(ledger); task_view->id && digests.count > 1 && i--;) {
+        const struct header *header = ledger_run_at(ledger, i)->header;
         if (!header || !header->tasks || strvec_has(&tried, header->tasks))
             continue;
         strvec_push(&tried, header->tasks);
@@ -55,7 +55,7 @@ static const struct header *run_of(const struct ledger *ledger, const struct tas
              tasklist_find(&tasks, task_view->id)))
             return header;
     }
-    return ledger->latest;
+    return ledger_latest(ledger);
 }
 
 /* Without --name, new options would hold for every campaign of a YAML file. */
@@ -87,7 +87,7 @@ char *suggest_recorded_run(const struct ledger *ledger, const struct task_view *
     struct strbuf out = {0};
     strbuf_puts(&out, "snug resume");
     add_place(&out, ledger, flags && header && is_from_file(header), audience);
-    if (header != ledger->latest)
+    if (header != ledger_latest(ledger))
         strbuf_printf(&out, " --run %u", header->run_number);
     if (header && repeats_shard(header) && !(flags && strvec_has(flags, "--shard")))
         strbuf_puts(&out, " --shard 0/1");

@@ -167,7 +167,7 @@ void summary_add_run(struct strbuf *out, const struct summary *summary, bool col
     totals.outdated = 0; /* the run said so as it began */
 
     struct summary_text page = {out, colour};
-    terminal_add(out, page.colour, TINT_BOLD, "%s: ", summary->ledger->name);
+    terminal_add(out, page.colour, TINT_BOLD, "%s: ", ledger_name(summary->ledger));
     add_counts(&page, &totals);
     if (!totals.total)
         strbuf_puts(out, "this shard has no task");
@@ -189,7 +189,7 @@ void summary_add_run(struct strbuf *out, const struct summary *summary, bool col
 
 static void add_budgets(const struct summary_text *page, const struct ledger *ledger)
 {
-    const double *limits = ledger->latest ? ledger->latest->caps.budget.amount : NULL;
+    const double *limits = ledger_latest(ledger) ? ledger_latest(ledger)->caps.budget.amount : NULL;
     for (int kind = 0; limits && kind < BUDGET_COUNT; kind++) {
         if (!(limits[kind] > 0))
             continue;
@@ -221,7 +221,8 @@ static void add_campaign(const struct summary_text *page, const struct view *vie
     AUTO(strbuf_free) struct strbuf command = {0};
     phrase_add_state(&state, totals);
     phrase_add_command(&command, view->ledger);
-    terminal_add(page->out, page->colour, TINT_BOLD, "%s: %s", view->ledger->name, state.data);
+    terminal_add(page->out, page->colour, TINT_BOLD, "%s: %s", ledger_name(view->ledger),
+                 state.data);
     strbuf_putc(page->out, '\n');
     if (command.length)
         add_line(page, "command: ", command.data);
@@ -244,7 +245,7 @@ void summary_add_status(struct strbuf *out, const struct views *views, bool colo
         strbuf_puts(out, i ? "\n" : "");
         add_campaign(&(struct summary_text){out, colour}, view, &totals);
         add_advice(&(struct summary_text){&decisions, colour}, &advice,
-                   views->count > 1 ? view->ledger->name : NULL);
+                   views->count > 1 ? ledger_name(view->ledger) : NULL);
     }
     if (decisions.length)
         strbuf_printf(out, "\n%s", decisions.data);

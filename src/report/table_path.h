@@ -7,6 +7,6 @@
 /* DIR/NAME followed by `suffix`; the caller frees it. */
 static inline char *table_path(const struct ledger *ledger, const char *suffix)
 {
-    AUTO(str_free) char *name = str_printf("%s%s", ledger->name, suffix);
-    return path_join(ledger->dir, name);
+    AUTO(str_free) char *name = str_printf("%s%s", ledger_name(ledger), suffix);
+    return path_join(ledger_dir(ledger), name);
 }

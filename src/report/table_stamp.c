@@ -36,19 +36,20 @@ static uint64_t digest_of_history(const struct history *history)
 struct table_stamp table_stamp_of(const struct ledger *ledger, const struct strvec *campaigns)
 {
     struct table_stamp stamp = {
-        .own = mix(mix(0, SNUG_VERSION), ledger->latest ? ledger->latest->settings : NULL)};
+        .own = mix(mix(0, SNUG_VERSION),
+                   ledger_latest(ledger) ? ledger_latest(ledger)->settings : NULL)};
     const char *list = NULL;
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct header *header = ledger->runners[i]->header;
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct header *header = ledger_run_at(ledger, i)->header;
         if (header && !str_equal(header->tasks, list))
             stamp.own = mix(stamp.own, list = header->tasks);
     }
-    for (size_t i = 0; i < ledger->count; i++)
+    for (size_t i = 0; i < ledger_count(ledger); i++)
         stamp.own += digest_of_history(ledger_at(ledger, i));
     for (size_t i = 0; i < campaigns->count; i++)
-        if (!str_equal(campaigns->items[i], ledger->name))
-            stamp.others +=
-                mix(rundir_journals_hash(ledger->dir, campaigns->items[i]), campaigns->items[i]);
+        if (!str_equal(campaigns->items[i], ledger_name(ledger)))
+            stamp.others += mix(rundir_journals_hash(ledger_dir(ledger), campaigns->items[i]),
+                                campaigns->items[i]);
     return stamp;
 }
 
@@ -71,7 +72,7 @@ static char *text_of(const struct ledger *ledger, struct table_stamp stamp)
     add_file(&text, table_path(ledger, ".json"));
     add_file(&text, table_path(ledger, ".jsonl"));
     strbuf_printf(&text, "\n%016" PRIx64, stamp.others);
-    add_file(&text, path_join(ledger->dir, "run_status.csv"));
+    add_file(&text, path_join(ledger_dir(ledger), "run_status.csv"));
     strbuf_putc(&text, '\n');
     return strbuf_take(&text);
 }

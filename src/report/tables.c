@@ -27,7 +27,8 @@ void merged_free(struct merged *merged)
 void tables_revalidate(const struct ledger *ledger)
 {
     static const char *const folders[] = {"/..", "", "/journal", "/tasks"};
-    for (size_t i = 0; ledger->latest && ledger->latest->shard.count > 1 && i < ARRAY_LEN(folders);
+    for (size_t i = 0;
+         ledger_latest(ledger) && ledger_latest(ledger)->shard.count > 1 && i < ARRAY_LEN(folders);
          i++) {
         AUTO(str_free) char *path = table_path(ledger, folders[i]);
         file_revalidate_dir(path);
@@ -43,12 +44,12 @@ static bool catch_up(struct merger *merger, struct error *err)
            views_catch_up(&merger->views, merger->dir, &names, err);
 }
 
-static size_t count_stopped_runners(const struct views *views)
+static size_t count_stopped_runs(const struct views *views)
 {
     size_t stopped = 0;
     for (size_t i = 0; i < views->count; i++)
-        for (size_t k = 0; k < views->items[i].ledger->runner_count; k++)
-            stopped += views->items[i].ledger->runners[k]->stopped;
+        for (size_t k = 0; k < ledger_run_count(views->items[i].ledger); k++)
+            stopped += ledger_run_at(views->items[i].ledger, k)->stopped;
     return stopped;
 }
 
@@ -69,12 +70,12 @@ static bool write_run_status(const struct merger *merger, struct merged *merged,
 static bool follows(const struct views *views, const struct ledger *ledger, const char *name,
                     size_t depth)
 {
-    if (str_equal(ledger->name, name))
+    if (str_equal(ledger_name(ledger), name))
         return true;
     AUTO(spec_free) struct spec spec = {0};
-    recorded_spec(ledger->latest, &spec);
+    recorded_spec(ledger_latest(ledger), &spec);
     for (size_t i = 0; i < views->count && depth < views->count; i++)
-        if (strvec_has(&spec.after, views->items[i].ledger->name) &&
+        if (strvec_has(&spec.after, ledger_name(views->items[i].ledger)) &&
             follows(views, views->items[i].ledger, name, depth + 1))
             return true;
     return false;
@@ -83,7 +84,7 @@ static bool follows(const struct views *views, const struct ledger *ledger, cons
 /* A run also rewrites its later stages' tables, since it may have made their results stale. */
 static bool is_due(const struct merger *merger, const struct view *view)
 {
-    if (!merger->name || str_equal(merger->name, view->ledger->name))
+    if (!merger->name || str_equal(merger->name, ledger_name(view->ledger)))
         return !merger->results_are_fresh;
     return merger->views.lent && follows(&merger->views, view->ledger, merger->name, 0);
 }
@@ -108,10 +109,10 @@ static bool merge(struct merger *merger, struct merged *merged, struct error *er
     if (!catch_up(merger, err))
         return false;
     for (int round = 0; round < MAX_ROUNDS && merger->views.count; round++) {
-        size_t stopped = count_stopped_runners(&merger->views);
+        size_t stopped = count_stopped_runs(&merger->views);
         if (!write_all(merger, merged, err) || !catch_up(merger, err))
             return false;
-        if (count_stopped_runners(&merger->views) == stopped)
+        if (count_stopped_runs(&merger->views) == stopped)
             break;
         merger->results_are_fresh = false;
     }
@@ -124,7 +125,7 @@ static bool any_other_is_open(const struct views *views)
 {
     for (size_t i = 0; i < views->count; i++) {
         struct activity activity = view_activity(views->items[i].ledger);
-        if (views->items[i].ledger != views->lent && activity.runners + activity.jobs)
+        if (views->items[i].ledger != views->lent && activity.runs + activity.jobs)
             return true;
     }
     return false;
@@ -135,14 +136,14 @@ bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct 
 {
     AUTO(strvec_free) struct strvec names = {0};
     tables_revalidate(ledger);
-    if (!ledger_refresh(ledger, err) || !rundir_campaigns(ledger->dir, &names, NULL, err))
+    if (!ledger_refresh(ledger, err) || !rundir_campaigns(ledger_dir(ledger), &names, NULL, err))
         return false;
     struct table_stamp stamp = table_stamp_of(ledger, &names);
     struct freshness fresh = table_stamp_check(ledger, stamp);
     if (fresh.run_status)
         return true;
-    struct merger merger = {.dir = ledger->dir,
-                            .name = ledger->name,
+    struct merger merger = {.dir = ledger_dir(ledger),
+                            .name = ledger_name(ledger),
                             .results_are_fresh = fresh.results,
                             .views = {.lent = ledger, .lent_tasks = listed}};
     AUTO(merged_free) struct merged merged = {0};
@@ -162,8 +163,8 @@ bool tables_merge(const char *dir, const char *name, bool split, struct merged *
     bool done = merge(&merger, merged, err);
     for (size_t i = 0; done && i < merger.views.count; i++) {
         const struct ledger *ledger = merger.views.items[i].ledger;
-        for (size_t w = 0; w < ledger->warning_count; w++)
-            strvec_take(&merged->warnings, view_warning_text(&ledger->warnings[w]));
+        for (size_t w = 0; w < ledger_warning_count(ledger); w++)
+            strvec_take(&merged->warnings, view_warning_text(ledger_warning_at(ledger, w)));
     }
     views_close(&merger.views);
     return done;

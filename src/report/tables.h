@@ -1,7 +1,7 @@
 /* tables: the files derived from the journals. Each is streamed to a new file and replaces the old
  * one by rename, so they can be rebuilt at any time, by any number of processes. One that finds
  * afterwards that a run ended meanwhile starts again, lest it leave a stale table in the place of
- * that run's. So a runner records its stop first, and rebuilds then. */
+ * that run's. So a coordinator records its stop first, and rebuilds then. */
 #pragma once
 
 #include "report/view.h"
@@ -12,8 +12,8 @@ struct merged {
 };
 
 /* For a run: the tables of its campaign and of later stages, and run_status.csv, with every
- * campaign; each only if it is not up to date. Refreshes the ledger. `listed` is the runner's own
- * task list, which saves holding a second copy. Warnings are appended. */
+ * campaign; each only if it is not up to date. Refreshes the ledger. `listed` is the coordinator's
+ * own task list, which saves holding a second copy. Warnings are appended. */
 bool tables_update(struct ledger *ledger, const struct tasklist *listed, struct strvec *warnings,
                    struct error *err);
 

@@ -98,8 +98,9 @@ static void add_cost(struct proposal *proposal, const struct totals *totals,
 {
     const struct request *request = &task_view->decision->request;
     double ran_s = task_view->last ? MAX(task_view->last->usage.elapsed_s, 0) : 0;
-    struct spending cost = budget_spending(request, price_of(totals->ledger->latest, request),
-                                           request->time_s ? (double)request->time_s : ran_s);
+    struct spending cost =
+        budget_spending(request, price_of(ledger_latest(totals->ledger), request),
+                        request->time_s ? (double)request->time_s : ran_s);
     spending_add(&proposal->cost, &cost);
     proposal->unlimited |= !request->time_s;
     for (int which = 0; which < RESOURCE_COUNT; which++)
@@ -154,7 +155,7 @@ static void add_success(struct totals *totals, const struct task_view *task_view
     const struct attempt *before = last->previous;
     totals->recovered +=
         before && before->n > task_view->history->redo_after && status_is_failure(before->status);
-    const struct header *latest = totals->ledger->latest;
+    const struct header *latest = ledger_latest(totals->ledger);
     totals->outdated += latest && last->origin->installed_hash &&
                         last->origin->installed_hash != latest->installed_hash;
     totals->published += last->has_out;
@@ -178,13 +179,13 @@ static void add_unfixable(struct totals *totals, const struct task_view *task_vi
 static void add_outlook(struct totals *totals, const struct task_view *task_view)
 {
     const struct decision *decision = task_view->decision;
-    /* A job records an end, and a runner decides later what follows it. */
+    /* A job records an end, and a coordinator decides later what follows it. */
     enum verb undecided = task_view_ran_short(task_view) ? NEXT_RETRY : NEXT_NOTHING;
     enum verb verb = decision ? decision->verb : undecided;
     AUTO(strvec_free) struct strvec flag = {0};
     if (verb == NEXT_PROPOSE && decision->flag)
         strvec_split(&flag, decision->flag, ' ');
-    if (flag.count && is_allowed(totals->ledger->latest, &flag, &decision->request))
+    if (flag.count && is_allowed(ledger_latest(totals->ledger), &flag, &decision->request))
         verb = NEXT_RETRY;
     else if (flag.count && add_proposal(totals, task_view, &flag))
         return;
@@ -245,7 +246,7 @@ static int compare_causes(const void *left, const void *right)
  * only itself. */
 static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
 {
-    struct budget budget = budget_open(&ledger->latest->caps, (struct shard){0});
+    struct budget budget = budget_open(&ledger_latest(ledger)->caps, (struct shard){0});
     budget.spent = cost_spent(ledger, (struct shard){0});
     AUTO(str_free) char *for_all = budget_flag(&budget, &proposal->cost);
     AUTO(strvec_free) struct strvec words = {0};
@@ -264,12 +265,13 @@ static void widen_budget(struct proposal *proposal, const struct ledger *ledger)
 static bool has_become_ready(const struct ledger *ledger, const struct task_view *waiting)
 {
     const char *id = waiting->id;
-    AUTO(json_free) struct json *settings = view_settings_of(ledger->latest);
+    AUTO(json_free) struct json *settings = view_settings_of(ledger_latest(ledger));
     const struct json *after = json_get(settings, "after");
     for (size_t i = 0; json_string(json_at(after, i)); i++) {
         AUTO(error_clear) struct error ignored = {0};
         AUTO(ledger_free)
-        struct ledger *earlier = ledger_open(ledger->dir, json_string(json_at(after, i)), &ignored);
+        struct ledger *earlier =
+            ledger_open(ledger_dir(ledger), json_string(json_at(after, i)), &ignored);
         if (!earlier || !history_succeeded(ledger_find(earlier, id)))
             return false;
         currency_update(earlier, (struct shard){0});
@@ -286,13 +288,13 @@ void totals_finish(struct totals *totals)
     totals->example_is_ready = totals->waiting &&
                                totals->waiting_example.status == STATUS_PENDING &&
                                has_become_ready(totals->ledger, &totals->waiting_example);
-    for (size_t i = 0; i < totals->proposal_count && totals->ledger->latest; i++)
+    for (size_t i = 0; i < totals->proposal_count && ledger_latest(totals->ledger); i++)
         if (strstr(totals->proposals[i].key, "--budget"))
             widen_budget(&totals->proposals[i], totals->ledger);
     if (totals->cause_count)
         qsort(totals->causes, totals->cause_count, sizeof *totals->causes, compare_causes);
     for (size_t i = 0; i < totals->proposal_count; i++)
-        allow_for_stretching(&totals->proposals[i], totals->ledger->latest);
+        allow_for_stretching(&totals->proposals[i], ledger_latest(totals->ledger));
 }
 
 struct totals totals_of(const struct view *view)

@@ -36,8 +36,8 @@ static void read_collect(struct view *view, const struct header *header)
 
 bool view_has_collected(const struct ledger *ledger)
 {
-    for (size_t i = ledger->runner_count; i--;) {
-        AUTO(json_free) struct json *settings = view_settings_of(ledger->runners[i]->header);
+    for (size_t i = ledger_run_count(ledger); i--;) {
+        AUTO(json_free) struct json *settings = view_settings_of(ledger_run_at(ledger, i)->header);
         if (json_get(json_get(settings, "collect"), "format"))
             return true;
     }
@@ -46,9 +46,9 @@ bool view_has_collected(const struct ledger *ledger)
 
 static bool has_one_list(const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++)
-        if (!ledger->runners[i]->header ||
-            !str_equal(ledger->runners[i]->header->tasks, ledger->latest->tasks))
+    for (size_t i = 0; i < ledger_run_count(ledger); i++)
+        if (!ledger_run_at(ledger, i)->header ||
+            !str_equal(ledger_run_at(ledger, i)->header->tasks, ledger_latest(ledger)->tasks))
             return false;
     return true;
 }
@@ -62,8 +62,8 @@ static void load(const struct views *views, struct view *view)
     else
         tasks_load(view->ledger, &view->tasks);
     /* A run that leaves out --collect does not end the tables that earlier runs began. */
-    for (size_t i = view->ledger->runner_count; i-- && !view->collect;)
-        read_collect(view, view->ledger->runners[i]->header);
+    for (size_t i = ledger_run_count(view->ledger); i-- && !view->collect;)
+        read_collect(view, ledger_run_at(view->ledger, i)->header);
 }
 
 static void unload(struct view *view)
@@ -77,11 +77,11 @@ static void unload(struct view *view)
 
 static bool refresh(const struct views *views, struct view *view, struct error *err)
 {
-    const struct header *before = view->ledger->latest;
-    size_t runners = view->ledger->runner_count;
+    const struct header *before = ledger_latest(view->ledger);
+    size_t runs = ledger_run_count(view->ledger);
     if (!ledger_refresh(view->ledger, err))
         return false;
-    if (view->ledger->latest != before || view->ledger->runner_count != runners) {
+    if (ledger_latest(view->ledger) != before || ledger_run_count(view->ledger) != runs) {
         unload(view);
         load(views, view);
     }
@@ -91,7 +91,7 @@ static bool refresh(const struct views *views, struct view *view, struct error *
 static bool has_view(const struct views *views, const char *name)
 {
     for (size_t i = 0; i < views->count; i++)
-        if (str_equal(views->items[i].ledger->name, name))
+        if (str_equal(ledger_name(views->items[i].ledger), name))
             return true;
     return false;
 }
@@ -112,7 +112,7 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
     for (size_t i = 0; i < names->count; i++) {
         if (has_view(views, names->items[i]))
             continue;
-        bool is_lent = views->lent && str_equal(views->lent->name, names->items[i]);
+        bool is_lent = views->lent && str_equal(ledger_name(views->lent), names->items[i]);
         struct ledger *ledger = is_lent ? views->lent : ledger_open(dir, names->items[i], err);
         if (!ledger)
             return false;
@@ -147,14 +147,6 @@ void views_close(struct views *views)
     }
     free(views->items);
     *views = (struct views){0};
-}
-
-const struct header *view_runner_header(const struct ledger *ledger, uint32_t runner)
-{
-    for (size_t i = 0; i < ledger->runner_count; i++)
-        if (ledger->runners[i]->origin.run_number == runner)
-            return ledger->runners[i]->header;
-    return NULL;
 }
 
 /* The one decision that is made about a task before its first attempt. */
@@ -265,21 +257,23 @@ struct activity view_activity(const struct ledger *ledger)
 {
     struct activity activity = {0};
     double now_s = clock_wall_s(), heard_s = 0;
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct writer *runner = ledger->runners[i];
-        if (runner->stopped || runner->liveness == LIVENESS_OVER)
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct writer *run = ledger_run_at(ledger, i);
+        if (run->stopped || run->liveness == LIVENESS_OVER)
             continue;
-        activity.runners++;
-        activity.newest = runner;
-        heard_s = MAX(heard_s, runner->liveness == LIVENESS_LIVE ? now_s : runner->heard_s);
+        activity.runs++;
+        activity.newest = run;
+        heard_s = MAX(heard_s, run->liveness == LIVENESS_LIVE ? now_s : run->heard_s);
     }
-    for (size_t i = 0; i < ledger->job_count; i++) {
-        if (!job_is_open(ledger->jobs[i]))
+    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
+        if (!job_is_open(ledger_job_at(ledger, i)))
             continue;
         activity.jobs++;
-        heard_s = MAX(heard_s, ledger->jobs[i]->begun ? ledger->jobs[i]->writer.heard_s : now_s);
+        heard_s =
+            MAX(heard_s,
+                ledger_job_at(ledger, i)->begun ? ledger_job_at(ledger, i)->writer.heard_s : now_s);
     }
-    activity.silent_s = activity.runners + activity.jobs ? MAX(0, now_s - heard_s) : 0;
-    activity.live = activity.runners + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;
+    activity.silent_s = activity.runs + activity.jobs ? MAX(0, now_s - heard_s) : 0;
+    activity.live = activity.runs + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;
     return activity;
 }

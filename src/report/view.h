@@ -19,7 +19,7 @@ struct views {
     struct view *items;
     size_t count;
     struct ledger *lent; /* if set, a ledger that is open already, and need not be read again */
-    const struct tasklist *lent_tasks; /* if set, the list that one of its runners was given */
+    const struct tasklist *lent_tasks; /* if set, the list that one of its runs was given */
     struct job_liveness jobs; /* if it has an `ask`, that is asked about jobs now and then */
     double asked_s;
 };
@@ -56,17 +56,15 @@ static inline struct task_view view_task(const struct view *view, size_t index)
 }
 
 bool view_has_collected(const struct ledger *ledger); /* some run of it had --collect */
-/* Runner k's header, or NULL. */
-const struct header *view_runner_header(const struct ledger *ledger, uint32_t runner);
-/* The options that a runner was given, under their YAML keys, or NULL. The caller frees them. */
+/* The options that a run was given, under their YAML keys, or NULL. The caller frees them. */
 struct json *view_settings_of(const struct header *header);
 /* One of a ledger's warnings as one line, with its place. The caller frees it. */
 char *view_warning_text(const struct error *warning);
 
 /* Who works on a campaign now. */
 struct activity {
-    size_t runners, jobs;        /* that are not known to be over */
-    const struct writer *newest; /* of those runners, or NULL */
+    size_t runs, jobs;           /* that are not known to be over */
+    const struct writer *newest; /* of those runs, or NULL */
     double silent_s;             /* since any of them was heard, if none is known to live; else 0 */
     bool live;                   /* there are some, and they have not been silent for long */
 };

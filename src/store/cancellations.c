@@ -36,11 +36,12 @@ bool cancellations_add(const struct ledger *ledger, const struct strvec *ids, st
     AUTO(strbuf_free) struct strbuf text = {0};
     for (size_t i = 0; i < ids->count; i++)
         line_add(&text, "cancel", &codec,
-                 &(struct cancellation){ids->items[i], ledger->latest->run_number});
+                 &(struct cancellation){ids->items[i], ledger_latest(ledger)->run_number});
     AUTO(fd_close)
-    int fd = safe_file(rundir_fd(ledger->rundir), FILE_NAME, O_WRONLY | O_CREAT | O_APPEND, 0666);
+    int fd =
+        safe_file(rundir_fd(ledger_rundir(ledger)), FILE_NAME, O_WRONLY | O_CREAT | O_APPEND, 0666);
     return (fd >= 0 && fd_write_all(fd, text.data, text.length) && safe_sync(fd)) ||
-           rundir_error(err, "write", rundir_root(ledger->rundir), FILE_NAME);
+           rundir_error(err, "write", rundir_root(ledger_rundir(ledger)), FILE_NAME);
 }
 
 struct cancellations *cancellations_open(const struct ledger *ledger, uint32_t run_number)
@@ -65,7 +66,8 @@ bool cancellations_poll(struct cancellations *self)
     if (now_s < self->look_at_s)
         return false;
     self->look_at_s = now_s + LOOK_INTERVAL_S;
-    AUTO(fd_close) int fd = safe_file(rundir_fd(self->ledger->rundir), FILE_NAME, O_RDONLY, 0);
+    AUTO(fd_close)
+    int fd = safe_file(rundir_fd(ledger_rundir(self->ledger)), FILE_NAME, O_RDONLY, 0);
     AUTO(lines_free) struct lines lines = {.fd = fd, .offset = self->offset};
     size_t before = self->ids.count;
     for (struct line line; fd >= 0 && lines_next(&lines, &line);) {

@@ -27,8 +27,8 @@ static bool put_first_line(struct ledger *ledger, uint32_t run_number, uint32_t 
                         : str_printf("journal/%u.jsonl", run_number);
     record_add(&line, event);
     *bytes = line.length;
-    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), "journal", true);
-    if (dir >= 0 && (number || safe_sync(rundir_fd(ledger->rundir))) &&
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), "journal", true);
+    if (dir >= 0 && (number || safe_sync(rundir_fd(ledger_rundir(ledger)))) &&
         atomic_file_claim(dir, path_base(path), &line))
         return true;
     /* rclone answers link() so. Going on without it is no remedy: there, a directory that is
@@ -40,7 +40,7 @@ static bool put_first_line(struct ledger *ledger, uint32_t run_number, uint32_t 
         error_hint(err, "put the run directory (-d) on another disk, and copy the results later");
         errno = EIO;
     }
-    return rundir_error(err, "create", rundir_root(ledger->rundir), path);
+    return rundir_error(err, "create", rundir_root(ledger_rundir(ledger)), path);
 }
 
 static struct journal *begin(struct ledger *ledger, const struct header *header, struct error *err)
@@ -53,7 +53,7 @@ static struct journal *begin(struct ledger *ledger, const struct header *header,
         event.header.process.host = header->process.host;
     if (!put_first_line(ledger, header->run_number, header->job, &event, &bytes, err))
         return NULL;
-    rundir_look_for_attempts(ledger->rundir);
+    rundir_look_for_attempts(ledger_rundir(ledger));
     return journal_open(ledger, &event, bytes, err);
 }
 
@@ -64,9 +64,9 @@ static bool refuse(const struct ledger *ledger, const struct writer *other, stru
     const char *host = header->process.host ? header->process.host : "another host";
     if (header->shard.count > 1)
         error_write_what(err, "shard %u/%u of the campaign '%s' is already running",
-                         header->shard.index, header->shard.count, ledger->name);
+                         header->shard.index, header->shard.count, ledger_name(ledger));
     else
-        error_write_what(err, "the campaign '%s' is already running", ledger->name);
+        error_write_what(err, "the campaign '%s' is already running", ledger_name(ledger));
     error_note(err, "as process %" PRId64 " on %s%s%s, started %s ago", header->process.pid, host,
                header->job_id ? ", in job " : "", header->job_id ? header->job_id : "",
                show_seconds(MAX(clock_wall_s() - other->started_s, 0)).text);
@@ -86,8 +86,8 @@ static bool blocks_shard(const struct writer *other, struct shard shard)
 
 bool claim_check_free(const struct ledger *ledger, struct shard shard, struct error *err)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct writer *other = ledger->runners[i];
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct writer *other = ledger_run_at(ledger, i);
         if (blocks_shard(other, shard) && other->liveness == LIVENESS_LIVE &&
             !other->header->continues)
             return refuse(ledger, other, shard, err);
@@ -95,7 +95,8 @@ bool claim_check_free(const struct ledger *ledger, struct shard shard, struct er
     return true;
 }
 
-/* Watches a runner that cannot be asked, until it writes something or has been silent too long. */
+/* Watches a coordinator that cannot be asked, until it writes something or has been silent too
+ * long. */
 static bool watch(struct ledger *ledger, struct writer *other, const struct claim *claim,
                   struct error *err)
 {
@@ -118,14 +119,15 @@ static bool watch(struct ledger *ledger, struct writer *other, const struct clai
 static bool ask(const struct ledger *ledger, const struct writer *writer, const char *request)
 {
     AUTO(str_free) char *path = str_printf("journal/%s.%s", writer->stem, request);
-    AUTO(fd_close) int fd = safe_file(rundir_fd(ledger->rundir), path, O_WRONLY | O_CREAT, 0666);
+    AUTO(fd_close)
+    int fd = safe_file(rundir_fd(ledger_rundir(ledger)), path, O_WRONLY | O_CREAT, 0666);
     return fd >= 0;
 }
 
 bool claim_is_asked_to_yield(const struct ledger *ledger, uint32_t run_number)
 {
     AUTO(str_free) char *name = str_printf("%u.yield", run_number);
-    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), "journal", false);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), "journal", false);
     return dir >= 0 && safe_has(dir, name);
 }
 
@@ -152,8 +154,8 @@ static bool await_yield(struct ledger *ledger, struct writer *other, const struc
 static bool check_not_taken_over(const struct ledger *ledger, const struct header *ours,
                                  struct error *err)
 {
-    for (size_t i = 0; ours->continues && i < ledger->runner_count; i++) {
-        const struct header *other = ledger->runners[i]->header;
+    for (size_t i = 0; ours->continues && i < ledger_run_count(ledger); i++) {
+        const struct header *other = ledger_run_at(ledger, i)->header;
         if (other && other->run_number > ours->continues && other->continues != ours->continues &&
             shard_overlaps(other->shard, ours->shard))
             return error_set(err, "a later run has taken over, so this job does not go on with it");
@@ -161,12 +163,12 @@ static bool check_not_taken_over(const struct ledger *ledger, const struct heade
     return true;
 }
 
-static bool await_overlapping_runners(struct ledger *ledger, const struct claim *claim,
-                                      struct error *err)
+static bool await_overlapping_runs(struct ledger *ledger, const struct claim *claim,
+                                   struct error *err)
 {
     struct shard shard = claim->header.shard;
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        struct writer *other = ledger->runners[i];
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        struct writer *other = ledger_run_at(ledger, i);
         ledger_judge_writer(ledger, other, claim->header.job_id,
                             blocks_shard(other, shard) ? &claim->jobs : NULL);
         if (blocks_shard(other, shard) && other->header->continues && !claim->header.continues &&
@@ -175,8 +177,8 @@ static bool await_overlapping_runners(struct ledger *ledger, const struct claim 
     }
     if (!check_not_taken_over(ledger, &claim->header, err) || !claim_check_free(ledger, shard, err))
         return false;
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        struct writer *other = ledger->runners[i];
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        struct writer *other = ledger_run_at(ledger, i);
         if (blocks_shard(other, shard) && !watch(ledger, other, claim, err))
             return false;
         if (blocks_shard(other, shard))
@@ -190,8 +192,8 @@ static bool await_overlapping_runners(struct ledger *ledger, const struct claim 
  * other. */
 static bool check_latecomers(struct ledger *ledger, struct shard shard, struct error *err)
 {
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        struct writer *other = ledger->runners[i];
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        struct writer *other = ledger_run_at(ledger, i);
         if (other->header)
             continue;
         if (!ledger_read_writer(ledger, other, err))
@@ -202,27 +204,28 @@ static bool check_latecomers(struct ledger *ledger, struct shard shard, struct e
     return true;
 }
 
-static uint32_t next_runner(const struct ledger *ledger)
+static uint32_t next_run_number(const struct ledger *ledger)
 {
-    return ledger->runner_count ? ledger->runners[ledger->runner_count - 1]->origin.run_number + 1
-                                : 1;
+    return ledger_run_count(ledger)
+               ? ledger_run_at(ledger, ledger_run_count(ledger) - 1)->origin.run_number + 1
+               : 1;
 }
 
 static struct journal *try_claim(struct ledger *ledger, const struct claim *claim,
                                  struct error *err)
 {
-    if (!ledger_refresh(ledger, err) || !await_overlapping_runners(ledger, claim, err) ||
-        !rundir_attach(ledger->rundir, true, err))
+    if (!ledger_refresh(ledger, err) || !await_overlapping_runs(ledger, claim, err) ||
+        !rundir_attach(ledger_rundir(ledger), true, err))
         return NULL;
     AUTO(str_free) char *digest = tasks_store(ledger, claim->tasks, err);
     if (!digest)
         return NULL;
     AUTO(pairs_free) struct pairs names = {0};
     AUTO(str_free) char *cwd = realpath(".", NULL);
-    AUTO(str_free) char *run_dir = realpath(ledger->dir, NULL);
+    AUTO(str_free) char *run_dir = realpath(ledger_dir(ledger), NULL);
     names_assign(ledger, claim->tasks, digest, &names);
     struct header header = claim->header;
-    header.run_number = next_runner(ledger);
+    header.run_number = next_run_number(ledger);
     header.tasks = digest;
     header.names = names;
     header.cwd = cwd;
@@ -239,7 +242,7 @@ struct journal *claim_run(struct ledger *ledger, const struct claim *claim, stru
     struct journal *journal;
     while (!(journal = try_claim(ledger, claim, err)) && err->code == EEXIST) {
         error_clear(err);
-        if (!ledger_read_writer(ledger, ledger->runners[ledger->runner_count - 1], err))
+        if (!ledger_read_writer(ledger, ledger_run_at(ledger, ledger_run_count(ledger) - 1), err))
             return NULL;
     }
     if (journal && !check_latecomers(ledger, claim->header.shard, err)) {
@@ -305,5 +308,5 @@ bool claim_ask_cancel(struct ledger *ledger, const struct writer *writer, struct
     if (asked || code == ENOSPC || code == EDQUOT)
         signal_writer(ledger, writer);
     errno = code;
-    return asked || rundir_error(err, "create", rundir_root(ledger->rundir), path);
+    return asked || rundir_error(err, "create", rundir_root(ledger_rundir(ledger)), path);
 }

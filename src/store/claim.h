@@ -14,17 +14,17 @@ struct claim {
     void *context;
 };
 
-/* Creates what is missing of the run directory, stores the task list and becomes the next runner.
+/* Creates what is missing of the run directory, stores the task list and becomes the next run.
  * The ledger is refreshed on the way: if its `changes` rose, plan again. It must outlive the
- * journal. While a live runner's shard overlaps, this fails with err->code EBUSY;
+ * journal. While a live coordinator's shard overlaps, this fails with err->code EBUSY;
  * but a later coordinator of a detached run is asked to yield, unless this is one too.
  * Tasks that are still `queued` or `running` afterwards belong to scheduler jobs, and are not free.
  */
 struct journal *claim_run(struct ledger *ledger, const struct claim *claim, struct error *err);
-/* Fails as claim_run would for a runner that was judged to be live, and writes nothing. */
+/* Fails as claim_run would for a coordinator that was judged to be live, and writes nothing. */
 bool claim_check_free(const struct ledger *ledger, struct shard shard, struct error *err);
 bool claim_is_asked_to_yield(const struct ledger *ledger, uint32_t run_number);
-/* Claims job m of runner k. Hashes left zero in the header are the runner's. If another copy of
+/* Claims job m of run k. Hashes left zero in the header are the coordinator's. If another copy of
  * the job has it, or it is revoked, this fails with err->code EEXIST. */
 struct journal *claim_job(struct ledger *ledger, uint32_t run_number, uint32_t number,
                           const struct header *header, struct error *err);

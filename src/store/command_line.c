@@ -77,7 +77,7 @@ bool command_line_read(const struct ledger *ledger, const struct header *header,
 {
     AUTO(strvec_free) struct strvec private = {0};
     if (with_secrets)
-        private_file_read_words(ledger->rundir, header->run_number, "command", &private);
+        private_file_read_words(ledger_rundir(ledger), header->run_number, "command", &private);
     const struct strvec *rest = private.count ? &private : &header->command_line;
     struct listed_words listed = header->listed_words;
     AUTO(tasklist_free) struct tasklist tasks = {0};

@@ -12,7 +12,7 @@ struct listed_words command_line_find_listed(const struct strvec *words,
 void command_line_shorten(const struct strvec *words, struct listed_words listed,
                           struct strvec *rest);
 
-/* Fills `words` with a runner's whole command line. With `with_secrets` it has the values of
+/* Fills `words` with a run's whole command line. With `with_secrets` it has the values of
  * --env, if the run is the user's own. False, with no words, if it was not recorded or its task
  * list is damaged. */
 bool command_line_read(const struct ledger *ledger, const struct header *header, bool with_secrets,

@@ -41,7 +41,7 @@ static bool refuse(const struct place *place, const char *file, struct error *er
 bool foreign_check_folder(const struct ledger *ledger, struct error *err)
 {
     AUTO(place_free) struct place place = outputs_place(ledger, "", 0);
-    for (size_t i = 0; !ledger->runner_count && i < ARRAY_LEN(reserved_names); i++) {
+    for (size_t i = 0; !ledger_run_count(ledger) && i < ARRAY_LEN(reserved_names); i++) {
         AUTO(str_free) char *found = find_file(place.campaign_fd, reserved_names[i]);
         if (found)
             return refuse(&place, found, err);
@@ -63,7 +63,7 @@ bool foreign_check_results(struct ledger *ledger, const struct tasklist *tasks,
 {
     AUTO(place_free) struct place campaign = outputs_place(ledger, "", 0);
     /* Damage may have cost a journal the record of a result. */
-    if (ledger->warning_count || !safe_has(campaign.campaign_fd, "out"))
+    if (ledger_warning_count(ledger) || !safe_has(campaign.campaign_fd, "out"))
         return true;
     AUTO(pairs_free) struct pairs renamed = {0};
     bool knows_names = false;

@@ -27,8 +27,8 @@ struct journal {
     struct strbuf line;
 
     double looked_s;
-    uint32_t unseen_runner; /* the first whose header we have not read */
-    uint32_t successor;     /* or 0 */
+    uint32_t unseen_run; /* the first whose header we have not read */
+    uint32_t successor;  /* or 0 */
     bool cancel_asked, cancel_told;
 
     pthread_t thread;
@@ -116,7 +116,7 @@ static bool is_closing(struct journal *journal, bool ready_for_more)
     return closing;
 }
 
-/* Heartbeats come from here, so that they go on while the runner is blocked on a full pipe. */
+/* Heartbeats come from here, so that they go on while the coordinator is blocked on a full pipe. */
 static void *keep_syncing(void *context)
 {
     struct journal *journal = context;
@@ -163,7 +163,7 @@ static void free_journal(struct journal *journal)
 static bool fail(const struct journal *journal, int code, struct error *err)
 {
     errno = code;
-    return rundir_error(err, "write", rundir_root(journal->ledger->rundir), journal->path);
+    return rundir_error(err, "write", rundir_root(ledger_rundir(journal->ledger)), journal->path);
 }
 
 struct journal *journal_open(struct ledger *ledger, const struct event *header, size_t header_bytes,
@@ -175,13 +175,14 @@ struct journal *journal_open(struct ledger *ledger, const struct event *header, 
                                 .writer = writer,
                                 .path = journal_reader_path(writer->reader),
                                 .fd = -1,
-                                .unseen_runner = writer->origin.run_number + 1,
+                                .unseen_run = writer->origin.run_number + 1,
                                 .wake_fd = -1,
                                 .syncing = PTHREAD_MUTEX_INITIALIZER,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .size = (int64_t)header_bytes,
                                 .synced = (int64_t)header_bytes};
-    journal->fd = safe_file(rundir_fd(ledger->rundir), journal->path, O_WRONLY | O_APPEND, 0);
+    journal->fd =
+        safe_file(rundir_fd(ledger_rundir(ledger)), journal->path, O_WRONLY | O_APPEND, 0);
     if (journal->fd >= 0)
         reserve(journal);
     if (journal->fd < 0 || !start_thread(journal)) {
@@ -201,13 +202,14 @@ const struct origin *journal_origin(const struct journal *journal)
 static void look_for_successor(struct journal *journal)
 {
     struct event other;
-    for (uint32_t run_number = journal->unseen_runner; !journal->successor; run_number++) {
+    for (uint32_t run_number = journal->unseen_run; !journal->successor; run_number++) {
         AUTO(arena_free) struct arena arena = {0};
-        if (!rundir_read_header(rundir_fd(journal->ledger->rundir), run_number, &other, &arena))
+        if (!rundir_read_header(rundir_fd(ledger_rundir(journal->ledger)), run_number, &other,
+                                &arena))
             return;
         if (other.kind != EVENT_HEADER)
             continue;
-        journal->unseen_runner += run_number == journal->unseen_runner;
+        journal->unseen_run += run_number == journal->unseen_run;
         if (shard_overlaps(other.header.shard, journal->writer->header->shard))
             journal->successor = run_number;
     }
@@ -223,7 +225,7 @@ static void look_around(struct journal *journal)
     journal->looked_s = now_s;
     AUTO(str_free) char *name = str_printf("%s.cancel", journal->writer->stem);
     /* Opening the directory makes an NFS client drop what it has cached of it. */
-    AUTO(fd_close) int dir = safe_dir(rundir_fd(journal->ledger->rundir), "journal", false);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(journal->ledger)), "journal", false);
     journal->cancel_asked |= safe_has(dir, name);
     if (!journal->writer->origin.job)
         look_for_successor(journal);
@@ -245,9 +247,10 @@ bool journal_is_cancelled(struct journal *journal)
 
 static bool fail_superseded(const struct journal *journal, struct error *err)
 {
-    error_write_what(err, "another runner has taken over the campaign '%s'", journal->ledger->name);
+    error_write_what(err, "another runner has taken over the campaign '%s'",
+                     ledger_name(journal->ledger));
     error_note(err, "it took this one for dead, and records its work in '%s/journal/%u.jsonl'",
-               rundir_root(journal->ledger->rundir), journal->successor);
+               rundir_root(ledger_rundir(journal->ledger)), journal->successor);
     error_hint(err, "follow it with 'snug status --watch'");
     return false;
 }
@@ -349,14 +352,15 @@ enum journal_news journal_tick(struct journal *journal, struct error *err)
 static bool is_alone(const struct journal *journal)
 {
     const struct ledger *ledger = journal->ledger;
-    for (size_t i = 0; i < ledger->runner_count; i++)
-        if (ledger->runners[i]->liveness != LIVENESS_OVER && ledger->runners[i] != journal->writer)
+    for (size_t i = 0; i < ledger_run_count(ledger); i++)
+        if (ledger_run_at(ledger, i)->liveness != LIVENESS_OVER &&
+            ledger_run_at(ledger, i) != journal->writer)
             return false;
-    for (size_t i = 0; i < ledger->job_count; i++)
-        if (job_is_open(ledger->jobs[i]))
+    for (size_t i = 0; i < ledger_job_count(ledger); i++)
+        if (job_is_open(ledger_job_at(ledger, i)))
             return false;
     return !journal->writer->origin.job &&
-           journal->unseen_runner == journal->writer->origin.run_number + 1;
+           journal->unseen_run == journal->writer->origin.run_number + 1;
 }
 
 bool journal_close(struct journal *journal, enum stop_cause cause, const char *why,

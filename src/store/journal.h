@@ -1,4 +1,4 @@
-/* journal: the append-only record of one runner or job. store/claim.h hands it out.
+/* journal: the append-only record of one coordinator or job. store/claim.h hands it out.
  *
  * An appended record survives our own death at once, and the machine's within 100 ms. A thread
  * of the journal's own syncs it and sends heartbeats. After a failed write or sync every further
@@ -16,7 +16,7 @@ struct journal *journal_open(struct ledger *ledger, const struct event *header, 
                              struct error *err);
 const struct origin *journal_origin(const struct journal *journal);
 
-/* One write, then the same event is applied to the ledger. Once another runner has superseded
+/* One write, then the same event is applied to the ledger. Once another coordinator has superseded
  * this one, it fails. */
 bool journal_append(struct journal *journal, const struct event *event, struct error *err);
 /* Waits until all that was appended is on the disk. Callers on several threads share one sync. */
@@ -25,7 +25,8 @@ bool journal_sync(struct journal *journal, struct error *err);
 enum journal_news {
     JOURNAL_QUIET,
     JOURNAL_CANCELLED,  /* `snug cancel` asked; told once. On this host it sends SIGINT as well */
-    JOURNAL_SUPERSEDED, /* another runner has taken over: kill the tasks, and publish nothing */
+    JOURNAL_SUPERSEDED, /* another coordinator has taken over: kill the tasks, and publish nothing
+                         */
     JOURNAL_FAILED,     /* a background write or sync failed; err says how */
 };
 

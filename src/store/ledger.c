@@ -10,7 +10,19 @@
 
 enum { MAX_WARNINGS = 20, MAX_SHARDS_LISTED = 1 << 22 };
 
-struct ledger_state {
+struct ledger {
+    char *dir, *name;
+    struct rundir *rundir;
+    const struct header *latest;
+    struct writer **runs; /* by number */
+    size_t run_count;
+    struct submission **submissions;
+    size_t submission_count;
+    struct job **jobs;
+    size_t job_count;
+    struct error *warnings;
+    size_t warning_count;
+    struct job_image image;
     struct arena arena;
     struct process self;
     struct replay *replay;
@@ -27,25 +39,100 @@ struct ledger_state {
     uint32_t image_run;      /* the run that first saw that image */
 };
 
+const char *ledger_dir(const struct ledger *ledger)
+{
+    return ledger->dir;
+}
+
+const char *ledger_name(const struct ledger *ledger)
+{
+    return ledger->name;
+}
+
+struct rundir *ledger_rundir(const struct ledger *ledger)
+{
+    return ledger->rundir;
+}
+
+const struct header *ledger_latest(const struct ledger *ledger)
+{
+    return ledger->latest;
+}
+
+size_t ledger_run_count(const struct ledger *ledger)
+{
+    return ledger->run_count;
+}
+
+struct writer *ledger_run_at(const struct ledger *ledger, size_t index)
+{
+    return ledger->runs[index];
+}
+
+size_t ledger_submission_count(const struct ledger *ledger)
+{
+    return ledger->submission_count;
+}
+
+const struct submission *ledger_submission_at(const struct ledger *ledger, size_t index)
+{
+    return ledger->submissions[index];
+}
+
+size_t ledger_job_count(const struct ledger *ledger)
+{
+    return ledger->job_count;
+}
+
+const struct job *ledger_job_at(const struct ledger *ledger, size_t index)
+{
+    return ledger->jobs[index];
+}
+
+size_t ledger_warning_count(const struct ledger *ledger)
+{
+    return ledger->warning_count;
+}
+
+const struct error *ledger_warning_at(const struct ledger *ledger, size_t index)
+{
+    return &ledger->warnings[index];
+}
+
+struct job_image ledger_image(const struct ledger *ledger)
+{
+    return ledger->image;
+}
+
+uint64_t ledger_changes(const struct ledger *ledger)
+{
+    return replay_changes(ledger->replay);
+}
+
+size_t ledger_count(const struct ledger *ledger)
+{
+    return replay_count(ledger->replay);
+}
+
 const struct history *ledger_at(const struct ledger *ledger, size_t index)
 {
-    return replay_at(ledger->state->replay, index);
+    return replay_at(ledger->replay, index);
 }
 
 const struct history *ledger_find(const struct ledger *ledger, const char *id)
 {
-    return replay_find(ledger->state->replay, id);
+    return replay_find(ledger->replay, id);
 }
 
 const struct process *ledger_self(const struct ledger *ledger)
 {
-    return &ledger->state->self;
+    return &ledger->self;
 }
 
 const char *ledger_recorded_name(const struct ledger *ledger, const char *id)
 {
-    uint32_t at = map_get(&ledger->state->names, id);
-    return at == MAP_MISSING ? NULL : ledger->state->directories.items[at];
+    uint32_t at = map_get(&ledger->names, id);
+    return at == MAP_MISSING ? NULL : ledger->directories.items[at];
 }
 
 struct error *ledger_add_warning(struct ledger *ledger)
@@ -72,23 +159,23 @@ static struct stem stem_of(uint32_t run_number, uint32_t number)
     return stem;
 }
 
-static struct writer *find_writer(const struct ledger_state *state, const char *stem)
+static struct writer *find_writer(const struct ledger *ledger, const char *stem)
 {
-    uint32_t index = map_get(&state->stems, stem);
-    return index == MAP_MISSING ? NULL : state->writers[index];
+    uint32_t index = map_get(&ledger->stems, stem);
+    return index == MAP_MISSING ? NULL : ledger->writers[index];
 }
 
-static struct writer *add_runner(struct ledger *ledger, uint32_t run_number)
+static struct writer *add_run(struct ledger *ledger, uint32_t run_number)
 {
-    struct writer **at = ARRAY_PUSH(ledger->runners, ledger->runner_count);
-    for (; at > ledger->runners && at[-1]->origin.run_number > run_number; at--)
+    struct writer **at = ARRAY_PUSH(ledger->runs, ledger->run_count);
+    for (; at > ledger->runs && at[-1]->origin.run_number > run_number; at--)
         at[0] = at[-1];
-    return *at = arena_alloc(&ledger->state->arena, sizeof(struct writer));
+    return *at = arena_alloc(&ledger->arena, sizeof(struct writer));
 }
 
 static struct writer *add_job(struct ledger *ledger)
 {
-    struct job *job = arena_alloc(&ledger->state->arena, sizeof *job);
+    struct job *job = arena_alloc(&ledger->arena, sizeof *job);
     *ARRAY_PUSH(ledger->jobs, ledger->job_count) = job;
     job->writer.job = job;
     return &job->writer;
@@ -96,47 +183,45 @@ static struct writer *add_job(struct ledger *ledger)
 
 struct writer *ledger_writer(struct ledger *ledger, uint32_t run_number, uint32_t number)
 {
-    struct ledger_state *state = ledger->state;
     struct stem stem = stem_of(run_number, number);
-    struct writer *writer = find_writer(state, stem.text);
+    struct writer *writer = find_writer(ledger, stem.text);
     if (writer)
         return writer;
-    writer = number ? add_job(ledger) : add_runner(ledger, run_number);
+    writer = number ? add_job(ledger) : add_run(ledger, run_number);
     writer->origin = (struct origin){.run_number = run_number,
                                      .job = number,
-                                     .index = (uint32_t)state->writer_count,
+                                     .index = (uint32_t)ledger->writer_count,
                                      .writer = writer};
-    writer->stem = arena_dup(&state->arena, stem.text);
-    writer->reader = journal_reader_new(ledger->rundir, stem.text, &state->arena);
-    map_add(&state->stems, writer->stem, (uint32_t)state->writer_count);
-    return *ARRAY_PUSH(state->writers, state->writer_count) = writer;
+    writer->stem = arena_dup(&ledger->arena, stem.text);
+    writer->reader = journal_reader_new(ledger->rundir, stem.text, &ledger->arena);
+    map_add(&ledger->stems, writer->stem, (uint32_t)ledger->writer_count);
+    return *ARRAY_PUSH(ledger->writers, ledger->writer_count) = writer;
+}
+
+const struct header *ledger_header(const struct ledger *ledger, uint32_t run_number)
+{
+    const struct writer *writer = find_writer(ledger, stem_of(run_number, 0).text);
+    return writer ? writer->header : NULL;
 }
 
 const struct job *ledger_job(const struct ledger *ledger, uint32_t run_number, uint32_t number)
 {
-    const struct writer *writer = find_writer(ledger->state, stem_of(run_number, number).text);
+    const struct writer *writer = find_writer(ledger, stem_of(run_number, number).text);
     return writer ? writer->job : NULL;
-}
-
-static void copy_counts(struct ledger *ledger)
-{
-    ledger->count = replay_count(ledger->state->replay);
-    ledger->changes = replay_changes(ledger->state->replay);
 }
 
 static void end_writer(struct ledger *ledger, struct writer *writer)
 {
     writer->liveness = LIVENESS_OVER;
-    replay_writer_over(ledger->state->replay, writer);
-    copy_counts(ledger);
+    replay_writer_over(ledger->replay, writer);
 }
 
-/* Ends the earlier runners whose shard overlaps: the successor could claim only once they were
+/* Ends the earlier coordinators whose shard overlaps: the successor could claim only once they were
  * over. */
-static void supersede_runners(struct ledger *ledger, const struct writer *successor)
+static void supersede_runs(struct ledger *ledger, const struct writer *successor)
 {
-    for (size_t i = 0; i < ledger->runner_count && ledger->runners[i] != successor; i++) {
-        struct writer *earlier = ledger->runners[i];
+    for (size_t i = 0; i < ledger->run_count && ledger->runs[i] != successor; i++) {
+        struct writer *earlier = ledger->runs[i];
         if (earlier->liveness != LIVENESS_OVER && earlier->header &&
             shard_overlaps(earlier->header->shard, successor->header->shard))
             end_writer(ledger, earlier);
@@ -147,7 +232,7 @@ static void apply_header(struct ledger *ledger, struct writer *writer, const str
 {
     if (writer->header)
         return;
-    struct header *header = record_copy_header(&event->header, &ledger->state->arena);
+    struct header *header = record_copy_header(&event->header, &ledger->arena);
     header->run_number = writer->origin.run_number;
     header->job = writer->origin.job;
     writer->header = header;
@@ -169,10 +254,10 @@ static void apply_header(struct ledger *ledger, struct writer *writer, const str
         const struct pair *name = &header->names.items[i];
         if (ledger_recorded_name(ledger, name->name))
             continue;
-        map_add(&ledger->state->names, name->name, (uint32_t)ledger->state->directories.count);
-        strvec_push(&ledger->state->directories, name->value);
+        map_add(&ledger->names, name->name, (uint32_t)ledger->directories.count);
+        strvec_push(&ledger->directories, name->value);
     }
-    supersede_runners(ledger, writer);
+    supersede_runs(ledger, writer);
 }
 
 /* The submission that holds a job, searched from the newest. */
@@ -190,17 +275,16 @@ static struct submission *find_submission(const struct ledger *ledger, uint32_t 
 
 static void apply_submit(struct ledger *ledger, struct writer *writer, const struct event *event)
 {
-    struct ledger_state *state = ledger->state;
     uint32_t run_number = writer->origin.run_number, first = event->submit.first;
     if (first <= writer->last_submitted && find_submission(ledger, run_number, first))
         return;
     writer->last_submitted = MAX(writer->last_submitted, first);
-    struct submission *submission = arena_alloc(&state->arena, sizeof *submission);
+    struct submission *submission = arena_alloc(&ledger->arena, sizeof *submission);
     *submission = (struct submission){run_number, event->submit, .at_s = event->at_s};
-    submission->submit.name = arena_dup(&state->arena, event->submit.name);
-    submission->submit.on = arena_dup(&state->arena, event->submit.on);
-    submission->submit.tier = arena_dup(&state->arena, event->submit.tier);
-    submission->jobs = arena_alloc(&state->arena, event->submit.count * sizeof(struct job *));
+    submission->submit.name = arena_dup(&ledger->arena, event->submit.name);
+    submission->submit.on = arena_dup(&ledger->arena, event->submit.on);
+    submission->submit.tier = arena_dup(&ledger->arena, event->submit.tier);
+    submission->jobs = arena_alloc(&ledger->arena, event->submit.count * sizeof(struct job *));
     *ARRAY_PUSH(ledger->submissions, ledger->submission_count) = submission;
 }
 
@@ -212,7 +296,7 @@ static struct job_chunk *find_chunk(struct ledger *ledger, struct job *job, uint
         chunk = chunk->next;
     if (chunk)
         return chunk;
-    chunk = arena_alloc(&ledger->state->arena, sizeof *chunk);
+    chunk = arena_alloc(&ledger->arena, sizeof *chunk);
     *chunk = (struct job_chunk){job, job->chunks, .number = number};
     return job->chunks = chunk;
 }
@@ -228,7 +312,7 @@ static struct job *job_of_chunk(struct ledger *ledger, const struct writer *writ
 static void apply_pack(struct ledger *ledger, const struct writer *writer,
                        const struct event *event, int64_t offset)
 {
-    struct arena *arena = &ledger->state->arena;
+    struct arena *arena = &ledger->arena;
     struct job *job = job_of_chunk(ledger, writer, event);
     struct job_chunk *chunk = find_chunk(ledger, job, event->pack.chunk);
     struct submission *submission =
@@ -254,7 +338,7 @@ static void apply_pack(struct ledger *ledger, const struct writer *writer,
                       : memcpy(arena_alloc(arena, sizeof *request), request, sizeof *request);
         *assignment =
             (struct assignment){.chunk = chunk, .request = request, .n = event->pack.tasks[i].n};
-        replay_assign(ledger->state->replay, &event->pack.tasks[i], assignment);
+        replay_assign(ledger->replay, &event->pack.tasks[i], assignment);
     }
 }
 
@@ -264,7 +348,7 @@ static void apply_release(struct ledger *ledger, const struct writer *writer,
     struct job_chunk *chunk =
         find_chunk(ledger, job_of_chunk(ledger, writer, event), event->pack.chunk);
     chunk->released = true;
-    replay_chunk_closed(ledger->state->replay, chunk);
+    replay_chunk_closed(ledger->replay, chunk);
 }
 
 static void apply_accepted(struct ledger *ledger, const struct event *event)
@@ -272,24 +356,23 @@ static void apply_accepted(struct ledger *ledger, const struct event *event)
     struct submission *submission =
         find_submission(ledger, event->accepted.run_number, event->accepted.first);
     if (submission && event->kind == EVENT_PENDING)
-        submission->pending = arena_dup(&ledger->state->arena, event->why);
+        submission->pending = arena_dup(&ledger->arena, event->why);
     else if (submission)
-        submission->job_id = arena_dup(&ledger->state->arena, event->accepted.job_id);
+        submission->job_id = arena_dup(&ledger->arena, event->accepted.job_id);
 }
 
 static void apply_image(struct ledger *ledger, const struct writer *writer,
                         const struct event *event)
 {
-    struct ledger_state *state = ledger->state;
     struct job *job = ledger_writer(ledger, event->ran.run_number, event->ran.job)->job;
     uint64_t number = (uint64_t)event->ran.run_number << 32 | event->ran.job;
-    job->image = (struct job_image){arena_dup(&state->arena, event->ran.image.name),
-                                    arena_dup(&state->arena, event->ran.image.digest)};
-    if (number < state->image_job)
+    job->image = (struct job_image){arena_dup(&ledger->arena, event->ran.image.name),
+                                    arena_dup(&ledger->arena, event->ran.image.digest)};
+    if (number < ledger->image_job)
         return;
     if (!str_equal(job->image.digest, ledger->image.digest))
-        state->image_run = writer->origin.run_number;
-    state->image_job = number;
+        ledger->image_run = writer->origin.run_number;
+    ledger->image_job = number;
     ledger->image = job->image;
 }
 
@@ -297,7 +380,7 @@ bool ledger_image_changed(const struct ledger *ledger, const struct attempt *att
 {
     const struct job *job = ledger->image.digest ? attempt->origin->writer->job : NULL;
     return job && job_image_has_moved(job->image, ledger->image) &&
-           attempt_recorder(attempt)->run_number <= ledger->state->image_run;
+           attempt_recorder(attempt)->run_number <= ledger->image_run;
 }
 
 static void apply_job_end(struct ledger *ledger, const struct event *event)
@@ -305,7 +388,7 @@ static void apply_job_end(struct ledger *ledger, const struct event *event)
     struct job *job = ledger_writer(ledger, event->job_end.run_number, event->job_end.job)->job;
     job->ended = true;
     job->outcome = event->job_end.outcome;
-    job->detail = arena_dup(&ledger->state->arena, event->why);
+    job->detail = arena_dup(&ledger->arena, event->why);
     job->writer.cancelled |= job->outcome == JOB_CANCELLED;
     end_writer(ledger, &job->writer);
 }
@@ -314,14 +397,14 @@ static void apply_stop(struct ledger *ledger, struct writer *writer, const struc
 {
     writer->stopped = true;
     writer->stop = event->stop;
-    writer->stop_why = arena_dup(&ledger->state->arena, event->why);
+    writer->stop_why = arena_dup(&ledger->arena, event->why);
     writer->cancelled |= event->stop == STOPPED_CANCELLED;
     end_writer(ledger, writer);
 }
 
 static void apply_handover(struct ledger *ledger, struct writer *writer, const struct event *event)
 {
-    struct arena *arena = &ledger->state->arena;
+    struct arena *arena = &ledger->arena;
     uint32_t count = writer->handover_count;
     if (!writer->header || event->handover.number != count + 1)
         return;
@@ -355,25 +438,24 @@ static struct hash_text hash_text_of(uint64_t hash)
 
 const struct dep_list *ledger_shared_files(const struct ledger *ledger, uint64_t hash)
 {
-    uint32_t at = map_get(&ledger->state->shared_index, hash_text_of(hash).text);
-    return at == MAP_MISSING ? NULL : &ledger->state->shared[at];
+    uint32_t at = map_get(&ledger->shared_index, hash_text_of(hash).text);
+    return at == MAP_MISSING ? NULL : &ledger->shared[at];
 }
 
 static void apply_files(struct ledger *ledger, const struct event *event)
 {
-    struct ledger_state *state = ledger->state;
     struct dep_list list = event->files.list;
     if (ledger_shared_files(ledger, event->files.hash))
         return;
-    list.items = arena_alloc(&state->arena, list.count * sizeof *list.items);
+    list.items = arena_alloc(&ledger->arena, list.count * sizeof *list.items);
     for (size_t i = 0; i < list.count; i++) {
         list.items[i] = event->files.list.items[i];
-        list.items[i].path = arena_dup(&state->arena, list.items[i].path);
+        list.items[i].path = arena_dup(&ledger->arena, list.items[i].path);
         list.items[i].word = NULL;
     }
-    map_add(&state->shared_index, arena_dup(&state->arena, hash_text_of(event->files.hash).text),
-            (uint32_t)state->shared_count);
-    *ARRAY_PUSH(state->shared, state->shared_count) = list;
+    map_add(&ledger->shared_index, arena_dup(&ledger->arena, hash_text_of(event->files.hash).text),
+            (uint32_t)ledger->shared_count);
+    *ARRAY_PUSH(ledger->shared, ledger->shared_count) = list;
 }
 
 static void apply(struct ledger *ledger, struct writer *writer, const struct event *event,
@@ -381,11 +463,11 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
 {
     writer->origin.heard_s = writer->heard_s = MAX(writer->heard_s, event->at_s);
     if (event->kind == EVENT_END && event->end.of_run_number)
-        replay_record(ledger->state->replay, writer,
+        replay_record(ledger->replay, writer,
                       ledger_writer(ledger, event->end.of_run_number, event->end.of_job), event,
                       offset);
     else if (event_kind_is_of_task(event->kind))
-        replay_record(ledger->state->replay, writer, writer, event, offset);
+        replay_record(ledger->replay, writer, writer, event, offset);
     else if (event->kind == EVENT_HEADER)
         apply_header(ledger, writer, event);
     else if (event->kind == EVENT_FILES)
@@ -408,7 +490,6 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
         apply_job_end(ledger, event);
     else if (event->kind == EVENT_REVOKE && writer->origin.job)
         apply_revoke(ledger, writer->job, event);
-    copy_counts(ledger);
 }
 
 void ledger_add_own(struct ledger *ledger, struct writer *writer, const struct event *event,
@@ -482,8 +563,8 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
     if (writer->liveness == LIVENESS_OVER || writer->ours)
         return;
     int64_t offset = journal_reader_offset(writer->reader);
-    /* A runner whose header is damaged owns no shard that we know of, so it counts as over. If it
-     * lives, it stops when it finds a successor. */
+    /* A coordinator whose header is damaged owns no shard that we know of, so it counts as over. If
+     * it lives, it stops when it finds a successor. */
     enum liveness liveness = writer->header
                                  ? liveness_of(writer, ledger_self(ledger), own_job_id, jobs)
                              : !writer->job && offset ? LIVENESS_OVER
@@ -504,21 +585,21 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
 
 const char *ledger_cluster_of(const struct ledger *ledger, const struct job *job)
 {
-    for (size_t i = ledger->runner_count; i-- > 0;) {
-        const struct header *header = ledger->runners[i]->header;
+    for (size_t i = ledger->run_count; i-- > 0;) {
+        const struct header *header = ledger->runs[i]->header;
         if (header && header->run_number == job->writer.origin.run_number)
             return header->cluster;
     }
     return NULL;
 }
 
-/* Whether a job that never began is gone from the scheduler, with no runner to notice. */
+/* Whether a job that never began is gone from the scheduler, with no coordinator to notice. */
 static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liveness *jobs)
 {
     double *missing_s = &job->missing_s, now_s = clock_now_s();
-    for (size_t i = 0; i < ledger->runner_count; i++) /* one that runs sees to its jobs itself */
-        if (ledger->runners[i]->origin.run_number >= job->writer.origin.run_number &&
-            ledger->runners[i]->liveness != LIVENESS_OVER)
+    for (size_t i = 0; i < ledger->run_count; i++) /* one that runs sees to its jobs itself */
+        if (ledger->runs[i]->origin.run_number >= job->writer.origin.run_number &&
+            ledger->runs[i]->liveness != LIVENESS_OVER)
             return false;
     const struct submission *record = job->submission;
     if (!record || !record->job_id)
@@ -545,8 +626,8 @@ static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liv
 
 void ledger_judge(struct ledger *ledger, const struct job_liveness *jobs)
 {
-    for (size_t i = 0; i < ledger->state->writer_count; i++)
-        ledger_judge_writer(ledger, ledger->state->writers[i], NULL, jobs);
+    for (size_t i = 0; i < ledger->writer_count; i++)
+        ledger_judge_writer(ledger, ledger->writers[i], NULL, jobs);
     for (size_t i = 0; jobs && jobs->asks_unbegun && i < ledger->job_count; i++) {
         struct job *job = ledger->jobs[i];
         if (job_is_open(job) && !job->begun && is_lost(ledger, job, jobs))
@@ -558,21 +639,20 @@ void ledger_close(struct ledger *ledger)
 {
     if (!ledger)
         return;
-    replay_free(ledger->state->replay);
-    record_cache_free(ledger->state->records);
-    free(ledger->state->writers);
-    map_free(&ledger->state->stems);
-    map_free(&ledger->state->names);
-    strvec_free(&ledger->state->directories);
-    map_free(&ledger->state->shared_index);
-    free(ledger->state->shared);
-    arena_free(&ledger->state->arena);
-    free(ledger->state);
+    replay_free(ledger->replay);
+    record_cache_free(ledger->records);
+    free(ledger->writers);
+    map_free(&ledger->stems);
+    map_free(&ledger->names);
+    strvec_free(&ledger->directories);
+    map_free(&ledger->shared_index);
+    free(ledger->shared);
+    arena_free(&ledger->arena);
     rundir_close(ledger->rundir);
     for (size_t i = 0; i < ledger->warning_count; i++)
         error_clear(&ledger->warnings[i]);
     free(ledger->warnings);
-    free(ledger->runners);
+    free(ledger->runs);
     free(ledger->submissions);
     free(ledger->jobs);
     free(ledger->dir);
@@ -585,11 +665,10 @@ static struct ledger *open_empty(const char *dir, const char *name, struct error
     struct rundir *rundir = rundir_open(dir, name, err);
     if (!rundir)
         return NULL;
-    struct ledger_state *state = xmalloc(sizeof *state);
-    *state = (struct ledger_state){.replay = replay_new(), .records = record_cache_new()};
-    state->self = liveness_self(&state->arena);
     struct ledger *ledger = xmalloc(sizeof *ledger);
-    *ledger = (struct ledger){str_dup(dir), str_dup(name), .rundir = rundir, .state = state};
+    *ledger = (struct ledger){str_dup(dir), str_dup(name), rundir, .replay = replay_new(),
+                              .records = record_cache_new()};
+    ledger->self = liveness_self(&ledger->arena);
     return ledger;
 }
 
@@ -630,7 +709,7 @@ struct ledger *ledger_open_for_job(const char *dir, const char *name, uint32_t r
 
 const struct event *ledger_end_record(struct ledger *ledger, const struct attempt *attempt)
 {
-    return record_cache_read(ledger->state->records, attempt_recorder(attempt)->writer->reader,
+    return record_cache_read(ledger->records, attempt_recorder(attempt)->writer->reader,
                              attempt->offset, EVENT_END);
 }
 
@@ -641,8 +720,8 @@ const struct event *ledger_start_record(struct ledger *ledger, const struct atte
         const struct event *end = ledger_end_record(ledger, attempt);
         offset = end ? end->end.start_offset : 0;
     }
-    return offset > 0 ? record_cache_read(ledger->state->records, attempt->origin->writer->reader,
-                                          offset, EVENT_START)
+    return offset > 0 ? record_cache_read(ledger->records, attempt->origin->writer->reader, offset,
+                                          EVENT_START)
                       : NULL;
 }
 
@@ -663,14 +742,12 @@ bool ledger_read_end(const struct ledger *ledger, struct record_cache *cache,
 void ledger_set_currency(struct ledger *ledger, const char *id, enum currency currency,
                          const char *detail, const char *written_word)
 {
-    replay_set_currency(ledger->state->replay, id, currency, detail, written_word);
-    copy_counts(ledger);
+    replay_set_currency(ledger->replay, id, currency, detail, written_word);
 }
 
 void ledger_set_listed(struct ledger *ledger, const char *id)
 {
-    replay_set_listed(ledger->state->replay, id);
-    copy_counts(ledger);
+    replay_set_listed(ledger->replay, id);
 }
 
 bool ledger_started_here(const struct ledger *ledger)
@@ -685,8 +762,8 @@ uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count)
     if (shards <= 1 || shards > MAX_SHARDS_LISTED)
         return NULL;
     AUTO(ptr_free) bool *ran = xcalloc(shards, sizeof *ran);
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct header *header = ledger->runners[i]->header;
+    for (size_t i = 0; i < ledger->run_count; i++) {
+        const struct header *header = ledger->runs[i]->header;
         if (header && header->shard.count == shards && header->shard.index < shards)
             ran[header->shard.index] = true;
     }

@@ -2,36 +2,19 @@
  * permission, and follows no link inside the run directory. Use it from one thread.
  *
  * Whatever it hands out is borrowed, keeps its address until ledger_close, and changes in place
- * as more is read. Only the arrays in `struct ledger` may move. */
+ * as more is read. */
 #pragma once
 
 #include "model/task.h"
 #include "store/replay.h"
 #include "store/rundir.h"
 
-/* Only the ledger changes these. */
-struct ledger {
-    char *dir, *name;
-    const struct header *latest; /* the last runner's: caps, identity, settings, site; or NULL */
-    struct writer **runners;     /* by number */
-    size_t runner_count;
-    struct submission **submissions;
-    size_t submission_count;
-    struct job **jobs;
-    size_t job_count;
-    size_t count;           /* of histories */
-    uint64_t changes;       /* rises whenever a history changes */
-    struct error *warnings; /* damage, with file and line: the first few */
-    size_t warning_count;
-    struct job_image image; /* of the latest job whose image is known */
-    struct rundir *rundir;
-    struct ledger_state *state; /* private */
-};
+struct ledger;
 
 /* A campaign that never ran gives an empty ledger, and nothing is created. A newer format is an
  * error. Writers are judged as by ledger_judge with no `jobs`. */
 struct ledger *ledger_open(const char *dir, const char *name, struct error *err);
-/* For a scheduler job: reads only the header of its runner, which becomes `latest`. */
+/* For a scheduler job: reads only the header of its run, which becomes `latest`. */
 struct ledger *ledger_open_for_job(const char *dir, const char *name, uint32_t run_number,
                                    struct error *err);
 void ledger_close(struct ledger *ledger); /* accepts NULL */
@@ -50,14 +33,40 @@ bool ledger_refresh_job(struct ledger *ledger, uint32_t run_number, uint32_t num
  * `unended`. `jobs` may be NULL. */
 void ledger_judge(struct ledger *ledger, const struct job_liveness *jobs);
 
-const struct history *ledger_find(const struct ledger *ledger, const char *id); /* NULL: pending */
-const struct history *ledger_at(const struct ledger *ledger, size_t index);     /* below count */
-const struct job *ledger_job(const struct ledger *ledger, uint32_t run_number, uint32_t number);
+const char *ledger_dir(const struct ledger *ledger);
+const char *ledger_name(const struct ledger *ledger);
+struct rundir *ledger_rundir(const struct ledger *ledger);
 
-/* Whether our working directory is the last runner's, or is where that went when it was moved
- * together with the run directory. True if there was no runner. */
+/* The histories of tasks. In each list here, an index is below the count. */
+size_t ledger_count(const struct ledger *ledger);
+const struct history *ledger_at(const struct ledger *ledger, size_t index);
+const struct history *ledger_find(const struct ledger *ledger, const char *id); /* NULL: pending */
+uint64_t ledger_changes(const struct ledger *ledger); /* rises whenever a history changes */
+
+/* The runs, in the order of their numbers. */
+size_t ledger_run_count(const struct ledger *ledger);
+struct writer *ledger_run_at(const struct ledger *ledger, size_t index);
+/* A run's header, with its caps, identity, settings and site; and the last run's. Or NULL. */
+const struct header *ledger_header(const struct ledger *ledger, uint32_t run_number);
+const struct header *ledger_latest(const struct ledger *ledger);
+
+size_t ledger_submission_count(const struct ledger *ledger);
+const struct submission *ledger_submission_at(const struct ledger *ledger, size_t index);
+
+size_t ledger_job_count(const struct ledger *ledger);
+const struct job *ledger_job_at(const struct ledger *ledger, size_t index);
+const struct job *ledger_job(const struct ledger *ledger, uint32_t run_number, uint32_t number);
+/* The image of the latest job whose image is known. */
+struct job_image ledger_image(const struct ledger *ledger);
+
+/* The first few cases of damage, each with its file and line. */
+size_t ledger_warning_count(const struct ledger *ledger);
+const struct error *ledger_warning_at(const struct ledger *ledger, size_t index);
+
+/* Whether our working directory is the last run's, or is where that went when it was moved
+ * together with the run directory. True if there was no run. */
 bool ledger_started_here(const struct ledger *ledger);
-/* Of the last runner's N shards, those that never ran. The caller frees the array. */
+/* Of the last run's N shards, those that never ran. The caller frees the array. */
 uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count);
 
 /* Whether a later job found another image under the name of the one that the attempt ran in, and

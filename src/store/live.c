@@ -56,11 +56,11 @@ static void read_writer(int dir, const struct writer *writer, struct live_rows *
 
 void live_read(const struct ledger *ledger, struct live_rows *rows)
 {
-    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), FOLDER, false);
-    for (size_t i = 0; dir >= 0 && i < ledger->runner_count; i++)
-        read_writer(dir, ledger->runners[i], rows);
-    for (size_t i = 0; dir >= 0 && i < ledger->job_count; i++)
-        read_writer(dir, &ledger->jobs[i]->writer, rows);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), FOLDER, false);
+    for (size_t i = 0; dir >= 0 && i < ledger_run_count(ledger); i++)
+        read_writer(dir, ledger_run_at(ledger, i), rows);
+    for (size_t i = 0; dir >= 0 && i < ledger_job_count(ledger); i++)
+        read_writer(dir, &ledger_job_at(ledger, i)->writer, rows);
 }
 
 void live_rows_free(struct live_rows *rows)
@@ -73,7 +73,7 @@ void live_update_usage(struct ledger *ledger)
 {
     double now_s = clock_wall_s();
     bool any = false;
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (history->status != STATUS_RUNNING)
             continue;

@@ -84,7 +84,7 @@ char *names_of(const struct ledger *ledger, const char *id)
 
 bool names_ignore_case(const struct ledger *ledger)
 {
-    return safe_has(rundir_fd(ledger->rundir), "tAsKs");
+    return safe_has(rundir_fd(ledger_rundir(ledger)), "tAsKs");
 }
 
 /* The names in use, as a disk that ignores case sees them. */

@@ -13,7 +13,7 @@ static const char *const stream_names[STREAM_COUNT] = {
 
 struct place outputs_place(const struct ledger *ledger, const char *id, uint32_t n)
 {
-    const struct rundir *rundir = ledger->rundir;
+    const struct rundir *rundir = ledger_rundir(ledger);
     id = n ? attempt_owner(history_attempt(ledger_find(ledger, id), n), id) : id;
     return (struct place){rundir_fd(rundir), rundir_root(rundir), names_of(ledger, id), n,
                           rundir_had_no_attempts(rundir) && n == 1};
@@ -261,7 +261,7 @@ static bool may_have_made_folders(const struct attempt *attempt)
 void outputs_drop_empty_folders(const struct ledger *ledger, const struct writer *writer)
 {
     AUTO(str_free) char *done = NULL;
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (!may_have_made_folders(history->last) ||
             history->last->origin->run_number != writer->origin.run_number)
@@ -271,7 +271,7 @@ void outputs_drop_empty_folders(const struct ledger *ledger, const struct writer
         if (!go_up(path) || str_equal(path, done))
             continue;
         str_set(&done, str_dup(path));
-        while (remove_if_empty(rundir_fd(ledger->rundir), path) && go_up(path))
+        while (remove_if_empty(rundir_fd(ledger_rundir(ledger)), path) && go_up(path))
             continue;
     }
 }
@@ -292,7 +292,8 @@ static bool move_dir(int from_dir, const char *from, int to_dir, const char *to)
     return moved;
 }
 
-/* At every step {out} is either still in place, so that a later runner starts over, or published.
+/* At every step {out} is either still in place, so that a later coordinator starts over, or
+ * published.
  */
 static bool publish(int attempt, int results, const char *name)
 {
@@ -356,7 +357,7 @@ static bool may_be_unpublished(const struct history *history)
 bool outputs_recover_task(const struct ledger *ledger, const struct history *history,
                           struct error *err)
 {
-    if (rundir_fd(ledger->rundir) < 0 || !may_be_unpublished(history))
+    if (rundir_fd(ledger_rundir(ledger)) < 0 || !may_be_unpublished(history))
         return true;
     AUTO(place_free) struct place place = outputs_place(ledger, history->id, history->last->n);
     AUTO(fd_close) int attempt = open_attempt(&place, place.n);
@@ -396,7 +397,8 @@ static bool has_attempts(const struct ledger *ledger, const char *id, struct ope
     AUTO(str_free) char *parent = path_dir(path);
     if (!str_equal(parent, folder->path)) {
         open_folder_close(folder);
-        *folder = (struct open_folder){.fd = safe_dir(rundir_fd(ledger->rundir), parent, false)};
+        *folder =
+            (struct open_folder){.fd = safe_dir(rundir_fd(ledger_rundir(ledger)), parent, false)};
         folder->is_missing = folder->fd < 0 && errno == ENOENT;
         folder->path = STEAL(parent);
     }
@@ -406,7 +408,7 @@ static bool has_attempts(const struct ledger *ledger, const char *id, struct ope
 bool outputs_recover(const struct ledger *ledger, struct shard shard, struct error *err)
 {
     AUTO(open_folder_close) struct open_folder folder = {.fd = -1};
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (may_be_unpublished(history) && shard_holds(shard, history->id) &&
             has_attempts(ledger, history->id, &folder) &&

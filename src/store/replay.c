@@ -255,7 +255,7 @@ static uint64_t origin_rank(const struct origin *origin)
     return (uint64_t)origin->run_number << 32 | origin->job;
 }
 
-/* How final an account is: a start, the writer's own end, or a runner's end for a dead job. */
+/* How final an account is: a start, the writer's own end, or a coordinator's end for a dead job. */
 static int finality(const struct attempt *attempt)
 {
     return attempt->unended ? 0 : attempt->notes && attempt->notes->ended_by ? 2 : 1;
@@ -432,7 +432,7 @@ static struct history_mark *mark_of(struct replay *replay, struct replay_entry *
     return entry->marks = mark;
 }
 
-/* Of two marks after one attempt, the later run's stands, and a runner's over its jobs'. */
+/* Of two marks after one attempt, the later run's stands, and a coordinator's over its jobs'. */
 static void apply_mark(struct replay *replay, const struct writer *writer,
                        struct replay_entry *entry, const struct event *event)
 {

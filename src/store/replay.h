@@ -18,7 +18,7 @@ const struct history *replay_find(const struct replay *replay, const char *id); 
 const struct decision *replay_decision(const struct history *history, uint32_t n);
 
 /* Applies a record of a task, which is at `offset` in the writer's journal. `starter` wrote the
- * attempt's start, and differs from `writer` where a runner ends it for a dead job. */
+ * attempt's start, and differs from `writer` where a coordinator ends it for a dead job. */
 void replay_record(struct replay *replay, const struct writer *writer, const struct writer *starter,
                    const struct event *event, int64_t offset);
 /* Sets the assignment's history, and makes it the task's assignment unless a later job has the

@@ -94,7 +94,7 @@ static void refresh(const struct ledger *ledger, const struct history *history)
 char *results_find_loss(const struct ledger *ledger, const struct history *history,
                         const struct dep_list *results)
 {
-    if (results->count && rundir_is_on_nfs(ledger->rundir))
+    if (results->count && rundir_is_on_nfs(ledger_rundir(ledger)))
         refresh(ledger, history);
     AUTO(str_free) char *loss = look(ledger, history, results);
     if (!loss)

@@ -26,7 +26,7 @@ bool rundir_error(struct error *err, const char *verb, const char *root, const c
 
 /* Appends the journals that exist, in order, each as k << 32 | m. False with errno. */
 bool rundir_list_journals(int campaign_fd, uint64_t **journals, size_t *count);
-/* Reads the header of runner k, as an event that points into the arena; EVENT_UNKNOWN if the
+/* Reads the header of run k, as an event that points into the arena; EVENT_UNKNOWN if the
  * journal has none. False, with errno, if there is no journal. */
 bool rundir_read_header(int campaign_fd, uint32_t run_number, struct event *event,
                         struct arena *arena);

@@ -29,20 +29,20 @@ static bool take(const struct ledger *ledger, const char *path, bool remove, str
                  struct error *err)
 {
     AUTO(str_free) char *parent = path_dir(path);
-    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), parent, false);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), parent, false);
     if (dir < 0 || !safe_has(dir, path_base(path)))
         return true;
     space->bytes += space_of_entry(dir, path_base(path));
     space->count++;
     return !remove || safe_remove(dir, path_base(path)) ||
-           rundir_error(err, "remove", rundir_root(ledger->rundir), path);
+           rundir_error(err, "remove", rundir_root(ledger_rundir(ledger)), path);
 }
 
 static bool has_checkpoints(const struct ledger *ledger)
 {
     AUTO(json_free) struct json *settings = NULL;
     AUTO(error_clear) struct error ignored = {0};
-    const char *text = ledger->latest ? ledger->latest->settings : NULL;
+    const char *text = ledger_latest(ledger) ? ledger_latest(ledger)->settings : NULL;
     return !text || !json_parse(text, strlen(text), &settings, &ignored) ||
            json_get(settings, "checkpoint");
 }
@@ -52,7 +52,7 @@ bool space_of_failed(const struct ledger *ledger, bool is_live, bool remove, str
 {
     static const char *const places[] = {"out", "partial"};
     bool may_be_needed = is_live || has_checkpoints(ledger);
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (may_be_needed && !history_succeeded(history))
             continue;
@@ -86,7 +86,7 @@ static bool take_result(struct ledger *ledger, const struct history *history, bo
 
 bool space_of_withdrawn(struct ledger *ledger, bool remove, struct space *space, struct error *err)
 {
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (history->status == STATUS_WITHDRAWN && attempt_batch(history->last).count < 2 &&
             has_own_result(ledger, history) && !take_result(ledger, history, remove, space, err))
@@ -121,10 +121,10 @@ static bool is_ours(const char *entry)
 /* The journals go last, so that after a failure the campaign can still be named. */
 bool space_remove_campaign(struct ledger *ledger, bool *is_gone, struct error *err)
 {
-    int campaign = rundir_fd(ledger->rundir);
-    const char *root = rundir_root(ledger->rundir);
+    int campaign = rundir_fd(ledger_rundir(ledger));
+    const char *root = rundir_root(ledger_rundir(ledger));
     struct space space = {0};
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (has_own_result(ledger, history) && !take_result(ledger, history, true, &space, err))
             return false;

@@ -20,18 +20,18 @@ struct delivery {
 static bool deliver_file(const struct ledger *ledger, const char *path, bool may_be_missing,
                          const struct delivery *to, struct error *err)
 {
-    AUTO(fd_close) int fd = safe_file(rundir_fd(ledger->rundir), path, O_RDONLY, 0);
+    AUTO(fd_close) int fd = safe_file(rundir_fd(ledger_rundir(ledger)), path, O_RDONLY, 0);
     struct stat st;
     if (fd < 0 || fstat(fd, &st) != 0)
         return (may_be_missing && errno == ENOENT) ||
-               rundir_error(err, "read", rundir_root(ledger->rundir), path);
+               rundir_error(err, "read", rundir_root(ledger_rundir(ledger)), path);
     AUTO(ptr_free) char *piece = xmalloc(PIECE_BYTES);
     off_t offset = (uint64_t)st.st_size > to->last_bytes ? st.st_size - (off_t)to->last_bytes : 0;
     for (offset = MAX(offset, to->offset); offset < st.st_size;) {
         size_t wanted = (size_t)MIN(st.st_size - offset, PIECE_BYTES);
         ssize_t got = TEMP_FAILURE_RETRY(pread(fd, piece, wanted, offset));
         if (got <= 0)
-            return got == 0 || rundir_error(err, "read", rundir_root(ledger->rundir), path);
+            return got == 0 || rundir_error(err, "read", rundir_root(ledger_rundir(ledger)), path);
         if (!to->sink(to->context, piece, (size_t)got))
             return false;
         offset += got;
@@ -44,7 +44,7 @@ static bool deliver_inline(struct ledger *ledger, const struct attempt *attempt,
 {
     const struct event *end = ledger_end_record(ledger, attempt);
     if (!end)
-        return rundir_error(err, "read", rundir_root(ledger->rundir),
+        return rundir_error(err, "read", rundir_root(ledger_rundir(ledger)),
                             journal_reader_path(attempt_recorder(attempt)->writer->reader));
     const struct stream *stream = &end->end.streams[which];
     size_t length = MIN(stream->length - MIN(stream->length, (size_t)to->offset), to->last_bytes);

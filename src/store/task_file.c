@@ -158,7 +158,7 @@ bool task_file_is_digest(const char *text)
 static int open_file(const struct ledger *ledger, const char *digest)
 {
     AUTO(str_free) char *path = str_printf("tasks/%s.jsonl", digest);
-    return safe_file(rundir_fd(ledger->rundir), path, O_RDONLY, 0);
+    return safe_file(rundir_fd(ledger_rundir(ledger)), path, O_RDONLY, 0);
 }
 
 bool task_file_read_head(const struct ledger *ledger, const char *digest,
@@ -183,10 +183,10 @@ static void warn(struct ledger *ledger, const char *digest, size_t line, int cod
         return;
     errno = code;
     if (code) {
-        rundir_error(warning, "read", rundir_root(ledger->rundir), path);
+        rundir_error(warning, "read", rundir_root(ledger_rundir(ledger)), path);
     } else {
         error_write_what(warning, "a line of a task list is damaged, and is left out");
-        error_where(warning, "%s/%s:%zu", rundir_root(ledger->rundir), path, line);
+        error_where(warning, "%s/%s:%zu", rundir_root(ledger_rundir(ledger)), path, line);
         error_hint(warning, "delete that file, and the same command will write it again");
     }
     error_note(warning, "tasks that never started may be missing from what is shown");

@@ -54,13 +54,13 @@ char *tasks_digest(const struct tasklist *tasks)
 void tasks_digests(const struct ledger *ledger, struct strvec *digests)
 {
     AUTO(map_free) struct map last_use = {0};
-    for (size_t i = ledger->runner_count; i--;) {
-        const struct header *header = ledger->runners[i]->header;
+    for (size_t i = ledger_run_count(ledger); i--;) {
+        const struct header *header = ledger_run_at(ledger, i)->header;
         if (header && task_file_is_digest(header->tasks))
             map_add(&last_use, header->tasks, (uint32_t)i);
     }
-    for (size_t i = 0; i < ledger->runner_count; i++) {
-        const struct header *header = ledger->runners[i]->header;
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct header *header = ledger_run_at(ledger, i)->header;
         if (header && header->tasks && map_get(&last_use, header->tasks) == i)
             strvec_push(digests, header->tasks);
     }
@@ -134,10 +134,10 @@ char *tasks_store(struct ledger *ledger, const struct tasklist *tasks, struct er
 {
     AUTO(str_free) char *digest = tasks_digest(tasks);
     AUTO(str_free) char *path = str_printf("tasks/%s.jsonl", digest);
-    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), "tasks", true);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), "tasks", true);
     if (dir >= 0 && (task_lists_can_read(ledger, digest) || write_list(ledger, dir, digest, tasks)))
         return STEAL(digest);
-    rundir_error(err, "write", rundir_root(ledger->rundir), path);
+    rundir_error(err, "write", rundir_root(ledger_rundir(ledger)), path);
     return NULL;
 }
 
@@ -275,7 +275,7 @@ static void add_unlisted(const struct ledger *ledger, struct tasklist *tasks)
     AUTO(ptr_free) const char **cells = xcalloc(tasks->columns.count + 1, sizeof *cells);
     for (size_t i = 0; i < tasks->columns.count; i++)
         cells[i] = "";
-    for (size_t i = 0; i < ledger->count; i++) {
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
         const char *id = ledger_at(ledger, i)->id;
         tasklist_add(tasks,
                      &(struct task){id, id, tasks->columns.count ? cells : NULL, .size_bytes = -1});
@@ -286,7 +286,7 @@ void tasks_load(struct ledger *ledger, struct tasklist *tasks)
 {
     AUTO(strvec_free) struct strvec digests = {0};
     tasks_digests(ledger, &digests);
-    map_reserve(&tasks->index, ledger->count);
+    map_reserve(&tasks->index, ledger_count(ledger));
     AUTO(task_lists_free) struct task_lists *lists = task_lists_open(ledger, &digests, tasks);
     struct row_list all = {0};
     for (const struct row_list *list; (list = task_lists_next(lists));)

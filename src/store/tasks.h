@@ -10,12 +10,12 @@
  * warning. */
 void tasks_load(struct ledger *ledger, struct tasklist *tasks);
 char *tasks_digest(const struct tasklist *tasks); /* the caller frees it */
-/* The same for the list of one runner. False if it lacks tasks, because of damage. */
+/* The same for the list of one run. False if it lacks tasks, because of damage. */
 bool tasks_load_list(struct ledger *ledger, const char *digest, struct tasklist *tasks);
 /* Writes the list unless an equal one is there; if it is much like an earlier one, only how they
  * differ. Returns its digest, which the caller frees. */
 char *tasks_store(struct ledger *ledger, const struct tasklist *tasks, struct error *err);
-/* Appends the digests of the runners' lists, each once, in the order of their last use. */
+/* Appends the digests of the runs' lists, each once, in the order of their last use. */
 void tasks_digests(const struct ledger *ledger, struct strvec *digests);
 /* Calls `visit`, at least once, for each id of any list. Damage becomes a warning of the ledger. */
 void tasks_visit_ids(struct ledger *ledger, void (*visit)(void *context, const char *id),

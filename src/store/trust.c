@@ -47,8 +47,8 @@ static bool check_open(const struct ledger *ledger, int fd, const char *shown, s
         return true;
     AUTO(strbuf_free) struct strbuf dir = {0};
     AUTO(strbuf_free) struct strbuf root = {0};
-    text_add_quoted(&dir, ledger->dir);
-    text_add_quoted(&root, rundir_root(ledger->rundir));
+    text_add_quoted(&dir, ledger_dir(ledger));
+    text_add_quoted(&root, rundir_root(ledger_rundir(ledger)));
     error_note(err, "they could have changed the recorded command, so nothing was run");
     error_hint(err,
                "repeat your 'snug run' command; or, if 'snug status' shows the right command:\n"
@@ -65,8 +65,8 @@ static bool names_what_to_run(const char *name)
 
 static bool check_folder(const struct ledger *ledger, const char *name, struct error *err)
 {
-    AUTO(str_free) char *shown = path_join(rundir_root(ledger->rundir), name);
-    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger->rundir), name, false);
+    AUTO(str_free) char *shown = path_join(rundir_root(ledger_rundir(ledger)), name);
+    AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), name, false);
     AUTO(strvec_free) struct strvec entries = {0};
     if (dir < 0 && errno == ENOENT)
         return true;
@@ -87,9 +87,9 @@ static bool check_folder(const struct ledger *ledger, const char *name, struct e
 
 bool trust_check(const struct ledger *ledger, struct error *err)
 {
-    int campaign = rundir_fd(ledger->rundir);
+    int campaign = rundir_fd(ledger_rundir(ledger));
     AUTO(fd_close) int dir = openat(campaign, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return check_open(ledger, dir, ledger->dir, err) &&
-           check_open(ledger, campaign, rundir_root(ledger->rundir), err) &&
+    return check_open(ledger, dir, ledger_dir(ledger), err) &&
+           check_open(ledger, campaign, rundir_root(ledger_rundir(ledger)), err) &&
            check_folder(ledger, "journal", err) && check_folder(ledger, "tasks", err);
 }

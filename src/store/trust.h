@@ -4,6 +4,6 @@
 
 #include "store/ledger.h"
 
-/* Refuses unless the user owns the run directory, the campaign's folder, its runners' journals and
+/* Refuses unless the user owns the run directory, the campaign's folder, its runs' journals and
  * its task lists, and no other user can write to any of them. */
 bool trust_check(const struct ledger *ledger, struct error *err);

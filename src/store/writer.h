@@ -1,4 +1,4 @@
-/* writer: who writes a journal, and the scheduler jobs that runners submitted. These are plain
+/* writer: who writes a journal, and the scheduler jobs that coordinators submitted. These are plain
  * structs, which only the ledger changes. */
 #pragma once
 
@@ -7,13 +7,13 @@
 
 struct job;
 
-/* What a runner answered to options from `snug resume`. */
+/* What a coordinator answered to options from `snug resume`. */
 struct handover {
     bool refused;
     const char *said;
 };
 
-/* The one process that writes a journal: a runner or a job. */
+/* The one process that writes a journal: a coordinator or a job. */
 struct writer {
     struct origin origin;
     const struct header *header; /* NULL if it is damaged, or not written yet */
@@ -25,9 +25,9 @@ struct writer {
     bool cancelled;            /* so are the tasks that it had not begun */
     bool ours;                 /* this process writes it */
     const char *stem;          /* "k" or "k.m" */
-    struct job *job;           /* of a job; NULL for a runner */
+    struct job *job;           /* of a job; NULL for a coordinator */
     struct journal_reader *reader;
-    struct handover *handovers; /* a runner's, in order */
+    struct handover *handovers; /* a coordinator's, in order */
     uint32_t handover_count;
     uint32_t last_submitted; /* the highest first job of its submissions */
 };

@@ -146,7 +146,7 @@ class Cluster:
         return wait_for(lambda: self.attempts(task, "job"))[-1]
 
     def events(self, kind):
-        """The runners' records of one kind, in order."""
+        """The coordinators' records of one kind, in order."""
         journals = sorted(self.snug.dir.glob("snug-run/c/journal/*.jsonl"))
         lines = [line for j in journals if j.stem.isdigit() for line in j.read_text().splitlines()]
         return [record for record in map(json.loads, lines) if record["e"] == kind]

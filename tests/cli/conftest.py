@@ -54,7 +54,7 @@ def programs(scratch):
 def snug(scratch, programs):
     directory = Path(tempfile.mkdtemp(dir=scratch))
     directory.chmod(0o777 if AS_USER else 0o755)
-    runner = Snug(directory, programs)
-    yield runner
-    runner.close()
+    harness = Snug(directory, programs)
+    yield harness
+    harness.close()
     shutil.rmtree(directory, ignore_errors=True)

@@ -69,8 +69,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO(ledger_free) struct ledger *ledger = ledger_open(dir, "c", &err);
     if (ledger) {
         tasks_load(ledger, &tasks);
-        ENSURE(tasks.count >= ledger->count);
-        for (size_t i = 0; i < ledger->count; i++)
+        ENSURE(tasks.count >= ledger_count(ledger));
+        for (size_t i = 0; i < ledger_count(ledger); i++)
             read_task(ledger, ledger_at(ledger, i));
     } else {
         ensure_explained(&err);

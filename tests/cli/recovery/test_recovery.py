@@ -188,10 +188,10 @@ def test_memory_is_stretched_instead_of_restarting(snug):
 def test_stretching_stops_at_the_cap(snug):
     """It passes the cap only once it has been stretched, since a look may come at any size."""
     hog = ("hog", "touch=62M", "mark=up", "await={}", "touch=40M", "sleep=30")
-    runner = snug.start("run", "--mem", "40M", "--max-mem", "70M", "--", *hog, ":::", "go")
+    coordinator = snug.start("run", "--mem", "40M", "--max-mem", "70M", "--", *hog, ":::", "go")
     wait_for(lambda: (snug.dir / "up").exists() and ladder(snug, "go") == [70])
     snug.write("go")
-    assert runner.wait(60) == 1
+    assert coordinator.wait(60) == 1
     assert ladder(snug, "go") == [70] and "--max-mem" in snug.tasks()["go"]["next"]
 
 

@@ -174,11 +174,11 @@ def test_kill_9_at_random_moments(snug, seed):
     final = {}
     for _ in range(6):
         started = sum(runs(snug).values()) + chance.randrange(5)
-        runner = snug.start(*command(words=words, script=script))
-        wait_for(lambda: sum(runs(snug).values()) >= started or runner.poll() is not None)
+        coordinator = snug.start(*command(words=words, script=script))
+        wait_for(lambda: sum(runs(snug).values()) >= started or coordinator.poll() is not None)
         time.sleep(chance.random() * 0.01)
-        runner.kill()
-        runner.communicate()
+        coordinator.kill()
+        coordinator.communicate()
         published(snug, words)
         final = {**{word: runs(snug)[word] for word in recorded_ok(snug)}, **final}
     finish(snug, words, script)
@@ -188,9 +188,9 @@ def test_kill_9_at_random_moments(snug, seed):
 
 def test_a_killed_run_reads_as_interrupted_and_leaves_no_process(snug):
     line = ["run", "--", "hog", "daemon=pids", "mark=pids", "await={}", ":::", "go"]
-    runner = snug.start(*line)
+    coordinator = snug.start(*line)
     wait_for(lambda: (snug.dir / "pids").exists() and len(snug.read("pids").split()) == 2)
-    runner.kill()
+    coordinator.kill()
     wait_for(lambda: not any(is_alive(pid) for pid in snug.read("pids").split()))
     assert snug.statuses() == {"go": "interrupted"}
     snug.write("go")

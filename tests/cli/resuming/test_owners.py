@@ -1,4 +1,4 @@
-"""Who may run a task: runners at once, shards, other hosts, and cancel."""
+"""Who may run a task: coordinators at once, shards, other hosts, and cancel."""
 
 import os
 import signal
@@ -57,11 +57,11 @@ def elsewhere(snug):
 
 
 @pytest.mark.parametrize("links", ["0", "1"], ids=["link", "no hard links"])
-def test_of_runners_that_start_at_once_one_runs(snug, links):
-    runners = [snug.start(*command(), env=preload(snug, FAULT_LINKS=links)) for _ in range(5)]
-    wait_for(lambda: sum(runner.poll() is None for runner in runners) <= 1)
+def test_of_coordinators_that_start_at_once_one_runs(snug, links):
+    coordinators = [snug.start(*command(), env=preload(snug, FAULT_LINKS=links)) for _ in range(5)]
+    wait_for(lambda: sum(coordinator.poll() is None for coordinator in coordinators) <= 1)
     snug.write("go")
-    results = sorted(map(ended, runners))
+    results = sorted(map(ended, coordinators))
     assert [status for status, _ in results] == [0, 2, 2, 2, 2]
     assert "already running" in results[1][1] and "snug cancel" in results[1][1]
     assert sorted(ran(snug)) == sorted(WORDS)
@@ -69,8 +69,8 @@ def test_of_runners_that_start_at_once_one_runs(snug, links):
 
 def test_shards_that_start_at_once_share_no_task(snug):
     snug.write("go")
-    runners = [snug.start(*command("--shard", f"{i}/6")) for i in range(6)]
-    assert [ended(runner)[0] for runner in runners] == [0] * 6
+    coordinators = [snug.start(*command("--shard", f"{i}/6")) for i in range(6)]
+    assert [ended(coordinator)[0] for coordinator in coordinators] == [0] * 6
     assert sorted(ran(snug)) == sorted(WORDS)
     assert len(os.listdir(snug.dir / "snug-run/c/tasks")) == 1
     assert snug.read("snug-run/run_status.csv").count(",ok,") == len(WORDS)
@@ -137,7 +137,7 @@ def test_a_shard_killed_on_one_host_resumes_on_another(snug, elsewhere):
     assert Counter(ran(snug)) == Counter(WORDS + cut_off)
 
 
-def test_a_heartbeat_shows_that_a_runner_on_another_host_lives(snug, elsewhere):
+def test_a_heartbeat_shows_that_a_coordinator_on_another_host_lives(snug, elsewhere):
     live = elsewhere("node1", *command(), env=preload(snug, FAULT_PULSE="1"))
     wait_for(lambda: len(ran(snug)) == 2)
     refusal = snug(*command(), expect=2).stderr
@@ -152,7 +152,7 @@ def child_of(pid):
         return int(children.read().split()[0])
 
 
-def test_a_runner_that_was_taken_for_dead_gives_way(snug, elsewhere):
+def test_a_coordinator_that_was_taken_for_dead_gives_way(snug, elsewhere):
     frozen = elsewhere("node1", *command())
     wait_for(lambda: len(ran(snug)) == 2)
     pid = child_of(child_of(frozen.pid))
@@ -171,11 +171,11 @@ def test_a_runner_that_was_taken_for_dead_gives_way(snug, elsewhere):
 @pytest.mark.parametrize("host", [None, "node1"], ids=["this host", "another host"])
 def test_cancel_returns_once_it_took_effect(snug, request, host):
     start = snug.start if not host else lambda *a: request.getfixturevalue("elsewhere")(host, *a)
-    runner = start(*command())
+    coordinator = start(*command())
     wait_for(lambda: len(ran(snug)) == 2)
     assert "2 tasks cancelled" in snug("cancel").stderr
     assert having(snug, "cancelled") == set(ran(snug))
-    assert ended(runner)[0] == 130
+    assert ended(coordinator)[0] == 130
     assert "nothing is running" in snug("cancel").stderr
     snug.write("go")
     snug(*command())

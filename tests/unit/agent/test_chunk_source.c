@@ -49,7 +49,7 @@ TEST(a_job_takes_its_chunks_in_order_less_those_revoked)
 {
     BENCH(b);
     claim(&b, "a b c d");
-    publish(b.ledger->rundir, 0, "a", true);
+    publish(ledger_rundir(b.ledger), 0, "a", true);
     struct own_job job = {1, 1, 1, 1, .ledger = b.ledger};
     AUTO(chunk_source_close) struct chunk_source *chunks = chunk_source_open(&job, NULL, &b.err);
     struct source source = chunk_source_get(chunks);
@@ -58,13 +58,14 @@ TEST(a_job_takes_its_chunks_in_order_less_those_revoked)
     assert_int_equal(first->ceiling.time_s, 60);
     take(source, SUPPLY_LATER);
 
-    publish(b.ledger->rundir, 1, "b", true);
-    assert_int_equal(revoke_chunk(b.ledger->rundir, 1), CLAIM_WON);
-    assert_int_equal(revoke_chunk(b.ledger->rundir, 1), CLAIM_WON);
-    assert_int_equal(revoke_chunk(b.ledger->rundir, 2), CLAIM_WON); /* recorded, never written */
-    publish(b.ledger->rundir, 3, "cd", false);
+    publish(ledger_rundir(b.ledger), 1, "b", true);
+    assert_int_equal(revoke_chunk(ledger_rundir(b.ledger), 1), CLAIM_WON);
+    assert_int_equal(revoke_chunk(ledger_rundir(b.ledger), 1), CLAIM_WON);
+    assert_int_equal(revoke_chunk(ledger_rundir(b.ledger), 2),
+                     CLAIM_WON); /* recorded, never written */
+    publish(ledger_rundir(b.ledger), 3, "cd", false);
     assert_string_equal(take(source, SUPPLY_READY)->task->id, "c");
-    assert_int_equal(revoke_chunk(b.ledger->rundir, 3), CLAIM_LOST);
+    assert_int_equal(revoke_chunk(ledger_rundir(b.ledger), 3), CLAIM_LOST);
     assert_string_equal(take(source, SUPPLY_READY)->task->id, "d");
     take(source, SUPPLY_NONE);
 }
@@ -76,7 +77,7 @@ TEST(an_attempt_that_a_job_leaves_is_free_while_the_job_goes_on)
     struct packed task = {.id = "a", .n = 1};
     append(&b, (struct event){.kind = EVENT_SUBMIT, .submit = {1, 2, "name", .on = "slurm"}});
     append(&b, pack_of(1, 0, &task));
-    publish(b.ledger->rundir, 0, "a", true);
+    publish(ledger_rundir(b.ledger), 0, "a", true);
     AUTO(ledger_free) struct ledger *own = ledger_open_for_job(b.dir, "c", 1, &b.err);
     struct own_job job = {1, 1, 1, 1, .ledger = own};
     AUTO(session_free) struct session *session = session_new(NULL, NULL);
@@ -136,7 +137,7 @@ TEST(a_chunk_that_is_revoked_as_it_is_claimed_goes_to_one_side)
 {
     BENCH(b);
     claim(&b, "a");
-    publish(b.ledger->rundir, 0, "", true);
+    publish(ledger_rundir(b.ledger), 0, "", true);
     AUTO(stream_close) FILE *won = tmpfile();
     setvbuf(won, NULL, _IOLBF, 0);
     assert_int_equal(fcntl(fileno(won), F_SETFL, O_APPEND), 0);
@@ -145,7 +146,7 @@ TEST(a_chunk_that_is_revoked_as_it_is_claimed_goes_to_one_side)
         race_as_job(b.ledger, won);
         _exit(0);
     }
-    race_as_coordinator(b.ledger->rundir, won);
+    race_as_coordinator(ledger_rundir(b.ledger), won);
     assert_int_equal(waitpid(job, NULL, 0), job);
     int times[RACED_CHUNKS + 1] = {0};
     rewind(won);
@@ -160,13 +161,13 @@ static int run_side(const char *side, const char *dir)
 {
     AUTO(error_clear) struct error err = {0};
     AUTO(ledger_free) struct ledger *ledger = ledger_open(dir, "c", &err);
-    assert_true(ledger && rundir_attach(ledger->rundir, true, &err));
+    assert_true(ledger && rundir_attach(ledger_rundir(ledger), true, &err));
     if (str_equal(side, "first"))
-        publish(ledger->rundir, 0, "", true);
+        publish(ledger_rundir(ledger), 0, "", true);
     else if (str_equal(side, "job"))
         race_as_job(ledger, stdout);
     else
-        race_as_coordinator(ledger->rundir, stdout);
+        race_as_coordinator(ledger_rundir(ledger), stdout);
     return 0;
 }
 

@@ -98,7 +98,7 @@ static void add_jobs(struct sim *sim, const struct job_spec *order, double delay
 {
     const struct ledger *ledger = sim->stage.plan.ledger;
     struct sim_array *array = arena_alloc(&sim->arrays, sizeof *array);
-    array->record = ledger->submissions[ledger->submission_count - 1];
+    array->record = ledger_submission_at(ledger, ledger_submission_count(ledger) - 1);
     assert_string_equal(array->record->submit.name, order->name); /* recorded before it is sent */
     sim->next_id = sim->next_id % 50 + 1;                         /* ids are soon used again */
     array->id = sim->next_id;
@@ -298,7 +298,8 @@ static bool claim_chunk(struct sim *sim, struct sim_job *job)
     AUTO(loaded_chunk_free) struct loaded_chunk chunk = {0};
     const struct ledger *ledger = sim->stage.plan.ledger;
     struct chunk_address at = {1, record_of(job)->writer.origin.job, job->next_chunk};
-    enum chunk_claim claim = chunks_claim(ledger->rundir, at, &(struct strvec){0}, &chunk, &err);
+    enum chunk_claim claim =
+        chunks_claim(ledger_rundir(ledger), at, &(struct strvec){0}, &chunk, &err);
     assert_int_not_equal(claim, CLAIM_FAILED);
     job->next_chunk += claim != CLAIM_ABSENT;
     sim->chunks += claim != CLAIM_ABSENT;
@@ -456,7 +457,7 @@ static void advance(struct sim *sim)
 static void drive(const struct coordinator *run)
 {
     struct sim *sim = run->setup->observer.context;
-    sim->journals_fd = safe_dir(rundir_fd(sim->stage.plan.ledger->rundir), "journal", false);
+    sim->journals_fd = safe_dir(rundir_fd(ledger_rundir(sim->stage.plan.ledger)), "journal", false);
     struct cluster *cluster = cluster_open(run, &sim->scheduler, 0);
     for (;;) {
         double before_s = cpu_s(), wait_s = cluster_step(cluster, sim->now_s);

@@ -1,5 +1,5 @@
 /* Thousands of seeded campaigns over the real policy and the real replay. Tasks have hidden needs
- * and faults, the runner dies at random, and the user repeats the command with other caps. */
+ * and faults, the coordinator dies at random, and the user repeats the command with other caps. */
 #include "unit.h"
 
 #include <math.h>
@@ -36,7 +36,7 @@ struct world {
     struct task_state tasks[TASKS];
     struct spending spent; /* the truth, kept apart from the policy's account */
     double now_s;
-    uint32_t runner;
+    uint32_t run_number;
 };
 
 /* How often each branch was met, to show that the checks were not idle. */
@@ -47,7 +47,7 @@ static struct {
 static void check(const struct world *w, bool holds, const char *condition)
 {
     if (!holds)
-        fail_msg("campaign %d, run %d: %s", (int)w->number, (int)w->runner, condition);
+        fail_msg("campaign %d, run %d: %s", (int)w->number, (int)w->run_number, condition);
 }
 
 #define CHECK(w, condition) check(w, condition, #condition)
@@ -65,9 +65,9 @@ static bool one_in(struct world *w, int64_t n)
 static void record(struct world *w, struct event event)
 {
     event.at_s = w->now_s;
-    struct writer *writer = &w->writers[w->runner];
+    struct writer *writer = &w->writers[w->run_number];
     writer->origin =
-        (struct origin){.run_number = w->runner, .index = w->runner, .heard_s = w->now_s};
+        (struct origin){.run_number = w->run_number, .index = w->run_number, .heard_s = w->now_s};
     if (event.kind == EVENT_STOP) {
         replay_writer_over(w->replay, writer);
         return;
@@ -118,10 +118,10 @@ static void choose_caps(struct world *w)
     };
     for (int kind = 0; kind < BUDGET_COUNT; kind++) {
         double before = w->caps.budget.amount[kind];
-        bool raises = w->runner == 1 ? one_in(w, 5) : before > 0 && one_in(w, 2);
+        bool raises = w->run_number == 1 ? one_in(w, 5) : before > 0 && one_in(w, 2);
         given.budget.amount[kind] = raises ? before + (double)between(w, 1, 40) / 10 : CAP_UNSET;
     }
-    w->caps = caps_merge(&given, w->runner > 1 ? &w->caps : NULL);
+    w->caps = caps_merge(&given, w->run_number > 1 ? &w->caps : NULL);
 }
 
 static struct request lowered(const struct world *w, struct request request)
@@ -133,14 +133,14 @@ static struct request lowered(const struct world *w, struct request request)
 
 static void begin_run(struct world *w)
 {
-    w->runner++;
+    w->run_number++;
     choose_caps(w);
     w->spec.retry_failed = one_in(w, 5);
     w->budget = budget_open(&w->caps, (struct shard){0});
     for (size_t i = 0; i < replay_count(w->replay); i++)
         budget_charge_history(&w->budget, replay_at(w->replay, i), &w->site);
     w->recovery =
-        (struct recovery){&w->spec, &w->caps, &w->site, &w->budget, .first_run = w->runner};
+        (struct recovery){&w->spec, &w->caps, &w->site, &w->budget, .first_run = w->run_number};
     for (struct task_state *t = w->tasks; t < w->tasks + TASKS; t++) {
         const struct history *history = replay_find(w->replay, t->id);
         t->due = t->live = false;

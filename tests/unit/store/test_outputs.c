@@ -49,7 +49,7 @@ static void succeed_unpublished(struct bench *b, uint32_t n, const char *file)
     append(b, end_of("d/a", n, STATUS_OK));
 }
 
-TEST(a_later_runner_finishes_the_rename)
+TEST(a_later_run_finishes_the_rename)
 {
     BENCH(b);
     claim(&b, "d/a");
@@ -78,5 +78,5 @@ TEST(an_attempt_that_was_followed_cannot_publish)
 }
 
 TESTS(cmocka_unit_test(directories_never_nest_and_never_change),
-      cmocka_unit_test(a_later_runner_finishes_the_rename),
+      cmocka_unit_test(a_later_run_finishes_the_rename),
       cmocka_unit_test(an_attempt_that_was_followed_cannot_publish))

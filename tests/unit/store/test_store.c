@@ -39,8 +39,8 @@ TEST(the_manuals_example_folds_as_it_says)
     reopen(&b);
     assert_true(want.length > 0);
     check_state(b.ledger, want.data);
-    assert_int_equal(b.ledger->warning_count, 0);
-    assert_string_equal(b.ledger->submissions[0]->job_id, "88213");
+    assert_int_equal(ledger_warning_count(b.ledger), 0);
+    assert_string_equal(ledger_submission_at(b.ledger, 0)->job_id, "88213");
 }
 
 TEST(the_manuals_directory_names_hold)
@@ -139,7 +139,7 @@ TEST(the_order_of_reading_does_not_matter)
     for_b = for_a;
     for_b.id = "b";
     const struct {
-        uint32_t runner, job;
+        uint32_t run_number, job;
         struct event events[6];
     } journals[] = {
         {1, 0, {packs[0], for_a, for_b, {.kind = EVENT_JOB_END, .job_end = {1, 1, JOB_CANCELLED}}}},
@@ -167,7 +167,7 @@ TEST(the_order_of_reading_does_not_matter)
             size_t j = random_below(&seed, ARRAY_LEN(journals));
             if (!journals[j].events[next[j]].kind)
                 continue;
-            put_record(&b, journals[j].runner, journals[j].job, &journals[j].events[next[j]++]);
+            put_record(&b, journals[j].run_number, journals[j].job, &journals[j].events[next[j]++]);
             assert_true(ledger_refresh(b.ledger, &b.err));
         }
         for (size_t i = 0; i < ARRAY_LEN(want); i++)
@@ -209,7 +209,7 @@ TEST(a_torn_or_nul_tail_is_not_yet_written)
         put_file(&b, "journal/1.jsonl", whole.data, whole.length);
         assert_true(ledger_refresh(b.ledger, &b.err));
         check_state(b.ledger, "a ok ok\nb ok ok\nc ok ok\n");
-        assert_int_equal(b.ledger->warning_count, 0);
+        assert_int_equal(ledger_warning_count(b.ledger), 0);
     }
 }
 
@@ -230,7 +230,8 @@ TEST(damage_costs_only_its_own_record)
             assert_int_equal(status_of(b.ledger, (char[]){(char)('a' + i), 0}) == STATUS_OK,
                              line != i + 2 || was == '\n');
         AUTO(str_free) char *place = str_printf("/c/journal/1.jsonl:%zu", line);
-        assert_true(b.ledger->warning_count && str_ends(b.ledger->warnings[0].where, place));
+        assert_true(ledger_warning_count(b.ledger) &&
+                    str_ends(ledger_warning_at(b.ledger, 0)->where, place));
     }
 }
 
