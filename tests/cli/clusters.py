@@ -220,11 +220,11 @@ def make_cluster(scratch, programs):
 
 @pytest.fixture(scope="session")
 def background(request, make_cluster):
-    """background(kind) starts that kind's cases of test_patient, and gives their futures."""
+    """background(kind) starts that kind's cases of the slow faults, and gives their futures."""
     selected = [
         item.callspec.params
         for item in request.session.items
-        if getattr(item, "originalname", "") == "test_patient"
+        if getattr(item, "originalname", "") == "test_a_run_outlasts_a_slow_fault"
     ]
     clusters = []
 

@@ -138,7 +138,7 @@ def test_keep_results_keeps_a_batch(snug):
     assert set(snug.statuses().values()) == {"stale"}
 
 
-def test_by_and_a_size(snug):
+def test_by_batches_only_inputs_with_the_same_value(snug):
     for i, size in enumerate([100, 3000, 200, 3100, 300]):
         snug.write(f"in/{i}", "x" * size)
     flags = ["-k", "--let", "k=bucket(size / 1B, 512, 4096)", "--by", "{k}"]
@@ -210,7 +210,7 @@ def test_collected_rows_go_to_their_members(snug):
     assert (keyed["a"]["n"], len(keyed["b"]), keyed[""][0]["n"]) == (1, 2, 9)
 
 
-def test_members_expect_pieces_and_an_earlier_stage(snug):
+def test_batches_work_with_pieces_expect_and_an_earlier_stage(snug):
     snug.write("n.txt", "1\n2\n3\n")
     cut = ["run", "n.txt", "--chunk", 1, "-k"]
     assert snug(*cut, "--batch", 2, "--", "xargs cat < {members} | xargs").stdout == "1 2\n3\n"
@@ -237,7 +237,7 @@ def test_members_expect_pieces_and_an_earlier_stage(snug):
         (["echo $SNUG_ID"], "write {id}"),
     ],
 )
-def test_refusals(snug, command, said):
+def test_a_batch_that_cannot_work_is_refused_before_anything_starts(snug, command, said):
     make_inputs(snug, 2)
     assert said in batch(snug, 2, command=command, expect=2).stderr
     assert not (snug.dir / "snug-run").exists()

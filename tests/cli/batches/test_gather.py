@@ -33,7 +33,7 @@ def task(snug, id="all"):
     return snug.tasks("--name", "sum")[id]
 
 
-def test_it_is_redone_exactly_when_a_member_is_added_changed_or_withdrawn(snug):
+def test_a_gather_is_redone_exactly_when_a_member_is_added_changed_or_withdrawn(snug):
     run_map(snug)
     assert gather(snug).stdout == "one\ntwo\nthree\n"
     assert runs(snug) == ["all"]
@@ -83,7 +83,7 @@ def test_by_may_be_a_let_of_the_members_paths(snug):
     assert done.stdout == "s1: s1_L1 s1_L2\ns2: s2_L1\n"
 
 
-def test_it_says_which_members_it_waits_for_and_partial_goes_on(snug):
+def test_a_gather_says_which_members_it_waits_for_and_partial_goes_on(snug):
     run_map(snug, SHEET.replace("two", "bad"), expect=1)
     said = "waits for 1 of 3 members: 'b1' (error in 'map')"
     assert said in snug("plan", "--name", "sum", "--gather", "map", "--", JOIN).stderr
@@ -100,7 +100,7 @@ def test_it_says_which_members_it_waits_for_and_partial_goes_on(snug):
     assert task(snug)["status"] == "stale" and "'a1'" in task(snug)["detail"]
 
 
-def test_it_asks_once_about_tasks_that_are_no_longer_listed(snug):
+def test_a_gather_asks_once_about_tasks_that_are_no_longer_listed(snug):
     def feed(*words):
         snug("run", "--name", "map", "--", "echo {} > {out}/x", ":::", *words)
 
@@ -134,7 +134,7 @@ def test_size_is_that_of_all_the_results(snug):
     assert task(snug)["attempts"][0]["mem"] == 106 * MIB
 
 
-def test_the_table_and_the_list_of_members(snug):
+def test_a_gather_gets_the_table_and_the_list_of_members(snug):
     run_map(snug, SHEET, "--collect", "json", command="""echo '{"t": "{text}"}'; : {out}""")
     printed = gather(snug, command="echo >> runs all; cat {map.table}").stdout
     assert [row["t"] for row in csv.DictReader(printed.splitlines())] == ["one", "two", "three"]
@@ -144,7 +144,7 @@ def test_the_table_and_the_list_of_members(snug):
     assert listed.split() == [f"{snug.dir}/snug-run/map/out/{id}" for id in ("a1", "b1", "a2")]
 
 
-def test_several_campaigns_and_a_shared_result(snug):
+def test_a_gather_takes_several_campaigns_and_a_shared_result(snug):
     snug("run", "--name", "p", "--", "echo p{} > {out}/x", ":::", 1, 2)
     snug("run", "--name", "q", "--batch", 2, "--", "echo q{} > {out}/x", ":::", 2, 3, 4)
     both_of_them = ["run", "--gather", "p", "--gather", "q", "--"]
@@ -187,7 +187,7 @@ def test_pieces_are_gathered_in_order_and_old_ones_are_not(snug):
         (["--gather", "nothing"], "true", "has never run"),
     ],
 )
-def test_refusals(snug, flags, command, said):
+def test_a_gather_that_cannot_work_is_refused_before_it_starts(snug, flags, command, said):
     run_map(snug)
     assert said in gather(snug, *flags, command=command, expect=2).stderr
     assert not (snug.dir / "snug-run/sum").exists()
@@ -218,7 +218,7 @@ def test_a_bad_gather_is_refused_before_the_first_stage_runs(snug):
 
 @slow
 @both
-def test_under_detach(cluster):
+def test_a_gather_runs_last_in_a_detached_run(cluster):
     snug = cluster.snug
     held = "until test -e go; do sleep 0.1; done; echo {}"
     snug.write("snug.yaml", PIPELINE.replace("echo {}", held))
@@ -228,7 +228,7 @@ def test_under_detach(cluster):
 
 
 @slow
-def test_more_members_than_a_command_holds(snug):
+def test_more_members_than_a_command_holds_are_pointed_to_the_members_file(snug):
     words = [f"{i:0200}" for i in range(800)]
     snug("run", "--name", "map", "--", "touch", "{out}/x", "{out}/{}", ":::", *words)
     assert "{members} is a file" in gather(snug, expect=2).stderr

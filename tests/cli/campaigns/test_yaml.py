@@ -191,7 +191,7 @@ LAUGHS = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
     ],
     ids=lambda text: text[:12],
 )
-def test_limits(snug, text, says):
+def test_a_campaign_file_past_a_limit_is_refused(snug, text, says):
     snug.write("snug.yaml", text)
     assert says in snug("plan", expect=2).stderr
 
@@ -231,7 +231,7 @@ def test_where_the_site_comes_from(snug):
         ("{name: a, cpus: 1, mem: 1G, nodes: n[1-4]}", "3:41", "needs quotes"),
     ],
 )
-def test_a_fault_in_a_site_file(snug, tier, place, says):
+def test_a_fault_in_a_site_file_is_refused_with_its_place(snug, tier, place, says):
     snug.write("site.yaml", f"tiers:\n  - {{name: first, cpus: 1, mem: 1G}}\n  - {tier}\n")
     error = snug("plan", "--site", "site.yaml", "--", "echo", ":::", "a", expect=2).stderr
     assert f"site.yaml:{place}" in error and says in error
@@ -245,7 +245,7 @@ def test_a_fault_in_a_site_file(snug, tier, place, says):
         ("rules:\n  - {mach: x}", "did you mean 'match'"),
     ],
 )
-def test_a_fault_in_a_rules_file(snug, text, says):
+def test_a_fault_in_a_rules_file_is_refused_with_its_place(snug, text, says):
     snug.write("rules.yaml", text)
     error = snug("diagnose", "--rules", "rules.yaml", "--exit", "1", input="x", expect=2).stderr
     assert "rules.yaml:" in error and says in error

@@ -455,7 +455,7 @@ def test_a_detached_run_whose_jobs_were_deleted_is_seen_to_be_over(cluster):
 
 @slow
 @on("poll")
-def test_a_cancel_is_one_where_every_process_gets_the_signal(cluster):
+def test_a_cancel_counts_as_one_though_every_process_gets_the_signal(cluster):
     cluster.run("--detach", command=WAIT, words="ab")
     cluster.await_runs(2)
     cluster.snug("cancel")
@@ -474,14 +474,14 @@ def test_a_cancel_during_an_outage_can_be_finished_later(cluster):
 
 
 @on("cgroup")
-def test_a_refused_gamble_does_not_hold_up_the_rest(cluster):
+def test_a_refused_infeasible_task_does_not_hold_up_the_rest(cluster):
     cluster.run("--mem", "input * 100M", "--infeasible", "run", words=[90, 1], expect=1)
     assert cluster.snug.statuses() == {"90": "infeasible", "1": "ok"}
     assert "not submitted: " in cluster.snug.tasks()["90"]["detail"]
 
 
 @on("cgroup")
-def test_a_folder_with_a_backslash(cluster):
+def test_jobs_run_from_a_folder_with_a_backslash(cluster):
     cluster.snug.write("a\\b/keep")
     assert cluster.run("-k", command="echo {}", words="ab", cwd="a\\b").stdout == "a\nb\n"
 
@@ -523,7 +523,7 @@ def test_tasks_that_are_with_jobs_are_accounted_for(cluster):
 
 @slow
 @both
-def test_exec_takes_its_job_with_it(cluster):
+def test_a_stopped_exec_cancels_its_job(cluster):
     script = "flock held sh -c 'touch began; sleep 100'"
     process = cluster.snug.start("exec", "--on", cluster.on, "--mem", "50M", "--", script)
     wait_for((cluster.snug.dir / "began").exists, 120)

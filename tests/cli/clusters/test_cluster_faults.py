@@ -15,7 +15,7 @@ from harness import sealed, wait_for
 
 @slow
 @both
-def test_a_submission_that_fails_and_still_makes_the_job(cluster):
+def test_a_job_whose_submission_seemed_to_fail_is_not_run_twice(cluster):
     cluster.wrap(cluster.submit, '$real "$@" > /dev/null; echo "Socket timed out" >&2; exit 1')
     cluster.run()
     cluster.assert_each_ran_once()
@@ -24,7 +24,7 @@ def test_a_submission_that_fails_and_still_makes_the_job(cluster):
 
 @slow
 @both
-def test_the_id_comes_with_warnings(cluster):
+def test_the_job_id_is_found_among_warnings(cluster):
     suffix = ";lab" if cluster.lab else ""
     cluster.wrap(
         cluster.submit, f'echo "2 days to go"; echo hm >&2; echo "$($real "$@"){suffix}"; exit'
@@ -35,7 +35,7 @@ def test_the_id_comes_with_warnings(cluster):
 
 @slow
 @both
-def test_queries_that_fail_prove_nothing(cluster):
+def test_a_failed_scheduler_query_ends_no_job(cluster):
     cluster.wrap(cluster.listing, "echo 'Socket timed out' >&2; exit 1")
     process = cluster.start()
     wait_for(lambda: len(cluster.calls(cluster.listing)) >= 2)
@@ -73,7 +73,7 @@ def test_a_killed_packs_unstarted_tasks_use_no_attempt(cluster):
 
 @slow
 @both
-def test_five_jobs_are_allowed_and_there_are_200_tasks(cluster):
+def test_200_tasks_run_where_only_five_jobs_are_allowed(cluster):
     cluster.run("--submit-arg=--qos=tight" if cluster.lab else "--queue=few", words=range(200))
     cluster.assert_each_ran_once(range(200))
 
@@ -90,9 +90,9 @@ def test_more_tasks_than_an_array_holds(cluster):
 @on("pbs")
 @pytest.mark.parametrize("failing", ["25", "2"])
 def test_pbs_retries_scattered_indices(cluster, failing):
-    command = f"case {{}} in [{failing}]) test -e mended || exit 1;; esac; {COUNT}"
+    command = f"case {{}} in [{failing}]) test -e fixed || exit 1;; esac; {COUNT}"
     cluster.run(command=command, words=range(6), expect=1)
-    cluster.snug.write("mended")
+    cluster.snug.write("fixed")
     cluster.run("--retry-failed", "--pack", 1, command=command, words=range(6))
     cluster.assert_each_ran_once(range(6))
     assert cluster.events("submit")[-1]["count"] == len(failing)
@@ -100,7 +100,7 @@ def test_pbs_retries_scattered_indices(cluster, failing):
 
 @slow
 @both
-def test_started_inside_a_job_from_an_odd_folder(cluster):
+def test_a_run_submits_from_inside_a_job_and_from_an_odd_folder(cluster):
     folder = "a b's %j&c"
     cluster.snug.write(f"{folder}/keep")
     outer = {
@@ -365,5 +365,5 @@ PATIENT = [
 
 @slow
 @pytest.mark.parametrize("kind, scenario", PATIENT)
-def test_patient(background, kind, scenario):
+def test_a_run_outlasts_a_slow_fault(background, kind, scenario):
     background(kind)[scenario].result()

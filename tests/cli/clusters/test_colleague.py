@@ -11,14 +11,14 @@ from harness import wait_for
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="being two users needs root")
 OTHER = pwd.getpwnam("daemon").pw_uid
-COMMAND = "echo {}:$(id -un):$KEY >> runs; test {} = a -o -e mended"
+COMMAND = "echo {}:$(id -un):$KEY >> runs; test {} = a -o -e fixed"
 
 
 @on("cgroup")
 def test_a_colleague_submits_from_a_folder_of_their_own(cluster):
     cluster.lab.admin("sacctmgr", "-Qi", "add", "user", "daemon", "account=lab")
     cluster.run("--env", "KEY=s3cr3t", command=COMMAND, words="ab", expect=1, umask=0)
-    cluster.snug.write("mended")
+    cluster.snug.write("fixed")
     options = ["--env", "KEY=s3cr3t", "--retry-failed"]
     cluster.run(*options, command=COMMAND, words="ab", user=OTHER, umask=0)
     cluster.run(*options, command=COMMAND, words="abc", umask=0)

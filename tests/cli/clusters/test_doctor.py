@@ -8,7 +8,7 @@ from harness import MIB
 from processes import on_small_disk
 
 
-def test_it_names_each_topic_and_leaves_nothing(snug):
+def test_doctor_names_each_topic_and_leaves_nothing(snug):
     topics = [line.split()[0] for line in snug("doctor").stdout.splitlines() if line[0] != " "]
     assert {"limits", "cores", "memory", "scheduler", "directory"} <= set(topics)
     assert not list(snug.dir.iterdir())
@@ -60,7 +60,7 @@ def test_affinity_limits_the_cores(snug):
     )
 
 
-def test_it_says_when_the_run_directory_cannot_be_written(snug):
+def test_doctor_says_when_the_run_directory_cannot_be_written(snug):
     assert "cannot be written" in snug("doctor", "-d", "/proc/none/here").stdout
 
 
@@ -71,6 +71,6 @@ def test_it_says_when_the_run_directory_cannot_be_written(snug):
         ("nr_inodes=4", "touch small/1 small/2 small/3", "inodes"),
     ],
 )
-def test_it_tells_a_lack_of_bytes_from_one_of_inodes(snug, options, fill, lack):
+def test_doctor_tells_a_lack_of_bytes_from_one_of_inodes(snug, options, fill, lack):
     said = on_small_disk(snug, options, f"{fill}; snug doctor -d small/run").stdout
     assert f"out of {lack}" in said and "tmpfs" in said

@@ -14,7 +14,7 @@ def install(snug):
     snug.write("env.sh", SETUP)
 
 
-def test_local_tasks_probes_and_checks_get_it(snug):
+def test_local_tasks_probes_and_checks_get_the_setup(snug):
     install(snug)
     options = ["--setup", "env.sh", "--probe", "n=tool", "--check", "tool", "--env", "A=mine"]
     command = 'echo {} {n} $(tool) $A "$B" ${C-gone}'
@@ -24,7 +24,7 @@ def test_local_tasks_probes_and_checks_get_it(snug):
     assert snug("exec", "--setup", "env.sh", "--", "tool").stdout == "70\n"
 
 
-def test_each_campaign_gets_only_its_own(snug):
+def test_each_campaign_gets_only_its_own_setup(snug):
     command = {"command": "echo {n}:$A:$B", "vary": {"n": [1]}}
     campaigns = {"a": {**command, "setup": "export A=1"}, "b": {**command, "setup": "export B=2"}}
     snug.write("snug.yaml", json.dumps({"campaigns": {**campaigns, "c": command}}))
@@ -35,13 +35,13 @@ def test_each_campaign_gets_only_its_own(snug):
     "setup, said",
     [("echo no such module >&2; false", "no such module"), ("exit 0;", "exit"), ("no.sh", "no.sh")],
 )
-def test_one_that_fails_is_refused_before_any_task(snug, setup, said):
+def test_a_setup_that_fails_is_refused_before_any_task(snug, setup, said):
     done = snug("run", "--setup", setup, "--", "touch", ":::", "ran", expect=2)
     assert said in done.stderr and "--setup" in done.stderr and not (snug.dir / "ran").exists()
 
 
 @on("pbs")
-def test_a_probe_for_a_cluster_gets_it_and_is_run_again_when_it_changes(cluster):
+def test_a_probe_for_a_cluster_gets_the_setup_and_is_run_again_when_it_changes(cluster):
     install(cluster.snug)
     options = ["--setup", "env.sh", "--probe", "n=tool", "--mem", "n * 1M"]
     cluster.run(*options, words="a")

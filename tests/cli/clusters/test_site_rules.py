@@ -258,7 +258,7 @@ def test_a_job_for_two_partitions_waits_for_the_one_that_takes_it(cluster):
 
 
 @on("rules")
-def test_a_whole_node_for_the_whole_time_pays_the_reserve_itself(cluster):
+def test_a_task_of_a_whole_node_and_the_whole_time_has_the_reserve_taken_from_it(cluster):
     size = "--partition", "short", "--time", "5min", "--mem", "3000M"
     said = cluster.snug("plan", *cluster.args(size, COUNT, "a")[1:]).stderr
     assert "reserve comes out of it: 'a' gets 4 min" in said and "'a' gets 2.9 GiB" in said

@@ -155,6 +155,6 @@ def guest():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_on_nfs(guest, case):
+def test_each_case_gives_its_result_on_real_nfs(guest, case):
     printed, said = guest[case]
     assert printed.split() == CASES[case][1].split(), said

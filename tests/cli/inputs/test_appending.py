@@ -43,7 +43,7 @@ def run(snug, *args, **options):
         (["--let", STEM, "--env", "F={s}"], ["echo $F"], "a"),
     ],
 )
-def test_what_is_appended(snug, flags, command, printed):
+def test_the_input_is_appended_to_a_command_that_does_not_name_it(snug, flags, command, printed):
     assert run(snug, *flags, "--", *command).stdout.split() == printed.split()
 
 
@@ -61,12 +61,12 @@ def test_what_is_appended(snug, flags, command, printed):
     ],
 )
 @pytest.mark.parametrize("shell", ["bash", "sh"])
-def test_a_pipeline_or_list_must_say_where_it_goes(snug, shell, script, shown):
+def test_a_pipeline_or_list_must_say_where_the_input_goes(snug, shell, script, shown):
     assert shown in run(snug, "--shell", shell, "--", script, expect=2).stderr.split("help:")[1]
     assert [path.name for path in snug.dir.iterdir()] == ["a.txt"]
 
 
-def test_so_must_a_probe_and_a_checkpoint_check(snug):
+def test_a_probe_or_checkpoint_check_that_is_a_pipeline_must_name_its_file(snug):
     said = run(snug, "--probe", "n=sort | wc -l", "--", "echo", expect=2).stderr
     assert "--probe" in said and "sort {} | wc -l" in said
     flags = ["--checkpoint", "*.c", "--checkpoint-check", "zcat | wc"]
@@ -109,7 +109,7 @@ def test_only_a_command_that_now_gets_other_arguments_has_changed(snug):
     "command",
     ["rm {out}/x", "mv a {out}/", "nice -n 5 /bin/cp -r a b", "tee {out}/x", "gzip -9 x", "uniq x"],
 )
-def test_it_is_not_appended_where_that_would_destroy_it(snug, command, as_one_word):
+def test_the_input_is_not_appended_where_that_would_destroy_it(snug, command, as_one_word):
     words = [command] if as_one_word else command.split()
     assert "the input if that were appended" in run(snug, "--", *words, expect=2).stderr
     assert [path.name for path in snug.dir.iterdir()] == ["a.txt"]
@@ -126,6 +126,6 @@ def test_it_is_not_appended_where_that_would_destroy_it(snug, command, as_one_wo
         ("shred -u -n 1", []),
     ],
 )
-def test_such_a_program_gets_it_as_its_only_file(snug, command, left):
+def test_a_destructive_program_gets_the_input_as_its_only_file(snug, command, left):
     run(snug, "--", command)
     assert sorted(path.name for path in snug.dir.glob("a.*")) == left

@@ -31,7 +31,7 @@ def test_a_template_names_folders_for_data_outside_the_project(snug):
         (["--id", "{n}", "--let", "n=m + 1", "--let", "m=lane * k", "--vary", "k=5"], ["6", "11"]),
     ],
 )
-def test_ids_of_rows(snug, args, expected):
+def test_id_names_rows_by_a_column_or_a_template(snug, args, expected):
     snug.write("t.csv", "id,patient,lane\ns,ann,1\ns,ann,2\n")
     assert ids(snug, "--table", "t.csv", *args) == expected
 
@@ -50,7 +50,7 @@ def test_ids_of_rows(snug, args, expected):
         (["--id", "{n}", "--let", 'n=sub(input, "x", "$3")'], "first group"),
     ],
 )
-def test_ids_that_are_refused(snug, args, words):
+def test_bad_ids_are_refused(snug, args, words):
     snug.write("a/x.fa")
     snug.write("b/x.fa")
     assert words in snug("run", "a", "b", *args, "--", "true", expect=2).stderr
@@ -63,7 +63,7 @@ def test_rows_with_one_id_are_named_by_their_lines(snug):
     assert "the row on line 2 and the row on line 3 have the same id, 'ann'" in error
 
 
-def test_functions_on_text(snug):
+def test_text_functions_take_a_path_apart(snug):
     cases = {
         "basename(input)": "s1_R1.fq.gz",
         "dirname(input)": "runs/007",
@@ -99,5 +99,5 @@ def test_ranges_are_exact(snug, text, values):
 
 
 @pytest.mark.parametrize("text", [".1...5...1", "0.1..0.5..0.0", "1.2.3..4", "0.1..1" + "0" * 17])
-def test_ranges_that_are_refused(snug, text):
+def test_bad_ranges_are_refused(snug, text):
     assert f"'{text}'" in snug("run", f"--vary=x={text}", "--", "true", expect=2).stderr

@@ -52,7 +52,7 @@ def rows(snug, content):
 
 
 @pytest.mark.parametrize("form", SAVED)
-def test_a_table_as_people_save_it(snug, form):
+def test_a_table_reads_the_same_however_it_was_saved(snug, form):
     assert rows(snug, SAVED[form]) == ROWS
     assert list(snug.tasks()) == ["007", "1e5"]
 
@@ -78,7 +78,7 @@ def test_a_table_as_people_save_it(snug, form):
         ('[Na+],size\n1,5" disk\n', [{"[Na+]": "1", "size": '5" disk'}]),
     ],
 )
-def test_what_only_looks_like_something_else(snug, content, want):
+def test_a_cell_that_only_looks_like_syntax_is_read_as_data(snug, content, want):
     assert rows(snug, content) == want
 
 
@@ -100,7 +100,7 @@ def test_json_rows_may_differ_in_their_keys(snug):
         (["--id", "y", "--vary", "n=1"], ["c,n=1", "b,c,n=1"]),
     ],
 )
-def test_ids_of_rows(snug, args, want):
+def test_different_rows_get_different_ids(snug, args, want):
     run(snug, 'x,y\n"a,b",c\na,"b,c"\n', *args, "--", "true")
     assert list(snug.tasks()) == want
 
@@ -144,7 +144,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("cause", REFUSED)
-def test_a_table_that_is_refused(snug, cause):
+def test_a_bad_table_is_refused(snug, cause):
     message = run(snug, REFUSED[cause], "--", "true", expect=2).stderr
     assert cause in message and "in table" in message
 

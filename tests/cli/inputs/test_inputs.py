@@ -46,7 +46,7 @@ def tree(snug):
         ("d --only a.fa --only ./d/B.txt", "d/B.txt d/a.fa"),
     ],
 )
-def test_what_an_input_stands_for(tree, args, want):
+def test_an_input_argument_expands_to_its_tasks(tree, args, want):
     assert ids(tree, *args.split()) == want.split()
 
 
@@ -104,7 +104,7 @@ def test_a_broken_link_in_a_directory_fails_in_plain_sight(snug):
         ("--vary x=1..99999 --vary y=1..99999", "limit"),
     ],
 )
-def test_inputs_that_are_refused(tree, args, words):
+def test_bad_inputs_are_refused(tree, args, words):
     assert words in refusal(tree, *args.split())
     assert not (tree.dir / "snug-run").exists()
 
@@ -132,7 +132,7 @@ def test_words_are_taken_as_written(snug):
         "a b\r\né\r\n".encode("utf-16"),
     ],
 )
-def test_a_list_however_it_was_saved(snug, content):
+def test_a_list_reads_the_same_however_it_was_saved(snug, content):
     snug.write("list", content)
     assert ids(snug, "--list", "list") == ["a b", "é"]
 
@@ -160,7 +160,7 @@ def test_a_terminal_is_not_waited_for(snug):
         ("../a,1e5", "../a 1e5"),
     ],
 )
-def test_values_of_vary(snug, text, want):
+def test_vary_expands_its_lists_and_ranges(snug, text, want):
     done = snug("run", "-k", "--vary", f"x={text}", "--", "echo", "{x}")
     assert done.stdout.split() == want.split()
 

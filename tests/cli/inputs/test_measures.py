@@ -43,7 +43,7 @@ def measure(snug, path, *formulas):
         (b"", 0, 0, 0),
     ],
 )
-def test_measures(snug, name, content, lines, records, residues):
+def test_size_lines_records_and_residues_are_counted(snug, name, content, lines, records, residues):
     members = gzip.compress(content[:9]) + gzip.compress(content[9:])
     snug.write(name, content if name == "plain" else members)
     got = measure(snug, name, "size", "lines", "records", "residues")
@@ -56,7 +56,7 @@ def test_count_counts_matches_within_lines(snug):
     assert measure(snug, "f", *(f'count("{p}")' for p in patterns)) == [2, 3, 3, 2, 1, 3, 0]
 
 
-def test_one_huge_line(snug):
+def test_a_file_of_one_huge_line_is_measured(snug):
     line = b"ACGTTGCAAGGCT" * MIB
     snug.write("f.gz", gzip.compress(b">chr\n" + line + b"\r\n", 1))
     patterns = ["^A", "T$", "GC+A+", "(?<=CT)AC", "T+"]
@@ -96,7 +96,7 @@ def test_the_size_of_a_directory_is_that_of_its_files(snug):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_measure_that_cannot_be_had(snug, content, formula, cause):
+def test_a_measure_that_cannot_be_taken_is_refused_with_its_cause(snug, content, formula, cause):
     snug.write("f", content)
     assert cause in snug("plan", "--let", f"n={formula}", "f", "--", "true", expect=2).stderr
 

@@ -118,7 +118,7 @@ def test_a_quoted_cell_that_spans_two_reads(snug):
         ("x.txt", [], ["@ann\n", "@bob\n", "\n"]),
     ],
 )
-def test_files_as_people_save_them(snug, name, args, expected):
+def test_a_file_is_cut_however_it_was_saved(snug, name, args, expected):
     header = expected[0].rpartition("a")[0] if "id" in expected[0] else ""
     snug.write(name, expected[0] + "".join(piece[len(header) :] for piece in expected[1:]))
     assert pieces(snug, name, "--chunk", 1, *args) == [piece.encode() for piece in expected]
@@ -135,7 +135,7 @@ def test_files_as_people_save_them(snug, name, args, expected):
     ],
     ids=range(5),
 )
-def test_inputs_that_cannot_be_cut(snug, name, content, words):
+def test_inputs_that_cannot_be_cut_are_refused(snug, name, content, words):
     snug.write(name, content)
     error = snug("run", name, "--chunk", 1, "--", "cat", expect=2).stderr
     assert f"cannot cut '{name}'" in error and words in error

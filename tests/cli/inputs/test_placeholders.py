@@ -18,12 +18,12 @@ def output(snug, *args, **options):
         ("d/.profile", "d/.profile d .profile .profile"),
     ],
 )
-def test_parts_of_a_path(snug, path, parts):
+def test_placeholders_give_the_parts_of_a_path(snug, path, parts):
     snug.write(path)
     assert output(snug, path, "--", "echo", "{.}", "{//}", "{/}", "{/.}") == [parts]
 
 
-def test_the_request(snug):
+def test_placeholders_give_the_request(snug):
     limits = ["--mem", "1535M", "--time", "2min", "--cpus", "1"]
     command = "echo {id} {attempt} {mem} {mem_mb} {mem_gb} {time} {cpus} [{checkpoint}]".split()
     assert output(snug, *limits, "--", *command, ":::", "w") == [
@@ -139,7 +139,7 @@ def test_env_takes_placeholders_and_no_shell_reads_it(snug):
     ]
 
 
-def test_columns_in_any_case_and_ones_that_clash(snug):
+def test_a_column_is_found_in_any_case_and_by_col_where_it_clashes(snug):
     snug.write("t.csv", " Seed ,Sample Name,time\n007,a b,noon\n")
     command = ["echo", "{seed}", "{SEED}", "{sample_name}", "{Sample Name}", "{col.time}", "{time}"]
     done = snug("run", "--table", "t.csv", "--time", "9s", "--", *command)

@@ -188,7 +188,7 @@ def test_an_ordinary_header_is_not_refused(snug, content):
         (b"\xfd7zXZ\0", "xz -dc"),
     ],
 )
-def test_a_sheet_that_is_refused(snug, content, cause):
+def test_a_bad_sheet_is_refused(snug, content, cause):
     assert cause in run(snug, content, expect=2).stderr
 
 
@@ -204,7 +204,7 @@ def test_a_sheet_that_is_refused(snug, content, cause):
         ('{"a": 1}', "a", "the table is JSON"),
     ],
 )
-def test_table_columns_that_do_not_fit(snug, content, columns, cause):
+def test_table_columns_that_do_not_fit_are_refused(snug, content, columns, cause):
     assert cause in run(snug, content, "--table-columns", columns, expect=2).stderr
 
 

@@ -73,7 +73,7 @@ def run(snug, script, *flags, **options):
         ("sh -c 'false | cat; false; echo as written'", "as written"),
     ],
 )
-def test_what_succeeds(snug, script, printed):
+def test_harmless_statuses_in_a_script_do_not_fail_the_task(snug, script, printed):
     assert run(snug, script).stdout.split() == printed.split()
     assert "Broken pipe" not in snug("explain", "w").stdout
 

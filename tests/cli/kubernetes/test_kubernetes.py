@@ -529,7 +529,7 @@ def outcomes(request, scratch, programs, lab):
 
 
 @pytest.mark.parametrize("function", SCENARIOS, ids=lambda function: function.__name__)
-def test_on_the_lab(outcomes, function):
+def test_each_scenario_passes_on_a_real_cluster(outcomes, function):
     outcomes[function].result()
 
 

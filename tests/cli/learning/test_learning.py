@@ -92,14 +92,14 @@ def test_a_cap_alone_learns_from_the_column_that_predicts(snug):
     assert 66 * MIB < pasted["mem"] < 90 * MIB
 
 
-def test_pilots_span_the_sizes_and_then_long_tasks_go_first(snug):
+def test_warmup_tasks_span_the_sizes_and_then_long_tasks_go_first(snug):
     for size in range(1, 10):
         snug.write(f"in/{size}", "x" * size)
     snug("run", "in", "-j1", "--max-mem", "1G", "--", "echo {/} >> order; sleep 0.{/}")
     assert "".join(snug.read("order").split()) == "159876432"
 
 
-def test_without_stretching_only_the_pilots_are_sized_blind(snug):
+def test_without_stretching_only_the_warmup_tasks_are_sized_blind(snug):
     command = ("--", "hog touch=20M sleep=0.5; : {}", ":::", *range(24))
     snug("run", "--name", "n", "-j24", "--max-mem", "200M", "--no-stretch", *command)
     firsts = [task["attempts"][0]["mem"] for task in snug.tasks().values()]
@@ -149,7 +149,7 @@ def test_a_heap_that_follows_from_mem_is_not_sized_by_a_low_first_guess(snug):
     assert snug("run", *options, "--", "echo {heap}; : {}", ":::", "a").stdout == "819\n"
 
 
-def test_without_a_cap_no_task_dies_of_a_thin_guess(snug):
+def test_without_a_cap_no_task_dies_of_a_low_prediction(snug):
     needs = [10] * 14 + [18]
     words = [f"t{i}-{need}" for i, need in enumerate(needs)]
     command = "w={}; hog touch=${w#*-}M sleep=0.1"
@@ -253,7 +253,7 @@ def test_learning_unpacks_no_input(snug, option):
     assert all(n * MIB < task["mem"] < (n + 15) * MIB for n, task in zip(needs, pasted))
 
 
-def test_it_never_advises_a_limit_that_it_saw_fail(snug):
+def test_no_limit_is_advised_that_was_seen_to_fail(snug):
     """The peak shows nothing of the need, as with files in tmpfs."""
     snug.write(
         "tool",

@@ -39,7 +39,7 @@ def test_a_result_is_incomplete_if_a_process_was_killed_while_writing_it(snug, s
         ("cd {out}; sleep 60 & cd -; hog mark=up;", "ok"),
     ],
 )
-def test_nor_is_it_whole_if_the_process_had_yet_to_open_its_file(snug, script, status):
+def test_a_result_is_incomplete_if_a_killed_process_had_yet_to_open_its_file(snug, script, status):
     snug("run", "--", script + " hog await=up; : {}", ":::", "x", expect=int(status != "ok"))
     assert snug.statuses() == {"x": status}
 
@@ -50,7 +50,7 @@ def test_a_writer_that_finishes_by_itself_leaves_a_whole_result(snug):
     assert snug.shell("zcat snug-run/n/out/x/r.gz | wc -l").stdout == "100000\n"
 
 
-def test_the_same_holds_for_what_a_worker_starts(snug):
+def test_a_result_is_incomplete_if_a_workers_child_was_killed_while_writing_it(snug):
     snug.write(
         "f.py",
         """import os, subprocess

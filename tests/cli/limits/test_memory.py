@@ -86,7 +86,7 @@ def check(name, case, task):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_by_polling(snug, name):
+def test_memory_is_measured_and_limited_by_polling(snug, name):
     case = CASES[name]
     with open(snug.dir / "big", "wb") as big:
         big.truncate(1024 * MIB if name == "streamed" else 200 * MIB)
@@ -244,7 +244,7 @@ def guest():
 @pytest.mark.slow
 @pytest.mark.xdist_group("guest")
 @pytest.mark.parametrize("name", [*CASES, *KERNEL_ONLY])
-def test_by_cgroup(guest, name):
+def test_memory_is_measured_and_limited_by_a_cgroup(guest, name):
     check(name, {**CASES, **KERNEL_ONLY}[name], guest[name][0])
 
 

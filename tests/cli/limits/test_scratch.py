@@ -31,7 +31,7 @@ def results(snug):
     return list(json.loads(snug.read("snug-run/w.json")).values())
 
 
-def test_tasks_that_run_together_do_not_share_it(snug, tmp):
+def test_tasks_that_run_together_do_not_share_a_tmpdir(snug, tmp):
     script = 'echo $SNUG_ID >"$TMPDIR/f"; hog mark=$SNUG_ID await=a await=b; cat "$TMPDIR/f"'
     assert run(snug, script, "-k", "-j2", words="ab").stdout == "a\nb\n"
     assert not os.listdir(tmp)
@@ -52,7 +52,7 @@ def test_tasks_that_run_together_do_not_share_it(snug, tmp):
         "python3 deep.py",
     ],
 )
-def test_it_is_new_and_empty_whatever_the_last_task_did(snug, tmp, mess):
+def test_tmpdir_is_new_and_empty_whatever_the_last_task_did(snug, tmp, mess):
     snug.shell("mkdir kept && echo data >kept/file && chmod 444 kept/file && chmod 555 kept")
     deep = "import os\nos.chdir(os.environ['TMPDIR'])\nfor _ in range(300):\n"
     deep += "    os.mkdir('d' * 20); os.chdir('d' * 20); os.chmod('..', 0o500)"
@@ -68,14 +68,14 @@ def test_it_is_new_and_empty_whatever_the_last_task_did(snug, tmp, mess):
     assert (snug.read("kept/file"), modes) == ("data\n", [0o555, 0o444])
 
 
-def test_a_mount_in_it_is_left_alone(snug, tmp):
+def test_a_mount_in_tmpdir_is_left_alone(snug, tmp):
     snug.write("data/raw", "reads")
     task = "mkdir $TMPDIR/m && mount --bind data $TMPDIR/m"
     done = on_small_disk(snug, "size=1m", f"snug exec -- '{task}'; cat data/raw")
     assert done.stdout == "reads"
 
 
-def test_the_attempt_after_a_kill_and_the_check_get_their_own(snug, tmp):
+def test_the_attempt_after_a_kill_and_the_check_get_their_own_tmpdir(snug, tmp):
     fill = f'{IS_EMPTY} && test "${{TMPDIR%/*/*}}" = {tmp} && touch "$TMPDIR/f"'
     snug.write("fill", fill)
     flags = ["--mem", "40M", "--max-mem", "400M", "--no-stretch", "--check", "sh fill"]
@@ -85,7 +85,7 @@ def test_the_attempt_after_a_kill_and_the_check_get_their_own(snug, tmp):
 
 
 @pytest.mark.parametrize("victim", ["snug", "the supervisor", "both"])
-def test_it_is_removed_after_a_kill(snug, tmp, victim):
+def test_tmpdir_is_removed_after_a_kill(snug, tmp, victim):
     snug.write("task", 'touch "$TMPDIR/$SNUG_ATTEMPT"; exec hog mark=pids await=end')
     process = snug.start("run", "--", "sh", "task", ":::", "x")
     supervisor = parent(*marked(snug, "pids"))
@@ -113,7 +113,7 @@ def test_another_run_removes_only_what_is_abandoned_on_this_host(snug, tmp):
     assert process.wait(60) == 0
 
 
-def test_env_overrides_it(snug, tmp):
+def test_env_overrides_tmpdir(snug, tmp):
     snug.shell("mkdir mine")
     flags = ["--env", "TMPDIR=mine", "--check", "test -e $TMPDIR/f"]
     assert run(snug, "touch $TMPDIR/f; ls tmp; echo $TMPDIR", *flags).stdout == "mine\n"
@@ -121,12 +121,12 @@ def test_env_overrides_it(snug, tmp):
 
 
 @pytest.mark.parametrize("given, base", [("tmp/", None), ("/no/such/place", "/tmp"), ("", "/tmp")])
-def test_it_is_absolute_and_exists_whatever_the_host_s_is(snug, tmp, given, base):
+def test_tmpdir_is_absolute_and_exists_whatever_the_hosts_is(snug, tmp, given, base):
     path = run(snug, f"cd /; {IS_EMPTY} && echo $TMPDIR", env={"TMPDIR": given}).stdout
     assert Path(path).parents[1] == Path(base or tmp)
 
 
-def test_a_task_that_fills_it_is_out_of_storage(snug):
+def test_a_task_that_fills_tmpdir_is_out_of_storage(snug):
     task = "hog print=2M >$TMPDIR/{} 2>/dev/null"
     on_small_disk(snug, "size=1m", f"TMPDIR=small snug run -- '{task}' ::: a; :")
     task = snug.tasks()["a"]
@@ -134,7 +134,7 @@ def test_a_task_that_fills_it_is_out_of_storage(snug):
 
 
 @pytest.mark.parametrize("recycle", ["0", "2"])
-def test_each_call_of_a_python_function_has_its_own(snug, tmp, recycle):
+def test_each_call_of_a_python_function_has_its_own_tmpdir(snug, tmp, recycle):
     snug.write(
         "f.py",
         """import multiprocessing, os, subprocess, tempfile
@@ -191,7 +191,7 @@ for line in open(3):
 
 
 @both
-def test_a_task_in_a_cluster_job_has_its_own(cluster):
+def test_a_task_in_a_cluster_job_has_its_own_tmpdir(cluster):
     cluster.snug.write("task", f'{IS_EMPTY} && touch "$TMPDIR/f" && echo "$TMPDIR" >>seen')
     cluster.run(command="sh task {}", words="ab")
     paths = set(cluster.snug.read("seen").split())
@@ -200,7 +200,7 @@ def test_a_task_in_a_cluster_job_has_its_own(cluster):
 
 
 @pytest.mark.parametrize("base", ["tmp", "/dev/shm"])
-def test_what_a_result_links_to_in_it_is_kept(snug, tmp, base):
+def test_what_a_result_links_to_in_tmpdir_is_kept(snug, tmp, base):
     snug.env["TMPDIR"] = str(snug.dir / base)
     snug.write("raw", "raw\n")
     script = """raw=$PWD/raw; cd "$TMPDIR"; mkdir d {out}/sub; echo {} >d/f
@@ -212,7 +212,7 @@ def test_what_a_result_links_to_in_it_is_kept(snug, tmp, base):
     assert (out / "raw").resolve() == (out / "d/raw").resolve() == (snug.dir / "raw").resolve()
 
 
-def test_a_link_into_it_that_cannot_be_kept_is_no_result(snug, tmp):
+def test_a_link_into_tmpdir_that_cannot_be_kept_is_no_result(snug, tmp):
     script = 'ln -s . "$TMPDIR/loop"; ln -s "$TMPDIR" {out}/all; : {}'
     snug("run", "--", script, ":::", "a", expect=1)
     assert "'all' in {out} is a link into $TMPDIR" in snug.tasks()["a"]["detail"]

@@ -68,7 +68,7 @@ def test_a_task_that_its_neighbours_left_no_threads_uses_up_no_attempt(snug):
     assert attempts(snug) == [["ok"], ["interrupted", "ok"]]
 
 
-def test_the_run_widens_again_once_the_crowd_has_gone(snug):
+def test_concurrency_rises_again_once_threads_are_available(snug):
     """The last two tasks wait for each other."""
     snug.write("crowd.py", CROWD)
     script = """case {} in first|second) exec python3 crowd.py {};;

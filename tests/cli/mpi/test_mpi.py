@@ -156,7 +156,7 @@ def test_memory_grows_on_each_node(cluster):
 
 @slow
 @on("cgroup")
-def test_srun_teaches_nothing_and_does_not_stall(cluster):
+def test_nothing_is_learned_from_srun_and_it_does_not_stall(cluster):
     line = ["run", "--on", "slurm", "--name", "c", "--max-mem", "400M", "--time", "3min"]
     command = "srun hog touch=150M sleep=2; : {}"
     cluster.snug(*line, "--stall", "1s", "--", command, ":::", *"abcdef", timeout=170)

@@ -104,7 +104,7 @@ def assert_has_names(record, names):
 
 
 @pytest.mark.parametrize("command", FLAGS)
-def test_commands_and_their_flags(snug, command):
+def test_each_command_keeps_its_flags(snug, command):
     listed = snug(command, "--help").stdout.split("Usage:")[1]
     assert_has_names(re.findall(r"(?<= )--?[\w-]+", listed), FLAGS[command])
 
@@ -138,7 +138,7 @@ campaigns:
     assert snug.tasks("--name", "first")["a"]["attempts"][0]["mem"] == 200 * MIB
 
 
-def test_placeholders(snug):
+def test_placeholders_keep_their_meaning(snug):
     values = {
         "{}": "d/a.b.c",
         "{.}": "d/a.b",
@@ -326,7 +326,7 @@ def test_the_fields_of_a_jobs_diagnosis(scratch, programs):
         ("infeasible", "--require input<0 --infeasible skip", "true"),
     ],
 )
-def test_statuses(snug, status, options, command):
+def test_statuses_keep_their_meaning(snug, status, options, command):
     script = f": {{}}; {command}"
     snug("run", *options.split(), "--", script, ":::", "1", expect=0 if status == "ok" else 1)
     assert snug.statuses() == {"1": status}
@@ -344,7 +344,7 @@ def test_a_signal_gives_128_plus_its_number(snug, number, status):
     assert snug.statuses() == {"a": status, "b": "pending"}
 
 
-def test_exit_statuses(snug):
+def test_exit_statuses_keep_their_meaning(snug):
     for command in "run", "plan":
         snug(command, "--mem", "4000", "--", "true", ":::", "a", expect=2)
     assert list(snug.dir.iterdir()) == []

@@ -53,7 +53,7 @@ def test_a_closed_standard_output_is_not_taken_by_the_journal(snug):
         "-kj=1 --quiet --quiet=false --mem 64M a b",
     ],
 )
-def test_forms_of_options(snug, words):
+def test_each_way_to_write_an_option_is_accepted(snug, words):
     snug.write("a"), snug.write("b")
     done = snug("run", *words.split(), "--", "echo", "{}", "{mem_mb}", "--help")
     assert done.stdout == "a 64 --help\nb 64 --help\n"
@@ -111,7 +111,7 @@ def test_words_are_taken_as_written(snug):
         (["explain"], "needs a TASK"),
     ],
 )
-def test_refusals(snug, args, says):
+def test_a_bad_command_line_is_refused_and_leaves_nothing(snug, args, says):
     done = snug(*args, expect=2)
     assert says in done.stderr and not done.stdout
     assert not list(snug.dir.iterdir())

@@ -125,7 +125,7 @@ def test_settings_stand_under_their_campaigns_name(snug):
         ("cells.csv --setup 'export A=b' -- cat", None),
     ],
 )
-def test_a_likely_slip_gets_a_warning(snug, line, warning):
+def test_a_likely_mistake_gets_a_warning(snug, line, warning):
     snug.write("cells.csv", "id,seed\na,1\n")
     snug.write("simulate", "#!/bin/sh\n", executable=True)
     said = snug.shell(f"PATH=$PATH:$PWD snug plan {line}").stderr
@@ -176,7 +176,7 @@ def test_explain_does_not_give_the_cause_again_as_evidence(snug):
     assert re.search("cause +exit 1: ValueError: bad a", said) and "evidence" not in said
 
 
-def test_a_shortage_that_nothing_has_ruled_on_is_not_called_a_fault_to_mend(snug):
+def test_a_shortage_with_no_decision_yet_is_not_called_a_fault_to_fix(snug):
     run = ["run", "--name", "c", "--mem", "30M", "--", "hog touch={} sleep=30", ":::", "90M"]
     snug(*run, expect=1)
     journal = snug.read("snug-run/c/journal/1.jsonl")

@@ -88,7 +88,7 @@ def complete_in_zsh(line, folder):
         pytest.param(complete_in_fish, marks=needs("fish")),
     ],
 )
-def test_completion(snug, complete, tmp_path, monkeypatch):
+def test_shells_complete_commands_and_flags(snug, complete, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", snug.env["PATH"] + ":" + os.environ["PATH"])
     monkeypatch.setenv("HOME", str(tmp_path))
     assert set(complete("snug stat", tmp_path)) == {"status"}

@@ -28,7 +28,7 @@ def redone(before, after):
 
 
 @pytest.mark.slow
-def test_it_finds_what_was_planted_and_redoes_what_a_change_reaches(snug):
+def test_the_pipeline_finds_what_was_planted_and_redoes_what_a_change_reaches(snug):
     if not all(shutil.which(name) for name in ("bwa", "samtools", "bcftools")):
         pytest.skip("bwa, samtools or bcftools is not installed")
     shutil.copytree(ROOT / "examples/variants", snug.dir / "example")

@@ -28,7 +28,7 @@ def times(snug):
     return [attempt["time"] for attempt in snug.tasks()["in"]["attempts"]]
 
 
-def test_it_resumes_from_a_copy_even_at_the_cap(snug, run):
+def test_a_task_resumes_from_a_copy_of_its_checkpoint_even_at_the_cap(snug, run):
     run("--max-time", "1s", "--attempts", 5, *COMMAND, expect=0)
     assert resumed(snug) == [False, True, True] and times(snug) == [1, 1, 1]
     kept = sorted((snug.dir / "snug-run/t/attempts").rglob("state.ckpt"))
@@ -36,7 +36,7 @@ def test_it_resumes_from_a_copy_even_at_the_cap(snug, run):
     assert snug.read("snug-run/t/out/in/state.ckpt") == "3\n"
 
 
-def test_at_the_cap_it_needs_attempts_or_a_budget(snug, run):
+def test_resuming_at_the_cap_needs_attempts_or_a_budget(snug, run):
     run("--max-time", "1s", *COMMAND)
     assert times(snug) == [1] and "--attempts" in snug.tasks()["in"]["next"]
 
@@ -52,7 +52,7 @@ def test_a_checkpoint_that_fails_its_check_is_not_used(snug, run):
 
 
 @pytest.mark.parametrize("change", ["input", "command"])
-def test_after_a_change_it_restarts_with_time_for_a_whole_run(snug, run, change):
+def test_after_a_change_a_task_restarts_with_time_for_a_whole_run(snug, run, change):
     snug.write("in", "9")
     run("--max-time", "1s", "--attempts", 2, *COMMAND)
     if change == "input":

@@ -17,7 +17,7 @@ def diagnose(snug, log, *args):
 
 
 @pytest.mark.parametrize("name", ["failures", "failures-unusual"])
-def test_failures_from_public_reports(snug, name):
+def test_failures_from_public_reports_are_diagnosed(snug, name):
     lines = shared(f"data/{name}.jsonl").read_text().splitlines()
     misses = []
     for case in map(json.loads, lines):
@@ -39,13 +39,13 @@ def test_failures_from_public_reports(snug, name):
         ("try: bytearray(2**45)\nexcept MemoryError: pass\n{}['out of memory']", "error"),
     ],
 )
-def test_what_python_really_prints(snug, program, status):
+def test_real_python_failures_are_diagnosed(snug, program, status):
     snug.write("task.py", program)
     ended = snug.shell(f"ulimit -v 4000000 -c 0; {sys.executable} task.py; exit $?", expect=None)
     assert diagnose(snug, ended.stderr, "--exit", ended.returncode)["status"] == status
 
 
-def test_says_what_decided_and_what_is_needed(snug):
+def test_diagnose_gives_its_evidence_and_the_size_needed(snug):
     log = "step 1\nMemoryError: Unable to allocate 3.00 GiB for an array with shape (9,)\n"
     assert diagnose(snug, log, "--exit", 1)["need"] == 3 * GIB
     text = snug("diagnose", "--exit", 1, input=log).stdout
@@ -127,5 +127,5 @@ UNCAUGHT = 'Exception in thread "main" '
         (f"{UNCAUGHT}{NO_HEAP}\n{UNCAUGHT}java.io.FileNotFoundException: a", "out_of_memory"),
     ],
 )
-def test_families_of_messages(snug, log, status):
+def test_each_family_of_messages_gives_its_status(snug, log, status):
     assert diagnose(snug, log + "\n", "--exit", 1)["status"] == status

@@ -46,7 +46,7 @@ def empty(path):
 
 
 @pytest.mark.parametrize("what", ["bytes", "inodes"])
-def test_it_says_what_ran_out_starts_nothing_and_goes_on_with_room(snug, small, what):
+def test_a_run_says_what_ran_out_starts_nothing_and_goes_on_with_room(snug, small, what):
     enter, path = small
     fill(path, what)
     script = "echo {} >> started; cp big small/{}.tmp"

@@ -97,7 +97,7 @@ def test_a_stall_names_the_error_before_it(snug):
 
 
 @pytest.mark.parametrize("arrow", [">", ">>"])
-def test_a_log_that_each_attempt_writes_alike(snug, arrow):
+def test_a_log_that_each_attempt_writes_alike_is_evidence_each_time(snug, arrow):
     snug.write("tool", TOOL, executable=True)
     command = f"./tool {{}} 2{arrow} {{}}.txt"
     limits = ["--mem", "100M", "--max-mem", "1G", "--env", "NEED=200000000"]

@@ -233,7 +233,7 @@ def test_a_recorded_cap_holds_until_it_is_withdrawn(snug):
         (("--max-mem", "1G", "--site", "small.yaml", "--budget", "cost=0.8"), [16, 24], "cost="),
     ],
 )
-def test_the_ladder_stops_and_says_why_while_others_go_on(snug, flags, reached, said):
+def test_escalation_stops_and_says_why_while_others_go_on(snug, flags, reached, said):
     snug.write("small.yaml", "tiers: [{name: n, cpus: 4, mem: 32M, price: 1}]")
     run(snug, "--mem", "16M", "--time", "1h", *flags, "--", NEEDS, ":::", 500, 1, 2)
     assert snug.statuses() == {"500": "out_of_memory", "1": "ok", "2": "ok"}
@@ -280,7 +280,7 @@ def test_a_budget_that_cannot_be_kept_is_refused(snug, flags, said):
     assert not (snug.dir / "ran").exists()
 
 
-def test_the_ladder_survives_the_death_of_snug(snug):
+def test_escalation_survives_the_death_of_snug(snug):
     script = NEEDS + "; [ -e go ] || hog mark=third await=go"
     command = ("run", "--mem", "16M", "--max-mem", "1G", "--", script, ":::", 30)
     first = snug.start(*command)
@@ -323,9 +323,9 @@ def test_a_faulty_node_is_tried_again_three_times_in_a_run(snug):
 
 
 def test_retry_failed_goes_on_from_the_last_request(snug):
-    command = ("--mem", "16M", "--max-mem", "1G", "--", NEEDS + "; test -e mended", ":::", 20)
+    command = ("--mem", "16M", "--max-mem", "1G", "--", NEEDS + "; test -e fixed", ":::", 20)
     run(snug, *command)
-    snug.write("mended")
+    snug.write("fixed")
     run(snug, *command)
     run(snug, "--retry-failed", *command, expect=0)
     assert ladder(snug, "20") == [16, 24, 24]
@@ -394,14 +394,14 @@ def test_halt_stops_after_so_many_failures(snug):
 def test_canaries_span_the_sizes_and_the_rest_wait_for_them(snug):
     for n in range(1, 10):
         snug.write(f"in/{n}", "x" * (n * 4 % 9 + 1))
-    command = ("--canary", 3, "in", "--", "echo {/} >> seen; test -e mended")
+    command = ("--canary", 3, "in", "--", "echo {/} >> seen; test -e fixed")
     run(snug, "-j", 4, *command)
     assert sorted((snug.dir / "in" / n).stat().st_size for n in snug.read("seen").split()) == [
         1,
         5,
         9,
     ]
-    snug.write("mended")
+    snug.write("fixed")
     run(snug, "--retry-failed", *command, expect=0)
 
 
@@ -431,7 +431,7 @@ def test_halt_stops_tasks_that_wait_for_memory(snug):
     assert sorted(snug.statuses().values()) == ["error", "pending", "pending", "pending"]
 
 
-def test_the_ladder_never_goes_back_to_what_failed(snug):
+def test_escalation_never_goes_back_to_what_failed(snug):
     command = ("--", NEEDS, ":::", 28)
     run(snug, "--mem", "20M", *command)
     run(snug, "--mem", "10M", "--max-mem", "10M", "--retry-failed", *command)
@@ -482,10 +482,10 @@ def test_retry_failed_keeps_to_the_attempts_and_the_advice_gets_past_them(snug):
 
 
 def test_an_error_is_retried_within_the_attempts(snug):
-    command = ("--attempts", 2, "--", "test -e mended; : {}; test -e mended", ":::", "a")
+    command = ("--attempts", 2, "--", "test -e fixed; : {}; test -e fixed", ":::", "a")
     assert "--attempts 3" not in run(snug, *command).stderr
     run(snug, "--retry-failed", *command)
-    snug.write("mended")
+    snug.write("fixed")
     advice = run(snug, "--retry-failed", *command).stderr
     assert len(snug.tasks()["a"]["attempts"]) == 2
     pasted(snug, advice, expect=0)
@@ -533,7 +533,7 @@ NODE_FULL = "echo 'FATAL ERROR: Allocation failed - JavaScript heap out of memor
         ("ulimit -v 900000; echo MemoryError >&2; exit 1", [], [64, 96], "is ulimit -v 900000"),
     ],
 )
-def test_a_programs_own_limit_ends_the_climb(snug, script, words, steps, named):
+def test_a_programs_own_limit_ends_the_escalation(snug, script, words, steps, named):
     snug.write("tool", f"#!/bin/sh\n{script}\n", executable=True)
     command = ("--mem", "64M", "--max-mem", "400M", "--", "./tool", *words, ":::", "a")
     assert named in run(snug, *command).stderr

@@ -49,7 +49,7 @@ PRINTED = {
 
 @pytest.mark.parametrize("form", ["csv", "tsv"])
 @pytest.mark.parametrize("tool", PRINTED)
-def test_what_tools_print(snug, tool, form):
+def test_tables_are_collected_as_common_tools_print_them(snug, tool, form):
     assert collect(snug, PRINTED[tool], "--collect", form) == ROWS
 
 
@@ -117,7 +117,7 @@ def test_collect_columns_names_them(snug, text, want):
     assert json.loads(snug.read("snug-run/n.json")) == {"r": want}
 
 
-def test_collect_columns_that_do_not_fit(snug):
+def test_collect_columns_that_do_not_fit_are_reported(snug):
     run(snug, BODY, "--collect", "tsv", "--collect-columns", "a,b,c", expect=1)
     assert "line 1 has 2 cells, but --collect-columns names 3" in snug.tasks()["r"]["detail"]
     done = run(snug, BODY, "--collect", "json", "--collect-columns", "a", expect=2)

@@ -34,7 +34,7 @@ def test_export_follows_the_results_and_deletes_nothing(done):
     assert done.read("x/in/a.txt/r") == "changed"
 
 
-def test_export_names_and_links(done):
+def test_export_renames_by_a_template_and_can_link(done):
     done("export", "--as", "{/.}.{file}", "--link", "x")
     assert files(done, "x") == {"a.r", "b.r", "a.sub/s", "b.sub/s"}
     assert os.path.samefile(done.dir / "x/a.r", done.dir / "snug-run/c/out/in/a.txt/r")

@@ -77,7 +77,9 @@ def test_a_name_that_is_used_again_brings_back_no_record(snug, how):
 
 @pytest.mark.parametrize("also", [[], ["t.csv"], ["t.csv", "t.jsonl"], ["t.json"]])
 @pytest.mark.parametrize("between", [False, True])
-def test_nor_if_more_was_deleted_or_another_campaign_ran_between(snug, also, between):
+def test_no_record_comes_back_if_more_was_deleted_or_another_campaign_ran_between(
+    snug, also, between
+):
     run(snug, ["a", "b"], "old")
     delete_campaign(snug)
     for name in also:

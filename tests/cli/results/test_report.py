@@ -99,7 +99,7 @@ def test_the_page_is_drawn_and_works_by_keyboard(snug, browser):
     assert not browser.get_log("browser")
 
 
-def test_it_suits_a_dark_and_a_narrow_screen(snug, browser):
+def test_the_page_suits_a_dark_and_a_narrow_screen(snug, browser):
     browser.get(mixed_report(snug).as_uri())
     background = "return getComputedStyle(document.body).backgroundColor"
     seen = set()
@@ -315,7 +315,7 @@ def test_a_huge_run_is_sampled_and_its_largest_peak_can_be_reached(snug, browser
 
 @pytest.mark.slow
 @on("pbs")
-def test_queued_tasks_allocations_gpus_and_prices(cluster, browser):
+def test_the_page_shows_queued_tasks_allocations_gpus_and_prices(cluster, browser):
     snug = cluster.snug
     run = cluster.start(cluster.hold_option(), command="true {}", words="ab")
     assert any("is held" in line for line in run.stderr)

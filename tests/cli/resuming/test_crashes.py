@@ -83,7 +83,7 @@ def some_steps(count, offset):
 
 
 @pytest.mark.parametrize("fault", ["kill", "ENOSPC", "EIO", "lie"])
-def test_a_fault_at_each_step(snug, fault):
+def test_a_run_recovers_from_a_fault_at_each_step(snug, fault):
     start_over(snug)
     outcomes = set()
     for step in some_steps(len(count_steps(snug)), len(fault)):

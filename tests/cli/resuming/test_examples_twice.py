@@ -42,7 +42,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "snug run" in examples_of(page)], ids=lambda page: page.name
 )
-def test_an_example_of_the_manual(snug, page):
+def test_an_example_of_the_manual_redoes_nothing_when_run_again(snug, page):
     assert set(verdicts_of(snug, examples_of(page))) <= {"same"}
 
 
@@ -103,7 +103,7 @@ IDIOMS = {
 
 
 @pytest.mark.parametrize("idiom", IDIOMS)
-def test_a_use_of_gnu_parallel(snug, idiom):
+def test_a_gnu_parallel_idiom_redoes_nothing_when_run_again(snug, idiom):
     for program in "sqlite3", "zip", "bzip2":
         if f" {program} " in IDIOMS[idiom] and not shutil.which(program):
             pytest.skip(f"{program} is not installed")

@@ -20,7 +20,7 @@ IMPORTS = "import helper\n"
         ("./tool", "helper.py"),
     ],
 )
-def test_a_change_is_noticed(snug, command, changed):
+def test_a_change_to_a_named_file_is_noticed(snug, command, changed):
     for name in "a_R1.fq a_R2.fq chr08.txt chr09.txt chr10.txt sub/a.txt helper.py".split():
         snug.write(name, "1\n")
     snug.write("sub/s.sh", "#!/bin/sh\n", executable=True)
@@ -56,7 +56,7 @@ def test_an_edit_is_not_repeated_for_another_of_its_files(snug):
     assert (snug.read("in/a"), snug.read("in/b")) == ("newX\n", "1X\n")
 
 
-def test_nor_for_a_changed_row(snug):
+def test_an_edit_is_not_repeated_for_a_changed_row(snug):
     snug.write("a.txt", "1\n")
     snug.write("b.txt", "1\n")
     command = ["run", "--table", "s.csv", "--id", "name", "--", "sed", "-i", "s/$/{tag}/", "{file}"]
@@ -80,7 +80,7 @@ def test_a_cells_file_is_tracked_from_where_its_task_left_it(snug, name):
     assert (snug.read(name), snug.read("b")) == ("3X3\n", "2X\n")
 
 
-def test_it_asks_where_that_file_may_be_a_result(snug):
+def test_a_run_asks_where_a_cells_file_may_be_a_result(snug):
     for name in ["a", "b", "c", "a.out", "b.out", "c.out"]:
         snug.write(name, name)
     snug.write("s.csv", "id,file,result\nA,a,a.out\nB,b,b.out\nC,c,c.out\n")

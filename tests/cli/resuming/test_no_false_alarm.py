@@ -79,7 +79,7 @@ def attempts(snug):
 
 @pytest.mark.parametrize("way, jobs", [("files", 1), ("words", 2)])
 @pytest.mark.parametrize("kind", COMMANDS)
-def test_it_runs_once_and_stays_ok(snug, kind, way, jobs):
+def test_an_unchanged_task_runs_once_and_stays_ok(snug, kind, way, jobs):
     def run(letters):
         names = [f"in/{letter}.txt" for letter in letters]
         before, after = WAYS[way]([n for n in names if way == "words" or (snug.dir / n).exists()])

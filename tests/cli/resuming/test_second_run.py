@@ -57,14 +57,14 @@ def test_a_changed_row_runs_again(snug):
     assert (again.ran, again.stdout) == (["b"], "3\n1\n")
 
 
-def test_failures_run_again_only_when_asked_or_mended(project):
+def test_failures_run_again_only_when_asked_or_fixed(project):
     project.write("in/b", "bad\n")
     run(project, expect=1)
     again = run(project, expect=1)
     assert again.ran == [] and "--retry-failed" in again.stderr
     assert run(project, "--retry-failed", expect=1).ran == ["in/b"]
     assert run(project, "--rerun", expect=1).ran == ["in/a", "in/b"]
-    project.write("in/b", "mended\n")
+    project.write("in/b", "fixed\n")
     assert run(project).ran == ["in/b"]
 
 

@@ -101,7 +101,7 @@ def test_an_error_shows_the_formula_with_a_caret(snug):
         (["--let", "pool=8G", "--shrink", "pool=1"], ["floor is a plain number"]),
     ],
 )
-def test_a_bad_setting_is_refused_with_its_mending(snug, flags, says):
+def test_a_bad_setting_is_refused_with_its_fix(snug, flags, says):
     message = refusal(snug, *flags)
     assert [text for text in says if text not in message] == [], message
 
@@ -128,7 +128,7 @@ def test_a_bad_cell_is_named_by_row_and_column(snug, cell, says):
     assert "'second' (line 3 of t.csv)" in message and "Atoms" in message and says in message
 
 
-def test_a_column_with_a_built_in_name(snug):
+def test_col_reaches_a_column_with_a_built_in_name(snug):
     snug.write("t.csv", "id,time,size\na,2h,3\n")
     command = ["plan", "--table", "t.csv", "--json", "--mem", "size * 1M", "--time"]
     [task] = snug.json(*command, "col.time", "--", "true")
@@ -210,7 +210,7 @@ def test_the_order_of_declarations_never_matters(snug, site, order):
         ("--vram 99G --gpus 0 --time 1h", ["plain"], 0.5 / 8),
     ],
 )
-def test_routing(snug, site, flags, tiers, cost):
+def test_a_task_is_routed_to_the_tiers_that_hold_it(snug, site, flags, tiers, cost):
     [task] = plan(snug, *flags.split())
     assert (task["tiers"], task["max_cost"]) == (tiers, pytest.approx(cost))
 
@@ -228,16 +228,16 @@ def test_routing(snug, site, flags, tiers, cost):
         "--vram 50G --mem 10G --max-mem 9G --spill 8G",
     ],
 )
-def test_each_mending_that_a_refusal_offers_works(snug, site, flags):
+def test_each_fix_that_a_refusal_offers_works(snug, site, flags):
     flags = flags.split()
     [task] = plan(snug, *flags, expect=2)
     assert not task["feasible"] and task["tiers"] == [] and task["reason"]
     advice = snug("plan", *flags, "--", "echo", ":::", "x", expect=2).stderr.split("help:")[1]
-    mendings = re.findall(r"(?:raise|lower) (--[a-z-]+(?: and --[a-z]+)?) to (\w+)", advice)
-    assert mendings
-    for names, value in mendings:
-        mended = dict(zip(flags[::2], flags[1::2]), **dict.fromkeys(names.split(" and "), value))
-        assert plan(snug, *sum(mended.items(), ()))[0]["feasible"]
+    fixes = re.findall(r"(?:raise|lower) (--[a-z-]+(?: and --[a-z]+)?) to (\w+)", advice)
+    assert fixes
+    for names, value in fixes:
+        fixed = dict(zip(flags[::2], flags[1::2]), **dict.fromkeys(names.split(" and "), value))
+        assert plan(snug, *sum(fixed.items(), ()))[0]["feasible"]
 
 
 @given(
@@ -319,7 +319,7 @@ def test_a_cap_alone_may_exceed_the_site(snug, site):
     assert task["feasible"] and task["mem"] <= 384 * GIB and task["time"] == 2 * 86400
 
 
-def test_the_plan_for_a_person(snug, site):
+def test_the_printed_plan_groups_tasks_by_request(snug, site):
     flags = ["--mem", "input * 1G", "--time", "2h", "--vram", "if(input > 4, 9G, 1G)"]
     out = snug("plan", *flags, "--", "echo", ":::", "1", "2", "2.0", "4", "11").stdout
     lines = [" ".join(line.split()) for line in out.splitlines()]

@@ -58,7 +58,7 @@ def test_tokens_are_summed_over_chains_and_padded(snug):
 @pytest.mark.parametrize(
     "residues, tokens", [(0, 128), (128, 128), (129, 256), (1537, 2048), (5120, 5120), (5121, 5121)]
 )
-def test_padding(fold, residues, tokens):
+def test_tokens_are_padded_to_their_bucket(fold, residues, tokens):
     assert fold("af3_infer", residues)["values"]["tokens"] == tokens
 
 
@@ -73,7 +73,7 @@ def test_padding(fold, residues, tokens):
         ("af3_infer", 4500, SHORT, 31110),
     ],
 )
-def test_host_memory(fold, campaign, residues, flags, mib):
+def test_host_memory_follows_the_residues(fold, campaign, residues, flags, mib):
     assert fold(campaign, residues, *flags)["mem"] == about(mib)
 
 
@@ -110,7 +110,9 @@ def test_one_48_gb_tier_holds_the_defaults_only(snug, fold, flags, budget):
         (16384, 32000, 8000, 2.465),
     ],
 )
-def test_spill_fraction(snug, fold, card, mem, margin, fraction):
+def test_the_spill_fraction_follows_the_card_and_the_memory(
+    snug, fold, card, mem, margin, fraction
+):
     snug.write("one.yaml", f"tiers: [{{name: g, cpus: 8, mem: 1T, gpus: 1, vram: {card}M}}]")
     flags = ["--site", "one.yaml", "--mem", f"{mem}M", "--spill", f"{margin}M"]
     task = fold("af3_infer", 100, *flags, "--let", "f=spill_fraction")
@@ -149,7 +151,7 @@ def test_embedding_cuts_its_input(snug):
     assert ids == ["1.tsv#000001", "2.tsv#000001", "3.tsv#000001", "3.tsv#000002"]
 
 
-def test_embedding_on_cores(snug):
+def test_embedding_on_cores_grows_with_its_input(snug):
     tasks = plan_sizes(snug, "embed", [0, 8 * MIB, 8 * MIB + 1, 20 * MIB, 30 * MIB + 1, GIB])
     assert [task["cpus"] for task in tasks] == [4, 4, 5, 10, 16, 16]
     assert [task["mem"] / GIB for task in tasks] == [8, 8, 10, 20, 32, 32]
@@ -174,7 +176,7 @@ def test_folding_batches_by_bucket(snug):
     assert len({task["batch"] for task in tasks}) == 5
 
 
-def test_statistics(snug):
+def test_the_statistics_step_grows_with_its_input(snug):
     tasks = plan_sizes(snug, "stats", [0, GIB, GIB + 1, 5 * GIB // 2, 20 * GIB])
     assert [task["cpus"] for task in tasks] == [1, 1, 2, 3, 4]
     assert [task["mem"] / MIB for task in tasks] == [4096, 5120, 5121, 9728, 32768]
@@ -207,7 +209,7 @@ def test_embedding_takes_the_cheapest_tier(snug, flags, tiers, cost):
         (1.3, "2Gi", 4096),
     ],
 )
-def test_token_budget(snug, weights, vram, tokens):
+def test_the_token_budget_follows_vram_and_the_weights(snug, weights, vram, tokens):
     use_example(snug, "embedding")
     tasks = snug.json("plan", "embed", "--json", "--vram", vram, "--let", f"weights={weights}")
     assert tasks[0]["values"]["tokens"] == tokens

@@ -260,7 +260,7 @@ def test_a_function_gets_the_result_of_an_earlier_stage(snug):
     assert snug.statuses("--name", "n")["b"] == "pending"
 
 
-def test_the_worker_that_spoke_out_of_turn_is_the_one_replaced(snug):
+def test_the_worker_that_wrote_an_extra_line_is_the_one_replaced(snug):
     script = """while read -r line <&3; do
         id=${line#*'"id":"'}; id=${id%%'"'*}; sleep 0.2
         [ $id = 5 ] && echo progress >&4 && sleep 0.4
