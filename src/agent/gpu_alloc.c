@@ -166,13 +166,13 @@ void gpu_alloc_refuse(struct gpu_alloc *alloc, const struct attempt_spec *attemp
 static void tell_of_waiting(struct gpu_alloc *alloc, const struct gpu_states *cards,
                             const struct attempt_spec *attempt)
 {
-    int64_t most_bytes = 0;
+    int64_t max_bytes = 0;
     const char *note =
         attempt->request.vram_bytes ? "" : "; with --vram, a task can share one with them";
     for (const struct gpu_state *card = cards->items; card < cards->items + cards->count; card++) {
         if (card->faulty || (card->display && !attempt->request.vram_bytes))
             continue;
-        most_bytes = MAX(most_bytes, card->total_bytes - card->others_bytes);
+        max_bytes = MAX(max_bytes, card->total_bytes - card->others_bytes);
         if (card->exclusive && card->others_bytes == card->total_bytes)
             note = "; a card in exclusive mode takes no second process";
     }
@@ -180,7 +180,7 @@ static void tell_of_waiting(struct gpu_alloc *alloc, const struct gpu_states *ca
     session_notice(
         alloc->session,
         "'%s' waits for %s: other programs hold GPU memory, and leave at most %s on a card%s",
-        attempt->task->id, need, show_bytes(most_bytes).text, note);
+        attempt->task->id, need, show_bytes(max_bytes).text, note);
     alloc->told_of_waiting = true;
 }
 

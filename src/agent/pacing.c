@@ -76,10 +76,10 @@ bool pacing_allows(struct pacing *self)
     return false;
 }
 
-int pacing_wait_ms(const struct pacing *self, int most_ms)
+int pacing_wait_ms(const struct pacing *self, int max_ms)
 {
     double left_ms = self ? ceil((self->free_at_s - clock_now_s()) * 1000) : 0;
-    return left_ms > 0 && left_ms < most_ms ? (int)left_ms : most_ms;
+    return left_ms > 0 && left_ms < max_ms ? (int)left_ms : max_ms;
 }
 
 void pacing_begin(struct pacing *self)

@@ -14,8 +14,8 @@ void pacing_close(struct pacing *pacing);
 
 /* Whether an attempt may begin now. Ask only when there is one to begin. */
 bool pacing_allows(struct pacing *pacing);
-/* How long to wait before asking again; at most `most_ms`. */
-int pacing_wait_ms(const struct pacing *pacing, int most_ms);
+/* How long to wait before asking again; at most `max_ms`. */
+int pacing_wait_ms(const struct pacing *pacing, int max_ms);
 /* An attempt is being prepared; and then, its command has started or never will. */
 void pacing_begin(struct pacing *pacing);
 void pacing_end(struct pacing *pacing);

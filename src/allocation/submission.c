@@ -119,13 +119,13 @@ const struct job_spec *submission_job_spec(const struct submission_draft *draft)
 int64_t submission_max_time_s(const struct site *site, const struct route *route)
 {
     uint8_t first = route->tiers[0];
-    int64_t least_s = 0;
+    int64_t min_s = 0;
     for (size_t i = 0; i < route->tier_count; i++) {
         int64_t max_s = site->tiers[route->tiers[i]].max_time_s;
         first = MIN(first, route->tiers[i]);
-        least_s = max_s > 0 && (least_s == 0 || max_s < least_s) ? max_s : least_s;
+        min_s = max_s > 0 && (min_s == 0 || max_s < min_s) ? max_s : min_s;
     }
-    return site->discovered ? site->tiers[first].max_time_s : least_s;
+    return site->discovered ? site->tiers[first].max_time_s : min_s;
 }
 
 const struct tier *submission_tier(const struct site *site, const struct route *route)

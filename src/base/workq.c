@@ -16,7 +16,7 @@ struct workq {
     pthread_cond_t wake;
     struct work_line waiting, finished;
     pthread_t *threads;
-    int thread_count, most_threads, unfinished;
+    int thread_count, max_threads, unfinished;
     int fd;
     bool closing;
 };
@@ -63,13 +63,13 @@ static void *serve(void *context)
     return NULL;
 }
 
-struct workq *workq_open(int most_threads)
+struct workq *workq_open(int max_threads)
 {
     struct workq *queue = xcalloc(1, sizeof *queue);
     pthread_mutex_init(&queue->lock, NULL);
     pthread_cond_init(&queue->wake, NULL);
-    queue->threads = xcalloc((size_t)most_threads, sizeof(pthread_t));
-    queue->most_threads = most_threads;
+    queue->threads = xcalloc((size_t)max_threads, sizeof(pthread_t));
+    queue->max_threads = max_threads;
     queue->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return queue;
 }
@@ -79,7 +79,7 @@ void workq_push(struct workq *queue, struct work *work)
     pthread_mutex_lock(&queue->lock);
     line_join(&queue->waiting, work);
     queue->unfinished++;
-    if (queue->thread_count < MIN(queue->unfinished, queue->most_threads))
+    if (queue->thread_count < MIN(queue->unfinished, queue->max_threads))
         queue->thread_count += thread_start(&queue->threads[queue->thread_count], serve, queue);
     if (queue->thread_count)
         pthread_cond_signal(&queue->wake);

@@ -13,7 +13,7 @@ struct work {
 };
 
 /* Threads start only when there is work for them. */
-struct workq *workq_open(int most_threads);
+struct workq *workq_open(int max_threads);
 void workq_push(struct workq *queue, struct work *work);
 /* Readable while finished work waits to be taken. */
 int workq_fd(const struct workq *queue);

@@ -60,7 +60,7 @@ const char *placeholder_nearest(const char *name, const struct template_options 
     for (size_t i = 0; i < ARRAY_LEN(synonyms); i++)
         if (str_equal(name, synonyms[i].theirs))
             return synonyms[i].ours;
-    /* awk's {n++} and the {3} of a regular expression are no slips. */
+    /* awk's {n++} and the {3} of a regular expression are no mistakes. */
     if (!isalpha((unsigned char)search.typed[0]) || strpbrk(search.typed, "$,+=;:(\"'"))
         return NULL;
     offer_all(&search, options->columns);

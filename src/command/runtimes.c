@@ -64,39 +64,39 @@ static void tell_threads(struct pairs *env, int32_t cpus, bool sets_omp)
 /* The JVM cannot raise its largest heap once it runs, so that comes from the ceiling. It starts
  * with a heap that fits the present limit, and collects garbage before it takes more. These are
  * shares and not -Xmx, so that any of the user's own settings overrules them. */
-static void add_heap_options(struct strbuf *options, int64_t limit_bytes, int64_t most_bytes)
+static void add_heap_options(struct strbuf *options, int64_t limit_bytes, int64_t max_bytes)
 {
-    double most = (double)most_bytes;
+    double most = (double)max_bytes;
     double heap_percent = 100 * MAX(JVM_HEAP_SHARE - JVM_OWN_BYTES / most, 0.25);
     double first_percent = 100 * MIN((double)limit_bytes / 4 / most, 1.0 / 64);
     /* Despite its name, MinRAMPercentage gives the largest heap where memory is small. */
     strbuf_printf(options,
                   " -XX:MaxRAM=%" PRId64 " -XX:MaxRAMPercentage=%.1f -XX:MinRAMPercentage=%.1f"
                   " -XX:InitialRAMPercentage=%.4f",
-                  most_bytes, heap_percent, heap_percent, first_percent);
+                  max_bytes, heap_percent, heap_percent, first_percent);
 }
 
 /* The user's options come last, and so win. Releases that lack one of ours must still start. */
-static void tell_jvm(struct pairs *env, const struct runtime_limits *limits, int64_t most_bytes)
+static void tell_jvm(struct pairs *env, const struct runtime_limits *limits, int64_t max_bytes)
 {
     const char *theirs = from_user(env, JVM);
-    if ((theirs && !*theirs) || !(most_bytes || limits->cpus_given))
+    if ((theirs && !*theirs) || !(max_bytes || limits->cpus_given))
         return;
     AUTO(strbuf_free) struct strbuf options = {0};
     strbuf_printf(&options, "-XX:+IgnoreUnrecognizedVMOptions -XX:ActiveProcessorCount=%d",
                   limits->cpus);
-    if (most_bytes)
-        add_heap_options(&options, limits->mem_bytes, most_bytes);
+    if (max_bytes)
+        add_heap_options(&options, limits->mem_bytes, max_bytes);
     strbuf_printf(&options, JVM_OPTIONS_END "%s%s", theirs ? " " : "", theirs ? theirs : "");
     pairs_set(env, JVM, options.data);
 }
 
 /* Go collects harder as it nears this figure, and passes it if it must. */
-static void tell_go(struct pairs *env, int64_t most_bytes)
+static void tell_go(struct pairs *env, int64_t max_bytes)
 {
-    if (!most_bytes || from_user(env, GO_MEM))
+    if (!max_bytes || from_user(env, GO_MEM))
         return;
-    AUTO(str_free) char *bytes = str_printf("%.0f", GO_HEAP_SHARE * (double)most_bytes);
+    AUTO(str_free) char *bytes = str_printf("%.0f", GO_HEAP_SHARE * (double)max_bytes);
     pairs_set(env, GO_MEM, bytes);
 }
 
@@ -121,10 +121,10 @@ static void tell_mpi(struct pairs *env, const struct runtime_limits *limits)
 
 void runtimes_tell(struct pairs *env, const struct runtime_limits *limits, bool sets_omp)
 {
-    int64_t most_bytes = limits->mem_bytes ? MAX(limits->mem_bytes, limits->ceiling_bytes) : 0;
+    int64_t max_bytes = limits->mem_bytes ? MAX(limits->mem_bytes, limits->ceiling_bytes) : 0;
     tell_threads(env, limits->cpus, sets_omp);
-    tell_jvm(env, limits, most_bytes);
-    tell_go(env, most_bytes);
+    tell_jvm(env, limits, max_bytes);
+    tell_go(env, max_bytes);
     if (limits->ranks)
         tell_mpi(env, limits);
 }

@@ -8,7 +8,8 @@ struct account {
     const struct job_def *def;
     const struct ledger *ledger;
     bool is_limited;
-    bool keeps_books; /* also on any cluster, where a later budget could not count the open jobs */
+    bool tracks_spending; /* also on any cluster, where a later budget could not count the open jobs
+                           */
     struct budget budget;
 };
 
@@ -19,7 +20,7 @@ struct account *account_open(const struct plan *plan)
     *account = (struct account){def, plan->ledger, caps_have_budget(&def->caps),
                                 caps_have_budget(&def->caps) || def->spec->on != ON_LOCAL,
                                 budget_open(&def->caps, def->spec->shard)};
-    if (account->keeps_books)
+    if (account->tracks_spending)
         spending_charge_all(&account->budget, plan->ledger, def->site);
     return account;
 }
@@ -28,9 +29,9 @@ void account_follow_caps(struct account *account)
 {
     account->is_limited = caps_have_budget(&account->def->caps);
     account->budget.total = account->def->caps.budget;
-    if (account->is_limited && !account->keeps_books)
+    if (account->is_limited && !account->tracks_spending)
         spending_charge_all(&account->budget, account->ledger, account->def->site);
-    account->keeps_books |= account->is_limited;
+    account->tracks_spending |= account->is_limited;
 }
 
 void account_close(struct account *account)
@@ -113,7 +114,7 @@ void account_release(struct account *account, const struct hold *hold)
 
 void account_charge(struct account *account, const struct attempt *ended)
 {
-    if (!account->keeps_books || ended->origin->is_charged_whole)
+    if (!account->tracks_spending || ended->origin->is_charged_whole)
         return;
     struct spending spent = budget_of_attempt(ended, account->def->site);
     budget_charge(&account->budget, &spent);
@@ -149,7 +150,7 @@ int64_t account_covers_jobs(const struct account *account, const struct spending
  */
 void account_hold_job(struct account *account, const struct job *job)
 {
-    if (!account->keeps_books || !job->writer.origin.is_charged_whole)
+    if (!account->tracks_spending || !job->writer.origin.is_charged_whole)
         return;
     struct spending worst = spending_worst_of_job(account->ledger, job);
     struct spending refund = times(spending_of_job(account->ledger, job), -1);
@@ -159,7 +160,7 @@ void account_hold_job(struct account *account, const struct job *job)
 
 void account_charge_job(struct account *account, const struct job *job)
 {
-    if (!account->keeps_books || !job->writer.origin.is_charged_whole)
+    if (!account->tracks_spending || !job->writer.origin.is_charged_whole)
         return;
     struct spending worst = spending_worst_of_job(account->ledger, job);
     struct spending spent = spending_of_job(account->ledger, job);

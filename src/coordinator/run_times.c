@@ -16,7 +16,7 @@ struct recent {
 struct run_times {
     struct recent peaks, growths;
     bool has_waited;
-    double least_wait_s;
+    double min_wait_s;
     size_t ended, running;
     double elapsed_sum_s, limit_sum_s, start_sum_s;
 };
@@ -118,11 +118,11 @@ struct growth run_times_growth(const struct run_times *times, int64_t request_by
 
 void run_times_note_wait(struct run_times *times, double waited_s)
 {
-    times->least_wait_s = times->has_waited ? fmin(times->least_wait_s, waited_s) : waited_s;
+    times->min_wait_s = times->has_waited ? fmin(times->min_wait_s, waited_s) : waited_s;
     times->has_waited = true;
 }
 
 double run_times_wait_s(const struct run_times *times)
 {
-    return times->least_wait_s;
+    return times->min_wait_s;
 }

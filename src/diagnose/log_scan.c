@@ -321,7 +321,7 @@ static void take_size(struct rulebook *book, const struct classified_log *classi
     finding->means = "it asked for more memory than any machine has";
 }
 
-void log_scan(struct rulebook *book, const char *log, size_t length, size_t most_lines,
+void log_scan(struct rulebook *book, const char *log, size_t length, size_t max_lines,
               struct finding *finding)
 {
     static size_t (*const by_rank[])(const struct classified_log *) = {
@@ -329,7 +329,7 @@ void log_scan(struct rulebook *book, const char *log, size_t length, size_t most
         find_fault, find_complaint, find_aftermath,
     };
     struct classified_log classified = {0};
-    lines_split(&classified.lines, log, length, most_lines);
+    lines_split(&classified.lines, log, length, max_lines);
     classified.rules = xcalloc(classified.lines.count + 1, sizeof(const struct rule *));
     classify(book, &classified);
 

@@ -11,8 +11,8 @@ struct finding {
     int64_t need_bytes;
 };
 
-/* Reads the last `most_lines` of any bytes. Overwrites *finding, which the caller frees. */
-void log_scan(struct rulebook *book, const char *log, size_t length, size_t most_lines,
+/* Reads the last `max_lines` of any bytes. Overwrites *finding, which the caller frees. */
+void log_scan(struct rulebook *book, const char *log, size_t length, size_t max_lines,
               struct finding *finding);
 
 static inline void finding_free(struct finding *finding)

@@ -29,7 +29,7 @@ static const char *const operators[][7] = {
 /* What people bring from other languages. The first that matches wins. */
 static const struct {
     const char *typed, *hint;
-} slips[] = {
+} mistakes[] = {
     {"*", "a power is written with ^, as in atoms^2"},
     {"/", "for whole division, write floor(a / b); a path goes in double quotes"},
     {"&", "write 'and'"},
@@ -110,9 +110,9 @@ static struct formula_node *unexpected(struct formula_parser *p, const char *wan
     size_t length = MAX(name_length(here), 1);
     if (isalnum((unsigned char)*here) || *here == '(')
         error_hint(p->err, "to multiply, write *, as in 3 * size");
-    for (size_t i = 0; i < ARRAY_LEN(slips); i++)
-        if (str_starts(here, slips[i].typed))
-            error_hint(p->err, "%s", slips[i].hint);
+    for (size_t i = 0; i < ARRAY_LEN(mistakes); i++)
+        if (str_starts(here, mistakes[i].typed))
+            error_hint(p->err, "%s", mistakes[i].hint);
     return fail(p, p->at, length, "expected %s, not '%.*s'", wanted, (int)MIN(length, 60), here);
 }
 

@@ -113,9 +113,9 @@ static enum spacing judge_uneven_words(const struct preview *words)
 {
     if (words->count < 2 || words->rows[0].count == 1)
         return NOT_SPACED;
-    size_t least_values = words->rows[0].count > 2 ? 1 : 2;
+    size_t min_values = words->rows[0].count > 2 ? 1 : 2;
     for (size_t i = words->count > 2 ? 2 : 1; i < words->count; i++)
-        if (words->rows[i].count < 3 || words->rows[i].values < least_values)
+        if (words->rows[i].count < 3 || words->rows[i].values < min_values)
             return NOT_SPACED;
     return UNEVENLY_SPACED;
 }

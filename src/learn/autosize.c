@@ -162,7 +162,7 @@ static bool apply(struct autosize *autosize, uint32_t task, bool may_grow, struc
     return true;
 }
 
-static size_t least_known(const struct autosize *autosize)
+static size_t min_sample_count(const struct autosize *autosize)
 {
     size_t known = SIZE_MAX;
     for (int which = 0; which < LEARNED; which++)
@@ -186,7 +186,7 @@ struct autosize *autosize_open(const struct plan *plan)
     for (int which = 0; which < LEARNED && plan->work.count; which++)
         if (sizer_is_auto(plan->def->sizer, which))
             autosize->predictors[which] = predictor_new(plan, which);
-    if (least_known(autosize) == SIZE_MAX)
+    if (min_sample_count(autosize) == SIZE_MAX)
         return autosize;
     autosize->timer = autosize->predictors[RESOURCE_TIME] ?: predictor_new(plan, RESOURCE_TIME);
     autosize->stretches = can_stretch(plan);
@@ -208,7 +208,7 @@ bool autosize_make_plan(struct plan *plan, struct error *err)
     if (!plan_make(plan, err))
         return false;
     struct autosize *autosize = autosize_open(plan);
-    if (autosize->timer && least_known(autosize))
+    if (autosize->timer && min_sample_count(autosize))
         plan_set_requests(plan, learned_request, autosize);
     autosize_close(autosize);
     return true;
@@ -256,8 +256,9 @@ void autosize_order(struct autosize *autosize, uint32_t *order, size_t count)
     qsort(ranks, count, sizeof *ranks, compare_longest);
     for (size_t i = 0; i < count; i++)
         order[i] = ranks[i].position;
-    /* The smallest teaches soonest, and the largest is next in any case. */
-    if (!autosize->sorts++ && !least_known(autosize) && count > WARMUP_TASKS) {
+    /* With no samples yet, start the smallest, the median and the largest task first: the smallest
+     * gives a sample soonest, and together they span the sizes. */
+    if (!autosize->sorts++ && !min_sample_count(autosize) && count > WARMUP_TASKS) {
         move_to_front(order, count / 2);
         move_to_front(order, count - 1);
     }
@@ -271,7 +272,7 @@ static void hear_other_shards(struct autosize *autosize)
     struct ledger *ledger = autosize->plan->ledger;
     uint64_t changes = ledger_changes(ledger);
     if (autosize->plan->def->spec->shard.count <= 1 || autosize->plan->def->spec->on != ON_LOCAL ||
-        least_known(autosize) >= FORECAST_MAX_SAMPLES / 4 ||
+        min_sample_count(autosize) >= FORECAST_MAX_SAMPLES / 4 ||
         clock_now_s() - autosize->reviewed_s < REVIEW_S)
         return;
     autosize->reviewed_s = clock_now_s();
@@ -290,7 +291,7 @@ bool autosize_allows(struct autosize *autosize, size_t out, bool any_running)
     autosize->busy_s += any_running ? now_s - autosize->asked_s : 0;
     autosize->asked_s = now_s;
     double patience_s = autosize->plan->def->spec->on == ON_LOCAL ? 10 : 600;
-    double doublings = (double)MAX(least_known(autosize), autosize->settled) +
+    double doublings = (double)MAX(min_sample_count(autosize), autosize->settled) +
                        floor(autosize->busy_s / patience_s);
     return doublings >= CONFIDENT || (double)out < WARMUP_TASKS * exp2(doublings);
 }
@@ -302,7 +303,7 @@ void autosize_first_request(struct autosize *autosize, uint32_t task, bool may_g
         return;
     AUTO(strbuf_free) struct strbuf why = {0};
     strbuf_puts(&why, attempt->why ? attempt->why : "");
-    autosize->known_at_start[task] = (uint32_t)least_known(autosize);
+    autosize->known_at_start[task] = (uint32_t)min_sample_count(autosize);
     if (apply(autosize, task, may_grow, &attempt->request, &why))
         str_set(&attempt->why, strbuf_take(&why));
 }

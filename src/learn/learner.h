@@ -1,7 +1,7 @@
 /* learner: requests from finished tasks. Pure. docs/methods.md gives the method.
  *
  * The learner mixes the experts of learn/forecast.h, each weighted by the likelihood that it gave
- * to recent outcomes. From the mixture it chooses the ladder of requests with the least expected
+ * to recent outcomes. From the mixture it chooses the series of requests with the least expected
  * waste. Live runs and `snug replay` both use it. */
 #pragma once
 
@@ -50,7 +50,7 @@ struct prediction {
     double risk;     /* that the request is too low */
 };
 
-/* For memory: the next rung of the ladder with the least expected waste. */
+/* For memory: the next of the series of requests with the least expected waste. */
 struct prediction learner_least_waste(const struct learner *learner,
                                       const struct learner_query *query);
 /* For time, where asking for too much costs little: the least request with at most this risk. */

@@ -160,9 +160,9 @@ static double seconds_of(const struct attempt *attempt)
 }
 
 /* The largest limit under which the attempt, or one that led up to it, ran out of memory. */
-static int64_t most_that_failed(const struct attempt *attempt)
+static int64_t largest_failed_bytes(const struct attempt *attempt)
 {
-    int64_t most_bytes = 0;
+    int64_t max_bytes = 0;
     for (const struct attempt *at = attempt;
          at && (at == attempt || at->status != STATUS_OK) &&
          at->origin->command_hash == attempt->origin->command_hash &&
@@ -170,15 +170,15 @@ static int64_t most_that_failed(const struct attempt *attempt)
          at = at->previous)
         if (at->status == STATUS_OUT_OF_MEMORY && !escalation_notes(at)->used_worker &&
             (at == attempt || at->request.mem_bytes < attempt->request.mem_bytes))
-            most_bytes = MAX(most_bytes, at->request.mem_bytes);
-    return most_bytes;
+            max_bytes = MAX(max_bytes, at->request.mem_bytes);
+    return max_bytes;
 }
 
 /* What a task needs if it failed under a limit that its peak does not explain, as with files in
  * tmpfs, a brief spike or a heap that is sized from the limit. Else 0. */
 static double unseen_need(const struct attempt *attempt)
 {
-    int64_t failed_bytes = most_that_failed(attempt);
+    int64_t failed_bytes = largest_failed_bytes(attempt);
     if (!failed_bytes || failed_bytes < attempt->usage.peak_mem_bytes)
         return 0;
     double step = UNSEEN_STEP * (double)failed_bytes;

@@ -7,7 +7,7 @@
 #include "os/atomic_file.h"
 #include "os/file.h"
 
-enum { LESSON_MAX_BYTES = 1 << 20 };
+enum { MAX_FILE_BYTES = 1 << 20 };
 
 static char *samples_path(const struct ledger *ledger)
 {
@@ -52,7 +52,7 @@ void samples_load(const struct ledger *ledger, struct samples *samples)
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(error_clear) struct error ignored = {0};
     AUTO(json_free) struct json *root = NULL;
-    if (fd < 0 || !fd_read_all(fd, &text, LESSON_MAX_BYTES) ||
+    if (fd < 0 || !fd_read_all(fd, &text, MAX_FILE_BYTES) ||
         !json_parse(strbuf_text(&text), text.length, &root, &ignored))
         return;
     samples->feature = json_dup_bytes(json_get(root, "feature"));

@@ -75,7 +75,7 @@ void job_def_save_caches(struct job_def *def)
         cuts_save(def->cuts);
 }
 
-static struct command *compile_recipe(const struct job_def *def, struct error *err)
+static struct command *compile_command(const struct job_def *def, struct error *err)
 {
     AUTO(strvec_free) struct strvec from_input = {0};
     AUTO(strvec_free) struct strvec of_members = {0};
@@ -105,7 +105,7 @@ bool job_def_compile(struct job_def *def, const struct caps *recorded, struct er
     struct sizer_setup setup = {spec, &def->tasks.columns, def->site, def->caps, def->reserve};
     if (!(def->sizer = sizer_open(&setup, err)) ||
         !container_open(&def->container, spec, container_use_of(def), err) ||
-        !(def->command = compile_recipe(def, err)) ||
+        !(def->command = compile_command(def, err)) ||
         !(def->named_files = named_files_compile(spec, &def->tasks, def->command, err)) ||
         !(def->diagnoser = diagnoser_new(def->rules, err)) || !open_facts(def, err))
         return false;

@@ -10,14 +10,14 @@ struct file_gatherer {
     struct map added, seen;
 };
 
-static void add(struct file_gatherer *self, struct dependency dep, int64_t least_bytes)
+static void add(struct file_gatherer *self, struct dependency dep, int64_t min_bytes)
 {
     struct known_files *known = self->known;
     if (known->list.count == MAX_KNOWN || map_get(&self->added, dep.path) != MAP_MISSING)
         return;
     dep = (struct dependency){arena_dup(&known->arena, dep.path), .role = dep.role};
     map_add(&self->added, dep.path, 0);
-    if (fingerprint_peek(self->fingerprinter, &dep).size_bytes < least_bytes)
+    if (fingerprint_peek(self->fingerprinter, &dep).size_bytes < min_bytes)
         return;
     dep.print = fingerprint_take(self->fingerprinter, &dep, NULL);
     *ARRAY_PUSH(known->list.items, known->list.count) = dep;

@@ -35,8 +35,8 @@ static double untimed_seconds(const struct attempt *attempt)
 {
     double limit_s = (double)attempt->request.time_s;
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a timed attempt may lack an origin.
-    double most_s = fmax(attempt->origin->heard_s - attempt->started_s, 0) + BUDGET_UNHEARD_S;
-    return limit_s > 0 ? fmin(most_s, limit_s) : most_s;
+    double max_s = fmax(attempt->origin->heard_s - attempt->started_s, 0) + BUDGET_UNHEARD_S;
+    return limit_s > 0 ? fmin(max_s, limit_s) : max_s;
 }
 
 static double hourly_price(const struct request *request, const struct site *site)

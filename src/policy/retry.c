@@ -151,14 +151,14 @@ static bool blames_worker(const struct attempt *attempt)
 static int64_t max_failed_mem(const struct history *history)
 {
     const struct attempt *last = history->last;
-    int64_t most_bytes = last->request.mem_bytes;
+    int64_t max_bytes = last->request.mem_bytes;
     for (const struct attempt *at = last; escalation_counted(history, at) &&
                                           at->origin->command_hash == last->origin->command_hash &&
                                           at->origin->program_hash == last->origin->program_hash;
          at = at->previous)
         if (at->status == STATUS_OUT_OF_MEMORY && !blames_worker(at))
-            most_bytes = MAX(most_bytes, at->request.mem_bytes);
-    return most_bytes;
+            max_bytes = MAX(max_bytes, at->request.mem_bytes);
+    return max_bytes;
 }
 
 bool retry_would_recur(const struct attempt *attempt)
@@ -225,8 +225,8 @@ static void stop_at_own_limit(const struct retry_context *d)
                           limit.remedy));
     } else if (may_grow) {
         /* Either the limit is set out of sight, or one allocation is far larger than the heap. */
-        int64_t most_bytes = route_largest(&d->routing, &d->last->request, RESOURCE_MEM);
-        decision->request.mem_bytes = MIN(recovery->caps->mem_bytes, most_bytes);
+        int64_t max_bytes = route_largest(&d->routing, &d->last->request, RESOURCE_MEM);
+        decision->request.mem_bytes = MIN(recovery->caps->mem_bytes, max_bytes);
         str_set(&decision->reason,
                 str_printf("it used no more with more memory, so the next step is the last: %s",
                            show_bytes(decision->request.mem_bytes).text));

@@ -81,13 +81,13 @@ static void advise_on_first_cap(struct advice_builder *builder)
 {
     const struct task_view *example = &builder->totals->unlimited_example;
     const struct header *latest = ledger_latest(builder->totals->ledger);
-    int64_t most_bytes = 0;
+    int64_t max_bytes = 0;
     for (size_t i = 0; example->id && latest && i < latest->site.tier_count; i++)
-        most_bytes = MAX(most_bytes, latest->site.tiers[i].mem_bytes);
-    most_bytes -= most_bytes % (most_bytes > GIB ? GIB : MIB);
-    if (!most_bytes)
+        max_bytes = MAX(max_bytes, latest->site.tiers[i].mem_bytes);
+    max_bytes -= max_bytes % (max_bytes > GIB ? GIB : MIB);
+    if (!max_bytes)
         return;
-    struct shown cap = show_size_flag(most_bytes);
+    struct shown cap = show_size_flag(max_bytes);
     const struct strvec flags = {(char *[]){"--max-mem", cap.text, NULL}, 2};
     add_step(builder, run_again(builder, example, &flags),
              "to retry what ran out of memory with --max-mem %s, the most that there is", cap.text);

@@ -6,7 +6,7 @@
 #include "report/plan.h"
 
 /* NAN without a price or a time limit. */
-static double most_cost(const struct sizing *sizing)
+static double max_cost(const struct sizing *sizing)
 {
     int64_t time_s = sizing->request.time_s;
     return time_s ? sizing->route.price * (double)(time_s + sizing->routing.reserve.time_s) / 3600
@@ -41,7 +41,7 @@ static void emit_task(struct strbuf *out, const struct worklist *plan, const str
     for (size_t i = 0; feasible && i < sizing->route.tier_count; i++)
         emit_string(out, NULL, plan->site->tiers[sizing->route.tiers[i]].name);
     emit_list_end(out);
-    emit_double(out, "max_cost", feasible ? most_cost(sizing) * (task == leader) : NAN, 9);
+    emit_double(out, "max_cost", feasible ? max_cost(sizing) * (task == leader) : NAN, 9);
     emit_values(out, "values", sizing->values, lets);
     emit_values(out, "probes", sizing->values + lets, plan->spec->probes.count);
     if (plan->next_member)

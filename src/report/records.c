@@ -81,9 +81,9 @@ void records_add_json(struct strbuf *out, const struct ledger *ledger,
     strbuf_putc(out, '\n');
 }
 
-static void flush(struct strbuf *text, size_t least_bytes, FILE *stream)
+static void flush(struct strbuf *text, size_t min_bytes, FILE *stream)
 {
-    if (text->length < least_bytes)
+    if (text->length < min_bytes)
         return;
     fwrite(text->data, 1, text->length, stream);
     strbuf_resize(text, 0);

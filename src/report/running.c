@@ -139,16 +139,16 @@ static void add_row(struct strbuf *out, char *const *cells, const size_t *widths
 }
 
 void running_add_table(struct strbuf *out, const struct views *views, struct terminal terminal,
-                       size_t most_lines)
+                       size_t max_lines)
 {
     static char *const headings[] = {"running", "elapsed", "memory", "host"};
     AUTO(running_rows_free) struct running_rows rows = {0};
     for (size_t i = 0; i < views->count; i++)
         add_rows(&rows, views->items[i].ledger, views->count > 1);
-    if (!rows.count || most_lines < 3)
+    if (!rows.count || max_lines < 3)
         return;
     qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
-    size_t shown = rows.count < most_lines ? rows.count : most_lines - 2;
+    size_t shown = rows.count < max_lines ? rows.count : max_lines - 2;
     for (size_t i = 0; terminal.columns < NARROW && i < shown; i++) {
         abbreviate(rows.items[i].cells[COLUMN_ELAPSED]);
         abbreviate(rows.items[i].cells[COLUMN_MEMORY]);

@@ -4,7 +4,7 @@
 #include "report/terminal.h"
 #include "report/view.h"
 
-/* Appends at most `most_lines` lines, none wider than the terminal, with the longest running first.
+/* Appends at most `max_lines` lines, none wider than the terminal, with the longest running first.
  * Nothing if no task runs. */
 void running_add_table(struct strbuf *out, const struct views *views, struct terminal terminal,
-                       size_t most_lines);
+                       size_t max_lines);

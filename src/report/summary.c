@@ -111,10 +111,10 @@ static void add_causes(const struct summary_text *page, const struct totals *tot
 }
 
 static void add_body(const struct summary_text *page, const struct totals *totals, bool collects,
-                     size_t most_causes)
+                     size_t max_causes)
 {
     AUTO(strvec_free) struct strvec remarks = {0};
-    add_causes(page, totals, most_causes);
+    add_causes(page, totals, max_causes);
     phrase_add_remarks(&remarks, totals);
     for (size_t i = 0; i < remarks.count; i++)
         add_line(page, "", remarks.items[i]);
@@ -143,12 +143,12 @@ static void add_advice(const struct summary_text *page, const struct advice *adv
 
 /* Not while it runs, since a watcher would then walk those folders every second. */
 static void add_failed_space(const struct summary_text *page, const struct ledger *ledger,
-                             int64_t least_bytes)
+                             int64_t min_bytes)
 {
     AUTO(error_clear) struct error none = {0};
     struct space space = {0};
     if (view_activity(ledger).live || !space_of_failed(ledger, false, false, &space, &none) ||
-        !space.count || space.bytes < least_bytes)
+        !space.count || space.bytes < min_bytes)
         return;
     AUTO(str_free) char *command = suggest_reader(ledger, "clean --failed", NULL);
     strbuf_printf(page->out, "  failed attempts hold %s, which this frees: %s\n",

@@ -211,13 +211,13 @@ static void set_phase(struct job_row *row, const struct pbs_record *job,
         row->phase = JOB_ACTIVE;
         return;
     }
-    const struct pbs_record *ruling = array && *state == 'Q' ? array : job;
-    const char *comment = get(ruling, "comment");
-    bool held = str_equal(get(ruling, "job_state"), "H");
+    const struct pbs_record *deciding = array && *state == 'Q' ? array : job;
+    const char *comment = get(deciding, "comment");
+    bool held = str_equal(get(deciding, "job_state"), "H");
     row->reason = *comment ? str_dup(comment) : NULL;
     row->phase = can_never_run(comment) ? JOB_STUCK : held ? JOB_HELD : JOB_PENDING;
     struct tm start = {.tm_isdst = -1};
-    if (strptime(get(ruling, "estimated.start_time"), "%a %b %d %T %Y", &start))
+    if (strptime(get(deciding, "estimated.start_time"), "%a %b %d %T %Y", &start))
         row->start_s = MAX(mktime(&start), 0);
 }
 

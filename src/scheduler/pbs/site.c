@@ -137,13 +137,13 @@ static void add_node(struct inventory *found, const struct queue_rules *rules, b
                      const struct pbs_record *node)
 {
     int64_t cpus = parse_number(available(node, "ncpus"));
-    int64_t gpus = MAX(parse_number(available(node, "ngpus")), 0), most_gpus = most(rules, "ngpus");
+    int64_t gpus = MAX(parse_number(available(node, "ngpus")), 0), max_gpus = most(rules, "ngpus");
     struct tier tier = {
         .name = node->name,
         .partition = rules->queue->name,
         .mem_bytes = parse_size_bytes(available(node, "mem"), 1),
         .max_time_s = MAX(most(rules, "walltime"), 0),
-        .gpus = (int32_t)MIN(most_gpus >= 0 ? MIN(gpus, most_gpus) : gpus, INT32_MAX),
+        .gpus = (int32_t)MIN(max_gpus >= 0 ? MIN(gpus, max_gpus) : gpus, INT32_MAX),
         .whole_node = is_exclusive(get(node, "sharing")) ||
                       is_exclusive(setting(rules, "resources_default", "place")),
     };

@@ -98,23 +98,23 @@ static int64_t first_set(const struct levels *levels, int column, const char *ke
     return -1;
 }
 
-static int64_t least_set(int64_t a, int64_t b)
+static int64_t min_of_set(int64_t a, int64_t b)
 {
     return a < 0 || (b >= 0 && b < a) ? b : a;
 }
 
 /* A job that alone exceeds a user's or a group's total never starts either. */
-static int64_t most_for_a_job(const struct levels *levels, const char *key, char **source)
+static int64_t max_for_a_job(const struct levels *levels, const char *key, char **source)
 {
     static const int columns[] = {MAX_TRES, MAX_TRES_PER_NODE, GROUP_TRES, MAX_TRES_PER_USER,
                                   MAX_TRES_PER_ACCOUNT};
     int64_t most = -1;
     for (size_t i = 0; i < ARRAY_LEN(columns); i++)
-        most = least_set(most, first_set(levels, columns[i], key, source));
+        most = min_of_set(most, first_set(levels, columns[i], key, source));
     return most;
 }
 
-static int32_t least_count(const struct levels *levels, const char *key)
+static int32_t min_count(const struct levels *levels, const char *key)
 {
     return (int32_t)MIN(MAX(first_set(levels, MIN_TRES, key, NULL), 0), INT32_MAX);
 }
@@ -122,17 +122,17 @@ static int32_t least_count(const struct levels *levels, const char *key)
 static void read_amounts(const struct levels *levels, struct slurm_limits *limits)
 {
     limits->time_s = first_set(levels, MAX_WALL, NULL, &limits->source);
-    limits->mem_bytes = most_for_a_job(levels, "mem", &limits->source);
-    limits->cpus = most_for_a_job(levels, "cpu", &limits->source);
-    limits->gpus = most_for_a_job(levels, "gres/gpu", &limits->source);
+    limits->mem_bytes = max_for_a_job(levels, "mem", &limits->source);
+    limits->cpus = max_for_a_job(levels, "cpu", &limits->source);
+    limits->gpus = max_for_a_job(levels, "gres/gpu", &limits->source);
     limits->least = (struct request){.mem_bytes = MAX(first_set(levels, MIN_TRES, "mem", NULL), 0),
-                                     .cpus = least_count(levels, "cpu"),
-                                     .gpus = least_count(levels, "gres/gpu")};
-    limits->min_nodes = least_count(levels, "node");
+                                     .cpus = min_count(levels, "cpu"),
+                                     .gpus = min_count(levels, "gres/gpu")};
+    limits->min_nodes = min_count(levels, "node");
     limits->queued_jobs =
-        least_set(first_set(levels, MAX_SUBMIT, NULL, NULL),
-                  least_set(first_set(levels, GROUP_SUBMIT, NULL, NULL),
-                            first_set(levels, MAX_SUBMIT_PER_ACCOUNT, NULL, NULL)));
+        min_of_set(first_set(levels, MAX_SUBMIT, NULL, NULL),
+                   min_of_set(first_set(levels, GROUP_SUBMIT, NULL, NULL),
+                              first_set(levels, MAX_SUBMIT_PER_ACCOUNT, NULL, NULL)));
 }
 
 void slurm_read_limits(const struct slurm_answers *answers, const char *partition_line,

@@ -155,19 +155,19 @@ static void add_if_usable(struct inventory *inventory, const struct tier *node)
 }
 
 /* gpu:t4:2(S:0-1),gpu:a100:1,tmp:100G: a node with two types of GPU is in two tiers. */
-static void add_node(struct inventory *inventory, struct tier node, int64_t most_gpus,
+static void add_node(struct inventory *inventory, struct tier node, int64_t max_gpus,
                      const char *gres, const char *features)
 {
     AUTO(strvec_free) struct strvec items = {0};
     strvec_split(&items, gres, ',');
-    for (size_t i = 0; most_gpus != 0 && i < items.count; i++) {
+    for (size_t i = 0; max_gpus != 0 && i < items.count; i++) {
         if (!str_starts(items.items[i], "gpu:"))
             continue;
         char *type = items.items[i] + 4;
         type[strcspn(type, "(")] = '\0';
         char *count = strrchr(type, ':');
         node.gpus =
-            (int32_t)tighter(MIN(MAX(parse_number(count ? count + 1 : type), 1), 1024), most_gpus);
+            (int32_t)tighter(MIN(MAX(parse_number(count ? count + 1 : type), 1), 1024), max_gpus);
         type[strcspn(type, ":")] = '\0';
         node.gpu_type = count ? type : NULL;
         node.vram_bytes = parse_vram_bytes(node.gpu_type);

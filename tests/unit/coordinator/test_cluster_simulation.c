@@ -73,8 +73,8 @@ struct sim {
     struct scenario scenario;
     struct stage stage;
     struct sim_job *jobs;
-    size_t job_count, job_room, live, working, most_live, submitted, faults;
-    size_t cores_held, running, most_running, chunks, journal_reads;
+    size_t job_count, job_room, live, working, max_live, submitted, faults;
+    size_t cores_held, running, max_running, chunks, journal_reads;
     double held_core_s, work_s;
     struct arena arrays;
     uint8_t *successes, *under_way;
@@ -445,8 +445,8 @@ static void advance(struct sim *sim)
             sim->jobs[kept++] = *job;
     }
     sim->job_count = kept;
-    sim->most_live = MAX(sim->most_live, sim->live);
-    sim->most_running = MAX(sim->most_running, sim->running);
+    sim->max_live = MAX(sim->max_live, sim->live);
+    sim->max_running = MAX(sim->max_running, sim->running);
     sim->journal_reads += MIN(sim->working, 2000);
     if (sim->now_s > sim->outage_until_s && chance(sim, 5000)) {
         sim->outage_until_s = sim->now_s + OUTAGE_S;
@@ -565,7 +565,7 @@ TEST(the_width_holds_across_arrays_with_few_submissions)
     scenario.width = 7;
     scenario.array_size = 100;
     struct sim sim = simulate(scenario);
-    assert_int_equal(sim.most_running, 7);
+    assert_int_equal(sim.max_running, 7);
     assert_in_range(sim.next_id, 1, 40);
 }
 
@@ -576,7 +576,7 @@ TEST(a_hidden_limit_of_five_jobs_is_learned_and_used)
     scenario.pack_tasks = 1;
     scenario.queue_size = 5;
     struct sim sim = simulate(scenario);
-    assert_int_equal(sim.most_live, 5);
+    assert_int_equal(sim.max_live, 5);
     assert_true(sim.now_s < 1.25 * 200 * 200 / 5);
 }
 
@@ -620,8 +620,8 @@ static int benchmark(size_t tasks, double step_s)
     getrusage(RUSAGE_SELF, &usage);
     double hours = sim.now_s / 3600;
     printf("%zu tasks in %zu jobs, at most %zu live, with %zu faults: %.1f simulated hours\n",
-           tasks, sim.submitted, sim.most_live, sim.faults, hours);
-    printf("controller: %.1f s of CPU an hour, %.0f scheduler calls an hour, %s at its peak\n",
+           tasks, sim.submitted, sim.max_live, sim.faults, hours);
+    printf("coordinator: %.1f s of CPU an hour, %.0f scheduler calls an hour, %s at its peak\n",
            sim.coordinator_cpu_s / hours, (double)sim.calls / hours,
            show_bytes(usage.ru_maxrss * KIB).text);
     printf(
