@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "host/gpu.h"
 #include "os/signals.h"
+#include "plan/job_builder.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/script.h"
 
@@ -113,25 +114,23 @@ static bool add_sample(const struct own_job *job, const struct loaded_chunk *fir
 int job_agent_run(struct own_job *job, struct error *err)
 {
     const struct spec *spec = &job->settings.spec;
-    AUTO(job_def_free)
-    struct job_def def = {spec,
-                          &job->site,
-                          &job->rules,
-                          .reserve = job->settings.reserve,
-                          .job_tier = job->tier,
-                          .in_job = true};
+    struct job_setup setup = {spec,      &job->site,    &job->rules, job->settings.reserve,
+                              job->tier, .in_job = true};
+    AUTO(job_builder_free) struct job_builder *builder = job_builder_new(&setup);
+    struct tasklist *tasks = job_builder_tasks(builder);
+    const struct job_def *def = job_builder_def(builder);
     AUTO(session_free) struct session *session = session_new(NULL, NULL);
     AUTO(chunk_source_close) struct chunk_source *chunks = chunk_source_open(job, session, err);
-    strvec_extend(&def.tasks.columns, &job->settings.columns);
-    if (!chunks || !add_sample(job, chunk_source_first(chunks), &def.tasks, err) ||
-        !job_def_compile(&def, &ledger_latest(job->ledger)->caps, err))
+    strvec_extend(&tasks->columns, &job->settings.columns);
+    if (!chunks || !add_sample(job, chunk_source_first(chunks), tasks, err) ||
+        !job_builder_compile(builder, &ledger_latest(job->ledger)->caps, err))
         return own_job_refusal(err);
     signals_survive_failed_writes();
-    struct journal *journal = claim(job, &def, chunk_source_first(chunks), err);
+    struct journal *journal = claim(job, def, chunk_source_first(chunks), err);
     if (!journal)
         return own_job_refusal(err);
     session_begin(session, journal);
-    run_agent(job, &def, chunks, session);
+    run_agent(job, def, chunks, session);
     session_end(session);
     if (!session_is_stopping(session) && !job->has_neighbours)
         remove_empty_log(job);

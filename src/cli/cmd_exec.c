@@ -16,7 +16,7 @@
 #include "store/outputs.h"
 #include "store/streams.h"
 
-static bool add_only_task(struct plan *plan, const char *input, struct error *err)
+static bool add_only_task(struct tasklist *tasks, const char *input, struct error *err)
 {
     struct task task = {.id = "exec", .size_bytes = -1, .kind = TASK_ROW}; /* which has no input */
     struct stat st;
@@ -29,7 +29,7 @@ static bool add_only_task(struct plan *plan, const char *input, struct error *er
                              .size_bytes = S_ISREG(st.st_mode) ? st.st_size : -1,
                              .mtime_ns = task_mtime_ns(&st),
                              .kind = S_ISREG(st.st_mode) ? TASK_FILE : TASK_WORD};
-    tasklist_add(&plan->def->tasks, &task);
+    tasklist_add(tasks, &task);
     return true;
 }
 
@@ -130,10 +130,12 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
                    struct error *err)
 {
     stage->spec.command_as_given = true;
-    struct plan *plan = stage_fresh_plan(stage);
-    if (!add_only_task(plan, call->flags.input, err) || !plan_open(plan, err) ||
-        !autosize_make_plan(plan, err) || !file_check(plan, err) || !stage_check(stage, true, err))
-        return plan->signal ? EXIT_SIGNAL_BASE + plan->signal : EXIT_REFUSED;
+    struct tasklist *tasks = stage_fresh_plan(stage, &stage->site);
+    const struct plan *plan = stage->plan;
+    if (!add_only_task(tasks, call->flags.input, err) || !planner_open(stage->planner, err) ||
+        !autosize_make_plan(stage->planner, err) || !file_check(plan, err) ||
+        !stage_check(stage, true, err))
+        return stage_refusal_status(stage);
     announce_plan(plan);
 
     AUTO(session_free) struct session *session = session_new(on_notice, NULL);
@@ -195,7 +197,7 @@ static int run(const struct invocation *call, struct error *err)
         return EXIT_REFUSED;
     bool keep = false;
     int status = execute(&stage, call, &keep, err);
-    plan_close(&stage.plan);
+    planner_free(&stage.planner);
     if (!keep)
         safe_remove(AT_FDCWD, stage.spec.dir);
     return status;

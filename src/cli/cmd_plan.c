@@ -65,7 +65,7 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
     bool planned = true;
     bool foresees = stage->spec.after.count && !stage->spec.gather.count;
     if (!foresees && !stage_plan(stage, err)) {
-        if (!stage->spec.gather.count || stage->def.gather || err->code != ENOENT)
+        if (!stage->spec.gather.count || stage->plan->def->gather || err->code != ENOENT)
             return false;
         error_clear(err); /* there is nothing to gather yet */
         foresees = true;
@@ -81,10 +81,10 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
         putchar('\n');
     fflush(stdout); /* so that in one log, a campaign's messages follow the plan before it */
     *shown = true;
-    job_def_load_caches(&stage->def);
-    return show(&stage->plan, flags, err) && file_check(&stage->plan, err) &&
+    fact_cache_load(stage->plan->def->fact_cache);
+    return show(stage->plan, flags, err) && file_check(stage->plan, err) &&
            stage_check(stage, false, err) &&
-           claim_check_free(stage->plan.ledger, stage->spec.shard, err);
+           claim_check_free(stage->plan->ledger, stage->spec.shard, err);
 }
 
 static int run(const struct invocation *call, struct error *err)
@@ -100,8 +100,8 @@ static int run(const struct invocation *call, struct error *err)
         if (stage_open(&stage, campaigns, i, &refusal) &&
             plan_stage(&stage, &call->flags, &shown, &refusal))
             continue;
-        if (stage.plan.signal)
-            return EXIT_SIGNAL_BASE + stage.plan.signal;
+        if (stage_refusal_status(&stage) != EXIT_REFUSED)
+            return stage_refusal_status(&stage);
         fflush(stdout);
         error_print(&refusal, stderr);
         status = EXIT_REFUSED;

@@ -19,7 +19,7 @@
 
 /* What watches one campaign's session for the user. */
 struct watch {
-    struct plan *plan;
+    const struct plan *plan;
     struct progress_line *line;
     struct printer *printer;
     struct strbuf summary; /* for --on-end; empty unless the campaign has ended */
@@ -134,9 +134,8 @@ static bool has_ended(const struct ledger *ledger, const struct session_state *s
 
 static void conclude(struct watch *watch, struct session *session, const struct progress *progress)
 {
-    struct plan *plan = watch->plan;
+    const struct plan *plan = watch->plan;
     AUTO(error_clear) struct error err = {0};
-    plan_drop(plan);
     if (progress->ended)
         autosize_save_samples(plan);
     bool leave_tables = plan->def->spec->shard.count > 1 && other_shard_is_live(plan->ledger);
@@ -172,7 +171,7 @@ static void conclude(struct watch *watch, struct session *session, const struct 
 static struct stage_result run_stage(void *call, struct stage *stage, const char *later_stages,
                                      struct error *err)
 {
-    struct watch watch = {.plan = &stage->plan,
+    struct watch watch = {.plan = stage->plan,
                           .line = progress_open(stderr),
                           .merged_s = clock_now_s(),
                           .next_save_s = 30};
@@ -186,6 +185,7 @@ static struct stage_result run_stage(void *call, struct stage *stage, const char
     int status = EXIT_REFUSED;
     if (clear_orphans(&watch, err) && update_gathered_tables(watch.plan, err) &&
         drive_run(setup, call, &progress, err)) {
+        planner_drop(stage->planner);
         conclude(&watch, session, &progress);
         status = drive_status(session, &progress, err);
         if (status == EXIT_ALL_OK && plan_has_stale(watch.plan))

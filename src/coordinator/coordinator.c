@@ -36,7 +36,7 @@ static bool wait_out_silence(void *context, const struct writer *other, double l
 
 static struct journal *claim_journal(const struct run_setup *setup, struct error *err)
 {
-    const struct job_def *def = &setup->stage->def;
+    const struct job_def *def = setup->stage->plan->def;
     struct enclosing_job job = scheduler_enclosing_job();
     struct takeover_wait wait = {.session = setup->session};
     AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
@@ -46,7 +46,7 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
     struct listed_words listed = command_line_find_listed(setup->command_line, &def->tasks);
     command_line_shorten(setup->command_line, listed, &words);
     AUTO(known_files_free) struct known_files known = {0};
-    known_files_take(&setup->stage->plan, &known);
+    known_files_take(setup->stage->plan, planner_fingerprinter(setup->stage->planner), &known);
     AUTO(str_free) char *cluster = scheduler_cluster_of(def->spec);
     struct claim claim = {
         .header = {.version = SNUG_VERSION,
@@ -55,7 +55,7 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
                    .installed_hash = def->installed_hash,
                    .known_files = known.list,
                    .shard = def->spec->shard,
-                   .continues = setup->stage->plan.first_run,
+                   .continues = setup->stage->plan->first_run,
                    .settings = settings.data,
                    .identity = def->identity,
                    .kept_unlisted =
@@ -72,7 +72,7 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
         .context = &wait,
     };
     enclosing_job_describe(&job, &claim.header);
-    return claim_run(setup->stage->plan.ledger, &claim, err);
+    return claim_run(setup->stage->plan->ledger, &claim, err);
 }
 
 static bool keep_words(const struct coordinator *run, const char *suffix,
@@ -124,13 +124,14 @@ static bool begin(struct coordinator *run, uint64_t planned_changes, struct erro
     struct stage *stage = run->setup->stage;
     struct journal *journal = session_journal(run->session);
     if (!keep_secrets(run, err) || !keep_setup(run, err) ||
-        !outputs_recover(stage->plan.ledger, stage->spec.shard, err) ||
-        (ledger_changes(stage->plan.ledger) != planned_changes &&
-         !autosize_make_plan(&stage->plan, err)))
+        !outputs_recover(stage->plan->ledger, stage->spec.shard, err) ||
+        (ledger_changes(stage->plan->ledger) != planned_changes &&
+         !autosize_make_plan(stage->planner, err)))
         return false;
-    piped_inputs_save(stage->plan.ledger, journal_origin(journal)->writer->header);
-    job_def_save_caches(&stage->def);
-    if (!spooling_begin(run->plan, run->session, err) || !plan_record(&stage->plan, journal, err))
+    piped_inputs_save(stage->plan->ledger, journal_origin(journal)->writer->header);
+    job_builder_save_caches(planner_builder(stage->planner));
+    if (!spooling_begin(run->plan, run->session, err) ||
+        !planner_record(stage->planner, journal, err))
         return false;
     run->autosize = autosize_open(run->plan);
     run->queue =
@@ -154,7 +155,7 @@ bool coordinator_run(const struct run_setup *setup, backend_run *backend, struct
                      struct error *err)
 {
     AUTO(error_clear) struct error fault = {0};
-    struct coordinator run = {setup, &setup->stage->plan, setup->session,
+    struct coordinator run = {setup, setup->stage->plan, setup->session,
                               .started_s = clock_now_s()};
     uint64_t planned_changes = ledger_changes(run.plan->ledger);
     signals_survive_failed_writes();

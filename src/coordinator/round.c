@@ -27,7 +27,7 @@ static uint32_t await_offer(const struct own_job *job)
 }
 
 /* Waits until the run that wrote the orders has left. A listing may not show its journal yet. */
-static bool await_turn(struct plan *plan, struct error *err)
+static bool await_turn(const struct plan *plan, struct error *err)
 {
     struct writer *before = ledger_writer(plan->ledger, plan->orders_run, 0);
     for (double until_s = clock_now_s() + PATIENCE_S; ledger_refresh(plan->ledger, err);
@@ -55,26 +55,24 @@ static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *s
                        uint8_t **orders, struct error *err)
 {
     const struct rundir *rundir = ledger_rundir(job->ledger);
-    struct tasklist *tasks = &stage->def.tasks;
     stage->spec = job->settings.spec;
     job->settings.spec = (struct spec){0};
     stage->spec.rerun = false;
     stage->spec.caps = caps_unset(); /* the recorded ones hold, with what was handed over */
     stage->spec.keep_results = stage->spec.quiet = true;
-    struct plan *plan = stage_fresh_plan(stage);
-    stage->def.site = &job->site;
-    stage->def.rules = &job->rules;
+    stage->rules = job->rules;
+    job->rules = (struct log_rules){0};
+    struct tasklist *tasks = stage_fresh_plan(stage, &job->site);
     strvec_extend(&tasks->columns, &job->settings.columns);
     if (!handover_read_tasks(rundir, job->settings_run, tasks, err) ||
         !(*orders = handover_read_orders(rundir, orders_run, tasks->count, err)))
         return false;
-    plan->orders = *orders;
-    plan->first_run = job->settings_run;
-    plan->orders_run = orders_run;
-    if (!plan_open(plan, err))
+    planner_set_orders(stage->planner, *orders, job->settings_run, orders_run);
+    if (!planner_open(stage->planner, err))
         return false;
     stage->spec.detach = !scheduler_find(stage->spec.on)->coordinator_is_one_job;
-    return await_turn(plan, err) && check_not_ended(plan, err) && autosize_make_plan(plan, err);
+    return await_turn(stage->plan, err) && check_not_ended(stage->plan, err) &&
+           autosize_make_plan(stage->planner, err);
 }
 
 static struct stage_result run_stage(struct own_job *job, const struct round_host *host,

@@ -34,7 +34,7 @@ static void tell(const struct sequence *sequence, char *text)
 
 static bool can_run(const struct sequence *sequence, const struct stage *stage, struct error *err)
 {
-    return sequence->presenter->check_files(&stage->plan, err) && stage_check(stage, true, err);
+    return sequence->presenter->check_files(stage->plan, err) && stage_check(stage, true, err);
 }
 
 /* Waits for the campaigns that it comes after, then plans and checks it. */
@@ -108,7 +108,7 @@ static bool is_left_to_another(struct sequence *sequence, const struct spec *spe
 
 static int refusal_of(const struct stage *stage)
 {
-    return stage->plan.signal ? EXIT_SIGNAL_BASE + stage->plan.signal : EXIT_REFUSED;
+    return stage_refusal_status(stage);
 }
 
 static struct stage_result run_stage(struct sequence *sequence, size_t index, struct error *err)
@@ -138,7 +138,7 @@ static int run_stages(struct sequence *sequence, struct error *err)
         if (result.status == EXIT_REFUSED && i > 0)
             result.status = EXIT_SOME_FAILED; /* that status promises that nothing was started */
         worst = MAX(worst, result.status);
-        stage_fresh_plan(stage); /* frees its memory for the next */
+        stage_fresh_plan(stage, &stage->site); /* frees its memory for the next */
     }
     return worst;
 }

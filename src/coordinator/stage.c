@@ -6,6 +6,7 @@
 #include "allocation/provision.h"
 #include "allocation/staging.h"
 #include "learn/autosize.h"
+#include "model/exit_status.h"
 #include "os/fs_check.h"
 #include "plan/gather_check.h"
 #include "plan/sites.h"
@@ -69,8 +70,8 @@ bool stage_open(struct stage *stage, const struct campaigns *campaigns, size_t i
 
 void stage_close(struct stage *stage)
 {
-    plan_close(&stage->plan);
-    job_def_free(&stage->def);
+    planner_free(&stage->planner);
+    stage->plan = NULL;
     log_rules_free(&stage->rules);
     site_free(&stage->site);
     spec_free(&stage->spec);
@@ -78,43 +79,54 @@ void stage_close(struct stage *stage)
     strvec_free(&stage->later);
 }
 
-struct plan *stage_fresh_plan(struct stage *stage)
+static struct job_builder *start_planner(struct stage *stage, const struct site *site,
+                                         bool assume_upstream)
 {
-    plan_close(&stage->plan);
-    job_def_free(&stage->def);
-    stage->plan.def = &stage->def;
-    stage->def =
-        (struct job_def){&stage->spec, &stage->site, &stage->rules,
-                         .reserve = pack_reserve(stage->spec.on), .will_run = stage->will_run};
-    return &stage->plan;
+    struct job_setup setup = {&stage->spec, site, &stage->rules, pack_reserve(stage->spec.on),
+                              .will_run = stage->will_run};
+    planner_free(&stage->planner);
+    stage->planner = planner_new(&setup, assume_upstream);
+    stage->plan = planner_plan(stage->planner);
+    return planner_builder(stage->planner);
+}
+
+struct tasklist *stage_fresh_plan(struct stage *stage, const struct site *site)
+{
+    return job_builder_tasks(start_planner(stage, site, false));
+}
+
+int stage_refusal_status(const struct stage *stage)
+{
+    return stage->plan && stage->plan->signal ? EXIT_SIGNAL_BASE + stage->plan->signal
+                                              : EXIT_REFUSED;
 }
 
 bool stage_plan(struct stage *stage, struct error *err)
 {
-    struct plan *plan = stage_fresh_plan(stage);
-    if (!stage_enter(stage, err) || !job_def_list(plan->def, err) || !plan_open(plan, err))
+    struct job_builder *builder = start_planner(stage, &stage->site, false);
+    if (!stage_enter(stage, err) || !job_builder_list(builder, err) ||
+        !planner_open(stage->planner, err))
         return false;
     /* That answer says which members belong, and not that the older result will do. */
-    stage->spec.keep_results &= !plan->kept_unlisted;
-    return autosize_make_plan(plan, err);
+    stage->spec.keep_results &= !stage->plan->kept_unlisted;
+    return autosize_make_plan(stage->planner, err);
 }
 
 bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
 {
     AUTO(error_clear) struct error not_yet = {0};
-    struct plan *plan = stage_fresh_plan(stage);
-    plan->assume_upstream = true;
+    struct job_builder *builder = start_planner(stage, &stage->site, true);
     *planned = false;
     if (stage->spec.gather.count)
         return gather_check_early(&stage->spec, err);
     if (!stage_enter(stage, &not_yet))
         return true; /* an earlier campaign may make what --setup loads */
-    *planned = job_def_list(plan->def, &not_yet);
+    *planned = job_builder_list(builder, &not_yet);
     if (!*planned && (stage->spec.table || stage->spec.vary.count))
         return true; /* even the names that its formulas may use are not known */
-    if (!plan_open(plan, err))
+    if (!planner_open(stage->planner, err))
         return false;
-    *planned = *planned && autosize_make_plan(plan, &not_yet);
+    *planned = *planned && autosize_make_plan(stage->planner, &not_yet);
     return true;
 }
 
@@ -123,10 +135,11 @@ bool stage_check(const struct stage *stage, bool to_run, struct error *err)
     bool local = stage->spec.on == ON_LOCAL;
     AUTO(str_free) char *site_file = site_file_find(stage->spec.site);
     bool for_real = to_run || !site_file;
-    return plan_check(&stage->plan, local && for_real, err) &&
-           (local || provision_check(&stage->spec, stage->def.site, stage->def.reserve, err)) &&
+    return plan_check(stage->plan, local && for_real, err) &&
+           (local || provision_check(&stage->spec, stage->plan->def->site,
+                                     stage->plan->def->reserve, err)) &&
            (!to_run || fs_check(stage->spec.dir, !local || stage->spec.shard.count > 1, err)) &&
-           (!local || !to_run || !site_file || sites_check_gpus(&stage->plan.work, err)) &&
+           (!local || !to_run || !site_file || sites_check_gpus(&stage->plan->work, err)) &&
            (local || !for_real || staging_check(&stage->spec, err)) &&
-           (!to_run || cluster_choice_check(&stage->spec, stage->plan.ledger, err));
+           (!to_run || cluster_choice_check(&stage->spec, stage->plan->ledger, err));
 }

@@ -1,7 +1,7 @@
 /* stage: one campaign of a call, with the settings, site and rules that it borrows. */
 #pragma once
 
-#include "plan/plan.h"
+#include "plan/planner.h"
 #include "settings/campaigns.h"
 
 /* The job of tasks that a later coordinator of a detached run lives in. */
@@ -14,8 +14,8 @@ struct stage {
     struct spec spec;
     struct site site;
     struct log_rules rules;
-    struct job_def def;
-    struct plan plan;
+    struct planner *planner;       /* NULL until planning begins */
+    const struct plan *plan;       /* the planner's */
     struct strvec environment;     /* after --setup, once that has run on this machine */
     struct strvec later;           /* the names of the call's campaigns after it */
     bool will_run;                 /* for the definition */
@@ -30,8 +30,12 @@ void stage_close(struct stage *stage);
  * machine, and else the one that snug started with. Planning does so too. No thread may be running.
  */
 bool stage_enter(struct stage *stage, struct error *err);
-/* Empties its definition and plan, for a caller that lists the tasks itself. */
-struct plan *stage_fresh_plan(struct stage *stage);
+/* Starts a new planner, for a caller that lists the tasks itself in the list that it returns. It
+ * borrows the site. */
+struct tasklist *stage_fresh_plan(struct stage *stage, const struct site *site);
+/* The exit status for a stage that could not be planned: a refusal, or the signal that stopped it.
+ */
+int stage_refusal_status(const struct stage *stage);
 
 /* Lists the inputs and plans, afresh if that was done before. */
 bool stage_plan(struct stage *stage, struct error *err);

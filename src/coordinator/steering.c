@@ -21,7 +21,7 @@ struct steering *steering_open(struct stage *stage, struct queue *queue, struct 
     struct steering *self = xmalloc(sizeof *self);
     *self = (struct steering){
         stage, queue, session,
-        .cancellations = cancellations_open(stage->plan.ledger, queue_recovery(queue)->first_run)};
+        .cancellations = cancellations_open(stage->plan->ledger, queue_recovery(queue)->first_run)};
     return self;
 }
 
@@ -46,7 +46,7 @@ static bool check_budget(const struct plan *plan, const struct caps *caps, struc
 /* Decides about a settled task as a new run would. Returns whether it runs again. */
 static bool reconsider(const struct steering *self, const struct recovery *recovery, uint32_t task)
 {
-    const struct plan *plan = &self->stage->plan;
+    const struct plan *plan = self->stage->plan;
     const struct history *history = ledger_find(plan->ledger, plan->def->tasks.items[task].id);
     if (!history)
         return false;
@@ -78,7 +78,7 @@ static bool reconsider(const struct steering *self, const struct recovery *recov
 static int64_t apply(struct steering *self, const struct spec *given, const struct caps *caps)
 {
     struct stage *stage = self->stage;
-    stage->def.caps = *caps;
+    job_builder_set_caps(planner_builder(stage->planner), caps);
     if (settings_find(&given->given, "jobs"))
         stage->spec.jobs = given->jobs;
     queue_follow_caps(self->queue);
@@ -89,7 +89,7 @@ static int64_t apply(struct steering *self, const struct spec *given, const stru
     struct recovery recovery = *queue_recovery(self->queue);
     recovery.spec = &spec;
     int64_t count = 0;
-    for (uint32_t task = 0; task < stage->def.tasks.count; task++)
+    for (uint32_t task = 0; task < stage->plan->def->tasks.count; task++)
         count += reconsider(self, &recovery, task);
     return count;
 }
@@ -106,8 +106,8 @@ static bool obey(struct steering *self, const struct strvec *words, char **answe
         return error_set(err, "a run with -j 0 has the terminal, and stays at one task");
     if (settings_find(&call.spec.given, "jobs") && stage->spec.on != ON_LOCAL)
         call.spec.caps.jobs = MAX(call.spec.jobs, 0);
-    struct caps caps = caps_merge(&call.spec.caps, &stage->def.caps);
-    if (!check_budget(&stage->plan, &caps, err))
+    struct caps caps = caps_merge(&call.spec.caps, &stage->plan->def->caps);
+    if (!check_budget(stage->plan, &caps, err))
         return false;
     int64_t again = apply(self, &call.spec, &caps);
     AUTO(str_free)
@@ -124,14 +124,14 @@ static bool answer_next(struct steering *self)
     AUTO(error_clear) struct error err = {0};
     AUTO(str_free) char *answer = NULL;
     strvec_split(&words, "snug resume", ' ');
-    if (!handovers_read(ledger_rundir(self->stage->plan.ledger), session_run_number(self->session),
+    if (!handovers_read(ledger_rundir(self->stage->plan->ledger), session_run_number(self->session),
                         self->answered + 1, &words))
         return false;
     bool obeyed = obey(self, &words, &answer, &err);
-    session_record(self->session,
-                   &(struct event){.kind = EVENT_HANDOVER,
-                                   .why = obeyed ? answer : err.what,
-                                   .handover = {++self->answered, !obeyed, self->stage->def.caps}});
+    session_record(self->session, &(struct event){.kind = EVENT_HANDOVER,
+                                                  .why = obeyed ? answer : err.what,
+                                                  .handover = {++self->answered, !obeyed,
+                                                               self->stage->plan->def->caps}});
     if (obeyed)
         session_notice(self->session, "%s: %s", self->stage->spec.name, answer);
     return true;

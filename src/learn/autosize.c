@@ -203,13 +203,13 @@ static struct request learned_request(void *context, uint32_t task, const struct
     return request;
 }
 
-bool autosize_make_plan(struct plan *plan, struct error *err)
+bool autosize_make_plan(struct planner *planner, struct error *err)
 {
-    if (!plan_make(plan, err))
+    if (!planner_make(planner, err))
         return false;
-    struct autosize *autosize = autosize_open(plan);
+    struct autosize *autosize = autosize_open(planner_plan(planner));
     if (autosize->timer && min_sample_count(autosize))
-        plan_set_requests(plan, learned_request, autosize);
+        planner_set_requests(planner, learned_request, autosize);
     autosize_close(autosize);
     return true;
 }

@@ -4,12 +4,12 @@
 
 #include "learn/samples.h"
 #include "model/attempt_spec.h"
-#include "plan/plan.h"
+#include "plan/planner.h"
 
 struct autosize;
 
 /* plan_make, with the first requests that earlier attempts suggest. */
-bool autosize_make_plan(struct plan *plan, struct error *err);
+bool autosize_make_plan(struct planner *planner, struct error *err);
 
 /* Learns from the ledger. Borrows the plan, whose probes must have run. */
 struct autosize *autosize_open(const struct plan *plan);

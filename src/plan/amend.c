@@ -13,7 +13,7 @@
 #include "store/results.h"
 
 struct amender {
-    struct job_def *def;
+    const struct job_def *def;
     struct ledger *ledger;
     const struct upstream *upstream;
     uint64_t named_by, checks;
@@ -27,7 +27,7 @@ struct amender {
     size_t rechecked_count;
 };
 
-struct amender *amender_open(struct job_def *def, struct ledger *ledger,
+struct amender *amender_open(const struct job_def *def, struct ledger *ledger,
                              const struct upstream *upstream)
 {
     struct amender *amender = xmalloc(sizeof *amender);
@@ -98,7 +98,7 @@ static void recall_values(struct amender *amender, const struct task *task,
                           const struct attempt *attempt, struct past_values *past)
 {
     pthread_mutex_lock(&amender->lock);
-    job_def_load_caches(amender->def);
+    fact_cache_load(amender->def->fact_cache);
     pthread_mutex_unlock(&amender->lock);
     past->is_whole = job_def_names(amender->def, task, &attempt->request,
                                    attempt->notes ? &attempt->notes->shrunk : NULL, &past->names);

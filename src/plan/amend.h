@@ -10,7 +10,7 @@
 struct amender;
 struct upstream;
 
-struct amender *amender_open(struct job_def *def, struct ledger *ledger,
+struct amender *amender_open(const struct job_def *def, struct ledger *ledger,
                              const struct upstream *upstream); /* borrows all */
 void amender_close(struct amender *amender);                   /* accepts NULL */
 

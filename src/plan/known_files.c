@@ -43,11 +43,12 @@ static void add_named_by_several(struct file_gatherer *self, const struct plan *
     map_free(&self->seen);
 }
 
-void known_files_take(const struct plan *plan, struct known_files *known)
+void known_files_take(const struct plan *plan, struct fingerprinter *fingerprinter,
+                      struct known_files *known)
 {
     const struct spec *spec = plan->def->spec;
     AUTO(attempt_paths_free) struct attempt_paths paths = {0};
-    struct file_gatherer self = {known, .fingerprinter = currency_fingerprinter(plan->check)};
+    struct file_gatherer self = {known, .fingerprinter = fingerprinter};
     if (plan->def->tasks.count)
         named_files_of(plan->def->named_files,
                        &(struct template_values){.task = plan->def->tasks.items}, &paths);

@@ -10,5 +10,6 @@ struct known_files {
 };
 
 /* Fills a zeroed `known`, for a plan that is made. It hashes the files that are new. */
-void known_files_take(const struct plan *plan, struct known_files *known);
+void known_files_take(const struct plan *plan, struct fingerprinter *fingerprinter,
+                      struct known_files *known);
 void known_files_free(struct known_files *known);

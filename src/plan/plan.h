@@ -1,9 +1,9 @@
-/* plan: which of a campaign's tasks this call runs, why, and under which requests. Only plan_record
- * writes anything, so whatever can be refused is refused before anything is spent. */
+/* plan: which of a campaign's tasks this call runs, why, and under which requests. It is a plain
+ * value, which plan/planner.h makes and all others hold as const. */
 #pragma once
 
+#include "plan/currency.h"
 #include "plan/job_def.h"
-#include "plan/stale.h"
 #include "store/journal.h"
 
 struct upstream;
@@ -21,9 +21,8 @@ enum choice {
     CHOICE_RUN_AGAIN,   /* the same, by --rerun */
 };
 
-/* Fill in the first group, which is borrowed, and zero the rest. Others only read that rest. */
 struct plan {
-    struct job_def *def;
+    const struct job_def *def;
     bool assume_upstream;  /* plan as if the campaigns before it had succeeded */
     const uint8_t *orders; /* or NULL: the orders of a detached run, as in plan/orders.h */
     uint32_t first_run;    /* with `orders`: the run that began the detached run, */
@@ -39,30 +38,14 @@ struct plan {
         struct decision decision;
     } * resumes;
     size_t resume_count;
-    struct currency_check *check;
-    struct amender *amender;
-    struct strvec withdrawals;   /* the ids that this call withdraws */
-    struct strvec added_to;      /* the ids of tasks to redo whose results hold the user's files */
-    struct redo_cost by_cost[2]; /* of the failures and the successes that are redone if cheap */
-    bool kept_unlisted;          /* --keep-results has answered a gather's question */
-    int signal;                  /* the one that stopped the planning, or 0 */
+    struct strvec withdrawals; /* the ids that this call withdraws */
+    struct strvec added_to;    /* the ids of tasks to redo whose results hold the user's files */
+    bool kept_unlisted;        /* --keep-results has answered a gather's question */
+    int signal;                /* the one that stopped the planning, or 0 */
 };
 
-/* Reads the journals and compiles the definition. Close the plan whatever the result. */
-bool plan_open(struct plan *plan, struct error *err);
-void plan_close(struct plan *plan); /* leaves the definition to its owner */
-
-/* Chooses what is left to do, and sizes it. Infeasible tasks are no failure. It may be called
- * again after the ledger has changed. */
-bool plan_make(struct plan *plan, struct error *err);
 /* What the task waits for in earlier campaigns, or NULL. The caller frees it. */
 char *plan_hindrance(const struct plan *plan, const char *id);
-/* Frees the work and the resume decisions, for a caller that needs the memory. */
-void plan_drop(struct plan *plan);
-
-/* Asks `source` for a better first request, for each feasible task that the formulas sized. */
-typedef struct request request_source(void *context, uint32_t task, const struct request *planned);
-void plan_set_requests(struct plan *plan, request_source *source, void *context);
 
 /* Refuses a plan that cannot work. With `here`, the program must be on this host too. */
 bool plan_check(const struct plan *plan, bool here, struct error *err);
@@ -70,12 +53,10 @@ bool plan_check(const struct plan *plan, bool here, struct error *err);
 bool plan_check_budget(const struct plan *plan, const struct planned *item, const struct caps *caps,
                        struct error *err);
 
-/* Journals which tasks are amended, withdrawn, redone, resumed, infeasible or waiting, so that the
- * tables say why a task does not run, and a run that is killed goes on the same way. */
-bool plan_record(const struct plan *plan, struct journal *journal, struct error *err);
-
+/* What judging its tasks takes. */
+struct currency_setup plan_currency_setup(const struct plan *plan);
 /* When the run has ended, judges the tasks of a shard again, for what changed meanwhile. */
-void plan_judge_again(struct plan *plan, struct shard shard);
+void plan_judge_again(const struct plan *plan, struct shard shard);
 /* Whether a task of this call is stale. */
 bool plan_has_stale(const struct plan *plan);
 /* Moves the older results of this call's failed tasks out of out/. */

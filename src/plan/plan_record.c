@@ -1,7 +1,6 @@
-/* Journals what a plan decided. A repeated run writes only what is new. */
-#include "plan/amend.h"
+#include "plan/plan_record.h"
+
 #include "plan/batching.h"
-#include "plan/plan.h"
 #include "store/outputs.h"
 
 static const char *id_of(const struct plan *plan, size_t task)
@@ -16,7 +15,8 @@ static bool record_note(const struct plan *plan, struct journal *journal, const 
     return (history && str_equal(history->note, note->why)) || journal_append(journal, note, err);
 }
 
-static bool record_choice(const struct plan *plan, struct journal *journal, size_t task,
+static bool record_choice(const struct plan *plan, struct amender *amender,
+                          struct fingerprinter *fingerprinter, struct journal *journal, size_t task,
                           struct error *err)
 {
     struct event event = {.kind = EVENT_RELIST, .id = id_of(plan, task)};
@@ -36,8 +36,7 @@ static bool record_choice(const struct plan *plan, struct journal *journal, size
         return journal_append(journal, &event, err);
     }
     if (choice == CHOICE_KEEP_OK || choice == CHOICE_KEEP_FAILED)
-        return plan->orders || amender_record(plan->amender, currency_fingerprinter(plan->check),
-                                              history, journal, err);
+        return plan->orders || amender_record(amender, fingerprinter, history, journal, err);
     if (choice != CHOICE_WAIT)
         return true;
     /* A stale result is current again if its earlier stage comes out the same. */
@@ -101,7 +100,8 @@ static bool record_infeasible(const struct plan *plan, struct journal *journal,
     return true;
 }
 
-bool plan_record(const struct plan *plan, struct journal *journal, struct error *err)
+bool plan_record(const struct plan *plan, struct amender *amender,
+                 struct fingerprinter *fingerprinter, struct journal *journal, struct error *err)
 {
     for (size_t i = 0; i < plan->added_to.count; i++)
         if (!move_result_aside(plan, plan->added_to.items[i], err))
@@ -110,7 +110,7 @@ bool plan_record(const struct plan *plan, struct journal *journal, struct error 
         if (!record_withdrawal(plan, journal, plan->withdrawals.items[i], err))
             return false;
     for (size_t i = 0; i < plan->def->tasks.count; i++)
-        if (!record_choice(plan, journal, i, err))
+        if (!record_choice(plan, amender, fingerprinter, journal, i, err))
             return false;
     for (size_t i = 0; i < plan->resume_count; i++)
         if (!record_resume(plan, journal, &plan->resumes[i], err))

@@ -96,7 +96,7 @@ static bool chance(struct sim *sim, uint64_t one_in)
 
 static void add_jobs(struct sim *sim, const struct job_spec *order, double delay_s)
 {
-    const struct ledger *ledger = sim->stage.plan.ledger;
+    const struct ledger *ledger = sim->stage.plan->ledger;
     struct sim_array *array = arena_alloc(&sim->arrays, sizeof *array);
     array->record = ledger_submission_at(ledger, ledger_submission_count(ledger) - 1);
     assert_string_equal(array->record->submit.name, order->name); /* recorded before it is sent */
@@ -296,7 +296,7 @@ static bool claim_chunk(struct sim *sim, struct sim_job *job)
 {
     AUTO(error_clear) struct error err = {0};
     AUTO(loaded_chunk_free) struct loaded_chunk chunk = {0};
-    const struct ledger *ledger = sim->stage.plan.ledger;
+    const struct ledger *ledger = sim->stage.plan->ledger;
     struct chunk_address at = {1, record_of(job)->writer.origin.job, job->next_chunk};
     enum chunk_claim claim =
         chunks_claim(ledger_rundir(ledger), at, &(struct strvec){0}, &chunk, &err);
@@ -457,7 +457,8 @@ static void advance(struct sim *sim)
 static void drive(const struct coordinator *run)
 {
     struct sim *sim = run->setup->observer.context;
-    sim->journals_fd = safe_dir(rundir_fd(ledger_rundir(sim->stage.plan.ledger)), "journal", false);
+    sim->journals_fd =
+        safe_dir(rundir_fd(ledger_rundir(sim->stage.plan->ledger)), "journal", false);
     struct cluster *cluster = cluster_open(run, &sim->scheduler, 0);
     for (;;) {
         double before_s = cpu_s(), wait_s = cluster_step(cluster, sim->now_s);
@@ -506,24 +507,23 @@ static struct sim simulate(struct scenario scenario)
         .under_way = xcalloc(scenario.tasks, 1),
     };
     make_spec(&sim.stage.spec, &scenario);
-    struct plan *plan = stage_fresh_plan(&sim.stage);
-    sim.stage.def.site = &site;
+    struct tasklist *tasks = stage_fresh_plan(&sim.stage, &site);
     for (size_t i = 0; i < scenario.tasks; i++) {
         AUTO(str_free) char *id = str_printf("%zu", i);
-        tasklist_add(&sim.stage.def.tasks, &(struct task){.id = id, .input = id, .size_bytes = -1});
+        tasklist_add(tasks, &(struct task){.id = id, .input = id, .size_bytes = -1});
     }
     struct run_setup setup = {&sim.stage, session, .observer.context = &sim,
                               .command_line = &sim.stage.spec.command};
     struct progress progress = {0};
-    if (!plan_open(plan, &err) || !plan_make(plan, &err) ||
+    if (!planner_open(sim.stage.planner, &err) || !planner_make(sim.stage.planner, &err) ||
         !coordinator_run(&setup, drive, &progress, &err) || session_is_stopping(session))
         fail_msg("%s", err.what ? err.what : session_state(session)->why);
     for (size_t i = 0; i < scenario.tasks; i++)
         if (sim.successes[i] != 1)
-            fail_msg(
-                "task %zu succeeded %d times, and is %s", i, sim.successes[i],
-                status_name(
-                    ledger_find(sim.stage.plan.ledger, sim.stage.def.tasks.items[i].id)->status));
+            fail_msg("task %zu succeeded %d times, and is %s", i, sim.successes[i],
+                     status_name(
+                         ledger_find(sim.stage.plan->ledger, sim.stage.plan->def->tasks.items[i].id)
+                             ->status));
     assert_int_equal(progress.counts[STATUS_OK], scenario.tasks);
     assert_true(safe_remove(AT_FDCWD, sim.stage.spec.dir));
     stage_close(&sim.stage);
