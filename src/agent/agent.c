@@ -186,7 +186,7 @@ static void warn_of_success(struct agent *agent, const struct attempt_spec *atte
         agent->setup->def->spec->jobs != 0) {
         session_notice(agent->session,
                        "warning: '%s' peaked at %s, above its limit of %s, too briefly to be "
-                       "stopped; its result stands",
+                       "stopped; its result is kept",
                        attempt->task->id, show_bytes(peak_bytes).text,
                        show_bytes(limit_bytes).text);
         agent->told_of_excess = true;

@@ -50,9 +50,10 @@ void deadline_close(struct deadline *deadline)
 {
     int64_t count = (int64_t)deadline->held_back;
     AUTO(str_free)
-    char *why = str_printf(
-        "held back %s task%s that would probably not end in the %s that this job has left",
-        show_count(count).text, plural(count), show_seconds(left_s(deadline)).text);
+    char *why =
+        str_printf("held back %s task%s that would probably not finish in the %s of walltime that "
+                   "this job has left",
+                   show_count(count).text, plural(count), show_seconds(left_s(deadline)).text);
     if (count)
         session_stop(deadline->session, STOPPED_FINISHED, why);
     free(deadline);
@@ -83,8 +84,8 @@ bool deadline_allows(struct deadline *deadline, const struct attempt_spec *attem
     }
     if (!deadline->told_too_long)
         session_notice(deadline->session,
-                       "warning: '%s' may take %s, and no job of %s could hold that, so it starts "
-                       "anyway; ask the scheduler for longer jobs",
+                       "warning: '%s' may take %s, more than a job's whole walltime of %s, so it "
+                       "starts anyway; ask the scheduler for longer jobs",
                        attempt->task->id, show_seconds(expected_s).text,
                        show_seconds(deadline->length_s).text);
     deadline->told_too_long = true;

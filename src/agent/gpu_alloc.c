@@ -159,7 +159,7 @@ void gpu_alloc_refuse(struct gpu_alloc *alloc, const struct attempt_spec *attemp
         session_notice(alloc->session,
                        "warning: '%s' is left for another run: it needs %s, more than %s here%s",
                        attempt->task->id, need,
-                       alloc->told_faulty ? "the sound GPUs have" : "there is",
+                       alloc->told_faulty ? "the working GPUs have" : "there is",
                        alloc->refused == MAX_NAMED ? "; others like it will not be named" : "");
 }
 

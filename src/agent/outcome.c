@@ -166,7 +166,7 @@ static void seek_shortage(struct outcome *self)
 /* Many programs answer the --warn signal by saving their state and exiting 0. */
 static void left_when_warned(struct outcome *self, const char *sign)
 {
-    overrule(self, STATUS_TIMEOUT, str_dup("it left at the --warn signal, before it was done"));
+    overrule(self, STATUS_TIMEOUT, str_dup("it exited at the --warn signal, before it was done"));
     self->verdict.evidence = str_printf("exit 0 after the signal; %s", sign);
     strbuf_resize(output_text(self->output, STREAM_RESULT), 0);
     self->exited_ok = false;
@@ -193,7 +193,7 @@ static bool may_be_done(struct outcome *self, struct error *why)
     if (has_only_checkpoints(self))
         return error_set(why, "it left nothing but checkpoints");
     str_set(&self->verdict.detail,
-            str_dup("it left after the --warn signal; --expect would tell whether it was done"));
+            str_dup("it exited after the --warn signal; --expect would tell whether it was done"));
     return true;
 }
 

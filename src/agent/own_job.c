@@ -60,6 +60,6 @@ int own_job_refusal(struct error *err)
     if (err->code != EEXIST)
         return JOB_EXIT_UNFIT;
     error_write_what(
-        err, "this job does nothing: it was revoked, or another copy has claimed its tasks");
+        err, "this job does nothing: snug cancelled it, or another copy of the job has its tasks");
     return JOB_EXIT_SECOND_COPY;
 }

@@ -291,7 +291,7 @@ static void give_up_stuck_job(struct job_array *array, uint32_t index, const cha
     char *why = job_obstacle_text(ops, "would never start job", id, reason);
     bool tries_again = refusals_add(array->setup->refusals, array->submission);
     if (!array->told_stuck)
-        session_notice(array->setup->session, "%s; it is withdrawn%s", why,
+        session_notice(array->setup->session, "%s; snug cancels it%s", why,
                        tries_again ? ", and its tasks are tried in another job" : "");
     array->told_stuck = true;
     strvec_push(to_cancel, id);

@@ -46,7 +46,8 @@ static bool avoid(struct bad_nodes *nodes, const struct node_record *node, const
     if (strvec_has(&nodes->avoided, node->name))
         return false;
     strvec_push(&nodes->avoided, node->name);
-    session_notice(nodes->session, "avoiding node %s, where there is another: %s", node->name, why);
+    session_notice(nodes->session, "avoiding node %s while other nodes can be used: %s", node->name,
+                   why);
     return true;
 }
 

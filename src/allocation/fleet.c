@@ -91,7 +91,7 @@ static void tell_reason(struct fleet *fleet, const struct job_array *array)
         fleet->told_reasons.count >= MAX_TOLD_REASONS)
         return;
     strvec_push(&fleet->told_reasons, reason);
-    session_notice(fleet->setup.session, "job %s waits: %s", array_submission(array)->job_id,
+    session_notice(fleet->setup.session, "job %s is pending: %s", array_submission(array)->job_id,
                    array_submission(array)->pending);
 }
 
@@ -156,7 +156,7 @@ static void count_lost(struct fleet *fleet, const struct submission *lost)
     fleet->next_job_if_lost = lost->submit.first + lost->submit.count;
     if (fleet->lost_in_a_row < MAX_LOST_ARRAYS)
         return;
-    error_note(&fleet->submit_said, "%d submissions in a row made no job", MAX_LOST_ARRAYS);
+    error_note(&fleet->submit_said, "%d submissions in a row created no job", MAX_LOST_ARRAYS);
     error_hint(&fleet->submit_said, "run 'snug resume' once the scheduler takes jobs again");
     session_fail(fleet->setup.session, &fleet->submit_said);
 }

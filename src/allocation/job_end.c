@@ -5,10 +5,10 @@
 #include "scheduler/script.h"
 
 static const char *const phrases[] = {
-    [JOB_NO_OUTCOME] = "is gone, with no word on how it ended",
+    [JOB_NO_OUTCOME] = "is gone, and the scheduler does not say how it ended",
     [JOB_COMPLETED] = "ended",
     [JOB_FAILED] = "failed",
-    [JOB_OOM] = "was killed for memory",
+    [JOB_OOM] = "ran out of memory",
     [JOB_TIMEOUT] = "reached its time limit",
     [JOB_CANCELLED] = "was cancelled",
     [JOB_PREEMPTED] = "was preempted",

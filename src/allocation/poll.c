@@ -70,7 +70,8 @@ bool poller_list(struct poller *poller, struct job_rows *rows)
     poller->hurried = false;
     if (!poller->scheduler->ops->list(poller->scheduler, rows, &err)) {
         if (poller->failed_gap_s == 0)
-            session_notice(poller->session, "warning: %s; snug follows the jobs by their journals",
+            session_notice(poller->session,
+                           "warning: %s; snug goes on following the jobs through the run directory",
                            err.what);
         poller->failed_gap_s = fmin(poller->failed_gap_s * 1.5 + 1, MAX_GAP_S);
         return false;

@@ -338,7 +338,7 @@ bool provision_check(const struct spec *spec, const struct site *site, struct re
         error_where(err, "--allocation");
         error_hint(err, "a job keeps %s and %s for snug itself: give it more",
                    show_bytes(reserve.mem_bytes).text, show_seconds((double)reserve.time_s).text);
-        return error_set(err, "such a job leaves its tasks nothing");
+        return error_set(err, "a job of that size leaves no memory or walltime for its tasks");
     }
     if (!allocation_size_is_given(fixed) ||
         route_find(&(struct routing){.site = site}, &job, &route))

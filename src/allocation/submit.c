@@ -147,7 +147,8 @@ static void on_full(struct submitter *self, struct job_array *array, const struc
     }
     self->max_open_jobs = (uint32_t)MAX(fleet_open_count(self->setup.fleet) - 1, 1);
     self->max_open_until_s = self->times->now_s + LEARNED_LIMIT_S;
-    back_off(self, "takes no more jobs for now; the rest follow as room appears", err);
+    back_off(self, "takes no more jobs for now; the rest will be submitted when the queue has room",
+             err);
 }
 
 /* Ends the run: no job with its settings would be taken. */

@@ -131,7 +131,7 @@ static void tell_reason(struct trial_run *run, const char *id, const struct job_
     if (!reason || str_equal(row->reason, run->told_reason))
         return;
     AUTO(error_clear) struct error note = {0};
-    error_write_what(&note, "job %s waits: %s", id, reason);
+    error_write_what(&note, "job %s is pending: %s", id, reason);
     error_print_as(&note, "note", stderr);
     str_set(&run->told_reason, str_dup(row->reason));
 }

@@ -51,6 +51,7 @@ static void announce_redone(const struct plan *plan)
     enum { MAX_NAMED = 3 };
     const char *named[MAX_NAMED] = {0};
     int64_t counts[MAX_NAMED + 1] = {0}, total = 0;
+    bool any_result = false; /* a failed task is redone too, and has none to keep */
     for (size_t i = 0; plan->work.changes && i < plan->def->tasks.count; i++) {
         const char *change = plan->work.changes[i];
         size_t at = 0;
@@ -60,10 +61,13 @@ static void announce_redone(const struct plan *plan)
             named[at] = change;
         counts[at] += change != NULL;
         total += change != NULL;
+        any_result |=
+            change && history_succeeded(ledger_find(plan->ledger, plan->def->tasks.items[i].id));
     }
     if (total)
-        announce_line("%s: %s task%s will run again (--keep-results would keep the results)",
-                      plan->def->spec->name, show_count(total).text, plural(total));
+        announce_line("%s: %s task%s will run again%s", plan->def->spec->name,
+                      show_count(total).text, plural(total),
+                      any_result ? " (--keep-results would keep the earlier results)" : "");
     for (size_t i = 0; i <= MAX_NAMED && counts[i]; i++)
         announce_line("  %s (%s task%s)", i < MAX_NAMED ? named[i] : "other changes",
                       show_count(counts[i]).text, plural(counts[i]));
@@ -143,10 +147,9 @@ static void announce_kept_larger(const struct plan *plan)
     for (const struct planned *item = work->items; item < work->items + work->count; item++)
         count += item->resumed && plan->choices[item->task] == CHOICE_RUN;
     if (count)
-        announce_line(
-            "%s: %s task%s will go on from a larger, earlier request; --rerun starts afresh, and "
-            "--only picks which",
-            work->spec->name, show_count(count).text, plural(count));
+        announce_line("%s: %s task%s will go on from a larger, earlier request; add --rerun to "
+                      "start from the first request, and --only to choose the tasks",
+                      work->spec->name, show_count(count).text, plural(count));
 }
 
 static void announce_members(const struct plan *plan)

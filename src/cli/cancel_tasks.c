@@ -61,7 +61,8 @@ static bool await_stop(struct ledger *ledger, const struct strvec *ids, struct e
             continue;
         }
         if (waited_s > MENTION_S && !mentioned)
-            fputs("waiting for the tasks to stop; the request stands if you leave\n", stderr);
+            fputs("waiting for the tasks to stop; Ctrl-C ends only this wait, not the request\n",
+                  stderr);
         mentioned = waited_s > MENTION_S;
         clock_sleep_s(LOOK_S);
         if (!ledger_refresh(ledger, err))
@@ -126,7 +127,7 @@ int cancel_tasks(const struct invocation *call, struct error *err)
             return EXIT_REFUSED;
         const struct ledger *ledger = views.items[view].ledger;
         if (!is_under_way(ledger, task->id))
-            say(ledger, task->id, "is not running, or about to");
+            say(ledger, task->id, "is neither running nor waiting to run");
         else if (!strvec_has(&chosen.ids[view], task->id))
             strvec_push(&chosen.ids[view], task->id);
     }

@@ -108,7 +108,8 @@ static bool cancel_and_wait(struct targets *targets, struct error *err)
             return error_set(err, "%s was asked to cancel, and has not stopped", who);
         }
         if (ask && !mentioned)
-            fprintf(stderr, "waiting for %s to stop; the request stands if you leave\n", who);
+            fprintf(stderr, "waiting for %s to stop; Ctrl-C ends only this wait, not the request\n",
+                    who);
         mentioned |= ask;
         ask_at_s = ask ? now_s + ASK_SCHEDULER_S : ask_at_s;
         nanosleep(&(struct timespec){.tv_nsec = LOOK_MS * 1000000L}, NULL);

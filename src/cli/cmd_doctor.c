@@ -240,7 +240,7 @@ static void say_job_memory(struct findings *out, const struct trial_job *trial,
         say(out, "", "memory: %s samples each job, and ends one that is over its request",
             ops->title);
     else
-        say(out, "", "memory: %s, so snug's own limit is what holds a task to --mem",
+        say(out, "", "memory: %s, so snug itself enforces --mem",
             how ? "the site does not enforce it" : "the job had no cgroup limit");
     emit_string(&out->json, "memory_enforcement", how);
 }

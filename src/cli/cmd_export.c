@@ -86,7 +86,8 @@ static bool add_file(struct export_list *list, const struct task *task, const ch
             : path_join(folder, file);
     char *name = text ? inside_name(text) : NULL;
     if (!name)
-        return text && error_set(err, "--as gives '%s', which is no name inside the folder", text);
+        return text &&
+               error_set(err, "--as gives '%s', which is not a name inside the folder", text);
     strvec_take(&list->names, name);
     strvec_push(&list->sources, source);
     uint32_t at = (uint32_t)list->names.count - 1, first = map_add(&list->index, name, at);
@@ -111,8 +112,9 @@ static bool add_folder(struct export_list *list, const struct task *task, const 
         if (!S_ISLNK(own.st_mode) || own.st_uid == geteuid())
             stat(source, &st);
         if (!S_ISDIR(own.st_mode) && !S_ISREG(st.st_mode))
-            announce_line("warning: left out '%s', which is no file, or no link of yours to one",
-                          source);
+            announce_line(
+                "warning: left out '%s', which is not a regular file, nor a link of yours to one",
+                source);
         else if (!(S_ISDIR(own.st_mode) ? add_folder(list, task, result, file, err)
                                         : add_file(list, task, source, file, err)))
             return false;
@@ -165,7 +167,7 @@ static bool check_name(const struct export_list *list, const struct export_dir *
         return true;
     error_note(err, "nothing was exported");
     error_hint(err, "move it away, or choose other names with --as");
-    return error_set(err, "'%s/%s' is in the way: it is no copy of snug's, or was changed since",
+    return error_set(err, "'%s/%s' is in the way: snug did not export it, or it was changed since",
                      path, list->names.items[at]);
 }
 

@@ -73,7 +73,7 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
     if (foresees && !stage_foresee(stage, &planned, err))
         return false;
     if (!planned) {
-        fprintf(stderr, "%s: is planned once '%s' has ended, since its inputs are not there yet\n",
+        fprintf(stderr, "%s: is planned once '%s' has ended, since its inputs do not exist yet\n",
                 stage->spec.name, stage->spec.after.items[0]);
         return true;
     }
@@ -112,7 +112,7 @@ static int run(const struct invocation *call, struct error *err)
 const struct subcommand command_plan = {
     .name = "plan",
     .rank = 20,
-    .summary = "show each request, its tier, the totals and what cannot fit; write nothing",
+    .summary = "a dry run: show the commands, their requests and cost, and what cannot fit",
     .usage = "[OPTIONS] [INPUT...] -- COMMAND... [::: WORD...]\n"
              "[OPTIONS] [-f FILE] [NAME...]",
     .examples = "snug plan seqs/ --mem 'clamp(size*3 + 2G, 4G, 32G)' --time 1h -- align {}\n"

@@ -41,7 +41,7 @@ static int run(const struct invocation *call, struct error *err)
 const struct subcommand command_site = {
     .name = "site",
     .rank = 120,
-    .summary = "print a site file, read off the scheduler or this machine",
+    .summary = "describe the cluster's nodes, or this machine, as a site file",
     .usage = "[--on local|slurm|pbs|kubernetes] [--partition NAME]",
     .examples = "snug site\n"
                 "snug site --on slurm --partition gpu > site.yaml",

@@ -108,7 +108,7 @@ static int run(const struct invocation *call, struct error *err)
 const struct subcommand command_status = {
     .name = "status",
     .rank = 30,
-    .summary = "show counts by status, failures by cause, and what to decide",
+    .summary = "show progress, failures by cause, and the commands that fix them",
     .usage = "[OPTIONS]",
     .examples = "snug status\n"
                 "snug status --watch\n"

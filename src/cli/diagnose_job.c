@@ -39,7 +39,7 @@ static void judge(struct diagnoser *diagnoser, const struct scheduler_ops *ops, 
             verdict->detail = str_printf("%s: %s",
                                          row->phase == JOB_STUCK  ? "it will never start"
                                          : row->phase == JOB_HELD ? "it is held"
-                                                                  : "it waits",
+                                                                  : "it is pending",
                                          reason);
         return;
     }
@@ -236,7 +236,7 @@ static void add_text(struct strbuf *out, const struct scheduler_ops *ops,
     if (row->host && row->usage.elapsed_s >= 0)
         strbuf_printf(&line, "; ran %s on %s", show_seconds(row->usage.elapsed_s).text, row->host);
     if (row->usage.peak_mem_bytes > 0)
-        strbuf_printf(&line, ", seen at %s", show_bytes(row->usage.peak_mem_bytes).text);
+        strbuf_printf(&line, ", with a peak of %s", show_bytes(row->usage.peak_mem_bytes).text);
     if (finding->decision.reason)
         add_advice(&line, ops, finding);
     text_add_printable(out, line.data, line.length);

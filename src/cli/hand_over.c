@@ -64,10 +64,11 @@ static bool await_answer(struct ledger *ledger, const struct writer *run, uint32
         double waited_s = clock_now_s() - began_s;
         if (waited_s > MAX_WAIT_S) {
             error_hint(err, "if it is suspended, continue it ('fg'): it will then take them");
-            return error_set(err, "the run was given the options, and has not answered");
+            return error_set(err, "the live run was sent the options, but has not answered");
         }
         if (waited_s > MENTION_S && !mentioned)
-            fputs("waiting for the run to answer; the request stands if you leave\n", stderr);
+            fputs("waiting for the run to answer; Ctrl-C ends only this wait, not the request\n",
+                  stderr);
         mentioned = waited_s > MENTION_S;
         clock_sleep_s(0.1);
         if (!ledger_refresh(ledger, err))

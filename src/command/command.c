@@ -72,7 +72,8 @@ static void refuse_task_in_worker(struct compiler *c)
     if (!varies)
         return;
     error_hint(c->err, "leave the placeholder out: each task's line has input, id, out and more");
-    c->failed = !error_set(c->err, "a worker's command cannot name one task, since it serves many");
+    c->failed = !error_set(
+        c->err, "a worker's command cannot name one task, since a worker serves many tasks");
 }
 
 static void compile_command(struct compiler *c)

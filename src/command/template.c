@@ -394,7 +394,7 @@ static bool check_hole(const struct template *t, size_t i, const struct template
         return check_input_exists(t, placeholder, options, err);
     error_note(err, "the shell could run a value there as code");
     error_hint(err, "%s", refusal->hint);
-    return error_set(err, "{%s} cannot stand %s", placeholder->name ?: "", refusal->place);
+    return error_set(err, "{%s} cannot be used %s", placeholder->name ?: "", refusal->place);
 }
 
 static bool fail_where(const struct template *t, struct error *err)
@@ -435,7 +435,7 @@ static bool mark_repeated_words(struct template *t, const struct template_option
     error_note(err, "under %s, a word that holds it is repeated for each member",
                options->members == BATCH_MEMBERS ? "--batch" : "--gather");
     error_hint(err, "%s", fault.why->hint);
-    error_write_what(err, "{%s} cannot stand %s", t->placeholders[fault.hole].name,
+    error_write_what(err, "{%s} cannot be used %s", t->placeholders[fault.hole].name,
                      fault.why->place);
     return fail_where(t, err);
 }

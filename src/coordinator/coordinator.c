@@ -26,7 +26,7 @@ static bool wait_out_silence(void *context, const struct writer *other, double l
     struct takeover_wait *wait = context;
     if (!wait->told)
         session_notice(wait->session,
-                       "a run on %s has not said that it is over; if it stays silent for %s, this "
+                       "a run on %s may still be going; if it shows no sign of life for %s, this "
                        "one takes over",
                        other->origin.host ? other->origin.host : "another host",
                        show_seconds(left_s).text);

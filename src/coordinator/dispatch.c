@@ -151,7 +151,7 @@ static void compare_gpu(struct dispatch *self, const struct job *job)
             continue;
         self->told_vram = true;
         session_notice(self->run->session,
-                       "%s on %s has %s: give tier '%s' that vram in a site file",
+                       "%s on %s has %s of GPU memory: give tier '%s' that vram in a site file",
                        header->gpu_name ? header->gpu_name : "the GPU", job->writer.origin.host,
                        show_bytes(header->gpu_bytes).text, tier->name);
     }

@@ -130,7 +130,7 @@ void no_progress_judge_job(struct no_progress *watch, const struct job *job,
         return;
     bool any_success = bad_nodes_successes(watch->bad_nodes) > 0;
     /* One bad node may have taken all of a task's jobs, and takes no more from now on. */
-    if (bad_nodes_blame(watch->bad_nodes, end->host, "got nowhere") && any_success)
+    if (bad_nodes_blame(watch->bad_nodes, end->host, "made no progress") && any_success)
         return;
     if (most + watch->rounds >= MAX_JOBS_FOR_TASK + (any_success ? MORE_AFTER_SUCCESS : 0u) ||
         ++watch->in_a_row >= MAX_JOBS_IN_A_ROW)

@@ -103,7 +103,7 @@ static bool obey(struct steering *self, const struct strvec *words, char **answe
     if (!args_parse((int)words->count, words->items, &call, err))
         return false;
     if (settings_find(&call.spec.given, "jobs") && stage->spec.jobs == 0)
-        return error_set(err, "a run with -j 0 has the terminal, and stays at one task");
+        return error_set(err, "-j cannot change in a run that was started with -j 0");
     if (settings_find(&call.spec.given, "jobs") && stage->spec.on != ON_LOCAL)
         call.spec.caps.jobs = MAX(call.spec.jobs, 0);
     struct caps caps = caps_merge(&call.spec.caps, &stage->plan->def->caps);
@@ -112,8 +112,8 @@ static bool obey(struct steering *self, const struct strvec *words, char **answe
     int64_t again = apply(self, &call.spec, &caps);
     AUTO(str_free)
     char *flags = strvec_join(&(struct strvec){words->items + 2, words->count - 2}, " ");
-    *answer = again ? str_printf("took %s, and tries %s task%s again", flags,
-                                 show_count(again).text, plural(again))
+    *answer = again ? str_printf("took %s, and retries %s task%s", flags, show_count(again).text,
+                                 plural(again))
                     : str_printf("took %s", flags);
     return true;
 }

@@ -148,7 +148,8 @@ static bool check_stop(const struct diagnosis *d)
         [STOP_MEMORY] = {STATUS_OUT_OF_MEMORY, "killed at its memory limit"},
         [STOP_STALL] = {STATUS_STALLED, "no CPU, I/O or output for as long as --stall allows"},
         [STOP_TERMINAL] = {STATUS_STALLED, "it waited for a terminal, which a task does not have"},
-        [STOP_PRESSURE] = {STATUS_INTERRUPTED, "stopped because memory ran short around it"},
+        [STOP_PRESSURE] = {STATUS_INTERRUPTED,
+                           "stopped because memory ran short on its machine or in its job"},
         [STOP_LOG_WRITE] = {STATUS_OUT_OF_STORAGE, "its output could not be stored"},
         [STOP_CANCEL] = {STATUS_CANCELLED, "cancelled by the user"},
         [STOP_SHUTDOWN] = {STATUS_INTERRUPTED, "snug ended while it ran"},
@@ -187,18 +188,20 @@ static bool check_kernel(const struct diagnosis *d)
 {
     const struct evidence *e = d->evidence;
     if (e->oom_kill_outside)
-        return set_verdict(
-            d, STATUS_INTERRUPTED, CONFIDENCE_CERTAIN,
-            str_dup("killed for memory that ran short around it"),
-            str_dup("the kernel killed part of it for a limit that was not its own"));
+        return set_verdict(d, STATUS_INTERRUPTED, CONFIDENCE_CERTAIN,
+                           str_dup("killed because memory ran short on its machine or in its job"),
+                           str_dup("the kernel's OOM killer ended one of its processes, for a "
+                                   "memory limit other than the task's"));
     bool killed = ended_by(e, SIGKILL) || (e->exit_code != 0 && d->log.role == ROLE_SIGNAL &&
                                            d->log.status == STATUS_UNKNOWN);
     if (!killed || !(e->oom_kill_nearby || e->brief_excess))
         return false;
-    return set_verdict(d, STATUS_OUT_OF_MEMORY, CONFIDENCE_LIKELY, str_dup("killed for memory"),
-                       str_dup(e->oom_kill_nearby
-                                   ? "it was killed while the kernel's count of memory kills rose"
-                                   : "it was killed after passing its memory limit"));
+    return set_verdict(
+        d, STATUS_OUT_OF_MEMORY, CONFIDENCE_LIKELY, str_dup("killed for lack of memory"),
+        str_dup(
+            e->oom_kill_nearby
+                ? "it was killed, and the kernel counted an out-of-memory (OOM) kill at that time"
+                : "it was killed after passing its memory limit"));
 }
 
 static bool follow_log(const struct diagnosis *d, enum confidence confidence)
@@ -246,8 +249,8 @@ static bool check_scheduler(const struct diagnosis *d)
         enum status status;
         const char *detail;
     } words[] = {
-        [JOB_OOM] = {STATUS_OUT_OF_MEMORY, "the scheduler ended it for memory"},
-        [JOB_TIMEOUT] = {STATUS_TIMEOUT, "the scheduler ended it for time"},
+        [JOB_OOM] = {STATUS_OUT_OF_MEMORY, "the scheduler killed it for exceeding its memory"},
+        [JOB_TIMEOUT] = {STATUS_TIMEOUT, "the scheduler killed it for exceeding its walltime"},
         [JOB_CANCELLED] = {STATUS_CANCELLED, "its job was cancelled"},
         [JOB_PREEMPTED] = {STATUS_INTERRUPTED, "its job was preempted"},
         [JOB_NODE_FAILED] = {STATUS_INTERRUPTED, "its node failed"},
@@ -309,8 +312,8 @@ static bool unexplained_kill(const struct diagnosis *d, const char *name)
     return set_verdict(
         d, STATUS_UNKNOWN, CONFIDENCE_LOW,
         str_printf("ended by %s, with nothing to show who sent it or why", name),
-        str_printf("%s; missing: a kill at one of snug's limits, a memory kill counted "
-                   "by the kernel (see dmesg), the scheduler's word, or a fatal message",
+        str_printf("%s; missing: a kill at one of snug's limits, an out-of-memory kill by the "
+                   "kernel (see dmesg), a reason from the scheduler, or a fatal message",
                    seen));
 }
 
@@ -354,10 +357,9 @@ static bool check_exit(const struct diagnosis *d)
                            quote_log(d));
     if (log->role != ROLE_PLAIN)
         return follow_log(d, CONFIDENCE_LIKELY);
-    return set_verdict(
-        d, STATUS_UNKNOWN, CONFIDENCE_LOW, str_dup("nothing shows how it ended"),
-        str_dup("missing: an exit status or signal, the scheduler's word, or a fatal "
-                "message in the log"));
+    return set_verdict(d, STATUS_UNKNOWN, CONFIDENCE_LOW, str_dup("nothing shows how it ended"),
+                       str_dup("missing: an exit status or signal, a reason from the scheduler, or "
+                               "a fatal message in the log"));
 }
 
 /* A program need not say that its write failed, so a full file system explains any plain error.

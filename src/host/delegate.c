@@ -171,7 +171,7 @@ static struct delegation ask_systemd(void)
 {
     AUTO(str_free) char *unit = str_printf("snug-%d.scope", getpid());
     if (!call_systemd(unit))
-        return polling("the user's systemd gave no scope");
+        return polling("systemd (--user) did not create a scope for snug");
     for (double end_s = clock_now_s() + SCOPE_WAIT_S; clock_now_s() < end_s; usleep(2000)) {
         AUTO(cgroup_chain_free) struct cgroup_chain chain = cgroup_find("memory");
         if (!chain.dirs.count || !str_equal(path_base(chain.dirs.items[0]), unit))
@@ -180,7 +180,7 @@ static struct delegation ask_systemd(void)
             return polling("systemd does not delegate the memory controller to users here");
         return subdivide_locked(chain.dirs.items[0], "a scope from the user's systemd");
     }
-    return polling("the user's systemd gave no scope");
+    return polling("systemd (--user) did not create a scope for snug");
 }
 
 /* Leaves a process in the login session until snug ends. Once a user's last session is empty,

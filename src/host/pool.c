@@ -287,7 +287,8 @@ static void judge_kernel_kill(const struct pool *pool, const struct pool_slot *s
         return;
     if (evidence->brief_excess) {
         evidence->stop = STOP_MEMORY;
-        evidence->stop_detail = "the kernel killed for memory while it was over its limit";
+        evidence->stop_detail =
+            "the kernel's OOM killer ended a process while the task was over its limit";
         evidence->brief_excess = false;
     } else {
         evidence->oom_kill_outside = !killed || had_neighbours(pool, slot);

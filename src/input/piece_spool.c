@@ -176,7 +176,9 @@ bool piece_spool_provide(struct piece_spool *spool, const char *input, const str
         return error_set(err, "cannot read piece %u of '%s': %s", piece->number, input,
                          unreadable.what);
     error_write_errno(err, "cannot write the pieces of '%s' to '%s'", input, spool->dir);
-    error_hint(err, "they take about as much room as the packed file; those of a plain file, none");
+    error_hint(
+        err,
+        "they need about as much room as the compressed file; an uncompressed input needs none");
     return false;
 }
 

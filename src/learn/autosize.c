@@ -108,9 +108,10 @@ static void explain(const struct autosize *autosize, enum resource which,
     int64_t known = (int64_t)predictor_known(predictor);
     strbuf_printf(why, "%s%s auto: ", why->length ? "; " : "", resource_name(which));
     if (!advice->expected) {
-        strbuf_puts(why, stretches         ? "a low first guess, to be stretched as needed"
-                         : advice->request ? "as much as is allowed, for its last attempt"
-                                           : "as much as is allowed, while little is known");
+        strbuf_puts(why, stretches ? "a low first guess, to be raised while the task runs"
+                         : advice->request
+                             ? "as much as is allowed, for its last attempt"
+                             : "as much as is allowed, since few tasks have finished");
         return;
     }
     if (!cap_of(autosize, which)) {
@@ -119,13 +120,14 @@ static void explain(const struct autosize *autosize, enum resource which,
                       show_count(known).text);
         return;
     }
-    strbuf_printf(
-        why,
-        "from %s task%s%s%s, it should need about %s, with a %.2g%% chance of more than it got",
-        show_count(known).text, plural(known), feature ? ", by " : "", feature ? feature : "",
-        which == RESOURCE_MEM ? show_bytes((int64_t)advice->expected).text
-                              : show_seconds(advice->expected).text,
-        100 * advice->risk);
+    strbuf_printf(why,
+                  "from %s task%s%s%s, it should need about %s, with a %.2g%% chance of needing "
+                  "more than its request",
+                  show_count(known).text, plural(known), feature ? ", by " : "",
+                  feature ? feature : "",
+                  which == RESOURCE_MEM ? show_bytes((int64_t)advice->expected).text
+                                        : show_seconds(advice->expected).text,
+                  100 * advice->risk);
 }
 
 /* Other parts of the request may follow from these two, so the formulas are asked again. What

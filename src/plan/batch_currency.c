@@ -81,8 +81,9 @@ void batch_currency_spread(struct ledger *ledger)
         if (would_edit_again) {
             verdict.currency = STALE_NOT_REPEATABLE;
             str_set(&verdict.detail,
-                    str_printf("%s, but a redo would find its batch's inputs edited or gone",
-                               verdict.detail));
+                    str_printf(
+                        "%s, but its batch edited or removed its inputs, so a redo may not be safe",
+                        verdict.detail));
         }
         for (size_t k = 0; k < batch.count; k++) {
             const struct history *member = still_in(ledger, shared, k);

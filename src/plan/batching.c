@@ -255,7 +255,7 @@ enum batch_fate batching_fate(struct ledger *ledger, const struct history *histo
 
 char *batching_why_halved(const struct attempt *failed)
 {
-    return str_printf("its batch of %s ended as %s, and is halved",
+    return str_printf("its batch of %s ended as %s, and is retried in two halves",
                       show_count((int64_t)attempt_batch(failed).count).text,
                       status_name(failed->status));
 }

@@ -156,7 +156,7 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
         error_note(err, "nothing was started");
         error_hint(err,
                    "end the jobs with 'snug cancel --name %s' and repeat this command, or add "
-                   "--keep-results to let their results stand",
+                   "--keep-results to accept their results",
                    spec->name);
         return error_set(err, "'%s' was given to a job with the earlier %s, which may yet run",
                          task->id,

@@ -115,8 +115,8 @@ void piece_check_withdraw(const struct piece_check *check, struct ledger *ledger
         const struct history *history = ledger_find(ledger, task->id);
         if (input && input->is_known && task->piece->number > input->count &&
             !find_listed(check, task->id) && !(history && history->status == STATUS_WITHDRAWN))
-            ledger_set_currency(ledger, task->id, CURRENCY_WITHDRAWN, "its piece is no longer cut",
-                                NULL);
+            ledger_set_currency(ledger, task->id, CURRENCY_WITHDRAWN,
+                                "its file is no longer cut into this piece", NULL);
     }
 }
 

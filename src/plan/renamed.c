@@ -131,7 +131,8 @@ static char *why_replaced(const struct listed_index *index, const struct tasklis
     }
     if (map_get(&index->parts, keys.part) != MAP_MISSING)
         return NULL;
-    return str_dup(old->piece ? "its piece is no longer cut" : "its file is now cut into pieces");
+    return str_dup(old->piece ? "its file is no longer cut into this piece"
+                              : "its file is now cut into pieces");
 }
 
 void renamed_find_replaced(struct ledger *ledger, const struct tasklist *listed,

@@ -37,7 +37,7 @@ bool halt_note(struct halt *halt, const struct halt_ending *ending, struct error
     error_note(why, "'%s': %s%s%s", ending->id, status_name(ending->status),
                ending->detail ? ": " : "", ending->detail ? ending->detail : "");
     bool ran_out = ending->status == STATUS_OUT_OF_MEMORY || ending->status == STATUS_TIMEOUT;
-    error_hint(why, "%s, or go on regardless with --halt never",
+    error_hint(why, "%s, or add --halt never to go on in spite of failures",
                ran_out ? "raise the request or its cap"
                        : "fix the cause, then 'snug resume --retry-failed'");
     return true;

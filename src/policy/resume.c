@@ -129,7 +129,8 @@ static bool is_out_of_attempts(const struct recovery *recovery, const struct his
         return false;
     decision->verb = proposes ? NEXT_PROPOSE : NEXT_NOTHING;
     str_set(&decision->flag, proposes ? str_printf("--attempts %lld", used + 1) : NULL);
-    str_set(&decision->reason, str_printf("it has used all that --attempts %lld allows", allowed));
+    str_set(&decision->reason,
+            str_printf("it has used all the attempts that --attempts %lld allows", allowed));
     return true;
 }
 

@@ -80,14 +80,14 @@ static void propose_cap(const struct retry_context *d, const struct shortfall *s
     const char *name = resource_name(s->which);
     char *reason;
     if (!cap)
-        reason = str_printf("more %s than %s needs a cap, --max-%s", nouns[s->which],
-                            show_limit(s->which, s->failed).text, name);
+        reason = str_printf("to retry it with more %s than %s, give a cap: --max-%s",
+                            nouns[s->which], show_limit(s->which, s->failed).text, name);
     else if (cap > s->failed)
         reason =
-            str_printf("it needs at least %s, which is past the cap, --max-%s of %s",
+            str_printf("it needs at least %s, which is above the cap (--max-%s is %s)",
                        show_limit(s->which, s->need).text, name, show_limit(s->which, cap).text);
     else
-        reason = str_printf("more %s would pass the cap, --max-%s of %s", nouns[s->which], name,
+        reason = str_printf("more %s would exceed the cap (--max-%s is %s)", nouns[s->which], name,
                             show_limit(s->which, cap).text);
     decide(d->decision, NEXT_PROPOSE, reason);
     d->decision->flag = cap_flag(d, s, cap);
@@ -124,7 +124,7 @@ static void grow_limit(const struct retry_context *d, enum resource which, int64
 {
     if (!request_get(&d->last->request, which)) {
         decide(d->decision, NEXT_NOTHING,
-               str_printf("it had no --%s to raise, and met the machine's or the program's own "
+               str_printf("it had no --%s to raise, and reached the machine's or the program's own "
                           "limit; with --%s and --max-%s it runs again and may grow",
                           resource_name(which), resource_name(which), resource_name(which)));
         return;
@@ -227,9 +227,10 @@ static void stop_at_own_limit(const struct retry_context *d)
         /* Either the limit is set out of sight, or one allocation is far larger than the heap. */
         int64_t max_bytes = route_largest(&d->routing, &d->last->request, RESOURCE_MEM);
         decision->request.mem_bytes = MIN(recovery->caps->mem_bytes, max_bytes);
-        str_set(&decision->reason,
-                str_printf("it used no more with more memory, so the next step is the last: %s",
-                           show_bytes(decision->request.mem_bytes).text));
+        str_set(
+            &decision->reason,
+            str_printf("its peak did not rise with its limit, so it gets one last attempt, with %s",
+                       show_bytes(decision->request.mem_bytes).text));
     } else {
         decide(decision, NEXT_NOTHING,
                str_printf("more memory did not help: either %s is set for it, or it asked for more "
@@ -472,11 +473,13 @@ static void after_error(const struct retry_context *d)
         decide(d->decision, NEXT_RETRY, str_printf("retry %lld of %lld", errors, allowed));
     else if (allowed)
         decide(d->decision, NEXT_NOTHING,
-               str_printf("it has used all that --retries %lld allows", allowed));
+               str_printf("it has used all the retries that --retries %lld allows", allowed));
     else
-        decide(d->decision, NEXT_NOTHING,
-               str_printf("a larger request would not fix %s",
-                          d->last->status == STATUS_ERROR ? "the program's own error" : "a crash"));
+        decide(
+            d->decision, NEXT_NOTHING,
+            str_printf(
+                "more memory or time would not fix %s; if it may pass by itself, add --retries N",
+                d->last->status == STATUS_ERROR ? "the program's own error" : "a crash"));
 }
 
 static const struct {
@@ -491,9 +494,10 @@ static const struct {
     [STATUS_STALLED] = {.why_not = "it made no progress, so more time would not help"},
     [STATUS_CRASHED] = {.remedy = after_error},
     [STATUS_ERROR] = {.remedy = after_error},
-    [STATUS_INCOMPLETE] = {.why_not = "a larger request would not make its result whole"},
+    [STATUS_INCOMPLETE] = {.why_not = "more memory or time would not complete its result"},
     [STATUS_CANCELLED] = {.why_not = "it runs with 'snug resume'"},
-    [STATUS_UNKNOWN] = {.why_not = "nothing shows what ran out, if anything, so nothing grows"},
+    [STATUS_UNKNOWN] =
+        {.why_not = "nothing shows that it ran out of memory or time, so it is not retried"},
 };
 
 static bool uses_an_attempt(const struct attempt *attempt)
@@ -515,14 +519,15 @@ static void hold_to_attempts(const struct retry_context *d)
     int64_t allowed = d->recovery->caps->attempts, used = retry_attempts_used(d->task->history);
     if (allowed > 0 && used >= allowed && uses_an_attempt(d->last))
         propose(d->decision, str_printf("--attempts %lld", (long long)used + 1),
-                str_printf("it has used all that --attempts %lld allows", (long long)allowed));
+                str_printf("it has used all the attempts that --attempts %lld allows",
+                           (long long)allowed));
 }
 
 static void propose_budget(const struct budget *budget, const struct spending *worst,
                            struct decision *decision)
 {
     char *flag = budget_flag(budget, worst);
-    char *reason = str_dup("what is left of the budget does not cover its worst case");
+    char *reason = str_dup("what is left of the budget does not cover its whole time limit");
     if (flag)
         propose(decision, flag, reason);
     else

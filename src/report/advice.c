@@ -90,7 +90,8 @@ static void advise_on_first_cap(struct advice_builder *builder)
     struct shown cap = show_size_flag(max_bytes);
     const struct strvec flags = {(char *[]){"--max-mem", cap.text, NULL}, 2};
     add_step(builder, run_again(builder, example, &flags),
-             "to retry what ran out of memory with --max-mem %s, the most that there is", cap.text);
+             "to retry what ran out of memory with --max-mem %s, the most that a node has",
+             cap.text);
 }
 
 static char *cost_text(const struct proposal *proposal)
@@ -187,7 +188,8 @@ static void advise_on_stale(struct advice_builder *builder)
     if (totals->written_word) {
         struct strvec flags = {(char *[]){"--writes", (char *)totals->written_word, NULL}, 2};
         add_step(builder, run_again(builder, example, &flags),
-                 "if the task%s made that change, to say so", is_one ? " itself" : "s themselves");
+                 "if the task%s made that change, to declare the file as output",
+                 is_one ? " itself" : "s themselves");
     }
     add_step(builder,
              run_again(builder, example, &(struct strvec){(char *[]){"--keep-results", NULL}, 1}),

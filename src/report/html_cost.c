@@ -125,7 +125,7 @@ static void write_tier_saving(FILE *stream, const struct cost *cost)
     double percent = 100 * (1 - cost->routed_price / cost->dearest_price);
     if (!(cost->routed_price > 0 && percent >= 0.5))
         return;
-    open_card(stream, "Against the dearest tier",
+    open_card(stream, "Against the most expensive tier",
               show_printf("%.0f%% cheaper", MIN(percent, 99)).text);
     fputs("<p>", stream);
     html_text(stream,

@@ -27,8 +27,9 @@ struct shown phrase_spending(enum budget_kind kind, double amount)
         return amount < 1 ? show_printf("%s in cost", phrase_number(amount).text)
                           : show_printf("%.2f in cost", amount);
     bool brief = amount > 0 && amount < 0.1;
-    return show_printf("%s %s-%s", phrase_number(brief ? amount * 3600 : amount).text, things[kind],
-                       brief ? "seconds" : "hours");
+    struct shown number = phrase_number(brief ? amount * 3600 : amount);
+    return show_printf("%s %s-%s%s", number.text, things[kind], brief ? "second" : "hour",
+                       str_equal(number.text, "1") ? "" : "s");
 }
 
 struct shown phrase_moment(double since_1970_s)
@@ -72,7 +73,7 @@ static void add_activity(struct strbuf *out, const struct activity *activity)
         strbuf_printf(out, "%s %s", activity->runs ? ", with" : " in",
                       phrase_count(activity->jobs, "job").text);
     if (!activity->live)
-        strbuf_printf(out, ", last heard %s ago", show_seconds(activity->silent_s).text);
+        strbuf_printf(out, ", last seen %s ago", show_seconds(activity->silent_s).text);
 }
 
 void phrase_add_state(struct strbuf *out, const struct totals *totals)
@@ -117,8 +118,8 @@ static void add_pending(struct strvec *lines, const struct ledger *ledger)
             waits |= job && job_is_open(job) && !job->begun && !job_is_round(job);
         }
         if (waits && submission->job_id)
-            strvec_take(lines,
-                        str_printf("job %s waits: %s", submission->job_id, submission->pending));
+            strvec_take(lines, str_printf("job %s is pending: %s", submission->job_id,
+                                          submission->pending));
         shown += waits;
     }
 }

@@ -298,7 +298,7 @@ static void print_groups(struct tally *tally, const struct sizer *sizer, FILE *s
 static void add_spending(struct strbuf *out, const struct spending *spending,
                          const struct spending *flat)
 {
-    static const char *const units[] = {"core-hours", "GiB-hours", "GPU-hours"};
+    static const char *const units[] = {"core-hour", "GiB-hour", "GPU-hour"};
     const char *separator = "";
     for (int i = 0; i < BUDGET_COUNT; i++) {
         double amount = (flat ? flat : spending)->amount[i];
@@ -309,7 +309,8 @@ static void add_spending(struct strbuf *out, const struct spending *spending,
             strbuf_printf(out, amount > 0 && amount < 0.1 ? "%scost %.2g" : "%scost %.2f",
                           separator, amount);
         else
-            strbuf_printf(out, "%s%s %s", separator, phrase_number(amount).text, units[i]);
+            strbuf_printf(out, "%s%s %s%s", separator, phrase_number(amount).text, units[i],
+                          str_equal(phrase_number(amount).text, "1") ? "" : "s");
         if (flat && saved > 0)
             strbuf_printf(out, " (%.0f%% saved)", fmin(saved, 99));
         else if (flat)

@@ -1,4 +1,4 @@
-/* The lines on where each setting came from and what it moves, and the warning about caps. */
+/* The lines on where each setting came from and what it affects, and the warning about caps. */
 #include "base/show.h"
 #include "report/plan.h"
 #include "report/terminal.h"
@@ -17,7 +17,7 @@ static void add_moves(struct strbuf *line, unsigned moves, const char *otherwise
         strvec_push(&parts, "a requirement");
     if (moves & MOVES_COMMAND)
         strvec_push(&parts, "the command");
-    strbuf_puts(line, parts.count ? ": moves " : otherwise);
+    strbuf_puts(line, parts.count ? ": affects " : otherwise);
     for (size_t i = 0; i < parts.count; i++)
         strbuf_printf(line, "%s%s", !i ? "" : i + 1 < parts.count ? ", " : " and ", parts.items[i]);
 }
@@ -47,10 +47,18 @@ static void print_named(FILE *stream, const struct sizer *sizer, const struct se
     }
 }
 
-static void print_cap(FILE *stream, const struct worklist *plan, enum resource which, int64_t cap)
+static void print_cap(FILE *stream, const struct worklist *plan, const struct sizer *sizer,
+                      enum resource which, int64_t cap)
 {
+    const char *noun = which == RESOURCE_MEM    ? "memory"
+                       : which == RESOURCE_TIME ? "walltime"
+                                                : "GPU memory";
+    bool is_learned = which != RESOURCE_VRAM && sizer_is_auto(sizer, which);
     AUTO(str_free) char *key = str_printf("max_%s", resource_name(which));
-    AUTO(str_free) char *effect = str_printf(": caps %s", resource_name(which));
+    AUTO(str_free)
+    char *effect = is_learned
+                       ? str_printf(": each task's %s is learned, up to this", noun)
+                       : str_printf(": a task that runs out of %s gets more, up to this", noun);
     const struct setting *given = settings_find(&plan->spec->given, key);
     struct shown amount = which == RESOURCE_TIME ? show_time_flag(cap) : show_size_flag(cap);
     struct setting recorded = {.text = amount.text, .where = "an earlier run"};
@@ -68,7 +76,8 @@ void plan_print_settings(const struct worklist *plan, const struct sizer *sizer,
             print_line(stream, name, &spec->request[i], moves ? moves | 1U << i : 0, "");
     }
     bool learns = sizer_is_auto(sizer, RESOURCE_MEM) || sizer_is_auto(sizer, RESOURCE_TIME);
-    const char *unused = learns ? ": auto may learn from it" : ": moves no part of the request";
+    const char *unused =
+        learns ? ": may be used to learn the requests" : ": affects no part of the request";
     print_named(stream, sizer, &spec->lets, unused);
     print_named(stream, sizer, &spec->probes, unused);
     print_named(stream, sizer, &spec->vary, NULL);
@@ -76,9 +85,9 @@ void plan_print_settings(const struct worklist *plan, const struct sizer *sizer,
         print_line(stream, "spill", &spec->spill, MOVES_SPILL, "");
     for (size_t i = 0; i < spec->require.count; i++)
         print_line(stream, "require", &spec->require.items[i], 0, "");
-    print_cap(stream, plan, RESOURCE_MEM, plan->caps.mem_bytes);
-    print_cap(stream, plan, RESOURCE_TIME, plan->caps.time_s);
-    print_cap(stream, plan, RESOURCE_VRAM, plan->caps.vram_bytes);
+    print_cap(stream, plan, sizer, RESOURCE_MEM, plan->caps.mem_bytes);
+    print_cap(stream, plan, sizer, RESOURCE_TIME, plan->caps.time_s);
+    print_cap(stream, plan, sizer, RESOURCE_VRAM, plan->caps.vram_bytes);
 }
 
 static void warn_lowered(const struct worklist *plan, enum resource which, struct shown cap,
@@ -117,8 +126,8 @@ static void note_reserve(const struct worklist *plan, enum resource which, FILE 
     bool mem = which == RESOURCE_MEM;
     error_write_what(
         &note,
-        "%s task%s ask%s for all the %s that a job can have, so the job's reserve comes out of it: "
-        "'%s' gets %s",
+        "%s task%s ask%s for all the %s that a job can have, and a job keeps some for snug itself, "
+        "so '%s' gets %s",
         show_count(count).text, plural(count), count == 1 ? "s" : "", mem ? "memory" : "time",
         plan->tasks->items[first->task].id,
         (mem ? show_bytes(first->request.mem_bytes) : show_seconds((double)first->request.time_s))

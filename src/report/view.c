@@ -184,7 +184,7 @@ static const char *next_for_stale(enum currency currency)
     return currency == STALE_OWN        ? "runs with 'snug resume'"
            : currency == STALE_UPSTREAM ? "waits for the earlier stage"
            : stale_is_by_cost(currency)
-               ? "runs with 'snug resume', if that is cheap, or with --rerun-stale"
+               ? "runs with 'snug resume' if the redo is cheap, or else with --rerun-stale"
                : "'snug resume' with --rerun-stale or --keep-results";
 }
 

@@ -254,7 +254,7 @@ static bool check_tag(struct yaml_reader *r, const struct node *node, const yaml
     if (!tag || str_starts((const char *)tag, "tag:yaml.org,2002:"))
         return true;
     error_hint(r->err, "a value that starts with ! " QUOTE_IT);
-    return node_refuse(node, r->err, "snug has no use for the YAML tag '%s'", (const char *)tag);
+    return node_refuse(node, r->err, "snug does not support the YAML tag '%s'", (const char *)tag);
 }
 
 static const struct node *read_node(struct yaml_reader *r, int depth, bool in_braces)

@@ -75,7 +75,7 @@ static bool read_warn(const struct option_row *option, const struct setting *val
     if (!value_read_signal(name, &spec->warn_signal, err) || !units_time(time, &spec->warn_s, err))
         return false;
     if (spec->warn_signal == SIGKILL || spec->warn_signal == SIGSTOP)
-        return error_set(err, "a task cannot catch '%s', so it is no warning", name);
+        return error_set(err, "a task cannot catch '%s', so it cannot serve as a warning", name);
     return spec->warn_s > 0 || error_set(err, "'%s' leaves the task no time", value->text);
 }
 
@@ -139,7 +139,7 @@ static bool read_allocation_part(const char *text, struct allocation_size *size,
         return error_set(err, "'%s' is given twice", str_trim(key));
     if (part == &size->mem_bytes || part == &size->time_s)
         return (part == &size->time_s ? units_time : units_size)(amount, part, err) &&
-               (*part > 0 || error_set(err, "'%s' leaves the tasks nothing", text));
+               (*part > 0 || error_set(err, "'%s' leaves nothing for the tasks", text));
     return value_read_whole(amount, 1, 1000000, part, err);
 }
 

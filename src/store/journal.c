@@ -249,7 +249,8 @@ static bool fail_superseded(const struct journal *journal, struct error *err)
 {
     error_write_what(err, "another runner has taken over the campaign '%s'",
                      ledger_name(journal->ledger));
-    error_note(err, "it took this one for dead, and records its work in '%s/journal/%u.jsonl'",
+    error_note(err,
+               "it assumed that this one had died, and records its work in '%s/journal/%u.jsonl'",
                rundir_root(ledger_rundir(journal->ledger)), journal->successor);
     error_hint(err, "follow it with 'snug status --watch'");
     return false;

@@ -520,7 +520,7 @@ static void on_damage(void *context, const char *path, size_t line)
         return;
     error_write_what(warning, "a line of a journal is damaged, and is left out");
     error_where(warning, "%s/%s:%zu", rundir_root(ledger->rundir), path, line);
-    error_note(warning, "the other records stand; a task whose end is lost runs again");
+    error_note(warning, "the other records are kept; a task whose end is lost runs again");
 }
 
 bool ledger_read_writer(struct ledger *ledger, struct writer *writer, struct error *err)

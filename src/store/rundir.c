@@ -22,7 +22,7 @@ bool rundir_error(struct error *err, const char *verb, const char *root, const c
     AUTO(str_free) char *whole = path ? path_join(root, path) : str_dup(root);
     errno = code;
     if (code == ELOOP) {
-        error_write_what(err, "cannot %s '%s': it is, or lies behind, a symbolic link", verb,
+        error_write_what(err, "cannot %s '%s': it, or a folder above it, is a symbolic link", verb,
                          whole);
         error_hint(err, "snug follows no link inside a run directory; remove the link, or give "
                         "the real place with -d");

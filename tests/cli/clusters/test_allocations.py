@@ -164,7 +164,7 @@ def test_the_same_command_goes_on_feeding_the_jobs_of_a_killed_run(cluster):
         ("cores=4", "cores"),
         ("4", "PART=AMOUNT"),
         ("cpus=2,cpus=3", "twice"),
-        ("mem=10M", "leaves its tasks nothing"),
+        ("mem=10M", "leaves no memory or walltime"),
         ("cpus=999", "no tier has the cpus"),
     ],
 )

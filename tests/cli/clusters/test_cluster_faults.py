@@ -331,7 +331,7 @@ def a_job_vanishes_between_two_polls(cluster):
     cluster.snug.write("env.sh", "test -e once || { touch once; kill -9 $$; }")
     cluster.run("--setup", "env.sh", words="a")
     cluster.assert_each_ran_once("a")
-    assert "no word" in cluster.events("job_end")[0]["why"]
+    assert "does not say" in cluster.events("job_end")[0]["why"]
 
 
 def pbs_keeps_no_history(cluster):

@@ -211,8 +211,8 @@ def test_status_says_why_a_job_waits_and_until_when(cluster, detach):
         cluster.lab.admin("scontrol", "hold", cluster.submitted_id())
         reason = "JobHeldAdmin"
     else:
-        assert any("waits: " + reason in line for line in process.stderr)
-    line = f"job {cluster.submitted_id()} waits: {reason}"
+        assert any("is pending: " + reason in line for line in process.stderr)
+    line = f"job {cluster.submitted_id()} is pending: {reason}"
     wait_for(lambda: line in cluster.snug("status").stdout)
     assert cluster.snug.tasks()["b"]["detail"] == reason
 
@@ -222,7 +222,7 @@ def test_an_invalid_account_that_passes_is_waited_for(cluster):
     """Slurm 23.11.4 gives this reason for ordinary jobs."""
     cluster.wrap("squeue", '$real "$@" | sed s/BeginTime/InvalidAccount/; exit')
     process = cluster.start("--submit-arg=--begin=now+1hour", command=COUNT, words="a")
-    assert any("waits: InvalidAccount" in line for line in process.stderr)
+    assert any("is pending: InvalidAccount" in line for line in process.stderr)
     cluster.lab.admin("scontrol", "update", f"JobId={cluster.submitted_id()}", "StartTime=now")
     cluster.finish(process)
     cluster.assert_each_ran_once("a")
@@ -261,7 +261,7 @@ def test_a_job_for_two_partitions_waits_for_the_one_that_takes_it(cluster):
 def test_a_task_of_a_whole_node_and_the_whole_time_has_the_reserve_taken_from_it(cluster):
     size = "--partition", "short", "--time", "5min", "--mem", "3000M"
     said = cluster.snug("plan", *cluster.args(size, COUNT, "a")[1:]).stderr
-    assert "reserve comes out of it: 'a' gets 4 min" in said and "'a' gets 2.9 GiB" in said
+    assert "for snug itself, so 'a' gets 4 min" in said and "'a' gets 2.9 GiB" in said
     cluster.run(*size, words="a")
     assert cluster.attempts("a", "mem", "time") == [(2936 * MIB, 240)]
     cluster.run(*size[:-1], "3001M", "--name", "more", expect=2)

@@ -156,7 +156,7 @@ def test_a_word_is_never_the_script(snug):
 )
 def test_a_place_where_a_value_could_run_is_refused(snug, script, place):
     done = snug("run", "--", "bash", "-c", script, ":::", "a[$(>ran)]", expect=2)
-    assert "{} cannot stand" in done.stderr and place in done.stderr and "help:" in done.stderr
+    assert "{} cannot be used" in done.stderr and place in done.stderr and "help:" in done.stderr
     assert not (snug.dir / "ran").exists()
 
 

@@ -124,4 +124,4 @@ def test_the_scheduler_tells_how_long_the_job_is(cluster):
     head = documented_script(cluster).split("run=")[0]
     run = f"snug run --shard {cluster.on}/2 --time 5h -- true ::: a 2>> said\n"
     submit_and_wait(cluster, head + run)
-    assert "no job of 4 h" in cluster.snug.read("said")
+    assert "whole walltime of 4 h" in cluster.snug.read("said")

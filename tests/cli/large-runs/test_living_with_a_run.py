@@ -121,7 +121,7 @@ def test_cancelling_tasks_leaves_the_others(snug):
     snug.write("go")
     assert run.wait() == 1 and not (snug.dir / "d.on").exists()
     assert snug.statuses() == {"a": "cancelled", "b": "ok", "c": "ok", "d": "cancelled"}
-    assert "is not running" in snug("cancel", "b").stderr
+    assert "is neither running" in snug("cancel", "b").stderr
     snug("resume")
 
 

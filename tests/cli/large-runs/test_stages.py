@@ -85,7 +85,7 @@ def test_what_tasks_really_take_counts_for_more_than_their_limit(snug):
 
 def test_a_task_that_no_job_could_hold_starts_anyway(snug):
     done = snug("run", "--time", "1h", "--", "true", ":::", "a", env=in_job(600, 590))
-    assert "no job of 10 min" in done.stderr
+    assert "whole walltime of 10 min" in done.stderr
 
 
 def test_a_task_that_needs_nearly_the_whole_job_is_not_held_back_for_ever(snug):

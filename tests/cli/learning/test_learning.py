@@ -105,7 +105,7 @@ def test_without_stretching_only_the_warmup_tasks_are_sized_blind(snug):
     firsts = [task["attempts"][0]["mem"] for task in snug.tasks().values()]
     assert max(firsts) == 200 * MIB and min(firsts) < 60 * MIB
     # Three, or six if those took over ten seconds.
-    assert snug.read("snug-run/n/journal/1.jsonl").count("while little is known") in (3, 6)
+    assert snug.read("snug-run/n/journal/1.jsonl").count("since few tasks have finished") in (3, 6)
 
 
 def test_a_later_run_and_another_shard_start_from_what_was_learned(snug):

@@ -136,7 +136,7 @@ def test_a_live_run_takes_a_cap_and_retries(snug):
     assert "--mem cannot change" in snug("resume", "--mem", "1G", expect=2).stderr
     assert "already running" in snug("resume", expect=2).stderr
     assert "time" in snug("resume", "--budget", "core-hours=1", expect=2).stderr
-    assert "tries 1 task again" in snug("resume", "--max-mem", "100M").stderr
+    assert "retries 1 task" in snug("resume", "--max-mem", "100M").stderr
     wait_for(lambda: snug.statuses()["big"] == "ok")
     snug.write("fixed")
     snug("resume", "--retry-failed")

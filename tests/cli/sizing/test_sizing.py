@@ -362,11 +362,11 @@ def test_each_setting_says_where_it_came_from_and_what_it_moves(snug, command, s
     )
     text = getattr(snug(command, "--let", "safety=3"), stream)
     for line in [
-        r"base = 50M \(snug.yaml:5:\d+\): moves mem, time and the spill margin",
-        r"safety = 3 \(--let\): moves mem and time",
-        r"seed = 7 \(snug.yaml:5:\d+\): moves the command",
-        r"idle = 1 \(snug.yaml:5:\d+\): moves no part of the request",
-        r"mem = safety \* base \(snug.yaml:6:10\): moves mem and time",
+        r"base = 50M \(snug.yaml:5:\d+\): affects mem, time and the spill margin",
+        r"safety = 3 \(--let\): affects mem and time",
+        r"seed = 7 \(snug.yaml:5:\d+\): affects the command",
+        r"idle = 1 \(snug.yaml:5:\d+\): affects no part of the request",
+        r"mem = safety \* base \(snug.yaml:6:10\): affects mem and time",
     ]:
         assert re.search(f"^  {line}$", text, re.M), text
 
