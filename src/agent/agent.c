@@ -181,7 +181,7 @@ static void warn_of_success(struct agent *agent, const struct attempt_spec *atte
                             const struct attempt *success)
 {
     int64_t peak_bytes = success->usage.peak_mem_bytes;
-    int64_t limit_bytes = MAX(success->request.mem_bytes, attempt->ceiling.mem_bytes);
+    int64_t limit_bytes = MAX(success->request->mem_bytes, attempt->ceiling.mem_bytes);
     if (limit_bytes && peak_bytes > limit_bytes && !agent->told_of_excess &&
         agent->setup->def->spec->jobs != 0) {
         session_notice(agent->session,

@@ -63,7 +63,7 @@ void deadline_learn(struct deadline *deadline, const struct history *history)
 {
     if (deadline->ends_s > 0 && history && history->status == STATUS_OK)
         durations_add(&deadline->durations, history->last->usage.elapsed_s,
-                      history->last->request.time_s);
+                      history->last->request->time_s);
 }
 
 bool deadline_allows(struct deadline *deadline, const struct attempt_spec *attempt)

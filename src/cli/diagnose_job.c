@@ -112,14 +112,14 @@ static void decide(const struct spec *spec, struct job_finding *finding)
     struct origin origin = {0};
     struct attempt_notes notes = {.need_bytes = finding->verdict.need_bytes,
                                   .confidence = finding->verdict.confidence};
+    struct request request = finding->failure ? *finding->failure->request : row->request;
+    request.cpus = MAX(request.cpus, 1);
     struct attempt attempt = {.origin = &origin,
                               .notes = &notes,
-                              .request =
-                                  finding->failure ? finding->failure->request : row->request,
+                              .request = &request,
                               .usage = finding->failure ? finding->failure->usage : row->usage,
                               .n = 1,
                               .status = finding->verdict.status};
-    attempt.request.cpus = MAX(attempt.request.cpus, 1);
     struct history history = {.id = finding->id, .last = &attempt, .status = attempt.status};
     struct recovery recovery = {.spec = spec, .caps = &caps, .site = &site};
     if (attempt.status == STATUS_OUT_OF_MEMORY || attempt.status == STATUS_TIMEOUT)

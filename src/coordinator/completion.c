@@ -74,7 +74,7 @@ static int64_t learned_step(struct completion *completion, uint32_t task,
     bool of_mem = which == RESOURCE_MEM;
     if (last->status != (of_mem ? STATUS_OUT_OF_MEMORY : STATUS_TIMEOUT))
         return 0;
-    int64_t used = MAX(request_get(&last->request, which), of_mem ? last->usage.peak_mem_bytes : 0);
+    int64_t used = MAX(request_get(last->request, which), of_mem ? last->usage.peak_mem_bytes : 0);
     return autosize_next(completion->autosize, task, which, used, last->usage.elapsed_s, false);
 }
 
@@ -157,7 +157,7 @@ static bool handle_batch(struct completion *completion, struct attempt_spec *att
     bool recorded = batch.leader->status != STATUS_RUNNING;
     enum batch_fate fate = batching_fate(completion->plan->ledger, batch.leader);
     if (fate == BATCH_EDITED)
-        decision = (struct decision){.request = batch.leader->last->request,
+        decision = (struct decision){.request = *batch.leader->last->request,
                                      .reason = str_dup(BATCH_EDITED_REASON)};
     else if (recorded && batch.leader->status != STATUS_OK && fate != BATCH_HALVED)
         decision = decide(completion, *tasks, batch.leader);

@@ -182,7 +182,7 @@ static void sort_out(struct dispatch *self, struct job_work *work)
         } else {
             work->view.unstarted += !record;
             if (!record || record->unended)
-                load_add(&work->view.load, record ? &record->request : &item->attempt->request, 1);
+                load_add(&work->view.load, record ? record->request : &item->attempt->request, 1);
             work->items[kept++] = *item;
         }
     }

@@ -14,7 +14,7 @@ static struct evidence gather_evidence(const struct dead_job *dead, const struct
         ((outcome == JOB_OOM || outcome == JOB_OUT_OF_STORAGE) && dead->running > 1);
     struct evidence evidence = {
         .exit_code = -1,
-        .limits = attempt->request,
+        .limits = *attempt->request,
         .usage = attempt->unended ? (struct usage){-1, -1, -1, -1, -1} : attempt->usage,
         .job_outcome = is_bystander ? JOB_PREEMPTED : outcome,
         .job_detail = dead->end->detail,

@@ -27,7 +27,7 @@ static void add(struct run_times *times, const struct attempt *attempt)
         attempt->status == STATUS_CANCELLED)
         return;
     times->elapsed_sum_s += attempt->usage.elapsed_s;
-    times->limit_sum_s += (double)attempt->request.time_s;
+    times->limit_sum_s += (double)attempt->request->time_s;
     times->ended++;
 }
 
@@ -92,7 +92,7 @@ void run_times_note_memory(struct run_times *times, const struct attempt *attemp
             PEAK_MARGIN * (double)attempt->usage.peak_mem_bytes;
     if (!was_guess && (attempt->status == STATUS_OK || first_bytes))
         times->growths.bytes[times->growths.count++ % RECENT] =
-            first_bytes ? (double)(attempt->request.mem_bytes - first_bytes) : 0;
+            first_bytes ? (double)(attempt->request->mem_bytes - first_bytes) : 0;
 }
 
 static struct growth summarize(const struct recent *recent)

@@ -61,7 +61,7 @@ static bool reconsider(const struct steering *self, const struct recovery *recov
         (history->decision && str_equal(history->decision->reason, BATCH_EDITED_REASON)))
         return false;
     AUTO(sizing_free) struct sizing sizing = {0};
-    struct resume_case failed = {plan_retry_case(plan, task, &sizing), history->last->request,
+    struct resume_case failed = {plan_retry_case(plan, task, &sizing), *history->last->request,
                                  .disk_has_room = recovery->spec->retry_failed};
     struct resumption resumption = {0};
     resume_decide(recovery, &failed, &resumption);

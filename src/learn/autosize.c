@@ -47,7 +47,7 @@ static int64_t shown_too_little(const struct history *history, enum resource whi
     for (const struct attempt *at = history ? history->last : NULL;
          at && at->n > history->redo_after; at = at->previous)
         if (at->status == ran_out)
-            most = MAX(most, request_get(&at->request, which));
+            most = MAX(most, request_get(at->request, which));
     return most;
 }
 

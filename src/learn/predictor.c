@@ -169,8 +169,8 @@ static int64_t largest_failed_bytes(const struct attempt *attempt)
          at->origin->program_hash == attempt->origin->program_hash;
          at = at->previous)
         if (at->status == STATUS_OUT_OF_MEMORY && !escalation_notes(at)->used_worker &&
-            (at == attempt || at->request.mem_bytes < attempt->request.mem_bytes))
-            max_bytes = MAX(max_bytes, at->request.mem_bytes);
+            (at == attempt || at->request->mem_bytes < attempt->request->mem_bytes))
+            max_bytes = MAX(max_bytes, at->request->mem_bytes);
     return max_bytes;
 }
 
@@ -182,12 +182,12 @@ static double unseen_need(const struct attempt *attempt)
     if (!failed_bytes || failed_bytes < attempt->usage.peak_mem_bytes)
         return 0;
     double step = UNSEEN_STEP * (double)failed_bytes;
-    return attempt->status == STATUS_OK ? fmin(step, (double)attempt->request.mem_bytes) : step;
+    return attempt->status == STATUS_OK ? fmin(step, (double)attempt->request->mem_bytes) : step;
 }
 
 static bool was_killed(const struct attempt *attempt)
 {
-    return attempt && attempt->status == STATUS_OUT_OF_MEMORY && attempt->request.mem_bytes &&
+    return attempt && attempt->status == STATUS_OUT_OF_MEMORY && attempt->request->mem_bytes &&
            escalation_notes(attempt)->confidence == CONFIDENCE_CERTAIN &&
            !escalation_notes(attempt)->used_worker;
 }
@@ -228,8 +228,8 @@ static double use_of(const struct predictor *predictor, const struct attempt *at
     int64_t bytes = MAX(usage->peak_mem_bytes, MIB);
     if (usage->mapped_bytes > LIBRARIES_BYTES)
         bytes += usage->mapped_bytes;
-    if (predictor->plan->def->spec->spill.text && attempt->request.gpus)
-        bytes += usage->peak_vram_bytes > 0 ? usage->peak_vram_bytes : attempt->request.vram_bytes;
+    if (predictor->plan->def->spec->spill.text && attempt->request->gpus)
+        bytes += usage->peak_vram_bytes > 0 ? usage->peak_vram_bytes : attempt->request->vram_bytes;
     return fmax((double)bytes, unseen_need(attempt));
 }
 
@@ -304,7 +304,7 @@ static void renew_answers(struct predictor *predictor)
 static void heed_kill(struct predictor *predictor, const struct task *task,
                       const struct attempt *last)
 {
-    if (task && was_killed(last) && last->usage.peak_mem_bytes < last->request.mem_bytes / 2 &&
+    if (task && was_killed(last) && last->usage.peak_mem_bytes < last->request->mem_bytes / 2 &&
         last->origin->command_hash == predictor->plan->def->command_hash)
         add_floor(predictor, x_of(predictor, task), unseen_need(last));
 }
@@ -515,9 +515,9 @@ static void add_example(const struct predictor *predictor, const struct observat
                         bool has_feature, struct samples *samples)
 {
     double x = has_feature ? feature_of(predictor, outcome->task) : 1;
-    *ARRAY_PUSH(samples->examples, samples->count) =
-        (struct example){isnan(x) ? EXAMPLE_NO_X : x, use_of(predictor, outcome->attempt),
-                         seconds_of(outcome->attempt), (double)outcome->attempt->request.mem_bytes};
+    *ARRAY_PUSH(samples->examples, samples->count) = (struct example){
+        isnan(x) ? EXAMPLE_NO_X : x, use_of(predictor, outcome->attempt),
+        seconds_of(outcome->attempt), (double)outcome->attempt->request->mem_bytes};
 }
 
 void predictor_samples(const struct predictor *predictor, struct samples *samples)

@@ -205,6 +205,7 @@ struct event {
     const char *id;
     uint32_t n; /* filled in if 0: the next attempt's for a start, else the last one's */
     const char *why;
+    bool is_abridged; /* it has lists of files that were not read */
 
     union {
         struct header header;

@@ -61,13 +61,14 @@ struct attempt {
     const struct origin *origin;
     const struct attempt_notes *notes; /* or NULL */
     const char *tier;                  /* or NULL */
-    struct request request;            /* the limits that it has, or ended with */
+    const struct request *request;     /* the limits that it has, or ended with */
     struct usage usage;
     struct stamp stamp;
     double started_s;  /* since 1970, for display */
     int64_t offset;    /* of its last record in its journal, where small logs are */
     float cost;        /* NAN without prices */
     uint32_t n;        /* from 1 */
+    uint16_t tracking; /* for replay_tracking */
     int16_t exit_code; /* -1: none */
     uint8_t signal;    /* 0: none */
     uint8_t status;    /* enum status; STATUS_RUNNING until it ends */

@@ -87,7 +87,7 @@ static void recall_members(struct amender *amender, const struct attempt *attemp
         const struct task *task = tasklist_find(&amender->def->tasks, batch.items[i].id);
         past->is_whole &=
             task && member_values_add(&past->members, amender->def, amender->upstream, task,
-                                      &attempt->request, &attempt->notes->shrunk);
+                                      attempt->request, &attempt->notes->shrunk);
     }
     if (batch.count || amender->def->gather)
         past->is_whole &= member_values_apply(&past->members, amender->def, amender->ledger,
@@ -100,7 +100,7 @@ static void recall_values(struct amender *amender, const struct task *task,
     pthread_mutex_lock(&amender->lock);
     fact_cache_load(amender->def->fact_cache);
     pthread_mutex_unlock(&amender->lock);
-    past->is_whole = job_def_names(amender->def, task, &attempt->request,
+    past->is_whole = job_def_names(amender->def, task, attempt->request,
                                    attempt->notes ? &attempt->notes->shrunk : NULL, &past->names);
     upstream_add_names(amender->upstream, task->id, &past->names);
     AUTO(str_free) char *out = outputs_result_path(amender->ledger, task->id);
@@ -108,7 +108,7 @@ static void recall_values(struct amender *amender, const struct task *task,
     past->values = (struct template_values){.task = task,
                                             .attempt = attempt->n,
                                             .out = past->out,
-                                            .request = attempt->request,
+                                            .request = *attempt->request,
                                             .names = &past->names};
     recall_members(amender, attempt, past);
 }

@@ -233,7 +233,7 @@ struct request batching_request_of_half(const struct job_def *def, const struct 
     struct request first = request_of(def, whole, whole_count);
     struct request request = request_of(def, half, half_count);
     for (int which = 0; which < RESOURCE_COUNT; which++) {
-        int64_t had = request_get(&failed->request, which);
+        int64_t had = request_get(failed->request, which);
         if (!first.cpus || failed->status == ran_out[which] || had != request_get(&first, which))
             request_set(&request, which, had);
     }

@@ -254,7 +254,7 @@ static bool observe(const struct currency_check *check, struct record_cache *cac
     task->piece_changed = check->pieces && piece_check_differs(check->pieces, history);
     if (history->last->is_follower) /* the batch's files are judged with its leader */
         return false;
-    task->lacks_record = !ledger_read_end(check->ledger, cache, history->last, &end) ||
+    task->lacks_record = !ledger_recall_end(check->ledger, cache, history->last, &end) ||
                          (end.tracking.shared_hash && !end.tracking.shared.count);
     if (task->lacks_record)
         return false;
@@ -364,7 +364,7 @@ static void learn_writes(struct ledger *ledger, struct record_cache *cache, stru
         struct end end;
         for (const struct attempt *attempt = history->last; attempt; attempt = attempt->previous) {
             if (attempt->unended || attempt->is_follower ||
-                !ledger_read_end(ledger, cache, attempt, &end))
+                !ledger_recall_end(ledger, cache, attempt, &end))
                 continue;
             writes_add(writes, history, attempt, &end.tracking.own);
             learn_from_killed(ledger, history, attempt, &end.tracking.own, writes);

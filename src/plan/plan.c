@@ -15,7 +15,7 @@ struct retry_case plan_retry_case(const struct plan *plan, uint32_t task, struct
     int64_t device_bytes = notes ? notes->device_bytes : 0;
     struct sizer_query query = {.task = item,
                                 .facts = &plan->def->facts,
-                                .request = &history->last->request,
+                                .request = history->last->request,
                                 .gpu_share_bytes = device_bytes,
                                 .gpu_total_bytes = device_bytes,
                                 .predict_device = !device_bytes,

@@ -223,7 +223,7 @@ static bool resume_forced(struct plan *plan, struct planned *item, const struct 
                           struct error *err)
 {
     struct request request =
-        history->decision ? history->decision->request : history->last->request;
+        history->decision ? history->decision->request : *history->last->request;
     if (attempt_batch(history->last).count > 1)
         request.time_s = item->request.time_s;
     return history->last->n <= history->redo_after || size_item(plan, item, &request, err);
@@ -245,7 +245,7 @@ static void resume_member(const struct plan *plan, const struct history *history
             .run = true, .redo = true, .decision = {.verb = NEXT_RETRY, .request = *first}};
     } else if (fate == BATCH_EDITED && !spec->retry_failed) {
         retry_decision_free(decision);
-        *resumption = (struct resumption){.decision = {.request = history->last->request,
+        *resumption = (struct resumption){.decision = {.request = *history->last->request,
                                                        .reason = str_dup(BATCH_EDITED_REASON)}};
     }
 }

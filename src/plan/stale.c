@@ -159,9 +159,8 @@ void redo_cost_add(struct redo_cost *cost, const struct attempt *attempt)
     cost->count++;
     if (attempt->is_follower)
         return;
-    cost->core_s +=
-        MAX(attempt->usage.elapsed_s, 0) * (double)request_total_cpus(&attempt->request);
-    cost->needs_gpu |= attempt->request.gpus > 0;
+    cost->core_s += MAX(attempt->usage.elapsed_s, 0) * (double)request_total_cpus(attempt->request);
+    cost->needs_gpu |= attempt->request->gpus > 0;
 }
 
 bool stale_is_redone_unasked(enum currency currency, const struct redo_cost *cost)

@@ -33,7 +33,7 @@ struct spending budget_worst(const struct request *request, double price)
  * */
 static double untimed_seconds(const struct attempt *attempt)
 {
-    double limit_s = (double)attempt->request.time_s;
+    double limit_s = (double)attempt->request->time_s;
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a timed attempt may lack an origin.
     double max_s = fmax(attempt->origin->heard_s - attempt->started_s, 0) + BUDGET_UNHEARD_S;
     return limit_s > 0 ? fmin(max_s, limit_s) : max_s;
@@ -55,7 +55,7 @@ struct spending budget_of_attempt(const struct attempt *attempt, const struct si
     bool timed = !attempt->unended && attempt->usage.elapsed_s >= 0;
     bool priced = timed && attempt->cost >= 0;
     struct spending spending =
-        budget_spending(&attempt->request, priced ? NAN : hourly_price(&attempt->request, site),
+        budget_spending(attempt->request, priced ? NAN : hourly_price(attempt->request, site),
                         timed ? attempt->usage.elapsed_s : untimed_seconds(attempt));
     if (priced)
         spending.amount[BUDGET_COST] = attempt->cost;

@@ -85,7 +85,7 @@ static int64_t card_of(const struct routing *routing, const struct attempt *atte
         if (str_equal(routing->site->tiers[i].name, attempt->tier))
             return routing->site->tiers[i].vram_bytes;
     struct route route;
-    route_find(routing, &attempt->request, &route);
+    route_find(routing, attempt->request, &route);
     return route.tier_vram_bytes;
 }
 
@@ -93,11 +93,11 @@ struct escalation_device escalation_device(const struct routing *routing,
                                            const struct attempt *attempt)
 {
     const struct attempt_notes *notes = escalation_notes(attempt);
-    int64_t asked = attempt->request.vram_bytes;
+    int64_t asked = attempt->request->vram_bytes;
     struct escalation_device device = {
         .had = notes->device_bytes,
         .card = card_of(routing, attempt),
-        .largest = largest_known_card(routing, &attempt->request),
+        .largest = largest_known_card(routing, attempt->request),
     };
     /* A whole card holds a little less than its tier says, and that is no room to grow into. */
     if (!notes->device_shared && device.had != asked)

@@ -25,7 +25,7 @@ static bool has_outgrown_first(const struct resume_case *task, enum resource whi
          at = at->previous) {
         const struct request *began = &escalation_notes(at)->first;
         if (at->status == ran_out[which] || (spills && at->status == STATUS_OUT_OF_VRAM) ||
-            (began->cpus && request_get(began, which) != request_get(&at->request, which)))
+            (began->cpus && request_get(began, which) != request_get(at->request, which)))
             return true;
     }
     return false;
@@ -60,7 +60,7 @@ static bool is_raised(const struct recovery *recovery, const struct resume_case 
 {
     const char *formula = recovery->spec->request[which].text;
     int64_t now = request_get(&task->first, which);
-    int64_t failed = request_get(&task->task.history->last->request, which);
+    int64_t failed = request_get(&*task->task.history->last->request, which);
     if (!failed) /* it met a default: its scheduler's, or its program's own */
         return now != 0;
     bool learned = str_equal(formula, "auto") ||
@@ -75,8 +75,8 @@ static bool has_more_device(const struct recovery *recovery, const struct resume
     if (routing.may_spill && is_raised(recovery, task, RESOURCE_MEM))
         return true;
     int64_t had = escalation_device(&routing, last).had;
-    return task->first.gpus > last->request.gpus ||
-           task->first.vram_bytes > MAX(had, last->request.vram_bytes) ||
+    return task->first.gpus > last->request->gpus ||
+           task->first.vram_bytes > MAX(had, last->request->vram_bytes) ||
            (task->first.gpus && !task->first.vram_bytes && escalation_notes(last)->device_shared);
 }
 
@@ -137,7 +137,7 @@ static bool is_out_of_attempts(const struct recovery *recovery, const struct his
 static void run_anyway(struct decision *decision, const struct attempt *last, const char *reason)
 {
     decision->verb = NEXT_RETRY;
-    decision->request = last->request;
+    decision->request = *last->request;
     decision->whole_card = false;
     str_set(&decision->flag, NULL);
     str_set(&decision->reason, str_dup(reason));
@@ -198,7 +198,7 @@ static void start_over(const struct recovery *recovery, const struct resume_case
     without_checkpoint.budget = NULL;
     AUTO(retry_decision_free) struct decision restart = {0};
     retry_decide(&without_checkpoint, &task->task, &restart);
-    int64_t time_s = MIN(restart.request.time_s, caps.time_s ? caps.time_s : last->request.time_s);
+    int64_t time_s = MIN(restart.request.time_s, caps.time_s ? caps.time_s : last->request->time_s);
     if (task->first.time_s)
         decision->request.time_s = MAX(task->first.time_s, time_s);
 }

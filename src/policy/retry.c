@@ -115,14 +115,14 @@ static void grow(const struct retry_context *d, const struct shortfall *s)
         decide(decision, NEXT_RETRY,
                str_printf(
                    "%s grows from %s to %s%s", nouns[s->which],
-                   show_limit(s->which, request_get(&d->last->request, s->which) ?: s->failed).text,
+                   show_limit(s->which, request_get(d->last->request, s->which) ?: s->failed).text,
                    show_limit(s->which, next).text, next == cap ? ", the cap" : ""));
 }
 
 static void grow_limit(const struct retry_context *d, enum resource which, int64_t failed,
                        int64_t need)
 {
-    if (!request_get(&d->last->request, which)) {
+    if (!request_get(d->last->request, which)) {
         decide(d->decision, NEXT_NOTHING,
                str_printf("it had no --%s to raise, and reached the machine's or the program's own "
                           "limit; with --%s and --max-%s it runs again and may grow",
@@ -135,7 +135,7 @@ static void grow_limit(const struct retry_context *d, enum resource which, int64
                 .failed = failed,
                 .need = need,
                 .wanted = escalation_step(d->recovery->spec, which, failed, need, learned),
-                .most = route_largest(&d->routing, &d->last->request, which),
+                .most = route_largest(&d->routing, d->last->request, which),
             });
 }
 
@@ -151,21 +151,21 @@ static bool blames_worker(const struct attempt *attempt)
 static int64_t max_failed_mem(const struct history *history)
 {
     const struct attempt *last = history->last;
-    int64_t max_bytes = last->request.mem_bytes;
+    int64_t max_bytes = last->request->mem_bytes;
     for (const struct attempt *at = last; escalation_counted(history, at) &&
                                           at->origin->command_hash == last->origin->command_hash &&
                                           at->origin->program_hash == last->origin->program_hash;
          at = at->previous)
         if (at->status == STATUS_OUT_OF_MEMORY && !blames_worker(at))
-            max_bytes = MAX(max_bytes, at->request.mem_bytes);
+            max_bytes = MAX(max_bytes, at->request->mem_bytes);
     return max_bytes;
 }
 
 bool retry_would_recur(const struct attempt *attempt)
 {
     return attempt->status == STATUS_OUT_OF_VRAM ||
-           (attempt->status == STATUS_OUT_OF_MEMORY && attempt->request.mem_bytes) ||
-           (attempt->status == STATUS_TIMEOUT && attempt->request.time_s);
+           (attempt->status == STATUS_OUT_OF_MEMORY && attempt->request->mem_bytes) ||
+           (attempt->status == STATUS_TIMEOUT && attempt->request->time_s);
 }
 
 bool retry_is_unchanged(const struct recovery *recovery, const struct attempt *attempt)
@@ -181,7 +181,7 @@ static bool step_was_useless(const struct retry_context *d, const struct own_lim
     const struct attempt *last = d->last,
                          *before = escalation_counted(d->task->history, last->previous);
     if (!before || before->status != STATUS_OUT_OF_MEMORY ||
-        before->request.mem_bytes >= last->request.mem_bytes ||
+        before->request->mem_bytes >= last->request->mem_bytes ||
         escalation_notes(before)->confidence == CONFIDENCE_CERTAIN ||
         !retry_is_unchanged(d->recovery, before))
         return false;
@@ -219,13 +219,13 @@ static void stop_at_own_limit(const struct retry_context *d)
     if (!step_was_useless(d, &limit) && (may_grow || !limit.setting))
         return;
     if (limit.setting || !limit.follows_mem) {
-        decision->request = d->last->request;
+        decision->request = *d->last->request;
         decide(decision, NEXT_NOTHING,
                str_printf(OWN_LIMIT_REASON "%s: %s", limit.setting ? limit.setting : limit.name,
                           limit.remedy));
     } else if (may_grow) {
         /* Either the limit is set out of sight, or one allocation is far larger than the heap. */
-        int64_t max_bytes = route_largest(&d->routing, &d->last->request, RESOURCE_MEM);
+        int64_t max_bytes = route_largest(&d->routing, d->last->request, RESOURCE_MEM);
         decision->request.mem_bytes = MIN(recovery->caps->mem_bytes, max_bytes);
         str_set(
             &decision->reason,
@@ -259,7 +259,7 @@ static void grow_device(const struct retry_context *d)
 {
     struct escalation_device device = escalation_device(&d->routing, d->last);
     int64_t need = escalation_notes(d->last)->need_bytes;
-    if (!device.had || !d->last->request.gpus)
+    if (!device.had || !d->last->request->gpus)
         return;
     /* Nothing holds a program to its share, so it may have had more. */
     device.had = MAX(device.had, d->last->usage.peak_vram_bytes);
@@ -274,7 +274,7 @@ static void grow_device(const struct retry_context *d)
 static void grow_spill(const struct retry_context *d)
 {
     if (d->routing.may_spill)
-        grow_limit(d, RESOURCE_MEM, d->last->request.mem_bytes, 0);
+        grow_limit(d, RESOURCE_MEM, d->last->request->mem_bytes, 0);
 }
 
 static void shrink(const struct retry_context *d)
@@ -299,7 +299,7 @@ static void shrink(const struct retry_context *d)
 static struct decision same_request(const struct retry_case *task)
 {
     const struct attempt *last = task->history->last;
-    struct decision decision = {.request = last->request};
+    struct decision decision = {.request = *last->request};
     const struct pairs *shrunk = &escalation_notes(last)->shrunk;
     for (size_t i = 0; i < shrunk->count; i++)
         pairs_set(&decision.shrunk, shrunk->items[i].name, shrunk->items[i].value);
@@ -343,7 +343,7 @@ static void after_vram(const struct retry_context *d)
 /* How long the work had run in all, over the attempts that carried it on from a checkpoint. */
 static int64_t time_from_scratch_s(const struct history *history)
 {
-    double total_s = (double)history->last->request.time_s;
+    double total_s = (double)history->last->request->time_s;
     for (const struct attempt *at = history->last;
          escalation_notes(at)->resumed_from && escalation_counted(history, at->previous);) {
         at = at->previous;
@@ -356,7 +356,7 @@ static int64_t time_from_scratch_s(const struct history *history)
 static bool is_bounded(const struct retry_context *d)
 {
     const struct caps *caps = d->recovery->caps;
-    struct spending worst = escalation_worst(&d->routing, &d->last->request);
+    struct spending worst = escalation_worst(&d->routing, d->last->request);
     for (int kind = 0; kind < BUDGET_COUNT; kind++)
         if (caps->budget.amount[kind] > 0 && worst.amount[kind] > 0)
             return true;
@@ -369,14 +369,14 @@ static void after_timeout(const struct retry_context *d)
     const struct attempt_notes *notes = escalation_notes(d->last);
     struct decision *decision = d->decision;
     const struct attempt *source = retry_checkpoint_source(d->recovery, history, &decision->shrunk);
-    grow_limit(d, RESOURCE_TIME, source ? d->last->request.time_s : time_from_scratch_s(history),
+    grow_limit(d, RESOURCE_TIME, source ? d->last->request->time_s : time_from_scratch_s(history),
                0);
     bool advanced = source && source == d->last && notes->checkpoint != notes->resumed_from;
     if (decision->verb == NEXT_RETRY || !advanced)
         return;
     int64_t cap = escalation_cap(d->recovery->caps, RESOURCE_TIME);
     if (is_bounded(d)) {
-        decision->request.time_s = MIN(d->last->request.time_s, cap ? cap : INT64_MAX);
+        decision->request.time_s = MIN(d->last->request->time_s, cap ? cap : INT64_MAX);
         decide(decision, NEXT_RETRY, str_dup("its checkpoint advanced, so it goes on from there"));
     } else {
         str_set(&decision->reason,

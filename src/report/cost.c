@@ -37,7 +37,7 @@ static struct spending reserved_by(const struct attempt *attempt, const struct s
 {
     if (!attempt->unended && attempt->usage.elapsed_s >= 0)
         return budget_of_attempt(attempt, site);
-    return budget_spending(&attempt->request, price_of(site, &attempt->request),
+    return budget_spending(attempt->request, price_of(site, attempt->request),
                            cost_elapsed_s(attempt));
 }
 
@@ -47,7 +47,7 @@ static void add_attempt(struct cost *cost, const struct attempt *attempt, struct
     double *reserved = spent.amount;
     double peak_gib_hours = cost_elapsed_s(attempt) / 3600.0 *
                             (double)MAX(attempt->usage.peak_mem_bytes, 0) / (double)GIB;
-    if (!attempt->request.mem_bytes)
+    if (!attempt->request->mem_bytes)
         reserved[BUDGET_GIB_HOURS] = peak_gib_hours;
     double used[BUDGET_COUNT] = {
         /* What was not measured is not called idle. */
@@ -64,7 +64,7 @@ static void add_attempt(struct cost *cost, const struct attempt *attempt, struct
     cost->attempts++;
     cost->attempts_of[part]++;
     cost->interrupted += part == COST_LOST && attempt->status == STATUS_INTERRUPTED;
-    cost->unlimited += !attempt->request.mem_bytes;
+    cost->unlimited += !attempt->request->mem_bytes;
     cost->largest_peak_bytes = MAX(cost->largest_peak_bytes, attempt->usage.peak_mem_bytes);
 }
 
@@ -84,10 +84,10 @@ static void compare_tiers(struct cost *cost, const struct attempt *attempt, cons
     struct site only = {.tiers = (struct tier *)cost->dearest, .tier_count = 1};
     struct route route;
     if (!own || isnan(own->price) ||
-        !route_find(&(struct routing){.site = &only}, &attempt->request, &route))
+        !route_find(&(struct routing){.site = &only}, attempt->request, &route))
         return;
     double hours = MAX(attempt->usage.elapsed_s, 0) / 3600.0;
-    cost->routed_price += hours * route_price(own, &attempt->request, (struct reserve){0});
+    cost->routed_price += hours * route_price(own, attempt->request, (struct reserve){0});
     cost->dearest_price += hours * route.price;
 }
 
@@ -116,7 +116,7 @@ struct cost_sums {
 
 static void add_to_flat(struct cost *cost, struct cost_sums *sums, const struct attempt *attempt)
 {
-    const struct request *request = &attempt->request;
+    const struct request *request = attempt->request;
     struct request *flat = &cost->flat_request;
     sums->once_s += cost_elapsed_s(attempt) * request_nodes(request);
     flat->mem_bytes = MAX(flat->mem_bytes, request->mem_bytes);

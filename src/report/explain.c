@@ -69,7 +69,7 @@ static void add_request(const struct explainer *explainer, const struct attempt 
                         const struct attempt_notes *notes)
 {
     struct strbuf text = {0};
-    phrase_add_request(&text, notes->first.cpus ? &notes->first : &attempt->request);
+    phrase_add_request(&text, notes->first.cpus ? &notes->first : attempt->request);
     for (size_t i = 0; i < notes->shrunk.count; i++)
         strbuf_printf(&text, ", %s shrunk to %s", notes->shrunk.items[i].name,
                       notes->shrunk.items[i].value);
@@ -86,7 +86,7 @@ static void add_request(const struct explainer *explainer, const struct attempt 
         add_field(explainer, "because", notes->why);
     if (notes->first.cpus) {
         strbuf_puts(&text, "to ");
-        phrase_add_request(&text, &attempt->request);
+        phrase_add_request(&text, attempt->request);
         add_built(explainer, "stretched", &text);
     }
 }

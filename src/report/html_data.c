@@ -103,10 +103,10 @@ static void emit_attempt(struct html_data *data, const struct attempt *attempt)
     emit_list(out, NULL);
     emit_int(out, NULL, attempt->n);
     emit_int(out, NULL, attempt->status);
-    emit_limit(out, NULL, attempt->request.mem_bytes);
-    emit_limit(out, NULL, attempt->request.time_s);
-    emit_int(out, NULL, attempt->request.cpus);
-    emit_int(out, NULL, attempt->request.gpus);
+    emit_limit(out, NULL, attempt->request->mem_bytes);
+    emit_limit(out, NULL, attempt->request->time_s);
+    emit_int(out, NULL, attempt->request->cpus);
+    emit_int(out, NULL, attempt->request->gpus);
     records_emit_known(out, NULL, (double)attempt->usage.peak_mem_bytes, 0);
     records_emit_known(out, NULL, cost_elapsed_s(attempt), 3);
     records_emit_known(out, NULL, attempt->usage.cpu_s, 3);

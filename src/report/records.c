@@ -30,13 +30,13 @@ static void emit_attempt(struct strbuf *out, const struct attempt *attempt)
     emit_object(out, NULL);
     emit_int(out, "n", attempt->n);
     emit_string(out, "status", status_name(attempt->status));
-    emit_limit(out, "mem", attempt->request.mem_bytes);
-    emit_limit(out, "time", attempt->request.time_s);
-    emit_int(out, "cpus", attempt->request.cpus);
-    emit_int(out, "ranks", MAX(attempt->request.ranks, 1));
-    emit_int(out, "nodes", request_nodes(&attempt->request));
-    emit_int(out, "gpus", attempt->request.gpus);
-    emit_limit(out, "vram", attempt->request.vram_bytes);
+    emit_limit(out, "mem", attempt->request->mem_bytes);
+    emit_limit(out, "time", attempt->request->time_s);
+    emit_int(out, "cpus", attempt->request->cpus);
+    emit_int(out, "ranks", MAX(attempt->request->ranks, 1));
+    emit_int(out, "nodes", request_nodes(attempt->request));
+    emit_int(out, "gpus", attempt->request->gpus);
+    emit_limit(out, "vram", attempt->request->vram_bytes);
     records_emit_known(out, "peak_mem", (double)attempt->usage.peak_mem_bytes, 0);
     records_emit_known(out, "peak_vram", (double)attempt->usage.peak_vram_bytes, 0);
     records_emit_known(out, "elapsed_s", attempt->usage.elapsed_s, TIME_DECIMALS);
@@ -145,7 +145,9 @@ static void add_detail(struct row *row, const struct task_view *task_view)
 
 static void add_row(struct row *row, const char *campaign, const struct task_view *task_view)
 {
-    static const struct attempt none = {.usage = {.peak_mem_bytes = -1, .elapsed_s = -1}};
+    static const struct request unlimited;
+    static const struct attempt none = {.request = &unlimited,
+                                        .usage = {.peak_mem_bytes = -1, .elapsed_s = -1}};
     const struct attempt *last = task_view->last ? task_view->last : &none;
     size_t attempts = 0;
     for (const struct attempt *a = task_view->history ? task_view->history->last : NULL; a;
@@ -161,9 +163,9 @@ static void add_row(struct row *row, const char *campaign, const struct task_vie
     add_amount(row, last->usage.elapsed_s, TIME_DECIMALS, 0);
     add_name(row, task_view->analysis_errors);
     add_amount(row, (double)attempts, 0, 0);
-    add_amount(row, (double)last->request.mem_bytes, 0, 1);
+    add_amount(row, (double)last->request->mem_bytes, 0, 1);
     add_amount(row, (double)last->usage.peak_mem_bytes, 0, 0);
-    add_amount(row, (double)last->request.time_s, 0, 1);
+    add_amount(row, (double)last->request->time_s, 0, 1);
     add_name(row, row->next.data);
     strbuf_putc(&row->text, '\n');
 }

@@ -73,10 +73,10 @@ static void add_environment(struct strbuf *out, const char *id, const struct att
     if (!attempt_batch(attempt).count)
         add_variable(out, "SNUG_ID", id);
     add_amount(out, "SNUG_ATTEMPT", attempt->n);
-    add_amount(out, "SNUG_MEM", attempt->request.mem_bytes);
-    add_amount(out, "SNUG_TIME", attempt->request.time_s);
-    add_amount(out, "SNUG_CPUS", attempt->request.cpus);
-    add_amount(out, "OMP_NUM_THREADS", attempt->request.cpus);
+    add_amount(out, "SNUG_MEM", attempt->request->mem_bytes);
+    add_amount(out, "SNUG_TIME", attempt->request->time_s);
+    add_amount(out, "SNUG_CPUS", attempt->request->cpus);
+    add_amount(out, "OMP_NUM_THREADS", attempt->request->cpus);
 }
 
 static const char *kept_value(const struct strvec *kept, const char *name)

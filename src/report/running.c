@@ -45,7 +45,7 @@ static struct running_row row_of(const struct history *history, const char *camp
                                  int64_t mem_bytes)
 {
     const struct attempt *attempt = history->last;
-    const struct request *limits = &attempt->request;
+    const struct request *limits = attempt->request;
     double elapsed_s = attempt->usage.elapsed_s;
     AUTO(str_free)
     char *name = campaign ? str_printf("%s: %s", campaign, history->id) : str_dup(history->id);

@@ -168,7 +168,7 @@ static void add_unfixable(struct totals *totals, const struct task_view *task_vi
 {
     tally(&totals->unfixable, &totals->unfixable_example, task_view);
     if (task_view->status == STATUS_OUT_OF_MEMORY && task_view->last &&
-        !task_view->last->request.mem_bytes && !retry_met_own_limit(task_view->history->decision))
+        !task_view->last->request->mem_bytes && !retry_met_own_limit(task_view->history->decision))
         totals->unlimited_example = *task_view;
     totals->still_short += task_view->last && retry_would_recur(task_view->last);
     if (task_view->history)

@@ -38,6 +38,8 @@ struct codec_field {
     uint8_t type;     /* enum codec_type */
     uint8_t decimals; /* of a real number */
     bool bulky;       /* read only on request */
+    uint16_t
+        if_unread; /* of a bulky field: the offset of a bool to set when it is passed over, or 0 */
     const struct codec *codec;
     const char *const *names; /* ends with NULL */
 };

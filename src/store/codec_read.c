@@ -254,6 +254,8 @@ static char *read_members(const struct codec_reader *reader, char *at, const str
         if (!(at = skip_colon(reader, read_key(reader, at, codec, &next, &field))))
             return NULL;
         bool wanted = field && (reader->with_bulky || !field->bulky);
+        if (field && !wanted && field->if_unread)
+            *(bool *)(value + field->if_unread) = true;
         at = wanted ? read_field(reader, at, field, value + field->offset) : skip_value(reader, at);
         at = skip_comma(reader, at, '}');
     }

@@ -20,7 +20,7 @@ static void inherit_notes(struct attempt_notes *notes, const struct attempt_note
 static void inherit(struct end *end, const struct attempt *started, const struct origin *origin)
 {
     if (!end->request.cpus)
-        end->request = started->request;
+        end->request = *started->request;
     if (!end->tier)
         end->tier = started->tier;
     if (end->started_s == 0)
@@ -45,7 +45,7 @@ void event_defaults_fill(struct event *event, const struct history *history,
             MAX(history_next_n(history) - (event->kind != EVENT_START), event->kind == EVENT_END);
     const struct attempt *attempt = history_attempt(history, event->n);
     if (event->kind == EVENT_DECISION && attempt && !event->decided.old.cpus)
-        event->decided.old = attempt->request;
+        event->decided.old = *attempt->request;
     if (event->kind == EVENT_END && attempt)
         inherit(&event->end, attempt, origin);
     for (int i = 0; event->kind == EVENT_END && i < STREAM_COUNT; i++)

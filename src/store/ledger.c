@@ -725,6 +725,13 @@ const struct event *ledger_start_record(struct ledger *ledger, const struct atte
                       : NULL;
 }
 
+static void add_shared_files(const struct ledger *ledger, struct tracking *tracking)
+{
+    const struct dep_list *shared = ledger_shared_files(ledger, tracking->shared_hash);
+    if (shared)
+        tracking->shared = *shared;
+}
+
 bool ledger_read_end(const struct ledger *ledger, struct record_cache *cache,
                      const struct attempt *attempt, struct end *end)
 {
@@ -733,9 +740,18 @@ bool ledger_read_end(const struct ledger *ledger, struct record_cache *cache,
     if (!event)
         return false;
     *end = event->end;
-    const struct dep_list *shared = ledger_shared_files(ledger, end->tracking.shared_hash);
-    if (shared)
-        end->tracking.shared = *shared;
+    add_shared_files(ledger, &end->tracking);
+    return true;
+}
+
+bool ledger_recall_end(const struct ledger *ledger, struct record_cache *cache,
+                       const struct attempt *attempt, struct end *end)
+{
+    const struct tracking *tracking = replay_tracking(ledger->replay, attempt);
+    if (!tracking)
+        return ledger_read_end(ledger, cache, attempt, end);
+    *end = (struct end){.status = attempt->status, .stamp = attempt->stamp, .tracking = *tracking};
+    add_shared_files(ledger, &end->tracking);
     return true;
 }
 

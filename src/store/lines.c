@@ -1,8 +1,8 @@
 #include "store/lines.h"
 
 #include <errno.h>
+#include <lzma.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/emit.h"
 
@@ -19,7 +19,7 @@ enum {
 
 static void make_seal(char seal[SEAL_BYTES], const char *text, size_t length)
 {
-    uLong crc = crc32(0, (const Bytef *)text, (uInt)length);
+    uint32_t crc = lzma_crc32((const uint8_t *)text, length, 0); /* faster than zlib's on a line */
     char *digits = mempcpy(seal, SEAL, sizeof SEAL - 1);
     for (int i = 7; i >= 0; i--, crc >>= 4)
         digits[i] = "0123456789abcdef"[crc & 15];

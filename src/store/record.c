@@ -152,6 +152,8 @@ const struct codec record_request_codec = CODEC(struct request, request_fields, 
 #define REQUEST(key, member) IS(key, member, OBJECT, .codec = &request_codec)
 #define AT IS("at", at_s, DOUBLE, .decimals = 3)
 #define WHY IS("why", why, TEXT)
+#define OWN_FILES(key, member) IS(key, member, LIST, .codec = &dependency_codec, .bulky = true, \
+    .if_unread = offsetof(struct event, is_abridged))
 #define OF_TASK AT, IS("id", id, TEXT), IS("n", n, UINT32)
 
 static const struct codec_field plain_fields[] = {AT, WHY};
@@ -271,8 +273,8 @@ static const struct codec_field end_fields[] = {
     IS("rejected", end.tracking.rejected, TEXT),
     IS("edits", end.tracking.edits, BOOL),
     IS("appends", end.tracking.appends, BOOL),
-    IS("files", end.tracking.own, LIST, .codec = &dependency_codec, .bulky = true),
-    IS("results", end.tracking.results, LIST, .codec = &dependency_codec, .bulky = true),
+    OWN_FILES("files", end.tracking.own),
+    OWN_FILES("results", end.tracking.results),
     IS("of_runner", end.of_run_number, UINT32),
     IS("of_job", end.of_job, UINT32),
 };

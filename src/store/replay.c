@@ -6,7 +6,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 
-enum { ENTRIES_PER_PAGE = 512, NOTES_CACHED = 256 };
+enum { ENTRIES_PER_PAGE = 512, VALUES_CACHED = 4096, TRACKINGS_SEARCHED = 8 };
 
 enum mark_topic {
     MARK_DECISION, /* after attempt n */
@@ -48,7 +48,9 @@ struct replay {
     const char **texts; /* each text that may repeat is kept once */
     size_t text_count;
     struct map text_index;
-    const struct attempt_notes *notes[NOTES_CACHED];
+    const void *notes[VALUES_CACHED], *requests[VALUES_CACHED]; /* for keep_value */
+    struct tracking *trackings;                                 /* see keep_tracking */
+    size_t tracking_count;
 };
 
 struct replay *replay_new(void)
@@ -65,6 +67,7 @@ void replay_free(struct replay *replay)
     free(replay->running);
     free(replay->pages);
     free(replay->texts);
+    free(replay->trackings);
     map_free(&replay->ids);
     map_free(&replay->text_index);
     arena_free(&replay->arena);
@@ -152,8 +155,23 @@ static struct history *member_of(struct replay *replay, const struct batch *batc
     return &entry_of(replay, batch->items[index].id)->history;
 }
 
-/* Notes never change once kept, so attempts with equal ones share them. They are compared as
- * bytes: padding that differs only costs a copy. */
+/* Returns a lasting copy, which is shared with equal values that are still in the cache. They are
+ * compared as bytes: padding that differs only costs a copy. */
+static const void *keep_value(struct replay *replay, const void *cache[VALUES_CACHED],
+                              const void *value, size_t size)
+{
+    const void **kept = &cache[XXH3_64bits(value, size) % VALUES_CACHED];
+    if (!*kept || memcmp(*kept, value, size) != 0)
+        *kept = memcpy(arena_alloc(&replay->arena, size), value, size);
+    return *kept;
+}
+
+static const struct request *keep_request(struct replay *replay, struct request request)
+{
+    request.cpus = MAX(request.cpus, 1);
+    return keep_value(replay, replay->requests, &request, sizeof request);
+}
+
 static const struct attempt_notes *keep_notes(struct replay *replay, struct attempt_notes *notes)
 {
     static const unsigned char none[sizeof *notes];
@@ -165,11 +183,36 @@ static const struct attempt_notes *keep_notes(struct replay *replay, struct atte
     notes->why = keep_text(replay, notes->why);
     notes->analysis_errors = keep_text(replay, notes->analysis_errors);
     notes->shrunk = keep_pairs(replay, &notes->shrunk);
-    const struct attempt_notes **kept =
-        &replay->notes[XXH3_64bits(bytes, sizeof none) % NOTES_CACHED];
-    if (!*kept || memcmp((const unsigned char *)*kept, bytes, sizeof none) != 0)
-        *kept = memcpy(arena_alloc(&replay->arena, sizeof none), bytes, sizeof none);
-    return *kept;
+    return keep_value(replay, replay->notes, notes, sizeof *notes);
+}
+
+/* Keeps the tracking of an end that names no file or result of its own, which spares reading the
+ * record again. Most ends of a run have the same. Returns its position from 1, or else 0. */
+static uint16_t keep_tracking(struct replay *replay, const struct event *event)
+{
+    const struct tracking *tracking = &event->end.tracking;
+    if (event->is_abridged || event->end.notes.batch.count || !tracking->named_by ||
+        tracking->own.count || tracking->results.count || tracking->rejected)
+        return 0;
+    size_t count = replay->tracking_count;
+    for (size_t i = count; i && i + TRACKINGS_SEARCHED > count; i--) {
+        const struct tracking *kept = &replay->trackings[i - 1];
+        if (kept->named_by == tracking->named_by && kept->shared_hash == tracking->shared_hash &&
+            kept->checks == tracking->checks && kept->edits == tracking->edits &&
+            kept->appends == tracking->appends)
+            return (uint16_t)i;
+    }
+    if (count == UINT16_MAX)
+        return 0;
+    struct tracking *kept = ARRAY_PUSH(replay->trackings, replay->tracking_count);
+    *kept = *tracking;
+    kept->own = kept->shared = kept->results = (struct dep_list){0};
+    return (uint16_t)replay->tracking_count;
+}
+
+const struct tracking *replay_tracking(const struct replay *replay, const struct attempt *attempt)
+{
+    return attempt->tracking ? &replay->trackings[attempt->tracking - 1] : NULL;
 }
 
 static struct history_mark *find_mark(const struct history *history, enum mark_topic topic,
@@ -302,7 +345,6 @@ static void note_running(struct running_tasks *running, struct history *history)
 static void put_attempt(struct replay *replay, struct history *history, struct attempt *news)
 {
     struct attempt **link = find_link(history, news->n);
-    news->request.cpus = MAX(news->request.cpus, 1);
     if (!*link || (*link)->n != news->n) {
         news->previous = *link;
         *link = arena_alloc(&replay->arena, sizeof *news);
@@ -353,7 +395,7 @@ static void apply_start(struct replay *replay, const struct writer *writer, stru
         .origin = &writer->origin,
         .notes = keep_notes(replay, &notes),
         .tier = keep_text(replay, start->tier),
-        .request = start->request,
+        .request = keep_request(replay, start->request),
         .usage = {-1, -1, -1, -1, -1},
         .stamp = start->stamp,
         .started_s = event->at_s,
@@ -377,11 +419,10 @@ static void apply_stretch(struct replay *replay, const struct writer *writer,
         return;
     struct attempt_notes notes = attempt->notes ? *attempt->notes : (struct attempt_notes){0};
     if (!notes.first.cpus) {
-        notes.first = attempt->request;
+        notes.first = *attempt->request;
         attempt->notes = keep_notes(replay, &notes);
     }
-    attempt->request = event->stretch;
-    attempt->request.cpus = MAX(attempt->request.cpus, 1);
+    attempt->request = keep_request(replay, event->stretch);
     for (size_t i = 1; !attempt->is_follower && i < notes.batch.count; i++)
         if (member_of(replay, &notes.batch, i) != history)
             apply_stretch(replay, writer, member_of(replay, &notes.batch, i), event);
@@ -399,13 +440,14 @@ static void apply_end(struct replay *replay, const struct writer *writer,
         .origin = &starter->origin,
         .notes = keep_notes(replay, &notes),
         .tier = keep_text(replay, end->tier),
-        .request = end->request,
+        .request = keep_request(replay, end->request),
         .usage = end->usage,
         .stamp = end->stamp,
         .started_s = end->started_s,
         .offset = offset,
         .cost = end->cost,
         .n = event->n,
+        .tracking = keep_tracking(replay, event),
         .exit_code = (int16_t)end->exit_code,
         .signal = (uint8_t)end->signal,
         .status = (uint8_t)(end->status < STATUS_OK ? STATUS_UNKNOWN : end->status),

@@ -16,6 +16,9 @@ const struct history *replay_at(const struct replay *replay, size_t index);
 const struct history *replay_find(const struct replay *replay, const char *id); /* or NULL */
 /* What was decided after attempt n, or NULL. */
 const struct decision *replay_decision(const struct history *history, uint32_t n);
+/* What the attempt's end says of its dependencies, without the shared list. NULL where only the
+ * record can tell. It lasts until the next record is applied. */
+const struct tracking *replay_tracking(const struct replay *replay, const struct attempt *attempt);
 
 /* Applies a record of a task, which is at `offset` in the writer's journal. `starter` wrote the
  * attempt's start, and differs from `writer` where a coordinator ends it for a dead job. */

@@ -51,7 +51,7 @@ static void check_row(const struct row *row)
     request_set(&want, row->which, row->want_gib * GIB);
     struct attempt attempt = {.origin = &(struct origin){0},
                               .notes = &row->notes,
-                              .request = request,
+                              .request = &request,
                               .usage.peak_mem_bytes = 100 * MIB,
                               .n = 1,
                               .status = row->status};

@@ -118,7 +118,7 @@ TEST(an_end_inherits_from_its_start_and_stretch)
     reopen(&b);
     const struct history *history = ledger_find(b.ledger, "a");
     const struct attempt *last = history->last;
-    assert_int_equal(last->request.mem_bytes, 3 * GIB);
+    assert_int_equal(last->request->mem_bytes, 3 * GIB);
     assert_int_equal(last->notes->first.mem_bytes, GIB);
     assert_string_equal(last->notes->why, "learned");
     assert_string_equal(pairs_get(&last->notes->shrunk, "tokens"), "4096");
