@@ -125,7 +125,7 @@ static bool other_shard_is_live(struct ledger *ledger)
 static bool has_ended(const struct ledger *ledger, const struct session_state *state)
 {
     size_t missing = 0;
-    free(ledger_missing_shards(ledger, &missing));
+    free(view_missing_shards(ledger, &missing));
     if (!state->stopping)
         return !missing;
     return state->cause != STOPPED_DETACHED && state->cause != STOPPED_SUPERSEDED &&

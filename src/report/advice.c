@@ -155,7 +155,7 @@ static void advise_on_shards(struct advice_builder *builder)
 {
     const struct ledger *ledger = builder->totals->ledger;
     size_t count = 0;
-    AUTO(ptr_free) uint32_t *missing = ledger_missing_shards(ledger, &count);
+    AUTO(ptr_free) uint32_t *missing = view_missing_shards(ledger, &count);
     if (!count)
         return;
     uint32_t shards = ledger_latest(ledger)->shard.count;

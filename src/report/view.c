@@ -277,3 +277,23 @@ struct activity view_activity(const struct ledger *ledger)
     activity.live = activity.runs + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;
     return activity;
 }
+
+uint32_t *view_missing_shards(const struct ledger *ledger, size_t *count)
+{
+    enum { MAX_SHARDS_LISTED = 1 << 22 };
+    uint32_t shards = ledger_latest(ledger) ? ledger_latest(ledger)->shard.count : 0,
+             *missing = NULL;
+    *count = 0;
+    if (shards <= 1 || shards > MAX_SHARDS_LISTED)
+        return NULL;
+    AUTO(ptr_free) bool *ran = xcalloc(shards, sizeof *ran);
+    for (size_t i = 0; i < ledger_run_count(ledger); i++) {
+        const struct header *header = ledger_run_at(ledger, i)->header;
+        if (header && header->shard.count == shards && header->shard.index < shards)
+            ran[header->shard.index] = true;
+    }
+    for (uint32_t index = 0; index < shards; index++)
+        if (!ran[index])
+            *ARRAY_PUSH(missing, *count) = index;
+    return missing;
+}

@@ -78,3 +78,5 @@ static inline bool task_view_ran_short(const struct task_view *task_view)
     return status == STATUS_OUT_OF_MEMORY || status == STATUS_OUT_OF_VRAM ||
            status == STATUS_TIMEOUT;
 }
+/* Of the last run's N shards, those that never ran. The caller frees the array. */
+uint32_t *view_missing_shards(const struct ledger *ledger, size_t *count);

@@ -1,14 +1,12 @@
 #include "store/ledger.h"
 
-#include <errno.h>
-#include <math.h>
-
-#include "base/clock.h"
 #include "base/map.h"
 #include "store/journal_reader.h"
 #include "store/liveness.h"
+#include "store/shared_files.h"
+#include "store/submissions.h"
 
-enum { MAX_WARNINGS = 20, MAX_SHARDS_LISTED = 1 << 22 };
+enum { MAX_WARNINGS = 20 };
 
 struct ledger {
     char *dir, *name;
@@ -16,13 +14,10 @@ struct ledger {
     const struct header *latest;
     struct writer **runs; /* by number */
     size_t run_count;
-    struct submission **submissions;
-    size_t submission_count;
     struct job **jobs;
     size_t job_count;
     struct error *warnings;
     size_t warning_count;
-    struct job_image image;
     struct arena arena;
     struct process self;
     struct replay *replay;
@@ -32,11 +27,8 @@ struct ledger {
     struct map stems; /* to positions in `writers` */
     struct map names; /* from each id whose directory is not the default, into `directories` */
     struct strvec directories;
-    struct dep_list *shared;
-    size_t shared_count;
-    struct map shared_index; /* a hash in hex, to a position in `shared` */
-    uint64_t image_job;      /* whose image is the ledger's, as k << 32 | m */
-    uint32_t image_run;      /* the run that first saw that image */
+    struct submissions *submissions;
+    struct shared_files *shared;
 };
 
 const char *ledger_dir(const struct ledger *ledger)
@@ -71,12 +63,12 @@ struct writer *ledger_run_at(const struct ledger *ledger, size_t index)
 
 size_t ledger_submission_count(const struct ledger *ledger)
 {
-    return ledger->submission_count;
+    return submissions_count(ledger->submissions);
 }
 
 const struct submission *ledger_submission_at(const struct ledger *ledger, size_t index)
 {
-    return ledger->submissions[index];
+    return submissions_at(ledger->submissions, index);
 }
 
 size_t ledger_job_count(const struct ledger *ledger)
@@ -101,7 +93,17 @@ const struct error *ledger_warning_at(const struct ledger *ledger, size_t index)
 
 struct job_image ledger_image(const struct ledger *ledger)
 {
-    return ledger->image;
+    return submissions_image(ledger->submissions);
+}
+
+bool ledger_image_changed(const struct ledger *ledger, const struct attempt *attempt)
+{
+    return submissions_image_changed(ledger->submissions, attempt);
+}
+
+const struct dep_list *ledger_shared_files(const struct ledger *ledger, uint64_t hash)
+{
+    return shared_files_find(ledger->shared, hash);
 }
 
 uint64_t ledger_changes(const struct ledger *ledger)
@@ -260,129 +262,6 @@ static void apply_header(struct ledger *ledger, struct writer *writer, const str
     supersede_runs(ledger, writer);
 }
 
-/* The submission that holds a job, searched from the newest. */
-static struct submission *find_submission(const struct ledger *ledger, uint32_t run_number,
-                                          uint32_t number)
-{
-    for (size_t i = ledger->submission_count; i--;) {
-        struct submission *submission = ledger->submissions[i];
-        if (submission->run_number == run_number &&
-            number - submission->submit.first < submission->submit.count)
-            return submission;
-    }
-    return NULL;
-}
-
-static void apply_submit(struct ledger *ledger, struct writer *writer, const struct event *event)
-{
-    uint32_t run_number = writer->origin.run_number, first = event->submit.first;
-    if (first <= writer->last_submitted && find_submission(ledger, run_number, first))
-        return;
-    writer->last_submitted = MAX(writer->last_submitted, first);
-    struct submission *submission = arena_alloc(&ledger->arena, sizeof *submission);
-    *submission = (struct submission){run_number, event->submit, .at_s = event->at_s};
-    submission->submit.name = arena_dup(&ledger->arena, event->submit.name);
-    submission->submit.on = arena_dup(&ledger->arena, event->submit.on);
-    submission->submit.tier = arena_dup(&ledger->arena, event->submit.tier);
-    submission->jobs = arena_alloc(&ledger->arena, event->submit.count * sizeof(struct job *));
-    *ARRAY_PUSH(ledger->submissions, ledger->submission_count) = submission;
-}
-
-/* The chunk that a record names, which is added if it is new. */
-static struct job_chunk *find_chunk(struct ledger *ledger, struct job *job, uint32_t number)
-{
-    struct job_chunk *chunk = job->chunks;
-    while (chunk && chunk->number != number)
-        chunk = chunk->next;
-    if (chunk)
-        return chunk;
-    chunk = arena_alloc(&ledger->arena, sizeof *chunk);
-    *chunk = (struct job_chunk){job, job->chunks, .number = number};
-    return job->chunks = chunk;
-}
-
-static struct job *job_of_chunk(struct ledger *ledger, const struct writer *writer,
-                                const struct event *event)
-{
-    return ledger_writer(ledger, event->pack.run_number ?: writer->origin.run_number,
-                         event->pack.job)
-        ->job;
-}
-
-static void apply_pack(struct ledger *ledger, const struct writer *writer,
-                       const struct event *event, int64_t offset)
-{
-    struct arena *arena = &ledger->arena;
-    struct job *job = job_of_chunk(ledger, writer, event);
-    struct job_chunk *chunk = find_chunk(ledger, job, event->pack.chunk);
-    struct submission *submission =
-        job->submission ? NULL
-                        : find_submission(ledger, job->writer.origin.run_number, event->pack.job);
-    if (submission) {
-        submission->jobs[event->pack.job - submission->submit.first] = job;
-        job->submission = submission;
-        job->writer.origin.is_charged_whole = submission->submit.tier != NULL;
-    }
-    job->has_last_chunk |= event->pack.is_last;
-    if (chunk->assigned_by)
-        return;
-    chunk->assigned_by = writer->origin.run_number;
-    chunk->offset = offset;
-    chunk->assignments = arena_alloc(arena, event->pack.count * sizeof *chunk->assignments);
-    job->count += event->pack.count;
-    for (size_t i = 0; i < event->pack.count; i++) {
-        struct assignment *assignment = &chunk->assignments[chunk->count++];
-        const struct request *request = &event->pack.tasks[i].request;
-        request = i && request_equal(assignment[-1].request, request)
-                      ? assignment[-1].request
-                      : memcpy(arena_alloc(arena, sizeof *request), request, sizeof *request);
-        *assignment =
-            (struct assignment){.chunk = chunk, .request = request, .n = event->pack.tasks[i].n};
-        replay_assign(ledger->replay, &event->pack.tasks[i], assignment);
-    }
-}
-
-static void apply_release(struct ledger *ledger, const struct writer *writer,
-                          const struct event *event)
-{
-    struct job_chunk *chunk =
-        find_chunk(ledger, job_of_chunk(ledger, writer, event), event->pack.chunk);
-    chunk->released = true;
-    replay_chunk_closed(ledger->replay, chunk);
-}
-
-static void apply_accepted(struct ledger *ledger, const struct event *event)
-{
-    struct submission *submission =
-        find_submission(ledger, event->accepted.run_number, event->accepted.first);
-    if (submission && event->kind == EVENT_PENDING)
-        submission->pending = arena_dup(&ledger->arena, event->why);
-    else if (submission)
-        submission->job_id = arena_dup(&ledger->arena, event->accepted.job_id);
-}
-
-static void apply_image(struct ledger *ledger, const struct writer *writer,
-                        const struct event *event)
-{
-    struct job *job = ledger_writer(ledger, event->ran.run_number, event->ran.job)->job;
-    uint64_t number = (uint64_t)event->ran.run_number << 32 | event->ran.job;
-    job->image = (struct job_image){arena_dup(&ledger->arena, event->ran.image.name),
-                                    arena_dup(&ledger->arena, event->ran.image.digest)};
-    if (number < ledger->image_job)
-        return;
-    if (!str_equal(job->image.digest, ledger->image.digest))
-        ledger->image_run = writer->origin.run_number;
-    ledger->image_job = number;
-    ledger->image = job->image;
-}
-
-bool ledger_image_changed(const struct ledger *ledger, const struct attempt *attempt)
-{
-    const struct job *job = ledger->image.digest ? attempt->origin->writer->job : NULL;
-    return job && job_image_has_moved(job->image, ledger->image) &&
-           attempt_recorder(attempt)->run_number <= ledger->image_run;
-}
-
 static void apply_job_end(struct ledger *ledger, const struct event *event)
 {
     struct job *job = ledger_writer(ledger, event->job_end.run_number, event->job_end.job)->job;
@@ -424,38 +303,12 @@ static void apply_revoke(struct ledger *ledger, struct job *job, const struct ev
     end_writer(ledger, &job->writer);
 }
 
-struct hash_text {
-    char text[17];
-};
-
-static struct hash_text hash_text_of(uint64_t hash)
+static struct job *job_of_chunk(struct ledger *ledger, const struct writer *writer,
+                                const struct event *event)
 {
-    struct hash_text key = {""};
-    for (size_t i = 0; i < 16; i++, hash >>= 4)
-        key.text[i] = (char)('a' + (hash & 15));
-    return key;
-}
-
-const struct dep_list *ledger_shared_files(const struct ledger *ledger, uint64_t hash)
-{
-    uint32_t at = map_get(&ledger->shared_index, hash_text_of(hash).text);
-    return at == MAP_MISSING ? NULL : &ledger->shared[at];
-}
-
-static void apply_files(struct ledger *ledger, const struct event *event)
-{
-    struct dep_list list = event->files.list;
-    if (ledger_shared_files(ledger, event->files.hash))
-        return;
-    list.items = arena_alloc(&ledger->arena, list.count * sizeof *list.items);
-    for (size_t i = 0; i < list.count; i++) {
-        list.items[i] = event->files.list.items[i];
-        list.items[i].path = arena_dup(&ledger->arena, list.items[i].path);
-        list.items[i].word = NULL;
-    }
-    map_add(&ledger->shared_index, arena_dup(&ledger->arena, hash_text_of(event->files.hash).text),
-            (uint32_t)ledger->shared_count);
-    *ARRAY_PUSH(ledger->shared, ledger->shared_count) = list;
+    return ledger_writer(ledger, event->pack.run_number ?: writer->origin.run_number,
+                         event->pack.job)
+        ->job;
 }
 
 static void apply(struct ledger *ledger, struct writer *writer, const struct event *event,
@@ -471,21 +324,24 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
     else if (event->kind == EVENT_HEADER)
         apply_header(ledger, writer, event);
     else if (event->kind == EVENT_FILES)
-        apply_files(ledger, event);
+        shared_files_add(ledger->shared, event->files.hash, event->files.list);
     else if (event->kind == EVENT_STOP)
         apply_stop(ledger, writer, event);
     else if (event->kind == EVENT_HANDOVER)
         apply_handover(ledger, writer, event);
     else if (event->kind == EVENT_SUBMIT)
-        apply_submit(ledger, writer, event);
+        submissions_apply_submit(ledger->submissions, writer, event);
     else if (event->kind == EVENT_PACK)
-        apply_pack(ledger, writer, event, offset);
+        submissions_apply_pack(ledger->submissions, writer, job_of_chunk(ledger, writer, event),
+                               event, offset);
     else if (event->kind == EVENT_RELEASE)
-        apply_release(ledger, writer, event);
+        submissions_apply_release(ledger->submissions, job_of_chunk(ledger, writer, event), event);
     else if (event->kind == EVENT_ACCEPTED || event->kind == EVENT_PENDING)
-        apply_accepted(ledger, event);
+        submissions_apply_accepted(ledger->submissions, event);
     else if (event->kind == EVENT_IMAGE)
-        apply_image(ledger, writer, event);
+        submissions_apply_image(ledger->submissions, writer,
+                                ledger_writer(ledger, event->ran.run_number, event->ran.job)->job,
+                                event);
     else if (event->kind == EVENT_JOB_END)
         apply_job_end(ledger, event);
     else if (event->kind == EVENT_REVOKE && writer->origin.job)
@@ -563,12 +419,7 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
     if (writer->liveness == LIVENESS_OVER || writer->ours)
         return;
     int64_t offset = journal_reader_offset(writer->reader);
-    /* A coordinator whose header is damaged owns no shard that we know of, so it counts as over. If
-     * it lives, it stops when it finds a successor. */
-    enum liveness liveness = writer->header
-                                 ? liveness_of(writer, ledger_self(ledger), own_job_id, jobs)
-                             : !writer->job && offset ? LIVENESS_OVER
-                                                      : LIVENESS_UNKNOWN;
+    enum liveness liveness = liveness_of(writer, &ledger->self, own_job_id, jobs);
     bool by_silence = liveness == LIVENESS_UNKNOWN && writer->header &&
                       journal_reader_quiet_s(writer->reader) >= SILENCE_S;
     if (liveness != LIVENESS_OVER && !by_silence) {
@@ -585,43 +436,30 @@ void ledger_judge_writer(struct ledger *ledger, struct writer *writer, const cha
 
 const char *ledger_cluster_of(const struct ledger *ledger, const struct job *job)
 {
-    for (size_t i = ledger->run_count; i-- > 0;) {
-        const struct header *header = ledger->runs[i]->header;
-        if (header && header->run_number == job->writer.origin.run_number)
-            return header->cluster;
-    }
-    return NULL;
+    const struct header *header = ledger_header(ledger, job->writer.origin.run_number);
+    return header ? header->cluster : NULL;
 }
 
 /* Whether a job that never began is gone from the scheduler, with no coordinator to notice. */
 static bool is_lost(struct ledger *ledger, struct job *job, const struct job_liveness *jobs)
 {
-    double *missing_s = &job->missing_s, now_s = clock_now_s();
+    const struct origin *origin = &job->writer.origin;
     for (size_t i = 0; i < ledger->run_count; i++) /* one that runs sees to its jobs itself */
-        if (ledger->runs[i]->origin.run_number >= job->writer.origin.run_number &&
+        if (ledger->runs[i]->origin.run_number >= origin->run_number &&
             ledger->runs[i]->liveness != LIVENESS_OVER)
             return false;
     const struct submission *record = job->submission;
     if (!record || !record->job_id)
         return false;
-    int32_t index = (int32_t)job_element(job);
-    struct job_ref ref = {.scheduler = record->submit.on,
-                          .id = record->job_id,
-                          .index = submit_elements(&record->submit) > 1 ? index : NO_INDEX,
-                          .cluster = ledger_cluster_of(ledger, job)};
-    bool missing = jobs->ask(jobs->context, &ref) == LIVENESS_OVER;
-    const char *why = jobs->why_pending(jobs->context, &ref);
-    if (why && !str_equal(why, record->pending))
-        apply_accepted(
-            ledger, &(struct event){EVENT_PENDING, .why = why,
-                                    .accepted = {record->run_number, record->submit.first, NULL}});
-    *missing_s = !missing ? 0 : *missing_s > 0 ? *missing_s : now_s;
+    struct event pending = {EVENT_PENDING,
+                            .accepted = {record->run_number, record->submit.first, NULL}};
+    bool is_gone =
+        liveness_unbegun_is_gone(job, ledger_cluster_of(ledger, job), jobs, &pending.why);
+    if (pending.why && !str_equal(pending.why, record->pending))
+        submissions_apply_accepted(ledger->submissions, &pending);
     AUTO(error_clear) struct error unread = {0};
     /* A job may have come and gone since we looked for its journal. */
-    return missing && now_s - *missing_s >= jobs->patience_s &&
-           ledger_refresh_job(ledger, job->writer.origin.run_number, job->writer.origin.job,
-                              &unread) &&
-           !job->begun;
+    return is_gone && ledger_read_writer(ledger, &job->writer, &unread) && !job->begun;
 }
 
 void ledger_judge(struct ledger *ledger, const struct job_liveness *jobs)
@@ -645,15 +483,14 @@ void ledger_close(struct ledger *ledger)
     map_free(&ledger->stems);
     map_free(&ledger->names);
     strvec_free(&ledger->directories);
-    map_free(&ledger->shared_index);
-    free(ledger->shared);
+    shared_files_free(ledger->shared);
+    submissions_free(ledger->submissions);
     arena_free(&ledger->arena);
     rundir_close(ledger->rundir);
     for (size_t i = 0; i < ledger->warning_count; i++)
         error_clear(&ledger->warnings[i]);
     free(ledger->warnings);
     free(ledger->runs);
-    free(ledger->submissions);
     free(ledger->jobs);
     free(ledger->dir);
     free(ledger->name);
@@ -668,6 +505,8 @@ static struct ledger *open_empty(const char *dir, const char *name, struct error
     struct ledger *ledger = xmalloc(sizeof *ledger);
     *ledger = (struct ledger){str_dup(dir), str_dup(name), rundir, .replay = replay_new(),
                               .records = record_cache_new()};
+    ledger->submissions = submissions_new(ledger->replay);
+    ledger->shared = shared_files_new();
     ledger->self = liveness_self(&ledger->arena);
     return ledger;
 }
@@ -769,22 +608,4 @@ void ledger_set_listed(struct ledger *ledger, const char *id)
 bool ledger_started_here(const struct ledger *ledger)
 {
     return !ledger->latest || rundir_is_same_cwd(ledger->rundir, ledger->latest);
-}
-
-uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count)
-{
-    uint32_t shards = ledger->latest ? ledger->latest->shard.count : 0, *missing = NULL;
-    *count = 0;
-    if (shards <= 1 || shards > MAX_SHARDS_LISTED)
-        return NULL;
-    AUTO(ptr_free) bool *ran = xcalloc(shards, sizeof *ran);
-    for (size_t i = 0; i < ledger->run_count; i++) {
-        const struct header *header = ledger->runs[i]->header;
-        if (header && header->shard.count == shards && header->shard.index < shards)
-            ran[header->shard.index] = true;
-    }
-    for (uint32_t index = 0; index < shards; index++)
-        if (!ran[index])
-            *ARRAY_PUSH(missing, *count) = index;
-    return missing;
 }

@@ -66,8 +66,6 @@ const struct error *ledger_warning_at(const struct ledger *ledger, size_t index)
 /* Whether our working directory is the last run's, or is where that went when it was moved
  * together with the run directory. True if there was no run. */
 bool ledger_started_here(const struct ledger *ledger);
-/* Of the last run's N shards, those that never ran. The caller frees the array. */
-uint32_t *ledger_missing_shards(const struct ledger *ledger, size_t *count);
 
 /* Whether a later job found another image under the name of the one that the attempt ran in, and
  * no run has accepted its result since. */

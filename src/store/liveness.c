@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "os/proc.h"
+#include "store/journal_reader.h"
 
 /* 0 if it cannot be read, and -1 for a process that has ended but is not yet reaped. */
 static int64_t read_start_ticks(const char *path)
@@ -90,6 +91,24 @@ static enum liveness ask_scheduler(const struct writer *writer, const char *own_
 enum liveness liveness_of(const struct writer *writer, const struct process *self,
                           const char *own_job_id, const struct job_liveness *jobs)
 {
+    /* A coordinator whose header is damaged owns no shard that we know of, so it counts as over. If
+     * it lives, it stops when it finds a successor. */
+    if (!writer->header)
+        return !writer->job && journal_reader_offset(writer->reader) ? LIVENESS_OVER
+                                                                     : LIVENESS_UNKNOWN;
     enum liveness liveness = process_liveness(self, &writer->header->process);
     return liveness == LIVENESS_UNKNOWN ? ask_scheduler(writer, own_job_id, jobs) : liveness;
+}
+
+bool liveness_unbegun_is_gone(struct job *job, const char *cluster, const struct job_liveness *jobs,
+                              const char **why_pending)
+{
+    const struct submission *record = job->submission;
+    double now_s = clock_now_s();
+    int32_t index = submit_elements(&record->submit) > 1 ? (int32_t)job_element(job) : NO_INDEX;
+    struct job_ref ref = {record->submit.on, record->job_id, index, .cluster = cluster};
+    bool missing = jobs->ask(jobs->context, &ref) == LIVENESS_OVER;
+    *why_pending = jobs->why_pending(jobs->context, &ref);
+    job->missing_s = !missing ? 0 : job->missing_s > 0 ? job->missing_s : now_s;
+    return missing && now_s - job->missing_s >= jobs->patience_s;
 }
