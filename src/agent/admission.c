@@ -90,8 +90,10 @@ bool admission_has_slot(const struct admission *admission, size_t unfinished)
     const struct load *used = &admission->used, *capacity = &admission->capacity;
     if (admission->paused_until_s > 0 && clock_now_s() < admission->paused_until_s)
         return false;
+    /* A result is synced while the next task runs; but under -j 1 tasks must end in order. */
+    bool in_order = admission->foreground || admission->jobs == 1;
     return used->tasks < capacity->tasks && used->cpus < capacity->cpus &&
-           (int64_t)unfinished < (admission->foreground ? 1 : 2 * capacity->tasks);
+           (int64_t)unfinished < (in_order ? 1 : 2 * capacity->tasks);
 }
 
 bool admission_fits(const struct admission *admission, const struct request *request,

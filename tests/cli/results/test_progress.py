@@ -51,8 +51,7 @@ def test_the_live_line_is_drawn_and_leaves_no_trace(snug, env):
     screen.wait_to_show(r"n:  \[=+> +\]  1/3  1 error, 1 running  3\d\S* MiB in use  \d+ s left")
     snug.write("go")
     lines = screen.finish()
-    printed = [line for line in lines if "out " in line and "snug" not in line]
-    assert sorted(printed) == ["out b", "out c"]
+    assert [line for line in lines if "out " in line and "snug" not in line] == ["out b", "out c"]
     assert not [line for line in lines if "running" in line]
     assert lines[-2].startswith("  snug resume")
     assert bool(COLOUR.search(screen.text)) == (not env)
