@@ -49,8 +49,7 @@ static bool clean(struct ledger *ledger, const struct flags *flags, struct error
     print_name(stdout, ledger, "");
     print_kind(ledger, failed.bytes, "files of failed attempts", "clean --failed");
     print_kind(ledger, withdrawn.bytes, "results of withdrawn tasks", "clean --withdrawn");
-    print_kind(ledger, space_of_entry(AT_FDCWD, rundir_root(ledger_rundir(ledger))),
-               "everything, with its results", all.data);
+    print_kind(ledger, space_of_campaign(ledger), "everything, with its results", all.data);
     return true;
 }
 

@@ -8,8 +8,10 @@
 #include "command/template.h"
 #include "os/safe_path.h"
 #include "report/phrase.h"
+#include "report/tables.h"
 #include "store/names.h"
 #include "store/outputs.h"
+#include "store/streams.h"
 
 enum { MAX_NAMED = 20 };
 
@@ -17,7 +19,12 @@ enum { MAX_NAMED = 20 };
 struct export_list {
     const struct view *view;
     struct template *template; /* of --as, or NULL */
-    struct strvec sources, names;
+    struct strvec names;
+    struct export_item {
+        char *path; /* of the file; or NULL, for the task's standard output */
+        const char *id;
+    } * items; /* one for each name */
+    size_t count;
     struct map index; /* of the names */
     size_t results, left_out;
 };
@@ -26,7 +33,9 @@ static void export_list_free(struct export_list *list)
 {
     template_free(&list->template);
     map_free(&list->index);
-    strvec_free(&list->sources);
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i].path);
+    free(list->items);
     strvec_free(&list->names);
 }
 
@@ -63,13 +72,26 @@ static char *inside_name(const char *text)
     return kept.count && !strvec_has(&kept, "..") ? strvec_join(&kept, "/") : NULL;
 }
 
-static bool refuse_twins(const struct export_list *list, uint32_t first, const char *second,
+static bool refuse_twins(const struct export_list *list, size_t first, size_t second,
                          struct error *err)
 {
-    error_note(err, "'%s'", list->sources.items[first]);
-    error_note(err, "'%s'", second);
+    const struct export_item *twins[] = {&list->items[first], &list->items[second]};
+    for (size_t i = 0; i < ARRAY_LEN(twins); i++)
+        error_note(err, "%s'%s'", twins[i]->path ? "" : "the output of ",
+                   twins[i]->path ?: twins[i]->id);
     error_hint(err, "add to --as what tells them apart, such as {id} or {file}");
     return error_set(err, "two files need the name '%s'", list->names.items[first]);
+}
+
+/* Takes the name. */
+static bool add_item(struct export_list *list, char *name, const char *path, const char *id,
+                     struct error *err)
+{
+    uint32_t at = (uint32_t)list->count;
+    strvec_take(&list->names, name);
+    *ARRAY_PUSH(list->items, list->count) = (struct export_item){path ? str_dup(path) : NULL, id};
+    uint32_t first = map_add(&list->index, name, at);
+    return first == at || refuse_twins(list, first, at, err);
 }
 
 static bool add_file(struct export_list *list, const struct task *task, const char *source,
@@ -88,10 +110,7 @@ static bool add_file(struct export_list *list, const struct task *task, const ch
     if (!name)
         return text &&
                error_set(err, "--as gives '%s', which is not a name inside the folder", text);
-    strvec_take(&list->names, name);
-    strvec_push(&list->sources, source);
-    uint32_t at = (uint32_t)list->names.count - 1, first = map_add(&list->index, name, at);
-    return first == at || refuse_twins(list, first, source, err);
+    return add_item(list, name, source, task->id, err);
 }
 
 /* A link is copied as the file that it leads to, unless another user could have aimed it. */
@@ -131,25 +150,104 @@ static bool is_published(const struct ledger *ledger, const struct task_view *ta
     return lstat(out, &st) != 0 || !S_ISDIR(st.st_mode);
 }
 
-static bool find_files(struct export_list *list, struct error *err)
+/* The tables are rebuilt first, so that they hold only current results. */
+static bool add_tables(struct export_list *list, struct error *err)
 {
-    const struct view *view = list->view;
-    for (size_t i = 0; i < view->tasks.count; i++) {
-        struct task_view task = view_task(view, i);
-        bool is_ok = task.status == STATUS_OK && task.last;
-        if (task.status == STATUS_WITHDRAWN ||
-            (is_ok && (!task.last->has_out || task.last->is_follower)))
-            continue;
-        if (!is_ok || !is_published(view->ledger, &task)) {
-            list->left_out++;
-            continue;
-        }
-        AUTO(str_free) char *result = outputs_result_path(view->ledger, task.id);
-        list->results++;
-        if (!add_folder(list, &view->tasks.items[i], result, "", err))
+    const struct ledger *ledger = list->view->ledger;
+    AUTO(merged_free) struct merged merged = {0};
+    if (!tables_merge(ledger_dir(ledger), ledger_name(ledger), false, &merged, err))
+        return false;
+    for (size_t i = 0; i < merged.warnings.count; i++)
+        announce_line("warning: %s", merged.warnings.items[i]);
+    for (size_t i = 0; i < merged.paths.count; i++) {
+        const char *path = merged.paths.items[i], *name = path_base(path);
+        if (!str_equal(name, "run_status.csv") && !add_item(list, str_dup(name), path, NULL, err))
             return false;
     }
     return true;
+}
+
+/* A task's result is its {out}. Without one, it is its row of the tables, or else its standard
+ * output. */
+static bool find_files(struct export_list *list, struct error *err)
+{
+    const struct view *view = list->view;
+    size_t rows = 0;
+    for (size_t i = 0; i < view->tasks.count; i++) {
+        struct task_view task = view_task(view, i);
+        bool is_ok = task.status == STATUS_OK && task.last;
+        if (task.status == STATUS_WITHDRAWN || (is_ok && task.last->is_follower))
+            continue;
+        if (!is_ok || (task.last->has_out && !is_published(view->ledger, &task))) {
+            list->left_out++;
+        } else if (task.last->has_out) {
+            AUTO(str_free) char *result = outputs_result_path(view->ledger, task.id);
+            list->results++;
+            if (!add_folder(list, &view->tasks.items[i], result, "", err))
+                return false;
+        } else if (view->collect) {
+            rows++;
+        } else if (task.last->has_stdout) {
+            list->results++;
+            if (!add_file(list, &view->tasks.items[i], NULL, "stdout", err))
+                return false;
+        }
+    }
+    list->results += rows;
+    return !rows || add_tables(list, err);
+}
+
+/* The task whose standard output is being copied. */
+struct printed {
+    struct ledger *ledger;
+    struct task_view task;
+    int fd;
+};
+
+static bool write_piece(void *context, const char *bytes, size_t length)
+{
+    return fd_write_all(((struct printed *)context)->fd, bytes, length);
+}
+
+static bool write_stdout(const struct export_source *source, int fd, struct error *err)
+{
+    struct printed *printed = source->context;
+    printed->fd = fd;
+    return streams_read(printed->ledger, printed->task.history, printed->task.last, STREAM_STDOUT,
+                        write_piece, printed, err);
+}
+
+/* A copy of standard output gets the time at which its attempt began, which tells it from another
+ * attempt's. The source borrows `printed`. */
+static struct export_source source_of(const struct export_list *list, size_t at,
+                                      struct printed *printed)
+{
+    const struct export_item *item = &list->items[at];
+    struct export_source source = {.path = item->path, .write = write_stdout, .context = printed};
+    if (item->path) {
+        stat(item->path, &source.st);
+        return source;
+    }
+    *printed = (struct printed){list->view->ledger, task_view_of(list->view->ledger, item->id), -1};
+    int64_t started_ms = (int64_t)(printed->task.last->started_s * 1000);
+    struct timespec started = {started_ms / 1000, started_ms % 1000 * 1000000};
+    source.st =
+        (struct stat){.st_mode = 0666, .st_size = -1, .st_atim = started, .st_mtim = started};
+    return source;
+}
+
+/* Copies there would be taken for results, or be removed with them. */
+static bool check_outside(const struct ledger *ledger, const char *path, struct error *err)
+{
+    AUTO(str_free) char *root = realpath(rundir_root(ledger_rundir(ledger)), NULL);
+    AUTO(str_free) char *folder = path_absolute(path);
+    AUTO(str_free) char *real = NULL;
+    while (folder && !(real = realpath(folder, NULL)) && !str_equal(folder, "/"))
+        str_set(&folder, path_dir(folder));
+    if (!root || !real || !str_starts(real, root) || !strchr("/", real[strlen(root)]))
+        return true;
+    error_hint(err, "name a folder outside the run directory");
+    return error_set(err, "'%s' is inside the campaign's own folder", path);
 }
 
 static bool check_name(const struct export_list *list, const struct export_dir *dir,
@@ -159,11 +257,10 @@ static bool check_name(const struct export_list *list, const struct export_dir *
     for (char *slash; (slash = strrchr(folder, '/'));) {
         *slash = '\0';
         if (map_get(&list->index, folder) != MAP_MISSING)
-            return refuse_twins(list, map_get(&list->index, folder), list->sources.items[at], err);
+            return refuse_twins(list, map_get(&list->index, folder), at, err);
     }
-    struct stat source = {0};
-    stat(list->sources.items[at], &source);
-    if (export_dir_look(dir, list->names.items[at], &source) != EXPORT_FOREIGN)
+    struct export_source source = source_of(list, at, &(struct printed){0});
+    if (export_dir_look(dir, list->names.items[at], &source.st) != EXPORT_FOREIGN)
         return true;
     error_note(err, "nothing was exported");
     error_hint(err, "move it away, or choose other names with --as");
@@ -194,18 +291,19 @@ static int run(const struct invocation *call, struct error *err)
     const char *name = ledger_name(views.items[0].ledger);
     AUTO(export_list_free) struct export_list list = {.view = views.items};
     AUTO(export_dir_close) struct export_dir *dir = export_dir_open(path, name);
-    if ((call->flags.as && !compile(&list, call->flags.as, err)) || !find_files(&list, err))
+    if (!check_outside(list.view->ledger, path, err) ||
+        (call->flags.as && !compile(&list, call->flags.as, err)) || !find_files(&list, err))
         return EXIT_REFUSED;
     for (size_t i = 0; i < list.names.count; i++)
         if (!check_name(&list, dir, path, i, err))
             return EXIT_REFUSED;
     size_t written = 0;
     for (size_t i = 0; i < list.names.count; i++) {
-        struct stat source = {0};
-        stat(list.sources.items[i], &source);
-        if (export_dir_look(dir, list.names.items[i], &source) == EXPORT_CURRENT)
+        struct printed printed = {0};
+        struct export_source source = source_of(&list, i, &printed);
+        if (export_dir_look(dir, list.names.items[i], &source.st) == EXPORT_CURRENT)
             continue;
-        if (!export_dir_put(dir, list.names.items[i], list.sources.items[i], call->flags.link, err))
+        if (!export_dir_put(dir, list.names.items[i], &source, call->flags.link, err))
             return EXIT_CANNOT_GO_ON;
         written++;
     }
@@ -217,14 +315,14 @@ static int run(const struct invocation *call, struct error *err)
         announce_line("  left out %s with no current result",
                       phrase_count(list.left_out, "task").text);
     else if (!list.results)
-        announce_line("  no task has an {out}; 'snug cat' prints their standard output");
+        announce_line("  no task wrote to {out} or printed anything, so snug holds no results");
     return EXIT_ALL_OK;
 }
 
 const struct subcommand command_export = {
     .name = "export",
     .rank = 65,
-    .summary = "copy the current results out of the run directory",
+    .summary = "copy the current results out: each task's {out}, else the tables or its output",
     .usage = "[OPTIONS] DIR",
     .examples = "snug export results\n"
                 "snug export --name align --as '{id}.{file}' --link for-anna",

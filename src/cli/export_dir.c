@@ -85,20 +85,23 @@ enum export_state export_dir_look(const struct export_dir *self, const char *nam
     for (uint32_t at = map_get(&self->first, name); at < self->count; at = self->copies[at].earlier)
         if (S_ISREG(st.st_mode) && self->copies[at].size_bytes == st.st_size &&
             self->copies[at].mtime_ns == mtime_ns_of(&st))
-            return st.st_size == source->st_size && mtime_ns_of(&st) == mtime_ns_of(source)
+            return (source->st_size < 0 || st.st_size == source->st_size) &&
+                           mtime_ns_of(&st) == mtime_ns_of(source)
                        ? EXPORT_CURRENT
                        : EXPORT_OLDER;
     return EXPORT_FOREIGN;
 }
 
-static bool copy_to(int dir, const char *name, const char *source)
+static bool copy_to(int dir, const char *name, const struct export_source *source,
+                    struct error *err)
 {
-    struct stat st;
-    AUTO(fd_close) int from = open(source, O_RDONLY | O_CLOEXEC);
-    if (from < 0 || fstat(from, &st) != 0)
+    struct stat st = source->st;
+    AUTO(fd_close) int from = source->path ? open(source->path, O_RDONLY | O_CLOEXEC) : -1;
+    if (source->path && (from < 0 || fstat(from, &st) != 0))
         return false;
     AUTO(fd_close) int to = safe_file(dir, name, O_WRONLY | O_CREAT | O_EXCL, st.st_mode & 0777);
-    if (to < 0 || !fd_copy_all(from, to) || !safe_sync(to))
+    if (to < 0 || !(source->path ? fd_copy_all(from, to) : source->write(source, to, err)) ||
+        !safe_sync(to))
         return false;
     futimens(to, (struct timespec[]){st.st_atim, st.st_mtim});
     return true;
@@ -118,9 +121,10 @@ static bool list_copy(struct export_dir *self, int dir, const char *temp, const 
     return fd_write_all(self->list_fd, line.data, line.length);
 }
 
-bool export_dir_put(struct export_dir *self, const char *name, const char *source, bool link,
-                    struct error *err)
+bool export_dir_put(struct export_dir *self, const char *name, const struct export_source *source,
+                    bool link, struct error *err)
 {
+    link = link && source->path;
     if (self->fd < 0 && !file_make_dirs(self->path, err))
         return false;
     if (self->fd < 0)
@@ -130,12 +134,13 @@ bool export_dir_put(struct export_dir *self, const char *name, const char *sourc
     const char *temp = path_base(beside);
     AUTO(fd_close) int dir = strchr(name, '/') ? safe_dir(self->fd, parent, true) : dup(self->fd);
     if (dir >= 0 &&
-        (link ? linkat(AT_FDCWD, source, dir, temp, AT_SYMLINK_FOLLOW) == 0
-              : copy_to(dir, temp, source)) &&
+        (link ? linkat(AT_FDCWD, source->path, dir, temp, AT_SYMLINK_FOLLOW) == 0
+              : copy_to(dir, temp, source, err)) &&
         list_copy(self, dir, temp, name) && renameat(dir, temp, dir, path_base(name)) == 0)
         return true;
-    error_write_errno(err, "cannot %s '%s' to '%s/%s'", link ? "link" : "copy", source, self->path,
-                      name);
+    if (!err->what)
+        error_write_errno(err, "cannot %s '%s' to '%s/%s'", link ? "link" : "copy",
+                          source->path ?: "stdout", self->path, name);
     if (err->code == EXDEV)
         error_hint(err, "a hard link must be on the same file system: leave out --link");
     unlinkat(dir, temp, 0);

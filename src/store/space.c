@@ -9,19 +9,30 @@
 
 enum { BLOCK_BYTES = 512 };
 
-int64_t space_of_entry(int dir, const char *name)
+static int64_t space_of_entry(int dir, const char *name);
+
+static int64_t space_within(int dir)
+{
+    AUTO(strvec_free) struct strvec entries = {0};
+    int64_t bytes = 0;
+    safe_list(dir, &entries);
+    for (size_t i = 0; i < entries.count; i++)
+        bytes += space_of_entry(dir, entries.items[i]);
+    return bytes;
+}
+
+static int64_t space_of_entry(int dir, const char *name)
 {
     struct stat st;
     if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) != 0)
         return 0;
-    int64_t bytes = (int64_t)st.st_blocks * BLOCK_BYTES;
     AUTO(fd_close) int inner = S_ISDIR(st.st_mode) ? safe_dir(dir, name, false) : -1;
-    AUTO(strvec_free) struct strvec entries = {0};
-    if (inner >= 0)
-        safe_list(inner, &entries);
-    for (size_t i = 0; i < entries.count; i++)
-        bytes += space_of_entry(inner, entries.items[i]);
-    return bytes;
+    return (int64_t)st.st_blocks * BLOCK_BYTES + (inner >= 0 ? space_within(inner) : 0);
+}
+
+int64_t space_of_campaign(const struct ledger *ledger)
+{
+    return space_within(rundir_fd(ledger_rundir(ledger)));
 }
 
 /* Counts a path beneath the campaign, if it is there. */

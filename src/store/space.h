@@ -8,8 +8,8 @@ struct space {
     size_t count; /* of attempts or results */
 };
 
-/* What lies at and beneath an entry of `dir`, as the disk counts it. No link is followed. */
-int64_t space_of_entry(int dir, const char *name);
+/* All that is in the campaign's folder, as the disk counts it. No link is followed. */
+int64_t space_of_campaign(const struct ledger *ledger);
 
 /* What failed attempts left in their {out}; with `remove`, it goes. Logs and older results stay. A
  * task that has not succeeded keeps its files while it may go on from a checkpoint, or while the

@@ -1,6 +1,7 @@
 """Getting results out of the run directory, and freeing its disk space."""
 
 import os
+import re
 
 import pytest
 
@@ -32,6 +33,38 @@ def test_export_follows_the_results_and_deletes_nothing(done):
     done("resume")
     assert "earlier copy" not in done("export", "x").stderr
     assert done.read("x/in/a.txt/r") == "changed"
+
+
+def test_export_copies_standard_output_where_there_is_no_out(snug):
+    snug.shell("mkdir in; echo 1 > in/short; seq 20000 > in/long; touch in/silent")
+    snug("run", "in", "--", "cat")
+    snug("export", "--as", "{/}.txt", "--link", "x")
+    assert files(snug, "x") == {"short.txt", "long.txt"}
+    assert [snug.read(f"x/{n}.txt") for n in ("short", "long")] == ["1\n", snug.read("in/long")]
+    snug.write("in/short", "2\n")
+    snug("resume")
+    assert "1 new" in snug("export", "--as", "{/}.txt", "x").stderr
+    assert snug.read("x/short.txt") == "2\n"
+    snug("export", "y")
+    assert files(snug, "y") == {"in/short/stdout", "in/long/stdout"}
+
+
+def test_export_copies_tables_with_only_current_results(snug):
+    snug.shell("mkdir in; echo 1 > in/a; echo 2 > in/b")
+    snug("run", "--name", "c", "--collect", "json", "in", "--", "cat")
+    snug.write("in/b", "33\n")
+    snug("export", "x")
+    assert files(snug, "x") == {"c.csv", "c.json", "c.jsonl"}
+    assert snug.read("x/c.csv") == "id,status,result\nin/a,ok,1\nin/b,stale,\n"
+
+
+def test_export_refuses_a_folder_among_the_results(done):
+    assert "own folder" in done("export", "snug-run/c/out/in/a.txt/new", expect=2).stderr
+
+
+def test_clean_counts_the_results_in_the_whole(snug):
+    snug("run", "--", "head -c {} /dev/urandom > {out}/r", ":::", "3M")
+    assert re.search(r" 3(\.\d+)? MiB  everything", snug("clean").stdout)
 
 
 def test_export_renames_by_a_template_and_can_link(done):
