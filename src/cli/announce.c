@@ -5,6 +5,7 @@
 #include "cli/lint.h"
 #include "input/table.h"
 #include "report/plan.h"
+#include "report/suggest.h"
 #include "scheduler/scheduler.h"
 
 void announce_line(const char *format, ...)
@@ -40,7 +41,8 @@ static void announce_skipped(const struct plan *plan)
     add_count(&parts, skipped->other_shards, "in other shards");
     if (plan->def->spec->infeasible == INFEASIBLE_SKIP)
         add_count(&parts, plan->work.infeasible_count, "infeasible");
-    AUTO(str_free) char *list = strvec_join(&parts, ", ");
+    AUTO(str_free) char *bare = strvec_join(&parts, ", ");
+    AUTO(str_free) char *list = suggest_in_text(plan->ledger, bare);
     if (parts.count)
         announce_line("%s: skipped %s", plan->def->spec->name, list);
 }

@@ -5,6 +5,7 @@
 #include "cli/cancel_tasks.h"
 #include "cli/lookup.h"
 #include "cli/subcommand.h"
+#include "report/suggest.h"
 #include "scheduler/job_liveness.h"
 #include "store/claim.h"
 #include "store/journal.h"
@@ -131,8 +132,8 @@ static bool summarise(const struct target *target)
         fprintf(stderr, "%s run%s%s", show_count(runs).text, plural(runs), jobs ? " and " : "");
     if (jobs)
         fprintf(stderr, "%s job%s", show_count(jobs).text, plural(jobs));
-    fprintf(stderr, "; %s task%s cancelled. 'snug resume' goes on from here\n",
-            show_count(tasks).text, plural(tasks));
+    AUTO(str_free) char *next = suggest_in_text(target->ledger, "'snug resume' goes on from here");
+    fprintf(stderr, "; %s task%s cancelled. %s\n", show_count(tasks).text, plural(tasks), next);
     return true;
 }
 

@@ -39,7 +39,14 @@ static void find_cluster_option(const struct plan *plan, struct strvec *warnings
                                                  : NULL;
     if (spec->on != ON_LOCAL)
         return;
-    if (flag && !settings_find(&spec->given, "on"))
+    int64_t count = 0;
+    if (spec->project && str_to_int(spec->project, &count))
+        strvec_take(
+            warnings,
+            str_printf(
+                "-P names a PBS project; for the concurrency that xargs sets with it, write -j %s",
+                spec->project));
+    else if (flag && !settings_find(&spec->given, "on"))
         strvec_take(warnings, str_printf("%s is for a cluster, but the tasks run on this machine; "
                                          "add --on slurm or --on pbs",
                                          flag));

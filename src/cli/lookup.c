@@ -23,6 +23,39 @@ static bool no_such_campaign(const char *dir, const char *name, const struct str
     return error_set(err, "no campaign '%s' in '%s'", name, dir);
 }
 
+static bool holds_a_run(const char *dir)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    return rundir_campaigns(dir, &names, NULL, &ignored) && names.count;
+}
+
+/* The run directory that the user probably means by `dir`: the snug-run in it or in a folder above
+ * it, as when they name the project or work in a subfolder. NULL if there is none. */
+static char *nearby_run_dir(const char *dir)
+{
+    AUTO(str_free) char *folder = realpath(dir, NULL) ?: realpath(".", NULL);
+    for (; folder && !str_equal(folder, "/"); str_set(&folder, path_dir(folder))) {
+        AUTO(str_free) char *usual = path_join(folder, "snug-run");
+        if (holds_a_run(usual))
+            return STEAL(usual);
+    }
+    return NULL;
+}
+
+static bool no_run(const char *dir, struct error *err)
+{
+    AUTO(str_free) char *nearby = nearby_run_dir(dir);
+    AUTO(strbuf_free) struct strbuf option = {0};
+    if (nearby) {
+        suggest_add_words(&option, (char *[]){"-d", nearby}, 2);
+        error_hint(err, "there is a run nearby; for that one, give %s", option.data);
+    } else {
+        error_hint(err, "go to where 'snug run' was started, or name its run directory with -d");
+    }
+    return error_set(err, "no run in '%s'", dir);
+}
+
 bool lookup_names(const struct invocation *call, enum lookup_scope scope, struct strvec *names,
                   struct error *err)
 {
@@ -31,10 +64,8 @@ bool lookup_names(const struct invocation *call, enum lookup_scope scope, struct
     size_t latest = 0;
     if (!rundir_campaigns(dir, &all, &latest, err))
         return false;
-    if (!all.count) {
-        error_hint(err, "go to where 'snug run' was started, or name its run directory with -d");
-        return error_set(err, "no run in '%s'", dir);
-    }
+    if (!all.count)
+        return no_run(dir, err);
     if (name && !strvec_has(&all, name))
         return no_such_campaign(dir, name, &all, err);
     if (name || scope == SCOPE_LATEST)

@@ -12,6 +12,7 @@
 #include "learn/autosize.h"
 #include "report/orphans.h"
 #include "report/plan.h"
+#include "report/suggest.h"
 #include "report/summary.h"
 #include "report/tables.h"
 #include "report/terminal.h"
@@ -30,7 +31,8 @@ struct watch {
 static void on_notice(void *context, const char *text)
 {
     const struct watch *watch = context;
-    progress_notice(watch->line, "%s", text);
+    AUTO(str_free) char *notice = suggest_in_text(watch->plan->ledger, text);
+    progress_notice(watch->line, "%s", notice);
 }
 
 static void print_warnings(const struct watch *watch, const struct strvec *warnings)
@@ -191,6 +193,8 @@ static struct stage_result run_stage(void *call, struct stage *stage, const char
         if (status == EXIT_ALL_OK && plan_has_stale(watch.plan))
             status = EXIT_SOME_FAILED;
     }
+    if (err->hint)
+        str_set(&err->hint, suggest_in_text(watch.plan->ledger, err->hint));
     if (watch.summary.length)
         on_end_run(stage->spec.on_end, stage->spec.name, watch.summary.data, status);
     strbuf_free(&watch.summary);

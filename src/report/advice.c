@@ -53,6 +53,23 @@ static const char *where_to_add_flag(const struct advice_builder *builder)
     return ", here or by adding that to the array script";
 }
 
+/* Users of other tools expect --attempts to try an error again. */
+static void advise_on_retries(struct advice_builder *builder)
+{
+    const struct totals *totals = builder->totals;
+    const struct header *latest = ledger_latest(totals->ledger);
+    if (!latest || latest->caps.attempts < 2 ||
+        !(totals->counts[STATUS_ERROR] + totals->counts[STATUS_CRASHED]))
+        return;
+    AUTO(json_free) struct json *settings = view_settings_of(latest);
+    if (json_get(settings, "retries"))
+        return;
+    AUTO(str_free) char *retries = str_printf("%lld", (long long)latest->caps.attempts - 1);
+    const struct strvec flags = {(char *[]){"--retries", retries, "--retry-failed", NULL}, 3};
+    add_step(builder, run_again(builder, &totals->unfixable_example, &flags),
+             "--attempts does not retry an error or a crash; to have those retried too");
+}
+
 static void advise_on_failures(struct advice_builder *builder)
 {
     const struct totals *totals = builder->totals;
@@ -60,6 +77,7 @@ static void advise_on_failures(struct advice_builder *builder)
     if (builder->audience == FOR_OWNER)
         add_step(builder, suggest_reader(totals->ledger, "explain", example->id),
                  "to look into a failure");
+    advise_on_retries(builder);
     const struct header *latest = ledger_latest(totals->ledger);
     AUTO(strvec_free) struct strvec flags = {0};
     strvec_push(&flags, "--retry-failed");

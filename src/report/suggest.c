@@ -24,15 +24,13 @@ static bool has_other_campaigns(const struct ledger *ledger)
     return !rundir_campaigns(ledger_dir(ledger), &names, NULL, &ignored) || names.count > 1;
 }
 
-static void add_place(struct strbuf *out, const struct ledger *ledger, bool with_name,
-                      enum audience audience)
+/* The options that find the campaign from any directory. They come last, after what to decide. */
+static void add_place(struct strbuf *out, const struct ledger *ledger, bool with_name)
 {
-    if (audience == FOR_ANYONE || !str_equal(ledger_dir(ledger), usual_dir)) {
-        AUTO(str_free) char *dir = realpath(ledger_dir(ledger), NULL);
-        suggest_add_words(out, (char *[]){"-d", dir ?: (char *)ledger_dir(ledger)}, 2);
-    }
-    if (audience == FOR_ANYONE || with_name || has_other_campaigns(ledger))
+    AUTO(str_free) char *dir = realpath(ledger_dir(ledger), NULL);
+    if (with_name || has_other_campaigns(ledger))
         suggest_add_words(out, (char *[]){"--name", (char *)ledger_name(ledger)}, 2);
+    suggest_add_words(out, (char *[]){"-d", dir ?: (char *)ledger_dir(ledger)}, 2);
 }
 
 /* A campaign may be fed folder by folder, so its latest run need not have had the task. */
@@ -86,13 +84,14 @@ char *suggest_recorded_run(const struct ledger *ledger, const struct task_view *
     const struct header *header = run_of(ledger, task_view);
     struct strbuf out = {0};
     strbuf_puts(&out, "snug resume");
-    add_place(&out, ledger, flags && header && is_from_file(header), audience);
+
     if (header != ledger_latest(ledger))
         strbuf_printf(&out, " --run %u", header->run_number);
     if (header && repeats_shard(header) && !(flags && strvec_has(flags, "--shard")))
         strbuf_puts(&out, " --shard 0/1");
     if (flags)
         suggest_add_words(&out, flags->items, flags->count);
+    add_place(&out, ledger, audience == FOR_ANYONE || (flags && header && is_from_file(header)));
     return strbuf_take(&out);
 }
 
@@ -101,15 +100,44 @@ char *suggest_command(const struct ledger *ledger, const char *command, const ch
 {
     struct strbuf out = {0};
     strbuf_printf(&out, "snug %s", command);
-    add_place(&out, ledger, false, audience);
-    if (id && id[0] == '-')
-        add_word(&out, "--");
-    if (id)
+    if (id && id[0] != '-')
         add_word(&out, id);
+    add_place(&out, ledger, audience == FOR_ANYONE);
+    if (id && id[0] == '-')
+        suggest_add_words(&out, (char *[]){"--", (char *)id}, 2);
     return strbuf_take(&out);
 }
 
 char *suggest_reader(const struct ledger *ledger, const char *command, const char *id)
 {
     return suggest_command(ledger, command, id, FOR_OWNER);
+}
+
+/* The closing quote of the first 'snug COMMAND ...' in the text that acts on a campaign and names
+ * none; or NULL. */
+static const char *end_of_mention(const char *text)
+{
+    static const char *const mentions[] = {"'snug resume", "'snug cancel", "'snug status",
+                                           "'snug cat"};
+    for (const char *at = text; (at = strstr(at, "'snug ")); at++) {
+        const char *end = strchr(at + 1, '\''), *dir = strstr(at, " -d ");
+        for (size_t i = 0; end && !(dir && dir < end) && i < ARRAY_LEN(mentions); i++)
+            if (str_starts(at, mentions[i]))
+                return end;
+    }
+    return NULL;
+}
+
+char *suggest_in_text(const struct ledger *ledger, const char *text)
+{
+    if (!end_of_mention(text) ||
+        (str_equal(ledger_dir(ledger), usual_dir) && !has_other_campaigns(ledger)))
+        return str_dup(text);
+    struct strbuf out = {0};
+    for (const char *end; (end = end_of_mention(text)); text = end) {
+        strbuf_add(&out, text, (size_t)(end - text));
+        add_place(&out, ledger, false);
+    }
+    strbuf_puts(&out, text);
+    return strbuf_take(&out);
 }

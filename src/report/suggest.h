@@ -4,8 +4,8 @@
 
 #include "report/view.h"
 
-/* Who will read a command. The owner reads it where snug was called, so it leaves out -d and --name
- * if that is enough. Anyone else may paste it anywhere, at any later time. */
+/* Who will read a command. Each has -d, so it is right in any directory. The owner reads it now, so
+ * it leaves out --name where there is one campaign. Anyone else may paste it at any later time. */
 enum audience { FOR_OWNER, FOR_ANYONE };
 
 /* `snug resume` with `flags` (may be NULL), for the latest run that was given this task. Its id may
@@ -16,5 +16,8 @@ char *suggest_recorded_run(const struct ledger *ledger, const struct task_view *
 char *suggest_command(const struct ledger *ledger, const char *command, const char *id,
                       enum audience audience);
 char *suggest_reader(const struct ledger *ledger, const char *command, const char *id); /* owner */
+/* The message, with -d and --name added to each 'snug resume' or the like that it mentions, unless
+ * the bare command finds this campaign here. */
+char *suggest_in_text(const struct ledger *ledger, const char *text);
 /* Appends the words, each after a space unless `out` is empty. */
 void suggest_add_words(struct strbuf *out, char *const *words, size_t count);

@@ -1,5 +1,6 @@
 #include "settings/args.h"
 
+#include <ctype.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -35,6 +36,14 @@ static const struct {
     {"--arg-file", "--list"},
     {"--configfile", "--file"},
     {"--resume-failed", "--retry-failed"},
+    {"--job-name", "--name"},
+    {"-J", "--name"},
+    {"-a", "--list"},
+    {"--memfree", "--mem"},
+    {"--memsuspend", "--mem"},
+    {"--halt-on-error", "--halt"},
+    {"--export", "--env"},
+    {"--dependency", "--after"},
     {"-n", "--dry-run"},
     {"-p", "--partition"},
     {"-q", "--quiet"},
@@ -53,6 +62,24 @@ static const struct {
     {" --line-buffer --linebuffer --lb --ungroup -u ",
      "output is printed when a task ends; 'snug logs -f' shows it as it comes"},
     {" --mail-type --mail-user ", "use --on-end 'mail -s snug \"$USER\"'"},
+    {" -I -i --replace ", "no option is needed: {} stands for the input"},
+    {" --eta --bar --progress ",
+     "no option is needed: snug shows progress, and so does 'snug status --watch'"},
+    {" --joblog ",
+     "no option is needed: every attempt is recorded, and 'snug status --csv' lists the tasks"},
+    {" --results --output --error -o -e ",
+     "each task's output is kept, for 'snug logs TASK' and 'snug cat'; write its files into {out}"},
+    {" --colsep --header ", "--table FILE makes a task of each row, with {COLUMN} for its cells"},
+    {" --array ",
+     "no option is needed: list the inputs, add --on slurm, and limit concurrency with -j"},
+    {" --gres --gpus-per-task --gpus-per-node ", "--gpus N gives each task N GPUs"},
+    {" --mem-per-cpu ", "--mem is for a whole task, as in --mem 'cpus * 2G'"},
+    {" --qos --constraint --reservation --exclusive --exclude --nodelist ",
+     "pass an option to the scheduler with --submit-arg, as in --submit-arg=--qos=long"},
+    {" --workdir --wd --chdir ",
+     "tasks run where snug is started; --cd-out runs each in its {out}"},
+    {" -S --sshlogin ",
+     "snug does not reach hosts over SSH; it submits with --on slurm, pbs or kubernetes"},
 };
 
 static const struct option_row *find_flag(const char *flag, unsigned commands)
@@ -143,7 +170,9 @@ static bool refuse_flag(const struct args_parser *p, const char *flag)
         return error_set(p->err, "unknown option '%s'", flag);
     /* With a value attached, as in -N2, the letter is the flag. */
     AUTO(str_free) char *word = str_printf(" %.*s ", flag[1] == '-' ? (int)strlen(flag) : 2, flag);
-    bool is_whole = flag[1] == '-' || !flag[2 + strspn(flag + 2, "0123456789")];
+    bool is_whole = flag[1] == '-' || !flag[1] || !islower((unsigned char)flag[2]);
+    if (str_equal(word, " -n ") && isdigit((unsigned char)flag[2])) /* xargs's, not Snakemake's */
+        word[2] = 'X';
     for (size_t i = 0; (p->syntax->bit & FOR_TASK) && i < ARRAY_LEN(foreign_forms); i++)
         if (is_whole && strstr(foreign_forms[i].flags, word)) {
             error_hint(p->err, "%s", foreign_forms[i].hint);

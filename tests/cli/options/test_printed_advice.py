@@ -142,6 +142,12 @@ def test_a_likely_mistake_gets_a_warning(snug, line, warning):
         ("run --pipe -- true", "--chunk N"),
         ("run --line-buffer -- true", "snug logs -f"),
         ("run --mail-type=END -- true", "--on-end"),
+        ("run -n1 -- true", "--batch N"),
+        ("run -n -- true", "--dry-run"),
+        ("run -I{} -- true", "no option is needed"),
+        ("run --qos=long -- true", "--submit-arg=--qos"),
+        ("run --output=x.log -- true", "snug logs TASK"),
+        ("run -P 4 -- true ::: a", "write -j 4"),
         ("tail", "snug logs -f"),
         ("run --expect r.txt -- true ::: a", "missing from {out}"),
         ("run --python json:lods --vary n=1", "no attribute 'lods'"),
@@ -182,7 +188,7 @@ def test_a_shortage_with_no_decision_yet_is_not_called_a_fault_to_fix(snug):
     journal = snug.read("snug-run/c/journal/1.jsonl")
     snug.write("snug-run/c/journal/1.jsonl", journal[: journal.index('{"e":"decision"')])
     said = snug("status").stdout
-    assert "  snug resume\n" in said and "--retry-failed" not in said
+    assert "  snug resume -d " in said and "--retry-failed" not in said
     snug(*run, expect=1)
     assert "--max-mem" in offered(snug("status").stdout, "to retry 1 task")
 
@@ -190,3 +196,26 @@ def test_a_shortage_with_no_decision_yet_is_not_called_a_fault_to_fix(snug):
 def test_jobs_in_the_queue_are_not_called_running(pbs):
     pbs.run("--detach", pbs.hold_option(), words="a")
     assert pbs.snug("status").stdout.startswith("c: waiting for the scheduler, with 2 jobs\n")
+
+
+def test_attempts_that_did_not_retry_an_error_lead_to_retries(snug):
+    third_time = "test {attempt}{} = 3a"
+    said = snug("run", "--attempts", "3", "--", third_time, ":::", "a", expect=1).stderr
+    snug.shell(offered(said, "--attempts does not retry an error"), cwd="/")
+    assert [a["status"] for a in snug.tasks()["a"]["attempts"]] == ["error", "error", "ok"]
+
+
+def test_a_command_within_a_sentence_names_an_unusual_run_directory(snug):
+    run = ["run", "-d", "elsewhere", "--", "test -e fixed; : {}", ":::", "a"]
+    snug(*run, expect=1)
+    said = snug(*run, expect=1).stderr
+    snug.write("fixed")
+    snug.shell(re.search(r"failed before \('(.*)' runs", said)[1])
+    assert snug.statuses("-d", "elsewhere") == {"a": "ok"}
+
+
+@pytest.mark.parametrize("cwd, options", [("p/data", []), (".", ["-d", "p"])])
+def test_a_run_directory_that_was_just_missed_is_named(snug, cwd, options):
+    snug.shell("mkdir -p p/data && cd p && snug run -- true ::: a")
+    said = snug("status", *options, cwd=cwd, expect=2).stderr
+    assert said.endswith(f"give -d {snug.dir}/p/snug-run\n")

@@ -1,6 +1,6 @@
 """The README's first run and docs/tutorial.md, typed as a reader would, print what they show.
 
-In a `console` block, `...` stands for lines that are left out. Times and sizes may differ.
+In a `console` block, `...` stands for lines that are left out. Times, sizes and -d may differ.
 """
 
 import re
@@ -9,7 +9,7 @@ from clusters import on
 from harness import ROOT
 
 BLOCK = re.compile(r"^```(sh|console)\n(.*?)^```\n", re.S | re.M)
-AMOUNT = re.compile(r"(?<= in )\d.*|[\d.]+ ?[KMG](iB)?\b")
+AMOUNT = re.compile(r"(?<= in )\d.*|[\d.]+ ?[KMG](iB)?\b|(?<= -d )\S+")
 FAILURES = re.compile(r"\d+ (out_of_memory|error)")
 
 

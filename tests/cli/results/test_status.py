@@ -63,7 +63,7 @@ def test_failures_are_grouped_by_cause_with_an_example_each(snug):
         assert re.search(r"3  error .*ValueError: no cell in bad1.*\n +'bad1' and 2 more\n", text)
         assert re.search(r"1  error .*KeyError.*\n +'key'\n", text)
         assert re.search(r"1  crashed .*SIGSEGV.*\n +'segv'\n", text)
-        assert "  snug explain bad1\n" in text
+        assert "  snug explain bad1 -d " in text
 
 
 @pytest.mark.parametrize("cap", [[], ["--max-mem=24M"]])
@@ -94,7 +94,7 @@ def test_a_command_from_a_file_gives_its_flags_to_one_campaign(snug):
 
 def test_a_python_run_is_resumed_with_its_words(snug):
     snug("run", "--python", "os:stat", ":::", "later", expect=1)
-    assert last_line(snug("status")) == "  snug resume --retry-failed"
+    assert last_line(snug("status")) == f"  snug resume --retry-failed -d {snug.dir}/snug-run"
     assert "1 error" in snug("resume", "--retry-failed", expect=1).stderr
     assert len(snug.tasks()["later"]["attempts"]) == 2
 
@@ -103,7 +103,7 @@ def test_a_cap_that_was_raised_since_is_not_proposed_again(snug):
     command = ["--mem", "24M", "--", "hog", "touch={}", "sleep=0.3", ":::", "1M", "28M"]
     snug("run", *command, expect=1)
     snug("run", "--max-mem", "1G", "--only", "1M", *command)
-    assert last_line(snug("status")) == "  snug resume"
+    assert last_line(snug("status")) == f"  snug resume -d {snug.dir}/snug-run"
     snug("resume")
 
 

@@ -36,10 +36,10 @@ def test_the_advice_is_short_and_brings_the_inputs_back(snug, line, count):
         snug.write(f"in/{i}", "x")
     line = line.replace("'T", "'" + UNLESS_FIXED)
     said = snug.call(["bash", "-c", line], expect=1).stderr
-    assert offered(said, "to retry") == "snug resume --retry-failed"
+    assert offered(said, "to retry") == f"snug resume --retry-failed -d {snug.dir}/snug-run"
     snug("resume", expect=1)
     snug.write("fixed")
-    snug.shell(offered(said, "to retry"))
+    snug.shell(offered(said, "to retry"), cwd="/")
     assert list(snug.statuses().values()) == ["ok"] * count
 
 
