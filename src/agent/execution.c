@@ -122,6 +122,8 @@ static void sync_files(void *context)
     tracked_after(self->tracked, outcome_is_ok(self->outcome) ? self->binding.out : NULL, false);
     if (spec_of(self)->checkpoint.count && !self->checkpoints.names.count)
         results_drop_sources(&self->binding.place);
+    else if (self->checkpoints.names.count)
+        tracked_left_checkpoints(self->tracked, &self->binding.place);
     self->left_digest = checkpoints_digest(&self->checkpoints);
     outcome_sync(self->outcome);
 }
@@ -279,7 +281,7 @@ static bool may_resume(struct execution *self)
     const struct attempt_spec *attempt = self->binding.attempt;
     struct place earlier = self->binding.place;
     earlier.n = self->looking_at;
-    /* A directory is exempt: a task may well write in it. */
+    /* A task may write in a directory, so that is compared file by file. */
     uint64_t made_from = attempt->task->kind == TASK_DIR ? 0 : attempt->checkpoint.input_hash;
     return self->checkpoints.names.count &&
            (!made_from || made_from == tracked_input(self->tracked).hash) &&

@@ -3,9 +3,11 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
+#include "agent/checkpoint_sources.h"
 #include "base/clock.h"
 #include "input/stamp.h"
 #include "os/fingerprint.h"
+#include "os/write_watch.h"
 #include "store/results.h"
 
 struct tracker {
@@ -14,6 +16,7 @@ struct tracker {
     struct fingerprinter *fingerprinter;
     uint64_t named_by, checks;
     double run_started_s;
+    struct write_watch *watch;
 
     struct dep_list modules; /* that workers have reported, as they then were */
 
@@ -27,11 +30,12 @@ struct tracked {
     const struct task *task;
     struct attempt_paths paths;
     struct file_hashes *dir_files;    /* for each path that is a directory given to the task */
+    struct watched_file *watched;     /* for each path */
     size_t before_count, after_count; /* how many paths have been fingerprinted */
     size_t module_count;              /* of the tracker's, when it began */
     double began_s;
     struct stamp input;
-    struct dep_list made_from; /* of the checkpoints that it may resume; in the arena */
+    struct checkpoint_sources *sources; /* NULL without --checkpoint */
     struct tracking tracking;
 };
 
@@ -50,6 +54,7 @@ struct tracker *tracker_open(const struct job_def *def, const struct ledger *led
                                 named_files_hash(spec, run->header->command_hash),
                                 named_files_checks_hash(spec),
                                 run->started_s,
+                                write_watch_new(),
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
     fingerprinter_seed(tracker->fingerprinter, &run->header->known_files);
     return tracker;
@@ -60,6 +65,7 @@ void tracker_close(struct tracker *tracker)
     if (!tracker)
         return;
     fingerprinter_free(tracker->fingerprinter);
+    write_watch_free(tracker->watch);
     strvec_free(&tracker->created);
     for (size_t i = 0; i < tracker->modules.count; i++)
         free((char *)tracker->modules.items[i].path);
@@ -92,6 +98,9 @@ struct tracked *tracked_new(struct tracker *tracker, const struct attempt_spec *
     pthread_mutex_unlock(&tracker->lock);
     reads->count = kept;
     tracked->dir_files = arena_alloc(&tracked->paths.arena, kept * sizeof *tracked->dir_files);
+    tracked->watched = arena_alloc(&tracked->paths.arena, kept * sizeof *tracked->watched);
+    if (attempt->checkpoint.oldest)
+        fingerprinter_look_afresh(tracker->fingerprinter);
 
     const struct strvec *written = &tracked->paths.declared_writes;
     struct stat st;
@@ -104,8 +113,11 @@ void tracked_free(struct tracked *tracked)
 {
     if (!tracked)
         return;
-    for (size_t i = 0; i < tracked->paths.reads.count; i++)
+    for (size_t i = 0; i < tracked->paths.reads.count; i++) {
         free(tracked->dir_files[i].items);
+        write_watch_end(tracked->tracker->watch, &tracked->watched[i]);
+    }
+    checkpoint_sources_free(tracked->sources);
     free(tracked->tracking.own.items);
     free(tracked->tracking.shared.items);
     free(tracked->tracking.results.items);
@@ -126,6 +138,22 @@ static void note_input(struct tracked *tracked, const struct dependency *dep)
             (struct stamp){dep->print.size_bytes, dep->print.mtime_ns, dep->print.hash};
 }
 
+/* Whether it matters that it is written, if it ends with the content that it began with. */
+static bool must_stay_unwritten(const struct dependency *dep)
+{
+    return dep->change != DURING_EDITED && dep->role != ROLE_INDEX && dep->role != ROLE_CHECK &&
+           !named_files_is_log(dep);
+}
+
+static void begin_watching(struct tracked *tracked, size_t index)
+{
+    const struct dependency *dep = &tracked->paths.reads.items[index];
+    if (dep->print.size_bytes < 0 || !must_stay_unwritten(dep))
+        return;
+    AUTO(str_free) char *path = fingerprinter_path(tracked->tracker->fingerprinter, dep);
+    tracked->watched[index] = write_watch_begin(tracked->tracker->watch, path);
+}
+
 bool tracked_before(struct tracked *tracked, bool only_quick)
 {
     struct fingerprinter *fingerprinter = tracked->tracker->fingerprinter;
@@ -138,6 +166,7 @@ bool tracked_before(struct tracked *tracked, bool only_quick)
         else if (!fingerprint_if_quick(fingerprinter, dep, &dep->print))
             return false;
         note_input(tracked, dep);
+        begin_watching(tracked, i);
     }
     if (stamp_is_from_list(tracked->task) ||
         (tracked->task->kind == TASK_WORD && !tracked->input.hash))
@@ -163,7 +192,7 @@ uint64_t tracked_shared_content(const struct tracked *tracked)
     const struct dep_list *reads = &tracked->paths.reads;
     uint64_t sum = 0;
     for (const struct dependency *dep = reads->items; dep < reads->items + reads->count; dep++)
-        sum += dep->slot || dep->role == ROLE_GLOB ? 0 : dep->print.hash;
+        sum += dep->slot || dep->role == ROLE_GLOB || dep->role == ROLE_CHECK ? 0 : dep->print.hash;
     for (size_t i = 0; i < tracked->module_count; i++)
         sum -= tracked->tracker->modules.items[i].print.hash;
     return sum;
@@ -187,19 +216,43 @@ static bool holds_all(struct file_hashes *after, const struct file_hashes *befor
     return true;
 }
 
+static bool has_new_mtime_or_inode(const struct fingerprint *before,
+                                   const struct fingerprint *after)
+{
+    return before->mtime_ns != after->mtime_ns || before->inode != after->inode;
+}
+
+/* For a file that has the same content as before. Any write gives it a new ctime, so one that is
+ * not explained by a touch that was seen, or by a new mode, owner or link, may have been a write.
+ * What is seen in a directory may be a temporary file's. */
+static bool may_have_been_written(const struct fingerprint *before, const struct fingerprint *after,
+                                  enum watch_result seen)
+{
+    if (seen == WATCH_SAW_WRITE && after->inode)
+        return true;
+    bool was_touched = seen == WATCH_SAW_TOUCH && before->inode == after->inode;
+    bool got_attributes =
+        before->attributes != after->attributes && !has_new_mtime_or_inode(before, after);
+    return before->ctime_ns != after->ctime_ns && !was_touched && !got_attributes;
+}
+
 /* `dep` still has its fingerprint from before. */
 static enum dep_change change_of(const struct tracker *tracker, const struct dependency *dep,
-                                 const struct fingerprint *after, bool only_added)
+                                 const struct fingerprint *after, bool only_added,
+                                 enum watch_result seen)
 {
     const struct fingerprint *before = &dep->print;
     if (before->size_bytes < 0)
         return DURING_CREATED;
     if (after->size_bytes < 0)
         return DURING_REMOVED;
-    bool was_written = before->mtime_ns != after->mtime_ns || before->inode != after->inode;
+    bool was_written = has_new_mtime_or_inode(before, after);
     if (before->size_bytes == after->size_bytes && before->hash == after->hash &&
         !(was_written && after->large))
-        return was_written ? DURING_TOUCHED : DURING_NOTHING;
+        return must_stay_unwritten(dep) && may_have_been_written(before, after, seen)
+                   ? DURING_REWRITTEN
+               : was_written ? DURING_TOUCHED
+                             : DURING_NOTHING;
     if (only_added)
         return DURING_ADDED;
     if (dep->change == DURING_EDITED)
@@ -238,7 +291,7 @@ static void add_to_record(struct tracked *tracked, struct dependency dep, enum d
     }
     bool is_shared = !dep.slot && change <= DURING_TOUCHED;
     dep.change = is_shared ? DURING_NOTHING : change;
-    dep.word = change > DURING_TOUCHED && change <= DURING_ADDED ? dep.word : NULL;
+    dep.word = dep_changed_meanwhile(&dep) ? dep.word : NULL;
     struct dep_list *list = is_shared ? &tracked->tracking.shared : &tracked->tracking.own;
     *ARRAY_PUSH(list->items, list->count) = dep;
     if (!stamp_is_from_list(tracked->task) && change != DURING_CREATED)
@@ -251,6 +304,12 @@ static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
     const struct dependency *dep = &tracked->paths.reads.items[index];
     struct file_hashes files = {0};
     struct fingerprint after;
+    if (dep->role ==
+        ROLE_CHECK) { /* as it was before, so that a later edit calls for a new check */
+        if (dep->print.size_bytes >= 0)
+            add_to_record(tracked, *dep, DURING_NOTHING, &dep->print);
+        return true;
+    }
     if (dep->print.size_bytes < 0) /* what it created is not hashed */
         after = fingerprint_peek(fingerprinter, dep);
     else if (!only_quick)
@@ -260,8 +319,10 @@ static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
     bool only_added = holds_all(&files, &tracked->dir_files[index]) ||
                       (dep->role == ROLE_GLOB && holds_all(&tracked->dir_files[index], &files));
     free(files.items);
+    enum watch_result seen = write_watch_end(tracked->tracker->watch, &tracked->watched[index]);
     if (dep->print.size_bytes >= 0 || after.size_bytes >= 0)
-        add_to_record(tracked, *dep, change_of(tracked->tracker, dep, &after, only_added), &after);
+        add_to_record(tracked, *dep, change_of(tracked->tracker, dep, &after, only_added, seen),
+                      &after);
     else if (dep->role == ROLE_DECLARED || dep_is_value(dep))
         add_to_record(tracked, *dep, DURING_NOTHING, &after);
     return true;
@@ -343,10 +404,29 @@ static struct batch stamp_members(struct tracked *tracked)
     return batch;
 }
 
+/* If the attempt that succeeded left its directory alone, then what changed there since the first
+ * checkpoint's attempt began was probably not the task's doing. */
+static void doubt_resumed_directories(struct tracked *tracked)
+{
+    const struct dep_list *reads = &tracked->paths.reads, *own = &tracked->tracking.own;
+    for (const struct dependency *dir = reads->items; dir < reads->items + reads->count; dir++) {
+        if (dir->change == DURING_EDITED || !checkpoint_sources_differed(tracked->sources, dir))
+            continue;
+        for (struct dependency *left = own->items; left < own->items + own->count; left++) {
+            if (str_equal(left->path, dir->path) && left->change == DURING_NOTHING) {
+                left->change = DURING_ARRIVING;
+                left->word = dir->word;
+            }
+        }
+    }
+}
+
 void tracked_fill(struct tracked *tracked, struct end *end)
 {
     if (end->status == STATUS_OK)
         drop_missing_values(&tracked->tracking.own);
+    if (end->status == STATUS_OK && tracked->sources)
+        doubt_resumed_directories(tracked);
     if (tracked->attempt->batch.count)
         end->notes.batch = stamp_members(tracked);
     end->stamp = tracked->input;
@@ -356,30 +436,25 @@ void tracked_fill(struct tracked *tracked, struct end *end)
     end->tracking.checks = tracked->tracker->checks;
 }
 
-bool tracked_may_resume(struct tracked *tracked, const struct place *earlier)
+static struct checkpoint_sources *sources_of(struct tracked *tracked)
 {
-    if (!results_read_sources(earlier, &tracked->made_from, &tracked->paths.arena))
-        return true; /* format 1 kept none */
-    for (size_t i = 0; i < tracked->made_from.count; i++)
-        if (fingerprint_compare(tracked->tracker->fingerprinter, &tracked->made_from.items[i]) >
-            FILE_MISSING)
-            return false;
-    return true;
+    if (!tracked->sources)
+        tracked->sources = checkpoint_sources_new(tracked->tracker->fingerprinter, &tracked->paths);
+    return tracked->sources;
 }
 
-/* One that resumes hands on the list of the first, in which what the attempts wrote was missing.
- * An input directory is left out, since a task may well write in it. */
+bool tracked_may_resume(struct tracked *tracked, const struct place *earlier)
+{
+    return checkpoint_sources_hold(sources_of(tracked), earlier);
+}
+
 bool tracked_keep_for_checkpoints(struct tracked *tracked, const struct place *place, bool resumes,
                                   struct error *err)
 {
-    if (resumes && tracked->made_from.count)
-        return results_write_sources(place, &tracked->made_from, err);
-    const struct dep_list *reads = &tracked->paths.reads;
-    struct dep_list sources = {
-        .items = arena_alloc(&tracked->paths.arena, reads->count * sizeof *reads->items)};
-    for (const struct dependency *dep = reads->items; dep < reads->items + reads->count; dep++)
-        if (dep->print.size_bytes >= 0 && dep->role != ROLE_INPUT_DIR &&
-            (dep->role != ROLE_STAGE || dep->change != DURING_EDITED) && !named_files_is_log(dep))
-            sources.items[sources.count++] = *dep;
-    return results_write_sources(place, &sources, err);
+    return checkpoint_sources_begin(sources_of(tracked), place, resumes, err);
+}
+
+void tracked_left_checkpoints(struct tracked *tracked, const struct place *place)
+{
+    checkpoint_sources_end(sources_of(tracked), place, &tracked->tracking.own);
 }

@@ -35,6 +35,8 @@ bool tracked_may_resume(struct tracked *tracked, const struct place *earlier);
 /* Leaves beside this attempt's {out} what its checkpoints will be made from. */
 bool tracked_keep_for_checkpoints(struct tracked *tracked, const struct place *place, bool resumes,
                                   struct error *err);
+/* After tracked_after, for an attempt that has left checkpoints: brings that list up to date. */
+void tracked_left_checkpoints(struct tracked *tracked, const struct place *place);
 
 /* A file that its worker says it has imported. Call it on the thread that calls tracked_new. */
 void tracked_add_module(struct tracked *tracked, const char *path);

@@ -370,6 +370,11 @@ const struct template *command_template_at(const struct command *command, size_t
     return index < count ? command->env[index] : index == count ? command->command : NULL;
 }
 
+const struct template *command_check_template(const struct command *command)
+{
+    return command->check;
+}
+
 const char *command_program(const struct command *command)
 {
     return command->command ? template_program(command->command) : "python3";

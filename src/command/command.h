@@ -56,6 +56,7 @@ void command_warnings(const struct command *command, struct strvec *warnings);
 void command_strays(const struct command *command, struct strvec *names);
 /* The templates that reach the process, from 0: each --env, then the command. NULL after them. */
 const struct template *command_template_at(const struct command *command, size_t index);
+const struct template *command_check_template(const struct command *command); /* or NULL */
 /* What will be executed, or NULL if that depends on the task. */
 const char *command_program(const struct command *command);
 /* Refuses {mem} and the like where the request has no such limit. */

@@ -7,7 +7,7 @@
 
 #include "command/image.h"
 #include "command/program.h"
-#include "command/python_imports.h"
+#include "command/script_files.h"
 #include "os/file.h"
 #include "os/index_files.h"
 
@@ -34,6 +34,7 @@ struct named_files {
     struct path_source *sources; /* those with a placeholder, and those that are written */
     size_t source_count;
     struct attempt_paths shared;
+    struct attempt_paths of_check; /* what --check names, and is the same for every task */
 };
 
 static uint64_t hash_text(uint64_t seed, const char *text)
@@ -107,26 +108,35 @@ static void add_with_indexes(struct attempt_paths *paths, struct dependency dep,
         add_read(paths, (struct dependency){indexes.items[i], ROLE_INDEX, .slot = dep.slot});
 }
 
-static void add_shared_file(struct named_files *self, const char *path)
+static void add_found_scripts(const struct named_files *self, const struct script_files *scripts,
+                              struct attempt_paths *paths)
 {
-    AUTO(strvec_free) struct strvec modules = {0};
-    add_with_indexes(&self->shared, (struct dependency){.path = tidy(self, path)}, INDEX_ANY);
-    if (python_imports_is_script(path))
-        python_imports_find(path, self->spec, &modules);
-    for (size_t i = 0; i < modules.count; i++)
-        add_read(&self->shared, (struct dependency){.path = tidy(self, modules.items[i])});
+    const struct strvec *found = script_files_found(scripts);
+    for (size_t i = 0; i < found->count; i++)
+        add_read(paths, (struct dependency){.path = tidy(self, found->items[i])});
+}
+
+static bool is_for_python(enum path_use use)
+{
+    return use == PATH_PYTHON_DIR || use == PATH_PYTHON_CODE;
 }
 
 /* A word with no placeholder. Under --cd-out a relative one would be in {out}. */
-static void add_shared_word(struct named_files *self, const char *word, enum path_use use)
+static void add_shared_word(const struct named_files *self, const char *word, enum path_use use,
+                            struct script_files *scripts, struct attempt_paths *paths)
 {
+    if (is_for_python(use)) {
+        script_files_add_word(scripts, word, use);
+        return;
+    }
     bool searched = use == PATH_PROGRAM && !strchr(word, '/');
     AUTO(str_free) char *found = searched ? program_find(self->spec, word) : str_dup(word);
     if (!found || !may_be_path(found) || (self->spec->cd_out && *found != '/') ||
         program_is_installed(found, searched, self->cwd))
         return;
-    add_shared_file(self,
-                    searched && str_starts(found, self->cwd) ? found + strlen(self->cwd) : found);
+    const char *path = found + (searched && str_starts(found, self->cwd) ? strlen(self->cwd) : 0);
+    add_with_indexes(paths, (struct dependency){.path = tidy(self, path)}, INDEX_ANY);
+    script_files_add_word(scripts, path, use);
 }
 
 static bool is_repeat(const struct named_files *self, const struct path_source *source)
@@ -139,9 +149,11 @@ static bool is_repeat(const struct named_files *self, const struct path_source *
     return false;
 }
 
+/* `scripts` is NULL for --depends and --writes. */
 static void add_sources(struct named_files *self, const struct template *template,
-                        enum path_use declared_use, bool is_declared)
+                        enum path_use declared_use, struct script_files *scripts)
 {
+    bool is_declared = !scripts;
     for (size_t i = 0; i < template_path_count(template); i++) {
         struct template_path path = template_path_at(template, i);
         struct path_source source = {template,
@@ -154,7 +166,7 @@ static void add_sources(struct named_files *self, const struct template *templat
                                      path.varies ? slot_of(path.word) : 0,
                                      path.word,
                                      path.repeats};
-        if (is_repeat(self, &source))
+        if (is_repeat(self, &source) || (path.varies && is_for_python(source.use)))
             continue;
         if (path.varies || source.use >= PATH_WRITE)
             *ARRAY_PUSH(self->sources, self->source_count) = source;
@@ -166,7 +178,7 @@ static void add_sources(struct named_files *self, const struct template *templat
             (is_declared || (path.use == PATH_GLOB && (*text == '/' || !self->spec->cd_out))))
             add_read(&self->shared, (struct dependency){tidy(self, text), .role = source.role});
         else if (text)
-            add_shared_word(self, text, path.use);
+            add_shared_word(self, text, path.use, scripts, &self->shared);
     }
 }
 
@@ -180,7 +192,7 @@ static bool add_option(struct named_files *self, const struct strvec *texts, enu
         *ARRAY_PUSH(self->templates, self->template_count) = template;
         if (!template_check_braces(template, err))
             return false;
-        add_sources(self, template, use, true);
+        add_sources(self, template, use, NULL);
     }
     return true;
 }
@@ -188,23 +200,47 @@ static bool add_option(struct named_files *self, const struct strvec *texts, enu
 static void add_program(struct named_files *self)
 {
     const struct spec *spec = self->spec;
-    AUTO(strvec_free) struct strvec modules = {0};
-    if (spec->python)
-        python_imports_of_function(spec, &modules);
-    for (size_t i = 0; i < modules.count; i++)
-        add_read(&self->shared, (struct dependency){.path = tidy(self, modules.items[i])});
+    AUTO(script_files_free) struct script_files *scripts = script_files_new(spec, self->cwd);
     AUTO(strvec_free) struct strvec image = {0};
     if (image_needs_apptainer(spec))
         image_dependencies(spec, &image);
     for (size_t i = 0; i < image.count; i++)
         add_read(&self->shared, (struct dependency){.path = tidy(self, image.items[i])});
-    if (spec->setup && access(spec->setup, R_OK) == 0)
-        add_shared_file(self, spec->setup);
+    if (spec->setup && access(spec->setup, R_OK) == 0) {
+        add_read(&self->shared, (struct dependency){.path = tidy(self, spec->setup)});
+        script_files_add_word(scripts, spec->setup, PATH_SOURCED);
+    }
+    if (spec->python)
+        script_files_add_function(scripts);
     const struct template *template;
     for (size_t i = 0; (template = command_template_at(self->command, i)); i++) {
-        add_sources(self, template, PATH_READ, false);
+        add_sources(self, template, PATH_READ, scripts);
         self->takes_row |= template_uses(template, "row");
     }
+    add_found_scripts(self, scripts, &self->shared);
+}
+
+static void add_check(struct named_files *self)
+{
+    const struct template *check = command_check_template(self->command);
+    AUTO(script_files_free) struct script_files *scripts = script_files_new(self->spec, self->cwd);
+    AUTO(attempt_paths_free) struct attempt_paths named = {0};
+    for (size_t i = 0; check && i < template_path_count(check); i++) {
+        struct template_path path = template_path_at(check, i);
+        AUTO(str_free)
+        char *text =
+            path.varies ? NULL : template_expand_path(check, i, &(struct template_values){0});
+        if (text && path.use >= PATH_WRITE)
+            strvec_push(&named.targets, tidy(self, text));
+        else if (text && path.use != PATH_GLOB)
+            add_shared_word(self, text, path.use, scripts, &named);
+    }
+    add_found_scripts(self, scripts, &named);
+    for (const struct dependency *dep = named.reads.items;
+         dep < named.reads.items + named.reads.count; dep++)
+        if (access(dep->path, F_OK) == 0 && !named_files_is_log(dep) &&
+            !attempt_paths_writes(&named, dep->path))
+            add_read(&self->of_check, (struct dependency){dep->path, .role = ROLE_CHECK});
 }
 
 struct named_files *named_files_compile(const struct spec *spec, const struct tasklist *tasks,
@@ -222,6 +258,7 @@ struct named_files *named_files_compile(const struct spec *spec, const struct ta
     if (spec->command_as_given) /* snug exec tracks nothing */
         return self;
     add_program(self);
+    add_check(self);
     struct template_options depends = *command_options(command);
     depends.where = "--depends";
     depends.cd_out = false;
@@ -237,6 +274,7 @@ void attempt_paths_free(struct attempt_paths *paths)
 {
     free(paths->reads.items);
     strvec_free(&paths->declared_writes);
+    strvec_free(&paths->targets);
     arena_free(&paths->arena);
 }
 
@@ -247,6 +285,7 @@ void named_files_free(struct named_files *self)
     for (size_t i = 0; i < self->template_count; i++)
         template_free(&self->templates[i]);
     attempt_paths_free(&self->shared);
+    attempt_paths_free(&self->of_check);
     free(self->templates);
     free(self->sources);
     free(self->cwd);
@@ -335,6 +374,14 @@ static bool is_written(const char *path, const char *target, bool is_declared)
            (is_declared && (is_within(path, target) || fnmatch(target, path, FNM_PATHNAME) == 0));
 }
 
+bool attempt_paths_writes(const struct attempt_paths *paths, const char *path)
+{
+    for (size_t i = 0; i < paths->declared_writes.count; i++)
+        if (is_written(path, paths->declared_writes.items[i], true))
+            return true;
+    return strvec_has(&paths->targets, path);
+}
+
 /* Takes what is written out of the reads. What the task was given stays, as edited or added to. */
 static void apply_write(const struct named_files *self, const struct path_source *source,
                         char *whole, struct attempt_paths *paths)
@@ -357,8 +404,7 @@ static void apply_write(const struct named_files *self, const struct path_source
     }
     paths->reads.count = kept;
     paths->appends |= source->use == PATH_APPEND;
-    if (source->is_declared)
-        strvec_push(&paths->declared_writes, target);
+    strvec_push(source->is_declared ? &paths->declared_writes : &paths->targets, target);
 }
 
 static bool is_in_out(const struct named_files *self, const struct template_values *values,
@@ -430,6 +476,7 @@ static void merge_paths(struct attempt_paths *all, struct map *known,
         *ARRAY_PUSH(all->reads.items, all->reads.count) = dep;
     }
     strvec_extend(&all->declared_writes, &more->declared_writes);
+    strvec_extend(&all->targets, &more->targets);
     all->appends |= more->appends;
 }
 
@@ -456,6 +503,9 @@ void named_files_of(const struct named_files *self, const struct template_values
         (gathers ? add_gathered : add_task)(self, &member, &own);
         merge_paths(paths, &known, &own);
     }
+    for (size_t i = 0; i < self->of_check.reads.count; i++)
+        if (!attempt_paths_writes(paths, self->of_check.reads.items[i].path))
+            add_read(paths, self->of_check.reads.items[i]);
 }
 
 bool named_files_is_log(const struct dependency *dep)

@@ -16,7 +16,8 @@ struct attempt_paths {
     struct dep_list
         reads; /* no path is there twice; a given one that is written is DURING_EDITED */
     struct strvec declared_writes;
-    bool appends; /* to a file outside {out} */
+    struct strvec targets; /* of redirections */
+    bool appends;          /* to a file outside {out} */
     struct arena arena;
 };
 
@@ -24,6 +25,8 @@ struct attempt_paths {
 void named_files_of(const struct named_files *self, const struct template_values *values,
                     struct attempt_paths *paths);
 void attempt_paths_free(struct attempt_paths *paths);
+/* Whether a redirection or --writes says that the attempt writes the path. */
+bool attempt_paths_writes(const struct attempt_paths *paths, const char *path);
 
 /* Whether it is a log that every task names, by its suffix. */
 bool named_files_is_log(const struct dependency *dep);

@@ -1,7 +1,5 @@
 #include "command/python_imports.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/file.h"
@@ -93,12 +91,9 @@ static void read_path_change(struct import_search *search, const char *path, con
     }
 }
 
-static void scan(struct import_search *search, const char *path)
+static void scan_code(struct import_search *search, const char *path, const char *code)
 {
-    AUTO(strbuf_free) struct strbuf source = {0};
-    AUTO(error_clear) struct error ignored = {0};
-    file_read(path, &source, MAX_SOURCE_BYTES, &ignored);
-    for (const char *at = strbuf_text(&source); *(at += strspn(at, " \t\r\n;:"));) {
+    for (const char *at = code; *(at += strspn(at, " \t\r\n;:"));) {
         size_t length = strcspn(at, *at == '#' ? "\n" : "\n;:#");
         bool is_from = str_starts(at, "from ");
         if (is_from && memchr(at, '(', length))
@@ -112,49 +107,53 @@ static void scan(struct import_search *search, const char *path)
     }
 }
 
-static void add_usual_roots(struct import_search *search, const struct spec *spec)
+static void scan(struct import_search *search, const char *path)
+{
+    AUTO(strbuf_free) struct strbuf source = {0};
+    AUTO(error_clear) struct error ignored = {0};
+    file_read(path, &source, MAX_SOURCE_BYTES, &ignored);
+    scan_code(search, path, strbuf_text(&source));
+}
+
+static void add_usual_roots(struct import_search *search, const struct spec *spec,
+                            const struct strvec *more)
 {
     const struct setting *given = settings_find(&spec->env, "PYTHONPATH");
     AUTO(strvec_free) struct strvec dirs = {0};
+    strvec_extend(&dirs, more);
     strvec_split(&dirs, given ? given->text : getenv("PYTHONPATH") ?: "", ':');
     add_root(search, ".");
     for (size_t i = 0; i < dirs.count; i++)
         add_root(search, dirs.items[i]);
 }
 
-bool python_imports_is_script(const char *path)
-{
-    if (strchr(path_base(path), '.'))
-        return str_ends(path, ".py");
-    char line[256] = "";
-    struct stat st;
-    AUTO(fd_close)
-    int fd = stat(path, &st) == 0 && S_ISREG(st.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (fd < 0 || read(fd, line, sizeof line - 1) < 0)
-        return false;
-    line[strcspn(line, "\n")] = '\0';
-    return str_starts(line, "#!") && strstr(line, "python");
-}
-
-void python_imports_find(const char *script, const struct spec *spec, struct strvec *files)
+void python_imports_of_script(const char *script, const struct spec *spec,
+                              const struct strvec *dirs, struct strvec *files)
 {
     struct import_search search = {.files = files};
     strvec_take(&search.roots, path_dir(script));
-    add_usual_roots(&search, spec);
+    add_usual_roots(&search, spec, dirs);
     add_if_there(&search, script);
     strvec_free(&search.roots);
 }
 
-void python_imports_of_function(const struct spec *spec, struct strvec *files)
+void python_imports_of_code(const char *code, const struct spec *spec, const struct strvec *dirs,
+                            struct strvec *files)
+{
+    struct import_search search = {.files = files};
+    add_usual_roots(&search, spec, dirs);
+    scan_code(&search, ".", code);
+    strvec_free(&search.roots);
+}
+
+void python_imports_of_function(const struct spec *spec, const struct strvec *dirs,
+                                struct strvec *files)
 {
     const char *colon = strrchr(spec->python, ':');
     AUTO(str_free) char *where = str_ndup(spec->python, colon ? (size_t)(colon - spec->python) : 0);
-    if (str_ends(where, ".py") || strchr(where, '/')) {
-        python_imports_find(where, spec, files);
-        return;
-    }
-    struct import_search search = {.files = files};
-    add_usual_roots(&search, spec);
-    add_module(&search, ".", where);
-    strvec_free(&search.roots);
+    AUTO(str_free) char *code = str_printf("import %s", where);
+    if (str_ends(where, ".py") || strchr(where, '/'))
+        python_imports_of_script(where, spec, dirs, files);
+    else
+        python_imports_of_code(code, spec, dirs, files);
 }

@@ -5,9 +5,11 @@
 
 #include "model/spec.h"
 
-/* By its suffix, or by the #! line of one that has none. */
-bool python_imports_is_script(const char *path);
-/* Appends the files that the script imports, and those that they import. */
-void python_imports_find(const char *script, const struct spec *spec, struct strvec *files);
-/* The same for the function of --python, with its own file. */
-void python_imports_of_function(const struct spec *spec, struct strvec *files);
+/* Each appends the files that are imported, and those that they import. `dirs` are searched as if
+ * they were on PYTHONPATH. A script, and the file of the --python function, are appended too. */
+void python_imports_of_script(const char *script, const struct spec *spec,
+                              const struct strvec *dirs, struct strvec *files);
+void python_imports_of_code(const char *code, const struct spec *spec, const struct strvec *dirs,
+                            struct strvec *files);
+void python_imports_of_function(const struct spec *spec, const struct strvec *dirs,
+                                struct strvec *files);

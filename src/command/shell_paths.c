@@ -51,11 +51,29 @@ static void add_units(struct shell_text *to, const struct shell_text *from, size
         shell_text_add(to, from->units[i]);
 }
 
+static struct shell_text part_of(const struct shell_text *text, size_t start, size_t end)
+{
+    return (struct shell_text){text->units + start, end - start};
+}
+
+static struct shell_text without_unknown_folder(const struct shell_text *text)
+{
+    for (size_t end = text->count; end > 1; end--)
+        if (text->units[end - 2] == SHELL_EXPANSION && text->units[end - 1] == '/')
+            return part_of(text, end, text->count);
+    return *text;
+}
+
 /* After a cd a path counts from both places, since the cd may have been in a subshell. A target
  * that starts with a placeholder is most often in {out}. */
 void shell_paths_add(struct shell_paths *paths, const struct shell_text *text, enum path_use use)
 {
-    add_path(paths, text, use);
+    struct shell_text known = paths->of_file ? without_unknown_folder(text) : *text;
+    AUTO(shell_text_free) struct shell_text relative = {0};
+    if (known.count < text->count && use == PATH_PROGRAM) /* it is not looked for on PATH */
+        shell_text_puts(&relative, "./");
+    add_units(&relative, &known, 0, known.count);
+    add_path(paths, &relative, use);
     if (!paths->dir.count || !text->count || text->units[0] == '/' || text->units[0] == '~' ||
         (use == PATH_PROGRAM && !has_unit(text, '/')) || (use >= PATH_WRITE && text->units[0] < 0))
         return;
@@ -73,11 +91,6 @@ static bool is_gap(shell_unit unit)
     return unit > 0 && unit < 128 && strchr(" \t\n'\"(),;=:@<>|", unit);
 }
 
-static struct shell_text part_of(const struct shell_text *text, size_t start, size_t end)
-{
-    return (struct shell_text){text->units + start, end - start};
-}
-
 /* Within other text, a bare word is far more often code or an option's value than a file. */
 static bool looks_like_path(const struct shell_text *part)
 {
@@ -85,6 +98,16 @@ static bool looks_like_path(const struct shell_text *part)
         if (part->units[i] < 0 || part->units[i] == '.' || part->units[i] == '/')
             return part->units[0] != '-';
     return false;
+}
+
+static void add_python_dirs(struct shell_paths *paths, const struct shell_text *list)
+{
+    for (size_t start = 0, end = 0; start < list->count; start = ++end) {
+        while (end < list->count && list->units[end] != ':')
+            end++;
+        struct shell_text dir = part_of(list, start, end);
+        shell_paths_add(paths, &dir, PATH_PYTHON_DIR);
+    }
 }
 
 /* The word, what follows its first = or its short option, and its parts, as in a.fq,b.fq. */
@@ -97,7 +120,10 @@ static void add_argument(struct shell_paths *paths, const struct shell_text *wor
         shell_paths_add(paths, word, PATH_READ);
     struct shell_text value =
         equals < word->count ? part_of(word, equals + 1, word->count) : (struct shell_text){0};
+    struct shell_text name = part_of(word, 0, equals);
     shell_paths_add(paths, &value, PATH_READ);
+    if (shell_text_is(&name, "PYTHONPATH"))
+        add_python_dirs(paths, &value);
     if (word->count > 2 && word->units[0] == '-' && word->units[1] != '-') {
         value = part_of(word, 2, word->count);
         if (looks_like_path(&value))
@@ -175,6 +201,19 @@ static void add_python_module(struct shell_paths *paths, const struct shell_text
     }
 }
 
+/* The code of `python -c`, or the imports that `python -m` amounts to. */
+static void add_python_code(struct shell_paths *paths, const struct shell_text *word,
+                            bool is_module)
+{
+    AUTO(str_free) char *text = shell_text_outline(word);
+    AUTO(shell_text_free) struct shell_text code = {0};
+    shell_text_puts(&code, is_module ? "import " : "");
+    shell_text_puts(&code, text);
+    shell_text_puts(&code, is_module ? ".__main__" : "");
+    add_path(paths, &paths->dir, PATH_PYTHON_DIR);
+    add_path(paths, &code, PATH_PYTHON_CODE);
+}
+
 static bool is_python(const struct shell_word *word)
 {
     AUTO(str_free) char *text = shell_text_outline(&word->text);
@@ -197,16 +236,21 @@ void shell_paths_add_command(struct shell_paths *paths, const struct shell_word 
     size_t at = shell_count_keywords(words, count);
     for (; at < count && has_unit(&words[at].text, '='); at++)
         add_argument(paths, &words[at].text);
-    if (at == count)
+    if (at == count || (paths->of_file && shell_text_is(&words[at].text, "echo printf")))
         return;
+    if (shell_text_is(&words[at].text, "source .") && at + 1 < count)
+        shell_paths_add(paths, &words[at + 1].text, PATH_SOURCED);
     shell_paths_add(paths, &words[at].text, PATH_PROGRAM);
     if (shell_text_is(&words[at].text, "tee"))
         add_tee(paths, words + at + 1, count - at - 1);
     bool runs_python = false;
     for (size_t i = at + 1; i < count; i++) {
         runs_python |= is_python(&words[i - 1]);
-        if (runs_python && shell_text_is(&words[i - 1].text, "-m"))
+        bool is_module = runs_python && shell_text_is(&words[i - 1].text, "-m");
+        if (is_module) /* its name may have a placeholder */
             add_python_module(paths, &words[i].text);
+        if (is_module || (runs_python && shell_text_is(&words[i - 1].text, "-c -uc -Bc")))
+            add_python_code(paths, &words[i].text, is_module);
         if (words[i].is_glob && !shell_text_is(&words[i].text, "* ./*")) /* that takes in any log */
             shell_paths_add(paths, &words[i].text, PATH_GLOB);
         else if (words[i].has_braces)

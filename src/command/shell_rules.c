@@ -121,6 +121,17 @@ void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *
     shell_paths_add_command(paths, plain, count);
 }
 
+void shell_paths_of_script(struct shell_paths *paths, const char *script)
+{
+    struct shell_hole unused = {0};
+    struct shell_word word = {0};
+    shell_text_puts(&word.text, script);
+    paths->of_file = true;
+    read_as_script((struct shell_script){&unused, .has_dollar_quotes = true, .paths = paths}, &word,
+                   1);
+    shell_text_free(&word.text);
+}
+
 void shell_read_command(const struct shell_text *words, size_t count, struct shell_hole *holes,
                         bool *is_script)
 {

@@ -12,6 +12,8 @@ struct fingerprint {
                          * it was written so lately that another write might keep the times */
     uint64_t hash;      /* of the content; 0 if it cannot be read */
     uint64_t large;     /* the marks of the files that `hash` only samples, or 0 */
+    int64_t ctime_ns;   /* not recorded */
+    uint64_t attributes; /* not recorded; of its mode, owner and number of links */
 };
 
 /* How a file stands now, against its fingerprint. */
@@ -32,13 +34,15 @@ enum dep_role {
     ROLE_DECLARED, /* by --depends: a file, a directory or a glob */
     ROLE_GLOB,     /* the files that a pattern in a shell command matches */
     ROLE_MODULE,   /* one that a worker says it has imported */
+    ROLE_CHECK,    /* only --check names it, so a change calls for that and not for a redo */
 };
 
 /* What happened to a file while the attempt ran. */
 enum dep_change {
     DURING_NOTHING,
-    DURING_UNKNOWN, /* it was not tracked then, or the user has accepted what happened */
-    DURING_TOUCHED, /* written, with the same content */
+    DURING_UNKNOWN,   /* it was not tracked then, or the user has accepted what happened */
+    DURING_TOUCHED,   /* it got new times, or the command is known to have written the same again */
+    DURING_REWRITTEN, /* it ended as it began, but may have had other content meanwhile */
     DURING_CHANGED,
     DURING_GROWN,    /* only appended to */
     DURING_ARRIVING, /* the same, and it had been written since the run began: it is being copied in
@@ -97,6 +101,12 @@ char *dep_path_tag(const char *path);
 static inline bool dep_is_input(const struct dependency *dep)
 {
     return dep->role == ROLE_INPUT || dep->role == ROLE_INPUT_DIR;
+}
+
+/* Whether it was written while the attempt ran, and the command does not say that it was by it. */
+static inline bool dep_changed_meanwhile(const struct dependency *dep)
+{
+    return dep->change >= DURING_REWRITTEN && dep->change <= DURING_ADDED;
 }
 
 /* Whether it is a word, a cell or a let as it stands, such as {} or {reads}. */

@@ -89,7 +89,7 @@ static struct remembered_file *recall(struct fingerprinter *self, const char *pa
                arena_alloc(&self->arena, sizeof(struct remembered_file));
 }
 
-static char *whole_path(const struct fingerprinter *self, const struct dependency *dep)
+char *fingerprinter_path(const struct fingerprinter *self, const struct dependency *dep)
 {
     return path_join(dep->role == ROLE_STAGE ? self->run_dir : self->work_dir, dep->path);
 }
@@ -97,9 +97,17 @@ static char *whole_path(const struct fingerprinter *self, const struct dependenc
 void fingerprinter_seed(struct fingerprinter *self, const struct dep_list *known)
 {
     for (size_t i = 0; i < known->count; i++) {
-        AUTO(str_free) char *path = whole_path(self, &known->items[i]);
+        AUTO(str_free) char *path = fingerprinter_path(self, &known->items[i]);
         recall(self, path, true)->hashed = known->items[i].print;
     }
+}
+
+void fingerprinter_look_afresh(struct fingerprinter *self)
+{
+    pthread_mutex_lock(&self->lock);
+    for (size_t i = 0; i < self->file_count; i++)
+        self->files[i]->good_until_s = 0;
+    pthread_mutex_unlock(&self->lock);
 }
 
 /* Timestamps advance in ticks: of 10 ms at most, or of 2 s where they have no fraction. */
@@ -120,10 +128,16 @@ static struct fingerprint stat_file(int dir, const char *path, int flags, bool *
     uint64_t mtime_ns = (uint64_t)st.stx_mtime.tv_sec * 1000000000 + st.stx_mtime.tv_nsec;
     uint64_t parts[] = {st.stx_size, st.stx_ino, mtime_ns, (uint64_t)st.stx_ctime.tv_sec,
                         st.stx_ctime.tv_nsec};
+    uint32_t attributes[] = {st.stx_mode, st.stx_uid, st.stx_gid, st.stx_nlink};
     uint64_t mark = XXH3_64bits(parts, sizeof parts) | 1;
-    return (struct fingerprint){(int64_t)st.stx_size, (int64_t)mtime_ns, st.stx_ino,
-                                .mark = is_within_a_tick(st.stx_ctime) ? 0 : mark,
-                                .large = st.stx_size > FINGERPRINT_WHOLE_BYTES ? mark : 0};
+    return (struct fingerprint){
+        (int64_t)st.stx_size,
+        (int64_t)mtime_ns,
+        st.stx_ino,
+        .mark = is_within_a_tick(st.stx_ctime) ? 0 : mark,
+        .large = st.stx_size > FINGERPRINT_WHOLE_BYTES ? mark : 0,
+        .ctime_ns = (int64_t)((uint64_t)st.stx_ctime.tv_sec * 1000000000 + st.stx_ctime.tv_nsec),
+        .attributes = XXH3_64bits(attributes, sizeof attributes)};
 }
 
 /* Makes an NFS client notice that a name in the path now means another file or directory. One
@@ -211,6 +225,8 @@ struct tree_sum {
     struct file_hashes *files;
     struct fingerprint sum;
     bool has_new_file;
+    struct dep_list *list; /* or NULL: gets each file, with its name in the arena */
+    struct arena *arena;
 };
 
 static void add_file(struct tree_sum *tree, const char *path, const char *name)
@@ -224,12 +240,17 @@ static void add_file(struct tree_sum *tree, const char *path, const char *name)
     uint64_t hash = hash_text(file.hash, name);
     tree->sum.size_bytes += MAX(file.size_bytes, 0);
     tree->sum.mtime_ns ^= (int64_t)(hash_text((uint64_t)file.mtime_ns, name) >> 12);
+    tree->sum.ctime_ns ^= (int64_t)(hash_text((uint64_t)file.ctime_ns, name) >> 12);
+    tree->sum.attributes += hash_text(file.attributes, name);
     tree->sum.mark += hash_text(file.mark, name);
     tree->sum.hash += hash;
     tree->sum.large += file.large ? hash_text(file.large, name) : 0;
     tree->has_new_file |= !file.mark;
     if (tree->files)
         *ARRAY_PUSH(tree->files->items, tree->files->count) = hash;
+    if (tree->list)
+        *ARRAY_PUSH(tree->list->items, tree->list->count) =
+            (struct dependency){arena_dup(tree->arena, name), .print = file};
 }
 
 /* `skip` is how much of each path is no part of the file's name. */
@@ -309,7 +330,7 @@ static bool is_shared(struct fingerprinter *self, const struct dependency *dep)
  * this finds late leaves tasks recorded with the older state, and so stale. */
 struct fingerprint fingerprint_peek(struct fingerprinter *self, const struct dependency *dep)
 {
-    AUTO(str_free) char *path = whole_path(self, dep);
+    AUTO(str_free) char *path = fingerprinter_path(self, dep);
     struct tree_sum tree = {self, .skips_indexes = dep->role == ROLE_STAGE};
     bool is_tree;
     if (self->once ? !is_shared(self, dep) : dep->slot || !may_be_glob(dep))
@@ -335,7 +356,7 @@ struct fingerprint fingerprint_peek(struct fingerprinter *self, const struct dep
 static struct fingerprint take_seen(struct fingerprinter *self, const struct dependency *dep,
                                     struct fingerprint seen, bool shared, struct file_hashes *files)
 {
-    AUTO(str_free) char *path = whole_path(self, dep);
+    AUTO(str_free) char *path = fingerprinter_path(self, dep);
     if (seen.size_bytes < 0)
         return seen;
     if (!may_be_tree(dep))
@@ -366,6 +387,19 @@ struct fingerprint fingerprint_take(struct fingerprinter *self, const struct dep
     return take_seen(self, dep, seen, seen.size_bytes >= 0 && is_shared(self, dep), files);
 }
 
+void fingerprint_list_files(struct fingerprinter *self, const struct dependency *dir,
+                            struct dep_list *files, struct arena *arena)
+{
+    AUTO(str_free) char *path = fingerprinter_path(self, dir);
+    struct tree_sum tree = {self, true, .skips_indexes = dir->role == ROLE_STAGE, .list = files,
+                            .arena = arena};
+    add_tree(&tree, path, strlen(path) - strlen(dir->path));
+    for (size_t i = 0; i < files->count; i++) {
+        files->items[i].role = dir->role == ROLE_STAGE ? ROLE_STAGE : ROLE_NAMED;
+        files->items[i].slot = dir->slot;
+    }
+}
+
 static bool has_mark_of(const struct fingerprint *seen, const struct fingerprint *then)
 {
     return seen->mark && seen->mark == then->mark;
@@ -384,7 +418,7 @@ struct fingerprint fingerprint_update(struct fingerprinter *self, const struct d
 static bool is_hashed(struct fingerprinter *self, const struct dependency *dep,
                       const struct fingerprint *seen)
 {
-    AUTO(str_free) char *path = whole_path(self, dep);
+    AUTO(str_free) char *path = fingerprinter_path(self, dep);
     pthread_mutex_lock(&self->lock);
     const struct remembered_file *file = recall(self, path, false);
     bool hashed = file && !file->being_hashed && has_mark_of(seen, &file->hashed);
@@ -427,7 +461,7 @@ enum file_state fingerprint_compare(struct fingerprinter *self, const struct dep
 
 bool fingerprint_is_prefix(struct fingerprinter *self, const struct dependency *dep)
 {
-    AUTO(str_free) char *path = whole_path(self, dep);
+    AUTO(str_free) char *path = fingerprinter_path(self, dep);
     AUTO(fd_close) int fd = open_to_read(path);
     return fd >= 0 && hash_content(fd, dep->print.size_bytes) == dep->print.hash;
 }

@@ -5,6 +5,7 @@
  * Any number of threads may share a fingerprinter. */
 #pragma once
 
+#include "base/arena.h"
 #include "model/deps.h"
 
 #define FINGERPRINT_WHOLE_BYTES (INT64_C(1) << 30)
@@ -17,6 +18,10 @@ struct fingerprinter *fingerprinter_new(const char *work_dir, const char *run_di
 void fingerprinter_free(struct fingerprinter *self); /* accepts NULL */
 /* Takes over the hashes of files that were fingerprinted elsewhere. */
 void fingerprinter_seed(struct fingerprinter *self, const struct dep_list *known);
+/* A large shared directory is walked only now and then. This makes the next look a new walk. */
+void fingerprinter_look_afresh(struct fingerprinter *self);
+/* Where a dependency is, from our working directory. The caller frees it. */
+char *fingerprinter_path(const struct fingerprinter *self, const struct dependency *dep);
 
 /* A hash for each file of a directory, of its name and content. */
 struct file_hashes {
@@ -33,6 +38,9 @@ struct fingerprint fingerprint_update(struct fingerprinter *self, const struct d
 /* The same, unless that might take long: then false, and nothing is set. */
 bool fingerprint_if_quick(struct fingerprinter *self, const struct dependency *dep,
                           struct fingerprint *print);
+/* Fills a zeroed list with each file of a directory. The caller frees its items. */
+void fingerprint_list_files(struct fingerprinter *self, const struct dependency *dir,
+                            struct dep_list *files, struct arena *arena);
 /* Without reading anything: only the size, the time and the mark are set. */
 struct fingerprint fingerprint_peek(struct fingerprinter *self, const struct dependency *dep);
 enum file_state fingerprint_compare(struct fingerprinter *self, const struct dependency *dep);

@@ -20,6 +20,7 @@ struct amender {
     uint64_t *format1_checks; /* for each run, by its position */
     size_t run_count;
     struct record_cache *records;
+    struct fingerprinter *fingerprinter; /* for the files of --check */
 
     pthread_mutex_t lock; /* guards what follows, and the ledger's streams */
     struct map rechecked; /* ids, to positions in `rejections` */
@@ -39,6 +40,7 @@ struct amender *amender_open(const struct job_def *def, struct ledger *ledger,
                                 xcalloc(ledger_run_count(ledger) + 1, sizeof(uint64_t)),
                                 ledger_run_count(ledger),
                                 record_cache_new(),
+                                fingerprinter_new(".", def->spec->dir, true),
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < ledger_run_count(ledger); i++) {
         const struct header *header = ledger_run_at(ledger, i)->header;
@@ -59,6 +61,7 @@ void amender_close(struct amender *amender)
     free(amender->format1_checks);
     map_free(&amender->rechecked);
     record_cache_free(amender->records);
+    fingerprinter_free(amender->fingerprinter);
     free(amender);
 }
 
@@ -182,6 +185,36 @@ static const struct task *selected_task(const struct amender *amender, const cha
     return task && job_def_selects(amender->def, task) ? task : NULL;
 }
 
+static bool check_was_edited(const struct amender *amender, const struct dep_list *shared)
+{
+    for (size_t i = 0; i < shared->count; i++)
+        if (shared->items[i].role == ROLE_CHECK &&
+            fingerprint_compare(amender->fingerprinter, &shared->items[i]) > FILE_MISSING)
+            return true;
+    return false;
+}
+
+/* Replaces the files of the check that was run before with those of this one. */
+static void renew_check_files(const struct amender *amender, const struct dep_list *named,
+                              struct dep_list *shared, struct arena *arena)
+{
+    struct dep_list all = {
+        .items = arena_alloc(arena, (shared->count + named->count) * sizeof *all.items)};
+    for (size_t i = 0; i < shared->count; i++)
+        if (shared->items[i].role != ROLE_CHECK)
+            all.items[all.count++] = shared->items[i];
+    for (size_t i = 0; i < named->count; i++) {
+        struct dependency dep = named->items[i];
+        if (dep.role != ROLE_CHECK)
+            continue;
+        dep.path = arena_dup(arena, dep.path);
+        dep.print = fingerprint_take(amender->fingerprinter, &dep, NULL);
+        if (dep.print.size_bytes >= 0)
+            all.items[all.count++] = dep;
+    }
+    *shared = all;
+}
+
 bool amender_revise(void *context, const struct history *history, struct end *end,
                     struct arena *arena)
 {
@@ -191,21 +224,23 @@ bool amender_revise(void *context, const struct history *history, struct end *en
         complete_format1(amender, history, end);
     bool renames = tracking->named_by != amender->named_by;
     bool rechecks =
-        end->status == STATUS_OK && amender->checks && tracking->checks != amender->checks;
+        end->status == STATUS_OK && amender->checks &&
+        (tracking->checks != amender->checks || check_was_edited(amender, &tracking->shared));
     const struct task *task = renames || rechecks ? selected_task(amender, history->id) : NULL;
     if (!task)
         return false;
     AUTO(past_values_free) struct past_values past = {0};
     recall_values(amender, task, history->last, &past);
+    AUTO(attempt_paths_free) struct attempt_paths named = {0};
+    named_files_of(amender->def->named_files, &past.values, &named);
     if (renames) {
-        AUTO(attempt_paths_free) struct attempt_paths named = {0};
-        named_files_of(amender->def->named_files, &past.values, &named);
         keep_named(&tracking->own, &named, past.is_whole, tracking, arena);
         keep_named(&tracking->shared, &named, past.is_whole, tracking, arena);
         tracking->appends |= named.appends;
     }
     if (rechecks) {
         tracking->checks = amender->checks;
+        renew_check_files(amender, &named.reads, &tracking->shared, arena);
         tracking->rejected =
             amender->def->spec->keep_results ? NULL : recheck_once(amender, history, &past.values);
     }
@@ -254,8 +289,9 @@ static void renew(struct amendment *amendment, struct fingerprinter *fingerprint
             dep.print =
                 now.size_bytes >= 0 && (accepts || now.hash == dep.print.hash) ? now : dep.print;
         }
-        if (accepts && dep.change >= DURING_CHANGED && dep.change <= DURING_ADDED) {
-            amendment->event.end.tracking.edits |= dep.slot && dep.change != DURING_ADDED;
+        if (accepts && dep_changed_meanwhile(&dep)) {
+            amendment->event.end.tracking.edits |=
+                dep.slot && dep.change != DURING_ADDED && dep.change != DURING_REWRITTEN;
             dep.change = DURING_UNKNOWN;
         }
         add_dep(amendment, dep);

@@ -12,6 +12,7 @@
 #include "plan/piece_check.h"
 #include "plan/recorded.h"
 #include "plan/renamed.h"
+#include "plan/withdraw.h"
 #include "plan/writes.h"
 #include "store/journal_reader.h"
 #include "store/results.h"
@@ -78,7 +79,8 @@ static void open_recorded(struct currency_check *check, const char *work_dir, in
 {
     struct currency_setup *setup = &check->setup;
     recorded_spec(ledger_latest(check->ledger), &check->spec);
-    recorded_rows_now(check->ledger, &check->spec, work_dir, &check->rows);
+    if (recorded_rows_now(check->ledger, &check->spec, work_dir, &check->rows))
+        withdraw_gone_rows(&check->spec, &check->rows, check->ledger);
     if (!check->spec.table && task_id_is_template(check->spec.id))
         tasks_load(check->ledger, &check->rows);
     if (check->spec.gather.count && depth < MAX_STAGES_DEEP)
@@ -367,6 +369,8 @@ static void learn_writes(struct ledger *ledger, struct record_cache *cache, stru
                 !ledger_recall_end(ledger, cache, attempt, &end))
                 continue;
             writes_add(writes, history, attempt, &end.tracking.own);
+            if (attempt->status == STATUS_OK)
+                writes_add_left_alone(writes, &end.tracking.shared);
             learn_from_killed(ledger, history, attempt, &end.tracking.own, writes);
         }
     }
@@ -462,8 +466,17 @@ void currency_judge(struct currency_check *check, struct shard shard)
     batch_currency_spread(ledger);
 }
 
+/* A reader that follows a run judges again and again, and a row may come back meanwhile. */
+static void forget_unrecorded_withdrawals(struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger_count(ledger); i++)
+        if (ledger_at(ledger, i)->currency == CURRENCY_WITHDRAWN)
+            ledger_set_currency(ledger, ledger_at(ledger, i)->id, CURRENT, NULL, NULL);
+}
+
 static void update_at_depth(struct ledger *ledger, struct shard shard, int depth)
 {
+    forget_unrecorded_withdrawals(ledger);
     struct currency_check *check = open_at_depth(ledger, NULL, depth);
     currency_judge(check, shard);
     currency_close(check);

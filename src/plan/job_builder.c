@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "command/task_ids.h"
 #include "host/launchers.h"
 #include "input/cuts.h"
@@ -147,6 +148,7 @@ bool job_builder_list(struct job_builder *self, struct error *err)
     const struct spec *spec = def->spec;
     if (spec->gather.count)
         return job_builder_open_gather(self, err) && list_gathers(def, err);
+    def->listed_s = clock_wall_s();
     if (!list_tasks(spec, rundir_owns, &def->tasks, err) || !task_ids_apply(spec, &def->tasks, err))
         return false;
     if (spec->jobs == 0 && list_reads_stdin(spec))

@@ -18,6 +18,7 @@ struct job_def {
     const struct tier *job_tier; /* in a job of snug's own, the tier that it was sent to */
 
     struct tasklist tasks;
+    double listed_s;  /* when they were read from the inputs, by the wall clock; else 0 */
     struct caps caps; /* given, else recorded */
     struct sizer *sizer;
     struct container *container; /* NULL unless tasks run through Apptainer */

@@ -43,6 +43,22 @@ static void add_named_by_several(struct file_gatherer *self, const struct plan *
     map_free(&self->seen);
 }
 
+/* Readers list the table again unless it is as recorded here, so this must be the state that the
+ * tasks came from. A later round of a detached run has the tasks of the round before. */
+static void add_table(struct file_gatherer *self, const struct plan *plan)
+{
+    struct dependency table = {.path = plan->def->spec->table};
+    struct dep_list *known = &self->known->list;
+    const struct header *before = plan->orders ? ledger_latest(plan->ledger) : NULL;
+    for (size_t i = 0; before && i < before->known_files.count; i++) {
+        table.print = before->known_files.items[i].print;
+        if (str_equal(before->known_files.items[i].path, table.path))
+            *ARRAY_PUSH(known->items, known->count) = table;
+    }
+    if ((double)fingerprint_peek(self->fingerprinter, &table).ctime_ns / 1e9 < plan->def->listed_s)
+        add(self, table, 0);
+}
+
 void known_files_take(const struct plan *plan, struct fingerprinter *fingerprinter,
                       struct known_files *known)
 {
@@ -57,7 +73,7 @@ void known_files_take(const struct plan *plan, struct fingerprinter *fingerprint
         if (!dep->slot && !named_files_is_log(dep))
             add(&self, *dep, 0);
     if (spec->table && !str_starts(spec->table, "/dev/"))
-        add(&self, (struct dependency){.path = spec->table}, 0);
+        add_table(&self, plan);
     if (spec->on != ON_LOCAL || spec->shard.count > 1)
         add_named_by_several(&self, plan);
     map_free(&self.added);

@@ -33,26 +33,30 @@ char *recorded_work_dir(const struct ledger *ledger)
     return str_dup(then->cwd);
 }
 
-void recorded_rows_now(const struct ledger *ledger, const struct spec *spec, const char *work_dir,
+bool recorded_rows_now(const struct ledger *ledger, const struct spec *spec, const char *work_dir,
                        struct tasklist *rows)
 {
     if (!spec->table || str_equal(spec->table, "-") || str_starts(spec->table, "/dev/"))
-        return;
+        return false;
     struct dependency table = {spec->table, .print.size_bytes = -1};
     const struct dep_list *known = &ledger_latest(ledger)->known_files;
-    /* Rows that the run left out may have changed before it. */
-    for (size_t i = 0; i < known->count && !spec->only.count && spec->shard.count <= 1; i++)
+    for (size_t i = 0; i < known->count; i++)
         if (str_equal(known->items[i].path, spec->table))
             table = known->items[i];
     struct fingerprinter *fingerprinter = fingerprinter_new(work_dir, ledger_dir(ledger), true);
-    bool differs = fingerprint_compare(fingerprinter, &table) == FILE_DIFFERENT;
+    enum file_state state = fingerprint_compare(fingerprinter, &table);
     fingerprinter_free(fingerprinter);
+    /* Rows that the run left out may have changed before it. */
+    bool left_some_out = spec->only.count || spec->shard.count > 1;
+    if (state == FILE_MISSING || (state < FILE_MISSING && !left_some_out))
+        return false;
 
     AUTO(str_free) char *path = path_join(work_dir, spec->table);
     AUTO(error_clear) struct error ignored = {0};
     struct spec here = *spec;
     here.table = path;
-    if (differs &&
-        (!list_tasks(&here, NULL, rows, &ignored) || !task_ids_apply(spec, rows, &ignored)))
-        tasklist_free(rows);
+    if (list_tasks(&here, NULL, rows, &ignored) && task_ids_apply(spec, rows, &ignored))
+        return state > FILE_MISSING;
+    tasklist_free(rows);
+    return false;
 }

@@ -25,6 +25,12 @@ bool stale_depends_on(const struct observed_file *file)
            (is_given(file->dep) || file->is_edited_value || file->writer == WRITER_UNKNOWN);
 }
 
+bool stale_changed_while_running(const struct observed_file *file)
+{
+    return dep_changed_meanwhile(file->dep) && file->writer == WRITER_UNKNOWN &&
+           !(file->dep->change == DURING_REWRITTEN && file->is_rewritten_by_tasks);
+}
+
 static bool task_edited(const struct observed_file *file)
 {
     enum dep_change change = file->dep->change;
@@ -65,11 +71,13 @@ static enum currency judge_file(const struct stale_case *task, const struct obse
     bool is_own = is_given(dep) || !file->is_shared;
     if (!stale_depends_on(file))
         return CURRENT;
+    if (dep->role == ROLE_CHECK && task->succeeded) /* a run checks the result again */
+        return file->state == FILE_TOUCHED ? CURRENT_TOUCHED : CURRENT;
     if (file->state == FILE_DIFFERENT && file->is_edited_value && reads_own_file(task))
         return STALE_UNVERIFIED;
     if (file->state == FILE_DIFFERENT && is_own)
         return STALE_OWN;
-    if (was_written(dep) && file->writer == WRITER_UNKNOWN && task->succeeded)
+    if (stale_changed_while_running(file) && task->succeeded)
         return STALE_DURING;
     if (has_grown(dep) && file->writer == WRITER_UNKNOWN &&
         is_own) /* it failed on part of a file */
@@ -85,6 +93,9 @@ static char *describe(const struct observed_file *file, enum currency currency)
 {
     const struct dependency *dep = file->dep;
     const char *what = dep->role == ROLE_STAGE ? "the earlier result " : "";
+    if (currency == STALE_DURING && dep->change == DURING_REWRITTEN)
+        return str_printf("%s'%s' may have been changed and put back while the task ran", what,
+                          dep->path);
     if (currency == STALE_DURING)
         return str_printf("%s'%s' changed while the task ran", what, dep->path);
     if (currency == STALE_UNVERIFIED && file->state == FILE_DIFFERENT)

@@ -13,6 +13,7 @@ struct observed_file {
     enum file_writer writer;
     bool is_shared;       /* by several tasks */
     bool is_edited_value; /* a cell or value names it, and tasks edit such files but create none */
+    bool is_rewritten_by_tasks; /* they write it again as it was, as `sed -i` may */
 };
 
 struct stale_case {
@@ -39,6 +40,8 @@ struct staleness {
 struct staleness stale_judge(const struct stale_case *task);
 /* Whether a file counts at all: what tasks write is no dependency. */
 bool stale_depends_on(const struct observed_file *file);
+/* Whether it did, and tasks are not known to be the cause. */
+bool stale_changed_while_running(const struct observed_file *file);
 
 /* Results that a shared change made stale are redone unasked only while that is cheap. */
 enum { STALE_CHEAP_CORE_S = 600 };

@@ -9,7 +9,8 @@
 #include "store/tasks.h"
 
 struct withdrawal {
-    const struct job_def *def;
+    const struct spec *spec;
+    const struct tasklist *tasks; /* as they are listed now */
     struct ledger *ledger;
     struct strvec *ids;
     struct arena arena;
@@ -44,13 +45,12 @@ static const char *row_id(struct withdrawal *self, const char *id, const struct 
 
 static void consider(struct withdrawal *self, const char *id, const struct settings *vary)
 {
-    if (tasklist_find(&self->def->tasks, id) || map_get(&self->seen, id) != MAP_MISSING)
+    if (tasklist_find(self->tasks, id) || map_get(&self->seen, id) != MAP_MISSING)
         return;
     map_add(&self->seen, arena_dup(&self->arena, id), 0);
     const char *row = row_id(self, id, vary);
-    bool row_is_there =
-        tasklist_find(&self->def->tasks, row) || map_get(&self->rows, row) != MAP_MISSING;
-    if (self->why && (self->def->spec->withdraw_unlisted || !row_is_there))
+    bool row_is_there = tasklist_find(self->tasks, row) || map_get(&self->rows, row) != MAP_MISSING;
+    if (self->why && (self->spec->withdraw_unlisted || !row_is_there))
         withdraw(self, id, self->why);
 }
 
@@ -80,8 +80,8 @@ static bool takes_all(const struct spec *spec)
  * dealt with the lists before its own, and a list like today's has nothing to add. */
 static void find_in_lists(struct withdrawal *self)
 {
-    const struct spec *spec = self->def->spec;
-    const struct tasklist *tasks = &self->def->tasks;
+    const struct spec *spec = self->spec;
+    const struct tasklist *tasks = self->tasks;
     AUTO(str_free)
     char *gone = spec->table ? str_printf("its row is gone from '%s'", spec->table) : NULL;
     AUTO(str_free) char *today = tasks_digest(tasks);
@@ -149,7 +149,7 @@ static void index_unlisted(struct withdrawal *self, struct unlisted_inputs *inde
     for (uint32_t i = 0; i < ledger_count(self->ledger); i++) {
         const struct history *history = ledger_at(self->ledger, i);
         if (!history->last || !history->last->stamp.mtime_ns ||
-            history->status == STATUS_WITHDRAWN || tasklist_find(&self->def->tasks, history->id))
+            history->status == STATUS_WITHDRAWN || tasklist_find(self->tasks, history->id))
             continue;
         AUTO(str_free)
         char *key = key_of(history->last->stamp.size_bytes, history->last->stamp.mtime_ns);
@@ -163,7 +163,7 @@ static void index_unlisted(struct withdrawal *self, struct unlisted_inputs *inde
 /* A renamed file keeps its size, timestamp and content. */
 static void find_renamed(struct withdrawal *self, struct fingerprinter *fingerprinter)
 {
-    const struct tasklist *tasks = &self->def->tasks;
+    const struct tasklist *tasks = self->tasks;
     AUTO(ptr_free) uint32_t *next = xcalloc(ledger_count(self->ledger) + 1, sizeof *next);
     struct unlisted_inputs unlisted = {.next = next};
     index_unlisted(self, &unlisted);
@@ -188,14 +188,35 @@ static void find_renamed(struct withdrawal *self, struct fingerprinter *fingerpr
     map_free(&unlisted.first);
 }
 
-void withdraw_find(const struct job_def *def, struct ledger *ledger, struct strvec *ids)
+static void withdrawal_free(struct withdrawal *self)
+{
+    map_free(&self->seen);
+    map_free(&self->rows);
+    arena_free(&self->arena);
+}
+
+static void relist(const struct tasklist *tasks, struct ledger *ledger)
 {
     for (size_t i = 0; i < ledger_count(ledger); i++)
-        if (ledger_at(ledger, i)->withdrawn && tasklist_find(&def->tasks, ledger_at(ledger, i)->id))
+        if (ledger_at(ledger, i)->withdrawn && tasklist_find(tasks, ledger_at(ledger, i)->id))
             ledger_set_listed(ledger, ledger_at(ledger, i)->id);
+}
+
+void withdraw_gone_rows(const struct spec *spec, const struct tasklist *rows, struct ledger *ledger)
+{
+    struct spec of_table = {.table = spec->table, .vary = spec->vary};
+    AUTO(strvec_free) struct strvec ids = {0};
+    AUTO(withdrawal_free) struct withdrawal self = {&of_table, rows, ledger, .ids = &ids};
+    relist(rows, ledger);
+    find_in_lists(&self);
+}
+
+void withdraw_find(const struct job_def *def, struct ledger *ledger, struct strvec *ids)
+{
+    relist(&def->tasks, ledger);
     if (!takes_all(def->spec) || !ledger_latest(ledger))
         return;
-    struct withdrawal self = {def, ledger, .ids = ids};
+    AUTO(withdrawal_free) struct withdrawal self = {def->spec, &def->tasks, ledger, .ids = ids};
     for (size_t i = 0; def->gather && i < ledger_count(ledger); i++)
         if (!tasklist_find(&def->tasks, ledger_at(ledger, i)->id))
             withdraw(&self, ledger_at(ledger, i)->id, "it has no member left");
@@ -208,7 +229,4 @@ void withdraw_find(const struct job_def *def, struct ledger *ledger, struct strv
     if (!def->spec->table)
         find_renamed(&self, fingerprinter);
     fingerprinter_free(fingerprinter);
-    map_free(&self.seen);
-    map_free(&self.rows);
-    arena_free(&self.arena);
 }

@@ -9,6 +9,7 @@
 /* The attempts that did one kind of thing to their file. */
 struct sightings {
     uint64_t first_path; /* a hash */
+    size_t count;
     bool two_paths;
     double first_end_s, last_start_s;
 };
@@ -25,7 +26,9 @@ struct slot_evidence {
 struct path_evidence {
     const struct history *user;
     bool shared, created, created_as_input, added_to;
-    uint64_t *left; /* the hashes that attempts which wrote to it left it with */
+    bool left_alone;            /* by a success, if every task names it */
+    struct sightings rewritten; /* with the same content */
+    uint64_t *left;             /* the hashes that attempts which wrote to it left it with */
     size_t left_count;
 };
 
@@ -84,6 +87,7 @@ static void add_sighting(struct sightings *seen, const struct attempt *attempt, 
     seen->last_start_s = fmax(seen->last_start_s, attempt->started_s);
     seen->two_paths |= seen->first_path && seen->first_path != hash;
     seen->first_path = seen->first_path ?: hash;
+    seen->count++;
 }
 
 static void add_to_slot(struct writes *writes, const struct attempt *attempt,
@@ -101,7 +105,7 @@ static void add_to_slot(struct writes *writes, const struct attempt *attempt,
                  dep->change == DURING_ADDED;
     if (wrote)
         add_sighting(&slot->written, attempt, dep->path);
-    if (wrote || dep->change == DURING_TOUCHED)
+    if (wrote || dep->change == DURING_TOUCHED || dep->change == DURING_REWRITTEN)
         add_sighting(&slot->rewritten, attempt, dep->path);
     if (dep->change == DURING_GROWN)
         add_sighting(&slot->grown, attempt, dep->path);
@@ -121,17 +125,33 @@ void writes_add(struct writes *writes, const struct history *history, const stru
         path->created |= dep->change == DURING_CREATED;
         path->created_as_input |= dep->change == DURING_CREATED && dep_is_input(dep);
         path->added_to |= dep->change == DURING_ADDED;
+        if (dep->change == DURING_REWRITTEN)
+            add_sighting(&path->rewritten, attempt, dep->path);
         if (dep->change > DURING_TOUCHED && attempt == history->last &&
             (dep_is_input(dep) || dep->role == ROLE_STAGE))
             *ARRAY_PUSH(path->left, path->left_count) = dep->print.hash;
     }
 }
 
+void writes_add_left_alone(struct writes *writes, const struct dep_list *shared)
+{
+    for (size_t i = 0; i < shared->count; i++) {
+        struct path_evidence *path = find_path(writes, shared->items[i].path);
+        if (path)
+            path->left_alone = true;
+    }
+}
+
+static bool one_followed_another(const struct sightings *seen)
+{
+    return seen->first_end_s <= seen->last_start_s + 0.001;
+}
+
 /* Files that are being copied in grow, or are written anew, too. But they do so together, and also
  * outside their attempts. */
 static bool came_in_turn(const struct sightings *seen)
 {
-    return seen->two_paths && seen->first_end_s <= seen->last_start_s + 0.001;
+    return seen->two_paths && one_followed_another(seen);
 }
 
 static enum file_writer writer_of(const struct writes *writes, const struct dependency *dep)
@@ -161,6 +181,9 @@ void writes_explain(const struct writes *writes, struct observed_file *file)
     const struct slot_evidence *slot = find_slot(writes, file->dep->slot);
     file->is_edited_value = file->writer == TASKS_EDIT_IT && file->dep->role == ROLE_NAMED &&
                             !file->is_shared && slot && slot->is_value && !slot->created;
+    file->is_rewritten_by_tasks = slot ? !slot->left_alone && slot->rewritten.two_paths
+                                       : path && !path->left_alone && path->rewritten.count > 1 &&
+                                             one_followed_another(&path->rewritten);
 }
 
 bool writes_left(const struct writes *writes, const char *path, uint64_t hash)

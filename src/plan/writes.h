@@ -17,8 +17,10 @@ void writes_free(struct writes **writes); /* for AUTO */
 void writes_watch(struct writes *writes, const char *path);
 void writes_add(struct writes *writes, const struct history *history, const struct attempt *attempt,
                 const struct dep_list *files);
+/* The files that every task names, and that a successful attempt did not write to. */
+void writes_add_left_alone(struct writes *writes, const struct dep_list *shared);
 
-/* Sets the file's `writer`, `is_shared` and `is_edited_value`. */
+/* Sets the file's `writer` and the fields that follow it. */
 void writes_explain(const struct writes *writes, struct observed_file *file);
 /* Whether a task that writes to this file left it with this content. */
 bool writes_left(const struct writes *writes, const char *path, uint64_t hash);

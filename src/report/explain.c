@@ -278,9 +278,7 @@ static void add_dependency(void *context, const struct observed_file *file)
                                          [FILE_DIFFERENT] = " (changed)",
                                          [FILE_UNVERIFIED] = " (new timestamp or inode)"};
     struct file_list *list = context;
-    enum dep_change change = file->dep->change;
-    bool during =
-        change >= DURING_CHANGED && change <= DURING_ADDED && file->writer == WRITER_UNKNOWN;
+    bool during = stale_changed_while_running(file);
     AUTO(str_free)
     char *path = path_join(file->dep->role == ROLE_STAGE ? ledger_dir(list->explainer->ledger) : "",
                            file->dep->path);

@@ -31,21 +31,16 @@ static const char *const job_outcomes[] = {[JOB_NO_OUTCOME] = "nothing",
                                            [JOB_NEVER_STARTED] = "never_started",
                                            NULL};
 
-static const char *const roles[] = {
-    [ROLE_NAMED] = "named", [ROLE_INPUT] = "input",   [ROLE_INPUT_DIR] = "input_dir",
-    [ROLE_INDEX] = "index", [ROLE_STAGE] = "stage",   [ROLE_DECLARED] = "declared",
-    [ROLE_GLOB] = "glob",   [ROLE_MODULE] = "module", NULL};
-static const char *const changes[] = {[DURING_NOTHING] = "nothing",
-                                      [DURING_UNKNOWN] = "unknown",
-                                      [DURING_TOUCHED] = "touched",
-                                      [DURING_CHANGED] = "changed",
-                                      [DURING_GROWN] = "grown",
-                                      [DURING_ARRIVING] = "arriving",
-                                      [DURING_ADDED] = "added",
-                                      [DURING_CREATED] = "created",
-                                      [DURING_REMOVED] = "removed",
-                                      [DURING_EDITED] = "edited",
-                                      NULL};
+static const char *const roles[] = {[ROLE_NAMED] = "named",         [ROLE_INPUT] = "input",
+                                    [ROLE_INPUT_DIR] = "input_dir", [ROLE_INDEX] = "index",
+                                    [ROLE_STAGE] = "stage",         [ROLE_DECLARED] = "declared",
+                                    [ROLE_GLOB] = "glob",           [ROLE_MODULE] = "module",
+                                    [ROLE_CHECK] = "check",         NULL};
+static const char *const changes[] = {
+    [DURING_NOTHING] = "nothing",     [DURING_UNKNOWN] = "unknown", [DURING_TOUCHED] = "touched",
+    [DURING_REWRITTEN] = "rewritten", [DURING_CHANGED] = "changed", [DURING_GROWN] = "grown",
+    [DURING_ARRIVING] = "arriving",   [DURING_ADDED] = "added",     [DURING_CREATED] = "created",
+    [DURING_REMOVED] = "removed",     [DURING_EDITED] = "edited",   NULL};
 
 #define PART(name, defaults, ...)                                                                  \
     static const struct codec_field name##_fields[] = {__VA_ARGS__};                               \

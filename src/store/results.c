@@ -178,7 +178,10 @@ bool results_read_sources(const struct place *place, struct dep_list *sources, s
     AUTO(lines_free) struct lines lines = {.fd = fd};
     struct line line;
     struct event event;
-    if (fd < 0 || !lines_next(&lines, &line))
+    *sources = (struct dep_list){0};
+    if (fd < 0)
+        return errno == ENOENT;
+    if (!lines_next(&lines, &line))
         return false;
     line.text = arena_dup(arena, line.text);
     if (!record_read(&line, &event, true, arena) || event.kind != EVENT_FILES)

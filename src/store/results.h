@@ -21,5 +21,6 @@ bool results_retire(const struct ledger *ledger, const struct history *history, 
 /* attempts/<task>/<n>/sources: the files that an attempt's checkpoints are made from. */
 bool results_write_sources(const struct place *place, const struct dep_list *sources,
                            struct error *err);
+/* False if the file is damaged. Format 1 has none, which gives an empty list. */
 bool results_read_sources(const struct place *place, struct dep_list *sources, struct arena *arena);
 void results_drop_sources(const struct place *place);

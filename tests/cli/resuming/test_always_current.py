@@ -208,7 +208,6 @@ class Oracle:
         self.made_from = {}  # for each task with a result, its causes
         self.last_reads = {}  # for each task, the contents that its file had when it last ran
         self.disturbed = set()  # tasks that ran while files changed, which snug may ask about
-        self.settled_ids = None
 
     def row(self, task):
         return (task[1], 0) if task[0] == "files" else self.project.rows[task[1]]
@@ -283,10 +282,9 @@ class Oracle:
                     assert campaign == "files", f"{id} is no longer in the sheet"
 
     def check_readers(self):
-        """Without a run. Only a run lists and withdraws rows."""
-        if self.settled_ids == set(self.project.rows):
-            self.snug("merge")
-            self.check_results(self.statuses())
+        """Without a run."""
+        self.snug("merge")
+        self.check_results(self.statuses())
 
     def run(self, *flags):
         before = self.all_causes()
@@ -308,7 +306,6 @@ class Oracle:
         for task in self.project.listed():
             assert statuses[task] == "ok" or self.is_archived(task), (task, statuses[task])
         self.disturbed.clear()
-        self.settled_ids = set(self.project.rows)
 
     def check_nothing_is_left(self):
         self.snug("run", expect=None)

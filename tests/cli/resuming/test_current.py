@@ -157,6 +157,40 @@ def test_a_change_while_the_task_runs_is_asked_about(snug, path, word):
     assert snug.statuses() == {"in/a": "ok"} and attempts(snug) == {"in/a": 1}
 
 
+PUT_BACK = {
+    "written": "cp $F keep; echo other > $F; cat keep > $F",
+    "with its timestamp": "cp -p $F keep; echo other > $F; cp -p keep $F",
+    "moved aside": "mv $F keep; echo other > $F; mv keep $F",
+    "as a new file": "cp $F keep; rm $F; echo other > $F; rm $F; cp keep $F",
+}
+HARMLESS = {
+    "touched": "touch $F; cat $F",
+    "given a mode": "chmod 640 $F; chmod 644 $F",
+    "linked": "ln $F link; rm link",
+}
+
+
+@pytest.mark.parametrize("path", ["in/a", "ref.fa", "dir/x"])
+@pytest.mark.parametrize("kind", [*PUT_BACK, *HARMLESS])
+def test_an_edit_that_is_undone_while_the_task_runs_is_asked_about(snug, kind, path):
+    # The pause is longer than a tick of the file system's clock.
+    snug.shell("mkdir in dir; for f in in/a ref.fa dir/x; do echo old > $f; done; sleep 0.02")
+    line = ["run", "in", "--depends", "dir", "--", ": ref.fa {}; sh gate.sh"]
+    script = f"F={path}; {({**PUT_BACK, **HARMLESS})[kind]}"
+    status, said = edit_while_running(snug, line, lambda: snug.shell(script))
+    asks = kind in PUT_BACK or (kind, path) == ("linked", "dir/x")  # which leaves only a new ctime
+    assert (status, "put back while the task ran" in said) == (int(asks), asks)
+    if kind == "written":
+        snug("run", "--keep-results", *line[1:])
+        snug(*line)
+
+
+def test_tasks_may_each_write_a_shared_file_as_it_was(snug):
+    line = inputs(snug) + ["-j", 1, "--", "cp ref.fa work.fa; : {}"]
+    snug.write("work.fa", "old\n")
+    snug(*line)
+
+
 def test_files_that_are_being_copied_in_do_not_pass_for_edited(snug):
     line = inputs(snug) + ["-j", 2, "--", "cat {} > {out}/r; touch {/}.began; sh gate.sh"]
 
@@ -244,6 +278,37 @@ def test_a_new_check_is_applied_to_old_results(snug):
     assert snug.statuses() == {"in/a": "ok", "in/b": "stale"}
     snug(*line, *command)
     assert set(attempts(snug).values()) == {1}
+
+
+def test_an_edited_check_script_is_run_again_on_old_results(snug):
+    snug.write("check.sh", 'echo >> checked; . ./limits; grep -q "$WANTED" "$1"')
+    snug.write("limits", "WANTED=.")
+    line = inputs(snug) + ["--check", "sh check.sh {out}/r", "--", "cp {} {out}/r"]
+    snug(*line)
+    make_costly(snug)
+
+    def checks_run(expect):
+        snug.write("checked")
+        snug(*line, expect=expect)
+        return len(snug.read("checked"))
+
+    os.utime(snug.dir / "check.sh")
+    assert checks_run(0) == 0
+    snug.write("limits", "WANTED=a")
+    assert [checks_run(1), checks_run(1)] == [2, 0]
+    assert snug.statuses() == {"in/a": "ok", "in/b": "stale"}
+    snug.write("check.sh", "echo >> checked")
+    assert [checks_run(0), checks_run(0)] == [2, 0]
+    (snug.dir / "check.sh").unlink()
+    assert checks_run(0) == 0 and set(attempts(snug).values()) == {1}
+
+
+def test_a_task_that_failed_its_check_runs_again_when_that_is_mended(snug):
+    snug.write("check.sh", "false")
+    line = inputs(snug, "a") + ["--check", "sh check.sh", "--", "cat {}"]
+    snug(*line, expect=1)
+    snug.write("check.sh", "true")
+    snug(*line)
 
 
 def test_a_failed_redo_moves_the_older_result_and_a_fix_runs_it_again(snug):
@@ -386,6 +451,24 @@ def test_a_removed_row_is_withdrawn_and_comes_back(snug):
     snug.write("s.csv", "id,dose\nA,1\nB,2\n")
     snug(*line)
     assert snug.statuses()["B"] == "ok" and attempts(snug) == {"A": 1, "B": 1}
+
+
+def test_readers_see_the_table_as_it_is_now(snug):
+    snug.write("s.csv", "id,dose\nA,1\nB,2\nC,3\n")
+    line = ["run", "--table", "s.csv", "--name", "c", "--collect", "json", "--"]
+    snug(*line, "echo {dose} | tee {out}/r")
+    gather = ["run", "--gather", "c", "--name", "all", "--", "cat {c.out}/r"]
+    assert snug(*gather).stdout.split() == ["1", "2", "3"]
+    snug.write("s.csv", "id,dose\nA,1\nC,4\n")
+    assert snug.statuses("--name", "c") == {"A": "ok", "B": "withdrawn", "C": "stale"}
+    assert set(snug.statuses("--name", "all").values()) == {"stale"}
+    assert snug("cat", "--name", "c", expect=None).stdout == "1\n"
+    snug("merge")
+    assert json.loads(snug.read("snug-run/c.json")) == {"A": 1}
+    snug.write("s.csv", "id,dose\nA,1\nC,3\n")
+    assert snug(*gather).stdout.split() == ["1", "3"]
+    snug.write("s.csv", 'id,dose\n"A,1\n')  # a table that cannot be read shows no change
+    assert set(snug.statuses("--name", "c").values()) == {"ok"}
 
 
 def test_other_unlisted_tasks_stay_until_they_are_withdrawn(snug):

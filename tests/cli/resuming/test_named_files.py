@@ -1,5 +1,7 @@
 """Files that a command names indirectly, and what must not be redone or kept unasked."""
 
+import os
+
 import pytest
 
 IMPORTS = "import helper\n"
@@ -18,6 +20,11 @@ IMPORTS = "import helper\n"
         ("python3 -m pkg", "helper.py"),
         ("python3 -B -m pkg.part", "pkg/part.py"),
         ("./tool", "helper.py"),
+        ("python3 -c 'import sys, helper; print(sys.argv)' {}", "helper.py"),
+        ("""python3 -c 'from pkg import part; print("{}")'""", "pkg/part.py"),
+        ("cd pkg && python3 -c 'import part' {}", "pkg/part.py"),
+        ("PYTHONPATH=none:pkg python3 -m part {}", "pkg/part.py"),
+        ("export PYTHONPATH=pkg; python3 uses_part.py {}", "pkg/part.py"),
     ],
 )
 def test_a_change_to_a_named_file_is_noticed(snug, command, changed):
@@ -26,11 +33,45 @@ def test_a_change_to_a_named_file_is_noticed(snug, command, changed):
     snug.write("sub/s.sh", "#!/bin/sh\n", executable=True)
     snug.write("pkg/__main__.py", IMPORTS)
     snug.write("pkg/part.py", "1\n")
+    snug.write("uses_part.py", "import part\n")
     snug.write("tool", "#!/usr/bin/env python3\n" + IMPORTS, executable=True)
     snug("run", "--", command, ":::", "a")
     assert snug.statuses() == {"a": "ok"}
     snug.write(changed, "22\n")
     assert snug.statuses() == {"a": "stale"}
+
+
+LIBRARIES = ["lib.sh", "settings", "bin/near.sh", "helper.py", "step.py", "util.R", "util.pl"]
+
+
+@pytest.mark.parametrize(
+    "script, text, loaded",
+    [
+        ("main.sh", "source lib.sh", {"lib.sh", "settings"}),
+        ("main.sh", 'if true; then . "$PWD/settings"; fi', {"settings"}),
+        ("main.sh", '. "$(dirname "$0")/near.sh"', {"bin/near.sh"}),
+        ("main.sh", 'D=${0%/*}; "$D"/near.sh; . $D/../settings', {"bin/near.sh", "settings"}),
+        ("main.sh", "x=$(python3 step.py $1)", {"step.py", "helper.py"}),
+        ("main.sh", "python3 - <<END\nimport helper\nEND", {"helper.py"}),
+        ("main", "#!/bin/bash\nRscript util.R", {"util.R"}),
+        ("main.sh", '# . lib.sh\necho "see step.py"; cat settings; : > util.R; R util.R', set()),
+        ("main.sh", ". bin/../bin/main.sh; . ~/.bashrc", set()),
+        ("main.R", 'source(file.path(here, "util.R")) # source("step.py")', {"util.R"}),
+        ("main.pl", 'require "./util.pl";', {"util.pl"}),
+    ],
+)
+def test_the_code_that_a_script_loads_counts(snug, script, text, loaded):
+    for name in LIBRARIES + [".bashrc"]:
+        snug.write(name)
+    snug.write("lib.sh", ". ./settings\n")
+    snug.write("step.py", IMPORTS)
+    snug.write(f"bin/{script}", text + "\n")
+    snug("run", "--", f": bin/{script} {{}}", ":::", "a", env={"PWD": str(snug.dir)})
+    for name in LIBRARIES + [".bashrc"]:
+        snug.write(name, "changed\n")
+    lines = snug("explain", "a").stdout.splitlines()
+    changed = {os.path.normpath(line.split()[-2]) for line in lines if line.endswith("(changed)")}
+    assert changed == loaded
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,8 @@ COMMANDS = {
     "emptied": "truncate -s 0 {}",
     "touched": "touch {}",
     "given a mode": "chmod 600 {}",
+    "a script made executable": "chmod $(stat -c %a own.sh) own.sh && sh own.sh {}",
+    "a reference linked for a while": "ln own.sh {/}.link && rm {/}.link",
     "linked": "ln {} results/{/}",
     "packed": "gzip {}",
     "packed and kept": "gzip -k {}",
@@ -71,6 +73,7 @@ def make_project(snug):
         snug.write(f"earlier/{letter}.txt", "from last week\n")
     if snug.dir.stat().st_mode & 0o002:  # the files must be the user's own, for chmod and ln
         snug.shell("cp -r in own && rm -r in && mv own in")
+    snug.shell("echo : > own.sh")
 
 
 def attempts(snug):
