@@ -95,7 +95,8 @@ void allocation_note_listed(struct allocation *allocation, const struct job_row 
     view->phase = row->phase;
     view->stuck_listings = row->phase == JOB_STUCK ? view->stuck_listings + 1 : 0;
     /* Pending again after it began, it was requeued: its next start will find its name taken. */
-    bool requeued = row->phase < JOB_ACTIVE && view->begun && allocation->begun_s < times->now_s;
+    bool requeued = row->phase < JOB_ACTIVE && !row->may_have_begun && view->begun &&
+                    allocation->begun_s < times->now_s;
     if (row->phase != JOB_ENDED && !requeued) {
         mark_live(allocation, times->now_s);
         view->seen_live = true;

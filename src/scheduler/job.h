@@ -69,10 +69,11 @@ struct job_row {
     int32_t index;
     char *name;
     enum job_phase phase;
-    bool may_be_stale;  /* a live phase that comes from accounting, which lags */
-    bool ran_again;     /* the scheduler started it more than once */
-    bool may_still_run; /* the scheduler gave it up without seeing its processes end */
-    bool blocks_all;    /* it cannot start, by `reason`, and no job with these settings could */
+    bool may_be_stale;   /* a live phase that comes from accounting, which lags */
+    bool may_have_begun; /* it is pending on a node, which reports a start some time later */
+    bool ran_again;      /* the scheduler started it more than once */
+    bool may_still_run;  /* the scheduler gave it up without seeing its processes end */
+    bool blocks_all;     /* it cannot start, by `reason`, and no job with these settings could */
     enum job_outcome outcome; /* how it ended */
     char *state;              /* in the scheduler's words */
     char *reason;             /* why it waits */

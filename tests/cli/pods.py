@@ -118,6 +118,8 @@ class Namespace(Cluster):
                 subjects=[dict(kind="ServiceAccount", name="snug", namespace=self.name)],
             ),
             *objects.values(),
+            # Kubernetes adds this one too, but some time later.
+            dict(apiVersion="v1", kind="ServiceAccount", metadata=dict(name="default")),
         )
 
     def write_config(self):
@@ -134,7 +136,7 @@ class Namespace(Cluster):
 
     def apply(self, *objects):
         items = json.dumps(dict(apiVersion="v1", kind="List", items=objects))
-        self.admin("apply", "--validate=false", "--filename=-", input=items)
+        self.admin("apply", "--server-side", "--validate=false", "--filename=-", input=items)
 
     def get(self, kind):
         return json.loads(self.admin("get", kind, f"--selector={OURS}", "--output=json"))["items"]

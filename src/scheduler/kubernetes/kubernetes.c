@@ -158,22 +158,30 @@ static void shorten_job(struct scheduler *self, const char *name, int32_t count,
             kubectl_run(self, &result, &ignored, "patch", "job", name, "--type=merge", patch, NULL);
 }
 
+/* Only its pod says that it ran out of something, and the coordinator may not have read that yet.
+ */
+static bool is_still_needed(const struct job_row *row)
+{
+    return row->phase != JOB_ENDED || row->may_still_run || row->outcome == JOB_OOM ||
+           row->outcome == JOB_TIMEOUT || row->outcome == JOB_OUT_OF_STORAGE;
+}
+
 /* Single indexes cannot be cancelled, but for the last ones. The others were revoked, so their
- * pods end as soon as they start. Adds the Job to `whole` if nothing else of it is live. */
+ * pods end as soon as they start. Adds the Job to `whole` if nothing else of it is needed. */
 static void cancel_indexes(struct scheduler *self, const char *name, const struct strvec *ids,
                            const struct json *items, const struct job_rows *rows,
                            struct strvec *whole)
 {
     int32_t keep = 0, count = 0;
-    bool any_live = false;
+    bool is_needed = false;
     for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++) {
         if (!str_equal(row->id, name))
             continue;
         count++;
         keep = is_among(ids, row) ? keep : count;
-        any_live |= !is_among(ids, row) && (row->phase != JOB_ENDED || row->may_still_run);
+        is_needed |= !is_among(ids, row) && is_still_needed(row);
     }
-    if (!any_live)
+    if (!is_needed)
         strvec_push(whole, name);
     else if (keep < count)
         shorten_job(self, name, keep, items);
@@ -233,16 +241,14 @@ static char *coordinator_account(struct scheduler *self, const struct spec *spec
     return str_dup(str_starts(user, prefix) ? user + strlen(prefix) : USUAL_ACCOUNT);
 }
 
-/* A quota on Jobs counts the finished ones too. Deletes those of ours, and says whether any of ours
- * was or is in the way. */
-static bool make_room(struct scheduler *self)
+/* A quota on Jobs counts the finished ones too. Deletes those of ours. */
+static void make_room(struct scheduler *self)
 {
     AUTO(json_free) struct json *root = NULL;
     AUTO(strvec_free) struct strvec names = {0};
     AUTO(error_clear) struct error ignored = {0};
     AUTO(str_free) char *ours = select_ours();
-    if (!kubectl_json(self, &root, &ignored, "get", "jobs", ours, NULL))
-        return true;
+    kubectl_json(self, &root, &ignored, "get", "jobs", ours, NULL);
     const struct json *jobs = json_get(root, "items");
     for (size_t i = 0; i < json_count(jobs); i++) {
         const struct json *job = json_at(jobs, i);
@@ -252,7 +258,6 @@ static bool make_room(struct scheduler *self)
             strvec_push(&names, TEXT_OF(job, "metadata", "name"));
     }
     delete_jobs(self, &names, &ignored);
-    return json_count(jobs) > 0;
 }
 
 static enum submit_result submit(struct scheduler *self, const struct job_spec *job, char **id,
@@ -276,7 +281,9 @@ static enum submit_result submit(struct scheduler *self, const struct job_spec *
     kubernetes_write_job(&manifest, job, account);
     enum submit_result result =
         client_submit_text(self, &argv, manifest.data, kubernetes_read_submission, NULL, id, err);
-    return result == SUBMIT_FULL && !make_room(self) ? SUBMIT_REFUSED : result;
+    if (result == SUBMIT_FULL)
+        make_room(self);
+    return result;
 }
 
 /* ---- What would keep every Job from working. A server that does not answer proves nothing. ----

@@ -32,12 +32,20 @@ static const struct {
     const char *fragment;
     enum submit_result result;
 } refusals[] = {
-    {"exceeded quota", SUBMIT_FULL},        {"(Forbidden)", SUBMIT_REFUSED},
-    {"(NotFound)", SUBMIT_REFUSED},         {"(BadRequest)", SUBMIT_REFUSED},
-    {"Unauthorized", SUBMIT_REFUSED},       {" is invalid", SUBMIT_REFUSED},
-    {"denied the request", SUBMIT_REFUSED}, {"does not exist", SUBMIT_REFUSED},
-    {"(TooManyRequests)", SUBMIT_DOWN},     {"was refused", SUBMIT_DOWN},
-    {"connection refused", SUBMIT_DOWN},    {"no such host", SUBMIT_DOWN},
+    {"status unknown for quota", SUBMIT_DOWN},
+    {"limited: count/jobs.batch=0", SUBMIT_REFUSED},
+    {"exceeded quota", SUBMIT_FULL},
+    {"(Forbidden)", SUBMIT_REFUSED},
+    {"(NotFound)", SUBMIT_REFUSED},
+    {"(BadRequest)", SUBMIT_REFUSED},
+    {"Unauthorized", SUBMIT_REFUSED},
+    {" is invalid", SUBMIT_REFUSED},
+    {"denied the request", SUBMIT_REFUSED},
+    {"does not exist", SUBMIT_REFUSED},
+    {"(TooManyRequests)", SUBMIT_DOWN},
+    {"was refused", SUBMIT_DOWN},
+    {"connection refused", SUBMIT_DOWN},
+    {"no such host", SUBMIT_DOWN},
     {"TLS handshake timeout", SUBMIT_DOWN},
 };
 
@@ -173,6 +181,7 @@ static void read_waiting(struct job_row *row, const struct json *pod, const stru
     const char *reason = TEXT_OF(waiting, "reason"), *message = TEXT_OF(waiting, "message");
     row->phase = JOB_PENDING;
     row->state = str_dup("Pending");
+    row->may_have_begun = row->host != NULL;
     if (unscheduled) {
         read_unscheduled(row, unscheduled);
     } else if (has(reason, "Image")) {
@@ -278,6 +287,12 @@ static const struct json *find_status(const struct json *pod)
     return i ? json_at(statuses, i - 1) : NULL;
 }
 
+static bool has_ended(const struct json *pod)
+{
+    const char *phase = TEXT_OF(pod, "status", "phase");
+    return str_equal(phase, "Succeeded") || str_equal(phase, "Failed");
+}
+
 static void read_pod(struct job_row *row, const struct json *pod, int64_t now_s)
 {
     const char *phase = TEXT_OF(pod, "status", "phase");
@@ -286,7 +301,7 @@ static void read_pod(struct job_row *row, const struct json *pod, int64_t now_s)
     row->image = str_dup(TEXT_OF(json_at(FIELD_OF(pod, "spec", "containers"), 0), "image"));
     row->image_digest = str_dup(digest);
     row->host = str_dup(TEXT_OF(pod, "spec", "nodeName"));
-    if (str_equal(phase, "Succeeded") || str_equal(phase, "Failed"))
+    if (has_ended(pod))
         read_ended(row, pod, json_get(state, "terminated"));
     else if (str_equal(phase, "Pending") && !find_condition(pod, "DisruptionTarget", "True"))
         read_waiting(row, pod, json_get(state, "waiting"));
@@ -445,6 +460,13 @@ static bool is_array(const struct json *job)
     return (count ? parse_number(count) : (int64_t)count_rows(job)) > 1;
 }
 
+/* A Job that is suspended deletes its pods, and will make them again however they ended. */
+static bool was_put_back(const struct json *job, const struct json *pod)
+{
+    return json_is_true(FIELD_OF(job, "spec", "suspend")) &&
+           TEXT_OF(pod, "metadata", "deletionTimestamp") && has_ended(pod);
+}
+
 static void read_job(const struct kubernetes_objects *objects, const struct pod_index *pods,
                      const struct json *job, struct job_rows *rows)
 {
@@ -460,10 +482,11 @@ static void read_job(const struct kubernetes_objects *objects, const struct pod_
         row->index = is_array(job) ? (int32_t)i : NO_INDEX;
         row->request = request;
         row->nodes = 1;
-        if (found == MAP_MISSING)
+        const struct json *pod = found == MAP_MISSING ? NULL : json_at(objects->pods, found);
+        if (!pod || was_put_back(job, pod))
             read_podless(row, job, i, complaint);
         else
-            read_pod(row, json_at(objects->pods, found), objects->now_s);
+            read_pod(row, pod, objects->now_s);
     }
 }
 

@@ -23,6 +23,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("kubernetes"), pytest.ma
 SCENARIOS = []
 GPU_NODE = threading.Lock()  # one scenario cuts that node off
 IMAGES = threading.Lock()  # the lab packs one image at a time
+LOST = "node.kubernetes.io/lost:NoExecute"  # as "unreachable", which Kubernetes would take off
 SMALL = ("small", "lab.small", dict(cpus=1, mem="300M", price=1))
 LARGE = ("large", "lab.large", dict(cpus=1, mem="3G", price=10))
 
@@ -35,6 +36,11 @@ def scenario(function):
 def slowly(condition):
     """wait_for, for a condition that runs a program."""
     return wait_for(lambda: condition() or time.sleep(1), 500)
+
+
+def kill(process):
+    process.kill()
+    process.wait()
 
 
 def pod_of(job):
@@ -89,12 +95,13 @@ def tasks_run_as_the_user_with_the_images_environment(ns):
     ns.snug.env["SUBMITTERS"] = "private-1"
     command = 'echo "$(id -u) $PATH ${SUBMITTERS-none} $GIVEN" {}; ' + COUNT
     words = ["$(HOME)", "$$", "c"]
+    ns.wrap("kubectl", 'case "$*" in *create*) tee -a created | $real "$@"; exit; esac')
     out = ns.run("--env", "GIVEN=private-2", "-k", command=command, words=words).stdout
     path = "/usr/local/bin:/usr/bin:/bin"
     assert out.splitlines() == [f"{NOBODY} {path} none private-2 {word}" for word in words]
     ns.assert_each_ran_once(words)
     assert ns.attempts("c", "host")[0] in ("n1", "n2")
-    jobs = ns.get("jobs")
+    jobs = [json.loads(line) for line in ns.snug.read("created").splitlines()]
     assert jobs and "private-" not in json.dumps(jobs)
     for job in jobs:
         assert job["spec"]["completionMode"] == "Indexed"
@@ -217,11 +224,12 @@ def cancel_deletes_only_snugs_own_jobs(ns):
     (job,) = ns.get("jobs")
     spec = {"suspend": True, "template": {"spec": pod_of(job)}}
     ns.apply(dict(apiVersion="batch/v1", kind="Job", metadata={"name": "theirs"}, spec=spec))
-    assert "running" in ns.snug("diagnose", "--on", "kubernetes", ns.job(), expect=None).stdout
-    assert "suspended" in ns.snug("diagnose", "--on", "kubernetes", "theirs", expect=None).stdout
+    diagnose = ("diagnose", "--on", "kubernetes")
+    slowly(lambda: "running" in ns.snug(*diagnose, ns.job(), expect=None).stdout)
+    assert "suspended" in ns.snug(*diagnose, "theirs", expect=None).stdout
     ns.snug("cancel")
     process.communicate(timeout=500)
-    assert ns.snug.statuses() == {"a": "cancelled"}
+    slowly(lambda: ns.snug.statuses() == {"a": "cancelled"})
     slowly(lambda: all_jobs_have_ended(ns))
     assert "job.batch/theirs" in ns.admin("get", "jobs", "--output=name")
 
@@ -293,7 +301,7 @@ def the_demo_runs_in_an_image_of_debians_packages(ns):
     shutil.copy(ROOT / "examples/demo/run", ns.snug.dir / "demo")
     env = {"SNUG": str(ns.snug.bin / "snug"), "DEMO_DIR": str(ns.snug.dir)}
     ns.image = image
-    ns.snug.call(["./demo", *ns.options()], env=env, timeout=900)
+    ns.snug.call(["./demo", *ns.options(), "--max-time", "10min"], env=env, timeout=900)
     energies = dict(line.split("\t") for line in ns.snug.read("energies.tsv").splitlines())
     assert float(energies["molecules/aromatics/benzene.cml"]) == pytest.approx(-15.88, abs=0.01)
     assert not {"pending", "interrupted"} & set(ns.snug.statuses().values())
@@ -304,9 +312,13 @@ def the_demo_runs_in_an_image_of_debians_packages(ns):
 
 @scenario
 def a_pod_that_is_killed_whole_grows_memory(ns):
-    """As under cgroup v2. The supervisor's parent is the agent."""
-    kill = "read -r _ _ _ agent _ < /proc/$PPID/stat; kill -9 $agent $PPID $$"
-    command = f"{COUNT}; test $SNUG_ATTEMPT = 2 || {{ {kill}; }}"
+    """As under cgroup v2, and before its node has reported that it runs. The supervisor's parent
+    is the agent. The second listing is surely asked for after snug has seen the pod begin."""
+    late = """$real "$@" | sed 's/"Running"/"Pending"/'; test ! -e runs || echo >> listed; exit"""
+    ns.wrap("kubectl", f'case "$*" in *jobs,pods*) {late}; esac')
+    wait = "until test $(wc -l < listed) -ge 2; do sleep 0.2; done"
+    die = "read -r _ _ _ agent _ < /proc/$PPID/stat; kill -9 $agent $PPID $$"
+    command = f"{COUNT}; test $SNUG_ATTEMPT = 2 || {{ : >> listed; {wait}; {die}; }}"
     ns.run("--max-mem", "400M", command=command, words="a")
     (first, asked), (second, grown) = ns.attempts("a", "status", "mem")
     assert (first, second) == ("out_of_memory", "ok") and asked == 100 * MIB < grown < GIB
@@ -460,8 +472,9 @@ def a_pod_on_a_node_that_is_cut_off_goes_on_writing(ns):
         ns.await_runs(1)
         ns.lab.command("link", "g1", "down")
         try:
+            ns.admin("taint", "node", "g1", LOST)
             slowly(lambda: "deletionTimestamp" in ns.get("pods")[0]["metadata"])
-            first.kill()
+            kill(first)
             ns.admin("delete", "jobs,pods", "--all", "--force", "--grace-period=0")
             assert ns.snug.statuses() == {"a": "running"}
             second = ns.start("--gpus", "1", words="a")
@@ -470,6 +483,7 @@ def a_pod_on_a_node_that_is_cut_off_goes_on_writing(ns):
             ns.finish(second)
         finally:
             ns.lab.command("link", "g1", "up")
+            ns.admin("taint", "node", "g1", f"{LOST}-")
     ns.assert_each_ran_once("a")
 
 
@@ -478,7 +492,7 @@ def a_job_is_removed_by_its_ttl(ns):
     process = ns.start(words="a")
     ns.await_runs(1)
     job = ns.job()
-    process.kill()
+    kill(process)
     ns.admin("patch", "job", job, "--patch", '{"spec": {"ttlSecondsAfterFinished": 0}}')
     ns.let_go()
     slowly(lambda: not ns.get("jobs"))
@@ -490,7 +504,7 @@ def a_job_is_removed_by_its_ttl(ns):
 def a_wrong_namespace_or_context_at_resume(ns):
     first = ns.start(words="a")
     ns.await_runs(1)
-    first.kill()
+    kill(first)
     for wrong in (["--namespace", "lab"], ["--context", "other"]):
         done = ns.run(*wrong, command=WAIT, words="a", expect=None)
         assert_one_error(done, f"--namespace {ns.name} --context lab")
