@@ -1,7 +1,6 @@
 #include "allocation/fleet.h"
 
 #include "allocation/job_ids.h"
-#include "allocation/job_images.h"
 
 enum {
     READS_PER_STEP = 2000, /* journals, so that a shared file system is not hammered */
@@ -18,7 +17,7 @@ struct fleet {
     struct job_array **arrays;
     size_t count;
     size_t next_read; /* where reading goes on, when there are too many journals for one step */
-    bool has_adopted;
+    bool has_adopted, told_unrenewed;
     struct strvec told_reasons;
     struct strvec withdrawn; /* ids of jobs that the scheduler has yet to be told of */
     double cancel_at_s;
@@ -117,6 +116,17 @@ static void refuse_if_blocked(struct fleet *fleet, const struct job_array *array
     session_refuse(fleet->setup.session, &err);
 }
 
+static void renew_jobs(struct fleet *fleet, const struct job_rows *rows)
+{
+    AUTO(error_clear) struct error err = {0};
+    if (job_ids_renew(fleet->setup.scheduler, fleet->setup.ledger, rows, &err) ||
+        fleet->told_unrenewed)
+        return;
+    fleet->told_unrenewed = true;
+    session_notice(fleet->setup.session, "warning: %s; its tasks run again if it expires",
+                   err.what);
+}
+
 static void poll_scheduler(struct fleet *fleet)
 {
     AUTO(job_rows_free) struct job_rows listed = {0}, recalled = {0};
@@ -128,7 +138,7 @@ static void poll_scheduler(struct fleet *fleet)
         return;
     for (size_t i = 0; i < fleet->count; i++)
         map_add(&names, array_submission(fleet->arrays[i])->submit.name, (uint32_t)i);
-    job_images_record(&listed, fleet->setup.ledger, fleet->setup.session);
+    renew_jobs(fleet, &listed);
     for (size_t i = 0; i < listed.count; i++) {
         if (!(array = array_of(fleet, &names, &listed.items[i])))
             continue;

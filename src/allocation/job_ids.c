@@ -151,3 +151,36 @@ void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledg
             strvec_push(&ids, row->id);
     scheduler->ops->cancel(scheduler, &ids, &ignored);
 }
+
+bool job_ids_any_may_run(struct scheduler *scheduler, const struct ledger *ledger)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    AUTO(map_free) struct map open = {0};
+    for (size_t i = 0; i < ledger_submission_count(ledger); i++)
+        if (has_open_job(ledger_submission_at(ledger, i)))
+            map_add(&open, ledger_submission_at(ledger, i)->submit.name, 0);
+    if (open.count && !scheduler->ops->list(scheduler, &rows, &ignored))
+        return true;
+    for (const struct job_row *row = rows.items; row < rows.items + rows.count; row++)
+        if ((row->phase != JOB_ENDED || row->may_still_run) && row->name &&
+            map_get(&open, row->name) != MAP_MISSING)
+            return true;
+    return false;
+}
+
+bool job_ids_renew(struct scheduler *scheduler, const struct ledger *ledger,
+                   const struct job_rows *rows, struct error *err)
+{
+    AUTO(map_free) struct map names = {0};
+    bool renewed = true;
+    for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++) {
+        if (!row->renewal_s || !row->name)
+            continue;
+        for (size_t i = names.count; i < ledger_submission_count(ledger); i++)
+            map_add(&names, ledger_submission_at(ledger, i)->submit.name, 0);
+        if (map_get(&names, row->name) != MAP_MISSING)
+            renewed &= scheduler->ops->renew(scheduler, row, err);
+    }
+    return renewed;
+}

@@ -9,6 +9,7 @@
 #include "base/show.h"
 #include "os/file.h"
 #include "os/own_program.h"
+#include "scheduler/image_pin.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/script.h"
 #include "settings/setup_script.h"
@@ -109,6 +110,7 @@ bool staging_make(struct staging *staging, const struct spec *spec, const struct
         return error_errno(err, "cannot find the working directory");
     AUTO(str_free) char *setup = str_printf("%u.setup.sh", run_number);
     staging->setup = spec->setup ? absolute_path(ledger, setup) : NULL;
+    staging->image = image_pin_read(spec).id;
     return stage_program(staging, ledger, write, err);
 }
 
@@ -117,6 +119,7 @@ void staging_free(struct staging *staging)
     free(staging->cwd);
     free(staging->program);
     free(staging->setup);
+    free(staging->image);
 }
 
 bool staging_read(struct staged_settings *staged, const struct ledger *ledger, uint32_t run_number,

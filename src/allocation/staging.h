@@ -23,6 +23,7 @@ struct job_settings {
 struct staging {
     uint32_t run_number; /* whose settings the jobs read */
     char *cwd, *program, *setup;
+    char *image; /* the campaign's pinned one, or NULL */
 };
 
 /* Refuses settings that no job could run with. It asks no scheduler. */

@@ -84,6 +84,7 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                    .nodes = (int32_t)wanted->agents,
                                    .placement = &draft->placement,
                                    .spec = context->spec,
+                                   .image = context->staging->image,
                                    .setup = context->staging->setup,
                                    .is_staged = true,
                                    .command = &draft->command,

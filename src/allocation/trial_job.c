@@ -15,6 +15,7 @@
 #include "scheduler/script.h"
 #include "settings/setup_script.h"
 
+enum { LASTING_S = 10, MAX_LOST_JOBS = 3 };
 enum { MAX_FILE_BYTES = 1 << 30, CONFIRM_WAIT_S = 10, MAX_GAP_S = 15, LOG_LINES = 5 };
 
 struct trial_run {
@@ -23,6 +24,8 @@ struct trial_run {
     char *folder, *name, *log_stem; /* the folder is hidden, and absolute */
     struct strbuf log;
     char *told_reason;
+    struct trial_image *image; /* where only that is wanted; else NULL */
+    bool is_answered;
 };
 
 static void trial_run_free(struct trial_run *run)
@@ -59,8 +62,58 @@ static bool make_folder(struct trial_run *run, struct error *err)
     AUTO(str_free) char *beside = path_join(whole, "snug-doctor");
     run->folder = file_temp_name(beside);
     run->log_stem = path_join(run->folder, "job");
-    run->name = str_printf("snug.doctor.%d.%lld", getpid(), (long long)clock_wall_s());
+    run->name = str_printf("snug.%s.%d.%lld", run->image ? "image" : "doctor", getpid(),
+                           (long long)(clock_wall_s() * 1000));
     return file_make_dirs(run->folder, err);
+}
+
+/* False if a signal came. */
+static bool pause_for(const struct trial_run *run, double waited_s, struct error *err)
+{
+    int signal = signals_take(MIN(0.5 + waited_s / 10, MAX_GAP_S));
+    if (run->image)
+        run->image->signal = signal;
+    return !signal || error_set(err, "the job was cancelled on request");
+}
+
+static void tell_once(struct trial_run *run, const char *reason, const char *text)
+{
+    AUTO(error_clear) struct error note = {0};
+    if (str_equal(reason, run->told_reason))
+        return;
+    error_write_what(&note, "%s", text);
+    error_print_as(&note, "note", stderr);
+    str_set(&run->told_reason, str_dup(reason));
+}
+
+static void tell_trouble(struct trial_run *run, struct error *err)
+{
+    const char *said = err->notes ?: err->what;
+    AUTO(str_free)
+    char *text =
+        str_printf("snug keeps trying to look up the image: %.*s", (int)strcspn(said, "\n"), said);
+    tell_once(run, "trouble", text);
+    error_clear(err);
+}
+
+/* A scheduler that runs images takes one name only once, so a try that was in doubt is repeated. */
+static bool hand_over(struct trial_run *run, const struct job_spec *job, char **id,
+                      struct error *err)
+{
+    const struct scheduler_ops *ops = run->scheduler.ops;
+    for (double started_s = clock_now_s();;) {
+        enum submit_result result = ops->submit(&run->scheduler, job, id, err);
+        if (result == SUBMIT_ACCEPTED)
+            return true;
+        if (!run->image ||
+            (result != SUBMIT_FULL && result != SUBMIT_DOWN && result != SUBMIT_UNCERTAIN))
+            return error_set(err, "%s %s", ops->title,
+                             result == SUBMIT_UNCERTAIN ? "did not say whether it took the job"
+                                                        : "did not take the job");
+        tell_trouble(run, err);
+        if (!pause_for(run, clock_now_s() - started_s, err))
+            return false;
+    }
 }
 
 static bool submit(struct trial_run *run, const struct site *site, struct trial_job *trial,
@@ -71,7 +124,7 @@ static bool submit(struct trial_run *run, const struct site *site, struct trial_
     AUTO(placement_free) struct placement placement = {0};
     AUTO(str_free)
     char *cwd = path_absolute("."),
-         *setup = run->spec->setup ? path_join(run->folder, "setup.sh") : NULL;
+         *setup = run->spec->setup && !run->image ? path_join(run->folder, "setup.sh") : NULL;
     strvec_take(&command, path_join(run->folder, "snug"));
     strvec_push(&command, "_doctor");
     if (!file_read(own_program_path(), &binary, MAX_FILE_BYTES, err) ||
@@ -91,17 +144,13 @@ static bool submit(struct trial_run *run, const struct site *site, struct trial_
                            .request = trial->request,
                            .placement = &placement,
                            .spec = run->spec,
+                           .image = run->image ? run->spec->image : NULL,
+                           .asks_registry = run->image && run->image->asks_registry,
                            .setup = setup,
                            .command = &command,
                            .cwd = cwd,
                            .log_stem = run->log_stem};
-    enum submit_result result =
-        run->scheduler.ops->submit(&run->scheduler, &job, &trial->job_id, err);
-    if (result == SUBMIT_ACCEPTED)
-        return true;
-    return error_set(err, "%s %s", run->scheduler.ops->title,
-                     result == SUBMIT_UNCERTAIN ? "did not say whether it took the job"
-                                                : "did not take the job");
+    return hand_over(run, &job, &trial->job_id, err);
 }
 
 static const struct job_row *find_row(const struct trial_run *run, const struct job_rows *rows)
@@ -128,12 +177,17 @@ static bool read_report(struct trial_run *run, struct trial_job *trial)
 static void tell_reason(struct trial_run *run, const char *id, const struct job_row *row)
 {
     AUTO(str_free) char *reason = job_row_waiting_text(row);
-    if (!reason || str_equal(row->reason, run->told_reason))
-        return;
-    AUTO(error_clear) struct error note = {0};
-    error_write_what(&note, "job %s is pending: %s", id, reason);
-    error_print_as(&note, "note", stderr);
-    str_set(&run->told_reason, str_dup(row->reason));
+    AUTO(str_free) char *text = reason ? str_printf("job %s is pending: %s", id, reason) : NULL;
+    if (text)
+        tell_once(run, row->reason, text);
+}
+
+/* Keeps what the row says of the image. Returns whether the job has no more to tell. */
+static bool read_image(struct trial_image *image, const struct job_row *row)
+{
+    if (row->image_id)
+        str_set(&image->id, str_dup(row->image_id));
+    return image->id ? row->phase == JOB_ENDED : image->asks_registry && row->lacks_image;
 }
 
 /* Waits until the job has left the queue. On false it is still there, and err says why. */
@@ -144,11 +198,17 @@ static bool await_end(struct trial_run *run, const struct trial_job *trial, stru
     for (bool seen = false;;) {
         AUTO(job_rows_free) struct job_rows rows = {0};
         double waited_s = clock_now_s() - started_s;
-        if (signals_take(MIN(0.5 + waited_s / 10, MAX_GAP_S)))
-            return error_set(err, "the job was cancelled on request");
-        if (!ops->list(&run->scheduler, &rows, err))
+        if (!pause_for(run, waited_s, err))
             return false;
+        if (!ops->list(&run->scheduler, &rows, err)) {
+            if (!run->image)
+                return false;
+            tell_trouble(run, err);
+            continue;
+        }
         const struct job_row *row = find_row(run, &rows);
+        if (row && run->image && (run->is_answered = read_image(run->image, row)))
+            return true;
         AUTO(str_free) char *log = script_log_path(run->log_stem, 0);
         if (row ? row->phase == JOB_ENDED && !row->blocks_all
                 : seen || waited_s > CONFIRM_WAIT_S || access(log, F_OK) == 0)
@@ -160,7 +220,7 @@ static bool await_end(struct trial_run *run, const struct trial_job *trial, stru
                 error_hint(err, "%s", advice);
             return error_set(err, "%s would never start the job: %s", ops->title, row->reason);
         }
-        if (row)
+        if (row && (!run->image || waited_s > LASTING_S))
             tell_reason(run, trial->job_id, row);
     }
 }
@@ -199,17 +259,53 @@ static bool follow(struct trial_run *run, struct trial_job *trial, struct error 
     return true;
 }
 
-bool trial_job_run(const struct spec *spec, const struct site *site, struct trial_job *trial,
-                   struct error *err)
+static bool follow_for_image(struct trial_run *run, struct trial_job *trial, struct error *err)
 {
-    struct trial_run run = {.spec = spec};
+    AUTO(error_clear) struct error ignored = {0};
+    bool ended = await_end(run, trial, err);
+    run->scheduler.ops->cancel(&run->scheduler, &(struct strvec){&trial->job_id, 1}, &ignored);
+    return ended;
+}
+
+static bool run_trial(struct trial_run *run, const struct site *site, struct trial_job *trial,
+                      struct error *err)
+{
     sigset_t before, stops = signals_stopping();
     trial->request = (struct request){.cpus = 1, .mem_bytes = 128 * MIB, .time_s = 60};
     sigprocmask(SIG_BLOCK, &stops, &before);
-    bool reported = staging_check(spec, err) && scheduler_open_for(&run.scheduler, spec, err) &&
-                    make_folder(&run, err) && submit(&run, site, trial, err) &&
-                    follow(&run, trial, err);
-    trial_run_free(&run);
+    bool done = staging_check(run->spec, err) &&
+                scheduler_open_for(&run->scheduler, run->spec, err) && make_folder(run, err) &&
+                submit(run, site, trial, err) &&
+                (run->image ? follow_for_image : follow)(run, trial, err);
+    trial_run_free(run);
     sigprocmask(SIG_SETMASK, &before, NULL);
-    return reported;
+    return done;
+}
+
+bool trial_job_run(const struct spec *spec, const struct site *site, struct trial_job *trial,
+                   struct error *err)
+{
+    return run_trial(&(struct trial_run){.spec = spec}, site, trial, err);
+}
+
+void trial_image_free(struct trial_image *image)
+{
+    free(image->id);
+}
+
+bool trial_job_find_image(const struct spec *spec, const struct site *site,
+                          struct trial_image *image, struct error *err)
+{
+    for (int tries = 0; tries < MAX_LOST_JOBS; tries++) {
+        AUTO(trial_job_free) struct trial_job trial = {0};
+        struct trial_run run = {.spec = spec, .image = image};
+        if (!run_trial(&run, site, &trial, err))
+            return false;
+        if (run.is_answered || image->id)
+            return true;
+    }
+    error_hint(err, "'snug doctor --submit' may say why; an --image that is named by its digest "
+                    "needs no such job");
+    return error_set(err, "%d jobs that were to look up the image '%s' ended without an answer",
+                     MAX_LOST_JOBS, spec->image);
 }

@@ -19,5 +19,18 @@ bool trial_job_run(const struct spec *spec, const struct site *site, struct tria
                    struct error *err);
 void trial_job_free(struct trial_job *trial);
 
+/* Fill in the first field, and zero the rest. */
+struct trial_image {
+    bool asks_registry; /* else a node's own copy will do */
+    char *id;   /* as in struct job_row; NULL if the registry was asked, and did not give it */
+    int signal; /* the one that cancelled the job, or 0 */
+};
+
+/* Learns from such a job which image the spec's stands for. It waits out a scheduler that is full
+ * or does not answer, and leaves no job behind. */
+bool trial_job_find_image(const struct spec *spec, const struct site *site,
+                          struct trial_image *image, struct error *err);
+void trial_image_free(struct trial_image *image);
+
 /* What marks the report's line in the job's log. */
 #define TRIAL_REPORT_MARK "snug-node: "

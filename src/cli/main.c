@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/help.h"
+#include "os/own_program.h"
 #include "os/signals.h"
 #include "version.h"
 
@@ -114,6 +115,7 @@ int main(int argc, char **argv)
 {
     AUTO(error_clear) struct error err = {0};
     hold_standard_descriptors();
+    own_program_find_converters();
     int status = flush_output(dispatch(argc, argv, &err), &err);
     if (err.what)
         error_print(&err, stderr);

@@ -10,6 +10,7 @@
 #include "command/script_files.h"
 #include "os/file.h"
 #include "os/index_files.h"
+#include "scheduler/image_pin.h"
 
 /* One word that may be a path. */
 struct path_source {
@@ -204,6 +205,8 @@ static void add_program(struct named_files *self)
     AUTO(strvec_free) struct strvec image = {0};
     if (image_needs_apptainer(spec))
         image_dependencies(spec, &image);
+    else if (image_pin_is_needed(spec))
+        strvec_take(&image, image_pin_path(spec));
     for (size_t i = 0; i < image.count; i++)
         add_read(&self->shared, (struct dependency){.path = tidy(self, image.items[i])});
     if (spec->setup && access(spec->setup, R_OK) == 0) {

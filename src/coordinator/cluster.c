@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "allocation/job_ids.h"
-#include "allocation/job_images.h"
 #include "base/clock.h"
 #include "coordinator/detach.h"
 #include "coordinator/feeder.h"
@@ -135,18 +134,16 @@ static void on_signal(const struct coordinator *run, int signal)
         session_notice(run->session, "stopping; Ctrl-C again stops at once");
 }
 
-/* Jobs may have come and gone since the last listing, and others would wait for ever. */
+/* Cancels the jobs that would otherwise wait for ever. */
 static void look_last(const struct coordinator *run, struct scheduler *scheduler)
 {
     AUTO(error_clear) struct error ignored = {0};
     AUTO(job_rows_free) struct job_rows rows = {0};
     const struct scheduler_ops *ops = scheduler->ops;
-    if (!(ops->runs_images || ops->keeps_waiting_jobs) ||
-        !ledger_submission_count(run->plan->ledger) || !ops->list(scheduler, &rows, &ignored))
+    if (!ops->keeps_waiting_jobs || !ledger_submission_count(run->plan->ledger) ||
+        !ops->list(scheduler, &rows, &ignored))
         return;
-    job_images_record(&rows, run->plan->ledger, run->session);
-    if (ops->keeps_waiting_jobs)
-        job_ids_cancel_spent(scheduler, run->plan->ledger, &rows);
+    job_ids_cancel_spent(scheduler, run->plan->ledger, &rows);
 }
 
 void cluster_run_with(const struct coordinator *run, struct scheduler *scheduler)

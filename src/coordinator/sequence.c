@@ -1,7 +1,9 @@
 #include "coordinator/sequence.h"
 
+#include "allocation/image_lookup.h"
 #include "base/emit.h"
 #include "command/image.h"
+#include "learn/autosize.h"
 #include "plan/sites.h"
 #include "plan/upstream.h"
 #include "settings/rules_file.h"
@@ -14,6 +16,7 @@ struct sequence {
     bool resumed;           /* in the last round of an earlier campaign */
     struct strvec detached; /* the names of those that were handed to the scheduler */
     struct strvec left;     /* and of those that wait for one that was */
+    struct image_lookup_cache image;
 };
 
 static void sequence_free(struct sequence *sequence)
@@ -23,6 +26,7 @@ static void sequence_free(struct sequence *sequence)
     free(sequence->stages);
     strvec_free(&sequence->detached);
     strvec_free(&sequence->left);
+    image_lookup_cache_free(&sequence->image);
 }
 
 /* Takes `text`. */
@@ -37,8 +41,22 @@ static bool can_run(const struct sequence *sequence, const struct stage *stage, 
     return sequence->presenter->check_files(stage->plan, err) && stage_check(stage, true, err);
 }
 
+/* This takes a job, so it comes after every check. Another image makes another plan. */
+static bool pin_image(struct sequence *sequence, struct stage *stage, struct error *err)
+{
+    struct image_lookup_result result = {0};
+    const struct ledger *ledger = stage->plan->ledger;
+    bool pinned =
+        image_lookup_pin(&stage->spec, &stage->site, ledger, &sequence->image, &result, err);
+    stage->signal = result.signal;
+    if (result.notice)
+        tell(sequence, result.notice);
+    return pinned && (!result.is_new || !ledger_count(ledger) ||
+                      (autosize_make_plan(stage->planner, err) && can_run(sequence, stage, err)));
+}
+
 /* Waits for the campaigns that it comes after, then plans and checks it. */
-static bool make_ready(const struct sequence *sequence, struct stage *stage, struct error *err)
+static bool make_ready(struct sequence *sequence, struct stage *stage, struct error *err)
 {
     const struct spec *spec = &stage->spec;
     const char *live = NULL;
@@ -56,7 +74,8 @@ static bool make_ready(const struct sequence *sequence, struct stage *stage, str
     if (image_needs_apptainer(spec) && !image_is_stored(spec))
         tell(sequence, str_printf("%s: preparing the image '%s', once", spec->name, spec->image));
     stage->will_run = true;
-    return stage_plan(stage, err) && can_run(sequence, stage, err);
+    return stage_plan(stage, err) && can_run(sequence, stage, err) &&
+           pin_image(sequence, stage, err);
 }
 
 /* One that may follow an earlier campaign of this call is planned again when its turn comes. */

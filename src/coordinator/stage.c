@@ -10,6 +10,7 @@
 #include "os/fs_check.h"
 #include "plan/gather_check.h"
 #include "plan/sites.h"
+#include "plan/visible.h"
 #include "policy/pack.h"
 #include "settings/rules_file.h"
 #include "settings/setup_script.h"
@@ -97,8 +98,8 @@ struct tasklist *stage_fresh_plan(struct stage *stage, const struct site *site)
 
 int stage_refusal_status(const struct stage *stage)
 {
-    return stage->plan && stage->plan->signal ? EXIT_SIGNAL_BASE + stage->plan->signal
-                                              : EXIT_REFUSED;
+    int signal = stage->signal ?: stage->plan ? stage->plan->signal : 0;
+    return signal ? EXIT_SIGNAL_BASE + signal : EXIT_REFUSED;
 }
 
 bool stage_plan(struct stage *stage, struct error *err)
@@ -140,6 +141,7 @@ bool stage_check(const struct stage *stage, bool to_run, struct error *err)
                                      stage->plan->def->reserve, err)) &&
            (!to_run || fs_check(stage->spec.dir, !local || stage->spec.shard.count > 1, err)) &&
            (!local || !to_run || !site_file || sites_check_gpus(&stage->plan->work, err)) &&
-           (local || !for_real || staging_check(&stage->spec, err)) &&
+           (local || !for_real ||
+            (staging_check(&stage->spec, err) && visible_check(stage->plan, err))) &&
            (!to_run || cluster_choice_check(&stage->spec, stage->plan->ledger, err));
 }

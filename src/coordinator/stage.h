@@ -19,6 +19,7 @@ struct stage {
     struct strvec environment;     /* after --setup, once that has run on this machine */
     struct strvec later;           /* the names of the call's campaigns after it */
     bool will_run;                 /* for the definition */
+    int signal;                    /* the one that stopped it after its planning, or 0 */
     const struct round_host *host; /* or NULL */
 };
 

@@ -31,7 +31,6 @@ enum event_kind {
     EVENT_RELEASE,  /* pack, without tasks: those of the chunk that have not begun never will */
     EVENT_ACCEPTED, /* accepted */
     EVENT_PENDING,  /* accepted (less the id), why (its jobs wait; NULL: no reason is given) */
-    EVENT_IMAGE,    /* ran */
     EVENT_JOB_END,  /* job_end, why (the scheduler's own words) */
     EVENT_REVOKE,   /* revoke: the only line of the journal of a job that must not begin */
 };
@@ -182,16 +181,6 @@ static inline uint32_t submit_elements(const struct submit *submit)
     return submit->count / submit_agents(submit);
 }
 
-/* A container image, as it was named and as a node found it. NULL where not known. */
-struct job_image {
-    const char *name, *digest;
-};
-
-static inline bool job_image_has_moved(struct job_image then, struct job_image now)
-{
-    return then.digest && str_equal(then.name, now.name) && !str_equal(then.digest, now.digest);
-}
-
 struct packed {
     const char *id;
     uint32_t n; /* the attempt that the job will make */
@@ -246,11 +235,6 @@ struct event {
             uint32_t run_number, job;
             enum job_outcome outcome;
         } job_end;
-
-        struct {
-            uint32_t run_number, job;
-            struct job_image image;
-        } ran;
 
         struct {
             int64_t format;

@@ -1,6 +1,7 @@
 #include "os/own_program.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <link.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -14,6 +15,14 @@ enum { MAX_COMMAND_LINE_BYTES = 1 << 24 };
  * work with our libc. */
 static const char *const glibc_parts[] = {"libpthread.so.0", "libdl.so.2", "librt.so.1",
                                           "libm.so.6", "libresolv.so.2"};
+
+/* The encodings that base/decode.c reads. glibc loads a module for each, by a table such as this.
+ */
+static const char *const encodings[] = {"UTF-16LE", "WINDOWS-1252"};
+static const char converters[] = "module UTF-16LE// INTERNAL UTF-16 1\n"
+                                 "module UTF-16BE// INTERNAL UTF-16 1\n"
+                                 "alias WINDOWS-1252// CP1252//\n"
+                                 "module CP1252// INTERNAL CP1252 1\n";
 
 /* The first object is the program itself. */
 static int find_interpreter(struct dl_phdr_info *object, size_t size, void *found)
@@ -57,6 +66,29 @@ void own_program_add_words(struct strvec *argv, const char *name)
         strvec_push(argv, word);
 }
 
+char *own_program_library_folder(const char *program)
+{
+    return str_printf("%s.libs", program);
+}
+
+/* glibc reads the variable once, at the first conversion. Tasks have another glibc, and must not
+ * get it. */
+void own_program_find_converters(void)
+{
+    if (!is_run_by_loader())
+        return;
+    AUTO(str_free) char *folder = own_program_library_folder(own_program_path());
+    AUTO(str_free) char *before = str_dup(getenv("GCONV_PATH"));
+    setenv("GCONV_PATH", folder, 1);
+    iconv_t converter = iconv_open("UTF-8", "UTF-8");
+    if ((intptr_t)converter != -1)
+        iconv_close(converter);
+    if (before)
+        setenv("GCONV_PATH", before, 1);
+    else
+        unsetenv("GCONV_PATH");
+}
+
 static bool copy_file(const char *path, int folder, const char *name)
 {
     AUTO(atomic_file_discard) struct atomic_file copy = {0};
@@ -82,6 +114,25 @@ static int list_library(struct dl_phdr_info *object, size_t size, void *paths)
     return 0;
 }
 
+static void list_libraries(struct pairs *paths)
+{
+    iconv_t loaded[ARRAY_LEN(encodings)];
+    for (size_t i = 0; i < ARRAY_LEN(encodings); i++)
+        loaded[i] = iconv_open("UTF-8", encodings[i]);
+    dl_iterate_phdr(list_library, paths);
+    for (size_t i = 0; i < ARRAY_LEN(encodings); i++)
+        if ((intptr_t)loaded[i] != -1)
+            iconv_close(loaded[i]);
+}
+
+static bool write_converters(int folder)
+{
+    AUTO(atomic_file_discard) struct atomic_file file = {0};
+    return atomic_file_open_at(&file, folder, 0600) &&
+           fd_write_all(file.fd, converters, strlen(converters)) &&
+           atomic_file_commit_at(&file, "gconv-modules");
+}
+
 static bool fill_folder(const char *folder, struct error *err)
 {
     AUTO(pairs_free) struct pairs paths = {0};
@@ -89,11 +140,11 @@ static bool fill_folder(const char *folder, struct error *err)
     int fd = mkdir(folder, 0700) == 0 ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (fd < 0)
         return error_errno(err, "cannot create '%s'", folder);
-    dl_iterate_phdr(list_library, &paths);
+    list_libraries(&paths);
     for (size_t i = 0; i < paths.count; i++)
         if (!copy_file(paths.items[i].value, fd, paths.items[i].name))
             return error_errno(err, "cannot copy '%s' to '%s'", paths.items[i].value, folder);
-    return true;
+    return write_converters(fd) || error_errno(err, "cannot write in '%s'", folder);
 }
 
 bool own_program_copy_libraries(const char *folder, struct error *err)

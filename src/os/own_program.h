@@ -11,6 +11,10 @@ const char *own_program_path(void);
 /* Appends the first words for running /proc/self/exe as snug again: `name`, and the loader's. */
 void own_program_add_words(struct strvec *argv, const char *name);
 
+/* Where the copies for a program are: PROGRAM.libs. The caller frees it. */
+char *own_program_library_folder(const char *program);
+/* Has iconv use the copies of its modules, if this process runs from such copies. Call it first. */
+void own_program_find_converters(void);
 /* Makes a folder with copies of our loader and libraries, whole or not at all, unless it exists. */
 bool own_program_copy_libraries(const char *folder, struct error *err);
 /* The file name of our loader; NULL if snug is linked statically. */

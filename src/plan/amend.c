@@ -399,8 +399,6 @@ bool amender_record(struct amender *amender, struct fingerprinter *fingerprinter
     bool rechecked = map_get(&amender->rechecked, history->id) != MAP_MISSING;
     if ((!accepts && !rechecked && currency != CURRENT_TOUCHED) || history->last->is_follower)
         return true;
-    if (!accepts && ledger_image_changed(amender->ledger, history->last))
-        return true; /* a new record would pass for accepting it */
     AUTO(amendment_free)
     struct amendment amendment = {
         .event = {.kind = EVENT_END, .id = history->id, .n = history->last->n}};

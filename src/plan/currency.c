@@ -270,7 +270,6 @@ static bool observe(const struct currency_check *check, struct record_cache *cac
         observe_files(check, &end.tracking, task, arena);
     else
         observe_format1(check, history, task, arena);
-    task->image_changed = ledger_image_changed(check->ledger, history->last);
     task->edits = end.tracking.edits;
     task->appends = end.tracking.appends;
     AUTO(str_free)

@@ -136,10 +136,6 @@ struct staleness stale_judge(const struct stale_case *task)
 
     enum currency worst = task->result_fault ? STALE_RESULT : CURRENT;
     const char *fault = task->result_fault;
-    if (task->image_changed && worst < STALE_SHARED) {
-        worst = STALE_SHARED;
-        fault = "its --image changed";
-    }
     const struct observed_file *cause = NULL;
     bool edits = task->edits, appends = task->appends;
     for (const struct observed_file *file = task->files; file < task->files + task->count; file++) {

@@ -22,7 +22,6 @@ struct stale_case {
     bool succeeded;
     bool edits, appends; /* as in struct tracking */
     bool row_changed, piece_changed, members_changed;
-    bool image_changed;       /* the name of its job's image stands for another now */
     bool result_moved;        /* its earlier stage's is now that of another batch */
     const char *other_input;  /* what its id stands for now, if the attempt had another input */
     bool lacks_record;        /* its dependencies cannot be read */

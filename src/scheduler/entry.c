@@ -15,15 +15,11 @@
 
 enum { WORD_CWD, WORD_LOG_STEM, WORD_UMASK, WORD_SETUP, WORD_COMMAND };
 
-static char *library_folder(const char *program)
-{
-    return str_printf("%s.libs", program);
-}
-
 /* A job that is a coordinator passes on the copy that it was given. */
 static char *find_helper(const char *helper)
 {
-    char *staged = str_printf("%s.libs/%s", own_program_path(), helper);
+    AUTO(str_free) char *folder = own_program_library_folder(own_program_path());
+    char *staged = path_join(folder, helper);
     if (access(staged, X_OK) != 0)
         str_set(&staged, path_find_program(helper, NULL));
     return staged;
@@ -31,7 +27,7 @@ static char *find_helper(const char *helper)
 
 bool entry_stage(const struct job_spec *job, const char *helper, struct error *err)
 {
-    AUTO(str_free) char *folder = library_folder(job->command->items[0]);
+    AUTO(str_free) char *folder = own_program_library_folder(job->command->items[0]);
     AUTO(str_free) char *path = helper ? find_helper(helper) : NULL;
     return own_program_copy_libraries(folder, err) &&
            (!path || own_program_copy_helper(path, folder, helper, err));
@@ -54,7 +50,7 @@ static void add_loader(struct strvec *argv, const char *folder, const char *from
 
 void entry_add_command(struct strvec *argv, const struct job_spec *job)
 {
-    AUTO(str_free) char *folder = library_folder(job->command->items[0]);
+    AUTO(str_free) char *folder = own_program_library_folder(job->command->items[0]);
     mode_t mask = umask(077);
     umask(mask);
     add_loader(argv, folder, path_base(folder));
@@ -70,7 +66,7 @@ void entry_add_command(struct strvec *argv, const struct job_spec *job)
 
 bool entry_add_helper(struct strvec *argv, const char *helper)
 {
-    AUTO(str_free) char *folder = library_folder(own_program_path());
+    AUTO(str_free) char *folder = own_program_library_folder(own_program_path());
     AUTO(str_free) char *path = path_join(folder, helper);
     enum linkage linkage = own_program_linkage_of(path);
     if (linkage == LINKAGE_NOT_BINARY)

@@ -47,8 +47,8 @@ char *job_row_waiting_text(const struct job_row *row)
 struct job_row job_row_copy(const struct job_row *row)
 {
     struct job_row copy = *row;
-    char **texts[] = {&copy.id,       &copy.name,     &copy.state, &copy.reason,      &copy.host,
-                      &copy.log_path, &copy.messages, &copy.image, &copy.image_digest};
+    char **texts[] = {&copy.id,   &copy.name,     &copy.state,    &copy.reason,
+                      &copy.host, &copy.log_path, &copy.messages, &copy.image_id};
     for (size_t i = 0; i < ARRAY_LEN(texts); i++)
         *texts[i] = str_dup(*texts[i]);
     return copy;
@@ -61,8 +61,7 @@ void job_row_free(struct job_row *row)
     free(row->state);
     free(row->reason);
     free(row->host);
-    free(row->image);
-    free(row->image_digest);
+    free(row->image_id);
     free(row->log_path);
     free(row->messages);
 }

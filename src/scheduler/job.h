@@ -30,7 +30,10 @@ struct job_spec {
     struct request request; /* memory and GPUs are for each node, and cores for each rank */
     int32_t nodes;          /* where that is more than the request's */
     const struct placement *placement;
-    const struct spec *spec;      /* for account, project and submit_args */
+    const struct spec *spec; /* for account, project and submit_args */
+    const char
+        *image; /* to run in place of the spec's, from a node's copy if it has one; or NULL */
+    bool asks_registry;           /* for that image, whatever the node has */
     const char *setup;            /* a file to source in a login shell, or NULL */
     const struct strvec *command; /* runs once, on the first node, with the job's index appended */
     bool is_staged;       /* that program and `setup` are copies, which must be the user's own */
@@ -74,19 +77,21 @@ struct job_row {
     bool ran_again;      /* the scheduler started it more than once */
     bool may_still_run;  /* the scheduler gave it up without seeing its processes end */
     bool blocks_all;     /* it cannot start, by `reason`, and no job with these settings could */
+    bool lacks_image;    /* it waits, and a try to pull its image has failed */
     enum job_outcome outcome; /* how it ended */
     char *state;              /* in the scheduler's words */
     char *reason;             /* why it waits */
     int64_t start_s;          /* when the scheduler expects to start it, since 1970; 0: not known */
     char *host;
-    char *image, *image_digest; /* its container's, by name and as its node found it */
-    int exit_code, signal;      /* -1 and 0: none */
-    struct request request;     /* totalled over nodes or chunks; 0 where not known */
-    int32_t nodes;              /* 0: not known */
-    struct usage usage;         /* samples, which miss short peaks */
-    char *log_path;             /* of its standard error */
-    char *messages;             /* lines on its end that the scheduler keeps outside that file */
-    int64_t number;             /* an element's own number, where it has one; else 0 */
+    char *image_id;    /* its container's image by digest, as its node found it */
+    int64_t renewal_s; /* in a submission's first row: what `renew` is to set, once that is due */
+    int exit_code, signal;  /* -1 and 0: none */
+    struct request request; /* totalled over nodes or chunks; 0 where not known */
+    int32_t nodes;          /* 0: not known */
+    struct usage usage;     /* samples, which miss short peaks */
+    char *log_path;         /* of its standard error */
+    char *messages;         /* lines on its end that the scheduler keeps outside that file */
+    int64_t number;         /* an element's own number, where it has one; else 0 */
 };
 
 struct job_rows {

@@ -90,6 +90,10 @@ struct scheduler_ops {
     /* ---- The user's settings. These ask no scheduler. ---- */
     /* Refuses options that mean nothing here. Optional. */
     bool (*check_spec)(const struct spec *spec, struct error *err);
+    /* Refuses a file of this host's that jobs would not see. Unless it `is_given` as an input or
+     * a dependency, its path may mean one of their own. Optional. */
+    bool (*check_visible)(const struct spec *spec, const char *path, bool is_given,
+                          struct error *err);
     /* If this word of --submit-arg, followed by `next`, sets what snug sets: what to do instead.
      * Optional. */
     const char *(*submit_arg_conflict)(const char *arg, const char *next);
@@ -138,6 +142,8 @@ struct scheduler_ops {
     /* Fills in `log_path` and corrects the exit status, where `recall` cannot. Optional. */
     void (*find_logs)(struct scheduler *self, const char *id, struct job_rows *rows);
     bool (*cancel)(struct scheduler *self, const struct strvec *ids, struct error *err);
+    /* Where a job expires unless it is followed: puts that off. Needed if rows have `renewal_s`. */
+    bool (*renew)(struct scheduler *self, const struct job_row *row, struct error *err);
 
     /* ---- The site ---- */
     /* The tiers of spec's partition, or of all where it names none. They are cut

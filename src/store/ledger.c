@@ -91,16 +91,6 @@ const struct error *ledger_warning_at(const struct ledger *ledger, size_t index)
     return &ledger->warnings[index];
 }
 
-struct job_image ledger_image(const struct ledger *ledger)
-{
-    return submissions_image(ledger->submissions);
-}
-
-bool ledger_image_changed(const struct ledger *ledger, const struct attempt *attempt)
-{
-    return submissions_image_changed(ledger->submissions, attempt);
-}
-
 const struct dep_list *ledger_shared_files(const struct ledger *ledger, uint64_t hash)
 {
     return shared_files_find(ledger->shared, hash);
@@ -338,10 +328,6 @@ static void apply(struct ledger *ledger, struct writer *writer, const struct eve
         submissions_apply_release(ledger->submissions, job_of_chunk(ledger, writer, event), event);
     else if (event->kind == EVENT_ACCEPTED || event->kind == EVENT_PENDING)
         submissions_apply_accepted(ledger->submissions, event);
-    else if (event->kind == EVENT_IMAGE)
-        submissions_apply_image(ledger->submissions, writer,
-                                ledger_writer(ledger, event->ran.run_number, event->ran.job)->job,
-                                event);
     else if (event->kind == EVENT_JOB_END)
         apply_job_end(ledger, event);
     else if (event->kind == EVENT_REVOKE && writer->origin.job)

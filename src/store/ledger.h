@@ -56,8 +56,6 @@ const struct submission *ledger_submission_at(const struct ledger *ledger, size_
 size_t ledger_job_count(const struct ledger *ledger);
 const struct job *ledger_job_at(const struct ledger *ledger, size_t index);
 const struct job *ledger_job(const struct ledger *ledger, uint32_t run_number, uint32_t number);
-/* The image of the latest job whose image is known. */
-struct job_image ledger_image(const struct ledger *ledger);
 
 /* The first few cases of damage, each with its file and line. */
 size_t ledger_warning_count(const struct ledger *ledger);
@@ -67,9 +65,6 @@ const struct error *ledger_warning_at(const struct ledger *ledger, size_t index)
  * together with the run directory. True if there was no run. */
 bool ledger_started_here(const struct ledger *ledger);
 
-/* Whether a later job found another image under the name of the one that the attempt ran in, and
- * no run has accepted its result since. */
-bool ledger_image_changed(const struct ledger *ledger, const struct attempt *attempt);
 /* The cluster that the job was submitted to, where its scheduler has several; else NULL. */
 const char *ledger_cluster_of(const struct ledger *ledger, const struct job *job);
 

@@ -319,14 +319,6 @@ static const struct codec_field accepted_fields[] = {
     WHY,
 };
 
-static const struct codec_field image_fields[] = {
-    AT,
-    IS("runner", ran.run_number, UINT32),
-    IS("job", ran.job, UINT32),
-    IS("name", ran.image.name, TEXT),
-    IS("digest", ran.image.digest, TEXT),
-};
-
 static const struct codec_field job_end_fields[] = {
     AT,
     IS("runner", job_end.run_number, UINT32),
@@ -366,7 +358,6 @@ static const struct {
     [EVENT_RELEASE] = {"release", CODEC(struct event, pack_fields, NULL)},
     [EVENT_ACCEPTED] = {"accepted", CODEC(struct event, accepted_fields, NULL)},
     [EVENT_PENDING] = {"pending", CODEC(struct event, accepted_fields, NULL)},
-    [EVENT_IMAGE] = {"image", CODEC(struct event, image_fields, NULL)},
     [EVENT_JOB_END] = {"job_end", CODEC(struct event, job_end_fields, NULL)},
     [EVENT_REVOKE] = {"revoke", CODEC(struct event, revoke_fields, NULL)},
 };
@@ -417,8 +408,6 @@ static bool is_whole(const struct event *event)
             if (!event->pack.tasks[i].id)
                 return false;
         return event->pack.job;
-    case EVENT_IMAGE:
-        return event->ran.run_number && event->ran.job && event->ran.image.digest;
     case EVENT_JOB_END:
         return event->job_end.run_number && event->job_end.job;
     default:

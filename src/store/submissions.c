@@ -7,9 +7,6 @@ struct submissions {
     struct arena arena;
     struct submission **items;
     size_t count;
-    struct job_image image;
-    uint64_t image_job; /* whose image that is, as k << 32 | m */
-    uint32_t image_run; /* the run that first saw it */
 };
 
 struct submissions *submissions_new(struct replay *replay)
@@ -34,11 +31,6 @@ size_t submissions_count(const struct submissions *self)
 const struct submission *submissions_at(const struct submissions *self, size_t index)
 {
     return self->items[index];
-}
-
-struct job_image submissions_image(const struct submissions *self)
-{
-    return self->image;
 }
 
 /* The submission that holds a job, searched from the newest. */
@@ -130,25 +122,4 @@ void submissions_apply_accepted(struct submissions *self, const struct event *ev
         submission->pending = arena_dup(&self->arena, event->why);
     else if (submission)
         submission->job_id = arena_dup(&self->arena, event->accepted.job_id);
-}
-
-void submissions_apply_image(struct submissions *self, const struct writer *writer, struct job *job,
-                             const struct event *event)
-{
-    uint64_t number = (uint64_t)event->ran.run_number << 32 | event->ran.job;
-    job->image = (struct job_image){arena_dup(&self->arena, event->ran.image.name),
-                                    arena_dup(&self->arena, event->ran.image.digest)};
-    if (number < self->image_job)
-        return;
-    if (!str_equal(job->image.digest, self->image.digest))
-        self->image_run = writer->origin.run_number;
-    self->image_job = number;
-    self->image = job->image;
-}
-
-bool submissions_image_changed(const struct submissions *self, const struct attempt *attempt)
-{
-    const struct job *job = self->image.digest ? attempt->origin->writer->job : NULL;
-    return job && job_image_has_moved(job->image, self->image) &&
-           attempt_recorder(attempt)->run_number <= self->image_run;
 }

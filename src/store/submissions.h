@@ -1,5 +1,5 @@
 /* submissions: replays the records of what was sent to a scheduler: each submission, the chunks of
- * its jobs, and the images that they ran. It reads no file. All keeps its address until it is
+ * its jobs. It reads no file. All keeps its address until it is
  * freed. */
 #pragma once
 
@@ -20,12 +20,7 @@ void submissions_apply_pack(struct submissions *submissions, const struct writer
                             struct job *job, const struct event *event, int64_t offset);
 void submissions_apply_release(struct submissions *submissions, struct job *job,
                                const struct event *event);
-void submissions_apply_image(struct submissions *submissions, const struct writer *writer,
-                             struct job *job, const struct event *event);
 
 /* As in store/ledger.h. */
 size_t submissions_count(const struct submissions *submissions);
 const struct submission *submissions_at(const struct submissions *submissions, size_t index);
-struct job_image submissions_image(const struct submissions *submissions);
-bool submissions_image_changed(const struct submissions *submissions,
-                               const struct attempt *attempt);

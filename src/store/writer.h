@@ -64,8 +64,7 @@ struct job {
     bool ended;          /* a job_end is recorded, with: */
     enum job_outcome outcome;
     const char *detail;
-    struct job_image image; /* that it ran, where the scheduler runs images */
-    double missing_s;       /* since when it is unlisted without having begun, on our clock; or 0 */
+    double missing_s; /* since when it is unlisted without having begun, on our clock; or 0 */
 };
 
 struct submission {

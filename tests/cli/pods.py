@@ -4,11 +4,14 @@ own, made from the manifest in docs/kubernetes.md.
 With SNUG_TEST_KUBE_LAB=DIR, the tests use the lab that already runs there.
 """
 
+import ctypes
+import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -18,7 +21,7 @@ import yaml
 from clusters import LAB, Cluster
 from harness import ROOT, Snug, wait_for
 
-BUSYBOX, GLIBC = "localhost/busybox:lab", "localhost/glibc:lab"
+CLONE_NEWNET = 0x40000000
 TOOLS = Path(os.environ.get("KUBE_LAB_TOOLS", "/opt/kube-lab"))
 OURS = "app.kubernetes.io/managed-by=snug"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -58,7 +61,17 @@ class KubeLab:
 
     def image(self, name, folder):
         self.command("image", name, folder)
-        return f"localhost/{name}:lab"
+        return self.image_id(name)
+
+    def image_id(self, name):
+        """Unlike a tag, this takes snug no pod to look up."""
+        with tarfile.open(self.dir / f"images/{name}.tar") as tar:
+            return "sha256:" + hashlib.sha256(tar.extractfile("config.json").read()).hexdigest()
+
+    def enter_network(self, node):
+        """Moves the calling thread for good to that node's network."""
+        with open(f"/proc/{self.pid(node)}/ns/net") as network:
+            assert ctypes.CDLL(None).setns(network.fileno(), CLONE_NEWNET) == 0
 
     def pid(self, daemon):
         return int((self.dir / f"run/{daemon}.pid").read_text().split()[0])
@@ -74,7 +87,7 @@ class Namespace(Cluster):
     the working directory."""
 
     def __init__(self, scratch, programs, lab):
-        self.lab, self.on, self.image = lab, "kubernetes", GLIBC
+        self.lab, self.on, self.image = lab, "kubernetes", lab.image_id("glibc")
         self.top = Path(tempfile.mkdtemp(dir=scratch))
         self.top.chmod(0o777)
         for name in ("work", "wrappers", "home"):

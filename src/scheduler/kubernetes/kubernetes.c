@@ -209,6 +209,17 @@ static bool cancel(struct scheduler *self, const struct strvec *ids, struct erro
     return delete_jobs(self, &whole, err);
 }
 
+static bool renew(struct scheduler *self, const struct job_row *row, struct error *err)
+{
+    AUTO(process_result_free) struct process_result result = {0};
+    AUTO(str_free)
+    char *patch = str_printf("--patch={\"spec\":{\"activeDeadlineSeconds\":%lld}}",
+                             (long long)row->renewal_s);
+    return kubectl_run(self, &result, err, "patch", "job", row->id, "--type=merge", patch, NULL) ||
+           client_said(&result, "(NotFound)") ||
+           error_set(err, "cannot patch job %s to put off its deadline", row->id);
+}
+
 /* ---- Submitting ---- */
 
 static void add_create(struct strvec *argv, const struct job_spec *job)
@@ -397,6 +408,7 @@ const struct scheduler_ops kubernetes_ops = {
     .show_cluster = kubectl_show_cluster,
     .check_cluster = check_cluster,
     .check_spec = kubernetes_check_spec,
+    .check_visible = kubernetes_check_visible,
     .suggest = suggest,
     .join_id = join_id,
     .split_id = split_id,
@@ -413,6 +425,7 @@ const struct scheduler_ops kubernetes_ops = {
     .list = list,
     .recall = recall,
     .cancel = cancel,
+    .renew = renew,
     .describe = describe,
     .index_variables = {VARIABLE_INDEX},
     .array_example = "an Indexed Job with the indexes 0-",

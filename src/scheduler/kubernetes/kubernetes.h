@@ -21,6 +21,10 @@
 #define VARIABLE_CPUS "SNUG_POD_CPUS"
 #define VARIABLE_INDEX "JOB_COMPLETION_INDEX"
 
+/* Nothing of snug's stays for more than a day after its coordinator is gone, beyond its pods' time
+ * limit. A Job's deadline is a lease, which the coordinator renews. */
+enum { LEASE_S = 20 * 3600, RENEWAL_GAP_S = 3600, KEEP_FINISHED_S = 4 * 3600 };
+
 #define NVIDIA_GPU "nvidia.com/gpu"
 #define SEE_MANIFEST "docs/kubernetes.md has a manifest"
 
@@ -51,6 +55,8 @@ double kubectl_quantity(const char *text);
 /* ---- settings.c: the user's options ---- */
 
 bool kubernetes_check_spec(const struct spec *spec, struct error *err);
+bool kubernetes_check_visible(const struct spec *spec, const char *path, bool is_given,
+                              struct error *err);
 /* The value of --submit-arg=--KEY=VALUE, or NULL. */
 const char *kubernetes_submit_arg(const struct spec *spec, const char *key);
 /* Each claim, under the absolute path at which pods mount it. */

@@ -10,9 +10,8 @@
 #define SCRATCH_PATH "/snug-tmp"
 
 enum {
-    MAX_NAME = 57,  /* a pod's host name is NAME-INDEX, and at most 63 long */
-    NAME_TAIL = 30, /* what makes a name unique is at its end */
-    DAY_S = 86400,
+    MAX_NAME = 57,         /* a pod's host name is NAME-INDEX, and at most 63 long */
+    NAME_TAIL = 30,        /* what makes a name unique is at its end */
     PULL_S = 900,          /* a pod's deadline includes pulling its image */
     NODE_MILLICORES = 950, /* the most that is left to a node's own pods, */
     NODE_BYTES = 1 << 30,  /* and of its memory */
@@ -186,7 +185,9 @@ static void add_container(struct strbuf *out, const struct job_spec *job, const 
     entry_add_command(&command, job);
     emit_object(out, NULL);
     add_text(out, "name", "snug");
-    add_text(out, "image", job->spec->image ?: "");
+    add_text(out, "image", job->image ?: job->spec->image ?: "");
+    if (job->image)
+        add_text(out, "imagePullPolicy", job->asks_registry ? "Always" : "IfNotPresent");
     emit_list(out, "command");
     for (size_t i = 0; i < command.count; i++)
         add_verbatim(out, NULL, command.items[i]);
@@ -360,7 +361,7 @@ static void add_pod(struct strbuf *out, const struct job_spec *job, const char *
 }
 
 /* Kubernetes retries nothing, and one pod's failure leaves the others alone. The Job's own deadline
- * counts waiting too: it is there so that a Job that nobody follows does not wait for ever. */
+ * counts waiting too. */
 void kubernetes_write_job(struct strbuf *out, const struct job_spec *job, const char *account)
 {
     AUTO(str_free) char *name = kubernetes_job_name(job->name);
@@ -384,9 +385,8 @@ void kubernetes_write_job(struct strbuf *out, const struct job_spec *job, const 
     emit_int(out, "parallelism", at_once);
     emit_int(out, "backoffLimitPerIndex", 0);
     add_text(out, "podReplacementPolicy", "Failed");
-    emit_int(out, "ttlSecondsAfterFinished", DAY_S);
-    if (life_s)
-        emit_int(out, "activeDeadlineSeconds", MIN(DAY_S + life_s * job->count, INT32_MAX));
+    emit_int(out, "ttlSecondsAfterFinished", KEEP_FINISHED_S);
+    emit_int(out, "activeDeadlineSeconds", MIN(LEASE_S + life_s, INT32_MAX));
     emit_object(out, "template");
     add_pod(out, job, name, account, life_s);
     emit_object_end(out);

@@ -121,6 +121,16 @@ static bool is_indexed(const struct json *job)
     return str_equal(TEXT_OF(job, "spec", "completionMode"), "Indexed");
 }
 
+static bool is_snugs(const struct json *job)
+{
+    return FIELD_OF(job, "metadata", "labels", LABEL_JOB) != NULL;
+}
+
+static int64_t deadline_of(const struct json *job)
+{
+    return json_int(FIELD_OF(job, "spec", "activeDeadlineSeconds"), 0);
+}
+
 /* A Job that is not indexed is one row, of its last pod. */
 static size_t count_rows(const struct json *job)
 {
@@ -186,6 +196,7 @@ static void read_waiting(struct job_row *row, const struct json *pod, const stru
         read_unscheduled(row, unscheduled);
     } else if (has(reason, "Image")) {
         row->blocks_all = is_bad_image(reason, message);
+        row->lacks_image = !has(message, "QPS"); /* which is only the node's own pace */
         row->reason = str_printf("its image cannot be pulled: %s", message ?: reason);
     } else if (has(reason, "Error")) {
         row->blocks_all = str_equal(reason, "CreateContainerConfigError");
@@ -297,9 +308,8 @@ static void read_pod(struct job_row *row, const struct json *pod, int64_t now_s)
 {
     const char *phase = TEXT_OF(pod, "status", "phase");
     const struct json *status = find_status(pod), *state = json_get(status, "state");
-    const char *digest = strstr(TEXT_OF(status, "imageID") ?: "", "sha256:");
-    row->image = str_dup(TEXT_OF(json_at(FIELD_OF(pod, "spec", "containers"), 0), "image"));
-    row->image_digest = str_dup(digest);
+    const char *image = TEXT_OF(status, "imageID") ?: "", *scheme = strstr(image, "://");
+    row->image_id = str_dup(scheme ? scheme + strlen("://") : *image ? image : NULL);
     row->host = str_dup(TEXT_OF(pod, "spec", "nodeName"));
     if (has_ended(pod))
         read_ended(row, pod, json_get(state, "terminated"));
@@ -378,8 +388,7 @@ static void read_podless(struct job_row *row, const struct json *job, size_t ind
         row->exit_code = 0;
     } else if (failure || has_index(TEXT_OF(status, "failedIndexes"), (int64_t)index)) {
         bool is_late = str_equal(TEXT_OF(failure, "reason"), "DeadlineExceeded");
-        bool is_ours = FIELD_OF(job, "metadata", "labels", LABEL_JOB) != NULL;
-        end_row(row, is_late && !is_ours ? JOB_TIMEOUT : JOB_PREEMPTED,
+        end_row(row, is_late && !is_snugs(job) ? JOB_TIMEOUT : JOB_PREEMPTED,
                 is_late ? "DeadlineExceeded" : "its pod was deleted or evicted", NULL);
         row->may_still_run = true;
     } else {
@@ -400,17 +409,26 @@ static int64_t read_amount(const struct json *resources, const char *name)
     return (int64_t)MAX(kubectl_quantity(text), 0);
 }
 
+/* The deadline that gives one of snug's Jobs a whole lease again; 0 if that is not due. */
+static int64_t find_renewal_s(const struct json *job, int64_t life_s, int64_t now_s)
+{
+    int64_t started_s = read_time_s(TEXT_OF(job, "status", "startTime"));
+    int64_t wanted_s = MIN(now_s - started_s + LEASE_S + life_s, INT32_MAX);
+    bool counts = is_snugs(job) && started_s && !kubernetes_finished_s(job) &&
+                  !json_is_true(FIELD_OF(job, "spec", "suspend"));
+    return counts && wanted_s > deadline_of(job) + RENEWAL_GAP_S ? wanted_s : 0;
+}
+
 static struct request read_request(const struct json *job)
 {
     const struct json *pod = FIELD_OF(job, "spec", "template", "spec");
     const struct json *resources = json_get(json_at(json_get(pod, "containers"), 0), "resources");
     int64_t cpus = read_amount(resources, "cpu"), gpus = read_amount(resources, NVIDIA_GPU);
-    return (struct request){
-        .mem_bytes = read_amount(resources, "memory"),
-        .cpus = (int32_t)MIN(cpus, INT32_MAX),
-        .gpus = (int32_t)MIN(gpus, INT32_MAX),
-        .time_s = json_int(json_get(pod, "activeDeadlineSeconds"),
-                           json_int(FIELD_OF(job, "spec", "activeDeadlineSeconds"), 0))};
+    return (struct request){.mem_bytes = read_amount(resources, "memory"),
+                            .cpus = (int32_t)MIN(cpus, INT32_MAX),
+                            .gpus = (int32_t)MIN(gpus, INT32_MAX),
+                            .time_s = json_int(json_get(pod, "activeDeadlineSeconds"),
+                                               is_snugs(job) ? 0 : deadline_of(job))};
 }
 
 struct pod_index {
@@ -482,6 +500,7 @@ static void read_job(const struct kubernetes_objects *objects, const struct pod_
         row->index = is_array(job) ? (int32_t)i : NO_INDEX;
         row->request = request;
         row->nodes = 1;
+        row->renewal_s = i ? 0 : find_renewal_s(job, request.time_s, objects->now_s);
         const struct json *pod = found == MAP_MISSING ? NULL : json_at(objects->pods, found);
         if (!pod || was_put_back(job, pod))
             read_podless(row, job, i, complaint);

@@ -122,6 +122,29 @@ static bool check_on_a_volume(const struct pairs *claims, const char *what, cons
                      is_on_a_volume(claims, real) ? path : real);
 }
 
+/* Where snug itself runs in a pod, what is on its root file system came with an image too. */
+static bool may_be_in_image(const char *path)
+{
+    static const char *const folders[] = {"/bin/", "/etc/",  "/lib/", "/lib64/",
+                                          "/opt/", "/sbin/", "/usr/"};
+    struct stat root, file;
+    for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+        if (str_starts(path, folders[i]))
+            return true;
+    return getenv("KUBERNETES_SERVICE_HOST") && stat("/", &root) == 0 && stat(path, &file) == 0 &&
+           root.st_dev == file.st_dev;
+}
+
+bool kubernetes_check_visible(const struct spec *spec, const char *path, bool is_given,
+                              struct error *err)
+{
+    AUTO(pairs_free) struct pairs claims = {0};
+    AUTO(str_free) char *real = real_path(path);
+    kubernetes_volumes(spec, &claims);
+    return (!is_given && may_be_in_image(real)) ||
+           check_on_a_volume(&claims, "the file", path, err);
+}
+
 static bool check_paths(const struct spec *spec, struct error *err)
 {
     AUTO(pairs_free) struct pairs seen = {0}, claims = {0};

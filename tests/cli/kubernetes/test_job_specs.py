@@ -19,12 +19,16 @@ def site(snug):
     snug.env["PATH"] = f"{snug.dir}/bin:{snug.env['PATH']}"
 
 
-def planned_pod(snug, *options):
+def planned_job(snug, *options):
     script = snug("plan", "--script", *WHOLE, *options, "--", "true", ":::", "a").stdout
     assert "kubectl --context=x --namespace=y create" in script
     job = json.loads(script.split("<<'END_OF_JOB'\n")[1].split("END_OF_JOB")[0])
     assert job["spec"]["backoffLimitPerIndex"] == 0
-    return job["spec"]["template"]["spec"]
+    return job["spec"]
+
+
+def planned_pod(snug, *options):
+    return planned_job(snug, *options)["template"]["spec"]
 
 
 def required_types(pod):
@@ -44,6 +48,33 @@ def test_a_pod_of_a_whole_node_leaves_room_for_the_nodes_own(snug):
     resources = planned_pod(snug, "--cpus", 4, "--mem", "8G - 64M")["containers"][0]["resources"]
     assert resources["limits"] == {"cpu": "4", "memory": str(8 << 30)}
     assert resources["requests"] == {"cpu": "3050m", "memory": str(7 << 30)}
+
+
+def test_a_job_that_nobody_follows_is_gone_within_a_day(snug):
+    job = planned_job(snug)
+    assert job["activeDeadlineSeconds"] + job["ttlSecondsAfterFinished"] <= 86400
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--table", "rows.csv", "--", "cat {file}"],
+        ["--table", "rows.csv", "--python", "f.py:f"],
+        ["--", "cat {}", ":::", "../outside"],
+        ["--", "cat {}", ":::", "link"],
+        ["--", "cat ../outside {}", ":::", "a"],
+        ["--depends", "../outside", "--", "true", ":::", "a"],
+    ],
+)
+def test_a_named_file_must_be_on_a_volume(snug, words):
+    snug.write("outside")
+    snug.write("work/site.yaml", SITE)
+    snug.write("work/f.py", "def f(file): pass")
+    snug.write("work/rows.csv", "id,file\na,/etc/passwd\nb,site.yaml\nc,../outside\n")
+    (snug.dir / "work/link").symlink_to("../outside")
+    said = snug("run", *WHOLE, *words, cwd="work", expect=2).stderr
+    assert f"the file '{snug.dir}/outside' is on no --volume" in said
+    assert not (snug.dir / "work/snug-run").exists()
 
 
 def test_no_text_is_rewritten_and_no_secret_is_in_the_spec(snug):

@@ -9,14 +9,16 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import yaml
 
 from clusters import COUNT, WAIT
-from harness import GIB, MIB, NOBODY, ROOT, wait_for
-from pods import BUSYBOX, GLIBC, INSTANCE_TYPE, KubeLab, Namespace, manifest
+from harness import BUILD, GIB, MIB, NOBODY, ROOT, wait_for
+from pods import INSTANCE_TYPE, KubeLab, Namespace, manifest
+from registry import Image, digest, serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(1200)]
 
@@ -26,6 +28,26 @@ IMAGES = threading.Lock()  # the lab packs one image at a time
 LOST = "node.kubernetes.io/lost:NoExecute"  # as "unreachable", which Kubernetes would take off
 SMALL = ("small", "lab.small", dict(cpus=1, mem="300M", price=1))
 LARGE = ("large", "lab.large", dict(cpus=1, mem="3G", price=10))
+RULES = "- {match: no room, status: out_of_memory}\n"
+STAGES = """
+defaults: {time: 10min, budget: core-hours=100}
+campaigns:
+  copy:
+    inputs: [in/]
+    batch: 2
+    max_mem: 300M
+    command: echo batch >> runs; cat {} > {out}/copy
+  total:
+    gather: copy
+    let: {n: 3}
+    mem: n * 50M
+    retries: 1
+    checkpoint: state
+    command: >-
+      test -n "{checkpoint}" || { echo saved > {out}/state; exit 1; };
+      head -c 70000000 /dev/zero > /dev/shm/more-than-64M; rm /dev/shm/more-than-64M;
+      cat {checkpoint}; sort -u {copy.out}/copy
+"""
 
 
 def scenario(function):
@@ -105,7 +127,6 @@ def tasks_run_as_the_user_with_the_images_environment(ns):
     assert jobs and "private-" not in json.dumps(jobs)
     for job in jobs:
         assert job["spec"]["completionMode"] == "Indexed"
-        assert job["spec"]["ttlSecondsAfterFinished"] <= 86400
     slowly(lambda: all_jobs_have_ended(ns))
     assert "already ok" in ns.run("--env", "GIVEN=private-2", command=command, words=words).stderr
 
@@ -131,9 +152,12 @@ def a_folder_may_have_any_name(ns):
 
 
 @scenario
-def an_image_with_no_c_library_and_no_bash(ns):
-    ns.image = BUSYBOX
-    ns.run(command="test ! -e /lib && " + COUNT, words="a")
+def an_installed_snug_in_an_image_with_no_c_library_and_no_bash(ns):
+    ns.image = ns.lab.image_id("busybox")
+    install = ["cmake", "--install", BUILD, "--prefix", ns.top]
+    subprocess.run(install, capture_output=True)  # the program comes first, and is enough
+    words = ns.args([], "test ! -e /lib && " + COUNT, "a")
+    ns.snug.call([os.environ.get("SNUG_TEST_INSTALLED", ns.top / "bin/snug"), *words], timeout=500)
     ns.assert_each_ran_once("a")
 
 
@@ -155,23 +179,41 @@ def an_image_with_musl(ns):
 
 
 @scenario
-def results_are_stale_once_a_tag_is_seen_to_have_moved(ns):
-    def run_in_version(version, words):
-        files = {"bin/sh": shutil.which("busybox"), "version": ns.snug.write("version", version)}
-        ns.image = make_image(ns, "moving", files)
-        (ns.snug.dir / "go").unlink(missing_ok=True)
-        seen = len(ns.events("image"))
-        process = ns.start("--shell", "sh", words=words)
-        wait_for(lambda: len(ns.events("image")) > seen, 500)
-        ns.let_go()
-        return process.communicate(timeout=500)[1], process.returncode
+def a_run_keeps_to_the_image_that_its_tag_stood_for(ns):
+    """The registry is on the small node's own loopback."""
 
-    assert run_in_version("1", "a")[1] == 0
-    said, status = run_in_version("2", "ab")
-    assert "has changed" in said and status == 1, said
-    assert ns.snug.statuses() == {"a": "stale", "b": "ok"}
-    ns.run("--shell", "sh", "--keep-results", command=WAIT, words="ab")
-    ns.assert_each_ran_once("ab")
+    def run(words):
+        return ns.run(*ns.site(SMALL), "--shell", "sh", "-k", command="tool {}", words=words)
+
+    ns.image = f"localhost:5000/{ns.name}:1"
+    first, second = Image("sh", version="v1"), Image("sh", version="v2")
+    with ThreadPoolExecutor(1, initializer=ns.lab.enter_network, initargs=["n1"]) as on_node:
+        with ExitStack() as stack:
+            registry = on_node.submit(stack.enter_context, serving(first, 5000)).result()
+            assert run("a").stdout == "v1 a\n"
+            registry.image = second
+            moved = run("a")
+            assert moved.stdout == "v2 a\n" and "has changed" in moved.stderr
+    offline = run("a")
+    assert "already ok" in offline.stderr and "cannot ask the registry" in offline.stderr
+    images = {pod_of(job)["containers"][0]["image"] for job in ns.get("jobs")}
+    assert images == {f"{ns.image[:-2]}@{digest(each.manifest)}" for each in (first, second)}
+
+
+@scenario
+def stages_with_batches_learning_a_budget_and_a_checkpoint(ns):
+    """The gather's first attempt leaves a checkpoint and fails. The file is as Windows saves it."""
+    ns.snug.write("snug.yaml", STAGES.encode("utf-16"))
+    for number in range(4):
+        ns.snug.write(f"in/{number}", f"{number}\n")
+    ns.snug("run", *ns.options(), timeout=900)
+    assert ns.snug("cat", "--name", "total").stdout == "saved\n0\n1\n2\n3\n"
+    assert sum(ns.runs().values()) == 2
+    (gather,) = ns.snug.tasks("--name", "total").values()
+    attempts = [(attempt["status"], attempt["mem"]) for attempt in gather["attempts"]]
+    assert attempts == [("error", 150 * MIB), ("ok", 150 * MIB)]
+    said = ns.run("--budget", "core-hours=0.01", words="a", expect=1).stderr
+    assert "--budget" in said and "a" not in ns.runs()
 
 
 @scenario
@@ -184,11 +226,12 @@ def the_manual_gets_a_user_running(ns):
         shutil.copy(path, ns.snug.dir / "tools")
     ns.snug.write("seqs/a.fa", ">a\nACGT\n")
     ns.snug.write("align", '#!/bin/sh\necho "$1" >> runs\n', executable=True)
-    pod["spec"]["containers"][0]["image"] = GLIBC
+    pod["spec"]["containers"][0]["image"] = "localhost/glibc:lab"
     ns.apply(pod)
     ns.admin("wait", "--for=condition=Ready", "--timeout=500s", "pod/snug")
     script = "\n".join(commands_of_the_manual()).replace("-- align", "-- ./align")
-    start = f"export PATH=/work/tools:$PATH LD_LIBRARY_PATH=/work/tools IMAGE={BUSYBOX}\n"
+    image = "localhost/busybox:lab"  # no registry has it, so a node's copy is looked up
+    start = f"export PATH=/work/tools:$PATH LD_LIBRARY_PATH=/work/tools IMAGE={image}\n"
     out = ns.admin("exec", "snug", "--", "sh", "-ec", start + script)
     assert "one tiny job was submitted" in out and "problem" not in out
     assert ns.runs() == {"seqs/a.fa": 1}
@@ -205,11 +248,13 @@ def the_manual_gets_a_user_running(ns):
 
 @scenario
 def a_detached_coordinator_is_a_job_that_retries(ns):
-    """It and its kubectl run in an image with no C library."""
-    ns.image = BUSYBOX
-    fail_once = "test $SNUG_ATTEMPT = 2 || { echo MemoryError >&2; exit 1; }"
+    """It and its kubectl run in an image with no C library, and no modules for iconv."""
+    ns.image = ns.lab.image_id("busybox")
+    ns.snug.write("rules.yaml", RULES.encode("utf-16"))
+    fail_once = "test $SNUG_ATTEMPT = 2 || { echo no room >&2; exit 1; }"
     ns.snug.write("task", f"#!/bin/sh\n{WAIT.replace('{}', '$1')}; {fail_once}", executable=True)
-    said = ns.run("--detach", "--max-mem", "400M", command="./task {}", words="a").stderr
+    options = ("--detach", "--max-mem", "400M", "--rules", "rules.yaml")
+    said = ns.run(*options, command="./task {}", words="a").stderr
     assert "detached" in said
     ns.let_go()
     slowly(lambda: ns.snug.statuses() == {"a": "ok"})
@@ -218,10 +263,13 @@ def a_detached_coordinator_is_a_job_that_retries(ns):
 
 
 @scenario
-def cancel_deletes_only_snugs_own_jobs(ns):
+def a_job_is_renewed_and_cancel_deletes_only_snugs_own(ns):
     process = ns.start(words="a")
     ns.await_runs(1)
     (job,) = ns.get("jobs")
+    ns.admin("patch", "job", ns.job(), "--patch", '{"spec": {"activeDeadlineSeconds": 3000}}')
+    renewed = job["spec"]["activeDeadlineSeconds"]
+    slowly(lambda: ns.get("jobs")[0]["spec"]["activeDeadlineSeconds"] > renewed - 60)
     spec = {"suspend": True, "template": {"spec": pod_of(job)}}
     ns.apply(dict(apiVersion="batch/v1", kind="Job", metadata={"name": "theirs"}, spec=spec))
     diagnose = ("diagnose", "--on", "kubernetes")
@@ -325,6 +373,16 @@ def a_pod_that_is_killed_whole_grows_memory(ns):
 
 
 @scenario
+def a_task_that_the_kernel_kills_grows_memory(ns):
+    """Its supervisor is held meanwhile, or that would stop it first."""
+    fill = "kill -STOP $PPID; ./hog touch=1G && status=0 || status=$?; kill -CONT $PPID"
+    command = f"{COUNT}; test $SNUG_ATTEMPT = 2 || {{ {fill}; exit $status; }}"
+    ns.run("--max-mem", "400M", command=command, words="a")
+    (first, asked), (second, grown) = ns.attempts("a", "status", "mem")
+    assert (first, second) == ("out_of_memory", "ok") and asked < grown
+
+
+@scenario
 def a_full_ephemeral_disk_is_out_of_storage(ns):
     command = "head -c 30000000 /dev/zero > $TMPDIR/{}; sleep 500"
     options = ("--submit-arg=--ephemeral-storage=10Mi", "--attempts", "1")
@@ -334,7 +392,7 @@ def a_full_ephemeral_disk_is_out_of_storage(ns):
 
 @scenario
 def a_bad_image_is_one_error(ns):
-    ns.image = "localhost/Not-An-Image"
+    ns.image = "localhost/Not-An-Image@sha256:0"  # which is not looked up
     assert_one_error(ns.run(words="a", expect=None), "Not-An-Image", "check --image")
     ns.image = "localhost/missing:lab"
     assert_one_error(ns.run("--rerun", words="a", expect=None), "missing:lab", "check --image")
@@ -536,7 +594,7 @@ def outcomes(request, scratch, programs, lab):
     chosen = [
         item.callspec.params["function"]
         for item in request.session.items
-        if getattr(item, "originalname", "") == "test_on_the_lab"
+        if "outcomes" in item.fixturenames and hasattr(item, "callspec")
     ]
     with ThreadPoolExecutor(6) as threads:
         yield {function: threads.submit(play, function) for function in reversed(chosen)}

@@ -91,6 +91,19 @@ TEST(a_pod_says_how_it_ended)
     }
 }
 
+TEST(a_suspended_job_waits_though_its_old_pod_is_still_listed)
+{
+    AUTO(json_free)
+    struct json *items =
+        parse("[{'kind':'Job','metadata':{'name':'j'},'spec':{'suspend':true}},{'kind':'Pod',"
+              "'metadata':{'deletionTimestamp':'2026-01-01T00:00:39Z','labels':{'batch.kubernetes."
+              "io/job-name':'j'}},'status':{" ENDED("Failed", "Error", 143) "}}]");
+    AUTO(job_rows_free) struct job_rows rows = {0};
+    kubernetes_read_jobs(&(struct kubernetes_objects){.jobs = items, .pods = items}, &rows);
+    assert_int_equal(rows.items->phase, JOB_PENDING);
+    assert_false(rows.items->may_have_begun);
+}
+
 TEST(an_index_with_no_pod_is_read_from_its_job)
 {
     static const struct {
@@ -178,6 +191,7 @@ TEST(a_name_fits_a_host_name_and_keeps_its_end)
 }
 
 TESTS(cmocka_unit_test(a_pod_says_how_it_ended),
+      cmocka_unit_test(a_suspended_job_waits_though_its_old_pod_is_still_listed),
       cmocka_unit_test(an_index_with_no_pod_is_read_from_its_job),
       cmocka_unit_test(quantities_are_read_as_kubernetes_means_them),
       cmocka_unit_test(only_a_clear_answer_settles_a_create),
