@@ -3,6 +3,7 @@
 
 #include "cli/lookup.h"
 #include "cli/subcommand.h"
+#include "command/image.h"
 #include "os/safe_path.h"
 #include "report/keyed_mark.h"
 #include "report/phrase.h"
@@ -25,9 +26,62 @@ static void print_name(FILE *stream, const struct ledger *ledger, const char *re
     fprintf(stream, "%s\n", line.data);
 }
 
+static bool shows_only(const struct flags *flags)
+{
+    return !flags->failed && !flags->withdrawn && !flags->images;
+}
+
+/* The campaigns of a run directory share its images. A task that runs may use an older one. */
+static bool list_unused_images(const char *dir, struct strvec *paths, struct error *err)
+{
+    AUTO(strvec_free) struct strvec names = {0};
+    AUTO(pairs_free) struct pairs campaigns = {0};
+    AUTO(str_free) char *store = path_join(dir, ".images");
+    if (access(store, F_OK) != 0)
+        return true;
+    if (!rundir_campaigns(dir, &names, NULL, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO(ledger_free) struct ledger *ledger = ledger_open(dir, names.items[i], err);
+        if (!ledger)
+            return false;
+        const struct header *latest = ledger_latest(ledger);
+        const char *image = latest ? pairs_get(&latest->identity, "--image") : NULL;
+        struct activity activity = view_activity(ledger);
+        if (image && activity.runs + activity.jobs)
+            return true;
+        if (image)
+            pairs_set(&campaigns, names.items[i], image);
+    }
+    image_list_unused(dir, &campaigns, paths);
+    return true;
+}
+
+static bool clean_images(const struct ledger *ledger, bool remove, struct error *err)
+{
+    AUTO(strvec_free) struct strvec paths = {0};
+    AUTO(str_free) char *store = path_join(ledger_dir(ledger), ".images");
+    int64_t bytes = 0;
+    if (!list_unused_images(ledger_dir(ledger), &paths, err))
+        return false;
+    for (size_t i = 0; i < paths.count; i++) {
+        bytes += space_of_entry(AT_FDCWD, paths.items[i]);
+        if (remove && !safe_remove(AT_FDCWD, paths.items[i]))
+            return error_errno(err, "cannot remove '%s'", paths.items[i]);
+    }
+    if (paths.count && remove) {
+        rmdir(store);
+        fprintf(stderr, "unused images: freed %s\n", show_bytes(bytes).text);
+    } else if (paths.count) {
+        puts("all campaigns:");
+        print_kind(ledger, bytes, "unused images", "clean --images");
+    }
+    return true;
+}
+
 static bool clean(struct ledger *ledger, const struct flags *flags, struct error *err)
 {
-    bool only_shows = !flags->failed && !flags->withdrawn;
+    bool only_shows = shows_only(flags);
     struct space failed = {0}, withdrawn = {0};
     struct activity activity = view_activity(ledger);
     if (((only_shows || flags->failed) &&
@@ -125,11 +179,16 @@ static int run(const struct invocation *call, struct error *err)
     AUTO(views_close) struct views views = {0};
     if (!lookup_open(call, SCOPE_ALL, &views, err))
         return EXIT_REFUSED;
-    if (call->flags.all)
-        return remove_all(views.items[0].ledger, err) ? EXIT_ALL_OK : EXIT_REFUSED;
-    for (size_t i = 0; i < views.count; i++)
-        if (!clean(views.items[i].ledger, &call->flags, err))
+    const struct flags *flags = &call->flags;
+    if (flags->all && !remove_all(views.items[0].ledger, err))
+        return EXIT_REFUSED;
+    bool of_tasks = !flags->all && (flags->failed || flags->withdrawn || !flags->images);
+    for (size_t i = 0; of_tasks && i < views.count; i++)
+        if (!clean(views.items[i].ledger, flags, err))
             return EXIT_CANNOT_GO_ON;
+    if ((flags->all || flags->images || shows_only(flags)) &&
+        !clean_images(views.items[0].ledger, flags->all || flags->images, err))
+        return EXIT_CANNOT_GO_ON;
     return EXIT_ALL_OK;
 }
 

@@ -8,9 +8,11 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "os/fingerprint.h"
 #include "os/safe_path.h"
 #include "os/subprocess.h"
+#include "scheduler/image_pin.h"
 #include "scheduler/scheduler.h"
 
 enum { PULL_LIMIT_S = 6 * 3600, LOOKUP_LIMIT_S = 600, MAX_NAME_BYTES = 80, SHA256_DIGITS = 64 };
@@ -108,6 +110,36 @@ void image_dependencies(const struct spec *spec, struct strvec *paths)
     }
     strvec_take(paths,
                 path_join(link + (str_starts(link, project) ? strlen(project) : 0), "digest"));
+}
+
+static void add_used(const struct spec *spec, struct strvec *names)
+{
+    AUTO(str_free) char *link = link_path(spec), *pin = image_pin_path(spec);
+    strvec_push(names, path_base(link));
+    strvec_push(names, path_base(pin));
+    strvec_take(names, image_digest(spec));
+}
+
+/* A run that has yet to record its campaign may be pulling into a draft. */
+static bool may_be_pulled(int store, const char *entry)
+{
+    struct stat st;
+    return *entry == '.' && fstatat(store, entry, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+           clock_wall_s() < (double)st.st_mtime + PULL_LIMIT_S;
+}
+
+void image_list_unused(const char *dir, const struct pairs *campaigns, struct strvec *paths)
+{
+    AUTO(strvec_free) struct strvec used = {0}, entries = {0};
+    AUTO(str_free) char *store = store_dir(&(struct spec){.dir = (char *)dir});
+    AUTO(fd_close) int fd = open(store, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || !safe_list(fd, &entries))
+        return;
+    for (const struct pair *at = campaigns->items; at < campaigns->items + campaigns->count; at++)
+        add_used(&(struct spec){.dir = (char *)dir, .name = at->name, .image = at->value}, &used);
+    for (size_t i = 0; i < entries.count; i++)
+        if (!strvec_has(&used, entries.items[i]) && !may_be_pulled(fd, entries.items[i]))
+            strvec_take(paths, path_join(store, entries.items[i]));
 }
 
 void image_note_failure(struct error *err, const char *said)

@@ -27,5 +27,9 @@ char *image_digest(const struct spec *spec); /* likewise; empty if none is store
 /* Appends the files whose change is a change of the image. */
 void image_dependencies(const struct spec *spec, struct strvec *paths);
 
+/* Lists, as paths, what is stored in a run directory and serves none of its `campaigns`, each
+ * given by its name and its --image. */
+void image_list_unused(const char *dir, const struct pairs *campaigns, struct strvec *paths);
+
 /* Adds the last thing that Apptainer said on standard error to err, as a note. */
 void image_note_failure(struct error *err, const char *said);

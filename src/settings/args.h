@@ -7,23 +7,23 @@
 
 /* Options of one command that belong to no campaign. Strings are NULL where not given. */
 struct flags {
-    bool json, csv, watch;       /* plan, status, explain, diagnose, doctor */
-    bool dry_run, script;        /* run, plan */
-    bool standard_error;         /* cat --stderr */
-    bool submit;                 /* doctor */
-    bool split;                  /* merge */
-    bool link;                   /* export */
-    bool failed, withdrawn, all; /* clean */
-    char *as;                    /* export */
-    char *file;                  /* run -f */
-    char *output;                /* report -o */
-    char *input, *record;        /* exec */
-    int64_t exit_code;           /* diagnose --exit; -1 where not given */
-    int signal;                  /* diagnose --signal; 0 where not given */
-    int64_t attempt;             /* cat; 0 where not given */
-    int64_t run_number;          /* resume --run; 0 where not given */
-    struct strvec sets;          /* run --set */
-    int64_t parallel;            /* replay; 0 where not given */
+    bool json, csv, watch;               /* plan, status, explain, diagnose, doctor */
+    bool dry_run, script;                /* run, plan */
+    bool standard_error;                 /* cat --stderr */
+    bool submit;                         /* doctor */
+    bool split;                          /* merge */
+    bool link;                           /* export */
+    bool failed, withdrawn, images, all; /* clean */
+    char *as;                            /* export */
+    char *file;                          /* run -f */
+    char *output;                        /* report -o */
+    char *input, *record;                /* exec */
+    int64_t exit_code;                   /* diagnose --exit; -1 where not given */
+    int signal;                          /* diagnose --signal; 0 where not given */
+    int64_t attempt;                     /* cat; 0 where not given */
+    int64_t run_number;                  /* resume --run; 0 where not given */
+    struct strvec sets;                  /* run --set */
+    int64_t parallel;                    /* replay; 0 where not given */
 };
 
 struct invocation {

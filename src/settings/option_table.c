@@ -291,6 +291,8 @@ static const struct option_row own_rows[] = {
         "remove failed attempts' files, but not their logs", OPTION_OWN),
     ROW("withdrawn", NULL, switch, FLAGS(withdrawn), FOR_CLEAN,
         "remove the results of withdrawn tasks", OPTION_OWN),
+    ROW("images", NULL, switch, FLAGS(images), FOR_CLEAN,
+        "remove the stored images that no campaign uses", OPTION_OWN),
     ROW("all", NULL, switch, FLAGS(all), FOR_CLEAN,
         "remove the campaign of --name, with its results and tables", OPTION_OWN),
     ROW("split", NULL, switch, FLAGS(split), FOR_MERGE,

@@ -1,24 +1,19 @@
 """--image through real Apptainer, with images made of this machine's own programs."""
 
-import hashlib
-import http.server
-import io
 import json
 import os
-import re
 import shutil
-import subprocess
 import sys
 import sysconfig
-import tarfile
 import tempfile
-import threading
 from pathlib import Path
 
 import pytest
 
 from clusters import both
+from gpus import Nvidia, amd_host, amd_node, uuid
 from harness import MIB, wait_for
+from registry import Image, libraries, serving
 
 APPTAINER = shutil.which("apptainer")
 pytestmark = [
@@ -26,86 +21,12 @@ pytestmark = [
     pytest.mark.slow,
 ]
 HOSTILE = 'a,b:c "q" $(touch MARK) `touch MARK` \\$5'
-OCI = "application/vnd.oci.image"
-
-
-def digest(data):
-    return "sha256:" + hashlib.sha256(data).hexdigest()
-
-
-def libraries(*programs):
-    listed = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
-    return {path: path for path in re.findall(r"\s(/\S+) \(", listed)}
-
-
-class Image:
-    """Has these programs of the host's in /bin, and `tool`, which prints `version`."""
-
-    def __init__(self, *programs, version="v1", files=None):
-        paths = {f"/bin/{name}": shutil.which(name) for name in programs}
-        paths |= libraries(*paths.values()) | (files or {})
-        layer = io.BytesIO()
-        with tarfile.open(fileobj=layer, mode="w", dereference=True) as tar:
-            for inside, outside in paths.items():
-                tar.add(outside, inside.lstrip("/"))
-            script = f'#!/bin/sh\necho {version} "$@"\n'.encode()
-            entry = tarfile.TarInfo("opt/tool/tool")
-            entry.size, entry.mode = len(script), 0o755
-            tar.addfile(entry, io.BytesIO(script))
-        self.layer = layer.getvalue()
-        config = {
-            "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(os.uname().machine),
-            "os": "linux",
-            "config": {"Env": ["PATH=/opt/tool:/bin", "OWN=image", "OMP_NUM_THREADS=99"]},
-            "rootfs": {"type": "layers", "diff_ids": [digest(self.layer)]},
-        }
-        self.config = json.dumps(config).encode()
-        config, layer = [
-            {"mediaType": f"{OCI}.{kind}", "digest": digest(data), "size": len(data)}
-            for kind, data in (("config.v1+json", self.config), ("layer.v1.tar", self.layer))
-        ]
-        manifest = {"mediaType": f"{OCI}.manifest.v1+json", "config": config, "layers": [layer]}
-        self.manifest = json.dumps({"schemaVersion": 2, **manifest}).encode()
-
-    def save(self, snug):
-        """As `docker save` does. Returns the option that names it."""
-        index = json.dumps([{"Config": "config", "Layers": ["layer"]}]).encode()
-        parts = {"manifest.json": index, "config": self.config, "layer": self.layer}
-        with tarfile.open(snug.dir / "image.tar", "w") as tar:
-            for name, data in parts.items():
-                entry = tarfile.TarInfo(name)
-                entry.size = len(data)
-                tar.addfile(entry, io.BytesIO(data))
-        return "--image=docker-archive:image.tar"
-
-
-class Registry(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        image, name = self.server.image, self.path.split("/")[-1]
-        blobs = {digest(blob): blob for blob in (image.config, image.layer)}
-        body = blobs.get(name, image.manifest)
-        self.send_response(404 if name == "absent" else 200)
-        self.send_header("Content-Type", f"{OCI}.manifest.v1+json")
-        self.send_header("Docker-Content-Digest", digest(body))
-        self.send_header("Content-Length", len(body))
-        self.end_headers()
-        if self.command == "GET":
-            self.server.downloads += body is image.layer
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def registry():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.image, server.downloads = Image("sh"), 0
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(Image("sh")) as server:
         yield server
-        server.shutdown()
 
 
 def with_apptainer(snug):
@@ -195,12 +116,19 @@ def test_a_tag_is_pulled_once_and_its_results_are_redone_when_it_moves(snug, reg
     assert "skipped 2" in snug("run", *run).stderr and registry.downloads == 1
     registry.image = Image("sh", version="v2")
     assert snug("run", *run).stdout == "v2 a\nv2 b\n" and registry.downloads == 2
+    stored = snug.dir / "snug-run/.images"
+    assert "unused images" in snug("clean").stdout and len(list(stored.glob("sha256-*"))) == 2
+    snug("clean", "--images")
+    assert len(list(stored.glob("sha256-*"))) == 1
     absent = snug("run", "--image", f"{name}:absent", "--", "x", ":::", "a", expect=2).stderr
     assert "cannot pull the image" in absent and "Apptainer said" in absent
     registry.shutdown()
     registry.server_close()
     offline = snug("run", *run, "c")
     assert offline.stdout == "v2 a\nv2 b\nv2 c\n" and "pulled earlier" in offline.stderr
+    [campaign] = snug.dir.glob("snug-run/tool-*/journal")
+    snug("clean", "--all", "--name", campaign.parent.name)
+    assert not stored.exists()
 
 
 @pytest.mark.parametrize("form", ["tools.sif", "sandbox"])
@@ -236,6 +164,28 @@ def test_limits_peaks_and_signals_are_as_without_an_image(snug):
     run.terminate()
     run.wait()
     assert snug.read("got") == "TERM\n"
+
+
+@pytest.mark.parametrize("flag", ["--nv", "--rocm"])
+def test_only_a_task_that_asks_for_a_gpu_gets_the_driver(snug, flag):
+    """Apptainer is a stand-in that notes its words, as the cards are."""
+    before = []
+    if flag == "--nv":
+        Nvidia(snug)(f"{uuid('a')} total=8000")
+    elif os.path.exists("/dev/nvidiactl"):
+        pytest.skip("this machine has NVIDIA's driver")
+    else:
+        amd_node(snug, 1, 8000, card_mib=8000)
+        before = amd_host(snug)
+    snug.write("bin/apptainer", '#!/bin/sh\necho "$*" >> calls\n', executable=True)
+    snug.env["PATH"] = f"{snug.dir}/bin:{snug.env['PATH']}"
+    snug.write("sandbox/.singularity.d/runscript")
+    for gpus in "01":
+        options = ["--image", "sandbox", "--name", f"gpus{gpus}", "--gpus", gpus]
+        snug.call([*before, snug.bin / "snug", "run", *options, "--", "tool", ":::", f"task{gpus}"])
+    calls = {line.split()[-1]: line.split() for line in snug.read("calls").splitlines() if line}
+    assert {"--nv", "--rocm"} & set(calls["task1"]) == {flag}
+    assert not {"--nv", "--rocm"} & set(calls["task0"])
 
 
 def test_a_python_worker_serves_many_tasks(snug):
