@@ -1,10 +1,11 @@
 """Short tasks on a real Kubernetes.
 
-usage: kubernetes.py [TASKS]
+usage: kubernetes.py [TASKS [TIMES]]
 
 The peer is an Indexed Job with a pod for each task, 16 at once, on the same lab
 (tests/lab/kube-lab, which needs root). snug is timed to its exit, and the Job only to its last
-task. The server's count of requests includes those of the cluster's own parts.
+task. The Job is stopped once it has had TIMES as long as snug [12], since it would take many
+minutes. The server's count of requests includes those of the cluster's own parts.
 """
 
 import json
@@ -24,7 +25,7 @@ LAB = Path(__file__).resolve().parents[1] / "tests/lab/kube-lab"
 TOOLS = Path(os.environ.get("KUBE_LAB_TOOLS", "/opt/kube-lab"))
 NOBODY = 65534
 IMAGE = "localhost/busybox:lab"
-LOOK_S, STALL_S = 5, 120
+LOOK_S = 1
 
 
 def admin(lab, *words, input=None):
@@ -38,23 +39,8 @@ def requests_served(lab):
     return round(sum(map(float, re.findall(r"^apiserver_request_total\S+ (\S+)", metrics, re.M))))
 
 
-def await_plain(lab, tasks):
-    """`kubectl wait` would sit out its whole timeout on a Job that has failed or stalled."""
-    done, moved = 0, time.monotonic()
-    while done < tasks:
-        time.sleep(LOOK_S)
-        status = json.loads(admin(lab, "get", "job/plain", "--output=json")).get("status", {})
-        if status.get("succeeded", 0) > done:
-            done, moved = status["succeeded"], time.monotonic()
-            print(f"Indexed Job: {done} of {tasks}", file=sys.stderr)
-        if status.get("failed") or time.monotonic() > moved + STALL_S:
-            pods = admin(lab, "get", "pods", "--field-selector=status.phase!=Succeeded")
-            warnings = admin(lab, "get", "events", "--field-selector=type=Warning")
-            sys.exit(f"the Indexed Job failed or stalled: {status}\n{pods}{warnings}")
-
-
-def run_plain(lab, tasks):
-    """Seconds taken. With no request for CPU, a pod would get next to none beside one that has."""
+def run_plain(lab, tasks, limit_s):
+    """Tasks done, and seconds taken. A pod with no request for CPU would get next to none."""
     container = {
         "name": "task",
         "image": IMAGE,
@@ -72,9 +58,16 @@ def run_plain(lab, tasks):
     job = dict(apiVersion="batch/v1", kind="Job", metadata={"name": "plain"}, spec=spec)
     submitted = time.time()
     admin(lab, "create", "--filename=-", input=json.dumps(job))
-    await_plain(lab, tasks)
-    check_each_ran_once(lab / "shared/plain", tasks)
-    return (lab / "shared/plain").stat().st_mtime - submitted
+    proof = lab / "shared/plain"
+    while len(done := proof.read_text().split() if proof.exists() else []) < tasks:
+        if time.time() > submitted + limit_s:
+            break
+        time.sleep(LOOK_S)
+    seconds = (proof.stat().st_mtime if len(done) == tasks else time.time()) - submitted
+    status = json.loads(admin(lab, "get", "job/plain", "--output=json"))["status"]
+    if status.get("failed") or not done or len(set(done)) < len(done):
+        sys.exit(f"the Indexed Job did not work: {status}")
+    return len(done), seconds
 
 
 def run_snug(lab, tasks):
@@ -99,29 +92,33 @@ def run_snug(lab, tasks):
     return seconds, (folder / "calls").read_text()
 
 
-def compare(lab, tasks):
+def compare(lab, tasks, times):
     before = requests_served(lab)
     snug_s, log = run_snug(lab, tasks)
     between = requests_served(lab)
-    plain_s = run_plain(lab, tasks)
+    done, plain_s = run_plain(lab, tasks, times * snug_s)
     served = requests_served(lab) - between
     pods = len(list(lab.glob("shared/snug-run/*/journal/1.*.jsonl")))
     calls = len(re.findall(r'"Response" verb=', log))
-    print("| | Pods | Time | API calls by the client | Requests served in all |")
-    print("|---|---|---|---|---|")
-    print(f"| `Indexed Job` | {tasks:,} | {plain_s:.1f} s | | {served:,} |")
-    speed = f"{snug_s:.1f} s: {plain_s / snug_s:.1f} times as fast"
-    print(f"| `snug run --on kubernetes` | {pods} | {speed} | {calls} | {between - before:,} |")
+    print("| | tasks done | in pods | seconds | tasks a second | API calls | requests served |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name, count, pods_used, seconds, own, served_in_all in [
+        ("Indexed Job", done, done, plain_s, 1, served),
+        ("`snug run --on kubernetes`", tasks, pods, snug_s, calls, between - before),
+    ]:
+        speed = f"{seconds:.1f} | {count / seconds:.1f}"
+        print(f"| {name} | {count:,} | {pods_used:,} | {speed} | {own} | {served_in_all:,} |")
+    print(f"\nsnug does {tasks / snug_s / (done / plain_s):.0f} times as many tasks a second.")
 
 
-def main(tasks="1000"):
+def main(tasks="1000", times="12"):
     if os.geteuid() != 0 or not (TOOLS / "bin/kube-apiserver").exists():
         print("Kubernetes: left out, since its lab needs root and 'tests/lab/kube-lab install'")
         return
     with tempfile.TemporaryDirectory(prefix="snug-kube-") as lab:
         subprocess.run([LAB, "start", lab], check=True)
         try:
-            compare(Path(lab), int(tasks))
+            compare(Path(lab), int(tasks), float(times))
         finally:
             subprocess.run([LAB, "stop", lab], check=True)
 
