@@ -9,8 +9,6 @@
 
 enum { BLOCK_BYTES = 512 };
 
-static int64_t space_of_entry(int dir, const char *name);
-
 static int64_t space_within(int dir)
 {
     AUTO(strvec_free) struct strvec entries = {0};
@@ -21,7 +19,7 @@ static int64_t space_within(int dir)
     return bytes;
 }
 
-static int64_t space_of_entry(int dir, const char *name)
+int64_t space_of_entry(int dir, const char *name)
 {
     struct stat st;
     if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) != 0)

@@ -8,7 +8,9 @@ struct space {
     size_t count; /* of attempts or results */
 };
 
-/* All that is in the campaign's folder, as the disk counts it. No link is followed. */
+/* What lies at and beneath an entry of `dir`, as the disk counts it. No link is followed. */
+int64_t space_of_entry(int dir, const char *name);
+/* The same for all that is in the campaign's folder. */
 int64_t space_of_campaign(const struct ledger *ledger);
 
 /* What failed attempts left in their {out}; with `remove`, it goes. Logs and older results stay. A

@@ -1,6 +1,5 @@
-/* submissions: replays the records of what was sent to a scheduler: each submission, the chunks of
- * its jobs. It reads no file. All keeps its address until it is
- * freed. */
+/* submissions: replays the records of what was sent to a scheduler: each submission, and the chunks
+ * of its jobs. It reads no file. All keeps its address until it is freed. */
 #pragma once
 
 #include "store/replay.h"
