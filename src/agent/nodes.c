@@ -42,13 +42,9 @@ static char *environment_suffix(const struct own_job *job)
 /* Not every scheduler passes on what --setup or the user's script has set. */
 static bool save_environment(const struct own_job *job, struct error *err)
 {
-    AUTO(strbuf_free) struct strbuf bytes = {0};
-    for (char **at = environ; *at; at++)
-        strbuf_add(&bytes, *at, strlen(*at) + 1);
     AUTO(str_free) char *suffix = environment_suffix(job);
-    AUTO(str_free) char *name = str_printf("%u.%s", job->run_number, suffix);
-    return private_file_write(ledger_rundir(job->ledger), name, bytes.data, bytes.length, false,
-                              err);
+    return private_file_write_words(ledger_rundir(job->ledger), job->run_number, suffix, environ,
+                                    err);
 }
 
 static bool describes_node(const char *name, const struct scheduler_ops *ops)

@@ -38,20 +38,10 @@ static void await_output(const struct preemption_watch *watch, int wait_ms)
         waitpid(watch->pid, NULL, WNOHANG);
 }
 
-static bool open_pipe(int *read_fd, int *write_fd)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return false;
-    *read_fd = ends[0];
-    *write_fd = ends[1];
-    return true;
-}
-
 static bool start_step(struct preemption_watch *watch, char *const *argv)
 {
     AUTO(fd_close) int input = -1, output = -1, null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    if (!open_pipe(&input, &watch->input_fd) || !open_pipe(&watch->output_fd, &output))
+    if (!fd_open_pipe(&input, &watch->input_fd) || !fd_open_pipe(&watch->output_fd, &output))
         return false;
     struct spawn spawn = {.argv = argv};
     spawn_add_fd(&spawn, input, STDIN_FILENO);

@@ -5,6 +5,7 @@
 
 #include "agent/checkpoint_sources.h"
 #include "base/clock.h"
+#include "base/compare.h"
 #include "input/stamp.h"
 #include "os/fingerprint.h"
 #include "os/write_watch.h"
@@ -198,20 +199,14 @@ uint64_t tracked_shared_content(const struct tracked *tracked)
     return sum;
 }
 
-static int compare_hashes(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) -
-           (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 static bool holds_all(struct file_hashes *after, const struct file_hashes *before)
 {
     if (after->count <= before->count)
         return false;
-    qsort(after->items, after->count, sizeof *after->items, compare_hashes);
+    qsort(after->items, after->count, sizeof *after->items, compare_uint64);
     for (size_t i = 0; i < before->count; i++)
         if (!bsearch(&before->items[i], after->items, after->count, sizeof *after->items,
-                     compare_hashes))
+                     compare_uint64))
             return false;
     return true;
 }

@@ -165,3 +165,10 @@ const char *json_source(const struct json *value)
     }
     return value->source;
 }
+
+struct json *json_try_parse(const char *text)
+{
+    struct json *root = NULL;
+    AUTO(error_clear) struct error ignored = {0};
+    return text && json_parse(text, strlen(text), &root, &ignored) ? root : NULL;
+}

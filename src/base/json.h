@@ -13,6 +13,8 @@ struct json;
  * *root NULL. A number keeps its text, however long. Of two members with one key, json_get gives
  * the last. */
 bool json_parse(const char *text, size_t length, struct json **root, struct error *err);
+/* The same where the cause does not matter: NULL for NULL, or for text that is no JSON. */
+struct json *json_try_parse(const char *text);
 /* The same check without the tree: it gives the value's text. */
 bool json_check(const char *text, size_t length, struct json_span *value, struct error *err);
 void json_free(struct json **root); /* for AUTO */

@@ -71,6 +71,15 @@ bool str_ends(const char *text, const char *suffix)
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+bool str_list_has(const char *list, char separator, const char *word)
+{
+    size_t length = strlen(word);
+    for (const char *at = list; length && at && (at = strstr(at, word)); at++)
+        if ((at == list || at[-1] == separator) && (at[length] == separator || !at[length]))
+            return true;
+    return false;
+}
+
 char *str_trim(char *text)
 {
     while (isspace((unsigned char)*text))

@@ -21,6 +21,8 @@ static inline void str_free(char **text)
 bool str_equal(const char *a, const char *b); /* NULL equals only NULL */
 bool str_starts(const char *text, const char *prefix);
 bool str_ends(const char *text, const char *suffix);
+/* Whether the word is a whole item of the list. NULL has none, and an empty word is in none. */
+bool str_list_has(const char *list, char separator, const char *word);
 /* Cuts white space off both ends, in place, and returns where the text now begins. */
 char *str_trim(char *text);
 /* The whole text as a decimal integer. */

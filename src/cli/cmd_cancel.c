@@ -113,7 +113,7 @@ static bool cancel_and_wait(struct targets *targets, struct error *err)
                     who);
         mentioned |= ask;
         ask_at_s = ask ? now_s + ASK_SCHEDULER_S : ask_at_s;
-        nanosleep(&(struct timespec){.tv_nsec = LOOK_MS * 1000000L}, NULL);
+        clock_sleep_s(LOOK_MS / 1e3);
         unfinished = poll_campaigns(targets, ask ? &jobs : NULL);
     }
     return true;

@@ -47,10 +47,7 @@ static const struct attempt *attempt_to_print(const struct cat_state *printer,
 {
     if (!printer->attempt)
         return task_view->status == STATUS_OK || printer->standard_error ? task_view->last : NULL;
-    const struct attempt *attempt = task_view->history ? task_view->history->last : NULL;
-    while (attempt && attempt->n != printer->attempt)
-        attempt = attempt->previous;
-    return attempt;
+    return history_attempt(task_view->history, printer->attempt);
 }
 
 /* Prints one task's log. An unreadable log does not stop the others; false only if standard output

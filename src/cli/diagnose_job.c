@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/compare.h"
 #include "base/emit.h"
 #include "base/show.h"
 #include "base/text.h"
@@ -246,7 +247,7 @@ static void add_text(struct strbuf *out, const struct scheduler_ops *ops,
 static int by_index(const void *left, const void *right)
 {
     const struct job_row *a = left, *b = right;
-    return (a->index > b->index) - (a->index < b->index);
+    return COMPARE(a->index, b->index);
 }
 
 static bool find_rows(struct scheduler *scheduler, const struct strvec *ids, const char *dir,

@@ -1,6 +1,7 @@
 #include "cli/job_attempts.h"
 
 #include "allocation/job_ids.h"
+#include "base/compare.h"
 #include "os/file.h"
 
 static bool is_from(const struct attempt *attempt, const char *name)
@@ -14,8 +15,7 @@ static int by_index_and_start(const void *left, const void *right)
 {
     const struct job_attempt *a = left, *b = right;
     double a_s = a->attempt->started_s, b_s = b->attempt->started_s;
-    return a->index != b->index ? (a->index > b->index) - (a->index < b->index)
-                                : (a_s > b_s) - (a_s < b_s);
+    return a->index != b->index ? COMPARE(a->index, b->index) : COMPARE(a_s, b_s);
 }
 
 static void gather(struct job_attempts *attempts, const struct scheduler_ops *ops, const char *name)

@@ -66,16 +66,10 @@ static void find_argument(struct argument *argument, const struct braces *braces
     argument->after = MIN(argument->at + braces->end - braces->start, argument->text.length);
 }
 
-static bool is_among(const char *word, const char *spaced_list)
-{
-    AUTO(str_free) char *spaced = str_printf(" %s ", word);
-    return strstr(spaced_list, spaced) != NULL;
-}
-
 static bool follows_any(const struct argument *argument, const char *spaced_list)
 {
     for (size_t i = 0; i < argument->earlier.count; i++)
-        if (is_among(path_base(argument->earlier.items[i]), spaced_list))
+        if (str_list_has(spaced_list, ' ', path_base(argument->earlier.items[i])))
             return true;
     return false;
 }
@@ -109,7 +103,7 @@ static bool is_foreign(const struct braces *braces, const struct argument *argum
 {
     const char *name = braces->name;
     return has_foreign_prefix(argument) || is_declared(braces) ||
-           is_among(name, " print next nextfile exit getline ") ||
+           str_list_has(" print next nextfile exit getline ", ' ', name) ||
            follows_any(argument, " parallel rush ") ||
            (follows_any(argument, " jq yq gojq ") && argument->earlier.count &&
             !strchr(strbuf_text(&argument->text), '/')) ||
@@ -155,7 +149,7 @@ static char *advise_on_parallel(const char *name, const struct template_options 
     if (str_equal(name, "%"))
         return str_dup("in place of GNU parallel's job slot, write {id} or $TMPDIR for a name of "
                        "the task's own, or --gpus 1 for a device");
-    if (part == name || *name == '0' || (*part && !is_among(part, " . / // /. ")))
+    if (part == name || *name == '0' || (*part && !str_list_has(" . / // /. ", ' ', part)))
         return NULL;
     size_t position = strtoul(name, NULL, 10) - !options->no_input;
     if (!position)

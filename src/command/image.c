@@ -165,13 +165,12 @@ void image_note_failure(struct error *err, const char *said)
  * the image. It closes `fd`. */
 static uint64_t hash_tree(int fd)
 {
-    DIR *dir = fdopendir(fd);
+    AUTO(dir_close) DIR *dir = fdopendir(fd);
     uint64_t sum = 0;
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+    for (const struct dirent *entry; (entry = dir_next(dir));) {
         const char *name = entry->d_name;
         struct stat st;
-        if (str_equal(name, ".") || str_equal(name, "..") ||
-            fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW) != 0)
+        if (fstatat(fd, name, &st, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         uint64_t facts[] = {st.st_mode, st.st_size, st.st_mtim.tv_sec, st.st_mtim.tv_nsec};
         uint64_t inside = S_ISDIR(st.st_mode)
@@ -179,8 +178,6 @@ static uint64_t hash_tree(int fd)
                               : XXH64(facts, sizeof facts, 0);
         sum += XXH64(name, strlen(name), inside);
     }
-    if (dir)
-        closedir(dir);
     return sum;
 }
 

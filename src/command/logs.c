@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/compare.h"
 #include "command/shell_split.h"
 #include "diagnose/diagnose.h"
 #include "os/file.h"
@@ -194,7 +195,7 @@ struct logs *logs_open(const struct log_names *names, const struct template_valu
 /* Many programs write their standard output to NAME.out. */
 static void search_directory(struct logs *logs, const char *path, int depth, size_t *entries_left)
 {
-    DIR *dir = opendir(path);
+    AUTO(dir_close) DIR *dir = opendir(path);
     for (struct dirent *entry; dir && *entries_left && (entry = readdir(dir)); --*entries_left) {
         if (entry->d_name[0] == '.')
             continue;
@@ -212,14 +213,11 @@ static void search_directory(struct logs *logs, const char *path, int depth, siz
         if (file)
             file->is_output = !is_log;
     }
-    if (dir)
-        closedir(dir);
 }
 
 static int compare_times(struct timespec a, struct timespec b)
 {
-    return a.tv_sec != b.tv_sec ? (a.tv_sec > b.tv_sec) - (a.tv_sec < b.tv_sec)
-                                : (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+    return a.tv_sec != b.tv_sec ? COMPARE(a.tv_sec, b.tv_sec) : COMPARE(a.tv_nsec, b.tv_nsec);
 }
 
 static int latest_first(const void *left, const void *right)

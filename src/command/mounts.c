@@ -14,15 +14,10 @@ struct mount_walk {
     int links;
 };
 
-static bool is_within(const char *path, const char *dir)
-{
-    return str_starts(path, dir) && (!path[strlen(dir)] || path[strlen(dir)] == '/');
-}
-
 static bool is_within_any(const char *path, const char *const *dirs, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (is_within(path, dirs[i]))
+        if (path_is_within(path, dirs[i]))
             return true;
     return false;
 }
@@ -33,8 +28,8 @@ static bool image_uses(const struct mount_walk *walk, const char *path)
     static const char *const system[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr"};
     bool uses = is_within_any(path, system, ARRAY_LEN(system)) || str_equal(path, "/etc");
     for (size_t i = 0; i < walk->in_image->count; i++)
-        uses |=
-            is_within(path, walk->in_image->items[i]) || is_within(walk->in_image->items[i], path);
+        uses |= path_is_within(path, walk->in_image->items[i]) ||
+                path_is_within(walk->in_image->items[i], path);
     return uses;
 }
 
@@ -46,7 +41,7 @@ static void add_mount(struct strvec *mounts, const char *path)
     AUTO(strvec_free) struct strvec before = *mounts;
     *mounts = (struct strvec){0};
     for (size_t i = 0; i < before.count; i++)
-        if (!is_within(before.items[i], path))
+        if (!path_is_within(before.items[i], path))
             strvec_push(mounts, before.items[i]);
     strvec_push(mounts, path);
 }

@@ -61,12 +61,6 @@ static bool may_be_path(const char *text)
            !str_starts(text, "/proc/") && !str_starts(text, "/sys/");
 }
 
-static bool is_within(const char *path, const char *dir)
-{
-    size_t length = dir ? strlen(dir) : 0;
-    return length && strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/');
-}
-
 /* One spelling for a file in the project, so that a copy of the project tracks its own files. */
 static const char *tidy(const struct named_files *self, const char *path)
 {
@@ -304,7 +298,7 @@ static bool is_of_stage(const struct pair *name)
 static bool names_hold(const struct pairs *names, const char *path)
 {
     for (size_t i = 0; names && i < names->count; i++)
-        if (is_of_stage(&names->items[i]) && is_within(path, names->items[i].value))
+        if (is_of_stage(&names->items[i]) && path_is_within(path, names->items[i].value))
             return true;
     return false;
 }
@@ -373,8 +367,8 @@ static void add_given(const struct named_files *self, const struct template_valu
 
 static bool is_written(const char *path, const char *target, bool is_declared)
 {
-    return str_equal(path, target) ||
-           (is_declared && (is_within(path, target) || fnmatch(target, path, FNM_PATHNAME) == 0));
+    return str_equal(path, target) || (is_declared && (path_is_within(path, target) ||
+                                                       fnmatch(target, path, FNM_PATHNAME) == 0));
 }
 
 bool attempt_paths_writes(const struct attempt_paths *paths, const char *path)
@@ -399,7 +393,7 @@ static void apply_write(const struct named_files *self, const struct path_source
         const char *as_seen = dep.role == ROLE_STAGE ? in_run_dir : target;
         bool written = is_written(dep.path, as_seen, source->is_declared);
         bool is_given = dep_is_input(&dep) || dep.role == ROLE_STAGE;
-        if (is_given && (written || is_within(as_seen, dep.path)))
+        if (is_given && (written || path_is_within(as_seen, dep.path)))
             dep.change = DURING_EDITED;
         written |= dep.role == ROLE_GLOB && fnmatch(dep.path, target, FNM_PATHNAME) == 0;
         if (is_given || !written)
@@ -413,7 +407,7 @@ static void apply_write(const struct named_files *self, const struct path_source
 static bool is_in_out(const struct named_files *self, const struct template_values *values,
                       const struct path_source *source, const char *path)
 {
-    return is_within(path, values->out) ||
+    return path_is_within(path, values->out) ||
            (command_adds_name(self->command, "members") && values->names &&
             str_equal(path, pairs_get(values->names, "members"))) ||
            (self->spec->cd_out && *path != '/' && !source->is_declared);

@@ -24,12 +24,6 @@ static const char shell_words[] =
 static const char script_suffixes[] =
     " .py .sh .bash .zsh .R .r .pl .rb .jl .js .mjs .jar .awk .sed .lua .tcl .m .php .ipynb ";
 
-static bool in_list(const char *list, const char *word)
-{
-    AUTO(str_free) char *spaced = str_printf(" %s ", word);
-    return strstr(list, spaced) != NULL;
-}
-
 /* The PATH that tasks get: NULL for snug's own. */
 static const char *task_path(const struct spec *spec)
 {
@@ -145,7 +139,8 @@ static char *first_program(const char *text)
     if (!name || name[strspn(name, NAME_CHARACTERS)] || first->start != strspn(text, " \t\n") ||
         !str_starts(text + first->start, name) || text[first->start + strlen(name)] == '=')
         return NULL;
-    bool may_be_absent = strstr(text, "||") || getenv("BASH_ENV") || in_list(shell_words, name);
+    bool may_be_absent =
+        strstr(text, "||") || getenv("BASH_ENV") || str_list_has(shell_words, ' ', name);
     return may_be_absent ? NULL : str_dup(name);
 }
 
@@ -193,7 +188,8 @@ static bool is_code(const char *path)
         return false;
     const char *suffix = strrchr(path_base(path), '.');
     AUTO(str_free) char *shebang = read_shebang(path);
-    return shebang || (suffix && in_list(script_suffixes, suffix)) || is_binary_program(path);
+    return shebang || (suffix && str_list_has(script_suffixes, ' ', suffix)) ||
+           is_binary_program(path);
 }
 
 /* Of a module, the file that it would be in the working directory. */
@@ -281,8 +277,9 @@ char *program_text(const struct spec *spec)
 
 char *program_find(const struct spec *spec, const char *name)
 {
-    return spec->image || in_list(shell_words, name) ? NULL
-                                                     : path_find_program(name, task_path(spec));
+    return spec->image || str_list_has(shell_words, ' ', name)
+               ? NULL
+               : path_find_program(name, task_path(spec));
 }
 
 /* A project that is the home directory or the root does not take in all that is installed there. */

@@ -31,7 +31,9 @@ static const struct {
 
 /* PBS, and an outer snug, set thread counts to the cores of the whole job. That is not the
  * user's wish for each task. */
-const char *runtimes_inherited(const char *name)
+/* The user's own value of a variable in snug's environment, without what an outer snug or the
+ * scheduler put there; or NULL. */
+static const char *inherited(const char *name)
 {
     const char *value = getenv(name);
     const char *mark = value ? strstr(value, JVM_OPTIONS_END) : NULL;
@@ -46,7 +48,7 @@ const char *runtimes_inherited(const char *name)
 
 static const char *from_user(const struct pairs *env, const char *name)
 {
-    return pairs_get(env, name) ?: runtimes_inherited(name);
+    return pairs_get(env, name) ?: inherited(name);
 }
 
 static void tell_threads(struct pairs *env, int32_t cpus, bool sets_omp)

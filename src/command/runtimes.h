@@ -19,7 +19,3 @@ void runtimes_tell(struct pairs *env, const struct runtime_limits *limits, bool 
 
 /* Whether a change to the environment, NAME=VALUE, is one that follows the memory limit. */
 bool runtimes_follows_memory(const char *change);
-
-/* The user's own value of a variable in snug's environment, without what an outer snug or the
- * scheduler put there; or NULL. */
-const char *runtimes_inherited(const char *name);

@@ -1,5 +1,6 @@
 #include "command/shell_split.h"
 
+#include "base/compare.h"
 #include "command/shell_reader.h"
 
 static void add_script(struct split_command *split, const char *text, unsigned level);
@@ -45,7 +46,7 @@ struct placed_token {
 static int by_start(const void *left, const void *right)
 {
     const struct placed_token *a = left, *b = right;
-    return (a->token.start > b->token.start) - (a->token.start < b->token.start);
+    return COMPARE(a->token.start, b->token.start);
 }
 
 /* The tokens of the script and of its substitutions, in the order written. */

@@ -10,13 +10,8 @@
 
 static bool has_entries(const char *path)
 {
-    DIR *dir = opendir(path);
-    int entries = 0;
-    while (dir && entries < 3 && readdir(dir))
-        entries++;
-    if (dir)
-        closedir(dir);
-    return entries > 2; /* beside . and .. */
+    AUTO(dir_close) DIR *dir = opendir(path);
+    return dir_next(dir) != NULL;
 }
 
 static bool is_filled(const char *path)

@@ -78,15 +78,9 @@ static struct journal *claim_journal(const struct run_setup *setup, struct error
 static bool keep_words(const struct coordinator *run, const char *suffix,
                        const struct strvec *words, struct error *err)
 {
-    if (!words->count)
-        return true;
-    AUTO(strbuf_free) struct strbuf bytes = {0};
-    for (size_t i = 0; i < words->count; i++)
-        strbuf_add(&bytes, words->items[i], strlen(words->items[i]) + 1);
-    uint32_t run_number = session_run_number(run->session);
-    AUTO(str_free) char *name = str_printf("%u.%s", run_number, suffix);
-    return private_file_write(ledger_rundir(run->plan->ledger), name, bytes.data, bytes.length,
-                              false, err);
+    return !words->count ||
+           private_file_write_words(ledger_rundir(run->plan->ledger),
+                                    session_run_number(run->session), suffix, words->items, err);
 }
 
 /* Stores the --env values where only the user can read them. */

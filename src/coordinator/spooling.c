@@ -1,5 +1,6 @@
 #include "coordinator/spooling.h"
 
+#include "base/compare.h"
 #include "os/signals.h"
 
 bool spooling_begin(const struct plan *plan, struct session *session, struct error *err)
@@ -29,22 +30,16 @@ struct spool_needs {
     bool keeps_unlisted;          /* another shard may have been given other inputs */
 };
 
-static int compare_hashes(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) -
-           (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 static bool has(const struct hashes *hashes, uint64_t hash)
 {
     return hashes->count &&
-           bsearch(&hash, hashes->items, hashes->count, sizeof hash, compare_hashes);
+           bsearch(&hash, hashes->items, hashes->count, sizeof hash, compare_uint64);
 }
 
 static void sort(struct hashes *hashes)
 {
     if (hashes->count)
-        qsort(hashes->items, hashes->count, sizeof *hashes->items, compare_hashes);
+        qsort(hashes->items, hashes->count, sizeof *hashes->items, compare_uint64);
 }
 
 static bool is_needed(void *context, uint64_t hash)

@@ -2,14 +2,6 @@
 
 #include "base/json.h"
 
-static const struct header *header_of(const struct ledger *ledger, uint32_t run_number)
-{
-    for (size_t i = ledger_run_count(ledger); i-- > 0;)
-        if (ledger_run_at(ledger, i)->origin.run_number == run_number)
-            return ledger_run_at(ledger, i)->header;
-    return NULL;
-}
-
 /* A formula is compared without the place where it was written. */
 static const char *value_of(const struct json *settings, const char *key)
 {
@@ -38,8 +30,8 @@ static bool sizes_alike(const struct header *a, const struct header *b)
 
 enum takeover takeover_of(const struct ledger *ledger, uint32_t earlier_run, uint32_t our_run)
 {
-    const struct header *earlier = header_of(ledger, earlier_run);
-    const struct header *ours = header_of(ledger, our_run);
+    const struct header *earlier = ledger_header(ledger, earlier_run);
+    const struct header *ours = ledger_header(ledger, our_run);
     if (!earlier || !ours)
         return TAKEOVER_KEEP;
     if (!sizes_alike(earlier, ours))

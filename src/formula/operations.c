@@ -2,6 +2,7 @@
 #include <math.h>
 #include <strings.h>
 
+#include "base/compare.h"
 #include "base/text.h"
 #include "formula/strings.h"
 #include "formula/tree.h"
@@ -96,7 +97,7 @@ static int compare(double a, double b)
     bool both_whole = a == round(a) && b == round(b);
     if (!both_whole && fabs(a - b) <= 1e-13 * fmax(fabs(a), fabs(b)))
         return 0;
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 static struct value rule_clamp(const struct call *call)

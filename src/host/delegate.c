@@ -63,10 +63,8 @@ static void restore_home(const char *home)
 /* Kills the tasks of pools that were killed together with their supervisors. */
 static void clear_dead_pools(const char *home)
 {
-    DIR *dir = opendir(home);
-    if (!dir)
-        return;
-    for (struct dirent *entry; (entry = readdir(dir));) {
+    AUTO(dir_close) DIR *dir = opendir(home);
+    for (const struct dirent *entry; (entry = dir_next(dir));) {
         if (!str_starts(entry->d_name, "snug.") || str_equal(entry->d_name, REST))
             continue;
         AUTO(str_free) char *path = path_join(home, entry->d_name);
@@ -74,7 +72,6 @@ static void clear_dead_pools(const char *home)
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
             cgroup_destroy(path);
     }
-    closedir(dir);
 }
 
 /* Keeps other pools from arranging the same home at the same time. */

@@ -245,16 +245,13 @@ void scratch_remove_abandoned(void)
     AUTO(strvec_free) struct strvec bases = list_bases();
     AUTO(str_free) char *prefix = root_prefix();
     for (size_t i = 0; i < bases.count; i++) {
-        DIR *dir = opendir(bases.items[i]);
-        if (!dir)
-            continue;
-        for (struct dirent *entry; (entry = readdir(dir));) {
+        AUTO(dir_close) DIR *dir = opendir(bases.items[i]);
+        for (const struct dirent *entry; (entry = dir_next(dir));) {
             if (!str_starts(entry->d_name, prefix) ||
                 strlen(entry->d_name) != strlen(prefix) + strlen(RANDOM_PART))
                 continue;
             AUTO(str_free) char *root = path_join(bases.items[i], entry->d_name);
             remove_if_abandoned(root);
         }
-        closedir(dir);
     }
 }

@@ -15,11 +15,6 @@ struct scratch_paths {
     char *real;
 };
 
-static bool is_within(const char *path, const char *dir)
-{
-    return str_starts(path, dir) && (!path[strlen(dir)] || path[strlen(dir)] == '/');
-}
-
 static struct strvec list(const char *path)
 {
     struct strvec names = {0};
@@ -46,7 +41,7 @@ static bool copy(const struct scratch_paths *scratch, const char *from, const ch
     struct stat st;
     if (!real || stat(real, &st) != 0)
         return errno == ENOENT;
-    if (!is_within(real, scratch->real))
+    if (!path_is_within(real, scratch->real))
         return symlink(real, to) == 0;
     if (!S_ISDIR(st.st_mode))
         return !S_ISREG(st.st_mode) || copy_file(real, to, st.st_mode & ACCESSPERMS);
@@ -75,7 +70,8 @@ static char *keep_beneath(const struct scratch_paths *scratch, const char *dir)
             continue;
         }
         AUTO(str_free) char *real = realpath(path, NULL);
-        if (real && (is_within(real, scratch->real) || is_within(target, scratch->given)) &&
+        if (real &&
+            (path_is_within(real, scratch->real) || path_is_within(target, scratch->given)) &&
             (unlink(path) != 0 || !copy(scratch, real, path, 0)))
             failure = str_printf("'%s' in {out} is a link into $TMPDIR, which is removed, and its "
                                  "target cannot be copied: %s",

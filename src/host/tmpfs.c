@@ -7,6 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "base/show.h"
 #include "os/file.h"
 #include "os/open_files.h"
@@ -58,7 +59,7 @@ static int by_identity(const void *left, const void *right)
     const struct tmpfs_file *a = left, *b = right;
     if (a->device != b->device)
         return a->device < b->device ? -1 : 1;
-    return (a->inode > b->inode) - (a->inode < b->inode);
+    return COMPARE(a->inode, b->inode);
 }
 
 static const struct tmpfs_file *files_find(const struct tmpfs_files *files, dev_t device,

@@ -39,16 +39,6 @@ bool worker_is_started(const struct worker *worker)
     return worker->answer_fd >= 0;
 }
 
-static bool open_pipe(int *read_fd, int *write_fd)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return false;
-    *read_fd = ends[0];
-    *write_fd = ends[1];
-    return true;
-}
-
 static void add_command(struct strvec *argv, const struct launch *launch)
 {
     for (char *const *word = launch->argv; *word; word++) {
@@ -61,8 +51,8 @@ static void add_command(struct strvec *argv, const struct launch *launch)
 pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn,
                    const char *tmpdir)
 {
-    if (!open_pipe(&worker->its_in_fd, &worker->send_fd) ||
-        !open_pipe(&worker->answer_fd, &worker->its_out_fd))
+    if (!fd_open_pipe(&worker->its_in_fd, &worker->send_fd) ||
+        !fd_open_pipe(&worker->answer_fd, &worker->its_out_fd))
         return -1;
     fcntl(worker->send_fd, F_SETFL, O_NONBLOCK);
     fcntl(worker->answer_fd, F_SETFL, O_NONBLOCK);

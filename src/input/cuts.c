@@ -93,10 +93,9 @@ struct cuts *cuts_open(const char *cache_path, const char *work_dir)
     AUTO(stream_close) FILE *stream = file_open_own(cache_path);
     AUTO(str_free) char *text = NULL;
     size_t capacity = 0;
-    for (ssize_t length = 0; stream && (length = getline(&text, &capacity, stream)) > 0;) {
-        AUTO(json_free) struct json *line = NULL;
-        AUTO(error_clear) struct error ignored = {0};
-        if (json_parse(text, (size_t)length, &line, &ignored))
+    while (stream && getline(&text, &capacity, stream) > 0) {
+        AUTO(json_free) struct json *line = json_try_parse(text);
+        if (line)
             load_entry(cuts, line);
     }
     return cuts;

@@ -39,12 +39,6 @@ static void search_free(struct file_search *s)
     arena_free(&s->arena);
 }
 
-static void dir_close(DIR **dir)
-{
-    if (*dir)
-        closedir(*dir);
-}
-
 static bool is_glob(const char *text)
 {
     return strpbrk(text, "*?[\\");
@@ -102,10 +96,9 @@ static bool walk_entries(struct file_search *s, char *const *parts)
     if (!dir && is_absent(errno))
         return true;
     const struct dirent *entry = NULL;
-    while (dir && (errno = 0, entry = readdir(dir))) {
+    while ((entry = dir_next(dir))) {
         const char *name = entry->d_name;
-        if (str_equal(name, ".") || str_equal(name, "..") ||
-            fnmatch(parts[0], name, FNM_PERIOD) != 0 ||
+        if (fnmatch(parts[0], name, FNM_PERIOD) != 0 ||
             (!length && s->is_own && s->is_own(".", name)))
             continue;
         strbuf_puts(&s->path, name);

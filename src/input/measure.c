@@ -355,10 +355,9 @@ void measurer_load(struct measurer *measurer, const char *path)
     AUTO(str_free) char *text = NULL;
     size_t capacity = 0;
     pthread_mutex_lock(&measurer->lock);
-    for (ssize_t length = 0; stream && (length = getline(&text, &capacity, stream)) > 0;) {
-        AUTO(json_free) struct json *line = NULL;
-        AUTO(error_clear) struct error ignored = {0};
-        if (json_parse(text, (size_t)length, &line, &ignored))
+    while (stream && getline(&text, &capacity, stream) > 0) {
+        AUTO(json_free) struct json *line = json_try_parse(text);
+        if (line)
             load_entry(measurer, line);
     }
     pthread_mutex_unlock(&measurer->lock);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "base/show.h"
 #include "learn/predictor.h"
 #include "learn/samples_file.h"
@@ -234,8 +235,7 @@ struct ranked {
 static int compare_longest(const void *left, const void *right)
 {
     const struct ranked *a = left, *b = right;
-    return a->x != b->x ? (a->x < b->x) - (a->x > b->x)
-                        : (a->position > b->position) - (a->position < b->position);
+    return a->x != b->x ? (a->x < b->x) - (a->x > b->x) : COMPARE(a->position, b->position);
 }
 
 static void move_to_front(uint32_t *order, size_t from)

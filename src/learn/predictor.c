@@ -3,6 +3,7 @@
 #include <math.h>
 #include <xxhash.h>
 
+#include "base/compare.h"
 #include "base/show.h"
 #include "learn/features.h"
 #include "learn/past_samples.h"
@@ -399,7 +400,7 @@ static int compare_hashes(const void *left, const void *right)
     const char *a = ((const struct observation *)left)->task->id;
     const char *b = ((const struct observation *)right)->task->id;
     uint64_t first = XXH3_64bits(a, strlen(a)), second = XXH3_64bits(b, strlen(b));
-    return (first > second) - (first < second);
+    return COMPARE(first, second);
 }
 
 /* Shuffled: in the order that they ran, largest first, the latest few would seem to foretell any

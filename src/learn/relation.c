@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/compare.h"
 #include "base/show.h"
 #include "learn/backtest.h"
 
@@ -69,11 +70,6 @@ static struct curve fit(const struct samples *samples, double power)
     return (struct curve){(v - factor * u) / w, factor, power};
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* Scales the curve to lie above all but one example in a hundred, and above every one that needed
  * its whole limit. Returns what it reserves. */
 static double raise_to_cover(const struct samples *samples, struct curve *curve)
@@ -87,7 +83,7 @@ static double raise_to_cover(const struct samples *samples, struct curve *curve)
             least = fmax(least, ratios[i]);
         reserved += curve_at(curve, e->x) * e->seconds;
     }
-    qsort(ratios, samples->count, sizeof *ratios, compare_doubles);
+    qsort(ratios, samples->count, sizeof *ratios, compare_double);
     double scale = MARGIN * fmax(ratios[samples->count - 1 - samples->count / 100], least);
     curve->base *= scale;
     curve->factor *= scale;

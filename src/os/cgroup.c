@@ -8,13 +8,6 @@
 #include "os/file.h"
 #include "os/proc.h"
 
-static bool list_has(const char *list, const char *name)
-{
-    AUTO(strvec_free) struct strvec names = {0};
-    strvec_split(&names, list, ',');
-    return strvec_has(&names, name);
-}
-
 /* Lines read "4:memory:/a/b", or "0::/a/b" for the unified hierarchy. */
 static char *own_path(const char *controller, const char *cgroups, bool *v2)
 {
@@ -27,7 +20,7 @@ static char *own_path(const char *controller, const char *cgroups, bool *v2)
         if (!path)
             continue;
         *path++ = '\0';
-        if (list_has(controllers, controller))
+        if (str_list_has(controllers, ',', controller))
             return str_dup(path);
         if (!*controllers)
             unified = path;
@@ -59,7 +52,8 @@ struct cgroup_chain cgroup_locate(const char *controller, const char *cgroups, c
             continue;
         AUTO(strvec_free) struct strvec words = {0};
         strvec_split(&words, lines.items[i], ' ');
-        if (words.count > 5 && (chain.v2 || list_has(words.items[words.count - 1], controller)))
+        if (words.count > 5 &&
+            (chain.v2 || str_list_has(words.items[words.count - 1], ',', controller)))
             add_dirs(&chain.dirs, path, words.items[3], words.items[4]);
     }
     return chain;

@@ -30,6 +30,33 @@ void stream_close(FILE **file)
     *file = NULL;
 }
 
+void dir_close(DIR **dir)
+{
+    int failure = errno;
+    if (*dir)
+        closedir(*dir);
+    errno = failure;
+}
+
+const struct dirent *dir_next(DIR *dir)
+{
+    const struct dirent *entry = NULL;
+    while (dir && (errno = 0, entry = readdir(dir)))
+        if (!str_equal(entry->d_name, ".") && !str_equal(entry->d_name, ".."))
+            break;
+    return entry;
+}
+
+bool fd_open_pipe(int *read_fd, int *write_fd)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    *read_fd = ends[0];
+    *write_fd = ends[1];
+    return true;
+}
+
 bool fd_write_all(int fd, const void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {
@@ -206,6 +233,12 @@ char *path_dir(const char *path)
     if (!slash)
         return str_dup(".");
     return str_ndup(path, slash == path ? 1 : (size_t)(slash - path));
+}
+
+bool path_is_within(const char *path, const char *dir)
+{
+    size_t length = dir ? strlen(dir) : 0;
+    return length && strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/');
 }
 
 char *path_absolute(const char *path)

@@ -1,6 +1,7 @@
 /* file: whole-file reads and writes, directories and paths. */
 #pragma once
 
+#include <dirent.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
@@ -9,6 +10,11 @@
 void fd_close(int *fd);         /* for AUTO; leaves -1, accepts -1, keeps errno */
 void stream_close(FILE **file); /* for AUTO; accepts NULL */
 
+void dir_close(DIR **dir); /* for AUTO; accepts NULL, keeps errno */
+/* The next entry other than "." and "..". NULL for a NULL `dir`; and at the end, where errno is 0
+ * unless reading failed. */
+const struct dirent *dir_next(DIR *dir);
+bool fd_open_pipe(int *read_fd, int *write_fd); /* both are closed on exec */
 /* These two retry short and interrupted calls. On false, errno says why. */
 bool fd_write_all(int fd, const void *bytes, size_t length);
 /* Appends up to end of file; fails with EFBIG past limit_bytes. */
@@ -42,9 +48,10 @@ bool file_refuse_foreign(const char *path, struct error *err);
  * that what other hosts wrote there is seen. */
 void file_revalidate_dir(const char *path);
 
-char *path_join(const char *dir, const char *name); /* an absolute name stands alone */
-const char *path_base(const char *path);            /* what follows the last slash */
-char *path_dir(const char *path);                   /* "." where there is no slash */
-char *path_absolute(const char *path);              /* resolves no link */
+char *path_join(const char *dir, const char *name);     /* an absolute name stands alone */
+const char *path_base(const char *path);                /* what follows the last slash */
+char *path_dir(const char *path);                       /* "." where there is no slash */
+bool path_is_within(const char *path, const char *dir); /* or is it; false for NULL or "" */
+char *path_absolute(const char *path);                  /* resolves no link */
 /* The executable file that execvp would run, or NULL. `search` is a PATH; NULL means ours. */
 char *path_find_program(const char *name, const char *search);

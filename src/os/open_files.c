@@ -111,15 +111,11 @@ static char *find_written_at(const struct open_files *files, const char *path, c
 
 char *open_files_find_written(const struct open_files *files, const char *dir)
 {
-    DIR *entries = opendir(dir);
+    AUTO(dir_close) DIR *entries = opendir(dir);
     char *found = NULL;
-    if (!entries)
-        return NULL;
-    for (struct dirent *entry; !found && (entry = readdir(entries));) {
+    for (const struct dirent *entry; !found && (entry = dir_next(entries));) {
         AUTO(str_free) char *path = path_join(dir, entry->d_name);
-        if (!str_equal(entry->d_name, ".") && !str_equal(entry->d_name, ".."))
-            found = find_written_at(files, path, entry->d_name);
+        found = find_written_at(files, path, entry->d_name);
     }
-    closedir(entries);
     return found;
 }

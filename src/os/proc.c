@@ -176,14 +176,11 @@ static bool add_children(struct pids *children, pid_t pid, pid_t thread)
 static struct pids numbers_in(const char *path)
 {
     struct pids numbers = {0};
-    DIR *dir = opendir(path);
-    if (!dir)
-        return numbers;
+    AUTO(dir_close) DIR *dir = opendir(path);
     int64_t number;
-    for (struct dirent *entry; (entry = readdir(dir));)
+    for (const struct dirent *entry; (entry = dir_next(dir));)
         if (str_to_int(entry->d_name, &number))
             *ARRAY_PUSH(numbers.items, numbers.count) = (pid_t)number;
-    closedir(dir);
     return numbers;
 }
 

@@ -83,18 +83,14 @@ int safe_file(int root, const char *path, int flags, mode_t mode)
 bool safe_list(int dir, struct strvec *names)
 {
     int fd = open_dir(dir, ".", false);
-    DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+    AUTO(dir_close) DIR *stream = fd < 0 ? NULL : fdopendir(fd);
     if (!stream) {
         fd_close(&fd);
         return false;
     }
-    for (struct dirent *entry; errno = 0, (entry = readdir(stream));)
-        if (!str_equal(entry->d_name, ".") && !str_equal(entry->d_name, ".."))
-            strvec_push(names, entry->d_name);
-    int failure = errno;
-    closedir(stream);
-    errno = failure;
-    return !failure;
+    for (const struct dirent *entry; (entry = dir_next(stream));)
+        strvec_push(names, entry->d_name);
+    return !errno;
 }
 
 bool safe_is_at(int dir, const char *name, const struct stat *file)
@@ -160,9 +156,8 @@ static void remove_entry(struct removal *removal, int dir, const char *name, int
     }
     if (!depth)
         removal->top = fd;
-    for (struct dirent *entry; (entry = readdir(entries));)
-        if (!str_equal(entry->d_name, ".") && !str_equal(entry->d_name, ".."))
-            remove_entry(removal, fd, entry->d_name, depth + 1);
+    for (const struct dirent *entry; (entry = dir_next(entries));)
+        remove_entry(removal, fd, entry->d_name, depth + 1);
     closedir(entries);
     unlinkat(dir, name, AT_REMOVEDIR);
 }

@@ -129,10 +129,8 @@ static bool is_with_a_job(const struct history *history)
 
 static uint64_t submitted_hash(const struct ledger *ledger, const struct job *job)
 {
-    for (size_t i = 0; i < ledger_run_count(ledger); i++)
-        if (ledger_run_at(ledger, i)->origin.run_number == job->writer.origin.run_number)
-            return ledger_run_at(ledger, i)->origin.command_hash;
-    return 0;
+    const struct header *header = ledger_header(ledger, job->writer.origin.run_number);
+    return header ? header->command_hash : 0;
 }
 
 /* A job runs what it was submitted with, and its result would pass for that of today's task. */

@@ -5,15 +5,6 @@
 #include "store/private_files.h"
 #include "store/tasks.h"
 
-static struct json *settings_of(const struct header *header)
-{
-    struct json *settings = NULL;
-    AUTO(error_clear) struct error ignored = {0};
-    if (header->settings)
-        json_parse(header->settings, strlen(header->settings), &settings, &ignored);
-    return settings;
-}
-
 /* Whether each task is one word of standard input. */
 static bool is_plain(const struct json *settings)
 {
@@ -33,7 +24,7 @@ static char *file_name(const struct header *header)
 
 void piped_inputs_save(const struct ledger *ledger, const struct header *header)
 {
-    AUTO(json_free) struct json *settings = settings_of(header);
+    AUTO(json_free) struct json *settings = json_try_parse(header->settings);
     AUTO(strbuf_free) struct strbuf saved = {0};
     AUTO(error_clear) struct error ignored = {0};
     AUTO(str_free) char *name = file_name(header);
@@ -69,7 +60,7 @@ static bool names_a_pipe(const struct json *settings)
 
 bool piped_inputs_restore(struct ledger *ledger, const struct header *header, struct error *err)
 {
-    AUTO(json_free) struct json *settings = settings_of(header);
+    AUTO(json_free) struct json *settings = json_try_parse(header->settings);
     AUTO(strbuf_free) struct strbuf saved = {0};
     AUTO(error_clear) struct error missing = {0};
     AUTO(str_free) char *name = file_name(header);

@@ -8,10 +8,9 @@
 
 void recorded_spec(const struct header *header, struct spec *spec)
 {
-    AUTO(json_free) struct json *settings = NULL;
+    AUTO(json_free) struct json *settings = header ? json_try_parse(header->settings) : NULL;
     AUTO(error_clear) struct error ignored = {0};
-    if (header && header->settings &&
-        json_parse(header->settings, strlen(header->settings), &settings, &ignored))
+    if (settings)
         spec_json_read(settings, spec, &ignored);
 }
 

@@ -19,18 +19,9 @@ struct spending spending_worst(const struct tier *tier, const struct request *re
     return spend(tier, request, agents, request->time_s ? (double)request->time_s : INFINITY);
 }
 
-/* The header of the run that submitted the job, or NULL. */
-static const struct header *submitter_of(const struct ledger *ledger, const struct job *job)
-{
-    for (size_t i = ledger_run_count(ledger); i-- > 0;)
-        if (ledger_run_at(ledger, i)->origin.run_number == job->writer.origin.run_number)
-            return ledger_run_at(ledger, i)->header;
-    return NULL;
-}
-
 static const struct tier *tier_of(const struct ledger *ledger, const struct job *job)
 {
-    const struct header *header = submitter_of(ledger, job);
+    const struct header *header = ledger_header(ledger, job->writer.origin.run_number);
     return header ? site_find_tier(&header->site, job->submission->submit.tier) : NULL;
 }
 
@@ -73,7 +64,7 @@ void spending_charge_jobs(struct budget *budget, const struct ledger *ledger)
         if (!job->writer.origin.is_charged_whole ||
             job_index(job) % submit_agents(&job->submission->submit))
             continue;
-        const struct header *header = submitter_of(ledger, job);
+        const struct header *header = ledger_header(ledger, job->writer.origin.run_number);
         struct spending spent = spending_of_job(ledger, job);
         bool own = !header || shard_overlaps(header->shard, budget->shard);
         spending_add(own ? &budget->spent : &budget->spent_elsewhere, &spent);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/compare.h"
 
 void load_add(struct load *load, const struct request *request, int sign)
 {
@@ -35,17 +36,12 @@ void durations_add(struct durations *durations, double elapsed_s, int64_t limit_
             (float)(elapsed_s / (double)limit_s);
 }
 
-static int compare_floats(const void *a, const void *b)
-{
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
-
 static double ninth_decile(const float *values, size_t count)
 {
     float sorted[ARRAY_LEN(((struct durations *)NULL)->seconds)];
     count = MIN(count, ARRAY_LEN(sorted));
     memcpy(sorted, values, count * sizeof *values);
-    qsort(sorted, count, sizeof *sorted, compare_floats);
+    qsort(sorted, count, sizeof *sorted, compare_float);
     return sorted[count * 9 / 10];
 }
 

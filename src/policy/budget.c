@@ -39,15 +39,6 @@ static double untimed_seconds(const struct attempt *attempt)
     return limit_s > 0 ? fmin(max_s, limit_s) : max_s;
 }
 
-static double hourly_price(const struct request *request, const struct site *site)
-{
-    struct route route;
-    for (size_t i = 0; site && i < site->tier_count; i++)
-        if (!isnan(site->tiers[i].price))
-            return route_find(&(struct routing){.site = site}, request, &route) ? route.price : NAN;
-    return NAN;
-}
-
 struct spending budget_of_attempt(const struct attempt *attempt, const struct site *site)
 {
     if (attempt->is_follower)
@@ -55,7 +46,7 @@ struct spending budget_of_attempt(const struct attempt *attempt, const struct si
     bool timed = !attempt->unended && attempt->usage.elapsed_s >= 0;
     bool priced = timed && attempt->cost >= 0;
     struct spending spending =
-        budget_spending(attempt->request, priced ? NAN : hourly_price(attempt->request, site),
+        budget_spending(attempt->request, priced ? NAN : route_site_price(site, attempt->request),
                         timed ? attempt->usage.elapsed_s : untimed_seconds(attempt));
     if (priced)
         spending.amount[BUDGET_COST] = attempt->cost;

@@ -1,5 +1,6 @@
 #include "policy/halt.h"
 
+#include "base/compare.h"
 #include "base/show.h"
 #include "policy/cause.h"
 
@@ -53,7 +54,7 @@ static int by_size(const void *left, const void *right)
     const struct sized_position *a = left, *b = right;
     if (a->size != b->size)
         return a->size < b->size ? -1 : 1;
-    return (a->position > b->position) - (a->position < b->position);
+    return COMPARE(a->position, b->position);
 }
 
 size_t halt_pick_canaries(const int64_t *sizes, size_t count, size_t wanted, size_t *picked)

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "base/compare.h"
 #include "base/show.h"
 
 #define JOB_RESERVE_BYTES (64 * MIB)
@@ -21,8 +22,6 @@ uint64_t pack_route_key(const struct route *route)
 {
     return XXH3_64bits(route->tiers, route->tier_count);
 }
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int by_kind(const struct pack_item *a, const struct pack_item *b)
 {

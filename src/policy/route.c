@@ -236,3 +236,12 @@ int64_t route_largest(const struct routing *routing, const struct request *reque
     }
     return largest;
 }
+
+double route_site_price(const struct site *site, const struct request *request)
+{
+    struct route route;
+    for (size_t i = 0; site && i < site->tier_count; i++)
+        if (!isnan(site->tiers[i].price))
+            return route_find(&(struct routing){.site = site}, request, &route) ? route.price : NAN;
+    return NAN;
+}

@@ -59,3 +59,6 @@ int64_t route_largest(const struct routing *routing, const struct request *reque
 double route_price(const struct tier *tier, const struct request *request, struct reserve reserve);
 /* The host memory that may hold device data: max(0, mem - margin), or 0 without spill. */
 int64_t route_spill_bytes(const struct routing *routing, const struct request *request);
+/* What an hour of the request costs on the tier that it is routed to. NAN if no price is known, or
+ * `site` is NULL. */
+double route_site_price(const struct site *site, const struct request *request);

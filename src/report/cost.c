@@ -27,17 +27,11 @@ double cost_elapsed_s(const struct attempt *attempt)
     return attempt->started_s > 0 ? fmax(until_s - attempt->started_s, 0) : 0;
 }
 
-static double price_of(const struct site *site, const struct request *request)
-{
-    struct route route;
-    return site && route_find(&(struct routing){.site = site}, request, &route) ? route.price : NAN;
-}
-
 static struct spending reserved_by(const struct attempt *attempt, const struct site *site)
 {
     if (!attempt->unended && attempt->usage.elapsed_s >= 0)
         return budget_of_attempt(attempt, site);
-    return budget_spending(attempt->request, price_of(site, attempt->request),
+    return budget_spending(attempt->request, route_site_price(site, attempt->request),
                            cost_elapsed_s(attempt));
 }
 
@@ -185,8 +179,8 @@ struct cost cost_of(const struct view *view)
         add_task(&cost, &sums, &task_view, site);
     }
     add_jobs(&cost, &sums, view->ledger);
-    cost.flat =
-        budget_spending(&cost.flat_request, price_of(site, &cost.flat_request), sums.once_s);
+    cost.flat = budget_spending(&cost.flat_request, route_site_price(site, &cost.flat_request),
+                                sums.once_s);
     return cost;
 }
 

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/compare.h"
 #include "base/show.h"
 #include "base/text.h"
 #include "policy/budget.h"
@@ -210,12 +211,6 @@ static int by_size(const void *left, const void *right)
     return 0;
 }
 
-static int by_amount(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 /* The smallest, median and largest of one part, over the tasks that will run. */
 static void find_spread(const struct tally *tally, enum resource which, int64_t spread[3])
 {
@@ -229,7 +224,7 @@ static void find_spread(const struct tally *tally, enum resource which, int64_t 
         }
     }
     if (varies)
-        qsort(amounts, count, sizeof *amounts, by_amount);
+        qsort(amounts, count, sizeof *amounts, compare_int64);
     spread[0] = amounts[0];
     spread[1] = amounts[count / 2];
     spread[2] = amounts[count - 1];

@@ -87,10 +87,7 @@ static struct proposal *find_proposal(struct totals *totals, const struct strvec
 
 static double price_of(const struct header *header, const struct request *request)
 {
-    struct route route;
-    if (!header || !route_find(&(struct routing){.site = &header->site}, request, &route))
-        return NAN;
-    return route.price;
+    return route_site_price(header ? &header->site : NULL, request);
 }
 
 static void add_cost(struct proposal *proposal, const struct totals *totals,

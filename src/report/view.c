@@ -13,11 +13,7 @@ enum { SUSPECT_SILENCE_S = 180 };
 
 struct json *view_settings_of(const struct header *header)
 {
-    struct json *object = NULL;
-    AUTO(error_clear) struct error ignored = {0}; /* tasks can be shown without their settings */
-    if (header && header->settings)
-        json_parse(header->settings, strlen(header->settings), &object, &ignored);
-    return object;
+    return header ? json_try_parse(header->settings) : NULL;
 }
 
 static void read_collect(struct view *view, const struct header *header)

@@ -173,15 +173,6 @@ int64_t parse_vram_bytes(const char *text)
     return found;
 }
 
-bool list_has(const char *list, const char *word)
-{
-    size_t length = strlen(word);
-    for (const char *at = list; at; at = strchr(at, ',') ? strchr(at, ',') + 1 : NULL)
-        if (strncmp(at, word, length) == 0 && (at[length] == ',' || !at[length]))
-            return true;
-    return false;
-}
-
 const char *list_value(const char *list, const char *key)
 {
     size_t length = strlen(key);

@@ -21,7 +21,5 @@ char *hostlist_fold(const struct strvec *names);
 /* The GPU memory that a feature or type spells out (vram80g, a100_40gb), or 0. A model's name
  * alone says nothing, since one model is sold with several sizes. */
 int64_t parse_vram_bytes(const char *text);
-/* Whether `word` is one of the comma-separated items. */
-bool list_has(const char *list, const char *word);
 /* Where the value begins in a list such as cpu=4,mem=2G, or NULL. Either list may be NULL. */
 const char *list_value(const char *list, const char *key);

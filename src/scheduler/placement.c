@@ -75,7 +75,7 @@ static void describe(const struct tier_choice *choice, struct placement *place)
     const char *named = query->spec->partition,
                *first = query->site->tiers[choice->first].partition;
     place->partition = gather(choice, offsetof(struct tier, partition), ",");
-    if (named && !(place->partition && strchr(named, ',') && list_has(named, first)))
+    if (named && !(place->partition && strchr(named, ',') && str_list_has(named, ',', first)))
         str_set(&place->partition, str_dup(named));
     place->constraint = gather(choice, offsetof(struct tier, constraint), "|");
     place->gpu_type = gather(choice, offsetof(struct tier, gpu_type), ",");
@@ -214,7 +214,8 @@ static const struct tier *find_rules(const struct tier_choice *choice,
     if (query->discovered || !inventory || !tier_rules_equal(own, &(struct tier){0}))
         return own;
     for (size_t i = 0; i < inventory->tier_count; i++)
-        if (place->partition ? list_has(place->partition, inventory->tiers[i].partition) : i == 0)
+        if (place->partition ? str_list_has(place->partition, ',', inventory->tiers[i].partition)
+                             : i == 0)
             return &inventory->tiers[i];
     return own;
 }
@@ -278,7 +279,7 @@ static bool stays_off(const struct spec *spec, const struct tier *a, const struc
     if (ops->places_by_selector)
         return a->nodes || asks_beyond(&a->selector, &b->selector);
     bool one_partition =
-        spec->partition && !(a->partition && list_has(spec->partition, a->partition));
+        spec->partition && !(a->partition && str_list_has(spec->partition, ',', a->partition));
     if ((!one_partition && !str_equal(a->partition, b->partition)) ||
         (ops->excludes_nodes && (a->nodes || b->nodes)))
         return true;
@@ -308,10 +309,10 @@ static void keep_named_partitions(const char *named, struct site *site)
 {
     bool any = false;
     for (size_t i = 0; i < site->tier_count; i++)
-        any |= site->tiers[i].partition && list_has(named, site->tiers[i].partition);
+        any |= site->tiers[i].partition && str_list_has(named, ',', site->tiers[i].partition);
     size_t kept = 0;
     for (size_t i = 0; i < site->tier_count; i++) {
-        if (any && site->tiers[i].partition && !list_has(named, site->tiers[i].partition))
+        if (any && site->tiers[i].partition && !str_list_has(named, ',', site->tiers[i].partition))
             tier_free(&site->tiers[i]);
         else
             site->tiers[kept++] = site->tiers[i];

@@ -15,7 +15,7 @@
 #include "store/names.h"
 #include "store/tasks.h"
 
-enum { WATCH_INTERVAL_NS = 250 * 1000 * 1000, YIELD_PATIENCE_S = 120 };
+enum { WATCH_INTERVAL_MS = 250, YIELD_PATIENCE_S = 120 };
 
 /* Takes a journal's name with its first line. Fails with err->code EEXIST if it is taken. */
 static bool put_first_line(struct ledger *ledger, uint32_t run_number, uint32_t number,
@@ -106,7 +106,7 @@ static bool watch(struct ledger *ledger, struct writer *other, const struct clai
         if (journal_reader_offset(other->reader) != offset ||
             (claim->waiting && !claim->waiting(claim->context, other, MAX(left_s, 0))))
             break;
-        nanosleep(&(struct timespec){.tv_nsec = WATCH_INTERVAL_NS}, NULL);
+        clock_sleep_s(WATCH_INTERVAL_MS / 1e3);
         if (!ledger_read_writer(ledger, other, err))
             return false;
         bool ask_again = clock_now_s() - asked_s >= HEARTBEAT_S;
@@ -139,7 +139,7 @@ static bool await_yield(struct ledger *ledger, struct writer *other, const struc
     if (!ask(ledger, other, "yield"))
         return true;
     while (other->liveness != LIVENESS_OVER && clock_now_s() < began_s + YIELD_PATIENCE_S) {
-        nanosleep(&(struct timespec){.tv_nsec = WATCH_INTERVAL_NS}, NULL);
+        clock_sleep_s(WATCH_INTERVAL_MS / 1e3);
         if (!ledger_refresh(ledger, err))
             return false;
         if (clock_now_s() - judged_s >= HEARTBEAT_S) {

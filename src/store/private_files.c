@@ -121,3 +121,13 @@ bool private_file_damaged(const struct rundir *rundir, const char *name, struct 
     AUTO(str_free) char *path = private_file_path(rundir, name);
     return error_set(err, "'%s' is damaged", path);
 }
+
+bool private_file_write_words(const struct rundir *rundir, uint32_t run_number, const char *suffix,
+                              char *const *words, struct error *err)
+{
+    AUTO(strbuf_free) struct strbuf bytes = {0};
+    for (; *words; words++)
+        strbuf_add(&bytes, *words, strlen(*words) + 1);
+    AUTO(str_free) char *name = str_printf("%u.%s", run_number, suffix);
+    return private_file_write(rundir, name, bytes.data, bytes.length, false, err);
+}

@@ -24,3 +24,6 @@ void private_file_read_words(const struct rundir *rundir, uint32_t run_number, c
 char *private_file_path(const struct rundir *rundir, const char *name); /* the caller frees it */
 /* Sets err to say that its content is not as it was written, and returns false. */
 bool private_file_damaged(const struct rundir *rundir, const char *name, struct error *err);
+/* Writes the file that private_file_read_words reads. */
+bool private_file_write_words(const struct rundir *rundir, uint32_t run_number, const char *suffix,
+                              char *const *words, struct error *err);

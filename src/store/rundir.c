@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 #include <xxhash.h>
 
+#include "base/compare.h"
 #include "os/safe_path.h"
 #include "store/record.h"
 
@@ -119,12 +120,6 @@ static uint64_t parse_name(const char *name)
     return str_equal(rest, ".jsonl") ? run_number << 32 | job : 0;
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
 bool rundir_list_journals(int campaign_fd, uint64_t **journals, size_t *count)
 {
     AUTO(fd_close) int dir = safe_dir(campaign_fd, "journal", false);
@@ -137,7 +132,7 @@ bool rundir_list_journals(int campaign_fd, uint64_t **journals, size_t *count)
             *ARRAY_PUSH(*journals, *count) = numbers;
     }
     if (*count)
-        qsort(*journals, *count, sizeof **journals, compare_numbers);
+        qsort(*journals, *count, sizeof **journals, compare_uint64);
     return true;
 }
 

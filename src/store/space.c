@@ -49,11 +49,9 @@ static bool take(const struct ledger *ledger, const char *path, bool remove, str
 
 static bool has_checkpoints(const struct ledger *ledger)
 {
-    AUTO(json_free) struct json *settings = NULL;
-    AUTO(error_clear) struct error ignored = {0};
-    const char *text = ledger_latest(ledger) ? ledger_latest(ledger)->settings : NULL;
-    return !text || !json_parse(text, strlen(text), &settings, &ignored) ||
-           json_get(settings, "checkpoint");
+    const struct header *latest = ledger_latest(ledger);
+    AUTO(json_free) struct json *settings = latest ? json_try_parse(latest->settings) : NULL;
+    return !settings || json_get(settings, "checkpoint");
 }
 
 bool space_of_failed(const struct ledger *ledger, bool is_live, bool remove, struct space *space,

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/compare.h"
 #include "base/show.h"
 #include "scheduler/kubernetes/kubernetes.h"
 #include "scheduler/parse.h"
@@ -81,7 +82,7 @@ static int by_size(const void *left, const void *right)
     const struct tier *a = left, *b = right;
     int64_t order = a->gpus != b->gpus ? a->gpus - b->gpus : a->mem_bytes - b->mem_bytes;
     order = order ?: a->cpus - b->cpus;
-    return (order > 0) - (order < 0);
+    return COMPARE(order, 0);
 }
 
 static const char *type_of(const struct tier *tier)

@@ -176,7 +176,8 @@ static bool has_queues_resources(const struct queue_rules *rules, const struct p
             continue;
         const char *name = pair->name + strlen(prefix), *has = available(node, name);
         AUTO(str_free) char *line = str_printf("resources_available.%s = ", name);
-        if (strstr(rules->answers->nodes, line) && !list_has(has ? has : "False", pair->value))
+        if (strstr(rules->answers->nodes, line) &&
+            !str_list_has(has ? has : "False", ',', pair->value))
             return false;
     }
     return true;
@@ -206,7 +207,7 @@ static bool acl_allows(const char *list, const char *name)
         if (str_equal(who, name))
             return *entry != '-';
     }
-    return list_has(list, "+");
+    return str_list_has(list, ',', "+");
 }
 
 static bool open_to_user(const struct pbs_record *queue, const struct pbs_answers *answers)

@@ -58,7 +58,7 @@ static bool find_row(const char *text, size_t count, const char *name, const cha
 
 static bool has_flag(const struct strvec *qos, const char *flag)
 {
-    return qos->count && list_has(qos->items[FLAGS], flag);
+    return qos->count && str_list_has(qos->items[FLAGS], ',', flag);
 }
 
 /* The QOS that a job gets: the user's choice, the default, the only one allowed, or "normal". */
@@ -160,7 +160,7 @@ void slurm_read_limits(const struct slurm_answers *answers, const char *partitio
     bool own_first = has_flag(&own, "OverPartQOS");
     strvec_extend(&levels.rows[!own_first], &own);
     find_row(answers->qos, QOS_COLUMNS, partition_qos, NULL, &levels.rows[own_first]);
-    read_amounts(list_has(enforced, "limits") ? &levels : &(struct levels){0}, limits);
+    read_amounts(str_list_has(enforced, ',', "limits") ? &levels : &(struct levels){0}, limits);
 }
 
 void slurm_limits_free(struct slurm_limits *limits)

@@ -236,8 +236,8 @@ static bool allows(const char *line, const char *allow_key, const char *deny_key
 {
     AUTO(str_free) char *allowed = slurm_read_field(line, allow_key);
     AUTO(str_free) char *denied = slurm_read_field(line, deny_key);
-    return !name || ((!allowed || str_equal(allowed, "ALL") || list_has(allowed, name)) &&
-                     !list_has(denied, name));
+    return !name || ((!allowed || str_equal(allowed, "ALL") || str_list_has(allowed, ',', name)) &&
+                     !str_list_has(denied, ',', name));
 }
 
 /* scontrol has already left out the partitions that the user's groups may not use. */
@@ -256,7 +256,7 @@ static int rank_of(const struct partition *partition)
     if (!qos_allowed || !allows(line, "AllowAccounts", "DenyAccounts", answers->account) ||
         !field_is(line, "State", "UP"))
         return RANK_DOUBTFUL;
-    if (answers->usual_partitions ? list_has(answers->usual_partitions, partition->name)
+    if (answers->usual_partitions ? str_list_has(answers->usual_partitions, ',', partition->name)
                                   : field_is(line, "Default", "YES"))
         return RANK_DEFAULT;
     return field_is(line, "PreemptMode", "OFF") ? RANK_USUAL : RANK_PREEMPTED;
@@ -268,7 +268,9 @@ static const char *memory_enforcement(const char *config)
         setting_has(config, "ConstrainRAMSpace", "yes"))
         return "cgroup";
     AUTO(str_free) char *parameters = slurm_read_setting(config, "JobAcctGatherParams");
-    return !parameters ? NULL : list_has(parameters, "OverMemoryKill") ? "polling" : "none";
+    return !parameters                                       ? NULL
+           : str_list_has(parameters, ',', "OverMemoryKill") ? "polling"
+                                                             : "none";
 }
 
 /* Every element of an array counts against MaxJobCount, which all users share, until some minutes
@@ -299,7 +301,7 @@ void slurm_read_site(const struct slurm_answers *answers, const char *named, str
             AUTO(partition_free)
             struct partition partition = {
                 answers, lines.items[i], .name = slurm_read_field(lines.items[i], "PartitionName")};
-            partition.is_named = partition.name && list_has(named, partition.name);
+            partition.is_named = partition.name && str_list_has(named, ',', partition.name);
             if (!partition.name || (named && !partition.is_named))
                 continue;
             slurm_read_limits(answers, partition.line, &partition.limits);

@@ -234,7 +234,7 @@ static void ask_accounting(struct scheduler *self, struct process_result *replie
     const char *config = strbuf_text(&replies[CONFIG].out);
     AUTO(str_free) char *enforced = slurm_read_setting(config, "AccountingStorageEnforce");
     AUTO(str_free) char *cluster = slurm_read_setting(config, "ClusterName");
-    if (!list_has(enforced, "associations") || !cluster)
+    if (!str_list_has(enforced, ',', "associations") || !cluster)
         return;
     AUTO(str_free) char *name = client_user();
     AUTO(str_free)
