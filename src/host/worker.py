@@ -438,6 +438,8 @@ def serve_by_forks(target: str, tasks: IO[bytes], answers: IO[bytes]) -> None:
 def main(target: str, *options: str) -> None:
     sys.path[:0] = USER_PATH
     sys.argv = [target]
+    if hasattr(sys.stdout, "reconfigure"):  # so that a running task's prints reach its log
+        sys.stdout.reconfigure(line_buffering=True)
     tasks, answers = channel("SNUG_WORKER_IN", "rb"), channel("SNUG_WORKER_OUT", "wb")
     if "fork" in options:
         serve_by_forks(target, tasks, answers)

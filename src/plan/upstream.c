@@ -140,7 +140,8 @@ char *upstream_hindrance(const struct upstream *upstream, const char *id)
         if (!history && (stage->needs_out || tasklist_find(&stage->tasks, id)))
             return str_printf("waits for '%s', which has no result with this id", name);
         if (history && history->status != STATUS_OK)
-            return str_printf("waits for '%s', where it is %s", name, status_name(history->status));
+            return str_printf("waits for '%s', where its status is %s", name,
+                              status_name(history->status));
         if (history && stage->needs_out && !history->last->has_out)
             return str_printf("waits for '%s', whose command has no {out}", name);
     }

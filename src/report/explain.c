@@ -274,7 +274,8 @@ static void add_dependency(void *context, const struct observed_file *file)
 {
     static const char *const states[] = {[FILE_SAME] = "",
                                          [FILE_TOUCHED] = "",
-                                         [FILE_MISSING] = " (missing, which is no change)",
+                                         [FILE_MISSING] =
+                                             " (no such file, which makes nothing stale)",
                                          [FILE_DIFFERENT] = " (changed)",
                                          [FILE_UNVERIFIED] = " (new timestamp or inode)"};
     struct file_list *list = context;

@@ -45,7 +45,7 @@ static void write_shares(FILE *stream, const struct share *shares, size_t count)
     for (size_t i = 0; i < count; i++)
         if (shares[i].amount > 0)
             fprintf(stream, "<li><i class='key fill-%s'></i>%s %s", shares[i].fill,
-                    percents[i] ? show_printf("%d%%", percents[i]).text : "a trace",
+                    percents[i] ? show_printf("%d%%", percents[i]).text : "under 1%",
                     shares[i].name);
     fputs("</ul>", stream);
 }
@@ -150,9 +150,11 @@ static void write_jobs(FILE *stream, const struct cost *cost)
 static void write_attempts(FILE *stream, const struct cost *cost)
 {
     const size_t *count = cost->attempts_of;
-    fprintf(stream, "<p class=quiet>Request times elapsed time, over %s; %s gave no result",
-            phrase_count(cost->attempts, "attempt").text,
-            count[COST_LOST] ? show_count((int64_t)count[COST_LOST]).text : "none");
+    fprintf(
+        stream,
+        "<p class=quiet>Each request multiplied by its elapsed time, over %s; %s gave no result",
+        phrase_count(cost->attempts, "attempt").text,
+        count[COST_LOST] ? show_count((int64_t)count[COST_LOST]).text : "none");
     if (cost->interrupted)
         fprintf(stream, " (%s interrupted)", show_count((int64_t)cost->interrupted).text);
     if (count[COST_REPLACED])

@@ -5,7 +5,7 @@
 #include "store/live.h"
 
 enum column { COLUMN_TASK, COLUMN_ELAPSED, COLUMN_MEMORY, COLUMN_HOST, COLUMN_COUNT };
-enum { GAP = 2, MIN_TASK_WIDTH = 12, NARROW = 60, MAX_HOST_WIDTH = 20 };
+enum { GAP = 2, MIN_TASK_WIDTH = 9, NARROW = 60, MAX_HOST_WIDTH = 20 };
 #define NEAR_LIMIT 0.9
 
 struct running_row {

@@ -55,13 +55,16 @@ static void add_cause_start(const struct summary_text *page, struct widths width
     strbuf_puts(page->out, "  ");
 }
 
-/* Why a task that ran short of something gets no more, where no cap is all that it takes. */
-static const char *obstacle_of(const struct task_view *task_view)
+/* What the cause alone does not tell: that an error will be retried, or why a task that ran short
+ * of something gets no more although no cap is missing. */
+static const char *remark_on(const struct task_view *task_view)
 {
     const struct decision *decision = task_view->decision;
     enum status status = task_view->status;
-    if (decision && (status == STATUS_OUT_OF_STORAGE ||
-                     (task_view_ran_short(task_view) && decision->verb == NEXT_NOTHING)))
+    bool is_error = status == STATUS_ERROR || status == STATUS_CRASHED;
+    if (decision &&
+        (status == STATUS_OUT_OF_STORAGE || (is_error && decision->verb == NEXT_RETRY) ||
+         (task_view_ran_short(task_view) && decision->verb == NEXT_NOTHING)))
         return decision->reason;
     return NULL;
 }
@@ -70,7 +73,7 @@ static void add_cause(const struct summary_text *page, struct widths widths,
                       const struct failure_group *cause)
 {
     add_cause_start(page, widths, cause->count, cause->example.status);
-    const char *lines[] = {cause->example.detail, obstacle_of(&cause->example)};
+    const char *lines[] = {cause->example.detail, remark_on(&cause->example)};
     for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
         if (!lines[i])
             continue;
@@ -180,7 +183,7 @@ void summary_add_run(struct strbuf *out, const struct summary *summary, bool col
     add_body(&page, &totals, summary->spec->collect, CAUSES_AFTER_RUN);
     if (summary->ended)
         add_failed_space(&page, summary->ledger, 10 * MIB);
-    if (summary->stopped)
+    if (summary->stopped && !str_equal(summary->stopped, status_name(STATUS_CANCELLED)))
         add_line(&page, "", summary->stopped);
 
     AUTO(advice_free) struct advice advice = advice_for(&totals, summary->spec, FOR_OWNER);

@@ -171,7 +171,7 @@ function addUseFigure(tasks, title, used, limit, unit) {
   const legend = [["ok", "\u25cf", "ok"], ["failed", "\u00d7", "not ok"], ["running", "\u25a1", "running"],
                   ["request", "\u2501", "request"], ["retry", "\u2191", "raised on a retry or a stretch"]]
     .filter(([name]) => present.has(name)).map(([name, sign, words]) => [sign, MARKS[name].colour, words]);
-  const canvas = addFigure(`${title} by ${sized ? "input size" : "place in the list"}`, legend,
+  const canvas = addFigure(`${title} by ${sized ? "input size" : "input order"}`, legend,
                            `The most is ${unit.show(most)}. The table of tasks has each value.`);
   const tip = element("div", { class: "tip", hidden: "" });
   canvas.after(tip);

@@ -51,6 +51,15 @@ def test_logs_of_running_tasks_and_no_files_afterwards(snug):
     assert not {"live", "attempts"} & set(os.listdir(snug.dir / "snug-run/c"))
 
 
+def test_what_a_python_function_prints_is_in_its_log_while_it_runs(snug):
+    waits = "    while not os.path.exists('go'):\n        time.sleep(0.05)\n"
+    snug.write("f.py", f"import os, time\ndef f(row):\n    print('began')\n{waits}")
+    run = snug.start("run", "--python", "f.py:f", "--vary", "n=1")
+    wait_for(lambda: logs(snug, "n=1") == "began\n")
+    snug.write("go")
+    assert run.wait() == 0
+
+
 def test_a_stream_that_grows_long_is_followed_whole(snug):
     run = snug.start("run", "--quiet", "--", f"echo 0; {until('go')}; seq {{}}", ":::", "9999")
     wait_for(lambda: logs(snug, "9999"))
