@@ -56,6 +56,8 @@ static const char *hint_for(const char *command, long status, bool writes_to_pip
                "sed -n 1,5p does, or call signal.signal(signal.SIGPIPE, signal.SIG_DFL)";
     if (status == STATUS_SIGPIPE && str_starts(command, "eval "))
         return "within eval, a reader that stops early fails its pipeline; use bash -c";
+    if (status == STATUS_SIGPIPE && str_starts(command, "tee "))
+        return "its reader stopped early, so its file is cut short; write tee -p";
     return NULL;
 }
 
@@ -73,6 +75,8 @@ static void add_command(struct strbuf *out, const char *command)
 char *shell_failure_take(const struct shell_parts *parts, struct strbuf *log)
 {
     AUTO(str_free) char *line = parts->count ? take_line(log) : NULL;
+    for (char *earlier; line && (earlier = take_line(log));) /* the first is the cause */
+        str_set(&line, earlier);
     char *at = line;
     size_t index = line ? strtoul(line, &at, 10) : 0;
     if (at == line || *at++ != ':' || index >= parts->count)

@@ -4,16 +4,22 @@
 #include <ctype.h>
 
 #include "command/shell_reader.h"
+#include "os/file.h"
 
 enum { MAX_DEPTH = 200 };
 
 static const char list_enders[] = "} then elif else fi do done esac";
 static const char setup_programs[] = "module ml conda mamba micromamba spack";
+static const char jumping_programs[] = "break continue return exit";
+static const char answering_programs[] =
+    "[ test true false let expr read getopts grep egrep fgrep zgrep bzgrep xzgrep zstdgrep rg cmp "
+    "diff ls command type which hash kill pgrep pidof mountpoint";
 
 /* The pipelines of a function's body. */
 struct function {
     char *name;
     size_t first, end;
+    enum shell_role role;
 };
 
 struct shell_parser {
@@ -25,6 +31,8 @@ struct shell_parser {
     unsigned depth;
     bool failed, in_condition, in_substitution;
     bool has_sourced, sets_arguments;
+    bool relaxes;       /* it has set +e, or the like */
+    bool waits_for_all; /* it has a `wait` with no argument */
 };
 
 static void parse_list(struct shell_parser *p);
@@ -106,13 +114,31 @@ static void note_hidden(struct shell_parser *p, const char *construct)
         p->outline->hidden_by_sh = construct;
 }
 
-static bool accept_redirection(struct shell_parser *p)
+static bool accept_redirection(struct shell_parser *p, struct shell_command *command)
 {
     if (!at_kind(p, SHELL_REDIRECTION))
         return false;
-    if (p->script->units[p->at++->start] == '&')
+    AUTO(str_free) char *text = token_text(p, p->at++);
+    if (*text == '&')
         note_hidden(p, "'&>'");
+    if (*text != '&' && !str_starts(text, "2>"))
+        return true;
+    command->errors = str_equal(text, "2>&1")                       ? SHELL_ERRORS_MERGED
+                      : *text == '2' && str_ends(text, "/dev/null") ? SHELL_ERRORS_MUTED
+                                                                    : SHELL_ERRORS_MOVED;
+    p->outline->redirects_errors = true;
     return true;
+}
+
+static const struct shell_command *last_of(const struct shell_pipeline *pipeline)
+{
+    return &pipeline->commands[pipeline->count - 1];
+}
+
+static void mark_tested(struct shell_outline *outline, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++)
+        outline->pipelines[i].is_tested = true;
 }
 
 /* The innermost construct decides. */
@@ -202,8 +228,9 @@ static void parse_case(struct shell_parser *p)
 }
 
 /* False if no compound command starts here. */
-static bool parse_compound(struct shell_parser *p)
+static bool parse_compound(struct shell_parser *p, struct shell_command *command)
 {
+    size_t first = p->outline->count;
     if (accept_operator(p, "(")) {
         parse_list(p);
         require(p, accept_operator(p, ")"));
@@ -227,7 +254,10 @@ static bool parse_compound(struct shell_parser *p)
     } else {
         return false;
     }
-    while (accept_redirection(p)) {
+    command->role = p->outline->count == first /* [[ or (( */
+                        ? SHELL_ANSWERS
+                        : last_of(&p->outline->pipelines[p->outline->count - 1])->role;
+    while (accept_redirection(p, command)) {
     }
     return true;
 }
@@ -249,8 +279,10 @@ static void parse_function(struct shell_parser *p)
     struct function function = {.name = token_text(p, p->at), .first = p->outline->count};
     p->at += has_parentheses ? 3 : 1;
     skip_newlines(p);
-    require(p, parse_compound(p));
+    struct shell_command body = {0};
+    require(p, parse_compound(p, &body));
     function.end = p->outline->count;
+    function.role = body.role == SHELL_WORKS ? SHELL_WORKS : SHELL_ANSWERS;
     *ARRAY_PUSH(p->functions, p->function_count) = function;
     p->outline->defines_functions = true;
 }
@@ -271,6 +303,20 @@ static bool at_setup_hook(const struct shell_parser *p)
            (strstr(word, "conda") || strstr(word, "mamba") || strstr(word, "modulecmd"));
 }
 
+/* A variable alone is a flag, as in `$verbose && echo`. */
+static enum shell_role role_of(const struct shell_parser *p, const char *name)
+{
+    const struct function *function = find_function(p, name);
+    AUTO(shell_text_free) struct shell_text base = {0};
+    shell_text_puts(&base, path_base(name));
+    if (function)
+        return function->role;
+    if (shell_text_is(&base, jumping_programs))
+        return SHELL_JUMPS;
+    bool is_flag = name[*name == '"'] == '$' && !strchr(name, '/') && !at_kind(p, SHELL_WORD);
+    return is_flag || shell_text_is(&base, answering_programs) ? SHELL_ANSWERS : SHELL_WORKS;
+}
+
 /* At the word that names what a simple command runs. */
 static void parse_program(struct shell_parser *p, struct shell_command *command)
 {
@@ -278,7 +324,11 @@ static void parse_program(struct shell_parser *p, struct shell_command *command)
     bool evaluates = str_equal(name, "eval");
     command->sources = at_token(p, SHELL_WORD, "source .");
     command->sets_up = command->sources || at_token(p, SHELL_WORD, setup_programs);
-    p->at++;
+    command->program_end = p->at++->end;
+    command->role = role_of(p, name);
+    p->waits_for_all |= str_equal(name, "wait") && !at_kind(p, SHELL_WORD);
+    p->relaxes |= str_equal(name, "set") && at_kind(p, SHELL_WORD) &&
+                  p->script->units[p->at->start] == '+' && !at_token(p, SHELL_WORD, "+x +u +v");
     command->sets_up |= evaluates && at_setup_hook(p);
     command->may_be_script = evaluates || p->has_sourced || find_function(p, name) ||
                              shell_has_function(name) || strchr(name, '$');
@@ -292,7 +342,7 @@ static void parse_simple(struct shell_parser *p, struct shell_command *command)
     const struct shell_token *first = p->at;
     command->is_simple = true;
     for (;;) {
-        if (accept_redirection(p))
+        if (accept_redirection(p, command))
             continue;
         if (p->at > first && accept_operator(p, "(")) {
             skip_parentheses(p);
@@ -301,6 +351,8 @@ static void parse_simple(struct shell_parser *p, struct shell_command *command)
         if (!at_kind(p, SHELL_WORD))
             break;
         AUTO(str_free) char *word = token_text(p, p->at);
+        command->saves_copy |= command->program && str_equal(path_base(command->program), "tee") &&
+                               *word != '-' && !str_starts(word, "/dev/");
         if (command->program || is_assignment(word))
             p->at++;
         else
@@ -318,14 +370,14 @@ static void parse_command(struct shell_parser *p, struct shell_command *command)
     if (accept_word(p, "coproc")) {
         const struct shell_token *name = p->at;
         p->at += at_kind(p, SHELL_WORD) && !at_token(p, SHELL_WORD, "{ if while until for case [[");
-        if (!parse_compound(p)) {
+        if (!parse_compound(p, command)) {
             p->at = name;
             parse_simple(p, command);
         }
         command->is_simple = command->sets_up = command->sources = false;
     } else if (accept_word(p, "function") || at_function_name(p)) {
         parse_function(p);
-    } else if (!parse_compound(p)) {
+    } else if (!parse_compound(p, command)) {
         parse_simple(p, command);
     }
     command->may_be_script |= !command->is_simple;
@@ -337,8 +389,11 @@ static void parse_command(struct shell_parser *p, struct shell_command *command)
 static void note_writer(struct shell_parser *p, struct shell_command *command, size_t first)
 {
     const struct function *function = find_function(p, command->program);
-    if (p->script->units[p->at[-1].end - 1] == '&')
+    if (p->script->units[p->at[-1].end - 1] == '&') {
         command->ampersand = p->at[-1].end - 1;
+        command->errors = SHELL_ERRORS_MERGED;
+        p->outline->redirects_errors = true;
+    }
     mark_reader(p, first, p->outline->count, SHELL_GOES_ON);
     if (function)
         mark_reader(p, function->first, function->end, SHELL_GOES_ON);
@@ -349,8 +404,10 @@ static void parse_pipeline(struct shell_parser *p)
 {
     struct shell_pipeline pipeline = {.in_condition = p->in_condition,
                                       .in_substitution = p->in_substitution};
-    while (accept_word(p, "! time"))
-        accept_word(p, "-p");
+    size_t first_within = p->outline->count;
+    bool is_tested = p->in_condition;
+    for (; at_token(p, SHELL_WORD, "! time"); accept_word(p, "-p"))
+        is_tested |= p->script->units[p->at++->start] == '!';
     for (;;) {
         size_t first = p->outline->count;
         struct shell_command *command = ARRAY_PUSH(pipeline.commands, pipeline.count);
@@ -361,6 +418,8 @@ static void parse_pipeline(struct shell_parser *p)
         skip_newlines(p);
     }
     *ARRAY_PUSH(p->outline->pipelines, p->outline->count) = pipeline;
+    if (is_tested)
+        mark_tested(p->outline, first_within, p->outline->count);
 }
 
 static bool at_list_end(const struct shell_parser *p)
@@ -376,16 +435,55 @@ static void mark_background(struct shell_outline *outline, size_t first)
         outline->pipelines[i].within_background = true;
 }
 
+/* Whether what leads up to the command by && is a condition, as in `a && break` or `a && ok=1`. */
+static bool takes_note(const struct shell_parser *p, const struct shell_command *command)
+{
+    struct shell_text units = slice(p, command->start, command->end);
+    AUTO(str_free) char *text = shell_text_outline(&units);
+    return command->role == SHELL_JUMPS ||
+           (command->is_simple && !command->program && !strpbrk(text, "(`>"));
+}
+
+static bool is_at_end(struct shell_parser p)
+{
+    accept_operator(&p, ";");
+    skip_newlines(&p);
+    return p.at == p.end;
+}
+
+/* Pipelines that && and || join. */
+static void parse_and_or(struct shell_parser *p)
+{
+    struct shell_outline *outline = p->outline;
+    AUTO(ptr_free) size_t *members = NULL;
+    size_t count = 0, first = outline->count;
+    for (bool more = true; more;) {
+        size_t own_first = outline->count;
+        parse_pipeline(p);
+        struct shell_pipeline *pipeline = &outline->pipelines[outline->count - 1];
+        const struct shell_command *last = last_of(pipeline);
+        *ARRAY_PUSH(members, count) = outline->count - 1;
+        if (count > 1 && !p->failed && takes_note(p, last))
+            mark_tested(outline, first, own_first);
+        pipeline->before_and = accept_operator(p, "&&");
+        more = pipeline->before_and || accept_operator(p, "||");
+        if (more && !pipeline->before_and)
+            mark_tested(outline, first, outline->count);
+        else if (more && (last->role != SHELL_WORKS || last->errors == SHELL_ERRORS_MUTED))
+            mark_tested(outline, own_first, outline->count);
+        if (more)
+            skip_newlines(p);
+    }
+    for (size_t i = 0; i < count; i++)
+        outline->pipelines[members[i]].is_final = is_at_end(*p);
+}
+
 static void parse_list(struct shell_parser *p)
 {
     skip_newlines(p);
     while (!at_list_end(p)) {
         size_t first = p->outline->count;
-        parse_pipeline(p);
-        while (accept_operator(p, "&& ||")) {
-            skip_newlines(p);
-            parse_pipeline(p);
-        }
+        parse_and_or(p);
         if (accept_operator(p, "&"))
             mark_background(p->outline, first);
         else if (!accept_operator(p, "; \n"))
@@ -425,6 +523,46 @@ static bool parse_tokens(struct shell_parser *p, const struct shell_token_list *
     return false;
 }
 
+/* Unless the script follows its background commands itself, `wait` drops their statuses. */
+static void mark_unheard_in_background(const struct shell_parser *p)
+{
+    AUTO(str_free) char *text = shell_text_outline(p->script);
+    if (!p->waits_for_all || p->relaxes || strstr(text, "$!") || strstr(text, "kill") ||
+        strstr(text, "trap "))
+        return;
+    for (size_t i = 0; i < p->outline->count; i++) {
+        struct shell_pipeline *pipeline = &p->outline->pipelines[i];
+        pipeline->is_unheard = pipeline->within_background && !pipeline->is_tested;
+    }
+}
+
+/* Marks the pipelines of a substitution, which begin at `first`, by the innermost command that
+ * holds it. Only an assignment passes a status on, and only the last. */
+static void mark_substitution(const struct shell_parser *p, size_t first, size_t position)
+{
+    const struct shell_pipeline *holder = NULL;
+    const struct shell_command *command = NULL;
+    struct shell_pipeline *pipelines = p->outline->pipelines;
+    for (size_t i = 0; i < first; i++) {
+        for (const struct shell_command *c = pipelines[i].commands; c <= last_of(&pipelines[i]);
+             c++) {
+            if (c->start > position || c->end <= position ||
+                (command && c->start <= command->start))
+                continue;
+            holder = &pipelines[i];
+            command = c;
+        }
+    }
+    if (!holder || holder->is_tested || command->sets_up || p->relaxes ||
+        (holder->within_background && !holder->is_unheard)) {
+        mark_tested(p->outline, first, p->outline->count);
+        return;
+    }
+    bool assigns = command->is_simple && !command->program && !holder->is_unheard;
+    for (struct shell_pipeline *at = pipelines + first; at < pipelines + p->outline->count; at++)
+        at->is_unheard = !at->is_tested && !at->within_background && !(assigns && at->is_final);
+}
+
 void shell_outline_read(struct shell_outline *outline, const struct shell_text *script)
 {
     AUTO(shell_tokens_free) struct shell_tokens tokens = {0};
@@ -432,9 +570,13 @@ void shell_outline_read(struct shell_outline *outline, const struct shell_text *
     *outline = (struct shell_outline){0};
     shell_tokens_read(&tokens, script);
     outline->understood = !tokens.incomplete && parse_tokens(&p, &tokens.lists[0]);
+    mark_unheard_in_background(&p);
     p.in_substitution = true;
-    for (size_t i = 1; outline->understood && i < tokens.count; i++)
-        parse_tokens(&p, &tokens.lists[i]);
+    for (size_t i = 1; outline->understood && i < tokens.count; i++) {
+        size_t first = outline->count;
+        if (tokens.lists[i].count && parse_tokens(&p, &tokens.lists[i]))
+            mark_substitution(&p, first, tokens.lists[i].items[0].start);
+    }
     outline->uses_arguments =
         tokens.uses_arguments && !outline->defines_functions && !p.sets_arguments;
     for (size_t i = 0; i < p.function_count; i++)
@@ -447,6 +589,14 @@ void shell_outline_free(struct shell_outline *outline)
     drop_pipelines(outline, 0);
     free(outline->pipelines);
     *outline = (struct shell_outline){0};
+}
+
+bool shell_outline_has_unheard(const struct shell_outline *outline)
+{
+    for (size_t i = 0; i < outline->count; i++)
+        if (outline->pipelines[i].is_unheard)
+            return true;
+    return false;
 }
 
 const struct shell_pipeline *shell_outline_last(const struct shell_outline *outline)

@@ -3,14 +3,33 @@
 
 #include "command/shell.h"
 
+/* What a command is there for. A group or a function has the role of its last command. */
+enum shell_role {
+    SHELL_WORKS,
+    SHELL_ANSWERS, /* a status of 1 means no, as with test and grep */
+    SHELL_JUMPS,   /* break, continue, return and exit */
+};
+
+/* Where a command's own redirections send its standard error. */
+enum shell_errors {
+    SHELL_ERRORS_STAY,
+    SHELL_ERRORS_MUTED,
+    SHELL_ERRORS_MERGED,
+    SHELL_ERRORS_MOVED
+};
+
 /* Positions are in the script's units; `end` is past the last. */
 struct shell_command {
     size_t start, end;
-    char *program;      /* of a simple command, as written; else NULL */
+    char *program; /* of a simple command, as written; else NULL */
+    size_t program_end;
+    enum shell_role role;
+    enum shell_errors errors;
     bool is_simple;     /* words and redirections only */
     bool may_be_script; /* it may run several commands: a group, a function, eval */
     bool sources;       /* source or . */
     bool sets_up;       /* that, or module, conda and their kin */
+    bool saves_copy;    /* it is tee with a file, which SIGPIPE would cut short */
     size_t ampersand;   /* the position of the & if |& follows it, else 0 */
 };
 
@@ -27,6 +46,10 @@ struct shell_pipeline {
     size_t count;
     bool in_background, in_condition, in_substitution;
     bool within_background; /* it, or a list or command that holds it, ends in & */
+    bool is_tested;         /* the script provides for its failure, or for that of what holds it */
+    bool before_and;        /* && follows it */
+    bool is_final;          /* it is in the last && and || list of the script or substitution */
+    bool is_unheard;        /* bash would drop its status, as in `x $(a)` and `a & wait` */
     enum shell_outer_reader outer_reader;
 };
 
@@ -36,6 +59,7 @@ struct shell_outline {
     size_t count;
     bool understood; /* false after a syntax error; then there are no pipelines */
     bool defines_functions;
+    bool redirects_errors;    /* some command does */
     bool uses_arguments;      /* $1 or $@, where nothing in the script sets them */
     const char *hidden_by_sh; /* a construct whose failure plain sh would not show, or NULL */
 };
@@ -43,6 +67,7 @@ struct shell_outline {
 void shell_outline_read(struct shell_outline *outline, const struct shell_text *script);
 void shell_outline_free(struct shell_outline *outline);
 
+bool shell_outline_has_unheard(const struct shell_outline *outline);
 /* The pipeline that the script ends with, or NULL. */
 const struct shell_pipeline *shell_outline_last(const struct shell_outline *outline);
 /* The script's command, if it is a single simple one that is waited for; else NULL. */

@@ -1,6 +1,16 @@
 #include "command/shell_strict.h"
 
-enum helper { HELPER_CUT = 1, HELPER_PAUSE = 2, HELPER_WATCH = 4, HELPER_REPORT = 8 };
+#include "host/jvm.h"
+
+enum helper {
+    HELPER_CUT = 1,
+    HELPER_PAUSE = 2,
+    HELPER_WATCH = 4,
+    HELPER_REPORT = 8,
+    HELPER_AND = 16,
+    HELPER_TELL = 32,
+    HELPER_JVM = 64,
+};
 
 /* Shell functions, defined where they are used. Each passes on the status that it found. */
 static const struct {
@@ -23,6 +33,19 @@ static const struct {
      "trap '[[ $BASH_COMMAND = *snug_* ]] || snug_last=$BASH_COMMAND' DEBUG; }; "
      "snug_sourced() { snug_status=$?; case $snug_last in '['*|'test '*) snug_status=0;; esac; "
      "trap - DEBUG; set +T; return $snug_status; }; "},
+    {HELPER_AND, "snug_and", "snug_and() { return $?; }; "},
+    /* Tells the script's own shell of a failure in a subshell, unless the status is SIGPIPE's or
+     * the first argument. The others are what stands before and after the status in the report.
+     * SIGURG is harmless to any other process that has that pid. */
+    {HELPER_TELL, "snug_tell",
+     "snug_tell() { set -- $? \"$@\"; [[ $1 = 141 || $1 = $2 ]] && return $1; "
+     "[[ $# = 2 ]] || echo \"" SHELL_FAILURE_MARK "$3 $1$4\" >&2; kill -s URG $$ 2>&- || :; "
+     "return $1; }; trap 'exit 1' URG; "},
+    /* Moves the JVM's options from the environment into an array, if all of them are snug's. */
+    {HELPER_JVM, "snug_jvm",
+     "snug_jvm() { set -- $?; local IFS=' '; snug_options=(); "
+     "[[ ${JAVA_TOOL_OPTIONS-} = *'" JVM_OPTIONS_END "' ]] || return $1; "
+     "snug_options=($JAVA_TOOL_OPTIONS); unset JAVA_TOOL_OPTIONS; return $1; }; "},
     /* A signal's status wins over that of a later command, which only found its input cut short. */
     {HELPER_REPORT, NULL,
      "snug_end() { set -- $? \"${PIPESTATUS[@]}\"; snug_status=$1; shift; "
@@ -38,6 +61,8 @@ static const struct {
 struct additions {
     char **opening, **closing;
     unsigned helpers;
+    bool reports;
+    bool silences_jvm;
 };
 
 /* A later call goes around an earlier one. */
@@ -68,24 +93,84 @@ static void wrap_writer(struct additions *a, const struct shell_command *c)
         wrap(a, c->start, c->end, "{ (", ") || snug_cut; }", HELPER_CUT);
 }
 
-static void wrap_pipeline(struct additions *a, const struct shell_pipeline *pipeline)
+static bool runs_java(const struct shell_command *c)
+{
+    return c->program && (str_equal(c->program, "java") || str_ends(c->program, "/java") ||
+                          str_ends(c->program, "/java\""));
+}
+
+/* A JVM that finds options in its environment says so on standard error. So `java` gets them as
+ * arguments, and another program whose standard error the script reads gets none. Such a program is
+ * in a subshell already. */
+static void silence_jvm(struct additions *a, const struct shell_pipeline *pipeline,
+                        const struct shell_command *c)
+{
+    bool is_piped = c < &pipeline->commands[pipeline->count - 1];
+    bool is_read = is_piped ? !str_equal(c[1].program, "tee") : pipeline->in_substitution;
+    if (runs_java(c)) {
+        wrap(a, c->start, c->program_end, "", " ${snug_options+\"${snug_options[@]}\"}", 0);
+        wrap(a, c->start, c->end, " (snug_jvm && :; ", ")", HELPER_JVM);
+    } else if (is_read && c->errors == SHELL_ERRORS_MERGED) {
+        wrap(a, c->start, c->end, "{ snug_jvm && :; ", "; }", HELPER_JVM);
+    }
+}
+
+/* For a command whose status bash would drop. One that sends its errors to /dev/null is expected
+ * to fail. */
+static void wrap_unheard(struct additions *a, const struct shell_pipeline *pipeline, size_t index,
+                         const struct shell_command *c)
+{
+    if (!c->program || c->sets_up || c->role == SHELL_JUMPS || c->errors == SHELL_ERRORS_MUTED ||
+        str_equal(c->program, "sleep"))
+        return;
+    AUTO(strbuf_free) struct strbuf close = {0};
+    strbuf_printf(&close, " || snug_tell %d", c->role == SHELL_ANSWERS);
+    if (a->reports) {
+        strbuf_printf(&close, " '%zu:", index);
+        for (size_t i = 0; i < pipeline->count; i++)
+            strbuf_puts(&close, &pipeline->commands[i] == c ? "' '" : " 0");
+        strbuf_putc(&close, '\'');
+    }
+    strbuf_puts(&close, "; }");
+    wrap(a, c->start, c->end, "{ ", close.data, HELPER_TELL);
+}
+
+static void wrap_pipeline(struct additions *a, const struct shell_pipeline *pipeline, size_t index)
 {
     const struct shell_command *last = &pipeline->commands[pipeline->count - 1];
     for (const struct shell_command *c = pipeline->commands; c <= last; c++) {
         if (c->ampersand)
             wrap(a, c->start, c->end, "", " 2>&1", 0);
+        if (a->silences_jvm)
+            silence_jvm(a, pipeline, c);
+        if (pipeline->is_unheard)
+            wrap_unheard(a, pipeline, index, c);
         if (c->sets_up)
             wrap_setup(a, c);
-        if (c < last)
+        if (c < last && !c->saves_copy)
             wrap_writer(a, c);
     }
     /* Wrapping would overwrite PIPESTATUS, so a longer pipeline has its last command wrapped. */
-    if (pipeline->outer_reader != SHELL_GOES_ON || pipeline->in_background || !last->program)
+    if (pipeline->outer_reader != SHELL_GOES_ON || pipeline->in_background || !last->program ||
+        last->saves_copy)
         return;
     if (pipeline->count > 1)
         wrap_writer(a, last);
     else if (!last->may_be_script)
         wrap(a, last->start, last->end, "{ ", " || snug_cut; }", HELPER_CUT);
+}
+
+/* set -e does not act on `a` in `a && b`, nor within it. In `a; snug_and && b` it does, and where
+ * it is off, the two mean the same. A plain command in the last list needs none of that. */
+static void split_at_and(struct additions *a, const struct shell_pipeline *pipeline)
+{
+    const struct shell_command *last = &pipeline->commands[pipeline->count - 1];
+    bool may_be_script = false;
+    for (const struct shell_command *c = pipeline->commands; c <= last; c++)
+        may_be_script |= c->may_be_script;
+    if (pipeline->before_and && !pipeline->is_tested && !pipeline->within_background &&
+        !pipeline->in_substitution && (may_be_script || !pipeline->is_final))
+        wrap(a, last->start, last->end, "", "; snug_and", HELPER_AND);
 }
 
 /* The trap sees what set -e acts on. A script can also end on a failure that it does not. */
@@ -131,16 +216,27 @@ static bool is_pipe_ampersand(const struct shell_outline *outline, size_t at)
     return false;
 }
 
+bool shell_strict_has_parts(const struct shell_outline *outline)
+{
+    return outline->count &&
+           (!shell_outline_only_command(outline) || shell_outline_has_unheard(outline));
+}
+
 void shell_strict_write(struct shell_text *strict, const struct shell_text *script,
                         const struct shell_outline *outline, bool reports)
 {
-    struct additions a = {xcalloc(script->count + 1, sizeof(char *)),
-                          xcalloc(script->count + 1, sizeof(char *)), 0};
-    reports &= outline->count && !shell_outline_only_command(outline);
+    AUTO(str_free) char *text = shell_text_outline(script);
+    reports &= shell_strict_has_parts(outline);
+    struct additions a = {.opening = xcalloc(script->count + 1, sizeof(char *)),
+                          .closing = xcalloc(script->count + 1, sizeof(char *)),
+                          .reports = reports,
+                          .silences_jvm =
+                              outline->redirects_errors && !strstr(text, "JAVA_TOOL_OPTIONS")};
     for (size_t i = 0; i < outline->count; i++) {
-        wrap_pipeline(&a, &outline->pipelines[i]);
+        wrap_pipeline(&a, &outline->pipelines[i], i);
         if (reports)
             mark_part(&a, &outline->pipelines[i], i);
+        split_at_and(&a, &outline->pipelines[i]);
     }
     if (reports)
         add_reporting(&a, outline);

@@ -2,7 +2,8 @@
  *
  * `set -eo pipefail` does most of that. Text is added around some commands for the two exceptions:
  * a writer that SIGPIPE ends because its reader has left, and the inside of a sourced file, module
- * or conda. No line is added, so bash's line numbers are the user's.
+ * or conda. More is added where bash would hide a failure: before &&, in a substitution, and before
+ * a plain `wait`. No line is added, so bash's line numbers are the user's.
  *
  * No EXIT trap is set: with one, bash handles every signal, and so would be sent that of --warn. */
 #pragma once
@@ -13,6 +14,8 @@
  * exit status of each of its commands. */
 #define SHELL_FAILURE_MARK "snug: failed in part "
 
+/* Whether there is more than one command that could fail. */
+bool shell_strict_has_parts(const struct shell_outline *outline);
 /* Fills the zeroed `strict`. With `reports`, it also prints the line above when it fails. */
 void shell_strict_write(struct shell_text *strict, const struct shell_text *script,
                         const struct shell_outline *outline, bool reports);

@@ -71,6 +71,16 @@ def run(snug, script, *flags, **options):
         ("sh -c 'echo o; echo e >&2' &> f; cat f", "o e"),
         ("n=$LINENO; : | cat\necho $((LINENO - n))", "1"),
         ("sh -c 'false | cat; false; echo as written'", "as written"),
+        # Failures that the script provides for.
+        ("[ -f no ] && rm no; grep -q z one.csv && rm no; cat no 2>/dev/null && rm no; :", ""),
+        ("for i in 1 2; do cat no && break; done; cat no && ok=1; ! cat no && echo a; :", "a"),
+        ("f() { [ -f no ]; }; f && rm no; v=false; $v && rm no; cat no && rm no || echo a", "a"),
+        ("f() { cat no && rm no; echo $?; }; f || :; set +e; f; echo $(cat no)", "1 1"),
+        ("echo $(grep -c z one.csv) $(cat no || echo a) $(cat no 2>/dev/null | wc -l)", "0 a 0"),
+        ('[ -z "$(cat no)" ] && echo a; x=$(cat no; cat no) || echo $(<one.csv)', "a id w"),
+        ("head -1 <(yes); echo $(yes | head -1) `echo n`", "y y n"),
+        ("sleep 60 & kill $!; wait; cat no & wait $! || echo a", "a"),
+        ("yes | tee /dev/null | head -1; seq 99999 | tee -p f | head -1; wc -l <f", "y 1 99999"),
     ],
 )
 def test_harmless_statuses_in_a_script_do_not_fail_the_task(snug, script, printed):
@@ -100,13 +110,27 @@ def test_harmless_statuses_in_a_script_do_not_fail_the_task(snug, script, printe
         (". ./refuses.sh; echo late", 4, ". ./refuses.sh"),
         ("module load bad; echo late", 5, "module load bad"),
         (". ./relaxes.sh; false | cat; echo late", 1, "false"),
+        # What set -e alone would hide.
+        ("cd no && true; echo late", 1, "cd no"),
+        ("[ -d . ] && cat no | wc -l && true\necho late", 1, "cat no"),
+        ("for i in 1 2; do cat no && true; echo late; done", 1, "cat no"),
+        ("{ cat no; echo late; } && true", 1, "cat no"),
+        ("true $(cat no | wc -l)", 1, "cat no"),
+        ('export x="$(true | cat no)"; echo late', 1, "cat no"),
+        ("x=`cat no; true`; echo late", 1, "cat no"),
+        ("for i in $(grep x no); do :; done; echo late", 1, "grep x no"),
+        ("cat <(cat no) <(cat no)", 1, "cat no"),
+        ("while read -r x; do :; done < <(cat no); echo late", 1, "cat no"),
+        ("seq 999999 > >(cat no - >/dev/null); echo", None, "cat no - >/dev/null"),
+        ("cat no & true & wait; echo late", 1, "cat no"),
+        ("seq 999999 | tee f | head -1; echo late", 141, "tee f"),
     ],
 )
 def test_what_fails_is_named(snug, script, code, part):
     done = run(snug, script, expect=1)
     task = snug.tasks()["w"]
     assert "late" not in done.stdout and "failed in part" not in done.stderr
-    assert task["attempts"][-1]["exit"] == code and f"; in '{part}'" in task["detail"]
+    assert code in (None, task["attempts"][-1]["exit"]) and f"; in '{part}'" in task["detail"]
 
 
 @pytest.mark.parametrize(

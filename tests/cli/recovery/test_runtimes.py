@@ -79,6 +79,14 @@ def test_a_jvm_collects_its_garbage_within_the_limit_and_says_nothing(snug, clas
 
 
 @needs("javac")
+def test_a_jvm_says_nothing_of_its_options_where_the_script_takes_its_errors(snug, classes):
+    snug.write("wrapper", f"#!/bin/sh\nexec java -cp {classes} Keep 0\n", executable=True)
+    script = f"set -u; IFS=,; java -cp {classes} Keep 0 &> f; cat f; ./wrapper 2>&1 | wc -l"
+    heap, cores, lines = map(int, told(snug, script, "--mem", "200M", "--max-mem", "4G"))
+    assert 3000 < heap < 3300 and (cores, lines) == (1, 1)
+
+
+@needs("javac")
 @pytest.mark.parametrize("how", ["-Xmx40m", "-XX:MaxRAM=50m", "exported"])
 def test_the_users_heap_stands(snug, classes, how):
     env = {"JAVA_TOOL_OPTIONS": "-Xmx40m"} if how == "exported" else None
