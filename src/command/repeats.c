@@ -51,14 +51,15 @@ static bool has_backtick(struct shell_text word)
     return false;
 }
 
-static bool is_interpreter(struct shell_text word)
+/* Whether the word names one of these programs, in any directory and of any version. */
+static bool is_program(struct shell_text word, const char *names)
 {
     AUTO(str_free) char *path = shell_text_outline(&word);
     AUTO(str_free) char *name = str_dup(path_base(path));
     name[strcspn(name, "0123456789")] = '\0';
     AUTO(shell_text_free) struct shell_text plain = {0};
     shell_text_puts(&plain, name);
-    return shell_text_is(&plain, "sh bash python perl ruby node julia Rscript awk gawk mawk");
+    return shell_text_is(&plain, names);
 }
 
 /* Whether an interpreter still lacks its code after this word, as with -c or -ne. After `-`, -s and
@@ -66,9 +67,34 @@ static bool is_interpreter(struct shell_text word)
 static bool precedes_code(struct shell_text word)
 {
     AUTO(str_free) char *flag = shell_text_outline(&word);
-    return fnmatch("-F?*", flag, 0) == 0 ||
+    return fnmatch("-[FIMWXv-]?*", flag, 0) == 0 ||
            (flag[0] == '-' && flag[1] && !strchr("sm", flag[1]) &&
-            !flag[1 + strspn(flag + 1, "abcdefghijklmnopqrstuvwxyzBEI")]);
+            !flag[1 + strspn(flag + 1, "abcdefghijklmnopqrstuvwxyzBEFIOWX")]);
+}
+
+/* What the next word of a simple command is, given those before it. */
+enum next_word { PROGRAM, WRAPPED, CODE, OPTION_VALUE, ARGUMENT, AFTER_NAME };
+
+/* An interpreter is the program, or comes anywhere after one that runs other programs. After any
+ * other, its name may be a mere argument, as in `grep python`, unless -c or -e follows. */
+static enum next_word after_word(enum next_word state, struct shell_text word)
+{
+    static const char interpreters[] =
+        "sh bash dash zsh python pypy perl ruby node julia R Rscript awk gawk mawk";
+    static const char wrappers[] =
+        "env time nice ionice nohup timeout stdbuf setsid taskset numactl command exec xvfb-run "
+        "srun mpirun mpiexec conda mamba micromamba pixi uv poetry apptainer singularity docker "
+        "podman";
+    if (state == OPTION_VALUE || (state == AFTER_NAME && shell_text_is(&word, "-c -e")))
+        return CODE;
+    if (state == CODE)
+        return shell_text_is(&word, "-v -F -W -X -o") ? OPTION_VALUE
+               : precedes_code(word)                  ? CODE
+                                                      : ARGUMENT;
+    bool may_run = state == PROGRAM || state == WRAPPED;
+    if (is_program(word, interpreters))
+        return may_run ? CODE : AFTER_NAME;
+    return state == WRAPPED || (may_run && is_program(word, wrappers)) ? WRAPPED : ARGUMENT;
 }
 
 /* The innermost token that holds a position, and the first of its simple command. */
@@ -109,14 +135,15 @@ static const struct shell_refusal *judge_place(const struct shell_text *script,
         is_argument = at->kind == SHELL_WORD && !is_assignment(before.text) &&
                       !shell_count_keywords(&before, 1);
     }
-    bool is_code = is_argument && at > place.first && is_interpreter(text_of(script, at - 1));
-    for (; at < place.token && is_code; at++)
-        is_code = precedes_code(text_of(script, at));
+    enum next_word next = PROGRAM;
+    for (at -= at > place.first; is_argument && !place.in_array && at < place.token; at++)
+        if (at->kind == SHELL_WORD)
+            next = after_word(next, text_of(script, at));
     if (place.token->kind != SHELL_WORD)
         return &in_redirection;
     if (is_assignment(word) && (declares || !is_argument))
         return &in_assignment;
-    if (is_code)
+    if (next == CODE)
         return &as_code;
     return !is_argument ? &as_program : has_backtick(word) ? &in_inner_script : NULL;
 }
@@ -203,11 +230,11 @@ struct repeat_fault repeats_mark(struct shell_text *words, const bool *is_script
                                  const struct repeat_search *search)
 {
     struct repeat_fault fault = {0};
-    bool is_code = false;
+    enum next_word next = PROGRAM;
     for (size_t i = 0, marked = 0; i < count && !fault.why; i++) {
         fault = is_script[i] ? mark_script(&words[i], search)
-                             : mark_word(&words[i], i, is_code, &marked, search);
-        is_code = i ? is_code && precedes_code(words[i]) : is_interpreter(words[0]);
+                             : mark_word(&words[i], i, next == CODE, &marked, search);
+        next = after_word(next, words[i]);
     }
     return fault;
 }

@@ -233,6 +233,10 @@ def test_batches_work_with_pieces_expect_and_an_earlier_stage(snug):
         (["python3", "-c", "print('{}')"], "only the first would run"),
         (["X=1 perl -le 'print \"{}\"' | cat"], "only the first would run"),
         (["awk -F, 'END { print \"{}\" }' /dev/null"], "only the first would run"),
+        (["env", "A=1", "python3", "-c", "print('{}')"], "only the first would run"),
+        (["time timeout 9 python3 -W ignore -c 'f(\"{}\")'"], "only the first would run"),
+        (["2>&1 awk -v n=1 'END { print \"{}\" }'"], "only the first would run"),
+        (["./in-my-env", "perl", "-e", "print '{}'"], "only the first would run"),
         (["/bin/sh", "{}"], "only the first would run"),
         (["echo $SNUG_ID"], "write {id}"),
     ],
@@ -241,6 +245,11 @@ def test_a_batch_that_cannot_work_is_refused_before_anything_starts(snug, comman
     make_inputs(snug, 2)
     assert said in batch(snug, 2, command=command, expect=2).stderr
     assert not (snug.dir / "snug-run").exists()
+
+
+def test_members_may_follow_an_interpreter_s_name_or_code(snug):
+    for command in ["echo", "python", "{}"], ["env", "sh", "-c", 'echo python "$@"', "sh", "{}"]:
+        assert snug("run", "--batch", 2, "--", *command, ":::", *"ab").stdout == "python a b\n"
 
 
 def test_a_journal_that_ends_at_any_line_loses_and_repeats_no_member(snug):
