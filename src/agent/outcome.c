@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "agent/checkpoint.h"
 #include "agent/output.h"
 #include "command/verify.h"
 #include "command/worker_protocol.h"
@@ -125,8 +124,9 @@ static void name_failed_part(struct verdict *verdict, const char *words)
 static void judge_command(struct outcome *self, struct evidence *evidence)
 {
     struct strbuf *log = output_text(self->output, STREAM_STDERR);
-    AUTO(str_free)
-    char *part = evidence->exit_code ? take_failed_part(self, COMMAND_MAIN, log, evidence) : NULL;
+    AUTO(str_free) char *part = take_failed_part(self, COMMAND_MAIN, log, evidence);
+    if (part && !evidence->exit_code) /* it failed after the shell had ended, as in >(...) */
+        evidence->exit_code = 1;
     judge(self, evidence);
     name_failed_part(&self->verdict, part);
 }
@@ -166,35 +166,21 @@ static void seek_shortage(struct outcome *self)
 /* Many programs answer the --warn signal by saving their state and exiting 0. */
 static void left_when_warned(struct outcome *self, const char *sign)
 {
-    overrule(self, STATUS_TIMEOUT, str_dup("it exited at the --warn signal, before it was done"));
+    overrule(self, STATUS_TIMEOUT,
+             str_dup("it exited after the --warn signal, with no proof that it was done"));
     self->verdict.evidence = str_printf("exit 0 after the signal; %s", sign);
     strbuf_resize(output_text(self->output, STREAM_RESULT), 0);
     self->exited_ok = false;
 }
 
-static bool has_only_checkpoints(const struct outcome *self)
-{
-    if (!self->def->spec->checkpoint.count || output_text(self->output, STREAM_STDOUT)->length)
-        return false;
-    AUTO(checkpoints_free) struct checkpoints found = {0};
-    checkpoints_find(&found, self->binding->out, &self->def->spec->checkpoint);
-    return found.names.count && !found.others;
-}
-
-/* For one that was warned and exited 0: false, with the reason, if it shows that it is not done.
- * Where the user gave no test of that, its result says what is in doubt. */
+/* For one that was warned and exited 0: false, with the reason, unless the user's own test can show
+ * that it is done. A result for --collect does not: the rows so far are a table too. */
 static bool may_be_done(struct outcome *self, struct error *why)
 {
     const struct spec *spec = self->def->spec;
-    if (spec->collect)
-        return output_collect(self->output, why);
-    if (spec->expect.count || spec->check)
-        return true;
-    if (has_only_checkpoints(self))
-        return error_set(why, "it left nothing but checkpoints");
-    str_set(&self->verdict.detail,
-            str_dup("it exited after the --warn signal; --expect would tell whether it was done"));
-    return true;
+    if (!spec->expect.count && !spec->check)
+        return error_set(why, "only --expect or --check could show that it was done");
+    return !spec->collect || output_collect(self->output, why);
 }
 
 /* After exit 0: verifies what the attempt should have left. */

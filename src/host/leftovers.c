@@ -71,3 +71,55 @@ char *leftovers_find_unfinished(struct tree *tree, const char *out, bool but_wor
     AUTO(str_free) char *written = files.count ? open_files_find_written(&files, out) : NULL;
     return written ? str_printf("while writing '%s'", written) : STEAL(late);
 }
+
+/* The rest of the path if it is beneath `dir`, which may be NULL; else NULL. */
+static const char *beneath(const char *path, const char *dir)
+{
+    AUTO(str_free) char *real = dir ? realpath(dir, NULL) : NULL;
+    return real && str_starts(path, real) && path[strlen(real)] == '/' ? path + strlen(real) : NULL;
+}
+
+/* Servers and agents keep logs, locks and caches open, and lose nothing when they are killed. */
+static bool may_be_result(const char *path, const char *tmpdir)
+{
+    static const char *const endings[] = {" (deleted)", ".log", ".err", ".pid", ".lock"};
+    static const char *const system_dirs[] = {"/dev/", "/proc/", "/sys/", "/run/"};
+    const char *in_project = beneath(path, ".");
+    for (size_t i = 0; i < ARRAY_LEN(endings); i++)
+        if (str_ends(path, endings[i]))
+            return false;
+    for (size_t i = 0; !in_project && i < ARRAY_LEN(system_dirs); i++)
+        if (str_starts(path, system_dirs[i]))
+            return false;
+    const char *hidden = strstr(in_project ?: path, "/.");
+    return *path == '/' && !(hidden && strchr(hidden + 1, '/')) && !strstr(path, "/hsperfdata_") &&
+           !beneath(path, tmpdir);
+}
+
+static bool has_file(const struct open_files *files, const struct open_file *file)
+{
+    for (size_t i = 0; i < files->count; i++)
+        if (files->items[i].inode == file->inode && files->items[i].device == file->device)
+            return true;
+    return false;
+}
+
+char *leftovers_find_written(struct tree *tree, const char *tmpdir)
+{
+    AUTO(open_files_free) struct open_files files = {0}, inherited = {0};
+    open_files_add_open(&inherited, getpid());
+    tree_look(tree, LOOK_WHOLE, clock_now_s());
+    for (size_t i = 0; i < tree->count; i++) {
+        open_files_add_open(&files, tree->members[i].live_thread);
+        open_files_add_mapped(&files, tree->members[i].live_thread, false);
+    }
+    for (size_t i = 0; i < files.count; i++) {
+        const struct open_file *file = &files.items[i];
+        if (!file->writable || has_file(&inherited, file) || !may_be_result(file->path, tmpdir))
+            continue;
+        const char *in_project = beneath(file->path, ".");
+        AUTO(str_free) char *shown = text_printable(in_project ? in_project + 1 : file->path);
+        return str_printf("while writing '%s'", shown);
+    }
+    return NULL;
+}

@@ -43,6 +43,7 @@ struct limits {
     const struct wire *wire;
     struct tree *tree;
     struct mem_usage *usage;
+    const char *const *tmpdir;
     dev_t terminal;
     bool crowded;
 
@@ -86,8 +87,9 @@ static double age_s(const struct limits *self, double now_s)
 struct limits *limits_open(const struct limits_setup *setup)
 {
     struct limits *self = xmalloc(sizeof *self);
-    *self = (struct limits){setup->launch, setup->wire, setup->tree, setup->usage,
-                            .terminal = setup->terminal};
+    *self = (struct limits){
+        setup->launch,          setup->wire, setup->tree, setup->usage, .terminal = setup->terminal,
+        .tmpdir = setup->tmpdir};
     return self;
 }
 
@@ -115,6 +117,7 @@ void limits_begin(struct limits *self, struct task_cgroup *cgroup, double starte
         .usage = self->usage,
         .cgroup = cgroup,
         .terminal = self->terminal,
+        .tmpdir = self->tmpdir,
         .crowded = self->crowded,
         .mem = {launch->limits.mem_bytes, launch->mem_ceiling_bytes, false},
         .time = {launch->limits.time_s, launch->time_ceiling_s, false},
@@ -452,14 +455,18 @@ static void check_time(struct limits *self, double now_s)
         str_printf("stopped at its time limit of %s", show_seconds((double)self->time.value).text));
 }
 
-/* Whether leftover processes are still working, and get more time. Killing the `sort` of
- * `tee >(sort > {out}/x)` would publish half a result. */
-static bool is_finishing(struct limits *self, double age)
+/* Whether leftover processes have used a core since the last call, or wait for one. */
+static bool are_working(struct limits *self)
 {
     double cpu_s = tree_cpu_s(self->tree), used_s = cpu_s - self->straggler_cpu_s;
     self->straggler_cpu_s = cpu_s;
+    return used_s >= WORKING_SHARE * STRAGGLER_S || tree_is_runnable(self->tree);
+}
+
+/* Whether working leftovers get more time, as the `sort` of `tee >(sort > {out}/x)` needs. */
+static bool may_finish(const struct limits *self, double age)
+{
     return self->stop == STOP_NONE && !self->oom_kill_outside && !self->killed_at_s &&
-           (used_s >= WORKING_SHARE * STRAGGLER_S || tree_is_runnable(self->tree)) &&
            age < self->ended_at_s + MAX(self->ended_at_s, MIN_FINISHING_S) &&
            (!self->time.value || age < (double)self->time.value);
 }
@@ -469,14 +476,17 @@ void limits_await_exit(struct limits *self)
     plan_kill(self, age_s(self, clock_now_s()) + MIN_FINISHING_S);
 }
 
-/* Notes whether killing the leftover processes leaves {out} unfinished. They are stopped
+/* Notes whether killing the leftover processes leaves the task's work unfinished. They are stopped
  * first, so that none opens or closes a file between this look and the kill. */
-static void note_unfinished(struct limits *self)
+static void note_unfinished(struct limits *self, bool working)
 {
-    if (self->killed_at_s || self->stop != STOP_NONE || !self->launch->out_dir)
+    if (self->killed_at_s || self->stop != STOP_NONE)
         return;
     tree_signal(self->tree, SIGSTOP);
-    AUTO(str_free) char *how = leftovers_find_unfinished(self->tree, self->launch->out_dir, false);
+    const char *out = self->launch->out_dir;
+    AUTO(str_free) char *how = out ? leftovers_find_unfinished(self->tree, out, false) : NULL;
+    how = how ?: leftovers_find_written(self->tree, *self->tmpdir);
+    how = how ?: str_dup(working ? "while it was still working" : NULL);
     if (how)
         self->unfinished = str_printf("a process that it left running was killed %s; end the "
                                       "command with 'wait', or stop that process",
@@ -494,11 +504,12 @@ static void check_ending(struct limits *self, double now_s)
     }
     if (!self->kill_at_s || age < self->kill_at_s || !self->tree->has_children)
         return;
-    if (!self->tree->root && is_finishing(self, age)) {
+    bool working = !self->tree->root && are_working(self);
+    if (working && may_finish(self, age)) {
         self->kill_at_s = age + STRAGGLER_S;
         return;
     }
-    note_unfinished(self);
+    note_unfinished(self, working);
     if (self->tree->root && self->launch->io != LAUNCH_FOREGROUND)
         kill(-self->tree->root, SIGKILL);
     tree_signal(self->tree, SIGKILL);

@@ -14,6 +14,7 @@ struct limits;
 /* All is borrowed until limits_close. */
 struct limits_setup {
     const struct launch *launch; /* where the supervisor keeps the current one */
+    const char *const *tmpdir;   /* and its $TMPDIR, or NULL */
     const struct wire *wire;
     struct tree *tree;
     struct mem_usage *usage;

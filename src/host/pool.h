@@ -87,7 +87,7 @@ struct pool_event {
     struct evidence evidence;
     struct capture out, err;
     const char *answer;     /* a worker's line, or NULL */
-    const char *unfinished; /* why out_dir is not whole, even if the task succeeded; or NULL */
+    const char *unfinished; /* why its work is not whole, even if the task succeeded; or NULL */
     bool used_worker, read_stdin;
     bool short_of_processes; /* it failed for that, with start_errno EAGAIN: run fewer at once */
     /* POOL_AT_LIMIT */

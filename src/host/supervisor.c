@@ -510,6 +510,7 @@ static void set_up(struct supervisor *self)
     self->err = spool_new();
     self->limits = limits_open(&(struct limits_setup){
         .launch = &self->given.launch,
+        .tmpdir = &self->tmpdir,
         .wire = &self->wire,
         .tree = &self->tree,
         .usage = self->usage,

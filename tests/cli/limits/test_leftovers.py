@@ -16,7 +16,9 @@ from processes import is_gone, kill_together, marked, parent
         ("hog reserve=1M file={out}/r close mark=up sleep=60 &", "r"),
         ("echo x >{out}/r; hog map={out}/r mark=up sleep=60 <{out}/r &", None),
         ("(exec 3>{out}/r; rm {out}/r; hog mark=up sleep=60) &", None),
-        ("touch {out}/r; hog mark=up sleep=60 >r &", None),
+        ("mkdir results; hog mark=up sleep=60 >results/r &", "results/r"),
+        ("echo x > >(exec >r; hog mark=up sleep=60; gzip);", "r"),
+        ("mkdir .cache; hog mark=up sleep=60 >server.log 3>$TMPDIR/r 4>.cache/r &", None),
     ],
 )
 def test_a_result_is_incomplete_if_a_process_was_killed_while_writing_it(snug, script, cut):
@@ -25,7 +27,7 @@ def test_a_result_is_incomplete_if_a_process_was_killed_while_writing_it(snug, s
     task = snug.tasks()["x"]
     assert task["status"] == ("incomplete" if cut else "ok")
     assert "'wait'" in task["detail"] and (not cut or f"writing '{cut}'" in task["detail"])
-    assert (snug.dir / "snug-run/n/out/x").exists() == (not cut)
+    assert (snug.dir / "snug-run/n/out/x").exists() == (not cut and "{out}" in script)
     assert is_gone(*marked(snug, "up"))
 
 
@@ -42,6 +44,17 @@ def test_a_result_is_incomplete_if_a_process_was_killed_while_writing_it(snug, s
 def test_a_result_is_incomplete_if_a_killed_process_had_yet_to_open_its_file(snug, script, status):
     snug("run", "--", script + " hog await=up; : {}", ":::", "x", expect=int(status != "ok"))
     assert snug.statuses() == {"x": status}
+
+
+@pytest.mark.slow
+def test_nor_if_the_process_was_still_working(snug):
+    snug("run", "--", "hog mark=up spin=600 & hog await=up; : {}", ":::", "x", expect=1)
+    assert "killed while it was still working" in snug.tasks()["x"]["detail"]
+
+
+def test_a_file_that_snug_was_given_is_not_the_task_s(snug):
+    snug.shell("snug run -- 'sleep {} &' ::: 60 7>lock >printed")
+    assert snug.statuses() == {"60": "ok"}
 
 
 def test_a_writer_that_finishes_by_itself_leaves_a_whole_result(snug):

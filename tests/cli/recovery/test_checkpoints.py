@@ -90,7 +90,9 @@ trap 'echo saved > state.ckpt; %s exit 0' USR1; sleep 60 & wait; : {}
         (("--check", "test -s {out}/result"), "echo bye;", ["timeout", "ok"]),
         (("--collect", "json"), "echo bye;", ["timeout", "ok"]),
         (("--expect", "result"), "echo 1 > result;", ["ok"]),
-        ((), "echo 1 > result;", ["ok"]),
+        (("--check", "test -s {out}/result"), "echo 1 > result;", ["ok"]),
+        ((), "echo 1 > result;", ["timeout", "ok"]),
+        (("--collect", "json"), "echo 0;", ["timeout", "ok"]),
     ],
 )
 def test_exit_0_after_the_warning_is_a_timeout_unless_it_is_done(snug, flags, also, want):
@@ -98,7 +100,7 @@ def test_exit_0_after_the_warning_is_a_timeout_unless_it_is_done(snug, flags, al
     snug("run", "--cd-out", *limits, *flags, "--", SAVES_AND_LEAVES % also, ":::", "a")
     task = snug.tasks()["a"]
     assert [attempt["status"] for attempt in task["attempts"]] == want
-    assert ("--warn" in (task["detail"] or "")) == (want == ["ok"] and not flags)
+    assert "--warn" not in (task["detail"] or "")
 
 
 def test_a_checkpoint_from_before_a_shrink_is_not_used(snug):
