@@ -7,8 +7,10 @@
 
 #include "os/safe_path.h"
 
-/* Lists of files are small. Opening a file costs as much as reading a page of it. */
-enum { MAX_SEARCHED_FILE_BYTES = 1 << 20, MAX_SEARCHED_BYTES = 4 << 20, PAGE_BYTES = 4096 };
+/* Of a larger file only the start is searched, where a list of files would have one. Opening a file
+ * costs as much as reading a page of it. */
+enum { MAX_WHOLE_BYTES = 1 << 20, START_BYTES = 1 << 16 };
+enum { MAX_SEARCHED_BYTES = 4 << 20, PAGE_BYTES = 4096 };
 
 struct walk {
     struct out_move move;
@@ -25,14 +27,18 @@ static void walk_free(struct walk *walk)
 
 static void search_file(struct walk *walk, int dir, const char *name, size_t size)
 {
-    if (walk->mentions_out || size < strlen(walk->move.from) || size > MAX_SEARCHED_FILE_BYTES ||
-        walk->searched_bytes > MAX_SEARCHED_BYTES)
+    if (walk->mentions_out || size < strlen(walk->move.from))
         return;
+    size = size > MAX_WHOLE_BYTES ? START_BYTES : size;
     walk->searched_bytes += MAX(size, (size_t)PAGE_BYTES);
+    walk->mentions_out = walk->searched_bytes > MAX_SEARCHED_BYTES; /* what is not searched may */
+    if (walk->mentions_out)
+        return;
     AUTO(fd_close) int fd = file_open_regular(dir, name, O_RDONLY, 0);
-    AUTO(strbuf_free) struct strbuf text = {0};
-    walk->mentions_out = fd >= 0 && fd_read_all(fd, &text, MAX_SEARCHED_FILE_BYTES) &&
-                         memmem(text.data, text.length, walk->move.from, strlen(walk->move.from));
+    AUTO(ptr_free) char *text = xmalloc(size);
+    ssize_t got = fd >= 0 ? pread(fd, text, size, 0) : 0;
+    walk->mentions_out =
+        got > 0 && memmem(text, (size_t)got, walk->move.from, strlen(walk->move.from));
 }
 
 /* What cannot be read is left as it is: a task may leave files that even its owner cannot open. */

@@ -72,6 +72,15 @@ def test_a_path_that_was_printed_or_saved_still_leads_to_the_file(snug, redirect
         assert snug.read(path.strip()) == "a/b\n"
 
 
+@pytest.mark.parametrize(
+    "bulk", ["seq 300000 >> {out}/list", "for i in $(seq 24); do seq 99999 > {out}/$i; done"]
+)
+def test_so_does_one_in_a_large_result(snug, bulk):
+    script = f"echo {{}} > {{out}}/r; echo {{out}}/r > {{out}}/list; {bulk}"
+    snug("run", "--name", "c", "--", script, ":::", "a")
+    assert snug.read(snug.read("snug-run/c/out/a/list").split()[0]) == "a\n"
+
+
 def test_the_link_that_keeps_such_a_path_is_no_result_to_recover(snug):
     line = ["run", "--name", "c", "--", "echo {} > {out}/r; echo {out}/r", ":::", "a"]
     snug(*line)
