@@ -50,7 +50,7 @@ static bool show(const struct plan *plan, const struct flags *flags, struct erro
     if (flags->json)
         return plan_print_json(plan, stdout, err);
     struct spending spent = cost_spent(plan->ledger, plan->def->spec->shard);
-    if (!plan_print(&plan->work, plan->def->sizer, &plan->def->facts, &spent, stdout, err))
+    if (!plan_print(plan, &spent, stdout, err))
         return false;
     AUTO(samples_free) struct samples samples = {0};
     autosize_samples(plan, &samples);

@@ -217,6 +217,17 @@ bool autosize_make_plan(struct planner *planner, struct error *err)
     return true;
 }
 
+bool autosize_is_cold(const struct autosize *autosize)
+{
+    return autosize->timer && !min_sample_count(autosize);
+}
+
+struct request autosize_request_now(struct autosize *autosize, const struct planned *item)
+{
+    bool is_cap = autosize_is_cold(autosize) && item->feasible && !item->resumed;
+    return is_cap ? learned_request(autosize, item->task, &item->request) : item->request;
+}
+
 void autosize_close(struct autosize *autosize)
 {
     if (!autosize)

@@ -15,6 +15,11 @@ bool autosize_make_plan(struct planner *planner, struct error *err);
 struct autosize *autosize_open(const struct plan *plan);
 void autosize_close(struct autosize *autosize); /* accepts NULL */
 
+/* Whether something is to be learned, and nothing is known yet. The plan then has the caps. */
+bool autosize_is_cold(const struct autosize *autosize);
+/* What a planned task would get if it started now. */
+struct request autosize_request_now(struct autosize *autosize, const struct planned *item);
+
 /* Reorders positions in the plan that have yet to start: at first a few from across the range of
  * sizes, then the longest first. It does so again only when it has learned what makes them long. */
 void autosize_order(struct autosize *autosize, uint32_t *order, size_t count);

@@ -20,8 +20,9 @@ void learned_print(const struct samples *samples, const char *indent, FILE *stre
     double saving = relation_saving(samples, FIRST_WAVE);
     if (saving >= 0.01)
         fprintf(stream,
-                "%s--mem auto would have saved %.0f%% of the memory-time that they reserved\n",
+                "%sin a replay, --mem auto would have saved %.0f%% of the memory-time that they "
+                "reserved\n",
                 indent, MIN(100 * saving, 99));
     else
-        fprintf(stream, "%s--mem auto would have saved nothing on them\n", indent);
+        fprintf(stream, "%sin a replay, --mem auto would have saved nothing on them\n", indent);
 }

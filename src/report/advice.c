@@ -115,7 +115,9 @@ static void advise_on_first_cap(struct advice_builder *builder)
 static char *cost_text(const struct proposal *proposal)
 {
     struct strbuf text = {0};
-    strbuf_puts(&text, proposal->unlimited ? "at least " : "at most ");
+    strbuf_puts(&text, proposal->unlimited ? "probably over "
+                       : proposal->in_jobs ? "up to "
+                                           : "at most ");
     size_t start = text.length;
     for (int kind = 0; kind < BUDGET_COUNT; kind++)
         if (proposal->cost.amount[kind] > 0)
@@ -124,7 +126,9 @@ static char *cost_text(const struct proposal *proposal)
     if (text.length == start)
         strbuf_free(&text);
     else
-        strbuf_puts(&text, " for the next attempt");
+        strbuf_printf(&text, " for the next attempt%s",
+                      proposal->in_jobs && !proposal->unlimited ? ", plus what jobs hold beyond it"
+                                                                : "");
     return text.data;
 }
 

@@ -6,7 +6,10 @@
 #include "base/compare.h"
 #include "base/show.h"
 #include "base/text.h"
+#include "learn/autosize.h"
 #include "policy/budget.h"
+#include "policy/escalation.h"
+#include "policy/stretch.h"
 #include "report/phrase.h"
 #include "report/terminal.h"
 
@@ -28,11 +31,18 @@ struct grouping {
 
 struct tally {
     const struct worklist *plan;
+    const struct sizer *sizer;
     struct grouping groupings[GRAIN_COUNT];
     struct request largest;   /* of the tasks that will run, part by part */
     struct routing routing;   /* with the smallest margin */
     struct spending spending; /* a task without a time limit counts for an hour */
+    struct spending most;     /* the same, with every limit raised as far as it could be */
+    double seconds;           /* of all the tasks */
+    double longest_s;         /* the longest that a time limit could become */
     size_t running, untimed;
+    bool is_cold;     /* nothing has been learned */
+    bool may_rise;    /* some limit could be raised while its task runs */
+    bool is_cap_only; /* some request is yet to be learned */
     struct budget budget;
     size_t unaffordable;
     char *hindrance; /* of the first infeasible task */
@@ -93,13 +103,17 @@ static void add_to_group(struct grouping *grouping, enum grain grain, const stru
     group->count++;
 }
 
+static double seconds_of(const struct request *request, struct reserve reserve)
+{
+    return request->time_s ? (double)(request->time_s + reserve.time_s) : 3600;
+}
+
 static void spend(struct spending *spending, const struct request *request, struct reserve reserve,
                   double price, double times)
 {
     struct request job = *request;
     job.mem_bytes += job.mem_bytes ? reserve.mem_bytes : 0;
-    double seconds = job.time_s ? (double)(job.time_s + reserve.time_s) : 3600;
-    struct spending more = budget_spending(&job, price, times * seconds);
+    struct spending more = budget_spending(&job, price, times * seconds_of(&job, reserve));
     if (isnan(price))
         more.amount[BUDGET_COST] = NAN; /* so that no total claims to be complete */
     spending_add(spending, &more);
@@ -131,6 +145,29 @@ static void spend_on_route(struct spending *spending, const struct worklist *pla
           times / (double)fit);
 }
 
+/* Until something is learned, the plan has the cap, which is only a bound. */
+static bool is_yet_to_learn(const struct tally *tally, enum resource which, int64_t amount)
+{
+    if ((which != RESOURCE_MEM && which != RESOURCE_TIME) || !sizer_is_auto(tally->sizer, which))
+        return false;
+    int64_t cap = escalation_cap(&tally->plan->caps, which);
+    return cap && (tally->is_cold || amount >= cap);
+}
+
+struct request plan_ceilings(const struct worklist *plan, const struct sizing *sizing,
+                             struct route *route)
+{
+    struct recovery recovery = {.spec = plan->spec, .caps = &plan->caps, .site = plan->site};
+    struct request most = stretch_ceilings(&recovery, &sizing->request);
+    *route = sizing->route;
+    if (plan->spec->on != ON_LOCAL || request_equal(&most, &sizing->request))
+        return sizing->request;
+    for (size_t i = 0; i < route->tier_count; i++) /* it stays on its tier */
+        route->price = fmax(route->price, route_price(&plan->site->tiers[route->tiers[i]], &most,
+                                                      (struct reserve){0}));
+    return most;
+}
+
 static void count_task(struct tally *tally, const struct planned *item, struct sizing *sizing)
 {
     if (!item->feasible)
@@ -149,6 +186,14 @@ static void count_task(struct tally *tally, const struct planned *item, struct s
     struct spending worst = {0};
     spend_on_route(&worst, tally->plan, &sizing->request, &sizing->routing, &sizing->route, 1);
     spending_add(&tally->spending, &worst);
+    struct route route;
+    struct request most = plan_ceilings(tally->plan, sizing, &route);
+    spend_on_route(&tally->most, tally->plan, &most, &sizing->routing, &route, 1);
+    tally->longest_s = fmax(tally->longest_s, (double)most.time_s);
+    tally->may_rise |= !request_equal(&most, &sizing->request);
+    tally->is_cap_only |= is_yet_to_learn(tally, RESOURCE_MEM, sizing->request.mem_bytes) ||
+                          is_yet_to_learn(tally, RESOURCE_TIME, sizing->request.time_s);
+    tally->seconds += seconds_of(&sizing->request, sizing->routing.reserve);
     tally->unaffordable += budget_allows(&tally->budget, &worst) == BUDGET_NO;
 }
 
@@ -239,30 +284,25 @@ static void add_spread(const struct tally *tally, const bool *shown, struct strv
     for (size_t row = 0; row < ARRAY_LEN(labels); row++) {
         strvec_push(cells, labels[row]);
         for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++)
-            strvec_push(cells, shown[i] ? show_part(i, spreads[i][row]).text : "");
+            strvec_push(cells, !shown[i] ? ""
+                               : is_yet_to_learn(tally, i, spreads[i][row])
+                                   ? "learned"
+                                   : show_part(i, spreads[i][row]).text);
         strvec_push(cells, "");
     }
 }
 
-/* Until something is learned, the plan has the cap, which is only a bound. */
-static bool is_yet_to_learn(const struct tally *tally, const struct sizer *sizer,
-                            enum resource which, const struct request_group *group)
-{
-    const struct caps *caps = &tally->plan->caps;
-    int64_t cap = which == RESOURCE_MEM ? caps->mem_bytes : caps->time_s;
-    return (which == RESOURCE_MEM || which == RESOURCE_TIME) && sizer_is_auto(sizer, which) &&
-           cap && request_get(&group->least, which) >= cap;
-}
-
-static char *show_request(const struct tally *tally, const struct sizer *sizer, enum resource which,
+static char *show_request(const struct tally *tally, enum resource which,
                           const struct request_group *group)
 {
     AUTO(str_free) char *range = show_range(which, group);
-    return str_printf("%s%s", is_yet_to_learn(tally, sizer, which, group) ? "learned, up to " : "",
-                      range);
+    return str_printf(
+        "%s%s",
+        is_yet_to_learn(tally, which, request_get(&group->least, which)) ? "learned, up to " : "",
+        range);
 }
 
-static void print_groups(struct tally *tally, const struct sizer *sizer, FILE *stream)
+static void print_groups(struct tally *tally, FILE *stream)
 {
     struct grouping *grouping = tally->groupings;
     while (grouping->count > MAX_GROUPS && grouping < &tally->groupings[BY_TIER])
@@ -281,7 +321,7 @@ static void print_groups(struct tally *tally, const struct sizer *sizer, FILE *s
          g++) {
         strvec_push(&cells, show_count((int64_t)g->count).text);
         for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++)
-            strvec_take(&cells, shown[i] ? show_request(tally, sizer, i, g) : str_dup(""));
+            strvec_take(&cells, shown[i] ? show_request(tally, i, g) : str_dup(""));
         strvec_take(&cells, show_tiers(tally->plan->site, &g->route));
     }
     if (tally->running > 1 && tally->groupings[BY_REQUEST].count > 1)
@@ -314,26 +354,61 @@ static void add_spending(struct strbuf *out, const struct spending *spending,
     }
 }
 
-static void print_totals(const struct tally *tally, FILE *stream)
+static void print_spending(FILE *stream, const char *label, const struct spending *spending)
 {
-    AUTO(strbuf_free) struct strbuf own = {0}, saving = {0};
-    struct reserve reserve = tally->routing.reserve;
+    AUTO(strbuf_free) struct strbuf text = {0};
+    add_spending(&text, spending, NULL);
+    fprintf(stream, "%s: %s\n", label, strbuf_text(&text));
+}
+
+/* A task is charged for as long as it runs, so a flat time limit would cost nothing more. */
+static void print_saving(const struct tally *tally, FILE *stream)
+{
+    AUTO(strbuf_free) struct strbuf saving = {0};
     struct spending flat = {0};
     struct route route;
     route_find(&tally->routing, &tally->largest, &route);
     spend_on_route(&flat, tally->plan, &tally->largest, &tally->routing, &route,
-                   (double)tally->running);
-    add_spending(&own, &tally->spending, NULL);
+                   tally->seconds / seconds_of(&tally->largest, tally->routing.reserve));
     add_spending(&saving, &tally->spending, &flat);
+    if (saving.length)
+        fprintf(stream,
+                "against giving every task the largest request: %s\n"
+                "that holds if each task takes %s, and needs no more than its request\n",
+                saving.data, tally->untimed ? "as long" : "its whole time limit");
+}
+
+/* Only on this machine is there a bound: a scheduler also charges for idle time. */
+static void print_totals(const struct tally *tally, FILE *stream)
+{
+    struct reserve reserve = tally->routing.reserve;
+    bool is_local = tally->plan->spec->on == ON_LOCAL;
     if (reserve.mem_bytes || reserve.time_s)
         fprintf(stream, "each job also asks for a reserve of %s and %s, which is counted below\n",
                 show_bytes(reserve.mem_bytes).text, show_seconds((double)reserve.time_s).text);
-    fprintf(stream, "%s: %s\n",
-            tally->untimed ? "no time limit; if each task takes an hour"
-                           : "at most, for first attempts",
-            strbuf_text(&own));
-    if (saving.length)
-        fprintf(stream, "against giving every task the largest request: %s\n", saving.data);
+    if (tally->untimed)
+        print_spending(stream,
+                       tally->is_cap_only ? "no time limit; if each task takes an hour, at the cap"
+                                          : "no time limit; if each task takes an hour",
+                       &tally->spending);
+    else if (!is_local || (tally->may_rise && !tally->is_cap_only))
+        print_spending(stream,
+                       tally->is_cap_only ? "if each task takes all that the caps allow"
+                                          : "if each task takes all that it asks for",
+                       &tally->spending);
+    if (is_local && !tally->untimed)
+        print_spending(stream,
+                       tally->may_rise ? "at most, for first attempts, if raised to the caps"
+                                       : "at most, for first attempts",
+                       &tally->most);
+    if (!is_local)
+        fputs("not counted: retries, raised limits and idle time in jobs; --budget limits all\n",
+              stream);
+    else if (!tally->untimed)
+        fprintf(stream, "not counted: retries, and up to %s for a task to stop at its time limit\n",
+                show_seconds(ceil(request_grace_s(tally->longest_s))).text);
+    if (!tally->is_cap_only)
+        print_saving(tally, stream);
 }
 
 static void print_budget(const struct tally *tally, FILE *stream)
@@ -346,7 +421,7 @@ static void print_budget(const struct tally *tally, FILE *stream)
                 show_count((int64_t)tally->unaffordable).text);
     else
         fputs("the budget is less, so it may run out", stream);
-    fprintf(stream, "; %s covers every first attempt\n", for_all);
+    fprintf(stream, "; %s covers every first request\n", for_all);
 }
 
 /* Prints why the first infeasible task is so, unless the plan is refused: the refusal says more. */
@@ -393,11 +468,18 @@ static void print_head(const struct worklist *plan, FILE *stream)
     fprintf(stream, "%s\n", line.data);
 }
 
-bool plan_print(const struct worklist *plan, const struct sizer *sizer, const struct facts *facts,
-                const struct spending *spent, FILE *stream, struct error *err)
+bool plan_print(const struct plan *whole, const struct spending *spent, FILE *stream,
+                struct error *err)
 {
+    const struct worklist *plan = &whole->work;
+    const struct sizer *sizer = whole->def->sizer;
+    const struct facts *facts = &whole->def->facts;
     AUTO(tally_free)
-    struct tally tally = {.plan = plan, .budget = budget_open(&plan->caps, plan->spec->shard)};
+    struct tally tally = {
+        .plan = plan, .sizer = sizer, .budget = budget_open(&plan->caps, plan->spec->shard)};
+    struct autosize *autosize = autosize_open(whole);
+    tally.is_cold = autosize_is_cold(autosize);
+    autosize_close(autosize);
     budget_charge(&tally.budget, spent);
     for (size_t i = 0; i < plan->count; i++) {
         struct sizer_query query = sizer_query_of(plan, &plan->items[i], facts);
@@ -410,7 +492,7 @@ bool plan_print(const struct worklist *plan, const struct sizer *sizer, const st
     plan_print_settings(plan, sizer, stream);
     if (plan->count) {
         fputc('\n', stream);
-        print_groups(&tally, sizer, stream);
+        print_groups(&tally, stream);
         print_first_infeasible(&tally, stream);
     }
     if (tally.running) {

@@ -6,8 +6,11 @@
 /* Tasks grouped by request and tier, the range of requests, the totals and the saving, and then
  * plan_print_settings. `spent` is what the shard has taken from its budget. The refusal is not part
  * of it: see sizer_refuse. */
-bool plan_print(const struct worklist *plan, const struct sizer *sizer, const struct facts *facts,
-                const struct spending *spent, FILE *stream, struct error *err);
+bool plan_print(const struct plan *plan, const struct spending *spent, FILE *stream,
+                struct error *err);
+/* The limits that a local attempt could be raised to while it runs, and its route at that price. */
+struct request plan_ceilings(const struct worklist *plan, const struct sizing *sizing,
+                             struct route *route);
 /* A line of JSON for each task, in constant memory. */
 bool plan_print_json(const struct plan *plan, FILE *stream, struct error *err);
 

@@ -90,14 +90,26 @@ static double price_of(const struct header *header, const struct request *reques
     return route_site_price(header ? &header->site : NULL, request);
 }
 
+/* A request that no tier holds is raised no further than the whole of one. */
+static double highest_price(const struct header *header, const struct request *request)
+{
+    double price = price_of(header, request), dearest = NAN;
+    for (size_t i = 0; i < header->site.tier_count; i++)
+        dearest = fmax(dearest, header->site.tiers[i].price * request_nodes(request));
+    return isnan(price) ? dearest : price;
+}
+
 static void add_cost(struct proposal *proposal, const struct totals *totals,
                      const struct task_view *task_view)
 {
     const struct request *request = &task_view->decision->request;
     double ran_s = task_view->last ? MAX(task_view->last->usage.elapsed_s, 0) : 0;
+    double limit_s = (double)request->time_s;
+    double seconds = request->time_s ? limit_s + request_grace_s(limit_s) : ran_s;
     struct spending cost =
-        budget_spending(request, price_of(ledger_latest(totals->ledger), request),
-                        request->time_s ? (double)request->time_s : ran_s);
+        budget_spending(request, price_of(ledger_latest(totals->ledger), request), seconds);
+    proposal->seconds += seconds;
+    proposal->in_jobs |= ledger_job_count(totals->ledger) > 0;
     spending_add(&proposal->cost, &cost);
     proposal->unlimited |= !request->time_s;
     for (int which = 0; which < RESOURCE_COUNT; which++)
@@ -105,19 +117,20 @@ static void add_cost(struct proposal *proposal, const struct totals *totals,
                     MAX(request_get(&proposal->largest, which), request_get(request, which)));
 }
 
-/* A limit may be raised to its cap while the task runs, and a grace follows the time limit. */
+/* A limit may be raised to its cap while the task runs. */
 static void allow_for_stretching(struct proposal *proposal, const struct header *latest)
 {
     if (proposal->unlimited || !latest)
         return;
     struct request most = stretch_most(&proposal->largest, &latest->caps, &proposal->flag);
-    double count = request_equal(&most, &proposal->largest) ? 0 : (double)proposal->count;
-    double grace_s = request_grace_s((double)most.time_s);
-    struct spending raised =
-        budget_spending(&most, price_of(latest, &most), count * ((double)most.time_s + grace_s));
-    for (int kind = 0; kind < BUDGET_COUNT; kind++)
-        proposal->cost.amount[kind] = fmax(
-            proposal->cost.amount[kind] * (1 + grace_s / (double)most.time_s), raised.amount[kind]);
+    struct request caps = stretch_most(&(struct request){.mem_bytes = 1, .time_s = 1},
+                                       &latest->caps, &proposal->flag);
+    double limit_s = (double)most.time_s;
+    double seconds = caps.time_s > 1
+                         ? (double)proposal->count * (limit_s + request_grace_s(limit_s))
+                         : proposal->seconds;
+    if (caps.mem_bytes > 1 || caps.time_s > 1)
+        proposal->cost = budget_spending(&most, highest_price(latest, &most), seconds);
 }
 
 static bool add_proposal(struct totals *totals, const struct task_view *task_view,
