@@ -80,6 +80,7 @@ bool output_collect(struct output *output, struct error *err)
         !outputs_map_stream(&output->binding->place, which, RESULT_MAX_BYTES, &file, err))
         return err->code == EFBIG && result_too_large(err);
     return result_check(spec->collect, spec->collect_columns,
+                        command_text(output->binding->def->command),
                         file.text ? file.text : strbuf_text(held),
                         file.text ? file.length : held->length, &output->analysis_errors, err);
 }

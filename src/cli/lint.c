@@ -1,11 +1,6 @@
 #include "cli/lint.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "os/file.h"
-
-enum { HEADER_BYTES = 4096 };
 
 /* Warns of a quoted shell operator such as '>'. Users of GNU parallel write those, since it joins
  * its words into a shell line. */
@@ -52,44 +47,6 @@ static void find_cluster_option(const struct plan *plan, struct strvec *warnings
                                          flag));
 }
 
-static bool is_table(const char *path)
-{
-    return str_ends(path, ".csv") || str_ends(path, ".tsv") || str_ends(path, ".json") ||
-           str_ends(path, ".jsonl");
-}
-
-/* A {name} in the word that is no placeholder, but is in `text`. */
-static char *unfilled_name(const struct plan *plan, const char *word, const char *text)
-{
-    for (const char *at = word; (at = strchr(at, '{')); at++) {
-        AUTO(str_free) char *name = str_ndup(at + 1, strcspn(at + 1, "{} "));
-        if (*name && at[1 + strlen(name)] == '}' && (at == word || !strchr("${", at[-1])) &&
-            strcasestr(text, name) && !command_uses(plan->def->command, name))
-            return STEAL(name);
-    }
-    return NULL;
-}
-
-static void find_table_as_input(const struct plan *plan, struct strvec *warnings)
-{
-    const struct spec *spec = plan->def->spec;
-    if (spec->inputs.count != 1 || !is_table(spec->inputs.items[0]))
-        return;
-    char header[HEADER_BYTES] = "";
-    AUTO(fd_close) int fd = open(spec->inputs.items[0], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || pread(fd, header, sizeof header - 1, 0) <= 0)
-        return;
-    for (size_t i = 0; i < spec->command.count; i++) {
-        AUTO(str_free) char *name = unfilled_name(plan, spec->command.items[i], header);
-        if (!name)
-            continue;
-        strvec_take(warnings, str_printf("the file is one task, so {%s} stays as it is; for a task "
-                                         "of each row, write --table %s",
-                                         name, spec->inputs.items[0]));
-        return;
-    }
-}
-
 static void find_uncapped(const struct plan *plan, enum resource which, int64_t cap,
                           struct strvec *warnings)
 {
@@ -104,7 +61,6 @@ void lint_command_line(const struct plan *plan, struct strvec *warnings)
 {
     find_operator(&plan->def->spec->command, warnings);
     find_cluster_option(plan, warnings);
-    find_table_as_input(plan, warnings);
     find_uncapped(plan, RESOURCE_MEM, plan->def->caps.mem_bytes, warnings);
     find_uncapped(plan, RESOURCE_TIME, plan->def->caps.time_s, warnings);
 }

@@ -313,12 +313,18 @@ bool command_uses(const struct command *command, const char *name)
                             : program_function_takes(command->spec, name);
 }
 
-bool command_uses_only_id(const struct command *command)
+bool command_names_column(const struct command *command)
 {
     for (size_t i = 0; i < command->count; i++)
         if (template_uses_columns(command->all[i]))
-            return false;
-    return command->command && template_uses(command->command, "id");
+            return true;
+    return false;
+}
+
+void command_hidden_columns(const struct command *command, struct strvec *names)
+{
+    for (size_t i = 0; i < command->count; i++)
+        strvec_extend(names, template_hidden_columns(command->all[i]));
 }
 
 bool command_check_braces(const struct command *command, struct error *err)

@@ -44,8 +44,9 @@ bool command_wants_out(const struct command *command);
 bool command_mentions(const struct command *command, const char *name);
 /* Whether a let, a probe or "NAME.out" reaches the command or its environment. */
 bool command_uses(const struct command *command, const char *name);
-/* Whether the command has {id}, and no template has a column or {row}. */
-bool command_uses_only_id(const struct command *command);
+bool command_names_column(const struct command *command); /* in any template */
+/* Appends the names of snug's own placeholders that it uses, and that are also columns. */
+void command_hidden_columns(const struct command *command, struct strvec *names);
 /* As the functions of template.h: the first for all templates, the others for the command's. */
 bool command_check_braces(const struct command *command, struct error *err);
 const char *command_input_remark(const struct command *command);

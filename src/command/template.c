@@ -24,7 +24,7 @@ struct template
     struct shell_hole *holes;
     size_t hole_count;
     struct placeholder_scope scope;
-    struct strvec warnings, strays;
+    struct strvec warnings, strays, hidden_columns;
     char *program, *where;
     bool mentions_input, refers_to_input;
     const char *input_remark;
@@ -169,9 +169,11 @@ static size_t read_placeholder(struct template *t, const struct template_source 
     if (options->no_input && !t->scope.columns.count && placeholder_is_input(&found))
         return 0; /* with neither input nor row, {} can only be meant for the command */
     if (found.kind >= PLACE_ROW && found.kind < PLACE_COLUMN &&
-        task_find_column(&t->scope.columns, name) >= 0)
+        task_find_column(&t->scope.columns, name) >= 0) {
         warn(t, str_printf("{%s} is snug's own value; the column of that name is {col.%s}", name,
                            name));
+        strvec_push(&t->hidden_columns, name);
+    }
     t->mentions_input |= found.kind <= PLACE_ROW;
     t->refers_to_input |= options->input_names && strvec_has(options->input_names, name);
     found.name = str_dup(name);
@@ -356,7 +358,7 @@ static void make_strict(struct template *t)
     *word = (struct shell_text){0};
     shell_outline_read(&outline, &script);
     shell_strict_write(word, &script, &outline, false);
-    if (shell_outline_only_command(&outline))
+    if (!shell_strict_has_parts(&outline))
         return;
     shell_strict_write(&t->reporting_script, &script, &outline, true);
     for (size_t i = 0; i < outline.count; i++) {
@@ -520,6 +522,7 @@ void template_free(struct template **template)
     free(t->scope.start_dir);
     strvec_free(&t->warnings);
     strvec_free(&t->strays);
+    strvec_free(&t->hidden_columns);
     shell_text_free(&t->reporting_script);
     shell_parts_free(&t->parts);
     shell_paths_free(&t->paths);
@@ -580,7 +583,12 @@ bool template_uses_columns(const struct template *template)
     for (size_t i = 0; i < template->hole_count; i++)
         if (template->placeholders[i].kind == PLACE_COLUMN)
             return true;
-    return template_uses(template, "row");
+    return false;
+}
+
+const struct strvec *template_hidden_columns(const struct template *template)
+{
+    return &template->hidden_columns;
 }
 
 bool template_uses_row(const struct template *template)

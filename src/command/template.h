@@ -69,7 +69,9 @@ const char *template_repeated_name(const struct template *template);
 bool template_repeats_input(const struct template *template); /* one is {}, or a part of it */
 /* Whether a repeated word has this placeholder and no other. */
 bool template_repeats_alone(const struct template *template, const char *name);
-bool template_uses_columns(const struct template *template); /* one of them, or {row} */
+bool template_uses_columns(const struct template *template);
+/* The names of snug's own placeholders in it that are also those of columns. */
+const struct strvec *template_hidden_columns(const struct template *template);
 /* Whether anything of a row can reach it: {id}, {row}, a column or one of the names. */
 bool template_uses_row(const struct template *template);
 /* Words for the campaign's identity where the placeholders alone would lead one to expect other

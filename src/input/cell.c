@@ -27,7 +27,7 @@ static const char other_names[] =
     "lane well plate library run batch replicate rep group condition treatment genotype tissue sex "
     "age type status description comment comments note notes key value parameter metric model "
     "method seed dose date time year count length score energy temperature weight chrom "
-    "chromosome pos position start end strand strandedness sequence smiles query ";
+    "chromosome pos position start end strand strandedness sequence smiles query author title ";
 /* Names that go on with 1 or 2, for the two ends of a read pair. */
 static const char paired_names[] = " r fq fastq read reads index ";
 static const char type_names[] =
@@ -127,6 +127,33 @@ bool cell_is_usual_name(const char *cell)
     rest += *rest == '_';
     return word.text == cell && strchr("12", *rest) && strlen(rest) == 1 &&
            is_listed(paired_names, word);
+}
+
+bool cells_are_plain(char *const *cells, size_t count)
+{
+    size_t letters = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (*cells[i] == '#' || cell_is_usual_name(cells[i]))
+            return false;
+        letters += islower((unsigned char)*cells[i]) && !cells[i][1];
+    }
+    return letters < MAX(count, (size_t)2); /* else it is as x,y */
+}
+
+bool cell_is_plain_above(const char *cell, const char *beneath)
+{
+    return !cell_kind_is_value(cell_kind(beneath)) && !(strlen(cell) == 1 && strlen(beneath) > 1);
+}
+
+bool cell_is_named_in(const char *cell, const char *code)
+{
+    for (const char *at = code; *cell && (at = strcasestr(at, cell)); at++) {
+        bool after_escape = at - code > 1 && at[-2] == '\\'; /* as in "a\tb" */
+        if ((at == code || after_escape || !isalnum((unsigned char)at[-1])) &&
+            !isalnum((unsigned char)at[strlen(cell)]))
+            return true;
+    }
+    return false;
 }
 
 bool cell_is_type_name(const char *cell)

@@ -269,6 +269,25 @@ static void take_names(const struct layout_search *search, const struct record *
                                                  : header_unmarked(first));
 }
 
+static bool is_plain_above(const struct record *names, const struct record *rows, size_t count)
+{
+    for (const struct record *row = rows; row < rows + count; row++)
+        for (size_t i = 0; row->line > names->line && i < MIN(names->count, row->count); i++)
+            if (!cell_is_plain_above(names->cells[i], row->cells[i]))
+                return false;
+    return true;
+}
+
+static bool is_plain(const struct preview *preview, const struct header_choice *header)
+{
+    const struct record *names = header->names;
+    return names && names->mark == MARK_NONE && header->rows_after == names->line &&
+           cells_are_plain(names->cells, names->count) &&
+           is_plain_above(names, preview->rows, preview->count) &&
+           (!preview->comment_count ||
+            is_plain_above(names, preview->comments, preview->comment_count));
+}
+
 bool layout_find(struct csv *csv, const struct layout_options *options, struct layout *layout,
                  struct error *err)
 {
@@ -286,6 +305,7 @@ bool layout_find(struct csv *csv, const struct layout_options *options, struct l
         return false;
     csv->delimiter = best.preview.delimiter;
     layout->rows_after = best.header.rows_after;
+    layout->is_plain = !given.count && is_plain(&best.preview, &best.header);
     take_names(&search, best.header.names, layout);
     return check_verdict(&search, &best.header, err);
 }

@@ -13,6 +13,7 @@ struct layout {
     struct strvec names; /* as written, so some may be empty or equal; none if the table is empty */
     uint32_t header_line; /* 0 if the names were given */
     uint32_t rows_after;  /* the last line above the rows */
+    bool is_plain;        /* the header is plain words, as a row might be */
     bool is_spaced;       /* a space follows each delimiter of the header */
 };
 

@@ -199,13 +199,13 @@ static bool check_tokens(struct json_span row, struct error *err)
     return true;
 }
 
-bool result_check(enum collect format, const char *columns, const char *text, size_t length,
-                  char **errors, struct error *err)
+bool result_check(enum collect format, const char *columns, const char *code, const char *text,
+                  size_t length, char **errors, struct error *err)
 {
     AUTO(result_close) struct result *result = result_open(format, columns, text, length, err);
     AUTO(strbuf_free) struct strbuf line = {0};
     *errors = NULL;
-    if (!result)
+    if (!result || (result->table && !result_table_confirm(result->table, code, err)))
         return false;
     for (struct json_span row; format == COLLECT_JSON && result_next(result, &row);) {
         if (!check_tokens(row, err))

@@ -24,9 +24,10 @@ bool result_next(struct result *result, struct json_span *row); /* which lasts t
 void result_close(struct result **result);                      /* for AUTO; accepts NULL */
 
 /* Whether a task may end with this result. *errors is then its top-level `errors` objects as one
- * line, "name: message; name: message". Owned; NULL if it has none. This is `analysis_errors`. */
-bool result_check(enum collect format, const char *columns, const char *text, size_t length,
-                  char **errors, struct error *err);
+ * line, "name: message; name: message". Owned; NULL if it has none. This is `analysis_errors`.
+ * `code` is the command with its scripts, which may confirm a table's header. */
+bool result_check(enum collect format, const char *columns, const char *code, const char *text,
+                  size_t length, char **errors, struct error *err);
 /* Sets err, and returns false. */
 bool result_too_large(struct error *err);
 /* Appends one row's `errors` member to those that `out` holds, up to 1 MiB in all. */

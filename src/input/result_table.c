@@ -135,6 +135,21 @@ bool result_table_next(struct result_table *table, size_t piece_bytes, struct st
     return true;
 }
 
+bool result_table_confirm(const struct result_table *table, const char *code, struct error *err)
+{
+    const struct layout *layout = delimited_layout(table->reader);
+    for (size_t i = 0; layout->is_plain && i < layout->names.count; i++) {
+        if (!*layout->names.items[i] || cell_is_named_in(layout->names.items[i], code))
+            continue;
+        AUTO(str_free) char *names = strvec_join(&layout->names, ",");
+        return error_set(err,
+                         "line %u of the result, '%.60s', may be the header or a row; name the "
+                         "columns with --collect-columns, by those words if it is the header",
+                         layout->header_line, names);
+    }
+    return true;
+}
+
 void result_table_close(struct result_table **table)
 {
     if (!*table)

@@ -14,4 +14,6 @@ struct result_table *result_table_open(enum collect format, const char *columns,
  * whole table has one row. Sets *more if another piece follows, which may be an empty list. */
 bool result_table_next(struct result_table *table, size_t piece_bytes, struct strbuf *json,
                        bool *more, struct error *err);
+/* Refuses a header of plain words, unless `code`, the command and its scripts, has each of them. */
+bool result_table_confirm(const struct result_table *table, const char *code, struct error *err);
 void result_table_close(struct result_table **table); /* for AUTO; accepts NULL */

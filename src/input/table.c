@@ -127,14 +127,11 @@ bool table_check_header(const struct tasklist *tasks, const struct strvec *names
 bool table_check_plain_header(const struct tasklist *tasks, struct error *err)
 {
     const struct task *first = tasks->count ? &tasks->items[0] : NULL;
-    if (!first || first->json)
+    if (!first || first->json || !cells_are_plain(tasks->columns.items, tasks->columns.count))
         return true;
-    for (size_t i = 0; i < tasks->columns.count; i++) {
-        const char *name = tasks->columns.items[i];
-        if (*name == '#' || cell_is_usual_name(name) ||
-            cell_kind_is_value(cell_kind(first->cells[i])))
+    for (size_t i = 0; i < tasks->columns.count; i++)
+        if (!cell_is_plain_above(tasks->columns.items[i], first->cells[i]))
             return true;
-    }
     AUTO(str_free) char *all = strvec_join(&tasks->columns, ",");
     error_note(err, "it is plain words like the rows beneath it, and the command names no column");
     error_hint(err,

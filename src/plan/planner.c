@@ -4,13 +4,13 @@
 #include "command/piece_outputs.h"
 #include "host/machine.h"
 #include "input/list.h"
-#include "input/table.h"
 #include "plan/amend.h"
 #include "plan/batching.h"
 #include "plan/disk_space.h"
 #include "plan/identity.h"
 #include "plan/orders.h"
 #include "plan/plan_record.h"
+#include "plan/table_use.h"
 #include "plan/upstream.h"
 #include "plan/withdraw.h"
 #include "policy/resume.h"
@@ -66,14 +66,6 @@ void planner_set_orders(struct planner *self, const uint8_t *orders, uint32_t fi
     self->plan.orders_run = orders_run;
 }
 
-/* Whether the rows reach the command by {id} alone, so that nothing confirms the columns' names. */
-static bool header_is_unused(const struct job_def *def)
-{
-    const struct spec *spec = def->spec;
-    return spec->table && !spec->table_columns && !spec->id && !spec->lets.count &&
-           !spec->probes.count && !spec->require.count && command_uses_only_id(def->command);
-}
-
 bool planner_open(struct planner *self, struct error *err)
 {
     struct plan *plan = &self->plan;
@@ -93,12 +85,7 @@ bool planner_open(struct planner *self, struct error *err)
         return false;
     plan->kept_unlisted = def->gather && gather_find_unlisted(def->gather, ledger_latest(ledger),
                                                               spec->keep_results && !plan->orders);
-    AUTO(strvec_free) struct strvec strays = {0};
-    command_strays(def->command, &strays);
-    return (def->gather || table_check_header(&def->tasks, &strays, err)) &&
-           command_check_braces(def->command, err) &&
-           piece_outputs_check(spec, def->command, err) &&
-           (!header_is_unused(def) || table_check_plain_header(&def->tasks, err)) &&
+    return table_use_check(def, err) && piece_outputs_check(spec, def->command, err) &&
            identity_check(def, ledger, err);
 }
 

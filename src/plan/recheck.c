@@ -79,8 +79,8 @@ char *recheck_collect(const struct job_def *def, struct ledger *ledger,
             ? read_result_file(def, values, &text, &err)
             : streams_tail(ledger, history, last, last->has_result ? STREAM_RESULT : STREAM_STDOUT,
                            RESULT_MAX_BYTES, &text, &err);
-    if (was_read && result_check(spec->collect, spec->collect_columns, strbuf_text(&text),
-                                 text.length, &errors, &err))
+    if (was_read && result_check(spec->collect, spec->collect_columns, command_text(def->command),
+                                 strbuf_text(&text), text.length, &errors, &err))
         return NULL;
     return str_printf("it fails the new %s%s",
                       str_starts(err.what, "--") ? "" : "--collect: ", err.what);

@@ -147,6 +147,20 @@ def test_a_column_is_found_in_any_case_and_by_col_where_it_clashes(snug):
     assert "{col.time}" in done.stderr
 
 
+def test_a_column_that_one_of_snug_s_own_names_would_hide_is_refused(snug):
+    snug.write("t.csv", "id,row,cpus\nw,B,1\n")
+    run = ["run", "--table", "t.csv"]
+    assert "write {col.row}" in snug(*run, "--", "echo", "{row}", expect=2).stderr
+    assert '"B"' in snug(*run, "--let", "column=col.row", "--", "echo", "{row}").stdout
+    assert snug(*run, "--cpus", "col.cpus", "--", "echo", "{cpus}").stdout == "1\n"
+
+
+def test_a_table_whose_columns_are_named_is_refused_as_a_plain_input(snug):
+    snug.write("t.csv", "id,seed\nw,1\n")
+    assert "write --table t.csv" in snug("run", "t.csv", "--", "echo", "{seed}", expect=2).stderr
+    assert snug("run", "--", "echo", "{seed}", ":::", "t.csv").stdout == "{seed} t.csv\n"
+
+
 def test_a_row_is_never_appended_and_has_no_input(snug):
     snug.write("t.csv", "seed\n1\n")
     assert output(snug, "--table", "t.csv", "--", "echo", "a") == ["a"]

@@ -139,7 +139,6 @@ def test_a_first_row_of_data_is_not_taken_for_a_header(snug, content):
         "sample,fastq_1,fastq_2\nsample_1,a_1.fq.gz,a_2.fq.gz\nsample_2,b_1.fq.gz,b_2.fq.gz\n",
         "R1,R2\na_R1.fq,a_R2.fq\n",
         "x1,x2\n1,2\n",
-        "parent1,parent2\nP1,P2\nP3,P4\n",
         "sample,control\nA,control\nB,input\n",
         "gene,0,24,48\nTP53,1.5,2,3\n",
         "country,2019,2020\nChad,1,2\n",
@@ -149,14 +148,12 @@ def test_a_first_row_of_data_is_not_taken_for_a_header(snug, content):
         "place,2024-03-01,2024-03-02\nOslo,5,6\n",
         "Sepal.Length,mg/ml,Tumor/Normal\n5.1,2,T\n",
         "A260,A280\n0.5,0.3\n",
-        "animal,diet\nfox,meat\ncow,grass\n",
         "Sample name,dose\nblank,vehicle\na,1\nb,2\n",
         "key,value\nname,foo\nseed,5\n",
         "net,lr,batch\nbase,default,auto\na,1,2\nb,3,4\n",
         "colour,n\n#ff0000,1\nred,2\n",
         "tube,n\n#1,5\n#2,6\n",
         "[Na+],smiles\n1,[Na+]\n",
-        "command\necho hi\nsleep 1\nsleep 2\n",
         "Full name\nAda King\nPlato\n",
         "smiles\n[Data]C\n[NH3]\n[CH4]\n",
     ],
@@ -164,6 +161,20 @@ def test_a_first_row_of_data_is_not_taken_for_a_header(snug, content):
 def test_an_ordinary_header_is_not_refused(snug, content):
     header, *body = (line.split(",") for line in content.splitlines())
     assert rows(snug, content) == [dict(zip(header, row)) for row in body]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "parent1,parent2\nP1,P2\nP3,P4\n",
+        "animal,diet\nfox,meat\ncow,grass\n",
+        "command\necho hi\nsleep 1\nsleep 2\n",
+    ],
+)
+def test_nor_is_one_of_plain_words_that_the_command_mentions(snug, content):
+    header, *body = (line.split(",") for line in content.splitlines())
+    found = rows(snug, content, "--env", f"KEY={header[0]}")
+    assert found == [dict(zip(header, row)) for row in body]
 
 
 @pytest.mark.parametrize(
@@ -258,6 +269,15 @@ def test_plain_words_are_no_header_unless_the_command_names_one(snug, text):
     names = ",".join("AB"[: header.count(",") + 1])
     done = snug(*table, "--table-columns", names, "--", "echo", "row", "{id}")
     assert done.stdout.split()[1::2] == [header, *rows]
+
+
+def test_nor_are_they_for_row_or_a_function_that_names_none(snug):
+    snug.write("t.csv", "organ,drug\nliver,none given\n")
+    snug.write("all.py", "def f(row): return list(row.values())")
+    snug.write("one.py", "def f(row): return row['organ']")
+    for way in ["--", "echo", "{row}"], ["--python", "all.py:f"], ["--", "printenv", "SNUG_ID"]:
+        assert "--table-columns" in snug("run", "--table", "t.csv", *way, expect=2).stderr
+    snug("run", "--table", "t.csv", "--python", "one.py:f")
 
 
 @pytest.mark.parametrize("text", ["mapped,yes\nsorted,no\n", "a,TRUE\nb,FALSE\n", "chrX\nchr1\n"])

@@ -116,7 +116,7 @@ def test_settings_stand_under_their_campaigns_name(snug):
         ("-- expr {} '>' 2 ::: 3", None),
         ("-- echo 'of {1}' ::: a", "did you mean {}?"),
         ("-- grep -E 'a{1}' ::: a", None),
-        ("cells.csv -- simulate --seed {seed}", "write --table cells.csv"),
+        ("cells.csv -- python3 -c 'print(f\"{seed}\")'", None),
         ("cells.csv -- 'echo {id} ${seed}'", None),
         ("cells.csv -- awk '{print}'", None),
         ("cells.csv --partition gpu -- cat", "add --on slurm or --on pbs"),

@@ -122,3 +122,16 @@ def test_collect_columns_that_do_not_fit_are_reported(snug):
     assert "line 1 has 2 cells, but --collect-columns names 3" in snug.tasks()["r"]["detail"]
     done = run(snug, BODY, "--collect", "json", "--collect-columns", "a", expect=2)
     assert "add --collect csv" in done.stderr
+
+
+@pytest.mark.parametrize("text", ["liver,pass\n", "liver,pass\nlung,fail\n"])
+def test_plain_words_are_no_header_unless_the_command_has_them(snug, text):
+    snug.write("in", text)
+    run = ["run", "in", "--collect", "csv", "--name"]
+    snug(*run, "a", "--", "cat", expect=1)
+    assert "--collect-columns" in snug.tasks()["in"]["detail"]
+    snug(*run, "b", "--collect-columns", "organ,verdict", "--", "cat")
+    snug(*run, "c", "--", "echo organ,verdict; cat {}")
+    rows = "".join(f"in,ok,{row}\n" for row in text.split())
+    for name in "bc":
+        assert snug.read(f"snug-run/{name}.csv") == "id,status,organ,verdict\n" + rows

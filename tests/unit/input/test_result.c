@@ -93,7 +93,7 @@ TEST(errors_become_one_line)
     strbuf_puts(&text, "{\"errors\":{\"rdf\":\"no\\ncell\",\"fine\":null,\"code\":3}}");
     struct error err = {0};
     AUTO(str_free) char *errors = NULL;
-    assert_true(result_check(COLLECT_JSON, NULL, text.data, text.length, &errors, &err));
+    assert_true(result_check(COLLECT_JSON, NULL, "", text.data, text.length, &errors, &err));
     assert_string_equal(errors, "rdf: no cell; code: 3");
 }
 
