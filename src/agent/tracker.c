@@ -315,6 +315,10 @@ static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
                       (dep->role == ROLE_GLOB && holds_all(&tracked->dir_files[index], &files));
     free(files.items);
     enum watch_result seen = write_watch_end(tracked->tracker->watch, &tracked->watched[index]);
+    if (seen == WATCH_SAW_WRITE && dep->role == ROLE_DECLARED && !after.inode) {
+        fingerprinter_look_afresh(fingerprinter); /* that was perhaps an earlier walk's answer */
+        after = fingerprint_update(fingerprinter, dep, NULL);
+    }
     if (dep->print.size_bytes >= 0 || after.size_bytes >= 0)
         add_to_record(tracked, *dep, change_of(tracked->tracker, dep, &after, only_added, seen),
                       &after);

@@ -107,10 +107,11 @@ static bool sets_up_environment(const char *path)
            (*name == '.' && (str_ends(name, "rc") || str_ends(name, "profile")));
 }
 
+/* A missing one is added too, since the script may make it: that is then known to be output. */
 static void add_file(struct script_files *self, const char *path, enum path_use use)
 {
     path += str_starts(path, self->project) ? strlen(self->project) : 0;
-    if (!is_file(path) || strvec_has(&self->found, path))
+    if (strvec_has(&self->found, path) || program_is_installed(path, false, self->project))
         return;
     scan_once(self, path, use);
     if (!strvec_has(&self->found, path))
@@ -127,8 +128,10 @@ static void add_named(struct script_files *self, const char *script, const char 
     if (sets_up_environment(name) ||
         (*name == '/' && !is_loaded && program_is_installed(name, true, self->project)))
         return;
-    add_file(self, name, use);
-    if (!str_equal(dir, ".") && !program_is_installed(beside, false, self->project))
+    bool is_beside = !str_equal(dir, ".") && is_file(beside);
+    if (!is_beside || is_file(name))
+        add_file(self, name, use);
+    if (is_beside)
         add_file(self, beside, use);
 }
 

@@ -17,7 +17,8 @@ struct watch_count {
 
 struct write_watch {
     pthread_mutex_t lock;
-    int fd; /* opened for the first file */
+    int fd;          /* opened for the first file */
+    uint32_t losses; /* how often the kernel has dropped events */
     size_t count;
     struct watch_count watches[MAX_WATCHES];
 };
@@ -45,11 +46,9 @@ static struct watch_count *find_watch(struct write_watch *self, int id)
     return NULL;
 }
 
-/* Events that were lost may have been writes to any file. */
 static void count_event(struct write_watch *self, const struct inotify_event *event)
 {
-    for (size_t i = 0; event->mask & IN_Q_OVERFLOW && i < self->count; i++)
-        self->watches[i].seen.writes++;
+    self->losses += (event->mask & IN_Q_OVERFLOW) != 0;
     struct watch_count *watch = find_watch(self, event->wd);
     if (!watch)
         return;
@@ -85,6 +84,7 @@ struct watched_file write_watch_begin(struct write_watch *self, const char *path
             *(watch = &self->watches[self->count++]) = (struct watch_count){.seen.id = id};
         watch->users++;
         file = watch->seen;
+        file.losses = self->losses;
     }
     pthread_mutex_unlock(&self->lock);
     return file;
@@ -97,9 +97,10 @@ enum watch_result write_watch_end(struct write_watch *self, struct watched_file 
     pthread_mutex_lock(&self->lock);
     read_events(self);
     struct watch_count *watch = find_watch(self, file->id);
-    enum watch_result result = watch->seen.writes != file->writes     ? WATCH_SAW_WRITE
-                               : watch->seen.touches != file->touches ? WATCH_SAW_TOUCH
-                                                                      : WATCH_SAW_NOTHING;
+    enum watch_result result =
+        watch->seen.writes != file->writes                                     ? WATCH_SAW_WRITE
+        : watch->seen.touches != file->touches && self->losses == file->losses ? WATCH_SAW_TOUCH
+                                                                               : WATCH_SAW_NOTHING;
     if (!--watch->users) {
         inotify_rm_watch(self->fd, file->id);
         *watch = self->watches[--self->count];

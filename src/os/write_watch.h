@@ -12,11 +12,11 @@ void write_watch_free(struct write_watch *self);
 /* Zeroed means that nothing is watched. */
 struct watched_file {
     int id;
-    uint32_t writes, touches; /* how many had been seen when it began */
+    uint32_t writes, touches, losses; /* how many had been seen when it began */
 };
 
 enum watch_result {
-    WATCH_SAW_NOTHING, /* or the file could not be watched */
+    WATCH_SAW_NOTHING, /* or the file could not be watched all the time */
     WATCH_SAW_TOUCH,   /* only new times, a new mode or owner, or a link */
     WATCH_SAW_WRITE,   /* or it was moved or deleted */
 };

@@ -350,7 +350,7 @@ static void renew_members(const struct job_def *def, struct amendment *amendment
         uint32_t at = task && task->input ? map_get(&index, task->input) : MAP_MISSING;
         const struct fingerprint *input =
             at == MAP_MISSING ? NULL : &amendment->own.items[at].print;
-        if (task && accepts && stamp_is_from_list(task))
+        if (task && (task->kind == TASK_ROW || (accepts && task->piece)))
             member->stamp = stamp_take(&def->tasks, task);
         else if (input && input->mtime_ns && !task->piece)
             member->stamp = (struct stamp){input->size_bytes, input->mtime_ns, input->hash};
@@ -379,7 +379,7 @@ static void update_tracking(struct amender *amender, struct amendment *amendment
         results_list(past->out, &amendment->results, &amendment->arena);
         tracking->results = amendment->results;
     }
-    if (accepts && (stamp_is_from_list(task) || (has_moved && !end->stamp.mtime_ns)))
+    if (task->kind == TASK_ROW || (accepts && (task->piece || (has_moved && !end->stamp.mtime_ns))))
         end->stamp = stamp_take(&amender->def->tasks, past->values.task);
     if (accepts && gather)
         end->stamp = (struct stamp){.hash = gather_hash(gather, task->id)};

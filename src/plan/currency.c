@@ -12,6 +12,7 @@
 #include "plan/piece_check.h"
 #include "plan/recorded.h"
 #include "plan/renamed.h"
+#include "plan/row_check.h"
 #include "plan/withdraw.h"
 #include "plan/writes.h"
 #include "store/journal_reader.h"
@@ -25,6 +26,7 @@ struct currency_check {
     struct currency_setup setup;
     struct fingerprinter *fingerprinter;
     struct piece_check *pieces; /* NULL unless a run had --id or --chunk */
+    struct row_check *row_check;
     uint64_t checks;
     bool is_here; /* relative paths start at our own working directory */
 
@@ -116,6 +118,7 @@ static struct currency_check *open_at_depth(struct ledger *ledger,
     if (ledger_latest(ledger) && renamed_is_possible(ledger))
         check->pieces =
             piece_check_open(ledger, check->setup.spec, setup ? setup->tasks : NULL, work_dir);
+    check->row_check = row_check_open(ledger, check->setup.spec, check->setup.tasks);
     check->checks = named_files_checks_hash(check->setup.spec);
     if (ledger_latest(ledger))
         fingerprinter_seed(check->fingerprinter, &ledger_latest(ledger)->known_files);
@@ -141,6 +144,7 @@ void currency_close(struct currency_check *check)
     gather_close(check->gather);
     free(check->gather_fault);
     piece_check_close(check->pieces);
+    row_check_close(check->row_check);
     tasklist_free(&check->rows);
     tasklist_free(&check->format1_tasks);
     spec_free(&check->spec);
@@ -235,22 +239,15 @@ static const char *find_other_input(const struct currency_check *check,
     return listed && renamed_input_differs(listed, end) ? listed->input : NULL;
 }
 
-static bool row_changed(const struct currency_check *check, const struct history *history)
-{
-    const struct tasklist *tasks = check->setup.tasks;
-    const struct task *task = tasks->columns.count ? tasklist_find(tasks, history->id) : NULL;
-    uint64_t then = history->last->stamp.hash;
-    return task && task->kind == TASK_ROW && then && stamp_take(tasks, task).hash != then;
-}
-
 /* Returns whether its record should be brought up to date. The case lasts until the cache's next
  * record is read, or the arena is freed. */
 static bool observe(const struct currency_check *check, struct record_cache *cache,
                     const struct history *history, struct stale_case *task, struct arena *arena)
 {
     struct end end;
+    enum row_state row = row_check_compare(check->row_check, history);
     *task = (struct stale_case){.succeeded = history_succeeded(history),
-                                .row_changed = row_changed(check, history)};
+                                .row_changed = row == ROW_CHANGED};
     observe_upstream(check, history->id, task, arena);
     observe_members(check, history, task, arena);
     task->piece_changed = check->pieces && piece_check_differs(check->pieces, history);
@@ -277,7 +274,7 @@ static bool observe(const struct currency_check *check, struct record_cache *cac
         task->succeeded ? results_find_loss(check->ledger, history, &end.tracking.results) : NULL;
     bool is_rejected = end.tracking.checks == check->checks && end.tracking.rejected;
     task->result_fault = arena_dup(arena, is_rejected && !loss ? end.tracking.rejected : loss);
-    return revised;
+    return revised || row == ROW_HAS_MORE_COLUMNS;
 }
 
 /* One call of currency_judge. */

@@ -340,9 +340,11 @@ static void mark_list(struct gather_source *source, const char *digest, bool dou
     tasks_load_list(source->ledger, digest, &listed);
     for (size_t i = 0; i < listed.count; i++) {
         const struct task *task = tasklist_find(&source->tasks, listed.items[i].id);
+        const struct history *history = task ? ledger_find(source->ledger, task->id) : NULL;
+        bool is_back_in_table = history && history->listed;
         if (task)
             source->is_in_doubt[task - source->tasks.items] =
-                doubted && !is_withdrawn(source, task->id);
+                doubted && !is_back_in_table && !is_withdrawn(source, task->id);
     }
 }
 

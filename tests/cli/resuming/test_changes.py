@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 
 def ran(snug):
     path = snug.dir / "ran"
@@ -58,6 +60,33 @@ def test_a_changed_row_runs_again_but_a_moved_column_does_not(snug):
     snug.write("t.csv", "X,id\n1,a\n3,b\n")
     snug(*run)
     assert ran(snug) == ["b3"]
+
+
+@pytest.mark.parametrize("options", [[], ["--batch", 2]])
+def test_an_added_column_redoes_nothing(snug, options):
+    run = ("run", "--table", "t.csv", *options, "--", "printf '%s\\n' {x} >> ran")
+    snug.write("t.csv", "id,x\na,1\nb,2\n")
+    snug(*run)
+    ran(snug)
+    for table in "id,note,x\na,,1\nb,old,2\n", "id,note,x,y\na,,1,7\nb,old,2,8\n":
+        snug.write("t.csv", table)
+        assert set(snug.statuses().values()) == {"ok"}
+        snug(*run)
+    snug.write("t.csv", "id,note,x,y,z\na,,1,7,0\nb,old,3,8,0\n")
+    snug(*run)
+    assert sorted(ran(snug)) == (["1", "3"] if options else ["3"])
+
+
+def test_an_added_column_counts_for_a_command_that_may_use_it(snug):
+    snug.write("t.csv", "id,x\na,1\n")
+    for name, command in ("whole", "echo {row}"), ("later", "echo {x}"):
+        snug("run", "--table", "t.csv", "--name", name, "--", command)
+    snug.write("t.csv", "id,x,y\na,1,2\n")
+    assert snug.statuses("--name", "whole") == {"a": "stale"}
+    snug("run", "--table", "t.csv", "--name", "later", "--keep-results", "--", "echo {x} {y}")
+    assert snug.statuses("--name", "later") == {"a": "ok"}
+    snug.write("t.csv", "id,x,y\na,1,3\n")
+    assert snug.statuses("--name", "later") == {"a": "stale"}
 
 
 def test_env_and_the_lets_that_reach_the_command_are_part_of_it(snug):

@@ -168,21 +168,30 @@ HARMLESS = {
     "given a mode": "chmod 640 $F; chmod 644 $F",
     "linked": "ln $F link; rm link",
 }
+CASES = [(kind, path) for kind in [*PUT_BACK, *HARMLESS] for path in ["in/a", "ref.fa", "dir/x"]]
+CASES.remove(("linked", "dir/x"))  # a directory's watch is not told of that
 
 
-@pytest.mark.parametrize("path", ["in/a", "ref.fa", "dir/x"])
-@pytest.mark.parametrize("kind", [*PUT_BACK, *HARMLESS])
+@pytest.mark.parametrize("kind, path", CASES)
 def test_an_edit_that_is_undone_while_the_task_runs_is_asked_about(snug, kind, path):
     # The pause is longer than a tick of the file system's clock.
     snug.shell("mkdir in dir; for f in in/a ref.fa dir/x; do echo old > $f; done; sleep 0.02")
     line = ["run", "in", "--depends", "dir", "--", ": ref.fa {}; sh gate.sh"]
     script = f"F={path}; {({**PUT_BACK, **HARMLESS})[kind]}"
     status, said = edit_while_running(snug, line, lambda: snug.shell(script))
-    asks = kind in PUT_BACK or (kind, path) == ("linked", "dir/x")  # which leaves only a new ctime
+    asks = kind in PUT_BACK
     assert (status, "put back while the task ran" in said) == (int(asks), asks)
     if kind == "written":
         snug("run", "--keep-results", *line[1:])
         snug(*line)
+
+
+def test_many_writes_to_one_file_cast_no_doubt_on_another(snug):
+    """They are more than the kernel will queue."""
+    inputs(snug, "a")
+    snug.write("fill.sh", 'exec 3>"$1/x" 4>"$1/y"; for i in $(seq 9000); do echo>&3; echo>&4; done')
+    snug.shell("mkdir d; echo > d/first")
+    snug("run", "--dirs", "d", "--", "sh fill.sh {} ref.fa")
 
 
 def test_tasks_may_each_write_a_shared_file_as_it_was(snug):
@@ -469,6 +478,17 @@ def test_readers_see_the_table_as_it_is_now(snug):
     assert snug(*gather).stdout.split() == ["1", "3"]
     snug.write("s.csv", 'id,dose\n"A,1\n')  # a table that cannot be read shows no change
     assert set(snug.statuses("--name", "c").values()) == {"ok"}
+    snug.write("s.csv", "id,dose\nA,1\n")
+    snug(*line, "echo {dose} | tee {out}/r")
+    snug.write("s.csv", "id,dose\nA,1\nB,2\n")
+    assert snug(*gather).stdout.split() == ["1", "2"]
+
+
+def test_a_table_that_is_edited_as_the_run_starts_is_not_taken_for_the_one_that_ran(snug):
+    snug.write("s.csv", "id,dose\nA,1\nB,2\n")
+    probe = "p=sleep 0.02; printf 'id,dose\\nA,5\\n' > s.csv; echo 1"  # a tick after the listing
+    snug("run", "--table", "s.csv", "-j", 1, "--probe", probe, "--", "echo {dose} {p}")
+    assert snug.statuses() == {"A": "stale", "B": "withdrawn"}
 
 
 def test_other_unlisted_tasks_stay_until_they_are_withdrawn(snug):

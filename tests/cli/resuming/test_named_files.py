@@ -144,3 +144,9 @@ def test_a_run_takes_what_it_outdates_out_of_a_later_stages_table(snug):
     snug.write("in/a", "33\n")
     snug(*first)
     assert snug.read("snug-run/two.csv").split()[1:] == ["in/a,stale,", "in/b,ok,2"]
+
+
+def test_a_script_that_a_script_makes_is_no_dependency(snug):
+    snug.write("main.sh", 'echo "echo $$" | dd of=job.sh; sh job.sh')
+    for options in [], ["--rerun"]:
+        snug("run", *options, "--", "sh", "main.sh", ":::", "a")
