@@ -8,6 +8,7 @@ import hypothesis
 import pytest
 
 from clusters import background, cluster, make_cluster  # noqa: F401 (fixtures)
+from gpus import Nvidia
 from harness import AS_USER, BUILD, Snug
 
 hypothesis.settings.register_profile(
@@ -58,3 +59,8 @@ def snug(scratch, programs):
     yield harness
     harness.close()
     shutil.rmtree(directory, ignore_errors=True)
+
+
+@pytest.fixture
+def nvidia(snug):
+    return Nvidia(snug)

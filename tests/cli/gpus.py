@@ -1,5 +1,6 @@
 """Made-up GPUs for snug to find: NVIDIA's through tests/programs/libnvidia-ml.c, AMD's as files."""
 
+import json
 import os
 
 import pytest
@@ -106,3 +107,45 @@ def amd_host(snug):
     if snug.call([*words, "true"], expect=None).returncode:
         pytest.skip("no mount namespace can be made here")
     return words
+
+
+A, B, C, D = (uuid(letter) for letter in "abcd")
+T4 = "total=15360 reserved=450"
+
+
+def visible(snug, **env):
+    return [gpu["id"] for gpu in snug.json("doctor", "--json", env=env)[0]["gpus"]]
+
+
+def variables(snug, *flags, **env):
+    """The environment of a task."""
+    lines = snug("exec", *flags, "--", "env", env=env).stdout.splitlines()
+    return dict(line.split("=", 1) for line in lines)
+
+
+def given(snug, *flags, **env):
+    """The devices that a task would compute on."""
+    return snug("exec", *flags, "--", "mygpus", env=env).stdout.strip()
+
+
+def start_table(snug, *flags, **gib):
+    """Runs a task for each name, which asks for so many GiB and holds 100 MiB."""
+    snug.write("t.csv", "id,gib\n" + "".join(f"{name},{size}\n" for name, size in gib.items()))
+    flags = ["--table", "t.csv", "-j", "8", "--vram", "gib * 1G", *flags]
+    return snug.start("run", *flags, "--", "usegpu", "{id}", "100")
+
+
+def finish(process):
+    errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 0, errors
+    return errors
+
+
+def started(snug):
+    return {id for id, task in snug.tasks().items() if task["attempts"]}
+
+
+def starts(snug):
+    (journal,) = snug.dir.glob("snug-run/*/journal/1.jsonl")
+    records = map(json.loads, journal.read_text().splitlines())
+    return [record for record in records if "devices" in record and "command" in record]
