@@ -242,7 +242,7 @@ static bool run_command(struct execution *self, struct error *err)
 {
     AUTO(expansion_free) struct expansion command = {0};
     struct command_values values = binding_values(&self->binding);
-    if (!command_expand(self->executor->def->command, COMMAND_MAIN, &values, &command, err))
+    if (!expander_expand(self->executor->def->expander, COMMAND_MAIN, &values, &command, err))
         return false;
     if (command.message) /* a worker that has loaded an older script must make way */
         command.worker_key += tracked_shared_content(self->tracked) << 1;

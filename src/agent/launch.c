@@ -64,7 +64,7 @@ struct pool_slot *launch_check(const struct launcher *launcher, const struct bin
     AUTO(expansion_free) struct expansion command = {0};
     struct command_values values = binding_values(binding);
     values.template.checkpoint = check.checkpoint;
-    if (!command_expand(binding->def->command, check.part, &values, &command, err))
+    if (!expander_expand(binding->def->expander, check.part, &values, &command, err))
         return NULL;
     struct launch launch = launch_of(binding, &command, owner);
     launch.stdout_path = launch.stderr_path = "/dev/null";

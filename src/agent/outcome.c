@@ -107,7 +107,7 @@ static void judge(struct outcome *self, struct evidence *evidence)
 static char *take_failed_part(const struct outcome *self, enum command_part part,
                               struct strbuf *log, struct evidence *evidence)
 {
-    char *words = command_take_failure(self->def->command, part, log);
+    char *words = expander_take_failure(self->def->expander, part, log);
     evidence->log = log->data;
     evidence->log_length = log->length;
     return words;

@@ -1,11 +1,6 @@
 #include "command/command.h"
 
-#include <xxhash.h>
-
-#include "command/environment.h"
 #include "command/program.h"
-#include "command/runtimes.h"
-#include "command/worker_protocol.h"
 #include "os/file.h"
 
 struct command {
@@ -14,9 +9,7 @@ struct command {
     const struct container *container; /* or NULL */
     char *text;                        /* see program_text */
     bool function_takes_out;
-    struct surroundings around;
     struct log_names *log_names;
-    enum vary_type *column_types; /* under --python, for each column; else NULL */
     /* Each is NULL where its option is not given, and all are in `all` too. */
     struct template *command, *check, *checkpoint_check, *result_file;
     struct template **env, **expect;             /* as in the spec */
@@ -57,11 +50,6 @@ static struct template *compile_script(struct compiler *c, char *text, const cha
     return text && !c->failed ? keep(c, template_compile(&words, &c->options, c->err)) : NULL;
 }
 
-static bool is_worker(const struct spec *spec)
-{
-    return spec->worker || spec->python;
-}
-
 static void refuse_task_in_worker(struct compiler *c)
 {
     static const char *const per_task[] = {"attempt", "out", "checkpoint"};
@@ -81,8 +69,8 @@ static void compile_command(struct compiler *c)
     const struct spec *spec = c->command->spec;
     struct template_options options = c->options;
     options.where = NULL;
-    options.append_input = !spec->command_as_given && !is_worker(spec) && !spec->gather.count &&
-                           c->command->tasks->count;
+    options.append_input = !spec->command_as_given && !command_is_for_worker(c->command) &&
+                           !spec->gather.count && c->command->tasks->count;
     for (size_t i = 0; i < spec->env.count; i++)
         options.input_in_env |= template_refers_to_input(c->command->env[i]);
     c->command->command = keep(c, template_compile(&spec->command, &options, c->err));
@@ -102,16 +90,6 @@ static void compile_checkpoint_check(struct compiler *c)
         c->options.input_spelling = "{checkpoint}";
     }
     c->command->checkpoint_check = compile_script(c, text, "--checkpoint-check");
-}
-
-static enum vary_type *find_column_types(const struct spec *spec, const struct strvec *columns)
-{
-    enum vary_type *types = xcalloc(columns->count + 1, sizeof *types);
-    for (size_t i = 0; i < columns->count; i++) {
-        const struct setting *vary = settings_find(&spec->vary, columns->items[i]);
-        types[i] = vary ? vary_type_of(vary->text) : VARY_TEXT;
-    }
-    return types;
 }
 
 static bool is_taken(const struct command *command, const char *name)
@@ -206,9 +184,6 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
     list_names(command, names);
     command->text = program_text(spec);
     command->function_takes_out = program_function_takes(spec, "out");
-    command->column_types = spec->python ? find_column_types(spec, &tasks->columns) : NULL;
-    surroundings_read(&command->around, command->text);
-    command->around.wrapped = container != NULL;
     struct compiler c = {.command = command,
                          .err = err,
                          .options = {.columns = &tasks->columns,
@@ -253,13 +228,23 @@ void command_free(struct command *command)
     free(command->expect);
     log_names_free(command->log_names);
     free(command->text);
-    free(command->column_types);
     free(command);
 }
 
 const struct spec *command_spec(const struct command *command)
 {
     return command->spec;
+}
+
+bool command_is_for_worker(const struct command *command)
+{
+    return command->spec->worker || command->spec->python;
+}
+
+const struct template *const *command_templates(const struct command *command, size_t *count)
+{
+    *count = command->count;
+    return (const struct template *const *)command->all;
 }
 
 const struct template_options *command_options(const struct command *command)
@@ -340,22 +325,6 @@ const char *command_input_remark(const struct command *command)
     return command->command ? template_input_remark(command->command) : NULL;
 }
 
-/* The template of that part, if its script is to say where it failed. */
-static const struct template *reporting_template(const struct command *command,
-                                                 enum command_part part)
-{
-    if (part == COMMAND_MAIN) /* in the foreground, the line would reach the terminal */
-        return is_worker(command->spec) || command->spec->jobs == 0 ? NULL : command->command;
-    return part == COMMAND_CHECK ? command->check : NULL;
-}
-
-char *command_take_failure(const struct command *command, enum command_part part,
-                           struct strbuf *log)
-{
-    const struct template *template = reporting_template(command, part);
-    return template ? template_take_failure(template, log) : NULL;
-}
-
 void command_warnings(const struct command *command, struct strvec *warnings)
 {
     if (command->container && container_warning(command->container))
@@ -376,11 +345,6 @@ const struct template *command_template_at(const struct command *command, size_t
     return index < count ? command->env[index] : index == count ? command->command : NULL;
 }
 
-const struct template *command_check_template(const struct command *command)
-{
-    return command->check;
-}
-
 const char *command_program(const struct command *command)
 {
     return command->command ? template_program(command->command) : "python3";
@@ -393,163 +357,6 @@ bool command_check_request(const struct command *command, const struct request *
         if (!template_check_request(command->all[i], request, err))
             return false;
     return true;
-}
-
-/* With `varying`, the values that have a placeholder; else the others. */
-static bool add_user_env(const struct command *command, const struct template_values *values,
-                         bool varying, struct pairs *env, struct error *err)
-{
-    for (size_t i = 0; i < command->spec->env.count; i++) {
-        const struct setting *setting = &command->spec->env.items[i];
-        if (varying != (strchr(setting->text, '{') != NULL))
-            continue;
-        AUTO(str_free) char *value = template_expand_value(command->env[i], values, err);
-        if (!value)
-            return false;
-        environment_add_user(env, setting->name, value);
-    }
-    return true;
-}
-
-/* In the foreground the worker must be the only process, for the terminal's signals. */
-static bool worker_forks(const struct spec *spec)
-{
-    return spec->python && spec->recycle && spec->jobs != 0;
-}
-
-static void add_python(const struct spec *spec, struct strvec *argv)
-{
-    strvec_push(argv, "python3");
-    strvec_push(argv, "-c"); /* see bundled_worker in host/pool.h */
-    strvec_push(argv, spec->python);
-    if (worker_forks(spec))
-        strvec_push(argv, "fork");
-}
-
-static bool expand_argv(const struct command *command, enum command_part part,
-                        const struct template_values *values, struct strvec *argv,
-                        struct error *err)
-{
-    if (part == COMMAND_CHECK)
-        return template_expand(command->check, values, argv, err);
-    if (part == COMMAND_CHECKPOINT_CHECK) {
-        struct task file = *values->task;
-        struct template_values of_file = *values;
-        file.input = values->checkpoint;
-        file.kind = TASK_FILE;
-        if (!template_uses(command->checkpoint_check, "checkpoint"))
-            of_file.task = &file;
-        return template_expand(command->checkpoint_check, &of_file, argv, err);
-    }
-    if (command->command)
-        return template_expand(command->command, values, argv, err);
-    add_python(command->spec, argv);
-    return true;
-}
-
-static void tell_runtimes(const struct command *command, const struct command_values *values,
-                          struct pairs *env)
-{
-    const struct request *request = &values->template.request;
-    struct runtime_limits limits = {request->cpus,
-                                    command->spec->request[RESOURCE_CPUS].text != NULL,
-                                    request->mem_bytes / request_node_ranks(request),
-                                    values->mem_ceiling_bytes / request_node_ranks(request),
-                                    request->ranks,
-                                    command->spec->on == ON_LOCAL};
-    /* A value from --env is known, and is copied. Only one that is set later must be left to. */
-    runtimes_tell(env, &limits, command->around.sets_omp && !pairs_get(env, "OMP_NUM_THREADS"));
-}
-
-static void prepend(struct strvec *words, const struct strvec *prefix)
-{
-    AUTO(strvec_free) struct strvec rest = *words;
-    *words = (struct strvec){0};
-    strvec_extend(words, prefix);
-    strvec_extend(words, &rest);
-}
-
-/* Sets the expansion's environment, and has it run in the image if there is one. */
-static void finish_expansion(const struct command *command, const struct template_values *values,
-                             const struct pairs *env, bool for_worker, struct expansion *expansion)
-{
-    environment_list(env, &command->around, &expansion->env);
-    if (!command->container)
-        return;
-    AUTO(strvec_free) struct strvec prefix = {0};
-    struct container_task task = {values, (const struct template *const *)command->all,
-                                  command->count, command->tasks->columns.count,
-                                  command->spec->cd_out && !for_worker ? values->out : NULL};
-    container_wrap(command->container, &task, &prefix, &expansion->env);
-    prepend(&expansion->argv, &prefix);
-    prepend(&expansion->shown, &prefix);
-}
-
-/* A worker serves tasks with other memory limits too. One that then runs out is replaced. */
-static uint64_t hash_words(uint64_t hash, const struct strvec *words)
-{
-    for (size_t i = 0; i < words->count; i++)
-        if (!runtimes_follows_memory(words->items[i]))
-            hash = XXH64(words->items[i], strlen(words->items[i]) + 1, hash);
-    return hash;
-}
-
-/* A worker's own environment holds only what all its tasks share; the rest is in each message. */
-static bool prepare_worker(const struct command *command, const struct command_values *values,
-                           struct pairs *shared, struct expansion *expansion, struct error *err)
-{
-    AUTO(pairs_free) struct pairs own = {0};
-    environment_add_task(&own, &values->template, values->gpu_memory_bytes);
-    if (!add_user_env(command, &values->template, false, shared, err) ||
-        !add_user_env(command, &values->template, true, &own, err))
-        return false;
-    for (size_t i = 0; i < own.count; i++) {
-        if (pairs_get(shared, own.items[i].name))
-            str_set(&own.items[i].value, NULL);
-    }
-    tell_runtimes(command, values, shared);
-    finish_expansion(command, &values->template, shared, true, expansion);
-    expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
-    expansion->worker_forks = worker_forks(command->spec);
-    expansion->message =
-        protocol_message(values, &command->tasks->columns, command->column_types, &own,
-                         command->spec->cd_out ? values->template.out : NULL);
-    return true;
-}
-
-bool command_expand(const struct command *command, enum command_part part,
-                    const struct command_values *values, struct expansion *expansion,
-                    struct error *err)
-{
-    const struct template_values *template = &values->template;
-    AUTO(pairs_free) struct pairs env = {0};
-    if (!expand_argv(command, part, template, &expansion->argv, err))
-        return false;
-    strvec_extend(&expansion->shown, &expansion->argv);
-    const struct template *reporting = reporting_template(command, part);
-    if (reporting && !template_expand_reporting(reporting, template, &expansion->argv, err))
-        return false;
-    environment_add_process(&env, &command->around, &template->request, values->assigned,
-                            values->spill_fraction);
-    if (part == COMMAND_MAIN && is_worker(command->spec))
-        return prepare_worker(command, values, &env, expansion, err);
-    environment_add_task(&env, template, values->gpu_memory_bytes);
-    if (spec_has_batches(command->spec))
-        pairs_set(&env, "SNUG_ID", NULL);
-    if (!add_user_env(command, template, false, &env, err) ||
-        !add_user_env(command, template, true, &env, err))
-        return false;
-    tell_runtimes(command, values, &env);
-    finish_expansion(command, template, &env, false, expansion);
-    return true;
-}
-
-void expansion_free(struct expansion *expansion)
-{
-    strvec_free(&expansion->argv);
-    strvec_free(&expansion->shown);
-    strvec_free(&expansion->env);
-    str_set(&expansion->message, NULL);
 }
 
 bool command_expected(const struct command *command, const struct template_values *values,

@@ -1,5 +1,4 @@
-/* command: every template of a campaign, compiled once, and the process that they make for one
- * attempt. */
+/* command: every template of a campaign, compiled once. */
 #pragma once
 
 #include "command/container.h"
@@ -30,6 +29,8 @@ struct command *command_compile(const struct spec *spec, const struct tasklist *
 void command_free(struct command *command); /* accepts NULL */
 
 const struct spec *command_spec(const struct command *command);
+bool command_is_for_worker(const struct command *command); /* --worker or --python */
+const struct template *const *command_templates(const struct command *command, size_t *count);
 /* For compiling another option with the same placeholders. */
 const struct template_options *command_options(const struct command *command);
 /* Whether "members" or "by" is snug's own here, and not a name of the user's. */
@@ -50,14 +51,11 @@ void command_hidden_columns(const struct command *command, struct strvec *names)
 /* As the functions of template.h: the first for all templates, the others for the command's. */
 bool command_check_braces(const struct command *command, struct error *err);
 const char *command_input_remark(const struct command *command);
-char *command_take_failure(const struct command *command, enum command_part part,
-                           struct strbuf *log);
 void command_warnings(const struct command *command, struct strvec *warnings);
 /* Appends the names in braces that are no placeholders. */
 void command_strays(const struct command *command, struct strvec *names);
 /* The templates that reach the process, from 0: each --env, then the command. NULL after them. */
 const struct template *command_template_at(const struct command *command, size_t index);
-const struct template *command_check_template(const struct command *command); /* or NULL */
 /* What will be executed, or NULL if that depends on the task. */
 const char *command_program(const struct command *command);
 /* Refuses {mem} and the like where the request has no such limit. */
@@ -72,21 +70,6 @@ struct command_values {
     double spill_fraction;
     int64_t mem_ceiling_bytes; /* how far its memory may be stretched, or 0 */
 };
-
-/* Everything is owned. */
-struct expansion {
-    struct strvec argv, env; /* env as host/pool.h takes it */
-    struct strvec shown;     /* argv for people and the journal: see template_expand_reporting */
-    char *message;           /* for a worker */
-    uint64_t worker_key;
-    bool worker_forks; /* see struct launch */
-};
-
-/* Fills a zeroed expansion, which the caller frees in either case. */
-bool command_expand(const struct command *command, enum command_part part,
-                    const struct command_values *values, struct expansion *expansion,
-                    struct error *err);
-void expansion_free(struct expansion *expansion);
 
 /* Appends each --expect as a path or pattern, relative to {out} unless it is absolute. */
 bool command_expected(const struct command *command, const struct template_values *values,

@@ -219,7 +219,7 @@ static void add_program(struct named_files *self)
 
 static void add_check(struct named_files *self)
 {
-    const struct template *check = command_check_template(self->command);
+    const struct template *check = command_template_of(self->command, COMMAND_CHECK);
     AUTO(script_files_free) struct script_files *scripts = script_files_new(self->spec, self->cwd);
     AUTO(attempt_paths_free) struct attempt_paths named = {0};
     for (size_t i = 0; check && i < template_path_count(check); i++) {

@@ -200,3 +200,31 @@ bool placeholder_add_value(struct strbuf *out, const struct placeholder *placeho
         strbuf_printf(out, "%" PRId64, number_for(kind, values));
     return true;
 }
+
+void placeholder_list_free(struct placeholder_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i].name);
+    free(list->items);
+}
+
+void placeholder_add_hole(struct placeholder_list *list, struct shell_text *word,
+                          struct placeholder placeholder)
+{
+    shell_text_add(word, SHELL_HOLE(list->count));
+    *ARRAY_PUSH(list->items, list->count) = placeholder;
+}
+
+char *placeholder_as_written(const struct placeholder_list *list, const struct shell_text *word,
+                             size_t start, size_t end)
+{
+    struct strbuf out = {0};
+    for (size_t i = start; i < end; i++) {
+        shell_unit unit = word->units[i];
+        if (unit > 0)
+            strbuf_putc(&out, (char)unit);
+        else if (list->items[SHELL_HOLE_INDEX(unit)].name)
+            strbuf_printf(&out, "{%s}", list->items[SHELL_HOLE_INDEX(unit)].name);
+    }
+    return strbuf_take(&out);
+}

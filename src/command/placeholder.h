@@ -36,6 +36,20 @@ struct placeholder {
     bool repeats;   /* and --by does not make that the same for all */
 };
 
+/* Those of one template. A hole in its words is a position here. */
+struct placeholder_list {
+    struct placeholder *items;
+    size_t count;
+};
+
+void placeholder_list_free(struct placeholder_list *list);
+/* Adds it to the list, which takes its name, and a hole for it to the end of the word. */
+void placeholder_add_hole(struct placeholder_list *list, struct shell_text *word,
+                          struct placeholder placeholder);
+/* Part of a word, as the user wrote it. The caller frees it. */
+char *placeholder_as_written(const struct placeholder_list *list, const struct shell_text *word,
+                             size_t start, size_t end);
+
 /* What values depend on, beyond one attempt. */
 struct placeholder_scope {
     struct strvec columns;

@@ -1,51 +1,40 @@
 #include "command/template.h"
-#include "command/destructive.h"
 
 #include <unistd.h>
 
-#include "command/braces.h"
+#include "command/append.h"
 #include "command/filler.h"
+#include "command/path_words.h"
 #include "command/repeats.h"
 #include "command/script.h"
 #include "command/shell_failure.h"
 #include "command/shell_strict.h"
+#include "command/word_reader.h"
 #include "os/file.h"
 
-enum { MAX_NAME_BYTES = 256, MAX_PLACEHOLDERS = 4096 };
-
-static const char shell_syntax[] = " \t\n|&;<>()$`\\\"'*?[#~=";
+enum { MAX_PLACEHOLDERS = 4096 };
 
 struct template
 {
     struct shell_text *words; /* each hole is a position in `placeholders` and `holes` */
     bool *is_script;
     size_t word_count;
-    struct placeholder *placeholders;
+    struct placeholder_list placeholders;
     struct shell_hole *holes;
-    size_t hole_count;
     struct placeholder_scope scope;
-    struct strvec warnings, strays, hidden_columns;
+    struct word_reader *reader;
     char *program, *where;
     bool mentions_input, refers_to_input;
     const char *input_remark;
-    char *mistake, *advice; /* the first name in braces that was plainly meant as a placeholder */
     struct shell_text reporting_script; /* see template_expand_reporting */
     struct shell_parts parts;
-    struct shell_paths paths;
-    struct strvec path_words; /* each as it was written */
-};
-
-/* A word that is being read. */
-struct template_source {
-    const struct strvec *words;
-    size_t index;
-    bool is_script;
-    const struct template_options *options;
+    struct path_words *paths;
 };
 
 static struct template *template_new(const struct template_options *options)
 {
     struct template *t = xcalloc(1, sizeof *t);
+    t->reader = word_reader_new();
     t->where = str_dup(options->where);
     if (options->columns)
         strvec_extend(&t->scope.columns, options->columns);
@@ -56,21 +45,10 @@ static struct template *template_new(const struct template_options *options)
     return t;
 }
 
-static void add_hole(struct template *t, struct shell_text *word, struct placeholder placeholder)
-{
-    shell_text_add(word, SHELL_HOLE(t->hole_count));
-    *ARRAY_PUSH(t->placeholders, t->hole_count) = placeholder;
-}
-
-static void add_input_hole(struct template *t, struct shell_text *word)
-{
-    add_hole(t, word, (struct placeholder){.kind = PLACE_INPUT, .name = str_dup("")});
-}
-
 static bool is_fixed_by(const struct template *by, const struct placeholder *placeholder)
 {
-    for (size_t i = 0; by && i < by->hole_count; i++) {
-        const struct placeholder *same = &by->placeholders[i];
+    for (size_t i = 0; by && i < by->placeholders.count; i++) {
+        const struct placeholder *same = &by->placeholders.items[i];
         if (same->kind == PLACE_INPUT ? placeholder_is_input(placeholder)
             : same->kind == PLACE_COLUMN
                 ? placeholder->kind == PLACE_COLUMN && same->column == placeholder->column
@@ -83,8 +61,8 @@ static bool is_fixed_by(const struct template *by, const struct placeholder *pla
 /* A gather has an id of its own. */
 static void find_member_placeholders(struct template *t, const struct template_options *options)
 {
-    for (size_t i = 0; options->members && i < t->hole_count; i++) {
-        struct placeholder *found = &t->placeholders[i];
+    for (size_t i = 0; options->members && i < t->placeholders.count; i++) {
+        struct placeholder *found = &t->placeholders.items[i];
         found->of_member = found->kind == PLACE_ID ? options->members == BATCH_MEMBERS
                            : found->kind == PLACE_NAME
                                ? strvec_has(options->member_names, found->name)
@@ -93,188 +71,37 @@ static void find_member_placeholders(struct template *t, const struct template_o
     }
 }
 
-static void warn(struct template *t, char *line)
-{
-    if (strvec_has(&t->warnings, line))
-        free(line);
-    else
-        strvec_take(&t->warnings, line);
-}
-
-/* The text between the brace at `open` and the next, if that one closes it. */
-static char *name_in_braces(const char *open)
-{
-    size_t length = *open == '{' ? strcspn(open + 1, "{}") : MAX_NAME_BYTES;
-    return length < MAX_NAME_BYTES && open[1 + length] == '}' ? str_ndup(open + 1, length) : NULL;
-}
-
-/* For the `length` bytes at `at`, which are a name in single or doubled braces. */
-static enum braces_verdict judge_braces(const struct template_source *source, const char *at,
-                                        size_t length, const char *name, char **advice)
-{
-    size_t start = (size_t)(at - source->words->items[source->index]);
-    struct braces braces = {source->words,  source->index,     start,
-                            start + length, source->is_script, name};
-    return braces_judge(&braces, source->options, advice);
-}
-
-/* Reads {{name}}, and returns how many bytes that took: 0 if `at` holds anything else. Braces are
- * halved only where single ones would be filled or refused. */
-static size_t read_doubled(const struct template_source *source, const char *at,
-                           struct shell_text *word)
-{
-    AUTO(str_free) char *name = *at == '{' ? name_in_braces(at + 1) : NULL;
-    AUTO(str_free) char *advice = NULL;
-    if (!name || at[strlen(name) + 3] != '}' ||
-        (!placeholder_find(name, source->options, &(struct placeholder){0}) &&
-         judge_braces(source, at, strlen(name) + 4, name, &advice) != BRACES_MISTAKEN))
-        return 0;
-    shell_text_add(word, '{');
-    shell_text_puts(word, name);
-    shell_text_add(word, '}');
-    return strlen(name) + 4;
-}
-
-static void note_stray(struct template *t, const struct template_source *source, const char *at,
-                       const char *name)
-{
-    AUTO(str_free) char *advice = NULL;
-    bool doubled =
-        at > source->words->items[source->index] && at[-1] == '{' && at[strlen(name) + 2] == '}';
-    strvec_push(&t->strays, name);
-    if (doubled || t->mistake)
-        return;
-    enum braces_verdict verdict = judge_braces(source, at, strlen(name) + 2, name, &advice);
-    if (verdict == BRACES_DOUBTFUL)
-        warn(t, str_printf("{%s} is not a placeholder, so it stays as it is; %s", name, advice));
-    if (verdict == BRACES_MISTAKEN) {
-        t->mistake = str_dup(name);
-        t->advice = STEAL(advice);
-    }
-}
-
-/* The same for {name}. */
-static size_t read_placeholder(struct template *t, const struct template_source *source,
-                               const char *at, struct shell_text *word)
-{
-    const struct template_options *options = source->options;
-    AUTO(str_free) char *name = name_in_braces(at);
-    struct placeholder found = {0};
-    if (!name)
-        return 0;
-    if (!placeholder_find(name, options, &found)) {
-        note_stray(t, source, at, name);
-        return 0;
-    }
-    if (options->no_input && !t->scope.columns.count && placeholder_is_input(&found))
-        return 0; /* with neither input nor row, {} can only be meant for the command */
-    if (found.kind >= PLACE_ROW && found.kind < PLACE_COLUMN &&
-        task_find_column(&t->scope.columns, name) >= 0) {
-        warn(t, str_printf("{%s} is snug's own value; the column of that name is {col.%s}", name,
-                           name));
-        strvec_push(&t->hidden_columns, name);
-    }
-    t->mentions_input |= found.kind <= PLACE_ROW;
-    t->refers_to_input |= options->input_names && strvec_has(options->input_names, name);
-    found.name = str_dup(name);
-    add_hole(t, word, found);
-    return strlen(name) + 2;
-}
-
 static struct shell_text *new_word(struct template *t)
 {
     return ARRAY_PUSH(t->words, t->word_count);
-}
-
-static struct shell_text *add_word(struct template *t, const struct template_source *source,
-                                   bool from_start_dir)
-{
-    struct shell_text *word = new_word(t);
-    const char *text = source->words->items[source->index];
-    t->refers_to_input |= strstr(text, "SNUG_ID") != NULL;
-    if (from_start_dir) {
-        add_hole(t, word, (struct placeholder){.kind = PLACE_START});
-        text += str_starts(text, "./") ? 2 : 0;
-    }
-    for (const char *at = text; *at;) {
-        size_t used = read_doubled(source, at, word);
-        if (!used && (at == text || at[-1] != '$'))
-            used = read_placeholder(t, source, at, word);
-        if (!used)
-            shell_text_add(word, (unsigned char)*at);
-        at += MAX(used, 1);
-    }
-    return word;
-}
-
-/* Whether, under --cd-out, the text begins with a program that the task would no longer find. */
-static bool starts_with_relative_program(const struct template *t, const char *text)
-{
-    AUTO(str_free) char *path = str_ndup(text, strcspn(text, shell_syntax));
-    return t->scope.start_dir && path[0] != '/' && strchr(path, '/') && access(path, X_OK) == 0;
-}
-
-/* The same for the script in `python3 fit.py`. */
-static bool is_relative_script(const struct template *t, const struct strvec *words, size_t at)
-{
-    static const char *const interpreters[] = {"sh",    "bash", "python", "Rscript",
-                                               "julia", "perl", "ruby",   "node"};
-    if (!t->scope.start_dir || at != 1 || words->items[1][0] == '/')
-        return false;
-    for (size_t i = 0; i < ARRAY_LEN(interpreters); i++) {
-        const char *program = path_base(words->items[0]);
-        size_t length = strlen(interpreters[i]);
-        if (str_starts(program, interpreters[i]) &&
-            !program[length + strspn(program + length, "0123456789.")])
-            return access(words->items[1], R_OK) == 0;
-    }
-    return false;
-}
-
-/* As the word after `bash -ec`. */
-static bool follows_shell(const struct strvec *words, size_t at)
-{
-    if (at < 2 || words->items[at - 1][0] != '-' || !strchr(words->items[at - 1], 'c'))
-        return false;
-    for (size_t i = 0; i + 1 < at; i++)
-        if (str_ends(words->items[i], "sh") && !strchr(path_base(words->items[i]), '.'))
-            return true;
-    return false;
-}
-
-static bool has_shell_syntax(const struct strvec *words, const struct template_options *options)
-{
-    AUTO(template_free) struct template *trial = template_new(options);
-    const struct shell_text *word =
-        add_word(trial, &(struct template_source){words, 0, false, options}, false);
-    for (size_t i = 0; i < word->count; i++)
-        if (word->units[i] > 0 && strchr(shell_syntax, word->units[i]))
-            return true;
-    return false;
 }
 
 static void judge_holes(struct template *t)
 {
     free(t->holes);
     free(t->is_script);
-    t->holes = xcalloc(t->hole_count + 1, sizeof *t->holes);
+    t->holes = xcalloc(t->placeholders.count + 1, sizeof *t->holes);
     t->is_script = xcalloc(t->word_count, sizeof *t->is_script);
     shell_read_command(t->words, t->word_count, t->holes, t->is_script);
 }
 
-/* Part of a word, as the user wrote it. */
-static char *written(const struct template *t, const struct shell_text *word, size_t start,
-                     size_t end)
+static void note_uses_of_input(struct template *t, const struct strvec *words,
+                               const struct template_options *options)
 {
-    struct strbuf out = {0};
-    for (size_t i = start; i < end; i++) {
-        shell_unit unit = word->units[i];
-        if (unit > 0)
-            strbuf_putc(&out, (char)unit);
-        else if (t->placeholders[SHELL_HOLE_INDEX(unit)].name)
-            strbuf_printf(&out, "{%s}", t->placeholders[SHELL_HOLE_INDEX(unit)].name);
+    for (size_t i = 0; i < words->count; i++)
+        t->refers_to_input |= strstr(words->items[i], "SNUG_ID") != NULL;
+    for (size_t i = 0; i < t->placeholders.count; i++) {
+        const struct placeholder *found = &t->placeholders.items[i];
+        t->mentions_input |= found->kind <= PLACE_ROW;
+        t->refers_to_input |=
+            found->name && options->input_names && strvec_has(options->input_names, found->name);
     }
-    return strbuf_take(&out);
+}
+
+static void add_input_hole(struct template *t, struct shell_text *word)
+{
+    placeholder_add_hole(&t->placeholders, word,
+                         (struct placeholder){.kind = PLACE_INPUT, .name = str_dup("")});
 }
 
 static void insert_input(struct template *t, struct shell_text *script, size_t at)
@@ -290,63 +117,25 @@ static void insert_input(struct template *t, struct shell_text *script, size_t a
     }
 }
 
-static void hint_at_place(const struct template *t, const struct shell_text *script, size_t at,
-                          const char *spelling, struct error *err)
-{
-    size_t start = at, end = at;
-    while (start && script->units[start - 1] != '\n')
-        start--;
-    while (end < script->count && script->units[end] != '\n')
-        end++;
-    AUTO(str_free) char *before = written(t, script, start, at);
-    AUTO(str_free) char *after = written(t, script, at, end);
-    error_hint(err,
-               "write %s where it belongs, as in: %s %s%s\nif it is not needed, begin with: : %s;",
-               spelling, before, spelling, after, spelling);
-}
-
 /* For a command in which no placeholder mentions the input. */
 static bool append_input(struct template *t, bool is_script, const struct template_options *options,
                          struct error *err)
 {
-    struct shell_text *script = &t->words[t->word_count - 1];
-    const char *spelling = options->input_spelling ?: "{}";
-    bool could_follow = !is_script || script_ends_in_arguments(script);
-    size_t at = 0;
-    if (is_script && !script_check_arguments(script, spelling, err))
+    struct append_case command = {t->words,
+                                  t->word_count,
+                                  &t->placeholders,
+                                  is_script,
+                                  t->refers_to_input || options->input_in_env,
+                                  options->input_spelling ?: "{}"};
+    struct append_place place = {0};
+    if (!append_find_place(&command, &place, err))
         return false;
-    if (t->refers_to_input || options->input_in_env) {
-        t->input_remark = could_follow ? "is not appended, since the command refers to it" : NULL;
-    } else if (is_script && !script_find_argument_place(script, &at, err)) {
-        hint_at_place(t, script, at, spelling, err);
-        return false;
-    } else if (!destructive_check_append(t->words, t->word_count, is_script, spelling, err)) {
-        return false;
-    } else if (!is_script) {
+    t->input_remark = place.remark;
+    if (place.as_word)
         add_input_hole(t, new_word(t));
-    } else if (at) {
-        insert_input(t, script, at);
-        t->input_remark = could_follow ? NULL : "is appended to the command's arguments";
-    }
+    else if (place.in_script)
+        insert_input(t, &t->words[t->word_count - 1], place.in_script);
     return true;
-}
-
-static void name_paths(struct template *t)
-{
-    for (size_t i = 0; i < t->paths.count; i++)
-        strvec_take(&t->path_words,
-                    written(t, &t->paths.items[i].text, 0, t->paths.items[i].text.count));
-}
-
-/* A value that is a path counts wherever it stands. */
-static void find_paths(struct template *t)
-{
-    shell_paths_of_command(&t->paths, t->words, t->word_count, t->hole_count);
-    for (size_t i = 0; i < t->hole_count; i++)
-        if (t->placeholders[i].kind == PLACE_COLUMN || t->placeholders[i].kind == PLACE_NAME)
-            shell_paths_add(&t->paths, &(struct shell_text){&(shell_unit){SHELL_HOLE(i)}, 1},
-                            PATH_READ);
-    name_paths(t);
 }
 
 /* After the holes are judged: the added text changes no quoting. */
@@ -365,8 +154,9 @@ static void make_strict(struct template *t)
         const struct shell_pipeline *pipeline = &outline.pipelines[i];
         struct strvec *texts = ARRAY_PUSH(t->parts.pipelines, t->parts.count);
         for (size_t k = 0; k < pipeline->count; k++)
-            strvec_take(
-                texts, written(t, &script, pipeline->commands[k].start, pipeline->commands[k].end));
+            strvec_take(texts, placeholder_as_written(&t->placeholders, &script,
+                                                      pipeline->commands[k].start,
+                                                      pipeline->commands[k].end));
     }
 }
 
@@ -388,7 +178,7 @@ static bool check_input_exists(const struct template *t, const struct placeholde
 static bool check_hole(const struct template *t, size_t i, const struct template_options *options,
                        struct error *err)
 {
-    const struct placeholder *placeholder = &t->placeholders[i];
+    const struct placeholder *placeholder = &t->placeholders.items[i];
     const struct shell_refusal *refusal = t->holes[i].refusal;
     if (i == MAX_PLACEHOLDERS)
         return error_set(err, "there are more than %d placeholders", MAX_PLACEHOLDERS);
@@ -410,7 +200,7 @@ static struct template *finish(struct template *t, const struct template_options
 {
     find_member_placeholders(t, options);
     judge_holes(t);
-    for (size_t i = 0; i < t->hole_count; i++) {
+    for (size_t i = 0; i < t->placeholders.count; i++) {
         if (!check_hole(t, i, options, err)) {
             fail_where(t, err);
             template_free(&t);
@@ -423,12 +213,12 @@ static struct template *finish(struct template *t, const struct template_options
 static bool mark_repeated_words(struct template *t, const struct template_options *options,
                                 struct error *err)
 {
-    size_t count = t->hole_count;
+    size_t count = t->placeholders.count;
     AUTO(ptr_free) bool *repeats = xcalloc(count + 2, sizeof *repeats);
     for (size_t i = 0; i < count; i++)
-        repeats[i] = t->placeholders[i].repeats;
-    ARRAY_PUSH(t->placeholders, t->hole_count)->kind = PLACE_REPEAT_BEGIN;
-    ARRAY_PUSH(t->placeholders, t->hole_count)->kind = PLACE_REPEAT_END;
+        repeats[i] = t->placeholders.items[i].repeats;
+    ARRAY_PUSH(t->placeholders.items, t->placeholders.count)->kind = PLACE_REPEAT_BEGIN;
+    ARRAY_PUSH(t->placeholders.items, t->placeholders.count)->kind = PLACE_REPEAT_END;
     struct repeat_search search = {repeats, t->holes, SHELL_HOLE(count), SHELL_HOLE(count + 1),
                                    options->members == BATCH_MEMBERS};
     struct repeat_fault fault = repeats_mark(t->words, t->is_script, t->word_count, &search);
@@ -437,7 +227,7 @@ static bool mark_repeated_words(struct template *t, const struct template_option
     error_note(err, "under %s, a word that holds it is repeated for each member",
                options->members == BATCH_MEMBERS ? "--batch" : "--gather");
     error_hint(err, "%s", fault.why->hint);
-    error_write_what(err, "{%s} cannot be used %s", t->placeholders[fault.hole].name,
+    error_write_what(err, "{%s} cannot be used %s", t->placeholders.items[fault.hole].name,
                      fault.why->place);
     return fail_where(t, err);
 }
@@ -449,7 +239,7 @@ static char *fixed_program(const struct template *t)
         shell_unit unit = t->words[0].units[i];
         if (unit > 0)
             strbuf_putc(&program, (char)unit);
-        else if (t->placeholders[SHELL_HOLE_INDEX(unit)].kind == PLACE_START)
+        else if (t->placeholders.items[SHELL_HOLE_INDEX(unit)].kind == PLACE_START)
             strbuf_puts(&program, t->scope.start_dir);
         else
             return NULL;
@@ -466,16 +256,17 @@ struct template *template_compile(const struct strvec *words,
     }
     struct template *t = template_new(options);
     AUTO(strvec_free) struct strvec shell = {0};
-    bool is_script = words->count == 1 && has_shell_syntax(words, options);
+    bool is_script = words->count == 1 && word_reader_needs_shell(words, options);
     bool is_bash = is_script && script_choose_shell(options, &shell);
     for (size_t i = 0; i < shell.count; i++)
         shell_text_puts(new_word(t), shell.items[i]);
     for (size_t i = 0; i < words->count; i++)
-        add_word(
-            t, &(struct template_source){words, i, is_script || follows_shell(words, i), options},
-            i ? is_relative_script(t, words, i) : starts_with_relative_program(t, words->items[0]));
+        word_reader_read_argument(t->reader, (struct template_source){words, i, is_script, options},
+                                  &t->placeholders, new_word(t));
+    note_uses_of_input(t, words, options);
     /* A mistaken placeholder is refused later, and is the likelier fault. */
-    bool appends = options->append_input && !options->no_input && !t->mentions_input && !t->mistake;
+    bool appends = options->append_input && !options->no_input && !t->mentions_input &&
+                   !word_reader_has_mistake(t->reader);
     bool lacks_bash = is_script && !is_bash && options->shell == SHELL_BASH;
     if ((appends && !append_input(t, is_script, options, err)) ||
         (lacks_bash && !script_check_for_sh(&t->words[t->word_count - 1], options, err))) {
@@ -486,7 +277,7 @@ struct template *template_compile(const struct strvec *words,
     t->program = fixed_program(t);
     t = finish(t, options, err);
     if (t)
-        find_paths(t);
+        t->paths = path_words_of_command(t->words, t->word_count, &t->placeholders);
     if (t && options->members && !mark_repeated_words(t, options, err))
         template_free(&t);
     if (t && is_bash)
@@ -499,10 +290,12 @@ struct template *template_compile_value(const char *text, const struct template_
 {
     struct template *t = template_new(options);
     struct strvec words = {(char *[]){(char *)text, NULL}, 1};
-    add_word(t, &(struct template_source){&words, 0, false, options}, false);
-    shell_paths_add(&t->paths, t->words, PATH_READ);
-    name_paths(t);
-    return finish(t, options, err);
+    word_reader_read_value(t->reader, &(struct template_source){&words, 0, false, options},
+                           &t->placeholders, new_word(t));
+    note_uses_of_input(t, &words, options);
+    if ((t = finish(t, options, err)))
+        t->paths = path_words_of_value(t->words, &t->placeholders);
+    return t;
 }
 
 void template_free(struct template **template)
@@ -512,23 +305,16 @@ void template_free(struct template **template)
         return;
     for (size_t i = 0; i < t->word_count; i++)
         shell_text_free(&t->words[i]);
-    for (size_t i = 0; i < t->hole_count; i++)
-        free(t->placeholders[i].name);
+    placeholder_list_free(&t->placeholders);
     free(t->words);
     free(t->is_script);
-    free(t->placeholders);
     free(t->holes);
     strvec_free(&t->scope.columns);
     free(t->scope.start_dir);
-    strvec_free(&t->warnings);
-    strvec_free(&t->strays);
-    strvec_free(&t->hidden_columns);
+    word_reader_free(&t->reader);
     shell_text_free(&t->reporting_script);
     shell_parts_free(&t->parts);
-    shell_paths_free(&t->paths);
-    strvec_free(&t->path_words);
-    free(t->mistake);
-    free(t->advice);
+    path_words_free(t->paths);
     free(t->program);
     free(t->where);
     free(t);
@@ -536,24 +322,25 @@ void template_free(struct template **template)
 
 bool template_uses(const struct template *template, const char *name)
 {
-    for (size_t i = 0; i < template->hole_count; i++)
-        if (str_equal(template->placeholders[i].name, name))
+    for (size_t i = 0; i < template->placeholders.count; i++)
+        if (str_equal(template->placeholders.items[i].name, name))
             return true;
     return false;
 }
 
 const char *template_repeated_name(const struct template *template)
 {
-    for (size_t i = 0; i < template->hole_count; i++)
-        if (template->placeholders[i].repeats)
-            return template->placeholders[i].name;
+    for (size_t i = 0; i < template->placeholders.count; i++)
+        if (template->placeholders.items[i].repeats)
+            return template->placeholders.items[i].name;
     return NULL;
 }
 
 bool template_repeats_input(const struct template *template)
 {
-    for (size_t i = 0; i < template->hole_count; i++)
-        if (template->placeholders[i].repeats && placeholder_is_input(&template->placeholders[i]))
+    for (size_t i = 0; i < template->placeholders.count; i++)
+        if (template->placeholders.items[i].repeats &&
+            placeholder_is_input(&template->placeholders.items[i]))
             return true;
     return false;
 }
@@ -566,7 +353,7 @@ bool template_repeats_alone(const struct template *template, const char *name)
             shell_unit unit = template->words[i].units[k];
             if (unit >= 0)
                 continue;
-            const struct placeholder *hole = &template->placeholders[SHELL_HOLE_INDEX(unit)];
+            const struct placeholder *hole = &template->placeholders.items[SHELL_HOLE_INDEX(unit)];
             if (hole->kind == PLACE_REPEAT_END && has_name && !has_other)
                 return true;
             if (hole->kind == PLACE_REPEAT_BEGIN)
@@ -580,22 +367,22 @@ bool template_repeats_alone(const struct template *template, const char *name)
 
 bool template_uses_columns(const struct template *template)
 {
-    for (size_t i = 0; i < template->hole_count; i++)
-        if (template->placeholders[i].kind == PLACE_COLUMN)
+    for (size_t i = 0; i < template->placeholders.count; i++)
+        if (template->placeholders.items[i].kind == PLACE_COLUMN)
             return true;
     return false;
 }
 
 const struct strvec *template_hidden_columns(const struct template *template)
 {
-    return &template->hidden_columns;
+    return word_reader_hidden_columns(template->reader);
 }
 
 bool template_uses_row(const struct template *template)
 {
-    for (size_t i = 0; i < template->hole_count; i++)
-        if (template->placeholders[i].kind == PLACE_COLUMN ||
-            template->placeholders[i].kind == PLACE_NAME)
+    for (size_t i = 0; i < template->placeholders.count; i++)
+        if (template->placeholders.items[i].kind == PLACE_COLUMN ||
+            template->placeholders.items[i].kind == PLACE_NAME)
             return true;
     return template->mentions_input;
 }
@@ -612,12 +399,7 @@ const char *template_input_remark(const struct template *template)
 
 bool template_check_braces(const struct template *template, struct error *err)
 {
-    if (!template->mistake)
-        return true;
-    error_note(err, "{{%s}} is the text itself", template->mistake);
-    error_hint(err, "%s", template->advice);
-    error_write_what(err, "{%s} is not a placeholder", template->mistake);
-    return fail_where(template, err);
+    return word_reader_check_braces(template->reader, err) || fail_where(template, err);
 }
 
 bool template_mentions_input(const struct template *template)
@@ -627,12 +409,12 @@ bool template_mentions_input(const struct template *template)
 
 const struct strvec *template_warnings(const struct template *template)
 {
-    return &template->warnings;
+    return word_reader_warnings(template->reader);
 }
 
 const struct strvec *template_strays(const struct template *template)
 {
-    return &template->strays;
+    return word_reader_strays(template->reader);
 }
 
 const char *template_program(const struct template *template)
@@ -643,15 +425,15 @@ const char *template_program(const struct template *template)
 bool template_check_request(const struct template *template, const struct request *request,
                             struct error *err)
 {
-    for (size_t i = 0; i < template->hole_count; i++)
-        if (!placeholder_check_request(&template->placeholders[i], request, err))
+    for (size_t i = 0; i < template->placeholders.count; i++)
+        if (!placeholder_check_request(&template->placeholders.items[i], request, err))
             return fail_where(template, err);
     return true;
 }
 
 static struct filler filler_of(const struct template *t, const struct template_values *values)
 {
-    return (struct filler){t->placeholders, t->holes, &t->scope, values};
+    return (struct filler){t->placeholders.items, t->holes, &t->scope, values};
 }
 
 static char *expand_word(const struct template *t, const struct shell_text *word, bool is_script,
@@ -708,7 +490,7 @@ char *template_expand_key(const struct template *template, const struct template
                           struct error *err)
 {
     AUTO(shell_text_free) struct shell_text holes = {0};
-    for (size_t i = 0; i < template->hole_count; i++) {
+    for (size_t i = 0; i < template->placeholders.count; i++) {
         shell_text_add(&holes, SHELL_HOLE(i));
         shell_text_add(&holes, '\x1f');
     }
@@ -730,27 +512,17 @@ struct template_length template_measure(const struct template *template,
 
 size_t template_path_count(const struct template *template)
 {
-    return template->paths.count;
+    return path_words_count(template->paths);
 }
 
 struct template_path template_path_at(const struct template *template, size_t index)
 {
-    const struct shell_path *path = &template->paths.items[index];
-    struct template_path result = {path->use, .word = template->path_words.items[index]};
-    for (size_t i = 0; i < path->text.count; i++) {
-        if (path->text.units[i] > 0)
-            continue;
-        const struct placeholder *hole =
-            &template->placeholders[SHELL_HOLE_INDEX(path->text.units[i])];
-        result.varies |= hole->kind != PLACE_START;
-        result.repeats |= hole->repeats;
-    }
-    return result;
+    return path_words_at(template->paths, index);
 }
 
 char *template_expand_path(const struct template *template, size_t index,
                            const struct template_values *values)
 {
     AUTO(error_clear) struct error ignored = {0};
-    return expand_word(template, &template->paths.items[index].text, false, values, &ignored);
+    return expand_word(template, path_words_text(template->paths, index), false, values, &ignored);
 }

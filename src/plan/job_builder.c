@@ -98,6 +98,7 @@ bool job_builder_compile(struct job_builder *self, const struct caps *recorded, 
         !(def->fact_cache = fact_cache_open(spec, &def->tasks, def->sizer, def->container,
                                             piece_spool_dir(def->spool), err)))
         return false;
+    def->expander = expander_new(def->command, def->container);
     def->facts = fact_cache_facts(def->fact_cache);
     identity_take(def);
     def->starts_steps = launchers_named_in(command_text(def->command));
@@ -170,6 +171,7 @@ void job_builder_free(struct job_builder **builder)
     piece_spool_free(def->spool);
     diagnoser_free(&def->diagnoser);
     named_files_free(def->named_files);
+    expander_free(def->expander);
     command_free(def->command);
     container_free(def->container);
     sizer_close(def->sizer);

@@ -2,7 +2,7 @@
  * plain value, which all others hold as const. */
 #pragma once
 
-#include "command/command.h"
+#include "command/expander.h"
 #include "command/named_files.h"
 #include "diagnose/diagnose.h"
 #include "input/piece_spool.h"
@@ -23,6 +23,7 @@ struct job_def {
     struct sizer *sizer;
     struct container *container; /* NULL unless tasks run through Apptainer */
     struct command *command;
+    struct expander *expander;
     struct named_files *named_files;
     struct diagnoser *diagnoser;
     struct fact_cache *fact_cache;

@@ -29,8 +29,8 @@ static char *run_check(const struct job_def *def, const struct template_values *
 {
     AUTO(error_clear) struct error err = {0};
     AUTO(expansion_free) struct expansion check = {0};
-    if (!command_expand(def->command, COMMAND_CHECK, &(struct command_values){.template = *values},
-                        &check, &err))
+    if (!expander_expand(def->expander, COMMAND_CHECK,
+                         &(struct command_values){.template = *values}, &check, &err))
         return str_dup(err.what);
     AUTO(strvec_free) struct strvec argv = {0};
     add_launcher(&argv, &check.env, def->spec->cd_out ? values->out : NULL);
