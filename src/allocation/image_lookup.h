@@ -3,24 +3,20 @@
  * a tiny job asks. */
 #pragma once
 
-#include "scheduler/image_pin.h"
+#include "model/site.h"
+#include "model/spec.h"
 #include "store/ledger.h"
 
-/* The last answer, which the campaigns of one call share. Start with a zeroed one. */
-struct image_lookup_cache {
-    char *question;
-    struct image_pin answer;
-};
+/* The look-ups of one call. Its campaigns share an answer. */
+struct image_lookup;
 
-void image_lookup_cache_free(struct image_lookup_cache *cache);
+/* `notice` gets lines for the user. */
+struct image_lookup *image_lookup_new(void (*notice)(void *context, const char *text),
+                                      void *context);
+void image_lookup_free(struct image_lookup *lookup); /* accepts NULL */
 
-struct image_lookup_result {
-    bool is_new;  /* the pin was written, so results must be judged again */
-    char *notice; /* or NULL; the caller frees it */
-    int signal;   /* the one that stopped it, or 0 */
-};
-
-/* Leaves the pin alone while an earlier run or its jobs still use it. */
-bool image_lookup_pin(const struct spec *spec, const struct site *site, const struct ledger *ledger,
-                      struct image_lookup_cache *cache, struct image_lookup_result *result,
-                      struct error *err);
+/* Sets *is_new if it wrote the pin, so that results must be judged again. It leaves the pin alone
+ * while an earlier run or its jobs still use it. */
+bool image_lookup_pin(struct image_lookup *lookup, const struct spec *spec, const struct site *site,
+                      const struct ledger *ledger, bool *is_new, struct error *err);
+int image_lookup_signal(const struct image_lookup *lookup); /* the one that stopped it, or 0 */

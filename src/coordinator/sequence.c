@@ -13,10 +13,10 @@ struct sequence {
     const struct presenter *presenter;
     struct stage *stages;
     size_t count;
-    bool resumed;           /* in the last round of an earlier campaign */
-    struct strvec detached; /* the names of those that were handed to the scheduler */
-    struct strvec left;     /* and of those that wait for one that was */
-    struct image_lookup_cache image;
+    bool resumed;                /* in the last round of an earlier campaign */
+    struct strvec detached;      /* the names of those that were handed to the scheduler */
+    struct strvec left;          /* and of those that wait for one that was */
+    struct image_lookup *images; /* NULL until a stage is about to run */
 };
 
 static void sequence_free(struct sequence *sequence)
@@ -26,7 +26,7 @@ static void sequence_free(struct sequence *sequence)
     free(sequence->stages);
     strvec_free(&sequence->detached);
     strvec_free(&sequence->left);
-    image_lookup_cache_free(&sequence->image);
+    image_lookup_free(sequence->images);
 }
 
 /* Takes `text`. */
@@ -44,15 +44,17 @@ static bool can_run(const struct sequence *sequence, const struct stage *stage, 
 /* This takes a job, so it comes after every check. Another image makes another plan. */
 static bool pin_image(struct sequence *sequence, struct stage *stage, struct error *err)
 {
-    struct image_lookup_result result = {0};
+    const struct presenter *presenter = sequence->presenter;
     const struct ledger *ledger = stage->plan->ledger;
-    bool pinned =
-        image_lookup_pin(&stage->spec, &stage->site, ledger, &sequence->image, &result, err);
-    stage->signal = result.signal;
-    if (result.notice)
-        tell(sequence, result.notice);
-    return pinned && (!result.is_new || !ledger_count(ledger) ||
-                      (autosize_make_plan(stage->planner, err) && can_run(sequence, stage, err)));
+    bool is_new = false;
+    if (!sequence->images)
+        sequence->images = image_lookup_new(presenter->notice, presenter->context);
+    if (!image_lookup_pin(sequence->images, &stage->spec, &stage->site, ledger, &is_new, err)) {
+        stage->signal = image_lookup_signal(sequence->images);
+        return false;
+    }
+    return !is_new || !ledger_count(ledger) ||
+           (autosize_make_plan(stage->planner, err) && can_run(sequence, stage, err));
 }
 
 /* Waits for the campaigns that it comes after, then plans and checks it. */
