@@ -100,7 +100,7 @@ def compare(lab, tasks, times):
     served = requests_served(lab) - between
     pods = len(list(lab.glob("shared/snug-run/*/journal/1.*.jsonl")))
     calls = len(re.findall(r'"Response" verb=', log))
-    print("| | tasks done | in pods | seconds | tasks a second | API calls | requests served |")
+    print("| | tasks done | pods | seconds | tasks a second | API calls | requests served |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, count, pods_used, seconds, own, served_in_all in [
         ("Indexed Job", done, done, plain_s, 1, served),
