@@ -104,11 +104,12 @@ static void add_cost(struct proposal *proposal, const struct totals *totals,
 {
     const struct request *request = &task_view->decision->request;
     double ran_s = task_view->last ? MAX(task_view->last->usage.elapsed_s, 0) : 0;
-    double limit_s = (double)request->time_s;
-    double seconds = request->time_s ? limit_s + request_grace_s(limit_s) : ran_s;
-    struct spending cost =
-        budget_spending(request, price_of(ledger_latest(totals->ledger), request), seconds);
-    proposal->seconds += seconds;
+    double limit_s = (double)request->time_s, grace_s = limit_s ? request_grace_s(limit_s) : 0;
+    double price = price_of(ledger_latest(totals->ledger), request);
+    struct spending cost = budget_spending(request, price, limit_s ?: ran_s);
+    struct spending grace = budget_spending(request, price, grace_s);
+    spending_add(&proposal->grace, &grace);
+    proposal->seconds += limit_s + grace_s;
     proposal->in_jobs |= ledger_job_count(totals->ledger) > 0;
     spending_add(&proposal->cost, &cost);
     proposal->unlimited |= !request->time_s;
@@ -117,7 +118,7 @@ static void add_cost(struct proposal *proposal, const struct totals *totals,
                     MAX(request_get(&proposal->largest, which), request_get(request, which)));
 }
 
-/* A limit may be raised to its cap while the task runs. */
+/* A limit may be raised to its cap while the task runs, and a grace follows the time limit. */
 static void allow_for_stretching(struct proposal *proposal, const struct header *latest)
 {
     if (proposal->unlimited || !latest)
@@ -129,6 +130,7 @@ static void allow_for_stretching(struct proposal *proposal, const struct header 
     double seconds = caps.time_s > 1
                          ? (double)proposal->count * (limit_s + request_grace_s(limit_s))
                          : proposal->seconds;
+    spending_add(&proposal->cost, &proposal->grace);
     if (caps.mem_bytes > 1 || caps.time_s > 1)
         proposal->cost = budget_spending(&most, highest_price(latest, &most), seconds);
 }

@@ -21,6 +21,7 @@ struct proposal {
     double rank[16];        /* of those values */
     struct spending cost;   /* of one more attempt each */
     struct request largest; /* the most that any of them asks for, of each resource */
+    struct spending grace;  /* of the time after their limits, which a budget need not cover */
     double seconds;         /* of those attempts together */
     bool in_jobs;           /* a scheduler charges for more than the attempts */
     bool unlimited;         /* some have no time limit, so `cost` goes by how long they last ran */
