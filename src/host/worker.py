@@ -17,6 +17,7 @@ import importlib  # noqa: E402
 import importlib.machinery  # noqa: E402
 import importlib.util  # noqa: E402
 import inspect  # noqa: E402
+import itertools  # noqa: E402
 import json  # noqa: E402
 import mmap  # noqa: E402
 import os  # noqa: E402
@@ -26,7 +27,7 @@ import select  # noqa: E402
 import signal  # noqa: E402
 import textwrap  # noqa: E402
 import traceback  # noqa: E402
-from typing import IO, Any, Callable, Dict, List, Optional, Set  # noqa: E402
+from typing import IO, Any, Callable, Dict, List, Optional  # noqa: E402
 
 Task = Dict[str, Any]
 Function = Callable[..., Any]
@@ -37,6 +38,7 @@ NOT_IN_A_NAME = re.compile(r"[.-]")  # so that features.out is features_out
 DICT_METHODS = ("get", "items", "keys", "values", "pop", "copy", "update", "setdefault")
 START_DIR = os.getcwd()
 INSTALLED = os.path.dirname(os.__file__) + os.sep
+MARKER = type(sys)("_snug_marker")
 DECODER = json.JSONDecoder()
 FIELDS = ("id", "attempt", "out", "checkpoint", "row", "mem", "time", "cpus")
 
@@ -257,19 +259,39 @@ def failure(error: BaseException, fatal: bool = False) -> bytes:
     return encode(answer)
 
 
-def with_new_modules(answer: bytes, seen: Set[str]) -> bytes:
-    """Adds the files that were imported since the last answer, from outside the installed packages.
-    Results depend on them."""
-    if len(seen) == len(sys.modules):
+class Imports:
+    """The modules that were imported since this was made. They come after a marker in sys.modules,
+    which keeps its order. To look at the older ones would make each fork copy their pages."""
+
+    def __init__(self) -> None:
+        self.files: List[str] = []
+        self.move_marker()
+
+    def move_marker(self) -> None:
+        sys.modules.pop(MARKER.__name__, None)
+        sys.modules[MARKER.__name__] = MARKER
+
+    def new_files(self) -> List[str]:
+        """Those that no earlier call has returned."""
+        names = sys.modules if sys.version_info >= (3, 8) else list(sys.modules)
+        new = list(itertools.takewhile(MARKER.__name__.__ne__, reversed(names)))
+        if not new:
+            return []
+        self.move_marker()
+        paths = [getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in new]
+        files = [path for path in paths if isinstance(path, str)]
+        self.files += files
+        return files
+
+
+def with_modules(answer: bytes, paths: List[str]) -> bytes:
+    """Adds the imported files that are outside the installed packages. Results depend on them."""
+    if not paths:
         return answer
-    new = [module for name, module in list(sys.modules.items()) if name not in seen]
-    paths = [getattr(module, "__dict__", {}).get("__file__") for module in new]
-    seen.clear()
-    seen.update(sys.modules)
     own = [
         os.path.relpath(path, START_DIR) if path.startswith(START_DIR + os.sep) else path
         for path in paths
-        if isinstance(path, str) and "-packages/" not in path and not path.startswith(INSTALLED)
+        if "-packages/" not in path and not path.startswith(INSTALLED)
     ]
     return answer[:-2] + b"," + encode({"modules": "\n".join(sorted(own))})[1:] if own else answer
 
@@ -320,10 +342,11 @@ def shareable_libraries(environment: Dict[str, str], path: List[str]) -> List[st
     ]
 
 
-def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Optional[List[str]]:
+def serve(
+    target: str, tasks: IO[bytes], answers: IO[bytes], imports: Imports, survey: bool
+) -> Optional[List[str]]:
     """Returns None at end of file, and the shareable libraries when asked to make way."""
     worker_pid = os.getpid()
-    seen = set(sys.modules)
     function: Optional[Caller] = None
     libraries: List[str] = []
     environment: Dict[str, str] = {}
@@ -355,7 +378,7 @@ def serve(target: str, tasks: IO[bytes], answers: IO[bytes], survey: bool) -> Op
         flush_logs()
         if os.getpid() != worker_pid:  # a fork that returned from the function
             os._exit(0)
-        answers.write(with_new_modules(answer, seen))
+        answers.write(with_modules(answer, imports.new_files()))
         answers.flush()
     return None
 
@@ -388,14 +411,14 @@ def find_c_exit() -> Optional[Function]:
         return None
 
 
-def needs_teardown(inherited_modules: int) -> bool:
+def needs_teardown(imports: Imports) -> bool:
     """Whether Python's own exit, which costs more than many small tasks, could do anything that
     matters: for a thread, an extension, or an object with a finaliser, such as an open file."""
     threading = sys.modules.get("threading")
-    modules = list(sys.modules.values())[inherited_modules:]
+    imports.new_files()
     return (
         bool(threading and threading.active_count() > 1)
-        or any(str(getattr(module, "__file__", "")).endswith(".so") for module in modules)
+        or any(path.endswith(".so") for path in imports.files)
         or any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects())))
     )
 
@@ -403,14 +426,16 @@ def needs_teardown(inherited_modules: int) -> bool:
 def serve_by_forks(target: str, tasks: IO[bytes], answers: IO[bytes]) -> None:
     """Only children run the user's code, and each imports it anew. An empty line asks the child to
     make way: it says so in `note`, and we answer once it has gone."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, range(1, 32))
+    # The wrapper in `signal` makes an enum of each number, which takes as long as several tasks.
+    set_mask = importlib.import_module("_signal").pthread_sigmask
+    mask = set_mask(signal.SIG_BLOCK, range(1, 32))
     note = mmap.mmap(-1, 65536)
     libraries: List[str] = []
     first, c_exit = True, find_c_exit()
     while True:
         select.select([tasks], [], [])
         share(libraries)
-        inherited_modules = len(sys.modules)
+        imports = Imports()
         child = os.fork()
         if not child:
             break
@@ -425,11 +450,11 @@ def serve_by_forks(target: str, tasks: IO[bytes], answers: IO[bytes]) -> None:
     for name in ("random", "numpy.random"):
         if name in sys.modules:
             sys.modules[name].seed()
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    wanted = serve(target, tasks, answers, first)
+    set_mask(signal.SIG_SETMASK, mask)
+    wanted = serve(target, tasks, answers, imports, first)
     if wanted is not None:
         note.write(" ".join(wanted).encode() + b"\n")
-    if c_exit and not needs_teardown(inherited_modules):
+    if c_exit and not needs_teardown(imports):
         atexit._run_exitfuncs()
         flush_logs()
         c_exit(0)
@@ -444,7 +469,7 @@ def main(target: str, *options: str) -> None:
     if "fork" in options:
         serve_by_forks(target, tasks, answers)
     else:
-        serve(target, tasks, answers, False)
+        serve(target, tasks, answers, Imports(), False)
 
 
 if __name__ == "__main__":
