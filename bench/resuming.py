@@ -29,27 +29,39 @@ MAKE = ["make", "-r"]
 ADDITIONS = 100
 
 
-def write_project(root, count, with_targets):
-    """Links stand for most files, so that a million tasks need few inodes."""
-    (root / "Makefile").write_text(MAKEFILE)
+def write_sheet(root, stems):
     (root / "f.py").write_text(FUNCTION)
     (root / "ref.fa").write_bytes(b"A" * 8 * MIB)
-    (root / "in").mkdir()
     with open(root / "sheet.csv", "w") as sheet:
         sheet.write("id,r1,r2\n")
-        for i in range(count):
-            sheet.write(f"s{i},in/s{i}_1.fq,in/s{i}_2.fq\n")
-            for mate in 1, 2:
-                path = root / f"in/s{i}_{mate}.fq"
-                if with_targets or i % 1000 == 0:
-                    path.write_text(path.name)
-                else:
-                    path.hardlink_to(root / f"in/s{i - i % 1000}_{mate}.fq")
-    if with_targets:
-        (root / "done").mkdir()
-        for i in range(count):
-            (root / f"done/s{i}").touch()
+        sheet.writelines(f"s{i},{stem}_1.fq,{stem}_2.fq\n" for i, stem in enumerate(stems))
     time.sleep(3)  # snug does not trust the timestamp of a file that was only just written
+
+
+def write_mates(folder, names):
+    folder.mkdir()
+    for name in names:
+        for mate in 1, 2:
+            (folder / f"{name}_{mate}.fq").write_text(f"{name}_{mate}.fq")
+
+
+def write_project(root, count):
+    names = [f"s{i}" for i in range(count)]
+    (root / "Makefile").write_text(MAKEFILE)
+    write_mates(root / "in", names)
+    (root / "done").mkdir()
+    for name in names:
+        (root / "done" / name).touch()
+    write_sheet(root, (f"in/{name}" for name in names))
+
+
+def write_linked_project(root, count):
+    """Every task has paths of its own, but through links to one folder, so few files are made."""
+    write_mates(root / "files", (f"{i:03}" for i in range(1000)))
+    (root / "in").mkdir()
+    for i in range(0, count, 1000):
+        (root / f"in/{i // 1000:03}").symlink_to("../files")
+    write_sheet(root, (f"in/{i // 1000:03}/{i % 1000:03}" for i in range(count)))
 
 
 def trace(argv, folder):
@@ -80,7 +92,7 @@ def count_calls(root, count):
 
 def resume(count):
     with tempfile.TemporaryDirectory() as folder:
-        write_project(Path(folder), count, with_targets=True)
+        write_project(Path(folder), count)
         timed(SHEET, folder)
         costs = medians({"`make -r`": MAKE, "`snug run`": SHEET}, folder, 3)
         print_ratios(f"finding {count:,} tasks of three files up to date", costs)
@@ -91,7 +103,7 @@ def resume(count):
 def memory(count):
     print_head(f"{count:,} tasks of three files", "CPU µs a task", "bytes a task")
     with tempfile.TemporaryDirectory() as folder:
-        write_project(Path(folder), count, with_targets=False)
+        write_linked_project(Path(folder), count)
         for name, argv in ("first run", SHEET), ("resume", SHEET), ("status", [SNUG, "status"]):
             print_row(f"`{name}`", *timed(argv, folder).per_task(count))
 
