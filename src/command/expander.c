@@ -2,8 +2,7 @@
 
 #include <xxhash.h>
 
-#include "command/environment.h"
-#include "command/runtimes.h"
+#include "command/environment_cache.h"
 #include "command/worker_protocol.h"
 
 struct expander {
@@ -12,6 +11,7 @@ struct expander {
     const struct strvec *columns;
     const struct container *container; /* or NULL */
     struct surroundings around;
+    struct environment_cache *environments;
     enum vary_type *column_types; /* under --python, for each column; else NULL */
 };
 
@@ -35,13 +35,16 @@ struct expander *expander_new(const struct command *command, const struct contai
                           .column_types = spec->python ? find_column_types(spec, columns) : NULL};
     surroundings_read(&self->around, command_text(command));
     self->around.wrapped = container != NULL;
+    self->environments = environment_cache_new(&self->around);
     return self;
 }
 
 void expander_free(struct expander *self)
 {
-    if (self)
-        free(self->column_types);
+    if (!self)
+        return;
+    environment_cache_free(self->environments);
+    free(self->column_types);
     free(self);
 }
 
@@ -114,18 +117,16 @@ static bool expand_argv(const struct expander *self, enum command_part part,
     return true;
 }
 
-static void tell_runtimes(const struct expander *self, const struct command_values *values,
-                          struct pairs *env)
+static struct runtime_limits runtime_limits_of(const struct expander *self,
+                                               const struct command_values *values)
 {
     const struct request *request = &values->template.request;
-    struct runtime_limits limits = {request->cpus,
-                                    self->spec->request[RESOURCE_CPUS].text != NULL,
-                                    request->mem_bytes / request_node_ranks(request),
-                                    values->mem_ceiling_bytes / request_node_ranks(request),
-                                    request->ranks,
-                                    self->spec->on == ON_LOCAL};
-    /* A value from --env is known, and is copied. Only one that is set later must be left to. */
-    runtimes_tell(env, &limits, self->around.sets_omp && !pairs_get(env, "OMP_NUM_THREADS"));
+    return (struct runtime_limits){request->cpus,
+                                   self->spec->request[RESOURCE_CPUS].text != NULL,
+                                   request->mem_bytes / request_node_ranks(request),
+                                   values->mem_ceiling_bytes / request_node_ranks(request),
+                                   request->ranks,
+                                   self->spec->on == ON_LOCAL};
 }
 
 static void prepend(struct strvec *words, const struct strvec *prefix)
@@ -137,17 +138,18 @@ static void prepend(struct strvec *words, const struct strvec *prefix)
 }
 
 /* Sets the expansion's environment, and has it run in the image if there is one. */
-static void finish_expansion(const struct expander *self, const struct template_values *values,
+static void finish_expansion(const struct expander *self, const struct command_values *values,
                              const struct pairs *env, bool for_worker, struct expansion *expansion)
 {
-    environment_list(env, &self->around, &expansion->env);
+    struct runtime_limits limits = runtime_limits_of(self, values);
+    environment_cache_list(self->environments, env, &limits, &expansion->env);
     if (!self->container)
         return;
     AUTO(strvec_free) struct strvec prefix = {0};
     size_t count = 0;
     const struct template *const *templates = command_templates(self->command, &count);
-    struct container_task task = {values, templates, count, self->columns->count,
-                                  self->spec->cd_out && !for_worker ? values->out : NULL};
+    struct container_task task = {&values->template, templates, count, self->columns->count,
+                                  self->spec->cd_out && !for_worker ? values->template.out : NULL};
     container_wrap(self->container, &task, &prefix, &expansion->env);
     prepend(&expansion->argv, &prefix);
     prepend(&expansion->shown, &prefix);
@@ -175,8 +177,7 @@ static bool prepare_worker(const struct expander *self, const struct command_val
         if (pairs_get(shared, own.items[i].name))
             str_set(&own.items[i].value, NULL);
     }
-    tell_runtimes(self, values, shared);
-    finish_expansion(self, &values->template, shared, true, expansion);
+    finish_expansion(self, values, shared, true, expansion);
     expansion->worker_key = hash_words(hash_words(0, &expansion->argv), &expansion->env) | 1;
     expansion->worker_forks = worker_forks(self->spec);
     expansion->message = protocol_message(values, self->columns, self->column_types, &own,
@@ -206,8 +207,7 @@ bool expander_expand(const struct expander *self, enum command_part part,
     if (!add_user_env(self, template, false, &env, err) ||
         !add_user_env(self, template, true, &env, err))
         return false;
-    tell_runtimes(self, values, &env);
-    finish_expansion(self, template, &env, false, expansion);
+    finish_expansion(self, values, &env, false, expansion);
     return true;
 }
 
