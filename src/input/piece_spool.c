@@ -1,6 +1,7 @@
 #include "input/piece_spool.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -9,7 +10,7 @@
 #include "os/atomic_file.h"
 #include "os/safe_path.h"
 
-enum { LEVEL = 1, BUFFER_BYTES = 1 << 18 };
+enum { LEVEL = 1, BUFFER_BYTES = 1 << 18, PACKING_THREADS = 2, JOB_BYTES = 1 << 20 };
 
 /* Where one piece's zstd frame lies in the nameless file. */
 struct held_frame {
@@ -63,23 +64,29 @@ const char *piece_spool_dir(const struct piece_spool *spool)
     return spool->dir;
 }
 
+/* A zstd that was built without threads ignores their number. */
+static void open_packer(struct piece_spool *spool, int threads)
+{
+    if (spool->packer)
+        return;
+    if (!(spool->packer = ZSTD_createCCtx()))
+        abort();
+    ZSTD_CCtx_setParameter(spool->packer, ZSTD_c_compressionLevel, LEVEL);
+    ZSTD_CCtx_setParameter(spool->packer, ZSTD_c_nbWorkers, threads);
+    ZSTD_CCtx_setParameter(spool->packer, ZSTD_c_jobSize, JOB_BYTES);
+    spool->buffer = xmalloc(BUFFER_BYTES);
+}
+
 /* With `ends`, the frame is complete. False with errno. */
 static bool pack(struct piece_spool *spool, int fd, const char *bytes, size_t length, bool ends)
 {
-    if (!spool->packer) {
-        if (!(spool->packer = ZSTD_createCCtx()))
-            abort();
-        ZSTD_CCtx_setParameter(spool->packer, ZSTD_c_compressionLevel, LEVEL);
-        spool->buffer = xmalloc(BUFFER_BYTES);
-    }
     ZSTD_inBuffer in = {bytes, length, 0};
     for (size_t unwritten = 1; in.pos < in.size || (ends && unwritten);) {
         ZSTD_outBuffer out = {spool->buffer, BUFFER_BYTES, 0};
         unwritten =
             ZSTD_compressStream2(spool->packer, &out, &in, ends ? ZSTD_e_end : ZSTD_e_continue);
-        if (ZSTD_isError(unwritten))
-            abort(); /* it fails only for lack of memory */
-        if (!fd_write_all(fd, spool->buffer, out.pos))
+        errno = ENOMEM; /* it fails only for lack of memory or threads */
+        if (ZSTD_isError(unwritten) || !fd_write_all(fd, spool->buffer, out.pos))
             return false;
     }
     return true;
@@ -95,11 +102,23 @@ static FILE *open_nameless_near(const char *path)
     return file_open_nameless(path);
 }
 
+/* Packs while the caller unpacks. The threads that zstd starts must take no signal. */
+static bool pack_on_threads(struct piece_spool *spool, const char *bytes, size_t length, bool ends)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    open_packer(spool, PACKING_THREADS);
+    bool fine = pack(spool, fileno(spool->held), bytes, length, ends);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return fine;
+}
+
 static void hold(struct piece_spool *spool, const char *bytes, size_t length, bool ends)
 {
     if (!spool->held && !spool->holding_failed)
         spool->held = open_nameless_near(spool->dir);
-    if (spool->held && pack(spool, fileno(spool->held), bytes, length, ends))
+    if (spool->held && pack_on_threads(spool, bytes, length, ends))
         return;
     piece_spool_end_providing(spool);
     spool->holding_failed = true;
@@ -139,6 +158,7 @@ static bool pack_from_input(struct piece_spool *spool, const char *input, const 
                             int fd, struct error *err)
 {
     AUTO(ptr_free) char *text = xmalloc(BUFFER_BYTES);
+    open_packer(spool, 0);
     if (!spool->reader)
         spool->reader = piece_reader_new(spool->dir);
     ssize_t got = piece_reader_begin(spool->reader, input, piece, err) ? 1 : -1;
