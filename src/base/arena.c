@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-enum { FIRST_BLOCK_BYTES = 4096, LARGEST_BLOCK_BYTES = 1 << 20, ALIGNMENT = 8 };
+/* Many arenas serve one task or record, and malloc is fastest for blocks of about 1 KiB or less. */
+enum { FIRST_BLOCK_BYTES = 1000, LARGEST_BLOCK_BYTES = 1 << 20, ALIGNMENT = 8 };
 
 struct arena_block {
     struct arena_block *previous;
@@ -16,7 +17,7 @@ static void *carve(struct arena *arena, size_t size, size_t alignment)
     size_t at = block ? (block->used + alignment - 1) / alignment * alignment : 0;
     if (!block || at + size > block->size) {
         size_t usual = block ? MIN(2 * block->size, LARGEST_BLOCK_BYTES) : FIRST_BLOCK_BYTES;
-        block = xcalloc(1, sizeof *block + MAX(size, usual));
+        block = xmalloc(sizeof *block + MAX(size, usual));
         block->previous = arena->block;
         block->size = MAX(size, usual);
         arena->block = block;
@@ -28,12 +29,14 @@ static void *carve(struct arena *arena, size_t size, size_t alignment)
 
 void *arena_alloc(struct arena *arena, size_t size)
 {
-    return carve(arena, size, ALIGNMENT);
+    return memset(carve(arena, size, ALIGNMENT), 0, size);
 }
 
 char *arena_ndup(struct arena *arena, const char *text, size_t length)
 {
-    return memcpy(carve(arena, length + 1, 1), text, length);
+    char *copy = carve(arena, length + 1, 1);
+    copy[length] = '\0';
+    return memcpy(copy, text, length);
 }
 
 char *arena_dup(struct arena *arena, const char *text)

@@ -29,8 +29,25 @@ void emit_quoted(struct strbuf *out, const char *text, size_t length)
     strbuf_putc(out, '"');
 }
 
+/* Adds the text in quotes, unless it needs an escape. Nearly every key and value is such. */
+static bool add_if_plain(struct strbuf *out, const char *text, size_t length)
+{
+    strbuf_reserve(out, length + 2);
+    char *to = out->data + out->length;
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] < ' ' || text[i] > '~' || text[i] == '"' || text[i] == '\\')
+            return false;
+        to[i + 1] = text[i];
+    }
+    to[0] = to[length + 1] = '"';
+    strbuf_resize(out, out->length + length + 2);
+    return true;
+}
+
 static void add_string(struct strbuf *out, const char *bytes, size_t length)
 {
+    if (add_if_plain(out, bytes, length))
+        return;
     size_t plain = 0;
     while (plain < length && (signed char)bytes[plain] > 0 && bytes[plain] != '\\')
         plain++;
@@ -45,7 +62,8 @@ static void add_string(struct strbuf *out, const char *bytes, size_t length)
 
 static void begin_value(struct strbuf *out, const char *key)
 {
-    if (out->length && !strchr("{[\n", out->data[out->length - 1]))
+    const char *last = out->length ? &out->data[out->length - 1] : "\n";
+    if (*last != '{' && *last != '[' && *last != '\n')
         strbuf_putc(out, ',');
     if (key) {
         add_string(out, key, strlen(key));

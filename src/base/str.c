@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+enum { FIRST_CAPACITY = 72 };
+
 char *str_dup(const char *text)
 {
     return text ? str_ndup(text, strlen(text)) : NULL;
@@ -106,7 +108,7 @@ void strbuf_reserve(struct strbuf *buffer, size_t extra)
     size_t needed = buffer->length + extra + 1;
     if (buffer->data && needed <= buffer->capacity)
         return;
-    buffer->capacity = MAX(needed, 2 * buffer->capacity);
+    buffer->capacity = MAX(needed, MAX(2 * buffer->capacity, FIRST_CAPACITY));
     buffer->data = xrealloc(buffer->data, buffer->capacity, 1);
     buffer->data[buffer->length] = '\0';
 }
@@ -133,7 +135,10 @@ void strbuf_puts(struct strbuf *buffer, const char *text)
 
 void strbuf_putc(struct strbuf *buffer, char c)
 {
-    strbuf_add(buffer, &c, 1);
+    strbuf_reserve(buffer, 1);
+    char *end = buffer->data + buffer->length++;
+    end[0] = c;
+    end[1] = '\0';
 }
 
 void strbuf_printf(struct strbuf *buffer, const char *format, ...)

@@ -9,10 +9,22 @@ const char *resource_name(enum resource which)
 
 int64_t request_get(const struct request *request, enum resource which)
 {
-    const int64_t parts[RESOURCE_COUNT] = {request->mem_bytes, request->time_s,     request->cpus,
-                                           request->gpus,      request->vram_bytes, request->ranks,
-                                           request->nodes};
-    return parts[which];
+    switch (which) {
+    case RESOURCE_MEM:
+        return request->mem_bytes;
+    case RESOURCE_TIME:
+        return request->time_s;
+    case RESOURCE_CPUS:
+        return request->cpus;
+    case RESOURCE_GPUS:
+        return request->gpus;
+    case RESOURCE_VRAM:
+        return request->vram_bytes;
+    case RESOURCE_RANKS:
+        return request->ranks;
+    default:
+        return request->nodes;
+    }
 }
 
 void request_set(struct request *request, enum resource which, int64_t value)

@@ -99,7 +99,8 @@ static void add_to_group(struct grouping *grouping, enum grain grain, const stru
         *ARRAY_PUSH(grouping->groups, grouping->count) =
             (struct request_group){key, sizing->request, sizing->request, sizing->route, 0};
     struct request_group *group = &grouping->groups[i];
-    widen(&group->least, &group->most, &sizing->request);
+    if (!request_equal(&group->most, &sizing->request))
+        widen(&group->least, &group->most, &sizing->request);
     group->count++;
 }
 
