@@ -173,13 +173,14 @@ bool job_ids_renew(struct scheduler *scheduler, const struct ledger *ledger,
                    const struct job_rows *rows, struct error *err)
 {
     AUTO(map_free) struct map names = {0};
+    struct enclosing_job own = scheduler_enclosing_job(); /* it may be an earlier stage's */
     bool renewed = true;
     for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++) {
         if (!row->renewal_s || !row->name)
             continue;
         for (size_t i = names.count; i < ledger_submission_count(ledger); i++)
             map_add(&names, ledger_submission_at(ledger, i)->submit.name, 0);
-        if (map_get(&names, row->name) != MAP_MISSING)
+        if (map_get(&names, row->name) != MAP_MISSING || str_equal(row->id, own.id))
             renewed &= scheduler->ops->renew(scheduler, row, err);
     }
     return renewed;

@@ -25,6 +25,7 @@ void job_ids_cancel_spent(struct scheduler *scheduler, const struct ledger *ledg
 
 /* Whether an open job of the campaign is listed as live, or the scheduler does not say. */
 bool job_ids_any_may_run(struct scheduler *scheduler, const struct ledger *ledger);
-/* Renews those of the campaign's jobs in a listing that are due: see `renew` in scheduler.h. */
+/* Renews the campaign's jobs in a listing, and the one that we run in, where that is due: see
+ * `renew` in scheduler.h. */
 bool job_ids_renew(struct scheduler *scheduler, const struct ledger *ledger,
                    const struct job_rows *rows, struct error *err);

@@ -213,7 +213,7 @@ static char *registry_digest(const char *said)
 /* ---- Storing ---- */
 
 /* One look-up. A new copy is made in `draft`, which then gets the digest as its name. */
-struct image_lookup {
+struct image_fetch {
     const char *name;
     char *apptainer;
     struct image_source source;
@@ -221,7 +221,7 @@ struct image_lookup {
     char *digest;
 };
 
-static void update_free(struct image_lookup *update)
+static void update_free(struct image_fetch *update)
 {
     safe_remove(AT_FDCWD, update->draft);
     source_free(&update->source);
@@ -232,7 +232,7 @@ static void update_free(struct image_lookup *update)
     free(update->digest);
 }
 
-static bool fail(const struct image_lookup *update, const char *verb,
+static bool fail(const struct image_fetch *update, const char *verb,
                  const struct process_result *result, struct error *err)
 {
     image_note_failure(err, strbuf_text(&result->err));
@@ -240,7 +240,7 @@ static bool fail(const struct image_lookup *update, const char *verb,
 }
 
 /* Sets the digest. With `only_ask`, it stops there if the registry tells it. */
-static bool pull(struct image_lookup *update, bool only_ask, struct error *err)
+static bool pull(struct image_fetch *update, bool only_ask, struct error *err)
 {
     char *argv[] = {update->apptainer, "--debug",          "pull", "--force",
                     update->file,      update->source.uri, NULL};
@@ -258,7 +258,7 @@ static bool pull(struct image_lookup *update, bool only_ask, struct error *err)
     return fail(update, "pull", &result, err);
 }
 
-static bool build(const struct image_lookup *update, char *const *argv, struct error *err)
+static bool build(const struct image_fetch *update, char *const *argv, struct error *err)
 {
     AUTO(process_result_free) struct process_result result = {0};
     return subprocess_run(&(struct subprocess){argv, .limit_s = PULL_LIMIT_S}, &result, NULL) ||
@@ -266,7 +266,7 @@ static bool build(const struct image_lookup *update, char *const *argv, struct e
 }
 
 /* Where Apptainer cannot mount a SIF file, it either fails or unpacks it for every task. */
-static bool unpack_if_unmountable(const struct image_lookup *update, struct error *err)
+static bool unpack_if_unmountable(const struct image_fetch *update, struct error *err)
 {
     AUTO(str_free) char *unpacked = path_join(update->draft, "unpacked");
     char *try[] = {update->apptainer, "exec", update->file, "/bin/sh", "-c", ":", NULL};
@@ -293,19 +293,19 @@ static bool link_to(const char *target, const char *link, struct error *err)
            error_errno(err, "cannot write '%s'", link);
 }
 
-static char *stored_file(const struct image_lookup *update)
+static char *stored_file(const struct image_fetch *update)
 {
     return str_printf("%s/%s/image", update->store, update->digest);
 }
 
-static bool has_digest(const struct image_lookup *update)
+static bool has_digest(const struct image_fetch *update)
 {
     AUTO(str_free) char *path = stored_file(update);
     return access(path, F_OK) == 0;
 }
 
 /* Sets the digest, and unless the store has that, puts the image in the draft. */
-static bool fetch(struct image_lookup *update, bool was_stored, struct error *err)
+static bool fetch(struct image_fetch *update, bool was_stored, struct error *err)
 {
     const struct image_source *source = &update->source;
     if (source->kind == SOURCE_REGISTRY && !was_stored)
@@ -326,7 +326,7 @@ static bool fetch(struct image_lookup *update, bool was_stored, struct error *er
 }
 
 /* Another run may be storing the same digest, and then either copy will do. */
-static bool keep_draft(const struct image_lookup *update, struct error *err)
+static bool keep_draft(const struct image_fetch *update, struct error *err)
 {
     AUTO(str_free) char *target = path_join(update->store, update->digest);
     AUTO(str_free) char *line = str_printf("%s\n", update->digest);
@@ -342,8 +342,8 @@ bool image_update(const struct spec *spec, const char *apptainer, char **warning
 {
     AUTO(str_free) char *link = link_path(spec);
     AUTO(update_free)
-    struct image_lookup update = {spec->image, str_dup(apptainer), source_of(spec->image),
-                                  store_dir(spec), .draft = file_temp_name(link)};
+    struct image_fetch update = {spec->image, str_dup(apptainer), source_of(spec->image),
+                                 store_dir(spec), .draft = file_temp_name(link)};
     update.file = path_join(update.draft, "image");
     bool was_stored = image_is_stored(spec), is_remote = update.source.kind == SOURCE_REGISTRY;
     /* A digest cannot move, and a cluster's nodes seldom reach a registry. */

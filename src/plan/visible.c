@@ -18,6 +18,9 @@ static bool check_task(const struct plan *plan, size_t position, struct error *e
     const struct job_def *def = plan->def;
     const struct planned *item = &plan->work.items[position];
     const struct task *task = &def->tasks.items[item->task];
+    const struct scheduler_ops *ops = scheduler_find(def->spec->on);
+    if (task->piece && !ops->check_visible(def->spec, task->input, true, err))
+        return false;
     AUTO(pairs_free) struct pairs names = {0};
     AUTO(attempt_paths_free) struct attempt_paths paths = {0};
     job_def_names(def, task, &item->request, NULL, &names);
@@ -27,7 +30,7 @@ static bool check_task(const struct plan *plan, size_t position, struct error *e
         bool is_given = dep_is_input(dep) || dep->role == ROLE_DECLARED;
         if ((position && !dep->slot) || dep->role == ROLE_STAGE || !is_file_here(dep))
             continue;
-        if (!scheduler_find(def->spec->on)->check_visible(def->spec, dep->path, is_given, err)) {
+        if (!ops->check_visible(def->spec, dep->path, is_given, err)) {
             if (dep->slot)
                 error_note(err, "the task '%s' names it", task->id);
             return false;

@@ -62,12 +62,14 @@ def test_a_job_that_nobody_follows_is_gone_within_a_day(snug):
         ["--table", "rows.csv", "--python", "f.py:f"],
         ["--", "cat {}", ":::", "../outside"],
         ["--", "cat {}", ":::", "link"],
+        ["--chunk", "1", "--list", "list", "--", "cat {}"],
         ["--", "cat ../outside {}", ":::", "a"],
         ["--depends", "../outside", "--", "true", ":::", "a"],
     ],
 )
 def test_a_named_file_must_be_on_a_volume(snug, words):
-    snug.write("outside")
+    snug.write("outside", "line\n")
+    snug.write("work/list", "../outside\n")
     snug.write("work/site.yaml", SITE)
     snug.write("work/f.py", "def f(file): pass")
     snug.write("work/rows.csv", "id,file\na,/etc/passwd\nb,site.yaml\nc,../outside\n")

@@ -82,6 +82,13 @@ def all_jobs_have_ended(ns):
     return True
 
 
+def assert_is_renewed(ns, job):
+    name, deadline = job["metadata"]["name"], job["spec"]["activeDeadlineSeconds"]
+    ns.admin("patch", "job", name, "--patch", '{"spec": {"activeDeadlineSeconds": 3000}}')
+    field = "--output=jsonpath={.spec.activeDeadlineSeconds}"
+    slowly(lambda: int(ns.admin("get", "job", name, field)) > deadline - 60)
+
+
 def make_image(ns, name, files):
     root = ns.top / name
     for path, source in files.items():
@@ -247,18 +254,24 @@ def the_manual_gets_a_user_running(ns):
 
 
 @scenario
-def a_detached_coordinator_is_a_job_that_retries(ns):
+def a_detached_coordinator_is_a_job_that_runs_the_next_stage_and_retries(ns):
     """It and its kubectl run in an image with no C library, and no modules for iconv."""
     ns.image = ns.lab.image_id("busybox")
     ns.snug.write("rules.yaml", RULES.encode("utf-16"))
     fail_once = "test $SNUG_ATTEMPT = 2 || { echo no room >&2; exit 1; }"
     ns.snug.write("task", f"#!/bin/sh\n{WAIT.replace('{}', '$1')}; {fail_once}", executable=True)
-    options = ("--detach", "--max-mem", "400M", "--rules", "rules.yaml")
-    said = ns.run(*options, command="./task {}", words="a").stderr
-    assert "detached" in said
+    ns.snug.write("a")
+    stages = {"first": {"command": "true"}, "c": {"after": "first", "command": "./task {}"}}
+    ns.snug.write("snug.yaml", json.dumps({"defaults": {"inputs": ["a"]}, "campaigns": stages}))
+    options = ("--detach", "--mem", "100M", "--max-mem", "400M", "--rules", "rules.yaml")
+    assert "detached" in ns.snug("run", *ns.options(), *options, timeout=500).stderr
+    ns.await_runs(1)
+    coordinators = [job for job in ns.get("jobs") if pod_of(job)["automountServiceAccountToken"]]
+    assert_is_renewed(ns, max(coordinators, key=lambda job: job["metadata"]["creationTimestamp"]))
     ns.let_go()
-    slowly(lambda: ns.snug.statuses() == {"a": "ok"})
-    assert ns.attempts("a", "status") == ["out_of_memory", "ok"]
+    slowly(lambda: ns.snug.tasks("--name", "c")["a"]["status"] == "ok")
+    attempts = ns.snug.tasks("--name", "c")["a"]["attempts"]
+    assert [attempt["status"] for attempt in attempts] == ["out_of_memory", "ok"]
     slowly(lambda: all_jobs_have_ended(ns))
 
 
@@ -267,9 +280,7 @@ def a_job_is_renewed_and_cancel_deletes_only_snugs_own(ns):
     process = ns.start(words="a")
     ns.await_runs(1)
     (job,) = ns.get("jobs")
-    ns.admin("patch", "job", ns.job(), "--patch", '{"spec": {"activeDeadlineSeconds": 3000}}')
-    renewed = job["spec"]["activeDeadlineSeconds"]
-    slowly(lambda: ns.get("jobs")[0]["spec"]["activeDeadlineSeconds"] > renewed - 60)
+    assert_is_renewed(ns, job)
     spec = {"suspend": True, "template": {"spec": pod_of(job)}}
     ns.apply(dict(apiVersion="batch/v1", kind="Job", metadata={"name": "theirs"}, spec=spec))
     diagnose = ("diagnose", "--on", "kubernetes")
