@@ -244,7 +244,7 @@ static bool check_outside(const struct ledger *ledger, const char *path, struct 
     AUTO(str_free) char *real = NULL;
     while (folder && !(real = realpath(folder, NULL)) && !str_equal(folder, "/"))
         str_set(&folder, path_dir(folder));
-    if (!root || !real || !str_starts(real, root) || !strchr("/", real[strlen(root)]))
+    if (!real || !path_is_within(real, root))
         return true;
     error_hint(err, "name a folder outside the run directory");
     return error_set(err, "'%s' is inside the campaign's own folder", path);
