@@ -55,9 +55,9 @@ static bool has_argument(pid_t pid, const char *const *wanted)
 
 enum outside_work launchers_find(const struct tree *tree)
 {
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct launcher_program *program = find(&tree->members[i], WORKS_OUTSIDE);
-        if (program && (!program->verbs || has_argument(tree->members[i].pid, program->verbs)))
+    for (size_t i = 0; i < tree_count(tree); i++) {
+        const struct launcher_program *program = find(tree_at(tree, i), WORKS_OUTSIDE);
+        if (program && (!program->verbs || has_argument(tree_at(tree, i)->pid, program->verbs)))
             return program->traits & STARTS_STEPS ? OUTSIDE_STEP : OUTSIDE_SERVICE;
     }
     return OUTSIDE_NONE;
@@ -95,7 +95,7 @@ bool launchers_named_in(const char *text)
 void launchers_terminate_others(struct tree *tree)
 {
     tree_look(tree, LOOK_WHOLE, clock_now_s());
-    for (size_t i = 0; i < tree->count; i++)
-        if (!find(&tree->members[i], KILLS_ON_TERM))
-            kill(tree->members[i].pid, SIGTERM);
+    for (size_t i = 0; i < tree_count(tree); i++)
+        if (!find(tree_at(tree, i), KILLS_ON_TERM))
+            kill(tree_at(tree, i)->pid, SIGTERM);
 }

@@ -60,8 +60,8 @@ char *leftovers_find_unfinished(struct tree *tree, const char *out, bool but_wor
     AUTO(open_files_free) struct open_files files = {0};
     AUTO(str_free) char *late = NULL;
     tree_look(tree, LOOK_WHOLE, clock_now_s());
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct tree_member *member = &tree->members[i];
+    for (size_t i = 0; i < tree_count(tree); i++) {
+        const struct tree_member *member = tree_at(tree, i);
         if (but_worker && tree_is_launched(tree, member))
             continue;
         open_files_add_open(&files, member->live_thread);
@@ -109,9 +109,9 @@ char *leftovers_find_written(struct tree *tree, const char *tmpdir)
     AUTO(open_files_free) struct open_files files = {0}, inherited = {0};
     open_files_add_open(&inherited, getpid());
     tree_look(tree, LOOK_WHOLE, clock_now_s());
-    for (size_t i = 0; i < tree->count; i++) {
-        open_files_add_open(&files, tree->members[i].live_thread);
-        open_files_add_mapped(&files, tree->members[i].live_thread, false);
+    for (size_t i = 0; i < tree_count(tree); i++) {
+        open_files_add_open(&files, tree_at(tree, i)->live_thread);
+        open_files_add_mapped(&files, tree_at(tree, i)->live_thread, false);
     }
     for (size_t i = 0; i < files.count; i++) {
         const struct open_file *file = &files.items[i];

@@ -267,11 +267,11 @@ static bool has_escaped(const struct limits *self, int64_t counted_bytes)
 {
     const struct tree *tree = self->tree;
     int64_t bytes = 0;
-    for (size_t i = 0; i < tree->count; i++)
-        bytes += tree->members[i].touched_bytes;
-    for (size_t i = 0; bytes > counted_bytes + ESCAPED_BYTES && i < tree->count; i++)
-        if (tree->members[i].touched_bytes > MIB &&
-            task_cgroup_was_left_by(self->cgroup, tree->members[i].live_thread))
+    for (size_t i = 0; i < tree_count(tree); i++)
+        bytes += tree_at(tree, i)->touched_bytes;
+    for (size_t i = 0; bytes > counted_bytes + ESCAPED_BYTES && i < tree_count(tree); i++)
+        if (tree_at(tree, i)->touched_bytes > MIB &&
+            task_cgroup_was_left_by(self->cgroup, tree_at(tree, i)->live_thread))
             return true;
     return false;
 }
@@ -351,8 +351,8 @@ static bool waits_for_terminal(struct limits *self, double idle_s)
         self->launch->io != LAUNCH_CAPTURED)
         return false;
     self->terminal_checked = true;
-    for (size_t i = 0; i < self->tree->count; i++)
-        if (proc_reads_device(self->tree->members[i].pid, self->terminal))
+    for (size_t i = 0; i < tree_count(self->tree); i++)
+        if (proc_reads_device(tree_at(self->tree, i)->pid, self->terminal))
             return true;
     return false;
 }
@@ -390,7 +390,7 @@ static void plan_look(struct limits *self, double now_s)
 
 int limits_cgroup_fd(const struct limits *self)
 {
-    bool looking = !self->frozen_at_s && self->tree->has_children;
+    bool looking = !self->frozen_at_s && tree_has_children(self->tree);
     return self->cgroup && looking ? task_cgroup_events_fd(self->cgroup) : -1;
 }
 
@@ -409,7 +409,7 @@ static void pass_on_niceness(struct limits *self)
     char text[16];
     snprintf(text, sizeof text, "%d", niceness);
     self->niced =
-        niceness <= 0 || proc_write(self->tree->root, "autogroup", text) || errno != EAGAIN;
+        niceness <= 0 || proc_write(tree_root(self->tree), "autogroup", text) || errno != EAGAIN;
 }
 
 static void look(struct limits *self, double now_s)
@@ -496,22 +496,22 @@ static void note_unfinished(struct limits *self, bool working)
 static void check_ending(struct limits *self, double now_s)
 {
     double age = age_s(self, now_s);
-    if (!self->tree->root && self->ended_at_s < 0) {
+    if (!tree_root(self->tree) && self->ended_at_s < 0) {
         self->ended_at_s = age;
         self->straggler_cpu_s = tree_cpu_s(self->tree);
         if (self->stop == STOP_NONE)
             plan_kill(self, age + STRAGGLER_S);
     }
-    if (!self->kill_at_s || age < self->kill_at_s || !self->tree->has_children)
+    if (!self->kill_at_s || age < self->kill_at_s || !tree_has_children(self->tree))
         return;
-    bool working = !self->tree->root && are_working(self);
+    bool working = !tree_root(self->tree) && are_working(self);
     if (working && may_finish(self, age)) {
         self->kill_at_s = age + STRAGGLER_S;
         return;
     }
     note_unfinished(self, working);
-    if (self->tree->root && self->launch->io != LAUNCH_FOREGROUND)
-        kill(-self->tree->root, SIGKILL);
+    if (tree_root(self->tree) && self->launch->io != LAUNCH_FOREGROUND)
+        kill(-tree_root(self->tree), SIGKILL);
     tree_signal(self->tree, SIGKILL);
     self->kill_at_s = age + KILL_AGAIN_S;
     if (!self->killed_at_s)
@@ -520,9 +520,9 @@ static void check_ending(struct limits *self, double now_s)
 
 static double report_due_s(const struct limits *self)
 {
-    if (self->tree->has_children)
+    if (tree_has_children(self->tree))
         return self->killed_at_s ? self->killed_at_s + UNKILLABLE_S : INFINITY;
-    int status = self->tree->root_status;
+    int status = tree_root_status(self->tree);
     bool terminated =
         WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 128 + SIGTERM;
     /* A step hears of a preemption before snug does, and may answer it by exiting 0. */
@@ -540,18 +540,18 @@ bool limits_is_done(const struct limits *self, double now_s)
 double limits_tick(struct limits *self, bool suspended, double now_s)
 {
     bool kept_waiting = awaits_answer(self) && now_s >= self->asked_at_s + PATIENCE_S;
-    bool may_freeze = self->stop == STOP_NONE && self->tree->root;
+    bool may_freeze = self->stop == STOP_NONE && tree_root(self->tree);
     set_frozen(self, may_freeze && (suspended || kept_waiting), now_s);
     if (self->frozen_at_s)
         return INFINITY;
 
-    if (now_s >= self->look_at_s && self->tree->has_children)
+    if (now_s >= self->look_at_s && tree_has_children(self->tree))
         look(self, now_s);
     check_ending(self, now_s);
     check_time(self, now_s);
 
     double due_s = MIN(time_due_s(self), report_due_s(self));
-    if (!self->tree->has_children)
+    if (!tree_has_children(self->tree))
         return self->origin_s + due_s;
     if (self->kill_at_s)
         due_s = MIN(due_s, self->kill_at_s);
@@ -561,7 +561,7 @@ double limits_tick(struct limits *self, bool suspended, double now_s)
 
 static void last_look(struct limits *self, bool used_worker, double now_s)
 {
-    if (self->tree->has_children)
+    if (tree_has_children(self->tree))
         tree_look(self->tree, tree_task_count(self->tree) ? LOOK_KNOWN : LOOK_WHOLE, now_s);
     if (self->cgroup)
         read_cgroup(self);

@@ -99,8 +99,8 @@ void mem_usage_set(struct mem_usage *self, const struct tree *tree, int64_t use_
     self->saw_children |= tree_task_count(tree) > 1;
     self->use_bytes = use_bytes;
     self->max_use_bytes = MAX(self->max_use_bytes, use_bytes);
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct tree_member *member = &tree->members[i];
+    for (size_t i = 0; i < tree_count(tree); i++) {
+        const struct tree_member *member = tree_at(tree, i);
         self->is_changing |= member->is_mapping && member->runnable_looks;
         self->code_bytes = MAX(self->code_bytes, member->code_bytes);
         self->mapped_bytes = MAX(self->mapped_bytes, member->mapped_bytes);
@@ -116,8 +116,9 @@ void mem_usage_note_reached(struct mem_usage *self, int64_t bytes)
 void mem_usage_add_final(struct mem_usage *self, const struct tree *tree, int64_t peak_bytes)
 {
     /* Of a process that was still mapping a file, we cannot say how much to take off. */
-    if (!tree->left_while_mapping)
-        add_high_mark(self, tree->reaped_high_bytes - self->mapped_bytes, tree->reaped_faults);
+    if (!tree_reaped(tree).left_while_mapping)
+        add_high_mark(self, tree_reaped(tree).high_bytes - self->mapped_bytes,
+                      tree_reaped(tree).faults);
     self->high_bytes = MAX(self->high_bytes, peak_bytes);
 }
 
@@ -125,8 +126,8 @@ void mem_usage_add_final(struct mem_usage *self, const struct tree *tree, int64_
 static bool borrows_memory(const struct tree *tree, const struct tree_member *child)
 {
     long order = syscall(SYS_kcmp, child->pid, child->stat.parent, KCMP_VM, 0, 0);
-    for (size_t i = 0; order < 0 && i < tree->count; i++) {
-        const struct tree_member *parent = &tree->members[i];
+    for (size_t i = 0; order < 0 && i < tree_count(tree); i++) {
+        const struct tree_member *parent = tree_at(tree, i);
         if (parent->pid == child->stat.parent)
             return (parent->stat.state == 'D' || parent->stat.threads > 1) &&
                    parent->stat.virtual_bytes == child->stat.virtual_bytes &&
@@ -159,11 +160,11 @@ static bool has_shrunk(const struct tree_member *member)
 static int64_t count_exactly(const struct tree *tree)
 {
     int64_t total = 0;
-    for (size_t i = 0; i < tree->count; i++)
-        if (tree->members[i].touched_bytes && !borrows_memory(tree, &tree->members[i]))
-            total += share_of(&tree->members[i]);
-    for (size_t i = 0; i < tree->count; i++)
-        if (has_shrunk(&tree->members[i]))
+    for (size_t i = 0; i < tree_count(tree); i++)
+        if (tree_at(tree, i)->touched_bytes && !borrows_memory(tree, tree_at(tree, i)))
+            total += share_of(tree_at(tree, i));
+    for (size_t i = 0; i < tree_count(tree); i++)
+        if (has_shrunk(tree_at(tree, i)))
             return -1;
     return total;
 }
@@ -175,10 +176,10 @@ struct sums {
 static struct sums add_up(const struct tree *tree)
 {
     struct sums sums = {0};
-    for (size_t i = 0; i < tree->count; i++) {
-        sums.bytes += tree->members[i].touched_bytes;
-        sums.largest_bytes = MAX(sums.largest_bytes, tree->members[i].touched_bytes);
-        sums.faults += tree->members[i].stat.faults;
+    for (size_t i = 0; i < tree_count(tree); i++) {
+        sums.bytes += tree_at(tree, i)->touched_bytes;
+        sums.largest_bytes = MAX(sums.largest_bytes, tree_at(tree, i)->touched_bytes);
+        sums.faults += tree_at(tree, i)->stat.faults;
     }
     return sums;
 }
@@ -187,7 +188,7 @@ static struct sums add_up(const struct tree *tree)
 static int64_t max_possible(const struct exact_count *exact, const struct tree *tree,
                             struct sums sums)
 {
-    if (!exact->bytes || exact->changes != tree->changes)
+    if (!exact->bytes || exact->changes != tree_changes(tree))
         return sums.bytes;
     int64_t grown = MAX(sums.bytes - exact->sum_bytes, 0);
     return MIN(sums.bytes, exact->bytes + grown + (sums.faults - exact->faults) * getpagesize());
@@ -206,7 +207,7 @@ static void recount(struct exact_count *exact, const struct tree *tree, struct s
     exact->bytes = bytes;
     exact->sum_bytes = sums.bytes;
     exact->faults = sums.faults;
-    exact->changes = tree->changes;
+    exact->changes = tree_changes(tree);
 }
 
 /* The use of a tree whose sum may count pages twice. It errs low, and says so with may_be_low. */
@@ -222,7 +223,7 @@ static int64_t shared_use(struct mem_usage *self, const struct tree *tree, struc
         ration <<= exact->repeats;
     if (self->may_be_low && now_s >= exact->done_s + exact->cost_s * ration) {
         recount(exact, tree, sums);
-        self->may_be_low = exact->changes != tree->changes || exact->faults != sums.faults;
+        self->may_be_low = exact->changes != tree_changes(tree) || exact->faults != sums.faults;
     }
     int64_t shrunk = MAX(exact->sum_bytes - sums.bytes, 0);
     return MAX(sums.largest_bytes, exact->bytes - shrunk);

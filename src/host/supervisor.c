@@ -38,7 +38,7 @@ struct supervisor {
     bool worker_is_leaving; /* it has answered, and the launch lasts until its tree is gone */
     bool old_tree;          /* the kernel's totals for it cover earlier tasks too */
     struct launch_copy given;
-    struct tree tree;
+    struct tree *tree;
     struct mem_usage *usage;
     struct task_cgroup *cgroup;
     bool in_cgroup; /* the tree is */
@@ -80,10 +80,10 @@ static void retire_worker(struct supervisor *self)
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     double deadline_s = clock_now_s() + RETIRE_S;
-    for (tree_reap(&self->tree); self->tree.root && clock_now_s() < deadline_s;
-         tree_reap(&self->tree))
+    for (tree_reap(self->tree); tree_root(self->tree) && clock_now_s() < deadline_s;
+         tree_reap(self->tree))
         sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 50000000});
-    tree_kill_all(&self->tree);
+    tree_kill_all(self->tree);
     worker_close(self->worker);
     scratch_end_worker(self->scratch);
     spool_close_pipe(self->out);
@@ -97,18 +97,18 @@ static bool renew_worker(struct supervisor *self)
     struct worker *worker = self->worker;
     worker_ask(worker, "", NULL);
     double deadline_s = clock_now_s() + RETIRE_S;
-    while (!worker_answer(worker) && self->tree.root && clock_now_s() < deadline_s) {
+    while (!worker_answer(worker) && tree_root(self->tree) && clock_now_s() < deadline_s) {
         struct pollfd answer = worker_wanted_to_hear(worker);
         if (poll(&answer, 1, 50) > 0)
             worker_hear(worker);
-        tree_reap(&self->tree);
+        tree_reap(self->tree);
     }
     spool_begin(self->out, NULL, false);
     spool_begin(self->err, NULL, false);
     spool_end(self->out);
     spool_end(self->err);
-    tree_look(&self->tree, LOOK_WHOLE, clock_now_s());
-    if (!worker_answer(worker) || !self->tree.root || tree_task_count(&self->tree))
+    tree_look(self->tree, LOOK_WHOLE, clock_now_s());
+    if (!worker_answer(worker) || !tree_root(self->tree) || tree_task_count(self->tree))
         return false;
     scratch_end_worker(self->scratch);
     return !self->given.launch.scratch || scratch_begin_worker(self->scratch);
@@ -159,11 +159,11 @@ static pid_t spawn_task(struct supervisor *self)
  * small task. */
 static enum scratch_reuse choose_reuse(const struct supervisor *self)
 {
-    if (!self->tree.root)
+    if (!tree_root(self->tree))
         return SCRATCH_NEW_PATH;
     if (!self->given.launch.bundled_worker)
         return SCRATCH_SAME_PATH;
-    return tree_task_count(&self->tree) > 1 ? SCRATCH_NEW_PATH : SCRATCH_SAME_IF_EMPTY;
+    return tree_task_count(self->tree) > 1 ? SCRATCH_NEW_PATH : SCRATCH_SAME_IF_EMPTY;
 }
 
 /* Cleans up after a launch. It comes after the report, so that the next task need not wait. */
@@ -173,8 +173,8 @@ static void clean_up(struct supervisor *self)
     self->busy = false;
     stdin_relay_end(self->relay);
     scratch_end_attempt(self->scratch, choose_reuse(self));
-    if (self->tree.root) {
-        tree_forget_peaks(&self->tree);
+    if (tree_root(self->tree)) {
+        tree_forget_peaks(self->tree);
         return;
     }
     worker_close(self->worker);
@@ -226,7 +226,7 @@ static void report_failed_start(struct supervisor *self, int error)
 static void start(struct supervisor *self)
 {
     const struct launch *launch = &self->given.launch;
-    bool suits = self->tree.root && worker_suits(self->worker, launch);
+    bool suits = tree_root(self->tree) && worker_suits(self->worker, launch);
     self->used_worker = suits && !worker_is_worn(self->worker, launch);
     self->old_tree = self->used_worker || (suits && launch->worker_forks && renew_worker(self));
     if (!self->old_tree)
@@ -248,7 +248,7 @@ static void start(struct supervisor *self)
     if (!self->old_tree) {
         pid_t pid = spawn_task(self);
         int error = errno;
-        tree_begin(&self->tree, MAX(pid, 0), launch->worker_forks,
+        tree_begin(self->tree, MAX(pid, 0), launch->worker_forks,
                    str_equal(path_base(launch->argv[0]), "apptainer"));
         if (pid < 0) {
             report_failed_start(self, error);
@@ -298,19 +298,20 @@ static void finish(struct supervisor *self)
 
     event->evidence.shortage = spool_shortage(spool_shortage(self->out) ? self->out : self->err);
 
-    int status = self->tree.root_status;
+    int status = tree_root_status(self->tree);
     event->answer = limits_stopped(self->limits) ? NULL : worker_answer(self->worker);
     if (!event->answer) {
         event->evidence.exit_code =
-            !self->tree.root && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+            !tree_root(self->tree) && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
         event->evidence.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     }
     if (event->answer ? worker_says_error(event->answer) : event->evidence.exit_code != 0)
         note_full_scratch(self, &event->evidence);
-    report.has_worker = event->answer && self->tree.root && limits_memory_is_fine(self->limits);
-    if (!report.has_worker && self->tree.has_children)
-        tree_kill_all(&self->tree);
-    report.is_stuck = !report.has_worker && self->tree.has_children;
+    report.has_worker =
+        event->answer && tree_root(self->tree) && limits_memory_is_fine(self->limits);
+    if (!report.has_worker && tree_has_children(self->tree))
+        tree_kill_all(self->tree);
+    report.is_stuck = !report.has_worker && tree_has_children(self->tree);
     AUTO(str_free) char *lost = keep_linked_scratch(self);
     event->unfinished = event->unfinished ?: lost;
     wire_send_report(&self->wire, &report);
@@ -325,7 +326,7 @@ static bool ends_with_answer(struct supervisor *self)
     if (!worker_answer(self->worker) || self->worker_is_leaving)
         return false;
     AUTO(str_free)
-    char *how = out_dir ? leftovers_find_unfinished(&self->tree, out_dir, true) : NULL;
+    char *how = out_dir ? leftovers_find_unfinished(self->tree, out_dir, true) : NULL;
     if (!how)
         return true;
     self->worker_is_leaving = true;
@@ -399,7 +400,7 @@ static void take_signals(struct supervisor *self)
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *signals; i++)
         if (signals[i].ssi_signo == SIGTERM && self->busy)
             limits_hear_sigterm(self->limits);
-    tree_reap(&self->tree);
+    tree_reap(self->tree);
 }
 
 static void take_output(struct supervisor *self, struct spool *spool)
@@ -501,7 +502,7 @@ static void set_up(struct supervisor *self)
     self->wire.fd = self->setup.socket_fd;
     self->null_fd = open_null();
     self->signal_fd = take_over_signals();
-    tree_open(&self->tree);
+    self->tree = tree_open();
     self->usage = mem_usage_open();
     self->cgroup = task_cgroup_open(self->setup.cgroup);
     self->worker = worker_new();
@@ -512,7 +513,7 @@ static void set_up(struct supervisor *self)
         .launch = &self->given.launch,
         .tmpdir = &self->tmpdir,
         .wire = &self->wire,
-        .tree = &self->tree,
+        .tree = self->tree,
         .usage = self->usage,
         .terminal = find_terminal(),
     });
@@ -527,7 +528,7 @@ bool supervisor_run(const struct strvec *words)
     while (!self->quitting)
         wait_and_take(self, step(self));
 
-    tree_kill_all(&self->tree);
+    tree_kill_all(self->tree);
     if (self->busy) {
         spool_rescue(self->out);
         spool_rescue(self->err);
@@ -537,7 +538,7 @@ bool supervisor_run(const struct strvec *words)
         scratch_remove_abandoned();
     task_cgroup_close(self->cgroup);
     mem_usage_close(self->usage);
-    tree_close(&self->tree);
+    tree_close(self->tree);
     worker_close(self->worker);
     free(self->worker);
     free(self->relay);

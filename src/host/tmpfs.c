@@ -209,8 +209,8 @@ static void add_scratch(const char *scratch, struct tmpfs_files *found)
 static int64_t count_mapped(const struct tmpfs_files *files, const struct tree *tree)
 {
     int64_t shares = 0, largest = 0;
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct tree_member *member = &tree->members[i];
+    for (size_t i = 0; i < tree_count(tree); i++) {
+        const struct tree_member *member = tree_at(tree, i);
         if (!member->shared_bytes)
             continue;
         AUTO(open_files_free) struct open_files mapped = {0};
@@ -234,8 +234,8 @@ static void count(struct tmpfs *tmpfs, const struct tree *tree)
 {
     struct tmpfs_files found = {0};
     add_remembered(&tmpfs->files, &found);
-    for (size_t i = 0; i < tree->count; i++)
-        add_open(tmpfs, tree->members[i].live_thread, &found);
+    for (size_t i = 0; i < tree_count(tree); i++)
+        add_open(tmpfs, tree_at(tree, i)->live_thread, &found);
     if (tmpfs->scratch)
         add_scratch(tmpfs->scratch, &found);
     files_sort_unique(&found);
@@ -252,8 +252,8 @@ int64_t tmpfs_unmapped_bytes(struct tmpfs *tmpfs, const struct tree *tree, int64
                              double now_s)
 {
     int64_t host_bytes = host_shared_bytes(), shared_bytes = 0;
-    for (size_t i = 0; i < tree->count; i++)
-        shared_bytes += tree->members[i].shared_bytes;
+    for (size_t i = 0; i < tree_count(tree); i++)
+        shared_bytes += tree_at(tree, i)->shared_bytes;
     bool changed = llabs(host_bytes - tmpfs->host_bytes) > MIB ||
                    llabs(shared_bytes - tmpfs->shared_bytes) > MIB;
     /* Pages that were mapped since the last count are in the tree's figures now. */

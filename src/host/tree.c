@@ -16,12 +16,32 @@ enum { MAX_KEPT_FILES = 64, MAX_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_
 /* Most of a large library is never resident, so beyond this its size could hide a mapped index. */
 #define MAX_CODE_BYTES (32 * MIB)
 
-void tree_open(struct tree *tree)
+struct tree {
+    struct tree_member *members; /* parents before their children */
+    size_t count;
+    uint64_t changes; /* rises when a member comes or goes */
+    pid_t root;       /* 0 once it has been reaped */
+    int root_status;
+    bool has_children;
+    bool in_container; /* the root is Apptainer, some of whose own processes stay */
+    bool root_waits;   /* for a fork of itself, which is the task */
+
+    struct tree_reaped reaped;
+
+    size_t max_kept_files;
+    int last_pid_fd;
+    int64_t last_pid;
+    double scanned_s;
+};
+
+struct tree *tree_open(void)
 {
+    struct tree *tree = xmalloc(sizeof *tree);
     *tree = (struct tree){
         .max_kept_files = MIN(MAX_KEPT_FILES, sysconf(_SC_OPEN_MAX) / 8),
         .last_pid_fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC),
     };
+    return tree;
 }
 
 static void drop_members(struct tree *tree)
@@ -36,6 +56,42 @@ void tree_close(struct tree *tree)
 {
     drop_members(tree);
     fd_close(&tree->last_pid_fd);
+    free(tree);
+}
+
+size_t tree_count(const struct tree *tree)
+{
+    return tree->count;
+}
+
+const struct tree_member *tree_at(const struct tree *tree, size_t index)
+{
+    return &tree->members[index];
+}
+
+uint64_t tree_changes(const struct tree *tree)
+{
+    return tree->changes;
+}
+
+pid_t tree_root(const struct tree *tree)
+{
+    return tree->root;
+}
+
+int tree_root_status(const struct tree *tree)
+{
+    return tree->root_status;
+}
+
+bool tree_has_children(const struct tree *tree)
+{
+    return tree->has_children;
+}
+
+struct tree_reaped tree_reaped(const struct tree *tree)
+{
+    return tree->reaped;
 }
 
 void tree_begin(struct tree *tree, pid_t root, bool root_waits, bool in_container)
@@ -123,7 +179,7 @@ static enum member_state refresh(struct tree_member *member, enum look depth)
 static void remove_member(struct tree *tree, size_t index)
 {
     struct tree_member *member = &tree->members[index];
-    tree->left_while_mapping |= member->is_mapping;
+    tree->reaped.left_while_mapping |= member->is_mapping;
     fd_close(&member->stat_fd);
     memmove(member, member + 1, (--tree->count - index) * sizeof *member);
     tree->changes++;
@@ -207,9 +263,9 @@ void tree_reap(struct tree *tree)
     struct rusage used;
     pid_t pid;
     while ((pid = wait4(-1, &status, WNOHANG | __WALL, &used)) > 0) {
-        tree->reaped_cpu_s += seconds_of(used.ru_utime) + seconds_of(used.ru_stime);
-        tree->reaped_high_bytes = MAX(tree->reaped_high_bytes, used.ru_maxrss * KIB);
-        tree->reaped_faults += used.ru_minflt + used.ru_majflt;
+        tree->reaped.cpu_s += seconds_of(used.ru_utime) + seconds_of(used.ru_stime);
+        tree->reaped.high_bytes = MAX(tree->reaped.high_bytes, used.ru_maxrss * KIB);
+        tree->reaped.faults += used.ru_minflt + used.ru_majflt;
         if (pid == tree->root) {
             tree->root = 0;
             tree->root_status = status;
@@ -225,7 +281,7 @@ void tree_reap(struct tree *tree)
 
 double tree_cpu_s(const struct tree *tree)
 {
-    double total = tree->reaped_cpu_s;
+    double total = tree->reaped.cpu_s;
     for (size_t i = 0; i < tree->count; i++)
         total += (double)tree->members[i].cpu_ns / 1e9 + tree->members[i].stat.reaped_cpu_s;
     return total;
@@ -311,7 +367,7 @@ bool tree_moved_data(struct tree *tree)
 
 void tree_forget_peaks(struct tree *tree)
 {
-    tree->reaped_high_bytes = 0;
+    tree->reaped.high_bytes = 0;
     for (size_t i = 0; i < tree->count; i++) {
         struct tree_member *member = &tree->members[i];
         if (member->high_bytes > member->stat.resident_bytes + MIB) {

@@ -27,27 +27,14 @@ struct tree_member {
     int64_t read_bytes, written_bytes, reaped_faults_at_io;
 };
 
-/* Others may read these fields, and only this module changes them. */
-struct tree {
-    struct tree_member *members; /* parents before their children */
-    size_t count;
-    uint64_t changes; /* rises when a member comes or goes */
-    pid_t root;       /* 0 once it has been reaped */
-    int root_status;
-    bool has_children;
-    bool in_container; /* the root is Apptainer, some of whose own processes stay */
-    bool root_waits;   /* for a fork of itself, which is the task */
-
-    /* Of the children that we have reaped, with all that they had reaped. */
-    double reaped_cpu_s;
-    int64_t reaped_high_bytes, reaped_faults;
+/* Of the children that we have reaped, with all that they had reaped. */
+struct tree_reaped {
+    double cpu_s;
+    int64_t high_bytes, faults;
     bool left_while_mapping;
-
-    size_t max_kept_files;
-    int last_pid_fd;
-    int64_t last_pid;
-    double scanned_s;
 };
+
+struct tree;
 
 enum look {
     LOOK_KNOWN, /* at the members; for new ones only now and then */
@@ -55,7 +42,7 @@ enum look {
     LOOK_WHOLE, /* takes no short cut */
 };
 
-void tree_open(struct tree *tree);
+struct tree *tree_open(void);
 void tree_close(struct tree *tree);
 /* Starts afresh, with a child that was just spawned. */
 void tree_begin(struct tree *tree, pid_t root, bool root_waits, bool in_container);
@@ -65,6 +52,13 @@ bool tree_look(struct tree *tree, enum look depth, double now_s);
 void tree_reap(struct tree *tree); /* does not wait */
 
 /* These go by the last look. */
+size_t tree_count(const struct tree *tree);
+const struct tree_member *tree_at(const struct tree *tree, size_t index); /* parents come first */
+uint64_t tree_changes(const struct tree *tree); /* rises when a member comes or goes */
+pid_t tree_root(const struct tree *tree);       /* 0 once it has been reaped, with this status: */
+int tree_root_status(const struct tree *tree);
+bool tree_has_children(const struct tree *tree);
+struct tree_reaped tree_reaped(const struct tree *tree);
 double tree_cpu_s(const struct tree *tree);
 size_t tree_task_count(const struct tree *tree); /* members, without those that only wait */
 /* Whether it is the program that was launched, its fork if that waits, or the container's. */

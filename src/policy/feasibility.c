@@ -1,5 +1,5 @@
 /* Says why a task cannot run: in one line for the tables, and in full for a refusal. */
-#include "policy/size_slots.h"
+#include "policy/feasibility.h"
 
 enum { MAX_CAUSES_SHOWN = 3, MAX_FORMULA_SHOWN = 100 };
 
@@ -91,19 +91,20 @@ static void add_shortfall(struct strbuf *out, const struct sizing *sizing)
         strbuf_printf(out, "the site holds at most %s", show_part(which, route->most).text);
 }
 
-const char *worksheet_reason(struct worksheet *sheet)
+const char *feasibility_reason(const struct sizer *sizer, const struct worksheet *sheet,
+                               struct sizing *sizing)
 {
     AUTO(strbuf_free) struct strbuf out = {0}, names = {0};
-    if (sheet->unmet) {
-        const struct formula *formula = sheet->sizer->slots[sheet->unmet].formula;
+    if (worksheet_unmet(sheet)) {
+        const struct formula *formula = sizer->slots[worksheet_unmet(sheet)].formula;
         strbuf_puts(&out, "--require ");
         add_formula(&out, formula);
         worksheet_show_names(sheet, formula, &names);
         strbuf_printf(&out, " is false%s%s", names.length ? ": " : "", strbuf_text(&names));
-    } else if (!sheet->sizing->route.tier_count) {
-        add_shortfall(&out, sheet->sizing);
+    } else if (!sizing->route.tier_count) {
+        add_shortfall(&out, sizing);
     }
-    return arena_dup(sheet->scope.arena, out.data);
+    return arena_dup(&sizing->arena, out.data);
 }
 
 /* The tasks that fail one requirement, or are short of one resource. */
@@ -122,25 +123,26 @@ struct refusal {
     struct error *err;
 };
 
-static bool fill(const struct refusal *r, const struct planned *item, struct worksheet *sheet,
-                 struct sizing *sizing)
+static struct worksheet *fill(const struct refusal *r, const struct planned *item,
+                              struct sizing *sizing)
 {
     struct sizer_query query = sizer_query_of(r->plan, item, r->facts);
     AUTO(error_clear) struct error ignored = {0};
-    return worksheet_fill(sheet, r->sizer, &query, sizing, &ignored);
+    return worksheet_fill(r->sizer, &query, sizing, &ignored);
 }
 
 static void tally(const struct refusal *r, const struct planned *item,
                   struct infeasible_group *causes)
 {
     AUTO(sizing_free) struct sizing sizing = {0};
-    struct worksheet sheet;
-    if (!fill(r, item, &sheet, &sizing))
+    struct worksheet *sheet = fill(r, item, &sizing);
+    if (!sheet)
         return;
     enum resource which = sizing.route.short_of;
-    int slot = sheet.unmet ? sheet.unmet : (int)which;
-    double gap = sheet.unmet ? formula_gap(r->sizer->slots[slot].formula, &sheet.scope)
-                             : (double)(request_get(&sizing.request, which) - sizing.route.most);
+    int slot = worksheet_unmet(sheet) ?: (int)which;
+    double gap = worksheet_unmet(sheet)
+                     ? worksheet_gap(sheet)
+                     : (double)(request_get(&sizing.request, which) - sizing.route.most);
     struct infeasible_group *cause = &causes[slot];
     if (!cause->count++ || gap > cause->gap)
         *cause = (struct infeasible_group){slot, cause->count, gap, item};
@@ -150,23 +152,22 @@ static void tally(const struct refusal *r, const struct planned *item,
 static void note_sources(struct refusal *r, const struct worksheet *sheet, int at, bool *noted)
 {
     const struct slot *slot = &r->sizer->slots[at];
-    const struct slot_value *entry = &sheet->entries[at];
-    if (noted[at] || !entry->known || entry->value.kind == VALUE_FAULT)
+    const struct value *value = worksheet_value(sheet, at);
+    if (noted[at] || !value)
         return;
     noted[at] = true;
     for (size_t i = 0; slot->formula && i < slot->formula->name_count; i++)
         note_sources(r, sheet, slot->formula->names[i].slot, noted);
-    if (slot->role == ROLE_REQUIRE ||
-        (at <= SLOT_SPILL && !slot->formula && entry->value.number == 0))
+    if (slot->role == ROLE_REQUIRE || (at <= SLOT_SPILL && !slot->formula && value->number == 0))
         return;
     AUTO(strbuf_free) struct strbuf line = {0};
     strbuf_printf(&line, "  %s = ", slot->name);
-    value_show(&line, value_read(entry->value, UNIT_NONE));
+    value_show(&line, value_read(*value, UNIT_NONE));
     if (slot->formula && !formula_is_literal(slot->formula)) {
         strbuf_puts(&line, ", from ");
         add_formula(&line, slot->formula);
     }
-    if (at < RESOURCE_COUNT && sheet->lowered[at])
+    if (at < RESOURCE_COUNT && worksheet_was_lowered(sheet, at))
         strbuf_printf(&line, ", lowered to --max-%s", slot->name);
     error_note(r->err, "%s", line.data);
 }
@@ -224,9 +225,8 @@ static char *show_lets(const struct sizer *sizer, int slot)
     return lets.count ? str_printf(" (--let %s)", list) : str_dup("");
 }
 
-static void fix_by_spilling(struct refusal *r, const struct worksheet *sheet)
+static void fix_by_spilling(struct refusal *r, const struct sizing *sizing)
 {
-    const struct sizing *sizing = sheet->sizing;
     const struct routing *routing = &sizing->routing;
     int64_t spill = route_spill_bytes(routing, &sizing->request);
     int64_t beyond =
@@ -286,9 +286,8 @@ static void fix_by_spreading(struct refusal *r, const struct sizing *sizing)
                                           (long long)((sizing->request.ranks + each - 1) / each)));
 }
 
-static void fix_shortfall(struct refusal *r, const struct worksheet *sheet)
+static void fix_shortfall(struct refusal *r, const struct sizing *sizing)
 {
-    const struct sizing *sizing = sheet->sizing;
     struct route why;
     if (sizing->route.over_cap)
         strvec_take(&r->fixes, str_printf("raise --max-vram to %s",
@@ -296,7 +295,7 @@ static void fix_shortfall(struct refusal *r, const struct worksheet *sheet)
     if (find_barred(sizing, &why))
         fix_by_lowering(r, &why);
     if (sizing->route.short_of == RESOURCE_VRAM)
-        fix_by_spilling(r, sheet);
+        fix_by_spilling(r, sizing);
     if (sizing->route.short_of == RESOURCE_RANKS || sizing->route.short_of == RESOURCE_NODES)
         fix_by_spreading(r, sizing);
     fix_by_lowering(r, &sizing->route);
@@ -307,19 +306,21 @@ static void explain(struct refusal *r, const struct infeasible_group *cause)
     AUTO(sizing_free) struct sizing sizing = {0};
     AUTO(ptr_free) bool *noted = xcalloc(r->sizer->slot_count, sizeof *noted);
     AUTO(strbuf_free) struct strbuf head = {0};
-    struct worksheet sheet;
-    fill(r, cause->worst, &sheet, &sizing);
+    const struct worksheet *sheet = fill(r, cause->worst, &sizing);
+    if (!sheet)
+        return;
+    bool is_unmet = worksheet_unmet(sheet);
     const struct formula *formula = r->sizer->slots[cause->slot].formula;
     const char *s = cause->count == 1 ? "s" : "";
-    if (!sheet.unmet && lacks_gpu(&sizing)) {
+    if (!is_unmet && lacks_gpu(&sizing)) {
         error_note(r->err, "%s ask%s for no GPU, and tier '%s' takes only jobs with one",
                    show_count((int64_t)cause->count).text, s,
                    r->plan->site->tiers[sizing.route.nearest].name);
         strvec_push(&r->fixes, "add --gpus 1, or use another --partition");
         return;
     }
-    AUTO(str_free) char *barred = sheet.unmet ? NULL : describe_barred(&sizing);
-    if (sheet.unmet) {
+    AUTO(str_free) char *barred = is_unmet ? NULL : describe_barred(&sizing);
+    if (is_unmet) {
         strbuf_printf(&head, "fail%s --require ", s);
         add_formula(&head, formula);
     } else {
@@ -329,22 +330,23 @@ static void explain(struct refusal *r, const struct infeasible_group *cause)
                                             : "any tier offers");
     }
     error_note(r->err, "%s %s%s '%s':", show_count((int64_t)cause->count).text, head.data,
-               cause->count == 1 ? "; it is" : "; the worst is", sheet.query.task->id);
-    note_sources(r, &sheet, cause->slot, noted);
-    if (sheet.unmet) {
+               cause->count == 1 ? "; it is" : "; the worst is",
+               r->plan->tasks->items[cause->worst->task].id);
+    note_sources(r, sheet, cause->slot, noted);
+    if (is_unmet) {
         AUTO(str_free) char *lets = show_lets(r->sizer, cause->slot);
         strvec_take(&r->fixes,
                     str_printf("relax the requirement, which is from %s%s", formula->where, lets));
         return;
     }
     if (cause->slot == RESOURCE_VRAM && sizing.routing.may_spill) {
-        note_sources(r, &sheet, RESOURCE_MEM, noted);
-        note_sources(r, &sheet, SLOT_SPILL, noted);
+        note_sources(r, sheet, RESOURCE_MEM, noted);
+        note_sources(r, sheet, SLOT_SPILL, noted);
     }
     (cause->slot == RESOURCE_VRAM ? note_vram_sum : note_sum)(r, &sizing);
     if (barred)
         error_note(r->err, "  %s", barred);
-    fix_shortfall(r, &sheet);
+    fix_shortfall(r, &sizing);
 }
 
 static int by_count(const void *left, const void *right)

@@ -1,8 +1,8 @@
-/* size_slots: the inside of a sizer, shared by the files that implement policy/size.h.
+/* size_slots: a compiled sizer, for the files that implement policy/size.h. It does not change once
+ * sizer_open has returned.
  *
  * Everything that has a value is a slot: a part of the request, a built-in name, a let, a probe, a
- * column in use, a requirement, a floor. A formula's names are bound to slots, and a worksheet
- * works out each slot at most once for its task. */
+ * column in use, a requirement, a floor. A formula's names are bound to slots. */
 #pragma once
 
 #include "formula/formula.h"
@@ -59,30 +59,3 @@ bool slots_check(struct sizer *sizer, struct error *err);
 struct value slot_round(const struct slot *slot, struct value value, struct arena *arena);
 /* Marks the slots that one depends on, and it. `marks` has an entry for each slot. */
 void slot_mark_sources(const struct sizer *sizer, int slot, bool through_request, bool *marks);
-
-/* One task's values, as far as they have been asked for. */
-struct worksheet {
-    struct scope scope;
-    const struct sizer *sizer;
-    struct sizer_query query;
-    struct slot_value {
-        struct value value;
-        bool known;
-    } * entries;
-    int64_t site_most[RESOURCE_COUNT]; /* what the site leaves for it; 0: no bound */
-    bool pays_reserve[RESOURCE_COUNT]; /* that bound cuts what the user asked for */
-    bool lowered[RESOURCE_COUNT];
-    struct sizing *sizing;
-    int unmet; /* the slot of a requirement that is false, or 0 */
-};
-
-/* sizer_evaluate, without the reason and the values. The sheet lasts as long as the sizing. */
-bool worksheet_fill(struct worksheet *sheet, const struct sizer *sizer,
-                    const struct sizer_query *query, struct sizing *sizing, struct error *err);
-/* Fills in the sizing's values. */
-void worksheet_list_values(struct worksheet *sheet);
-/* One line on why the task is infeasible, or NULL. */
-const char *worksheet_reason(struct worksheet *sheet);
-/* "a = 1, b = 2 GiB", for the formula's own names that have been worked out. */
-void worksheet_show_names(const struct worksheet *sheet, const struct formula *formula,
-                          struct strbuf *out);

@@ -1,13 +1,13 @@
 /* One attempt's sizing: its worksheet's request and values, and why it is infeasible if it is. */
-#include "policy/size_slots.h"
+#include "policy/feasibility.h"
 
 bool sizer_evaluate(const struct sizer *sizer, const struct sizer_query *query,
                     struct sizing *sizing, struct error *err)
 {
-    struct worksheet sheet;
-    if (!worksheet_fill(&sheet, sizer, query, sizing, err))
+    struct worksheet *sheet = worksheet_fill(sizer, query, sizing, err);
+    if (!sheet)
         return false;
-    sizing->reason = worksheet_reason(&sheet);
-    worksheet_list_values(&sheet);
+    sizing->reason = feasibility_reason(sizer, sheet, sizing);
+    worksheet_list_values(sheet);
     return true;
 }

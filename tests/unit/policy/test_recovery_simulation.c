@@ -174,7 +174,7 @@ static void check_limits(struct world *w, struct task_state *t)
         CHECK(w, !cap || value <= cap);
         CHECK(w, value <= highest || t->ran_out & (1U << which));
         for (const struct attempt *at = history ? history->last : NULL; at; at = at->previous)
-            highest = MAX(highest, request_get(&at->request, which));
+            highest = MAX(highest, request_get(at->request, which));
         CHECK(w, value <= highest || cap);
         seen.grown[which] += value > highest;
     }

@@ -1,8 +1,23 @@
-/* Works out a sizer's formulas for one task. */
+#include "policy/worksheet.h"
+
 #include <math.h>
 
 #include "base/json.h"
-#include "policy/size_slots.h"
+
+struct worksheet {
+    struct scope scope;
+    const struct sizer *sizer;
+    struct sizer_query query;
+    struct slot_value {
+        struct value value;
+        bool known;
+    } * entries;
+    int64_t site_most[RESOURCE_COUNT]; /* what the site leaves for it; 0: no bound */
+    bool pays_reserve[RESOURCE_COUNT]; /* that bound cuts what the user asked for */
+    bool lowered[RESOURCE_COUNT];
+    struct sizing *sizing;
+    int unmet; /* the slot of a requirement that is false, or 0 */
+};
 
 static struct value recall(struct worksheet *sheet, int at);
 
@@ -352,8 +367,8 @@ static const struct fault *check_needs(struct worksheet *sheet)
     return fault;
 }
 
-bool worksheet_fill(struct worksheet *sheet, const struct sizer *sizer,
-                    const struct sizer_query *query, struct sizing *sizing, struct error *err)
+static bool fill(struct worksheet *sheet, const struct sizer *sizer,
+                 const struct sizer_query *query, struct sizing *sizing, struct error *err)
 {
     begin(sheet, sizer, query, sizing);
     const struct fault *fault = route_request(sheet);
@@ -369,6 +384,36 @@ bool worksheet_fill(struct worksheet *sheet, const struct sizer *sizer,
     /* A requirement guards the formulas: a task that it leaves out needs no request. */
     bool left_out = sheet->unmet && sizer->setup.spec->infeasible != INFEASIBLE_RUN;
     return !fault || left_out || fail(sheet, fault, err);
+}
+
+struct worksheet *worksheet_fill(const struct sizer *sizer, const struct sizer_query *query,
+                                 struct sizing *sizing, struct error *err)
+{
+    struct worksheet sheet;
+    if (!fill(&sheet, sizer, query, sizing, err))
+        return NULL;
+    return memcpy(arena_alloc(&sizing->arena, sizeof sheet), &sheet, sizeof sheet);
+}
+
+int worksheet_unmet(const struct worksheet *sheet)
+{
+    return sheet->unmet;
+}
+
+double worksheet_gap(struct worksheet *sheet)
+{
+    return formula_gap(sheet->sizer->slots[sheet->unmet].formula, &sheet->scope);
+}
+
+const struct value *worksheet_value(const struct worksheet *sheet, int slot)
+{
+    const struct slot_value *entry = &sheet->entries[slot];
+    return entry->known && entry->value.kind != VALUE_FAULT ? &entry->value : NULL;
+}
+
+bool worksheet_was_lowered(const struct worksheet *sheet, enum resource which)
+{
+    return sheet->lowered[which];
 }
 
 struct sizer_query sizer_query_of(const struct worklist *plan, const struct planned *item,
@@ -390,7 +435,7 @@ bool sizer_plan(const struct sizer *sizer, const struct sizer_query *query, stru
     ahead.predict_device = true;
     AUTO(sizing_free) struct sizing sizing = {0};
     struct worksheet sheet;
-    if (!worksheet_fill(&sheet, sizer, &ahead, &sizing, err))
+    if (!fill(&sheet, sizer, &ahead, &sizing, err))
         return false;
     planned->request = sizing.request;
     planned->feasible = sizing.route.tier_count && !sheet.unmet;
