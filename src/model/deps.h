@@ -12,8 +12,10 @@ struct fingerprint {
                          * it was written so lately that another write might keep the times */
     uint64_t hash;      /* of the content; 0 if it cannot be read */
     uint64_t large;     /* the marks of the files that `hash` only samples, or 0 */
-    int64_t ctime_ns;   /* not recorded */
-    uint64_t attributes; /* not recorded; of its mode, owner and number of links */
+    uint64_t large_written;    /* of their sizes, inodes and mtimes */
+    uint64_t large_attributes; /* and their `attributes` */
+    int64_t ctime_ns;          /* not recorded */
+    uint64_t attributes;       /* not recorded; of its mode, owner and number of links */
 };
 
 /* How a file stands now, against its fingerprint. */

@@ -126,18 +126,23 @@ static struct fingerprint stat_file(int dir, const char *path, int flags, bool *
     if (!found || !S_ISREG(st.stx_mode))
         return missing;
     uint64_t mtime_ns = (uint64_t)st.stx_mtime.tv_sec * 1000000000 + st.stx_mtime.tv_nsec;
+    uint64_t ctime_ns = (uint64_t)st.stx_ctime.tv_sec * 1000000000 + st.stx_ctime.tv_nsec;
     uint64_t parts[] = {st.stx_size, st.stx_ino, mtime_ns, (uint64_t)st.stx_ctime.tv_sec,
                         st.stx_ctime.tv_nsec};
     uint32_t attributes[] = {st.stx_mode, st.stx_uid, st.stx_gid, st.stx_nlink};
     uint64_t mark = XXH3_64bits(parts, sizeof parts) | 1;
-    return (struct fingerprint){
-        (int64_t)st.stx_size,
-        (int64_t)mtime_ns,
-        st.stx_ino,
-        .mark = is_within_a_tick(st.stx_ctime) ? 0 : mark,
-        .large = st.stx_size > FINGERPRINT_WHOLE_BYTES ? mark : 0,
-        .ctime_ns = (int64_t)((uint64_t)st.stx_ctime.tv_sec * 1000000000 + st.stx_ctime.tv_nsec),
-        .attributes = XXH3_64bits(attributes, sizeof attributes)};
+    struct fingerprint print = {(int64_t)st.stx_size,
+                                (int64_t)mtime_ns,
+                                st.stx_ino,
+                                .mark = is_within_a_tick(st.stx_ctime) ? 0 : mark,
+                                .ctime_ns = (int64_t)ctime_ns,
+                                .attributes = XXH3_64bits(attributes, sizeof attributes)};
+    if (print.size_bytes > FINGERPRINT_WHOLE_BYTES) {
+        print.large = mark;
+        print.large_written = XXH3_64bits(parts, 3 * sizeof *parts);
+        print.large_attributes = print.attributes;
+    }
+    return print;
 }
 
 /* Makes an NFS client notice that a name in the path now means another file or directory. One
@@ -244,7 +249,11 @@ static void add_file(struct tree_sum *tree, const char *path, const char *name)
     tree->sum.attributes += hash_text(file.attributes, name);
     tree->sum.mark += hash_text(file.mark, name);
     tree->sum.hash += hash;
-    tree->sum.large += file.large ? hash_text(file.large, name) : 0;
+    if (file.large) {
+        tree->sum.large += hash_text(file.large, name);
+        tree->sum.large_written += hash_text(file.large_written, name);
+        tree->sum.large_attributes += hash_text(file.large_attributes, name);
+    }
     tree->has_new_file |= !file.mark;
     if (tree->files)
         *ARRAY_PUSH(tree->files->items, tree->files->count) = hash;
@@ -456,7 +465,10 @@ enum file_state fingerprint_compare(struct fingerprinter *self, const struct dep
         return FILE_DIFFERENT;
     if (!now.hash) /* like a missing file, one that cannot be read shows no change */
         return FILE_MISSING;
-    return now.large == then->large ? FILE_TOUCHED : FILE_UNVERIFIED;
+    /* A chmod or a hard link explains a new ctime. Nothing else does, since an mtime can be set. */
+    bool got_attributes =
+        now.large_written == then->large_written && now.large_attributes != then->large_attributes;
+    return now.large == then->large || got_attributes ? FILE_TOUCHED : FILE_UNVERIFIED;
 }
 
 bool fingerprint_is_prefix(struct fingerprinter *self, const struct dependency *dep)

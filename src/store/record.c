@@ -74,6 +74,8 @@ PART(dependency, NULL,
     OF(dependency, "mark", print.mark, HASH),
     OF(dependency, "hash", print.hash, HASH),
     OF(dependency, "large", print.large, HASH),
+    OF(dependency, "large_written", print.large_written, HASH),
+    OF(dependency, "large_attributes", print.large_attributes, HASH),
     OF(dependency, "during", change, ENUM, .names = changes),
     OF(dependency, "word", word, TEXT));
 

@@ -365,6 +365,19 @@ def test_a_file_too_large_to_hash_is_asked_about(snug):
     snug(*line)
 
 
+def test_a_large_file_may_get_a_new_mode_or_link_but_not_a_hidden_edit(snug):
+    snug.shell("mkdir d; truncate -s 2G big d/big")
+    line = ["run", "--depends", "d", "--", "head -c 1 big; : {}", ":::", "a"]
+    snug(*line)
+    for change in "chmod 600 big d/big", "ln big one; ln d/big two":
+        snug.shell(change)
+        assert snug.statuses() == {"a": "ok"}
+    snug(*line)
+    edit = "echo x | dd of=big bs=1 seek=70000 conv=notrunc"
+    snug.shell(f"sleep 0.02; touch -r big then; {edit}; touch -r then big")  # a tick later
+    assert snug.statuses() == {"a": "stale"}
+
+
 def test_a_copy_of_the_project_is_current_and_tracks_its_own_files(snug):
     for name in ("in/a", "ref.fa"):
         snug.write(f"p/{name}", "x")
