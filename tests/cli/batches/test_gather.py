@@ -175,7 +175,7 @@ def test_pieces_are_gathered_in_order_and_old_ones_are_not(snug):
 @pytest.mark.parametrize(
     "flags, command, said",
     [
-        ([], "cat < {map.out}/x", "cannot stand in a redirection"),
+        ([], "cat < {map.out}/x", "cannot be used in a redirection"),
         ([], "d={map.out}; ls $d", "in an assignment"),
         ([], "true; sh -c 'ls {map.out}'", "in a script within the script"),
         ([], "cat {}", "which is a row"),
