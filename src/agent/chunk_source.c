@@ -3,6 +3,9 @@
 #include <sys/queue.h>
 
 #include "base/clock.h"
+#include "store/claim.h"
+
+static const double YIELD_LOOK_S = 1;
 
 /* A chunk that the job has claimed, until the agent has passed all its attempts back. */
 struct claimed_chunk {
@@ -23,6 +26,7 @@ struct chunk_source {
     bool more;
     size_t out;                       /* attempts that the agent has */
     double busy_s;                    /* when it last had one, or heard from its coordinator */
+    double looked_s;                  /* for a request to yield */
     struct attempt_spec **given_back; /* a stack */
     size_t given_back_count;
 };
@@ -184,15 +188,26 @@ static bool ended(void *context, struct attempt_spec *attempt, struct end_report
     return false;
 }
 
-/* A chunk is sized by the usual time of a task. Where its tasks take far longer, the rest of it is
- * left to other jobs. */
+/* A chunk is sized by the usual time of a task, so where its tasks take far longer, the rest of it
+ * is left to other jobs. A job that got all its tasks at once keeps them until it is asked. */
+static bool must_leave_rest(struct chunk_source *self, const struct claimed_chunk *chunk)
+{
+    const struct own_job *job = self->job;
+    if (chunk->loaded.more)
+        return clock_now_s() > chunk->claimed_s + CHUNK_STALE_S;
+    if (chunk->taken == chunk->loaded.count || clock_now_s() < self->looked_s + YIELD_LOOK_S)
+        return false;
+    self->looked_s = clock_now_s();
+    return claim_is_asked_to_yield(job->ledger, job->run_number, job->number);
+}
+
 static void tick(void *context, int64_t mem_in_use_bytes, const char *waiting_for)
 {
     (void)mem_in_use_bytes, (void)waiting_for;
     struct chunk_source *self = context;
     for (struct claimed_chunk *chunk = LIST_FIRST(&self->chunks), *next; chunk; chunk = next) {
         next = LIST_NEXT(chunk, link);
-        if (chunk->loaded.more && clock_now_s() > chunk->claimed_s + CHUNK_STALE_S) {
+        if (must_leave_rest(self, chunk)) {
             chunk->left += chunk->loaded.count - chunk->taken;
             chunk->finished += chunk->loaded.count - chunk->taken;
             chunk->taken = chunk->loaded.count;

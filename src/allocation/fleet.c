@@ -62,6 +62,18 @@ void fleet_add(struct fleet *fleet, const struct job *job, void *owner)
         poller_hurry(fleet->poller);
 }
 
+void fleet_remove(struct fleet *fleet, const struct submission *submission)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < fleet->count; i++) {
+        if (array_submission(fleet->arrays[i]) == submission)
+            array_free(fleet->arrays[i]);
+        else
+            fleet->arrays[kept++] = fleet->arrays[i];
+    }
+    fleet->count = kept;
+}
+
 static void drop_ended_arrays(struct fleet *fleet)
 {
     size_t kept = 0;

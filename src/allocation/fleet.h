@@ -12,6 +12,8 @@ void fleet_close(struct fleet *fleet); /* open jobs go on without us */
 
 /* Follows a recorded job. Those of one submission must be added together. */
 void fleet_add(struct fleet *fleet, const struct job *job, void *owner);
+/* Stops following its jobs, of which the listener hears no more. */
+void fleet_remove(struct fleet *fleet, const struct submission *submission);
 /* Tells the listener of all that has happened since the last step. */
 void fleet_step(struct fleet *fleet, double now_s);
 /* Revokes the jobs that have not begun, and with `cancelled` ends the others too. */

@@ -243,7 +243,10 @@ bool submitter_send(struct submitter *self)
     AUTO(error_clear) struct error err = {0};
     if (!journal_sync(session_journal(self->setup.session), &err))
         session_fail(self->setup.session, &err);
-    return !session_is_stopping(self->setup.session) && try_to_send(self, find_unsent(self));
+    const struct session_state *state = session_state(self->setup.session);
+    /* A run that has halted still queues the backstop that starts the later stages. */
+    bool may_send = !state->stopping || (self->is_round && stop_ends_campaign(state->cause));
+    return may_send && try_to_send(self, find_unsent(self));
 }
 
 bool submitter_is_ready(struct submitter *self)

@@ -146,11 +146,27 @@ int64_t account_covers_jobs(const struct account *account, const struct spending
     return covered;
 }
 
+bool account_is_overdrawn(const struct account *account)
+{
+    return account_covers_jobs(account, &(struct spending){0}, 1) < 1;
+}
+
+void account_set_aside(struct account *account, const struct spending *amount)
+{
+    budget_charge(&account->budget, amount);
+}
+
+/* A backstop's part is set aside instead. */
+static bool counts_job(const struct account *account, const struct job *job)
+{
+    return account->tracks_spending && job->writer.origin.is_charged_whole && !job_is_round(job);
+}
+
 /* What an earlier run's job has spent so far is part of its worst case, and is charged at its end.
  */
 void account_hold_job(struct account *account, const struct job *job)
 {
-    if (!account->tracks_spending || !job->writer.origin.is_charged_whole)
+    if (!counts_job(account, job))
         return;
     struct spending worst = spending_worst_of_job(account->ledger, job);
     struct spending refund = times(spending_of_job(account->ledger, job), -1);
@@ -160,7 +176,7 @@ void account_hold_job(struct account *account, const struct job *job)
 
 void account_charge_job(struct account *account, const struct job *job)
 {
-    if (!account->tracks_spending || !job->writer.origin.is_charged_whole)
+    if (!counts_job(account, job))
         return;
     struct spending worst = spending_worst_of_job(account->ledger, job);
     struct spending spent = spending_of_job(account->ledger, job);

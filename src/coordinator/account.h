@@ -37,6 +37,10 @@ void account_charge(struct account *account, const struct attempt *ended);
  */
 int64_t account_covers_jobs(const struct account *account, const struct spending *worst,
                             int64_t wanted);
+/* Whether what is spent and what the open jobs could spend come to more than the budget. */
+bool account_is_overdrawn(const struct account *account);
+/* Counts it as spent, for as long as this run lasts. */
+void account_set_aside(struct account *account, const struct spending *amount);
 /* Once each for a scheduler's job, by any of its agents: when it is first followed, and when all
  * of them are over. */
 void account_hold_job(struct account *account, const struct job *job);

@@ -74,17 +74,13 @@ static bool is_lowered(double before, double now)
     return now > 0 && (before <= 0 || now < before);
 }
 
-static bool is_over_budget(const struct cluster *self)
-{
-    return account_covers_jobs(queue_account(self->run->queue), &(struct spending){0}, 1) < 1;
-}
-
 /* Withdraws the queued jobs and lets the running ones end, if they were sized for a higher -j or
  * for a budget that no longer covers them. Their other tasks are then submitted anew. */
 static void follow_lowered_caps(struct cluster *self)
 {
     const struct job_def *def = self->run->plan->def;
     bool is_narrower = is_lowered((double)self->caps.jobs, (double)def->caps.jobs);
+    const struct account *account = queue_account(self->run->queue);
     bool has_less = false;
     for (int kind = 0; kind < BUDGET_COUNT; kind++)
         has_less |= is_lowered(self->caps.budget.amount[kind], def->caps.budget.amount[kind]);
@@ -92,11 +88,11 @@ static void follow_lowered_caps(struct cluster *self)
     if (def->spec->on == ON_LOCAL || !(is_narrower || has_less))
         return;
     for (const struct job_view *job = dispatch_next(self->dispatch, NULL), *next;
-         job && (is_narrower || is_over_budget(self)); job = next) {
+         job && (is_narrower || account_is_overdrawn(account)); job = next) {
         next = dispatch_next(self->dispatch, job);
         dispatch_withdraw(self->dispatch, job, "-j or the budget was lowered");
     }
-    if (is_narrower || is_over_budget(self))
+    if (is_narrower || account_is_overdrawn(account))
         feeder_stop(self->dispatch);
 }
 

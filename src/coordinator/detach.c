@@ -1,17 +1,18 @@
 #include "coordinator/detach.h"
 
 #include <math.h>
-#include <poll.h>
 
-#include "allocation/job_ids.h"
-#include "base/show.h"
+#include "coordinator/backstop.h"
 #include "store/claim.h"
 #include "store/handover.h"
 
-#define ROUND_BASE_BYTES (192 * MIB)
-#define ROUND_TASK_BYTES KIB
-#define CLIENT_BYTES (256 * MIB) /* for the commands of a coordinator that stays to the end */
-enum { ROUND_S = 900, MIN_RETRY_S = 2, FIRST_START_S = 30, OWN_END_S = 5 };
+enum {
+    MIN_RETRY_S = 2,
+    FIRST_START_S = 30,
+    OWN_END_S = 5,
+    LINGER_S = 10,  /* in a job whose agent has ended */
+    MAX_KILLED = 3, /* coordinators in a row, after which a backstop gets no successor */
+};
 static const double YIELD_LOOK_S = 0.5;
 
 struct detacher {
@@ -20,112 +21,50 @@ struct detacher {
     struct scheduler *scheduler;
     const struct round_host *host; /* or NULL */
     bool has_kept_tasks;
-    bool is_host_covered;
-    double retry_at_s, looked_s;
-    double host_ended_s; /* NAN until then */
+    bool is_host_covered; /* a backstop waits for it */
+    double retry_at_s;    /* 0 until the scheduler has not taken a backstop */
+    double looked_s;
+    double agent_ended_s; /* NAN until then */
 };
-
-static bool shares_tasks(const struct plan *plan, uint32_t run_number)
-{
-    for (size_t i = 0; i < ledger_run_count(plan->ledger); i++) {
-        const struct header *header = ledger_run_at(plan->ledger, i)->header;
-        if (header && header->run_number == run_number)
-            return shard_overlaps(header->shard, plan->def->spec->shard);
-    }
-    return false;
-}
-
-static bool is_waiting_backstop(const struct detacher *self, const struct job *job)
-{
-    return job_is_round(job) && job_is_open(job) && !job->begun &&
-           shares_tasks(self->run->plan, job->writer.origin.run_number);
-}
-
-/* All but those of this submission, which may be NULL. */
-static void withdraw_backstops(struct detacher *self, const struct submission *kept)
-{
-    struct ledger *ledger = self->run->plan->ledger;
-    AUTO(strvec_free) struct strvec ids = {0};
-    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
-        AUTO(error_clear) struct error ignored = {0};
-        const struct job *job = ledger_job_at(ledger, i);
-        if (is_waiting_backstop(self, job) && job->submission != kept &&
-            claim_revoke_job(ledger, job, false, &ignored) && job->revoked &&
-            job->submission->job_id)
-            strvec_push(&ids, job->submission->job_id);
-    }
-    AUTO(error_clear) struct error ignored = {0};
-    job_ids_cancel(self->scheduler, ledger, &ids, &ignored);
-}
-
-/* Whether a backstop waits for that job, having been queued after it. */
-static bool is_covered(const struct detacher *self, uint32_t run_number, uint32_t number)
-{
-    const struct ledger *ledger = self->run->plan->ledger;
-    for (size_t i = ledger_job_count(ledger); i-- > 0;) {
-        const struct job *job = ledger_job_at(ledger, i);
-        const struct origin *origin = &job->writer.origin;
-        if (is_waiting_backstop(self, job) &&
-            (origin->run_number > run_number ||
-             (origin->run_number == run_number && origin->job > number)))
-            return true;
-    }
-    return false;
-}
-
-static bool are_all_covered(const struct detacher *self)
-{
-    const struct job_view *youngest = dispatch_next(self->dispatch, NULL);
-    const struct origin *origin = youngest ? &youngest->job->writer.origin : NULL;
-    return origin && is_covered(self, origin->run_number, origin->job);
-}
-
-struct detacher *detacher_open(const struct coordinator *run, struct dispatch *dispatch,
-                               struct scheduler *scheduler)
-{
-    AUTO(error_clear) struct error err = {0};
-    const struct plan *plan = run->plan;
-    const struct round_host *host = run->setup->stage->host;
-    struct detacher *self = xmalloc(sizeof *self);
-    *self = (struct detacher){run,
-                              dispatch,
-                              scheduler,
-                              host,
-                              .has_kept_tasks = plan->orders != NULL,
-                              .host_ended_s = NAN};
-    self->is_host_covered = host && is_covered(self, host->run_number, host->number);
-    if (!host && !session_is_stopping(run->session))
-        withdraw_backstops(self, NULL);
-    if (plan->def->spec->detach && !plan->orders &&
-        !handover_begin(ledger_rundir(plan->ledger), session_run_number(run->session), &err))
-        session_fail(run->session, &err);
-    return self;
-}
-
-void detacher_close(struct detacher *self)
-{
-    const struct session_state *state = session_state(self->run->session);
-    bool goes_on =
-        state->stopping && (state->cause == STOPPED_DETACHED || state->cause == STOPPED_SIGNAL ||
-                            state->cause == STOPPED_SUPERSEDED);
-    if (self->host && !goes_on)
-        withdraw_backstops(self, NULL);
-    free(self);
-}
 
 static double now_s(const struct detacher *self)
 {
     return fleet_times(dispatch_fleet(self->dispatch))->now_s;
 }
 
-/* If no backstop waits for its job, it leaves in order to queue one. */
-bool detacher_must_leave(struct detacher *self)
+static bool is_beside_agent(const struct detacher *self)
 {
-    if (self->host && isnan(self->host_ended_s) &&
-        poll(&(struct pollfd){.fd = self->host->agent_fd, .events = POLLIN}, 1, 0) > 0)
-        self->host_ended_s = now_s(self);
-    return self->run->plan->def->spec->detach &&
-           (!self->is_host_covered || !isnan(self->host_ended_s));
+    return self->host && self->host->agent_fd >= 0;
+}
+
+/* The job that we run in, or NULL. */
+static const struct job *own_job(const struct detacher *self)
+{
+    const struct round_host *host = self->host;
+    const struct job *job =
+        host ? ledger_job(self->run->plan->ledger, host->run_number, host->number) : NULL;
+    return job && job->submission ? job : NULL;
+}
+
+/* Whether a backstop waits for that job, having been queued after it. */
+static bool is_covered(const struct detacher *self, const struct job *job)
+{
+    const struct plan *plan = self->run->plan;
+    const struct job *backstop = backstop_find_waiting(plan->ledger, plan->def->spec->shard);
+    return backstop && job &&
+           job_is_after(backstop, job->writer.origin.run_number, job->writer.origin.job);
+}
+
+static bool are_all_covered(const struct detacher *self)
+{
+    const struct job_view *youngest = dispatch_next(self->dispatch, NULL);
+    return youngest && is_covered(self, youngest->job);
+}
+
+static void withdraw_backstops(const struct detacher *self, const struct submission *kept)
+{
+    backstop_withdraw(self->run->plan->ledger, self->scheduler,
+                      session_run_number(self->run->session), kept);
 }
 
 /* What the next coordinator is to do with a task that no job has: exactly what this run would have.
@@ -162,41 +101,118 @@ static bool write_orders(struct detacher *self)
     return false;
 }
 
-/* On the tier that holds a small job, with as much of the wanted time and memory as that has. */
-static struct array_request round_request(const struct job_def *def)
+/* NULL if the scheduler did not take it. */
+static const struct submission *queue_backstop(struct detacher *self, const struct strvec *after,
+                                               enum backstop_duty duty)
 {
-    struct array_request round = {.count = 1};
-    struct routing routing = {.site = def->site};
-    struct request least = {.cpus = 1};
-    if (!route_find(&routing, &least, &round.route))
-        round.route.tiers[round.route.tier_count++] = round.route.nearest;
-    int64_t max_s = submission_max_time_s(def->site, &round.route);
-    int64_t mem_bytes = ROUND_BASE_BYTES + (int64_t)def->tasks.count * ROUND_TASK_BYTES;
-    bool stays = scheduler_find(def->spec->on)->coordinator_is_one_job;
-    mem_bytes += stays ? CLIENT_BYTES : 0;
-    round.request = (struct request){
-        .cpus = site_charge(submission_tier(def->site, &round.route), &least).cpus,
-        .mem_bytes = MIN(mem_bytes, route_largest(&routing, &least, RESOURCE_MEM)),
-        .time_s = stays   ? 0
-                  : max_s ? MIN(max_s, ROUND_S)
-                          : ROUND_S,
-    };
-    return round;
+    struct submitter *submitter = dispatch_submitter(self->dispatch);
+    if (!submitter_prepare(submitter) || !write_orders(self))
+        return NULL;
+    const struct submission *backstop =
+        backstop_queue(self->run, self->dispatch, self->scheduler, after, duty);
+    if (!backstop)
+        self->retry_at_s = now_s(self) + MAX(submitter_backoff_s(submitter), MIN_RETRY_S);
+    return backstop;
 }
 
-/* PBS accepts a dependency on a job that it has just forgotten, and then ends the dependent unrun.
- */
-static bool is_queued(struct scheduler *scheduler, const struct submission *round)
+/* The same for one that starts when `before` has ended, if the budget has not run out. */
+static const struct submission *
+queue_successor(struct detacher *self, const struct submission *before, enum backstop_duty duty)
 {
-    AUTO(job_rows_free) struct job_rows rows = {0};
-    AUTO(error_clear) struct error ignored = {0};
-    if (!round->job_id || !scheduler->ops->drops_late_dependents ||
-        !scheduler->ops->list(scheduler, &rows, &ignored))
-        return round->job_id != NULL;
-    for (size_t i = 0; i < rows.count; i++)
-        if (rows.items[i].phase != JOB_ENDED && str_equal(rows.items[i].name, round->submit.name))
-            return true;
-    return false;
+    AUTO(strvec_free) struct strvec after = {0};
+    if (!before->job_id || account_is_overdrawn(queue_account(self->run->queue)))
+        return NULL;
+    strvec_push(&after, before->job_id);
+    return queue_backstop(self, &after, duty);
+}
+
+/* Whatever killed the last few coordinators would kill one successor after another, for ever. */
+static bool keeps_being_killed(const struct detacher *self)
+{
+    const struct plan *plan = self->run->plan;
+    size_t killed = 0;
+    for (size_t i = 0; i < ledger_run_count(plan->ledger); i++) {
+        const struct writer *run = ledger_run_at(plan->ledger, i);
+        if (!run->ours && run->header && run->header->continues == plan->first_run)
+            killed = run->stopped ? 0 : killed + 1;
+    }
+    return killed >= MAX_KILLED;
+}
+
+/* Gives the backstop that we run in a successor, in case it is killed or reaches its walltime. */
+static void cover_own_backstop(struct detacher *self)
+{
+    const struct job *own = own_job(self);
+    if (own && !is_beside_agent(self) && !self->is_host_covered &&
+        self->run->plan->def->spec->detach && now_s(self) >= self->retry_at_s &&
+        !keeps_being_killed(self))
+        self->is_host_covered = queue_successor(self, own->submission, BACKSTOP_COORDINATES);
+}
+
+struct detacher *detacher_open(const struct coordinator *run, struct dispatch *dispatch,
+                               struct scheduler *scheduler)
+{
+    AUTO(error_clear) struct error err = {0};
+    const struct plan *plan = run->plan;
+    struct detacher *self = xmalloc(sizeof *self);
+    *self = (struct detacher){run,
+                              dispatch,
+                              scheduler,
+                              run->setup->stage->host,
+                              .has_kept_tasks = plan->orders != NULL,
+                              .agent_ended_s = NAN};
+    if (is_beside_agent(self))
+        self->is_host_covered = is_covered(self, own_job(self));
+    else if (!session_is_stopping(run->session))
+        withdraw_backstops(self, NULL);
+    if (!plan->def->spec->detach)
+        return self;
+    backstop_set_budget_aside(run, is_beside_agent(self) ? NULL : own_job(self));
+    if (!plan->orders &&
+        !handover_begin(ledger_rundir(plan->ledger), session_run_number(run->session), &err))
+        session_fail(run->session, &err);
+    if (!session_is_stopping(run->session))
+        cover_own_backstop(self);
+    return self;
+}
+
+/* Replaces the backstop by one that starts the later stages once all jobs have ended, and gives
+ * that a successor. If the scheduler takes none, the present backstop must do. */
+static void leave_later_stages(struct detacher *self, const struct job *own)
+{
+    AUTO(strvec_free) struct strvec after = {0};
+    fleet_dependencies(dispatch_fleet(self->dispatch), now_s(self), &after);
+    if (own->submission->job_id && !strvec_has(&after, own->submission->job_id))
+        strvec_push(&after, own->submission->job_id);
+    const struct submission *starter = queue_backstop(self, &after, BACKSTOP_STARTS_STAGES);
+    if (!starter)
+        return;
+    withdraw_backstops(self, starter);
+    queue_successor(self, starter, BACKSTOP_STARTS_STAGES);
+}
+
+void detacher_close(struct detacher *self)
+{
+    const struct session_state *state = session_state(self->run->session);
+    const struct stage *stage = self->run->setup->stage;
+    const struct job *own = own_job(self);
+    enum stop_cause cause = state->stopping ? state->cause : STOPPED_FINISHED;
+    if (own && stage->spec.detach && stage->later.count && stop_ends_campaign(cause))
+        leave_later_stages(self, own);
+    else if (self->host && cause != STOPPED_DETACHED && cause != STOPPED_SIGNAL &&
+             cause != STOPPED_SUPERSEDED)
+        withdraw_backstops(self, NULL);
+    free(self);
+}
+
+/* Beside an agent, it stays as long as that does. But if no backstop waits for their job, it leaves
+ * in order to queue one. */
+bool detacher_must_leave(struct detacher *self)
+{
+    if (is_beside_agent(self) && isnan(self->agent_ended_s) && round_host_await_end(self->host, 0))
+        self->agent_ended_s = now_s(self);
+    return self->run->plan->def->spec->detach &&
+           (!is_beside_agent(self) || !self->is_host_covered || !isnan(self->agent_ended_s));
 }
 
 /* What keeps agents from starting would keep such a coordinator from telling of it. */
@@ -212,43 +228,37 @@ static bool awaits_first_start(const struct detacher *self, const struct poll_ti
 
 /* Replaces the backstop by one that waits for the present jobs. NULL if that must wait, or failed:
  * the run then goes on from here, and another is tried later. */
-static const struct submission *queue_backstop(struct detacher *self, double submitted_s)
+static const struct submission *cover_all_jobs(struct detacher *self, double submitted_s)
 {
-    const struct plan *plan = self->run->plan;
     struct fleet *fleet = dispatch_fleet(self->dispatch);
-    struct submitter *submitter = dispatch_submitter(self->dispatch);
     AUTO(strvec_free) struct strvec after = {0};
     if (now_s(self) < self->retry_at_s || awaits_first_start(self, fleet_times(fleet)) ||
-        !fleet_dependencies(fleet, submitted_s, &after) || !submitter_prepare(submitter) ||
-        !write_orders(self))
+        !fleet_dependencies(fleet, submitted_s, &after))
         return NULL;
-    struct array_request wanted = round_request(plan->def);
-    wanted.after = &after;
-    dispatch_array(self->dispatch, &wanted, &(struct array_work){0});
-    const struct submission *round =
-        ledger_submission_at(plan->ledger, ledger_submission_count(plan->ledger) - 1);
-    struct job_array *array = fleet_find(fleet, round);
-    if (!array || session_is_stopping(self->run->session))
-        return NULL;
-    if (!is_queued(self->scheduler, round) &&
-        array_withdraw_job(array, 0, "the scheduler did not take it")) {
-        self->retry_at_s = now_s(self) + MAX(submitter_backoff_s(submitter), MIN_RETRY_S);
-        return NULL;
-    }
-    withdraw_backstops(self, round);
-    return round;
+    const struct submission *backstop = queue_backstop(self, &after, BACKSTOP_COORDINATES);
+    if (backstop)
+        withdraw_backstops(self, backstop);
+    return backstop;
 }
 
 /* Whether the end of our own job's agent has yet to be read. The run may end with it. */
 static bool awaits_own_end(const struct detacher *self)
 {
-    if (!(now_s(self) < self->host_ended_s + OWN_END_S))
+    if (!(now_s(self) < self->agent_ended_s + OWN_END_S))
         return false;
     for (const struct job_view *job = NULL; (job = dispatch_next(self->dispatch, job));)
-        if (job->job->writer.origin.run_number == self->host->run_number &&
-            job->job->writer.origin.job == self->host->number)
+        if (job->job == own_job(self))
             return true;
     return false;
+}
+
+/* Whether we would hold a job of tasks idle, waiting for a retry's turn or for room in the queue.
+ * The backstop can do that waiting, and is small. */
+static bool holds_job_idle(const struct detacher *self)
+{
+    bool has_work =
+        queue_left(self->run->queue) || fleet_open_count(dispatch_fleet(self->dispatch));
+    return has_work && (self->retry_at_s > 0 || now_s(self) > self->agent_ended_s + LINGER_S);
 }
 
 static void offer_run(struct detacher *self, const char *why)
@@ -269,7 +279,7 @@ static bool is_asked_to_yield(struct detacher *self)
     if (!run->plan->orders || now_s(self) < self->looked_s + YIELD_LOOK_S)
         return false;
     self->looked_s = now_s(self);
-    return claim_is_asked_to_yield(run->plan->ledger, session_run_number(run->session));
+    return claim_is_asked_to_yield(run->plan->ledger, session_run_number(run->session), 0);
 }
 
 void detacher_step(struct detacher *self, bool is_all_submitted, double submitted_s)
@@ -278,16 +288,21 @@ void detacher_step(struct detacher *self, bool is_all_submitted, double submitte
         session_stop(self->run->session, STOPPED_DETACHED, "another run has taken over");
         return;
     }
-    if (!detacher_must_leave(self) || !is_all_submitted || awaits_own_end(self))
+    if (!detacher_must_leave(self) || awaits_own_end(self))
         return;
-    if (self->is_host_covered && are_all_covered(self)) {
+    if (is_beside_agent(self) && self->is_host_covered &&
+        ((is_all_submitted && are_all_covered(self)) || holds_job_idle(self))) {
         if (write_orders(self))
             offer_run(self, "detached: another job goes on with the run");
         return;
     }
-    const struct submission *backstop = queue_backstop(self, submitted_s);
-    if (!backstop)
+    if (!is_all_submitted)
         return;
+    const struct submission *backstop = cover_all_jobs(self, submitted_s);
+    if (!backstop) {
+        cover_own_backstop(self);
+        return;
+    }
     AUTO(str_free)
     char *why = self->scheduler->ops->coordinator_is_one_job
                     ? str_printf("detached: job %s goes on with the run",

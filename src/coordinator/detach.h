@@ -2,8 +2,7 @@
  *
  * A coordinator that leaves writes its orders and offers the run to the jobs, one of which then
  * holds the next coordinator (coordinator/hosting.h). In case none does, or that one is killed, a
- * small *backstop* job waits in the queue for the present jobs to end. It is recorded like any
- * other job, with no tasks, and is withdrawn unstarted if the run ends without it. */
+ * backstop (coordinator/backstop.h) waits for the present jobs to end. */
 #pragma once
 
 #include "coordinator/dispatch.h"
@@ -14,7 +13,7 @@ struct detacher;
  * runs, since their work is now ours. */
 struct detacher *detacher_open(const struct coordinator *run, struct dispatch *dispatch,
                                struct scheduler *scheduler);
-/* Withdraws the backstop, unless the run is to go on. */
+/* Withdraws the backstop, unless the run is to go on or later stages are to start. */
 void detacher_close(struct detacher *detacher);
 
 /* Whether this coordinator should leave as soon as it can. */

@@ -12,6 +12,7 @@
 #include "os/fs_info.h"
 #include "plan/disk_space.h"
 #include "store/chunks.h"
+#include "store/claim.h"
 #include "store/outputs.h"
 
 #define MIN_FILE_LAG_S 2.0
@@ -35,7 +36,7 @@ struct job_work {
     uint32_t claimed_below; /* the job is known to have claimed or passed the chunks before this */
     double submitted_s;
     double last_start_s; /* of its attempts, by the job's clock */
-    bool has_started_any, was_read;
+    bool has_started_any, was_read, was_asked_to_yield;
 };
 
 TAILQ_HEAD(job_works, job_work);
@@ -380,6 +381,8 @@ static void adopt_job(struct dispatch *self, const struct job *job, enum takeove
                   dispatch_withdraw(self, &work->view, "-j, a request or a cap was changed")))
         return;
     revoke_chunks(self, work); /* the earlier run may have died before it had published one */
+    if (takeover == TAKEOVER_REPLACE)
+        dispatch_ask_back(self, &work->view);
     if (work->view.is_fed && takeover != TAKEOVER_FEED)
         dispatch_finish(self, &work->view);
 }
@@ -569,6 +572,20 @@ void dispatch_revoke(struct dispatch *self, const struct job_view *job)
         return;
     revoke_chunks(self, work);
     sort_out(self, work);
+}
+
+void dispatch_ask_back(struct dispatch *self, const struct job_view *job)
+{
+    struct job_work *work = (struct job_work *)job;
+    const struct submit *submit = &job->job->submission->submit;
+    if (!work->was_asked_to_yield && job->job->begun && job->unstarted && !submit->is_fed)
+        work->was_asked_to_yield = claim_ask_to_yield(self->run->plan->ledger, &job->job->writer);
+}
+
+void dispatch_let_go(struct dispatch *self, const struct job_view *job)
+{
+    fleet_remove(self->fleet, job->job->submission);
+    forget(self, (struct job_work *)job);
 }
 
 bool dispatch_withdraw(struct dispatch *self, const struct job_view *job, const char *why)

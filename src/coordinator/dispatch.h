@@ -55,6 +55,10 @@ void dispatch_finish(struct dispatch *dispatch, const struct job_view *job);
 void dispatch_publish(struct dispatch *dispatch);
 /* Returns to the queue the published chunks that the job has not claimed. */
 void dispatch_revoke(struct dispatch *dispatch, const struct job_view *job);
+/* Asks a running job that got all its tasks at once to release those that it has not started. */
+void dispatch_ask_back(struct dispatch *dispatch, const struct job_view *job);
+/* Stops following a job that has no tasks and is alone in its submission. */
+void dispatch_let_go(struct dispatch *dispatch, const struct job_view *job);
 /* Returns to the queue all of a job that has not begun, and forgets it. False if it has begun. */
 bool dispatch_withdraw(struct dispatch *dispatch, const struct job_view *job, const char *why);
 

@@ -256,6 +256,7 @@ void feeder_step(const struct coordinator *run, struct dispatch *dispatch)
 void feeder_stop(struct dispatch *dispatch)
 {
     for (const struct job_view *job = NULL; (job = dispatch_next(dispatch, job));) {
+        dispatch_ask_back(dispatch, job);
         if (!is_being_fed(job))
             continue;
         dispatch_revoke(dispatch, job);

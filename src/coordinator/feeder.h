@@ -7,7 +7,7 @@
 #include "coordinator/dispatch.h"
 
 void feeder_step(const struct coordinator *run, struct dispatch *dispatch);
-/* Takes back what the jobs have not claimed, and has each end once the rest is done. */
+/* Takes back what the jobs have not claimed or started, and has each end after the rest. */
 void feeder_stop(struct dispatch *dispatch);
 /* Whether a job that is fed is held up by tasks that take far longer than usual. */
 bool feeder_is_held_up(const struct dispatch *dispatch, const struct job_view *job);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,25 +9,8 @@
 #include "os/file.h"
 #include "scheduler/scheduler.h"
 #include "store/handover.h"
-#include "store/private_files.h"
 
 enum { LOOK_MS = 500 };
-
-static bool has_agent_ended(int agent_fd, int wait_ms)
-{
-    return poll(&(struct pollfd){.fd = agent_fd, .events = POLLIN}, 1, wait_ms) > 0;
-}
-
-/* The hosted coordinators of a run all print into one file. */
-static void print_to_shared_log(const struct own_job *job)
-{
-    AUTO(str_free) char *name = str_printf("%u.log", job->settings_run);
-    AUTO(str_free) char *path = private_file_path(ledger_rundir(job->ledger), name);
-    AUTO(fd_close)
-    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd >= 0 && dup2(fd, STDOUT_FILENO) >= 0)
-        dup2(fd, STDERR_FILENO);
-}
 
 /* It looks once more after the agent has ended, so that the last job ends the run. */
 static int wait_for_offers(const struct own_job *job, const struct strvec *words, int agent_fd,
@@ -37,12 +19,11 @@ static int wait_for_offers(const struct own_job *job, const struct strvec *words
     struct round_host host = {agent_fd, job->run_number, job->number};
     uint32_t seen = 0, orders_run;
     for (bool has_ended = false; !has_ended;) {
-        has_ended = has_agent_ended(agent_fd, seen ? LOOK_MS : LOOK_MS / 5);
+        has_ended = round_host_await_end(&host, seen ? LOOK_MS : LOOK_MS / 5);
         if (!handover_take(ledger_rundir(job->ledger), job->settings_run, &seen, &orders_run))
             continue;
-        print_to_shared_log(job);
         struct stage_result result = coordinate(words, &host, orders_run, err);
-        if (!result.detached || has_agent_ended(agent_fd, 0))
+        if (!result.detached || round_host_await_end(&host, 0))
             return result.status;
     }
     return EXIT_SUCCESS;

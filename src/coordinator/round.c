@@ -1,39 +1,55 @@
 #include "coordinator/round.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "coordinator/backstop.h"
 #include "learn/autosize.h"
+#include "os/file.h"
+#include "scheduler/job_liveness.h"
 #include "scheduler/scheduler.h"
 #include "store/handover.h"
+#include "store/private_files.h"
 
-enum { PATIENCE_S = 120, LOOK_NS = 100 * 1000 * 1000 };
+enum { PATIENCE_S = 120, ASK_SCHEDULER_S = 5, LOOK_NS = 100 * 1000 * 1000 };
 
-static void pause_briefly(void)
+/* The later coordinators of a run all print into one file. */
+static void print_to_shared_log(const struct own_job *job)
 {
-    nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
+    AUTO(str_free) char *name = str_printf("%u.log", job->settings_run);
+    AUTO(str_free) char *path = private_file_path(ledger_rundir(job->ledger), name);
+    AUTO(fd_close)
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd >= 0 && dup2(fd, STDOUT_FILENO) >= 0)
+        dup2(fd, STDERR_FILENO);
 }
 
-/* For the backstop: the run whose orders hold. The one that queued it may not have left yet, and if
- * that is killed first, its orders are as good as any. */
-static uint32_t await_offer(const struct own_job *job)
+/* For the backstop: the run whose orders hold. The one that queued it wrote its own first, and may
+ * have been killed before it could offer them. */
+static uint32_t take_newest_orders(const struct own_job *job)
 {
     uint32_t orders_run = 0;
-    while (orders_run < job->run_number && clock_now_s() < job->started_s + PATIENCE_S) {
-        handover_take(ledger_rundir(job->ledger), job->settings_run, &(uint32_t){0}, &orders_run);
-        pause_briefly();
-    }
+    handover_take(ledger_rundir(job->ledger), job->settings_run, &(uint32_t){0}, &orders_run);
     return MAX(orders_run, job->run_number);
 }
 
 /* Waits until the run that wrote the orders has left. A listing may not show its journal yet. */
 static bool await_turn(const struct plan *plan, struct error *err)
 {
+    AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
     struct writer *before = ledger_writer(plan->ledger, plan->orders_run, 0);
-    for (double until_s = clock_now_s() + PATIENCE_S; ledger_refresh(plan->ledger, err);
-         pause_briefly())
-        if (before->liveness == LIVENESS_OVER || clock_now_s() > until_s)
+    double began_s = clock_now_s(), asked_s = began_s;
+    while (ledger_refresh(plan->ledger, err)) {
+        if (clock_now_s() > asked_s + ASK_SCHEDULER_S) {
+            ledger_judge_writer(plan->ledger, before, NULL, &jobs);
+            asked_s = clock_now_s();
+        }
+        if (before->liveness == LIVENESS_OVER || clock_now_s() > began_s + PATIENCE_S)
             return true;
+        nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
+    }
     return false;
 }
 
@@ -63,6 +79,7 @@ static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *s
     stage->rules = job->rules;
     job->rules = (struct log_rules){0};
     struct tasklist *tasks = stage_fresh_plan(stage, &job->site);
+    sequence_list_names(job->settings.later_stages, &stage->later);
     strvec_extend(&tasks->columns, &job->settings.columns);
     if (!handover_read_tasks(rundir, job->settings_run, tasks, err) ||
         !(*orders = handover_read_orders(rundir, orders_run, tasks->count, err)))
@@ -75,50 +92,85 @@ static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *s
            autosize_make_plan(stage->planner, err);
 }
 
-static struct stage_result run_stage(struct own_job *job, const struct round_host *host,
-                                     uint32_t orders_run, const struct presenter *presenter,
-                                     struct error *err)
+/* Runs the coordinator. If the campaign ends and no backstop can start the later stages, they are
+ * started from here. */
+static struct stage_result coordinate(struct own_job *job, const struct round_host *host,
+                                      uint32_t orders_run, const struct presenter *presenter,
+                                      struct error *err)
 {
     AUTO(ptr_free) uint8_t *orders = NULL;
-    AUTO(stage_close) struct stage stage = {.host = host};
-    if (!plan_round(job, orders_run, &stage, &orders, err))
-        return (struct stage_result){.status = own_job_refusal(err)};
-    return presenter->run(presenter->context, &stage, NULL, err);
+    struct stage stage = {.host = host};
+    struct stage_result result = plan_round(job, orders_run, &stage, &orders, err)
+                                     ? presenter->run(presenter->context, &stage, NULL, err)
+                                     : (struct stage_result){.status = own_job_refusal(err)};
+    bool starts_stages = result.go_on && !result.detached &&
+                         !backstop_find_waiting(stage.plan->ledger, stage.spec.shard);
+    stage_close(&stage);
+    int later = starts_stages ? sequence_resume(job->settings.later_stages, presenter, err) : 0;
+    result.status = MAX(result.status, later);
+    return result;
 }
 
-/* The job's own journal is held meanwhile, so that `snug cancel` finds the job. */
-static struct stage_result run_backstop(struct own_job *job, const struct presenter *presenter,
-                                        struct error *err)
+static struct ledger *read_all_journals(const struct own_job *job)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    return ledger_open(ledger_dir(job->ledger), ledger_name(job->ledger), &ignored);
+}
+
+/* The number of the run with which the campaign has ended, or 0. */
+static uint32_t find_final_run(const struct own_job *job)
+{
+    AUTO(ledger_free) struct ledger *ledger = read_all_journals(job);
+    const struct writer *run = ledger ? handover_final_run(ledger, job->settings_run) : NULL;
+    return run ? run->origin.run_number : 0;
+}
+
+/* Its successor is withdrawn last, so that it starts whatever a kill or a signal has left. */
+static int start_later_stages(const struct own_job *job, uint32_t final_run,
+                              const struct presenter *presenter, struct error *err)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    int status = sequence_resume(job->settings.later_stages, presenter, err);
+    AUTO(ledger_free) struct ledger *ledger = read_all_journals(job);
+    struct scheduler scheduler;
+    if (status < EXIT_SIGNAL_BASE && ledger &&
+        scheduler_open_for(&scheduler, &job->settings.spec, &ignored))
+        backstop_withdraw(ledger, &scheduler, final_run, NULL);
+    return status;
+}
+
+/* The job's own journal is held meanwhile, so that `snug cancel` finds the job. Its `stop` tells
+ * `snug status` whether the later stages were started. */
+static int run_backstop(struct own_job *job, const struct presenter *presenter, struct error *err)
 {
     AUTO(error_clear) struct error ignored = {0};
     struct journal *journal = own_job_claim(job, (struct header){0}, err);
     if (!journal)
-        return (struct stage_result){.status = own_job_refusal(err)};
-    struct stage_result result = run_stage(job, NULL, await_offer(job), presenter, err);
-    journal_close(journal, STOPPED_FINISHED, NULL, &ignored);
-    return result;
+        return own_job_refusal(err);
+    print_to_shared_log(job);
+    struct round_host host = {-1, job->run_number, job->number};
+    uint32_t final_run = find_final_run(job);
+    int status = final_run ? start_later_stages(job, final_run, presenter, err)
+                           : coordinate(job, &host, take_newest_orders(job), presenter, err).status;
+    enum stop_cause cause = status >= EXIT_SIGNAL_BASE ? STOPPED_SIGNAL
+                            : err->what                ? STOPPED_FAILED
+                                                       : STOPPED_FINISHED;
+    journal_close(journal, cause, err->what, &ignored);
+    return status;
 }
 
-/* When the scheduler ends its job, it submits nothing, since the user may be cancelling all. */
-static struct stage_result run_hosted(struct own_job *job, const struct round_host *host,
-                                      uint32_t orders_run, const struct presenter *presenter,
-                                      struct error *err)
-{
-    AUTO(error_clear) struct error ignored = {0};
-    struct stage_result result = run_stage(job, host, orders_run, presenter, err);
-    if (result.status == EXIT_SIGNAL_BASE + SIGTERM)
-        handover_offer(ledger_rundir(job->ledger), job->settings_run, orders_run, &ignored);
-    return result;
-}
-
+/* When the scheduler ends a job of tasks, its coordinator submits nothing, since the user may be
+ * cancelling all. */
 struct stage_result round_run(struct own_job *job, const struct round_host *host,
                               uint32_t orders_run, const struct presenter *presenter,
                               struct error *err)
 {
-    struct stage_result result = host ? run_hosted(job, host, orders_run, presenter, err)
-                                      : run_backstop(job, presenter, err);
-    if (!result.go_on || result.detached)
-        return result;
-    int later = sequence_resume(job->settings.later_stages, presenter, err);
-    return (struct stage_result){.status = MAX(result.status, later)};
+    AUTO(error_clear) struct error ignored = {0};
+    if (!host)
+        return (struct stage_result){.status = run_backstop(job, presenter, err)};
+    print_to_shared_log(job);
+    struct stage_result result = coordinate(job, host, orders_run, presenter, err);
+    if (result.status == EXIT_SIGNAL_BASE + SIGTERM)
+        handover_offer(ledger_rundir(job->ledger), job->settings_run, orders_run, &ignored);
+    return result;
 }

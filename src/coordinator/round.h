@@ -1,8 +1,8 @@
-/* round: one later coordinator of a detached run. It goes on exactly where the last one left off,
- * and when the campaign has ended it starts the stages that come after it.
+/* round: one later coordinator of a detached run. It goes on exactly where the last one left off.
  *
- * It runs in a job of tasks (coordinator/hosting.h), or else in the backstop job that
- * coordinator/detach.h queued. */
+ * It runs in a job of tasks (coordinator/hosting.h), or else in a backstop
+ * (coordinator/backstop.h). A backstop that finds the campaign ended starts the stages that come
+ * after it instead. */
 #pragma once
 
 #include "agent/own_job.h"

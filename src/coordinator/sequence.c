@@ -1,11 +1,14 @@
 #include "coordinator/sequence.h"
 
+#include <errno.h>
+
 #include "allocation/image_lookup.h"
 #include "base/emit.h"
 #include "command/image.h"
 #include "learn/autosize.h"
 #include "plan/sites.h"
 #include "plan/upstream.h"
+#include "scheduler/job_liveness.h"
 #include "settings/rules_file.h"
 #include "settings/spec_json.h"
 
@@ -13,7 +16,8 @@ struct sequence {
     const struct presenter *presenter;
     struct stage *stages;
     size_t count;
-    bool resumed;                /* in the last round of an earlier campaign */
+    /* Once an earlier, detached campaign has ended: the list that it was left. Else NULL. */
+    const struct json *resumed;
     struct strvec detached;      /* the names of those that were handed to the scheduler */
     struct strvec left;          /* and of those that wait for one that was */
     struct image_lookup *images; /* NULL until a stage is about to run */
@@ -94,7 +98,14 @@ static const char *first_of(const struct strvec *wanted, const struct strvec *na
     return NULL;
 }
 
-/* The specs of the stages that depend on the first, directly or not, as a JSON list. */
+static struct ledger *read_ledger(const struct spec *spec)
+{
+    AUTO(error_clear) struct error ignored = {0}; /* planning tells of it */
+    return ledger_open(spec->dir, spec->name, &ignored);
+}
+
+/* The stages that depend on the first, directly or not, as a JSON list. Each has its name, its spec
+ * and how many runs it has had. */
 static char *later_stages_of(const struct stage *stages, size_t count)
 {
     AUTO(strvec_free) struct strvec names = {0};
@@ -105,14 +116,19 @@ static char *later_stages_of(const struct stage *stages, size_t count)
         if (!first_of(&stages[i].spec.after, &names))
             continue;
         strvec_push(&names, stages[i].spec.name);
-        spec_json_write(&json, NULL, &stages[i].spec, SPEC_WHOLE);
+        AUTO(ledger_free) struct ledger *ledger = read_ledger(&stages[i].spec);
+        emit_object(&json, NULL);
+        emit_string(&json, "name", stages[i].spec.name);
+        spec_json_write(&json, "spec", &stages[i].spec, SPEC_WHOLE);
+        emit_int(&json, "runs", ledger ? (int64_t)ledger_run_count(ledger) : 0);
+        emit_object_end(&json);
     }
     emit_list_end(&json);
     return strbuf_take(&json);
 }
 
-/* Whether another campaign's last round will run this one. Each round ends its own journal before
- * it looks, so the last of several cannot miss that it is the last. */
+/* Whether this one will be started when another has ended. Each campaign has ended before its
+ * backstop looks, so the last of several cannot miss that it is the last. */
 static bool is_left_to_another(struct sequence *sequence, const struct spec *spec)
 {
     AUTO(error_clear) struct error never_ran = {0};
@@ -127,6 +143,28 @@ static bool is_left_to_another(struct sequence *sequence, const struct spec *spe
     return true;
 }
 
+/* Whether a resumed stage is under way or over: several backstops may get to it. One whose start
+ * was cut short is to be started again, and has then been given its --rerun already. */
+static bool was_started(const struct sequence *sequence, size_t index)
+{
+    struct spec *spec = &sequence->stages[index].spec;
+    AUTO(ledger_free) struct ledger *ledger = sequence->resumed ? read_ledger(spec) : NULL;
+    if (!ledger)
+        return false;
+    AUTO(job_liveness_close) struct job_liveness jobs = job_liveness_open();
+    size_t runs_before = (size_t)json_int(json_get(json_at(sequence->resumed, index), "runs"), 0);
+    ledger_judge(ledger, &jobs);
+    for (size_t i = runs_before; i < ledger_run_count(ledger); i++) {
+        const struct writer *run = ledger_run_at(ledger, i);
+        if (!run->header || !shard_overlaps(run->header->shard, spec->shard))
+            continue;
+        if (run->stopped ? run->stop != STOPPED_SIGNAL : run->liveness == LIVENESS_LIVE)
+            return true;
+        spec->rerun &= !run->last_submitted;
+    }
+    return false;
+}
+
 static int refusal_of(const struct stage *stage)
 {
     return stage_refusal_status(stage);
@@ -138,6 +176,8 @@ static struct stage_result run_stage(struct sequence *sequence, size_t index, st
     if (!(is_planned_later(sequence, index) ? make_ready(sequence, stage, err)
                                             : stage_enter(stage, err)))
         return (struct stage_result){.status = refusal_of(stage)};
+    if (was_started(sequence, index)) /* while we planned */
+        return (struct stage_result){.go_on = true};
     for (size_t i = index + 1; i < sequence->count; i++)
         strvec_push(&stage->later, sequence->stages[i].spec.name);
     AUTO(str_free)
@@ -151,9 +191,13 @@ static int run_stages(struct sequence *sequence, struct error *err)
     struct stage_result result = {.go_on = true};
     for (size_t i = 0; i < sequence->count && result.go_on; i++) {
         struct stage *stage = &sequence->stages[i];
-        if (is_left_to_another(sequence, &stage->spec))
+        if (was_started(sequence, i) || is_left_to_another(sequence, &stage->spec))
             continue;
         result = run_stage(sequence, i, err);
+        if (sequence->resumed && result.status == EXIT_REFUSED && err->code == EBUSY) {
+            error_clear(err); /* another backstop was quicker */
+            result = (struct stage_result){.go_on = true};
+        }
         if (result.detached)
             strvec_push(&sequence->detached, stage->spec.name);
         if (result.status == EXIT_REFUSED && i > 0)
@@ -185,7 +229,7 @@ int sequence_run(const struct campaigns *campaigns, const struct presenter *pres
     return run_stages(&sequence, err);
 }
 
-/* A round's job is small and short, so a later stage detaches from it in turn. */
+/* A backstop is small and short, so a later stage detaches from it in turn. */
 static bool reopen(struct stage *stage, const struct json *spec, struct error *err)
 {
     if (!spec_json_read(spec, &stage->spec, err))
@@ -196,6 +240,15 @@ static bool reopen(struct stage *stage, const struct json *spec, struct error *e
            rules_file_read(stage->spec.rules, &stage->rules, err);
 }
 
+void sequence_list_names(const char *later_stages, struct strvec *names)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(json_free) struct json *list = NULL;
+    if (json_parse(later_stages, strlen(later_stages), &list, &ignored))
+        for (size_t i = 0; i < json_count(list); i++)
+            strvec_take(names, json_dup_bytes(json_get(json_at(list, i), "name")));
+}
+
 int sequence_resume(const char *later_stages, const struct presenter *presenter, struct error *err)
 {
     AUTO(json_free) struct json *list = NULL;
@@ -204,9 +257,9 @@ int sequence_resume(const char *later_stages, const struct presenter *presenter,
     size_t count = json_count(list);
     AUTO(sequence_free)
     struct sequence sequence = {presenter, xcalloc(count + 1, sizeof(struct stage)), count,
-                                .resumed = true};
+                                .resumed = list};
     for (size_t i = 0; i < count; i++)
-        if (!reopen(&sequence.stages[i], json_at(list, i), err))
+        if (!reopen(&sequence.stages[i], json_get(json_at(list, i), "spec"), err))
             return EXIT_REFUSED;
     return run_stages(&sequence, err);
 }

@@ -1,5 +1,5 @@
 /* sequence: the campaigns of one call, in order. Under --detach, those that must wait for a
- * detached one are left with it, and its last round runs them. */
+ * detached one are left with it, and a backstop starts them when it has ended. */
 #pragma once
 
 #include "coordinator/stage.h"
@@ -27,5 +27,6 @@ struct presenter {
  * Returns the exit status. */
 int sequence_run(const struct campaigns *campaigns, const struct presenter *presenter,
                  struct error *err);
-/* The same for the `later_stages` of a campaign that has just ended. */
+/* The same for the `later_stages` of a campaign that has ended, less those that were started. */
 int sequence_resume(const char *later_stages, const struct presenter *presenter, struct error *err);
+void sequence_list_names(const char *later_stages, struct strvec *names);

@@ -1,14 +1,22 @@
 /* stage: one campaign of a call, with the settings, site and rules that it borrows. */
 #pragma once
 
+#include <poll.h>
+
 #include "plan/planner.h"
 #include "settings/campaigns.h"
 
-/* The job of tasks that a later coordinator of a detached run lives in. */
+/* The job that a later coordinator of a detached run lives in. */
 struct round_host {
-    int agent_fd; /* becomes readable when the job's agent has ended */
+    int agent_fd; /* becomes readable when the job's agent has ended; -1 in a backstop */
     uint32_t run_number, number;
 };
+
+/* Returns whether the job's agent has ended, having waited for that at most so long. */
+static inline bool round_host_await_end(const struct round_host *host, int wait_ms)
+{
+    return poll(&(struct pollfd){.fd = host->agent_fd, .events = POLLIN}, 1, wait_ms) > 0;
+}
 
 struct stage {
     struct spec spec;

@@ -6,6 +6,7 @@
 #include "os/fs_info.h"
 #include "plan/currency.h"
 #include "scheduler/job_liveness.h"
+#include "store/handover.h"
 #include "store/outputs.h"
 #include "store/tasks.h"
 
@@ -28,10 +29,12 @@ static bool is_live(const struct ledger *ledger, struct shard shard)
             shard_overlaps(run->header->shard, shard))
             return true;
     }
-    /* A job with no task is the next round of a detached run. */
-    for (size_t i = 0; i < ledger_job_count(ledger); i++)
-        if (job_is_round(ledger_job_at(ledger, i)) && job_is_open(ledger_job_at(ledger, i)))
+    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
+        const struct job *job = ledger_job_at(ledger, i);
+        if (job_is_round(job) && job_is_open(job) &&
+            !handover_final_run(ledger, job->writer.origin.run_number))
             return true;
+    }
     for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if ((history->status == STATUS_QUEUED || history->status == STATUS_RUNNING) &&

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "report/suggest.h"
+#include "store/handover.h"
 
 struct shown phrase_count(size_t count, const char *noun)
 {
@@ -124,9 +125,39 @@ static void add_pending(struct strvec *lines, const struct ledger *ledger)
     }
 }
 
+/* What became of the backstops that a detached run left to start the campaigns after it. */
+static void add_later_stages(struct strvec *lines, const struct ledger *ledger)
+{
+    const struct header *last = ledger_latest(ledger);
+    if (!last || !last->later.count || !handover_final_run(ledger, last->run_number))
+        return;
+    const struct job *open = NULL, *failed = NULL;
+    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
+        const struct job *job = ledger_job_at(ledger, i);
+        if (!job_is_round(job) || job->writer.origin.run_number != last->run_number ||
+            !job->submission->job_id)
+            continue;
+        if (job->writer.stopped && job->writer.stop == STOPPED_FINISHED)
+            return;
+        open = open || !job_is_open(job) ? open : job;
+        failed = !failed || job->begun ? job : failed;
+    }
+    AUTO(str_free) char *names = strvec_join(&last->later, ", ");
+    if (open)
+        strvec_take(lines, str_printf("job %s starts what comes next: %s", open->submission->job_id,
+                                      names));
+    else if (failed)
+        strvec_take(lines,
+                    str_printf("what comes next (%s) was not started, or only in part: %s; see "
+                               "%s/%s/jobs/%u.log, and go on with 'snug resume'",
+                               names, failed->writer.stop_why ?: "its job was cancelled or killed",
+                               ledger_dir(ledger), ledger_name(ledger), last->continues));
+}
+
 void phrase_add_remarks(struct strvec *lines, const struct totals *totals)
 {
     add_pending(lines, totals->ledger);
+    add_later_stages(lines, totals->ledger);
     if (totals->recovered)
         strvec_take(lines, str_printf("%s succeeded on a retry",
                                       phrase_count(totals->recovered, "task").text));

@@ -124,9 +124,16 @@ static bool ask(const struct ledger *ledger, const struct writer *writer, const 
     return fd >= 0;
 }
 
-bool claim_is_asked_to_yield(const struct ledger *ledger, uint32_t run_number)
+bool claim_ask_to_yield(const struct ledger *ledger, const struct writer *writer)
 {
-    AUTO(str_free) char *name = str_printf("%u.yield", run_number);
+    return ask(ledger, writer, "yield");
+}
+
+bool claim_is_asked_to_yield(const struct ledger *ledger, uint32_t run_number, uint32_t number)
+{
+    AUTO(str_free)
+    char *name =
+        number ? str_printf("%u.%u.yield", run_number, number) : str_printf("%u.yield", run_number);
     AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), "journal", false);
     return dir >= 0 && safe_has(dir, name);
 }
@@ -136,7 +143,7 @@ static bool await_yield(struct ledger *ledger, struct writer *other, const struc
                         struct error *err)
 {
     double began_s = clock_now_s(), judged_s = began_s;
-    if (!ask(ledger, other, "yield"))
+    if (!claim_ask_to_yield(ledger, other))
         return true;
     while (other->liveness != LIVENESS_OVER && clock_now_s() < began_s + YIELD_PATIENCE_S) {
         clock_sleep_s(WATCH_INTERVAL_MS / 1e3);

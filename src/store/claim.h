@@ -23,7 +23,10 @@ struct claim {
 struct journal *claim_run(struct ledger *ledger, const struct claim *claim, struct error *err);
 /* Fails as claim_run would for a coordinator that was judged to be live, and writes nothing. */
 bool claim_check_free(const struct ledger *ledger, struct shard shard, struct error *err);
-bool claim_is_asked_to_yield(const struct ledger *ledger, uint32_t run_number);
+/* Asks a writer to leave its work to others, without ending a task. The second is for the writer of
+ * journal k.m, where m is 0 for a coordinator. */
+bool claim_ask_to_yield(const struct ledger *ledger, const struct writer *writer);
+bool claim_is_asked_to_yield(const struct ledger *ledger, uint32_t run_number, uint32_t number);
 /* Claims job m of run k. Hashes left zero in the header are the coordinator's. If another copy of
  * the job has it, or it is revoked, this fails with err->code EEXIST. */
 struct journal *claim_job(struct ledger *ledger, uint32_t run_number, uint32_t number,

@@ -97,3 +97,14 @@ bool handover_take(const struct rundir *rundir, uint32_t first_run, uint32_t *se
     *orders_run = (uint32_t)number;
     return !safe_has(folder, taken) && atomic_file_claim(folder, taken, &text);
 }
+
+const struct writer *handover_final_run(const struct ledger *ledger, uint32_t run_number)
+{
+    const struct header *header = ledger_header(ledger, run_number);
+    for (size_t i = header ? ledger_run_count(ledger) : 0; i-- > 0;) {
+        const struct writer *run = ledger_run_at(ledger, i);
+        if (run->header && run->header->continues == (header->continues ?: run_number))
+            return run->stopped && stop_ends_campaign(run->stop) ? run : NULL;
+    }
+    return NULL;
+}

@@ -10,8 +10,7 @@
  * keeps two coordinators apart. */
 #pragma once
 
-#include "model/task.h"
-#include "store/rundir.h"
+#include "store/ledger.h"
 
 /* Call it before any job looks for an offer, since NFS would remember that the folder is missing.
  */
@@ -35,3 +34,7 @@ bool handover_offer(const struct rundir *rundir, uint32_t first_run, uint32_t or
  * whether it did. *orders_run is that offer's, taken or not; it is 0 if there is none. */
 bool handover_take(const struct rundir *rundir, uint32_t first_run, uint32_t *seen,
                    uint32_t *orders_run);
+
+/* The last coordinator of the detached run that run `run_number` is part of, if the campaign has
+ * ended with it; else NULL. A backstop that is still open then starts the later stages. */
+const struct writer *handover_final_run(const struct ledger *ledger, uint32_t run_number);

@@ -100,6 +100,20 @@ static inline bool job_is_round(const struct job *job)
     return job->submission && !job->count && !job->submission->submit.slots;
 }
 
+/* Whether it was submitted later than job k.m. */
+static inline bool job_is_after(const struct job *job, uint32_t run_number, uint32_t number)
+{
+    const struct origin *origin = &job->writer.origin;
+    return origin->run_number == run_number ? origin->job > number
+                                            : origin->run_number > run_number;
+}
+
+/* Whether the campaigns that come after a run are to start when it stops so. */
+static inline bool stop_ends_campaign(enum stop_cause cause)
+{
+    return cause == STOPPED_FINISHED || cause == STOPPED_HALTED;
+}
+
 static inline bool job_is_open(const struct job *job)
 {
     return job->writer.liveness != LIVENESS_OVER;
