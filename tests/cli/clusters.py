@@ -21,6 +21,8 @@ import pytest
 from harness import ROOT, Snug, wait_for
 
 LAB = ROOT / "tests/lab"
+# On a loaded machine, the lab's short timeouts would be faults that no test has asked for.
+PATIENT_LAB = ["--set", "MessageTimeout=60", "--set", "SlurmdTimeout=300"]
 REAL_PBS = bool(os.environ.get("SNUG_TEST_PBS"))
 # A task that leaves proof of each time that it ran, and one that then waits to be let go.
 COUNT = "echo {} >> runs"
@@ -35,7 +37,7 @@ class SlurmLab:
             pytest.skip("Slurm is not installed: see tests/lab/slurm-lab install")
         self.dir = Path(tempfile.mkdtemp(prefix="snug-lab-"))
         self.env = {"SLURM_CONF": str(self.dir / "etc/slurm.conf")}
-        started = self.command("start", *options, check=False)
+        started = self.command("start", *PATIENT_LAB, *options, check=False)
         if started.returncode != 0:
             shutil.rmtree(self.dir)
             if "cannot create namespaces" in started.stderr:
@@ -65,10 +67,15 @@ class SlurmLab:
 
 
 class Cluster:
-    """One user's view of a scheduler, from a folder of the test's own."""
+    """One user's view of a scheduler, from a folder of the test's own.
 
-    def __init__(self, scratch, programs, lab=None):
+    A few tasks get a job each. With `shares`, they run two at a time in jobs that are fed.
+    `one_job` are the words of as many tasks as one job then runs at once."""
+
+    def __init__(self, scratch, programs, lab=None, shares=False):
         self.lab = lab
+        self.shares = shares
+        self.one_job = "ab" if shares else "a"
         self.on = "slurm" if lab else "pbs"
         self.submit, self.listing = ("sbatch", "squeue") if lab else ("qsub", "qselect")
         self.top = Path(tempfile.mkdtemp(dir=scratch))
@@ -105,6 +112,7 @@ class Cluster:
 
     def args(self, options, command, words):
         usual = ["run", "--on", self.on, "--name", "c", "--mem", "100M", "--time", "3min"]
+        usual += ["--allocation", "cpus=2"] if self.shares else []
         return [*usual, *options, "--", command, ":::", *words]
 
     def run(self, *options, command=COUNT, words="abc", **more):
@@ -124,6 +132,14 @@ class Cluster:
 
     def await_statuses(self, wanted):
         wait_for(lambda: self.snug.statuses() == wanted, 120)
+
+    def await_detached_end(self):
+        """The last coordinator's `stop`."""
+
+        def ended():
+            return [s for s in self.events("stop") if s["cause"] not in ("detached", "signal")]
+
+        return wait_for(ended, 150)[-1]
 
     def let_go(self):
         self.snug.write("go")
@@ -171,13 +187,17 @@ class Cluster:
         self.snug("cancel", expect=None)
         self.snug.close()
         logs = [log.read_text() for log in self.snug.dir.glob("snug-run/*/jobs/*.log")]
+        first = self.events("submit")[:1] if self.shares else []
         shutil.rmtree(self.top, ignore_errors=True)
+        assert all(array["slots"] == 2 for array in first)
         assert not [log for log in logs if "Sanitizer" in log or "runtime error" in log]
 
 
 LAB_OPTIONS = {
     "cgroup": ["--set", "MaxArraySize=40"],
-    "poll": ["--enforce", "poll", "--no-accounting", "--set", "MessageTimeout=2"],
+    "poll": ["--enforce", "poll", "--no-accounting"],
+    # For the cases that wait side by side in the background.
+    "roomy": ["--node", "n1=CPUs=32 RealMemory=16000", "--node", "n2=CPUs=32 RealMemory=16000"],
     # Tests add partitions, accounts and QOS of their own to this one.
     "rules": ["--node", "n2=CPUs=4 RealMemory=4000 MemSpecLimit=1000 CoreSpecCount=1"],
     # Memory is not scheduled, jobs need a time limit, and the controller holds few of them.
@@ -191,9 +211,14 @@ LAB_OPTIONS = {
 slow = pytest.mark.slow
 
 
+def scheduler_of(kind):
+    return kind.partition("+")[0]
+
+
 def case(kind, *more):
-    """The tests of one kind stay in one process, to share its lab."""
-    return pytest.param(kind, *more, marks=pytest.mark.xdist_group(kind))
+    """The tests of one kind stay in one process, to share its lab. KIND+shared is the same
+    scheduler, with tasks that share jobs."""
+    return pytest.param(kind, *more, marks=pytest.mark.xdist_group(scheduler_of(kind)))
 
 
 def on(*kinds):
@@ -204,14 +229,20 @@ def both(test):
     return on("cgroup", "pbs")(test)
 
 
+def both_ways(test):
+    """Covers both schedulers, and both tasks that share jobs and tasks that do not."""
+    return on("cgroup+shared", "pbs")(test)
+
+
 @pytest.fixture(scope="session")
 def make_cluster(scratch, programs):
     labs = {}
 
     def make(kind):
-        if kind != "pbs" and kind not in labs:
-            labs[kind] = SlurmLab(*LAB_OPTIONS[kind])
-        return Cluster(scratch, programs, labs.get(kind))
+        name = scheduler_of(kind)
+        if name != "pbs" and name not in labs:
+            labs[name] = SlurmLab(*LAB_OPTIONS[name])
+        return Cluster(scratch, programs, labs.get(name), shares=kind.endswith("+shared"))
 
     yield make
     for lab in labs.values():
@@ -220,7 +251,8 @@ def make_cluster(scratch, programs):
 
 @pytest.fixture(scope="session")
 def background(request, make_cluster):
-    """background(kind) starts that kind's cases of the slow faults, and gives their futures."""
+    """background(scheduler) starts its cases of the slow faults, and gives their futures. Those of
+    `cgroup` get a lab of their own, so that they hold up neither each other nor other tests."""
     selected = [
         item.callspec.params
         for item in request.session.items
@@ -229,14 +261,15 @@ def background(request, make_cluster):
     clusters = []
 
     @functools.cache
-    def start(kind):
+    def start(scheduler):
         futures = {}
-        for scenario in (params["scenario"] for params in selected if params["kind"] == kind):
-            clusters.append(make_cluster(kind))
-            futures[scenario] = threads.submit(scenario, clusters[-1])
+        for kind, scenario in ((params["kind"], params["scenario"]) for params in selected):
+            if scheduler_of(kind) == scheduler:
+                clusters.append(make_cluster(kind.replace("cgroup", "roomy")))
+                futures[kind, scenario] = threads.submit(scenario, clusters[-1])
         return futures
 
-    with ThreadPoolExecutor(16) as threads:
+    with ThreadPoolExecutor(32) as threads:
         yield start
     for cluster in clusters:
         cluster.close()
@@ -244,7 +277,7 @@ def background(request, make_cluster):
 
 @pytest.fixture
 def cluster(request, make_cluster, background):
-    background(request.param)
+    background(scheduler_of(request.param))
     made = make_cluster(request.param)
     yield made
     made.close()

@@ -252,3 +252,31 @@ def test_a_lower_budget_withdraws_the_jobs_that_are_taken_over(cluster):
     first.wait()
     said = cluster.run(cluster.hold_option(), "--budget", "core-hours=0.01", expect=1).stderr
     assert "--budget core-hours=" in said and not cluster.runs()
+
+
+def await_release(cluster):
+    wait_for(lambda: '"e":"release"' in cluster.snug.read("snug-run/c/journal/1.1.jsonl"), 60)
+
+
+@on("pbs")
+def test_a_lower_budget_reaches_a_job_that_got_all_its_tasks_at_once(cluster):
+    process = cluster.start("--pack", 3)
+    cluster.await_runs(1)
+    cluster.snug("resume", "--budget", "core-hours=0.01")
+    await_release(cluster)
+    cluster.let_go()
+    assert "--budget core-hours=" in cluster.finish(process, expect=1)
+    assert cluster.snug.statuses() == {"a": "ok", "b": "pending", "c": "pending"}
+
+
+@slow
+@on("cgroup")
+def test_a_changed_request_reaches_a_job_that_got_all_its_tasks_at_once(cluster):
+    cluster.run("--pack", 3, "--detach", command=WAIT)
+    cluster.await_runs(1)
+    cluster.snug("resume", "--mem", "150M", timeout=170)
+    await_release(cluster)
+    cluster.let_go()
+    assert cluster.await_detached_end()["cause"] == "finished"
+    cluster.assert_each_ran_once()
+    assert [cluster.attempts(task, "mem") for task in "abc"] == [[m * MIB] for m in (100, 150, 150)]

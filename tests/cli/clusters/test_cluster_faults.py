@@ -6,15 +6,21 @@ all start together, in the background, when the first test asks for their schedu
 
 import os
 import signal
+import threading
 
 import pytest
 
-from clusters import COUNT, REAL_PBS, WAIT, both, case, on, slow
+from clusters import COUNT, REAL_PBS, WAIT, both, both_ways, case, on, scheduler_of, slow
 from harness import sealed, wait_for
 
 
+def assert_all_were_interrupted_once(cluster):
+    for task in cluster.one_job:
+        assert cluster.attempts(task, "status") == ["interrupted", "ok"]
+
+
 @slow
-@both
+@both_ways
 def test_a_job_whose_submission_seemed_to_fail_is_not_run_twice(cluster):
     cluster.wrap(cluster.submit, '$real "$@" > /dev/null; echo "Socket timed out" >&2; exit 1')
     cluster.run()
@@ -34,7 +40,7 @@ def test_the_job_id_is_found_among_warnings(cluster):
 
 
 @slow
-@both
+@both_ways
 def test_a_failed_scheduler_query_ends_no_job(cluster):
     cluster.wrap(cluster.listing, "echo 'Socket timed out' >&2; exit 1")
     process = cluster.start()
@@ -45,16 +51,18 @@ def test_a_failed_scheduler_query_ends_no_job(cluster):
 
 
 @slow
-@both
+@on("cgroup", "cgroup+shared", "pbs")
 def test_one_element_is_cancelled_while_it_runs(cluster):
-    process = cluster.start()
-    cluster.await_runs(3)
-    cluster.cancel(cluster.job_of("b"))
+    process = cluster.start(words="abcd")
+    cluster.await_runs(4)
+    jobs = {task: cluster.job_of(task) for task in "abcd"}
+    cluster.cancel(jobs["b"])
     wait_for(lambda: cluster.events("job_end"), 60)
     cluster.let_go()
     cluster.finish(process, expect=1)
-    assert cluster.snug.statuses() == {"a": "ok", "b": "cancelled", "c": "ok"}
-    assert cluster.runs() == dict.fromkeys("abc", 1)
+    statuses = {task: "cancelled" if jobs[task] == jobs["b"] else "ok" for task in jobs}
+    assert cluster.snug.statuses() == statuses and len(set(jobs.values())) == 4 - 2 * cluster.shares
+    assert cluster.runs() == dict.fromkeys("abcd", 1)
 
 
 @slow
@@ -120,22 +128,25 @@ def test_a_run_submits_from_inside_a_job_and_from_an_odd_folder(cluster):
 
 
 @slow
-@both
+@both_ways
 def test_nodes_that_cannot_see_the_run_directory(cluster):
     # To a node, a directory that it cannot see is one that is somewhere else.
     elsewhere = "s|/work/snug-run|/work/unseen|g"
     cluster.wrap(
         cluster.submit, f"sed '{elsewhere}' | $real $(echo \"$*\" | sed '{elsewhere}'); exit"
     )
-    assert "cannot see the run directory" in cluster.run(words="a", expect=2).stderr
-    assert cluster.snug.statuses() == {"a": "pending"}
+    assert "cannot see the run directory" in cluster.run(words=cluster.one_job, expect=2).stderr
+    assert cluster.snug.statuses() == dict.fromkeys(cluster.one_job, "pending")
 
 
 @slow
-@on("poll")
+@on("poll+shared")
 def test_the_controller_is_paused_and_then_down(cluster):
     site = cluster.snug.write("site.yaml", cluster.snug("site").stdout)
     controller = cluster.lab.pid("slurmctld")
+    settings = (cluster.lab.dir / "etc/slurm.conf").read_text()
+    hasty = cluster.snug.write("slurm.conf", settings.replace("Timeout=60", "Timeout=2"))
+    cluster.snug.env["SLURM_CONF"] = str(hasty)
     cluster.wrap("sbatch", "test $n -gt 1 || until test -e paused; do sleep 0.1; done")
     process = cluster.start("--site", site, command=COUNT)
     wait_for(lambda: cluster.calls("sbatch"))
@@ -155,15 +166,16 @@ def test_the_controller_is_paused_and_then_down(cluster):
 
 
 @slow
-@on("poll")
+@on("poll", "poll+shared")
 def test_a_preempted_job_is_submitted_again(cluster):
-    process = cluster.start("--partition", "scavenge", "--submit-arg=--nodelist=n1", words="a")
-    cluster.await_runs(1)
+    words = cluster.one_job
+    process = cluster.start("--partition", "scavenge", "--submit-arg=--nodelist=n1", words=words)
+    cluster.await_runs(len(words))
     cluster.snug.shell("sbatch -w n1 -c 4 -o /dev/null --wrap true")
-    cluster.await_runs(2)
+    cluster.await_runs(2 * len(words))
     cluster.let_go()
     cluster.finish(process)
-    assert cluster.attempts("a", "status") == ["interrupted", "ok"]
+    assert_all_were_interrupted_once(cluster)
     assert "preempted" in cluster.events("job_end")[0]["why"]
 
 
@@ -217,6 +229,8 @@ def test_two_copies_of_an_agent_race_for_the_same_chunks(cluster):
 
 # ---- Faults that take a long wait ----
 
+RESTARTING = threading.Lock()
+
 
 def an_agent_that_was_cut_off_returns(cluster):
     for name in ("squeue", "sacct"):
@@ -247,7 +261,8 @@ def a_submission_times_out_and_the_job_comes_late(cluster):
     cluster.wrap(cluster.submit, keep)
     cluster.run()
     late = cluster.snug.shell(f"{cluster.submit} $(cat late.args) < late.sh").stdout.strip()
-    logs = [cluster.snug.dir / f"snug-run/c/jobs/1.1.{index}.log" for index in range(3)]
+    jobs = range(cluster.events("submit")[0]["count"])
+    logs = [cluster.snug.dir / f"snug-run/c/jobs/1.1.{index}.log" for index in jobs]
     wait_for(lambda: all(log.exists() and "revoked" in log.read_text() for log in logs), 90)
     assert late != cluster.submitted_id()
     cluster.assert_each_ran_once()
@@ -257,30 +272,30 @@ def listings_come_back_empty_while_a_job_runs(cluster):
     for command in (cluster.listing, "sacct" if cluster.lab else "qdel"):
         cluster.wrap(command, "exit 0")
     cluster.wrap("scontrol" if cluster.lab else "qstat", 'case "$*" in *job*|*-w*) exit 0;; esac')
-    cluster.run(command=COUNT + "; sleep 50", words="a")
-    cluster.assert_each_ran_once("a")
+    cluster.run(command=COUNT + "; sleep 50", words=cluster.one_job)
+    cluster.assert_each_ran_once(cluster.one_job)
 
 
 def files_appear_30_s_after_the_job_is_said_to_have_ended(cluster):
     for command in ("squeue", "sacct"):
         cluster.wrap(command, '$real "$@" | sed s/RUNNING/COMPLETED/; exit')
     cluster.snug.write("env.sh", "sleep 30")
-    cluster.run("--setup", "env.sh", words="a")
-    cluster.assert_each_ran_once("a")
+    cluster.run("--setup", "env.sh", words=cluster.one_job)
+    cluster.assert_each_ran_once(cluster.one_job)
     assert len(cluster.events("submit")) == 1
 
 
 def a_state_has_an_unknown_name(cluster):
     cluster.wrap("squeue", '$real "$@" | sed s/RUNNING/PONDERING/; exit')
-    cluster.run(command=COUNT + "; sleep 15", words="a")
-    assert cluster.attempts("a", "status") == ["ok"]
+    cluster.run(command=COUNT + "; sleep 15", words=cluster.one_job)
+    assert all(cluster.attempts(task, "status") == ["ok"] for task in cluster.one_job)
 
 
 def the_scheduler_forgets_a_job_and_reuses_its_id(cluster):
     other = cluster.snug.shell("sbatch --parsable --hold -o /dev/null --wrap true").stdout.strip()
     cluster.wrap("sbatch", f"test $n -gt 1 || {{ cat > /dev/null; echo {other}; exit; }}")
-    cluster.run(words="a")
-    cluster.assert_each_ran_once("a")
+    cluster.run(words=cluster.one_job)
+    cluster.assert_each_ran_once(cluster.one_job)
     assert cluster.snug.shell(f"squeue -h -j {other} -o %T").stdout == "PENDING\n"
 
 
@@ -294,43 +309,58 @@ def one_element_is_cancelled_while_it_waits(cluster):
     assert cluster.snug.statuses() == {"a": "ok", "b": "cancelled", "c": "ok"}
 
 
+def a_shared_job_is_cancelled_while_it_waits(cluster):
+    process = cluster.start(cluster.hold_option(), command=COUNT, words="abcd")
+    array = cluster.submitted_id()
+    assert any("is held" in line for line in process.stderr)
+    cluster.cancel(cluster.element(array, 1))
+    wait_for(lambda: cluster.events("job_end"), 90)
+    cluster.release(cluster.element(array, 0))
+    cluster.finish(process, expect=1)
+    assert cluster.snug.statuses() == {"a": "ok", "b": "ok", "c": "cancelled", "d": "cancelled"}
+
+
 def a_node_dies(cluster):
+    node = "g2" if cluster.shares else "g1"  # both cases run at once
     command = f"test {{attempt}} -gt 1 || {{ {WAIT}; }}"
-    process = cluster.start(
-        "--partition", "gpu", "--submit-arg=--nodelist=g1", command=command, words="a"
-    )
-    cluster.await_runs(1)
-    os.kill(cluster.lab.pid("g1"), signal.SIGKILL)
-    cluster.lab.admin("scontrol", "update", "nodename=g1", "state=down", "reason=dead")
-    cluster.lab.admin("scontrol", "update", "nodename=g1", "state=resume")
-    cluster.lab.command("start")
+    options = "--partition", "gpu", f"--submit-arg=--nodelist={node}"
+    process = cluster.start(*options, command=command, words=cluster.one_job)
+    cluster.await_runs(len(cluster.one_job))
+    with RESTARTING:
+        os.kill(cluster.lab.pid(node), signal.SIGKILL)
+        wait_for(lambda: not cluster.lab.is_running(node))
+        cluster.lab.admin("scontrol", "update", f"nodename={node}", "state=down", "reason=dead")
+        cluster.lab.admin("scontrol", "update", f"nodename={node}", "state=resume")
+        cluster.lab.command("start")
     cluster.finish(process)
-    assert cluster.attempts("a", "status") == ["interrupted", "ok"]
+    assert_all_were_interrupted_once(cluster)
 
 
 def a_job_called_dead_is_still_writing(cluster):
     for command in ("squeue", "sacct"):
         cluster.wrap(command, '$real "$@" | sed s/RUNNING/NODE_FAIL/; exit')
-    cluster.run(command=COUNT + "; sleep 50", words="a")
-    cluster.assert_each_ran_once("a")
+    cluster.run(command=COUNT + "; sleep 50", words=cluster.one_job)
+    cluster.assert_each_ran_once(cluster.one_job)
 
 
 def a_job_is_started_again_under_its_id(cluster):
     cluster.wrap("sbatch", '$real "$@" --requeue; exit')
-    process = cluster.start(command=f"test {{attempt}} -gt 1 || {{ {WAIT}; }}", words="a")
-    cluster.await_runs(1)
+    command = f"test {{attempt}} -gt 1 || {{ {WAIT}; }}"
+    process = cluster.start(command=command, words=cluster.one_job)
+    cluster.await_runs(len(cluster.one_job))
     cluster.lab.admin("scontrol", "requeue", cluster.job_of("a"))
     cluster.finish(process)
     wait_for(lambda: "claimed" in cluster.snug.read("snug-run/c/jobs/1.1.0.log"), 150)
-    assert cluster.attempts("a", "status") == ["interrupted", "ok"] and cluster.runs() == {"a": 1}
+    assert_all_were_interrupted_once(cluster)
+    assert cluster.runs() == dict.fromkeys(cluster.one_job, 1)
 
 
 def a_job_vanishes_between_two_polls(cluster):
     cluster.wrap("squeue", '$real "$@" | grep -v FAILED; exit 0')
     cluster.wrap("scontrol", 'case "$*" in *job*) echo "Invalid job id" >&2; exit 1;; esac')
     cluster.snug.write("env.sh", "test -e once || { touch once; kill -9 $$; }")
-    cluster.run("--setup", "env.sh", words="a")
-    cluster.assert_each_ran_once("a")
+    cluster.run("--setup", "env.sh", words=cluster.one_job)
+    cluster.assert_each_ran_once(cluster.one_job)
     assert "does not say" in cluster.events("job_end")[0]["why"]
 
 
@@ -343,27 +373,46 @@ def pbs_keeps_no_history(cluster):
     cluster.assert_each_ran_once()
 
 
+def a_detached_job_does_not_idle_while_it_cannot_submit(cluster):
+    full = "echo \"qsub: would exceed queue generic's per-user limit\" >&2; exit 38"
+    cluster.wrap("qsub", f'test "$PBS_JOBID" != "$(cat first-job)" || {{ {full}; }}')
+    cluster.snug.write("first-job", "none")
+    fail = "echo $PBS_JOBID > first-job; until test -e go; do sleep 0.2; done; exit 1"
+    command = f"test {{attempt}} = 2 || {{ {fail}; }}; {COUNT}"
+    cluster.run("--detach", "--retries", 1, command=command, words="a")
+    cluster.let_go()
+    assert cluster.await_detached_end()["cause"] == "finished"
+    cluster.assert_each_ran_once("a")
+
+
+WHETHER_SHARED_OR_NOT = [
+    a_submission_times_out_and_the_job_comes_late,
+    listings_come_back_empty_while_a_job_runs,
+    files_appear_30_s_after_the_job_is_said_to_have_ended,
+    a_state_has_an_unknown_name,
+    the_scheduler_forgets_a_job_and_reuses_its_id,
+    a_node_dies,
+    a_job_called_dead_is_still_writing,
+    a_job_is_started_again_under_its_id,
+]
 PATIENT = [
-    case("cgroup", a_submission_times_out_and_the_job_comes_late),
-    case("cgroup", listings_come_back_empty_while_a_job_runs),
-    case("cgroup", files_appear_30_s_after_the_job_is_said_to_have_ended),
-    case("cgroup", a_state_has_an_unknown_name),
-    case("cgroup", the_scheduler_forgets_a_job_and_reuses_its_id),
+    *(case(kind, each) for kind in ("cgroup", "cgroup+shared") for each in WHETHER_SHARED_OR_NOT),
     case("cgroup", one_element_is_cancelled_while_it_waits),
-    case("cgroup", a_node_dies),
-    case("cgroup", a_job_called_dead_is_still_writing),
-    case("cgroup", a_job_is_started_again_under_its_id),
+    case("cgroup+shared", a_shared_job_is_cancelled_while_it_waits),
     case("cgroup", an_agent_that_was_cut_off_returns),
-    case("poll", one_node_of_two_is_lost),
+    case("cgroup", one_node_of_two_is_lost),
     case("poll", a_job_vanishes_between_two_polls),
+    case("poll+shared", a_job_vanishes_between_two_polls),
     case("pbs", a_submission_times_out_and_the_job_comes_late),
-    case("pbs", listings_come_back_empty_while_a_job_runs),
+    case("pbs+shared", listings_come_back_empty_while_a_job_runs),
     case("pbs", one_element_is_cancelled_while_it_waits),
     case("pbs", pbs_keeps_no_history),
+    case("pbs+shared", pbs_keeps_no_history),
+    case("pbs", a_detached_job_does_not_idle_while_it_cannot_submit),
 ]
 
 
 @slow
 @pytest.mark.parametrize("kind, scenario", PATIENT)
 def test_a_run_outlasts_a_slow_fault(background, kind, scenario):
-    background(kind)[scenario].result()
+    background(scheduler_of(kind))[kind, scenario].result()

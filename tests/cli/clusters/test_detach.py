@@ -13,15 +13,6 @@ def hosted(cluster):
     return [header for header in cluster.events("header") if header.get("continues")]
 
 
-def await_end(cluster):
-    """The last coordinator's `stop`."""
-
-    def ended():
-        return [stop for stop in cluster.events("stop") if stop["cause"] != "detached"]
-
-    return wait_for(ended, 150)[-1]
-
-
 def backstops_that_ran(cluster):
     empty = {p["job"] for p in cluster.events("pack") if not p.get("tasks") and not p.get("chunk")}
     journals = cluster.snug.dir.glob("snug-run/c/journal/*.*.jsonl")
@@ -41,7 +32,7 @@ def test_a_retry_does_not_wait_for_a_slow_task(cluster):
     cluster.run("--detach", "--max-mem", "400M", command=command, words=["slow", "big"])
     cluster.await_statuses({"slow": "running", "big": "ok"})
     cluster.let_go()
-    assert await_end(cluster)["cause"] == "finished"
+    assert cluster.await_detached_end()["cause"] == "finished"
     assert cluster.snug.statuses() == {"slow": "ok", "big": "ok"}
     assert cluster.attempts("big", "status")[0] == "out_of_memory"
 
@@ -51,7 +42,7 @@ def test_the_last_job_ends_the_run_and_the_backstop_never_starts(cluster):
     cluster.run("--detach", "--collect", "json", command=WAIT + "; echo 1", words="a")
     wait_for(lambda: hosted(cluster), 90)
     cluster.let_go()
-    await_end(cluster)
+    cluster.await_detached_end()
     table = cluster.snug.dir / "snug-run/c.csv"
     wait_for(lambda: table.exists() and ",ok," in table.read_text())
     wait_for(lambda: "nothing is running" in cluster.snug("cancel").stderr)
@@ -63,7 +54,7 @@ def test_the_last_job_ends_the_run_and_the_backstop_never_starts(cluster):
 def test_a_broken_command_is_stopped(cluster):
     cluster.run("--detach", command=WAIT + "; echo no such module >&2; exit 1", words=range(200))
     cluster.let_go()
-    assert "all failed in the same way" in await_end(cluster)["why"]
+    assert "all failed in the same way" in cluster.await_detached_end()["why"]
     wait_for(lambda: not {"running", "queued"} & set(cluster.snug.statuses().values()), 90)
     assert 20 <= sum(cluster.runs().values()) <= 40
 
@@ -79,7 +70,7 @@ def test_failures_count_towards_a_halt_from_one_coordinator_to_the_next(cluster)
         cluster.await_runs(turn)
         for task in cluster.runs():
             cluster.snug.write(f"go{task}")
-    assert "after 3 failures" in await_end(cluster)["why"]
+    assert "after 3 failures" in cluster.await_detached_end()["why"]
     assert sum(cluster.runs().values()) <= 4
 
 
@@ -87,7 +78,7 @@ def test_failures_count_towards_a_halt_from_one_coordinator_to_the_next(cluster)
 def test_nothing_follows_a_canary_that_failed(cluster):
     cluster.run("--detach", "--canary", 2, command=WAIT + "; exit 1", words=range(30))
     cluster.let_go()
-    assert "canary" in await_end(cluster)["why"]
+    assert "canary" in cluster.await_detached_end()["why"]
     assert set(cluster.runs()) <= {"0", "29"}
 
 
@@ -96,7 +87,7 @@ def test_nothing_follows_a_canary_that_failed(cluster):
 def test_a_few_jobs_run_many_tasks_with_learned_memory(cluster):
     line = ["run", "--on", cluster.on, "--name", "c", "--max-mem", "1G", "--time", "2min"]
     cluster.snug(*line, "--detach", "--canary", 1, "--", COUNT, ":::", *range(100), timeout=170)
-    assert await_end(cluster)["cause"] == "finished"
+    assert cluster.await_detached_end()["cause"] == "finished"
     cluster.assert_each_ran_once(range(100))
     tasks = cluster.snug.tasks().values()
     assert len({task["attempts"][0]["job"] for task in tasks}) <= 25

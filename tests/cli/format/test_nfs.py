@@ -1,5 +1,8 @@
 """A real NFS server with two clients, a and b, whose caches never expire by themselves.
 
+That is harder than the default mount, on which a wait for a cache would end within a minute and so
+pass unseen. NFS_LAB_OPTIONS=vers=4.2 runs the same cases on that one.
+
 The guest is slow, so it boots once. Each case is a script that prints what the test expects.
 """
 
@@ -108,8 +111,9 @@ CASES = {
         """,
         "snug-run/c/attempts/x: 1 snug-run/c/out/x: r 0 x",
     ),
-    # The run is on a, in a job of two nodes whose pbsdsh is a stand-in. An agent that waited for a
-    # cache would give up, and its tasks would need a second submission.
+    # The run is on a, in a job of two nodes whose pbsdsh is a stand-in. The tasks on a wait until
+    # b has run most of the others, for which it must see new chunks, and the run its ends. Had
+    # either waited for a cache, the agent on b would have given up before that.
     "agents on both clients run each task once": (
         r"""
         cat > /usr/local/bin/pbsdsh <<'END'
@@ -118,17 +122,24 @@ n=$2; shift 3
 test $n = 0 && exec "$@"
 echo "NCPUS=1 $*" > /tmp/line; mv /tmp/line /tmp/for-b; until test -e /tmp/b-done; do sleep 1; done
 END
-        chmod +x /usr/local/bin/pbsdsh; printf 'a\nb\n' > /tmp/hosts
+        cat > /usr/local/bin/task <<'END'
+#!/bin/sh
+echo $1 $(hostname) >> /tmp/runs
+test $(hostname) = node-b || until test $(grep -c b /tmp/runs) -ge 20 -o -e /tmp/b-done; do
+    sleep 1
+done
+END
+        chmod +x /usr/local/bin/pbsdsh /usr/local/bin/task; printf 'a\nb\n' > /tmp/hosts
         (until test -e /tmp/for-b; do sleep 1; done; b "$(cat /tmp/for-b)"; touch /tmp/b-done) &
         a 'PBS_JOBID=1.x NCPUS=1 PBS_NODEFILE=/tmp/hosts snug run --name c --quiet --shell sh -- \
-            "echo {} \$(hostname) >> /tmp/runs; until grep -q b /tmp/runs; do sleep 1; done" \
-            ::: $(seq 24) 2>> /tmp/said; echo $?'
+            task {} ::: $(seq 24) 2>> /tmp/said; echo $?'
         wait $!
         wc -l < /tmp/runs; cut -d' ' -f1 /tmp/runs | sort -u | wc -l
         cut -d' ' -f2 /tmp/runs | sort -u
+        test $(grep -c b /tmp/runs) -ge 20 && echo most
         a 'grep -c e.:.submit snug-run/c/journal/1.jsonl'
         """,
-        "0 24 24 node-a node-b 1",
+        "0 24 24 node-a node-b most 1",
     ),
 }
 
@@ -146,7 +157,7 @@ def guest():
             [ROOT / "tests/lab/nfs-lab", "run", f"{folder}/cases", *programs],
             capture_output=True,
             text=True,
-            env={**os.environ, "NFS_LAB_OPTIONS": "vers=4.2,actimeo=999", "NFS_LAB_TIMEOUT": "560"},
+            env={"NFS_LAB_OPTIONS": "vers=4.2,actimeo=999", "NFS_LAB_TIMEOUT": "560", **os.environ},
         )
     if "nothing is unpacked" in run.stderr:
         pytest.skip("no NFS guest: run 'tests/lab/nfs-lab install' once")

@@ -1,0 +1,149 @@
+"""--detach: the small job that goes on when no other does, starts later stages, and is budgeted."""
+
+from clusters import WAIT, both, on, slow
+from harness import wait_for
+
+STAGES = """
+defaults: {{inputs: [in], mem: 100M, time: 3min}}
+campaigns:
+  first: {{command: 'until test -e go; do sleep 0.2; done; {first}', {more}}}
+  second: {{after: first, command: 'echo {{}} >> runs', {second}}}
+"""
+JOB = "$SLURM_JOB_ID$PBS_JOBID"
+SECOND = "*[=\\ ]second.snug.*"  # the arguments of a submission for that campaign
+
+
+def detach_stages(cluster, *options, first=": {}", more="", second=""):
+    cluster.snug.write("in/a")
+    cluster.snug.write("snug.yaml", STAGES.format(first=first, more=more, second=second))
+    cluster.snug("run", "--on", cluster.on, "--detach", *options, timeout=170)
+    cluster.let_go()
+
+
+def await_status(cluster, text):
+    """Returns the status, once it has the text and no job is left."""
+    cluster.snug("status", "--watch", timeout=170)
+    return wait_for(lambda: text in (said := cluster.snug("status").stdout) and said, 60)
+
+
+@slow
+@both
+def test_a_later_stage_starts_once_whatever_is_killed(cluster):
+    """The last coordinator is killed as the campaign ends, and the backstop as it submits."""
+    kill = '$real "$@"; kill -9 $PPID; exit'
+    submits = f"echo {JOB} >> starters; mkdir killed && {{ {kill}; }}"
+    cluster.wrap(cluster.submit, f'case "$*" in {SECOND}) {submits};; esac')
+    detach_stages(cluster, "--rerun", more=f"on_end: 'echo {JOB} > last; kill -9 $PPID'")
+    await_status(cluster, "second: done")
+    assert cluster.runs() == {"in/a": 1}
+    assert cluster.snug.read("last").strip() not in cluster.snug.read("starters").split()
+
+
+@slow
+@on("pbs")
+def test_a_stage_that_two_backstops_get_to_runs_once(cluster):
+    """The first stage's backstop waits in its --setup until the other's has started the last."""
+    cluster.snug.write("in/a")
+    wait = "until test -e snug-run/joined/journal/1.jsonl; do sleep 0.2; done"
+    cluster.snug.write("late.sh", f"if test -e ran; then {wait}; fi")
+    cluster.snug.write(
+        "snug.yaml",
+        """
+      defaults: {inputs: [in], mem: 100M, time: 3min}
+      campaigns:
+        first:
+          setup: late.sh
+          command: 'until test -e go1; do sleep 0.2; done; touch ran; : {}'
+        other: {command: 'until test -e go; do sleep 0.2; done; : {}'}
+        joined: {after: [first, other], command: 'echo {} >> runs'}""",
+    )
+    cluster.snug("run", "--on", "pbs", "--detach", "--rerun", timeout=170)
+    cluster.snug.write("go1")
+    ended = "what comes next"
+    wait_for(lambda: ended in cluster.snug("status", "--name", "first").stdout, 120)
+    cluster.let_go()
+    assert ended not in await_status(cluster, "joined: done")
+    assert cluster.runs() == {"in/a": 1}
+
+
+@slow
+@on("pbs")
+def test_a_later_stage_follows_one_that_halted(cluster):
+    cluster.snug.write("in/b")
+    cluster.snug.write("in/c")
+    detach_stages(cluster, first="test {} = in/a", more="halt: 1, jobs: 1")
+    wait_for(lambda: cluster.runs(), 120)
+    assert cluster.runs() == {"in/a": 1}
+
+
+@slow
+@on("pbs")
+def test_status_tells_of_a_later_stage_whose_starters_were_all_killed(cluster):
+    kill = f'test -z "{JOB}" || kill -9 $STARTER'
+    probe = f"probe: {{n: ': {{}}; {kill}; echo 1'}}, time: n * 3min"
+    detach_stages(cluster, "--setup", "export STARTER=${STARTER:-$$}", second=probe)
+    assert "cancelled or killed" in await_status(cluster, "what comes next (second) was not")
+    cluster.snug("resume", "--detach=false", timeout=170)
+    assert cluster.runs() == {"in/a": 1} and "what comes" not in cluster.snug("status").stdout
+
+
+@slow
+@on("pbs")
+def test_status_tells_why_a_later_stage_was_refused(cluster):
+    detach_stages(cluster, second="inputs: [never-made]")
+    assert "never-made" in await_status(cluster, "what comes next (second) was not")
+
+
+def lose_the_only_job(cluster):
+    """After the run has detached, and before the job can hold a coordinator."""
+    lose = "touch once; until test -e go; do sleep 0.2; done; kill -9 $$"
+    cluster.run("--detach", "--setup", f"test -e once || {{ {lose}; }}", words="a")
+    cluster.let_go()
+
+
+@slow
+@both
+def test_a_backstop_that_reaches_its_walltime_has_a_successor(cluster):
+    """It gets the scheduler's signal as it submits the task again."""
+    resubmits = f'test -n "{JOB}" && mkdir signalled && kill $PPID'
+    cluster.wrap(cluster.submit, f'case "$*" in *afterany*) ;; *) {resubmits};; esac')
+    lose_the_only_job(cluster)
+    assert cluster.await_detached_end()["cause"] == "finished"
+    assert "signal" in [stop["cause"] for stop in cluster.events("stop")]
+    cluster.assert_each_ran_once("a")
+
+
+@slow
+@on("pbs")
+def test_backstops_that_are_all_killed_come_to_an_end(cluster):
+    cluster.wrap("qselect", f'test -z "{JOB}" || kill -9 $PPID')
+    lose_the_only_job(cluster)
+    await_status(cluster, "not finished")
+    assert len([run for run in cluster.events("header") if run.get("continues")]) == 4
+
+
+def core_hours(seconds):
+    return "--budget", f"core-hours={seconds / 3600:.6f}"
+
+
+@on("pbs")
+def test_a_budget_must_cover_the_backstop_too(cluster):
+    """The task's job takes 4 minutes at worst, and the shortest backstop one."""
+    said = cluster.run("--detach", *core_hours(290), words="a", expect=1).stderr
+    assert "--budget core-hours=0.084" in said and not cluster.events("submit")
+    cluster.run("--detach", "--budget", "core-hours=0.084", cluster.hold_option(), words="a")
+    assert [job["request"]["time"] for job in cluster.events("submit")] == [240, 60]
+
+
+@slow
+@both
+def test_a_detached_run_stops_when_its_budget_is_spent(cluster):
+    """What the first job spends leaves too little for the worst case of a second."""
+    cluster.run("--detach", *core_hours(302), command=WAIT + "; sleep 3")
+    cluster.let_go()
+    assert cluster.await_detached_end()["cause"] == "finished"
+    assert sorted(cluster.snug.statuses().values()) == ["ok", "pending", "pending"]
+    assert "--budget core-hours=" in cluster.snug("status").stdout
+    cluster.snug("resume", *core_hours(36000), timeout=170)
+    wait_for(lambda: len([s for s in cluster.events("stop") if s["cause"] == "finished"]) > 1, 150)
+    cluster.assert_each_ran_once()
