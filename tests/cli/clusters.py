@@ -27,6 +27,8 @@ REAL_PBS = bool(os.environ.get("SNUG_TEST_PBS"))
 # A task that leaves proof of each time that it ran, and one that then waits to be let go.
 COUNT = "echo {} >> runs"
 WAIT = COUNT + "; until test -e go; do sleep 0.2; done"
+# For a wrapper: the job in which the snug that called it runs, if any. Its own variables lack that.
+CALLERS_JOB = "$(grep -zE '^(SLURM_JOB_ID|PBS_JOBID)=' /proc/$PPID/environ | tr -dc 0-9)"
 
 
 class SlurmLab:

@@ -1,6 +1,11 @@
-"""--detach: the small job that goes on when no other does, starts later stages, and is budgeted."""
+"""--detach: the small job that goes on when no other does, starts later stages, and is budgeted.
 
-from clusters import WAIT, both, on, slow
+Most cases wait side by side in the background, as in test_cluster_faults.py.
+"""
+
+import pytest
+
+from clusters import CALLERS_JOB, WAIT, case, on, slow
 from harness import wait_for
 
 STAGES = """
@@ -9,7 +14,6 @@ campaigns:
   first: {{command: 'until test -e go; do sleep 0.2; done; {first}', {more}}}
   second: {{after: first, command: 'echo {{}} >> runs', {second}}}
 """
-JOB = "$SLURM_JOB_ID$PBS_JOBID"
 SECOND = "*[=\\ ]second.snug.*"  # the arguments of a submission for that campaign
 
 
@@ -26,22 +30,21 @@ def await_status(cluster, text):
     return wait_for(lambda: text in (said := cluster.snug("status").stdout) and said, 60)
 
 
-@slow
-@both
-def test_a_later_stage_starts_once_whatever_is_killed(cluster):
+def a_later_stage_starts_once_whatever_is_killed(cluster):
     """The last coordinator is killed as the campaign ends, and the backstop as it submits."""
     kill = '$real "$@"; kill -9 $PPID; exit'
-    submits = f"echo {JOB} >> starters; mkdir killed && {{ {kill}; }}"
+    submits = f"echo {CALLERS_JOB} >> starters; mkdir killed && {{ {kill}; }}"
     cluster.wrap(cluster.submit, f'case "$*" in {SECOND}) {submits};; esac')
-    detach_stages(cluster, "--rerun", more=f"on_end: 'echo {JOB} > last; kill -9 $PPID'")
+    last = "echo $SLURM_JOB_ID$PBS_JOBID | tr -dc 0-9 > last"
+    detach_stages(cluster, "--rerun", more=f"on_end: '{last}; kill -9 $PPID'")
     await_status(cluster, "second: done")
     assert cluster.runs() == {"in/a": 1}
-    assert cluster.snug.read("last").strip() not in cluster.snug.read("starters").split()
+    assert (cluster.snug.dir / "snug-run/second/journal/2.jsonl").exists()
+    starters = cluster.snug.read("starters").split()
+    assert starters and cluster.snug.read("last") not in starters
 
 
-@slow
-@on("pbs")
-def test_a_stage_that_two_backstops_get_to_runs_once(cluster):
+def a_stage_that_two_backstops_get_to_runs_once(cluster):
     """The first stage's backstop waits in its --setup until the other's has started the last."""
     cluster.snug.write("in/a")
     wait = "until test -e snug-run/joined/journal/1.jsonl; do sleep 0.2; done"
@@ -57,7 +60,7 @@ def test_a_stage_that_two_backstops_get_to_runs_once(cluster):
         other: {command: 'until test -e go; do sleep 0.2; done; : {}'}
         joined: {after: [first, other], command: 'echo {} >> runs'}""",
     )
-    cluster.snug("run", "--on", "pbs", "--detach", "--rerun", timeout=170)
+    cluster.snug("run", "--on", cluster.on, "--detach", "--rerun", timeout=170)
     cluster.snug.write("go1")
     ended = "what comes next"
     wait_for(lambda: ended in cluster.snug("status", "--name", "first").stdout, 120)
@@ -66,9 +69,7 @@ def test_a_stage_that_two_backstops_get_to_runs_once(cluster):
     assert cluster.runs() == {"in/a": 1}
 
 
-@slow
-@on("pbs")
-def test_a_later_stage_follows_one_that_halted(cluster):
+def a_later_stage_follows_one_that_halted(cluster):
     cluster.snug.write("in/b")
     cluster.snug.write("in/c")
     detach_stages(cluster, first="test {} = in/a", more="halt: 1, jobs: 1")
@@ -76,20 +77,15 @@ def test_a_later_stage_follows_one_that_halted(cluster):
     assert cluster.runs() == {"in/a": 1}
 
 
-@slow
-@on("pbs")
-def test_status_tells_of_a_later_stage_whose_starters_were_all_killed(cluster):
-    kill = f'test -z "{JOB}" || kill -9 $STARTER'
-    probe = f"probe: {{n: ': {{}}; {kill}; echo 1'}}, time: n * 3min"
-    detach_stages(cluster, "--setup", "export STARTER=${STARTER:-$$}", second=probe)
+def status_tells_of_a_later_stage_whose_starters_were_all_killed(cluster):
+    detach_stages(cluster, "--setup", "test ! -e fatal || kill -9 $$", first="touch fatal; : {}")
     assert "cancelled or killed" in await_status(cluster, "what comes next (second) was not")
+    (cluster.snug.dir / "fatal").unlink()
     cluster.snug("resume", "--detach=false", timeout=170)
     assert cluster.runs() == {"in/a": 1} and "what comes" not in cluster.snug("status").stdout
 
 
-@slow
-@on("pbs")
-def test_status_tells_why_a_later_stage_was_refused(cluster):
+def status_tells_why_a_later_stage_was_refused(cluster):
     detach_stages(cluster, second="inputs: [never-made]")
     assert "never-made" in await_status(cluster, "what comes next (second) was not")
 
@@ -101,11 +97,9 @@ def lose_the_only_job(cluster):
     cluster.let_go()
 
 
-@slow
-@both
-def test_a_backstop_that_reaches_its_walltime_has_a_successor(cluster):
+def a_backstop_that_reaches_its_walltime_has_a_successor(cluster):
     """It gets the scheduler's signal as it submits the task again."""
-    resubmits = f'test -n "{JOB}" && mkdir signalled && kill $PPID'
+    resubmits = f'test -n "{CALLERS_JOB}" && mkdir signalled && kill $PPID'
     cluster.wrap(cluster.submit, f'case "$*" in *afterany*) ;; *) {resubmits};; esac')
     lose_the_only_job(cluster)
     assert cluster.await_detached_end()["cause"] == "finished"
@@ -113,10 +107,8 @@ def test_a_backstop_that_reaches_its_walltime_has_a_successor(cluster):
     cluster.assert_each_ran_once("a")
 
 
-@slow
-@on("pbs")
-def test_backstops_that_are_all_killed_come_to_an_end(cluster):
-    cluster.wrap("qselect", f'test -z "{JOB}" || kill -9 $PPID')
+def backstops_that_are_all_killed_come_to_an_end(cluster):
+    cluster.wrap("qselect", f'test -z "{CALLERS_JOB}" || kill -9 $PPID')
     lose_the_only_job(cluster)
     await_status(cluster, "not finished")
     assert len([run for run in cluster.events("header") if run.get("continues")]) == 4
@@ -124,6 +116,18 @@ def test_backstops_that_are_all_killed_come_to_an_end(cluster):
 
 def core_hours(seconds):
     return "--budget", f"core-hours={seconds / 3600:.6f}"
+
+
+def a_detached_run_stops_when_its_budget_is_spent(cluster):
+    """What the first job spends leaves too little for the worst case of a second."""
+    cluster.run("--detach", *core_hours(302), command=WAIT + "; sleep 3")
+    cluster.let_go()
+    assert cluster.await_detached_end()["cause"] == "finished"
+    assert sorted(cluster.snug.statuses().values()) == ["ok", "pending", "pending"]
+    assert "--budget core-hours=" in cluster.snug("status").stdout
+    cluster.snug("resume", *core_hours(36000), timeout=170)
+    wait_for(lambda: len([s for s in cluster.events("stop") if s["cause"] == "finished"]) > 1, 150)
+    cluster.assert_each_ran_once()
 
 
 @on("pbs")
@@ -135,15 +139,20 @@ def test_a_budget_must_cover_the_backstop_too(cluster):
     assert [job["request"]["time"] for job in cluster.events("submit")] == [240, 60]
 
 
+CASES = [
+    case("cgroup", a_later_stage_starts_once_whatever_is_killed),
+    case("cgroup", a_stage_that_two_backstops_get_to_runs_once),
+    case("cgroup", a_later_stage_follows_one_that_halted),
+    case("cgroup", status_tells_of_a_later_stage_whose_starters_were_all_killed),
+    case("cgroup", status_tells_why_a_later_stage_was_refused),
+    case("cgroup", a_backstop_that_reaches_its_walltime_has_a_successor),
+    case("cgroup", a_detached_run_stops_when_its_budget_is_spent),
+    case("pbs", a_later_stage_starts_once_whatever_is_killed),
+    case("pbs", backstops_that_are_all_killed_come_to_an_end),
+]
+
+
 @slow
-@both
-def test_a_detached_run_stops_when_its_budget_is_spent(cluster):
-    """What the first job spends leaves too little for the worst case of a second."""
-    cluster.run("--detach", *core_hours(302), command=WAIT + "; sleep 3")
-    cluster.let_go()
-    assert cluster.await_detached_end()["cause"] == "finished"
-    assert sorted(cluster.snug.statuses().values()) == ["ok", "pending", "pending"]
-    assert "--budget core-hours=" in cluster.snug("status").stdout
-    cluster.snug("resume", *core_hours(36000), timeout=170)
-    wait_for(lambda: len([s for s in cluster.events("stop") if s["cause"] == "finished"]) > 1, 150)
-    cluster.assert_each_ran_once()
+@pytest.mark.parametrize("kind, scenario", CASES)
+def test_a_run_outlasts_a_slow_fault(background, kind, scenario):
+    background(kind)[kind, scenario].result()

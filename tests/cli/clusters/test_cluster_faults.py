@@ -10,7 +10,8 @@ import threading
 
 import pytest
 
-from clusters import COUNT, REAL_PBS, WAIT, both, both_ways, case, on, scheduler_of, slow
+from clusters import CALLERS_JOB, COUNT, REAL_PBS, WAIT
+from clusters import both, both_ways, case, on, scheduler_of, slow
 from harness import sealed, wait_for
 
 
@@ -375,9 +376,9 @@ def pbs_keeps_no_history(cluster):
 
 def a_detached_job_does_not_idle_while_it_cannot_submit(cluster):
     full = "echo \"qsub: would exceed queue generic's per-user limit\" >&2; exit 38"
-    cluster.wrap("qsub", f'test "$PBS_JOBID" != "$(cat first-job)" || {{ {full}; }}')
+    cluster.wrap("qsub", f'test "{CALLERS_JOB}" != "$(cat first-job)" || {{ {full}; }}')
     cluster.snug.write("first-job", "none")
-    fail = "echo $PBS_JOBID > first-job; until test -e go; do sleep 0.2; done; exit 1"
+    fail = "echo $PBS_JOBID | tr -dc 0-9 > first-job; until test -e go; do sleep 0.2; done; exit 1"
     command = f"test {{attempt}} = 2 || {{ {fail}; }}; {COUNT}"
     cluster.run("--detach", "--retries", 1, command=command, words="a")
     cluster.let_go()
