@@ -264,7 +264,7 @@ def a_submission_times_out_and_the_job_comes_late(cluster):
     late = cluster.snug.shell(f"{cluster.submit} $(cat late.args) < late.sh").stdout.strip()
     jobs = range(cluster.events("submit")[0]["count"])
     logs = [cluster.snug.dir / f"snug-run/c/jobs/1.1.{index}.log" for index in jobs]
-    wait_for(lambda: all(log.exists() and "revoked" in log.read_text() for log in logs), 90)
+    wait_for(lambda: all(log.exists() and "does nothing" in log.read_text() for log in logs), 90)
     assert late != cluster.submitted_id()
     cluster.assert_each_ran_once()
 
@@ -351,7 +351,7 @@ def a_job_is_started_again_under_its_id(cluster):
     cluster.await_runs(len(cluster.one_job))
     cluster.lab.admin("scontrol", "requeue", cluster.job_of("a"))
     cluster.finish(process)
-    wait_for(lambda: "claimed" in cluster.snug.read("snug-run/c/jobs/1.1.0.log"), 150)
+    wait_for(lambda: "does nothing" in cluster.snug.read("snug-run/c/jobs/1.1.0.log"), 150)
     assert_all_were_interrupted_once(cluster)
     assert cluster.runs() == dict.fromkeys(cluster.one_job, 1)
 
