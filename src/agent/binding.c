@@ -72,7 +72,7 @@ static void use_tier_of_gpu(struct binding *binding)
     binding->hourly_cost = route_price(found, request, (struct reserve){0});
 }
 
-/* A member of a batch has the lets that the batch's request and GPUs give it. */
+/* Evaluates the lets of one member of a batch, with the batch's request and GPUs. */
 static bool name_member(struct binding *binding, const struct member *member, struct pairs *names,
                         struct error *err)
 {

@@ -330,7 +330,8 @@ static void write_piece(void *context)
         tracked_before(self->tracked, false);
 }
 
-/* A piece that cannot be had fails its own task, since other inputs may be fine. */
+/* Fails an attempt whose piece cannot be read. Only its task fails, since other inputs may be
+ * fine. */
 static void fail_without_piece(struct execution *self)
 {
     AUTO(error_clear) struct error why = self->work_err;

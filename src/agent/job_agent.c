@@ -98,7 +98,8 @@ static bool has_only_failures(const struct ledger *ledger)
     return any;
 }
 
-/* One task shows what all are like. An agent that has none yet looks at its array's first. */
+/* Adds one task to the list, from which the command is compiled for all. An agent that has no task
+ * yet takes it from the first chunk of its array. */
 static bool add_sample(const struct own_job *job, const struct loaded_chunk *first,
                        struct tasklist *tasks, struct error *err)
 {

@@ -39,7 +39,8 @@ static char *environment_suffix(const struct own_job *job)
     return str_printf("%u.environment", job->number);
 }
 
-/* Not every scheduler passes on what --setup or the user's script has set. */
+/* Writes our environment to a private file, for the agents on the other nodes. Not every scheduler
+ * passes on what --setup or the user's script has set. */
 static bool save_environment(const struct own_job *job, struct error *err)
 {
     AUTO(str_free) char *suffix = environment_suffix(job);

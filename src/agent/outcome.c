@@ -113,7 +113,8 @@ static char *take_failed_part(const struct outcome *self, enum command_part part
     return words;
 }
 
-/* A shortage is the whole task's, whichever part met it. */
+/* Adds the part of the script that failed to the detail of an error or crash. A shortage gets none:
+ * it is the whole task's. */
 static void name_failed_part(struct verdict *verdict, const char *words)
 {
     enum status status = verdict->status;
@@ -131,7 +132,8 @@ static void judge_command(struct outcome *self, struct evidence *evidence)
     name_failed_part(&self->verdict, part);
 }
 
-/* A disk that filled makes empty and truncated results, often with no word from the program. */
+/* Marks the attempt incomplete, or out of storage if the disk is full. A full disk leaves empty and
+ * truncated results, often with no word from the program. */
 static void fall_short(struct outcome *self, const struct error *why)
 {
     const char *dir = self->def->spec->dir;
@@ -146,8 +148,8 @@ static void fall_short(struct outcome *self, const struct error *why)
     str_set(&self->full_path, str_dup(dir));
 }
 
-/* A script may hide the exit status of a part. A result that fell short shows that something
- * failed, and the log may say what. */
+/* Searches the logs of an incomplete attempt for a shortage. A script may hide the exit status of
+ * the part that failed. */
 static void seek_shortage(struct outcome *self)
 {
     const struct strbuf *log = output_text(self->output, STREAM_STDERR);

@@ -20,8 +20,9 @@ struct preemption_watch {
     int input_fd, output_fd; /* our ends of its standard streams */
 };
 
-/* A step costs the scheduler some work, so only tasks that can save their state get one, and those
- * whose own steps are signalled: they would otherwise seem to have ended by themselves. */
+/* Whether to listen for the scheduler's warning of preemption. A step costs the scheduler some
+ * work, so only tasks that can save their state get one, and those whose own steps are signalled:
+ * they would otherwise seem to have ended by themselves. */
 static bool wants_warning(const struct job_def *def)
 {
     const struct spec *spec = def->spec;

@@ -366,7 +366,8 @@ void tracked_add_module(struct tracked *tracked, const char *path)
             (struct dependency){str_dup(path), .print = module.print};
 }
 
-/* A value that is no file is kept for a failure, which the file's arrival may fix. */
+/* Removes the values that name no file, unless they were declared. A failure keeps them, since the
+ * file's arrival may fix it. */
 static void drop_missing_values(struct dep_list *list)
 {
     size_t kept = 0;

@@ -60,7 +60,8 @@ bool bad_nodes_blame(struct bad_nodes *nodes, const char *host, const char *what
     return avoid(nodes, node, why);
 }
 
-/* A node on which every task fails, while they succeed elsewhere, would swallow the queue. */
+/* Counts an attempt's success or failure for its node. A node on which every task fails, while they
+ * succeed elsewhere, would use up the whole queue. */
 void bad_nodes_count(struct bad_nodes *nodes, const char *host, enum status status)
 {
     nodes->successes += status == STATUS_OK;

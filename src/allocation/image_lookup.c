@@ -53,7 +53,8 @@ static bool is_in_use(const struct spec *spec, const struct ledger *ledger)
            job_ids_any_may_run(&scheduler, ledger);
 }
 
-/* A node reports an image under any name by which it has ever pulled it, perhaps another user's. */
+/* The digest of `id`, under the repository of `name`. A node reports an image under any name by
+ * which it has ever pulled it, perhaps another user's. */
 static char *in_own_repository(const char *name, const char *id)
 {
     const char *digest = strchr(id, '@'), *last = path_base(name);

@@ -130,7 +130,8 @@ static bool has_open_job(const struct submission *submission)
     return false;
 }
 
-/* One that is on a node ends by itself, and may only seem to wait: its state lags. */
+/* Whether the job may stay in the queue unless it is cancelled. One that is on a node ends by
+ * itself, and may only seem to wait, since its state lags. */
 static bool lingers(const struct job_row *row)
 {
     return row->may_still_run || (row->phase < JOB_ACTIVE && (!row->host || row->blocks_all));

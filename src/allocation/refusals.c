@@ -87,7 +87,8 @@ static bool is_smallest(const struct refusals *refusals, const struct submission
     return false;
 }
 
-/* A job on a discovered site goes to a whole partition, so all of that has refused it. */
+/* Marks the named tier as closed. A job on a discovered site goes to a whole partition, so all of
+ * that has refused it. */
 static void close_tiers(const struct site *site, const char *name, bool *closed)
 {
     for (size_t i = 0; i < site->tier_count; i++) {

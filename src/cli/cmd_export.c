@@ -141,7 +141,8 @@ static bool add_folder(struct export_list *list, const struct task *task, const 
     return true;
 }
 
-/* In a live run, out/ has the older result until the new one is renamed there. */
+/* Whether the last attempt's result has reached out/. In a live run, out/ has the older result
+ * until the new one is renamed there. */
 static bool is_published(const struct ledger *ledger, const struct task_view *task)
 {
     AUTO(place_free) struct place place = outputs_place(ledger, task->id, task->last->n);

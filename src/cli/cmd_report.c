@@ -8,7 +8,7 @@
 #include "report/html.h"
 #include "report/replace.h"
 
-/* A pipe or a device that the user named is written to, not replaced. */
+/* Writes the page to a pipe or a device that the user named, which must not be replaced. */
 static bool write_in_place(const struct views *views, const char *path, struct error *err)
 {
     AUTO(stream_close) FILE *stream = fopen(path, "we");

@@ -107,7 +107,8 @@ static bool copy_to(int dir, const char *name, const struct export_source *sourc
     return true;
 }
 
-/* It is listed before it has its name, so that an export that was killed can go on. */
+/* Adds a copy to the list of exported files. That comes before its rename, so that an export that
+ * was killed can go on. */
 static bool list_copy(struct export_dir *self, int dir, const char *temp, const char *name)
 {
     struct stat st;

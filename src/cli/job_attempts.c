@@ -45,7 +45,7 @@ static struct ledger *open_if_submitter(const char *dir, const char *campaign, c
     return NULL;
 }
 
-/* A job's log is DIR/NAME/jobs/FILE. */
+/* Opens the campaign that the job's log lies in, as DIR/NAME/jobs/FILE. */
 static struct ledger *open_by_log(const struct job_row *row)
 {
     AUTO(str_free) char *jobs = path_dir(row->log_path);

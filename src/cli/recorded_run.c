@@ -60,7 +60,8 @@ bool recorded_run_read(struct recorded_run *run, const struct ledger *ledger, ui
     return true;
 }
 
-/* A run directory that was moved or copied from inside its project took the project along. */
+/* Where the run's working directory is now. A run directory that was moved or copied from inside
+ * its project took the project along. */
 static char *working_dir_of(const struct header *header, const char *real_dir)
 {
     const char *then = header->run_dir;

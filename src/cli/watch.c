@@ -50,7 +50,8 @@ static bool clear_orphans(const struct watch *watch, struct error *err)
     return cleared;
 }
 
-/* A campaign's table may lag behind its journals, as when its last shard was killed. */
+/* Rebuilds the tables of the campaigns that are gathered. A campaign's table may lag behind its
+ * journals, as when its last shard was killed. */
 static bool update_gathered_tables(const struct plan *plan, struct error *err)
 {
     const struct spec *spec = plan->def->spec;
@@ -123,7 +124,8 @@ static bool other_shard_is_live(struct ledger *ledger)
     return false;
 }
 
-/* Not while another run, the jobs of this one, or a shard that has yet to start will go on. */
+/* Whether the campaign has ended. It has not while another run, the jobs of this one, or a shard
+ * that has yet to start will go on. */
 static bool has_ended(const struct ledger *ledger, const struct session_state *state)
 {
     size_t missing = 0;

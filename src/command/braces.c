@@ -74,7 +74,8 @@ static bool follows_any(const struct argument *argument, const char *spaced_list
     return false;
 }
 
-/* As in curl's %{x}, git's @{u}, Perl's $h{key} and $r->{key}, and TeX's \begin{table}. */
+/* Whether what precedes the braces makes them another program's, as in curl's %{x}, git's @{u},
+ * Perl's $h{key} and $r->{key}, and TeX's \begin{table}. */
 static bool has_foreign_prefix(const struct argument *argument)
 {
     const char *text = strbuf_text(&argument->text), *open = text + argument->at, *at = open;
@@ -112,7 +113,7 @@ static bool is_foreign(const struct braces *braces, const struct argument *argum
             str_equal(argument->earlier.items[argument->earlier.count - 1], "exec"));
 }
 
-/* A path or an option, and no sentence, pattern or program. */
+/* Whether the argument is a path or an option, and no sentence, pattern or program. */
 static bool is_plain(const struct argument *argument)
 {
     const char *text = strbuf_text(&argument->text);
@@ -159,7 +160,8 @@ static char *advise_on_parallel(const char *name, const struct template_options 
     return str_dup("name each further list, as in --vary k=1,2 and {k}, or give a --table");
 }
 
-/* A number may be a regular expression's count, but not where nothing precedes it to repeat. */
+/* Judges braces as GNU parallel writes them. A number may be a regular expression's count, but not
+ * where nothing precedes it to repeat. */
 static enum braces_verdict judge_parallel(const char *name, const struct argument *argument)
 {
     if (name[strspn(name, DIGITS)])

@@ -211,7 +211,7 @@ bool container_has_program(const struct container *container, const char *name)
     return result.status != 1 && result.status != 127;
 }
 
-/* A value may also be a list of paths. */
+/* Mounts what a value names: a path, or a list of paths. */
 static void add_value(const struct container *self, struct strvec *mounts, const char *value)
 {
     mounts_add(mounts, &self->in_image, value, MOUNT_NAMED);

@@ -65,7 +65,7 @@ char *expander_take_failure(const struct expander *self, enum command_part part,
     return template ? template_take_failure(template, log) : NULL;
 }
 
-/* With `varying`, the values that have a placeholder; else the others. */
+/* Adds the variables of --env: with `varying`, those that have a placeholder; else the others. */
 static bool add_user_env(const struct expander *self, const struct template_values *values,
                          bool varying, struct pairs *env, struct error *err)
 {
@@ -82,7 +82,8 @@ static bool add_user_env(const struct expander *self, const struct template_valu
     return true;
 }
 
-/* In the foreground the worker must be the only process, for the terminal's signals. */
+/* Whether a recycled worker is forked from a lasting parent. In the foreground the worker must be
+ * the only process, for the terminal's signals. */
 static bool worker_forks(const struct spec *spec)
 {
     return spec->python && spec->recycle && spec->jobs != 0;
@@ -155,7 +156,8 @@ static void finish_expansion(const struct expander *self, const struct command_v
     prepend(&expansion->shown, &prefix);
 }
 
-/* A worker serves tasks with other memory limits too. One that then runs out is replaced. */
+/* Hashes words into a worker's key, without those that follow the memory limit. So a worker serves
+ * tasks with other limits too; one that then runs out is replaced. */
 static uint64_t hash_words(uint64_t hash, const struct strvec *words)
 {
     for (size_t i = 0; i < words->count; i++)

@@ -120,7 +120,8 @@ static void add_used(const struct spec *spec, struct strvec *names)
     strvec_take(names, image_digest(spec));
 }
 
-/* A run that has yet to record its campaign may be pulling into a draft. */
+/* Whether an entry of the store is a recent draft. A run that has yet to record its campaign may be
+ * pulling into a draft. */
 static bool may_be_pulled(int store, const char *entry)
 {
     struct stat st;

@@ -447,7 +447,8 @@ static void add_task(const struct named_files *self, const struct template_value
     add_from_words(self, values, false, paths);
 }
 
-/* A gather depends on each member's result, whether or not a word names it. */
+/* Adds the members' results as dependencies. A gather depends on each member's result, whether or
+ * not a word names it. */
 static void add_gathered(const struct named_files *self, const struct template_values *values,
                          struct attempt_paths *paths)
 {

@@ -180,7 +180,7 @@ static bool is_binary_program(const char *path)
            memcmp(magic, ELFMAG, sizeof magic) == 0;
 }
 
-/* A script, or a program behind another, as in `mpirun -n 2 ./simulate`. */
+/* Whether the file is a script or a program, as is the last word of `mpirun -n 2 ./simulate`. */
 static bool is_code(const char *path)
 {
     struct stat st;

@@ -99,7 +99,8 @@ static void scan_once(struct script_files *self, const char *path, enum path_use
         scan_lines(self, path, language->loader);
 }
 
-/* Such files change for reasons that have nothing to do with the campaign. */
+/* Whether the file belongs to the system or to a shell's start-up. Such files change for reasons
+ * that have nothing to do with the campaign. */
 static bool sets_up_environment(const char *path)
 {
     const char *name = path_base(path);
@@ -107,7 +108,8 @@ static bool sets_up_environment(const char *path)
            (*name == '.' && (str_ends(name, "rc") || str_ends(name, "profile")));
 }
 
-/* A missing one is added too, since the script may make it: that is then known to be output. */
+/* Adds a file of the project. A missing one is added too, since the script may make it: it is then
+ * known to be output. */
 static void add_file(struct script_files *self, const char *path, enum path_use use)
 {
     path += str_starts(path, self->project) ? strlen(self->project) : 0;

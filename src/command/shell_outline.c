@@ -295,7 +295,7 @@ static bool is_assignment(const char *word)
     return at > word && (*at == '=' || str_starts(at, "+=") || (*at == '[' && strchr(at, '=')));
 }
 
-/* As in eval "$(conda shell.bash hook)". */
+/* Whether the next word loads an environment, as in eval "$(conda shell.bash hook)". */
 static bool at_setup_hook(const struct shell_parser *p)
 {
     AUTO(str_free) char *word = at_kind(p, SHELL_WORD) ? token_text(p, p->at) : str_dup("");

@@ -65,7 +65,7 @@ struct additions {
     bool silences_jvm;
 };
 
-/* A later call goes around an earlier one. */
+/* Puts text before and after a part of the script. A later call goes around an earlier one. */
 static void wrap(struct additions *a, size_t start, size_t end, const char *open, const char *close,
                  unsigned uses)
 {

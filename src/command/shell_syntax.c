@@ -101,7 +101,8 @@ static void word_free(struct shell_word *word)
     shell_text_free(&word->text);
 }
 
-/* A second shell is given the value itself, so only plain quoting is trusted there. */
+/* Why a value cannot stand under this quoting, or NULL. A second shell is given the value itself,
+ * so only plain quoting is trusted there. */
 static const struct shell_refusal *refusal_for(const struct reader *r, enum shell_quoting quoting)
 {
     bool follows_backslash = quoting == SHELL_BARE_BACKSLASH || quoting == SHELL_DOUBLE_BACKSLASH;

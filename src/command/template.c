@@ -58,7 +58,8 @@ static bool is_fixed_by(const struct template *by, const struct placeholder *pla
     return false;
 }
 
-/* A gather has an id of its own. */
+/* Marks the placeholders whose values the members give. {id} is one of them only in a batch, since
+ * a gather has an id of its own. */
 static void find_member_placeholders(struct template *t, const struct template_options *options)
 {
     for (size_t i = 0; options->members && i < t->placeholders.count; i++) {

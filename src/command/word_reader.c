@@ -163,7 +163,7 @@ static bool is_relative_script(const struct strvec *words, size_t at)
     return false;
 }
 
-/* As the word after `bash -ec`. */
+/* Whether the word is a shell's script, as is the one after `bash -ec`. */
 static bool follows_shell(const struct strvec *words, size_t at)
 {
     if (at < 2 || words->items[at - 1][0] != '-' || !strchr(words->items[at - 1], 'c'))

@@ -78,7 +78,7 @@ static char *text_of(struct json_span value)
     return strbuf_take(&text);
 }
 
-/* An answer need not name its task. */
+/* Whether an answer is for this task. An answer need not name its task. */
 static bool is_for(const char *named, const char *id)
 {
     AUTO(strbuf_free) struct strbuf escaped = {0};

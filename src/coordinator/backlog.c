@@ -173,7 +173,8 @@ static double time_of(const struct backlog *self, const struct attempt_spec *con
     return sum_s / (double)count;
 }
 
-/* Until a task has succeeded, learned memory is only a low guess, so one job gets the cap. */
+/* Raises the demand for memory by what the tasks are likely to grow. Until a task has succeeded,
+ * learned memory is only a low guess, so one job gets the cap. */
 static void allow_for_growth(const struct backlog *self, const struct attempt_spec *sample,
                              struct demand *demand)
 {

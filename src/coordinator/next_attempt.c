@@ -9,7 +9,8 @@ static bool did_the_same(const struct attempt *a, const struct attempt *b)
            pairs_equal(&escalation_notes(a)->shrunk, &escalation_notes(b)->shrunk);
 }
 
-/* Every attempt since the command or the input last changed may have left a usable checkpoint. */
+/* The attempts whose checkpoints the next may resume from. Every attempt since the command or the
+ * input last changed may have left a usable checkpoint. */
 static struct checkpoint_ref find_checkpoints(const struct recovery *recovery,
                                               const struct history *history,
                                               const struct pairs *shrunk)
@@ -35,7 +36,8 @@ static void follow_decision(struct attempt_spec *attempt, const struct decision 
                   decision->shrunk.items[i].value);
 }
 
-/* A probe that failed is left out: it is an error only if a formula needs it. */
+/* Adds the answers of the task's probes. A probe that failed is left out: it is an error only if a
+ * formula needs it. */
 static void add_probes(struct pairs *probes, const struct job_def *def, const struct task *task)
 {
     for (size_t i = 0; i < def->spec->probes.count; i++) {

@@ -109,7 +109,8 @@ static void fail(struct no_progress *watch, const struct job *job, const struct 
     session_refuse(watch->session, &err);
 }
 
-/* A program may exist only on the nodes, but one that is on neither side is simply missing. */
+/* Fails the run if a job has failed and the program is not on this host either. It may exist only
+ * on the nodes, so its absence here alone proves nothing. */
 static bool fail_if_program_is_missing(struct no_progress *watch, const struct job *job)
 {
     AUTO(error_clear) struct error err = {0};

@@ -52,7 +52,8 @@ static size_t put_last(const struct plan *plan, struct start_order *order, item_
     return kept;
 }
 
-/* A task that is too large for the disk would otherwise fill it ahead of the rest in every run. */
+/* Whether the task last ran out of storage. Such a task runs late, or it would fill the disk ahead
+ * of the rest in every run. */
 static bool has_filled_disk(const struct plan *plan, uint32_t position)
 {
     const struct history *history = ledger_find(plan->ledger, task_at(plan, position)->id);

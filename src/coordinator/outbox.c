@@ -69,7 +69,8 @@ bool outbox_add(struct outbox *self, struct chunk_address at, const struct chunk
     return true;
 }
 
-/* A job that misses its last chunk only ends later, so that failure is ignored. */
+/* Writes a chunk for its job. A job that misses its last chunk only ends later, so that failure is
+ * ignored. */
 static bool publish(struct outbox *self, const struct offer *offer, struct error *err)
 {
     AUTO(error_clear) struct error ignored = {0};

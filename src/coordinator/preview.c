@@ -20,7 +20,8 @@ static void add_array(struct strbuf *out, const struct submission_context *conte
     strbuf_printf(out, "%s <<'END_OF_JOB'\n%sEND_OF_JOB\n", line, strbuf_text(&script));
 }
 
-/* With a site file, a plan can be made where there is no scheduler to ask. */
+/* The largest array that the scheduler takes. No answer is no failure: with a site file, a plan can
+ * be made where there is no scheduler to ask. */
 static size_t largest_array(const struct spec *spec)
 {
     AUTO(error_clear) struct error ignored = {0};

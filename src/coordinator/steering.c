@@ -32,7 +32,8 @@ void steering_close(struct steering *self)
     free(self);
 }
 
-/* A budget needs limits to reckon with, and the requests cannot change now. */
+/* Refuses a new budget that cannot be kept. A budget needs each request to have limits, and the
+ * requests cannot change now. */
 static bool check_budget(const struct plan *plan, const struct caps *caps, struct error *err)
 {
     for (size_t i = 0; caps_have_budget(caps) && i < plan->work.count; i++) {

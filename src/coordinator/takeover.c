@@ -2,7 +2,8 @@
 
 #include "base/json.h"
 
-/* A formula is compared without the place where it was written. */
+/* A setting as JSON text, or NULL. For a formula, that leaves out the place where it was
+ * written. */
 static const char *value_of(const struct json *settings, const char *key)
 {
     const struct json *value = json_get(settings, key);

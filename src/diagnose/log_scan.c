@@ -153,7 +153,8 @@ static bool is_final_shortage(const struct classified_log *classified, size_t li
             status == STATUS_OUT_OF_STORAGE);
 }
 
-/* A program that handles a shortage may mention it too, but seldom in these words. */
+/* Whether the line has a word of failure. A program that handles a shortage may mention it too, but
+ * seldom in these words. */
 static bool sounds_fatal(const char *line)
 {
     static const char *const words[] = {"error",  "exception", "fatal",   "abort",
@@ -264,8 +265,8 @@ static enum status grid_engine_limit(const struct classified_log *classified)
     return large ? STATUS_OUT_OF_MEMORY : STATUS_UNKNOWN;
 }
 
-/* A device's runtime reports pinned host memory in the same words as its own. Only the frames just
- * above the message tell them apart. */
+/* Whether the shortage was one of pinned host memory. A device's runtime reports pinned host memory
+ * in the same words as its own. Only the frames just above the message tell them apart. */
 static bool arose_in_pinning(const struct classified_log *classified, size_t line)
 {
     static const char *const calls[] = {".pin_memory(", "in pin_memory", "pinned_memory",

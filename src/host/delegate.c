@@ -211,7 +211,8 @@ static struct delegation leave_session(void)
     return delegation;
 }
 
-/* A new scope is made under the user's slice, outside any limit that was set below that. */
+/* Whether a new scope would leave a limit that we are under. A new scope is made under the user's
+ * slice, outside any limit that was set below that. */
 static bool would_escape_a_limit(const struct cgroup_chain *chain)
 {
     for (size_t i = 0; i < chain->dirs.count; i++) {

@@ -62,7 +62,7 @@ static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
 static const struct gpu_driver driver = {
     .name = "sysfs", .is_amd = true, .period_s = 0.1, .read = read_all};
 
-/* With no `unique` number, its own number names it. */
+/* Adds a device. Its id is the `unique` number, or without one its position. */
 static struct gpu_device *add_device(struct gpu_list *gpus, const char *dir, uint64_t unique)
 {
     char text[PROC_TEXT_BYTES];

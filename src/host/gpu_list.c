@@ -90,7 +90,8 @@ static bool names_slice(const char *entry, const struct gpu_device *gpu)
     return begins(gpu->id, entry) || strcasecmp(old, entry) == 0;
 }
 
-/* An entry that names a card names all its slices. */
+/* Whether an entry of the list of visible devices names this one. An entry that names a card names
+ * all its slices. */
 static bool names(const char *entry, const struct gpu_device *gpu)
 {
     int64_t number;

@@ -91,8 +91,8 @@ static int64_t profile_part(const char *profile, const char *unit)
     return 0;
 }
 
-/* Only the label is to be had here, and a slice holds less: 4864 MiB for 5gb. Compute instances
- * divide the memory of their GPU instance. */
+/* Estimates a slice's memory from its profile. Only the label is to be had here, and a slice holds
+ * less: 4864 MiB for 5gb. Compute instances divide the memory of their GPU instance. */
 static int64_t slice_bytes(const char *profile)
 {
     int64_t mib = profile_part(profile, "gb") * 1024 * 19 / 20;

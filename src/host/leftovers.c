@@ -11,7 +11,8 @@
 
 enum { MAX_COMMAND_BYTES = 8 << 20 };
 
-/* A file that is there already, and not open for writing, is one that the program reads. */
+/* Whether the word names a file in {out} that is yet to be written. A file that is there already,
+ * and not open for writing, is one that the program reads. */
 static bool names_output(const char *word, const char *out)
 {
     const char *path = strstr(word, out);

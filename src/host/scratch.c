@@ -102,7 +102,8 @@ static bool make_root(struct scratch *scratch)
     return false;
 }
 
-/* A task or a cleaner of /tmp may have removed the root, or closed it to us. */
+/* Makes the scratch root, or opens it to us again. A task or a cleaner of /tmp may have removed the
+ * root, or closed it to us. */
 static bool ensure_root(struct scratch *scratch)
 {
     if (scratch->root_fd >= 0 && is_at(scratch->root_fd, scratch->root)) {

@@ -95,7 +95,8 @@ static bool make_file(struct spool *spool)
     return spool->file_fd >= 0 && fd_write_all(spool->file_fd, spool->tail, spool->length);
 }
 
-/* A short stream is whole in memory, so a copy that cannot be written is no failure. */
+/* Removes the stream's file. A short stream is whole in memory, so a copy that cannot be written is
+ * no failure. */
 static void drop_copy(struct spool *spool)
 {
     fd_close(&spool->file_fd);

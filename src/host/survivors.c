@@ -47,7 +47,8 @@ static bool has_ended(pid_t pid)
     return proc_stat(pid, &stat) && stat.state == 'Z' && stat.threads <= 1;
 }
 
-/* A process that we may not ask could still be that supervisor. */
+/* Whether the supervisor with this tag has ended. A process that we may not ask could still be that
+ * supervisor. */
 static bool supervisor_is_gone(uint64_t tag)
 {
     pid_t pid = (pid_t)low_bits(tag >> TIME_BITS, PID_BITS);

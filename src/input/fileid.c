@@ -69,7 +69,7 @@ static const char *beneath(const char *dir, const char *path)
     return *rest == '/' && rest[1] ? rest + 1 : NULL;
 }
 
-/* A path such as ../project/a, which leaves the working directory and comes back. */
+/* Resolves a path such as ../project/a, which leaves the working directory and comes back. */
 static const char *beneath_after_climb(const char *dir, const char *path)
 {
     const char *tail = dir + strlen(dir);

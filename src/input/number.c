@@ -23,7 +23,7 @@ static bool ends_number(const char *at)
     return count_digits(at) && !at[count_digits(at)];
 }
 
-/* An amount such as 1,5G or 0,5 h, which formulas read. */
+/* Whether the text is a unit, as at the end of 1,5G or 0,5 h, which formulas read. */
 static bool is_unit(const char *at)
 {
     at += *at == ' ';

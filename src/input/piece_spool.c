@@ -77,7 +77,7 @@ static void open_packer(struct piece_spool *spool, int threads)
     spool->buffer = xmalloc(BUFFER_BYTES);
 }
 
-/* With `ends`, the frame is complete. False with errno. */
+/* Compresses bytes into the spool. With `ends`, the frame is complete. False with errno. */
 static bool pack(struct piece_spool *spool, int fd, const char *bytes, size_t length, bool ends)
 {
     ZSTD_inBuffer in = {bytes, length, 0};

@@ -24,7 +24,8 @@ static bool check_is_text(const struct strbuf *text, struct error *err)
     return error_set(err, "the table is compressed, not text");
 }
 
-/* A table copied from a Markdown page may still stand between its two lines of ```. */
+/* Blanks the code fence around a table. A table copied from a Markdown page may still stand between
+ * its two lines of ```. */
 static void blank_out_fence(struct strbuf *text)
 {
     char *open = text->length ? text->data + strspn(text->data, " \t\r\n") : NULL;

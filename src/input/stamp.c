@@ -93,7 +93,8 @@ struct stamp stamp_times(const struct tasklist *list, const struct task *task)
     return stamp_tree(list, task->input, false);
 }
 
-/* A sum too, so that no moved, respelled or added empty column changes a row. */
+/* Hashes a row as a sum over its cells, so that no moved, respelled or added empty column changes
+ * it. */
 static struct stamp stamp_row(const struct tasklist *list, const struct task *task)
 {
     uint64_t hash = 0;

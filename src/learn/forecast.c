@@ -166,7 +166,7 @@ double forecast_density(const struct forecast *forecast, int expert, double log_
     return sum * scale;
 }
 
-/* Its upper tail is (1 - z / sqrt(2 + z^2)) / 2. */
+/* The probability that the distribution exceeds z. */
 static double tail(double z)
 {
     return (1 - z / sqrt(2 + z * z)) / 2;

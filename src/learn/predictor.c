@@ -219,8 +219,9 @@ static void add_floor(struct predictor *predictor, double x, double bytes)
     predictor->floor_count = kept + 1;
 }
 
-/* A limit that left no room for a mapped index would have the task read it over and over.
- * Under --spill, what is on the device now may be in host memory on a smaller card. */
+/* What the attempt used of the predictor's resource. A limit that left no room for a mapped index
+ * would have the task read it over and over. Under --spill, what is on the device now may be in
+ * host memory on a smaller card. */
 static double use_of(const struct predictor *predictor, const struct attempt *attempt)
 {
     const struct usage *usage = &attempt->usage;
@@ -326,7 +327,8 @@ static void relearn(struct predictor *predictor)
     renew_answers(predictor);
 }
 
-/* One that went on from a checkpoint, or ran in the foreground unmeasured, shows too little. */
+/* Whether the attempt can serve as a sample. One that went on from a checkpoint, or ran in the
+ * foreground unmeasured, shows too little. */
 static bool is_telling(const struct predictor *predictor, const struct attempt *attempt)
 {
     if (attempt->is_follower)

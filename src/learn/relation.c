@@ -8,7 +8,7 @@
 
 #define MARGIN 1.1 /* on the formula, for tasks that it has not seen */
 
-/* So that a count of 0 has a logarithm. */
+/* The logarithm, with a count of 0 taken as 0.5. */
 static double log_of(double x)
 {
     return log(x > 0 ? x : 0.5);

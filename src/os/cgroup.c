@@ -29,7 +29,8 @@ static char *own_path(const char *controller, const char *cgroups, bool *v2)
     return str_dup(unified);
 }
 
-/* A container may have only the part of the hierarchy below `root` mounted. */
+/* Adds the directories of a cgroup and its ancestors. A container may have only the part of the
+ * hierarchy below `root` mounted. */
 static void add_dirs(struct strvec *dirs, const char *path, const char *root, const char *mount)
 {
     size_t root_length = str_equal(root, "/") ? 0 : strlen(root);

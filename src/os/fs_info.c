@@ -87,7 +87,7 @@ double fs_lag_s(const char *dir)
     return dir && describe(dir, &info) && info.is_local ? 0 : NETWORK_LAG_S;
 }
 
-/* A soft limit binds once its grace has run out. */
+/* Whether a quota is used up. A soft limit binds once its grace has run out. */
 static bool over_limit(uint64_t used, uint64_t hard, uint64_t soft, uint64_t grace_end)
 {
     return (hard && used >= hard) ||

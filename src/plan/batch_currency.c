@@ -46,7 +46,8 @@ static struct batch_verdict judge(const struct ledger *ledger, const struct atte
     return worst;
 }
 
-/* As a cell is. A longer word, such as {.}.out, names what the command makes. */
+/* Whether the word is a placeholder and nothing more, as a cell is. A longer word, such as {.}.out,
+ * names what the command makes. */
 static bool is_one_placeholder(const char *word)
 {
     return word && *word == '{' && strchr(word, '}') == word + strlen(word) - 1;

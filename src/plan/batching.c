@@ -135,7 +135,7 @@ static void join(struct batcher *self, struct open_batch *batch, const struct pl
     self->work->next_member[batch->last_task] = item->task;
 }
 
-/* A new one is empty. */
+/* The open batch with this key, which is added empty if there is none. */
 static struct open_batch *find_open(struct batcher *self, const char *key)
 {
     uint32_t at = map_get(&self->by_key, key);

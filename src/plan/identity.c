@@ -100,7 +100,8 @@ static bool check_command(const struct job_def *def, const struct ledger *ledger
     return error_set(err, "the command of campaign '%s' has changed", spec->name);
 }
 
-/* A word may be a relative path too, and so may a cell, or the command's own arguments. */
+/* Whether any task's id is not an absolute path. A word may be a relative path too, and so may a
+ * cell, or the command's own arguments. */
 static bool depends_on_directory(const struct tasklist *tasks)
 {
     for (size_t i = 0; i < tasks->count; i++)

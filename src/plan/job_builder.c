@@ -71,7 +71,7 @@ static struct command *compile_command(const struct job_def *def, struct error *
     return command_compile(def->spec, &def->tasks, &names, def->container, err);
 }
 
-/* A plan starts no task, but it does run probes and a new --check. */
+/* How the image is needed. A plan starts no task, but it does run probes and a new --check. */
 static enum container_use container_use_of(const struct job_setup *setup)
 {
     const struct spec *spec = setup->spec;
@@ -105,7 +105,8 @@ bool job_builder_compile(struct job_builder *self, const struct caps *recorded, 
     return true;
 }
 
-/* A debugger needs the terminal, also when a pipe brought the inputs. */
+/* Makes the terminal our standard input. A debugger needs the terminal, also when a pipe brought
+ * the inputs. */
 static void regain_terminal(void)
 {
     AUTO(fd_close) int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
@@ -113,7 +114,8 @@ static void regain_terminal(void)
         dup2(terminal, STDIN_FILENO);
 }
 
-/* A run of only some tasks would spool many pieces in vain, so it spools its own later. */
+/* Replaces each input by its pieces. A run of only some tasks would spool many pieces in vain, so
+ * it spools its own later. */
 static bool cut_into_pieces(struct job_builder *self, struct error *err)
 {
     struct job_def *def = &self->def;

@@ -23,7 +23,8 @@ static void add(struct file_gatherer *self, struct dependency dep, int64_t min_b
     *ARRAY_PUSH(known->list.items, known->list.count) = dep;
 }
 
-/* Such as a reference that a column names. A sample of the tasks shows those that matter. */
+/* Adds the large files that several tasks name, such as a reference in a column. A sample of the
+ * tasks shows those that matter. */
 static void add_named_by_several(struct file_gatherer *self, const struct plan *plan)
 {
     const struct worklist *work = &plan->work;

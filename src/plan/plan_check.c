@@ -8,7 +8,8 @@
 #include "plan/plan.h"
 #include "policy/budget.h"
 
-/* A site file may describe larger nodes than the one that we are on. */
+/* Refuses a local request for more memory than this machine has. A site file may describe larger
+ * nodes than the one that we are on. */
 static bool check_fits_here(const struct plan *plan, const struct planned *item,
                             int64_t total_bytes, struct error *err)
 {

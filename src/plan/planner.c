@@ -176,7 +176,7 @@ static bool size_item(const struct plan *plan, struct planned *item, const struc
     return sizer_plan(plan->def->sizer, &query, item, err);
 }
 
-/* A failure leaves cpus 0. */
+/* Sizes one item of the work, on any thread. A failure leaves cpus 0. */
 static bool size_one(void *context, size_t i)
 {
     struct plan *plan = context;
@@ -205,7 +205,7 @@ static bool size_all(struct plan *plan, int threads, struct error *err)
     return true;
 }
 
-/* In a later round of a detached run, what runs and how was decided before. */
+/* Gives a task the request that an earlier coordinator of this detached run decided on. */
 static bool resume_forced(struct plan *plan, struct planned *item, const struct history *history,
                           struct error *err)
 {

@@ -184,8 +184,9 @@ static uint64_t add_version(uint64_t hash, const char *path)
     return XXH64(version, sizeof version, hash);
 }
 
-/* A word or a cell is often the path of the file that the probe reads. Each is looked at once, so
- * that an answer is still found after the task has written to such a file. */
+/* Notes the versions of the files that the task names. A word or a cell is often the path of the
+ * file that the probe reads. Each is looked at once, so that an answer is still found after the
+ * task has written to such a file. */
 static void note_named_files(struct prober *prober, uint32_t position)
 {
     const struct task *task = &prober->tasks->items[position];

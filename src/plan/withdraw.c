@@ -31,7 +31,8 @@ static void withdraw(void *context, const char *id, const char *why)
     strvec_push(self->ids, id);
 }
 
-/* An id ends with ",NAME=VALUE" for each --vary, in the order of their names. */
+/* The id without what --vary added. An id ends with ",NAME=VALUE" for each --vary, in the order of
+ * their names. */
 static const char *row_id(struct withdrawal *self, const char *id, const struct settings *vary)
 {
     size_t length = strlen(id);

@@ -65,7 +65,8 @@ struct spending escalation_worst(const struct routing *routing, const struct req
     return budget_worst(&job, route.price);
 }
 
-/* A tier that does not say how large its cards are is no place to go for a larger one. */
+/* The most VRAM that a tier is known to offer the request. A tier that does not say how large its
+ * cards are is no place to go for a larger one. */
 static int64_t largest_known_card(const struct routing *routing, const struct request *request)
 {
     int64_t largest = 0;

@@ -38,7 +38,7 @@ static void decide(struct decision *decision, enum verb verb, char *reason)
     str_set(&decision->flag, NULL);
 }
 
-/* One more thing stands in the way of the decision's request. Takes both strings. */
+/* Adds an obstacle to the decision, with the flag that would remove it. Takes both strings. */
 static void propose(struct decision *decision, char *flag, char *obstacle)
 {
     if (decision->verb == NEXT_PROPOSE && decision->flag) {
@@ -254,7 +254,7 @@ static void after_memory(const struct retry_context *d)
     stop_at_own_limit(d);
 }
 
-/* A larger share, then the whole card, then a larger card. */
+/* Raises the VRAM: to a larger share, then the whole card, then a larger card. */
 static void grow_device(const struct retry_context *d)
 {
     struct escalation_device device = escalation_device(&d->routing, d->last);
@@ -443,7 +443,8 @@ static bool is_for_retries(const struct attempt *attempt)
     return attempt->status == STATUS_ERROR || attempt->status == STATUS_CRASHED;
 }
 
-/* Its errors and crashes since it began, or since --retry-failed gave it a new start. */
+/* Counts the task's errors and crashes since it began, or since --retry-failed gave it a new
+ * start. */
 static int64_t count_errors(const struct history *history)
 {
     int64_t count = 0;

@@ -286,7 +286,8 @@ static const struct fault *route_request(struct worksheet *sheet)
     return fault;
 }
 
-/* A part that only a cap or learning set is no need of the task's, so the site may lower it. */
+/* Lowers a part to what the site holds, and returns whether it did. That is allowed only if a cap
+ * or learning set the part, since it is then no need of the task's. */
 static bool lower_to_site(struct worksheet *sheet)
 {
     const struct route *route = &sheet->sizing->route;
@@ -447,8 +448,8 @@ bool sizer_plan(const struct sizer *sizer, const struct sizer_query *query, stru
     return true;
 }
 
-/* A cell that only passes through may be a name, a version or a seed: 70B, 1.10, 007, or more
- * digits than a double holds. */
+/* Whether a value is passed on as it was written. A cell that only passes through may be a name, a
+ * version or a seed: 70B, 1.10, 007, or more digits than a double holds. */
 static bool keeps_its_text(const struct slot *slot, struct value value)
 {
     return value.is_cell && !slot->floor &&

@@ -132,7 +132,8 @@ static char *cost_text(const struct proposal *proposal)
     return text.data;
 }
 
-/* A task that saves checkpoints needs no more time, only leave to go on. */
+/* Advises on a task that timed out with a checkpoint. A task that saves checkpoints needs no more
+ * time, only leave to go on. */
 static void advise_on_checkpoints(struct advice_builder *builder, const struct proposal *proposal)
 {
     const struct attempt *last = proposal->example.last;

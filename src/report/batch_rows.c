@@ -26,7 +26,8 @@ void batch_rows_free(struct batch_rows **variable)
     free(self);
 }
 
-/* An id that looks like a number may have been printed as one. */
+/* The member of the batch that a row belongs to. An id that looks like a number may have been
+ * printed as one. */
 static uint32_t owner_of(struct json_span row, const struct map *members)
 {
     AUTO(strbuf_free) struct strbuf text = {0};

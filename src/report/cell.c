@@ -12,7 +12,7 @@ static bool is_spacing(const char *at, size_t available)
     return *at == '\t' || *at == '\n' || (*at == '\r' && available > 1 && at[1] == '\n');
 }
 
-/* A sign alone, as for a strand or a missing value, or a signed number. */
+/* Whether the cell is a sign alone, as for a strand or a missing value, or a signed number. */
 static bool is_harmless_signed(const char *text)
 {
     const char *rest = text + 1;

@@ -64,7 +64,8 @@ static bool differs_only_in_case(const struct collector *collector, const char *
     return false;
 }
 
-/* A key is data: it becomes one component of a name, which no other key or campaign shares. */
+/* The stem of the table for one key. A key is data: it becomes one component of a name, which no
+ * other key or campaign shares. */
 char *collect_split_stem(const struct ledger *ledger, const char *key, bool with_hash)
 {
     AUTO(strbuf_free) struct strbuf name = {0};

@@ -24,8 +24,8 @@ struct html_data {
     double epoch_s;
 };
 
-/* No '<' may reach a script element. The last `keep` bytes stay, for emit to see what came before.
- */
+/* Writes out the JSON so far, with each '<' escaped. No '<' may reach a script element. The last
+ * `keep` bytes stay, for emit to see what came before. */
 static void flush(struct html_data *data, size_t keep)
 {
     const char *at = data->json.data, *end = at + data->json.length - keep;

@@ -146,7 +146,8 @@ static void spend_on_route(struct spending *spending, const struct worklist *pla
           times / (double)fit);
 }
 
-/* Until something is learned, the plan has the cap, which is only a bound. */
+/* Whether this part of the request is still to be learned. Until something is learned, the plan has
+ * the cap, which is only a bound. */
 static bool is_yet_to_learn(const struct tally *tally, enum resource which, int64_t amount)
 {
     if ((which != RESOURCE_MEM && which != RESOURCE_TIME) || !sizer_is_auto(tally->sizer, which))

@@ -110,7 +110,7 @@ static void fit(struct parts *parts, const struct progress *progress, size_t col
                 MIN(MIN(MAX_BAR, MAX(MIN_BAR, columns / 7)), MIN_BAR + columns - width_of(parts)));
 }
 
-/* An estimate deserves no more than two digits. */
+/* Rounds an estimate to about two digits. */
 static double roughly(double seconds)
 {
     double step = seconds < 20 ? 1 : seconds < 55 ? 5 : seconds < 3600 ? 60 : 600;

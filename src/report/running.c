@@ -115,7 +115,8 @@ static void fit_widths(size_t *widths, size_t columns)
     widths[COLUMN_TASK] = MIN(widths[COLUMN_TASK], columns > others + 1 ? columns - others - 1 : 1);
 }
 
-/* An id that is too long keeps its end, which tells it from its neighbours. */
+/* Appends a cell, cut to its width. An id that is too long keeps its end, which tells it from its
+ * neighbours. */
 static void add_cell(struct strbuf *line, const char *text, size_t width, bool to_right)
 {
     const char *cut = terminal_width(text) > width && width > 3 ? "..." : "";

@@ -34,8 +34,9 @@ static void add_parts(struct secrets *secrets, const char *value, const char *se
     }
 }
 
-/* A value may show in parts: a key line by line, "Bearer TOKEN" without its first word, a value
- * with quotes escaped, or with a placeholder filled in. */
+/* Adds a variable's value, and its parts, to what is masked. A value may show in parts: a key line
+ * by line, "Bearer TOKEN" without its first word, a value with quotes escaped, or with a
+ * placeholder filled in. */
 static void add_setting(struct secrets *secrets, const char *setting)
 {
     const char *value = strchr(setting, '=');

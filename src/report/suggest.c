@@ -56,7 +56,8 @@ static const struct header *run_of(const struct ledger *ledger, const struct tas
     return ledger_latest(ledger);
 }
 
-/* Without --name, new options would hold for every campaign of a YAML file. */
+/* Whether the run's campaign came from a file. Without --name, new options would hold for every
+ * campaign of a YAML file. */
 static bool is_from_file(const struct header *header)
 {
     for (size_t i = 0; i < header->command_line.count; i++) {
@@ -67,7 +68,8 @@ static bool is_from_file(const struct header *header)
     return true;
 }
 
-/* One that an array job's index chose is not repeated. */
+/* Whether a suggested command repeats --shard. It does not if an array job's index chose the
+ * shard. */
 static bool repeats_shard(const struct header *header)
 {
     AUTO(json_free) struct json *settings = view_settings_of(header);

@@ -144,7 +144,8 @@ static void add_advice(const struct summary_text *page, const struct advice *adv
     }
 }
 
-/* Not while it runs, since a watcher would then walk those folders every second. */
+/* Says how much space failed attempts take. A live run is left out, since a watcher would walk
+ * those folders every second. */
 static void add_failed_space(const struct summary_text *page, const struct ledger *ledger,
                              int64_t min_bytes)
 {

@@ -81,7 +81,8 @@ static bool follows(const struct views *views, const struct ledger *ledger, cons
     return false;
 }
 
-/* A run also rewrites its later stages' tables, since it may have made their results stale. */
+/* Whether this campaign's tables are to be rewritten. A run also rewrites its later stages' tables,
+ * since it may have made their results stale. */
 static bool is_due(const struct merger *merger, const struct view *view)
 {
     if (!merger->name || str_equal(merger->name, ledger_name(view->ledger)))

@@ -75,7 +75,7 @@ void value_add_string(struct strbuf *out, const char *bytes, size_t length)
     emit_quoted(out, escaped.data, escaped.length);
 }
 
-/* A string that would be written just as it was read. */
+/* Whether the string would be written just as it was read. */
 static bool is_plain(struct json_span string, const struct out_move *move)
 {
     for (const char *at = string.start; at < string.end; at++)

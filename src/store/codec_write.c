@@ -33,7 +33,8 @@ static void write_hash(struct strbuf *out, const char *key, uint64_t hash)
     emit_utf8(out, key, digits, sizeof digits);
 }
 
-/* A line break can only be white space in JSON, and must not end the record. */
+/* Writes JSON text with its line breaks as spaces. In JSON they can only be white space, and they
+ * must not end the record. */
 static void write_json(struct strbuf *out, const char *key, const char *json)
 {
     size_t from = out->length;

@@ -5,7 +5,8 @@
 
 enum { MIN_LISTED_WORDS = 100 };
 
-/* A task's input lacks the "./" before a path and the "/" after it, which globs often give. */
+/* The input as it was typed. A task's input lacks the "./" before a path and the "/" after it,
+ * which globs often give. */
 static char *word_of(const struct task *task, struct listed_words listed)
 {
     return str_printf("%s%s%s", listed.dot_slash ? "./" : "", task->input,

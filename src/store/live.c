@@ -21,7 +21,8 @@ void live_add_row(struct strbuf *text, const struct live_row *row)
     line_add(text, "live", &row_codec, row);
 }
 
-/* In place, which costs a shared file system least. A reader drops a torn line. */
+/* Rewrites the writer's file in place, which costs a shared file system least. A reader drops a
+ * torn line. */
 void live_write(int campaign_fd, const char *stem, const struct strbuf *text)
 {
     AUTO(fd_close) int dir = safe_dir(campaign_fd, FOLDER, true);

@@ -71,9 +71,9 @@ bool liveness_holds_file(const struct process *process, const struct process *se
            proc_holds_file((pid_t)process->pid, fd);
 }
 
-/* A job outlives a coordinator that was killed inside it, and one that is requeued keeps its id. So
- * a live job vouches only for a writer that was heard of lately, and never for one in our own job.
- */
+/* The writer's liveness by that of the job around it. A job outlives a coordinator that was killed
+ * inside it, and one that is requeued keeps its id. So a live job vouches only for a writer that
+ * was heard of lately, and never for one in our own job. */
 static enum liveness ask_scheduler(const struct writer *writer, const char *own_job_id,
                                    const struct job_liveness *jobs)
 {

@@ -165,7 +165,7 @@ static double claimed_at_s(int campaign_fd, uint64_t journal)
     return header.at_s;
 }
 
-/* One that cannot be read is listed, so that opening it says why. */
+/* Whether the entry is a campaign. One that cannot be read counts, so that opening it says why. */
 static bool find_campaign(int dir, struct listed_campaign *campaign)
 {
     AUTO(fd_close) int fd = safe_dir(dir, campaign->name, false);

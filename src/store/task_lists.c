@@ -174,7 +174,8 @@ static void on_task(void *context, const struct task *given, size_t cell_count)
     append_rows(reading, &row, 1);
 }
 
-/* A list has each id once, so it is never longer than the pool. */
+/* Appends a range of the base list's tasks, if it is valid. A list has each id once, so it is never
+ * longer than the pool. */
 static void on_copy(void *context, struct task_range range)
 {
     struct reading *reading = context;

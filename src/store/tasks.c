@@ -217,7 +217,7 @@ static bool interleave(const struct task_lists *lists, struct row_list *all,
     return true;
 }
 
-/* A list that names every task so far sets the order. */
+/* Merges one run's list into the whole. A list that names every task so far sets the order. */
 static void merge_list(const struct task_lists *lists, struct row_list *all,
                        const struct row_list *list, size_t pool_count)
 {
@@ -269,7 +269,8 @@ static void arrange_pool(const struct task_lists *lists, const struct row_list *
     rearrange(pool, rank);
 }
 
-/* A task whose list is lost still has its results. */
+/* Adds the tasks that have a history and are in no list. A task whose list is lost still has its
+ * results. */
 static void add_unlisted(const struct ledger *ledger, struct tasklist *tasks)
 {
     AUTO(ptr_free) const char **cells = xcalloc(tasks->columns.count + 1, sizeof *cells);

@@ -22,8 +22,9 @@ static bool is_private_group(gid_t id)
     return true;
 }
 
-/* With an access list, the group's bits stand for all the users that it names. In a sticky
- * directory others can add entries, which are then theirs, but replace none. */
+/* Whether another user can change the file, or replace entries of the directory. With an access
+ * list, the group's bits stand for all the users that it names. In a sticky directory others can
+ * add entries, which are then theirs, but replace none. */
 static bool others_can_write(int fd, const struct stat *st)
 {
     if (S_ISDIR(st->st_mode) && (st->st_mode & S_ISVTX))
@@ -57,7 +58,8 @@ static bool check_open(const struct ledger *ledger, int fd, const char *shown, s
     return error_set(err, "other users can write to '%s'", shown);
 }
 
-/* A job's journal and a request to cancel say nothing of what to run. */
+/* Whether the file is a run's journal. A job's journal and a request to cancel say nothing of what
+ * to run. */
 static bool names_what_to_run(const char *name)
 {
     return str_equal(strchr(name, '.'), ".jsonl");
