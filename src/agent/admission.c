@@ -139,7 +139,7 @@ void admission_release(struct admission *admission, struct reservation *reservat
 
 int64_t admission_free_bytes(const struct admission *admission)
 {
-    return MAX(admission->capacity.mem_bytes - admission->used.mem_bytes, 0);
+    return admission->capacity.mem_bytes - admission->used.mem_bytes;
 }
 
 void admission_note_end(struct admission *admission, int64_t peak_bytes, bool succeeded)

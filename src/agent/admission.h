@@ -36,7 +36,8 @@ struct reservation admission_reserve(struct admission *admission, const struct r
 void admission_resize(struct admission *admission, struct reservation *reservation,
                       const struct request *request);
 void admission_release(struct admission *admission, struct reservation *reservation); /* once */
-int64_t admission_free_bytes(const struct admission *admission); /* that no attempt has reserved */
+/* That no attempt has reserved. Negative if they have reserved more than there is. */
+int64_t admission_free_bytes(const struct admission *admission);
 
 /* An attempt has ended. After a success, one more may run at once if memory allows. */
 void admission_note_end(struct admission *admission, int64_t peak_bytes, bool succeeded);

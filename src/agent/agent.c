@@ -9,6 +9,7 @@
 #include "agent/execution.h"
 #include "agent/gpu_alloc.h"
 #include "agent/tracker.h"
+#include "base/clock.h"
 #include "base/show.h"
 #include "policy/stretch.h"
 #include "store/cancellations.h"
@@ -21,6 +22,8 @@ struct running {
     struct attempt_spec *attempt;
     struct reservation reservation;
     struct execution *execution;
+    double paused_at_s;      /* since when it has waited for memory; 0: it does not */
+    struct pool_event asked; /* for that memory */
 };
 
 enum stop_request { STOP_NOT_ASKED, STOP_ASKED, STOP_KILLED };
@@ -44,7 +47,7 @@ struct agent {
     bool drained; /* the source had no more, and nothing went back to it since */
     int poll_ms;  /* until a source that has nothing yet is asked again; it doubles */
     LIST_HEAD(, running) running;
-    size_t running_count;
+    size_t running_count, paused_count; /* the second are among the first */
     int signals;
     enum stop_request stop_request;
     bool told_of_excess, told_of_caveat;
@@ -153,7 +156,7 @@ static void start_what_fits(struct agent *agent)
 {
     size_t position = 0, first_blocked = 0;
     struct attempt_spec *attempt;
-    while (!session_is_stopping(agent->session) &&
+    while (!session_is_stopping(agent->session) && !agent->paused_count &&
            admission_has_slot(agent->admission, agent->running_count) &&
            (attempt = peek(agent, position))) {
         if (drop_if_cancelled(agent, position))
@@ -216,10 +219,17 @@ static bool hand_in(struct agent *agent, struct attempt_spec *attempt, struct en
     return agent->source->ended(agent->context, attempt, report);
 }
 
+static void end_pause(struct agent *agent, struct running *running)
+{
+    agent->paused_count -= running->paused_at_s > 0;
+    running->paused_at_s = 0;
+}
+
 /* An execution has moved on. Once its end is recorded, it no longer counts against the host. */
 static void on_progress(struct agent *agent, struct execution *execution)
 {
     struct running *running = execution_owner(execution);
+    end_pause(agent, running);
     if (execution_state(execution) >= EXECUTION_PUBLISHING)
         admission_release(agent->admission, &running->reservation);
     if (execution_state(execution) != EXECUTION_DONE)
@@ -239,7 +249,7 @@ static void on_progress(struct agent *agent, struct execution *execution)
 
 /* The next limits of an attempt that has reached one. False if it may not have more. */
 static bool next_limits(struct agent *agent, struct attempt_spec *attempt,
-                        const struct pool_event *event, struct request *limits)
+                        const struct pool_event *event, int64_t free_bytes, struct request *limits)
 {
     bool of_mem = event->resource == RESOURCE_MEM;
     struct stretch_case task = {.limits = attempt->request,
@@ -247,8 +257,8 @@ static bool next_limits(struct agent *agent, struct attempt_spec *attempt,
                                 .in_use_bytes = event->in_use_bytes,
                                 .elapsed_s = execution_elapsed_s(event->owner),
                                 .idle_s = event->idle_s,
-                                .room = of_mem ? admission_free_bytes(agent->admission)
-                                               : deadline_left_s(agent->deadline)};
+                                .room =
+                                    of_mem ? MAX(free_bytes, 0) : deadline_left_s(agent->deadline)};
     int64_t used = MAX(request_get(&task.limits, task.resource), of_mem ? task.in_use_bytes : 0);
     if (agent->source->suggest)
         task.learned =
@@ -260,12 +270,60 @@ static bool next_limits(struct agent *agent, struct attempt_spec *attempt,
            (!agent->source->may_grow || agent->source->may_grow(agent->context, attempt, limits));
 }
 
+static bool has_running_neighbour(const struct agent *agent, const struct running *running)
+{
+    for (struct running *at = LIST_FIRST(&agent->running); at; at = LIST_NEXT(at, link))
+        if (at != running && at->reservation.held && !at->paused_at_s)
+            return true;
+    return false;
+}
+
+/* A shared job has little memory to spare, so an attempt that finds none may wait for what the
+ * others give back. Returns whether it waits, or goes on doing so. */
+static bool pause_for_room(struct agent *agent, struct running *running,
+                           const struct pool_event *event)
+{
+    const struct job_share *job = agent->setup->job;
+    struct request held = running->attempt->request, wanted;
+    if (!job || event->resource != RESOURCE_MEM)
+        return false;
+    admission_resize(agent->admission, &running->reservation, &held);
+    if (!next_limits(agent, running->attempt, event, job->capacity.mem_bytes - held.mem_bytes,
+                     &wanted))
+        return false;
+    double now_s = clock_now_s(), paused_s = now_s - (running->paused_at_s ?: now_s);
+    struct pause_case task = {.limit_bytes = held.mem_bytes,
+                              .in_use_bytes = event->in_use_bytes,
+                              .wanted_bytes = wanted.mem_bytes,
+                              .free_bytes = admission_free_bytes(agent->admission),
+                              .reserve_bytes = agent->setup->def->reserve.mem_bytes,
+                              .others_run = has_running_neighbour(agent, running),
+                              .paused_s = paused_s,
+                              .worked_s = execution_elapsed_s(running->execution) - paused_s,
+                              .spare_s = (double)(deadline_left_s(agent->deadline) - held.time_s)};
+    if (!stretch_should_pause(&task))
+        return false;
+    held.mem_bytes = MAX(held.mem_bytes, event->in_use_bytes);
+    admission_resize(agent->admission, &running->reservation, &held);
+    if (!running->paused_at_s) {
+        running->paused_at_s = now_s;
+        running->asked = *event;
+        agent->paused_count++;
+        pool_pause(event->slot);
+    }
+    return true;
+}
+
 static void on_at_limit(struct agent *agent, const struct pool_event *event)
 {
     struct running *running = execution_owner(event->owner);
     struct attempt_spec *attempt = running->attempt;
     struct request limits;
-    if (!next_limits(agent, attempt, event, &limits)) {
+    if (pause_for_room(agent, running, event))
+        return;
+    if (event->resource == RESOURCE_MEM)
+        end_pause(agent, running);
+    if (!next_limits(agent, attempt, event, admission_free_bytes(agent->admission), &limits)) {
         execution_refuse(running->execution, event->resource);
         return;
     }
@@ -278,6 +336,17 @@ static void on_at_limit(struct agent *agent, const struct pool_event *event)
     attempt->request = limits;
     admission_resize(agent->admission, &running->reservation, &limits);
     execution_stretch(running->execution, why);
+}
+
+static void answer_paused(struct agent *agent)
+{
+    for (struct running *at = LIST_FIRST(&agent->running); at && agent->paused_count;
+         at = LIST_NEXT(at, link)) {
+        if (!at->paused_at_s)
+            continue;
+        at->asked.in_use_bytes = MAX(at->asked.in_use_bytes, pool_slot_mem_bytes(at->asked.slot));
+        on_at_limit(agent, &at->asked);
+    }
 }
 
 /* Stops the youngest attempt. One that fills the host by itself is out of memory: called
@@ -385,6 +454,7 @@ static void loop(struct agent *agent)
 {
     for (;;) {
         follow_user(agent);
+        answer_paused(agent);
         start_what_fits(agent);
         show_running(agent);
         session_tick(agent->session);

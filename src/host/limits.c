@@ -430,6 +430,17 @@ static void look(struct limits *self, double now_s)
     plan_look(self, now_s);
 }
 
+/* It looks once more, so that the owner knows all that the frozen task holds. */
+void limits_pause(struct limits *self)
+{
+    double now_s = clock_now_s();
+    if (!self->mem.asked || !self->tree->root)
+        return;
+    self->asked_at_s = -INFINITY;
+    set_frozen(self, true, now_s);
+    look(self, now_s);
+}
+
 /* When the time limit next needs attention. A warning comes no sooner than half way. */
 static double time_due_s(const struct limits *self)
 {

@@ -1,7 +1,7 @@
 /* limits: enforces one launch's limits on memory, time and idleness, from inside its supervisor.
  *
  * Limits are on the launch's own clock, which stands still while its processes are frozen: during
- * Ctrl-Z, and when the pool's owner is slow to say whether a limit may be raised. Times that are
+ * Ctrl-Z, and while the pool's owner puts off saying whether a limit may be raised. Times that are
  * passed in and out are on the host's clock. */
 #pragma once
 
@@ -38,6 +38,7 @@ void limits_look_now(struct limits *self);
 /* The owner's answers and orders. */
 void limits_stretch(struct limits *self, const struct request *limits);
 void limits_refuse(struct limits *self, enum resource which);
+void limits_pause(struct limits *self);
 void limits_obey_stop(struct limits *self, const struct stop_order *order);
 /* A SIGTERM has come to the supervisor from elsewhere. */
 void limits_hear_sigterm(struct limits *self);

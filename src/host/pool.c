@@ -202,6 +202,11 @@ void pool_refuse(struct pool_slot *slot, enum resource which)
     wire_send(wire_of(slot), WIRE_REFUSE, &which, sizeof which);
 }
 
+void pool_pause(struct pool_slot *slot)
+{
+    wire_send(wire_of(slot), WIRE_PAUSE, NULL, 0);
+}
+
 void pool_stretch(struct pool_slot *slot, const struct request *limits)
 {
     /* A task whose question went unanswered would stay frozen. */
@@ -376,6 +381,7 @@ static bool take_frames(struct pool *pool, struct pool_slot *slot, struct pool_e
             slot->asked = question.resource;
             slot->mem_bytes = question.in_use_bytes;
             *event = (struct pool_event){.kind = POOL_AT_LIMIT, .owner = slot->owner};
+            event->slot = slot;
             event->resource = question.resource;
             event->in_use_bytes = question.in_use_bytes;
             event->idle_s = question.idle_s;

@@ -72,7 +72,7 @@ struct capture {
 enum pool_event_kind {
     POOL_TIMEOUT,
     POOL_ENDED,    /* the whole tree is gone, or the worker answered; the slot is no longer valid */
-    POOL_AT_LIMIT, /* answer at once with pool_stretch or pool_refuse */
+    POOL_AT_LIMIT, /* answer at once with pool_stretch, pool_refuse or pool_pause */
     POOL_PRESSURE, /* memory is running short: stop something; `owner` is the youngest launch */
     POOL_SIGNAL,   /* INT, TERM, HUP or QUIT reached snug */
     POOL_READABLE, /* a descriptor given to pool_watch */
@@ -80,7 +80,8 @@ enum pool_event_kind {
 
 /* What it points to lasts until the next pool_wait. */
 struct pool_event {
-    struct pool_slot *slot; /* POOL_ENDED: only for pool_retire_worker, before the next launch */
+    struct pool_slot
+        *slot; /* after POOL_ENDED, only for pool_retire_worker, before the next launch */
     enum pool_event_kind kind;
     void *owner;
     /* POOL_ENDED. The pool fills in what a host can see, with the tails as log and output. */
@@ -114,6 +115,8 @@ void pool_wait(struct pool *pool, int timeout_ms, struct pool_event *event);
 void pool_stretch(struct pool_slot *slot, const struct request *limits);
 /* The limit that it asked about stands, and the pool enforces it without asking again. */
 void pool_refuse(struct pool_slot *slot, enum resource which);
+/* Freezes a launch that has asked for memory, and its clock, until one of those two answers. */
+void pool_pause(struct pool_slot *slot);
 /* SIGTERM to the whole tree and SIGKILL after a grace, or SIGKILL at once. The first reason
  * stands. POOL_ENDED follows. STOP_JOB_ENDS sends the warn_signal if that is handled, and leaves
  * the kill to the scheduler. */

@@ -380,6 +380,8 @@ static void obey(struct supervisor *self, const struct frame *frame)
         limits_stretch(self->limits, &order.limits);
     } else if (frame->kind == WIRE_REFUSE) {
         limits_refuse(self->limits, order.resource);
+    } else if (frame->kind == WIRE_PAUSE) {
+        limits_pause(self->limits);
     } else if (frame->kind == WIRE_STOP) {
         limits_obey_stop(self->limits, &order.stop);
     }

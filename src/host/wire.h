@@ -9,6 +9,7 @@ enum wire_kind {
     WIRE_LAUNCH,
     WIRE_STRETCH, /* struct request */
     WIRE_REFUSE,  /* enum resource */
+    WIRE_PAUSE,   /* nothing: the answer about memory will take a while */
     WIRE_STOP,    /* struct stop_order */
     WIRE_RETIRE,  /* nothing: end the idle worker */
     WIRE_CROWDED, /* nothing: there are many slots now, so look at a steady task less often */

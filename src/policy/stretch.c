@@ -5,6 +5,8 @@
 #include "model/evidence.h"
 #include "policy/escalation.h"
 
+enum { MIN_PATIENCE_S = 30 }; /* about what a new attempt costs in the queue */
+
 static int64_t ceiling(const struct recovery *recovery, const struct request *limits,
                        enum resource which)
 {
@@ -61,6 +63,14 @@ bool stretch_decide(const struct recovery *recovery, const struct stretch_case *
         return false;
     *limits = stretched;
     return true;
+}
+
+bool stretch_should_pause(const struct pause_case *task)
+{
+    int64_t step_bytes = MIN(task->wanted_bytes, task->in_use_bytes + task->in_use_bytes / 8);
+    return task->others_run && step_bytes - task->limit_bytes > task->free_bytes &&
+           task->in_use_bytes - task->limit_bytes <= task->free_bytes + task->reserve_bytes / 2 &&
+           task->paused_s < MAX(task->worked_s, MIN_PATIENCE_S) && task->spare_s > 0;
 }
 
 struct request stretch_most(const struct request *request, const struct caps *caps,

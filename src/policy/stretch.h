@@ -21,6 +21,23 @@ struct stretch_case {
 /* On true, *limits are the new ones: release the old worst case and hold the new. */
 bool stretch_decide(const struct recovery *recovery, const struct stretch_case *task,
                     struct request *limits);
+
+/* A task in a shared job that has reached its memory limit. */
+struct pause_case {
+    int64_t limit_bytes, in_use_bytes;
+    int64_t wanted_bytes;  /* its next limit, if there were room */
+    int64_t free_bytes;    /* that no task has reserved */
+    int64_t reserve_bytes; /* that the job has beyond its tasks' */
+    bool others_run;       /* so memory will be given back */
+    double paused_s;       /* so far */
+    double worked_s;       /* before that, which a new attempt would repeat */
+    double spare_s;        /* that the job has left beyond the task's time limit */
+};
+
+/* Whether it should stand still until there is room for a useful step. What it holds above its
+ * limit must be memory that no other task can come to use. */
+bool stretch_should_pause(const struct pause_case *task);
+
 /* The most that a request could be raised to under these caps, or under those that a proposal's
  * flags (name, value, ...) give in their place. */
 struct request stretch_most(const struct request *request, const struct caps *caps,
