@@ -66,17 +66,17 @@ def reserved_mib_s(jobs: List[slurm_lab.Job]) -> int:
     return sum(job.mem_mib * job.elapsed_s for job in jobs)
 
 
-def memory_ratio(lab: Lab, by_snug: bool, files: Dict[int, int], each_s: int) -> str:
-    """`files` maps the KiB that each task holds to the bytes of its input."""
+def memory_ratio(lab: Lab, by_snug: bool, kibs: List[int], each_s: int, by_size: bool) -> str:
+    """Each input says how many KiB its task holds. Its name never shows that; its size may."""
     hog = [slurm_lab.ROOT / "tests/programs/hog.c", "-o", lab.bin / "hog"]
     subprocess.run(["cc", "-D_GNU_SOURCE", "-pthread", *hog], check=True)
-    for kib, size in files.items():
-        (lab.folder / f"{kib}K").write_bytes(bytes(size))
-    command = f"exec hog touch={{}} sleep={each_s}"
-    tasks = Tasks(lab, (f"{kib}K" for kib in files), command)
-    flat_mib = zeolites.least_flat_mib(max(files) * 1024)
+    names = [f"in{i:05}" for i in range(len(kibs))]
+    for name, kib in zip(names, kibs):
+        (lab.folder / name).write_text(f"{kib}K\n".ljust(kib if by_size else 16))
+    tasks = Tasks(lab, names, f"read size < {{}}; exec hog touch=$size sleep={each_s}")
+    flat_mib = zeolites.least_flat_mib(max(kibs) * 1024)
     jobs = tasks.run(tasks.snug("--on=slurm", *CAPS) if by_snug else tasks.array(flat_mib))
-    return f"{reserved_mib_s(jobs) / (sum(files) / 1024 * each_s):.2f}"
+    return f"{reserved_mib_s(jobs) / (sum(kibs) / 1024 * each_s):.2f}"
 
 
 def varied_kib(count: int) -> List[int]:
@@ -84,15 +84,15 @@ def varied_kib(count: int) -> List[int]:
 
 
 def varied(lab: Lab, count: int, by_snug: bool) -> str:
-    return memory_ratio(lab, by_snug, {kib: kib for kib in varied_kib(count)}, 3)
+    return memory_ratio(lab, by_snug, varied_kib(count), 3, by_size=True)
 
 
 def unforeseen(lab: Lab, count: int, by_snug: bool) -> str:
-    return memory_ratio(lab, by_snug, dict.fromkeys(varied_kib(count), 1), 3)
+    return memory_ratio(lab, by_snug, varied_kib(count), 3, by_size=False)
 
 
 def small(lab: Lab, count: int, by_snug: bool) -> str:
-    return memory_ratio(lab, by_snug, {50 * 1024 + i: 1 for i in range(count)}, 5)
+    return memory_ratio(lab, by_snug, [50 * 1024] * count, 5, by_size=False)
 
 
 def whole_nodes(lab: Lab, count: int, by_snug: bool) -> str:
