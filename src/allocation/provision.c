@@ -29,6 +29,10 @@ enum {
 };
 
 static const double USABLE_VRAM = 0.9, TIME_ALLOWANCE = 3, WINDOW_ALLOWANCE = 1.5;
+/* Of the deviation of its tasks' memory together. A task that finds no room only has to wait. */
+static const double SPARE_DEVIATIONS = 0.3;
+/* The memory that a job needs, over what it has. The further from 1, the sooner it is replaced. */
+static const double WASTEFUL_SHARE = 0.3, LOOSE_SHARE = 0.78, CLOSE_SHARE = 0.9, TIGHT_SHARE = 1.35;
 
 static size_t divide_up(size_t amount, size_t by)
 {
@@ -110,7 +114,8 @@ static int64_t memory_for(size_t slots, const struct demand *demand,
     int64_t largest_bytes = demand->largest.mem_bytes, reserve_bytes = rules->reserve.mem_bytes;
     if (rules->spec->allocation.mem_bytes || !largest_bytes)
         return rules->spec->allocation.mem_bytes;
-    int64_t spare_bytes = (int64_t)(sqrt((double)slots) * (double)demand->deviation_bytes);
+    int64_t spare_bytes =
+        (int64_t)(SPARE_DEVIATIONS * sqrt((double)slots) * (double)demand->deviation_bytes);
     int64_t bytes = MAX((int64_t)slots * demand->mean_bytes + spare_bytes, largest_bytes);
     bytes = (bytes + reserve_bytes + MIB - 1) / MIB * MIB;
     if (tier->whole_node || bytes < tier->least.mem_bytes)
@@ -143,6 +148,22 @@ double provision_needed_share(const struct submit *job, const struct demand *dem
     return needed_bytes && job->request.mem_bytes
                ? (double)needed_bytes / (double)job->request.mem_bytes
                : 1;
+}
+
+bool provision_should_replace(const struct replacement *job)
+{
+    if (job->share < WASTEFUL_SHARE)
+        return job->could_refill || job->left_s > job->queued_s;
+    /* A job's first tasks keep it going for a while anyway, so it may as well be full. */
+    if (job->age_s < job->each_s / 4 || job->left_s <= job->queued_s + 2 * job->each_s)
+        return false;
+    if (job->share < LOOSE_SHARE * LOOSE_SHARE)
+        return true;
+    if (job->share < LOOSE_SHARE || job->share > TIGHT_SHARE)
+        return job->age_s > job->queued_s;
+    /* A change of jobs costs a wait, and about a task's time in which the old one empties. */
+    return job->share < CLOSE_SHARE &&
+           (1 - job->share) * fmin(job->age_s, job->left_s) > job->queued_s + job->each_s;
 }
 
 static uint32_t agents_of(const struct provision_rules *rules)

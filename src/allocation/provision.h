@@ -58,6 +58,19 @@ size_t provision_slots(const struct submit *job, const struct demand *demand,
 /* The memory that the job would be given if it were submitted now, over what it has. */
 double provision_needed_share(const struct submit *job, const struct demand *demand,
                               const struct provision_rules *rules);
+
+/* A running job, beside the work that is left. */
+struct replacement {
+    double share;         /* provision_needed_share */
+    double age_s, left_s; /* how long it has run, and how long the present jobs would still take */
+    double each_s;        /* of a task; negative if not known */
+    double queued_s;      /* what a new job would wait */
+    bool could_refill;    /* more tasks are left than it has slots */
+};
+
+/* Whether it should take no more tasks, and leave them to a job of the right size. */
+bool provision_should_replace(const struct replacement *job);
+
 /* One job that is all of these nodes, which the user has already. */
 struct provision provision_on_nodes(struct request node, uint32_t nodes,
                                     const struct demand *demand,

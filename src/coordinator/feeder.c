@@ -5,13 +5,18 @@
 #include "coordinator/backlog.h"
 #include "store/chunks.h"
 
-enum { LOOK_AHEAD = 512, SAMPLE = 16, MAX_CHUNK = 10000, START_UP_S = 30 };
+enum {
+    LOOK_AHEAD = 512,
+    MISFIT_MISSES = 4, /* what a task counts of that, if it only lacks room now */
+    SAMPLE = 16,
+    MAX_AHEAD = 10000,
+    START_UP_S = 30,
+};
 
 /* A job is given this much work ahead; near the run's end less, but at least the second. */
 static const double AHEAD_S = 2, MIN_AHEAD_S = 0.25;
-/* A job that should have less than the first share of its memory, or more than the second, is
- * replaced if that is worth a wait in the queue; and below the third, whatever the wait. */
-static const double LOOSE_SHARE = 0.78, TIGHT_SHARE = 1.35, WASTEFUL_SHARE = 0.3;
+/* It comes in chunks of so much work, which are for at least this share of its slots. */
+static const double CHUNK_S = 0.5, CHUNK_SLOTS = 0.25;
 
 /* One pass over the jobs. */
 struct feeding {
@@ -52,7 +57,7 @@ static size_t tasks_ahead(const struct feeding *self, const struct job_view *job
         return 0;
     double fair = (double)self->left * slots / (double)self->slots / 2;
     double ahead = fmin(round(slots * AHEAD_S / self->each_s), floor(fair));
-    return (size_t)fmin(fmax(ahead, floor(slots * MIN_AHEAD_S / self->each_s)), MAX_CHUNK);
+    return (size_t)fmin(fmax(ahead, floor(slots * MIN_AHEAD_S / self->each_s)), MAX_AHEAD);
 }
 
 /* The next attempt from *position on that the job could run, or NULL. *misses counts the others. */
@@ -70,27 +75,35 @@ static struct attempt_spec *find_next(struct feeding *self, const struct job_vie
     return NULL;
 }
 
-static bool is_wrong_size(const struct feeding *self, const struct job_view *job,
-                          const struct demand *demand)
+/* The memory that the job would be given for these tasks, over what it has. */
+static double needed_share(const struct feeding *self, const struct job_view *job,
+                           const struct demand *demand)
 {
     const struct job_def *def = self->run->plan->def;
     const struct tier *tier = site_find_tier(def->site, submit_of(job)->tier);
-    if (!tier)
-        return false;
     struct provision_rules rules = {def->spec, tier, .reserve = def->reserve};
-    double share = provision_needed_share(submit_of(job), demand, &rules);
-    double left_s = (double)self->left * self->each_s / (double)self->slots;
-    double queued_s = run_times_wait_s(dispatch_run_times(self->dispatch));
-    if (share < WASTEFUL_SHARE)
-        return self->left > submit_of(job)->slots || left_s > queued_s;
-    return (share < LOOSE_SHARE || share > TIGHT_SHARE) &&
-           (share < LOOSE_SHARE * LOOSE_SHARE || self->now_s - job->begun_s > queued_s) &&
-           left_s > queued_s + 2 * self->each_s;
+    return tier ? provision_needed_share(submit_of(job), demand, &rules) : 1;
 }
 
-/* Describes the next tasks that the job could run, if there are any. Returns whether the tasks that
- * come next are for other jobs: of another kind or size. */
-static bool is_outgrown(struct feeding *self, const struct job_view *job, struct demand *demand)
+static bool is_worth_replacing(const struct feeding *self, const struct job_view *job, double share)
+{
+    return provision_should_replace(
+        &(struct replacement){.share = share,
+                              .age_s = self->now_s - job->begun_s,
+                              .left_s = (double)self->left * self->each_s / (double)self->slots,
+                              .each_s = self->each_s,
+                              .queued_s = run_times_wait_s(dispatch_run_times(self->dispatch)),
+                              .could_refill = self->left > submit_of(job)->slots});
+}
+
+/* What comes next in the backlog, as one job sees it. */
+struct outlook {
+    bool is_for_others;   /* there are tasks, and it could run none */
+    struct demand demand; /* of the next that it could run */
+    double share;         /* needed_share for those, or 1 */
+};
+
+static struct outlook look_ahead(struct feeding *self, const struct job_view *job)
 {
     const struct attempt_spec *next[SAMPLE];
     size_t count = 0, misses = 0;
@@ -98,53 +111,65 @@ static bool is_outgrown(struct feeding *self, const struct job_view *job, struct
         if (!(next[count] = find_next(self, job, &at, &misses)))
             break;
     if (!count)
-        return misses > 0;
-    *demand = backlog_demand(self->backlog, next, count);
-    return is_wrong_size(self, job, demand);
+        return (struct outlook){.is_for_others = misses > 0, .share = 1};
+    struct demand demand = backlog_demand(self->backlog, next, count);
+    return (struct outlook){.demand = demand, .share = needed_share(self, job, &demand)};
 }
 
-/* How many tasks the job should run at once, given how they grow. An agent starts whatever their
- * first requests let it, so the room is kept from here. Tasks that have run for a while have mostly
- * grown already, and if they stayed small there is room for one more. */
-static int64_t slots_with_growth(const struct feeding *self, const struct job_view *job,
-                                 const struct demand *demand, const struct load *capacity)
-{
-    if (demand->growth_bytes <= demand->mean_bytes / 10)
-        return capacity->tasks;
-    int64_t room_bytes = capacity->mem_bytes - demand->deviation_bytes;
-    int64_t slots = MAX(room_bytes / demand->mean_bytes, 1);
-    if (!job->unstarted && self->now_s - job->moved_s > self->each_s / 3 &&
-        job->load.mem_bytes + demand->mean_bytes <= room_bytes)
-        slots = MAX(slots, job->load.tasks + 1);
-    return MIN(slots, capacity->tasks);
-}
-
-/* Returns how many attempts it offered. */
-static size_t top_up(struct feeding *self, const struct job_view *job, const struct demand *demand,
-                     size_t ahead)
+/* Offers the first tasks that fit beside those that the job has, and returns how many. An agent
+ * starts whatever their first requests let it, so the room that they will grow into is kept here.
+ */
+static size_t fill_slots(struct feeding *self, const struct job_view *job,
+                         const struct demand *demand)
 {
     struct load capacity = provision_capacity(submit_of(job), self->run->plan->def->reserve);
     struct load load = job->load;
-    int64_t slots = slots_with_growth(self, job, demand, &capacity);
-    ahead = slots < capacity.tasks ? 0 : ahead;
-    capacity.tasks = slots;
+    if (demand->growth_bytes > demand->mean_bytes / 10)
+        capacity.tasks =
+            (int64_t)fmin(fmax(round((double)capacity.mem_bytes / (double)demand->mean_bytes), 1),
+                          (double)capacity.tasks);
     AUTO(ptr_free) struct attempt_spec **chunk = NULL;
-    size_t count = 0, misses = 0, waiting = job->unstarted;
+    size_t count = 0, misses = 0;
     struct attempt_spec *attempt;
-    for (size_t at = self->first; (waiting < ahead || load.tasks < capacity.tasks) &&
+    for (size_t at = self->first; load.tasks < capacity.tasks && load.cpus < capacity.cpus &&
                                   (attempt = find_next(self, job, &at, &misses));
          at++) {
-        bool starts_now = admit_fits(&capacity, &load, &attempt->request);
-        if (!starts_now && waiting >= ahead) {
-            misses += LOOK_AHEAD / SAMPLE;
+        if (!admit_fits(&capacity, &load, &attempt->request)) {
+            misses += MISFIT_MISSES;
             continue;
         }
-        waiting += !starts_now;
         load_add(&load, &attempt->request, 1);
         *ARRAY_PUSH(chunk, count) = backlog_take(self->backlog, at);
     }
     if (count)
         dispatch_offer(self->dispatch, job, chunk, count);
+    return count;
+}
+
+/* Offers `wanted` tasks for later, and returns how many there were. What an agent has claimed it
+ * will run, even as the only task of a job that should end, so they go in small chunks. */
+static size_t stock_up(struct feeding *self, const struct job_view *job, size_t wanted)
+{
+    double slots = submit_of(job)->slots;
+    size_t each = (size_t)ceil(slots * fmax(CHUNK_S / self->each_s, CHUNK_SLOTS));
+    AUTO(ptr_free) struct attempt_spec **attempts = NULL;
+    size_t count = 0, misses = 0;
+    for (size_t at = self->first; count < wanted && find_next(self, job, &at, &misses); at++)
+        *ARRAY_PUSH(attempts, count) = backlog_take(self->backlog, at);
+    for (size_t at = 0; at < count; at += each)
+        dispatch_offer(self->dispatch, job, attempts + at, MIN(each, count - at));
+    return count;
+}
+
+/* Returns how many attempts it offered. A job that lacks the memory for all its slots gets none
+ * ahead, since the next must be chosen to fit what is free. */
+static size_t top_up(struct feeding *self, const struct job_view *job, const struct demand *demand,
+                     size_t ahead)
+{
+    struct load capacity = provision_capacity(submit_of(job), self->run->plan->def->reserve);
+    size_t wanted = ahead - MIN(ahead, job->unstarted), count = fill_slots(self, job, demand);
+    if (wanted && capacity.mem_bytes / capacity.tasks >= demand->mean_bytes)
+        count += stock_up(self, job, wanted);
     return count;
 }
 
@@ -205,15 +230,16 @@ static void feed(struct feeding *self, const struct job_view *job)
         dispatch_finish(self->dispatch, job);
         return;
     }
-    if (!has_free_slot && 2 * job->unstarted >= ahead)
+    bool wants_more = has_free_slot || 2 * job->unstarted < ahead;
+    if (!wants_more && !job->unstarted)
         return;
-    struct demand demand = {0};
-    if (is_outgrown(self, job, &demand)) {
+    struct outlook next = look_ahead(self, job);
+    if ((next.is_for_others && wants_more) || is_worth_replacing(self, job, next.share)) {
         dispatch_revoke(self->dispatch, job);
         dispatch_finish(self->dispatch, job);
         return;
     }
-    if (top_up(self, job, &demand, ahead) || !has_free_slot)
+    if (!wants_more || top_up(self, job, &next.demand, ahead) || !has_free_slot)
         return;
     bool is_idle = !job->load.tasks;
     if (is_idle || !self->left)

@@ -4,7 +4,7 @@
 
 #define OVERHEAD_S 0.003 /* of starting and recording an attempt */
 
-enum { RECENT = 24, ENOUGH = 6 };
+enum { RECENT = 48, ENOUGH = 6 };
 
 static const double PEAK_MARGIN = 1.1; /* of a limit that was raised in steps, over the peak */
 
@@ -65,8 +65,11 @@ size_t run_times_count(const struct run_times *times)
 double run_times_typical_s(const struct run_times *times, double now_s)
 {
     double running_s = MAX((double)times->running * now_s - times->start_sum_s, 0);
-    return times->ended ? (times->elapsed_sum_s + running_s) / (double)times->ended + OVERHEAD_S
-                        : -1;
+    if (!times->ended)
+        return -1;
+    /* When the first of many ends, the time of all the others would count against it alone. */
+    double most_s = 2 * fmax(run_times_ended_s(times), run_times_running_s(times, now_s));
+    return fmin((times->elapsed_sum_s + running_s) / (double)times->ended, most_s) + OVERHEAD_S;
 }
 
 double run_times_typical_limit_s(const struct run_times *times)

@@ -148,8 +148,11 @@ def test_ranks_are_spread_over_the_nodes(cluster, launcher):
 @slow
 @on("cgroup")
 def test_memory_grows_on_each_node(cluster):
+    """Only the rank on the other node runs out, where snug sees nothing of it."""
+    rank = "#!/bin/sh\nexec hog touch=$((SLURM_NODEID ? 220 : 1))M\n"
+    cluster.snug.write("rank", rank, executable=True)
     options = ["--ranks", 2, "--nodes", 2, "--max-mem", "1G", "--grow", 3]
-    cluster.run(*options, command="srun hog touch=220M; : {}", words="a")
+    cluster.run(*options, command="srun ./rank; : {}", words="a")
     attempts = cluster.attempts("a", "status", "mem")
     assert attempts == [("out_of_memory", 100 * MIB), ("ok", 300 * MIB)]
 

@@ -93,5 +93,32 @@ TEST(a_shared_job_holds_its_largest_task_and_keeps_to_the_limits)
     }
 }
 
-TESTS(cmocka_unit_test(jobs_are_sized_by_the_work_and_the_site),
+TEST(a_job_of_the_wrong_size_is_replaced_once_that_pays)
+{
+    static const struct {
+        const char *why;
+        struct replacement job; /* share, age_s, left_s, each_s, queued_s */
+        bool replaced;
+    } cases[] = {
+        /* clang-format off */
+        {"the right size",                   {0.95, 9000, 9000, 10, 0,   true},  false},
+        {"a little loose, and young",        {0.85, 60,   9000, 10, 5,   true},  false},
+        {"a little loose for long",          {0.85, 200,  9000, 10, 5,   true},  true},
+        {"a little loose, in a slow queue",  {0.85, 200,  9000, 10, 100, true},  false},
+        {"a little loose, near the end",     {0.85, 200,  60,   10, 5,   true},  false},
+        {"loose",                            {0.7,  10,   9000, 10, 5,   true},  true},
+        {"tight",                            {1.5,  10,   9000, 10, 5,   true},  true},
+        {"loose, and only just begun",       {0.5,  1,    9000, 10, 5,   true},  false},
+        {"done before another would start",  {0.5,  60,   100,  10, 200, true},  false},
+        {"sized for the cap",                {0.1,  10,   100,  10, 200, true},  true},
+        {"the same, with one turn left",     {0.1,  10,   10,   10, 200, false}, false},
+        /* clang-format on */
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++)
+        if (provision_should_replace(&cases[i].job) != cases[i].replaced)
+            fail_msg("%s", cases[i].why);
+}
+
+TESTS(cmocka_unit_test(a_job_of_the_wrong_size_is_replaced_once_that_pays),
+      cmocka_unit_test(jobs_are_sized_by_the_work_and_the_site),
       cmocka_unit_test(a_shared_job_holds_its_largest_task_and_keeps_to_the_limits))

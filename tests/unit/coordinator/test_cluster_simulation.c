@@ -35,7 +35,9 @@ struct scenario {
     size_t tasks, cores, queue_size, array_size;
     struct allocation_size allocation;
     int64_t width, pack_tasks;
+    const char *mem, *time; /* of a task; NULL is 1G, and no limit */
     double task_s;
+    double wait_s; /* of every job, in the queue */
     double step_s; /* the least time between two steps, each of which opens every live journal */
     uint64_t seed, fault_one_in;
     bool accounting;
@@ -64,7 +66,7 @@ struct sim_job {
     enum job_outcome word;
     enum fault fault;
     bool working, second_copy; /* as it really is */
-    double visible_s, next_s, beat_s, busy_s, ended_s;
+    double visible_s, begun_s, next_s, beat_s, busy_s, ended_s;
 };
 
 struct sim {
@@ -76,6 +78,9 @@ struct sim {
     size_t job_count, job_room, live, working, max_live, submitted, faults;
     size_t cores_held, running, max_running, chunks, journal_reads;
     double held_core_s, work_s;
+    size_t submitted_blind; /* before any job had begun */
+    size_t late_starts;     /* within a minute of the last moment at which the task would fit */
+    int64_t longest_job_s;
     struct arena arrays;
     uint8_t *successes, *under_way;
     int journals_fd;
@@ -106,13 +111,17 @@ static void add_jobs(struct sim *sim, const struct job_spec *order, double delay
         sim->jobs = xrealloc(sim->jobs, sim->job_room = 2 * (sim->job_count + order->count),
                              sizeof *sim->jobs);
     for (uint32_t i = 0; i < order->count; i++)
-        sim->jobs[sim->job_count++] =
-            (struct sim_job){.array = array, .index = i, .visible_s = sim->now_s + delay_s};
+        sim->jobs[sim->job_count++] = (struct sim_job){.array = array,
+                                                       .index = i,
+                                                       .visible_s = sim->now_s + delay_s,
+                                                       .next_s = sim->now_s + sim->scenario.wait_s};
     if (chance(sim, 20))
         for (uint32_t i = 1; i <= order->count; i++)
             sim->jobs[sim->job_count - i].fault = FORGOTTEN;
     sim->live += order->count;
     sim->submitted += order->count;
+    sim->submitted_blind += sim->held_core_s > 0 ? 0 : order->count;
+    sim->longest_job_s = MAX(sim->longest_job_s, array->record->submit.request.time_s);
 }
 
 static enum submit_result submit(struct scheduler *self, const struct job_spec *order, char **id,
@@ -268,6 +277,11 @@ static void start_task(struct sim *sim, struct sim_job *job)
     struct sim_task *task = &job->tasks[job->running++];
     if (sim->under_way[number_of(task)]++ || sim->successes[number_of(task)])
         fail_msg("task %s runs twice, at %.0f s", task->id, sim->now_s);
+    double spare_s =
+        job->begun_s + (double)(submit_of(job)->request.time_s - task->request.time_s) - sim->now_s;
+    if (task->request.time_s && spare_s < 0)
+        fail_msg("the job of task %s would cut it off, at %.0f s", task->id, sim->now_s);
+    sim->late_starts += task->request.time_s && spare_s < 60;
     write_record(
         sim, job,
         (struct event){
@@ -320,7 +334,7 @@ static void begin(struct sim *sim, struct sim_job *job)
     job->working = true;
     job->more = submit_of(job)->is_fed;
     job->next_chunk = 1;
-    job->busy_s = sim->now_s;
+    job->begun_s = job->busy_s = sim->now_s;
     sim->working++;
     sim->cores_held += (size_t)submit_of(job)->request.cpus;
     const struct job_chunk *first = record_of(job)->chunks;
@@ -487,7 +501,10 @@ static void make_spec(struct spec *spec, const struct scenario *scenario)
     strvec_push(&spec->command, "true");
     spec->on = str_dup("slurm");
     spec->request[RESOURCE_MEM] =
-        (struct setting){.text = str_dup("1G"), .where = str_dup("--mem")};
+        (struct setting){.text = str_dup(scenario->mem ?: "1G"), .where = str_dup("--mem")};
+    if (scenario->time)
+        spec->request[RESOURCE_TIME] =
+            (struct setting){.text = str_dup(scenario->time), .where = str_dup("--time")};
     spec->caps = (struct caps){.mem_bytes = 64 * GIB, .jobs = scenario->width};
     spec->pack_tasks = scenario->pack_tasks;
     spec->allocation = scenario->allocation;
@@ -594,6 +611,40 @@ TEST(short_tasks_share_jobs_that_are_kept_busy_and_long_ones_do_not)
     assert_true(sim.held_core_s < 1.15 * sim.work_s);
 }
 
+TEST(jobs_ask_for_little_time_and_get_no_task_that_they_would_cut_off)
+{
+    struct scenario scenario = calm;
+    scenario.tasks = 600;
+    scenario.cores = 8;
+    scenario.allocation.cpus = 4;
+    scenario.time = "10min";
+    scenario.task_s = 30;
+    scenario.step_s = 5;
+    struct sim sim = simulate(scenario);
+    assert_true(sim.late_starts > 0);
+    assert_in_range(sim.longest_job_s, 660, 660 + 3600);
+}
+
+TEST(a_slow_queue_gets_few_jobs)
+{
+    struct scenario scenario = calm;
+    scenario.tasks = 200;
+    scenario.task_s = 1;
+    scenario.step_s = 0.25;
+    scenario.wait_s = 30;
+    assert_in_range(simulate(scenario).submitted, 1, 10);
+}
+
+TEST(one_job_waits_at_the_cap_however_long_nothing_starts)
+{
+    struct scenario scenario = calm;
+    scenario.tasks = 60;
+    scenario.mem = "auto";
+    scenario.task_s = scenario.step_s = 20;
+    scenario.wait_s = 2 * 3600;
+    assert_int_equal(simulate(scenario).submitted_blind, 1);
+}
+
 TEST(a_quiet_scheduler_is_asked_about_once_a_minute)
 {
     struct scenario scenario = calm;
@@ -639,6 +690,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_width_holds_across_arrays_with_few_submissions),
         cmocka_unit_test(a_hidden_limit_of_five_jobs_is_learned_and_used),
         cmocka_unit_test(short_tasks_share_jobs_that_are_kept_busy_and_long_ones_do_not),
+        cmocka_unit_test(jobs_ask_for_little_time_and_get_no_task_that_they_would_cut_off),
+        cmocka_unit_test(a_slow_queue_gets_few_jobs),
+        cmocka_unit_test(one_job_waits_at_the_cap_however_long_nothing_starts),
         cmocka_unit_test(a_quiet_scheduler_is_asked_about_once_a_minute),
     };
     return argc > 1 ? benchmark(strtoul(argv[1], NULL, 10), argc > 2 ? strtod(argv[2], NULL) : 1)
