@@ -349,11 +349,24 @@ static void answer_paused(struct agent *agent)
     }
 }
 
+/* Those that wait are above their limits, so they go before any that is within its own. */
+static bool refuse_one_paused(struct agent *agent)
+{
+    for (struct running *at = LIST_FIRST(&agent->running); at; at = LIST_NEXT(at, link)) {
+        if (!at->paused_at_s)
+            continue;
+        end_pause(agent, at);
+        execution_refuse(at->execution, RESOURCE_MEM);
+        return true;
+    }
+    return false;
+}
+
 /* Stops the youngest attempt. One that fills the host by itself is out of memory: called
  * interrupted, it would only fill the host again. */
 static void on_pressure(struct agent *agent, struct execution *youngest)
 {
-    if (!youngest || job_share_is_single(agent->setup->job))
+    if (!youngest || job_share_is_single(agent->setup->job) || refuse_one_paused(agent))
         return;
     bool fills_host = admission_note_pressure(agent->admission, pool_mem_bytes(agent->pool));
     execution_stop(youngest, fills_host ? STOP_MEMORY : STOP_PRESSURE, true);

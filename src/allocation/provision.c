@@ -29,8 +29,8 @@ enum {
 };
 
 static const double USABLE_VRAM = 0.9, TIME_ALLOWANCE = 3, WINDOW_ALLOWANCE = 1.5;
-/* Of the deviation of its tasks' memory together. A task that finds no room only has to wait. */
-static const double SPARE_DEVIATIONS = 0.3;
+/* Of the deviation of its tasks' memory together. With less, they mostly wait for each other. */
+static const double SPARE_DEVIATIONS = 0.8;
 /* The memory that a job needs, over what it has. The further from 1, the sooner it is replaced. */
 static const double WASTEFUL_SHARE = 0.3, LOOSE_SHARE = 0.78, CLOSE_SHARE = 0.9, TIGHT_SHARE = 1.35;
 

@@ -14,7 +14,7 @@ enum {
     NEXT_IN_TURN = 32,
 };
 
-static const double MIN_DEVIATION = 0.1; /* of a task's memory, so that one can always grow */
+static const double MIN_DEVIATION = 0.05; /* of a task's memory, so that one can always grow */
 
 struct backlog {
     const struct coordinator *run;

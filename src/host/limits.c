@@ -434,7 +434,7 @@ static void look(struct limits *self, double now_s)
 void limits_pause(struct limits *self)
 {
     double now_s = clock_now_s();
-    if (!self->mem.asked || !self->tree->root)
+    if (!self->mem.asked || !tree_root(self->tree))
         return;
     self->asked_at_s = -INFINITY;
     set_frozen(self, true, now_s);

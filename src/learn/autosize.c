@@ -89,8 +89,7 @@ static struct prediction advise(struct autosize *autosize, uint32_t task, enum r
     struct learner_query question = {.x = predictor_x(predictor, task),
                                      .preset = stretches ? COLD_STRETCH_BYTES : (double)MAX(cap, 1),
                                      .exceeded = (double)exceeded,
-                                     .stretches = stretches,
-                                     .waits = autosize->plan->def->spec->on != ON_LOCAL};
+                                     .stretches = stretches};
     struct prediction advice =
         cap || exceeded ? predictor_advise(predictor, &question) : advise_uncapped(predictor, task);
     if (!advice.expected && !exceeded && !stretches)

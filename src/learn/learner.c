@@ -16,7 +16,6 @@ enum {
 #define MIN_STEP 1.15    /* between two rungs */
 #define MIN_WEIGHT 0.03  /* experts below it are left out */
 #define STRETCH_LOSS 0.1 /* a stretch is refused now and then, and the work is lost */
-#define WAIT_LOSS 0.03   /* where it waits for room instead */
 #define STRETCH_STEP_BEYOND 1.2
 
 const struct learn_tuning learn_defaults = {
@@ -255,7 +254,7 @@ struct prediction learner_least_waste(const struct learner *learner,
                         tuning->penalty_max * candidates.expected);
     for (int k = CANDIDATES - 1; k >= 0; k--) {
         double request = candidates.request[k];
-        costs.failure[k] = query->stretches ? (query->waits ? WAIT_LOSS : STRETCH_LOSS) * request
+        costs.failure[k] = query->stretches ? STRETCH_LOSS * request
                                             : (1 + tuning->penalty_share) * request + fixed;
         best_request(&costs, request, candidates.above[k], &costs.onward[k]);
     }

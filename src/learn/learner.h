@@ -42,7 +42,6 @@ struct learner_query {
     double preset;   /* what to ask for while nothing is known, and the top of early doubt */
     double exceeded; /* this task is known to need more than this; or 0 */
     bool stretches;  /* a limit that proves too low can be raised in place */
-    bool waits;      /* and for that the task waits, if there is no room yet */
 };
 
 struct prediction {

@@ -68,8 +68,10 @@ bool stretch_decide(const struct recovery *recovery, const struct stretch_case *
 bool stretch_should_pause(const struct pause_case *task)
 {
     int64_t step_bytes = MIN(task->wanted_bytes, task->in_use_bytes + task->in_use_bytes / 8);
-    return task->others_run && step_bytes - task->limit_bytes > task->free_bytes &&
-           task->in_use_bytes - task->limit_bytes <= task->free_bytes + task->reserve_bytes / 2 &&
+    /* A task is seen only once it is above its limit, so some memory is kept free for that. */
+    int64_t room_bytes = task->free_bytes - task->reserve_bytes / 2;
+    return task->others_run && step_bytes - task->limit_bytes > room_bytes &&
+           task->in_use_bytes - task->limit_bytes <= task->free_bytes + task->reserve_bytes / 4 &&
            task->paused_s < MAX(task->worked_s, MIN_PATIENCE_S) && task->spare_s > 0;
 }
 

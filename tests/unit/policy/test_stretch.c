@@ -14,10 +14,11 @@ TEST(a_task_waits_for_memory_only_while_that_is_safe_and_cheaper_than_a_retry)
     } cases[] = {
         /* clang-format off */
         {"the job is full",                  410, 0,   true,  0,   1,   100, true},
-        {"there is room for a step",         410, 70,  true,  0,   1,   100, false},
+        {"there is room for a step",         410, 99,  true,  0,   1,   100, false},
+        {"a step would take the last of it", 410, 70,  true,  0,   1,   100, true},
         {"nobody will give any back",        410, 0,   false, 0,   1,   100, false},
         {"it holds what others may use",     440, 0,   true,  0,   1,   100, false},
-        {"it holds only what is free",       440, 10,  true,  0,   1,   100, true},
+        {"it holds only what is free",       440, 40,  true,  0,   1,   100, true},
         {"others have used up the reserve",  410, -30, true,  0,   1,   100, false},
         {"a retry has become cheaper",       410, 0,   true,  31,  1,   100, false},
         {"much work would be lost",          410, 0,   true,  500, 600, 100, true},
