@@ -4,7 +4,7 @@
 
 #include "coordinator/backstop.h"
 #include "store/claim.h"
-#include "store/handover.h"
+#include "store/detach_files.h"
 
 enum {
     MIN_RETRY_S = 2,
@@ -93,9 +93,9 @@ static bool write_orders(struct detacher *self)
     for (uint32_t i = 0; i < tasks->count; i++)
         orders[i] |= queue_marks(self->run->queue, i);
     self->has_kept_tasks =
-        self->has_kept_tasks || handover_write_tasks(rundir, run_number, tasks, &err);
+        self->has_kept_tasks || detach_files_write_tasks(rundir, run_number, tasks, &err);
     if (self->has_kept_tasks &&
-        handover_write_orders(rundir, run_number, orders, tasks->count, &err))
+        detach_files_write_orders(rundir, run_number, orders, tasks->count, &err))
         return true;
     session_fail(self->run->session, &err);
     return false;
@@ -169,7 +169,7 @@ struct detacher *detacher_open(const struct coordinator *run, struct dispatch *d
         return self;
     backstop_set_budget_aside(run, is_beside_agent(self) ? NULL : own_job(self));
     if (!plan->orders &&
-        !handover_begin(ledger_rundir(plan->ledger), session_run_number(run->session), &err))
+        !detach_files_begin(ledger_rundir(plan->ledger), session_run_number(run->session), &err))
         session_fail(run->session, &err);
     if (!session_is_stopping(run->session))
         cover_own_backstop(self);
@@ -266,8 +266,8 @@ static void offer_run(struct detacher *self, const char *why)
     AUTO(error_clear) struct error err = {0};
     const struct plan *plan = self->run->plan;
     uint32_t run_number = session_run_number(self->run->session);
-    if (handover_offer(ledger_rundir(plan->ledger), plan->first_run ?: run_number, run_number,
-                       &err))
+    if (detach_files_offer(ledger_rundir(plan->ledger), plan->first_run ?: run_number, run_number,
+                           &err))
         session_stop(self->run->session, STOPPED_DETACHED, why);
     else
         session_fail(self->run->session, &err);

@@ -8,7 +8,7 @@
 #include "agent/job_agent.h"
 #include "os/file.h"
 #include "scheduler/scheduler.h"
-#include "store/handover.h"
+#include "store/detach_files.h"
 
 enum { LOOK_MS = 500 };
 
@@ -20,7 +20,7 @@ static int wait_for_offers(const struct own_job *job, const struct strvec *words
     uint32_t seen = 0, orders_run;
     for (bool has_ended = false; !has_ended;) {
         has_ended = round_host_await_end(&host, seen ? LOOK_MS : LOOK_MS / 5);
-        if (!handover_take(ledger_rundir(job->ledger), job->settings_run, &seen, &orders_run))
+        if (!detach_files_take(ledger_rundir(job->ledger), job->settings_run, &seen, &orders_run))
             continue;
         struct stage_result result = coordinate(words, &host, orders_run, err);
         if (!result.detached || round_host_await_end(&host, 0))

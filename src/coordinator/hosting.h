@@ -1,6 +1,6 @@
 /* hosting: lets a job of a detached run hold that run's coordinator, in a process beside its agent.
  *
- * The process waits for an offer (store/handover.h), coordinates until the agent has ended, and
+ * The process waits for an offer (store/detach_files.h), coordinates until the agent has ended, and
  * then offers the run to the other jobs. So no job is needed for coordinating alone. */
 #pragma once
 

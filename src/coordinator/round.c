@@ -10,7 +10,7 @@
 #include "os/file.h"
 #include "scheduler/job_liveness.h"
 #include "scheduler/scheduler.h"
-#include "store/handover.h"
+#include "store/detach_files.h"
 #include "store/private_files.h"
 
 enum { PATIENCE_S = 120, ASK_SCHEDULER_S = 5, LOOK_NS = 100 * 1000 * 1000 };
@@ -31,7 +31,7 @@ static void print_to_shared_log(const struct own_job *job)
 static uint32_t take_newest_orders(const struct own_job *job)
 {
     uint32_t orders_run = 0;
-    handover_take(ledger_rundir(job->ledger), job->settings_run, &(uint32_t){0}, &orders_run);
+    detach_files_take(ledger_rundir(job->ledger), job->settings_run, &(uint32_t){0}, &orders_run);
     return MAX(orders_run, job->run_number);
 }
 
@@ -81,8 +81,8 @@ static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *s
     struct tasklist *tasks = stage_fresh_plan(stage, &job->site);
     sequence_list_names(job->settings.later_stages, &stage->later);
     strvec_extend(&tasks->columns, &job->settings.columns);
-    if (!handover_read_tasks(rundir, job->settings_run, tasks, err) ||
-        !(*orders = handover_read_orders(rundir, orders_run, tasks->count, err)))
+    if (!detach_files_read_tasks(rundir, job->settings_run, tasks, err) ||
+        !(*orders = detach_files_read_orders(rundir, orders_run, tasks->count, err)))
         return false;
     planner_set_orders(stage->planner, *orders, job->settings_run, orders_run);
     if (!planner_open(stage->planner, err))
@@ -121,7 +121,7 @@ static struct ledger *read_all_journals(const struct own_job *job)
 static uint32_t find_final_run(const struct own_job *job)
 {
     AUTO(ledger_free) struct ledger *ledger = read_all_journals(job);
-    const struct writer *run = ledger ? handover_final_run(ledger, job->settings_run) : NULL;
+    const struct writer *run = ledger ? detach_files_final_run(ledger, job->settings_run) : NULL;
     return run ? run->origin.run_number : 0;
 }
 
@@ -171,6 +171,6 @@ struct stage_result round_run(struct own_job *job, const struct round_host *host
     print_to_shared_log(job);
     struct stage_result result = coordinate(job, host, orders_run, presenter, err);
     if (result.status == EXIT_SIGNAL_BASE + SIGTERM)
-        handover_offer(ledger_rundir(job->ledger), job->settings_run, orders_run, &ignored);
+        detach_files_offer(ledger_rundir(job->ledger), job->settings_run, orders_run, &ignored);
     return result;
 }

@@ -179,12 +179,6 @@ static void complete_format1(const struct amender *amender, const struct history
         written_s > end->started_s && written_s < end->started_s + end->usage.elapsed_s + 1;
 }
 
-static const struct task *selected_task(const struct amender *amender, const char *id)
-{
-    const struct task *task = tasklist_find(&amender->def->tasks, id);
-    return task && job_def_selects(amender->def, task) ? task : NULL;
-}
-
 static bool check_was_edited(const struct amender *amender, const struct dep_list *shared)
 {
     for (size_t i = 0; i < shared->count; i++)
@@ -226,7 +220,8 @@ bool amender_revise(void *context, const struct history *history, struct end *en
     bool rechecks =
         end->status == STATUS_OK && amender->checks &&
         (tracking->checks != amender->checks || check_was_edited(amender, &tracking->shared));
-    const struct task *task = renames || rechecks ? selected_task(amender, history->id) : NULL;
+    const struct task *task =
+        renames || rechecks ? job_def_find_selected(amender->def, history->id) : NULL;
     if (!task)
         return false;
     AUTO(past_values_free) struct past_values past = {0};

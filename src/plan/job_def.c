@@ -18,6 +18,12 @@ bool job_def_selects(const struct job_def *def, const struct task *task)
     return shard_holds(def->spec->shard, task->id) && list_selects(def->spec, task);
 }
 
+const struct task *job_def_find_selected(const struct job_def *def, const char *id)
+{
+    const struct task *task = tasklist_find(&def->tasks, id);
+    return task && job_def_selects(def, task) ? task : NULL;
+}
+
 bool job_def_names(const struct job_def *def, const struct task *task,
                    const struct request *request, const struct pairs *shrunk, struct pairs *names)
 {

@@ -37,6 +37,7 @@ struct job_def {
 
 /* Whether the task is this call's: in its shard, and let through by --only. */
 bool job_def_selects(const struct job_def *def, const struct task *task);
+const struct task *job_def_find_selected(const struct job_def *def, const char *id); /* or NULL */
 /* Sets the values of the lets and probes, for a request. False if some cannot be had. */
 bool job_def_names(const struct job_def *def, const struct task *task,
                    const struct request *request, const struct pairs *shrunk, struct pairs *names);

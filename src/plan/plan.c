@@ -49,17 +49,11 @@ void plan_judge_again(const struct plan *plan, struct shard shard)
     currency_close(check);
 }
 
-static bool is_ours(const struct plan *plan, const struct history *history)
-{
-    const struct task *task = tasklist_find(&plan->def->tasks, history->id);
-    return task && job_def_selects(plan->def, task);
-}
-
 bool plan_has_stale(const struct plan *plan)
 {
     for (size_t i = 0; i < ledger_count(plan->ledger); i++)
         if (ledger_at(plan->ledger, i)->status == STATUS_STALE &&
-            is_ours(plan, ledger_at(plan->ledger, i)))
+            job_def_find_selected(plan->def, ledger_at(plan->ledger, i)->id))
             return true;
     return false;
 }
@@ -69,7 +63,8 @@ bool plan_retire_results(const struct plan *plan, struct error *err)
     for (size_t i = 0; i < ledger_count(plan->ledger); i++) {
         const struct history *history = ledger_at(plan->ledger, i);
         bool follows = history->status == STATUS_OK && history->last->is_follower;
-        if ((status_is_failure(history->status) || follows) && is_ours(plan, history) &&
+        if ((status_is_failure(history->status) || follows) &&
+            job_def_find_selected(plan->def, history->id) &&
             !results_retire(plan->ledger, history, err))
             return false;
     }

@@ -6,7 +6,7 @@
 #include "os/fs_info.h"
 #include "plan/currency.h"
 #include "scheduler/job_liveness.h"
-#include "store/handover.h"
+#include "store/detach_files.h"
 #include "store/outputs.h"
 #include "store/tasks.h"
 
@@ -32,7 +32,7 @@ static bool is_live(const struct ledger *ledger, struct shard shard)
     for (size_t i = 0; i < ledger_job_count(ledger); i++) {
         const struct job *job = ledger_job_at(ledger, i);
         if (job_is_round(job) && job_is_open(job) &&
-            !handover_final_run(ledger, job->writer.origin.run_number))
+            !detach_files_final_run(ledger, job->writer.origin.run_number))
             return true;
     }
     for (size_t i = 0; i < ledger_count(ledger); i++) {

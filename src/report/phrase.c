@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "report/suggest.h"
-#include "store/handover.h"
+#include "store/detach_files.h"
 
 struct shown phrase_count(size_t count, const char *noun)
 {
@@ -129,7 +129,7 @@ static void add_pending(struct strvec *lines, const struct ledger *ledger)
 static void add_later_stages(struct strvec *lines, const struct ledger *ledger)
 {
     const struct header *last = ledger_latest(ledger);
-    if (!last || !last->later.count || !handover_final_run(ledger, last->run_number))
+    if (!last || !last->later.count || !detach_files_final_run(ledger, last->run_number))
         return;
     const struct job *open = NULL, *failed = NULL;
     for (size_t i = 0; i < ledger_job_count(ledger); i++) {

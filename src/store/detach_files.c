@@ -1,4 +1,4 @@
-#include "store/handover.h"
+#include "store/detach_files.h"
 
 #include "os/atomic_file.h"
 #include "os/safe_path.h"
@@ -13,14 +13,14 @@ static int open_folder(const struct rundir *rundir, uint32_t first_run, bool cre
     return safe_dir(rundir_fd(rundir), path, create);
 }
 
-bool handover_begin(const struct rundir *rundir, uint32_t first_run, struct error *err)
+bool detach_files_begin(const struct rundir *rundir, uint32_t first_run, struct error *err)
 {
     AUTO(str_free) char *name = str_printf("%u.0/0.offer", first_run);
     return private_file_write(rundir, name, "", 0, false, err);
 }
 
-bool handover_write_tasks(const struct rundir *rundir, uint32_t first_run,
-                          const struct tasklist *tasks, struct error *err)
+bool detach_files_write_tasks(const struct rundir *rundir, uint32_t first_run,
+                              const struct tasklist *tasks, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
     AUTO(str_free) char *name = str_printf("%u.tasks", first_run);
@@ -29,8 +29,8 @@ bool handover_write_tasks(const struct rundir *rundir, uint32_t first_run,
     return private_file_write(rundir, name, text.data, text.length, false, err);
 }
 
-bool handover_read_tasks(const struct rundir *rundir, uint32_t first_run, struct tasklist *tasks,
-                         struct error *err)
+bool detach_files_read_tasks(const struct rundir *rundir, uint32_t first_run,
+                             struct tasklist *tasks, struct error *err)
 {
     AUTO(str_free) char *name = str_printf("%u.tasks", first_run);
     AUTO(fd_close) int fd = private_file_open(rundir, name, err);
@@ -41,15 +41,15 @@ bool handover_read_tasks(const struct rundir *rundir, uint32_t first_run, struct
     return fd >= 0;
 }
 
-bool handover_write_orders(const struct rundir *rundir, uint32_t run_number, const uint8_t *orders,
-                           size_t count, struct error *err)
+bool detach_files_write_orders(const struct rundir *rundir, uint32_t run_number,
+                               const uint8_t *orders, size_t count, struct error *err)
 {
     AUTO(str_free) char *name = str_printf("%u.orders", run_number);
     return private_file_write(rundir, name, orders, count, false, err);
 }
 
-uint8_t *handover_read_orders(const struct rundir *rundir, uint32_t run_number, size_t count,
-                              struct error *err)
+uint8_t *detach_files_read_orders(const struct rundir *rundir, uint32_t run_number, size_t count,
+                                  struct error *err)
 {
     AUTO(str_free) char *name = str_printf("%u.orders", run_number);
     AUTO(strbuf_free) struct strbuf bytes = {0};
@@ -68,8 +68,8 @@ static uint32_t count_offers(int folder, uint32_t known)
     }
 }
 
-bool handover_offer(const struct rundir *rundir, uint32_t first_run, uint32_t orders_run,
-                    struct error *err)
+bool detach_files_offer(const struct rundir *rundir, uint32_t first_run, uint32_t orders_run,
+                        struct error *err)
 {
     AUTO(fd_close) int folder = open_folder(rundir, first_run, false);
     AUTO(str_free) char *name = str_printf("%u.0/%u.offer", first_run, count_offers(folder, 0) + 1);
@@ -77,8 +77,8 @@ bool handover_offer(const struct rundir *rundir, uint32_t first_run, uint32_t or
     return private_file_write(rundir, name, text, strlen(text), false, err);
 }
 
-bool handover_take(const struct rundir *rundir, uint32_t first_run, uint32_t *seen,
-                   uint32_t *orders_run)
+bool detach_files_take(const struct rundir *rundir, uint32_t first_run, uint32_t *seen,
+                       uint32_t *orders_run)
 {
     AUTO(fd_close) int folder = open_folder(rundir, first_run, false);
     uint32_t newest = count_offers(folder, *seen);
@@ -98,7 +98,7 @@ bool handover_take(const struct rundir *rundir, uint32_t first_run, uint32_t *se
     return !safe_has(folder, taken) && atomic_file_claim(folder, taken, &text);
 }
 
-const struct writer *handover_final_run(const struct ledger *ledger, uint32_t run_number)
+const struct writer *detach_files_final_run(const struct ledger *ledger, uint32_t run_number)
 {
     const struct header *header = ledger_header(ledger, run_number);
     for (size_t i = header ? ledger_run_count(ledger) : 0; i-- > 0;) {
