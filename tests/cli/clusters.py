@@ -165,8 +165,10 @@ class Cluster:
 
     def events(self, kind):
         """The coordinators' records of one kind, in order."""
-        journals = sorted(self.snug.dir.glob("snug-run/c/journal/*.jsonl"))
-        lines = [line for j in journals if j.stem.isdigit() for line in j.read_text().splitlines()]
+        journals = self.snug.dir.glob("snug-run/c/journal/*.jsonl")
+        journals = sorted(journals, key=lambda journal: int(journal.name.split(".")[0]))
+        texts = [journal.read_text() for journal in journals if journal.stem.isdigit()]
+        lines = [line for text in texts for line in text.split("\n")[:-1]]  # the whole ones
         return [record for record in map(json.loads, lines) if record["e"] == kind]
 
     def submitted_id(self):
