@@ -1,6 +1,7 @@
 #include "agent/nodes.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <strings.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -14,24 +15,27 @@
 
 enum { OWN_JOB_WORDS = 7 };
 
+uint32_t nodes_first_agent_words(const struct strvec *words, struct strvec *own)
+{
+    int64_t count = 0, index = 0;
+    if (words->count <= OWN_JOB_WORDS || !str_to_int(words->items[OWN_JOB_WORDS - 1], &count) ||
+        !str_to_int(words->items[OWN_JOB_WORDS], &index) || count < 1 || count > INT32_MAX ||
+        index < 0 || index > INT32_MAX)
+        return 0;
+    for (size_t i = 0; i < OWN_JOB_WORDS - 1; i++)
+        strvec_push(own, words->items[i]);
+    strvec_take(own, str_printf("%" PRId64, index * count));
+    return (uint32_t)count;
+}
+
 /* Opens the job's first number. The words may be followed by others. */
 static bool open_first(struct own_job *job, const struct strvec *words, uint32_t *agents,
                        struct error *err)
 {
     AUTO(strvec_free) struct strvec own = {0};
-    int64_t count = 0;
-    if (words->count <= OWN_JOB_WORDS || !str_to_int(words->items[OWN_JOB_WORDS - 1], &count) ||
-        count < 1 || count > INT32_MAX)
-        return error_set(err, "this command is for snug's own use");
-    for (size_t i = 0; i <= OWN_JOB_WORDS; i++)
-        if (i != OWN_JOB_WORDS - 1)
-            strvec_push(&own, words->items[i]);
-    *agents = (uint32_t)count;
-    if (!own_job_open(job, &own, err))
-        return false;
-    job->number = job->first + (job->number - job->first) * *agents;
+    *agents = nodes_first_agent_words(words, &own);
     job->has_neighbours = true;
-    return true;
+    return own_job_open(job, &own, err) && *agents;
 }
 
 static char *environment_suffix(const struct own_job *job)

@@ -12,3 +12,6 @@
 int nodes_start_agents(const struct strvec *words, struct error *err);
 /* The words that the former passes on. Returns the agent's exit status. */
 int nodes_run_agent(const struct strvec *words, struct error *err);
+/* Adds to `own` the words of the job's first agent, as for own_job_open, and returns how many
+ * agents it has. If the words are wrong, it adds none and returns 0. */
+uint32_t nodes_first_agent_words(const struct strvec *words, struct strvec *own);

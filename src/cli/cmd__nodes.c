@@ -1,10 +1,11 @@
 /* snug _nodes: the last line of the script of a job that runs tasks on several nodes. */
-#include "agent/nodes.h"
+#include "cli/round.h"
 #include "cli/subcommand.h"
+#include "coordinator/hosting.h"
 
 static int run(const struct invocation *call, struct error *err)
 {
-    return nodes_start_agents(&call->operands, err);
+    return hosting_run_nodes(&call->operands, round_as_first_command, err);
 }
 
 const struct subcommand command__nodes = {.name = "_nodes", .run = run};

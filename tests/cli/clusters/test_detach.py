@@ -106,6 +106,19 @@ def test_the_backstop_goes_on_after_the_coordinator_was_killed(cluster):
     assert cluster.runs()["a"] == 1 and backstops_that_ran(cluster)
 
 
+@slow
+@on("cgroup")
+def test_a_job_of_two_nodes_holds_the_coordinator_and_is_fed(cluster):
+    options = "--detach", "--allocation", "nodes=2,cpus=1", "-j", 2
+    cluster.run(*options, command=WAIT, words=range(12))
+    cluster.await_runs(2)
+    wait_for(lambda: hosted(cluster), 90)
+    cluster.let_go()
+    assert cluster.await_detached_end()["cause"] == "finished"
+    cluster.assert_each_ran_once(range(12))
+    assert len(cluster.events("submit")) == 2 and len(hosted(cluster)) == 1
+
+
 @both
 def test_the_same_command_takes_the_run_back(cluster):
     cluster.run("--detach", command=WAIT, words="ab")
