@@ -242,11 +242,9 @@ static bool reopen(struct stage *stage, const struct json *spec, struct error *e
 
 void sequence_list_names(const char *later_stages, struct strvec *names)
 {
-    AUTO(error_clear) struct error ignored = {0};
-    AUTO(json_free) struct json *list = NULL;
-    if (json_parse(later_stages, strlen(later_stages), &list, &ignored))
-        for (size_t i = 0; i < json_count(list); i++)
-            strvec_take(names, json_dup_bytes(json_get(json_at(list, i), "name")));
+    AUTO(json_free) struct json *list = json_try_parse(later_stages);
+    for (size_t i = 0; i < json_count(list); i++)
+        strvec_take(names, json_dup_bytes(json_get(json_at(list, i), "name")));
 }
 
 int sequence_resume(const char *later_stages, const struct presenter *presenter, struct error *err)
