@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "model/status.h"
 
+enum { HASH_DIGITS = 16 };
+
 /* Each function takes the position of a value and returns the position after it, or NULL if the
  * text is not JSON. Unlike json_span_next, they pass over the text only once. */
 struct codec_reader {
@@ -34,23 +36,31 @@ static char *skip_value(const struct codec_reader *reader, char *at)
     return (char *)json_scan_value(at, reader->end, &ignored);
 }
 
-static bool read_hex(const char *at, int digits, uint64_t *value)
+static bool read_hash(struct codec_span text, uint64_t *value)
 {
-    *value = 0;
-    for (int i = 0; i < digits; i++) {
-        unsigned char c = (unsigned char)at[i];
-        if (!isxdigit(c))
-            return false;
-        *value = *value << 4 | (uint64_t)((c & 15) + (c > '9' ? 9 : 0));
+    const unsigned char *digits = text.items;
+    if (text.count < HASH_DIGITS)
+        return false;
+    bool is_hex = true;
+    uint64_t sum = 0;
+    for (int i = 0; i < HASH_DIGITS; i++) {
+        is_hex &= isxdigit(digits[i]) != 0;
+        sum = sum << 4 | (uint64_t)((digits[i] & 15) + 9 * (digits[i] >> 6));
     }
-    return true;
+    *value = sum;
+    return is_hex;
 }
 
 /* Undoes JSON's escapes, then snug's, in place. Both only shorten the text. */
 static char *read_string(const struct codec_reader *reader, char *at, struct codec_span *text)
 {
-    char *start = at + 1, *end = skip_string(reader, at);
-    if (!end)
+    char *start = at + 1, *end = start + strcspn(start, "\"\\");
+    if (*end == '"') { /* it has no escape, like most */
+        *end = '\0';
+        *text = (struct codec_span){start, (size_t)(end - start)};
+        return end + 1;
+    }
+    if (!(end = skip_string(reader, at)))
         return NULL;
     size_t length = json_span_decode(start, (struct json_span){at, end});
     if (start + length + 1 < end && memchr(start, '\\', length)) {
@@ -118,7 +128,7 @@ static void store_string(const struct codec_field *field, void *to, struct codec
         memcpy(to, &text, sizeof text);
     else if (field->type == FIELD_STATUS)
         *(enum status *)to = status_from_name(text.items);
-    else if (field->type == FIELD_HASH && read_hex(text.items, 16, &hash))
+    else if (field->type == FIELD_HASH && read_hash(text, &hash))
         *(uint64_t *)to = hash;
     for (unsigned i = 0; field->type == FIELD_ENUM && field->names[i]; i++)
         if (str_equal(field->names[i], text.items))
