@@ -154,3 +154,13 @@ def test_values_stay_data_in_apptainer(snug, flag):
     script = f'[ "$({container} printenv SNUG_ID NOTE)" = "$(printf "%s\\n" {{}} {{}})" ]'
     snug("run", "--env", "NOTE={}", "--", script, ":::", *HOSTILE)
     assert not (snug.dir / "MARK").exists()
+
+
+def test_no_task_gets_the_variables_of_the_one_before(snug):
+    rows = [("a", 200, "x"), ("b", 200, "x"), ("c", 400, "x"), ("d", 400, "y"), ("e", 200, "y")]
+    snug.write("t.csv", "id,mib,tag\n" + "".join("%s,%d,%s\n" % row for row in rows))
+    options = ("-j1", "--table", "t.csv", "--mem", "mib * 1M", "--env", "TAG={tag}")
+    ran = snug("run", *options, "--", "echo $SNUG_ID $SNUG_MEM $GOMEMLIMIT $TAG # {id}")
+    assert sorted(ran.stdout.splitlines()) == [
+        f"{id} {mib * MIB} {mib * MIB * 9 // 10} {tag}" for id, mib, tag in rows
+    ]

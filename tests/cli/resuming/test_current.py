@@ -408,6 +408,21 @@ def test_imported_modules_count(snug, module):
     assert json.loads(snug.read("snug-run/c.json")) == {"a": 203}
 
 
+def test_a_module_counts_even_if_another_was_unloaded_meanwhile(snug):
+    snug.write("late.py", "K = 1\n")
+    snug.write("spare.py", "")
+    snug.write(
+        "an.py",
+        "import sys, spare\ndef f(x):\n    if x == 'b':\n        sys.modules.pop('spare')\n"
+        "        return __import__('late').K\n    return 0\n",
+    )
+    line = ["run", "--name", "c", "-j", 1, "--python", "an.py:f", ":::", "a", "b"]
+    snug(*line)
+    snug.write("late.py", "K = 200\n")
+    snug(*line)
+    assert json.loads(snug.read("snug-run/c.json"))["b"] == 200
+
+
 def test_a_worker_that_loaded_an_older_script_gets_no_further_task(snug):
     source = "import os\ndef f(x):\n    os.system('sh gate.sh')\n    return %s\n"
     snug.write("an.py", source % 1)
