@@ -116,7 +116,9 @@ def test_a_job_of_two_nodes_holds_the_coordinator_and_is_fed(cluster):
     cluster.let_go()
     assert cluster.await_detached_end()["cause"] == "finished"
     cluster.assert_each_ran_once(range(12))
-    assert len(cluster.events("submit")) == 2 and len(hosted(cluster)) == 1
+    job = cluster.submitted_id()
+    assert hosted(cluster)[0]["job_id"] == job
+    assert [cluster.job_of(str(task)) for task in range(12)].count(job) > 2
 
 
 @both
