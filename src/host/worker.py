@@ -273,7 +273,7 @@ class Imports:
 
     def new_files(self) -> List[str]:
         """Those that no earlier call has returned."""
-        names = sys.modules if sys.version_info >= (3, 8) else list(sys.modules)
+        names: Any = sys.modules if sys.version_info >= (3, 8) else list(sys.modules)
         new = list(itertools.takewhile(MARKER.__name__.__ne__, reversed(names)))
         if not new:
             return []
