@@ -52,7 +52,8 @@ static bool has_one_list(const struct ledger *ledger)
 static void load(const struct views *views, struct view *view)
 {
     view->borrows_tasks =
-        view->ledger == views->lent && views->lent_tasks && has_one_list(view->ledger);
+        view->ledger == views->lent && views->lent_tasks &&
+        (has_one_list(view->ledger) || tasks_are_all(view->ledger, views->lent_tasks));
     if (view->borrows_tasks)
         view->tasks = *views->lent_tasks;
     else

@@ -95,25 +95,72 @@ static struct task_lists *open_one(struct ledger *ledger, const char *digest, st
     return task_lists_open(ledger, &(struct strvec){(char **)&digest, 1}, pool);
 }
 
+/* For each row of a stored list, the position of the same task among `tasks`, or MAP_MISSING. */
+struct matches {
+    const struct tasklist *tasks;
+    const struct matches *base;
+    uint32_t *items;
+    size_t count;
+    bool is_whole;
+};
+
+static void match_task(void *context, const struct task *was, size_t cell_count)
+{
+    struct matches *matches = context;
+    const struct tasklist *tasks = matches->tasks;
+    const struct task *task = tasklist_find(tasks, was->id);
+    bool is_same =
+        task && cell_count == tasks->columns.count && task_lists_same_task(task, was, cell_count);
+    *ARRAY_PUSH(matches->items, matches->count) =
+        is_same ? (uint32_t)(task - tasks->items) : MAP_MISSING;
+}
+
+static void match_copied(void *context, struct task_range range)
+{
+    struct matches *matches = context;
+    matches->is_whole &=
+        range.count && (size_t)range.from + range.count <= matches->base->count &&
+        matches->count + range.count < 2 * (matches->base->count + matches->tasks->count);
+    for (size_t i = 0; matches->is_whole && i < range.count; i++)
+        *ARRAY_PUSH(matches->items, matches->count) = matches->base->items[range.from + i];
+}
+
+/* Keeps no task in memory, as the list may be long. Its bases must not form a cycle. */
+static struct matches match_list(struct ledger *ledger, const char *digest,
+                                 const struct tasklist *tasks)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct task_file_head head;
+    if (!task_file_read_head(ledger, digest, &head, &arena) ||
+        !same_columns(&head.columns, &tasks->columns))
+        return (struct matches){0};
+    struct matches base =
+        head.base ? match_list(ledger, head.base, tasks) : (struct matches){.is_whole = true};
+    struct matches matches = {tasks, &base, .is_whole = base.is_whole};
+    bool is_undamaged = task_file_read(
+        ledger, digest, &(struct task_file_visitor){match_task, match_copied, .context = &matches});
+    matches.is_whole &= is_undamaged && (!head.count || head.count == matches.count);
+    matches.base = NULL;
+    free(base.items);
+    return matches;
+}
+
 /* Each task's position in the base, or MAP_MISSING. NULL unless the base gives half of them. */
 static uint32_t *find_in_base(struct ledger *ledger, const char *base, const struct tasklist *tasks)
 {
-    AUTO(tasklist_free) struct tasklist pool = {0};
-    AUTO(task_lists_free) struct task_lists *lists = open_one(ledger, base, &pool);
-    const struct row_list *list = task_lists_next(lists);
-    if (!list->is_whole || !same_columns(&pool.columns, &tasks->columns))
+    if (!task_lists_can_read(ledger, base))
         return NULL;
+    struct matches matches = match_list(ledger, base, tasks);
     AUTO(ptr_free) uint32_t *in_base = xmalloc(tasks->count * sizeof *in_base);
     memset(in_base, 0xff, tasks->count * sizeof *in_base);
     size_t found = 0;
-    for (uint32_t i = 0; i < list->count; i++) {
-        const struct task *was = task_lists_task(lists, list->rows[i]);
-        const struct task *task = tasklist_find(tasks, was->id);
-        if (task && task_lists_same_task(task, was, tasks->columns.count)) {
-            in_base[task - tasks->items] = i;
+    for (uint32_t i = 0; matches.is_whole && i < matches.count; i++) {
+        if (matches.items[i] != MAP_MISSING) {
+            in_base[matches.items[i]] = i;
             found++;
         }
     }
+    free(matches.items);
     return found >= tasks->count / 2 ? STEAL(in_base) : NULL;
 }
 
@@ -162,6 +209,39 @@ void tasks_visit_ids(struct ledger *ledger, void (*visit)(void *context, const c
     for (size_t i = 0; i < digests.count; i++)
         task_file_read(ledger, digests.items[i],
                        &(struct task_file_visitor){visit_id, .context = &ids, .ids_only = true});
+}
+
+struct coverage {
+    const struct tasklist *tasks;
+    bool has_all;
+};
+
+static void check_covered(void *context, const struct task *task, size_t cell_count)
+{
+    struct coverage *coverage = context;
+    (void)cell_count;
+    coverage->has_all &= tasklist_find(coverage->tasks, task->id) != NULL;
+}
+
+bool tasks_are_all(struct ledger *ledger, const struct tasklist *tasks)
+{
+    AUTO(strvec_free) struct strvec digests = {0};
+    AUTO(arena_free) struct arena arena = {0};
+    AUTO(str_free) char *own = tasks_digest(tasks);
+    tasks_digests(ledger, &digests);
+    struct coverage coverage = {tasks,
+                                digests.count && str_equal(digests.items[digests.count - 1], own)};
+    for (size_t i = 0; coverage.has_all && i < ledger_count(ledger); i++)
+        coverage.has_all = tasklist_find(tasks, ledger_at(ledger, i)->id) != NULL;
+    struct task_file_visitor visitor = {check_covered, .context = &coverage, .ids_only = true};
+    for (size_t i = 0; coverage.has_all && i + 1 < digests.count; i++) {
+        struct task_file_head head;
+        if (!task_file_read_head(ledger, digests.items[i], &head, &arena) ||
+            !same_columns(&head.columns, &tasks->columns) ||
+            !task_file_read(ledger, digests.items[i], &visitor))
+            return false;
+    }
+    return coverage.has_all;
 }
 
 /* For each task of the pool, where the list first has it, or MAP_MISSING. */

@@ -9,6 +9,8 @@
  * given. Sizes and timestamps are not recorded (see the attempts' stamps). A damaged list is a
  * warning. */
 void tasks_load(struct ledger *ledger, struct tasklist *tasks);
+/* Whether `tasks` is the last run's list, and tasks_load would add no task or column to it. */
+bool tasks_are_all(struct ledger *ledger, const struct tasklist *tasks);
 char *tasks_digest(const struct tasklist *tasks); /* the caller frees it */
 /* The same for the list of one run. False if it lacks tasks, because of damage. */
 bool tasks_load_list(struct ledger *ledger, const char *digest, struct tasklist *tasks);
