@@ -51,6 +51,8 @@ static const char *hint_for(const char *command, long status, bool writes_to_pip
     if (status == 1 && runs_grep(command))
         return "grep exits 1 when it finds nothing; to allow that, write "
                "{ grep ... || [ $? = 1 ]; }";
+    if (status == 1 && *command == '[')
+        return "the test said no; if it guards an optional step, write if [ ... ]; then ...; fi";
     if (writes_to_pipe && memmem(strbuf_text(log), log->length, python_says, strlen(python_says)))
         return "Python fails with a broken pipe when its reader stops early; read to the end, as "
                "sed -n 1,5p does, or call signal.signal(signal.SIGPIPE, signal.SIG_DFL)";

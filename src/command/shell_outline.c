@@ -141,6 +141,12 @@ static void mark_tested(struct shell_outline *outline, size_t first, size_t end)
         outline->pipelines[i].is_tested = true;
 }
 
+static void mark_deciding(struct shell_outline *outline, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++)
+        outline->pipelines[i].decides = true;
+}
+
 /* The innermost construct decides. */
 static void mark_reader(struct shell_parser *p, size_t first, size_t end,
                         enum shell_outer_reader reader)
@@ -282,6 +288,7 @@ static void parse_function(struct shell_parser *p)
     struct shell_command body = {0};
     require(p, parse_compound(p, &body));
     function.end = p->outline->count;
+    mark_deciding(p->outline, function.first, function.end);
     function.role = body.role == SHELL_WORKS ? SHELL_WORKS : SHELL_ANSWERS;
     *ARRAY_PUSH(p->functions, p->function_count) = function;
     p->outline->defines_functions = true;
@@ -400,6 +407,18 @@ static void note_writer(struct shell_parser *p, struct shell_command *command, s
     note_hidden(p, "a pipeline");
 }
 
+static bool counts_up(const struct shell_parser *p, const struct shell_command *command)
+{
+    struct shell_text units = slice(p, command->start, command->end);
+    AUTO(str_free) char *text = shell_text_outline(&units);
+    if (!str_starts(text, "((") && !str_starts(text, "let "))
+        return false;
+    const char *at = text + (*text == '(' ? 2 : 3);
+    for (at += strspn(at, " \"'"); isalnum((unsigned char)*at) || *at == '_';)
+        at++;
+    return str_starts(at, "++") && !at[2 + strspn(at + 2, " \"')")];
+}
+
 static void parse_pipeline(struct shell_parser *p)
 {
     struct shell_pipeline pipeline = {.in_condition = p->in_condition,
@@ -417,6 +436,7 @@ static void parse_pipeline(struct shell_parser *p)
         note_writer(p, command, first);
         skip_newlines(p);
     }
+    pipeline.counts_up = !p->failed && pipeline.count == 1 && counts_up(p, pipeline.commands);
     *ARRAY_PUSH(p->outline->pipelines, p->outline->count) = pipeline;
     if (is_tested)
         mark_tested(p->outline, first_within, p->outline->count);
@@ -451,12 +471,33 @@ static bool is_at_end(struct shell_parser p)
     return p.at == p.end;
 }
 
+/* Whether the status of the list just read would become that of a loop or a substitution. */
+static bool ends_body(struct shell_parser p)
+{
+    accept_operator(&p, ";");
+    skip_newlines(&p);
+    return at_token(&p, SHELL_WORD, "done") || (p.in_substitution && p.at == p.end);
+}
+
+/* For a list that only && joins, and that begins at `start`. */
+static void mark_guard(struct shell_parser *p, size_t start, const size_t *members, size_t count)
+{
+    struct shell_pipeline *pipelines = p->outline->pipelines, *end = &pipelines[members[count - 1]];
+    if (last_of(end)->role != SHELL_WORKS || takes_note(p, last_of(end)))
+        return;
+    for (size_t i = 0; last_of(&pipelines[members[i]])->role == SHELL_ANSWERS; i++) {
+        end->guard_start = start;
+        end->guard_end = last_of(&pipelines[members[i]])->end;
+    }
+}
+
 /* Pipelines that && and || join. */
 static void parse_and_or(struct shell_parser *p)
 {
     struct shell_outline *outline = p->outline;
     AUTO(ptr_free) size_t *members = NULL;
-    size_t count = 0, first = outline->count;
+    size_t count = 0, first = outline->count, start = p->at->start;
+    bool has_or = false;
     for (bool more = true; more;) {
         size_t own_first = outline->count;
         parse_pipeline(p);
@@ -467,6 +508,9 @@ static void parse_and_or(struct shell_parser *p)
             mark_tested(outline, first, own_first);
         pipeline->before_and = accept_operator(p, "&&");
         more = pipeline->before_and || accept_operator(p, "||");
+        has_or |= more && !pipeline->before_and;
+        if (more)
+            mark_deciding(outline, own_first, outline->count);
         if (more && !pipeline->before_and)
             mark_tested(outline, first, outline->count);
         else if (more && (last->role != SHELL_WORKS || last->errors == SHELL_ERRORS_MUTED))
@@ -476,6 +520,8 @@ static void parse_and_or(struct shell_parser *p)
     }
     for (size_t i = 0; i < count; i++)
         outline->pipelines[members[i]].is_final = is_at_end(*p);
+    if (!p->failed && !has_or && ends_body(*p))
+        mark_guard(p, start, members, count);
 }
 
 static void parse_list(struct shell_parser *p)
@@ -558,6 +604,8 @@ static void mark_substitution(const struct shell_parser *p, size_t first, size_t
         mark_tested(p->outline, first, p->outline->count);
         return;
     }
+    if (holder->decides)
+        mark_deciding(p->outline, first, p->outline->count);
     bool assigns = command->is_simple && !command->program && !holder->is_unheard;
     for (struct shell_pipeline *at = pipelines + first; at < pipelines + p->outline->count; at++)
         at->is_unheard = !at->is_tested && !at->within_background && !(assigns && at->is_final);

@@ -50,6 +50,11 @@ struct shell_pipeline {
     bool before_and;        /* && follows it */
     bool is_final;          /* it is in the last && and || list of the script or substitution */
     bool is_unheard;        /* bash would drop its status, as in `x $(a)` and `a & wait` */
+    bool decides;           /* its status may decide what runs next: before &&, or in a function */
+    bool counts_up;         /* it is ((n++)) or let n++, whose status is 1 where n was 0 */
+    /* If it ends an optional step, `test && action`, that is the last of a loop's body or of a
+     * substitution: where the tests begin and end. Else both are 0. */
+    size_t guard_start, guard_end;
     enum shell_outer_reader outer_reader;
 };
 

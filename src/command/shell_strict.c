@@ -63,6 +63,7 @@ struct additions {
     unsigned helpers;
     bool reports;
     bool silences_jvm;
+    bool reads_status; /* the script has $? or PIPESTATUS */
 };
 
 /* Puts text before and after a part of the script. A later call goes around an earlier one. */
@@ -173,6 +174,21 @@ static void split_at_and(struct additions *a, const struct shell_pipeline *pipel
         wrap(a, last->start, last->end, "", "; snug_and", HELPER_AND);
 }
 
+/* Drops a status of 1 that means nothing went wrong: that of a counter that was 0, and that of an
+ * optional step which was skipped. `test && action` becomes `if test; then : && action; fi`. */
+static void drop_idle_status(struct additions *a, const struct shell_pipeline *pipeline)
+{
+    const struct shell_command *last = &pipeline->commands[pipeline->count - 1];
+    if (pipeline->is_tested)
+        return;
+    if (pipeline->counts_up)
+        wrap(a, last->start, last->end, "{ ", " || :; }", 0);
+    if (pipeline->guard_end && !pipeline->decides && !a->reads_status) {
+        wrap(a, pipeline->guard_start, pipeline->guard_end, "if ", "; then :", 0);
+        wrap(a, pipeline->guard_start, last->end, "", "; fi", 0);
+    }
+}
+
 /* The trap sees what set -e acts on. A script can also end on a failure that it does not. */
 static void add_reporting(struct additions *a, const struct shell_outline *outline)
 {
@@ -230,12 +246,14 @@ void shell_strict_write(struct shell_text *strict, const struct shell_text *scri
     struct additions a = {.opening = xcalloc(script->count + 1, sizeof(char *)),
                           .closing = xcalloc(script->count + 1, sizeof(char *)),
                           .reports = reports,
+                          .reads_status = strstr(text, "$?") || strstr(text, "PIPESTATUS"),
                           .silences_jvm =
                               outline->redirects_errors && !strstr(text, "JAVA_TOOL_OPTIONS")};
     for (size_t i = 0; i < outline->count; i++) {
         wrap_pipeline(&a, &outline->pipelines[i], i);
         if (reports)
             mark_part(&a, &outline->pipelines[i], i);
+        drop_idle_status(&a, &outline->pipelines[i]);
         split_at_and(&a, &outline->pipelines[i]);
     }
     if (reports)

@@ -80,6 +80,13 @@ def run(snug, script, *flags, **options):
         ('[ -z "$(cat no)" ] && echo a; x=$(cat no; cat no) || echo $(<one.csv)', "a id w"),
         ("head -1 <(yes); echo $(yes | head -1) `echo n`", "y y n"),
         ("sleep 60 & kill $!; wait; cat no & wait $! || echo a", "a"),
+        # An optional step that was skipped, and a counter that was 0.
+        ("for i in 1 2; do [[ $i = 1 ]] && echo $i; done | cat", "1"),
+        ("seq 2 | while read i; do [ -d . ] && ! [ $i = 2 ] &&\n echo $i && echo a\ndone", "1 a"),
+        ("x=$([ -f no ] && echo a); y=`test -d . && echo b | cat`; echo $x $y", "b"),
+        ("i=0; ((i++)); j=0; let j++; f() { (( k++ )); }; f; echo $i $j $k", "1 1 1"),
+        ("f() { for i in 1; do [ -f no ] && echo a; done; }; if f; then :; else echo n; fi", "n"),
+        ("set +e; x=$([ -f no ] && echo a); echo $?; i=0; ((i++)) || echo zero", "1 zero"),
         ("yes | tee /dev/null | head -1; seq 99999 | tee -p f | head -1; wc -l <f", "y 1 99999"),
     ],
 )
@@ -122,6 +129,10 @@ def test_harmless_statuses_in_a_script_do_not_fail_the_task(snug, script, printe
         ("cat <(cat no) <(cat no)", 1, "cat no"),
         ("while read -r x; do :; done < <(cat no); echo late", 1, "cat no"),
         ("seq 999999 > >(cat no - >/dev/null); echo", None, "cat no - >/dev/null"),
+        ("for i in 1; do [ -d . ] && cat no; done; echo late", 1, "cat no"),
+        ("for i in 1 2; do [ -f no ] && break; done", 1, "[ -f no ]"),
+        ("x=$([ -d . ] && cat no); echo late", 1, "x=$([ -d . ] && cat no)"),
+        ("x=$([ -f no ] && echo a) && echo late", 1, "x=$([ -f no ] && echo a)"),
         ("cat no & true & wait; echo late", 1, "cat no"),
         ("seq 999999 | tee f | head -1; echo late", 141, "tee f"),
     ],
@@ -138,6 +149,7 @@ def test_what_fails_is_named(snug, script, code, part):
     [
         ("echo a | grep b | wc -l", "grep exits 1 when it finds nothing"),
         ("n=$(grep -c b one.csv); echo $n", "grep exits 1 when it finds nothing"),
+        ("echo a; [ -f no ] && rm no", "if it guards an optional step"),
         ("python3 -c 'while True: print(1)' | head -1", "SIG_DFL"),
     ],
 )
