@@ -283,6 +283,31 @@ static void name_outdated(const struct export_list *list, const struct export_di
         announce_line("warning: and so are %s", phrase_count(count - MAX_NAMED, "more file").text);
 }
 
+static bool have_same_bytes(const char *one, const char *other)
+{
+    FILE *a = file_open_own(one), *b = file_open_own(other);
+    bool same = a && b;
+    for (int byte = 0; same && byte != EOF;)
+        same = (byte = getc_unlocked(a)) == getc_unlocked(b);
+    same = same && !ferror(a) && !ferror(b);
+    if (a)
+        fclose(a);
+    if (b)
+        fclose(b);
+    return same;
+}
+
+/* A table has just been rebuilt, so only its content tells whether the copy is current. */
+static bool has_current_copy(const struct export_list *list, const struct export_dir *dir,
+                             const char *path, size_t at, const struct stat *source)
+{
+    enum export_state state = export_dir_look(dir, list->names.items[at], source);
+    if (state != EXPORT_OLDER || list->items[at].id)
+        return state == EXPORT_CURRENT;
+    AUTO(str_free) char *copy = path_join(path, list->names.items[at]);
+    return have_same_bytes(list->items[at].path, copy);
+}
+
 static int run(const struct invocation *call, struct error *err)
 {
     const char *path = call->operands.items[0];
@@ -302,7 +327,7 @@ static int run(const struct invocation *call, struct error *err)
     for (size_t i = 0; i < list.names.count; i++) {
         struct printed printed = {0};
         struct export_source source = source_of(&list, i, &printed);
-        if (export_dir_look(dir, list.names.items[i], &source.st) == EXPORT_CURRENT)
+        if (has_current_copy(&list, dir, path, i, &source.st))
             continue;
         if (!export_dir_put(dir, list.names.items[i], &source, call->flags.link, err))
             return EXIT_CANNOT_GO_ON;

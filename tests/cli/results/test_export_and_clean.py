@@ -58,6 +58,17 @@ def test_export_copies_tables_with_only_current_results(snug):
     assert snug.read("x/c.csv") == "id,status,result\nin/a,ok,1\nin/b,stale,\n"
 
 
+def test_an_exported_table_is_new_only_if_it_changed(snug):
+    snug.write("a", "1\n")
+    snug("run", "--collect", "json", "a", "--name", "c", "--", "cat")
+    assert "; 3 new" in snug("export", "x").stderr
+    assert "; 0 new" in snug("export", "x").stderr
+    snug.write("a", "2\n")
+    snug("resume")
+    assert "; 3 new" in snug("export", "x").stderr
+    assert snug.read("x/c.csv") == "id,status,result\na,ok,2\n"
+
+
 def test_export_refuses_a_folder_among_the_results(done):
     assert "own folder" in done("export", "snug-run/c/out/in/a.txt/new", expect=2).stderr
 
