@@ -218,6 +218,18 @@ static void add_samples(const struct summary_text *page, const struct ledger *le
     strbuf_add(page->out, text, length);
 }
 
+/* A script's first few lines, one beneath the other. */
+static void add_command(const struct summary_text *page, const char *command)
+{
+    enum { MAX_LINES = 4 };
+    for (int shown = 0; *(command += strspn(command, "\n")) && shown <= MAX_LINES; shown++) {
+        AUTO(str_free) char *line = str_ndup(command, strcspn(command, "\n"));
+        command += strlen(line);
+        bool is_cut = shown == MAX_LINES && command[strspn(command, "\n")];
+        add_line(page, shown ? "         " : "command: ", is_cut ? "..." : line);
+    }
+}
+
 static void add_campaign(const struct summary_text *page, const struct view *view,
                          const struct totals *totals)
 {
@@ -228,8 +240,7 @@ static void add_campaign(const struct summary_text *page, const struct view *vie
     terminal_add(page->out, page->colour, TINT_BOLD, "%s: %s", ledger_name(view->ledger),
                  state.data);
     strbuf_putc(page->out, '\n');
-    if (command.length)
-        add_line(page, "command: ", command.data);
+    add_command(page, strbuf_text(&command));
     strbuf_puts(page->out, "  ");
     add_counts(page, totals);
     strbuf_putc(page->out, '\n');

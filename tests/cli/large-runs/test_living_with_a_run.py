@@ -162,6 +162,25 @@ def test_retries_wait_longer_each_time_and_are_used_once(snug):
     assert len(snug.tasks()["broken"]["attempts"]) == 5
 
 
+def test_status_says_that_an_error_awaits_a_retry(snug):
+    """The delay keeps the retry from starting."""
+    script = "touch on; false {}"
+    run = snug.start("run", "--retries", "3", "--delay", "1h", "--", script, ":::", "a")
+    wait_for((snug.dir / "on").exists)
+    wait_for(lambda: "retry 1 of 3" in snug("status").stdout)
+    task = snug.tasks()["a"]
+    assert (task["status"], task["next"], len(task["attempts"])) == ("error", "retry 1 of 3", 1)
+    assert "--retry-failed" not in snug("status").stdout
+    snug("cancel")
+    run.wait()
+
+
+def test_status_shows_the_first_lines_of_a_script(snug):
+    snug("run", "--", "".join(f"echo {{}} {n}\n" for n in range(9)), ":::", "a")
+    lines = [line.strip() for line in snug("status").stdout.splitlines()[1:6]]
+    assert lines == ["command: echo {} 0", "echo {} 1", "echo {} 2", "echo {} 3", "..."]
+
+
 @pytest.mark.parametrize("shards", [1, 2])
 def test_starts_are_a_delay_apart(snug, shards):
     run = ["run", "--name", "c", "-j", "4", "--delay", "0.3s", "--vary", "n=1..5"]
