@@ -75,6 +75,7 @@ static const struct writer *poll_campaigns(struct targets *targets, const struct
         bool fine = ledger_refresh(target->ledger, &err);
         ledger_judge(target->ledger, jobs);
         if (!fine || !cancel_new_writers(target, &err)) {
+            suggest_in_hint(ledger_dir(target->ledger), ledger_name(target->ledger), &err);
             error_print(&err, stderr);
             targets->incomplete = true;
             ledger_close(STEAL(target->ledger));

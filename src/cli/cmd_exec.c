@@ -96,7 +96,7 @@ static bool write_record(const char *path, const struct ledger *ledger,
                          const struct task_view *task_view, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf line = {0};
-    records_add_json(&line, ledger, task_view);
+    records_add_json(&line, ledger, task_view, NULL);
     AUTO(stream_close) FILE *file = fopen(path, "we");
     if (file && write_to(file, line.data, line.length) && fflush(file) == 0)
         return true;

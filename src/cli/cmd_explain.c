@@ -2,6 +2,7 @@
 #include "cli/subcommand.h"
 #include "report/explain.h"
 #include "report/records.h"
+#include "report/suggest.h"
 #include "report/terminal.h"
 
 /* The same id in several campaigns is explained in each. */
@@ -14,7 +15,9 @@ static bool explain(const struct views *views, const char *operand, bool json, s
             continue;
         if (json) {
             struct task_view task_view = task_view_of(view->ledger, task->id);
-            records_add_json(out, view->ledger, &task_view);
+            AUTO(str_free)
+            char *place = suggest_place(ledger_dir(view->ledger), ledger_name(view->ledger));
+            records_add_json(out, view->ledger, &task_view, place);
         } else {
             strbuf_puts(out, out->length ? "\n" : "");
             explain_add(out, view, task->id, terminal_of(stdout).colour);

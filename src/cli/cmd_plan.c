@@ -10,6 +10,7 @@
 #include "plan/planned_command.h"
 #include "report/cost.h"
 #include "report/plan.h"
+#include "report/suggest.h"
 #include "report/terminal.h"
 #include "store/claim.h"
 #include "store/journal.h"
@@ -103,6 +104,7 @@ static int run(const struct invocation *call, struct error *err)
         if (stage_refusal_status(&stage) != EXIT_REFUSED)
             return stage_refusal_status(&stage);
         fflush(stdout);
+        suggest_in_hint(stage.spec.dir, stage.spec.name, &refusal);
         error_print(&refusal, stderr);
         status = EXIT_REFUSED;
     }

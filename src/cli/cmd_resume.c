@@ -3,6 +3,7 @@
 #include "cli/recorded_run.h"
 #include "cli/subcommand.h"
 #include "plan/piped_inputs.h"
+#include "report/suggest.h"
 #include "settings/campaigns.h"
 #include "settings/option.h"
 #include "settings/respell.h"
@@ -161,6 +162,7 @@ static int run(const struct invocation *call, struct error *err)
         return EXIT_REFUSED;
     enum hand_over_result handed =
         call->flags.dry_run ? HAND_OVER_NOT_LIVE : hand_over(ledger, call, err);
+    suggest_in_hint(call->spec.dir, names.items[0], err);
     if (handed != HAND_OVER_NOT_LIVE)
         return handed == HAND_OVER_DONE ? EXIT_ALL_OK : EXIT_REFUSED;
     if (!make_lines(ledger, call, &lines, err))

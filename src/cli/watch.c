@@ -195,8 +195,7 @@ static struct stage_result run_stage(void *call, struct stage *stage, const char
         if (status == EXIT_ALL_OK && plan_has_stale(watch.plan))
             status = EXIT_SOME_FAILED;
     }
-    if (err->hint)
-        str_set(&err->hint, suggest_in_text(watch.plan->ledger, err->hint));
+    suggest_in_hint(stage->spec.dir, stage->spec.name, err);
     if (watch.summary.length)
         on_end_run(stage->spec.on_end, stage->spec.name, watch.summary.data, status);
     strbuf_free(&watch.summary);
@@ -215,5 +214,5 @@ static void print_notice(void *call, const char *text)
 
 struct presenter watch_presenter(const struct invocation *call)
 {
-    return (struct presenter){run_stage, file_check, print_notice, (void *)call};
+    return (struct presenter){run_stage, file_check, suggest_in_hint, print_notice, (void *)call};
 }

@@ -165,8 +165,9 @@ static bool was_started(const struct sequence *sequence, size_t index)
     return false;
 }
 
-static int refusal_of(const struct stage *stage)
+static int refusal_of(const struct sequence *sequence, const struct stage *stage, struct error *err)
 {
+    sequence->presenter->place_hint(stage->spec.dir, stage->spec.name, err);
     return stage_refusal_status(stage);
 }
 
@@ -175,7 +176,7 @@ static struct stage_result run_stage(struct sequence *sequence, size_t index, st
     struct stage *stage = &sequence->stages[index];
     if (!(is_planned_later(sequence, index) ? make_ready(sequence, stage, err)
                                             : stage_enter(stage, err)))
-        return (struct stage_result){.status = refusal_of(stage)};
+        return (struct stage_result){.status = refusal_of(sequence, stage, err)};
     if (was_started(sequence, index)) /* while we planned */
         return (struct stage_result){.go_on = true};
     for (size_t i = index + 1; i < sequence->count; i++)
@@ -225,7 +226,7 @@ int sequence_run(const struct campaigns *campaigns, const struct presenter *pres
     struct sequence sequence = {presenter, xcalloc(count, sizeof(struct stage)), .count = count};
     for (size_t i = 0; i < count; i++)
         if (!stage_open(&sequence.stages[i], campaigns, i, err) || !check_stage(&sequence, i, err))
-            return refusal_of(&sequence.stages[i]);
+            return refusal_of(&sequence, &sequence.stages[i], err);
     return run_stages(&sequence, err);
 }
 

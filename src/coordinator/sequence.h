@@ -19,6 +19,8 @@ struct presenter {
                                struct error *err);
     /* Refuses a plan whose tables or results would replace someone else's file. */
     bool (*check_files)(const struct plan *plan, struct error *err);
+    /* Makes the commands in a refusal's hint name the campaign. */
+    void (*place_hint)(const char *dir, const char *name, struct error *err);
     notice_sink *notice;
     void *context;
 };

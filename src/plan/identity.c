@@ -153,10 +153,8 @@ static bool check_jobs(const struct job_def *def, struct ledger *ledger, struct 
             submitted_hash(ledger, history->assignment->chunk->job) == def->command_hash)
             continue;
         error_note(err, "nothing was started");
-        error_hint(err,
-                   "end the jobs with 'snug cancel --name %s' and repeat this command, or add "
-                   "--keep-results to accept their results",
-                   spec->name);
+        error_hint(err, "end the jobs with 'snug cancel' and repeat this command, or add "
+                        "--keep-results to accept their results");
         return error_set(err, "'%s' was given to a job with the earlier %s, which may yet run",
                          task->id,
                          same_row      ? "command"

@@ -321,6 +321,9 @@ void explain_add(struct strbuf *out, const struct view *view, const char *id, bo
     add_dependencies(&explainer);
     struct strbuf next = {0};
     task_view_add_next(&next, task_view);
+    AUTO(str_free) char *placed = suggest_in_text(explainer.ledger, strbuf_text(&next));
+    strbuf_resize(&next, 0);
+    strbuf_puts(&next, placed);
     add_built(&explainer, "next", &next);
     if (count)
         add_commands(&explainer);

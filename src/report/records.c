@@ -2,6 +2,7 @@
 
 #include "base/emit.h"
 #include "report/cell.h"
+#include "report/suggest.h"
 #include "report/terminal.h"
 #include "store/outputs.h"
 
@@ -55,13 +56,24 @@ static void emit_attempt(struct strbuf *out, const struct attempt *attempt)
     emit_object_end(out);
 }
 
+static void add_next(struct strbuf *next, const struct task_view *task_view, const char *place)
+{
+    strbuf_resize(next, 0);
+    task_view_add_next(next, task_view);
+    if (!place || !next->length)
+        return;
+    AUTO(str_free) char *placed = suggest_with_place(next->data, place);
+    strbuf_resize(next, 0);
+    strbuf_puts(next, placed);
+}
+
 void records_add_json(struct strbuf *out, const struct ledger *ledger,
-                      const struct task_view *task_view)
+                      const struct task_view *task_view, const char *place)
 {
     bool published = task_view->status == STATUS_OK && task_view->last && task_view->last->has_out;
     AUTO(str_free) char *path = published ? outputs_result_path(ledger, task_view->id) : NULL;
     AUTO(strbuf_free) struct strbuf next = {0};
-    task_view_add_next(&next, task_view);
+    add_next(&next, task_view, place);
     size_t count = 0;
     AUTO(ptr_free) const struct attempt **attempts = task_view_attempts(task_view, &count);
 
@@ -92,9 +104,10 @@ static void flush(struct strbuf *text, size_t min_bytes, FILE *stream)
 void records_write_json(const struct view *view, FILE *stream)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
+    AUTO(str_free) char *place = suggest_place(ledger_dir(view->ledger), ledger_name(view->ledger));
     for (size_t i = 0; i < view->tasks.count && !ferror(stream); i++) {
         struct task_view task_view = view_task(view, i);
-        records_add_json(&text, view->ledger, &task_view);
+        records_add_json(&text, view->ledger, &task_view, place);
         flush(&text, FLUSH_BYTES, stream);
     }
     flush(&text, 1, stream);
@@ -108,6 +121,7 @@ void records_write_csv_header(FILE *stream)
 
 struct row {
     struct strbuf text, next, number;
+    const char *place;
     bool one_line;
 };
 
@@ -153,8 +167,7 @@ static void add_row(struct row *row, const char *campaign, const struct task_vie
     for (const struct attempt *a = task_view->history ? task_view->history->last : NULL; a;
          a = a->previous)
         attempts++;
-    strbuf_resize(&row->next, 0);
-    task_view_add_next(&row->next, task_view);
+    add_next(&row->next, task_view, row->place);
 
     cell_add_name(&row->text, campaign, row->one_line);
     add_name(row, task_view->id);
@@ -172,7 +185,8 @@ static void add_row(struct row *row, const char *campaign, const struct task_vie
 
 void records_write_csv(const struct view *view, FILE *stream)
 {
-    struct row row = {.one_line = terminal_of(stream).columns > 0};
+    AUTO(str_free) char *place = suggest_place_within(view->ledger);
+    struct row row = {.place = place, .one_line = terminal_of(stream).columns > 0};
     strbuf_reserve(&row.next, 1);
     strbuf_reserve(&row.number, 1);
     for (size_t i = 0; i < view->tasks.count && !ferror(stream); i++) {

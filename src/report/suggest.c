@@ -17,18 +17,18 @@ void suggest_add_words(struct strbuf *out, char *const *words, size_t count)
         add_word(out, words[i]);
 }
 
-static bool has_other_campaigns(const struct ledger *ledger)
+static bool has_other_campaigns(const char *dir, const char *name)
 {
     AUTO(strvec_free) struct strvec names = {0};
     AUTO(error_clear) struct error ignored = {0};
-    return !rundir_campaigns(ledger_dir(ledger), &names, NULL, &ignored) || names.count > 1;
+    return !rundir_campaigns(dir, &names, NULL, &ignored) || names.count > strvec_has(&names, name);
 }
 
 /* The options that find the campaign from any directory. They come last, after what to decide. */
 static void add_place(struct strbuf *out, const struct ledger *ledger, bool with_name)
 {
     AUTO(str_free) char *dir = realpath(ledger_dir(ledger), NULL);
-    if (with_name || has_other_campaigns(ledger))
+    if (with_name || has_other_campaigns(ledger_dir(ledger), ledger_name(ledger)))
         suggest_add_words(out, (char *[]){"--name", (char *)ledger_name(ledger)}, 2);
     suggest_add_words(out, (char *[]){"-d", dir ?: (char *)ledger_dir(ledger)}, 2);
 }
@@ -130,16 +130,49 @@ static const char *end_of_mention(const char *text)
     return NULL;
 }
 
-char *suggest_in_text(const struct ledger *ledger, const char *text)
+char *suggest_place(const char *dir, const char *name)
 {
-    if (!end_of_mention(text) ||
-        (str_equal(ledger_dir(ledger), usual_dir) && !has_other_campaigns(ledger)))
-        return str_dup(text);
     struct strbuf out = {0};
-    for (const char *end; (end = end_of_mention(text)); text = end) {
+    bool has_others = has_other_campaigns(dir, name);
+    AUTO(str_free) char *real = realpath(dir, NULL);
+    if (has_others)
+        suggest_add_words(&out, (char *[]){"--name", (char *)name}, 2);
+    if (has_others || !str_equal(dir, usual_dir))
+        suggest_add_words(&out, (char *[]){"-d", real ?: (char *)dir}, 2);
+    return out.length ? strbuf_take(&out) : NULL;
+}
+
+char *suggest_place_within(const struct ledger *ledger)
+{
+    struct strbuf out = {0};
+    if (has_other_campaigns(ledger_dir(ledger), ledger_name(ledger)))
+        suggest_add_words(&out, (char *[]){"--name", (char *)ledger_name(ledger)}, 2);
+    return out.length ? strbuf_take(&out) : NULL;
+}
+
+char *suggest_with_place(const char *text, const char *place)
+{
+    struct strbuf out = {0};
+    for (const char *end; place && (end = end_of_mention(text)); text = end) {
         strbuf_add(&out, text, (size_t)(end - text));
-        add_place(&out, ledger, false);
+        strbuf_printf(&out, " %s", place);
     }
     strbuf_puts(&out, text);
     return strbuf_take(&out);
+}
+
+char *suggest_in_text(const struct ledger *ledger, const char *text)
+{
+    AUTO(str_free)
+    char *place =
+        end_of_mention(text) ? suggest_place(ledger_dir(ledger), ledger_name(ledger)) : NULL;
+    return suggest_with_place(text, place);
+}
+
+void suggest_in_hint(const char *dir, const char *name, struct error *err)
+{
+    if (!dir || !name || !err->hint || !end_of_mention(err->hint))
+        return;
+    AUTO(str_free) char *place = suggest_place(dir, name);
+    str_set(&err->hint, suggest_with_place(err->hint, place));
 }

@@ -16,8 +16,15 @@ char *suggest_recorded_run(const struct ledger *ledger, const struct task_view *
 char *suggest_command(const struct ledger *ledger, const char *command, const char *id,
                       enum audience audience);
 char *suggest_reader(const struct ledger *ledger, const char *command, const char *id); /* owner */
-/* The message, with -d and --name added to each 'snug resume' or the like that it mentions, unless
- * the bare command finds this campaign here. */
+/* The -d and --name that a command needs to find the campaign; NULL if it finds it here without. */
+char *suggest_place(const char *dir, const char *name);
+/* The same with no -d, for a file that is kept in the run directory, and moves with it. */
+char *suggest_place_within(const struct ledger *ledger);
+/* The message, with `place` (may be NULL) added to each 'snug resume' or the like in it. */
+char *suggest_with_place(const char *text, const char *place);
+/* The same with the campaign's place: for a message, and for the hint of an error, if it has one.
+ */
 char *suggest_in_text(const struct ledger *ledger, const char *text);
+void suggest_in_hint(const char *dir, const char *name, struct error *err);
 /* Appends the words, each after a space unless `out` is empty. */
 void suggest_add_words(struct strbuf *out, char *const *words, size_t count);
