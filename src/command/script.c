@@ -29,7 +29,7 @@ bool script_check_for_sh(const struct shell_text *script, const struct template_
     if (outline.understood && !outline.hidden_by_sh)
         return true;
     error_hint(err, "install bash, join the commands with &&, or accept that with --shell sh");
-    return error_set(err, "there is no bash %s, and sh could hide a failure in %s",
+    return error_set(err, SCRIPT_NO_BASH " %s, and sh could hide a failure in %s",
                      options->in_image ? "in the image" : "on PATH",
                      outline.hidden_by_sh ?: "this script");
 }

@@ -5,6 +5,9 @@
 #include "command/shell.h"
 #include "command/template.h"
 
+/* How the refusal of script_check_for_sh begins. */
+#define SCRIPT_NO_BASH "there is no bash"
+
 /* Appends the words that go before the script: the shell's path and its flags. Returns whether that
  * is bash, which needs shell_strict.h. */
 bool script_choose_shell(const struct template_options *options, struct strvec *words);

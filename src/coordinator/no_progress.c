@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "command/program.h"
+#include "command/script.h"
 #include "os/file.h"
 #include "scheduler/script.h"
 
@@ -124,10 +125,25 @@ static bool fail_if_program_is_missing(struct no_progress *watch, const struct j
     return true;
 }
 
+/* Every job has the same image, so another job or node would fare no better. */
+static bool fail_if_image_lacks_bash(struct no_progress *watch, const struct job_end *end)
+{
+    const char *said = strstr(strbuf_text(&end->log), SCRIPT_NO_BASH);
+    if (!said || !watch->def->spec->image)
+        return false;
+    AUTO(error_clear) struct error err = {0};
+    error_write_what(&err, "the image '%s' cannot run this command", watch->def->spec->image);
+    error_note(&err, "%.*s", (int)strcspn(said, "\n"), said);
+    error_hint(&err, "choose an image that has bash, or accept that with 'snug resume --shell sh'");
+    session_refuse(watch->session, &err);
+    return true;
+}
+
 void no_progress_judge_job(struct no_progress *watch, const struct job *job,
                            const struct job_end *end, uint32_t most)
 {
-    if (session_state(watch->session)->fault.what || fail_if_program_is_missing(watch, job))
+    if (session_state(watch->session)->fault.what || fail_if_program_is_missing(watch, job) ||
+        fail_if_image_lacks_bash(watch, end))
         return;
     bool any_success = bad_nodes_successes(watch->bad_nodes) > 0;
     /* One bad node may have taken all of a task's jobs, and takes no more from now on. */

@@ -411,6 +411,14 @@ def a_bad_image_is_one_error(ns):
 
 
 @scenario
+def a_pipeline_in_an_image_with_no_bash_is_one_error(ns):
+    ns.image = ns.lab.image_id("busybox")
+    done = ns.run(command="echo {} | cat", words="a", expect=None)
+    assert_one_error(done, ns.image, "no bash", "--shell sh")
+    assert "avoiding" not in done.stderr and len(ns.get("jobs")) <= 1
+
+
+@scenario
 def a_volume_at_the_wrong_path_is_one_error(ns):
     (ns.snug.dir / "project").mkdir()
     assert_one_error(ns.run(words="a", cwd="project", expect=None), "CLAIM:PATH")
