@@ -164,7 +164,8 @@ static void conclude(struct watch *watch, struct session *session, const struct 
                               .selects = list_selects,
                               .ended = progress->ended,
                               .elapsed_s = progress->elapsed_s,
-                              .stopped = state->why};
+                              .stopped = state->why,
+                              .detached = state->stopping && state->cause == STOPPED_DETACHED};
     AUTO(strbuf_free) struct strbuf text = {0};
     summary_add_run(&text, &summary, terminal_of(stderr).colour);
     fputs(text.data, stderr);

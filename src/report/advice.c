@@ -231,8 +231,9 @@ struct advice advice_for(const struct totals *totals, const struct spec *call,
                          enum audience audience)
 {
     struct advice_builder builder = {.totals = totals, .call = call, .audience = audience};
-    bool on_its_way = call ? totals->counts[STATUS_QUEUED] + totals->counts[STATUS_RUNNING] > 0
-                           : view_activity(totals->ledger).live;
+    bool on_its_way =
+        call ? totals->detached || totals->counts[STATUS_QUEUED] || totals->counts[STATUS_RUNNING]
+             : view_activity(totals->ledger).live;
     if (totals->unfixable)
         advise_on_failures(&builder);
     advise_on_first_cap(&builder);

@@ -161,7 +161,8 @@ static void add_failed_space(const struct summary_text *page, const struct ledge
 
 void summary_add_run(struct strbuf *out, const struct summary *summary, bool colour)
 {
-    AUTO(totals_free) struct totals totals = {.ledger = summary->ledger};
+    AUTO(totals_free)
+    struct totals totals = {.ledger = summary->ledger, .detached = summary->detached};
     for (size_t i = 0; i < summary->tasks->count; i++) {
         const struct task *task = &summary->tasks->items[i];
         if (shard_holds(summary->spec->shard, task->id) && summary->selects(summary->spec, task))

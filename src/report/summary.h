@@ -13,6 +13,7 @@ struct summary {
     size_t ended; /* tasks that this run brought to an end */
     double elapsed_s;
     const char *stopped; /* why it stopped early ("stopped by Ctrl-C"), or NULL */
+    bool detached;       /* it left the rest to the scheduler */
 };
 
 void summary_add_run(struct strbuf *out, const struct summary *summary, bool colour);

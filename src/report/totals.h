@@ -35,6 +35,7 @@ struct totals {
     size_t published;                   /* ok, with an {out} */
     size_t shrunk;                      /* ok, under --shrink */
     size_t outdated;        /* ok, by another version of the program than the latest run had */
+    bool detached;          /* the run that is summed up goes on without this process */
     size_t left;            /* those that repeating the command would start */
     size_t waiting;         /* for another campaign's result */
     struct redo_cost asked; /* the stale tasks that repeating the command would not redo */

@@ -264,7 +264,8 @@ def a_detached_coordinator_is_a_job_that_runs_the_next_stage_and_retries(ns):
     stages = {"first": {"command": "true"}, "c": {"after": "first", "command": "./task {}"}}
     ns.snug.write("snug.yaml", json.dumps({"defaults": {"inputs": ["a"]}, "campaigns": stages}))
     options = ("--detach", "--mem", "100M", "--max-mem", "400M", "--rules", "rules.yaml")
-    assert "detached" in ns.snug("run", *ns.options(), *options, timeout=500).stderr
+    said = ns.snug("run", *ns.options(), *options, timeout=500).stderr
+    assert "detached" in said and "to follow it" in said and "snug resume" not in said
     ns.await_runs(1)
     coordinators = [job for job in ns.get("jobs") if pod_of(job)["automountServiceAccountToken"]]
     assert_is_renewed(ns, max(coordinators, key=lambda job: job["metadata"]["creationTimestamp"]))
