@@ -98,13 +98,15 @@ void run_times_note_memory(struct run_times *times, const struct attempt *attemp
             first_bytes ? (double)(attempt->request->mem_bytes - first_bytes) : 0;
 }
 
-static struct growth summarize(const struct recent *recent)
+/* Of the parts that are above `least_bytes`. */
+static struct growth summarize(const struct recent *recent, double least_bytes)
 {
     size_t count = MIN(recent->count, RECENT);
     double mean = 0, square = 0;
     for (size_t i = 0; i < count; i++) {
-        mean += recent->bytes[i] / (double)count;
-        square += recent->bytes[i] * recent->bytes[i] / (double)count;
+        double bytes = fmax(recent->bytes[i] - least_bytes, 0);
+        mean += bytes / (double)count;
+        square += bytes * bytes / (double)count;
     }
     return (struct growth){mean, sqrt(fmax(square - mean * mean, 0))};
 }
@@ -113,10 +115,8 @@ static struct growth summarize(const struct recent *recent)
  */
 struct growth run_times_growth(const struct run_times *times, int64_t request_bytes)
 {
-    if (times->growths.count >= ENOUGH)
-        return summarize(&times->growths);
-    struct growth peak = summarize(&times->peaks);
-    return (struct growth){fmax(peak.mean_bytes - (double)request_bytes, 0), peak.deviation_bytes};
+    return times->growths.count >= ENOUGH ? summarize(&times->growths, 0)
+                                          : summarize(&times->peaks, (double)request_bytes);
 }
 
 void run_times_note_wait(struct run_times *times, double waited_s)
