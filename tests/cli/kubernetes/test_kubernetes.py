@@ -356,12 +356,14 @@ def the_demo_runs_in_an_image_of_debians_packages(ns):
     image = make_image(ns, "demo", debian_files("dash", "xtb", "openbabel", "libopenbabel7"))
     for name in ("alcohols/ethanol.cml", "aromatics/benzene.cml"):
         ns.snug.write(f"molecules/{name}", (molecules / name).read_bytes())
+    patience = ["--max-time", "10min"]  # for a busy machine
     if os.environ.get("SNUG_TEST_WHOLE_DEMO"):
+        patience = []  # xtb never ends on one of the molecules
         shutil.copytree(molecules, ns.snug.dir / "molecules", dirs_exist_ok=True)
     shutil.copy(ROOT / "examples/demo/run", ns.snug.dir / "demo")
     env = {"SNUG": str(ns.snug.bin / "snug"), "DEMO_DIR": str(ns.snug.dir)}
     ns.image = image
-    ns.snug.call(["./demo", *ns.options(), "--max-time", "10min"], env=env, timeout=900)
+    ns.snug.call(["./demo", *ns.options(), *patience], env=env, timeout=900)
     energies = dict(line.split("\t") for line in ns.snug.read("energies.tsv").splitlines())
     assert float(energies["molecules/aromatics/benzene.cml"]) == pytest.approx(-15.88, abs=0.01)
     assert not {"pending", "interrupted"} & set(ns.snug.statuses().values())
