@@ -17,8 +17,9 @@ struct withdrawal {
 
     /* While the earlier runs' lists are read, from the newest. */
     struct map seen;
-    struct map rows; /* the ids of today's rows, without their --vary values */
-    const char *why; /* NULL: the list at hand keeps its tasks */
+    struct map rows;              /* the ids of today's rows, without their --vary values */
+    const char *why;              /* NULL: the list at hand keeps its tasks */
+    bool has_read_ids, lacks_ids; /* the stored lists have some that `tasks` lacks */
 };
 
 static void withdraw(void *context, const char *id, const char *why)
@@ -55,8 +56,20 @@ static void consider(struct withdrawal *self, const char *id, const struct setti
         withdraw(self, id, self->why);
 }
 
+static void note_if_unlisted(void *context, const char *id)
+{
+    struct withdrawal *self = context;
+    self->lacks_ids |= !tasklist_find(self->tasks, id);
+}
+
+/* A list is loaded only if some task has left, since a long one takes much memory. */
 static void read_list(struct withdrawal *self, const char *digest, const struct settings *vary)
 {
+    if (!self->has_read_ids)
+        tasks_visit_ids(self->ledger, note_if_unlisted, self);
+    self->has_read_ids = true;
+    if (!self->lacks_ids)
+        return;
     AUTO(tasklist_free) struct tasklist listed = {0};
     tasks_load_list(self->ledger, digest, &listed);
     for (size_t i = 0; i < listed.count; i++)
