@@ -219,9 +219,14 @@ bool detacher_must_leave(struct detacher *self)
 static bool awaits_first_start(const struct detacher *self, const struct poll_times *times)
 {
     const struct ledger *ledger = self->run->plan->ledger;
-    for (size_t i = 0; i < ledger_job_count(ledger); i++)
-        if (ledger_job_at(ledger, i)->begun && job_is_open(ledger_job_at(ledger, i)))
+    for (size_t i = 0; i < ledger_job_count(ledger); i++) {
+        const struct job *job = ledger_job_at(ledger, i);
+        /* A short job may begin and end between two looks. */
+        bool has_worked = job->writer.origin.run_number == session_run_number(self->run->session) &&
+                          job->writer.stopped && job->writer.stop == STOPPED_FINISHED;
+        if (job->begun && (job_is_open(job) || has_worked))
             return false;
+    }
     return self->scheduler->ops->coordinator_is_one_job &&
            times->now_s < times->started_s + FIRST_START_S;
 }

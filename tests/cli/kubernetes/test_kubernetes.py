@@ -267,8 +267,13 @@ def a_detached_coordinator_is_a_job_that_runs_the_next_stage_and_retries(ns):
     said = ns.snug("run", *ns.options(), *options, timeout=500).stderr
     assert "detached" in said and "to follow it" in said and "snug resume" not in said
     ns.await_runs(1)
-    coordinators = [job for job in ns.get("jobs") if pod_of(job)["automountServiceAccountToken"]]
-    assert_is_renewed(ns, max(coordinators, key=lambda job: job["metadata"]["creationTimestamp"]))
+
+    def coordinators_of_c():
+        """It is made only once a task's pod has started. Those of the first stage end unrenewed."""
+        jobs = [job for job in ns.get("jobs") if job["metadata"]["name"].startswith("c-")]
+        return [job for job in jobs if pod_of(job)["automountServiceAccountToken"]]
+
+    assert_is_renewed(ns, slowly(coordinators_of_c)[0])
     ns.let_go()
     slowly(lambda: ns.snug.tasks("--name", "c")["a"]["status"] == "ok")
     attempts = ns.snug.tasks("--name", "c")["a"]["attempts"]
