@@ -12,8 +12,11 @@ static const char list_enders[] = "} then elif else fi do done esac";
 static const char setup_programs[] = "module ml conda mamba micromamba spack";
 static const char jumping_programs[] = "break continue return exit";
 static const char answering_programs[] =
-    "[ test true false let expr read getopts grep egrep fgrep zgrep bzgrep xzgrep zstdgrep rg cmp "
-    "diff ls command type which hash kill pgrep pidof mountpoint";
+    "[ test true false let expr read getopts rg cmp diff ls command type which hash kill pidof "
+    "mountpoint compgen declare shopt printenv tty";
+/* These answer wherever they stand in a command, as after xargs or timeout. */
+static const char searching_programs[] =
+    "grep \\grep egrep fgrep zgrep bzgrep xzgrep zstdgrep pgrep";
 
 /* The pipelines of a function's body. */
 struct function {
@@ -121,11 +124,15 @@ static bool accept_redirection(struct shell_parser *p, struct shell_command *com
     AUTO(str_free) char *text = token_text(p, p->at++);
     if (*text == '&')
         note_hidden(p, "'&>'");
-    if (*text != '&' && !str_starts(text, "2>"))
+    bool discards = str_ends(text, "/dev/null") || str_equal(text, "2>&-");
+    bool merges = str_equal(text, "2>&1");
+    if (*text != '&' && !str_starts(text, "2>") && !(discards && str_starts(text, ">&"))) {
+        command->discards_output |= discards && !strchr(text, '<');
         return true;
-    command->errors = str_equal(text, "2>&1")                       ? SHELL_ERRORS_MERGED
-                      : *text == '2' && str_ends(text, "/dev/null") ? SHELL_ERRORS_MUTED
-                                                                    : SHELL_ERRORS_MOVED;
+    }
+    command->errors = discards || (merges && command->discards_output) ? SHELL_ERRORS_MUTED
+                      : merges                                         ? SHELL_ERRORS_MERGED
+                                                                       : SHELL_ERRORS_MOVED;
     p->outline->redirects_errors = true;
     return true;
 }
@@ -133,6 +140,18 @@ static bool accept_redirection(struct shell_parser *p, struct shell_command *com
 static const struct shell_command *last_of(const struct shell_pipeline *pipeline)
 {
     return &pipeline->commands[pipeline->count - 1];
+}
+
+/* The role of the && and || list that ends with this pipeline. */
+static enum shell_role role_of_list(const struct shell_pipeline *last)
+{
+    enum shell_role role = last_of(last)->role;
+    return role == SHELL_WORKS && last->follows_test ? SHELL_ANSWERS : role;
+}
+
+static bool is_test(const struct shell_command *command)
+{
+    return command->role != SHELL_WORKS || command->errors == SHELL_ERRORS_MUTED;
 }
 
 static void mark_tested(struct shell_outline *outline, size_t first, size_t end)
@@ -262,7 +281,7 @@ static bool parse_compound(struct shell_parser *p, struct shell_command *command
     }
     command->role = p->outline->count == first /* [[ or (( */
                         ? SHELL_ANSWERS
-                        : last_of(&p->outline->pipelines[p->outline->count - 1])->role;
+                        : role_of_list(&p->outline->pipelines[p->outline->count - 1]);
     while (accept_redirection(p, command)) {
     }
     return true;
@@ -344,6 +363,16 @@ static void parse_program(struct shell_parser *p, struct shell_command *command)
                          (at_token(p, SHELL_WORD, "--") || p->script->units[p->at->start] != '-');
 }
 
+/* Whether a word makes a test of its command, as in `xargs grep x` and `awk 'END {exit !n}'`. */
+static bool makes_test(const struct shell_command *command, const char *word)
+{
+    AUTO(shell_text_free) struct shell_text base = {0};
+    shell_text_puts(&base, path_base(word));
+    const char *exits = str_ends(command->program, "awk") ? strstr(word, "exit") : NULL;
+    return shell_text_is(&base, searching_programs) ||
+           (exits && !strchr(";}", exits[4 + strspn(exits + 4, " ")]));
+}
+
 static void parse_simple(struct shell_parser *p, struct shell_command *command)
 {
     const struct shell_token *first = p->at;
@@ -364,6 +393,8 @@ static void parse_simple(struct shell_parser *p, struct shell_command *command)
             p->at++;
         else
             parse_program(p, command);
+        if (command->program && command->role == SHELL_WORKS && makes_test(command, word))
+            command->role = SHELL_ANSWERS;
     }
     require(p, p->at > first);
 }
@@ -425,6 +456,8 @@ static void parse_pipeline(struct shell_parser *p)
                                       .in_substitution = p->in_substitution};
     size_t first_within = p->outline->count;
     bool is_tested = p->in_condition;
+    pipeline.is_timed = at_token(p, SHELL_WORD, "time");
+    pipeline.start = pipeline.is_timed ? p->at->start : 0;
     for (; at_token(p, SHELL_WORD, "! time"); accept_word(p, "-p"))
         is_tested |= p->script->units[p->at++->start] == '!';
     for (;;) {
@@ -491,6 +524,18 @@ static void mark_guard(struct shell_parser *p, size_t start, const size_t *membe
     }
 }
 
+/* Whether the next command looks at the status of the last. */
+static bool reads_status(struct shell_parser p)
+{
+    accept_operator(&p, ";");
+    for (skip_newlines(&p); p.at < p.end && p.at->kind != SHELL_OPERATOR; p.at++) {
+        AUTO(str_free) char *word = token_text(&p, p.at);
+        if (strstr(word, "$?") || strstr(word, "PIPESTATUS"))
+            return true;
+    }
+    return false;
+}
+
 /* Pipelines that && and || join. */
 static void parse_and_or(struct shell_parser *p)
 {
@@ -498,7 +543,7 @@ static void parse_and_or(struct shell_parser *p)
     AUTO(ptr_free) size_t *members = NULL;
     size_t count = 0, first = outline->count, start = p->at->start;
     bool has_or = false;
-    for (bool more = true; more;) {
+    for (bool more = true, follows_test = false; more;) {
         size_t own_first = outline->count;
         parse_pipeline(p);
         struct shell_pipeline *pipeline = &outline->pipelines[outline->count - 1];
@@ -513,10 +558,14 @@ static void parse_and_or(struct shell_parser *p)
             mark_deciding(outline, own_first, outline->count);
         if (more && !pipeline->before_and)
             mark_tested(outline, first, outline->count);
-        else if (more && (last->role != SHELL_WORKS || last->errors == SHELL_ERRORS_MUTED))
+        else if (more && is_test(last))
             mark_tested(outline, own_first, outline->count);
+        pipeline->follows_test = follows_test;
+        follows_test = pipeline->before_and && (follows_test || is_test(last));
         if (more)
             skip_newlines(p);
+        for (size_t i = reads_status(*p) ? 0 : count; i < count; i++)
+            outline->pipelines[members[i]].is_tested = true;
     }
     for (size_t i = 0; i < count; i++)
         outline->pipelines[members[i]].is_final = is_at_end(*p);
@@ -586,7 +635,7 @@ static void mark_unheard_in_background(const struct shell_parser *p)
  * holds it. Only an assignment passes a status on, and only the last. */
 static void mark_substitution(const struct shell_parser *p, size_t first, size_t position)
 {
-    const struct shell_pipeline *holder = NULL;
+    struct shell_pipeline *holder = NULL;
     const struct shell_command *command = NULL;
     struct shell_pipeline *pipelines = p->outline->pipelines;
     for (size_t i = 0; i < first; i++) {
@@ -609,6 +658,12 @@ static void mark_substitution(const struct shell_parser *p, size_t first, size_t
     bool assigns = command->is_simple && !command->program && !holder->is_unheard;
     for (struct shell_pipeline *at = pipelines + first; at < pipelines + p->outline->count; at++)
         at->is_unheard = !at->is_tested && !at->within_background && !(assigns && at->is_final);
+    if (!assigns || !holder->before_and || first == p->outline->count)
+        return;
+    /* x=$(grep ...) before && is a test, as the grep alone would be. */
+    const struct shell_pipeline *last = &pipelines[p->outline->count - 1];
+    for (size_t i = 0; i < last->count; i++)
+        holder->is_tested |= is_test(&last->commands[i]);
 }
 
 void shell_outline_read(struct shell_outline *outline, const struct shell_text *script)

@@ -25,6 +25,7 @@ struct shell_command {
     size_t program_end;
     enum shell_role role;
     enum shell_errors errors;
+    bool discards_output;
     bool is_simple;     /* words and redirections only */
     bool may_be_script; /* it may run several commands: a group, a function, eval */
     bool sources;       /* source or . */
@@ -55,6 +56,9 @@ struct shell_pipeline {
     /* If it ends an optional step, `test && action`, that is the last of a loop's body or of a
      * substitution: where the tests begin and end. Else both are 0. */
     size_t guard_start, guard_end;
+    bool follows_test;      /* && joins it to an earlier test */
+    bool is_timed;          /* `time` stands before it, at this position: */
+    size_t start;
     enum shell_outer_reader outer_reader;
 };
 

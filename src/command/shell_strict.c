@@ -2,6 +2,8 @@
 
 #include "host/jvm.h"
 
+enum { XARGS_SAYS_NO = 123 };
+
 enum helper {
     HELPER_CUT = 1,
     HELPER_PAUSE = 2,
@@ -10,6 +12,7 @@ enum helper {
     HELPER_AND = 16,
     HELPER_TELL = 32,
     HELPER_JVM = 64,
+    HELPER_UNTRAP = 128,
 };
 
 /* Shell functions, defined where they are used. Each passes on the status that it found. */
@@ -41,6 +44,7 @@ static const struct {
      "snug_tell() { set -- $? \"$@\"; [[ $1 = 141 || $1 = $2 ]] && return $1; "
      "[[ $# = 2 ]] || echo \"" SHELL_FAILURE_MARK "$3 $1$4\" >&2; kill -s URG $$ 2>&- || :; "
      "return $1; }; trap 'exit 1' URG; "},
+    {HELPER_UNTRAP, "snug_untrap", "snug_untrap() { set -- $?; trap - EXIT; return $1; }; "},
     /* Moves the JVM's options from the environment into an array, if all of them are snug's. */
     {HELPER_JVM, "snug_jvm",
      "snug_jvm() { set -- $?; local IFS=' '; snug_options=(); "
@@ -121,19 +125,37 @@ static void silence_jvm(struct additions *a, const struct shell_pipeline *pipeli
 static void wrap_unheard(struct additions *a, const struct shell_pipeline *pipeline, size_t index,
                          const struct shell_command *c)
 {
+    /* As in $(bwa 2>&1 | grep Version), where its complaint is what the script wants. */
+    bool is_searched = pipeline->in_substitution && c->errors == SHELL_ERRORS_MERGED &&
+                       c < &pipeline->commands[pipeline->count - 1] && c[1].role == SHELL_ANSWERS;
     if (!c->program || c->sets_up || c->role == SHELL_JUMPS || c->errors == SHELL_ERRORS_MUTED ||
-        str_equal(c->program, "sleep"))
+        is_searched || str_equal(c->program, "sleep"))
         return;
-    AUTO(strbuf_free) struct strbuf close = {0};
-    strbuf_printf(&close, " || snug_tell %d", c->role == SHELL_ANSWERS);
+    int says_no = str_equal(c->program, "xargs") ? XARGS_SAYS_NO : 1;
+    AUTO(strbuf_free) struct strbuf tell = {0};
+    strbuf_printf(&tell, "snug_tell %d", c->role == SHELL_ANSWERS ? says_no : 0);
     if (a->reports) {
-        strbuf_printf(&close, " '%zu:", index);
+        strbuf_printf(&tell, " '%zu:", index);
         for (size_t i = 0; i < pipeline->count; i++)
-            strbuf_puts(&close, &pipeline->commands[i] == c ? "' '" : " 0");
-        strbuf_putc(&close, '\'');
+            strbuf_puts(&tell, &pipeline->commands[i] == c ? "' '" : " 0");
+        strbuf_putc(&tell, '\'');
     }
-    strbuf_puts(&close, "; }");
-    wrap(a, c->start, c->end, "{ ", close.data, HELPER_TELL);
+    /* || would turn set -e off within a function, so there a trap tells as the subshell ends. */
+    if (c->may_be_script && !pipeline->in_substitution && !pipeline->before_and) {
+        AUTO(str_free) char *open = str_printf("{ trap \"%s\" EXIT; ", tell.data);
+        wrap(a, c->start, c->end, open, "; snug_untrap; }", HELPER_TELL | HELPER_UNTRAP);
+    } else {
+        AUTO(str_free) char *close = str_printf(" || %s; }", tell.data);
+        wrap(a, c->start, c->end, "{ ", close, HELPER_TELL);
+    }
+}
+
+/* Puts braces around a timed pipeline in a substitution. Straight after "$(", bash does not parse
+ * `time` as a keyword, and so would refuse a group after it. */
+static void enclose_timed(struct additions *a, const struct shell_pipeline *pipeline)
+{
+    if (pipeline->is_timed && pipeline->in_substitution)
+        wrap(a, pipeline->start, pipeline->commands[pipeline->count - 1].end, "{ ", "; }", 0);
 }
 
 static void wrap_pipeline(struct additions *a, const struct shell_pipeline *pipeline, size_t index)
@@ -162,7 +184,8 @@ static void wrap_pipeline(struct additions *a, const struct shell_pipeline *pipe
 }
 
 /* set -e does not act on `a` in `a && b`, nor within it. In `a; snug_and && b` it does, and where
- * it is off, the two mean the same. A plain command in the last list needs none of that. */
+ * it is off, the two mean the same. A plain command in the last list needs none of that. The
+ * argument keeps $_. */
 static void split_at_and(struct additions *a, const struct shell_pipeline *pipeline)
 {
     const struct shell_command *last = &pipeline->commands[pipeline->count - 1];
@@ -171,7 +194,7 @@ static void split_at_and(struct additions *a, const struct shell_pipeline *pipel
         may_be_script |= c->may_be_script;
     if (pipeline->before_and && !pipeline->is_tested && !pipeline->within_background &&
         !pipeline->in_substitution && (may_be_script || !pipeline->is_final))
-        wrap(a, last->start, last->end, "", "; snug_and", HELPER_AND);
+        wrap(a, last->start, last->end, "", "; snug_and \"$_\"", HELPER_AND);
 }
 
 /* Drops a status of 1 that means nothing went wrong: that of a counter that was 0, and that of an
@@ -251,6 +274,7 @@ void shell_strict_write(struct shell_text *strict, const struct shell_text *scri
                               outline->redirects_errors && !strstr(text, "JAVA_TOOL_OPTIONS")};
     for (size_t i = 0; i < outline->count; i++) {
         wrap_pipeline(&a, &outline->pipelines[i], i);
+        enclose_timed(&a, &outline->pipelines[i]);
         if (reports)
             mark_part(&a, &outline->pipelines[i], i);
         drop_idle_status(&a, &outline->pipelines[i]);
