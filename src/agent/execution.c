@@ -242,8 +242,14 @@ static bool run_command(struct execution *self, struct error *err)
 {
     AUTO(expansion_free) struct expansion command = {0};
     struct command_values values = binding_values(&self->binding);
-    if (!expander_expand(self->executor->def->expander, COMMAND_MAIN, &values, &command, err))
+    if (!expander_expand(self->executor->def->expander, COMMAND_MAIN, &values, &command, err)) {
+        if (err->code != EILSEQ)
+            return false;
+        if (record_start(self, &(struct expansion){0})) /* the fault is this task's alone */
+            record_unlaunched(self, STATUS_ERROR, err->what, tracked_input(self->tracked));
+        error_clear(err);
         return false;
+    }
     if (command.message) /* a worker that has loaded an older script must make way */
         command.worker_key += tracked_shared_content(self->tracked) << 1;
     if (!record_start(self, &command))

@@ -1,5 +1,10 @@
 #include "command/filler.h"
 
+#include <errno.h>
+
+#include "base/text.h"
+#include "command/inline_code.h"
+
 enum {
     VARIABLE_BYTES = 32,  /* a script's variable, where it is set and where it is used */
     PIECE_DIR_BYTES = 128 /* the directory that a piece's file will have */
@@ -196,6 +201,31 @@ bool filler_add_words(const struct filler *filler, const struct shell_text *word
     if (text)
         strvec_take(argv, text);
     return text != NULL;
+}
+
+bool filler_check_code(const struct filler *filler, size_t hole, struct error *err)
+{
+    const struct placeholder *placeholder = &filler->placeholders[hole];
+    const struct shell_code *code = &filler->holes[hole].code;
+    size_t count = placeholder->of_member ? MAX(filler->values->member_count, 1) : 1;
+    for (size_t member = 0; member < count; member++) {
+        AUTO(error_clear) struct error ignored = {0};
+        AUTO(strbuf_free) struct strbuf value = {0};
+        add_value(filler, &value, SHELL_HOLE(hole), member, &ignored);
+        bool is_path = placeholder->kind <= PLACE_ID &&
+                       member_at(filler->values, member).task->kind == TASK_FILE;
+        const char *unsafe = inline_code_find_unsafe(code, strbuf_text(&value), is_path);
+        if (!unsafe)
+            continue;
+        AUTO(str_free) char *shown = text_printable((char[]){*unsafe, '\0'});
+        error_write_what(err,
+                         "the %s in the value of {%s} would change the code for %s; pass it as an "
+                         "argument after the code, or with --env 'NAME={%s}'",
+                         shown, placeholder->name, code->interpreter, placeholder->name);
+        err->code = EILSEQ;
+        return false;
+    }
+    return true;
 }
 
 static size_t measure_unit(const struct filler *filler, shell_unit unit, bool is_script,

@@ -41,11 +41,20 @@ struct shell_refusal {
     const char *place, *hint; /* "in arithmetic", and what to write instead */
 };
 
+/* Where a hole stands in an interpreter's code. See inline_code.h. */
+struct shell_code {
+    const char *interpreter; /* NULL if it is in no such code */
+    char quote;              /* of the string around it, or 0 */
+    bool is_triple, is_raw;
+    const char *expanded; /* the characters that begin a substitution in that string */
+};
+
 /* Zeroed until a shell is found to read it. */
 struct shell_hole {
     uint8_t quoting[SHELL_MAX_LEVELS]; /* enum shell_quoting for each shell, outermost first */
     uint8_t levels;
     const struct shell_refusal *refusal; /* it cannot be data where it stands */
+    struct shell_code code;
 };
 
 /* Judges the holes of a command that is executed directly. Sets is_script[i] for each word that

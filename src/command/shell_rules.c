@@ -1,6 +1,7 @@
 /* Which commands read a word as code, and what becomes of the holes in it. */
 #include <ctype.h>
 
+#include "command/inline_code.h"
 #include "command/shell_reader.h"
 #include "os/file.h"
 
@@ -90,6 +91,7 @@ static void read_as_script(struct shell_script reader, const struct shell_word *
 static void read_scripts(struct shell_script reader, const struct shell_word *words, size_t count,
                          bool *is_script)
 {
+    inline_code_mark(reader.holes, words, count);
     for (size_t i = 0; i < count; i++) {
         int shell = find_shell(&words[i]);
         size_t script = shell < 0 ? count : find_script(words, count, i + 1);

@@ -90,7 +90,8 @@ bool template_check_request(const struct template *template, const struct reques
                             struct error *err);
 
 /* Appends the words to execute to argv. Fails as template_check_request does, or if a name has no
- * value. Threads may share a template. */
+ * value, or with EILSEQ if a value would change an interpreter's code. Threads may share a
+ * template. */
 bool template_expand(const struct template *template, const struct template_values *values,
                      struct strvec *argv, struct error *err);
 /* For a script under bash, replaces the last of those words by one that does the same and also says
