@@ -1,6 +1,7 @@
 #include "host/worker.h"
 
 #include <fcntl.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -15,6 +16,8 @@ enum { WORKER_IN = 3, WORKER_OUT = 4, READ_BYTES = 65536, KEEP_BYTES = 1 << 20 }
 struct worker {
     int send_fd, answer_fd;    /* our ends, or -1 */
     int its_in_fd, its_out_fd; /* and the worker's */
+    int order_fd;              /* see watch_order; or -1 */
+    bool awaits_order, spoke_early;
     uint64_t key;
     int64_t uses;
     struct strbuf message, answer;
@@ -24,7 +27,8 @@ struct worker {
 
 static void reset(struct worker *worker)
 {
-    *worker = (struct worker){.send_fd = -1, .answer_fd = -1, .its_in_fd = -1, .its_out_fd = -1};
+    *worker = (struct worker){
+        .send_fd = -1, .answer_fd = -1, .its_in_fd = -1, .its_out_fd = -1, .order_fd = -1};
 }
 
 struct worker *worker_new(void)
@@ -48,6 +52,29 @@ static void add_command(struct strvec *argv, const struct launch *launch)
     }
 }
 
+/* Lets us tell whether the worker read a task before it wrote the next line. epoll lists events in
+ * the order in which they came, and a pipe of one page has one as soon as it has been read. */
+static void watch_order(struct worker *worker)
+{
+    if (fcntl(worker->send_fd, F_SETPIPE_SZ, 1) < 0)
+        return;
+    worker->order_fd = epoll_create1(EPOLL_CLOEXEC);
+    epoll_ctl(worker->order_fd, EPOLL_CTL_ADD, worker->send_fd,
+              &(struct epoll_event){.events = EPOLLOUT | EPOLLET});
+    epoll_ctl(worker->order_fd, EPOLL_CTL_ADD, worker->answer_fd,
+              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+}
+
+/* Notes which came first. It must precede any use of the pipes, which withdraws their events. */
+static void note_order(struct worker *worker)
+{
+    struct epoll_event first;
+    if (!worker->awaits_order || epoll_wait(worker->order_fd, &first, 1, 0) != 1)
+        return;
+    worker->awaits_order = false;
+    worker->spoke_early |= first.events & EPOLLIN;
+}
+
 pid_t worker_start(struct worker *worker, const struct launch *launch, struct spawn spawn,
                    const char *tmpdir)
 {
@@ -56,6 +83,8 @@ pid_t worker_start(struct worker *worker, const struct launch *launch, struct sp
         return -1;
     fcntl(worker->send_fd, F_SETFL, O_NONBLOCK);
     fcntl(worker->answer_fd, F_SETFL, O_NONBLOCK);
+    if (!launch->bundled_worker)
+        watch_order(worker);
     worker->key = launch->worker_key;
     spawn_add_fd(&spawn, worker->its_in_fd, WORKER_IN);
     spawn_add_fd(&spawn, worker->its_out_fd, WORKER_OUT);
@@ -82,7 +111,7 @@ bool worker_suits(const struct worker *worker, const struct launch *launch)
 {
     return worker->send_fd >= 0 && launch->message && !launch->fresh_worker &&
            worker->key == launch->worker_key && worker->sent_bytes == worker->message.length &&
-           !worker->said_more && !bytes_waiting(worker->answer_fd);
+           !worker->said_more && !worker->spoke_early && !bytes_waiting(worker->answer_fd);
 }
 
 bool worker_is_worn(const struct worker *worker, const struct launch *launch)
@@ -108,8 +137,16 @@ void worker_ask(struct worker *worker, const char *message, const char *tmpdir)
         add_tmpdir(&worker->message, tmpdir);
     strbuf_putc(&worker->message, '\n');
     worker->answered = false;
+    bool watches = worker->order_fd >= 0 && worker->uses;
     worker->uses = *message ? worker->uses + 1 : 0;
+    worker->awaits_order = false;
+    if (watches) {
+        struct epoll_event earlier[2];
+        epoll_wait(worker->order_fd, earlier, ARRAY_LEN(earlier), 0);
+        worker->spoke_early = bytes_waiting(worker->answer_fd);
+    }
     worker_send(worker);
+    worker->awaits_order = watches;
 }
 
 struct pollfd worker_wanted_to_send(const struct worker *worker)
@@ -125,6 +162,7 @@ struct pollfd worker_wanted_to_hear(const struct worker *worker)
 
 void worker_send(struct worker *worker)
 {
+    note_order(worker);
     ssize_t sent = write(worker->send_fd, worker->message.data + worker->sent_bytes,
                          worker->message.length - worker->sent_bytes);
     worker->sent_bytes += MAX(sent, 0);
@@ -134,6 +172,7 @@ void worker_hear(struct worker *worker)
 {
     if (worker->answer_fd < 0 || worker->answered)
         return;
+    note_order(worker);
     struct strbuf *answer = &worker->answer;
     strbuf_reserve(answer, READ_BYTES);
     char *fresh = answer->data + answer->length;
@@ -149,7 +188,12 @@ void worker_hear(struct worker *worker)
 
 const char *worker_answer(const struct worker *worker)
 {
-    return worker->answered ? strbuf_text(&worker->answer) : NULL;
+    static const char out_of_turn[] =
+        "{\"error\": \"the worker wrote a line before it had read this "
+        "task; it must write one line for each\"}";
+    if (!worker->answered)
+        return NULL;
+    return worker->spoke_early ? out_of_turn : strbuf_text(&worker->answer);
 }
 
 bool worker_says_error(const char *answer)
@@ -174,6 +218,7 @@ void worker_close(struct worker *worker)
 {
     fd_close(&worker->send_fd);
     fd_close(&worker->answer_fd);
+    fd_close(&worker->order_fd);
     fd_close(&worker->its_in_fd);
     fd_close(&worker->its_out_fd);
     strbuf_free(&worker->message);

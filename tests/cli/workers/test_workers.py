@@ -272,6 +272,23 @@ def test_the_worker_that_wrote_an_extra_line_is_the_one_replaced(snug):
     assert results(snug) == {str(n): str(n) for n in range(1, 21) if n != 5}
 
 
+def test_a_second_answer_without_an_id_is_not_given_to_the_next_task(snug):
+    script = """import json, os, select
+for line in os.fdopen(3):
+    word = json.loads(line)["input"]
+    answer = json.dumps({"result": word}).encode() + b"\\n"
+    os.write(4, answer)
+    if word == "b":
+        select.select([3], [], [])
+        os.write(4, answer)
+"""
+    snug.write("w.py", script)
+    command = ["--worker", "--", "python3", "w.py"]
+    snug("run", "--name", "n", "-j1", *command, ":::", *"abcde", expect=1)
+    assert results(snug) == {word: word for word in "abde"}
+    assert "before it had read" in snug.tasks()["c"]["detail"]
+
+
 POOL = """
 import multiprocessing
 
