@@ -7,9 +7,9 @@
 
 #include "os/safe_path.h"
 
-/* Of a larger file only the start is searched, where a list of files would have one. Opening a file
- * costs as much as reading a page of it. */
-enum { MAX_WHOLE_BYTES = 1 << 20, START_BYTES = 1 << 16 };
+/* What is past these is not searched, and so may mention {out}. Opening a file costs as much as
+ * reading a page of it. */
+enum { MAX_FILE_BYTES = 1 << 20 };
 enum { MAX_SEARCHED_BYTES = 4 << 20, PAGE_BYTES = 4096 };
 
 struct walk {
@@ -29,9 +29,8 @@ static void search_file(struct walk *walk, int dir, const char *name, size_t siz
 {
     if (walk->mentions_out || size < strlen(walk->move.from))
         return;
-    size = size > MAX_WHOLE_BYTES ? START_BYTES : size;
     walk->searched_bytes += MAX(size, (size_t)PAGE_BYTES);
-    walk->mentions_out = walk->searched_bytes > MAX_SEARCHED_BYTES; /* what is not searched may */
+    walk->mentions_out = size > MAX_FILE_BYTES || walk->searched_bytes > MAX_SEARCHED_BYTES;
     if (walk->mentions_out)
         return;
     AUTO(fd_close) int fd = file_open_regular(dir, name, O_RDONLY, 0);

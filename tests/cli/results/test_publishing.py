@@ -81,6 +81,12 @@ def test_so_does_one_in_a_large_result(snug, bulk):
     assert snug.read(snug.read("snug-run/c/out/a/list").split()[0]) == "a\n"
 
 
+def test_so_does_one_at_the_end_of_a_large_file(snug):
+    script = "echo {} > {out}/r; { seq 300000; echo {out}/r; } > {out}/list"
+    snug("run", "--name", "c", "--", script, ":::", "a")
+    assert snug.read(snug.read("snug-run/c/out/a/list").split()[-1]) == "a\n"
+
+
 def test_the_link_that_keeps_such_a_path_is_no_result_to_recover(snug):
     line = ["run", "--name", "c", "--", "echo {} > {out}/r; echo {out}/r", ":::", "a"]
     snug(*line)
