@@ -105,18 +105,48 @@ static bool has_file(const struct open_files *files, const struct open_file *fil
     return false;
 }
 
+static bool has_socket(pid_t pid)
+{
+    AUTO(pids_free) struct pids fds = proc_fds(pid);
+    for (size_t i = 0; i < fds.count; i++) {
+        AUTO(str_free) char *link = str_printf("/proc/%d/fd/%d", pid, fds.items[i]);
+        char target[16] = "";
+        if (readlink(link, target, sizeof target - 1) > 0 && str_starts(target, "socket:"))
+            return true;
+    }
+    return false;
+}
+
+/* Adds the standard error of a server, which is its log whatever it is called. */
+static void add_server_log(struct open_files *logs, pid_t pid)
+{
+    if (has_socket(pid))
+        open_files_add_descriptor(logs, pid, STDERR_FILENO);
+}
+
+bool leftovers_have_next_step(const struct tree *tree)
+{
+    for (size_t i = 0; i < tree_count(tree); i++) {
+        const struct proc_stat *stat = &tree_at(tree, i)->stat;
+        if (str_equal(stat->name, "sleep") && stat->parent != getpid())
+            return true;
+    }
+    return false;
+}
+
 char *leftovers_find_written(struct tree *tree, const char *tmpdir)
 {
-    AUTO(open_files_free) struct open_files files = {0}, inherited = {0};
-    open_files_add_open(&inherited, getpid());
+    AUTO(open_files_free) struct open_files files = {0}, harmless = {0};
+    open_files_add_open(&harmless, getpid());
     tree_look(tree, LOOK_WHOLE, clock_now_s());
     for (size_t i = 0; i < tree_count(tree); i++) {
+        add_server_log(&harmless, tree_at(tree, i)->live_thread);
         open_files_add_open(&files, tree_at(tree, i)->live_thread);
         open_files_add_mapped(&files, tree_at(tree, i)->live_thread, false);
     }
     for (size_t i = 0; i < files.count; i++) {
         const struct open_file *file = &files.items[i];
-        if (!file->writable || has_file(&inherited, file) || !may_be_result(file->path, tmpdir))
+        if (!file->writable || has_file(&harmless, file) || !may_be_result(file->path, tmpdir))
             continue;
         const char *in_project = beneath(file->path, ".");
         AUTO(str_free) char *shown = text_printable(in_project ? in_project + 1 : file->path);

@@ -8,3 +8,5 @@
 char *leftovers_find_unfinished(struct tree *tree, const char *out, bool but_worker);
 /* The same if a member writes any file that may be a result. `tmpdir`, the task's, may be NULL. */
 char *leftovers_find_written(struct tree *tree, const char *tmpdir);
+/* Whether, at the last look, a member waited for `sleep`, and so had more to do. */
+bool leftovers_have_next_step(const struct tree *tree);

@@ -498,6 +498,8 @@ static void note_unfinished(struct limits *self, bool working)
     AUTO(str_free) char *how = out ? leftovers_find_unfinished(self->tree, out, false) : NULL;
     how = how ?: leftovers_find_written(self->tree, *self->tmpdir);
     how = how ?: str_dup(working ? "while it was still working" : NULL);
+    if (!how && leftovers_have_next_step(self->tree))
+        how = str_dup("while it slept before its next step");
     if (how)
         self->unfinished = str_printf("a process that it left running was killed %s; end the "
                                       "command with 'wait', or stop that process",

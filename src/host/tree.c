@@ -29,6 +29,7 @@ struct tree {
     struct tree_reaped reaped;
 
     size_t max_kept_files;
+    int death_fds[2]; /* see bind_group; or -1 */
     int last_pid_fd;
     int64_t last_pid;
     double scanned_s;
@@ -40,7 +41,13 @@ struct tree *tree_open(void)
     *tree = (struct tree){
         .max_kept_files = MIN(MAX_KEPT_FILES, sysconf(_SC_OPEN_MAX) / 8),
         .last_pid_fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC),
+        .death_fds = {-1, -1},
     };
+    fd_open_pipe(&tree->death_fds[0], &tree->death_fds[1]);
+    for (size_t i = 0; i < ARRAY_LEN(tree->death_fds); i++) {
+        fcntl(tree->death_fds[i], F_SETSIG, SIGKILL);
+        fcntl(tree->death_fds[i], F_SETFL, O_ASYNC);
+    }
     return tree;
 }
 
@@ -56,6 +63,8 @@ void tree_close(struct tree *tree)
 {
     drop_members(tree);
     fd_close(&tree->last_pid_fd);
+    fd_close(&tree->death_fds[0]);
+    fd_close(&tree->death_fds[1]);
     free(tree);
 }
 
@@ -94,6 +103,14 @@ struct tree_reaped tree_reaped(const struct tree *tree)
     return tree->reaped;
 }
 
+/* Has the kernel kill the root's process group if we die. When one end of a pipe closes, it sends
+ * the other end's signal to that end's owner; either may close first. */
+static void bind_group(const struct tree *tree)
+{
+    for (size_t i = 0; tree->root && i < ARRAY_LEN(tree->death_fds); i++)
+        fcntl(tree->death_fds[i], F_SETOWN, -tree->root);
+}
+
 void tree_begin(struct tree *tree, pid_t root, bool root_waits, bool in_container)
 {
     drop_members(tree);
@@ -102,7 +119,9 @@ void tree_begin(struct tree *tree, pid_t root, bool root_waits, bool in_containe
                           .in_container = in_container,
                           .has_children = root > 0,
                           .max_kept_files = tree->max_kept_files,
+                          .death_fds = {tree->death_fds[0], tree->death_fds[1]},
                           .last_pid_fd = tree->last_pid_fd};
+    bind_group(tree);
 }
 
 static bool is_member(const struct tree *tree, pid_t pid)

@@ -30,13 +30,17 @@ static void add_descriptor(struct open_files *files, const char *link)
     };
 }
 
+void open_files_add_descriptor(struct open_files *files, pid_t pid, int fd)
+{
+    AUTO(str_free) char *link = str_printf("/proc/%d/fd/%d", pid, fd);
+    add_descriptor(files, link);
+}
+
 void open_files_add_open(struct open_files *files, pid_t pid)
 {
     AUTO(pids_free) struct pids fds = proc_fds(pid);
-    for (size_t i = 0; i < fds.count; i++) {
-        AUTO(str_free) char *link = str_printf("/proc/%d/fd/%d", pid, fds.items[i]);
-        add_descriptor(files, link);
-    }
+    for (size_t i = 0; i < fds.count; i++)
+        open_files_add_descriptor(files, pid, fds.items[i]);
 }
 
 /* Reads "START-END rw-s OFFSET MAJOR:MINOR INODE PATH". False for any other line. */

@@ -21,7 +21,8 @@ struct open_files {
     size_t count;
 };
 
-/* Both append. The bytes of mappings are known only `with_bytes`, which walks page tables. */
+/* These append. The bytes of mappings are known only `with_bytes`, which walks page tables. */
+void open_files_add_descriptor(struct open_files *files, pid_t pid, int fd);
 void open_files_add_open(struct open_files *files, pid_t pid);
 void open_files_add_mapped(struct open_files *files, pid_t pid, bool with_bytes);
 void open_files_free(struct open_files *files);

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from processes import is_gone, kill_together, marked, parent
+from harness import wait_for
+from processes import is_gone, kill_together, marked, parent, state
 
 
 @pytest.mark.parametrize(
@@ -44,6 +45,20 @@ def test_a_result_is_incomplete_if_a_process_was_killed_while_writing_it(snug, s
 def test_a_result_is_incomplete_if_a_killed_process_had_yet_to_open_its_file(snug, script, status):
     snug("run", "--", script + " hog await=up; : {}", ":::", "x", expect=int(status != "ok"))
     assert snug.statuses() == {"x": status}
+
+
+def test_nor_if_the_process_slept_before_its_next_step(snug):
+    started = "until pgrep -x sleep -P $! >/dev/null; do :; done"
+    snug("run", "--", f"(sleep {{}}; echo >f) & {started}", ":::", "600", expect=1)
+    assert "before its next step" in snug.tasks()["600"]["detail"]
+
+
+def test_an_idle_server_s_log_may_have_any_name(snug):
+    snug.write(
+        "server.py",
+        "import socket\ns = socket.socket(socket.AF_UNIX)\ns.bind('up')\ns.listen()\ns.accept()",
+    )
+    snug("run", "--", "python3 server.py >server.out 2>&1 & hog await={}", ":::", "up")
 
 
 @pytest.mark.slow
@@ -105,6 +120,16 @@ def test_the_next_run_ends_what_survived_before_it_starts_the_task_again(snug):
     snug.write("end")
     assert [process.wait(60) for process in bystanders] == [0, 0]
     assert len(snug.tasks("--name", "live")["live"]["attempts"]) == 1
+
+
+def test_a_task_s_children_end_when_snug_and_the_supervisor_are_killed_together(snug):
+    snug.write("task", "hog mark=left sleep=600 &\nexec hog mark=first sleep=600")
+    run = snug.start("run", "--", "sh", "task", ":::", "x")
+    [left] = marked(snug, "left")
+    supervisor = parent(*marked(snug, "first"))
+    wait_for(lambda: state(supervisor) == "S")  # it has gone on from starting the task
+    kill_together(run.pid, supervisor)
+    wait_for(lambda: is_gone(left))
 
 
 def test_a_run_inside_a_task_leaves_the_outer_run_s_tasks_alone(snug):
