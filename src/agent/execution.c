@@ -242,14 +242,8 @@ static bool run_command(struct execution *self, struct error *err)
 {
     AUTO(expansion_free) struct expansion command = {0};
     struct command_values values = binding_values(&self->binding);
-    if (!expander_expand(self->executor->def->expander, COMMAND_MAIN, &values, &command, err)) {
-        if (err->code != EILSEQ)
-            return false;
-        if (record_start(self, &(struct expansion){0})) /* the fault is this task's alone */
-            record_unlaunched(self, STATUS_ERROR, err->what, tracked_input(self->tracked));
-        error_clear(err);
+    if (!expander_expand(self->executor->def->expander, COMMAND_MAIN, &values, &command, err))
         return false;
-    }
     if (command.message) /* a worker that has loaded an older script must make way */
         command.worker_key += tracked_shared_content(self->tracked) << 1;
     if (!record_start(self, &command))
@@ -274,6 +268,11 @@ static void on_prepared(struct execution *self)
     struct error *err = &self->work_err;
     if (!err->what && !self->stop && run_command(self, err))
         return;
+    if (err->code == EILSEQ) { /* a value does not suit the command: only this task fails */
+        if (record_start(self, &(struct expansion){0}))
+            record_unlaunched(self, STATUS_ERROR, err->what, tracked_input(self->tracked));
+        error_clear(err);
+    }
     if (err->what && !is_full_disk(err) && err->code != EAGAIN)
         session_fail(self->executor->session, err);
     results_drop_sources(&self->binding.place);
@@ -360,6 +359,16 @@ static void on_piece_written(struct execution *self)
         on_prepared(self);
 }
 
+/* Passes an unsuitable value on to on_prepared, since an execution cannot end as it starts. */
+static bool fail_later(struct execution *self, struct error *err)
+{
+    if (err->code != EILSEQ)
+        return false;
+    error_clear(err);
+    wait_for_work(self, EXECUTION_PREPARING, prepare);
+    return true;
+}
+
 static bool begin(struct execution *self, struct devices *devices, struct error *err)
 {
     struct binding *binding = &self->binding;
@@ -376,7 +385,7 @@ static bool begin(struct execution *self, struct devices *devices, struct error 
     else if (spec_of(self)->checkpoint.count || !tracked_before(self->tracked, true))
         seek_checkpoints(self);
     else
-        return run_command(self, err);
+        return run_command(self, err) || fail_later(self, err);
     return true;
 }
 
