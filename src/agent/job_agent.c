@@ -124,7 +124,7 @@ int job_agent_run(struct own_job *job, struct error *err)
     AUTO(chunk_source_close) struct chunk_source *chunks = chunk_source_open(job, session, err);
     strvec_extend(&tasks->columns, &job->settings.columns);
     if (!chunks || !add_sample(job, chunk_source_first(chunks), tasks, err) ||
-        !job_builder_compile(builder, &ledger_latest(job->ledger)->caps, err))
+        !job_builder_compile(builder, job->ledger, err))
         return own_job_refusal(err);
     signals_survive_failed_writes();
     struct journal *journal = claim(job, def, chunk_source_first(chunks), err);

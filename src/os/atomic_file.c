@@ -88,17 +88,17 @@ static bool is_unsupported(int code)
 }
 
 /* The last resort, since others can see the file before its content. */
-static bool create_exclusively(int dir, const char *name, const struct strbuf *content)
+static bool create_exclusively(int dir, const char *name, const struct strbuf *content, mode_t mode)
 {
-    AUTO(fd_close) int fd = safe_file(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    AUTO(fd_close) int fd = safe_file(dir, name, O_WRONLY | O_CREAT | O_EXCL, mode);
     return fd >= 0 && fd_write_all(fd, content->data, content->length) && safe_sync(fd);
 }
 
-bool atomic_file_claim(int dir, const char *name, const struct strbuf *content)
+bool atomic_file_claim(int dir, const char *name, const struct strbuf *content, mode_t mode)
 {
     AUTO(atomic_file_discard) struct atomic_file file = {0};
     struct stat ours;
-    if (!atomic_file_open_at(&file, dir, 0644) ||
+    if (!atomic_file_open_at(&file, dir, mode) ||
         !fd_write_all(file.fd, content->data, content->length) || fstat(file.fd, &ours) != 0 ||
         !finish(&file))
         return false;
@@ -107,6 +107,6 @@ bool atomic_file_claim(int dir, const char *name, const struct strbuf *content)
         won = syscall(SYS_renameat2, dir, file.temp, dir, name, NO_REPLACE) == 0 ||
               safe_is_at(dir, name, &ours);
     if (!won && is_unsupported(errno))
-        won = create_exclusively(dir, name, content);
+        won = create_exclusively(dir, name, content, mode);
     return won && safe_sync(dir);
 }

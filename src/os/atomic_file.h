@@ -22,5 +22,5 @@ bool atomic_file_commit_at(struct atomic_file *file, const char *name);
 void atomic_file_discard(struct atomic_file *file); /* for AUTO; keeps errno */
 
 /* Creates the file with this content. Of all who try, on any host, one succeeds, and the others
- * get EEXIST. Only its owner may write to it. */
-bool atomic_file_claim(int dir, const char *name, const struct strbuf *content);
+ * get EEXIST. */
+bool atomic_file_claim(int dir, const char *name, const struct strbuf *content, mode_t mode);

@@ -10,9 +10,10 @@ struct fact_cache {
     bool is_loaded;
 };
 
-struct fact_cache *fact_cache_open(const struct spec *spec, const struct tasklist *tasks,
-                                   const struct sizer *sizer, const struct container *container,
-                                   const char *spool_dir, struct error *err)
+struct fact_cache *fact_cache_open(const struct spec *spec, const struct pairs *identity,
+                                   const struct tasklist *tasks, const struct sizer *sizer,
+                                   const struct container *container, const char *spool_dir,
+                                   struct error *err)
 {
     struct fact_cache *self = xmalloc(sizeof *self);
     *self = (struct fact_cache){
@@ -23,7 +24,8 @@ struct fact_cache *fact_cache_open(const struct spec *spec, const struct tasklis
     const struct measure *wanted = sizer_measures(sizer, &count);
     while (added < count && measurer_want(self->measurer, wanted[added], err))
         added++;
-    if (added == count && (self->prober = prober_open(spec, tasks, container, spool_dir, err)))
+    if (added == count &&
+        (self->prober = prober_open(spec, identity, tasks, container, spool_dir, err)))
         return self;
     fact_cache_close(self);
     return NULL;

@@ -8,9 +8,10 @@
 struct fact_cache;
 
 /* Borrows all, and takes the measures that the sizer's formulas use. NULL on failure. */
-struct fact_cache *fact_cache_open(const struct spec *spec, const struct tasklist *tasks,
-                                   const struct sizer *sizer, const struct container *container,
-                                   const char *spool_dir, struct error *err);
+struct fact_cache *fact_cache_open(const struct spec *spec, const struct pairs *identity,
+                                   const struct tasklist *tasks, const struct sizer *sizer,
+                                   const struct container *container, const char *spool_dir,
+                                   struct error *err);
 void fact_cache_close(struct fact_cache *cache); /* accepts NULL */
 struct facts fact_cache_facts(struct fact_cache *cache);
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "command/program.h"
 #include "input/stamp.h"
+#include "store/env_key.h"
 #include "store/tasks.h"
 
 static void add_named(struct pairs *identity, const char *flag, const char *name, const char *text)
@@ -31,6 +32,31 @@ static void add_reached_names(struct job_def *def)
     }
 }
 
+static char *show_digest(uint32_t digest)
+{
+    return str_printf("(a value with digest %08" PRIx32 ")", digest);
+}
+
+/* Format 1 has digests with no key. One of those stays for as long as its value does. */
+bool identity_take_env(struct job_def *def, const struct ledger *ledger, bool will_run,
+                       struct error *err)
+{
+    const struct settings *env = &def->spec->env;
+    const struct header *before = ledger_latest(ledger);
+    struct env_key key;
+    if (env->count && !env_key_get(ledger_rundir(ledger), will_run, &key, err))
+        return false;
+    for (size_t i = 0; i < env->count; i++) {
+        const char *value = env->items[i].text;
+        AUTO(str_free) char *name = str_printf("--env %s", env->items[i].name);
+        AUTO(str_free) char *shown = show_digest(XXH64(value, strlen(value), 0) >> 32);
+        if (!before || !str_equal(pairs_get(&before->identity, name), shown))
+            str_set(&shown, show_digest(env_key_digest(&key, value)));
+        pairs_set(&def->identity, name, shown);
+    }
+    return true;
+}
+
 void identity_take(struct job_def *def)
 {
     const struct spec *spec = def->spec;
@@ -46,13 +72,6 @@ void identity_take(struct job_def *def)
         pairs_set(identity, "--image", spec->image);
     if (spec->setup)
         pairs_set(identity, "--setup", spec->setup);
-    for (size_t i = 0; i < spec->env.count; i++) {
-        const struct setting *variable = &spec->env.items[i];
-        uint64_t digest = XXH64(variable->text, strlen(variable->text), 0);
-        AUTO(str_free)
-        char *shown = str_printf("(a value with digest %08" PRIx64 ")", digest >> 32);
-        add_named(identity, "--env", variable->name, shown);
-    }
     add_reached_names(def);
 
     uint64_t sum = 0; /* so that the order of the options does not matter */

@@ -81,11 +81,12 @@ static enum container_use container_use_of(const struct job_setup *setup)
     return runs ? CONTAINER_LATEST : CONTAINER_PLANNED;
 }
 
-bool job_builder_compile(struct job_builder *self, const struct caps *recorded, struct error *err)
+bool job_builder_compile(struct job_builder *self, const struct ledger *ledger, struct error *err)
 {
     struct job_def *def = &self->def;
     const struct spec *spec = def->spec;
-    def->caps = caps_merge(&spec->caps, recorded);
+    def->caps =
+        caps_merge(&spec->caps, ledger_latest(ledger) ? &ledger_latest(ledger)->caps : NULL);
     def->tasks.run_dir = spec->dir;
     def->reserve.mem_bytes += pack_coordinator_bytes(spec, def->tasks.count);
     open_spool(def);
@@ -95,8 +96,9 @@ bool job_builder_compile(struct job_builder *self, const struct caps *recorded, 
         !(def->command = compile_command(def, err)) ||
         !(def->named_files = named_files_compile(spec, &def->tasks, def->command, err)) ||
         !(def->diagnoser = diagnoser_new(self->setup.rules, err)) ||
-        !(def->fact_cache = fact_cache_open(spec, &def->tasks, def->sizer, def->container,
-                                            piece_spool_dir(def->spool), err)))
+        !identity_take_env(def, ledger, self->setup.will_run || spec->command_as_given, err) ||
+        !(def->fact_cache = fact_cache_open(spec, &def->identity, &def->tasks, def->sizer,
+                                            def->container, piece_spool_dir(def->spool), err)))
         return false;
     def->expander = expander_new(def->command, def->container);
     def->facts = fact_cache_facts(def->fact_cache);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan/job_def.h"
+#include "store/ledger.h"
 
 /* What it points to is borrowed, and must outlive the builder. */
 struct job_setup {
@@ -25,8 +26,8 @@ const struct job_def *job_builder_def(const struct job_builder *builder);
 /* Before compiling, either list the inputs, or add tasks to the empty list yourself. */
 bool job_builder_list(struct job_builder *builder, struct error *err);
 struct tasklist *job_builder_tasks(struct job_builder *builder);
-/* `recorded` has the caps of the last run, or is NULL. */
-bool job_builder_compile(struct job_builder *builder, const struct caps *recorded,
+/* The ledger gives the caps of the last run, and the key for --env values. */
+bool job_builder_compile(struct job_builder *builder, const struct ledger *ledger,
                          struct error *err);
 /* Reads the campaigns that --gather names, unless listing has done so. */
 bool job_builder_open_gather(struct job_builder *builder, struct error *err);

@@ -77,8 +77,7 @@ bool planner_open(struct planner *self, struct error *err)
         return false;
     if (spec->on == ON_LOCAL) /* a cluster's coordinator asks about all its jobs at once */
         ledger_judge(ledger, &jobs);
-    if (!job_builder_compile(self->builder,
-                             ledger_latest(ledger) ? &ledger_latest(ledger)->caps : NULL, err) ||
+    if (!job_builder_compile(self->builder, ledger, err) ||
         !(plan->upstream = upstream_open(spec, def->command, err)))
         return false;
     if (!job_builder_open_gather(self->builder, err))

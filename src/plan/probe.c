@@ -83,16 +83,17 @@ static bool check_placeholders(const struct spec *spec, const struct template *t
 }
 
 /* Returns a hash of them, in which their order does not matter. */
-static uint64_t gather_env(struct prober *prober)
+static uint64_t gather_env(struct prober *prober, const struct pairs *identity)
 {
     uint64_t hash = 0;
     for (size_t i = 0; i < prober->spec->env.count; i++) {
         const struct setting *variable = &prober->spec->env.items[i];
         if (strchr(variable->text, '{'))
             continue;
-        char *change = str_printf("%s=%s", variable->name, variable->text);
-        hash += XXH64(change, strlen(change), 0);
-        strvec_take(&prober->env, change);
+        AUTO(str_free) char *name = str_printf("--env %s", variable->name);
+        const char *digest = pairs_get(identity, name);
+        hash += XXH64(digest, strlen(digest), XXH64(name, strlen(name), 0));
+        strvec_take(&prober->env, str_printf("%s=%s", variable->name, variable->text));
     }
     return hash;
 }
@@ -122,9 +123,9 @@ static bool add_setup(struct prober *prober, struct error *err)
     return true;
 }
 
-struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks,
-                           const struct container *container, const char *spool_dir,
-                           struct error *err)
+struct prober *prober_open(const struct spec *spec, const struct pairs *identity,
+                           const struct tasklist *tasks, const struct container *container,
+                           const char *spool_dir, struct error *err)
 {
     struct prober *prober = xmalloc(sizeof *prober);
     *prober = (struct prober){.spec = spec,
@@ -132,8 +133,8 @@ struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks
                               .container = container,
                               .probes = xcalloc(spec->probes.count, sizeof(struct probe))};
     prober->reader = piece_reader_new(spool_dir);
-    uint64_t env_hash =
-        gather_env(prober) + hash_setup(spec) + (container ? container_hash(container) : 0);
+    uint64_t env_hash = gather_env(prober, identity) + hash_setup(spec) +
+                        (container ? container_hash(container) : 0);
     for (size_t i = 0; i < spec->probes.count; i++) {
         char *text = spec->probes.items[i].text;
         struct spec alone = {.command = {(char *[]){text, NULL}, 1}};

@@ -9,10 +9,11 @@
 
 struct prober;
 
-/* Borrows spec and tasks. NULL if a command does not compile. */
-struct prober *prober_open(const struct spec *spec, const struct tasklist *tasks,
-                           const struct container *container, const char *spool_dir,
-                           struct error *err);
+/* Borrows spec and tasks. `identity` has the digests of the --env values. NULL if a command does
+ * not compile. */
+struct prober *prober_open(const struct spec *spec, const struct pairs *identity,
+                           const struct tasklist *tasks, const struct container *container,
+                           const char *spool_dir, struct error *err);
 void prober_close(struct prober *prober); /* accepts NULL */
 
 /* Answers are remembered while the command, its scripts and the input stay the same. The file is

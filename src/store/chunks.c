@@ -176,7 +176,7 @@ static enum chunk_claim claim_as(const struct rundir *rundir, int folder, const 
     AUTO(strbuf_free) struct strbuf content = {0};
     AUTO(str_free) char *path = private_file_place(rundir, name);
     strbuf_puts(&content, word);
-    if (folder >= 0 && atomic_file_claim(folder, path_base(name), &content))
+    if (folder >= 0 && atomic_file_claim(folder, path_base(name), &content, 0644))
         return CLAIM_WON;
     if (errno == EEXIST)
         return CLAIM_LOST;

@@ -29,7 +29,7 @@ static bool put_first_line(struct ledger *ledger, uint32_t run_number, uint32_t 
     *bytes = line.length;
     AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), "journal", true);
     if (dir >= 0 && (number || safe_sync(rundir_fd(ledger_rundir(ledger)))) &&
-        atomic_file_claim(dir, path_base(path), &line))
+        atomic_file_claim(dir, path_base(path), &line, 0644))
         return true;
     /* rclone answers link() so. Going on without it is no remedy: there, a directory that is
      * renamed soon after it was written has files that cannot be read. */

@@ -95,7 +95,7 @@ bool detach_files_take(const struct rundir *rundir, uint32_t first_run, uint32_t
         return false;
     *seen = newest;
     *orders_run = (uint32_t)number;
-    return !safe_has(folder, taken) && atomic_file_claim(folder, taken, &text);
+    return !safe_has(folder, taken) && atomic_file_claim(folder, taken, &text, 0644);
 }
 
 const struct writer *detach_files_final_run(const struct ledger *ledger, uint32_t run_number)

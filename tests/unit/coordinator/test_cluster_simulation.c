@@ -248,7 +248,7 @@ static bool claim_journal(struct sim *sim, struct sim_job *job)
     AUTO(str_free) char *name = journal_name(job);
     AUTO(strbuf_free) struct strbuf line = {0};
     record_add(&line, &(struct event){.kind = EVENT_HEADER, .at_s = sim->now_s + 1});
-    return atomic_file_claim(sim->journals_fd, name, &line);
+    return atomic_file_claim(sim->journals_fd, name, &line, 0644);
 }
 
 static void leave_queue(struct sim *sim, struct sim_job *job, enum job_outcome word)
