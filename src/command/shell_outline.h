@@ -56,8 +56,8 @@ struct shell_pipeline {
     /* If it ends an optional step, `test && action`, that is the last of a loop's body or of a
      * substitution: where the tests begin and end. Else both are 0. */
     size_t guard_start, guard_end;
-    bool follows_test;      /* && joins it to an earlier test */
-    bool is_timed;          /* `time` stands before it, at this position: */
+    bool follows_test; /* && joins it to an earlier test */
+    bool is_timed;     /* `time` stands before it, at this position: */
     size_t start;
     enum shell_outer_reader outer_reader;
 };

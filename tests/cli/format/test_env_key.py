@@ -16,7 +16,9 @@ def header(snug, name):
 
 
 def test_one_value_has_another_hash_in_each_campaign(snug):
-    assert [run(snug, name).stdout for name in "aab"] == ["a\n", "", "a\n"]
+    for name in "aab":
+        run(snug, name)
+    assert len(snug.tasks("--name", "a")["a"]["attempts"]) == 1
     for field in "identity", "command_hash":
         assert header(snug, "a")[field] != header(snug, "b")[field]
     assert "has changed" in run(snug, "a", "other", expect=2).stderr
