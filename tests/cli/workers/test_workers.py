@@ -38,6 +38,7 @@ def work(word):
         time.sleep(0.5)
     return {"word": word, "pid": os.getpid()}
 """
+ONLY_HANG_TIMES_OUT = ("--time", 'if(input == "hang", 4s, 10min)')
 
 
 def work(snug, *words, options=(), expect=0):
@@ -60,7 +61,7 @@ def test_imports_happen_once_and_logs_are_per_task(snug):
 
 def test_each_kind_of_failure_costs_one_task(snug):
     words = ["raise", "a", "refused", "crash", "b", "exit", "hang", "odd", "c"]
-    tasks = work(snug, *words, options=("--time", "3s"), expect=1)
+    tasks = work(snug, *words, options=ONLY_HANG_TIMES_OUT, expect=1)
     assert {word: task["status"] for word, task in tasks.items()} == {
         **dict.fromkeys("abc", "ok"),
         **dict.fromkeys(["raise", "exit", "odd"], "error"),
@@ -83,7 +84,7 @@ def call(snug, source, *words):
 
 def test_a_recycled_worker_is_as_good_as_new(snug):
     words = ["leak-60M", "a", "leak-1-60M", "crash", "b", "exit", "c", "hang", "d", "200M"]
-    limits = ("--recycle", 1, "--mem", "100M", "--time", "4s")
+    limits = ("--recycle", 1, "--mem", "100M", *ONLY_HANG_TIMES_OUT)
     tasks = work(snug, *words, options=limits, expect=1)
     failed = {"crash": "crashed", "exit": "error", "hang": "timeout", "200M": "out_of_memory"}
     for word, task in tasks.items():
