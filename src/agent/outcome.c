@@ -332,7 +332,8 @@ static bool prepare_move(struct outcome *self, struct error *err)
     /* In the tables, a collected path is replaced by the published one. */
     bool is_collected = spec->collect && !spec->collect_file;
     self->mentions_out |=
-        !is_collected && memmem(strbuf_text(text), text->length, move.from, strlen(move.from));
+        !is_collected && (output_is_in_file(self->output, STREAM_STDOUT) ||
+                          memmem(strbuf_text(text), text->length, move.from, strlen(move.from)));
     return true;
 }
 

@@ -44,6 +44,11 @@ struct strbuf *output_text(struct output *output, enum stream_kind which)
     return &output->texts[which];
 }
 
+bool output_is_in_file(const struct output *output, enum stream_kind which)
+{
+    return output->in_file[which];
+}
+
 /* Makes the file that --collect names the attempt's result. A large one never enters memory. */
 static bool take_result_file(struct output *output, struct error *err)
 {

@@ -12,6 +12,8 @@ void output_free(struct output *output); /* accepts NULL */
 
 /* What is in memory of a stream, which the caller may change. */
 struct strbuf *output_text(struct output *output, enum stream_kind which);
+/* Whether more of it is in a file. */
+bool output_is_in_file(const struct output *output, enum stream_kind which);
 /* Verifies the text for --collect: a worker's answer, the named file, or standard output. On false,
  * err->what can stand as the detail of `incomplete`. */
 bool output_collect(struct output *output, struct error *err);

@@ -139,8 +139,8 @@ static char *first_program(const char *text)
     if (!name || name[strspn(name, NAME_CHARACTERS)] || first->start != strspn(text, " \t\n") ||
         !str_starts(text + first->start, name) || text[first->start + strlen(name)] == '=')
         return NULL;
-    bool may_be_absent =
-        strstr(text, "||") || getenv("BASH_ENV") || str_list_has(shell_words, ' ', name);
+    bool may_be_absent = outline.pipelines->is_tested || strstr(text, "||") || getenv("BASH_ENV") ||
+                         str_list_has(shell_words, ' ', name);
     return may_be_absent ? NULL : str_dup(name);
 }
 

@@ -27,7 +27,7 @@ def test_every_line_is_json_with_its_checksum_and_documented_fields(snug):
     snug(*LINE)
     assert "".join(map(sealed, records(snug))) == snug.read(JOURNAL)
     source = (ROOT / "src/store/record.c").read_text()
-    keys = set(re.findall(r'(?:IS\(|REQUEST\(|OF\(\w+, )"(\w+)"', source))
+    keys = set(re.findall(r'(?:IS\(|FILES\(|REQUEST\(|OF\(\w+, )"(\w+)"', source))
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/format.md").read_text()))
     assert {key for record in records(snug) for key in record} - {"e", "crc"} <= keys <= documented
 

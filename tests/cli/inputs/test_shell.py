@@ -83,6 +83,7 @@ def run(snug, script, *flags, **options):
         ("awk 'END {exit NR < 9}' one.csv && rm no; echo $(ls one.csv | xargs grep -c z)", "0"),
         ("cat no && rm no; echo $?; x=$(cat no; echo $?); echo $x", "1 1"),
         ("echo $(sh -c 'echo v1 >&2; exit 1' 2>&1 | grep v) $(time echo a | cat)", "v1 a"),
+        ("no-such-tool >/dev/null 2>&1 && rm no; echo a", "a"),
         ("f() { [ -f no ] && echo no; }; echo a$(f)", "a"),
         ("mkdir -p q/r && cd $_ && basename $PWD; : | cat && echo ${PIPESTATUS[@]}; :", "r 0 0"),
         ("f() { x=1; }; (f; echo $x; [ -f no ] && rm no) & wait", "1"),

@@ -87,6 +87,11 @@ def test_so_does_one_at_the_end_of_a_large_file(snug):
     assert snug.read(snug.read("snug-run/c/out/a/list").split()[-1]) == "a\n"
 
 
+def test_so_does_one_at_the_start_of_a_long_output(snug):
+    snug("run", "--", "echo {} > {out}/r; echo {out}/r; seq 300000", ":::", "a")
+    assert snug.read(snug("cat").stdout.split()[0]) == "a\n"
+
+
 def test_the_link_that_keeps_such_a_path_is_no_result_to_recover(snug):
     line = ["run", "--name", "c", "--", "echo {} > {out}/r; echo {out}/r", ":::", "a"]
     snug(*line)
