@@ -9,6 +9,7 @@
 #include "os/fs_check.h"
 #include "os/fs_info.h"
 #include "plan/sites.h"
+#include "scheduler/registry.h"
 #include "scheduler/scheduler.h"
 #include "settings/site_file.h"
 
@@ -323,7 +324,7 @@ static void (*const checks[])(struct findings *out) = {
 static int run(const struct invocation *call, struct error *err)
 {
     if (call->flags.submit && call->spec.on == ON_LOCAL) {
-        error_hint(err, "add --on slurm or --on pbs");
+        error_hint(err, "add " SCHEDULER_FLAGS);
         error_write_what(err, "--submit needs a scheduler");
         return EXIT_REFUSED;
     }

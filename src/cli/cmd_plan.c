@@ -12,6 +12,7 @@
 #include "report/plan.h"
 #include "report/suggest.h"
 #include "report/terminal.h"
+#include "scheduler/registry.h"
 #include "store/claim.h"
 #include "store/journal.h"
 
@@ -19,7 +20,7 @@ static bool show_script(const struct plan *plan, struct error *err)
 {
     AUTO(strbuf_free) struct strbuf text = {0};
     if (plan->def->spec->on == ON_LOCAL) {
-        error_hint(err, "add --on slurm or --on pbs");
+        error_hint(err, "add " SCHEDULER_FLAGS);
         return error_set(err, "--script shows a scheduler's job, and this run is local");
     }
     if (!preview_arrays(plan, &text, err))

@@ -1,5 +1,6 @@
 #include "cli/subcommand.h"
 #include "plan/sites.h"
+#include "scheduler/registry.h"
 #include "scheduler/scheduler.h"
 #include "settings/site_file.h"
 
@@ -42,7 +43,7 @@ const struct subcommand command_site = {
     .name = "site",
     .rank = 120,
     .summary = "describe the cluster's nodes, or this machine, as a site file",
-    .usage = "[--on local|slurm|pbs|kubernetes] [--partition NAME]",
+    .usage = "[--on " SCHEDULER_CHOICES "] [--partition NAME]",
     .examples = "snug site\n"
                 "snug site --on slurm --partition gpu > site.yaml",
     .run = run,

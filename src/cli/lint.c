@@ -1,6 +1,7 @@
 #include "cli/lint.h"
 
 #include "os/file.h"
+#include "scheduler/registry.h"
 
 /* Warns of a quoted shell operator such as '>'. Users of GNU parallel write those, since it joins
  * its words into a shell line. */
@@ -43,7 +44,7 @@ static void find_cluster_option(const struct plan *plan, struct strvec *warnings
                 spec->project));
     else if (flag && !settings_find(&spec->given, "on"))
         strvec_take(warnings, str_printf("%s is for a cluster, but the tasks run on this machine; "
-                                         "add --on slurm or --on pbs",
+                                         "add " SCHEDULER_FLAGS,
                                          flag));
 }
 

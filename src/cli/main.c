@@ -6,6 +6,7 @@
 #include "cli/help.h"
 #include "os/own_program.h"
 #include "os/signals.h"
+#include "scheduler/registry.h"
 #include "version.h"
 
 /* Opens /dev/null on any of descriptors 0 to 2 that is closed, or a journal could become descriptor
@@ -24,7 +25,7 @@ static const struct {
     {"continue", "did you mean 'snug resume'?"},
     {"retry", "did you mean 'snug resume --retry-failed'?"},
     {"rerun", "did you mean 'snug resume --rerun'?"},
-    {"submit", "add --on slurm or --on pbs to 'snug run'"},
+    {"submit", "add " SCHEDULER_FLAGS " to 'snug run'"},
     {"tail", "did you mean 'snug logs -f'?"},
     {"stop", "did you mean 'snug cancel'?"},
     {"kill", "did you mean 'snug cancel'?"},

@@ -7,6 +7,7 @@
 #include "plan/gather_check.h"
 #include "plan/plan.h"
 #include "policy/budget.h"
+#include "scheduler/registry.h"
 
 /* Refuses a local request for more memory than this machine has. A site file may describe larger
  * nodes than the one that we are on. */
@@ -17,7 +18,7 @@ static bool check_fits_here(const struct plan *plan, const struct planned *item,
         return true;
     error_note(err, "it fits a tier of %s, but this run is local", plan->def->site->source);
     error_note(err, "nothing was started");
-    error_hint(err, "add --on slurm or --on pbs, lower --mem, or try anyway with --infeasible run");
+    error_hint(err, "add " SCHEDULER_FLAGS ", lower --mem, or try anyway with --infeasible run");
     return error_set(err, "'%s' asks for %s of memory, and there are %s here",
                      plan->def->tasks.items[item->task].id,
                      show_bytes(item->request.mem_bytes).text, show_bytes(total_bytes).text);

@@ -7,6 +7,7 @@
 #include "host/machine.h"
 #include "policy/share.h"
 #include "scheduler/placement.h"
+#include "scheduler/registry.h"
 #include "settings/site_file.h"
 
 static void find_cards(struct gpu_states *cards)
@@ -71,8 +72,7 @@ static bool check_cards(const struct worklist *plan, const struct planned *item,
         return true;
     error_note(err, "it fits a tier of %s, but this run is local", plan->site->source);
     error_note(err, "nothing was started");
-    error_hint(err,
-               "add --on slurm or --on pbs, ask for less, or try anyway with --infeasible run");
+    error_hint(err, "add " SCHEDULER_FLAGS ", ask for less, or try anyway with --infeasible run");
     return false;
 }
 

@@ -8,8 +8,8 @@
 #define DECLARE(name) extern const struct scheduler_ops name##_ops;
 #define ADDRESS(name) &name##_ops,
 
-SCHEDULERS(DECLARE)
-const struct scheduler_ops *const schedulers[] = {SCHEDULERS(ADDRESS) NULL};
+SCHEDULERS(DECLARE, )
+const struct scheduler_ops *const schedulers[] = {SCHEDULERS(ADDRESS, ) NULL};
 
 const struct scheduler_ops *scheduler_find(const char *name)
 {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "os/file.h"
+#include "scheduler/registry.h"
 #include "settings/option.h"
 
 #define WORDS_MARK ":::"
@@ -78,8 +79,7 @@ static const struct {
      "pass an option to the scheduler with --submit-arg, as in --submit-arg=--qos=long"},
     {" --workdir --wd --chdir ",
      "tasks run where snug is started; --cd-out runs each in its {out}"},
-    {" -S --sshlogin ",
-     "snug does not reach hosts over SSH; it submits with --on slurm, pbs or kubernetes"},
+    {" -S --sshlogin ", "snug does not reach hosts over SSH; it submits with " SCHEDULER_FLAGS},
 };
 
 static const struct option_row *find_flag(const char *flag, unsigned commands)

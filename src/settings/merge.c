@@ -1,6 +1,7 @@
 #include "settings/merge.h"
 
 #include "model/task.h"
+#include "scheduler/registry.h"
 #include "scheduler/scheduler.h"
 #include "settings/name.h"
 
@@ -55,7 +56,7 @@ static bool check_together(const struct spec *spec, struct error *err)
         {spec->checkpoint_check && !spec->checkpoint.count, "checkpoint_check",
          "--checkpoint-check has no checkpoints to check", "add --checkpoint GLOB"},
         {spec->detach && spec->on == ON_LOCAL, "detach", "--detach needs a scheduler",
-         "add --on slurm or --on pbs; on this machine, run snug under nohup or tmux"},
+         "add " SCHEDULER_FLAGS "; on this machine, run snug under nohup or tmux"},
         {spec->jobs == 0 && spec->on != ON_LOCAL, "jobs",
          "-j 0 runs tasks on this terminal, not on a cluster",
          "add --on local to debug here, or give -j a number above 0"},

@@ -77,7 +77,7 @@ static const struct option_row where_rows[] = {
         "a file that describes the kinds of node, or tiers (default: $SNUG_SITE, else "
         "~/.config/snug/site.yaml, else what is found)"),
     ROW("shard", "I/N", shard, PARTS, FOR_CAMPAIGN,
-        "run part I of N, from 0; slurm/N and pbs/N take the array index modulo N"),
+        "run part I of N, from 0; SCHEDULER/N, as in slurm/4, takes the array index modulo N"),
     {0},
 };
 

@@ -16,7 +16,7 @@ static char *split_at(const char *text, char separator, const char **rest)
     return str_ndup(text, (size_t)(at - text));
 }
 
-/* For slurm/N and pbs/N the index stays 0 here: see settings/merge.h. */
+/* For SCHEDULER/N the index stays 0 here: see settings/merge.h. */
 static bool read_shard(const struct option_row *option, const struct setting *value, void *field,
                        struct error *err)
 {
@@ -26,7 +26,7 @@ static bool read_shard(const struct option_row *option, const struct setting *va
     int64_t index = 0, count = 0;
     if (!rest || !str_to_int(rest, &count) || count < 1 || count > INT32_MAX ||
         !(scheduler_find(first) || str_to_int(first, &index))) {
-        error_hint(err, "write I/N, as in 0/4, or slurm/N or pbs/N inside an array job");
+        error_hint(err, "write I/N, as in 0/4, or inside an array job SCHEDULER/N, as in slurm/4");
         return error_set(err, "'%s' is not a shard", value->text);
     }
     if (index < 0 || index >= count) {
