@@ -123,7 +123,7 @@ bool binding_make(struct binding *binding, const struct ledger *ledger, bool ret
         binding->tier = def->job_tier;
         binding->hourly_cost = route_price(def->job_tier, &attempt->request, def->reserve);
     }
-    if (retier && binding->assigned.share.cards)
+    if (retier && binding->assigned.share.gpus)
         use_tier_of_gpu(binding);
     binding->gpu_memory_bytes = sizing.gpu_memory_bytes;
     binding->spill_fraction = sizing.spill_fraction;

@@ -20,7 +20,7 @@ struct meter {
 
 struct devices {
     struct gpu_list gpus;
-    struct gpu_states cards;
+    struct gpu_states states;
     struct meter meters[MAX_GPUS];
     LIST_HEAD(, gpu_lease) leases;
     bool workers, same_pids;
@@ -68,23 +68,23 @@ static int64_t held_by(const struct gpu_lease *lease, const struct gpu_reading *
 static void note_leases(struct devices *devices, size_t at, bool named)
 {
     const struct gpu_reading *reading = &devices->readings[at];
-    struct gpu_state *card = &devices->cards.items[at];
+    struct gpu_state *gpu = &devices->states.items[at];
     int64_t excess_bytes = 0;
     struct gpu_lease *lease;
     LIST_FOREACH(lease, &devices->leases, link)
     {
-        if (!gpu_set_has(lease->share.cards, at))
+        if (!gpu_set_has(lease->share.gpus, at))
             continue;
         int64_t bytes = named ? held_by(lease, reading) : -1;
         lease->peak_bytes = MAX(lease->peak_bytes, bytes);
         excess_bytes += MAX(bytes - lease->share.bytes, 0);
         if (reading->free_bytes >= 0 &&
             (!lease->total_bytes || reading->free_bytes < lease->free_bytes)) {
-            lease->total_bytes = card->total_bytes;
+            lease->total_bytes = gpu->total_bytes;
             lease->free_bytes = reading->free_bytes;
         }
     }
-    card->granted_bytes += excess_bytes - devices->meters[at].excess_bytes;
+    gpu->granted_bytes += excess_bytes - devices->meters[at].excess_bytes;
     devices->meters[at].excess_bytes = excess_bytes;
 }
 
@@ -107,25 +107,25 @@ static void note_others(struct devices *devices, size_t at, bool named)
 {
     const struct gpu_reading *reading = &devices->readings[at];
     const struct meter *meter = &devices->meters[at];
-    struct gpu_state *card = &devices->cards.items[at];
+    struct gpu_state *gpu = &devices->states.items[at];
     if (reading->free_bytes < 0)
         return;
-    int64_t bytes = card->total_bytes - MIN(reading->free_bytes, card->total_bytes);
+    int64_t bytes = gpu->total_bytes - MIN(reading->free_bytes, gpu->total_bytes);
     if (named && !meter->left) {
         for (size_t i = 0; i < reading->user_count; i++)
             bytes -= is_ours(reading->users[i].pid) ? reading->users[i].bytes : 0;
     } else {
-        bytes = MAX(MIN(card->others_bytes, bytes), bytes - meter->ours_bytes);
+        bytes = MAX(MIN(gpu->others_bytes, bytes), bytes - meter->ours_bytes);
     }
-    bool is_closed = card->exclusive && has_stranger(devices, at, named);
-    card->others_bytes = is_closed ? card->total_bytes : MAX(bytes, 0);
+    bool is_closed = gpu->exclusive && has_stranger(devices, at, named);
+    gpu->others_bytes = is_closed ? gpu->total_bytes : MAX(bytes, 0);
 }
 
 static void take_in(struct devices *devices)
 {
-    for (size_t i = 0; i < devices->cards.count; i++) {
+    for (size_t i = 0; i < devices->states.count; i++) {
         bool named = names_users(devices, &devices->readings[i]);
-        devices->cards.items[i].faulty |= devices->readings[i].lost;
+        devices->states.items[i].faulty |= devices->readings[i].lost;
         devices->by_number &= !devices->readings[i].lost; /* CUDA may now number the rest anew */
         note_leases(devices, i, named);
         note_others(devices, i, named);
@@ -143,10 +143,10 @@ static void read_devices(void *context)
 
 static void ask(struct devices *devices)
 {
-    for (size_t i = 0; i < devices->cards.count; i++) {
+    for (size_t i = 0; i < devices->states.count; i++) {
         devices->meters[i].left = false;
         if (!devices->workers) /* an idle one keeps what it has */
-            devices->meters[i].ours_bytes = devices->cards.items[i].granted_bytes;
+            devices->meters[i].ours_bytes = devices->states.items[i].granted_bytes;
     }
     devices->asked = true;
     devices->work = (struct work){.run = read_devices, .context = devices};
@@ -155,7 +155,7 @@ static void ask(struct devices *devices)
 
 int devices_watch(struct devices *devices)
 {
-    if (!devices->cards.count)
+    if (!devices->states.count)
         return INT32_MAX;
     if (devices->asked && workq_take(devices->workq))
         take_in(devices);
@@ -168,8 +168,8 @@ struct devices *devices_open(bool workers)
 {
     struct devices *devices = xcalloc(1, sizeof *devices);
     gpu_find(&devices->gpus);
-    gpu_list_describe(&devices->gpus, &devices->cards);
-    if (!devices->cards.count)
+    gpu_list_describe(&devices->gpus, &devices->states);
+    if (!devices->states.count)
         return devices;
     devices->workers = workers;
     devices->by_number = devices->gpus.by_number;
@@ -190,19 +190,19 @@ void devices_close(struct devices *devices)
     free(devices);
 }
 
-const struct gpu_states *devices_cards(const struct devices *devices)
+const struct gpu_states *devices_states(const struct devices *devices)
 {
-    return &devices->cards;
+    return &devices->states;
 }
 
-const char *devices_id(const struct devices *devices, size_t card)
+const char *devices_id(const struct devices *devices, size_t position)
 {
-    return devices->gpus.items[card].id;
+    return devices->gpus.items[position].id;
 }
 
-const char *devices_name(const struct devices *devices, size_t card)
+const char *devices_name(const struct devices *devices, size_t position)
 {
-    return devices->gpus.items[card].name;
+    return devices->gpus.items[position].name;
 }
 
 void devices_assign(const struct devices *devices, const struct gpu_share *share, bool confine,
@@ -210,9 +210,9 @@ void devices_assign(const struct devices *devices, const struct gpu_share *share
 {
     AUTO(strvec_free) struct strvec numbers = {0};
     assignment->share = *share;
-    for (size_t i = 0; i < devices->cards.count; i++) {
-        int64_t total_bytes = devices->cards.items[i].total_bytes;
-        if (!gpu_set_has(share->cards, i))
+    for (size_t i = 0; i < devices->states.count; i++) {
+        int64_t total_bytes = devices->states.items[i].total_bytes;
+        if (!gpu_set_has(share->gpus, i))
             continue;
         if (!assignment->devices.count || total_bytes < assignment->total_bytes)
             assignment->total_bytes = total_bytes;
@@ -233,10 +233,10 @@ void gpu_lease_begin(struct gpu_lease *lease, struct devices *devices,
     *lease =
         (struct gpu_lease){.devices = devices, .share = *share, .slot = slot, .peak_bytes = -1};
     LIST_INSERT_HEAD(&devices->leases, lease, link);
-    gpu_states_add(&devices->cards, share, 1);
-    for (size_t i = 0; i < devices->cards.count; i++)
+    gpu_states_add(&devices->states, share, 1);
+    for (size_t i = 0; i < devices->states.count; i++)
         devices->meters[i].ours_bytes =
-            MAX(devices->meters[i].ours_bytes, devices->cards.items[i].granted_bytes);
+            MAX(devices->meters[i].ours_bytes, devices->states.items[i].granted_bytes);
 }
 
 void gpu_lease_add_evidence(const struct gpu_lease *lease, struct evidence *evidence)
@@ -250,12 +250,12 @@ void gpu_lease_add_evidence(const struct gpu_lease *lease, struct evidence *evid
 
 void gpu_lease_blame(const struct gpu_lease *lease)
 {
-    struct gpu_states *cards = lease->devices ? &lease->devices->cards : NULL;
-    for (size_t i = 0; cards && i < cards->count; i++)
-        if (gpu_set_has(lease->share.cards, i) && cards->items[i].faulty)
+    struct gpu_states *states = lease->devices ? &lease->devices->states : NULL;
+    for (size_t i = 0; states && i < states->count; i++)
+        if (gpu_set_has(lease->share.gpus, i) && states->items[i].faulty)
             return;
-    for (size_t i = 0; cards && i < cards->count; i++)
-        cards->items[i].faulty |= gpu_set_has(lease->share.cards, i);
+    for (size_t i = 0; states && i < states->count; i++)
+        states->items[i].faulty |= gpu_set_has(lease->share.gpus, i);
 }
 
 void gpu_lease_end(struct gpu_lease *lease)
@@ -264,11 +264,11 @@ void gpu_lease_end(struct gpu_lease *lease)
     if (!devices)
         return;
     LIST_REMOVE(lease, link);
-    gpu_states_add(&devices->cards, &lease->share, -1);
-    for (size_t i = 0; i < devices->cards.count; i++) {
-        struct gpu_state *card = &devices->cards.items[i];
-        devices->meters[i].left |= gpu_set_has(lease->share.cards, i);
-        if (!card->tasks)
-            card->granted_bytes = devices->meters[i].excess_bytes = 0;
+    gpu_states_add(&devices->states, &lease->share, -1);
+    for (size_t i = 0; i < devices->states.count; i++) {
+        struct gpu_state *gpu = &devices->states.items[i];
+        devices->meters[i].left |= gpu_set_has(lease->share.gpus, i);
+        if (!gpu->tasks)
+            gpu->granted_bytes = devices->meters[i].excess_bytes = 0;
     }
 }

@@ -25,9 +25,9 @@ struct devices *devices_open(bool workers);
 void devices_close(struct devices *devices); /* accepts NULL */
 
 /* As they are now; there may be none. */
-const struct gpu_states *devices_cards(const struct devices *devices);
-const char *devices_id(const struct devices *devices, size_t card);
-const char *devices_name(const struct devices *devices, size_t card);
+const struct gpu_states *devices_states(const struct devices *devices);
+const char *devices_id(const struct devices *devices, size_t position);
+const char *devices_name(const struct devices *devices, size_t position);
 /* Fills a zeroed assignment. With `confine`, frameworks are told to keep to the share. */
 void devices_assign(const struct devices *devices, const struct gpu_share *share, bool confine,
                     struct gpu_assignment *assignment);

@@ -376,7 +376,7 @@ static bool begin(struct execution *self, struct devices *devices, struct error 
         !outputs_prepare(&binding->place, binding->out != NULL, err) ||
         (!binding->attempt->task->piece && !binding_write_members(binding, err)))
         return false;
-    if (binding->assigned.share.cards)
+    if (binding->assigned.share.gpus)
         gpu_lease_begin(&self->lease, devices, &binding->assigned.share, &self->slot);
     struct command_values values = binding_values(binding);
     self->tracked = tracked_new(self->executor->tracker, binding->attempt, &values.template);

@@ -40,36 +40,36 @@ struct devices *gpu_alloc_devices(const struct gpu_alloc *alloc)
 
 /* The GPUs to choose from, or NULL where there are none to give. A job that finds too few leaves
  * the scheduler's variables as they are. */
-static const struct gpu_states *cards_for(struct gpu_alloc *alloc, const struct request *request)
+static const struct gpu_states *states_for(struct gpu_alloc *alloc, const struct request *request)
 {
     if (!request->gpus)
         return NULL;
     if (!alloc->devices)
         alloc->devices = devices_open(alloc->spec->worker || alloc->spec->python);
-    const struct gpu_states *cards = devices_cards(alloc->devices);
-    return cards->count >= (alloc->in_own_job ? (size_t)request->gpus : 1) ? cards : NULL;
+    const struct gpu_states *gpus = devices_states(alloc->devices);
+    return gpus->count >= (alloc->in_own_job ? (size_t)request->gpus : 1) ? gpus : NULL;
 }
 
 /* What the attempt asks of the GPUs. Inside a scheduler job it never waits for other programs,
  * since idle time is charged. Under --spill it is alone, since unified memory fills a GPU. A `vram`
  * that is only snug's guess makes do with the largest GPU here. */
-static struct gpu_request want_of(const struct gpu_alloc *alloc, const struct gpu_states *cards,
+static struct gpu_request want_of(const struct gpu_alloc *alloc, const struct gpu_states *gpus,
                                   const struct attempt_spec *attempt)
 {
     const struct spec *spec = alloc->spec;
     bool in_job = alloc->in_own_job, anyway = spec->infeasible == INFEASIBLE_RUN;
     struct gpu_request want = {.count = attempt->request.gpus,
                                .bytes = attempt->request.vram_bytes,
-                               .alone = attempt->whole_card || alloc->is_alone || spec->spill.text,
+                               .alone = attempt->whole_gpu || alloc->is_alone || spec->spill.text,
                                .ignores_others = in_job};
-    while (anyway && want.count > 1 && share_largest_bytes(cards, want.count) < 0)
-        want.count = (int32_t)MIN((size_t)want.count - 1, cards->count);
-    int64_t largest_bytes = share_largest_bytes(cards, want.count);
+    while (anyway && want.count > 1 && share_largest_bytes(gpus, want.count) < 0)
+        want.count = (int32_t)MIN((size_t)want.count - 1, gpus->count);
+    int64_t largest_bytes = share_largest_bytes(gpus, want.count);
     bool makes_do = largest_bytes > 0 && want.bytes > largest_bytes &&
                     (attempt->vram_is_guess || in_job || anyway || spec->spill.text);
     if (makes_do)
         want.bytes = largest_bytes;
-    if (attempt->vram_is_guess || attempt->whole_card)
+    if (attempt->vram_is_guess || attempt->whole_gpu)
         want.min_free_percent = NEARLY_FREE_PERCENT;
     else if (makes_do || !want.bytes)
         want.min_free_percent = MOSTLY_FREE_PERCENT;
@@ -79,16 +79,16 @@ static struct gpu_request want_of(const struct gpu_alloc *alloc, const struct gp
 static enum share_availability choose(struct gpu_alloc *alloc, const struct attempt_spec *attempt,
                                       const struct attempt_spec *blocked, struct gpu_share *share)
 {
-    const struct gpu_states *cards = cards_for(alloc, &attempt->request);
+    const struct gpu_states *gpus = states_for(alloc, &attempt->request);
     *share = (struct gpu_share){0};
-    if (!cards)
+    if (!gpus)
         return SHARE_NOW;
-    struct gpu_states rest = *cards;
+    struct gpu_states rest = *gpus;
     if (blocked && blocked->request.gpus) {
-        struct gpu_request first = want_of(alloc, cards, blocked);
+        struct gpu_request first = want_of(alloc, gpus, blocked);
         share_set_aside(&rest, &first);
     }
-    struct gpu_request want = want_of(alloc, cards, attempt);
+    struct gpu_request want = want_of(alloc, gpus, attempt);
     return share_choose(&rest, &want, share);
 }
 
@@ -123,7 +123,7 @@ struct gpu_assignment gpu_alloc_assign(struct gpu_alloc *alloc, const struct att
     choose(alloc, attempt, blocked, &share);
     /* Alone on its GPU, a task that had a share before must not fall back to a lower default. */
     bool confine = share.partial || (attempt->request.vram_bytes && !alloc->is_alone);
-    if (share.cards)
+    if (share.gpus)
         devices_assign(alloc->devices, &share, confine && !alloc->spec->spill.text, &assignment);
     return assignment;
 }
@@ -140,7 +140,7 @@ static void fail_for_faults(struct gpu_alloc *alloc, const struct devices *devic
 {
     AUTO(error_clear) struct error err = {0};
     error_write_what(&err, "every GPU here is faulty, so no task can start");
-    for (size_t i = 0; i < devices_cards(devices)->count; i++)
+    for (size_t i = 0; i < devices_states(devices)->count; i++)
         error_note(&err, "%s (%s)", devices_id(devices, i), devices_name(devices, i));
     error_hint(&err, "have them reset, or move to another host; then 'snug resume'");
     session_fail(alloc->session, &err);
@@ -150,7 +150,7 @@ void gpu_alloc_refuse(struct gpu_alloc *alloc, const struct attempt_spec *attemp
 {
     const struct devices *devices = alloc->devices;
     gpu_alloc_report(alloc, NULL);
-    if (share_largest_bytes(devices_cards(devices), 1) < 0 || alloc->in_own_job) {
+    if (share_largest_bytes(devices_states(devices), 1) < 0 || alloc->in_own_job) {
         fail_for_faults(alloc, devices);
         return;
     }
@@ -163,17 +163,17 @@ void gpu_alloc_refuse(struct gpu_alloc *alloc, const struct attempt_spec *attemp
                        alloc->refused == MAX_NAMED ? "; others like it will not be named" : "");
 }
 
-static void tell_of_waiting(struct gpu_alloc *alloc, const struct gpu_states *cards,
+static void tell_of_waiting(struct gpu_alloc *alloc, const struct gpu_states *gpus,
                             const struct attempt_spec *attempt)
 {
     int64_t max_bytes = 0;
     const char *note =
         attempt->request.vram_bytes ? "" : "; with --vram, a task can share one with them";
-    for (const struct gpu_state *card = cards->items; card < cards->items + cards->count; card++) {
-        if (card->faulty || (card->display && !attempt->request.vram_bytes))
+    for (const struct gpu_state *gpu = gpus->items; gpu < gpus->items + gpus->count; gpu++) {
+        if (gpu->faulty || (gpu->display && !attempt->request.vram_bytes))
             continue;
-        max_bytes = MAX(max_bytes, card->total_bytes - card->others_bytes);
-        if (card->exclusive && card->others_bytes == card->total_bytes)
+        max_bytes = MAX(max_bytes, gpu->total_bytes - gpu->others_bytes);
+        if (gpu->exclusive && gpu->others_bytes == gpu->total_bytes)
             note = "; a card in exclusive mode takes no second process";
     }
     AUTO(str_free) char *need = describe_need(&attempt->request);
@@ -196,9 +196,9 @@ void gpu_alloc_report(struct gpu_alloc *alloc, const struct attempt_spec *waitin
     const struct devices *devices = alloc->devices;
     if (!devices)
         return;
-    const struct gpu_states *cards = devices_cards(devices);
-    for (size_t i = 0; i < cards->count; i++) {
-        if (!cards->items[i].faulty || gpu_set_has(alloc->told_faulty, i))
+    const struct gpu_states *gpus = devices_states(devices);
+    for (size_t i = 0; i < gpus->count; i++) {
+        if (!gpus->items[i].faulty || gpu_set_has(alloc->told_faulty, i))
             continue;
         alloc->told_faulty |= UINT64_C(1) << i;
         session_notice(alloc->session, "warning: %s (%s) is faulty, and gets no more tasks",
@@ -209,5 +209,5 @@ void gpu_alloc_report(struct gpu_alloc *alloc, const struct attempt_spec *waitin
     else if (alloc->waiting_since_s <= 0)
         alloc->waiting_since_s = clock_now_s();
     else if (!alloc->told_of_waiting && gpu_alloc_wait_reason(alloc))
-        tell_of_waiting(alloc, cards, waiting);
+        tell_of_waiting(alloc, gpus, waiting);
 }

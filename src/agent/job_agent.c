@@ -31,7 +31,7 @@ static struct journal *claim(struct own_job *job, const struct job_def *def,
 
 /* Where a job's several cards cannot be found, none can be given out, and every task would take the
  * first. */
-static bool has_unseen_cards(const struct loaded_chunk *first)
+static bool has_unseen_gpus(const struct loaded_chunk *first)
 {
     AUTO(gpu_list_free) struct gpu_list gpus = {0};
     if (!first->count || first->size.gpus <= first->attempts[0].request.gpus)
@@ -46,7 +46,7 @@ static struct job_share find_share(const struct own_job *job, const struct job_d
     struct submit asked = {.request = first->size, .slots = first->slots};
     struct job_share share = {provision_capacity(&asked, def->reserve), -1,
                               (double)first->size.time_s};
-    if (has_unseen_cards(first))
+    if (has_unseen_gpus(first))
         share.capacity.tasks = 1;
     struct enclosing_job around = scheduler_enclosing_job();
     /* The reserve pays for what came before snug started, and for committing the last task. */

@@ -64,7 +64,7 @@ size_t provision_slots(const struct submit *job, const struct demand *demand,
     return (size_t)MAX(slots, 1);
 }
 
-static int64_t tasks_per_card(const struct demand *demand, const struct provision_rules *rules)
+static int64_t tasks_per_gpu(const struct demand *demand, const struct provision_rules *rules)
 {
     int64_t each_bytes = demand->largest.vram_bytes;
     if (!each_bytes || rules->spec->spill.text)
@@ -79,7 +79,7 @@ static size_t slots_by_devices(const struct request *job, const struct demand *d
     const struct request *task = &demand->largest;
     int64_t slots = job->cpus / task->cpus;
     if (task->gpus)
-        slots = MIN(slots, job->gpus / task->gpus * tasks_per_card(demand, rules));
+        slots = MIN(slots, job->gpus / task->gpus * tasks_per_gpu(demand, rules));
     return (size_t)MAX(slots, 1);
 }
 
@@ -94,9 +94,9 @@ static struct request devices_for(size_t slots, const struct demand *demand,
 {
     const struct request *task = &demand->largest;
     const struct allocation_size *fixed = &rules->spec->allocation;
-    int64_t cards = (int64_t)divide_up(slots, (size_t)tasks_per_card(demand, rules));
+    int64_t needed_gpus = (int64_t)divide_up(slots, (size_t)tasks_per_gpu(demand, rules));
     int64_t cpus = fixed->cpus ?: at_most((int64_t)slots * task->cpus, rules->tier->cpus);
-    int64_t gpus = fixed->gpus ?: at_most(cards * task->gpus, rules->tier->gpus);
+    int64_t gpus = fixed->gpus ?: at_most(needed_gpus * task->gpus, rules->tier->gpus);
     struct request job = {.cpus = (int32_t)MAX(cpus, task->cpus),
                           .gpus = task->gpus ? (int32_t)MAX(gpus, task->gpus) : 0,
                           .vram_bytes = task->vram_bytes};
@@ -194,8 +194,8 @@ static bool leaves_room(const struct demand *demand, const struct provision_rule
 {
     struct submit least = size_for(1, demand, rules);
     size_t slots = provision_slots(&least, demand, rules->reserve) * agents_of(rules);
-    bool shares_card = demand->largest.gpus && tasks_per_card(demand, rules) > 1;
-    return demand->tasks > 1 && rules->max_slots > 1 && (slots > 1 || shares_card);
+    bool shares_gpu = demand->largest.gpus && tasks_per_gpu(demand, rules) > 1;
+    return demand->tasks > 1 && rules->max_slots > 1 && (slots > 1 || shares_gpu);
 }
 
 static bool should_share(const struct demand *demand, const struct provision_rules *rules)
@@ -238,7 +238,7 @@ static size_t slots_wanted(size_t width, const struct demand *demand,
     else if (rules->max_jobs < USUAL_JOBS && !demand->open_slots)
         slots = MAX(slots, MIN(width / MAX(rules->max_jobs, 1), MAX_CORES));
     if (demand->largest.gpus) /* a job for one card starts soonest */
-        slots = (size_t)tasks_per_card(demand, rules);
+        slots = (size_t)tasks_per_gpu(demand, rules);
     return MAX(MIN(slots >> rules->halvings, MIN(width, rules->max_slots)), 1);
 }
 

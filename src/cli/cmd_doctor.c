@@ -161,7 +161,7 @@ static void describe_gpu(struct findings *out, const struct gpu_device *gpu,
     emit_string(&out->json, "name", gpu->name);
     emit_limit(&out->json, "vram", gpu->total_bytes);
     emit_count(&out->json, "vram_free", reading->free_bytes);
-    emit_bool(&out->json, "mig", gpu->card_id != NULL);
+    emit_bool(&out->json, "mig", gpu->parent_id != NULL);
     emit_object_end(&out->json);
 }
 

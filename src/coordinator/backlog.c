@@ -147,10 +147,10 @@ bool backlog_suits(const struct backlog *self, const struct job_view *job,
                             admit_time_needed_s(request->time_s, expected_s, (double)has->time_s) <=
                         (double)has->time_s;
     /* A task must not keep a job going on far larger cards than it needs. */
-    bool has_cards = request->gpus <= has->gpus && !request->gpus == !has->gpus &&
-                     request->vram_bytes <= has->vram_bytes &&
-                     2 * request->vram_bytes >= has->vram_bytes;
-    return has_time && has_cards && request->cpus <= has->cpus &&
+    bool has_gpus = request->gpus <= has->gpus && !request->gpus == !has->gpus &&
+                    request->vram_bytes <= has->vram_bytes &&
+                    2 * request->vram_bytes >= has->vram_bytes;
+    return has_time && has_gpus && request->cpus <= has->cpus &&
            request->mem_bytes <= provision_capacity(submit, reserve).mem_bytes;
 }
 

@@ -27,7 +27,7 @@ static void follow_decision(struct attempt_spec *attempt, const struct decision 
                             const struct attempt *last)
 {
     attempt->fresh_worker = decision->fresh_worker;
-    attempt->whole_card = decision->whole_card;
+    attempt->whole_gpu = decision->whole_gpu;
     attempt->vram_is_guess =
         last->status == STATUS_OUT_OF_VRAM && escalation_notes(last)->device_shared;
     attempt->why = str_dup(decision->reason);

@@ -75,7 +75,7 @@ static struct gpu_device *add_device(struct gpu_list *gpus, const char *dir, uin
     return gpu;
 }
 
-static void add_card(struct gpu_list *gpus, const char *dir, int64_t kfd_id)
+static void add_whole_gpu(struct gpu_list *gpus, const char *dir, int64_t kfd_id)
 {
     char text[PROC_TEXT_BYTES];
     int64_t total_bytes = read_number(dir, "mem_info_vram_total");
@@ -114,10 +114,10 @@ static void add_node(struct gpu_list *gpus, const char *node, const char *drm)
     if (minor <= 0)
         return;
     AUTO(str_free) char *dir = str_printf("%s/renderD%" PRId64 "/device", drm, minor);
-    int64_t own_bytes = bank_bytes(node), card_bytes = read_number(dir, "mem_info_vram_total");
+    int64_t own_bytes = bank_bytes(node), whole_bytes = read_number(dir, "mem_info_vram_total");
     int64_t kfd_id = read_number(node, "gpu_id");
-    if (!own_bytes || (card_bytes > 0 && own_bytes > card_bytes / 4 * 3)) {
-        add_card(gpus, dir, kfd_id);
+    if (!own_bytes || (whole_bytes > 0 && own_bytes > whole_bytes / 4 * 3)) {
+        add_whole_gpu(gpus, dir, kfd_id);
         return;
     }
     const char *unique = strstr(text, "\nunique_id ");
@@ -147,14 +147,14 @@ void gpu_amd_find(struct gpu_list *gpus, const char *class_dir)
 {
     AUTO(str_free) char *drm = path_join(class_dir, "drm");
     AUTO(str_free) char *topology = path_join(class_dir, "kfd/kfd/topology/nodes");
-    AUTO(strvec_free) struct strvec cards = {0}, nodes = {0};
-    list_numbered(drm, "card", &cards);
+    AUTO(strvec_free) struct strvec drm_dirs = {0}, nodes = {0};
+    list_numbered(drm, "card", &drm_dirs);
     list_numbered(topology, "", &nodes);
     for (size_t i = 0; i < nodes.count; i++)
         add_node(gpus, nodes.items[i], drm);
-    for (size_t i = 0; !nodes.count && i < cards.count; i++) {
-        AUTO(str_free) char *dir = path_join(cards.items[i], "device");
-        add_card(gpus, dir, 0);
+    for (size_t i = 0; !nodes.count && i < drm_dirs.count; i++) {
+        AUTO(str_free) char *dir = path_join(drm_dirs.items[i], "device");
+        add_whole_gpu(gpus, dir, 0);
     }
     separate_twins(gpus);
     if (gpus->count) {

@@ -21,7 +21,7 @@ static void gpu_free(struct gpu_device *gpu)
 {
     free(gpu->id);
     free(gpu->name);
-    free(gpu->card_id);
+    free(gpu->parent_id);
     free(gpu->dir);
     *gpu = (struct gpu_device){0};
 }
@@ -60,20 +60,20 @@ void gpu_list_keep_usable(struct gpu_list *gpus)
     gpus->count = kept;
 }
 
-void gpu_list_describe(const struct gpu_list *gpus, struct gpu_states *cards)
+void gpu_list_describe(const struct gpu_list *gpus, struct gpu_states *states)
 {
     int64_t largest_bytes = 0;
     for (size_t i = 0; i < gpus->count; i++)
         largest_bytes = MAX(largest_bytes, gpus->items[i].total_bytes);
-    cards->count = gpus->count;
+    states->count = gpus->count;
     for (size_t i = 0; i < gpus->count; i++) {
         const struct gpu_device *gpu = &gpus->items[i];
         bool is_small = gpu->total_bytes && gpu->total_bytes <= MAX_DISPLAY_BYTES &&
                         gpu->total_bytes * DISPLAY_RATIO <= largest_bytes;
-        cards->items[i] = (struct gpu_state){.total_bytes = gpu->total_bytes / MIB * MIB,
-                                             .slice = gpu->card_id != NULL,
-                                             .exclusive = gpu->exclusive,
-                                             .display = is_small && !gpu->card_id};
+        states->items[i] = (struct gpu_state){.total_bytes = gpu->total_bytes / MIB * MIB,
+                                              .slice = gpu->parent_id != NULL,
+                                              .exclusive = gpu->exclusive,
+                                              .display = is_small && !gpu->parent_id};
     }
 }
 
@@ -84,9 +84,9 @@ static bool begins(const char *id, const char *prefix)
 
 static bool names_slice(const char *entry, const struct gpu_device *gpu)
 {
-    if (!gpu->card_id)
+    if (!gpu->parent_id)
         return false;
-    AUTO(str_free) char *old = str_printf("MIG-%s/%d/%d", gpu->card_id, gpu->instance, gpu->part);
+    AUTO(str_free) char *old = str_printf("MIG-%s/%d/%d", gpu->parent_id, gpu->instance, gpu->part);
     return begins(gpu->id, entry) || strcasecmp(old, entry) == 0;
 }
 
@@ -99,7 +99,7 @@ static bool names(const char *entry, const struct gpu_device *gpu)
         return number == gpu->number;
     if (str_starts(entry, "MIG-"))
         return names_slice(entry, gpu);
-    return str_starts(entry, "GPU-") && begins(gpu->card_id ? gpu->card_id : gpu->id, entry);
+    return str_starts(entry, "GPU-") && begins(gpu->parent_id ? gpu->parent_id : gpu->id, entry);
 }
 
 /* Whether the entry names one card or slice. A prefix that two devices share names neither. */

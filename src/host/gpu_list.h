@@ -15,7 +15,7 @@ struct gpu_device {
     /* Its free memory is its size less what its processes hold. What the driver says is of a whole
      * AMD card, not this partition; or includes the page cache, where the GPU is a NUMA node. */
     bool sum_users;
-    char *card_id;      /* a slice's card; NULL for a whole one */
+    char *parent_id;    /* a slice's card; NULL for a whole one */
     int instance, part; /* a slice's GPU instance and compute instance; -1: not known */
 
     void *handle;   /* NVML's */
@@ -64,5 +64,5 @@ struct gpu_device *gpu_list_add(struct gpu_list *gpus, int number, const char *i
 /* Drops those that cannot be used or repeat another's memory, and any past MAX_GPUS. */
 void gpu_list_keep_usable(struct gpu_list *gpus);
 /* As they are before anything is given out or read. */
-void gpu_list_describe(const struct gpu_list *gpus, struct gpu_states *cards);
+void gpu_list_describe(const struct gpu_list *gpus, struct gpu_states *states);
 void gpu_list_free(struct gpu_list *gpus);

@@ -164,42 +164,42 @@ static struct gpu_device *add_device(struct gpu_list *gpus, int number, void *de
 }
 
 /* False if the card is not split. One that is cannot be used whole, even if it has no slice. */
-static bool add_slices(struct gpu_list *gpus, int number, void *card)
+static bool add_slices(struct gpu_list *gpus, int number, void *device)
 {
     const struct nvml *nvml = gpus->state;
     unsigned current = 0, pending = 0, most = 0;
-    if (!nvml->mig_mode || nvml->mig_mode(card, &current, &pending) != NVML_OK || current != 1)
+    if (!nvml->mig_mode || nvml->mig_mode(device, &current, &pending) != NVML_OK || current != 1)
         return false;
-    char card_id[TEXT_BYTES + 1] = "";
-    nvml->uuid(card, card_id, TEXT_BYTES);
-    gpu_list_add(gpus, number, card_id, "")->lost = true;
+    char parent_id[TEXT_BYTES + 1] = "";
+    nvml->uuid(device, parent_id, TEXT_BYTES);
+    gpu_list_add(gpus, number, parent_id, "")->lost = true;
     if (nvml->max_slices && nvml->slice)
-        nvml->max_slices(card, &most);
+        nvml->max_slices(device, &most);
     for (unsigned i = 0; i < most; i++) {
         void *slice;
-        if (nvml->slice(card, i, &slice) != NVML_OK)
+        if (nvml->slice(device, i, &slice) != NVML_OK)
             continue;
         struct gpu_device *gpu = add_device(gpus, number, slice);
-        gpu->card_id = str_dup(card_id);
+        gpu->parent_id = str_dup(parent_id);
         gpu->instance = ask_number(nvml->instance, slice);
         gpu->part = ask_number(nvml->part, slice);
     }
     return true;
 }
 
-static void add_cards(struct gpu_list *gpus, unsigned count)
+static void add_gpus(struct gpu_list *gpus, unsigned count)
 {
     const struct nvml *nvml = gpus->state;
     int number = 0;
     for (unsigned i = 0; i < count; i++) {
-        void *card;
-        int code = nvml->handle(i, &card);
+        void *device;
+        int code = nvml->handle(i, &device);
         if (code == NVML_NO_PERMISSION)
             continue; /* another job's, which CUDA does not count either */
         if (code != NVML_OK)
             gpu_list_add(gpus, number, "", "")->lost = true;
-        else if (!add_slices(gpus, number, card))
-            add_device(gpus, number, card);
+        else if (!add_slices(gpus, number, device))
+            add_device(gpus, number, device);
         number++;
     }
 }
@@ -242,7 +242,7 @@ void gpu_nvml_find(struct gpu_list *gpus)
     if (code == NVML_OK) {
         gpus->driver = &driver;
         gpus->state = STEAL(nvml);
-        add_cards(gpus, count);
+        add_gpus(gpus, count);
     } else if (code != NVML_NO_DRIVER && code != NVML_NO_GPU) {
         str_set(&gpus->problem,
                 str_printf("NVML cannot start: %s (error %d)",

@@ -5,10 +5,10 @@
 #include "os/subprocess.h"
 
 enum { PATIENCE_S = 20 };
-enum { CARD_INDEX, CARD_UUID, CARD_NAME, CARD_TOTAL, CARD_MODE, CARD_FREE, CARD_FIELDS };
+enum { GPU_INDEX, GPU_UUID, GPU_NAME, GPU_TOTAL, GPU_MODE, GPU_FREE, GPU_FIELDS };
 enum { APP_UUID, APP_PID, APP_USED, APP_FIELDS };
 
-#define CARDS "--query-gpu=index,uuid,name,memory.total,compute_mode,memory.free"
+#define GPU_QUERY "--query-gpu=index,uuid,name,memory.total,compute_mode,memory.free"
 #define APPS "--query-compute-apps=gpu_uuid,pid,used_memory"
 #define AS_CSV "--format=csv,noheader,nounits"
 
@@ -54,16 +54,16 @@ static struct gpu_reading *reading_of(const struct gpu_list *gpus, struct gpu_re
 /* Reads whole cards only: nvidia-smi tells nothing of a slice's memory. */
 static void read_all(const struct gpu_list *gpus, struct gpu_reading *readings)
 {
-    AUTO(strvec_free) struct strvec cards = {0}, apps = {0};
-    ask(CARDS, AS_CSV, &cards);
+    AUTO(strvec_free) struct strvec rows = {0}, apps = {0};
+    ask(GPU_QUERY, AS_CSV, &rows);
     bool has_users = ask(APPS, AS_CSV, &apps);
-    char *fields[CARD_FIELDS];
-    for (size_t i = 0; i < cards.count; i++) {
-        struct gpu_reading *reading = split(cards.items[i], fields, CARD_FIELDS)
-                                          ? reading_of(gpus, readings, fields[CARD_UUID])
+    char *fields[GPU_FIELDS];
+    for (size_t i = 0; i < rows.count; i++) {
+        struct gpu_reading *reading = split(rows.items[i], fields, GPU_FIELDS)
+                                          ? reading_of(gpus, readings, fields[GPU_UUID])
                                           : NULL;
         if (reading)
-            *reading = (struct gpu_reading){.free_bytes = bytes_of(fields[CARD_FREE]),
+            *reading = (struct gpu_reading){.free_bytes = bytes_of(fields[GPU_FREE]),
                                             .has_users = has_users};
     }
     for (size_t i = 0; i < apps.count; i++) {
@@ -101,40 +101,40 @@ static int64_t slice_bytes(const char *profile)
 }
 
 /* In the output of -L, a card's line is followed by one for each of its slices. */
-static void add_slices(struct gpu_list *gpus, size_t card, const struct strvec *listing)
+static void add_slices(struct gpu_list *gpus, size_t parent, const struct strvec *listing)
 {
     size_t at = 0;
-    while (at < listing->count && !strstr(listing->items[at], gpus->items[card].id))
+    while (at < listing->count && !strstr(listing->items[at], gpus->items[parent].id))
         at++;
     char profile[32], uuid[96];
     while (++at < listing->count &&
            sscanf(listing->items[at], " MIG %31s Device %*[0-9]: (UUID: %95[^)]", profile, uuid) ==
                2) {
-        AUTO(str_free) char *name = str_printf("%s MIG %s", gpus->items[card].name, profile);
-        struct gpu_device *slice = gpu_list_add(gpus, gpus->items[card].number, uuid, name);
-        slice->card_id = str_dup(gpus->items[card].id);
-        slice->exclusive = gpus->items[card].exclusive;
+        AUTO(str_free) char *name = str_printf("%s MIG %s", gpus->items[parent].name, profile);
+        struct gpu_device *slice = gpu_list_add(gpus, gpus->items[parent].number, uuid, name);
+        slice->parent_id = str_dup(gpus->items[parent].id);
+        slice->exclusive = gpus->items[parent].exclusive;
         slice->total_bytes = slice_bytes(profile);
-        gpus->items[card].lost = true;
+        gpus->items[parent].lost = true;
     }
 }
 
 void gpu_smi_find(struct gpu_list *gpus)
 {
-    AUTO(strvec_free) struct strvec cards = {0}, listing = {0};
-    bool answered = ask(CARDS, AS_CSV, &cards);
-    AUTO(str_free) char *first_line = cards.count ? str_dup(cards.items[0]) : NULL;
-    for (size_t i = 0; i < cards.count; i++) {
-        char *fields[CARD_FIELDS];
+    AUTO(strvec_free) struct strvec rows = {0}, listing = {0};
+    bool answered = ask(GPU_QUERY, AS_CSV, &rows);
+    AUTO(str_free) char *first_line = rows.count ? str_dup(rows.items[0]) : NULL;
+    for (size_t i = 0; i < rows.count; i++) {
+        char *fields[GPU_FIELDS];
         int64_t number;
-        if (!split(cards.items[i], fields, CARD_FIELDS) || !str_to_int(fields[CARD_INDEX], &number))
+        if (!split(rows.items[i], fields, GPU_FIELDS) || !str_to_int(fields[GPU_INDEX], &number))
             continue;
         struct gpu_device *gpu =
-            gpu_list_add(gpus, (int)number, fields[CARD_UUID], fields[CARD_NAME]);
-        gpu->total_bytes = MAX(bytes_of(fields[CARD_TOTAL]), 0);
+            gpu_list_add(gpus, (int)number, fields[GPU_UUID], fields[GPU_NAME]);
+        gpu->total_bytes = MAX(bytes_of(fields[GPU_TOTAL]), 0);
         gpu->lost = !str_starts(gpu->id, "GPU-");
-        gpu->prohibited = str_equal(fields[CARD_MODE], "Prohibited");
-        gpu->exclusive = str_starts(fields[CARD_MODE], "Exclusive");
+        gpu->prohibited = str_equal(fields[GPU_MODE], "Prohibited");
+        gpu->exclusive = str_starts(fields[GPU_MODE], "Exclusive");
     }
     size_t count = gpus->count;
     if (!count) {

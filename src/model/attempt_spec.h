@@ -20,7 +20,7 @@ struct attempt_spec {
     struct checkpoint_ref checkpoint;
     bool strict_time;       /* it is killed at its time limit, with no grace */
     bool fresh_worker;      /* it may not share a worker with earlier tasks */
-    bool whole_card;        /* it gets its GPUs to itself */
+    bool whole_gpu;         /* it gets its GPUs to itself */
     bool vram_is_guess;     /* snug raised `vram` after a share of a GPU proved too small */
     float cut_off_s;        /* how long its last attempt had run when it was interrupted, or 0 */
     char *why;              /* it got this request; NULL where the formulas say why */

@@ -30,10 +30,10 @@ struct gpu_states {
 
 /* One attempt's part of the cards. */
 struct gpu_share {
-    uint64_t cards; /* a bit for each position */
-    int64_t bytes;  /* on each; 0: not known */
-    bool alone;     /* no other task joins it */
-    bool partial;   /* it could have much more of the same cards */
+    uint64_t gpus; /* a bit for each position */
+    int64_t bytes; /* on each; 0: not known */
+    bool alone;    /* no other task joins it */
+    bool partial;  /* it could have much more of the same cards */
 };
 
 static inline bool gpu_set_has(uint64_t set, size_t position)
@@ -42,14 +42,14 @@ static inline bool gpu_set_has(uint64_t set, size_t position)
 }
 
 /* Counts a share as given out (sign 1) or as given back (-1). */
-static inline void gpu_states_add(struct gpu_states *cards, const struct gpu_share *share, int sign)
+static inline void gpu_states_add(struct gpu_states *gpus, const struct gpu_share *share, int sign)
 {
-    for (size_t i = 0; i < cards->count; i++) {
-        if (!gpu_set_has(share->cards, i))
+    for (size_t i = 0; i < gpus->count; i++) {
+        if (!gpu_set_has(share->gpus, i))
             continue;
-        cards->items[i].granted_bytes += sign * share->bytes;
-        cards->items[i].tasks += sign;
-        cards->items[i].taken = sign > 0 && share->alone;
+        gpus->items[i].granted_bytes += sign * share->bytes;
+        gpus->items[i].tasks += sign;
+        gpus->items[i].taken = sign > 0 && share->alone;
     }
 }
 

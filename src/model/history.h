@@ -103,7 +103,7 @@ struct decision {
     enum verb verb;
     struct request request;
     struct pairs shrunk;
-    bool from_checkpoint, fresh_worker, whole_card;
+    bool from_checkpoint, fresh_worker, whole_gpu;
     char *flag;   /* "--max-mem 48G" */
     char *reason; /* one line: why it is or is not retried */
 };

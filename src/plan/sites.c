@@ -10,11 +10,11 @@
 #include "scheduler/registry.h"
 #include "settings/site_file.h"
 
-static void find_cards(struct gpu_states *cards)
+static void find_gpus(struct gpu_states *states)
 {
     AUTO(gpu_list_free) struct gpu_list gpus = {0};
     gpu_find(&gpus);
-    gpu_list_describe(&gpus, cards);
+    gpu_list_describe(&gpus, states);
     if (!gpus.problem || gpus.count)
         return;
     AUTO(error_clear) struct error warning = {0};
@@ -35,10 +35,10 @@ static bool describe(const struct spec *spec, bool with_gpus, struct site *site,
                       .max_nodes = 1,
                       .mem_bytes = machine.total_bytes / MIB * MIB,
                       .price = NAN};
-    struct gpu_states cards = {0};
+    struct gpu_states states = {0};
     if (with_gpus)
-        find_cards(&cards);
-    share_add_tiers(&cards, site);
+        find_gpus(&states);
+    share_add_tiers(&states, site);
     return true;
 }
 
@@ -56,12 +56,12 @@ bool sites_find(const struct spec *spec, bool with_gpus, struct site *site, stru
            (spec->on == ON_LOCAL || placement_prepare_site(spec, with_gpus, site, err));
 }
 
-static bool check_cards(const struct worklist *plan, const struct planned *item,
-                        const struct gpu_states *cards, struct error *err)
+static bool check_gpus(const struct worklist *plan, const struct planned *item,
+                       const struct gpu_states *states, struct error *err)
 {
     const struct request *request = &item->request;
     const char *id = plan->tasks->items[item->task].id;
-    int64_t largest_bytes = share_largest_bytes(cards, request->gpus);
+    int64_t largest_bytes = share_largest_bytes(states, request->gpus);
     if (largest_bytes < 0)
         error_write_what(err, "'%s' asks for %d GPUs, more than one task can have here", id,
                          request->gpus);
@@ -78,15 +78,15 @@ static bool check_cards(const struct worklist *plan, const struct planned *item,
 
 bool sites_check_gpus(const struct worklist *plan, struct error *err)
 {
-    struct gpu_states cards = {0};
+    struct gpu_states states = {0};
     for (size_t i = 0; i < plan->count && plan->spec->infeasible != INFEASIBLE_RUN; i++) {
         if (!plan->items[i].feasible || !plan->items[i].request.gpus)
             continue;
-        if (!cards.count)
-            find_cards(&cards);
-        if (!cards.count)
+        if (!states.count)
+            find_gpus(&states);
+        if (!states.count)
             break;
-        if (!check_cards(plan, &plan->items[i], &cards, err))
+        if (!check_gpus(plan, &plan->items[i], &states, err))
             return false;
     }
     return true;

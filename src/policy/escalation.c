@@ -67,20 +67,20 @@ struct spending escalation_worst(const struct routing *routing, const struct req
 
 /* The most VRAM that a tier is known to offer the request. A tier that does not say how large its
  * cards are is no place to go for a larger one. */
-static int64_t largest_known_card(const struct routing *routing, const struct request *request)
+static int64_t largest_known_gpu(const struct routing *routing, const struct request *request)
 {
     int64_t largest = 0;
     for (size_t i = 0; i < routing->site->tier_count; i++) {
         struct site one = {.tiers = &routing->site->tiers[i], .tier_count = 1};
         struct routing there = {.site = &one, .reserve = routing->reserve};
-        int64_t card = route_largest(&there, request, RESOURCE_VRAM);
-        if (card != INT64_MAX)
-            largest = MAX(largest, card);
+        int64_t gpu_bytes = route_largest(&there, request, RESOURCE_VRAM);
+        if (gpu_bytes != INT64_MAX)
+            largest = MAX(largest, gpu_bytes);
     }
     return largest;
 }
 
-static int64_t card_of(const struct routing *routing, const struct attempt *attempt)
+static int64_t gpu_of(const struct routing *routing, const struct attempt *attempt)
 {
     for (size_t i = 0; attempt->tier && i < routing->site->tier_count; i++)
         if (str_equal(routing->site->tiers[i].name, attempt->tier))
@@ -97,13 +97,13 @@ struct escalation_device escalation_device(const struct routing *routing,
     int64_t asked = attempt->request->vram_bytes;
     struct escalation_device device = {
         .had = notes->device_bytes,
-        .card = card_of(routing, attempt),
-        .largest = largest_known_card(routing, attempt->request),
+        .gpu_bytes = gpu_of(routing, attempt),
+        .largest = largest_known_gpu(routing, attempt->request),
     };
     /* A whole card holds a little less than its tier says, and that is no room to grow into. */
     if (!notes->device_shared && device.had != asked)
-        device.had = MAX(device.had, device.card);
+        device.had = MAX(device.had, device.gpu_bytes);
     if (!device.had)
-        device.had = notes->device_shared || !device.card ? asked : device.card;
+        device.had = notes->device_shared || !device.gpu_bytes ? asked : device.gpu_bytes;
     return device;
 }

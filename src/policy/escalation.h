@@ -21,7 +21,7 @@ struct spending escalation_worst(const struct routing *routing, const struct req
 
 /* An attempt's device, in bytes; 0 where not known. */
 struct escalation_device {
-    int64_t had, card;
+    int64_t had, gpu_bytes;
     int64_t largest; /* of the cards that the rest of its request could have */
 };
 

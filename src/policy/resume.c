@@ -138,7 +138,7 @@ static void run_anyway(struct decision *decision, const struct attempt *last, co
 {
     decision->verb = NEXT_RETRY;
     decision->request = *last->request;
-    decision->whole_card = false;
+    decision->whole_gpu = false;
     str_set(&decision->flag, NULL);
     str_set(&decision->reason, str_dup(reason));
 }

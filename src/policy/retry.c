@@ -264,11 +264,11 @@ static void grow_device(const struct retry_context *d)
     /* Nothing holds a program to its share, so it may have had more. */
     device.had = MAX(device.had, d->last->usage.peak_vram_bytes);
     int64_t wanted = escalation_step(d->recovery->spec, RESOURCE_VRAM, device.had, need, 0);
-    if (device.had < device.card && need <= device.card)
-        wanted = MIN(wanted, device.card);
+    if (device.had < device.gpu_bytes && need <= device.gpu_bytes)
+        wanted = MIN(wanted, device.gpu_bytes);
     grow(d, &(struct shortfall){RESOURCE_VRAM, device.had, need, wanted, device.largest});
-    d->decision->whole_card = d->decision->request.vram_bytes == device.card ||
-                              !d->recovery->spec->request[RESOURCE_VRAM].text;
+    d->decision->whole_gpu = d->decision->request.vram_bytes == device.gpu_bytes ||
+                             !d->recovery->spec->request[RESOURCE_VRAM].text;
 }
 
 static void grow_spill(const struct retry_context *d)

@@ -84,21 +84,21 @@ int64_t route_spill_bytes(const struct routing *routing, const struct request *r
     return routing->may_spill ? MAX(request->mem_bytes - routing->margin_bytes, 0) : 0;
 }
 
-static bool keep_cards(const struct routing *routing, const struct request *request,
-                       struct route *route)
+static bool keep_gpus(const struct routing *routing, const struct request *request,
+                      struct route *route)
 {
     int64_t need = request->vram_bytes, cap = routing->max_vram_bytes;
     keep_holding(routing, request, RESOURCE_VRAM, 0, route);
-    int64_t card = route->most, usable = cap > 0 ? MIN(card, cap) : card;
-    int64_t spill = card ? route_spill_bytes(routing, request) : 0;
+    int64_t gpu = route->most, usable = cap > 0 ? MIN(gpu, cap) : gpu;
+    int64_t spill = gpu ? route_spill_bytes(routing, request) : 0;
     if (need - spill <= usable) {
         route->spills = need > usable;
         return keep_holding(routing, request, RESOURCE_VRAM, MIN(need, usable), route);
     }
     route->tier_count = 0;
     route->most = usable + spill;
-    route->over_cap = usable < card;
-    route->tier_vram_bytes = card == INT64_MAX ? 0 : card;
+    route->over_cap = usable < gpu;
+    route->tier_vram_bytes = gpu == INT64_MAX ? 0 : gpu;
     return false;
 }
 
@@ -171,7 +171,7 @@ double route_price(const struct tier *tier, const struct request *request, struc
 bool route_find(const struct routing *routing, const struct request *request, struct route *route)
 {
     if (!keep_holding_rest(routing, request, RESOURCE_VRAM, route) ||
-        !keep_cards(routing, request, route))
+        !keep_gpus(routing, request, route))
         return false;
     const struct tier *tiers = routing->site->tiers;
     keep_preferred(tiers, request, route);

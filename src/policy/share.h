@@ -27,13 +27,13 @@ enum share_availability {
  * names the cards to wait for. */
 enum share_availability share_choose(const struct gpu_states *all, const struct gpu_request *want,
                                      struct gpu_share *share);
-/* Takes out of `cards` what a request that is ahead in the queue has, or is waiting for. Whatever
+/* Takes out of `gpus` what a request that is ahead in the queue has, or is waiting for. Whatever
  * is chosen from the rest cannot keep it waiting for ever. */
-void share_set_aside(struct gpu_states *cards, const struct gpu_request *ahead);
+void share_set_aside(struct gpu_states *gpus, const struct gpu_request *ahead);
 
 /* The size of the smallest card among the `count` largest that one task could have: 0 if that is
  * not known, and -1 if there are not so many. */
-int64_t share_largest_bytes(const struct gpu_states *cards, int32_t count);
+int64_t share_largest_bytes(const struct gpu_states *gpus, int32_t count);
 /* Replaces the site's only tier, a host, with one for each size of card, which has as many GPUs
  * as one task could have of at least that size. */
-void share_add_tiers(const struct gpu_states *cards, struct site *site);
+void share_add_tiers(const struct gpu_states *gpus, struct site *site);

@@ -35,7 +35,7 @@ static const struct codec_field attempt_fields[] = {
     OF_ATTEMPT("checkpoint_input", checkpoint.input_hash, HASH),
     OF_ATTEMPT("strict_time", strict_time, BOOL),
     OF_ATTEMPT("fresh_worker", fresh_worker, BOOL),
-    OF_ATTEMPT("whole_card", whole_card, BOOL),
+    OF_ATTEMPT("whole_card", whole_gpu, BOOL),
     OF_ATTEMPT("vram_is_guess", vram_is_guess, BOOL),
     OF_ATTEMPT("cut_off", cut_off_s, FLOAT, .decimals = 3),
     OF_ATTEMPT("why", why, TEXT),

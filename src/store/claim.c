@@ -254,7 +254,8 @@ struct journal *claim_run(struct ledger *ledger, const struct claim *claim, stru
     }
     if (journal && !check_latecomers(ledger, claim->header.shard, err)) {
         AUTO(error_clear) struct error ignored = {0};
-        journal_close(STEAL(journal), STOPPED_FAILED, "another runner claimed at once", &ignored);
+        journal_close(STEAL(journal), STOPPED_FAILED, "another snug run began at the same moment",
+                      &ignored);
     }
     return journal;
 }

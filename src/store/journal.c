@@ -247,7 +247,7 @@ bool journal_is_cancelled(struct journal *journal)
 
 static bool fail_superseded(const struct journal *journal, struct error *err)
 {
-    error_write_what(err, "another runner has taken over the campaign '%s'",
+    error_write_what(err, "another snug run has taken over the campaign '%s'",
                      ledger_name(journal->ledger));
     error_note(err,
                "it assumed that this one had died, and records its work in '%s/journal/%u.jsonl'",

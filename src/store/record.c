@@ -284,7 +284,7 @@ static const struct codec_field decision_fields[] = {
     IS("shrunk", decided.decision.shrunk, PAIRS),
     IS("from_checkpoint", decided.decision.from_checkpoint, BOOL),
     IS("fresh_worker", decided.decision.fresh_worker, BOOL),
-    IS("whole_card", decided.decision.whole_card, BOOL),
+    IS("whole_card", decided.decision.whole_gpu, BOOL),
     IS("flag", decided.decision.flag, TEXT),
     IS("reason", decided.decision.reason, TEXT),
 };

@@ -7,7 +7,7 @@ static const struct tier plain = {.cpus = 64, .mem_bytes = 256 * GIB};
 static const struct tier whole = {.cpus = 64, .mem_bytes = 256 * GIB, .whole_node = true};
 static const struct tier at_least_8 = {.cpus = 64, .mem_bytes = 256 * GIB, .least.cpus = 8};
 static const struct tier per_core = {.cpus = 64, .mem_bytes = 256 * GIB, .mem_per_cpu_bytes = GIB};
-static const struct tier cards = {
+static const struct tier gpu_node = {
     .cpus = 64, .mem_bytes = 256 * GIB, .gpus = 4, .vram_bytes = 80 * GIB};
 static const struct reserve reserve = {64 * MIB, 60};
 
@@ -47,7 +47,7 @@ TEST(jobs_are_sized_by_the_work_and_the_site)
         {"whole nodes",           &whole,      128,   2000, {0},                       0,        2,   64, 64, 3000},
         {"a smallest job",        &at_least_8, 8,     -1,   {0},                       0,        1,   8,  8,  600},
         {"cores for the memory",  &per_core,   5000,  -1,   {0},                       0,        4,   5,  5,  600},
-        {"a shared card",         &cards,      7,     -1,   {0},                       10 * GIB, 1,   7,  7,  600},
+        {"a shared card",         &gpu_node,      7,     -1,   {0},                       10 * GIB, 1,   7,  7,  600},
         /* clang-format on */
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {

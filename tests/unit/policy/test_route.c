@@ -44,13 +44,13 @@ static bool holds(const struct example *e, const struct tier *tier)
 {
     const struct request *r = &e->request;
     const struct routing *how = &e->routing;
-    int64_t card =
+    int64_t gpu =
         how->max_vram_bytes ? MIN(tier->vram_bytes, how->max_vram_bytes) : tier->vram_bytes;
     int64_t spill = how->may_spill ? MAX(0, r->mem_bytes - how->margin_bytes) : 0;
     return r->cpus <= tier->cpus && r->gpus <= tier->gpus &&
            r->mem_bytes + how->reserve.mem_bytes <= tier->mem_bytes &&
            (!tier->max_time_s || r->time_s + how->reserve.time_s <= tier->max_time_s) &&
-           r->vram_bytes <= card + spill;
+           r->vram_bytes <= gpu + spill;
 }
 
 TEST(a_request_is_routed_exactly_when_some_tier_holds_it)
@@ -136,7 +136,7 @@ TEST(the_largest_value_fits_and_one_more_does_not)
     }
 }
 
-TEST(a_card_of_unknown_size_is_the_last_resort)
+TEST(a_gpu_of_unknown_size_is_the_last_resort)
 {
     struct tier tiers[] = {{.cpus = 8, .gpus = 1, .price = 1},
                            {.cpus = 8, .gpus = 1, .vram_bytes = 8 * GIB, .price = 2}};
@@ -154,4 +154,4 @@ TESTS(cmocka_unit_test(a_request_is_routed_exactly_when_some_tier_holds_it),
       cmocka_unit_test(the_tiers_are_all_the_cheapest_and_smallest_first),
       cmocka_unit_test(a_larger_request_never_becomes_feasible),
       cmocka_unit_test(the_largest_value_fits_and_one_more_does_not),
-      cmocka_unit_test(a_card_of_unknown_size_is_the_last_resort))
+      cmocka_unit_test(a_gpu_of_unknown_size_is_the_last_resort))
