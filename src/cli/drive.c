@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "coordinator/cluster.h"
+#include "coordinator/cluster_run.h"
 #include "coordinator/local.h"
 #include "settings/respell.h"
 

@@ -2,12 +2,9 @@
 
 #include <math.h>
 
-#include "allocation/job_ids.h"
-#include "base/clock.h"
 #include "coordinator/detach.h"
 #include "coordinator/feeder.h"
 #include "coordinator/scaler.h"
-#include "os/signals.h"
 
 enum { CANCEL_PATIENCE_S = 15 };
 
@@ -121,52 +118,7 @@ double cluster_step(struct cluster *self, double now_s)
     return fmin(0.05 + (double)open_jobs / 500, 1);
 }
 
-static void on_signal(const struct coordinator *run, int signal)
+bool cluster_has_open_jobs(const struct cluster *self)
 {
-    bool was_stopping = session_is_stopping(run->session);
-    session_signal(run->session, signal);
-    if (!was_stopping && queue_progress(run->queue)->counts[STATUS_RUNNING] &&
-        session_state(run->session)->cause == STOPPED_CANCELLED)
-        session_notice(run->session, "stopping; Ctrl-C again stops at once");
-}
-
-/* Cancels the jobs that would otherwise wait for ever. */
-static void look_last(const struct coordinator *run, struct scheduler *scheduler)
-{
-    AUTO(error_clear) struct error ignored = {0};
-    AUTO(job_rows_free) struct job_rows rows = {0};
-    const struct scheduler_ops *ops = scheduler->ops;
-    if (!ops->keeps_waiting_jobs || !ledger_submission_count(run->plan->ledger) ||
-        !ops->list(scheduler, &rows, &ignored))
-        return;
-    job_ids_cancel_spent(scheduler, run->plan->ledger, &rows);
-}
-
-void cluster_run_with(const struct coordinator *run, struct scheduler *scheduler)
-{
-    const struct session_state *state = session_state(run->session);
-    struct cluster *self = cluster_open(run, scheduler, clock_now_s());
-    for (double wait_s; (wait_s = cluster_step(self, clock_now_s())) >= 0;) {
-        int signal = signals_take(wait_s);
-        if (signal && state->signal)
-            break;
-        if (signal)
-            on_signal(run, signal);
-    }
-    if (fleet_open_count(self->fleet) && state->cause == STOPPED_SIGNAL)
-        session_notice(run->session, "the jobs go on: take them over with 'snug resume', or end "
-                                     "them with 'snug cancel'");
-    cluster_close(self);
-    if (!state->signal)
-        look_last(run, scheduler);
-}
-
-void cluster_run(const struct coordinator *run)
-{
-    AUTO(error_clear) struct error err = {0};
-    struct scheduler scheduler;
-    if (scheduler_open_for(&scheduler, run->plan->def->spec, &err))
-        cluster_run_with(run, &scheduler);
-    else
-        session_refuse(run->session, &err);
+    return fleet_open_count(self->fleet) > 0;
 }

@@ -2,7 +2,7 @@
 
 #include "agent/agent.h"
 #include "agent/users_job.h"
-#include "coordinator/cluster.h"
+#include "coordinator/cluster_run.h"
 
 static struct queue *queue_of(void *context)
 {
