@@ -335,7 +335,7 @@ static bool compile(struct sizer *sizer, struct error *err)
     for (size_t i = 0; i < sizer->slot_count; i++)
         if (sizer->slots[i].formula && !bind(sizer, sizer->slots[i].formula, err))
             return false;
-    if (!slots_check(sizer, err))
+    if (!slots_check(sizer->slots, sizer->slot_count, &sizer->setup, err))
         return false;
     /* A name that only other formulas use may be missing, if they do without it. */
     for (size_t i = 0; i < sizer->names.count; i++) {

@@ -5,16 +5,17 @@
 
 struct checker {
     struct scope scope;
-    struct sizer *sizer;
+    struct slot *slots;
+    const struct sizer_setup *setup;
     int *path; /* the slots being checked, outermost first */
     size_t depth;
     struct error *err;
 };
 
 /* The part that a part without a formula takes its default from, or -1. */
-static int default_source(const struct sizer *sizer, int slot)
+static int default_source(const struct spec *spec, int slot)
 {
-    if (slot == RESOURCE_GPUS && !sizer->setup.spec->request[RESOURCE_GPUS].text)
+    if (slot == RESOURCE_GPUS && !spec->request[RESOURCE_GPUS].text)
         return RESOURCE_VRAM;
     return slot == RESOURCE_RANKS ? RESOURCE_NODES : -1;
 }
@@ -56,12 +57,12 @@ struct value slot_round(const struct slot *slot, struct value value, struct aren
 
 static struct value look_up_checked(struct scope *scope, int slot)
 {
-    return ((struct checker *)scope)->sizer->slots[slot].checked;
+    return ((struct checker *)scope)->slots[slot].checked;
 }
 
 static void point_at_use(const struct checker *c, int user, int used)
 {
-    const struct formula *formula = c->sizer->slots[user].formula;
+    const struct formula *formula = c->slots[user].formula;
     for (size_t i = 0; formula && i < formula->name_count; i++)
         if (formula->names[i].slot == used)
             formula_point(formula, formula->names[i].at, formula->names[i].length, c->err);
@@ -69,16 +70,15 @@ static void point_at_use(const struct checker *c, int user, int used)
 
 static bool refuse_cycle(const struct checker *c, int slot)
 {
-    const struct sizer *sizer = c->sizer;
-    const char *name = sizer->slots[slot].name;
+    const char *name = c->slots[slot].name;
     AUTO(strbuf_free) struct strbuf cycle = {0};
     for (size_t i = 0; i < c->depth; i++) {
         if (!cycle.length && c->path[i] != slot)
             continue;
-        strbuf_printf(&cycle, "%s -> ", sizer->slots[c->path[i]].name);
+        strbuf_printf(&cycle, "%s -> ", c->slots[c->path[i]].name);
         point_at_use(c, c->path[i], i + 1 < c->depth ? c->path[i + 1] : slot);
     }
-    if (sizer->setup.columns && task_find_column(sizer->setup.columns, name) >= 0)
+    if (c->setup->columns && task_find_column(c->setup->columns, name) >= 0)
         error_hint(c->err, "for the column of that name, write col.%s", name);
     return error_set(c->err, "'%s' depends on itself, in a cycle: %s%s", name, strbuf_text(&cycle),
                      name);
@@ -88,7 +88,7 @@ static bool refuse_cycle(const struct checker *c, int slot)
  * request. */
 static bool check_before_routing(const struct checker *c, int part)
 {
-    const struct slot *slots = c->sizer->slots;
+    const struct slot *slots = c->slots;
     const struct formula *formula = slots[part].formula;
     for (int late = SLOT_TIER_VRAM; late < SLOT_FIRST_NAMED; late++) {
         for (size_t i = 0; i < formula->name_count; i++) {
@@ -120,7 +120,7 @@ static struct value check_floor(const struct slot *let, const struct slot *floor
 
 static bool check_value(struct checker *c, int at)
 {
-    struct slot *slot = &c->sizer->slots[at];
+    struct slot *slot = &c->slots[at];
     if (slot->height > FORMULA_MAX_HEIGHT) {
         formula_point(slot->formula, 0, 0, c->err);
         return error_set(c->err,
@@ -142,15 +142,17 @@ static bool check_value(struct checker *c, int at)
 
 static bool check_slot(struct checker *c, int at)
 {
-    struct slot *slots = c->sizer->slots, *slot = &slots[at];
+    struct slot *slots = c->slots, *slot = &slots[at];
     if (slot->height)
         return slot->height > 0 || refuse_cycle(c, at);
     slot->height = -1;
     c->path[c->depth++] = at;
-    size_t count = slot->formula ? slot->formula->name_count : default_source(c->sizer, at) >= 0;
+    size_t count =
+        slot->formula ? slot->formula->name_count : default_source(c->setup->spec, at) >= 0;
     int below = 0;
     for (size_t i = 0; i < count; i++) {
-        int source = slot->formula ? slot->formula->names[i].slot : default_source(c->sizer, at);
+        int source =
+            slot->formula ? slot->formula->names[i].slot : default_source(c->setup->spec, at);
         if (!check_slot(c, source))
             return false;
         slot->uses |= slots[source].uses;
@@ -161,23 +163,25 @@ static bool check_slot(struct checker *c, int at)
     return !slot->formula || check_value(c, at);
 }
 
-bool slots_check(struct sizer *sizer, struct error *err)
+bool slots_check(struct slot *slots, size_t count, const struct sizer_setup *setup,
+                 struct error *err)
 {
     AUTO(arena_free) struct arena arena = {0};
-    AUTO(ptr_free) int *path = xcalloc(sizer->slot_count, sizeof *path);
+    AUTO(ptr_free) int *path = xcalloc(count, sizeof *path);
     struct checker checker = {
         .scope = {.lookup = look_up_checked, .arena = &arena, .checking = true},
-        .sizer = sizer,
+        .slots = slots,
+        .setup = setup,
         .path = path,
         .err = err,
     };
-    for (size_t i = 0; i < sizer->slot_count; i++)
+    for (size_t i = 0; i < count; i++)
         if (!check_slot(&checker, (int)i))
             return false;
-    for (const struct slot *let = sizer->slots; let < sizer->slots + sizer->slot_count; let++) {
+    for (const struct slot *let = slots; let < slots + count; let++) {
         if (!let->floor)
             continue;
-        struct value floor = check_floor(let, &sizer->slots[let->floor], &arena);
+        struct value floor = check_floor(let, &slots[let->floor], &arena);
         if (floor.kind == VALUE_FAULT)
             return formula_error(floor.fault, err);
     }

@@ -1,5 +1,5 @@
-/* size_slots: a compiled sizer, for the files that implement policy/size.h. It does not change once
- * sizer_open has returned.
+/* size_slots: a compiled sizer, for the files that implement policy/size.h. Only sizer_open
+ * writes it; to the others it is a constant value.
  *
  * Everything that has a value is a slot: a part of the request, a built-in name, a let, a probe, a
  * column in use, a requirement, a floor. A formula's names are bound to slots. */
@@ -54,7 +54,8 @@ struct sizer {
 };
 
 /* Refuses cycles and wrong dimensions, and sets each slot's `checked`, `uses` and `height`. */
-bool slots_check(struct sizer *sizer, struct error *err);
+bool slots_check(struct slot *slots, size_t count, const struct sizer_setup *setup,
+                 struct error *err);
 /* A part's value, rounded as a request holds it, or a fault. */
 struct value slot_round(const struct slot *slot, struct value value, struct arena *arena);
 /* Marks the slots that one depends on, and it. `marks` has an entry for each slot. */
