@@ -1,6 +1,9 @@
 /* spec_json: a spec as one JSON object, under the options' YAML keys, without the defaults.
  * Sizes are bytes and times seconds. A formula is {"text", "where"}, and a NAME=VALUE option a
- * list of {"name", "text", "where"}. */
+ * list of {"name", "text", "where"}.
+ *
+ * Unlike store/codec, it has no table of its own but follows the option table, the spec owns its
+ * strings, and a value of the wrong type is an error: a job must not run with a setting lost. */
 #pragma once
 
 #include "base/json.h"

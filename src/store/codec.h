@@ -1,7 +1,10 @@
 /* codec: flat structs to JSON objects and back, driven by a table of their fields.
  *
  * Replaying journals reads millions of lines, so unlike base/json.h this builds no tree, and
- * decodes strings where they lie. A field that equals its default is left out. */
+ * decodes strings where they lie. A field that equals its default is left out.
+ *
+ * It is for the run directory's records, where a bad value is passed over. The settings, which must
+ * be refused then, and whose fields are the option table's, have settings/spec_json. */
 #pragma once
 
 #include "base/arena.h"
