@@ -119,5 +119,17 @@ TEST(over_takes_evidence)
     }
 }
 
-TESTS(cmocka_unit_test(only_overlapping_shards_are_refused),
+TEST(the_ledger_keeps_its_own_copy_of_the_settings)
+{
+    BENCH(b);
+    char settings[] = "{\"retries\":3}";
+    struct claim claim = {.header.settings = settings, .tasks = &(struct tasklist){0}};
+    b.journal = claim_run(b.ledger, &claim, &b.err);
+    assert_non_null(b.journal);
+    memset(settings, 0, sizeof settings);
+    assert_string_equal(ledger_latest(b.ledger)->settings, "{\"retries\":3}");
+}
+
+TESTS(cmocka_unit_test(the_ledger_keeps_its_own_copy_of_the_settings),
+      cmocka_unit_test(only_overlapping_shards_are_refused),
       cmocka_unit_test(a_job_is_claimed_once_or_revoked), cmocka_unit_test(over_takes_evidence))
