@@ -80,7 +80,7 @@ static int64_t largest_known_gpu(const struct routing *routing, const struct req
     return largest;
 }
 
-static int64_t gpu_of(const struct routing *routing, const struct attempt *attempt)
+static int64_t gpu_bytes_of(const struct routing *routing, const struct attempt *attempt)
 {
     for (size_t i = 0; attempt->tier && i < routing->site->tier_count; i++)
         if (str_equal(routing->site->tiers[i].name, attempt->tier))
@@ -97,7 +97,7 @@ struct escalation_device escalation_device(const struct routing *routing,
     int64_t asked = attempt->request->vram_bytes;
     struct escalation_device device = {
         .had = notes->device_bytes,
-        .gpu_bytes = gpu_of(routing, attempt),
+        .gpu_bytes = gpu_bytes_of(routing, attempt),
         .largest = largest_known_gpu(routing, attempt->request),
     };
     /* A whole card holds a little less than its tier says, and that is no room to grow into. */

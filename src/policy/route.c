@@ -89,16 +89,16 @@ static bool keep_gpus(const struct routing *routing, const struct request *reque
 {
     int64_t need = request->vram_bytes, cap = routing->max_vram_bytes;
     keep_holding(routing, request, RESOURCE_VRAM, 0, route);
-    int64_t gpu = route->most, usable = cap > 0 ? MIN(gpu, cap) : gpu;
-    int64_t spill = gpu ? route_spill_bytes(routing, request) : 0;
+    int64_t gpu_bytes = route->most, usable = cap > 0 ? MIN(gpu_bytes, cap) : gpu_bytes;
+    int64_t spill = gpu_bytes ? route_spill_bytes(routing, request) : 0;
     if (need - spill <= usable) {
         route->spills = need > usable;
         return keep_holding(routing, request, RESOURCE_VRAM, MIN(need, usable), route);
     }
     route->tier_count = 0;
     route->most = usable + spill;
-    route->over_cap = usable < gpu;
-    route->tier_vram_bytes = gpu == INT64_MAX ? 0 : gpu;
+    route->over_cap = usable < gpu_bytes;
+    route->tier_vram_bytes = gpu_bytes == INT64_MAX ? 0 : gpu_bytes;
     return false;
 }
 
