@@ -46,7 +46,7 @@ bool name_check(const char *name, struct error *err)
 }
 
 /* Programs that run what a later word names. */
-static const struct interpreter {
+static const struct script_interpreter {
     const char *name;       /* without a version: python stands for python3.12 too */
     const char *with_value; /* letters of flags whose value is the next word */
     const char *with_code;  /* letters of flags that bring the code itself */
@@ -58,7 +58,7 @@ static const struct interpreter {
     {"env", "uC", ""},
 };
 
-static const struct interpreter *interpreter_find(const char *program)
+static const struct script_interpreter *interpreter_find(const char *program)
 {
     for (size_t i = 0; i < ARRAY_LEN(interpreters); i++) {
         if (!str_starts(program, interpreters[i].name))
@@ -76,7 +76,8 @@ static bool is_assignment(const char *word)
 }
 
 /* The position of the script among the interpreter's arguments, or `count` if it has none. */
-static size_t script_position(const struct interpreter *interpreter, char **words, size_t count)
+static size_t script_position(const struct script_interpreter *interpreter, char **words,
+                              size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const char *word = words[i];
@@ -101,7 +102,7 @@ static const char *program_word(char **words, size_t count)
         if (strchr(path_base(word), '{'))
             break;
         program = path_base(word);
-        const struct interpreter *interpreter = interpreter_find(program);
+        const struct script_interpreter *interpreter = interpreter_find(program);
         if (!interpreter)
             break;
         i += script_position(interpreter, words + i, count - i);
