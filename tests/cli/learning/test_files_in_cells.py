@@ -32,7 +32,7 @@ def write_sheet(snug, name, sizes):
     ids=["both", "one"],
 )
 def test_requests_follow_the_files(snug, reads, need, feature):
-    command = ("--", f"hog touch=$(cat {reads} | wc -c)M sleep=0.2")
+    command = ("--", f"hog touch=$(cat {reads} 2>/dev/null | wc -c)M sleep=0.2")
     options = ("--name", "c", "--max-mem", "1G")
     write_sheet(snug, "old", SIZES)
     snug("run", "-j4", *options, "--table", "old.csv", *command)
