@@ -2,31 +2,15 @@
 
 #include <ctype.h>
 
+#include "model/interpreter.h"
 #include "os/file.h"
 
-static const struct interpreter {
-    const char *name;
-    const char *code_flags;  /* the code follows one; with none, it is the first operand */
-    const char *value_flags; /* something else follows these */
-    const char *expanded;    /* within double quotes */
-} interpreters[] = {
-    {"python", "c", "WX", ""}, {"pypy", "c", "WX", ""}, {"perl", "eE", "I", "$@"},
-    {"ruby", "e", "Ir", "#"},  {"node", "ep", "r", ""}, {"julia", "eE", "tp", "$"},
-    {"Rscript", "e", "", ""},  {"R", "e", "", ""},      {"awk", "", "vF", ""},
-    {"gawk", "", "vF", ""},    {"mawk", "", "vFW", ""}, {"bioawk", "", "vFc", ""},
-};
-
+/* The interpreter that the word names, if snug can read the strings in its code. */
 static const struct interpreter *find_interpreter(const struct shell_word *word)
 {
     AUTO(str_free) char *path = shell_text_outline(&word->text);
-    const char *name = path_base(path);
-    for (size_t i = 0; i < ARRAY_LEN(interpreters); i++) {
-        size_t length = strlen(interpreters[i].name);
-        if (str_starts(name, interpreters[i].name) &&
-            !name[length + strspn(name + length, "0123456789.")])
-            return &interpreters[i];
-    }
-    return NULL;
+    const struct interpreter *found = interpreter_find(path_base(path));
+    return found && found->expanded ? found : NULL;
 }
 
 /* Whether Python's string that opens at `at` has that letter before it, as in rf'...'. */

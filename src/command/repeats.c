@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "command/shell_reader.h"
+#include "model/interpreter.h"
 #include "os/file.h"
 
 static const struct shell_refusal in_redirection = {
@@ -79,8 +80,6 @@ enum next_word { PROGRAM, WRAPPED, CODE, OPTION_VALUE, ARGUMENT, AFTER_NAME };
  * other, its name may be a mere argument, as in `grep python`, unless -c or -e follows. */
 static enum next_word after_word(enum next_word state, struct shell_text word)
 {
-    static const char interpreters[] =
-        "sh bash dash zsh python pypy perl ruby node julia R Rscript awk gawk mawk";
     static const char wrappers[] =
         "env time nice ionice nohup timeout stdbuf setsid taskset numactl command exec xvfb-run "
         "srun mpirun mpiexec conda mamba micromamba pixi uv poetry apptainer singularity docker "
@@ -92,7 +91,8 @@ static enum next_word after_word(enum next_word state, struct shell_text word)
                : precedes_code(word)                  ? CODE
                                                       : ARGUMENT;
     bool may_run = state == PROGRAM || state == WRAPPED;
-    if (is_program(word, interpreters))
+    AUTO(str_free) char *path = shell_text_outline(&word);
+    if (interpreter_find(path_base(path)))
         return may_run ? CODE : AFTER_NAME;
     return state == WRAPPED || (may_run && is_program(word, wrappers)) ? WRAPPED : ARGUMENT;
 }

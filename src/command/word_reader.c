@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "command/braces.h"
+#include "model/interpreter.h"
 #include "os/file.h"
 
 enum { MAX_NAME_BYTES = 256 };
@@ -149,18 +150,10 @@ static bool starts_with_relative_program(const char *text)
 /* The same for the script in `python3 fit.py`. */
 static bool is_relative_script(const struct strvec *words, size_t at)
 {
-    static const char *const interpreters[] = {"sh",    "bash", "python", "Rscript",
-                                               "julia", "perl", "ruby",   "node"};
     if (at != 1 || words->items[1][0] == '/')
         return false;
-    for (size_t i = 0; i < ARRAY_LEN(interpreters); i++) {
-        const char *program = path_base(words->items[0]);
-        size_t length = strlen(interpreters[i]);
-        if (str_starts(program, interpreters[i]) &&
-            !program[length + strspn(program + length, "0123456789.")])
-            return access(words->items[1], R_OK) == 0;
-    }
-    return false;
+    const struct interpreter *interpreter = interpreter_find(path_base(words->items[0]));
+    return interpreter && interpreter->takes_script && access(words->items[1], R_OK) == 0;
 }
 
 /* Whether the word is a shell's script, as is the one after `bash -ec`. */

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "model/interpreter.h"
 #include "os/file.h"
 
 enum { NAME_MAX_BYTES = 128, STEM_MAX_BYTES = 40 };
@@ -45,29 +46,12 @@ bool name_check(const char *name, struct error *err)
     return error_set(err, "a campaign cannot be named '%s': %s", name, fault);
 }
 
-/* Programs that run what a later word names. */
-static const struct script_interpreter {
-    const char *name;       /* without a version: python stands for python3.12 too */
-    const char *with_value; /* letters of flags whose value is the next word */
-    const char *with_code;  /* letters of flags that bring the code itself */
-} interpreters[] = {
-    {"python", "WX", "c"}, {"pypy", "WX", "c"}, {"Rscript", "", "e"}, {"perl", "I", "eE"},
-    {"ruby", "Ir", "e"},   {"node", "r", "ep"}, {"julia", "tp", "e"}, {"java", "p", ""},
-    {"php", "d", "r"},     {"lua", "l", "e"},   {"tclsh", "", ""},    {"sh", "o", "c"},
-    {"bash", "oO", "c"},   {"dash", "o", "c"},  {"zsh", "o", "c"},    {"ksh", "o", "c"},
-    {"env", "uC", ""},
-};
-
-static const struct script_interpreter *interpreter_find(const char *program)
+/* The program's rules, if it runs what a later word names. */
+static const struct interpreter *find_launcher(const char *program)
 {
-    for (size_t i = 0; i < ARRAY_LEN(interpreters); i++) {
-        if (!str_starts(program, interpreters[i].name))
-            continue;
-        const char *version = program + strlen(interpreters[i].name);
-        if (!version[strspn(version, "0123456789.")])
-            return &interpreters[i];
-    }
-    return NULL;
+    static const struct interpreter env = {"env", "", "uC", true, NULL};
+    const struct interpreter *found = strcmp(program, env.name) ? interpreter_find(program) : &env;
+    return found && found->takes_script ? found : NULL;
 }
 
 static bool is_assignment(const char *word)
@@ -76,17 +60,16 @@ static bool is_assignment(const char *word)
 }
 
 /* The position of the script among the interpreter's arguments, or `count` if it has none. */
-static size_t script_position(const struct script_interpreter *interpreter, char **words,
-                              size_t count)
+static size_t script_position(const struct interpreter *interpreter, char **words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const char *word = words[i];
         if (*word != '-')
             return i;
         bool letters = word[1] && word[1] != '-' && strlen(word) <= 5;
-        if (letters && strpbrk(word + 1, interpreter->with_code))
+        if (letters && strpbrk(word + 1, interpreter->code_flags))
             break;
-        if (letters && strchr(interpreter->with_value, word[strlen(word) - 1]))
+        if (letters && strchr(interpreter->value_flags, word[strlen(word) - 1]))
             i++;
     }
     return count;
@@ -102,7 +85,7 @@ static const char *program_word(char **words, size_t count)
         if (strchr(path_base(word), '{'))
             break;
         program = path_base(word);
-        const struct script_interpreter *interpreter = interpreter_find(program);
+        const struct interpreter *interpreter = find_launcher(program);
         if (!interpreter)
             break;
         i += script_position(interpreter, words + i, count - i);
