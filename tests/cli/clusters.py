@@ -139,7 +139,8 @@ class Cluster:
         """The last coordinator's `stop`."""
 
         def ended():
-            return [s for s in self.events("stop") if s["cause"] not in ("detached", "signal")]
+            goes_on = ("detached", "signal", "succeeded")  # the last: it has a successor
+            return [stop for stop in self.events("stop") if stop["cause"] not in goes_on]
 
         return wait_for(ended, 150)[-1]
 

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -153,6 +154,15 @@ static void nap(struct hog *hog, const char *seconds)
         continue;
 }
 
+static void skip(struct hog *hog, const char *seconds)
+{
+    const char *path = getenv("SKIPPED");
+    int fd = path ? open(path, O_RDWR) : -1;
+    atomic_long *total_s = mmap(NULL, sizeof *total_s, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    require(total_s != MAP_FAILED, "$SKIPPED");
+    *total_s += strtol(seconds, NULL, 10);
+}
+
 static void await(struct hog *hog, const char *path)
 {
     while (access(path, F_OK) != 0)
@@ -265,6 +275,7 @@ static const struct step {
     {"mark", mark},            /* =FILE gets a line with the process id */
     {"await", await},          /* =FILE, until it exists */
     {"sleep", nap},            /* =SECONDS */
+    {"skip", skip},            /* =SECONDS pass at once for snug: see libskip.c */
     {"spin", spin},            /* =SECONDS of CPU */
     {"fork", fork_children},   /* =N children do the rest; the parent waits, and exits 0 */
     {"daemon", daemonize},     /* =FILE gets the id of a lasting orphan in a session of its own */

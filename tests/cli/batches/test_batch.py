@@ -167,11 +167,11 @@ def attempts_of(snug, id, key):
     return [(a["batch_size"], a[key], a["status"]) for a in snug.tasks()[id]["attempts"]]
 
 
-def test_a_shortage_of_time_halves_before_time_grows(snug):
+def test_a_shortage_of_time_halves_before_time_grows(snug, skips_time):
     make_inputs(snug, 2)
-    snug.write("tool", "test $# = 1 || while :; do echo; sleep 0.1; done")
-    batch(snug, 2, "--time", "2s", "--max-time", "1h")
-    assert attempts_of(snug, "in/01", "time") == [(2, 4, "timeout"), (1, 4, "ok")]
+    snug.write("tool", "test $# = 1 || exec hog skip=40 sleep=600")
+    batch(snug, 2, "--time", "20s", "--max-time", "1h")
+    assert attempts_of(snug, "in/01", "time") == [(2, 40, "timeout"), (1, 40, "ok")]
 
 
 def test_a_shortage_of_memory_grows_to_the_cap_and_then_halves(snug):

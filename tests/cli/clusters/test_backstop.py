@@ -123,8 +123,8 @@ def a_detached_run_stops_when_its_budget_is_spent(cluster):
     cluster.run("--detach", *core_hours(302), command=WAIT + "; sleep 3")
     cluster.let_go()
     assert cluster.await_detached_end()["cause"] == "finished"
+    await_status(cluster, "--budget core-hours=")
     assert sorted(cluster.snug.statuses().values()) == ["ok", "pending", "pending"]
-    assert "--budget core-hours=" in cluster.snug("status").stdout
     cluster.snug("resume", *core_hours(36000), timeout=170)
     wait_for(lambda: len([s for s in cluster.events("stop") if s["cause"] == "finished"]) > 1, 150)
     cluster.assert_each_ran_once()

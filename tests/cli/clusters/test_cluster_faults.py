@@ -378,7 +378,8 @@ def a_detached_job_does_not_idle_while_it_cannot_submit(cluster):
     full = "echo \"qsub: would exceed queue generic's per-user limit\" >&2; exit 38"
     cluster.wrap("qsub", f'test "{CALLERS_JOB}" != "$(cat first-job)" || {{ {full}; }}')
     cluster.snug.write("first-job", "none")
-    fail = "echo $PBS_JOBID | tr -dc 0-9 > first-job; until test -e go; do sleep 0.2; done; exit 1"
+    note = "echo $PBS_JOBID | tr -dc 0-9 > whole; mv whole first-job"
+    fail = f"{note}; until test -e go; do sleep 0.2; done; exit 1"
     command = f"test {{attempt}} = 2 || {{ {fail}; }}; {COUNT}"
     cluster.run("--detach", "--retries", 1, command=command, words="a")
     cluster.let_go()

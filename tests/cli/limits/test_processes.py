@@ -64,29 +64,31 @@ def test_the_binary_may_be_replaced_during_a_run(snug):
     assert snug.statuses() == {"a": "ok", "b": "ok"}
 
 
-def test_a_task_that_traps_sigterm_and_exits_0_has_timed_out(snug):
-    task = one(snug, "--time", "1s", script="exec hog trap=15 sleep=60")
+def test_a_task_that_traps_sigterm_and_exits_0_has_timed_out(snug, skips_time):
+    task = one(snug, "--time", "50s", script="exec hog trap=15 skip=50 sleep=600")
     assert (task["status"], task["attempts"][0]["exit"]) == ("timeout", 0)
 
 
-def test_a_time_limit_terminates_and_then_kills_the_whole_tree(snug):
-    snug.write("inner", "trap 'touch got-term; exit' TERM; sleep 60 & wait")
-    script = "setsid sh inner & exec hog ignore=15 daemon=daemon sleep=60"
-    task = one(snug, "--time", "2s", script=script)
+def test_a_time_limit_terminates_and_then_kills_the_whole_tree(snug, skips_time):
+    trap = "trap ': > got-term; exec hog skip=10' TERM"
+    snug.write("inner", trap + "; hog await=daemon skip=50 sleep=600 & wait")
+    script = "setsid sh inner & exec hog ignore=15 daemon=daemon sleep=600"
+    task = one(snug, "--time", "50s", script=script)
     assert (task["status"], task["attempts"][0]["signal"]) == ("timeout", signal.SIGKILL)
     assert (snug.dir / "got-term").exists()
     assert is_gone(*marked(snug, "daemon"))
 
 
-def test_a_warning_reaches_those_that_listen_and_spares_their_shell(snug):
-    snug.write("inner", "trap 'touch warned' USR1; while :; do sleep 0.1; done")
-    task = one(snug, "--time", "3s", "--warn", "USR1@1s", script="sh inner; touch went-on")
+def test_a_warning_reaches_those_that_listen_and_spares_their_shell(snug, skips_time):
+    trap = "trap 'touch warned; hog skip=20' USR1"
+    snug.write("inner", trap + "; hog skip=30; while :; do sleep 0.1; done")
+    task = one(snug, "--time", "50s", "--warn", "USR1@20s", script="sh inner; touch went-on")
     assert task["status"] == "timeout"
     assert (snug.dir / "warned").exists() and not (snug.dir / "went-on").exists()
 
 
 def test_time_is_stretched_without_a_restart(snug):
-    script = "for i in 1 2 3 4 5 6 7 8; do echo; sleep 0.2; done"
+    script = """until grep -rq '"e":"stretch"' snug-run/*/journal; do echo; sleep 0.2; done"""
     (attempt,) = one(snug, "--time", "1s", "--max-time", "60s", script=script)["attempts"]
     assert attempt["status"] == "ok" and 1 < attempt["time"] < 60
 

@@ -46,13 +46,14 @@ def test_by_hand_names_the_variables_that_it_cannot_set(snug):
 
 
 @pytest.mark.parametrize("options, out", [([], "{out}"), (["--cd-out"], ".")])
+@pytest.mark.usefixtures("skips_time")
 def test_a_timeout_with_a_checkpoint_can_go_on_and_be_repeated_by_hand(snug, options, out):
-    first = f"echo half > {out}/a.ckpt; sleep 60"
+    first = f"echo half > {out}/a.ckpt; hog skip=20 sleep=600"
     script = f'if test -n "{{checkpoint}}"; then cat {{checkpoint}}; exit 3; fi; : {{}}; {first}'
-    limits = ["--time", "2s", "--checkpoint", "*.ckpt", *options]
+    limits = ["--time", "20s", "--checkpoint", "*.ckpt", *options]
     said = snug("run", *limits, "--", script, ":::", "a", expect=1).stderr
     snug.shell(offered(said, "to go on from checkpoints"), expect=1)
-    assert [(a["time"], a["exit"]) for a in snug.tasks()["a"]["attempts"]][1:] == [(2, 3)]
+    assert [(a["time"], a["exit"]) for a in snug.tasks()["a"]["attempts"]][1:] == [(20, 3)]
     command = offered(snug("explain", "a").stdout, "by hand")
     assert snug.shell(command, expect=3).stdout == "half\n"
 

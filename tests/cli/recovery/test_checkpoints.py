@@ -2,12 +2,15 @@
 
 import pytest
 
-# Counts up to the number in its input, one step an attempt, then waits to be stopped.
+pytestmark = pytest.mark.usefixtures("skips_time")
+
+OUT_OF_TIME = "hog skip=$SNUG_TIME sleep=600"
+# Counts up to the number in its input, one step an attempt, then runs out of time.
 STEPPER = """#!/bin/sh
 echo "${2:+resumed}" >> starts
 step=$(( $(cat "${2:-/dev/null}") + 1 ))
 echo $step > "$1/state.ckpt"
-[ $step -ge $(cat "$3") ] || exec sleep 60
+[ $step -ge $(cat "$3") ] || exec hog skip=$SNUG_TIME sleep=600
 """
 COMMAND = ("--", "./stepper", "{out}", "{checkpoint}", "{}")
 
@@ -16,7 +19,7 @@ COMMAND = ("--", "./stepper", "{out}", "{checkpoint}", "{}")
 def run(snug):
     snug.write("stepper", STEPPER, executable=True)
     snug.write("in", "3")
-    common = ("run", "--name", "t", "in", "--time", "1s", "--no-stretch", "--checkpoint", "*.ckpt")
+    common = ("run", "--name", "t", "in", "--time=20s", "--no-stretch", "--checkpoint", "*.ckpt")
     return lambda *args, expect=1: snug(*common, *args, expect=expect)
 
 
@@ -29,32 +32,33 @@ def times(snug):
 
 
 def test_a_task_resumes_from_a_copy_of_its_checkpoint_even_at_the_cap(snug, run):
-    run("--max-time", "1s", "--attempts", 5, *COMMAND, expect=0)
-    assert resumed(snug) == [False, True, True] and times(snug) == [1, 1, 1]
+    run("--max-time", "20s", "--attempts", 5, *COMMAND, expect=0)
+    assert resumed(snug) == [False, True, True] and times(snug) == [20, 20, 20]
     kept = sorted((snug.dir / "snug-run/t/attempts").rglob("state.ckpt"))
     assert [path.read_text() for path in kept] == ["1\n", "2\n"]
     assert snug.read("snug-run/t/out/in/state.ckpt") == "3\n"
 
 
 def test_resuming_at_the_cap_needs_attempts_or_a_budget(snug, run):
-    run("--max-time", "1s", *COMMAND)
-    assert times(snug) == [1] and "--attempts" in snug.tasks()["in"]["next"]
+    run("--max-time", "20s", *COMMAND)
+    assert times(snug) == [20] and "--attempts" in snug.tasks()["in"]["next"]
 
 
 def test_a_checkpoint_that_does_not_advance_stops_at_the_cap(snug, run):
-    run("--max-time", "1s", "--attempts", 9, "--", "echo 1 > {out}/a.ckpt; sleep 60; : {}")
-    assert times(snug) == [1, 1]
+    script = "echo 1 > {out}/a.ckpt; : {}; " + OUT_OF_TIME
+    run("--max-time", "20s", "--attempts", 9, "--", script)
+    assert times(snug) == [20, 20]
 
 
 def test_a_checkpoint_that_fails_its_check_is_not_used(snug, run):
-    run("--max-time", "2s", "--checkpoint-check", "grep -q whole {checkpoint}", *COMMAND)
-    assert resumed(snug) == [False, False] and times(snug) == [1, 2]
+    run("--max-time", "30s", "--checkpoint-check", "grep -q whole {checkpoint}", *COMMAND)
+    assert resumed(snug) == [False, False] and times(snug) == [20, 30]
 
 
 @pytest.mark.parametrize("change", ["input", "command"])
 def test_after_a_change_a_task_restarts_with_time_for_a_whole_run(snug, run, change):
     snug.write("in", "9")
-    run("--max-time", "1s", "--attempts", 2, *COMMAND)
+    run("--max-time", "20s", "--attempts", 2, *COMMAND)
     if change == "input":
         snug.write("in", "1")
         run("--max-time", "1h", "--attempts", 3, *COMMAND, expect=0)
@@ -62,13 +66,13 @@ def test_after_a_change_a_task_restarts_with_time_for_a_whole_run(snug, run, cha
         other = "echo {checkpoint} >> starts; : {} {out}"
         run("--max-time", "1h", "--attempts", 3, "--keep-results", "--", other, expect=0)
     assert resumed(snug) == [False, True, False]
-    assert times(snug)[2] >= 3
+    assert times(snug)[2] > 40
 
 
 def test_warn_lets_a_task_save_its_state_and_leave(snug):
     script = (
         '[ -n "{checkpoint}" ] && exit; '
-        "trap 'echo saved > state.ckpt; exit 85' USR1; sleep 60 & wait; : {}"
+        "trap 'echo saved > state.ckpt; exit 85' USR1; sleep 600 & hog skip=30; wait; : {}"
     )
     flags = ("--time", "60s", "--attempts", 2, "--checkpoint", "*.ckpt", "--warn", "USR1@58s")
     snug("run", "--cd-out", *flags, "--", script, ":::", "a")
@@ -78,7 +82,7 @@ def test_warn_lets_a_task_save_its_state_and_leave(snug):
 
 SAVES_AND_LEAVES = """
 [ -n "{checkpoint}" ] && echo 1 | tee result && exit
-trap 'echo saved > state.ckpt; %s exit 0' USR1; sleep 60 & wait; : {}
+trap 'echo saved > state.ckpt; %s exit 0' USR1; sleep 600 & hog skip=30; wait; : {}
 """
 
 
@@ -96,7 +100,7 @@ trap 'echo saved > state.ckpt; %s exit 0' USR1; sleep 60 & wait; : {}
     ],
 )
 def test_exit_0_after_the_warning_is_a_timeout_unless_it_is_done(snug, flags, also, want):
-    limits = ("--time", "3s", "--attempts", 2, "--checkpoint", "*.ckpt", "--warn", "USR1@2s")
+    limits = ("--time", "60s", "--attempts", 2, "--checkpoint", "*.ckpt", "--warn", "USR1@30s")
     snug("run", "--cd-out", *limits, *flags, "--", SAVES_AND_LEAVES % also, ":::", "a")
     task = snug.tasks()["a"]
     assert [attempt["status"] for attempt in task["attempts"]] == want
@@ -116,13 +120,13 @@ def test_a_checkpoint_from_before_a_shrink_is_not_used(snug):
 
 def test_a_checkpoint_is_not_used_if_its_input_changed_during_the_run(snug, run):
     script = 'echo "{checkpoint}" >> starts; [ -s starts.1 ] && exit; echo 1 > starts.1; '
-    script += "echo 1 > {out}/a.ckpt; echo 4 > {}; sleep 60"
+    script += "echo 1 > {out}/a.ckpt; echo 4 > {}; " + OUT_OF_TIME
     run("--max-time", "1min", "--", script, expect=0)
     assert resumed(snug) == [False, False]
 
 
 def test_keep_results_keeps_no_checkpoint_of_a_changed_input(snug, run):
-    run("--max-time", "1s", *COMMAND)
+    run("--max-time", "20s", *COMMAND)
     snug.write("in", "1")
     run("--max-time", "1min", "--keep-results", *COMMAND, expect=0)
     assert resumed(snug) == [False, False]
@@ -133,6 +137,6 @@ def test_a_warning_needs_a_time_limit(snug):
 
 
 def test_explain_says_why_a_checkpoint_was_rejected(snug):
-    options = ("--time", "1s", "--checkpoint", "*.ck", "--checkpoint-check", "cat {checkpoint}.sum")
-    snug("run", *options, "--", "echo {} > {out}/a.ck; sleep 60", ":::", "x", expect=1)
+    options = ("--time=20s", "--checkpoint", "*.ck", "--checkpoint-check", "cat {checkpoint}.sum")
+    snug("run", *options, "--", "echo {} > {out}/a.ck; " + OUT_OF_TIME, ":::", "x", expect=1)
     assert "--checkpoint-check rejected 'a.ck': " in snug("explain", "x").stdout

@@ -196,8 +196,12 @@ def test_stretching_stops_at_the_cap(snug):
 
 
 def test_time_is_stretched_instead_of_restarting(snug):
-    run(snug, "--time", "1s", "--max-time", "1min", "--", "sleep", ":::", 2.5, expect=0)
-    [limit] = column(snug.tasks()["2.5"], "time")
+    hog = ("hog", "mark=up", "await={}")
+    coordinator = snug.start("run", "--time", "1s", "--max-time", "1min", "--", *hog, ":::", "go")
+    wait_for(lambda: (snug.dir / "up").exists() and sum(column(snug.tasks()["go"], "time")) >= 3)
+    snug.write("go")
+    assert coordinator.wait(60) == 0
+    [limit] = column(snug.tasks()["go"], "time")
     assert 3 <= limit < 60
 
 
@@ -405,11 +409,13 @@ def test_canaries_span_the_sizes_and_the_rest_wait_for_them(snug):
     run(snug, "--retry-failed", *command, expect=0)
 
 
-@pytest.mark.parametrize("core_seconds, saved", [(1, False), (3, True)])
-def test_the_grace_after_a_time_limit_is_given_only_within_the_budget(snug, core_seconds, saved):
-    script = "trap 'sleep 1; echo > saved; exit 1' TERM; sleep 60 & wait; : {}"
+@pytest.mark.parametrize("core_seconds, saved", [(50, False), (55, True)])
+def test_the_grace_after_a_time_limit_is_given_only_within_the_budget(
+    snug, skips_time, core_seconds, saved
+):
+    script = "trap 'sleep 1; echo > saved; exit 1' TERM; hog skip=50 sleep=600 & wait; : {}"
     budget = f"core-hours={core_seconds / 3600 + 1e-7:.7f}"
-    run(snug, "--time", "1s", "--budget", budget, "--", script, ":::", "a")
+    run(snug, "--time", "50s", "--budget", budget, "--", script, ":::", "a")
     assert (snug.dir / "saved").exists() == saved
 
 
@@ -462,8 +468,9 @@ def test_the_table_of_results_says_what_was_shrunk(snug):
     assert snug.read("snug-run/t.csv") == "id,status,result,shrunk\n16,ok,1,bs=16\n64,ok,1,\n"
 
 
-def test_a_check_that_hangs_does_not_repeat_its_task(snug):
-    run(snug, "--time", "1s", "--max-time", "2s", "--check", "sleep 60", "--", "echo", ":::", "a")
+def test_a_check_that_hangs_does_not_repeat_its_task(snug, skips_time):
+    limits = ("--time", "20s", "--max-time", "40s")
+    run(snug, *limits, "--check", "hog skip=50 sleep=600", "--", "echo", ":::", "a")
     assert [attempt["status"] for attempt in snug.tasks()["a"]["attempts"]] == ["incomplete"]
 
 
@@ -505,9 +512,10 @@ def test_a_raised_request_keeps_to_the_attempts(snug):
     [
         (("--mem", "16M"), "echo MemoryError >&2; exit 1"),
         (("--mem", "16M", "--max-mem", "16M"), "echo MemoryError >&2; exit 1"),
-        (("--time", "1s"), "exec sleep 60"),
+        (("--time", "20s"), "exec hog skip=20 sleep=600"),
     ],
 )
+@pytest.mark.usefixtures("skips_time")
 def test_retry_failed_repeats_a_shortage_only_once_the_script_changed(snug, limits, script):
     snug.write("tool", f"#!/bin/sh\n{script}\n", executable=True)
     command = (*limits, "--", "./tool", ":::", "a")

@@ -107,9 +107,9 @@ def test_a_cap_that_was_raised_since_is_not_proposed_again(snug):
     snug("resume")
 
 
-def test_a_proposed_budget_covers_all_the_tasks_that_are_left(snug):
-    command = ["--time", "2s", "--", "sleep 0.5 # {}", ":::", "a", "b", "c", "d", "e"]
-    snug("run", "--budget", "core-hours=0.0006", *command, expect=1)
+def test_a_proposed_budget_covers_all_the_tasks_that_are_left(snug, skips_time):
+    command = ["-j1", "--time", "40s", "--", "hog skip=10 # {}", ":::", "a", "b", "c", "d", "e"]
+    snug("run", "--budget", "core-hours=0.012", *command, expect=1)
     snug.shell(last_line(snug("status")))
     assert set(snug.statuses().values()) == {"ok"}
 

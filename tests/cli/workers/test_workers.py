@@ -29,16 +29,18 @@ def work(word):
     if word == "exit":
         os._exit(0)
     if word == "hang":
-        time.sleep(60)
+        os.system("hog skip=30")
+        time.sleep(600)
     if word == "odd":
         return {"x": object()}
     if word.endswith("M"):
         block = b"x" * (int(word.split("-")[-1][:-1]) << 20)
-        kept.append(block if word.startswith("leak") else None)
-        time.sleep(0.5)
+        is_over_limit = len(block) + sum(map(len, kept)) > 100 << 20
+        kept.append(block if word.startswith("leak") else b"")
+        time.sleep(600 if is_over_limit else 0.5)
     return {"word": word, "pid": os.getpid()}
 """
-ONLY_HANG_TIMES_OUT = ("--time", 'if(input == "hang", 4s, 10min)')
+ONLY_HANG_TIMES_OUT = ("--time", 'if(input == "hang", 30s, 10min)')
 
 
 def work(snug, *words, options=(), expect=0):
@@ -59,7 +61,7 @@ def test_imports_happen_once_and_logs_are_per_task(snug):
     assert (snug("cat", "b").stdout, snug("cat", "--stderr", "b").stdout) == ("out b\n", "err b\n")
 
 
-def test_each_kind_of_failure_costs_one_task(snug):
+def test_each_kind_of_failure_costs_one_task(snug, skips_time):
     words = ["raise", "a", "refused", "crash", "b", "exit", "hang", "odd", "c"]
     tasks = work(snug, *words, options=ONLY_HANG_TIMES_OUT, expect=1)
     assert {word: task["status"] for word, task in tasks.items()} == {
@@ -82,7 +84,7 @@ def call(snug, source, *words):
     return results(snug)
 
 
-def test_a_recycled_worker_is_as_good_as_new(snug):
+def test_a_recycled_worker_is_as_good_as_new(snug, skips_time):
     words = ["leak-60M", "a", "leak-1-60M", "crash", "b", "exit", "c", "hang", "d", "200M"]
     limits = ("--recycle", 1, "--mem", "100M", *ONLY_HANG_TIMES_OUT)
     tasks = work(snug, *words, options=limits, expect=1)
