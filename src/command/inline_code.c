@@ -35,7 +35,7 @@ static struct shell_code open_string(const struct interpreter *in, const char *t
 }
 
 /* Code that is one placeholder and nothing else is run on purpose. */
-static void mark_code(struct shell_hole *holes, const struct interpreter *in,
+static void mark_code(struct shell_holes *holes, const struct interpreter *in,
                       const struct shell_text *code)
 {
     AUTO(str_free) char *text = shell_text_outline(code);
@@ -45,7 +45,7 @@ static void mark_code(struct shell_hole *holes, const struct interpreter *in,
     for (size_t i = 0; code->count > 1 && i < code->count; i++) {
         char c = text[i];
         if (code->units[i] < 0) {
-            holes[SHELL_HOLE_INDEX(code->units[i])].code = place;
+            shell_holes_set_code(holes, code->units[i], place);
         } else if (in_comment ||
                    (c == '#' && !place.quote && (!i || isspace((unsigned char)text[i - 1])))) {
             in_comment = c != '\n';
@@ -63,7 +63,7 @@ static void mark_code(struct shell_hole *holes, const struct interpreter *in,
 }
 
 /* Marks the code among the words that follow the interpreter's name. */
-static void mark_arguments(struct shell_hole *holes, const struct interpreter *in,
+static void mark_arguments(struct shell_holes *holes, const struct interpreter *in,
                            const struct shell_word *words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -82,7 +82,7 @@ static void mark_arguments(struct shell_hole *holes, const struct interpreter *i
     }
 }
 
-void inline_code_mark(struct shell_hole *holes, const struct shell_word *words, size_t count)
+void inline_code_mark(struct shell_holes *holes, const struct shell_word *words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const struct interpreter *in = find_interpreter(&words[i]);

@@ -36,7 +36,7 @@ struct path_words *path_words_of_command(const struct shell_text *words, size_t 
                                          const struct placeholder_list *placeholders)
 {
     struct shell_paths found = {0};
-    shell_paths_of_command(&found, words, count, placeholders->count);
+    shell_paths_of_command(&found, words, count);
     for (size_t i = 0; i < placeholders->count; i++)
         if (placeholders->items[i].kind == PLACE_COLUMN ||
             placeholders->items[i].kind == PLACE_NAME)

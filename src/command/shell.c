@@ -56,19 +56,12 @@ bool shell_text_is(const struct shell_text *text, const char *names)
     return false;
 }
 
-void shell_refuse(const struct shell_script *script, shell_unit unit,
-                  const struct shell_refusal *why)
-{
-    if (unit < 0 && !script->holes[SHELL_HOLE_INDEX(unit)].refusal)
-        script->holes[SHELL_HOLE_INDEX(unit)].refusal = why;
-}
-
-void shell_refuse_word(const struct shell_script *script, const struct shell_word *word,
+void shell_refuse_word(struct shell_holes *holes, const struct shell_word *word,
                        const struct shell_refusal *why)
 {
-    shell_refuse(script, word->inner_hole, why);
+    shell_holes_refuse(holes, word->inner_hole, why);
     for (size_t i = 0; i < word->text.count; i++)
-        shell_refuse(script, word->text.units[i], why);
+        shell_holes_refuse(holes, word->text.units[i], why);
 }
 
 size_t shell_count_keywords(const struct shell_word *words, size_t count)

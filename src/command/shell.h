@@ -57,10 +57,10 @@ struct shell_hole {
     struct shell_code code;
 };
 
-/* Judges the holes of a command that is executed directly. Sets is_script[i] for each word that
- * is the script of a shell. */
-void shell_read_command(const struct shell_text *words, size_t count, struct shell_hole *holes,
-                        bool *is_script);
+/* Judges the holes of a command that is executed directly, and returns them for the caller to free.
+ * Sets is_script[i] for each word that is the script of a shell. */
+struct shell_hole *shell_read_command(const struct shell_text *words, size_t count,
+                                      size_t hole_count, bool *is_script);
 
 /* Whether `export -f` has left a function of that name, which is how clusters provide `module`. */
 bool shell_has_function(const char *name);

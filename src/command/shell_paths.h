@@ -26,8 +26,8 @@ struct shell_paths {
 };
 
 /* Both append to `paths`. The second is for a value that no shell reads. */
-void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *words, size_t count,
-                            size_t hole_count);
+void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *words,
+                            size_t count);
 void shell_paths_add(struct shell_paths *paths, const struct shell_text *text, enum path_use use);
 /* For the text of a file. Of a word such as $HERE/lib.sh it takes what follows the unknown folder.
  * Messages are left out. */

@@ -3,24 +3,26 @@
  * knows the grammar. */
 #pragma once
 
+#include "command/shell_holes.h"
 #include "command/shell_paths.h"
 
 struct shell_word {
     struct shell_text text; /* with its quotes removed */
     bool is_glob;           /* it has a *, ? or [...] that no quotes protect */
     bool has_braces;        /* it has such a { */
+    bool in_test;           /* it stands between [[ and ]] */
     shell_unit inner_hole;  /* a hole inside one of its expansions, or 0 */
 };
 
-/* What holds for a whole script. */
+/* How to read one script, and whom to tell what is found. It does not change while that is read. */
 struct shell_script {
-    struct shell_hole *holes;
+    struct shell_holes *holes; /* or NULL */
     unsigned level;            /* how many shells read it before this one */
     bool has_dollar_quotes;    /* the shell may know $'...' */
     struct shell_paths *paths; /* or NULL: collects the words that may be paths */
-    bool in_test;              /* between [[ and ]] */
     /* Or NULL: is given each simple command, without its redirections. */
-    void (*on_command)(struct shell_script *script, const struct shell_word *words, size_t count);
+    void (*on_command)(const struct shell_script *script, const struct shell_word *words,
+                       size_t count);
 };
 
 enum shell_token_kind {
@@ -56,12 +58,10 @@ void shell_read_word(const struct shell_text *written, struct shell_text *text);
 
 extern const struct shell_refusal shell_in_arithmetic, shell_in_second_shell;
 
-void shell_read_script(struct shell_script script, const struct shell_text *text);
+void shell_read_script(const struct shell_script *script, const struct shell_text *text);
 void shell_paths_add_command(struct shell_paths *paths, const struct shell_word *words,
                              size_t count);
-void shell_refuse(const struct shell_script *script, shell_unit unit,
-                  const struct shell_refusal *why);
-void shell_refuse_word(const struct shell_script *script, const struct shell_word *word,
+void shell_refuse_word(struct shell_holes *holes, const struct shell_word *word,
                        const struct shell_refusal *why);
 /* Whether the text is one of `names`, which are separated by spaces. */
 bool shell_text_is(const struct shell_text *text, const char *names);

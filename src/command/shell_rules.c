@@ -64,7 +64,7 @@ static size_t find_script(const struct shell_word *words, size_t count, size_t a
     return has_c ? MIN(at, count) : count;
 }
 
-static void judge_command(struct shell_script *script, const struct shell_word *words,
+static void judge_command(const struct shell_script *script, const struct shell_word *words,
                           size_t count);
 
 /* Reads the words, joined by spaces, as the script that `reader` describes. */
@@ -73,7 +73,7 @@ static void read_as_script(struct shell_script reader, const struct shell_word *
     struct shell_word joined = {0};
     reader.on_command = judge_command;
     for (size_t i = 0; i < count; i++) {
-        shell_refuse(&reader, words[i].inner_hole, &shell_in_second_shell);
+        shell_holes_refuse(reader.holes, words[i].inner_hole, &shell_in_second_shell);
         if (i)
             shell_text_add(&joined.text, ' ');
         for (size_t k = 0; k < words[i].text.count; k++)
@@ -81,9 +81,9 @@ static void read_as_script(struct shell_script reader, const struct shell_word *
     }
     if (reader.level == SHELL_MAX_LEVELS ||
         find_unit(&joined.text, SHELL_ESCAPE) < joined.text.count)
-        shell_refuse_word(&reader, &joined, &shell_in_second_shell);
+        shell_refuse_word(reader.holes, &joined, &shell_in_second_shell);
     else
-        shell_read_script(reader, &joined.text);
+        shell_read_script(&reader, &joined.text);
     shell_text_free(&joined.text);
 }
 
@@ -99,7 +99,7 @@ static void read_scripts(struct shell_script reader, const struct shell_word *wo
             continue;
         reader.has_dollar_quotes = shells[shell].has_dollar_quotes;
         if (shells[shell].is_foreign)
-            shell_refuse_word(&reader, &words[script], &in_foreign_shell);
+            shell_refuse_word(reader.holes, &words[script], &in_foreign_shell);
         else
             read_as_script(reader, &words[script], 1);
         if (is_script)
@@ -108,15 +108,13 @@ static void read_scripts(struct shell_script reader, const struct shell_word *wo
     }
 }
 
-void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *words, size_t count,
-                            size_t hole_count)
+void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *words, size_t count)
 {
-    AUTO(ptr_free) struct shell_hole *unused = xcalloc(hole_count + 1, sizeof *unused);
     AUTO(ptr_free) bool *is_script = xcalloc(count + 1, sizeof *is_script);
     AUTO(ptr_free) struct shell_word *plain = xcalloc(count + 1, sizeof *plain);
     for (size_t i = 0; i < count; i++)
         plain[i].text = words[i];
-    read_scripts((struct shell_script){.holes = unused, .paths = paths}, plain, count, is_script);
+    read_scripts((struct shell_script){.paths = paths}, plain, count, is_script);
     for (size_t i = 0; i < count; i++)
         plain[i].text.count *= !is_script[i];
     paths->dir.count = 0;
@@ -125,26 +123,26 @@ void shell_paths_of_command(struct shell_paths *paths, const struct shell_text *
 
 void shell_paths_of_script(struct shell_paths *paths, const char *script)
 {
-    struct shell_hole unused = {0};
     struct shell_word word = {0};
     shell_text_puts(&word.text, script);
     paths->of_file = true;
-    read_as_script((struct shell_script){&unused, .has_dollar_quotes = true, .paths = paths}, &word,
-                   1);
+    read_as_script((struct shell_script){.has_dollar_quotes = true, .paths = paths}, &word, 1);
     shell_text_free(&word.text);
 }
 
-void shell_read_command(const struct shell_text *words, size_t count, struct shell_hole *holes,
-                        bool *is_script)
+struct shell_hole *shell_read_command(const struct shell_text *words, size_t count,
+                                      size_t hole_count, bool *is_script)
 {
+    struct shell_holes *holes = shell_holes_new(hole_count);
     AUTO(ptr_free) struct shell_word *plain = xcalloc(count, sizeof *plain);
     for (size_t i = 0; i < count; i++)
         plain[i].text = words[i];
     read_scripts((struct shell_script){.holes = holes}, plain, count, is_script);
+    return shell_holes_finish(holes);
 }
 
 /* Whether the word is NAME=... or NAME[INDEX]=.... bash takes the index for arithmetic. */
-static bool judge_assignment(const struct shell_script *script, const struct shell_word *word)
+static bool judge_assignment(struct shell_holes *holes, const struct shell_word *word)
 {
     AUTO(str_free) char *text = shell_text_outline(&word->text);
     const char *at = text;
@@ -155,25 +153,22 @@ static bool judge_assignment(const struct shell_script *script, const struct she
     const char *close = strstr(at, "]=") ?: strstr(at, "]+=");
     for (; close && at < close; at++) {
         shell_unit unit = word->text.units[at - text];
-        shell_refuse(script, unit == SHELL_EXPANSION ? word->inner_hole : unit,
-                     &shell_in_arithmetic);
+        shell_holes_refuse(holes, unit == SHELL_EXPANSION ? word->inner_hole : unit,
+                           &shell_in_arithmetic);
     }
     return close;
 }
 
 /* Between [[ and ]], bash evaluates the operands of a numeric comparison. */
-static void judge_test(struct shell_script *script, const struct shell_word *words, size_t count)
+static void judge_test(struct shell_holes *holes, const struct shell_word *words, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        const struct shell_text *text = &words[i].text;
-        if (shell_text_is(text, "[[ ]]"))
-            script->in_test = text->units[0] == '[';
-        if (!script->in_test || !shell_text_is(text, "-eq -ne -lt -le -gt -ge -v"))
+        if (!words[i].in_test || !shell_text_is(&words[i].text, "-eq -ne -lt -le -gt -ge -v"))
             continue;
         if (i)
-            shell_refuse_word(script, &words[i - 1], &shell_in_arithmetic);
+            shell_refuse_word(holes, &words[i - 1], &shell_in_arithmetic);
         if (i + 1 < count)
-            shell_refuse_word(script, &words[i + 1], &shell_in_arithmetic);
+            shell_refuse_word(holes, &words[i + 1], &shell_in_arithmetic);
     }
 }
 
@@ -184,8 +179,7 @@ static bool is_read_option_with_value(const struct shell_word *word)
 }
 
 /* Builtins for which bash evaluates an argument such as a[$(x)]. */
-static void judge_builtin(const struct shell_script *script, const struct shell_word *words,
-                          size_t count)
+static void judge_builtin(struct shell_holes *holes, const struct shell_word *words, size_t count)
 {
     const struct shell_text *name = &words[0].text;
     bool declares = shell_text_is(name, "declare typeset local readonly export");
@@ -197,9 +191,9 @@ static void judge_builtin(const struct shell_script *script, const struct shell_
             shell_text_is(name, "printf test [") && shell_text_is(&words[i - 1].text, "-v");
         is_name |= shell_text_is(name, "read") && !is_read_option_with_value(&words[i - 1]);
         if (shell_text_is(name, "let"))
-            shell_refuse_word(script, &words[i], &shell_in_arithmetic);
-        else if (takes_names || is_name || (declares && !judge_assignment(script, &words[i])))
-            shell_refuse_word(script, &words[i], &in_declaration);
+            shell_refuse_word(holes, &words[i], &shell_in_arithmetic);
+        else if (takes_names || is_name || (declares && !judge_assignment(holes, &words[i])))
+            shell_refuse_word(holes, &words[i], &in_declaration);
     }
 }
 
@@ -221,31 +215,31 @@ static void judge_ranges(const struct shell_script *script, const struct shell_w
             dots += units[close] == '.' && units[close - 1] == '.';
         for (size_t i = open; dots && close < word->text.count && units[close] == '}' && i < close;
              i++)
-            if (units[i] < 0 &&
-                script->holes[SHELL_HOLE_INDEX(units[i])].quoting[script->level] == SHELL_BARE)
-                shell_refuse(script, units[i], &in_range);
+            if (shell_holes_is_bare(script->holes, units[i], script->level))
+                shell_holes_refuse(script->holes, units[i], &in_range);
     }
 }
 
 /* Applies the rules to one simple command. */
-static void judge_command(struct shell_script *script, const struct shell_word *words, size_t count)
+static void judge_command(const struct shell_script *script, const struct shell_word *words,
+                          size_t count)
 {
-    judge_test(script, words, count);
+    judge_test(script->holes, words, count);
     for (size_t i = 0; i < count; i++)
         judge_ranges(script, &words[i]);
     size_t first = shell_count_keywords(words, count);
     while (first < count &&
-           (judge_assignment(script, &words[first]) ||
+           (judge_assignment(script->holes, &words[first]) ||
             (first + 1 < count && shell_text_is(&words[first].text, "time command builtin"))))
         first++;
     for (size_t i = first; i < count; i++) /* a=(x [INDEX]=y) */
         if (words[i].text.count && words[i].text.units[0] == '[')
-            judge_assignment(script, &words[i]);
+            judge_assignment(script->holes, &words[i]);
     if (first == count)
         return;
     words += first;
     count -= first;
-    judge_builtin(script, words, count);
+    judge_builtin(script->holes, words, count);
 
     struct shell_script second = {script->holes, script->level + 1, script->has_dollar_quotes,
                                   .paths = script->paths};

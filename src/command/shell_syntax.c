@@ -16,13 +16,15 @@ static const struct shell_refusal after_duplication = {
 static const struct shell_refusal too_deep = {"inside more than 64 levels of nesting",
                                               "move the script into a file"};
 
+static const struct shell_script plain_bash = {.has_dollar_quotes = true};
+
 struct here_document {
     struct shell_text delimiter;
     bool strips_tabs;
 };
 
 struct reader {
-    struct shell_script script;
+    const struct shell_script *script;
     const shell_unit *at, *end;
     const struct shell_refusal *refusal; /* for every hole, while it is set */
     struct here_document *pending;       /* their bodies start after the next newline */
@@ -30,6 +32,7 @@ struct reader {
     shell_unit last_hole;
     unsigned nesting;
     bool in_backticks;
+    bool in_test; /* between [[ and ]] */
 
     struct shell_tokens *tokens; /* or NULL */
     size_t list;                 /* the one that is being filled */
@@ -108,7 +111,7 @@ static const struct shell_refusal *refusal_for(const struct reader *r, enum shel
     bool follows_backslash = quoting == SHELL_BARE_BACKSLASH || quoting == SHELL_DOUBLE_BACKSLASH;
     if (r->refusal)
         return r->refusal;
-    if (r->script.level && (r->in_backticks || follows_backslash || quoting == SHELL_OPERAND))
+    if (r->script->level && (r->in_backticks || follows_backslash || quoting == SHELL_OPERAND))
         return &shell_in_second_shell;
     return r->in_backticks && follows_backslash ? &after_backslash : NULL;
 }
@@ -124,11 +127,8 @@ static void take(struct reader *r, struct shell_word *word, enum shell_quoting q
         word->is_glob |= word->text.units[i] == '[';
     if (unit >= 0)
         return;
-    struct shell_hole *hole = &r->script.holes[SHELL_HOLE_INDEX(unit)];
-    hole->quoting[r->script.level] = quoting;
-    hole->levels = r->script.level + 1;
-    if (!hole->refusal)
-        hole->refusal = refusal_for(r, quoting);
+    shell_holes_set_quoting(r->script->holes, unit, r->script->level, quoting);
+    shell_holes_refuse(r->script->holes, unit, refusal_for(r, quoting));
     r->last_hole = unit;
 }
 
@@ -138,7 +138,7 @@ static void refuse_rest(struct reader *r, const struct shell_refusal *why)
     note_incomplete(r);
     while (peek(r, 0))
         take(r, &rest, SHELL_BARE);
-    shell_refuse_word(&r->script, &rest, why);
+    shell_refuse_word(r->script->holes, &rest, why);
 }
 
 static void read_backslash(struct reader *r, struct shell_word *word, bool in_double)
@@ -184,10 +184,9 @@ static void read_dollar_single(struct reader *r, struct shell_word *word)
             continue;
         }
         shell_text_add(&word->text, SHELL_ESCAPE);
-        if (r->script.level && peek(r, 0) == '\'')
+        if (r->script->level && peek(r, 0) == '\'')
             refuse_rest(r, &shell_in_second_shell);
-        if (peek(r, 0) < 0)
-            r->script.holes[SHELL_HOLE_INDEX(peek(r, 0))].refusal = &after_backslash;
+        shell_holes_replace_refusal(r->script->holes, peek(r, 0), &after_backslash);
         if (peek(r, 0))
             take(r, word, SHELL_SINGLE);
     }
@@ -248,6 +247,7 @@ static void read_backticks(struct reader *r, bool in_double)
                            .last_hole = r->last_hole,
                            .nesting = r->nesting,
                            .in_backticks = true,
+                           .in_test = r->in_test,
                            .begin = body.units,
                            .offset = r->offset + (size_t)(start - r->begin)};
     if (body.count + 1 == (size_t)(r->at - start)) /* else its positions are not the script's */
@@ -291,7 +291,7 @@ static bool read_known_variable(struct reader *r, struct shell_word *word)
 
 static void read_expansion(struct reader *r, struct shell_word *word, bool in_double)
 {
-    if (r->script.paths && peek(r, 0) == '$' && read_known_variable(r, word))
+    if (r->script->paths && peek(r, 0) == '$' && read_known_variable(r, word))
         return;
     shell_unit before = r->last_hole;
     if (r->tokens && peek(r, 0) == '$' && is_one_of(peek(r, 1 + (peek(r, 1) == '{')), "1@*"))
@@ -333,7 +333,7 @@ static void read_piece(struct reader *r, struct shell_word *word, enum shell_quo
         read_backslash(r, word, in_double);
     } else if (at_expansion(r) || (quoting == SHELL_BARE && at_process_substitution(r))) {
         read_expansion(r, word, in_double);
-    } else if (!in_double && r->script.has_dollar_quotes && peek(r, 0) == '$' &&
+    } else if (!in_double && r->script->has_dollar_quotes && peek(r, 0) == '$' &&
                peek(r, 1) == '\'') {
         r->at += 2;
         read_dollar_single(r, word);
@@ -378,15 +378,15 @@ static void read_redirection(struct reader *r)
 
     AUTO(word_free) struct shell_word target = {0};
     read_word(r, &target);
-    if (r->script.paths && !duplicates && arrows < 2)
-        shell_paths_add(r->script.paths, &target.text,
+    if (r->script->paths && !duplicates && arrows < 2)
+        shell_paths_add(r->script->paths, &target.text,
                         out_arrows > 1 ? PATH_APPEND
                         : out_arrows   ? PATH_WRITE
                                        : PATH_READ);
     if (duplicates) /* bash expands that word twice */
-        shell_refuse_word(&r->script, &target, &after_duplication);
+        shell_refuse_word(r->script->holes, &target, &after_duplication);
     if (arrows == 2) {
-        shell_refuse_word(&r->script, &target, &in_here_document);
+        shell_refuse_word(r->script->holes, &target, &in_here_document);
         *ARRAY_PUSH(r->pending, r->pending_count) =
             (struct here_document){target.text, strips_tabs};
         target.text = (struct shell_text){0};
@@ -402,7 +402,7 @@ static void read_here_document(struct reader *r, const struct here_document *doc
             r->at++;
         while (peek(r, 0) && !accept(r, '\n'))
             take(r, &line, SHELL_BARE);
-        shell_refuse_word(&r->script, &line, &in_here_document);
+        shell_refuse_word(r->script->holes, &line, &in_here_document);
         ended = line.text.count == last->count &&
                 (!last->count ||
                  memcmp(line.text.units, last->units, last->count * sizeof(shell_unit)) == 0);
@@ -424,6 +424,16 @@ static void read_comment(struct reader *r)
     AUTO(word_free) struct shell_word comment = {0};
     while (peek(r, 0) && peek(r, 0) != '\n')
         take(r, &comment, SHELL_COMMENT);
+}
+
+/* A test goes on past && and ||, so it may span several simple commands. */
+static void mark_tests(struct reader *r, struct shell_word *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (shell_text_is(&words[i].text, "[[ ]]"))
+            r->in_test = words[i].text.units[0] == '[';
+        words[i].in_test = r->in_test;
+    }
 }
 
 /* Reads up to the next operator, and counts the `case` statements that are open. */
@@ -452,10 +462,11 @@ static void read_simple_command(struct reader *r, size_t *open_cases)
         *open_cases += shell_text_is(&words[i].text, "case");
         *open_cases -= *open_cases && shell_text_is(&words[i].text, "esac");
     }
-    if (r->script.on_command)
-        r->script.on_command(&r->script, words, count);
-    if (r->script.paths)
-        shell_paths_add_command(r->script.paths, words, count);
+    mark_tests(r, words, count);
+    if (r->script->on_command)
+        r->script->on_command(r->script, words, count);
+    if (r->script->paths)
+        shell_paths_add_command(r->script->paths, words, count);
     for (size_t i = 0; i < count; i++)
         word_free(&words[i]);
     free(words);
@@ -514,7 +525,7 @@ static void read_all(struct reader *r)
     read_here_documents(r);
 }
 
-void shell_read_script(struct shell_script script, const struct shell_text *text)
+void shell_read_script(const struct shell_script *script, const struct shell_text *text)
 {
     if (text->count)
         read_all(&(struct reader){.script = script,
@@ -525,12 +536,7 @@ void shell_read_script(struct shell_script script, const struct shell_text *text
 
 void shell_tokens_read(struct shell_tokens *tokens, const struct shell_text *script)
 {
-    size_t hole_count = 1;
-    for (size_t i = 0; i < script->count; i++)
-        if (script->units[i] < 0)
-            hole_count = MAX(hole_count, SHELL_HOLE_INDEX(script->units[i]) + 1);
-    AUTO(ptr_free) struct shell_hole *unused = xcalloc(hole_count, sizeof *unused);
-    struct reader r = {.script = {.holes = unused, .has_dollar_quotes = true},
+    struct reader r = {.script = &plain_bash,
                        .at = script->units,
                        .end = script->count ? script->units + script->count : script->units,
                        .tokens = tokens,
@@ -542,8 +548,7 @@ void shell_tokens_read(struct shell_tokens *tokens, const struct shell_text *scr
 void shell_read_word(const struct shell_text *written, struct shell_text *text)
 {
     struct shell_word word = {0};
-    struct shell_hole no_hole = {0};
-    read_word(&(struct reader){.script = {.holes = &no_hole, .has_dollar_quotes = true},
+    read_word(&(struct reader){.script = &plain_bash,
                                .at = written->units,
                                .end = written->units + written->count,
                                .begin = written->units},

@@ -81,9 +81,8 @@ static void judge_holes(struct template *t)
 {
     free(t->holes);
     free(t->is_script);
-    t->holes = xcalloc(t->placeholders.count + 1, sizeof *t->holes);
     t->is_script = xcalloc(t->word_count, sizeof *t->is_script);
-    shell_read_command(t->words, t->word_count, t->holes, t->is_script);
+    t->holes = shell_read_command(t->words, t->word_count, t->placeholders.count, t->is_script);
 }
 
 static void note_uses_of_input(struct template *t, const struct strvec *words,
