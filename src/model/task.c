@@ -30,6 +30,14 @@ struct task *tasklist_add(struct tasklist *list, const struct task *task)
     return copy;
 }
 
+struct task *tasklist_add_borrowed(struct tasklist *list, const struct task *task)
+{
+    struct task *copy = ARRAY_PUSH(list->items, list->count);
+    *copy = *task;
+    map_add(&list->index, copy->id, (uint32_t)(list->count - 1));
+    return copy;
+}
+
 const struct task *tasklist_find(const struct tasklist *list, const char *id)
 {
     uint32_t position = map_get(&list->index, id);

@@ -34,6 +34,8 @@ struct tasklist {
 /* Appends a copy of the task and its strings. If the id is there already, returns that task and
  * adds nothing: compare `count` to tell. The pointer lasts until the next call. */
 struct task *tasklist_add(struct tasklist *list, const struct task *task);
+/* Appends a task whose id is not there yet. Its strings are borrowed, and must outlive the list. */
+struct task *tasklist_add_borrowed(struct tasklist *list, const struct task *task);
 const struct task *tasklist_find(const struct tasklist *list, const char *id); /* or NULL */
 void tasklist_free(struct tasklist *list);
 

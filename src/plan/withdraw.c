@@ -47,7 +47,7 @@ static const char *row_id(struct withdrawal *self, const char *id, const struct 
 
 static void consider(struct withdrawal *self, const char *id, const struct settings *vary)
 {
-    if (tasklist_find(self->tasks, id) || map_get(&self->seen, id) != MAP_MISSING)
+    if (map_get(&self->seen, id) != MAP_MISSING)
         return;
     map_add(&self->seen, arena_dup(&self->arena, id), 0);
     const char *row = row_id(self, id, vary);
@@ -62,7 +62,7 @@ static void note_if_unlisted(void *context, const char *id)
     self->lacks_ids |= !tasklist_find(self->tasks, id);
 }
 
-/* A list is loaded only if some task has left, since a long one takes much memory. */
+/* A list is read only if some task has left, since that means reading its bases too. */
 static void read_list(struct withdrawal *self, const char *digest, const struct settings *vary)
 {
     if (!self->has_read_ids)
@@ -70,10 +70,10 @@ static void read_list(struct withdrawal *self, const char *digest, const struct 
     self->has_read_ids = true;
     if (!self->lacks_ids)
         return;
-    AUTO(tasklist_free) struct tasklist listed = {0};
-    tasks_load_list(self->ledger, digest, &listed);
-    for (size_t i = 0; i < listed.count; i++)
-        consider(self, listed.items[i].id, vary);
+    AUTO(strvec_free) struct strvec missing = {0};
+    tasks_load_missing(self->ledger, digest, self->tasks, &missing);
+    for (size_t i = 0; i < missing.count; i++)
+        consider(self, missing.items[i], vary);
 }
 
 static bool is_same_table(const char *a, const char *b)

@@ -49,15 +49,15 @@ static bool has_one_list(const struct ledger *ledger)
     return true;
 }
 
-static void load(const struct views *views, struct view *view)
+static void load(const struct views *views, struct view *view, size_t history_count)
 {
-    view->borrows_tasks =
-        view->ledger == views->lent && views->lent_tasks &&
-        (has_one_list(view->ledger) || tasks_are_all(view->ledger, views->lent_tasks));
+    const struct tasklist *lent = view->ledger == views->lent ? views->lent_tasks : NULL;
+    view->is_loaded = true;
+    view->borrows_tasks = lent && (has_one_list(view->ledger) || tasks_are_all(view->ledger, lent));
     if (view->borrows_tasks)
-        view->tasks = *views->lent_tasks;
+        view->tasks = *lent;
     else
-        tasks_load(view->ledger, &view->tasks);
+        tasks_load_beside(view->ledger, history_count, lent, &view->tasks);
     /* A run that leaves out --collect does not end the tables that earlier runs began. */
     for (size_t i = ledger_run_count(view->ledger); i-- && !view->collect;)
         read_collect(view, ledger_run_at(view->ledger, i)->header);
@@ -68,20 +68,19 @@ static void unload(struct view *view)
     if (!view->borrows_tasks)
         tasklist_free(&view->tasks);
     view->tasks = (struct tasklist){0};
+    view->is_loaded = false;
     view->collect = COLLECT_NONE;
     str_set(&view->collect_columns, NULL);
 }
 
-static bool refresh(const struct views *views, struct view *view, struct error *err)
+static bool refresh(struct view *view, struct error *err)
 {
     const struct header *before = ledger_latest(view->ledger);
     size_t runs = ledger_run_count(view->ledger);
     if (!ledger_refresh(view->ledger, err))
         return false;
-    if (ledger_latest(view->ledger) != before || ledger_run_count(view->ledger) != runs) {
+    if (ledger_latest(view->ledger) != before || ledger_run_count(view->ledger) != runs)
         unload(view);
-        load(views, view);
-    }
     return true;
 }
 
@@ -113,9 +112,7 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
         struct ledger *ledger = is_lent ? views->lent : ledger_open(dir, names->items[i], err);
         if (!ledger)
             return false;
-        struct view *view = ARRAY_PUSH(views->items, views->count);
-        view->ledger = ledger;
-        load(views, view);
+        ARRAY_PUSH(views->items, views->count)->ledger = ledger;
     }
     bool asks =
         views->jobs.ask && (!views->asked_s || clock_now_s() - views->asked_s > ASK_EVERY_S);
@@ -123,13 +120,18 @@ bool views_catch_up(struct views *views, const char *dir, const struct strvec *n
     for (struct view *view = views->items; view != views->items + views->count; view++) {
         if (view->ledger != views->lent) /* whose owner does the judging */
             ledger_judge(view->ledger, asks ? &views->jobs : NULL);
-        if (!refresh(views, view, err))
+        if (!refresh(view, err))
             return false;
-        if (view->ledger == views->lent)
-            continue;
-        judge_now_and_then(view);
-        if (view_activity(view->ledger).live)
-            live_update_usage(view->ledger);
+        /* Tasks are loaded after the judging, which may hold an edited table meanwhile. The
+         * histories that it adds are not recorded, so they bring no task. */
+        size_t recorded = ledger_count(view->ledger);
+        if (view->ledger != views->lent) {
+            judge_now_and_then(view);
+            if (view_activity(view->ledger).live)
+                live_update_usage(view->ledger);
+        }
+        if (!view->is_loaded)
+            load(views, view, recorded);
     }
     return true;
 }

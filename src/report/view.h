@@ -7,7 +7,7 @@
 struct view {
     struct ledger *ledger;
     struct tasklist tasks; /* every task that any run was given, in input order */
-    bool borrows_tasks;
+    bool is_loaded, borrows_tasks;
     double judge_at_s; /* when to look again whether its results are current */
     enum collect collect;
     char *collect_columns; /* or NULL */

@@ -23,7 +23,8 @@ struct version {
 struct task_lists {
     struct ledger *ledger;
     struct tasklist *pool;
-    struct list *items; /* those asked for, then their bases */
+    const struct tasklist *lender, *left_out; /* or NULL */
+    struct list *items;                       /* those asked for, then their bases */
     size_t count, asked, next;
     struct map digests; /* to positions in `items` */
     struct version *versions;
@@ -83,6 +84,25 @@ void task_lists_free(struct task_lists **variable)
     free(lists);
 }
 
+bool task_lists_same_columns(const struct strvec *a, const struct strvec *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (!str_equal(a->items[i], b->items[i]))
+            return false;
+    return a->count == b->count;
+}
+
+void task_lists_borrow_from(struct task_lists *lists, const struct tasklist *held)
+{
+    if (task_lists_same_columns(&held->columns, &lists->pool->columns))
+        lists->lender = held;
+}
+
+void task_lists_leave_out(struct task_lists *lists, const struct tasklist *held)
+{
+    lists->left_out = held;
+}
+
 const struct task *task_lists_task(const struct task_lists *lists, uint32_t row)
 {
     return row & LATER_VERSION ? &lists->versions[row ^ LATER_VERSION].task
@@ -126,10 +146,30 @@ static uint32_t add_version(struct task_lists *lists, uint32_t position, const s
     return (uint32_t)(lists->version_count - 1) | LATER_VERSION;
 }
 
+/* Like tasklist_add, but with the lender's strings if it has the same task. */
+static const struct task *add_to_pool(struct task_lists *lists, const struct task *task)
+{
+    struct tasklist *pool = lists->pool;
+    const struct task *lent = lists->lender ? tasklist_find(lists->lender, task->id) : NULL;
+    if (!lent || !lent->cells != !task->cells || tasklist_find(pool, task->id) ||
+        !task_lists_same_task(lent, task, pool->columns.count))
+        return tasklist_add(pool, task);
+    struct task copy = *task;
+    copy.id = lent->id;
+    copy.input = lent->input;
+    copy.cells = lent->cells;
+    copy.json = lent->json;
+    copy.piece = piece_copy(task->piece, &pool->arena);
+    return tasklist_add_borrowed(pool, &copy);
+}
+
 static uint32_t row_of(struct task_lists *lists, const struct task *task)
 {
     struct tasklist *pool = lists->pool;
-    uint32_t position = (uint32_t)(tasklist_add(pool, task) - pool->items);
+    if (lists->left_out && tasklist_find(lists->left_out, task->id))
+        return ROW_LEFT_OUT;
+    const struct task *added = add_to_pool(lists, task);
+    uint32_t position = (uint32_t)(added - pool->items);
     if (position == lists->newest_count)
         *ARRAY_PUSH(lists->newest, lists->newest_count) = position;
     else if (!task_lists_same_task(task_lists_task(lists, lists->newest[position]), task,
@@ -175,12 +215,14 @@ static void on_task(void *context, const struct task *given, size_t cell_count)
 }
 
 /* Appends a range of the base list's tasks, if it is valid. A list has each id once, so it is never
- * longer than the pool. */
+ * longer than the pool and what is left out of that. */
 static void on_copy(void *context, struct task_range range)
 {
     struct reading *reading = context;
+    const struct task_lists *lists = reading->lists;
+    size_t most = lists->pool->count + (lists->left_out ? lists->left_out->count : 0);
     if (reading->base && range.count && (size_t)range.from + range.count <= reading->base->count &&
-        reading->rows.count + range.count <= reading->lists->pool->count)
+        reading->rows.count + range.count <= most)
         append_rows(reading, reading->base->rows + range.from, range.count);
     else
         reading->rows.is_whole = false;

@@ -9,6 +9,8 @@
 
 struct task_lists;
 
+#define ROW_LEFT_OUT UINT32_MAX
+
 struct row_list {
     uint32_t *rows;
     size_t count;
@@ -21,12 +23,20 @@ struct task_lists *task_lists_open(struct ledger *ledger, const struct strvec *d
                                    struct tasklist *pool);
 void task_lists_free(struct task_lists **lists); /* for AUTO; the pool stays as it is */
 
+/* Two ways to save memory where the caller holds many of the tasks already. Call either before the
+ * first list is read. With the first, a task that `held` has alike borrows its strings from there.
+ * With the second, a task whose id `held` has stays out of the pool, and its row is ROW_LEFT_OUT.
+ */
+void task_lists_borrow_from(struct task_lists *lists, const struct tasklist *held);
+void task_lists_leave_out(struct task_lists *lists, const struct tasklist *held);
+
 /* The list of each digest in turn, which lasts until the next call. NULL after the last. */
 const struct row_list *task_lists_next(struct task_lists *lists);
 /* A row's task, whose strings belong to the pool; and the position of its id in the pool. */
 const struct task *task_lists_task(const struct task_lists *lists, uint32_t row);
 uint32_t task_lists_position(const struct task_lists *lists, uint32_t row);
 
+bool task_lists_same_columns(const struct strvec *a, const struct strvec *b);
 /* Whether two tasks with one id and the same columns are given alike. */
 bool task_lists_same_task(const struct task *a, const struct task *b, size_t column_count);
 /* Whether the list's file is there, and that of each base. */

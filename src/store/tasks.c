@@ -66,14 +66,6 @@ void tasks_digests(const struct ledger *ledger, struct strvec *digests)
     }
 }
 
-static bool same_columns(const struct strvec *a, const struct strvec *b)
-{
-    for (size_t i = 0; a->count == b->count && i < a->count; i++)
-        if (!str_equal(a->items[i], b->items[i]))
-            return false;
-    return a->count == b->count;
-}
-
 /* The list that was used last, of those with these columns that could give half of the tasks. */
 static char *choose_base(const struct ledger *ledger, const struct tasklist *tasks)
 {
@@ -83,7 +75,7 @@ static char *choose_base(const struct ledger *ledger, const struct tasklist *tas
     for (size_t i = digests.count; i--;) {
         struct task_file_head head;
         if (task_file_read_head(ledger, digests.items[i], &head, &arena) &&
-            same_columns(&head.columns, &tasks->columns) &&
+            task_lists_same_columns(&head.columns, &tasks->columns) &&
             (!head.count || head.count >= tasks->count / 2))
             return str_dup(digests.items[i]);
     }
@@ -132,7 +124,7 @@ static struct matches match_list(struct ledger *ledger, const char *digest,
     AUTO(arena_free) struct arena arena = {0};
     struct task_file_head head;
     if (!task_file_read_head(ledger, digest, &head, &arena) ||
-        !same_columns(&head.columns, &tasks->columns))
+        !task_lists_same_columns(&head.columns, &tasks->columns))
         return (struct matches){0};
     struct matches base =
         head.base ? match_list(ledger, head.base, tasks) : (struct matches){.is_whole = true};
@@ -237,7 +229,7 @@ bool tasks_are_all(struct ledger *ledger, const struct tasklist *tasks)
     for (size_t i = 0; coverage.has_all && i + 1 < digests.count; i++) {
         struct task_file_head head;
         if (!task_file_read_head(ledger, digests.items[i], &head, &arena) ||
-            !same_columns(&head.columns, &tasks->columns) ||
+            !task_lists_same_columns(&head.columns, &tasks->columns) ||
             !task_file_read(ledger, digests.items[i], &visitor))
             return false;
     }
@@ -349,32 +341,54 @@ static void arrange_pool(const struct task_lists *lists, const struct row_list *
     rearrange(pool, rank);
 }
 
-/* Adds the tasks that have a history and are in no list. A task whose list is lost still has its
- * results. */
-static void add_unlisted(const struct ledger *ledger, struct tasklist *tasks)
+/* Adds the tasks of the first `count` histories that are in no list. A task whose list is lost
+ * still has its results. */
+static void add_unlisted(const struct ledger *ledger, size_t count, struct tasklist *tasks)
 {
     AUTO(ptr_free) const char **cells = xcalloc(tasks->columns.count + 1, sizeof *cells);
     for (size_t i = 0; i < tasks->columns.count; i++)
         cells[i] = "";
-    for (size_t i = 0; i < ledger_count(ledger); i++) {
+    for (size_t i = 0; i < count; i++) {
         const char *id = ledger_at(ledger, i)->id;
         tasklist_add(tasks,
                      &(struct task){id, id, tasks->columns.count ? cells : NULL, .size_bytes = -1});
     }
 }
 
-void tasks_load(struct ledger *ledger, struct tasklist *tasks)
+void tasks_load_beside(struct ledger *ledger, size_t history_count, const struct tasklist *held,
+                       struct tasklist *tasks)
 {
     AUTO(strvec_free) struct strvec digests = {0};
     tasks_digests(ledger, &digests);
     map_reserve(&tasks->index, ledger_count(ledger));
     AUTO(task_lists_free) struct task_lists *lists = task_lists_open(ledger, &digests, tasks);
+    if (held)
+        task_lists_borrow_from(lists, held);
     struct row_list all = {0};
     for (const struct row_list *list; (list = task_lists_next(lists));)
         merge_list(lists, &all, list, tasks->count);
     arrange_pool(lists, &all, tasks);
     free(all.rows);
-    add_unlisted(ledger, tasks);
+    add_unlisted(ledger, history_count, tasks);
+}
+
+void tasks_load(struct ledger *ledger, struct tasklist *tasks)
+{
+    tasks_load_beside(ledger, ledger_count(ledger), NULL, tasks);
+}
+
+void tasks_load_missing(struct ledger *ledger, const char *digest, const struct tasklist *held,
+                        struct strvec *ids)
+{
+    if (!task_file_is_digest(digest))
+        return;
+    AUTO(tasklist_free) struct tasklist pool = {0};
+    AUTO(task_lists_free) struct task_lists *lists = open_one(ledger, digest, &pool);
+    task_lists_leave_out(lists, held);
+    const struct row_list *list = task_lists_next(lists);
+    for (size_t i = 0; i < list->count; i++)
+        if (list->rows[i] != ROW_LEFT_OUT)
+            strvec_push(ids, task_lists_task(lists, list->rows[i])->id);
 }
 
 bool tasks_load_list(struct ledger *ledger, const char *digest, struct tasklist *tasks)

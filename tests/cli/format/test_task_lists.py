@@ -129,3 +129,26 @@ def test_a_list_that_copies_what_it_cannot_loses_no_task(snug, fault):
     }
     difference.write_text("".join(map(sealed, lines[fault])))
     assert sorted(snug.tasks()) == sorted(words + ["x"])
+
+
+def test_rows_are_withdrawn_from_lists_that_only_hold_differences(snug):
+    ids = [f"s{n}" for n in range(70)]
+    line = ["run", "--name", "c", "--table", "s.csv"]
+
+    def write_table(gone):
+        snug.write("s.csv", "id\n" + "".join(f"{id}\n" for id in ids if id not in gone))
+
+    def withdrawn():
+        return {id for id, status in snug.statuses().items() if status == "withdrawn"}
+
+    for gone in {"s69"}, {"s3"}:
+        write_table(gone)
+        snug(*line, "--only", "s0", "--", "echo {id}")
+    assert '"base"' in list_files(snug)[-1].read_text()
+    gone = {"s3", "s40", "s69"}
+    write_table(gone)
+    assert withdrawn() == gone
+    assert "3 tasks are withdrawn" in snug(*line, "--", "echo {id}").stderr
+    assert withdrawn() == gone
+    rows = [row.split(",")[1:3] for row in snug.read("snug-run/run_status.csv").splitlines()[1:]]
+    assert rows == [[id, "withdrawn" if id in gone else "ok"] for id in ids]
