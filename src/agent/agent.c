@@ -179,6 +179,24 @@ static void start_what_fits(struct agent *agent)
     gpu_alloc_report(agent->gpus, first_blocked ? agent->waiting[0] : NULL);
 }
 
+static bool has_room_for(struct agent *agent, const struct attempt_spec *attempt)
+{
+    return !agent->paused_count && admission_has_slot(agent->admission, agent->running_count) &&
+           admission_fits(agent->admission, &attempt->request, NULL) &&
+           gpu_alloc_outlook(agent->gpus, attempt, NULL) == SHARE_NOW;
+}
+
+/* Lets the source take back the attempts that wait for running ones, which may take any time. */
+static void offer_back_blocked(struct agent *agent)
+{
+    if (!agent->source->take_back || !agent->running_count)
+        return;
+    for (size_t position = agent->waiting_count; position--;)
+        if (!has_room_for(agent, agent->waiting[position]) &&
+            agent->source->take_back(agent->context, agent->waiting[position]))
+            pop(agent, position);
+}
+
 /* Warns once of each kind of doubt about a success. */
 static void warn_of_success(struct agent *agent, const struct attempt_spec *attempt,
                             const struct attempt *success)
@@ -469,6 +487,7 @@ static void loop(struct agent *agent)
         follow_user(agent);
         answer_paused(agent);
         start_what_fits(agent);
+        offer_back_blocked(agent);
         show_running(agent);
         session_tick(agent->session);
         if (agent->source->tick)

@@ -160,11 +160,18 @@ static void release_if_settled(struct chunk_source *self, struct claimed_chunk *
                                    .pack = {self->job->number, .chunk = chunk->number}});
 }
 
-static void finish(struct chunk_source *self, const struct attempt_spec *attempt, bool left)
+static struct claimed_chunk *chunk_of(const struct chunk_source *self,
+                                      const struct attempt_spec *attempt)
 {
     struct claimed_chunk *chunk = LIST_FIRST(&self->chunks);
     while (!holds(chunk, attempt))
         chunk = LIST_NEXT(chunk, link);
+    return chunk;
+}
+
+static void finish(struct chunk_source *self, const struct attempt_spec *attempt, bool left)
+{
+    struct claimed_chunk *chunk = chunk_of(self, attempt);
     chunk->left += left;
     chunk->finished++;
     self->out--;
@@ -188,13 +195,27 @@ static bool ended(void *context, struct attempt_spec *attempt, struct end_report
     return false;
 }
 
-/* A chunk is sized by the usual time of a task, so where its tasks take far longer, the rest of it
- * is left to other jobs. A job that got all its tasks at once keeps them until it is asked. */
+/* Whether what has not started of a fed job's chunk should go to other jobs. A chunk is sized by
+ * the usual time and memory of a task, and some take far more. */
+static bool is_stale(const struct claimed_chunk *chunk)
+{
+    return chunk->loaded.more && clock_now_s() > chunk->claimed_s + CHUNK_STALE_S;
+}
+
+static bool take_back(void *context, struct attempt_spec *attempt)
+{
+    if (!is_stale(chunk_of(context, attempt)))
+        return false;
+    finish(context, attempt, true);
+    return true;
+}
+
+/* A job that got all its tasks at once keeps them until it is asked. */
 static bool must_leave_rest(struct chunk_source *self, const struct claimed_chunk *chunk)
 {
     const struct own_job *job = self->job;
     if (chunk->loaded.more)
-        return clock_now_s() > chunk->claimed_s + CHUNK_STALE_S;
+        return is_stale(chunk);
     if (chunk->taken == chunk->loaded.count || clock_now_s() < self->looked_s + YIELD_LOOK_S)
         return false;
     self->looked_s = clock_now_s();
@@ -234,6 +255,7 @@ struct source chunk_source_get(struct chunk_source *self)
                                           .ended = ended,
                                           .give_back = give_back,
                                           .leave = leave,
+                                          .take_back = take_back,
                                           .suggest = suggest,
                                           .tick = tick};
     return (struct source){&ops, self};

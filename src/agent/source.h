@@ -2,7 +2,7 @@
  * in a scheduler job it is chunks in the run directory.
  *
  * The source owns each spec. The agent has it from `take` until it passes it to `ended`,
- * `give_back` or `leave`. The functions marked optional may be NULL. */
+ * `give_back` or `leave`, or `take_back` takes it. The functions marked optional may be NULL. */
 #pragma once
 
 #include "model/attempt_spec.h"
@@ -23,6 +23,9 @@ struct source_ops {
     void (*give_back)(void *context, struct attempt_spec *spec);
     /* It did not run, and this agent will not run it. */
     void (*leave)(void *context, struct attempt_spec *spec);
+    /* Optional. Running attempts leave no room for it. Returns whether the source has taken it
+     * back, to run elsewhere. */
+    bool (*take_back)(void *context, struct attempt_spec *spec);
     /* Optional. It has used `amount` of a resource: returns a better next limit than the usual
      * step, or 0. */
     int64_t (*suggest)(void *context, const struct attempt_spec *spec, enum resource which,

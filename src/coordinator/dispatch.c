@@ -117,6 +117,7 @@ static void note_start(struct dispatch *self, struct job_work *work, struct disp
     if (!isnan(item->started_s))
         return;
     work->has_started_any = true;
+    work->view.has_returned = false;
     work->view.moved_s = item->started_s = now_s(self);
     work->last_start_s = fmax(work->last_start_s, record_of(item)->started_s);
     work->claimed_below = MAX(work->claimed_below, item->assignment->chunk->number + 1);
@@ -129,6 +130,7 @@ static void hand_in(struct dispatch *self, struct job_work *work, struct dispatc
     const struct attempt *record = record_of(item);
     const char *dir = self->def->spec->dir;
     note_start(self, work, item);
+    work->view.has_returned = false;
     run_times_note_end(self->run_times, record, item->started_s);
     run_times_note_memory(self->run_times, record, item->is_guess);
     if (record->status != STATUS_INTERRUPTED)
@@ -179,6 +181,7 @@ static void sort_out(struct dispatch *self, struct job_work *work)
         if (record && is_final(work, record)) {
             hand_in(self, work, item);
         } else if (!record && item->assignment->chunk->released) {
+            work->view.has_returned = true;
             queue_give_back(self->run->queue, item->attempt);
         } else {
             work->view.unstarted += !record;

@@ -35,9 +35,10 @@ bool dispatch_array(struct dispatch *dispatch, const struct array_request *wante
 /* A job that is followed. Times are the coordinator's own. */
 struct job_view {
     const struct job *job;
-    bool is_fed;      /* it takes further chunks */
-    size_t unstarted; /* attempts that it has */
-    struct load load; /* of those, and of the ones that it runs */
+    bool is_fed;       /* it takes further chunks */
+    bool has_returned; /* attempts unstarted, and has started or ended none since */
+    size_t unstarted;  /* attempts that it has */
+    struct load load;  /* of those, and of the ones that it runs */
     double begun_s;
     double moved_s; /* when it last started an attempt, or was given one while it had none */
 };

@@ -44,8 +44,7 @@ bool feeder_is_held_up(const struct dispatch *dispatch, const struct job_view *j
 {
     double now_s = fleet_times(dispatch_fleet(dispatch))->now_s;
     double each_s = run_times_ended_s(dispatch_run_times(dispatch));
-    return job->job->begun && each_s >= 0 && job->load.tasks > 0 &&
-           (job->unstarted || job->load.tasks >= submit_of(job)->slots) &&
+    return job->job->begun && (each_s >= 0 || job->has_returned) && job->load.tasks > 0 &&
            now_s - job->moved_s > fmax(CHUNK_STALE_S, 2 * each_s);
 }
 
@@ -98,6 +97,7 @@ static bool is_worth_replacing(const struct feeding *self, const struct job_view
 
 /* What comes next in the backlog, as one job sees it. */
 struct outlook {
+    bool has_tasks;       /* that it could run */
     bool is_for_others;   /* there are tasks, and it could run none */
     struct demand demand; /* of the next that it could run */
     double share;         /* needed_share for those, or 1 */
@@ -113,7 +113,8 @@ static struct outlook look_ahead(struct feeding *self, const struct job_view *jo
     if (!count)
         return (struct outlook){.is_for_others = misses > 0, .share = 1};
     struct demand demand = backlog_demand(self->backlog, next, count);
-    return (struct outlook){.demand = demand, .share = needed_share(self, job, &demand)};
+    return (struct outlook){
+        .has_tasks = true, .demand = demand, .share = needed_share(self, job, &demand)};
 }
 
 /* Offers the first tasks that fit beside those that the job has, and returns how many. An agent
@@ -221,12 +222,19 @@ static bool has_stopped_claiming(struct feeding *self, const struct job_view *jo
     return had_room && job->unstarted < unstarted;
 }
 
+/* Whether the job's unused slots count for -j, and so may keep other jobs from being submitted. An
+ * agent with neighbours would free nothing by ending. */
+static bool holds_back_slots(const struct feeding *self, const struct job_view *job)
+{
+    return self->run->plan->def->caps.jobs > 0 && submit_agents(submit_of(job)) == 1;
+}
+
 static void feed(struct feeding *self, const struct job_view *job)
 {
     size_t ahead = tasks_ahead(self, job);
     bool has_free_slot = job->load.tasks < submit_of(job)->slots;
-    if (job->unstarted && feeder_is_held_up(self->dispatch, job) &&
-        has_stopped_claiming(self, job)) {
+    bool is_held_up = feeder_is_held_up(self->dispatch, job);
+    if (job->unstarted && is_held_up && has_stopped_claiming(self, job)) {
         dispatch_finish(self->dispatch, job);
         return;
     }
@@ -239,9 +247,16 @@ static void feed(struct feeding *self, const struct job_view *job)
         dispatch_finish(self->dispatch, job);
         return;
     }
-    if (!wants_more || top_up(self, job, &next.demand, ahead) || !has_free_slot)
+    bool would_return_them = is_held_up && job->has_returned;
+    if (!wants_more || (!would_return_them && top_up(self, job, &next.demand, ahead)) ||
+        !has_free_slot)
         return;
     bool is_idle = !job->load.tasks;
+    if (is_held_up && !is_idle) {
+        if (next.has_tasks && holds_back_slots(self, job))
+            dispatch_finish(self->dispatch, job);
+        return;
+    }
     if (is_idle || !self->left)
         take_over_queued(self, job);
     if (!is_idle || self->has_withdrawn)

@@ -9,5 +9,6 @@
 void feeder_step(const struct coordinator *run, struct dispatch *dispatch);
 /* Takes back what the jobs have not claimed or started, and has each end after the rest. */
 void feeder_stop(struct dispatch *dispatch);
-/* Whether a job that is fed is held up by tasks that take far longer than usual. */
+/* Whether a job that is fed has started nothing for far longer than a task usually takes. Its tasks
+ * may fill its slots, cores, memory or GPUs, so others must not count on it. */
 bool feeder_is_held_up(const struct dispatch *dispatch, const struct job_view *job);

@@ -76,8 +76,14 @@ static bool run_on_nodes(const struct coordinator *run)
 
 void local_run(const struct coordinator *run)
 {
-    static const struct source_ops ops = {take,  started, ended,    give_back,
-                                          leave, suggest, may_grow, tick};
+    static const struct source_ops ops = {.take = take,
+                                          .started = started,
+                                          .ended = ended,
+                                          .give_back = give_back,
+                                          .leave = leave,
+                                          .suggest = suggest,
+                                          .may_grow = may_grow,
+                                          .tick = tick};
     if (!queue_left(run->queue) || run_on_nodes(run))
         return;
     /* A handover may bring tasks back just as the agent leaves. */
