@@ -9,6 +9,7 @@
 #include "report/html_sample.h"
 #include "report/phrase.h"
 #include "report/records.h"
+#include "report/suggest.h"
 
 /* Logs are carried for this many tasks of each status. */
 enum { MAX_LOGS = 200, FLUSH_BYTES = 1 << 16 };
@@ -17,6 +18,7 @@ struct html_data {
     FILE *stream;
     const struct secrets *secrets;
     struct html_sample *sample;
+    const char *place; /* of the campaign that is being written, or NULL */
     struct strbuf json;
     struct strvec hosts;
     struct map host_index;
@@ -129,7 +131,8 @@ static void emit_outlook(struct html_data *data, struct ledger *ledger,
     emit_object(&data->json, NULL);
     emit_masked(data, "note",
                 task_view->status == STATUS_QUEUED ? task_view->detail : task_view->history->note);
-    emit_masked(data, "next", next.data);
+    AUTO(str_free) char *placed = next.length ? suggest_with_place(next.data, data->place) : NULL;
+    emit_masked(data, "next", placed);
     AUTO(str_free) char *shown = log ? html_visible(log) : NULL;
     if (shown)
         emit_utf8(&data->json, "log", shown, strlen(shown));
@@ -170,6 +173,8 @@ static size_t bytes_since(const struct html_data *data, size_t start)
 
 static void emit_campaign(struct html_data *data, const struct view *view, size_t campaign)
 {
+    AUTO(str_free) char *place = suggest_place_within(view->ledger);
+    data->place = place;
     memset(data->logs, 0, sizeof data->logs);
     emit_object(&data->json, NULL);
     emit_shown(&data->json, "name", ledger_name(view->ledger));

@@ -65,6 +65,8 @@ static void write_cause(const struct totals *totals, const struct failure_group 
     char *explain = suggest_command(totals->ledger, "explain", example->id, FOR_ANYONE);
     AUTO(strbuf_free) struct strbuf next = {0};
     task_view_add_next(&next, example);
+    AUTO(str_free) char *place = suggest_place_within(totals->ledger);
+    AUTO(str_free) char *placed = next.length ? suggest_with_place(next.data, place) : NULL;
     fputs("<details class=cause><summary>", stream);
     write_count(stream, cause->count, example->status);
     html_text(stream, " %s", detail ? detail : "");
@@ -72,7 +74,7 @@ static void write_cause(const struct totals *totals, const struct failure_group 
     write_element(page, "<p><span class=quiet>For example</span> ", example->id, "</p>");
     write_element(page, "<p><span class=quiet>Evidence</span> ", evidence, "</p>");
     write_element(page, "<pre>", log, "</pre>");
-    write_element(page, "<p><span class=quiet>Next</span> ", next.data, "</p>");
+    write_element(page, "<p><span class=quiet>Next</span> ", placed, "</p>");
     write_command(page, explain);
     fputs("</details>\n", stream);
 }

@@ -1,5 +1,6 @@
 """A command that a message mentions acts on the campaign that the message is about."""
 
+import html
 import re
 
 from clusters import Cluster
@@ -25,6 +26,16 @@ def test_next_names_the_campaign_and_its_directory(snug):
     assert mentioned(said[0]) == mentioned(said[1]) == mentioned(said[2])
     snug(*mentioned(said[0]), cwd="elsewhere")
     assert snug.statuses("--name", "first") == {"a": "ok"}
+
+
+def test_the_reports_next_names_the_campaign(snug):
+    snug.write("a", "1")
+    snug("run", "a", "--name", "first", "--", "cat")
+    snug("run", "--name", "second", "--", "echo", ":::", "b")
+    snug.write("a", "22")
+    page = html.unescape(snug("report", "-o", "-").stdout)
+    in_cause, in_table = re.findall(r"runs with ('snug[^']*')", page)
+    assert in_cause == in_table == "'snug resume --name first'"
 
 
 def test_a_refusal_names_the_campaign_and_its_directory(scratch, programs):
