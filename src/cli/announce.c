@@ -29,8 +29,9 @@ static void announce_skipped(const struct plan *plan)
     const struct skipped *skipped = &plan->work.skipped;
     AUTO(strvec_free) struct strvec parts = {0};
     add_count(&parts, skipped->ok, "already ok");
-    add_count(&parts, skipped->failed,
+    add_count(&parts, skipped->failed - skipped->ran_short,
               "that failed before ('snug resume --retry-failed' runs them again)");
+    add_count(&parts, skipped->ran_short, "that ran out of memory or time before");
     add_count(&parts, skipped->stale, "stale");
     add_count(&parts, skipped->withdrawn, "withdrawn in an earlier campaign");
     add_count(&parts, skipped->waiting, "waiting for an earlier campaign");

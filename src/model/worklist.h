@@ -19,6 +19,7 @@ struct planned {
 /* Why tasks of this call are not in the plan. */
 struct skipped {
     size_t ok, failed, stale, withdrawn, waiting, under_way, other_shards, not_selected;
+    size_t ran_short; /* of the failed: those that the same limits would only stop again */
 };
 
 struct worklist {

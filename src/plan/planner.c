@@ -271,6 +271,7 @@ static bool resume(struct plan *plan, struct planned *item, struct error *err)
 static void count_skipped(struct plan *plan)
 {
     struct skipped *skipped = &plan->work.skipped;
+    struct recovery recovery = job_def_recovery(plan->def);
     for (size_t i = 0; i < plan->def->tasks.count; i++) {
         enum choice choice = plan->choices[i];
         bool is_odd =
@@ -287,7 +288,11 @@ static void count_skipped(struct plan *plan)
                     : &skipped->other_shards);
         skipped->ok += choice == CHOICE_KEEP_OK;
         skipped->stale += is_stale;
-        skipped->failed += choice == CHOICE_KEEP_FAILED && !is_stale;
+        bool has_failed = choice == CHOICE_KEEP_FAILED && !is_stale;
+        skipped->failed += has_failed;
+        skipped->ran_short += has_failed && history && history->last &&
+                              retry_would_recur(history->last) &&
+                              retry_is_unchanged(&recovery, history->last);
         skipped->under_way += choice == CHOICE_ADOPT;
         skipped->waiting += choice == CHOICE_WAIT;
     }

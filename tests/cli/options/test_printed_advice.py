@@ -206,6 +206,18 @@ def test_attempts_that_did_not_retry_an_error_lead_to_retries(snug):
     assert [a["status"] for a in snug.tasks()["a"]["attempts"]] == ["error", "error", "ok"]
 
 
+def test_retry_failed_is_not_advised_for_what_ran_out_of_memory_at_the_cap(snug):
+    command = "test {} = big && hog touch=100M await=never"
+    run = ["run", "--mem", "30M", "--max-mem", "30M", "--", command, ":::", "big"]
+    snug(*run, expect=1)
+    said = snug(*run, expect=1).stderr
+    assert "skipped 1 that ran out of memory or time before\n" in said
+    assert "--retry-failed" not in said and "--max-mem" in offered(said, "to retry 1 task")
+    snug(*run, "bad", expect=1)
+    said = snug(*run, "bad", expect=1).stderr
+    assert re.search(r"skipped 1 that failed before \(.*\), 1 that ran out of memory", said)
+
+
 def test_a_command_within_a_sentence_names_an_unusual_run_directory(snug):
     run = ["run", "-d", "elsewhere", "--", "test -e fixed; : {}", ":::", "a"]
     snug(*run, expect=1)
