@@ -36,6 +36,9 @@ static bool wait_out_silence(void *context, const struct writer *other, double l
 
 static struct journal *claim_journal(const struct run_setup *setup, struct error *err)
 {
+    if (!job_builder_store_env_key(planner_builder(setup->stage->planner),
+                                   setup->stage->plan->ledger, err))
+        return NULL;
     const struct job_def *def = setup->stage->plan->def;
     struct enclosing_job job = scheduler_enclosing_job();
     struct takeover_wait wait = {.session = setup->session};

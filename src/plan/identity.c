@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "command/program.h"
 #include "input/stamp.h"
-#include "store/env_key.h"
 #include "store/tasks.h"
 
 static void add_named(struct pairs *identity, const char *flag, const char *name, const char *text)
@@ -38,23 +37,18 @@ static char *show_digest(uint32_t digest)
 }
 
 /* Format 1 has digests with no key. One of those stays for as long as its value does. */
-bool identity_take_env(struct job_def *def, const struct ledger *ledger, bool will_run,
-                       struct error *err)
+void identity_take_env(struct job_def *def, const struct ledger *ledger, const struct env_key *key)
 {
     const struct settings *env = &def->spec->env;
     const struct header *before = ledger_latest(ledger);
-    struct env_key key;
-    if (env->count && !env_key_get(ledger_rundir(ledger), will_run, &key, err))
-        return false;
     for (size_t i = 0; i < env->count; i++) {
         const char *value = env->items[i].text;
         AUTO(str_free) char *name = str_printf("--env %s", env->items[i].name);
         AUTO(str_free) char *shown = show_digest(XXH64(value, strlen(value), 0) >> 32);
         if (!before || !str_equal(pairs_get(&before->identity, name), shown))
-            str_set(&shown, show_digest(env_key_digest(&key, value)));
+            str_set(&shown, show_digest(env_key_digest(key, value)));
         pairs_set(&def->identity, name, shown);
     }
-    return true;
 }
 
 void identity_take(struct job_def *def)

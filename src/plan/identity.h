@@ -3,11 +3,11 @@
 #pragma once
 
 #include "plan/job_def.h"
+#include "store/env_key.h"
 #include "store/ledger.h"
 
 /* Puts the digests of the --env values in the identity. It comes before identity_take. */
-bool identity_take_env(struct job_def *def, const struct ledger *ledger, bool will_run,
-                       struct error *err);
+void identity_take_env(struct job_def *def, const struct ledger *ledger, const struct env_key *key);
 /* Fills in the campaign's identity and both hashes: the command, --env, --setup, and each let and
  * probe that reaches them. Values of --env appear only as digests. */
 void identity_take(struct job_def *def);

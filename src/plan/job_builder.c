@@ -17,6 +17,7 @@
 struct job_builder {
     struct job_setup setup;
     struct job_def def;
+    struct env_key env_key;
     struct cuts *cuts; /* NULL unless it cut the inputs itself */
 };
 
@@ -96,14 +97,29 @@ bool job_builder_compile(struct job_builder *self, const struct ledger *ledger, 
         !(def->command = compile_command(def, err)) ||
         !(def->named_files = named_files_compile(spec, &def->tasks, def->command, err)) ||
         !(def->diagnoser = diagnoser_new(self->setup.rules, err)) ||
-        !identity_take_env(def, ledger, self->setup.will_run || spec->command_as_given, err) ||
-        !(def->fact_cache = fact_cache_open(spec, &def->identity, &def->tasks, def->sizer,
-                                            def->container, piece_spool_dir(def->spool), err)))
+        (spec->env.count && !env_key_read(ledger_rundir(ledger), &self->env_key, err)))
+        return false;
+    identity_take_env(def, ledger, &self->env_key);
+    def->fact_cache = fact_cache_open(spec, &def->identity, &def->tasks, def->sizer, def->container,
+                                      piece_spool_dir(def->spool), err);
+    if (!def->fact_cache)
         return false;
     def->expander = expander_new(def->command, def->container);
     def->facts = fact_cache_facts(def->fact_cache);
     identity_take(def);
     def->starts_steps = launchers_named_in(command_text(def->command));
+    return true;
+}
+
+bool job_builder_store_env_key(struct job_builder *self, const struct ledger *ledger,
+                               struct error *err)
+{
+    if (!self->def.spec->env.count)
+        return true;
+    if (!env_key_store(ledger_rundir(ledger), &self->env_key, err))
+        return false;
+    identity_take_env(&self->def, ledger, &self->env_key);
+    identity_take(&self->def);
     return true;
 }
 

@@ -29,6 +29,10 @@ struct tasklist *job_builder_tasks(struct job_builder *builder);
 /* The ledger gives the caps of the last run, and the key for --env values. */
 bool job_builder_compile(struct job_builder *builder, const struct ledger *ledger,
                          struct error *err);
+/* Stores the key for --env values, once the run is sure to start. The identity is taken again,
+ * since a shard that started at the same time may have stored its own key. */
+bool job_builder_store_env_key(struct job_builder *builder, const struct ledger *ledger,
+                               struct error *err);
 /* Reads the campaigns that --gather names, unless listing has done so. */
 bool job_builder_open_gather(struct job_builder *builder, struct error *err);
 

@@ -28,10 +28,9 @@ static int open_new(int folder, const struct env_key *fresh)
     return safe_file(folder, KEY_NAME, O_RDONLY, 0);
 }
 
-bool env_key_get(struct rundir *rundir, bool keeps, struct env_key *key, struct error *err)
+/* Replaces *key by the stored one. Where there is none it stays, and with `keeps` is stored. */
+static bool load(struct rundir *rundir, bool keeps, struct env_key *key, struct error *err)
 {
-    if (getrandom(key->bytes, sizeof key->bytes, 0) != sizeof key->bytes)
-        return error_errno(err, "cannot get random bytes");
     if (!rundir_attach(rundir, keeps, err))
         return false;
     int folder = rundir_fd(rundir);
@@ -51,6 +50,18 @@ bool env_key_get(struct rundir *rundir, bool keeps, struct env_key *key, struct 
     if (keeps)
         fchmod(fd, mode_in(folder));
     return true;
+}
+
+bool env_key_read(struct rundir *rundir, struct env_key *key, struct error *err)
+{
+    if (getrandom(key->bytes, sizeof key->bytes, 0) != sizeof key->bytes)
+        return error_errno(err, "cannot get random bytes");
+    return load(rundir, false, key, err);
+}
+
+bool env_key_store(struct rundir *rundir, struct env_key *key, struct error *err)
+{
+    return load(rundir, true, key, err);
 }
 
 uint32_t env_key_digest(const struct env_key *key, const char *value)

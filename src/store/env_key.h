@@ -8,6 +8,8 @@ struct env_key {
     unsigned char bytes[192];
 };
 
-/* Reads the key. Where there is none, makes one, and with `keeps` stores it. */
-bool env_key_get(struct rundir *rundir, bool keeps, struct env_key *key, struct error *err);
+/* Reads the key, or makes one up where there is none. It writes nothing. */
+bool env_key_read(struct rundir *rundir, struct env_key *key, struct error *err);
+/* Stores the key. If another run stored one first, *key becomes that one. */
+bool env_key_store(struct rundir *rundir, struct env_key *key, struct error *err);
 uint32_t env_key_digest(const struct env_key *key, const char *value);

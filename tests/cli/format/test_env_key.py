@@ -28,3 +28,19 @@ def test_one_value_has_another_hash_in_each_campaign(snug):
 def test_only_those_who_may_write_can_read_the_key(snug, umask, mode):
     run(snug, "a", umask=umask)
     assert stat.S_IMODE((snug.dir / "snug-run/a/.env-key").stat().st_mode) == mode
+
+
+def test_a_refused_run_leaves_no_key(snug):
+    snug("run", "--env", "KEY=weak", "--mem", "900T", "--", "echo", ":::", "a", expect=2)
+    assert not (snug.dir / "snug-run").exists()
+
+
+def test_shards_that_both_planned_without_a_key_agree_on_one(snug):
+    """Each probe waits until both shards have looked for the key."""
+    probe = "n=touch {}.probed; until test -e a.probed -a -e d.probed; do sleep 0.05; done; echo 1"
+    flags = ["--name", "c", "--env", "KEY=weak", "--probe", probe, "--mem", "n * 100M"]
+    command = ["--", "echo", ":::", "a", "d"]  # one for each shard
+    shards = [snug.start("run", *flags, "--shard", f"{i}/2", *command) for i in (0, 1)]
+    assert [shard.wait() for shard in shards] == [0, 0]
+    snug("run", *flags, *command)
+    assert [len(task["attempts"]) for task in snug.tasks().values()] == [1, 1]
