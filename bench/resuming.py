@@ -49,10 +49,10 @@ def write_project(root, count):
     names = [f"s{i}" for i in range(count)]
     (root / "Makefile").write_text(MAKEFILE)
     write_mates(root / "in", names)
-    (root / "done").mkdir()
+    write_sheet(root, (f"in/{name}" for name in names))
+    (root / "done").mkdir()  # last, so that make finds it newer than the rest
     for name in names:
         (root / "done" / name).touch()
-    write_sheet(root, (f"in/{name}" for name in names))
 
 
 def write_linked_project(root, count):
