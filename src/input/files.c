@@ -96,7 +96,7 @@ static bool walk_entries(struct file_search *s, char *const *parts)
     if (!dir && is_absent(errno))
         return true;
     const struct dirent *entry = NULL;
-    while ((entry = dir_next(dir))) {
+    while (dir && (entry = dir_next(dir))) {
         const char *name = entry->d_name;
         if (fnmatch(parts[0], name, FNM_PERIOD) != 0 ||
             (!length && s->is_own && s->is_own(".", name)))
