@@ -20,9 +20,10 @@ trap "save $1" $SIGNAL
 echo a >> runs
 while :; do sleep 0.2 & wait; done
 """
-# Each attempt is interrupted, after a step of work if it has any left to do.
+# Each attempt is interrupted, after a step of work if it has any left to do. It starts no
+# process once it is counted, since one that is forked just then would miss the signal.
 STEPS = """n=$(cat "{checkpoint}" 2>/dev/null || echo 0); test $n -lt 6 || exit 0
-echo $((n + STEP)) > {out}/n.ckpt; echo {} >> runs; sleep 100"""
+echo $((n + STEP)) > {out}/n.ckpt; exec sh -c 'echo "$0" >> runs; exec sleep 100' {}"""
 
 
 def start_saver(cluster, name, *options, launcher=""):
