@@ -6,8 +6,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "command/shell_outline.h"
 #include "command/shell_split.h"
+#include "command/shell_verdict.h"
 #include "input/stamp.h"
 #include "os/file.h"
 
@@ -134,12 +134,13 @@ static char *first_program(const char *text)
     AUTO(shell_outline_free) struct shell_outline outline = {0};
     shell_text_puts(&script, text);
     shell_outline_read(&outline, &script);
+    AUTO(shell_verdict_free) struct shell_verdict verdict = shell_verdict_of(&script, &outline);
     const struct shell_command *first = outline.count ? outline.pipelines->commands : NULL;
-    const char *name = first && !first->may_be_script ? first->program : NULL;
+    const char *name = first && !verdict.pipelines->commands->may_be_script ? first->program : NULL;
     if (!name || name[strspn(name, NAME_CHARACTERS)] || first->start != strspn(text, " \t\n") ||
         !str_starts(text + first->start, name) || text[first->start + strlen(name)] == '=')
         return NULL;
-    bool may_be_absent = outline.pipelines->is_tested || strstr(text, "||") || getenv("BASH_ENV") ||
+    bool may_be_absent = verdict.pipelines->is_tested || strstr(text, "||") || getenv("BASH_ENV") ||
                          str_list_has(shell_words, ' ', name);
     return may_be_absent ? NULL : str_dup(name);
 }

@@ -80,58 +80,65 @@ static void wrap(struct additions *a, size_t start, size_t end, const char *open
 }
 
 /* `x && :` keeps the status of x, and keeps set -e from acting on it or within it. */
-static void wrap_setup(struct additions *a, const struct shell_command *c)
+static void wrap_setup(struct additions *a, const struct judged_command *c)
 {
     if (c->sources)
-        wrap(a, c->start, c->end, "snug_watch; ", " && :; snug_sourced", HELPER_WATCH);
-    wrap(a, c->start, c->end, "{ snug_off && :; ", " && :; snug_on; }", HELPER_PAUSE);
+        wrap(a, c->syntax->start, c->syntax->end, "snug_watch; ", " && :; snug_sourced",
+             HELPER_WATCH);
+    wrap(a, c->syntax->start, c->syntax->end, "{ snug_off && :; ", " && :; snug_on; }",
+         HELPER_PAUSE);
 }
 
 /* The subshell is what SIGPIPE ends if a builtin writes. A script cannot stand before ||, which
  * would turn set -e off within it. */
-static void wrap_writer(struct additions *a, const struct shell_command *c)
+static void wrap_writer(struct additions *a, const struct judged_command *c)
 {
     if (c->may_be_script)
-        wrap(a, c->start, c->end, "{ snug_off && :; (snug_on && :; ", "); snug_cut; }",
-             HELPER_CUT | HELPER_PAUSE);
+        wrap(a, c->syntax->start, c->syntax->end, "{ snug_off && :; (snug_on && :; ",
+             "); snug_cut; }", HELPER_CUT | HELPER_PAUSE);
     else
-        wrap(a, c->start, c->end, "{ (", ") || snug_cut; }", HELPER_CUT);
+        wrap(a, c->syntax->start, c->syntax->end, "{ (", ") || snug_cut; }", HELPER_CUT);
 }
 
-static bool runs_java(const struct shell_command *c)
+static bool runs_java(const struct judged_command *c)
 {
-    return c->program && (str_equal(c->program, "java") || str_ends(c->program, "/java") ||
-                          str_ends(c->program, "/java\""));
+    return c->syntax->program &&
+           (str_equal(c->syntax->program, "java") || str_ends(c->syntax->program, "/java") ||
+            str_ends(c->syntax->program, "/java\""));
 }
 
 /* A JVM that finds options in its environment says so on standard error. So `java` gets them as
  * arguments, and another program whose standard error the script reads gets none. Such a program is
  * in a subshell already. */
-static void silence_jvm(struct additions *a, const struct shell_pipeline *pipeline,
-                        const struct shell_command *c)
+static void silence_jvm(struct additions *a, const struct judged_pipeline *pipeline,
+                        const struct judged_command *c)
 {
     bool is_piped = c < &pipeline->commands[pipeline->count - 1];
-    bool is_read = is_piped ? !str_equal(c[1].program, "tee") : pipeline->in_substitution;
+    bool is_read =
+        is_piped ? !str_equal(c[1].syntax->program, "tee") : pipeline->syntax->in_substitution;
     if (runs_java(c)) {
-        wrap(a, c->start, c->program_end, "", " ${snug_options+\"${snug_options[@]}\"}", 0);
-        wrap(a, c->start, c->end, " (snug_jvm && :; ", ")", HELPER_JVM);
-    } else if (is_read && c->errors == SHELL_ERRORS_MERGED) {
-        wrap(a, c->start, c->end, "{ snug_jvm && :; ", "; }", HELPER_JVM);
+        wrap(a, c->syntax->start, c->syntax->program_end, "",
+             " ${snug_options+\"${snug_options[@]}\"}", 0);
+        wrap(a, c->syntax->start, c->syntax->end, " (snug_jvm && :; ", ")", HELPER_JVM);
+    } else if (is_read && c->syntax->errors == SHELL_ERRORS_MERGED) {
+        wrap(a, c->syntax->start, c->syntax->end, "{ snug_jvm && :; ", "; }", HELPER_JVM);
     }
 }
 
 /* For a command whose status bash would drop. One that sends its errors to /dev/null is expected
  * to fail. */
-static void wrap_unheard(struct additions *a, const struct shell_pipeline *pipeline, size_t index,
-                         const struct shell_command *c)
+static void wrap_unheard(struct additions *a, const struct judged_pipeline *pipeline, size_t index,
+                         const struct judged_command *c)
 {
     /* As in $(bwa 2>&1 | grep Version), where its complaint is what the script wants. */
-    bool is_searched = pipeline->in_substitution && c->errors == SHELL_ERRORS_MERGED &&
+    bool is_searched = pipeline->syntax->in_substitution &&
+                       c->syntax->errors == SHELL_ERRORS_MERGED &&
                        c < &pipeline->commands[pipeline->count - 1] && c[1].role == SHELL_ANSWERS;
-    if (!c->program || c->sets_up || c->role == SHELL_JUMPS || c->errors == SHELL_ERRORS_MUTED ||
-        is_searched || str_equal(c->program, "sleep"))
+    if (!c->syntax->program || c->sets_up || c->role == SHELL_JUMPS ||
+        c->syntax->errors == SHELL_ERRORS_MUTED || is_searched ||
+        str_equal(c->syntax->program, "sleep"))
         return;
-    int says_no = str_equal(c->program, "xargs") ? XARGS_SAYS_NO : 1;
+    int says_no = str_equal(c->syntax->program, "xargs") ? XARGS_SAYS_NO : 1;
     AUTO(strbuf_free) struct strbuf tell = {0};
     strbuf_printf(&tell, "snug_tell %d", c->role == SHELL_ANSWERS ? says_no : 0);
     if (a->reports) {
@@ -141,29 +148,31 @@ static void wrap_unheard(struct additions *a, const struct shell_pipeline *pipel
         strbuf_putc(&tell, '\'');
     }
     /* || would turn set -e off within a function, so there a trap tells as the subshell ends. */
-    if (c->may_be_script && !pipeline->in_substitution && !pipeline->before_and) {
+    if (c->may_be_script && !pipeline->syntax->in_substitution && !pipeline->syntax->before_and) {
         AUTO(str_free) char *open = str_printf("{ trap \"%s\" EXIT; ", tell.data);
-        wrap(a, c->start, c->end, open, "; snug_untrap; }", HELPER_TELL | HELPER_UNTRAP);
+        wrap(a, c->syntax->start, c->syntax->end, open, "; snug_untrap; }",
+             HELPER_TELL | HELPER_UNTRAP);
     } else {
         AUTO(str_free) char *close = str_printf(" || %s; }", tell.data);
-        wrap(a, c->start, c->end, "{ ", close, HELPER_TELL);
+        wrap(a, c->syntax->start, c->syntax->end, "{ ", close, HELPER_TELL);
     }
 }
 
 /* Puts braces around a timed pipeline in a substitution. Straight after "$(", bash does not parse
  * `time` as a keyword, and so would refuse a group after it. */
-static void enclose_timed(struct additions *a, const struct shell_pipeline *pipeline)
+static void enclose_timed(struct additions *a, const struct judged_pipeline *pipeline)
 {
-    if (pipeline->is_timed && pipeline->in_substitution)
-        wrap(a, pipeline->start, pipeline->commands[pipeline->count - 1].end, "{ ", "; }", 0);
+    if (pipeline->syntax->is_timed && pipeline->syntax->in_substitution)
+        wrap(a, pipeline->syntax->start, pipeline->commands[pipeline->count - 1].syntax->end, "{ ",
+             "; }", 0);
 }
 
-static void wrap_pipeline(struct additions *a, const struct shell_pipeline *pipeline, size_t index)
+static void wrap_pipeline(struct additions *a, const struct judged_pipeline *pipeline, size_t index)
 {
-    const struct shell_command *last = &pipeline->commands[pipeline->count - 1];
-    for (const struct shell_command *c = pipeline->commands; c <= last; c++) {
-        if (c->ampersand)
-            wrap(a, c->start, c->end, "", " 2>&1", 0);
+    const struct judged_command *last = &pipeline->commands[pipeline->count - 1];
+    for (const struct judged_command *c = pipeline->commands; c <= last; c++) {
+        if (c->syntax->ampersand)
+            wrap(a, c->syntax->start, c->syntax->end, "", " 2>&1", 0);
         if (a->silences_jvm)
             silence_jvm(a, pipeline, c);
         if (pipeline->is_unheard)
@@ -174,41 +183,42 @@ static void wrap_pipeline(struct additions *a, const struct shell_pipeline *pipe
             wrap_writer(a, c);
     }
     /* Wrapping would overwrite PIPESTATUS, so a longer pipeline has its last command wrapped. */
-    if (pipeline->outer_reader != SHELL_GOES_ON || pipeline->in_background || !last->program ||
-        last->saves_copy)
+    if (pipeline->outer_reader != SHELL_GOES_ON || pipeline->syntax->in_background ||
+        !last->syntax->program || last->saves_copy)
         return;
     if (pipeline->count > 1)
         wrap_writer(a, last);
     else if (!last->may_be_script)
-        wrap(a, last->start, last->end, "{ ", " || snug_cut; }", HELPER_CUT);
+        wrap(a, last->syntax->start, last->syntax->end, "{ ", " || snug_cut; }", HELPER_CUT);
 }
 
 /* set -e does not act on `a` in `a && b`, nor within it. In `a; snug_and && b` it does, and where
  * it is off, the two mean the same. A plain command in the last list needs none of that. The
  * argument keeps $_. */
-static void split_at_and(struct additions *a, const struct shell_pipeline *pipeline)
+static void split_at_and(struct additions *a, const struct judged_pipeline *pipeline)
 {
-    const struct shell_command *last = &pipeline->commands[pipeline->count - 1];
+    const struct judged_command *last = &pipeline->commands[pipeline->count - 1];
     bool may_be_script = false;
-    for (const struct shell_command *c = pipeline->commands; c <= last; c++)
+    for (const struct judged_command *c = pipeline->commands; c <= last; c++)
         may_be_script |= c->may_be_script;
-    if (pipeline->before_and && !pipeline->is_tested && !pipeline->within_background &&
-        !pipeline->in_substitution && (may_be_script || !pipeline->is_final))
-        wrap(a, last->start, last->end, "", "; snug_and \"$_\"", HELPER_AND);
+    if (pipeline->syntax->before_and && !pipeline->is_tested &&
+        !pipeline->syntax->within_background && !pipeline->syntax->in_substitution &&
+        (may_be_script || !pipeline->syntax->is_final))
+        wrap(a, last->syntax->start, last->syntax->end, "", "; snug_and \"$_\"", HELPER_AND);
 }
 
 /* Drops a status of 1 that means nothing went wrong: that of a counter that was 0, and that of an
  * optional step which was skipped. `test && action` becomes `if test; then : && action; fi`. */
-static void drop_idle_status(struct additions *a, const struct shell_pipeline *pipeline)
+static void drop_idle_status(struct additions *a, const struct judged_pipeline *pipeline)
 {
-    const struct shell_command *last = &pipeline->commands[pipeline->count - 1];
+    const struct judged_command *last = &pipeline->commands[pipeline->count - 1];
     if (pipeline->is_tested)
         return;
     if (pipeline->counts_up)
-        wrap(a, last->start, last->end, "{ ", " || :; }", 0);
+        wrap(a, last->syntax->start, last->syntax->end, "{ ", " || :; }", 0);
     if (pipeline->guard_end && !pipeline->decides && !a->reads_status) {
         wrap(a, pipeline->guard_start, pipeline->guard_end, "if ", "; then :", 0);
-        wrap(a, pipeline->guard_start, last->end, "", "; fi", 0);
+        wrap(a, pipeline->guard_start, last->syntax->end, "", "; fi", 0);
     }
 }
 
@@ -222,13 +232,14 @@ static void add_reporting(struct additions *a, const struct shell_outline *outli
 }
 
 /* Unlike an assignment, `case` changes neither $? nor PIPESTATUS. */
-static void mark_part(struct additions *a, const struct shell_pipeline *pipeline, size_t index)
+static void mark_part(struct additions *a, const struct judged_pipeline *pipeline, size_t index)
 {
-    if (pipeline->within_background || pipeline->in_condition || pipeline->in_substitution)
+    if (pipeline->syntax->within_background || pipeline->syntax->in_condition ||
+        pipeline->syntax->in_substitution)
         return;
     AUTO(str_free) char *open = str_printf("case $((snug_at=%zu)) in (*) ", index);
-    wrap(a, pipeline->commands[0].start, pipeline->commands[pipeline->count - 1].end, open,
-         ";; esac", 0);
+    wrap(a, pipeline->commands[0].syntax->start,
+         pipeline->commands[pipeline->count - 1].syntax->end, open, ";; esac", 0);
 }
 
 /* The script's functions may be exported to another bash, which then needs the helpers too. */
@@ -255,17 +266,21 @@ static bool is_pipe_ampersand(const struct shell_outline *outline, size_t at)
     return false;
 }
 
-bool shell_strict_has_parts(const struct shell_outline *outline)
+bool shell_strict_has_parts(const struct shell_outline *outline,
+                            const struct shell_verdict *verdict)
 {
-    return outline->count &&
-           (!shell_outline_only_command(outline) || shell_outline_has_unheard(outline));
+    bool has_unheard = false;
+    for (size_t i = 0; i < verdict->count; i++)
+        has_unheard |= verdict->pipelines[i].is_unheard;
+    return outline->count && (!shell_outline_only_command(outline) || has_unheard);
 }
 
 void shell_strict_write(struct shell_text *strict, const struct shell_text *script,
-                        const struct shell_outline *outline, bool reports)
+                        const struct shell_outline *outline, const struct shell_verdict *verdict,
+                        bool reports)
 {
     AUTO(str_free) char *text = shell_text_outline(script);
-    reports &= shell_strict_has_parts(outline);
+    reports &= shell_strict_has_parts(outline, verdict);
     struct additions a = {.opening = xcalloc(script->count + 1, sizeof(char *)),
                           .closing = xcalloc(script->count + 1, sizeof(char *)),
                           .reports = reports,
@@ -273,12 +288,12 @@ void shell_strict_write(struct shell_text *strict, const struct shell_text *scri
                           .silences_jvm =
                               outline->redirects_errors && !strstr(text, "JAVA_TOOL_OPTIONS")};
     for (size_t i = 0; i < outline->count; i++) {
-        wrap_pipeline(&a, &outline->pipelines[i], i);
-        enclose_timed(&a, &outline->pipelines[i]);
+        wrap_pipeline(&a, &verdict->pipelines[i], i);
+        enclose_timed(&a, &verdict->pipelines[i]);
         if (reports)
-            mark_part(&a, &outline->pipelines[i], i);
-        drop_idle_status(&a, &outline->pipelines[i]);
-        split_at_and(&a, &outline->pipelines[i]);
+            mark_part(&a, &verdict->pipelines[i], i);
+        drop_idle_status(&a, &verdict->pipelines[i]);
+        split_at_and(&a, &verdict->pipelines[i]);
     }
     if (reports)
         add_reporting(&a, outline);

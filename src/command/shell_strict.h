@@ -8,14 +8,16 @@
  * No EXIT trap is set: with one, bash handles every signal, and so would be sent that of --warn. */
 #pragma once
 
-#include "command/shell_outline.h"
+#include "command/shell_verdict.h"
 
 /* The line on standard error goes on with a position in the outline's pipelines, a colon, and the
  * exit status of each of its commands. */
 #define SHELL_FAILURE_MARK "snug: failed in part "
 
 /* Whether there is more than one command that could fail. */
-bool shell_strict_has_parts(const struct shell_outline *outline);
+bool shell_strict_has_parts(const struct shell_outline *outline,
+                            const struct shell_verdict *verdict);
 /* Fills the zeroed `strict`. With `reports`, it also prints the line above when it fails. */
 void shell_strict_write(struct shell_text *strict, const struct shell_text *script,
-                        const struct shell_outline *outline, bool reports);
+                        const struct shell_outline *outline, const struct shell_verdict *verdict,
+                        bool reports);

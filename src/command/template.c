@@ -146,10 +146,11 @@ static void make_strict(struct template *t)
     AUTO(shell_outline_free) struct shell_outline outline = {0};
     *word = (struct shell_text){0};
     shell_outline_read(&outline, &script);
-    shell_strict_write(word, &script, &outline, false);
-    if (!shell_strict_has_parts(&outline))
+    AUTO(shell_verdict_free) struct shell_verdict verdict = shell_verdict_of(&script, &outline);
+    shell_strict_write(word, &script, &outline, &verdict, false);
+    if (!shell_strict_has_parts(&outline, &verdict))
         return;
-    shell_strict_write(&t->reporting_script, &script, &outline, true);
+    shell_strict_write(&t->reporting_script, &script, &outline, &verdict, true);
     for (size_t i = 0; i < outline.count; i++) {
         const struct shell_pipeline *pipeline = &outline.pipelines[i];
         struct strvec *texts = ARRAY_PUSH(t->parts.pipelines, t->parts.count);
