@@ -4,6 +4,7 @@
 
 #include "command/environment_cache.h"
 #include "command/worker_protocol.h"
+#include "host/jvm.h"
 
 struct expander {
     const struct command *command;
@@ -11,6 +12,7 @@ struct expander {
     const struct strvec *columns;
     const struct container *container; /* or NULL */
     struct surroundings around;
+    bool leaves_jvm; /* as in struct runtime_limits */
     struct environment_cache *environments;
     enum vary_type *column_types; /* under --python, for each column; else NULL */
 };
@@ -35,6 +37,9 @@ struct expander *expander_new(const struct command *command, const struct contai
                           .column_types = spec->python ? find_column_types(spec, columns) : NULL};
     surroundings_read(&self->around, command_text(command));
     self->around.wrapped = container != NULL;
+    /* A command of one word begins the text, and command/shell_strict.h sees to that. */
+    size_t skip = spec->command.count == 1 ? strlen(spec->command.items[0]) : 0;
+    self->leaves_jvm = jvm_errors_are_read(command_text(command) + skip);
     self->environments = environment_cache_new(&self->around);
     return self;
 }
@@ -127,7 +132,8 @@ static struct runtime_limits runtime_limits_of(const struct expander *self,
                                    request->mem_bytes / request_node_ranks(request),
                                    values->mem_ceiling_bytes / request_node_ranks(request),
                                    request->ranks,
-                                   self->spec->on == ON_LOCAL};
+                                   self->spec->on == ON_LOCAL,
+                                   self->leaves_jvm};
 }
 
 static void prepend(struct strvec *words, const struct strvec *prefix)

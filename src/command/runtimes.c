@@ -82,7 +82,7 @@ static void add_heap_options(struct strbuf *options, int64_t limit_bytes, int64_
 static void tell_jvm(struct pairs *env, const struct runtime_limits *limits, int64_t max_bytes)
 {
     const char *theirs = from_user(env, JVM);
-    if ((theirs && !*theirs) || !(max_bytes || limits->cpus_given))
+    if (limits->leaves_jvm || (theirs && !*theirs) || !(max_bytes || limits->cpus_given))
         return;
     AUTO(strbuf_free) struct strbuf options = {0};
     strbuf_printf(&options, "-XX:+IgnoreUnrecognizedVMOptions -XX:ActiveProcessorCount=%d",

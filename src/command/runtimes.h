@@ -11,6 +11,7 @@ struct runtime_limits {
     int64_t ceiling_bytes; /* how far that may be raised while the process runs, or 0 */
     int32_t ranks;         /* of an MPI task, whose other limits here are one rank's; else 0 */
     bool shares_host;      /* other tasks run on the same cores */
+    bool leaves_jvm;       /* a script would read the JVM's notice of its options */
 };
 
 /* Adds to `env`, which already holds the user's --env. `sets_omp` says that the command or one of

@@ -1,6 +1,6 @@
 #include "host/jvm.h"
 
-#include <string.h>
+#include "base/str.h"
 
 size_t jvm_drop_notices(char *bytes, size_t length)
 {
@@ -18,4 +18,28 @@ size_t jvm_drop_notices(char *bytes, size_t length)
         end -= next - at;
     }
     return (size_t)(end - bytes);
+}
+
+static bool reads_errors(const char *line)
+{
+    static const char *const merges[] = {"2>&1", "&>", "|&", "STDOUT", "stderr"};
+    bool merged = false;
+    for (size_t i = 0; i < ARRAY_LEN(merges); i++)
+        merged |= strstr(line, merges[i]) != NULL;
+    const char *target = strchr(line, '>') ?: "";
+    return merged && strcasestr(line, "java") && !strcasestr(target, "log") &&
+           !strstr(target, "/dev/null");
+}
+
+bool jvm_errors_are_read(const char *scripts)
+{
+    for (const char *at = scripts, *end; *at; at = end + (*end != '\0')) {
+        end = strchrnul(at, '\n');
+        while (*end && end > at && end[-1] == '\\')
+            end = strchrnul(end + 1, '\n');
+        AUTO(str_free) char *line = str_ndup(at, (size_t)(end - at));
+        if (line[strspn(line, " \t")] != '#' && reads_errors(line))
+            return true;
+    }
+    return false;
 }

@@ -86,6 +86,22 @@ def test_a_jvm_says_nothing_of_its_options_where_the_script_takes_its_errors(snu
     assert 3000 < heap < 3300 and (cores, lines) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    "line, is_told",
+    [
+        ("version=$(java -version 2>&1 | head -1)", False),
+        ('"$JAVA" -jar x.jar \\\n  > "$1" 2>&1', False),
+        ("java -jar x.jar > tool.log 2>&1", True),
+        ("java -jar x.jar | sort", True),
+        ("# java -version 2>&1", True),
+        ("bwa 2>&1 | head -1", True),
+    ],
+)
+def test_a_script_that_reads_a_jvms_errors_does_not_get_its_options(snug, line, is_told):
+    snug.write("tool.sh", f"echo ${{JAVA_TOOL_OPTIONS:+told}}; exit\n{line}\n")
+    assert told(snug, "sh tool.sh", "--mem", "200M") == ["told"] * is_told
+
+
 @needs("javac")
 @pytest.mark.parametrize("how", ["-Xmx40m", "-XX:MaxRAM=50m", "exported"])
 def test_the_users_heap_stands(snug, classes, how):
