@@ -6,8 +6,10 @@
 #include "agent/checkpoint_sources.h"
 #include "base/clock.h"
 #include "base/compare.h"
+#include "command/script_files.h"
 #include "input/stamp.h"
 #include "os/fingerprint.h"
+#include "os/path_route.h"
 #include "os/write_watch.h"
 #include "store/results.h"
 
@@ -32,6 +34,7 @@ struct tracked {
     struct attempt_paths paths;
     struct file_hashes *dir_files;    /* for each path that is a directory given to the task */
     struct watched_file *watched;     /* for each path */
+    struct path_route *routes;        /* for each path */
     size_t before_count, after_count; /* how many paths have been fingerprinted */
     size_t module_count;              /* of the tracker's, when it began */
     double began_s;
@@ -100,6 +103,7 @@ struct tracked *tracked_new(struct tracker *tracker, const struct attempt_spec *
     reads->count = kept;
     tracked->dir_files = arena_alloc(&tracked->paths.arena, kept * sizeof *tracked->dir_files);
     tracked->watched = arena_alloc(&tracked->paths.arena, kept * sizeof *tracked->watched);
+    tracked->routes = arena_alloc(&tracked->paths.arena, kept * sizeof *tracked->routes);
     if (attempt->checkpoint.oldest)
         fingerprinter_look_afresh(tracker->fingerprinter);
 
@@ -153,6 +157,8 @@ static void begin_watching(struct tracked *tracked, size_t index)
         return;
     AUTO(str_free) char *path = fingerprinter_path(tracked->tracker->fingerprinter, dep);
     tracked->watched[index] = write_watch_begin(tracked->tracker->watch, path);
+    if (dep->role != ROLE_STAGE)
+        tracked->routes[index] = path_route_take(path, &tracked->paths.arena);
 }
 
 bool tracked_before(struct tracked *tracked, bool only_quick)
@@ -293,16 +299,29 @@ static void add_to_record(struct tracked *tracked, struct dependency dep, enum d
         note_input(tracked, &dep);
 }
 
+/* A file of --check is recorded as it was before, so that a later edit calls for a new check. One
+ * that is no code, and changed meanwhile, is also noted as the tasks' own output. */
+static void add_check_file(struct tracked *tracked, const struct dependency *dep)
+{
+    if (dep->print.size_bytes < 0)
+        return;
+    add_to_record(tracked, *dep, DURING_NOTHING, &dep->print);
+    struct fingerprint now = fingerprint_peek(tracked->tracker->fingerprinter, dep);
+    struct dep_list *own = &tracked->tracking.own;
+    if ((now.size_bytes != dep->print.size_bytes || now.mtime_ns != dep->print.mtime_ns) &&
+        !script_files_is_code(dep->path))
+        *ARRAY_PUSH(own->items, own->count) =
+            (struct dependency){dep->path, ROLE_CHECK, .change = DURING_CREATED};
+}
+
 static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
 {
     struct fingerprinter *fingerprinter = tracked->tracker->fingerprinter;
     const struct dependency *dep = &tracked->paths.reads.items[index];
     struct file_hashes files = {0};
     struct fingerprint after;
-    if (dep->role ==
-        ROLE_CHECK) { /* as it was before, so that a later edit calls for a new check */
-        if (dep->print.size_bytes >= 0)
-            add_to_record(tracked, *dep, DURING_NOTHING, &dep->print);
+    if (dep->role == ROLE_CHECK) {
+        add_check_file(tracked, dep);
         return true;
     }
     if (dep->print.size_bytes < 0) /* what it created is not hashed */
@@ -319,11 +338,14 @@ static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
         fingerprinter_look_afresh(fingerprinter); /* that was perhaps an earlier walk's answer */
         after = fingerprint_update(fingerprinter, dep, NULL);
     }
-    if (dep->print.size_bytes >= 0 || after.size_bytes >= 0)
-        add_to_record(tracked, *dep, change_of(tracked->tracker, dep, &after, only_added, seen),
-                      &after);
-    else if (dep->role == ROLE_DECLARED || dep_is_value(dep))
+    if (dep->print.size_bytes >= 0 || after.size_bytes >= 0) {
+        enum dep_change change = change_of(tracked->tracker, dep, &after, only_added, seen);
+        if (change <= DURING_TOUCHED && path_route_was_changed(&tracked->routes[index], dep->path))
+            change = DURING_REWRITTEN;
+        add_to_record(tracked, *dep, change, &after);
+    } else if (dep->role == ROLE_DECLARED || dep_is_value(dep)) {
         add_to_record(tracked, *dep, DURING_NOTHING, &after);
+    }
     return true;
 }
 
@@ -339,20 +361,12 @@ bool tracked_after(struct tracked *tracked, const char *out, bool only_quick)
     return true;
 }
 
-static bool has_path(const struct dep_list *list, const char *path)
-{
-    for (size_t i = 0; i < list->count; i++)
-        if (str_equal(list->items[i].path, path))
-            return true;
-    return false;
-}
-
 /* It was not fingerprinted before the attempt, so its timestamp must tell whether it changed. */
 void tracked_add_module(struct tracked *tracked, const char *path)
 {
     struct tracker *tracker = tracked->tracker;
     struct dependency module = {arena_dup(&tracked->paths.arena, path), .role = ROLE_MODULE};
-    if (has_path(&tracked->paths.reads, path))
+    if (dep_list_has(&tracked->paths.reads, path))
         return;
     module.print = fingerprint_take(tracker->fingerprinter, &module, NULL);
     double written_s = (double)module.print.mtime_ns / 1e9;
@@ -361,7 +375,7 @@ void tracked_add_module(struct tracked *tracked, const char *path)
     bool changed = written_s > tracked->began_s && written_s < clock_wall_s();
     add_to_record(tracked, module, changed ? DURING_CHANGED : DURING_NOTHING, &module.print);
     module.print.hash = changed ? 0 : module.print.hash; /* so that its worker is replaced */
-    if (!has_path(&tracker->modules, path))
+    if (!dep_list_has(&tracker->modules, path))
         *ARRAY_PUSH(tracker->modules.items, tracker->modules.count) =
             (struct dependency){str_dup(path), .print = module.print};
 }

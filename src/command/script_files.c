@@ -84,6 +84,11 @@ static const struct language *language_of(const char *path)
     return NULL;
 }
 
+bool script_files_is_code(const char *path)
+{
+    return language_of(path) || access(path, X_OK) == 0;
+}
+
 static void scan_once(struct script_files *self, const char *path, enum path_use use)
 {
     if (!is_file(path))

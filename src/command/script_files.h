@@ -16,5 +16,7 @@ void script_files_free(struct script_files **self); /* for AUTO */
 /* Takes the words of a command in their order. Most are no scripts, and add nothing. */
 void script_files_add_word(struct script_files *self, const char *word, enum path_use use);
 void script_files_add_function(struct script_files *self); /* that of --python */
+/* Whether the file is code, by its name, its #! line or its mode. */
+bool script_files_is_code(const char *path);
 /* The files found so far, which may include the scripts themselves. */
 const struct strvec *script_files_found(const struct script_files *self);

@@ -87,9 +87,10 @@ struct tracking {
 enum currency {
     CURRENT,
     CURRENT_TOUCHED,      /* but a mark should be recorded anew */
+    STALE_UNCHECKED,      /* a file of --check changed, and no run has checked it again */
     STALE_RESULT,         /* it is missing or cut short, or it fails a new check */
     STALE_SHARED,         /* a file that tasks share changed */
-    STALE_NOT_REPEATABLE, /* either of those or STALE_OWN, and a redo would repeat an edit */
+    STALE_NOT_REPEATABLE, /* either of those two or STALE_OWN, and a redo would repeat an edit */
     STALE_UNVERIFIED,     /* a file too large to compare has another mark */
     STALE_DURING,         /* a file changed while the attempt ran */
     STALE_OWN,            /* one of its own files changed, or its row */
@@ -99,6 +100,14 @@ enum currency {
 
 /* A short hash that stands for a word which may be a path, or a secret. The caller frees it. */
 char *dep_path_tag(const char *path);
+
+static inline bool dep_list_has(const struct dep_list *list, const char *path)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (str_equal(list->items[i].path, path))
+            return true;
+    return false;
+}
 
 static inline bool dep_is_input(const struct dependency *dep)
 {

@@ -237,7 +237,14 @@ struct tree_sum {
 static void add_file(struct tree_sum *tree, const char *path, const char *name)
 {
     bool is_dir;
-    struct fingerprint file = stat_file(AT_FDCWD, path, 0, &is_dir);
+    struct stat link;
+    struct fingerprint file = stat_file(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, &is_dir);
+    if (file.size_bytes < 0 && !is_dir && lstat(path, &link) == 0) {
+        /* A link that is replaced and put back shows only in its own ctime. */
+        uint64_t ctime_ns = (uint64_t)link.st_ctim.tv_sec * 1000000000 + link.st_ctim.tv_nsec;
+        file = stat_file(AT_FDCWD, path, 0, &is_dir);
+        tree->sum.ctime_ns ^= file.size_bytes < 0 ? 0 : (int64_t)(hash_text(ctime_ns, path) >> 12);
+    }
     if (file.size_bytes < 0 || (tree->skips_indexes && index_files_is_beside_its_file(path)))
         return;
     if (tree->with_content)

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "command/script_files.h"
 #include "input/stamp.h"
 #include "os/file.h"
 #include "plan/member_values.h"
@@ -385,6 +386,25 @@ static void update_tracking(struct amender *amender, struct amendment *amendment
     tracking->named_by = amender->named_by;
 }
 
+/* Notes the files that the check itself has just written, which would else call for another. */
+static void note_check_outputs(const struct amender *amender, struct tracking *tracking,
+                               struct arena *arena)
+{
+    struct fingerprinter *now = fingerprinter_new(".", amender->def->spec->dir, false);
+    const struct dep_list *shared = &tracking->shared;
+    struct dep_list own = {
+        .items = arena_alloc(arena, (tracking->own.count + shared->count) * sizeof *own.items)};
+    for (; own.count < tracking->own.count; own.count++)
+        own.items[own.count] = tracking->own.items[own.count];
+    for (const struct dependency *dep = shared->items; dep < shared->items + shared->count; dep++)
+        if (dep->role == ROLE_CHECK && !dep_list_has(&own, dep->path) &&
+            !script_files_is_code(dep->path) && fingerprint_compare(now, dep) > FILE_MISSING)
+            own.items[own.count++] =
+                (struct dependency){dep->path, ROLE_CHECK, .change = DURING_CREATED};
+    tracking->own = own;
+    fingerprinter_free(now);
+}
+
 bool amender_record(struct amender *amender, struct fingerprinter *fingerprinter,
                     const struct history *history, struct journal *journal, struct error *err)
 {
@@ -406,6 +426,8 @@ bool amender_record(struct amender *amender, struct fingerprinter *fingerprinter
     recall_values(amender, tasklist_find(&amender->def->tasks, history->id), history->last, &past);
     if (accepts || currency == CURRENT_TOUCHED)
         update_tracking(amender, &amendment, fingerprinter, &past, accepts);
+    if (rechecked)
+        note_check_outputs(amender, &end->tracking, &amendment.arena);
     if (end->tracking.checks != checks && !end->tracking.rejected &&
         (rechecked || amender->def->spec->keep_results) &&
         !recheck_take_result(amender->def, amender->ledger, history, &past.values,

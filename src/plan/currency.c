@@ -267,6 +267,7 @@ static bool observe(const struct currency_check *check, struct record_cache *cac
         observe_files(check, &end.tracking, task, arena);
     else
         observe_format1(check, history, task, arena);
+    task->check_stands = end.tracking.checks == check->checks && !revised;
     task->edits = end.tracking.edits;
     task->appends = end.tracking.appends;
     AUTO(str_free)

@@ -72,7 +72,9 @@ static enum currency judge_file(const struct stale_case *task, const struct obse
     if (!stale_depends_on(file))
         return CURRENT;
     if (dep->role == ROLE_CHECK && task->succeeded) /* a run checks the result again */
-        return file->state == FILE_TOUCHED ? CURRENT_TOUCHED : CURRENT;
+        return file->state > FILE_MISSING && task->check_stands ? STALE_UNCHECKED
+               : file->state == FILE_TOUCHED                    ? CURRENT_TOUCHED
+                                                                : CURRENT;
     if (file->state == FILE_DIFFERENT && file->is_edited_value && reads_own_file(task))
         return STALE_UNVERIFIED;
     if (file->state == FILE_DIFFERENT && is_own)
@@ -93,6 +95,8 @@ static char *describe(const struct observed_file *file, enum currency currency)
 {
     const struct dependency *dep = file->dep;
     const char *what = dep->role == ROLE_STAGE ? "the earlier result " : "";
+    if (currency == STALE_UNCHECKED)
+        return str_printf("'%s' changed since --check passed this result", dep->path);
     if (currency == STALE_DURING && dep->change == DURING_REWRITTEN)
         return str_printf("%s'%s' may have been changed and put back while the task ran", what,
                           dep->path);

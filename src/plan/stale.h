@@ -20,6 +20,7 @@ struct stale_case {
     struct observed_file *files;
     size_t count;
     bool succeeded;
+    bool check_stands;   /* the --check that it was held to is today's, and was not just run */
     bool edits, appends; /* as in struct tracking */
     bool row_changed, piece_changed, members_changed;
     bool result_moved;        /* its earlier stage's is now that of another batch */

@@ -195,8 +195,14 @@ static void advise_on_rest(struct advice_builder *builder)
     const struct totals *totals = builder->totals;
     const struct header *latest = ledger_latest(totals->ledger);
     bool sharded = !builder->call && latest && latest->shard.count > 1;
-    add_step(builder, run_again(builder, &totals->left_example, NULL), "to run the %s left%s",
-             phrase_count(totals->left, "task").text,
+    AUTO(strbuf_free) struct strbuf what = {0};
+    if (totals->left > totals->retried)
+        strbuf_printf(&what, "run the %s left%s",
+                      phrase_count(totals->left - totals->retried, "task").text,
+                      totals->retried ? ", and " : "");
+    if (totals->retried)
+        strbuf_printf(&what, "retry %s that failed", phrase_count(totals->retried, "task").text);
+    add_step(builder, run_again(builder, &totals->left_example, NULL), "to %s%s", what.data,
              totals->out_of_storage ? ", once there is room on the disk"
              : sharded              ? ", start the shards again, or all in one"
                                     : "");
@@ -246,6 +252,9 @@ struct advice advice_for(const struct totals *totals, const struct spec *call,
     else if (!call && !on_its_way && totals->example_is_ready)
         add_step(&builder, run_again(&builder, &totals->waiting_example, NULL),
                  "to run the tasks whose earlier stage has succeeded since");
+    if (totals->unchecked && !on_its_way)
+        add_step(&builder, run_again(&builder, &totals->unchecked_example, NULL),
+                 "to check %s again", phrase_count(totals->unchecked, "result").text);
     if (totals->asked.count)
         advise_on_stale(&builder);
     if (totals->left && !call)

@@ -207,6 +207,8 @@ static void add_outlook(struct totals *totals, const struct task_view *task_view
         tally(&totals->left, &totals->left_example, task_view);
     else
         add_unfixable(totals, task_view);
+    totals->retried +=
+        (verb == NEXT_RETRY || verb == NEXT_WAIT) && status_is_failure(task_view->status);
     totals->out_of_storage += verb == NEXT_WAIT;
 }
 
@@ -217,6 +219,8 @@ static void add_stale(struct totals *totals, const struct task_view *task_view)
         currency_redo_costs(totals->ledger, totals->by_cost);
     if (currency == STALE_UPSTREAM) {
         tally(&totals->waiting, &totals->waiting_example, task_view);
+    } else if (currency == STALE_UNCHECKED) {
+        tally(&totals->unchecked, &totals->unchecked_example, task_view);
     } else if (stale_is_redone_unasked(currency, &totals->by_cost[1])) {
         tally(&totals->left, &totals->left_example, task_view);
     } else {

@@ -37,6 +37,8 @@ struct totals {
     size_t outdated;        /* ok, by another version of the program than the latest run had */
     bool detached;          /* the run that is summed up goes on without this process */
     size_t left;            /* those that repeating the command would start */
+    size_t retried;         /* of those, the ones that are shown as failed */
+    size_t unchecked;       /* stale until repeating the command has run --check on them */
     size_t waiting;         /* for another campaign's result */
     struct redo_cost asked; /* the stale tasks that repeating the command would not redo */
     struct redo_cost by_cost[2];
@@ -46,7 +48,7 @@ struct totals {
     size_t still_short; /* of those, shortages, which --retry-failed does not repeat as they were */
     int64_t max_attempts_used; /* that any of those failures has used */
     struct task_view with_errors_example, left_example, waiting_example, unfixable_example,
-        asked_example;
+        asked_example, unchecked_example;
     struct task_view unlimited_example; /* one that ran out of memory with no limit; or zeroed */
     const char *written_word;     /* for --writes, if tasks may have changed a file themselves */
     struct failure_group *causes; /* after totals_finish: by status, the commonest first */

@@ -173,6 +173,8 @@ def test_status_says_that_an_error_awaits_a_retry(snug):
     assert "--retry-failed" not in snug("status").stdout
     snug("cancel")
     run.wait()
+    said = snug("status").stdout
+    assert "to retry 1 task that failed" in said and "task left" not in said
 
 
 def test_status_shows_the_first_lines_of_a_script(snug):

@@ -186,6 +186,33 @@ def test_an_edit_that_is_undone_while_the_task_runs_is_asked_about(snug, kind, p
         snug(*line)
 
 
+DETOURS = {
+    "link": ("ref", "ln -sfn v2/x ref; ln -sfn v1/x ref", True),
+    "renamed link": ("ref", "mv ref keep; ln -s v2/x ref; mv keep ref", True),
+    "link behind a link": ("chain", "ln -sfn v2 now; ln -sfn v1 now", True),
+    "linked folder": ("$HOME/now/x", "ln -sfn v2 now; ln -sfn v1 now", True),
+    "folder": ("v1/x", "mv v1 keep; mv v2 v1; mv v1 v2; mv keep v1", True),
+    "link in a declared folder": ("", "ln -sfn ../v2/x dir/x; ln -sfn ../v1/x dir/x", True),
+    "files beside it": ("chain", "mkdir v1/new; touch v1/y other", False),
+    "modes": ("chain", "chmod -R go-r v1; touch other", False),
+    "another link": ("ref", "ln -sfn v2 now", False),
+}
+
+
+@pytest.mark.parametrize("kind", DETOURS)
+def test_a_path_that_led_elsewhere_while_the_task_ran_is_asked_about(snug, kind):
+    word, edit, asks = DETOURS[kind]
+    # The pause is longer than a tick of the file system's clock.
+    snug.shell(
+        "mkdir v1 v2 dir; echo 1 > v1/x; echo 2 > v2/x; ln -s v1/x ref; ln -s v1 now; "
+        "ln -s now/x chain; ln -s ../v1/x dir/x; sleep 0.02"
+    )
+    flags = [] if word else ["--depends", "dir"]
+    line = ["run", *flags, "--", f": {word} {{}}; sh gate.sh", ":::", "a"]
+    status, said = edit_while_running(snug, line, lambda: snug.shell(edit))
+    assert (status, "put back while the task ran" in said) == (int(asks), asks)
+
+
 def test_many_writes_to_one_file_cast_no_doubt_on_another(snug):
     """They are more than the kernel will queue."""
     inputs(snug, "a")
@@ -310,6 +337,52 @@ def test_an_edited_check_script_is_run_again_on_old_results(snug):
     assert [checks_run(0), checks_run(0)] == [2, 0]
     (snug.dir / "check.sh").unlink()
     assert checks_run(0) == 0 and set(attempts(snug).values()) == {1}
+
+
+@pytest.mark.parametrize("edited", ["check.sh", "wanted"])
+def test_results_are_stale_until_an_edited_check_has_passed_them(snug, edited):
+    snug.write("check.sh", 'grep -q -f "$1" "$2"\n')
+    snug.write("wanted", ".\n")
+    check = ["--collect", "json", "--check", "sh check.sh wanted {out}/r"]
+    snug(*inputs(snug), *check, "--", "cp {} {out}/r; echo 1")
+    snug.write(edited, snug.read(edited) * 2)
+    assert snug.statuses() == {"in/a": "stale", "in/b": "stale"}
+    said = snug("status").stdout
+    assert f"'{edited}' changed since --check" in said and "to check 2 results again" in said
+    snug("merge")
+    assert snug("cat", expect=None).stdout == "" and json.loads(snug.read("snug-run/c.json")) == {}
+    snug("resume")
+    assert json.loads(snug.read("snug-run/c.json")) == {"in/a": 1, "in/b": 1}
+    assert set(snug.statuses().values()) == {"ok"} and set(attempts(snug).values()) == {1}
+
+
+def test_a_check_that_is_edited_during_the_run_is_run_again(snug):
+    snug.write("check.sh", "true")
+    line = inputs(snug, "a") + ["--check", "sh check.sh", "--", "sh gate.sh; cat {}"]
+    status, said = edit_while_running(snug, line, lambda: snug.write("check.sh", "exit 0"))
+    assert status == 1 and "to check 1 result again" in said
+    snug("resume")
+    assert snug.statuses() == {"in/a": "ok"} and attempts(snug) == {"in/a": 1}
+
+
+@pytest.mark.parametrize("at_first", [True, False])
+def test_a_file_that_the_check_writes_makes_nothing_stale(snug, at_first):
+    snug.write("check.sh", 'echo >> "$1"')
+    snug.write("seen")
+    line, check = inputs(snug), ["--check", "sh check.sh seen"]
+    snug(*line, *check * at_first, "--", "cat {}")
+    for _ in range(2):
+        assert set(snug.statuses().values()) == {"ok"}
+        snug(*line, *check, "--", "cat {}")
+    assert set(snug.statuses().values()) == {"ok"} and set(attempts(snug).values()) == {1}
+
+
+def test_an_edit_to_a_check_that_is_no_longer_used_makes_nothing_stale(snug):
+    snug.write("check.sh", "true")
+    snug(*inputs(snug), "--check", "sh check.sh", "--", "cat {}")
+    snug("run", "in", "--name", "c", "--", "cat {}")
+    snug.write("check.sh", "false")
+    assert set(snug.statuses().values()) == {"ok"}
 
 
 def test_a_task_that_failed_its_check_runs_again_when_that_is_mended(snug):
