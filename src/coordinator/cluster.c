@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "coordinator/adoption.h"
 #include "coordinator/detach.h"
 #include "coordinator/feeder.h"
 #include "coordinator/scaler.h"
@@ -25,6 +26,7 @@ struct cluster *cluster_open(const struct coordinator *run, struct scheduler *sc
 {
     struct cluster *self = xmalloc(sizeof *self);
     struct dispatch *dispatch = dispatch_open(run, scheduler, now_s);
+    adoption_run(run, dispatch);
     *self = (struct cluster){.run = run,
                              .dispatch = dispatch,
                              .fleet = dispatch_fleet(dispatch),

@@ -3,27 +3,13 @@
 #include <math.h>
 #include <sys/queue.h>
 
-#include "agent/disk_wait.h"
-#include "base/show.h"
-#include "coordinator/no_progress.h"
+#include "coordinator/intake.h"
 #include "coordinator/outbox.h"
-#include "coordinator/reconcile.h"
-#include "coordinator/takeover.h"
 #include "os/fs_info.h"
-#include "plan/disk_space.h"
 #include "store/chunks.h"
 #include "store/claim.h"
-#include "store/outputs.h"
 
 #define MIN_FILE_LAG_S 2.0
-
-/* An attempt that a job has. */
-struct dispatched {
-    struct attempt_spec *attempt;
-    const struct assignment *assignment;
-    double started_s; /* when its start was read; NAN until then */
-    bool is_guess;    /* its memory was a low guess, so its growth says nothing of others' */
-};
 
 /* One job's attempts that are not back with the queue, in the order that it was given them. */
 struct job_work {
@@ -43,16 +29,13 @@ TAILQ_HEAD(job_works, job_work);
 
 struct dispatch {
     const struct coordinator *run;
-    const struct job_def *def;
     struct fleet *fleet;
     struct submitter *submitter;
+    struct intake *intake;
     struct bad_nodes *bad_nodes;
-    struct no_progress *no_progress;
     struct run_times *run_times;
-    struct disk_wait *disk;
     struct job_works jobs; /* the youngest first */
     struct outbox *outbox;
-    bool told_vram;
 };
 
 static double now_s(const struct dispatch *self)
@@ -103,15 +86,6 @@ static void hold(struct dispatch *self, struct job_work *work, struct attempt_sp
     queue_mark(self->run->queue, attempt, STATUS_QUEUED);
 }
 
-/* What the job has recorded of it, or NULL. */
-static const struct attempt *record_of(const struct dispatched *item)
-{
-    const struct attempt *attempt = item->assignment->history->last;
-    while (attempt && attempt->n > item->assignment->n)
-        attempt = attempt->previous;
-    return attempt && attempt->n == item->assignment->n ? attempt : NULL;
-}
-
 static void note_start(struct dispatch *self, struct job_work *work, struct dispatched *item)
 {
     if (!isnan(item->started_s))
@@ -119,7 +93,7 @@ static void note_start(struct dispatch *self, struct job_work *work, struct disp
     work->has_started_any = true;
     work->view.has_returned = false;
     work->view.moved_s = item->started_s = now_s(self);
-    work->last_start_s = fmax(work->last_start_s, record_of(item)->started_s);
+    work->last_start_s = fmax(work->last_start_s, dispatched_record(item)->started_s);
     work->claimed_below = MAX(work->claimed_below, item->assignment->chunk->number + 1);
     run_times_note_start(self->run_times, item->started_s);
     queue_mark(self->run->queue, item->attempt, STATUS_RUNNING);
@@ -127,37 +101,9 @@ static void note_start(struct dispatch *self, struct job_work *work, struct disp
 
 static void hand_in(struct dispatch *self, struct job_work *work, struct dispatched *item)
 {
-    const struct attempt *record = record_of(item);
-    const char *dir = self->def->spec->dir;
     note_start(self, work, item);
     work->view.has_returned = false;
-    run_times_note_end(self->run_times, record, item->started_s);
-    run_times_note_memory(self->run_times, record, item->is_guess);
-    if (record->status != STATUS_INTERRUPTED)
-        no_progress_reset(self->no_progress);
-    bad_nodes_count(self->bad_nodes, work->job->writer.origin.host, record->status);
-    bool full = record->status == STATUS_OUT_OF_STORAGE && disk_space_shortage(dir, true);
-    if (completion_handle(self->run->completion, item->attempt, (struct end_report){full, false}))
-        disk_wait_begin(self->disk, dir);
-}
-
-/* Tells the user if a job's GPU is smaller than its tier says, since a site can only guess that. */
-static void compare_gpu(struct dispatch *self, const struct job *job)
-{
-    const struct header *header = job->writer.header;
-    const struct site *site = self->def->site;
-    for (size_t i = 0; header && header->gpu_bytes > 0 && i < site->tier_count; i++) {
-        const struct tier *tier = &site->tiers[i];
-        bool wrong = header->gpu_bytes < tier->vram_bytes - tier->vram_bytes / 10;
-        if (self->told_vram || !str_equal(tier->name, job->submission->submit.tier) ||
-            (tier->vram_bytes > 0 && !wrong))
-            continue;
-        self->told_vram = true;
-        session_notice(self->run->session,
-                       "%s on %s has %s of GPU memory: give tier '%s' that vram in a site file",
-                       header->gpu_name ? header->gpu_name : "the GPU", job->writer.origin.host,
-                       show_bytes(header->gpu_bytes).text, tier->name);
-    }
+    intake_attempt(self->intake, work->job, item);
 }
 
 /* From inside a job, a cancellation looks just like an interruption. So that waits for the job's
@@ -175,7 +121,7 @@ static void sort_out(struct dispatch *self, struct job_work *work)
     work->view.unstarted = 0;
     work->view.load = (struct load){0};
     for (struct dispatched *item = work->items; item < work->items + work->count; item++) {
-        const struct attempt *record = record_of(item);
+        const struct attempt *record = dispatched_record(item);
         if (record)
             note_start(self, work, item);
         if (record && is_final(work, record)) {
@@ -204,7 +150,7 @@ static void on_read(void *context, void *owner)
     }
     work->was_read = true;
     if (!work->has_started_any)
-        compare_gpu(self, work->job);
+        intake_check_gpu(self->intake, work->job);
     sort_out(self, work);
 }
 
@@ -226,102 +172,20 @@ static void revoke_chunks(struct dispatch *self, struct job_work *work)
     work->claimed_below = work->next_chunk;
 }
 
-static void count_no_progress(struct dispatch *self, const struct job_work *work,
-                              const struct job_end *end)
-{
-    uint32_t most = 0;
-    for (size_t i = 0; i < work->count; i++) {
-        uint32_t task = queue_task_of(self->run->queue, work->items[i].attempt);
-        uint32_t count = no_progress_count_task(self->no_progress, task);
-        most = MAX(most, count);
-    }
-    no_progress_judge_job(self->no_progress, work->job, end, most);
-}
-
-static bool is_first(const struct assignment *assignment)
-{
-    return !assignment->chunk->number && assignment == assignment->chunk->assignments;
-}
-
-static void on_died(struct dispatch *self, struct job_work *work, const struct job_end *end)
-{
-    const struct job *job = work->job;
-    struct dead_job dead = {self->run->plan, self->run->session, job, end, 0};
-    for (size_t i = 0; i < work->count; i++)
-        dead.running += record_of(&work->items[i]) != NULL;
-    revoke_chunks(self, work); /* in case it was only cut off, and comes back */
-    bool idle = !work->has_started_any && work->count &&
-                !reconcile_unstarted(&dead, work->items[0].attempt);
-    for (const struct dispatched *item = work->items; item < work->items + work->count; item++)
-        if (record_of(item))
-            reconcile_attempt(&dead, item->attempt->task->id, record_of(item),
-                              is_first(item->assignment));
-    bool failed = job->writer.stopped && job->writer.stop == STOPPED_FAILED;
-    if (end->outcome == JOB_NODE_FAILED)
-        bad_nodes_blame(self->bad_nodes, end->host, "were lost");
-    else if ((idle || failed) && end->outcome != JOB_CANCELLED && end->outcome != JOB_PREEMPTED &&
-             !end->left_no_trace)
-        count_no_progress(self, work, end);
-}
-
-/* Publishes the results that a dead job had recorded and not yet moved into place. */
-static void recover_outputs(struct dispatch *self, const struct job *job)
-{
-    AUTO(error_clear) struct error err = {0};
-    for (const struct job_chunk *at = job->begun ? job->chunks : NULL; at; at = at->next)
-        for (size_t i = 0; i < at->count && !err.what; i++)
-            if (!outputs_recover_task(self->run->plan->ledger, at->assignments[i].history, &err))
-                session_fail(self->run->session, &err);
-}
-
-static void return_unstarted(struct dispatch *self, struct attempt_spec *attempt,
-                             const struct job_end *end)
-{
-    const struct coordinator *run = self->run;
-    /* A job that was cancelled before the user repeated the command is to be made up for. A later
-     * round of a detached run is no such repeat. */
-    bool is_repeated =
-        end->predates_run && !run->plan->first_run && !session_is_stopping(run->session);
-    for (size_t i = 0; end->kind == JOB_END_IMPOSSIBLE && i < queue_task_count(attempt); i++)
-        session_record(
-            run->session,
-            &(struct event){.kind = EVENT_INFEASIBLE,
-                            .id = self->def->tasks.items[queue_task_at(run->queue, attempt, i)].id,
-                            .why = end->detail});
-    if (end->kind == JOB_END_IMPOSSIBLE || (end->outcome == JOB_CANCELLED && !is_repeated))
-        queue_drop(run->queue, attempt);
-    else
-        queue_give_back(run->queue, attempt);
-}
-
-/* In the user's own job, no later agent could run what one has declined, as for want of time. */
-static void stop_if_declined(struct dispatch *self, const struct job_work *work)
-{
-    const struct job_chunk *first = work->job->chunks;
-    while (first->next)
-        first = first->next;
-    if (work->job->writer.stop_why || (first->released && !work->has_started_any))
-        session_stop(self->run->session, STOPPED_FINISHED,
-                     work->job->writer.stop_why ?: "the job's nodes cannot run the other tasks");
-}
-
 static void on_ended(void *context, void *owner, const struct job_end *end)
 {
     struct dispatch *self = context;
     struct job_work *work = owner;
     if (end->kind == JOB_END_DIED)
-        on_died(self, work, end);
-    if (end->kind == JOB_END_FINISHED && !work->job->submission->submit.tier)
-        stop_if_declined(self, work);
-    job_end_record(end, work->job, self->run->session);
-    if (end->kind == JOB_END_DIED)
-        recover_outputs(self, work->job);
+        revoke_chunks(self, work); /* in case it was only cut off, and comes back */
+    intake_job(self->intake, &(struct ended_job){work->job, end, work->items, work->count,
+                                                 work->has_started_any});
     /* Last first, since each goes to the front of the queue. */
     for (size_t i = work->count; i-- > 0;) {
-        if (record_of(&work->items[i]))
+        if (dispatched_record(&work->items[i]))
             hand_in(self, work, &work->items[i]);
         else
-            return_unstarted(self, work->items[i].attempt, end);
+            intake_unstarted(self->intake, work->items[i].attempt, end);
     }
     if (work->job->begun)
         submitter_note_room(self->submitter);
@@ -333,98 +197,17 @@ static void on_ended(void *context, void *owner, const struct job_end *end)
     forget(self, work);
 }
 
-/* Follows the chunk's job, in *work, if the chunk has any task that the plan leaves to it. */
-static void adopt_chunk(struct dispatch *self, const struct job_chunk *chunk,
-                        struct job_work **work)
-{
-    const struct job *job = chunk->job;
-    const struct tasklist *tasks = &self->def->tasks;
-    const char *on = job->submission->submit.on;
-    for (const struct assignment *at = chunk->assignments; at < chunk->assignments + chunk->count;
-         at++) {
-        const struct task *task = tasklist_find(tasks, at->history->id);
-        if (!task || self->run->plan->choices[task - tasks->items] != CHOICE_ADOPT ||
-            at->history->assignment != at)
-            continue;
-        if (!str_equal(on, self->def->spec->on)) {
-            AUTO(error_clear) struct error err = {0};
-            error_write_what(&err, "this campaign still has jobs in %s", scheduler_title(on));
-            error_hint(&err, "let them finish, or end them with 'snug cancel'");
-            session_fail(self->run->session, &err);
-            return;
-        }
-        *work = *work ? *work : follow(self, job);
-        hold(self, *work,
-             queue_adopt(self->run->queue, (uint32_t)(task - tasks->items), at->n, at->request),
-             at);
-    }
-}
-
-static enum takeover takeover_for(const struct dispatch *self, const struct job *job)
-{
-    const struct plan *plan = self->run->plan;
-    uint32_t run_number = job->writer.origin.run_number;
-    if (plan->first_run && run_number >= plan->first_run)
-        return TAKEOVER_FEED;
-    enum takeover takeover =
-        takeover_of(plan->ledger, run_number, session_run_number(self->run->session));
-    /* Only a detached run's own jobs can hold its coordinator, so it must submit some. */
-    return takeover == TAKEOVER_FEED && plan->def->spec->detach ? TAKEOVER_KEEP : takeover;
-}
-
-static void adopt_job(struct dispatch *self, const struct job *job, enum takeover takeover)
-{
-    struct job_work *work = NULL;
-    const struct submit *submit = &job->submission->submit;
-    for (const struct job_chunk *chunk = job->chunks; chunk; chunk = chunk->next)
-        adopt_chunk(self, chunk, &work);
-    if (!work && job_is_open(job) && submit->is_fed && submit->tier && takeover == TAKEOVER_FEED)
-        work = follow(self, job);
-    if (!work || (takeover == TAKEOVER_REPLACE &&
-                  dispatch_withdraw(self, &work->view, "-j, a request or a cap was changed")))
-        return;
-    revoke_chunks(self, work); /* the earlier run may have died before it had published one */
-    if (takeover == TAKEOVER_REPLACE)
-        dispatch_ask_back(self, &work->view);
-    if (work->view.is_fed && takeover != TAKEOVER_FEED)
-        dispatch_finish(self, &work->view);
-}
-
-static void adopt(struct dispatch *self)
-{
-    const struct ledger *ledger = self->run->plan->ledger;
-    for (size_t i = 0; i < ledger_submission_count(ledger); i++) {
-        const struct submission *submission = ledger_submission_at(ledger, i);
-        enum takeover takeover = TAKEOVER_KEEP;
-        for (uint32_t k = 0, seen = 0; k < submission->submit.count; k++) {
-            const struct job *job = submission->jobs[k];
-            if (job && job_is_open(job) && !seen++)
-                takeover = takeover_for(self, job);
-            if (job)
-                adopt_job(self, job, job_is_open(job) ? takeover : TAKEOVER_KEEP);
-        }
-    }
-    dispatch_publish(self);
-    int64_t count = (int64_t)fleet_open_count(self->fleet);
-    if (count)
-        session_notice(self->run->session, "taking over %s job%s of an earlier run",
-                       show_count(count).text, plural(count));
-}
-
 struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *scheduler,
                                double now_s)
 {
     const struct job_def *def = run->plan->def;
     struct ledger *ledger = run->plan->ledger;
     struct dispatch *self = xmalloc(sizeof *self);
-    *self = (struct dispatch){.run = run,
-                              .def = def,
-                              .bad_nodes = bad_nodes_open(run->session),
-                              .run_times = run_times_open(ledger),
-                              .disk = disk_wait_open(def->spec->dir, run->session)};
+    *self = (struct dispatch){
+        .run = run, .bad_nodes = bad_nodes_open(run->session), .run_times = run_times_open(ledger)};
     TAILQ_INIT(&self->jobs);
     self->outbox = outbox_open(run->plan, run->session);
-    self->no_progress = no_progress_open(run->plan, run->session, self->bad_nodes);
+    self->intake = intake_open(run, self->bad_nodes, self->run_times);
     self->fleet = fleet_open(
         &(struct fleet_setup){.ledger = ledger,
                               .session = run->session,
@@ -443,7 +226,6 @@ struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *
                                   .scheduler = scheduler,
                                   .fleet = self->fleet,
                                   .bad_nodes = self->bad_nodes});
-    adopt(self);
     return self;
 }
 
@@ -456,10 +238,9 @@ void dispatch_close(struct dispatch *self)
     outbox_close(self->outbox);
     submitter_close(self->submitter);
     fleet_close(self->fleet);
-    no_progress_close(self->no_progress);
+    intake_close(self->intake);
     bad_nodes_close(self->bad_nodes);
     run_times_close(self->run_times);
-    disk_wait_close(self->disk);
     free(self);
 }
 
@@ -523,6 +304,22 @@ bool dispatch_array(struct dispatch *self, const struct array_request *wanted,
     for (size_t i = work->count; i-- > assigned;)
         queue_give_back(self->run->queue, work->attempts[i]);
     return fine && submitter_send(self->submitter);
+}
+
+const struct job_view *dispatch_follow(struct dispatch *self, const struct job *job)
+{
+    return &follow(self, job)->view;
+}
+
+void dispatch_hold(struct dispatch *self, const struct job_view *job, struct attempt_spec *attempt,
+                   const struct assignment *assignment)
+{
+    hold(self, (struct job_work *)job, attempt, assignment);
+}
+
+void dispatch_revoke_unpublished(struct dispatch *self, const struct job_view *job)
+{
+    revoke_chunks(self, (struct job_work *)job);
 }
 
 const struct job_view *dispatch_next(const struct dispatch *self, const struct job_view *job)
@@ -598,12 +395,12 @@ bool dispatch_withdraw(struct dispatch *self, const struct job_view *job, const 
 
 bool dispatch_has_room(struct dispatch *self)
 {
-    return disk_wait_has_room(self->disk, !TAILQ_EMPTY(&self->jobs));
+    return disk_wait_has_room(intake_disk_wait(self->intake), !TAILQ_EMPTY(&self->jobs));
 }
 
 const char *dispatch_wait_reason(const struct dispatch *self)
 {
-    return disk_wait_reason(self->disk);
+    return disk_wait_reason(intake_disk_wait(self->intake));
 }
 
 void dispatch_mark_adopted(const struct dispatch *self, uint8_t *choices)

@@ -1,5 +1,5 @@
 /* dispatch: the attempts that scheduler jobs have. It publishes them as chunks, follows them
- * through the jobs' journals, and returns each to the queue: ended, or unstarted once its job is
+ * through the jobs' journals, and passes each to the intake: ended, or unstarted once its job is
  * over.
  *
  * It owns the fleet and the submitter, which know the jobs and nothing of their tasks. */
@@ -12,7 +12,7 @@
 
 struct dispatch;
 
-/* Takes over the jobs that earlier runs left. Borrows both. */
+/* Borrows both. */
 struct dispatch *dispatch_open(const struct coordinator *run, struct scheduler *scheduler,
                                double now_s);
 void dispatch_close(struct dispatch *dispatch); /* open jobs go on without us */
@@ -42,6 +42,13 @@ struct job_view {
     double begun_s;
     double moved_s; /* when it last started an attempt, or was given one while it had none */
 };
+
+/* For the job of an earlier run: follow it, and add each outstanding attempt that it has. The third
+ * then revokes its unclaimed chunks, since that run may have died before it had published one. */
+const struct job_view *dispatch_follow(struct dispatch *dispatch, const struct job *job);
+void dispatch_hold(struct dispatch *dispatch, const struct job_view *job,
+                   struct attempt_spec *attempt, const struct assignment *assignment);
+void dispatch_revoke_unpublished(struct dispatch *dispatch, const struct job_view *job);
 
 /* The youngest job after NULL, and NULL after the oldest. */
 const struct job_view *dispatch_next(const struct dispatch *dispatch, const struct job_view *job);
