@@ -2,6 +2,7 @@
 
 #include "cli/announce.h"
 #include "cli/file_check.h"
+#include "cli/lint.h"
 #include "cli/subcommand.h"
 #include "coordinator/preview.h"
 #include "coordinator/stage.h"
@@ -84,8 +85,8 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
     fflush(stdout); /* so that in one log, a campaign's messages follow the plan before it */
     *shown = true;
     fact_cache_load(stage->plan->def->fact_cache);
-    return show(stage->plan, flags, err) && file_check(stage->plan, err) &&
-           stage_check(stage, false, err) &&
+    return lint_check(stage->plan, err) && show(stage->plan, flags, err) &&
+           file_check(stage->plan, err) && stage_check(stage, false, err) &&
            claim_check_free(stage->plan->ledger, stage->spec.shard, err);
 }
 

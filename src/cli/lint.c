@@ -22,6 +22,22 @@ static void find_operator(const struct strvec *command, struct strvec *warnings)
     }
 }
 
+/* A quoted '>' before {out} would leave an empty result, and many programs would still exit 0. */
+bool lint_check(const struct plan *plan, struct error *err)
+{
+    const struct spec *spec = plan->def->spec;
+    char *const *words = spec->command.items;
+    for (size_t i = 1; i + 1 < spec->command.count && !spec->command_as_given; i++) {
+        if (!str_list_has("> >> 2> &>", ' ', words[i]) || !str_starts(words[i + 1], "{out}/"))
+            continue;
+        error_hint(err, "for a shell to read it, put the whole command in one pair of quotes");
+        return error_set(err,
+                         "'%s' would reach %s as an argument, and nothing would be saved in %s",
+                         words[i], words[0], words[i + 1]);
+    }
+    return true;
+}
+
 /* Warns of cluster options that have no effect. Without --on, the tasks would run on the login
  * node. */
 static void find_cluster_option(const struct plan *plan, struct strvec *warnings)

@@ -6,6 +6,7 @@
 #include "cli/announce.h"
 #include "cli/drive.h"
 #include "cli/file_check.h"
+#include "cli/lint.h"
 #include "cli/on_end.h"
 #include "cli/printer.h"
 #include "input/list.h"
@@ -213,7 +214,12 @@ static void print_notice(void *call, const char *text)
     fprintf(stderr, "%s\n", text);
 }
 
+static bool check_plan(const struct plan *plan, struct error *err)
+{
+    return lint_check(plan, err) && file_check(plan, err);
+}
+
 struct presenter watch_presenter(const struct invocation *call)
 {
-    return (struct presenter){run_stage, file_check, suggest_in_hint, print_notice, (void *)call};
+    return (struct presenter){run_stage, check_plan, suggest_in_hint, print_notice, (void *)call};
 }

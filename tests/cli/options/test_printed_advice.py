@@ -133,6 +133,13 @@ def test_a_likely_mistake_gets_a_warning(snug, line, warning):
     assert warning in said if warning else "warning" not in said
 
 
+@pytest.mark.parametrize("verb", ["run", "plan"])
+def test_a_quoted_redirection_into_out_is_refused(snug, verb):
+    said = snug(verb, "--", "echo", "{}", ">", "{out}/r", ":::", "a", expect=2).stderr
+    assert "nothing would be saved in {out}/r" in said and "one pair of quotes" in said
+    snug(verb, "--", "echo", "{}", ">", "2", "{out}/r", ":::", "a")
+
+
 @pytest.mark.parametrize(
     "line, advice",
     [
