@@ -6,6 +6,7 @@
 #include "base/emit.h"
 #include "command/image.h"
 #include "learn/autosize.h"
+#include "plan/env_upgrade.h"
 #include "plan/sites.h"
 #include "plan/upstream.h"
 #include "scheduler/job_liveness.h"
@@ -80,7 +81,7 @@ static bool make_ready(struct sequence *sequence, struct stage *stage, struct er
     if (image_needs_apptainer(spec) && !image_is_stored(spec))
         tell(sequence, str_printf("%s: preparing the image '%s', once", spec->name, spec->image));
     stage->will_run = true;
-    return stage_plan(stage, err) && can_run(sequence, stage, err) &&
+    return env_upgrade(spec, err) && stage_plan(stage, err) && can_run(sequence, stage, err) &&
            pin_image(sequence, stage, err);
 }
 

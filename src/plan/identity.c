@@ -36,7 +36,52 @@ static char *show_digest(uint32_t digest)
     return str_printf("(a value with digest %08" PRIx32 ")", digest);
 }
 
-/* Format 1 has digests with no key. One of those stays for as long as its value does. */
+/* What stands for a digest of format 1 once it has the key. It is as long as what it replaces. */
+static char *show_with_key(const char *shown, const struct env_key *key)
+{
+    return str_printf("(a value, keyed hash %08" PRIx32 ")", env_key_digest(key, shown));
+}
+
+static bool is_env_digest(const struct pair *part)
+{
+    return str_starts(part->name, "--env ") && str_starts(part->value, "(a value with digest ") &&
+           strlen(part->value) == strlen("(a value with digest 01234567)");
+}
+
+/* A sum, so that the order of the options does not matter. */
+static uint64_t hash_identity(const struct pairs *identity)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < identity->count; i++) {
+        const struct pair *part = &identity->items[i];
+        sum += XXH64(part->value, strlen(part->value), XXH64(part->name, strlen(part->name), 0));
+    }
+    return sum | 1;
+}
+
+bool identity_has_env(const struct pairs *identity)
+{
+    for (size_t i = 0; i < identity->count; i++)
+        if (is_env_digest(&identity->items[i]))
+            return true;
+    return false;
+}
+
+uint64_t identity_add_key(const struct pairs *identity, const struct env_key *key,
+                          struct pairs *changes)
+{
+    AUTO(pairs_free) struct pairs keyed = {0};
+    for (size_t i = 0; i < identity->count; i++) {
+        const struct pair *part = &identity->items[i];
+        AUTO(str_free) char *shown = is_env_digest(part) ? show_with_key(part->value, key) : NULL;
+        if (shown)
+            pairs_set(changes, part->value, shown);
+        pairs_set(&keyed, part->name, shown ?: part->value);
+    }
+    return hash_identity(&keyed);
+}
+
+/* A digest that goes back to format 1 keeps its form for as long as its value stays. */
 void identity_take_env(struct job_def *def, const struct ledger *ledger, const struct env_key *key)
 {
     const struct settings *env = &def->spec->env;
@@ -44,10 +89,12 @@ void identity_take_env(struct job_def *def, const struct ledger *ledger, const s
     for (size_t i = 0; i < env->count; i++) {
         const char *value = env->items[i].text;
         AUTO(str_free) char *name = str_printf("--env %s", env->items[i].name);
-        AUTO(str_free) char *shown = show_digest(XXH64(value, strlen(value), 0) >> 32);
-        if (!before || !str_equal(pairs_get(&before->identity, name), shown))
-            str_set(&shown, show_digest(env_key_digest(key, value)));
-        pairs_set(&def->identity, name, shown);
+        AUTO(str_free) char *plain = show_digest(XXH64(value, strlen(value), 0) >> 32);
+        AUTO(str_free) char *upgraded = show_with_key(plain, key);
+        AUTO(str_free) char *fresh = show_digest(env_key_digest(key, value));
+        const char *was = before ? pairs_get(&before->identity, name) : NULL;
+        pairs_set(&def->identity, name,
+                  str_equal(was, plain) || str_equal(was, upgraded) ? was : fresh);
     }
 }
 
@@ -67,13 +114,7 @@ void identity_take(struct job_def *def)
     if (spec->setup)
         pairs_set(identity, "--setup", spec->setup);
     add_reached_names(def);
-
-    uint64_t sum = 0; /* so that the order of the options does not matter */
-    for (size_t i = 0; i < identity->count; i++) {
-        const struct pair *part = &identity->items[i];
-        sum += XXH64(part->value, strlen(part->value), XXH64(part->name, strlen(part->name), 0));
-    }
-    def->command_hash = sum | 1;
+    def->command_hash = hash_identity(identity);
     def->program_hash = program_hash(spec);
     def->installed_hash = program_installed_hash(spec);
 }

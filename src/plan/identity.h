@@ -13,3 +13,9 @@ void identity_take_env(struct job_def *def, const struct ledger *ledger, const s
 void identity_take(struct job_def *def);
 /* Refuses a changed command that the flags do not explain, and another working directory. */
 bool identity_check(const struct job_def *def, struct ledger *ledger, struct error *err);
+
+/* Whether a recorded identity has digests of --env values in the form of format 1. */
+bool identity_has_env(const struct pairs *identity);
+/* Maps each of those to its keyed form in `changes`, and returns the command's hash with them. */
+uint64_t identity_add_key(const struct pairs *identity, const struct env_key *key,
+                          struct pairs *changes);

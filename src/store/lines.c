@@ -27,17 +27,29 @@ static void make_seal(char seal[SEAL_BYTES], const char *text, size_t length)
     digits[9] = '}';
 }
 
+static void add_seal(struct strbuf *out, size_t from)
+{
+    char seal[SEAL_BYTES];
+    make_seal(seal, out->data + from, out->length - from);
+    strbuf_add(out, seal, sizeof seal);
+    strbuf_putc(out, '\n');
+}
+
+void line_add_again(struct strbuf *out, const struct line *line)
+{
+    size_t from = out->length;
+    strbuf_add(out, line->text, strlen(line->text) - 1);
+    add_seal(out, from);
+}
+
 void line_add(struct strbuf *out, const char *kind, const struct codec *codec, const void *value)
 {
     size_t from = out->length;
-    char seal[SEAL_BYTES];
     strbuf_puts(out, OPENING);
     strbuf_puts(out, kind);
     strbuf_putc(out, '"');
     codec_write(out, codec, value);
-    make_seal(seal, out->data + from, out->length - from);
-    strbuf_add(out, seal, sizeof seal);
-    strbuf_putc(out, '\n');
+    add_seal(out, from);
 }
 
 bool line_is(const struct line *line, const char *kind)

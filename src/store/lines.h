@@ -14,6 +14,8 @@ struct line {
 };
 
 bool line_is(const struct line *line, const char *kind);
+/* Appends a line that was read and then altered, with a new checksum. */
+void line_add_again(struct strbuf *out, const struct line *line);
 
 /* Set `fd`, and `offset` and `number` to go on from an earlier reading. */
 struct lines {

@@ -58,6 +58,34 @@ def test_format_1_results_are_tracked_from_the_next_run_on(snug):
     assert list(snug.statuses().values())[:2] == ["stale", "ok"]
 
 
+def test_the_first_run_puts_a_key_on_format_1s_hashes_of_env_values(snug):
+    """Its two runs had KEY=first and KEY=weak."""
+    copy_fixture(snug, "format1-env")
+    snug.shell("mv snug-run theirs && cp -r theirs snug-run")  # it must be the user's
+
+    def journals():
+        return [path.read_text() for path in sorted(snug.dir.glob("snug-run/c/journal/*"))]
+
+    def call(verb, value, *flags, expect=0):
+        line = ["--name", "c", "--env", f"KEY={value}", *flags]
+        return snug(verb, *line, "--", "echo {}; test {} = a -o -e go", ":::", *"ab", expect=expect)
+
+    old, tasks = journals(), snug.tasks()
+    headers = [json.loads(text.split("\n")[0]) for text in old]
+    hashes = [h["command_hash"] for h in headers] + [h["identity"]["--env KEY"] for h in headers]
+    call("plan", "weak")
+    assert journals() == old
+    assert "earlier command" not in call("run", "weak", expect=1).stderr
+    assert not [hash for hash in hashes if hash in "".join(journals())]
+    for before, after in zip(old, journals()):
+        assert len(before) == len(after) and before.split("\n")[1:] == after.split("\n")[1:]
+    assert snug.tasks() == tasks and "warning" not in snug("status").stderr
+    assert "has changed" in call("run", "first", expect=2).stderr
+    snug.write("go")
+    call("run", "weak", "--retry-failed")
+    assert [len(task["attempts"]) for task in snug.tasks().values()] == [2, 3]
+
+
 def test_a_format_1_cluster_run_reads_as_it_did(snug):
     copy_fixture(snug, "format1-cluster")
     snug.write("down/squeue", "#!/bin/sh\nexit 1\n", executable=True)
