@@ -26,7 +26,6 @@ static const struct {
     {"--timeout", "--time"},
     {"--walltime", "--time"},
     {"--cores", "--cpus"},
-    {"--ntasks", "--ranks"},
     {"--np", "--ranks"},
     {"--threads", "--cpus"},
     {"--cpus-per-task", "--cpus"},
@@ -57,6 +56,9 @@ static const struct {
     const char *flags, *hint;
 } foreign_forms[] = {
     {" -N ", "--batch N gives a command N inputs, and --nodes N spreads a task over N nodes"},
+    {" -n ", "--batch N gives a command up to N inputs, and --ranks N gives a task N MPI ranks"},
+    {" --ntasks ", "--ranks N gives a task N MPI ranks, --cpus N gives it N threads, and -j N runs "
+                   "N tasks at once"},
     {" -X -m -L --xargs --max-args --max-lines ", "--batch N gives a command up to N inputs"},
     {" --pipe --pipepart --pipe-part --block ",
      "--chunk N or --chunk SIZE makes a task of each piece of a file"},
@@ -171,8 +173,8 @@ static bool refuse_flag(const struct args_parser *p, const char *flag)
     /* With a value attached, as in -N2, the letter is the flag. */
     AUTO(str_free) char *word = str_printf(" %.*s ", flag[1] == '-' ? (int)strlen(flag) : 2, flag);
     bool is_whole = flag[1] == '-' || !flag[1] || !islower((unsigned char)flag[2]);
-    if (str_equal(word, " -n ") && isdigit((unsigned char)flag[2])) /* xargs's, not Snakemake's */
-        word[2] = 'X';
+    if (str_equal(word, " -n ") && !isdigit((unsigned char)(flag[2] ?: *(peek(p) ?: ""))))
+        is_whole = false; /* with no number, it is Snakemake's dry run */
     for (size_t i = 0; (p->syntax->bit & FOR_TASK) && i < ARRAY_LEN(foreign_forms); i++)
         if (is_whole && strstr(foreign_forms[i].flags, word)) {
             error_hint(p->err, "%s", foreign_forms[i].hint);

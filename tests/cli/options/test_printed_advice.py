@@ -151,6 +151,8 @@ def test_a_quoted_redirection_into_out_is_refused(snug, verb):
         ("run --line-buffer -- true", "snug logs -f"),
         ("run --mail-type=END -- true", "--on-end"),
         ("run -n1 -- true", "--batch N"),
+        ("run -n 2 -- true", "--batch N"),
+        ("run --ntasks=4 -- true", "--ranks N"),
         ("run -n -- true", "--dry-run"),
         ("run -I{} -- true", "no option is needed"),
         ("run --qos=long -- true", "--submit-arg=--qos"),
