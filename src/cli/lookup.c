@@ -4,6 +4,7 @@
 #include "input/list.h"
 #include "os/file.h"
 #include "os/fs_info.h"
+#include "plan/recorded.h"
 #include "report/suggest.h"
 #include "scheduler/job_liveness.h"
 
@@ -98,13 +99,18 @@ bool lookup_refresh(const struct invocation *call, struct views *views, struct e
            views_catch_up(views, call->spec.dir, &names, err);
 }
 
-/* The id that a path would have had in the directory where the run was started. */
-static char *id_from_there(const struct header *header, const char *path)
+/* The id that a path has in the run's working directory. The file itself may be a link. */
+static char *id_from_there(const struct ledger *ledger, const char *path)
 {
-    AUTO(str_free) char *real = header && header->cwd ? realpath(path, NULL) : NULL;
-    if (!real || !str_starts(real, header->cwd) || real[strlen(header->cwd)] != '/')
+    AUTO(str_free) char *folder = path_dir(path);
+    AUTO(str_free) char *real = ledger_latest(ledger) ? realpath(folder, NULL) : NULL;
+    if (!real)
         return NULL;
-    return str_dup(real + strlen(header->cwd) + 1);
+    AUTO(str_free) char *there = recorded_work_dir_absolute(ledger);
+    str_set(&real, path_join(real, path_base(path)));
+    if (!str_starts(real, there) || real[strlen(there)] != '/')
+        return NULL;
+    return str_dup(real + strlen(there) + 1);
 }
 
 const struct task *lookup_task(const struct view *view, const char *operand)
@@ -112,7 +118,7 @@ const struct task *lookup_task(const struct view *view, const char *operand)
     AUTO(strbuf_free) struct strbuf unescaped = {0};
     text_add_unescaped(&unescaped, operand, strlen(operand));
     AUTO(str_free) char *from_here = *operand ? list_file_id(operand) : NULL;
-    AUTO(str_free) char *from_there = id_from_there(ledger_latest(view->ledger), operand);
+    AUTO(str_free) char *from_there = from_here ? id_from_there(view->ledger, from_here) : NULL;
     const char *ids[] = {operand, strbuf_text(&unescaped), from_here, from_there};
     const struct task *task = NULL;
     for (size_t i = 0; !task && i < ARRAY_LEN(ids); i++)

@@ -32,6 +32,12 @@ char *recorded_work_dir(const struct ledger *ledger)
     return str_dup(then->cwd);
 }
 
+char *recorded_work_dir_absolute(const struct ledger *ledger)
+{
+    AUTO(str_free) char *dir = recorded_work_dir(ledger);
+    return realpath(dir, NULL) ?: STEAL(dir);
+}
+
 bool recorded_rows_now(const struct ledger *ledger, const struct spec *spec, const char *work_dir,
                        struct tasklist *rows)
 {

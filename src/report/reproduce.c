@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "os/file.h"
+#include "plan/recorded.h"
 #include "report/suggest.h"
 #include "report/terminal.h"
 #include "store/outputs.h"
@@ -109,19 +110,13 @@ static void add_step(struct strbuf *out, const char *program, const char *path, 
     strbuf_printf(out, "%s%s &&", to ? " " : "", to ? to : "");
 }
 
-/* The path under the name that the run directory had when the attempt ran, since the command first
- * changes to that place. */
-static char *path_as_recorded(const struct ledger *ledger, const struct header *header,
-                              const char *path)
+/* A path that still holds after the command has changed to the run's working directory. */
+static char *path_from_there(const struct ledger *ledger, const char *path)
 {
-    if (ledger_started_here(ledger) || !header->run_dir)
-        return str_dup(path);
-    const char *within = path + strlen(ledger_dir(ledger));
-    return path_join(header->run_dir, within + strspn(within, "/"));
+    return ledger_started_here(ledger) ? str_dup(path) : path_absolute(path);
 }
 
-static void add_checkpoints(struct strbuf *out, const struct ledger *ledger,
-                            const struct header *header, const char *id,
+static void add_checkpoints(struct strbuf *out, const struct ledger *ledger, const char *id,
                             const struct attempt *attempt)
 {
     if (!attempt->notes || !attempt->notes->resumed_from)
@@ -132,7 +127,7 @@ static void add_checkpoints(struct strbuf *out, const struct ledger *ledger,
         if (!left)
             continue;
         AUTO(str_free) char *files = path_join(left, ".");
-        AUTO(str_free) char *path = path_as_recorded(ledger, header, files);
+        AUTO(str_free) char *path = path_from_there(ledger, files);
         add_step(out, "cp -pR", path, scratch);
         return;
     }
@@ -177,7 +172,7 @@ static bool add_setup(struct strbuf *out, const struct ledger *ledger, const str
         return false;
     }
     AUTO(str_free) char *kept = private_file_path(ledger_rundir(ledger), name);
-    AUTO(str_free) char *path = path_as_recorded(ledger, header, kept);
+    AUTO(str_free) char *path = path_from_there(ledger, kept);
     add_step(out, ".", path, NULL);
     return true;
 }
@@ -205,14 +200,15 @@ char *reproduce_command(struct ledger *ledger, const struct task *task,
     AUTO(strbuf_free) struct strbuf out = {0};
     AUTO(strvec_free) struct strvec kept = {0};
     private_file_read_words(ledger_rundir(ledger), header->run_number, "env", &kept);
+    AUTO(str_free) char *work_dir = recorded_work_dir_absolute(ledger);
     if (elsewhere)
-        add_step(&out, "cd", header->cwd, NULL);
+        add_step(&out, "cd", work_dir, NULL);
     bool sources = json_get(settings, "setup") && add_setup(&out, ledger, header, lacking);
     if (attempt->has_out || task->piece)
         add_step(&out, "mkdir -p", scratch, NULL);
     if (task->piece)
         add_piece(&out, task);
-    add_checkpoints(&out, ledger, header, id, attempt);
+    add_checkpoints(&out, ledger, id, attempt);
     if (cd_out)
         add_step(&out, "cd", scratch, NULL);
     add_environment(&out, id, attempt);
