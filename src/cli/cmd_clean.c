@@ -1,12 +1,15 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "cli/announce.h"
 #include "cli/lookup.h"
 #include "cli/subcommand.h"
 #include "command/image.h"
 #include "os/safe_path.h"
+#include "plan/recorded.h"
 #include "report/keyed_mark.h"
 #include "report/phrase.h"
+#include "report/replace.h"
 #include "report/suggest.h"
 #include "report/tables.h"
 #include "report/terminal.h"
@@ -79,13 +82,15 @@ static bool clean_images(const struct ledger *ledger, bool remove, struct error 
     return true;
 }
 
-static bool clean(struct ledger *ledger, const struct flags *flags, struct error *err)
+static bool clean(const struct view *view, const struct flags *flags, struct error *err)
 {
+    struct ledger *ledger = view->ledger;
     bool only_shows = shows_only(flags);
     struct space failed = {0}, withdrawn = {0};
     struct activity activity = view_activity(ledger);
-    if (((only_shows || flags->failed) &&
-         !space_of_failed(ledger, activity.runs + activity.jobs, flags->failed, &failed, err)) ||
+    AUTO(str_free) char *work_dir = recorded_work_dir(ledger);
+    struct space_setup setup = {ledger, &view->tasks, work_dir, activity.runs + activity.jobs};
+    if (((only_shows || flags->failed) && !space_of_failed(&setup, flags->failed, &failed, err)) ||
         ((only_shows || flags->withdrawn) &&
          !space_of_withdrawn(ledger, flags->withdrawn, &withdrawn, err)))
         return false;
@@ -120,7 +125,7 @@ static bool has_foreign_records(const char *path)
 
 /* NAME.csv and the like. Those of a campaign NAME.x look like NAME's split tables, and stay. */
 static void list_tables(const struct ledger *ledger, const struct strvec *campaigns,
-                        struct strvec *paths)
+                        struct strvec *paths, struct strvec *edited)
 {
     AUTO(fd_close) int dir = open(ledger_dir(ledger), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO(strvec_free) struct strvec entries = {0};
@@ -138,12 +143,13 @@ static void list_tables(const struct ledger *ledger, const struct strvec *campai
         if (str_equal(owner, ledger_name(ledger)) && !strvec_has(campaigns, entry) &&
             !str_equal(entry, "report.html") && rundir_owns(ledger_dir(ledger), entry) &&
             !(str_equal(entry, keyed) && has_foreign_records(path)))
-            strvec_push(paths, path);
+            strvec_push(replace_was_edited(ledger, path) ? edited : paths, path);
     }
 }
 
-static bool remove_all(struct ledger *ledger, struct error *err)
+static bool remove_all(const struct view *view, struct error *err)
 {
+    struct ledger *ledger = view->ledger;
     struct activity activity = view_activity(ledger);
     if (activity.runs + activity.jobs) {
         AUTO(str_free) char *cancel = suggest_reader(ledger, "cancel", NULL);
@@ -153,18 +159,21 @@ static bool remove_all(struct ledger *ledger, struct error *err)
     }
     AUTO(strvec_free) struct strvec campaigns = {0};
     AUTO(strvec_free) struct strvec tables = {0};
+    AUTO(strvec_free) struct strvec edited = {0};
     bool is_gone = false;
     if (!rundir_campaigns(ledger_dir(ledger), &campaigns, NULL, err))
         return false;
-    list_tables(ledger, &campaigns, &tables);
+    list_tables(ledger, &campaigns, &tables, &edited);
     if (campaigns.count == 1)
         strvec_take(&tables, path_join(ledger_dir(ledger), "run_status.csv"));
-    if (!space_remove_campaign(ledger, &is_gone, err))
+    if (!space_remove_campaign(ledger, &view->tasks, &is_gone, err))
         return false;
     for (size_t i = 0; i < tables.count; i++)
         unlink(tables.items[i]);
     print_name(stderr, ledger,
                is_gone ? " removed" : " removed; its folder stays, with files that are not snug's");
+    for (size_t i = 0; i < edited.count; i++)
+        announce_line("  '%s' stays, since it was edited", edited.items[i]);
     AUTO(merged_free) struct merged merged = {0};
     return campaigns.count == 1 || tables_merge(ledger_dir(ledger), NULL, false, &merged, err);
 }
@@ -180,11 +189,11 @@ static int run(const struct invocation *call, struct error *err)
     if (!lookup_open(call, SCOPE_ALL, &views, err))
         return EXIT_REFUSED;
     const struct flags *flags = &call->flags;
-    if (flags->all && !remove_all(views.items[0].ledger, err))
+    if (flags->all && !remove_all(views.items, err))
         return EXIT_REFUSED;
     bool of_tasks = !flags->all && (flags->failed || flags->withdrawn || !flags->images);
     for (size_t i = 0; of_tasks && i < views.count; i++)
-        if (!clean(views.items[i].ledger, flags, err))
+        if (!clean(&views.items[i], flags, err))
             return EXIT_CANNOT_GO_ON;
     if ((flags->all || flags->images || shows_only(flags)) &&
         !clean_images(views.items[0].ledger, flags->all || flags->images, err))

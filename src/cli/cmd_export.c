@@ -113,14 +113,39 @@ static bool add_file(struct export_list *list, const struct task *task, const ch
     return add_item(list, name, source, task->id, err);
 }
 
-/* A link is copied as the file that it leads to, unless another user could have aimed it. */
+/* The folders that the walk of a result is in, the innermost first. */
+struct open_folder {
+    struct stat st;
+    const struct open_folder *outer;
+};
+
+/* Whether a link to a folder leads into a result of this run directory, and not in a circle. Any
+ * other folder, such as a reference database, is no result, and may be huge or private. */
+static bool leads_to_result(const struct export_list *list, const char *link,
+                            const struct stat *target, const struct open_folder *within)
+{
+    for (; within; within = within->outer)
+        if (file_is_same(&within->st, target))
+            return false;
+    AUTO(str_free) char *real = realpath(link, NULL);
+    AUTO(str_free) char *run_dir = realpath(ledger_dir(list->view->ledger), NULL);
+    if (!real || !run_dir || str_equal(real, run_dir) || !path_is_within(real, run_dir))
+        return false;
+    return str_starts(strchrnul(real + strlen(run_dir) + 1, '/'), "/out/");
+}
+
+/* A link is copied as what it leads to, unless another user could have aimed it. `is_link` says
+ * that the folder is one that was judged so. */
 static bool add_folder(struct export_list *list, const struct task *task, const char *result,
-                       const char *folder, struct error *err)
+                       const char *folder, const struct open_folder *outer, bool is_link,
+                       struct error *err)
 {
     AUTO(str_free) char *path = path_join(result, folder);
-    AUTO(fd_close) int dir = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO(fd_close)
+    int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_link ? 0 : O_NOFOLLOW));
     AUTO(strvec_free) struct strvec entries = {0};
-    if (dir < 0 || !safe_list(dir, &entries))
+    struct open_folder here = {.outer = outer};
+    if (dir < 0 || fstat(dir, &here.st) != 0 || !safe_list(dir, &entries))
         return error_errno(err, "cannot read '%s'", path);
     for (size_t i = 0; i < entries.count; i++) {
         AUTO(str_free)
@@ -130,12 +155,16 @@ static bool add_folder(struct export_list *list, const struct task *task, const 
         lstat(source, &own);
         if (!S_ISLNK(own.st_mode) || own.st_uid == geteuid())
             stat(source, &st);
-        if (!S_ISDIR(own.st_mode) && !S_ISREG(st.st_mode))
-            announce_line(
-                "warning: left out '%s', which is not a regular file, nor a link of yours to one",
-                source);
-        else if (!(S_ISDIR(own.st_mode) ? add_folder(list, task, result, file, err)
-                                        : add_file(list, task, source, file, err)))
+        bool is_folder = S_ISDIR(own.st_mode) ||
+                         (S_ISDIR(st.st_mode) && leads_to_result(list, source, &st, &here));
+        if (!is_folder && !S_ISREG(st.st_mode))
+            announce_line("warning: left out '%s', which is %s", source,
+                          S_ISDIR(st.st_mode)
+                              ? "a link to a folder that holds it, or that is in no result"
+                              : "not a regular file, nor a link of yours to one");
+        else if (!(is_folder
+                       ? add_folder(list, task, result, file, &here, S_ISLNK(own.st_mode), err)
+                       : add_file(list, task, source, file, err)))
             return false;
     }
     return true;
@@ -184,7 +213,7 @@ static bool find_files(struct export_list *list, struct error *err)
         } else if (task.last->has_out) {
             AUTO(str_free) char *result = outputs_result_path(view->ledger, task.id);
             list->results++;
-            if (!add_folder(list, &view->tasks.items[i], result, "", err))
+            if (!add_folder(list, &view->tasks.items[i], result, "", NULL, false, err))
                 return false;
         } else if (view->collect) {
             rows++;

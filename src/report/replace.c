@@ -195,8 +195,9 @@ static char *written_line(const char *path, const char *table)
 
 /* Whether the table differs from its hash in the list. False if the list does not name it, as with
  * releases that kept none. */
-static bool was_edited(const char *path, const char *list)
+bool replace_was_edited(const struct ledger *ledger, const char *path)
 {
+    AUTO(str_free) char *list = table_path(ledger, "/written");
     AUTO(str_free) char *line = written_line(path, path_base(path));
     AUTO(fd_close) int fd = line ? file_open_regular(AT_FDCWD, list, O_RDONLY, 0) : -1;
     AUTO(strbuf_free) struct strbuf lines = {0};
@@ -220,7 +221,7 @@ bool replace_table(const struct ledger *ledger, struct atomic_file *output, stru
     AUTO(str_free) char *list = table_path(ledger, "/written");
     if (fflush(output->stream) != 0)
         return error_errno(err, "cannot write '%s'", output->path);
-    if (was_edited(output->path, list) &&
+    if (replace_was_edited(ledger, output->path) &&
         !replace_move_aside(output->path, "was edited after snug wrote it", warnings, err))
         return false;
     note_written(output, list);

@@ -26,6 +26,8 @@ bool replace_check_tables(const struct ledger *ledger, bool collects, struct err
 bool replace_finds_orphans(const struct ledger *ledger);
 bool replace_is_in_run_status(const struct ledger *ledger); /* by its name */
 
+/* Whether one of the campaign's tables was edited after snug wrote it. */
+bool replace_was_edited(const struct ledger *ledger, const char *path);
 /* Commits a new version of one of a campaign's tables. An old one that was edited is moved aside.
  */
 bool replace_table(const struct ledger *ledger, struct atomic_file *output, struct strvec *warnings,

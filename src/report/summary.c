@@ -6,6 +6,7 @@
 
 #include "learn/learned.h"
 #include "learn/samples_file.h"
+#include "plan/recorded.h"
 #include "report/advice.h"
 #include "report/phrase.h"
 #include "report/table_path.h"
@@ -146,12 +147,16 @@ static void add_advice(const struct summary_text *page, const struct advice *adv
 
 /* Says how much space failed attempts take. A live run is left out, since a watcher would walk
  * those folders every second. */
-static void add_failed_space(const struct summary_text *page, const struct ledger *ledger,
-                             int64_t min_bytes)
+static void add_failed_space(const struct summary_text *page, struct ledger *ledger,
+                             const struct tasklist *tasks, int64_t min_bytes)
 {
     AUTO(error_clear) struct error none = {0};
     struct space space = {0};
-    if (view_activity(ledger).live || !space_of_failed(ledger, false, false, &space, &none) ||
+    if (!ledger_latest(ledger) || view_activity(ledger).live)
+        return;
+    AUTO(str_free) char *work_dir = recorded_work_dir(ledger);
+    if (!space_of_failed(&(struct space_setup){ledger, tasks, .work_dir = work_dir}, false, &space,
+                         &none) ||
         !space.count || space.bytes < min_bytes)
         return;
     AUTO(str_free) char *command = suggest_reader(ledger, "clean --failed", NULL);
@@ -184,7 +189,7 @@ void summary_add_run(struct strbuf *out, const struct summary *summary, bool col
     strbuf_putc(out, '\n');
     add_body(&page, &totals, summary->spec->collect, CAUSES_AFTER_RUN);
     if (summary->ended)
-        add_failed_space(&page, summary->ledger, 10 * MIB);
+        add_failed_space(&page, summary->ledger, summary->tasks, 10 * MIB);
     if (summary->stopped && !str_equal(summary->stopped, status_name(STATUS_CANCELLED)))
         add_line(&page, "", summary->stopped);
 
@@ -247,7 +252,7 @@ static void add_campaign(const struct summary_text *page, const struct view *vie
     strbuf_putc(page->out, '\n');
     add_body(page, totals, view->collect, CAUSES_IN_STATUS);
     add_budgets(page, view->ledger);
-    add_failed_space(page, view->ledger, 0);
+    add_failed_space(page, view->ledger, &view->tasks, 0);
     add_samples(page, view->ledger);
 }
 

@@ -115,18 +115,16 @@ static bool is_as_listed(const FTSENT *entry, const char *name, const struct dep
 }
 
 /* Format 1 has no list, and an edit may keep a file's size, so timestamps count too. */
-bool results_were_added_to(struct ledger *ledger, const struct history *history)
+bool results_have_additions(struct ledger *ledger, const struct attempt *attempt, const char *out)
 {
-    const struct event *end = history->last->has_out && !history->last->is_follower
-                                  ? ledger_end_record(ledger, history->last)
-                                  : NULL;
+    const struct event *end =
+        attempt->has_out && !attempt->is_follower ? ledger_end_record(ledger, attempt) : NULL;
     if (!end)
         return false;
     const struct dep_list *results = &end->end.tracking.results;
-    AUTO(str_free) char *out = outputs_result_path(ledger, history->id);
     bool is_foreign = false;
     uint64_t count = 0;
-    FTS *walk = fts_open((char *[]){out, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    FTS *walk = fts_open((char *[]){(char *)out, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     for (FTSENT *entry; walk && !is_foreign && (entry = fts_read(walk));) {
         if (entry->fts_info != FTS_F || entry->fts_level == FTS_ROOTLEVEL)
             continue;
@@ -139,6 +137,12 @@ bool results_were_added_to(struct ledger *ledger, const struct history *history)
         fts_close(walk);
     return is_foreign ||
            (results->count > MAX_LISTED && count > results->items[MAX_LISTED].print.mark);
+}
+
+bool results_were_added_to(struct ledger *ledger, const struct history *history)
+{
+    AUTO(str_free) char *out = outputs_result_path(ledger, history->id);
+    return results_have_additions(ledger, history->last, out);
 }
 
 bool results_retire(const struct ledger *ledger, const struct history *history, struct error *err)

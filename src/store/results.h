@@ -13,6 +13,8 @@ char *results_find_loss(const struct ledger *ledger, const struct history *histo
 /* Whether someone has added to or changed the result of the task's last attempt, so that replacing
  * it would remove their work. */
 bool results_were_added_to(struct ledger *ledger, const struct history *history);
+/* The same of any attempt's result, which is at `out`. */
+bool results_have_additions(struct ledger *ledger, const struct attempt *attempt, const char *out);
 
 /* Where a task has failed since it last succeeded, or now follows another in a batch, moves that
  * older result from out/ back to its attempt's directory. */

@@ -54,17 +54,42 @@ static bool has_checkpoints(const struct ledger *ledger)
     return !settings || json_get(settings, "checkpoint");
 }
 
-bool space_of_failed(const struct ledger *ledger, bool is_live, bool remove, struct space *space,
+static bool is_missing(const struct space_setup *setup, const char *file)
+{
+    AUTO(str_free) char *path = path_join(setup->work_dir, file);
+    return access(path, F_OK) != 0;
+}
+
+/* Whether a file of the task's own went away during the attempt, as by `mv {} {out}`. The attempt's
+ * folder may then have the only copy. One that was killed has no record of that. */
+static bool may_hold_input(const struct space_setup *setup, const char *id,
+                           const struct attempt *attempt)
+{
+    const struct event *end = attempt->unended ? NULL : ledger_end_record(setup->ledger, attempt);
+    const struct dep_list *files = end ? &end->end.tracking.own : NULL;
+    for (size_t i = 0; files && i < files->count; i++)
+        if (files->items[i].change == DURING_REMOVED && is_missing(setup, files->items[i].path))
+            return true;
+    const struct task *task =
+        end && end->end.tracking.named_by ? NULL : tasklist_find(setup->tasks, id);
+    return task && (task->kind == TASK_FILE || task->kind == TASK_DIR) &&
+           is_missing(setup, task->input);
+}
+
+bool space_of_failed(const struct space_setup *setup, bool remove, struct space *space,
                      struct error *err)
 {
+    const struct ledger *ledger = setup->ledger;
     static const char *const places[] = {"out", "partial"};
-    bool may_be_needed = is_live || has_checkpoints(ledger);
+    bool may_be_needed = setup->is_live || has_checkpoints(ledger);
     for (size_t i = 0; i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (may_be_needed && !history_succeeded(history))
             continue;
         for (const struct attempt *at = history->last; at; at = at->previous) {
             if (!at->has_out || at->is_follower || at->status <= STATUS_OK)
+                continue;
+            if (!history_succeeded(history) && may_hold_input(setup, history->id, at))
                 continue;
             AUTO(str_free) char *task = names_of(ledger, history->id);
             for (size_t k = 0; k < ARRAY_LEN(places); k++) {
@@ -113,10 +138,39 @@ static void remove_empty_folders(int dir, const char *name)
     unlinkat(dir, name, AT_REMOVEDIR);
 }
 
+/* Whether attempt n's folder has an older result that someone has added to. */
+static bool holds_additions(struct ledger *ledger, const struct history *history, uint32_t n)
+{
+    const struct attempt *at = history->last;
+    while (at && at->n != n)
+        at = at->previous;
+    AUTO(place_free) struct place place = outputs_place(ledger, history->id, n);
+    AUTO(str_free) char *left = at && at->status == STATUS_OK ? outputs_partial_path(&place) : NULL;
+    return left && results_have_additions(ledger, at, left);
+}
+
+/* An attempt may have a folder before its start is recorded. */
+static bool remove_attempts(struct ledger *ledger, const char *id, struct error *err)
+{
+    static const char *const entries[] = {"stdout",  "stderr",   "result", "members",
+                                          "sources", "replaced", "out",    "partial"};
+    const struct history *history = ledger_find(ledger, id);
+    AUTO(str_free) char *task = names_of(ledger, id);
+    for (uint32_t n = 1; n <= (history && history->last ? history->last->n : 0) + 1; n++) {
+        AUTO(str_free) char *path = str_printf("attempts/%s/%u", task, n);
+        AUTO(fd_close) int dir = safe_dir(rundir_fd(ledger_rundir(ledger)), path, false);
+        size_t kept = dir >= 0 && history && holds_additions(ledger, history, n) ? 2 : 0;
+        for (size_t i = 0; dir >= 0 && i < ARRAY_LEN(entries) - kept; i++)
+            if (!safe_remove(dir, entries[i]))
+                return rundir_error(err, "remove", rundir_root(ledger_rundir(ledger)), path);
+    }
+    return true;
+}
+
 static bool is_ours(const char *entry)
 {
-    static const char *const names[] = {"attempts", "tasks",  "jobs",    "pieces", "live",
-                                        "starting", "merged", "learned", "written"};
+    static const char *const names[] = {"tasks",  "jobs",    "pieces",  "live",     "starting",
+                                        "merged", "learned", "written", ".env-key", "snapshots"};
     for (size_t i = 0; i < ARRAY_LEN(names); i++)
         if (str_equal(entry, names[i]))
             return true;
@@ -126,7 +180,8 @@ static bool is_ours(const char *entry)
 }
 
 /* The journals go last, so that after a failure the campaign can still be named. */
-bool space_remove_campaign(struct ledger *ledger, bool *is_gone, struct error *err)
+bool space_remove_campaign(struct ledger *ledger, const struct tasklist *tasks, bool *is_gone,
+                           struct error *err)
 {
     int campaign = rundir_fd(ledger_rundir(ledger));
     const char *root = rundir_root(ledger_rundir(ledger));
@@ -136,7 +191,11 @@ bool space_remove_campaign(struct ledger *ledger, bool *is_gone, struct error *e
         if (has_own_result(ledger, history) && !take_result(ledger, history, true, &space, err))
             return false;
     }
+    for (size_t i = 0; i < tasks->count; i++)
+        if (!remove_attempts(ledger, tasks->items[i].id, err))
+            return false;
     remove_empty_folders(campaign, "out");
+    remove_empty_folders(campaign, "attempts");
     AUTO(strvec_free) struct strvec entries = {0};
     if (!safe_list(campaign, &entries))
         return rundir_error(err, "read", root, NULL);

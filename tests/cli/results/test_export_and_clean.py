@@ -143,3 +143,60 @@ def test_clean_all_refuses_a_live_campaign(snug):
     snug.start("run", "--name", "c", "--", "touch on; sleep 99; : {}", ":::", "a")
     wait_for((snug.dir / "on").exists)
     assert "is running" in snug("clean", "--all", "--name", "c", expect=2).stderr
+
+
+def test_clean_all_leaves_nothing_of_a_campaign_with_env_values_and_failures(snug):
+    flags = ["--name", "c", "--env", "KEY=x", "--collect", "json"]
+    snug("run", *flags, "--", f"seq 99999 >&2; {SECOND_TRY}", ":::", "a", "b", expect=1)
+    snug("resume", "--retry-failed", expect=1)
+    snug("clean", "--all", "--name", "c")
+    assert not os.listdir(snug.dir / "snug-run")
+
+
+def test_clean_all_keeps_what_the_user_added_to_an_older_result_or_a_table(snug):
+    snug("run", "--name", "c", "--collect", "json", "--", "echo {} | tee {out}/r", ":::", "1", "2")
+    snug.shell("echo mine > snug-run/c/out/1/notes")
+    snug("resume", "--rerun")
+    snug.shell("echo mine > snug-run/c/attempts/1/todo; echo 3,ok,3 >> snug-run/c.csv")
+    assert "c.csv' stays" in snug("clean", "--all", "--name", "c").stderr
+    kept = {f"c/attempts/1/{name}" for name in ("todo", "1/partial/notes", "1/partial/r")}
+    assert files(snug, "snug-run") == kept | {"c.csv"}
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_clean_keeps_an_input_that_a_failed_attempt_took(snug, is_killed):
+    snug.write("in/a", "the only copy")
+    ending = "touch on; sleep 99" if is_killed else "false"
+    run = snug.start("run", "in", "--name", "c", "--", f"mv {{}} {{out}}/x; {ending}")
+    if is_killed:
+        wait_for((snug.dir / "on").exists)
+        run.kill()
+    run.wait()
+    wait_for(lambda: snug.statuses()["in/a"] != "running")
+    assert "clean --failed" not in snug("status").stdout
+    snug("clean", "--failed")
+    assert snug.read("snug-run/c/attempts/in/a/1/out/x") == "the only copy"
+    snug.write("in/a", "the only copy")
+    snug("clean", "--failed")
+    assert not (snug.dir / "snug-run/c/attempts/in/a/1/out").exists()
+
+
+def test_export_follows_links_to_folders_of_results_only(snug):
+    snug.write("db/big")
+    snug("run", "--name", "one", "--", "echo {} > {out}/r", ":::", "a")
+    script = (
+        "cd {out}; mkdir d; echo {} > d/r; ln -s d latest; ln -s .. d/up; ln -s $HOME/db db; "
+        "ln -s $HOME/snug-run/one/out/a earlier"
+    )
+    snug("run", "--name", "two", "--", script, ":::", "a")
+    assert "a/db', which is a link to a folder" in snug("export", "x").stderr
+    assert files(snug, "x") == {"a/d/r", "a/latest/r", "a/earlier/r"}
+
+
+def test_a_moved_project_is_read_from_anywhere(snug):
+    snug.shell("mkdir -p old/in; echo 1 > raw; ln -s ../../raw old/in/a")
+    snug("run", "in", "--", "cat", cwd="old")
+    snug.shell("mv old 'new one'")
+    assert snug("logs", "-d", "new one/snug-run", "new one/in/a").stdout == "1\n"
+    by_hand = snug("explain", "-d", "new one/snug-run", "in/a").stdout.splitlines()[-1]
+    assert snug.shell(by_hand).stdout == "1\n"
