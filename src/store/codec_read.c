@@ -1,6 +1,6 @@
 #include "store/codec.h"
 
-#include <ctype.h>
+#include <limits.h>
 
 #include "base/json_scan.h"
 #include "base/text.h"
@@ -38,17 +38,23 @@ static char *skip_value(const struct codec_reader *reader, char *at)
 
 static bool read_hash(struct codec_span text, uint64_t *value)
 {
+    /* A digit's value plus one, or else 0. */
+    /* clang-format off */
+    static const uint8_t values[UCHAR_MAX + 1] = {['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+                                                  ['A'] = 11, 12, 13, 14, 15, 16,
+                                                  ['a'] = 11, 12, 13, 14, 15, 16};
+    /* clang-format on */
     const unsigned char *digits = text.items;
     if (text.count < HASH_DIGITS)
         return false;
-    bool is_hex = true;
     uint64_t sum = 0;
     for (int i = 0; i < HASH_DIGITS; i++) {
-        is_hex &= isxdigit(digits[i]) != 0;
-        sum = sum << 4 | (uint64_t)((digits[i] & 15) + 9 * (digits[i] >> 6));
+        if (!values[digits[i]])
+            return false;
+        sum = sum * 16 + values[digits[i]] - 1;
     }
     *value = sum;
-    return is_hex;
+    return true;
 }
 
 /* Undoes JSON's escapes, then snug's, in place. Both only shorten the text. */
