@@ -575,7 +575,11 @@ bool ledger_recall_end(const struct ledger *ledger, struct record_cache *cache,
     const struct tracking *tracking = replay_tracking(ledger->replay, attempt);
     if (!tracking)
         return ledger_read_end(ledger, cache, attempt, end);
-    *end = (struct end){.status = attempt->status, .stamp = attempt->stamp, .tracking = *tracking};
+    *end = (struct end){.status = attempt->status,
+                        .started_s = attempt->started_s,
+                        .usage = attempt->usage,
+                        .stamp = attempt->stamp,
+                        .tracking = *tracking};
     add_shared_files(ledger, &end->tracking);
     return true;
 }

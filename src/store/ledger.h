@@ -77,7 +77,8 @@ const struct event *ledger_end_record(struct ledger *ledger, const struct attemp
 struct record_cache;
 bool ledger_read_end(const struct ledger *ledger, struct record_cache *cache,
                      const struct attempt *attempt, struct end *end);
-/* The same, but often without reading: then `end` has only its status, stamp and tracking. */
+/* The same, but often without reading: then `end` has only its status, start, usage, stamp and
+ * tracking. */
 bool ledger_recall_end(const struct ledger *ledger, struct record_cache *cache,
                        const struct attempt *attempt, struct end *end);
 

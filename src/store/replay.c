@@ -191,8 +191,8 @@ static const struct attempt_notes *keep_notes(struct replay *replay, struct atte
 static uint16_t keep_tracking(struct replay *replay, const struct event *event)
 {
     const struct tracking *tracking = &event->end.tracking;
-    if (event->is_abridged || event->end.notes.batch.count || !tracking->named_by ||
-        tracking->own.count || tracking->results.count || tracking->rejected)
+    if (event->is_abridged || event->end.notes.batch.count || tracking->own.count ||
+        tracking->results.count || tracking->rejected)
         return 0;
     size_t count = replay->tracking_count;
     for (size_t i = count; i && i + TRACKINGS_SEARCHED > count; i--) {
