@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "base/compare.h"
 #include "base/workq.h"
 #include "command/named_files.h"
 #include "input/stamp.h"
@@ -310,18 +311,39 @@ static void watch_files(struct currency_survey *survey, const struct stale_case 
     pthread_mutex_unlock(&survey->lock);
 }
 
+struct end_position {
+    size_t history;
+    uint32_t journal;
+    int64_t offset;
+};
+
+static int by_position(const void *first, const void *second)
+{
+    const struct end_position *a = first, *b = second;
+    return COMPARE(a->journal, b->journal) ?: COMPARE(a->offset, b->offset);
+}
+
+/* Takes the tasks in the order in which they ended, so that each journal is only read forwards. */
 static bool sift_block(void *context, size_t block)
 {
     struct currency_survey *survey = context;
     const struct ledger *ledger = survey->check->ledger;
-    struct record_cache *cache = record_cache_new();
-    AUTO(arena_free) struct arena arena = {0};
+    AUTO(ptr_free) struct end_position *ends = xmalloc(BLOCK_TASKS * sizeof *ends);
+    size_t count = 0;
     for (size_t i = block * BLOCK_TASKS; i < MIN((block + 1) * BLOCK_TASKS, ledger_count(ledger));
          i++) {
-        struct stale_case task;
+        const struct attempt *last = ledger_at(ledger, i)->last;
         survey->found[i] = NOT_JUDGED;
-        if (!is_to_be_judged(ledger_at(ledger, i), survey->shard))
-            continue;
+        if (is_to_be_judged(ledger_at(ledger, i), survey->shard))
+            ends[count++] = (struct end_position){i, attempt_recorder(last)->index, last->offset};
+    }
+    qsort(ends, count, sizeof *ends, by_position);
+
+    struct record_cache *cache = record_cache_new();
+    AUTO(arena_free) struct arena arena = {0};
+    for (const struct end_position *end = ends; end < ends + count; end++) {
+        size_t i = end->history;
+        struct stale_case task;
         bool revised = observe(survey->check, cache, ledger_at(ledger, i), &task, &arena);
         struct staleness verdict = stale_judge(&task);
         survey->found[i] = verdict.detail ? SUSPECT
