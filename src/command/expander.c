@@ -219,6 +219,14 @@ bool expander_expand(const struct expander *self, enum command_part part,
     return true;
 }
 
+bool expander_show(const struct expander *self, const struct command_values *values,
+                   struct expansion *expansion, struct error *err)
+{
+    return self->container
+               ? expander_expand(self, COMMAND_MAIN, values, expansion, err)
+               : expand_argv(self, COMMAND_MAIN, &values->template, &expansion->shown, err);
+}
+
 void expansion_free(struct expansion *expansion)
 {
     strvec_free(&expansion->argv);

@@ -23,6 +23,9 @@ struct expansion {
 bool expander_expand(const struct expander *expander, enum command_part part,
                      const struct command_values *values, struct expansion *expansion,
                      struct error *err);
+/* The same for COMMAND_MAIN, and much quicker, where only `shown` is wanted. */
+bool expander_show(const struct expander *expander, const struct command_values *values,
+                   struct expansion *expansion, struct error *err);
 void expansion_free(struct expansion *expansion);
 
 /* As template_take_failure, for the log of that part. */

@@ -26,8 +26,12 @@ bool member_values_apply(struct member_values *self, const struct job_def *def,
             (struct template_member){self->members.items[i].task, &self->members.items[i].upstream};
     values->members = self->items;
     values->member_count = self->members.count;
-    AUTO(place_free) struct place place = outputs_place(ledger, values->task->id, values->attempt);
-    AUTO(str_free) char *path = outputs_members_path(&place);
+    AUTO(str_free) char *path = NULL;
+    if (command_adds_name(def->command, "members")) {
+        AUTO(place_free)
+        struct place place = outputs_place(ledger, values->task->id, values->attempt);
+        path = outputs_members_path(&place);
+    }
     return member_words_add_names(def->command, values, path, names, err);
 }
 

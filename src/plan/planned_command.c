@@ -81,8 +81,7 @@ char *planned_command(const struct plan *plan, const struct planned *item)
     AUTO(error_clear) struct error ignored = {0};
     AUTO(expansion_free) struct expansion command = {0};
     if (!member_values_apply(&members, def, plan->ledger, &values.template, &names, &ignored) ||
-        !expander_expand(def->expander, COMMAND_MAIN, &values, &command, &ignored))
+        !expander_show(def->expander, &values, &command, &ignored))
         return NULL;
-    return fill_in_script(def, &values.template)
-               ?: text_command_line(command.shown.count ? &command.shown : &command.argv);
+    return fill_in_script(def, &values.template) ?: text_command_line(&command.shown);
 }
