@@ -407,7 +407,9 @@ static void print_totals(const struct tally *tally, FILE *stream)
         fputs("not counted: retries, raised limits and idle time in jobs; --budget limits all\n",
               stream);
     else if (!tally->untimed)
-        fprintf(stream, "not counted: retries, and up to %s for a task to stop at its time limit\n",
+        fprintf(stream,
+                "not counted: retries, %sand up to %s for a task to stop at its time limit\n",
+                tally->plan->spec->check ? "--check, " : "",
                 show_seconds(ceil(request_grace_s(tally->longest_s))).text);
     if (!tally->is_cap_only)
         print_saving(tally, stream);
