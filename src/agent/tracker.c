@@ -188,9 +188,11 @@ struct stamp tracked_input(const struct tracked *tracked)
 
 void tracked_missing(const struct tracked *tracked, struct strvec *tags)
 {
-    for (size_t i = 0; i < tracked->paths.reads.count; i++)
-        if (tracked->paths.reads.items[i].print.size_bytes < 0)
-            strvec_take(tags, dep_path_tag(tracked->paths.reads.items[i].path));
+    const struct dep_list *reads = &tracked->paths.reads;
+    for (const struct dependency *dep = reads->items; dep < reads->items + reads->count; dep++)
+        if (dep->print.size_bytes < 0 &&
+            !named_files_may_be_private(tracked->tracker->named, dep->path))
+            strvec_take(tags, dep_path_tag(dep->path));
 }
 
 /* A module counts from when it was reported, so that learning of one replaces no worker. */

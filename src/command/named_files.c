@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "command/image.h"
+#include "command/private_values.h"
 #include "command/program.h"
 #include "command/script_files.h"
 #include "os/file.h"
@@ -36,6 +37,7 @@ struct named_files {
     size_t source_count;
     struct attempt_paths shared;
     struct attempt_paths of_check; /* what --check names, and is the same for every task */
+    struct strvec private_values;
 };
 
 static uint64_t hash_text(uint64_t seed, const char *text)
@@ -256,6 +258,7 @@ struct named_files *named_files_compile(const struct spec *spec, const struct ta
         return self;
     add_program(self);
     add_check(self);
+    private_values_list(spec, command_text(command), &self->private_values);
     struct template_options depends = *command_options(command);
     depends.where = "--depends";
     depends.cd_out = false;
@@ -283,6 +286,7 @@ void named_files_free(struct named_files *self)
         template_free(&self->templates[i]);
     attempt_paths_free(&self->shared);
     attempt_paths_free(&self->of_check);
+    strvec_free(&self->private_values);
     free(self->templates);
     free(self->sources);
     free(self->cwd);
@@ -504,6 +508,11 @@ void named_files_of(const struct named_files *self, const struct template_values
     for (size_t i = 0; i < self->of_check.reads.count; i++)
         if (!attempt_paths_writes(paths, self->of_check.reads.items[i].path))
             add_read(paths, self->of_check.reads.items[i]);
+}
+
+bool named_files_may_be_private(const struct named_files *self, const char *word)
+{
+    return private_values_may_give(&self->private_values, word);
 }
 
 bool named_files_is_log(const struct dependency *dep)

@@ -34,3 +34,6 @@ bool named_files_is_log(const struct dependency *dep);
 /* The hashes that struct tracking has for these settings. The second is 0 without any check. */
 uint64_t named_files_hash(const struct spec *spec, uint64_t command_hash);
 uint64_t named_files_checks_hash(const struct spec *spec);
+
+/* Whether a word that names no file may be a secret, as in command/private_values.h. */
+bool named_files_may_be_private(const struct named_files *self, const char *word);

@@ -98,7 +98,7 @@ enum currency {
     CURRENCY_WITHDRAWN,   /* with its earlier stage, or by a plan that is yet to be recorded */
 };
 
-/* A short hash that stands for a word which may be a path, or a secret. The caller frees it. */
+/* A short hash that stands for a word which may be a path. The caller frees it. */
 char *dep_path_tag(const char *path);
 
 static inline bool dep_list_has(const struct dep_list *list, const char *path)

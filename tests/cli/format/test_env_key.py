@@ -44,3 +44,25 @@ def test_shards_that_both_planned_without_a_key_agree_on_one(snug):
     assert [shard.wait() for shard in shards] == [0, 0]
     snug("run", *flags, *command)
     assert [len(task["attempts"]) for task in snug.tasks().values()] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "flags, word",
+    [
+        (["--env", "KEY={secret}"], ""),
+        (["--env", "KEY=user={secret},b"], "$KEY"),
+        (["--env", "KEY={secret}-{{}}"], "$KEY"),
+        ([], "--token $THEIRS"),
+        ([], "user:${THEIRS}@{}"),
+    ],
+)
+def test_no_record_of_an_attempt_follows_from_a_secret(snug, flags, word):
+    def records(secret):
+        given = [flag.format(secret=secret) for flag in flags]
+        command = ["--", f"true {word} {{}}; false", ":::", "a"]
+        snug("run", "--name", secret, *given, *command, env={"THEIRS": secret}, expect=1)
+        path = f"snug-run/{secret}/journal/1.jsonl"
+        start, end = map(json.loads, snug.read(path).splitlines()[1:3])
+        return start["missing"], start["command"], end["files"]
+
+    assert records("weak") == records("hunter2")
