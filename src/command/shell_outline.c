@@ -337,9 +337,9 @@ static bool at_list_end(const struct shell_parser *p)
            at_token(p, SHELL_OPERATOR, ") ;; ;& ;;&");
 }
 
-static void mark_background(struct shell_outline *outline, size_t first)
+static void mark_background(struct shell_outline *outline, size_t first, size_t end)
 {
-    outline->pipelines[outline->count - 1].in_background = true;
+    outline->pipelines[outline->count - 1].background_end = end;
     for (size_t i = first; i < outline->count; i++)
         outline->pipelines[i].within_background = true;
 }
@@ -401,7 +401,7 @@ static void parse_list(struct shell_parser *p)
         size_t first = p->outline->count;
         parse_and_or(p);
         if (accept_operator(p, "&"))
-            mark_background(p->outline, first);
+            mark_background(p->outline, first, p->at[-1].end);
         else if (!accept_operator(p, "; \n"))
             break;
         skip_newlines(p);
@@ -440,17 +440,23 @@ static bool parse_tokens(struct shell_parser *p, const struct shell_token_list *
     return false;
 }
 
-/* The pipeline with the innermost command that holds the position, among the first `count`. */
+static bool holds(const struct shell_command *command, const struct shell_token_list *tokens)
+{
+    size_t start = tokens->items[0].start, redirection = tokens->redirection;
+    return (command->start <= start && start < command->end) ||
+           (command->start < redirection && redirection < command->end);
+}
+
+/* The innermost command that holds the substitution, among the first `count` pipelines. */
 static struct shell_substitution find_holder(const struct shell_outline *outline, size_t count,
-                                             size_t position)
+                                             const struct shell_token_list *tokens)
 {
     struct shell_substitution found = {0};
     for (size_t i = 0; i < count; i++) {
         const struct shell_pipeline *pipeline = &outline->pipelines[i];
         for (const struct shell_command *c = pipeline->commands;
              c < pipeline->commands + pipeline->count; c++)
-            if (c->start <= position && position < c->end &&
-                (!found.command || c->start > found.command->start))
+            if (holds(c, tokens) && (!found.command || c->start > found.command->start))
                 found = (struct shell_substitution){.holder = i, .command = c};
     }
     return found;
@@ -462,7 +468,7 @@ static void parse_substitution(struct shell_parser *p, const struct shell_token_
     size_t first = outline->count;
     if (!parse_tokens(p, tokens) || outline->count == first)
         return;
-    struct shell_substitution found = find_holder(outline, first, tokens->items[0].start);
+    struct shell_substitution found = find_holder(outline, first, tokens);
     found.first = first;
     found.end = outline->count;
     *ARRAY_PUSH(outline->substitutions, outline->substitution_count) = found;
@@ -501,6 +507,6 @@ const struct shell_pipeline *shell_outline_last(const struct shell_outline *outl
 const struct shell_command *shell_outline_only_command(const struct shell_outline *outline)
 {
     const struct shell_pipeline *last = shell_outline_last(outline);
-    bool alone = last && last == outline->pipelines && last->count == 1 && !last->in_background;
+    bool alone = last && last == outline->pipelines && last->count == 1 && !last->background_end;
     return alone && last->commands[0].is_simple ? last->commands : NULL;
 }

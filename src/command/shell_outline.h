@@ -34,7 +34,8 @@ struct shell_pipeline {
     size_t count;
     size_t start; /* with the ! or time */
     bool is_negated, is_timed;
-    bool in_background, in_condition, in_substitution;
+    bool in_condition, in_substitution;
+    size_t background_end;  /* if & follows it, the position after that; else 0 */
     bool within_background; /* it, or a list or command that holds it, ends in & */
     bool is_joined;         /* && or || stands before it */
     bool before_and, before_or;

@@ -40,6 +40,7 @@ struct shell_token {
 struct shell_token_list {
     struct shell_token *items;
     size_t count;
+    size_t redirection; /* for one in a here-document, the position of its <<; else 0 */
 };
 
 /* The first list is the script's own. Each $(...), `...` and <(...) has another. */

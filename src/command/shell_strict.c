@@ -13,6 +13,7 @@ enum helper {
     HELPER_TELL = 32,
     HELPER_JVM = 64,
     HELPER_UNTRAP = 128,
+    HELPER_JOBS = 256,
 };
 
 /* Shell functions, defined where they are used. Each passes on the status that it found. */
@@ -45,6 +46,18 @@ static const struct {
      "[[ $# = 2 ]] || echo \"" SHELL_FAILURE_MARK "$3 $1$4\" >&2; kill -s URG $$ 2>&- || :; "
      "return $1; }; trap 'exit 1' URG; "},
     {HELPER_UNTRAP, "snug_untrap", "snug_untrap() { set -- $?; trap - EXIT; return $1; }; "},
+    /* The first notes a background job, with what stands before its status in the report. The
+     * second ends the script if such a job has failed, other than with the status given or by a
+     * request to stop. Unlike snug_tell, they leave no subshell beside a job that outlives the
+     * script. */
+    {HELPER_JOBS, "snug_job snug_reap",
+     "snug_jobs=(); snug_job() { snug_jobs+=(\"$! $1\"); }; "
+     "snug_reap() { set -- $? $1; [[ $BASH_SUBSHELL = 0 ]] || return $1; "
+     "for snug_each in ${snug_jobs+\"${snug_jobs[@]}\"}; do "
+     "kill -0 ${snug_each%% *} 2>&- || wait ${snug_each%% *} 2>&- || { snug_status=$?; "
+     "case $snug_status in $2|129|130|141|143) continue;; esac; [[ $snug_each = *' ' ]] || "
+     "echo \"" SHELL_FAILURE_MARK "${snug_each#* } $snug_status\" >&2; exit $snug_status; }; "
+     "done; return $1; }; "},
     /* Moves the JVM's options from the environment into an array, if all of them are snug's. */
     {HELPER_JVM, "snug_jvm",
      "snug_jvm() { set -- $?; local IFS=' '; snug_options=(); "
@@ -65,6 +78,7 @@ static const struct {
 struct additions {
     char **opening, **closing;
     unsigned helpers;
+    const char *reap; /* what looks at the background jobs as the script ends, or NULL */
     bool reports;
     bool silences_jvm;
     bool reads_status; /* the script has $? or PIPESTATUS */
@@ -131,7 +145,7 @@ static void wrap_unheard(struct additions *a, const struct judged_pipeline *pipe
                          const struct judged_command *c)
 {
     /* As in $(bwa 2>&1 | grep Version), where its complaint is what the script wants. */
-    bool is_searched = pipeline->syntax->in_substitution &&
+    bool is_searched = (pipeline->syntax->in_substitution || pipeline->hides_writers) &&
                        c->syntax->errors == SHELL_ERRORS_MERGED &&
                        c < &pipeline->commands[pipeline->count - 1] && c[1].role == SHELL_ANSWERS;
     if (!c->syntax->program || c->sets_up || c->role == SHELL_JUMPS ||
@@ -147,8 +161,14 @@ static void wrap_unheard(struct additions *a, const struct judged_pipeline *pipe
             strbuf_puts(&tell, &pipeline->commands[i] == c ? "' '" : " 0");
         strbuf_putc(&tell, '\'');
     }
-    /* || would turn set -e off within a function, so there a trap tells as the subshell ends. */
-    if (c->may_be_script && !pipeline->syntax->in_substitution && !pipeline->syntax->before_and) {
+    /* || would turn set -e off within a function. So the status is looked at afterwards, or in the
+     * background a trap tells as the subshell ends. */
+    bool keeps_errexit =
+        c->may_be_script && !pipeline->syntax->in_substitution && !pipeline->syntax->before_and;
+    if (keeps_errexit && !pipeline->syntax->within_background) {
+        AUTO(str_free) char *close = str_printf("; case $? in (0) ;; (*) %s;; esac; }", tell.data);
+        wrap(a, c->syntax->start, c->syntax->end, "{ ", close, HELPER_TELL);
+    } else if (keeps_errexit) {
         AUTO(str_free) char *open = str_printf("{ trap \"%s\" EXIT; ", tell.data);
         wrap(a, c->syntax->start, c->syntax->end, open, "; snug_untrap; }",
              HELPER_TELL | HELPER_UNTRAP);
@@ -175,7 +195,7 @@ static void wrap_pipeline(struct additions *a, const struct judged_pipeline *pip
             wrap(a, c->syntax->start, c->syntax->end, "", " 2>&1", 0);
         if (a->silences_jvm)
             silence_jvm(a, pipeline, c);
-        if (pipeline->is_unheard)
+        if (pipeline->is_unheard || (pipeline->hides_writers && c < last && c->role == SHELL_WORKS))
             wrap_unheard(a, pipeline, index, c);
         if (c->sets_up)
             wrap_setup(a, c);
@@ -183,7 +203,7 @@ static void wrap_pipeline(struct additions *a, const struct judged_pipeline *pip
             wrap_writer(a, c);
     }
     /* Wrapping would overwrite PIPESTATUS, so a longer pipeline has its last command wrapped. */
-    if (pipeline->outer_reader != SHELL_GOES_ON || pipeline->syntax->in_background ||
+    if (pipeline->outer_reader != SHELL_GOES_ON || pipeline->syntax->background_end ||
         !last->syntax->program || last->saves_copy)
         return;
     if (pipeline->count > 1)
@@ -222,11 +242,49 @@ static void drop_idle_status(struct additions *a, const struct judged_pipeline *
     }
 }
 
+static void note_job(struct additions *a, const struct judged_pipeline *pipeline, size_t index)
+{
+    AUTO(strbuf_free) struct strbuf note = {0};
+    strbuf_puts(&note, " snug_job '");
+    if (a->reports && !pipeline->syntax->is_joined) {
+        strbuf_printf(&note, "%zu:", index);
+        for (size_t i = 1; i < pipeline->count; i++)
+            strbuf_puts(&note, " 0");
+    }
+    strbuf_puts(&note, "'; ");
+    wrap(a, 0, pipeline->syntax->background_end, "", note.data, HELPER_JOBS);
+}
+
+/* But not where that could overwrite the PIPESTATUS that `exit` is given. */
+static void reap_before_exit(struct additions *a, const struct judged_pipeline *pipeline)
+{
+    const struct shell_command *first = pipeline->commands->syntax;
+    AUTO(str_free) char *open = str_printf("{ %s && :; ", a->reap);
+    if (pipeline->count == 1 && str_equal(first->program, "exit") &&
+        !(a->reads_status && first->word_count > 1))
+        wrap(a, first->start, first->end, open, "; }", HELPER_JOBS);
+}
+
+static void reap_at_end(struct additions *a, const struct shell_pipeline *last)
+{
+    AUTO(str_free) char *close = str_printf(last->background_end ? " %s; " : "; %s", a->reap);
+    wrap(a, 0, last->background_end ?: last->commands[last->count - 1].end, "", close, HELPER_JOBS);
+}
+
+/* After code that snug has not seen, 127 may mean that a job has been waited for. */
+static const char *reaping_command(const struct shell_verdict *verdict)
+{
+    for (size_t i = 0; i < verdict->count; i++)
+        if (verdict->pipelines[i].is_left_running)
+            return verdict->runs_unseen_code ? "snug_reap 127" : "snug_reap 0";
+    return NULL;
+}
+
 /* The trap sees what set -e acts on. A script can also end on a failure that it does not. */
 static void add_reporting(struct additions *a, const struct shell_outline *outline)
 {
     const struct shell_pipeline *last = shell_outline_last(outline);
-    if (last && !last->in_background)
+    if (last && !last->background_end)
         wrap(a, 0, last->commands[last->count - 1].end, "", "; snug_end", 0);
     a->helpers |= HELPER_REPORT;
 }
@@ -283,18 +341,25 @@ void shell_strict_write(struct shell_text *strict, const struct shell_text *scri
     reports &= shell_strict_has_parts(outline, verdict);
     struct additions a = {.opening = xcalloc(script->count + 1, sizeof(char *)),
                           .closing = xcalloc(script->count + 1, sizeof(char *)),
+                          .reap = reaping_command(verdict),
                           .reports = reports,
                           .reads_status = strstr(text, "$?") || strstr(text, "PIPESTATUS"),
                           .silences_jvm =
                               outline->redirects_errors && !strstr(text, "JAVA_TOOL_OPTIONS")};
     for (size_t i = 0; i < outline->count; i++) {
+        if (a.reap)
+            reap_before_exit(&a, &verdict->pipelines[i]);
         wrap_pipeline(&a, &verdict->pipelines[i], i);
         enclose_timed(&a, &verdict->pipelines[i]);
         if (reports)
             mark_part(&a, &verdict->pipelines[i], i);
         drop_idle_status(&a, &verdict->pipelines[i]);
         split_at_and(&a, &verdict->pipelines[i]);
+        if (verdict->pipelines[i].is_left_running)
+            note_job(&a, &verdict->pipelines[i], i);
     }
+    if (a.reap)
+        reap_at_end(&a, shell_outline_last(outline));
     if (reports)
         add_reporting(&a, outline);
     write_prelude(strict, a.helpers, outline->defines_functions);

@@ -2,8 +2,8 @@
  *
  * `set -eo pipefail` does most of that. Text is added around some commands for the two exceptions:
  * a writer that SIGPIPE ends because its reader has left, and the inside of a sourced file, module
- * or conda. More is added where bash would hide a failure: before &&, in a substitution, and before
- * a plain `wait`. No line is added, so bash's line numbers are the user's.
+ * or conda. More is added where bash would hide a failure: before &&, in a substitution, and in the
+ * background. No line is added, so bash's line numbers are the user's.
  *
  * No EXIT trap is set: with one, bash handles every signal, and so would be sent that of --warn. */
 #pragma once

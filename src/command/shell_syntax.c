@@ -20,7 +20,8 @@ static const struct shell_script plain_bash = {.has_dollar_quotes = true};
 
 struct here_document {
     struct shell_text delimiter;
-    bool strips_tabs;
+    bool strips_tabs, expands;
+    size_t position; /* within its redirection */
 };
 
 struct reader {
@@ -377,6 +378,7 @@ static void read_redirection(struct reader *r)
         r->at++;
 
     AUTO(word_free) struct shell_word target = {0};
+    const shell_unit *written = r->at;
     read_word(r, &target);
     if (r->script->paths && !duplicates && arrows < 2)
         shell_paths_add(r->script->paths, &target.text,
@@ -387,10 +389,34 @@ static void read_redirection(struct reader *r)
         shell_refuse_word(r->script->holes, &target, &after_duplication);
     if (arrows == 2) {
         shell_refuse_word(r->script->holes, &target, &in_here_document);
-        *ARRAY_PUSH(r->pending, r->pending_count) =
-            (struct here_document){target.text, strips_tabs};
+        *ARRAY_PUSH(r->pending, r->pending_count) = (struct here_document){
+            target.text, strips_tabs, .expands = (size_t)(r->at - written) == target.text.count,
+            .position = r->offset + (size_t)(written - r->begin)};
         target.text = (struct shell_text){0};
     }
+}
+
+/* Adds the tokens of the substitutions in the body that was read since `start`. */
+static void read_expansions(const struct reader *r, const struct here_document *document,
+                            const shell_unit *start)
+{
+    struct shell_tokens found = {0};
+    struct reader body = {.script = r->script,
+                          .at = start,
+                          .end = r->at,
+                          .nesting = r->nesting,
+                          .tokens = &found,
+                          .begin = r->begin,
+                          .offset = r->offset};
+    AUTO(word_free) struct shell_word ignored = {0};
+    while (peek(&body, 0))
+        read_piece(&body, &ignored, SHELL_DOUBLE);
+    for (size_t i = 0; !found.incomplete && i < found.count; i++) {
+        found.lists[i].redirection = found.lists[i].redirection ?: document->position;
+        *ARRAY_PUSH(r->tokens->lists, r->tokens->count) = found.lists[i];
+        found.lists[i].items = NULL;
+    }
+    shell_tokens_free(&found);
 }
 
 static void read_here_document(struct reader *r, const struct here_document *document)
@@ -412,7 +438,10 @@ static void read_here_document(struct reader *r, const struct here_document *doc
 static void read_here_documents(struct reader *r)
 {
     for (size_t i = 0; i < r->pending_count; i++) {
+        const shell_unit *start = r->at;
         read_here_document(r, &r->pending[i]);
+        if (r->tokens && r->pending[i].expands)
+            read_expansions(r, &r->pending[i], start);
         shell_text_free(&r->pending[i].delimiter);
     }
     free(STEAL(r->pending));

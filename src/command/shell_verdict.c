@@ -16,17 +16,22 @@ static const char searching_programs[] =
 struct function {
     const struct shell_command *syntax;
     enum shell_role role;
+    bool is_tested;  /* some call of it is, or may be */
+    bool is_unheard; /* it is called in a substitution, where set -e is off */
 };
 
 struct judge {
     const struct shell_text *script;
     const struct shell_outline *outline;
     struct judged_pipeline *pipelines;
+    bool *asks;                 /* for each pipeline: it ends in a test, and && follows */
     struct function *functions; /* those that are defined so far */
     size_t function_count;
     bool has_sourced;
     bool relaxes;       /* the script has set +e, or the like */
-    bool waits_for_all; /* it has a `wait` with no argument */
+    bool waits;         /* it has a `wait` */
+    bool waits_for_all; /* with no argument */
+    bool traps_signals;
 };
 
 static char *text_of(const struct judge *self, const struct shell_command *command)
@@ -134,7 +139,10 @@ static void judge_program(struct judge *self, struct judged_command *command)
             i && str_equal(path_base(name), "tee") && *word != '-' && !str_starts(word, "/dev/");
         if (command->role == SHELL_WORKS && makes_test(syntax, word))
             command->role = SHELL_ANSWERS;
+        self->traps_signals |=
+            i > 1 && str_equal(name, "trap") && !str_list_has("EXIT exit 0 ERR", ' ', word);
     }
+    self->waits |= str_equal(name, "wait");
     self->has_sourced |= command->sources || evaluates;
     self->waits_for_all |= str_equal(name, "wait") && !*argument;
     self->relaxes |=
@@ -235,8 +243,9 @@ static void judge_in_list(struct judge *self, size_t index)
         mark_deciding(self, first, index + 1);
     if (syntax->before_or)
         mark_tested(self, first_within(head_of_list(self, pipeline)), index + 1);
-    else if (syntax->before_and && is_test(last_of(pipeline)))
-        mark_tested(self, first, index + 1);
+    self->asks[index] = syntax->before_and && is_test(last_of(pipeline));
+    if (self->asks[index])
+        mark_tested(self, first, index);
     pipeline->follows_test =
         before && before->syntax->before_and && (before->follows_test || is_test(last_of(before)));
     for (struct judged_pipeline *at = pipeline; syntax->before_status && at;
@@ -262,23 +271,34 @@ static void judge_pipeline(struct judge *self, size_t index)
     judge_in_list(self, index);
 }
 
-/* Unless the script follows its background commands itself, `wait` drops their statuses. */
-static void mark_unheard_in_background(struct judge *self, size_t count)
+static bool is_tested(const struct judge *self, size_t index)
 {
-    AUTO(str_free) char *text = shell_text_outline(self->script);
-    if (!self->waits_for_all || self->relaxes || strstr(text, "$!") || strstr(text, "kill") ||
-        strstr(text, "trap "))
-        return;
-    for (struct judged_pipeline *at = self->pipelines; at < self->pipelines + count; at++)
-        at->is_unheard = at->syntax->within_background && !at->is_tested;
+    return self->pipelines[index].is_tested || self->asks[index];
 }
 
-/* Marks the pipelines of a substitution by the command that holds it. Only an assignment passes a
- * status on, and only the last. */
-static void mark_substitution(struct judge *self, const struct shell_substitution *inner)
+/* Unless the script follows its background commands itself, their statuses are dropped: by `wait`,
+ * or by its end. */
+static void mark_background(struct judge *self)
+{
+    AUTO(str_free) char *text = shell_text_outline(self->script);
+    if (self->relaxes || strstr(text, "kill"))
+        return;
+    bool wait_drops = self->waits_for_all && !self->traps_signals && !strstr(text, "$!");
+    for (size_t i = 0; i < self->outline->count; i++) {
+        struct judged_pipeline *at = &self->pipelines[i];
+        if (!at->syntax->within_background || at->syntax->in_substitution || is_tested(self, i))
+            continue;
+        at->is_unheard = wait_drops;
+        at->hides_writers = !self->waits && at->syntax->background_end;
+        at->is_left_running = at->hides_writers && !is_test(last_of(at)) && !at->follows_test;
+    }
+}
+
+/* A substitution is tested if the command that holds it is. */
+static void mark_tested_substitution(struct judge *self, const struct shell_substitution *inner)
 {
     struct judged_pipeline *holder = &self->pipelines[inner->holder];
-    if (!inner->command || holder->is_tested || self->relaxes ||
+    if (!inner->command || is_tested(self, inner->holder) || self->relaxes ||
         holder->commands[inner->command - holder->syntax->commands].sets_up ||
         (holder->syntax->within_background && !holder->is_unheard)) {
         mark_tested(self, inner->first, inner->end);
@@ -286,34 +306,101 @@ static void mark_substitution(struct judge *self, const struct shell_substitutio
     }
     if (holder->decides)
         mark_deciding(self, inner->first, inner->end);
-    bool assigns = only_assigns(inner->command) && !holder->is_unheard;
+    /* x=$(grep ...) before && is a test, as the grep alone would be. */
+    const struct judged_pipeline *last = &self->pipelines[inner->end - 1];
+    for (size_t i = 0; i < last->count; i++)
+        holder->is_tested |= only_assigns(inner->command) && holder->syntax->before_and &&
+                             is_test(&last->commands[i]);
+}
+
+/* The innermost function that the pipeline is written in, or NULL. */
+static const struct function *function_around(const struct judge *self, size_t index)
+{
+    size_t start = self->pipelines[index].syntax->start;
+    for (const struct function *f = self->functions;
+         f && f < self->functions + self->function_count; f++)
+        if (f->syntax->start < start && start < f->syntax->end)
+            return f;
+    return NULL;
+}
+
+/* Passes on what holds for a command to the functions that it names. Returns whether that is news.
+ * One that is an argument, as in `export -f` or `trap`, may be called in any way. */
+static bool mark_calls(struct judge *self, size_t index, const struct shell_command *command)
+{
+    const struct function *caller = function_around(self, index);
+    bool is_news = false;
+    for (size_t i = 0; i < command->word_count; i++) {
+        AUTO(str_free) char *word = shell_text_outline(&command->words[i]);
+        struct function *called = find_function(self, word);
+        if (!called)
+            continue;
+        bool tested = i || is_tested(self, index) || (caller && caller->is_tested) ||
+                      command->errors == SHELL_ERRORS_MUTED ||
+                      command->errors == SHELL_ERRORS_MERGED;
+        bool unheard =
+            self->pipelines[index].syntax->in_substitution || (caller && caller->is_unheard);
+        is_news |= (tested && !called->is_tested) || (unheard && !called->is_unheard);
+        called->is_tested |= tested;
+        called->is_unheard |= unheard;
+    }
+    return is_news;
+}
+
+static void mark_functions(struct judge *self)
+{
+    for (bool is_news = self->function_count; is_news;) {
+        is_news = false;
+        for (size_t i = 0; i < self->outline->count; i++)
+            for (size_t k = 0; k < self->pipelines[i].count; k++)
+                is_news |= mark_calls(self, i, self->pipelines[i].commands[k].syntax);
+    }
+}
+
+/* Marks what set -e misses in a function's body, and before a test that && follows. */
+static void mark_unheard(struct judge *self, size_t index)
+{
+    struct judged_pipeline *at = &self->pipelines[index];
+    const struct function *function = function_around(self, index);
+    bool is_expected = at->is_tested || self->relaxes || at->syntax->within_background ||
+                       (function && function->is_tested);
+    at->is_tested = is_tested(self, index);
+    if (is_expected)
+        return;
+    at->hides_writers = self->asks[index] && (!at->syntax->is_final || at->syntax->in_substitution);
+    at->is_unheard = function && function->is_unheard && !at->is_tested;
+}
+
+/* Only an assignment passes a status on, and only the last. */
+static void mark_unheard_substitution(struct judge *self, const struct shell_substitution *inner)
+{
+    bool assigns = inner->command && only_assigns(inner->command) &&
+                   !self->pipelines[inner->holder].is_unheard;
     for (size_t i = inner->first; i < inner->end; i++) {
         struct judged_pipeline *at = &self->pipelines[i];
         at->is_unheard =
             !at->is_tested && !at->syntax->within_background && !(assigns && at->syntax->is_final);
     }
-    /* x=$(grep ...) before && is a test, as the grep alone would be. */
-    const struct judged_pipeline *last = &self->pipelines[inner->end - 1];
-    for (size_t i = 0; assigns && holder->syntax->before_and && i < last->count; i++)
-        holder->is_tested |= is_test(&last->commands[i]);
 }
 
 struct shell_verdict shell_verdict_of(const struct shell_text *script,
                                       const struct shell_outline *outline)
 {
-    struct judge self = {script, outline,
-                         .pipelines = xcalloc(outline->count + 1, sizeof *self.pipelines)};
-    size_t count = 0;
-    for (; count < outline->count && !outline->pipelines[count].in_substitution; count++)
-        judge_pipeline(&self, count);
-    mark_unheard_in_background(&self, count);
-    for (size_t i = 0; i < outline->substitution_count; i++) {
-        for (; count < outline->substitutions[i].end; count++)
-            judge_pipeline(&self, count);
-        mark_substitution(&self, &outline->substitutions[i]);
-    }
+    AUTO(ptr_free) bool *asks = xcalloc(outline->count + 1, sizeof *asks);
+    struct judge self = {script, outline, xcalloc(outline->count + 1, sizeof *self.pipelines),
+                         .asks = asks};
+    for (size_t i = 0; i < outline->count; i++)
+        judge_pipeline(&self, i);
+    mark_background(&self);
+    for (size_t i = 0; i < outline->substitution_count; i++)
+        mark_tested_substitution(&self, &outline->substitutions[i]);
+    mark_functions(&self);
+    for (size_t i = 0; i < outline->count; i++)
+        mark_unheard(&self, i);
+    for (size_t i = 0; i < outline->substitution_count; i++)
+        mark_unheard_substitution(&self, &outline->substitutions[i]);
     free(self.functions);
-    return (struct shell_verdict){self.pipelines, count};
+    return (struct shell_verdict){self.pipelines, outline->count, self.has_sourced};
 }
 
 void shell_verdict_free(struct shell_verdict *verdict)

@@ -30,11 +30,13 @@ struct judged_pipeline {
     const struct shell_pipeline *syntax;
     struct judged_command *commands;
     size_t count;
-    bool is_tested;    /* the script provides for its failure, or for that of what holds it */
-    bool is_unheard;   /* bash would drop its status, as in `x $(a)` and `a & wait` */
-    bool decides;      /* its status may decide what runs next: before &&, or in a function */
-    bool counts_up;    /* it is ((n++)) or let n++, whose status is 1 where n was 0 */
-    bool follows_test; /* && joins it to an earlier test */
+    bool is_tested;     /* the script provides for its failure, or for that of what holds it */
+    bool is_unheard;    /* bash would drop its status, as in `x $(a)` and `a & wait` */
+    bool hides_writers; /* it would drop those of all but its last command: `a | grep x && b; c` */
+    bool is_left_running; /* & follows it, and the script neither waits for it nor kills it */
+    bool decides;         /* its status may decide what runs next: before &&, or in a function */
+    bool counts_up;       /* it is ((n++)) or let n++, whose status is 1 where n was 0 */
+    bool follows_test;    /* && joins it to an earlier test */
     /* If it ends an optional step, `test && action`, that is the last of a loop's body or of a
      * substitution: where the tests begin and end. Else both are 0. */
     size_t guard_start, guard_end;
@@ -44,6 +46,7 @@ struct judged_pipeline {
 struct shell_verdict {
     struct judged_pipeline *pipelines; /* in the outline's order */
     size_t count;
+    bool runs_unseen_code; /* it has source or eval */
 };
 
 /* The result borrows the outline. */

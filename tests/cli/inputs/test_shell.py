@@ -14,9 +14,11 @@ FILES = {
     "relaxes.sh": "set +e +o pipefail\n",
     "refuses.sh": "[ -d /nowhere ] || return 4\n",
     "defines.sh": "steps() { false; echo late; }\n",
+    "waits.sh": "wait\n",
     "pipes.sh": "if yes | grep -q y; then X=set; fi\n",
 }
 MODULE = '() { false; [ "$2" = good ] || return 5; X=set; }'
+ENDED = "while [ -e /proc/$! ]; do :; done"  # goes on once the last background job has ended
 FUNCTIONS = {"BASH_FUNC_module%%": MODULE, "BASH_FUNC_conda%%": MODULE}
 
 
@@ -89,6 +91,16 @@ def run(snug, script, *flags, **options):
         ("f() { x=1; }; (f; echo $x; [ -f no ] && rm no) & wait", "1"),
         ("head -1 <(yes); echo $(yes | head -1) `echo n`", "y y n"),
         ("sleep 60 & kill $!; wait; cat no & wait $! || echo a", "a"),
+        (f"grep z one.csv & {ENDED}; cat no 2>/dev/null & {ENDED}; echo a; exit", "a"),
+        (f"[ -f no ] && cat no & {ENDED}; cat no || true & {ENDED}; (exit) && echo a", "a"),
+        ("set -u; true & true & . ./waits.sh; case a in a) true & ;; esac; echo a; (: &) &", "a"),
+        ("cat no & wait -n || echo a", "a"),
+        ("cat <<'E'; cat <<E\n$(no)\nE\n\\$(no) ' \" $(yes | head -1)\nE", "$(no) $(no) ' \" y"),
+        ("cat <<E || :\n$(cat no)\nE\ncat <<-E\n\t`echo a | cat` $(grep -c z one.csv)\n\tE", "a 0"),
+        ("f() { cat no; echo a; }; g() { f; }; if g; then echo $(g 2>/dev/null); fi", "a a"),
+        ("f() { grep z one.csv; cat no || :; mkdir q && cd $_; echo a; }; echo $(f)", "a"),
+        ("f() { cat no | grep x && rm no; }; f || echo a; cat no | grep x && rm no || :", "a"),
+        ("yes | grep -q n -m0 && rm no; cat no 2>&1 | grep -q z && rm no; echo a", "a"),
         # An optional step that was skipped, and a counter that was 0.
         ("for i in 1 2; do [[ $i = 1 ]] && echo $i; done | cat", "1"),
         ("seq 2 | while read i; do [ -d . ] && ! [ $i = 2 ] &&\n echo $i && echo a\ndone", "1 a"),
@@ -145,6 +157,18 @@ def test_harmless_statuses_in_a_script_do_not_fail_the_task(snug, script, printe
         ("f() { cd no; echo late; }; f & wait; echo late", 1, "f"),
         ("x=$(cat no) && true; echo late", 1, "x=$(cat no)"),
         ("cat no & true & wait; echo late", 1, "cat no"),
+        ("trap 'rm -f x' EXIT; cat no & wait; echo late", 1, "cat no"),
+        (f"cat no & {ENDED}; true & true", 1, "cat no"),
+        (f"true | no-such-tool & {ENDED}; exit 0", 127, "no-such-tool"),
+        (f"cat no | cat & {ENDED}; true", 1, "cat no"),
+        (f"f() {{ cat no; echo late; }}; f & {ENDED}; true &", 1, "f"),
+        ("cat >f <<E\n$(cat no)\nE\necho late", 1, "cat no"),
+        ("cat <<E\n$(echo `cat no`)\nE", 1, "cat no"),
+        ("f() { cat no; true; }; x=$(f); echo late", 1, "cat no"),
+        ("f() { x=$(cat no); true; }; g() { f; true; }; cat <(g); echo late", 1, "cat no"),
+        ("f() { eval cat no; true; }; x=$(f); echo late", 1, "eval cat no"),
+        ("cat no | grep x && rm no; echo late", 1, "cat no"),
+        ("for i in 1; do cat no | grep -q x && rm no; done; echo late", 1, "cat no"),
         ("seq 999999 | tee f | head -1; echo late", 141, "tee f"),
     ],
 )
