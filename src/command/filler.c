@@ -2,9 +2,6 @@
 
 #include <errno.h>
 
-#include "base/text.h"
-#include "command/inline_code.h"
-
 enum {
     VARIABLE_BYTES = 32,  /* a script's variable, where it is set and where it is used */
     PIECE_DIR_BYTES = 128 /* the directory that a piece's file will have */
@@ -14,6 +11,7 @@ enum {
 struct filling {
     const struct filler *filler;
     bool is_script;
+    bool is_argument; /* of the command, and not a path or a key that is made of the same holes */
     struct strbuf text;
     struct strvec variables;
     struct map variable_index;
@@ -81,15 +79,35 @@ static void add_variable(struct filling *self, const struct shell_hole *hole, co
     shell_add_reference(&self->text, hole, name);
 }
 
+/* In a pattern, as in sed's, a value's dot must match only a dot. */
+static void escape_dots(const struct shell_hole *hole, struct strbuf *value)
+{
+    if (!hole->place_count || !hole->places[hole->place_count - 1].is_pattern)
+        return;
+    AUTO(str_free) char *plain = strbuf_take(value);
+    for (const char *at = plain; *at; at++) {
+        if (*at == '.')
+            strbuf_putc(value, '\\');
+        strbuf_putc(value, *at);
+    }
+}
+
 static bool add_unit(struct filling *self, shell_unit unit, size_t member, struct error *err)
 {
-    AUTO(strbuf_free) struct strbuf value = {0};
-    if (unit > 0)
+    if (unit > 0) {
         strbuf_putc(&self->text, (char)unit);
-    else if (!add_value(self->filler, self->is_script ? &value : &self->text, unit, member, err))
+        return true;
+    }
+    const struct shell_hole *hole = &self->filler->holes[SHELL_HOLE_INDEX(unit)];
+    AUTO(strbuf_free) struct strbuf value = {0};
+    if (!add_value(self->filler, &value, unit, member, err))
         return false;
-    else if (self->is_script)
-        add_variable(self, &self->filler->holes[SHELL_HOLE_INDEX(unit)], strbuf_text(&value));
+    if (self->is_script || self->is_argument)
+        escape_dots(hole, &value);
+    if (self->is_script)
+        add_variable(self, hole, strbuf_text(&value));
+    else
+        strbuf_puts(&self->text, strbuf_text(&value));
     return true;
 }
 
@@ -171,33 +189,39 @@ static char *take_text(struct filling *self)
     return strbuf_take(&out);
 }
 
-char *filler_text(const struct filler *filler, const struct shell_text *word, bool is_script,
-                  struct error *err)
+static char *fill(struct filling *self, const struct shell_text *word, struct error *err)
 {
-    AUTO(filling_free) struct filling self = {filler, .is_script = is_script};
+    const struct filler *filler = self->filler;
     for (size_t i = 0; i < word->count; i++) {
         if (!is_mark(filler, word->units[i], PLACE_REPEAT_BEGIN)) {
-            if (!add_unit(&self, word->units[i], 0, err))
+            if (!add_unit(self, word->units[i], 0, err))
                 return NULL;
             continue;
         }
         struct shell_text repeated = marked_word(filler, word, i);
-        if (!add_repeated(&self, &repeated, NULL, err))
+        if (!add_repeated(self, &repeated, NULL, err))
             return NULL;
         i += repeated.count + 1;
     }
-    return take_text(&self);
+    return take_text(self);
+}
+
+char *filler_text(const struct filler *filler, const struct shell_text *word, bool is_script,
+                  struct error *err)
+{
+    AUTO(filling_free) struct filling self = {filler, .is_script = is_script};
+    return fill(&self, word, err);
 }
 
 bool filler_add_words(const struct filler *filler, const struct shell_text *word, bool is_script,
                       struct strvec *argv, struct error *err)
 {
+    AUTO(filling_free) struct filling self = {filler, is_script, .is_argument = true};
     if (!is_script && word->count && is_mark(filler, word->units[0], PLACE_REPEAT_BEGIN)) {
-        AUTO(filling_free) struct filling self = {.filler = filler};
         struct shell_text repeated = marked_word(filler, word, 0);
         return add_repeated(&self, &repeated, argv, err);
     }
-    char *text = filler_text(filler, word, is_script, err);
+    char *text = fill(&self, word, err);
     if (text)
         strvec_take(argv, text);
     return text != NULL;
@@ -206,7 +230,7 @@ bool filler_add_words(const struct filler *filler, const struct shell_text *word
 bool filler_check_code(const struct filler *filler, size_t hole, struct error *err)
 {
     const struct placeholder *placeholder = &filler->placeholders[hole];
-    const struct shell_code *code = &filler->holes[hole].code;
+    const struct shell_hole *judged = &filler->holes[hole];
     size_t count = placeholder->of_member ? MAX(filler->values->member_count, 1) : 1;
     for (size_t member = 0; member < count; member++) {
         AUTO(error_clear) struct error ignored = {0};
@@ -214,16 +238,17 @@ bool filler_check_code(const struct filler *filler, size_t hole, struct error *e
         add_value(filler, &value, SHELL_HOLE(hole), member, &ignored);
         bool is_path = placeholder->kind <= PLACE_ID &&
                        member_at(filler->values, member).task->kind == TASK_FILE;
-        const char *unsafe = inline_code_find_unsafe(code, strbuf_text(&value), is_path);
-        if (!unsafe)
-            continue;
-        AUTO(str_free) char *shown = text_printable((char[]){*unsafe, '\0'});
-        error_write_what(err,
-                         "the %s in the value of {%s} would change the code for %s; pass it as an "
-                         "argument after the code, or with --env 'NAME={%s}'",
-                         shown, placeholder->name, code->interpreter, placeholder->name);
-        err->code = EILSEQ;
-        return false;
+        for (size_t i = 0; i < judged->place_count; i++) {
+            const char *text = strbuf_text(&value);
+            const char *unsafe = code_place_find_unsafe(&judged->places[i], text, is_path);
+            if (!unsafe)
+                continue;
+            AUTO(str_free)
+            char *why = code_place_explain(&judged->places[i], placeholder->name, text, unsafe);
+            error_write_what(err, "%s", why);
+            err->code = EILSEQ;
+            return false;
+        }
     }
     return true;
 }
@@ -236,6 +261,7 @@ static size_t measure_unit(const struct filler *filler, shell_unit unit, bool is
     AUTO(error_clear) struct error ignored = {0};
     AUTO(strbuf_free) struct strbuf value = {0}, quoted = {0};
     add_value(filler, &value, unit, member, &ignored);
+    escape_dots(&filler->holes[SHELL_HOLE_INDEX(unit)], &value);
     if (is_script)
         shell_add_value(&quoted, &filler->holes[SHELL_HOLE_INDEX(unit)], strbuf_text(&value));
     return (is_script ? quoted.length + VARIABLE_BYTES : value.length) +

@@ -17,7 +17,7 @@ char *filler_text(const struct filler *filler, const struct shell_text *word, bo
 /* Appends it to argv, once for each member if it is a repeated word. */
 bool filler_add_words(const struct filler *filler, const struct shell_text *word, bool is_script,
                       struct strvec *argv, struct error *err);
-/* Refuses, with EILSEQ, a value that would change the interpreter's code that the hole is in. */
+/* Refuses, with EILSEQ, a value that would change the code that the hole is in. */
 bool filler_check_code(const struct filler *filler, size_t hole, struct error *err);
 /* Adds the most bytes that it can take in a command. */
 void filler_measure(const struct filler *filler, const struct shell_text *word, bool is_script,

@@ -1,113 +1,119 @@
 #include "command/inline_code.h"
 
-#include <ctype.h>
+#include "command/code_sed.h"
+#include "command/code_strings.h"
+#include "command/wrappers.h"
 
-#include "model/interpreter.h"
-#include "os/file.h"
+static const struct code_place in_format = {
+    "printf", "the format for", "pass it as an argument, as in printf '%s\\n' {}", .unsafe = "%\\"};
 
-/* The interpreter that the word names, if snug can read the strings in its code. */
-static const struct interpreter *find_interpreter(const struct shell_word *word)
+/* What holds for a shell that is given the value itself, under that quoting. */
+static struct code_place place_in_shell(const char *program, enum shell_quoting quoting)
 {
-    AUTO(str_free) char *path = shell_text_outline(&word->text);
-    const struct interpreter *found = interpreter_find(path_base(path));
-    return found && found->expanded ? found : NULL;
+    struct code_place place = {
+        program, "the shell command for",
+        .advice = "write \"$(printf %q {})\" for {}, with the whole command in single quotes"};
+    place.unsafe = quoting == SHELL_SINGLE          ? "'"
+                   : quoting == SHELL_DOLLAR_SINGLE ? "'\\"
+                   : quoting == SHELL_DOUBLE        ? "\"$`\\"
+                   : quoting == SHELL_COMMENT       ? "\n"
+                                                    : NULL;
+    if (!place.unsafe) {
+        place.unsafe = " \t\n|&;<>()$`\\\"'*?[";
+        place.unsafe_first = "#";
+        place.expands_braces = true;
+    }
+    return place;
 }
 
-/* Whether Python's string that opens at `at` has that letter before it, as in rf'...'. */
-static bool has_prefix(const char *text, const char *at, char letter)
+/* Reads a script in which no variable can be set. A value must be text to each shell that reads
+ * it, and to the programs that they start. */
+static void mark_script(struct shell_holes *holes, const char *program,
+                        const struct shell_text *script)
 {
-    bool found = false;
-    for (; at > text && strchr("rRfFbB", at[-1]); at--)
-        found |= tolower(at[-1]) == letter;
-    return found && (at == text || !isalnum((unsigned char)at[-1]));
-}
-
-static struct shell_code open_string(const struct interpreter *in, const char *text, const char *at)
-{
-    bool is_python = *in->code_flags == 'c';
-    const char *expanded = *at == '"' ? in->expanded : "";
-    return (struct shell_code){.interpreter = in->name,
-                               .quote = *at,
-                               .is_triple = is_python && at[1] == *at && at[2] == *at,
-                               .is_raw = is_python && has_prefix(text, at, 'r'),
-                               .expanded =
-                                   is_python && has_prefix(text, at, 'f') ? "{}" : expanded};
-}
-
-/* Code that is one placeholder and nothing else is run on purpose. */
-static void mark_code(struct shell_holes *holes, const struct interpreter *in,
-                      const struct shell_text *code)
-{
-    AUTO(str_free) char *text = shell_text_outline(code);
-    const struct shell_code outside = {.interpreter = in->name};
-    struct shell_code place = outside;
-    bool in_comment = false;
-    for (size_t i = 0; code->count > 1 && i < code->count; i++) {
-        char c = text[i];
-        if (code->units[i] < 0) {
-            shell_holes_set_code(holes, code->units[i], place);
-        } else if (in_comment ||
-                   (c == '#' && !place.quote && (!i || isspace((unsigned char)text[i - 1])))) {
-            in_comment = c != '\n';
-        } else if (c == '\\') {
-            i += i + 1 < code->count && code->units[i + 1] > 0;
-        } else if (!place.quote && (c == '"' || c == '\'')) {
-            place = open_string(in, text, text + i);
-            i += place.is_triple ? 2 : 0;
-        } else if (c == place.quote &&
-                   (!place.is_triple || (text[i + 1] == c && text[i + 2] == c))) {
-            i += place.is_triple ? 2 : 0;
-            place = outside;
+    struct shell_holes *inner = shell_holes_new_within(holes);
+    if (inner)
+        shell_judge_script(inner, script);
+    AUTO(ptr_free) struct shell_hole *found = inner ? shell_holes_finish(inner) : NULL;
+    for (const shell_unit *unit = script->units; unit < script->units + script->count; unit++) {
+        const struct shell_hole *hole = found && *unit < 0 ? &found[SHELL_HOLE_INDEX(*unit)] : NULL;
+        if (!hole || hole->refusal)
+            shell_holes_add_place(holes, *unit, place_in_shell(program, SHELL_BARE));
+        for (size_t level = 0; hole && level < hole->levels; level++) {
+            struct code_place place = place_in_shell(program, hole->quoting[level]);
+            place.takes_code = hole->is_program && hole->quoting[level] == SHELL_BARE;
+            shell_holes_add_place(holes, *unit, place);
         }
+        for (size_t i = 0; hole && i < hole->place_count; i++)
+            shell_holes_add_place(holes, *unit, hole->places[i]);
     }
 }
 
-/* Marks the code among the words that follow the interpreter's name. */
-static void mark_arguments(struct shell_holes *holes, const struct interpreter *in,
-                           const struct shell_word *words, size_t count)
+/* Where printf has arguments and the format no % of its own, a value must give the conversions. */
+static void mark_format(struct shell_holes *holes, const struct shell_text *format,
+                        bool has_arguments)
 {
-    for (size_t i = 0; i < count; i++) {
-        AUTO(str_free) char *word = shell_text_outline(&words[i].text);
-        if (*word != '-' || !word[1]) {
-            if (!*in->code_flags)
-                mark_code(holes, in, &words[i].text);
-            return;
-        }
-        if (!*in->code_flags && word[1] == 'f')
-            return;
-        if (word[1] != '-' && strchr(in->code_flags, word[strlen(word) - 1]) && i + 1 < count)
-            mark_code(holes, in, &words[++i].text);
-        else
-            i += !word[2] && strchr(in->value_flags, word[1]);
+    AUTO(str_free) char *text = shell_text_outline(format);
+    for (size_t i = 0; (!has_arguments || strchr(text, '%')) && i < format->count; i++)
+        shell_holes_add_place(holes, format->units[i], in_format);
+}
+
+/* Code that is one placeholder and nothing else is run on purpose. For a shell, a file's name there
+ * is still a program's. */
+static void mark_code(struct shell_holes *holes, const struct code_call *call,
+                      const struct shell_text *code, bool has_arguments)
+{
+    enum code_language language = call->language;
+    if (!shell_text_has_hole(code) || (code->count == 1 && language != CODE_SHELL))
+        return;
+    if (language == CODE_SHELL)
+        mark_script(holes, call->program, code);
+    else if (language == CODE_SED || language == CODE_SED_EXTENDED)
+        code_sed_mark(holes, code, language == CODE_SED_EXTENDED);
+    else if (language == CODE_FORMAT)
+        mark_format(holes, code, has_arguments);
+    else
+        code_strings_mark(holes, call->program, language, code);
+}
+
+/* For the input of `ssh host bash -s`. */
+static void pass_input(struct shell_holes *holes, const struct shell_text *command,
+                       const struct shell_text *input)
+{
+    struct shell_word *words = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < command->count; i++) {
+        if (command->units[i] == ' ')
+            continue;
+        if (!i || command->units[i - 1] == ' ')
+            ARRAY_PUSH(words, count)->text.units = &command->units[i];
+        words[count - 1].text.count++;
     }
+    size_t first = wrappers_skip(words, count);
+    AUTO(code_call_free) struct code_call call = {0};
+    if (first < count && code_call_read(&call, words + first, count - first, true) &&
+        call.reads_code)
+        mark_code(holes, &call, input, false);
+    free(words);
 }
 
-void inline_code_mark(struct shell_holes *holes, const struct shell_word *words, size_t count)
+size_t inline_code_mark(struct shell_holes *holes, const struct shell_word *words, size_t count,
+                        const struct shell_text *input)
 {
-    for (size_t i = 0; i < count; i++) {
-        const struct interpreter *in = find_interpreter(&words[i]);
-        if (in)
-            mark_arguments(holes, in, words + i + 1, count - i - 1);
+    size_t run = wrappers_skip(words, count);
+    bool only_prints = run < count && shell_text_is(&words[run].text, "echo printf");
+    for (size_t i = 0; holes && i < (only_prints ? run + 1 : count); i++) {
+        AUTO(code_call_free) struct code_call call = {0};
+        bool is_run = i == run || (i && shell_text_is(&words[i - 1].text, "-exec -execdir"));
+        if (!code_call_read(&call, words + i, count - i, is_run))
+            continue;
+        mark_code(holes, &call, &call.code, i + call.word_count < count);
+        if (input && is_run && call.reads_code)
+            mark_code(holes, &call, input, false);
+        if (input && call.passes_input)
+            pass_input(holes, &call.code, input);
+        if (call.joins_words)
+            return i;
     }
-}
-
-static bool is_unsafe_in_string(const struct shell_code *code, const char *at)
-{
-    if (*at == code->quote)
-        return !code->is_triple || !at[1] || at[1] == *at;
-    if (*at == '\\')
-        return !code->is_raw || !at[1];
-    if (*at == '\n')
-        return !code->is_triple;
-    return *at == '\r' || strchr(code->expanded, *at);
-}
-
-const char *inline_code_find_unsafe(const struct shell_code *code, const char *value, bool is_path)
-{
-    if (!code->quote)
-        return is_path ? strpbrk(value, "'\"`\\\n\r$@#;|&(){}[]") : NULL;
-    for (const char *at = value; *at; at++)
-        if (is_unsafe_in_string(code, at))
-            return at;
-    return NULL;
+    return count;
 }

@@ -43,6 +43,14 @@ char *shell_text_outline(const struct shell_text *text)
     return strbuf_take(&out);
 }
 
+bool shell_text_has_hole(const struct shell_text *text)
+{
+    for (size_t i = 0; i < text->count; i++)
+        if (text->units[i] < 0)
+            return true;
+    return false;
+}
+
 bool shell_text_is(const struct shell_text *text, const char *names)
 {
     while (*names) {

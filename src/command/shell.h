@@ -5,7 +5,7 @@
  * word to a second shell (sh -c, eval, trap), the variable holds the value quoted for that one. */
 #pragma once
 
-#include "base/str.h"
+#include "command/code_place.h"
 
 /* A byte, a hole (negative), or one of the marks below. */
 typedef int32_t shell_unit;
@@ -22,6 +22,7 @@ void shell_text_add(struct shell_text *text, shell_unit unit);
 void shell_text_puts(struct shell_text *text, const char *bytes);
 /* The bytes, with `?` for everything else. The caller frees them. */
 char *shell_text_outline(const struct shell_text *text);
+bool shell_text_has_hole(const struct shell_text *text);
 void shell_text_free(struct shell_text *text);
 
 enum shell_quoting {
@@ -35,18 +36,10 @@ enum shell_quoting {
     SHELL_COMMENT,
 };
 
-enum { SHELL_MAX_LEVELS = 4 };
+enum { SHELL_MAX_LEVELS = 4, SHELL_MAX_PLACES = 4 };
 
 struct shell_refusal {
     const char *place, *hint; /* "in arithmetic", and what to write instead */
-};
-
-/* Where a hole stands in an interpreter's code. See inline_code.h. */
-struct shell_code {
-    const char *interpreter; /* NULL if it is in no such code */
-    char quote;              /* of the string around it, or 0 */
-    bool is_triple, is_raw;
-    const char *expanded; /* the characters that begin a substitution in that string */
 };
 
 /* Zeroed until a shell is found to read it. */
@@ -54,7 +47,10 @@ struct shell_hole {
     uint8_t quoting[SHELL_MAX_LEVELS]; /* enum shell_quoting for each shell, outermost first */
     uint8_t levels;
     const struct shell_refusal *refusal; /* it cannot be data where it stands */
-    struct shell_code code;
+    bool is_program; /* it is the whole name of a command that the outermost shell runs */
+    /* In other programs' code, the outermost first. See inline_code.h. */
+    struct code_place places[SHELL_MAX_PLACES];
+    uint8_t place_count;
 };
 
 /* Judges the holes of a command that is executed directly, and returns them for the caller to free.

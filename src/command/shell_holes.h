@@ -9,6 +9,8 @@
 struct shell_holes;
 
 struct shell_holes *shell_holes_new(size_t count);
+/* For the same holes, in a script that a program hands to a shell. NULL if nested too deeply. */
+struct shell_holes *shell_holes_new_within(const struct shell_holes *outer);
 /* Frees `holes`, and returns what it has for each hole. The caller frees that. */
 struct shell_hole *shell_holes_finish(struct shell_holes *holes);
 
@@ -16,7 +18,8 @@ struct shell_hole *shell_holes_finish(struct shell_holes *holes);
 void shell_holes_set_quoting(struct shell_holes *holes, shell_unit unit, unsigned level,
                              enum shell_quoting quoting);
 bool shell_holes_is_bare(const struct shell_holes *holes, shell_unit unit, unsigned level);
-void shell_holes_set_code(struct shell_holes *holes, shell_unit unit, struct shell_code code);
+void shell_holes_set_program(struct shell_holes *holes, shell_unit unit);
+void shell_holes_add_place(struct shell_holes *holes, shell_unit unit, struct code_place place);
 
 /* A hole keeps its first refusal. `why` may be NULL, for none. */
 void shell_holes_refuse(struct shell_holes *holes, shell_unit unit,

@@ -104,6 +104,10 @@ static bool accept_redirection(struct shell_parser *p, struct shell_command *com
     AUTO(str_free) char *text = token_text(p, p->at++);
     if (*text == '&')
         note_hidden(p, "'&>'");
+    if (str_starts(text, "<<<"))
+        command->here_string =
+            slice(p, p->at[-1].start + 3 + strspn(text + 3, " \t"), p->at[-1].end);
+    command->redirects_output |= strchr(">&", text[*text == '1']) != NULL;
     bool discards = str_ends(text, "/dev/null") || str_equal(text, "2>&-");
     bool merges = str_equal(text, "2>&1");
     if (*text != '&' && !str_starts(text, "2>") && !(discards && str_starts(text, ">&"))) {

@@ -22,10 +22,11 @@ struct shell_command {
     size_t word_count;
     char *defines; /* the name of the function that it defines, or NULL */
     enum shell_errors errors;
-    bool discards_output;
-    bool is_simple;        /* words and redirections only */
-    bool may_loop_forever; /* while, until and for ((...)) */
-    size_t ampersand;      /* the position of the & if |& follows it, else 0 */
+    bool redirects_output, discards_output;
+    struct shell_text here_string; /* the word after <<<, if there is one */
+    bool is_simple;                /* words and redirections only */
+    bool may_loop_forever;         /* while, until and for ((...)) */
+    size_t ampersand;              /* the position of the & if |& follows it, else 0 */
 };
 
 /* One command, or several joined by |. They exclude a leading ! or time. */

@@ -23,6 +23,7 @@ struct shell_script {
     /* Or NULL: is given each simple command, without its redirections. */
     void (*on_command)(const struct shell_script *script, const struct shell_word *words,
                        size_t count);
+    const struct shell_text *text; /* the whole script, for on_command */
 };
 
 enum shell_token_kind {
@@ -54,12 +55,14 @@ struct shell_tokens {
 /* Fills a zeroed `tokens`, reading as bash does. */
 void shell_tokens_read(struct shell_tokens *tokens, const struct shell_text *script);
 void shell_tokens_free(struct shell_tokens *tokens);
-/* Sets `text` to a word that has no holes, with its quotes removed. */
+/* Sets `text` to a word, with its quotes removed. */
 void shell_read_word(const struct shell_text *written, struct shell_text *text);
 
 extern const struct shell_refusal shell_in_arithmetic, shell_in_second_shell;
 
 void shell_read_script(const struct shell_script *script, const struct shell_text *text);
+/* Reads it as the outermost script, and applies the rules to its commands. */
+void shell_judge_script(struct shell_holes *holes, const struct shell_text *text);
 void shell_paths_add_command(struct shell_paths *paths, const struct shell_word *words,
                              size_t count);
 void shell_refuse_word(struct shell_holes *holes, const struct shell_word *word,

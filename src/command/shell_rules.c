@@ -2,7 +2,9 @@
 #include <ctype.h>
 
 #include "command/inline_code.h"
-#include "command/shell_reader.h"
+#include "command/piped_text.h"
+#include "command/shell_numbers.h"
+#include "command/wrappers.h"
 #include "os/file.h"
 
 static const struct shell_refusal in_foreign_shell = {
@@ -72,6 +74,7 @@ static void read_as_script(struct shell_script reader, const struct shell_word *
 {
     struct shell_word joined = {0};
     reader.on_command = judge_command;
+    reader.text = &joined.text;
     for (size_t i = 0; i < count; i++) {
         shell_holes_refuse(reader.holes, words[i].inner_hole, &shell_in_second_shell);
         if (i)
@@ -84,14 +87,21 @@ static void read_as_script(struct shell_script reader, const struct shell_word *
         shell_refuse_word(reader.holes, &joined, &shell_in_second_shell);
     else
         shell_read_script(&reader, &joined.text);
+    piped_text_mark(reader.holes, &joined.text);
     shell_text_free(&joined.text);
+}
+
+void shell_judge_script(struct shell_holes *holes, const struct shell_text *text)
+{
+    read_as_script((struct shell_script){holes, .has_dollar_quotes = true},
+                   &(struct shell_word){.text = *text}, 1);
 }
 
 /* A shell may stand anywhere, after env, time or a container's command. is_script may be NULL. */
 static void read_scripts(struct shell_script reader, const struct shell_word *words, size_t count,
                          bool *is_script)
 {
-    inline_code_mark(reader.holes, words, count);
+    count = inline_code_mark(reader.holes, words, count, NULL);
     for (size_t i = 0; i < count; i++) {
         int shell = find_shell(&words[i]);
         size_t script = shell < 0 ? count : find_script(words, count, i + 1);
@@ -228,6 +238,7 @@ static void judge_command(const struct shell_script *script, const struct shell_
     for (size_t i = 0; i < count; i++)
         judge_ranges(script, &words[i]);
     size_t first = shell_count_keywords(words, count);
+    shell_numbers_mark(script->holes, script->text, words + first, count - first);
     while (first < count &&
            (judge_assignment(script->holes, &words[first]) ||
             (first + 1 < count && shell_text_is(&words[first].text, "time command builtin"))))
@@ -240,6 +251,9 @@ static void judge_command(const struct shell_script *script, const struct shell_
     words += first;
     count -= first;
     judge_builtin(script->holes, words, count);
+    size_t run = wrappers_skip(words, count);
+    if (!script->level && run < count && words[run].text.count == 1)
+        shell_holes_set_program(script->holes, words[run].text.units[0]);
 
     struct shell_script second = {script->holes, script->level + 1, script->has_dollar_quotes,
                                   .paths = script->paths};

@@ -450,8 +450,8 @@ bool template_expand(const struct template *template, const struct template_valu
     struct filler filler = filler_of(template, values);
     size_t first = argv->count;
     for (size_t i = 0; i < template->placeholders.count; i++)
-        if (template->placeholders.items[i].kind < PLACE_START &&
-            template->holes[i].code.interpreter && !filler_check_code(&filler, i, err))
+        if (template->placeholders.items[i].kind < PLACE_START && template->holes[i].place_count &&
+            !filler_check_code(&filler, i, err))
             return fail_where(template, err);
     for (size_t i = 0; i < template->word_count; i++)
         if (!filler_add_words(&filler, &template->words[i], template->is_script[i], argv, err))

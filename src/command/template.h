@@ -90,7 +90,7 @@ bool template_check_request(const struct template *template, const struct reques
                             struct error *err);
 
 /* Appends the words to execute to argv. Fails as template_check_request does, or if a name has no
- * value, or with EILSEQ if a value would change an interpreter's code. Threads may share a
+ * value, or with EILSEQ if a value would change another program's code. Threads may share a
  * template. */
 bool template_expand(const struct template *template, const struct template_values *values,
                      struct strvec *argv, struct error *err);

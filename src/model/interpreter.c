@@ -6,17 +6,13 @@
 #include "base/str.h"
 
 static const struct interpreter interpreters[] = {
-    {"python", "c", "WX", true, ""}, {"pypy", "c", "WX", true, ""},
-    {"perl", "eE", "I", true, "$@"}, {"ruby", "e", "Ir", true, "#"},
-    {"node", "ep", "r", true, ""},   {"julia", "eE", "tp", true, "$"},
-    {"Rscript", "e", "", true, ""},  {"R", "e", "", false, ""},
-    {"awk", "", "vF", false, ""},    {"gawk", "", "vF", false, ""},
-    {"mawk", "", "vFW", false, ""},  {"bioawk", "", "vFc", false, ""},
-    {"java", "", "p", true, NULL},   {"php", "r", "d", true, NULL},
-    {"lua", "e", "l", true, NULL},   {"tclsh", "", "", true, NULL},
-    {"sh", "c", "o", true, NULL},    {"bash", "c", "oO", true, NULL},
-    {"dash", "c", "o", true, NULL},  {"zsh", "c", "o", true, NULL},
-    {"ksh", "c", "o", true, NULL},
+    {"python", "c", "WX", true}, {"pypy", "c", "WX", true},  {"perl", "eE", "I", true},
+    {"ruby", "e", "Ir", true},   {"node", "ep", "r", true},  {"julia", "eE", "tp", true},
+    {"Rscript", "e", "", true},  {"R", "e", "", false},      {"awk", "", "vF", false},
+    {"gawk", "", "vF", false},   {"mawk", "", "vFW", false}, {"bioawk", "", "vFc", false},
+    {"java", "", "p", true},     {"php", "r", "d", true},    {"lua", "e", "l", true},
+    {"tclsh", "", "", true},     {"sh", "c", "o", true},     {"bash", "c", "oO", true},
+    {"dash", "c", "o", true},    {"zsh", "c", "o", true},    {"ksh", "c", "o", true},
 };
 
 const struct interpreter *interpreter_find(const char *program)

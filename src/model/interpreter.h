@@ -8,9 +8,6 @@ struct interpreter {
     const char *code_flags;  /* letters of the flags that code follows */
     const char *value_flags; /* letters of the flags that something else follows */
     bool takes_script;       /* the first operand is a script's path. For awk it is the code */
-    /* The characters that are special within double quotes. NULL if snug does not read strings in
-     * its code, or does so as a shell's. */
-    const char *expanded;
 };
 
 /* The interpreter that a program's base name means, or NULL. */

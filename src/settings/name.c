@@ -49,7 +49,7 @@ bool name_check(const char *name, struct error *err)
 /* The program's rules, if it runs what a later word names. */
 static const struct interpreter *find_launcher(const char *program)
 {
-    static const struct interpreter env = {"env", "", "uC", true, NULL};
+    static const struct interpreter env = {"env", "", "uC", true};
     const struct interpreter *found = strcmp(program, env.name) ? interpreter_find(program) : &env;
     return found && found->takes_script ? found : NULL;
 }
