@@ -8,6 +8,7 @@
 #include "plan/batching.h"
 #include "plan/disk_space.h"
 #include "plan/identity.h"
+#include "plan/new_columns.h"
 #include "plan/orders.h"
 #include "plan/plan_record.h"
 #include "plan/table_use.h"
@@ -323,6 +324,8 @@ bool planner_make(struct planner *self, struct error *err)
     if (plan->def->tasks.count > 1)
         machine_read(&machine);
     int threads = MIN(machine.cpus, 16);
+    if (!plan->orders && !new_columns_check(plan->def, plan->ledger, err))
+        return false;
     planner_drop(self);
     *work = (struct worklist){.spec = plan->def->spec,
                               .tasks = &plan->def->tasks,

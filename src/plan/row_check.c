@@ -22,7 +22,7 @@ struct row_check {
     struct arena arena;
 };
 
-static bool takes_whole_row(const struct spec *spec)
+bool row_is_taken_whole(const struct spec *spec)
 {
     bool takes = spec->worker || spec->python;
     for (size_t i = 0; i < spec->command.count; i++)
@@ -36,8 +36,8 @@ struct row_check *row_check_open(const struct ledger *ledger, const struct spec 
                                  const struct tasklist *rows)
 {
     struct row_check *check = xmalloc(sizeof *check);
-    *check =
-        (struct row_check){ledger, rows, takes_whole_row(spec), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *check = (struct row_check){ledger, rows, row_is_taken_whole(spec),
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
     return check;
 }
 

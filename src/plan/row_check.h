@@ -8,6 +8,9 @@
 
 struct row_check;
 
+/* Whether the command gets every column, as through {row}. */
+bool row_is_taken_whole(const struct spec *spec);
+
 /* Borrows all. `rows` are as they are listed now, and may be empty. */
 struct row_check *row_check_open(const struct ledger *ledger, const struct spec *spec,
                                  const struct tasklist *rows);

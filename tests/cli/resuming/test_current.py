@@ -114,6 +114,28 @@ def test_links_in_a_directory_count(snug):
     assert snug.statuses() == {"d": "stale"}
 
 
+@pytest.mark.parametrize("vary", [[], ["--vary", "k=1"]])
+def test_a_new_column_does_not_redo_costly_rows_unasked(snug, vary):
+    def run(*flags, **options):
+        line = ["--name", "c", "--table", "t.csv", *vary, *flags, "--", "echo", "{sample_name}"]
+        return snug("run", *line, **options)
+
+    snug.write("t.csv", "Sample Name,out\na,1\nb,2\n")
+    run()
+    make_costly(snug)
+    snug.write("t.csv", "Sample Name,note,out\na,x,1\nb,,2\nc,y,3\n")
+    template = "{Sample Name},{col.out}"
+    for count in 2, 3:
+        said = run(expect=2).stderr
+        assert f"the id of {count} finished tasks" in said and f"add --id '{template}'" in said
+        run("--id", template)
+        assert [len(task["attempts"]) for task in snug.tasks().values()] == [1, 1, 1]
+    run("--rerun-stale")
+    assert sorted(snug.statuses().values()) == ["ok"] * 3 + ["withdrawn"] * 3
+    snug.write("t.csv", "Sample Name,note,out,more\na,x,1,4\n")  # this redo is cheap
+    assert run().stdout == "a\n"
+
+
 def test_a_costly_redo_is_asked_about(snug):
     line = inputs(snug) + ["--collect", "json", "--", "cat ref.fa {} | wc -c"]
     snug(*line)
