@@ -88,6 +88,7 @@ struct machine_memory {
         int usage_fd, stat_fd;
     } * limited; /* each enclosing cgroup that has a limit */
     size_t limited_count;
+    bool counts_own_kills;
 };
 
 static int open_in(const char *dir, const char *name)
@@ -115,7 +116,8 @@ struct machine_memory *machine_memory_open(void)
                 .stat_fd = open_in(dir, "memory.stat"),
             };
     }
-    if (memory->kills_fd < 0)
+    memory->counts_own_kills = memory->kills_fd >= 0;
+    if (!memory->counts_own_kills)
         memory->kills_fd = open_in("/proc", "vmstat");
     return memory;
 }
@@ -154,9 +156,9 @@ int64_t machine_memory_oom_kills(const struct machine_memory *memory)
     return proc_field(text, "oom_kill", 0);
 }
 
-bool machine_memory_is_confined(const struct machine_memory *memory)
+bool machine_memory_counts_own_kills(const struct machine_memory *memory)
 {
-    return memory->limited_count > 0;
+    return memory->counts_own_kills;
 }
 
 void machine_memory_close(struct machine_memory *memory)

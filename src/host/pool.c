@@ -285,7 +285,7 @@ static void judge_kernel_kill(const struct pool *pool, const struct pool_slot *s
         return;
     bool killed = evidence->signal == SIGKILL || evidence->exit_code == 128 + SIGKILL;
     int64_t share_bytes = pool->machine.total_bytes / (int64_t)pool->launch_count;
-    bool may_hide_it = machine_memory_is_confined(pool->memory) &&
+    bool may_hide_it = machine_memory_counts_own_kills(pool->memory) &&
                        (report->had_children || evidence->brief_excess) &&
                        evidence->usage.peak_mem_bytes > share_bytes / 4;
     if (!killed && !may_hide_it)
