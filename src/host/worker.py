@@ -39,6 +39,7 @@ DICT_METHODS = ("get", "items", "keys", "values", "pop", "copy", "update", "setd
 START_DIR = os.getcwd()
 INSTALLED = os.path.dirname(os.__file__) + os.sep
 MARKER = type(sys)("_snug_marker")
+THREAD_GRACE_S = 10
 DECODER = json.JSONDecoder()
 FIELDS = ("id", "attempt", "out", "checkpoint", "row", "mem", "time", "cpus")
 
@@ -296,10 +297,39 @@ def with_modules(answer: bytes, paths: List[str]) -> bytes:
     return answer[:-2] + b"," + encode({"modules": "\n".join(sorted(own))})[1:] if own else answer
 
 
+def live_threads() -> List[Any]:
+    threading = sys.modules.get("threading")
+    return threading.enumerate() if threading else []
+
+
+def is_a_library_s(thread: Any) -> bool:
+    """A pool keeps its threads from call to call, and ends them at exit."""
+    name = getattr(getattr(thread, "_target", None) or type(thread), "__module__", None) or ""
+    path = getattr(sys.modules.get(name), "__file__", None) or ""
+    return name.startswith("concurrent.") or "-packages/" in path
+
+
+def join_new_threads(old: List[Any]) -> None:
+    """Waits for the threads that a call has started, as Python does at the end of a script."""
+    for thread in live_threads():
+        if thread in old or thread is sys.modules["threading"].current_thread():
+            continue
+        if not thread.daemon and not is_a_library_s(thread):
+            thread.join(THREAD_GRACE_S)
+            if thread.is_alive():
+                raise RuntimeError(
+                    "the function returned while its thread '{}' was still running; join it, or "
+                    "give it daemon=True if it may be cut short".format(thread.name)
+                )
+
+
 def call(function: Caller, task: Task) -> bytes:
     try:
         os.chdir(task["cwd"] or START_DIR)  # wherever the last call went
-        return encode({"result": function(task)})
+        threads = live_threads()
+        result = function(task)
+        join_new_threads(threads)
+        return encode({"result": result})
     except SystemExit as error:
         return failure(error) if error.code else encode({"result": None})
     except Exception as error:
