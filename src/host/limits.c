@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/show.h"
+#include "base/text.h"
 #include "host/launchers.h"
 #include "host/leftovers.h"
 
@@ -19,10 +20,11 @@
 #define TOUCH_BYTES_PER_S 13e9
 /* How long a task runs on while the owner is asked about its limit. */
 #define PATIENCE_S 0.05
-/* What outlives a task's first process gets this long: it may be a `>(gzip)` finishing. */
+/* What outlives a task's first process is judged after this long, and then as often. */
 #define STRAGGLER_S 1.0
-/* It gets more while it uses this much of a core, up to the task's own age or at least 10 s. */
+/* It is not idle while it uses this much of a core. */
 #define WORKING_SHARE 0.05
+/* Unless it is idle, it gets as long again as the task ran, or at least this. */
 #define MIN_FINISHING_S 10.0
 /* A scheduler signals a job's processes one by one. After a task's or ours, snug's may follow. */
 #define SHUTDOWN_LAG_S 1.0
@@ -30,6 +32,8 @@
 #define UNKILLABLE_S 60.0
 /* Less CPU than this in a second is a program that wakes only to see that nothing has happened. */
 #define BUSY_CPU_S 0.005
+/* A loaded host can keep a task waiting so long for a core or a disk, which is no stall. */
+#define SLOW_HOST_S 30.0
 #define TERMINAL_WAIT_S 3.0
 #define ESCAPED_BYTES (8 * MIB)
 
@@ -69,6 +73,7 @@ struct limits {
     double kill_at_s;  /* 0: no kill is planned */
     double killed_at_s;
     double straggler_cpu_s; /* when what outlives the first process was last judged */
+    bool judged_leftovers, killed_idle;
     enum stop stop;
     char *detail;
     char *unfinished; /* see struct pool_event */
@@ -365,7 +370,8 @@ static void check_idleness(struct limits *self, double now_s)
         return;
     if (waits_for_terminal(self, idle_s))
         limits_stop(self, STOP_TERMINAL, false, str_dup("it was waiting to read the terminal"));
-    else if (stall_s && idle_s >= (double)stall_s)
+    else if (stall_s && idle_s >= (double)stall_s &&
+             (idle_s >= SLOW_HOST_S || !tree_is_active(self->tree)))
         limits_stop(self, STOP_STALL, false,
                     str_printf("no CPU, I/O or output for %s", show_seconds(idle_s).text));
 }
@@ -466,18 +472,18 @@ static void check_time(struct limits *self, double now_s)
         str_printf("stopped at its time limit of %s", show_seconds((double)self->time.value).text));
 }
 
-/* Whether leftover processes have used a core since the last call, or wait for one. */
+/* Whether leftover processes have used a core since the last call. */
 static bool are_working(struct limits *self)
 {
     double cpu_s = tree_cpu_s(self->tree), used_s = cpu_s - self->straggler_cpu_s;
     self->straggler_cpu_s = cpu_s;
-    return used_s >= WORKING_SHARE * STRAGGLER_S || tree_is_runnable(self->tree);
+    return used_s >= WORKING_SHARE * STRAGGLER_S;
 }
 
-/* Whether working leftovers get more time, as the `sort` of `tee >(sort > {out}/x)` needs. */
+/* Whether leftovers get more time, as the `sort` of `tee >(sort > {out}/x)` needs. */
 static bool may_finish(const struct limits *self, double age)
 {
-    return self->stop == STOP_NONE && !self->oom_kill_outside && !self->killed_at_s &&
+    return !tree_root(self->tree) &&
            age < self->ended_at_s + MAX(self->ended_at_s, MIN_FINISHING_S) &&
            (!self->time.value || age < (double)self->time.value);
 }
@@ -487,23 +493,43 @@ void limits_await_exit(struct limits *self)
     plan_kill(self, age_s(self, clock_now_s()) + MIN_FINISHING_S);
 }
 
-/* Notes whether killing the leftover processes leaves the task's work unfinished. They are stopped
- * first, so that none opens or closes a file between this look and the kill. */
-static void note_unfinished(struct limits *self, bool working)
+/* Ends idle leftovers, and returns whether to wait for the others. If their time is up, it notes
+ * that the task's work is unfinished. */
+static bool waits_for_leftovers(struct limits *self, double age)
 {
-    if (self->killed_at_s || self->stop != STOP_NONE)
+    if (self->killed_at_s || self->stop != STOP_NONE || self->oom_kill_outside)
+        return false;
+    bool had_killed = self->killed_idle, working = !tree_root(self->tree) && are_working(self);
+    AUTO(str_free)
+    char *rest = leftovers_end_idle(self->tree, self->launch->out_dir, *self->tmpdir, working,
+                                    &self->killed_idle);
+    if (!self->judged_leftovers)
+        tree_forget_failure(self->tree);
+    self->judged_leftovers = true;
+    if (!rest)
+        return false;
+    if (may_finish(self, age) || self->killed_idle != had_killed)
+        return true;
+    str_set(&self->unfinished, str_printf("a process that it left running was killed %s; end the "
+                                          "command with 'wait', or 'kill' that process yourself",
+                                          rest));
+    return false;
+}
+
+/* Notes a leftover that was given time to finish, and failed. One that fails sooner may be a server
+ * that the task has just stopped, and one that fails later may have lost its idle server to us. */
+static void note_failed_leftover(struct limits *self)
+{
+    struct tree_reaped reaped = tree_reaped(self->tree);
+    if (!reaped.failure || !self->judged_leftovers || self->killed_idle || self->unfinished ||
+        self->stop != STOP_NONE)
         return;
-    tree_signal(self->tree, SIGSTOP);
-    const char *out = self->launch->out_dir;
-    AUTO(str_free) char *how = out ? leftovers_find_unfinished(self->tree, out, false) : NULL;
-    how = how ?: leftovers_find_written(self->tree, *self->tmpdir);
-    how = how ?: str_dup(working ? "while it was still working" : NULL);
-    if (!how && leftovers_have_next_step(self->tree))
-        how = str_dup("while it slept before its next step");
-    if (how)
-        self->unfinished = str_printf("a process that it left running was killed %s; end the "
-                                      "command with 'wait', or stop that process",
-                                      how);
+    AUTO(str_free) char *name = text_printable(*reaped.failed_name ? reaped.failed_name : "?");
+    bool exited = WIFEXITED(reaped.failure);
+    self->unfinished = str_printf(
+        "a process that it left running ('%s') failed with %s %d; end the command with 'wait'",
+        name, exited ? "exit status" : "signal",
+        exited ? WEXITSTATUS(reaped.failure) : WTERMSIG(reaped.failure));
 }
 
 static void check_ending(struct limits *self, double now_s)
@@ -515,14 +541,13 @@ static void check_ending(struct limits *self, double now_s)
         if (self->stop == STOP_NONE)
             plan_kill(self, age + STRAGGLER_S);
     }
+    note_failed_leftover(self);
     if (!self->kill_at_s || age < self->kill_at_s || !tree_has_children(self->tree))
         return;
-    bool working = !tree_root(self->tree) && are_working(self);
-    if (working && may_finish(self, age)) {
+    if (waits_for_leftovers(self, age)) {
         self->kill_at_s = age + STRAGGLER_S;
         return;
     }
-    note_unfinished(self, working);
     if (tree_root(self->tree) && self->launch->io != LAUNCH_FOREGROUND)
         kill(-tree_root(self->tree), SIGKILL);
     tree_signal(self->tree, SIGKILL);
@@ -611,7 +636,7 @@ void limits_report(struct limits *self, bool used_worker, struct launch_report *
     if (self->stop != STOP_NONE)
         evidence->idle_s = self->idle_at_stop_s;
     evidence->warned = self->warned;
-    evidence->left_running = self->killed_at_s && self->stop == STOP_NONE;
+    evidence->left_running = (self->killed_at_s || self->killed_idle) && self->stop == STOP_NONE;
     evidence->oom_kill_outside = self->oom_kill_outside;
     report->event.unfinished = self->unfinished;
     report->touched_bytes = memory.touched_peak_bytes;

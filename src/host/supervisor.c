@@ -25,8 +25,13 @@
 
 /* Not "snug": `pkill -9 snug` must leave someone to clear up. */
 #define PROCESS_NAME "supervisor"
+/* A worker that is told to exit is killed once it has not worked for so long, or at the latest: */
 #define RETIRE_S 2.0
+#define MAX_RETIRE_S 60.0
 #define SUSPEND_CHECK_S 0.1
+/* How long a worker's processes get, after its answer, to go back to waiting. */
+#define SETTLE_S 5.0
+#define SETTLE_GAP_S 0.0002
 
 struct supervisor {
     struct supervisor_setup setup;
@@ -36,6 +41,7 @@ struct supervisor {
 
     bool busy, used_worker;
     bool worker_is_leaving; /* it has answered, and the launch lasts until its tree is gone */
+    double answered_at_s;   /* if the answer is held back; else 0 */
     bool old_tree;          /* the kernel's totals for it cover earlier tasks too */
     struct launch_copy given;
     struct tree *tree;
@@ -69,6 +75,20 @@ pid_t supervisor_start(const struct supervisor_setup *setup, bool own_session)
     return spawn_start(&spawn);
 }
 
+/* Whether to go on waiting for a worker that was told to exit at `since_s`. Its exit handlers may
+ * have results to save. */
+static bool waits_for_exit(struct supervisor *self, double since_s, double *worked_at_s)
+{
+    double now_s = clock_now_s();
+    if (!tree_root(self->tree))
+        return false;
+    if (now_s > since_s + RETIRE_S / 2) {
+        tree_look(self->tree, LOOK_WHOLE, now_s);
+        *worked_at_s = tree_is_active(self->tree) ? now_s : *worked_at_s;
+    }
+    return now_s < fmin(*worked_at_s + RETIRE_S, since_s + MAX_RETIRE_S);
+}
+
 /* Closes the worker's input and waits for it to exit, so that its exit handlers run. What it prints
  * now belongs to no task. */
 static void retire_worker(struct supervisor *self)
@@ -79,9 +99,8 @@ static void retire_worker(struct supervisor *self)
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    double deadline_s = clock_now_s() + RETIRE_S;
-    for (tree_reap(self->tree); tree_root(self->tree) && clock_now_s() < deadline_s;
-         tree_reap(self->tree))
+    double since_s = clock_now_s(), worked_at_s = since_s;
+    for (tree_reap(self->tree); waits_for_exit(self, since_s, &worked_at_s); tree_reap(self->tree))
         sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 50000000});
     tree_kill_all(self->tree);
     worker_close(self->worker);
@@ -96,8 +115,8 @@ static bool renew_worker(struct supervisor *self)
 {
     struct worker *worker = self->worker;
     worker_ask(worker, "", NULL);
-    double deadline_s = clock_now_s() + RETIRE_S;
-    while (!worker_answer(worker) && tree_root(self->tree) && clock_now_s() < deadline_s) {
+    double since_s = clock_now_s(), worked_at_s = since_s;
+    while (!worker_answer(worker) && waits_for_exit(self, since_s, &worked_at_s)) {
         struct pollfd answer = worker_wanted_to_hear(worker);
         if (poll(&answer, 1, 50) > 0)
             worker_hear(worker);
@@ -234,6 +253,7 @@ static void start(struct supervisor *self)
     spool_begin(self->out, launch->stdout_path, launch->io == LAUNCH_FOREGROUND);
     spool_begin(self->err, launch->stderr_path, false);
     self->worker_is_leaving = false;
+    self->answered_at_s = 0;
     self->tmpdir = launch->scratch ? scratch_begin_attempt(self->scratch) : NULL;
     if (launch->scratch && !self->tmpdir) {
         int error = errno;
@@ -319,20 +339,30 @@ static void finish(struct supervisor *self)
 }
 
 /* Whether the launch ends with its worker's answer. It does not while a process that the worker
- * started may write in {out}: then the worker must exit, and that one is a leftover like any. */
+ * started has work of its own. If that lasts, or is in {out}, the worker must exit, and the process
+ * is a leftover like any. */
 static bool ends_with_answer(struct supervisor *self)
 {
-    const char *out_dir = self->given.launch.out_dir;
     if (!worker_answer(self->worker) || self->worker_is_leaving)
         return false;
-    AUTO(str_free)
-    char *how = out_dir ? leftovers_find_unfinished(self->tree, out_dir, true) : NULL;
-    if (!how)
+    enum worker_helpers helpers = leftovers_of_worker(self->tree, self->given.launch.out_dir);
+    if (helpers == HELPERS_WAIT && tree_root(self->tree))
         return true;
+    self->answered_at_s = self->answered_at_s ?: clock_now_s();
+    if (helpers == HELPERS_WORK && clock_now_s() < self->answered_at_s + SETTLE_S)
+        return false;
     self->worker_is_leaving = true;
     worker_hang_up(self->worker);
     limits_await_exit(self->limits);
     return false;
+}
+
+/* When to look again at the processes for which an answer is held back. */
+static double settle_due_s(const struct supervisor *self, double now_s)
+{
+    if (!self->answered_at_s || self->worker_is_leaving)
+        return INFINITY;
+    return now_s + fmax(SETTLE_GAP_S, (now_s - self->answered_at_s) / 2);
 }
 
 /* Enforces the limits, and reports a launch that is over. Returns when to call it again. */
@@ -346,6 +376,7 @@ static double step(struct supervisor *self)
             worker_hang_up(self->worker);
         if ((stopped || !answered) && !limits_is_done(self->limits, now_s)) {
             due_s = fmin(due_s, fmin(spool_tick(self->out), spool_tick(self->err)));
+            due_s = fmin(due_s, settle_due_s(self, now_s));
             return self->suspended ? MIN(due_s, now_s + SUSPEND_CHECK_S) : due_s;
         }
         /* A worker that ended between two tasks is no failure of the second. */

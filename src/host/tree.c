@@ -9,7 +9,9 @@
 
 #include "base/clock.h"
 #include "base/show.h"
+#include "host/group_guard.h"
 #include "os/file.h"
+#include "os/proc_wait.h"
 
 enum { MAX_KEPT_FILES = 64, MAX_SIGNAL_ROUNDS = 8, SWEEP_PATIENCE_S = 5, RESCAN_S = 2 };
 
@@ -29,7 +31,7 @@ struct tree {
     struct tree_reaped reaped;
 
     size_t max_kept_files;
-    int death_fds[2]; /* see bind_group; or -1 */
+    struct group_guard *guard;
     int last_pid_fd;
     int64_t last_pid;
     double scanned_s;
@@ -41,13 +43,8 @@ struct tree *tree_open(void)
     *tree = (struct tree){
         .max_kept_files = MIN(MAX_KEPT_FILES, sysconf(_SC_OPEN_MAX) / 8),
         .last_pid_fd = open("/proc/sys/kernel/ns_last_pid", O_RDONLY | O_CLOEXEC),
-        .death_fds = {-1, -1},
+        .guard = group_guard_open(),
     };
-    fd_open_pipe(&tree->death_fds[0], &tree->death_fds[1]);
-    for (size_t i = 0; i < ARRAY_LEN(tree->death_fds); i++) {
-        fcntl(tree->death_fds[i], F_SETSIG, SIGKILL);
-        fcntl(tree->death_fds[i], F_SETFL, O_ASYNC);
-    }
     return tree;
 }
 
@@ -63,8 +60,7 @@ void tree_close(struct tree *tree)
 {
     drop_members(tree);
     fd_close(&tree->last_pid_fd);
-    fd_close(&tree->death_fds[0]);
-    fd_close(&tree->death_fds[1]);
+    group_guard_close(tree->guard);
     free(tree);
 }
 
@@ -103,14 +99,6 @@ struct tree_reaped tree_reaped(const struct tree *tree)
     return tree->reaped;
 }
 
-/* Has the kernel kill the root's process group if we die. When one end of a pipe closes, it sends
- * the other end's signal to that end's owner; either may close first. */
-static void bind_group(const struct tree *tree)
-{
-    for (size_t i = 0; tree->root && i < ARRAY_LEN(tree->death_fds); i++)
-        fcntl(tree->death_fds[i], F_SETOWN, -tree->root);
-}
-
 void tree_begin(struct tree *tree, pid_t root, bool root_waits, bool in_container)
 {
     drop_members(tree);
@@ -119,9 +107,9 @@ void tree_begin(struct tree *tree, pid_t root, bool root_waits, bool in_containe
                           .in_container = in_container,
                           .has_children = root > 0,
                           .max_kept_files = tree->max_kept_files,
-                          .death_fds = {tree->death_fds[0], tree->death_fds[1]},
+                          .guard = tree->guard,
                           .last_pid_fd = tree->last_pid_fd};
-    bind_group(tree);
+    group_guard_set_first(tree->guard, root);
 }
 
 static bool is_member(const struct tree *tree, pid_t pid)
@@ -214,6 +202,13 @@ static bool any_birth(struct tree *tree)
     return tree->last_pid != before;
 }
 
+/* In our own session, where a task in the foreground runs, a group may have others' processes. */
+static void guard_group(const struct tree *tree, const struct proc_stat *stat)
+{
+    if (stat->group > 0 && stat->group != tree->root && stat->session != getsid(0))
+        group_guard_add(tree->guard, stat->group);
+}
+
 /* Refreshes the members from `first` on. Returns whether any has run or gone. */
 static bool refresh_from(struct tree *tree, size_t first, enum look depth)
 {
@@ -221,6 +216,8 @@ static bool refresh_from(struct tree *tree, size_t first, enum look depth)
     for (size_t i = first; i < tree->count;) {
         enum member_state state = refresh(&tree->members[i], depth);
         any |= state != MEMBER_STILL;
+        if (state == MEMBER_RAN)
+            guard_group(tree, &tree->members[i].stat);
         if (state == MEMBER_GONE)
             remove_member(tree, i);
         else
@@ -276,6 +273,29 @@ static double seconds_of(struct timeval time)
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
+/* A process that was told to end has not failed. A shell gives its child's signal as 128 + N. */
+static bool is_failure(int status)
+{
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
+    return status && signal != SIGTERM && signal != SIGINT && signal != SIGHUP && signal != SIGPIPE;
+}
+
+static void note_failure(struct tree *tree, pid_t pid, int status)
+{
+    if (tree->reaped.failure || !is_failure(status))
+        return;
+    tree->reaped.failure = status;
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i].pid == pid)
+            memcpy(tree->reaped.failed_name, tree->members[i].stat.name,
+                   sizeof tree->reaped.failed_name);
+}
+
+void tree_forget_failure(struct tree *tree)
+{
+    tree->reaped.failure = *tree->reaped.failed_name = 0;
+}
+
 void tree_reap(struct tree *tree)
 {
     int status;
@@ -288,6 +308,8 @@ void tree_reap(struct tree *tree)
         if (pid == tree->root) {
             tree->root = 0;
             tree->root_status = status;
+        } else {
+            note_failure(tree, pid, status);
         }
         for (size_t i = 0; i < tree->count; i++)
             if (tree->members[i].pid == pid)
@@ -352,6 +374,14 @@ bool tree_is_runnable(const struct tree *tree)
 {
     for (size_t i = 0; i < tree->count; i++)
         if (tree->members[i].runnable_looks > 1)
+            return true;
+    return false;
+}
+
+bool tree_is_active(const struct tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (proc_wait_of(tree->members[i].pid, tree->members[i].live_thread) == WAITS_NOT)
             return true;
     return false;
 }

@@ -32,6 +32,8 @@ struct tree_reaped {
     double cpu_s;
     int64_t high_bytes, faults;
     bool left_while_mapping;
+    int failure;          /* the status of the first orphan that failed by itself, or 0 */
+    char failed_name[16]; /* its name, if it had been seen */
 };
 
 struct tree;
@@ -64,10 +66,13 @@ size_t tree_task_count(const struct tree *tree); /* members, without those that 
 /* Whether it is the program that was launched, its fork if that waits, or the container's. */
 bool tree_is_launched(const struct tree *tree, const struct tree_member *member);
 bool tree_is_runnable(const struct tree *tree); /* a member is running, or waiting for a core */
+/* Whether a member runs, or waits for a core or a disk, at this very moment. */
+bool tree_is_active(const struct tree *tree);
 /* Whether a member has read or written anything since the last call. */
 bool tree_moved_data(struct tree *tree);
 /* So that the next look sees only later peaks. */
 void tree_forget_peaks(struct tree *tree);
+void tree_forget_failure(struct tree *tree);
 
 void tree_signal(struct tree *tree, int signal);
 /* Only to the members that would survive it. Returns whether there was one. */

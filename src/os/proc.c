@@ -101,7 +101,8 @@ int64_t proc_field(const char *text, const char *key, int64_t fallback)
 /* Positions in /proc/PID/stat, as proc(5) numbers them. */
 enum {
     STAT_PARENT = 4,
-    STAT_SESSION = 6,
+    STAT_GROUP,
+    STAT_SESSION,
     STAT_MINOR_FAULTS = 10,
     STAT_REAPED_MINOR_FAULTS,
     STAT_MAJOR_FAULTS,
@@ -126,6 +127,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     *stat = (struct proc_stat){
         .state = name_end[2],
         .parent = field[STAT_PARENT],
+        .group = field[STAT_GROUP],
         .session = field[STAT_SESSION],
         .threads = field[STAT_THREADS],
         .faults = field[STAT_MINOR_FAULTS] + field[STAT_MAJOR_FAULTS],

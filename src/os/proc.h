@@ -25,7 +25,7 @@ int64_t proc_field(const char *text, const char *key, int64_t fallback);
 struct proc_stat {
     char name[16]; /* of its program, cut short */
     char state;    /* as ps shows it */
-    pid_t parent, session;
+    pid_t parent, group, session;
     int threads;
     int64_t faults, reaped_faults;
     double reaped_cpu_s; /* of the children that it has waited for */

@@ -64,7 +64,7 @@ def snug(scratch, programs):
 @pytest.fixture
 def skips_time(snug):
     """Lets a task move snug's clock on, with `hog skip=SECONDS`. An idle minute is a stall."""
-    total = snug.write(".skipped", bytes(8))
+    total = snug.write(".skipped", bytes(16))
     snug.env.update(LD_PRELOAD=str(snug.bin / "libskip.so"), SKIPPED=str(total))
 
 

@@ -1,7 +1,9 @@
 """What tests need to know of processes that they did not start themselves."""
 
+import contextlib
 import os
 import pty
+import re
 import select
 import signal
 from pathlib import Path
@@ -36,6 +38,41 @@ def marked(snug, name, count=1):
     path = snug.dir / name
     wait_for(lambda: path.exists() and path.read_text().count("\n") >= count)
     return [int(line) for line in path.read_text().split()]
+
+
+def wakings(pid):
+    """How often the process has gone to sleep, or None if it is gone."""
+    with contextlib.suppress(OSError):
+        status = Path(f"/proc/{pid}/status").read_text()
+        return None if is_gone(pid) else int(re.search(r"\nvoluntary_\w+:\s*(\d+)", status)[1])
+
+
+def pass_time(snug, supervisor, seconds):
+    """Under the `skips_time` fixture: moves snug's clock on, and has the supervisor look."""
+    snug.call(["hog", f"skip={seconds}"])
+    before = wakings(supervisor)
+
+    def has_looked():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(supervisor, signal.SIGCHLD)
+        now = wakings(supervisor)
+        return now is None or now >= before + 2
+
+    wait_for(has_looked)
+
+
+HANG = "echo $$ >hung; kill -STOP $$"
+
+
+def let_hang(snug, seconds):
+    """Waits for a task's first process to run HANG, lets snug see it idle for so long, and returns
+    its process id."""
+    (task,) = marked(snug, "hung")
+    wait_for(lambda: state(task) == "T")
+    supervisor = parent(task)
+    pass_time(snug, supervisor, 1)
+    pass_time(snug, supervisor, seconds)
+    return task
 
 
 def kill_together(*pids):

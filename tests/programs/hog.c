@@ -154,13 +154,54 @@ static void nap(struct hog *hog, const char *seconds)
         continue;
 }
 
-static void skip(struct hog *hog, const char *seconds)
+/* The number after `key` in the process's status, or -1. */
+static long status_field(long pid, const char *key)
+{
+    char text[4096] = "";
+    snprintf(text, sizeof text, "/proc/%ld/status", pid);
+    int fd = open(text, O_RDONLY);
+    ssize_t length = read(fd, text, sizeof text - 1);
+    close(fd);
+    text[length > 0 ? length : 0] = '\0';
+    const char *found = strstr(text, key);
+    return found ? strtol(found + strlen(key), NULL, 10) : -1;
+}
+
+/* A sleep with memory is there so that snug sees the memory. So however slow the machine is, it
+ * lasts until the task's supervisor, if there is one, has woken twice. */
+static void sleep_in_view(struct hog *hog, const char *seconds)
+{
+    static const char wakings[] = "\nvoluntary_ctxt_switches:";
+    long pid = hog->block ? getppid() : 0;
+    while (pid > 0 && status_field(pid, "Name:\tsupervisor") < 0)
+        pid = status_field(pid, "\nPPid:");
+    long before = pid > 0 ? status_field(pid, wakings) : -1;
+    nap(hog, seconds);
+    for (long now; before >= 0 && (now = status_field(pid, wakings)) >= 0 && now < before + 2;)
+        nap(hog, "0.01");
+}
+
+/* The two numbers that libskip.c reads. */
+static atomic_long *snug_s_clock(void)
 {
     const char *path = getenv("SKIPPED");
     int fd = path ? open(path, O_RDWR) : -1;
-    atomic_long *total_s = mmap(NULL, sizeof *total_s, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    require(total_s != MAP_FAILED, "$SKIPPED");
-    *total_s += strtol(seconds, NULL, 10);
+    atomic_long *both = mmap(NULL, 2 * sizeof *both, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    require(both != MAP_FAILED, "$SKIPPED");
+    return both;
+}
+
+static void skip(struct hog *hog, const char *seconds)
+{
+    snug_s_clock()[0] += strtol(seconds, NULL, 10);
+}
+
+static void hold(struct hog *hog, const char *unused)
+{
+    atomic_long *both = snug_s_clock();
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    both[1] = now.tv_sec * 1000000000L + now.tv_nsec;
 }
 
 static void await(struct hog *hog, const char *path)
@@ -199,8 +240,8 @@ static void daemonize(struct hog *hog, const char *path)
         _exit(0);
     signal(SIGTERM, SIG_IGN);
     mark(hog, path);
-    nap(hog, "600");
-    _exit(0);
+    execlp("sleep", "sleep", "600", NULL);
+    _exit(70);
 }
 
 static void sit_in_vfork(struct hog *hog, const char *seconds)
@@ -274,17 +315,19 @@ static const struct step {
     {"complain", complain},    /* =TEXT, a line on standard error */
     {"mark", mark},            /* =FILE gets a line with the process id */
     {"await", await},          /* =FILE, until it exists */
-    {"sleep", nap},            /* =SECONDS */
+    {"sleep", sleep_in_view},  /* =SECONDS, or longer with memory that snug has not seen */
     {"skip", skip},            /* =SECONDS pass at once for snug: see libskip.c */
+    {"hold", hold},            /* from now on, only `skip` moves snug's clock */
     {"spin", spin},            /* =SECONDS of CPU */
     {"fork", fork_children},   /* =N children do the rest; the parent waits, and exits 0 */
-    {"daemon", daemonize},     /* =FILE gets the id of a lasting orphan in a session of its own */
-    {"vfork", sit_in_vfork},   /* =SECONDS */
-    {"thread", in_thread},     /* a second thread does the rest; with =alone, the first one exits */
-    {"trap", trap},            /* =SIGNAL number, on which it exits 0 */
-    {"ignore", ignore},        /* =SIGNAL number */
-    {"raise", die},            /* =SIGNAL number */
-    {"exit", leave},           /* =STATUS */
+    {"daemon",
+     daemonize}, /* =FILE gets the id of a lasting orphan, `sleep`, in a session of its own */
+    {"vfork", sit_in_vfork}, /* =SECONDS */
+    {"thread", in_thread},   /* a second thread does the rest; with =alone, the first one exits */
+    {"trap", trap},          /* =SIGNAL number, on which it exits 0 */
+    {"ignore", ignore},      /* =SIGNAL number */
+    {"raise", die},          /* =SIGNAL number */
+    {"exit", leave},         /* =STATUS */
 };
 
 static void run_steps(struct hog *hog)

@@ -147,9 +147,11 @@ PYTHONHOME=/job snug run -d python --name n -j1 --mem 100M --recycle 1 --python 
 say python
 echo "pids $(tr -d '\\n' < python/n.json)"
 
-snug run -d killed --mem 42M -- 'hog daemon=daemon sleep=99 # {}' ::: x &
-until [ -s daemon ]; do sleep 0.1; done
-both="$! $(cat /proc/$!/task/$!/children)"; kill -STOP $both; kill -9 $both; wait
+snug run -d killed --mem 42M -- hog mark=first await=stopped daemon=daemon sleep={} ::: 99 &
+until [ -s first ]; do sleep 0.1; done
+both="$! $(cat /proc/$!/task/$!/children)"; kill -STOP $both; touch stopped
+until grep -qs '(sleep) S' /proc/$(cat daemon 2>/dev/null)/stat; do sleep 0.1; done
+kill -9 $both; wait
 alive() { cat /proc/$(cat daemon)/status 2>/dev/null | grep -c '^State:.S'; }
 echo "survivors $(alive)"
 snug exec --mem 42M -- true

@@ -1,5 +1,6 @@
 """How tasks start, end and are cleared away: signals, time, output, terminals and orphans."""
 
+import contextlib
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import MIB, wait_for
-from processes import Terminal, is_gone, marked, on_small_disk, parent, state
+from processes import Terminal, is_gone, marked, on_small_disk, parent, pass_time, state
 
 
 def one(snug, *flags, script, **options):
@@ -65,13 +66,13 @@ def test_the_binary_may_be_replaced_during_a_run(snug):
 
 
 def test_a_task_that_traps_sigterm_and_exits_0_has_timed_out(snug, skips_time):
-    task = one(snug, "--time", "50s", script="exec hog trap=15 skip=50 sleep=600")
+    task = one(snug, "--time", "50s", script="exec hog trap=15 hold skip=50 sleep=600")
     assert (task["status"], task["attempts"][0]["exit"]) == ("timeout", 0)
 
 
 def test_a_time_limit_terminates_and_then_kills_the_whole_tree(snug, skips_time):
     trap = "trap ': > got-term; exec hog skip=10' TERM"
-    snug.write("inner", trap + "; hog await=daemon skip=50 sleep=600 & wait")
+    snug.write("inner", trap + "; hog await=daemon hold skip=50 sleep=600 & wait")
     script = "setsid sh inner & exec hog ignore=15 daemon=daemon sleep=600"
     task = one(snug, "--time", "50s", script=script)
     assert (task["status"], task["attempts"][0]["signal"]) == ("timeout", signal.SIGKILL)
@@ -93,22 +94,28 @@ def test_time_is_stretched_without_a_restart(snug):
     assert attempt["status"] == "ok" and 1 < attempt["time"] < 60
 
 
-def test_only_a_task_with_no_sign_of_progress_stalls(snug):
-    ticks = "for i in $(seq 16); do sleep 0.25; {}; done"
-    scripts = {
-        "asleep": "sleep 60",
-        "stopped": "kill -STOP $$",
-        "polls": "while sleep 0.5; do :; done",
-        "prints": ticks.format("echo >&2"),
-        "writes": ticks.format("echo >>file"),
-        "child_computes": "hog " + "spin=0.03 sleep=0.2 " * 18 + "; true",
-    }
-    for name, script in scripts.items():
-        snug.write(name, script)
-    snug("run", "-j6", "--stall", "3s", *scripts, "--", "sh", expect=1)
-    stalled = {id for id, status in snug.statuses().items() if status != "ok"}
-    assert stalled == {"asleep", "stopped", "polls"}
-    assert set(snug.statuses().values()) == {"ok", "stalled"}
+def test_a_task_with_no_sign_of_progress_stalls(snug):
+    scripts = ["sleep 600", "kill -STOP $$", "while sleep 0.5; do :; done"]
+    for number, script in enumerate(scripts):
+        snug.write(f"s{number}", script)
+    snug("run", "-j3", "--stall", "2s", "s0", "s1", "s2", "--", "sh", expect=1)
+    assert list(snug.statuses().values()) == ["stalled"] * 3
+
+
+@pytest.mark.parametrize("step", ["echo >&2", "echo >>file", "hog spin=0.1", ":"])
+def test_a_task_that_prints_writes_or_computes_now_and_then_does_not(snug, skips_time, step):
+    """Four steps take longer than --stall. The empty one shows that the test itself is no sign."""
+    again = "while :" if step == ":" else "for i in 1 2 3 4"
+    snug.write("task", f"echo $$ >pid; {again}; do {step}; kill -STOP $$; done")
+    run = snug.start("run", "--stall", "10min", "--", "sh", ":::", "task")
+    (task,) = marked(snug, "pid")
+    supervisor = parent(task)
+    while wait_for(lambda: state(task) in "TXZ") and not is_gone(task):
+        pass_time(snug, supervisor, 250)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(task, signal.SIGCONT)
+    run.wait(60)
+    assert snug.statuses() == {"task": "stalled" if step == ":" else "ok"}
 
 
 def test_cpu_time_counts_the_whole_tree(snug):
@@ -130,8 +137,9 @@ def test_a_task_is_frozen_while_snug_cannot_answer(snug):
     assert len(snug.tasks()["x"]["attempts"]) == 1
 
 
-def test_what_outlives_a_task_may_finish_writing_but_not_stay(snug):
-    assert one(snug, script="hog daemon=daemon; (sleep 0.1; echo late) &")["status"] == "ok"
+def test_what_outlives_a_task_may_finish_writing_but_not_stay(snug, skips_time):
+    script = "hog daemon=daemon skip=600; (sleep 0.1; echo late) &"
+    assert one(snug, script=script)["status"] == "ok"
     assert snug("cat").stdout == "late\n"
     assert is_gone(*marked(snug, "daemon"))
 
@@ -172,9 +180,9 @@ def test_a_process_that_keeps_forking_cannot_outrun_the_sweep(snug):
     os.close(reader)
 
 
-def test_sigterm_to_every_process_interrupts_even_a_task_that_exits_0(snug):
+def test_sigterm_to_every_process_interrupts_even_a_task_that_exits_0(snug, skips_time):
     """As a scheduler does it, in the least helpful order."""
-    run = snug.start("run", "--", "hog", "trap=15", "mark={}", "sleep=60", ":::", "x")
+    run = snug.start("run", "--", "hog", "trap=15", "hold", "mark={}", "sleep=60", ":::", "x")
     for pid in parent(*marked(snug, "x")), run.pid:
         os.kill(pid, signal.SIGTERM)
     assert run.wait(60) == 128 + signal.SIGTERM
@@ -353,8 +361,8 @@ def test_a_worker_s_cpu_time_is_per_task_and_it_ends_by_itself(snug):
     assert (snug.dir / "ended").exists()
 
 
-def test_a_task_that_the_end_of_a_job_reaches_first_is_interrupted(snug):
-    process = snug.start("run", "--", "hog", "mark=pid", "sleep=60", "{}", ":::", "sleep=1")
+def test_a_task_that_the_end_of_a_job_reaches_first_is_interrupted(snug, skips_time):
+    process = snug.start("run", "--", "hog", "hold", "mark=pid", "{}", ":::", "sleep=600")
     (task,) = marked(snug, "pid")
     os.kill(task, signal.SIGTERM)
     wait_for(lambda: is_gone(task))
@@ -363,10 +371,10 @@ def test_a_task_that_the_end_of_a_job_reaches_first_is_interrupted(snug):
     assert list(snug.statuses().values()) == ["interrupted"]
 
 
-def test_what_outlives_the_first_process_may_finish_while_it_works(snug):
+def test_what_outlives_the_first_process_may_finish_while_it_works(snug, skips_time):
     work = "import time\nend = time.time() + 1.5\nwhile time.time() < end: pass\nprint('whole')"
     snug.write("work.py", work)
-    snug("run", "--name", "c", "--", "python3 work.py > {out}/{} &", ":::", "x")
+    snug("run", "--name", "c", "--", "hog skip=600; python3 work.py > {out}/{} &", ":::", "x")
     assert snug.read("snug-run/c/out/x/x") == "whole\n"
 
 
@@ -375,12 +383,13 @@ def test_a_program_that_an_input_names_is_named_when_it_cannot_start(snug):
     assert snug.tasks()["no-such"]["detail"].startswith("cannot start 'no-such'")
 
 
-def test_a_cancel_that_reaches_the_supervisor_first_is_still_a_cancel(snug):
-    run = snug.start("run", "--", "hog", "ignore=15", "mark={}", "await=end", ":::", "x")
+def test_a_cancel_that_reaches_the_supervisor_first_is_still_a_cancel(snug, skips_time):
+    run = snug.start("run", "--", "hog", "ignore=15", "hold", "mark={}", "await=end", ":::", "x")
     (task,) = marked(snug, "x")
     supervisor = parent(task)
     os.kill(supervisor, signal.SIGTERM)
     wait_for(lambda: "ShdPnd:\t0000000000000000" in open(f"/proc/{supervisor}/status").read())
     run.send_signal(signal.SIGINT)
+    snug.write("end")
     assert run.wait(60) == 130
     assert [attempt["status"] for attempt in snug.tasks()["x"]["attempts"]] == ["cancelled"]
