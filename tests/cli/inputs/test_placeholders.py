@@ -142,8 +142,8 @@ def test_env_takes_placeholders_and_no_shell_reads_it(snug):
 def test_a_column_is_found_in_any_case_and_by_col_where_it_clashes(snug):
     snug.write("t.csv", " Seed ,Sample Name,time\n007,a b,noon\n")
     command = ["echo", "{seed}", "{SEED}", "{sample_name}", "{Sample Name}", "{col.time}", "{time}"]
-    done = snug("run", "--table", "t.csv", "--time", "9s", "--", *command)
-    assert done.stdout == "007 007 a b a b noon 9\n"
+    done = snug("run", "--table", "t.csv", "--time", "900s", "--", *command)
+    assert done.stdout == "007 007 a b a b noon 900\n"
     assert "{col.time}" in done.stderr
 
 

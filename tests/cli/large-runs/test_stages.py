@@ -92,8 +92,8 @@ def test_a_task_that_needs_nearly_the_whole_job_is_not_held_back_for_ever(snug):
     snug("run", "--time", "59min", "--", "true", ":::", "a", env=in_job(3600, 3500))
 
 
-def test_a_task_that_waited_for_memory_is_judged_when_it_could_start(snug):
+def test_a_task_that_waited_for_memory_is_judged_when_it_could_start(snug, skips_time):
     flags = (*one_at_a_time(snug), "--time", "1h")
-    script = "sleep 6; exit 1; : {}"
-    snug("run", *flags, "--", script, ":::", "a", "b", env=in_job(7200, 3605), expect=1)
+    script = "hog skip=601; exit 1; : {}"
+    snug("run", *flags, "--", script, ":::", "a", "b", env=in_job(7200, 4200), expect=1)
     assert snug.statuses()["b"] == "pending"

@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+import signal
 from collections import Counter
 
 import pytest
 
 from clusters import on, slow
+from processes import HANG, let_hang
 
 MIB = 1 << 20
 SITE = "tiers: [{name: node, cpus: 8, mem: 16G, gpus: 2, price: 8}]"
@@ -83,13 +85,15 @@ def test_mpirun_starts_the_ranks_here_and_they_are_measured(snug, ranks):
 
 
 @pytest.mark.parametrize("verb, status", [("run", "ok"), ("logs", "stalled")])
-def test_a_container_is_not_measured_and_does_not_stall(snug, verb, status):
+def test_a_container_is_not_measured_and_does_not_stall(snug, skips_time, verb, status):
     """The stand-in waits idly for work elsewhere, as the real client does."""
-    snug.write("docker", "#!/bin/sh\nsleep $2\nexit 0\n", executable=True)
-    seconds = 3 if status == "ok" else 100
-    line = ["--stall", "1s", "--check", "true", "--", "./docker", verb, ":::", seconds]
-    snug("run", *line, expect=int(status != "ok"))
-    (attempt,) = snug.tasks()[str(seconds)]["attempts"]
+    snug.write("docker", f"#!/bin/sh\n{HANG}\nexit 0\n", executable=True)
+    run = snug.start("run", "--stall", "10min", "--check", "true", "--", "./docker", ":::", verb)
+    client = let_hang(snug, 600)
+    if status == "ok":
+        os.kill(client, signal.SIGCONT)
+    assert run.wait(60) == int(status != "ok")
+    (attempt,) = snug.tasks()[verb]["attempts"]
     assert attempt["status"] == status
     assert [attempt["peak_mem"] is None, attempt["cpu_s"] is None] == [status == "ok"] * 2
 

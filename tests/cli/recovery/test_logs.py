@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness import MIB
+from processes import HANG, let_hang
 
 # Says that it is out of memory, on the descriptor or in the file that $2 names.
 TOOL = """#!/bin/sh
@@ -81,17 +82,21 @@ def test_a_result_that_speaks_of_memory_is_no_log(snug):
     assert statuses(snug) == ["error"]
 
 
-@pytest.mark.parametrize("limit", [("--stall", "1s"), ("--time", "3s")])
-def test_a_hang_after_a_shortage_is_that_shortage(snug, limit):
-    script = "[ {mem_mb} -gt 16 ] || { echo MemoryError > {}.log; sleep 600; }"
-    snug("run", *GROWING, *limit, "--", script, ":::", "a")
+@pytest.mark.parametrize("limit", ["--stall", "--time"])
+def test_a_hang_after_a_shortage_is_that_shortage(snug, skips_time, limit):
+    script = "[ {mem_mb} -gt 16 ] || { echo MemoryError > {}.log; %s; }" % HANG
+    run = snug.start("run", *GROWING, limit, "10min", "--", script, ":::", "a")
+    let_hang(snug, 600)
+    assert run.wait(60) == 0
     assert statuses(snug) == ["out_of_memory", "ok"]
     assert snug.tasks()["a"]["attempts"][1]["mem"] == 24 * MIB
 
 
-def test_a_stall_names_the_error_before_it(snug):
-    script = "echo 'KeyError: {}' >&2; sleep 600"
-    snug("run", *GROWING, "--stall", "1s", "--", script, ":::", "a", expect=1)
+def test_a_stall_names_the_error_before_it(snug, skips_time):
+    script = "echo 'KeyError: {}' >&2; " + HANG
+    run = snug.start("run", *GROWING, "--stall", "10min", "--", script, ":::", "a")
+    let_hang(snug, 600)
+    assert run.wait(60) == 1
     assert statuses(snug) == ["stalled"]
     assert "KeyError: a" in snug.tasks()["a"]["detail"]
 

@@ -413,7 +413,8 @@ def test_canaries_span_the_sizes_and_the_rest_wait_for_them(snug):
 def test_the_grace_after_a_time_limit_is_given_only_within_the_budget(
     snug, skips_time, core_seconds, saved
 ):
-    script = "trap 'sleep 1; echo > saved; exit 1' TERM; hog skip=50 sleep=600 & wait; : {}"
+    save = "hog skip=1 touch=1K sleep=0; echo > saved; exit 1"
+    script = f"trap '{save}' TERM; hog hold skip=50 sleep=600 & wait; : {{}}"
     budget = f"core-hours={core_seconds / 3600 + 1e-7:.7f}"
     run(snug, "--time", "50s", "--budget", budget, "--", script, ":::", "a")
     assert (snug.dir / "saved").exists() == saved
