@@ -78,6 +78,7 @@ static const struct rule rules[] = {
      "|^Exception in thread \"main\" "
      "java\\.lang\\.(?:IllegalArgument|NumberFormat|ArrayIndex|StackOverflow)"
      "|fatal error: stack overflow|Fortran runtime error: (?:Index|Bad)"},
+    {ROLE_FAULT, STATUS_ERROR, NULL, "^There are not enough slots available in the system"},
     {ROLE_COMPLAINT, STATUS_ERROR, NULL,
      "(?-i:[a-z](?:Error|Exception)\\b|^\\[?E[: "
      "\\d])|(?<![\\w-])(?:error|fatal|exception|panic(?:ked)?|"

@@ -216,6 +216,22 @@ static char *show_range(enum resource which, const struct request_group *group)
                                             : str_printf("%s to %s", least.text, most.text);
 }
 
+/* On a site that was read off the scheduler, a job goes to the first partition that holds it. */
+static struct route narrow_route(const struct worklist *plan, struct route route)
+{
+    const struct tier *tiers = plan->site->tiers;
+    size_t first = SITE_MAX_TIERS, kept = 0;
+    if (!plan->site->discovered || plan->spec->partition)
+        return route;
+    for (size_t i = 0; i < route.tier_count; i++)
+        first = MIN(first, route.tiers[i]);
+    for (size_t i = 0; i < route.tier_count; i++)
+        if (str_equal(tiers[route.tiers[i]].partition, tiers[first].partition))
+            route.tiers[kept++] = route.tiers[i];
+    route.tier_count = kept;
+    return route;
+}
+
 static char *show_tiers(const struct site *site, const struct route *route)
 {
     struct strbuf out = {0};
@@ -324,7 +340,8 @@ static void print_groups(struct tally *tally, FILE *stream)
         strvec_push(&cells, show_count((int64_t)g->count).text);
         for (enum resource i = 0; i < (enum resource)RESOURCE_COUNT; i++)
             strvec_take(&cells, shown[i] ? show_request(tally, i, g) : str_dup(""));
-        strvec_take(&cells, show_tiers(tally->plan->site, &g->route));
+        struct route route = narrow_route(tally->plan, g->route);
+        strvec_take(&cells, show_tiers(tally->plan->site, &route));
     }
     if (tally->running > 1 && tally->groupings[BY_REQUEST].count > 1)
         add_spread(tally, shown, &cells);

@@ -56,7 +56,7 @@ static void add_cause_start(const struct summary_text *page, struct widths width
     strbuf_puts(page->out, "  ");
 }
 
-/* What the cause alone does not tell: that an error will be retried, or why a task that ran short
+/* What the cause alone does not tell: that a failure will be retried, or why a task that ran short
  * of something gets no more although no cap is missing. */
 static const char *remark_on(const struct task_view *task_view)
 {
@@ -65,7 +65,7 @@ static const char *remark_on(const struct task_view *task_view)
     bool is_error = status == STATUS_ERROR || status == STATUS_CRASHED;
     if (decision &&
         (status == STATUS_OUT_OF_STORAGE || (is_error && decision->verb == NEXT_RETRY) ||
-         (task_view_ran_short(task_view) && decision->verb == NEXT_NOTHING)))
+         (task_view_ran_short(task_view) && decision->verb != NEXT_PROPOSE)))
         return decision->reason;
     return NULL;
 }

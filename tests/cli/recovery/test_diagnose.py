@@ -129,3 +129,8 @@ UNCAUGHT = 'Exception in thread "main" '
 )
 def test_each_family_of_messages_gives_its_status(snug, log, status):
     assert diagnose(snug, log + "\n", "--exit", 1)["status"] == status
+
+
+def test_open_mpis_refusal_is_named_by_its_first_line(snug):
+    log = "---\nThere are not enough slots available in the system to satisfy the 4\nlaunch.\n---\n"
+    assert "not enough slots" in diagnose(snug, log, "--exit", 1)["detail"]
