@@ -48,8 +48,7 @@ static size_t find_limit(const struct backlog *self)
                            : completion_may_halt(self->run->completion);
     if (awaits_first_sizes(self))
         return 0;
-    if (!is_unproven || spec->on == ON_LOCAL || spec->pack_tasks ||
-        self->run->plan->work.count <= TRIAL_ABOVE_TASKS ||
+    if (!is_unproven || spec->on == ON_LOCAL || self->run->plan->work.count <= TRIAL_ABOVE_TASKS ||
         run_times_running_s(self->run_times, self->times->now_s) >= TRIAL_RUNNING_S)
         return SIZE_MAX;
     size_t given = MIN(out + progress->ended, HALT_FIRST_TASKS);

@@ -16,6 +16,7 @@ struct cluster {
     struct scaler *scaler;
     struct detacher *detacher;
     struct caps caps;   /* that the open jobs were last checked against */
+    size_t bad_nodes;   /* that the queued jobs avoid, of those that are certain */
     bool has_withdrawn; /* its jobs, for this cause and at this time: */
     enum stop_cause withdrawn_for;
     double withdrawn_s;
@@ -32,7 +33,8 @@ struct cluster *cluster_open(const struct coordinator *run, struct scheduler *sc
                              .fleet = dispatch_fleet(dispatch),
                              .scaler = scaler_open(run, dispatch),
                              .detacher = detacher_open(run, dispatch, scheduler),
-                             .caps = run->plan->def->caps};
+                             .caps = run->plan->def->caps,
+                             .bad_nodes = bad_nodes_certain(dispatch_bad_nodes(dispatch))};
     if (!run->plan->first_run) /* jobs that are taken over may have had another budget */
         self->caps.budget = (struct spending){0};
     return self;
@@ -95,12 +97,28 @@ static void follow_lowered_caps(struct cluster *self)
         feeder_stop(self->dispatch);
 }
 
+/* A node that fails every task at once is always free, so it would get one queued job after
+ * another. Their tasks are submitted anew, in jobs that avoid it. */
+static void withdraw_from_bad_nodes(struct cluster *self)
+{
+    const struct bad_nodes *nodes = dispatch_bad_nodes(self->dispatch);
+    if (self->run->plan->def->spec->on == ON_LOCAL || bad_nodes_certain(nodes) == self->bad_nodes)
+        return;
+    self->bad_nodes = bad_nodes_certain(nodes);
+    for (const struct job_view *job = dispatch_next(self->dispatch, NULL), *next; job; job = next) {
+        next = dispatch_next(self->dispatch, job);
+        if (!job->job->begun && job->avoided < bad_nodes_avoided(nodes)->count)
+            dispatch_withdraw(self->dispatch, job, "it could have started on a bad node");
+    }
+}
+
 double cluster_step(struct cluster *self, double now_s)
 {
     const struct coordinator *run = self->run;
     fleet_step(self->fleet, now_s);
     if (!session_is_stopping(run->session)) {
         follow_lowered_caps(self);
+        withdraw_from_bad_nodes(self);
         feeder_step(run, self->dispatch);
     }
     fleet_cancel_withdrawn(self->fleet, !queue_left(run->queue) &&

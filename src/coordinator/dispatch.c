@@ -56,8 +56,11 @@ static struct job_work *follow(struct dispatch *self, const struct job *job)
 {
     struct job_work *work = xcalloc(1, sizeof *work);
     work->job = job;
-    work->view = (struct job_view){job, job->submission->submit.is_fed && !job->has_last_chunk,
-                                   .begun_s = now_s(self), .moved_s = now_s(self)};
+    work->view =
+        (struct job_view){job, job->submission->submit.is_fed && !job->has_last_chunk,
+                          .begun_s = now_s(self), .busy_since_s = INFINITY, .moved_s = now_s(self)};
+    if (job->submission->run_number == session_run_number(self->run->session))
+        work->view.avoided = bad_nodes_avoided(self->bad_nodes)->count;
     work->submitted_s = now_s(self);
     work->next_chunk = work->claimed_below = 1;
     for (const struct job_chunk *chunk = job->chunks; chunk; chunk = chunk->next)
@@ -103,7 +106,7 @@ static void hand_in(struct dispatch *self, struct job_work *work, struct dispatc
 {
     note_start(self, work, item);
     work->view.has_returned = false;
-    intake_attempt(self->intake, work->job, item);
+    intake_attempt(self->intake, work->job, item, now_s(self));
 }
 
 /* From inside a job, a cancellation looks just like an interruption. So that waits for the job's
@@ -120,6 +123,7 @@ static void sort_out(struct dispatch *self, struct job_work *work)
     size_t kept = 0;
     work->view.unstarted = 0;
     work->view.load = (struct load){0};
+    work->view.busy_since_s = INFINITY;
     for (struct dispatched *item = work->items; item < work->items + work->count; item++) {
         const struct attempt *record = dispatched_record(item);
         if (record)
@@ -133,6 +137,8 @@ static void sort_out(struct dispatch *self, struct job_work *work)
             work->view.unstarted += !record;
             if (!record || record->unended)
                 load_add(&work->view.load, record ? record->request : &item->attempt->request, 1);
+            if (record && record->unended)
+                work->view.busy_since_s = fmin(work->view.busy_since_s, item->started_s);
             work->items[kept++] = *item;
         }
     }
@@ -252,6 +258,11 @@ struct fleet *dispatch_fleet(const struct dispatch *self)
 struct submitter *dispatch_submitter(const struct dispatch *self)
 {
     return self->submitter;
+}
+
+struct bad_nodes *dispatch_bad_nodes(const struct dispatch *self)
+{
+    return self->bad_nodes;
 }
 
 const struct run_times *dispatch_run_times(const struct dispatch *self)

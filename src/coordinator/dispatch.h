@@ -19,6 +19,7 @@ void dispatch_close(struct dispatch *dispatch); /* open jobs go on without us */
 
 struct fleet *dispatch_fleet(const struct dispatch *dispatch);
 struct submitter *dispatch_submitter(const struct dispatch *dispatch);
+struct bad_nodes *dispatch_bad_nodes(const struct dispatch *dispatch);
 const struct run_times *dispatch_run_times(const struct dispatch *dispatch);
 
 /* The work of an array's jobs. */
@@ -39,8 +40,10 @@ struct job_view {
     bool has_returned; /* attempts unstarted, and has started or ended none since */
     size_t unstarted;  /* attempts that it has */
     struct load load;  /* of those, and of the ones that it runs */
+    size_t avoided;    /* how many nodes were, when this run submitted it */
     double begun_s;
-    double moved_s; /* when it last started an attempt, or was given one while it had none */
+    double busy_since_s; /* the start of the oldest attempt that it runs, or INFINITY */
+    double moved_s;      /* when it last started an attempt, or was given one while it had none */
 };
 
 /* For the job of an earlier run: follow it, and add each outstanding attempt that it has. The third

@@ -229,9 +229,32 @@ static bool holds_back_slots(const struct feeding *self, const struct job_view *
     return self->run->plan->def->caps.jobs > 0 && submit_agents(submit_of(job)) == 1;
 }
 
+static enum node_verdict judge_node(struct dispatch *dispatch, const struct job_view *job)
+{
+    return bad_nodes_judge(dispatch_bad_nodes(dispatch), job->job->writer.origin.host,
+                           !job->load.tasks, job->avoided,
+                           fleet_times(dispatch_fleet(dispatch))->now_s);
+}
+
+/* Gives no tasks to a job on a node where they all fail. It would go through the queue in no time.
+ */
+static void starve(struct feeding *self, const struct job_view *job, enum node_verdict verdict)
+{
+    dispatch_revoke(self->dispatch, job);
+    if (verdict == NODE_BAD || !self->left)
+        dispatch_finish(self->dispatch, job);
+    else if (!job->load.tasks && self->now_s > job->moved_s + CHUNK_STALE_S)
+        dispatch_offer(self->dispatch, job, NULL, 0);
+}
+
 static void feed(struct feeding *self, const struct job_view *job)
 {
-    size_t ahead = tasks_ahead(self, job);
+    enum node_verdict verdict = judge_node(self->dispatch, job);
+    if (verdict >= NODE_SUSPECT) {
+        starve(self, job, verdict);
+        return;
+    }
+    size_t ahead = verdict == NODE_GOOD ? tasks_ahead(self, job) : 0;
     bool has_free_slot = job->load.tasks < submit_of(job)->slots;
     bool is_held_up = feeder_is_held_up(self->dispatch, job);
     if (job->unstarted && is_held_up && has_stopped_claiming(self, job)) {
@@ -286,8 +309,38 @@ static bool feed_all(const struct coordinator *run, struct dispatch *dispatch)
     return self.has_withdrawn;
 }
 
+/* Whether another job would start the tasks that wait in one that got them all at once. */
+static bool keeps_tasks_waiting(const struct coordinator *run, struct dispatch *dispatch,
+                                const struct job_view *job)
+{
+    const size_t *counts = queue_progress(run->queue)->counts;
+    int64_t width = run->plan->def->caps.jobs;
+    double stuck_s = fleet_times(dispatch_fleet(dispatch))->now_s - job->moved_s;
+    return feeder_is_held_up(dispatch, job) &&
+           stuck_s > run_times_wait_s(dispatch_run_times(dispatch)) &&
+           (width <= 0 || counts[STATUS_RUNNING] + submit_of(job)->slots <= (size_t)width);
+}
+
+/* Tells the nodes' record what runs where, and takes back the tasks of jobs that are not fed, if
+ * those are held up or on a bad node. */
+static void watch_running(const struct coordinator *run, struct dispatch *dispatch)
+{
+    double now_s = fleet_times(dispatch_fleet(dispatch))->now_s;
+    for (const struct job_view *job = NULL; (job = dispatch_next(dispatch, job));) {
+        if (!job->job->begun)
+            continue;
+        if (isfinite(job->busy_since_s))
+            bad_nodes_note_running(dispatch_bad_nodes(dispatch), job->job->writer.origin.host,
+                                   now_s - job->busy_since_s, now_s);
+        if (!submit_of(job)->is_fed && job->unstarted &&
+            (keeps_tasks_waiting(run, dispatch, job) || judge_node(dispatch, job) == NODE_BAD))
+            dispatch_ask_back(dispatch, job);
+    }
+}
+
 void feeder_step(const struct coordinator *run, struct dispatch *dispatch)
 {
+    watch_running(run, dispatch);
     if (!dispatch_has_room(dispatch))
         feeder_stop(dispatch);
     while (feed_all(run, dispatch))

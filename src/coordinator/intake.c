@@ -1,5 +1,7 @@
 #include "coordinator/intake.h"
 
+#include <math.h>
+
 #include "base/show.h"
 #include "coordinator/no_progress.h"
 #include "coordinator/reconcile.h"
@@ -16,6 +18,20 @@ struct intake {
     bool told_vram;
 };
 
+/* The coordinators of a detached run are one run, so a node that the earlier ones saw to fail stays
+ * avoided. */
+static void recall_nodes(const struct plan *plan, struct bad_nodes *bad_nodes)
+{
+    for (size_t i = 0; plan->first_run && i < plan->def->tasks.count; i++) {
+        if (plan->choices[i] != CHOICE_KEEP_OK && plan->choices[i] != CHOICE_KEEP_FAILED)
+            continue;
+        const struct history *history = ledger_find(plan->ledger, plan->def->tasks.items[i].id);
+        const struct attempt *last = history ? history->last : NULL;
+        if (last && last->origin->run_number >= plan->first_run)
+            bad_nodes_count(bad_nodes, last->origin->host, last->status, last->usage.elapsed_s);
+    }
+}
+
 struct intake *intake_open(const struct coordinator *run, struct bad_nodes *bad_nodes,
                            struct run_times *run_times)
 {
@@ -27,6 +43,7 @@ struct intake *intake_open(const struct coordinator *run, struct bad_nodes *bad_
                             .run_times = run_times,
                             .no_progress = no_progress_open(run->plan, run->session, bad_nodes),
                             .disk = disk_wait_open(def->spec->dir, run->session)};
+    recall_nodes(run->plan, bad_nodes);
     return self;
 }
 
@@ -68,7 +85,8 @@ void intake_check_gpu(struct intake *self, const struct job *job)
     }
 }
 
-void intake_attempt(struct intake *self, const struct job *job, const struct dispatched *item)
+void intake_attempt(struct intake *self, const struct job *job, const struct dispatched *item,
+                    double now_s)
 {
     const struct attempt *record = dispatched_record(item);
     const char *dir = self->def->spec->dir;
@@ -76,7 +94,8 @@ void intake_attempt(struct intake *self, const struct job *job, const struct dis
     run_times_note_memory(self->run_times, record, item->is_guess);
     if (record->status != STATUS_INTERRUPTED)
         no_progress_reset(self->no_progress);
-    bad_nodes_count(self->bad_nodes, job->writer.origin.host, record->status);
+    bad_nodes_count(self->bad_nodes, job->writer.origin.host, record->status,
+                    fmax(record->usage.elapsed_s, now_s - item->started_s));
     bool full = record->status == STATUS_OUT_OF_STORAGE && disk_space_shortage(dir, true);
     if (completion_handle(self->run->completion, item->attempt, (struct end_report){full, false}))
         disk_wait_begin(self->disk, dir);

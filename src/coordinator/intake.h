@@ -39,7 +39,8 @@ void intake_check_gpu(struct intake *intake, const struct job *job);
 /* Records a job's end. Each of its attempts must then be passed to one of the next two. */
 void intake_job(struct intake *intake, const struct ended_job *ended);
 /* These return the attempt to the queue. */
-void intake_attempt(struct intake *intake, const struct job *job, const struct dispatched *item);
+void intake_attempt(struct intake *intake, const struct job *job, const struct dispatched *item,
+                    double now_s);
 void intake_unstarted(struct intake *intake, struct attempt_spec *attempt,
                       const struct job_end *end);
 /* The wait that begins when an attempt has found the disk full. */
