@@ -142,6 +142,16 @@ def test_a_changed_j_and_request_reach_the_tasks_that_are_queued(cluster):
     assert [cluster.attempts(task, "mem") for task in "abc"] == [[m * MIB] for m in (100, 150, 150)]
 
 
+@on("pbs")
+def test_a_changed_cap_reaches_the_tasks_that_are_queued(cluster):
+    line = ["run", "--on", "pbs", "--name", "c", "--time", "3min", "--detach"]
+    tasks = ["--", "echo $SNUG_MEM >> runs; : {}", ":::", "a"]
+    cluster.snug(*line, "--max-mem", "900M", cluster.hold_option(), *tasks, timeout=170)
+    cluster.snug(*line, "--max-mem", "300M", *tasks, timeout=170)
+    assert cluster.await_detached_end()["cause"] == "finished"
+    assert cluster.runs() == {str(300 * MIB): 1}
+
+
 @slow
 @both
 def test_the_same_command_goes_on_feeding_the_jobs_of_a_killed_run(cluster):

@@ -3,9 +3,12 @@
 Most cases wait side by side in the background, as in test_cluster_faults.py.
 """
 
+import os
+import signal
+
 import pytest
 
-from clusters import CALLERS_JOB, WAIT, case, on, slow
+from clusters import CALLERS_JOB, WAIT, case, on, scheduler_of, slow
 from harness import wait_for
 
 STAGES = """
@@ -114,6 +117,16 @@ def backstops_that_are_all_killed_come_to_an_end(cluster):
     assert len([run for run in cluster.events("header") if run.get("continues")]) == 4
 
 
+def a_killed_coordinator_leaves_its_job_to_finish_and_the_backstop_to_go_on(cluster):
+    cluster.run("--detach", "-j", 2, command=WAIT, words="abcd")
+    cluster.await_runs(2)
+    hosted = wait_for(lambda: [run for run in cluster.events("header") if run.get("continues")], 90)
+    os.kill(hosted[0]["process"]["pid"], signal.SIGKILL)
+    cluster.let_go()
+    assert cluster.await_detached_end()["cause"] == "finished"
+    cluster.assert_each_ran_once("abcd")
+
+
 def core_hours(seconds):
     return "--budget", f"core-hours={seconds / 3600:.6f}"
 
@@ -147,6 +160,8 @@ CASES = [
     case("cgroup", status_tells_why_a_later_stage_was_refused),
     case("cgroup", a_backstop_that_reaches_its_walltime_has_a_successor),
     case("cgroup", a_detached_run_stops_when_its_budget_is_spent),
+    case("cgroup+shared", a_backstop_that_reaches_its_walltime_has_a_successor),
+    case("pbs+shared", a_killed_coordinator_leaves_its_job_to_finish_and_the_backstop_to_go_on),
     case("pbs", a_later_stage_starts_once_whatever_is_killed),
     case("pbs", backstops_that_are_all_killed_come_to_an_end),
 ]
@@ -155,4 +170,4 @@ CASES = [
 @slow
 @pytest.mark.parametrize("kind, scenario", CASES)
 def test_a_run_outlasts_a_slow_fault(background, kind, scenario):
-    background(kind)[kind, scenario].result()
+    background(scheduler_of(kind))[kind, scenario].result()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from clusters import COUNT, WAIT, both, case, on, slow
+from clusters import COUNT, WAIT, both, both_ways, case, on, slow
 from harness import MIB, ROOT, wait_for
 from gpus import Nvidia, uuid
 
@@ -126,12 +126,13 @@ def test_only_the_affected_tasks_are_retried_with_more_memory(cluster):
 
 
 @slow
-@on("cgroup", "poll")
+@on("cgroup", "cgroup+shared", "poll")
 def test_a_kill_by_slurm_before_snug_can_record_anything(cluster):
     cluster.snug.write("env.sh", "test -e once || { touch once; hog touch=600M sleep=20; exit; }")
-    cluster.run("--setup", "env.sh", "--max-mem", "400M", words="a")
-    assert cluster.attempts("a", "status") == ["out_of_memory", "ok"]
-    cluster.assert_each_ran_once("a")
+    cluster.run("--setup", "env.sh", "--max-mem", "400M", words=cluster.one_job)
+    blamed = [] if cluster.shares else ["out_of_memory"]  # a shared job's memory is no one task's
+    assert cluster.attempts("a", "status") == [*blamed, "ok"]
+    cluster.assert_each_ran_once(cluster.one_job)
 
 
 @slow
@@ -213,6 +214,13 @@ def test_plan_shows_the_script_and_submits_nothing(cluster):
     assert not cluster.calls(cluster.submit) and not list(cluster.snug.dir.iterdir())
 
 
+@on("cgroup")
+def test_plan_names_only_the_partition_that_the_job_goes_to(cluster):
+    line = cluster.args(["--time", "10min"], COUNT, "a")[1:]
+    assert "--partition=long " in cluster.snug("plan", "--script", *line).stdout
+    assert " long-1, long-2\n" in cluster.snug("plan", *line).stdout
+
+
 @both
 def test_plan_shows_an_array_that_the_site_would_take(cluster):
     def shown(*options):
@@ -244,16 +252,18 @@ def test_what_cannot_work_is_refused_up_front(cluster, options, said):
 
 
 @slow
-@both
+@both_ways
 def test_a_job_that_would_wait_for_ever_is_reported(cluster):
     cluster.snug.write("site.yaml", "tiers: [{name: wishful, cpus: 99, mem: 1G}]")
     too_much = ["--time", "1h"] if cluster.lab else ["--queue", "small", "--cpus", 4]
+    if cluster.shares:  # or six shorter jobs would be tried first
+        too_much += ["--allocation", "cpus=2,time=62min"]
     done = cluster.run("--site", "site.yaml", *too_much, words="ab", expect=1)
     assert re.search("Partition(TimeLimit|Config)|Can Never Run", done.stderr)
     assert cluster.snug.statuses() == {"a": "infeasible", "b": "infeasible"}
 
 
-@on("pbs")
+@on("pbs", "pbs+shared")
 def test_a_missing_program_stops_the_run_at_its_first_job(cluster):
     assert "--setup" in cluster.run(command="nosuchprogram", words="a", expect=2).stderr
     assert len(cluster.events("submit")) == 1
@@ -344,7 +354,7 @@ def test_detach_feeds_a_small_queue_round_by_round(cluster):
 
 
 @slow
-@both
+@both_ways
 def test_a_held_job_keeps_its_binary_and_settings(cluster):
     snug = cluster.snug
     shutil.copy(snug.bin / "snug", snug.dir / "mine")
@@ -424,7 +434,7 @@ def test_a_job_of_an_earlier_command_or_row_is_not_taken_for_today_s(cluster):
 
 
 @slow
-@both
+@both_ways
 def test_detach_reports_a_setup_that_fails(cluster):
     cluster.run("--detach", "--setup", "true && false", words="a", expect=None)
     wait_for(lambda: "--setup fails in the jobs" in cluster.snug("status").stdout, 150)
@@ -440,7 +450,7 @@ def test_detach_does_not_leave_a_job_that_would_wait_for_ever(cluster):
 
 
 @slow
-@both
+@both_ways
 def test_a_detached_run_whose_jobs_were_deleted_is_seen_to_be_over(cluster):
     cluster.run("--detach", cluster.hold_option(), words="ab")
     for accepted in reversed(cluster.events("accepted")):
@@ -454,7 +464,7 @@ def test_a_detached_run_whose_jobs_were_deleted_is_seen_to_be_over(cluster):
 
 
 @slow
-@on("poll")
+@on("poll", "poll+shared")
 def test_a_cancel_counts_as_one_though_every_process_gets_the_signal(cluster):
     cluster.run("--detach", command=WAIT, words="ab")
     cluster.await_runs(2)
@@ -462,7 +472,7 @@ def test_a_cancel_counts_as_one_though_every_process_gets_the_signal(cluster):
     assert cluster.snug.statuses() == {"a": "cancelled", "b": "cancelled"}
 
 
-@both
+@both_ways
 def test_a_cancel_during_an_outage_can_be_finished_later(cluster):
     cluster.run("--detach", cluster.hold_option(), words="a")
     cluster.wrap(cluster.listing, "test -e down && exit 1")

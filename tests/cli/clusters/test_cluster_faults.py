@@ -7,6 +7,7 @@ all start together, in the background, when the first test asks for their schedu
 import os
 import signal
 import threading
+from collections import Counter
 
 import pytest
 
@@ -30,14 +31,17 @@ def test_a_job_whose_submission_seemed_to_fail_is_not_run_twice(cluster):
 
 
 @slow
-@both
+@on("cgroup", "cgroup+shared", "pbs")
 def test_the_job_id_is_found_among_warnings(cluster):
     suffix = ";lab" if cluster.lab else ""
     cluster.wrap(
         cluster.submit, f'echo "2 days to go"; echo hm >&2; echo "$($real "$@"){suffix}"; exit'
     )
-    cluster.run()
-    assert cluster.job_of("c") == cluster.element(cluster.submitted_id(), 2)
+    process = cluster.start()
+    cluster.await_runs(3)
+    cluster.let_go()
+    cluster.finish(process)
+    assert cluster.job_of("c") == cluster.element(cluster.submitted_id(), 2 - cluster.shares)
 
 
 @slow
@@ -88,27 +92,29 @@ def test_200_tasks_run_where_only_five_jobs_are_allowed(cluster):
 
 
 @slow
-@both
-def test_more_tasks_than_an_array_holds(cluster):
-    cluster.run("--pack", 1, words=range(42))
-    cluster.assert_each_ran_once(range(42))
-    assert [array["count"] for array in cluster.events("submit")] == [40, 2]
+@pytest.mark.parametrize("cluster, pack", [case("cgroup", 2), case("pbs", 1)], indirect=["cluster"])
+def test_more_jobs_than_an_array_holds(cluster, pack):
+    """Its first task has succeeded before, or only 20 would be submitted at first."""
+    cluster.run("--pack", pack, words=[0])
+    cluster.run("--pack", pack, words=range(1 + 42 * pack))
+    cluster.assert_each_ran_once(range(1 + 42 * pack))
+    assert [array["count"] for array in cluster.events("submit")] == [1, 40, 2]
 
 
 @slow
 @on("pbs")
-@pytest.mark.parametrize("failing", ["25", "2"])
-def test_pbs_retries_scattered_indices(cluster, failing):
+@pytest.mark.parametrize("failing, pack", [("25", 1), ("2", 1), ("0235", 2)])
+def test_pbs_retries_scattered_indices(cluster, failing, pack):
     command = f"case {{}} in [{failing}]) test -e fixed || exit 1;; esac; {COUNT}"
     cluster.run(command=command, words=range(6), expect=1)
     cluster.snug.write("fixed")
-    cluster.run("--retry-failed", "--pack", 1, command=command, words=range(6))
+    cluster.run("--retry-failed", "--pack", pack, command=command, words=range(6))
     cluster.assert_each_ran_once(range(6))
-    assert cluster.events("submit")[-1]["count"] == len(failing)
+    assert cluster.events("submit")[-1]["count"] == len(failing) // pack
 
 
 @slow
-@both
+@on("cgroup", "cgroup+shared", "pbs")
 def test_a_run_submits_from_inside_a_job_and_from_an_odd_folder(cluster):
     folder = "a b's %j&c"
     cluster.snug.write(f"{folder}/keep")
@@ -181,15 +187,32 @@ def test_a_preempted_job_is_submitted_again(cluster):
 
 
 @slow
-@on("poll")
+@on("poll", "poll+shared")
 def test_a_node_that_keeps_failing_is_avoided(cluster):
     cluster.snug.write("env.sh", "test $(hostname) != n1")
-    done = cluster.run("--setup", "env.sh", words="abcdef")
+    process = cluster.start("--setup", "env.sh", words="abcdef")
+    assert any("avoiding node n1" in line for line in process.stderr)
+    cluster.let_go()
+    cluster.finish(process)
     cluster.assert_each_ran_once("abcdef")
-    assert "avoiding node n1" in done.stderr
 
 
-@on("pbs")
+@slow
+@on("poll")
+def test_a_node_that_fails_every_task_does_not_use_up_the_queue(cluster):
+    """Each node holds one shared job. No task ends on n2 until n1 is avoided."""
+    fail = "until test -e runs; do sleep 0.1; done; exit 1"
+    command = f"test $(hostname) != n1 || {{ {fail}; }}; {WAIT}"
+    process = cluster.start("--halt", "never", command=command, words=range(200))
+    assert any("avoiding node n1" in line for line in process.stderr)
+    cluster.let_go()
+    cluster.finish(process, expect=1)
+    ended = Counter(cluster.snug.statuses().values())
+    assert ended["error"] <= 40 and ended["error"] + ended["ok"] == 200
+    assert set(cluster.runs().values()) == {1}
+
+
+@on("pbs", "pbs+shared")
 def test_an_array_is_refused_after_part_of_it_was_cancelled(cluster):
     cluster.snug.write("revoke", sealed({"e": "revoke", "format": 2, "cancelled": True}))
     cancel = "cp revoke snug-run/c/journal/1.1.jsonl"
@@ -197,7 +220,8 @@ def test_an_array_is_refused_after_part_of_it_was_cancelled(cluster):
     refuse = "echo 'qsub: Unauthorized Request' >&2"
     cluster.wrap("qsub", f"if test $n = 1; then {cancel}; {down}; else {refuse}; fi; exit 1")
     assert "refused a job" in cluster.run(expect=2).stderr
-    assert cluster.snug.statuses() == {"a": "cancelled", "b": "pending", "c": "pending"}
+    statuses = {task: "cancelled" if task in cluster.one_job else "pending" for task in "abc"}
+    assert cluster.snug.statuses() == statuses
 
 
 # ---- Jobs that are fed ----
@@ -411,6 +435,7 @@ PATIENT = [
     case("pbs", pbs_keeps_no_history),
     case("pbs+shared", pbs_keeps_no_history),
     case("pbs", a_detached_job_does_not_idle_while_it_cannot_submit),
+    case("pbs+shared", a_detached_job_does_not_idle_while_it_cannot_submit),
 ]
 
 

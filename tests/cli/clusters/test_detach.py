@@ -4,7 +4,9 @@ import json
 import os
 import signal
 
-from clusters import COUNT, WAIT, both, on, slow
+import pytest
+
+from clusters import COUNT, WAIT, both, case, on, slow
 from harness import wait_for
 
 
@@ -38,6 +40,15 @@ def test_a_retry_does_not_wait_for_a_slow_task(cluster):
 
 
 @on("pbs")
+def test_status_says_that_a_task_will_be_retried(cluster):
+    """The retry waits for the only slot."""
+    command = f"if test {{}} = slow; then {WAIT}; else hog touch=170M sleep=1; fi"
+    options = "--detach", "-j", 1, "--max-mem", "400M", "--grow", 2
+    cluster.run(*options, command=command, words=["big", "slow"])
+    wait_for(lambda: "memory grows from 100 MiB" in cluster.snug("status").stdout, 90)
+
+
+@on("pbs")
 def test_the_last_job_ends_the_run_and_the_backstop_never_starts(cluster):
     cluster.run("--detach", "--collect", "json", command=WAIT + "; echo 1", words="a")
     wait_for(lambda: hosted(cluster), 90)
@@ -50,9 +61,14 @@ def test_the_last_job_ends_the_run_and_the_backstop_never_starts(cluster):
 
 
 @slow
-@both
-def test_a_broken_command_is_stopped(cluster):
-    cluster.run("--detach", command=WAIT + "; echo no such module >&2; exit 1", words=range(200))
+@pytest.mark.parametrize(
+    "cluster, options",
+    [case("cgroup", []), case("pbs", []), case("pbs", ["--pack", 50])],
+    indirect=["cluster"],
+)
+def test_a_broken_command_is_stopped(cluster, options):
+    command = WAIT + "; echo no such module >&2; exit 1"
+    cluster.run("--detach", *options, command=command, words=range(200))
     cluster.let_go()
     assert "all failed in the same way" in cluster.await_detached_end()["why"]
     wait_for(lambda: not {"running", "queued"} & set(cluster.snug.statuses().values()), 90)

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from clusters import on, slow
+from clusters import case, on, slow
 from harness import wait_for
 
 # It needs longer to save than snug's own grace, and saves only once it is let go.
@@ -50,8 +50,11 @@ def signal_job(cluster, number):
     os.kill(int(re.search(r'"pid":(\d+)', latest.read_text())[1]), number)
 
 
-@on("pbs")
-@pytest.mark.parametrize("name, options", [("TERM", []), ("USR1", ["--warn", "USR1@10s"])])
+@pytest.mark.parametrize(
+    "cluster, name, options",
+    [case("pbs", "TERM", []), case("pbs+shared", "USR1", ["--warn", "USR1@10s"])],
+    indirect=["cluster"],
+)
 def test_a_signalled_job_leaves_the_kill_to_the_scheduler(cluster, name, options):
     run = start_saver(cluster, name, *options)
     signal_job(cluster, signal.SIGTERM)

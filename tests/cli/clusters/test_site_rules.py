@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clusters import COUNT, case, on, slow
+from clusters import COUNT, WAIT, case, on, slow
 from harness import MIB, wait_for
 
 NAMES = (f"x{number}" for number in itertools.count())
@@ -225,6 +225,28 @@ def test_an_invalid_account_that_passes_is_waited_for(cluster):
     assert any("is pending: InvalidAccount" in line for line in process.stderr)
     cluster.lab.admin("scontrol", "update", f"JobId={cluster.submitted_id()}", "StartTime=now")
     cluster.finish(process)
+    cluster.assert_each_ran_once("a")
+
+
+@slow
+@on("rules")
+def test_cores_that_come_with_memory_are_charged_and_a_cap_above_a_node_is_no_obstacle(cluster):
+    where = add_site(cluster.lab, "MaxMemPerCPU=400")
+    cluster.run(*where, "--mem", "1G", "--budget", "core-hours=1", command="sleep 1 #{}", words="a")
+    spent = re.search(r"([\d.]+) core-seconds", cluster.snug("status").stdout)[1]
+    assert float(spent) >= 2.9 * cluster.attempts("a", "elapsed_s")[0]
+    caps = ["--on", "slurm", "--name", "d", "--max-mem", "3G", "--max-time", "1h"]
+    cluster.snug("run", *caps, *where, "--", COUNT, ":::", *"abc", timeout=170)
+    assert cluster.runs() == dict.fromkeys("abc", 1)
+
+
+@slow
+@on("rules")
+def test_a_detached_run_keeps_to_the_smallest_job(cluster):
+    where = add_site(cluster.lab, qos="MinTRES=cpu=3 Flags=DenyOnLimit")
+    cluster.run(*where, "--detach", command=WAIT, words="a")
+    cluster.let_go()
+    assert cluster.await_detached_end()["cause"] == "finished"
     cluster.assert_each_ran_once("a")
 
 

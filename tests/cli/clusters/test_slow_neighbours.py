@@ -5,7 +5,7 @@ The cases wait side by side in the background, as in test_cluster_faults.py.
 
 import pytest
 
-from clusters import COUNT, case, slow
+from clusters import COUNT, WAIT, case, slow
 
 # a takes 200M of a job's 300M until it is let go, and the others need 120M. So the first job has
 # two slots, and is given b, for which it has no room.
@@ -44,7 +44,30 @@ def a_task_without_room_gets_another_job_of_a_detached_run(cluster):
     cluster.assert_each_ran_once("abcd")
 
 
+def a_job_that_got_all_its_tasks_at_once_gives_them_back(cluster):
+    process = cluster.start("--pack", 3, command=COMMAND, words="abcd")
+    cluster.await_runs(4)
+    cluster.await_statuses({"a": "running", "b": "ok", "c": "ok", "d": "ok"})
+    assert [task["id"] for task in cluster.events("pack")[0]["tasks"]] == ["a", "b", "c"]
+    cluster.let_go()
+    cluster.finish(process)
+    cluster.assert_each_ran_once("abcd")
+
+
+def a_retry_does_not_wait_for_its_slow_neighbour(cluster):
+    command = f"if test {{}} = slow; then {WAIT}; else hog touch=170M sleep=1; fi"
+    options = "--detach", "--allocation", "cpus=2", "--max-mem", "400M", "--grow", 2, "--no-stretch"
+    cluster.run(*options, command=command, words=["slow", "big"])
+    cluster.await_statuses({"slow": "running", "big": "ok"})
+    cluster.let_go()
+    assert cluster.await_detached_end()["cause"] == "finished"
+    assert cluster.attempts("big", "status") == ["out_of_memory", "ok"]
+    assert cluster.attempts("big", "job")[0] == cluster.job_of("slow")
+
+
 CASES = [
+    case("pbs", a_retry_does_not_wait_for_its_slow_neighbour),
+    case("pbs", a_job_that_got_all_its_tasks_at_once_gives_them_back),
     case("pbs", a_task_without_room_gets_another_job),
     case("pbs", the_filled_job_is_the_only_one_that_j_allows),
     case("pbs", a_task_without_room_gets_another_job_of_a_detached_run),
