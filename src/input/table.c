@@ -52,9 +52,23 @@ static bool add_task(struct tasklist *tasks, const struct task *task, struct err
     return true;
 }
 
-static bool add_tasks(const struct sheet *sheet, int id_column, struct tasklist *tasks,
-                      struct error *err)
+/* Adds a row that has every cell, and a new id among them, with no copy. */
+static bool add_in_place(struct tasklist *tasks, const struct sheet_row *row, struct task task)
 {
+    if (row->count != tasks->columns.count || tasklist_find(tasks, task.id))
+        return false;
+    task.cells = memcpy(row->cells, task.cells, row->count * sizeof *row->cells);
+    tasklist_add_borrowed(tasks, &task);
+    return true;
+}
+
+/* Where it can, the list takes over the sheet's text, so that a long table is not held twice. A
+ * JSON table's has much that tasks do not need. */
+static bool add_tasks(struct sheet *sheet, int id_column, struct tasklist *tasks, struct error *err)
+{
+    bool takes_text = id_column >= 0 && !sheet->rows->json && !tasks->arena.block;
+    if (takes_text)
+        tasks->arena.block = STEAL(sheet->arena.block);
     AUTO(ptr_free) const char **cells = xcalloc(sheet->columns.count, sizeof *cells);
     strvec_extend(&tasks->columns, &sheet->columns);
     map_reserve(&tasks->index, sheet->count);
@@ -75,7 +89,7 @@ static bool add_tasks(const struct sheet *sheet, int id_column, struct tasklist 
             return error_set(err, "the row on line %u has no id: the column '%s' is empty",
                              row->line, sheet->columns.items[MAX(id_column, 0)]);
         }
-        if (!add_task(tasks, &task, err))
+        if (!(takes_text && add_in_place(tasks, row, task)) && !add_task(tasks, &task, err))
             return false;
     }
     return true;
