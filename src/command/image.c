@@ -15,6 +15,7 @@
 #include "scheduler/image_pin.h"
 #include "scheduler/scheduler.h"
 
+enum { LOOKUP_IN_JOB_LIMIT_S = 20 }; /* a cluster's nodes seldom reach a registry */
 enum { PULL_LIMIT_S = 6 * 3600, LOOKUP_LIMIT_S = 600, MAX_NAME_BYTES = 80, SHA256_DIGITS = 64 };
 
 /* Apptainer tells a registry's digest only in its debugging output, after these words. */
@@ -246,7 +247,8 @@ static bool pull(struct image_fetch *update, bool only_ask, struct error *err)
     char *argv[] = {update->apptainer, "--debug",          "pull", "--force",
                     update->file,      update->source.uri, NULL};
     AUTO(process_result_free) struct process_result result = {0};
-    struct subprocess process = {argv, .limit_s = only_ask ? LOOKUP_LIMIT_S : PULL_LIMIT_S,
+    int asking_s = scheduler_enclosing_job().ops ? LOOKUP_IN_JOB_LIMIT_S : LOOKUP_LIMIT_S;
+    struct subprocess process = {argv, .limit_s = only_ask ? asking_s : PULL_LIMIT_S,
                                  .stop_at = only_ask ? DIGEST_MARK : NULL};
     bool pulled = subprocess_run(&process, &result, NULL);
     str_set(&update->digest, registry_digest(strbuf_text(&result.err)));
@@ -347,9 +349,7 @@ bool image_update(const struct spec *spec, const char *apptainer, char **warning
                                  store_dir(spec), .draft = file_temp_name(link)};
     update.file = path_join(update.draft, "image");
     bool was_stored = image_is_stored(spec), is_remote = update.source.kind == SOURCE_REGISTRY;
-    /* A digest cannot move, and a cluster's nodes seldom reach a registry. */
-    if (was_stored && is_remote &&
-        (strstr(spec->image, "@sha256:") || scheduler_enclosing_job().ops))
+    if (was_stored && is_remote && strstr(spec->image, "@sha256:")) /* a digest cannot move */
         return true;
     if (!file_make_dirs(update.draft, err))
         return false;

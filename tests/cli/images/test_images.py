@@ -115,7 +115,8 @@ def test_a_tag_is_pulled_once_and_its_results_are_redone_when_it_moves(snug, reg
     assert snug("run", *run).stdout == "v1 a\nv1 b\n"
     assert "skipped 2" in snug("run", *run).stderr and registry.downloads == 1
     registry.image = Image("sh", version="v2")
-    assert snug("run", *run).stdout == "v2 a\nv2 b\n" and registry.downloads == 2
+    in_job = {"PBS_JOBID": "1.server", "PBS_ENVIRONMENT": "PBS_INTERACTIVE"}
+    assert snug("run", *run, env=in_job).stdout == "v2 a\nv2 b\n" and registry.downloads == 2
     stored = snug.dir / "snug-run/.images"
     assert "unused images" in snug("clean").stdout and len(list(stored.glob("sha256-*"))) == 2
     snug("clean", "--images")
