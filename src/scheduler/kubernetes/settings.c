@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -7,6 +8,8 @@
 #include "scheduler/kubernetes/kubernetes.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-."
+
+enum { MAX_LINKS = 40 };
 
 static const char *const submit_args[] = {"service-account", "pull-secret", "priority-class",
                                           "ephemeral-storage"};
@@ -97,29 +100,54 @@ static bool check_volume(const char *volume, struct pairs *seen, struct error *e
     return true;
 }
 
-static bool is_on_a_volume(const struct pairs *claims, const char *path)
+/* The length of the volume's path that `path` begins with; 0 if there is none. */
+static size_t volume_length(const struct pairs *claims, const char *path)
 {
-    for (size_t i = 0; i < claims->count; i++) {
-        size_t length = strlen(claims->items[i].name);
-        if (str_starts(path, claims->items[i].name) && (!path[length] || path[length] == '/'))
-            return true;
+    for (size_t i = 0; i < claims->count; i++)
+        if (path_is_within(path, claims->items[i].name))
+            return strlen(claims->items[i].name);
+    return 0;
+}
+
+/* A pod must follow every link on the way to an absolute path, even one that leads back to a
+ * volume. Returns the first place that it would lack, or NULL. */
+static char *find_unseen_step(const struct pairs *claims, const char *path, int links_left)
+{
+    size_t end = volume_length(claims, path);
+    char *unseen = end ? NULL : str_dup(path), target[PATH_MAX];
+    while (!unseen && path[end] && links_left) {
+        end += 1 + strcspn(path + end + 1, "/");
+        AUTO(str_free) char *step = str_ndup(path, end);
+        ssize_t length = readlink(step, target, sizeof target - 1);
+        if (length < 0)
+            continue;
+        target[length] = '\0';
+        AUTO(str_free) char *above = path_dir(step), *folder = real_path(above);
+        AUTO(str_free)
+        char *link = path_join(folder, path_base(step)), *next = path_join(folder, target);
+        if (!volume_length(claims, link))
+            unseen = STEAL(link);
+        else if (volume_length(claims, folder)) /* else the link is a volume's own path */
+            unseen = find_unseen_step(claims, next, links_left - 1);
     }
-    return false;
+    return unseen;
 }
 
 static bool check_on_a_volume(const struct pairs *claims, const char *what, const char *path,
                               struct error *err)
 {
-    AUTO(str_free) char *real = real_path(path);
-    if (is_on_a_volume(claims, real) && (*path != '/' || is_on_a_volume(claims, path)))
+    AUTO(str_free) char *real = real_path(path), *whole = path_absolute(path);
+    AUTO(str_free)
+    char *unseen =
+        volume_length(claims, real) ? find_unseen_step(claims, whole, MAX_LINKS) : STEAL(real);
+    if (!unseen)
         return true;
     for (size_t i = 0; i < claims->count; i++)
         error_note(err, "pods see the claim '%s' at '%s'", claims->items[i].value,
                    claims->items[i].name);
     error_note(err, "nothing was started");
     error_hint(err, "move it there, or say where its claim is on this host: --volume CLAIM:PATH");
-    return error_set(err, "%s '%s' is on no --volume, so pods would not see it", what,
-                     is_on_a_volume(claims, real) ? path : real);
+    return error_set(err, "%s '%s' is on no --volume, so pods would not see it", what, unseen);
 }
 
 /* Where snug itself runs in a pod, what is on its root file system came with an image too. */

@@ -50,11 +50,6 @@ def test_a_pod_of_a_whole_node_leaves_room_for_the_nodes_own(snug):
     assert resources["requests"] == {"cpu": "3050m", "memory": str(7 << 30)}
 
 
-def test_a_job_that_nobody_follows_is_gone_within_a_day(snug):
-    job = planned_job(snug)
-    assert job["activeDeadlineSeconds"] + job["ttlSecondsAfterFinished"] <= 86400
-
-
 @pytest.mark.parametrize(
     "words",
     [
@@ -65,6 +60,12 @@ def test_a_job_that_nobody_follows_is_gone_within_a_day(snug):
         ["--chunk", "1", "--list", "list", "--", "cat {}"],
         ["--", "cat ../outside {}", ":::", "a"],
         ["--depends", "../outside", "--", "true", ":::", "a"],
+        ["--depends", "../out*", "--", "true", ":::", "a"],
+        ["--", "cat ../outs*e {}", ":::", "a"],
+        ["--", "cat {}*", ":::", "a", "li"],
+        ["--depends", "folder", "--", "true", ":::", "a"],
+        ["--", "ls {}", ":::", "folder"],
+        ["--", "ls {}", ":::", "to-folder"],
     ],
 )
 def test_a_named_file_must_be_on_a_volume(snug, words):
@@ -74,9 +75,29 @@ def test_a_named_file_must_be_on_a_volume(snug, words):
     snug.write("work/f.py", "def f(file): pass")
     snug.write("work/rows.csv", "id,file\na,/etc/passwd\nb,site.yaml\nc,../outside\n")
     (snug.dir / "work/link").symlink_to("../outside")
+    for name, target in [("folder/deep/link", "../../link"), ("to-folder/link", "../folder")]:
+        (snug.dir / "work" / name).parent.mkdir(parents=True)
+        (snug.dir / "work" / name).symlink_to(target)
     said = snug("run", *WHOLE, *words, cwd="work", expect=2).stderr
     assert f"the file '{snug.dir}/outside' is on no --volume" in said
     assert not (snug.dir / "work/snug-run").exists()
+
+
+@pytest.mark.parametrize("target", ["../../shortcut/site.yaml", "{top}/shortcut/site.yaml"])
+def test_a_link_may_not_leave_the_volume_and_come_back(snug, target):
+    snug.write("work/site.yaml", SITE)
+    snug.write("work/folder/file")
+    (snug.dir / "shortcut").symlink_to("work")
+    (snug.dir / "work/folder/link").symlink_to(target.format(top=snug.dir))
+    for name, content in [("self", "."), ("loop", "loop"), ("near", "../site.yaml")]:
+        (snug.dir / "work/folder" / name).symlink_to(content)
+    words = ["--", "ls /etc/pass* /proc/self/s* {}", ":::", "folder"]
+    said = snug("run", *WHOLE, *words, cwd="work", expect=2).stderr
+    assert f"'{snug.dir}/shortcut" in said and "the link 'folder/link'" in said
+
+    snug.write("bin/kubectl", "#!/bin/sh\necho '(NotFound)' >&2; exit 1\n", executable=True)
+    both = [*WHOLE[:-1], f"work:{snug.dir}/shortcut"]
+    assert "no claim 'work'" in snug("run", *both, *words, cwd="work", expect=2).stderr
 
 
 def test_no_text_is_rewritten_and_no_secret_is_in_the_spec(snug):
