@@ -140,7 +140,7 @@ static void back_off(struct submitter *self, const char *trouble, const struct e
 /* An array is refused whole, so smaller ones are tried until not even one job fits. */
 static void on_full(struct submitter *self, struct job_array *array, const struct error *err)
 {
-    self->trial_array = submit_elements(&self->submission->submit) / 2;
+    self->trial_array = self->is_round ? 0 : submit_elements(&self->submission->submit) / 2;
     if (self->trial_array) {
         withdraw(self, array, err);
         return;

@@ -2,7 +2,11 @@
 
 #include <math.h>
 
+#include "base/clock.h"
+#include "coordinator/backstop.h"
 #include "plan/spending.h"
+
+enum { PAID_AHEAD_S = 60 };
 
 struct account {
     const struct job_def *def;
@@ -11,15 +15,21 @@ struct account {
     bool tracks_spending; /* also on any cluster, where a later budget could not count the open jobs
                            */
     struct budget budget;
+    struct spending coordinator_per_s;
+    double paid_until_s;
 };
 
 struct account *account_open(const struct plan *plan)
 {
     const struct job_def *def = plan->def;
     struct account *account = xmalloc(sizeof *account);
-    *account = (struct account){def, plan->ledger, caps_have_budget(&def->caps),
+    *account = (struct account){def,
+                                plan->ledger,
+                                caps_have_budget(&def->caps),
                                 caps_have_budget(&def->caps) || def->spec->on != ON_LOCAL,
-                                budget_open(&def->caps, def->spec->shard)};
+                                budget_open(&def->caps, def->spec->shard),
+                                backstop_cost_per_s(plan),
+                                clock_now_s()};
     if (account->tracks_spending)
         spending_charge_all(&account->budget, plan->ledger, def->site);
     return account;
@@ -156,6 +166,27 @@ void account_set_aside(struct account *account, const struct spending *amount)
     budget_charge(&account->budget, amount);
 }
 
+static double unpaid_s(const struct account *account, int64_t wanted_s)
+{
+    return fmax(clock_now_s() + (double)wanted_s + PAID_AHEAD_S - account->paid_until_s, 0);
+}
+
+struct spending account_coordinator_due(const struct account *account, int64_t wanted_s)
+{
+    return times(account->coordinator_per_s, unpaid_s(account, wanted_s));
+}
+
+bool account_pay_coordinator(struct account *account, int64_t wanted_s)
+{
+    double seconds = unpaid_s(account, wanted_s);
+    struct spending due = times(account->coordinator_per_s, seconds);
+    if (due.amount[BUDGET_CORE_HOURS] > 0 && account_covers_jobs(account, &due, 1) < 1)
+        return false;
+    budget_charge(&account->budget, &due);
+    account->paid_until_s += seconds;
+    return true;
+}
+
 /* A backstop's part is set aside instead. */
 static bool counts_job(const struct account *account, const struct job *job)
 {
@@ -172,6 +203,7 @@ void account_hold_job(struct account *account, const struct job *job)
     struct spending refund = times(spending_of_job(account->ledger, job), -1);
     budget_hold(&account->budget, &worst);
     budget_charge(&account->budget, &refund);
+    account_pay_coordinator(account, job->submission->submit.request.time_s);
 }
 
 void account_charge_job(struct account *account, const struct job *job)

@@ -41,6 +41,11 @@ int64_t account_covers_jobs(const struct account *account, const struct spending
 bool account_is_overdrawn(const struct account *account);
 /* Counts it as spent, for as long as this run lasts. */
 void account_set_aside(struct account *account, const struct spending *amount);
+/* A detached coordinator that stays to the end has no time limit, and so no worst case. It is paid
+ * for a minute ahead, and for as long as each job may last. These are what is still due for it to
+ * run `wanted_s` more, and paying that if it is covered. */
+struct spending account_coordinator_due(const struct account *account, int64_t wanted_s);
+bool account_pay_coordinator(struct account *account, int64_t wanted_s);
 /* Once each for a scheduler's job, by any of its agents: when it is first followed, and when all
  * of them are over. */
 void account_hold_job(struct account *account, const struct job *job);

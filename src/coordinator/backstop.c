@@ -11,6 +11,7 @@ enum {
     USUAL_S = 900,
     SHORTEST_S = 60,
     STAGES_FACTOR = 4,
+    IN_TURN = 5,       /* where no job can wait for another: the first, and those that replace it */
     BUDGET_PARTS = 10, /* one that is longer than the shortest takes at most one of these */
 };
 
@@ -47,7 +48,7 @@ void backstop_withdraw(struct ledger *ledger, struct scheduler *scheduler, uint3
             job->writer.origin.run_number <= run_number &&
             claim_revoke_job(ledger, job, false, &ignored) && job->revoked &&
             job->submission->job_id)
-            strvec_push(&ids, job->submission->job_id);
+            strvec_take(&ids, job_id_of(job));
     }
     AUTO(error_clear) struct error ignored = {0};
     job_ids_cancel(scheduler, ledger, &ids, &ignored);
@@ -64,6 +65,10 @@ static struct array_request request_for(const struct job_def *def, enum backstop
     int64_t factor = duty == BACKSTOP_STARTS_STAGES ? STAGES_FACTOR : 1;
     int64_t max_s = submission_max_time_s(def->site, &wanted.route) ?: INT64_MAX;
     bool stays = scheduler_find(def->spec->on)->coordinator_is_one_job;
+    if (stays) {
+        wanted.count = IN_TURN;
+        wanted.throttle = 1;
+    }
     int64_t mem_bytes =
         factor * BASE_BYTES + (int64_t)def->tasks.count * TASK_BYTES + (stays ? CLIENT_BYTES : 0);
     wanted.request = (struct request){
@@ -89,6 +94,16 @@ static void fit_to_budget(const struct coordinator *run, struct array_request *w
     }
 }
 
+struct spending backstop_cost_per_s(const struct plan *plan)
+{
+    const struct scheduler_ops *ops = scheduler_find(plan->def->spec->on);
+    if (!ops || !ops->coordinator_is_one_job || !(plan->def->spec->detach || plan->first_run))
+        return (struct spending){0};
+    struct array_request second = request_for(plan->def, BACKSTOP_COORDINATES);
+    second.request.time_s = 1;
+    return worst_case(plan->def, &second);
+}
+
 void backstop_set_budget_aside(const struct coordinator *run, const struct job *own)
 {
     const struct job_def *def = run->plan->def;
@@ -97,7 +112,7 @@ void backstop_set_budget_aside(const struct coordinator *run, const struct job *
     struct array_request shortest = request_for(def, BACKSTOP_COORDINATES);
     shortest.request.time_s = MIN(shortest.request.time_s, SHORTEST_S);
     if (!shortest.request.time_s)
-        return; /* it has no time limit, so no worst case */
+        return; /* it has no time limit, and is paid for as it goes */
     struct spending worst =
         waiting ? spending_worst_of_job(ledger, waiting) : worst_case(def, &shortest);
     account_set_aside(queue_account(run->queue), &worst);
@@ -123,6 +138,15 @@ static bool is_queued(struct scheduler *scheduler, const struct submission *back
     return false;
 }
 
+/* False if the first of its jobs has begun, and so exists after all. */
+static bool withdraw_untaken(struct job_array *array, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (!array_withdraw_job(array, i, "the scheduler did not take it"))
+            return false;
+    return true;
+}
+
 const struct submission *backstop_queue(const struct coordinator *run, struct dispatch *dispatch,
                                         struct scheduler *scheduler, const struct strvec *after,
                                         enum backstop_duty duty)
@@ -137,9 +161,9 @@ const struct submission *backstop_queue(const struct coordinator *run, struct di
         return NULL;
     const struct submission *backstop = ledger_submission_at(ledger, position);
     struct job_array *array = fleet_find(dispatch_fleet(dispatch), backstop);
-    if (!array || (!is_queued(scheduler, backstop) &&
-                   array_withdraw_job(array, 0, "the scheduler did not take it")))
+    if (!array || (!is_queued(scheduler, backstop) && withdraw_untaken(array, wanted.count)))
         return NULL;
-    dispatch_let_go(dispatch, dispatch_next(dispatch, NULL));
+    for (uint32_t i = 0; i < wanted.count; i++)
+        dispatch_let_go(dispatch, dispatch_next(dispatch, NULL));
     return backstop;
 }

@@ -1,6 +1,9 @@
 /* backstop: the small job that goes on with a detached run if no other does. It waits in the queue
  * for other jobs to end, and is recorded like them, with no tasks. Nobody follows it: it either
- * starts and holds a coordinator (coordinator/round.h), or is withdrawn. */
+ * starts and holds a coordinator (coordinator/round.h), or is withdrawn.
+ *
+ * Where no job can wait for another, it starts at once and stays to the end. It is then an array
+ * that runs one element at a time, so that the next replaces one that is lost. */
 #pragma once
 
 #include "coordinator/dispatch.h"
@@ -16,6 +19,8 @@ const struct submission *backstop_queue(const struct coordinator *run, struct di
                                         struct scheduler *scheduler, const struct strvec *after,
                                         enum backstop_duty duty);
 
+/* What a second of one that stays to the end costs; nothing, where the run has no such job. */
+struct spending backstop_cost_per_s(const struct plan *plan);
 /* Takes from the run's budget the most that the waiting backstop can cost, or the shortest one if
  * none waits; and the same for `own`, the backstop that we run in, unless that is NULL. */
 void backstop_set_budget_aside(const struct coordinator *run, const struct job *own);

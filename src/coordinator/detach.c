@@ -21,8 +21,9 @@ struct detacher {
     struct scheduler *scheduler;
     const struct round_host *host; /* or NULL */
     bool has_kept_tasks;
-    bool is_host_covered; /* a backstop waits for it */
-    double retry_at_s;    /* 0 until the scheduler has not taken a backstop */
+    bool is_out_of_budget; /* for the job that we run in */
+    bool is_host_covered;  /* a backstop waits for it */
+    double retry_at_s;     /* 0 until the scheduler has not taken a backstop */
     double looked_s;
     double agent_ended_s; /* NAN until then */
 };
@@ -164,7 +165,7 @@ struct detacher *detacher_open(const struct coordinator *run, struct dispatch *d
     if (is_beside_agent(self))
         self->is_host_covered = is_covered(self, own_job(self));
     else if (!session_is_stopping(run->session))
-        withdraw_backstops(self, NULL);
+        withdraw_backstops(self, own_job(self) ? own_job(self)->submission : NULL);
     if (!plan->def->spec->detach)
         return self;
     backstop_set_budget_aside(run, is_beside_agent(self) ? NULL : own_job(self));
@@ -197,10 +198,11 @@ void detacher_close(struct detacher *self)
     const struct stage *stage = self->run->setup->stage;
     const struct job *own = own_job(self);
     enum stop_cause cause = state->stopping ? state->cause : STOPPED_FINISHED;
-    if (own && stage->spec.detach && stage->later.count && stop_ends_campaign(cause))
+    bool has_later_stages = own && stage->later.count && stop_ends_campaign(cause);
+    if (has_later_stages && stage->spec.detach)
         leave_later_stages(self, own);
-    else if (self->host && cause != STOPPED_DETACHED && cause != STOPPED_SIGNAL &&
-             cause != STOPPED_SUPERSEDED)
+    else if (!has_later_stages && self->host && cause != STOPPED_DETACHED &&
+             cause != STOPPED_SIGNAL && cause != STOPPED_SUPERSEDED)
         withdraw_backstops(self, NULL);
     free(self);
 }
@@ -211,8 +213,9 @@ bool detacher_must_leave(struct detacher *self)
 {
     if (is_beside_agent(self) && isnan(self->agent_ended_s) && round_host_await_end(self->host, 0))
         self->agent_ended_s = now_s(self);
-    return self->run->plan->def->spec->detach &&
-           (!is_beside_agent(self) || !self->is_host_covered || !isnan(self->agent_ended_s));
+    return self->is_out_of_budget ||
+           (self->run->plan->def->spec->detach &&
+            (!is_beside_agent(self) || !self->is_host_covered || !isnan(self->agent_ended_s)));
 }
 
 /* What keeps agents from starting would keep such a coordinator from telling of it. */
@@ -291,6 +294,13 @@ void detacher_step(struct detacher *self, bool is_all_submitted, double submitte
 {
     if (is_asked_to_yield(self)) {
         session_stop(self->run->session, STOPPED_DETACHED, "another run has taken over");
+        return;
+    }
+    if (self->host && !account_pay_coordinator(queue_account(self->run->queue), 0)) {
+        self->is_out_of_budget = true;
+        session_stop(self->run->session, STOPPED_HALTED,
+                     "the budget no longer covers the job of the detached snug; raise it with "
+                     "'snug resume --budget'");
         return;
     }
     if (!detacher_must_leave(self) || awaits_own_end(self))

@@ -19,5 +19,6 @@ void detacher_close(struct detacher *detacher);
 /* Whether this coordinator should leave as soon as it can. */
 bool detacher_must_leave(struct detacher *detacher);
 /* Stops the session as STOPPED_DETACHED once the jobs can go on without it, or another run asks to
- * take over. Jobs were last submitted at `submitted_s`. */
+ * take over. Halts it when the budget cannot pay for our own job any longer. Jobs were last
+ * submitted at `submitted_s`. */
 void detacher_step(struct detacher *detacher, bool is_all_submitted, double submitted_s);

@@ -92,25 +92,6 @@ static bool plan_round(struct own_job *job, uint32_t orders_run, struct stage *s
            autosize_make_plan(stage->planner, err);
 }
 
-/* Runs the coordinator. If the campaign ends and no backstop can start the later stages, they are
- * started from here. */
-static struct stage_result coordinate(struct own_job *job, const struct round_host *host,
-                                      uint32_t orders_run, const struct presenter *presenter,
-                                      struct error *err)
-{
-    AUTO(ptr_free) uint8_t *orders = NULL;
-    struct stage stage = {.host = host};
-    struct stage_result result = plan_round(job, orders_run, &stage, &orders, err)
-                                     ? presenter->run(presenter->context, &stage, NULL, err)
-                                     : (struct stage_result){.status = own_job_refusal(err)};
-    bool starts_stages = result.go_on && !result.detached &&
-                         !backstop_find_waiting(stage.plan->ledger, stage.spec.shard);
-    stage_close(&stage);
-    int later = starts_stages ? sequence_resume(job->settings.later_stages, presenter, err) : 0;
-    result.status = MAX(result.status, later);
-    return result;
-}
-
 static struct ledger *read_all_journals(const struct own_job *job)
 {
     AUTO(error_clear) struct error ignored = {0};
@@ -137,6 +118,26 @@ static int start_later_stages(const struct own_job *job, uint32_t final_run,
         scheduler_open_for(&scheduler, &job->settings.spec, &ignored))
         backstop_withdraw(ledger, &scheduler, final_run, NULL);
     return status;
+}
+
+/* Runs the coordinator. If the campaign ends and no backstop was queued to start the later stages,
+ * they are started from here. */
+static struct stage_result coordinate(struct own_job *job, const struct round_host *host,
+                                      uint32_t orders_run, const struct presenter *presenter,
+                                      struct error *err)
+{
+    AUTO(ptr_free) uint8_t *orders = NULL;
+    struct stage stage = {.host = host};
+    struct stage_result result = plan_round(job, orders_run, &stage, &orders, err)
+                                     ? presenter->run(presenter->context, &stage, NULL, err)
+                                     : (struct stage_result){.status = own_job_refusal(err)};
+    bool starts_stages =
+        result.go_on && !result.detached && stage.later.count &&
+        !(stage.spec.detach && backstop_find_waiting(stage.plan->ledger, stage.spec.shard));
+    stage_close(&stage);
+    int later = starts_stages ? start_later_stages(job, find_final_run(job), presenter, err) : 0;
+    result.status = MAX(result.status, later);
+    return result;
 }
 
 /* The job's own journal is held meanwhile, so that `snug cancel` finds the job. Its `stop` tells

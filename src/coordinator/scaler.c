@@ -103,9 +103,14 @@ static void count_open_jobs(const struct scaling *pass, const struct task_class 
     }
 }
 
-static struct spending worst_case(const struct provision *made, const struct provision_rules *rules)
+static struct spending worst_case(const struct scaler *self, const struct provision *made,
+                                  const struct provision_rules *rules)
 {
-    return spending_worst(rules->tier, &made->request, made->agents);
+    struct spending worst = spending_worst(rules->tier, &made->request, made->agents);
+    struct spending following =
+        account_coordinator_due(queue_account(self->run->queue), made->request.time_s);
+    spending_add(&worst, &following);
+    return worst;
 }
 
 /* The class's jobs, made smaller for as long as such jobs were refused or are over the budget. */
@@ -123,7 +128,7 @@ static struct provision provide(const struct scaling *pass, const struct task_cl
         count_open_jobs(pass, class, &demand);
     for (;; rules.halvings++) {
         struct provision made = provision_make(&demand, &rules);
-        struct spending worst = worst_case(&made, &rules);
+        struct spending worst = worst_case(self, &made, &rules);
         if (!made.slots || !(refusals_cover(fleet_refusals(self->fleet), &made.request) ||
                              account_covers_jobs(queue_account(self->run->queue), &worst, 1) < 0))
             return made;
@@ -159,7 +164,7 @@ static size_t send_array(struct scaling *pass, const struct task_class *class,
 {
     struct scaler *self = pass->scaler;
     struct provision_rules rules = demands_rules(self->def, class);
-    struct spending worst = worst_case(made, &rules);
+    struct spending worst = worst_case(self, made, &rules);
     size_t agents = made->agents, per_job = made->tasks_each * agents;
     size_t jobs = MIN(MIN(made->jobs, pass->jobs), submitter_limits(self->submitter).array);
     jobs = MIN(jobs, agents > 1 ? MAX(count / per_job, 1) : (count + per_job - 1) / per_job);
@@ -206,13 +211,13 @@ static size_t send_own(struct scaling *pass, const struct task_class *class, siz
     size_t count = class->count - from, equal = count_equal(pass->backlog, positions, count);
     rules.max_jobs = count;
     struct provision made = provision_make(&class->demand, &rules);
-    struct spending worst = worst_case(&made, &rules);
+    struct spending worst = worst_case(self, &made, &rules);
     if (!refusals_have(fleet_refusals(self->fleet), &made.request) &&
         account_covers_jobs(queue_account(self->run->queue), &worst, 1) >= 0)
         return send_array(pass, class, &made, positions, count,
                           equal < count || !request_equal(own, &class->demand.largest));
     made.request = provision_own_request(own, rules.reserve);
-    worst = worst_case(&made, &rules);
+    worst = worst_case(self, &made, &rules);
     if (account_covers_jobs(queue_account(self->run->queue), &worst, 1) >= 0)
         return send_array(pass, class, &made, positions, equal, false);
     queue_leave_for_budget(self->run->queue, backlog_take(pass->backlog, *positions), &worst);
