@@ -170,19 +170,30 @@ bool job_ids_any_may_run(struct scheduler *scheduler, const struct ledger *ledge
     return false;
 }
 
+bool job_ids_is_around_us(const struct scheduler *scheduler, const struct job_row *row)
+{
+    int32_t index;
+    struct enclosing_job own = scheduler_enclosing_job();
+    AUTO(str_free) char *id = scheduler->ops->split_id(own.id, &index);
+    return own.ops == scheduler->ops && str_equal(row->id, id);
+}
+
+/* The job that we run in may be an earlier stage's. */
 bool job_ids_renew(struct scheduler *scheduler, const struct ledger *ledger,
                    const struct job_rows *rows, struct error *err)
 {
     AUTO(map_free) struct map names = {0};
-    struct enclosing_job own = scheduler_enclosing_job(); /* it may be an earlier stage's */
+    AUTO(strvec_free) struct strvec leases = {0};
     bool renewed = true;
     for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++) {
-        if (!row->renewal_s || !row->name)
+        if (!row->renewal_s || row->index > 0 || !row->name || strvec_has(&leases, row->lease))
             continue;
         for (size_t i = names.count; i < ledger_submission_count(ledger); i++)
             map_add(&names, ledger_submission_at(ledger, i)->submit.name, 0);
-        if (map_get(&names, row->name) != MAP_MISSING || str_equal(row->id, own.id))
-            renewed &= scheduler->ops->renew(scheduler, row, err);
+        if (map_get(&names, row->name) == MAP_MISSING && !job_ids_is_around_us(scheduler, row))
+            continue;
+        strvec_push(&leases, row->lease);
+        renewed &= scheduler->ops->renew(scheduler, row, err);
     }
     return renewed;
 }

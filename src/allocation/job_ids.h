@@ -29,3 +29,5 @@ bool job_ids_any_may_run(struct scheduler *scheduler, const struct ledger *ledge
  * `renew` in scheduler.h. */
 bool job_ids_renew(struct scheduler *scheduler, const struct ledger *ledger,
                    const struct job_rows *rows, struct error *err);
+/* Whether this process runs in the row's submission. */
+bool job_ids_is_around_us(const struct scheduler *scheduler, const struct job_row *row);

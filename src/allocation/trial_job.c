@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "allocation/job_ids.h"
 #include "allocation/staging.h"
 #include "base/clock.h"
 #include "base/show.h"
@@ -190,6 +191,16 @@ static bool read_image(struct trial_image *image, const struct job_row *row)
     return image->id ? row->phase == JOB_ENDED : image->asks_registry && row->lacks_image;
 }
 
+/* The wait may be longer than the job's lease, or than that of the job that we run in. */
+static void renew_leases(struct trial_run *run, const struct job_rows *rows)
+{
+    AUTO(error_clear) struct error ignored = {0};
+    for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++)
+        if (row->renewal_s && row->index <= 0 &&
+            (str_equal(row->name, run->name) || job_ids_is_around_us(&run->scheduler, row)))
+            run->scheduler.ops->renew(&run->scheduler, row, &ignored);
+}
+
 /* Waits until the job has left the queue. On false it is still there, and err says why. */
 static bool await_end(struct trial_run *run, const struct trial_job *trial, struct error *err)
 {
@@ -206,6 +217,7 @@ static bool await_end(struct trial_run *run, const struct trial_job *trial, stru
             tell_trouble(run, err);
             continue;
         }
+        renew_leases(run, &rows);
         const struct job_row *row = find_row(run, &rows);
         if (row && run->image && (run->is_answered = read_image(run->image, row)))
             return true;

@@ -14,7 +14,7 @@ static void on_signal(const struct coordinator *run, int signal)
         session_notice(run->session, "stopping; Ctrl-C again stops at once");
 }
 
-/* Cancels the jobs that would otherwise wait for ever. */
+/* Cancels the jobs that would otherwise wait for ever, and renews those that go on without us. */
 static void look_last(const struct coordinator *run, struct scheduler *scheduler)
 {
     AUTO(error_clear) struct error ignored = {0};
@@ -23,6 +23,7 @@ static void look_last(const struct coordinator *run, struct scheduler *scheduler
     if (!ops->keeps_waiting_jobs || !ledger_submission_count(run->plan->ledger) ||
         !ops->list(scheduler, &rows, &ignored))
         return;
+    job_ids_renew(scheduler, run->plan->ledger, &rows, &ignored);
     job_ids_cancel_spent(scheduler, run->plan->ledger, &rows);
 }
 

@@ -47,8 +47,8 @@ char *job_row_waiting_text(const struct job_row *row)
 struct job_row job_row_copy(const struct job_row *row)
 {
     struct job_row copy = *row;
-    char **texts[] = {&copy.id,   &copy.name,     &copy.state,    &copy.reason,
-                      &copy.host, &copy.log_path, &copy.messages, &copy.image_id};
+    char **texts[] = {&copy.id,       &copy.name,     &copy.state,    &copy.reason, &copy.host,
+                      &copy.log_path, &copy.messages, &copy.image_id, &copy.lease};
     for (size_t i = 0; i < ARRAY_LEN(texts); i++)
         *texts[i] = str_dup(*texts[i]);
     return copy;
@@ -62,6 +62,7 @@ void job_row_free(struct job_row *row)
     free(row->reason);
     free(row->host);
     free(row->image_id);
+    free(row->lease);
     free(row->log_path);
     free(row->messages);
 }

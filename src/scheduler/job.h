@@ -83,8 +83,9 @@ struct job_row {
     char *reason;             /* why it waits */
     int64_t start_s;          /* when the scheduler expects to start it, since 1970; 0: not known */
     char *host;
-    char *image_id;    /* its container's image by digest, as its node found it */
-    int64_t renewal_s; /* in a submission's first row: what `renew` is to set, once that is due */
+    char *image_id;         /* its container's image by digest, as its node found it */
+    char *lease;            /* what it expires with, as other jobs may */
+    int64_t renewal_s;      /* what `renew` is to set that to, once that is due */
     int exit_code, signal;  /* -1 and 0: none */
     struct request request; /* totalled over nodes or chunks; 0 where not known */
     int32_t nodes;          /* 0: not known */

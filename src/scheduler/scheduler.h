@@ -142,7 +142,7 @@ struct scheduler_ops {
     /* Fills in `log_path` and corrects the exit status, where `recall` cannot. Optional. */
     void (*find_logs)(struct scheduler *self, const char *id, struct job_rows *rows);
     bool (*cancel)(struct scheduler *self, const struct strvec *ids, struct error *err);
-    /* Where a job expires unless it is followed: puts that off. Needed if rows have `renewal_s`. */
+    /* Where a job expires unless it is followed: renews its lease. Needed if rows have one. */
     bool (*renew)(struct scheduler *self, const struct job_row *row, struct error *err);
 
     /* ---- The site ---- */

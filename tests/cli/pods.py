@@ -151,8 +151,12 @@ class Namespace(Cluster):
         items = json.dumps(dict(apiVersion="v1", kind="List", items=objects))
         self.admin("apply", "--server-side", "--validate=false", "--filename=-", input=items)
 
-    def get(self, kind):
-        return json.loads(self.admin("get", kind, f"--selector={OURS}", "--output=json"))["items"]
+    def get(self, kind, which="!snug/lease"):
+        listed = self.admin("get", kind, f"--selector={OURS},{which}", "--output=json")
+        return json.loads(listed)["items"]
+
+    def leases(self):
+        return self.get("jobs", "snug/lease")
 
     def job(self):
         return self.submitted_id()

@@ -143,7 +143,15 @@ static bool delete_jobs(struct scheduler *self, const struct strvec *names, stru
     return true;
 }
 
-/* Takes the indexes from `count` on off a Job, if that starts no more pods at once than before. */
+/* A Job's count changes only together with its parallelism. That must not rise, and in a queue it
+ * must not change at all: Kueue would stop the running pods, and admit the Job anew. */
+static bool may_shorten(const struct json *job, int32_t count)
+{
+    int64_t at_once = json_int(FIELD_OF(job, "spec", "parallelism"), 0);
+    return FIELD_OF(job, "metadata", "labels", LABEL_QUEUE) ? at_once == count : at_once >= count;
+}
+
+/* Takes the indexes from `count` on off a Job, if it may. */
 static void shorten_job(struct scheduler *self, const char *name, int32_t count,
                         const struct json *jobs)
 {
@@ -154,7 +162,7 @@ static void shorten_job(struct scheduler *self, const char *name, int32_t count,
         str_printf("--patch={\"spec\":{\"completions\":%d,\"parallelism\":%d}}", count, count);
     for (size_t i = 0; i < json_count(jobs); i++)
         if (str_equal(TEXT_OF(json_at(jobs, i), "metadata", "name"), name) &&
-            json_int(FIELD_OF(json_at(jobs, i), "spec", "parallelism"), 0) >= count)
+            may_shorten(json_at(jobs, i), count))
             kubectl_run(self, &result, &ignored, "patch", "job", name, "--type=merge", patch, NULL);
 }
 
@@ -187,53 +195,63 @@ static void cancel_indexes(struct scheduler *self, const char *name, const struc
         shorten_job(self, name, keep, items);
 }
 
+/* Whole Jobs are deleted even if they cannot be listed. Their lease then ends by itself. */
 static bool cancel(struct scheduler *self, const struct strvec *ids, struct error *err)
 {
     AUTO(strvec_free) struct strvec names = {0}, whole = {0};
     AUTO(job_rows_free) struct job_rows rows = {0};
     AUTO(json_free) struct json *root = NULL;
     AUTO(str_free) char *ours = select_ours();
+    if (!ids->count)
+        return true;
+    bool listed = kubectl_json(self, &root, err, "get", "jobs,pods", ours, NULL);
+    const struct json *items = json_get(root, "items");
+    kubernetes_read_jobs(&(struct kubernetes_objects){.jobs = items, .pods = items}, &rows);
     add_job_names(&names, ids);
     for (size_t i = 0; i < names.count; i++) {
-        if (strvec_has(ids, names.items[i])) {
+        if (strvec_has(ids, names.items[i]))
             strvec_push(&whole, names.items[i]);
-            continue;
-        }
-        if (!root && !kubectl_json(self, &root, err, "get", "jobs,pods", ours, NULL))
+        else if (listed)
+            cancel_indexes(self, names.items[i], ids, items, &rows, &whole);
+        else
             return false;
-        const struct json *items = json_get(root, "items");
-        if (!rows.count)
-            kubernetes_read_jobs(&(struct kubernetes_objects){.jobs = items, .pods = items}, &rows);
-        cancel_indexes(self, names.items[i], ids, items, &rows, &whole);
     }
+    error_clear(err);
+    lease_add_unused(items, false, &whole);
     return delete_jobs(self, &whole, err);
+}
+
+static bool set_lease(struct scheduler *self, const char *name, int64_t ttl_s, struct error *err)
+{
+    AUTO(process_result_free) struct process_result result = {0};
+    AUTO(str_free)
+    char *patch =
+        str_printf("--patch={\"spec\":{\"ttlSecondsAfterFinished\":%lld}}", (long long)ttl_s);
+    return kubectl_run(self, &result, err, "patch", "job", name, "--type=merge", patch, NULL) ||
+           client_said(&result, "(NotFound)") ||
+           error_set(err, "cannot patch job %s to renew that lease", name);
 }
 
 static bool renew(struct scheduler *self, const struct job_row *row, struct error *err)
 {
-    AUTO(process_result_free) struct process_result result = {0};
-    AUTO(str_free)
-    char *patch = str_printf("--patch={\"spec\":{\"activeDeadlineSeconds\":%lld}}",
-                             (long long)row->renewal_s);
-    return kubectl_run(self, &result, err, "patch", "job", row->id, "--type=merge", patch, NULL) ||
-           client_said(&result, "(NotFound)") ||
-           error_set(err, "cannot patch job %s to put off its deadline", row->id);
+    return set_lease(self, row->lease, row->renewal_s, err);
 }
 
 /* ---- Submitting ---- */
 
-static void add_create(struct strvec *argv, const struct job_spec *job)
+static void add_create(struct strvec *argv, const struct job_spec *job, const char *output)
 {
     AUTO(str_free) char *cluster = kubectl_cluster_of(job->spec);
     kubectl_begin(argv, cluster);
-    strvec_split(argv, "create --filename=- --validate=false --output=name", ' ');
+    strvec_split(argv, "create --filename=- --validate=false", ' ');
+    strvec_take(argv, str_printf("--output=%s", output));
 }
 
 static void render(const struct job_spec *job, struct strvec *argv, struct strbuf *input)
 {
     AUTO(strbuf_free) struct strbuf manifest = {0};
-    add_create(argv, job);
-    kubernetes_write_job(&manifest, job, NULL);
+    add_create(argv, job, "name");
+    kubernetes_write_job(&manifest, job, NULL, NULL);
     kubernetes_indent(input, manifest.data);
 }
 
@@ -252,7 +270,7 @@ static char *coordinator_account(struct scheduler *self, const struct spec *spec
     return str_dup(str_starts(user, prefix) ? user + strlen(prefix) : USUAL_ACCOUNT);
 }
 
-/* A quota on Jobs counts the finished ones too. Deletes those of ours. */
+/* A quota on Jobs counts the finished ones too. Deletes those of ours, and unused leases. */
 static void make_room(struct scheduler *self)
 {
     AUTO(json_free) struct json *root = NULL;
@@ -264,11 +282,74 @@ static void make_room(struct scheduler *self)
     for (size_t i = 0; i < json_count(jobs); i++) {
         const struct json *job = json_at(jobs, i);
         int64_t finished_s = kubernetes_finished_s(job);
-        if (finished_s && (!FIELD_OF(job, "status", "failed") ||
-                           clock_wall_s() > (double)finished_s + EVIDENCE_S))
+        if (finished_s && !lease_is_one(job) &&
+            (!FIELD_OF(job, "status", "failed") ||
+             clock_wall_s() > (double)finished_s + EVIDENCE_S))
             strvec_push(&names, TEXT_OF(job, "metadata", "name"));
     }
+    lease_add_unused(jobs, true, &names);
     delete_jobs(self, &names, &ignored);
+}
+
+/* A lease that may or may not exist is looked for at the next try. No Job was made meanwhile. */
+static enum submit_result read_new_lease(int status, const char *out, const char *errors,
+                                         char **uid)
+{
+    AUTO(str_free) char *name = NULL;
+    if (status == 0 && *out) {
+        *uid = str_dup(out);
+        return SUBMIT_ACCEPTED;
+    }
+    enum submit_result result = kubernetes_read_submission(status, "", errors, &name);
+    return result == SUBMIT_ACCEPTED || result == SUBMIT_UNCERTAIN ? SUBMIT_DOWN : result;
+}
+
+static enum submit_result create_lease(struct scheduler *self, const struct job_spec *job,
+                                       char **uid, struct error *err)
+{
+    AUTO(strvec_free) struct strvec argv = {0};
+    AUTO(strbuf_free) struct strbuf manifest = {0};
+    add_create(&argv, job, "jsonpath={.metadata.uid}");
+    kubernetes_write_lease(&manifest, job);
+    return client_submit_text(self, &argv, manifest.data, read_new_lease, NULL, uid, err);
+}
+
+/* Finds the campaign's lease and makes it last for this Job, or creates it. A renewal that fails is
+ * tried again, and told of, at the next listing. */
+static enum submit_result take_lease(struct scheduler *self, const struct job_spec *job, char **uid,
+                                     struct error *err)
+{
+    AUTO(json_free) struct json *root = NULL;
+    AUTO(error_clear) struct error ignored = {0};
+    AUTO(str_free) char *name = lease_name(job->spec), *ours = select_ours();
+    AUTO(str_free) char *selector = str_printf("%s," LABEL_JOB "=%s", ours, name);
+    if (!kubectl_json(self, &root, err, "get", "jobs", selector, NULL))
+        return read_new_lease(1, "", err->notes ?: "", uid);
+    const struct json *lease = json_at(json_get(root, "items"), 0);
+    if (!TEXT_OF(lease, "metadata", "uid") || TEXT_OF(lease, "metadata", "deletionTimestamp"))
+        return create_lease(self, job, uid, err);
+    int64_t ttl_s = lease_ttl_s(lease, kubernetes_pod_life_s(job), (int64_t)clock_wall_s());
+    if (lease_is_too_short(lease, ttl_s))
+        set_lease(self, name, ttl_s, &ignored);
+    *uid = str_dup(TEXT_OF(lease, "metadata", "uid"));
+    return SUBMIT_ACCEPTED;
+}
+
+static enum submit_result create_job(struct scheduler *self, const struct job_spec *job, char **id,
+                                     struct error *err)
+{
+    AUTO(strvec_free) struct strvec argv = {0};
+    AUTO(strbuf_free) struct strbuf manifest = {0};
+    AUTO(str_free) char *lease_uid = NULL;
+    AUTO(str_free)
+    char *account = job->is_coordinator ? coordinator_account(self, job->spec) : NULL;
+    enum submit_result leased = take_lease(self, job, &lease_uid, err);
+    if (leased != SUBMIT_ACCEPTED)
+        return leased;
+    add_create(&argv, job, "name");
+    kubernetes_write_job(&manifest, job, account, lease_uid);
+    return client_submit_text(self, &argv, manifest.data, kubernetes_read_submission, NULL, id,
+                              err);
 }
 
 static enum submit_result submit(struct scheduler *self, const struct job_spec *job, char **id,
@@ -284,14 +365,7 @@ static enum submit_result submit(struct scheduler *self, const struct job_spec *
         error_note(err, "%s", err->what);
         return SUBMIT_REFUSED;
     }
-    AUTO(strvec_free) struct strvec argv = {0};
-    AUTO(strbuf_free) struct strbuf manifest = {0};
-    AUTO(str_free)
-    char *account = job->is_coordinator ? coordinator_account(self, job->spec) : NULL;
-    add_create(&argv, job);
-    kubernetes_write_job(&manifest, job, account);
-    enum submit_result result =
-        client_submit_text(self, &argv, manifest.data, kubernetes_read_submission, NULL, id, err);
+    enum submit_result result = create_job(self, job, id, err);
     if (result == SUBMIT_FULL)
         make_room(self);
     return result;

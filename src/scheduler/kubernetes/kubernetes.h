@@ -10,6 +10,8 @@
 #define LABEL_OWNER "app.kubernetes.io/managed-by"
 #define LABEL_USER "snug/user"
 #define LABEL_JOB "snug/job"
+#define LABEL_LEASE "snug/lease" /* only on a lease */
+#define LABEL_QUEUE "kueue.x-k8s.io/queue-name"
 #define ANNOTATION_NAME "snug/name"   /* the submission's own name */
 #define ANNOTATION_COUNT "snug/count" /* its elements, when it was made */
 
@@ -20,10 +22,6 @@
 #define VARIABLE_NODE "SNUG_POD_NODE"
 #define VARIABLE_CPUS "SNUG_POD_CPUS"
 #define VARIABLE_INDEX "JOB_COMPLETION_INDEX"
-
-/* Nothing of snug's stays for more than a day after its coordinator is gone, beyond its pods' time
- * limit. A Job's deadline is a lease, which the coordinator renews. */
-enum { LEASE_S = 20 * 3600, RENEWAL_GAP_S = 3600, KEEP_FINISHED_S = 4 * 3600 };
 
 #define NVIDIA_GPU "nvidia.com/gpu"
 #define SEE_MANIFEST "docs/kubernetes.md has a manifest"
@@ -64,11 +62,33 @@ void kubernetes_volumes(const struct spec *spec, struct pairs *claims);
 
 /* ---- manifest.c: the Job. Pure. ---- */
 
-char *kubernetes_job_name(const char *name); /* the caller frees it */
-const char *kubernetes_architecture(void);   /* this host's, as nodes are labelled */
-/* `account` is the service account of a coordinator, and NULL for agents. */
-void kubernetes_write_job(struct strbuf *out, const struct job_spec *job, const char *account);
+char *kubernetes_job_name(const char *name);               /* the caller frees it */
+const char *kubernetes_architecture(void);                 /* this host's, as nodes are labelled */
+int64_t kubernetes_pod_life_s(const struct job_spec *job); /* on a node; 0: no limit */
+/* `account` is the service account of a coordinator, and NULL for agents. Without `lease_uid` the
+ * Job has no owner, and is only for showing. */
+void kubernetes_write_job(struct strbuf *out, const struct job_spec *job, const char *account,
+                          const char *lease_uid);
+void kubernetes_write_lease(struct strbuf *out, const struct job_spec *job);
 void kubernetes_indent(struct strbuf *out, const char *json); /* for people to read */
+
+/* ---- lease.c: what removes the Jobs that nobody follows. Pure.
+ *
+ * A Job's own deadline stops while it is suspended. So a campaign's Jobs are owned by its lease: a
+ * Job with no pods, which is complete at once, and whose time to live (TTL) a coordinator keeps
+ * raising. When that runs out, Kubernetes' garbage collector deletes them all. ---- */
+
+char *lease_name(const struct spec *spec); /* the caller frees it */
+bool lease_is_one(const struct json *item);
+const char *lease_of(const struct json *job); /* its name, or NULL */
+/* The TTL with which a lease lasts nearly a day from now, or `life_s` if that is longer. `lease` is
+ * NULL for a new one. */
+int64_t lease_ttl_s(const struct json *lease, int64_t life_s, int64_t now_s);
+bool lease_is_too_short(const struct json *lease, int64_t ttl_s); /* by enough to change it */
+/* Sets `renewal_s` in the rows whose lease would end too soon, or too late. */
+void lease_note_renewals(const struct json *jobs, int64_t now_s, struct job_rows *rows);
+/* Adds to the names of Jobs that are to be deleted their leases, where those own no other. */
+void lease_add_unused(const struct json *jobs, bool of_any_campaign, struct strvec *deleted);
 
 /* ---- pods.c: reading the answers. Pure. ---- */
 
@@ -81,7 +101,7 @@ struct kubernetes_objects {
     int64_t now_s;                           /* since 1970 */
 };
 
-/* Adds a row for each index of each Job. */
+/* Adds a row for each index of each Job that is no lease. */
 void kubernetes_read_jobs(const struct kubernetes_objects *objects, struct job_rows *rows);
 /* Whether a Job has fewer pods than it should, which only its events explain. */
 bool kubernetes_lacks_pods(const struct json *items);

@@ -15,6 +15,7 @@ enum {
     PULL_S = 900,          /* a pod's deadline includes pulling its image */
     NODE_MILLICORES = 950, /* the most that is left to a node's own pods, */
     NODE_BYTES = 1 << 30,  /* and of its memory */
+    KEEP_FINISHED_S = 4 * 3600,
     BEST_WEIGHT = 100,
     ONE_LINE = 84, /* the longest list or object that is shown on one */
 };
@@ -64,13 +65,14 @@ static void add_verbatim(struct strbuf *out, const char *key, const char *text)
     add_text(out, key, doubled);
 }
 
-static void add_labels(struct strbuf *out, const char *name, const char *queue)
+static void add_labels(struct strbuf *out, const char *name, const char *queue, bool is_lease)
 {
     emit_object(out, "labels");
     add_text(out, LABEL_OWNER, "snug");
     add_number_text(out, LABEL_USER, getuid());
     add_text(out, LABEL_JOB, name);
-    add_text(out, "kueue.x-k8s.io/queue-name", queue);
+    add_text(out, LABEL_LEASE, is_lease ? "true" : NULL);
+    add_text(out, LABEL_QUEUE, queue);
     emit_object_end(out);
 }
 
@@ -323,14 +325,21 @@ static void add_placement(struct strbuf *out, const struct placement *place)
     emit_list_end(out);
 }
 
-static void add_pod(struct strbuf *out, const struct job_spec *job, const char *name,
-                    const char *account, int64_t life_s)
+int64_t kubernetes_pod_life_s(const struct job_spec *job)
 {
+    int64_t time_s = job_spec_request(job).time_s;
+    return time_s ? MIN(time_s + PULL_S, INT32_MAX) : 0;
+}
+
+static void add_pod(struct strbuf *out, const struct job_spec *job, const char *name,
+                    const char *account)
+{
+    int64_t life_s = kubernetes_pod_life_s(job);
     AUTO(pairs_free) struct pairs claims = {0};
     const char *secret = kubernetes_submit_arg(job->spec, "pull-secret");
     kubernetes_volumes(job->spec, &claims);
     emit_object(out, "metadata");
-    add_labels(out, name, NULL);
+    add_labels(out, name, NULL, false);
     emit_raw(out, "annotations", /* an autoscaler must not end tasks to empty a node */
              "{\"cluster-autoscaler.kubernetes.io/safe-to-evict\":\"false\","
              "\"karpenter.sh/do-not-disrupt\":\"true\"}");
@@ -360,20 +369,53 @@ static void add_pod(struct strbuf *out, const struct job_spec *job, const char *
     emit_object_end(out);
 }
 
-/* Kubernetes retries nothing, and one pod's failure leaves the others alone. The Job's own deadline
- * counts waiting too. */
-void kubernetes_write_job(struct strbuf *out, const struct job_spec *job, const char *account)
+/* Leaves its metadata open. */
+static void begin_job(struct strbuf *out, const struct job_spec *job, const char *name,
+                      bool is_lease)
 {
-    AUTO(str_free) char *name = kubernetes_job_name(job->name);
-    int64_t time_s = job_spec_request(job).time_s;
-    int64_t life_s = time_s ? MIN(time_s + PULL_S, INT32_MAX) : 0;
-    uint32_t at_once = job->throttle ? MIN(job->throttle, job->count) : job->count;
     emit_object(out, NULL);
     add_text(out, "apiVersion", "batch/v1");
     add_text(out, "kind", "Job");
     emit_object(out, "metadata");
     add_text(out, "name", name);
-    add_labels(out, name, job->placement->partition);
+    add_labels(out, name, job->placement->partition, is_lease);
+}
+
+/* Closes its spec too. */
+static void end_job(struct strbuf *out, const struct job_spec *job, const char *name,
+                    const char *account)
+{
+    emit_object(out, "template");
+    add_pod(out, job, name, account);
+    emit_object_end(out);
+    emit_object_end(out);
+    emit_object_end(out);
+    strbuf_putc(out, '\n');
+}
+
+/* The lease is not marked as the controller, or Kueue would admit the Job as a part of it. */
+static void add_owner(struct strbuf *out, const struct job_spec *job, const char *uid)
+{
+    AUTO(str_free) char *name = lease_name(job->spec);
+    emit_list(out, "ownerReferences");
+    emit_object(out, NULL);
+    add_text(out, "apiVersion", "batch/v1");
+    add_text(out, "kind", "Job");
+    add_text(out, "name", name);
+    add_text(out, "uid", uid);
+    emit_object_end(out);
+    emit_list_end(out);
+}
+
+/* Kubernetes retries nothing, and one pod's failure leaves the others alone. */
+void kubernetes_write_job(struct strbuf *out, const struct job_spec *job, const char *account,
+                          const char *lease_uid)
+{
+    AUTO(str_free) char *name = kubernetes_job_name(job->name);
+    uint32_t at_once = job->throttle ? MIN(job->throttle, job->count) : job->count;
+    begin_job(out, job, name, false);
+    if (lease_uid)
+        add_owner(out, job, lease_uid);
     emit_object(out, "annotations");
     add_text(out, ANNOTATION_NAME, job->name);
     add_number_text(out, ANNOTATION_COUNT, job->count);
@@ -386,13 +428,21 @@ void kubernetes_write_job(struct strbuf *out, const struct job_spec *job, const 
     emit_int(out, "backoffLimitPerIndex", 0);
     add_text(out, "podReplacementPolicy", "Failed");
     emit_int(out, "ttlSecondsAfterFinished", KEEP_FINISHED_S);
-    emit_int(out, "activeDeadlineSeconds", MIN(LEASE_S + life_s, INT32_MAX));
-    emit_object(out, "template");
-    add_pod(out, job, name, account, life_s);
+    end_job(out, job, name, account);
+}
+
+/* It has the queue and the pod of the Job that it is made for, so that a policy which admits that
+ * admits this. It completes even while Kueue keeps it suspended. */
+void kubernetes_write_lease(struct strbuf *out, const struct job_spec *job)
+{
+    AUTO(str_free) char *name = lease_name(job->spec);
+    begin_job(out, job, name, true);
     emit_object_end(out);
-    emit_object_end(out);
-    emit_object_end(out);
-    strbuf_putc(out, '\n');
+    emit_object(out, "spec");
+    emit_int(out, "completions", 0);
+    emit_int(out, "parallelism", 0);
+    emit_int(out, "ttlSecondsAfterFinished", lease_ttl_s(NULL, kubernetes_pod_life_s(job), 0));
+    end_job(out, job, name, NULL);
 }
 
 /* Where the string, list or object at `text` ends. */

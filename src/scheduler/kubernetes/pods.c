@@ -6,10 +6,14 @@
 #include "scheduler/kubernetes/kubernetes.h"
 #include "scheduler/parse.h"
 
+#define ONE_JOB_QUOTA "limited: count/jobs.batch=1\n"
+
 enum { MAX_INDEXES = 100000, SILENT_NODE_S = 120 };
 
 const struct job_advice kubernetes_advice[] = {
     {"must specify", "the namespace's quota wants every pod to state its memory: give --mem"},
+    {ONE_JOB_QUOTA,
+     "have the quota raised: snug needs room for a Job and its lease, which is one too"},
     {"exceeded quota", "ask for less, or have the quota raised: 'kubectl describe quota' shows it"},
     {" usage per ", "ask for what the LimitRange allows: 'kubectl describe limitrange' shows it"},
     {"PodSecurity", "snug's pods meet the 'restricted' level: ask what this namespace adds to it"},
@@ -34,6 +38,7 @@ static const struct {
 } refusals[] = {
     {"status unknown for quota", SUBMIT_DOWN},
     {"limited: count/jobs.batch=0", SUBMIT_REFUSED},
+    {ONE_JOB_QUOTA, SUBMIT_REFUSED},
     {"exceeded quota", SUBMIT_FULL},
     {"(Forbidden)", SUBMIT_REFUSED},
     {"(NotFound)", SUBMIT_REFUSED},
@@ -119,16 +124,6 @@ static bool has_index(const char *list, int64_t index)
 static bool is_indexed(const struct json *job)
 {
     return str_equal(TEXT_OF(job, "spec", "completionMode"), "Indexed");
-}
-
-static bool is_snugs(const struct json *job)
-{
-    return FIELD_OF(job, "metadata", "labels", LABEL_JOB) != NULL;
-}
-
-static int64_t deadline_of(const struct json *job)
-{
-    return json_int(FIELD_OF(job, "spec", "activeDeadlineSeconds"), 0);
 }
 
 /* A Job that is not indexed is one row, of its last pod. */
@@ -388,7 +383,7 @@ static void read_podless(struct job_row *row, const struct json *job, size_t ind
         row->exit_code = 0;
     } else if (failure || has_index(TEXT_OF(status, "failedIndexes"), (int64_t)index)) {
         bool is_late = str_equal(TEXT_OF(failure, "reason"), "DeadlineExceeded");
-        end_row(row, is_late && !is_snugs(job) ? JOB_TIMEOUT : JOB_PREEMPTED,
+        end_row(row, is_late ? JOB_TIMEOUT : JOB_PREEMPTED,
                 is_late ? "DeadlineExceeded" : "its pod was deleted or evicted", NULL);
         row->may_still_run = true;
     } else {
@@ -409,26 +404,16 @@ static int64_t read_amount(const struct json *resources, const char *name)
     return (int64_t)MAX(kubectl_quantity(text), 0);
 }
 
-/* The deadline that gives one of snug's Jobs a whole lease again; 0 if that is not due. */
-static int64_t find_renewal_s(const struct json *job, int64_t life_s, int64_t now_s)
-{
-    int64_t started_s = read_time_s(TEXT_OF(job, "status", "startTime"));
-    int64_t wanted_s = MIN(now_s - started_s + LEASE_S + life_s, INT32_MAX);
-    bool counts = is_snugs(job) && started_s && !kubernetes_finished_s(job) &&
-                  !json_is_true(FIELD_OF(job, "spec", "suspend"));
-    return counts && wanted_s > deadline_of(job) + RENEWAL_GAP_S ? wanted_s : 0;
-}
-
 static struct request read_request(const struct json *job)
 {
     const struct json *pod = FIELD_OF(job, "spec", "template", "spec");
     const struct json *resources = json_get(json_at(json_get(pod, "containers"), 0), "resources");
+    int64_t deadline_s = json_int(FIELD_OF(job, "spec", "activeDeadlineSeconds"), 0);
     int64_t cpus = read_amount(resources, "cpu"), gpus = read_amount(resources, NVIDIA_GPU);
     return (struct request){.mem_bytes = read_amount(resources, "memory"),
                             .cpus = (int32_t)MIN(cpus, INT32_MAX),
                             .gpus = (int32_t)MIN(gpus, INT32_MAX),
-                            .time_s = json_int(json_get(pod, "activeDeadlineSeconds"),
-                                               is_snugs(job) ? 0 : deadline_of(job))};
+                            .time_s = json_int(json_get(pod, "activeDeadlineSeconds"), deadline_s)};
 }
 
 struct pod_index {
@@ -500,7 +485,7 @@ static void read_job(const struct kubernetes_objects *objects, const struct pod_
         row->index = is_array(job) ? (int32_t)i : NO_INDEX;
         row->request = request;
         row->nodes = 1;
-        row->renewal_s = i ? 0 : find_renewal_s(job, request.time_s, objects->now_s);
+        row->lease = str_dup(lease_of(job));
         const struct json *pod = found == MAP_MISSING ? NULL : json_at(objects->pods, found);
         if (!pod || was_put_back(job, pod))
             read_podless(row, job, i, complaint);
@@ -514,6 +499,7 @@ void kubernetes_read_jobs(const struct kubernetes_objects *objects, struct job_r
     AUTO(pod_index_free) struct pod_index pods = {0};
     index_pods(&pods, objects->pods);
     for (size_t i = 0; i < json_count(objects->jobs); i++)
-        if (is_kind(json_at(objects->jobs, i), "Job"))
+        if (is_kind(json_at(objects->jobs, i), "Job") && !lease_is_one(json_at(objects->jobs, i)))
             read_job(objects, &pods, json_at(objects->jobs, i), rows);
+    lease_note_renewals(objects->jobs, objects->now_s, rows);
 }

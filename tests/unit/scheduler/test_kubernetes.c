@@ -141,6 +141,65 @@ TEST(an_index_with_no_pod_is_read_from_its_job)
     }
 }
 
+#define LEASE(name, ttl)                                                                           \
+    "{'kind':'Job','metadata':{'name':'" name "','labels':{'" LABEL_LEASE "':'true'}},'spec':{"    \
+    "'ttlSecondsAfterFinished':" ttl "},'status':{'conditions':[{'type':'Complete','status':"      \
+    "'True','lastTransitionTime':'1970-01-01T01:00:00Z'}]}}"
+#define OWNED(name, lease, pod)                                                                    \
+    "{'kind':'Job','metadata':{'name':'" name "','ownerReferences':[{'name':'" lease "'}]},"       \
+    "'spec':{'template':{'spec':{" pod "}}}}"
+
+TEST(a_lease_lasts_a_day_or_as_long_as_its_running_pods_may)
+{
+    enum { HOUR = 3600, LEASE_S = 23 * HOUR, LIMIT_S = 72 * HOUR, GAP_S = 1800 };
+    static const char running[] = ",{'kind':'Pod','metadata':{'labels':{'batch.kubernetes.io/"
+                                  "job-name':'j'}},'spec':{'nodeName':'n'}}";
+    static const char coordinator[] = "," OWNED("c", "l", "'automountServiceAccountToken':true");
+    static const struct {
+        const char *others;
+        int ttl_s, age_s, renewal_s;
+    } cases[] = {
+        {"", LEASE_S, 60, 0},
+        {"", LEASE_S, HOUR, HOUR + LEASE_S},
+        {"", LEASE_S, -HOUR, 0}, /* our clock is behind */
+        {"", LIMIT_S, 60, 60 + LEASE_S},
+        {running, LEASE_S, 60, 60 + LIMIT_S + GAP_S},
+        {running, LIMIT_S + GAP_S, 60, 0},
+        {coordinator, LEASE_S, 60, 60 + LEASE_S + LIMIT_S + GAP_S},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO(str_free)
+        char *text =
+            str_printf("[" LEASE("l", "%d") "," OWNED("j", "l", "'activeDeadlineSeconds':%d") "%s]",
+                       cases[i].ttl_s, LIMIT_S, cases[i].others);
+        AUTO(json_free) struct json *items = parse(text);
+        AUTO(job_rows_free) struct job_rows rows = {0};
+        kubernetes_read_jobs(
+            &(struct kubernetes_objects){items, items, .now_s = HOUR + cases[i].age_s}, &rows);
+        assert_string_equal(rows.items->id, "j");
+        assert_int_equal(rows.items->renewal_s, cases[i].renewal_s);
+    }
+}
+
+TEST(a_lease_is_deleted_only_with_its_last_job)
+{
+    static const struct {
+        const char *jobs;
+        bool of_any_campaign;
+        const char *deleted;
+    } cases[] = {{"a", false, "a"}, {"a b", false, "a b l"}, {"a", true, "a unused"}};
+    AUTO(json_free)
+    struct json *items = parse("[" LEASE("l", "1") "," LEASE("unused", "1") "," OWNED(
+        "a", "l", "") "," OWNED("b", "l", "") "]");
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        AUTO(strvec_free) struct strvec names = {0};
+        strvec_split(&names, cases[i].jobs, ' ');
+        lease_add_unused(items, cases[i].of_any_campaign, &names);
+        AUTO(str_free) char *deleted = strvec_join(&names, " ");
+        assert_string_equal(deleted, cases[i].deleted);
+    }
+}
+
 TEST(quantities_are_read_as_kubernetes_means_them)
 {
     static const struct {
@@ -193,6 +252,8 @@ TEST(a_name_fits_a_host_name_and_keeps_its_end)
 TESTS(cmocka_unit_test(a_pod_says_how_it_ended),
       cmocka_unit_test(a_suspended_job_waits_though_its_old_pod_is_still_listed),
       cmocka_unit_test(an_index_with_no_pod_is_read_from_its_job),
+      cmocka_unit_test(a_lease_lasts_a_day_or_as_long_as_its_running_pods_may),
+      cmocka_unit_test(a_lease_is_deleted_only_with_its_last_job),
       cmocka_unit_test(quantities_are_read_as_kubernetes_means_them),
       cmocka_unit_test(only_a_clear_answer_settles_a_create),
       cmocka_unit_test(a_name_fits_a_host_name_and_keeps_its_end))

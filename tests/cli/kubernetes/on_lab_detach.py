@@ -1,0 +1,68 @@
+"""The coordinator as a Job."""
+
+import json
+import re
+
+from clusters import WAIT
+from scenarios import all_jobs_have_ended, assert_is_renewed, pod_of, scenario, slowly
+
+RULES = "- {match: no room, status: out_of_memory}\n"
+
+
+def assert_all_jobs_are_charged(ns):
+    """Each has one core, and a journal from its start to its end."""
+    held_s = 0
+    for journal in ns.snug.dir.glob("snug-run/c/journal/*.*.jsonl"):
+        times = [json.loads(line)["at"] for line in journal.read_text().split("\n")[:-1]]
+        held_s += max(times) - min(times)
+    said = ns.snug("status", "--name", "c").stdout
+    amount, unit = re.search(r"budget: (\S+) core-(second|hour)", said).groups()
+    assert float(amount) * (3600 if unit == "hour" else 1) > 0.9 * held_s > 0
+
+
+@scenario
+def a_detached_coordinator_is_a_job_that_runs_the_next_stage_and_retries(ns):
+    """It and its kubectl run in an image with no C library, and no modules for iconv. Its first pod
+    is lost while a task runs."""
+    ns.image = ns.lab.image_id("busybox")
+    ns.snug.write("rules.yaml", RULES.encode("utf-16"))
+    fail_once = "echo $TOKEN; test $SNUG_ATTEMPT = 2 || { echo no room >&2; exit 1; }"
+    ns.snug.write("task", f"#!/bin/sh\n{WAIT.replace('{}', '$1')}; {fail_once}", executable=True)
+    ns.snug.write("a")
+    stages = {"first": {"command": "true"}, "c": {"after": "first", "command": "./task {}"}}
+    ns.snug.write("snug.yaml", json.dumps({"defaults": {"inputs": ["a"]}, "campaigns": stages}))
+    options = ("--detach", "--mem", "100M", "--max-mem", "400M", "--rules", "rules.yaml")
+    options += ("--env", "TOKEN=private", "--time", "10min", "--budget", "core-hours=100")
+    said = ns.snug("run", *ns.options(), *options, timeout=500).stderr
+    assert "detached" in said and "to follow it" in said and "snug resume" not in said
+    ns.await_runs(1)
+
+    def coordinators_of_c():
+        """It is made only once a task's pod has started. Those of the first stage end unrenewed."""
+        jobs = [job for job in ns.get("jobs") if job["metadata"]["name"].startswith("c-")]
+        return [job for job in jobs if pod_of(job)["automountServiceAccountToken"]]
+
+    job = slowly(coordinators_of_c)[0]
+    assert_is_renewed(ns, job)
+    slowly(lambda: len(ns.events("header")) == 2)
+    ns.admin("delete", "pods", f"--selector=snug/job={job['metadata']['name']}", "--wait=false")
+    slowly(lambda: len(ns.events("header")) == 3)
+    ns.let_go()
+    slowly(lambda: ns.snug.tasks("--name", "c")["a"]["status"] == "ok")
+    attempts = ns.snug.tasks("--name", "c")["a"]["attempts"]
+    assert [attempt["status"] for attempt in attempts] == ["out_of_memory", "ok"]
+    slowly(lambda: all_jobs_have_ended(ns))
+    assert ns.runs() == {"a": 2} and ns.snug("cat", "--name", "c").stdout == "private\n"
+    assert "private" not in ns.admin("get", "jobs,pods,events", "--output=json")
+    assert_all_jobs_are_charged(ns)
+    assert "already ok" in ns.snug("run", *ns.options(), *options[1:], timeout=500).stderr
+
+
+@scenario
+def a_budget_must_cover_the_detached_coordinator_too(ns):
+    """The task's job has one core for 11 minutes, and the coordinator as much again."""
+    budget = ("--budget", "core-hours=0.3")
+    said = ns.run(*budget, "--detach", words="a", expect=1).stderr
+    assert "--budget core-hours=0." in said and not ns.get("jobs")
+    ns.run(*budget, words="a")
+    ns.assert_each_ran_once("a")
