@@ -342,7 +342,9 @@ static bool look_after(struct tracked *tracked, size_t index, bool only_quick)
     }
     if (dep->print.size_bytes >= 0 || after.size_bytes >= 0) {
         enum dep_change change = change_of(tracked->tracker, dep, &after, only_added, seen);
-        if (change <= DURING_TOUCHED && path_route_was_changed(&tracked->routes[index], dep->path))
+        if (change <= DURING_TOUCHED &&
+            path_route_was_changed(&tracked->routes[index], dep->path,
+                                   after.ctime_ns != dep->print.ctime_ns))
             change = DURING_REWRITTEN;
         add_to_record(tracked, *dep, change, &after);
     } else if (dep->role == ROLE_DECLARED || dep_is_value(dep)) {

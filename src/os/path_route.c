@@ -83,17 +83,19 @@ struct path_route path_route_take(const char *path, struct arena *arena)
 
 /* A link that is made anew or renamed gets a new ctime. So does a folder that is renamed, which
  * also writes to its parent; but that tells only if nothing else explains the ctime. */
-static bool was_replaced(const struct route_step *before, const struct route_step *now, size_t at)
+static bool was_replaced(const struct route_step *before, const struct route_step *now, size_t at,
+                         bool was_touched)
 {
     const struct route_step *a = &before[at], *b = &now[at];
     if (a->ctime_ns == b->ctime_ns || a->is_start || a->mode != b->mode || a->uid != b->uid ||
         a->gid != b->gid || a->link_count != b->link_count)
         return false;
     return S_ISLNK(a->mode) ||
-           (a->mtime_ns == b->mtime_ns && before[a->parent].mtime_ns != now[a->parent].mtime_ns);
+           (!was_touched && a->mtime_ns == b->mtime_ns && b->ctime_ns != b->mtime_ns &&
+            before[a->parent].mtime_ns != now[a->parent].mtime_ns);
 }
 
-bool path_route_was_changed(const struct path_route *before, const char *path)
+bool path_route_was_changed(const struct path_route *before, const char *path, bool was_touched)
 {
     if (!before->count)
         return false;
@@ -101,6 +103,6 @@ bool path_route_was_changed(const struct path_route *before, const char *path)
     follow(&now, path);
     bool changed = now.count != before->count;
     for (size_t i = 0; i < now.count && !changed; i++)
-        changed = was_replaced(before->steps, now.steps, i);
+        changed = was_replaced(before->steps, now.steps, i, was_touched);
     return changed;
 }

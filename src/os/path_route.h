@@ -12,5 +12,6 @@ struct path_route {
 
 /* Follows the path as far as it exists. The steps are allocated from the arena. */
 struct path_route path_route_take(const char *path, struct arena *arena);
-/* Whether the path may have led elsewhere at some time since `before` was taken. */
-bool path_route_was_changed(const struct path_route *before, const char *path);
+/* Whether the path may have led elsewhere at some time since `before` was taken. `was_touched`
+ * says that the file has a new ctime, so that a `chmod -R` may explain those of its folders. */
+bool path_route_was_changed(const struct path_route *before, const char *path, bool was_touched);

@@ -259,7 +259,8 @@ static void add_commands(const struct explainer *explainer)
         add_command(explainer, "to repeat it in the foreground, with no limits",
                     in_foreground(explainer));
     add_command(explainer, purpose, by_hand);
-    if (task_view->status == STATUS_STALE && task_view->history->currency != STALE_UPSTREAM)
+    if (task_view->status == STATUS_STALE && task_view->history->currency != STALE_UPSTREAM &&
+        task_view->history->currency != STALE_UNCHECKED)
         add_command(explainer, "to redo just this task", run_only(explainer, "--rerun-stale"));
     if (decision && decision->flag)
         add_command(explainer, "to retry just this task", run_only(explainer, decision->flag));

@@ -217,6 +217,7 @@ DETOURS = {
     "link in a declared folder": ("", "ln -sfn ../v2/x dir/x; ln -sfn ../v1/x dir/x", True),
     "files beside it": ("chain", "mkdir v1/new; touch v1/y other", False),
     "modes": ("chain", "chmod -R go-r v1; touch other", False),
+    "the same modes": ("chain", "chmod -R u+r v1; touch other", False),
     "another link": ("ref", "ln -sfn v2 now", False),
 }
 
@@ -224,14 +225,14 @@ DETOURS = {
 @pytest.mark.parametrize("kind", DETOURS)
 def test_a_path_that_led_elsewhere_while_the_task_ran_is_asked_about(snug, kind):
     word, edit, asks = DETOURS[kind]
-    # The pause is longer than a tick of the file system's clock.
+    # The pauses are longer than a tick of the file system's clock.
     snug.shell(
         "mkdir v1 v2 dir; echo 1 > v1/x; echo 2 > v2/x; ln -s v1/x ref; ln -s v1 now; "
         "ln -s now/x chain; ln -s ../v1/x dir/x; sleep 0.02"
     )
     flags = [] if word else ["--depends", "dir"]
     line = ["run", *flags, "--", f": {word} {{}}; sh gate.sh", ":::", "a"]
-    status, said = edit_while_running(snug, line, lambda: snug.shell(edit))
+    status, said = edit_while_running(snug, line, lambda: snug.shell(f"sleep 0.02; {edit}"))
     assert (status, "put back while the task ran" in said) == (int(asks), asks)
 
 
