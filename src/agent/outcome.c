@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "agent/output.h"
+#include "command/shell_failure.h"
 #include "command/verify.h"
 #include "command/worker_protocol.h"
 #include "os/fs_info.h"
@@ -125,8 +126,9 @@ static void name_failed_part(struct verdict *verdict, const char *words)
 static void judge_command(struct outcome *self, struct evidence *evidence)
 {
     struct strbuf *log = output_text(self->output, STREAM_STDERR);
+    bool was_idle = evidence->left_running && shell_failure_is_kill(log); /* `server | tee log &` */
     AUTO(str_free) char *part = take_failed_part(self, COMMAND_MAIN, log, evidence);
-    if (part && !evidence->exit_code) /* it failed after the shell had ended, as in >(...) */
+    if (part && !was_idle && !evidence->exit_code) /* it failed after the shell, as in >(...) */
         evidence->exit_code = 1;
     judge(self, evidence);
     name_failed_part(&self->verdict, part);

@@ -33,6 +33,15 @@ static char *take_line(struct strbuf *log)
     return rest;
 }
 
+/* Removes all such lines, and returns the rest of the first, which is the cause. */
+static char *take_first_line(struct strbuf *log)
+{
+    char *line = NULL;
+    for (char *earlier; (earlier = take_line(log));)
+        str_set(&line, earlier);
+    return line;
+}
+
 static bool runs_grep(const char *command)
 {
     static const char separators[] = " \t\n|;&()`\"";
@@ -76,9 +85,7 @@ static void add_command(struct strbuf *out, const char *command)
 
 char *shell_failure_take(const struct shell_parts *parts, struct strbuf *log)
 {
-    AUTO(str_free) char *line = parts->count ? take_line(log) : NULL;
-    for (char *earlier; line && (earlier = take_line(log));) /* the first is the cause */
-        str_set(&line, earlier);
+    AUTO(str_free) char *line = parts->count ? take_first_line(log) : NULL;
     char *at = line;
     size_t index = line ? strtoul(line, &at, 10) : 0;
     if (at == line || *at++ != ':' || index >= parts->count)
@@ -101,4 +108,12 @@ char *shell_failure_take(const struct shell_parts *parts, struct strbuf *log)
     if (hint)
         strbuf_printf(&words, " (%s)", hint);
     return words.length ? strbuf_take(&words) : NULL;
+}
+
+bool shell_failure_is_kill(const struct strbuf *log)
+{
+    AUTO(strbuf_free) struct strbuf copy = {0};
+    strbuf_add(&copy, strbuf_text(log), log->length);
+    AUTO(str_free) char *line = take_first_line(&copy);
+    return line && strstr(line, " 137");
 }

@@ -97,6 +97,7 @@ def test_and_if_nothing_shows_that_it_was_idle(snug, skips_time, script, name):
         "setsid sleep 600 & nohup sleep 600 & (sleep 600) & sh -c 'sleep 600' & touch up",
         "cd {out}; sleep 600 >$OLDPWD/printed & cd -; touch up",
         "touch up; tail -f up | cat &",
+        "python3 server.py 2>&1 | tee printed &",
         "mkdir .cache; python3 server.py >server.log 3>$TMPDIR/r 4>.cache/r &",
         "python3 server.py >server.out 2>&1 &",
         "(exec 3>{out}/r; rm {out}/r; python3 server.py) &",
@@ -115,6 +116,12 @@ def test_what_waits_for_an_idle_server_finishes_once_that_is_killed(snug, skips_
     script = "(echo served; python3 server.py || echo ended) | gzip >{out}/r.gz &"
     leave(snug, script, "--name", "n")
     assert snug.shell("zcat snug-run/n/out/x/r.gz").stdout == "served\nended\n"
+
+
+def test_an_idle_helper_hides_no_other_late_failure(snug, skips_time):
+    script = "sleep 600 & echo > >(while kill -0 $$ 2>&-; do :; done; cat {}); hog skip=600"
+    snug("run", "--", script, ":::", "missing", expect=1)
+    assert snug.statuses() == {"missing": "error"}
 
 
 def finish_late(snug, script):
