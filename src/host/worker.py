@@ -299,7 +299,7 @@ def with_modules(answer: bytes, paths: List[str]) -> bytes:
 
 def live_threads() -> List[Any]:
     threading = sys.modules.get("threading")
-    return threading.enumerate() if threading else []
+    return list(threading.enumerate()) if threading else []
 
 
 def is_a_library_s(thread: Any) -> bool:

@@ -38,6 +38,7 @@ static enum proc_wait wait_of_read(pid_t pid, long fd)
 static enum proc_wait wait_of_call(pid_t pid, long call, long first_argument)
 {
     switch (call) {
+    case -1: /* it was stopped between two calls, or has just exited */
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
         return WAITS_FOR_TIME;
