@@ -14,6 +14,10 @@ void pbs_suggest(struct strbuf *out, enum resource resource, const struct reques
 const char *pbs_submit_arg_conflict(const char *arg, const char *next);
 bool pbs_check_select(const char *key, const char *text, struct error *err);
 char *pbs_split_id(const char *job_id, int32_t *index);
+bool pbs_enclosing(struct enclosing_job *job);
+void pbs_time_left(struct scheduler *self, const struct enclosing_job *job, double *left_s,
+                   double *length_s);
+void pbs_on_each_node(const struct enclosing_job *job, struct strvec *argv);
 
 /* One job, queue, server or node: a heading, and the indented lines under it. */
 struct pbs_record {
