@@ -11,7 +11,7 @@ struct placement {
     char *partition; /* or queue; several are joined by commas */
     char *constraint, *gpu_type;
     struct strvec exclude; /* node names */
-    char *host;            /* the one node to use, where none can be excluded */
+    struct strvec hosts;   /* where none can be excluded: the nodes to use, by preference */
     struct pairs select;
     /* Where the scheduler places by selector: the tiers, smallest first. Only the list is owned. */
     const struct tier **tiers;

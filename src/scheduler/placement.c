@@ -180,7 +180,7 @@ static void sort_nodes(const struct tier_choice *choice, const struct placement 
 }
 
 /* Keeps the job off other tiers' nodes and off bad ones. Where the scheduler cannot leave a node
- * out, the job is sent to one good node by name. */
+ * out, the job is sent to good nodes by name. */
 static void place_on_nodes(const struct tier_choice *choice, struct placement *place)
 {
     const struct placement_query *query = choice->query;
@@ -193,8 +193,8 @@ static void place_on_nodes(const struct tier_choice *choice, struct placement *p
             strvec_push(&good, wanted.names.items[i]);
     bool avoiding = good.count > 0 && good.count < wanted.names.count;
     if (!scheduler_find(query->spec->on)->excludes_nodes) {
-        if (avoiding)
-            place->host = str_dup(good.items[query->turn % good.count]);
+        for (size_t i = 0; avoiding && i < good.count; i++)
+            strvec_push(&place->hosts, good.items[(query->turn + i) % good.count]);
         return;
     }
     for (size_t i = 0; avoiding && i < query->avoid->count; i++)
@@ -352,9 +352,9 @@ void placement_free(struct placement *placement)
     free(placement->partition);
     free(placement->constraint);
     free(placement->gpu_type);
-    free(placement->host);
     free(placement->tiers);
     strvec_free(&placement->exclude);
+    strvec_free(&placement->hosts);
     pairs_free(&placement->select);
     *placement = (struct placement){0};
 }

@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "scheduler/client.h"
 #include "scheduler/parse.h"
 
@@ -122,10 +123,31 @@ static bool blames_the_tier(const struct job_spec *job, const char *words)
     return blames && strstr(words, "Unknown resource");
 }
 
+/* Appends those of the hosts that are neither down nor offline. A job that names one of those would
+ * wait until it is back. */
+static void find_hosts_that_are_up(struct scheduler *self, const struct strvec *hosts,
+                                   struct strvec *up)
+{
+    AUTO(process_result_free) struct process_result reply = {0};
+    AUTO(map_free) struct map unusable = {0};
+    if (!hosts->count || !client_ask(self, &reply, NULL, "pbsnodes", "-l", NULL))
+        return;
+    for (char *rest = reply.out.data, *line; (line = strsep(&rest, "\n"));)
+        map_add(&unusable, strsep(&line, " "), 0);
+    for (size_t i = 0; i < hosts->count; i++)
+        if (map_get(&unusable, hosts->items[i]) == MAP_MISSING)
+            strvec_push(up, hosts->items[i]);
+}
+
 static enum submit_result submit(struct scheduler *self, const struct job_spec *wanted, char **id,
                                  struct error *err)
 {
+    AUTO(strvec_free) struct strvec hosts = {0};
+    find_hosts_that_are_up(self, &wanted->placement->hosts, &hosts);
+    struct placement placement = *wanted->placement;
+    placement.hosts = hosts;
     struct job_spec job = *wanted;
+    job.placement = &placement;
     job.throttle = self->no_throttle ? 0 : job.throttle;
     enum submit_result result = client_submit(self, &job, pbs_read_submission, NULL, id, err);
     const char *words = err->notes ? err->notes : "";

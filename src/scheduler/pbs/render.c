@@ -39,25 +39,27 @@ static void add_chunks(struct strbuf *out, int32_t count, int32_t ranks,
         strbuf_printf(out, ":%s=%s", extra->items[i].name, extra->items[i].value);
 }
 
+/* Each chunk names a host of its own, if the placement has enough of them. Two chunks that name
+ * the same host could never be scattered. */
 static char *select_statement(const struct job_spec *job)
 {
-    AUTO(pairs_free) struct pairs extra = {0};
-    const struct pairs *placed = &job->placement->select;
-    for (size_t i = 0; i < placed->count; i++)
-        pairs_set(&extra, placed->items[i].name, placed->items[i].value);
-    if (job->placement->host)
-        pairs_set(&extra, "host", job->placement->host);
-    for (size_t i = 0; i < job->spec->select.count; i++)
-        pairs_set(&extra, job->spec->select.items[i].name, job->spec->select.items[i].text);
-    struct strbuf out = {0};
+    const struct placement *place = job->placement;
     struct request request = job_spec_request(job);
     int32_t nodes = job_spec_nodes(job), ranks = MAX(request.ranks, nodes), fuller = ranks % nodes;
-    strbuf_puts(&out, "select=");
-    if (fuller) {
-        add_chunks(&out, fuller, ranks / nodes + 1, &request, &extra);
-        strbuf_putc(&out, '+');
+    bool names_hosts = place->hosts.count >= (size_t)nodes;
+    struct strbuf out = {0};
+    for (int32_t node = 0, alike; node < nodes; node += alike) {
+        AUTO(pairs_free) struct pairs extra = {0};
+        for (size_t i = 0; i < place->select.count; i++)
+            pairs_set(&extra, place->select.items[i].name, place->select.items[i].value);
+        if (names_hosts)
+            pairs_set(&extra, "host", place->hosts.items[node]);
+        for (size_t i = 0; i < job->spec->select.count; i++)
+            pairs_set(&extra, job->spec->select.items[i].name, job->spec->select.items[i].text);
+        alike = names_hosts ? 1 : node < fuller ? fuller : nodes - fuller;
+        strbuf_puts(&out, node ? "+" : "select=");
+        add_chunks(&out, alike, ranks / nodes + (node < fuller), &request, &extra);
     }
-    add_chunks(&out, nodes - fuller, ranks / nodes, &request, &extra);
     return strbuf_take(&out);
 }
 
