@@ -59,7 +59,7 @@ static void check_machine(struct findings *out)
     say(out, "", "tasks may ask for %s together; %s is available now",
         show_bytes(machine.mem_bytes).text, show_bytes(available).text);
     emit_int(&out->json, "cpus", machine.cpus);
-    emit_limit(&out->json, "job_cpus", scheduler_enclosing_job().cpus);
+    emit_limit(&out->json, "job_cpus", scheduler_sized_job().cpus);
     emit_string(&out->json, "cpus_source", machine.cpus_source);
     emit_int(&out->json, "mem", machine.total_bytes);
     emit_string(&out->json, "mem_source", machine.mem_source);

@@ -67,7 +67,7 @@ static struct lowest find_memory(const struct enclosing_job *job)
 
 void machine_read(struct machine *machine)
 {
-    struct enclosing_job job = scheduler_enclosing_job();
+    struct enclosing_job job = scheduler_sized_job();
     struct lowest cpus = find_cpus(&job), memory = find_memory(&job);
     int64_t total = memory.value / MIB * MIB;
     int64_t reserve = MIN(MAX(total / 32, MIN(32 * MIB, total / 8)), GIB);

@@ -154,6 +154,14 @@ struct enclosing_job scheduler_enclosing_job(void)
     return job;
 }
 
+struct enclosing_job scheduler_sized_job(void)
+{
+    struct enclosing_job job = scheduler_enclosing_job();
+    if (job.ops && job.ops->ask_share)
+        job.ops->ask_share(&(struct scheduler){.ops = job.ops}, &job);
+    return job;
+}
+
 void enclosing_job_describe(const struct enclosing_job *job, struct header *header)
 {
     if (!job->ops)

@@ -115,7 +115,7 @@ struct scheduler_ops {
 
     /* ---- Submitting and following jobs ---- */
     bool takes_several_partitions; /* for one job */
-    bool excludes_nodes;           /* else a job avoids a node by naming another, as its `host` */
+    bool excludes_nodes;           /* else a job avoids a node by naming others, as its `hosts` */
     bool places_by_select;         /* a tier's `select` picks nodes, not constraint and gpu_type */
     bool drops_late_dependents;    /* a job may end unrun if one in its `after` has just ended */
     bool places_by_selector;       /* a job lists its tiers, each by its `selector` and `nodes` */
@@ -158,6 +158,8 @@ struct scheduler_ops {
     const char *array_example;      /* how users submit an array, less its last index */
     /* Fills in all but `ops` and `user`, from the environment. False outside such a job. */
     bool (*enclosing)(struct enclosing_job *job);
+    /* Corrects `cpus` and `mem_bytes`, where only the scheduler can tell them. Optional. */
+    void (*ask_share)(struct scheduler *self, struct enclosing_job *job);
     /* Whether this cgroup is the job's own, whose limit then outranks `mem_bytes`. Optional. */
     bool (*is_job_cgroup)(const char *dir);
     /* The seconds until the job is ended, and its whole time limit; left as they are where there is
@@ -202,6 +204,8 @@ bool scheduler_check_args(const struct spec *spec, struct error *err);
 bool scheduler_check_select(const char *key, const char *value, struct error *err);
 
 struct enclosing_job scheduler_enclosing_job(void);
+/* The same, with its cores and memory as ask_share gives them. */
+struct enclosing_job scheduler_sized_job(void);
 /* Names the job in a journal's header, which then borrows from *job. */
 void enclosing_job_describe(const struct enclosing_job *job, struct header *header);
 /* As time_left. False outside a job, where there is no limit, or where it cannot be learned. */

@@ -16,6 +16,7 @@ static void read_jobs(const char *text, size_t size)
     slurm_read_accounts(text, &rows);
     slurm_read_shown(text, &rows);
     pbs_read_jobs(text, &rows);
+    pbs_read_node_share(text, (uint32_t)(size % 2));
     if (rows.count)
         free(slurm_read_log_path(rows.items, text, "/"));
 }

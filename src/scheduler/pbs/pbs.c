@@ -271,6 +271,7 @@ const struct scheduler_ops pbs_ops = {
     .index_variables = {"PBS_ARRAY_INDEX", "PBS_ARRAYID"}, /* the second is Torque's */
     .array_example = "qsub -J 0-",
     .enclosing = pbs_enclosing,
+    .ask_share = pbs_ask_share,
     .time_left = pbs_time_left,
     .on_each_node = pbs_on_each_node,
 };

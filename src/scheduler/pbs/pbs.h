@@ -15,6 +15,7 @@ const char *pbs_submit_arg_conflict(const char *arg, const char *next);
 bool pbs_check_select(const char *key, const char *text, struct error *err);
 char *pbs_split_id(const char *job_id, int32_t *index);
 bool pbs_enclosing(struct enclosing_job *job);
+void pbs_ask_share(struct scheduler *self, struct enclosing_job *job);
 void pbs_time_left(struct scheduler *self, const struct enclosing_job *job, double *left_s,
                    double *length_s);
 void pbs_on_each_node(const struct enclosing_job *job, struct strvec *argv);
@@ -33,6 +34,9 @@ void pbs_record_free(struct pbs_record *record);
 enum submit_result pbs_read_submission(int status, const char *out, const char *errors, char **id);
 /* qstat -f -w -t: a row for each plain job and subjob, and none for an array itself. */
 void pbs_read_jobs(const char *text, struct job_rows *rows);
+/* qstat -f -w of one running job: the cores and memory of its chunks on one node, counted from 0 as
+ * in PBS_NODENUM. 0 where not known. */
+struct request pbs_read_node_share(const char *text, uint32_t node);
 
 /* What qstat -Bf, qstat -Qf and pbsnodes -a printed. */
 struct pbs_answers {
