@@ -18,8 +18,13 @@
 #define LONGEST_CROWDED_GAP_S 0.5
 /* The fastest that one core touches memory: with huge pages. */
 #define TOUCH_BYTES_PER_S 13e9
-/* How long a task runs on while the owner is asked about its limit. */
+/* A scheduler may kill a whole job that is over its memory. So there even a steady task is looked
+ * at before it could pass its limit by the margin, at the usual speed of small pages. */
+#define JOB_MARGIN_BYTES (32 * MIB)
+#define USUAL_TOUCH_BYTES_PER_S 1.5e9
+/* How long a task runs on while the owner is asked about its limit: usually, and in a job. */
 #define PATIENCE_S 0.05
+#define JOB_PATIENCE_S 0.005
 /* What outlives a task's first process is judged after this long, and then as often. */
 #define STRAGGLER_S 1.0
 /* It is not idle while it uses this much of a core. */
@@ -47,6 +52,7 @@ struct limits {
     const struct wire *wire;
     struct tree *tree;
     struct mem_usage *usage;
+    struct oom_watch *oom;
     const char *const *tmpdir;
     dev_t terminal;
     bool crowded;
@@ -92,9 +98,13 @@ static double age_s(const struct limits *self, double now_s)
 struct limits *limits_open(const struct limits_setup *setup)
 {
     struct limits *self = xmalloc(sizeof *self);
-    *self = (struct limits){
-        setup->launch,          setup->wire, setup->tree, setup->usage, .terminal = setup->terminal,
-        .tmpdir = setup->tmpdir};
+    *self = (struct limits){setup->launch,
+                            setup->wire,
+                            setup->tree,
+                            setup->usage,
+                            .terminal = setup->terminal,
+                            .oom = setup->oom,
+                            .tmpdir = setup->tmpdir};
     return self;
 }
 
@@ -120,6 +130,7 @@ void limits_begin(struct limits *self, struct task_cgroup *cgroup, double starte
         .wire = self->wire,
         .tree = self->tree,
         .usage = self->usage,
+        .oom = self->oom,
         .cgroup = cgroup,
         .terminal = self->terminal,
         .tmpdir = self->tmpdir,
@@ -376,6 +387,19 @@ static void check_idleness(struct limits *self, double now_s)
                     str_printf("no CPU, I/O or output for %s", show_seconds(idle_s).text));
 }
 
+static double longest_gap_s(const struct limits *self)
+{
+    double longest_s = self->crowded ? LONGEST_CROWDED_GAP_S : LONGEST_GAP_S;
+    if (!self->launch->job_cpus || !self->mem.value)
+        return longest_s;
+    int threads = 1;
+    for (size_t i = 0; i < tree_count(self->tree); i++)
+        threads += tree_at(self->tree, i)->stat.threads - 1;
+    double rate = USUAL_TOUCH_BYTES_PER_S * MAX(MIN(threads, self->launch->job_cpus), 1);
+    double safe_s = (double)(self->mem.value - use_bytes(self) + JOB_MARGIN_BYTES) / rate;
+    return MIN(MAX(safe_s, SHORTEST_GAP_S), longest_s);
+}
+
 /* A growing task is looked at before it can use up its headroom, and a steady one ever less
  * often. At the longest gap all supervisors wake together, which costs the host far less. */
 static void plan_look(struct limits *self, double now_s)
@@ -388,7 +412,7 @@ static void plan_look(struct limits *self, double now_s)
         double cores = (double)MAX(request_node_cpus(&self->launch->limits), 1);
         gap_s = MIN(MIN(gap_s, LONGEST_GROWING_GAP_S), headroom / (TOUCH_BYTES_PER_S * cores));
     }
-    double longest_s = self->crowded ? LONGEST_CROWDED_GAP_S : LONGEST_GAP_S;
+    double longest_s = longest_gap_s(self);
     self->look_gap_s = MIN(MAX(gap_s, SHORTEST_GAP_S), longest_s);
     self->look_at_s =
         gap_s < longest_s ? now_s + self->look_gap_s : (floor(now_s / longest_s) + 1) * longest_s;
@@ -423,6 +447,8 @@ static void look(struct limits *self, double now_s)
     bool ran = tree_look(self->tree, LOOK_USUAL, now_s);
     if (ran || mem_usage_note_idle(self->usage, now_s) || !self->look_at_s)
         check_memory(self, now_s);
+    if (ran || !self->look_at_s)
+        oom_watch_score(self->oom, self->mem.value, use_bytes(self));
     if (ran) {
         note_activity(self, now_s);
         self->outside = self->launch->limits.nodes > 1 ? OUTSIDE_STEP : launchers_find(self->tree);
@@ -430,6 +456,7 @@ static void look(struct limits *self, double now_s)
     }
     if (self->outside) /* so nothing shows that it is idle */
         limits_saw_output(self, now_s);
+    oom_watch_look(self->oom, now_s);
     pass_on_niceness(self);
     send_usage(self);
     check_idleness(self, now_s);
@@ -445,6 +472,15 @@ void limits_pause(struct limits *self)
     self->asked_at_s = -INFINITY;
     set_frozen(self, true, now_s);
     look(self, now_s);
+}
+
+void limits_answer_look(struct limits *self)
+{
+    limits_look_now(self);
+    if (tree_has_children(self->tree))
+        look(self, clock_now_s());
+    bool is_within = self->stop == STOP_NONE && tree_has_children(self->tree) && !self->mem.asked;
+    wire_send(self->wire, WIRE_LOOKED, &is_within, sizeof is_within);
 }
 
 /* When the time limit next needs attention. A warning comes no sooner than half way. */
@@ -577,7 +613,8 @@ bool limits_is_done(const struct limits *self, double now_s)
 
 double limits_tick(struct limits *self, bool suspended, double now_s)
 {
-    bool kept_waiting = awaits_answer(self) && now_s >= self->asked_at_s + PATIENCE_S;
+    double patience_s = self->launch->job_cpus ? JOB_PATIENCE_S : PATIENCE_S;
+    bool kept_waiting = awaits_answer(self) && now_s >= self->asked_at_s + patience_s;
     bool may_freeze = self->stop == STOP_NONE && tree_root(self->tree);
     set_frozen(self, may_freeze && (suspended || kept_waiting), now_s);
     if (self->frozen_at_s)
@@ -594,13 +631,14 @@ double limits_tick(struct limits *self, bool suspended, double now_s)
     if (self->kill_at_s)
         due_s = MIN(due_s, self->kill_at_s);
     double next_s = MIN(self->origin_s + due_s, self->look_at_s);
-    return awaits_answer(self) && may_freeze ? MIN(next_s, self->asked_at_s + PATIENCE_S) : next_s;
+    return awaits_answer(self) && may_freeze ? MIN(next_s, self->asked_at_s + patience_s) : next_s;
 }
 
 static void last_look(struct limits *self, bool used_worker, double now_s)
 {
     if (tree_has_children(self->tree))
         tree_look(self->tree, tree_task_count(self->tree) ? LOOK_KNOWN : LOOK_WHOLE, now_s);
+    oom_watch_look(self->oom, now_s);
     if (self->cgroup)
         read_cgroup(self);
     if (!self->cgroup)
@@ -640,6 +678,7 @@ void limits_report(struct limits *self, bool used_worker, struct launch_report *
     evidence->oom_kill_outside = self->oom_kill_outside;
     report->event.unfinished = self->unfinished;
     report->touched_bytes = memory.touched_peak_bytes;
+    report->oom = oom_watch_findings(self->oom);
     report->had_children = memory.saw_children;
     report->in_cgroup = self->cgroup != NULL;
 }

@@ -18,6 +18,7 @@ struct limits_setup {
     const struct wire *wire;
     struct tree *tree;
     struct mem_usage *usage;
+    struct oom_watch *oom;
     dev_t terminal; /* snug's, or 0 */
 };
 
@@ -39,6 +40,7 @@ void limits_look_now(struct limits *self);
 void limits_stretch(struct limits *self, const struct request *limits);
 void limits_refuse(struct limits *self, enum resource which);
 void limits_pause(struct limits *self);
+void limits_answer_look(struct limits *self);
 void limits_obey_stop(struct limits *self, const struct stop_order *order);
 /* A SIGTERM has come to the supervisor from elsewhere. */
 void limits_hear_sigterm(struct limits *self);

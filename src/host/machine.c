@@ -156,6 +156,11 @@ int64_t machine_memory_oom_kills(const struct machine_memory *memory)
     return proc_field(text, "oom_kill", 0);
 }
 
+bool machine_memory_is_confined(const struct machine_memory *memory)
+{
+    return memory->limited_count > 0;
+}
+
 bool machine_memory_counts_own_kills(const struct machine_memory *memory)
 {
     return memory->counts_own_kills;

@@ -27,6 +27,7 @@ struct machine_memory *machine_memory_open(void);
 int64_t machine_memory_available_bytes(const struct machine_memory *memory);
 /* A count that rises when the kernel kills a process for memory in snug's cgroup. */
 int64_t machine_memory_oom_kills(const struct machine_memory *memory);
-/* False where that count is the whole machine's. */
+bool machine_memory_is_confined(const struct machine_memory *memory); /* by a cgroup's limit */
+/* False where the count of kills is the whole machine's. */
 bool machine_memory_counts_own_kills(const struct machine_memory *memory);
 void machine_memory_close(struct machine_memory *memory); /* accepts NULL */

@@ -19,14 +19,19 @@
 #include "os/file.h"
 #include "os/proc.h"
 #include "os/signals.h"
+#include "scheduler/scheduler.h"
 
 enum { BATCH = 64 };
 /* A task shorter than this that succeeded has had no time to lose a child to the kernel. */
 #define BRIEF_S 0.01
+#define RECHECK_S 0.02
 
 /* An epoll entry holds a position in some array, and in its high bits which array that is. */
 enum epoll_source { SOURCE_SLOT, SOURCE_SIGNALS, SOURCE_WATCH };
 enum { SOURCE_SHIFT = 32 };
+
+/* Whether a launch has been found within its limit since memory ran short. */
+enum recheck { RECHECK_NONE, RECHECK_ASKED, RECHECK_PASSED };
 
 /* The launch in one of the slots. */
 struct pool_slot {
@@ -38,6 +43,7 @@ struct pool_slot {
     struct request limits;
     int64_t mem_bytes, peak_bytes, oom_kills;
     enum stop stop;
+    enum recheck recheck;
     int asked; /* the resource that it has just asked about, or -1 */
 };
 
@@ -63,7 +69,9 @@ struct pool {
 
     struct machine machine;
     struct machine_memory *memory;
+    bool in_job;
     int64_t available_at_start_bytes, oom_kills;
+    struct oom_kills explained; /* by tasks that ran out of memory, or were seen to be killed */
     double check_at_s;
 };
 
@@ -101,6 +109,7 @@ struct pool *pool_open(struct error *err)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     machine_read(&pool->machine);
     pool->memory = machine_memory_open();
+    pool->in_job = scheduler_enclosing_job().ops != NULL;
     pool->available_at_start_bytes = machine_memory_available_bytes(pool->memory);
     pool->oom_kills = machine_memory_oom_kills(pool->memory);
     return pool;
@@ -154,6 +163,8 @@ struct pool_slot *pool_start(struct pool *pool, const struct launch *launch, str
     struct launch sent = *launch;
     if (sent.io == LAUNCH_FOREGROUND)
         sent.limits.mem_bytes = sent.limits.time_s = sent.stall_s = 0;
+    sent.shared_bytes = machine_memory_is_confined(pool->memory) ? pool->machine.total_bytes : 0;
+    sent.job_cpus = pool->in_job ? pool->machine.cpus : 0;
     /* The cgroup is got only if there is a limit, since it can take a call to systemd; and before
      * there is a supervisor, which would have to be moved. */
     if (!pool->launch_count && sent.limits.mem_bytes)
@@ -274,21 +285,33 @@ static bool had_neighbours(const struct pool *pool, const struct pool_slot *slot
     return slot->had_neighbours || slot->serial + 1 < pool->serial;
 }
 
+/* Whether the task could have lost a child to the kernel without showing it. The kernel takes a
+ * large task, unless host/oom has scored them by their limits. */
+static bool may_hide_a_kill(const struct pool *pool, const struct launch_report *report,
+                            const struct evidence *evidence)
+{
+    int64_t share_bytes = pool->machine.total_bytes / (int64_t)pool->launch_count;
+    bool is_confined = machine_memory_is_confined(pool->memory);
+    if (is_confined && oom_kills_include(pool->explained, report->oom.suspected))
+        return false;
+    return machine_memory_counts_own_kills(pool->memory) &&
+           (report->had_children || evidence->brief_excess) &&
+           ((is_confined && evidence->limits.mem_bytes) ||
+            evidence->usage.peak_mem_bytes > share_bytes / 4);
+}
+
 /* Decides whether this task was the victim of an OOM kill. When polling, the kernel says only that
  * it killed something in snug's cgroup. Tasks are its first choice, so a task that was killed, or
- * that could have lost a large child without showing it, is taken for the victim: running it again
- * costs less than a wrong result. */
-static void judge_kernel_kill(const struct pool *pool, const struct pool_slot *slot,
+ * that may hide it, is taken for the victim: running it again costs less than a wrong result. */
+static void judge_kernel_kill(struct pool *pool, const struct pool_slot *slot,
                               const struct launch_report *report, struct evidence *evidence)
 {
-    if (!evidence->oom_kill_nearby || evidence->stop != STOP_NONE)
-        return;
     bool killed = evidence->signal == SIGKILL || evidence->exit_code == 128 + SIGKILL;
-    int64_t share_bytes = pool->machine.total_bytes / (int64_t)pool->launch_count;
-    bool may_hide_it = machine_memory_counts_own_kills(pool->memory) &&
-                       (report->had_children || evidence->brief_excess) &&
-                       evidence->usage.peak_mem_bytes > share_bytes / 4;
-    if (!killed && !may_hide_it)
+    bool is_victim = evidence->oom_kill_nearby && evidence->stop == STOP_NONE &&
+                     (killed || may_hide_a_kill(pool, report, evidence));
+    if (evidence->stop == STOP_MEMORY || (is_victim && (killed || evidence->brief_excess)))
+        oom_kills_add(&pool->explained, report->oom.recent);
+    if (!is_victim)
         return;
     if (evidence->brief_excess) {
         evidence->stop = STOP_MEMORY;
@@ -371,6 +394,8 @@ static bool take_frames(struct pool *pool, struct pool_slot *slot, struct pool_e
         if (frame.kind == WIRE_USAGE) {
             memcpy(&slot->mem_bytes, frame.bytes, sizeof slot->mem_bytes);
             slot->peak_bytes = MAX(slot->peak_bytes, slot->mem_bytes);
+        } else if (frame.kind == WIRE_LOOKED) {
+            slot->recheck = *frame.bytes ? RECHECK_PASSED : RECHECK_NONE;
         } else if (frame.kind == WIRE_REPORT) {
             read_report(pool, slot, &frame, event);
             end_launch(pool, slot, event);
@@ -447,6 +472,38 @@ static struct pool_slot *count_live(const struct pool *pool, struct pressure_fac
     return relieved ? NULL : youngest;
 }
 
+/* Has each task with a limit looked at anew, since one that passed it after its last look may be
+ * why memory is short. Returns whether all have been found within their limits. */
+static bool recheck_limits(struct pool *pool)
+{
+    bool all_within = true;
+    for (size_t i = 0; i < pool->launch_count; i++) {
+        struct pool_slot *slot = pool->launches[i];
+        if (!slot->live || !slot->limits.mem_bytes || slot->recheck == RECHECK_PASSED)
+            continue;
+        if (slot->recheck != RECHECK_ASKED)
+            wire_send(wire_of(slot), WIRE_LOOK, NULL, 0);
+        slot->recheck = RECHECK_ASKED;
+        all_within = false;
+    }
+    return all_within;
+}
+
+static struct pool_slot *find_paused(const struct pool *pool)
+{
+    for (size_t i = 0; i < pool->launch_count; i++)
+        if (pool->launches[i]->live && pool->launches[i]->asked == RESOURCE_MEM)
+            return pool->launches[i];
+    return NULL;
+}
+
+static void forget_rechecks(struct pool *pool)
+{
+    for (size_t i = 0; i < pool->launch_count; i++)
+        if (pool->launches[i]->recheck != RECHECK_ASKED)
+            pool->launches[i]->recheck = RECHECK_NONE;
+}
+
 static bool check_pressure(struct pool *pool, double now_s, struct pool_event *event)
 {
     struct pressure_facts facts = {.available_at_start_bytes = pool->available_at_start_bytes};
@@ -458,9 +515,17 @@ static bool check_pressure(struct pool *pool, double now_s, struct pool_event *e
     pool->oom_kills = machine_memory_oom_kills(pool->memory);
     struct pressure_verdict verdict = pressure_judge(&pool->machine, &facts);
     pool->check_at_s = now_s + verdict.recheck_s;
-    if (!verdict.is_short || !youngest || slots_retire_idle_workers(pool->slots))
+    if (!verdict.is_short || !youngest || slots_retire_idle_workers(pool->slots)) {
+        forget_rechecks(pool);
         return false;
-    *event = (struct pool_event){.kind = POOL_PRESSURE, .owner = youngest->owner};
+    }
+    struct pool_slot *victim = find_paused(pool) ?: recheck_limits(pool) ? youngest : NULL;
+    if (!victim) {
+        pool->check_at_s = now_s + RECHECK_S;
+        return false;
+    }
+    forget_rechecks(pool);
+    *event = (struct pool_event){.kind = POOL_PRESSURE, .owner = victim->owner};
     event->in_use_bytes = facts.pool_bytes;
     return true;
 }

@@ -58,6 +58,10 @@ struct launch {
     bool worker_forks;
     bool worker_has_gpu; /* so before a new one starts, idle ones must let go of theirs */
 
+    /* The pool sets these. */
+    int64_t shared_bytes; /* the memory limit of a cgroup around snug, or 0 */
+    int32_t job_cpus;     /* of the batch job around snug, or 0 */
+
     void *owner; /* comes back in the events */
 };
 
@@ -73,7 +77,9 @@ enum pool_event_kind {
     POOL_TIMEOUT,
     POOL_ENDED,    /* the whole tree is gone, or the worker answered; the slot is no longer valid */
     POOL_AT_LIMIT, /* answer at once with pool_stretch, pool_refuse or pool_pause */
-    POOL_PRESSURE, /* memory is running short: stop something; `owner` is the youngest launch */
+    /* Memory is running short: stop `owner`. That is a paused launch; or else the youngest, once
+     * none is over its limit. */
+    POOL_PRESSURE,
     POOL_SIGNAL,   /* INT, TERM, HUP or QUIT reached snug */
     POOL_READABLE, /* a descriptor given to pool_watch */
 };

@@ -22,8 +22,18 @@ void spawn_add_fd(struct spawn *spawn, int from, int to)
     spawn->fds[spawn->fd_count++] = (struct spawn_fd){from, to};
 }
 
+static void set_oom_score(int score)
+{
+    char text[8] = "", *start = text + sizeof text - 1;
+    for (; score; score /= 10)
+        *--start = (char)('0' + score % 10);
+    proc_write_at(AT_FDCWD, "/proc/self/oom_score_adj", start);
+}
+
 static bool set_up_child(const struct spawn *spawn, pid_t parent)
 {
+    if (spawn->oom_score)
+        set_oom_score(spawn->oom_score);
     if (spawn->own_session)
         setsid();
     if (spawn->dies_with_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))

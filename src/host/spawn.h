@@ -23,6 +23,7 @@ struct spawn {
     bool dies_with_us;
     bool signals_blocked; /* all of them; otherwise none */
     rlim_t open_files;    /* its soft limit; 0: ours */
+    int oom_score;        /* its oom_score_adj; 0: ours */
     const int *cgroup_fd; /* a cgroup v2 directory to start in, or NULL */
 };
 

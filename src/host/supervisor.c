@@ -46,6 +46,7 @@ struct supervisor {
     struct launch_copy given;
     struct tree *tree;
     struct mem_usage *usage;
+    struct oom_watch *oom;
     struct task_cgroup *cgroup;
     bool in_cgroup; /* the tree is */
     struct limits *limits;
@@ -165,6 +166,8 @@ static pid_t spawn_task(struct supervisor *self)
         .open_files = self->setup.open_files,
         .cgroup_fd = self->in_cgroup ? &cgroup_fd : NULL,
     };
+    if (launch->shared_bytes && launch->limits.mem_bytes) /* it may fill that before any look */
+        spawn.oom_score = oom_score(launch->limits.mem_bytes, launch->shared_bytes);
     if (!connect_streams(self, &spawn))
         return -1;
     if (!launch->message)
@@ -263,6 +266,7 @@ static void start(struct supervisor *self)
     }
     self->tmpdir = launch->tmpdir ?: self->tmpdir;
     mem_usage_begin(self->usage, self->used_worker);
+    oom_watch_begin(self->oom, launch->shared_bytes);
 
     double started_s = clock_now_s();
     if (!self->old_tree) {
@@ -413,6 +417,8 @@ static void obey(struct supervisor *self, const struct frame *frame)
         limits_refuse(self->limits, order.resource);
     } else if (frame->kind == WIRE_PAUSE) {
         limits_pause(self->limits);
+    } else if (frame->kind == WIRE_LOOK) {
+        limits_answer_look(self->limits);
     } else if (frame->kind == WIRE_STOP) {
         limits_obey_stop(self->limits, &order.stop);
     }
@@ -537,6 +543,7 @@ static void set_up(struct supervisor *self)
     self->signal_fd = take_over_signals();
     self->tree = tree_open();
     self->usage = mem_usage_open();
+    self->oom = oom_watch_open(self->tree);
     self->cgroup = task_cgroup_open(self->setup.cgroup);
     self->worker = worker_new();
     self->relay = stdin_relay_new();
@@ -548,6 +555,7 @@ static void set_up(struct supervisor *self)
         .wire = &self->wire,
         .tree = self->tree,
         .usage = self->usage,
+        .oom = self->oom,
         .terminal = find_terminal(),
     });
 }
@@ -571,6 +579,7 @@ bool supervisor_run(const struct strvec *words)
         scratch_remove_abandoned();
     task_cgroup_close(self->cgroup);
     mem_usage_close(self->usage);
+    oom_watch_close(self->oom);
     tree_close(self->tree);
     worker_close(self->worker);
     free(self->worker);

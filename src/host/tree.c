@@ -131,8 +131,6 @@ static void adopt_children(struct tree *tree, pid_t parent, bool one_thread)
         *ARRAY_PUSH(tree->members, tree->count) =
             (struct tree_member){.pid = pid, .live_thread = pid, .stat_fd = stat_fd, .cpu_ns = -1};
         tree->changes++;
-        /* If the kernel must kill for memory, it should be a task and not snug or a neighbour. */
-        proc_write(pid, "oom_score_adj", "1000");
     }
 }
 

@@ -2,6 +2,7 @@
  * the same program, so structs travel as they are, followed by what their pointers point to. */
 #pragma once
 
+#include "host/oom.h"
 #include "host/pool.h"
 
 enum wire_kind {
@@ -11,11 +12,13 @@ enum wire_kind {
     WIRE_REFUSE,  /* enum resource */
     WIRE_PAUSE,   /* nothing: the answer about memory will take a while */
     WIRE_STOP,    /* struct stop_order */
+    WIRE_LOOK,    /* nothing: look at the launch now, and answer with WIRE_LOOKED */
     WIRE_RETIRE,  /* nothing: end the idle worker */
     WIRE_CROWDED, /* nothing: there are many slots now, so look at a steady task less often */
     /* From one. */
-    WIRE_USAGE, /* int64_t bytes */
-    WIRE_ASK,   /* struct limit_question */
+    WIRE_USAGE,  /* int64_t bytes */
+    WIRE_ASK,    /* struct limit_question */
+    WIRE_LOOKED, /* bool: it is within its memory limit, and not ending */
     WIRE_REPORT,
 };
 
@@ -33,6 +36,7 @@ struct limit_question {
 struct launch_report {
     struct pool_event event;
     int64_t touched_bytes; /* the part of the peak that is certainly not the program's code */
+    struct oom_findings oom;
     bool in_cgroup, has_worker, had_children;
     bool is_stuck; /* it has a process that cannot be killed, so it must take no more tasks */
 };

@@ -263,6 +263,13 @@ bool proc_handles_signal(pid_t pid, int signal)
     return mask_has(status, "SigCgt", signal) || mask_has(status, "SigBlk", signal);
 }
 
+bool proc_has_pending(pid_t pid, int signal)
+{
+    char status[PROC_TEXT_BYTES];
+    proc_read_status(pid, status);
+    return mask_has(status, "ShdPnd", signal);
+}
+
 static struct proc_path path_of_fd(pid_t pid, int fd)
 {
     char name[24];

@@ -59,6 +59,8 @@ bool proc_shows_our_pids(void);
 bool proc_is_ours(pid_t pid); /* it runs as our user */
 /* Whether it would survive the signal and learn of it: it has a handler, or blocks it. */
 bool proc_handles_signal(pid_t pid, int signal);
+/* Whether the signal was sent to it, and not taken. SIGKILL stays so until it is reaped. */
+bool proc_has_pending(pid_t pid, int signal);
 /* Whether it has the same file open as we have as `fd`. */
 bool proc_holds_file(pid_t pid, int fd);
 /* Whether it holds the device open for reading. */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/show.h"
+#include "host/oom.h"
 #include "host/pressure.h"
 #include "os/cgroup.h"
 #include "os/proc.h"
@@ -89,7 +90,32 @@ TEST(stops_a_task_only_where_that_helps)
             fail_msg("%s", cases[i].why);
 }
 
+TEST(a_kill_is_explained_only_by_a_task_that_lost_a_process_to_it)
+{
+    static const struct {
+        const char *why;
+        struct oom_kills first, second, suspected;
+        bool want;
+    } cases[] = {
+        {"no kill came near it", {0}, {0}, {0}, true},
+        {"nobody else was hit", {0}, {0}, {0, 1}, false},
+        {"another task was hit", {3, 4}, {0}, {3, 4}, true},
+        {"but only by one of two", {3, 4}, {0}, {3, 5}, false},
+        {"two tasks, by one each", {3, 4}, {4, 5}, {3, 5}, true},
+        {"reported out of order", {4, 5}, {3, 4}, {3, 5}, true},
+        {"a kill between theirs", {3, 4}, {5, 6}, {3, 6}, false},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct oom_kills explained = {0};
+        oom_kills_add(&explained, cases[i].first);
+        oom_kills_add(&explained, cases[i].second);
+        if (oom_kills_include(explained, cases[i].suspected) != cases[i].want)
+            fail_msg("%s", cases[i].why);
+    }
+}
+
 TESTS(cmocka_unit_test(finds_the_cgroups_around_us),
       cmocka_unit_test(reads_fields_by_their_whole_name),
       cmocka_unit_test(reads_stat_whatever_the_program_is_called),
+      cmocka_unit_test(a_kill_is_explained_only_by_a_task_that_lost_a_process_to_it),
       cmocka_unit_test(stops_a_task_only_where_that_helps))
