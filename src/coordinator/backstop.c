@@ -72,7 +72,7 @@ static struct array_request request_for(const struct job_def *def, enum backstop
     int64_t mem_bytes =
         factor * BASE_BYTES + (int64_t)def->tasks.count * TASK_BYTES + (stays ? CLIENT_BYTES : 0);
     wanted.request = (struct request){
-        .cpus = site_charge(submission_tier(def->site, &wanted.route), &least).cpus,
+        .cpus = site_fit(submission_tier(def->site, &wanted.route), &least).cpus,
         .mem_bytes = MIN(mem_bytes, route_largest(&routing, &least, RESOURCE_MEM)),
         .time_s = stays ? 0 : MIN(max_s, factor * USUAL_S),
     };

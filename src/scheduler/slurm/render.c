@@ -106,10 +106,13 @@ static void add_command(struct strvec *argv, const struct job_spec *job)
     AUTO(str_free) char *after = script_dependency("afterany", job);
     add_merged(argv, "dependency", after, ",", slurm_user_option(job->spec, "dependency", 'd'));
     const struct strvec *words = &job->spec->submit_args;
-    for (size_t i = 0; i < words->count; i++)
+    for (size_t i = 0; i < words->count; i++) {
+        if (job->is_coordinator && str_equal(words->items[i], "--exclusive"))
+            continue; /* it runs no task, so it would hold the node idle */
         if (!option_at(words, &i, "constraint", 'C') && !option_at(words, &i, "exclude", 'x') &&
             !option_at(words, &i, "gres", 0) && !option_at(words, &i, "dependency", 'd'))
             script_add_user_word(argv, words->items[i]);
+    }
 }
 
 /* What mpirun needs to know. Open MPI starts one daemon on each node with srun, and that must get

@@ -152,6 +152,17 @@ def test_a_budget_must_cover_the_backstop_too(cluster):
     assert [job["request"]["time"] for job in cluster.events("submit")] == [240, 60]
 
 
+@on("cgroup")
+def test_the_backstop_takes_neither_the_whole_node_nor_a_gpu(cluster):
+    cluster.wrap("sbatch")
+    options = "--partition", "gpu", "--gpus", 1, "--submit-arg=--exclusive", cluster.hold_option()
+    cluster.run("--detach", *options, words="a")
+    tasks, backstop = cluster.calls("sbatch")
+    assert "--exclusive" in tasks and "--gres" in tasks
+    assert "--exclusive" not in backstop and "--gres" not in backstop
+    assert "--cpus-per-task=1 " in backstop
+
+
 CASES = [
     case("cgroup", a_later_stage_starts_once_whatever_is_killed),
     case("cgroup", a_stage_that_two_backstops_get_to_runs_once),
