@@ -252,7 +252,7 @@ static bool may_write_in(const struct tree_member *member, const char *out)
 enum worker_helpers leftovers_of_worker(struct tree *tree, const char *out)
 {
     enum worker_helpers helpers = HELPERS_WAIT;
-    tree_look(tree, out ? LOOK_WHOLE : LOOK_USUAL, clock_now_s());
+    tree_look(tree, out ? LOOK_WHOLE : LOOK_BORN, clock_now_s());
     for (size_t i = 0; i < tree_count(tree); i++) {
         const struct tree_member *member = tree_at(tree, i);
         if (!is_leftover(tree, member))

@@ -253,7 +253,7 @@ static bool wants_scan(struct tree *tree, enum look depth, double now_s)
     }
     if (ran && now_s - tree->scanned_s >= RESCAN_S)
         return true;
-    return depth == LOOK_USUAL && may_have_forked && any_birth(tree);
+    return (depth == LOOK_BORN || (depth == LOOK_USUAL && may_have_forked)) && any_birth(tree);
 }
 
 bool tree_look(struct tree *tree, enum look depth, double now_s)
@@ -291,7 +291,8 @@ static void note_failure(struct tree *tree, pid_t pid, int status)
 
 void tree_forget_failure(struct tree *tree)
 {
-    tree->reaped.failure = *tree->reaped.failed_name = 0;
+    tree->reaped.failure = 0;
+    tree->reaped.failed_name[0] = '\0';
 }
 
 void tree_reap(struct tree *tree)

@@ -40,7 +40,8 @@ struct tree;
 
 enum look {
     LOOK_KNOWN, /* at the members; for new ones only now and then */
-    LOOK_USUAL, /* for new ones too, if any process has been born on this host */
+    LOOK_USUAL, /* for new ones too, if a member may have forked and this host had a birth */
+    LOOK_BORN,  /* for new ones too, if this host had a birth */
     LOOK_WHOLE, /* takes no short cut */
 };
 
