@@ -8,6 +8,7 @@
 #include "command/worker_protocol.h"
 #include "os/fs_info.h"
 #include "plan/disk_space.h"
+#include "policy/retry.h"
 #include "store/relink.h"
 
 struct outcome {
@@ -219,6 +220,8 @@ void outcome_judge_check(struct outcome *self, const struct pool_event *ended)
         overrule(self, verdict.status, str_printf("--check: %s", verdict.detail));
     } else if (verdict.status != STATUS_OK && self->warned) {
         left_when_warned(self, "--check failed");
+    } else if (verdict.status == STATUS_TIMEOUT) {
+        overrule(self, STATUS_INCOMPLETE, str_printf(RETRY_CHECK_TIMED_OUT "%s", verdict.detail));
     } else if (verdict.status != STATUS_OK) {
         overrule(self, STATUS_INCOMPLETE, str_printf("--check failed: %s", verdict.detail));
     }

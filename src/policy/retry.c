@@ -483,6 +483,23 @@ static void after_error(const struct retry_context *d)
                 d->last->status == STATUS_ERROR ? "the program's own error" : "a crash"));
 }
 
+bool retry_check_timed_out(const struct attempt *attempt)
+{
+    return attempt->status == STATUS_INCOMPLETE &&
+           str_starts(escalation_notes(attempt)->detail ?: "", RETRY_CHECK_TIMED_OUT);
+}
+
+/* A check has had all the time that the task may get, so only the user can give it more. */
+static void after_incomplete(const struct retry_context *d)
+{
+    const char *flag = escalation_cap(d->recovery->caps, RESOURCE_TIME) ? "--max-time" : "--time";
+    decide(
+        d->decision, NEXT_NOTHING,
+        retry_check_timed_out(d->last)
+            ? str_printf("to give its --check more time, add --retry-failed and a larger %s", flag)
+            : str_dup("more memory or time would not complete its result"));
+}
+
 static const struct {
     void (*remedy)(const struct retry_context *);
     const char *why_not;
@@ -495,7 +512,7 @@ static const struct {
     [STATUS_STALLED] = {.why_not = "it made no progress, so more time would not help"},
     [STATUS_CRASHED] = {.remedy = after_error},
     [STATUS_ERROR] = {.remedy = after_error},
-    [STATUS_INCOMPLETE] = {.why_not = "more memory or time would not complete its result"},
+    [STATUS_INCOMPLETE] = {.remedy = after_incomplete},
     [STATUS_CANCELLED] = {.why_not = "it runs with 'snug resume'"},
     [STATUS_UNKNOWN] =
         {.why_not = "nothing shows that it ran out of memory or time, so it is not retried"},

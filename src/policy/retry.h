@@ -64,5 +64,8 @@ void retry_decision_free(struct decision *decision); /* for AUTO */
 const struct attempt *retry_checkpoint_source(const struct recovery *recovery,
                                               const struct history *history,
                                               const struct pairs *shrunk);
+/* How the detail of an `incomplete` attempt begins if its --check ran out of time. */
+#define RETRY_CHECK_TIMED_OUT "--check did not finish: "
+bool retry_check_timed_out(const struct attempt *attempt);
 /* Whether it was decided that more memory cannot help. `decision` may be NULL. */
 bool retry_met_own_limit(const struct decision *decision);

@@ -7,6 +7,7 @@
 #include "learn/learned.h"
 #include "learn/samples_file.h"
 #include "plan/recorded.h"
+#include "policy/retry.h"
 #include "report/advice.h"
 #include "report/phrase.h"
 #include "report/table_path.h"
@@ -65,6 +66,7 @@ static const char *remark_on(const struct task_view *task_view)
     bool is_error = status == STATUS_ERROR || status == STATUS_CRASHED;
     if (decision &&
         (status == STATUS_OUT_OF_STORAGE || (is_error && decision->verb == NEXT_RETRY) ||
+         (task_view->last && retry_check_timed_out(task_view->last)) ||
          (task_view_ran_short(task_view) && decision->verb != NEXT_PROPOSE)))
         return decision->reason;
     return NULL;

@@ -475,6 +475,16 @@ def test_a_check_that_hangs_does_not_repeat_its_task(snug, skips_time):
     assert [attempt["status"] for attempt in snug.tasks()["a"]["attempts"]] == ["incomplete"]
 
 
+@pytest.mark.parametrize("flag", ["--time", "--max-time"])
+def test_a_check_that_ran_out_of_time_can_be_given_more(snug, skips_time, flag):
+    limits = ["--time", "20s"] + ["--max-time", "40s"] * (flag == "--max-time")
+    check = ("--check", "[ {attempt} = 2 ] || hog skip=50 sleep=600")
+    said = run(snug, *limits, *check, "--", "echo", ":::", "a").stderr
+    advice = f"to give its --check more time, add --retry-failed and a larger {flag}"
+    assert advice in " ".join(said.split()) and snug.tasks()["a"]["next"] == advice
+    snug("resume", "--retry-failed", flag, "10min")
+
+
 def pasted(snug, advice, expect):
     """Runs the last command that snug advised."""
     return snug.shell(advice.strip().splitlines()[-1], expect=expect)
