@@ -157,17 +157,12 @@ static int execute(struct stage *stage, const struct invocation *call, bool *kee
     return session_state(session)->signal ? status : exit_status_of(&task_view);
 }
 
-static bool stdin_is(mode_t type)
-{
-    struct stat input;
-    return fstat(STDIN_FILENO, &input) == 0 && (input.st_mode & S_IFMT) == type;
-}
-
-/* Fails if standard input is of this type and has data, which a job's command never gets. */
-static bool check_no_input(mode_t type, struct error *err)
+/* Fails if standard input has data, which a job's command never gets. What is typed at a terminal
+ * is for the next command. */
+static bool check_no_input(struct error *err)
 {
     int unread = 0;
-    if (!stdin_is(type) || ioctl(STDIN_FILENO, FIONREAD, &unread) != 0 || !unread)
+    if (isatty(STDIN_FILENO) || ioctl(STDIN_FILENO, FIONREAD, &unread) != 0 || !unread)
         return true;
     error_hint(err, "give the command a file's name instead; or, if that input is not meant for "
                     "it,\nadd < /dev/null");
@@ -182,10 +177,13 @@ static bool check_cluster(const struct spec *spec, struct error *err)
         error_hint(err, "leave out --detach, or use 'snug run'");
         return error_set(err, "exec waits for its command, so it cannot detach");
     }
-    if (stdin_is(S_IFIFO)) /* it may be a caller's pipe that stays empty */
+    if (!check_no_input(err))
+        return false;
+    struct stat input; /* a pipe may be a caller's, which stays empty */
+    if (fstat(STDIN_FILENO, &input) == 0 && S_ISFIFO(input.st_mode))
         on_notice(NULL, "warning: standard input does not reach a job, so exec fails if any "
                         "arrives");
-    return check_no_input(S_IFREG, err);
+    return true;
 }
 
 /* Makes a temporary run directory. For a cluster it is in the working directory, since each node
@@ -215,7 +213,7 @@ static int run(const struct invocation *call, struct error *err)
         return EXIT_REFUSED;
     bool keep = false;
     int status = execute(&stage, call, &keep, err);
-    if (status == EXIT_ALL_OK && stage.spec.on != ON_LOCAL && !check_no_input(S_IFIFO, err))
+    if (status == EXIT_ALL_OK && stage.spec.on != ON_LOCAL && !check_no_input(err))
         status = EXIT_SOME_FAILED;
     planner_free(&stage.planner);
     if (!keep)
