@@ -145,9 +145,10 @@ static void wrap_unheard(struct additions *a, const struct judged_pipeline *pipe
                          const struct judged_command *c)
 {
     /* As in $(bwa 2>&1 | grep Version), where its complaint is what the script wants. */
-    bool is_searched = (pipeline->syntax->in_substitution || pipeline->hides_writers) &&
+    bool is_searched = (!pipeline->syntax->within_background || pipeline->hides_writers) &&
                        c->syntax->errors == SHELL_ERRORS_MERGED &&
-                       c < &pipeline->commands[pipeline->count - 1] && c[1].role == SHELL_ANSWERS;
+                       c < &pipeline->commands[pipeline->count - 1] && c[1].role == SHELL_ANSWERS &&
+                       (!c[1].filters || c[1].only_asks);
     if (!c->syntax->program || c->sets_up || c->role == SHELL_JUMPS ||
         c->syntax->errors == SHELL_ERRORS_MUTED || is_searched ||
         str_equal(c->syntax->program, "sleep"))
@@ -201,6 +202,10 @@ static void wrap_pipeline(struct additions *a, const struct judged_pipeline *pip
             wrap_setup(a, c);
         if (c < last && !c->saves_copy)
             wrap_writer(a, c);
+        /* Else pipefail would silently turn a yes into a no, as in `if diff a b | grep -q x`. */
+        if (c < last && pipeline->is_question && !c->saves_copy &&
+            (last->only_asks || (c->role == SHELL_ANSWERS && c->syntax->is_simple)))
+            wrap(a, c->syntax->start, c->syntax->end, "{ ", " || :; }", 0);
     }
     /* Wrapping would overwrite PIPESTATUS, so a longer pipeline has its last command wrapped. */
     if (pipeline->outer_reader != SHELL_GOES_ON || pipeline->syntax->background_end ||

@@ -120,6 +120,12 @@ static enum shell_role role_of_program(const struct judge *self,
                                                                              : SHELL_WORKS;
 }
 
+static bool has_flag(const char *word, char letter, const char *long_forms)
+{
+    return *word == '-' &&
+           (word[1] == '-' ? str_list_has(long_forms, ' ', word) : strchr(word, letter) != NULL);
+}
+
 static void judge_program(struct judge *self, struct judged_command *command)
 {
     const struct shell_command *syntax = command->syntax;
@@ -133,12 +139,17 @@ static void judge_program(struct judge *self, struct judged_command *command)
     command->may_be_script |= evaluates || self->has_sourced || find_function(self, name) ||
                               shell_has_function(name) || strchr(name, '$');
     command->role = role_of_program(self, syntax);
+    bool searches = false;
     for (size_t i = 0; i < syntax->word_count; i++) {
         AUTO(str_free) char *word = shell_text_outline(&syntax->words[i]);
         command->saves_copy |=
             i && str_equal(path_base(name), "tee") && *word != '-' && !str_starts(word, "/dev/");
         if (command->role == SHELL_WORKS && makes_test(syntax, word))
             command->role = SHELL_ANSWERS;
+        searches |= str_list_has(searching_programs, ' ', path_base(word));
+        command->only_asks |=
+            searches && (syntax->discards_output || has_flag(word, 'q', "--quiet --silent"));
+        command->filters |= searches && has_flag(word, 'v', "--invert-match");
         self->traps_signals |=
             i > 1 && str_equal(name, "trap") && !str_list_has("EXIT exit 0 ERR", ' ', word);
     }
@@ -364,10 +375,14 @@ static void mark_unheard(struct judge *self, size_t index)
     const struct function *function = function_around(self, index);
     bool is_expected = at->is_tested || self->relaxes || at->syntax->within_background ||
                        (function && function->is_tested);
+    bool goes_on = !at->syntax->is_final || at->syntax->in_substitution;
+    at->is_question = last_of(at)->role == SHELL_ANSWERS && !at->syntax->before_status &&
+                      (at->syntax->in_condition || at->syntax->before_or ||
+                       (at->syntax->before_and && (at->is_tested || goes_on)));
     at->is_tested = is_tested(self, index);
     if (is_expected)
         return;
-    at->hides_writers = self->asks[index] && (!at->syntax->is_final || at->syntax->in_substitution);
+    at->hides_writers = self->asks[index] && goes_on;
     at->is_unheard = function && function->is_unheard && !at->is_tested;
 }
 

@@ -16,6 +16,8 @@ struct judged_command {
     bool may_be_script; /* it may run several commands: a group, a function, eval */
     bool sources;       /* source or . */
     bool sets_up;       /* that, or module, conda and their kin */
+    bool only_asks;     /* it is grep -q, or a grep whose output is discarded */
+    bool filters;       /* it is grep -v, which passes on most of what it reads */
     bool saves_copy;    /* it is tee with a file, which SIGPIPE would cut short */
 };
 
@@ -33,6 +35,7 @@ struct judged_pipeline {
     bool is_tested;     /* the script provides for its failure, or for that of what holds it */
     bool is_unheard;    /* bash would drop its status, as in `x $(a)` and `a & wait` */
     bool hides_writers; /* it would drop those of all but its last command: `a | grep x && b; c` */
+    bool is_question;   /* it ends in a test, whose no chooses what runs next and is no failure */
     bool is_left_running; /* & follows it, and the script neither waits for it nor kills it */
     bool decides;         /* its status may decide what runs next: before &&, or in a function */
     bool counts_up;       /* it is ((n++)) or let n++, whose status is 1 where n was 0 */
