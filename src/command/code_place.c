@@ -16,7 +16,8 @@ static bool opens_alternatives(const char *at)
 
 const char *code_place_find_unsafe(const struct code_place *place, const char *value, bool is_path)
 {
-    for (const char *at = value; *at && (is_path || !place->takes_code); at++) {
+    const char *from = place->only_after ? strchrnul(value, place->only_after) : value;
+    for (const char *at = from; *at && (is_path || !place->takes_code); at++) {
         bool ends = *at == place->end && (!place->is_triple || !at[1] || at[1] == *at);
         if (ends || is_among(place->unsafe, *at) ||
             (at == value && is_among(place->unsafe_first, *at)) ||

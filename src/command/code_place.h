@@ -11,6 +11,7 @@ struct code_place {
     const char *advice;  /* what works instead; {} stands for the placeholder */
     /* The characters that are not text: anywhere in a value, at its start, and at its end. */
     const char *unsafe, *unsafe_first, *unsafe_last;
+    char only_after;     /* if it is not 0, all that comes before this character is text */
     char end;            /* the quote or delimiter that would end the place, or 0 */
     bool is_triple;      /* only three in a row would */
     bool expands_braces; /* as in {a,b} */

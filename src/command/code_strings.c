@@ -74,6 +74,39 @@ static bool at_substitution(const char *text, const char *at)
            (at == text || strchr(" \t\n;{(~", at[-1]));
 }
 
+/* How many slashes end what this one opens: one for a regular expression, two for Perl's tr/a/b/,
+ * and none for a division. */
+static unsigned count_closing_slashes(enum code_language language, const char *text, const char *at)
+{
+    if (language != CODE_LIKE_C && language != CODE_PERL && language != CODE_RUBY)
+        return 0;
+    while (at > text && at[-1] == ' ')
+        at--;
+    if (at == text || strchr("(,~!{;&|=\n", at[-1]) || (at[-1] == '}' && language == CODE_LIKE_C))
+        return 1;
+    const char *start = at;
+    while (start > text && (isalnum((unsigned char)start[-1]) || strchr("_$@", start[-1])))
+        start--;
+    AUTO(str_free) char *word = str_ndup(start, (size_t)(at - start));
+    if (language == CODE_PERL && str_list_has("tr y", ' ', word))
+        return 2;
+    return str_list_has("if unless while and or not", ' ', word) ||
+           (language == CODE_PERL && str_list_has("split grep m qr", ' ', word));
+}
+
+/* Where the regular expression that opens at `at` ends; `at` itself if none does. */
+static const char *end_of_regex(enum code_language language, const char *text, const char *at)
+{
+    unsigned slashes = count_closing_slashes(language, text, at);
+    for (const char *end = at + 1; slashes && *end && *end != '\n'; end++) {
+        if (*end == '\\' && end[1])
+            end++;
+        else if (*end == '/' && !--slashes)
+            return end;
+    }
+    return at;
+}
+
 void code_strings_mark(struct shell_holes *holes, const char *program, enum code_language language,
                        const struct shell_text *code)
 {
@@ -82,10 +115,13 @@ void code_strings_mark(struct shell_holes *holes, const char *program, enum code
                                        "'\"`\\\n\r$@#;|&(){}[]", .takes_code = true};
     struct code_place place = outside;
     bool in_comment = false;
+    const char *after_regex = text; /* a quote in one, as in gsub(/"/, ""), opens no string */
     for (size_t i = 0; i < code->count; i++) {
         char c = text[i];
         if (code->units[i] < 0) {
             shell_holes_add_place(holes, code->units[i], place);
+        } else if (text + i < after_regex) {
+            continue;
         } else if (in_comment || (!place.end && str_starts(text + i, languages[language].comment) &&
                                   (!i || isspace((unsigned char)text[i - 1])))) {
             in_comment = c != '\n';
@@ -93,6 +129,8 @@ void code_strings_mark(struct shell_holes *holes, const char *program, enum code
             i += i + 1 < code->count && code->units[i + 1] > 0;
         } else if (!place.end && language == CODE_PERL && at_substitution(text, text + i)) {
             i = code_sed_mark_perl(holes, code, i + 1);
+        } else if (!place.end && c == '/') {
+            after_regex = end_of_regex(language, text, text + i) + 1;
         } else if (!place.end) {
             place = open_string(outside, language, text, text + i);
             i += place.is_triple ? 2 : 0;

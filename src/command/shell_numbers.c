@@ -2,8 +2,10 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
+/* bash expands an index, so a[$(b)] would run b. */
 static const struct code_place in_arithmetic = {"bash", "the arithmetic for",
-                                                "give it a number as its value", .unsafe = "["};
+                                                "give it a number as its value", .unsafe = "$`<>",
+                                                .only_after = '['};
 
 /* What opens a stretch of arithmetic, and the characters that end it. */
 static const struct {

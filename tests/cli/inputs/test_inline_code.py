@@ -11,6 +11,9 @@ import pytest
         (["python3", "-c", "# it's\nprint(r'''{}''')"], "it's\\d", ["a'"]),
         (["perl", "-le", 'print "{}"'], "it's", ["a@b", "a$b"]),
         (["awk -v n=1 'BEGIN { print \"{}\" }'"], "it's", ['a"b', "a\\tb"]),
+        (["awk", 'BEGIN { gsub(/"/, "", x); n = 4 / 2; print "{}" } /"/'], "(a)", ['a"b']),
+        (["awk", 'BEGIN { n = (4) / 2; print "{}"; n = n / 2 }'], "(a)", ['a"b']),
+        (["perl", "-le", '@a = split /\\/"/; tr/a/\'/; print "{}" unless /"/'], "(a)", ['a"b']),
         (["python3", "-c", "print({})"], "12", []),
         (["python3", "-c", "import sys; print(sys.argv[1])", "{}"], "'\"\\", []),
     ],
@@ -76,7 +79,7 @@ def assert_refused(snug, words, program):
         ("sh", "printf '%s \"%s\"\\n' : a echo {} | cat | sh", "a  b", [RUNS]),
         ("sh", "for i in 1; do echo \"echo '{}'\"; echo :; done | sh", RUNS, ["'"]),
         ("python", "echo 'print(\"{}\")' | python3 -", "it's", ['"']),
-        ("bash", "n={}; echo $(( (1) * n ))", "12", ["a[$(>ran)]"]),
+        ("bash", "n={}; echo $(( (1) * n ))", "12", ["a[$(>ran)]", "a[`>ran`]"]),
         ("bash", "for n in {}; do [[ $n -gt 1 ]]; echo $n; done", "12", ["a[$(>ran)]"]),
     ],
 )
@@ -133,6 +136,7 @@ def test_code_is_found_among_a_program_s_arguments(snug, command, harmless, unsa
         ("cp f {}; sed ./{} -e s/N/n/", "b.c*", "nAME"),
         ("nice basename -a watch {}", "a b", "watch\na b"),
         ('f={}; echo $(( $(echo "$f" | wc -l) + ${#f} )) "$f"', "a[1]", "5 a[1]"),
+        ('f={}; [[ $(echo "$f" | wc -l) -gt 0 ]]; echo "$f"', "$a[1]", "$a[1]"),
         ("printf 'echo %q\\n' {} | bash", RUNS, RUNS),
     ],
 )
