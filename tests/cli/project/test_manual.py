@@ -33,7 +33,7 @@ CONSOLES = {
     "docs/tutorial.md": "project/test_tutorial.py",
     "docs/clusters.md": "project/test_manual.py",
     "docs/gpus.md": "project/test_manual.py",
-    "docs/kubernetes.md": "kubernetes/test_kubernetes.py",
+    "docs/kubernetes.md": "kubernetes/on_lab_running.py",
 }
 # Its one command pulls from a public registry, so only its flags are checked.
 NEEDS_A_REGISTRY = "docs/images.md"
