@@ -1,5 +1,7 @@
 #include "agent/admission.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/show.h"
 #include "host/machine.h"
@@ -9,7 +11,7 @@ enum { BACKOFF = 4 };
 
 struct admission {
     struct session *session;
-    bool foreground;
+    bool foreground, in_job;
     int64_t jobs;       /* the -j that the capacity follows */
     int64_t host_tasks; /* the most that admission_limit allows */
     struct load capacity, used;
@@ -17,7 +19,8 @@ struct admission {
     struct load passed; /* by those that overtook in this turn */
     int64_t max_tasks;  /* what capacity.tasks may return to */
     int64_t largest_peak_bytes;
-    double paused_until_s;
+    struct growths growths; /* only in a job */
+    double last_start_s, paused_until_s;
     int64_t process_tasks; /* how many the limit on processes is thought to allow */
     int64_t patience;      /* rounds of successes before one more is tried; 0 until it is reached */
     int64_t successes;     /* since process_tasks changed */
@@ -46,6 +49,7 @@ struct admission *admission_open(const struct spec *spec, const struct load *sha
     struct admission *admission = xmalloc(sizeof *admission);
     *admission = (struct admission){.session = session,
                                     .foreground = spec->jobs == 0,
+                                    .in_job = share != NULL,
                                     .jobs = spec->jobs,
                                     .host_tasks = INT64_MAX,
                                     .capacity = capacity,
@@ -85,10 +89,27 @@ void admission_follow_jobs(struct admission *admission, const struct spec *spec)
         MIN(wanted.tasks, admission->host_tasks);
 }
 
+/* Until the next attempt may start. */
+static double gap_left_s(const struct admission *admission)
+{
+    if (!admission->growths.count || !admission->used.tasks)
+        return 0;
+    return admission->last_start_s - clock_now_s() +
+           growths_gap_s(&admission->growths, &admission->capacity,
+                         admission_free_bytes(admission));
+}
+
+int admission_wait_ms(const struct admission *admission, int max_ms)
+{
+    double left_ms = ceil(gap_left_s(admission) * 1000);
+    return left_ms > 0 && left_ms < max_ms ? (int)left_ms : max_ms;
+}
+
 bool admission_has_slot(const struct admission *admission, size_t unfinished)
 {
     const struct load *used = &admission->used, *capacity = &admission->capacity;
-    if (admission->paused_until_s > 0 && clock_now_s() < admission->paused_until_s)
+    if ((admission->paused_until_s > 0 && clock_now_s() < admission->paused_until_s) ||
+        gap_left_s(admission) > 0)
         return false;
     /* A result is synced while the next task runs; but under -j 1 tasks must end in order. */
     bool in_order = admission->foreground || admission->jobs == 1;
@@ -117,7 +138,9 @@ struct reservation admission_reserve(struct admission *admission, const struct r
         admission->turn++;
         admission->passed = (struct load){0};
     }
-    struct reservation reservation = {*request, true, overtakes ? admission->turn : 0};
+    admission->last_start_s = clock_now_s();
+    struct reservation reservation = {*request, true, overtakes ? admission->turn : 0,
+                                      request->mem_bytes, admission->last_start_s};
     count(admission, &reservation, 1);
     return reservation;
 }
@@ -132,8 +155,12 @@ void admission_resize(struct admission *admission, struct reservation *reservati
 
 void admission_release(struct admission *admission, struct reservation *reservation)
 {
-    if (reservation->held)
-        count(admission, reservation, -1);
+    if (!reservation->held)
+        return;
+    count(admission, reservation, -1);
+    if (admission->in_job)
+        growths_add(&admission->growths, reservation->request.mem_bytes - reservation->first_bytes,
+                    clock_now_s() - reservation->started_s);
     reservation->held = false;
 }
 

@@ -1,7 +1,8 @@
 /* admission: the cores and memory of an agent's host, and which attempts fit in them.
  *
  * A small attempt may overtake one that is blocked, but only with what that one will not need.
- * When memory or processes run short, fewer attempts run at once. */
+ * When memory or processes run short, fewer attempts run at once. In a shared job, attempts that
+ * are likely to grow start one after another. */
 #pragma once
 
 #include "policy/admit.h"
@@ -14,6 +15,8 @@ struct reservation {
     struct request request;
     bool held;
     uint64_t overtook; /* which blocked attempt it went ahead of, or 0 */
+    int64_t first_bytes;
+    double started_s;
 };
 
 /* `share` is what a job of snug's own was sized for, or NULL for all of the host. */
@@ -28,6 +31,8 @@ void admission_limit(struct admission *admission, int64_t tasks, const char *why
 /* Whether to look for another attempt at all. `unfinished` includes those that only wait to be
  * published. */
 bool admission_has_slot(const struct admission *admission, size_t unfinished);
+/* How long to wait before asking that again; at most `max_ms`. */
+int admission_wait_ms(const struct admission *admission, int max_ms);
 /* `blocked` is the request that it would overtake, or NULL. */
 bool admission_fits(const struct admission *admission, const struct request *request,
                     const struct request *blocked);

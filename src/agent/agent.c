@@ -288,10 +288,13 @@ static bool next_limits(struct agent *agent, struct attempt_spec *attempt,
            (!agent->source->may_grow || agent->source->may_grow(agent->context, attempt, limits));
 }
 
-static bool has_running_neighbour(const struct agent *agent, const struct running *running)
+/* Whether another attempt will give memory back. When all are paused, the largest has to. */
+static bool may_get_room(const struct agent *agent, const struct running *running,
+                         int64_t in_use_bytes)
 {
     for (struct running *at = LIST_FIRST(&agent->running); at; at = LIST_NEXT(at, link))
-        if (at != running && at->reservation.held && !at->paused_at_s)
+        if (at != running && at->reservation.held &&
+            (!at->paused_at_s || at->asked.in_use_bytes > in_use_bytes))
             return true;
     return false;
 }
@@ -315,7 +318,7 @@ static bool pause_for_room(struct agent *agent, struct running *running,
                               .wanted_bytes = wanted.mem_bytes,
                               .free_bytes = admission_free_bytes(agent->admission),
                               .reserve_bytes = agent->setup->def->reserve.mem_bytes,
-                              .others_run = has_running_neighbour(agent, running),
+                              .others_run = may_get_room(agent, running, event->in_use_bytes),
                               .paused_s = paused_s,
                               .worked_s = execution_elapsed_s(running->execution) - paused_s,
                               .spare_s = (double)(deadline_left_s(agent->deadline) - held.time_s)};
@@ -406,9 +409,8 @@ static void wait_and_handle(struct agent *agent)
     int watch_ms = devices ? devices_watch(devices) : TICK_MS;
     struct execution *worked;
     struct pool_event event;
-    pool_wait(agent->pool,
-              MIN(watch_ms, pacing_wait_ms(agent->executor.pacing, agent->poll_ms ?: TICK_MS)),
-              &event);
+    int wait_ms = admission_wait_ms(agent->admission, agent->poll_ms ?: TICK_MS);
+    pool_wait(agent->pool, MIN(watch_ms, pacing_wait_ms(agent->executor.pacing, wait_ms)), &event);
     switch (event.kind) {
     case POOL_TIMEOUT:
         break;

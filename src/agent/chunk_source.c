@@ -2,7 +2,9 @@
 
 #include <sys/queue.h>
 
+#include "allocation/provision.h"
 #include "base/clock.h"
+#include "policy/stretch.h"
 #include "store/claim.h"
 
 static const double YIELD_LOOK_S = 1;
@@ -22,6 +24,7 @@ struct chunk_source {
     const struct own_job *job;
     struct session *session;
     LIST_HEAD(, claimed_chunk) chunks; /* the newest first */
+    struct load capacity;
     uint32_t next_number;
     bool more;
     size_t out;                       /* attempts that the agent has */
@@ -53,6 +56,9 @@ struct chunk_source *chunk_source_open(const struct own_job *job, struct session
     *self = (struct chunk_source){.job = job, .session = session};
     bool read = chunks_read(ledger_rundir(job->ledger), job->run_number, job->first, job->number,
                             &job->settings.columns, &first->loaded, err);
+    self->capacity = provision_capacity(
+        &(struct submit){.request = first->loaded.size, .slots = first->loaded.slots},
+        job->settings.reserve);
     add_chunk(self, first);
     return read ? STEAL(self) : NULL;
 }
@@ -238,15 +244,14 @@ static void tick(void *context, int64_t mem_in_use_bytes, const char *waiting_fo
     }
 }
 
-/* What a task is given and does not use keeps others out of the job, so memory rises in small
- * steps.
- */
 static int64_t suggest(void *context, const struct attempt_spec *attempt, enum resource which,
                        int64_t amount, double elapsed_s)
 {
     (void)attempt, (void)elapsed_s;
     const struct chunk_source *self = context;
-    return which == RESOURCE_MEM && self->job->settings.spec.grow <= 0 ? amount + amount / 8 : 0;
+    return which == RESOURCE_MEM && self->job->settings.spec.grow <= 0
+               ? stretch_step_in_job(amount, &self->capacity)
+               : 0;
 }
 
 struct source chunk_source_get(struct chunk_source *self)

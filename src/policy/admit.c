@@ -1,9 +1,16 @@
 #include "policy/admit.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/compare.h"
+
+enum {
+    RECENT_GROWTHS = 16,
+    AMPLE_GROWTHS = 12, /* with room for so many, even the largest attempts can grow together */
+    MAX_GAP_S = 10,
+};
 
 void load_add(struct load *load, const struct request *request, int sign)
 {
@@ -25,6 +32,25 @@ bool admit_passes(const struct load *capacity, const struct load *passed,
     struct load set_aside = *passed;
     load_add(&set_aside, blocked, 1);
     return admit_fits(capacity, &set_aside, request);
+}
+
+void growths_add(struct growths *growths, int64_t grown_bytes, double elapsed_s)
+{
+    growths->count++;
+    double weight = 1 / (double)MIN(growths->count, RECENT_GROWTHS);
+    growths->bytes += weight * ((double)grown_bytes - growths->bytes);
+    growths->seconds += weight * (elapsed_s - growths->seconds);
+}
+
+double growths_gap_s(const struct growths *growths, const struct load *capacity, int64_t free_bytes)
+{
+    double slots = (double)capacity->tasks, room_bytes = (double)MAX(free_bytes, 0);
+    if (room_bytes < fmin(growths->bytes, (double)capacity->mem_bytes / slots / 2))
+        return INFINITY;
+    /* Half the mean time between two ends, so that the starts keep up with them. */
+    return room_bytes < AMPLE_GROWTHS * growths->bytes
+               ? fmin(growths->seconds / slots / 2, MAX_GAP_S)
+               : 0;
 }
 
 void durations_add(struct durations *durations, double elapsed_s, int64_t limit_s)

@@ -21,6 +21,20 @@ bool admit_fits(const struct load *capacity, const struct load *used,
 bool admit_passes(const struct load *capacity, const struct load *passed,
                   const struct request *blocked, const struct request *request);
 
+/* By how much a shared job's latest attempts were raised in place, and how long they ran, on
+ * average. A zeroed struct knows of none. */
+struct growths {
+    double bytes, seconds;
+    size_t count;
+};
+
+void growths_add(struct growths *growths, int64_t grown_bytes, double elapsed_s);
+/* How long after the latest start the next should be, beside running attempts that leave so much
+ * free. INFINITY: not until they leave more. Attempts that grow at the same time fill the job and
+ * are all paused half way; one after another, only the last has to wait. */
+double growths_gap_s(const struct growths *growths, const struct load *capacity,
+                     int64_t free_bytes);
+
 /* How long the latest successful attempts took. A zeroed struct knows of none. */
 struct durations {
     float seconds[64], share_of_limit[64];

@@ -65,6 +65,13 @@ bool stretch_decide(const struct recovery *recovery, const struct stretch_case *
     return true;
 }
 
+int64_t stretch_step_in_job(int64_t in_use_bytes, const struct load *capacity)
+{
+    enum { PARTS = 32 };
+    int64_t slot_bytes = capacity->mem_bytes / capacity->tasks;
+    return in_use_bytes + MIN(MAX(in_use_bytes, slot_bytes) / PARTS, in_use_bytes / 2);
+}
+
 bool stretch_should_pause(const struct pause_case *task)
 {
     int64_t step_bytes = MIN(task->wanted_bytes, task->in_use_bytes + task->in_use_bytes / 8);

@@ -1,6 +1,7 @@
 /* stretch: raising the limit of a running task instead of restarting it. */
 #pragma once
 
+#include "policy/admit.h"
 #include "policy/retry.h"
 
 /* `limits`, with mem_bytes and time_s as far as they could ever be stretched. */
@@ -22,13 +23,18 @@ struct stretch_case {
 bool stretch_decide(const struct recovery *recovery, const struct stretch_case *task,
                     struct request *limits);
 
+/* The next memory limit of a task in a shared job. What it is given and does not use keeps others
+ * out, so the step is small; but it is a part of a slot's memory at least, so that steps are few.
+ */
+int64_t stretch_step_in_job(int64_t in_use_bytes, const struct load *capacity);
+
 /* A task in a shared job that has reached its memory limit. */
 struct pause_case {
     int64_t limit_bytes, in_use_bytes;
     int64_t wanted_bytes;  /* its next limit, if there were room */
     int64_t free_bytes;    /* that no task has reserved */
     int64_t reserve_bytes; /* that the job has beyond its tasks' */
-    bool others_run;       /* so memory will be given back */
+    bool others_run;       /* or a larger one is paused, so memory will be given back */
     double paused_s;       /* so far */
     double worked_s;       /* before that, which a new attempt would repeat */
     double spare_s;        /* that the job has left beyond the task's time limit */
