@@ -16,6 +16,7 @@ enum {
     USUAL_JOBS = 16,       /* this many jobs; then they grow, */
     MAX_CORES = 32,        /* up to a size that a busy cluster can still start */
     MAX_WAITING_JOBS = 64, /* or as many as are running */
+    POOLING_CORES = 16,    /* the most that a job gets only so that its tasks' memory evens out */
 
     BLIND_SLOTS = 16,      /* until a task has ended. They double */
     BLIND_RUNNING_S = 40,  /* whenever tasks have run this much longer, */
@@ -29,14 +30,22 @@ enum {
 };
 
 static const double USABLE_VRAM = 0.9, TIME_ALLOWANCE = 3, WINDOW_ALLOWANCE = 1.5;
-/* Of the deviation of its tasks' memory together. With less, they mostly wait for each other. */
-static const double SPARE_DEVIATIONS = 0.8;
+/* Of the deviation of its tasks' memory together. With less, they mostly wait for each other. Short
+ * tasks lose little by a pause or a retry, and get the second. */
+static const double SPARE_DEVIATIONS = 0.8, SHORT_SPARE_DEVIATIONS = 0.5;
+/* Jobs get more slots until that deviation is this share of their memory. */
+static const double POOLED_DEVIATION = 0.15;
 /* The memory that a job needs, over what it has. The further from 1, the sooner it is replaced. */
 static const double WASTEFUL_SHARE = 0.3, LOOSE_SHARE = 0.78, CLOSE_SHARE = 0.9, TIGHT_SHARE = 1.35;
 
 static size_t divide_up(size_t amount, size_t by)
 {
     return amount / by + (amount % by != 0);
+}
+
+bool demand_starts_low(const struct demand *demand)
+{
+    return demand->growth_bytes > demand->mean_bytes / 10;
 }
 
 struct request provision_own_request(const struct request *task, struct reserve reserve)
@@ -114,9 +123,12 @@ static int64_t memory_for(size_t slots, const struct demand *demand,
     int64_t largest_bytes = demand->largest.mem_bytes, reserve_bytes = rules->reserve.mem_bytes;
     if (rules->spec->allocation.mem_bytes || !largest_bytes)
         return rules->spec->allocation.mem_bytes;
+    bool is_short = demand->each_s >= 0 && demand->each_s < PROVISION_SHORT_S;
+    double deviations = is_short ? SHORT_SPARE_DEVIATIONS : SPARE_DEVIATIONS;
     int64_t spare_bytes =
-        (int64_t)(SPARE_DEVIATIONS * sqrt((double)slots) * (double)demand->deviation_bytes);
+        (int64_t)(deviations * sqrt((double)slots) * (double)demand->deviation_bytes);
     int64_t bytes = MAX((int64_t)slots * demand->mean_bytes + spare_bytes, largest_bytes);
+    bytes = MAX(bytes, demand->high_bytes);
     bytes = (bytes + reserve_bytes + MIB - 1) / MIB * MIB;
     if (tier->whole_node || bytes < tier->least.mem_bytes)
         bytes = MAX(bytes, tier->whole_node ? tier->mem_bytes : tier->least.mem_bytes);
@@ -136,7 +148,9 @@ static struct submit size_for(size_t slots, const struct demand *demand,
         memory_for(MIN(slots_by_devices(&job.request, demand, rules), most), demand, rules);
     job.request.cpus = site_charge(rules->tier, &job.request).cpus;
     job.slots = (uint32_t)MIN(slots_by_devices(&job.request, demand, rules), most);
-    if (rules->max_slots != SIZE_MAX) /* a slot that memory leaves idle would still count for -j */
+    /* A slot that memory leaves idle would still count for -j. In a job that is not fed, it would
+     * take a task that starts low. */
+    if (rules->max_slots != SIZE_MAX || (rules->spec->pack_tasks && demand_starts_low(demand)))
         job.slots = (uint32_t)provision_slots(&job, demand, rules->reserve);
     return job;
 }
@@ -144,10 +158,13 @@ static struct submit size_for(size_t slots, const struct demand *demand,
 double provision_needed_share(const struct submit *job, const struct demand *demand,
                               const struct provision_rules *rules)
 {
-    int64_t needed_bytes = memory_for(job->slots, demand, rules);
-    return needed_bytes && job->request.mem_bytes
-               ? (double)needed_bytes / (double)job->request.mem_bytes
-               : 1;
+    struct demand low = *demand, high = *demand;
+    low.mean_bytes -= demand->error_bytes;
+    high.mean_bytes += demand->error_bytes;
+    int64_t has_bytes = job->request.mem_bytes;
+    int64_t needed_bytes = MIN(MAX(has_bytes, memory_for(job->slots, &low, rules)),
+                               memory_for(job->slots, &high, rules));
+    return needed_bytes && has_bytes ? (double)needed_bytes / (double)has_bytes : 1;
 }
 
 bool provision_should_replace(const struct replacement *job)
@@ -157,13 +174,14 @@ bool provision_should_replace(const struct replacement *job)
     /* A job's first tasks keep it going for a while anyway, so it may as well be full. */
     if (job->age_s < job->each_s / 4 || job->left_s <= job->queued_s + 2 * job->each_s)
         return false;
-    if (job->share < LOOSE_SHARE * LOOSE_SHARE)
+    if (job->share < LOOSE_SHARE * LOOSE_SHARE || job->share > TIGHT_SHARE * TIGHT_SHARE)
         return true;
     if (job->share < LOOSE_SHARE || job->share > TIGHT_SHARE)
         return job->age_s > job->queued_s;
     /* A change of jobs costs a wait, and about a task's time in which the old one empties. */
-    return job->share < CLOSE_SHARE &&
-           (1 - job->share) * fmin(job->age_s, job->left_s) > job->queued_s + job->each_s;
+    double fit = job->tasks_grow ? fmin(job->share, 1 / job->share) : job->share;
+    return fit < CLOSE_SHARE &&
+           (1 - fit) * fmin(job->age_s, job->left_s) > job->queued_s + job->each_s;
 }
 
 static uint32_t agents_of(const struct provision_rules *rules)
@@ -175,7 +193,9 @@ static uint32_t agents_of(const struct provision_rules *rules)
 static bool fits_fixed_size(const struct demand *demand, const struct provision_rules *rules)
 {
     const struct allocation_size *fixed = &rules->spec->allocation;
-    struct request own = provision_own_request(&demand->largest, rules->reserve);
+    struct request task = demand->largest;
+    task.mem_bytes = MAX(task.mem_bytes, demand->mean_bytes);
+    struct request own = provision_own_request(&task, rules->reserve);
     return own.cpus == at_most(own.cpus, fixed->cpus) &&
            own.gpus == at_most(own.gpus, fixed->gpus) &&
            own.mem_bytes == at_most(own.mem_bytes, fixed->mem_bytes) &&
@@ -226,11 +246,20 @@ static size_t width_for(const struct demand *demand, const struct provision_rule
     return (size_t)fmax(fmin(width, tasks + (double)demand->open_slots), 1);
 }
 
+/* Among more tasks, one that needs much is likelier to find one that needs little. */
+static size_t slots_for_pooling(const struct demand *demand)
+{
+    double spread = (double)demand->deviation_bytes / (double)MAX(demand->mean_bytes, 1);
+    size_t most = POOLING_CORES / (size_t)demand->largest.cpus;
+    return (size_t)fmin(pow(spread / POOLED_DEVIATION, 2), (double)most);
+}
+
 static size_t slots_wanted(size_t width, const struct demand *demand,
                            const struct provision_rules *rules)
 {
     size_t slots = MIN(width / USUAL_JOBS, MAX_CORES / (size_t)demand->largest.cpus);
     slots = MAX(slots, divide_up(USUAL_SLOTS, (size_t)demand->largest.cpus));
+    slots = MAX(slots, slots_for_pooling(demand));
     if (rules->spec->pack_tasks)
         slots = MIN(slots, (size_t)rules->spec->pack_tasks / TURNS);
     else if (is_long(demand, rules))

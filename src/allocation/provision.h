@@ -15,6 +15,8 @@ struct demand {
     int64_t mean_bytes;      /* of memory, that those next in turn will hold */
     int64_t growth_bytes;    /* the part of that which they gain in place */
     int64_t deviation_bytes; /* from that, by growth in place */
+    int64_t error_bytes;     /* the standard error of that mean */
+    int64_t high_bytes;      /* that nearly all of them will stay within, or 0 */
     size_t tasks;
     size_t run_tasks; /* in the whole run, of any class */
     double each_s;    /* how long one takes; negative until that is known */
@@ -23,6 +25,9 @@ struct demand {
     /* The shared jobs that will get to such tasks, and how many at once they would run: */
     size_t waiting_jobs, running_jobs, open_slots, running_slots;
 };
+
+/* Whether they start with limits well below what they will hold. */
+bool demand_starts_low(const struct demand *demand);
 
 /* What the jobs must keep to. */
 struct provision_rules {
@@ -35,7 +40,10 @@ struct provision_rules {
     unsigned halvings; /* of their size, after a larger job was refused or was over the budget */
 };
 
-enum { PROVISION_MAX_HALVINGS = 6 }; /* beyond this, each task gets a job of its own */
+enum {
+    PROVISION_MAX_HALVINGS = 6, /* beyond this, each task gets a job of its own */
+    PROVISION_SHORT_S = 60,     /* a task that takes less is cheap to retry */
+};
 
 struct provision {
     size_t jobs;
@@ -55,7 +63,8 @@ struct load provision_capacity(const struct submit *job, struct reserve reserve)
 /* How many of the demand's tasks that is at once. */
 size_t provision_slots(const struct submit *job, const struct demand *demand,
                        struct reserve reserve);
-/* The memory that the job would be given if it were submitted now, over what it has. */
+/* The memory that the job would be given if it were submitted now, over what it has. It is as near
+ * to 1 as the demand's error allows, so that no job is replaced for a run of chance. */
 double provision_needed_share(const struct submit *job, const struct demand *demand,
                               const struct provision_rules *rules);
 
@@ -66,6 +75,7 @@ struct replacement {
     double each_s;        /* of a task; negative if not known */
     double queued_s;      /* what a new job would wait */
     bool could_refill;    /* more tasks are left than it has slots */
+    bool tasks_grow;      /* in place, so that they are paused or killed where memory is short */
 };
 
 /* Whether it should take no more tasks, and leave them to a job of the right size. */

@@ -9,7 +9,6 @@ enum {
     TRIAL_RUNNING_S = 20,   /* until they have run this long */
     TRIAL_WAITING_S = 600,  /* or waited this long */
     KNOWN_LONG_S = 120,     /* tasks that have run this long need not end to be called long */
-    DEAR_RETRY_S = 60,
     FIRST_SIZES = 3,
     NEXT_IN_TURN = 32,
 };
@@ -22,6 +21,7 @@ struct backlog {
     const struct poll_times *times;
     struct attempt_spec **attempts;
     size_t count, limit;
+    bool is_growth_risky;
 };
 
 /* The first tasks start together and span the range of sizes. Jobs that were sized by only the
@@ -63,10 +63,11 @@ struct backlog *backlog_open(const struct coordinator *run, const struct dispatc
                              .times = fleet_times(dispatch_fleet(dispatch))};
     self->limit = find_limit(self);
     /* A job has little room to spare, and a task that finds none loses an attempt and its work. */
-    queue_set_growth_risky(run->queue, run->plan->def->spec->on != ON_LOCAL &&
-                                           !autosize_guesses_memory(run->autosize) &&
-                                           (run_times_ended_s(self->run_times) >= DEAR_RETRY_S ||
-                                            run->plan->def->caps.attempts > 0));
+    self->is_growth_risky = run->plan->def->spec->on != ON_LOCAL &&
+                            !autosize_guesses_memory(run->autosize) &&
+                            (run_times_ended_s(self->run_times) >= PROVISION_SHORT_S ||
+                             run->plan->def->caps.attempts > 0);
+    queue_set_growth_risky(run->queue, self->is_growth_risky);
     return self;
 }
 
@@ -172,19 +173,49 @@ static double time_of(const struct backlog *self, const struct attempt_spec *con
     return sum_s / (double)count;
 }
 
+/* What the attempts will gain in place. Low learned limits are judged by the forecast that they
+ * came from, and others by how the latest attempts grew. */
+static struct growth expected_growth(const struct backlog *self,
+                                     const struct attempt_spec *const *attempts, size_t count)
+{
+    struct growth sum = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint32_t task = queue_task_of(self->run->queue, attempts[i]);
+        struct final_limit final = self->is_growth_risky
+                                       ? (struct final_limit){0}
+                                       : autosize_final_limit(self->run->autosize, task);
+        if (!final.mean)
+            return run_times_growth(self->run_times);
+        double gain_bytes = final.mean - (double)attempts[i]->request.mem_bytes;
+        if (gain_bytes < -final.deviation) /* as for a retry */
+            continue;
+        sum.mean_bytes += fmax(gain_bytes, 0) / (double)count;
+        sum.deviation_bytes += final.deviation * final.deviation / (double)count;
+        sum.high_bytes = fmax(sum.high_bytes, final.high);
+        sum.error_bytes += final.error / (double)count;
+    }
+    sum.deviation_bytes = sqrt(sum.deviation_bytes);
+    /* A task that is too large for the jobs teaches little until it has succeeded. */
+    sum.high_bytes = fmax(sum.high_bytes, 2 * run_times_often_short_bytes(self->run_times));
+    return sum;
+}
+
 /* Raises the demand for memory by what the tasks are likely to grow. Until a task has succeeded,
  * learned memory is only a low guess, so one job gets the cap. */
-static void allow_for_growth(const struct backlog *self, const struct attempt_spec *sample,
-                             struct demand *demand)
+static void allow_for_growth(const struct backlog *self, const struct attempt_spec *const *attempts,
+                             size_t count, struct demand *demand)
 {
-    struct growth growth = run_times_growth(self->run_times, demand->mean_bytes);
+    const struct attempt_spec *sample = attempts[0];
     if (sample->ceiling.mem_bytes <= sample->request.mem_bytes)
         return;
     if (autosize_guesses_memory(self->run->autosize)) {
         demand->largest.mem_bytes = MAX(demand->largest.mem_bytes, sample->ceiling.mem_bytes);
         return;
     }
+    struct growth growth = expected_growth(self, attempts, count);
     demand->growth_bytes = (int64_t)growth.mean_bytes;
+    demand->high_bytes = MIN((int64_t)growth.high_bytes, sample->ceiling.mem_bytes);
+    demand->error_bytes = (int64_t)growth.error_bytes;
     demand->mean_bytes += demand->growth_bytes;
     demand->deviation_bytes =
         (int64_t)fmax(growth.deviation_bytes, MIN_DEVIATION * (double)demand->mean_bytes);
@@ -204,6 +235,6 @@ struct demand backlog_demand(const struct backlog *self, const struct attempt_sp
         demand.mean_bytes += i < next ? attempts[i]->request.mem_bytes / (int64_t)next : 0;
     }
     demand.each_s = time_of(self, attempts, count, demand.largest.time_s);
-    allow_for_growth(self, attempts[0], &demand);
+    allow_for_growth(self, attempts, next, &demand);
     return demand;
 }

@@ -20,7 +20,13 @@ bool demands_route(const struct job_def *def, const struct task *task, struct ta
 {
     struct request request = class->demand.largest;
     request = class->is_solitary ? request : raise_to_fixed(def, request);
-    return routing_find(def, task, &request, &class->route, err);
+    struct request grown = request;
+    grown.mem_bytes = class->demand.high_bytes;
+    bool has_room_to_grow =
+        grown.mem_bytes > request.mem_bytes &&
+        route_find(&(struct routing){.site = def->site, .reserve = def->reserve}, &grown,
+                   &(struct route){0});
+    return routing_find(def, task, has_room_to_grow ? &grown : &request, &class->route, err);
 }
 
 static void describe(struct task_class *class, const struct coordinator *run,

@@ -84,17 +84,6 @@ static double needed_share(const struct feeding *self, const struct job_view *jo
     return tier ? provision_needed_share(submit_of(job), demand, &rules) : 1;
 }
 
-static bool is_worth_replacing(const struct feeding *self, const struct job_view *job, double share)
-{
-    return provision_should_replace(
-        &(struct replacement){.share = share,
-                              .age_s = self->now_s - job->begun_s,
-                              .left_s = (double)self->left * self->each_s / (double)self->slots,
-                              .each_s = self->each_s,
-                              .queued_s = run_times_wait_s(dispatch_run_times(self->dispatch)),
-                              .could_refill = self->left > submit_of(job)->slots});
-}
-
 /* What comes next in the backlog, as one job sees it. */
 struct outlook {
     bool has_tasks;       /* that it could run */
@@ -103,13 +92,22 @@ struct outlook {
     double share;         /* needed_share for those, or 1 */
 };
 
+/* Retries come first in the queue, and count only if nothing follows them. */
 static struct outlook look_ahead(struct feeding *self, const struct job_view *job)
 {
-    const struct attempt_spec *next[SAMPLE];
-    size_t count = 0, misses = 0;
-    for (size_t at = self->first; count < SAMPLE; at++, count++)
-        if (!(next[count] = find_next(self, job, &at, &misses)))
+    const struct attempt_spec *first_tries[SAMPLE], *retries[SAMPLE], *attempt;
+    size_t count = 0, retry_count = 0, misses = 0;
+    for (size_t at = self->first; count < SAMPLE && (attempt = find_next(self, job, &at, &misses));
+         at++) {
+        if (!backlog_is_retry(self->backlog, attempt))
+            first_tries[count++] = attempt;
+        else if (retry_count < SAMPLE)
+            retries[retry_count++] = attempt;
+        else
             break;
+    }
+    const struct attempt_spec *const *next = count ? first_tries : retries;
+    count = count ?: retry_count;
     if (!count)
         return (struct outlook){.is_for_others = misses > 0, .share = 1};
     struct demand demand = backlog_demand(self->backlog, next, count);
@@ -117,25 +115,47 @@ static struct outlook look_ahead(struct feeding *self, const struct job_view *jo
         .has_tasks = true, .demand = demand, .share = needed_share(self, job, &demand)};
 }
 
+static bool is_worth_replacing(const struct feeding *self, const struct job_view *job,
+                               const struct outlook *next)
+{
+    return provision_should_replace(
+        &(struct replacement){.share = next->share,
+                              .age_s = self->now_s - job->begun_s,
+                              .left_s = (double)self->left * self->each_s / (double)self->slots,
+                              .each_s = self->each_s,
+                              .queued_s = run_times_wait_s(dispatch_run_times(self->dispatch)),
+                              .could_refill = self->left > submit_of(job)->slots,
+                              .tasks_grow = demand_starts_low(&next->demand)});
+}
+
+/* How many of the tasks the memory holds. Those that start low can wait for a little of theirs. */
+static int64_t tasks_at_once(const struct load *capacity, const struct demand *demand)
+{
+    double tasks = (double)capacity->mem_bytes / (double)MAX(demand->mean_bytes, 1);
+    return (int64_t)fmin(demand_starts_low(demand) ? fmax(round(tasks), 1) : tasks,
+                         (double)capacity->tasks);
+}
+
 /* Offers the first tasks that fit beside those that the job has, and returns how many. An agent
  * starts whatever their first requests let it, so the room that they will grow into is kept here.
- */
+ * Such low requests would always fit before a retry's, so a retry is offered in its turn. */
 static size_t fill_slots(struct feeding *self, const struct job_view *job,
                          const struct demand *demand)
 {
     struct load capacity = provision_capacity(submit_of(job), self->run->plan->def->reserve);
     struct load load = job->load;
-    if (demand->growth_bytes > demand->mean_bytes / 10)
-        capacity.tasks =
-            (int64_t)fmin(fmax(round((double)capacity.mem_bytes / (double)demand->mean_bytes), 1),
-                          (double)capacity.tasks);
+    bool start_low = demand_starts_low(demand);
+    if (start_low)
+        capacity.tasks = tasks_at_once(&capacity, demand);
     AUTO(ptr_free) struct attempt_spec **chunk = NULL;
     size_t count = 0, misses = 0;
     struct attempt_spec *attempt;
     for (size_t at = self->first; load.tasks < capacity.tasks && load.cpus < capacity.cpus &&
                                   (attempt = find_next(self, job, &at, &misses));
          at++) {
-        if (!admit_fits(&capacity, &load, &attempt->request)) {
+        bool is_due = start_low && load.mem_bytes <= capacity.mem_bytes &&
+                      backlog_is_retry(self->backlog, attempt);
+        if (!is_due && !admit_fits(&capacity, &load, &attempt->request)) {
             misses += MISFIT_MISSES;
             continue;
         }
@@ -169,7 +189,7 @@ static size_t top_up(struct feeding *self, const struct job_view *job, const str
 {
     struct load capacity = provision_capacity(submit_of(job), self->run->plan->def->reserve);
     size_t wanted = ahead - MIN(ahead, job->unstarted), count = fill_slots(self, job, demand);
-    if (wanted && capacity.mem_bytes / capacity.tasks >= demand->mean_bytes)
+    if (wanted && tasks_at_once(&capacity, demand) == capacity.tasks)
         count += stock_up(self, job, wanted);
     return count;
 }
@@ -198,6 +218,24 @@ static void take_over_queued(struct feeding *self, const struct job_view *job)
             return;
         }
     }
+}
+
+/* Withdraws the queued jobs of about the same size as one that is being replaced for its size.
+ * Where sizes cannot be foreseen, they would take its place and be no better. */
+static void withdraw_queued_twins(struct feeding *self, const struct job_view *job)
+{
+    const struct request *size = &submit_of(job)->request;
+    for (const struct job_view *other = dispatch_next(self->dispatch, NULL), *next; other;
+         other = next) {
+        const struct request *its = &submit_of(other)->request;
+        next = dispatch_next(self->dispatch, other);
+        if (!other->job->begun && other->is_fed && submit_agents(submit_of(other)) == 1 &&
+            its->cpus == size->cpus && its->gpus == size->gpus &&
+            llabs(its->mem_bytes - size->mem_bytes) <= size->mem_bytes / 10)
+            self->has_withdrawn |=
+                dispatch_withdraw(self->dispatch, other, "its tasks need a job of another size");
+    }
+    self->queued = dispatch_next(self->dispatch, NULL);
 }
 
 /* An agent that ends frees nothing while its job goes on, so it waits with the others. */
@@ -265,9 +303,12 @@ static void feed(struct feeding *self, const struct job_view *job)
     if (!wants_more && !job->unstarted)
         return;
     struct outlook next = look_ahead(self, job);
-    if ((next.is_for_others && wants_more) || is_worth_replacing(self, job, next.share)) {
+    bool is_missized = is_worth_replacing(self, job, &next);
+    if ((next.is_for_others && wants_more) || is_missized) {
         dispatch_revoke(self->dispatch, job);
         dispatch_finish(self->dispatch, job);
+        if (is_missized && demand_starts_low(&next.demand))
+            withdraw_queued_twins(self, job);
         return;
     }
     bool would_return_them = is_held_up && job->has_returned;

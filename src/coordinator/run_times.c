@@ -4,17 +4,12 @@
 
 #define OVERHEAD_S 0.003 /* of starting and recording an attempt */
 
-enum { RECENT = 48, ENOUGH = 6 };
-
-static const double PEAK_MARGIN = 1.1; /* of a limit that was raised in steps, over the peak */
-
-struct recent {
-    double bytes[RECENT];
-    size_t count;
-};
+enum { RECENT = 48, OFTEN = 4 };
 
 struct run_times {
-    struct recent peaks, growths;
+    double grown_bytes[RECENT];
+    double killed_bytes[RECENT]; /* the peak of an attempt that ran out of memory, or 0 */
+    size_t grown_count, outcome_count;
     bool has_waited;
     double min_wait_s;
     size_t ended, running;
@@ -90,33 +85,35 @@ double run_times_running_s(const struct run_times *times, double now_s)
 void run_times_note_memory(struct run_times *times, const struct attempt *attempt, bool was_guess)
 {
     int64_t first_bytes = attempt->notes ? attempt->notes->first.mem_bytes : 0;
-    if (attempt->status == STATUS_OK && attempt->usage.peak_mem_bytes >= 0)
-        times->peaks.bytes[times->peaks.count++ % RECENT] =
-            PEAK_MARGIN * (double)attempt->usage.peak_mem_bytes;
+    times->killed_bytes[times->outcome_count++ % RECENT] =
+        attempt->status == STATUS_OUT_OF_MEMORY ? (double)attempt->usage.peak_mem_bytes : 0;
     if (!was_guess && (attempt->status == STATUS_OK || first_bytes))
-        times->growths.bytes[times->growths.count++ % RECENT] =
+        times->grown_bytes[times->grown_count++ % RECENT] =
             first_bytes ? (double)(attempt->request->mem_bytes - first_bytes) : 0;
 }
 
-/* Of the parts that are above `least_bytes`. */
-static struct growth summarize(const struct recent *recent, double least_bytes)
+struct growth run_times_growth(const struct run_times *times)
 {
-    size_t count = MIN(recent->count, RECENT);
+    size_t count = MIN(times->grown_count, RECENT);
     double mean = 0, square = 0;
     for (size_t i = 0; i < count; i++) {
-        double bytes = fmax(recent->bytes[i] - least_bytes, 0);
-        mean += bytes / (double)count;
-        square += bytes * bytes / (double)count;
+        mean += times->grown_bytes[i] / (double)count;
+        square += times->grown_bytes[i] * times->grown_bytes[i] / (double)count;
     }
-    return (struct growth){mean, sqrt(fmax(square - mean * mean, 0))};
+    double deviation = sqrt(fmax(square - mean * mean, 0));
+    return (struct growth){mean, deviation, .error_bytes = deviation / sqrt((double)MAX(count, 1))};
 }
 
-/* The first learned requests rest on little, so until some have been tried the peaks are the guide.
- */
-struct growth run_times_growth(const struct run_times *times, int64_t request_bytes)
+double run_times_often_short_bytes(const struct run_times *times)
 {
-    return times->growths.count >= ENOUGH ? summarize(&times->growths, 0)
-                                          : summarize(&times->peaks, (double)request_bytes);
+    double most = 0;
+    for (size_t i = 0; i < RECENT; i++) {
+        size_t as_large = 0;
+        for (size_t k = 0; times->killed_bytes[i] > most && k < RECENT; k++)
+            as_large += times->killed_bytes[k] >= times->killed_bytes[i];
+        most = as_large >= OFTEN ? times->killed_bytes[i] : most;
+    }
+    return most;
 }
 
 void run_times_note_wait(struct run_times *times, double waited_s)

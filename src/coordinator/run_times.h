@@ -25,12 +25,15 @@ double run_times_running_s(const struct run_times *times, double now_s);
 /* By how much memory is raised in place. */
 struct growth {
     double mean_bytes, deviation_bytes;
+    double error_bytes; /* the standard error of the mean */
+    double high_bytes;  /* a limit that nearly all end within; 0: not known */
 };
 
 /* Of an attempt that has ended. With `was_guess`, its first request rested on nothing. */
 void run_times_note_memory(struct run_times *times, const struct attempt *attempt, bool was_guess);
-/* What to expect of attempts that begin with about this request, by the latest ones. */
-struct growth run_times_growth(const struct run_times *times, int64_t request_bytes);
+struct growth run_times_growth(const struct run_times *times); /* of the latest of them */
+/* The most memory that was too little for one in twelve of the latest attempts, or 0. */
+double run_times_often_short_bytes(const struct run_times *times);
 
 /* A job has begun after this long in the queue. */
 void run_times_note_wait(struct run_times *times, double waited_s);

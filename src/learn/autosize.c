@@ -8,7 +8,7 @@
 #include "learn/predictor.h"
 #include "learn/samples_file.h"
 
-enum { LEARNED = 2, WARMUP_TASKS = 3, CONFIDENT = 12, MAX_SORTS = 4 };
+enum { LEARNED = 2, WARMUP_TASKS = 3, CONFIDENT = 12, MAX_SORTS = 4, REMEMBERED = 256 };
 _Static_assert(RESOURCE_MEM == 0 && RESOURCE_TIME == 1, "they index the predictors");
 
 #define COLD_STRETCH_BYTES (32 * MIB) /* the first guess, where a low one costs nothing */
@@ -26,6 +26,13 @@ struct autosize {
     double busy_s; /* for how long tasks have been running */
     size_t settled, sorts;
     const char *sorted_by;
+    /* Every job asks about the same next tasks, and reading a feature may take a system call. */
+    struct remembered {
+        uint32_t task;
+        uint64_t edition;
+        struct final_limit final;
+    } finals[REMEMBERED];
+    uint64_t edition; /* rises with everything that is learned */
 };
 
 /* A program that is told its limit sizes itself by it, so raising the limit later is no help. */
@@ -89,7 +96,9 @@ static struct prediction advise(struct autosize *autosize, uint32_t task, enum r
     struct learner_query question = {.x = predictor_x(predictor, task),
                                      .preset = stretches ? COLD_STRETCH_BYTES : (double)MAX(cap, 1),
                                      .exceeded = (double)exceeded,
-                                     .stretches = stretches};
+                                     .stretches = stretches,
+                                     .is_pooled = stretches && !exceeded &&
+                                                  autosize->plan->def->spec->on != ON_LOCAL};
     struct prediction advice =
         cap || exceeded ? predictor_advise(predictor, &question) : advise_uncapped(predictor, task);
     if (!advice.expected && !exceeded && !stretches)
@@ -179,6 +188,7 @@ static void review(struct autosize *autosize)
     if (autosize->predictors[RESOURCE_MEM])
         predictor_review(autosize->predictors[RESOURCE_MEM]);
     predictor_review(autosize->timer);
+    autosize->edition++;
     autosize->reviewed_s = clock_now_s();
 }
 
@@ -327,6 +337,25 @@ bool autosize_guesses_memory(const struct autosize *autosize)
     return predictor && autosize->stretches && !predictor_known(predictor);
 }
 
+static struct final_limit within_cap(struct final_limit final, double cap)
+{
+    double part = cap / fmax(final.mean, cap);
+    return (struct final_limit){part * final.mean, fmin(part * final.deviation, cap / 2),
+                                fmin(part * final.error, cap / 2), fmin(final.high, cap)};
+}
+
+struct final_limit autosize_final_limit(struct autosize *autosize, uint32_t task)
+{
+    if (!autosize->predictors[RESOURCE_MEM] || !autosize->stretches)
+        return (struct final_limit){0};
+    struct remembered *known = &autosize->finals[task % REMEMBERED];
+    if (known->task != task || known->edition != autosize->edition)
+        *known = (struct remembered){task, autosize->edition,
+                                     within_cap(advise(autosize, task, RESOURCE_MEM, 0, true).final,
+                                                (double)cap_of(autosize, RESOURCE_MEM))};
+    return known->final;
+}
+
 int64_t autosize_next(struct autosize *autosize, uint32_t task, enum resource which, int64_t amount,
                       double elapsed_s, bool in_place)
 {
@@ -337,6 +366,7 @@ int64_t autosize_next(struct autosize *autosize, uint32_t task, enum resource wh
                      task); /* its own earlier excess is no second opinion */
     struct prediction advice = advise(autosize, task, which, amount, stretches);
     predictor_exceeded(autosize->predictors[which], task, (double)amount, elapsed_s);
+    autosize->edition++;
     return (int64_t)advice.request;
 }
 
@@ -355,6 +385,7 @@ void autosize_settled(struct autosize *autosize, uint32_t task)
     if (!autosize->timer)
         return;
     autosize->settled++;
+    autosize->edition++;
     teach(autosize, autosize->predictors[RESOURCE_MEM], task);
     /* For the order alone, the first outcomes are enough. */
     if (autosize->predictors[RESOURCE_TIME] ||

@@ -2,6 +2,7 @@
  * is known, and each attempt's mem and time. With nothing to learn, it changes nothing. */
 #pragma once
 
+#include "learn/learner.h"
 #include "learn/samples.h"
 #include "model/attempt_spec.h"
 #include "plan/planner.h"
@@ -32,6 +33,8 @@ void autosize_first_request(struct autosize *autosize, uint32_t task, bool may_g
                             struct attempt_spec *attempt);
 /* Whether such a request is still only a low guess. */
 bool autosize_guesses_memory(const struct autosize *autosize);
+/* What such a request will have been raised to in a shared job. Zeroed if that is not learned. */
+struct final_limit autosize_final_limit(struct autosize *autosize, uint32_t task);
 /* The attempt has needed more than `amount` of a resource: returns what to give it next, or 0
  * where that resource is not learned. `in_place` is for a stretch, not a new attempt. */
 int64_t autosize_next(struct autosize *autosize, uint32_t task, enum resource which, int64_t amount,

@@ -17,6 +17,8 @@ enum {
 #define MIN_WEIGHT 0.03  /* experts below it are left out */
 #define STRETCH_LOSS 0.1 /* a stretch is refused now and then, and the work is lost */
 #define STRETCH_STEP_BEYOND 1.2
+#define HIGH_RISK 0.05     /* of a final limit above `high` */
+#define POOLED_EXCESS 1.03 /* of a limit that was raised in small steps, over the peak */
 
 const struct learn_tuning learn_defaults = {
     .kernel = {.floor = 0.0003, .newness = 0.06, .narrow = 0.1, .wide = 0.38, .steepest = 2},
@@ -46,7 +48,9 @@ struct learner {
 struct candidates {
     double request[CANDIDATES]; /* rising */
     double above[CANDIDATES];   /* P(y > request) */
-    double expected, seconds;
+    double expected;
+    struct forecast forecast;
+    double shares[FORECAST_EXPERTS];
 };
 
 struct learner *learner_new(const struct learn_tuning *tuning)
@@ -144,9 +148,12 @@ static int weigh_experts(const struct learner *learner, double *shares)
 
 /* In logs, densest around the top of the best expert's cloud, where the choice usually falls.
  * The preset is one of them, since peaks often stop just short of it. */
-static void place_candidates(const struct cloud *cloud, double log_preset, double *at)
+static void place_candidates(const struct cloud *cloud, const struct learner_query *query,
+                             double *at)
 {
-    double depth = 1.5 * (cloud->top - cloud->mean), growth = 1;
+    double depth = 1.5 * (cloud->top - cloud->mean), growth = 1, log_preset = log(query->preset);
+    for (size_t i = 0; query->is_pooled && i < cloud->count; i++)
+        depth = fmax(depth, cloud->top - cloud->log_y[i]);
     for (int k = 0; k < CANDIDATES_BELOW; k++) {
         double part = (double)(CANDIDATES_BELOW - k) / CANDIDATES_BELOW;
         at[k] = cloud->top - depth * part * part;
@@ -174,20 +181,21 @@ static bool look_out(const struct learner *learner, const struct learner_query *
     size_t count = gather(learner, samples), known = MAX(learner->known, 1);
     if (!count)
         return false;
-    struct forecast forecast;
-    forecast_make(&forecast, &learner->tuning->kernel, samples, count, known, query->x);
-    double shares[FORECAST_EXPERTS], at[CANDIDATES], largest = 0, largest_x = 0;
-    const struct cloud *best = &forecast.clouds[weigh_experts(learner, shares) / 2];
-    *candidates = (struct candidates){.expected = exp(best->mean), .seconds = forecast.seconds};
+    struct forecast *forecast = &candidates->forecast;
+    forecast_make(forecast, &learner->tuning->kernel, samples, count, known, query->x);
+    double *shares = candidates->shares, at[CANDIDATES], largest = 0, largest_x = 0;
+    const struct cloud *best = &forecast->clouds[weigh_experts(learner, shares) / 2];
+    candidates->expected = exp(best->mean);
+    memset(candidates->above, 0, sizeof candidates->above);
     for (size_t i = 0; i < count; i++) {
         largest = MAX(largest, samples[i].y);
         largest_x = MAX(largest_x, samples[i].x);
     }
 
-    place_candidates(best, log(query->preset), at);
+    place_candidates(best, query, at);
     for (int e = 0; e < FORECAST_EXPERTS; e++)
         if (shares[e] > 0)
-            forecast_add_tails(&forecast, e, shares[e], at, CANDIDATES, candidates->above);
+            forecast_add_tails(forecast, e, shares[e], at, CANDIDATES, candidates->above);
     double highest = fmax(log(fmax(query->preset, 1.35 * largest)), best->top + log(1.1));
     double doubt =
         learner->tuning->doubt + learner->tuning->beyond * fmax(log(query->x / largest_x), 0);
@@ -242,6 +250,63 @@ static int best_request(const struct retry_costs *costs, double from, double abo
     return best;
 }
 
+/* By the cloud itself, since a kernel's heavy tail has no mean. */
+static struct final_limit final_limit_in(const struct cloud *cloud, double first)
+{
+    double mean = 0, square = 0, weight_squares = 0;
+    for (size_t i = 0; i < cloud->count; i++) {
+        double y = expf(cloud->log_y[i]), weight = cloud->weight[i];
+        double limit = y > first ? POOLED_EXCESS * y : first;
+        mean += weight * limit;
+        square += weight * limit * limit;
+        weight_squares += weight * weight;
+    }
+    double deviation = sqrt(fmax(square - mean * mean, 0));
+    return (struct final_limit){mean, deviation, deviation * sqrt(weight_squares),
+                                POOLED_EXCESS * exp(cloud->top)};
+}
+
+/* By the median of the experts' means, since one that extrapolates may be far off. A mean of more
+ * tasks is more precise, and counts for more. */
+static struct final_limit final_limit_from(const struct candidates *candidates, double first)
+{
+    struct final_limit by_cloud[FORECAST_CLOUDS] = {0}, median = {.mean = INFINITY};
+    double shares[FORECAST_CLOUDS], sum = 0;
+    for (size_t c = 0; c < FORECAST_CLOUDS; c++) {
+        sum += shares[c] = (candidates->shares[2 * c] + candidates->shares[2 * c + 1]) *
+                           (double)candidates->forecast.clouds[c].count;
+        if (shares[c] > 0)
+            by_cloud[c] = final_limit_in(&candidates->forecast.clouds[c], first);
+    }
+    for (size_t c = 0; c < FORECAST_CLOUDS; c++) {
+        double at_most = 0;
+        for (size_t other = 0; other < FORECAST_CLOUDS; other++)
+            at_most += by_cloud[other].mean <= by_cloud[c].mean ? shares[other] : 0;
+        if (at_most >= sum / 2 && by_cloud[c].mean < median.mean)
+            median = by_cloud[c];
+    }
+    for (int k = CANDIDATES - 1; k >= 0 && candidates->above[k] <= HIGH_RISK; k--)
+        median.high = fmin(median.high, candidates->request[k]);
+    return median;
+}
+
+/* A task that fits its first limit holds that, and any other costs its peak and a loss. */
+static struct prediction advise_pooled(const struct candidates *candidates)
+{
+    const double *request = candidates->request, *above = candidates->above;
+    int best = CANDIDATES - 1;
+    double least = INFINITY, of_others = 0;
+    for (int k = CANDIDATES - 2; k >= 0; k--) {
+        of_others +=
+            (1 + STRETCH_LOSS) * (above[k] - above[k + 1]) * sqrt(request[k] * request[k + 1]);
+        double cost = request[k] * (1 - above[k]) + of_others;
+        best = cost < least ? k : best;
+        least = fmin(least, cost);
+    }
+    return (struct prediction){request[best], candidates->expected, above[best],
+                               final_limit_from(candidates, request[best])};
+}
+
 struct prediction learner_least_waste(const struct learner *learner,
                                       const struct learner_query *query)
 {
@@ -249,9 +314,12 @@ struct prediction learner_least_waste(const struct learner *learner,
     struct candidates candidates;
     if (!look_out(learner, query, &candidates))
         return blind_advice(query);
+    if (query->is_pooled)
+        return advise_pooled(&candidates);
     struct retry_costs costs = {.candidates = &candidates};
-    double fixed = fmin(tuning->penalty_bytes + tuning->penalty_byte_s / candidates.seconds,
-                        tuning->penalty_max * candidates.expected);
+    double fixed =
+        fmin(tuning->penalty_bytes + tuning->penalty_byte_s / candidates.forecast.seconds,
+             tuning->penalty_max * candidates.expected);
     for (int k = CANDIDATES - 1; k >= 0; k--) {
         double request = candidates.request[k];
         costs.failure[k] = query->stretches ? STRETCH_LOSS * request
@@ -263,7 +331,7 @@ struct prediction learner_least_waste(const struct learner *learner,
     if (rung < 0)
         return blind_advice(query);
     return (struct prediction){candidates.request[rung], candidates.expected,
-                               candidates.above[rung] / above};
+                               .risk = candidates.above[rung] / above};
 }
 
 struct prediction learner_within_risk(const struct learner *learner,
@@ -276,6 +344,6 @@ struct prediction learner_within_risk(const struct learner *learner,
     for (int k = 0; k < CANDIDATES; k++)
         if (candidates.request[k] >= 2 * query->exceeded && candidates.above[k] <= risk * above)
             return (struct prediction){candidates.request[k], candidates.expected,
-                                       candidates.above[k] / above};
+                                       .risk = candidates.above[k] / above};
     return blind_advice(query);
 }

@@ -42,15 +42,25 @@ struct learner_query {
     double preset;   /* what to ask for while nothing is known, and the top of early doubt */
     double exceeded; /* this task is known to need more than this; or 0 */
     bool stretches;  /* a limit that proves too low can be raised in place */
+    bool is_pooled;  /* and in small steps, from memory that a job holds for all its tasks */
+};
+
+/* The limit that a task will end with. */
+struct final_limit {
+    double mean, deviation;
+    double error; /* the standard error of that mean */
+    double high;  /* which 19 in 20 stay within, or else all that are known */
 };
 
 struct prediction {
     double request;
-    double expected; /* a typical y; 0 while nothing is known */
-    double risk;     /* that the request is too low */
+    double expected;          /* a typical y; 0 while nothing is known */
+    double risk;              /* that the request is too low */
+    struct final_limit final; /* only if it is pooled */
 };
 
-/* For memory: the next of the series of requests with the least expected waste. */
+/* For memory: the next of the series of requests with the least expected waste. If it is pooled,
+ * the first limit that leaves the least expected final one, which is low where peaks differ. */
 struct prediction learner_least_waste(const struct learner *learner,
                                       const struct learner_query *query);
 /* For time, where asking for too much costs little: the least request with at most this risk. */

@@ -48,6 +48,7 @@ struct predictor {
     struct answer {
         int64_t key;
         uint64_t edition;
+        bool stretches; /* was asked */
         struct prediction advice;
     } answers[ANSWERS];
     uint64_t edition;
@@ -484,10 +485,12 @@ static struct prediction ask_or_recall(struct predictor *predictor,
     double step = predictor->is_brief ? BRIEF_X_STEP : X_STEP;
     int64_t key = (int64_t)ceil(log(question->x) / step);
     struct answer *answer = &predictor->answers[(uint64_t)key % ANSWERS];
-    if (answer->edition != predictor->edition || answer->key != key) {
+    if (answer->edition != predictor->edition || answer->key != key ||
+        answer->stretches != question->stretches) {
         struct learner_query rounded = *question;
         rounded.x = exp((double)key * step);
-        *answer = (struct answer){key, predictor->edition, ask(predictor, &rounded)};
+        *answer =
+            (struct answer){key, predictor->edition, question->stretches, ask(predictor, &rounded)};
     }
     return answer->advice;
 }

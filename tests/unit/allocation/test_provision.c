@@ -93,25 +93,86 @@ TEST(a_shared_job_holds_its_largest_task_and_keeps_to_the_limits)
     }
 }
 
+/* Of 300 MiB on average, from a first limit of 50. */
+static struct demand growing_demand(double each_s, int64_t deviation_mib)
+{
+    struct demand demand = demand_of(5000, each_s);
+    demand.largest.mem_bytes = 50 * MIB;
+    demand.mean_bytes = 300 * MIB;
+    demand.growth_bytes = 250 * MIB;
+    demand.deviation_bytes = deviation_mib * MIB;
+    demand.running_jobs = 4;
+    return demand;
+}
+
+TEST(tasks_that_differ_pool_their_memory_in_wider_jobs)
+{
+    static const struct tier small = {.cpus = 4, .mem_bytes = 256 * GIB};
+    static const struct {
+        const char *why;
+        const struct tier *tier;
+        double each_s;
+        int64_t deviation_mib, high_mib;
+        uint32_t slots;
+        int64_t mem_mib; /* less the reserve */
+    } cases[] = {
+        /* clang-format off */
+        {"alike",                     &plain, 0.3, 20,  340,  4,  4 * 300 + 20},
+        {"different",                 &plain, 0.3, 136, 500,  9,  9 * 300 + 204},
+        {"very different",            &plain, 0.3, 400, 900,  16, 16 * 300 + 800},
+        {"on small nodes",            &small, 0.3, 136, 500,  4,  4 * 300 + 136},
+        {"too long to retry cheaply", &small, 90,  100, 500,  4,  4 * 300 + 160},
+        {"some need more than that",  &small, 0.3, 400, 2000, 4,  2000},
+        /* clang-format on */
+    };
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct demand demand = growing_demand(cases[i].each_s, cases[i].deviation_mib);
+        demand.high_bytes = cases[i].high_mib * MIB;
+        struct provision_rules rules = {&(struct spec){0}, cases[i].tier, reserve, .max_jobs = 100,
+                                        .max_slots = SIZE_MAX};
+        struct provision made = provision_make(&demand, &rules);
+        int64_t mem_mib = (made.request.mem_bytes - reserve.mem_bytes) / MIB;
+        if (made.slots != cases[i].slots || mem_mib != cases[i].mem_mib)
+            fail_msg("%s: %u slots and %lld MiB", cases[i].why, made.slots, (long long)mem_mib);
+    }
+}
+
+TEST(a_job_is_of_the_wrong_size_only_beyond_the_error_of_the_mean)
+{
+    struct provision_rules rules = {&(struct spec){0}, &plain, .reserve = reserve};
+    struct demand demand = growing_demand(3, 0);
+    demand.error_bytes = 50 * MIB;
+    static const int64_t has_and_needed_mib[][2] = {
+        {532, 1064}, {1064, 1064}, {1400, 1400}, {2928, 1464}};
+    for (size_t i = 0; i < ARRAY_LEN(has_and_needed_mib); i++) {
+        const int64_t *mib = has_and_needed_mib[i];
+        struct submit job = {.request = {.mem_bytes = mib[0] * MIB, .cpus = 4}, .slots = 4};
+        assert_int_equal(provision_needed_share(&job, &demand, &rules) * (double)mib[0], mib[1]);
+    }
+}
+
 TEST(a_job_of_the_wrong_size_is_replaced_once_that_pays)
 {
     static const struct {
         const char *why;
-        struct replacement job; /* share, age_s, left_s, each_s, queued_s */
+        struct replacement job; /* share, age_s, left_s, each_s, queued_s, ... */
         bool replaced;
     } cases[] = {
         /* clang-format off */
-        {"the right size",                   {0.95, 9000, 9000, 10, 0,   true},  false},
-        {"a little loose, and young",        {0.85, 60,   9000, 10, 5,   true},  false},
-        {"a little loose for long",          {0.85, 200,  9000, 10, 5,   true},  true},
-        {"a little loose, in a slow queue",  {0.85, 200,  9000, 10, 100, true},  false},
-        {"a little loose, near the end",     {0.85, 200,  60,   10, 5,   true},  false},
-        {"loose",                            {0.7,  10,   9000, 10, 5,   true},  true},
-        {"tight",                            {1.5,  10,   9000, 10, 5,   true},  true},
-        {"loose, and only just begun",       {0.5,  1,    9000, 10, 5,   true},  false},
-        {"done before another would start",  {0.5,  60,   100,  10, 200, true},  false},
-        {"sized for the cap",                {0.1,  10,   100,  10, 200, true},  true},
-        {"the same, with one turn left",     {0.1,  10,   10,   10, 200, false}, false},
+        {"the right size",                   {0.95, 9000, 9000, 10, 0,   true,  false}, false},
+        {"a little loose, and young",        {0.85, 60,   9000, 10, 5,   true,  false}, false},
+        {"a little loose for long",          {0.85, 200,  9000, 10, 5,   true,  false}, true},
+        {"a little loose, in a slow queue",  {0.85, 200,  9000, 10, 100, true,  false}, false},
+        {"a little loose, near the end",     {0.85, 200,  60,   10, 5,   true,  false}, false},
+        {"loose",                            {0.7,  10,   9000, 10, 5,   true,  false}, true},
+        {"tight",                            {1.5,  10,   9000, 10, 5,   true,  false}, true},
+        {"a little tight",                   {1.2,  200,  9000, 10, 5,   true,  false}, false},
+        {"the same, for tasks that grow",    {1.2,  200,  9000, 10, 5,   true,  true},  true},
+        {"far too tight, in a slow queue",   {2,    10,   9000, 10, 100, true,  false}, true},
+        {"loose, and only just begun",       {0.5,  1,    9000, 10, 5,   true,  false}, false},
+        {"done before another would start",  {0.5,  60,   100,  10, 200, true,  false}, false},
+        {"sized for the cap",                {0.1,  10,   100,  10, 200, true,  false}, true},
+        {"the same, with one turn left",     {0.1,  10,   10,   10, 200, false, false}, false},
         /* clang-format on */
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
@@ -120,5 +181,7 @@ TEST(a_job_of_the_wrong_size_is_replaced_once_that_pays)
 }
 
 TESTS(cmocka_unit_test(a_job_of_the_wrong_size_is_replaced_once_that_pays),
+      cmocka_unit_test(tasks_that_differ_pool_their_memory_in_wider_jobs),
+      cmocka_unit_test(a_job_is_of_the_wrong_size_only_beyond_the_error_of_the_mean),
       cmocka_unit_test(jobs_are_sized_by_the_work_and_the_site),
       cmocka_unit_test(a_shared_job_holds_its_largest_task_and_keeps_to_the_limits))

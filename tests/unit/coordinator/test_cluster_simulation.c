@@ -1,6 +1,6 @@
 /* The real coordinator, claims and journals against a simulated scheduler, in simulated time.
  * With a number of tasks as its argument, and perhaps the seconds between steps, this is a
- * benchmark on 1,000 nodes instead. */
+ * benchmark on 1,000 nodes instead. With "memory", it prints what jobs hold for tasks that grow. */
 #include "unit.h"
 
 #include <fcntl.h>
@@ -8,12 +8,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "allocation/provision.h"
 #include "base/clock.h"
 #include "base/show.h"
 #include "coordinator/cluster.h"
 #include "os/atomic_file.h"
 #include "os/safe_path.h"
 #include "policy/pack.h"
+#include "policy/stretch.h"
 #include "store/chunks.h"
 #include "store/record.h"
 
@@ -41,6 +43,11 @@ struct scenario {
     double step_s; /* the least time between two steps, each of which opens every live journal */
     uint64_t seed, fault_one_in;
     bool accounting;
+    size_t node_cpus; /* 0: 64 */
+    /* What a task needs, at a share from 0 to 1 of all tasks. NULL: memory is not simulated. */
+    double (*need_mib)(double share);
+    bool input_is_need; /* so that snug can foresee it */
+    bool grows_evenly;  /* until it ends, and not in its first moments */
 };
 
 struct sim_array {
@@ -53,6 +60,8 @@ struct sim_task {
     uint32_t n;
     struct request request;
     double ends_s;
+    int64_t first_bytes, use_bytes;
+    double length_s, worked_s, paused_s;
 };
 
 /* One agent. */
@@ -67,6 +76,8 @@ struct sim_job {
     enum fault fault;
     bool working, second_copy; /* as it really is */
     double visible_s, begun_s, next_s, beat_s, busy_s, ended_s;
+    double last_start_s;
+    struct growths growths;
 };
 
 struct sim {
@@ -78,6 +89,9 @@ struct sim {
     size_t job_count, job_room, live, working, max_live, submitted, faults;
     size_t cores_held, running, max_running, chunks, journal_reads;
     double held_core_s, work_s;
+    double held_byte_s, used_byte_s;
+    size_t out_of_memory;
+    int64_t *needs_bytes;
     size_t submitted_blind; /* before any job had begun */
     size_t late_starts;     /* within a minute of the last moment at which the task would fit */
     int64_t longest_job_s;
@@ -247,7 +261,9 @@ static bool claim_journal(struct sim *sim, struct sim_job *job)
 {
     AUTO(str_free) char *name = journal_name(job);
     AUTO(strbuf_free) struct strbuf line = {0};
-    record_add(&line, &(struct event){.kind = EVENT_HEADER, .at_s = sim->now_s + 1});
+    record_add(&line, &(struct event){.kind = EVENT_HEADER,
+                                      .at_s = sim->now_s + 1,
+                                      .header.command_hash = sim->stage.plan->def->command_hash});
     return atomic_file_claim(sim->journals_fd, name, &line, 0644);
 }
 
@@ -286,8 +302,11 @@ static void start_task(struct sim *sim, struct sim_job *job)
         sim, job,
         (struct event){
             .kind = EVENT_START, .id = task->id, .n = task->n, .start.request = task->request});
-    task->ends_s = sim->now_s + sim->scenario.task_s *
-                                    (0.5 + (double)random_below(&sim->scenario.seed, 100) / 100);
+    double luck = (double)random_below(&sim->scenario.seed, 100) / 100 - 0.5;
+    task->length_s = sim->scenario.task_s * (1 + (sim->scenario.need_mib ? luck / 8 : luck));
+    task->ends_s = sim->now_s + task->length_s;
+    task->first_bytes = task->request.mem_bytes;
+    job->last_start_s = sim->now_s;
     sim->running++;
     uint64_t one_in = sim->scenario.fault_one_in * MAX(submit_of(job)->slots, 1);
     if (!job->fault && task->n < 3 && chance(sim, one_in)) {
@@ -319,7 +338,8 @@ static bool claim_chunk(struct sim *sim, struct sim_job *job)
     sim->chunks += claim != CLAIM_ABSENT;
     job->more = claim == CLAIM_WON ? chunk.more : job->more;
     for (const struct attempt_spec *a = chunk.attempts; a < chunk.attempts + chunk.count; a++)
-        add_task(job, (struct sim_task){ledger_find(ledger, a->task->id)->id, a->n, a->request, 0});
+        add_task(job, (struct sim_task){ledger_find(ledger, a->task->id)->id, a->n,
+                                        .request = a->request});
     return claim != CLAIM_ABSENT;
 }
 
@@ -342,7 +362,7 @@ static void begin(struct sim *sim, struct sim_job *job)
         first = first->next;
     for (const struct assignment *a = first->assignments; a < first->assignments + first->count;
          a++)
-        add_task(job, (struct sim_task){a->history->id, a->n, *a->request, 0});
+        add_task(job, (struct sim_task){a->history->id, a->n, .request = *a->request});
 }
 
 static void stop_working(struct sim *sim, struct sim_job *job, enum job_outcome word)
@@ -354,20 +374,31 @@ static void stop_working(struct sim *sim, struct sim_job *job, enum job_outcome 
     job->running = job->count = 0;
     job->working = false;
     sim->working--;
+    sim->held_byte_s += (double)submit_of(job)->request.mem_bytes * (sim->now_s - job->begun_s);
     sim->cores_held -= (size_t)submit_of(job)->request.cpus;
     leave_queue(sim, job, word);
 }
 
-static void end_task(struct sim *sim, struct sim_job *job, size_t index)
+static void end_task(struct sim *sim, struct sim_job *job, size_t index, enum status status)
 {
     struct sim_task *task = &job->tasks[index];
-    struct end end = {.status = STATUS_OK,
+    struct end end = {.status = status,
                       .request = task->request,
-                      .usage.elapsed_s = (float)sim->scenario.task_s};
+                      .usage.peak_mem_bytes = task->use_bytes,
+                      .usage.elapsed_s = (float)(task->worked_s ?: sim->scenario.task_s)};
+    if (task->request.mem_bytes > task->first_bytes) {
+        end.notes.first = task->request;
+        end.notes.first.mem_bytes = task->first_bytes;
+    }
     sim->under_way[number_of(task)]--;
-    sim->successes[number_of(task)]++;
     sim->running--;
-    sim->work_s += sim->scenario.task_s;
+    sim->out_of_memory += status != STATUS_OK;
+    if (status == STATUS_OK) {
+        sim->successes[number_of(task)]++;
+        sim->work_s += sim->scenario.task_s;
+        sim->used_byte_s += (double)task->use_bytes * task->length_s;
+    }
+    growths_add(&job->growths, task->request.mem_bytes - task->first_bytes, task->worked_s);
     write_record(sim, job,
                  (struct event){.kind = EVENT_END, .id = task->id, .n = task->n, .end = end});
     memmove(task, task + 1, (--job->count - index) * sizeof *task);
@@ -413,14 +444,105 @@ static bool suffer(struct sim *sim, struct sim_job *job)
     return true;
 }
 
+static struct load capacity_of(const struct sim *sim, const struct sim_job *job)
+{
+    return provision_capacity(submit_of(job), sim->stage.plan->def->reserve);
+}
+
+static int64_t free_bytes(const struct sim *sim, const struct sim_job *job)
+{
+    int64_t bytes = capacity_of(sim, job).mem_bytes;
+    for (size_t i = 0; i < job->running; i++)
+        bytes -= job->tasks[i].request.mem_bytes;
+    return bytes;
+}
+
+static size_t count_paused(const struct sim_job *job)
+{
+    size_t paused = 0;
+    for (size_t i = 0; i < job->running; i++)
+        paused += job->tasks[i].paused_s > 0;
+    return paused;
+}
+
+static bool may_get_room(const struct sim_job *job, const struct sim_task *task)
+{
+    for (const struct sim_task *at = job->tasks; at < job->tasks + job->running; at++)
+        if (at != task && (!at->paused_s || at->use_bytes > task->use_bytes))
+            return true;
+    return false;
+}
+
+/* Pauses a task that is above its limit, or raises that, as an agent does. False if it must end. */
+static bool answer_at_limit(struct sim *sim, struct sim_job *job, struct sim_task *task)
+{
+    struct load capacity = capacity_of(sim, job);
+    struct pause_case at = {.limit_bytes = task->request.mem_bytes,
+                            .in_use_bytes = task->use_bytes,
+                            .wanted_bytes = stretch_step_in_job(task->use_bytes, &capacity),
+                            .free_bytes = free_bytes(sim, job),
+                            .reserve_bytes = sim->stage.plan->def->reserve.mem_bytes,
+                            .others_run = may_get_room(job, task),
+                            .paused_s = task->paused_s,
+                            .worked_s = task->worked_s,
+                            .spare_s = 1};
+    if (stretch_should_pause(&at)) {
+        task->paused_s += sim->scenario.step_s;
+        return true;
+    }
+    task->paused_s = 0;
+    int64_t bytes = MIN(at.wanted_bytes, at.limit_bytes + at.free_bytes) / MIB * MIB;
+    if (bytes < task->use_bytes)
+        return false;
+    task->request.mem_bytes = bytes;
+    write_record(
+        sim, job,
+        (struct event){
+            .kind = EVENT_STRETCH, .id = task->id, .n = task->n, .stretch = task->request});
+    return true;
+}
+
+/* One step of a task, in which it takes memory in small parts. False if it is out of memory. */
+static bool grow(struct sim *sim, struct sim_job *job, struct sim_task *task)
+{
+    double step_s = sim->scenario.step_s, need = (double)sim->needs_bytes[number_of(task)];
+    if (task->paused_s) {
+        task->ends_s += step_s;
+        return answer_at_limit(sim, job, task);
+    }
+    task->worked_s += step_s;
+    double taken = sim->scenario.grows_evenly ? need * task->worked_s / task->length_s
+                                              : task->worked_s * (double)GIB;
+    int64_t bytes = (int64_t)fmin(taken, need);
+    while (task->use_bytes < bytes && !task->paused_s) {
+        task->use_bytes = MIN(task->use_bytes + 12 * MIB, bytes);
+        if (task->use_bytes > task->request.mem_bytes && !answer_at_limit(sim, job, task))
+            return false;
+    }
+    return true;
+}
+
+static bool has_room(const struct sim *sim, const struct sim_job *job)
+{
+    if (!sim->scenario.need_mib || !job->running)
+        return true;
+    struct load capacity = capacity_of(sim, job);
+    int64_t bytes = free_bytes(sim, job);
+    return !count_paused(job) &&
+           sim->now_s >= job->last_start_s + growths_gap_s(&job->growths, &capacity, bytes) &&
+           (job->running == job->count || job->tasks[job->running].request.mem_bytes <= bytes);
+}
+
 static void work(struct sim *sim, struct sim_job *job)
 {
     if (job->fault && suffer(sim, job))
         return;
     for (size_t i = job->running; i-- > 0;)
-        if (sim->now_s >= job->tasks[i].ends_s)
-            end_task(sim, job, i);
-    while (job->running < MAX(submit_of(job)->slots, 1)) {
+        if (sim->scenario.need_mib && !grow(sim, job, &job->tasks[i]))
+            end_task(sim, job, i, STATUS_OUT_OF_MEMORY);
+        else if (sim->now_s >= job->tasks[i].ends_s && !job->tasks[i].paused_s)
+            end_task(sim, job, i, STATUS_OK);
+    while (job->running < MAX(submit_of(job)->slots, 1) && has_room(sim, job)) {
         if (job->running < job->count)
             start_task(sim, job);
         else if (!job->more || !claim_chunk(sim, job))
@@ -505,7 +627,8 @@ static void make_spec(struct spec *spec, const struct scenario *scenario)
     if (scenario->time)
         spec->request[RESOURCE_TIME] =
             (struct setting){.text = str_dup(scenario->time), .where = str_dup("--time")};
-    spec->caps = (struct caps){.mem_bytes = 64 * GIB, .jobs = scenario->width};
+    spec->caps =
+        (struct caps){.mem_bytes = (scenario->need_mib ? 3 : 64) * GIB, .jobs = scenario->width};
     spec->pack_tasks = scenario->pack_tasks;
     spec->allocation = scenario->allocation;
 }
@@ -515,19 +638,30 @@ static struct sim simulate(struct scenario scenario)
 {
     AUTO(error_clear) struct error err = {0};
     AUTO(session_free) struct session *session = session_new(NULL, NULL);
-    struct tier tier = {.name = "node", .cpus = 64, .mem_bytes = 256 * GIB, .price = NAN};
+    struct tier tier = {.name = "node",
+                        .cpus = (int32_t)scenario.node_cpus ?: 64,
+                        .mem_bytes = 256 * GIB,
+                        .price = NAN};
     struct site site = {.tiers = &tier, .tier_count = 1, .source = "the simulation"};
     struct sim sim = {
         .scheduler = {.ops = &sim_ops},
         .scenario = scenario,
         .successes = xcalloc(scenario.tasks, 1),
         .under_way = xcalloc(scenario.tasks, 1),
+        .needs_bytes = xcalloc(scenario.need_mib ? scenario.tasks : 1, sizeof(int64_t)),
     };
     make_spec(&sim.stage.spec, &scenario);
     struct tasklist *tasks = stage_fresh_plan(&sim.stage, &site);
     for (size_t i = 0; i < scenario.tasks; i++) {
         AUTO(str_free) char *id = str_printf("%zu", i);
-        tasklist_add(tasks, &(struct task){.id = id, .input = id, .size_bytes = -1});
+        if (scenario.need_mib) {
+            double share = ((double)random_below(&scenario.seed, 1000) + 0.5) / 1000;
+            sim.needs_bytes[i] = (int64_t)(scenario.need_mib(share) * MIB);
+        }
+        AUTO(str_free)
+        char *input = scenario.input_is_need ? str_printf("%lld", (long long)sim.needs_bytes[i])
+                                             : str_printf("in%zu", i);
+        tasklist_add(tasks, &(struct task){.id = id, .input = input, .size_bytes = -1});
     }
     struct run_setup setup = {&sim.stage, session, .observer.context = &sim,
                               .command_line = &sim.stage.spec.command};
@@ -548,6 +682,7 @@ static struct sim simulate(struct scenario scenario)
     free(STEAL(sim.jobs));
     free(STEAL(sim.successes));
     free(STEAL(sim.under_way));
+    free(STEAL(sim.needs_bytes));
     return sim;
 }
 
@@ -655,6 +790,104 @@ TEST(a_quiet_scheduler_is_asked_about_once_a_minute)
     assert_in_range(sim.cancels, 0, 60);
 }
 
+static double uniform_mib(double share)
+{
+    return 50 + 450 * share;
+}
+
+/* Log-logistic: nine in ten are between 46 and 490 MiB. */
+static double skewed_mib(double share)
+{
+    return fmin(150 * pow(share / (1 - share), 0.4), 2000);
+}
+
+static double two_kinds_mib(double share)
+{
+    return share < 0.8 ? 72 + 20 * share : 800 * share + 80;
+}
+
+static double rare_giants_mib(double share)
+{
+    return share < 0.97 ? 60 + 40 * share : 1500 * share;
+}
+
+/* Tasks of a few seconds with only a cap, on two small nodes. */
+static const struct scenario learned = {.tasks = 240,
+                                        .cores = 8,
+                                        .node_cpus = 4,
+                                        .queue_size = 20000,
+                                        .array_size = 1001,
+                                        .mem = "auto",
+                                        .task_s = 3.4,
+                                        .wait_s = 0.7,
+                                        .step_s = 0.1,
+                                        .accounting = true};
+
+/* Means over some seeds: what the jobs held over what the tasks used, and the share retried. */
+struct charges {
+    double memory, cores, retried;
+};
+
+static struct charges charges_of(struct scenario scenario, int rounds)
+{
+    struct charges mean = {0};
+    for (scenario.seed = 1; scenario.seed <= (uint64_t)rounds; scenario.seed++) {
+        struct sim sim = simulate(scenario);
+        mean.memory += sim.held_byte_s / sim.used_byte_s / rounds;
+        mean.cores += sim.held_core_s / sim.work_s / rounds;
+        mean.retried += (double)sim.out_of_memory / (double)scenario.tasks / rounds;
+    }
+    return mean;
+}
+
+TEST(tasks_whose_memory_cannot_be_foreseen_fill_their_jobs_and_are_seldom_retried)
+{
+    struct scenario scenario = learned;
+    scenario.need_mib = uniform_mib;
+    struct charges charges = charges_of(scenario, 3);
+    if (charges.memory > 1.65 || charges.cores > 1.3 || charges.retried > 0.01)
+        fail_msg("memory %.2f, cores %.2f, retried %.3f", charges.memory, charges.cores,
+                 charges.retried);
+}
+
+/* The first three are all small, so the jobs that they size can run none of the large ones. */
+TEST(jobs_that_are_too_small_for_many_tasks_are_replaced)
+{
+    struct scenario scenario = learned;
+    scenario.need_mib = two_kinds_mib;
+    scenario.seed = 1;
+    struct sim sim = simulate(scenario);
+    assert_in_range(sim.out_of_memory, 1, scenario.tasks / 10);
+}
+
+static int benchmark_memory(void)
+{
+    static const struct {
+        const char *name;
+        double (*need_mib)(double share);
+        bool input_is_need;
+    } needs[] = {
+        {"50 to 500 MiB, foreseen", uniform_mib, true}, {"50 to 500 MiB", uniform_mib, false},
+        {"skewed, foreseen", skewed_mib, true},         {"skewed", skewed_mib, false},
+        {"one in five is large", two_kinds_mib, false}, {"a few are huge", rare_giants_mib, false}};
+    puts("| needs | 4-core nodes | the same, growing evenly | 64-core nodes |\n|---|--:|--:|--:|");
+    for (size_t i = 0; i < ARRAY_LEN(needs); i++) {
+        struct scenario ways[] = {learned, learned, learned};
+        ways[1].grows_evenly = true;
+        ways[2].cores = ways[2].node_cpus = 64;
+        ways[2].tasks = 600;
+        printf("| %s |", needs[i].name);
+        for (struct scenario *way = ways; way < ways + ARRAY_LEN(ways); way++) {
+            way->need_mib = needs[i].need_mib;
+            way->input_is_need = needs[i].input_is_need;
+            struct charges charges = charges_of(*way, 6);
+            printf(" %.2f, %.2f, %.1f%% |", charges.memory, charges.cores, 100 * charges.retried);
+        }
+        putchar('\n');
+    }
+    return 0;
+}
+
 static int benchmark(size_t tasks, double step_s)
 {
     struct sim sim = simulate((struct scenario){.tasks = tasks,
@@ -694,7 +927,12 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_slow_queue_gets_few_jobs),
         cmocka_unit_test(one_job_waits_at_the_cap_however_long_nothing_starts),
         cmocka_unit_test(a_quiet_scheduler_is_asked_about_once_a_minute),
+        cmocka_unit_test(
+            tasks_whose_memory_cannot_be_foreseen_fill_their_jobs_and_are_seldom_retried),
+        cmocka_unit_test(jobs_that_are_too_small_for_many_tasks_are_replaced),
     };
+    if (argc > 1 && str_equal(argv[1], "memory"))
+        return benchmark_memory();
     return argc > 1 ? benchmark(strtoul(argv[1], NULL, 10), argc > 2 ? strtod(argv[2], NULL) : 1)
                     : cmocka_run_group_tests(tests, NULL, NULL);
 }
