@@ -3,7 +3,8 @@
 usage: allocations.py [-j LABS] [CASE[=TASKS]...]
 
 Each figure comes from a new lab. Those whose tasks mostly sleep are taken side by side, on up to
-LABS labs at once. The others have the machine to themselves.
+LABS labs at once. The others have the machine to themselves, as do those that touch much memory:
+that takes longer on a busy machine, and the time is charged.
 """
 
 import argparse
@@ -167,7 +168,7 @@ def real_work(lab: Lab, count: int) -> Tuple[str, str]:
 
 @dataclass
 class Sleeping:
-    """A case that can share the machine. `measure` takes one way at a time."""
+    """A case whose tasks mostly sleep. `measure` takes one way at a time."""
 
     title: str
     tasks: int
@@ -193,6 +194,7 @@ SLEEPING = {
     "broken": Sleeping("tasks of a broken command, `--detach`: tasks run", 200, broken),
     "nodes": Sleeping("tasks of 2 s, snug inside `sbatch -N2`: nodes used", 16, two_nodes),
 }
+TOUCH_MUCH = ("varied", "unforeseen")
 BUSY = {
     "trivial": Busy("trivial tasks: time over that of snug without Slurm", 20_000, trivial),
     "zeolites": Busy(f"zeolites: {MEMORY}", 198, real_work),
@@ -241,6 +243,8 @@ def main() -> None:
         return
     print_head("case", "`sbatch --array`", "snug")
     sleeping = {name: chosen[name] or SLEEPING[name].tasks for name in chosen if name in SLEEPING}
+    alone = {name: sleeping.pop(name) for name in TOUCH_MUCH if name in sleeping}
+    print_sleeping(alone, 1)
     print_sleeping(sleeping, options.labs)
     print_busy({name: chosen[name] or BUSY[name].tasks for name in chosen if name in BUSY})
 
