@@ -202,9 +202,11 @@ static void wrap_pipeline(struct additions *a, const struct judged_pipeline *pip
             wrap_setup(a, c);
         if (c < last && !c->saves_copy)
             wrap_writer(a, c);
-        /* Else pipefail would silently turn a yes into a no, as in `if diff a b | grep -q x`. */
-        if (c < last && pipeline->is_question && !c->saves_copy &&
-            (last->only_asks || (c->role == SHELL_ANSWERS && c->syntax->is_simple)))
+        /* Else pipefail would silently turn a yes into a no, as in `if diff a b | grep x` and
+         * `if tool 2>&1 | grep -q ERROR`. Any other program's failure still makes it a no. */
+        bool is_expected = (c->role == SHELL_ANSWERS && c->syntax->is_simple) ||
+                           (last->only_asks && c->syntax->errors == SHELL_ERRORS_MERGED);
+        if (c < last && pipeline->is_question && !c->saves_copy && is_expected)
             wrap(a, c->syntax->start, c->syntax->end, "{ ", " || :; }", 0);
     }
     /* Wrapping would overwrite PIPESTATUS, so a longer pipeline has its last command wrapped. */

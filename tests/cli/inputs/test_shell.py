@@ -105,7 +105,9 @@ def run(snug, script, *flags, **options):
         # A question that the end of a pipeline answers.
         ("if diff one.csv - </dev/null | grep -q w; then echo a; fi", "a"),
         ("if ! diff one.csv /dev/null | grep w; then echo no; fi", "< w"),
-        ("if (echo w; exit 3) | grep w >/dev/null; then echo a; fi", "a"),
+        ("if cat no 2>&1 | grep no >/dev/null; then echo a; fi", "a"),
+        ("if (echo w; exit 3) | grep -q w; then :; else echo failed; fi", "failed"),
+        ("cat one.csv no | grep -q w || echo failed", "failed"),
         ("cat no 2>&1 | grep -qi NO && echo a; cat no 2>&1 | cat | grep -q no || echo no", "a"),
         ("if cat one.csv no | grep -v id; then :; else echo failed; fi", "w failed"),
         ("cat one.csv no | cat || echo failed", "id w failed"),
