@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "allocation/trial_job.h"
 #include "base/emit.h"
 #include "base/show.h"
@@ -120,6 +122,9 @@ static void check_scheduler(struct findings *out)
             ops->title, site.tier_count, plural(site.tier_count));
     else
         say(out, "scheduler", "%s did not describe its nodes", ops->title);
+    AUTO(str_free) char *site_file = site_file_find(out->spec->site);
+    if (site_file && problem.code == EACCES) /* the file serves instead */
+        error_clear(&problem);
     if (ops && ops->check_cluster && !problem.what)
         ops->check_cluster(&scheduler, out->spec, &problem);
     say_problem(out, "scheduler_problem", &problem);

@@ -113,9 +113,11 @@ static int start_later_stages(const struct own_job *job, uint32_t final_run,
     AUTO(error_clear) struct error ignored = {0};
     int status = sequence_resume(job->settings.later_stages, presenter, err);
     AUTO(ledger_free) struct ledger *ledger = read_all_journals(job);
+    const struct job *own = ledger ? ledger_job(ledger, job->run_number, job->number) : NULL;
     struct scheduler scheduler;
-    if (status < EXIT_SIGNAL_BASE && ledger &&
-        scheduler_open_for(&scheduler, &job->settings.spec, &ignored))
+    if (status < EXIT_SIGNAL_BASE && own && own->submission &&
+        scheduler_open(&scheduler, own->submission->submit.on, ledger_cluster_of(ledger, own),
+                       &ignored))
         backstop_withdraw(ledger, &scheduler, final_run, NULL);
     return status;
 }

@@ -9,8 +9,10 @@
 #include "plan/env_upgrade.h"
 #include "plan/sites.h"
 #include "plan/upstream.h"
+#include "plan/visible.h"
 #include "scheduler/job_liveness.h"
 #include "settings/rules_file.h"
+#include "settings/site_file.h"
 #include "settings/spec_json.h"
 
 struct sequence {
@@ -105,12 +107,14 @@ static struct ledger *read_ledger(const struct spec *spec)
     return ledger_open(spec->dir, spec->name, &ignored);
 }
 
-/* The stages that depend on the first, directly or not, as a JSON list. Each has its name, its spec
- * and how many runs it has had. */
+/* The stages that depend on the first, directly or not, as a JSON list. Each has its name, its
+ * spec, how many runs it has had, and the default site file: a job may lack the variables that name
+ * that. */
 static char *later_stages_of(const struct stage *stages, size_t count)
 {
     AUTO(strvec_free) struct strvec names = {0};
     struct strbuf json = {0};
+    AUTO(str_free) char *site_file = site_file_find(NULL);
     strvec_push(&names, stages[0].spec.name);
     emit_list(&json, NULL);
     for (size_t i = 1; i < count; i++) {
@@ -122,6 +126,7 @@ static char *later_stages_of(const struct stage *stages, size_t count)
         emit_string(&json, "name", stages[i].spec.name);
         spec_json_write(&json, "spec", &stages[i].spec, SPEC_WHOLE);
         emit_int(&json, "runs", ledger ? (int64_t)ledger_run_count(ledger) : 0);
+        emit_string(&json, "site_file", site_file ?: "");
         emit_object_end(&json);
     }
     emit_list_end(&json);
@@ -216,7 +221,8 @@ static bool check_stage(struct sequence *sequence, size_t index, struct error *e
     bool planned = false;
     if (!is_planned_later(sequence, index))
         return make_ready(sequence, stage, err);
-    return stage_foresee(stage, &planned, err) && (!planned || can_run(sequence, stage, err));
+    return stage_foresee(stage, &planned, err) && (!planned || can_run(sequence, stage, err)) &&
+           (!stage->spec.detach || visible_check_settings(&stage->spec, err));
 }
 
 int sequence_run(const struct campaigns *campaigns, const struct presenter *presenter,
@@ -258,6 +264,9 @@ int sequence_resume(const char *later_stages, const struct presenter *presenter,
     AUTO(sequence_free)
     struct sequence sequence = {presenter, xcalloc(count + 1, sizeof(struct stage)), count,
                                 .resumed = list};
+    AUTO(str_free) char *site_file = json_dup_bytes(json_get(json_at(list, 0), "site_file"));
+    if (site_file && *site_file)
+        setenv("SNUG_SITE", site_file, 1);
     for (size_t i = 0; i < count; i++)
         if (!reopen(&sequence.stages[i], json_get(json_at(list, i), "spec"), err))
             return EXIT_REFUSED;

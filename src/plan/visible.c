@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "os/file.h"
 #include "scheduler/scheduler.h"
+#include "settings/site_file.h"
 
 struct visibility {
     const struct spec *spec;
@@ -133,5 +134,19 @@ bool visible_check(const struct plan *plan, struct error *err)
     for (size_t i = 0; ops && ops->check_visible && i < plan->work.count; i++)
         if (!check_task(&self, plan, i, err))
             return false;
+    return true;
+}
+
+bool visible_check_settings(const struct spec *spec, struct error *err)
+{
+    const struct scheduler_ops *ops = scheduler_find(spec->on);
+    AUTO(str_free) char *site_file = site_file_find(spec->site);
+    const char *paths[] = {site_file, spec->rules, spec->setup};
+    for (size_t i = 0; ops && ops->check_visible && i < ARRAY_LEN(paths); i++) {
+        if (!paths[i] || ops->check_visible(spec, paths[i], true, err))
+            continue;
+        error_note(err, "with --detach, a job reads it to start '%s'", spec->name);
+        return false;
+    }
     return true;
 }

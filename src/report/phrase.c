@@ -134,8 +134,10 @@ static void add_later_stages(struct strvec *lines, const struct ledger *ledger)
     const struct job *open = NULL, *failed = NULL;
     for (size_t i = 0; i < ledger_job_count(ledger); i++) {
         const struct job *job = ledger_job_at(ledger, i);
-        if (!job_is_round(job) || job->writer.origin.run_number != last->run_number ||
-            !job->submission->job_id)
+        if (!job_is_round(job) || !job->submission->job_id)
+            continue;
+        bool stays = job->submission->submit.count > 1; /* from the run's start to its end */
+        if (job->writer.origin.run_number != (stays ? last->continues : last->run_number))
             continue;
         if (job->writer.stopped && job->writer.stop == STOPPED_FINISHED)
             return;

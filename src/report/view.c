@@ -265,13 +265,14 @@ struct activity view_activity(const struct ledger *ledger)
         activity.newest = run;
         heard_s = MAX(heard_s, run->liveness == LIVENESS_LIVE ? now_s : run->heard_s);
     }
+    const struct submission *backstop = NULL; /* its spare elements are not counted */
     for (size_t i = 0; i < ledger_job_count(ledger); i++) {
-        if (!job_is_open(ledger_job_at(ledger, i)))
+        const struct job *job = ledger_job_at(ledger, i);
+        if (!job_is_open(job))
             continue;
-        activity.jobs++;
-        heard_s =
-            MAX(heard_s,
-                ledger_job_at(ledger, i)->begun ? ledger_job_at(ledger, i)->writer.heard_s : now_s);
+        activity.jobs += !backstop || job->submission != backstop;
+        backstop = job_is_round(job) ? job->submission : backstop;
+        heard_s = MAX(heard_s, job->begun ? job->writer.heard_s : now_s);
     }
     activity.silent_s = activity.runs + activity.jobs ? MAX(0, now_s - heard_s) : 0;
     activity.live = activity.runs + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;

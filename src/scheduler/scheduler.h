@@ -147,7 +147,7 @@ struct scheduler_ops {
 
     /* ---- The site ---- */
     /* The tiers of spec's partition, or of all where it names none. They are cut
-     * down to the limits on one job. */
+     * down to the limits on one job. err->code is EACCES if this user may not know. */
     bool (*describe)(struct scheduler *self, const struct spec *spec, struct site *site,
                      struct site_limits *limits, struct error *err);
     /* The cluster that answers here (owned), or NULL. Optional where ids name their cluster. */

@@ -123,16 +123,19 @@ class Namespace(Cluster):
                     hostPath=dict(path=str(self.snug.dir)),
                 ),
             ),
-            dict(
-                apiVersion="rbac.authorization.k8s.io/v1",
-                kind="ClusterRoleBinding",
-                metadata=dict(name=self.name),
-                roleRef=dict(kind="ClusterRole", name="node-reader"),
-                subjects=[dict(kind="ServiceAccount", name="snug", namespace=self.name)],
-            ),
+            self.node_readers(),
             *objects.values(),
             # Kubernetes adds this one too, but some time later.
             dict(apiVersion="v1", kind="ServiceAccount", metadata=dict(name="default")),
+        )
+
+    def node_readers(self):
+        return dict(
+            apiVersion="rbac.authorization.k8s.io/v1",
+            kind="ClusterRoleBinding",
+            metadata=dict(name=self.name),
+            roleRef=dict(kind="ClusterRole", name="node-reader"),
+            subjects=[dict(kind="ServiceAccount", name="snug", namespace=self.name)],
         )
 
     def write_config(self):

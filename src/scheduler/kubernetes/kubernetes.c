@@ -1,5 +1,6 @@
 #include "scheduler/kubernetes/kubernetes.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -431,8 +432,10 @@ static bool describe(struct scheduler *self, const struct spec *spec, struct sit
     AUTO(error_clear) struct error ignored = {0};
     limits->memory_enforcement = "cgroup";
     if (!kubectl_json(self, &nodes, err, "get", "nodes", NULL)) {
-        if (kubectl_error_has(err, "(Forbidden)"))
+        if (kubectl_error_has(err, "(Forbidden)")) {
             error_write_what(err, "you have no permission to list the cluster's nodes");
+            err->code = EACCES;
+        }
         return false;
     }
     kubernetes_read_nodes(json_get(nodes, "items"), site);

@@ -8,6 +8,9 @@
 #include "scheduler/parse.h"
 
 #define SCRATCH_PATH "/snug-tmp"
+/* Its request. It mostly waits, and with a whole core could keep the pod that it waits for from
+ * fitting. */
+#define COORDINATOR_CPU "250m"
 
 enum {
     MAX_NAME = 57,         /* a pod's host name is NAME-INDEX, and at most 63 long */
@@ -119,7 +122,9 @@ static void add_amounts(struct strbuf *out, const char *key, const struct job_sp
     if (leaves_room && bytes <= tier->mem_bytes)
         bytes = MIN(bytes, tier->mem_bytes - MIN(tier->mem_bytes / 8, NODE_BYTES));
     emit_object(out, key);
-    if (leaves_room && cpus > 1 && cpus == tier->cpus)
+    if (leaves_room && job->is_coordinator)
+        add_text(out, "cpu", COORDINATOR_CPU);
+    else if (leaves_room && cpus > 1 && cpus == tier->cpus)
         add_text(out, "cpu", nearly);
     else
         add_number_text(out, "cpu", cpus);

@@ -4,7 +4,7 @@ import json
 import re
 
 from clusters import WAIT
-from scenarios import all_jobs_have_ended, assert_is_renewed, pod_of, scenario, slowly
+from scenarios import LARGE, all_jobs_have_ended, assert_is_renewed, pod_of, scenario, slowly
 
 RULES = "- {match: no room, status: out_of_memory}\n"
 
@@ -29,20 +29,25 @@ def a_detached_coordinator_is_a_job_that_runs_the_next_stage_and_retries(ns):
     fail_once = "echo $TOKEN; test $SNUG_ATTEMPT = 2 || { echo no room >&2; exit 1; }"
     ns.snug.write("task", f"#!/bin/sh\n{WAIT.replace('{}', '$1')}; {fail_once}", executable=True)
     ns.snug.write("a")
-    stages = {"first": {"command": "true"}, "c": {"after": "first", "command": "./task {}"}}
+    ns.snug.write("hold", "#!/bin/sh\nuntil test -e go-on; do sleep 0.2; done", executable=True)
+    stages = {"first": {"command": "./hold"}, "c": {"after": "first", "command": "./task {}"}}
     ns.snug.write("snug.yaml", json.dumps({"defaults": {"inputs": ["a"]}, "campaigns": stages}))
     options = ("--detach", "--mem", "100M", "--max-mem", "400M", "--rules", "rules.yaml")
     options += ("--env", "TOKEN=private", "--time", "10min", "--budget", "core-hours=100")
+    ns.snug.env["SNUG_SITE"] = ns.site(LARGE)[1]
     said = ns.snug("run", *ns.options(), *options, timeout=500).stderr
     assert "detached" in said and "to follow it" in said and "snug resume" not in said
+    assert "with 2 jobs" in ns.snug("status", "--name", "first").stdout
+    ns.snug.write("go-on")
     ns.await_runs(1)
 
-    def coordinators_of_c():
-        """It is made only once a task's pod has started. Those of the first stage end unrenewed."""
-        jobs = [job for job in ns.get("jobs") if job["metadata"]["name"].startswith("c-")]
+    def coordinators_of(name):
+        """It is made only once a task's pod has started."""
+        jobs = [job for job in ns.get("jobs") if job["metadata"]["name"].startswith(f"{name}-")]
         return [job for job in jobs if pod_of(job)["automountServiceAccountToken"]]
 
-    job = slowly(coordinators_of_c)[0]
+    job = slowly(lambda: coordinators_of("c"))[0]
+    assert pod_of(job)["containers"][0]["resources"]["requests"]["cpu"] == "250m"
     assert_is_renewed(ns, job)
     slowly(lambda: len(ns.events("header")) == 2)
     ns.admin("delete", "pods", f"--selector=snug/job={job['metadata']['name']}", "--wait=false")
@@ -51,10 +56,12 @@ def a_detached_coordinator_is_a_job_that_runs_the_next_stage_and_retries(ns):
     slowly(lambda: ns.snug.tasks("--name", "c")["a"]["status"] == "ok")
     attempts = ns.snug.tasks("--name", "c")["a"]["attempts"]
     assert [attempt["status"] for attempt in attempts] == ["out_of_memory", "ok"]
+    assert attempts[0]["tier"] == "large"
     slowly(lambda: all_jobs_have_ended(ns))
     assert ns.runs() == {"a": 2} and ns.snug("cat", "--name", "c").stdout == "private\n"
     assert "private" not in ns.admin("get", "jobs,pods,events", "--output=json")
     assert_all_jobs_are_charged(ns)
+    assert coordinators_of("first")[0]["spec"]["completions"] == 1  # the spares were taken off
     assert "already ok" in ns.snug("run", *ns.options(), *options[1:], timeout=500).stderr
 
 

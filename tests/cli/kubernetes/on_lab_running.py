@@ -121,21 +121,29 @@ def stages_with_batches_learning_a_budget_and_a_checkpoint(ns):
 
 @scenario
 def the_manual_gets_a_user_running(ns):
-    """In the manual's own pod, as its service account."""
+    """In the manual's own pod, as its service account, which may list nodes only at the end."""
     pod = manifest()["Pod"]
     program = ns.snug.bin / "snug"
-    (ns.snug.dir / "tools").mkdir()
+    (ns.snug.dir / "bin").mkdir()
     for path in (program, ns.lab.dir / "bin/kubectl", *libraries_of(program)):
-        shutil.copy(path, ns.snug.dir / "tools")
+        shutil.copy(path, ns.snug.dir / "bin")
     ns.snug.write("seqs/a.fa", ">a\nACGT\n")
     ns.snug.write("align", '#!/bin/sh\necho "$1" >> runs\n', executable=True)
     pod["spec"]["containers"][0]["image"] = "localhost/glibc:lab"
+    ns.admin("delete", "clusterrolebinding", ns.name)
     ns.apply(pod)
     ns.admin("wait", "--for=condition=Ready", "--timeout=500s", "pod/snug")
-    script = "\n".join(commands_of_the_manual()).replace("-- align", "-- ./align")
-    image = "localhost/busybox:lab"  # no registry has it, so a node's copy is looked up
-    start = f"export PATH=/work/tools:$PATH LD_LIBRARY_PATH=/work/tools IMAGE={image}\n"
-    out = ns.admin("exec", "snug", "--", "sh", "-ec", start + script)
+
+    def type_in(*commands):
+        image = "localhost/busybox:lab"  # no registry has it, so a node's copy is looked up
+        script = "\n".join([f"export LD_LIBRARY_PATH=/work/bin IMAGE={image}", *commands])
+        return ns.admin("exec", "snug", "--", "sh", "-ec", script.replace("-- align", "-- ./align"))
+
+    run, status, *setting_up, site = commands_of_the_manual()
+    out = type_in(*setting_up, run, status)
+    ns.apply(ns.node_readers())
+    slowly(lambda: ns.snug.shell("kubectl auth can-i list nodes", expect=None).returncode == 0)
+    type_in(site)
     assert "one tiny job was submitted" in out and "problem" not in out
     assert ns.runs() == {"seqs/a.fa": 1}
     tiers = yaml.safe_load(ns.snug.read("site.yaml"))["tiers"]

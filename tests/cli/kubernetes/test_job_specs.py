@@ -1,6 +1,7 @@
 """The Jobs that snug would make, and what it refuses. No cluster is needed."""
 
 import json
+import shutil
 
 import pytest
 
@@ -98,6 +99,17 @@ def test_a_link_may_not_leave_the_volume_and_come_back(snug, target):
     snug.write("bin/kubectl", "#!/bin/sh\necho '(NotFound)' >&2; exit 1\n", executable=True)
     both = [*WHOLE[:-1], f"work:{snug.dir}/shortcut"]
     assert "no claim 'work'" in snug("run", *both, *words, cwd="work", expect=2).stderr
+
+
+def test_a_stage_that_a_pod_starts_needs_its_site_file_on_a_volume(snug):
+    shutil.copy("/bin/true", snug.dir / "bin/kubectl")  # a script cannot detach
+    stages = {"a": {"command": "true"}, "b": {"command": "true", "after": "a"}}
+    snug.write("work/snug.yaml", json.dumps({"defaults": {"inputs": ["x"]}, "campaigns": stages}))
+    snug.write("work/x")
+    options = [word.replace("site.yaml", "../site.yaml") for word in WHOLE]
+    options[options.index("tools:1")] = "tools@sha256:0"
+    said = snug("run", *options, "--detach", cwd="work", expect=2).stderr
+    assert f"'{snug.dir}/site.yaml' is on no --volume" in said and "to start 'b'" in said
 
 
 def test_no_text_is_rewritten_and_no_secret_is_in_the_spec(snug):
