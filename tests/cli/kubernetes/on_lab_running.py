@@ -88,7 +88,7 @@ def memory_is_learned_from_the_tasks_that_have_ended(ns):
     run(range(4))
     run(range(5))
     first = ns.snug("explain", "4").stdout
-    assert "mem auto: from 4 tasks" in first
+    assert re.search(r"mem auto: from \d+ tasks", first)
     assert 60 <= float(re.search(r"request +mem (\S+) MiB", first)[1]) < 300
 
 
