@@ -1,6 +1,9 @@
 #include "os/proc_wait.h"
 
+#include <linux/futex.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -9,6 +12,7 @@
 
 #define FUSE_DEVICE "/dev/fuse"
 #define SOCKET_LINK "socket:["
+enum { CALL_ARGUMENTS = 3 };
 enum { UNIX_ACCEPTS = 1 << 16 }; /* in the flags of /proc/net/unix */
 
 struct fd_target {
@@ -23,10 +27,17 @@ static struct fd_target target_of(pid_t pid, long fd)
                                                                    : (struct fd_target){""};
 }
 
+static bool is_pipe(pid_t pid, long fd)
+{
+    AUTO(str_free) char *link = str_printf("/proc/%d/fd/%ld", pid, fd);
+    struct stat file;
+    return stat(link, &file) == 0 && S_ISFIFO(file.st_mode);
+}
+
 static enum proc_wait wait_of_read(pid_t pid, long fd)
 {
     struct fd_target target = target_of(pid, fd);
-    if (str_starts(target.text, "pipe:"))
+    if (is_pipe(pid, fd) || str_starts(target.text, "/dev/pts/"))
         return WAITS_FOR_PIPE;
     if (str_starts(target.text, SOCKET_LINK))
         return WAITS_FOR_SOCKET;
@@ -35,7 +46,16 @@ static enum proc_wait wait_of_read(pid_t pid, long fd)
     return gives_events ? WAITS_FOR_EVENT : WAITS_FOR_FILE;
 }
 
-static enum proc_wait wait_of_call(pid_t pid, long call, long first_argument)
+/* A poll of one pipe is a read with a timeout. */
+static bool polls_a_pipe(pid_t pid, long address, long count)
+{
+    AUTO(fd_close) int memory = count == 1 ? proc_open(pid, "mem") : -1;
+    struct pollfd polled;
+    return memory >= 0 && pread(memory, &polled, sizeof polled, address) == sizeof polled &&
+           (polled.events & POLLIN) && is_pipe(pid, polled.fd);
+}
+
+static enum proc_wait wait_of_call(pid_t pid, long call, const long arguments[CALL_ARGUMENTS])
 {
     switch (call) {
     case -1: /* it was stopped between two calls, or has just exited */
@@ -46,14 +66,21 @@ static enum proc_wait wait_of_call(pid_t pid, long call, long first_argument)
     case SYS_select:
 #endif
     case SYS_pselect6: /* with no descriptors, this is how Python before 3.11 sleeps */
-        return first_argument ? WAITS_FOR_EVENT : WAITS_FOR_TIME;
+        return arguments[0] ? WAITS_FOR_EVENT : WAITS_FOR_TIME;
+#ifdef SYS_poll
+    case SYS_poll:
+#endif
+    case SYS_ppoll:
+        return polls_a_pipe(pid, arguments[0], arguments[1]) ? WAITS_FOR_PIPE : WAITS_FOR_EVENT;
+    case SYS_futex: /* a pool's processes take turns at their pipe by a shared semaphore */
+        return arguments[1] & FUTEX_PRIVATE_FLAG || arguments[2] ? WAITS_FOR_EVENT : WAITS_FOR_PIPE;
     case SYS_read:
     case SYS_readv:
     case SYS_splice:
     case SYS_recvfrom:
     case SYS_recvmsg:
     case SYS_connect:
-        return wait_of_read(pid, first_argument);
+        return wait_of_read(pid, arguments[0]);
     case SYS_write:
     case SYS_writev:
     case SYS_sendto:
@@ -83,13 +110,17 @@ static bool has_active_thread(pid_t pid)
 
 enum proc_wait proc_wait_of(pid_t pid, pid_t thread)
 {
-    char text[PROC_TEXT_BYTES], *arguments; /* "NUMBER 0xARGUMENT ...", or "running" */
+    char text[PROC_TEXT_BYTES], *rest; /* "NUMBER 0xARGUMENT ...", or "running" */
     if (has_active_thread(pid))
         return WAITS_NOT;
     if (!proc_read(thread, "syscall", text))
         return WAITS_FOR_EVENT;
-    long call = strtol(text, &arguments, 10);
-    return arguments == text ? WAITS_NOT : wait_of_call(thread, call, strtol(arguments, NULL, 16));
+    long call = strtol(text, &rest, 10), arguments[CALL_ARGUMENTS];
+    if (rest == text)
+        return WAITS_NOT;
+    for (size_t i = 0; i < ARRAY_LEN(arguments); i++)
+        arguments[i] = strtol(rest, &rest, 16);
+    return wait_of_call(thread, call, arguments);
 }
 
 struct inodes {

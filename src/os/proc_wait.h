@@ -8,9 +8,9 @@
 enum proc_wait {
     WAITS_NOT,        /* a thread runs, or waits for a core or a disk */
     WAITS_FOR_TIME,   /* it sleeps */
-    WAITS_FOR_PIPE,   /* it reads one that has no name, so a relative holds the other end */
+    WAITS_FOR_PIPE,   /* it reads one, or a pseudo-terminal, or waits for its turn to */
     WAITS_FOR_SOCKET, /* it reads one */
-    WAITS_FOR_FILE,   /* a lock, a named pipe, a terminal, or room to write */
+    WAITS_FOR_FILE,   /* a lock, a named pipe's first writer, or room to write */
     WAITS_FOR_EVENT,  /* a client, a child, a signal or a thread; or the kernel will not say */
 };
 
