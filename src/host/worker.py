@@ -26,6 +26,7 @@ import resource  # noqa: E402
 import select  # noqa: E402
 import signal  # noqa: E402
 import textwrap  # noqa: E402
+import time  # noqa: E402
 import traceback  # noqa: E402
 from typing import IO, Any, Callable, Dict, List, Optional  # noqa: E402
 
@@ -40,6 +41,7 @@ START_DIR = os.getcwd()
 INSTALLED = os.path.dirname(os.__file__) + os.sep
 MARKER = type(sys)("_snug_marker")
 THREAD_GRACE_S = 10
+IDLE_PLACES = (("queue", "get", "wait"), ("socketserver", "serve_forever", "select"))
 DECODER = json.JSONDecoder()
 FIELDS = ("id", "attempt", "out", "checkpoint", "row", "mem", "time", "cpus")
 
@@ -297,11 +299,6 @@ def with_modules(answer: bytes, paths: List[str]) -> bytes:
     return answer[:-2] + b"," + encode({"modules": "\n".join(sorted(own))})[1:] if own else answer
 
 
-def live_threads() -> List[Any]:
-    threading = sys.modules.get("threading")
-    return list(threading.enumerate()) if threading else []
-
-
 def is_a_library_s(thread: Any) -> bool:
     """A pool keeps its threads from call to call, and ends them at exit."""
     name = getattr(getattr(thread, "_target", None) or type(thread), "__module__", None) or ""
@@ -309,26 +306,51 @@ def is_a_library_s(thread: Any) -> bool:
     return name.startswith("concurrent.") or "-packages/" in path
 
 
-def join_new_threads(old: List[Any]) -> None:
-    """Waits for the threads that a call has started, as Python does at the end of a script."""
-    for thread in live_threads():
-        if thread in old or thread is sys.modules["threading"].current_thread():
-            continue
-        if not thread.daemon and not is_a_library_s(thread):
-            thread.join(THREAD_GRACE_S)
-            if thread.is_alive():
-                raise RuntimeError(
-                    "the function returned while its thread '{}' was still running; join it, or "
-                    "give it daemon=True if it may be cut short".format(thread.name)
-                )
+def idle_frame(thread: Any) -> Any:
+    """The frame of Queue.get or serve_forever, if the thread is waiting there."""
+    top = sys._current_frames().get(thread.ident)
+    caller = top and top.f_back
+    place = caller and (caller.f_globals.get("__name__"), caller.f_code.co_name, top.f_code.co_name)
+    return caller if place in IDLE_PLACES else None
+
+
+def waits_for_work(thread: Any) -> bool:
+    frame = idle_frame(thread)
+    if not frame or frame.f_code.co_name != "get":
+        return bool(frame)
+    return bool(frame.f_locals["self"].empty() and idle_frame(thread))  # it may just have woken
+
+
+def busy_threads() -> List[Any]:
+    """The user's own that Python would wait for at the end of a script, unless they are idle."""
+    threading = sys.modules.get("threading")
+    if not threading or threading.active_count() == 1:
+        return []
+    others = [t for t in threading.enumerate() if t is not threading.current_thread()]
+    return [t for t in others if not (t.daemon or is_a_library_s(t) or waits_for_work(t))]
+
+
+def await_threads(busy_before: List[Any], call_s: float) -> None:
+    """Waits for the threads that a call has started, or given work."""
+    deadline = time.monotonic() + max(THREAD_GRACE_S, call_s)
+    while True:
+        busy = [thread for thread in busy_threads() if thread not in busy_before]
+        if not busy:
+            return
+        if time.monotonic() > deadline:
+            raise RuntimeError(
+                "the function returned while its thread '{}' was still running; join it, or "
+                "give it daemon=True if it may be cut short".format(busy[0].name)
+            )
+        time.sleep(0.002)
 
 
 def call(function: Caller, task: Task) -> bytes:
     try:
         os.chdir(task["cwd"] or START_DIR)  # wherever the last call went
-        threads = live_threads()
+        threads, started = busy_threads(), time.monotonic()
         result = function(task)
-        join_new_threads(threads)
+        await_threads(threads, time.monotonic() - started)
         return encode({"result": result})
     except SystemExit as error:
         return failure(error) if error.code else encode({"result": None})

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -208,6 +209,53 @@ def test_a_worker_keeps_helpers_that_wait_and_its_threads_finish(snug, skips_tim
     snug(*IN_A_WORKER, "helpers", "thread", "a")
     assert len({row["pid"] for row in json.loads(snug.read("snug-run/w.json")).values()}) == 1
     assert (snug.dir / "snug-run/w/out/thread/late").exists()
+
+
+KEPT = """import multiprocessing, os, pty, queue, socket, socketserver, subprocess, threading, time
+kept, jobs = [], queue.Queue()
+def connect():
+    kept.append(socket.create_connection(("127.0.0.1", os.environ["PORT"])))
+def poll(pipe):
+    connect()
+    pipe.poll(600)
+def consume():
+    while threading.main_thread().is_alive():
+        try:
+            path = jobs.get(timeout=0.1)
+        except queue.Empty:
+            continue
+        time.sleep(0.1)
+        open(path, "w").close()
+def f(word, out):
+    if word == "pool":
+        kept.append(multiprocessing.get_context("fork").Pool(3, connect))
+    if word == "poll":
+        kept.append(multiprocessing.Pipe(False))
+        fork = multiprocessing.get_context("fork")
+        fork.Process(target=poll, args=kept[-1][:1], daemon=True).start()
+    if word == "terminal":
+        kept.append(subprocess.Popen(["cat"], stdin=pty.openpty()[1]))
+    if word == "server":
+        server = socketserver.TCPServer(("127.0.0.1", 0), None)
+        threading.Thread(target=server.serve_forever).start()
+        threading.Thread(target=lambda: (threading.main_thread().join(), server.shutdown()),
+                         daemon=True).start()
+    if word == "consumer":
+        threading.Thread(target=consume).start()
+        jobs.put(out + "/late")
+    return os.getpid()
+"""
+
+
+@pytest.mark.parametrize("word", ["pool", "poll", "terminal", "server", "consumer"])
+def test_a_helper_that_waits_for_work_holds_no_answer_back(snug, skips_time, word):
+    """snug's clock stands still, so an answer that it held back would never come."""
+    snug.write("f.py", KEPT)
+    snug.call(["hog", "hold"])
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        snug(*IN_A_WORKER, word, "a", env={"PORT": str(database.getsockname()[1])})
+    assert len(set(json.loads(snug.read("snug-run/w.json")).values())) == 1
+    assert word != "consumer" or (snug.dir / "snug-run/w/out/consumer/late").exists()
 
 
 def test_a_thread_that_does_not_finish_fails_its_call(snug):
