@@ -15,6 +15,8 @@ static bool has_no_next_step(const struct leftover_facts *facts)
 {
     if (str_equal(facts->name, "sleep"))
         return !facts->parent_goes_on;
+    if (str_equal(facts->name, "appinit")) /* it holds an Apptainer instance open */
+        return facts->wait == WAITS_FOR_EVENT && !facts->has_child;
     bool follows = facts->wait == WAITS_FOR_EVENT || facts->wait == WAITS_FOR_TIME;
     return str_equal(facts->name, "tail") && follows;
 }

@@ -529,6 +529,16 @@ void limits_await_exit(struct limits *self)
     plan_kill(self, age_s(self, clock_now_s()) + MIN_FINISHING_S);
 }
 
+/* A process that holds much memory or a GPU can take seconds to die of the task's `kill -9`. */
+static bool any_is_dying(const struct tree *tree)
+{
+    for (size_t i = 0; i < tree_count(tree); i++)
+        if (tree_at(tree, i)->stat.state != 'Z' || tree_at(tree, i)->stat.threads > 1)
+            if (proc_has_pending(tree_at(tree, i)->pid, SIGKILL))
+                return true;
+    return false;
+}
+
 /* Ends idle leftovers, and returns whether to wait for the others. If their time is up, it notes
  * that the task's work is unfinished. */
 static bool waits_for_leftovers(struct limits *self, double age)
@@ -539,9 +549,10 @@ static bool waits_for_leftovers(struct limits *self, double age)
     AUTO(str_free)
     char *rest = leftovers_end_idle(self->tree, self->launch->out_dir, *self->tmpdir, working,
                                     &self->killed_idle);
-    if (!self->judged_leftovers)
+    if (!self->judged_leftovers) {
         tree_forget_failure(self->tree);
-    self->judged_leftovers = true;
+        self->judged_leftovers = !any_is_dying(self->tree);
+    }
     if (!rest)
         return false;
     if (may_finish(self, age) || self->killed_idle != had_killed)

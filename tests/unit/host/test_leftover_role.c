@@ -37,6 +37,7 @@ TEST(a_leftover_is_idle_only_on_evidence)
          {"sleep", .wait = WAITS_FOR_TIME, .parent_goes_on = true},
          LEFTOVER_BUSY,
          false},
+        {"an empty instance", {"appinit", .wait = WAITS_FOR_EVENT}, LEFTOVER_IDLE, true},
         {"tail -f", {"tail", .wait = WAITS_FOR_EVENT}, LEFTOVER_IDLE, true},
         {"the tail of a pipe", {"tail", .wait = WAITS_FOR_PIPE}, LEFTOVER_FOLLOWER, true},
         {"a wrapper",
