@@ -12,7 +12,7 @@ enum { MAX_SCORE = 1000 };
 
 struct oom_watch {
     struct tree *tree;
-    struct machine_memory *memory; /* NULL until a launch has had shared_bytes */
+    struct machine_memory *memory; /* NULL until the first launch */
     struct scored {
         pid_t pid;
         int score;
@@ -62,10 +62,10 @@ void oom_watch_close(struct oom_watch *self)
 
 void oom_watch_begin(struct oom_watch *self, int64_t shared_bytes)
 {
-    if (shared_bytes && !self->memory)
-        self->memory = machine_memory_open();
+    self->memory = self->memory ?: machine_memory_open();
     self->shared_bytes = shared_bytes;
-    self->kills = shared_bytes ? machine_memory_oom_kills(self->memory) : 0;
+    if (machine_memory_counts_own_kills(self->memory))
+        self->kills = machine_memory_oom_kills(self->memory);
     self->turnover = -1;
     self->findings = (struct oom_findings){0};
 }
@@ -120,7 +120,7 @@ static bool has_lost_a_process(const struct oom_watch *self, double now_s)
 
 void oom_watch_look(struct oom_watch *self, double now_s)
 {
-    if (!self->shared_bytes)
+    if (!machine_memory_counts_own_kills(self->memory))
         return;
     struct oom_findings *findings = &self->findings;
     struct oom_kills since = {self->kills, machine_memory_oom_kills(self->memory)};

@@ -292,10 +292,9 @@ static bool may_hide_a_kill(const struct pool *pool, const struct launch_report 
 {
     int64_t share_bytes = pool->machine.total_bytes / (int64_t)pool->launch_count;
     bool is_confined = machine_memory_is_confined(pool->memory);
-    if (is_confined && oom_kills_include(pool->explained, report->oom.suspected))
+    if (oom_kills_include(pool->explained, report->oom.suspected))
         return false;
-    return machine_memory_counts_own_kills(pool->memory) &&
-           (report->had_children || evidence->brief_excess) &&
+    return (report->had_children || evidence->brief_excess) &&
            ((is_confined && evidence->limits.mem_bytes) ||
             evidence->usage.peak_mem_bytes > share_bytes / 4);
 }
