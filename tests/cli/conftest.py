@@ -10,6 +10,7 @@ import pytest
 from clusters import background, cluster, make_cluster  # noqa: F401 (fixtures)
 from gpus import Nvidia
 from harness import AS_USER, BUILD, Snug
+from processes import let_skip_time
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -64,8 +65,7 @@ def snug(scratch, programs):
 @pytest.fixture
 def skips_time(snug):
     """Lets a task move snug's clock on, with `hog skip=SECONDS`. An idle minute is a stall."""
-    total = snug.write(".skipped", bytes(16))
-    snug.env.update(LD_PRELOAD=str(snug.bin / "libskip.so"), SKIPPED=str(total))
+    let_skip_time(snug)
 
 
 @pytest.fixture

@@ -47,6 +47,11 @@ def wakings(pid):
         return None if is_gone(pid) else int(re.search(r"\nvoluntary_\w+:\s*(\d+)", status)[1])
 
 
+def let_skip_time(snug):
+    total = snug.write(".skipped", bytes(16))
+    snug.env.update(LD_PRELOAD=str(snug.bin / "libskip.so"), SKIPPED=str(total))
+
+
 def pass_time(snug, supervisor, seconds):
     """Under the `skips_time` fixture: moves snug's clock on, and has the supervisor look."""
     snug.call(["hog", f"skip={seconds}"])

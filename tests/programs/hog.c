@@ -168,17 +168,22 @@ static long status_field(long pid, const char *key)
 }
 
 /* A sleep with memory is there so that snug sees the memory. So however slow the machine is, it
- * lasts until the task's supervisor, if there is one, has woken twice. */
+ * lasts until the task's supervisor, if there is one, has woken twice. One that is stopped never
+ * does, so the wait has an end. */
 static void sleep_in_view(struct hog *hog, const char *seconds)
 {
     static const char wakings[] = "\nvoluntary_ctxt_switches:";
     long pid = hog->block ? getppid() : 0;
-    while (pid > 0 && status_field(pid, "Name:\tsupervisor") < 0)
+    while (pid > 0 && status_field(pid, "Name:\tsupervisor\n") < 0)
         pid = status_field(pid, "\nPPid:");
     long before = pid > 0 ? status_field(pid, wakings) : -1;
     nap(hog, seconds);
-    for (long now; before >= 0 && (now = status_field(pid, wakings)) >= 0 && now < before + 2;)
+    for (int naps = 0; before >= 0 && naps < 2000; naps++) {
+        long now = status_field(pid, wakings);
+        if (now < 0 || now >= before + 2)
+            return;
         nap(hog, "0.01");
+    }
 }
 
 /* The two numbers that libskip.c reads. */

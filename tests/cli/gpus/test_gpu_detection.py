@@ -152,6 +152,15 @@ def test_nvidia_smi_stands_in_for_the_library(snug, nvidia):
     assert snug.tasks()["x"]["attempts"][0]["peak_vram"] == 300 * MIB
 
 
+AWAIT_THREE_READS = """import ctypes, os, sys
+libc, IN_ACCESS = ctypes.CDLL(None), 1
+events = libc.inotify_init()
+assert libc.inotify_add_watch(events, sys.argv[1].encode(), IN_ACCESS) >= 0
+for _ in range(3):
+    os.read(events, 4096)
+"""
+
+
 def test_amd_cards_are_read_from_sysfs(snug):
     mounted = amd_host(snug)
     ids = ["GPU-00000000000000ab", "GPU-00000000000000cd"]
@@ -170,13 +179,9 @@ def test_amd_cards_are_read_from_sysfs(snug):
     hidden = snug.call([*mounted, "snug", "exec", "--", "env"])
     assert {"ROCR_VISIBLE_DEVICES=", "HIP_VISIBLE_DEVICES="} <= set(hidden.stdout.split())
 
-    # The task ends once its file has been read three times, as the times of access show.
+    snug.write("await_reads.py", AWAIT_THREE_READS)
     script = f""": {{}}; file=class/kfd/kfd/proc/$$/vram_100; mkdir -p $(dirname $file)
-                 echo {GIB} >$file
-                 for look in 1 2 3; do
-                     touch -a -d @0 $file
-                     for i in $(seq 50); do [ $(stat -c %X $file) = 0 ] && sleep 0.1; done
-                 done; true"""
+                 echo {GIB} >$file; python3 await_reads.py $file; true"""
     snug.call([*mounted, "snug", "run", "--vram", "2G", "--", script, ":::", "x"])
     assert snug.tasks()["x"]["attempts"][0]["peak_vram"] == GIB
 

@@ -9,7 +9,8 @@ from collections import Counter
 import pytest
 
 from clusters import on, slow
-from processes import HANG, let_hang
+from harness import wait_for
+from processes import HANG, let_hang, let_skip_time, marked, pass_time
 
 MIB = 1 << 20
 SITE = "tiers: [{name: node, cpus: 8, mem: 16G, gpus: 2, price: 8}]"
@@ -163,13 +164,28 @@ def test_memory_grows_on_each_node(cluster):
 
 @slow
 @on("cgroup")
-def test_nothing_is_learned_from_srun_and_it_does_not_stall(cluster):
+def test_nothing_is_learned_from_srun(cluster):
     line = ["run", "--on", "slurm", "--name", "c", "--max-mem", "400M", "--time", "3min"]
     command = "srun hog touch=150M sleep=2; : {}"
-    cluster.snug(*line, "--stall", "1s", "--", command, ":::", *"abcdef", timeout=170)
+    cluster.snug(*line, "--", command, ":::", *"abcdef", timeout=170)
     for task in "abcdef":
         assert cluster.attempts(task, "status", "mem", "peak_mem") == [("ok", 400 * MIB, None)]
     assert "learned" not in cluster.snug("status").stdout
+
+
+@slow
+@on("cgroup")
+def test_srun_does_not_stall(cluster):
+    snug = cluster.snug
+    let_skip_time(snug)
+    command = "echo $PPID >supervisor; srun --mem 50M hog mark=up await=go; : {}"
+    run = snug.start("run", "--stall", "10min", "--", command, ":::", "a")
+    wait_for((snug.dir / "up").exists, 170)
+    for seconds in (3, 600, 600):
+        pass_time(snug, *marked(snug, "supervisor"), seconds)
+    cluster.let_go()
+    assert run.wait(170) == 0
+    assert cluster.attempts("a", "status", "peak_mem") == [("ok", None)]
 
 
 @on("pbs")

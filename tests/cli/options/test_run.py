@@ -147,11 +147,13 @@ def test_requests_must_fit_the_memory_together(snug):
 def test_a_large_task_is_not_starved_by_small_ones(snug):
     tenth = machine_mib(snug) // 10
     rows = [f"s{i},{2 * tenth}" for i in range(12)]
-    rows.insert(2, f"large,{8 * tenth}")
+    rows.insert(2, f"large,{7 * tenth}")
     snug.write("t.csv", "id,need\n" + "\n".join(rows))
-    command = "echo {id} >> order; sleep 0.1"
+    # s2 fits beside the large one. Any other that overtook it would keep it out for ever.
+    wait = "case {id} in s[01]) hog await=at.s2;; *) hog mark=at.{id} await=at.large;; esac"
+    command = "echo {id} >> order; " + wait
     snug("run", "--table", "t.csv", "-j4", "--mem", "need * 1M", "--", command)
-    assert snug.read("order").split().index("large") <= 4
+    assert snug.read("order").split().index("large") <= 3
 
 
 def start_and_hold(snug, command="hog mark=at.{} sleep=60"):

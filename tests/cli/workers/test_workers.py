@@ -220,7 +220,7 @@ def test_a_line_that_is_no_answer_fails_its_task(snug):
 def test_an_answer_for_another_task_is_not_taken(snug):
     script = """while read -r line <&3; do
         id=${line#*'"id":"'}; id=${id%%'"'*}
-        [ $id = b ] && echo '{"id": "a", "result": "late"}' >&4 && sleep 0.5
+        [ $id = b ] && echo '{"id": "a", "result": "late"}' >&4 && read -r next <&3
         printf '{"id": "%s", "result": "%s"}\\n' $id $id >&4
     done"""
     snug.write("w.sh", script)
@@ -264,9 +264,11 @@ def test_a_function_gets_the_result_of_an_earlier_stage(snug):
 
 
 def test_the_worker_that_wrote_an_extra_line_is_the_one_replaced(snug):
+    """It is one of four. If it were sent another task, it would give that the answer to 5."""
     script = """while read -r line <&3; do
-        id=${line#*'"id":"'}; id=${id%%'"'*}; sleep 0.2
-        [ $id = 5 ] && echo progress >&4 && sleep 0.4
+        id=${line#*'"id":"'}; id=${id%%'"'*}
+        hog mark=at.$id await=at.4
+        [ $id = 5 ] && echo progress >&4 && read -r next <&3
         printf '{"result": "%s"}\\n' $id >&4
     done"""
     snug.write("w.sh", script)
