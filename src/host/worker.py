@@ -308,7 +308,7 @@ def is_a_library_s(thread: Any) -> bool:
 
 def idle_frame(thread: Any) -> Any:
     """The frame of Queue.get or serve_forever, if the thread is waiting there."""
-    top = sys._current_frames().get(thread.ident)
+    top: Any = sys._current_frames().get(thread.ident)
     caller = top and top.f_back
     place = caller and (caller.f_globals.get("__name__"), caller.f_code.co_name, top.f_code.co_name)
     return caller if place in IDLE_PLACES else None
