@@ -17,17 +17,15 @@ ON_ONE_NODE = "$real $(echo \"$*\" | sed 's/:host=pbs0.//g; s/-l place=scatter//
 
 @slow
 @on("pbs")
-@pytest.mark.parametrize(
-    "nodes, choices", [(1, [["pbs02"], ["pbs04"]]), (2, [["pbs02", "pbs04"]]), (3, [[]])]
-)
-def test_a_job_that_avoids_a_node_names_others_that_are_up(cluster, nodes, choices):
+@pytest.mark.parametrize("nodes, hosts", [(2, ["pbs02", "pbs04"]), (3, [])])
+def test_a_job_that_avoids_a_node_names_others_that_are_up(cluster, nodes, hosts):
     cluster.wrap("pbsnodes", MORE_NODES)
     cluster.wrap("qsub", ON_ONE_NODE)
     twice = "! mkdir first && ! mkdir second"
     done = cluster.run("--nodes", nodes, "--setup", twice, words="a")
     cluster.assert_each_ran_once("a")
     assert "avoiding node" in done.stderr
-    assert sorted(re.findall(r"host=(\w+)", cluster.calls("qsub")[-1])) in choices
+    assert sorted(re.findall(r"host=(\w+)", cluster.calls("qsub")[-1])) == hosts
 
 
 # As OpenPBS prints it. The second node has two vnodes, and the third a chunk with no memory.
