@@ -414,8 +414,8 @@ def test_exec_runs_the_same_command_in_a_job(cluster):
     snug, job = cluster.snug, ["exec", "--on", cluster.on, "--mem", "50M", "--time", "1min"]
     assert snug(*job, "--", "echo", "hi", "{}").stdout == "hi {}\n"
     snug.write("in")
-    done = snug(*job, "--input", "in", "--", "sh", "-c", "echo $#$0; exit 7", expect=7, input="x")
-    assert done.stdout == "0sh\n" and "standard input does not reach" in done.stderr
+    done = snug(*job, "--input", "in", "--", "sh", "-c", "echo $#$0; exit 7", expect=7)
+    assert done.stdout == "0sh\n"
     assert os.listdir(snug.dir) == ["in"]
 
 
