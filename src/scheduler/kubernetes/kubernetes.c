@@ -1,21 +1,13 @@
 #include "scheduler/kubernetes/kubernetes.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/show.h"
 #include "scheduler/client.h"
-#include "scheduler/entry.h"
 #include "scheduler/parse.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-."
-#define USUAL_ACCOUNT "snug"
-
-enum {
-    EVIDENCE_S = 180, /* by when a coordinator has read how a failed Job's pods ended */
-    IDS_PER_CALL = 200,
-};
 
 /* ---- Ids: NAME, or NAME_INDEX ---- */
 
@@ -46,11 +38,6 @@ static bool read_typed_id(const char *typed, struct strvec *ids)
 
 /* ---- Following Jobs ---- */
 
-static char *select_ours(void)
-{
-    return str_printf("--selector=" LABEL_OWNER "=snug," LABEL_USER "=%u", getuid());
-}
-
 static void read_rows(struct scheduler *self, const struct json *jobs, const struct json *pods,
                       struct job_rows *rows)
 {
@@ -67,7 +54,7 @@ static void read_rows(struct scheduler *self, const struct json *jobs, const str
 static bool list(struct scheduler *self, struct job_rows *rows, struct error *err)
 {
     AUTO(json_free) struct json *root = NULL;
-    AUTO(str_free) char *ours = select_ours();
+    AUTO(str_free) char *ours = jobs_select_ours();
     if (!kubectl_json(self, &root, err, "get", "jobs,pods", ours, NULL))
         return false;
     read_rows(self, json_get(root, "items"), json_get(root, "items"), rows);
@@ -129,21 +116,6 @@ static bool recall(struct scheduler *self, const struct strvec *ids, struct job_
     return answered;
 }
 
-/* By label, so that no Job but snug's own can be meant. */
-static bool delete_jobs(struct scheduler *self, const struct strvec *names, struct error *err)
-{
-    for (size_t from = 0; from < names->count; from += IDS_PER_CALL) {
-        AUTO(process_result_free) struct process_result result = {0};
-        struct strvec some = {names->items + from, MIN(names->count - from, IDS_PER_CALL)};
-        AUTO(str_free) char *ours = select_ours(), *joined = strvec_join(&some, ",");
-        AUTO(str_free) char *selector = str_printf("%s," LABEL_JOB " in (%s)", ours, joined);
-        if (!kubectl_run(self, &result, err, "delete", "jobs", selector, "--wait=false",
-                         "--ignore-not-found", NULL))
-            return false;
-    }
-    return true;
-}
-
 /* A Job's count changes only together with its parallelism. That must not rise, and in a queue it
  * must not change at all: Kueue would stop the running pods, and admit the Job anew. */
 static bool may_shorten(const struct json *job, int32_t count)
@@ -202,7 +174,7 @@ static bool cancel(struct scheduler *self, const struct strvec *ids, struct erro
     AUTO(strvec_free) struct strvec names = {0}, whole = {0};
     AUTO(job_rows_free) struct job_rows rows = {0};
     AUTO(json_free) struct json *root = NULL;
-    AUTO(str_free) char *ours = select_ours();
+    AUTO(str_free) char *ours = jobs_select_ours();
     if (!ids->count)
         return true;
     bool listed = kubectl_json(self, &root, err, "get", "jobs,pods", ours, NULL);
@@ -219,157 +191,12 @@ static bool cancel(struct scheduler *self, const struct strvec *ids, struct erro
     }
     error_clear(err);
     lease_add_unused(items, false, &whole);
-    return delete_jobs(self, &whole, err);
-}
-
-static bool set_lease(struct scheduler *self, const char *name, int64_t ttl_s, struct error *err)
-{
-    AUTO(process_result_free) struct process_result result = {0};
-    AUTO(str_free)
-    char *patch =
-        str_printf("--patch={\"spec\":{\"ttlSecondsAfterFinished\":%lld}}", (long long)ttl_s);
-    return kubectl_run(self, &result, err, "patch", "job", name, "--type=merge", patch, NULL) ||
-           client_said(&result, "(NotFound)") ||
-           error_set(err, "cannot patch job %s to renew that lease", name);
+    return jobs_delete(self, &whole, err);
 }
 
 static bool renew(struct scheduler *self, const struct job_row *row, struct error *err)
 {
-    return set_lease(self, row->lease, row->renewal_s, err);
-}
-
-/* ---- Submitting ---- */
-
-static void add_create(struct strvec *argv, const struct job_spec *job, const char *output)
-{
-    AUTO(str_free) char *cluster = kubectl_cluster_of(job->spec);
-    kubectl_begin(argv, cluster);
-    strvec_split(argv, "create --filename=- --validate=false", ' ');
-    strvec_take(argv, str_printf("--output=%s", output));
-}
-
-static void render(const struct job_spec *job, struct strvec *argv, struct strbuf *input)
-{
-    AUTO(strbuf_free) struct strbuf manifest = {0};
-    add_create(argv, job, "name");
-    kubernetes_write_job(&manifest, job, NULL, NULL);
-    kubernetes_indent(input, manifest.data);
-}
-
-/* The service account as which a detached coordinator runs: the user's choice, else the one that we
- * are, else the manifest's. The user's own credentials never go to a pod. */
-static char *coordinator_account(struct scheduler *self, const struct spec *spec)
-{
-    AUTO(json_free) struct json *us = NULL;
-    AUTO(error_clear) struct error ignored = {0};
-    AUTO(str_free) char *prefix = str_printf("system:serviceaccount:%s:", spec->namespace ?: "");
-    const char *chosen = kubernetes_submit_arg(spec, "service-account");
-    if (chosen)
-        return str_dup(chosen);
-    kubectl_json(self, &us, &ignored, "auth", "whoami", NULL);
-    const char *user = TEXT_OF(us, "status", "userInfo", "username") ?: "";
-    return str_dup(str_starts(user, prefix) ? user + strlen(prefix) : USUAL_ACCOUNT);
-}
-
-/* A quota on Jobs counts the finished ones too. Deletes those of ours, and unused leases. */
-static void make_room(struct scheduler *self)
-{
-    AUTO(json_free) struct json *root = NULL;
-    AUTO(strvec_free) struct strvec names = {0};
-    AUTO(error_clear) struct error ignored = {0};
-    AUTO(str_free) char *ours = select_ours();
-    kubectl_json(self, &root, &ignored, "get", "jobs", ours, NULL);
-    const struct json *jobs = json_get(root, "items");
-    for (size_t i = 0; i < json_count(jobs); i++) {
-        const struct json *job = json_at(jobs, i);
-        int64_t finished_s = kubernetes_finished_s(job);
-        if (finished_s && !lease_is_one(job) &&
-            (!FIELD_OF(job, "status", "failed") ||
-             clock_wall_s() > (double)finished_s + EVIDENCE_S))
-            strvec_push(&names, TEXT_OF(job, "metadata", "name"));
-    }
-    lease_add_unused(jobs, true, &names);
-    delete_jobs(self, &names, &ignored);
-}
-
-/* A lease that may or may not exist is looked for at the next try. No Job was made meanwhile. */
-static enum submit_result read_new_lease(int status, const char *out, const char *errors,
-                                         char **uid)
-{
-    AUTO(str_free) char *name = NULL;
-    if (status == 0 && *out) {
-        *uid = str_dup(out);
-        return SUBMIT_ACCEPTED;
-    }
-    enum submit_result result = kubernetes_read_submission(status, "", errors, &name);
-    return result == SUBMIT_ACCEPTED || result == SUBMIT_UNCERTAIN ? SUBMIT_DOWN : result;
-}
-
-static enum submit_result create_lease(struct scheduler *self, const struct job_spec *job,
-                                       char **uid, struct error *err)
-{
-    AUTO(strvec_free) struct strvec argv = {0};
-    AUTO(strbuf_free) struct strbuf manifest = {0};
-    add_create(&argv, job, "jsonpath={.metadata.uid}");
-    kubernetes_write_lease(&manifest, job);
-    return client_submit_text(self, &argv, manifest.data, read_new_lease, NULL, uid, err);
-}
-
-/* Finds the campaign's lease and makes it last for this Job, or creates it. A renewal that fails is
- * tried again, and told of, at the next listing. */
-static enum submit_result take_lease(struct scheduler *self, const struct job_spec *job, char **uid,
-                                     struct error *err)
-{
-    AUTO(json_free) struct json *root = NULL;
-    AUTO(error_clear) struct error ignored = {0};
-    AUTO(str_free) char *name = lease_name(job->spec), *ours = select_ours();
-    AUTO(str_free) char *selector = str_printf("%s," LABEL_JOB "=%s", ours, name);
-    if (!kubectl_json(self, &root, err, "get", "jobs", selector, NULL))
-        return read_new_lease(1, "", err->notes ?: "", uid);
-    const struct json *lease = json_at(json_get(root, "items"), 0);
-    if (!TEXT_OF(lease, "metadata", "uid") || TEXT_OF(lease, "metadata", "deletionTimestamp"))
-        return create_lease(self, job, uid, err);
-    int64_t ttl_s = lease_ttl_s(lease, kubernetes_pod_life_s(job), (int64_t)clock_wall_s());
-    if (lease_is_too_short(lease, ttl_s))
-        set_lease(self, name, ttl_s, &ignored);
-    *uid = str_dup(TEXT_OF(lease, "metadata", "uid"));
-    return SUBMIT_ACCEPTED;
-}
-
-static enum submit_result create_job(struct scheduler *self, const struct job_spec *job, char **id,
-                                     struct error *err)
-{
-    AUTO(strvec_free) struct strvec argv = {0};
-    AUTO(strbuf_free) struct strbuf manifest = {0};
-    AUTO(str_free) char *lease_uid = NULL;
-    AUTO(str_free)
-    char *account = job->is_coordinator ? coordinator_account(self, job->spec) : NULL;
-    enum submit_result leased = take_lease(self, job, &lease_uid, err);
-    if (leased != SUBMIT_ACCEPTED)
-        return leased;
-    add_create(&argv, job, "name");
-    kubernetes_write_job(&manifest, job, account, lease_uid);
-    return client_submit_text(self, &argv, manifest.data, kubernetes_read_submission, NULL, id,
-                              err);
-}
-
-static enum submit_result submit(struct scheduler *self, const struct job_spec *job, char **id,
-                                 struct error *err)
-{
-    if (job_spec_nodes(job) > 1) {
-        error_note(err, "a pod is on one node, and this job is for %d", job_spec_nodes(job));
-        error_hint(err, "leave out --nodes; --ranks runs MPI within one pod");
-        error_write_what(err, "a job has several nodes");
-        return SUBMIT_REFUSED;
-    }
-    if (!entry_stage(job, job->is_coordinator ? "kubectl" : NULL, err)) {
-        error_note(err, "%s", err->what);
-        return SUBMIT_REFUSED;
-    }
-    enum submit_result result = create_job(self, job, id, err);
-    if (result == SUBMIT_FULL)
-        make_room(self);
-    return result;
+    return jobs_set_lease(self, row->lease, row->renewal_s, err);
 }
 
 /* ---- What would keep every Job from working. A server that does not answer proves nothing. ----
@@ -414,7 +241,8 @@ static bool check_cluster(struct scheduler *self, const struct spec *spec, struc
         error_hint(err, "'kubectl get pvc' lists the claims that --volume can name; " SEE_MANIFEST);
         return error_set(err, "there is no claim '%s' (%s)", claims.items[i].value, place);
     }
-    AUTO(str_free) char *account = answers && spec->detach ? coordinator_account(self, spec) : NULL;
+    AUTO(str_free)
+    char *account = answers && spec->detach ? jobs_coordinator_account(self, spec) : NULL;
     if (account && !check_exists(self, "serviceaccount", account, &answers)) {
         error_hint(err, SEE_MANIFEST " for it; --submit-arg=--service-account=NAME names another");
         return error_set(err, "--detach needs the service account '%s' (%s)", account, place);
@@ -497,8 +325,8 @@ const struct scheduler_ops kubernetes_ops = {
     .coordinator_is_one_job = true,
     .variables = variables,
     .advice = kubernetes_advice,
-    .render = render,
-    .submit = submit,
+    .render = jobs_render,
+    .submit = jobs_submit,
     .list = list,
     .recall = recall,
     .cancel = cancel,

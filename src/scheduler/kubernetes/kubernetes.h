@@ -50,6 +50,16 @@ const struct json *kubectl_field(const struct json *object, ...) __attribute__((
 /* The value of a quantity such as 1536Mi, 100M or 3920m; -1 if it is none. */
 double kubectl_quantity(const char *text);
 
+/* ---- jobs.c: creating, changing and deleting Jobs ---- */
+
+char *jobs_select_ours(void); /* as a flag; the caller frees it */
+bool jobs_delete(struct scheduler *self, const struct strvec *names, struct error *err);
+bool jobs_set_lease(struct scheduler *self, const char *name, int64_t ttl_s, struct error *err);
+char *jobs_coordinator_account(struct scheduler *self, const struct spec *spec); /* owned */
+void jobs_render(const struct job_spec *job, struct strvec *argv, struct strbuf *input);
+enum submit_result jobs_submit(struct scheduler *self, const struct job_spec *job, char **id,
+                               struct error *err);
+
 /* ---- settings.c: the user's options ---- */
 
 bool kubernetes_check_spec(const struct spec *spec, struct error *err);

@@ -33,7 +33,7 @@ const char *lease_of(const struct json *job)
 
 static int64_t ttl_of(const struct json *lease)
 {
-    return json_int(FIELD_OF(lease, "spec", "ttlSecondsAfterFinished"), 0);
+    return MIN(json_int(FIELD_OF(lease, "spec", "ttlSecondsAfterFinished"), 0), INT32_MAX);
 }
 
 int64_t lease_ttl_s(const struct json *lease, int64_t life_s, int64_t now_s)
@@ -71,7 +71,7 @@ static int64_t longest_life_s(const struct json *jobs, const struct job_rows *ro
     for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++)
         if (str_equal(row->lease, lease) && row->phase != JOB_ENDED && row->request.time_s &&
             (row->host || may_start_unseen))
-            life_s = MAX(life_s, row->request.time_s + (row->host ? 0 : LEASE_S));
+            life_s = MAX(life_s, MIN(row->request.time_s, INT32_MAX) + (row->host ? 0 : LEASE_S));
     return life_s;
 }
 
