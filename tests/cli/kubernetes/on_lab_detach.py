@@ -37,7 +37,7 @@ def a_detached_coordinator_is_a_job_that_runs_the_next_stage_and_retries(ns):
     ns.snug.env["SNUG_SITE"] = ns.site(LARGE)[1]
     said = ns.snug("run", *ns.options(), *options, timeout=500).stderr
     assert "detached" in said and "to follow it" in said and "snug resume" not in said
-    assert "with 2 jobs" in ns.snug("status", "--name", "first").stdout
+    assert " 2 jobs" in ns.snug("status", "--name", "first").stdout  # the spares are not counted
     ns.snug.write("go-on")
     ns.await_runs(1)
 
