@@ -59,6 +59,7 @@ def main(tasks="1000", simulated="1000000"):
             compare(lab, int(tasks))
     if SIMULATION.exists():
         subprocess.run([SIMULATION, simulated], check=True)
+        subprocess.run([SIMULATION, "memory"], check=True)
     else:
         print("simulation: left out, since it is built by 'make test'")
 

@@ -870,7 +870,7 @@ static int benchmark_memory(void)
         {"50 to 500 MiB, foreseen", uniform_mib, true}, {"50 to 500 MiB", uniform_mib, false},
         {"skewed, foreseen", skewed_mib, true},         {"skewed", skewed_mib, false},
         {"one in five is large", two_kinds_mib, false}, {"a few are huge", rare_giants_mib, false}};
-    puts("| needs | 4-core nodes | the same, growing evenly | 64-core nodes |\n|---|--:|--:|--:|");
+    puts("| needs | 4-core nodes | the same, growing evenly | a 64-core node |\n|---|--:|--:|--:|");
     for (size_t i = 0; i < ARRAY_LEN(needs); i++) {
         struct scenario ways[] = {learned, learned, learned};
         ways[1].grows_evenly = true;
