@@ -114,15 +114,15 @@ static bool add_file(struct export_list *list, const struct task *task, const ch
 }
 
 /* The folders that the walk of a result is in, the innermost first. */
-struct open_folder {
+struct walked_folder {
     struct stat st;
-    const struct open_folder *outer;
+    const struct walked_folder *outer;
 };
 
 /* Whether a link to a folder leads into a result of this run directory, and not in a circle. Any
  * other folder, such as a reference database, is no result, and may be huge or private. */
 static bool leads_to_result(const struct export_list *list, const char *link,
-                            const struct stat *target, const struct open_folder *within)
+                            const struct stat *target, const struct walked_folder *within)
 {
     for (; within; within = within->outer)
         if (file_is_same(&within->st, target))
@@ -137,14 +137,14 @@ static bool leads_to_result(const struct export_list *list, const char *link,
 /* A link is copied as what it leads to, unless another user could have aimed it. `is_link` says
  * that the folder is one that was judged so. */
 static bool add_folder(struct export_list *list, const struct task *task, const char *result,
-                       const char *folder, const struct open_folder *outer, bool is_link,
+                       const char *folder, const struct walked_folder *outer, bool is_link,
                        struct error *err)
 {
     AUTO(str_free) char *path = path_join(result, folder);
     AUTO(fd_close)
     int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_link ? 0 : O_NOFOLLOW));
     AUTO(strvec_free) struct strvec entries = {0};
-    struct open_folder here = {.outer = outer};
+    struct walked_folder here = {.outer = outer};
     if (dir < 0 || fstat(dir, &here.st) != 0 || !safe_list(dir, &entries))
         return error_errno(err, "cannot read '%s'", path);
     for (size_t i = 0; i < entries.count; i++) {

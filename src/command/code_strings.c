@@ -8,7 +8,7 @@
 #define ESCAPES "\\\n\r"
 #define THROUGH_SED(script) "in a shell command, write $(printf %s {} | sed \"" script "\") for {}"
 
-static const struct language {
+static const struct string_syntax {
     /* What is not text within each kind of quotes, besides the quote. NULL if it is no quote. */
     const char *in_single, *in_double;
     const char *comment, *advice;

@@ -28,12 +28,12 @@ static struct code_place place_in_shell(const char *program, enum shell_quoting 
 
 /* Reads a script in which no variable can be set. A value must be text to each shell that reads
  * it, and to the programs that they start. */
-static void mark_script(struct shell_holes *holes, const char *program,
+static void mark_script(struct shell_holes *holes, script_judge *judge, const char *program,
                         const struct shell_text *script)
 {
     struct shell_holes *inner = shell_holes_new_within(holes);
     if (inner)
-        shell_judge_script(inner, script);
+        judge(inner, script);
     AUTO(ptr_free) struct shell_hole *found = inner ? shell_holes_finish(inner) : NULL;
     for (const shell_unit *unit = script->units; unit < script->units + script->count; unit++) {
         const struct shell_hole *hole = found && *unit < 0 ? &found[SHELL_HOLE_INDEX(*unit)] : NULL;
@@ -60,14 +60,14 @@ static void mark_format(struct shell_holes *holes, const struct shell_text *form
 
 /* Code that is one placeholder and nothing else is run on purpose. For a shell, a file's name there
  * is still a program's. */
-static void mark_code(struct shell_holes *holes, const struct code_call *call,
+static void mark_code(struct shell_holes *holes, script_judge *judge, const struct code_call *call,
                       const struct shell_text *code, bool has_arguments)
 {
     enum code_language language = call->language;
     if (!shell_text_has_hole(code) || (code->count == 1 && language != CODE_SHELL))
         return;
     if (language == CODE_SHELL)
-        mark_script(holes, call->program, code);
+        mark_script(holes, judge, call->program, code);
     else if (language == CODE_SED || language == CODE_SED_EXTENDED)
         code_sed_mark(holes, code, language == CODE_SED_EXTENDED);
     else if (language == CODE_FORMAT)
@@ -77,8 +77,8 @@ static void mark_code(struct shell_holes *holes, const struct code_call *call,
 }
 
 /* For the input of `ssh host bash -s`. */
-static void pass_input(struct shell_holes *holes, const struct shell_text *command,
-                       const struct shell_text *input)
+static void pass_input(struct shell_holes *holes, script_judge *judge,
+                       const struct shell_text *command, const struct shell_text *input)
 {
     struct shell_word *words = NULL;
     size_t count = 0;
@@ -93,11 +93,12 @@ static void pass_input(struct shell_holes *holes, const struct shell_text *comma
     AUTO(code_call_free) struct code_call call = {0};
     if (first < count && code_call_read(&call, words + first, count - first, true) &&
         call.reads_code)
-        mark_code(holes, &call, input, false);
+        mark_code(holes, judge, &call, input, false);
     free(words);
 }
 
-size_t inline_code_mark(struct shell_holes *holes, const struct shell_word *words, size_t count,
+size_t inline_code_mark(struct shell_holes *holes, script_judge *judge,
+                        const struct shell_word *words, size_t count,
                         const struct shell_text *input)
 {
     size_t run = wrappers_skip(words, count);
@@ -107,11 +108,11 @@ size_t inline_code_mark(struct shell_holes *holes, const struct shell_word *word
         bool is_run = i == run || (i && shell_text_is(&words[i - 1].text, "-exec -execdir"));
         if (!code_call_read(&call, words + i, count - i, is_run))
             continue;
-        mark_code(holes, &call, &call.code, i + call.word_count < count);
+        mark_code(holes, judge, &call, &call.code, i + call.word_count < count);
         if (input && is_run && call.reads_code)
-            mark_code(holes, &call, input, false);
+            mark_code(holes, judge, &call, input, false);
         if (input && call.passes_input)
-            pass_input(holes, &call.code, input);
+            pass_input(holes, judge, &call.code, input);
         if (call.joins_words)
             return i;
     }

@@ -1,6 +1,5 @@
 #include "command/piped_text.h"
 
-#include "command/inline_code.h"
 #include "command/shell_outline.h"
 #include "command/wrappers.h"
 
@@ -119,7 +118,8 @@ static void add_output(struct shell_text *out, const struct shell_outline *outli
                    outline->pipelines[within[count]].count - 1);
 }
 
-void piped_text_mark(struct shell_holes *holes, const struct shell_text *script)
+void piped_text_mark(struct shell_holes *holes, script_judge *judge,
+                     const struct shell_text *script)
 {
     AUTO(shell_outline_free) struct shell_outline outline = {0};
     if (holes && shell_text_has_hole(script))
@@ -133,7 +133,7 @@ void piped_text_mark(struct shell_holes *holes, const struct shell_text *script)
             input.count -= input.units[input.count - 1] == '\n';
             AUTO(plain_command_free)
             struct plain_command reader = read_command(&outline.pipelines[i].commands[k]);
-            inline_code_mark(holes, reader.words, reader.count, &input);
+            inline_code_mark(holes, judge, reader.words, reader.count, &input);
         }
     }
 }

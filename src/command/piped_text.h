@@ -2,7 +2,8 @@
  * `echo wc a | sh` and `sh <<< "wc a"`. */
 #pragma once
 
-#include "command/shell_reader.h"
+#include "command/inline_code.h"
 
 /* Has inline_code.h mark the holes in each such text, where the command reads it as code. */
-void piped_text_mark(struct shell_holes *holes, const struct shell_text *script);
+void piped_text_mark(struct shell_holes *holes, script_judge *judge,
+                     const struct shell_text *script);

@@ -61,8 +61,6 @@ void shell_read_word(const struct shell_text *written, struct shell_text *text);
 extern const struct shell_refusal shell_in_arithmetic, shell_in_second_shell;
 
 void shell_read_script(const struct shell_script *script, const struct shell_text *text);
-/* Reads it as the outermost script, and applies the rules to its commands. */
-void shell_judge_script(struct shell_holes *holes, const struct shell_text *text);
 void shell_paths_add_command(struct shell_paths *paths, const struct shell_word *words,
                              size_t count);
 void shell_refuse_word(struct shell_holes *holes, const struct shell_word *word,

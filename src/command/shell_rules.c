@@ -66,6 +66,7 @@ static size_t find_script(const struct shell_word *words, size_t count, size_t a
     return has_c ? MIN(at, count) : count;
 }
 
+static script_judge judge_script;
 static void judge_command(const struct shell_script *script, const struct shell_word *words,
                           size_t count);
 
@@ -87,11 +88,12 @@ static void read_as_script(struct shell_script reader, const struct shell_word *
         shell_refuse_word(reader.holes, &joined, &shell_in_second_shell);
     else
         shell_read_script(&reader, &joined.text);
-    piped_text_mark(reader.holes, &joined.text);
+    piped_text_mark(reader.holes, judge_script, &joined.text);
     shell_text_free(&joined.text);
 }
 
-void shell_judge_script(struct shell_holes *holes, const struct shell_text *text)
+/* Reads it as the outermost script, and applies the rules to its commands. */
+static void judge_script(struct shell_holes *holes, const struct shell_text *text)
 {
     read_as_script((struct shell_script){holes, .has_dollar_quotes = true},
                    &(struct shell_word){.text = *text}, 1);
@@ -101,7 +103,7 @@ void shell_judge_script(struct shell_holes *holes, const struct shell_text *text
 static void read_scripts(struct shell_script reader, const struct shell_word *words, size_t count,
                          bool *is_script)
 {
-    count = inline_code_mark(reader.holes, words, count, NULL);
+    count = inline_code_mark(reader.holes, judge_script, words, count, NULL);
     for (size_t i = 0; i < count; i++) {
         int shell = find_shell(&words[i]);
         size_t script = shell < 0 ? count : find_script(words, count, i + 1);
