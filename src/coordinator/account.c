@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "coordinator/backstop.h"
 #include "plan/spending.h"
 
 enum { PAID_AHEAD_S = 60 };
@@ -28,8 +27,7 @@ struct account *account_open(const struct plan *plan)
                                 caps_have_budget(&def->caps),
                                 caps_have_budget(&def->caps) || def->spec->on != ON_LOCAL,
                                 budget_open(&def->caps, def->spec->shard),
-                                backstop_cost_per_s(plan),
-                                clock_now_s()};
+                                .paid_until_s = clock_now_s()};
     if (account->tracks_spending)
         spending_charge_all(&account->budget, plan->ledger, def->site);
     return account;
@@ -164,6 +162,11 @@ bool account_is_overdrawn(const struct account *account)
 void account_set_aside(struct account *account, const struct spending *amount)
 {
     budget_charge(&account->budget, amount);
+}
+
+void account_price_coordinator(struct account *account, struct spending per_s)
+{
+    account->coordinator_per_s = per_s;
 }
 
 static double unpaid_s(const struct account *account, int64_t wanted_s)

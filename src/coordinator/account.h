@@ -41,6 +41,8 @@ int64_t account_covers_jobs(const struct account *account, const struct spending
 bool account_is_overdrawn(const struct account *account);
 /* Counts it as spent, for as long as this run lasts. */
 void account_set_aside(struct account *account, const struct spending *amount);
+/* What a second of a detached coordinator costs; nothing, until this is called. */
+void account_price_coordinator(struct account *account, struct spending per_s);
 /* A detached coordinator that stays to the end has no time limit, and so no worst case. It is paid
  * for a minute ahead, and for as long as each job may last. These are what is still due for it to
  * run `wanted_s` more, and paying that if it is covered. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "coordinator/adoption.h"
+#include "coordinator/backstop.h"
 #include "coordinator/detach.h"
 #include "coordinator/feeder.h"
 #include "coordinator/scaler.h"
@@ -26,6 +27,7 @@ struct cluster *cluster_open(const struct coordinator *run, struct scheduler *sc
                              double now_s)
 {
     struct cluster *self = xmalloc(sizeof *self);
+    account_price_coordinator(queue_account(run->queue), backstop_cost_per_s(run->plan));
     struct dispatch *dispatch = dispatch_open(run, scheduler, now_s);
     adoption_run(run, dispatch);
     *self = (struct cluster){.run = run,

@@ -85,7 +85,7 @@ static void make_room(struct scheduler *self)
     const struct json *jobs = json_get(root, "items");
     for (size_t i = 0; i < json_count(jobs); i++) {
         const struct json *job = json_at(jobs, i);
-        int64_t finished_s = kubernetes_finished_s(job);
+        int64_t finished_s = kubectl_finished_s(job);
         if (finished_s && !lease_is_one(job) &&
             (!FIELD_OF(job, "status", "failed") ||
              clock_wall_s() > (double)finished_s + EVIDENCE_S))
@@ -125,7 +125,7 @@ static enum submit_result take_lease(struct scheduler *self, const struct job_sp
 {
     AUTO(json_free) struct json *root = NULL;
     AUTO(error_clear) struct error ignored = {0};
-    AUTO(str_free) char *name = lease_name(job->spec), *ours = jobs_select_ours();
+    AUTO(str_free) char *name = kubernetes_lease_name(job->spec), *ours = jobs_select_ours();
     AUTO(str_free) char *selector = str_printf("%s," LABEL_JOB "=%s", ours, name);
     if (!kubectl_json(self, &root, err, "get", "jobs", selector, NULL))
         return read_new_lease(1, "", err->notes ?: "", uid);

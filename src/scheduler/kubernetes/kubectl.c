@@ -1,4 +1,5 @@
 #include <math.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "os/file.h"
@@ -185,4 +186,27 @@ double kubectl_quantity(const char *text)
     if (!prefix || str_equal(unit, "K") || (unit[1] && !str_equal(unit + 1, "i")))
         return -1;
     return fmin(number * pow(unit[1] ? 1024 : 1000, (double)(prefix - prefixes + 1)), 0x1p62);
+}
+
+int64_t kubectl_time_s(const char *text)
+{
+    struct tm parts = {0};
+    return text && strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) ? timegm(&parts) : 0;
+}
+
+const struct json *kubectl_condition(const struct json *item, const char *type, const char *status)
+{
+    const struct json *conditions = FIELD_OF(item, "status", "conditions");
+    for (size_t i = 0; i < json_count(conditions); i++)
+        if (str_equal(TEXT_OF(json_at(conditions, i), "type"), type) &&
+            str_equal(TEXT_OF(json_at(conditions, i), "status"), status))
+            return json_at(conditions, i);
+    return NULL;
+}
+
+int64_t kubectl_finished_s(const struct json *job)
+{
+    const struct json *end =
+        kubectl_condition(job, "Complete", "True") ?: kubectl_condition(job, "Failed", "True");
+    return kubectl_time_s(TEXT_OF(end, "lastTransitionTime"));
 }

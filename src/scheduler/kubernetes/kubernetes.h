@@ -49,6 +49,10 @@ const struct json *kubectl_field(const struct json *object, ...) __attribute__((
 #define TEXT_OF(...) json_string(FIELD_OF(__VA_ARGS__))
 /* The value of a quantity such as 1536Mi, 100M or 3920m; -1 if it is none. */
 double kubectl_quantity(const char *text);
+int64_t kubectl_time_s(const char *text); /* since 1970; 0 if it is no time */
+const struct json *kubectl_condition(const struct json *item, const char *type, const char *status);
+/* When it finished, since 1970; 0 if it has not. */
+int64_t kubectl_finished_s(const struct json *job);
 
 /* ---- jobs.c: creating, changing and deleting Jobs ---- */
 
@@ -73,6 +77,7 @@ void kubernetes_volumes(const struct spec *spec, struct pairs *claims);
 /* ---- manifest.c: the Job. Pure. ---- */
 
 char *kubernetes_job_name(const char *name);               /* the caller frees it */
+char *kubernetes_lease_name(const struct spec *spec);      /* likewise */
 const char *kubernetes_architecture(void);                 /* this host's, as nodes are labelled */
 int64_t kubernetes_pod_life_s(const struct job_spec *job); /* on a node; 0: no limit */
 /* `account` is the service account of a coordinator, and NULL for agents. Without `lease_uid` the
@@ -88,7 +93,6 @@ void kubernetes_indent(struct strbuf *out, const char *json); /* for people to r
  * Job with no pods, which is complete at once, and whose time to live (TTL) a coordinator keeps
  * raising. When that runs out, Kubernetes' garbage collector deletes them all. ---- */
 
-char *lease_name(const struct spec *spec); /* the caller frees it */
 bool lease_is_one(const struct json *item);
 const char *lease_of(const struct json *job); /* its name, or NULL */
 /* The TTL with which a lease lasts nearly a day from now, or `life_s` if that is longer. `lease` is
@@ -115,8 +119,6 @@ struct kubernetes_objects {
 void kubernetes_read_jobs(const struct kubernetes_objects *objects, struct job_rows *rows);
 /* Whether a Job has fewer pods than it should, which only its events explain. */
 bool kubernetes_lacks_pods(const struct json *items);
-/* When it finished, since 1970; 0 if it has not. */
-int64_t kubernetes_finished_s(const struct json *job);
 
 /* ---- site.c: nodes and limits. Pure. ---- */
 

@@ -1,24 +1,8 @@
-#include <unistd.h>
-#include <xxhash.h>
-
 #include "base/map.h"
-#include "os/file.h"
 #include "scheduler/kubernetes/kubernetes.h"
 
 /* With the gap either way, a lease that is not renewed ends within a day. */
 enum { LEASE_S = 23 * 3600, RENEWAL_GAP_S = 1800 };
-
-/* Each shard has its own, so that no coordinator deletes a lease that another is about to use. */
-char *lease_name(const struct spec *spec)
-{
-    AUTO(str_free) char *dir = path_absolute(spec->dir);
-    AUTO(str_free)
-    char *key = str_printf("%u %u/%u %s/%s", getuid(), spec->shard.index, spec->shard.count, dir,
-                           spec->name ?: "");
-    AUTO(str_free)
-    char *name = str_printf("%s.snug.lease.%08x", spec->name ?: "", XXH32(key, strlen(key), 0));
-    return kubernetes_job_name(name);
-}
 
 bool lease_is_one(const struct json *item)
 {
@@ -38,7 +22,7 @@ static int64_t ttl_of(const struct json *lease)
 
 int64_t lease_ttl_s(const struct json *lease, int64_t life_s, int64_t now_s)
 {
-    int64_t finished_s = kubernetes_finished_s(lease);
+    int64_t finished_s = kubectl_finished_s(lease);
     int64_t age_s = finished_s ? MAX(now_s - finished_s, 0) : 0;
     return MIN(age_s + MAX(LEASE_S, life_s + RENEWAL_GAP_S), INT32_MAX);
 }
@@ -53,7 +37,7 @@ static bool awaits_coordinator(const struct json *jobs, const char *lease)
 {
     for (size_t i = 0; i < json_count(jobs); i++) {
         const struct json *job = json_at(jobs, i), *pod = FIELD_OF(job, "spec", "template", "spec");
-        if (str_equal(lease_of(job), lease) && !kubernetes_finished_s(job) &&
+        if (str_equal(lease_of(job), lease) && !kubectl_finished_s(job) &&
             json_is_true(json_get(pod, "automountServiceAccountToken")) &&
             !json_int(FIELD_OF(job, "status", "ready"), 0))
             return true;

@@ -1,8 +1,10 @@
 #include <ctype.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/emit.h"
+#include "os/file.h"
 #include "scheduler/entry.h"
 #include "scheduler/kubernetes/kubernetes.h"
 #include "scheduler/parse.h"
@@ -36,6 +38,18 @@ char *kubernetes_job_name(const char *name)
             strbuf_putc(&out, '-');
     }
     return strbuf_take(&out);
+}
+
+/* Each shard has its own, so that no coordinator deletes a lease that another is about to use. */
+char *kubernetes_lease_name(const struct spec *spec)
+{
+    AUTO(str_free) char *dir = path_absolute(spec->dir);
+    AUTO(str_free)
+    char *key = str_printf("%u %u/%u %s/%s", getuid(), spec->shard.index, spec->shard.count, dir,
+                           spec->name ?: "");
+    AUTO(str_free)
+    char *name = str_printf("%s.snug.lease.%08x", spec->name ?: "", XXH32(key, strlen(key), 0));
+    return kubernetes_job_name(name);
 }
 
 const char *kubernetes_architecture(void)
@@ -401,7 +415,7 @@ static void end_job(struct strbuf *out, const struct job_spec *job, const char *
 /* The lease is not marked as the controller, or Kueue would admit the Job as a part of it. */
 static void add_owner(struct strbuf *out, const struct job_spec *job, const char *uid)
 {
-    AUTO(str_free) char *name = lease_name(job->spec);
+    AUTO(str_free) char *name = kubernetes_lease_name(job->spec);
     emit_list(out, "ownerReferences");
     emit_object(out, NULL);
     add_text(out, "apiVersion", "batch/v1");
@@ -440,7 +454,7 @@ void kubernetes_write_job(struct strbuf *out, const struct job_spec *job, const 
  * admits this. It completes even while Kueue keeps it suspended. */
 void kubernetes_write_lease(struct strbuf *out, const struct job_spec *job)
 {
-    AUTO(str_free) char *name = lease_name(job->spec);
+    AUTO(str_free) char *name = kubernetes_lease_name(job->spec);
     begin_job(out, job, name, true);
     emit_object_end(out);
     emit_object(out, "spec");

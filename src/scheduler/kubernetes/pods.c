@@ -1,5 +1,4 @@
 #include <signal.h>
-#include <time.h>
 
 #include "base/map.h"
 #include "model/exit_status.h"
@@ -84,31 +83,6 @@ static bool is_kind(const struct json *item, const char *kind)
     return str_equal(TEXT_OF(item, "kind"), kind);
 }
 
-/* Since 1970; 0 if it is no time. */
-static int64_t read_time_s(const char *text)
-{
-    struct tm parts = {0};
-    return text && strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) ? timegm(&parts) : 0;
-}
-
-static const struct json *find_condition(const struct json *item, const char *type,
-                                         const char *status)
-{
-    const struct json *conditions = FIELD_OF(item, "status", "conditions");
-    for (size_t i = 0; i < json_count(conditions); i++)
-        if (str_equal(TEXT_OF(json_at(conditions, i), "type"), type) &&
-            str_equal(TEXT_OF(json_at(conditions, i), "status"), status))
-            return json_at(conditions, i);
-    return NULL;
-}
-
-int64_t kubernetes_finished_s(const struct json *job)
-{
-    const struct json *end =
-        find_condition(job, "Complete", "True") ?: find_condition(job, "Failed", "True");
-    return read_time_s(TEXT_OF(end, "lastTransitionTime"));
-}
-
 /* Whether a list such as 0,2-5 has the index. */
 static bool has_index(const char *list, int64_t index)
 {
@@ -139,7 +113,7 @@ bool kubernetes_lacks_pods(const struct json *items)
         const struct json *job = json_at(items, i), *status = json_get(job, "status");
         int64_t left = (int64_t)count_rows(job) - json_int(json_get(status, "succeeded"), 0) -
                        json_int(json_get(status, "failed"), 0);
-        if (is_kind(job, "Job") && !kubernetes_finished_s(job) &&
+        if (is_kind(job, "Job") && !kubectl_finished_s(job) &&
             !json_is_true(FIELD_OF(job, "spec", "suspend")) &&
             json_int(json_get(status, "active"), 0) <
                 MIN(left, json_int(FIELD_OF(job, "spec", "parallelism"), 1)))
@@ -182,7 +156,7 @@ static void read_unscheduled(struct job_row *row, const struct json *condition)
 
 static void read_waiting(struct job_row *row, const struct json *pod, const struct json *waiting)
 {
-    const struct json *unscheduled = find_condition(pod, "PodScheduled", "False");
+    const struct json *unscheduled = kubectl_condition(pod, "PodScheduled", "False");
     const char *reason = TEXT_OF(waiting, "reason"), *message = TEXT_OF(waiting, "message");
     row->phase = JOB_PENDING;
     row->state = str_dup("Pending");
@@ -206,8 +180,8 @@ static void read_waiting(struct job_row *row, const struct json *pod, const stru
 static void read_exit(struct job_row *row, const struct json *ended)
 {
     int64_t code = json_int(json_get(ended, "exitCode"), -1);
-    int64_t from_s = read_time_s(TEXT_OF(ended, "startedAt")),
-            to_s = read_time_s(TEXT_OF(ended, "finishedAt"));
+    int64_t from_s = kubectl_time_s(TEXT_OF(ended, "startedAt")),
+            to_s = kubectl_time_s(TEXT_OF(ended, "finishedAt"));
     bool signalled = code > EXIT_SIGNAL_BASE && code < EXIT_SIGNAL_BASE + NSIG;
     row->exit_code = signalled ? -1 : (int)code;
     row->signal = signalled ? (int)code - EXIT_SIGNAL_BASE : 0;
@@ -225,7 +199,7 @@ static bool is_node_loss(const char *reason)
  * OOMKilled from any earlier kill of one of its processes. */
 static bool read_disruption(struct job_row *row, const struct json *pod)
 {
-    const struct json *target = find_condition(pod, "DisruptionTarget", "True");
+    const struct json *target = kubectl_condition(pod, "DisruptionTarget", "True");
     const char *reason = TEXT_OF(pod, "status", "reason") ?: TEXT_OF(target, "reason");
     const char *message = TEXT_OF(pod, "status", "message") ?: TEXT_OF(target, "message");
     bool is_evicted = str_equal(reason, "Evicted"), has_run = row->usage.elapsed_s >= 0;
@@ -271,8 +245,8 @@ static void read_ended(struct job_row *row, const struct json *pod, const struct
 /* On a node that is cut off, a pod stays Running, and may really go on. */
 static void read_running(struct job_row *row, const struct json *pod, int64_t now_s)
 {
-    const char *reason = TEXT_OF(find_condition(pod, "DisruptionTarget", "True"), "reason");
-    int64_t deleted_s = read_time_s(TEXT_OF(pod, "metadata", "deletionTimestamp"));
+    const char *reason = TEXT_OF(kubectl_condition(pod, "DisruptionTarget", "True"), "reason");
+    int64_t deleted_s = kubectl_time_s(TEXT_OF(pod, "metadata", "deletionTimestamp"));
     row->may_still_run = is_node_loss(reason) || (deleted_s && now_s > deleted_s + SILENT_NODE_S);
     if (row->may_still_run) {
         end_row(row, JOB_NODE_FAILED, reason ?: "its node does not answer", NULL);
@@ -308,7 +282,7 @@ static void read_pod(struct job_row *row, const struct json *pod, int64_t now_s)
     row->host = str_dup(TEXT_OF(pod, "spec", "nodeName"));
     if (has_ended(pod))
         read_ended(row, pod, json_get(state, "terminated"));
-    else if (str_equal(phase, "Pending") && !find_condition(pod, "DisruptionTarget", "True"))
+    else if (str_equal(phase, "Pending") && !kubectl_condition(pod, "DisruptionTarget", "True"))
         read_waiting(row, pod, json_get(state, "waiting"));
     else
         read_running(row, pod, now_s);
@@ -323,7 +297,7 @@ static const char *find_complaint(const struct json *job, const struct json *eve
     int64_t latest_s = -1;
     for (size_t i = 0; i < json_count(events); i++) {
         const struct json *event = json_at(events, i);
-        int64_t at_s = read_time_s(TEXT_OF(event, "lastTimestamp"));
+        int64_t at_s = kubectl_time_s(TEXT_OF(event, "lastTimestamp"));
         if (at_s < latest_s ||
             !str_equal(TEXT_OF(event, "involvedObject", "uid"), TEXT_OF(job, "metadata", "uid")))
             continue;
@@ -376,8 +350,8 @@ static void read_podless(struct job_row *row, const struct json *job, size_t ind
 {
     const struct json *status = json_get(job, "status");
     const struct json *failure =
-        find_condition(job, "Failed", "True") ?: find_condition(job, "FailureTarget", "True");
-    if (find_condition(job, "Complete", "True") ||
+        kubectl_condition(job, "Failed", "True") ?: kubectl_condition(job, "FailureTarget", "True");
+    if (kubectl_condition(job, "Complete", "True") ||
         has_index(TEXT_OF(status, "completedIndexes"), (int64_t)index)) {
         end_row(row, JOB_COMPLETED, "Completed", NULL);
         row->exit_code = 0;
@@ -429,9 +403,9 @@ static void pod_index_free(struct pod_index *index)
 
 static int by_age(const void *left, const void *right, void *pods)
 {
-    int64_t a = read_time_s(
+    int64_t a = kubectl_time_s(
                 TEXT_OF(json_at(pods, *(const uint32_t *)left), "metadata", "creationTimestamp")),
-            b = read_time_s(
+            b = kubectl_time_s(
                 TEXT_OF(json_at(pods, *(const uint32_t *)right), "metadata", "creationTimestamp"));
     return (a < b) - (a > b);
 }
