@@ -62,8 +62,8 @@ static bool show(const struct plan *plan, const struct flags *flags, struct erro
     return true;
 }
 
-static bool plan_stage(struct stage *stage, const struct flags *flags, bool *shown,
-                       struct error *err)
+static bool plan_stage(struct stage *stage, struct foresight *earlier, const struct flags *flags,
+                       bool *shown, struct error *err)
 {
     bool planned = true;
     bool foresees = stage->spec.after.count && !stage->spec.gather.count;
@@ -73,8 +73,9 @@ static bool plan_stage(struct stage *stage, const struct flags *flags, bool *sho
         error_clear(err); /* there is nothing to gather yet */
         foresees = true;
     }
-    if (foresees && !stage_foresee(stage, &planned, err))
+    if (foresees && !stage_foresee(stage, earlier, &planned, err))
         return false;
+    foresight_add(earlier, stage->plan);
     if (!planned) {
         fprintf(stderr, "%s: is planned once '%s' has ended, since its inputs do not exist yet\n",
                 stage->spec.name, stage->spec.after.items[0]);
@@ -97,11 +98,12 @@ static int run(const struct invocation *call, struct error *err)
         return EXIT_REFUSED;
     int status = EXIT_ALL_OK;
     bool shown = false;
+    AUTO(foresight_free) struct foresight earlier = {0};
     for (size_t i = 0; i < campaigns_count(campaigns); i++) {
         AUTO(stage_close) struct stage stage = {0};
         AUTO(error_clear) struct error refusal = {0};
         if (stage_open(&stage, campaigns, i, &refusal) &&
-            plan_stage(&stage, &call->flags, &shown, &refusal))
+            plan_stage(&stage, &earlier, &call->flags, &shown, &refusal))
             continue;
         if (stage_refusal_status(&stage) != EXIT_REFUSED)
             return stage_refusal_status(&stage);

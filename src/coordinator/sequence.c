@@ -215,13 +215,15 @@ static int run_stages(struct sequence *sequence, struct error *err)
     return worst;
 }
 
-static bool check_stage(struct sequence *sequence, size_t index, struct error *err)
+static bool check_stage(struct sequence *sequence, size_t index, const struct foresight *earlier,
+                        struct error *err)
 {
     struct stage *stage = &sequence->stages[index];
     bool planned = false;
     if (!is_planned_later(sequence, index))
         return make_ready(sequence, stage, err);
-    return stage_foresee(stage, &planned, err) && (!planned || can_run(sequence, stage, err)) &&
+    return stage_foresee(stage, earlier, &planned, err) &&
+           (!planned || can_run(sequence, stage, err)) &&
            (!stage->spec.detach || visible_check_settings(&stage->spec, err));
 }
 
@@ -231,9 +233,13 @@ int sequence_run(const struct campaigns *campaigns, const struct presenter *pres
     size_t count = campaigns_count(campaigns);
     AUTO(sequence_free)
     struct sequence sequence = {presenter, xcalloc(count, sizeof(struct stage)), .count = count};
-    for (size_t i = 0; i < count; i++)
-        if (!stage_open(&sequence.stages[i], campaigns, i, err) || !check_stage(&sequence, i, err))
-            return refusal_of(&sequence, &sequence.stages[i], err);
+    AUTO(foresight_free) struct foresight earlier = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct stage *stage = &sequence.stages[i];
+        if (!stage_open(stage, campaigns, i, err) || !check_stage(&sequence, i, &earlier, err))
+            return refusal_of(&sequence, stage, err);
+        foresight_add(&earlier, stage->plan);
+    }
     return run_stages(&sequence, err);
 }
 

@@ -113,15 +113,18 @@ bool stage_plan(struct stage *stage, struct error *err)
     return autosize_make_plan(stage->planner, err);
 }
 
-bool stage_foresee(struct stage *stage, bool *planned, struct error *err)
+bool stage_foresee(struct stage *stage, const struct foresight *earlier, bool *planned,
+                   struct error *err)
 {
     AUTO(error_clear) struct error not_yet = {0};
     struct job_builder *builder = start_planner(stage, &stage->site, true);
     *planned = false;
-    if (stage->spec.gather.count)
-        return gather_check_early(&stage->spec, err);
+    if (stage->spec.gather.count && !gather_check_early(&stage->spec, err))
+        return false;
     if (!stage_enter(stage, &not_yet))
         return true; /* an earlier campaign may make what --setup loads */
+    if (stage->spec.gather.count)
+        return foresight_check_gather(earlier, builder, err);
     *planned = job_builder_list(builder, &not_yet);
     if (!*planned && (stage->spec.table || stage->spec.vary.count))
         return true; /* even the names that its formulas may use are not known */

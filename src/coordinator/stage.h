@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include "plan/foresight.h"
 #include "plan/planner.h"
 #include "settings/campaigns.h"
 
@@ -50,6 +51,7 @@ int stage_refusal_status(const struct stage *stage);
 bool stage_plan(struct stage *stage, struct error *err);
 /* The same for a campaign that comes after others which have yet to run, as if they had
  * succeeded. Inputs that are not there yet are no failure: *planned is then false. */
-bool stage_foresee(struct stage *stage, bool *planned, struct error *err);
+bool stage_foresee(struct stage *stage, const struct foresight *earlier, bool *planned,
+                   struct error *err);
 /* Refuses a plan that cannot work. Unless `to_run`, a site file alone is the judge. */
 bool stage_check(const struct stage *stage, bool to_run, struct error *err);

@@ -5,7 +5,7 @@
 #include "plan/recorded.h"
 #include "store/outputs.h"
 
-static bool has_collected(const struct ledger *ledger)
+bool gather_has_collected(const struct ledger *ledger)
 {
     for (size_t i = ledger_run_count(ledger); i--;) {
         AUTO(spec_free) struct spec then = {0};
@@ -16,16 +16,22 @@ static bool has_collected(const struct ledger *ledger)
     return false;
 }
 
+bool gather_check_no_table(const struct command *command, const char *name, struct error *err)
+{
+    AUTO(str_free) char *table = str_printf("%s.table", name);
+    if (!command_mentions(command, table))
+        return true;
+    error_hint(err, "run '%s' with --collect", name);
+    return error_set(err, "{%s} has no value, because '%s' collects no table", table, name);
+}
+
 static bool check_source(const struct command *command, const struct ledger *ledger,
                          struct error *err)
 {
     AUTO(str_free) char *table = str_printf("%s.table", ledger_name(ledger));
     AUTO(str_free) char *out = str_printf("%s.out", ledger_name(ledger));
-    if (command_mentions(command, table) && !has_collected(ledger)) {
-        error_hint(err, "run '%s' with --collect", ledger_name(ledger));
-        return error_set(err, "{%s} has no value, because '%s' collects no table", table,
-                         ledger_name(ledger));
-    }
+    if (!gather_has_collected(ledger) && !gather_check_no_table(command, ledger_name(ledger), err))
+        return false;
     for (size_t i = 0; command_mentions(command, out) && i < ledger_count(ledger); i++) {
         const struct history *history = ledger_at(ledger, i);
         if (history->status != STATUS_OK || history->last->has_out)

@@ -1,6 +1,7 @@
 """--gather: one last step over the current results of other campaigns."""
 
 import csv
+import json
 
 import pytest
 
@@ -214,6 +215,39 @@ def test_a_bad_gather_is_refused_before_the_first_stage_runs(snug):
     snug.write("snug.yaml", PIPELINE.replace("cat {", "cat < {"))
     assert "in a redirection" in snug("run", expect=2).stderr
     assert not (snug.dir / "snug-run").exists()
+
+
+def write_stages(snug, **last):
+    """The last gathers a gather, and so has the table's columns."""
+    snug.write("s.csv", SHEET)
+    stages = {
+        "map": {"table": "s.csv", "command": WRITE},
+        "sum": {"gather": "map", "by": "{patient}", "command": "cat {map.out}/x > {out}/x"},
+        "last": {"gather": "sum", "command": "cat {sum.out}/x", **last},
+    }
+    snug.write("snug.yaml", json.dumps({"campaigns": stages}))
+
+
+@pytest.mark.parametrize("verb", ["run", "plan"])
+@pytest.mark.parametrize(
+    "last, said",
+    [
+        ({"command": "cat {sun.out}/x"}, "did you mean {sum.out}?"),
+        ({"command": "cat {map.out}/x"}, "add --after map"),
+        ({"command": "echo {patent}"}, "did you mean {patient}?"),
+        ({"command": "cat {sum.table}"}, "'sum' collects no table"),
+        ({"mem": "nothing * 2M"}, "unknown name 'nothing'"),
+    ],
+)
+def test_a_later_gathers_names_are_checked_before_the_first_stage_runs(snug, verb, last, said):
+    write_stages(snug, **last)
+    assert said in snug(verb, expect=2).stderr
+    assert not (snug.dir / "snug-run").exists()
+
+
+def test_a_later_gather_may_name_columns_and_lets(snug):
+    write_stages(snug, let={"n": 7}, command="echo {n} {patient}")
+    assert snug("run").stdout == "7 a b\n"
 
 
 @slow
