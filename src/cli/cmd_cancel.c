@@ -6,6 +6,7 @@
 #include "cli/lookup.h"
 #include "cli/subcommand.h"
 #include "report/suggest.h"
+#include "report/view.h"
 #include "scheduler/job_liveness.h"
 #include "store/claim.h"
 #include "store/journal.h"
@@ -45,10 +46,10 @@ static bool cancel_new_writers(struct target *target, struct error *err)
             return false;
         target->runs++;
     }
-    size_t jobs = target->jobs;
-    while (target->jobs_seen < ledger_job_count(ledger))
-        target->jobs += job_is_open(ledger_job_at(ledger, target->jobs_seen++));
-    return target->jobs == jobs || job_ids_cancel_all(ledger, err);
+    size_t jobs = view_count_open_jobs(ledger, target->jobs_seen);
+    target->jobs_seen = ledger_job_count(ledger);
+    target->jobs += jobs;
+    return !jobs || job_ids_cancel_all(ledger, err);
 }
 
 static const struct writer *find_unfinished(const struct ledger *ledger)

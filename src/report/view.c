@@ -253,6 +253,20 @@ char *view_warning_text(const struct error *warning)
                       warning->what);
 }
 
+size_t view_count_open_jobs(const struct ledger *ledger, size_t from)
+{
+    const struct submission *backstop = NULL;
+    size_t count = 0;
+    for (size_t i = from; i < ledger_job_count(ledger); i++) {
+        const struct job *job = ledger_job_at(ledger, i);
+        if (!job_is_open(job))
+            continue;
+        count += !backstop || job->submission != backstop;
+        backstop = job_is_round(job) ? job->submission : backstop;
+    }
+    return count;
+}
+
 struct activity view_activity(const struct ledger *ledger)
 {
     struct activity activity = {0};
@@ -265,14 +279,11 @@ struct activity view_activity(const struct ledger *ledger)
         activity.newest = run;
         heard_s = MAX(heard_s, run->liveness == LIVENESS_LIVE ? now_s : run->heard_s);
     }
-    const struct submission *backstop = NULL; /* its spare elements are not counted */
+    activity.jobs = view_count_open_jobs(ledger, 0);
     for (size_t i = 0; i < ledger_job_count(ledger); i++) {
         const struct job *job = ledger_job_at(ledger, i);
-        if (!job_is_open(job))
-            continue;
-        activity.jobs += !backstop || job->submission != backstop;
-        backstop = job_is_round(job) ? job->submission : backstop;
-        heard_s = MAX(heard_s, job->begun ? job->writer.heard_s : now_s);
+        if (job_is_open(job))
+            heard_s = MAX(heard_s, job->begun ? job->writer.heard_s : now_s);
     }
     activity.silent_s = activity.runs + activity.jobs ? MAX(0, now_s - heard_s) : 0;
     activity.live = activity.runs + activity.jobs && activity.silent_s < SUSPECT_SILENCE_S;

@@ -70,6 +70,8 @@ struct activity {
 };
 
 struct activity view_activity(const struct ledger *ledger);
+/* Among the ledger's jobs from that position on. A backstop's spare elements are not counted. */
+size_t view_count_open_jobs(const struct ledger *ledger, size_t from);
 
 /* It ran out of something that a request can give more of. */
 static inline bool task_view_ran_short(const struct task_view *task_view)

@@ -162,6 +162,7 @@ class Namespace(Cluster):
         return self.get("jobs", "snug/lease")
 
     def job(self):
+        wait_for(lambda: self.events("accepted"), 500)
         return self.submitted_id()
 
     def options(self):

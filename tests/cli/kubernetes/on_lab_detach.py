@@ -4,7 +4,7 @@ import json
 import re
 
 from clusters import WAIT
-from scenarios import LARGE, all_jobs_have_ended, assert_is_renewed, pod_of, scenario, slowly
+from scenarios import LARGE, all_jobs_have_ended, assert_is_renewed, kill, pod_of, scenario, slowly
 
 RULES = "- {match: no room, status: out_of_memory}\n"
 
@@ -73,3 +73,27 @@ def a_budget_must_cover_the_detached_coordinator_too(ns):
     assert "--budget core-hours=0." in said and not ns.get("jobs")
     ns.run(*budget, words="a")
     ns.assert_each_ran_once("a")
+
+
+@scenario
+def a_detached_coordinator_halts_when_the_budget_cannot_pay_for_it(ns):
+    """It takes over a running Job, whose time limit leaves nothing of the budget."""
+    first = ns.start(words="a")
+    ns.await_runs(1)
+    kill(first)
+    ns.run("--detach", "--budget", "core-hours=0.1", command=WAIT, words="a")
+    stop = slowly(lambda: [stop for stop in ns.events("stop") if stop["cause"] != "detached"])[0]
+    assert stop["cause"] == "halted" and "covers the job of the detached snug" in str(stop)
+    ns.let_go()
+    slowly(lambda: all_jobs_have_ended(ns))
+    ns.assert_each_ran_once("a")
+    assert len(ns.events("header")) == 3  # no spare index went on with the run
+
+
+@scenario
+def cancel_leaves_nothing_of_a_detached_run_and_does_not_count_its_spares(ns):
+    """No node is of its tier, so both Jobs are pending."""
+    ns.run("--detach", *ns.site(("none", "lab.none", dict(cpus=1, mem="3G"))), words="a")
+    assert "stopped 2 jobs;" in ns.snug("cancel", timeout=500).stderr
+    assert ns.snug.statuses() == {"a": "cancelled"}
+    assert not ns.admin("get", "jobs", "--output=name")

@@ -1,5 +1,6 @@
 """Campaigns on a real Kubernetes. Most of the time goes in waiting, so the scenarios run side by
-side on one lab. Each needs only one pod at a time, and so cannot hold another up for ever."""
+side on one lab. Each needs one task's pod at a time, and two of them a detached coordinator's
+beside it. The nodes hold all of those at once, so none can hold another up for ever."""
 
 import importlib
 import os
