@@ -34,6 +34,7 @@ LD_PRELOAD=/usr/local/bin/libfaults.so FAULT=kill FAULT_CALLS=$calls FAULT_STEP=
     snug run --name c --quiet --shell sh -j1 "$@" 2>> /tmp/said
 END
 chmod +x /usr/local/bin/*
+mkdir -p /usr/bin; ln -s /bin/env /usr/bin/env
 a() { on a "mkdir -p $case; cd $case; $1" 2> /dev/null; }
 b() { on b "cd $case; $1"; }
 WRITE="-- 'echo {} > {out}/r' ::: x"
