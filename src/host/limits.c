@@ -175,10 +175,19 @@ static void pass_on_warning(struct limits *self)
         launchers_terminate_others(self->tree);
 }
 
+/* Only until the task is stopped. The processes that we end would pass for the kernel's victims,
+ * and clear the neighbour that really lost one. */
+static void watch_kernel_kills(struct limits *self, double now_s)
+{
+    if (self->stop == STOP_NONE)
+        oom_watch_look(self->oom, now_s);
+}
+
 void limits_stop(struct limits *self, enum stop why, bool at_once, char *detail)
 {
     double now_s = clock_now_s(), age = age_s(self, now_s);
     bool first = self->stop == STOP_NONE;
+    watch_kernel_kills(self, now_s);
     if (first) {
         self->stop = why;
         self->idle_at_stop_s = age - self->active_at_s;
@@ -456,7 +465,7 @@ static void look(struct limits *self, double now_s)
     }
     if (self->outside) /* so nothing shows that it is idle */
         limits_saw_output(self, now_s);
-    oom_watch_look(self->oom, now_s);
+    watch_kernel_kills(self, now_s);
     pass_on_niceness(self);
     send_usage(self);
     check_idleness(self, now_s);
@@ -649,7 +658,7 @@ static void last_look(struct limits *self, bool used_worker, double now_s)
 {
     if (tree_has_children(self->tree))
         tree_look(self->tree, tree_task_count(self->tree) ? LOOK_KNOWN : LOOK_WHOLE, now_s);
-    oom_watch_look(self->oom, now_s);
+    watch_kernel_kills(self, now_s);
     if (self->cgroup)
         read_cgroup(self);
     if (!self->cgroup)

@@ -125,6 +125,7 @@ void oom_watch_look(struct oom_watch *self, double now_s)
     struct oom_findings *findings = &self->findings;
     struct oom_kills since = {self->kills, machine_memory_oom_kills(self->memory)};
     if (since.to > since.from && has_lost_a_process(self, now_s)) {
+        since.to = machine_memory_oom_kills(self->memory); /* the loss may be from a later kill */
         findings->suspected.from = findings->suspected.to ? findings->suspected.from : since.from;
         findings->suspected.to = since.to;
         oom_kills_add(&findings->recent, since);

@@ -10,7 +10,7 @@ from harness import MIB, wait_for
 
 # In a job of 414 MiB, z may use 50 and a 300. a starts later, and is by far the larger.
 FULL = ["--allocation", "cpus=2,mem=414M", "--mem", "50M + size * 1048576", "-j", 2]
-NEIGHBOUR = "hog touch=280M sleep=0.1 mark=up await=go sleep=0.1; true"
+NEIGHBOUR = "hog touch=280M sleep=0.1 mark=up await=go; true"
 UNSEEN = "hog await=up; kill -STOP $PPID"
 
 
@@ -31,9 +31,10 @@ def start(cluster, command, *options):
     ids=["the kernel kills it", "the job is nearly full"],
 )
 def test_the_task_at_fault_is_the_only_one_to_end(cluster, overrun):
-    at_fault = f"{UNSEEN}; {overrun}; touch over; hog await=go; kill -CONT $PPID; wait"
+    at_fault = f"{UNSEEN}; {overrun}; kill -CONT $PPID; wait"
     process = start(cluster, f"case {{}} in a) {NEIGHBOUR};; z) {at_fault};; esac")
-    wait_for((cluster.snug.dir / "over").exists, 90)
+    wait_for((cluster.snug.dir / "up").exists, 90)
+    cluster.await_statuses({"z": "out_of_memory", "a": "running"})
     cluster.let_go()
     cluster.finish(process, expect=1)
     assert cluster.attempts("a", "status") == ["ok"]
