@@ -294,6 +294,8 @@ static void give_up_stuck_job(struct job_array *array, uint32_t index, const cha
         session_notice(array->setup->session, "%s; snug cancels it%s", why,
                        tries_again ? ", and its tasks are tried in another job" : "");
     array->told_stuck = true;
+    if (tries_again) /* the next job may well be stuck too */
+        poller_hurry_anew(array->poller);
     strvec_push(to_cancel, id);
     end_unrun(array, index, tries_again ? JOB_END_WITHDRAWN : JOB_END_IMPOSSIBLE, why);
 }

@@ -49,6 +49,12 @@ void poller_hurry(struct poller *poller)
     poller->hurried = true;
 }
 
+void poller_hurry_anew(struct poller *poller)
+{
+    poller->hurried = true;
+    poller->hurried_gap_s = 0;
+}
+
 static bool is_time_to_list(const struct poller *poller)
 {
     const struct poll_times *times = &poller->times;

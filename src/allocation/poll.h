@@ -26,6 +26,8 @@ void poller_set_time(struct poller *poller, double now_s);
 
 /* Something waits for the next listing, which should come soon. */
 void poller_hurry(struct poller *poller);
+/* The same, where the last listing told something new, so that the gap need not grow. */
+void poller_hurry_anew(struct poller *poller);
 /* Lists the user's jobs, if it is time to. False if it is not, or the scheduler failed. */
 bool poller_list(struct poller *poller, struct job_rows *rows);
 /* Asks how these jobs ended; with no ids, only notes that there were none to ask about. */
