@@ -46,9 +46,12 @@ static size_t find_limit(const struct backlog *self)
     bool is_unproven = !run_times_count(self->run_times)
                            ? self->times->now_s < self->times->started_s + TRIAL_WAITING_S
                            : completion_may_halt(self->run->completion);
+    /* A trial costs a wait in the queue, and could neither halt nor size these jobs. */
+    bool is_pointless = spec->halt == HALT_NEVER && spec->pack_tasks;
     if (awaits_first_sizes(self))
         return 0;
-    if (!is_unproven || spec->on == ON_LOCAL || self->run->plan->work.count <= TRIAL_ABOVE_TASKS ||
+    if (!is_unproven || is_pointless || spec->on == ON_LOCAL ||
+        self->run->plan->work.count <= TRIAL_ABOVE_TASKS ||
         run_times_running_s(self->run_times, self->times->now_s) >= TRIAL_RUNNING_S)
         return SIZE_MAX;
     size_t given = MIN(out + progress->ended, HALT_FIRST_TASKS);

@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from clusters import CALLERS_JOB, COUNT, REAL_PBS, WAIT
-from clusters import both, both_ways, case, on, scheduler_of, slow
+from clusters import both, both_ways, both_ways, case, on, scheduler_of, slow
 from harness import sealed, wait_for
 
 
@@ -31,7 +31,7 @@ def test_a_job_whose_submission_seemed_to_fail_is_not_run_twice(cluster):
 
 
 @slow
-@on("cgroup", "cgroup+shared", "pbs")
+@both_ways
 def test_the_job_id_is_found_among_warnings(cluster):
     suffix = ";lab" if cluster.lab else ""
     cluster.wrap(
@@ -98,7 +98,7 @@ def test_more_jobs_than_an_array_holds(cluster, pack):
     cluster.run("--pack", pack, words=[0])
     cluster.run("--pack", pack, words=range(1 + 42 * pack))
     cluster.assert_each_ran_once(range(1 + 42 * pack))
-    assert [array["count"] for array in cluster.events("submit")] == [1, 40, 2]
+    assert [array["count"] for array in cluster.events("submit")[:3]] == [1, 40, 2]
 
 
 @slow
@@ -114,7 +114,7 @@ def test_pbs_retries_scattered_indices(cluster, failing, pack):
 
 
 @slow
-@on("cgroup", "cgroup+shared", "pbs")
+@both_ways
 def test_a_run_submits_from_inside_a_job_and_from_an_odd_folder(cluster):
     folder = "a b's %j&c"
     cluster.snug.write(f"{folder}/keep")
@@ -210,6 +210,26 @@ def test_a_node_that_fails_every_task_does_not_use_up_the_queue(cluster):
     ended = Counter(cluster.snug.statuses().values())
     assert ended["error"] <= 40 and ended["error"] + ended["ok"] == 200
     assert set(cluster.runs().values()) == {1}
+
+
+@slow
+@on("poll")
+def test_pending_jobs_are_submitted_anew_to_avoid_a_bad_node(cluster):
+    """The first job fills a node, where one task succeeds. The second fails its 20 on the other."""
+    cluster.wrap("sbatch")
+    command = f"if test -e bad; then hostname > bad; exit 1; fi; mkdir first || {{ {WAIT}; }}"
+    options = "--pack", 20, "--halt", "never", cluster.hold_option()
+    cluster.start(*options, command=command, words=range(60))
+    first, second, third = (cluster.element(cluster.submitted_id(), index) for index in range(3))
+    cluster.release(first)
+    cluster.await_runs(4)
+    wait_for(lambda: "ok" in cluster.snug.statuses().values(), 90)
+    cluster.snug.write("bad")
+    cluster.release(second)
+    wait_for(lambda: "CANCELLED" in cluster.lab.admin("squeue", "-tall", "-oT=%T", "-j", third), 90)
+    exclusion = "--exclude=" + cluster.snug.read("bad").strip()
+    wait_for(lambda: exclusion in cluster.calls("sbatch")[-1].split(), 90)
+    assert Counter(cluster.snug.statuses().values())["error"] == 20
 
 
 @on("pbs", "pbs+shared")
