@@ -98,8 +98,9 @@ static bool on_begun(void *context, struct error *err)
 {
     struct watch *watch = context;
     const struct plan *plan = watch->plan;
-    announce_plan(plan);
-    if (plan->work.count)
+    if (!plan->orders) /* or the run that detached has said it */
+        announce_plan(plan);
+    if (!plan->orders && plan->work.count)
         announce_start(plan);
     return printer_begin(watch->printer, err);
 }
@@ -159,17 +160,21 @@ static void conclude(struct watch *watch, struct session *session, const struct 
         session_fail(session, &err);
     if (drive_was_refused(session, progress))
         return;
+    bool is_one_of_several = plan->orders && plan->def->spec->detach; /* so its times say little */
     struct summary summary = {.spec = plan->def->spec,
                               .tasks = &plan->def->tasks,
                               .ledger = plan->ledger,
                               .selects = list_selects,
-                              .ended = progress->ended,
+                              .ended = is_one_of_several ? 0 : progress->ended,
                               .elapsed_s = progress->elapsed_s,
                               .stopped = state->why,
                               .detached = state->stopping && state->cause == STOPPED_DETACHED};
     AUTO(strbuf_free) struct strbuf text = {0};
     summary_add_run(&text, &summary, terminal_of(stderr).colour);
-    fputs(text.data, stderr);
+    if (plan->orders && summary.detached) /* the log gets the rest from the last coordinator */
+        fprintf(stderr, "%.*s\n", (int)strcspn(text.data, "\n"), text.data);
+    else
+        fputs(text.data, stderr);
     if (plan->def->spec->on_end && !leave_tables && has_ended(plan->ledger, state))
         summary_add_run(&watch->summary, &summary, false);
 }

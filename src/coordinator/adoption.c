@@ -77,7 +77,7 @@ void adoption_run(const struct coordinator *run, struct dispatch *dispatch)
     }
     dispatch_publish(dispatch);
     int64_t count = (int64_t)fleet_open_count(dispatch_fleet(dispatch));
-    if (count)
+    if (count && !run->plan->orders) /* the coordinators of a detached run are one run */
         session_notice(run->session, "taking over %s job%s of an earlier run",
                        show_count(count).text, plural(count));
 }

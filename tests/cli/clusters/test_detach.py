@@ -42,7 +42,7 @@ def test_a_retry_does_not_wait_for_a_slow_task(cluster):
 @on("pbs")
 def test_status_says_that_a_task_will_be_retried(cluster):
     """The retry waits for the only slot."""
-    command = f"if test {{}} = slow; then {WAIT}; else hog touch=170M sleep=1; fi"
+    command = f"if test {{}} = slow; then {WAIT}; else hog touch=170M await=go; fi"
     options = "--detach", "-j", 1, "--max-mem", "400M", "--grow", 2
     cluster.run(*options, command=command, words=["big", "slow"])
     wait_for(lambda: "memory grows from 100 MiB" in cluster.snug("status").stdout, 90)
@@ -58,6 +58,9 @@ def test_the_last_job_ends_the_run_and_the_backstop_never_starts(cluster):
     wait_for(lambda: table.exists() and ",ok," in table.read_text())
     wait_for(lambda: "nothing is running" in cluster.snug("cancel").stderr)
     assert len(cluster.events("submit")) == 2 and not backstops_that_ran(cluster)
+    log = cluster.snug.dir / "snug-run/c/jobs/1.log"
+    wait_for(lambda: "c: 1 ok\n" in log.read_text())
+    assert "to run on" not in log.read_text() and "taking over" not in log.read_text()
 
 
 @slow
