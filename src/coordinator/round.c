@@ -143,7 +143,8 @@ static struct stage_result coordinate(struct own_job *job, const struct round_ho
 }
 
 /* The job's own journal is held meanwhile, so that `snug cancel` finds the job. Its `stop` tells
- * `snug status` whether the later stages were started. */
+ * `snug status` whether the later stages were started. It runs no task, so it does not fail for
+ * one, unless it is the one job that stands for the whole run. */
 static int run_backstop(struct own_job *job, const struct presenter *presenter, struct error *err)
 {
     AUTO(error_clear) struct error ignored = {0};
@@ -152,6 +153,7 @@ static int run_backstop(struct own_job *job, const struct presenter *presenter, 
         return own_job_refusal(err);
     print_to_shared_log(job);
     struct round_host host = {-1, job->run_number, job->number};
+    bool is_whole_run = scheduler_find(job->settings.spec.on)->coordinator_is_one_job;
     uint32_t final_run = find_final_run(job);
     int status = final_run ? start_later_stages(job, final_run, presenter, err)
                            : coordinate(job, &host, take_newest_orders(job), presenter, err).status;
@@ -159,7 +161,7 @@ static int run_backstop(struct own_job *job, const struct presenter *presenter, 
                             : err->what                ? STOPPED_FAILED
                                                        : STOPPED_FINISHED;
     journal_close(journal, cause, err->what, &ignored);
-    return status;
+    return status == EXIT_SOME_FAILED && !err->what && !is_whole_run ? EXIT_ALL_OK : status;
 }
 
 /* When the scheduler ends a job of tasks, its coordinator submits nothing, since the user may be
