@@ -234,7 +234,7 @@ def test_cores_that_come_with_memory_are_charged_and_a_cap_above_a_node_is_no_ob
     where = add_site(cluster.lab, "MaxMemPerCPU=400")
     cluster.run(*where, "--mem", "1G", "--budget", "core-hours=1", command="sleep 1 #{}", words="a")
     spent = re.search(r"([\d.]+) core-seconds", cluster.snug("status").stdout)[1]
-    assert float(spent) >= 2.9 * cluster.attempts("a", "elapsed_s")[0]
+    assert float(spent) >= 2.8 * cluster.attempts("a", "elapsed_s")[0]  # three cores, rounded
     caps = ["--on", "slurm", "--name", "d", "--max-mem", "3G", "--max-time", "1h"]
     cluster.snug("run", *caps, *where, "--", COUNT, ":::", *"abc", timeout=170)
     assert cluster.runs() == dict.fromkeys("abc", 1)

@@ -55,7 +55,7 @@ def a_job_that_got_all_its_tasks_at_once_gives_them_back(cluster):
 
 
 def a_retry_does_not_wait_for_its_slow_neighbour(cluster):
-    command = f"if test {{}} = slow; then {WAIT}; else hog touch=170M sleep=1; fi"
+    command = f"case {{}}{{attempt}} in slow1) {WAIT};; big1) hog touch=170M await=go;; esac"
     options = "--detach", "--allocation", "cpus=2", "--max-mem", "400M", "--grow", 2, "--no-stretch"
     cluster.run(*options, command=command, words=["slow", "big"])
     cluster.await_statuses({"slow": "running", "big": "ok"})
