@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from clusters import CALLERS_JOB, COUNT, REAL_PBS, WAIT
-from clusters import both, both_ways, both_ways, case, on, scheduler_of, slow
+from clusters import both, both_ways, case, on, scheduler_of, slow
 from harness import sealed, wait_for
 
 
