@@ -201,6 +201,14 @@ static bool is_starting(const struct feeding *self, const struct job_view *job,
     return job_is_beside(other->job, job->job) && self->now_s < job->begun_s + START_UP_S;
 }
 
+/* Until a task has ended, one that is left without a slot might wait for hours. */
+static bool gets_to_all(const struct feeding *self, const struct job_view *job,
+                        const struct job_view *other)
+{
+    return self->each_s >= 0 || !job->load.tasks ||
+           job->load.tasks + other->load.tasks <= submit_of(job)->slots;
+}
+
 /* Withdraws the youngest queued job whose tasks this one could run. */
 static void take_over_queued(struct feeding *self, const struct job_view *job)
 {
@@ -210,7 +218,7 @@ static void take_over_queued(struct feeding *self, const struct job_view *job)
         const struct attempt_spec *sample = dispatch_first_attempt(other);
         self->queued = dispatch_next(self->dispatch, other);
         if (!other->job->begun && sample && !is_starting(self, job, other) &&
-            backlog_suits(self->backlog, job, &sample->request) &&
+            gets_to_all(self, job, other) && backlog_suits(self->backlog, job, &sample->request) &&
             admit_fits(&capacity, &job->load, &sample->request) &&
             !backlog_is_solitary(self->backlog, sample) &&
             dispatch_withdraw(self->dispatch, other, "a running job took over its tasks")) {

@@ -246,6 +246,21 @@ def test_an_array_is_refused_after_part_of_it_was_cancelled(cluster):
 
 # ---- Jobs that are fed ----
 
+
+@on("cgroup+shared")
+def test_a_job_with_one_free_slot_leaves_a_pending_job_its_two_tasks(cluster):
+    process = cluster.start(cluster.hold_option())
+    array = cluster.submitted_id()
+    cluster.release(cluster.element(array, 1))
+    cluster.await_runs(1)
+    cluster.await_statuses({"a": "queued", "b": "queued", "c": "running"})
+    cluster.release(cluster.element(array, 0))
+    cluster.await_runs(3)
+    cluster.let_go()
+    cluster.finish(process)
+    assert len(cluster.events("submit")) == 1
+
+
 FED = ["--allocation", "cpus=1", "-j", 1]
 AGENT = "$(cut -d' ' -f4 /proc/$PPID/stat)"  # a task's parent is its supervisor
 
