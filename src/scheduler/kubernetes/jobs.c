@@ -18,7 +18,8 @@ char *jobs_select_ours(void)
 }
 
 /* By label, so that no Job but snug's own can be meant. */
-bool jobs_delete(struct scheduler *self, const struct strvec *names, struct error *err)
+static bool delete_named(struct scheduler *self, const struct strvec *names, const char *cascade,
+                         struct error *err)
 {
     for (size_t from = 0; from < names->count; from += IDS_PER_CALL) {
         AUTO(process_result_free) struct process_result result = {0};
@@ -26,10 +27,15 @@ bool jobs_delete(struct scheduler *self, const struct strvec *names, struct erro
         AUTO(str_free) char *ours = jobs_select_ours(), *joined = strvec_join(&some, ",");
         AUTO(str_free) char *selector = str_printf("%s," LABEL_JOB " in (%s)", ours, joined);
         if (!kubectl_run(self, &result, err, "delete", "jobs", selector, "--wait=false",
-                         "--ignore-not-found", NULL))
+                         "--ignore-not-found", cascade, NULL))
             return false;
     }
     return true;
+}
+
+bool jobs_delete(struct scheduler *self, const struct strvec *names, struct error *err)
+{
+    return delete_named(self, names, "--cascade=background", err);
 }
 
 bool jobs_set_lease(struct scheduler *self, const char *name, int64_t ttl_s, struct error *err)
@@ -74,7 +80,8 @@ char *jobs_coordinator_account(struct scheduler *self, const struct spec *spec)
     return str_dup(str_starts(user, prefix) ? user + strlen(prefix) : USUAL_ACCOUNT);
 }
 
-/* A quota on Jobs counts the finished ones too. Deletes those of ours, and unused leases. */
+/* A quota on Jobs counts the finished ones too. Deletes those of ours, and unused leases. Another
+ * campaign may have given its lease a Job since the listing, so a lease takes none with it. */
 static void make_room(struct scheduler *self)
 {
     AUTO(json_free) struct json *root = NULL;
@@ -91,8 +98,13 @@ static void make_room(struct scheduler *self)
              clock_wall_s() > (double)finished_s + EVIDENCE_S))
             strvec_push(&names, TEXT_OF(job, "metadata", "name"));
     }
+    size_t finished = names.count;
+    if (!jobs_delete(self, &names, &ignored))
+        return;
     lease_add_unused(jobs, true, &names);
-    jobs_delete(self, &names, &ignored);
+    if (names.count > finished)
+        delete_named(self, &(struct strvec){names.items + finished, names.count - finished},
+                     "--cascade=orphan", &ignored);
 }
 
 /* A lease that may or may not exist is looked for at the next try. No Job was made meanwhile. */

@@ -41,3 +41,25 @@ def a_suspended_job_is_gone_a_day_after_snug_was_killed(ns):
     (ns.top / "wrappers/kubectl").unlink()
     ns.run(words="a")
     ns.assert_each_ran_once("a")
+
+
+@scenario
+def making_room_spares_a_job_that_another_campaign_has_just_made(ns):
+    """One create is refused as by a quota. The listing that follows has the other campaign's lease,
+    and not yet its Job."""
+    other = ns.start("--name", "other", words="b")
+    ns.await_runs(1)
+    (job,) = ns.get("jobs")
+    name = job["metadata"]["name"]
+    refuse = "test -e full || { touch full; echo exceeded quota >&2; exit 1; }"
+    hide = 'test ! -e full || test -e hid || { touch hid; exec $real "$@" $others; }'
+    cases = f"*create*=name) {refuse};; *' get jobs '*) {hide};;"
+    others = f"--field-selector=metadata.name!={name}"
+    ns.wrap("kubectl", f'others={others}; case "$*" in {cases} esac')
+    process = ns.start(words="a")
+    slowly(lambda: not any(lease["metadata"]["name"].startswith("other") for lease in ns.leases()))
+    ns.let_go()
+    ns.finish(process)
+    ns.finish(other)
+    assert ns.runs() == {"a": 1, "b": 1}
+    assert job["metadata"]["uid"] in [kept["metadata"]["uid"] for kept in ns.get("jobs")]
