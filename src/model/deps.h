@@ -87,6 +87,7 @@ struct tracking {
 enum currency {
     CURRENT,
     CURRENT_TOUCHED,      /* but a mark should be recorded anew */
+    STALE_UNPUBLISHED,    /* its writer died before the rename to out/, which a run finishes */
     STALE_UNCHECKED,      /* a file of --check changed, and no run has checked it again */
     STALE_RESULT,         /* it is missing or cut short, or it fails a new check */
     STALE_SHARED,         /* a file that tasks share changed */

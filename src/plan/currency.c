@@ -493,12 +493,31 @@ static void forget_unrecorded_withdrawals(struct ledger *ledger)
             ledger_set_currency(ledger, ledger_at(ledger, i)->id, CURRENT, NULL, NULL);
 }
 
+/* Until the next run finishes the rename, out/ has an older result or none. A campaign's own run
+ * does not judge this, so it can never be a reason for a redo. */
+static void mark_unpublished(struct ledger *ledger, struct shard shard)
+{
+    bool found = false;
+    for (size_t i = 0; i < ledger_count(ledger); i++) {
+        const struct history *history = ledger_at(ledger, i);
+        if (history->currency > CURRENT_TOUCHED || !outputs_is_unpublished(ledger, history) ||
+            !is_to_be_judged(history, shard))
+            continue;
+        ledger_set_currency(ledger, history->id, STALE_UNPUBLISHED,
+                            "snug stopped before it had moved the result to out/", NULL);
+        found = true;
+    }
+    if (found)
+        batch_currency_spread(ledger);
+}
+
 static void update_at_depth(struct ledger *ledger, struct shard shard, int depth)
 {
     forget_unrecorded_withdrawals(ledger);
     struct currency_check *check = open_at_depth(ledger, NULL, depth);
     currency_judge(check, shard);
     currency_close(check);
+    mark_unpublished(ledger, shard);
 }
 
 void currency_redo_costs(const struct ledger *ledger, struct redo_cost costs[2])

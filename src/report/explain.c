@@ -260,7 +260,7 @@ static void add_commands(const struct explainer *explainer)
                     in_foreground(explainer));
     add_command(explainer, purpose, by_hand);
     if (task_view->status == STATUS_STALE && task_view->history->currency != STALE_UPSTREAM &&
-        task_view->history->currency != STALE_UNCHECKED)
+        task_view->history->currency > STALE_UNCHECKED)
         add_command(explainer, "to redo just this task", run_only(explainer, "--rerun-stale"));
     if (decision && decision->flag)
         add_command(explainer, "to retry just this task", run_only(explainer, decision->flag));

@@ -221,7 +221,8 @@ static void add_stale(struct totals *totals, const struct task_view *task_view)
         tally(&totals->waiting, &totals->waiting_example, task_view);
     } else if (currency == STALE_UNCHECKED) {
         tally(&totals->unchecked, &totals->unchecked_example, task_view);
-    } else if (stale_is_redone_unasked(currency, &totals->by_cost[1])) {
+    } else if (currency == STALE_UNPUBLISHED ||
+               stale_is_redone_unasked(currency, &totals->by_cost[1])) {
         tally(&totals->left, &totals->left_example, task_view);
     } else {
         if (!totals->asked.count)

@@ -180,9 +180,10 @@ struct task_view task_view_of(const struct ledger *ledger, const char *id)
 
 static const char *next_for_stale(enum currency currency)
 {
-    return currency == STALE_OWN         ? "runs with 'snug resume'"
-           : currency == STALE_UNCHECKED ? "is checked again by 'snug resume'"
-           : currency == STALE_UPSTREAM  ? "waits for the earlier stage"
+    return currency == STALE_OWN           ? "runs with 'snug resume'"
+           : currency == STALE_UNPUBLISHED ? "is moved there by 'snug resume'"
+           : currency == STALE_UNCHECKED   ? "is checked again by 'snug resume'"
+           : currency == STALE_UPSTREAM    ? "waits for the earlier stage"
            : stale_is_by_cost(currency)
                ? "runs with 'snug resume' if the redo is cheap, or else with --rerun-stale"
                : "'snug resume' with --rerun-stale or --keep-results";

@@ -354,6 +354,15 @@ static bool may_be_unpublished(const struct history *history)
            !(writer->stopped && writer->stop == STOPPED_FINISHED);
 }
 
+bool outputs_is_unpublished(const struct ledger *ledger, const struct history *history)
+{
+    if (rundir_fd(ledger_rundir(ledger)) < 0 || !may_be_unpublished(history))
+        return false;
+    AUTO(place_free) struct place place = outputs_place(ledger, history->id, history->last->n);
+    AUTO(str_free) char *partial = outputs_partial_path(&place);
+    return partial != NULL;
+}
+
 bool outputs_recover_task(const struct ledger *ledger, const struct history *history,
                           struct error *err)
 {

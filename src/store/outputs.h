@@ -72,6 +72,8 @@ void outputs_drop_stream(const struct place *place, enum stream_kind which);
 /* When a run ends: removes the empty folders that its attempts shared. */
 void outputs_drop_empty_folders(const struct ledger *ledger, const struct writer *writer);
 
+/* Whether the task succeeded, and its writer ended before it had moved the result to out/. */
+bool outputs_is_unpublished(const struct ledger *ledger, const struct history *history);
 /* Finishes the renames that writers who are over left undone: of a shard, right after
  * claim_run and before any redo; or of one task, when its job has died. */
 bool outputs_recover(const struct ledger *ledger, struct shard shard, struct error *err);

@@ -38,9 +38,10 @@ def recorded_ok(snug):
     if done.returncode != 0:
         assert "no run in" in done.stderr
         return set()
-    return {
-        task["id"] for task in map(json.loads, done.stdout.splitlines()) if task["status"] == "ok"
-    }
+    tasks = list(map(json.loads, done.stdout.splitlines()))
+    ok = {task["id"] for task in tasks if task["status"] == "ok"}
+    assert all((snug.dir / "snug-run/c/out" / id).exists() for id in ok)
+    return ok | {task["id"] for task in tasks if "moved the result" in (task["detail"] or "")}
 
 
 def published(snug, words):
@@ -143,6 +144,24 @@ def test_a_kill_while_claiming_without_hard_links(snug, links):
         env = faults(snug, FAULT="kill", FAULT_STEP=step, FAULT_LINKS=links)
         snug(*command(), env=env, expect=-signal.SIGKILL)
         finish(snug)
+
+
+def test_a_result_that_is_recorded_and_not_yet_in_place_is_not_ok(snug):
+    start_over(snug)
+    snug(*command(words=["a"]))
+    snug.write("version", "2")
+    env = faults(snug, FAULT="kill", FAULT_CALLS="rename", FAULT_LOG="steps")
+    snug.shell("cp -R snug-run first-day")
+    snug(*command("--rerun", words=["a"]), env=env)
+    step = next(n for n, s in enumerate(snug.read("steps").splitlines(), 1) if "replaced" in s)
+    snug.shell("rm -r snug-run && mv first-day snug-run")
+    snug(*command("--rerun", words=["a"]), env={**env, "FAULT_STEP": str(step)}, expect=-9)
+    assert published(snug, ["a"]) == {"a": "1"} and snug.statuses() == {"a": "stale"}
+    assert "moved the result" in snug.tasks()["a"]["detail"]
+    before = runs(snug)
+    snug("resume")
+    assert published(snug, ["a"]) == {"a": "2"} and snug.statuses() == {"a": "ok"}
+    assert runs(snug) == before
 
 
 def test_the_commit_is_in_order(snug):
