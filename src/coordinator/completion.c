@@ -67,8 +67,7 @@ void completion_close(struct completion *completion)
     free(completion);
 }
 
-/* What learned sizing suggests after the attempt ran out of this resource; else 0. Memory grows by
- * at least a job's reserve: a smaller step saves little, and risks one more wait in the queue. */
+/* What learned sizing suggests after the attempt ran out of this resource; else 0. */
 static int64_t learned_step(struct completion *completion, uint32_t task,
                             const struct attempt *last, enum resource which)
 {
@@ -76,9 +75,7 @@ static int64_t learned_step(struct completion *completion, uint32_t task,
     if (last->status != (of_mem ? STATUS_OUT_OF_MEMORY : STATUS_TIMEOUT))
         return 0;
     int64_t used = MAX(request_get(last->request, which), of_mem ? last->usage.peak_mem_bytes : 0);
-    int64_t next =
-        autosize_next(completion->autosize, task, which, used, last->usage.elapsed_s, false);
-    return next && of_mem ? MAX(next, used + completion->plan->def->reserve.mem_bytes) : next;
+    return autosize_next(completion->autosize, task, which, used, last->usage.elapsed_s, false);
 }
 
 /* Decides what follows a failure, and records it. The caller frees the decision. */

@@ -53,6 +53,7 @@ struct recovery job_def_recovery(const struct job_def *def)
         .program_hash = def->program_hash,
         .program_text = command_text(def->command),
         .command_gets_mem = job_def_passes_mem(def),
+        .learns_mem = sizer_is_auto(def->sizer, RESOURCE_MEM),
         .first_run = UINT32_MAX,
     };
 }

@@ -130,11 +130,16 @@ static void grow_limit(const struct retry_context *d, enum resource which, int64
         return;
     }
     int64_t learned = which == RESOURCE_MEM ? d->task->learned_mem_bytes : d->task->learned_time_s;
+    int64_t wanted = escalation_step(d->recovery->spec, which, failed, need, learned);
+    /* A step below what every job adds anyway saves little, and risks one more wait in the queue.
+     */
+    if (which == RESOURCE_MEM && d->recovery->learns_mem && d->recovery->spec->grow <= 0)
+        wanted = MAX(wanted, failed + d->recovery->reserve.mem_bytes);
     grow(d, &(struct shortfall){
                 .which = which,
                 .failed = failed,
                 .need = need,
-                .wanted = escalation_step(d->recovery->spec, which, failed, need, learned),
+                .wanted = wanted,
                 .most = route_largest(&d->routing, d->last->request, which),
             });
 }

@@ -23,6 +23,7 @@ struct recovery {
     uint64_t program_hash;       /* of its program and scripts as they are now; 0: not known */
     const char *program_text;    /* the command with its environment and scripts, or NULL */
     bool command_gets_mem; /* a placeholder gives it the memory limit, or a value made from that */
+    bool learns_mem;       /* the memory requests are snug's own guesses */
     uint32_t first_run;    /* the attempts of this run and later ones are "this run" */
 };
 

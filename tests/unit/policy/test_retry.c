@@ -23,7 +23,8 @@ static const struct row {
     enum verb verb;
     const char *flag;
     struct attempt_notes notes;
-    int64_t learned_gib, attempts;
+    int64_t learned_gib, attempts, reserve_gib;
+    bool learns;
     double grow;
 } rows[] = {
     {"one step, not the cap", MEMORY, 8, 16, 12, NEXT_RETRY, .attempts = 2},
@@ -35,6 +36,10 @@ static const struct row {
     {"a known need", MEMORY, 8, 99, 36, NEXT_RETRY, .notes.need_bytes = 32 * GIB},
     {"what was learned", MEMORY, 8, 99, 9, NEXT_RETRY, .learned_gib = 9},
     {"--grow beats it", MEMORY, 8, 99, 16, NEXT_RETRY, .learned_gib = 9, .grow = 2},
+    {"a guess grows by a job's reserve", MEMORY, 2, 99, 5, NEXT_RETRY, .reserve_gib = 3,
+     .learns = true},
+    {"or by a larger step", MEMORY, 8, 99, 12, NEXT_RETRY, .reserve_gib = 3, .learns = true},
+    {"a given request does not", MEMORY, 2, 99, 3, NEXT_RETRY, .reserve_gib = 3},
     {"a used worker", MEMORY, 8, 0, 8, NEXT_RETRY, .notes.used_worker = true, .attempts = 1},
     {"a larger share", DEVICE, 4, 99, 6, NEXT_RETRY, .notes = {.device_shared = true}},
     {"then the whole card", DEVICE, 12, 99, 16, NEXT_RETRY, .notes = {.device_shared = true}},
@@ -58,6 +63,8 @@ static void check_row(const struct row *row)
     struct caps caps = {row->cap_gib * GIB, 99999, row->cap_gib * GIB, .attempts = row->attempts};
     struct recovery recovery = {.spec = &(struct spec){.grow = row->grow},
                                 .caps = &caps,
+                                .reserve.mem_bytes = row->reserve_gib * GIB,
+                                .learns_mem = row->learns,
                                 .site = &(struct site){tiers, .tier_count = ARRAY_LEN(tiers)}};
     struct retry_case task = {.history = &(struct history){.last = &attempt},
                               .learned_mem_bytes = row->learned_gib * GIB};
