@@ -110,8 +110,14 @@ static struct prediction advise(struct autosize *autosize, uint32_t task, enum r
     return advice;
 }
 
+static struct shown show_amount(enum resource which, double amount)
+{
+    return which == RESOURCE_MEM ? show_bytes((int64_t)amount) : show_seconds(amount);
+}
+
 static void explain(const struct autosize *autosize, enum resource which,
-                    const struct prediction *advice, bool stretches, struct strbuf *why)
+                    const struct prediction *advice, int64_t too_little, bool stretches,
+                    struct strbuf *why)
 {
     const struct predictor *predictor = autosize->predictors[which];
     const char *feature = predictor_feature(predictor);
@@ -130,13 +136,17 @@ static void explain(const struct autosize *autosize, enum resource which,
                       show_count(known).text);
         return;
     }
+    if (advice->expected <= (double)too_little) {
+        strbuf_printf(
+            why, "%s, since it has needed more than %s, which other tasks did not suggest",
+            show_amount(which, advice->request).text, show_amount(which, (double)too_little).text);
+        return;
+    }
     strbuf_printf(why,
                   "from %s task%s%s%s, it should need about %s, with a %.2g%% chance of needing "
                   "more than its request",
                   show_count(known).text, plural(known), feature ? ", by " : "",
-                  feature ? feature : "",
-                  which == RESOURCE_MEM ? show_bytes((int64_t)advice->expected).text
-                                        : show_seconds(advice->expected).text,
+                  feature ? feature : "", show_amount(which, advice->expected).text,
                   100 * advice->risk);
 }
 
@@ -152,11 +162,11 @@ static bool apply(struct autosize *autosize, uint32_t task, bool may_grow, struc
         if (!autosize->predictors[which])
             continue;
         bool stretches = which == RESOURCE_MEM && autosize->stretches && may_grow;
-        struct prediction advice =
-            advise(autosize, task, which, shown_too_little(history, which), stretches);
+        int64_t too_little = shown_too_little(history, which);
+        struct prediction advice = advise(autosize, task, which, too_little, stretches);
         amounts[which] = (int64_t)advice.request;
         if (why)
-            explain(autosize, which, &advice, stretches, why);
+            explain(autosize, which, &advice, too_little, stretches, why);
     }
     struct sizer_query query = {.task = &plan->def->tasks.items[task],
                                 .facts = &plan->def->facts,
