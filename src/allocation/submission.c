@@ -56,6 +56,7 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                     .tiers = wanted->route.tiers,
                                     .tier_count = wanted->route.tier_count,
                                     .request = wanted->request,
+                                    .may_shorten = wanted->after != NULL,
                                     .discovered = context->site->discovered,
                                     .inventory = context->inventory,
                                     .avoid = context->avoid,
@@ -65,8 +66,12 @@ struct submission_draft *submission_draft(const struct submission_context *conte
     draft->name = unique_name(context->spec->name, context->run_number, first);
     draft->log_stem = staging_log_stem(context->ledger, context->run_number, first);
     add_command(&draft->command, context, wanted, tier, first);
-    if (wanted->after)
+    struct request request = wanted->request;
+    if (wanted->after) {
         strvec_extend(&draft->after, wanted->after);
+        /* If it were too long for its partition, nobody would be left to see that. */
+        request.time_s = MIN(request.time_s, draft->placement.least.time_s);
+    }
     draft->record = (struct submit){.first = first,
                                     .count = wanted->count * MAX(wanted->agents, 1),
                                     .agents = wanted->agents > 1 ? wanted->agents : 0,
@@ -75,12 +80,12 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                     .throttle = wanted->throttle,
                                     .name = draft->name,
                                     .on = context->on,
-                                    .request = wanted->request,
+                                    .request = request,
                                     .tier = has_tier ? context->site->tiers[tier].name : NULL};
     draft->job = (struct job_spec){.name = draft->name,
                                    .count = wanted->count,
                                    .throttle = wanted->throttle,
-                                   .request = wanted->request,
+                                   .request = request,
                                    .nodes = (int32_t)wanted->agents,
                                    .placement = &draft->placement,
                                    .spec = context->spec,
@@ -91,7 +96,8 @@ struct submission_draft *submission_draft(const struct submission_context *conte
                                    .cwd = context->staging->cwd,
                                    .log_stem = draft->log_stem,
                                    .is_coordinator = wanted->after != NULL,
-                                   .after = &draft->after};
+                                   .after = &draft->after,
+                                   .delay_s = wanted->delay_s};
     return draft;
 }
 

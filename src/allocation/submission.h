@@ -14,6 +14,7 @@ struct array_request {
     /* For the next round of a detached run, the ids of the arrays that must end first. NULL for
      * jobs that run an agent. */
     const struct strvec *after;
+    int64_t delay_s;        /* as in struct job_spec */
     uint32_t agents, slots; /* as in struct submit */
     bool is_fed;
     bool may_shrink; /* the jobs ask for more than one of their tasks needs alone */

@@ -79,6 +79,12 @@ static struct array_request request_for(const struct job_def *def, enum backstop
     return wanted;
 }
 
+bool backstop_takes_whole_node(const struct job_def *def)
+{
+    struct array_request wanted = request_for(def, BACKSTOP_COORDINATES);
+    return submission_tier(def->site, &wanted.route)->whole_node;
+}
+
 static struct spending worst_case(const struct job_def *def, const struct array_request *wanted)
 {
     return spending_worst(submission_tier(def->site, &wanted->route), &wanted->request, 1);
@@ -149,12 +155,13 @@ static bool withdraw_untaken(struct job_array *array, uint32_t count)
 
 const struct submission *backstop_queue(const struct coordinator *run, struct dispatch *dispatch,
                                         struct scheduler *scheduler, const struct strvec *after,
-                                        enum backstop_duty duty)
+                                        int64_t delay_s, enum backstop_duty duty)
 {
     const struct ledger *ledger = run->plan->ledger;
     struct array_request wanted = request_for(run->plan->def, duty);
     size_t position = ledger_submission_count(ledger);
     wanted.after = after;
+    wanted.delay_s = delay_s;
     fit_to_budget(run, &wanted);
     dispatch_array(dispatch, &wanted, &(struct array_work){0});
     if (ledger_submission_count(ledger) == position)

@@ -13,11 +13,13 @@ enum backstop_duty {
     BACKSTOP_STARTS_STAGES, /* the campaign has ended; planning others takes more memory and time */
 };
 
-/* Submits one that waits for the submissions with these ids. NULL if the scheduler did not take it.
- * Under a budget it is short, unless there is much to spare. */
+/* Submits one that waits for the submissions with these ids, and for at least `delay_s`. NULL if
+ * the scheduler did not take it. Under a budget it is short, unless there is much to spare. */
 const struct submission *backstop_queue(const struct coordinator *run, struct dispatch *dispatch,
                                         struct scheduler *scheduler, const struct strvec *after,
-                                        enum backstop_duty duty);
+                                        int64_t delay_s, enum backstop_duty duty);
+/* Whether the site gives even so small a job a whole node. */
+bool backstop_takes_whole_node(const struct job_def *def);
 
 /* What a second of one that stays to the end costs; nothing, where the run has no such job. */
 struct spending backstop_cost_per_s(const struct plan *plan);

@@ -104,27 +104,28 @@ static bool write_orders(struct detacher *self)
 
 /* NULL if the scheduler did not take it. */
 static const struct submission *queue_backstop(struct detacher *self, const struct strvec *after,
-                                               enum backstop_duty duty)
+                                               int64_t delay_s, enum backstop_duty duty)
 {
     struct submitter *submitter = dispatch_submitter(self->dispatch);
     if (!submitter_prepare(submitter) || !write_orders(self))
         return NULL;
     const struct submission *backstop =
-        backstop_queue(self->run, self->dispatch, self->scheduler, after, duty);
+        backstop_queue(self->run, self->dispatch, self->scheduler, after, delay_s, duty);
     if (!backstop)
         self->retry_at_s = now_s(self) + MAX(submitter_backoff_s(submitter), MIN_RETRY_S);
     return backstop;
 }
 
 /* The same for one that starts when `before` has ended, if the budget has not run out. */
-static const struct submission *
-queue_successor(struct detacher *self, const struct submission *before, enum backstop_duty duty)
+static const struct submission *queue_successor(struct detacher *self,
+                                                const struct submission *before, int64_t delay_s,
+                                                enum backstop_duty duty)
 {
     AUTO(strvec_free) struct strvec after = {0};
     if (!before->job_id || account_is_overdrawn(queue_account(self->run->queue)))
         return NULL;
     strvec_push(&after, before->job_id);
-    return queue_backstop(self, &after, duty);
+    return queue_backstop(self, &after, delay_s, duty);
 }
 
 /* Whatever killed the last few coordinators would kill one successor after another, for ever. */
@@ -147,7 +148,7 @@ static void cover_own_backstop(struct detacher *self)
     if (own && !is_beside_agent(self) && !self->is_host_covered &&
         self->run->plan->def->spec->detach && now_s(self) >= self->retry_at_s &&
         !keeps_being_killed(self))
-        self->is_host_covered = queue_successor(self, own->submission, BACKSTOP_COORDINATES);
+        self->is_host_covered = queue_successor(self, own->submission, 0, BACKSTOP_COORDINATES);
 }
 
 struct detacher *detacher_open(const struct coordinator *run, struct dispatch *dispatch,
@@ -185,11 +186,11 @@ static void leave_later_stages(struct detacher *self, const struct job *own)
     fleet_dependencies(dispatch_fleet(self->dispatch), now_s(self), &after);
     if (own->submission->job_id && !strvec_has(&after, own->submission->job_id))
         strvec_push(&after, own->submission->job_id);
-    const struct submission *starter = queue_backstop(self, &after, BACKSTOP_STARTS_STAGES);
+    const struct submission *starter = queue_backstop(self, &after, 0, BACKSTOP_STARTS_STAGES);
     if (!starter)
         return;
     withdraw_backstops(self, starter);
-    queue_successor(self, starter, BACKSTOP_STARTS_STAGES);
+    queue_successor(self, starter, 0, BACKSTOP_STARTS_STAGES);
 }
 
 void detacher_close(struct detacher *self)
@@ -243,7 +244,26 @@ static const struct submission *cover_all_jobs(struct detacher *self, double sub
     if (now_s(self) < self->retry_at_s || awaits_first_start(self, fleet_times(fleet)) ||
         !fleet_dependencies(fleet, submitted_s, &after))
         return NULL;
-    const struct submission *backstop = queue_backstop(self, &after, BACKSTOP_COORDINATES);
+    const struct submission *backstop = queue_backstop(self, &after, 0, BACKSTOP_COORDINATES);
+    if (backstop)
+        withdraw_backstops(self, backstop);
+    return backstop;
+}
+
+/* With only a retry's long pause to wait for, replaces the backstop by one that starts after it.
+ * But a backstop that holds no whole node waits itself, which costs less than queuing again. */
+static const struct submission *cover_pause(struct detacher *self)
+{
+    const struct job *own = own_job(self);
+    int64_t pause_s = (int64_t)queue_pause_s(self->run->queue);
+    if (pause_s <= LINGER_S || now_s(self) < self->retry_at_s || is_beside_agent(self) ||
+        self->scheduler->ops->coordinator_is_one_job ||
+        fleet_open_count(dispatch_fleet(self->dispatch)) ||
+        (own && !backstop_takes_whole_node(self->run->plan->def)))
+        return NULL;
+    const struct submission *backstop =
+        own ? queue_successor(self, own->submission, pause_s, BACKSTOP_COORDINATES)
+            : queue_backstop(self, &(struct strvec){0}, pause_s, BACKSTOP_COORDINATES);
     if (backstop)
         withdraw_backstops(self, backstop);
     return backstop;
@@ -311,8 +331,11 @@ void detacher_step(struct detacher *self, bool is_all_submitted, double submitte
             offer_run(self, "detached: another job goes on with the run");
         return;
     }
-    if (!is_all_submitted)
+    if (!is_all_submitted) {
+        if (cover_pause(self))
+            offer_run(self, "detached: a job goes on with the run when the next retry is due");
         return;
+    }
     const struct submission *backstop = cover_all_jobs(self, submitted_s);
     if (!backstop) {
         cover_own_backstop(self);

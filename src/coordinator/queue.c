@@ -450,6 +450,17 @@ bool queue_has_delayed(const struct queue *queue)
     return !TAILQ_EMPTY(&queue->delayed);
 }
 
+double queue_pause_s(const struct queue *queue)
+{
+    size_t count = 0;
+    const struct queue_item *item;
+    TAILQ_FOREACH(item, &queue->delayed, link)
+    count++;
+    return count && count == queue_left(queue)
+               ? MAX(TAILQ_FIRST(&queue->delayed)->due_s - clock_now_s(), 0)
+               : 0;
+}
+
 bool queue_is_over_budget(const struct queue *queue, uint32_t task)
 {
     return queue->over_budget[task];

@@ -41,6 +41,7 @@ struct job_spec {
     const char *log_stem; /* absolute; a job's own output goes to STEM.INDEX.log */
     bool is_coordinator;  /* it submits jobs itself */
     const struct strvec *after; /* ids of submissions that must all end first, or NULL */
+    int64_t delay_s;            /* it starts no sooner; not where coordinator_is_one_job */
 };
 
 /* The request and the nodes to write in a submit command: the job's, within the site's rules. */

@@ -203,21 +203,16 @@ static void place_on_nodes(const struct tier_choice *choice, struct placement *p
     strvec_extend(&place->exclude, &others.names);
 }
 
-/* The tier whose rules the job must meet. A site file need not repeat what the scheduler reports.
- */
-static const struct tier *find_rules(const struct tier_choice *choice,
-                                     const struct placement *place)
+/* What the scheduler reports of the job's partition, which a site file need not repeat; or NULL. */
+static const struct tier *find_reported(const struct placement_query *query,
+                                        const struct placement *place)
 {
-    const struct placement_query *query = choice->query;
-    const struct tier *own = &query->site->tiers[choice->first];
     const struct site *inventory = query->inventory;
-    if (query->discovered || !inventory || !tier_rules_equal(own, &(struct tier){0}))
-        return own;
-    for (size_t i = 0; i < inventory->tier_count; i++)
+    for (size_t i = 0; !query->discovered && inventory && i < inventory->tier_count; i++)
         if (place->partition ? str_list_has(place->partition, ',', inventory->tiers[i].partition)
                              : i == 0)
             return &inventory->tiers[i];
-    return own;
+    return NULL;
 }
 
 /* The job names its tiers, and prefers other nodes to the bad ones. */
@@ -257,8 +252,14 @@ size_t placement_make(const struct placement_query *query, struct placement *pla
         list_tiers(&choice, placement);
     else
         describe_closely(&choice, placement);
-    const struct tier *rules = find_rules(&choice, placement);
-    placement->least = site_fit(rules, &query->request);
+    const struct tier *own = &query->site->tiers[choice.first];
+    const struct tier *reported = find_reported(query, placement);
+    const struct tier *rules =
+        reported && tier_rules_equal(own, &(struct tier){0}) ? reported : own;
+    struct request request = query->request;
+    if (query->may_shorten && reported && reported->max_time_s)
+        request.time_s = MIN(request.time_s, reported->max_time_s);
+    placement->least = site_fit(rules, &request);
     placement->min_nodes = rules->min_nodes;
     placement->omit_mem = rules->omit_mem;
     return choice.first;

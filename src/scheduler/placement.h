@@ -9,10 +9,11 @@ struct placement_query {
     const uint8_t *tiers; /* those that the job may use, as positions in the site; at least one */
     size_t tier_count;
     struct request request;
+    bool may_shorten; /* `least` is then cut to the time limit that the scheduler reports */
     /* The site was read off the scheduler. The job then stays in one partition, the first that
      * holds it, since the user never agreed to the others. */
     bool discovered;
-    const struct site *inventory; /* what the scheduler reports, for its node names; or NULL */
+    const struct site *inventory; /* what the scheduler reports, for its nodes and rules; or NULL */
     const struct strvec *avoid;   /* nodes that keep failing, or NULL */
     uint32_t turn;                /* varies the choice of a host, where one has to be named */
 };

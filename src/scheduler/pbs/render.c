@@ -1,6 +1,7 @@
 /* Writes qsub's command line. */
 #include <ctype.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/show.h"
 #include "base/text.h"
@@ -99,6 +100,13 @@ static void add_command(struct strvec *argv, const struct job_spec *job)
     add_pair(argv, "-W", script_dependency("depend=afterany", job));
     for (size_t i = 0; i < job->spec->submit_args.count; i++)
         script_add_user_word(argv, job->spec->submit_args.items[i]);
+    if (job->delay_s > 0) {
+        char when[32];
+        struct tm parts;
+        strftime(when, sizeof when, "%Y%m%d%H%M.%S",
+                 localtime_r(&(time_t){time(NULL) + job->delay_s}, &parts));
+        add_pair(argv, "-a", str_dup(when));
+    }
 }
 
 void pbs_render(const struct job_spec *job, struct strvec *argv, struct strbuf *input)

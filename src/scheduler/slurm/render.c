@@ -113,6 +113,8 @@ static void add_command(struct strvec *argv, const struct job_spec *job)
             !option_at(words, &i, "gres", 0) && !option_at(words, &i, "dependency", 'd'))
             script_add_user_word(argv, words->items[i]);
     }
+    if (job->delay_s > 0)
+        strvec_take(argv, str_printf("--begin=now+%lld", (long long)job->delay_s));
 }
 
 /* What mpirun needs to know. Open MPI starts one daemon on each node with srun, and that must get

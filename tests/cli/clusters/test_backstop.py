@@ -127,6 +127,28 @@ def a_killed_coordinator_leaves_its_job_to_finish_and_the_backstop_to_go_on(clus
     cluster.assert_each_ran_once("abcd")
 
 
+def leave_a_pause_to_the_scheduler(cluster, *options):
+    """The pauses double, so in the end one is long enough. Returns the run that left it."""
+    cluster.wrap(cluster.submit, 'case "$*" in *--begin=now+* | *" -a 2"*) touch fixed;; esac')
+    cluster.run("--detach", "--retries", 20, *options, command="test -e fixed; : {}", words="a")
+    wait_for((cluster.snug.dir / "fixed").exists, 400)
+    assert cluster.await_detached_end()["cause"] == "finished"
+    assert cluster.snug.statuses() == {"a": "ok"}
+    stops = cluster.events("stop")
+    [left] = [n for n, stop in enumerate(stops, 1) if "next retry is due" in stop.get("why", "")]
+    return left
+
+
+def a_backstop_leaves_a_whole_node_while_a_retry_pauses(cluster):
+    cluster.snug.write("site.yaml", "tiers: [{name: n, cpus: 1, mem: 1G, whole_node: true}]")
+    assert leave_a_pause_to_the_scheduler(cluster, "--site", "site.yaml") > 1
+
+
+def a_run_detaches_though_each_job_ends_before_a_backstop_is_queued(cluster):
+    cluster.wrap("qselect", 'until test -e fixed || test -z "$($real "$@")"; do sleep 0.2; done')
+    assert leave_a_pause_to_the_scheduler(cluster) == 1
+
+
 def core_hours(seconds):
     return "--budget", f"core-hours={seconds / 3600:.6f}"
 
@@ -163,6 +185,15 @@ def test_the_backstop_takes_neither_the_whole_node_nor_a_gpu(cluster):
     assert "--cpus-per-task=1 " in backstop
 
 
+@on("cgroup")
+def test_the_backstop_keeps_to_a_time_limit_that_the_site_file_leaves_out(cluster):
+    cluster.snug.write("site.yaml", "tiers: [{name: n, cpus: 4, mem: 1G}]")
+    cluster.wrap("sbatch")
+    cluster.run("--detach", "--site", "site.yaml", cluster.hold_option(), words="a")
+    assert "--time=5 " in cluster.calls("sbatch")[-1]
+    assert [job["request"]["time"] for job in cluster.events("submit")] == [240, 300]
+
+
 CASES = [
     case("cgroup", a_later_stage_starts_once_whatever_is_killed),
     case("cgroup", a_stage_that_two_backstops_get_to_runs_once),
@@ -174,6 +205,8 @@ CASES = [
     case("cgroup+shared", a_backstop_that_reaches_its_walltime_has_a_successor),
     case("pbs+shared", a_killed_coordinator_leaves_its_job_to_finish_and_the_backstop_to_go_on),
     case("pbs", a_later_stage_starts_once_whatever_is_killed),
+    case("cgroup", a_backstop_leaves_a_whole_node_while_a_retry_pauses),
+    case("pbs", a_run_detaches_though_each_job_ends_before_a_backstop_is_queued),
     case("pbs", backstops_that_are_all_killed_come_to_an_end),
 ]
 
