@@ -8,9 +8,8 @@
 
 #include "base/clock.h"
 #include "base/show.h"
-#include "base/text.h"
+#include "host/cleanup.h"
 #include "host/launchers.h"
-#include "host/leftovers.h"
 
 #define SHORTEST_GAP_S 0.01
 #define LONGEST_GROWING_GAP_S 0.05
@@ -25,11 +24,7 @@
 /* How long a task runs on while the owner is asked about its limit: usually, and in a job. */
 #define PATIENCE_S 0.05
 #define JOB_PATIENCE_S 0.005
-/* What outlives a task's first process is judged after this long, and then as often. */
-#define STRAGGLER_S 1.0
-/* It is not idle while it uses this much of a core. */
-#define WORKING_SHARE 0.05
-/* Unless it is idle, it gets as long again as the task ran, or at least this. */
+/* A leftover process that is not idle gets as long again as the task ran, or at least this. */
 #define MIN_FINISHING_S 10.0
 /* A scheduler signals a job's processes one by one. After a task's or ours, snug's may follow. */
 #define SHUTDOWN_LAG_S 1.0
@@ -53,6 +48,7 @@ struct limits {
     struct tree *tree;
     struct mem_usage *usage;
     struct oom_watch *oom;
+    struct cleanup *cleanup;
     const char *const *tmpdir;
     dev_t terminal;
     bool crowded;
@@ -78,11 +74,8 @@ struct limits {
     double ended_at_s; /* of its first process; negative before */
     double kill_at_s;  /* 0: no kill is planned */
     double killed_at_s;
-    double straggler_cpu_s; /* when what outlives the first process was last judged */
-    bool judged_leftovers, killed_idle;
     enum stop stop;
     char *detail;
-    char *unfinished; /* see struct pool_event */
 };
 
 static int64_t use_bytes(const struct limits *self)
@@ -104,6 +97,7 @@ struct limits *limits_open(const struct limits_setup *setup)
                             setup->usage,
                             .terminal = setup->terminal,
                             .oom = setup->oom,
+                            .cleanup = cleanup_open(setup->tree),
                             .tmpdir = setup->tmpdir};
     return self;
 }
@@ -111,7 +105,7 @@ struct limits *limits_open(const struct limits_setup *setup)
 void limits_close(struct limits *self)
 {
     free(self->detail);
-    free(self->unfinished);
+    cleanup_close(self->cleanup);
     free(self);
 }
 
@@ -124,13 +118,14 @@ void limits_begin(struct limits *self, struct task_cgroup *cgroup, double starte
 {
     const struct launch *launch = self->launch;
     free(self->detail);
-    free(self->unfinished);
+    cleanup_begin(self->cleanup);
     *self = (struct limits){
         .launch = launch,
         .wire = self->wire,
         .tree = self->tree,
         .usage = self->usage,
         .oom = self->oom,
+        .cleanup = self->cleanup,
         .cgroup = cgroup,
         .terminal = self->terminal,
         .tmpdir = self->tmpdir,
@@ -517,14 +512,6 @@ static void check_time(struct limits *self, double now_s)
         str_printf("stopped at its time limit of %s", show_seconds((double)self->time.value).text));
 }
 
-/* Whether leftover processes have used a core since the last call. */
-static bool are_working(struct limits *self)
-{
-    double cpu_s = tree_cpu_s(self->tree), used_s = cpu_s - self->straggler_cpu_s;
-    self->straggler_cpu_s = cpu_s;
-    return used_s >= WORKING_SHARE * STRAGGLER_S;
-}
-
 /* Whether leftovers get more time, as the `sort` of `tee >(sort > {out}/x)` needs. */
 static bool may_finish(const struct limits *self, double age)
 {
@@ -538,54 +525,11 @@ void limits_await_exit(struct limits *self)
     plan_kill(self, age_s(self, clock_now_s()) + MIN_FINISHING_S);
 }
 
-/* A process that holds much memory or a GPU can take seconds to die of the task's `kill -9`. */
-static bool any_is_dying(const struct tree *tree)
-{
-    for (size_t i = 0; i < tree_count(tree); i++)
-        if (tree_at(tree, i)->stat.state != 'Z' || tree_at(tree, i)->stat.threads > 1)
-            if (proc_has_pending(tree_at(tree, i)->pid, SIGKILL))
-                return true;
-    return false;
-}
-
-/* Ends idle leftovers, and returns whether to wait for the others. If their time is up, it notes
- * that the task's work is unfinished. */
 static bool waits_for_leftovers(struct limits *self, double age)
 {
-    if (self->killed_at_s || self->stop != STOP_NONE || self->oom_kill_outside)
-        return false;
-    bool had_killed = self->killed_idle, working = !tree_root(self->tree) && are_working(self);
-    AUTO(str_free)
-    char *rest = leftovers_end_idle(self->tree, self->launch->out_dir, *self->tmpdir, working,
-                                    &self->killed_idle);
-    if (!self->judged_leftovers) {
-        tree_forget_failure(self->tree);
-        self->judged_leftovers = !any_is_dying(self->tree);
-    }
-    if (!rest)
-        return false;
-    if (may_finish(self, age) || self->killed_idle != had_killed)
-        return true;
-    str_set(&self->unfinished, str_printf("a process that it left running was killed %s; end the "
-                                          "command with 'wait', or 'kill' that process yourself",
-                                          rest));
-    return false;
-}
-
-/* Notes a leftover that was given time to finish, and failed. One that fails sooner may be a server
- * that the task has just stopped, and one that fails later may have lost its idle server to us. */
-static void note_failed_leftover(struct limits *self)
-{
-    struct tree_reaped reaped = tree_reaped(self->tree);
-    if (!reaped.failure || !self->judged_leftovers || self->killed_idle || self->unfinished ||
-        self->stop != STOP_NONE)
-        return;
-    AUTO(str_free) char *name = text_printable(*reaped.failed_name ? reaped.failed_name : "?");
-    bool exited = WIFEXITED(reaped.failure);
-    self->unfinished = str_printf(
-        "a process that it left running ('%s') failed with %s %d; end the command with 'wait'",
-        name, exited ? "exit status" : "signal",
-        exited ? WEXITSTATUS(reaped.failure) : WTERMSIG(reaped.failure));
+    return !self->killed_at_s && self->stop == STOP_NONE && !self->oom_kill_outside &&
+           cleanup_waits(self->cleanup, self->launch->out_dir, *self->tmpdir,
+                         may_finish(self, age));
 }
 
 static void check_ending(struct limits *self, double now_s)
@@ -593,15 +537,16 @@ static void check_ending(struct limits *self, double now_s)
     double age = age_s(self, now_s);
     if (!tree_root(self->tree) && self->ended_at_s < 0) {
         self->ended_at_s = age;
-        self->straggler_cpu_s = tree_cpu_s(self->tree);
+        cleanup_note_end(self->cleanup);
         if (self->stop == STOP_NONE)
-            plan_kill(self, age + STRAGGLER_S);
+            plan_kill(self, age + CLEANUP_GAP_S);
     }
-    note_failed_leftover(self);
+    if (self->stop == STOP_NONE)
+        cleanup_note_failure(self->cleanup);
     if (!self->kill_at_s || age < self->kill_at_s || !tree_has_children(self->tree))
         return;
     if (waits_for_leftovers(self, age)) {
-        self->kill_at_s = age + STRAGGLER_S;
+        self->kill_at_s = age + CLEANUP_GAP_S;
         return;
     }
     if (tree_root(self->tree) && self->launch->io != LAUNCH_FOREGROUND)
@@ -694,9 +639,10 @@ void limits_report(struct limits *self, bool used_worker, struct launch_report *
     if (self->stop != STOP_NONE)
         evidence->idle_s = self->idle_at_stop_s;
     evidence->warned = self->warned;
-    evidence->left_running = (self->killed_at_s || self->killed_idle) && self->stop == STOP_NONE;
+    evidence->left_running =
+        (self->killed_at_s || cleanup_has_killed(self->cleanup)) && self->stop == STOP_NONE;
     evidence->oom_kill_outside = self->oom_kill_outside;
-    report->event.unfinished = self->unfinished;
+    report->event.unfinished = cleanup_unfinished(self->cleanup);
     report->touched_bytes = memory.touched_peak_bytes;
     report->oom = oom_watch_findings(self->oom);
     report->had_children = memory.saw_children;
