@@ -139,7 +139,8 @@ static void explain(const struct autosize *autosize, enum resource which,
     if (advice->expected <= (double)too_little) {
         strbuf_printf(
             why, "%s, since it has needed more than %s, which other tasks did not suggest",
-            show_amount(which, advice->request).text, show_amount(which, (double)too_little).text);
+            show_amount(which, fmin(advice->request, (double)cap_of(autosize, which))).text,
+            show_amount(which, (double)too_little).text);
         return;
     }
     strbuf_printf(why,
