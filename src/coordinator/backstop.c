@@ -79,12 +79,6 @@ static struct array_request request_for(const struct job_def *def, enum backstop
     return wanted;
 }
 
-bool backstop_takes_whole_node(const struct job_def *def)
-{
-    struct array_request wanted = request_for(def, BACKSTOP_COORDINATES);
-    return submission_tier(def->site, &wanted.route)->whole_node;
-}
-
 static struct spending worst_case(const struct job_def *def, const struct array_request *wanted)
 {
     return spending_worst(submission_tier(def->site, &wanted->route), &wanted->request, 1);

@@ -18,8 +18,6 @@ enum backstop_duty {
 const struct submission *backstop_queue(const struct coordinator *run, struct dispatch *dispatch,
                                         struct scheduler *scheduler, const struct strvec *after,
                                         int64_t delay_s, enum backstop_duty duty);
-/* Whether the site gives even so small a job a whole node. */
-bool backstop_takes_whole_node(const struct job_def *def);
 
 /* What a second of one that stays to the end costs; nothing, where the run has no such job. */
 struct spending backstop_cost_per_s(const struct plan *plan);

@@ -117,15 +117,14 @@ static const struct submission *queue_backstop(struct detacher *self, const stru
 }
 
 /* The same for one that starts when `before` has ended, if the budget has not run out. */
-static const struct submission *queue_successor(struct detacher *self,
-                                                const struct submission *before, int64_t delay_s,
-                                                enum backstop_duty duty)
+static const struct submission *
+queue_successor(struct detacher *self, const struct submission *before, enum backstop_duty duty)
 {
     AUTO(strvec_free) struct strvec after = {0};
     if (!before->job_id || account_is_overdrawn(queue_account(self->run->queue)))
         return NULL;
     strvec_push(&after, before->job_id);
-    return queue_backstop(self, &after, delay_s, duty);
+    return queue_backstop(self, &after, 0, duty);
 }
 
 /* Whatever killed the last few coordinators would kill one successor after another, for ever. */
@@ -148,7 +147,7 @@ static void cover_own_backstop(struct detacher *self)
     if (own && !is_beside_agent(self) && !self->is_host_covered &&
         self->run->plan->def->spec->detach && now_s(self) >= self->retry_at_s &&
         !keeps_being_killed(self))
-        self->is_host_covered = queue_successor(self, own->submission, 0, BACKSTOP_COORDINATES);
+        self->is_host_covered = queue_successor(self, own->submission, BACKSTOP_COORDINATES);
 }
 
 struct detacher *detacher_open(const struct coordinator *run, struct dispatch *dispatch,
@@ -190,7 +189,7 @@ static void leave_later_stages(struct detacher *self, const struct job *own)
     if (!starter)
         return;
     withdraw_backstops(self, starter);
-    queue_successor(self, starter, 0, BACKSTOP_STARTS_STAGES);
+    queue_successor(self, starter, BACKSTOP_STARTS_STAGES);
 }
 
 void detacher_close(struct detacher *self)
@@ -250,20 +249,21 @@ static const struct submission *cover_all_jobs(struct detacher *self, double sub
     return backstop;
 }
 
-/* With only a retry's long pause to wait for, replaces the backstop by one that starts after it.
- * But a backstop that holds no whole node waits itself, which costs less than queuing again. */
+/* With only a retry's long pause to wait for, replaces the backstop by one that starts after it. */
 static const struct submission *cover_pause(struct detacher *self)
 {
+    const struct queue *queue = self->run->queue;
     const struct job *own = own_job(self);
-    int64_t pause_s = (int64_t)queue_pause_s(self->run->queue);
+    AUTO(strvec_free) struct strvec after = {0};
+    int64_t pause_s = (int64_t)queue_pause_s(queue);
     if (pause_s <= LINGER_S || now_s(self) < self->retry_at_s || is_beside_agent(self) ||
         self->scheduler->ops->coordinator_is_one_job ||
         fleet_open_count(dispatch_fleet(self->dispatch)) ||
-        (own && !backstop_takes_whole_node(self->run->plan->def)))
+        account_is_overdrawn(queue_account(queue)))
         return NULL;
-    const struct submission *backstop =
-        own ? queue_successor(self, own->submission, pause_s, BACKSTOP_COORDINATES)
-            : queue_backstop(self, &(struct strvec){0}, pause_s, BACKSTOP_COORDINATES);
+    if (own && own->submission->job_id)
+        strvec_push(&after, own->submission->job_id);
+    const struct submission *backstop = queue_backstop(self, &after, pause_s, BACKSTOP_COORDINATES);
     if (backstop)
         withdraw_backstops(self, backstop);
     return backstop;

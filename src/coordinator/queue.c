@@ -214,6 +214,11 @@ static struct queue_item *item_of_planned(struct queue *queue, const struct plan
     return item_new(queue, tasks, count, &planned->request);
 }
 
+static bool has_next_in_order(const struct queue *queue)
+{
+    return queue->next < (queue->unsettled_canaries ? queue->order.canaries : queue->order.count);
+}
+
 /* The next attempt in order, or NULL while canaries or the first learned sizes are waited for. */
 static struct queue_item *pop(struct queue *queue)
 {
@@ -227,10 +232,8 @@ static struct queue_item *pop(struct queue *queue)
             learn_request(queue, item, !queue->growth_is_risky);
         return item;
     }
-    if (queue->next == queue->order.count ||
-        (queue->unsettled_canaries && queue->next >= queue->order.canaries) ||
-        !autosize_allows(queue->autosize, queue->outstanding_count,
-                         queue->progress.counts[STATUS_RUNNING] > 0))
+    if (!has_next_in_order(queue) || !autosize_allows(queue->autosize, queue->outstanding_count,
+                                                      queue->progress.counts[STATUS_RUNNING] > 0))
         return NULL;
     uint32_t *rest = queue->order.items + queue->next;
     if (!queue->unsettled_canaries)
@@ -452,13 +455,9 @@ bool queue_has_delayed(const struct queue *queue)
 
 double queue_pause_s(const struct queue *queue)
 {
-    size_t count = 0;
-    const struct queue_item *item;
-    TAILQ_FOREACH(item, &queue->delayed, link)
-    count++;
-    return count && count == queue_left(queue)
-               ? MAX(TAILQ_FIRST(&queue->delayed)->due_s - clock_now_s(), 0)
-               : 0;
+    if (!queue_has_delayed(queue) || !TAILQ_EMPTY(&queue->again) || has_next_in_order(queue))
+        return 0;
+    return MAX(TAILQ_FIRST(&queue->delayed)->due_s - clock_now_s(), 0);
 }
 
 bool queue_is_over_budget(const struct queue *queue, uint32_t task)

@@ -55,7 +55,7 @@ void queue_retry_batch(struct queue *queue, const uint32_t *tasks, size_t count,
 void queue_settle(struct queue *queue, uint32_t task, bool ran);
 
 bool queue_has_delayed(const struct queue *queue); /* a retry waits for its time */
-/* How long it is until the next task may start, if only such retries are left; else 0. */
+/* How long it is until the next task may start, if that must be such a retry; else 0. */
 double queue_pause_s(const struct queue *queue);
 
 /* The definition's caps or budget have changed. */

@@ -4,7 +4,9 @@ Most cases wait side by side in the background, as in test_cluster_faults.py.
 """
 
 import os
+import re
 import signal
+import time
 
 import pytest
 
@@ -127,26 +129,33 @@ def a_killed_coordinator_leaves_its_job_to_finish_and_the_backstop_to_go_on(clus
     cluster.assert_each_ran_once("abcd")
 
 
-def leave_a_pause_to_the_scheduler(cluster, *options):
-    """The pauses double, so in the end one is long enough. Returns the run that left it."""
+def fail_until_a_job_has_a_begin_time(cluster, *options, words):
+    """The pauses double, so in the end one is long enough."""
     cluster.wrap(cluster.submit, 'case "$*" in *--begin=now+* | *" -a 2"*) touch fixed;; esac')
-    cluster.run("--detach", "--retries", 20, *options, command="test -e fixed; : {}", words="a")
+    command = "until test -e go; do sleep 0.2; done; test -e fixed; : {}"
+    cluster.run("--detach", "--retries", 20, *options, command=command, words=words)
+    cluster.let_go()
     wait_for((cluster.snug.dir / "fixed").exists, 400)
     assert cluster.await_detached_end()["cause"] == "finished"
-    assert cluster.snug.statuses() == {"a": "ok"}
-    stops = cluster.events("stop")
-    [left] = [n for n, stop in enumerate(stops, 1) if "next retry is due" in stop.get("why", "")]
-    return left
+    assert cluster.snug.statuses() == dict.fromkeys(words, "ok")
+    return ["next retry is due" in stop.get("why", "") for stop in cluster.events("stop")]
 
 
-def a_backstop_leaves_a_whole_node_while_a_retry_pauses(cluster):
-    cluster.snug.write("site.yaml", "tiers: [{name: n, cpus: 1, mem: 1G, whole_node: true}]")
-    assert leave_a_pause_to_the_scheduler(cluster, "--site", "site.yaml") > 1
+def a_backstop_does_not_wait_out_the_pause_of_a_canary(cluster):
+    has_left = fail_until_a_job_has_a_begin_time(cluster, "--canary", 1, words="ab")
+    assert sum(has_left) == 1 and not has_left[0]
+    [delay] = re.findall(r"--begin=now\+(\d+)", " ".join(cluster.calls("sbatch")))
+    assert 10 < int(delay) <= 300
 
 
 def a_run_detaches_though_each_job_ends_before_a_backstop_is_queued(cluster):
     cluster.wrap("qselect", 'until test -e fixed || test -z "$($real "$@")"; do sleep 0.2; done')
-    assert leave_a_pause_to_the_scheduler(cluster) == 1
+    cluster.let_go()
+    has_left = fail_until_a_job_has_a_begin_time(cluster, words="a")
+    assert sum(has_left) == 1 and has_left[0]
+    [begin] = re.findall(r" -a (\S+)", " ".join(cluster.calls("qsub")))
+    failed = cluster.events("decision")[-1]["at"]
+    assert 0 < time.mktime(time.strptime(begin, "%Y%m%d%H%M.%S")) - failed - 5 < 300
 
 
 def core_hours(seconds):
@@ -205,7 +214,7 @@ CASES = [
     case("cgroup+shared", a_backstop_that_reaches_its_walltime_has_a_successor),
     case("pbs+shared", a_killed_coordinator_leaves_its_job_to_finish_and_the_backstop_to_go_on),
     case("pbs", a_later_stage_starts_once_whatever_is_killed),
-    case("cgroup", a_backstop_leaves_a_whole_node_while_a_retry_pauses),
+    case("cgroup", a_backstop_does_not_wait_out_the_pause_of_a_canary),
     case("pbs", a_run_detaches_though_each_job_ends_before_a_backstop_is_queued),
     case("pbs", backstops_that_are_all_killed_come_to_an_end),
 ]
