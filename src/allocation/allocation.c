@@ -93,6 +93,7 @@ void allocation_note_listed(struct allocation *allocation, const struct job_row 
     struct allocation_view *view = &allocation->view;
     allocation->listing = times->listing;
     view->phase = row->phase;
+    view->is_exiting = row->is_exiting;
     view->stuck_listings = row->phase == JOB_STUCK ? view->stuck_listings + 1 : 0;
     /* Pending again after it began, it was requeued: its next start will find its name taken. */
     bool requeued = row->phase < JOB_ACTIVE && !row->may_have_begun && view->begun &&

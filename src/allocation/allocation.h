@@ -16,6 +16,7 @@ struct allocation_view {
     const struct job *job;
     enum allocation_state state;
     enum job_phase phase;      /* by the last listing that showed it */
+    bool is_exiting;           /* likewise */
     bool begun;                /* its journal was seen */
     bool seen_live;            /* by a listing of this run */
     uint8_t stuck_listings;    /* in a row, that said that it can never start */

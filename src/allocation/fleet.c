@@ -285,7 +285,7 @@ bool fleet_dependencies(struct fleet *fleet, double since_s, struct strvec *ids)
         bool live = false;
         for (uint32_t k = 0; k < submission->submit.count; k++) {
             const struct allocation_view *view = array_view(fleet->arrays[i], k);
-            if (!view || view->state != ALLOCATION_LIVE)
+            if (!view || view->state != ALLOCATION_LIVE || view->is_exiting)
                 continue;
             live = true;
             seen &= view->stuck_listings != 1 || times->listed_s < times->asked_s;

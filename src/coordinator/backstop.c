@@ -122,28 +122,50 @@ void backstop_set_budget_aside(const struct coordinator *run, const struct job *
     }
 }
 
-/* PBS accepts a dependency on a job that it has just forgotten, and then ends the dependent unrun.
- */
-static bool is_queued(struct scheduler *scheduler, const struct submission *backstop)
+static const struct job_row *find_live(const struct job_rows *rows,
+                                       const struct submission *submission)
+{
+    for (const struct job_row *row = rows->items; row < rows->items + rows->count; row++)
+        if (row->phase != JOB_ENDED && !row->is_exiting &&
+            str_equal(row->name, submission->submit.name))
+            return row;
+    return NULL;
+}
+
+static bool are_live(const struct job_rows *rows, const struct ledger *ledger,
+                     const struct strvec *ids)
+{
+    size_t live = 0;
+    for (size_t i = 0; i < ledger_submission_count(ledger); i++) {
+        const struct submission *submission = ledger_submission_at(ledger, i);
+        live += submission->job_id && strvec_has(ids, submission->job_id) &&
+                find_live(rows, submission);
+    }
+    return live >= ids->count;
+}
+
+/* PBS accepts a dependency that comes too late. If it has just forgotten that job, it ends the
+ * dependent unrun. If that job is exiting, it may hold the dependent for ever. */
+static bool is_queued(struct scheduler *scheduler, const struct ledger *ledger,
+                      const struct submission *backstop, const struct strvec *after)
 {
     AUTO(job_rows_free) struct job_rows rows = {0};
     AUTO(error_clear) struct error ignored = {0};
     if (!backstop->job_id || !scheduler->ops->drops_late_dependents ||
         !scheduler->ops->list(scheduler, &rows, &ignored))
         return backstop->job_id != NULL;
-    for (size_t i = 0; i < rows.count; i++)
-        if (rows.items[i].phase != JOB_ENDED &&
-            str_equal(rows.items[i].name, backstop->submit.name))
-            return true;
-    return false;
+    const struct job_row *row = find_live(&rows, backstop);
+    return row && (row->phase != JOB_HELD || are_live(&rows, ledger, after));
 }
 
 /* False if the first of its jobs has begun, and so exists after all. */
-static bool withdraw_untaken(struct job_array *array, uint32_t count)
+static bool withdraw_untaken(struct fleet *fleet, const struct submission *backstop)
 {
-    for (uint32_t i = 0; i < count; i++)
-        if (!array_withdraw_job(array, i, "the scheduler did not take it"))
+    for (uint32_t i = 0; i < backstop->submit.count; i++)
+        if (!backstop->jobs[i] ||
+            !fleet_withdraw_job(fleet, backstop->jobs[i], "the scheduler did not take it"))
             return false;
+    fleet_cancel_withdrawn(fleet, true);
     return true;
 }
 
@@ -161,8 +183,9 @@ const struct submission *backstop_queue(const struct coordinator *run, struct di
     if (ledger_submission_count(ledger) == position)
         return NULL;
     const struct submission *backstop = ledger_submission_at(ledger, position);
-    struct job_array *array = fleet_find(dispatch_fleet(dispatch), backstop);
-    if (!array || (!is_queued(scheduler, backstop) && withdraw_untaken(array, wanted.count)))
+    struct fleet *fleet = dispatch_fleet(dispatch);
+    if (!fleet_find(fleet, backstop) ||
+        (!is_queued(scheduler, ledger, backstop, after) && withdraw_untaken(fleet, backstop)))
         return NULL;
     for (uint32_t i = 0; i < wanted.count; i++)
         dispatch_let_go(dispatch, dispatch_next(dispatch, NULL));

@@ -241,7 +241,7 @@ static const struct submission *cover_all_jobs(struct detacher *self, double sub
     struct fleet *fleet = dispatch_fleet(self->dispatch);
     AUTO(strvec_free) struct strvec after = {0};
     if (now_s(self) < self->retry_at_s || awaits_first_start(self, fleet_times(fleet)) ||
-        !fleet_dependencies(fleet, submitted_s, &after))
+        !fleet_dependencies(fleet, fmax(submitted_s, self->retry_at_s), &after))
         return NULL;
     const struct submission *backstop = queue_backstop(self, &after, 0, BACKSTOP_COORDINATES);
     if (backstop)

@@ -75,6 +75,7 @@ struct job_row {
     enum job_phase phase;
     bool may_be_stale;   /* a live phase that comes from accounting, which lags */
     bool may_have_begun; /* it is pending on a node, which reports a start some time later */
+    bool is_exiting;     /* it is active, but too near its end for a new job to wait for it */
     bool ran_again;      /* the scheduler started it more than once */
     bool may_still_run;  /* the scheduler gave it up without seeing its processes end */
     bool blocks_all;     /* it cannot start, by `reason`, and no job with these settings could */

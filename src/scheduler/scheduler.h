@@ -117,7 +117,7 @@ struct scheduler_ops {
     bool takes_several_partitions; /* for one job */
     bool excludes_nodes;           /* else a job avoids a node by naming others, as its `hosts` */
     bool places_by_select;         /* a tier's `select` picks nodes, not constraint and gpu_type */
-    bool drops_late_dependents;    /* a job may end unrun if one in its `after` has just ended */
+    bool drops_late_dependents;    /* a job may never run if one in its `after` has just ended */
     bool places_by_selector;       /* a job lists its tiers, each by its `selector` and `nodes` */
     bool runs_images;              /* a job is a container of --image, so tasks need no wrapper */
     bool forgets_running_jobs;     /* a job that it no longer lists may still run */

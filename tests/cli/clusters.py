@@ -1,10 +1,10 @@
 """Schedulers for tests: real Slurm labs, and PBS's stand-in.
 
 With SNUG_TEST_PBS=1 the PBS tests use the real commands on PATH instead. That server needs job
-history, one node with 32 CPUs, max_array_size 40, a queue `few` that takes 5 jobs per user, and a
-queue `small` with resources_available.ncpus 2. The tests run as `nobody`, who needs a shell and a
-home there. Set net.ipv4.tcp_max_tw_buckets to 0 in its network: each PBS command leaves a reserved
-port in TIME_WAIT, and once the tests have used up all of those, commands stall for a minute.
+history, one node `pbs01` with 32 CPUs, max_array_size 40, a queue `few` that takes 5 jobs per user,
+and a queue `small` with resources_available.ncpus 2. The tests run as `nobody`, who needs a shell
+and a home there. Set net.ipv4.tcp_max_tw_buckets to 0 in its network: each PBS command leaves a
+reserved port in TIME_WAIT, and once the tests have used them all, commands stall for a minute.
 """
 
 import functools

@@ -209,6 +209,7 @@ static void set_phase(struct job_row *row, const struct pbs_record *job,
     /* One that was moved to another server (M) may be running there. */
     if (strlen(state) != 1 || !strchr("QWHT", *state)) {
         row->phase = JOB_ACTIVE;
+        row->is_exiting = str_equal(state, "E");
         return;
     }
     const struct pbs_record *deciding = array && *state == 'Q' ? array : job;

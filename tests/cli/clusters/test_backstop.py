@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from clusters import CALLERS_JOB, WAIT, case, on, scheduler_of, slow
+from clusters import CALLERS_JOB, REAL_PBS, WAIT, case, on, scheduler_of, slow
 from harness import wait_for
 
 STAGES = """
@@ -201,6 +201,20 @@ def test_the_backstop_keeps_to_a_time_limit_that_the_site_file_leaves_out(cluste
     cluster.run("--detach", "--site", "site.yaml", cluster.hold_option(), words="a")
     assert "--time=5 " in cluster.calls("sbatch")[-1]
     assert [job["request"]["time"] for job in cluster.events("submit")] == [240, 300]
+
+
+@pytest.mark.skipif(REAL_PBS, reason="only the stand-in can keep a job exiting")
+@on("pbs")
+def test_a_run_is_not_left_to_a_backstop_that_pbs_never_releases(cluster):
+    exiting = cluster.top / "pbs/exiting"
+    exiting.touch()
+    ends = "touch go; until qstat -f 1 | grep -q 'job_state = E'; do sleep 0.1; done"
+    cluster.wrap("qsub", f'case "$*" in *afterany:1.*) {ends};; esac')
+    cluster.wrap("qdel", f"rm -f {exiting}")
+    cluster.run("--detach", command=WAIT, words="a")
+    assert "2.pbs01" in " ".join(cluster.calls("qdel"))
+    assert cluster.await_detached_end()["cause"] == "finished"
+    cluster.assert_each_ran_once("a")
 
 
 CASES = [
