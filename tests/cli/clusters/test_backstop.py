@@ -129,9 +129,10 @@ def a_killed_coordinator_leaves_its_job_to_finish_and_the_backstop_to_go_on(clus
     cluster.assert_each_ran_once("abcd")
 
 
-def fail_until_a_job_has_a_begin_time(cluster, *options, words):
+def fail_until_a_job_has_a_begin_time(cluster, *options, words, others=""):
     """The pauses double, so in the end one is long enough."""
-    cluster.wrap(cluster.submit, 'case "$*" in *--begin=now+* | *" -a 2"*) touch fixed;; esac')
+    is_delayed = '*--begin=now+* | *" -a 2"*'
+    cluster.wrap(cluster.submit, f'case "$*" in {is_delayed}) touch fixed;; *) {others};; esac')
     command = "until test -e go; do sleep 0.2; done; test -e fixed; : {}"
     cluster.run("--detach", "--retries", 20, *options, command=command, words=words)
     cluster.let_go()
@@ -149,9 +150,11 @@ def a_backstop_does_not_wait_out_the_pause_of_a_canary(cluster):
 
 
 def a_run_detaches_though_each_job_ends_before_a_backstop_is_queued(cluster):
-    cluster.wrap("qselect", 'until test -e fixed || test -z "$($real "$@")"; do sleep 0.2; done')
+    outlast = 'id=$($real "$@"); while qstat $id >/dev/null 2>&1; do sleep 0.2; done; echo $id'
     cluster.let_go()
-    has_left = fail_until_a_job_has_a_begin_time(cluster, words="a")
+    has_left = fail_until_a_job_has_a_begin_time(
+        cluster, words="a", others=f"test -e fixed || {{ {outlast}; exit; }}"
+    )
     assert sum(has_left) == 1 and has_left[0]
     [begin] = re.findall(r" -a (\S+)", " ".join(cluster.calls("qsub")))
     failed = cluster.events("decision")[-1]["at"]
