@@ -281,9 +281,9 @@ def test_the_formula_covers_a_task_that_was_killed(snug):
 
 def test_a_retry_is_not_said_to_need_less_than_it_has_run_out_of(snug):
     command = "--", "hog touch=$(cat {})M sleep=0.3", ":::", "a", "b"
-    snug.write("a", "001")
-    snug.write("b", "100")
-    snug("run", "-j1", "--max-mem", "32M", *command, expect=1)
+    snug.write("a", "060")
+    snug.write("b", "400")
+    snug("run", "-j1", "--max-mem", "256M", *command, expect=1)
     snug("resume", "--max-mem", "2G")
     said = snug("explain", "b").stdout.partition("attempt 2")[2]
-    assert "since it has needed more than 32 MiB" in said and "should need about" not in said
+    assert "since it has needed more than 256 MiB" in said and "should need about" not in said
